@@ -1,0 +1,173 @@
+"""Find recipes, templates and platforms in folders, and read them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from derivations.documents import Table, convert, dashed, locate, read_toml
+from derivations.errors import InputError, suggest
+from derivations.platforms import Platform
+from derivations.recipe import Recipe
+
+BUILT_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "catalogue")
+_SECTIONS = ("build", "check", "import", "seal", "toolchain")
+
+
+class RecipeFile(msgspec.Struct, frozen=True):
+    """`paths` is the recipe and then its templates. `default` may be empty: see `choose`."""
+
+    paths: tuple[str, ...]
+    versions: dict[str, Recipe]
+    default: str
+
+    @property
+    def path(self) -> str:
+        return self.paths[0]
+
+    def choose(self, platform: str) -> Recipe | None:
+        """The default version if it suits `platform`, else the first one listed that does."""
+        ranked = sorted(self.versions.values(), key=lambda recipe: recipe.version != self.default)
+        return next((recipe for recipe in ranked if recipe.platform in ("", platform)), None)
+
+
+class Catalogue:
+    """The user's recipe folders, and then the built-in one."""
+
+    def __init__(self, folders: Sequence[str] = ()) -> None:
+        for folder in folders:
+            if not os.path.isdir(folder):
+                raise InputError(
+                    "no-recipe-folder",
+                    f"the recipe folder {folder} does not exist",
+                    "check --recipes, STORE_RECIPES and the settings",
+                )
+        self.folders = [*map(os.path.abspath, folders), BUILT_IN]
+        self._recipes: dict[str, RecipeFile] = {}
+
+    def names(self) -> list[str]:
+        return sorted(
+            {
+                entry.removesuffix(".toml")
+                for folder in self.folders
+                for entry in os.listdir(folder)
+                if not entry.startswith(".")
+                and (entry.endswith(".toml") or os.path.isfile(f"{folder}/{entry}/recipe.toml"))
+            }
+        )
+
+    def has(self, name: str) -> bool:
+        return self._find(f"{name}.toml", f"{name}/recipe.toml") is not None
+
+    def recipe(self, name: str, wanted_by: RecipeFile | None = None) -> RecipeFile:
+        if name not in self._recipes:
+            path = self._find(f"{name}.toml", f"{name}/recipe.toml")
+            if path is None:
+                where = f"{locate(wanted_by.paths, '', name)}: " if wanted_by else ""
+                raise InputError(
+                    "unknown-recipe",
+                    f"{where}there is no recipe named {name}",
+                    suggest(name, self.names(), "see `store list`, or add --recipes DIR"),
+                )
+            self._recipes[name] = self._read(name, path)
+        return self._recipes[name]
+
+    def platform(self, name: str) -> Platform:
+        path = self._part("platform", name, "")
+        return convert({**dashed(read_toml(path), path), "name": name}, Platform, [path])
+
+    def _find(self, *names: str) -> str | None:
+        paths = (f"{folder}/{name}" for folder in self.folders for name in names)
+        return next(filter(os.path.isfile, paths), None)
+
+    def _part(self, kind: str, name: str, where: str) -> str:
+        path = None if "/" in name else self._find(f"{kind}s/{name}.toml")
+        if path is None:
+            folders = filter(os.path.isdir, (f"{folder}/{kind}s" for folder in self.folders))
+            known = [f[:-5] for folder in folders for f in os.listdir(folder) if f[-5:] == ".toml"]
+            raise InputError(
+                f"unknown-{kind}",
+                f"{where}there is no {kind} named {name}",
+                suggest(name, known, f"add {kind}s/{name}.toml to a recipe folder"),
+            )
+        return path
+
+    def _read(self, name: str, path: str) -> RecipeFile:
+        paths = [path]
+        table = _tidy(read_toml(path), path)
+        versions = table.pop("versions", {})
+        if not isinstance(versions, dict) or not all(type(v) is dict for v in versions.values()):
+            raise InputError(
+                "bad-value",
+                f"{locate(paths, 'versions')}: versions must hold one table a version",
+                'write [versions."1.0"], with the quotes',
+            )
+        table = self._with_template(table, paths)
+        default = table.get("version", "")
+        tables = [
+            _merge(table, {**self._with_template(_tidy(own, path), paths), "version": version})
+            for version, own in versions.items()
+        ]
+        if not versions or (default and (type(default) is not str or default not in versions)):
+            tables.insert(0, table)
+        recipes = [convert(table, Recipe, paths) for table in tables]
+        if recipes[0].name != name:
+            raise InputError(
+                "wrong-name",
+                f"{locate(paths, 'name')}: the recipe is named {recipes[0].name}, its file {name}",
+                "rename one of them",
+            )
+        return RecipeFile(tuple(paths), {recipe.version: recipe for recipe in recipes}, default)
+
+    def _with_template(self, table: Table, paths: list[str]) -> Table:
+        seen: list[str] = []
+        while (name := table.pop("template", None)) is not None:
+            path = self._part("template", str(name), f"{locate(paths, 'template')}: ")
+            if path in seen:
+                raise InputError("cycle", f"{path} is its own template", "remove one template key")
+            seen.append(path)
+            table = _merge(_tidy(read_toml(path), path), table)
+        paths += seen
+        return table
+
+
+def _merge(base: Any, own: Any) -> Any:
+    """Tables merge, lists grow, and anything else is replaced. An option is replaced whole."""
+    if isinstance(base, dict) and isinstance(own, dict):
+        merged = {key: _merge(base[key], own[key]) for key in base.keys() & own.keys()}
+        if isinstance(merged.get("options"), dict):
+            merged["options"] |= own["options"]
+        return base | own | merged
+    if isinstance(base, list) and isinstance(own, list):
+        return base + [item for item in own if item not in base]
+    return own
+
+
+def _tidy(table: Table, path: str) -> Table:
+    """Spell keys with dashes, and make file names absolute while their folder is known."""
+    table = dashed(table, path)
+    for key in _SECTIONS:
+        if isinstance(table.get(key), dict):
+            table[key] = dashed(table[key], path)
+    if isinstance(table.get("source"), list):
+        table["source"] = [dashed(s, path) if type(s) is dict else s for s in table["source"]]
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        return os.path.join(os.path.dirname(path), value) if type(value) is str and value else value
+
+    for holder, key in _file_keys(table):
+        if isinstance(holder, dict) and key in holder:
+            holder[key] = anchor(holder[key])
+    return table
+
+
+def _file_keys(table: Table) -> Iterator[tuple[Any, str]]:
+    yield table, "patches"
+    yield table.get("build"), "file"
+    yield table.get("check"), "file"
+    yield table.get("check"), "files"
+    if isinstance(table.get("source"), list):
+        yield from ((source, "path") for source in table["source"])

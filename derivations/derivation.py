@@ -1,0 +1,135 @@
+"""A derivation is all that can change a result; its id is the digest of that."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from derivations import canonical
+from derivations.inputs import HostInput
+from derivations.lockfile import Pin
+from derivations.platforms import Platform
+from derivations.recipe import (
+    Environment,
+    Name,
+    Recipe,
+    Registry,
+    Seal,
+    Section,
+    Source,
+    Toolchain,
+    Version,
+)
+
+DependencyKind = Literal["run", "build", "base", "check"]
+
+
+class Dependency(Section, frozen=True):
+    name: Name
+    kind: DependencyKind
+    id: str
+
+
+class Input(Section, frozen=True):
+    """A source, patch or check file. `name` counts only where the build can see it."""
+
+    kind: Literal["folder", "file", "archive", "git"]
+    digest: str
+    name: str = ""
+    into: str = ""
+
+
+class Package(Section, frozen=True):
+    registry: Registry
+    name: str
+    version: str
+    sha256: str
+
+
+class Checks(Section, frozen=True):
+    script: str = ""
+    files: tuple[Input, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+class Derivation(Section, frozen=True):
+    """A new field needs a default that means "as before", or every id moves."""
+
+    name: Name
+    version: Version
+    group: Name
+    platform: Platform
+    dependencies: tuple[Dependency, ...] = ()
+    sources: tuple[Input, ...] = ()
+    patches: tuple[Input, ...] = ()
+    packages: tuple[Package, ...] = ()
+    script: str = ""
+    build_environment: dict[str, str] = {}
+    options: dict[str, str] = {}
+    links: dict[str, tuple[str, ...]] = {}
+    seal: Seal = Seal()
+    check: Checks = Checks()
+    environment: Environment = {}
+    toolchain: Toolchain = Toolchain()
+    # The content digest of a tree that `store add` took as it was.
+    added: str = ""
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """Where an input is to be had: on the host, or as its `source` says."""
+
+    input: Input
+    source: Source
+    host: HostInput | None = None
+
+
+class Step(msgspec.Struct, frozen=True, eq=False):
+    """A derivation, with its dependencies' steps and all else that is needed to realise it."""
+
+    id: str
+    path: str
+    derivation: Derivation
+    dependencies: tuple[tuple[DependencyKind, "Step"], ...]
+    recipe: Recipe
+    recipe_path: str
+    sources: tuple[Origin, ...] = ()
+    patches: tuple[Origin, ...] = ()
+    check_files: tuple[Origin, ...] = ()
+    pins: tuple[Pin, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.derivation.name
+
+    def needs(self, *kinds: DependencyKind) -> list["Step"]:
+        """The direct dependencies of these kinds, or of any kind."""
+        return [step for kind, step in self.dependencies if kind in kinds or not kinds]
+
+    def __repr__(self) -> str:
+        return f"Step({self.path})"
+
+
+def derivation_id(derivation: Derivation) -> str:
+    return canonical.digest("derivation", derivation)
+
+
+def relative_path(derivation: Derivation, id: str) -> str:
+    """Where a derivation lies below the root of a store, an export or a published tree."""
+    d = derivation
+    return f"{d.platform.name}/{d.group}/{d.name}/{d.version}-{id}"
+
+
+def closure(roots: Iterable[Step], *kinds: DependencyKind) -> list[Step]:
+    """`roots` and all they reach through dependencies of `kinds` (or any), dependencies first."""
+    done: dict[Step, None] = {}
+    seen: set[Step] = set()
+    stack = [(step, False) for step in reversed(list(roots))]
+    while stack:
+        step, expanded = stack.pop()
+        if expanded:
+            done[step] = None
+        elif step not in seen:
+            seen.add(step)
+            stack.append((step, True))
+            stack += [(dependency, False) for dependency in reversed(step.needs(*kinds))]
+    return list(done)

@@ -1,0 +1,124 @@
+"""Make the step of one recipe, given the steps it depends on."""
+
+from collections.abc import Mapping, Sequence
+
+from derivations import options, sources
+from derivations.catalogue import RecipeFile
+from derivations.derivation import (
+    Checks,
+    Dependency,
+    DependencyKind,
+    Derivation,
+    Package,
+    Step,
+    closure,
+    derivation_id,
+    relative_path,
+)
+from derivations.documents import locate, read_text
+from derivations.errors import InputError
+from derivations.lockfile import Pin, lock_path, read_lock, relock_hint
+from derivations.platforms import Platform
+from derivations.recipe import Build, Check, Recipe
+
+
+def derive(
+    file: RecipeFile,
+    recipe: Recipe,
+    platform: Platform,
+    dependencies: Sequence[tuple[DependencyKind, Step]],
+    overrides: Mapping[str, str],
+) -> Step:
+    values = options.resolve(recipe, overrides)
+    for unknown in {option for source in recipe.source for option in source.when} - set(values):
+        raise InputError(
+            "unknown-option",
+            f"{locate(file.paths, 'when')}: there is no option {unknown}",
+            "declare it under [options]",
+        )
+    origins = tuple(
+        sources.origin(source, recipe.version, file.paths)
+        for source in recipe.source
+        if options.holds(source.when, values)
+    )
+    patches = tuple(sources.local_file(path, file.paths) for path in recipe.patches)
+    check_files = tuple(sources.local_file(path, file.paths) for path in recipe.check.files)
+    script = _script(recipe.build, "build", file)
+    if (origins or patches) and not script:
+        raise InputError(
+            "no-script",
+            f"{file.path}: the recipe has sources or patches but no script",
+            "add a [build] table whose script installs into $out",
+        )
+    check_script = _script(recipe.check, "check", file)
+    if not (script or check_script or recipe.imports):
+        dependencies = [(kind, step) for kind, step in dependencies if kind != "base"]
+    ordered = tuple(sorted(set(dependencies), key=lambda pair: (pair[1].name, pair[0])))
+    pins = _own_pins(file, recipe, platform, [step for kind, step in ordered if kind == "run"])
+    derivation = Derivation(
+        name=recipe.name,
+        version=recipe.version,
+        group=recipe.group,
+        platform=platform,
+        dependencies=tuple(Dependency(step.name, kind, step.id) for kind, step in ordered),
+        sources=tuple(origin.input for origin in origins),
+        patches=tuple(origin.input for origin in patches),
+        packages=tuple(
+            Package(recipe.imports.registry, pin.name, pin.version, pin.sha256.lower())
+            for pin in pins
+            if recipe.imports
+        ),
+        script=script,
+        build_environment=recipe.build.environment,
+        options={name: options.as_text(value) for name, value in values.items()},
+        links={k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()},
+        seal=recipe.seal,
+        check=Checks(check_script, tuple(o.input for o in check_files), recipe.check.outputs),
+        environment=recipe.environment,
+        toolchain=recipe.toolchain,
+    )
+    id = derivation_id(derivation)
+    path = relative_path(derivation, id)
+    return Step(
+        id, path, derivation, ordered, recipe, file.path, origins, patches, check_files, pins
+    )
+
+
+def held_pins(requires: Sequence[Step], registry: str) -> dict[str, tuple[Pin, Step]]:
+    """The packages of `registry` that the closure of `requires` holds, and who holds each."""
+    return {
+        pin.name: (pin, step)
+        for step in closure(requires, "run")
+        if step.recipe.imports and step.recipe.imports.registry == registry
+        for pin in step.pins
+    }
+
+
+def _own_pins(
+    file: RecipeFile, recipe: Recipe, platform: Platform, requires: Sequence[Step]
+) -> tuple[Pin, ...]:
+    if recipe.imports is None:
+        return ()
+    path = lock_path(file.path, recipe, platform.name)
+    held = held_pins(requires, recipe.imports.registry)
+    own = []
+    for pin in sorted(read_lock(path, recipe, platform.name).packages, key=lambda pin: pin.name):
+        if pin.name not in held:
+            own.append(pin)
+        elif (other := held[pin.name])[0].sha256.lower() != pin.sha256.lower():
+            raise InputError(
+                "stale-lock",
+                f"{path} pins {pin.file}, but {other[1].name} holds {other[0].file}",
+                relock_hint(recipe, platform.name),
+            )
+    return tuple(own)
+
+
+def _script(section: Build | Check, title: str, file: RecipeFile) -> str:
+    if section.script and section.file:
+        raise InputError(
+            "bad-value",
+            f"{locate(file.paths, title)}: [{title}] has both a script and a file",
+            "keep one of them",
+        )
+    return read_text(section.file) if section.file else section.script

@@ -1,0 +1,31 @@
+"""Errors that a user can act on."""
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """One sentence on what is wrong, a hint on what to do, and a reason for programs to test."""
+
+    exit_code = 1
+
+    def __init__(self, reason: str, message: str, hint: str = "") -> None:
+        super().__init__(reason, message, hint)
+        self.reason = reason
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class InputError(Error):
+    """A bad recipe, lock file, setting or argument."""
+
+    exit_code = 2
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(word, sorted(set(known)), n=3)
+    return f"did you mean {' or '.join(close)}?" if close else otherwise

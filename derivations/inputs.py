@@ -1,0 +1,113 @@
+"""Read an input on the host, staging the links that leave it as their targets."""
+
+import os
+import stat
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.tree import FOLDER, Entry, Tree, file_digest, map_files
+
+
+class HostInput(msgspec.Struct, frozen=True):
+    """What a build gets, and the host file that each of its files comes from."""
+
+    tree: Tree
+    files: dict[str, str]
+
+
+def read_folder(
+    folder: str,
+    *,
+    resolve_links: bool = False,
+    keep_links: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    hash_files: bool = True,
+) -> HostInput:
+    """A link stays one only if it stays inside `folder`, or inside a folder copied for a link.
+
+    `resolve_links` replaces those too. Links that match `keep_links` stay as written, and
+    entries named in `skip` are left out.
+    """
+    tree: Tree = {}
+    files: dict[str, str] = {}
+    top = os.path.realpath(folder)
+    pending: list[tuple[str, str, str, tuple[str, ...]]] = [("", top, top, ())]
+    while pending:
+        base, real, scope, trail = pending.pop()
+        for name in sorted(os.listdir(real)):
+            if name in skip:
+                continue
+            path, host, inner_scope, inner_trail = base + name, f"{real}/{name}", scope, trail
+            status = os.lstat(host)
+            if stat.S_ISLNK(status.st_mode):
+                text = os.readlink(host)
+                if not any(fnmatchcase(path, pattern) for pattern in keep_links):
+                    text = "" if resolve_links else _text_within(host, text, scope)
+                if text:
+                    tree[path] = Entry("link", text)
+                    continue
+                inner_trail = (*trail, real)
+                host = inner_scope = _follow(host, inner_trail)
+                status = os.lstat(host)
+            if stat.S_ISDIR(status.st_mode):
+                tree[path] = FOLDER
+                pending.append((f"{path}/", host, inner_scope, inner_trail))
+            elif stat.S_ISREG(status.st_mode):
+                tree[path] = Entry("exec" if status.st_mode & 0o100 else "file", "", status.st_size)
+                files[path] = host
+            else:
+                raise InputError(
+                    "special-file",
+                    f"{host} is neither a file, a folder nor a link",
+                    "move it out of the input",
+                )
+    if hash_files:
+        for path, digest in zip(files, map_files(file_digest, list(files.values())), strict=True):
+            tree[path] = Entry(tree[path].kind, digest, tree[path].size)
+    return HostInput(tree, files)
+
+
+def read_file(path: str) -> HostInput:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("special-file", f"{path} is not a regular file", "name a file or folder")
+    name = os.path.basename(path)
+    entry = Entry("exec" if status.st_mode & 0o100 else "file", file_digest(path), status.st_size)
+    return HostInput({name: entry}, {name: path})
+
+
+def _text_within(link: str, text: str, scope: str) -> str:
+    """The relative text by which `link` reaches its target without leaving `scope`, else ''."""
+    folder = os.path.dirname(link)
+    joined = os.path.join(folder, text)
+    named = os.path.normpath(joined)
+    if not _within(named, scope) or os.path.realpath(named) != os.path.realpath(link):
+        head, tail = os.path.split(joined)
+        named = os.path.normpath(os.path.join(os.path.realpath(head), tail))
+        return os.path.relpath(named, folder) if _within(named, scope) else ""
+    climbs = text.split("/").count("..") > folder[len(scope) :].count("/")
+    return os.path.relpath(named, folder) if climbs or os.path.isabs(text) else text
+
+
+def _follow(link: str, trail: tuple[str, ...]) -> str:
+    target = os.path.realpath(link)
+    if not os.path.exists(target):
+        raise InputError(
+            "dangling-link",
+            f"{link} is a link to {os.readlink(link)}, which does not exist",
+            "restore the target or remove the link",
+        )
+    if any(_within(folder, target) for folder in trail):
+        raise InputError(
+            "link-loop",
+            f"{link} leads back to {target}, which holds it, so copying it would never end",
+            "remove the link, or name a smaller folder",
+        )
+    return target
+
+
+def _within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

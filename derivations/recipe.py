@@ -1,0 +1,121 @@
+"""The recipe format. docs/recipes.md is its manual."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}"
+_VERSION = r"[A-Za-z0-9][A-Za-z0-9_.+~-]{0,99}"
+_END = r"$(?!\n)"
+Name = Annotated[str, Meta(pattern=f"^{_NAME}{_END}")]
+Version = Annotated[str, Meta(pattern=f"^{_VERSION}{_END}")]
+Requirement = Annotated[str, Meta(pattern=f"^{_NAME}(@{_VERSION})?{_END}")]
+Variable = Annotated[str, Meta(pattern=f"^[A-Za-z_][A-Za-z0-9_]*{_END}")]
+Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+Sha256 = Annotated[str, Meta(pattern=f"^[0-9A-Fa-f]{{64}}{_END}")]
+Commit = Annotated[str, Meta(pattern=f"^([0-9A-Fa-f]{{40}}|[0-9A-Fa-f]{{64}}){_END}")]
+# A path below some folder: neither absolute nor with a `..` in it.
+Relative = Annotated[str, Meta(pattern=r"^(?!/)(?!(.*/)?\.\.(/|$))[^\x00\n]+" + _END)]
+Size = Annotated[str, Meta(pattern=rf"^[0-9]+(\.[0-9]+)? ?[kMGT]i?B?{_END}")]
+Duration = Annotated[str, Meta(pattern=rf"^[0-9]+(\.[0-9]+)? ?(s|min|h|d){_END}")]
+Registry = Literal["conda", "debian", "pypi"]
+OptionValue = bool | int | Text | tuple[Text, ...]
+# Text sets a variable; a list goes in front of a search path. `$prefix` is the merged prefix.
+Environment = dict[Variable, Text | tuple[Text, ...]]
+
+
+class Section(
+    msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True, omit_defaults=True
+):
+    pass
+
+
+class Source(Section, frozen=True):
+    path: Text = ""
+    url: Text = ""
+    mirrors: tuple[Text, ...] = ()
+    debian: Relative = ""
+    sha256: Sha256 = ""
+    git: Text = ""
+    commit: Commit = ""
+    content: Sha256 = ""
+    into: Relative = ""
+    unpack: bool = True
+    resolve_links: bool = False
+    when: dict[Name, bool | int | Text] = {}
+
+
+class Import(Section, frozen=True):
+    registry: Registry
+    packages: tuple[Text, ...]
+    omit: tuple[Text, ...] = ()
+    prefer: tuple[Text, ...] = ()
+
+
+class Build(Section, frozen=True):
+    script: Text = ""
+    file: Text = ""
+    environment: dict[Variable, Text] = {}
+    # These steer the scheduler, and are not in the id.
+    memory_per_job: Size = ""
+    disk: Size = ""
+    time_limit: Duration = ""
+    silence_limit: Duration = ""
+    jobserver: bool = True
+
+
+class Check(Section, frozen=True):
+    script: Text = ""
+    file: Text = ""
+    files: tuple[Text, ...] = ()
+    requires: tuple[Requirement, ...] = ()
+    outputs: tuple[Relative, ...] = ()
+
+
+class Seal(Section, frozen=True):
+    remove: tuple[Relative, ...] = ()
+    keep_links: tuple[Relative, ...] = ()
+    keep_prefixes: tuple[Relative, ...] = ()
+    host_libraries: tuple[Text, ...] = ()
+
+
+class Toolchain(Section, frozen=True):
+    """What a package does for the builds that use it."""
+
+    compilers: tuple[Relative, ...] = ()
+    runtime: tuple[Requirement, ...] = ()
+    environment: Environment = {}
+
+
+class Recipe(Section, frozen=True):
+    """One version of a recipe, with its template merged in."""
+
+    name: Name
+    version: Version
+    description: str = ""
+    homepage: str = ""
+    license: str = ""
+    not_run: str = ""
+    group: Name = "external"
+    platform: Name = ""
+    family: Name = ""
+    bare: bool = False
+    requires: tuple[Requirement, ...] = ()
+    build_requires: tuple[Requirement, ...] = ()
+    options: dict[Name, OptionValue] = {}
+    source: tuple[Source, ...] = ()
+    patches: tuple[Text, ...] = ()
+    imports: Import | None = msgspec.field(default=None, name="import")
+    build: Build = Build()
+    links: dict[Relative, Relative | tuple[Relative, ...]] = {}
+    seal: Seal = Seal()
+    check: Check = Check()
+    environment: Environment = {}
+    toolchain: Toolchain = Toolchain()
+
+
+def variable_name(name: str) -> str:
+    """`py3-torch` as `PY3_TORCH`."""
+    text = name.upper().replace("-", "_").replace(".", "_").replace("+", "X")
+    return f"_{text}" if text[0].isdigit() else text

@@ -1,0 +1,105 @@
+"""Turn a recipe's sources, patches and check files into hashed inputs."""
+
+import os
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.derivation import Input, Origin
+from derivations.documents import locate
+from derivations.errors import InputError
+from derivations.inputs import read_file, read_folder
+from derivations.recipe import Source
+from derivations.tree import content_digest, is_inside
+
+ARCHIVE_SUFFIXES = (
+    *(".tar", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"),
+    *(".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lzma"),
+)
+
+
+def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
+    def bad(problem: str, hint: str, key: str = "source") -> InputError:
+        return InputError("bad-source", f"{locate(recipe_paths, key)}: {problem}", hint)
+
+    given = [key for key in ("path", "url", "debian", "git") if getattr(source, key)]
+    if len(given) != 1:
+        raise bad("a source needs exactly one of path, url, debian and git", "use one a [[source]]")
+    for key, owners in _BELONGS_TO.items():
+        if getattr(source, key.replace("-", "_")) and given[0] not in owners:
+            raise bad(f"{key} has no meaning beside {given[0]}", "remove it", key)
+    into = os.path.normpath(source.into) if source.into.strip("./") else ""
+    if source.path:
+        return _local(source, into, recipe_paths)
+    source = msgspec.structs.replace(
+        source,
+        url=source.url.replace("{version}", version),
+        mirrors=tuple(url.replace("{version}", version) for url in source.mirrors),
+        sha256=source.sha256.lower(),
+        commit=source.commit.lower(),
+    )
+    if source.git:
+        if not source.commit:
+            raise bad("a git source needs a commit", "give the full hash: tags can move", "git")
+        return Origin(Input("git", source.commit, into=into), source)
+    if not source.sha256:
+        raise bad("a download needs a sha256", "run sha256sum on the file", given[0])
+    from urllib.parse import unquote
+
+    name = unquote((source.url or source.debian).split("#")[0].split("?")[0].rpartition("/")[2])
+    if "/" in name or not is_inside(name):
+        raise bad("the address does not end in a file name", "name the file itself", given[0])
+    return Origin(_file_input(source, f"sha256:{source.sha256}", name, into), source)
+
+
+def local_file(path: str, recipe_paths: Sequence[str]) -> Origin:
+    """A patch or a check's file."""
+    _must_exist(path, recipe_paths)
+    host = read_file(path)
+    ((name, entry),) = host.tree.items()
+    return Origin(Input("file", entry.value, name), Source(path=path), host)
+
+
+_BELONGS_TO = {
+    "commit": ("git",),
+    "content": ("path",),
+    "mirrors": ("url", "git"),
+    "resolve-links": ("path",),
+    "sha256": ("url", "debian"),
+}
+
+
+def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:
+    _must_exist(source.path, recipe_paths)
+    if os.path.isdir(source.path):
+        host = read_folder(source.path, resolve_links=source.resolve_links, skip=[".git"])
+        found = Input("folder", content_digest(host.tree), into=into)
+    else:
+        host = read_file(source.path)
+        ((name, entry),) = host.tree.items()
+        found = _file_input(source, entry.value, name, into)
+        if found.kind == "file":
+            found = Input("file", content_digest(host.tree), name, into)
+    if source.content and source.content.lower() != found.digest:
+        raise InputError(
+            "content-changed",
+            f"{locate(recipe_paths, 'content')}: {source.path} has the content digest "
+            f"{found.digest}, not {source.content}",
+            "find out why it changed, then update content",
+        )
+    return Origin(found, source, host)
+
+
+def _file_input(source: Source, digest: str, name: str, into: str) -> Input:
+    if source.unpack and name.lower().endswith(ARCHIVE_SUFFIXES):
+        return Input("archive", digest, into=into)
+    return Input("file", digest, name, into)
+
+
+def _must_exist(path: str, recipe_paths: Sequence[str]) -> None:
+    if not os.path.exists(path):
+        raise InputError(
+            "missing-source",
+            f"{locate(recipe_paths, '', os.path.basename(path))}: {path} does not exist",
+            "paths in a recipe are relative to its folder",
+        )

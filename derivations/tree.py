@@ -1,0 +1,83 @@
+"""Trees of files, links and folders, and their content digest."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeVar
+
+import msgspec
+from blake3 import blake3
+
+Kind = Literal["dir", "exec", "file", "link"]
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_SMALL_FILE = 1 << 20
+
+
+class Site(msgspec.Struct, frozen=True, array_like=True):
+    """A stretch of a file that holds the sandbox's prefix of `package`."""
+
+    offset: int
+    length: int
+    package: str
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    """`value` is a file's BLAKE3 in hex, or a link's text. A `binary` file keeps its length."""
+
+    kind: Kind
+    value: str = ""
+    size: int = 0
+    sites: tuple[Site, ...] = ()
+    binary: bool = False
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind == "file" or self.kind == "exec"
+
+
+# Keys are relative paths, and a folder comes before what it holds.
+Tree = dict[str, Entry]
+FOLDER = Entry("dir")
+
+
+def content_digest(tree: Tree) -> str:
+    """The Merkle digest of names, kinds, file digests and link text."""
+    children: dict[str, list[tuple[bytes, bytes, bytes]]] = {}
+    for path, entry in reversed(tree.items()):
+        parent, _, name = path.rpartition("/")
+        value = _folder_digest(children.pop(path, [])) if entry.kind == "dir" else entry.value
+        row = (os.fsencode(name), entry.kind.encode(), os.fsencode(value))
+        children.setdefault(parent, []).append(row)
+    return _folder_digest(children.get("", []))
+
+
+def _folder_digest(rows: list[tuple[bytes, bytes, bytes]]) -> str:
+    return blake3(b"".join(b"%s\0%s\0%s\0" % row for row in sorted(rows))).hexdigest()
+
+
+def file_digest(path: str) -> str:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        head = os.read(descriptor, _SMALL_FILE)
+        if len(head) < _SMALL_FILE and not os.read(descriptor, 1):
+            return blake3(head).hexdigest()
+    finally:
+        os.close(descriptor)
+    return blake3(max_threads=blake3.AUTO).update_mmap(path).hexdigest()
+
+
+def map_files(function: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
+    """Map on threads, in batches: a future for each small file would cost more than the work."""
+    if len(items) < 64:
+        return [function(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    batches = [items[start : start + 64] for start in range(0, len(items), 64)]
+    with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
+        done = pool.map(lambda batch: [function(item) for item in batch], batches)
+        return [result for batch in done for result in batch]
+
+
+def is_inside(path: str) -> bool:
+    """Whether `path` is relative, normal and stays below the folder it is joined to."""
+    return "\0" not in path and not {"", ".", ".."} & set(path.split("/"))
