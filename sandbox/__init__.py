@@ -1,0 +1,1 @@
+"""Run one command in isolation. Nothing here knows of recipes or stores."""
