@@ -1,0 +1,104 @@
+"""The `store` command: parse, dispatch, and turn errors into exit codes."""
+
+import argparse
+import errno
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from derivations.errors import Error, InputError, suggest
+from store.commands import ALIASES, command_names
+from store.commands._shared import add_common, settings_of
+from store.context import Context
+from store.progress import LineReporter
+
+_OS_HINTS = {
+    errno.ENOSPC: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
+    errno.EDQUOT: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
+    errno.EACCES: "check its permissions; STORE_ROOT and STORE_CACHE must be yours to write",
+    errno.EROFS: "choose a place that you can write to",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.umask(os.umask(0) & 0o022)
+    try:
+        args = _parse(words)
+        with Context(settings_of(args), LineReporter()) as context:
+            return int(args.module.run(context, args))
+    except Error as error:
+        return _fail(error.message, error.hint, error.exit_code)
+    except KeyboardInterrupt:
+        return _fail("interrupted", "what was finished is kept; run again to go on", 130)
+    except BrokenPipeError:
+        # Python would complain of the closed pipe again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        where = (
+            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        )
+        hint = _OS_HINTS.get(error.errno or 0, "mend that, then run again")
+        return _fail(f"{where}{error.strerror or error}", hint, 1)
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="store",
+        description="A declarative, content-addressed build store.",
+        epilog="`store COMMAND --help` tells more of each.",
+        allow_abbrev=False,
+    )
+    add_common(parser, top=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    # Only the command that is asked for is loaded: a run with nothing to do must be quick.
+    chosen = _command_in(words)
+    for name in [chosen] if chosen else command_names():
+        module = importlib.import_module(f"store.commands.{name}")
+        summary, _, rest = (module.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(
+            name,
+            aliases=[alias for alias, real in ALIASES.items() if real == name],
+            help=summary,
+            description=summary,
+            epilog=rest,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        module.arguments(command)
+        add_common(command)
+        command.set_defaults(module=module, words=[])
+    after: list[str] = []
+    if chosen and getattr(module, "TAKES_COMMAND", False) and "--" in words:
+        words, after = words[: words.index("--")], words[words.index("--") + 1 :]
+    args, extra = parser.parse_known_args(words)
+    # argparse reads positional arguments in one run only, and users put flags between names.
+    if getattr(args, "many_names", False) and not any(word.startswith("-") for word in extra):
+        args.names += extra
+    elif extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    args.words = after
+    return args
+
+
+def _command_in(words: list[str]) -> str:
+    for before, word in zip(["", *words], words, strict=False):
+        if not word.startswith("-") and before not in ("--recipes", "--reference", "--platform"):
+            if (name := ALIASES.get(word, word)) in command_names():
+                return name
+            hint = suggest(word, command_names(), "see `store --help`")
+            raise InputError("usage", f"there is no command named {word}", hint)
+    return ""
+
+
+def _fail(message: str, hint: str, code: int) -> int:
+    print(f"error: {message}" + (hint and f"\nhint: {hint}"), file=sys.stderr)
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Everything with state. `store.api` is the way in from Python."""

@@ -1,0 +1,140 @@
+"""The Python API. Each command is one of these calls, with its result printed.
+
+with Context() as context:
+    (path,) = realise(context, Request(["py3-torch"]))
+    print(path.location)
+"""
+
+import os
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.derivation import Step, closure
+from derivations.errors import InputError, suggest
+from derivations.plan import plan
+from store.context import Context as Context
+from store.errors import StoreError
+from store.objects.path import StorePath, list_paths
+
+Target = Step | StorePath
+
+
+class Request(msgspec.Struct, frozen=True):
+    """`names` are `NAME`, `NAME@VERSION` or store paths; `overrides` are `PKG.OPTION=VALUE`."""
+
+    names: Sequence[str]
+    platform: str = ""
+    overrides: Sequence[str] = ()
+
+
+def resolve(context: Context, request: Request) -> list[Target]:
+    """A step for each name of a recipe, and a store path for each other name. Builds nothing."""
+    found: dict[str, Target] = {}
+    for name in request.names:
+        if path := _named_path(context, name):
+            found[name] = path
+    names = [name for name in request.names if name not in found]
+    if names:
+        steps = plan(context.catalogue, names, request.platform, request.overrides)
+        found |= zip(names, steps, strict=True)
+    return [found[name] for name in request.names]
+
+
+def realise(context: Context, request: Request) -> list[StorePath]:
+    """Make the paths exist."""
+    targets = resolve(context, request)
+    missing, made = missing_steps(context, [t for t in targets if isinstance(t, Step)])
+    if missing:
+        from store.build.schedule import make_all
+
+        make_all(context, missing, made)
+    return [made[target] if isinstance(target, Step) else target for target in targets]
+
+
+def existing(context: Context, request: Request) -> list[StorePath]:
+    """The paths, which must have been realised."""
+    paths = []
+    for name, target in zip(request.names, resolve(context, request), strict=True):
+        if (path := context.store.find(target.path)) is None:
+            raise InputError(
+                "not-realised", f"{target.path} is not in the store", f"run `store realise {name}`"
+            )
+        paths.append(path)
+    return paths
+
+
+def missing_steps(
+    context: Context, roots: Sequence[Step]
+) -> tuple[list[Step], dict[Step, StorePath]]:
+    """What must be made for `roots`, dependencies first, and the paths at which that stops."""
+    made: dict[Step, StorePath] = {}
+    missing: set[Step] = set()
+    pending = list(roots)
+    while pending:
+        if (step := pending.pop()) not in made and step not in missing:
+            if path := context.store.find(step.path):
+                made[step] = path
+            else:
+                missing.add(step)
+                pending += step.needs()
+    return [step for step in closure(roots) if step in missing], made
+
+
+def fetch(context: Context, request: Request) -> list[str]:
+    """Download all that building the names from nothing takes, and return the cached files."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
+
+    steps = closure(t for t in resolve(context, request) if isinstance(t, Step))
+    calls = [call for step in steps for call in downloads_of(context, step)]
+    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool, context.cancelling(pool):
+        return list(dict.fromkeys(pool.map(lambda call: call(), calls)))
+
+
+def log_files(context: Context, request: Request) -> list[str]:
+    """The log of each build. After early cutoff, that of the build which was reused."""
+    files = []
+    for target in resolve(context, request):
+        found = context.store.peek(target.path)
+        paths = [found.manifest.provenance.reused if found else "", target.path]
+        logs = (context.store.log_file(path) for path in paths if path)
+        if (file := next(filter(os.path.exists, logs), None)) is None:
+            raise StoreError(
+                "no-log",
+                f"{target.path} has no log, as no script has run for it on this machine",
+                f"`store show {target.name}` says how it was made",
+            )
+        files.append(file)
+    return files
+
+
+def _named_path(context: Context, name: str) -> StorePath | None:
+    """A store path given as such, or by the name under which `store add` took it."""
+    if "/" in name:
+        for text in (name, os.path.realpath(name)):
+            relative = "/".join(text.rstrip("/").split("/")[-4:])
+            marked = os.path.isdir(f"{context.store.root}/{relative}/.store")
+            if marked and relative.count("/") == 3 and (path := context.store.find(relative)):
+                return path
+        known = (path.location for path in list_paths(context.store.root))
+        raise InputError(
+            "unknown-path",
+            f"{name} is not a path of the store {context.store.root}",
+            suggest(name, known, "see `store list`; a recipe's folder goes after --recipes"),
+        )
+    bare, _, version = name.partition("@")
+    if context.catalogue.has(bare):
+        return None
+    added = [
+        path
+        for path in list_paths(context.store.root)
+        if path.name == bare
+        and path.manifest.derivation.added
+        and version in ("", path.manifest.derivation.version)
+    ]
+    if len(added) > 1:
+        listed = "".join(f"\n  {path.location}" for path in added)
+        raise InputError("ambiguous", f"{name} could be any of:{listed}", "give the store path")
+    return context.store.find(added[0].path) if added else None

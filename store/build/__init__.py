@@ -1,0 +1,1 @@
+"""From a step to a store path: stage, run, seal, check, register."""

@@ -1,0 +1,57 @@
+"""Take a tree into the store as it is."""
+
+import os
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.derivation import Derivation
+from derivations.errors import InputError
+from derivations.inputs import read_folder
+from derivations.platforms import DEFAULT_PLATFORM
+from derivations.recipe import Name, Version
+from derivations.tree import content_digest
+from store.build.stage import copy_input
+from store.context import Context
+from store.objects.ingest import read_finished
+from store.objects.manifest import GENERATED, Provenance, describe
+from store.objects.path import StorePath
+
+
+def add_tree(
+    context: Context,
+    folder: str,
+    name: str,
+    version: str,
+    platform: str = "",
+    keep_links: Sequence[str] = (),
+) -> StorePath:
+    """Links that leave `folder` are taken as their targets, unless they match `keep_links`."""
+    for value, kind, flag in ((name, Name, "--name"), (version, Version, "--version")):
+        try:
+            msgspec.convert(value, kind)
+        except msgspec.ValidationError:
+            hint = "start with a letter or digit, and use only those and . _ + -"
+            raise InputError("bad-value", f"{flag} cannot be {value!r}", hint) from None
+    if not os.path.isdir(folder):
+        raise InputError("missing-source", f"{folder} is not a folder", "check the path")
+    if os.path.lexists(f"{folder}/{GENERATED}"):
+        raise InputError(
+            "reserved-name", f"{folder}/{GENERATED} is kept for generated files", "move it away"
+        )
+    facts = context.catalogue.platform(platform or DEFAULT_PLATFORM)
+    host = read_folder(folder, keep_links=keep_links, hash_files=False)
+    with context.store.scratch() as scratch:
+        copy_input(host, f"{scratch}/out")
+        tree = read_finished(f"{scratch}/out")
+        for path, entry in tree.items():
+            if entry.sites:
+                tree[path] = msgspec.structs.replace(entry, sites=(), binary=False)
+            elif entry.kind == "link" and not os.path.exists(f"{scratch}/out/{path}"):
+                context.reporter.warn(f"the link {folder}/{path} -> {entry.value} leads to nothing")
+        derivation = Derivation(name, version, "external", facts, added=content_digest(tree))
+        manifest = describe(derivation, tree, Provenance("added", finished=int(time.time())))
+        with context.store.making(manifest.path):
+            found = context.store.find(manifest.path)
+            return found or context.store.register(f"{scratch}/out", manifest, tree)

@@ -1,0 +1,67 @@
+"""Check sealed content before it becomes a store path."""
+
+import os
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from derivations.derivation import Step
+from derivations.tree import Tree
+from sandbox.spec import Bind
+from store import disk
+from store.build.inputs import Inputs
+from store.build.job import Job
+from store.build.stage import copy_input
+from store.context import Context
+from store.errors import StoreError
+from store.folders import move_into
+from store.objects.manifest import Manifest
+from store.objects.path import StorePath
+from store.objects.place import Place, lay_out, settle
+from store.objects.sites import sandbox_prefix
+from store.views.environment import apply, prepend
+
+
+def require_outputs(step: Step, tree: Tree) -> None:
+    wanted = step.derivation.check.outputs
+    if missing := [p for p in wanted if not any(fnmatchcase(n, p.rstrip("/")) for n in tree)]:
+        raise StoreError(
+            "missing-output",
+            f"{step.name} ended without {', '.join(missing)}, which {step.recipe_path} requires",
+            f"see `store log {step.name}` for the part that was skipped",
+        )
+
+
+def run_check(
+    context: Context,
+    step: Step,
+    inputs: Inputs,
+    manifest: Manifest,
+    tree: Tree,
+    out: str,
+    jobs: int,
+) -> None:
+    """Run the script against a read-only copy of `out`, at a path that it has never been at."""
+    context.reporter.event(step.name, "checking")
+    with context.store.scratch() as scratch:
+        copy = StorePath(f"{scratch}/root", manifest.path)
+        os.makedirs(os.path.dirname(copy.location))
+        lay_out(tree, lambda name: f"{out}/{name}", copy.location)
+        elsewhere = {path.name: sandbox_prefix(path.name) for path in inputs.run}
+        place = Place(f"/check/{os.urandom(8).hex()}", elsewhere)
+        settle(copy.location, manifest, tree, [path.manifest for path in inputs.run], place)
+
+        inside = f"{place.root}/{manifest.path}"
+        with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])
+        job = Job(
+            context, step, with_itself, f"{scratch}/sandbox", Bind(copy.location, inside), jobs
+        )
+        prepend(job.variables, "PATH", ["/store/bin", f"{inside}/bin"])
+        apply(job.variables, {"PYTHONPATH": (f"$prefix/{copy.platform.site_packages}",)}, inside)
+        os.mkdir(f"{job.folder}/build/src")
+        for number, origin in enumerate(step.check_files):
+            assert origin.host
+            copy_input(origin.host, f"{scratch}/{number}")
+            move_into(f"{scratch}/{number}", f"{job.folder}/build/src", lambda new, old: None)
+        disk.write_new(f"{job.folder}/job/script", step.derivation.check.script.encode())
+        job.run("check", ["/usr/bin/bash", "-euo", "pipefail", "/store/job/script"])

@@ -1,0 +1,89 @@
+"""Make one store path, given those of its dependencies."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+
+import msgspec
+
+from derivations.derivation import Step
+from derivations.tree import Tree
+from store.build.check import require_outputs, run_check
+from store.build.inputs import Inputs, build_key, inputs_of
+from store.build.produce import produce
+from store.context import Context
+from store.errors import StoreError
+from store.objects.manifest import About, Manifest, Provenance, describe
+from store.objects.path import StorePath, content_conflicts
+from store.objects.place import lay_out
+from store.progress import size_text, time_text
+
+
+def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs: int) -> StorePath:
+    """Of all the threads and processes that want `step` at once, one makes it."""
+    store, reporter = context.store, context.reporter
+
+    def waiting() -> None:
+        context.stop_if_cancelled()
+        reporter.update(step.name, "waiting for another process to make it")
+
+    with store.making(step.path, waiting):
+        if found := store.find(step.path):
+            return found
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(store.log_file(step.path))
+        inputs = inputs_of(store, step, made)
+        for conflict in content_conflicts(inputs.visible):
+            reporter.warn(conflict)
+        key = build_key(step.derivation, inputs)
+        with store.scratch() as scratch:
+            out = f"{scratch}/out"
+            if twin := _made_before(context, key):
+                lay_out(twin.tree, lambda name: store.pool.original(twin, name), out)
+                tree, provenance = twin.tree, _reused(twin)
+            else:
+                tree, provenance = produce(context, step, inputs, scratch, jobs)
+            manifest = _manifest(step, inputs, key, tree, provenance)
+            require_outputs(step, tree)
+            if step.derivation.check.script:
+                run_check(
+                    context, step, inputs_of(store, step, made, "check"), manifest, tree, out, jobs
+                )
+            path = store.register(out, manifest, tree)
+    if twin:
+        reporter.event(step.name, f"reused {twin.path}, which had the same inputs")
+    else:
+        took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"
+        reporter.event(step.name, f"{provenance.method} ({took})")
+    return path
+
+
+def _made_before(context: Context, key: str) -> StorePath | None:
+    """Early cutoff. What a weakened sandbox made is no stand-in for a clean build."""
+    for candidate in context.store.index.built_with(key):
+        with contextlib.suppress(StoreError):
+            twin = context.store.find(candidate)
+            if (
+                twin
+                and twin.manifest.build_key == key
+                and set(twin.manifest.provenance.weakened) <= set(context.settings.weakened)
+            ):
+                return twin
+    return None
+
+
+def _reused(twin: StorePath) -> Provenance:
+    provenance = twin.manifest.provenance
+    return msgspec.structs.replace(provenance, reused=provenance.reused or twin.path)
+
+
+def _manifest(step: Step, inputs: Inputs, key: str, tree: Tree, provenance: Provenance) -> Manifest:
+    recipe = step.recipe
+    licenses = {pin.name: pin.license for pin in step.pins if pin.license}
+    return msgspec.structs.replace(
+        describe(step.derivation, tree, provenance),
+        references=tuple(path.reference for path in inputs.run),
+        built_against=tuple(path.reference for path in inputs.visible),
+        build_key=key,
+        about=About(recipe.description, recipe.homepage, recipe.license, licenses),
+    )

@@ -1,0 +1,67 @@
+"""Put a step's sources into its build folder."""
+
+import os
+from collections.abc import Callable
+
+from derivations.derivation import Origin, Step
+from derivations.inputs import HostInput
+from derivations.tree import file_digest, map_files
+from store import disk
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.archives import unpack
+from store.fetch.packages import fetch_source
+from store.folders import is_real_folder, make_folders, move_into
+from store.objects.place import lay_out
+
+
+def stage_sources(context: Context, step: Step, folder: str) -> None:
+    """Create `folder`. A later source lies over an earlier one."""
+    os.mkdir(folder)
+    for origin in step.sources:
+        with context.store.scratch() as scratch:
+            staged = _stage(context, step, origin, scratch)
+            move_into(staged, make_folders(folder, origin.input.into), lambda new, old: None)
+
+
+def copy_input(host: HostInput, folder: str) -> None:
+    """Create `folder` with a copy of what was hashed, and of nothing else."""
+    lay_out(host.tree, str, folder, put=lambda source, target: None)
+    map_files(_checked_copy(host, folder), list(host.files))
+
+
+def _checked_copy(host: HostInput, folder: str) -> Callable[[str], None]:
+    def copy(name: str) -> None:
+        entry, target = host.tree[name], f"{folder}/{name}"
+        disk.copy_file(host.files[name], target, 0o755 if entry.kind == "exec" else 0o644)
+        if entry.value and file_digest(target) != entry.value:
+            raise StoreError(
+                "input-changed", f"{host.files[name]} changed after it was hashed", "run again"
+            )
+
+    return copy
+
+
+def _stage(context: Context, step: Step, origin: Origin, scratch: str) -> str:
+    folder, source = f"{scratch}/source", origin.source
+    if origin.input.kind in ("folder", "file"):
+        if origin.host:
+            copy_input(origin.host, folder)
+        else:
+            os.mkdir(folder)
+            target = f"{folder}/{origin.input.name}"
+            disk.copy_file(fetch_source(context, step, origin), target, 0o644)
+        return folder
+    if origin.host:
+        copy_input(origin.host, f"{scratch}/copy")
+        archive = f"{scratch}/copy/{next(iter(origin.host.tree))}"
+    else:
+        archive = fetch_source(context, step, origin)
+    label = os.path.basename((source.path or source.url or source.debian).partition("?")[0])
+    unpack(archive, folder, f"{label or source.commit} (a source in {step.recipe_path})")
+    tops = os.listdir(folder)
+    return (
+        f"{folder}/{tops[0]}"
+        if len(tops) == 1 and is_real_folder(f"{folder}/{tops[0]}")
+        else folder
+    )

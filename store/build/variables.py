@@ -1,0 +1,57 @@
+"""The environment of a build or a check."""
+
+from derivations.derivation import Derivation
+from derivations.recipe import variable_name
+from store.build.inputs import Inputs
+from store.disk import EPOCH
+from store.objects.sites import sandbox_prefix
+from store.views.environment import apply, prepend
+
+_FIXED = {
+    "PATH": "/store/bin:/usr/bin",
+    "HOME": "/build/home",
+    "TMPDIR": "/tmp",
+    "USER": "builder",
+    "LOGNAME": "builder",
+    "SHELL": "/bin/bash",
+    "LC_ALL": "C.UTF-8",
+    "TZ": "UTC",
+    "SOURCE_DATE_EPOCH": str(EPOCH),
+    "PYTHONHASHSEED": "0",
+    "CCACHE_DIR": "/store/ccache",
+    "CCACHE_COMPILERCHECK": "content",
+    # Spares a miss its extra run of the preprocessor, wherever the build lists headers anyway.
+    "CCACHE_DEPEND": "1",
+    # File times and __DATE__ are fixed here, and making a hard link moves a file's ctime.
+    "CCACHE_SLOPPINESS": "locale,time_macros,pch_defines,include_file_mtime,include_file_ctime",
+}
+
+
+def variables_of(derivation: Derivation, inputs: Inputs, out: str, jobs: int) -> dict[str, str]:
+    platform = derivation.platform
+    variables = _FIXED | {
+        "out": out,
+        "version": derivation.version,
+        "site_packages": platform.site_packages,
+        "CMAKE_INSTALL_PREFIX": out,
+        "JOBS": str(jobs),
+        "MAKEFLAGS": f"-j{jobs}",
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+    }
+    apply(variables, platform.environment, "/usr")
+    for path in inputs.visible:
+        root, theirs = sandbox_prefix(path.name), path.manifest.derivation
+        variables[f"{variable_name(path.name)}_ROOT"] = root
+        apply(variables, theirs.environment, "/usr")
+        apply(variables, theirs.toolchain.environment, "/usr")
+        # Found under its own root, a package's folders become sites in what is built from them.
+        # Imports were made for one merged prefix, and are found there.
+        if path.manifest.files and not theirs.packages:
+            prepend(variables, "CMAKE_PREFIX_PATH", [root])
+            folders = [f"{folder}/pkgconfig" for folder in (*platform.library_dirs, "share")]
+            prepend(
+                variables, "PKG_CONFIG_PATH", (f"{root}/{f}" for f in folders if f in path.tree)
+            )
+    for name, value in derivation.options.items():
+        variables[f"OPTION_{variable_name(name)}"] = value
+    return variables | derivation.build_environment

@@ -1,0 +1,104 @@
+"""Flags and output that several commands have."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from sandbox.spec import WEAKENINGS
+from store.api import Request
+from store.settings import Settings, load_settings
+
+
+def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
+    """These may stand before the command's name as well as after it."""
+    parser.add_argument(
+        "--recipes",
+        action="append",
+        default=[],
+        dest="early_recipes" if top else "recipes",
+        metavar="DIR",
+        help="a folder of recipes, searched before the catalogue (also STORE_RECIPES)",
+    )
+    parser.add_argument(
+        "--reference",
+        action="append",
+        default=[],
+        dest="early_references" if top else "references",
+        metavar="DIR",
+        help="a read-only published area whose paths are used where they lie",
+    )
+    # A default in the command's parser would overwrite what stood before its name.
+    keep = argparse.SUPPRESS
+    parser.add_argument("--platform", default="" if top else keep, help="the platform to use")
+    parser.add_argument(
+        "--json", action="store_true", default=False if top else keep, help="print JSON"
+    )
+
+
+def add_names(parser: argparse.ArgumentParser, count: str | int = "+") -> None:
+    parser.add_argument(
+        "names", nargs=count, metavar="NAME", help="NAME, NAME@VERSION or a store path"
+    )
+    parser.set_defaults(many_names=count in ("+", "*"))
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        dest="overrides",
+        metavar="PKG.OPTION=VALUE",
+        help="set an option of a recipe, or with PKG.version its version",
+    )
+
+
+def add_building(parser: argparse.ArgumentParser) -> None:
+    """For commands that realise what is missing."""
+    parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="the job budget")
+    parser.add_argument(
+        "--weaken",
+        action="append",
+        choices=sorted(WEAKENINGS),
+        help="do without a part of the sandbox; the manifest records it",
+    )
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def request_of(args: argparse.Namespace) -> Request:
+    return Request(args.names, args.platform, args.overrides)
+
+
+def settings_of(args: argparse.Namespace) -> Settings:
+    settings = load_settings()
+    return msgspec.structs.replace(
+        settings,
+        recipes=(*args.early_recipes, *args.recipes, *settings.recipes),
+        references=(
+            *map(os.path.abspath, (*args.early_references, *args.references)),
+            *settings.references,
+        ),
+        jobs=getattr(args, "jobs", None) or settings.jobs,
+        weakened=tuple(sorted(set(getattr(args, "weaken", None) or ()))),
+    )
+
+
+def report(args: argparse.Namespace, result: object, lines: Iterable[str]) -> int:
+    """Print `result` if --json was given, else `lines`."""
+    if args.json:
+        lines = [json.dumps(msgspec.to_builtins(result), indent=2)]
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines(os.fsencode(line) + b"\n" for line in lines)
+    sys.stdout.buffer.flush()
+    return 0
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,28 @@
+"""Take a folder into the store as it is, and print its store path.
+
+example: store add ./calibration --name calibration --version 2026.1
+"""
+
+import argparse
+
+from store.build.add import add_tree
+from store.commands._shared import report
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the folder to take")
+    parser.add_argument("--name", required=True, help="the package's name")
+    parser.add_argument("--version", required=True, help="the package's version")
+    parser.add_argument(
+        "--keep-link",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="keep these links as written, even if they leave the folder",
+    )
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    path = add_tree(context, args.folder, args.name, args.version, args.platform, args.keep_link)
+    return report(args, {"name": path.name, "path": path.location}, [path.location])

@@ -1,0 +1,18 @@
+"""Download all that names are built from, so that they can be realised offline.
+
+example: store fetch py3-torch-rocm
+"""
+
+import argparse
+
+from store import api
+from store.commands._shared import add_names, report, request_of
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    files = api.fetch(context, request_of(args))
+    return report(args, files, files)

@@ -1,0 +1,37 @@
+"""List the recipes, and the paths that the store holds.
+
+example: store list --paths 'roc*'
+"""
+
+import argparse
+
+from store.commands._shared import report, table
+from store.context import Context
+from store.listing import recipe_rows, stored_rows
+from store.progress import size_text
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pattern", nargs="?", default="*", help="only names that match this")
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--paths", action="store_true", help="only the store's paths")
+    only.add_argument("--catalogue", action="store_true", help="only the recipes")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    recipes = [] if args.paths else recipe_rows(context, args.pattern, args.platform)
+    paths = [] if args.catalogue else stored_rows(context, args.pattern, args.platform)
+    lines = table(
+        [
+            (
+                r.name,
+                r.version + " (default)" * r.default,
+                r.platform or "any platform",
+                r.description + (r.not_run and f" [not run: {r.not_run}]"),
+            )
+            for r in recipes
+        ]
+    )
+    lines += [""] * bool(recipes and paths)
+    lines += table([(p.path, size_text(p.size), p.method) for p in paths])
+    return report(args, {"recipes": recipes, "paths": paths}, lines)

@@ -1,0 +1,24 @@
+"""Print the log of a build, whether it is running, finished or failed.
+
+example: store log py3-torch-rocm | tail
+"""
+
+import argparse
+import shutil
+import sys
+
+from store import api
+from store.commands._shared import add_names, report, request_of
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser, 1)
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    (file,) = api.log_files(context, request_of(args))
+    with open(file, "rb") as log:
+        if args.json:
+            return report(args, {"file": file, "text": log.read().decode(errors="replace")}, ())
+        shutil.copyfileobj(log, sys.stdout.buffer)
+    return 0

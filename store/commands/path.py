@@ -1,0 +1,22 @@
+"""Print the store paths that names stand for, without building.
+
+example: store path py3-torch
+"""
+
+import argparse
+
+from store import api
+from store.commands._shared import add_names, report, request_of
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    rows = []
+    for target in api.resolve(context, request_of(args)):
+        found = context.store.peek(target.path)
+        location = found.location if found else f"{context.store.root}/{target.path}"
+        rows.append({"name": target.name, "path": location, "exists": bool(found)})
+    return report(args, rows, (str(row["path"]) for row in rows))

@@ -1,0 +1,34 @@
+"""Make store paths exist, and print each on its own line.
+
+example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
+"""
+
+import argparse
+
+from derivations.derivation import Step
+from store import api
+from store.commands._shared import add_building, add_names, report, request_of
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    add_building(parser)
+    parser.add_argument("--dry-run", action="store_true", help="only say what would be made")
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    if args.dry_run:
+        return _dry_run(context, args)
+    paths = api.realise(context, request_of(args))
+    rows = [{"name": path.name, "path": path.location} for path in paths]
+    return report(args, rows, (path.location for path in paths))
+
+
+def _dry_run(context: api.Context, args: argparse.Namespace) -> int:
+    steps = [t for t in api.resolve(context, request_of(args)) if isinstance(t, Step)]
+    missing, made = api.missing_steps(context, steps)
+    actions = [("keep", step) for step in made]
+    actions += [("import" if step.pins else "build", step) for step in missing]
+    root = context.store.root
+    rows = [{"name": s.name, "path": f"{root}/{s.path}", "action": a} for a, s in actions]
+    return report(args, rows, (f"{row['action']:6} {row['path']}" for row in rows))

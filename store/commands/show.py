@@ -1,0 +1,57 @@
+"""Show a derivation and, if it has been realised, its manifest.
+
+example: store show rocblas --json
+"""
+
+import argparse
+from collections.abc import Iterator
+
+from derivations.derivation import Derivation, Step
+from store import api
+from store.commands._shared import add_names, report, request_of, table
+from store.objects.manifest import Manifest
+from store.progress import size_text, time_text
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser, 1)
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    (target,) = api.resolve(context, request_of(args))
+    found = context.store.peek(target.path)
+    manifest = found.manifest if found else None
+    derivation = target.derivation if isinstance(target, Step) else target.manifest.derivation
+    result = {
+        "name": target.name,
+        "id": target.path[-32:],
+        "path": found.location if found else f"{context.store.root}/{target.path}",
+        "recipe": target.recipe_path if isinstance(target, Step) else None,
+        "content": manifest and manifest.content,
+    }
+    rows = [(key, str(value)) for key, value in result.items() if value]
+    rows += [*_planned(derivation), *(_made(manifest) if manifest else [("state", "not realised")])]
+    return report(args, {**result, "derivation": derivation, "manifest": manifest}, table(rows))
+
+
+def _planned(derivation: Derivation) -> Iterator[tuple[str, str]]:
+    for kind, label in (("run", "requires"), ("build", "build-requires")):
+        if names := [d.name for d in derivation.dependencies if d.kind == kind]:
+            yield label, " ".join(names)
+    yield from (("option", f"{name}={value}") for name, value in derivation.options.items())
+    yield from (("source", f"{s.kind} {s.digest} {s.name}") for s in derivation.sources)
+    yield from (("patch", patch.name) for patch in derivation.patches)
+    yield from (("package", f"{p.name} {p.version} ({p.registry})") for p in derivation.packages)
+
+
+def _made(manifest: Manifest) -> Iterator[tuple[str, str]]:
+    made = manifest.provenance
+    yield "size", f"{size_text(manifest.size)} in {manifest.files} files"
+    yield "state", f"{made.method} in {time_text(made.seconds)}"
+    if made.method == "built":
+        memory, disk = size_text(made.peak_memory), size_text(made.disk)
+        yield "cost", f"{made.jobs} jobs, {memory} of memory at the peak, {disk} of disk"
+    if made.reused:
+        yield "reused", made.reused
+    if made.weakened:
+        yield "weakened", " ".join(made.weakened)

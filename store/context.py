@@ -1,0 +1,59 @@
+"""What one command works with."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from derivations.catalogue import Catalogue
+from store.errors import CancelledError
+from store.objects.local import Store
+from store.progress import Reporter
+from store.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from store.fetch.downloads import Downloads
+
+
+class Context:
+    """Use it in a `with` block: paths that it has found stay safe from gc until the end."""
+
+    def __init__(self, settings: Settings | None = None, reporter: Reporter | None = None) -> None:
+        self.settings = settings or load_settings()
+        self.reporter = reporter or Reporter()
+        self.store = Store(self.settings.root)
+        self.cancelled = threading.Event()
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.settings.recipes)
+
+    @cached_property
+    def downloads(self) -> "Downloads":
+        from store.fetch.downloads import Downloads
+
+        return Downloads(self)
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise CancelledError
+
+    @contextlib.contextmanager
+    def cancelling(self, *pools: "Executor") -> Iterator[None]:
+        """When the block is left, stop whatever still runs in `pools`, and wait for it."""
+        try:
+            yield
+        finally:
+            self.cancelled.set()
+            for pool in pools:
+                pool.shutdown(cancel_futures=True)
+            self.cancelled.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.store.close()

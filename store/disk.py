@@ -1,0 +1,153 @@
+"""The few ways in which we write to, lock and remove files."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Callable, Iterator
+
+# 1980-01-01, the earliest time that a zip file can hold.
+EPOCH = 315532800
+_FICLONE = 0x40049409
+_NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno.EROFS)
+
+
+def write_atomically(path: str, data: bytes, mode: int = 0o644) -> None:
+    """Readers, and a machine after a power cut, find the old file or the new one, whole."""
+    temporary = f"{os.path.dirname(path) or '.'}/.partial-{os.urandom(8).hex()}"
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(temporary)
+        raise
+
+
+def write_new(path: str, data: bytes, mode: int = 0o444) -> None:
+    """Put a new file at `path`. Never writes into an old one, which others may share."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fchmod(file.fileno(), mode)
+        os.utime(file.fileno(), (EPOCH, EPOCH))
+
+
+def read_bytes(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def copy_file(source: str, target: str, mode: int) -> None:
+    """Copy to a new file, by reflink where the file system has them."""
+    reader = os.open(source, os.O_RDONLY)
+    try:
+        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            try:
+                fcntl.ioctl(writer, _FICLONE, reader)
+            except OSError:
+                while os.sendfile(writer, reader, None, 1 << 30):
+                    pass
+            os.fchmod(writer, mode)
+            os.utime(writer, (EPOCH, EPOCH))
+        finally:
+            os.close(writer)
+    finally:
+        os.close(reader)
+
+
+def link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINK:
+            raise
+        copy_file(source, target, stat.S_IMODE(os.stat(source).st_mode))
+
+
+def walk(folder: str) -> Iterator["os.DirEntry[str]"]:
+    """All below `folder`, parents first, opening up locked folders and following no link."""
+    pending = [folder]
+    while pending:
+        current = pending.pop()
+        if os.lstat(current).st_mode & 0o700 != 0o700:
+            os.chmod(current, 0o755)
+        for entry in list(os.scandir(current)):
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+            yield entry
+
+
+def remove_tree(path: str) -> None:
+    """Remove whatever is at `path`, if anything. No file's mode changes, as files are shared."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+        return
+    folders = [path]
+    for entry in walk(path):
+        if entry.is_dir(follow_symlinks=False):
+            folders.append(entry.path)
+        else:
+            os.unlink(entry.path)
+    for folder in reversed(folders):
+        os.rmdir(folder)
+
+
+def disk_used(folder: str) -> int:
+    return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in walk(folder))
+
+
+def sync_file_system(path: str) -> None:
+    """One syncfs, which costs far less than an fsync for each of many files."""
+    import ctypes
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(code := ctypes.get_errno(), os.strerror(code), path)
+    finally:
+        os.close(descriptor)
+
+
+def sync_folder(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked(
+    path: str, *, shared: bool = False, waiting: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """Hold a lock that dies with its process. `waiting` is called while another holds it."""
+    import time
+
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    try:
+        while waiting and not try_lock(descriptor, kind):
+            waiting()
+            time.sleep(0.05)
+        fcntl.flock(descriptor, kind)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,20 @@
+"""Errors of the work itself, as opposed to bad input."""
+
+from derivations.errors import Error
+
+
+class StoreError(Error):
+    pass
+
+
+class CancelledError(StoreError):
+    def __init__(self) -> None:
+        super().__init__("cancelled", "stopped before the end")
+
+
+def newer_format(path: str, kind: str, found: int, known: int) -> StoreError:
+    return StoreError(
+        "newer-format",
+        f"{path} has {kind} format {found}, and this release reads up to {known}",
+        "upgrade store",
+    )

@@ -1,0 +1,1 @@
+"""Get sources and packages by their digests, and unpack them."""

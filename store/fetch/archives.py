@@ -1,0 +1,177 @@
+"""Unpack tar and zip files, writing nothing outside the folder and nothing through a link."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import os
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import zstandard
+
+from store.disk import EPOCH, copy_file
+from store.errors import StoreError
+
+MAX_ENTRIES = 2_000_000
+MAX_BYTES = 200 << 30
+MAX_DEPTH = 100
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
+    *(gzip.BadGzipFile, EOFError, NotImplementedError),
+)
+
+
+class Unpacker:
+    """Creates entries in a new folder, and knows them, so it never has to trust the disk."""
+
+    def __init__(self, folder: str, label: str) -> None:
+        os.mkdir(folder)
+        self.folder = folder
+        self._label = label
+        self._kinds = {"": "dir"}
+        self._bytes = 0
+
+    def add_folder(self, name: str) -> None:
+        if self._kinds.get(path := self._clean(name)) != "dir":
+            self._create(path, "dir", os.mkdir)
+
+    def add_link(self, name: str, text: str) -> None:
+        if not text or "\0" in text:
+            raise self.refuse(f"the link {name!r} has no usable target")
+        self._create(self._clean(name), "link", lambda target: os.symlink(text, target))
+
+    def add_file(self, name: str, stream: IO[bytes], executable: bool) -> None:
+        def write(target: str) -> None:
+            with open(target, "xb") as file:
+                while chunk := stream.read(1 << 20):
+                    self._count(len(chunk))
+                    file.write(chunk)
+                file.flush()
+                os.fchmod(file.fileno(), 0o755 if executable else 0o644)
+                os.utime(file.fileno(), (EPOCH, EPOCH))
+
+        self._create(self._clean(name), "file", write)
+
+    def add_copy(self, name: str, earlier: str) -> None:
+        """A hard link becomes a copy: sealing may have to change only one of the two."""
+        if self._kinds.get(path := self._clean(earlier)) != "file":
+            raise self.refuse(f"{name!r} is a hard link to {earlier!r}, which is no file in it")
+        source = f"{self.folder}/{path}"
+        status = os.stat(source)
+        self._count(status.st_size)
+        if (own := self._clean(name)) != path:
+            self._create(own, "file", lambda target: copy_file(source, target, status.st_mode))
+
+    def refuse(self, cause: str) -> StoreError:
+        return StoreError(
+            "bad-archive", f"cannot unpack {self._label}: {cause}", "use another file"
+        )
+
+    def _count(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MAX_BYTES:
+            raise self.refuse(f"it unpacks to over {MAX_BYTES >> 30} GiB")
+
+    def _clean(self, name: str) -> str:
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if name.startswith("/") or ".." in parts or "\0" in name:
+            raise self.refuse(f"the member {name!r} would lie outside its folder")
+        if len(parts) > MAX_DEPTH:
+            raise self.refuse(f"a member is over {MAX_DEPTH} folders deep")
+        return "/".join(parts)
+
+    def _create(self, path: str, kind: str, make: Callable[[str], None]) -> None:
+        parent = path.rpartition("/")[0]
+        if parent not in self._kinds:
+            self._create(parent, "dir", os.mkdir)
+        if self._kinds[parent] != "dir":
+            raise self.refuse(f"the member {path!r} lies below {parent!r}, which is no folder")
+        if self._kinds.get(path) == "dir":
+            raise self.refuse(f"{path!r} is both a folder and a {kind}")
+        if len(self._kinds) > MAX_ENTRIES:
+            raise self.refuse(f"it has over {MAX_ENTRIES:,} entries")
+        if path in self._kinds:
+            os.unlink(f"{self.folder}/{path}")
+        try:
+            make(f"{self.folder}/{path}")
+        except FileExistsError:
+            twin = next((k for k in self._kinds if k.casefold() == path.casefold()), "another")
+            raise self.refuse(f"this file system can't tell {path!r} from {twin!r}") from None
+        self._kinds[path] = kind
+
+
+@contextlib.contextmanager
+def unpacking(folder: str, label: str) -> Iterator[Unpacker]:
+    unpacker = Unpacker(folder, label)
+    try:
+        yield unpacker
+    except _DAMAGE as error:
+        raise unpacker.refuse(f"it is damaged or of another format ({error})") from None
+    except OSError as error:
+        if error.errno is None:
+            raise unpacker.refuse(f"it is damaged ({error})") from None
+        raise
+
+
+def unpack(archive: str, folder: str, label: str) -> None:
+    """Unpack into the new `folder`. The format is told by content, not by name."""
+    with unpacking(folder, label) as unpacker, open(archive, "rb") as file:
+        if file.peek(2)[:2] == b"PK" and zipfile.is_zipfile(archive):
+            _unpack_zip(file, unpacker)
+        else:
+            unpack_tar(file, unpacker)
+
+
+def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
+    with tarfile.open(fileobj=decompressed(stream), mode="r:", errors="surrogateescape") as tar:
+        while member := tar.next():
+            # tarfile would otherwise remember every member.
+            tar.members.clear()  # type: ignore[attr-defined]
+            if member.isdir():
+                unpacker.add_folder(member.name)
+            elif member.issym():
+                unpacker.add_link(member.name, member.linkname)
+            elif member.islnk():
+                unpacker.add_copy(member.name, member.linkname)
+            elif member.isreg() and (content := tar.extractfile(member)):
+                unpacker.add_file(member.name, content, bool(member.mode & 0o100))
+            else:
+                raise unpacker.refuse(f"the member {member.name!r} is a device or a pipe")
+
+
+def decompressed(stream: IO[bytes]) -> Any:
+    """`stream` from where it stands, through the decompressor that its first bytes ask for."""
+    start = stream.tell()
+    magic = stream.read(6)
+    stream.seek(start)
+    if magic.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=stream)
+    if magic.startswith(b"BZh") and magic[4:] == b"1A":
+        return bz2.BZ2File(stream)
+    if magic.startswith((b"\xfd7zXZ\0", b"]\0\0")):
+        return lzma.LZMAFile(stream)
+    if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
+        reader = zstandard.ZstdDecompressor(max_window_size=1 << 31)
+        return reader.stream_reader(stream, read_across_frames=True)
+    return stream
+
+
+def _unpack_zip(file: io.BufferedReader, unpacker: Unpacker) -> None:
+    with zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():
+            mode = member.external_attr >> 16
+            if member.flag_bits & 1:
+                raise unpacker.refuse(f"the member {member.filename!r} is encrypted")
+            with archive.open(member) as content:
+                if member.is_dir():
+                    unpacker.add_folder(member.filename)
+                elif stat.S_ISLNK(mode):
+                    unpacker.add_link(member.filename, os.fsdecode(content.read(4096)))
+                else:
+                    unpacker.add_file(member.filename, content, bool(mode & 0o100))

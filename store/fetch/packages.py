@@ -1,0 +1,85 @@
+"""Download what a step needs: its sources, and the packages of its lock file."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from derivations.derivation import Origin, Step
+from derivations.lockfile import Pin, relock_hint
+from derivations.recipe import Registry
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.downloads import UnavailableError
+from store.fetch.git import fetch_commit
+from store.fetch.registries import registry_urls
+
+if TYPE_CHECKING:
+    from unearth import Link
+
+PARALLEL_DOWNLOADS = 8
+_DEBIAN_DELETES = (
+    "Debian deletes superseded files, so add a snapshot of its archive under [registries] debian "
+    "in the settings"
+)
+
+
+def downloads_of(context: Context, step: Step) -> list[Callable[[], str]]:
+    """One call for each file that is not on the host. Each returns its place in the cache."""
+    sources = [partial(fetch_source, context, step, o) for o in step.sources if o.host is None]
+    return [*sources, *(partial(fetch_pin, context, step, pin) for pin in step.pins)]
+
+
+def fetch_source(context: Context, step: Step, origin: Origin) -> str:
+    source = origin.source
+    if source.git:
+        return fetch_commit(context, [source.git, *source.mirrors], source.commit)
+    name = (source.url or source.debian).partition("?")[0].rpartition("/")[2]
+    label = f"{name} (a source in {step.recipe_path})"
+    if source.debian:
+        urls = _registry_files(context, "debian", "", source.debian)
+        return context.downloads.get(source.sha256, urls, label, _DEBIAN_DELETES)
+    hint = "add mirrors to the source or to the settings"
+    return context.downloads.get(source.sha256, [source.url, *source.mirrors], label, hint)
+
+
+def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
+    assert step.recipe.imports
+    registry = step.recipe.imports.registry
+    mirror = f"add a mirror that has it under [registries] {registry} in the settings"
+    relock = f"{relock_hint(step.recipe, step.derivation.platform.name)}, which gives new ids"
+    return context.downloads.get(
+        pin.sha256.lower(),
+        _registry_files(context, registry, pin.name, pin.file),
+        f"{pin.file.rpartition('/')[2]} (pinned by {step.name})",
+        f"{_DEBIAN_DELETES if registry == 'debian' else mirror}; or {relock}",
+    )
+
+
+def project_links(context: Context, project: str) -> Iterator["Link"]:
+    """The files of a PyPI project, index by index."""
+    from unearth import Link
+    from unearth.collector import IndexPage, parse_html_page
+
+    failure = None
+    for index in context.downloads.mirrored(registry_urls(context.settings, "pypi")):
+        url = f"{index}/{project}/"
+        try:
+            page = context.downloads.read(url)
+        except UnavailableError as error:
+            failure = failure if error.reason == "gone" else error
+        else:
+            yield from parse_html_page(IndexPage(Link(url), page, None, "text/html"))
+    if failure:
+        raise StoreError(
+            "download", f"cannot read the index: {failure}", "check the network and pip's settings"
+        )
+
+
+def _registry_files(context: Context, registry: Registry, name: str, file: str) -> Iterator[str]:
+    if registry == "pypi":
+        links = project_links(context, name)
+        yield from (link.url_without_fragment for link in links if link.filename == file)
+    else:
+        bases = registry_urls(context.settings, registry)
+        yield from (f"{base}/{quote(file, safe='/+~')}" for base in bases)

@@ -1,0 +1,40 @@
+"""Work inside folders whose links we did not choose, and so must not follow."""
+
+import os
+from collections.abc import Callable
+
+from store.disk import remove_tree
+from store.errors import StoreError
+
+
+def move_into(source: str, target: str, on_clash: Callable[[str, str], None]) -> None:
+    """Move what the folder `source` holds into the folder `target`, following no link.
+
+    Where both have a name, and not as folders, `on_clash(new, old)` runs and the new one wins.
+    """
+    for name in sorted(os.listdir(source)):
+        new, old = f"{source}/{name}", f"{target}/{name}"
+        if is_real_folder(new) and is_real_folder(old):
+            move_into(new, old, on_clash)
+            continue
+        if os.path.lexists(old):
+            on_clash(new, old)
+            remove_tree(old)
+        os.rename(new, old)
+
+
+def is_real_folder(path: str) -> bool:
+    return not os.path.islink(path) and os.path.isdir(path)
+
+
+def make_folders(top: str, path: str) -> str:
+    """Create the relative `path` below `top`, and refuse to go through a link or a file."""
+    for part in filter(None, path.split("/")):
+        top = f"{top}/{part}"
+        if not os.path.lexists(top):
+            os.mkdir(top)
+        elif not is_real_folder(top):
+            raise StoreError(
+                "not-a-folder", f"cannot create {path}: {part} is a link or a file", "name another"
+            )
+    return top

@@ -1,0 +1,1 @@
+"""Lay out conda, Debian and PyPI packages as one prefix."""

@@ -1,0 +1,50 @@
+"""Unpack all the packages of an import into one folder."""
+
+import filecmp
+import os
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from functools import partial
+
+from derivations.derivation import Step
+from derivations.lockfile import Pin
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.packages import fetch_pin
+from store.folders import move_into
+from store.imports.conda import unpack_conda
+from store.imports.debian import unpack_debian
+from store.imports.wheels import unpack_wheel
+
+_UNPACKERS = {"conda": unpack_conda, "debian": unpack_debian, "pypi": unpack_wheel}
+
+
+def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> None:
+    assert step.recipe.imports
+    unpack = _UNPACKERS[step.recipe.imports.registry]
+    folders = {pin: f"{scratch}/package-{number}" for number, pin in enumerate(step.pins)}
+
+    def unpack_one(pin: Pin) -> None:
+        context.stop_if_cancelled()
+        label = pin.file.rpartition("/")[2]
+        unpack(fetch_pin(context, step, pin), folders[pin], label, step.derivation.platform)
+        context.reporter.update(step.name, f"unpacked {label}")
+
+    with ThreadPoolExecutor(context.settings.jobs) as pool:
+        list(pool.map(unpack_one, sorted(step.pins, key=lambda pin: -pin.size)))
+    for pin, folder in folders.items():
+        move_into(folder, out, partial(_require_same, step, pin, out))
+
+
+def _require_same(step: Step, pin: Pin, out: str, new: str, old: str) -> None:
+    name = old.removeprefix(f"{out}/")
+    if os.path.islink(new) or os.path.islink(old):
+        same = os.path.islink(new) and os.path.islink(old) and os.readlink(new) == os.readlink(old)
+    else:
+        same = filecmp.cmp(new, old, shallow=False)
+    if not same and not any(fnmatchcase(name, gone) for gone in step.derivation.seal.remove):
+        raise StoreError(
+            "collision",
+            f"{step.recipe_path}: {pin.name} and an earlier package both hold {name}",
+            "list the file under [seal] remove, or one package under [import] omit",
+        )

@@ -1,0 +1,73 @@
+"""Install a wheel into a prefix."""
+
+import io
+import os
+import posixpath
+import zipfile
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import installer
+from installer.destinations import WheelDestination
+from installer.exceptions import InstallerError
+from installer.records import RecordEntry
+from installer.scripts import Script
+from installer.sources import WheelFile
+from installer.utils import Scheme, construct_record_file, fix_shebang
+
+from derivations.platforms import Platform
+from store.fetch.archives import Unpacker, unpacking
+
+# Sealing turns this into a way to the closure's own Python.
+_INTERPRETER = "/usr/bin/python3"
+
+
+def unpack_wheel(file: str, folder: str, label: str, platform: Platform) -> None:
+    with unpacking(folder, label) as unpacker, zipfile.ZipFile(file) as archive:
+        # installer reads the name and version from here, and our file is named by its digest.
+        archive.filename = label
+        try:
+            wheel = WheelFile(archive)
+            destination = _Prefix(unpacker, platform, wheel.distribution)
+            installer.install(wheel, destination, {"INSTALLER": b"store\n"})
+        except (InstallerError, ValueError, KeyError) as error:
+            raise unpacker.refuse(f"it is not a valid wheel ({error})") from None
+
+
+class _Prefix(WheelDestination):
+    """Writes through an unpacker, so that its limits and refusals hold for wheels too."""
+
+    def __init__(self, unpacker: Unpacker, platform: Platform, project: str) -> None:
+        self._unpacker = unpacker
+        self._folders = {
+            "purelib": platform.site_packages,
+            "platlib": platform.site_packages,
+            "headers": f"include/python{platform.python}/{project}",
+            "scripts": "bin",
+            "data": ".",
+        }
+
+    def write_script(self, name: str, module: str, attr: str, section: str) -> RecordEntry:
+        _, data = Script(name, module, attr, "console").generate(_INTERPRETER, "posix")
+        return self.write_file(Scheme("scripts"), name, io.BytesIO(data), True)
+
+    def write_file(
+        self, scheme: Scheme, path: "str | os.PathLike[str]", stream: BinaryIO, is_executable: bool
+    ) -> RecordEntry:
+        name = f"{self._folders[scheme]}/{os.fspath(path)}"
+        if scheme == "scripts":
+            with fix_shebang(stream, _INTERPRETER) as script:
+                self._unpacker.add_file(name, script, True)
+        else:
+            self._unpacker.add_file(name, stream, is_executable)
+        return RecordEntry(os.fspath(path), None, None)
+
+    def finalize_installation(
+        self, scheme: Scheme, record_file_path: str, records: Iterable[tuple[Scheme, RecordEntry]]
+    ) -> None:
+        def way_to(other: Scheme) -> str | None:
+            way = posixpath.relpath(f"/{self._folders[other]}", f"/{self._folders[scheme]}")
+            return None if way == "." else f"{way}/"
+
+        with construct_record_file(records, way_to) as record:
+            self.write_file(scheme, record_file_path, record, False)

@@ -1,0 +1,58 @@
+"""What there is: recipes, and store paths. One that can't be read gets a warning."""
+
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from derivations.errors import Error
+from store.context import Context
+from store.objects.path import list_paths
+
+
+class RecipeRow(msgspec.Struct, frozen=True, rename="kebab"):
+    name: str
+    version: str
+    default: bool
+    platform: str
+    description: str
+    not_run: str
+
+
+class PathRow(msgspec.Struct, frozen=True):
+    name: str
+    version: str
+    path: str
+    content: str
+    size: int
+    method: str
+
+
+def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> list[RecipeRow]:
+    rows = []
+    for name in (name for name in context.catalogue.names() if fnmatchcase(name, pattern)):
+        try:
+            file = context.catalogue.recipe(name)
+        except Error as error:
+            context.reporter.warn(error.message)
+            continue
+        for r in file.versions.values():
+            default = r.version == file.default and len(file.versions) > 1
+            if not platform or r.platform in ("", platform):
+                rows.append(
+                    RecipeRow(name, r.version, default, r.platform, r.description, r.not_run)
+                )
+    return rows
+
+
+def stored_rows(context: Context, pattern: str = "*", platform: str = "") -> list[PathRow]:
+    rows = []
+    for path in list_paths(context.store.root):
+        if fnmatchcase(path.name, pattern) and platform in ("", path.path.partition("/")[0]):
+            try:
+                m = path.manifest
+            except Error as error:
+                context.reporter.warn(error.message)
+                continue
+            version, method = m.derivation.version, m.provenance.method
+            rows.append(PathRow(path.name, version, path.location, m.content, m.size, method))
+    return rows

@@ -1,0 +1,1 @@
+"""Solve imports and write their lock files."""

@@ -1,0 +1,1 @@
+"""Store paths on disk: manifests, the pool of files they share, and placing them."""

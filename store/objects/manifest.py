@@ -1,0 +1,144 @@
+"""The manifest and the tree listing that lie in each store path's `.store` folder."""
+
+import os
+from typing import Literal
+
+import msgspec
+from blake3 import blake3
+
+from derivations.derivation import Derivation, derivation_id, relative_path
+from derivations.recipe import Name, Relative
+from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
+from store.errors import StoreError, newer_format
+
+FORMAT = 1
+GENERATED = ".store"
+MANIFEST_FILE = f"{GENERATED}/manifest.json"
+TREE_FILE = f"{GENERATED}/tree.msgpack"
+PLACE_FILE = f"{GENERATED}/place"
+
+
+class Record(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
+    pass
+
+
+class Reference(Record, frozen=True):
+    name: Name
+    path: Relative
+    content: str
+
+
+class About(Record, frozen=True):
+    description: str = ""
+    homepage: str = ""
+    license: str = ""
+    package_licenses: dict[str, str] = {}
+
+
+class Provenance(Record, frozen=True):
+    """How the content came to be. After early cutoff it tells of the build that `reused` had."""
+
+    method: Literal["built", "imported", "gathered", "added"]
+    finished: int = 0
+    seconds: float = 0
+    peak_memory: int = 0
+    disk: int = 0
+    jobs: int = 0
+    weakened: tuple[str, ...] = ()
+    reused: str = ""
+
+
+class Manifest(Record, frozen=True):
+    format: int
+    id: str
+    derivation: Derivation
+    content: str
+    # The digest of the tree listing, which holds the sites as well.
+    listing: str
+    size: int
+    files: int
+    provenance: Provenance
+    # The whole run-time closure, dependencies first.
+    references: tuple[Reference, ...] = ()
+    # All that the build could see.
+    built_against: tuple[Reference, ...] = ()
+    build_key: str = ""
+    about: About = About()
+
+    @property
+    def path(self) -> str:
+        return relative_path(self.derivation, self.id)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+_Row = tuple[bytes, Kind, bytes, int, tuple[Site, ...], bool]
+
+
+def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:
+    """The manifest of `tree`, so far without references."""
+    return Manifest(
+        format=FORMAT,
+        id=derivation_id(derivation),
+        derivation=derivation,
+        content=content_digest(tree),
+        listing=listing_digest(encode_tree(tree)),
+        size=sum(entry.size for entry in tree.values()),
+        files=sum(entry.kind != "dir" for entry in tree.values()),
+        provenance=provenance,
+    )
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    return msgspec.json.encode(manifest, order="deterministic")
+
+
+def decode_manifest(data: bytes, label: str) -> Manifest:
+    try:
+        if (found := msgspec.json.decode(data, type=_Header).format) > FORMAT:
+            raise newer_format(label, "manifest", found, FORMAT)
+        manifest = msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise damaged(label, str(error)) from None
+    if derivation_id(manifest.derivation) != manifest.id:
+        raise damaged(label, "its derivation does not give its id")
+    return manifest
+
+
+def encode_tree(tree: Tree) -> bytes:
+    rows = [
+        (os.fsencode(path), e.kind, os.fsencode(e.value), e.size, e.sites, e.binary)
+        for path, e in tree.items()
+    ]
+    return msgspec.msgpack.encode(sorted(rows, key=lambda row: row[0]))
+
+
+def listing_digest(data: bytes) -> str:
+    return blake3(data).hexdigest()
+
+
+def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
+    """Every entry of the result lies in one of its folders, so none can be written elsewhere."""
+    if listing_digest(data) != manifest.listing:
+        raise damaged(label, "it does not match the manifest")
+    try:
+        rows = msgspec.msgpack.decode(data, type=list[_Row])
+    except msgspec.DecodeError as error:
+        raise damaged(label, str(error)) from None
+    tree: Tree = {}
+    folders = {""}
+    for raw, kind, value, size, sites, binary in rows:
+        path = os.fsdecode(raw)
+        parent = path.rpartition("/")[0]
+        if parent not in folders or not is_inside(path) or path in tree or path == GENERATED:
+            raise damaged(label, f"the entry {path!r} is out of place")
+        if kind == "dir":
+            folders.add(path)
+        tree[path] = Entry(kind, os.fsdecode(value), size, sites, binary)
+    return tree
+
+
+def damaged(label: str, cause: str) -> StoreError:
+    return StoreError("damaged", f"{label} is damaged: {cause}", "run `store verify --repair`")

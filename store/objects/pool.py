@@ -1,0 +1,87 @@
+"""The pool: one hard link to each distinct file, named by its digest."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from blake3 import blake3
+
+from derivations.tree import Entry
+from store.disk import EPOCH
+from store.objects.manifest import damaged
+from store.objects.path import StorePath
+from store.objects.sites import mapped_back
+
+
+def mode_of(entry: Entry) -> int:
+    return 0o555 if entry.kind == "exec" else 0o444
+
+
+class Pool:
+    """It only saves space: each store path is whole without it."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._made: set[str] = set()
+
+    def file_of(self, entry: Entry) -> str:
+        # Hard links share a mode, so the same bytes with the execute bit are another file.
+        return f"{self.folder}/{entry.value[:2]}/{entry.value}{'x' * (entry.kind == 'exec')}"
+
+    def has(self, entry: Entry) -> bool:
+        """An edit moves a file's time, so an edited file does not count."""
+        try:
+            status = os.stat(self.file_of(entry))
+        except FileNotFoundError:
+            return False
+        found = (status.st_size, status.st_mtime, status.st_mode & 0o7777)
+        return found == (entry.size, EPOCH, mode_of(entry))
+
+    def adopt(self, file: str, entry: Entry) -> None:
+        """Make `file`, a finished file with this content, one with the pool's copy."""
+        pooled = self.file_of(entry)
+        if (folder := os.path.dirname(pooled)) not in self._made:
+            os.makedirs(folder, exist_ok=True)
+            self._made.add(folder)
+        # With too many links, none at all, or gc at work, `file` stays a copy of its own.
+        with contextlib.suppress(OSError):
+            try:
+                os.link(file, pooled)
+            except FileExistsError:
+                source, target = (pooled, file) if self.has(entry) else (file, pooled)
+                if not os.path.samefile(source, target):
+                    spare = f"{folder}/.partial-{os.urandom(8).hex()}"
+                    os.link(source, spare)
+                    os.replace(spare, target)
+
+    def add(self, chunks: Iterable[bytes], entry: Entry, label: str) -> str:
+        """Write content into the pool, unless it lacks the digest that `entry` gives."""
+        pooled = self.file_of(entry)
+        os.makedirs(os.path.dirname(pooled), exist_ok=True)
+        spare = f"{os.path.dirname(pooled)}/.partial-{os.urandom(8).hex()}"
+        digest = blake3()
+        try:
+            with open(spare, "xb") as file:
+                for chunk in chunks:
+                    digest.update(chunk)
+                    file.write(chunk)
+                file.flush()
+                os.fsync(file.fileno())
+            if digest.hexdigest() != entry.value:
+                raise damaged(label, "it does not have the digest that its manifest gives")
+            os.chmod(spare, mode_of(entry))
+            os.utime(spare, (EPOCH, EPOCH))
+            os.replace(spare, pooled)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(spare)
+        return pooled
+
+    def original(self, path: StorePath, name: str) -> str:
+        """A file that holds `name` of `path` in placeholder form."""
+        entry, placed = path.tree[name], f"{path.location}/{name}"
+        if not entry.sites:
+            return placed
+        if self.has(entry):
+            return self.file_of(entry)
+        return self.add(mapped_back(placed, entry, path.site_values), entry, placed)

@@ -1,0 +1,115 @@
+"""Sites: the places in a file that hold a sandbox prefix, and rewriting them both ways."""
+
+import mmap
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import BinaryIO
+
+from derivations.tree import Entry, Site, Tree
+from store.errors import StoreError
+
+PREFIX_LENGTH = 256
+_PACKAGES = "/store/pkg/"
+_OWN_PREFIX = re.compile(rb"/store/pkg/([A-Za-z0-9][A-Za-z0-9_.+-]{0,99})/(?=_{128})")
+_PADDED_START = b"/usr" + b"/" * 32
+_PADDED = re.compile(re.escape(_PADDED_START) + rb"/*\.")
+_CHUNK = 1 << 20
+Content = bytes | mmap.mmap
+
+
+def sandbox_prefix(name: str) -> str:
+    """Where builds see the package `name`, and so also its own `$out`."""
+    return f"{_PACKAGES}{name}/".ljust(PREFIX_LENGTH, "_")
+
+
+def padded_prefix(length: int) -> bytes:
+    """The merged prefix, stretched to take the place of a conda package's placeholder.
+
+    Having no name in it, it leaves a package's files the same in every import that holds them.
+    It is never as long as a sandbox prefix, so a site's length tells which of the two it held.
+    """
+    if length == PREFIX_LENGTH:
+        return b"/" + padded_prefix(length - 1)
+    return b"/usr".ljust(length - 1, b"/") + b"."
+
+
+def find_sites(content: Content, imported_as: str = "") -> tuple[Site, ...]:
+    """`imported_as` names the package that padded prefixes belong to; without it they are none."""
+    sites = []
+    for found in _matches(content, _PACKAGES.encode(), _OWN_PREFIX):
+        name, start = found[1].decode(), found.start()
+        if content[start : start + PREFIX_LENGTH] == sandbox_prefix(name).encode():
+            sites.append(Site(start, PREFIX_LENGTH, name))
+    if imported_as:
+        padded = _matches(content, _PADDED_START, _PADDED)
+        sites += [Site(found.start(), len(found[0]), imported_as) for found in padded]
+    return tuple(sorted(sites, key=lambda site: site.offset))
+
+
+def _matches(content: Content, start: bytes, pattern: re.Pattern[bytes]) -> list[re.Match[bytes]]:
+    # `find` runs many times faster than a regular expression's own search.
+    found, at = [], content.find(start, 0)
+    while at >= 0:
+        if match := pattern.match(content, at):
+            found.append(match)
+        at = content.find(start, at + len(start))
+    return found
+
+
+def check_room(label: str, tree: Tree, values: Mapping[str, str]) -> None:
+    """Refuse a place that is too long for a site in a binary file."""
+    for path, entry in tree.items():
+        for site in entry.sites if entry.binary else ():
+            if (needed := len(os.fsencode(values[site.package]))) > site.length:
+                raise StoreError(
+                    "no-room",
+                    f"{label}/{path} has room for a prefix of {site.length} bytes, "
+                    f"but {values[site.package]} has {needed}",
+                    f"choose a place that is at least {needed - site.length} bytes shorter",
+                )
+
+
+def rewritten(original: str, entry: Entry, values: Mapping[str, str]) -> Iterator[bytes]:
+    """The bytes of the placeholder-form file `original`, with its sites set to `values`."""
+    with open(original, "rb") as file:
+        for site in entry.sites:
+            yield from _chunks(file, site.offset - file.tell())
+            file.seek(site.length, os.SEEK_CUR)
+            yield _value(site, entry, values)
+        yield from _chunks(file, entry.size - file.tell())
+
+
+def mapped_back(placed: str, entry: Entry, values: Mapping[str, str]) -> Iterator[bytes]:
+    """The reverse of `rewritten`. A site that holds anything else is passed on as it is."""
+    done = 0
+    with open(placed, "rb") as file:
+        for site in entry.sites:
+            yield from _chunks(file, site.offset - done)
+            expected = _value(site, entry, values)
+            found = file.read(len(expected))
+            yield _placeholder(site) if found == expected else found + b"\0"
+            done = site.offset + site.length
+        yield from iter(lambda: file.read(_CHUNK), b"")
+
+
+def keep_only(sites: tuple[Site, ...], packages: Collection[str]) -> tuple[Site, ...]:
+    return tuple(site for site in sites if site.package in packages)
+
+
+def _placeholder(site: Site) -> bytes:
+    if site.length == PREFIX_LENGTH:
+        return sandbox_prefix(site.package).encode()
+    return padded_prefix(site.length)
+
+
+def _value(site: Site, entry: Entry, values: Mapping[str, str]) -> bytes:
+    value = os.fsencode(values[site.package])
+    # Slashes rather than NULs, since compilers fold the lengths of strings into code.
+    return value.ljust(site.length, b"/") if entry.binary else value
+
+
+def _chunks(file: BinaryIO, count: int) -> Iterator[bytes]:
+    while count > 0 and (chunk := file.read(min(count, _CHUNK))):
+        count -= len(chunk)
+        yield chunk

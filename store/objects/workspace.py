@@ -1,0 +1,74 @@
+"""A process's own folder in the store: its half-made work, and what gc must leave it."""
+
+import os
+import threading
+
+from store.disk import locked, read_bytes, remove_tree, try_lock
+
+
+class Workspace:
+    """Locked while its process lives, so that others can tell it from a leftover."""
+
+    def __init__(self, state: str) -> None:
+        self._gc_lock = gc_lock(state)
+        self.folder = f"{state}/work/{os.urandom(8).hex()}"
+        self._held: set[str] = set()
+        self._mutex = threading.Lock()
+        with locked(f"{state}/locks/work"):
+            os.makedirs(self.folder)
+            self._descriptor = os.open(self.folder, os.O_RDONLY)
+            try_lock(self._descriptor)
+
+    def scratch(self) -> str:
+        folder = f"{self.folder}/{os.urandom(6).hex()}"
+        os.mkdir(folder)
+        return folder
+
+    def hold(self, path: str) -> None:
+        """From now on gc leaves `path`, relative to the store's root, and its closure alone.
+
+        Hold first and look afterwards: then a path that is found stays.
+        """
+        with self._mutex:
+            if path not in self._held:
+                with locked(self._gc_lock, shared=True), open(f"{self.folder}/held", "ab") as file:
+                    file.write(os.fsencode(path) + b"\n")
+                self._held.add(path)
+
+    def keep_after_exec(self) -> None:
+        os.set_inheritable(self._descriptor, True)
+
+    def close(self) -> None:
+        try:
+            remove_tree(self.folder)
+        finally:
+            os.close(self._descriptor)
+
+
+def gc_lock(state: str) -> str:
+    """gc holds this alone from reading what is held until it has moved the rest away."""
+    return f"{state}/locks/gc"
+
+
+def clear_leftovers(state: str) -> set[str]:
+    """Remove the workspaces of dead processes, and return what the living ones hold."""
+    held: set[str] = set()
+    dead: list[tuple[str, int]] = []
+    with locked(f"{state}/locks/work"):
+        for name in os.listdir(f"{state}/work") if os.path.isdir(f"{state}/work") else ():
+            folder = f"{state}/work/{name}"
+            try:
+                descriptor = os.open(folder, os.O_RDONLY)
+                if try_lock(descriptor):
+                    dead.append((folder, descriptor))
+                    continue
+                os.close(descriptor)
+                held.update(map(os.fsdecode, read_bytes(f"{folder}/held").splitlines()))
+            except FileNotFoundError:
+                continue
+    for folder, descriptor in dead:
+        try:
+            remove_tree(folder)
+        finally:
+            os.close(descriptor)
+    return held

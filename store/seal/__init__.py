@@ -1,0 +1,1 @@
+"""Turn what a build left in $out into a tree that works at any path."""

@@ -1,0 +1,41 @@
+"""Give Python files bytecode that is the same on every build and valid at any path and time.
+
+It is of the kind that Python does not check against the source. Otherwise a Python run by root,
+whom no mode stops, would write new bytecode into the store.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+
+from store.disk import read_bytes
+from store.seal.output import Output
+
+_CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.([a-z]+-\d+)(\.opt-\d)?\.pyc")
+# PEP 552: the flags that mean "hash-based, unchecked", and a hash that is then never read.
+_UNCHECKED = b"\x01\0\0\0" + bytes(8)
+Compiler = Callable[[Sequence[str]], None]
+
+
+def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
+    """`compile_files` is None if the build sees no Python."""
+    files = output.files()
+    present = set(files)
+    wanted = {name for name in files if name.endswith(".py") and name.startswith("lib/python")}
+    tag = f"cpython-{output.platform.python.replace('.', '')}"
+    for name in files:
+        cached = _CACHED.fullmatch(name)
+        if not cached or (source := f"{cached[1] or ''}{cached[2]}.py") not in present:
+            continue
+        if compile_files and not output.imported:
+            os.unlink(f"{output.folder}/{name}")
+            wanted.add(source)
+            continue
+        data = read_bytes(f"{output.folder}/{name}")
+        output.rewrite(name, data[:4] + _UNCHECKED + data[16:])
+        if cached[3] == tag and not cached[4]:
+            wanted.discard(source)
+    folders = {f"{output.folder}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
+    if compile_files and wanted and not any(map(os.path.islink, folders)):
+        compile_files(sorted(wanted))

@@ -1,0 +1,192 @@
+"""Check that every needed library is declared, and let each ELF file find what it needs."""
+
+import os
+import posixpath
+from collections.abc import Iterable, Sequence
+
+from store.disk import copy_file, write_new
+from store.objects.path import StorePath
+from store.seal.elf import Elf, overwrite_search_path, read_elf
+from store.seal.links import add_link
+from store.seal.output import Output, Target, has_sandbox_prefix, matches
+from store.views.launchers import program_trampoline, sidecar
+from store.views.merge import route
+
+# What is there to link against, and must never be loaded.
+_LINK_TIME_ONLY = ("*/stubs", "*/sysroot/*", "lib32", "*/32")
+
+
+def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
+    """`visible` serves only to say which package a missing library was in."""
+    loadable = (
+        name for name in output.files() if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
+    )
+    elves = {name: elf for name in loadable if (elf := read_elf(f"{output.folder}/{name}"))}
+    if not elves:
+        return
+    libraries = _Libraries(output)
+    needs = {name: libraries.needs(name, elf) for name, elf in elves.items()}
+    unmet = [(name, soname) for name in needs for soname, by in needs[name].items() if not by]
+    if unmet:
+        raise _undeclared(output, unmet, visible)
+    aliases = _aliases(output)
+    for name, elf in elves.items():
+        found = {soname: folder for soname, folder in needs[name].items() if folder}
+        if output.derivation.script and (not output.imported or _has_room(elf)):
+            _set_runpath(output, name, elf, list(found.values()), aliases.get(name, []))
+        elif not output.platform.loader:
+            libraries.link_in(found)
+        if elf.is_program and name.startswith("bin/"):
+            _launch_if_needed(output, name, found)
+
+
+class _Libraries:
+    """The folders in which each library name can be had at run time."""
+
+    def __init__(self, output: Output) -> None:
+        self._output = output
+        self._host = (*output.platform.host_libraries, *output.derivation.seal.host_libraries)
+        self._linked: set[str] = set()
+        self._folders: dict[str, list[Target]] = {}
+        own = [name for name, entry in output.entries() if entry.is_file()]
+        for package, names in [("", own), *((n, p.tree) for n, p in output.closure.items())]:
+            for name in names:
+                if ".so" in name:
+                    folder, _, base = name.rpartition("/")
+                    if not matches(folder, _LINK_TIME_ONLY):
+                        self._folders.setdefault(base, []).append((package, folder))
+
+    def needs(self, name: str, elf: Elf) -> dict[str, Target | None]:
+        """The folder for each library that is not the host's; None where there is none."""
+        asked = _translated(self._output, name, elf.search)
+        return {
+            soname: self._best(soname, asked)
+            for soname in elf.needed
+            if not matches(soname, self._host) and not soname.startswith("$ORIGIN")
+        }
+
+    def link_in(self, found: dict[str, Target]) -> None:
+        """Vendors' files seek libraries in their own lib, so link the dependencies' ones there.
+
+        A library loaded through a link looks beside that link, so its own needs follow it.
+        """
+        output, pending = self._output, list(found.items())
+        for soname, (package, folder) in pending:
+            if package and folder in output.platform.library_dirs and soname not in self._linked:
+                self._linked.add(soname)
+                target = (package, f"{folder}/{soname}")
+                if not os.path.lexists(f"{output.folder}/{folder}/{soname}"):
+                    add_link(output, f"{folder}/{soname}", target)
+                if os.path.isfile(file := output.on_disk(target)) and (elf := read_elf(file)):
+                    pending += [(n, by) for n, by in self.needs(target[1], elf).items() if by]
+
+    def _best(self, soname: str, asked: Sequence[Target]) -> Target | None:
+        def rank(target: Target) -> tuple[bool, bool, bool]:
+            usual = target[1] in self._output.platform.library_dirs
+            passes_on = bool(target[0]) and ".store/deps/" in self._link_text(target, soname)
+            return target not in asked or passes_on, not usual, passes_on
+
+        return min(self._folders.get(soname, ()), key=rank, default=None)
+
+    def _link_text(self, target: Target, soname: str) -> str:
+        return self._output.closure[target[0]].tree[posixpath.join(target[1], soname)].value
+
+
+def _translated(output: Output, name: str, search: Iterable[str]) -> list[Target]:
+    """The entries of a search path that still mean something after sealing."""
+    targets = []
+    for entry in (entry.replace("${ORIGIN}", "$ORIGIN") for entry in search):
+        if entry.startswith("$ORIGIN"):
+            folder = posixpath.normpath(entry.replace("$ORIGIN", posixpath.dirname(name) or ".", 1))
+            if not folder.startswith(".."):
+                targets.append(("", folder))
+        elif output.package_named_by(entry) and (target := output.locate(entry)):
+            targets.append(target)
+    return targets
+
+
+def _has_room(elf: Elf) -> bool:
+    return any(entry.startswith("/~/") for entry in elf.search)
+
+
+def _aliases(output: Output) -> dict[str, list[str]]:
+    """The other folders from which each library can be loaded through a link."""
+    aliases: dict[str, list[str]] = {}
+    top = os.path.realpath(output.folder)
+    for name in output.links():
+        if ".so" in name:
+            real = os.path.realpath(f"{output.folder}/{name}").removeprefix(f"{top}/")
+            aliases.setdefault(real, []).append(posixpath.dirname(name))
+    return aliases
+
+
+def _set_runpath(
+    output: Output, name: str, elf: Elf, needed: list[Target], aliases: list[str]
+) -> None:
+    if not elf.search:
+        return
+    direct = [d.name for d in output.derivation.dependencies if d.kind == "run"]
+    # These serve dlopen, which no DT_NEEDED tells of.
+    usual = [(p, folder) for p in ("", *direct) for folder in output.platform.library_dirs]
+    wished = [
+        target
+        for target in (*_translated(output, name, elf.search), *usual)
+        if os.path.isdir(output.on_disk(target)) and not matches(target[1], _LINK_TIME_ONLY)
+    ]
+    # Shallow origins first: read from a deeper one, their entries stay inside the package.
+    origins = sorted({posixpath.dirname(name), *aliases}, key=lambda f: (f.count("/"), f))
+    path, shipped = f"{output.folder}/{name}", not _has_room(elf)
+    if shipped and not has_sandbox_prefix(os.fsencode(":".join(elf.search))):
+        return
+    _unshare(path)
+    for targets in (needed + wished, needed):
+        ways = [route(origin, folder, package) for origin in origins for package, folder in targets]
+        entries = dict.fromkeys(["$ORIGIN", *(f"$ORIGIN/{way}" for way in ways if way != ".")])
+        if overwrite_search_path(path, ":".join(entries)):
+            return
+    raise output.error(
+        "no-room",
+        f"the RUNPATH of {name} has too little room for its relative form",
+        "link it through the compiler on PATH, which reserves room",
+    )
+
+
+def _unshare(path: str) -> None:
+    """Hard links in two folders need two RUNPATHs."""
+    if (status := os.stat(path)).st_nlink > 1:
+        copy_file(path, f"{path}.unshared", status.st_mode)
+        os.replace(f"{path}.unshared", path)
+
+
+def _launch_if_needed(output: Output, name: str, found: dict[str, Target]) -> None:
+    """A program gets a trampoline if it needs the closure's loader, or can't find a library."""
+    path = f"{output.folder}/{name}"
+    elf, loader = read_elf(path), output.platform.loader
+    searched = [output.on_disk(t) for t in _translated(output, name, elf.search if elf else ())]
+    lost = [
+        folder
+        for soname, (_, folder) in found.items()
+        if not any(os.path.exists(f"{place}/{soname}") for place in searched)
+        and not (loader and folder in output.platform.library_dirs)
+    ]
+    if lost or (loader and not output.imported):
+        os.rename(path, f"{output.folder}/{sidecar(name)}")
+        write_new(path, program_trampoline(name, sorted(set(lost))), 0o755)
+
+
+def _undeclared(
+    output: Output, unmet: list[tuple[str, str]], visible: Sequence[StorePath]
+) -> Exception:
+    users: dict[str, str] = {}
+    for name, soname in unmet:
+        users.setdefault(soname, name)
+    holders = sorted(
+        {path.name for path in visible for name in path.tree if name.rpartition("/")[2] in users}
+    )
+    lines = "".join(f"\n  {name} needs {soname}" for soname, name in list(users.items())[:20])
+    return output.error(
+        "undeclared-library",
+        f"neither the package nor its requires holds these libraries:{lines}",
+        f"add {' or '.join(holders) or 'the package that has them'} to requires; "
+        "if the host is to give them, list them under [seal] host-libraries",
+    )

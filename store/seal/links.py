@@ -1,0 +1,85 @@
+"""Make the links that a recipe asks for, and make every link relative."""
+
+import glob
+import os
+import posixpath
+
+from store.folders import make_folders
+from store.objects.sites import sandbox_prefix
+from store.seal.output import Output, Target, matches, merged_path
+from store.views.merge import link_text
+
+
+def add_declared_links(output: Output) -> None:
+    """A key that ends in `/` is a folder, which gets a link to each match of its patterns."""
+    for key, patterns in output.derivation.links.items():
+        if not key.endswith("/"):
+            add_link(output, key, output.find(patterns[0]) or ("", patterns[0]))
+            continue
+        for pattern in patterns:
+            found = sorted(glob.glob(pattern, root_dir=output.folder))
+            if not found:
+                raise output.error(
+                    "missing-output",
+                    f"[links] {key} asks for {pattern}, which matches nothing",
+                    "mend the pattern or the build",
+                )
+            for path in found:
+                add_link(output, key + posixpath.basename(path), ("", path))
+
+
+def add_link(output: Output, name: str, target: Target) -> None:
+    name = posixpath.normpath(name)
+    make_folders(output.folder, posixpath.dirname(name))
+    path, text = f"{output.folder}/{name}", link_text(name, target[1], target[0])
+    if not os.path.lexists(path):
+        os.symlink(text, path)
+    elif os.path.realpath(path) != os.path.realpath(output.on_disk(target)):
+        raise output.error(
+            "collision",
+            f"cannot link {name} to {target[1]}: the name is taken",
+            "narrow [links], or list the old file under [seal] remove",
+        )
+
+
+def make_links_relative(output: Output) -> None:
+    declared = output.derivation.seal.keep_links
+    links = {name: text for name, text in output.links().items() if not matches(name, declared)}
+    # Absolute ones first: until then, a way through one of them would lead to the host.
+    for name in sorted(links, key=lambda name: not links[name].startswith("/")):
+        if (text := _sealed_text(output, name, links[name])) != links[name]:
+            os.unlink(f"{output.folder}/{name}")
+            if text:
+                os.symlink(text, f"{output.folder}/{name}")
+    # An import's link may be meant for a package that depends on it.
+    for name in () if output.imported else links:
+        if not os.path.exists(f"{output.folder}/{name}"):
+            raise _dangling(output, name, links[name])
+
+
+def _sealed_text(output: Output, name: str, text: str) -> str:
+    """'' for a link of an import that leads to a running system's files, such as /var."""
+    own = sandbox_prefix(output.derivation.name)
+    absolute = posixpath.normpath(posixpath.join(own, posixpath.dirname(name), text))
+    target = output.locate(absolute)
+    if target and not target[0]:
+        if output.imported and not os.path.lexists(output.on_disk(target)):
+            target = output.find(target[1]) or target
+        climbs = text.split("/").count("..") > name.count("/")
+        if not (target[0] or climbs or text.startswith("/")):
+            return text
+    if target is None and output.imported:
+        return (path := merged_path(absolute)) and link_text(name, path)
+    if target is None:
+        raise _dangling(output, name, text)
+    return link_text(name, target[1], target[0])
+
+
+def _dangling(output: Output, name: str, text: str) -> Exception:
+    if package := output.package_named_by(text):
+        text = text.replace(sandbox_prefix(package), f"<{package}>")
+    return output.error(
+        "dangling-link",
+        f"the link {name} -> {text} leads to nothing in the package or its requires",
+        "remove it, add its target's package to requires, or list it under [seal] keep-links",
+    )

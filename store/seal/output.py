@@ -1,0 +1,93 @@
+"""The folder being sealed, and the packages that it may refer to."""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from derivations.derivation import Derivation
+from store import disk
+from store.errors import StoreError
+from store.objects.path import StorePath
+from store.objects.sites import padded_prefix, sandbox_prefix
+
+# The sandbox's links into the merged prefix, and Debian's /etc, which we keep beside lib.
+_INTO_PREFIX = ("/bin/", "/sbin/", "/lib/", "/lib64/", "/etc/")
+Target = tuple[str, str]
+
+
+class Output:
+    """A target is a run-time dependency's name ('' for the output itself) and a path in it."""
+
+    def __init__(
+        self,
+        folder: str,
+        derivation: Derivation,
+        closure: Sequence[StorePath],
+        warn: Callable[[str], None],
+    ) -> None:
+        self.folder = folder
+        self.derivation = derivation
+        self.platform = derivation.platform
+        self.imported = bool(derivation.packages)
+        # Nearest first, so that a package can stand in front of one that it depends on.
+        self.closure = {path.name: path for path in reversed(closure)}
+        self.warn = warn
+
+    def entries(self) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
+        found = [(e.path[len(self.folder) + 1 :], e) for e in disk.walk(self.folder)]
+        yield from sorted(pair for pair in found if not pair[0].startswith(".store/"))
+
+    def files(self) -> list[str]:
+        return [name for name, entry in self.entries() if entry.is_file(follow_symlinks=False)]
+
+    def links(self) -> dict[str, str]:
+        return {name: os.readlink(e.path) for name, e in self.entries() if e.is_symlink()}
+
+    def on_disk(self, target: Target) -> str:
+        package, path = target
+        return f"{self.closure[package].location if package else self.folder}/{path}"
+
+    def find(self, path: str) -> Target | None:
+        """Who gives `path` of the merged prefix at run time."""
+        targets = ((package, path) for package in ("", *self.closure))
+        return next((target for target in targets if os.path.lexists(self.on_disk(target))), None)
+
+    def locate(self, absolute: str) -> Target | None:
+        """What a path in the sandbox means after sealing, if it still means anything."""
+        absolute = posixpath.normpath(absolute)
+        if name := self.package_named_by(absolute):
+            path = absolute.removeprefix(sandbox_prefix(name)).lstrip("/") or "."
+            if name == self.derivation.name:
+                return "", path
+            return (name, path) if name in self.closure else None
+        merged = merged_path(absolute)
+        return self.find(merged) if merged else None
+
+    @staticmethod
+    def package_named_by(absolute: str) -> str:
+        parts = absolute.split("/")
+        named = len(parts) > 4 and f"{absolute}/".startswith(f"{sandbox_prefix(parts[3])}/")
+        return parts[3] if named else ""
+
+    def rewrite(self, name: str, data: bytes) -> None:
+        path = f"{self.folder}/{name}"
+        disk.write_new(path, data, os.stat(path).st_mode)
+
+    def error(self, reason: str, message: str, hint: str) -> StoreError:
+        return StoreError(reason, f"{self.derivation.name}: {message}", hint)
+
+
+def merged_path(absolute: str) -> str:
+    """`absolute`, a normal path, relative to the merged prefix; '' if it lies elsewhere."""
+    if absolute.startswith("/usr/"):
+        return absolute.removeprefix("/usr/")
+    return absolute[1:] if absolute.startswith(_INTO_PREFIX) else ""
+
+
+def has_sandbox_prefix(text: bytes) -> bool:
+    return b"/store/pkg/" in text or padded_prefix(40)[:-1] in text
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

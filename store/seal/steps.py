@@ -1,0 +1,98 @@
+"""Sealing, step by step. A change of the results needs a new `rules` number in the platforms."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from derivations.tree import Tree
+from store import disk
+from store.objects.ingest import read_finished
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+from store.objects.sites import keep_only
+from store.seal.bytecode import Compiler, normalise_bytecode
+from store.seal.configs import make_configs_relative
+from store.seal.libraries import connect_libraries
+from store.seal.links import add_declared_links, make_links_relative
+from store.seal.output import Output, matches
+from store.seal.scripts import fix_interpreter_lines
+
+RULES = 1
+# Every package with a manual would bring its own.
+_ALWAYS_REMOVED = ("share/info/dir",)
+
+
+def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler | None) -> Tree:
+    """Change `output.folder` in place into its placeholder form, and list it."""
+    _tidy(output)
+    with _dependency_links(output):
+        add_declared_links(output)
+        make_links_relative(output)
+        fix_interpreter_lines(output)
+        connect_libraries(output, visible)
+        make_configs_relative(output)
+    normalise_bytecode(output, compile_files)
+    tree = read_finished(output.folder, output.derivation.name if output.imported else "")
+    return _without_dead_sites(output, tree)
+
+
+def _tidy(output: Output) -> None:
+    if os.path.lexists(f"{output.folder}/{GENERATED}"):
+        raise output.error(
+            "reserved-name", f"$out/{GENERATED} is kept for generated files", "do not install it"
+        )
+    removed = (*_ALWAYS_REMOVED, *output.derivation.seal.remove)
+    for name, entry in output.entries():
+        if not os.path.lexists(entry.path):
+            continue
+        mode = entry.stat(follow_symlinks=False).st_mode
+        if matches(name, removed):
+            disk.remove_tree(entry.path)
+        elif stat.S_ISREG(mode):
+            if mode & 0o600 != 0o600:
+                os.chmod(entry.path, mode | 0o600)
+        elif not stat.S_ISDIR(mode) and not stat.S_ISLNK(mode):
+            raise output.error(
+                "special-file",
+                f"{name} is neither a file, a folder nor a link",
+                "do not install it",
+            )
+
+
+@contextlib.contextmanager
+def _dependency_links(output: Output) -> Iterator[None]:
+    """While these are there, a way through `.store/deps` can be followed on the host."""
+    os.makedirs(f"{output.folder}/{GENERATED}/deps")
+    for name, path in output.closure.items():
+        os.symlink(path.location, f"{output.folder}/{GENERATED}/deps/{name}")
+    yield
+    disk.remove_tree(f"{output.folder}/{GENERATED}")
+
+
+def _without_dead_sites(output: Output, tree: Tree) -> Tree:
+    """The prefix of a package that is not there at run time can't be rewritten to anything."""
+    alive = {output.derivation.name, *output.closure}
+    for name, entry in tree.items():
+        if not entry.sites:
+            continue
+        sites = keep_only(entry.sites, alive)
+        if matches(name, output.derivation.seal.keep_prefixes):
+            sites = ()
+        elif sites != entry.sites:
+            dead = ", ".join(sorted({site.package for site in entry.sites} - alive))
+            problem = f"{name} holds the prefix of {dead}, which is there only at build time"
+            if not entry.binary:
+                raise output.error(
+                    "leftover-prefix",
+                    problem,
+                    f"add {dead} to requires, or list the file under [seal] keep-prefixes",
+                )
+            # In a binary it is most often a header's name, in debugging data or an assertion.
+            output.warn(f"{output.derivation.name}: {problem}")
+        tree[name] = msgspec.structs.replace(
+            entry, sites=sites, binary=entry.binary and bool(sites)
+        )
+    return tree

@@ -1,0 +1,20 @@
+"""Fill in the scripts that lie in a subpackage's `templates` folder."""
+
+import os
+import re
+from functools import cache
+
+
+def template_path(package: str, name: str) -> str:
+    return f"{os.path.dirname(os.path.abspath(__file__))}/{package}/templates/{name}"
+
+
+def render(package: str, name: str, /, **values: str) -> bytes:
+    """Replace each `@key@`, once: the caller quotes its values, and they are not read again."""
+    return os.fsencode(re.sub(r"@([a-z_]+)@", lambda found: values[found[1]], _read(package, name)))
+
+
+@cache
+def _read(package: str, name: str) -> str:
+    with open(template_path(package, name), encoding="utf-8") as file:
+        return file.read()

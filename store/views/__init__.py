@@ -1,0 +1,1 @@
+"""Packages merged into one prefix, for the sandbox, `store run` and exports."""

@@ -1,0 +1,44 @@
+"""The variables that packages ask for."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+
+from derivations.recipe import Environment
+
+_PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
+
+
+def apply(variables: dict[str, str], wanted: Environment, prefix: str) -> None:
+    """Set texts, and put lists in front of what `variables` already has."""
+    for name, value in wanted.items():
+        if isinstance(value, str):
+            variables[name] = prefix.join(_PREFIX.split(value))
+        else:
+            prepend(variables, name, (prefix.join(_PREFIX.split(item)) for item in value))
+
+
+def prepend(variables: dict[str, str], name: str, folders: Iterable[str]) -> None:
+    # An empty item would mean the working directory.
+    items = [*folders, *variables.get(name, "").split(":")]
+    if joined := ":".join(dict.fromkeys(filter(None, items))):
+        variables[name] = joined
+
+
+def shell_lines(wanted: Mapping[str, str | tuple[str, ...]], prefix: str) -> list[str]:
+    """`apply` as sh. `prefix` is a quoted sh word, and all else stays text."""
+
+    def word(text: str) -> str:
+        return prefix.join(part and shlex.quote(part) for part in _PREFIX.split(text)) or "''"
+
+    lines = []
+    for name, value in wanted.items():
+        if isinstance(value, str):
+            lines.append(f"export {name}={word(value)}")
+        else:
+            lines += [
+                f'case ":${{{name}-}}:" in *:{word(item)}:*) ;; '
+                f'*) export {name}={word(item)}"${{{name}:+:${name}}}" ;; esac'
+                for item in reversed(value)
+            ]
+    return lines

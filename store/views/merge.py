@@ -1,0 +1,135 @@
+"""Which package gives each entry of a merged prefix: the one rule for collisions."""
+
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from derivations.tree import FOLDER, Entry, Tree
+from store.errors import StoreError
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+
+_DEPS = f"{GENERATED}/deps/"
+
+
+class Member(NamedTuple):
+    """An entry of a view, and its name in the package that it comes from."""
+
+    entry: Entry
+    owner: StorePath
+    source: str
+
+
+View = dict[str, Member]
+
+
+def merge(layers: Iterable[Sequence[StorePath]]) -> View:
+    """Merge closures. An earlier layer wins over a later one.
+
+    Within a layer, two packages may hold the same name only with the same content. Files at the
+    very top are on no search path, so where those differ they are left out instead.
+    """
+    view: View = {}
+    seen: set[str] = set()
+    for layer in layers:
+        packages = {path.name: path for path in layer}
+        own = _merge_layer([path for path in layer if path.path not in seen], packages)
+        seen.update(path.path for path in layer)
+        if not view:
+            view = own
+            continue
+        for name, member in own.items():
+            parent = name.rpartition("/")[0]
+            if not parent or (parent in view and view[parent].entry.kind == "dir"):
+                view.setdefault(name, member)
+    return view
+
+
+def members(path: StorePath, closure: Mapping[str, StorePath]) -> View:
+    """The entries of one package, with a real folder for each top-level link to a folder."""
+    view = {name: Member(entry, path, name) for name, entry in path.tree.items()}
+    for name, entry in path.tree.items():
+        if entry.kind == "link" and "/" not in name:
+            owner, folder = _follow(path, name, closure)
+            if owner.tree.get(folder) == FOLDER:
+                view[name] = Member(FOLDER, owner, folder)
+                view |= _moved(owner, folder, name, "" if owner is path else owner.name)
+    return view
+
+
+def as_tree(view: View) -> Tree:
+    return {name: member.entry for name, member in view.items()}
+
+
+def link_target(name: str, text: str) -> tuple[str, str]:
+    """The dependency (or '' for the same package) and the path that a link leads to."""
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(name), text))
+    if target.startswith(_DEPS):
+        package, _, rest = target.removeprefix(_DEPS).partition("/")
+        return package, rest or "."
+    return "", target
+
+
+def link_text(name: str, target: str, package: str = "") -> str:
+    """The reverse of `link_target`."""
+    return route(posixpath.dirname(name), target, package)
+
+
+def route(folder: str, target: str, package: str = "") -> str:
+    """The relative path from `folder` to `target`, in the same package or in a dependency."""
+    return posixpath.relpath(f"/{package and _DEPS + package}/{target}", f"/{folder}")
+
+
+def _merge_layer(paths: Sequence[StorePath], closure: Mapping[str, StorePath]) -> View:
+    view: View = {}
+    private: set[str] = set()
+    for path in paths:
+        for name, member in members(path, closure).items():
+            if member.entry.kind == "link" and _DEPS in member.entry.value:
+                target = link_target(name, member.entry.value)[1]
+                if target == name:
+                    continue
+                member = member._replace(entry=Entry("link", link_text(name, target)))
+            other = view.setdefault(name, member)
+            if other is not member and not _same(other.entry, member.entry):
+                if "/" in name or "dir" in (other.entry.kind, member.entry.kind):
+                    raise collision(name, other.owner, path)
+                private.add(name)
+    for name in private:
+        del view[name]
+    return view
+
+
+def collision(name: str, first: StorePath, second: StorePath) -> StoreError:
+    return StoreError(
+        "collision",
+        f"{first.name} and {second.name} both hold {name}, with different content",
+        "rename it in one recipe, list it under [seal] remove, or use the two apart",
+    )
+
+
+def _same(a: Entry, b: Entry) -> bool:
+    return a.kind == b.kind and a.value == b.value
+
+
+def _follow(path: StorePath, name: str, closure: Mapping[str, StorePath]) -> tuple[StorePath, str]:
+    for _ in range(40):
+        entry = path.tree.get(name)
+        if entry is None or entry.kind != "link":
+            break
+        package, name = link_target(name, entry.value)
+        path = closure.get(package, path)
+    return path, name
+
+
+def _moved(owner: StorePath, folder: str, top: str, package: str) -> View:
+    view: View = {}
+    for source, entry in owner.tree.items():
+        if source.startswith(f"{folder}/"):
+            name = top + source.removeprefix(folder)
+            if entry.kind == "link" and not entry.value.startswith("/"):
+                beyond, target = link_target(source, entry.value)
+                if beyond or not target.startswith(f"{folder}/"):
+                    entry = Entry("link", link_text(name, target, beyond or package))
+            view[name] = Member(entry, owner, source)
+    return view

@@ -1,0 +1,85 @@
+"""Stores for tests. The toolchain is the catalogue's real one, imported once a run."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from store.disk import remove_tree
+from tests.support.driver import Driver
+from tests.support.servers import WebServer, serving
+
+
+@pytest.fixture(scope="session")
+def run_folder(tmp_path_factory):
+    """One folder for all of xdist's workers."""
+    folder = tmp_path_factory.getbasetemp()
+    return folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+
+
+@pytest.fixture(scope="session")
+def shared_cache(run_folder):
+    """The user's downloads, so that they are fetched once, and an empty compile cache."""
+    downloads = Path(os.environ.get("STORE_CACHE", "~/.cache/store"), "downloads").expanduser()
+    downloads.mkdir(parents=True, exist_ok=True)
+    cache = run_folder / f"cache-{os.getpid()}"
+    cache.mkdir()
+    (cache / "downloads").symlink_to(downloads)
+    return cache
+
+
+@pytest.fixture(scope="session")
+def shared_root(run_folder):
+    """STORE_TEST_ROOT may name a store whose imports spare a run its own minute of importing."""
+    root = run_folder / f"store-{os.getpid()}" if "STORE_TEST_ROOT" in os.environ else None
+    if root is None:
+        return run_folder / "store"
+    _clone(Path(os.environ["STORE_TEST_ROOT"]), root, ["*"])
+    return root
+
+
+@pytest.fixture
+def store(shared_root, shared_cache, tmp_path):
+    """The store that most tests share: give recipes a name or content of their own."""
+    return Driver(shared_root, shared_cache, tmp_path)
+
+
+@pytest.fixture
+def new_store(store, tmp_path):
+    """Makes private stores that have `store`'s recipes, and the paths of `names` to start with."""
+    roots = []
+
+    def make(*names, folder=None):
+        roots.append(root := Path(folder or tmp_path / f"store-{len(roots)}"))
+        if names:
+            store("realise", *names)
+            plans = [store.json("show", name)["manifest"] for name in names]
+            paths = {str(store.path(name).relative_to(store.root)) for name in names}
+            paths |= {used["path"] for plan in plans for used in plan.get("references", ())}
+            _clone(store.root, root, paths)
+        return Driver(root, store.cache, tmp_path)
+
+    yield make
+    for root in roots:
+        remove_tree(str(root))
+
+
+@pytest.fixture
+def empty_store(tmp_path):
+    """A store and a cache with nothing in them."""
+    yield Driver(tmp_path / "empty-store", tmp_path / "empty-cache", tmp_path)
+    remove_tree(str(tmp_path / "empty-store"))
+
+
+@pytest.fixture
+def web():
+    with serving(WebServer()) as server:
+        yield server
+
+
+def _clone(source, target, patterns):
+    """Hard links: a test that damages a cloned file must replace it, not write into it."""
+    target.mkdir(parents=True)
+    paths = [str(path.relative_to(source)) for pattern in patterns for path in source.glob(pattern)]
+    subprocess.run(["cp", "-al", "--parents", *paths, target], cwd=source, check=True)

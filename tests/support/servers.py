@@ -1,0 +1,46 @@
+"""A web server on loopback that can be told to misbehave."""
+
+import contextlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+class WebServer(ThreadingHTTPServer):
+    """Serves `files`, by path. Each request first uses up one of `faults`: a status or "cut"."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files = {}
+        self.faults = []
+        self.requests = []
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        server.requests.append((self.path, dict(self.headers)))
+        fault = server.faults.pop(0) if server.faults else None
+        data = server.files.get(unquote(urlsplit(self.path).path))
+        if isinstance(fault, int) or data is None:
+            self.send_error(fault if isinstance(fault, int) else 404)
+            return
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(data) - start))
+        self.end_headers()
+        self.wfile.write(data[start : (start + len(data)) // 2 if fault == "cut" else None])
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def serving(server):
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        server.server_close()
