@@ -1,0 +1,25 @@
+"""Compile the sources on each line of unity.txt as one file.
+
+Most of torch's sources take longer to read their headers than to compile their own code.
+"""
+
+import sys
+from pathlib import Path
+
+# Each source sets these for itself, to forbid headers that its neighbour may need.
+RESET = "".join(
+    f"#undef {name}\n"
+    for name in ("TORCH_ASSERT_NO_OPERATORS", "TORCH_ASSERT_ONLY_METHOD_OPERATORS")
+)
+
+for line in Path(sys.argv[1]).read_text().splitlines():
+    if line.startswith("#"):
+        continue
+    folder, *names = line.split()
+    for name in names:
+        source = Path(folder, name)
+        source.rename(f"{source}.part")
+        # CMake finds HIP sources by a pattern, and the others by name.
+        if source.suffix != ".hip":
+            source.touch()
+    Path(folder, names[0]).write_text("".join(f'{RESET}#include "{n}.part"\n' for n in names))
