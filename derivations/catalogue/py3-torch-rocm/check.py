@@ -2,11 +2,12 @@
 
 import ctypes
 import os
+import sys
 from pathlib import Path
 
 import torch
 
-out = Path(os.environ["out"])
+out = Path(sys.argv[1])
 assert Path(torch.__file__).is_relative_to(out), torch.__file__
 assert torch.version.hip.startswith("7.2."), torch.version.hip
 assert torch._C._cuda_getArchFlags().split() == os.environ["OPTION_TARGETS"].split()
