@@ -46,6 +46,8 @@ class Provenance(Record, frozen=True):
     jobs: int = 0
     weakened: tuple[str, ...] = ()
     reused: str = ""
+    # Someone had a shell in the build folder, or the build went on from an earlier try.
+    touched: bool = False
 
 
 class Manifest(Record, frozen=True):
