@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 
 
 class Store:
-    """Store paths lie below `root`, and all else below `root/.store`."""
+    """Store paths lie below `root`, and all else below `root/.store`.
 
-    def __init__(self, root: str) -> None:
+    `areas` are read-only trees whose paths are used where they lie.
+    """
+
+    def __init__(self, root: str, areas: Sequence[str] = ()) -> None:
         self.root = root
+        self.areas = tuple(areas)
         self.state = f"{root}/.store"
         self.pool = Pool(f"{self.state}/objects")
         self._found: dict[str, StorePath] = {}
@@ -52,8 +56,9 @@ class Store:
 
     def peek(self, path: str) -> StorePath | None:
         """The store path at the relative `path`, if there is one. Writes nothing."""
-        if path not in self._found and os.path.isdir(f"{self.root}/{path}"):
-            self._found[path] = StorePath(self.root, path)
+        for root in (self.root, *self.areas):
+            if path not in self._found and os.path.isdir(f"{root}/{path}"):
+                self._found[path] = StorePath(root, path)
         return self._found.get(path)
 
     def find(self, path: str) -> StorePath | None:
