@@ -24,7 +24,7 @@ class Context:
     def __init__(self, settings: Settings | None = None, reporter: Reporter | None = None) -> None:
         self.settings = settings or load_settings()
         self.reporter = reporter or Reporter()
-        self.store = Store(self.settings.root)
+        self.store = Store(self.settings.root, self.settings.references)
         self.cancelled = threading.Event()
 
     @cached_property
