@@ -7,6 +7,7 @@ with Context() as context:
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,7 +16,11 @@ from derivations.errors import InputError, suggest
 from derivations.plan import plan
 from store.context import Context as Context
 from store.errors import StoreError
+from store.objects.names import is_store_path
 from store.objects.path import StorePath, list_paths
+
+if TYPE_CHECKING:
+    from store.cache.results import Transfer
 
 Target = Step | StorePath
 
@@ -42,9 +47,12 @@ def resolve(context: Context, request: Request) -> list[Target]:
 
 
 def realise(context: Context, request: Request) -> list[StorePath]:
-    """Make the paths exist."""
-    targets = resolve(context, request)
-    missing, made = missing_steps(context, [t for t in targets if isinstance(t, Step)])
+    """Make the paths exist: from the configured caches where they have them, else by building."""
+    return realise_targets(context, resolve(context, request))
+
+
+def realise_targets(context: Context, targets: Sequence[Target]) -> list[StorePath]:
+    missing, made = steps_to_build(context, [t for t in targets if isinstance(t, Step)])
     if missing:
         from store.build.schedule import make_all
 
@@ -81,6 +89,75 @@ def missing_steps(
     return [step for step in closure(roots) if step in missing], made
 
 
+def steps_to_build(
+    context: Context, roots: Sequence[Step]
+) -> tuple[list[Step], dict[Step, StorePath]]:
+    """Like `missing_steps`, after pulling all that the configured caches can give."""
+    missing, made = missing_steps(context, roots)
+    if not missing or not context.settings.pull_from:
+        return missing, made
+    from store.cache.substitute import substitute
+
+    substitute(context, roots)
+    return missing_steps(context, roots)
+
+
+def push(
+    context: Context,
+    request: Request,
+    to: str = "",
+    key: str = "",
+    *,
+    sources: bool = False,
+    build_requires: bool = False,
+    repair: bool = False,
+    replace: bool = False,
+) -> "Transfer":
+    """Send realised paths to a cache. `to` and the key file `key` default to the settings."""
+    from store.cache.push import push_paths
+
+    paths, steps = existing(context, request), []
+    if sources or build_requires:
+        steps = closure(t for t in resolve(context, request) if isinstance(t, Step))
+    tools = [path for step in steps if build_requires and (path := context.store.find(step.path))]
+    done = push_paths(
+        context,
+        list({path.path: path for path in [*tools, *paths]}.values()),
+        to,
+        key,
+        sources_of=steps if sources else (),
+        repair=repair,
+        replace=replace,
+    )
+    return msgspec.structs.replace(done, paths=tuple(path.location for path in paths))
+
+
+def pull(
+    context: Context, request: Request, urls: Sequence[str] = (), trust: Sequence[str] = ()
+) -> "Transfer":
+    """Take paths from caches. `urls` and the public key files `trust` default to the settings.
+
+    A name may also be a store path of any root, or one that only the cache knows.
+    """
+    from store.cache.lookup import Caches
+    from store.cache.pull import pull_paths
+
+    caches = Caches(context, urls, trust)
+    found: dict[str, str] = {}
+    for name in request.names:
+        if path := _relative(name):
+            found[name] = path
+        elif "/" not in name and not context.catalogue.has(name.partition("@")[0]):
+            if (path := caches.named(name)) and request.platform in ("", path.partition("/")[0]):
+                found[name] = path
+            elif caches.failures:
+                raise next(iter(caches.failures.values()))
+    rest = [name for name in request.names if name not in found]
+    targets = resolve(context, msgspec.structs.replace(request, names=rest))
+    found |= {name: target.path for name, target in zip(rest, targets, strict=True)}
+    return pull_paths(context, [found[name] for name in request.names], caches)
+
+
 def fetch(context: Context, request: Request) -> list[str]:
     """Download all that building the names from nothing takes, and return the cached files."""
     from concurrent.futures import ThreadPoolExecutor
@@ -88,6 +165,10 @@ def fetch(context: Context, request: Request) -> list[str]:
     from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
 
     steps = closure(t for t in resolve(context, request) if isinstance(t, Step))
+    if context.settings.pull_from:
+        from store.cache.sources import pull_sources
+
+        pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]
     with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool, context.cancelling(pool):
         return list(dict.fromkeys(pool.map(lambda call: call(), calls)))
@@ -110,13 +191,17 @@ def log_files(context: Context, request: Request) -> list[str]:
     return files
 
 
+def _relative(text: str) -> str:
+    """The end of `text`, if that has the form of a store path."""
+    relative = "/".join(text.rstrip("/").split("/")[-4:])
+    return relative if is_store_path(relative) else ""
+
+
 def _named_path(context: Context, name: str) -> StorePath | None:
     """A store path given as such, or by the name under which `store add` took it."""
     if "/" in name:
         for text in (name, os.path.realpath(name)):
-            relative = "/".join(text.rstrip("/").split("/")[-4:])
-            marked = os.path.isdir(f"{context.store.root}/{relative}/.store")
-            if marked and relative.count("/") == 3 and (path := context.store.find(relative)):
+            if (relative := _relative(text)) and (path := context.store.find(relative)):
                 return path
         known = (path.location for path in list_paths(context.store.root))
         raise InputError(
@@ -127,9 +212,10 @@ def _named_path(context: Context, name: str) -> StorePath | None:
     bare, _, version = name.partition("@")
     if context.catalogue.has(bare):
         return None
+    roots = (context.store.root, *context.store.areas)
     added = [
         path
-        for path in list_paths(context.store.root)
+        for path in {path.path: path for root in roots[::-1] for path in list_paths(root)}.values()
         if path.name == bare
         and path.manifest.derivation.added
         and version in ("", path.manifest.derivation.version)

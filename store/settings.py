@@ -6,7 +6,8 @@ from typing import Annotated
 import msgspec
 
 from derivations.documents import convert, dashed, read_toml
-from derivations.recipe import Registry, Section, Size
+from derivations.recipe import Registry, Section, Size, Text
+from sandbox.limits import cpu_limit
 
 
 class Settings(Section, frozen=True):
@@ -14,6 +15,8 @@ class Settings(Section, frozen=True):
     cache: str = ""
     recipes: tuple[str, ...] = ()
     jobs: Annotated[int, msgspec.Meta(ge=0)] = 0
+    # For all builds together; by default most of what the cgroup allows.
+    memory: Size = ""
     compile_cache_size: Size = "20G"
     certificates: str = ""
     # The start of an address, and what to try in its place first.
@@ -22,6 +25,13 @@ class Settings(Section, frozen=True):
     debian_keyring: str = "/usr/share/keyrings/debian-archive-keyring.gpg"
     # Read-only published areas whose paths are used where they lie.
     references: tuple[str, ...] = ()
+    # Signed caches. `cache`, above, is this machine's folder of downloads.
+    pull_from: tuple[Text, ...] = ()
+    push_to: Text = ""
+    signing_key: Text = ""
+    trusted_keys: tuple[Text, ...] = ()
+    # How many trusted keys must have reproduced a path before it is pulled.
+    required_audits: Annotated[int, msgspec.Meta(ge=0)] = 0
     # Only ever set by a flag, so that no build is weakened unawares.
     weakened: tuple[str, ...] = ()
 
@@ -39,15 +49,28 @@ def load_settings() -> Settings:
     def place(text: str) -> str:
         return os.path.join(os.path.dirname(os.path.abspath(path)), os.path.expanduser(text))
 
+    def address(text: str) -> str:
+        return place(text) if text and ":" not in text.partition("/")[0] else text
+
     root = os.environ.get("STORE_ROOT") or place(settings.root or "~/.local/share/store")
     cache = os.environ.get("STORE_CACHE") or place(settings.cache or "~/.cache/store")
-    listed = filter(None, os.environ.get("STORE_RECIPES", "").split(os.pathsep))
     return msgspec.structs.replace(
         settings,
         root=os.path.abspath(root),
         cache=os.path.abspath(cache),
-        recipes=(*listed, *map(place, settings.recipes)),
-        jobs=settings.jobs or len(os.sched_getaffinity(0)),
-        references=tuple(map(place, settings.references)),
+        recipes=(*_listed("STORE_RECIPES"), *map(place, settings.recipes)),
+        jobs=settings.jobs or cpu_limit(),
+        references=(
+            *map(os.path.abspath, _listed("STORE_REFERENCES")),
+            *map(place, settings.references),
+        ),
+        pull_from=tuple(map(address, settings.pull_from)),
+        push_to=address(settings.push_to),
+        signing_key=settings.signing_key and place(settings.signing_key),
+        trusted_keys=tuple(map(place, settings.trusted_keys)),
         weakened=(),
     )
+
+
+def _listed(variable: str) -> list[str]:
+    return [item for item in os.environ.get(variable, "").split(os.pathsep) if item]

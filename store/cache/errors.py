@@ -1,0 +1,31 @@
+"""What can be wrong with a cache. `realise` answers each by trying the next, or by building."""
+
+from store.errors import StoreError
+
+
+class CacheError(StoreError):
+    pass
+
+
+def down(label: str, cause: object, hint: str = "") -> CacheError:
+    return CacheError(
+        "cache-down",
+        f"the cache {label} cannot be used: {cause}",
+        hint or "check its address, the network and your credentials",
+    )
+
+
+def damaged(label: str, cause: object) -> CacheError:
+    return CacheError(
+        "cache-damaged",
+        f"{label} is damaged: {cause}",
+        "run `store push --repair` on a machine that has the path",
+    )
+
+
+def missing(label: str) -> CacheError:
+    return CacheError(
+        "cache-incomplete",
+        f"{label} is missing from the cache",
+        "run `store push` again on a machine that has the path",
+    )

@@ -1,0 +1,182 @@
+"""Ask several caches, in order, for what trusted keys have signed."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Iterator, Sequence
+
+from derivations.errors import InputError
+from store.cache.errors import CacheError
+from store.cache.keys import load_trusted
+from store.cache.offers import Offer
+from store.cache.records import (
+    PathRecord,
+    read_note,
+    read_signed,
+    require_cache,
+    signer_name,
+)
+from store.cache.threads import map_threads
+from store.cache.transport import Transport, open_transport
+from store.cache.verdicts import Verdict, read_verdict
+from store.context import Context
+from store.objects.manifest import Manifest
+from store.objects.names import is_store_path
+
+
+class Caches:
+    """`urls` and the public key files `trust` default to the settings.
+
+    It remembers answers, including "not there", so make a new one for each piece of work.
+    """
+
+    def __init__(self, context: Context, urls: Sequence[str] = (), trust: Sequence[str] = ()):
+        settings = context.settings
+        if not (urls := urls or settings.pull_from):
+            raise InputError(
+                "no-cache",
+                "there is no cache to pull from",
+                "give --from URL or set pull-from in the settings",
+            )
+        self.context = context
+        self.keys = load_trusted(trust or settings.trusted_keys)
+        self.transports: list[Transport] = []
+        # Why each cache that is of no more use was given up, by its label.
+        self.failures: dict[str, CacheError] = {}
+        self._checked: set[str] = set()
+        self._answers: dict[str, Offer | CacheError] = {}
+        self._refused: dict[tuple[str, str, str], CacheError] = {}
+        self._mutex = threading.Lock()
+        for url in dict.fromkeys(urls):
+            try:
+                self.transports.append(open_transport(url, settings))
+            except CacheError as error:
+                self.failures[url] = error
+
+    def offer(self, path: str) -> Offer:
+        """The first usable offer of the relative `path`, or a CacheError that says why not.
+
+        Its reason is `not-cached` if every cache answered and none has the path.
+        """
+        if isinstance(answer := self._answer(path), CacheError):
+            raise answer
+        return answer
+
+    def ask_ahead(self, paths: Sequence[str]) -> None:
+        """Look up many paths side by side, so that `offer` need not wait."""
+        map_threads(self.context, self._answer, [p for p in paths if p not in self._answers])
+
+    def refuse(self, offer: Offer, error: CacheError) -> None:
+        """Pass over this offer from now on."""
+        self._refused[offer.cache.label, offer.path, offer.signer] = error
+        self._answers.pop(offer.path, None)
+
+    def refresh(self) -> None:
+        """Forget all answers, and have proxies forget theirs."""
+        self._answers.clear()
+        for cache in self.transports:
+            cache.fresh = True
+
+    def verdicts(self, manifest: Manifest) -> dict[str, Verdict]:
+        """Each trusted key's latest verdict on this very content, by the key's id."""
+        found: dict[str, Verdict] = {}
+        for cache in self.reachable():
+            for signer in self.keys:
+                with self.noting(cache, []):
+                    verdict = read_verdict(cache, manifest.path, signer, self.keys)
+                    if verdict and verdict.is_about(manifest):
+                        found[signer] = max(found.get(signer, verdict), verdict, key=_recency)
+        return found
+
+    def named(self, name: str) -> str:
+        """The path that was last pushed as `NAME` or `NAME@VERSION`, or "" if there is none."""
+        bare, _, version = name.partition("@")
+        if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+~@-]{0,200}", name):
+            for cache in self.reachable():
+                with self.noting(cache, []):
+                    if is_store_path(path := read_note(cache, f"names/{name}")):
+                        *_, found, rest = path.split("/")
+                        if found == bare and version in ("", rest[:-33]):
+                            return path
+        return ""
+
+    def reachable(self) -> Iterator[Transport]:
+        for cache in self.transports:
+            with self._mutex:
+                if cache.label not in self._checked:
+                    self._checked.add(cache.label)
+                    try:
+                        require_cache(cache)
+                    except CacheError as error:
+                        self.failures[cache.label] = error
+            if cache.label not in self.failures:
+                yield cache
+
+    @contextlib.contextmanager
+    def noting(self, cache: Transport, problems: list[CacheError]) -> Iterator[None]:
+        """Add a cache's error to `problems`. One that is down is not asked again."""
+        try:
+            yield
+        except CacheError as error:
+            if error.reason == "cache-down":
+                self.failures.setdefault(cache.label, error)
+            else:
+                problems.append(error)
+
+    def _answer(self, path: str) -> Offer | CacheError:
+        if path not in self._answers:
+            self._answers[path] = self._search(path)
+        return self._answers[path]
+
+    def _search(self, path: str) -> Offer | CacheError:
+        if not is_store_path(path):
+            raise InputError("unknown-path", f"{path!r} is not a store path", "see `store path`")
+        problems: list[CacheError] = []
+        for cache in self.reachable():
+            for signer in self.keys:
+                with self.noting(cache, problems):
+                    if refusal := self._refused.get((cache.label, path, signer)):
+                        raise refusal
+                    if record := read_signed(cache, "paths", path, signer, self.keys, PathRecord):
+                        offer = Offer(self.context, cache, path, signer, record)
+                        self._require_clean(offer)
+                        return offer
+                if cache.label in self.failures:
+                    break
+        for cache in self.reachable():
+            with self.noting(cache, problems):
+                self._require_no_stranger(cache, path)
+        where = " or ".join(cache.label for cache in self.transports)
+        absent = CacheError(
+            "not-cached", f"{path} is not in {where}", "push it there, or `store realise` it here"
+        )
+        return next(iter([*problems, *self.failures.values()]), absent)
+
+    def _require_no_stranger(self, cache: Transport, path: str) -> None:
+        signer = read_note(cache, signer_name(path))
+        if re.fullmatch("[0-9a-f]{32}", signer) and signer not in self.keys:
+            raise CacheError(
+                "untrusted",
+                f"{path} in {cache.label} has the signature of the key {signer}, "
+                "which is not trusted",
+                "if you trust its owner, give their .pub file to --trust or trusted-keys",
+            )
+
+    def _require_clean(self, offer: Offer) -> None:
+        where = f"{offer.path} in {offer.cache.label}"
+        if offer.manifest.provenance.touched:
+            raise CacheError("touched", f"{where} was touched by hand", "push a clean build")
+        if required := self.context.settings.required_audits:
+            outcomes = [verdict.outcome for verdict in self.verdicts(offer.manifest).values()]
+            if (agreed := outcomes.count("reproduced")) < required:
+                against = len(outcomes) - agreed
+                raise CacheError(
+                    "unaudited",
+                    f"{where} was reproduced by {agreed} of the {required} trusted keys that "
+                    f"required-audits asks for{f', and {against} got other bytes' * bool(against)}",
+                    "have more auditors sign a verdict on it, or lower required-audits",
+                )
+
+
+def _recency(verdict: Verdict) -> tuple[int, bool]:
+    return verdict.time, verdict.outcome == "differs"

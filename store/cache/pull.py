@@ -1,0 +1,198 @@
+"""Take store paths from caches. A path is registered only when all of it has been checked."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from derivations.tree import Entry
+from store import disk
+from store.cache.errors import CacheError, damaged
+from store.cache.listings import distinct_files
+from store.cache.lookup import Caches
+from store.cache.offers import Offer
+from store.cache.results import Transfer, transfer
+from store.cache.threads import map_threads
+from store.cache.unpacking import FileSink, Order
+from store.context import Context
+from store.objects.manifest import Manifest
+from store.objects.path import content_conflicts
+from store.objects.place import Place, lay_out
+from store.objects.pool import mode_of
+from store.objects.sites import check_room, padded_prefix, sandbox_prefix
+from store.progress import size_text
+
+# Small paths are fetched together, since they share packs and would each wait for the network.
+_BATCH_SIZE = 256 << 20
+_BATCH_PATHS = 64
+
+
+def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = None) -> Transfer:
+    """Make the relative `paths` and their run-time closures exist, or raise CacheError.
+
+    Runs nothing, and so needs no sandbox.
+    """
+    caches = caches or Caches(context)
+    moved: list[str] = []
+    refreshed = alone = False
+    while offers := missing_offers(context, paths, caches):
+        try:
+            for batch in _batches(offers, 1 if alone else _BATCH_PATHS):
+                moved += _take(context, batch)
+        except CacheError as error:
+            # The cache may have dropped the path and got it again since we asked.
+            if not refreshed and error.reason != "cache-down":
+                caches.refresh()
+            elif len(batch) == 1:
+                caches.refuse(batch[0], error)
+                if error.reason == "cache-down":
+                    caches.failures.setdefault(batch[0].cache.label, error)
+                    caches.refresh()
+                # Raises the error again, unless another cache or key has the path.
+                caches.offer(batch[0].path)
+                context.reporter.warn(error.message)
+            refreshed = alone = True
+    roots = [found for path in paths if (found := context.store.find(path))]
+    closure = context.store.closure(roots)
+    conflicts = content_conflicts(closure) if moved else []
+    for conflict in conflicts:
+        context.reporter.warn(conflict)
+    present = [path.path for path in closure if path.path not in moved]
+    return transfer(caches.transports, (root.location for root in roots), moved, present, conflicts)
+
+
+def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> list[Offer]:
+    """An offer for each path of the closure that the store lacks, dependencies first."""
+    offers: dict[str, Offer] = {}
+    manifests: dict[str, Manifest] = {}
+    pending = list(paths)
+    while pending:
+        absent = []
+        for path in dict.fromkeys(pending):
+            if found := context.store.find(path):
+                manifests[path] = found.manifest
+            else:
+                absent.append(path)
+        caches.ask_ahead(absent)
+        for path in absent:
+            offers[path] = caches.offer(path)
+            manifests[path] = offers[path].manifest
+        used = (used.path for path in pending for used in manifests[path].references)
+        pending = [path for path in used if path not in manifests]
+    for offer in offers.values():
+        _check_references(offer, manifests)
+    return sorted(offers.values(), key=lambda offer: len(offer.manifest.references))
+
+
+def _check_references(offer: Offer, manifests: Mapping[str, Manifest]) -> None:
+    """The id fixes the run-time dependencies, so a record can neither add one nor drop one."""
+    manifest = offer.manifest
+    listed = {used.path[-32:]: used.path for used in manifest.references}
+    direct = [listed.get(d.id, "") for d in manifest.derivation.dependencies if d.kind == "run"]
+    reached = {used.path for path in direct if path for used in manifests[path].references}
+    if {*direct, *reached} != {used.path for used in manifest.references}:
+        raise damaged(offer.label, "its references are not those of its derivation")
+
+
+def _batches(offers: Sequence[Offer], most: int) -> Iterator[list[Offer]]:
+    batch: list[Offer] = []
+    for offer in offers:
+        size = sum(member.manifest.size for member in [*batch, offer])
+        if batch and (len(batch) == most or size > _BATCH_SIZE):
+            yield batch
+            batch = []
+        batch.append(offer)
+    yield batch
+
+
+def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
+    store = context.store
+
+    def waiting() -> None:
+        context.stop_if_cancelled()
+        context.reporter.update("pull", "waiting for another process that pulls the same")
+
+    with contextlib.ExitStack() as stack:
+        # Not the locks of `making`, which a build holds while it waits for others.
+        for id in sorted(offer.manifest.id for offer in batch):
+            stack.enter_context(disk.locked(f"{store.state}/locks/pull-{id}", waiting=waiting))
+        offers = [offer for offer in batch if not store.find(offer.path)]
+        trees = map_threads(context, lambda offer: offer.tree, offers)
+        for offer, tree in zip(offers, trees, strict=True):
+            here = (store.peek(used.path) for used in offer.manifest.references)
+            place = Place(store.root, {path.name: path.location for path in here if path})
+            check_room(offer.path, tree, place.site_values(offer.manifest))
+        scratch = stack.enter_context(store.scratch())
+        folders = {f"{scratch}/{number}": offer for number, offer in enumerate(offers)}
+        _fill(context, folders)
+        for folder, offer in folders.items():
+            _check_sites(folder, offer)
+            with store.making(offer.path, waiting):
+                if not store.find(offer.path):
+                    store.register(folder, offer.manifest, offer.tree)
+            _announce(context, offer)
+    return [offer.path for offer in offers]
+
+
+def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
+    """Create each folder with its offer's tree, fetching each content that the pool lacks once."""
+    pool, order = context.store.pool, Order()
+    first: dict[str, tuple[str, Entry]] = {}
+    repeats: list[tuple[str, Entry]] = []
+    # With its large files in the pool, a pull that is cut off goes on where it was.
+    sink = FileSink(lambda digest: pool.adopt(*first[digest]))
+    for folder, offer in folders.items():
+        lay_out(offer.tree, str, folder, put=lambda source, target: None)
+        wanted = set()
+        for name, entry in offer.tree.items():
+            if not entry.is_file:
+                continue
+            file = f"{folder}/{name}"
+            if entry.value in first:
+                if first[entry.value][1].size != entry.size:
+                    raise damaged(offer.label, f"the size of {name!r} is wrong")
+                repeats.append((file, entry))
+                continue
+            first[entry.value] = file, entry
+            if not _from_pool(context, file, entry):
+                wanted.add(entry.value)
+                sink.expect(entry.value, entry.size, file, mode_of(entry), offer.label)
+        order.add(offer.cache, offer.record.files, distinct_files(offer.tree), wanted, offer.label)
+    order.fetch(context, sink)
+    for file, entry in repeats:
+        source, written = first[entry.value]
+        if written.kind == entry.kind:
+            disk.link_or_copy(source, file)
+        else:
+            disk.copy_file(source, file, mode_of(entry))
+
+
+def _from_pool(context: Context, file: str, entry: Entry) -> bool:
+    pool = context.store.pool
+    if pool.has(entry):
+        # gc may take it at any moment.
+        with contextlib.suppress(FileNotFoundError):
+            disk.link_or_copy(pool.file_of(entry), file)
+            return True
+    return False
+
+
+def _check_sites(folder: str, offer: Offer) -> None:
+    """Sites are outside the content digest, and a false one would overwrite other bytes."""
+    for name, entry in offer.tree.items():
+        if entry.sites:
+            with open(f"{folder}/{name}", "rb") as file:
+                for site in entry.sites:
+                    found = os.pread(file.fileno(), site.length, site.offset)
+                    if found not in (
+                        sandbox_prefix(site.package).encode(),
+                        padded_prefix(len(found)),
+                    ):
+                        raise damaged(offer.label, f"{name!r} has no prefix at {site.offset}")
+
+
+def _announce(context: Context, offer: Offer) -> None:
+    manifest = offer.manifest
+    text = f"pulled from {offer.cache.label} ({size_text(manifest.size)})"
+    context.reporter.event(manifest.derivation.name, text)
+    if weakened := manifest.provenance.weakened:
+        context.reporter.warn(f"{offer.path} was built in a weakened sandbox: {list(weakened)}")

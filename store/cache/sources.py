@@ -1,0 +1,112 @@
+"""Keep downloads in a cache, so that a site still builds when an upstream file has gone."""
+
+import os
+from collections.abc import Sequence
+
+from derivations.derivation import Step
+from store import disk
+from store.cache.errors import CacheError
+from store.cache.keys import SigningKey, key_id
+from store.cache.lookup import Caches
+from store.cache.packing import Blob, Packer, streamed_digest
+from store.cache.records import SourceRecord, read_signed, write_signed
+from store.cache.threads import map_threads
+from store.cache.transport import Transport, Writable
+from store.cache.unpacking import FileSink, Order
+from store.context import Context
+
+
+def download_names(step: Step) -> list[str]:
+    """The name in the download cache of each file of `downloads_of`, in the same order."""
+    sources = [origin.source for origin in step.sources if origin.host is None]
+    names = [f"git-{source.commit}.tar" if source.git else source.sha256 for source in sources]
+    return [*names, *(pin.sha256.lower() for pin in step.pins)]
+
+
+def push_sources(
+    context: Context, cache: Writable, packer: Packer, steps: Sequence[Step], key: SigningKey
+) -> int:
+    """Send what the cache lacks, downloading it first if need be, and count it."""
+    from store.fetch.packages import downloads_of
+
+    signer = key_id(public := key.public_key())
+    downloads = {
+        name: download
+        for step in steps
+        for name, download in zip(download_names(step), downloads_of(context, step), strict=True)
+    }
+
+    def prepare(name: str) -> Blob | None:
+        try:
+            record = read_signed(cache, "sources", name, signer, {signer: public}, SourceRecord)
+            if record and packer.holds(record.layout):
+                return None
+        except CacheError as error:
+            if error.reason in ("cache-down", "newer-format"):
+                raise
+        file = downloads[name]()
+        return Blob(streamed_digest(file), os.path.getsize(file), lambda: file)
+
+    prepared = zip(downloads, map_threads(context, prepare, list(downloads)), strict=True)
+    blobs = {name: blob for name, blob in prepared if blob}
+    layouts = dict(zip(blobs, packer.send([[blob] for blob in blobs.values()]), strict=True))
+
+    def sign(name: str) -> None:
+        record = SourceRecord(blobs[name].digest, blobs[name].size, layouts[name])
+        write_signed(cache, "sources", name, record, key)
+
+    map_threads(context, sign, list(blobs))
+    return len(blobs)
+
+
+def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None = None) -> int:
+    """Put into the download cache what `steps` need and the caches have, and count it.
+
+    What they lack is left to the usual download, which also checks each file's SHA-256.
+    """
+    folder = f"{context.settings.cache}/downloads"
+    names = dict.fromkeys(name for step in steps for name in download_names(step))
+    absent = [name for name in names if not os.path.exists(f"{folder}/{name}")]
+    if not absent or not (caches or context.settings.pull_from):
+        return 0
+    asked = caches or Caches(context)
+
+    def restore(name: str) -> bool:
+        problems: list[CacheError] = []
+        for cache in asked.reachable():
+            for signer in asked.keys:
+                with asked.noting(cache, problems):
+                    if record := read_signed(
+                        cache, "sources", name, signer, asked.keys, SourceRecord
+                    ):
+                        _download(context, cache, record, folder, name)
+                        return True
+        for problem in problems:
+            context.reporter.warn(problem.message)
+        return False
+
+    if count := sum(map_threads(context, restore, absent)):
+        context.reporter.event("sources", f"pulled {count} of {len(absent)} from a cache")
+    return count
+
+
+def _download(
+    context: Context, cache: Transport, record: SourceRecord, folder: str, name: str
+) -> None:
+    file, label = f"{folder}/{name}", f"{cache.label}/sources/{name}"
+    lock = f"{folder}/locks/{name.removesuffix('.tar')}"
+    with disk.locked(lock, waiting=context.stop_if_cancelled):
+        if os.path.exists(file):
+            return
+        disk.remove_tree(partial := f"{file}.partial")
+        try:
+            sink, order = FileSink(), Order()
+            sink.expect(record.digest, record.size, partial, 0o644, label)
+            order.add(cache, record.layout, {record.digest: record.size}, {record.digest}, label)
+            order.fetch(context, sink)
+            if name.startswith("git-"):
+                disk.write_atomically(f"{file}.blake3", record.digest.encode())
+            os.utime(partial)
+            os.replace(partial, file)
+        finally:
+            disk.remove_tree(partial)

@@ -1,0 +1,174 @@
+"""Read and write a cache's objects by name, wherever they lie."""
+
+import abc
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from derivations.errors import InputError
+from store import disk
+from store.cache.errors import damaged, down, missing
+from store.progress import size_text
+from store.settings import Settings
+
+# The first byte, and the one after the last.
+Span = tuple[int, int]
+_ABANDONED_AFTER = 86400
+
+
+class Transport(abc.ABC):
+    """Safe to use from many threads. `label` is the cache's address without credentials."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.bytes_sent = self.bytes_received = self.requests = 0
+        # Whether to ask proxies for a fresh copy.
+        self.fresh = False
+        self._mutex = threading.Lock()
+
+    @abc.abstractmethod
+    def read(self, name: str, limit: int) -> bytes | None:
+        """The object, or None if there is none. One of over `limit` bytes counts as damaged."""
+
+    @abc.abstractmethod
+    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+        """These stretches, in rising order, of an object that must exist."""
+
+    def count(self, sent: int = 0, received: int = 0) -> None:
+        with self._mutex:
+            self.bytes_sent += sent
+            self.bytes_received += received
+            self.requests += 1
+
+    def require_within(self, name: str, size: int, limit: int) -> None:
+        if size > limit:
+            raise damaged(f"{self.label}/{name}", f"it is over the limit of {size_text(limit)}")
+
+    def require_whole(self, name: str, data: bytes, span: Span) -> bytes:
+        if len(data) != span[1] - span[0]:
+            raise damaged(f"{self.label}/{name}", "it is cut short")
+        return data
+
+
+class Writable(Transport):
+    @abc.abstractmethod
+    def write(self, name: str, data: bytes) -> None:
+        """Readers find the old object or the new one, whole."""
+
+    @abc.abstractmethod
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The size of each object in `folder`, by its name there."""
+
+    @abc.abstractmethod
+    def delete(self, name: str) -> None:
+        pass
+
+
+class Folder(Writable):
+    def __init__(self, folder: str) -> None:
+        super().__init__(f"file://{folder}")
+        self._folder = folder
+
+    def read(self, name: str, limit: int) -> bytes | None:
+        with self._reaching(), contextlib.suppress(FileNotFoundError), self._open(name) as file:
+            self.require_within(name, size := os.fstat(file).st_size, limit)
+            self.count(received=size)
+            return os.pread(file, size, 0)
+        return None
+
+    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+        with self._reaching(), contextlib.suppress(FileNotFoundError), self._open(name) as file:
+            self.count(received=sum(end - start for start, end in spans))
+            return [self.require_whole(name, os.pread(file, b - a, a), (a, b)) for a, b in spans]
+        raise missing(f"{self.label}/{name}")
+
+    def write(self, name: str, data: bytes) -> None:
+        folder = os.path.dirname(file := f"{self._folder}/{name}")
+        with self._reaching():
+            os.makedirs(folder, exist_ok=True)
+            disk.write_atomically(file, data, 0o666)
+            disk.sync_folder(folder)
+        self.count(sent=len(data))
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        found: dict[str, int] = {}
+        if not os.path.isdir(folder := f"{self._folder}/{folder}"):
+            return found
+        with self._reaching():
+            for entry in list(os.scandir(folder)):
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    if not entry.name.startswith(".partial-"):
+                        found[entry.name] = entry.stat().st_size
+                    elif entry.stat().st_mtime < time.time() - _ABANDONED_AFTER:
+                        os.unlink(entry.path)
+        return found
+
+    def delete(self, name: str) -> None:
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
+            os.unlink(f"{self._folder}/{name}")
+
+    @contextlib.contextmanager
+    def _open(self, name: str) -> Iterator[int]:
+        # Opening a named pipe would otherwise wait for ever.
+        descriptor = os.open(f"{self._folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = f"{error.filename or self._folder}: {error.strerror}"
+            raise down(self.label, cause, "check the folder's permissions and free space") from None
+
+
+def open_transport(url: str, settings: Settings) -> Transport:
+    """Contacts nothing yet. An address with no scheme is a folder."""
+    scheme, found, rest = url.partition("://")
+    if url and not found and not url.startswith(("file:", "http:", "https:", "s3:")):
+        return Folder(os.path.abspath(url))
+    scheme = scheme.lower()
+    if scheme == "file" and rest.startswith(("/", "localhost/")) and "%00" not in rest:
+        return Folder(os.path.abspath(unquote(rest.removeprefix("localhost"))))
+    if scheme in ("http", "https"):
+        from store.cache.web import Web
+
+        return Web(url, settings.certificates)
+    if scheme == "s3":
+        from store.cache.s3 import Bucket
+
+        return Bucket(url, settings.certificates)
+    raise bad_address(url)
+
+
+def open_writable(url: str, settings: Settings) -> Writable:
+    if not url:
+        raise InputError(
+            "no-cache",
+            "there is no cache to push to",
+            "give --to URL or set push-to in the settings",
+        )
+    transport = open_transport(url, settings)
+    if not isinstance(transport, Writable):
+        raise InputError(
+            "read-only-cache",
+            f"{transport.label} can only be read",
+            "push to the folder or bucket that the web server serves, with file:// or s3://",
+        )
+    return transport
+
+
+def bad_address(url: str, cause: str = "") -> InputError:
+    from store.fetch.http import redacted
+
+    return InputError(
+        "bad-address",
+        f"{redacted(url)!r} is not the address of a cache{cause and ': ' + cause}",
+        "write file:///absolute/folder, https://host/folder or s3://bucket/folder",
+    )

@@ -1,0 +1,36 @@
+"""Take paths and their run-time closures from a cache, and print each. Builds nothing.
+
+example: store pull py3-torch-rocm --from https://builds.example.org/cache --trust group.key.pub
+"""
+
+import argparse
+
+from store import api
+from store.commands._shared import add_names, report, request_of
+from store.progress import size_text
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    parser.add_argument(
+        "--from",
+        action="append",
+        default=[],
+        dest="urls",
+        metavar="URL",
+        help="file://, http(s):// or s3://, tried in order (or pull-from)",
+    )
+    parser.add_argument(
+        "--trust",
+        action="append",
+        default=[],
+        metavar="FILE.pub",
+        help="a public key whose signature is accepted (or trusted-keys)",
+    )
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    done = api.pull(context, request_of(args), args.urls, args.trust)
+    counts = f"{len(done.moved)} paths received in {size_text(done.bytes_received)}"
+    context.reporter.event("pull", f"{counts}; {len(done.present)} were here")
+    return report(args, done, done.paths)

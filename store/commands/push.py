@@ -1,0 +1,40 @@
+"""Send realised paths and their run-time closures to a cache, signed, and print each.
+
+example: store push py3-torch-rocm --to s3://builds/cache --key group.key --sources
+"""
+
+import argparse
+
+from store import api
+from store.commands._shared import add_names, report, request_of
+from store.progress import size_text
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    parser.add_argument("--to", default="", metavar="URL", help="file:// or s3:// (or push-to)")
+    parser.add_argument("--key", default="", metavar="FILE", help="the secret key (or signing-key)")
+    for flag, text in (
+        ("--sources", "also send all downloads that building from nothing takes"),
+        ("--build-requires", "also send the build-time dependencies that are in the store"),
+        ("--repair", "read back what the cache has, and send again what is damaged"),
+        ("--replace", "overwrite an id that this key has pushed with other content"),
+    ):
+        parser.add_argument(flag, action="store_true", help=text)
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    done = api.push(
+        context,
+        request_of(args),
+        args.to,
+        args.key,
+        sources=args.sources,
+        build_requires=args.build_requires,
+        repair=args.repair,
+        replace=args.replace,
+    )
+    counts = f"{len(done.moved)} paths and {done.sources} sources sent"
+    rest = f"{size_text(done.bytes_sent)}; {len(done.present)} paths were there"
+    context.reporter.event("push", f"{counts} in {rest}")
+    return report(args, done, done.paths)
