@@ -1,0 +1,1 @@
+"""Is a path intact, and is it what its recipe makes?"""

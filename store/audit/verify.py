@@ -1,0 +1,213 @@
+"""Rehash a store, an export or a published tree. Writes nothing to what it checks."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.tree import Entry, content_digest
+from store import api
+from store.audit.generated import dependencies, generated_of, with_generated
+from store.audit.scan import Damage, Scan
+from store.context import Context
+from store.disk import EPOCH
+from store.errors import StoreError
+from store.objects.local import Store
+from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
+from store.objects.path import StorePath, content_conflicts
+
+_RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE)
+_CATALOG_MARKERS = (".cvmfscatalog", ".cvmfsautocatalog")
+_ID = "[0-9a-f]" * 32
+_POOLED = re.compile(r"([0-9a-f]{64})(x?)")
+
+
+class Scope(msgspec.Struct, frozen=True):
+    """The closures of `paths` below `root`. If it is `whole`, all else that lies there too."""
+
+    root: str
+    paths: tuple[str, ...]
+    whole: bool = False
+
+
+class Verification(msgspec.Struct, frozen=True):
+    paths: int
+    files: int
+    size: int
+    damage: list[Damage]
+    warnings: list[str]
+    repaired: list[Damage] = []
+
+
+def verify(context: Context, request: api.Request) -> Verification:
+    """A name may also be the folder of an export or a published tree. With none, the store."""
+    return check(context, scopes_of(context, request))
+
+
+def scopes_of(context: Context, request: api.Request) -> list[Scope]:
+    if not request.names:
+        return [_whole(context.store.root, own=True)]
+    scopes, names = [], []
+    for name in request.names:
+        if os.path.isdir(name) and ("/" in name or not context.catalogue.has(name)):
+            scopes.append(_folder_scope(context, name))
+        else:
+            names.append(name)
+    for path in api.existing(context, msgspec.structs.replace(request, names=names)):
+        scopes.append(Scope(path.root, (path.path,)))
+    return scopes
+
+
+def check(context: Context, scopes: Sequence[Scope]) -> Verification:
+    store, seen = context.store, dict[str, StorePath]()
+    files, size, damage, warnings = 0, 0, list[Damage](), list[str]()
+    for scope in scopes:
+        own, sound = scope.root == store.root, []
+        with Scan(context.settings.jobs, exact_modes=own) as scan:
+            pending = [StorePath(scope.root, path) for path in scope.paths]
+            for path in pending:
+                if own:
+                    store.hold(path.path)
+                # gc may have taken a path since it was listed.
+                if path.location in seen or not os.path.isdir(path.location):
+                    continue
+                seen[path.location] = path
+                context.reporter.update("verify", f"{len(seen)} paths so far")
+                if (closure := scan_path(scan, path, seen)) is not None:
+                    sound.append(path)
+                    pending += [used for used in closure if used.root == scope.root]
+            scan.wait()
+            files, size = files + scan.files, size + scan.size
+            if own:
+                _scan_pool(scan, store, None if scope.whole else sound)
+            if own and scope.whole:
+                _scan_views(scan, store)
+        damage += scan.damage
+        warnings += [*content_conflicts(sound), *_misplaced(sound, own)]
+    return Verification(len(seen), files, size, damage, list(dict.fromkeys(warnings)))
+
+
+def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[StorePath] | None:
+    """Return those of its dependencies that are there; None if its own records are damaged."""
+    try:
+        read_records(path)
+    except (StoreError, OSError) as error:
+        if isinstance(error, StoreError) and error.reason != "damaged":
+            raise
+        scan.note(path.location, "", "records", str(error).replace(f"{path.location}/", ""))
+        return None
+    closure = [known.get(used.location, used) for used in dependencies(path)]
+    present = [used for used in closure if os.path.isdir(used.location)]
+    for used in closure:
+        if used not in present:
+            scan.note(path.location, "", "dependency", f"{used.location} is missing")
+    try:
+        expected = with_generated(path.tree, generated_of(path, closure))
+    except (StoreError, OSError):
+        # They follow from a dependency's manifest, whose loss is reported where it lies.
+        scan.folder(path.location, path.tree, path.site_values, lambda name: name == ".store")
+        return present
+
+    def allowed(name: str) -> bool:
+        if os.path.basename(name) in _CATALOG_MARKERS:
+            return not os.lstat(f"{path.location}/{name}").st_size
+        return name in _RECORDS
+
+    scan.folder(path.location, expected, path.site_values, allowed)
+    return present
+
+
+def read_records(path: StorePath) -> None:
+    """Raise unless the manifest, the tree listing and the place agree with each other."""
+    manifest, tree = path.manifest, path.tree
+    if content_digest(tree) != manifest.content:
+        raise damaged(f"{path.location}/{MANIFEST_FILE}", "its content digest is not the tree's")
+    if {site.package for e in tree.values() for site in e.sites} - path.site_values.keys():
+        raise damaged(f"{path.location}/{PLACE_FILE}", "it lacks a package that sites name")
+
+
+def is_misplaced(path: StorePath) -> bool:
+    """Whether its sites were written for another place than where it lies."""
+    if not path.site_values:
+        return False
+    real = {used.name: used.location for used in (*dependencies(path), path)}
+    return any(
+        value != real.get(name) and os.path.realpath(value) != os.path.realpath(real.get(name, ""))
+        for name, value in path.site_values.items()
+    )
+
+
+def _misplaced(paths: Iterable[StorePath], own: bool) -> list[str]:
+    if not (moved := list(filter(is_misplaced, paths))):
+        return []
+    return [
+        f"the sites of {', '.join(path.name for path in moved)} were written for another place, "
+        f"such as {next(iter(moved[0].site_values.values()))}"
+        + "; `store verify --repair` rewrites them"
+        * own
+    ]
+
+
+def _whole(root: str, own: bool) -> Scope:
+    """Unlike `list_paths`, this also finds a path that has lost its `.store` folder."""
+    found = sorted(glob.glob(f"*/*/*/*-{_ID}", root_dir=root))
+    platforms = {p.partition("/")[0] for p in found if own or os.path.isdir(f"{root}/{p}/.store")}
+    return Scope(root, tuple(p for p in found if p.partition("/")[0] in platforms), whole=True)
+
+
+def _folder_scope(context: Context, name: str) -> Scope:
+    def spelled(root: str) -> str:
+        return context.store.root if root == os.path.realpath(context.store.root) else root
+
+    folder = os.path.realpath(name)
+    if found := re.fullmatch(rf"(.*)/((?:[^/]+/){{3}}[^/]+-{_ID})", folder):
+        return Scope(spelled(found[1]), (found[2],))
+    own = spelled(folder) == context.store.root
+    if not (scope := _whole(spelled(folder), own)).paths and not own:
+        raise InputError(
+            "not-a-tree",
+            f"{name} holds no store paths",
+            "name a package, a store path, or the top folder of an export or a published tree",
+        )
+    return scope
+
+
+def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> None:
+    """Most pooled files have been hashed under another name. Those with sites have not."""
+    pool = store.pool.folder
+    if only is not None:
+        entries = {entry for path in only for entry in path.tree.values() if entry.sites}
+        for entry in entries:
+            if os.path.exists(file := store.pool.file_of(entry)):
+                name = file.removeprefix(f"{pool}/")
+                scan.file(pool, name, Entry(entry.kind, entry.value, entry.size))
+        return
+    for folder in os.listdir(pool) if os.path.isdir(pool) else ():
+        device = os.stat(f"{pool}/{folder}").st_dev
+        for found in os.scandir(f"{pool}/{folder}"):
+            if scan.digests.get((device, found.inode())) == found.name[:64]:
+                continue
+            if named := _POOLED.fullmatch(found.name):
+                size = found.stat(follow_symlinks=False).st_size
+                entry = Entry("exec" if named[2] else "file", named[1], size)
+                scan.file(pool, f"{folder}/{found.name}", entry)
+
+
+def _scan_views(scan: Scan, store: Store) -> None:
+    """A view's files are hard links to what has been hashed, or else ours, with our fixed time."""
+    scan.wait()
+    for view in glob.glob(f"{glob.escape(store.state)}/views/*"):
+        device, pending = os.stat(view).st_dev, [view]
+        while pending:
+            for found in os.scandir(pending.pop()):
+                if found.is_dir(follow_symlinks=False):
+                    pending.append(found.path)
+                elif (
+                    found.is_file(follow_symlinks=False)
+                    and (device, found.inode()) not in scan.digests
+                    and found.stat().st_mtime != EPOCH
+                ):
+                    scan.note(view, found.path.removeprefix(f"{view}/"), "changed")

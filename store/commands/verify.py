@@ -1,0 +1,48 @@
+"""Rehash the store, some closures in it, an export or a published tree.
+
+Exits with 1 if there is damage.
+
+example: store verify /cvmfs/sw.example.org/stack
+"""
+
+import argparse
+import itertools
+from collections.abc import Iterator, Sequence
+
+from store.audit.scan import Damage
+from store.audit.verify import Verification, verify
+from store.commands._shared import add_names, report, request_of
+from store.context import Context
+from store.progress import size_text
+
+_SHOWN = 20
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser, "*")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    result = verify(context, request_of(args))
+    for warning in result.warnings:
+        context.reporter.warn(warning)
+    report(args, result, _lines(result))
+    return int(bool(result.damage))
+
+
+def _lines(result: Verification) -> Iterator[str]:
+    yield from _listed("repaired", result.repaired)
+    yield from _listed("damaged", result.damage)
+    count = len(result.damage)
+    state = f"{count} problem{'s' * (count > 1)}" if count else "intact"
+    yield f"{result.paths} paths, {result.files} files, {size_text(result.size)}: {state}"
+
+
+def _listed(title: str, damage: Sequence[Damage]) -> Iterator[str]:
+    for path, group in itertools.groupby(damage, lambda found: found.path):
+        rows = list(group)
+        yield f"{title}: {path}"
+        for row in rows[:_SHOWN]:
+            yield f"  {row.problem:10} {': '.join(filter(None, (row.file, row.detail)))}"
+        if len(rows) > _SHOWN:
+            yield f"  and {len(rows) - _SHOWN} more; --json lists all"
