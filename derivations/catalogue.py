@@ -12,7 +12,7 @@ from derivations.platforms import Platform
 from derivations.recipe import Recipe
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "catalogue")
-_SECTIONS = ("build", "check", "import", "seal", "toolchain")
+_SECTIONS = ("backend", "build", "check", "import", "run", "seal", "toolchain")
 
 
 class RecipeFile(msgspec.Struct, frozen=True):

@@ -10,10 +10,12 @@ from derivations.inputs import HostInput
 from derivations.lockfile import Pin
 from derivations.platforms import Platform
 from derivations.recipe import (
+    Backend,
     Environment,
     Name,
     Recipe,
     Registry,
+    Run,
     Seal,
     Section,
     Source,
@@ -73,6 +75,14 @@ class Derivation(Section, frozen=True):
     toolchain: Toolchain = Toolchain()
     # The content digest of a tree that `store add` took as it was.
     added: str = ""
+    backend: Backend | None = None
+    # None where it is empty: msgspec would encode an empty table, and so move every id.
+    run: Run | None = None
+
+    @property
+    def run_environments(self) -> list[Environment]:
+        """The variables to set, in this order, where the package is used outside a build."""
+        return [self.environment, self.run.environment] if self.run else [self.environment]
 
 
 class Origin(msgspec.Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from derivations import options, sources
+from derivations import options, sources, variants
 from derivations.catalogue import RecipeFile
 from derivations.derivation import (
     Checks,
@@ -19,7 +19,7 @@ from derivations.documents import locate, read_text
 from derivations.errors import InputError
 from derivations.lockfile import Pin, lock_path, read_lock, relock_hint
 from derivations.platforms import Platform
-from derivations.recipe import Build, Check, Recipe
+from derivations.recipe import Build, Check, Recipe, Run
 
 
 def derive(
@@ -76,6 +76,8 @@ def derive(
         check=Checks(check_script, tuple(o.input for o in check_files), recipe.check.outputs),
         environment=recipe.environment,
         toolchain=recipe.toolchain,
+        backend=variants.backend_of(recipe, values, file.paths),
+        run=recipe.run if recipe.run != Run() else None,
     )
     id = derivation_id(derivation)
     path = relative_path(derivation, id)

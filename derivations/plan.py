@@ -10,6 +10,7 @@ from derivations.errors import InputError
 from derivations.options import parse_overrides
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Recipe
+from derivations.variants import check_variants
 
 _Key = tuple[str, str]
 
@@ -21,6 +22,7 @@ def plan(
     planner = Planner(catalogue, names, platform, overrides)
     roots = [planner.step(name) for name in names]
     check_alignment(roots)
+    check_variants(roots)
     for unused in sorted(planner.overrides.keys() - {step.name for step in closure(roots)}):
         catalogue.recipe(unused)
         raise InputError(

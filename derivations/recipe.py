@@ -20,6 +20,7 @@ Relative = Annotated[str, Meta(pattern=r"^(?!/)(?!(.*/)?\.\.(/|$))[^\x00\n]+" + 
 Size = Annotated[str, Meta(pattern=rf"^[0-9]+(\.[0-9]+)? ?[kMGT]i?B?{_END}")]
 Duration = Annotated[str, Meta(pattern=rf"^[0-9]+(\.[0-9]+)? ?(s|min|h|d){_END}")]
 Registry = Literal["conda", "debian", "pypi"]
+BackendName = Literal["cpu", "cuda", "rocm"]
 OptionValue = bool | int | Text | tuple[Text, ...]
 # Text sets a variable; a list goes in front of a search path. `$prefix` is the merged prefix.
 Environment = dict[Variable, Text | tuple[Text, ...]]
@@ -88,6 +89,22 @@ class Toolchain(Section, frozen=True):
     environment: Environment = {}
 
 
+class Backend(Section, frozen=True):
+    """Makes a package one of the variants of `variant_of`, among which a host chooses."""
+
+    name: BackendName
+    variant_of: Name = ""
+    targets: tuple[Text, ...] = ()
+
+
+class Run(Section, frozen=True):
+    """What a package needs when it is used, and no build sees."""
+
+    environment: Environment = {}
+    # The variables that name its kernel caches, which STORE_KERNEL_CACHE then moves.
+    caches: tuple[Variable, ...] = ()
+
+
 class Recipe(Section, frozen=True):
     """One version of a recipe, with its template merged in."""
 
@@ -113,6 +130,8 @@ class Recipe(Section, frozen=True):
     check: Check = Check()
     environment: Environment = {}
     toolchain: Toolchain = Toolchain()
+    backend: Backend | None = None
+    run: Run = Run()
 
 
 def variable_name(name: str) -> str:

@@ -66,24 +66,37 @@ def settle(
     values = place.site_values(manifest)
     check_room(manifest.path, tree, values)
     os.makedirs(f"{folder}/{GENERATED}/deps")
-    used = set()
     for path, entry in tree.items():
         if entry.sites:
-            used |= {site.package for site in entry.sites}
             spare = f"{folder}/{GENERATED}/rewritten"
             with open(spare, "xb") as file:
                 file.writelines(rewritten(f"{folder}/{path}", entry, values))
             os.chmod(spare, mode_of(entry))
             os.utime(spare, (EPOCH, EPOCH))
             os.replace(spare, f"{folder}/{path}")
-    for reference in manifest.references:
-        text = place.elsewhere.get(reference.name) or "../" * 6 + reference.path
-        os.symlink(text, f"{folder}/{GENERATED}/deps/{reference.name}")
-    written = {name: os.fsencode(values[name]) for name in sorted(used)}
-    write_new(f"{folder}/{PLACE_FILE}", msgspec.msgpack.encode(written))
-    write_new(f"{folder}/{LAUNCH_FILE}", package_launch_script(manifest, references))
+    for name, content in generated_files(manifest, tree, references, place).items():
+        if isinstance(content, str):
+            os.symlink(content, f"{folder}/{name}")
+        else:
+            write_new(f"{folder}/{name}", content)
     write_new(f"{folder}/{TREE_FILE}", encode_tree(tree))
     write_new(f"{folder}/{MANIFEST_FILE}", encode_manifest(manifest))
+
+
+def generated_files(
+    manifest: Manifest, tree: Tree, references: Sequence[Manifest], place: Place
+) -> dict[str, bytes | str]:
+    """What `settle` adds beside the manifest and the listing: a file's bytes, or a link's text."""
+    values = place.site_values(manifest)
+    used = sorted({site.package for entry in tree.values() for site in entry.sites})
+    return {
+        PLACE_FILE: msgspec.msgpack.encode({name: os.fsencode(values[name]) for name in used}),
+        LAUNCH_FILE: package_launch_script(manifest, references),
+        **{
+            f"{GENERATED}/deps/{r.name}": place.elsewhere.get(r.name) or "../" * 6 + r.path
+            for r in manifest.references
+        },
+    }
 
 
 def freeze(folder: str, tree: Tree) -> None:

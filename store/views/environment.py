@@ -11,11 +11,20 @@ _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
 
 def apply(variables: dict[str, str], wanted: Environment, prefix: str) -> None:
     """Set texts, and put lists in front of what `variables` already has."""
-    for name, value in wanted.items():
+    for name, value in expand(wanted, prefix).items():
         if isinstance(value, str):
-            variables[name] = prefix.join(_PREFIX.split(value))
+            variables[name] = value
         else:
-            prepend(variables, name, (prefix.join(_PREFIX.split(item)) for item in value))
+            prepend(variables, name, value)
+
+
+def expand(wanted: Environment, prefix: str) -> Environment:
+    """`wanted` with `prefix` in the place of each `$prefix`."""
+
+    def text(value: str) -> str:
+        return prefix.join(_PREFIX.split(value))
+
+    return {n: text(v) if isinstance(v, str) else tuple(map(text, v)) for n, v in wanted.items()}
 
 
 def prepend(variables: dict[str, str], name: str, folders: Iterable[str]) -> None:

@@ -4,6 +4,7 @@ A trampoline is sealed into a package. The launch script is generated for each p
 trampoline works in a store path, in a view and in the sandbox.
 """
 
+import os
 import posixpath
 import shlex
 from collections.abc import Sequence
@@ -43,25 +44,39 @@ def python_trampoline(path: str, interpreter: str, words: Sequence[str]) -> byte
     return b"#!/bin/sh\n\f# 2>/dev/null; " + line
 
 
+def plain_trampoline(path: str) -> bytes:
+    """Hands its own name and its arguments to the launch script, and nothing more."""
+    return b"#!/bin/sh\n" + _hand_over(path, path, "", "")
+
+
 def package_launch_script(manifest: Manifest, references: Sequence[Manifest]) -> bytes:
     """For a store path, whose closure lies behind `.store/deps`."""
     prefixes = [f"{_TOP}/{GENERATED}/deps/{m.derivation.name}" for m in references] + [_TOP]
     lines = []
     for member, prefix in zip([*references, manifest], prefixes, strict=True):
-        lines += shell_lines(member.derivation.environment, prefix)
+        lines += _variables(member, prefix)
     platform = manifest.derivation.platform
     return _launch_script(platform, prefixes[::-1], lines, platform.loader, platform.python_dirs)
 
 
 def view_launch_script(closure: Sequence[Manifest]) -> bytes:
-    lines = [line for m in closure for line in shell_lines(m.derivation.environment, _TOP)]
+    lines = [line for manifest in closure for line in _variables(manifest, _TOP)]
     platform = closure[-1].derivation.platform
+    compilers = {posixpath.basename(c) for m in closure for c in m.derivation.toolchain.compilers}
+    if platform.loader and compilers:
+        names = "|".join(map(shlex.quote, sorted(compilers)))
+        lines.append(os.fsdecode(render("views", "compilers.sh", names=names)).rstrip())
     return _launch_script(platform, [_TOP], lines, platform.loader, ())
 
 
 def sandbox_launch_script(platform: Platform) -> bytes:
     """The sandbox has the platform's own libc, and its variables are set already."""
     return _launch_script(platform, ["/usr", _TOP], [], "", ())
+
+
+def _variables(manifest: Manifest, prefix: str) -> list[str]:
+    wanted = manifest.derivation.run_environments
+    return [line for variables in wanted for line in shell_lines(variables, prefix)]
 
 
 def _hand_over(

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from derivations import canonical
+from derivations.tree import Entry
 from store.disk import write_new
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
@@ -11,9 +12,11 @@ from store.objects.path import StorePath
 from store.objects.place import freeze, lay_out
 from store.views import launchers
 from store.views.merge import Member, View, as_tree, members, merge
+from store.views.variables import hides_driver
 
 # Part of each cached view's name; raise it when the same inputs would give another view.
 _LAYOUT = 1
+_RUN_LAYOUT = 2
 SANDBOX_GENERATED = "/store/generated"
 
 
@@ -47,7 +50,7 @@ def run_view(store: Store, closure: Sequence[StorePath]) -> str:
     """The merged prefix that programs run from on this host."""
 
     def make(folder: str) -> None:
-        view = merge([closure])
+        view = host_view(closure)
         _write(view, folder, lambda member: f"{member.owner.location}/{member.source}")
         write_generated(
             folder, closure, launchers.view_launch_script([p.manifest for p in closure])
@@ -58,8 +61,24 @@ def run_view(store: Store, closure: Sequence[StorePath]) -> str:
         freeze(folder, as_tree(view))
 
     # Sites hold their store path's location, so here the content alone is not enough.
-    key = canonical.digest("run", [_LAYOUT, [(p.path, p.manifest.content) for p in closure]])
+    key = canonical.digest(
+        "run", [_RUN_LAYOUT, [(p.location, p.manifest.content) for p in closure]]
+    )
     return store.cached_folder("views", key, make)
+
+
+def host_view(closure: Sequence[StorePath]) -> View:
+    """The merged prefix outside the sandbox, where the host gives the GPU driver."""
+    platform = closure[-1].platform
+    view = {
+        name: member
+        for name, member in merge([closure]).items()
+        if not hides_driver(name, platform.library_dirs)
+    }
+    if platform.loader and any(path.manifest.derivation.toolchain.compilers for path in closure):
+        # The prefix is the compilers' sysroot.
+        view.setdefault("usr", Member(Entry("link", "."), closure[-1], "usr"))
+    return view
 
 
 def programs_to_launch(view: View) -> list[str]:

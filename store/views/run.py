@@ -3,49 +3,43 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from derivations.errors import InputError
-from derivations.recipe import variable_name
 from store.objects.local import Store
 from store.objects.path import StorePath
+from store.templates import render
 from store.views import environment
+from store.views.backends import choose, split_by_backend
+from store.views.backends import require_one_of_each as require_one_of_each
 from store.views.prefix import run_view
+from store.views.variables import cache_variables, driver_stubs, view_variables
 
 
 def run_environment(
     store: Store, paths: Sequence[StorePath], inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    closure = store.closure(paths)
-    require_one_of_each(closure)
-    prefix = run_view(store, closure)
     variables = {"PATH": os.defpath, **inherited}
-    for path in closure:
-        variables[f"{variable_name(path.name)}_ROOT"] = path.location
-        environment.apply(variables, path.manifest.derivation.environment, prefix)
-    for name in ("PATH", "CMAKE_PREFIX_PATH"):
-        environment.prepend(variables, name, [f"{prefix}/bin" if name == "PATH" else prefix])
-    platform = closure[-1].platform
-    if not platform.loader:
-        # Imports are left out: their libssl or libtinfo would reach the host's ssh and bash.
-        folders = (
-            f"{path.location}/{folder}"
-            for path in reversed(closure)
-            if not path.manifest.derivation.packages
-            for folder in platform.library_dirs
-        )
-        environment.prepend(variables, "LD_LIBRARY_PATH", filter(os.path.isdir, folders))
+    closures = split_by_backend(paths, store.closure(paths))
+    closure = closures[choose(closures, variables)]
+    if lines := host_lines(closure):
+        variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)
+    wanted = view_variables(closure, run_view(store, closure), lambda path: path.location)
+    for name, value in wanted.items():
+        if isinstance(value, str):
+            variables[name] = value
+        else:
+            environment.prepend(variables, name, value)
     return variables
 
 
-def require_one_of_each(closure: Sequence[StorePath]) -> None:
-    """One prefix can hold one platform, and one store path of each name."""
-    named: dict[str, StorePath] = {}
-    for path in closure:
-        other = named.setdefault(path.name, path)
-        if path.platform.name != closure[0].platform.name:
-            other = closure[0]
-        if other is not path:
-            raise InputError(
-                "version-mix",
-                f"{other.path} and {path.path} cannot share one environment",
-                "use them in separate commands",
-            )
+def host_lines(closure: Sequence[StorePath]) -> list[str]:
+    """The calls of host.sh's functions that `closure` needs."""
+    caches = [f"store_move_cache {name}" for name in cache_variables(closure)]
+    return caches + [f"store_prefer_driver {name}" for name in driver_stubs(closure)]
+
+
+def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) -> dict[str, str]:
+    import subprocess
+
+    printing = "printf '%s\\0' " + " ".join(f'"${{{name}-}}"' for name in names)
+    script = render("views", "host.sh") + "\n".join([*lines, printing]).encode()
+    values = subprocess.check_output(["/bin/sh"], input=script, env=variables).split(b"\0")
+    return {name: os.fsdecode(value) for name, value in zip(names, values, strict=False) if value}

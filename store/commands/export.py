@@ -1,0 +1,37 @@
+"""Write packages and all they need as a tree that works at any path, without store.
+
+example: store export torch-stack --to torch.tar.zst --prefix /opt/torch
+"""
+
+import argparse
+
+from store import api
+from store.commands._shared import add_building, add_names, report, request_of
+from store.export.relocation import LIST_FILE
+from store.export.write import check_destination, export
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    add_building(parser)
+    parser.add_argument("--to", required=True, metavar="DIR", help="a folder, or a .tar.zst file")
+    parser.add_argument(
+        "--prefix", default="", metavar="FINAL", help="where it will end up (default: DIR)"
+    )
+    parser.add_argument(
+        "--link",
+        action="store_true",
+        help="hard-link the store's files: quick, but an edit then damages the store too",
+    )
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    check_destination(context, args.to, args.prefix)
+    done = export(context, api.realise(context, request_of(args)), args.to, args.prefix, args.link)
+    if done.sites:
+        context.reporter.event(
+            "export",
+            f"{len(done.sites)} of its files, listed in {LIST_FILE}, hold the path {done.prefix}; "
+            "at any other, run bin/store-relocate",
+        )
+    return report(args, done, [done.location])

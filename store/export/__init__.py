@@ -1,0 +1,1 @@
+"""Store paths and views that work at any place, with no store."""

@@ -1,0 +1,39 @@
+"""A folder as a .tar.zst that depends on its names, kinds and bytes alone."""
+
+import os
+import stat
+import tarfile
+from typing import BinaryIO
+
+import zstandard
+
+from store import disk
+
+_LEVEL = 6
+
+
+def write_archive(folder: str, file: BinaryIO, threads: int) -> None:
+    # zstd gives the same bytes with any number of threads but none.
+    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True, threads=max(threads, 1))
+    names = [entry.path[len(folder) + 1 :] for entry in disk.walk(folder)]
+    with (
+        compressor.stream_writer(file, closefd=False) as stream,
+        tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT, bufsize=1 << 16) as tar,
+    ):
+        for name in sorted(names, key=lambda name: os.fsencode(name).split(b"/")):
+            path, member = f"{folder}/{name}", tarfile.TarInfo(name)
+            status = os.lstat(path)
+            member.mtime, member.mode = disk.EPOCH, 0o755
+            if stat.S_ISREG(status.st_mode):
+                member.size, member.mode = (
+                    status.st_size,
+                    0o555 if status.st_mode & 0o100 else 0o444,
+                )
+                with open(path, "rb") as content:
+                    tar.addfile(member, content)
+            elif stat.S_ISLNK(status.st_mode):
+                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+                tar.addfile(member)
+            else:
+                member.type = tarfile.DIRTYPE
+                tar.addfile(member)

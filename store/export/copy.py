@@ -1,0 +1,56 @@
+"""Copy one store path, prepared for the place where it will lie."""
+
+import os
+
+from derivations.tree import file_digest, map_files
+from store import disk
+from store.export.layout import write_layout
+from store.export.profiles import profile_files
+from store.objects.local import Store
+from store.objects.manifest import Manifest, damaged
+from store.objects.path import StorePath
+from store.objects.place import Place, lay_out, settle
+from store.objects.pool import mode_of
+from store.objects.sites import check_room
+
+
+def require_room(path: StorePath, place: Place) -> None:
+    """Raise what `copy_path` would for a place that is too long, without writing."""
+    check_room(path.path, path.tree, place.site_values(path.manifest))
+
+
+def copy_path(
+    store: Store,
+    path: StorePath,
+    folder: str,
+    place: Place,
+    *,
+    link: bool = False,
+    manifest: Manifest | None = None,
+) -> None:
+    """Create `folder`, which is to become `<place.root>/<path.path>`. Its folders stay writable.
+
+    With `link`, files are hard links to the store's where that is possible. `manifest` is written
+    in the place of the path's own.
+    """
+    require_room(path, place)
+    os.makedirs(os.path.dirname(folder), exist_ok=True)
+    lay_out(path.tree, str, folder, put=lambda source, target: None)
+
+    def put(name: str) -> None:
+        entry, source = path.tree[name], store.pool.original(path, name)
+        status = os.stat(source)
+        found = (status.st_size, status.st_mtime, status.st_mode & 0o7777)
+        untouched = found == (entry.size, disk.EPOCH, mode_of(entry))
+        if not untouched and file_digest(source) != entry.value:
+            raise damaged(f"{path.location}/{name}", "it was changed after it was stored")
+        if entry.sites or (link and untouched):
+            # `settle` puts a new file in the place of one with sites.
+            disk.link_or_copy(source, f"{folder}/{name}")
+        else:
+            disk.copy_file(source, f"{folder}/{name}", mode_of(entry))
+
+    map_files(put, [name for name, entry in path.tree.items() if entry.is_file])
+    references = store.references(path.manifest)
+    settle(folder, manifest or path.manifest, path.tree, [r.manifest for r in references], place)
+    write_layout(folder, profile_files(path, references, place.elsewhere))

@@ -1,0 +1,49 @@
+"""The files of an export that hold its absolute path, and the script that rewrites them."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from derivations.tree import Entry
+from store.export.layout import Item, Layout
+from store.objects.manifest import GENERATED, PLACE_FILE
+from store.objects.path import StorePath
+from store.templates import render
+
+LIST_FILE = f"{GENERATED}/sites.txt"
+
+
+def files_with_sites(closure: Sequence[StorePath]) -> list[str]:
+    return sorted(f"{p.path}/{name}" for p in closure for name, e in p.tree.items() if e.sites)
+
+
+def relocation_files(closure: Sequence[StorePath]) -> Layout:
+    """Neither file names the present place, so a run that was cut short can be run again."""
+    where = {path.name: path.path for path in closure}
+    rooms, calls = [], []
+    for path in closure:
+        used = set()
+        for name, entry in sorted(pair for pair in path.tree.items() if pair[1].sites):
+            file = f"{path.path}/{name}"
+            used |= {site.package for site in entry.sites}
+            calls.append(_rewrite_call(file, entry, where))
+            if entry.binary:
+                room = min(site.length - len(where[site.package]) - 1 for site in entry.sites)
+                rooms.append((room, file))
+        if used:
+            pairs = (word for name in sorted(used) for word in (name, where[name]))
+            calls.append(shlex.join(["record", f"{path.path}/{PLACE_FILE}", *pairs]))
+    check = [shlex.join(["require_room", str(room), file]) for room, file in sorted(rooms)[:1]]
+    script = render("export", "store-relocate", calls="\n".join(check + calls))
+    listing = b"".join(os.fsencode(file) + b"\n" for file in files_with_sites(closure))
+    return {"bin/store-relocate": Item("exec", script), LIST_FILE: Item("file", listing)}
+
+
+def _rewrite_call(file: str, entry: Entry, where: dict[str, str]) -> str:
+    words, done, fixed = [], 0, entry.size
+    for site in entry.sites:
+        words += [str(site.offset - done), str(site.length * entry.binary), where[site.package]]
+        done = site.offset + site.length
+        fixed += len(where[site.package]) + 1 - site.length
+    mode = "555" if entry.kind == "exec" else "444"
+    return shlex.join(["rewrite", file, mode, str(fixed), *words])

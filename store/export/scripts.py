@@ -1,0 +1,34 @@
+"""init.sh and init.csh: scripts that a shell reads, and that find the folder they belong to."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from store.export.shells import csh_word
+from store.templates import render
+
+
+def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") -> bytes:
+    """The script `name` of a folder that also holds the file `marker`."""
+    return render(
+        "export",
+        "init.sh",
+        functions=text_of("prepend.sh") + functions,
+        find=shlex.quote(_finder()),
+        name=name,
+        marker=marker,
+        body="\n".join(body),
+    )
+
+
+def csh_init(name: str, marker: str, body: Sequence[str]) -> bytes:
+    find = csh_word(_finder())
+    return render("export", "init.csh", find=find, name=name, marker=marker, body="\n".join(body))
+
+
+def text_of(template: str, package: str = "export") -> str:
+    return os.fsdecode(render(package, template))
+
+
+def _finder() -> str:
+    return " ".join(line.strip() for line in text_of("find.sh").splitlines())

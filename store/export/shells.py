@@ -1,0 +1,69 @@
+"""Variables as sh, csh and Lua. `TOP` in a value is the folder that the script finds itself in."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable
+
+from derivations.recipe import Environment
+
+# No recipe's text and no path can hold it.
+TOP = "\0"
+
+
+def sh_word(text: str) -> str:
+    return _joined(text, '"$store_top"', shlex.quote, "")
+
+
+def csh_word(text: str) -> str:
+    def quote(part: str) -> str:
+        return "'" + part.replace("'", "'\\''").replace("!", "\\!").replace("\n", "\\\n") + "'"
+
+    return _joined(text, "${store_top:q}", quote, "")
+
+
+def lua_word(text: str) -> str:
+    def quote(part: str) -> str:
+        escaped = re.sub(rb'[^ -~]|["\\]', lambda c: b"\\%03d" % ord(c[0]), os.fsencode(part))
+        return f'"{escaped.decode()}"'
+
+    return _joined(text, "top", quote, " .. ")
+
+
+def sh_lines(variables: Environment) -> list[str]:
+    """Needs `store_prepend`."""
+    return [
+        f"export {name}={sh_word(value)}"
+        if isinstance(value, str)
+        else f"store_prepend {name} {sh_word(':'.join(value))}"
+        for name, value in variables.items()
+    ]
+
+
+def csh_lines(variables: Environment) -> list[str]:
+    lines = []
+    for name, value in variables.items():
+        if isinstance(value, str):
+            lines.append(f"setenv {name} {csh_word(value)}")
+        else:
+            word = csh_word(":".join(value))
+            lines += [
+                f"if (! $?{name}) setenv {name} ''",
+                f"if (${{%{name}}}) setenv {name} :${{{name}:q}}",
+                f"setenv {name} {word}${{{name}:q}}",
+            ]
+    return lines
+
+
+def lua_lines(variables: Environment) -> list[str]:
+    return [
+        f'setenv("{name}", {lua_word(value)})'
+        if isinstance(value, str)
+        else f'prepend_path("{name}", {lua_word(":".join(value))})'
+        for name, value in variables.items()
+    ]
+
+
+def _joined(text: str, top: str, quote: Callable[[str], str], glue: str) -> str:
+    words = [word for part in text.split(TOP) for word in (top, part and quote(part))][1:]
+    return glue.join(filter(None, words)) or quote("")

@@ -1,0 +1,171 @@
+"""A relocatable view: bin, lib, init scripts and a module, over store paths that lie elsewhere.
+
+Each backend has a whole merged prefix, `.store/<backend>`. The folders at the top show the CPU's,
+and lead to the others through `scram_<backend>`.
+"""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+
+from derivations.recipe import Environment, variable_name
+from store.errors import StoreError
+from store.export.layout import Item, Layout, link, write_layout
+from store.export.linked import linked_prefix
+from store.export.record import VIEW_FILE, ViewRecord, record_item, tree_of
+from store.export.scripts import csh_init, sh_init, text_of
+from store.export.shells import TOP, csh_lines, lua_lines, lua_word, sh_lines
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+from store.templates import render
+from store.views.backends import Closures, choose_script, split_by_backend
+from store.views.launchers import LAUNCH_FILE, plain_trampoline
+from store.views.run import host_lines
+from store.views.variables import add, view_variables
+
+_OWN_PROGRAMS = ("bin/store-backend", "bin/store-relocate")
+
+
+def write_view(
+    folder: str,
+    roots: Sequence[StorePath],
+    closure: Sequence[StorePath],
+    locations: Mapping[str, str],
+) -> None:
+    """Write the view of `roots` into `folder`, which is created if it is not there."""
+    write_layout(folder, plan_view(roots, closure, locations))
+
+
+def plan_view(
+    roots: Sequence[StorePath],
+    closure: Sequence[StorePath],
+    locations: Mapping[str, str],
+    extra: Mapping[str, Item] = {},
+) -> Layout:
+    """All that `write_view` would write, and `extra`. Collisions are found here.
+
+    `locations` has each `path.path` of `closure`, with where that will lie: absolute, or relative
+    to the view. Nothing needs to lie there yet.
+    """
+    closures = split_by_backend(roots, closure)
+    for path in closure:
+        for name in filter(path.tree.__contains__, _OWN_PROGRAMS):
+            raise StoreError(
+                "collision", f"{path.name} holds {name}, which a view needs", "rename that file"
+            )
+
+    def locate(path: StorePath, top: str) -> str:
+        return posixpath.join(top, locations[path.path])
+
+    layout: Layout = {}
+    prefixes: dict[str, Layout] = {}
+    for backend, part in closures.items():
+        if twin := next((other for other in prefixes if closures[other] == part), None):
+            prefixes[backend], layout[f"{GENERATED}/{backend}"] = prefixes[twin], link(twin)
+        else:
+            prefixes[backend] = linked_prefix(part, lambda path: locate(path, "../.."))
+            layout |= {f"{GENERATED}/{backend}/{n}": item for n, item in prefixes[backend].items()}
+    layout |= _top_folders(prefixes, closures["cpu"])
+    variables = {}
+    for backend, part in closures.items():
+        everywhere: Environment = {f"{variable_name(p.name)}_ROOT": locate(p, TOP) for p in closure}
+        prefix = f"{TOP}/{GENERATED}/{backend}"
+        variables[backend] = everywhere | view_variables(part, prefix, lambda p: locate(p, TOP))
+        add(variables[backend], _python_paths(backend, prefixes, closure[-1]))
+    layout |= {**_scripts(roots[0], closures, variables), **extra}
+    places = {path.path: locations[path.path] for path in closure}
+    record = ViewRecord(tuple(r.path for r in roots), tuple(closures), places, tree_of(layout))
+    return layout | {VIEW_FILE: record_item(record)}
+
+
+def _top_folders(prefixes: Mapping[str, Layout], cpu: Sequence[StorePath]) -> Layout:
+    """Real folders, because CMake installs a link to a folder as a link."""
+    platform = cpu[-1].platform
+    tops = {
+        name for name, item in prefixes["cpu"].items() if item.kind == "dir" and "/" not in name
+    }
+    real = {"bin", "lib"} | tops - {platform.name, "modulefiles", "init.sh", "init.csh"}
+    doors: Layout = {}
+    for backend, prefix in prefixes.items():
+        for folder in ("lib", *platform.python_dirs):
+            if folder in prefix:
+                parts = folder.split("/")
+                real |= {"/".join(parts[: count + 1]) for count in range(len(parts))}
+                if backend != "cpu":
+                    way = f"{'../' * len(parts)}{GENERATED}/{backend}/{folder}"
+                    doors[f"{folder}/scram_{backend}"] = link(way)
+    layout = dict.fromkeys(sorted(real), Item("dir"))
+    for name in prefixes["cpu"]:
+        if name.rpartition("/")[0] in real and name not in real and not name.startswith("bin/."):
+            layout[name] = link(f"{'../' * name.count('/')}{GENERATED}/cpu/{name}")
+    # A library that is loaded through one of these links seeks its dependencies from here.
+    layout |= {f"{GENERATED}/deps/{path.name}": link("../cpu") for path in cpu}
+    launchers = {
+        name: Item("exec", plain_trampoline(name))
+        for prefix in prefixes.values()
+        for name in _programs(prefix, cpu)
+    }
+    return layout | doors | launchers
+
+
+def _programs(prefix: Layout, closure: Sequence[StorePath]) -> list[str]:
+    others = {n for p in closure for n, e in p.tree.items() if e.kind in ("file", "dir")}
+    return [
+        name
+        for name, item in prefix.items()
+        if posixpath.dirname(name) == "bin" and name[4] != "." and item.kind != "dir"
+        if name not in others
+    ]
+
+
+def _python_paths(backend: str, prefixes: Mapping[str, Layout], any_path: StorePath) -> Environment:
+    """PYTHON3PATH is for CMS's Python. Ours needs none, but the host's does, if it is to serve."""
+    folders = any_path.platform.python_dirs
+    own = [f"{TOP}/{f}/scram_{backend}" for f in folders if f in prefixes[backend]]
+    plain = [f"{TOP}/{f}" for f in folders if f in prefixes["cpu"]]
+    paths: Environment = {"PYTHON3PATH": tuple(plain if backend == "cpu" else own + plain)}
+    if "bin/python3" not in prefixes[backend]:
+        paths["PYTHONPATH"] = tuple(plain if backend == "cpu" else own)
+    return paths
+
+
+def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Environment]) -> Layout:
+    """A launched program's children stay with its backend; a shell's programs choose anew."""
+    interactive = {
+        backend: {**variables, "PATH": _through_launchers(variables["PATH"], backend)}
+        for backend, variables in launched.items()
+    }
+
+    def sh_cases(variables: Mapping[str, Environment]) -> list[str]:
+        cases = (
+            [f"{backend})", *host_lines(part), *sh_lines(variables[backend]), ";;"]
+            for backend, part in closures.items()
+        )
+        return ["case $store_backend in", *(line for case in cases for line in case), "esac"]
+
+    host = text_of("host.sh", "views")
+    csh, lua = [text_of("choose.csh").rstrip()], []
+    for backend, variables in interactive.items():
+        csh += [f"if ($store_backend[1] == {backend}) then", *csh_lines(variables), "endif"]
+        lua += [f'if backend == "{backend}" then', *lua_lines(variables), "end"]
+    sh = [text_of("choose.sh").rstrip(), *sh_cases(interactive)]
+    functions, body = text_of("prepend.sh") + host, "\n".join(sh_cases(launched))
+    module = render(
+        "export",
+        "module.lua",
+        description=lua_word(first.manifest.about.description or first.name),
+        remembered=lua_word(f"STORE_LOADED_{variable_name(first.name)}"),
+        body="\n".join(lua),
+    )
+    return {
+        f"{GENERATED}/choose": Item("file", choose_script(closures)),
+        LAUNCH_FILE: Item("file", render("export", "launch.sh", functions=functions, body=body)),
+        "bin/store-backend": Item("exec", render("export", "store-backend")),
+        "init.sh": Item("file", sh_init("init.sh", VIEW_FILE, sh, host)),
+        "init.csh": Item("file", csh_init("init.csh", VIEW_FILE, csh)),
+        f"modulefiles/{first.name}/{first.manifest.derivation.version}.lua": Item("file", module),
+    }
+
+
+def _through_launchers(path: str | tuple[str, ...], backend: str) -> str | tuple[str, ...]:
+    old, new = f"{TOP}/{GENERATED}/{backend}/bin", f"{TOP}/bin"
+    return path.replace(old, new, 1) if isinstance(path, str) else (new, *path[1:])

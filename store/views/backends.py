@@ -1,0 +1,105 @@
+"""Which packages each backend's prefix holds, and which backend suits this host."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import get_args
+
+from derivations.errors import InputError
+from derivations.recipe import BackendName
+from store.objects.path import StorePath
+from store.templates import render
+
+# GPUs are tried in this order.
+BACKENDS: tuple[str, ...] = get_args(BackendName)
+Closures = dict[str, list[StorePath]]
+
+
+def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -> Closures:
+    """The part of `closure` for the CPU, and for each other backend that has a variant in it."""
+    require_one_of_each(closure)
+    names = {path.name for path in closure}
+    groups: dict[str, dict[str, str]] = {}
+    for path in closure:
+        if backend := path.manifest.derivation.backend:
+            group = groups.setdefault(backend.variant_of, {})
+            if (other := group.setdefault(backend.name, path.name)) != path.name:
+                raise InputError(
+                    "collision",
+                    f"{other} and {path.name} are both the {backend.name} variant of "
+                    f"{backend.variant_of}",
+                    "use the two apart, or change variant-of in one recipe",
+                )
+    declared = {name for group in groups.values() for name in group.values()}
+    for name in groups.keys() & (names - declared):
+        groups[name].setdefault("cpu", name)
+    present = [b for b in BACKENDS if b == "cpu" or any(b in group for group in groups.values())]
+    return {backend: _part(backend, list(groups.values()), roots, closure) for backend in present}
+
+
+def require_one_of_each(closure: Sequence[StorePath]) -> None:
+    """One prefix can hold one platform, and one store path of each name."""
+    named: dict[str, StorePath] = {}
+    for path in closure:
+        other = named.setdefault(path.name, path)
+        if path.platform.name != closure[0].platform.name:
+            other = closure[0]
+        if other.path != path.path:
+            raise InputError(
+                "version-mix",
+                f"{other.path} and {path.path} cannot share one environment",
+                "use them in separate commands",
+            )
+
+
+def choose_script(closures: Closures) -> bytes:
+    """Defines `store_choose`. It is sh so that an export can run it, and the only such rule."""
+
+    def targets(name: str) -> str:
+        backends = (path.manifest.derivation.backend for path in closures.get(name, ()))
+        lists = {",".join(b.targets) for b in backends if b and b.name == name and b.targets}
+        return shlex.quote(" ".join(sorted(lists)))
+
+    return render(
+        "views",
+        "choose.sh",
+        backends=shlex.quote(" ".join(name for name in closures if name != "cpu")),
+        cuda_targets=targets("cuda"),
+        rocm_targets=targets("rocm"),
+    )
+
+
+def choose(closures: Closures, variables: Mapping[str, str]) -> str:
+    """The backend for a program that is started on this host with `variables`."""
+    if (asked := variables.get("STORE_BACKEND") or "auto") not in (*BACKENDS, "auto"):
+        raise InputError(
+            "bad-value", f"STORE_BACKEND cannot be {asked}", "give cpu, cuda, rocm or auto"
+        )
+    if len(closures) == 1:
+        return "cpu"
+    import subprocess
+
+    script = choose_script(closures) + b'store_choose; echo "$store_backend"'
+    answer = subprocess.check_output(["/bin/sh"], input=script, env=variables)
+    return os.fsdecode(answer).strip()
+
+
+def _part(
+    backend: str,
+    groups: Sequence[Mapping[str, str]],
+    roots: Sequence[StorePath],
+    closure: Sequence[StorePath],
+) -> list[StorePath]:
+    """A variant gives way only to another one: a lone ROCm torch also serves on the CPU."""
+    holds = {p.name: {p.name, *(used.name for used in p.manifest.references)} for p in closure}
+    left_out: set[str] = set()
+    for group in groups:
+        chosen = next(group[name] for name in (backend, *BACKENDS) if name in group)
+        rivals = set(group.values()) - holds[chosen]
+        left_out |= {name for name, held in holds.items() if held & rivals and chosen not in held}
+    wanted = {root.name for root in roots} - left_out
+    for path in reversed(closure):
+        if path.name in wanted:
+            direct = {d.name for d in path.manifest.derivation.dependencies if d.kind == "run"}
+            wanted |= direct - left_out
+    return [path for path in closure if path.name in wanted]

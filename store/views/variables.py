@@ -1,0 +1,65 @@
+"""The variables with which the programs of a view run, in `store run` and in exports alike."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
+
+from derivations.recipe import Environment, variable_name
+from store.objects.path import StorePath
+from store.views.environment import expand
+
+# The host's GPU driver must match its kernel, so no view holds a library of these names.
+DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
+Locate = Callable[[StorePath], str]
+
+
+def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) -> Environment:
+    """For the merged `prefix` of `closure`, whose store paths lie where `locate` says."""
+    variables: Environment = {f"{variable_name(p.name)}_ROOT": locate(p) for p in closure}
+    for path in closure:
+        for wanted in path.manifest.derivation.run_environments:
+            add(variables, expand(wanted, prefix))
+    folders = [f"{locate(p)}/{folder}" for p in closure[::-1] for folder in shared_library_dirs(p)]
+    own = {"PATH": [f"{prefix}/bin"], "CMAKE_PREFIX_PATH": [prefix], "LD_LIBRARY_PATH": folders}
+    add(variables, {name: tuple(items) for name, items in own.items() if items})
+    return variables
+
+
+def shared_library_dirs(path: StorePath) -> list[str]:
+    """The folders of `path` that can go on LD_LIBRARY_PATH, where host programs see them too.
+
+    An import's libssl or libtinfo would reach the host's ssh and bash, and so would a newer libc.
+    """
+    if path.platform.loader or path.manifest.derivation.packages:
+        return []
+    return [folder for folder in path.platform.library_dirs if folder in path.tree]
+
+
+def add(variables: Environment, more: Environment) -> None:
+    """Texts replace, and lists go in front."""
+    for name, value in more.items():
+        old = variables.get(name, ())
+        if isinstance(value, str):
+            variables[name] = value
+        elif isinstance(old, str):
+            variables[name] = ":".join(filter(None, (*value, old)))
+        elif items := tuple(dict.fromkeys(filter(None, (*value, *old)))):
+            variables[name] = items
+
+
+def cache_variables(closure: Iterable[StorePath]) -> list[str]:
+    runs = filter(None, (path.manifest.derivation.run for path in closure))
+    return sorted({name for run in runs for name in run.caches})
+
+
+def driver_stubs(closure: Sequence[StorePath]) -> list[str]:
+    """The driver's libraries that a package holds where a RUNPATH can lead to them."""
+    return [
+        name
+        for name in DRIVER_LIBRARIES
+        if any(f"{d}/{name}" in p.tree for p in closure for d in p.platform.library_dirs)
+    ]
+
+
+def hides_driver(name: str, library_dirs: Sequence[str]) -> bool:
+    folder, base = posixpath.split(name)
+    return base in DRIVER_LIBRARIES and folder in library_dirs
