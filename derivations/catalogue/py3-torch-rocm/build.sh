@@ -31,6 +31,8 @@ sed -i '/"Generating dependency file/,/^ *)$/c file(WRITE "${cmake_dependency_fi
 
 # CMake would seek each part of ROCm under its own root; they expect the merged prefix.
 unset $(compgen -v | grep '_ROOT$')
+# setup.py chooses this itself, and refuses to be told.
+unset CMAKE_INSTALL_PREFIX
 export USE_SYSTEM_LIBS=ON USE_ROCM=1 USE_CUDA=0 USE_CCACHE=0 BUILD_TEST=0 USE_PRECOMPILED_HEADERS=1
 export ROCM_PATH=/usr HIP_PATH=/usr
 export HIP_DEVICE_LIB_PATH=/usr/lib/llvm-22/lib/clang/22/amdgcn/bitcode
