@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from derivations.tree import Tree, map_files
 from store import disk
 from store.errors import StoreError
-from store.objects.manifest import Manifest
-from store.objects.path import StorePath
+from store.objects.manifest import Manifest, Reference
+from store.objects.path import StorePath, area_gone, path_below, set_aside
 from store.objects.pool import Pool
-from store.objects.workspace import Workspace, clear_leftovers
+from store.objects.workspace import Workspace, clear_leftovers, pool_lock
 
 if TYPE_CHECKING:
     from store.index import Index
@@ -27,12 +27,21 @@ class Store:
 
     def __init__(self, root: str, areas: Sequence[str] = ()) -> None:
         self.root = root
-        self.areas = tuple(areas)
+        self._named_areas = areas
         self.state = f"{root}/.store"
         self.pool = Pool(f"{self.state}/objects")
         self._found: dict[str, StorePath] = {}
         self._workspace: Workspace | None = None
         self._mutex = threading.Lock()
+
+    @cached_property
+    def areas(self) -> tuple[str, ...]:
+        """Those that were named, each followed by the baselines that it was published over."""
+        if not self._named_areas:
+            return ()
+        from store.publish.area import with_baselines
+
+        return tuple(area for area in with_baselines(self._named_areas) if area != self.root)
 
     @cached_property
     def index(self) -> "Index":
@@ -55,18 +64,29 @@ class Store:
         self._found.clear()
 
     def peek(self, path: str) -> StorePath | None:
-        """The store path at the relative `path`, if there is one. Writes nothing."""
-        for root in (self.root, *self.areas):
-            if path not in self._found and os.path.isdir(f"{root}/{path}"):
-                self._found[path] = StorePath(root, path)
+        """The store path at the relative `path`, here or else in an area. Writes nothing."""
+        if path not in self._found:
+            if os.path.isdir(f"{self.root}/{path}"):
+                self._found[path] = StorePath(self.root, path)
+            elif found := self.in_areas(path):
+                self._found[path] = found
         return self._found.get(path)
 
+    def in_areas(self, path: str) -> StorePath | None:
+        return next(filter(None, (path_below(area, path) for area in self.areas)), None)
+
     def find(self, path: str) -> StorePath | None:
-        """Like `peek`, and gc then leaves the path alone until `close`."""
+        """Like `peek`, and gc then leaves the path alone until `close`, and counts it as used."""
         self.hold(path)
-        if not os.path.isdir(f"{self.root}/{path}"):
+        if path in self._found and not os.path.isdir(self._found[path].location):
             self._found.pop(path, None)
-        return self.peek(path)
+        if (found := self.peek(path)) and found.root == self.root and self._workspace:
+            self._note_use(path)
+            if not all(map(os.path.isdir, found.links_elsewhere().values())):
+                from store.objects.relink import relink
+
+                return relink(self, found)
+        return found
 
     def hold(self, path: str) -> None:
         if os.access(self.root, os.W_OK) or not os.path.exists(self.root):
@@ -82,21 +102,50 @@ class Store:
         found: dict[str, StorePath] = {}
         for path in paths:
             for reference in path.manifest.references:
-                if (used := self.peek(reference.path)) is None:
-                    raise StoreError(
-                        "damaged",
-                        f"{path.location} needs {reference.path}, which is not in the store",
-                        f"run `store realise {reference.name}` or `store verify --repair`",
-                    )
-                found.setdefault(used.path, used)
+                if reference.path not in found:
+                    found[reference.path] = self._dependency(path, reference)
             found.setdefault(path.path, path)
         return list(found.values())
+
+    def _dependency(self, path: StorePath, reference: Reference) -> StorePath:
+        # gc knows the closures of our own paths only.
+        if path.root != self.root and self._workspace:
+            self.hold(reference.path)
+        if used := self.peek(reference.path):
+            return used
+        linked = path.dependency(reference)
+        if os.path.isdir(linked.location):
+            return self._found.setdefault(linked.path, linked)
+        if linked.root != self.root:
+            raise area_gone(path, linked)
+        raise StoreError(
+            "damaged",
+            f"{path.location} needs {reference.path}, which is not in the store",
+            f"run `store realise {reference.name}` or `store verify --repair`",
+        )
 
     def references(self, manifest: Manifest) -> list[StorePath]:
         return [self.peek(r.path) or StorePath(self.root, r.path) for r in manifest.references]
 
     def log_file(self, path: str) -> str:
         return f"{self.state}/logs/{path}.log"
+
+    def use_file(self, path: str) -> str:
+        """Its time is when `path`, a store path or a cached folder, was last used."""
+        return f"{self.state}/used/{path[-32:]}"
+
+    def _note_use(self, path: str) -> None:
+        # A full disk must not keep anyone from running what is there.
+        with contextlib.suppress(OSError):
+            try:
+                os.utime(self.use_file(path))
+            except FileNotFoundError:
+                os.makedirs(f"{self.state}/used", exist_ok=True)
+                os.close(os.open(self.use_file(path), os.O_WRONLY | os.O_CREAT, 0o666))
+
+    def keeping_pool(self) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile gc leaves the pool's files alone, even those that no store path has yet."""
+        return disk.locked(pool_lock(self.state), shared=True)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
@@ -111,9 +160,13 @@ class Store:
         self, path: str, waiting: Callable[[], None] | None = None
     ) -> contextlib.AbstractContextManager[None]:
         """Held by whoever makes `path`, so that it is made once."""
+        # gc removes the lock files of what is not held.
+        self.hold(path)
         return disk.locked(f"{self.state}/locks/{path[-32:]}", waiting=waiting)
 
-    def register(self, folder: str, manifest: Manifest, tree: Tree) -> StorePath:
+    def register(
+        self, folder: str, manifest: Manifest, tree: Tree, replace: bool = False
+    ) -> StorePath:
         """Move `folder`, which holds `tree` in placeholder form, into the store.
 
         The caller holds `making`. Even after a power cut, the path is there whole or not at all.
@@ -133,10 +186,14 @@ class Store:
         location = f"{self.root}/{manifest.path}"
         os.makedirs(os.path.dirname(location), exist_ok=True)
         disk.sync_file_system(folder)
+        old = set_aside(location) if replace else ""
         os.rename(folder, location)
         os.chmod(location, 0o555)
         os.utime(location, (disk.EPOCH, disk.EPOCH))
         disk.sync_folder(os.path.dirname(location))
+        if old:
+            disk.remove_tree(old)
+        self._note_use(manifest.path)
         path = self._found[manifest.path] = StorePath(self.root, manifest.path)
         path.manifest, path.tree = manifest, tree
         return path
@@ -148,9 +205,11 @@ class Store:
         if not os.path.isdir(folder):
             with self.making(key), self.scratch() as scratch:
                 if not os.path.isdir(folder):
-                    make(f"{scratch}/new")
+                    with self.keeping_pool():
+                        make(f"{scratch}/new")
                     os.makedirs(os.path.dirname(folder), exist_ok=True)
                     disk.sync_file_system(scratch)
                     os.rename(f"{scratch}/new", folder)
                     os.chmod(folder, 0o555)
+        self._note_use(key)
         return folder

@@ -1,5 +1,6 @@
 """A store path on disk: in a store, an export or a published tree."""
 
+import errno
 import os
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,8 +9,10 @@ import msgspec
 
 from derivations.platforms import Platform
 from derivations.tree import Tree
-from store.disk import read_bytes
+from store.disk import read_bytes, remove_tree
+from store.errors import StoreError
 from store.objects.manifest import (
+    GENERATED,
     MANIFEST_FILE,
     PLACE_FILE,
     TREE_FILE,
@@ -19,6 +22,9 @@ from store.objects.manifest import (
     decode_manifest,
     decode_tree,
 )
+
+# Begins the name of a folder that is on its way out.
+ASIDE = ".removed-"
 
 
 class StorePath:
@@ -58,6 +64,24 @@ class StorePath:
     def reference(self) -> Reference:
         return Reference(self.name, self.path, self.manifest.content)
 
+    def links_elsewhere(self) -> dict[str, str]:
+        """The absolute location of each dependency that lies below another root, by its name."""
+        folder = f"{self.location}/{GENERATED}/deps"
+        try:
+            texts = {name: os.readlink(f"{folder}/{name}") for name in os.listdir(folder)}
+        except OSError:
+            return {}
+        return {name: text for name, text in texts.items() if text.startswith("/")}
+
+    def dependency(self, reference: Reference) -> "StorePath":
+        """What the link to `reference` leads to, whether or not it is there."""
+        try:
+            text = os.readlink(f"{self.location}/{GENERATED}/deps/{reference.name}")
+        except OSError:
+            text = ""
+        root = text.removesuffix(f"/{reference.path}") if text.startswith("/") else self.root
+        return StorePath(root, reference.path)
+
     def _read(self, name: str) -> bytes:
         try:
             return read_bytes(f"{self.location}/{name}")
@@ -66,6 +90,44 @@ class StorePath:
 
     def __repr__(self) -> str:
         return f"StorePath({self.location})"
+
+
+def path_below(root: str, path: str) -> StorePath | None:
+    """Other tools install folders with names of the same form, which are no store paths."""
+    return StorePath(root, path) if os.path.isdir(f"{root}/{path}/{GENERATED}") else None
+
+
+def area_gone(path: StorePath, needed: StorePath) -> StoreError:
+    return StoreError(
+        "area-gone",
+        f"{path.location} needs {needed.path} from the area {needed.root}, where it is not",
+        "mount that area, name one that has the path with --reference, "
+        f"or run `store realise {needed.name}` first",
+    )
+
+
+def set_aside(location: str) -> str:
+    """Make a folder vanish at once, and return where it now lies, to be removed at leisure.
+
+    It stays in its parent: that takes no free space, and no right to write to the folder itself.
+    """
+    aside = f"{os.path.dirname(location)}/{ASIDE}{os.urandom(4).hex()}"
+    try:
+        os.rename(location, aside)
+    except OSError as error:
+        # An overlay, such as CVMFS's, cannot rename a folder of its lower layer.
+        if error.errno not in (errno.EXDEV, errno.ENOSPC, errno.EDQUOT):
+            raise
+        remove_tree(location)
+    return aside
+
+
+def lying_aside(root: str) -> list[str]:
+    """The folders below `root` whose removal was cut short."""
+    import glob
+
+    patterns = (f"{top}/{ASIDE}*" for top in ("*/*/*", f"{GENERATED}/views", f"{GENERATED}/kept/*"))
+    return [f"{root}/{name}" for p in patterns for name in glob.glob(p, root_dir=root)]
 
 
 def list_paths(root: str) -> list[StorePath]:

@@ -1,7 +1,9 @@
 """A process's own folder in the store: its half-made work, and what gc must leave it."""
 
+import contextlib
 import os
 import threading
+from collections.abc import Iterator
 
 from store.disk import locked, read_bytes, remove_tree, try_lock
 
@@ -50,25 +52,32 @@ def gc_lock(state: str) -> str:
     return f"{state}/locks/gc"
 
 
-def clear_leftovers(state: str) -> set[str]:
-    """Remove the workspaces of dead processes, and return what the living ones hold."""
-    held: set[str] = set()
-    dead: list[tuple[str, int]] = []
-    with locked(f"{state}/locks/work"):
-        for name in os.listdir(f"{state}/work") if os.path.isdir(f"{state}/work") else ():
-            folder = f"{state}/work/{name}"
-            try:
-                descriptor = os.open(folder, os.O_RDONLY)
-                if try_lock(descriptor):
-                    dead.append((folder, descriptor))
-                    continue
-                os.close(descriptor)
-                held.update(map(os.fsdecode, read_bytes(f"{folder}/held").splitlines()))
-            except FileNotFoundError:
-                continue
-    for folder, descriptor in dead:
-        try:
+def pool_lock(state: str) -> str:
+    """gc holds this alone while it removes the pool's unused files."""
+    return f"{state}/locks/pool"
+
+
+def clear_leftovers(state: str) -> None:
+    """Remove the workspaces of dead processes."""
+    with survey(state) as (_, dead):
+        for folder in dead:
             remove_tree(folder)
-        finally:
-            os.close(descriptor)
-    return held
+
+
+@contextlib.contextmanager
+def survey(state: str) -> Iterator[tuple[set[str], list[str]]]:
+    """What living processes hold, and the workspaces of dead ones, which are ours meanwhile."""
+    held: set[str] = set()
+    dead: list[str] = []
+    with contextlib.ExitStack() as descriptors:
+        with locked(f"{state}/locks/work"):
+            for name in os.listdir(f"{state}/work") if os.path.isdir(f"{state}/work") else ():
+                folder = f"{state}/work/{name}"
+                with contextlib.suppress(FileNotFoundError):
+                    descriptor = os.open(folder, os.O_RDONLY)
+                    descriptors.callback(os.close, descriptor)
+                    if try_lock(descriptor):
+                        dead.append(folder)
+                    else:
+                        held.update(map(os.fsdecode, read_bytes(f"{folder}/held").splitlines()))
+        yield held, dead

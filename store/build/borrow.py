@@ -1,0 +1,158 @@
+"""Give a build the packages of reference areas as real files, without copying them.
+
+A view is hard links, and those cannot reach another file system. So the largest folders and files
+that an area holds just as the build must see them are mounted, and the view holds only the rest.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from derivations import canonical
+from sandbox.spec import Bind
+from store import disk
+from store.objects.local import Store
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+from store.objects.place import freeze, lay_out
+from store.views import prefix
+from store.views.launchers import sandbox_launch_script
+from store.views.merge import Member, View, as_tree, members, merge
+
+_LAYOUT = 1
+# bubblewrap reads the whole mount table for each mount, and takes 9000 arguments at most.
+_MERGED_MOUNTS = 256
+_PACKAGE_MOUNTS = 32
+_ALL_PACKAGE_MOUNTS = 768
+_BLOCK = 4096
+# A published path has generated files here, which builds must not see.
+_WITH_GENERATED = ("etc", "etc/profile.d", "etc/scram.d")
+Layers = Sequence[Sequence[StorePath]]
+
+
+def merged_mounts(store: Store, layers: Layers, inside: str) -> list[Bind]:
+    """The merged prefix of a build, at `inside`."""
+    everything = [path for layer in layers for path in layer]
+    if all(path.root == store.root for path in everything):
+        return [Bind(prefix.sandbox_view(store, layers), inside)]
+
+    def finish(folder: str) -> None:
+        prefix.write_generated(folder, everything, sandbox_launch_script(everything[0].platform))
+
+    return _mounts(store, "sandbox", layers, lambda: merge(layers), finish, _MERGED_MOUNTS, inside)
+
+
+def package_mounts(
+    store: Store, paths: Sequence[StorePath], inside: Callable[[str], str]
+) -> list[Bind]:
+    """Each of `paths` alone, at `inside(name)`."""
+    borrowed = sum(path.root != store.root for path in paths)
+    budget = min(_PACKAGE_MOUNTS, _ALL_PACKAGE_MOUNTS >> (borrowed - 1).bit_length())
+
+    def finish(folder: str) -> None:
+        os.symlink(prefix.SANDBOX_GENERATED, f"{folder}/{GENERATED}")
+
+    def mounts(path: StorePath) -> list[Bind]:
+        if path.root == store.root:
+            return [Bind(prefix.package_view(store, path), inside(path.name))]
+        closure = store.closure([path])
+        named = {member.name: member for member in closure}
+        return _mounts(
+            store,
+            "package",
+            [closure],
+            lambda: members(path, named),
+            finish,
+            budget,
+            inside(path.name),
+        )
+
+    return [mount for path in paths for mount in mounts(path)]
+
+
+def mount_points(view: View, own_root: str, budget: int) -> list[str]:
+    """The `budget` largest entries that can be mounted whole from an area."""
+    owners = {member.owner for member in view.values() if member.owner.root != own_root}
+    children = {o: Counter(name.rpartition("/")[0] for name in o.tree) for o in owners}
+    whole: set[str] = set()
+    mixed: set[str] = set()
+    matched: Counter[str] = Counter()
+    weight: Counter[str] = Counter()
+    for name, member in reversed(view.items()):
+        entry, owner, source = member
+        parent, _, base = name.rpartition("/")
+        weight[name] += entry.size + _BLOCK
+        weight[parent] += weight[name]
+        if (
+            owner in owners
+            and _lies_as_it_is(member)
+            and name not in mixed
+            and matched[name] == children[owner][source]
+        ):
+            whole.add(name)
+        above = view.get(parent)
+        if name in whole and above and (owner, source) == (above.owner, f"{above.source}/{base}"):
+            matched[parent] += 1
+        else:
+            mixed.add(parent)
+    tops = [n for n in whole if n.rpartition("/")[0] not in whole and view[n].entry.kind != "link"]
+    return sorted(tops, key=lambda name: (-weight[name], name))[:budget]
+
+
+def _lies_as_it_is(member: Member) -> bool:
+    entry, owner, source = member
+    # CVMFS clients expand `$(NAME)` in a link.
+    altered = entry.sites or "$(" in entry.value or source in _WITH_GENERATED
+    return not altered and owner.tree.get(source) == entry
+
+
+def _mounts(
+    store: Store,
+    kind: str,
+    layers: Layers,
+    view_of: Callable[[], View],
+    finish: Callable[[str], None],
+    budget: int,
+    inside: str,
+) -> list[Bind]:
+    def make(folder: str) -> None:
+        view = view_of()
+        points = mount_points(view, store.root, budget)
+        covered, rest = set(points), View()
+        for name, member in view.items():
+            if name.rpartition("/")[0] in covered:
+                covered.add(name)
+            else:
+                rest[name] = member
+
+        def put(name: str, target: str) -> None:
+            if name in covered:
+                disk.write_new(target, b"")
+            else:
+                disk.link_or_copy(store.pool.original(view[name].owner, view[name].source), target)
+
+        os.mkdir(folder)
+        lay_out(as_tree(rest), str, f"{folder}/top", put)
+        finish(f"{folder}/top")
+        freeze(f"{folder}/top", as_tree(rest))
+        os.chmod(f"{folder}/top", 0o555)
+        rows = [
+            (view[name].owner.manifest.content, os.fsencode(view[name].source), os.fsencode(name))
+            for name in points
+        ]
+        disk.write_new(f"{folder}/mounts", msgspec.msgpack.encode(rows))
+
+    seen = [[(p.name, p.manifest.content, p.root == store.root) for p in layer] for layer in layers]
+    everything = [path for layer in layers for path in layer]
+    key = canonical.digest("borrowed", [_LAYOUT, kind, budget, everything[0].platform, seen])
+    folder = store.cached_folder("views", key, make)
+    locations = {p.manifest.content: p.location for p in everything if p.root != store.root}
+    listed = disk.read_bytes(f"{folder}/mounts")
+    return [Bind(f"{folder}/top", inside)] + [
+        Bind(f"{locations[content]}/{os.fsdecode(source)}", f"{inside}/{os.fsdecode(name)}")
+        for content, source, name in msgspec.msgpack.decode(
+            listed, type=list[tuple[str, bytes, bytes]]
+        )
+    ]

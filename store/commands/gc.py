@@ -1,0 +1,51 @@
+"""Free space in the store and in the download and compile caches.
+
+Roots, what running commands use, and their closures always stay. With no limit given, what has
+not been used for 30 days goes, except builds that took over 10 minutes.
+
+example: store gc --max-size 50G --dry-run
+"""
+
+import argparse
+from collections import Counter
+
+from store.commands._shared import report
+from store.context import Context
+from store.gc.choose import Limits
+from store.gc.collect import PARTS, collect
+from store.progress import size_text
+from store.units import parse_duration, parse_size
+
+_WORDS = {
+    "download": "downloaded file",
+    "compile": "compile cache file",
+    "failed-build": "failed build",
+}
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--older-than", metavar="AGE", help="remove what has not been used for this long: 7d, 0s"
+    )
+    parser.add_argument(
+        "--max-size", metavar="SIZE", help="remove the least recently used until this is left: 50G"
+    )
+    parser.add_argument("--only", action="append", choices=PARTS, help="look only at this part")
+    parser.add_argument("--dry-run", action="store_true", help="only say what would go")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    limits = Limits(
+        None if args.older_than is None else parse_duration(args.older_than),
+        None if args.max_size is None else parse_size(args.max_size),
+    )
+    result = collect(context, limits, args.only or PARTS, args.dry_run)
+    remove, free = ("would remove", "would free") if args.dry_run else ("removed", "freed")
+    lines = [f"{remove} {r.path}" for r in result.removed if r.kind == "path"]
+    lines += [f"kept {path}, which was costly to build" for path in result.spared]
+    counts = Counter(r.kind for r in result.removed if r.kind != "path")
+    lines += [f"{remove} {n} {_WORDS.get(k, k)}{'s' * (n > 1)}" for k, n in counts.items()]
+    lines.append(f"{free} {size_text(result.freed)}, leaving {size_text(result.left)}")
+    if limits == Limits() and not result.removed:
+        context.reporter.event("gc", "nothing is 30 days old; see --older-than and --max-size")
+    return report(args, result, lines)

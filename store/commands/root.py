@@ -1,0 +1,40 @@
+"""Add, list or remove the roots, whose closures gc keeps.
+
+example: store root add py3-torch-rocm --as production
+"""
+
+import argparse
+
+from derivations.errors import InputError
+from store import api
+from store.commands._shared import add_names, report, request_of, table
+from store.gc.roots import add_roots, list_roots, remove_roots
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=("add", "list", "remove"))
+    add_names(parser, "*")
+    parser.add_argument(
+        "--as",
+        dest="label",
+        metavar="LABEL",
+        help="add one root of this name, in place of what it kept before",
+    )
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    if bool(args.names) == (args.action == "list") or (args.label and args.action != "add"):
+        raise InputError(
+            "usage",
+            f"`store root {args.action}` does not take these arguments",
+            "write `add NAME... [--as LABEL]`, `list` or `remove LABEL...`",
+        )
+    store = context.store
+    if args.action == "add":
+        roots = add_roots(store, api.existing(context, request_of(args)), args.label or "")
+    else:
+        roots = remove_roots(store, args.names) if args.names else list_roots(store)
+    rows = [{"label": r.label, "paths": [f"{store.root}/{p}" for p in r.paths]} for r in roots]
+    return report(
+        args, rows, table([(r.label, f"{store.root}/{p}") for r in roots for p in r.paths])
+    )

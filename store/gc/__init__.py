@@ -1,0 +1,1 @@
+"""Roots, and removing what nothing keeps."""

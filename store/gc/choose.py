@@ -1,0 +1,101 @@
+"""Decide what goes. Touches no file."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import msgspec
+
+from store.gc.items import Item, Kind
+
+DEFAULT_AGE = 30 * 86400
+# A build that took this long goes only under a limit that was asked for, and for a size last.
+COSTLY_SECONDS = 600
+# Other stores may share the caches, and we cannot see what their builds hold.
+CACHE_GRACE = 3600
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """Seconds since the last use, and bytes in all. Each one that is given is met."""
+
+    older_than: float | None = None
+    max_size: int | None = None
+
+
+class Removal(msgspec.Struct, frozen=True):
+    """`size` is what its going frees: a shared file counts for the last that has it."""
+
+    kind: Kind
+    path: str
+    size: int
+
+
+class Choice:
+    """`kept` names what is rooted or held."""
+
+    def __init__(self, items: Sequence[Item], kept: Collection[str], limits: Limits, now: float):
+        self.made = now
+        self.chosen: dict[Item, Removal] = {}
+        self._links = Counter(inode for item in items for inode in item.blocks)
+        self.size = sum({i: size for item in items for i, size in item.blocks.items()}.values())
+        paths = {item.name: item for item in items if item.kind == "path"}
+        kept = {*kept, *(need for name in kept if name in paths for need in paths[name].needs)}
+        self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
+        self._views = [item for item in items if item.kind == "view" and item.name not in kept]
+        self._logs = [item for item in items if item.kind == "log" and item.name not in kept]
+        self._log_users = Counter(name for p in paths.values() for name in (p.name, p.log_of))
+
+        # A path is as recent and as costly as anything that needs it, so it never goes first.
+        used = {item: item.used for item in items}
+        costly = {item for item in paths.values() if item.build_seconds >= COSTLY_SECONDS}
+        for item in paths.values():
+            for need in filter(None, map(paths.get, item.needs)):
+                used[need] = max(used[need], item.used)
+                if item.build_seconds >= COSTLY_SECONDS:
+                    costly.add(need)
+
+        def free(item: Item) -> bool:
+            if item.kind in ("download", "compile"):
+                return item.used <= now - CACHE_GRACE
+            if item.touched and limits.older_than != 0 and now - item.used < DEFAULT_AGE:
+                return False
+            return item.name not in kept and not (item.kind == "log" and self._log_users[item.name])
+
+        queue = sorted(filter(free, items), key=lambda i: (i in costly, used[i], -len(i.needs)))
+        plain = limits == Limits()
+        age = DEFAULT_AGE if plain else limits.older_than
+        self.spared: list[Item] = []
+        for item in queue:
+            if item.kind == "leftover" or (age is not None and now - used[item] >= age):
+                if plain and item in costly:
+                    self.spared.append(item)
+                else:
+                    self._take(item)
+        for item in queue:
+            if limits.max_size is not None and self.size > limits.max_size:
+                self._take(item)
+
+    def is_in_use(self, inode: tuple[int, int]) -> bool:
+        return self._links[inode] > 0
+
+    def was_in_use(self, inode: tuple[int, int]) -> bool:
+        return inode in self._links
+
+    def _take(self, item: Item) -> None:
+        if item in self.chosen:
+            return
+        self._links.subtract(item.blocks.keys())
+        freed = sum(size for inode, size in item.blocks.items() if not self._links[inode])
+        self.chosen[item] = Removal(item.kind, item.location, freed)
+        self.size -= freed
+        if item.kind != "path":
+            return
+        # Views are hard links, and would keep the space.
+        self._path_links.subtract(item.blocks.keys())
+        orphans = {inode for inode in item.blocks if not self._path_links[inode]}
+        for view in self._views:
+            if not view.blocks.keys().isdisjoint(orphans):
+                self._take(view)
+        self._log_users.subtract((item.name, item.log_of))
+        for log in self._logs:
+            if log.name in (item.name, item.log_of) and not self._log_users[log.name]:
+                self._take(log)

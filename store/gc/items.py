@@ -1,0 +1,150 @@
+"""What takes up space, how much, and when it was last used. Nothing here writes."""
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from store.errors import StoreError
+from store.objects.local import Store
+from store.objects.manifest import GENERATED
+from store.objects.path import ASIDE, StorePath, list_paths
+
+Kind = Literal["path", "view", "log", "failed-build", "leftover", "download", "compile"]
+# Bytes on disk, by device and inode.
+Blocks = dict[tuple[int, int], int]
+_DOWNLOAD = re.compile(r"([0-9a-f]{64}|git-[0-9a-f]+)(\..*)?")
+
+
+class Item(msgspec.Struct, frozen=True, eq=False):
+    """What goes as a whole. `name` is how it is held, or for a download the name of its lock."""
+
+    kind: Kind
+    location: str
+    blocks: Blocks
+    used: float = 0
+    name: str = ""
+    # A failed build's folder that someone has worked in.
+    touched: bool = False
+    # The rest is for store paths.
+    needs: tuple[str, ...] = ()
+    build_seconds: float = 0
+    log_of: str = ""
+
+
+def store_items(store: Store, measured: dict[str, Item]) -> list[Item]:
+    """Paths, views, failed builds and logs. Folders that are in `measured` are not walked again."""
+    for path in list_paths(store.root):
+        if path.location not in measured:
+            measured[path.location] = _path_item(store, path)
+    for entry in entries(f"{store.state}/views"):
+        if entry.path not in measured and not entry.name.startswith(ASIDE):
+            name = f"{GENERATED}/views/{entry.name}"
+            measured[entry.path] = Item("view", entry.path, measure(entry.path), name=name)
+    for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
+        folder = f"{store.root}/{name}"
+        blocks = measured[folder].blocks if folder in measured else measure(folder)
+        touched = os.path.exists(f"{folder}/touched")
+        measured[folder] = Item("failed-build", folder, blocks, name=name, touched=touched)
+    items = []
+    for item in measured.values():
+        with contextlib.suppress(FileNotFoundError):
+            items.append(msgspec.structs.replace(item, used=_last_use(store, item)))
+    for file, status in _files(f"{store.state}/logs"):
+        owner = re.sub(r"(-[0-9a-f]{32})\.[^/]*$", r"\1", file.removeprefix(f"{store.state}/logs/"))
+        items.append(Item("log", file, _blocks(status), status.st_mtime, owner))
+    return items
+
+
+def download_items(folder: str) -> Iterator[Item]:
+    for entry in entries(folder):
+        if named := _DOWNLOAD.fullmatch(entry.name):
+            # A git archive's digest file is written once, and is in use whenever the archive is.
+            archive = entry.path.removesuffix(".blake3")
+            with contextlib.suppress(FileNotFoundError):
+                used = os.lstat(archive if os.path.lexists(archive) else entry.path).st_mtime
+                yield Item("download", entry.path, measure(entry.path), used, named[1])
+
+
+def compile_items(folder: str) -> Iterator[Item]:
+    """ccache renews a file's time at each hit, and takes a file that has gone for a miss."""
+    for file, status in _files(folder):
+        if os.path.basename(file) not in ("CACHEDIR.TAG", "ccache.conf", "stats"):
+            yield Item("compile", file, _blocks(status), status.st_mtime)
+
+
+def measure(location: str) -> Blocks:
+    blocks: Blocks = {}
+    with contextlib.suppress(FileNotFoundError):
+        blocks = _blocks(os.lstat(location))
+    if not os.path.islink(location):
+        for _, status in _below(location):
+            blocks[status.st_dev, status.st_ino] = status.st_blocks * 512
+    return blocks
+
+
+def entries(folder: str) -> list["os.DirEntry[str]"]:
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+
+
+def _path_item(store: Store, path: StorePath) -> Item:
+    blocks = measure(path.location)
+    try:
+        manifest, tree = path.manifest, path.tree
+    except StoreError as error:
+        if error.reason != "damaged":
+            raise
+        # Its links still tell what it needs.
+        links = (e.path for e in entries(f"{path.location}/{GENERATED}/deps") if e.is_symlink())
+        needs = tuple("/".join(os.readlink(link).split("/")[-4:]) for link in links)
+        return Item("path", path.location, blocks, name=path.path, needs=needs)
+    for entry in tree.values():
+        if entry.sites:
+            blocks |= measure(store.pool.file_of(entry))
+    provenance = manifest.provenance
+    return Item(
+        "path",
+        path.location,
+        blocks,
+        name=path.path,
+        needs=tuple(used.path for used in manifest.references),
+        build_seconds=provenance.seconds if provenance.method == "built" else 0,
+        log_of=provenance.reused,
+    )
+
+
+def _last_use(store: Store, item: Item) -> float:
+    arrived = os.lstat(item.location).st_ctime
+    try:
+        return os.stat(store.use_file(item.name)).st_mtime
+    except FileNotFoundError:
+        return arrived
+
+
+def _below(folder: str) -> Iterator[tuple["os.DirEntry[str]", os.stat_result]]:
+    # Not disk.walk, which opens up read-only folders.
+    pending = [folder]
+    while pending:
+        for entry in entries(pending.pop()):
+            try:
+                status = entry.stat(follow_symlinks=False)
+            except (FileNotFoundError, PermissionError):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+            yield entry, status
+
+
+def _files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    return ((e.path, status) for e, status in _below(folder) if e.is_file(follow_symlinks=False))
+
+
+def _blocks(status: os.stat_result) -> Blocks:
+    return {(status.st_dev, status.st_ino): status.st_blocks * 512}

@@ -1,0 +1,73 @@
+"""Roots: labelled sets of store paths whose closures gc keeps."""
+
+import glob
+import os
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.errors import InputError, suggest
+from store import disk
+from store.objects.local import Store
+from store.objects.path import StorePath
+from store.records import check_label, read_record, write_record
+
+FORMAT = 1
+
+
+class Root(msgspec.Struct, frozen=True):
+    format: int
+    label: str
+    paths: tuple[str, ...]
+    added: int
+
+
+def add_roots(store: Store, paths: Sequence[StorePath], label: str = "") -> list[Root]:
+    """One root for each path or, with `label`, one for all, in place of an earlier such root."""
+    if label:
+        groups = {check_label(label, "a root"): paths}
+    else:
+        groups = {f"{path.name}@{os.path.basename(path.path)}": [path] for path in paths}
+    roots = [
+        Root(FORMAT, name, tuple(dict.fromkeys(path.path for path in group)), int(time.time()))
+        for name, group in groups.items()
+    ]
+    for root in roots:
+        write_record(_file(store, root.label), root)
+    return roots
+
+
+def list_roots(store: Store) -> list[Root]:
+    """A root that can't be read is an error, as gc would otherwise take what it keeps."""
+    files = sorted(glob.glob(f"{glob.escape(store.state)}/roots/*.json"))
+    hint = "delete the file, and add the root again"
+    return list(filter(None, (read_record(file, Root, "root", FORMAT, hint) for file in files)))
+
+
+def remove_roots(store: Store, names: Sequence[str]) -> list[Root]:
+    """A name is a label. A root with no label of its own also goes by NAME, NAME@VERSION or path.
+
+    If any name matches nothing, nothing is removed.
+    """
+    roots, chosen = list_roots(store), dict[str, Root]()
+    for name in names:
+        labelled = [root for root in roots if root.label == name]
+        if not (found := labelled or [root for root in roots if _goes_by(root, name)]):
+            hint = suggest(name, (root.label for root in roots), "see `store root list`")
+            raise InputError("unknown-root", f"there is no root named {name}", hint)
+        chosen |= {root.label: root for root in found}
+    for label in chosen:
+        disk.remove_tree(_file(store, label))
+    return list(chosen.values())
+
+
+def _goes_by(root: Root, name: str) -> bool:
+    if "@" not in root.label:
+        return False
+    names = (root.label.partition("@")[0], root.label[:-33])
+    return name in names or f"/{name.rstrip('/')}".endswith(f"/{root.paths[0]}")
+
+
+def _file(store: Store, label: str) -> str:
+    return f"{store.state}/roots/{label}.json"

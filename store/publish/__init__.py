@@ -1,0 +1,1 @@
+"""Areas: folders and CVMFS repositories that closures are published to."""

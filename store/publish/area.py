@@ -1,0 +1,105 @@
+"""An area's record of what was published there, and where its parts lie."""
+
+import os
+from collections.abc import Iterable
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.recipe import Relative
+from store.objects.manifest import GENERATED
+from store.objects.path import path_below
+from store.records import read_record
+
+FORMAT = 1
+RECORD_FILE = f"{GENERATED}/area.json"
+# Each version of a view lies here under its key, and `views/<name>` is a link to one of them.
+VERSIONS = f"{GENERATED}/views"
+VIEWS = "views"
+INSTALL_FILE = "install.sh"
+CATALOG = ".cvmfscatalog"
+
+
+class Release(msgspec.Struct, frozen=True):
+    """One version of a named view or, with no `view`, the closure of the store path `key`.
+
+    `paths` lie in this area. `baselines` has the others, by the area that they lie in.
+    """
+
+    view: str
+    key: Relative
+    published: int
+    paths: tuple[Relative, ...]
+    baselines: dict[str, tuple[Relative, ...]] = {}
+
+
+class Area(msgspec.Struct, frozen=True):
+    """`prefix` is where users see it; if it is `staged`, it was written somewhere else."""
+
+    format: int
+    prefix: str
+    staged: bool = False
+    # The oldest first.
+    releases: tuple[Release, ...] = ()
+
+    @property
+    def baselines(self) -> list[str]:
+        return list(dict.fromkeys(b for release in self.releases[::-1] for b in release.baselines))
+
+
+def read_area(folder: str) -> Area | None:
+    hint = "restore it from a snapshot or a backup; until then nothing here is changed"
+    return read_record(f"{folder}/{RECORD_FILE}", Area, "area", FORMAT, hint)
+
+
+def seen_at(folder: str) -> str:
+    """Where the users of the tree at `folder` see it."""
+    area = read_area(folder)
+    return area.prefix if area and area.staged else folder
+
+
+def with_baselines(folders: Iterable[str]) -> list[str]:
+    """Links are resolved, since one such as `week0` will lead to another area next week."""
+    found = []
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise InputError(
+                "no-area",
+                f"the reference area {folder} is not a folder",
+                "mount it, or mend --reference, STORE_REFERENCES or `references` in the settings",
+            )
+        area = read_area(folder)
+        found += [folder, *filter(os.path.isdir, area.baselines if area else ())]
+    return list(dict.fromkeys(map(os.path.realpath, found)))
+
+
+def view_link(key: str) -> str:
+    return f"../{VERSIONS}/{key}"
+
+
+def current_key(folder: str, view: str) -> str:
+    """The version that the view's link leads to, or '' if there is no link."""
+    link = f"{folder}/{VIEWS}/{view}"
+    return os.path.basename(os.readlink(link)) if os.path.islink(link) else ""
+
+
+def problems(folder: str) -> list[str]:
+    """What the record of the area at `folder` promises and is not there. Only reads."""
+    area, found = read_area(folder), []
+    for release in area.releases if area else ():
+        places = {folder: release.paths, **release.baselines}
+        found += [
+            f"{root}/{path} is missing"
+            for root, paths in places.items()
+            for path in paths
+            if not path_below(root, path)
+        ]
+        if release.view and not os.path.isdir(f"{folder}/{VERSIONS}/{release.key}"):
+            found.append(f"{folder}/{VERSIONS}/{release.key} is missing")
+    latest = {r.view: r.key for r in area.releases if r.view} if area else {}
+    found += [
+        f"{folder}/{VIEWS}/{view} does not lead to {view_link(key)}"
+        for view, key in latest.items()
+        if current_key(folder, view) != key
+    ]
+    return list(dict.fromkeys(found))

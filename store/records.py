@@ -1,0 +1,45 @@
+"""Small JSON files that carry a format number."""
+
+import os
+from typing import TypeVar
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.recipe import Name
+from store import disk
+from store.errors import StoreError, newer_format
+
+_T = TypeVar("_T")
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> _T | None:
+    """None if there is no such file. `hint` says what to do if it is damaged."""
+    try:
+        data = disk.read_bytes(file)
+        if (found := msgspec.json.decode(data, type=_Header).format) > known:
+            raise newer_format(file, what, found, known)
+        return msgspec.json.decode(data, type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise StoreError("damaged", f"{file} is damaged: {error}", hint) from None
+
+
+def write_record(file: str, record: msgspec.Struct) -> None:
+    os.makedirs(os.path.dirname(file), exist_ok=True)
+    disk.write_atomically(file, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    disk.sync_folder(os.path.dirname(file))
+
+
+def check_label(label: str, what: str) -> str:
+    """For a name of the user's that becomes a file's."""
+    try:
+        return str(msgspec.convert(label, Name))
+    except msgspec.ValidationError:
+        hint = "start with a letter or digit, and use only those and . _ + -"
+        raise InputError("bad-value", f"{what} cannot be named {label!r}", hint) from None
