@@ -27,8 +27,6 @@ _MERGED_MOUNTS = 256
 _PACKAGE_MOUNTS = 32
 _ALL_PACKAGE_MOUNTS = 768
 _BLOCK = 4096
-# A published path has generated files here, which builds must not see.
-_WITH_GENERATED = ("etc", "etc/profile.d", "etc/scram.d")
 Layers = Sequence[Sequence[StorePath]]
 
 
@@ -87,9 +85,9 @@ def mount_points(view: View, own_root: str, budget: int) -> list[str]:
         weight[parent] += weight[name]
         if (
             owner in owners
-            and _lies_as_it_is(member)
             and name not in mixed
             and matched[name] == children[owner][source]
+            and _lies_as_it_is(member, matched[name])
         ):
             whole.add(name)
         above = view.get(parent)
@@ -101,11 +99,13 @@ def mount_points(view: View, own_root: str, budget: int) -> list[str]:
     return sorted(tops, key=lambda name: (-weight[name], name))[:budget]
 
 
-def _lies_as_it_is(member: Member) -> bool:
+def _lies_as_it_is(member: Member, children: int) -> bool:
     entry, owner, source = member
     # CVMFS clients expand `$(NAME)` in a link.
-    altered = entry.sites or "$(" in entry.value or source in _WITH_GENERATED
-    return not altered and owner.tree.get(source) == entry
+    if entry.sites or "$(" in entry.value or owner.tree.get(source) != entry:
+        return False
+    # A folder may have gained init scripts or a catalog marker, which builds must not see.
+    return entry.kind != "dir" or len(os.listdir(f"{owner.location}/{source}")) == children
 
 
 def _mounts(
@@ -144,7 +144,10 @@ def _mounts(
         ]
         disk.write_new(f"{folder}/mounts", msgspec.msgpack.encode(rows))
 
-    seen = [[(p.name, p.manifest.content, p.root == store.root) for p in layer] for layer in layers]
+    def root(path: StorePath) -> str:
+        return "" if path.root == store.root else os.fsencode(path.root).hex()
+
+    seen = [[(p.name, p.manifest.content, root(p)) for p in layer] for layer in layers]
     everything = [path for layer in layers for path in layer]
     key = canonical.digest("borrowed", [_LAYOUT, kind, budget, everything[0].platform, seen])
     folder = store.cached_folder("views", key, make)

@@ -75,6 +75,17 @@ class Store:
     def in_areas(self, path: str) -> StorePath | None:
         return next(filter(None, (path_below(area, path) for area in self.areas)), None)
 
+    def built_with(self, build_key: str, path: str) -> Iterator[str]:
+        """Paths that were made from the same inputs as `path` would be, here and then in areas."""
+        yield from self.index.built_with(build_key)
+        parent = os.path.dirname(path)
+        for area in self.areas:
+            for name in os.listdir(f"{area}/{parent}") if os.path.isdir(f"{area}/{parent}") else ():
+                with contextlib.suppress(StoreError):
+                    twin = path_below(area, f"{parent}/{name}")
+                    if twin and twin.manifest.build_key == build_key:
+                        yield twin.path
+
     def find(self, path: str) -> StorePath | None:
         """Like `peek`, and gc then leaves the path alone until `close`, and counts it as used."""
         self.hold(path)

@@ -14,7 +14,8 @@ from store.records import read_record
 FORMAT = 1
 RECORD_FILE = f"{GENERATED}/area.json"
 # Each version of a view lies here under its key, and `views/<name>` is a link to one of them.
-VERSIONS = f"{GENERATED}/views"
+# Both are two folders deep, so `..` in a view means the same whether or not the link is resolved.
+VERSIONS = ".versions"
 VIEWS = "views"
 INSTALL_FILE = "install.sh"
 CATALOG = ".cvmfscatalog"
