@@ -11,6 +11,17 @@ RESET = "".join(
     f"#undef {name}\n"
     for name in ("TORCH_ASSERT_NO_OPERATORS", "TORCH_ASSERT_ONLY_METHOD_OPERATORS")
 )
+UNGUARDED = (
+    "aten/src/ATen/hip/ApplyGridUtils.cuh",
+    "aten/src/ATen/native/hip/CuFFTPlanCache.h",
+    "aten/src/ATen/native/hip/Randperm.cuh",
+    "aten/src/ATen/native/hip/SortingRadixSelect.cuh",
+    "torch/csrc/jit/runtime/graph_iterator.h",
+    "torch/csrc/utils/python_raii.h",
+)
+
+for header in map(Path, UNGUARDED):
+    header.write_text(f"#pragma once\n{header.read_text()}")
 
 for line in Path(sys.argv[1]).read_text().splitlines():
     if line.startswith("#"):
