@@ -63,7 +63,7 @@ class Index:
     def _use(self, action: Callable[[Any], _T], write: bool = False) -> _T:
         with locked(f"{self._root}/.store/locks/index"):
             with contextlib.suppress(lmdb.Error, msgspec.DecodeError, ValueError):
-                if os.path.exists(self._file):
+                if os.path.exists(self._file) and os.path.getsize(self._file):
                     return self._transact(action, write)
             try:
                 self._rebuild()

@@ -107,7 +107,7 @@ class Downloads:
 
     def _receive_checked(self, url: str, partial: str, sha256: str, label: str) -> None:
         # What an earlier run left may be wrong, so a resumed download gets a second chance.
-        for _ in range(1 + os.path.exists(partial)):
+        for _ in range(2 if os.path.exists(partial) and os.path.getsize(partial) else 1):
             self._receive(url, partial, label)
             if (found := _sha256(partial)) == sha256:
                 return

@@ -1,0 +1,76 @@
+"""Unpacking: every usual format, and nothing outside the folder."""
+
+import contextlib
+import os
+import random
+
+import pytest
+
+from store.errors import StoreError
+from store.fetch import archives
+from tests.support.archives import HardLink, Link, tar_of, zip_of
+
+MEMBERS = {"top/a..b": "text", "top/run": "#!/bin/sh", "top/link": Link("a..b"), "top/A..b": "TEXT"}
+FORMATS = {kind: tar_of(MEMBERS, kind) for kind in ("", "gz", "bz2", "xz", "zst")}
+FORMATS["zip"] = zip_of(MEMBERS)
+
+
+def unpacked(tmp_path, data, folder="out"):
+    (tmp_path / "archive").write_bytes(data)
+    archives.unpack(str(tmp_path / "archive"), str(tmp_path / folder), "the.archive")
+    return tmp_path / folder
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_every_usual_format(tmp_path, kind):
+    top = unpacked(tmp_path, FORMATS[kind]) / "top"
+    assert [(top / name).read_text() for name in ("a..b", "A..b")] == ["text", "TEXT"]
+    assert os.readlink(top / "link") == "a..b"
+    assert [(top / name).stat().st_mode & 0o777 for name in ("run", "a..b")] == [0o755, 0o644]
+
+
+@pytest.mark.parametrize("pack", [tar_of, zip_of])
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"../x": "escaped"},
+        {"a/../../x": "escaped"},
+        {"up": Link(".."), "up/x": "escaped"},
+        {"d/" * 200 + "x": ""},
+        {"a/b": "", "a": "a file over a folder"},
+    ],
+)
+def test_members_that_leave_the_folder_are_refused(tmp_path, pack, members):
+    with pytest.raises(StoreError, match=r"cannot unpack the\.archive"):
+        unpacked(tmp_path, pack(members))
+    assert sorted(os.listdir(tmp_path)) == ["archive", "out"]
+
+
+def test_no_link_is_written_or_read_through(tmp_path):
+    (tmp_path / "victim").write_text("kept")
+    out = unpacked(tmp_path, tar_of({"x": Link("../victim"), "./x": "new"}))
+    assert ((out / "x").read_text(), (tmp_path / "victim").read_text()) == ("new", "kept")
+    with pytest.raises(StoreError, match="hard link"):
+        unpacked(tmp_path, tar_of({"x": Link("../victim"), "y": HardLink("x")}), "second")
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"), [("MAX_BYTES", "unpacks to"), ("MAX_ENTRIES", "entries")]
+)
+def test_limits(tmp_path, monkeypatch, limit, words):
+    monkeypatch.setattr(archives, limit, 3)
+    with pytest.raises(StoreError, match=words):
+        unpacked(tmp_path, FORMATS["gz"])
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_damaged_archive_is_refused_or_unpacked_and_never_crashes(tmp_path, kind):
+    chance, refused = random.Random(1), 0
+    for attempt in range(60):
+        data = bytearray(FORMATS[kind])
+        data[chance.randrange(min(len(data), 600))] ^= chance.randrange(1, 256)
+        refused += 1
+        with contextlib.suppress(StoreError):
+            unpacked(tmp_path, data[: chance.choice([len(data), len(data) // 2])], str(attempt))
+            refused -= 1
+    assert refused

@@ -1,0 +1,117 @@
+"""Adding trees, sharing files, sites, and the index."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from derivations.inputs import read_folder
+from derivations.tree import content_digest
+from store.build.add import add_tree
+from store.errors import StoreError
+from store.objects.ingest import read_finished
+from store.objects.sites import mapped_back, padded_prefix, rewritten, sandbox_prefix
+from tests.support.driver import Driver, opened, write_files
+
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)
+
+
+def add(store, folder, name="data"):
+    return Path(store("add", folder, "--name", name, "--version", "1").stdout.strip())
+
+
+def test_equal_files_are_stored_once_and_the_source_is_left_alone(empty_store, tmp_path):
+    folder = write_files(tmp_path / "tree", {"a": "same", "sub/b": "same", "run": "#!same"})
+    first, second = add(empty_store, folder), add(empty_store, folder, "other")
+    assert add(empty_store, folder) == first != second
+    assert len({path.stat().st_ino for path in (first / "a", first / "sub/b", second / "a")}) == 1
+    assert ((folder / "a").stat().st_nlink, (folder / "a").stat().st_mode & 0o777) == (1, 0o644)
+    assert empty_store.path("data") == empty_store.path(first) == first
+    assert os.listdir(empty_store.root / ".store/work") == []
+
+
+def test_a_file_edited_in_the_store_does_not_spread(empty_store, tmp_path):
+    folder = write_files(tmp_path / "tree", {"a": "good"})
+    edited = add(empty_store, folder) / "a"
+    edited.chmod(0o644)
+    edited.write_text("evil")
+    edited.chmod(0o444)
+    assert (add(empty_store, folder, "other") / "a").read_text() == "good"
+
+
+names = st.binary(min_size=1, max_size=4).filter(lambda n: not {0, 47} & set(n) and n.strip(b"."))
+trees = st.recursive(st.binary(max_size=9), lambda inner: st.dictionaries(names, inner, max_size=3))
+
+
+@quick
+@given(st.dictionaries(names, trees, max_size=4))
+def test_trees_round_trip(tree):
+    def write(path, value):
+        if isinstance(value, bytes):
+            return path.write_bytes(value)
+        path.mkdir()
+        for name, child in value.items():
+            write(path / os.fsdecode(name), child)
+
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder, "in"), tree)
+        with Driver(f"{folder}/store", f"{folder}/cache", folder).context() as context:
+            path = opened(add_tree(context, f"{folder}/in", "tree", "1").location)
+        given = read_folder(f"{folder}/in").tree
+        assert path.tree == given == read_folder(path.location, skip=[".store"]).tree
+        assert path.manifest.content == content_digest(given)
+
+
+pieces = [sandbox_prefix("a").encode(), sandbox_prefix("b").encode(), padded_prefix(255)]
+pieces += [padded_prefix(256), b"/store/pkg/a/_", b"/usr//", b"\0", b"/", b"text"]
+
+
+@quick
+@given(st.lists(st.sampled_from(pieces), max_size=8), st.sampled_from(["/r", "/a b/" + "x" * 200]))
+def test_sites_map_back(parts, place):
+    with tempfile.TemporaryDirectory() as folder:
+        original = write_files(folder, {"in/file": b"".join(parts)}) / "in/file"
+        entry, values = read_finished(f"{folder}/in", "a")["file"], {"a": place, "b": "/b"}
+        assert len(entry.sites) == sum(len(part) > 200 for part in parts)
+        placed = b"".join(rewritten(str(original), entry, values))
+        assert b"_" * 128 not in placed
+        assert len(placed) == entry.size or not entry.binary
+        write_files(folder, {"placed": placed})
+        assert b"".join(mapped_back(f"{folder}/placed", entry, values)) == original.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        shutil.rmtree,
+        lambda index: (index / "data.mdb").write_bytes(b"junk" * 5000),
+        lambda index: os.truncate(index / "data.mdb", 8192),
+        lambda index: os.truncate(index / "data.mdb", 0),
+    ],
+    ids=["deleted", "junk", "cut", "empty"],
+)
+def test_the_index_is_rebuilt_from_the_manifests(empty_store, damage):
+    empty_store.recipe("gathered")
+    manifest = opened(empty_store.realise("gathered")).manifest
+    damage(empty_store.root / ".store/index")
+    with empty_store.context() as context:
+        assert context.store.index.built_with(manifest.build_key) == [manifest.path]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [(b'"format":1', b'"format":99', "newer-format"), (b'"external"', b'"other"', "damaged")],
+)
+def test_a_newer_or_altered_manifest_is_refused(empty_store, old, new, reason):
+    empty_store.recipe("gathered")
+    path = empty_store.realise("gathered")
+    file = path / ".store/manifest.json"
+    file.chmod(0o644)
+    file.write_bytes(file.read_bytes().replace(old, new))
+    with pytest.raises(StoreError) as caught:
+        print(opened(path).manifest)
+    assert caught.value.reason == reason
