@@ -1,0 +1,74 @@
+"""Machines that push to and pull from caches, and what tests check of them."""
+
+import contextlib
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from derivations.errors import Error
+from derivations.inputs import read_folder
+from derivations.tree import content_digest
+from store import api
+from store.build.add import add_tree
+from store.objects.path import list_paths
+from tests.support.driver import Driver, opened, write_files
+
+
+class Site(Driver):
+    """A store of its own, used through the Python API or, when called, the command."""
+
+    def __init__(self, folder, key, url):
+        super().__init__(folder / "store", folder / "downloads", folder)
+        self.folder, self.key, self.url = folder, key, url
+
+    def add(self, files, name="data", version="1"):
+        source = write_files(self.folder / f"tree-{os.urandom(4).hex()}", files)
+        source.mkdir(exist_ok=True)
+        with self.context() as context:
+            return add_tree(context, str(source), name, version)
+
+    def push(self, path, to="", key="", **options):
+        with self.context() as context:
+            request = api.Request([path.location])
+            return api.push(context, request, to or self.url, key or self.key, **options)
+
+    def pull(self, path, *urls, trust=(), **settings):
+        """Also requires that the new path holds the very files of `path`."""
+        with self.context(**settings) as context:
+            keys = [f"{key}.pub" for key in trust or [self.key]]
+            done = api.pull(context, api.Request([path.location]), urls or [self.url], keys)
+        assert done.paths == (f"{self.root}/{path.path}",)
+        assert content_on_disk(done.paths[0]) == path.manifest.content
+        assert opened(done.paths[0]).manifest == path.manifest
+        return done
+
+    @contextlib.contextmanager
+    def refusing(self, reason, match=""):
+        """The block fails for this reason, and leaves the store's paths as they were."""
+        before = [path.path for path in list_paths(str(self.root))]
+        with pytest.raises(Error, match=match or None) as caught:
+            yield
+        assert caught.value.reason == reason, caught.value
+        assert caught.value.hint
+        assert [path.path for path in list_paths(str(self.root))] == before
+        assert not list(self.root.glob(".store/work/*"))
+
+
+def content_on_disk(location):
+    return content_digest(read_folder(str(location), keep_links=["*"], skip=[".store"]).tree)
+
+
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
+def packs_in(folder):
+    return sorted(Path(folder, "packs").iterdir(), key=lambda pack: -pack.stat().st_size)
+
+
+def flip_byte(file, offset):
+    data = bytearray(file.read_bytes())
+    data[offset] ^= 1
+    file.write_bytes(data)
