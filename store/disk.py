@@ -9,23 +9,48 @@ from collections.abc import Callable, Iterator
 
 # 1980-01-01, the earliest time that a zip file can hold.
 EPOCH = 315532800
+PARTIAL = ".partial-"
 _FICLONE = 0x40049409
 _NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno.EROFS)
 
 
 def write_atomically(path: str, data: bytes, mode: int = 0o644) -> None:
     """Readers, and a machine after a power cut, find the old file or the new one, whole."""
-    temporary = f"{os.path.dirname(path) or '.'}/.partial-{os.urandom(8).hex()}"
-    try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    except BaseException:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(temporary)
-        raise
+    while True:
+        temporary = f"{os.path.dirname(path) or '.'}/{PARTIAL}{os.urandom(8).hex()}"
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        try:
+            with open(descriptor, "wb") as file:
+                with contextlib.suppress(OSError):
+                    try_lock(descriptor)
+                file.write(data)
+                file.flush()
+                os.fsync(descriptor)
+                try:
+                    return os.replace(temporary, path)
+                except FileNotFoundError:
+                    # `clear_partials` came before the lock, or ran where our lock is not seen.
+                    if os.path.exists(temporary):
+                        raise
+        except BaseException as error:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(temporary)
+            if isinstance(error, OSError) and not error.filename:
+                error.filename = path
+            raise
+
+
+def clear_partials(folder: str) -> None:
+    """Remove what processes that were killed in `write_atomically` left in `folder`."""
+    for name in os.listdir(folder):
+        if name.startswith(PARTIAL):
+            with contextlib.suppress(OSError):
+                descriptor = os.open(f"{folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    if try_lock(descriptor, fcntl.LOCK_SH):
+                        os.unlink(f"{folder}/{name}")
+                finally:
+                    os.close(descriptor)
 
 
 def write_new(path: str, data: bytes, mode: int = 0o444) -> None:
@@ -140,7 +165,11 @@ def locked(
             waiting()
             time.sleep(0.05)
         fcntl.flock(descriptor, kind)
-        yield
+        try:
+            yield
+        finally:
+            # Closing is not enough: a child that another thread forked meanwhile shares the lock.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
     finally:
         os.close(descriptor)
 

@@ -168,7 +168,7 @@ class Caches:
             raise CacheError("touched", f"{where} was touched by hand", "push a clean build")
         if required := self.context.settings.required_audits:
             outcomes = [verdict.outcome for verdict in self.verdicts(offer.manifest).values()]
-            if (agreed := outcomes.count("reproduced")) < required:
+            if (agreed := len(outcomes) - outcomes.count("differs")) < required:
                 against = len(outcomes) - agreed
                 raise CacheError(
                     "unaudited",

@@ -15,11 +15,12 @@ from store.disk import read_bytes
 from store.fetch.http import RETRIES, redacted
 
 _PARAMETERS = ("credentials", "endpoint", "profile", "region")
+# Each group is one way to give credentials. The client passes over a group that is not whole.
 _CREDENTIAL_VARIABLES = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
 )
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 
@@ -123,8 +124,8 @@ def bucket_config(url: str) -> dict[str, Any]:
         config["endpoint"] = endpoint if "://" in endpoint else f"https://{endpoint}"
     if "region" in given:
         config["region"] = given["region"]
-    found = "credentials" in given or any(map(os.environ.get, _CREDENTIAL_VARIABLES))
-    if "profile" in given or not found:
+    found = any(all(map(os.environ.get, group)) for group in _CREDENTIAL_VARIABLES)
+    if "profile" in given or not (found or "credentials" in given):
         # Left without credentials, the client would ask a cloud's metadata service for some.
         config |= _profile(given.get("profile", "")) or {"skip_signature": True}
     return config

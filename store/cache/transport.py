@@ -4,7 +4,6 @@ import abc
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
@@ -16,7 +15,6 @@ from store.settings import Settings
 
 # The first byte, and the one after the last.
 Span = tuple[int, int]
-_ABANDONED_AFTER = 86400
 
 
 class Transport(abc.ABC):
@@ -71,6 +69,7 @@ class Folder(Writable):
     def __init__(self, folder: str) -> None:
         super().__init__(f"file://{folder}")
         self._folder = folder
+        self._cleared: set[str] = set()
 
     def read(self, name: str, limit: int) -> bytes | None:
         with self._reaching(), contextlib.suppress(FileNotFoundError), self._open(name) as file:
@@ -89,6 +88,9 @@ class Folder(Writable):
         folder = os.path.dirname(file := f"{self._folder}/{name}")
         with self._reaching():
             os.makedirs(folder, exist_ok=True)
+            if folder not in self._cleared:
+                self._cleared.add(folder)
+                disk.clear_partials(folder)
             disk.write_atomically(file, data, 0o666)
             disk.sync_folder(folder)
         self.count(sent=len(data))
@@ -100,10 +102,8 @@ class Folder(Writable):
         with self._reaching():
             for entry in list(os.scandir(folder)):
                 with contextlib.suppress(FileNotFoundError, PermissionError):
-                    if not entry.name.startswith(".partial-"):
+                    if not entry.name.startswith(disk.PARTIAL):
                         found[entry.name] = entry.stat().st_size
-                    elif entry.stat().st_mtime < time.time() - _ABANDONED_AFTER:
-                        os.unlink(entry.path)
         return found
 
     def delete(self, name: str) -> None:

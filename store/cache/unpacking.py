@@ -98,6 +98,9 @@ class FileSink:
                     raise _wrong(f"{label} or a pack beside it", file)
             os.fchmod(descriptor, mode)
             os.utime(descriptor, (EPOCH, EPOCH))
+            if not whole:
+                # It may be kept before its path is, and must then have no holes after a power cut.
+                os.fsync(descriptor)
         finally:
             os.close(descriptor)
         if not whole:

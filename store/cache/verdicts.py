@@ -9,7 +9,8 @@ from store.cache.transport import Transport, open_writable
 from store.context import Context
 from store.objects.manifest import Manifest, Record
 
-Outcome = Literal["reproduced", "differs"]
+# "imported" says that packages were unpacked to the same bytes again, with nothing compiled.
+Outcome = Literal["reproduced", "imported", "differs"]
 
 
 class Verdict(Record, frozen=True):

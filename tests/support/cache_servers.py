@@ -11,6 +11,7 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import urllib3
 
 S3_CREDENTIALS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "secret-of-the-tester"}
@@ -61,8 +62,9 @@ def seaweedfs(program, folder):
     user = {"name": "tester", "credentials": [{"accessKey": access, "secretKey": secret}]}
     Path(folder, "s3.json").write_text(json.dumps({"identities": [user | {"actions": ["Admin"]}]}))
     command = [program, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
-    command += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-master.telemetry=false"]
-    command += ["-master.volumeSizeLimitMB=1000", "-volume.max=20", "-master.peers=none"]
+    command += ["-s3.config=s3.json", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0"]
+    command += ["-master.telemetry=false"]
+    command += ["-master.volumeSizeLimitMB=5000", "-volume.max=20", "-master.peers=none"]
     command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
     command += [f"-{name}={port}" for name, port in ports.items()]
 
@@ -92,6 +94,9 @@ def _running(command, folder, ready):
                 assert process.poll() is None, log.read_text()
                 assert time.monotonic() < deadline, f"{error}\n{log.read_text()[-3000:]}"
                 time.sleep(0.2)
+        sockets = psutil.Process(process.pid).net_connections()
+        ends = {end.ip for found in sockets for end in (found.laddr, found.raddr) if end}
+        assert ends == {"127.0.0.1"}, f"{command[0]} must keep to loopback: {sockets}"
         yield
     finally:
         process.kill()

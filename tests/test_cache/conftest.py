@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import pytest
@@ -11,11 +12,20 @@ from tests.support.driver import Driver
 from tests.support.servers import serving
 
 
+@pytest.fixture
+def closed():
+    """The address of a port that we hold, and that refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def loopback_only(monkeypatch):
+def loopback_only(monkeypatch, closed):
+    """Every S3 client has credentials and an endpoint, so none looks for either elsewhere."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
-    for name, value in S3_CREDENTIALS.items():
+    for name, value in (S3_CREDENTIALS | {"AWS_ENDPOINT_URL": closed}).items():
         monkeypatch.setenv(name, value)
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.setenv(name, f"127.0.0.1,{os.environ.get(name, '')}")

@@ -1,6 +1,5 @@
 """Real servers that fail, and caches that have lost or spoilt what they held."""
 
-import os
 import shutil
 
 import pytest
@@ -9,8 +8,9 @@ from store.cache.keys import generate_key
 from store.cache.packing import PACK_SIZE
 from store.cache.s3 import bucket_config
 from store.cache.transport import open_writable
+from store.disk import locked
 from store.settings import Settings
-from tests.support.cache_servers import S3_CREDENTIALS, free_ports
+from tests.support.cache_servers import S3_CREDENTIALS
 from tests.support.caches import flip_byte, noise, packs_in
 
 FILES = {f"f{n}": noise(5000, n) for n in range(20)}
@@ -88,18 +88,20 @@ def test_wrong_credentials_are_reported_and_not_shown(here, s3):
     assert "not-the-secret" not in error
 
 
-def test_s3_credentials_come_from_a_profile_or_else_none_are_sought(monkeypatch, tmp_path):
-    url = "s3://builds?endpoint=http://127.0.0.1:1"
+def test_s3_credentials_come_from_a_profile_or_else_none_are_sought(monkeypatch, tmp_path, closed):
+    url = f"s3://builds?endpoint={closed}"
     for name in S3_CREDENTIALS:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file := tmp_path / "credentials"))
     file.write_text("[ci]\naws_access_key_id = a\naws_secret_access_key = b%\n")
     assert bucket_config(url)["skip_signature"]
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", "of no use without a role")
+    assert bucket_config(url)["skip_signature"]
     assert bucket_config(f"{url}&profile=ci")["secret_access_key"] == "b%"
 
 
-def test_a_password_in_the_address_is_not_shown(here, there, key):
-    url = f"http://me:hunter2@127.0.0.1:{free_ports(1)[0]}/cache?token=hunter2"
+def test_a_password_in_the_address_is_not_shown(there, key, closed):
+    url = f"{closed}/cache?token=hunter2".replace("//", "//me:hunter2@")
     error = there("pull", "data", "--from", url, "--trust", f"{key}.pub", code=1).stderr
     assert "cannot be used" in error
     assert "hunter2" not in error
@@ -110,11 +112,12 @@ def test_a_server_without_ranges_will_do(here, there, http):
     there.pull(path, http.url.replace("/ranges/", "/whole/"))
 
 
-def test_the_next_cache_makes_up_for_one_that_is_down_or_damaged(here, there, folder, tmp_path):
+def test_the_next_cache_makes_up_for_one_that_is_down_or_damaged(
+    here, there, folder, tmp_path, closed
+):
     here.push(path := here.add(FILES))
     shutil.copytree(folder, spoilt := tmp_path / "spoilt")
     flip_byte(packs_in(spoilt)[0], -10)
-    closed = f"http://127.0.0.1:{free_ports(1)[0]}"
     there.pull(path, closed, str(tmp_path / "unmounted"), str(spoilt), str(folder))
 
 
@@ -170,10 +173,12 @@ def test_a_killed_pusher_leaves_a_valid_cache_and_its_work_is_kept(here, there, 
     there.pull(path, s3.url)
 
 
-def test_what_killed_pushers_left_in_a_folder_is_removed_after_a_day(here, folder):
+def test_what_killed_pushers_left_in_a_folder_is_removed_but_not_what_is_being_written(
+    here, folder
+):
     here.push(here.add(FILES))
-    old, recent = (folder / f"packs/.partial-{name}" for name in "ab")
-    old.touch(), recent.touch()
-    os.utime(old, (0, 0))
-    here.push(here.add(FILES, "other"))
-    assert (old.exists(), recent.exists()) == (False, True)
+    left, in_use = (folder / f"packs/.partial-{name}" for name in "ab")
+    left.touch()
+    with locked(str(in_use)):
+        here.push(here.add({"new": "content"}, "other"))
+    assert (left.exists(), in_use.exists()) == (False, True)

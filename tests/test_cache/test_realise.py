@@ -3,11 +3,11 @@
 import hashlib
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from store.cache.keys import generate_key
-from tests.support.cache_servers import free_ports
 from tests.support.caches import flip_byte, packs_in
 from tests.support.driver import Driver, opened, output_of, write_files
 
@@ -69,7 +69,7 @@ def test_a_closure_runs_at_another_root_without_a_sandbox_or_build_tools(
     ]
 
 
-def test_realise_says_why_it_builds(store, plain, configure, folder, tmp_path):
+def test_realise_says_why_it_builds(store, plain, configure, folder, tmp_path, closed):
     store.recipe("low", toml="bare = true")
     store.recipe("top", toml="bare = true", requires=["low"])
     plain("a")("realise", "low")
@@ -79,7 +79,7 @@ def test_realise_says_why_it_builds(store, plain, configure, folder, tmp_path):
     assert f"top: not in {folder.as_uri()}, so it is built here" in said
     assert "low: pulled from" in said
 
-    configure(f"http://127.0.0.1:{free_ports(1)[0]}")
+    configure(closed)
     said = plain("c")("realise", "top").stderr
     assert said.count("cannot be used") == 1
     assert "low: a cache is down, so it is built here" in said
@@ -122,7 +122,7 @@ def test_an_id_with_two_contents_is_reported(new_store, configure, empty_store):
     assert (empty_store.realise("dice") / "roll").read_text() == rolls[1]
 
 
-def test_pushed_sources_outlive_their_upstream(new_store, configure, web, tmp_path):
+def test_pushed_sources_outlive_their_upstream(store, new_store, configure, web, tmp_path):
     web.files["/a.txt"] = data = b"from the web\n"
     repository = write_files(tmp_path / "upstream", {"b.txt": "from git\n"})
     git = ["git", "-C", repository, "-c", "user.name=t", "-c", "user.email=t@example.org"]
@@ -133,16 +133,19 @@ def test_pushed_sources_outlive_their_upstream(new_store, configure, web, tmp_pa
         {{ url = "{web.url}/a.txt", sha256 = "{hashlib.sha256(data).hexdigest()}" }},
         {{ git = "{repository}", commit = "{commit}" }},
     ]"""
-    first, second = new_store(), new_store("shell")
+    first, second = new_store("shell"), new_store("shell")
     first.cache, second.cache = tmp_path / "first", tmp_path / "second"
-    first.recipe("kept", toml=f"bare = true\n{sources}")
+    (first.cache / "downloads").mkdir(parents=True)
+    for file in map(Path, packages := store.json("fetch", "shell")):
+        (first.cache / "downloads" / file.name).symlink_to(file)
+    first.recipe("kept", "cat a.txt b.txt > $out/both", toml=sources)
     first("realise", "kept")
     configure()
-    assert first.json("push", "kept", "--sources")["sources"] == 2
+    assert first.json("push", "kept", "--sources")["sources"] == len(packages) + 2
     del web.files["/a.txt"]
     shutil.rmtree(repository)
     shutil.rmtree(first.cache)
     assert first.json("push", "kept", "--sources")["bytes-sent"] == 0
-    assert len(first.json("fetch", "kept")) == 2
-    second.recipe("kept", "cat a.txt b.txt > $out/both", toml=sources)
-    assert (second.realise("kept") / "both").read_text() == "from the web\nfrom git\n"
+    assert len(first.json("fetch", "kept")) == len(packages) + 2
+    second.recipe("kept", "cat b.txt a.txt > $out/both", toml=sources)
+    assert (second.realise("kept") / "both").read_text() == "from git\nfrom the web\n"

@@ -95,14 +95,14 @@ def test_the_commands_take_flags_or_settings_and_names_that_only_the_cache_knows
         ("ftp://127.0.0.1/cache", "bad-address"),
         ("http://127.0.0.1:port/", "bad-address"),
         ("s3://", "bad-address"),
-        ("s3://builds?endpoint=http://127.0.0.1:1&colour=red", "bad-address"),
-        ("http://127.0.0.1:1/cache", "read-only-cache"),
+        ("s3://builds?endpoint={closed}&colour=red", "bad-address"),
+        ("{closed}/cache", "read-only-cache"),
     ],
 )
-def test_bad_addresses_are_refused(here, url, reason):
+def test_bad_addresses_are_refused(here, closed, url, reason):
     path = here.add({"a": "text"})
     with here.refusing(reason):
-        here.push(path, url)
+        here.push(path, url.format(closed=closed))
 
 
 def test_what_is_not_configured_is_named(here, key):

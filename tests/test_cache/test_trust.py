@@ -173,5 +173,5 @@ def test_required_audits_count_trusted_keys_that_reproduced_this_content(here, t
     sign(second, "differs")
     with there.refusing("unaudited", "by 1 of the 2 .* 1 got other bytes"):
         pull()
-    sign(second, "reproduced")
+    sign(second, "imported")
     assert pull().moved
