@@ -7,8 +7,9 @@ import argparse
 
 from store import api
 from store.commands._shared import add_building, add_names, report, request_of
+from store.export.destination import check_destination
 from store.export.relocation import LIST_FILE
-from store.export.write import check_destination, export
+from store.export.write import export
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

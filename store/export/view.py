@@ -20,7 +20,7 @@ from store.templates import render
 from store.views.backends import Closures, choose_script, split_by_backend
 from store.views.launchers import LAUNCH_FILE, plain_trampoline
 from store.views.run import host_lines
-from store.views.variables import add, view_variables
+from store.views.variables import add, cache_variables, view_variables
 
 _OWN_PROGRAMS = ("bin/store-backend", "bin/store-relocate")
 
@@ -145,8 +145,11 @@ def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Enviro
     host = text_of("host.sh", "views")
     csh, lua = [text_of("choose.csh").rstrip()], []
     for backend, variables in interactive.items():
-        csh += [f"if ($store_backend[1] == {backend}) then", *csh_lines(variables), "endif"]
-        lua += [f'if backend == "{backend}" then', *lua_lines(variables), "end"]
+        caches = cache_variables(closures[backend])
+        csh += [f"if ($store_backend[1] == {backend}) then", *csh_lines(variables)]
+        csh += [*(render("export", "cache.csh", name=n).decode() for n in caches), "endif"]
+        lua += [f'if backend == "{backend}" then', *lua_lines(variables)]
+        lua += [*(f'move_cache("{name}")' for name in caches), "end"]
     sh = [text_of("choose.sh").rstrip(), *sh_cases(interactive)]
     functions, body = text_of("prepend.sh") + host, "\n".join(sh_cases(launched))
     module = render(

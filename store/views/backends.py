@@ -37,6 +37,21 @@ def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -
     return {backend: _part(backend, list(groups.values()), roots, closure) for backend in present}
 
 
+def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
+    """A warning for each backend that lacks a package that was asked for, in any variant."""
+
+    def family(path: StorePath) -> str:
+        backend = path.manifest.derivation.backend
+        return backend.variant_of if backend else path.name
+
+    return [
+        f"the backend {backend} goes without {root.name}, which was built against another variant"
+        for backend, part in closures.items()
+        for root in roots
+        if family(root) not in map(family, part)
+    ]
+
+
 def require_one_of_each(closure: Sequence[StorePath]) -> None:
     """One prefix can hold one platform, and one store path of each name."""
     named: dict[str, StorePath] = {}
@@ -93,13 +108,30 @@ def _part(
     """A variant gives way only to another one: a lone ROCm torch also serves on the CPU."""
     holds = {p.name: {p.name, *(used.name for used in p.manifest.references)} for p in closure}
     left_out: set[str] = set()
+    chosen_for: dict[str, str] = {}
     for group in groups:
         chosen = next(group[name] for name in (backend, *BACKENDS) if name in group)
+        chosen_for |= dict.fromkeys(group.values(), chosen)
         rivals = set(group.values()) - holds[chosen]
         left_out |= {name for name, held in holds.items() if held & rivals and chosen not in held}
-    wanted = {root.name for root in roots} - left_out
+    replaced = {name for name, chosen in chosen_for.items() if chosen not in left_out}
+    for path in closure:
+        # Scripts and Python modules can use any variant; machine code was linked against one.
+        follows = holds[path.name] & left_out <= {path.name, *replaced}
+        if path.name in left_out - chosen_for.keys() and follows and not _is_compiled(path):
+            left_out.remove(path.name)
+    wanted = {*(root.name for root in roots), *chosen_for.values()} - left_out
     for path in reversed(closure):
         if path.name in wanted:
             direct = {d.name for d in path.manifest.derivation.dependencies if d.kind == "run"}
             wanted |= direct - left_out
     return [path for path in closure if path.name in wanted]
+
+
+def _is_compiled(path: StorePath) -> bool:
+    def is_elf(name: str) -> bool:
+        with open(f"{path.location}/{name}", "rb") as file:
+            return file.read(4) == b"\x7fELF"
+
+    files = (n for n, e in path.tree.items() if e.kind == "exec" or (e.is_file and ".so" in n))
+    return any(map(is_elf, files))

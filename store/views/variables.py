@@ -28,10 +28,15 @@ def shared_library_dirs(path: StorePath) -> list[str]:
     """The folders of `path` that can go on LD_LIBRARY_PATH, where host programs see them too.
 
     An import's libssl or libtinfo would reach the host's ssh and bash, and so would a newer libc.
+    A stub of the driver would hide the real one.
     """
     if path.platform.loader or path.manifest.derivation.packages:
         return []
-    return [folder for folder in path.platform.library_dirs if folder in path.tree]
+    return [
+        folder
+        for folder in path.platform.library_dirs
+        if folder in path.tree and not any(f"{folder}/{n}" in path.tree for n in DRIVER_LIBRARIES)
+    ]
 
 
 def add(variables: Environment, more: Environment) -> None:

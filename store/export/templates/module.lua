@@ -13,4 +13,9 @@ if mode() == "load" then
     end
 end
 setenv(remembered, backend)
+
+local function move_cache(name)
+    local caches = os.getenv("STORE_KERNEL_CACHE") or ""
+    if caches ~= "" then setenv(name, caches .. "/" .. name) end
+end
 @body@

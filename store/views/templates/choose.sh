@@ -89,6 +89,11 @@ store_keep_visible() {
 }
 
 store_find_cuda() {
+    case ${CUDA_VISIBLE_DEVICES-0} in '' | -*)
+        store_note "CUDA_VISIBLE_DEVICES='$CUDA_VISIBLE_DEVICES' hides every GPU"
+        return
+        ;;
+    esac
     # The answer is handed down, and the boot id keeps a batch system from taking it elsewhere.
     { read -r store_boot </proc/sys/kernel/random/boot_id; } 2>/dev/null || store_boot=$$
     case ${STORE_NVIDIA_GPUS-} in

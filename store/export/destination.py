@@ -1,0 +1,119 @@
+"""Where an export may go, and putting it there whole."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+
+from derivations.errors import InputError
+from derivations.sources import ARCHIVE_SUFFIXES
+from store import disk
+from store.context import Context
+from store.export.record import read_view
+from store.export.relocation import LIST_FILE
+
+ARCHIVE_SUFFIX = ".tar.zst"
+# An archive's bytes must not depend on where it is written.
+ARCHIVE_PREFIX = "/opt/store-export"
+_SPARE = ".partial-export-"
+
+
+def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
+    """Refuse what `export` could not write to. Returns both as absolute paths."""
+
+    def refuse(problem: str, hint: str) -> InputError:
+        return InputError("bad-destination", problem, hint)
+
+    if not to:
+        raise refuse("--to is empty", "name a folder, or a file that ends in .tar.zst")
+    named, to = os.path.abspath(to), os.path.realpath(to)
+    if packed := to.endswith(ARCHIVE_SUFFIX):
+        if os.path.isdir(to):
+            raise refuse(f"{to} is a folder", "give the archive another name")
+    elif to.lower().endswith(ARCHIVE_SUFFIXES):
+        raise refuse(f"cannot write {to}", f"the one kind of archive is {ARCHIVE_SUFFIX}")
+    elif os.path.isdir(to) and (found := _not_ours(to)):
+        raise refuse(f"{to} holds {found}, which no export wrote", "name a new or empty folder")
+    nearest = os.path.dirname(to) if packed else to
+    while not os.path.lexists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not os.path.isdir(nearest):
+        raise refuse(f"{nearest} is not a folder", "name a new or empty folder")
+    if f"{to}/".startswith(f"{os.path.realpath(context.store.root)}/"):
+        raise refuse(f"{to} lies in the store", "name a place outside it")
+    if prefix and not prefix.startswith("/"):
+        raise refuse(f"--prefix {prefix} is not absolute", "give the final place from / on")
+    prefix = os.path.normpath(prefix or (ARCHIVE_PREFIX if packed else named))
+    if ":" in prefix or "\n" in prefix:
+        raise refuse(
+            f"no search path can hold {prefix!r}", "choose a place without a colon or a line end"
+        )
+    return to, prefix
+
+
+def _not_ours(folder: str) -> str:
+    """A file in `folder` that no export put there, or that was edited, if there is one."""
+    if not os.path.exists(f"{folder}/{LIST_FILE}"):
+        return min((name for name in os.listdir(folder) if not name.startswith(_SPARE)), default="")
+    record = read_view(folder)
+    paths = tuple(f"{location}/" for location in record.locations.values())
+    for entry in disk.walk(folder):
+        name = entry.path.removeprefix(f"{folder}/")
+        if name.startswith(_SPARE) or name.endswith(".pyc"):
+            continue
+        if entry.is_symlink():
+            if name not in record.tree and not name.startswith(paths):
+                return name
+        elif entry.is_file() and entry.stat().st_mtime != disk.EPOCH:
+            return name
+    return ""
+
+
+@contextlib.contextmanager
+def staging(to: str) -> Iterator[str]:
+    """A name to write to. What lies there when the block ends takes the place of `to`."""
+    above = os.path.dirname(to)
+    fixed = os.path.ismount(to) or to == os.getcwd() or not os.access(above, os.W_OK)
+    parent = to if fixed and os.path.isdir(to) else above
+    os.makedirs(parent, exist_ok=True)
+    _remove_abandoned(parent)
+    os.mkdir(spare := f"{parent}/{_SPARE}{os.urandom(8).hex()}")
+    lock = os.open(spare, os.O_RDONLY)
+    try:
+        # Some network file systems can't lock a folder. Then nobody can take it for abandoned.
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        os.mkdir(f"{spare}/old")
+        yield f"{spare}/new"
+        disk.sync_file_system(spare)
+        if parent == to:
+            _swap_contents(spare, to)
+        else:
+            if os.path.isdir(to):
+                os.replace(to, f"{spare}/old")
+            os.replace(f"{spare}/new", to)
+        disk.sync_folder(parent)
+    finally:
+        try:
+            disk.remove_tree(spare)
+        finally:
+            os.close(lock)
+
+
+def _remove_abandoned(parent: str) -> None:
+    for name in os.listdir(parent):
+        # Its owner makes `old` once it has the lock.
+        if name.startswith(_SPARE) and os.path.isdir(f"{parent}/{name}/old"):
+            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                stack.callback(os.close, lock := os.open(f"{parent}/{name}", os.O_RDONLY))
+                if disk.try_lock(lock):
+                    disk.remove_tree(f"{parent}/{name}")
+
+
+def _swap_contents(spare: str, to: str) -> None:
+    """For a folder that can't be moved, or that the user's shell stands in."""
+    for name in os.listdir(to):
+        if not name.startswith(_SPARE):
+            os.rename(f"{to}/{name}", f"{spare}/old/{name}")
+    for name in os.listdir(f"{spare}/new"):
+        os.rename(f"{spare}/new/{name}", f"{to}/{name}")

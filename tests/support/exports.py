@@ -1,0 +1,54 @@
+"""Make exports, and run them on a host that has no store and only stand-ins for GPUs."""
+
+import subprocess
+from pathlib import Path
+
+from store import api
+from store.export.write import export
+from tests.support.driver import write_files
+
+AWKWARD = "a b'c\"d$e!f*"
+
+
+def export_to(store, to, *names, **options):
+    with store.context() as context:
+        roots = api.realise(context, api.Request(names))
+        return Path(export(context, roots, str(to), **options).location)
+
+
+class Host:
+    """All but `folder` is read-only here, and the environment starts empty."""
+
+    def __init__(self, folder, hidden):
+        self.folder = folder
+        (folder / "nodes").mkdir(parents=True)
+        self.mounts = ["--tmpfs", hidden, "--bind", folder, folder]
+
+    def nvidia(self, *capabilities, script=""):
+        """nvidia-smi as it answers --query-gpu=compute_cap,uuid --format=csv,noheader."""
+        rows = "".join(f"echo {cap}, GPU-{n}abc-def\n" for n, cap in enumerate(capabilities))
+        counted = f"#!/bin/sh\necho >>{self.folder}/asked\n"
+        write_files(self.folder, {"bin/nvidia-smi": counted + script + rows})
+
+    def amd(self, *versions):
+        """The kernel's KFD topology, whose first node is the CPU."""
+        for node, version in enumerate((0, *versions)):
+            text = f"simd_count 4\ngfx_target_version {version}\nunique_id {255 * node}\n"
+            write_files(self.folder, {f"nodes/{node}/properties": text, "kfd": ""})
+        self.mounts += ["--bind", self.folder / "kfd", "/dev/kfd"]
+
+    def run(self, *command, code=0, **variables):
+        words = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/sys", "--ro-bind"]
+        words += [self.folder / "nodes", "/sys/class/kfd/kfd/topology/nodes", *self.mounts]
+        words += ["--chdir", self.folder, "--clearenv"]
+        for name, value in {"PATH": f"{self.folder}/bin:/usr/bin:/bin", **variables}.items():
+            words += [] if value is None else ["--setenv", name, value]
+        done = subprocess.run(list(map(str, [*words, *command])), capture_output=True, text=True)
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def __call__(self, *command, **variables):
+        """What a command prints. It must have nothing to complain of."""
+        done = self.run(*command, **variables)
+        assert not done.stderr, done.stderr
+        return done.stdout.strip()

@@ -1,0 +1,92 @@
+"""The init scripts in real shells, the module in real Lmod, and CMS's files."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.support.exports import AWKWARD
+
+SITE = "lib/python3.12/site-packages"
+LMOD = "/usr/share/lmod/lmod/init/bash"
+SHELLS = {"dash": "-eu", "bash": "-eu", "zsh": "-feu", "tcsh": "-f"}
+
+
+def after(host, shell, folder, commands, **variables):
+    """Runs `commands` in a shell that has read the init script in `folder`."""
+    start = "source $FOLDER:q/init.csh" if shell == "tcsh" else '. "$FOLDER/init.sh"'
+    (host.folder / "script").write_text("\n".join([start, *commands, ""]))
+    return host(shell, SHELLS[shell], "script", FOLDER=folder, **variables).splitlines()
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_init_chooses_the_backend_and_keeps_text_as_it_is(host, stack, shell):
+    host.nvidia("9.0")
+    names = ["CALC_TEXT", "CALC_PATH", "PYTHON3PATH", "LD_LIBRARY_PATH"]
+    commands = ["calcrun", *(f"printenv {name}" for name in names)]
+    said, text, path, python, libraries = after(host, shell, stack, commands, CALC_PATH="/mine")
+    assert said == "cuda cuda"
+    assert text == f"{AWKWARD} `g` \\ cuda"
+    assert path == f"{stack}/.store/cuda/lib:/mine"
+    assert python == f"{stack}/{SITE}/scram_cuda:{stack}/{SITE}"
+    # An empty item would be the working directory.
+    assert all(libraries.split(":"))
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_init_can_be_read_by_a_relative_name_and_through_a_link(host, stack, shell):
+    (host.folder / "current").symlink_to(stack)
+    assert after(host, shell, "./current", ["cd /", "calcrun"]) == ["cpu cpu"]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_init_moves_the_kernel_caches(host, stack, shell):
+    job = host.folder / "a job"
+    said = after(host, shell, stack, ["printenv CALC_CACHE"], STORE_KERNEL_CACHE=job)
+    assert said == [f"{job}/CALC_CACHE"] and (job / "CALC_CACHE").is_dir()
+
+
+def test_reading_init_twice_adds_nothing(host, stack):
+    first, second = after(host, "dash", stack, ["echo $PATH", '. "$FOLDER/init.sh"', "echo $PATH"])
+    assert first == second
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_package_has_the_init_scripts_that_cms_expects(host, stack, shell):
+    (own,) = stack.glob("el8*/external/calc-rocm/*")
+    (runtime,) = stack.glob("el8*/external/gcc-runtime/*")
+    names = ["CALC_ROCM_ROOT", "CALC_ROCM_VERSION", "CALC_ROCM_CATEGORY", "GCC_RUNTIME_ROOT"]
+    commands = [*(f'/bin/echo "${name}"' for name in names), "calcrun", "printenv PYTHON3PATH"]
+    said = after(host, shell, own / "etc/profile.d", commands)
+    assert said == [str(own), own.name, "external", str(runtime), "rocm rocm", f"{own}/{SITE}"]
+
+
+def test_a_dependency_whose_root_is_set_is_skipped_and_no_root_is_exported(host, stack):
+    (folder,) = stack.glob("el8*/external/calc/*/etc/profile.d")
+    commands = ["echo $GCC_RUNTIME_ROOT", "printenv CALC_ROOT || echo unexported"]
+    assert after(host, "bash", folder, commands, GCC_RUNTIME_ROOT="/x") == ["/x", "unexported"]
+
+
+def test_the_scram_tool_file(stack):
+    (file,) = stack.glob("el8*/external/calc-cuda/*/etc/scram.d/calc-cuda.xml")
+    tool = ElementTree.parse(file).getroot()
+    assert tool.attrib == {"name": "calc-cuda", "version": file.parents[2].name}
+    assert [lib.get("name") for lib in tool.iter("lib")] == ["calc", "helper"]
+    assert [use.get("name") for use in tool.iter("use")] == ["gcc-runtime"]
+    client = {e.get("name"): e.get("default") for e in tool.find("client")}
+    assert client["CUDA_LIBDIR"] == "$CALC_CUDA_BASE/lib"
+    for runtime in tool.iter("runtime"):
+        assert (file.parents[2] / runtime.get("value").removeprefix("$CALC_CUDA_BASE/")).is_dir()
+
+
+def test_lmod_loads_and_unloads_the_module(host, stack):
+    host.amd(90402)
+    (host.folder / "tree").symlink_to(stack)
+    script = f"""
+        . {LMOD}; module use "$PWD/tree/modulefiles"; before=$PATH
+        module load calc-stack; calcrun; echo "$CALC_TEXT"; echo "$CALC_CACHE"
+        STORE_BACKEND=cpu module unload calc-stack
+        [ "$PATH" = "$before" ] && echo "left: $CALC_TEXT$CALC_PATH$LD_LIBRARY_PATH$CALC_CACHE."
+    """
+    job = host.folder / "job"
+    said = host("bash", "-c", script, HOME=host.folder, STORE_KERNEL_CACHE=job).splitlines()
+    assert said == ["rocm rocm", f"{AWKWARD} `g` \\ rocm", f"{job}/CALC_CACHE", "left: ."]
