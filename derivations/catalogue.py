@@ -97,12 +97,7 @@ class Catalogue:
         paths = [path]
         table = _tidy(read_toml(path), path)
         versions = table.pop("versions", {})
-        if not isinstance(versions, dict) or not all(type(v) is dict for v in versions.values()):
-            raise InputError(
-                "bad-value",
-                f"{locate(paths, 'versions')}: versions must hold one table a version",
-                'write [versions."1.0"], with the quotes',
-            )
+        _check_versions(versions, name, paths)
         table = self._with_template(table, paths)
         default = table.get("version", "")
         tables = [
@@ -111,7 +106,7 @@ class Catalogue:
         ]
         if not versions or (default and (type(default) is not str or default not in versions)):
             tables.insert(0, table)
-        recipes = [convert(table, Recipe, paths) for table in tables]
+        recipes = [convert(own, Recipe, paths, str(own.get("version"))) for own in tables]
         if recipes[0].name != name:
             raise InputError(
                 "wrong-name",
@@ -132,6 +127,29 @@ class Catalogue:
         return table
 
 
+def _check_versions(versions: Any, name: str, paths: Sequence[str]) -> None:
+    if not isinstance(versions, dict) or not all(type(v) is dict for v in versions.values()):
+        raise InputError(
+            "bad-value",
+            f"{locate(paths, 'versions')}: versions must hold one table a version",
+            'write [versions."1.0"], with the quotes',
+        )
+    for version, own in versions.items():
+        # TOML reads [versions.1.10] as the table 10 in the table 1.
+        if inner := next((key for key in own if key[:1].isdigit()), ""):
+            raise InputError(
+                "bad-value",
+                f"{locate(paths, '', f'{version}.{inner}')}: a version's dots need quotes",
+                f'write [versions."{version}.{inner}"]',
+            )
+        if own.get("version", version) != version or own.get("name", name) != name:
+            raise InputError(
+                "bad-value",
+                f"{locate(paths, version)}: the table of {version} sets another name or version",
+                "remove that key, or move it above the first [table]",
+            )
+
+
 def _merge(base: Any, own: Any) -> Any:
     """Tables merge, lists grow, and anything else is replaced. An option is replaced whole."""
     if isinstance(base, dict) and isinstance(own, dict):
@@ -140,7 +158,8 @@ def _merge(base: Any, own: Any) -> Any:
             merged["options"] |= own["options"]
         return base | own | merged
     if isinstance(base, list) and isinstance(own, list):
-        return base + [item for item in own if item not in base]
+        known = {item for item in base if isinstance(item, str)}
+        return base + [i for i in own if i not in (known if isinstance(i, str) else base)]
     return own
 
 

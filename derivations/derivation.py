@@ -82,7 +82,9 @@ class Derivation(Section, frozen=True):
     @property
     def run_environments(self) -> list[Environment]:
         """The variables to set, in this order, where the package is used outside a build."""
-        return [self.environment, self.run.environment] if self.run else [self.environment]
+        tables = [self.environment, self.run.environment] if self.run else [self.environment]
+        # As in a manifest, so that a recipe's key order changes no generated file.
+        return [dict(sorted(table.items())) for table in tables]
 
 
 class Origin(msgspec.Struct, frozen=True):

@@ -7,11 +7,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from derivations.errors import InputError, suggest
+from derivations import mistakes
+from derivations.errors import InputError
 
 _T = TypeVar("_T")
 Table = dict[str, Any]
 MAX_BYTES = 16 << 20
+MAX_DEPTH = 100
+# tomllib's time and memory grow with the square of the number of parts in a dotted key.
+_DEEP_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
+)
 
 
 def read_text(path: str) -> str:
@@ -28,88 +34,100 @@ def read_text(path: str) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError("encoding", f"{path}:{line}: not UTF-8", "save it as UTF-8") from None
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def read_toml(path: str) -> Table:
+    text = read_text(path)
+    too_deep = InputError("too-deep", f"{path} is nested over {MAX_DEPTH} deep", "flatten it")
+    if text.count(".") >= MAX_DEPTH and _DEEP_KEY.search(text):
+        raise too_deep
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        cause, _, place = str(error).rpartition(" (at ")
-        line = re.search(r"line (\d+)", place)
-        raise InputError(
-            "syntax",
-            f"{path}{':' + line[1] if line else ''}: not valid TOML: {cause}",
-            "text needs quotes, and a script with backslashes belongs between ''' marks",
-        ) from None
+        table = tomllib.loads(text)
     except RecursionError:
-        raise InputError("too-deep", f"{path} is nested too deeply", "flatten it") from None
+        raise too_deep from None
+    except ValueError as error:
+        found = re.fullmatch(r"(.*) \(at (?:line (\d+), .*|end of document)\)", str(error), re.S)
+        if not found:
+            raise InputError(
+                "syntax", f"{path}: a number is too long", "put it in quotes"
+            ) from None
+        line = int(found[2] or text.rstrip().count("\n") + 1)
+        hint = mistakes.syntax_hint(text.split("\n")[line - 1], found[1])
+        raise InputError("syntax", f"{path}:{line}: not valid TOML: {found[1]}", hint) from None
+    if _is_too_deep(table):
+        raise too_deep
+    return table
 
 
 def dashed(table: Table, path: str) -> Table:
     """Accept `build_requires` for `build-requires`."""
-    result = {key.replace("_", "-"): value for key, value in table.items()}
-    if len(result) < len(table):
-        twin = next(key for key in table if "_" in key and key.replace("_", "-") in table)
-        raise InputError(
-            "duplicate-key", f"{locate([path], twin)}: {twin} is given twice", "keep one spelling"
-        )
+    result: Table = {}
+    for key, value in table.items():
+        if (plain := key.replace("_", "-")) in result:
+            where = locate([path], key)
+            raise InputError("duplicate-key", f"{where}: {key} is given twice", "keep one spelling")
+        result[plain] = value
     return result
 
 
-def convert(table: Table, kind: type[_T], paths: Sequence[str]) -> _T:
-    """Check `table`, which was read from `paths`, against the struct `kind`."""
+def convert(table: Table, kind: type[_T], paths: Sequence[str], version: str = "") -> _T:
+    """Check `table`, read from `paths` and perhaps for one `version`, against the struct `kind`."""
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        raise _explain(str(error), kind, paths) from None
+        raise explain(error, kind, paths, version) from None
 
 
 def locate(paths: Sequence[str], key: str, value: str = "") -> str:
     """`file:line` of the first line that sets `key` or holds `value`, else the first file."""
-    name = re.sub(r"\\-|_", "[-_]", re.escape(key))
-    pattern = re.escape(value) if value else rf"(?:^|[\[{{,.])[ \t]*\"?{name}\"?[ \t]*[=\].]"
+    pattern = re.compile(re.escape(value)) if value else mistakes.key_pattern(key)
     for path in paths:
         text = read_text(path)
-        if found := re.search(pattern, text, re.MULTILINE):
-            return f"{path}:{text.count(chr(10), 0, found.end()) + 1}"
+        if found := pattern.search(text):
+            return f"{path}:{line_at(text, found.end())}"
     return paths[0]
 
 
-def _explain(problem: str, kind: type, paths: Sequence[str]) -> InputError:
-    cause, _, place = problem.partition(" - at ")
-    place = place.rpartition("`$")[2].strip("`.")
-    key = re.sub(r"\[.*?\]", "", place).rpartition(".")[2]
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def explain(
+    error: msgspec.ValidationError, kind: type, paths: Sequence[str], version: str = ""
+) -> InputError:
+    parts = re.fullmatch(r"(.*?)(?: - at (?:`key` in )?`\$\.?([^`]*)`)?", str(error), re.DOTALL)
+    assert parts
+    cause, place = parts[1], (parts[2] or "").replace("[...]", "")
+
+    def where(place: str) -> str:
+        for path in paths if place else ():
+            if (offset := mistakes.offset_of(text := read_text(path), place, version)) is not None:
+                return f"{path}:{line_at(text, offset)}"
+        return paths[0]
+
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        known = _keys(kind, place)
+        key = unknown[1]
         return InputError(
             "unknown-key",
-            f"{locate(paths, unknown[1])}: unknown key {unknown[1]}{place and ' in ' + place}",
-            suggest(unknown[1], known, f"the keys here are {', '.join(known)}"),
+            f"{where(f'{place}.{key}')}: unknown key {key}{place and ' in ' + place}",
+            mistakes.unknown_key_hint(kind, place, key),
         )
     if missing := re.fullmatch(r"Object missing required field `(.*)`", cause):
         return InputError(
-            "missing-key", f"{paths[0]}: {place or 'the file'} lacks {missing[1]}", "add that key"
+            "missing-key",
+            f"{where(place)}: {place or 'the file'} lacks {missing[1]}",
+            "add that key",
         )
-    hint = "the manual gives each key's form"
-    if "matching regex" in cause:
-        cause, hint = "has a form that is not allowed", f"it must match {cause.split('regex ')[1]}"
-    elif re.match(r"Expected `str[^`]*`, got `(float|int|date|bool)`", cause):
-        hint = f'put it in quotes, as in {key} = "1.10"'
-    elif re.match(r"Expected `array[^`]*`, got `object`", cause):
-        hint = f"write [[{key}]], with two brackets"
-    elif cause.startswith("Expected `array"):
-        hint = f'write a list, as in {key} = ["..."]'
-    cause = cause.replace("`", "").replace("object", "table")
-    return InputError("bad-value", f"{locate(paths, key)}: {place}: {cause}", hint)
+    key = re.sub(r"\[.*?\]", "", place).rpartition(".")[2]
+    cause, hint = mistakes.value_problem(kind, key, cause)
+    return InputError("bad-value", f"{where(place)}: {place or 'the file'}: {cause}", hint)
 
 
-def _keys(kind: type, place: str) -> list[str]:
-    info: Any = msgspec.inspect.type_info(kind)
-    for step in [*filter(None, re.sub(r"\[.*?\]", "", place).split(".")), None]:
-        while not hasattr(info, "fields"):
-            inner = getattr(info, "item_type", None) or getattr(info, "value_type", None)
-            info = inner or next(t for t in info.types if hasattr(t, "fields"))
-        if step is not None:
-            info = next(field.type for field in info.fields if field.encode_name == step)
-    return [field.encode_name for field in info.fields]
+def _is_too_deep(table: Table) -> bool:
+    level: list[Any] = [table]
+    for _ in range(MAX_DEPTH):
+        values = (v for own in level for v in (own.values() if isinstance(own, dict) else own))
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return False
+    return True

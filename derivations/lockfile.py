@@ -1,21 +1,25 @@
 """Lock files: the exact packages that an import was solved to. They hold no registry address."""
 
 import os
+import re
+from collections import Counter
+from typing import Annotated
 
 import msgspec
 
-from derivations.documents import read_text
+from derivations.documents import explain, line_at, locate, read_text
 from derivations.errors import InputError
-from derivations.recipe import Import, Recipe, Relative, Section, Sha256
+from derivations.recipe import Import, Recipe, Relative, Section, Sha256, form
 
 FORMAT = 1
+_Word = Annotated[str, form("[A-Za-z0-9_.+:~!=-]{1,200}", "it as the registry does")]
 
 
 class Pin(Section, frozen=True):
     """`file` is relative to the registry's root, or for PyPI the name of the wheel."""
 
-    name: str
-    version: str
+    name: _Word
+    version: _Word
     file: Relative
     sha256: Sha256
     size: int = 0
@@ -23,7 +27,7 @@ class Pin(Section, frozen=True):
 
 
 class Lock(Section, frozen=True):
-    format: int
+    format: Annotated[int, msgspec.Meta(ge=1)]
     request: Import
     packages: tuple[Pin, ...]
 
@@ -53,8 +57,19 @@ def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
                 "upgrade store",
             )
         lock = msgspec.json.decode(text, type=Lock)
+    except msgspec.ValidationError as error:
+        raise InputError("bad-lock", explain(error, Lock, [path]).message, hint) from None
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError("bad-lock", f"{path} is not a valid lock file: {error}", hint) from None
+        cause, byte = re.findall(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?$", str(error))[
+            0
+        ]
+        before = text.encode()[: int(byte)].decode(errors="ignore") if byte else text.rstrip()
+        where = f"{path}:{line_at(before, len(before))}"
+        raise InputError("bad-lock", f"{where}: not valid JSON: {cause}", hint) from None
+    for name, count in Counter(pin.name for pin in lock.packages).items():
+        if count > 1:
+            where = locate([path], "", f'"name":"{name}"')
+            raise InputError("bad-lock", f"{where}: {name} is pinned {count} times", hint)
     if recipe.imports is None or _request(lock.request) != _request(recipe.imports):
         raise InputError("stale-lock", f"{path} was solved for another [import] table", hint)
     return lock

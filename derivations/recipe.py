@@ -7,18 +7,26 @@ from msgspec import Meta
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}"
 _VERSION = r"[A-Za-z0-9][A-Za-z0-9_.+~-]{0,99}"
-_END = r"$(?!\n)"
-Name = Annotated[str, Meta(pattern=f"^{_NAME}{_END}")]
-Version = Annotated[str, Meta(pattern=f"^{_VERSION}{_END}")]
-Requirement = Annotated[str, Meta(pattern=f"^{_NAME}(@{_VERSION})?{_END}")]
-Variable = Annotated[str, Meta(pattern=f"^[A-Za-z_][A-Za-z0-9_]*{_END}")]
-Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
-Sha256 = Annotated[str, Meta(pattern=f"^[0-9A-Fa-f]{{64}}{_END}")]
-Commit = Annotated[str, Meta(pattern=f"^([0-9A-Fa-f]{{40}}|[0-9A-Fa-f]{{64}}){_END}")]
-# A path below some folder: neither absolute nor with a `..` in it.
-Relative = Annotated[str, Meta(pattern=r"^(?!/)(?!(.*/)?\.\.(/|$))[^\x00\n]+" + _END)]
-Size = Annotated[str, Meta(pattern=rf"^[0-9]+(\.[0-9]+)? ?[kMGT]i?B?{_END}")]
-Duration = Annotated[str, Meta(pattern=rf"^[0-9]+(\.[0-9]+)? ?(s|min|h|d){_END}")]
+_NUMBER = r"[0-9]{1,20}(\.[0-9]{1,20})? ?"
+
+
+def form(pattern: str, description: str) -> Meta:
+    """`description` ends the hint "write ...", and stands in the JSON Schema."""
+    return Meta(pattern=rf"^{pattern}$(?!\n)", description=description)
+
+
+Name = Annotated[str, form(_NAME, "up to 100 letters, digits and . _ + -, a letter or digit first")]
+Version = Annotated[str, form(_VERSION, "up to 100 letters, digits and . _ + ~ -, such as 1.10")]
+Requirement = Annotated[str, form(f"{_NAME}(@{_VERSION})?", "one NAME or NAME@VERSION, no range")]
+Variable = Annotated[str, form("[A-Za-z_][A-Za-z0-9_]*", "a variable's name: letters, digits, _")]
+Text = Annotated[str, Meta(pattern=r"^[^\x00]*$", description="text without a NUL")]
+Sha256 = Annotated[str, form("[0-9A-Fa-f]{64}", "64 hex digits and nothing else")]
+Commit = Annotated[str, form("([0-9A-Fa-f]{40}|[0-9A-Fa-f]{64})", "the commit's full hash")]
+Relative = Annotated[
+    str, form(r"(?!/)(?!(.*/)?\.\.(/|$))[^\x00\n]+", "a relative path with no .. in it")
+]
+Size = Annotated[str, form(f"{_NUMBER}[kMGT]i?B?", "a size, such as 500M or 20GiB")]
+Duration = Annotated[str, form(f"{_NUMBER}(s|min|h|d)", "a duration, such as 30s, 5min or 2h")]
 Registry = Literal["conda", "debian", "pypi"]
 BackendName = Literal["cpu", "cuda", "rocm"]
 OptionValue = bool | int | Text | tuple[Text, ...]
@@ -37,6 +45,7 @@ class Source(Section, frozen=True):
     url: Text = ""
     mirrors: tuple[Text, ...] = ()
     debian: Relative = ""
+    pypi: Relative = ""
     sha256: Sha256 = ""
     git: Text = ""
     commit: Commit = ""

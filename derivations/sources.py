@@ -22,9 +22,9 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
     def bad(problem: str, hint: str, key: str = "source") -> InputError:
         return InputError("bad-source", f"{locate(recipe_paths, key)}: {problem}", hint)
 
-    given = [key for key in ("path", "url", "debian", "git") if getattr(source, key)]
+    given = [key for key in ("path", "url", "debian", "pypi", "git") if getattr(source, key)]
     if len(given) != 1:
-        raise bad("a source needs exactly one of path, url, debian and git", "use one a [[source]]")
+        raise bad("a source needs exactly one of path, url, debian, pypi and git", "keep one")
     for key, owners in _BELONGS_TO.items():
         if getattr(source, key.replace("-", "_")) and given[0] not in owners:
             raise bad(f"{key} has no meaning beside {given[0]}", "remove it", key)
@@ -44,9 +44,11 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
         return Origin(Input("git", source.commit, into=into), source)
     if not source.sha256:
         raise bad("a download needs a sha256", "run sha256sum on the file", given[0])
+    if source.pypi and source.pypi.count("/") != 1:
+        raise bad("pypi names a project and one of its files", "write PROJECT/FILE", "pypi")
     from urllib.parse import unquote
 
-    name = unquote((source.url or source.debian).split("#")[0].split("?")[0].rpartition("/")[2])
+    name = unquote(getattr(source, given[0]).split("#")[0].split("?")[0].rpartition("/")[2])
     if "/" in name or not is_inside(name):
         raise bad("the address does not end in a file name", "name the file itself", given[0])
     return Origin(_file_input(source, f"sha256:{source.sha256}", name, into), source)
@@ -65,7 +67,7 @@ _BELONGS_TO = {
     "content": ("path",),
     "mirrors": ("url", "git"),
     "resolve-links": ("path",),
-    "sha256": ("url", "debian"),
+    "sha256": ("url", "debian", "pypi"),
 }
 
 

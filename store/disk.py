@@ -130,6 +130,15 @@ def disk_used(folder: str) -> int:
     return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in walk(folder))
 
 
+def file_system_of(path: str) -> str:
+    """The type of the file system that holds `path`, such as ext4."""
+    device = os.stat(path).st_dev
+    for line in read_bytes("/proc/self/mountinfo").splitlines():
+        if line.split()[2] == b"%d:%d" % (os.major(device), os.minor(device)):
+            return os.fsdecode(line.partition(b" - ")[2].split()[0])
+    return "unknown"
+
+
 def sync_file_system(path: str) -> None:
     """One syncfs, which costs far less than an fsync for each of many files."""
     import ctypes

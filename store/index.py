@@ -2,33 +2,48 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import lmdb
 import msgspec
 
-from store.disk import locked, remove_tree
-from store.errors import StoreError, newer_format
+from derivations.tree import file_digest
+from store.disk import file_system_of, locked, remove_tree, write_new
+from store.errors import StoreError
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import list_paths
+from store.records import read_record
 
 FORMAT = 1
 _T = TypeVar("_T")
 _HEADROOM = 64 << 20
+# A child that was forked while LMDB had the file open could never open it, so a fork waits.
+_OPEN = threading.Lock()
+os.register_at_fork(
+    before=_OPEN.acquire, after_in_parent=_OPEN.release, after_in_child=_OPEN.release
+)
+
+
+class _State(msgspec.Struct):
+    format: int
+    blake3: str
 
 
 class Index:
     """Open only for the length of one call, under a lock of our own.
 
     So a fork or a killed reader leaves nothing behind, and no writable mapping is needed.
-    An index that is missing or damaged is made again from the manifests.
+    An index that is missing or damaged is made again from the manifests. LMDB trusts its file,
+    and a wrong page can kill the process, so the file's digest lies beside it.
     """
 
     def __init__(self, root: str) -> None:
         self._root = root
         self._folder = f"{root}/.store/index"
         self._file = f"{self._folder}/data.mdb"
+        self._state = f"{self._folder}/state.json"
 
     def record(self, manifest: Manifest) -> None:
         self._use(lambda transaction: _put(transaction, manifest), write=True)
@@ -57,42 +72,51 @@ class Index:
         return self._use(read)
 
     def rebuild(self) -> None:
-        with locked(f"{self._root}/.store/locks/index"):
-            self._rebuild()
+        self._use(lambda transaction: None, afresh=True)
 
-    def _use(self, action: Callable[[Any], _T], write: bool = False) -> _T:
+    def _use(self, action: Callable[[Any], _T], write: bool = False, afresh: bool = False) -> _T:
         with locked(f"{self._root}/.store/locks/index"):
-            with contextlib.suppress(lmdb.Error, msgspec.DecodeError, ValueError):
-                if os.path.exists(self._file) and os.path.getsize(self._file):
-                    return self._transact(action, write)
             try:
-                self._rebuild()
+                if not self._is_sound() or afresh:
+                    self._rebuild()
                 return self._transact(action, write)
             except lmdb.Error as error:
                 raise StoreError(
                     "index",
-                    f"cannot use the index in {self._folder}: {error}",
+                    f"cannot use the index in {self._folder}, on a file system of the type "
+                    f"{file_system_of(self._root)}: {error}",
                     "free some space, or set STORE_ROOT to a file system that allows mmap",
                 ) from None
+
+    def _is_sound(self) -> bool:
+        try:
+            state = read_record(self._state, _State, "index", FORMAT, "")
+            return state is not None and state.blake3 == file_digest(self._file)
+        except OSError:
+            return False
+        except StoreError as error:
+            if error.reason != "damaged":
+                raise
+            return False
 
     def _transact(self, action: Callable[[Any], _T], write: bool, spare: int = 0) -> _T:
         size = os.path.getsize(self._file) if os.path.exists(self._file) else 0
         map_size = 2 * size + spare + _HEADROOM
-        with lmdb.open(self._folder, map_size=map_size, lock=False) as database:
-            # Reading past the end of a mapped file would kill the process.
-            if size and (database.info()["last_pgno"] + 1) * os.sysconf("SC_PAGESIZE") > size:
-                raise ValueError("the index is cut short")
-            with database.begin(write=write) as transaction:
-                stated = transaction.get(b"format", b"" if size else b"0")
-                if (found := int(stated)) > FORMAT:
-                    raise newer_format(self._folder, "index", found, FORMAT)
-                return action(transaction)
+        # No sync, since the digest also shows what a power cut has torn.
+        with (
+            _OPEN,
+            lmdb.open(self._folder, map_size=map_size, lock=False, sync=False) as database,
+            database.begin(write=write) as transaction,
+        ):
+            result = action(transaction)
+        if write:
+            write_new(self._state, msgspec.json.encode(_State(FORMAT, file_digest(self._file))))
+        return result
 
     def _rebuild(self) -> None:
         manifests = sorted(_readable(self._root), key=lambda m: m.provenance.finished)
 
         def fill(transaction: Any) -> None:
-            transaction.put(b"format", b"%d" % FORMAT)
             for manifest in manifests:
                 _put(transaction, manifest)
 
@@ -102,7 +126,7 @@ class Index:
 
 def _readable(root: str) -> Iterable[Manifest]:
     for path in list_paths(root):
-        with contextlib.suppress(StoreError):
+        with contextlib.suppress(StoreError, OSError):
             yield path.manifest
 
 

@@ -9,7 +9,7 @@ _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 
 def parse_size(text: str) -> int:
     """`20G` and `20 GB` are powers of 1000, `20Gi` and `20 GiB` of 1024."""
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?", text)
+    found = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?", text)
     if not found:
         raise InputError("bad-value", f"{text!r} is not a size", "write it as 500M or 20GiB")
     power = "KMGT".index(found[2].upper()) + 1 if found[2] else 0
@@ -17,7 +17,7 @@ def parse_size(text: str) -> int:
 
 
 def parse_duration(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|h|d)", text)
+    found = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(s|min|h|d)", text)
     if not found:
         raise InputError("bad-value", f"{text!r} is not a duration", "write 30s, 5min, 2h or 7d")
     return float(found[1]) * _SECONDS[found[2]]

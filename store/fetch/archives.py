@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import errno
 import gzip
 import io
 import lzma
@@ -11,7 +12,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import zstandard
 
@@ -21,9 +22,10 @@ from store.errors import StoreError
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 200 << 30
 MAX_DEPTH = 100
+MAX_HEADER = 16 << 20
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
-    *(gzip.BadGzipFile, EOFError, NotImplementedError),
+    *(gzip.BadGzipFile, EOFError, NotImplementedError, UnicodeError, RecursionError),
 )
 
 
@@ -35,11 +37,13 @@ class Unpacker:
         self.folder = folder
         self._label = label
         self._kinds = {"": "dir"}
-        self._bytes = 0
+        self._bytes = self._entries = 0
 
     def add_folder(self, name: str) -> None:
         if self._kinds.get(path := self._clean(name)) != "dir":
             self._create(path, "dir", os.mkdir)
+        else:
+            self._count(entries=1)
 
     def add_link(self, name: str, text: str) -> None:
         if not text or "\0" in text:
@@ -68,15 +72,22 @@ class Unpacker:
         if (own := self._clean(name)) != path:
             self._create(own, "file", lambda target: copy_file(source, target, status.st_mode))
 
+    def expect(self, size: int, entries: int = 1) -> None:
+        """Refuse at once what the archive says is to come, if that would pass a limit."""
+        if self._bytes + size > MAX_BYTES:
+            raise self.refuse(f"it unpacks to over {MAX_BYTES >> 30} GiB")
+        if self._entries + entries > MAX_ENTRIES:
+            raise self.refuse(f"it has over {MAX_ENTRIES:,} entries")
+
     def refuse(self, cause: str) -> StoreError:
         return StoreError(
             "bad-archive", f"cannot unpack {self._label}: {cause}", "use another file"
         )
 
-    def _count(self, size: int) -> None:
+    def _count(self, size: int = 0, entries: int = 0) -> None:
+        self.expect(size, entries)
         self._bytes += size
-        if self._bytes > MAX_BYTES:
-            raise self.refuse(f"it unpacks to over {MAX_BYTES >> 30} GiB")
+        self._entries += entries
 
     def _clean(self, name: str) -> str:
         parts = [part for part in name.split("/") if part not in ("", ".")]
@@ -94,8 +105,7 @@ class Unpacker:
             raise self.refuse(f"the member {path!r} lies below {parent!r}, which is no folder")
         if self._kinds.get(path) == "dir":
             raise self.refuse(f"{path!r} is both a folder and a {kind}")
-        if len(self._kinds) > MAX_ENTRIES:
-            raise self.refuse(f"it has over {MAX_ENTRIES:,} entries")
+        self._count(entries=1)
         if path in self._kinds:
             os.unlink(f"{self.folder}/{path}")
         try:
@@ -103,6 +113,10 @@ class Unpacker:
         except FileExistsError:
             twin = next((k for k in self._kinds if k.casefold() == path.casefold()), "another")
             raise self.refuse(f"this file system can't tell {path!r} from {twin!r}") from None
+        except OSError as error:
+            if error.errno != errno.ENAMETOOLONG:
+                raise
+            raise self.refuse(f"the name or link of {path[:200]!r} is too long") from None
         self._kinds[path] = kind
 
 
@@ -114,7 +128,8 @@ def unpacking(folder: str, label: str) -> Iterator[Unpacker]:
     except _DAMAGE as error:
         raise unpacker.refuse(f"it is damaged or of another format ({error})") from None
     except OSError as error:
-        if error.errno is None:
+        # A wrong offset in a zip file makes a seek fail.
+        if error.errno in (None, errno.EINVAL):
             raise unpacker.refuse(f"it is damaged ({error})") from None
         raise
 
@@ -129,7 +144,8 @@ def unpack(archive: str, folder: str, label: str) -> None:
 
 
 def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
-    with tarfile.open(fileobj=decompressed(stream), mode="r:", errors="surrogateescape") as tar:
+    source: Any = _SmallReads(decompressed(stream))
+    with tarfile.open(fileobj=source, mode="r:", tarinfo=_Member, errors="surrogateescape") as tar:
         while member := tar.next():
             # tarfile would otherwise remember every member.
             tar.members.clear()  # type: ignore[attr-defined]
@@ -140,9 +156,34 @@ def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
             elif member.islnk():
                 unpacker.add_copy(member.name, member.linkname)
             elif member.isreg() and (content := tar.extractfile(member)):
+                unpacker.expect(member.size)
                 unpacker.add_file(member.name, content, bool(member.mode & 0o100))
             else:
                 raise unpacker.refuse(f"the member {member.name!r} is a device or a pipe")
+
+
+class _SmallReads:
+    """tarfile reads a long name or an extended header in one piece, whatever size it claims."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._read, self.seek, self.tell = stream.read, stream.seek, stream.tell
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MAX_HEADER:
+            raise tarfile.ReadError(f"a header is over {MAX_HEADER >> 20} MiB")
+        return self._read(size)
+
+
+class _Member(tarfile.TarInfo):
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        # tarfile takes a spoilt header for the end, and so would drop the rest without a word.
+        try:
+            return super().fromtarfile(tar)
+        except (tarfile.HeaderError, ValueError) as error:
+            if type(error).__name__ in ("EOFHeaderError", "EmptyHeaderError"):
+                raise
+            raise tarfile.ReadError(str(error)) from None
 
 
 def decompressed(stream: IO[bytes]) -> Any:
@@ -164,7 +205,9 @@ def decompressed(stream: IO[bytes]) -> Any:
 
 def _unpack_zip(file: io.BufferedReader, unpacker: Unpacker) -> None:
     with zipfile.ZipFile(file) as archive:
-        for member in archive.infolist():
+        members = archive.infolist()
+        unpacker.expect(sum(member.file_size for member in members), len(members))
+        for member in members:
             mode = member.external_attr >> 16
             if member.flag_bits & 1:
                 raise unpacker.refuse(f"the member {member.filename!r} is encrypted")
