@@ -71,7 +71,12 @@ class Pool:
                 raise damaged(label, "it does not have the digest that its manifest gives")
             os.chmod(spare, mode_of(entry))
             os.utime(spare, (EPOCH, EPOCH))
-            os.replace(spare, pooled)
+            try:
+                os.link(spare, pooled)
+            except OSError:
+                # Replacing a good copy would fail whoever is linking to it just now.
+                if not self.has(entry):
+                    os.replace(spare, pooled)
         finally:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(spare)
