@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, command_names
-from store.commands._shared import add_common, settings_of
+from store.commands._shared import add_common, building_of, settings_of
 from store.context import Context
-from store.progress import LineReporter
+from store.progress import LineReporter, TerminalReporter
 
 _OS_HINTS = {
     errno.ENOSPC: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
@@ -28,7 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.umask(os.umask(0) & 0o022)
     try:
         args = _parse(words)
-        with Context(settings_of(args), LineReporter()) as context:
+        terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
+        reporter = TerminalReporter() if terminal else LineReporter()
+        with Context(settings_of(args), reporter, building_of(args)) as context:
             return int(args.module.run(context, args))
     except Error as error:
         return _fail(error.message, error.hint, error.exit_code)

@@ -1,17 +1,23 @@
 """Run a spec under bubblewrap, without privileges."""
 
+import contextlib
 import os
+import re
+import select
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from typing import IO
 
+from msgspec.structs import astuple
+
 from sandbox.errors import diagnose
-from sandbox.spec import Bind, Outcome, Spec
-from sandbox.usage import memory_of
+from sandbox.spec import Bind, Outcome, Spec, Usage
+from sandbox.usage import usage_of
 
 _ETC = os.path.join(os.path.dirname(os.path.abspath(__file__)), "templates")
-_SAMPLE_SECONDS = 0.5
+_SAMPLE_SECONDS = 0.25
 
 
 def arguments(spec: Spec) -> list[str]:
@@ -37,13 +43,13 @@ def run(
     bubblewrap: Sequence[str],
     spec: Spec,
     log: IO[bytes],
-    watch: Callable[[int], None] = lambda memory: None,
+    watch: Callable[[Usage], None] = lambda usage: None,
 ) -> Outcome:
     """Run to the end, with all output appended to `log`, a file that can also be read.
 
-    `watch` gets the memory in use twice a second. If it raises, every process is killed.
+    `watch` is called four times a second. If it raises, every process is killed.
     """
-    started, peak, offset = time.monotonic(), 0, log.seek(0, os.SEEK_END)
+    started, peak, offset = time.monotonic(), Usage(), log.seek(0, os.SEEK_END)
     with open(os.memfd_create("status"), "rb") as status:
         process = subprocess.Popen(
             [
@@ -56,29 +62,67 @@ def run(
             stderr=log,
             env={},
             umask=0o022,
-            pass_fds=(status.fileno(), *spec.descriptors),
+            pass_fds=[status.fileno()],
             start_new_session=True,
         )
         try:
             while not _ended(process):
-                memory = memory_of(process.pid)
-                peak = max(peak, memory)
-                watch(memory)
+                usage = usage_of(process.pid)
+                peak = Usage(*map(max, astuple(peak), astuple(usage)))
+                watch(usage)
         finally:
-            process.kill()
-            process.wait()
+            if process.poll() is None:
+                _kill(process, os.pread(status.fileno(), 4096, 0))
         # bubblewrap reports an exit code only for a command that it managed to start.
         if b"exit-code" not in os.pread(status.fileno(), 4096, 0) and process.returncode > 0:
             raise diagnose(os.pread(log.fileno(), 1 << 16, offset).decode(errors="replace"))
-    code = process.returncode
-    return Outcome(code if code >= 0 else 128 - code, time.monotonic() - started, peak)
+    return Outcome(_status(process.returncode), time.monotonic() - started, peak)
+
+
+def enter(bubblewrap: Sequence[str], spec: Spec) -> int:
+    """Run on the user's standard input and output, and return the exit status."""
+    words = [*arguments(spec), "--", *spec.command]
+    if not (os.isatty(0) and os.isatty(1)):
+        command = [*bubblewrap, "--new-session", *words]
+        return _status(subprocess.run(command, env={}, umask=0o022).returncode)
+    import pty
+
+    # A terminal of its own gives the shell job control, and no hold on the user's terminal.
+    status = pty.spawn(["/bin/sh", "-c", 'umask 022; exec env -i "$@"', "sh", *bubblewrap, *words])
+    return _status(os.waitstatus_to_exitcode(status))
+
+
+def _status(code: int) -> int:
+    return code if code >= 0 else 128 - code
+
+
+def _kill(process: "subprocess.Popen[bytes]", status: bytes) -> None:
+    """The namespace's first process ends only after all the others, so wait for that one."""
+    if found := re.search(rb'"child-pid": *(\d+)', status):
+        # Where this fails, the processes die a moment after bubblewrap.
+        with contextlib.suppress(OSError, AttributeError):
+            _wait_for(int(found[1]), 10, kill=True)
+    process.kill()
+    process.wait()
 
 
 def _ended(process: "subprocess.Popen[bytes]") -> bool:
-    # Popen.wait backs off to 50 ms between looks, which small builds would feel.
-    deadline = time.monotonic() + _SAMPLE_SECONDS
-    while process.poll() is None:
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True
+    try:
+        _wait_for(process.pid, _SAMPLE_SECONDS)
+    except (OSError, AttributeError):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_SAMPLE_SECONDS)
+    return process.poll() is not None
+
+
+def _wait_for(pid: int, seconds: float, kill: bool = False) -> None:
+    """Raises OSError on kernels before 5.3, and AttributeError on a Python built for those."""
+    descriptor = os.pidfd_open(pid)
+    try:
+        if kill:
+            signal.pidfd_send_signal(descriptor, signal.SIGKILL)
+        poll = select.poll()
+        poll.register(descriptor)
+        poll.poll(1000 * seconds)
+    finally:
+        os.close(descriptor)

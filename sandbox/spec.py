@@ -28,13 +28,19 @@ class Spec(msgspec.Struct, frozen=True):
     environment: dict[str, str]
     directory: str = "/"
     weakened: tuple[str, ...] = ()
-    # Open files that the command inherits.
-    descriptors: tuple[int, ...] = ()
+
+
+class Usage(msgspec.Struct, frozen=True):
+    """`memory` is summed over all processes, and `largest` is that of the largest, in bytes."""
+
+    memory: int = 0
+    largest: int = 0
+    cpu_seconds: float = 0
 
 
 class Outcome(msgspec.Struct, frozen=True):
-    """`peak_memory` is the largest sampled sum over all processes, in bytes."""
+    """`peak` has the highest sample of each figure."""
 
     status: int
     seconds: float
-    peak_memory: int
+    peak: Usage

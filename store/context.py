@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+import msgspec
+
 from derivations.catalogue import Catalogue
 from store.errors import CancelledError
 from store.objects.local import Store
@@ -15,17 +17,41 @@ from store.settings import Settings, load_settings
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+    from derivations.derivation import Step
+    from store.build.lease import Lease
     from store.fetch.downloads import Downloads
+
+
+class Building(msgspec.Struct, frozen=True):
+    """How one command wants its builds run."""
+
+    keep_going: bool = False
+    resume: bool = False
+    # Whether a step may take the content of an earlier build that had the same inputs.
+    early_cutoff: bool = True
+    # A folder to use in place of the shared compile cache.
+    compile_cache: str = ""
+    # The command's `--recipes` and `--set`, to repeat in the commands that errors suggest.
+    recipes: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
 
 
 class Context:
     """Use it in a `with` block: paths that it has found stay safe from gc until the end."""
 
-    def __init__(self, settings: Settings | None = None, reporter: Reporter | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        reporter: Reporter | None = None,
+        building: Building | None = None,
+    ) -> None:
         self.settings = settings or load_settings()
         self.reporter = reporter or Reporter()
         self.store = Store(self.settings.root, self.settings.references)
+        self.building = building or Building()
         self.cancelled = threading.Event()
+        # The part of the budget that each step has, while the scheduler runs it.
+        self.leases: dict[Step, Lease] = {}
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -3,6 +3,11 @@
 import sys
 import threading
 import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _SECONDS_BETWEEN_UPDATES = 20
 
@@ -18,6 +23,9 @@ class Reporter:
 
     def warn(self, text: str) -> None:
         pass
+
+    def board(self, running: Sequence[tuple[str, str]], summary: str) -> None:
+        """What runs now, as subjects and their states. An empty summary ends the showing."""
 
 
 class LineReporter(Reporter):
@@ -40,6 +48,64 @@ class LineReporter(Reporter):
     def _print(self, line: str) -> None:
         with self._lock:
             print(line, file=sys.stderr, flush=True)
+
+
+class TerminalReporter(LineReporter):
+    """While builds run, keeps a table of them below the lines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._live: Live | None = None
+        self._updates: dict[str, tuple[float, str]] = {}
+
+    def event(self, subject: str, text: str) -> None:
+        self._updates.pop(subject, None)
+        super().event(subject, text)
+
+    def update(self, subject: str, text: str) -> None:
+        if self._live:
+            self._updates[subject] = time.monotonic(), text
+        else:
+            super().update(subject, text)
+
+    def board(self, running: Sequence[tuple[str, str]], summary: str) -> None:
+        from rich.console import Console, Group
+        from rich.live import Live
+        from rich.table import Table
+        from rich.text import Text
+
+        with self._lock:
+            if not summary:
+                if self._live:
+                    self._live.stop()
+                self._live = None
+                return
+            if self._live is None:
+                console = Console(stderr=True)
+                self._live = Live(
+                    console=console, auto_refresh=False, transient=True, redirect_stdout=False
+                )
+                self._live.start()
+            # Downloads are known only by their updates.
+            since = time.monotonic() - 2
+            recent = {key: text for key, (at, text) in self._updates.copy().items() if at > since}
+            rows = [(subject, state, recent.pop(subject, "")) for subject, state in running]
+            rows += [(subject.partition(" ")[0], "", text) for subject, text in recent.items()]
+            table = Table.grid(padding=(0, 2))
+            for row in rows[: max(1, self._live.console.height - 3)]:
+                table.add_row(*(Text(cell, no_wrap=True, overflow="ellipsis") for cell in row))
+            self._live.update(Group(table, Text(summary, "bold")), refresh=True)
+
+    def _print(self, line: str) -> None:
+        with self._lock:
+            if self._live:
+                self._live.console.out(line, highlight=False)
+            else:
+                print(line, file=sys.stderr, flush=True)
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def size_text(size: float) -> str:

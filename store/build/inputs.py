@@ -43,7 +43,14 @@ def inputs_of(
 def build_key(derivation: Derivation, inputs: Inputs) -> str:
     """The same for two derivations exactly when their builds can't tell each other apart."""
     own = msgspec.structs.replace(
-        derivation, group="", dependencies=(), check=Checks(), environment={}, toolchain=Toolchain()
+        derivation,
+        group="",
+        dependencies=(),
+        check=Checks(),
+        environment={},
+        toolchain=Toolchain(),
+        backend=None,
+        run=None,
     )
     direct = [d.name for d in derivation.dependencies if d.kind == "run"]
     seen = [[_as_seen(path) for path in layer] for layer in inputs.layers]

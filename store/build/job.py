@@ -1,41 +1,64 @@
 """One sandbox for one step: its folders, its mounts, and running commands in it."""
 
+import contextlib
 import os
 import posixpath
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from derivations.derivation import Step
 from sandbox import bubblewrap
 from sandbox.errors import SandboxError
+from sandbox.jobserver import Jobserver
 from sandbox.spec import Bind, Link, Outcome, Spec
 from store import disk
 from store.build.bootstrap import bubblewrap_command
+from store.build.borrow import merged_mounts, package_mounts
 from store.build.inputs import Inputs, toolchain_key
-from store.build.logs import failure, progress_in
+from store.build.logs import failure
+from store.build.parallel import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.build.variables import variables_of
+from store.build.watch import Watch
 from store.context import Context
 from store.errors import StoreError
 from store.objects.sites import sandbox_prefix
 from store.templates import render
 from store.views.launchers import sandbox_launch_script
-from store.views.prefix import SANDBOX_GENERATED, package_view, sandbox_view
+from store.views.prefix import SANDBOX_GENERATED
 
 
 class Job:
-    """`folder/build` is /build, and `folder/job` is /store/job. `out` is mounted as `$out`."""
+    """`build`, or else `folder/build`, is /build; `folder/job` is /store/job; `out` is `$out`."""
 
     def __init__(
-        self, context: Context, step: Step, inputs: Inputs, folder: str, out: Bind, jobs: int
+        self,
+        context: Context,
+        step: Step,
+        inputs: Inputs,
+        folder: str,
+        out: Bind,
+        jobs: int,
+        build: str = "",
     ) -> None:
         self.context = context
         self.step = step
         self.inputs = inputs
         self.folder = folder
+        self.build = build or f"{folder}/build"
         self.out = out
+        self.jobs = jobs
+        self.parallelism = parallelism_of(step, inputs)
         self.variables = variables_of(step.derivation, inputs, out.inside, jobs)
-        self.variables["CCACHE_MAXSIZE"] = context.settings.compile_cache_size
-        for name in ("bin", "build/home", "generated/deps", "job", "tmp"):
+        for name in ("JOBS", "MAKEFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"):
+            self.variables.pop(name, None)
+        self.variables = (
+            job_variables(self.parallelism, jobs)
+            | self.variables
+            | step.derivation.build_environment
+            | {"CCACHE_MAXSIZE": context.settings.compile_cache_size}
+        )
+        os.makedirs(f"{self.build}/home", exist_ok=True)
+        for name in ("bin", "generated/deps", "job", "tmp"):
             os.makedirs(f"{folder}/{name}", exist_ok=True)
 
     def run(
@@ -47,46 +70,65 @@ class Job:
     ) -> Outcome:
         """Run `command`, adding to the step's log. If it fails, the error calls it `what`."""
         context, log_file = self.context, self.context.store.log_file(self.step.path)
-        spec = Spec(
-            tuple(command),
-            self.mounts(),
-            {**self.variables, **variables},
-            directory,
-            context.settings.weakened,
-        )
-
-        def watch(memory: int) -> None:
-            context.stop_if_cancelled()
-            context.reporter.update(self.step.name, f"{what} {progress_in(log_file)}".rstrip())
-
+        program = bubblewrap_command(context)
         os.makedirs(os.path.dirname(log_file), exist_ok=True)
-        try:
-            with open(log_file, "a+b", buffering=0) as log:
-                outcome = bubblewrap.run(bubblewrap_command(context), spec, log, watch)
-        except SandboxError as error:
-            raise StoreError("sandbox", error.message, error.remedy) from None
+        with (
+            self._spec(command, directory, variables) as spec,
+            open(log_file, "a+b", buffering=0) as log,
+        ):
+            start = log.seek(0, os.SEEK_END)
+            outcome = bubblewrap.run(program, spec, log, Watch(context, self.step, what, start))
+        if lease := context.leases.get(self.step):
+            lease.memory, lease.measured_end = 0, None
         if outcome.status:
-            raise failure(self.step, what, outcome.status, log_file)
+            raise failure(self.step, what, outcome.status, log_file, start)
         return outcome
+
+    def enter(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
+        """Run `command` on the user's terminal, and return its exit status."""
+        with self._spec(command, "/build/src", variables) as spec:
+            return bubblewrap.enter(bubblewrap_command(self.context), spec)
+
+    @contextlib.contextmanager
+    def _spec(
+        self, command: Sequence[str], directory: str, variables: Mapping[str, str]
+    ) -> Iterator[Spec]:
+        with contextlib.ExitStack() as stack:
+            if lease := self.context.leases.get(self.step):
+                jobserver = lease.jobserver
+            else:
+                jobserver = stack.enter_context(Jobserver(f"{self.folder}/jobserver", self.jobs))
+            try:
+                yield Spec(
+                    tuple(command),
+                    (*self.mounts(), Bind(jobserver.path, JOBSERVER, writable=True)),
+                    {**self.variables, **variables},
+                    directory,
+                    self.context.settings.weakened,
+                )
+            except SandboxError as error:
+                raise StoreError("sandbox", error.message, error.remedy) from None
 
     def mounts(self) -> tuple[Bind | Link, ...]:
         store, platform = self.context.store, self.step.derivation.platform
         self._write_generated()
         mounts: list[Bind | Link] = [
-            Bind(sandbox_view(store, self.inputs.layers), "/usr"),
+            *merged_mounts(store, self.inputs.layers, "/usr"),
             *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),
             Link(f"usr/{platform.lib64}", "/lib64"),
-            Bind(f"{self.folder}/build", "/build", writable=True),
+            Bind(self.build, "/build", writable=True),
             Bind(f"{self.folder}/tmp", "/tmp", writable=True),
             Link("../tmp", "/var/tmp"),
             Bind(f"{self.folder}/bin", "/store/bin"),
             Bind(f"{self.folder}/job", "/store/job"),
+            Bind(f"{self.folder}/processors", "/sys/devices/system/cpu"),
             Bind(f"{self.folder}/generated", SANDBOX_GENERATED),
-            *(Bind(package_view(store, p), sandbox_prefix(p.name)) for p in self.inputs.visible),
+            *package_mounts(store, self.inputs.visible, sandbox_prefix),
             self.out,
         ]
-        if os.listdir(f"{self.folder}/bin"):
-            cache = f"{self.context.settings.cache}/compile/{toolchain_key(store, self.inputs)}"
+        if any(path.manifest.derivation.toolchain.compilers for path in self.inputs.visible):
+            top = self.context.building.compile_cache or f"{self.context.settings.cache}/compile"
+            cache = f"{top}/{toolchain_key(store, self.inputs)}"
             os.makedirs(cache, exist_ok=True)
             mounts.append(Bind(cache, "/store/ccache", writable=True))
         return tuple(mounts)
@@ -104,4 +146,9 @@ class Job:
                 real = shlex.quote(f"/usr/{compiler}")
                 wrapper = render("build", "compiler.sh", compiler=real, search=search, room=room)
                 disk.write_new(f"{self.folder}/bin/{posixpath.basename(compiler)}", wrapper, 0o555)
+        for tool, default in self.parallelism.capped.items():
+            jobs = str(self.jobs)
+            wrapper = render("build", "capped.sh", tool=tool, limit=jobs, jobs=jobs * default)
+            disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)
+        write_processors(f"{self.folder}/processors", self.jobs)
         disk.write_new(f"{self.folder}/generated/launch", sandbox_launch_script(platform))

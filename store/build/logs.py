@@ -1,31 +1,175 @@
 """What a build's log says of its progress and of its failure."""
 
+import itertools
 import os
 import re
+import signal
+from collections import deque
+from collections.abc import Iterator
+
+import msgspec
 
 from derivations.derivation import Step
 from store.errors import StoreError
 
-_PROGRESS = re.compile(r"^\[ *(\d+/\d+|\d+%)\]", re.MULTILINE)
-_SHOWN_LINES = 20
+_PROGRESS = re.compile(r"^\[ *((\d{1,9})(?:/(\d{1,9})|%))\]", re.MULTILINE)
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SHOWN_LINES = 18
+_WIDTH = 300
+# Spares the other patterns nearly every line.
+_WORTH_A_LOOK = re.compile(
+    r"rror|ERROR|FAILED|Traceback|undefined|multiple def|cannot find|not found|No such|No rule"
+    r"|No space|denied|Configuring done|config\.status"
+)
+_CERTAIN = re.compile(
+    r"^\S.*?(:\d+|\(\d+\)): (fatal |catastrophic )?[Ee]rror\b|^CMake Error|^configure: error"
+    r"|undefined reference to|multiple definition of|\bld[.\w-]*: (cannot find|error)"
+    r"|^(cc1\w*|gcc|g\+\+|cc|c\+\+): (fatal )?error: (?!Killed)|No space left on device"
+)
+_LIKELY = re.compile(
+    r"\b(error|ERROR)( ?:|\])|command not found|No such file or directory|No rule to make"
+    r"|Permission denied"
+)
+# What comes before one of these did not stop the build.
+_FORGIVEN = re.compile(r"Error \d+ \(ignored\)$|^-- Configuring done|^config\.status: creating")
+_KILLED = re.compile(
+    r"Killed signal terminated|unable to execute command: Killed|terminated with signal 9\b"
+    r"|\*\*\* .*(Killed|Error 137)$|\d+ Killed\b|^Killed$|^FAILED: \[code=137\]|^MemoryError"
+    r"|virtual memory exhausted|: out of memory\b",
+    re.MULTILINE,
+)
+
+_Line = tuple[int, str]
 
 
-def progress_in(log_file: str) -> str:
-    """ninja's or make's last count."""
-    found = _PROGRESS.findall(_tail(log_file))
-    return f"[{found[-1]}]" if found else ""
+class BuildError(StoreError):
+    """`cause` is the one line of the log that says most."""
+
+    cause = ""
 
 
-def failure(step: Step, what: str, status: int, log_file: str) -> StoreError:
-    lines = "".join(f"\n  | {line[:300]}" for line in _tail(log_file).splitlines()[-_SHOWN_LINES:])
-    return StoreError(
-        f"{what}-failed",
-        f"the {what} of {step.name} ({step.recipe_path}) failed with status {status}{lines}",
-        f"the whole log is {log_file}; `store log {step.name}` prints it",
+class _Found(msgspec.Struct):
+    """An error: the number of its line, and that line among its neighbours."""
+
+    number: int
+    lines: list[_Line]
+    after: int
+
+
+def progress_in(log_file: str, start: int = 0) -> tuple[str, float] | None:
+    """ninja's or make's last count, as text and as a fraction."""
+    if not (found := _PROGRESS.findall(_tail(log_file, start))):
+        return None
+    text, done, total = found[-1]
+    return text, min(1, int(done) / max(1, int(total or 100)))
+
+
+def failure(step: Step, what: str, status: int, log_file: str, start: int = 0) -> BuildError:
+    """Explain the command whose output begins at the byte `start`."""
+    certain, cause, lines = explain(log_file, start)
+    killed = _KILLED.search(_tail(log_file, start))
+    if status == 128 + signal.SIGKILL or (killed and not certain):
+        text = "had a process killed or refused memory, as happens when memory runs out"
+        return _error(step, what, "out-of-memory", text, text, lines, log_file)
+    text = f"failed with status {status}"
+    return _error(step, what, f"{what}-failed", text, cause or text, lines, log_file)
+
+
+def stopped(step: Step, what: str, reason: str, text: str, log_file: str, start: int) -> BuildError:
+    """For a command that we end ourselves."""
+    lines = [_shown(line) for line in _tail(log_file, start).splitlines()[-_SHOWN_LINES:]]
+    return _error(step, what, reason, text, text, lines, log_file)
+
+
+def explain(log_file: str, start: int = 0) -> tuple[bool, str, list[str]]:
+    """Whether a compiler, linker or CMake gave the first real error; its line; the lines to show.
+
+    Those are that error in its context, the start of the last run of errors, and the log's end.
+    """
+    recent: deque[_Line] = deque(maxlen=_SHOWN_LINES)
+    first: dict[str, _Found] = {}
+    last: _Found | None = None
+    growing: list[_Found] = []
+    ninja_failed = in_traceback = False
+    last_error = -1000
+
+    def here(before: int, after: int) -> _Found:
+        growing.append(found := _Found(recent[-1][0], list(recent)[-1 - before :], after))
+        return found
+
+    for number, line in enumerate(_lines(log_file, start), 1):
+        recent.append((number, line))
+        for found in growing:
+            found.lines.append((number, line))
+        growing = [found for found in growing if number < found.number + found.after]
+        if in_traceback and line[:1].strip():
+            in_traceback = False
+            # A parent only repeats that its child failed.
+            if "CalledProcessError" not in line or not first:
+                first["python"] = here(8, 1)
+        elif not _WORTH_A_LOOK.search(line):
+            continue
+        elif line.startswith("Traceback (most recent call last)"):
+            in_traceback = True
+        elif not ninja_failed and (line.startswith("FAILED: ") or _FORGIVEN.search(line)):
+            ninja_failed = line.startswith("FAILED: ")
+            first, last = {"failed": here(0, 9)} if ninja_failed else {}, None
+        elif _CERTAIN.search(line):
+            if "certain" not in first:
+                first["certain"] = here(3, 7)
+            elif number - last_error > 50:
+                last = here(0, 2)
+            last_error = number
+        elif _LIKELY.search(line) and (not ninja_failed or "likely" not in first):
+            first["likely"] = here(3, 4)
+    kinds = ("certain", "python", "likely", "failed")
+    best = next((first[kind] for kind in kinds if kind in first), None)
+    shown = dict(best.lines if best else ())
+    if other := last or first.get("python"):
+        shown |= {number: line for number, line in other.lines if 0 <= number - other.number < 3}
+    room = _SHOWN_LINES - len(shown)
+    shown |= dict(list(recent)[-room:])
+    cause = shown[best.number] if best else recent[-1][1] if recent else ""
+    return "certain" in first, _shown(cause), _with_gaps(sorted(shown.items()))
+
+
+def _with_gaps(lines: list[_Line]) -> list[str]:
+    texts = []
+    for (before, _), (number, line) in itertools.pairwise([(0, ""), *lines]):
+        if number != before + 1:
+            texts.append(f"... (line {number})")
+        texts.append(_shown(line))
+    return texts
+
+
+def _error(
+    step: Step, what: str, reason: str, text: str, cause: str, lines: list[str], log_file: str
+) -> BuildError:
+    quoted = "".join(f"\n  | {line}" for line in lines)
+    error = BuildError(
+        reason,
+        f"the {what} of {step.name} ({step.recipe_path}) {text}{quoted}",
+        f"the whole log is {log_file}",
     )
+    error.cause = cause
+    return error
 
 
-def _tail(log_file: str) -> str:
+def _shown(line: str) -> str:
+    """The middle of a long line is mostly flags or template arguments."""
+    line = _CONTROL.sub("", line)
+    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 100]} ... {line[-95:]}"
+
+
+def _lines(log_file: str, start: int) -> Iterator[str]:
     with open(log_file, "rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - (1 << 16)))
+        file.seek(start)
+        while data := file.readline(1 << 16):
+            line = data.decode(errors="replace").rstrip()
+            yield _shown(line) if len(line) > 2000 else _CONTROL.sub("", line)
+
+
+def _tail(log_file: str, start: int) -> str:
+    with open(log_file, "rb") as file:
+        file.seek(max(start, file.seek(0, os.SEEK_END) - (1 << 16)))
         return file.read().decode(errors="replace")

@@ -8,6 +8,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.tree import Tree
+from store.build import kept
 from store.build.check import require_outputs, run_check
 from store.build.inputs import Inputs, build_key, inputs_of
 from store.build.produce import produce
@@ -36,9 +37,9 @@ def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs
         for conflict in content_conflicts(inputs.visible):
             reporter.warn(conflict)
         key = build_key(step.derivation, inputs)
-        with store.scratch() as scratch:
+        with store.scratch() as scratch, kept.keeping(context, step, scratch):
             out = f"{scratch}/out"
-            if twin := _made_before(context, key):
+            if twin := made_before(context, key, step.path):
                 lay_out(twin.tree, lambda name: store.pool.original(twin, name), out)
                 tree, provenance = twin.tree, _reused(twin)
             else:
@@ -55,17 +56,22 @@ def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs
     else:
         took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"
         reporter.event(step.name, f"{provenance.method} ({took})")
+    if provenance.touched:
+        reporter.warn(f"{step.name} is marked as touched by hand, and is no clean build")
     return path
 
 
-def _made_before(context: Context, key: str) -> StorePath | None:
-    """Early cutoff. What a weakened sandbox made is no stand-in for a clean build."""
-    for candidate in context.store.index.built_with(key):
+def made_before(context: Context, key: str, path: str) -> StorePath | None:
+    """Early cutoff. What was touched, or made in a weakened sandbox, is no clean build."""
+    if not context.building.early_cutoff:
+        return None
+    for candidate in context.store.built_with(key, path):
         with contextlib.suppress(StoreError):
             twin = context.store.find(candidate)
             if (
                 twin
                 and twin.manifest.build_key == key
+                and not twin.manifest.provenance.touched
                 and set(twin.manifest.provenance.weakened) <= set(context.settings.weakened)
             ):
                 return twin

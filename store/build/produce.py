@@ -8,8 +8,10 @@ from functools import partial
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.tree import Tree
-from sandbox.spec import Bind
+from sandbox.spec import Bind, Usage
 from store import disk
+from store.build import kept
+from store.build.costs import require_disk
 from store.build.inputs import Inputs
 from store.build.job import Job
 from store.build.stage import copy_input, stage_sources
@@ -17,6 +19,7 @@ from store.context import Context
 from store.imports.prefix import unpack_packages
 from store.objects.manifest import Provenance
 from store.objects.sites import sandbox_prefix
+from store.progress import count_text
 from store.seal.output import Output
 from store.seal.steps import RULES, seal
 from store.templates import template_path
@@ -34,17 +37,27 @@ def produce(
             f"{derivation.platform.rules}, and this release has {RULES}",
             "upgrade store, or mend the platform's file",
         )
-    started, peak_memory = time.monotonic(), 0
+    require_disk(context, step, scratch)
+    started, peak, resumed = time.monotonic(), Usage(), ""
     os.mkdir(out)
     if step.pins:
         context.reporter.event(step.name, f"importing {len(step.pins)} packages")
         unpack_packages(context, step, scratch, out)
     mount = Bind(out, sandbox_prefix(step.name), writable=True)
-    job = Job(context, step, inputs, f"{scratch}/sandbox", mount, jobs)
+    folder = f"{scratch}/sandbox"
     if derivation.script:
-        context.reporter.event(step.name, f"building with {jobs} job{'s' * (jobs > 1)}")
-        prepare_build(job)
-        peak_memory = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"]).peak_memory
+        with kept.resuming(context, step) as resumed:
+            job = Job(context, step, inputs, folder, mount, jobs, resumed)
+            context.reporter.event(step.name, _beginning(job, bool(resumed)))
+            if resumed:
+                write_scripts(job)
+                job.variables["RESUMED"] = "1"
+            else:
+                prepare_build(job)
+            peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"]).peak
+    else:
+        job = Job(context, step, inputs, folder, mount, jobs)
+    lease = context.leases.get(step)
     used = disk.disk_used(scratch)
     python = _python(job)
     output = Output(out, derivation, inputs.run, context.reporter.warn)
@@ -53,20 +66,33 @@ def produce(
         "imported" if step.pins else "built" if derivation.script else "gathered",
         finished=int(time.time()),
         seconds=round(time.monotonic() - started, 2),
-        peak_memory=peak_memory,
+        peak_memory=peak.memory,
         disk=used,
-        jobs=jobs,
+        jobs=lease.most_jobs if lease else jobs,
         weakened=context.settings.weakened,
+        touched=bool(resumed) or any(path.manifest.provenance.touched for path in inputs.visible),
+        cpu_seconds=round(peak.cpu_seconds, 2),
+        largest_process=peak.largest,
     )
+
+
+def _beginning(job: Job, resumed: bool) -> str:
+    text = f"{'resuming' if resumed else 'building'} with {count_text(job.jobs, 'job')}"
+    more = job.parallelism.borrows and job.jobs < job.context.settings.jobs
+    return f"{text}, and more as they come free" if more else text
 
 
 def prepare_build(job: Job) -> None:
     """Stage the sources, the patches and the scripts."""
-    stage_sources(job.context, job.step, f"{job.folder}/build/src")
+    stage_sources(job.context, job.step, f"{job.build}/src")
     os.mkdir(f"{job.folder}/job/patches")
     for number, patch in enumerate(job.step.patches):
         assert patch.host
         copy_input(patch.host, f"{job.folder}/job/patches/{number:04}")
+    write_scripts(job)
+
+
+def write_scripts(job: Job) -> None:
     disk.write_new(f"{job.folder}/job/script", job.step.derivation.script.encode())
     disk.copy_file(template_path("build", "build.sh"), f"{job.folder}/job/build.sh", 0o444)
 

@@ -1,6 +1,7 @@
 """Flags and output that several commands have."""
 
 import argparse
+import contextlib
 import json
 import os
 import sys
@@ -8,9 +9,12 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from derivations.errors import InputError
 from sandbox.spec import WEAKENINGS
 from store.api import Request
+from store.context import Building
 from store.settings import Settings, load_settings
+from store.units import parse_size
 
 
 def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
@@ -58,6 +62,15 @@ def add_building(parser: argparse.ArgumentParser) -> None:
     """For commands that realise what is missing."""
     parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="the job budget")
     parser.add_argument(
+        "--memory", type=_size, metavar="SIZE", help="the memory of all builds together, as 32G"
+    )
+    parser.add_argument(
+        "-k",
+        "--keep-going",
+        action="store_true",
+        help="after a failure, build all that still can be",
+    )
+    parser.add_argument(
         "--weaken",
         action="append",
         choices=sorted(WEAKENINGS),
@@ -69,6 +82,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def _size(text: str) -> str:
+    with contextlib.suppress(InputError):
+        if parse_size(text):
+            return text
+    raise argparse.ArgumentTypeError(f"{text!r} is not a size above 0, such as 500M or 20GiB")
 
 
 def request_of(args: argparse.Namespace) -> Request:
@@ -85,7 +105,17 @@ def settings_of(args: argparse.Namespace) -> Settings:
             *settings.references,
         ),
         jobs=getattr(args, "jobs", None) or settings.jobs,
+        memory=getattr(args, "memory", None) or settings.memory,
         weakened=tuple(sorted(set(getattr(args, "weaken", None) or ()))),
+    )
+
+
+def building_of(args: argparse.Namespace) -> Building:
+    return Building(
+        keep_going=getattr(args, "keep_going", False),
+        resume=getattr(args, "resume", False),
+        recipes=(*args.early_recipes, *args.recipes),
+        overrides=tuple(getattr(args, "overrides", ())),
     )
 
 

@@ -13,6 +13,11 @@ from store.commands._shared import add_building, add_names, report, request_of
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="go on in the kept folder of a failed build; the result is marked as touched",
+    )
     parser.add_argument("--dry-run", action="store_true", help="only say what would be made")
 
 

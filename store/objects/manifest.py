@@ -46,8 +46,10 @@ class Provenance(Record, frozen=True):
     jobs: int = 0
     weakened: tuple[str, ...] = ()
     reused: str = ""
-    # Someone had a shell in the build folder, or the build went on from an earlier try.
+    # The build went on in a kept folder, which anyone may have edited, or saw such a result.
     touched: bool = False
+    cpu_seconds: float = 0
+    largest_process: int = 0
 
 
 class Manifest(Record, frozen=True):

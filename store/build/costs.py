@@ -1,0 +1,71 @@
+"""What making a step will take, from its recipe and from the last time it was made."""
+
+import shutil
+
+import msgspec
+
+from derivations.derivation import Step
+from sandbox.limits import memory_limit
+from store.build.policy import Cost
+from store.context import Context
+from store.errors import StoreError
+from store.objects.manifest import Provenance
+from store.progress import size_text
+from store.settings import Settings
+from store.units import parse_size
+
+# Guesses, for what has never been made here.
+_SCRIPT_SECONDS = 300
+_SECONDS_A_BYTE_OF_DISK = 2000 / 1e9
+_SECONDS_A_BYTE_IMPORTED = 100 / 1e9
+_PARALLEL_PART = 0.95
+
+
+def memory_budget(settings: Settings) -> int:
+    """By default below the cgroup's limit, so that we act before the kernel picks a victim."""
+    return parse_size(settings.memory) if settings.memory else int(0.9 * memory_limit())
+
+
+def cost_of(context: Context, step: Step) -> Cost:
+    """What the recipe declares counts before what was recorded."""
+    build = step.recipe.build
+    last = context.store.index.last_build(step.derivation.platform.name, step.name)
+    cost = recorded_cost(last) if last and last.seconds and not last.touched else _guess(step)
+    if build.memory_per_job:
+        size = parse_size(build.memory_per_job)
+        cost = msgspec.structs.replace(cost, memory=size, memory_per_job=size)
+    return msgspec.structs.replace(cost, disk=parse_size(build.disk)) if build.disk else cost
+
+
+def recorded_cost(last: Provenance) -> Cost:
+    """Amdahl's law through the two figures that we have: seconds, and processor seconds."""
+    jobs, first = max(1, last.jobs), last.largest_process
+    if jobs > 1:
+        parallel = max(0, last.cpu_seconds - last.seconds) * jobs / (jobs - 1)
+        further = (last.peak_memory - first) // (jobs - 1)
+    else:
+        parallel = _PARALLEL_PART * min(last.cpu_seconds, last.seconds)
+        further = last.peak_memory
+    serial = max(last.seconds - parallel / jobs, last.seconds / 100)
+    return Cost(serial, parallel, first, further, last.disk, recorded=True)
+
+
+def require_disk(context: Context, step: Step, folder: str) -> None:
+    needed, free = cost_of(context, step).disk, shutil.disk_usage(folder).free
+    if needed > free:
+        basis = "as its recipe says" if step.recipe.build.disk else "as it did the last time"
+        raise StoreError(
+            "disk",
+            f"{step.name} needs {size_text(needed)} of disk, {basis}, "
+            f"and {context.store.root} has {size_text(free)} free",
+            f"run `store gc`, point STORE_ROOT at a larger disk, "
+            f"or set [build] disk in {step.recipe_path}",
+        )
+
+
+def _guess(step: Step) -> Cost:
+    work = 0.1 + _SECONDS_A_BYTE_IMPORTED * sum(pin.size for pin in step.pins)
+    if step.derivation.script and not step.pins:
+        disk = parse_size(step.recipe.build.disk or "0")
+        work += max(_SCRIPT_SECONDS, _SECONDS_A_BYTE_OF_DISK * disk)
+    return Cost((1 - _PARALLEL_PART) * work, _PARALLEL_PART * work)

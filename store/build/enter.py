@@ -1,0 +1,62 @@
+"""A shell in the sandbox of a step's build."""
+
+import os
+import shutil
+from collections.abc import Sequence
+
+from derivations.derivation import Step
+from derivations.errors import InputError
+from sandbox.spec import Bind
+from store import api, disk
+from store.build.inputs import inputs_of
+from store.build.job import Job
+from store.build.kept import Kept
+from store.build.produce import prepare_build, write_scripts
+from store.build.schedule import make_all
+from store.context import Context
+from store.imports.prefix import unpack_packages
+from store.objects.sites import sandbox_prefix
+from store.templates import template_path
+
+
+def shell(
+    context: Context, request: api.Request, command: Sequence[str] = (), fresh: bool = False
+) -> int:
+    """Run `command`, or bash, in the kept build or in a new one, which is then kept."""
+    (step,) = api.resolve(context, request)
+    if not isinstance(step, Step):
+        raise InputError(
+            "usage", f"{request.names[0]} is a store path, and has no build", "name a recipe"
+        )
+    missing, made = api.steps_to_build(context, step.needs("run", "build", "base"))
+    if missing:
+        make_all(context, missing, made)
+    inputs, kept = inputs_of(context.store, step, made), Kept(context, step)
+    if not any(os.path.lexists(f"{path.location}/bin/bash") for path in inputs.visible):
+        raise InputError(
+            "usage", f"{step.name} is made without a shell", "name a recipe that has a script"
+        )
+    with kept.locked(), context.store.scratch() as scratch:
+        out = Bind(f"{kept.folder}/out", sandbox_prefix(step.name), writable=True)
+        job = Job(context, step, inputs, f"{scratch}/sandbox", out, context.settings.jobs)
+        if fresh or not kept.fits():
+            os.mkdir(f"{scratch}/out")
+            if step.pins:
+                unpack_packages(context, step, scratch, f"{scratch}/out")
+            prepare_build(job)
+            kept.take(job.build, f"{scratch}/out")
+            state = "a fresh build"
+        else:
+            write_scripts(job)
+            state = "the kept build"
+        job.build = f"{kept.folder}/build"
+        kept.touch()
+        context.reporter.event(step.name, f"entering {state}, in {job.build}")
+        variables = {}
+        if not command:
+            disk.copy_file(template_path("build", "bashrc"), f"{job.folder}/job/bashrc", 0o444)
+            command = ["/usr/bin/bash", "--rcfile", "/store/job/bashrc"]
+            columns, rows = shutil.get_terminal_size()
+            variables = {"TERM": os.environ.get("TERM", "dumb"), "STORE_SHELL": step.name}
+            variables |= {"COLUMNS": str(columns), "LINES": str(rows)}
+        return job.enter(["/usr/bin/bash", "/store/job/build.sh", *command], variables)

@@ -1,0 +1,42 @@
+"""The steps of one command that failed, and those that could not start because of them."""
+
+from collections.abc import Sequence
+
+from derivations.derivation import Step
+from derivations.errors import Error
+from store.context import Context
+from store.errors import StoreError
+
+
+class Failures:
+    def __init__(self, context: Context, steps: Sequence[Step]) -> None:
+        """`steps` lists dependencies first."""
+        self._context = context
+        self._steps = steps
+        self._failed: dict[Step, Error] = {}
+        self._skipped: dict[Step, None] = {}
+
+    def add(self, step: Step, error: Error) -> list[Step]:
+        """Raise `error`, unless the command keeps going. Returns the steps that now can't start."""
+        if not self._context.building.keep_going:
+            raise error
+        self._failed[step] = error
+        hint = error.hint and f"\nhint: {error.hint}"
+        self._context.reporter.event(step.name, f"error: {error.message}{hint}")
+        known = len(self._skipped)
+        for user in self._steps:
+            if any(need in self._failed or need in self._skipped for need in user.needs()):
+                self._skipped[user] = None
+        return list(self._skipped)[known:]
+
+    def sum_up(self) -> None:
+        if not self._failed:
+            return
+        made = len(self._steps) - len(self._failed) - len(self._skipped)
+        lines = [f"{len(self._failed)} failed, {len(self._skipped)} skipped, {made} made"]
+        for step, error in self._failed.items():
+            cause = getattr(error, "cause", "") or error.message.partition("\n")[0]
+            lines.append(f"  failed: {step.name}: {cause.strip()}")
+        if self._skipped:
+            lines.append(f"  skipped: {', '.join(step.name for step in self._skipped)}")
+        raise StoreError("some-failed", "\n".join(lines), next(iter(self._failed.values())).hint)

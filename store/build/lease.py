@@ -1,0 +1,19 @@
+"""What one running step has of the budget."""
+
+import msgspec
+
+from sandbox.jobserver import Jobserver
+
+
+class Lease(msgspec.Struct):
+    """Shared by the scheduler and the thread that makes the step. Each field has one writer."""
+
+    # The scheduler's. Only it changes the jobserver.
+    jobserver: Jobserver
+    most_jobs: int
+    expected_end: float | None = None
+    # Why the build must give way, if it must.
+    evicted: str = ""
+    # The step's.
+    memory: int = 0
+    measured_end: float | None = None

@@ -1,0 +1,222 @@
+"""Which builds start, and how many jobs each has. No clock, threads or files: it is simulated too.
+
+A running build has a reserved share, which it keeps to its end. The slots that no one has reserved
+are lent through jobservers, and can be taken back as jobs end.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+
+class Budget(msgspec.Struct, frozen=True):
+    jobs: int
+    memory: int
+    disk: float = math.inf
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """Seconds that more jobs don't shorten, and seconds that they divide; bytes."""
+
+    serial: float
+    parallel: float
+    # That of the first job, and of each further one.
+    memory: int = 0
+    memory_per_job: int = 0
+    disk: int = 0
+    recorded: bool = False
+
+    @property
+    def work(self) -> float:
+        return self.serial + self.parallel
+
+    def seconds(self, jobs: int) -> float:
+        return self.serial + self.parallel / jobs
+
+    def memory_for(self, jobs: int) -> int:
+        return max(1, self.memory) + (jobs - 1) * self.memory_per_job
+
+
+class Task(msgspec.Struct, eq=False):
+    cost: Cost
+    needs: Sequence["Task"] = ()
+    # It can use only the jobs that it has at its start.
+    fixed: bool = False
+    most_jobs: int = 1 << 30
+    # While it runs; whoever runs it keeps these up to date.
+    reserved: int = 0
+    started: float = 0
+    busy: int = 0
+    # Something in it has the jobserver open.
+    listening: bool = False
+    # When it last left a token lying.
+    declined: float = -math.inf
+    memory: int = 0
+
+    def seconds_left(self, now: float) -> float:
+        elapsed = now - self.started
+        return max(self.cost.seconds(self.busy) - elapsed, elapsed / 10)
+
+
+class _Later(msgspec.Struct, frozen=True):
+    """What waits for a task."""
+
+    # The longest chain that begins with the task, in seconds, and the heaviest, in core-seconds.
+    chain: float
+    chain_work: float
+    count: int
+    work: float
+
+
+class Policy:
+    def __init__(self, tasks: Sequence[Task], budget: Budget) -> None:
+        """`tasks` lists dependencies first."""
+        self.budget = budget
+        self._later = _look_ahead(tasks, budget.jobs)
+        self._count = len(tasks)
+        self._work = sum(task.cost.work for task in tasks)
+
+    def chain(self, task: Task) -> float:
+        return self._later[task].chain
+
+    def retire(self, task: Task) -> None:
+        """It has ended, or will never start."""
+        self._count -= 1
+        self._work -= task.cost.work
+
+    def decide(self, ready: Iterable[Task], running: Sequence[Task], now: float) -> dict[Task, int]:
+        """The slots that each running task should have, then those that are to start, in order."""
+        plan = _Round(self.budget, running, now)
+        work = self._work_left(running, now)
+        for task in sorted([*running, *ready], key=self.chain, reverse=True):
+            if not plan.slots:
+                break
+            if not task.reserved:
+                alone = self._later[task].count == self._count - 1
+                plan.start(task, self._share(task, work) if task.fixed or alone else 1)
+            elif task.listening:
+                plan.lend(task, min(self._share(task, work), 2 * task.busy))
+        # ninja looks for tokens only when a job ends, so spare ones must lie ready for it.
+        # They go round, lest one build that has no use for them keeps them from the others.
+        turns = sorted(running, key=lambda task: (task.declined, -self.chain(task)))
+        for factor in (1, 2):
+            for task in turns:
+                plan.lend(task, factor * task.busy * task.listening)
+        turns = [task for task in turns if task.listening or not task.fixed]
+        for number, task in enumerate(turns):
+            plan.lend(task, plan.grants[task] + math.ceil(plan.slots / (len(turns) - number)))
+        return plan.grants
+
+    def seconds_left(self, ends: dict[Task, float], waiting: Iterable[Task]) -> float:
+        """Given the seconds that each running task has left: the longest chain, or all the work."""
+        jobs = self.budget.jobs
+        work = self._work + sum(left * task.busy - task.cost.work for task, left in ends.items())
+        chains = [left + self.chain(t) - t.cost.seconds(jobs) for t, left in ends.items()]
+        return max([work / jobs, *chains, *map(self.chain, waiting)])
+
+    def _work_left(self, running: Sequence[Task], now: float) -> float:
+        done = (max(0, t.cost.work - t.seconds_left(now) * t.busy) for t in running)
+        return self._work - sum(done)
+
+    def _share(self, task: Task, work: float) -> int:
+        """As much of the budget as its chain is of the work that can go on at the same time."""
+        later, jobs, cost = self._later[task], self.budget.jobs, task.cost
+        beside = self._count - 1 - later.count
+        if not beside:
+            return jobs
+        others = max(0, work - later.work - (0 if task.reserved else cost.work))
+        share = round(jobs * later.chain_work / (later.chain_work + others))
+        if task.fixed:
+            # Beyond this, a reserved share would lie idle for more than half of the time.
+            share = min(share, max(1 + int(cost.parallel / cost.serial), jobs // (1 + beside)))
+        return max(1, share)
+
+
+class _Round:
+    """What is still free as one decision is made."""
+
+    def __init__(self, budget: Budget, running: Sequence[Task], now: float) -> None:
+        self.grants = {task: task.reserved for task in running}
+        self.slots = budget.jobs - sum(self.grants.values())
+        self._budget = budget
+        self._memory = budget.memory - sum(map(self._memory_of, running))
+        self._disk = budget.disk - sum(task.cost.disk for task in running)
+        self._ends = [(t.seconds_left(now), t.reserved, self._memory_of(t)) for t in running]
+        # What is put by for tasks that wait: only what ends within `_until` seconds may use it.
+        self._until = math.inf
+        self._spare: tuple[float, float] = math.inf, math.inf
+
+    def lend(self, task: Task, slots: int) -> None:
+        more = min(min(slots, task.most_jobs) - self.grants[task], self.slots)
+        more = min(more, self._memory // max(1, task.cost.memory_per_job))
+        if more > 0:
+            self.grants[task] += more
+            self.slots -= more
+            self._memory -= more * task.cost.memory_per_job
+
+    def start(self, task: Task, share: int) -> None:
+        """Start it now, unless it would end sooner by waiting for more jobs."""
+        cost, share = task.cost, min(share, task.most_jobs)
+        if self.grants and cost.disk and cost.disk > self._disk:
+            return
+        jobs = self._fitting(cost, share, self.slots, self._memory)
+        if jobs and cost.seconds(jobs) > self._until:
+            jobs = self._fitting(cost, jobs, *self._spare)
+        if jobs < share and self._wait(cost, share, jobs):
+            return
+        if jobs:
+            memory = min(cost.memory_for(jobs), self._budget.memory)
+            self.grants[task] = jobs
+            self.slots -= jobs
+            self._memory -= memory
+            self._disk -= cost.disk
+            self._ends.append((cost.seconds(jobs), jobs, memory))
+            if cost.seconds(jobs) > self._until:
+                self._spare = self._spare[0] - jobs, self._spare[1] - memory
+
+    def _wait(self, cost: Cost, share: int, jobs_now: int) -> bool:
+        # Estimates are rough, so waiting must promise a clear gain.
+        soonest = 0.8 * cost.seconds(jobs_now) if jobs_now else math.inf
+        slots, memory, best = self.slots, self._memory, None
+        for seconds, freed_slots, freed_memory in sorted(self._ends):
+            slots, memory = slots + freed_slots, memory + freed_memory
+            jobs = self._fitting(cost, share, slots, memory)
+            if jobs > jobs_now and seconds + cost.seconds(jobs) < soonest:
+                soonest = seconds + cost.seconds(jobs)
+                best = seconds, slots - jobs, memory - cost.memory_for(jobs)
+        if best and self._until == math.inf:
+            self._until, self._spare = best[0], best[1:]
+        return best is not None
+
+    def _fitting(self, cost: Cost, jobs: int, slots: float, memory: float) -> int:
+        """One job may always run alone, however much memory it is said to need."""
+        memory -= min(cost.memory_for(1), self._budget.memory)
+        if memory < 0:
+            return 0
+        further = memory / cost.memory_per_job if cost.memory_per_job else math.inf
+        return max(0, int(min(jobs, slots, 1 + further)))
+
+    def _memory_of(self, task: Task) -> int:
+        borrowed = (task.busy - task.reserved) * task.cost.memory_per_job
+        expected = min(task.cost.memory_for(task.reserved), self._budget.memory)
+        return max(expected, task.memory - borrowed)
+
+
+def _look_ahead(tasks: Sequence[Task], jobs: int) -> dict[Task, _Later]:
+    users: dict[Task, list[Task]] = {task: [] for task in tasks}
+    for task in tasks:
+        for need in task.needs:
+            users[need].append(task)
+    later: dict[Task, _Later] = {}
+    reached: dict[Task, set[Task]] = {}
+    for task in reversed(tasks):
+        direct = users[task]
+        reached[task] = set(direct).union(*(reached[user] for user in direct))
+        later[task] = _Later(
+            task.cost.seconds(jobs) + max((later[user].chain for user in direct), default=0),
+            task.cost.work + max((later[user].chain_work for user in direct), default=0),
+            len(reached[task]),
+            sum(user.cost.work for user in reached[task]),
+        )
+    return later

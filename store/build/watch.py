@@ -1,0 +1,69 @@
+"""Look at a running sandbox: its progress, its limits, and whether it should stop."""
+
+import math
+import os
+import time
+
+from derivations.derivation import Step
+from sandbox.spec import Usage
+from store.build.logs import progress_in, stopped
+from store.context import Context
+from store.progress import time_text
+from store.units import parse_duration
+
+
+class Watch:
+    """Called with each sample. `start` is where in the log this command's output begins."""
+
+    def __init__(self, context: Context, step: Step, what: str, start: int) -> None:
+        self._context = context
+        self._step = step
+        self._what = what
+        self._log = context.store.log_file(step.path)
+        self._start = self._size = start
+        self._began = self._spoke = time.monotonic()
+        self._progress = ""
+        # When progress was first seen, and how far it was then.
+        self._first: tuple[float, float] | None = None
+        self._fraction = 0.0
+        self._end: float | None = None
+
+    def __call__(self, usage: Usage) -> None:
+        self._context.stop_if_cancelled()
+        now, build = time.monotonic(), self._step.recipe.build
+        if (size := os.path.getsize(self._log)) != self._size:
+            self._size, self._spoke = size, now
+            self._read_progress(now)
+        end = self._end
+        if lease := self._context.leases.get(self._step):
+            lease.memory, lease.measured_end = usage.memory, end
+            end = end or lease.expected_end
+            if lease.evicted:
+                self._stop("out-of-memory", f"was killed for memory: {lease.evicted}")
+        if now - self._began > _seconds(build.time_limit):
+            self._stop("time-limit", f"was stopped at its time-limit of {build.time_limit}")
+        # Our own commands have nothing to say.
+        if self._what != "bytecode" and now - self._spoke > _seconds(build.silence_limit):
+            text = f"was stopped at its silence-limit, after {build.silence_limit} with no output"
+            self._stop("silence-limit", text)
+        left = f", about {time_text(end - now)} left" if end and end > now else ""
+        self._context.reporter.update(self._step.name, f"{self._what}{self._progress}{left}")
+
+    def _read_progress(self, now: float) -> None:
+        if not (found := progress_in(self._log, self._start)):
+            return
+        text, fraction = found
+        # A script may run ninja several times.
+        if self._first is None or fraction < self._fraction:
+            self._first, self._end = (now, fraction), None
+        self._progress, self._fraction = f" [{text}]", fraction
+        since, start = self._first
+        if fraction - start >= 0.02:
+            self._end = now + (now - since) * (1 - fraction) / (fraction - start)
+
+    def _stop(self, reason: str, text: str) -> None:
+        raise stopped(self._step, self._what, reason, text, self._log, self._start)
+
+
+def _seconds(limit: str) -> float:
+    return parse_duration(limit) if limit else math.inf

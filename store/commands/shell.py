@@ -1,0 +1,24 @@
+"""Enter the sandbox of a failed build, or of a fresh one.
+
+example: store shell app            # mend something, then: store realise app --resume
+         store shell app -- make -n
+"""
+
+import argparse
+
+from store import api
+from store.build.enter import shell
+from store.commands._shared import add_building, add_names, request_of
+
+TAKES_COMMAND = True
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser, 1)
+    add_building(parser)
+    parser.add_argument("--fresh", action="store_true", help="start from the sources again")
+    parser.usage = "%(prog)s NAME [options] [-- COMMAND...]"
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    return shell(context, request_of(args), args.words, args.fresh)

@@ -1,0 +1,89 @@
+"""`store shell` and `--resume`."""
+
+import os
+import pty
+import subprocess
+
+from tests.support.driver import opened
+
+SCRIPT = """
+    [ -e slow-part ] || echo once >slow-part
+    echo try >>tries
+    cp slow-part tries data mended $out
+"""
+PATCH = "--- a/data\n+++ b/data\n@@ -1 +1 @@\n-old\n+patched\n"
+
+
+def broken(store, name):
+    folder = store.recipe(name, SCRIPT, files={"data": "old\n"}, toml='patches = ["p.patch"]')
+    (folder / "p.patch").write_text(PATCH)
+
+
+def touched(path):
+    return opened(path).manifest.provenance.touched
+
+
+def test_a_failed_build_is_mended_in_a_shell_and_goes_on_as_touched(store):
+    broken(store, "mended")
+    store("realise", "mended", code=1)
+    assert store("shell", "mended", "--", "cat", "tries").stdout == "try\n"
+    store("shell", "mended", "--", "sh", "-c", "echo by hand >mended; exit 7", code=7)
+    assert "marked as touched" in store("realise", "mended", "--resume").stderr
+    path = store.path("mended")
+    texts = [(path / name).read_text() for name in ("tries", "mended", "data")]
+    assert texts == ["try\ntry\n", "by hand\n", "patched\n"]
+    assert touched(path)
+
+    store.recipe("on-mended", "cp $MENDED_ROOT/mended $out", tools=["mended"])
+    assert touched(store.realise("on-mended"))
+    # The same build under another id is not given the touched result.
+    with open(store.recipes / "mended/recipe.toml", "a") as recipe:
+        recipe.write("\n[check]\nscript = 'true'")
+    store("realise", "mended", code=1)
+
+
+def test_a_fresh_shell_has_the_patched_sources_and_a_terminal_of_its_own(store):
+    broken(store, "entered")
+    ours, theirs = pty.openpty()
+    process = store.start(
+        "shell", "entered", stdin=theirs, stdout=theirs, stderr=subprocess.DEVNULL
+    )
+    shown = b""
+    while b"[entered]" not in shown:
+        shown += os.read(ours, 4096)
+    os.write(ours, b'[[ $- == *m* ]] && echo "$(cat data)-$USER"; exit 3\n')
+    while b"\nexit" not in shown:
+        shown += os.read(ours, 4096)
+    assert process.wait() == 3 and b"patched-builder" in shown
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_plain_build_ignores_edits_and_does_not_lose_them(store):
+    broken(store, "edited")
+    store("shell", "edited", "--", "touch", "mended")
+    said = store("realise", "edited", code=1).stderr
+    aside = said.partition("may hold your edits is now ")[2].partition("\n")[0]
+    assert os.path.exists(f"{aside}/src/mended")
+
+
+def test_changed_sources_are_not_resumed_and_success_drops_the_kept_folder(store):
+    broken(store, "changed")
+    store("realise", "changed", code=1)
+    (store.recipes / "changed/src/mended").touch()
+    assert "starts afresh" in store("realise", "changed", "--resume").stderr
+    assert not touched(store.path("changed"))
+    assert not list(store.root.glob(".store/kept/*/changed"))
+
+
+def test_locked_folders_are_cleaned_up_and_no_mode_changes_through_a_link(store, tmp_path):
+    (outside := tmp_path / "outside").mkdir(0o500)
+    script = f"""
+        mkdir -p a/b/c; touch a/b/c/f; ln -s {outside} a/link; chmod 0 a/b; chmod 555 a . ..
+        touch $out/x
+    """
+    for end, code in (("exit 1", 1), ("exit 2", 1), ("", 0)):
+        store.recipe("locked", f"{script}\n{end}")
+        store("realise", "locked", code=code)
+    assert not [*store.root.glob(".store/kept/*/locked"), *store.root.glob(".store/work/**/a/link")]
+    assert outside.stat().st_mode & 0o777 == 0o500
