@@ -1,5 +1,6 @@
 """Solve wheels for a platform's Python and glibc, whatever this machine has."""
 
+import contextlib
 import hashlib
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -144,11 +145,11 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
 
     def _read_metadata(self, link: Link) -> Message:
         url, downloads = link.url_without_fragment, self._context.downloads
-        if link.dist_info_metadata:
-            try:
-                return BytesHeaderParser().parsebytes(downloads.read(f"{url}.metadata"))
-            except UnavailableError:
-                pass
+        # Some mirrors serve this file without saying so, and a wheel can be a gigabyte.
+        with contextlib.suppress(UnavailableError):
+            metadata = BytesHeaderParser().parsebytes(downloads.read(f"{url}.metadata"))
+            if metadata["Name"]:
+                return metadata
         file = downloads.get(self._sha256(link), [url], link.filename, "omit that version")
         with zipfile.ZipFile(file) as wheel:
             names = (n for n in wheel.namelist() if n.partition("/")[2] == "METADATA")

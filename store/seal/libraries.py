@@ -11,9 +11,11 @@ from store.seal.links import add_link
 from store.seal.output import Output, Target, has_sandbox_prefix, matches
 from store.views.launchers import program_trampoline, sidecar
 from store.views.merge import route
+from store.views.variables import DRIVER_LIBRARIES
 
 # What is there to link against, and must never be loaded.
 _LINK_TIME_ONLY = ("*/stubs", "*/sysroot/*", "lib32", "*/32")
+_PROGRAMS = ("bin/*", "*/bin/*", "sbin/*", "libexec/*")
 
 
 def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
@@ -36,7 +38,7 @@ def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
             _set_runpath(output, name, elf, list(found.values()), aliases.get(name, []))
         elif not output.platform.loader:
             libraries.link_in(found)
-        if elf.is_program and name.startswith("bin/"):
+        if elf.is_program and matches(name, ["bin/*"] if output.imported else _PROGRAMS):
             _launch_if_needed(output, name, found)
 
 
@@ -132,6 +134,7 @@ def _set_runpath(
         target
         for target in (*_translated(output, name, elf.search), *usual)
         if os.path.isdir(output.on_disk(target)) and not matches(target[1], _LINK_TIME_ONLY)
+        if not any(os.path.exists(f"{output.on_disk(target)}/{n}") for n in DRIVER_LIBRARIES)
     ]
     # Shallow origins first: read from a deeper one, their entries stay inside the package.
     origins = sorted({posixpath.dirname(name), *aliases}, key=lambda f: (f.count("/"), f))

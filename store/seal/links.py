@@ -25,7 +25,10 @@ def add_declared_links(output: Output) -> None:
                     "mend the pattern or the build",
                 )
             for path in found:
-                add_link(output, key + posixpath.basename(path), ("", path))
+                name = key + posixpath.basename(path)
+                # A vendor's own copy of libgomp, say, leaves the name to the package that has it.
+                holder = output.find(name) if output.imported else None
+                add_link(output, name, holder if holder and holder[0] else ("", path))
 
 
 def add_link(output: Output, name: str, target: Target) -> None:

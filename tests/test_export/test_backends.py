@@ -185,6 +185,7 @@ def test_the_hosts_driver_loads_and_not_a_stub(host, store, tmp_path):
     output_of("/sbin/ldconfig", "-X", "-i", "-C", cache, driver)
     host.mounts += ["--ro-bind", cache, "/etc/ld.so.cache"]
     assert host(tree / "bin/ask") == "host"
+    assert host(*tree.glob("el8*/external/ask/*/bin/ask")) == "host"
 
 
 def test_each_job_can_have_kernel_caches_of_its_own(host, calc, tmp_path):

@@ -96,3 +96,14 @@ def test_sealing_changes_nothing_of_an_elf_file_but_its_runpath(store, flags):
     start, end = strings["sh_offset"], strings["sh_offset"] + strings["sh_size"]
     assert before[start:end] != after[start:end]
     assert before[:start] == after[:start] and before[end:] == after[end:]
+
+
+def test_a_built_program_outside_bin_gets_a_launcher_if_it_needs_one(chain):
+    script = """
+        mkdir -p $out/lib/app/bin
+        gcc -dumpspecs >plain.specs
+        /usr/bin/gcc -specs=plain.specs main.c -louter -Wl,-rpath-link,/usr/lib -o helper
+        cp helper $out/lib/app/bin
+    """
+    chain.recipe("deep", script, files={"main.c": CALLER}, requires=["outer"], tools=["gcc"])
+    assert output_of(chain.realise("deep") / "lib/app/bin/helper") == "42"
