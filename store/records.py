@@ -30,9 +30,13 @@ def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> 
         raise StoreError("damaged", f"{file} is damaged: {error}", hint) from None
 
 
+def encode_record(record: msgspec.Struct) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+
+
 def write_record(file: str, record: msgspec.Struct) -> None:
     os.makedirs(os.path.dirname(file), exist_ok=True)
-    disk.write_atomically(file, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+    disk.write_atomically(file, encode_record(record))
     disk.sync_folder(os.path.dirname(file))
 
 

@@ -1,1 +1,1 @@
-"""Areas: folders and CVMFS repositories that closures are published to."""
+"""Areas: published trees in a folder or a CVMFS repository, and retiring what they hold."""

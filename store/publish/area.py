@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipe import Relative
+from derivations.recipe import Name, Relative
 from store.objects.manifest import GENERATED
 from store.objects.path import path_below
 from store.records import read_record
@@ -19,19 +19,30 @@ VERSIONS = ".versions"
 VIEWS = "views"
 INSTALL_FILE = "install.sh"
 CATALOG = ".cvmfscatalog"
+# What is half made or half removed lies here, and nowhere else.
+WORK = f"{GENERATED}/work"
+LOCK_FILE = f"{GENERATED}/lock"
 
 
-class Release(msgspec.Struct, frozen=True):
+class Release(msgspec.Struct, frozen=True, omit_defaults=True):
     """One version of a named view or, with no `view`, the closure of the store path `key`.
 
     `paths` lie in this area. `baselines` has the others, by the area that they lie in.
     """
 
-    view: str
     key: Relative
     published: int
     paths: tuple[Relative, ...]
+    view: Name = ""
     baselines: dict[str, tuple[Relative, ...]] = {}
+
+    @property
+    def label(self) -> str:
+        return f"{self.view} ({self.key[:12]})" if self.view else self.key
+
+    def places(self, own: str) -> dict[str, tuple[str, ...]]:
+        """All its paths, by their area. `own` stands for this one."""
+        return {own: self.paths, **self.baselines}
 
 
 class Area(msgspec.Struct, frozen=True):
@@ -46,6 +57,11 @@ class Area(msgspec.Struct, frozen=True):
     @property
     def baselines(self) -> list[str]:
         return list(dict.fromkeys(b for release in self.releases[::-1] for b in release.baselines))
+
+    @property
+    def views(self) -> dict[str, Release]:
+        """The newest version of each."""
+        return {release.view: release for release in self.releases if release.view}
 
 
 def read_area(folder: str) -> Area | None:
@@ -79,28 +95,34 @@ def view_link(key: str) -> str:
 
 
 def current_key(folder: str, view: str) -> str:
-    """The version that the view's link leads to, or '' if there is no link."""
+    """The version that the view's link leads to, or '' if there is no link of ours."""
     link = f"{folder}/{VIEWS}/{view}"
-    return os.path.basename(os.readlink(link)) if os.path.islink(link) else ""
+    text = os.readlink(link) if os.path.islink(link) else ""
+    return text.removeprefix(view_link("")) if text.startswith(view_link("")) else ""
+
+
+def leftovers(folder: str) -> list[str]:
+    work = f"{folder}/{WORK}"
+    return [f"{work}/{name}" for name in os.listdir(work)] if os.path.isdir(work) else []
 
 
 def problems(folder: str) -> list[str]:
     """What the record of the area at `folder` promises and is not there. Only reads."""
-    area, found = read_area(folder), []
-    for release in area.releases if area else ():
-        places = {folder: release.paths, **release.baselines}
+    if not (area := read_area(folder)):
+        return []
+    found = []
+    for release in area.releases:
         found += [
             f"{root}/{path} is missing"
-            for root, paths in places.items()
+            for root, paths in release.places(folder).items()
             for path in paths
             if not path_below(root, path)
         ]
         if release.view and not os.path.isdir(f"{folder}/{VERSIONS}/{release.key}"):
             found.append(f"{folder}/{VERSIONS}/{release.key} is missing")
-    latest = {r.view: r.key for r in area.releases if r.view} if area else {}
     found += [
-        f"{folder}/{VIEWS}/{view} does not lead to {view_link(key)}"
-        for view, key in latest.items()
-        if current_key(folder, view) != key
+        f"{folder}/{VIEWS}/{view} does not lead to {view_link(release.key)}"
+        for view, release in area.views.items()
+        if current_key(folder, view) != release.key
     ]
     return list(dict.fromkeys(found))

@@ -1,0 +1,32 @@
+"""The flags that name an area to change."""
+
+import argparse
+
+from derivations.errors import InputError
+from store.context import Context
+from store.publish.cvmfs import Repository
+from store.publish.destination import Destination
+from store.units import parse_duration
+
+
+def add_area(parser: argparse.ArgumentParser, flag: str) -> None:
+    where = parser.add_mutually_exclusive_group(required=True)
+    where.add_argument(flag, dest="folder", metavar="DIR", help="an area in a folder")
+    where.add_argument("--cvmfs", metavar="REPO[/SUB]", help="an area in a CVMFS repository")
+    parser.add_argument(
+        "--prefix", default="", metavar="FINAL", help="where users will see DIR (default: DIR)"
+    )
+    parser.add_argument("--tag", default="", help="name the new CVMFS revision")
+    parser.add_argument(
+        "--wait", default="10min", metavar="TIME", help="for other publishers (default: 10min)"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only say what would change")
+
+
+def destination_of(context: Context, args: argparse.Namespace) -> Destination:
+    wait = parse_duration(args.wait + "s" * args.wait.isdecimal())
+    if args.cvmfs is None and not args.tag:
+        return Destination(context, args.folder, args.prefix, wait)
+    if args.cvmfs is not None and not args.prefix:
+        return Repository(context, args.cvmfs, args.tag, wait)
+    raise InputError("usage", "--tag goes only with --cvmfs, and --prefix never", "leave it out")

@@ -1,0 +1,67 @@
+"""Sync closures to a folder or a CVMFS repository, and print where users find each path.
+
+What an area given by --reference holds is linked to, not copied.
+
+example: store publish py3-torch --cvmfs sw.example.org/week0 --view torch --build-requires
+"""
+
+import argparse
+from collections.abc import Sequence
+
+from derivations.derivation import Step, closure
+from store import api
+from store.commands._areas import add_area, destination_of
+from store.commands._shared import add_building, add_names, report, request_of, table
+from store.progress import size_text
+from store.publish.report import Package
+from store.publish.sync import Wanted, publish
+from store.records import check_label
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    add_building(parser)
+    add_area(parser, "--to")
+    parser.add_argument("--view", metavar="NAME", help="switch views/NAME to these packages")
+    parser.add_argument(
+        "--build-requires",
+        action="store_true",
+        help="also publish the build-time dependencies that are in the store",
+    )
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    # Bad arguments must not wait for a build.
+    view = "" if args.view is None else check_label(args.view, "a view")
+    destination, request = destination_of(context, args), request_of(args)
+    destination.area(destination.published)
+    roots = (api.existing if args.dry_run else api.realise)(context, request)
+    targets = api.resolve(context, request) if args.build_requires else ()
+    steps = closure(target for target in targets if isinstance(target, Step))
+    tools = [path for step in steps if (path := context.store.find(step.path))]
+    done = publish(destination, Wanted(roots, view, tools), args.dry_run)
+    if args.dry_run:
+        return report(args, done, [*table(list(map(_row, done.packages))), *_totals(done.packages)])
+    context.reporter.event("publish", "; ".join(_totals(done.packages)))
+    if not done.changed:
+        context.reporter.event("publish", "nothing had to change")
+    return report(args, done, [*done.paths, *filter(None, [done.view])])
+
+
+def _row(package: Package) -> list[str]:
+    row = [package.state, package.path, f"{package.files} files", size_text(package.size), ""]
+    if before := package.before:
+        growth = package.size - before.size
+        files, size = f"{package.files - before.files:+}", "+" * (growth >= 0) + size_text(growth)
+        row[-1] = f"{files} files, {size} against {before.path.rpartition('/')[2]}"
+    return row
+
+
+def _totals(packages: Sequence[Package]) -> list[str]:
+    groups = {s: [p for p in packages if p.state == s] for s in ("new", "present", "baseline")}
+    return [
+        f"{state}: {len(group)} packages, {sum(p.files for p in group)} files, "
+        + size_text(sum(p.size for p in group))
+        for state, group in groups.items()
+        if group or state == "new"
+    ]

@@ -1,0 +1,42 @@
+"""Take views or packages out of a published area, with the paths that only they use.
+
+With --keep or --older-than, only versions of a view that a newer one has replaced go.
+
+example: store retire --cvmfs sw.example.org/week0 --keep 3 --older-than 7d
+"""
+
+import argparse
+
+from store.commands._areas import add_area, destination_of
+from store.commands._shared import positive, report
+from store.context import Context
+from store.progress import size_text
+from store.publish.retire import Selection, retire
+from store.units import parse_duration
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="a view, or a package that was published with none"
+    )
+    parser.set_defaults(many_names=True)
+    add_area(parser, "--from")
+    parser.add_argument("--keep", type=positive, metavar="N", help="versions to keep of each view")
+    parser.add_argument("--older-than", metavar="AGE", help="replaced at least this long ago")
+    parser.add_argument("--all", action="store_true", help="retire all that the area holds")
+    for flag, text in (
+        ("--used-by", "an area, or a folder of areas, that may rest on this one"),
+        ("--forget", "a known area that no longer exists"),
+    ):
+        parser.add_argument(flag, action="append", default=[], metavar="DIR", help=text)
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    age = None if args.older_than is None else parse_duration(args.older_than)
+    selection = Selection(args.names, args.keep, age, args.all)
+    done = retire(destination_of(context, args), selection, args.used_by, args.forget, args.dry_run)
+    end, remove = ("would retire", "would remove") if args.dry_run else ("retired", "removed")
+    lines = [f"{end} {release.label}" for release in done.releases]
+    lines += [f"{remove} {done.area}/{path}" for path in done.paths]
+    lines.append(f"{remove} {len(done.paths)} packages, {done.files} files, {size_text(done.size)}")
+    return report(args, done, lines)

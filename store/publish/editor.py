@@ -1,0 +1,71 @@
+"""The ways in which an area is changed. Each takes effect whole or not at all."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable, Iterator
+
+from store import disk
+from store.publish.area import WORK, leftovers
+
+
+class Editor:
+    """Names are relative to the area. Whoever has one must be the area's only writer.
+
+    If it is `durable`, each change is on disk before the next, even across a power cut.
+    """
+
+    def __init__(self, folder: str, durable: bool) -> None:
+        self.folder = folder
+        self._durable = durable
+        os.makedirs(f"{folder}/{WORK}", exist_ok=True)
+        for leftover in leftovers(folder):
+            disk.remove_tree(leftover)
+
+    def put(self, name: str, make: Callable[[str], None]) -> None:
+        """`make(location)` creates a folder, file or link. The last two replace an old one."""
+        target = f"{self.folder}/{name}"
+        with self._spare() as spare:
+            make(spare)
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            if self._durable:
+                disk.sync_file_system(self.folder)
+            os.replace(spare, target)
+        if self._durable:
+            disk.sync_folder(os.path.dirname(target))
+
+    def put_file(self, name: str, data: bytes, mode: int = 0o444) -> None:
+        def make(location: str) -> None:
+            # Not our fixed time: rsync would pass over a changed file that has kept its size.
+            with open(location, "xb") as file:
+                file.write(data)
+            os.chmod(location, mode)
+
+        self.put(name, make)
+
+    def remove(self, name: str) -> None:
+        """Also removes the folders that this leaves empty."""
+        target = f"{self.folder}/{name}"
+        with self._spare() as spare:
+            try:
+                os.rename(target, spare)
+                if self._durable:
+                    disk.sync_folder(os.path.dirname(target))
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                # CVMFS cannot rename a published folder, and has its transaction instead.
+                if error.errno not in (errno.EXDEV, errno.ENOSPC, errno.EDQUOT):
+                    raise
+                disk.remove_tree(target)
+        while name := os.path.dirname(name):
+            with contextlib.suppress(OSError):
+                os.rmdir(f"{self.folder}/{name}")
+
+    @contextlib.contextmanager
+    def _spare(self) -> Iterator[str]:
+        spare = f"{self.folder}/{WORK}/{os.urandom(8).hex()}"
+        try:
+            yield spare
+        finally:
+            disk.remove_tree(spare)

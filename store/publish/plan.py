@@ -1,0 +1,184 @@
+"""All that one publish has to write, found by reading alone, and the order of writing it."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+
+import msgspec
+
+from derivations import canonical
+from store import disk
+from store.context import Context
+from store.export.copy import copy_path, require_room
+from store.export.layout import Layout, write_layout
+from store.export.view import plan_view
+from store.objects.path import StorePath, content_conflicts
+from store.objects.place import Place
+from store.progress import size_text
+from store.publish.area import (
+    CATALOG,
+    INSTALL_FILE,
+    RECORD_FILE,
+    VERSIONS,
+    VIEWS,
+    Area,
+    Release,
+    current_key,
+    leftovers,
+    view_link,
+)
+from store.publish.destination import Destination
+from store.publish.editor import Editor
+from store.publish.install import install_script, installed_script
+from store.publish.known import remember
+from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
+from store.publish.report import packages_of
+from store.records import encode_record
+
+# Part of each view's key; raise it to have views that are already published written anew.
+_VIEW_LAYOUT = 1
+
+
+class Wanted(msgspec.Struct, frozen=True):
+    """The closures of `roots` and `tools`, and if `view` has a name, a view over the first."""
+
+    roots: Sequence[StorePath]
+    view: str = ""
+    tools: Sequence[StorePath] = ()
+
+
+class Plan:
+    """`folder` is where `destination` is read. `layouts` spares a second plan some work."""
+
+    def __init__(
+        self, destination: Destination, folder: str, wanted: Wanted, layouts: dict[str, Layout]
+    ) -> None:
+        self._context: Context = destination.context
+        self._wanted = wanted
+        self._layouts = layouts
+        self.folder = folder
+        self.old = destination.area(folder)
+        self.prefix = self.old.prefix
+        self.on_cvmfs = destination.on_cvmfs(self.prefix)
+        store = self._context.store
+        areas = {self.prefix: folder} | baselines_for(store, destination.folder, self.prefix)
+        self._ours = store.closure([*wanted.tools, *wanted.roots])
+        self.placed = place(self._ours, self.prefix, areas)
+        self.new = [copy for copy in self.placed.values() if copy.new]
+        self.packages = packages_of(self.placed.values(), self.old, wanted.view, areas)
+        for copy in self.new:
+            require_room(copy.path, self.place_of(copy))
+        self.area = self._with_releases()
+        self.layout = self._missing_view()
+        self.files = self._changed_files()
+        self._switch = bool(wanted.view) and current_key(folder, wanted.view) != self.key
+        link = f"{VIEWS}/{wanted.view}"
+        if wanted.view and os.path.lexists(f"{folder}/{link}") and not current_key(folder, wanted.view):
+            raise in_the_way(f"{self.prefix}/{link}")
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.new or self.layout or self.files or self._switch or leftovers(self.folder))
+
+    @cached_property
+    def key(self) -> str:
+        members = [(c.path.path, c.path.manifest.content, c.area) for c in self.in_view]
+        roots = [root.path for root in self._wanted.roots]
+        return canonical.digest("published view", [_VIEW_LAYOUT, roots, members])
+
+    @cached_property
+    def in_view(self) -> list[Placed]:
+        return [self.placed[path.path] for path in self._context.store.closure(self._wanted.roots)]
+
+    def place_of(self, copy: Placed) -> Place:
+        used = (self.placed[reference.path] for reference in copy.path.manifest.references)
+        return Place(self.prefix, {u.path.name: u.location for u in used if u.area != self.prefix})
+
+    def conflicts(self) -> list[str]:
+        return content_conflicts([copy.path for copy in self.placed.values()]) + [
+            f"{self.placed[path.path].location} has other content than ours, and stays as it is"
+            for path in self._ours
+            if self.placed[path.path].path.manifest.content != path.manifest.content
+        ]
+
+    def apply(self, editor: Editor) -> None:
+        """Whatever is there at any moment can be used: nothing comes before what it needs."""
+        if self.area.baselines:
+            remember(self._context.store, editor.folder, self.old)
+        if not os.path.exists(f"{editor.folder}/{RECORD_FILE}"):
+            # No path may lie here before the record says which prefix it was written for.
+            editor.put_file(RECORD_FILE, encode_record(self.old))
+        for copy in self.new:
+            size = size_text(copy.path.manifest.size)
+            self._context.reporter.event(copy.path.name, f"publishing ({size})")
+            editor.put(copy.path.path, partial(self._write_path, copy))
+        if self.layout:
+            editor.put(f"{VERSIONS}/{self.key}", self._write_view)
+        for name, data in self.files.items():
+            editor.put_file(name, data, 0o555 if name == INSTALL_FILE else 0o444)
+        if self._switch:
+            editor.put(f"{VIEWS}/{self._wanted.view}", partial(os.symlink, view_link(self.key)))
+
+    def _write_path(self, copy: Placed, folder: str) -> None:
+        self._context.stop_if_cancelled()
+        with self._context.store.keeping_pool():
+            copy_path(self._context.store, copy.path, folder, self.place_of(copy))
+        _mark(folder)
+
+    def _write_view(self, folder: str) -> None:
+        write_layout(folder, self.layout)
+        _mark(folder)
+
+    def _with_releases(self) -> Area:
+        wanted, releases = self._wanted, list(self.old.releases)
+        groups = {self.key: wanted.roots} if wanted.view else {r.path: [r] for r in wanted.roots}
+        for key, roots in groups.items():
+            used = needs(self.placed, [*wanted.tools, *roots])
+            published, at = int(time.time()), len(releases)
+            if old := next((r for r in releases if (r.view, r.key) == (wanted.view, key)), None):
+                used = _joined(old.places(self.prefix), used)
+                # Going back to an earlier version makes it the newest again.
+                if not old.view or self.old.views[old.view] is old:
+                    published, at = old.published, releases.index(old)
+                releases.remove(old)
+            releases.insert(at, Release(key, published, used.pop(self.prefix, ()), wanted.view, used))
+        return msgspec.structs.replace(self.old, releases=tuple(releases))
+
+    def _missing_view(self) -> Layout:
+        if not self._wanted.view or os.path.isdir(f"{self.folder}/{VERSIONS}/{self.key}"):
+            return {}
+        if self.key not in self._layouts:
+            locations = {
+                c.path.path: f"../../{c.path.path}" if c.area == self.prefix else c.location
+                for c in self.in_view
+            }
+            roots = [self.placed[root.path].path for root in self._wanted.roots]
+            self._layouts[self.key] = plan_view(roots, [c.path for c in self.in_view], locations)
+        return self._layouts[self.key]
+
+    def _changed_files(self) -> dict[str, bytes]:
+        if (installed := installed_script(self.folder)) is None:
+            raise in_the_way(f"{self.prefix}/{INSTALL_FILE}")
+        files = {}
+        # A marker at the top of a repository would fail the publish.
+        if self.on_cvmfs and self.on_cvmfs.sub and not os.path.lexists(f"{self.folder}/{CATALOG}"):
+            files[CATALOG] = b""
+        if self.area != self.old:
+            files[RECORD_FILE] = encode_record(self.area)
+        if (script := install_script(self.area)) != installed:
+            files[INSTALL_FILE] = script
+        return files
+
+
+def _joined(*all_places: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    joined: dict[str, tuple[str, ...]] = {}
+    for places in all_places:
+        for area, paths in places.items():
+            joined[area] = tuple(dict.fromkeys((*joined.get(area, ()), *paths)))
+    return joined
+
+
+def _mark(folder: str) -> None:
+    if not os.path.lexists(f"{folder}/{CATALOG}"):
+        disk.write_new(f"{folder}/{CATALOG}", b"")

@@ -1,0 +1,67 @@
+"""What a publish adds, set against what is there."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import msgspec
+
+from store.objects.path import StorePath, path_below
+from store.publish.area import Area, read_area
+from store.publish.placement import Placed
+
+
+class Amount(msgspec.Struct, frozen=True):
+    """Files, links among them, and their bytes. Generated files are not counted."""
+
+    path: str
+    files: int
+    size: int
+
+
+class Package(Amount, frozen=True):
+    """`before` is the path of that name which was published last, here or else in a baseline."""
+
+    name: str
+    state: Literal["new", "present", "baseline"]
+    location: str
+    before: Amount | None = None
+
+
+class Published(msgspec.Struct, frozen=True):
+    """`paths` are those that were asked for, and like `view` are as users see them."""
+
+    area: str
+    changed: bool
+    paths: list[str]
+    view: str
+    packages: list[Package]
+
+
+def packages_of(
+    placed: Iterable[Placed], area: Area, view: str, areas: Mapping[str, str]
+) -> list[Package]:
+    """`areas` has where we read each area, the destination first."""
+    earlier: dict[str, tuple[str, str]] = {}
+    for seen, folder in reversed(areas.items()):
+        record = area if seen == area.prefix else read_area(folder)
+        for release in sorted(record.releases if record else (), key=lambda r: r.view == view):
+            for root, paths in release.places(seen).items():
+                earlier |= {p.rpartition("/")[0]: (areas.get(root, root), p) for p in paths}
+    packages = []
+    for copy in placed:
+        where = earlier.get(copy.path.path.rpartition("/")[0]) if copy.new else None
+        before = path_below(*where) if where else None
+        packages.append(
+            Package(
+                *_amounts(copy.path),
+                copy.path.name,
+                "new" if copy.new else "present" if copy.area == area.prefix else "baseline",
+                copy.location,
+                Amount(*_amounts(before)) if before else None,
+            )
+        )
+    return packages
+
+
+def _amounts(path: StorePath) -> tuple[str, int, int]:
+    return path.path, path.manifest.files, path.manifest.size

@@ -1,0 +1,178 @@
+"""Take releases out of an area, with the paths that only they use."""
+
+import os
+import time
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.errors import InputError, suggest
+from store.errors import StoreError
+from store.objects.path import StorePath, list_paths
+from store.publish.area import (
+    INSTALL_FILE,
+    RECORD_FILE,
+    VERSIONS,
+    VIEWS,
+    Area,
+    Release,
+    current_key,
+    leftovers,
+    read_area,
+)
+from store.publish.destination import Destination, refusal
+from store.publish.editor import Editor
+from store.publish.install import install_script, installed_script
+from store.publish.known import forget, known_areas, remember
+from store.records import encode_record
+
+
+class Selection(msgspec.Struct, frozen=True):
+    """With a limit, the replaced versions of the views in `names`, or of all views, go.
+
+    Without one, all that `names` name goes: views, or packages that were published with none.
+    `keep` counts the current version, and `older_than` is the seconds since one was replaced.
+    """
+
+    names: Sequence[str] = ()
+    keep: int | None = None
+    older_than: float | None = None
+    everything: bool = False
+
+    @property
+    def has_limit(self) -> bool:
+        return self.keep is not None or self.older_than is not None
+
+
+class Retired(msgspec.Struct, frozen=True):
+    area: str
+    releases: list[Release]
+    paths: list[str]
+    files: int
+    size: int
+
+
+def retire(
+    destination: Destination,
+    selection: Selection,
+    used_by: Sequence[str] = (),
+    gone: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Retired:
+    """`used_by` names more areas that may rest on this one, and `gone` some that no longer do."""
+    if selection.everything == bool(selection.names or selection.has_limit):
+        hint = "name views or packages, give --keep or --older-than, or give --all alone"
+        raise InputError("usage", "it is not clear what to retire", hint)
+    store = destination.context.store
+    forgotten = {form(folder) for folder in gone for form in (os.path.abspath, os.path.realpath)}
+
+    def make_plan(folder: str) -> _Retirement:
+        if not read_area(folder):
+            raise refusal(f"{destination.folder} is no published area", "check the name")
+        plan = _Retirement(folder, destination.area(folder), selection)
+        for user, is_live in known_areas(store, used_by, forgotten):
+            _require_unused(plan.retired, user, is_live)
+        return plan
+
+    plan = destination.change(make_plan, dry_run)
+    if not dry_run:
+        forget(store, forgotten | {destination.folder} if not plan.area.baselines else forgotten)
+        if plan.area.baselines:
+            remember(store, destination.folder, plan.area)
+    return plan.retired
+
+
+class _Retirement:
+    def __init__(self, folder: str, old: Area, selection: Selection) -> None:
+        going = _chosen(folder, old, selection)
+        staying = tuple(release for release in old.releases if release not in going)
+        self.area = msgspec.structs.replace(old, releases=staying)
+        kept = {path for release in staying for path in release.paths}
+        # Also what a killed publish wrote and no release came to name.
+        paths = [path for path in list_paths(folder) if path.path not in kept]
+        amounts = {path.path: _amounts(path) for path in paths}
+        order = sorted(amounts, key=lambda path: -amounts[path][0])
+        files, size = (sum(amount[i] for amount in amounts.values()) for i in (1, 2))
+        self.retired = Retired(old.prefix, going, order, files, size)
+
+        keys = {release.key for release in staying}
+        versions = f"{folder}/{VERSIONS}"
+        present = os.listdir(versions) if os.path.isdir(versions) else []
+        # Those of a killed run may be gone already, and have left empty folders.
+        self._names = [
+            *(f"{VIEWS}/{view}" for view in old.views if view not in self.area.views),
+            *(f"{VERSIONS}/{key}" for key in {*present, *(r.key for r in going if r.view)} - keys),
+            *order,
+            *{path for release in going for path in release.paths} - kept - set(order),
+        ]
+        self.is_empty = not (self._names or going or leftovers(folder))
+
+    def apply(self, editor: Editor) -> None:
+        """Users before what they use. The record is last, so that a rerun chooses the same."""
+        if installed_script(editor.folder) is not None:
+            if self.area.releases:
+                editor.put_file(INSTALL_FILE, install_script(self.area), 0o555)
+            else:
+                editor.remove(INSTALL_FILE)
+        for name in self._names:
+            editor.remove(name)
+        editor.put_file(RECORD_FILE, encode_record(self.area))
+
+
+def _chosen(folder: str, area: Area, selection: Selection) -> list[Release]:
+    for name in selection.names:
+        if not any(_goes_by(release, name) for release in area.releases):
+            known = (release.view or release.key.split("/")[2] for release in area.releases)
+            raise InputError(
+                "unknown-release",
+                f"{area.prefix} has no view or published package named {name}",
+                suggest(name, known, "`store retire --all --dry-run` lists what it has"),
+            )
+    named = [
+        release
+        for release in area.releases
+        if not selection.names or any(_goes_by(release, name) for name in selection.names)
+    ]
+    if not selection.has_limit:
+        return named
+
+    def is_due(release: Release) -> bool:
+        later = area.releases[area.releases.index(release) + 1 :]
+        newer = [other for other in later if other.view == release.view]
+        return (
+            len(newer) >= max(selection.keep or 1, 1)
+            and time.time() - newer[0].published >= (selection.older_than or 0)
+            # After a killed publish, the link may not have moved on yet.
+            and current_key(folder, release.view) != release.key
+        )
+
+    return [release for release in named if release.view and is_due(release)]
+
+
+def _goes_by(release: Release, name: str) -> bool:
+    if release.view:
+        return name == release.view
+    package, version = release.key.split("/")[2:]
+    by_path = f"/{name.rstrip('/')}".endswith(f"/{release.key}")
+    return by_path or name in (package, f"{package}@{version[:-33]}")
+
+
+def _amounts(path: StorePath) -> tuple[int, int, int]:
+    """Its dependencies, files and bytes. A path that is damaged must be able to go too."""
+    try:
+        return len(path.manifest.references), path.manifest.files, path.manifest.size
+    except StoreError:
+        return 0, 0, 0
+
+
+def _require_unused(retired: Retired, user: Area, is_live: bool) -> None:
+    for release in user.releases:
+        if used := sorted(set(release.baselines.get(retired.area, ())) & set(retired.paths)):
+            more = f" and {len(used) - 1} more" * (len(used) > 1)
+            raise StoreError(
+                "baseline-in-use",
+                f"{release.label} in the area {user.prefix} uses {used[0]}{more} of {retired.area}",
+                "nothing was changed; retire that first"
+                if is_live
+                else f"that area can't be read here; if it is gone, add --forget {user.prefix}",
+            )

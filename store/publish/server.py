@@ -1,0 +1,94 @@
+"""A CVMFS repository on its publisher: its settings, and running cvmfs_server."""
+
+import contextlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from store.disk import read_bytes
+
+PROGRAM = "cvmfs_server"
+_SETTING = re.compile(r"""^\s*(?:export\s+)?(CVMFS_\w+)=["']?([^\s"'#]*)""", re.MULTILINE)
+_SHOWN_LINES = 12
+
+
+class Limits(msgspec.Struct, frozen=True):
+    """Entries in a catalog and bytes in a file; 0 is no limit. Unless `enforced`, they warn."""
+
+    root_catalog: int = 200_000
+    nested_catalog: int = 500_000
+    file_size: int = 1024 << 20
+    enforced: bool = False
+
+
+class Configuration(msgspec.Struct, frozen=True):
+    mount: str
+    spool: str
+    limits: Limits
+
+
+class Reply(NamedTuple):
+    """`text` is stdout and stderr together, as cvmfs_server puts errors on either."""
+
+    status: int
+    text: str
+
+    def quoted(self, what: str) -> str:
+        lines = [f"\n  {line}" for line in self.text.splitlines() if line.strip()]
+        if len(lines) > 2 * _SHOWN_LINES:
+            lines[_SHOWN_LINES:-_SHOWN_LINES] = ["\n  ..."]
+        return f"`{PROGRAM} {what}` ended with {self.status}:{''.join(lines)}"
+
+
+def read_configuration(name: str) -> Configuration:
+    """STORE_CVMFS_ROOT is put before CVMFS's fixed places, for trials with a stand-in."""
+    top, text = os.environ.get("STORE_CVMFS_ROOT", ""), ""
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        text = os.fsdecode(read_bytes(f"{top}/etc/cvmfs/repositories.d/{name}/server.conf"))
+    values = dict(_SETTING.findall(text))
+
+    def number(key: str, unit: int, default: int) -> int:
+        return int(values[key]) * unit if values.get(key, "").isdecimal() else default
+
+    usual = Limits()
+    return Configuration(
+        os.path.realpath(f"{top}/cvmfs/{name}"),
+        values.get("CVMFS_SPOOL_DIR") or f"{top}/var/spool/cvmfs/{name}",
+        Limits(
+            number("CVMFS_ROOT_KCATALOG_LIMIT", 1000, usual.root_catalog),
+            number("CVMFS_NESTED_KCATALOG_LIMIT", 1000, usual.nested_catalog),
+            number("CVMFS_FILE_MBYTE_LIMIT", 1 << 20, usual.file_size),
+            values.get("CVMFS_ENFORCE_LIMITS") == "true",
+        ),
+    )
+
+
+def server(*words: str) -> Reply:
+    return run_to_its_end([PROGRAM, *words])
+
+
+def run_to_its_end(command: Sequence[str]) -> Reply:
+    """A cvmfs_server that is cut short leaves locks behind, so it is not, whatever befalls us.
+
+    It has a session of its own, and writes to a file since a pipe would break with our death.
+    """
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            process.wait()
+        finally:
+            process.wait()
+        output.seek(0)
+        return Reply(process.returncode, output.read().decode(errors="replace"))

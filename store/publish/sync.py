@@ -1,0 +1,71 @@
+"""Publish closures to an area.
+
+with Context() as context:
+    roots = realise(context, Request(["py3-torch"]))
+    publish(Destination(context, "/srv/area"), Wanted(roots, view="torch"))
+"""
+
+import posixpath
+
+from derivations.tree import Entry, Tree
+from store.export.layout import Layout
+from store.export.record import tree_of
+from store.publish.area import RECORD_FILE, VERSIONS, VIEWS
+from store.publish.destination import Destination, OnCvmfs
+from store.publish.hazards import Hazards, meant_links, outer_catalogs
+from store.publish.known import remember
+from store.publish.plan import Plan
+from store.publish.plan import Wanted as Wanted
+from store.publish.report import Published
+from store.records import check_label
+
+
+def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> Published:
+    """Write what is missing, and nothing if all is there. Any failure can be met by a rerun."""
+    context, layouts, warned = destination.context, dict[str, Layout](), set[str]()
+    if wanted.view:
+        check_label(wanted.view, "a view")
+
+    def make_plan(folder: str) -> Plan:
+        plan = Plan(destination, folder, wanted, layouts)
+        warnings = plan.conflicts()
+        if plan.on_cvmfs and not plan.is_empty:
+            warnings += _check_for_cvmfs(plan, plan.on_cvmfs, wanted.view)
+        for warning in warnings:
+            if warning not in warned:
+                warned.add(warning)
+                context.reporter.warn(warning)
+        return plan
+
+    plan = destination.change(make_plan, dry_run)
+    if plan.area.baselines and not dry_run:
+        remember(context.store, destination.folder, plan.area)
+    return Published(
+        plan.prefix,
+        not plan.is_empty,
+        [plan.placed[root.path].location for root in wanted.roots],
+        wanted.view and f"{plan.prefix}/{VIEWS}/{wanted.view}",
+        plan.packages,
+    )
+
+
+def _check_for_cvmfs(plan: Plan, site: OnCvmfs, view: str) -> list[str]:
+    hazards = Hazards(site.limits)
+    hazards.check_place(site.sub)
+    new = [RECORD_FILE, *plan.files]
+    for copy in plan.new:
+        elsewhere = plan.place_of(copy).elsewhere
+        links: Tree = {name: Entry("link", text) for name, text in elsewhere.items()}
+        hazards.check_tree(copy.path.path, copy.path.tree, set(meant_links(copy.path)).__contains__)
+        hazards.check_tree(f"{copy.path.path}/.store/deps", links, lambda name: False)
+        new.append(copy.path.path)
+    if plan.layout:
+        tree = tree_of(plan.layout)
+        meant = {c.path.tree[name].value for c in plan.in_view for name in meant_links(c.path)}
+        hazards.check_tree(f"{VIEWS}/{view}", tree, lambda name: tree[name].value in meant)
+        new += [f"{VERSIONS}/{plan.key}", f"{VIEWS}/{view}"]
+    if site.root:
+        names = [posixpath.join(site.sub, name) for name in new]
+        for folder, entries in outer_catalogs(site.root, names, [site.sub]).items():
+            hazards.check_catalog(f"/{folder}", entries, is_root=not folder)
+    return hazards.conclude()
