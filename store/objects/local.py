@@ -186,6 +186,8 @@ class Store:
 
         self.hold(manifest.path)
         files = [path for path, entry in tree.items() if entry.is_file]
+        # Else a power cut could leave a pooled file with holes, which later paths would share.
+        disk.sync_file_system(folder)
         map_files(lambda path: self.pool.adopt(f"{folder}/{path}", tree[path]), files)
         references = self.references(manifest)
         elsewhere = {used.name: used.location for used in references if used.root != self.root}

@@ -67,6 +67,7 @@ class Repository(Destination):
         self._revision = f"{spool}/rdonly" if os.path.isdir(f"{spool}/rdonly") else mount
         self.published = os.path.normpath(f"{self._revision}/{self._sub}")
         self._tag = tag
+        self._is_open = False
         self._flag = f"{spool}/in_transaction.lock"
         self._claim = f"{context.store.state}/cvmfs/{self.name}.json"
         self._lock = f"{context.store.state}/locks/cvmfs-{self.name}"
@@ -111,8 +112,7 @@ class Repository(Destination):
             )
         self.context.reporter.event(self.name, "publishing the transaction")
         reply = server("publish", *(("-a", self._tag) if self._tag else ()), self.name)
-        if not reply.status or _NOT_OPEN in reply.text:
-            os.unlink(self._claim)
+        self._is_open = bool(reply.status) and _NOT_OPEN not in reply.text
         if reply.status:
             raise _failure("publish", reply)
 
@@ -137,9 +137,10 @@ class Repository(Destination):
             try:
                 reply = run_to_its_end(["sh", script, self._lease(), self._flag, self._claim])
             except KeyboardInterrupt:
-                self._close()
+                self._abort_earlier()
                 raise
             if not reply.status:
+                self._is_open = True
                 return
             if reply.status not in (errno.EEXIST, errno.EBUSY):
                 raise _failure("transaction", reply)
@@ -162,6 +163,8 @@ class Repository(Destination):
         except StoreError as error:
             if error.reason != "damaged":
                 raise
+            claim = None
+        if claim is None:
             return None
         try:
             flag = os.lstat(self._flag)
@@ -173,20 +176,16 @@ class Repository(Destination):
     def _abort_earlier(self) -> None:
         """The caller holds the lock, so whoever left a claim is dead."""
         while self._is_ours():
-            self.context.reporter.event(self.name, "aborting what an earlier run left open")
+            self.context.reporter.event(self.name, "aborting a transaction that we left open")
             if (reply := server("abort", "-f", self.name)).status and self._is_ours():
                 if not _is_publishing(reply):
                     raise _failure("abort", reply)
                 self._patience.wait(f"an earlier run is still publishing to {self.name}")
-        # A killed run's `open.sh` may write its claim at any moment, so only an old one goes.
-        with contextlib.suppress(FileNotFoundError):
-            if time.time() - os.stat(self._claim).st_mtime > 60:
-                os.unlink(self._claim)
 
     def _close(self) -> str:
         """Abort the transaction that this run opened, if it is open. Returns what went wrong."""
         for pause in (*_ABORT_PAUSES, None):
-            if not os.path.exists(self._claim) or self._is_ours() is False:
+            if not self._is_open or self._is_ours() is False:
                 break
             reply = server("abort", "-f", self.name)
             if not reply.status or _NOT_OPEN in reply.text:

@@ -68,4 +68,5 @@ class Editor:
         try:
             yield spare
         finally:
-            disk.remove_tree(spare)
+            if os.path.lexists(spare):
+                disk.remove_tree(spare)

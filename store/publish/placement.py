@@ -32,7 +32,7 @@ def baselines_for(store: Store, folder: str, prefix: str) -> dict[str, str]:
 
     An area that rests on the destination is none, so a test area's paths can join its baseline.
     """
-    found = {}
+    found: dict[str, str] = {}
     for area in store.areas:
         record = read_area(area)
         if area != folder and prefix not in (seen_at(area), *(record.baselines if record else ())):

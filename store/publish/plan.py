@@ -74,7 +74,11 @@ class Plan:
         self.files = self._changed_files()
         self._switch = bool(wanted.view) and current_key(folder, wanted.view) != self.key
         link = f"{VIEWS}/{wanted.view}"
-        if wanted.view and os.path.lexists(f"{folder}/{link}") and not current_key(folder, wanted.view):
+        if (
+            wanted.view
+            and os.path.lexists(f"{folder}/{link}")
+            and not current_key(folder, wanted.view)
+        ):
             raise in_the_way(f"{self.prefix}/{link}")
 
     @property
@@ -142,7 +146,9 @@ class Plan:
                 if not old.view or self.old.views[old.view] is old:
                     published, at = old.published, releases.index(old)
                 releases.remove(old)
-            releases.insert(at, Release(key, published, used.pop(self.prefix, ()), wanted.view, used))
+            releases.insert(
+                at, Release(key, published, used.pop(self.prefix, ()), wanted.view, used)
+            )
         return msgspec.structs.replace(self.old, releases=tuple(releases))
 
     def _missing_view(self) -> Layout:

@@ -42,7 +42,7 @@ def packages_of(
 ) -> list[Package]:
     """`areas` has where we read each area, the destination first."""
     earlier: dict[str, tuple[str, str]] = {}
-    for seen, folder in reversed(areas.items()):
+    for seen, folder in list(areas.items())[::-1]:
         record = area if seen == area.prefix else read_area(folder)
         for release in sorted(record.releases if record else (), key=lambda r: r.view == view):
             for root, paths in release.places(seen).items():

@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import time
@@ -13,6 +14,7 @@ from store.gc.choose import Limits
 from store.gc.collect import collect
 from store.objects.manifest import MANIFEST_FILE, Provenance, encode_manifest
 from tests.support.driver import COMMAND, opened, output_of, write_files
+from tests.support.killing import killed_at, listing
 
 DAY = 86400
 MB = 1 << 20
@@ -199,21 +201,29 @@ def test_gc_beside_a_build_and_a_running_program(builder):
     assert gc(builder, 0).left == 0
 
 
-def test_an_interrupted_gc_leaves_whole_closures_and_a_rerun_finishes(builder, monkeypatch):
-    user, data = with_dependency(builder)
-    real = collecting.set_aside
-
-    def only_one(location):
-        real(location)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(collecting, "set_aside", only_one)
-        gc(builder, 0)
-    assert not user.exists() and data.exists() and os.listdir(user.parent)
-    gc(builder, 0)
-    assert not user.parent.exists() and not data.parent.exists()
-    assert all(file.stat().st_size != 100000 for file in builder.root.glob(".store/objects/*/*"))
+def test_a_kill_before_each_write(builder, empty_store, monkeypatch):
+    monkeypatch.setattr(disk, "sync_file_system", lambda path: None)
+    user, data = (path.relative_to(builder.root) for path in with_dependency(builder))
+    kept = added(empty_store, "kept", {"zeros": bytes(100000)})
+    empty_store("root", "add", "kept")
+    root, start = empty_store.root, empty_store.root.with_name("start")
+    output_of("cp", "-al", "--parents", user, data, root, cwd=builder.root)
+    added(empty_store, "pooled", {"own": "x"})
+    write_files(root / ".store", {"work/dead/half": "x", f"views/{'0' * 32}/file": "x"})
+    output_of("cp", "-a", root, start)
+    whole = {path: listing(root / path) for path in (user, data, kept)}
+    gc(empty_store, 0)
+    finished = listing(root)
+    for step in itertools.count():
+        disk.remove_tree(str(root))
+        output_of("cp", "-a", start, root)
+        if not killed_at(step, lambda: gc(empty_store, 0), root):
+            break
+        assert all(listing(root / p) == whole[p] for p in whole if (root / p).exists())
+        assert kept.exists() and ((root / data).exists() or not (root / user).exists())
+        gc(empty_store, 0)
+        assert listing(root) == finished, step
+    assert step > 40
 
 
 def test_the_pool_is_left_alone_during_a_pull(empty_store, monkeypatch):

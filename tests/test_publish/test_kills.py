@@ -1,0 +1,58 @@
+"""SIGKILL before each write, then a rerun."""
+
+import itertools
+import os
+import re
+import shutil
+
+from store import disk
+from store.objects.path import list_paths
+from store.publish.area import RECORD_FILE, read_area
+from tests.support.killing import killed_at, listing
+
+
+def sweep(area, change):
+    start = area.with_name("start")
+    if area.exists():
+        shutil.copytree(area, start, symlinks=True)
+    before = listing(area)
+    change()
+    after, views = listing(area), read_area(area).views.keys()
+    del after[RECORD_FILE]
+    known = before | after
+    for step in itertools.count():
+        disk.remove_tree(str(area))
+        if start.exists():
+            shutil.copytree(start, area, symlinks=True)
+        if not killed_at(step, change, area):
+            return step
+        require_usable(area, known, [s.get("views/main") for s in (before, after)])
+        change()
+        found = listing(area)
+        del found[RECORD_FILE]
+        assert found == after and read_area(area).views.keys() == views, step
+
+
+def require_usable(area, known, links):
+    found = listing(area)
+    for top in (n for n in found if re.fullmatch(r"\.versions/[^/]+|el8[^/]+(/[^/]+){3}", n)):
+        inside = [{n: v for n, v in s.items() if n.startswith(f"{top}/")} for s in (found, known)]
+        assert inside[0] == inside[1]
+    for path in list_paths(str(area)):
+        assert all(used.path in found for used in path.manifest.references)
+    assert found.get("views/main") in links
+    assert "views/main" not in found or os.path.isfile(f"{area}/views/main/.store/cpu/bin/greet")
+
+
+def test_a_first_publish(site, built, area):
+    assert sweep(area, lambda: site.publish(area, built.old)) > 40
+
+
+def test_switching_a_view(site, built, area):
+    site.publish(area, built.old, view="main")
+    assert sweep(area, lambda: site.publish(area, built.new, view="main")) > 40
+
+
+def test_retiring(site, built, area):
+    site.publish(area, built.old, view="main")
+    assert sweep(area, lambda: site.retire(area, "main")) > 40

@@ -1,0 +1,100 @@
+import os
+import shutil
+import time
+
+import pytest
+
+from derivations.errors import Error
+from store.publish.area import problems, read_area
+from tests.support.driver import output_of
+from tests.support.killing import listing
+
+
+@pytest.fixture
+def base(site, built, tmp_path):
+    site.publish(tmp_path / "base", built.old, view="main")
+    return tmp_path / "base"
+
+
+def test_old_versions_go_with_the_paths_that_only_they_use(site, built, base):
+    site.publish(base, built.new, view="main")
+    before = listing(base)
+    assert not site.retire(base, keep=2).releases
+    forecast = site.json("retire", "--from", base, "--keep", "1", "--dry-run")
+    assert forecast["paths"] == [built.old] and listing(base) == before
+    assert f"removed {base}/{built.old}\n" in site("retire", "--from", base, "--keep", "1").stdout
+    assert not (base / built.old).exists() and len(os.listdir(base / ".versions")) == 1
+    assert output_of(base / "views/main/bin/greet") == "hello new" and not problems(base)
+
+
+def test_age_counts_from_when_a_version_was_replaced(site, built, base, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 1000)
+    site.publish(base, built.new, view="main")
+    assert not site.retire(base, older_than=500).releases
+    monkeypatch.setattr(time, "time", lambda: now + 1600)
+    assert site.retire(base, older_than=500).paths == [built.old]
+    assert not site.retire(base, older_than=0).releases
+
+
+def test_by_name_and_all(site, built, base):
+    site.publish(base, built.old, view="twin")
+    site.publish(base, built.new)
+    with pytest.raises(Error) as error:
+        site.retire(base, "twin", "mian")
+    assert error.value.hint == "did you mean main?"
+    assert not site.retire(base, "main").paths and not (base / "views/main").is_symlink()
+    assert output_of(base / "views/twin/bin/greet") == "hello old"
+    assert site.retire(base, "greet@1.0").paths == [built.new]
+    with pytest.raises(Error, match="not clear what to retire"):
+        site.retire(base)
+    assert site.retire(base, everything=True).paths == [built.old, built.lib]
+    assert os.listdir(base) == [".store"]
+
+
+def test_a_folder_that_is_no_area_is_left(site):
+    with pytest.raises(Error, match="is no published area"):
+        site.retire(site.recipes, everything=True)
+
+
+def test_a_test_area_holds_what_changed_and_keeps_its_baseline(site, built, base, area):
+    site.publish(area, built.new, view="pr", over=[base])
+    assert [str(p.relative_to(area)) for p in area.glob("el8*/*/*/*")] == [built.new]
+    assert os.readlink(area / built.new / ".store/deps/greeting") == f"{base}/{built.lib}"
+    assert output_of(area / "views/pr/bin/greet") == "hello new"
+    # Its links decide, also when the baseline is not named again.
+    assert not site.publish(area, built.new, view="pr").changed
+
+    before = listing(base)
+    refusal = site("retire", "--from", base, "--all", code=1).stderr
+    assert f"in the area {area} uses {built.lib}" in refusal and listing(base) == before
+    site.retire(area, "pr")
+    assert built.lib in site.retire(base, everything=True).paths
+
+
+def test_an_area_that_cannot_be_read_counts_until_it_is_forgotten(site, built, base, area):
+    site.publish(area, built.new, over=[base])
+    shutil.rmtree(area)
+    with pytest.raises(Error) as error:
+        site.retire(base, "main")
+    assert error.value.hint.endswith(f"--forget {area}")
+    assert built.lib in site.retire(base, "main", gone=[str(area)]).paths
+    assert not os.listdir(site.root / ".store/areas")
+
+
+def test_another_publishers_areas_can_be_named(site, built, base, tmp_path):
+    site.publish(tmp_path / "prs/7", built.new, over=[base])
+    shutil.rmtree(site.root / ".store/areas")
+    with pytest.raises(Error, match="prs/7 uses"):
+        site.retire(base, "main", used_by=[f"{tmp_path}/prs"])
+    with pytest.raises(Error, match="is no area and holds none"):
+        site.retire(base, "main", used_by=[f"{tmp_path}/typo"])
+
+
+def test_a_test_areas_paths_can_join_its_baseline(site, built, base, area, empty_store):
+    site.publish(area, built.new, over=[base])
+    site.root = empty_store.root
+    site.publish(base, built.new, view="main", over=[area])
+    shutil.rmtree(area)
+    assert output_of(base / "views/main/bin/greet") == "hello new"
+    assert not read_area(base).baselines
