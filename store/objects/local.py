@@ -93,6 +93,10 @@ class Store:
             self._found.pop(path, None)
         if (found := self.peek(path)) and found.root == self.root and self._workspace:
             self._note_use(path)
+            # Whoever registered it may have been killed just after the rename.
+            with contextlib.suppress(OSError):
+                if os.stat(found.location).st_mode & 0o200:
+                    _close_top(found.location)
             if not all(map(os.path.isdir, found.links_elsewhere().values())):
                 from store.objects.relink import relink
 
@@ -201,8 +205,7 @@ class Store:
         disk.sync_file_system(folder)
         old = set_aside(location) if replace else ""
         os.rename(folder, location)
-        os.chmod(location, 0o555)
-        os.utime(location, (disk.EPOCH, disk.EPOCH))
+        _close_top(location)
         disk.sync_folder(os.path.dirname(location))
         if old:
             disk.remove_tree(old)
@@ -226,3 +229,8 @@ class Store:
                     os.chmod(folder, 0o555)
         self._note_use(key)
         return folder
+
+
+def _close_top(location: str) -> None:
+    os.utime(location, (disk.EPOCH, disk.EPOCH))
+    os.chmod(location, 0o555)
