@@ -37,7 +37,7 @@ def shell(
             "usage", f"{step.name} is made without a shell", "name a recipe that has a script"
         )
     with kept.locked(), context.store.scratch() as scratch:
-        out = Bind(f"{kept.folder}/out", sandbox_prefix(step.name), writable=True)
+        out = Bind(kept.out, sandbox_prefix(step.name), writable=True)
         job = Job(context, step, inputs, f"{scratch}/sandbox", out, context.settings.jobs)
         if fresh or not kept.fits():
             os.mkdir(f"{scratch}/out")
@@ -49,7 +49,7 @@ def shell(
         else:
             write_scripts(job)
             state = "the kept build"
-        job.build = f"{kept.folder}/build"
+        job.build = kept.build
         kept.touch()
         context.reporter.event(step.name, f"entering {state}, in {job.build}")
         variables = {}

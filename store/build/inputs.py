@@ -6,7 +6,7 @@ import msgspec
 
 from derivations import canonical
 from derivations.derivation import Checks, DependencyKind, Derivation, Step
-from derivations.recipe import Toolchain
+from derivations.recipe import Seal, Toolchain
 from store.objects.local import Store
 from store.objects.path import StorePath
 
@@ -55,6 +55,11 @@ def build_key(derivation: Derivation, inputs: Inputs) -> str:
     direct = [d.name for d in derivation.dependencies if d.kind == "run"]
     seen = [[_as_seen(path) for path in layer] for layer in inputs.layers]
     return canonical.digest("build", [own, direct, seen])
+
+
+def script_key(derivation: Derivation, inputs: Inputs) -> str:
+    """Like `build_key`, without what only sealing reads."""
+    return build_key(msgspec.structs.replace(derivation, links={}, seal=Seal()), inputs)
 
 
 def toolchain_key(store: Store, inputs: Inputs) -> str:

@@ -28,7 +28,7 @@ from store.views.prefix import SANDBOX_GENERATED
 
 
 class Job:
-    """`build`, or else `folder/build`, is /build; `folder/job` is /store/job; `out` is `$out`."""
+    """`build` is /build; `folder/job` is /store/job; `out` is `$out`."""
 
     def __init__(
         self,
@@ -38,23 +38,20 @@ class Job:
         folder: str,
         out: Bind,
         jobs: int,
-        build: str = "",
     ) -> None:
         self.context = context
         self.step = step
         self.inputs = inputs
         self.folder = folder
-        self.build = build or f"{folder}/build"
+        self.build = f"{folder}/build"
         self.out = out
         self.jobs = jobs
+        self._mounts: tuple[Bind | Link, ...] = ()
         self.parallelism = parallelism_of(step, inputs)
-        self.variables = variables_of(step.derivation, inputs, out.inside, jobs)
-        for name in ("JOBS", "MAKEFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL"):
-            self.variables.pop(name, None)
+        self.variables = variables_of(step.derivation, inputs, out.inside)
         self.variables = (
             job_variables(self.parallelism, jobs)
             | self.variables
-            | step.derivation.build_environment
             | {"CCACHE_MAXSIZE": context.settings.compile_cache_size}
         )
         os.makedirs(f"{self.build}/home", exist_ok=True)
@@ -110,6 +107,11 @@ class Job:
                 raise StoreError("sandbox", error.message, error.remedy) from None
 
     def mounts(self) -> tuple[Bind | Link, ...]:
+        """The first call makes the views that are missing."""
+        self._mounts = self._mounts or self._make_mounts()
+        return self._mounts
+
+    def _make_mounts(self) -> tuple[Bind | Link, ...]:
         store, platform = self.context.store, self.step.derivation.platform
         self._write_generated()
         mounts: list[Bind | Link] = [
@@ -134,8 +136,6 @@ class Job:
         return tuple(mounts)
 
     def _write_generated(self) -> None:
-        if os.path.exists(f"{self.folder}/generated/launch"):
-            return
         platform = self.step.derivation.platform
         search = shlex.quote(":".join(f"/usr/{folder}" for folder in platform.library_dirs))
         # Ends in a character that no symbol does, so that the linker shares none of it.
@@ -146,9 +146,8 @@ class Job:
                 real = shlex.quote(f"/usr/{compiler}")
                 wrapper = render("build", "compiler.sh", compiler=real, search=search, room=room)
                 disk.write_new(f"{self.folder}/bin/{posixpath.basename(compiler)}", wrapper, 0o555)
-        for tool, default in self.parallelism.capped.items():
-            jobs = str(self.jobs)
-            wrapper = render("build", "capped.sh", tool=tool, limit=jobs, jobs=jobs * default)
+        for tool, rule in self.parallelism.capped.items():
+            wrapper = render("build", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
             disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)
         write_processors(f"{self.folder}/processors", self.jobs)
         disk.write_new(f"{self.folder}/generated/launch", sandbox_launch_script(platform))

@@ -1,30 +1,41 @@
 """The folder of a build that did not finish, kept for `store shell` and `--resume`.
 
-One for each package, in `.store/kept/<platform>/<name>`: `build`, `out`, `about.json`, and an
-empty file `touched` once anyone may have edited it.
+One for each package, in `.store/kept/<platform>/<name>`: `build`, `out`, `log`, `about.json`, and
+an empty file `touched` once anyone may have edited it.
 """
 
 import contextlib
 import os
-import shlex
-from collections.abc import Iterator
+import stat
 
 import msgspec
+from blake3 import blake3
 
 from derivations import canonical
-from derivations.derivation import Step, closure
-from derivations.errors import Error
+from derivations.derivation import Step
 from store import disk
 from store.context import Context
 from store.errors import StoreError, newer_format
+from store.objects.manifest import Provenance
 
 FORMAT = 1
+
+
+class Finished(msgspec.Struct, frozen=True):
+    """A script that ran to its end. `key` is the digest of all that it could see."""
+
+    key: str
+    provenance: Provenance
 
 
 class _About(msgspec.Struct):
     format: int
     # The digest of the sources and patches that were staged.
     staged: str = ""
+    finished: Finished | None = None
+    # Fingerprints of `out` and `build/src` as that script left them.
+    output: str = ""
+    sources: str = ""
 
 
 class InUseError(StoreError):
@@ -40,6 +51,7 @@ class Kept:
             "staged", [step.derivation.sources, step.derivation.patches]
         )
         self.folder = f"{context.store.root}/{self._name}"
+        self.build, self.out, self.log = (f"{self.folder}/{n}" for n in ("build", "out", "log"))
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Needed for all the rest. Does not wait, as a shell may stay open for days."""
@@ -56,24 +68,35 @@ class Kept:
 
     def fits(self) -> bool:
         """Whether there is one, and it was made from the step's sources and patches."""
-        file = f"{self.folder}/about.json"
-        try:
-            about = msgspec.json.decode(disk.read_bytes(file), type=_About)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return False
-        if about.format > FORMAT:
-            raise newer_format(file, "kept build", about.format, FORMAT)
-        return about.staged == self._staged and os.path.isdir(f"{self.folder}/build/src")
+        return self._about().staged == self._staged and os.path.isdir(f"{self.build}/src")
 
-    def take(self, build: str, out: str) -> None:
-        """Move these folders in, in place of what was kept before."""
-        self.clear()
-        os.makedirs(self.folder)
-        for source, name in ((build, "build"), (out, "out")):
-            os.chmod(source, 0o755)
-            os.rename(source, f"{self.folder}/{name}")
-        about = msgspec.json.encode(_About(FORMAT, self._staged))
-        disk.write_atomically(f"{self.folder}/about.json", about)
+    def finished(self, key: str) -> Provenance | None:
+        """How `out` came to be, if the script with this key need not run again to give it."""
+        about = self._about()
+        if not (about.finished and about.finished.key == key and os.path.isdir(self.out)):
+            return None
+        if _fingerprint(self.out) != about.output:
+            return msgspec.structs.replace(about.finished.provenance, touched=True)
+        # Whoever edits the sources wants them built.
+        same = _fingerprint(f"{self.build}/src", shared=True) == about.sources
+        return about.finished.provenance if same else None
+
+    def take(self, build: str, out: str, finished: Finished | None = None) -> None:
+        """Move these folders in, in place of what was kept before. `build` may be our own."""
+        if build != self.build:
+            self.clear()
+            os.makedirs(self.folder)
+            _move(build, self.build)
+        for name in ("about.json", "out", "log"):
+            disk.remove_tree(f"{self.folder}/{name}")
+        _move(out, self.out)
+        about = _About(FORMAT, self._staged, finished)
+        if finished:
+            disk.copy_file(self._context.store.log_file(self._step.path), self.log, 0o644)
+            about.output = _fingerprint(self.out)
+            about.sources = _fingerprint(f"{self.build}/src", shared=True)
+            disk.sync_file_system(self.folder)
+        disk.write_atomically(f"{self.folder}/about.json", msgspec.json.encode(about))
 
     def touch(self) -> None:
         disk.write_atomically(f"{self.folder}/touched", b"")
@@ -87,62 +110,45 @@ class Kept:
         else:
             disk.remove_tree(self.folder)
 
-
-@contextlib.contextmanager
-def keeping(context: Context, step: Step, scratch: str) -> Iterator[None]:
-    """If the block fails, keep its build folder and say how to go on. Else drop an earlier one."""
-    kept = Kept(context, step)
-    try:
-        yield
-    except Error as error:
-        # Such as a full disk, which must not hide why the build failed.
-        with contextlib.suppress(OSError, InUseError):
-            if os.path.exists(f"{scratch}/sandbox/job/build.sh"):
-                with kept.locked():
-                    if os.path.isdir(build := f"{scratch}/sandbox/build"):
-                        kept.take(build, f"{scratch}/out")
-                if context.cancelled.is_set():
-                    raise
-                name = _arguments(context, step)
-                error.hint += (
-                    f"\nnext: `store shell {name}` enters the build as it was left; "
-                    f"`store realise {name} --resume` goes on there"
-                )
-        raise
-    if os.path.exists(kept.folder):
-        with contextlib.suppress(InUseError), kept.locked():
-            kept.clear()
+    def _about(self) -> _About:
+        file = f"{self.folder}/about.json"
+        try:
+            about = msgspec.json.decode(disk.read_bytes(file), type=_About)
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
+            return _About(FORMAT)
+        if about.format > FORMAT:
+            raise newer_format(file, "kept build", about.format, FORMAT)
+        return about
 
 
-@contextlib.contextmanager
-def resuming(context: Context, step: Step) -> Iterator[str]:
-    """The kept build folder, if the command asks to resume and there is one to go on in."""
-    kept = Kept(context, step)
-    if context.building.resume and os.path.exists(kept.folder):
-        with kept.locked():
-            if kept.fits():
-                kept.touch()
-                yield f"{kept.folder}/build"
-                return
-        context.reporter.warn(f"{step.name} starts afresh, as its sources or patches have changed")
-    yield ""
+def copy_output(source: str, target: str) -> None:
+    """Into the empty folder `target`. No hard links, since sealing writes into files."""
+    for entry in disk.walk(source):
+        copy, mode = target + entry.path[len(source) :], entry.stat(follow_symlinks=False).st_mode
+        if stat.S_ISDIR(mode):
+            os.mkdir(copy)
+        elif stat.S_ISLNK(mode):
+            os.symlink(os.readlink(entry.path), copy)
+        elif stat.S_ISREG(mode):
+            if not mode & 0o400:
+                os.chmod(entry.path, mode | 0o400)
+            disk.copy_file(entry.path, copy, mode & 0o777 | 0o600)
+        else:
+            os.mkfifo(copy)
 
 
-def _arguments(context: Context, step: Step) -> str:
-    """What names `step` on a command line."""
-    from derivations.plan import plan
+def _move(source: str, target: str) -> None:
+    os.chmod(source, 0o755)
+    os.rename(source, target)
 
-    names = {member.name for member in closure([step])}
-    overrides = [
-        text
-        for text in context.building.overrides
-        if text.partition("=")[0].rpartition(".")[0] in names
-    ]
-    flags = [word for folder in context.building.recipes for word in ("--recipes", folder)]
-    flags += [word for text in overrides for word in ("--set", text)]
-    with contextlib.suppress(Error):
-        if plan(context.catalogue, [step.name], "", overrides)[0].id == step.id:
-            return shlex.join([step.name, *flags])
-    derivation = step.derivation
-    exact = [f"{step.name}@{derivation.version}", "--platform", derivation.platform.name]
-    return shlex.join([*exact, *flags])
+
+def _fingerprint(folder: str, shared: bool = False) -> str:
+    """No edit can hide from ctime; but that also moves when a `shared` file loses a hard link."""
+    rows = []
+    for entry in disk.walk(folder) if os.path.isdir(folder) else ():
+        facts: tuple[int, ...] = ()
+        if not entry.is_dir(follow_symlinks=False):
+            status = entry.stat(follow_symlinks=False)
+            facts = status.st_size, status.st_mtime_ns if shared else status.st_ctime_ns
+        rows.append((os.fsencode(entry.path[len(folder) :]), facts))
+    return blake3(msgspec.msgpack.encode(sorted(rows))).hexdigest()

@@ -11,6 +11,8 @@ class Lease(msgspec.Struct):
     # The scheduler's. Only it changes the jobserver.
     jobserver: Jobserver
     most_jobs: int
+    # An earlier try of the same command ran out of memory.
+    retried: bool = False
     expected_end: float | None = None
     # Why the build must give way, if it must.
     evicted: str = ""

@@ -8,7 +8,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.tree import Tree
-from store.build import kept
+from store.build.attempt import Attempt
 from store.build.check import require_outputs, run_check
 from store.build.inputs import Inputs, build_key, inputs_of
 from store.build.produce import produce
@@ -18,6 +18,8 @@ from store.objects.manifest import About, Manifest, Provenance, describe
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import lay_out
 from store.progress import size_text, time_text
+
+_WORTH_DETAIL_SECONDS = 30
 
 
 def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs: int) -> StorePath:
@@ -37,24 +39,30 @@ def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs
         for conflict in content_conflicts(inputs.visible):
             reporter.warn(conflict)
         key = build_key(step.derivation, inputs)
-        with store.scratch() as scratch, kept.keeping(context, step, scratch):
-            out = f"{scratch}/out"
+        with store.scratch() as scratch, Attempt(context, step, scratch) as attempt:
+            out = attempt.out
             if twin := made_before(context, key, step.path):
                 lay_out(twin.tree, lambda name: store.pool.original(twin, name), out)
                 tree, provenance = twin.tree, _reused(twin)
             else:
-                tree, provenance = produce(context, step, inputs, scratch, jobs)
+                tree, provenance = produce(context, step, inputs, attempt, jobs)
             manifest = _manifest(step, inputs, key, tree, provenance)
             require_outputs(step, tree)
             if step.derivation.check.script:
-                run_check(
-                    context, step, inputs_of(store, step, made, "check"), manifest, tree, out, jobs
-                )
-            path = store.register(out, manifest, tree)
+                with attempt.phase("check"):
+                    seen = inputs_of(store, step, made, "check")
+                    run_check(context, step, seen, manifest, tree, out, jobs)
+            if not twin:
+                provenance = msgspec.structs.replace(provenance, phases=dict(attempt.phases))
+                manifest = msgspec.structs.replace(manifest, provenance=provenance)
+            with attempt.phase("register"):
+                path = store.register(out, manifest, tree)
     if twin:
         reporter.event(step.name, f"reused {twin.path}, which had the same inputs")
     else:
         took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"
+        if provenance.seconds >= _WORTH_DETAIL_SECONDS:
+            took += "; " + ", ".join(f"{k} {time_text(v)}" for k, v in attempt.phases.items())
         reporter.event(step.name, f"{provenance.method} ({took})")
     if provenance.touched:
         reporter.warn(f"{step.name} is marked as touched by hand, and is no clean build")

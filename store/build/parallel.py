@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import Literal
 
 import msgspec
 
@@ -18,6 +19,8 @@ _OWN_COUNT = re.compile(
     # torch's extension builder gives ninja a -j of $MAX_JOBS.
     r"|setup\.py|\bpip3? (install|wheel)|-m build\b"
 )
+# Whoever writes a number means no more than that, whatever tokens there are.
+_WRITTEN_COUNT = re.compile(r"(-j|--jobs|--parallel|JOBS|LEVEL)[= ]?[\"']?\d")
 _POOL_SIZES = (
     "JOBS",
     "GOMAXPROCS",
@@ -26,6 +29,7 @@ _POOL_SIZES = (
     "PYTHON_CPU_COUNT",
     "RAYON_NUM_THREADS",
 )
+Rule = Literal["force", "join", "cap"]
 
 
 class Parallelism(msgspec.Struct, frozen=True):
@@ -34,8 +38,8 @@ class Parallelism(msgspec.Struct, frozen=True):
     fixed: bool
     # Its make or ninja can take tokens while it runs.
     borrows: bool
-    # The tools whose `-j` is held to `$JOBS`, and whether each needs one where it is given none.
-    capped: dict[str, bool]
+    # The tools whose `-j` is held to `$JOBS`. capped.sh explains the rules.
+    capped: dict[str, Rule]
 
 
 def parallelism_of(step: Step, inputs: Inputs) -> Parallelism:
@@ -47,10 +51,19 @@ def parallelism_of(step: Step, inputs: Inputs) -> Parallelism:
     jobserver = step.recipe.build.jobserver and takes_part.get("make", True)
     derivation = step.derivation
     texts = [derivation.script, derivation.check.script, *derivation.build_environment.values()]
-    own_count = bool(step.pins or _OWN_COUNT.search(" ".join(["", *texts])))
-    fixed = own_count or not jobserver or not all(takes_part.values())
-    capped = {tool: tool == "ninja" and not (jobserver and can) for tool, can in takes_part.items()}
-    return Parallelism(jobserver, fixed, not fixed and bool(takes_part), capped if fixed else {})
+    text = " ".join(["", *texts])
+    compilers = (c for p in inputs.visible for c in p.manifest.derivation.toolchain.compilers)
+    # nvcc takes tokens only for as many threads as $JOBS gives it.
+    own_count = step.pins or _OWN_COUNT.search(text) or any(c.endswith("/nvcc") for c in compilers)
+    fixed = bool(own_count) or not jobserver or not all(takes_part.values())
+
+    def rule(tool: str) -> Rule:
+        if not (jobserver and takes_part[tool]):
+            return "force" if tool == "ninja" else "cap"
+        return "cap" if _WRITTEN_COUNT.search(text) else "join"
+
+    capped = {tool: rule(tool) for tool in takes_part} if fixed else {}
+    return Parallelism(jobserver, fixed, not fixed and bool(takes_part), capped)
 
 
 def job_variables(parallelism: Parallelism, jobs: int) -> dict[str, str]:

@@ -5,14 +5,16 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+import msgspec
+
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.tree import Tree
 from sandbox.spec import Bind, Usage
 from store import disk
-from store.build import kept
+from store.build.attempt import Attempt
 from store.build.costs import require_disk
-from store.build.inputs import Inputs
+from store.build.inputs import Inputs, script_key
 from store.build.job import Job
 from store.build.stage import copy_input, stage_sources
 from store.context import Context
@@ -26,10 +28,10 @@ from store.templates import template_path
 
 
 def produce(
-    context: Context, step: Step, inputs: Inputs, scratch: str, jobs: int
+    context: Context, step: Step, inputs: Inputs, attempt: Attempt, jobs: int
 ) -> tuple[Tree, Provenance]:
-    """Leave the sealed content in `scratch/out`."""
-    derivation, out = step.derivation, f"{scratch}/out"
+    """Leave the sealed content in `attempt.out`."""
+    derivation = step.derivation
     if derivation.platform.rules != RULES:
         raise InputError(
             "newer-format",
@@ -37,42 +39,62 @@ def produce(
             f"{derivation.platform.rules}, and this release has {RULES}",
             "upgrade store, or mend the platform's file",
         )
-    require_disk(context, step, scratch)
-    started, peak, resumed = time.monotonic(), Usage(), ""
-    os.mkdir(out)
+    os.mkdir(attempt.out)
+    mount = Bind(attempt.out, sandbox_prefix(step.name), writable=True)
+    job = Job(context, step, inputs, f"{attempt.scratch}/sandbox", mount, jobs)
+    key = script_key(derivation, inputs)
+    if provenance := attempt.restore(key):
+        context.reporter.event(step.name, "going on from what its script left")
+    else:
+        require_disk(context, step, attempt.scratch)
+        provenance = _fill(job, attempt)
+        if derivation.script and not step.pins:
+            with attempt.phase("seal"):
+                attempt.finish(key, provenance)
+    with attempt.phase("seal"):
+        python = _python(job)
+        output = Output(attempt.out, derivation, inputs.run, context.reporter.warn)
+        tree = seal(output, inputs.visible, partial(_compile, job, python) if python else None)
+    return tree, msgspec.structs.replace(
+        provenance,
+        finished=int(time.time()),
+        seconds=round(sum(attempt.phases.values()), 2),
+        weakened=tuple(sorted({*provenance.weakened, *context.settings.weakened})),
+        touched=provenance.touched or any(p.manifest.provenance.touched for p in inputs.visible),
+    )
+
+
+def _fill(job: Job, attempt: Attempt) -> Provenance:
+    """Unpack the packages and run the script."""
+    context, step, peak, resumed = job.context, job.step, Usage(), ""
     if step.pins:
         context.reporter.event(step.name, f"importing {len(step.pins)} packages")
-        unpack_packages(context, step, scratch, out)
-    mount = Bind(out, sandbox_prefix(step.name), writable=True)
-    folder = f"{scratch}/sandbox"
-    if derivation.script:
-        with kept.resuming(context, step) as resumed:
-            job = Job(context, step, inputs, folder, mount, jobs, resumed)
+        with attempt.phase("stage"):
+            unpack_packages(context, step, attempt.scratch, attempt.out)
+    if step.derivation.script:
+        with attempt.phase("stage"):
+            resumed = attempt.folder_to_resume()
             context.reporter.event(step.name, _beginning(job, bool(resumed)))
             if resumed:
+                job.build, job.variables["RESUMED"] = resumed, "1"
                 write_scripts(job)
-                job.variables["RESUMED"] = "1"
             else:
                 prepare_build(job)
+            job.mounts()
+        attempt.build = job.build
+        with attempt.phase("script"):
             peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"]).peak
-    else:
-        job = Job(context, step, inputs, folder, mount, jobs)
     lease = context.leases.get(step)
-    used = disk.disk_used(scratch)
-    python = _python(job)
-    output = Output(out, derivation, inputs.run, context.reporter.warn)
-    tree = seal(output, inputs.visible, partial(_compile, job, python) if python else None)
-    return tree, Provenance(
-        "imported" if step.pins else "built" if derivation.script else "gathered",
-        finished=int(time.time()),
-        seconds=round(time.monotonic() - started, 2),
+    return Provenance(
+        "imported" if step.pins else "built" if step.derivation.script else "gathered",
         peak_memory=peak.memory,
-        disk=used,
-        jobs=lease.most_jobs if lease else jobs,
+        disk=disk.disk_used(attempt.scratch),
+        jobs=lease.most_jobs if lease else job.jobs,
         weakened=context.settings.weakened,
-        touched=bool(resumed) or any(path.manifest.provenance.touched for path in inputs.visible),
+        touched=bool(resumed),
         cpu_seconds=round(peak.cpu_seconds, 2),
         largest_process=peak.largest,
+        phases=dict(attempt.phases),
     )
 
 

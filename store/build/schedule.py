@@ -74,6 +74,7 @@ class _Scheduler:
         self._failures = Failures(context, missing)
         self._waiting: dict[Step, list[Future[str]]] = {}
         self._ready: list[Task] = []
+        self._retried: set[Task] = set()
         self._running: dict[Task, _Run] = {}
         self._shown = time.monotonic()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
@@ -117,7 +118,8 @@ class _Scheduler:
         owing = [s for s, slots in servers.items() if s.slots > slots and s.has_clients()]
         for server in owing:
             poll.register(server, select.POLLIN)
-        poll.poll(1000 * _TICK_SECONDS)
+        alone = len(self._running) < 2 and not self._ready
+        poll.poll(1000 * (_BOARD_SECONDS if alone else _TICK_SECONDS))
         # At once, or the tool that has just returned a token takes it again.
         for server in owing:
             server.resize(servers[server])
@@ -193,8 +195,8 @@ class _Scheduler:
     def _start(self, task: Task, jobs: int, builds: Executor, now: float) -> None:
         step = self._steps[task]
         self._ready.remove(task)
-        task.reserved, task.busy, task.started = jobs, jobs, now
-        lease = Lease(Jobserver(f"{self._folder}/{step.id}", jobs), jobs)
+        task.reserved, task.busy, task.started, task.memory = jobs, jobs, now, 0
+        lease = Lease(Jobserver(f"{self._folder}/{step.id}", jobs), jobs, task in self._retried)
         self._context.leases[step] = lease
         future = builds.submit(make_path, self._context, step, self._made, jobs)
         self._running[task] = _Run(self._waking(future), lease, now)
@@ -234,6 +236,7 @@ class _Scheduler:
             return False
         said = error.message.partition("\n")[0]
         self._context.reporter.warn(f"{said}; trying again {how}")
+        self._retried.add(task)
         self._ready.append(task)
         return True
 

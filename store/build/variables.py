@@ -27,16 +27,13 @@ _FIXED = {
 }
 
 
-def variables_of(derivation: Derivation, inputs: Inputs, out: str, jobs: int) -> dict[str, str]:
+def variables_of(derivation: Derivation, inputs: Inputs, out: str) -> dict[str, str]:
     platform = derivation.platform
     variables = _FIXED | {
         "out": out,
         "version": derivation.version,
         "site_packages": platform.site_packages,
         "CMAKE_INSTALL_PREFIX": out,
-        "JOBS": str(jobs),
-        "MAKEFLAGS": f"-j{jobs}",
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
     }
     apply(variables, platform.environment, "/usr")
     for path in inputs.visible:

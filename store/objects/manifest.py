@@ -50,6 +50,8 @@ class Provenance(Record, frozen=True):
     touched: bool = False
     cpu_seconds: float = 0
     largest_process: int = 0
+    # Seconds of `stage`, `script`, `seal` and `check`. The first three add up to `seconds`.
+    phases: dict[str, float] = {}
 
 
 class Manifest(Record, frozen=True):

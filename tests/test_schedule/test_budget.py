@@ -69,6 +69,25 @@ def test_a_build_alone_has_the_whole_budget_however_it_counts_processors(store):
     assert (store.realise("alone", "-j7") / "counts").read_text() == "7 7 7\n"
 
 
+def test_a_count_that_the_recipe_writes_out_is_kept(store):
+    sleeper(store, "modest", "make -j2", 6)
+    assert most_at_once(store.realise("modest", "-j4")) == 2
+
+
+def test_an_old_make_is_kept_from_the_jobserver_and_within_the_budget(store):
+    # A stand-in for make 4.3, which stops at the sight of a named pipe.
+    old = """
+        #!/bin/sh
+        case $MAKEFLAGS in *fifo:*) echo "invalid --jobserver-auth string"; exit 2 ;; esac
+        exec /usr/libexec/make "$@"
+    """.lstrip("\n")
+    script = "install -Dt $out/bin make; install -Dt $out/libexec /usr/bin/make"
+    store.recipe("old-make", script, files={"make": old}, tools=["make"])
+    for name in ("old1", "old2"):
+        sleeper(store, name, "make", 4, tools=["old-make"])
+    assert most_at_once(*realise(store, ["old1", "old2"], "-j2")) == 2
+
+
 def test_a_recipe_can_stay_off_the_jobserver(store):
     for name, script in (("off1", "make"), ("off2", "ninja")):
         sleeper(store, name, f'{script}\necho "$MAKEFLAGS" >$out/flags', 4)

@@ -1,8 +1,12 @@
 """Memory, disk, time and silence."""
 
+import hashlib
+import time
+
 import pytest
 
-from tests.support.driver import opened
+from sandbox.limits import cpu_limit, memory_limit
+from tests.support.driver import opened, write_files
 
 # Each job holds 40 MB.
 HUNGRY = """
@@ -78,3 +82,57 @@ def test_output_keeps_a_build_within_its_limit_on_silence(store):
 
 def test_a_bad_memory_flag_is_bad_usage(empty_store):
     assert "is not a size" in empty_store("realise", "x", "--memory", "lots", code=2).stderr
+
+
+def test_a_check_that_is_killed_is_retried_without_the_script(store):
+    check = "check.script = '[ $JOBS = 1 ] || kill -9 $$'"
+    store.recipe("heavy-check", "echo $JOBS >$out/jobs", toml=check)
+    assert "trying again with 1 job" in store("realise", "heavy-check", "-j2").stderr
+    assert (store.path("heavy-check") / "jobs").read_text() == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("group", "mount", "files"),
+    [
+        (
+            "0::/batch/job",
+            "/ {} rw - cgroup2 cgroup2 rw",
+            {"batch/job/cpu.max": "max 100000", "batch/cpu.max": "50000 100000"}
+            | {"batch/job/memory.max": "300000000", "batch/memory.max": "max"},
+        ),
+        (
+            "3:cpu,memory:/docker/a1",
+            "/docker/a1 {} rw - cgroup cgroup rw,cpu,memory",
+            {"cpu.cfs_quota_us": "100000", "cpu.cfs_period_us": "100000"}
+            | {"memory.limit_in_bytes": "300000000"},
+        ),
+    ],
+    ids=["v2", "v1-in-a-container"],
+)
+def test_defaults_come_from_the_cgroup(tmp_path, group, mount, files):
+    folder = write_files(tmp_path / "cgroup", files)
+    mountinfo = f"30 25 0:26 {mount.format(folder)}\n"
+    proc = str(write_files(tmp_path / "proc", {"cgroup": f"{group}\n", "mountinfo": mountinfo}))
+    assert (cpu_limit(proc), memory_limit(proc)) == (1, 300_000_000)
+
+
+def test_downloads_overlap_with_builds(store, web):
+    """The server holds the file back until the other build has ended."""
+    data, waited = b"fetched while another was built", []
+    source = f'url = "{web.url}/late.txt", sha256 = "{hashlib.sha256(data).hexdigest()}"'
+    store.recipe("early", "touch $out/x")
+    store.recipe("late", "cp late.txt $out", toml=f"source = [{{ {source} }}]")
+    early = store.path("early")
+
+    class Files(dict):
+        def get(self, _):
+            while not early.exists() and len(waited) < 600:
+                waited.append(time.sleep(0.1))
+            return data if early.exists() else None
+
+    web.files = Files()
+    try:
+        store("realise", "late", "early", "-j1")
+    finally:
+        (store.cache / "downloads" / hashlib.sha256(data).hexdigest()).unlink(missing_ok=True)
+    assert waited

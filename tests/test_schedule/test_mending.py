@@ -4,7 +4,12 @@ import os
 import pty
 import subprocess
 
-from tests.support.driver import opened
+import pytest
+
+from store import api
+from store.context import Building
+from store.errors import StoreError
+from tests.support.driver import COMMAND, opened
 
 SCRIPT = """
     [ -e slow-part ] || echo once >slow-part
@@ -82,8 +87,58 @@ def test_locked_folders_are_cleaned_up_and_no_mode_changes_through_a_link(store,
         mkdir -p a/b/c; touch a/b/c/f; ln -s {outside} a/link; chmod 0 a/b; chmod 555 a . ..
         touch $out/x
     """
+    # root would walk through any mode.
+    user = ["bwrap", "--unshare-user", "--uid", "1000", "--dev-bind", "/", "/"]
     for end, code in (("exit 1", 1), ("exit 2", 1), ("", 0)):
         store.recipe("locked", f"{script}\n{end}")
-        store("realise", "locked", code=code)
+        command = [*user, *COMMAND, "realise", "locked"]
+        done = subprocess.run(command, env=store.environment(), capture_output=True, text=True)
+        assert done.returncode == code and "denied" not in done.stderr, done.stderr
     assert not [*store.root.glob(".store/kept/*/locked"), *store.root.glob(".store/work/**/a/link")]
     assert outside.stat().st_mode & 0o777 == 0o500
+
+
+def realise(store, name, **building):
+    with store.context() as context:
+        context.building = Building(**building)
+        return api.realise(context, api.Request([name]))[0]
+
+
+def late_failure(store, name, toml):
+    """Fails after its script, which never gives the same bytes twice. Returns those bytes."""
+    script = "date +%s%N | tee $out/stamp; cp data $out; mkfifo $out/pipe"
+    store.recipe(name, script, files={"data": "old"}, toml=toml)
+    with pytest.raises(StoreError) as caught:
+        realise(store, name)
+    assert f"`store realise {name} --resume` seals and checks it again" in caught.value.hint
+    (kept,) = store.root.glob(f".store/kept/*/{name}")
+    store.recipe(name, script, files={"data": "old"}, toml=f"{SEALS}\ncheck.script = 'true'")
+    return (kept / "out/stamp").read_text()
+
+
+SEALS = "seal.remove = ['pipe']"
+
+
+@pytest.mark.parametrize(
+    ("name", "toml"), [("unsealed", ""), ("unchecked", f"{SEALS}\ncheck.script = 'false'")]
+)
+def test_after_a_late_failure_the_script_does_not_run_again(store, name, toml):
+    stamp = late_failure(store, name, toml)
+    store("shell", name, "--", "ls")
+    path = realise(store, name, resume=True)
+    assert (store.root / path.path / "stamp").read_text() == stamp
+    assert store("log", name).stdout == stamp
+    provenance = path.manifest.provenance
+    assert not provenance.touched
+    assert set(provenance.phases) == {"stage", "script", "seal", "check"}
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "same_run"), [("out-edit", "$out/data", True), ("src-edit", "data", False)]
+)
+def test_an_edit_after_a_late_failure_is_taken_and_marked(store, name, file, same_run):
+    stamp = late_failure(store, name, "")
+    store("shell", name, "--", "sh", "-c", f"printf new >{file}")
+    path = store.root / realise(store, name, resume=True).path
+    assert (path / "data").read_text() == "new" and touched(path)
+    assert ((path / "stamp").read_text() == stamp) == same_run

@@ -1,0 +1,127 @@
+"""One try at making a step: what it takes over from a kept build, and what it keeps if it fails."""
+
+import contextlib
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from typing import Self
+
+from derivations.derivation import Step, closure
+from derivations.errors import Error
+from derivations.plan import plan
+from store import disk
+from store.build.kept import Finished, InUseError, Kept, copy_output
+from store.context import Context
+from store.objects.manifest import Provenance
+
+
+class Attempt:
+    """Use it in a `with` block, within the life of the folder `scratch`."""
+
+    def __init__(self, context: Context, step: Step, scratch: str) -> None:
+        self.scratch = scratch
+        self.out = f"{scratch}/out"
+        # The build folder, once a script has started in it.
+        self.build = ""
+        self.phases: dict[str, float] = {}
+        self._context = context
+        self._step = step
+        self._kept = Kept(context, step)
+        self._locks = contextlib.ExitStack()
+        self._locked = self._restored = False
+        self._finished: Finished | None = None
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.phases[name] = round(self.phases.get(name, 0) + time.monotonic() - started, 2)
+
+    def restore(self, key: str) -> Provenance | None:
+        """Fill `out` with what the script left the last time, if the command goes on from that."""
+        resume, lease = self._context.building.resume, self._context.leases.get(self._step)
+        if not (resume or (lease and lease.retried)) or not os.path.exists(self._kept.folder):
+            return None
+        self._lock()
+        provenance = self._kept.finished(key)
+        if provenance is None or (provenance.touched and not resume):
+            return None
+        self._restored = True
+        copy_output(self._kept.out, self.out)
+        log = self._context.store.log_file(self._step.path)
+        os.makedirs(os.path.dirname(log), exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            disk.copy_file(self._kept.log, log, 0o644)
+        self.phases = dict(provenance.phases)
+        return provenance
+
+    def folder_to_resume(self) -> str:
+        """The kept build folder, if the command asks to resume and there is one to go on in."""
+        if not (self._context.building.resume and os.path.exists(self._kept.folder)):
+            return ""
+        self._lock()
+        if not self._kept.fits():
+            text = f"{self._step.name} starts afresh, as its sources or patches have changed"
+            self._context.reporter.warn(text)
+            return ""
+        self._kept.touch()
+        return self._kept.build
+
+    def finish(self, key: str, provenance: Provenance) -> None:
+        """Put by what the script has left, lest a failure in sealing or checking cost its hours."""
+        os.mkdir(f"{self.scratch}/unsealed")
+        copy_output(self.out, f"{self.scratch}/unsealed")
+        self._finished = Finished(key, provenance)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # Such as a full disk, which must not hide why the build failed.
+        with self._locks, contextlib.suppress(OSError, InUseError):
+            if error is None and os.path.exists(self._kept.folder):
+                self._lock()
+                self._kept.clear()
+            elif error and (self.build or self._restored):
+                self._lock()
+                if self.build:
+                    out = f"{self.scratch}/unsealed" if self._finished else self.out
+                    self._kept.take(self.build, out, self._finished)
+                self._advise(error)
+
+    def _lock(self) -> None:
+        if not self._locked:
+            self._locks.enter_context(self._kept.locked())
+            self._locked = True
+
+    def _advise(self, error: BaseException) -> None:
+        name = _arguments(self._context, self._step)
+        finished = self._finished or self._restored
+        text = (
+            f"`store shell {name}` enters the build as it was left; "
+            f"`store realise {name} --resume` "
+            + ("seals and checks it again, without the script" if finished else "goes on there")
+        )
+        if isinstance(error, Error) and error.reason != "cancelled":
+            error.hint += f"\nnext: {text}"
+        else:
+            self._context.reporter.event(self._step.name, f"stopped; {text}")
+
+
+def _arguments(context: Context, step: Step) -> str:
+    """What names `step` on a command line."""
+    names = {member.name for member in closure([step])}
+    overrides = [
+        text
+        for text in context.building.overrides
+        if text.partition("=")[0].rpartition(".")[0] in names
+    ]
+    flags = [word for folder in context.building.recipes for word in ("--recipes", folder)]
+    flags += [word for text in overrides for word in ("--set", text)]
+    with contextlib.suppress(Error):
+        if plan(context.catalogue, [step.name], "", overrides)[0].id == step.id:
+            return shlex.join([step.name, *flags])
+    derivation = step.derivation
+    exact = [f"{step.name}@{derivation.version}", "--platform", derivation.platform.name]
+    return shlex.join([*exact, *flags])
