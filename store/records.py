@@ -36,6 +36,7 @@ def encode_record(record: msgspec.Struct) -> bytes:
 
 def write_record(file: str, record: msgspec.Struct) -> None:
     os.makedirs(os.path.dirname(file), exist_ok=True)
+    disk.clear_partials(os.path.dirname(file))
     disk.write_atomically(file, encode_record(record))
     disk.sync_folder(os.path.dirname(file))
 

@@ -4,6 +4,7 @@ A view is hard links, and those cannot reach another file system. So the largest
 that an area holds just as the build must see them are mounted, and the view holds only the rest.
 """
 
+import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -23,9 +24,10 @@ from store.views.merge import Member, View, as_tree, members, merge
 
 _LAYOUT = 1
 # bubblewrap reads the whole mount table for each mount, and takes 9000 arguments at most.
-_MERGED_MOUNTS = 256
-_PACKAGE_MOUNTS = 32
-_ALL_PACKAGE_MOUNTS = 768
+_MERGED_MOUNTS = 512
+_PACKAGE_MOUNTS = 1024
+# Below this, a copy costs less than a mount in every build.
+_WORTH_A_MOUNT = 1 << 16
 _BLOCK = 4096
 Layers = Sequence[Sequence[StorePath]]
 
@@ -46,8 +48,7 @@ def package_mounts(
     store: Store, paths: Sequence[StorePath], inside: Callable[[str], str]
 ) -> list[Bind]:
     """Each of `paths` alone, at `inside(name)`."""
-    borrowed = sum(path.root != store.root for path in paths)
-    budget = min(_PACKAGE_MOUNTS, _ALL_PACKAGE_MOUNTS >> (borrowed - 1).bit_length())
+    budgets = share_mounts([path for path in paths if path.root != store.root])
 
     def finish(folder: str) -> None:
         os.symlink(prefix.SANDBOX_GENERATED, f"{folder}/{GENERATED}")
@@ -63,11 +64,19 @@ def package_mounts(
             [closure],
             lambda: members(path, named),
             finish,
-            budget,
+            budgets[path.path],
             inside(path.name),
         )
 
     return [mount for path in paths for mount in mounts(path)]
+
+
+def share_mounts(paths: Sequence[StorePath]) -> dict[str, int]:
+    """Larger paths get more. Powers of two, so that most builds can share one cached view."""
+    weights = {path.path: math.isqrt(path.manifest.size) + 1 for path in paths}
+    total = sum(weights.values())
+    shares = {path: min(_PACKAGE_MOUNTS * weight // total, 128) for path, weight in weights.items()}
+    return {path: 1 << share.bit_length() >> 1 for path, share in shares.items()}
 
 
 def mount_points(view: View, own_root: str, budget: int) -> list[str]:
@@ -95,7 +104,7 @@ def mount_points(view: View, own_root: str, budget: int) -> list[str]:
             matched[parent] += 1
         else:
             mixed.add(parent)
-    tops = [n for n in whole if n.rpartition("/")[0] not in whole and view[n].entry.kind != "link"]
+    tops = [n for n in whole if n.rpartition("/")[0] not in whole and weight[n] >= _WORTH_A_MOUNT]
     return sorted(tops, key=lambda name: (-weight[name], name))[:budget]
 
 

@@ -16,7 +16,7 @@ LIBRARY = """
 mkdir -p $out/lib64/aotriton.images
 gcc -shared -fPIC -Wl,-soname,libaotriton_v2.so.1 kernel.c -o $out/lib64/libaotriton_v2.so.1
 ln -s libaotriton_v2.so.1 $out/lib64/libaotriton_v2.so
-echo image > $out/lib64/aotriton.images/gfx942
+head -c 100000 /dev/zero > $out/lib64/aotriton.images/gfx942
 ln -s lib64 $out/lib
 """
 PROGRAM = "mkdir $out/bin; gcc main.c -laotriton_v2 -o $out/bin/answer"
@@ -82,7 +82,7 @@ def require_real_libraries(out):
     assert not library.is_symlink() and not (library / "libaotriton_v2.so.1").is_symlink()
     assert (library / "libaotriton_v2.so.1").read_bytes().startswith(b"\x7fELF")
     assert os.readlink(library / "libaotriton_v2.so") == "libaotriton_v2.so.1"
-    assert (library / "aotriton.images/gfx942").read_text() == "image\n"
+    assert (library / "aotriton.images/gfx942").read_bytes() == bytes(100000)
 
 
 def test_cmake_installs_real_libraries_from_a_borrowed_path(baseline, new_store):
