@@ -97,11 +97,7 @@ class Destination:
         if names - {WORK, LOCK_FILE, RECORD_FILE}:
             raise refusal(f"{self.folder} is a store or an export", "publish to another folder")
         prefix = self._prefix or self.folder
-        if prefix == "/" or ":" in prefix or not prefix.isprintable():
-            raise refusal(
-                f"an area cannot lie at {prefix!r}",
-                "choose a folder below / whose name is printable UTF-8 with no colon",
-            )
+        check_prefix(prefix)
         return Area(FORMAT, prefix, staged=prefix != self.folder)
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs | None:
@@ -138,6 +134,15 @@ class Destination:
         cause = f"another command is changing {self.folder}"
         with disk.locked(file, waiting=lambda: self._patience.wait(cause)):
             yield
+
+
+def check_prefix(prefix: str) -> None:
+    """It will stand in search paths, scripts and JSON."""
+    if prefix == "/" or ":" in prefix or not prefix.isprintable():
+        raise refusal(
+            f"an area cannot lie at {prefix!r}",
+            "choose a folder below / whose name is printable UTF-8 with no colon",
+        )
 
 
 def refusal(problem: str, hint: str) -> InputError:

@@ -28,7 +28,7 @@ from store.publish.area import (
     leftovers,
     view_link,
 )
-from store.publish.destination import Destination
+from store.publish.destination import Destination, check_prefix
 from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script
 from store.publish.known import remember
@@ -70,6 +70,8 @@ class Plan:
         for copy in self.new:
             require_room(copy.path, self.place_of(copy))
         self.area = self._with_releases()
+        for baseline in self.area.baselines:
+            check_prefix(baseline)
         self.layout = self._missing_view()
         self.files = self._changed_files()
         self._switch = bool(wanted.view) and current_key(folder, wanted.view) != self.key

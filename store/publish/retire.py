@@ -109,13 +109,14 @@ class _Retirement:
 
     def apply(self, editor: Editor) -> None:
         """Users before what they use. The record is last, so that a rerun chooses the same."""
+        # Before anything is written, as the disk may be full.
+        for name in self._names:
+            editor.remove(name)
         if installed_script(editor.folder) is not None:
             if self.area.releases:
                 editor.put_file(INSTALL_FILE, install_script(self.area), 0o555)
             else:
                 editor.remove(INSTALL_FILE)
-        for name in self._names:
-            editor.remove(name)
         editor.put_file(RECORD_FILE, encode_record(self.area))
 
 

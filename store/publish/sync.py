@@ -68,4 +68,8 @@ def _check_for_cvmfs(plan: Plan, site: OnCvmfs, view: str) -> list[str]:
         names = [posixpath.join(site.sub, name) for name in new]
         for folder, entries in outer_catalogs(site.root, names, [site.sub]).items():
             hazards.check_catalog(f"/{folder}", entries, is_root=not folder)
-    return hazards.conclude()
+    return hazards.conclude() + [
+        f"the baseline {area} is not on CVMFS, so clients must have it mounted too"
+        for area in plan.area.baselines
+        if "/cvmfs/" not in area
+    ]

@@ -322,6 +322,19 @@ def test_limits_are_checked_first_and_only_warn_unless_enforced(server, site, bu
     assert server.publish(built.old, to=f"{R}/sub", dry_run=True).changed
 
 
+def test_a_baseline_in_another_repository_or_in_none(server, site, built, area):
+    other = server.mount.with_name("other.test")
+    for baseline, warns in ((other, False), (area, True)):
+        site.publish(baseline, built.lib)
+        done = site("publish", "greet", "--cvmfs", R, "--reference", baseline, "--dry-run")
+        assert ("is not on CVMFS" in done.stderr) == warns
+    server.publish(built.old, view="pr", over=[other])
+    assert not (server.client / built.lib).exists()
+    assert output_of(server.client / "views/pr/bin/greet") == "hello old"
+    with pytest.raises(Error, match=f"in the area {server.mount} uses"):
+        site.retire(other, everything=True)
+
+
 def test_a_dirtab_can_mark_our_folders(server, built):
     server.commit({".cvmfsdirtab": f"/{built.lib}/share\n"})
     assert server.publish(built.lib).changed

@@ -82,6 +82,14 @@ def test_a_staged_area_runs_at_its_prefix_and_keeps_it(site, built, area, tmp_pa
     assert output_of(tmp_path / "test" / built.new / "bin/greet") == "hello new"
 
 
+def test_a_baseline_whose_name_no_search_path_can_hold(site, built, area, tmp_path):
+    site.publish(tmp_path / "base", built.lib)
+    odd = (tmp_path / "base").rename(tmp_path / "b\udcff")
+    with pytest.raises(Error, match="an area cannot lie at"):
+        site.publish(area, built.old, over=[odd])
+    assert not area.exists()
+
+
 def test_a_moved_area_is_not_added_to(site, built, area, tmp_path):
     site.publish(area, built.lib)
     with pytest.raises(Error, match="was published for"):
