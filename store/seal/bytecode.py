@@ -9,7 +9,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from store.disk import read_bytes
+from store.disk import EPOCH, read_bytes
 from store.seal.output import Output
 
 _CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.([a-z]+-\d+)(\.opt-\d)?\.pyc")
@@ -28,7 +28,7 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
         cached = _CACHED.fullmatch(name)
         if not cached or (source := f"{cached[1] or ''}{cached[2]}.py") not in present:
             continue
-        if compile_files and not output.imported:
+        if _is_edited(output, source) or (compile_files and not output.imported):
             os.unlink(f"{output.folder}/{name}")
             wanted.add(source)
             continue
@@ -39,3 +39,9 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
     folders = {f"{output.folder}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
     if compile_files and wanted and not any(map(os.path.islink, folders)):
         compile_files(sorted(wanted))
+
+
+def _is_edited(output: Output, name: str) -> bool:
+    """Whether a script has changed an imported file, which had our fixed time."""
+    scripted = output.imported and bool(output.derivation.script)
+    return scripted and os.lstat(f"{output.folder}/{name}").st_mtime != EPOCH

@@ -13,6 +13,7 @@ from store.objects.ingest import read_finished
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.objects.sites import keep_only
+from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
 from store.seal.configs import make_configs_relative
 from store.seal.libraries import connect_libraries
@@ -34,6 +35,7 @@ def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler |
         fix_interpreter_lines(output)
         connect_libraries(output, visible)
         make_configs_relative(output)
+    normalise_archives(output)
     normalise_bytecode(output, compile_files)
     tree = read_finished(output.folder, output.derivation.name if output.imported else "")
     return _without_dead_sites(output, tree)

@@ -22,7 +22,7 @@ def add_conda(web, name, version, files, depends=(), entry_points=None):
     paths = [
         {"_path": path, "prefix_placeholder": PLACEHOLDER, "file_mode": mode}
         for path, text in files.items()
-        if PLACEHOLDER in text and (mode := "binary" if "\0" in text else "text")
+        if PLACEHOLDER in str(text) and (mode := "binary" if "\0" in text else "text")
     ]
     info = {"index": record, "paths": {"paths": paths}}
     info["link"] = {"noarch": {"entry_points": entry_points or []}}

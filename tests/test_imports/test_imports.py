@@ -134,3 +134,18 @@ def test_debian_packages_come_from_signed_suites(mirrored, web):
     path = mirrored.realise("debs")
     assert [(path / "lib" / name).read_text() for name in ("base", "setting")] == ["new", "setting"]
     assert os.listdir(path / "share") == ["base"]
+
+
+def test_a_scripts_edit_of_an_imported_module_is_not_hidden_by_its_bytecode(mirrored, web):
+    module = "lib/python3.12/site-packages/%s"
+    # Python 3.12's magic number, and then nothing that it could run.
+    stale = "\xcb\r\r\n".encode("latin-1") + bytes(13)
+    files = {
+        module % "edited.py": b"print('old')",
+        module % "__pycache__/edited.cpython-312.pyc": stale,
+    }
+    add_conda(web, "edited", "1.0", files)
+    script = 'build.script = "sed -i s/old/new/ $out/$site_packages/edited.py"'
+    importing(mirrored, "editor", "conda", ["edited"], ["python3"], script)
+    mirrored("lock", "editor")
+    assert mirrored("run", "editor", "--", "python3", "-c", "import edited").stdout == "new\n"

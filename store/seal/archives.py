@@ -1,0 +1,34 @@
+"""Take times and owners out of static libraries.
+
+conda-forge's ar writes the clock into an archive's index, whatever SOURCE_DATE_EPOCH says.
+"""
+
+import os
+
+from store.seal.output import Output
+
+# A member's time, user and group, as ar's D modifier writes them.
+_NEUTRAL = b"0".ljust(12) + b"0".ljust(6) + b"0".ljust(6)
+
+
+def normalise_archives(output: Output) -> None:
+    """Vendors' files stay as they were shipped."""
+    for name in () if output.imported else output.files():
+        if name.endswith(".a"):
+            with open(f"{output.folder}/{name}", "r+b") as file:
+                for header in _headers(file.fileno()):
+                    os.pwrite(file.fileno(), _NEUTRAL, header + 16)
+
+
+def _headers(descriptor: int) -> list[int]:
+    """The offsets of those that have a time. None, unless the whole file is an archive."""
+    if os.pread(descriptor, 8, 0) != b"!<arch>\n":
+        return []
+    found, at = [], 8
+    while header := os.pread(descriptor, 60, at):
+        if header[58:] != b"`\n" or not (size := header[48:58].strip()).isdigit():
+            return []
+        if header[16:28].strip():
+            found.append(at)
+        at += 60 + int(size) + int(size) % 2
+    return found
