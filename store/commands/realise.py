@@ -5,7 +5,6 @@ example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 
 import argparse
 
-from derivations.derivation import Step
 from store import api
 from store.commands._shared import add_building, add_names, report, request_of
 
@@ -18,7 +17,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="go on in the kept folder of a failed build; the result is marked as touched",
     )
-    parser.add_argument("--dry-run", action="store_true", help="only say what would be made")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="only say what would happen, and why"
+    )
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
@@ -30,10 +31,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
 
 
 def _dry_run(context: api.Context, args: argparse.Namespace) -> int:
-    steps = [t for t in api.resolve(context, request_of(args)) if isinstance(t, Step)]
-    missing, made = api.missing_steps(context, steps)
-    actions = [("keep", step) for step in made]
-    actions += [("import" if step.pins else "build", step) for step in missing]
-    root = context.store.root
-    rows = [{"name": s.name, "path": f"{root}/{s.path}", "action": a} for a, s in actions]
-    return report(args, rows, (f"{row['action']:6} {row['path']}" for row in rows))
+    from store.explain.forecast import forecast
+
+    rows = forecast(context, request_of(args))
+    return report(args, rows, (f"{row.action:6} {row.path} ({row.why})" for row in rows))

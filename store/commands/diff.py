@@ -1,0 +1,64 @@
+"""Compare two paths, closures, exports or published areas by packages, files and sizes.
+
+--set applies to the second only.
+
+example: store diff /cvmfs/sw.example.org/week0 /cvmfs/sw.example.org/pr1234
+"""
+
+import argparse
+from collections.abc import Iterator
+
+from store import api
+from store.commands._shared import add_names, report
+from store.context import Context
+from store.explain.diff import Diff, PackageChange, diff
+from store.explain.wording import change_lines, printable
+from store.progress import size_text
+
+_SHOWN = 10
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="a NAME, or the folder of an export or area")
+    add_names(parser, 1)
+    parser.add_argument("--closure", action="store_true", help="compare the dependencies too")
+    parser.add_argument("--files", action="store_true", help="list every file that differs")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    request = api.Request([args.old, *args.names], args.platform, args.overrides)
+    result = diff(context, request, args.closure)
+    return report(args, result, _lines(result, args.files))
+
+
+def _lines(result: Diff, all_files: bool) -> Iterator[str]:
+    for package in result.packages:
+        yield _heading(package)
+        for change in package.changes:
+            yield from (f"  {line}" for line in change_lines(change))
+        files = sorted(package.files, key=lambda file: -abs(file.new_size - file.old_size))
+        for file in package.files if all_files else files[:_SHOWN]:
+            yield f"  {file.state:7} {printable(file.file)} ({_by(file.old_size, file.new_size)})"
+        if not all_files and len(files) > _SHOWN:
+            yield f"  and {len(files) - _SHOWN} more; --files lists all"
+    old, new = result.old, result.new
+    if not result.packages:
+        yield "no differences"
+    yield (
+        f"packages {old.packages} -> {new.packages}, files {old.files} -> {new.files}, "
+        f"size {size_text(old.size)} -> {size_text(new.size)} ({_by(old.size, new.size)})"
+    )
+
+
+def _heading(package: PackageChange) -> str:
+    sides = [side for side in (package.old, package.new) if side]
+    versions = " -> ".join(dict.fromkeys(side.version for side in sides))
+    if package.state == "moved":
+        return f"moved {package.name} {versions}: another id, the same content"
+    files = " -> ".join(str(side.files) for side in sides)
+    sizes = " -> ".join(size_text(side.size) for side in sides)
+    return f"{package.state} {package.name} {versions}: files {files}, size {sizes}"
+
+
+def _by(old: int, new: int) -> str:
+    return "+" * (new >= old) + size_text(new - old)

@@ -1,0 +1,33 @@
+"""Draw a closure, as a tree or for Graphviz.
+
+example: store graph py3-torch-rocm --dot | dot -Tsvg >closure.svg
+"""
+
+import argparse
+
+from store.commands._shared import add_names, report, request_of
+from store.context import Context
+from store.explain.drawing import dot_lines, tree_lines
+from store.explain.graph import graph_of
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    parser.add_argument("--build", action="store_true", help="add the build-time dependencies")
+    parser.add_argument("--dot", action="store_true", help="write Graphviz's language")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    graph = graph_of(context, request_of(args), args.build)
+    nodes = [
+        {
+            "name": node.name,
+            "version": node.version,
+            "path": node.path,
+            "size": node.found.manifest.size if node.found else None,
+            "needs": [{"kind": kind, "path": need.path} for kind, need in node.needs],
+        }
+        for node in graph.nodes
+    ]
+    result = {"roots": [root.path for root in graph.roots], "nodes": nodes}
+    return report(args, result, dot_lines(graph) if args.dot else tree_lines(graph))

@@ -1,0 +1,21 @@
+"""Write how paths were made in SLSA's format, one in-toto statement a line.
+
+example: store provenance py3-torch-rocm --closure >torch.intoto.jsonl
+"""
+
+import argparse
+import json
+
+from store.commands._shared import add_names, report, request_of
+from store.context import Context
+from store.explain.provenance import provenance
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    parser.add_argument("--closure", action="store_true", help="also for their dependencies")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    statements = provenance(context, request_of(args), args.closure)
+    return report(args, statements, map(json.dumps, statements))

@@ -1,0 +1,21 @@
+"""Write a closure's bill of materials in CycloneDX's JSON format.
+
+example: store sbom py3-torch-rocm >torch.cdx.json
+"""
+
+import argparse
+
+from store.commands._shared import add_names, report, request_of
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    parser.add_argument("--build", action="store_true", help="add the build-time dependencies")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.explain.sbom import sbom
+
+    args.json = True
+    return report(args, sbom(context, request_of(args), args.build), ())

@@ -1,0 +1,176 @@
+"""Why a path has the id that it has, and not that of the nearest one that exists."""
+
+import contextlib
+import glob
+import os
+from collections.abc import Iterable
+
+import msgspec
+
+from derivations.derivation import Dependency, Derivation, Step, closure, derivation_id
+from derivations.errors import InputError
+from store import api
+from store.context import Context
+from store.errors import StoreError
+from store.explain.changes import Change, own_changes, platform_changes
+from store.explain.folders import path_at
+from store.objects.path import StorePath, path_below
+
+
+class Cause(msgspec.Struct, frozen=True):
+    """What changed in one recipe or platform.
+
+    `chain` is a shortest way from there to what was asked about, and `moved` names all on any way.
+    """
+
+    name: str
+    recipe: str
+    changes: list[Change]
+    chain: list[str]
+    moved: list[str]
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    """`nearest` is empty if `path` is `present`, or if no other path has its name."""
+
+    name: str
+    path: str
+    present: bool
+    nearest: str = ""
+    causes: list[Cause] = []
+
+
+def explain(context: Context, request: api.Request, against: str = "") -> list[Explanation]:
+    """A store path is compared with the nearest other one, which tells why it was built."""
+    targets = api.resolve(context, request)
+    explainer = Explainer(context, [target for target in targets if isinstance(target, Step)])
+    other = None
+    if against:
+        other = path_at(against) or api.existing(context, api.Request([against]))[0]
+    for target in targets:
+        if other and other.name != target.name:
+            raise InputError(
+                "usage",
+                f"{other.location} is a path of {other.name}, not of {target.name}",
+                "`store diff` compares different packages",
+            )
+    return [explainer.explain(target, other) for target in targets]
+
+
+class Explainer:
+    """Knows the derivations of `steps`' closure, and reads earlier ones from manifests."""
+
+    def __init__(self, context: Context, steps: Iterable[Step]) -> None:
+        self._context = context
+        self._steps = {step.id: step for step in closure(steps)}
+        self._roots = [context.store.root, *context.store.areas]
+        self._paths: dict[str, dict[str, StorePath]] = {}
+
+    def explain(self, target: api.Target, other: StorePath | None = None) -> Explanation:
+        found = self._context.store.peek(target.path)
+        location = found.location if found else f"{self._context.store.root}/{target.path}"
+        if found and isinstance(target, Step) and not other:
+            return Explanation(target.name, location, True)
+        new = target.derivation if isinstance(target, Step) else target.manifest.derivation
+        if other and other.root not in self._roots:
+            self._roots.append(other.root)
+            self._paths.clear()
+        others = [path for path in self._named(target.name).values() if path.path != target.path]
+        alike = [path for path in others if path.platform.name == new.platform.name]
+        compared = [(p, self._causes(p, new)) for p in ([other] if other else alike or others)]
+        if not compared:
+            return Explanation(target.name, location, bool(found))
+        nearest, causes = min(compared, key=_distance)
+        return Explanation(target.name, location, bool(found), nearest.location, causes)
+
+    def _named(self, name: str) -> dict[str, StorePath]:
+        """The readable paths of that name, by id."""
+        if name not in self._paths:
+            paths = self._paths[name] = {}
+            for root in self._roots:
+                for relative in sorted(glob.glob(f"*/*/{name}/*", root_dir=root)):
+                    with contextlib.suppress(StoreError):
+                        if path := path_below(root, relative):
+                            paths.setdefault(path.manifest.id, path)
+        return self._paths[name]
+
+    def _derivation(self, used: Dependency) -> Derivation | None:
+        if step := self._steps.get(used.id):
+            return step.derivation
+        path = self._named(used.name).get(used.id)
+        return path.manifest.derivation if path else None
+
+    def _causes(self, earlier: StorePath, top: Derivation) -> list[Cause]:
+        """Walk both graphs together, breadth first, wherever the ids differ."""
+        old_paths = {used.name: used.path for used in earlier.manifest.built_against}
+        old_ids = {name: path[-32:] for name, path in old_paths.items()}
+        found: dict[str, tuple[str, list[Change]]] = {}
+        users: dict[str, list[str]] = {top.name: []}
+        queue = [(earlier.manifest.derivation, top)]
+        for old, new in queue:
+            step = self._steps.get(derivation_id(new))
+            if changes := own_changes(old, new, _source_names(step)):
+                found[new.name] = step.recipe_path if step else "", changes
+            before = {used.name: used for used in old.dependencies}
+            old_ids |= {name: used.id for name, used in before.items()}
+            for used in new.dependencies:
+                if (was := before.get(used.name, used)).id == used.id:
+                    continue
+                users.setdefault(used.name, []).append(new.name)
+                if len(users[used.name]) > 1:
+                    continue
+                now = self._derivation(used)
+                then = self._derivation(was) or (now and self._rewound(now, old_ids))
+                if now and then and derivation_id(then) == was.id:
+                    queue.append((then, now))
+                else:
+                    found[used.name] = self._unknown(was, used, old_paths.get(used.name, ""))
+        causes = [
+            Cause(name, recipe, changes, _chain(name, users), _moved(name, users))
+            for name, (recipe, changes) in found.items()
+        ]
+        if changes := platform_changes(earlier.manifest.derivation, top):
+            name = f"platform {top.platform.name}"
+            causes.append(Cause(name, "", changes, [name, top.name], sorted(users)))
+        return causes[::-1]
+
+    def _rewound(self, new: Derivation, old_ids: dict[str, str]) -> Derivation:
+        """With its dependencies' old ids. If that gives its own old id, nothing else changed."""
+        needs = []
+        for used in new.dependencies:
+            if used.name not in old_ids and (inner := self._derivation(used)):
+                old_ids[used.name] = derivation_id(self._rewound(inner, old_ids))
+            needs.append(msgspec.structs.replace(used, id=old_ids.get(used.name, used.id)))
+        return msgspec.structs.replace(new, dependencies=tuple(needs))
+
+    def _unknown(self, was: Dependency, now: Dependency, path: str) -> tuple[str, list[Change]]:
+        """A dependency that was collected or never pulled has left only its path."""
+        step = self._steps.get(now.id)
+        old, new = path.rpartition("/")[2], step.path.rpartition("/")[2] if step else ""
+        pair = (old, new) if old and new else (was.id, now.id)
+        return step.recipe_path if step else "", [Change("id (no manifest to compare)", *pair)]
+
+
+def _distance(compared: tuple[StorePath, list[Cause]]) -> tuple[int, int]:
+    path, causes = compared
+    return sum(len(cause.changes) for cause in causes), -path.manifest.provenance.finished
+
+
+def _source_names(step: Step | None) -> list[str]:
+    sources = [origin.source for origin in step.sources] if step else []
+    places = (s.path or s.url or s.debian or s.git for s in sources)
+    return [os.path.basename(place.partition("?")[0].rstrip("/")) for place in places]
+
+
+def _chain(name: str, users: dict[str, list[str]]) -> list[str]:
+    chain = [name]
+    while users[chain[-1]]:
+        chain.append(users[chain[-1]][0])
+    return chain
+
+
+def _moved(name: str, users: dict[str, list[str]]) -> list[str]:
+    reached = [name]
+    for current in reached:
+        reached += [user for user in dict.fromkeys(users[current]) if user not in reached]
+    return sorted(reached)

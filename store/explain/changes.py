@@ -1,0 +1,112 @@
+"""How two derivations differ, in the words of a recipe."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+
+from derivations.derivation import Derivation, Input
+
+_DEPENDENCY_KEYS = {"run": "requires", "build": "build-requires", "check": "check.requires"}
+_RECIPE_KEYS = {"script": "build.script", "build-environment": "build.environment"}
+_OWN_WAY = ("platform", "dependencies", "sources", "patches", "packages")
+
+
+class Change(msgspec.Struct, frozen=True):
+    """None stands for a field that is not there."""
+
+    field: str
+    old: str | None
+    new: str | None
+
+
+def own_changes(old: Derivation, new: Derivation, sources: Sequence[str] = ()) -> list[Change]:
+    """All but the platform and the dependencies' ids. `sources` name those of `new`."""
+    changes = [
+        *_between(_fields(old), _fields(new)),
+        *_between(_dependencies(old), _dependencies(new)),
+        *_sources(old.sources, new.sources, sources),
+        *_files("patches", old.patches, new.patches),
+        *_files("check.files", old.check.files, new.check.files),
+        *_packages(old, new),
+    ]
+    if any(change.field == "options.targets" for change in changes):
+        # A variant's targets follow that option.
+        return [change for change in changes if change.field != "backend.targets"]
+    return changes
+
+
+def platform_changes(old: Derivation, new: Derivation) -> list[Change]:
+    before, after = (dict(_flat("", msgspec.to_builtins(d.platform))) for d in (old, new))
+    return list(_between(before, after))
+
+
+def _between(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Change]:
+    for field in {**new, **old}:
+        if old.get(field) != new.get(field):
+            yield Change(field, old.get(field), new.get(field))
+
+
+def _fields(derivation: Derivation) -> dict[str, str]:
+    table = msgspec.to_builtins(derivation)
+    table.get("check", {}).pop("files", None)
+    kept = {_RECIPE_KEYS.get(key, key): v for key, v in table.items() if key not in _OWN_WAY}
+    return dict(_flat("", kept))
+
+
+def _flat(key: str, value: object) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _flat(f"{key}.{name}" if key else name, inner)
+    else:
+        yield key, value if isinstance(value, str) else json.dumps(value)
+
+
+def _dependencies(derivation: Derivation) -> dict[str, str]:
+    return {
+        f"{_DEPENDENCY_KEYS.get(used.kind, 'base')}[{used.name}]": used.name
+        for used in derivation.dependencies
+    }
+
+
+def _described(source: Input) -> str:
+    into = source.into and f"into {source.into}"
+    return " ".join(filter(None, (source.kind, source.name, source.digest, into)))
+
+
+def _sources(old: Sequence[Input], new: Sequence[Input], names: Sequence[str]) -> Iterator[Change]:
+    gone = [source for source in old if source not in new]
+    if not gone and set(old) == set(new) and old != new:
+        yield Change("source order", *(", ".join(map(_described, side)) for side in (old, new)))
+    for number, source in enumerate(new):
+        if source not in old:
+            name = names[number] if names else source.name or str(number + 1)
+            before = next((other for other in gone if other.kind == source.kind), None)
+            if before:
+                gone.remove(before)
+            was = _described(before) if before else None
+            yield Change(f"source[{name}]", was, _described(source))
+    for source in gone:
+        yield Change(f"source[{source.name or old.index(source) + 1}]", _described(source), None)
+
+
+def _files(key: str, old: Sequence[Input], new: Sequence[Input]) -> Iterator[Change]:
+    def by_name(files: Sequence[Input]) -> dict[str, str]:
+        names = dict.fromkeys(file.name for file in files)
+        return {f"{key}[{n}]": " ".join(f.digest for f in files if f.name == n) for n in names}
+
+    yield from _between(by_name(old), by_name(new))
+    shared = {file.name for file in old} & {file.name for file in new}
+    before, after = (" ".join(f.name for f in side if f.name in shared) for side in (old, new))
+    if before != after:
+        yield Change(f"{key} order", before, after)
+
+
+def _packages(old: Derivation, new: Derivation) -> Iterator[Change]:
+    before, after = ({package.name: package for package in d.packages} for d in (old, new))
+    for name in sorted({*before, *after}):
+        was, now = before.get(name), after.get(name)
+        if was and now and was != now and was.version == now.version:
+            yield Change(f"import[{name}]", *(f"{p.version} sha256:{p.sha256}" for p in (was, now)))
+        elif was != now:
+            yield Change(f"import[{name}]", *(p.version if p else None for p in (was, now)))

@@ -1,0 +1,148 @@
+"""Compare two store paths, closures, exports or published areas. Reads only their records."""
+
+import os
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from typing import Literal
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.tree import Entry, Tree
+from store import api
+from store.context import Context
+from store.explain.changes import Change, own_changes
+from store.explain.folders import path_at
+from store.export.record import VIEW_FILE, read_view
+from store.objects.path import StorePath, list_paths
+
+
+class Side(msgspec.Struct, frozen=True):
+    version: str
+    path: str
+    files: int
+    size: int
+
+
+class FileChange(msgspec.Struct, frozen=True, rename="kebab"):
+    file: str
+    state: Literal["added", "removed", "changed"]
+    old_size: int
+    new_size: int
+
+
+class PackageChange(msgspec.Struct, frozen=True):
+    """A package that `moved` has another id and the same content."""
+
+    name: str
+    state: Literal["added", "removed", "changed", "moved"]
+    old: Side | None
+    new: Side | None
+    changes: list[Change]
+    files: list[FileChange]
+
+
+class Totals(msgspec.Struct, frozen=True):
+    packages: int
+    files: int
+    size: int
+
+
+class Diff(msgspec.Struct, frozen=True):
+    old: Totals
+    new: Totals
+    packages: list[PackageChange]
+
+
+def diff(context: Context, request: api.Request, closure: bool = False) -> Diff:
+    """Each of the two names may also be a folder. The overrides apply to the second."""
+    first, second = request.names
+    old = _paths(context, api.Request([first], request.platform), closure)
+    new = _paths(context, api.Request([second], request.platform, request.overrides), closure)
+    changed = [_compared(was, now) for was, now in _pairs(old, new)]
+    return Diff(_totals(old), _totals(new), sorted(changed, key=lambda change: change.name))
+
+
+def changed_names(old: Tree, new: Tree) -> list[str]:
+    """The entries that differ. A folder that only one side has is told by what it holds."""
+    names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    parents = {name.rpartition("/")[0] for name in names}
+    return [name for name in names if name not in parents or (name in old and name in new)]
+
+
+def _paths(context: Context, request: api.Request, closure: bool) -> list[StorePath]:
+    (name,) = request.names
+    if not os.path.isdir(name) or ("/" not in name and context.catalogue.has(name)):
+        paths = api.existing(context, request)
+        return context.store.closure(paths) if closure else paths
+    if path := path_at(name):
+        return [*map(path.dependency, path.manifest.references if closure else ()), path]
+    folder = os.path.realpath(name)
+    if os.path.exists(f"{folder}/{VIEW_FILE}"):
+        places = (os.path.join(folder, place) for place in read_view(folder).locations.values())
+        paths = list(filter(None, map(path_at, places)))
+    else:
+        paths = list_paths(folder)
+    if not paths:
+        raise InputError(
+            "not-a-tree",
+            f"{name} holds no store paths",
+            "name a package, a store path, an export, a published area or one of its views",
+        )
+    # An area that was published over a baseline leaves the unchanged packages there.
+    used = {r.path: path.dependency(r) for path in paths for r in path.manifest.references}
+    return list((used | {path.path: path for path in paths}).values())
+
+
+def _pairs(
+    old: Sequence[StorePath], new: Sequence[StorePath]
+) -> Iterator[tuple[StorePath | None, StorePath | None]]:
+    """By name; where a side has several of one name, those of one version go together first."""
+    same = {(p.path, p.manifest.content) for p in old} & {(p.path, p.manifest.content) for p in new}
+    gone, come = (
+        [p for p in side if (p.path, p.manifest.content) not in same] for side in (old, new)
+    )
+    if len(old) == len(new) == len(gone) == 1:
+        yield old[0], new[0]
+        return
+    for key in (_without_id, attrgetter("name")):
+        for now in list(come):
+            if was := next((path for path in gone if key(path) == key(now)), None):
+                gone.remove(was)
+                come.remove(now)
+                yield was, now
+    yield from ((was, None) for was in gone)
+    yield from ((None, now) for now in come)
+
+
+def _without_id(path: StorePath) -> str:
+    return path.path[:-32]
+
+
+def _compared(old: StorePath | None, new: StorePath | None) -> PackageChange:
+    if old is None:
+        assert new
+        return PackageChange(new.name, "added", None, _side(new), [], [])
+    if new is None:
+        return PackageChange(old.name, "removed", _side(old), None, [], [])
+    changes = own_changes(old.manifest.derivation, new.manifest.derivation)
+    if old.manifest.content == new.manifest.content:
+        return PackageChange(new.name, "moved", _side(old), _side(new), changes, [])
+    names = changed_names(old.tree, new.tree)
+    files = [_file(name, old.tree.get(name), new.tree.get(name)) for name in names]
+    return PackageChange(new.name, "changed", _side(old), _side(new), changes, files)
+
+
+def _file(name: str, old: Entry | None, new: Entry | None) -> FileChange:
+    sizes = old.size if old else 0, new.size if new else 0
+    return FileChange(name, "changed" if old and new else "removed" if old else "added", *sizes)
+
+
+def _side(path: StorePath) -> Side:
+    manifest = path.manifest
+    return Side(manifest.derivation.version, path.location, manifest.files, manifest.size)
+
+
+def _totals(paths: Sequence[StorePath]) -> Totals:
+    manifests = [path.manifest for path in paths]
+    return Totals(len(paths), sum(m.files for m in manifests), sum(m.size for m in manifests))

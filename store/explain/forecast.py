@@ -1,0 +1,68 @@
+"""What `realise` would do with each path, and why. Builds and pulls nothing."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from derivations.derivation import Step, closure
+from store import api
+from store.build.inputs import build_key, inputs_of
+from store.build.make import made_before
+from store.context import Context
+from store.explain.causes import Cause, Explainer
+from store.explain.wording import in_brief
+from store.objects.path import StorePath
+
+Action = Literal["keep", "pull", "reuse", "import", "build"]
+
+
+class Forecast(msgspec.Struct, frozen=True):
+    name: str
+    path: str
+    action: Action
+    why: str
+    causes: list[Cause] = []
+
+
+def forecast(context: Context, request: api.Request) -> list[Forecast]:
+    """Dependencies first. What only a kept or pulled path was built with is left out."""
+    store, targets = context.store, api.resolve(context, request)
+    roots = [target for target in targets if isinstance(target, Step)]
+    missing, _ = api.missing_steps(context, roots)
+    pulled: list[str] = []
+    if missing and context.settings.pull_from:
+        from store.cache.substitute import pullable
+
+        pulled, missing = pullable(context, roots)
+    needed = set(closure([*roots, *(need for step in missing for need in step.needs())], "run"))
+    rows = [_kept(context, target) for target in targets if isinstance(target, StorePath)]
+    explainer, made = Explainer(context, roots), dict[Step, StorePath]()
+    for step in filter(needed.__contains__, closure(roots)):
+        location = f"{store.root}/{step.path}"
+        if found := store.peek(step.path):
+            made[step] = found
+            rows.append(_kept(context, found))
+        elif step.path in pulled:
+            rows.append(Forecast(step.name, location, "pull", "a trusted cache has it"))
+        else:
+            told = explainer.explain(step)
+            why = in_brief(told.causes, step.name) or "no path of that name exists yet"
+            action: Action = "import" if step.pins else "build"
+            if twin := _twin(context, step, made):
+                action, why = "reuse", f"{why}; its build sees what that of {twin.path} saw"
+            rows.append(Forecast(step.name, location, action, why, told.causes))
+    return rows
+
+
+def _kept(context: Context, path: StorePath) -> Forecast:
+    where = "the store" if path.root == context.store.root else f"the area {path.root}"
+    return Forecast(path.name, path.location, "keep", f"it is in {where}")
+
+
+def _twin(context: Context, step: Step, made: Mapping[Step, StorePath]) -> StorePath | None:
+    """Early cutoff can be foreseen only where the dependencies' content is known."""
+    if not step.needs() or not all(need in made for need in step.needs()):
+        return None
+    key = build_key(step.derivation, inputs_of(context.store, step, made))
+    return made_before(context, key, step.path)

@@ -1,0 +1,135 @@
+"""The dependency graph of recipes or of store paths, and the chains in it."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from derivations.derivation import DependencyKind, Derivation, Step
+from derivations.errors import InputError, suggest
+from store import api
+from store.context import Context
+from store.objects.path import StorePath
+
+
+class Node(msgspec.Struct, eq=False):
+    """`derivation` is None for a build-time dependency that has left only its path."""
+
+    path: str
+    derivation: Derivation | None
+    step: Step | None
+    found: StorePath | None
+    needs: list[tuple[DependencyKind, "Node"]] = []
+
+    @property
+    def name(self) -> str:
+        return self.path.split("/")[2]
+
+    @property
+    def version(self) -> str:
+        return self.path.rpartition("/")[2][:-33]
+
+    @property
+    def id(self) -> str:
+        return self.path[-32:]
+
+
+class Graph(msgspec.Struct, frozen=True):
+    """`nodes` holds the `roots` and all they reach, nearest first."""
+
+    roots: list[Node]
+    nodes: list[Node]
+
+
+class Link(msgspec.Struct, frozen=True):
+    """One package of a chain. `kind` tells how the one before it needs it."""
+
+    name: str
+    version: str
+    path: str
+    kind: DependencyKind | None
+
+
+class Chains(msgspec.Struct, frozen=True):
+    """The shortest `chains` of all `count`."""
+
+    count: int
+    chains: list[list[Link]]
+
+
+def graph_of(context: Context, request: api.Request, build: bool = False) -> Graph:
+    """The run-time closure or, with `build`, also all that it takes to make. Builds nothing."""
+    nodes: dict[str, Node] = {}
+    queue: list[Node] = []
+
+    def node_of(path: str, step: Step | None) -> Node:
+        if path not in nodes:
+            found = context.store.peek(path)
+            derivation = step.derivation if step else found.manifest.derivation if found else None
+            nodes[path] = Node(path, derivation, step, found)
+            queue.append(nodes[path])
+        return nodes[path]
+
+    targets = api.resolve(context, request)
+    roots = [node_of(t.path, t if isinstance(t, Step) else None) for t in targets]
+    for node in queue:
+        for kind, path, step in _needs(node):
+            if build or kind == "run":
+                node.needs.append((kind, node_of(path, step)))
+    return Graph(list(dict.fromkeys(roots)), queue)
+
+
+def why(context: Context, request: api.Request, needed: str, most: int = 10) -> Chains:
+    """How the requested package comes to need `needed`: a name, a path, or an imported package.
+
+    Chains of run-time dependencies come first.
+    """
+    graph = graph_of(context, request, build=True)
+    ends = {node for node in graph.nodes if _is(node, needed)} or {
+        node
+        for node in graph.nodes
+        if node.derivation and any(package.name == needed for package in node.derivation.packages)
+    }
+    bare = needed.partition("@")[0]
+    if not ends and "/" not in needed and not context.catalogue.has(bare):
+        hint = suggest(bare, (node.name for node in graph.nodes), "see `store graph --build`")
+        raise InputError("unknown-name", f"no recipe and nothing in the closure is {bare}", hint)
+    counts: dict[Node, int] = {}
+    best: dict[Node, list[list[tuple[DependencyKind, Node]]]] = {}
+    for node in _dependencies_first(graph):
+        if node in ends:
+            counts[node], best[node] = 1, [[]]
+            continue
+        counts[node] = sum(counts[need] for _, need in node.needs)
+        ways = [[edge, *rest] for edge in node.needs for rest in best[edge[1]]]
+        ways.sort(key=lambda way: (sum(kind != "run" for kind, _ in way), len(way)))
+        best[node] = ways[:most]
+    chains = [
+        [Link(n.name, n.version, n.path, kind) for kind, n in [(None, root), *way]]
+        for root in graph.roots
+        for way in best[root]
+    ]
+    return Chains(sum(counts[root] for root in graph.roots), chains)
+
+
+def _needs(node: Node) -> Iterator[tuple[DependencyKind, str, Step | None]]:
+    if node.step:
+        yield from ((kind, step.path, step) for kind, step in node.step.dependencies)
+    elif node.found:
+        manifest = node.found.manifest
+        seen = {r.path[-32:]: r.path for r in (*manifest.references, *manifest.built_against)}
+        for used in manifest.derivation.dependencies:
+            # A manifest does not say where the dependencies of its check lay.
+            if used.id in seen:
+                yield used.kind, seen[used.id], None
+
+
+def _is(node: Node, text: str) -> bool:
+    named = text in (node.name, f"{node.name}@{node.version}")
+    return named or text.rstrip("/").endswith(node.path)
+
+
+def _dependencies_first(graph: Graph) -> Sequence[Node]:
+    from graphlib import TopologicalSorter
+
+    needs = {node: [need for _, need in node.needs] for node in graph.nodes}
+    return list(TopologicalSorter(needs).static_order())

@@ -1,0 +1,82 @@
+"""A manifest as an in-toto statement with SLSA's provenance predicate, version 1."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from derivations.derivation import Input, Step
+from derivations.derivation import closure as steps_of
+from store import api
+from store.context import Context
+from store.explain.packages import package_url, public_url
+from store.objects.manifest import Manifest
+
+BUILD_TYPE = "urn:store:derivation:1"
+BUILDER = "urn:store:builder"
+# in-toto leaves room for digests of one's own. This one is the content digest.
+_TREE = "storeContent"
+Json = dict[str, Any]
+
+
+def provenance(context: Context, request: api.Request, closure: bool = False) -> list[Json]:
+    """One statement for each path, which must be realised, or with `closure` for all they need."""
+    paths = api.existing(context, request)
+    roots = [target for target in api.resolve(context, request) if isinstance(target, Step)]
+    steps = {step.path: step for step in steps_of(roots)}
+    chosen = context.store.closure(paths) if closure else paths
+    return [statement(path.manifest, steps.get(path.path)) for path in chosen]
+
+
+def statement(manifest: Manifest, step: Step | None = None) -> Json:
+    """Only a `step` knows the addresses of its sources."""
+    made = manifest.provenance
+    times = {"startedOn": made.finished - made.seconds, "finishedOn": made.finished}
+    metadata = {
+        key: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(value))
+        for key, value in times.items()
+        if made.finished
+    }
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": manifest.path, "digest": {_TREE: manifest.content}}],
+        "predicateType": "https://slsa.dev/provenance/v1",
+        "predicate": {
+            "buildDefinition": {
+                "buildType": BUILD_TYPE,
+                "externalParameters": {"derivation": msgspec.to_builtins(manifest.derivation)},
+                "internalParameters": {
+                    "method": made.method,
+                    "jobs": made.jobs,
+                    "weakened": list(made.weakened),
+                    "touched": made.touched,
+                    "reused": made.reused,
+                },
+                "resolvedDependencies": list(_resolved(manifest, step)),
+            },
+            "runDetails": {"builder": {"id": BUILDER}, "metadata": metadata},
+        },
+    }
+
+
+def _resolved(manifest: Manifest, step: Step | None) -> Iterator[Json]:
+    derivation = manifest.derivation
+    for number, source in enumerate(derivation.sources):
+        origin = step.sources[number].source if step else None
+        url = origin and public_url(origin.url or origin.git)
+        name = source.name or f"source {number + 1}"
+        yield {"name": name, "digest": _digest(source), **({"uri": url} if url else {})}
+    for patch in derivation.patches:
+        yield {"name": patch.name, "digest": {"blake3": patch.digest}}
+    for package in derivation.packages:
+        uri = package_url(package).to_string()
+        yield {"name": package.name, "uri": uri, "digest": {"sha256": package.sha256}}
+    for used in manifest.built_against:
+        yield {"name": used.path, "digest": {_TREE: used.content}}
+
+
+def _digest(source: Input) -> dict[str, str]:
+    if source.digest.startswith("sha256:"):
+        return {"sha256": source.digest.removeprefix("sha256:")}
+    return {{"git": "gitCommit", "archive": "blake3"}.get(source.kind, _TREE): source.digest}

@@ -1,0 +1,124 @@
+"""A closure as a CycloneDX 1.6 bill of materials."""
+
+import contextlib
+import json
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cyclonedx.exception.model import InvalidUriException
+from cyclonedx.model import (
+    ExternalReference,
+    ExternalReferenceType,
+    HashAlgorithm,
+    HashType,
+    Property,
+    XsUri,
+)
+from cyclonedx.model.bom import Bom
+from cyclonedx.model.component import Component, ComponentScope, ComponentType
+from cyclonedx.model.license import DisjunctiveLicense, License, LicenseExpression
+from cyclonedx.output.json import JsonV1Dot6
+from cyclonedx.spdx import fixup_id, is_expression
+from packageurl import PackageURL
+
+from store import api
+from store.context import Context
+from store.explain.graph import Node, graph_of
+from store.explain.packages import about, package_licenses, package_url, public_url
+
+
+def sbom(context: Context, request: api.Request, build: bool = False) -> dict[str, Any]:
+    """The run-time closure. With `build` also the tools, marked as excluded from what ships."""
+    graph = graph_of(context, request, build)
+    shipped = {node.path for node in graph_of(context, request).nodes} if build else None
+    components = {
+        node: _component(node, shipped is None or node.path in shipped) for node in graph.nodes
+    }
+    if len(graph.roots) == 1:
+        top = components[graph.roots[0]]
+    else:
+        name = " ".join(root.name for root in graph.roots)
+        top = Component(name=name, type=ComponentType.APPLICATION, bom_ref="closure")
+    bom = Bom(components=[component for component in components.values() if component is not top])
+    bom.metadata.component = top
+    bom.metadata.tools.components.add(Component(name="store", type=ComponentType.APPLICATION))
+    if len(graph.roots) > 1:
+        bom.register_dependency(top, [components[root] for root in graph.roots])
+    for node, component in components.items():
+        needs = [components[need] for _, need in node.needs]
+        bom.register_dependency(component, [*needs, *component.components])
+    if absent := [node.name for node in graph.nodes if not node.found]:
+        context.reporter.warn(
+            f"not realised, so listed without content digests or Debian's licences: "
+            f"{', '.join(absent)}"
+        )
+    with warnings.catch_warnings():
+        # The library takes a package that needs nothing for a mistake.
+        warnings.simplefilter("ignore", UserWarning)
+        document: dict[str, Any] = json.loads(JsonV1Dot6(bom).output_as_string())
+    return document
+
+
+def _component(node: Node, shipped: bool) -> Component:
+    told, derivation = about(node), node.derivation
+    facts = {"id": node.id, "platform": node.path.partition("/")[0]}
+    if node.found:
+        facts["content"] = node.found.manifest.content
+        facts["method"] = node.found.manifest.provenance.method
+    if derivation:
+        facts |= {f"option:{name}": value for name, value in derivation.options.items()}
+        facts |= {f"patch:{patch.name}": patch.digest for patch in derivation.patches}
+    return Component(
+        name=node.name,
+        version=node.version,
+        type=ComponentType.LIBRARY,
+        bom_ref=node.path,
+        purl=PackageURL("generic", None, node.name, node.version),
+        scope=ComponentScope.REQUIRED if shipped else ComponentScope.EXCLUDED,
+        description=told.description or None,
+        licenses=_licenses([told.license] if told.license else []),
+        external_references=_references(node, told.homepage),
+        properties=[Property(name=f"store:{key}", value=value) for key, value in facts.items()],
+        components=_packages(node),
+    )
+
+
+def _packages(node: Node) -> Iterator[Component]:
+    licenses = package_licenses(node)
+    for package in node.derivation.packages if node.derivation else ():
+        yield Component(
+            name=package.name,
+            version=package.version,
+            type=ComponentType.LIBRARY,
+            bom_ref=f"{node.path}#{package.name}",
+            purl=package_url(package),
+            hashes=_sha256(package.sha256),
+            licenses=_licenses(licenses.get(package.name, [])),
+        )
+
+
+def _references(node: Node, homepage: str) -> Iterator[ExternalReference]:
+    kinds = ExternalReferenceType
+    places = [(kinds.WEBSITE, homepage, "")]
+    for source in (origin.source for origin in (node.step.sources if node.step else ())):
+        places.append((kinds.SOURCE_DISTRIBUTION, public_url(source.url), source.sha256))
+        places.append((kinds.VCS, source.git and f"{public_url(source.git)}#{source.commit}", ""))
+    for kind, url, sha256 in places:
+        with contextlib.suppress(InvalidUriException):
+            if url:
+                yield ExternalReference(type=kind, url=XsUri(url), hashes=_sha256(sha256))
+
+
+def _sha256(digest: str) -> list[HashType]:
+    return [HashType(alg=HashAlgorithm.SHA_256, content=digest)] if digest else []
+
+
+def _licenses(texts: Sequence[str]) -> list[License]:
+    """The schema allows an expression only alone. What SPDX does not know is given by name."""
+    if len(texts) == 1 and not fixup_id(texts[0]) and is_expression(texts[0]):
+        return [LicenseExpression(texts[0])]
+    return [
+        DisjunctiveLicense(id=known) if (known := fixup_id(text)) else DisjunctiveLicense(name=text)
+        for text in texts
+    ]

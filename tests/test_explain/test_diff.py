@@ -1,0 +1,33 @@
+import pytest
+
+from derivations.errors import InputError
+from store.explain.diff import FileChange, diff
+from tests.support.exports import export_to
+
+
+def states(result):
+    return {package.name: package.state for package in result.packages}
+
+
+def test_paths_closures_and_trees_are_compared(stack, tmp_path):
+    store = stack.store
+    before = export_to(store, tmp_path / "before", "app")
+    stack.patch("mended again")
+    store.recipe("app", "mkdir $out/d; echo 22 >$out/d/new", requires=["left", "tool"])
+    after, app = export_to(store, tmp_path / "after", "app"), stack.realise()
+
+    (package,) = stack.call(diff, stack.app.location, "app").packages
+    assert package.files == [FileChange("app", "removed", 2, 0), FileChange("d/new", "added", 0, 3)]
+    assert "requires[right]" in [change.field for change in package.changes]
+    expected = {"app": "changed", "deep": "changed", "left": "moved", "middle": "moved"}
+    expected |= {"right": "removed", "tool": "added"}
+    assert states(stack.call(diff, stack.app.location, app.location, closure=True)) == expected
+    trees = stack.call(diff, before, after)
+    assert states(trees) == expected
+    assert (trees.old.size, trees.new.size) == (9, 16)
+    assert states(stack.call(diff, after, "app", closure=True)) == {}
+    text = store("diff", before, after).stdout
+    assert "  changed deep (+6 B)" in text
+    assert text.endswith("packages 5 -> 5, files 2 -> 2, size 9 B -> 16 B (+7 B)\n")
+    with pytest.raises(InputError, match="holds no store paths"):
+        stack.call(diff, before, store.recipes)

@@ -1,0 +1,77 @@
+"""Bills of materials and provenance."""
+
+import json
+
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+
+from derivations.catalogue import Catalogue
+from derivations.derivation import closure
+from derivations.plan import plan
+from derivations.tree import file_digest
+from store.explain.graph import Node
+from store.explain.packages import package_licenses
+from store.explain.sbom import sbom
+from store.objects.path import StorePath
+from tests.support.driver import write_files
+
+
+def valid(document):
+    """Its components by name, after CycloneDX's own schema has passed it."""
+    validator = JsonStrictValidator(SchemaVersion.V1_6)
+    assert validator.validate_str(json.dumps(document)) is None
+    assert validator.validate_str(json.dumps(document | {"bomFormat": "other"})) is not None
+    top = [document["metadata"]["component"], *document["components"]]
+    references = {c["bom-ref"] for outer in top for c in (outer, *outer.get("components", ()))}
+    for needs in document["dependencies"]:
+        assert {needs["ref"], *needs.get("dependsOn", ())} <= references
+    return {component["name"]: component for component in top}
+
+
+def test_the_sbom_has_licences_and_the_packages_inside_imports(stack):
+    assert "tool" not in valid(stack.call(sbom, "app"))
+    found = valid(stack.store.json("sbom", stack.app.location, "--build"))
+    assert (found["deep"]["scope"], found["tool"]["scope"]) == ("required", "excluded")
+    assert found["deep"]["licenses"] == [{"expression": "MIT OR Apache-2.0"}]
+    assert found["left"]["licenses"] == [{"license": {"name": "Ours, all rights reserved"}}]
+    assert found["right"]["licenses"] == [{"license": {"id": "BSD-3-Clause"}}]
+    content = {"name": "store:content", "value": stack.app.manifest.content}
+    assert content in found["app"]["properties"]
+    (bash,) = (c for c in found["shell"]["components"] if c["name"] == "bash")
+    assert bash["purl"].startswith("pkg:conda/bash@5.2")
+    assert bash["licenses"] == [{"license": {"id": "GPL-3.0-or-later"}}]
+
+
+def test_the_rocm_torch_and_a_private_address_need_no_build(planned):
+    toml = f'[[source]]\nurl = "https://me:secret@example.org/a.tgz?secret"\nsha256 = "{"a" * 64}"'
+    planned.store.recipe("private", "true", toml=toml)
+    document = planned.call(sbom, "py3-torch-rocm", "private")
+    found = valid(document)
+    steps = closure(plan(Catalogue(), ["py3-torch-rocm"]), "run")
+    listed = {p["hashes"][0]["content"] for c in found.values() for p in c.get("components", ())}
+    assert listed == {pin.sha256 for step in steps for pin in step.pins}
+    assert found["private"]["externalReferences"][0]["url"] == "https://example.org/a.tgz"
+    assert "secret" not in json.dumps(document)
+
+
+def test_debians_licences_are_read_from_copyright_files(tmp_path):
+    (step,) = plan(Catalogue(), ["make"], "deb13_amd64_gcc14")
+    text = "Files: *\nLicense: GPL-3+\n License: no field\n\nFiles: doc/*\nLicense: GFDL-1.3\n"
+    write_files(tmp_path / step.path, {"share/doc/make/copyright": text.encode()})
+    node = Node(step.path, step.derivation, step, StorePath(str(tmp_path), step.path))
+    assert package_licenses(node) == {"make": ["GFDL-1.3", "GPL-3+"]}
+
+
+def test_provenance_names_the_subject_and_all_that_went_into_it(stack):
+    lines = stack.store("provenance", "app", "--closure").stdout.splitlines()
+    deep, *_, app = map(json.loads, lines)
+    assert len(lines) == 5
+    assert app["predicateType"] == "https://slsa.dev/provenance/v1"
+    subject = {"name": stack.app.path, "digest": {"storeContent": stack.app.manifest.content}}
+    assert app["subject"] == [subject]
+    assert deep["subject"][0] in app["predicate"]["buildDefinition"]["resolvedDependencies"]
+    digest = file_digest(str(stack.store.recipes / "deep/fix.patch"))
+    patch = {"name": "fix.patch", "digest": {"blake3": digest}}
+    assert patch in deep["predicate"]["buildDefinition"]["resolvedDependencies"]
+    times = app["predicate"]["runDetails"]["metadata"]
+    assert "2020" < times["startedOn"] <= times["finishedOn"]
