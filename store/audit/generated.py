@@ -10,8 +10,11 @@ from blake3 import blake3
 
 from derivations.tree import FOLDER, Entry, Tree
 from store.disk import read_bytes
+from store.export.profiles import profile_files, profile_names
+from store.export.record import VIEW_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
+from store.publish.area import RECORD_FILE
 from store.views.launchers import LAUNCH_FILE, package_launch_script
 
 Generated = Mapping[str, bytes | str]
@@ -20,19 +23,10 @@ _EXPORT = re.compile(rb'(?:case ":\$\{|export )(\w+)')
 
 def dependencies(path: StorePath) -> list[StorePath]:
     """Its run-time closure: in its own tree, or where an absolute link says that a path lies."""
-    found = []
-    for used in path.manifest.references:
-        try:
-            text = os.readlink(f"{path.location}/{GENERATED}/deps/{used.name}")
-        except OSError:
-            text = ""
-        elsewhere = text.startswith("/") and text.endswith(f"/{used.path}")
-        root = text.removesuffix(f"/{used.path}") if elsewhere else path.root
-        found.append(StorePath(root, used.path))
-    return found
+    return [path.dependency(used) for used in path.manifest.references]
 
 
-def generated_of(path: StorePath, closure: Sequence[StorePath]) -> Generated:
+def generated_of(path: StorePath, closure: Sequence[StorePath], own: bool) -> Generated:
     """A file's bytes or a link's text, by name. The manifest, tree and place are not among them."""
     script = package_launch_script(path.manifest, [used.manifest for used in closure])
     with contextlib.suppress(OSError):
@@ -43,7 +37,16 @@ def generated_of(path: StorePath, closure: Sequence[StorePath]) -> Generated:
     for used in closure:
         text = "../" * 6 + used.path if used.root == path.root else used.location
         files[f"{GENERATED}/deps/{used.name}"] = text
+    if not own and _is_exported(path):
+        elsewhere = {used.name: used.location for used in closure if used.root != path.root}
+        files |= {name: item.data for name, item in profile_files(path, closure, elsewhere).items()}
     return files
+
+
+def _is_exported(path: StorePath) -> bool:
+    marks = [f"{path.root}/{VIEW_FILE}", f"{path.root}/{RECORD_FILE}"]
+    marks += [f"{path.location}/{name}" for name in profile_names(path)]
+    return any(map(os.path.exists, marks))
 
 
 def with_generated(tree: Tree, generated: Generated) -> Tree:

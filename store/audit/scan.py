@@ -1,6 +1,7 @@
 """Compare folders on disk with the trees that they should hold. Writes nothing."""
 
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -49,13 +50,14 @@ class Scan:
     many short system calls only fight over the interpreter's lock, unless the disk is slow.
     """
 
-    def __init__(self, jobs: int, exact_modes: bool) -> None:
+    def __init__(self, jobs: int, own: bool) -> None:
+        """What is not the store's `own` has passed through tar, a umask or CVMFS."""
+        self.own = own
         self.damage: list[Damage] = []
         self.files = 0
         self.size = 0
         # Of the files that have several names.
         self.digests: dict[Inode, str] = {}
-        self._exact_modes = exact_modes
         self._hashers = ThreadPoolExecutor(jobs)
         self._readers = ThreadPoolExecutor(16)
         self._pending: list[Future[None]] = []
@@ -110,7 +112,7 @@ class Scan:
                     self.file(folder, name, entry, values)
                 elif kind == "folder":
                     pending.append(f"{name}/")
-                elif (text := os.readlink(found.path)) != entry.value:
+                elif not self._is_link(text := os.readlink(found.path), entry.value):
                     self.note(folder, name, "link", f"leads to {text}, not {entry.value}")
         for name in unseen:
             self.note(folder, name, "missing")
@@ -125,6 +127,13 @@ class Scan:
         self._batch.append(file)
         if len(self._batch) == _BATCH:
             self._flush()
+
+    def _is_link(self, found: str, recorded: str) -> bool:
+        """A CVMFS client shows a variable's value in the place of `$(NAME)`."""
+        if found == recorded or self.own:
+            return found == recorded
+        fixed = re.split(r"\$\([^)]*\)", recorded)
+        return bool(re.fullmatch(".*".join(map(re.escape, fixed)), found))
 
     def _flush(self) -> None:
         batch, self._batch = self._batch, []
@@ -145,8 +154,7 @@ class Scan:
             wanted = mode_of(entry)
             if digest != entry.value:
                 self.note(folder, name, "changed")
-            # tar, umasks and CVMFS may change the other bits of a tree that has left the store.
-            elif (mode ^ wanted) & (0o7777 if self._exact_modes else 0o7100):
+            elif (mode ^ wanted) & (0o7777 if self.own else 0o7100):
                 self.note(folder, name, "mode", f"{mode:04o}, not {wanted:04o}")
 
     def _read(self, path: str, entry: Entry, values: Mapping[str, str]) -> tuple[int, str]:

@@ -12,15 +12,16 @@ from derivations.tree import Entry, content_digest
 from store import api
 from store.audit.generated import dependencies, generated_of, with_generated
 from store.audit.scan import Damage, Scan
+from store.audit.trees import is_catalog_marker, is_tree, scan_tree
 from store.context import Context
 from store.disk import EPOCH
 from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
 from store.objects.path import StorePath, content_conflicts
+from store.publish.area import seen_at
 
 _RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE)
-_CATALOG_MARKERS = (".cvmfscatalog", ".cvmfsautocatalog")
 _ID = "[0-9a-f]" * 32
 _POOLED = re.compile(r"([0-9a-f]{64})(x?)")
 
@@ -66,7 +67,7 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
     files, size, damage, warnings = 0, 0, list[Damage](), list[str]()
     for scope in scopes:
         own, sound = scope.root == store.root, []
-        with Scan(context.settings.jobs, exact_modes=own) as scan:
+        with Scan(context.settings.jobs, own) as scan:
             pending = [StorePath(scope.root, path) for path in scope.paths]
             for path in pending:
                 if own:
@@ -79,6 +80,8 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
                 if (closure := scan_path(scan, path, seen)) is not None:
                     sound.append(path)
                     pending += [used for used in closure if used.root == scope.root]
+            if scope.whole and not own:
+                scan_tree(scan, scope.root)
             scan.wait()
             files, size = files + scan.files, size + scan.size
             if own:
@@ -105,16 +108,14 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
         if used not in present:
             scan.note(path.location, "", "dependency", f"{used.location} is missing")
     try:
-        expected = with_generated(path.tree, generated_of(path, closure))
+        expected = with_generated(path.tree, generated_of(path, closure, scan.own))
     except (StoreError, OSError):
         # They follow from a dependency's manifest, whose loss is reported where it lies.
         scan.folder(path.location, path.tree, path.site_values, lambda name: name == ".store")
         return present
 
     def allowed(name: str) -> bool:
-        if os.path.basename(name) in _CATALOG_MARKERS:
-            return not os.lstat(f"{path.location}/{name}").st_size
-        return name in _RECORDS
+        return name in _RECORDS or is_catalog_marker(f"{path.location}/{name}")
 
     scan.folder(path.location, expected, path.site_values, allowed)
     return present
@@ -133,7 +134,7 @@ def is_misplaced(path: StorePath) -> bool:
     """Whether its sites were written for another place than where it lies."""
     if not path.site_values:
         return False
-    real = {used.name: used.location for used in (*dependencies(path), path)}
+    real = {used.name: f"{seen_at(used.root)}/{used.path}" for used in (*dependencies(path), path)}
     return any(
         value != real.get(name) and os.path.realpath(value) != os.path.realpath(real.get(name, ""))
         for name, value in path.site_values.items()
@@ -166,7 +167,7 @@ def _folder_scope(context: Context, name: str) -> Scope:
     if found := re.fullmatch(rf"(.*)/((?:[^/]+/){{3}}[^/]+-{_ID})", folder):
         return Scope(spelled(found[1]), (found[2],))
     own = spelled(folder) == context.store.root
-    if not (scope := _whole(spelled(folder), own)).paths and not own:
+    if not (scope := _whole(spelled(folder), own)).paths and not (own or is_tree(folder)):
         raise InputError(
             "not-a-tree",
             f"{name} holds no store paths",

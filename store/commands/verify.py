@@ -1,6 +1,6 @@
 """Rehash the store, some closures in it, an export or a published tree.
 
-Exits with 1 if there is damage.
+Exits with 1 if there is damage, or with --repair if some is left.
 
 example: store verify /cvmfs/sw.example.org/stack
 """
@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 
 from store.audit.scan import Damage
 from store.audit.verify import Verification, verify
-from store.commands._shared import add_names, report, request_of
+from store.commands._shared import add_building, add_names, report, request_of
 from store.context import Context
+from store.explain.wording import printable
 from store.progress import size_text
 
 _SHOWN = 20
@@ -20,10 +21,19 @@ _SHOWN = 20
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "*")
+    add_building(parser)
+    parser.add_argument(
+        "--repair", action="store_true", help="restore from a copy or a cache, else by rebuilding"
+    )
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    result = verify(context, request_of(args))
+    if args.repair:
+        from store.audit.repair import repair
+
+        result = repair(context, request_of(args))
+    else:
+        result = verify(context, request_of(args))
     for warning in result.warnings:
         context.reporter.warn(warning)
     report(args, result, _lines(result))
@@ -43,6 +53,7 @@ def _listed(title: str, damage: Sequence[Damage]) -> Iterator[str]:
         rows = list(group)
         yield f"{title}: {path}"
         for row in rows[:_SHOWN]:
-            yield f"  {row.problem:10} {': '.join(filter(None, (row.file, row.detail)))}"
+            text = ": ".join(filter(None, (row.file, row.detail)))
+            yield f"  {row.problem:10} {printable(text)}"
         if len(rows) > _SHOWN:
             yield f"  and {len(rows) - _SHOWN} more; --json lists all"

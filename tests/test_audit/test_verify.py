@@ -1,6 +1,5 @@
 """Damage a store, or a copy of it, and see what verify says."""
 
-import os
 import shutil
 import subprocess
 
@@ -9,25 +8,9 @@ import pytest
 from store.api import Request
 from store.audit.verify import verify
 from store.build.add import add_tree
-from store.disk import EPOCH
 from store.errors import StoreError
+from tests.support.damage import DAMAGE, FILES, overwrite, unlock
 from tests.support.driver import COMMAND, write_files
-
-LARGE = bytes(range(256)) * 8192
-
-
-def overwrite(file, data):
-    """As a failing disk would: the same inode, mode and time."""
-    mode = file.stat().st_mode
-    file.chmod(0o644)
-    file.write_bytes(data)
-    file.chmod(mode)
-    os.utime(file, (EPOCH, EPOCH))
-
-
-def unlock(folder):
-    subprocess.run(["find", folder, "-type", "d", "-exec", "chmod", "u+w", "{}", "+"], check=True)
-    return folder
 
 
 def problems(store, *names):
@@ -38,31 +21,11 @@ def problems(store, *names):
 
 @pytest.fixture
 def added(empty_store, tmp_path):
-    files = {"bin/tool": "#!/bin/sh\n", "share/text": "hello", "share/large": LARGE}
-    source = write_files(tmp_path / "source", files)
+    source = write_files(tmp_path / "source", FILES)
     (source / "share/link").symlink_to("text")
     with empty_store.context() as context:
         path = add_tree(context, str(source), "data", "1")
     return unlock(empty_store.root / path.path)
-
-
-def replace_with_link(file, text):
-    file.unlink()
-    file.symlink_to(text)
-
-
-DAMAGE = {
-    ("share/text", "changed"): lambda file: overwrite(file, b"hellO"),
-    ("share/large", "changed"): lambda file: overwrite(file, LARGE[:-1] + b"x"),
-    ("bin/tool", "mode"): lambda file: file.chmod(0o444),
-    ("bin/tool", "missing"): lambda file: file.unlink(),
-    ("share/new", "extra"): lambda file: file.write_text("mine"),
-    ("share/link", "link"): lambda file: replace_with_link(file, "large"),
-    ("share/text", "kind"): lambda file: (file.unlink(), os.mkfifo(file)),
-    ("share/large", "kind"): lambda file: replace_with_link(file, "text"),
-    (".store/launch", "changed"): lambda file: overwrite(file, b"exit"),
-    (".store/deps/stranger", "extra"): lambda file: file.symlink_to("/"),
-}
 
 
 @pytest.mark.parametrize(("name", "problem"), DAMAGE)

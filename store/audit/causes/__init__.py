@@ -1,0 +1,1 @@
+"""Guess, from two versions of a file, why a build gave both."""

@@ -1,0 +1,81 @@
+"""What is found in a file that differs."""
+
+import mmap
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+import msgspec
+
+Cause = Literal[
+    "time",
+    "path",
+    "order",
+    "random",
+    "jobs",
+    "build-id",
+    "archive-member",
+    "elf-section",
+    "elf-symbol",
+    "bytecode",
+    "gpu-code",
+    "entry",
+    "damage",
+    "unknown",
+]
+# What each is called, and what most often mends it.
+ADVICE: dict[Cause, tuple[str, str]] = {
+    "time": ("a time", "Take the time from $SOURCE_DATE_EPOCH; use gzip -n and tar --mtime."),
+    "path": ("a path", "Build in a folder with a fixed name, or pass -ffile-prefix-map."),
+    "order": ("an order", "Sort what find, a glob, a hash table or parallel jobs give."),
+    "random": ("a random or process id", "Fix the seed or the name, as with -frandom-seed."),
+    "jobs": ("the job count", "Keep $JOBS and make's flags out of what is installed."),
+    "build-id": ("a build id", "Link with --build-id=sha1, and see what was stripped after that."),
+    "archive-member": ("an archive member", "Use ar's D modifier, and give members in one order."),
+    "elf-section": ("an ELF section", "Run with --deep to see the section decoded."),
+    "elf-symbol": ("an ELF symbol", "Find what generates or places the symbol."),
+    "bytecode": ("Python bytecode", "Install the source, so that sealing compiles it afresh."),
+    "gpu-code": ("a GPU code object", "Fix clang's -cuid, or give nvcc a -frandom-seed."),
+    "entry": ("a name, kind or link", "Find the step of the script that makes it."),
+    "damage": ("damage", "It was changed after it was built: run `store verify --repair`."),
+    "unknown": ("no known cause", "Run with --deep, or look at the two kept files."),
+}
+MOST_FINDINGS = 8
+Data = bytes | mmap.mmap
+_SHOWN = 160
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """`causes` and `where` lead inwards: an archive member, a section of it, a time in that."""
+
+    causes: tuple[Cause, ...]
+    where: tuple[str, ...] = ()
+    audited: str = ""
+    rebuilt: str = ""
+
+
+# Looks into a part of a file, given the part's name and both versions of it.
+Inspect = Callable[[str, Data, Data], list[Finding]]
+
+
+def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list[Finding]:
+    """A part that has a name says more than `unknown` does."""
+    wrapped = []
+    for found in findings:
+        inner = [c for c in found.causes if not cause or c not in (cause, "unknown")]
+        causes = (cause, *inner) if cause else found.causes
+        places = (where, *found.where) if where else found.where
+        wrapped.append(Finding(causes, places, found.audited, found.rebuilt))
+    return wrapped
+
+
+def best(findings: Iterable[Finding]) -> list[Finding]:
+    """A few, with those first that get down to a reason. Shifted addresses cause most others."""
+    return sorted(dict.fromkeys(findings), key=lambda found: not is_reason(found))[:MOST_FINDINGS]
+
+
+def is_reason(found: Finding) -> bool:
+    return found.causes[-1] in ("time", "path", "order", "random", "jobs")
+
+
+def shown(data: bytes) -> str:
+    return data[:_SHOWN].decode(errors="backslashreplace") + "..." * (len(data) > _SHOWN)

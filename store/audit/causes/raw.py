@@ -1,0 +1,67 @@
+"""Differences in bytes whose structure is not known."""
+
+import itertools
+import re
+import time
+from collections import Counter
+
+from store.audit.causes.findings import Cause, Data, Finding, best, is_reason
+from store.audit.causes.offsets import differing, first_difference
+from store.audit.causes.text import compare_lists, compare_text
+
+_BEFORE = 1 << 12
+_WINDOW = 4 << 20
+_STRING = re.compile(rb"[\x20-\x7e]{4,}")
+# Machine code is full of short runs that happen to be printable.
+_WORDY = re.compile(rb"[\w./: -]{4}")
+_CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a]")
+# No path that is audited was built before 2017.
+_EARLIEST = 1_500_000_000
+_RANDOM_BYTES = range(6, 65)
+
+
+def compare_raw(old: Data, new: Data) -> list[Finding]:
+    """Looks at a few megabytes, from the first difference on."""
+    first = first_difference(old, new)
+    start = 0 if first < _WINDOW // 2 else first - _BEFORE
+    before, after = old[start : start + _WINDOW], new[start : start + _WINDOW]
+    if not _CONTROL.search(before) and not _CONTROL.search(after):
+        found = compare_text(before, after)
+        where = (f"from byte {first}",)
+        return [Finding(f.causes, where, f.audited, f.rebuilt) for f in found] if start else found
+    strings = compare_lists(_strings(before), _strings(after))
+    cause = _cause_in_place(before, after) if len(old) == len(new) else "unknown"
+    if (reasons := list(filter(is_reason, strings))) and cause != "time":
+        return best(reasons)
+    samples = (data[first : first + 16].hex(" ") for data in (old, new))
+    sizes = f", of {len(old)} and {len(new)}" * (len(old) != len(new))
+    return [Finding((cause,), (f"byte {first}{sizes}",), *samples)]
+
+
+def _strings(data: bytes) -> list[bytes]:
+    return [text for text in _STRING.findall(data) if _WORDY.search(text)]
+
+
+def _cause_in_place(old: bytes, new: bytes) -> Cause:
+    places = list(itertools.islice(differing(old, new), 4096))
+    first, last = places[0], places[-1]
+    if last - first < 8 and _is_time(old, new, first, last):
+        return "time"
+    if len(places) > 1 and Counter(old[n] for n in places) == Counter(new[n] for n in places):
+        return "order"
+    dense = len(places) > (last - first) * 3 // 4
+    return "random" if dense and last - first + 1 in _RANDOM_BYTES else "unknown"
+
+
+def _is_time(old: bytes, new: bytes, first: int, last: int) -> bool:
+    """Whether the bytes that differ lie in an integer that counts from 1970 on both sides."""
+    latest = time.time() + 86400
+    for width, unit in ((4, 1), (8, 10**3), (8, 10**6), (8, 10**9)):
+        for start in range(max(0, last - width + 1), first + 1):
+            # Digits in a string also read as such a number.
+            parts = [data[start : start + width] for data in (old, new)]
+            if not all(map(_STRING.fullmatch, parts)) and all(
+                _EARLIEST < int.from_bytes(part, "little") / unit < latest for part in parts
+            ):
+                return True
+    return False

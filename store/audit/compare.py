@@ -1,0 +1,100 @@
+"""Name the files in which two copies of a store path differ, and the likely causes."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.tree import Entry
+from store import disk
+from store.audit.causes.examine import examine
+from store.audit.causes.findings import Finding, inside
+from store.audit.causes.text import compare_line
+from store.audit.results import Difference, difference
+from store.audit.subjects import Subject
+from store.context import Context
+from store.explain.diff import changed_names
+
+SIDES = ("audited", "rebuilt")
+_KINDS = {"dir": "a folder", "link": "a link", "file": "a file", "exec": "an executable file"}
+_MOST_DIFFOSCOPE = 256 << 10
+
+
+def differences(context: Context, old: Subject, new: Subject, folder: str) -> list[Difference]:
+    """Leaves the files that differ in `folder/audited` and `folder/rebuilt`."""
+    names = changed_names(old.tree, new.tree)
+    for side, subject in zip(SIDES, (old, new), strict=True):
+        _write_out(subject, names, f"{folder}/{side}")
+    gone = [name for name in names if name not in new.tree]
+    come = [name for name in names if name not in old.tree]
+    renamed = dict(zip(gone, come, strict=True)) if len(gone) == len(come) else {}
+    renamed |= {after: before for before, after in renamed.items()}
+    jobs = tuple(str(subject.manifest.provenance.jobs) for subject in (old, new))
+    found = []
+    for number, name in enumerate(names):
+        context.stop_if_cancelled()
+        context.reporter.update("audit", f"examining file {number + 1} of {len(names)}")
+        before, after = old.tree.get(name), new.tree.get(name)
+        if before and after and before.is_file and after.is_file and before.value != after.value:
+            findings = examine(name, *(f"{folder}/{side}/{name}" for side in SIDES))
+        elif before and after and before.kind == after.kind == "link":
+            findings = inside("entry", "link text", _as_text(before.value, after.value))
+        else:
+            findings = [Finding(("entry",), (), _described(before), _described(after))]
+            if other := renamed.get(name):
+                guesses = _as_text(*((name, other) if before else (other, name)))
+                findings += inside(
+                    "entry", "name", (f for f in guesses if "unknown" not in f.causes)
+                )
+        found.append(difference(name, [_or_jobs(finding, jobs) for finding in findings]))
+    return found
+
+
+def diffoscope(context: Context, folder: str) -> str:
+    """The start of its report on the kept files, all of which goes to `folder/diffoscope.txt`."""
+    if not (program := shutil.which("diffoscope")):
+        context.reporter.warn("--deep needs diffoscope, which is not on PATH")
+        return ""
+    report = f"{folder}/diffoscope.txt"
+    command = [program, "--exclude-directory-metadata=yes", "--text-color=never", *SIDES]
+    # Told to write a file itself, it stops at the first name that is not UTF-8.
+    variables = os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"}
+    with open(report, "wb") as out:
+        done = subprocess.run(
+            command, cwd=folder, env=variables, stdout=out, stderr=subprocess.PIPE
+        )
+    if done.returncode not in (0, 1):
+        last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        context.reporter.warn(f"diffoscope failed with status {done.returncode}: {last}")
+    with open(report, encoding="utf-8", errors="replace") as file:
+        return file.read(_MOST_DIFFOSCOPE)
+
+
+def _write_out(subject: Subject, names: Sequence[str], folder: str) -> None:
+    disk.remove_tree(folder)
+    os.makedirs(folder)
+    entries = {name: subject.tree[name] for name in names if name in subject.tree}
+    for name, entry in entries.items():
+        place = f"{folder}/{name}"
+        os.makedirs(place if entry.kind == "dir" else os.path.dirname(place), exist_ok=True)
+        if entry.kind == "link":
+            os.symlink(entry.value, place)
+    subject.fetch({name: f"{folder}/{name}" for name, entry in entries.items() if entry.is_file})
+
+
+def _as_text(old: str, new: str) -> list[Finding]:
+    return compare_line(os.fsencode(old), os.fsencode(new))
+
+
+def _described(entry: Entry | None) -> str:
+    if entry is None:
+        return "absent"
+    return _KINDS[entry.kind] + f" with {len(entry.sites)} sites" * bool(entry.sites)
+
+
+def _or_jobs(found: Finding, jobs: tuple[str, ...]) -> Finding:
+    if found.causes[-1] == "random" and (found.audited, found.rebuilt) == jobs:
+        return msgspec.structs.replace(found, causes=(*found.causes[:-1], "jobs"))
+    return found

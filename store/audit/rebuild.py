@@ -1,0 +1,124 @@
+"""Make a store path again, under a root of its own."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import msgspec
+
+from derivations.derivation import Derivation, Step
+from derivations.errors import InputError
+from derivations.plan import Planner
+from store import api, disk
+from store.build.schedule import make_all
+from store.context import Building, Context
+from store.objects.local import Store
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+
+# gc treats what lies below `kept` as it does a failed build's folder.
+_AUDITS = f"{GENERATED}/kept/audits"
+_UNFINISHED = f"{GENERATED}/unfinished"
+_CACHE = f"{GENERATED}/compile"
+
+
+class _Root(Store):
+    """Holds one path. All others are used where they lie, and views are the main store's."""
+
+    def __init__(self, root: str, path: str, main: Store, spares: Mapping[str, StorePath]) -> None:
+        super().__init__(root)
+        self._path, self._main, self._spares = path, main, spares
+
+    def peek(self, path: str) -> StorePath | None:
+        if (own := super().peek(path)) or path == self._path:
+            return own
+        return self._main.peek(path) or self._spares.get(path)
+
+    def cached_folder(self, kind: str, key: str, make: Callable[[str], None]) -> str:
+        return self._main.cached_folder(kind, key, make)
+
+
+def rebuild(
+    context: Context, step: Step, root: str, cache: str, spares: Mapping[str, StorePath] = {}
+) -> StorePath:
+    """Build `step` below `root`, with the compile cache `cache`, or else the ordinary one.
+
+    Dependencies are the store's, else `spares`, else they are realised in the store.
+    """
+    absent = [n for n in step.needs() if not context.store.find(n.path) and n.path not in spares]
+    api.realise_targets(context, absent)
+    made = {need: context.store.find(need.path) or spares[need.path] for need in step.needs()}
+    settings = msgspec.structs.replace(context.settings, root=root, references=())
+    building = Building(early_cutoff=False, compile_cache=cache)
+    with Context(settings, context.reporter, building) as apart:
+        apart.store = _Root(root, step.path, context.store, spares)
+        apart.cancelled = context.cancelled
+        make_all(apart, [step], made)
+    return made[step]
+
+
+class Roots:
+    """The roots of one audit. Each has a compile cache of its own, which is empty at first."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._made: dict[str, StorePath] = {}
+        self._kept: set[str] = set()
+
+    def folder(self, step: Step) -> str:
+        # Short, since the path below it must fit into the sites of binary files.
+        return f"{self._context.store.root}/{_AUDITS}/{step.id[:12]}"
+
+    @contextlib.contextmanager
+    def open(self, steps: Sequence[Step]) -> Iterator[None]:
+        """If the block is interrupted, the next audit of these steps goes on where it was."""
+        context = self._context
+
+        def waiting() -> None:
+            context.stop_if_cancelled()
+            context.reporter.update("audit", "waiting for another audit of the same path")
+
+        folders = sorted(map(self.folder, steps))
+        with contextlib.ExitStack() as locks:
+            for folder in folders:
+                name = folder.removeprefix(f"{context.store.root}/")
+                context.store.hold(name)
+                locks.enter_context(context.store.making(f"audit-{name[-12:]}", waiting))
+                if not os.path.exists(f"{folder}/{_UNFINISHED}"):
+                    disk.remove_tree(folder)
+                    os.makedirs(f"{folder}/{GENERATED}")
+                    disk.write_atomically(f"{folder}/{_UNFINISHED}", b"")
+            yield
+            for folder in folders:
+                os.unlink(f"{folder}/{_UNFINISHED}")
+                disk.remove_tree(f"{folder}/{_CACHE}" if folder in self._kept else folder)
+
+    def rebuild(self, step: Step) -> StorePath:
+        root = self.folder(step)
+        path = rebuild(self._context, step, root, f"{root}/{_CACHE}", self._made)
+        self._made[step.path] = path
+        return path
+
+    def keep(self, step: Step) -> str:
+        self._kept.add(folder := self.folder(step))
+        return folder
+
+
+def step_of(
+    context: Context, path: str, overrides: Sequence[str], derivation: Derivation | None
+) -> Step | None:
+    """The step that gives the relative `path`, if today's recipes still do."""
+    platform, _, name, last = path.split("/")
+    wanted = f"{name}@{last[:-33]}"
+    with contextlib.suppress(InputError):
+        step = Planner(context.catalogue, [wanted], platform, overrides).step(wanted)
+        if step.path != path and derivation:
+            own = [
+                f"{name}.{key}={','.join(value.split()) if isinstance(default, tuple) else value}"
+                for key, default in step.recipe.options.items()
+                if (value := derivation.options.get(key)) is not None
+            ]
+            step = Planner(context.catalogue, [wanted], platform, [*overrides, *own]).step(wanted)
+        if step.path == path:
+            return step
+    return None

@@ -1,0 +1,197 @@
+"""Mend what `verify` finds, in the store and in exports."""
+
+import contextlib
+import glob
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from derivations.errors import Error
+from store import api, disk
+from store.audit.restore import readable, restore
+from store.audit.scan import Damage
+from store.audit.verify import Scope, Verification, check, is_misplaced, scopes_of
+from store.context import Context
+from store.errors import CancelledError, StoreError
+from store.export.destination import staging
+from store.export.record import read_view
+from store.export.relocation import LIST_FILE
+from store.export.write import export
+from store.objects.names import is_store_path
+from store.objects.path import StorePath, list_paths, set_aside
+
+# Mended records can bring damage to light that they hid.
+_ROUNDS = 3
+
+
+def repair(context: Context, request: api.Request) -> Verification:
+    """`damage` is what is left. Files that were edited or added are kept aside."""
+    scopes = scopes_of(context, request)
+    own = [scope for scope in scopes if scope.root == context.store.root]
+    found = _repair_store(context, own, request.overrides)
+    for scope in (scope for scope in scopes if scope.root != context.store.root):
+        if damage := check(context, [scope]).damage:
+            found += damage
+            with _reported(context):
+                _repair_export(context, scope.root, damage, request.overrides)
+    result = check(context, [*own, *scopes])
+    repaired = sorted(set(found) - set(result.damage))
+    return msgspec.structs.replace(result, repaired=repaired)
+
+
+def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str]) -> list[Damage]:
+    """Adds to `scopes` the paths that share a damaged file."""
+    store, found, tried = context.store, list[Damage](), set[str]()
+    for _ in range(_ROUNDS):
+        damage = check(context, scopes).damage
+        if holders := _holders(context, damage):
+            scopes.append(Scope(store.root, tuple(path.path for path in holders)))
+            damage = check(context, scopes).damage
+        found += damage
+        _drop_derived(context, damage)
+        hurt = {d.path.removeprefix(f"{store.root}/") for d in damage}
+        paths = {*filter(is_store_path, hurt), *_misplaced(context, scopes)} - tried
+        tried |= paths
+        for path in paths:
+            _rescue(context, [d for d in damage if d.path == f"{store.root}/{path}"])
+        _restore_all(context, paths, overrides, holders)
+        if not paths:
+            break
+    return found
+
+
+def _restore_all(
+    context: Context, paths: Iterable[str], overrides: Sequence[str], holders: Sequence[StorePath]
+) -> None:
+    """A path with no source of its own may get its files from one that is restored after it."""
+    queue = sorted(paths, key=lambda path: (_depth(StorePath(context.store.root, path)), path))
+    for path in queue:
+        with _reported(context):
+            try:
+                restore(context, path, overrides, holders)
+                context.reporter.event(path.split("/")[2], "restored")
+            except StoreError as error:
+                if error.reason != "no-source" or queue.count(path) > 1:
+                    raise
+                queue.append(path)
+
+
+def _holders(context: Context, damage: Sequence[Damage]) -> list[StorePath]:
+    """The paths that list the content of a damaged file, whether or not they share it."""
+    store, digests = context.store, set[str]()
+    paths = [(p, copy.tree) for p in list_paths(store.root) if damage and (copy := readable(p))]
+    trees = {path.location: tree for path, tree in paths}
+    for found in damage:
+        if found.path == store.pool.folder:
+            digests.add(os.path.basename(found.file)[:64])
+        elif (entry := trees.get(found.path, {}).get(found.file)) and entry.is_file:
+            digests.add(entry.value)
+    return [path for path, tree in paths if any(e.value in digests for e in tree.values())]
+
+
+def _drop_derived(context: Context, damage: Sequence[Damage]) -> None:
+    """Views and the pool are made again when they are needed."""
+    store, inodes = context.store, set[int]()
+    for found in damage:
+        if found.problem in ("changed", "mode", "unreadable"):
+            with contextlib.suppress(OSError):
+                inodes.add(os.lstat(f"{found.path}/{found.file}").st_ino)
+        if found.path == store.pool.folder:
+            disk.remove_tree(f"{found.path}/{found.file}")
+    named = {found.path for found in damage}
+    for view in glob.glob(f"{glob.escape(store.state)}/views/*") if damage else ():
+        if view in named or not inodes.isdisjoint(_inodes(view)):
+            disk.remove_tree(set_aside(view))
+
+
+def _inodes(folder: str) -> Iterator[int]:
+    for entry in os.scandir(folder):
+        yield from _inodes(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.inode()]
+
+
+def _misplaced(context: Context, scopes: Sequence[Scope]) -> Iterator[str]:
+    queue = [StorePath(scope.root, path) for scope in scopes for path in scope.paths]
+    seen = set[str]()
+    for path in queue:
+        if path.root == context.store.root and path.path not in seen and readable(path):
+            seen.add(path.path)
+            queue += map(path.dependency, path.manifest.references)
+            if is_misplaced(path):
+                yield path.path
+
+
+def _depth(path: StorePath) -> int:
+    """Puts dependencies first: a path's build saw its whole closure."""
+    try:
+        return len(path.manifest.built_against)
+    except (StoreError, OSError):
+        return 0
+
+
+def _rescue(context: Context, damage: Sequence[Damage]) -> None:
+    """Someone may have put work into these."""
+    folder = f"{context.store.state}/kept/rescued/{os.urandom(4).hex()}"
+    for found in damage:
+        source = f"{found.path}/{found.file}"
+        if found.problem in ("changed", "extra", "kind") and not os.path.islink(source):
+            target = f"{folder}/{os.path.basename(found.path)}/{found.file}"
+            if os.path.isdir(source):
+                shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+            elif os.path.isfile(source):
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                shutil.copy(source, target)
+    if os.path.isdir(folder):
+        # With this mark, gc takes the folder for someone's work.
+        disk.write_atomically(f"{folder}/touched", b"")
+        context.reporter.event("repair", f"files that were changed or added are kept in {folder}")
+
+
+def _repair_export(
+    context: Context, root: str, damage: Sequence[Damage], overrides: Sequence[str]
+) -> None:
+    """Write it again from the store, which first gets its paths intact."""
+    store = context.store
+    if not os.path.exists(f"{root}/{LIST_FILE}"):
+        raise StoreError(
+            "not-ours",
+            f"{root} is neither this store nor a whole export, so it is not repaired",
+            "export it again; in a published area, remove the damaged paths and publish again",
+        )
+    record = read_view(root)
+    copies = {path: StorePath(root, path) for path in record.locations}
+    for path in copies:
+        if not store.find(path):
+            restore(context, path, overrides)
+    scopes = [Scope(store.root, tuple(copies))]
+    _repair_store(context, scopes, overrides)
+    if left := check(context, scopes).damage:
+        raise StoreError("damaged", f"{left[0].path} is damaged too", "repair the store first")
+    prefix = root
+    for ours in store.closure(filter(None, map(store.find, record.roots))):
+        if not readable(theirs := copies[ours.path]):
+            continue
+        if ours.manifest.content != theirs.manifest.content:
+            raise StoreError(
+                "conflict",
+                f"{theirs.location} has other content than the store's {ours.name}",
+                "export it again, which gives it the store's",
+            )
+        for name, value in theirs.site_values.items():
+            where = {used.name: used.path for used in (*ours.manifest.references, ours.reference)}
+            prefix = value.removesuffix(where[name])
+    _rescue(context, damage)
+    with staging(root) as new:
+        export(context, list(filter(None, map(store.find, record.roots))), new, prefix)
+
+
+@contextlib.contextmanager
+def _reported(context: Context) -> Iterator[None]:
+    """What cannot be mended must not stop the rest."""
+    try:
+        yield
+    except CancelledError:
+        raise
+    except Error as error:
+        context.reporter.warn(f"{error.message}; {error.hint}")

@@ -1,0 +1,78 @@
+"""An audit as text, and as a JUnit file."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from store.audit.causes.findings import ADVICE, Cause, Finding
+from store.audit.results import Audit, Result
+from store.explain.wording import printable
+
+_FILES, _FINDINGS = 20, 3
+
+
+def text_lines(audit: Audit) -> Iterator[str]:
+    for result in audit.results:
+        yield f"{result.verdict:12} {result.path} ({result.outcome}{', signed' * result.signed})"
+        yield from (f"  {line}".rstrip() for line in _details(result, _FILES))
+    yield f"{audit.verdict}: {audit.summary}"
+
+
+def junit(audit: Audit) -> bytes:
+    """A mismatch is a failure and no verdict an error. What was not built counts as skipped."""
+    suite = Element("testsuite", name="store audit", tests=str(len(audit.results)))
+    counts = Counter[str]()
+    for result in audit.results:
+        seconds = str(result.rebuilt.seconds if result.rebuilt else 0)
+        names = {"classname": result.path.partition("/")[0], "name": result.path.partition("/")[2]}
+        case = SubElement(suite, "testcase", names, time=seconds)
+        if result.verdict == "match" and result.method == "built":
+            continue
+        tag = {"match": "skipped", "mismatch": "failure", "inconclusive": "error"}[result.verdict]
+        counts[tag] += 1
+        message = named(causes_of(result)) or result.reason.partition("\n")[0] or result.outcome
+        SubElement(case, tag, message=printable(message)).text = "\n".join(_details(result, None))
+    for key, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(key, str(counts[tag]))
+    top = Element("testsuites")
+    top.append(suite)
+    indent(top)
+    return bytes(tostring(top, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def causes_of(result: Result) -> list[Cause]:
+    return list(dict.fromkeys(c for found in result.differences for c in found.causes))
+
+
+def named(causes: Iterable[Cause]) -> str:
+    return ", ".join(ADVICE[cause][0] for cause in causes)
+
+
+def advice_for(result: Result) -> list[str]:
+    """For the innermost cause of each file's first finding, which is its likeliest."""
+    causes = dict.fromkeys(found.findings[0].causes[-1] for found in result.differences)
+    return [ADVICE[cause][1] for cause in causes]
+
+
+def printable_lines(text: str) -> list[str]:
+    return [printable(line.expandtabs()) for line in text.split("\n")] if text else []
+
+
+def _details(result: Result, most: int | None) -> Iterator[str]:
+    yield from printable_lines(result.reason)
+    for found in result.differences[:most]:
+        yield f"{printable(found.file)}: {named(found.causes)}"
+        for finding in found.findings[: most and _FINDINGS]:
+            yield f"  {printable(_finding(finding))}"
+    if most and len(result.differences) > most:
+        yield f"and {len(result.differences) - most} more files; --json and --html list all"
+    yield from (f"hint: {advice}" for advice in advice_for(result))
+    if result.kept:
+        yield f"kept: {printable(result.kept)}"
+    if result.diffoscope:
+        yield f"diffoscope: {printable(result.kept)}/diffoscope.txt"
+
+
+def _finding(found: Finding) -> str:
+    values = f"{found.audited} -> {found.rebuilt}" if found.audited or found.rebuilt else ""
+    return ": ".join(filter(None, (", ".join(found.where), values)))

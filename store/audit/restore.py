@@ -1,0 +1,124 @@
+"""Put one store path back as it should be, from the cheapest source that has its files."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+from derivations.errors import Error
+from derivations.tree import Entry, Tree, file_digest
+from store import disk
+from store.audit.rebuild import rebuild, step_of
+from store.audit.subjects import Subject, subject_of
+from store.audit.verify import read_records
+from store.context import Context
+from store.errors import CancelledError, StoreError
+from store.objects.path import StorePath
+from store.objects.place import lay_out
+from store.objects.pool import Pool, mode_of
+
+
+def restore(
+    context: Context, path: str, overrides: Sequence[str], holders: Sequence[StorePath] = ()
+) -> None:
+    """`path` is relative, and may be missing. `holders` may have some of its files."""
+    store = context.store
+    with store.making(path), store.scratch() as scratch, store.keeping_pool():
+        wanted = own = readable(StorePath(store.root, path))
+        lacking = _lacking(store.pool, own.tree) if own else {}
+        for donor in [own, *map(readable, holders)] if own else ():
+            if donor:
+                _take(context, donor, lacking)
+        whole = _whole_copies(context, path, overrides, own, scratch)
+        while wanted is None or lacking:
+            donor, final = next(whole)
+            _take(context, donor, lacking)
+            if wanted is None or (lacking and final):
+                if wanted:
+                    context.reporter.warn(
+                        f"{path} does not reproduce, so its rebuild takes its place with other "
+                        f"content; `store audit {donor.manifest.derivation.name}` says why"
+                    )
+                wanted, lacking = donor, _lacking(store.pool, donor.tree)
+                _take(context, donor, lacking)
+                wanted = None if lacking else donor
+        for used in wanted.manifest.references:
+            if not store.peek(used.path):
+                restore(context, used.path, overrides)
+        tree, out = wanted.tree, f"{scratch}/out"
+        lay_out(tree, lambda name: store.pool.file_of(tree[name]), out)
+        store.register(out, wanted.manifest, tree, replace=os.path.isdir(f"{store.root}/{path}"))
+
+
+def readable(path: StorePath) -> Subject | None:
+    try:
+        read_records(path)
+    except (StoreError, OSError):
+        return None
+    return subject_of(path)
+
+
+def _whole_copies(
+    context: Context, path: str, overrides: Sequence[str], own: Subject | None, scratch: str
+) -> Iterator[tuple[Subject, bool]]:
+    """An area's, a cache's, and at last a rebuild. Raises when there is no further one."""
+    if (found := context.store.in_areas(path)) and (copy := readable(found)):
+        yield copy, False
+    if context.settings.pull_from:
+        from store.cache.errors import CacheError
+        from store.cache.lookup import Caches
+
+        try:
+            offer = Caches(context).offer(path)
+            copy = Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
+        except CacheError as error:
+            context.reporter.event(path.split("/")[2], error.message)
+        else:
+            yield copy, False
+    if step := step_of(context, path, overrides, own.manifest.derivation if own else None):
+        yield subject_of(rebuild(context, step, scratch, "")), True
+    raise StoreError(
+        "no-source",
+        f"{path} cannot be restored: no copy or cache has its files, and no recipe gives that id",
+        "set pull-from, or name the recipes that made it with --recipes and --set",
+    )
+
+
+def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
+    """The entries whose file the pool does not hold intact, by that file. Drops what is damaged."""
+    lacking = {}
+    for file, entry in {pool.file_of(e): e for e in tree.values() if e.is_file}.items():
+        if not (pool.has(entry) and _holds(file, entry)):
+            disk.remove_tree(file)
+            lacking[file] = entry
+    return lacking
+
+
+def _take(context: Context, donor: Subject, lacking: dict[str, Entry]) -> None:
+    """Move what `donor` has of `lacking` into the pool. It may be damaged itself."""
+    pool = context.store.pool
+    names = {pool.file_of(e): name for name, e in donor.tree.items() if e.is_file}
+    offered = [file for file in lacking if file in names]
+    with context.store.scratch() as scratch:
+        targets = {names[file]: f"{scratch}/{number}" for number, file in enumerate(offered)}
+        try:
+            donor.fetch(targets)
+        except CancelledError:
+            raise
+        except Error as error:
+            context.reporter.warn(error.message)
+        for file in offered:
+            entry, copy = lacking[file], targets[names[file]]
+            if _holds(copy, entry):
+                status = os.stat(copy)
+                if (status.st_mtime, status.st_mode & 0o7777) == (disk.EPOCH, mode_of(entry)):
+                    pool.adopt(copy, entry)
+                if not pool.has(entry):
+                    with open(copy, "rb") as stream:
+                        pool.add(iter(lambda: stream.read(1 << 20), b""), entry, copy)
+                del lacking[file]
+
+
+def _holds(file: str, entry: Entry) -> bool:
+    with contextlib.suppress(OSError):
+        return file_digest(file) == entry.value
+    return False

@@ -1,0 +1,81 @@
+"""What an audit found. docs/audits.md describes its JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from store.audit.causes.findings import Cause, Finding
+
+FORMAT = 1
+Verdict = Literal["match", "mismatch", "inconclusive"]
+Method = Literal["built", "imported", "gathered", "added"]
+EXIT_CODES: dict[Verdict, int] = {"match": 0, "mismatch": 1, "inconclusive": 3}
+_MATCHES: dict[Method, str] = {
+    "built": "reproduced",
+    "imported": "imported, not built from source",
+    "gathered": "gathered, with nothing to build",
+}
+
+
+class Difference(msgspec.Struct, frozen=True):
+    """`causes` gathers those of the `findings`."""
+
+    file: str
+    causes: list[Cause]
+    findings: list[Finding]
+
+
+class Copy(msgspec.Struct, frozen=True):
+    """One of the two that are compared."""
+
+    location: str
+    content: str
+    jobs: int
+    seconds: float
+    weakened: tuple[str, ...]
+
+
+class Result(msgspec.Struct, frozen=True):
+    name: str
+    path: str
+    method: Method
+    verdict: Verdict
+    reason: str = ""
+    audited: Copy | None = None
+    rebuilt: Copy | None = None
+    differences: list[Difference] = []
+    # Holds `audited` and `rebuilt`, with the files that differ.
+    kept: str = ""
+    diffoscope: str = ""
+    signed: bool = False
+
+    @property
+    def outcome(self) -> str:
+        if self.verdict == "match":
+            return _MATCHES[self.method]
+        return "differing" if self.verdict == "mismatch" else "undecided"
+
+
+class Audit(msgspec.Struct, frozen=True):
+    format: int
+    verdict: Verdict
+    summary: str
+    results: list[Result]
+
+
+def summed_up(results: Sequence[Result]) -> Audit:
+    """One mismatch decides the whole, whatever else could not be decided."""
+    verdicts = {result.verdict for result in results}
+    verdict: Verdict = "match"
+    if verdicts - {"match"}:
+        verdict = "mismatch" if "mismatch" in verdicts else "inconclusive"
+    counts = Counter(result.outcome for result in results)
+    summary = "; ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    return Audit(FORMAT, verdict, summary, list(results))
+
+
+def difference(file: str, findings: Sequence[Finding]) -> Difference:
+    causes = dict.fromkeys(cause for found in findings for cause in found.causes)
+    return Difference(file, list(causes), list(findings))

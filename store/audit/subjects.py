@@ -1,0 +1,100 @@
+"""The copy of a store path that an audit is about: in a folder, or in a cache."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.tree import Tree
+from store import disk
+from store.audit.scan import Damage, Scan
+from store.audit.verify import scan_path
+from store.context import Context
+from store.errors import StoreError
+from store.objects.manifest import Manifest
+from store.objects.path import StorePath, path_below
+from store.objects.pool import mode_of
+from store.objects.sites import mapped_back
+
+
+class Subject(msgspec.Struct, frozen=True):
+    """`fetch` writes files, named by its keys, to its values in placeholder form."""
+
+    location: str
+    manifest: Manifest
+    tree: Tree
+    fetch: Callable[[Mapping[str, str]], None]
+
+
+class DamagedError(Exception):
+    """The files are not those that their own manifest lists, so no rebuild could vouch for them."""
+
+    def __init__(self, damage: Sequence[Damage]) -> None:
+        self.damage = damage
+
+
+Finder = Callable[[str], Subject]
+
+
+def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
+    """Looks for relative paths in the tree or cache `against`, or else in the store."""
+    if not against:
+        return partial(_in_folder, context, "")
+    if "://" in against or os.path.exists(f"{against}/cache.json"):
+        from store.cache.lookup import Caches
+
+        # An audit is how a path comes by the verdicts that a pull may require.
+        lenient = Context(msgspec.structs.replace(context.settings, required_audits=0))
+        lenient.store, lenient.reporter = context.store, context.reporter
+        caches = Caches(lenient, [against], trust)
+
+        def offered(path: str) -> Subject:
+            offer = caches.offer(path)
+            return Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
+
+        return offered
+    if not os.path.isdir(against):
+        raise InputError(
+            "not-a-tree",
+            f"--against {against} is neither a folder nor a cache's address",
+            "name the top of a store, an export or a published area, or a URL",
+        )
+    return partial(_in_folder, context, os.path.realpath(against))
+
+
+def subject_of(path: StorePath) -> Subject:
+    return Subject(path.location, path.manifest, path.tree, partial(_copy_out, path))
+
+
+def _in_folder(context: Context, root: str, relative: str) -> Subject:
+    if root:
+        from store.publish.area import with_baselines
+
+        found = next(filter(None, (path_below(r, relative) for r in with_baselines([root]))), None)
+    else:
+        found = context.store.find(relative)
+    if found is None:
+        raise StoreError("absent", f"{relative} is not in {root or context.store.root}")
+    path = StorePath(found.root, relative)
+    with Scan(context.settings.jobs, own=path.root == context.store.root) as scan:
+        scan_path(scan, path, {})
+    if damage := [damage for damage in scan.damage if damage.problem != "dependency"]:
+        raise DamagedError(damage)
+    return subject_of(path)
+
+
+def _copy_out(path: StorePath, targets: Mapping[str, str]) -> None:
+    for name, target in targets.items():
+        entry, source = path.tree[name], f"{path.location}/{name}"
+        # `repair` also asks damaged paths, where anything may lie in a file's place.
+        if os.path.islink(source) or not (os.path.isfile(source) and os.access(source, os.R_OK)):
+            continue
+        if entry.sites:
+            with open(target, "xb") as file:
+                file.writelines(mapped_back(source, entry, path.site_values))
+            os.chmod(target, mode_of(entry))
+            os.utime(target, (disk.EPOCH, disk.EPOCH))
+        else:
+            disk.link_or_copy(source, target)

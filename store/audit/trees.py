@@ -1,0 +1,53 @@
+"""Check what an export or a published area holds besides its store paths."""
+
+import glob
+import os
+
+from store.audit.scan import Scan
+from store.errors import StoreError
+from store.export.record import VIEW_FILE, read_view
+from store.export.relocation import LIST_FILE
+from store.publish import area
+
+_CATALOG_MARKERS = (area.CATALOG, ".cvmfsautocatalog")
+
+
+def is_export(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{name}") for name in (VIEW_FILE, LIST_FILE))
+
+
+def is_tree(folder: str) -> bool:
+    return is_export(folder) or os.path.exists(f"{folder}/{area.RECORD_FILE}")
+
+
+def is_catalog_marker(file: str) -> bool:
+    return os.path.basename(file) in _CATALOG_MARKERS and not os.lstat(file).st_size
+
+
+def scan_tree(scan: Scan, folder: str) -> None:
+    if is_export(folder):
+        _scan_view(scan, folder)
+        return
+    for problem in area.problems(folder):
+        scan.note(folder, "", "records", problem)
+    for view in glob.glob(f"{glob.escape(folder)}/{area.VERSIONS}/*"):
+        _scan_view(scan, view)
+
+
+def _scan_view(scan: Scan, folder: str) -> None:
+    try:
+        record = read_view(folder)
+    except (StoreError, OSError) as error:
+        if isinstance(error, StoreError) and error.reason != "damaged":
+            raise
+        scan.note(folder, VIEW_FILE, "records", "it is missing or damaged")
+        return
+    platforms = {place.partition("/")[0] for place in record.locations.values()}
+
+    def allowed(name: str) -> bool:
+        return name == VIEW_FILE or name in platforms or is_catalog_marker(f"{folder}/{name}")
+
+    scan.folder(folder, record.tree, allowed=allowed)
+    for place in record.locations.values():
+        if not os.path.isdir(os.path.join(folder, place)):
+            scan.note(folder, "", "dependency", f"{place} is missing")

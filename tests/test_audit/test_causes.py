@@ -1,0 +1,62 @@
+"""Each recipe in ./recipes that leaks something fails its audit with that named."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from store import api
+from tests.support.driver import output_of
+from tests.support.exports import export_to
+
+# The recipe, its file, the causes of the first finding, and where that is.
+LEAKS = [
+    ("leaks-time", "stamp", ("time",), "line 1"),
+    ("leaks-time", "plain.gz", ("time",), "gzip header"),
+    ("leaks-path", "program", ("elf-section", "path"), "section .debug_"),
+    ("leaks-order", "list", ("order",), "line"),
+    ("leaks-random", "config", ("random",), "line 1"),
+    ("leaks-jobs", "log", ("jobs",), "line 1"),
+    ("leaks-build-id", "libanswer.so", ("build-id",), ".note.gnu.build-id"),
+    ("leaks-member", "libstamp.a", ("archive-member", "elf-section", "time"), "long-name.o"),
+    ("leaks-member", "sources.tar", ("archive-member", "time"), "member empty"),
+    ("leaks-symbol", "libkernel.so", ("elf-symbol", "random"), "symbol tmpxft_"),
+    ("leaks-section", "libseed.so", ("elf-section",), "section .rodata, symbol seed"),
+    ("leaks-bytecode", "module.pyc", ("bytecode", "path"), "code"),
+    ("leaks-gpu-code", "libkernels.so", ("gpu-code", "elf-symbol", "random"), "gfx942"),
+]
+
+
+@pytest.fixture(scope="module")
+def results(shared):
+    names = {row[0] for row in LEAKS}
+    for name in names:
+        shared.call(api.realise, name)
+    # Archives keep whole seconds.
+    time.sleep(1.1)
+    return {r.name: r for r in shared.audit(*names, settings={"jobs": 1}).results}
+
+
+def test_each_cause_is_named(results):
+    """One test, so that xdist's workers do not each build them all."""
+    for name, file, causes, where in LEAKS:
+        assert results[name].verdict == "mismatch", results[name]
+        (found,) = (found for found in results[name].differences if found.file == file)
+        assert any(
+            finding.causes[: len(causes)] == causes and where in ", ".join(finding.where)
+            for finding in found.findings
+        ), found
+        assert ("build-id" in found.causes) == (name == "leaks-build-id")
+        sides = (Path(results[name].kept, side, file) for side in ("audited", "rebuilt"))
+        assert len({side.read_bytes() for side in sides}) == 2
+    renamed = [d.causes for d in results["leaks-random"].differences if d.file != "config"]
+    assert [causes[0] for causes in renamed] == ["entry", "entry"]
+
+
+def test_folders_process_ids_dates_and_bytecode_are_the_same_from_another_root(shared, tmp_path):
+    (result,) = shared.audit("steady").results
+    assert (result.verdict, result.differences) == ("match", [])
+    assert not result.rebuilt.location.startswith(f"{shared.root}/el8")
+    python = export_to(shared, tmp_path / "export", "steady") / "bin/python3"
+    trace = output_of("sh", "-c", '"$0" -v -c "import steady" 2>&1', python)
+    assert "code object from '" in trace and "__pycache__/steady.cpython-312.pyc'" in trace

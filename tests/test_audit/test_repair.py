@@ -1,0 +1,107 @@
+"""Damage a store or an export, and have it mended."""
+
+import os
+
+import pytest
+
+from store import api
+from store.audit.repair import repair
+from store.audit.verify import verify
+from store.build.add import add_tree
+from store.disk import remove_tree
+from tests.support.damage import DAMAGE, FILES, overwrite, unlock
+from tests.support.driver import write_files
+from tests.support.exports import export_to
+
+
+@pytest.fixture
+def bare(empty_store, shared, tmp_path):
+    return type(shared)(empty_store.root, empty_store.cache, tmp_path)
+
+
+def add(store, folder, name, files=FILES):
+    source = write_files(folder / name, files)
+    if "share/text" in files:
+        (source / "share/link").symlink_to("text")
+    with store.context() as context:
+        return unlock(store.root / add_tree(context, str(source), name, "1").path)
+
+
+def mended(store, *names, **settings):
+    done = store.call(repair, *names, settings=settings)
+    assert done.damage == store.call(verify).damage == []
+    assert done.repaired
+    return done
+
+
+@pytest.mark.parametrize("damage", [*DAMAGE, (".store/manifest.json", "records")], ids=str)
+def test_each_kind_of_damage_is_mended_from_a_cache(bare, cache, tmp_path, damage):
+    path = add(bare, tmp_path, "data")
+    bare.call(api.push, path, **cache[0])
+    DAMAGE.get(damage, lambda file: overwrite(file, b"{"))(path / damage[0])
+    mended(bare, **cache[1])
+    assert (path / "share/text").read_text() == "hello"
+    if damage == ("share/new", "extra"):
+        (kept,) = bare.root.glob(".store/kept/rescued/*/*/share/new")
+        assert kept.read_text() == "mine"
+
+
+def test_every_path_and_view_that_shared_the_file_is_mended(bare, cache, tmp_path):
+    first, second = add(bare, tmp_path, "one"), add(bare, tmp_path, "also", {"other": "hello"})
+    bare.call(api.push, first, **cache[0])
+    show = ["run", second, "--", "sh", "-c", 'cat "${PATH%%/bin:*}/other"']
+    assert bare(*show).stdout == "hello"
+    overwrite(first / "share/text", b"jello")
+    assert bare(*show).stdout == "jello"
+    assert "cannot be restored" in bare("verify", "one", "--repair", code=1).stderr
+    mended(bare, "one", **cache[1])
+    assert bare(*show).stdout == "hello"
+    assert (second / "other").samefile(first / "share/text")
+
+
+def test_another_path_gives_a_file_that_is_missing(bare, tmp_path):
+    first, _ = add(bare, tmp_path, "one"), add(bare, tmp_path, "two", {"other": "hello"})
+    (first / "share/text").unlink()
+    remove_tree(str(bare.root / ".store/objects"))
+    assert bare("verify", "--repair").stdout.startswith(f"repaired: {first}\n  missing")
+
+
+def test_a_rebuild_mends_sites_lost_dependencies_and_what_does_not_reproduce(new_auditor):
+    store = new_auditor()
+    store.recipe("lib", 'echo "at $out" >$out/site')
+    store.recipe("app", "echo app >$out/same; echo $SRANDOM$SRANDOM >$out/dice", requires=["lib"])
+    app, lib = store.made("app"), store.made("lib")
+    dice = (app / "dice").read_text()
+    overwrite(app / "same", b"ppa\n")
+    remove_tree(str(lib))
+    remove_tree(str(store.root / ".store/objects"))
+    mended(store, "app")
+    assert ((app / "dice").read_text(), (lib / "site").read_text()) == (dice, f"at {lib}\n")
+    overwrite(app / "dice", b"6")
+    assert "does not reproduce" in store("verify", "app", "--repair").stderr
+
+    moved = type(store)(store.root.with_name("moved"), store.cache, store.recipes.parent)
+    os.rename(store.root, moved.root)
+    assert moved.call(verify, "lib").warnings
+    assert not moved.call(repair, "lib").warnings
+    assert (moved.made("lib") / "site").read_text() == f"at {moved.made('lib')}\n"
+    os.rename(moved.root, store.root)
+
+
+def test_an_export_is_verified_whole_and_mended_for_its_prefix(new_auditor, tmp_path):
+    store = new_auditor()
+    script = 'mkdir $out/bin; echo "at $out" >$out/site; cp /usr/bin/true $out/bin/app'
+    store.recipe("app", script, toml='[environment]\nZ = "1"\nA = "2"')
+    tree = export_to(store, tmp_path / "tree", "app", prefix="/opt/final")
+    assert store.call(verify, tree).damage == []
+    (site,) = unlock(tree).glob("el8*/*/app/*/site")
+    good = site.read_text()
+    for file in (site, tree / "init.sh", site.with_name("etc") / "profile.d/init.sh"):
+        overwrite(file, b"edited")
+    (tree / "bin/app").unlink()
+    found = {damage.file for damage in store.call(verify, tree).damage}
+    assert found == {"site", "init.sh", "etc/profile.d/init.sh", "bin/app"}
+    remove_tree(str(store.made("app")))
+    mended(store, tree)
+    assert site.read_text() == good
+    assert good.startswith("at /opt/final/el8")
