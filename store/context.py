@@ -22,11 +22,21 @@ if TYPE_CHECKING:
     from store.fetch.downloads import Downloads
 
 
+class Cluster(msgspec.Struct, frozen=True):
+    """A Dask scheduler. The files for TLS default to those of Dask's own configuration."""
+
+    address: str
+    ca_file: str = ""
+    cert: str = ""
+    key: str = ""
+
+
 class Building(msgspec.Struct, frozen=True):
     """How one command wants its builds run."""
 
     keep_going: bool = False
     resume: bool = False
+    cluster: Cluster | None = None
     # Whether a step may take the content of an earlier build that had the same inputs.
     early_cutoff: bool = True
     # A folder to use in place of the shared compile cache.

@@ -1,12 +1,13 @@
 """What making a step will take, from its recipe and from the last time it was made."""
 
 import shutil
+from collections.abc import Sequence
 
 import msgspec
 
 from derivations.derivation import Step
 from sandbox.limits import memory_limit
-from store.build.policy import Cost
+from store.build.policy import Cost, Task
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance
@@ -24,6 +25,14 @@ _PARALLEL_PART = 0.95
 def memory_budget(settings: Settings) -> int:
     """By default below the cgroup's limit, so that we act before the kernel picks a victim."""
     return parse_size(settings.memory) if settings.memory else int(0.9 * memory_limit())
+
+
+def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
+    """`steps` lists dependencies first."""
+    tasks: dict[Step, Task] = {}
+    for step in steps:
+        tasks[step] = Task(cost_of(context, step), [tasks[n] for n in step.needs() if n in tasks])
+    return tasks
 
 
 def cost_of(context: Context, step: Step) -> Cost:
@@ -65,7 +74,8 @@ def require_disk(context: Context, step: Step, folder: str) -> None:
 
 def _guess(step: Step) -> Cost:
     work = 0.1 + _SECONDS_A_BYTE_IMPORTED * sum(pin.size for pin in step.pins)
-    if step.derivation.script and not step.pins:
+    if unknown := bool(step.derivation.script and not step.pins):
         disk = parse_size(step.recipe.build.disk or "0")
         work += max(_SCRIPT_SECONDS, _SECONDS_A_BYTE_OF_DISK * disk)
-    return Cost((1 - _PARALLEL_PART) * work, _PARALLEL_PART * work)
+    serial = min((1 - _PARALLEL_PART) * work, _SCRIPT_SECONDS)
+    return Cost(serial, work - serial, unknown=unknown)

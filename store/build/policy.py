@@ -9,6 +9,11 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+# Of a reserved share, how much may lie idle in the build's serial part.
+_IDLE_PART = 0.1
+# Of the budget, what is reserved at least for a build that may turn out to be very long.
+_UNKNOWN_PART = 0.25
+
 
 class Budget(msgspec.Struct, frozen=True):
     jobs: int
@@ -26,6 +31,8 @@ class Cost(msgspec.Struct, frozen=True):
     memory_per_job: int = 0
     disk: int = 0
     recorded: bool = False
+    # A script that has never run here, and may take hours whatever we guess.
+    unknown: bool = False
 
     @property
     def work(self) -> float:
@@ -108,6 +115,10 @@ class Policy:
             plan.lend(task, plan.grants[task] + math.ceil(plan.slots / (len(turns) - number)))
         return plan.grants
 
+    def due(self, task: Task) -> int:
+        """The jobs to reserve for it where none can be lent later."""
+        return self._share(task, self._work, fixed=True)
+
     def seconds_left(self, ends: dict[Task, float], waiting: Iterable[Task]) -> float:
         """Given the seconds that each running task has left: the longest chain, or all the work."""
         jobs = self.budget.jobs
@@ -119,7 +130,7 @@ class Policy:
         done = (max(0, t.cost.work - t.seconds_left(now) * t.busy) for t in running)
         return self._work - sum(done)
 
-    def _share(self, task: Task, work: float) -> int:
+    def _share(self, task: Task, work: float, fixed: bool = False) -> int:
         """As much of the budget as its chain is of the work that can go on at the same time."""
         later, jobs, cost = self._later[task], self.budget.jobs, task.cost
         beside = self._count - 1 - later.count
@@ -127,9 +138,13 @@ class Policy:
             return jobs
         others = max(0, work - later.work - (0 if task.reserved else cost.work))
         share = round(jobs * later.chain_work / (later.chain_work + others))
-        if task.fixed:
+        if fixed or task.fixed:
+            # It can't take up what others leave later, so it gets all that it would use well.
+            share = max(share, min(jobs, int(_IDLE_PART * cost.parallel / cost.serial)))
             # Beyond this, a reserved share would lie idle for more than half of the time.
             share = min(share, max(1 + int(cost.parallel / cost.serial), jobs // (1 + beside)))
+            if cost.unknown:
+                share = max(share, int(_UNKNOWN_PART * jobs))
         return max(1, share)
 
 

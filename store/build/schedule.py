@@ -1,6 +1,7 @@
 """Make many store paths: downloads ahead, and builds side by side within one budget."""
 
 import contextlib
+import importlib.util
 import os
 import select
 import shutil
@@ -12,9 +13,9 @@ from typing import Any
 import msgspec
 
 from derivations.derivation import Step
-from derivations.errors import Error
+from derivations.errors import Error, InputError
 from sandbox.jobserver import Jobserver
-from store.build.costs import cost_of, memory_budget
+from store.build.costs import memory_budget, tasks_of
 from store.build.failures import Failures
 from store.build.inputs import inputs_of
 from store.build.lease import Lease
@@ -34,6 +35,14 @@ _OFFER_SECONDS = 0.3
 
 def make_all(context: Context, missing: Sequence[Step], made: dict[Step, StorePath]) -> None:
     """Add `missing`, which lists dependencies first, to `made`, which has all else they need."""
+    if cluster := context.building.cluster:
+        if not importlib.util.find_spec("distributed"):
+            hint = "install store with its extra: pip install 'store[cluster]'"
+            raise InputError("no-extra", "--cluster needs Dask, which is not installed", hint)
+        from store.cluster.drive import make_on_cluster
+
+        make_on_cluster(context, cluster, missing, made)
+        return
     with (
         context.store.scratch() as folder,
         contextlib.closing(_Scheduler(context, missing, made, folder)) as scheduler,
@@ -61,10 +70,7 @@ class _Scheduler:
         self._context = context
         self._made = made
         self._folder = folder
-        self._tasks: dict[Step, Task] = {}
-        for step in missing:
-            needs = [self._tasks[need] for need in step.needs() if need in self._tasks]
-            self._tasks[step] = Task(cost_of(context, step), needs)
+        self._tasks = tasks_of(context, missing)
         self._steps = {task: step for step, task in self._tasks.items()}
         settings = context.settings
         self._budget = Budget(

@@ -12,7 +12,7 @@ import msgspec
 from derivations.errors import InputError
 from sandbox.spec import WEAKENINGS
 from store.api import Request
-from store.context import Building
+from store.context import Building, Cluster
 from store.settings import Settings, load_settings
 from store.units import parse_size
 
@@ -70,12 +70,27 @@ def add_building(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="after a failure, build all that still can be",
     )
+    add_weaken(parser)
+
+
+def add_weaken(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--weaken",
         action="append",
         choices=sorted(WEAKENINGS),
         help="do without a part of the sandbox; the manifest records it",
     )
+
+
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("building on a Dask cluster")
+    group.add_argument("--cluster", metavar="ADDRESS", help="tcp://HOST:PORT or tls://HOST:PORT")
+    for flag, text in (
+        ("--tls-ca-file", "the authority that signed the scheduler's certificate"),
+        ("--tls-cert", "this client's certificate"),
+        ("--tls-key", "its secret key"),
+    ):
+        group.add_argument(flag, default="", metavar="FILE", help=text)
 
 
 def positive(text: str) -> int:
@@ -111,7 +126,11 @@ def settings_of(args: argparse.Namespace) -> Settings:
 
 
 def building_of(args: argparse.Namespace) -> Building:
+    cluster = None
+    if getattr(args, "cluster", None) is not None:
+        cluster = Cluster(args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key)
     return Building(
+        cluster=cluster,
         keep_going=getattr(args, "keep_going", False),
         resume=getattr(args, "resume", False),
         recipes=(*args.early_recipes, *args.recipes),

@@ -6,7 +6,7 @@ example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 import argparse
 
 from store import api
-from store.commands._shared import add_building, add_names, report, request_of
+from store.commands._shared import add_building, add_cluster, add_names, report, request_of
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,11 +15,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--resume",
         action="store_true",
-        help="go on in the kept folder of a failed build; the result is marked as touched",
+        help="go on in the kept folder of a failed build; a result that may hold edits is marked",
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="only say what would happen, and why"
     )
+    add_cluster(parser)
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -1,0 +1,110 @@
+"""Reach a Dask scheduler, and know which of its workers can build."""
+
+import contextlib
+import logging
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import distributed
+
+from derivations.errors import InputError
+from store.cluster.access import key_ids
+from store.cluster.messages import PROTOCOL, Share
+from store.cluster.worker import enlist
+from store.context import Cluster, Context
+from store.errors import StoreError
+
+_ADDRESS = re.compile(r"(?:(tcp|tls)://)?(\[[0-9a-fA-F:]+\]|[\w.-]+):(\d{1,5})", re.ASCII)
+
+
+@contextlib.contextmanager
+def connected(cluster: Cluster) -> Iterator[Any]:
+    found = _ADDRESS.fullmatch(cluster.address)
+    if not found or int(found[3]) > 65535:
+        hint = "write tcp://HOST:PORT or tls://HOST:PORT, as the scheduler prints it"
+        raise InputError("bad-address", f"{cluster.address!r} is not a scheduler's address", hint)
+    files = {"tls_ca_file": cluster.ca_file, "tls_client_cert": cluster.cert}
+    files = {k: v for k, v in (files | {"tls_client_key": cluster.key}).items() if v}
+    if files and found[1] != "tls":
+        raise InputError("usage", f"{cluster.address} does not use TLS", "write tls://HOST:PORT")
+    for file in files.values():
+        if not os.path.isfile(file):
+            raise InputError("bad-key", f"{file} is not a file", "check the --tls flags")
+    # Dask logs tracebacks for what we report in a line.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    dask: Any = distributed
+    try:
+        client = dask.Client(cluster.address, security=dask.Security(**files), set_as_default=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise StoreError(
+            "cluster",
+            f"cannot connect to {cluster.address}: {error.__cause__ or error}",
+            "check that the scheduler runs there; for tls://, also --tls-ca-file, --tls-cert "
+            "and --tls-key",
+        ) from None
+    try:
+        yield client
+    finally:
+        with contextlib.suppress(OSError):
+            client.close()
+
+
+def tasks_by_worker(cluster: Cluster, client: Any) -> dict[str, list[str]]:
+    with contextlib.suppress(OSError):
+        if client.status == "running":
+            return dict(client.processing())
+    raise StoreError(
+        "cluster",
+        f"the scheduler at {cluster.address} is gone",
+        "start it and run again; what was finished is in the cache",
+    )
+
+
+class Workers:
+    """`shares` has what each worker that can build has in all, by its address."""
+
+    def __init__(self, context: Context, client: Any) -> None:
+        self.shares: dict[str, Share] = {}
+        self._context = context
+        self._client = client
+        self._signer, self._trusted = key_ids(context.settings)
+        self._unfit: dict[str, str] = {}
+
+    def refresh(self, present: set[str]) -> None:
+        """Raises if there are workers, and none of them can build."""
+        self.shares = {name: share for name, share in self.shares.items() if name in present}
+        self._unfit = {name: why for name, why in self._unfit.items() if name in present}
+        if not (new := sorted(present - self.shares.keys() - self._unfit.keys())):
+            return
+        unfit = {}
+        for name, answer in self._client.run(
+            enlist, PROTOCOL, workers=new, on_error="return"
+        ).items():
+            if isinstance(answer, OSError):
+                continue
+            if why := self._objection(answer):
+                unfit[name] = f"the worker {name} cannot build: {why}"
+            else:
+                self.shares[name] = answer[0]
+        self._unfit |= unfit
+        if self._unfit.keys() == present:
+            first = next(iter(self._unfit.values()))
+            raise StoreError("no-worker", first, "mend that where the workers start")
+        for text in unfit.values():
+            self._context.reporter.warn(text)
+
+    def _objection(self, answer: tuple[Share, str, list[str]] | str | BaseException) -> str:
+        if not isinstance(answer, tuple):
+            return (
+                f"{answer}; install store[cluster] there"
+                if isinstance(answer, Exception)
+                else str(answer)
+            )
+        _, signer, trusted = answer
+        if signer not in self._trusted:
+            return f"it signs with the key {signer}, which is not among trusted-keys here"
+        if self._signer not in trusted:
+            return f"our key {self._signer} is not among its trusted-keys"
+        return ""

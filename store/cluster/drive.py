@@ -1,0 +1,290 @@
+"""Make store paths on a Dask cluster: one task a step, submitted when it could start."""
+
+import os
+import queue
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+import zstandard
+
+from derivations.derivation import Step
+from derivations.errors import InputError
+from store import disk
+from store.build.costs import tasks_of
+from store.build.failures import Failures
+from store.build.logs import BuildError
+from store.build.policy import Budget, Policy
+from store.cache.pull import pull_paths
+from store.cache.push import push_paths
+from store.cluster import worker
+from store.cluster.access import with_cache
+from store.cluster.connection import Workers, connected, tasks_by_worker
+from store.cluster.messages import Failure, News, Order, Result, Share
+from store.cluster.placement import place
+from store.cluster.shipping import pack
+from store.context import Cluster, Context
+from store.objects.path import StorePath
+from store.progress import count_text, size_text, time_text
+
+_TICK_SECONDS = 0.25
+_MOST_LOSSES = 3
+# Another worker may do better.
+_WORKERS_FAULTS = ("disk", "sandbox", "worker")
+
+
+def make_on_cluster(
+    context: Context, cluster: Cluster, missing: Sequence[Step], made: dict[Step, StorePath]
+) -> None:
+    if context.building.resume:
+        raise InputError(
+            "usage",
+            "--resume cannot go with --cluster",
+            "resume on the machine that kept the build",
+        )
+    with (
+        Context(with_cache(context.settings), context.reporter, context.building) as own,
+        connected(cluster) as client,
+        ThreadPoolExecutor(2) as pulls,
+        own.cancelling(pulls),
+    ):
+        try:
+            _Driver(own, cluster, client, missing, pulls).run(made)
+        finally:
+            context.reporter.board((), "")
+        made |= {step: path for step in missing if (path := context.store.find(step.path))}
+
+
+class _Flight(msgspec.Struct):
+    step: Step
+    share: Share
+    offered_to: list[str]
+    future: Any
+    started: float
+    worker: str = ""
+
+
+class _Driver:
+    def __init__(
+        self,
+        context: Context,
+        cluster: Cluster,
+        client: Any,
+        missing: Sequence[Step],
+        pulls: Executor,
+    ) -> None:
+        self._context = context
+        self._cluster = cluster
+        self._client = client
+        self._pool = pulls
+        self._workers = Workers(context, client)
+        self._tasks = tasks_of(context, missing)
+        self._failures = Failures(context, missing)
+        self._policy = Policy(list(self._tasks.values()), Budget(1, 0))
+        self._waiting = dict.fromkeys(missing)
+        self._built: set[Step] = set()
+        self._packed: dict[Step, tuple[Step, StorePath | None]] = {}
+        self._flights: dict[str, _Flight] = {}
+        self._pulls: list[Future[Any]] = []
+        self._losses: Counter[Step] = Counter()
+        # The workers that have failed a step by a fault of their own, and the last such fault.
+        self._faults: dict[Step, dict[str, BuildError]] = {step: {} for step in missing}
+        self._topic = f"store-{os.urandom(8).hex()}"
+        self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def run(self, made: dict[Step, StorePath]) -> None:
+        self._client.subscribe_topic(self._topic, lambda event: self._inbox.put(event[1]))
+        self._look()
+        self._send_inputs(made)
+        while self._waiting or self._flights:
+            self._look()
+            self._collect()
+            submitted = self._submit()
+            self._show()
+            time.sleep(_TICK_SECONDS / 10 if submitted else _TICK_SECONDS)
+        for pull in self._pulls:
+            pull.result()
+        self._failures.sum_up()
+
+    def _send_inputs(self, made: dict[Step, StorePath]) -> None:
+        self._packed = {step: pack(self._context, step) for step in self._tasks}
+        paths = [made[need] for step in self._tasks for need in step.needs() if need in made]
+        paths += [inputs for _, inputs in self._packed.values() if inputs]
+        push_paths(self._context, list({path.path: path for path in paths}.values()))
+
+    def _look(self) -> None:
+        """Learn which workers there are, and where Dask has put each task."""
+        processing = tasks_by_worker(self._cluster, self._client)
+        self._workers.refresh(set(processing))
+        places = {key: name for name, keys in processing.items() for key in keys}
+        for key, flight in list(self._flights.items()):
+            if key in places or flight.future.done():
+                if flight.worker not in ("", places.get(key, flight.worker)):
+                    self._say(flight.step, f"lost {flight.worker}; starting again")
+                flight.worker = places.get(key, flight.worker)
+            elif not processing.keys() & flight.offered_to:
+                flight.future.cancel()
+                self._lose(self._flights.pop(key))
+        cores = max(1, sum(share.cores for share in self._workers.shares.values()))
+        if cores != self._policy.budget.jobs:
+            self._policy = Policy(list(self._tasks.values()), Budget(cores, 0))
+            left = {*self._waiting, *(flight.step for flight in self._flights.values())}
+            for step in self._tasks.keys() - left:
+                self._policy.retire(self._tasks[step])
+
+    def _submit(self) -> bool:
+        """One task at most, since the room that is left depends on where Dask puts it."""
+        whole = self._workers.shares
+        if any(flight.worker not in whole for flight in self._flights.values()):
+            return any(not flight.worker for flight in self._flights.values())
+        free = dict(whole)
+        for flight in self._flights.values():
+            room, taken = free[flight.worker], flight.share
+            free[flight.worker] = Share(room.cores - taken.cores, room.memory - taken.memory)
+        ready = [
+            step
+            for step in self._waiting
+            if all(need in self._built or need not in self._tasks for need in step.needs())
+        ]
+        for step in sorted(ready, key=lambda s: self._policy.chain(self._tasks[s]), reverse=True):
+            task, faults = self._tasks[step], self._faults[step]
+            if whole and faults.keys() >= whole.keys():
+                self._fail(step, [*faults.values()][-1])
+                return True
+            usable = {name: room for name, room in free.items() if name not in faults}
+            if placed := place(task.cost, self._policy.due(task), whole, usable):
+                self._start(step, *placed)
+                return True
+            if usable:
+                # Smaller builds would else keep it from ever having its room.
+                del free[max(usable, key=lambda name: (whole[name].memory, usable[name].cores))]
+        return False
+
+    def _start(self, step: Step, share: Share, workers: list[str]) -> None:
+        context, (packed, inputs) = self._context, self._packed[step]
+        key = f"{step.name}-{os.urandom(16).hex()}"
+        building = msgspec.structs.replace(context.building, cluster=None, keep_going=False)
+        weakened = context.settings.weakened
+        order = Order(
+            key, self._topic, packed, inputs.path if inputs else "", share, building, weakened
+        )
+        future = self._client.submit(
+            worker.build,
+            order,
+            key=key,
+            resources=share.resources(),
+            workers=workers,
+            priority=self._policy.chain(self._tasks[step]),
+        )
+        disk.remove_tree(context.store.log_file(step.path))
+        del self._waiting[step]
+        self._flights[key] = _Flight(step, share, workers, future, time.monotonic())
+        self._say(step, f"sent for {count_text(share.cores, 'core')} and {size_text(share.memory)}")
+
+    def _collect(self) -> None:
+        ended = [key for key, flight in self._flights.items() if flight.future.done()]
+        while not self._inbox.empty():
+            self._hear(msgspec.msgpack.decode(self._inbox.get(), type=News))
+        for key in ended:
+            flight = self._flights[key]
+            try:
+                # A result whose worker has just died would be waited for without end.
+                result = flight.future.result(timeout=30)
+            except Exception as error:
+                flight.future.cancel()
+                self._lose(self._flights.pop(key), f": {error!r}")
+                continue
+            self._hear(result.news)
+            self._land(self._flights.pop(key), result)
+        for pull in [pull for pull in self._pulls if pull.done()]:
+            self._pulls.remove(pull)
+            pull.result()
+
+    def _hear(self, news: News) -> None:
+        if not (flight := self._flights.get(news.key)):
+            return
+        reporter = self._context.reporter
+        for subject, text in news.lines:
+            if subject:
+                reporter.event(subject, text)
+            else:
+                reporter.warn(text)
+        if news.state:
+            reporter.update(flight.step.name, news.state)
+        if news.log:
+            self._write_log(flight.step, news.log, news.log_offset)
+
+    def _land(self, flight: _Flight, result: Result) -> None:
+        step, task = flight.step, self._tasks[flight.step]
+        if result.log:
+            self._write_log(step, zstandard.decompress(result.log))
+        if result.failure is None:
+            self._built.add(step)
+            self._policy.retire(task)
+            self._pulls.append(self._pool.submit(pull_paths, self._context, [step.path]))
+            return
+        error = self._error(step, result, result.failure)
+        most = max((share.memory for share in self._workers.shares.values()), default=0)
+        if error.reason == "cancelled":
+            self._lose(flight)
+            return
+        if (
+            error.reason == "out-of-memory"
+            and flight.share.memory < most
+            and task.cost.memory < most
+        ):
+            task.cost = msgspec.structs.replace(task.cost, memory=most)
+            how = f"with {size_text(most)}"
+        elif error.reason in _WORKERS_FAULTS and flight.worker:
+            self._faults[step][flight.worker] = error
+            how = "on another worker, if there is one"
+        else:
+            self._fail(step, error)
+            return
+        self._context.reporter.warn(f"{error.message.splitlines()[0]}; trying again {how}")
+        self._waiting[step] = None
+
+    def _error(self, step: Step, result: Result, failure: Failure) -> BuildError:
+        hint = failure.hint.replace(result.log_file, self._context.store.log_file(step.path))
+        hint = hint.replace("\nnext: ", "\nnext, with that worker's settings: ")
+        error = BuildError(failure.reason, f"worker {result.worker}: {failure.message}", hint)
+        error.cause = failure.cause
+        return error
+
+    def _lose(self, flight: _Flight, cause: str = "") -> None:
+        step = flight.step
+        self._losses[step] += 1
+        if self._losses[step] < _MOST_LOSSES:
+            self._say(step, f"lost {flight.worker or 'its worker'}{cause}; starting again")
+            self._waiting[step] = None
+        else:
+            text = f"{step.name} lost its worker {_MOST_LOSSES} times{cause}"
+            self._fail(step, BuildError("worker-lost", text, "see the logs of the Dask workers"))
+
+    def _fail(self, step: Step, error: BuildError) -> None:
+        for ended in (step, *self._failures.add(step, error)):
+            self._waiting.pop(ended, None)
+            self._policy.retire(self._tasks[ended])
+
+    def _write_log(self, step: Step, data: bytes, offset: int = 0) -> None:
+        os.makedirs(os.path.dirname(file := self._context.store.log_file(step.path)), exist_ok=True)
+        with open(file, "ab") as log:
+            log.truncate(offset)
+            log.write(data)
+
+    def _say(self, step: Step, text: str) -> None:
+        self._context.reporter.event(step.name, text)
+
+    def _show(self) -> None:
+        reporter, now, shares = self._context.reporter, time.monotonic(), self._workers.shares
+        if not shares:
+            reporter.update("cluster", "waiting for a worker")
+        rows = [
+            (f.step.name, f"{time_text(now - f.started)}, {f.share.cores} cores of {f.worker}")
+            for f in self._flights.values()
+        ]
+        done = f"{len(self._built)} of {len(self._tasks)} done"
+        reporter.board(rows, f"{done}, {count_text(len(shares), 'worker')}")

@@ -1,0 +1,42 @@
+"""How much a build asks of Dask, and which workers could start it at once.
+
+Dask would also queue a task at a worker whose resources are all in use, where it might wait for
+hours beside an idle one. So a task is submitted only when some have room, and is offered to those.
+"""
+
+from collections.abc import Mapping
+
+from store.build.policy import Cost
+from store.cluster.messages import Share
+
+_HEADROOM = 1.25
+
+
+def place(
+    cost: Cost, cores: int, whole: Mapping[str, Share], free: Mapping[str, Share]
+) -> tuple[Share, list[str]] | None:
+    """`cores` is the build's due. It waits rather than start with under half of what it could."""
+    shares = {name: _share(cost, cores, whole[name], room) for name, room in free.items()}
+    needed = min(cost.memory, max((whole[name].memory for name in free), default=0))
+    best = max(
+        (share for name, share in shares.items() if share and whole[name].memory >= needed),
+        key=lambda share: (share.cores, -share.memory),
+        default=None,
+    )
+    ideals = (_share(cost, cores, whole[name], whole[name]) for name in free)
+    if best is None or 2 * best.cores < max(ideal.cores for ideal in ideals if ideal):
+        return None
+    fits = [
+        n for n, room in free.items() if room.cores >= best.cores and room.memory >= best.memory
+    ]
+    return best, fits
+
+
+def _share(cost: Cost, cores: int, whole: Share, room: Share) -> Share | None:
+    """With the memory it is known to need, and no less than its cores' part of the worker's."""
+    for count in range(min(cores, room.cores), 0, -1):
+        needed = cost.memory_for(count)
+        if needed <= room.memory or (count == 1 and room == whole):
+            wanted = max(int(_HEADROOM * needed), whole.memory * count // whole.cores)
+            return Share(count, min(wanted, room.memory))
+    return None

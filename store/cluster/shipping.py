@@ -1,0 +1,59 @@
+"""Take a step to a machine that has neither its recipe nor the files beside that."""
+
+import os
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from derivations.derivation import Origin, Step
+from derivations.inputs import HostInput
+from store.build.add import add_tree
+from store.build.stage import copy_input
+from store.context import Context
+from store.objects.path import StorePath
+
+
+def pack(context: Context, step: Step) -> tuple[Step, StorePath | None]:
+    """The step without the graph below it, and a store path that holds its host files."""
+    with context.store.scratch() as folder:
+
+        def gather(host: HostInput) -> HostInput:
+            number = len(os.listdir(folder))
+            # Flat and by digest, so that no name or link of a source can trouble `add_tree`.
+            names = {name: host.tree[name].value for name in host.files}
+            flat = HostInput(
+                {digest: host.tree[name] for name, digest in names.items()},
+                {digest: host.files[name] for name, digest in names.items()},
+            )
+            copy_input(flat, f"{folder}/{number}")
+            return replace(host, files={n: f"{number}/{digest}" for n, digest in names.items()})
+
+        packed = _with_hosts(step, gather)
+        platform = step.derivation.platform.name
+        inputs = (
+            add_tree(context, folder, "host-inputs", "1", platform) if os.listdir(folder) else None
+        )
+    bare = tuple(
+        (kind, Step(need.id, need.path, need.derivation, (), need.recipe, need.recipe_path))
+        for kind, need in step.dependencies
+    )
+    return replace(packed, dependencies=bare), inputs
+
+
+def unpack(step: Step, inputs: StorePath) -> Step:
+    def place(host: HostInput) -> HostInput:
+        return replace(host, files={n: f"{inputs.location}/{at}" for n, at in host.files.items()})
+
+    return _with_hosts(step, place)
+
+
+def _with_hosts(step: Step, change: Callable[[HostInput], HostInput]) -> Step:
+    def changed(origins: tuple[Origin, ...]) -> tuple[Origin, ...]:
+        return tuple(replace(o, host=change(o.host)) if o.host else o for o in origins)
+
+    return replace(
+        step,
+        sources=changed(step.sources),
+        patches=changed(step.patches),
+        check_files=changed(step.check_files),
+    )
