@@ -1,0 +1,26 @@
+"""Check the sandbox, the file system, disk, caches and GPUs, with a remedy for each problem.
+
+Exits with 1 if there is a problem, and with 0 if there are only warnings.
+
+example: store doctor --weaken proc
+"""
+
+import argparse
+
+from store.commands._shared import add_weaken, report
+from store.context import Context
+from store.doctor.examine import examine
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_weaken(parser)
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    findings, lines = examine(context), []
+    for finding in findings:
+        lines.append(f"{finding.level:8} {finding.check:12} {finding.text}")
+        if finding.remedy:
+            lines.append(f"{'':21} remedy: {finding.remedy}")
+    report(args, findings, lines)
+    return int(any(finding.level == "problem" for finding in findings))

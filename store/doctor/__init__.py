@@ -1,0 +1,1 @@
+"""Check this machine, and give a remedy for each problem."""

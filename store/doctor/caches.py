@@ -1,0 +1,43 @@
+"""Do the signed caches of the settings answer, and can their keys be read?"""
+
+import os
+from collections.abc import Iterator
+
+from derivations.errors import Error
+from store.cache.keys import key_id, load_signing_key, load_trusted
+from store.cache.records import require_cache
+from store.cache.transport import open_transport, open_writable
+from store.context import Context
+from store.doctor.findings import Finding, failed
+from store.progress import count_text
+
+
+def pulling(context: Context) -> Iterator[Finding]:
+    settings = context.settings
+    if not settings.pull_from:
+        yield Finding("caches", "ok", "pull-from names none, so all is built here")
+        return
+    for url in settings.pull_from:
+        try:
+            require_cache(cache := open_transport(url, settings))
+            yield Finding("caches", "ok", f"{cache.label} answers")
+        except Error as error:
+            yield failed("caches", error)
+    count = len(load_trusted(settings.trusted_keys))
+    if count < settings.required_audits:
+        text = f"required-audits is {settings.required_audits}, with {count_text(count, 'key')}"
+        yield Finding("caches", "problem", text, "lower it, or add auditors to trusted-keys")
+
+
+def pushing(context: Context) -> Iterator[Finding]:
+    """Writes nothing, so it does not show that a bucket would take a push."""
+    settings = context.settings
+    if not settings.push_to:
+        return
+    cache = open_writable(settings.push_to, settings)
+    signer = key_id(load_signing_key(settings.signing_key).public_key())
+    if os.stat(settings.signing_key).st_mode & 0o007:
+        text = f"anyone can read the secret key {settings.signing_key}"
+        yield Finding("pushing", "warning", text, "chmod it to 600, and consider a new key")
+    else:
+        yield Finding("pushing", "ok", f"pushes go to {cache.label}, signed by {signer}")

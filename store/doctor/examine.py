@@ -1,0 +1,34 @@
+"""Run every check."""
+
+from derivations.errors import Error
+from store.context import Context
+from store.doctor import caches, folders, gpus, host
+from store.doctor.findings import Finding, failed
+
+_CHECKS = {
+    "sandbox": host.sandbox,
+    "limits": host.limits,
+    "file system": folders.file_system,
+    "disk": folders.space,
+    "local cache": folders.local_cache,
+    "references": folders.references,
+    "caches": caches.pulling,
+    "pushing": caches.pushing,
+    "gpus": gpus.gpus,
+}
+
+
+def examine(context: Context) -> list[Finding]:
+    """A check that raises is a finding too, and does not stop the others."""
+    findings: list[Finding] = []
+    for name, check in _CHECKS.items():
+        try:
+            for finding in check(context):
+                findings.append(finding)
+        except Error as error:
+            findings.append(failed(name, error))
+        except OSError as error:
+            text = f"{error.filename or context.store.root}: {error.strerror}"
+            remedy = "STORE_ROOT and STORE_CACHE must be folders that you can write to"
+            findings.append(Finding(name, "problem", text, remedy))
+    return findings

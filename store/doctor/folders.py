@@ -1,0 +1,133 @@
+"""Do the store's folders lie on file systems that can hold them?"""
+
+import errno
+import mmap
+import os
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import psutil
+
+from store import disk
+from store.context import Context
+from store.doctor.findings import Finding
+from store.objects.path import list_paths
+from store.progress import count_text, size_text
+
+_MOVE = "point STORE_ROOT at a local file system such as ext4, XFS or Btrfs"
+_REMOTE = ("afs", "beegfs", "ceph", "cifs", "fuse", "gpfs", "lustre", "nfs", "9p")
+_LITTLE, _TOO_LITTLE = 20 * 10**9, 10**9
+_FEW_INODES = 200_000
+# conda's packages leave 255 bytes for the root, the platform, the name, the version and the id.
+_LONG_ROOT = 150
+
+
+def file_system(context: Context) -> Iterator[Finding]:
+    root, findings = context.store.root, []
+
+    def note(level: Literal["warning", "problem"], text: str, remedy: str = _MOVE) -> None:
+        findings.append(Finding("file system", level, f"{root} {text}", remedy))
+
+    with context.store.scratch() as folder:
+        disk.write_new(file := f"{folder}/a", b"data", 0o755)
+        if not _works(lambda: os.link(file, f"{file}.hard")):
+            note("warning", "has no hard links, so each path and view is a full copy")
+        if not _works(lambda: os.symlink("a", f"{file}.soft")):
+            note("problem", "has no symbolic links")
+        if not _works(lambda: os.mkfifo(f"{file}.pipe")):
+            note("problem", "has no named pipes, which the jobserver needs")
+        if not _works(lambda: _map(file)):
+            note("problem", "does not allow mmap, which the index needs")
+        if not _works(lambda: _lock_twice(file)):
+            note("problem", "has no working flock, so two commands could make one path at once")
+        if os.path.exists(f"{folder}/A"):
+            note("problem", "takes A and a for the same name")
+        if not os.access(file, os.X_OK):
+            note(
+                "problem", "does not allow running programs", f"mount it without noexec, or {_MOVE}"
+            )
+    kind = _kind(root)
+    if kind in ("tmpfs", "ramfs"):
+        note("warning", f"is on {kind}, so builds and their TMPDIR fill the memory")
+    elif kind.startswith(_REMOTE):
+        note("warning", f"is on {kind}, where the many small files of a build are slow")
+    if ":" in root:
+        note("problem", "holds a colon, which splits search paths", "choose another STORE_ROOT")
+    if (length := len(os.fsencode(root))) > _LONG_ROOT:
+        text = f"is {length} bytes long, and may not fit where a binary holds its own path"
+        note("warning", text, "choose a shorter STORE_ROOT")
+    yield from findings or [Finding("file system", "ok", f"{root} ({kind}) has all that is needed")]
+
+
+def space(context: Context) -> Iterator[Finding]:
+    seen = set()
+    for variable, folder in (
+        ("STORE_ROOT", context.store.root),
+        ("STORE_CACHE", context.settings.cache),
+    ):
+        if not os.path.isdir(folder) or (device := os.stat(folder).st_dev) in seen:
+            continue
+        seen.add(device)
+        status = os.statvfs(folder)
+        free = status.f_bavail * status.f_frsize
+        text = f"{folder} has {size_text(free)} free"
+        remedy = f"run `store gc`, or point {variable} at a larger disk"
+        if few := bool(status.f_files) and status.f_favail < _FEW_INODES:
+            text += f", and room for {count_text(status.f_favail, 'file')}"
+        if free < _TOO_LITTLE:
+            yield Finding("disk", "problem", text, remedy)
+        elif free < _LITTLE or few:
+            yield Finding("disk", "warning", f"{text}, which a GPU stack can outgrow", remedy)
+        else:
+            yield Finding("disk", "ok", text)
+
+
+def local_cache(context: Context) -> Iterator[Finding]:
+    cache = context.settings.cache
+    os.makedirs(cache, exist_ok=True)
+    folders = (cache, f"{cache}/downloads", f"{cache}/compile")
+    if shut := [f for f in folders if os.path.exists(f) and not os.access(f, os.W_OK | os.X_OK)]:
+        remedy = "mend its permissions, or point STORE_CACHE at a folder of your own"
+        yield Finding("local cache", "problem", f"you cannot write to {shut[0]}", remedy)
+    elif os.stat(cache).st_mode & 0o002:
+        text = f"anyone can write to {cache}, and so put objects into your builds"
+        yield Finding("local cache", "warning", text, "take that permission away with chmod o-w")
+    else:
+        yield Finding("local cache", "ok", f"{cache} takes downloads and compiled objects")
+
+
+def references(context: Context) -> Iterator[Finding]:
+    for area in context.settings.references:
+        if count := len(list_paths(area)):
+            yield Finding("references", "ok", f"{area} has {count_text(count, 'path')}")
+        else:
+            remedy = "mount it, or check --reference, STORE_REFERENCES and the settings"
+            yield Finding("references", "warning", f"{area} has no store path", remedy)
+
+
+def _works(action: Callable[[], object]) -> bool:
+    try:
+        return action() is not False
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        return False
+
+
+def _map(file: str) -> None:
+    with open(file, "rb") as stream:
+        mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ).close()
+
+
+def _lock_twice(file: str) -> bool:
+    with open(file, "r+b") as first, open(file, "r+b") as second:
+        return disk.try_lock(first.fileno()) and not disk.try_lock(second.fileno())
+
+
+def _kind(folder: str) -> str:
+    """The type of the file system. Of two mounts in one place, the later hides the earlier."""
+    real = f"{os.path.realpath(folder)}/"
+    mounts = reversed(psutil.disk_partitions(all=True))
+    above = (mount for mount in mounts if real.startswith(f"{mount.mountpoint.rstrip('/')}/"))
+    nearest = max(above, key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest.fstype if nearest else "unknown"

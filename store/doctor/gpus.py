@@ -1,0 +1,40 @@
+"""Which GPUs would a program see? Asks the very script by which exports choose a backend."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+
+from store.context import Context
+from store.doctor.findings import Finding
+from store.templates import render
+from store.views.backends import choose_script
+
+# The remark that means no more than "no such GPU here", unless the kernel has the driver.
+_ABSENT = {
+    "cuda": ("not on PATH", "/proc/driver/nvidia", "NVIDIA"),
+    "rocm": ("no /dev/kfd", "/sys/module/amdgpu", "AMD"),
+}
+_REMEDIES = {
+    "hides every GPU": "unset that variable, or ask the batch system for a GPU",
+    "not on PATH": "put the driver's nvidia-smi on PATH; in Docker, add --gpus all",
+    "no /dev/kfd": "in a container, pass the devices /dev/kfd and /dev/dri",
+    "may not open": "join the group that owns it (render or video), then log in again",
+}
+_DRIVER = "see dmesg for the driver's state; STORE_BACKEND=cpu does without the GPU"
+
+
+def gpus(context: Context) -> Iterator[Finding]:
+    """No build needs a GPU, so nothing here is worse than a warning."""
+    script = choose_script({}) + render("doctor", "gpus.sh")
+    answer = subprocess.run(["/bin/sh"], input=script, capture_output=True).stdout
+    for line in os.fsdecode(answer).split("\0")[:-1]:
+        backend, found, remarks = line.split("|", 2)
+        absent, driver, vendor = _ABSENT[backend]
+        if targets := [word.split("/")[1] for word in found.split()]:
+            text = f"{backend}: {', '.join(targets)}"
+            yield Finding("gpus", "ok", f"{text} ({remarks})" if remarks else text)
+        elif absent in remarks and not os.path.exists(driver):
+            yield Finding("gpus", "ok", f"{backend}: this host has no {vendor} driver")
+        else:
+            remedy = next((text for sign, text in _REMEDIES.items() if sign in remarks), _DRIVER)
+            yield Finding("gpus", "warning", remarks, remedy)

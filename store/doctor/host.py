@@ -1,0 +1,49 @@
+"""Can this host make a sandbox, and do its limits suit the settings?"""
+
+import os
+from collections.abc import Iterator
+
+from sandbox import bubblewrap
+from sandbox.errors import SandboxError
+from sandbox.limits import cpu_limit, memory_limit
+from sandbox.spec import Bind, Spec
+from store.build.bootstrap import bubblewrap_command
+from store.build.costs import memory_budget
+from store.context import Context
+from store.doctor.findings import Finding
+from store.progress import count_text, size_text
+
+# Enough of the host for its own shell to start.
+_HOST_FOLDERS = ("/bin", "/gnu", "/lib", "/lib64", "/nix", "/usr")
+_MEMORY_A_JOB = 10**9
+
+
+def sandbox(context: Context) -> Iterator[Finding]:
+    program, weakened = bubblewrap_command(context), context.settings.weakened
+    mounts = tuple(Bind(folder, folder) for folder in _HOST_FOLDERS if os.path.isdir(folder))
+    try:
+        with open(os.memfd_create("log"), "a+b", buffering=0) as log:
+            bubblewrap.run(program, Spec(("/bin/sh", "-c", ":"), mounts, {}, "/", weakened), log)
+    except SandboxError as error:
+        remedy = f"{error.remedy}. Pulling and exporting work without a sandbox"
+        yield Finding("sandbox", "problem", error.message, remedy)
+    else:
+        how = f", weakened by {' and '.join(weakened)}" if weakened else ""
+        yield Finding("sandbox", "ok", f"{program[0]} makes its namespaces{how}")
+
+
+def limits(context: Context) -> Iterator[Finding]:
+    jobs, memory = context.settings.jobs, memory_budget(context.settings)
+    budget = f"builds share {count_text(jobs, 'job')} and {size_text(memory)}"
+    if memory > memory_limit():
+        text = f"{budget}, but the kernel allows {size_text(memory_limit())}"
+        yield Finding("limits", "warning", text, "lower or remove `memory` in the settings")
+    elif jobs > cpu_limit():
+        text = f"{budget}, on {count_text(cpu_limit(), 'processor')}"
+        yield Finding("limits", "warning", text, "lower or remove `jobs` in the settings")
+    elif memory < jobs * _MEMORY_A_JOB:
+        text = f"{budget}, which is little for C++"
+        remedy = "lower `jobs` in the settings, or give recipes [build] memory-per-job"
+        yield Finding("limits", "warning", text, remedy)
+    else:
+        yield Finding("limits", "ok", budget)
