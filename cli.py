@@ -23,6 +23,8 @@ _OS_HINTS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        _complete()
     words = list(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     os.umask(os.umask(0) & 0o022)
@@ -48,7 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{where}{error.strerror or error}", hint, 1)
 
 
-def _parse(words: list[str]) -> argparse.Namespace:
+def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser | None]:
+    """The whole parser, and that of the command `chosen`."""
     parser = argparse.ArgumentParser(
         prog="store",
         description="A declarative, content-addressed build store.",
@@ -58,7 +61,6 @@ def _parse(words: list[str]) -> argparse.Namespace:
     add_common(parser, top=True)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     # Only the command that is asked for is loaded: a run with nothing to do must be quick.
-    chosen = _command_in(words)
     for name in [chosen] if chosen else command_names():
         module = importlib.import_module(f"store.commands.{name}")
         summary, _, rest = (module.__doc__ or "").partition("\n\n")
@@ -74,8 +76,24 @@ def _parse(words: list[str]) -> argparse.Namespace:
         module.arguments(command)
         add_common(command)
         command.set_defaults(module=module, words=[])
+    return parser, command if chosen else None
+
+
+def _complete() -> None:
+    from store.commands._completing import complete
+
+    line = os.environ.get("COMP_LINE", "")[: int(os.environ.get("COMP_POINT", "0"))]
+    try:
+        chosen = _command_in(line.rpartition(" ")[0].split()[1:])
+    except InputError:
+        chosen = ""
+    complete(*_parser(chosen))
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser, command = _parser(_command_in(words))
     after: list[str] = []
-    if chosen and getattr(module, "TAKES_COMMAND", False) and "--" in words:
+    if command and hasattr(command.get_default("module"), "TAKES_COMMAND") and "--" in words:
         words, after = words[: words.index("--")], words[words.index("--") + 1 :]
     args, extra = parser.parse_known_args(words)
     # argparse reads positional arguments in one run only, and users put flags between names.

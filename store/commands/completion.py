@@ -1,0 +1,20 @@
+"""Print the code that makes a shell complete commands, flags and recipe names.
+
+example: eval "$(store completion bash)"
+"""
+
+import argparse
+
+from argcomplete.shell_integration import shellcode
+
+from store.commands._shared import report
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", choices=("bash", "fish", "tcsh", "zsh"))
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    code = shellcode(["store"], shell=args.shell)
+    return report(args, {"shell": args.shell, "code": code}, [code])
