@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 # 1980-01-01, the earliest time that a zip file can hold.
 EPOCH = 315532800
 PARTIAL = ".partial-"
+_HERE = -100
+_RENAME_EXCHANGE = 2
 _FICLONE = 0x40049409
 _NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno.EROFS)
 
@@ -128,6 +130,23 @@ def remove_tree(path: str) -> None:
 
 def disk_used(folder: str) -> int:
     return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in walk(folder))
+
+
+def swap_folders(first: str, second: str) -> None:
+    """Each takes the other's name: at once, or on NFS and its like with `second` briefly absent."""
+    import ctypes
+
+    # Only root can move a folder that is read-only.
+    os.chmod(second, 0o755)
+    exchange = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    if exchange:
+        if not exchange(_HERE, os.fsencode(first), _HERE, os.fsencode(second), _RENAME_EXCHANGE):
+            return
+        if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+            raise OSError(code, os.strerror(code), second)
+    os.rename(second, spare := f"{first}.swapped")
+    os.rename(first, second)
+    os.rename(spare, first)
 
 
 def file_system_of(path: str) -> str:
