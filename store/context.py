@@ -62,6 +62,8 @@ class Context:
         self.cancelled = threading.Event()
         # The part of the budget that each step has, while the scheduler runs it.
         self.leases: dict[Step, Lease] = {}
+        # The relative paths to make although they exist.
+        self.replacing: set[str] = set()
 
     @cached_property
     def catalogue(self) -> Catalogue:

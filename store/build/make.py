@@ -31,7 +31,7 @@ def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs
         reporter.update(step.name, "waiting for another process to make it")
 
     with store.making(step.path, waiting):
-        if found := store.find(step.path):
+        if (found := store.find(step.path)) and step.path not in context.replacing:
             return found
         with contextlib.suppress(FileNotFoundError):
             os.unlink(store.log_file(step.path))
@@ -56,7 +56,8 @@ def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs
                 provenance = msgspec.structs.replace(provenance, phases=dict(attempt.phases))
                 manifest = msgspec.structs.replace(manifest, provenance=provenance)
             with attempt.phase("register"):
-                path = store.register(out, manifest, tree)
+                here = os.path.isdir(f"{store.root}/{step.path}")
+                path = store.register(out, manifest, tree, replace=here)
     if twin:
         reporter.event(step.name, f"reused {twin.path}, which had the same inputs")
     else:
@@ -65,7 +66,10 @@ def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs
             took += "; " + ", ".join(f"{k} {time_text(v)}" for k, v in attempt.phases.items())
         reporter.event(step.name, f"{provenance.method} ({took})")
     if provenance.touched:
-        reporter.warn(f"{step.name} is marked as touched by hand, and is no clean build")
+        reporter.warn(
+            f"{step.name} is marked as touched by hand, and cannot be pushed; "
+            "`store realise --clean` builds it again from the start"
+        )
     return path
 
 

@@ -18,6 +18,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="go on in the kept folder of a failed build; a result that may hold edits is marked",
     )
     parser.add_argument(
+        "--clean", action="store_true", help="build again what is marked as touched by hand"
+    )
+    parser.add_argument(
         "--dry-run", action="store_true", help="only say what would happen, and why"
     )
     add_cluster(parser)
@@ -26,6 +29,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: api.Context, args: argparse.Namespace) -> int:
     if args.dry_run:
         return _dry_run(context, args)
+    if args.clean:
+        from store.build.clean import rebuild_touched
+
+        rebuild_touched(context, request_of(args))
     paths = api.realise(context, request_of(args))
     rows = [{"name": path.name, "path": path.location} for path in paths]
     return report(args, rows, (path.location for path in paths))

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from store import api
+from store.cache.keys import generate_key
 from store.context import Building
 from store.errors import StoreError
 from tests.support.driver import COMMAND, opened
@@ -142,3 +143,17 @@ def test_an_edit_after_a_late_failure_is_taken_and_marked(store, name, file, sam
     path = store.root / realise(store, name, resume=True).path
     assert (path / "data").read_text() == "new" and touched(path)
     assert ((path / "stamp").read_text() == stamp) == same_run
+
+
+def test_a_touched_result_is_not_pushed_until_it_is_built_clean(store, tmp_path):
+    store.recipe("handmade", "cp data $out", files={"data": "old"})
+    store.recipe("on-handmade", "cp /usr/data $out/copy", requires=["handmade"])
+    store("shell", "handmade", "--", "sh", "-c", "echo new >data")
+    path = store.realise("on-handmade", "--resume")
+    assert (path / "copy").read_text() == "new\n"
+    generate_key(key := f"{tmp_path}/key")
+    push = ["push", "on-handmade", "--to", tmp_path / "cache", "--key", key]
+    assert "touched by hand" in store(*push, code=1).stderr
+    assert store.realise("on-handmade", "--clean") == path
+    assert (path / "copy").read_text() == "old"
+    store(*push)

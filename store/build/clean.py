@@ -1,0 +1,27 @@
+"""Put clean builds in the place of those that were touched by hand."""
+
+from derivations.derivation import Step, closure
+from derivations.errors import InputError
+from store import api
+from store.build.schedule import make_all
+from store.context import Context
+
+
+def rebuild_touched(context: Context, request: api.Request) -> None:
+    """Those that the request needs. Each stays until its clean build has succeeded."""
+    if context.building.resume or context.building.cluster:
+        raise InputError(
+            "usage", "--clean cannot go with --resume or --cluster", "run it on its own first"
+        )
+    steps = closure(t for t in api.resolve(context, request) if isinstance(t, Step))
+    found = {step: path for step in steps if (path := context.store.find(step.path))}
+    touched = {step for step, path in found.items() if path.manifest.provenance.touched}
+    if touched:
+        missing, made = api.steps_to_build(context, [n for step in touched for n in step.needs()])
+        context.replacing = {step.path for step in touched}
+        try:
+            wanted = {*touched, *missing}
+            clean = {step: path for step, path in made.items() if step not in touched}
+            make_all(context, [step for step in steps if step in wanted], clean)
+        finally:
+            context.replacing = set()
