@@ -33,7 +33,8 @@ def connected(cluster: Cluster) -> Iterator[Any]:
         if not os.path.isfile(file):
             raise InputError("bad-key", f"{file} is not a file", "check the --tls flags")
     # Dask logs tracebacks for what we report in a line.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     dask: Any = distributed
     try:
         client = dask.Client(cluster.address, security=dask.Security(**files), set_as_default=False)

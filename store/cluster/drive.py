@@ -155,7 +155,8 @@ class _Driver:
                 self._fail(step, [*faults.values()][-1])
                 return True
             usable = {name: room for name, room in free.items() if name not in faults}
-            if placed := place(task.cost, self._policy.due(task), whole, usable):
+            able = {name: share for name, share in whole.items() if name not in faults}
+            if placed := place(task.cost, self._policy.due(task), able, usable):
                 self._start(step, *placed)
                 return True
             if usable:

@@ -17,7 +17,7 @@ def place(
 ) -> tuple[Share, list[str]] | None:
     """`cores` is the build's due. It waits rather than start with under half of what it could."""
     shares = {name: _share(cost, cores, whole[name], room) for name, room in free.items()}
-    needed = min(cost.memory, max((whole[name].memory for name in free), default=0))
+    needed = min(cost.memory, max((share.memory for share in whole.values()), default=0))
     best = max(
         (share for name, share in shares.items() if share and whole[name].memory >= needed),
         key=lambda share: (share.cores, -share.memory),

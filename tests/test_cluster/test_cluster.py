@@ -122,6 +122,17 @@ def test_a_stranger_and_an_untrusted_worker_are_refused(client, cluster, strange
     assert "which is not among trusted-keys here" in said
 
 
+def test_the_death_of_the_scheduler_is_an_error_and_stops_the_build(client, cluster):
+    """The last that can use the cluster."""
+    client.recipe("far-orphan", "sleep 600")
+    process = client.start("realise", "far-orphan", *cluster.flags)
+    cluster.until(lambda: sleeping(cluster))
+    cluster.processes[0].kill()
+    said = process.communicate()[1]
+    assert process.returncode == 1 and "is gone" in said and "Traceback" not in said
+    cluster.until(lambda: not sleeping(cluster))
+
+
 def test_missing_settings_and_a_bad_address_are_bad_usage(empty_store):
     empty_store.recipe("app")
     said = empty_store("realise", "app", "--cluster", "127.0.0.1", code=2).stderr
