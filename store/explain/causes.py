@@ -65,6 +65,8 @@ class Explainer:
         self._steps = {step.id: step for step in closure(steps)}
         self._roots = [context.store.root, *context.store.areas]
         self._paths: dict[str, dict[str, StorePath]] = {}
+        # By both ids: a dry run asks about every step, and so meets each pair many times.
+        self._changes: dict[tuple[str, str], list[Change]] = {}
 
     def explain(self, target: api.Target, other: StorePath | None = None) -> Explanation:
         found = self._context.store.peek(target.path)
@@ -106,10 +108,12 @@ class Explainer:
         old_ids = {name: path[-32:] for name, path in old_paths.items()}
         found: dict[str, tuple[str, list[Change]]] = {}
         users: dict[str, list[str]] = {top.name: []}
-        queue = [(earlier.manifest.derivation, top)]
-        for old, new in queue:
-            step = self._steps.get(derivation_id(new))
-            if changes := own_changes(old, new, _source_names(step)):
+        queue = [(earlier.manifest.derivation, top, (earlier.manifest.id, derivation_id(top)))]
+        for old, new, ids in queue:
+            step = self._steps.get(ids[1])
+            if ids not in self._changes:
+                self._changes[ids] = own_changes(old, new, _source_names(step))
+            if changes := self._changes[ids]:
                 found[new.name] = step.recipe_path if step else "", changes
             before = {used.name: used for used in old.dependencies}
             old_ids |= {name: used.id for name, used in before.items()}
@@ -120,9 +124,11 @@ class Explainer:
                 if len(users[used.name]) > 1:
                     continue
                 now = self._derivation(used)
-                then = self._derivation(was) or (now and self._rewound(now, old_ids))
-                if now and then and derivation_id(then) == was.id:
-                    queue.append((then, now))
+                if (then := self._derivation(was)) is None and now:
+                    guess = self._rewound(now, old_ids)
+                    then = guess if derivation_id(guess) == was.id else None
+                if now and then:
+                    queue.append((then, now, (was.id, used.id)))
                 else:
                     found[used.name] = self._unknown(was, used, old_paths.get(used.name, ""))
         causes = [

@@ -93,6 +93,9 @@ def test_a_cache_or_a_tree_is_audited_from_another_store(here, new_auditor, cach
         assert theirs == (here.made("dice") / "value").read_text()
     assert not list(there.root.glob("el8*/*/lib"))
 
+    here("publish", "app", "--to", tmp_path / "area")
+    assert there.audit("lib", against=str(tmp_path / "area")).verdict == "match"
+
     (site,) = tree.glob("el8*/*/lib/*/site")
     site.unlink()
     site.write_text("edited")
@@ -160,4 +163,3 @@ def test_deep_does_without_diffoscope(here, monkeypatch, tmp_path):
     os.symlink(shutil.which("bwrap"), tmp_path / "bwrap")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "--deep needs diffoscope" in here("audit", "dice", "--deep", code=1).stderr
-    monkeypatch.undo()

@@ -92,6 +92,12 @@ def test_the_likeliest_cause_comes_first(old, new, causes):
     assert " ".join(compare("file", old, new)[0].causes) == causes
 
 
+def test_many_findings_of_one_kind_do_not_hide_another():
+    old, new = (b"pid %d\n" % n + b"".join(b"%d\n" % (n + k) for k in range(30)) for n in (1, 99))
+    found = compare("file", old + b"/tmp/a", new + b"/tmp/b")
+    assert [finding.causes for finding in found[:2]] == [("random",), ("path",)]
+
+
 @settings(max_examples=150, deadline=None)
 @given(st.sampled_from([old for old, _, _ in PAIRS[:-1]] + [b"\x7fELF", b"!<arch>\n"]), st.data())
 def test_any_two_files_that_differ_give_a_finding(start, data):

@@ -26,6 +26,8 @@ def test_paths_closures_and_trees_are_compared(stack, tmp_path):
     assert states(trees) == expected
     assert (trees.old.size, trees.new.size) == (9, 16)
     assert states(stack.call(diff, after, "app", closure=True)) == {}
+    store("publish", "app", "--to", tmp_path / "area")
+    assert states(stack.call(diff, before, tmp_path / "area")) == expected
     text = store("diff", before, after).stdout
     assert "  changed deep (+6 B)" in text
     assert text.endswith("packages 5 -> 5, files 2 -> 2, size 9 B -> 16 B (+7 B)\n")

@@ -1,6 +1,7 @@
 """What is found in a file that differs."""
 
 import mmap
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Literal
 
@@ -69,8 +70,13 @@ def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list
 
 
 def best(findings: Iterable[Finding]) -> list[Finding]:
-    """A few, with those first that get down to a reason. Shifted addresses cause most others."""
-    return sorted(dict.fromkeys(findings), key=lambda found: not is_reason(found))[:MOST_FINDINGS]
+    """A few: one of each kind before any second one, and reasons before shifted addresses."""
+    seen = Counter[tuple[Cause, ...]]()
+    ranks = {}
+    for found in dict.fromkeys(findings):
+        ranks[found] = seen[found.causes], not is_reason(found)
+        seen[found.causes] += 1
+    return sorted(ranks, key=ranks.__getitem__)[:MOST_FINDINGS]
 
 
 def is_reason(found: Finding) -> bool:
