@@ -11,7 +11,7 @@ from derivations.tree import Tree, map_files
 from store import disk
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Reference
-from store.objects.path import StorePath, area_gone, path_below, set_aside
+from store.objects.path import StorePath, area_gone, path_below
 from store.objects.pool import Pool
 from store.objects.workspace import Workspace, clear_leftovers, pool_lock
 
@@ -203,12 +203,11 @@ class Store:
         location = f"{self.root}/{manifest.path}"
         os.makedirs(os.path.dirname(location), exist_ok=True)
         disk.sync_file_system(folder)
-        old = set_aside(location) if replace else ""
-        os.rename(folder, location)
+        (disk.swap_folders if replace else os.rename)(folder, location)
         _close_top(location)
         disk.sync_folder(os.path.dirname(location))
-        if old:
-            disk.remove_tree(old)
+        if replace:
+            disk.remove_tree(folder)
         self._note_use(manifest.path)
         path = self._found[manifest.path] = StorePath(self.root, manifest.path)
         path.manifest, path.tree = manifest, tree
