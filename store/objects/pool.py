@@ -50,9 +50,13 @@ class Pool:
             except FileExistsError:
                 source, target = (pooled, file) if self.has(entry) else (file, pooled)
                 if not os.path.samefile(source, target):
-                    spare = f"{folder}/.partial-{os.urandom(8).hex()}"
+                    # Beside `file`, where it goes with the workspace if we are killed.
+                    spare = f"{os.path.dirname(file)}/.partial-{os.urandom(8).hex()}"
                     os.link(source, spare)
-                    os.replace(spare, target)
+                    try:
+                        os.replace(spare, target)
+                    except OSError:
+                        os.unlink(spare)
 
     def add(self, chunks: Iterable[bytes], entry: Entry, label: str) -> str:
         """Write content into the pool, unless it lacks the digest that `entry` gives."""
