@@ -1,17 +1,19 @@
 """One backend's merged prefix, made of links to store paths."""
 
 import posixpath
+import shlex
 from collections.abc import Callable, Sequence
 
 from store.disk import read_bytes
 from store.export.layout import Item, Layout, link
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
+from store.templates import render
 from store.views import launchers
 from store.views.merge import Member, View
 from store.views.prefix import host_view, programs_to_launch
 
-_LINKER_SCRIPT_SIZE = 1024
+_COPIED_SIZE = 1 << 16
 
 
 def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], str]) -> Layout:
@@ -34,12 +36,16 @@ def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], st
             layout[name] = Item("exec", launchers.program_trampoline(name))
             layout[launchers.sidecar(name)] = way
         else:
-            layout[name] = _linker_script(name, member) or way
+            layout[name] = _copy(name, member) or way
     for path in closure:
         layout[f"{GENERATED}/deps/{path.name}"] = link("../..")
     manifests = [path.manifest for path in closure]
     layout[launchers.LAUNCH_FILE] = Item("file", launchers.view_launch_script(manifests))
-    if "bin/python3" in view and not closure[-1].platform.loader:
+    if (platform := closure[-1].platform).loader:
+        folders, loader = shlex.join(platform.library_dirs), shlex.quote(platform.loader)
+        script = render("export", "store-exec", library_dirs=folders, loader=loader)
+        layout |= {"bin": Item("dir"), "bin/store-exec": Item("exec", script)}
+    elif "bin/python3" in view:
         # Python follows the link to its own store path. This brings it back for site-packages.
         layout["pyvenv.cfg"] = Item("file", b"include-system-site-packages = false\n")
     return layout
@@ -71,12 +77,19 @@ def _whole_folders(view: View) -> set[str]:
     }
 
 
-def _linker_script(name: str, member: Member) -> Item | None:
-    """ld reads the absolute names in libc.so as the sysroot's only if that file lies there."""
+def _copy(name: str, member: Member) -> Item | None:
+    """The text files that must lie in the prefix itself where the platform has its own loader.
+
+    ld reads the absolute names in libc.so as the sysroot's only if that file lies there. A script
+    that follows its own link would find programs that have no launcher.
+    """
     entry, owner, source = member
-    small = entry.is_file and entry.size < _LINKER_SCRIPT_SIZE and not entry.sites
-    if small and owner.platform.loader and name.endswith((".so", ".a")):
+    is_script = (
+        entry.kind == "exec" and name.startswith("bin/") and owner.manifest.derivation.packages
+    )
+    wanted = is_script or (entry.is_file and name.endswith((".so", ".a")))
+    if wanted and owner.platform.loader and entry.size < _COPIED_SIZE and not entry.sites:
         data = read_bytes(f"{owner.location}/{source}")
         if b"\0" not in data:
-            return Item("file", data)
+            return Item(entry.kind, data)
     return None

@@ -22,7 +22,7 @@ from store.views.launchers import LAUNCH_FILE, plain_trampoline
 from store.views.run import host_lines
 from store.views.variables import add, cache_variables, view_variables
 
-_OWN_PROGRAMS = ("bin/store-backend", "bin/store-relocate")
+_OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")
 
 
 def write_view(

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 
 from store.disk import copy_file, write_new
+from store.folders import is_real_folder
 from store.objects.path import StorePath
 from store.seal.elf import Elf, overwrite_search_path, read_elf
 from store.seal.links import add_link
@@ -38,6 +39,8 @@ def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
             _set_runpath(output, name, elf, list(found.values()), aliases.get(name, []))
         elif not output.platform.loader:
             libraries.link_in(found)
+            if private := _private_folder(output, name, elf):
+                libraries.link_in(found, private)
         if elf.is_program and matches(name, ["bin/*"] if output.imported else _PROGRAMS):
             _launch_if_needed(output, name, found)
 
@@ -67,18 +70,19 @@ class _Libraries:
             if not matches(soname, self._host) and not soname.startswith("$ORIGIN")
         }
 
-    def link_in(self, found: dict[str, Target]) -> None:
-        """Vendors' files seek libraries in their own lib, so link the dependencies' ones there.
+    def link_in(self, found: dict[str, Target], into: str = "") -> None:
+        """Vendors' files seek libraries in their own lib, or `into`, so link dependencies' there.
 
         A library loaded through a link looks beside that link, so its own needs follow it.
         """
         output, pending = self._output, list(found.items())
         for soname, (package, folder) in pending:
-            if package and folder in output.platform.library_dirs and soname not in self._linked:
-                self._linked.add(soname)
+            name = f"{into or folder}/{soname}"
+            if package and folder in output.platform.library_dirs and name not in self._linked:
+                self._linked.add(name)
                 target = (package, f"{folder}/{soname}")
-                if not os.path.lexists(f"{output.folder}/{folder}/{soname}"):
-                    add_link(output, f"{folder}/{soname}", target)
+                if not os.path.lexists(f"{output.folder}/{name}"):
+                    add_link(output, name, target)
                 if os.path.isfile(file := output.on_disk(target)) and (elf := read_elf(file)):
                     pending += [(n, by) for n, by in self.needs(target[1], elf).items() if by]
 
@@ -105,6 +109,19 @@ def _translated(output: Output, name: str, search: Iterable[str]) -> list[Target
         elif output.package_named_by(entry) and (target := output.locate(entry)):
             targets.append(target)
     return targets
+
+
+def _private_folder(output: Output, name: str, elf: Elf) -> str:
+    """Where a file looks if it never looks in lib, as a wheel's don't.
+
+    It would get the host's libstdc++, and so would all that is loaded after it.
+    """
+    asked = [folder for package, folder in _translated(output, name, elf.search) if not package]
+    if any(folder in output.platform.library_dirs for folder in asked):
+        return ""
+    # Its own folder first.
+    asked.sort(key=lambda folder: folder != posixpath.dirname(name))
+    return next((folder for folder in asked if is_real_folder(f"{output.folder}/{folder}")), "")
 
 
 def _has_room(elf: Elf) -> bool:

@@ -16,7 +16,7 @@ from store.views.variables import hides_driver
 
 # Part of each cached view's name; raise it when the same inputs would give another view.
 _LAYOUT = 1
-_RUN_LAYOUT = 2
+_RUN_LAYOUT = 3
 SANDBOX_GENERATED = "/store/generated"
 
 

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 
+from derivations import canonical
 from store.objects.local import Store
 from store.objects.path import StorePath
+from store.objects.place import freeze
 from store.templates import render
 from store.views import environment
 from store.views.backends import choose, split_by_backend
 from store.views.backends import require_one_of_each as require_one_of_each
 from store.views.prefix import run_view
 from store.views.variables import cache_variables, driver_stubs, view_variables
+
+_LAYOUT = 1
 
 
 def run_environment(
@@ -21,7 +25,9 @@ def run_environment(
     closure = closures[choose(closures, variables)]
     if lines := host_lines(closure):
         variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)
-    wanted = view_variables(closure, run_view(store, closure), lambda path: path.location)
+    borrowed = any(path.root != store.root for path in closure)
+    prefix = _linked_view(store, closure) if borrowed else run_view(store, closure)
+    wanted = view_variables(closure, prefix, lambda path: path.location)
     for name, value in wanted.items():
         if isinstance(value, str):
             variables[name] = value
@@ -34,6 +40,20 @@ def host_lines(closure: Sequence[StorePath]) -> list[str]:
     """The calls of host.sh's functions that `closure` needs."""
     caches = [f"store_move_cache {name}" for name in cache_variables(closure)]
     return caches + [f"store_prefer_driver {name}" for name in driver_stubs(closure)]
+
+
+def _linked_view(store: Store, closure: Sequence[StorePath]) -> str:
+    """Hard links can't reach a reference area on another file system, and copies take gigabytes."""
+    from store.export.layout import write_layout
+    from store.export.linked import linked_prefix
+    from store.export.record import tree_of
+
+    def make(folder: str) -> None:
+        write_layout(folder, layout := linked_prefix(closure, lambda path: path.location))
+        freeze(folder, tree_of(layout))
+
+    places = [(path.location, path.manifest.content) for path in closure]
+    return store.cached_folder("views", canonical.digest("linked", [_LAYOUT, places]), make)
 
 
 def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) -> dict[str, str]:

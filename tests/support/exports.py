@@ -17,7 +17,7 @@ def export_to(store, to, *names, **options):
 
 
 class Host:
-    """All but `folder` is read-only here, and the environment starts empty."""
+    """All but `folder` is read-only here, and the environment starts all but empty."""
 
     def __init__(self, folder, hidden):
         self.folder = folder
@@ -41,7 +41,8 @@ class Host:
         words = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/sys", "--ro-bind"]
         words += [self.folder / "nodes", "/sys/class/kfd/kfd/topology/nodes", *self.mounts]
         words += ["--chdir", self.folder, "--clearenv"]
-        for name, value in {"PATH": f"{self.folder}/bin:/usr/bin:/bin", **variables}.items():
+        usual = {"PATH": f"{self.folder}/bin:/usr/bin:/bin", "TMPDIR": "/dev/shm"}
+        for name, value in (usual | variables).items():
             words += [] if value is None else ["--setenv", name, value]
         done = subprocess.run(list(map(str, [*words, *command])), capture_output=True, text=True)
         assert done.returncode == code, done.stdout + done.stderr

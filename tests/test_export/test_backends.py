@@ -21,7 +21,7 @@ def chosen(host, stack, **variables):
 def test_a_host_without_a_gpu_gets_the_cpu_and_is_told_why(host, stack):
     backend, reason = chosen(host, stack, PATH="/nowhere")
     assert backend == "cpu"
-    assert "nvidia-smi is not on PATH" in reason and "there is no /dev/kfd" in reason
+    assert "nvidia-smi" in reason and "there is no /dev/kfd" in reason
 
 
 @pytest.mark.parametrize(
@@ -136,8 +136,9 @@ def test_store_run_chooses_as_an_export_does(host, calc):
     host.nvidia("8.0")
     with calc.context() as context:
         paths = api.realise(context, api.Request(["calc-stack"]))
-        for folders, backend in ((f"{host.folder}/bin", "cuda"), ("/nowhere", "cpu")):
-            variables = run_environment(context.store, paths, {"PATH": folders})
+        for visible, backend in (("0", "cuda"), ("1", "cpu")):
+            given = {"PATH": f"{host.folder}/bin", "CUDA_VISIBLE_DEVICES": visible}
+            variables = run_environment(context.store, paths, given)
             assert output_of("calcrun", env=variables) == f"{backend} {backend}"
 
 

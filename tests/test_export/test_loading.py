@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from store.views.run import run_environment
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 
@@ -88,3 +89,13 @@ def test_python_and_its_children_follow_the_backend(host, calc, tmp_path):
     script = '. "$0"; ls / >/dev/null; git --version >/dev/null; bash -c "cat /proc/\\$\\$/maps; :"'
     maps = host("bash", "-c", script, tree / "init.sh")
     assert "libtinfo" in maps and str(tree) not in maps
+
+
+def test_run_links_to_a_reference_area_and_copies_nothing(calc, empty_store):
+    path = calc.realise("calc")
+    with empty_store.context(references=(str(calc.root),)) as context:
+        found = context.store.find(str(path.relative_to(calc.root)))
+        variables = run_environment(context.store, [found], {})
+        assert output_of("calcrun", env=variables) == "cpu cpu"
+    (library,) = empty_store.root.glob(f".store/views/*/{SITE}/calc/lib/libhelper.so")
+    assert library.resolve().is_relative_to(path)

@@ -107,8 +107,10 @@ store_find_cuda() {
 }
 
 store_ask_nvidia_smi() {
-    if ! store_tool=$(command -v nvidia-smi); then
-        store_note 'nvidia-smi is not on PATH'
+    # A batch job may start with no PATH. Containers and WSL get the driver in folders of their own.
+    store_tool=${PATH:+$PATH:}/usr/bin:/usr/local/nvidia/bin:/usr/lib/wsl/lib
+    if ! store_tool=$(PATH=$store_tool && command -v nvidia-smi); then
+        store_note 'there is no nvidia-smi'
         return
     fi
     # Nothing waits for the tool itself: stuck in the driver, it can't even be killed.

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20)
+project(torch-app CXX)
+find_package(Torch REQUIRED)
+add_executable(torch-app main.cpp)
+target_link_libraries(torch-app ${TORCH_LIBRARIES})
+install(TARGETS torch-app)
