@@ -11,8 +11,7 @@ from elftools.elf.elffile import ELFFile
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
 from derivations.plan import plan
-from store.settings import load_settings
-from tests.support.driver import Driver, output_of
+from tests.support.driver import output_of
 
 TRAIN = Path(__file__).with_name("train.py")
 TOLERANCE = 1e-5
@@ -21,12 +20,6 @@ ROCM = """
     hipblaslt rocsolver hipsolver rocsparse hipsparse hipsparselt rocfft hipfft rocrand hiprand
     rocprim hipcub rocthrust miopen rccl
 """
-
-
-@pytest.fixture
-def own_store(tmp_path):
-    settings = load_settings()
-    return Driver(settings.root, settings.cache, tmp_path)
 
 
 def losses(store, name):

@@ -85,7 +85,7 @@ def test_aotriton_takes_the_images_of_the_chosen_families(store, web, libraries,
     assert "no images for gfx1100" in refused.stderr
 
 
-@pytest.mark.parametrize(("name", "door"), [("py3-torch", "")])
+@pytest.mark.parametrize(("name", "door"), [("py3-torch", ""), ("py3-torch-rocm", "scram_rocm")])
 def test_a_makers_wheel_is_installed_and_linked(store, web, libraries, tmp_path, name, door):
     def wheel(path):
         info = f"torch-{unquote(path).split('-')[1]}.dist-info"
