@@ -77,12 +77,8 @@ def staging(to: str) -> Iterator[str]:
     parent = to if fixed and os.path.isdir(to) else above
     os.makedirs(parent, exist_ok=True)
     _remove_abandoned(parent)
-    os.mkdir(spare := f"{parent}/{_SPARE}{os.urandom(8).hex()}")
-    lock = os.open(spare, os.O_RDONLY)
+    spare, lock = _new_spare(parent)
     try:
-        # Some network file systems can't lock a folder. Then nobody can take it for abandoned.
-        with contextlib.suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
         os.mkdir(f"{spare}/old")
         yield f"{spare}/new"
         disk.sync_file_system(spare)
@@ -100,10 +96,23 @@ def staging(to: str) -> Iterator[str]:
             os.close(lock)
 
 
+def _new_spare(parent: str) -> tuple[str, int]:
+    """A folder and its lock. Until it is locked, another export may take it for abandoned."""
+    while True:
+        os.mkdir(spare := f"{parent}/{_SPARE}{os.urandom(8).hex()}")
+        with contextlib.suppress(FileNotFoundError):
+            lock = os.open(spare, os.O_RDONLY)
+            # Some network file systems can't lock a folder. Then nobody can take it away either.
+            with contextlib.suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if os.path.isdir(spare):
+                return spare, lock
+            os.close(lock)
+
+
 def _remove_abandoned(parent: str) -> None:
     for name in os.listdir(parent):
-        # Its owner makes `old` once it has the lock.
-        if name.startswith(_SPARE) and os.path.isdir(f"{parent}/{name}/old"):
+        if name.startswith(_SPARE):
             with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
                 stack.callback(os.close, lock := os.open(f"{parent}/{name}", os.O_RDONLY))
                 if disk.try_lock(lock):
