@@ -1,5 +1,6 @@
 """Unpack a conda package as conda would install it, without running its link scripts."""
 
+import glob
 import json
 import os
 import zipfile
@@ -57,6 +58,11 @@ def _replace_placeholder(unpacker: Unpacker, entry: dict[str, str]) -> None:
         length = len(old) if entry.get("file_mode") == "binary" else _TEXT_PREFIX_LENGTH
         data = disk.read_bytes(path).replace(old, padded_prefix(length))
         disk.write_new(path, data, os.stat(path).st_mode)
+        # Its bytecode still holds the placeholder, and sealing would have Python trust that.
+        folder, name = os.path.split(path)
+        if name.endswith(".py") and is_real_folder(cache := f"{folder}/__pycache__"):
+            for stale in glob.glob(f"{glob.escape(name[:-3])}.*.pyc", root_dir=cache):
+                disk.remove_tree(f"{cache}/{stale}")
 
 
 def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:

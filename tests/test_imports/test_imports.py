@@ -136,16 +136,16 @@ def test_debian_packages_come_from_signed_suites(mirrored, web):
     assert os.listdir(path / "share") == ["base"]
 
 
-def test_a_scripts_edit_of_an_imported_module_is_not_hidden_by_its_bytecode(mirrored, web):
-    module = "lib/python3.12/site-packages/%s"
-    # Python 3.12's magic number, and then nothing that it could run.
-    stale = "\xcb\r\r\n".encode("latin-1") + bytes(13)
-    files = {
-        module % "edited.py": b"print('old')",
-        module % "__pycache__/edited.cpython-312.pyc": stale,
-    }
+def test_shipped_bytecode_hides_neither_an_edit_nor_the_new_prefix(mirrored, web):
+    files = {}
+    for name, text in {"edited": "print('old')", "placed": f"print('{PLACEHOLDER}')"}.items():
+        files[f"lib/python3.12/site-packages/{name}.py"] = text
+        # Python 3.12's magic number, and then nothing that it could run.
+        stale = b"\xcb\r\r\n" + bytes(13)
+        files[f"lib/python3.12/site-packages/__pycache__/{name}.cpython-312.pyc"] = stale
     add_conda(web, "edited", "1.0", files)
     script = 'build.script = "sed -i s/old/new/ $out/$site_packages/edited.py"'
     importing(mirrored, "editor", "conda", ["edited"], ["python3"], script)
     mirrored("lock", "editor")
-    assert mirrored("run", "editor", "--", "python3", "-c", "import edited").stdout == "new\n"
+    said = mirrored("run", "editor", "--", "python3", "-c", "import edited, placed").stdout
+    assert [line.rstrip("/") for line in said.split()] == ["new", str(mirrored.path("editor"))]

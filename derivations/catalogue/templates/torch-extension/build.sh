@@ -18,6 +18,8 @@ sm_* | compute_*)
 esac
 
 install -D .tools/shared-header /build/tools/g++
+# The compilers on PATH go through the compile cache already.
+export TORCH_NO_COMPILER_WRAPPER=1
 # Only with ninja do a library's files compile side by side.
 sed -i 's/use_ninja=False/use_ninja=True/' setup.py
 CXX=/build/tools/g++ MAX_JOBS=$JOBS python3 setup.py install --single-version-externally-managed \
