@@ -47,7 +47,8 @@ class Watch:
             text = f"was stopped at its silence-limit, after {build.silence_limit} with no output"
             self._stop("silence-limit", text)
         left = f", about {time_text(end - now)} left" if end and end > now else ""
-        self._context.reporter.update(self._step.name, f"{self._what}{self._progress}{left}")
+        so_far = self._progress or f", {time_text(now - self._began)} so far"
+        self._context.reporter.update(self._step.name, f"{self._what}{so_far}{left}")
 
     def _read_progress(self, now: float) -> None:
         if not (found := progress_in(self._log, self._start)):
