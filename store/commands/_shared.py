@@ -19,22 +19,12 @@ from store.units import parse_size
 
 def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
     """These may stand before the command's name as well as after it."""
-    parser.add_argument(
-        "--recipes",
-        action="append",
-        default=[],
-        dest="early_recipes" if top else "recipes",
-        metavar="DIR",
-        help="a folder of recipes, searched before the catalogue (also STORE_RECIPES)",
-    )
-    parser.add_argument(
-        "--reference",
-        action="append",
-        default=[],
-        dest="early_references" if top else "references",
-        metavar="DIR",
-        help="a read-only published area whose paths are used where they lie",
-    )
+    for flag, name, text in (
+        ("--recipes", "recipes", "a folder of recipes, searched first (also STORE_RECIPES)"),
+        ("--reference", "references", "a read-only area whose paths are used where they lie"),
+    ):
+        dest = f"early_{name}" if top else name
+        parser.add_argument(flag, action="append", default=[], dest=dest, metavar="DIR", help=text)
     # A default in the command's parser would overwrite what stood before its name.
     keep = argparse.SUPPRESS
     parser.add_argument("--platform", default="" if top else keep, help="the platform to use")
