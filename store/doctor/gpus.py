@@ -11,12 +11,12 @@ from store.views.backends import choose_script
 
 # The remark that means no more than "no such GPU here", unless the kernel has the driver.
 _ABSENT = {
-    "cuda": ("not on PATH", "/proc/driver/nvidia", "NVIDIA"),
+    "cuda": ("no nvidia-smi", "/proc/driver/nvidia", "NVIDIA"),
     "rocm": ("no /dev/kfd", "/sys/module/amdgpu", "AMD"),
 }
 _REMEDIES = {
     "hides every GPU": "unset that variable, or ask the batch system for a GPU",
-    "not on PATH": "put the driver's nvidia-smi on PATH; in Docker, add --gpus all",
+    "no nvidia-smi": "put the driver's nvidia-smi on PATH; in Docker, add --gpus all",
     "no /dev/kfd": "in a container, pass the devices /dev/kfd and /dev/dri",
     "may not open": "join the group that owns it (render or video), then log in again",
 }

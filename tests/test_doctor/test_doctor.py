@@ -1,6 +1,8 @@
 """`store doctor` on hosts that bubblewrap makes faulty for it."""
 
 import json
+import os
+import shutil
 import subprocess
 
 import pytest
@@ -110,3 +112,13 @@ def test_gpus_on_a_stand_in_host(empty_store, tmp_path):
     findings = json.loads(done.stdout)
     assert "cuda: sm_90, sm_80" in [finding["text"] for finding in findings]
     assert "ROCR_VISIBLE_DEVICES='-1' hides every GPU; unset" in faults(findings, "gpus")
+
+
+@pytest.mark.skipif(
+    any(map(os.path.exists, ["/proc/driver/nvidia", "/sys/module/amdgpu", "/dev/kfd"]))
+    or bool(shutil.which("nvidia-smi")),
+    reason="this host has a GPU driver",
+)
+def test_having_no_gpu_is_no_fault(empty_store):
+    findings = empty_store.json("doctor")
+    assert [finding["level"] for finding in findings if finding["check"] == "gpus"] == ["ok", "ok"]
