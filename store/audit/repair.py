@@ -19,6 +19,7 @@ from store.export.destination import staging
 from store.export.record import read_view
 from store.export.relocation import LIST_FILE
 from store.export.write import export
+from store.objects.local import close_if_open
 from store.objects.names import is_store_path
 from store.objects.path import StorePath, list_paths, set_aside
 
@@ -44,6 +45,9 @@ def repair(context: Context, request: api.Request) -> Verification:
 def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str]) -> list[Damage]:
     """Adds to `scopes` the paths that share a damaged file."""
     store, found, tried = context.store, list[Damage](), set[str]()
+    # An earlier repair may have been killed just as it put a path in place.
+    for path in (path for scope in scopes for path in scope.paths):
+        close_if_open(f"{store.root}/{path}")
     for _ in range(_ROUNDS):
         damage = check(context, scopes).damage
         if holders := _holders(context, damage):

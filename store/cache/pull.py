@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
+from derivations import canonical
 from derivations.tree import Entry
 from store import disk
 from store.cache.errors import CacheError, damaged
@@ -112,9 +113,9 @@ def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
         context.reporter.update("pull", "waiting for another process that pulls the same")
 
     with contextlib.ExitStack() as stack:
-        # Not the locks of `making`, which a build holds while it waits for others.
+        # Not the paths' own locks, which a build holds while it waits for others.
         for id in sorted(offer.manifest.id for offer in batch):
-            stack.enter_context(disk.locked(f"{store.state}/locks/pull-{id}", waiting=waiting))
+            stack.enter_context(store.making(canonical.digest("pull", id), waiting))
         offers = [offer for offer in batch if not store.find(offer.path)]
         trees = map_threads(context, lambda offer: offer.tree, offers)
         for offer, tree in zip(offers, trees, strict=True):

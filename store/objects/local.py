@@ -94,9 +94,7 @@ class Store:
         if (found := self.peek(path)) and found.root == self.root and self._workspace:
             self._note_use(path)
             # Whoever registered it may have been killed just after the rename.
-            with contextlib.suppress(OSError):
-                if os.stat(found.location).st_mode & 0o200:
-                    _close_top(found.location)
+            close_if_open(found.location)
             if not all(map(os.path.isdir, found.links_elsewhere().values())):
                 from store.objects.relink import relink
 
@@ -228,6 +226,12 @@ class Store:
                     os.chmod(folder, 0o555)
         self._note_use(key)
         return folder
+
+
+def close_if_open(location: str) -> None:
+    with contextlib.suppress(OSError):
+        if os.stat(location).st_mode & 0o200:
+            _close_top(location)
 
 
 def _close_top(location: str) -> None:

@@ -14,6 +14,7 @@ from store import api
 from store import index as module
 from store.errors import StoreError
 from store.index import Index
+from tests.support.driver import opened, output_of
 
 FORK = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -82,16 +83,32 @@ def test_130_readers_are_killed(index, manifest):
 
 
 def test_a_fork_while_the_index_is_open(index, manifest):
-    opened = threading.Event()
+    inside = threading.Event()
 
     def linger(transaction):
-        opened.set()
+        inside.set()
         time.sleep(0.3)
 
     (reader := threading.Thread(target=index._use, args=(linger,))).start()
-    opened.wait()
+    inside.wait()
     child = started(index.record, replace(manifest, id="1" * 32))
     reader.join()
     assert exit_code(child) == 0
     index.record(replace(manifest, id="2" * 32))
     assert len(index.built_with(manifest.build_key)) == 3
+
+
+def test_a_file_system_without_writable_mappings_will_do(empty_store, compiled):
+    empty_store.recipe("gathered")
+    empty_store.env = {"LD_PRELOAD": compiled("mapping.c", "-DREFUSED=PROT_WRITE")}
+    manifest = opened(empty_store.realise("gathered")).manifest
+    assert Index(str(empty_store.root)).built_with(manifest.build_key) == [manifest.path]
+
+
+def test_one_without_any_is_named_with_the_way_out(empty_store, compiled):
+    empty_store.recipe("gathered")
+    empty_store.env = {"LD_PRELOAD": compiled("mapping.c", "-DREFUSED=PROT_READ")}
+    said = empty_store("realise", "gathered", code=1).stderr
+    kind = output_of("/usr/bin/findmnt", "-no", "FSTYPE", "-T", empty_store.root).split()[-1]
+    assert f"of the type {kind}" in said
+    assert "set STORE_ROOT" in said
