@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, command_names
-from store.commands._shared import add_common, building_of, settings_of
+from store.commands._flags import add_common, building_of, settings_of
 from store.context import Context
 from store.progress import LineReporter, TerminalReporter
 

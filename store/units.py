@@ -1,4 +1,4 @@
-"""Read the sizes and durations that recipes, settings and flags give as text."""
+"""Sizes, durations and counts, from text and as text."""
 
 import re
 
@@ -21,3 +21,26 @@ def parse_duration(text: str) -> float:
     if not found:
         raise InputError("bad-value", f"{text!r} is not a duration", "write 30s, 5min, 2h or 7d")
     return float(found[1]) * _SECONDS[found[2]]
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if abs(size) < 1000:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def time_text(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def growth_text(old: int, new: int) -> str:
+    return "+" * (new >= old) + size_text(new - old)

@@ -3,11 +3,11 @@
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from store.audit.causes.findings import ADVICE
-from store.audit.reports import advice_for, causes_of, named, printable_lines
+from store.audit.reports import advice_for, causes_of, named
 from store.audit.results import Audit, Difference, Result
-from store.explain.wording import printable
-from store.progress import time_text
+from store.escapes import printable, printable_lines
 from store.templates import render
+from store.units import time_text
 
 _FIRST = ("mismatch", "inconclusive", "match")
 _OPEN_FILES = 10

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from store.audit.causes.findings import ADVICE, Cause, Finding
 from store.audit.results import Audit, Result
-from store.explain.wording import printable
+from store.escapes import printable, printable_lines
 
 _FILES, _FINDINGS = 20, 3
 
@@ -52,10 +52,6 @@ def advice_for(result: Result) -> list[str]:
     """For the innermost cause of each file's first finding, which is its likeliest."""
     causes = dict.fromkeys(found.findings[0].causes[-1] for found in result.differences)
     return [ADVICE[cause][1] for cause in causes]
-
-
-def printable_lines(text: str) -> list[str]:
-    return [printable(line.expandtabs()) for line in text.split("\n")] if text else []
 
 
 def _details(result: Result, most: int | None) -> Iterator[str]:

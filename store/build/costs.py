@@ -11,9 +11,8 @@ from store.build.policy import Cost, Task
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance
-from store.progress import size_text
 from store.settings import Settings
-from store.units import parse_size
+from store.units import parse_size, size_text
 
 # Guesses, for what has never been made here.
 _SCRIPT_SECONDS = 300

@@ -17,7 +17,7 @@ from store.errors import StoreError
 from store.objects.manifest import About, Manifest, Provenance, describe
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import lay_out
-from store.progress import size_text, time_text
+from store.units import size_text, time_text
 
 _WORTH_DETAIL_SECONDS = 30
 

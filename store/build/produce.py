@@ -21,10 +21,10 @@ from store.context import Context
 from store.imports.prefix import unpack_packages
 from store.objects.manifest import Provenance
 from store.objects.sites import sandbox_prefix
-from store.progress import count_text
 from store.seal.output import Output
 from store.seal.steps import RULES, seal
 from store.templates import template_path
+from store.units import count_text
 
 
 def produce(

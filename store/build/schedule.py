@@ -25,7 +25,7 @@ from store.build.policy import Budget, Policy, Task
 from store.context import Context
 from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
 from store.objects.path import StorePath
-from store.progress import count_text, size_text, time_text
+from store.units import count_text, size_text, time_text
 
 _TICK_SECONDS = 0.1
 _BOARD_SECONDS = 0.5

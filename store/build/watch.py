@@ -8,8 +8,7 @@ from derivations.derivation import Step
 from sandbox.spec import Usage
 from store.build.logs import progress_in, stopped
 from store.context import Context
-from store.progress import time_text
-from store.units import parse_duration
+from store.units import parse_duration, time_text
 
 
 class Watch:

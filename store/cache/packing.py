@@ -25,7 +25,7 @@ from store.cache.threads import map_threads
 from store.cache.transport import Writable
 from store.context import Context
 from store.errors import StoreError
-from store.progress import size_text
+from store.units import size_text
 
 # Before compression. A thread holds one pack at a time, which is what bounds memory.
 PACK_SIZE = 16 << 20

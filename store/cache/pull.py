@@ -20,7 +20,7 @@ from store.objects.path import content_conflicts
 from store.objects.place import Place, lay_out
 from store.objects.pool import mode_of
 from store.objects.sites import check_room, padded_prefix, sandbox_prefix
-from store.progress import size_text
+from store.units import size_text
 
 # Small paths are fetched together, since they share packs and would each wait for the network.
 _BATCH_SIZE = 256 << 20

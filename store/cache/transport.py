@@ -10,8 +10,8 @@ from urllib.parse import unquote
 from derivations.errors import InputError
 from store import disk
 from store.cache.errors import damaged, down, missing
-from store.progress import size_text
 from store.settings import Settings
+from store.units import size_text
 
 # The first byte, and the one after the last.
 Span = tuple[int, int]

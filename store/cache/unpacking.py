@@ -15,7 +15,7 @@ from store.cache.threads import map_threads
 from store.cache.transport import Span, Transport
 from store.context import Context
 from store.disk import EPOCH
-from store.progress import size_text
+from store.units import size_text
 
 # A blob's digest, an offset in that blob, and the offset and size of those bytes in a frame.
 _Part = tuple[str, int, int, int]

@@ -28,7 +28,7 @@ from store.cluster.placement import place
 from store.cluster.shipping import pack
 from store.context import Cluster, Context
 from store.objects.path import StorePath
-from store.progress import count_text, size_text, time_text
+from store.units import count_text, size_text, time_text
 
 _TICK_SECONDS = 0.25
 _MOST_LOSSES = 3

@@ -9,7 +9,7 @@ from argcomplete.completers import DirectoriesCompleter
 
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
-from store.commands._shared import settings_of
+from store.commands._flags import settings_of
 
 
 def complete(parser: argparse.ArgumentParser, command: argparse.ArgumentParser | None) -> None:

@@ -6,7 +6,7 @@ example: store add ./calibration --name calibration --version 2026.1
 import argparse
 
 from store.build.add import add_tree
-from store.commands._shared import report
+from store.commands._output import report
 from store.context import Context
 
 

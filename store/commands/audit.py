@@ -9,7 +9,8 @@ import argparse
 import os
 
 from derivations.errors import InputError
-from store.commands._shared import add_building, add_names, report, request_of
+from store.commands._flags import add_building, add_names, request_of
+from store.commands._output import report
 from store.context import Context
 
 

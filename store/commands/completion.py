@@ -7,7 +7,7 @@ import argparse
 
 from argcomplete.shell_integration import shellcode
 
-from store.commands._shared import report
+from store.commands._output import report
 from store.context import Context
 
 

@@ -9,11 +9,13 @@ import argparse
 from collections.abc import Iterator
 
 from store import api
-from store.commands._shared import add_names, report
+from store.commands._flags import add_names
+from store.commands._output import report
 from store.context import Context
+from store.escapes import printable
 from store.explain.diff import Diff, PackageChange, diff
-from store.explain.wording import change_lines, printable
-from store.progress import size_text
+from store.explain.wording import change_lines
+from store.units import growth_text, size_text
 
 _SHOWN = 10
 
@@ -38,7 +40,8 @@ def _lines(result: Diff, all_files: bool) -> Iterator[str]:
             yield from (f"  {line}" for line in change_lines(change))
         files = sorted(package.files, key=lambda file: -abs(file.new_size - file.old_size))
         for file in package.files if all_files else files[:_SHOWN]:
-            yield f"  {file.state:7} {printable(file.file)} ({_by(file.old_size, file.new_size)})"
+            growth = growth_text(file.old_size, file.new_size)
+            yield f"  {file.state:7} {printable(file.file)} ({growth})"
         if not all_files and len(files) > _SHOWN:
             yield f"  and {len(files) - _SHOWN} more; --files lists all"
     old, new = result.old, result.new
@@ -46,7 +49,7 @@ def _lines(result: Diff, all_files: bool) -> Iterator[str]:
         yield "no differences"
     yield (
         f"packages {old.packages} -> {new.packages}, files {old.files} -> {new.files}, "
-        f"size {size_text(old.size)} -> {size_text(new.size)} ({_by(old.size, new.size)})"
+        f"size {size_text(old.size)} -> {size_text(new.size)} ({growth_text(old.size, new.size)})"
     )
 
 
@@ -58,7 +61,3 @@ def _heading(package: PackageChange) -> str:
     files = " -> ".join(str(side.files) for side in sides)
     sizes = " -> ".join(size_text(side.size) for side in sides)
     return f"{package.state} {package.name} {versions}: files {files}, size {sizes}"
-
-
-def _by(old: int, new: int) -> str:
-    return "+" * (new >= old) + size_text(new - old)

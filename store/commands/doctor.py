@@ -7,7 +7,8 @@ example: store doctor --weaken proc
 
 import argparse
 
-from store.commands._shared import add_weaken, report
+from store.commands._flags import add_weaken
+from store.commands._output import report
 from store.context import Context
 from store.doctor.examine import examine
 

@@ -8,7 +8,8 @@ example: store explain py3-torch-rocm --reference /cvmfs/sw.example.org/week0
 import argparse
 from collections.abc import Iterator
 
-from store.commands._shared import add_names, report, request_of
+from store.commands._flags import add_names, request_of
+from store.commands._output import report
 from store.context import Context
 from store.explain.causes import Explanation, explain
 from store.explain.wording import cause_lines

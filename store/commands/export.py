@@ -6,7 +6,8 @@ example: store export torch-stack --to torch.tar.zst --prefix /opt/torch
 import argparse
 
 from store import api
-from store.commands._shared import add_building, add_names, report, request_of
+from store.commands._flags import add_building, add_names, request_of
+from store.commands._output import report
 from store.export.destination import check_destination
 from store.export.relocation import LIST_FILE
 from store.export.write import export

@@ -9,12 +9,11 @@ example: store gc --max-size 50G --dry-run
 import argparse
 from collections import Counter
 
-from store.commands._shared import report
+from store.commands._output import report
 from store.context import Context
 from store.gc.choose import Limits
 from store.gc.collect import PARTS, collect
-from store.progress import size_text
-from store.units import parse_duration, parse_size
+from store.units import count_text, parse_duration, parse_size, size_text
 
 _WORDS = {
     "download": "downloaded file",
@@ -44,7 +43,7 @@ def run(context: Context, args: argparse.Namespace) -> int:
     lines = [f"{remove} {r.path}" for r in result.removed if r.kind == "path"]
     lines += [f"kept {path}, which was costly to build" for path in result.spared]
     counts = Counter(r.kind for r in result.removed if r.kind != "path")
-    lines += [f"{remove} {n} {_WORDS.get(k, k)}{'s' * (n > 1)}" for k, n in counts.items()]
+    lines += [f"{remove} {count_text(n, _WORDS.get(k, k))}" for k, n in counts.items()]
     lines.append(f"{free} {size_text(result.freed)}, leaving {size_text(result.left)}")
     if limits == Limits() and not result.removed:
         context.reporter.event("gc", "nothing is 30 days old; see --older-than and --max-size")

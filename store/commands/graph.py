@@ -5,7 +5,8 @@ example: store graph py3-torch-rocm --dot | dot -Tsvg >closure.svg
 
 import argparse
 
-from store.commands._shared import add_names, report, request_of
+from store.commands._flags import add_names, request_of
+from store.commands._output import report
 from store.context import Context
 from store.explain.drawing import dot_lines, tree_lines
 from store.explain.graph import graph_of

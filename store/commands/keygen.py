@@ -6,7 +6,7 @@ example: store keygen ~/.config/store/group.key
 import argparse
 
 from store.cache.keys import generate_key
-from store.commands._shared import report
+from store.commands._output import report
 from store.context import Context
 
 

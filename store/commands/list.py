@@ -5,10 +5,10 @@ example: store list --paths 'roc*'
 
 import argparse
 
-from store.commands._shared import report, table
+from store.commands._output import report, table
 from store.context import Context
-from store.listing import recipe_rows, stored_rows
-from store.progress import size_text
+from store.inventory import recipe_rows, stored_rows
+from store.units import size_text
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,8 @@ example: store lock --recipes ./recipes py3-rich
 
 import argparse
 
-from store.commands._shared import add_names, report, request_of
+from store.commands._flags import add_names, request_of
+from store.commands._output import report
 from store.context import Context
 from store.lock.write import lock
 

@@ -6,7 +6,8 @@ example: store path py3-torch
 import argparse
 
 from store import api
-from store.commands._shared import add_names, report, request_of
+from store.commands._flags import add_names, request_of
+from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

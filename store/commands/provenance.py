@@ -6,7 +6,8 @@ example: store provenance py3-torch-rocm --closure >torch.intoto.jsonl
 import argparse
 import json
 
-from store.commands._shared import add_names, report, request_of
+from store.commands._flags import add_names, request_of
+from store.commands._output import report
 from store.context import Context
 from store.explain.provenance import provenance
 

@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from derivations.derivation import Step, closure
 from store import api
 from store.commands._areas import add_area, destination_of
-from store.commands._shared import add_building, add_names, report, request_of, table
-from store.progress import size_text
+from store.commands._flags import add_building, add_names, request_of
+from store.commands._output import report, table
 from store.publish.report import Package
 from store.publish.sync import Wanted, publish
 from store.records import check_label
+from store.units import growth_text, size_text
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,8 +52,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
 def _row(package: Package) -> list[str]:
     row = [package.state, package.path, f"{package.files} files", size_text(package.size), ""]
     if before := package.before:
-        growth = package.size - before.size
-        files, size = f"{package.files - before.files:+}", "+" * (growth >= 0) + size_text(growth)
+        files, size = f"{package.files - before.files:+}", growth_text(before.size, package.size)
         row[-1] = f"{files} files, {size} against {before.path.rpartition('/')[2]}"
     return row
 

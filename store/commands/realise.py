@@ -6,7 +6,8 @@ example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 import argparse
 
 from store import api
-from store.commands._shared import add_building, add_cluster, add_names, report, request_of
+from store.commands._flags import add_building, add_cluster, add_names, request_of
+from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

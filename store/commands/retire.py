@@ -8,11 +8,11 @@ example: store retire --cvmfs sw.example.org/week0 --keep 3 --older-than 7d
 import argparse
 
 from store.commands._areas import add_area, destination_of
-from store.commands._shared import positive, report
+from store.commands._flags import positive
+from store.commands._output import report
 from store.context import Context
-from store.progress import size_text
 from store.publish.retire import Selection, retire
-from store.units import parse_duration
+from store.units import parse_duration, size_text
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,8 @@ import argparse
 
 from derivations.errors import InputError
 from store import api
-from store.commands._shared import add_names, report, request_of, table
+from store.commands._flags import add_names, request_of
+from store.commands._output import report, table
 from store.gc.roots import add_roots, list_roots, remove_roots
 
 

@@ -9,7 +9,7 @@ import signal
 
 from derivations.errors import InputError
 from store import api
-from store.commands._shared import add_building, add_names, request_of
+from store.commands._flags import add_building, add_names, request_of
 from store.views.run import run_environment
 
 TAKES_COMMAND = True

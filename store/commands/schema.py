@@ -7,7 +7,7 @@ import argparse
 import json
 
 from derivations.schema import recipe_schema
-from store.commands._shared import report
+from store.commands._output import report
 from store.context import Context
 
 

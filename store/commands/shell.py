@@ -8,7 +8,7 @@ import argparse
 
 from store import api
 from store.build.enter import shell
-from store.commands._shared import add_building, add_names, request_of
+from store.commands._flags import add_building, add_names, request_of
 
 TAKES_COMMAND = True
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from derivations.derivation import Derivation, Step
 from store import api
-from store.commands._shared import add_names, report, request_of, table
+from store.commands._flags import add_names, request_of
+from store.commands._output import report, table
 from store.objects.manifest import Manifest
-from store.progress import size_text, time_text
+from store.units import size_text, time_text
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

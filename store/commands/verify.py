@@ -11,10 +11,11 @@ from collections.abc import Iterator, Sequence
 
 from store.audit.scan import Damage
 from store.audit.verify import Verification, verify
-from store.commands._shared import add_building, add_names, report, request_of
+from store.commands._flags import add_building, add_names, request_of
+from store.commands._output import report
 from store.context import Context
-from store.explain.wording import printable
-from store.progress import size_text
+from store.escapes import printable
+from store.units import count_text, size_text
 
 _SHOWN = 20
 
@@ -44,7 +45,7 @@ def _lines(result: Verification) -> Iterator[str]:
     yield from _listed("repaired", result.repaired)
     yield from _listed("damaged", result.damage)
     count = len(result.damage)
-    state = f"{count} problem{'s' * (count > 1)}" if count else "intact"
+    state = count_text(count, "problem") if count else "intact"
     yield f"{result.paths} paths, {result.files} files, {size_text(result.size)}: {state}"
 
 

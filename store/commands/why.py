@@ -8,7 +8,8 @@ example: store why py3-torch-rocm comgr
 import argparse
 from collections.abc import Iterator
 
-from store.commands._shared import add_names, positive, report, request_of
+from store.commands._flags import add_names, positive, request_of
+from store.commands._output import report
 from store.context import Context
 from store.explain.graph import Chains, why
 

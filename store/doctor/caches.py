@@ -9,7 +9,7 @@ from store.cache.records import require_cache
 from store.cache.transport import open_transport, open_writable
 from store.context import Context
 from store.doctor.findings import Finding, failed
-from store.progress import count_text
+from store.units import count_text
 
 
 def pulling(context: Context) -> Iterator[Finding]:

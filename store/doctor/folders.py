@@ -12,7 +12,7 @@ from store import disk
 from store.context import Context
 from store.doctor.findings import Finding
 from store.objects.path import list_paths
-from store.progress import count_text, size_text
+from store.units import count_text, size_text
 
 _MOVE = "point STORE_ROOT at a local file system such as ext4, XFS or Btrfs"
 _REMOTE = ("afs", "beegfs", "ceph", "cifs", "fuse", "gpfs", "lustre", "nfs", "9p")

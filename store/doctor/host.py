@@ -11,7 +11,7 @@ from store.build.bootstrap import bubblewrap_command
 from store.build.costs import memory_budget
 from store.context import Context
 from store.doctor.findings import Finding
-from store.progress import count_text, size_text
+from store.units import count_text, size_text
 
 # Enough of the host for its own shell to start.
 _HOST_FOLDERS = ("/bin", "/gnu", "/lib", "/lib64", "/nix", "/usr")

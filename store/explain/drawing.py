@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from derivations.derivation import DependencyKind
 from store.explain.graph import Graph, Node
-from store.progress import size_text
+from store.units import size_text
 
 
 def tree_lines(graph: Graph) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Causes and file names as text."""
+"""Causes and changes as text."""
 
 import difflib
 import re
@@ -43,16 +43,6 @@ def in_brief(causes: Sequence[Cause], name: str) -> str:
             fields.append(f"and {more} more")
         parts.append(f"changed{'' if own else f' in {cause.name}'}: {', '.join(fields)}")
     return "; ".join(parts)
-
-
-def printable(text: str) -> str:
-    """With escapes for what a terminal would obey or XML would refuse, and for stray bytes."""
-    return "".join(char if char.isprintable() else _escaped(ord(char)) for char in text)
-
-
-def _escaped(code: int) -> str:
-    code -= 0xDC00 * (0xDC80 <= code <= 0xDCFF)
-    return f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}"
 
 
 def _has_lines(change: Change) -> bool:

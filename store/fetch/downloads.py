@@ -14,7 +14,7 @@ from store import disk
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.http import RETRIES, Client, redacted
-from store.progress import size_text
+from store.units import size_text
 
 MAX_INDEX_BYTES = 1 << 30
 

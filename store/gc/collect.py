@@ -22,7 +22,7 @@ from store.gc.roots import list_roots
 from store.objects.local import Store
 from store.objects.path import list_paths, lying_aside, set_aside
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
-from store.progress import size_text
+from store.units import size_text
 
 Part = Literal["store", "downloads", "compile"]
 PARTS: tuple[Part, ...] = ("store", "downloads", "compile")

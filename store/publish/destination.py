@@ -11,10 +11,10 @@ from store import disk
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import GENERATED
-from store.progress import time_text
 from store.publish.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.publish.editor import Editor
 from store.publish.server import Limits
+from store.units import time_text
 
 DEFAULT_WAIT = 600
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from derivations.tree import Tree
 from store.errors import StoreError
 from store.objects.path import StorePath
-from store.progress import size_text
 from store.publish.area import CATALOG
 from store.publish.server import Limits
 from store.seal.output import matches
+from store.units import size_text
 
 _DROPPED = (".wh.", ".cvmfsgraft-")
 _VARIABLE = re.compile(r"\$\(.*\)", re.DOTALL)

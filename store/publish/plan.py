@@ -15,7 +15,6 @@ from store.export.layout import Layout, write_layout
 from store.export.view import plan_view
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import Place
-from store.progress import size_text
 from store.publish.area import (
     CATALOG,
     INSTALL_FILE,
@@ -35,6 +34,7 @@ from store.publish.known import remember
 from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of
 from store.records import encode_record
+from store.units import size_text
 
 # Part of each view's key; raise it to have views that are already published written anew.
 _VIEW_LAYOUT = 1

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from store import disk
-from store.progress import size_text
+from store.units import size_text
 from tests.support.driver import COMMAND
 
 PROGRAM = """

@@ -1,11 +1,8 @@
-"""Flags and output that several commands have."""
+"""The flags that several commands have, and what they ask for."""
 
 import argparse
 import contextlib
-import json
 import os
-import sys
-from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -126,18 +123,3 @@ def building_of(args: argparse.Namespace) -> Building:
         recipes=(*args.early_recipes, *args.recipes),
         overrides=tuple(getattr(args, "overrides", ())),
     )
-
-
-def report(args: argparse.Namespace, result: object, lines: Iterable[str]) -> int:
-    """Print `result` if --json was given, else `lines`."""
-    if args.json:
-        lines = [json.dumps(msgspec.to_builtins(result), indent=2)]
-    sys.stdout.flush()
-    sys.stdout.buffer.writelines(os.fsencode(line) + b"\n" for line in lines)
-    sys.stdout.buffer.flush()
-    return 0
-
-
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
