@@ -16,7 +16,7 @@ from derivations.errors import InputError, suggest
 from derivations.plan import plan
 from store.context import Context as Context
 from store.errors import StoreError
-from store.objects.names import is_store_path
+from store.objects.names import platform_of, store_path_in
 from store.objects.path import StorePath, list_paths
 
 if TYPE_CHECKING:
@@ -145,10 +145,10 @@ def pull(
     caches = Caches(context, urls, trust)
     found: dict[str, str] = {}
     for name in request.names:
-        if path := _relative(name):
+        if path := store_path_in(name):
             found[name] = path
         elif "/" not in name and not context.catalogue.has(name.partition("@")[0]):
-            if (path := caches.named(name)) and request.platform in ("", path.partition("/")[0]):
+            if (path := caches.named(name)) and request.platform in ("", platform_of(path)):
                 found[name] = path
             elif caches.failures:
                 raise next(iter(caches.failures.values()))
@@ -191,17 +191,11 @@ def log_files(context: Context, request: Request) -> list[str]:
     return files
 
 
-def _relative(text: str) -> str:
-    """The end of `text`, if that has the form of a store path."""
-    relative = "/".join(text.rstrip("/").split("/")[-4:])
-    return relative if is_store_path(relative) else ""
-
-
 def _named_path(context: Context, name: str) -> StorePath | None:
     """A store path given as such, or by the name under which `store add` took it."""
     if "/" in name:
         for text in (name, os.path.realpath(name)):
-            if (relative := _relative(text)) and (path := context.store.find(relative)):
+            if (relative := store_path_in(text)) and (path := context.store.find(relative)):
                 return path
         known = (path.location for path in list_paths(context.store.root))
         raise InputError(

@@ -6,6 +6,7 @@ import msgspec
 
 from derivations.errors import Error
 from store.context import Context
+from store.objects.names import platform_of
 from store.objects.path import list_paths
 
 
@@ -47,7 +48,7 @@ def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> lis
 def stored_rows(context: Context, pattern: str = "*", platform: str = "") -> list[PathRow]:
     rows = []
     for path in list_paths(context.store.root):
-        if fnmatchcase(path.name, pattern) and platform in ("", path.path.partition("/")[0]):
+        if fnmatchcase(path.name, pattern) and platform in ("", platform_of(path.path)):
             try:
                 m = path.manifest
             except Error as error:

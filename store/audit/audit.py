@@ -15,9 +15,8 @@ from store.audit.results import Audit, Copy, Method, Result, difference, summed_
 from store.audit.subjects import DamagedError, Finder, Subject, finder, subject_of
 from store.context import Context
 from store.errors import CancelledError, StoreError
-from store.explain.folders import path_at
 from store.objects.manifest import MANIFEST_FILE, Manifest
-from store.objects.path import StorePath
+from store.objects.path import StorePath, path_at
 
 
 class Options(msgspec.Struct, frozen=True):

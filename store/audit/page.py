@@ -6,6 +6,7 @@ from store.audit.causes.findings import ADVICE
 from store.audit.reports import advice_for, causes_of, named
 from store.audit.results import Audit, Difference, Result
 from store.escapes import printable, printable_lines
+from store.objects.names import version_of
 from store.templates import render
 from store.units import time_text
 
@@ -24,7 +25,7 @@ def page(audit: Audit) -> bytes:
         row = _add(table, "tr")
         _add(_add(row, "td"), "span", result.verdict, result.verdict)
         _add(_add(row, "td"), "a", result.name).set("href", f"#path-{number}")
-        version = result.path.rpartition("/")[2][:-33]
+        version = version_of(result.path)
         for text in (version, result.outcome, named(causes_of(result))):
             _add(row, "td", text)
     for number, result in enumerate(results):

@@ -14,6 +14,7 @@ from store.build.schedule import make_all
 from store.context import Building, Context
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
+from store.objects.names import name_of, platform_of, version_of
 from store.objects.path import StorePath
 
 # gc treats what lies below `kept` as it does a failed build's folder.
@@ -108,8 +109,8 @@ def step_of(
     context: Context, path: str, overrides: Sequence[str], derivation: Derivation | None
 ) -> Step | None:
     """The step that gives the relative `path`, if today's recipes still do."""
-    platform, _, name, last = path.split("/")
-    wanted = f"{name}@{last[:-33]}"
+    platform, name = platform_of(path), name_of(path)
+    wanted = f"{name}@{version_of(path)}"
     with contextlib.suppress(InputError):
         step = Planner(context.catalogue, [wanted], platform, overrides).step(wanted)
         if step.path != path and derivation:

@@ -20,7 +20,7 @@ from store.export.record import read_view
 from store.export.relocation import LIST_FILE
 from store.export.write import export
 from store.objects.local import close_if_open
-from store.objects.names import is_store_path
+from store.objects.names import is_store_path, name_of
 from store.objects.path import StorePath, list_paths, set_aside
 
 # Mended records can bring damage to light that they hid.
@@ -75,7 +75,7 @@ def _restore_all(
         with _reported(context):
             try:
                 restore(context, path, overrides, holders)
-                context.reporter.event(path.split("/")[2], "restored")
+                context.reporter.event(name_of(path), "restored")
             except StoreError as error:
                 if error.reason != "no-source" or queue.count(path) > 1:
                     raise

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from store.audit.causes.findings import ADVICE, Cause, Finding
 from store.audit.results import Audit, Result
 from store.escapes import printable, printable_lines
+from store.objects.names import platform_of
 
 _FILES, _FINDINGS = 20, 3
 
@@ -24,7 +25,7 @@ def junit(audit: Audit) -> bytes:
     counts = Counter[str]()
     for result in audit.results:
         seconds = str(result.rebuilt.seconds if result.rebuilt else 0)
-        names = {"classname": result.path.partition("/")[0], "name": result.path.partition("/")[2]}
+        names = {"classname": platform_of(result.path), "name": result.path.partition("/")[2]}
         case = SubElement(suite, "testcase", names, time=seconds)
         if result.verdict == "match" and result.method == "built":
             continue

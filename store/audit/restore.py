@@ -12,6 +12,7 @@ from store.audit.subjects import Subject, subject_of
 from store.audit.verify import read_records
 from store.context import Context
 from store.errors import CancelledError, StoreError
+from store.objects.names import name_of
 from store.objects.path import StorePath
 from store.objects.place import lay_out
 from store.objects.pool import Pool, mode_of
@@ -71,7 +72,7 @@ def _whole_copies(
             offer = Caches(context).offer(path)
             copy = Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
         except CacheError as error:
-            context.reporter.event(path.split("/")[2], error.message)
+            context.reporter.event(name_of(path), error.message)
         else:
             yield copy, False
     if step := step_of(context, path, overrides, own.manifest.derivation if own else None):

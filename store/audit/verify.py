@@ -17,12 +17,12 @@ from store.context import Context
 from store.disk import EPOCH
 from store.errors import StoreError
 from store.objects.local import Store
-from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
+from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
+from store.objects.names import PATH_GLOB, platform_of
 from store.objects.path import StorePath, content_conflicts
 from store.publish.area import seen_at
 
 _RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE)
-_ID = "[0-9a-f]" * 32
 _POOLED = re.compile(r"([0-9a-f]{64})(x?)")
 
 
@@ -111,7 +111,7 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
         expected = with_generated(path.tree, generated_of(path, closure, scan.own))
     except (StoreError, OSError):
         # They follow from a dependency's manifest, whose loss is reported where it lies.
-        scan.folder(path.location, path.tree, path.site_values, lambda name: name == ".store")
+        scan.folder(path.location, path.tree, path.site_values, lambda name: name == GENERATED)
         return present
 
     def allowed(name: str) -> bool:
@@ -154,9 +154,9 @@ def _misplaced(paths: Iterable[StorePath], own: bool) -> list[str]:
 
 def _whole(root: str, own: bool) -> Scope:
     """Unlike `list_paths`, this also finds a path that has lost its `.store` folder."""
-    found = sorted(glob.glob(f"*/*/*/*-{_ID}", root_dir=root))
-    platforms = {p.partition("/")[0] for p in found if own or os.path.isdir(f"{root}/{p}/.store")}
-    return Scope(root, tuple(p for p in found if p.partition("/")[0] in platforms), whole=True)
+    found = sorted(glob.glob(PATH_GLOB, root_dir=root))
+    platforms = {platform_of(p) for p in found if own or os.path.isdir(f"{root}/{p}/{GENERATED}")}
+    return Scope(root, tuple(p for p in found if platform_of(p) in platforms), whole=True)
 
 
 def _folder_scope(context: Context, name: str) -> Scope:
@@ -164,7 +164,7 @@ def _folder_scope(context: Context, name: str) -> Scope:
         return context.store.root if root == os.path.realpath(context.store.root) else root
 
     folder = os.path.realpath(name)
-    if found := re.fullmatch(rf"(.*)/((?:[^/]+/){{3}}[^/]+-{_ID})", folder):
+    if found := re.fullmatch(r"(.*)/((?:[^/]+/){3}[^/]+-[0-9a-f]{32})", folder):
         return Scope(spelled(found[1]), (found[2],))
     own = spelled(folder) == context.store.root
     if not (scope := _whole(spelled(folder), own)).paths and not (own or is_tree(folder)):

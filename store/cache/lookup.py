@@ -21,7 +21,7 @@ from store.cache.transport import Transport, open_transport
 from store.cache.verdicts import Verdict, read_verdict
 from store.context import Context
 from store.objects.manifest import Manifest
-from store.objects.names import is_store_path
+from store.objects.names import is_store_path, name_of, version_of
 
 
 class Caches:
@@ -94,10 +94,13 @@ class Caches:
         if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+~@-]{0,200}", name):
             for cache in self.reachable():
                 with self.noting(cache, []):
-                    if is_store_path(path := read_note(cache, f"names/{name}")):
-                        *_, found, rest = path.split("/")
-                        if found == bare and version in ("", rest[:-33]):
-                            return path
+                    path = read_note(cache, f"names/{name}")
+                    if (
+                        is_store_path(path)
+                        and name_of(path) == bare
+                        and version in ("", version_of(path))
+                    ):
+                        return path
         return ""
 
     def reachable(self) -> Iterator[Transport]:

@@ -16,7 +16,7 @@ from store.cache.unpacking import FileSink, Order
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import TREE_FILE, Manifest, decode_manifest
-from store.objects.names import is_store_path
+from store.objects.names import is_store_path, name_of
 from store.objects.pool import mode_of
 
 _VERSIONS_TO_BORROW_FROM = 3
@@ -103,7 +103,7 @@ def checked_manifest(record: PathRecord, path: str, label: str) -> Manifest:
         raise damaged(label, f"it holds the manifest of {manifest.path}")
     names = {manifest.derivation.name}
     for used in manifest.references:
-        if not is_store_path(used.path) or used.path.split("/")[2] != used.name:
+        if not is_store_path(used.path) or name_of(used.path) != used.name:
             raise damaged(label, f"its reference {used.path!r} is not a path of {used.name}")
         if used.name in names:
             raise damaged(label, f"it names {used.name} twice")

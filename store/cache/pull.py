@@ -16,6 +16,7 @@ from store.cache.threads import map_threads
 from store.cache.unpacking import FileSink, Order
 from store.context import Context
 from store.objects.manifest import Manifest
+from store.objects.names import id_of
 from store.objects.path import content_conflicts
 from store.objects.place import Place, lay_out
 from store.objects.pool import mode_of
@@ -87,7 +88,7 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
 def _check_references(offer: Offer, manifests: Mapping[str, Manifest]) -> None:
     """The id fixes the run-time dependencies, so a record can neither add one nor drop one."""
     manifest = offer.manifest
-    listed = {used.path[-32:]: used.path for used in manifest.references}
+    listed = {id_of(used.path): used.path for used in manifest.references}
     direct = [listed.get(d.id, "") for d in manifest.derivation.dependencies if d.kind == "run"]
     reached = {used.path for path in direct if path for used in manifests[path].references}
     if {*direct, *reached} != {used.path for used in manifest.references}:

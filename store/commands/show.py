@@ -11,6 +11,7 @@ from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report, table
 from store.objects.manifest import Manifest
+from store.objects.names import id_of
 from store.units import size_text, time_text
 
 
@@ -25,7 +26,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     derivation = target.derivation if isinstance(target, Step) else target.manifest.derivation
     result = {
         "name": target.name,
-        "id": target.path[-32:],
+        "id": id_of(target.path),
         "path": found.location if found else f"{context.store.root}/{target.path}",
         "recipe": target.recipe_path if isinstance(target, Step) else None,
         "content": manifest and manifest.content,

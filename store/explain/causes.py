@@ -13,8 +13,8 @@ from store import api
 from store.context import Context
 from store.errors import StoreError
 from store.explain.changes import Change, own_changes, platform_changes
-from store.explain.folders import path_at
-from store.objects.path import StorePath, path_below
+from store.objects.names import id_of
+from store.objects.path import StorePath, path_at, path_below
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -105,7 +105,7 @@ class Explainer:
     def _causes(self, earlier: StorePath, top: Derivation) -> list[Cause]:
         """Walk both graphs together, breadth first, wherever the ids differ."""
         old_paths = {used.name: used.path for used in earlier.manifest.built_against}
-        old_ids = {name: path[-32:] for name, path in old_paths.items()}
+        old_ids = {name: id_of(path) for name, path in old_paths.items()}
         found: dict[str, tuple[str, list[Change]]] = {}
         users: dict[str, list[str]] = {top.name: []}
         queue = [(earlier.manifest.derivation, top, (earlier.manifest.id, derivation_id(top)))]

@@ -12,9 +12,9 @@ from derivations.tree import Entry, Tree
 from store import api
 from store.context import Context
 from store.explain.changes import Change, own_changes
-from store.explain.folders import path_at
 from store.export.record import VIEW_FILE, read_view
-from store.objects.path import StorePath, list_paths
+from store.objects.names import id_of
+from store.objects.path import StorePath, list_paths, path_at
 
 
 class Side(msgspec.Struct, frozen=True):
@@ -116,7 +116,7 @@ def _pairs(
 
 
 def _without_id(path: StorePath) -> str:
-    return path.path[:-32]
+    return path.path.removesuffix(id_of(path.path))
 
 
 def _compared(old: StorePath | None, new: StorePath | None) -> PackageChange:

@@ -8,6 +8,7 @@ from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
 from store import api
 from store.context import Context
+from store.objects.names import id_of, name_of, version_of
 from store.objects.path import StorePath
 
 
@@ -22,15 +23,15 @@ class Node(msgspec.Struct, eq=False):
 
     @property
     def name(self) -> str:
-        return self.path.split("/")[2]
+        return name_of(self.path)
 
     @property
     def version(self) -> str:
-        return self.path.rpartition("/")[2][:-33]
+        return version_of(self.path)
 
     @property
     def id(self) -> str:
-        return self.path[-32:]
+        return id_of(self.path)
 
 
 class Graph(msgspec.Struct, frozen=True):
@@ -116,7 +117,7 @@ def _needs(node: Node) -> Iterator[tuple[DependencyKind, str, Step | None]]:
         yield from ((kind, step.path, step) for kind, step in node.step.dependencies)
     elif node.found:
         manifest = node.found.manifest
-        seen = {r.path[-32:]: r.path for r in (*manifest.references, *manifest.built_against)}
+        seen = {id_of(r.path): r.path for r in (*manifest.references, *manifest.built_against)}
         for used in manifest.derivation.dependencies:
             # A manifest does not say where the dependencies of its check lay.
             if used.id in seen:

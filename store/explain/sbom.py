@@ -26,6 +26,7 @@ from store import api
 from store.context import Context
 from store.explain.graph import Node, graph_of
 from store.explain.packages import about, package_licenses, package_url, public_url
+from store.objects.names import platform_of
 
 
 def sbom(context: Context, request: api.Request, build: bool = False) -> dict[str, Any]:
@@ -62,7 +63,7 @@ def sbom(context: Context, request: api.Request, build: bool = False) -> dict[st
 
 def _component(node: Node, shipped: bool) -> Component:
     told, derivation = about(node), node.derivation
-    facts = {"id": node.id, "platform": node.path.partition("/")[0]}
+    facts = {"id": node.id, "platform": platform_of(node.path)}
     if node.found:
         facts["content"] = node.found.manifest.content
         facts["method"] = node.found.manifest.provenance.method

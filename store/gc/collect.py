@@ -20,6 +20,7 @@ from store.gc.choose import Choice, Limits, Removal
 from store.gc.items import Item, compile_items, download_items, entries, measure, store_items
 from store.gc.roots import list_roots
 from store.objects.local import Store
+from store.objects.names import id_of
 from store.objects.path import list_paths, lying_aside, set_aside
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
 from store.units import size_text
@@ -160,9 +161,9 @@ def _is_stray(file: str, since: float) -> bool:
 
 def _tidy(store: Store, held: Collection[str]) -> None:
     """Remove the locks, times of use and empty folders that belong to nothing."""
-    busy = {name[-32:] for name in held}
-    present = {path.path[-32:] for path in list_paths(store.root)}
-    present |= {entry.name[-32:] for entry in entries(f"{store.state}/views")}
+    busy = {id_of(name) for name in held}
+    present = {id_of(path.path) for path in list_paths(store.root)}
+    present |= {id_of(entry.name) for entry in entries(f"{store.state}/views")}
     for folder, wanted in (("locks", busy), ("used", busy | present)):
         for entry in entries(f"{store.state}/{folder}"):
             if re.fullmatch("[0-9a-f]{32}", entry.name) and entry.name not in wanted:

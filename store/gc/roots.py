@@ -10,6 +10,7 @@ import msgspec
 from derivations.errors import InputError, suggest
 from store import disk
 from store.objects.local import Store
+from store.objects.names import id_of
 from store.objects.path import StorePath
 from store.records import check_label, read_record, write_record
 
@@ -65,7 +66,7 @@ def remove_roots(store: Store, names: Sequence[str]) -> list[Root]:
 def _goes_by(root: Root, name: str) -> bool:
     if "@" not in root.label:
         return False
-    names = (root.label.partition("@")[0], root.label[:-33])
+    names = (root.label.partition("@")[0], root.label.removesuffix(f"-{id_of(root.label)}"))
     return name in names or f"/{name.rstrip('/')}".endswith(f"/{root.paths[0]}")
 
 

@@ -11,6 +11,7 @@ from derivations.tree import Tree, map_files
 from store import disk
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Reference
+from store.objects.names import id_of
 from store.objects.path import StorePath, area_gone, path_below
 from store.objects.pool import Pool
 from store.objects.workspace import Workspace, clear_leftovers, pool_lock
@@ -145,7 +146,7 @@ class Store:
 
     def use_file(self, path: str) -> str:
         """Its time is when `path`, a store path or a cached folder, was last used."""
-        return f"{self.state}/used/{path[-32:]}"
+        return f"{self.state}/used/{id_of(path)}"
 
     def _note_use(self, path: str) -> None:
         # A full disk must not keep anyone from running what is there.
@@ -175,7 +176,7 @@ class Store:
         """Held by whoever makes `path`, so that it is made once."""
         # gc removes the lock files of what is not held.
         self.hold(path)
-        return disk.locked(f"{self.state}/locks/{path[-32:]}", waiting=waiting)
+        return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
 
     def register(
         self, folder: str, manifest: Manifest, tree: Tree, replace: bool = False

@@ -1,9 +1,34 @@
-"""Tell a relative store path from other text, such as what a user or a cache gives."""
+"""The text of a relative store path: `<platform>/<group>/<name>/<version>-<id>`."""
 
 import re
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9_.+~-]{0,99}"
+_ID_LENGTH = 32
+PATH_GLOB = f"*/*/*/*-{'[0-9a-f]' * _ID_LENGTH}"
 
 
 def is_store_path(text: str) -> bool:
-    return bool(re.fullmatch(rf"({_WORD}/){{3}}{_WORD}-[0-9a-f]{{32}}", text))
+    return bool(re.fullmatch(rf"({_WORD}/){{3}}{_WORD}-[0-9a-f]{{{_ID_LENGTH}}}", text))
+
+
+def store_path_in(text: str) -> str:
+    """The end of `text`, if that has the form of a store path."""
+    relative = "/".join(text.rstrip("/").split("/")[-4:])
+    return relative if is_store_path(relative) else ""
+
+
+def platform_of(path: str) -> str:
+    return path.partition("/")[0]
+
+
+def name_of(path: str) -> str:
+    return path.split("/")[2]
+
+
+def version_of(path: str) -> str:
+    return path.rpartition("/")[2][: -_ID_LENGTH - 1]
+
+
+def id_of(path: str) -> str:
+    """Also the key that ends the name of a view or a lock."""
+    return path[-_ID_LENGTH:]

@@ -22,6 +22,7 @@ from store.objects.manifest import (
     decode_manifest,
     decode_tree,
 )
+from store.objects.names import PATH_GLOB, name_of, store_path_in
 
 # Begins the name of a folder that is on its way out.
 ASIDE = ".removed-"
@@ -34,7 +35,7 @@ class StorePath:
         self.root = root
         self.path = path
         self.location = f"{root}/{path}"
-        self.name = path.split("/")[2]
+        self.name = name_of(path)
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -134,8 +135,8 @@ def list_paths(root: str) -> list[StorePath]:
     """Every store path below `root`."""
     import glob
 
-    found = glob.glob(f"*/*/*/*-{'[0-9a-f]' * 32}", root_dir=root)
-    marked = (path for path in sorted(found) if os.path.isdir(f"{root}/{path}/.store"))
+    found = glob.glob(PATH_GLOB, root_dir=root)
+    marked = (path for path in sorted(found) if os.path.isdir(f"{root}/{path}/{GENERATED}"))
     return [StorePath(root, path) for path in marked]
 
 
@@ -149,3 +150,10 @@ def content_conflicts(closure: Sequence[StorePath]) -> list[str]:
         for used in path.manifest.references
         if here.get(used.path, used.content) != used.content
     ]
+
+
+def path_at(folder: str) -> StorePath | None:
+    """The store path that lies at `folder`, below whatever root."""
+    real = os.path.realpath(folder)
+    relative = store_path_in(real)
+    return path_below(real.removesuffix(f"/{relative}"), relative) if relative else None

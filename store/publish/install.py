@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from store.disk import read_bytes
 from store.export.shells import csh_lines, csh_word
+from store.objects.names import name_of, platform_of
 from store.publish.area import INSTALL_FILE, VIEWS, Area, Release
 from store.templates import render
 
@@ -20,8 +21,8 @@ def install_script(area: Area) -> bytes:
     ]
     newest = next((release.view for release in area.releases[::-1] if release.view), "")
     if not newest:
-        platform = area.releases[-1].key.partition("/")[0]
-        plain = {r.key.split("/")[2]: r for r in area.releases if r.key.startswith(f"{platform}/")}
+        platform = platform_of(area.releases[-1].key)
+        plain = {name_of(r.key): r for r in area.releases if r.key.startswith(f"{platform}/")}
         scripts = [
             f"{root}/{release.key}/etc/profile.d/init"
             for release in plain.values()

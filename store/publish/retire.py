@@ -8,6 +8,7 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from store.errors import StoreError
+from store.objects.names import name_of, version_of
 from store.objects.path import StorePath, list_paths
 from store.publish.area import (
     INSTALL_FILE,
@@ -123,7 +124,7 @@ class _Retirement:
 def _chosen(folder: str, area: Area, selection: Selection) -> list[Release]:
     for name in selection.names:
         if not any(_goes_by(release, name) for release in area.releases):
-            known = (release.view or release.key.split("/")[2] for release in area.releases)
+            known = (release.view or name_of(release.key) for release in area.releases)
             raise InputError(
                 "unknown-release",
                 f"{area.prefix} has no view or published package named {name}",
@@ -153,9 +154,9 @@ def _chosen(folder: str, area: Area, selection: Selection) -> list[Release]:
 def _goes_by(release: Release, name: str) -> bool:
     if release.view:
         return name == release.view
-    package, version = release.key.split("/")[2:]
+    package = name_of(release.key)
     by_path = f"/{name.rstrip('/')}".endswith(f"/{release.key}")
-    return by_path or name in (package, f"{package}@{version[:-33]}")
+    return by_path or name in (package, f"{package}@{version_of(release.key)}")
 
 
 def _amounts(path: StorePath) -> tuple[int, int, int]:
