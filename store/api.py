@@ -46,6 +46,11 @@ def resolve(context: Context, request: Request) -> list[Target]:
     return [found[name] for name in request.names]
 
 
+def all_steps(context: Context, request: Request) -> list[Step]:
+    """The steps of the recipes that are named and of all they depend on, dependencies first."""
+    return closure(target for target in resolve(context, request) if isinstance(target, Step))
+
+
 def realise(context: Context, request: Request) -> list[StorePath]:
     """Make the paths exist: from the configured caches where they have them, else by building."""
     return realise_targets(context, resolve(context, request))
@@ -118,7 +123,7 @@ def push(
 
     paths, steps = existing(context, request), []
     if sources or build_requires:
-        steps = closure(t for t in resolve(context, request) if isinstance(t, Step))
+        steps = all_steps(context, request)
     tools = [path for step in steps if build_requires and (path := context.store.find(step.path))]
     done = push_paths(
         context,
@@ -164,7 +169,7 @@ def fetch(context: Context, request: Request) -> list[str]:
 
     from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
 
-    steps = closure(t for t in resolve(context, request) if isinstance(t, Step))
+    steps = all_steps(context, request)
     if context.settings.pull_from:
         from store.cache.sources import pull_sources
 

@@ -7,7 +7,9 @@ from store.disk import remove_tree
 from store.errors import StoreError
 
 
-def move_into(source: str, target: str, on_clash: Callable[[str, str], None]) -> None:
+def move_into(
+    source: str, target: str, on_clash: Callable[[str, str], None] = lambda new, old: None
+) -> None:
     """Move what the folder `source` holds into the folder `target`, following no link.
 
     Where both have a name, and not as folders, `on_clash(new, old)` runs and the new one wins.

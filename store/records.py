@@ -13,7 +13,9 @@ from store.errors import StoreError, newer_format
 _T = TypeVar("_T")
 
 
-class _Header(msgspec.Struct):
+class Header(msgspec.Struct):
+    """Read first, since the rest of a newer format may not decode."""
+
     format: int
 
 
@@ -21,7 +23,7 @@ def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> 
     """None if there is no such file. `hint` says what to do if it is damaged."""
     try:
         data = disk.read_bytes(file)
-        if (found := msgspec.json.decode(data, type=_Header).format) > known:
+        if (found := msgspec.json.decode(data, type=Header).format) > known:
             raise newer_format(file, what, found, known)
         return msgspec.json.decode(data, type=kind)
     except (FileNotFoundError, NotADirectoryError):

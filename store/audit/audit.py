@@ -11,11 +11,11 @@ from store import api
 from store.audit.causes.findings import Finding
 from store.audit.compare import differences, diffoscope
 from store.audit.rebuild import Roots, step_of
-from store.audit.results import Audit, Copy, Method, Result, difference, summed_up
+from store.audit.results import Audit, Copy, Result, difference, summed_up
 from store.audit.subjects import DamagedError, Finder, Subject, finder, subject_of
 from store.context import Context
 from store.errors import CancelledError, StoreError
-from store.objects.manifest import MANIFEST_FILE, Manifest
+from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
 from store.objects.path import StorePath, path_at
 
 
@@ -90,8 +90,7 @@ def _without_recipe(path: StorePath) -> Result:
 def _audit_step(
     context: Context, step: Step, find: Finder, roots: Roots, options: Options
 ) -> Result:
-    method: Method = "imported" if step.pins else "built" if step.derivation.script else "gathered"
-    result = partial(Result, step.name, step.path, method)
+    result = partial(Result, step.name, step.path, method_of(step))
     try:
         audited = find(step.path)
     except DamagedError as error:

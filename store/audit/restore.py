@@ -8,7 +8,7 @@ from derivations.errors import Error
 from derivations.tree import Entry, Tree, file_digest
 from store import disk
 from store.audit.rebuild import rebuild, step_of
-from store.audit.subjects import Subject, subject_of
+from store.audit.subjects import Subject, offered_subject, subject_of
 from store.audit.verify import read_records
 from store.context import Context
 from store.errors import CancelledError, StoreError
@@ -69,8 +69,7 @@ def _whole_copies(
         from store.cache.lookup import Caches
 
         try:
-            offer = Caches(context).offer(path)
-            copy = Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
+            copy = offered_subject(Caches(context).offer(path))
         except CacheError as error:
             context.reporter.event(name_of(path), error.message)
         else:

@@ -7,10 +7,10 @@ from typing import Literal
 import msgspec
 
 from store.audit.causes.findings import Cause, Finding
+from store.objects.manifest import Method
 
 FORMAT = 1
 Verdict = Literal["match", "mismatch", "inconclusive"]
-Method = Literal["built", "imported", "gathered", "added"]
 EXIT_CODES: dict[Verdict, int] = {"match": 0, "mismatch": 1, "inconclusive": 3}
 _MATCHES: dict[Method, str] = {
     "built": "reproduced",

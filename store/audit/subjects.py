@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,6 +18,9 @@ from store.objects.manifest import Manifest
 from store.objects.path import StorePath, path_below
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
+
+if TYPE_CHECKING:
+    from store.cache.offers import Offer
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -49,12 +53,7 @@ def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
         lenient = Context(msgspec.structs.replace(context.settings, required_audits=0))
         lenient.store, lenient.reporter = context.store, context.reporter
         caches = Caches(lenient, [against], trust)
-
-        def offered(path: str) -> Subject:
-            offer = caches.offer(path)
-            return Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
-
-        return offered
+        return lambda path: offered_subject(caches.offer(path))
     if not os.path.isdir(against):
         raise InputError(
             "not-a-tree",
@@ -66,6 +65,10 @@ def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
 
 def subject_of(path: StorePath) -> Subject:
     return Subject(path.location, path.manifest, path.tree, partial(_copy_out, path))
+
+
+def offered_subject(offer: "Offer") -> Subject:
+    return Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
 
 
 def _in_folder(context: Context, root: str, relative: str) -> Subject:

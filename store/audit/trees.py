@@ -9,8 +9,6 @@ from store.export.record import VIEW_FILE, read_view
 from store.export.relocation import LIST_FILE
 from store.publish import area
 
-_CATALOG_MARKERS = (area.CATALOG, ".cvmfsautocatalog")
-
 
 def is_export(folder: str) -> bool:
     return any(os.path.exists(f"{folder}/{name}") for name in (VIEW_FILE, LIST_FILE))
@@ -21,7 +19,7 @@ def is_tree(folder: str) -> bool:
 
 
 def is_catalog_marker(file: str) -> bool:
-    return os.path.basename(file) in _CATALOG_MARKERS and not os.lstat(file).st_size
+    return os.path.basename(file) in area.CATALOG_MARKERS and not os.lstat(file).st_size
 
 
 def scan_tree(scan: Scan, folder: str) -> None:

@@ -62,6 +62,6 @@ def run_check(
         for number, origin in enumerate(step.check_files):
             assert origin.host
             copy_input(origin.host, f"{scratch}/{number}")
-            move_into(f"{scratch}/{number}", f"{job.folder}/build/src", lambda new, old: None)
+            move_into(f"{scratch}/{number}", f"{job.folder}/build/src")
         disk.write_new(f"{job.folder}/job/script", step.derivation.check.script.encode())
         job.run("check", ["/usr/bin/bash", "-euo", "pipefail", "/store/job/script"])

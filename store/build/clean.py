@@ -1,6 +1,5 @@
 """Put clean builds in the place of those that were touched by hand."""
 
-from derivations.derivation import Step, closure
 from derivations.errors import InputError
 from store import api
 from store.build.schedule import make_all
@@ -13,7 +12,7 @@ def rebuild_touched(context: Context, request: api.Request) -> None:
         raise InputError(
             "usage", "--clean cannot go with --resume or --cluster", "run it on its own first"
         )
-    steps = closure(t for t in api.resolve(context, request) if isinstance(t, Step))
+    steps = api.all_steps(context, request)
     found = {step: path for step in steps if (path := context.store.find(step.path))}
     touched = {step for step, path in found.items() if path.manifest.provenance.touched}
     if touched:

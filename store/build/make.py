@@ -14,7 +14,7 @@ from store.build.inputs import Inputs, build_key, inputs_of
 from store.build.produce import produce
 from store.context import Context
 from store.errors import StoreError
-from store.objects.manifest import About, Manifest, Provenance, describe
+from store.objects.manifest import Manifest, Provenance, about_of, describe
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import lay_out
 from store.units import size_text, time_text
@@ -96,12 +96,10 @@ def _reused(twin: StorePath) -> Provenance:
 
 
 def _manifest(step: Step, inputs: Inputs, key: str, tree: Tree, provenance: Provenance) -> Manifest:
-    recipe = step.recipe
-    licenses = {pin.name: pin.license for pin in step.pins if pin.license}
     return msgspec.structs.replace(
         describe(step.derivation, tree, provenance),
         references=tuple(path.reference for path in inputs.run),
         built_against=tuple(path.reference for path in inputs.visible),
         build_key=key,
-        about=About(recipe.description, recipe.homepage, recipe.license, licenses),
+        about=about_of(step),
     )

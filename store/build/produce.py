@@ -19,7 +19,7 @@ from store.build.job import Job
 from store.build.stage import copy_input, stage_sources
 from store.context import Context
 from store.imports.prefix import unpack_packages
-from store.objects.manifest import Provenance
+from store.objects.manifest import Provenance, method_of
 from store.objects.sites import sandbox_prefix
 from store.seal.output import Output
 from store.seal.steps import RULES, seal
@@ -86,7 +86,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
             peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"]).peak
     lease = context.leases.get(step)
     return Provenance(
-        "imported" if step.pins else "built" if step.derivation.script else "gathered",
+        method_of(step),
         peak_memory=peak.memory,
         disk=disk.disk_used(attempt.scratch),
         jobs=lease.most_jobs if lease else job.jobs,

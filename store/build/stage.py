@@ -21,7 +21,7 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
     for origin in step.sources:
         with context.store.scratch() as scratch:
             staged = _stage(context, step, origin, scratch)
-            move_into(staged, make_folders(folder, origin.input.into), lambda new, old: None)
+            move_into(staged, make_folders(folder, origin.input.into))
 
 
 def copy_input(host: HostInput, folder: str) -> None:

@@ -11,6 +11,7 @@ from store.cache.keys import SigningKey, Trusted, key_id
 from store.cache.transport import Transport, Writable
 from store.errors import newer_format
 from store.objects.manifest import Record
+from store.records import Header
 
 FORMAT = 1
 HEADER_FILE = "cache.json"
@@ -64,10 +65,6 @@ class Signed(Record, frozen=True):
     format: int
     signature: bytes
     body: msgspec.Raw
-
-
-class _Header(msgspec.Struct):
-    format: int
 
 
 def record_name(kind: Kind, subject: str, signer: str) -> str:
@@ -127,11 +124,11 @@ def create_cache(cache: Writable) -> None:
         if error.reason == "cache-damaged":
             error.hint = "if this is a cache, delete that file and push again"
         raise
-    cache.write(HEADER_FILE, msgspec.json.encode(_Header(FORMAT)))
+    cache.write(HEADER_FILE, msgspec.json.encode(Header(FORMAT)))
 
 
 def decode_versioned(data: bytes, kind: type[_T], label: str) -> _T:
-    if (found := decode(data, _Header, label).format) > FORMAT:
+    if (found := decode(data, Header, label).format) > FORMAT:
         raise CacheError(*newer_format(label, "cache", found, FORMAT).args)
     return decode(data, kind, label)
 
@@ -145,7 +142,7 @@ def decode(data: bytes | msgspec.Raw, kind: type[_T], label: str) -> _T:
 
 def _has_header(cache: Transport) -> bool:
     if (data := cache.read(HEADER_FILE, MAX_NOTE_SIZE)) is not None:
-        decode_versioned(data, _Header, f"{cache.label}/{HEADER_FILE}")
+        decode_versioned(data, Header, f"{cache.label}/{HEADER_FILE}")
     return data is not None
 
 

@@ -8,7 +8,6 @@ example: store publish py3-torch --cvmfs sw.example.org/week0 --view torch --bui
 import argparse
 from collections.abc import Sequence
 
-from derivations.derivation import Step, closure
 from store import api
 from store.commands._areas import add_area, destination_of
 from store.commands._flags import add_building, add_names, request_of
@@ -37,8 +36,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     destination, request = destination_of(context, args), request_of(args)
     destination.area(destination.published)
     roots = (api.existing if args.dry_run else api.realise)(context, request)
-    targets = api.resolve(context, request) if args.build_requires else ()
-    steps = closure(target for target in targets if isinstance(target, Step))
+    steps = api.all_steps(context, request) if args.build_requires else []
     tools = [path for step in steps if (path := context.store.find(step.path))]
     done = publish(destination, Wanted(roots, view, tools), args.dry_run)
     if args.dry_run:

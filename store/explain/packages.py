@@ -7,7 +7,7 @@ from packageurl import PackageURL
 
 from derivations.derivation import Package
 from store.explain.graph import Node
-from store.objects.manifest import About
+from store.objects.manifest import About, about_of
 
 # In Debian's machine-readable copyright files, the first line of this field names the licence.
 _DEBIAN_LICENSE = re.compile(rb"^License:[ \t]*(\S[^\n]*)", re.MULTILINE)
@@ -17,9 +17,7 @@ _MOST_READ = 4 << 20
 def about(node: Node) -> About:
     """By the recipe, if there is one: a licence may have been added since the build."""
     if node.step:
-        recipe = node.step.recipe
-        licenses = {pin.name: pin.license for pin in node.step.pins if pin.license}
-        return About(recipe.description, recipe.homepage, recipe.license, licenses)
+        return about_of(node.step)
     return node.found.manifest.about if node.found else About()
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from derivations.derivation import Input, Step
-from derivations.derivation import closure as steps_of
 from store import api
 from store.context import Context
 from store.explain.packages import package_url, public_url
@@ -23,8 +22,7 @@ Json = dict[str, Any]
 def provenance(context: Context, request: api.Request, closure: bool = False) -> list[Json]:
     """One statement for each path, which must be realised, or with `closure` for all they need."""
     paths = api.existing(context, request)
-    roots = [target for target in api.resolve(context, request) if isinstance(target, Step)]
-    steps = {step.path: step for step in steps_of(roots)}
+    steps = {step.path: step for step in api.all_steps(context, request)}
     chosen = context.store.closure(paths) if closure else paths
     return [statement(path.manifest, steps.get(path.path)) for path in chosen]
 

@@ -6,16 +6,18 @@ from typing import Literal
 import msgspec
 from blake3 import blake3
 
-from derivations.derivation import Derivation, derivation_id, relative_path
+from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Name, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
 from store.errors import StoreError, newer_format
+from store.records import Header
 
 FORMAT = 1
 GENERATED = ".store"
 MANIFEST_FILE = f"{GENERATED}/manifest.json"
 TREE_FILE = f"{GENERATED}/tree.msgpack"
 PLACE_FILE = f"{GENERATED}/place"
+Method = Literal["built", "imported", "gathered", "added"]
 
 
 class Record(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
@@ -38,7 +40,7 @@ class About(Record, frozen=True):
 class Provenance(Record, frozen=True):
     """How the content came to be. After early cutoff it tells of the build that `reused` had."""
 
-    method: Literal["built", "imported", "gathered", "added"]
+    method: Method
     finished: int = 0
     seconds: float = 0
     peak_memory: int = 0
@@ -76,11 +78,17 @@ class Manifest(Record, frozen=True):
         return relative_path(self.derivation, self.id)
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
 _Row = tuple[bytes, Kind, bytes, int, tuple[Site, ...], bool]
+
+
+def method_of(step: Step) -> Method:
+    return "imported" if step.pins else "built" if step.derivation.script else "gathered"
+
+
+def about_of(step: Step) -> About:
+    recipe = step.recipe
+    licenses = {pin.name: pin.license for pin in step.pins if pin.license}
+    return About(recipe.description, recipe.homepage, recipe.license, licenses)
 
 
 def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:
@@ -103,7 +111,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
 
 def decode_manifest(data: bytes, label: str) -> Manifest:
     try:
-        if (found := msgspec.json.decode(data, type=_Header).format) > FORMAT:
+        if (found := msgspec.json.decode(data, type=Header).format) > FORMAT:
             raise newer_format(label, "manifest", found, FORMAT)
         manifest = msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from blake3 import blake3
 
 from derivations.tree import Entry
-from store.disk import EPOCH
+from store.disk import EPOCH, PARTIAL
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
 from store.objects.sites import mapped_back
@@ -51,7 +51,7 @@ class Pool:
                 source, target = (pooled, file) if self.has(entry) else (file, pooled)
                 if not os.path.samefile(source, target):
                     # Beside `file`, where it goes with the workspace if we are killed.
-                    spare = f"{os.path.dirname(file)}/.partial-{os.urandom(8).hex()}"
+                    spare = f"{os.path.dirname(file)}/{PARTIAL}{os.urandom(8).hex()}"
                     os.link(source, spare)
                     try:
                         os.replace(spare, target)
@@ -62,7 +62,7 @@ class Pool:
         """Write content into the pool, unless it lacks the digest that `entry` gives."""
         pooled = self.file_of(entry)
         os.makedirs(os.path.dirname(pooled), exist_ok=True)
-        spare = f"{os.path.dirname(pooled)}/.partial-{os.urandom(8).hex()}"
+        spare = f"{os.path.dirname(pooled)}/{PARTIAL}{os.urandom(8).hex()}"
         digest = blake3()
         try:
             with open(spare, "xb") as file:

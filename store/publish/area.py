@@ -19,6 +19,7 @@ VERSIONS = ".versions"
 VIEWS = "views"
 INSTALL_FILE = "install.sh"
 CATALOG = ".cvmfscatalog"
+CATALOG_MARKERS = (CATALOG, ".cvmfsautocatalog")
 # What is half made or half removed lies here, and nowhere else.
 WORK = f"{GENERATED}/work"
 LOCK_FILE = f"{GENERATED}/lock"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from derivations.tree import Tree
 from store.errors import StoreError
 from store.objects.path import StorePath
-from store.publish.area import CATALOG
+from store.publish.area import CATALOG, CATALOG_MARKERS
 from store.publish.server import Limits
 from store.seal.output import matches
 from store.units import size_text
@@ -118,7 +118,6 @@ def _entries(top: str) -> int:
             entry.path
             for entry in listed
             if entry.is_dir(follow_symlinks=False)
-            and not os.path.exists(f"{entry.path}/{CATALOG}")
-            and not os.path.exists(f"{entry.path}/.cvmfsautocatalog")
+            and not any(os.path.exists(f"{entry.path}/{marker}") for marker in CATALOG_MARKERS)
         ]
     return count
