@@ -76,7 +76,7 @@ def convert(table: Table, kind: type[_T], paths: Sequence[str], version: str = "
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        raise explain(error, kind, paths, version) from None
+        raise as_input_error(error, kind, paths, version) from None
 
 
 def locate(paths: Sequence[str], key: str, value: str = "") -> str:
@@ -93,7 +93,7 @@ def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 
 
-def explain(
+def as_input_error(
     error: msgspec.ValidationError, kind: type, paths: Sequence[str], version: str = ""
 ) -> InputError:
     parts = re.fullmatch(r"(.*?)(?: - at (?:`key` in )?`\$\.?([^`]*)`)?", str(error), re.DOTALL)

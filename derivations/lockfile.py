@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from derivations.documents import explain, line_at, locate, read_text
+from derivations.documents import as_input_error, line_at, locate, read_text
 from derivations.errors import InputError
 from derivations.recipe import Import, Recipe, Relative, Section, Sha256, form
 
@@ -58,7 +58,7 @@ def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
             )
         lock = msgspec.json.decode(text, type=Lock)
     except msgspec.ValidationError as error:
-        raise InputError("bad-lock", explain(error, Lock, [path]).message, hint) from None
+        raise InputError("bad-lock", as_input_error(error, Lock, [path]).message, hint) from None
     except (msgspec.DecodeError, RecursionError) as error:
         cause, byte = re.findall(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?$", str(error))[
             0

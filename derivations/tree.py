@@ -66,6 +66,15 @@ def file_digest(path: str) -> str:
     return blake3(max_threads=blake3.AUTO).update_mmap(path).hexdigest()
 
 
+def streamed_digest(file: str) -> str:
+    """As `file_digest`, but reading keeps a file of gigabytes out of the resident set."""
+    digest, buffer = blake3(), memoryview(bytearray(1 << 20))
+    with open(file, "rb", buffering=0) as stream:
+        while size := stream.readinto(buffer):
+            digest.update(buffer[:size])
+    return digest.hexdigest()
+
+
 def map_files(function: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
     """Map on threads, in batches: a future for each small file would cost more than the work."""
     if len(items) < 64:

@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
 
 # 1980-01-01, the earliest time that a zip file can hold.
@@ -183,8 +184,6 @@ def locked(
     path: str, *, shared: bool = False, waiting: Callable[[], None] | None = None
 ) -> Iterator[None]:
     """Hold a lock that dies with its process. `waiting` is called while another holds it."""
-    import time
-
     os.makedirs(os.path.dirname(path), exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX

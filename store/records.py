@@ -5,8 +5,6 @@ from typing import TypeVar
 
 import msgspec
 
-from derivations.errors import InputError
-from derivations.recipe import Name
 from store import disk
 from store.errors import StoreError, newer_format
 
@@ -41,12 +39,3 @@ def write_record(file: str, record: msgspec.Struct) -> None:
     disk.clear_partials(os.path.dirname(file))
     disk.write_atomically(file, encode_record(record))
     disk.sync_folder(os.path.dirname(file))
-
-
-def check_label(label: str, what: str) -> str:
-    """For a name of the user's that becomes a file's."""
-    try:
-        return str(msgspec.convert(label, Name))
-    except msgspec.ValidationError:
-        hint = "start with a letter or digit, and use only those and . _ + -"
-        raise InputError("bad-value", f"{what} cannot be named {label!r}", hint) from None

@@ -66,7 +66,7 @@ def progress_in(log_file: str, start: int = 0) -> tuple[str, float] | None:
 
 def failure(step: Step, what: str, status: int, log_file: str, start: int = 0) -> BuildError:
     """Explain the command whose output begins at the byte `start`."""
-    certain, cause, lines = explain(log_file, start)
+    certain, cause, lines = find_cause(log_file, start)
     killed = _KILLED.search(_tail(log_file, start))
     if status == 128 + signal.SIGKILL or (killed and not certain):
         text = "had a process killed or refused memory, as happens when memory runs out"
@@ -81,7 +81,7 @@ def stopped(step: Step, what: str, reason: str, text: str, log_file: str, start:
     return _error(step, what, reason, text, text, lines, log_file)
 
 
-def explain(log_file: str, start: int = 0) -> tuple[bool, str, list[str]]:
+def find_cause(log_file: str, start: int = 0) -> tuple[bool, str, list[str]]:
     """Whether a compiler, linker or CMake gave the first real error; its line; the lines to show.
 
     Those are that error in its context, the start of the last run of errors, and the log's end.

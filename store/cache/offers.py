@@ -12,7 +12,7 @@ from store.cache.errors import CacheError, damaged
 from store.cache.listings import MAX_LISTING_SIZE, checked_tree, distinct_files, split_listing
 from store.cache.records import PathRecord, record_name
 from store.cache.transport import Transport
-from store.cache.unpacking import FileSink, Order
+from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import TREE_FILE, Manifest, decode_manifest
@@ -55,9 +55,9 @@ class Offer:
         def keep(digest: str, offset: int, data: memoryview, label: str) -> None:
             fetched[digest][offset : offset + len(data)] = data
 
-        order = Order()
-        order.add(self.cache, self.record.listing, sizes, fetched, self.label)
-        order.fetch(self._context, keep)
+        plan = FramePlan()
+        plan.add(self.cache, self.record.listing, sizes, fetched, self.label)
+        plan.fetch(self._context, keep)
         data = b"".join(known.get(digest) or fetched[digest] for digest, _ in self.record.pieces)
         return checked_tree(data, self.manifest, f"the listing of {self.label}")
 
@@ -66,7 +66,7 @@ class Offer:
 
         Nothing is taken from the store, whose own copy may be the damaged one.
         """
-        sink, order = FileSink(), Order()
+        sink, plan = FileSink(), FramePlan()
         first: dict[str, str] = {}
         with self._context.store.scratch() as scratch:
             for name in targets:
@@ -74,8 +74,8 @@ class Offer:
                     os.mkdir(f"{scratch}/{len(first)}")
                     file = first[entry.value] = f"{scratch}/{len(first)}/{os.path.basename(name)}"
                     sink.expect(entry.value, entry.size, file, 0o444, self.label)
-            order.add(self.cache, self.record.files, distinct_files(self.tree), first, self.label)
-            order.fetch(self._context, sink)
+            plan.add(self.cache, self.record.files, distinct_files(self.tree), first, self.label)
+            plan.fetch(self._context, sink)
             for name, target in targets.items():
                 disk.copy_file(first[self.tree[name].value], target, mode_of(self.tree[name]))
 

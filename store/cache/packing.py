@@ -9,6 +9,7 @@ import msgspec
 import zstandard
 from blake3 import blake3
 
+from derivations.tree import streamed_digest
 from store import disk
 from store.cache.errors import CacheError
 from store.cache.records import (
@@ -194,15 +195,6 @@ class Packer:
                     rows.append([*frame, start, size])
         packs = tuple((pack, self._sizes[pack]) for pack in numbers)
         return Layout(packs, tuple(Extent(*row) for row in rows))
-
-
-def streamed_digest(file: str) -> str:
-    """Unlike a mapping, reading keeps a file of gigabytes out of the resident set."""
-    digest, buffer = blake3(), memoryview(bytearray(1 << 20))
-    with open(file, "rb", buffering=0) as stream:
-        while size := stream.readinto(buffer):
-            digest.update(buffer[:size])
-    return digest.hexdigest()
 
 
 def _places(index: _Index) -> Iterator[tuple[_Key, int, _Place]]:

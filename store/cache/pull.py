@@ -13,7 +13,7 @@ from store.cache.lookup import Caches
 from store.cache.offers import Offer
 from store.cache.results import Transfer, transfer
 from store.cache.threads import map_threads
-from store.cache.unpacking import FileSink, Order
+from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context
 from store.objects.manifest import Manifest
 from store.objects.names import id_of
@@ -137,7 +137,7 @@ def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
 
 def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
     """Create each folder with its offer's tree, fetching each content that the pool lacks once."""
-    pool, order = context.store.pool, Order()
+    pool, plan = context.store.pool, FramePlan()
     first: dict[str, tuple[str, Entry]] = {}
     repeats: list[tuple[str, Entry]] = []
     # With its large files in the pool, a pull that is cut off goes on where it was.
@@ -158,8 +158,8 @@ def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
             if not _from_pool(context, file, entry):
                 wanted.add(entry.value)
                 sink.expect(entry.value, entry.size, file, mode_of(entry), offer.label)
-        order.add(offer.cache, offer.record.files, distinct_files(offer.tree), wanted, offer.label)
-    order.fetch(context, sink)
+        plan.add(offer.cache, offer.record.files, distinct_files(offer.tree), wanted, offer.label)
+    plan.fetch(context, sink)
     for file, entry in repeats:
         source, written = first[entry.value]
         if written.kind == entry.kind:

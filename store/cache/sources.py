@@ -4,15 +4,16 @@ import os
 from collections.abc import Sequence
 
 from derivations.derivation import Step
+from derivations.tree import streamed_digest
 from store import disk
 from store.cache.errors import CacheError
 from store.cache.keys import SigningKey, key_id
 from store.cache.lookup import Caches
-from store.cache.packing import Blob, Packer, streamed_digest
+from store.cache.packing import Blob, Packer
 from store.cache.records import SourceRecord, read_signed, write_signed
 from store.cache.threads import map_threads
 from store.cache.transport import Transport, Writable
-from store.cache.unpacking import FileSink, Order
+from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context
 
 
@@ -100,10 +101,10 @@ def _download(
             return
         disk.remove_tree(partial := f"{file}.partial")
         try:
-            sink, order = FileSink(), Order()
+            sink, plan = FileSink(), FramePlan()
             sink.expect(record.digest, record.size, partial, 0o644, label)
-            order.add(cache, record.layout, {record.digest: record.size}, {record.digest}, label)
-            order.fetch(context, sink)
+            plan.add(cache, record.layout, {record.digest: record.size}, {record.digest}, label)
+            plan.fetch(context, sink)
             if name.startswith("git-"):
                 disk.write_atomically(f"{file}.blake3", record.digest.encode())
             os.utime(partial)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Container, Mapping
 import zstandard
 from blake3 import blake3
 
+from derivations.tree import streamed_digest
 from store.cache.errors import CacheError, damaged
-from store.cache.packing import streamed_digest
 from store.cache.records import FRAME_SIZE, MAX_PACK_SIZE, Layout
 from store.cache.threads import map_threads
 from store.cache.transport import Span, Transport
@@ -23,7 +23,7 @@ _Part = tuple[str, int, int, int]
 Sink = Callable[[str, int, memoryview, str], None]
 
 
-class Order:
+class FramePlan:
     """The frames to fetch, gathered first so that each pack is visited once."""
 
     def __init__(self) -> None:

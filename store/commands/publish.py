@@ -12,9 +12,9 @@ from store import api
 from store.commands._areas import add_area, destination_of
 from store.commands._flags import add_building, add_names, request_of
 from store.commands._output import report, table
+from store.labels import check_label
 from store.publish.report import Package
 from store.publish.sync import Wanted, publish
-from store.records import check_label
 from store.units import growth_text, size_text
 
 

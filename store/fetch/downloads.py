@@ -122,7 +122,7 @@ class Downloads:
         stalled = 0
         with _as_unavailable(url), open(partial, "ab") as file:
             while True:
-                start = furthest = file.tell()
+                start = file.tell()
                 with self.client.get(url, {"Range": f"bytes={start}-"} if start else {}) as reply:
                     if reply.status == 416:
                         return
@@ -138,7 +138,7 @@ class Downloads:
                             self._context.reporter.update(label, f"downloaded {done}")
                         return
                     except urllib3.exceptions.HTTPError:
-                        stalled += file.tell() <= furthest or reply.status != 206
+                        stalled += file.tell() <= start or reply.status != 206
                         if stalled > RETRIES:
                             raise
 

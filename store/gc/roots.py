@@ -9,10 +9,11 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from store import disk
+from store.labels import check_label
 from store.objects.local import Store
 from store.objects.names import id_of
 from store.objects.path import StorePath
-from store.records import check_label, read_record, write_record
+from store.records import read_record, write_record
 
 FORMAT = 1
 

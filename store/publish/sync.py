@@ -10,6 +10,7 @@ import posixpath
 from derivations.tree import Entry, Tree
 from store.export.layout import Layout
 from store.export.record import tree_of
+from store.labels import check_label
 from store.publish.area import RECORD_FILE, VERSIONS, VIEWS
 from store.publish.destination import Destination, OnCvmfs
 from store.publish.hazards import Hazards, meant_links, outer_catalogs
@@ -17,7 +18,6 @@ from store.publish.known import remember
 from store.publish.plan import Plan
 from store.publish.plan import Wanted as Wanted
 from store.publish.report import Published
-from store.records import check_label
 
 
 def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> Published:
@@ -49,9 +49,9 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     )
 
 
-def _check_for_cvmfs(plan: Plan, site: OnCvmfs, view: str) -> list[str]:
-    hazards = Hazards(site.limits)
-    hazards.check_place(site.sub)
+def _check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
+    hazards = Hazards(cvmfs.limits)
+    hazards.check_place(cvmfs.sub)
     new = [RECORD_FILE, *plan.files]
     for copy in plan.new:
         elsewhere = plan.place_of(copy).elsewhere
@@ -64,9 +64,9 @@ def _check_for_cvmfs(plan: Plan, site: OnCvmfs, view: str) -> list[str]:
         meant = {c.path.tree[name].value for c in plan.in_view for name in meant_links(c.path)}
         hazards.check_tree(f"{VIEWS}/{view}", tree, lambda name: tree[name].value in meant)
         new += [f"{VERSIONS}/{plan.key}", f"{VIEWS}/{view}"]
-    if site.root:
-        names = [posixpath.join(site.sub, name) for name in new]
-        for folder, entries in outer_catalogs(site.root, names, [site.sub]).items():
+    if cvmfs.root:
+        names = [posixpath.join(cvmfs.sub, name) for name in new]
+        for folder, entries in outer_catalogs(cvmfs.root, names, [cvmfs.sub]).items():
             hazards.check_catalog(f"/{folder}", entries, is_root=not folder)
     return hazards.conclude() + [
         f"the baseline {area} is not on CVMFS, so clients must have it mounted too"

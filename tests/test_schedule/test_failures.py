@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from store.build.logs import explain
+from store.build.logs import find_cause
 
 NOISE = "seq -f 'checking error_%g.c for -Werror... no' 3000"
 MAKEFILE = f"""\
@@ -90,7 +90,7 @@ def test_a_buried_cause_is_in_the_last_25_lines(store, script, files, tools, cau
 )
 def test_the_first_real_error_is_told_from_the_others(tmp_path, log, cause):
     (tmp_path / "log").write_text("".join(f"{line}\n" for line in [*log, *["noise"] * 100]))
-    _, found, lines = explain(str(tmp_path / "log"))
+    _, found, lines = find_cause(str(tmp_path / "log"))
     assert found.startswith(cause) and found in lines
     assert len(lines) <= 21 and "\x1b" not in "".join(lines)
 
