@@ -55,6 +55,12 @@ class Source(Section, frozen=True):
     resolve_links: bool = False
     when: dict[Name, bool | int | Text] = {}
 
+    @property
+    def label(self) -> str:
+        """The last part of its path or address, by which messages name it."""
+        place = self.path or self.url or self.debian or self.pypi or self.git
+        return place.partition("?")[0].rstrip("/").rpartition("/")[2]
+
 
 class Import(Section, frozen=True):
     registry: Registry

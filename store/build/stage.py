@@ -57,8 +57,7 @@ def _stage(context: Context, step: Step, origin: Origin, scratch: str) -> str:
         archive = f"{scratch}/copy/{next(iter(origin.host.tree))}"
     else:
         archive = fetch_source(context, step, origin)
-    label = os.path.basename((source.path or source.url or source.debian).partition("?")[0])
-    unpack(archive, folder, f"{label or source.commit} (a source in {step.recipe_path})")
+    unpack(archive, folder, f"{source.commit or source.label} (a source in {step.recipe_path})")
     tops = os.listdir(folder)
     return (
         f"{folder}/{tops[0]}"

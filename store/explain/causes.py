@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import os
 from collections.abc import Iterable
 
 import msgspec
@@ -112,7 +111,8 @@ class Explainer:
         for old, new, ids in queue:
             step = self._steps.get(ids[1])
             if ids not in self._changes:
-                self._changes[ids] = own_changes(old, new, _source_names(step))
+                labels = [origin.source.label for origin in step.sources] if step else []
+                self._changes[ids] = own_changes(old, new, labels)
             if changes := self._changes[ids]:
                 found[new.name] = step.recipe_path if step else "", changes
             before = {used.name: used for used in old.dependencies}
@@ -160,12 +160,6 @@ class Explainer:
 def _distance(compared: tuple[StorePath, list[Cause]]) -> tuple[int, int]:
     path, causes = compared
     return sum(len(cause.changes) for cause in causes), -path.manifest.provenance.finished
-
-
-def _source_names(step: Step | None) -> list[str]:
-    sources = [origin.source for origin in step.sources] if step else []
-    places = (s.path or s.url or s.debian or s.git for s in sources)
-    return [os.path.basename(place.partition("?")[0].rstrip("/")) for place in places]
 
 
 def _chain(name: str, users: dict[str, list[str]]) -> list[str]:

@@ -34,13 +34,12 @@ def fetch_source(context: Context, step: Step, origin: Origin) -> str:
     source = origin.source
     if source.git:
         return fetch_commit(context, [source.git, *source.mirrors], source.commit)
-    name = (source.url or source.debian or source.pypi).partition("?")[0].rpartition("/")[2]
-    label = f"{name} (a source in {step.recipe_path})"
+    label = f"{source.label} (a source in {step.recipe_path})"
     if source.debian:
         urls = _registry_files(context, "debian", "", source.debian)
         return context.downloads.get(source.sha256, urls, label, _DEBIAN_DELETES)
     if source.pypi:
-        urls = _registry_files(context, "pypi", source.pypi.partition("/")[0], name)
+        urls = _registry_files(context, "pypi", source.pypi.partition("/")[0], source.label)
         hint = "add a mirror that has it under [registries] pypi in the settings"
         return context.downloads.get(source.sha256, urls, label, hint)
     hint = "add mirrors to the source or to the settings"
