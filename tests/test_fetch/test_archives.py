@@ -1,6 +1,7 @@
 """Unpacking: every usual format, and nothing outside the folder."""
 
 import contextlib
+import io
 import os
 import random
 
@@ -74,3 +75,13 @@ def test_a_damaged_archive_is_refused_or_unpacked_and_never_crashes(tmp_path, ki
             unpacked(tmp_path, data[: chance.choice([len(data), len(data) // 2])], str(attempt))
             refused -= 1
     assert refused
+
+
+def test_names_that_the_file_system_cannot_tell_apart_are_both_given(tmp_path):
+    unpacker = archives.Unpacker(str(tmp_path / "out"), "it")
+    unpacker.add_file("A.h", io.BytesIO(b"first"), False)
+    # A stand-in for a file system that folds case.
+    os.link(tmp_path / "out/A.h", tmp_path / "out/a.h")
+    with pytest.raises(StoreError, match=r"can't tell 'a\.h' from 'A\.h'"):
+        unpacker.add_file("a.h", io.BytesIO(b"second"), False)
+    assert (tmp_path / "out/A.h").read_bytes() == b"first"
