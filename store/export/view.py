@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from derivations.recipe import Environment, variable_name
 from store.errors import StoreError
-from store.export.layout import Item, Layout, link, write_layout
+from store.export.layout import Item, Layout, link
 from store.export.linked import linked_prefix
 from store.export.record import VIEW_FILE, ViewRecord, record_item, tree_of
 from store.export.scripts import csh_init, sh_init, text_of
@@ -25,23 +25,13 @@ from store.views.variables import add, cache_variables, view_variables
 _OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")
 
 
-def write_view(
-    folder: str,
-    roots: Sequence[StorePath],
-    closure: Sequence[StorePath],
-    locations: Mapping[str, str],
-) -> None:
-    """Write the view of `roots` into `folder`, which is created if it is not there."""
-    write_layout(folder, plan_view(roots, closure, locations))
-
-
 def plan_view(
     roots: Sequence[StorePath],
     closure: Sequence[StorePath],
     locations: Mapping[str, str],
     extra: Mapping[str, Item] = {},
 ) -> Layout:
-    """All that `write_view` would write, and `extra`. Collisions are found here.
+    """All that the view of `roots` holds, and `extra`. Collisions are found here.
 
     `locations` has each `path.path` of `closure`, with where that will lie: absolute, or relative
     to the view. Nothing needs to lie there yet.

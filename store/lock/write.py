@@ -1,19 +1,21 @@
 """Write the lock files of recipes."""
 
-import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from derivations.catalogue import RecipeFile
 from derivations.derive import held_pins
 from derivations.errors import InputError
-from derivations.lockfile import lock_path, render_lock
+from derivations.lockfile import Pin, lock_path, render_lock
 from derivations.plan import Planner
-from derivations.recipe import Recipe
+from derivations.platforms import Platform
+from derivations.recipe import Import, Recipe, Registry
 from store.api import Request
 from store.context import Context
 from store.disk import write_atomically
 from store.errors import StoreError
 from store.lock.indexes import UnsolvableError
+
+_Solver = Callable[[Context, Import, Platform, Mapping[str, Pin]], list[Pin]]
 
 
 def lock(context: Context, request: Request) -> list[str]:
@@ -64,7 +66,7 @@ def _solve(context: Context, planner: Planner, file: RecipeFile, recipe: Recipe)
     needed = (r for kind, (_, r) in planner.edges(file, recipe) if kind == "run")
     requires = [planner.step(f"{r.name}@{r.version}") for r in needed]
     held = {name: pin for name, (pin, _) in held_pins(requires, registry).items()}
-    solve = getattr(importlib.import_module(f"store.lock.{registry}"), f"solve_{registry}")
+    solve = _solver(registry)
     try:
         pins = solve(context, recipe.imports, platform, held)
     except UnsolvableError as error:
@@ -76,3 +78,18 @@ def _solve(context: Context, planner: Planner, file: RecipeFile, recipe: Recipe)
     path = lock_path(file.path, recipe, platform.name)
     write_atomically(path, render_lock(recipe.imports, pins))
     return path
+
+
+def _solver(registry: Registry) -> _Solver:
+    """Imported late, as each brings heavy libraries of its own."""
+    if registry == "conda":
+        from store.lock.conda import solve_conda
+
+        return solve_conda
+    if registry == "debian":
+        from store.lock.debian import solve_debian
+
+        return solve_debian
+    from store.lock.pypi import solve_pypi
+
+    return solve_pypi

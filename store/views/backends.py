@@ -17,7 +17,7 @@ Closures = dict[str, list[StorePath]]
 
 def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -> Closures:
     """The part of `closure` for the CPU, and for each other backend that has a variant in it."""
-    require_one_of_each(closure)
+    _require_one_of_each(closure)
     names = {path.name for path in closure}
     groups: dict[str, dict[str, str]] = {}
     for path in closure:
@@ -40,7 +40,7 @@ def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -
 def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
     """A warning for each backend that lacks a package that was asked for, in any variant."""
 
-    def family(path: StorePath) -> str:
+    def variant_of(path: StorePath) -> str:
         backend = path.manifest.derivation.backend
         return backend.variant_of if backend else path.name
 
@@ -48,11 +48,11 @@ def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
         f"the backend {backend} goes without {root.name}, which was built against another variant"
         for backend, part in closures.items()
         for root in roots
-        if family(root) not in map(family, part)
+        if variant_of(root) not in map(variant_of, part)
     ]
 
 
-def require_one_of_each(closure: Sequence[StorePath]) -> None:
+def _require_one_of_each(closure: Sequence[StorePath]) -> None:
     """One prefix can hold one platform, and one store path of each name."""
     named: dict[str, StorePath] = {}
     for path in closure:

@@ -10,7 +10,6 @@ from store.objects.place import freeze
 from store.templates import render
 from store.views import environment
 from store.views.backends import choose, split_by_backend
-from store.views.backends import require_one_of_each as require_one_of_each
 from store.views.prefix import run_view
 from store.views.variables import cache_variables, driver_stubs, view_variables
 
