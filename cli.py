@@ -100,7 +100,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     if getattr(args, "many_names", False) and not any(word.startswith("-") for word in extra):
         args.names += extra
     elif extra:
-        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+        (command or parser).error(f"unrecognized arguments: {' '.join(extra)}")
     args.words = after
     return args
 

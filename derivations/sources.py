@@ -43,7 +43,8 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
             raise bad("a git source needs a commit", "give the full hash: tags can move", "git")
         return Origin(Input("git", source.commit, into=into), source)
     if not source.sha256:
-        raise bad("a download needs a sha256", "run sha256sum on the file", given[0])
+        hint = f'run sha256sum on the file, or write sha256 = "{"0" * 64}" and run `store fetch`'
+        raise bad("a download needs a sha256", f"{hint}, whose error gives the real one", given[0])
     if source.pypi and source.pypi.count("/") != 1:
         raise bad("pypi names a project and one of its files", "write PROJECT/FILE", "pypi")
     from urllib.parse import unquote
