@@ -15,7 +15,7 @@ from store.errors import CancelledError, StoreError
 from store.objects.names import name_of
 from store.objects.path import StorePath
 from store.objects.place import lay_out
-from store.objects.pool import Pool, mode_of
+from store.objects.pool import Pool, is_untouched
 
 
 def restore(
@@ -109,8 +109,7 @@ def _take(context: Context, donor: Subject, lacking: dict[str, Entry]) -> None:
         for file in offered:
             entry, copy = lacking[file], targets[names[file]]
             if _holds(copy, entry):
-                status = os.stat(copy)
-                if (status.st_mtime, status.st_mode & 0o7777) == (disk.EPOCH, mode_of(entry)):
+                if is_untouched(copy, entry):
                     pool.adopt(copy, entry)
                 if not pool.has(entry):
                     with open(copy, "rb") as stream:

@@ -12,7 +12,7 @@ from store.errors import StoreError
 from store.fetch.archives import unpack
 from store.fetch.packages import fetch_source
 from store.folders import is_real_folder, make_folders, move_into
-from store.objects.place import lay_out
+from store.objects.place import lay_out_without_files
 
 
 def stage_sources(context: Context, step: Step, folder: str) -> None:
@@ -26,7 +26,7 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
 
 def copy_input(host: HostInput, folder: str) -> None:
     """Create `folder` with a copy of what was hashed, and of nothing else."""
-    lay_out(host.tree, str, folder, put=lambda source, target: None)
+    lay_out_without_files(host.tree, folder)
     map_files(_checked_copy(host, folder), list(host.files))
 
 

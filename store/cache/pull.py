@@ -18,7 +18,7 @@ from store.context import Context
 from store.objects.manifest import Manifest
 from store.objects.names import id_of
 from store.objects.path import content_conflicts
-from store.objects.place import Place, lay_out
+from store.objects.place import Place, lay_out_without_files
 from store.objects.pool import mode_of
 from store.objects.sites import check_room, padded_prefix, sandbox_prefix
 from store.units import size_text
@@ -143,7 +143,7 @@ def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
     # With its large files in the pool, a pull that is cut off goes on where it was.
     sink = FileSink(lambda digest: pool.adopt(*first[digest]))
     for folder, offer in folders.items():
-        lay_out(offer.tree, str, folder, put=lambda source, target: None)
+        lay_out_without_files(offer.tree, folder)
         wanted = set()
         for name, entry in offer.tree.items():
             if not entry.is_file:

@@ -9,8 +9,8 @@ from store.export.profiles import profile_files
 from store.objects.local import Store
 from store.objects.manifest import Manifest, damaged
 from store.objects.path import StorePath
-from store.objects.place import Place, lay_out, settle
-from store.objects.pool import mode_of
+from store.objects.place import Place, lay_out_without_files, settle
+from store.objects.pool import is_untouched, mode_of
 from store.objects.sites import check_room
 
 
@@ -35,13 +35,11 @@ def copy_path(
     """
     require_room(path, place)
     os.makedirs(os.path.dirname(folder), exist_ok=True)
-    lay_out(path.tree, str, folder, put=lambda source, target: None)
+    lay_out_without_files(path.tree, folder)
 
     def put(name: str) -> None:
         entry, source = path.tree[name], store.pool.original(path, name)
-        status = os.stat(source)
-        found = (status.st_size, status.st_mtime, status.st_mode & 0o7777)
-        untouched = found == (entry.size, disk.EPOCH, mode_of(entry))
+        untouched = is_untouched(source, entry)
         if not untouched and file_digest(source) != entry.value:
             raise damaged(f"{path.location}/{name}", "it was changed after it was stored")
         if entry.sites or (link and untouched):

@@ -11,6 +11,7 @@ from store.disk import read_bytes
 from store.errors import StoreError, newer_format
 from store.export.layout import Item, Layout
 from store.objects.manifest import GENERATED
+from store.records import Header
 
 FORMAT = 1
 VIEW_FILE = f"{GENERATED}/view.msgpack"
@@ -28,11 +29,7 @@ class ViewRecord(msgspec.Struct, frozen=True):
     tree: Tree
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
-class _Stored(_Header):
+class _Stored(Header):
     roots: tuple[str, ...]
     backends: tuple[str, ...]
     locations: dict[str, bytes]
@@ -65,7 +62,7 @@ def read_view(folder: str) -> ViewRecord:
     file = f"{folder}/{VIEW_FILE}"
     data = read_bytes(file)
     try:
-        if (found := msgspec.msgpack.decode(data, type=_Header).format) > FORMAT:
+        if (found := msgspec.msgpack.decode(data, type=Header).format) > FORMAT:
             raise newer_format(file, "view", found, FORMAT)
         stored = msgspec.msgpack.decode(data, type=_Stored)
     except (msgspec.DecodeError, UnicodeError) as error:

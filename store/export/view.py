@@ -19,8 +19,7 @@ from store.objects.path import StorePath
 from store.templates import render
 from store.views.backends import Closures, choose_script, split_by_backend
 from store.views.launchers import LAUNCH_FILE, plain_trampoline
-from store.views.run import host_lines
-from store.views.variables import add, cache_variables, view_variables
+from store.views.variables import add, cache_variables, host_lines, view_variables
 
 _OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")
 

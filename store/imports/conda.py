@@ -69,7 +69,7 @@ def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:
     folder = unpacker.folder
     for source, target in (("site-packages", platform.site_packages), ("python-scripts", "bin")):
         if is_real_folder(f"{folder}/{source}"):
-            move_into(f"{folder}/{source}", make_folders(folder, target), lambda new, old: None)
+            move_into(f"{folder}/{source}", make_folders(folder, target))
             disk.remove_tree(f"{folder}/{source}")
     for line in _info(folder, "link.json").get("noarch", {}).get("entry_points", ()):
         name, _, target = (part.strip() for part in line.partition("="))
@@ -87,4 +87,4 @@ def _keep_licenses(folder: str) -> None:
     name = str(_info(folder, "index.json").get("name", ""))
     if is_real_folder(f"{folder}/info") and is_real_folder(f"{folder}/info/licenses"):
         target = make_folders(folder, f"share/licenses/{name if is_inside(name) else ''}")
-        move_into(f"{folder}/info/licenses", target, lambda new, old: None)
+        move_into(f"{folder}/info/licenses", target)

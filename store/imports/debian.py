@@ -30,7 +30,7 @@ def unpack_debian(file: str, folder: str, label: str, platform: Platform) -> Non
     os.mkdir(folder)
     for name, target in _KEPT.items():
         if is_real_folder(f"{root}/{name}"):
-            move_into(f"{root}/{name}", make_folders(folder, target), lambda new, old: None)
+            move_into(f"{root}/{name}", make_folders(folder, target))
 
 
 class _Member(io.RawIOBase):

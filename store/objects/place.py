@@ -56,6 +56,11 @@ def lay_out(
             put(source_of(path), f"{folder}/{path}")
 
 
+def lay_out_without_files(tree: Tree, folder: str) -> None:
+    """Create `folder` with the folders and links of `tree`."""
+    lay_out(tree, str, folder, put=lambda source, target: None)
+
+
 def settle(
     folder: str, manifest: Manifest, tree: Tree, references: Sequence[Manifest], place: Place
 ) -> None:

@@ -17,6 +17,13 @@ def mode_of(entry: Entry) -> int:
     return 0o555 if entry.kind == "exec" else 0o444
 
 
+def is_untouched(file: str, entry: Entry) -> bool:
+    """Reads no content: an edit moves a file's time."""
+    status = os.stat(file)
+    found = (status.st_size, status.st_mtime, status.st_mode & 0o7777)
+    return found == (entry.size, EPOCH, mode_of(entry))
+
+
 class Pool:
     """It only saves space: each store path is whole without it."""
 
@@ -29,13 +36,11 @@ class Pool:
         return f"{self.folder}/{entry.value[:2]}/{entry.value}{'x' * (entry.kind == 'exec')}"
 
     def has(self, entry: Entry) -> bool:
-        """An edit moves a file's time, so an edited file does not count."""
+        """An edited file does not count."""
         try:
-            status = os.stat(self.file_of(entry))
+            return is_untouched(self.file_of(entry), entry)
         except FileNotFoundError:
             return False
-        found = (status.st_size, status.st_mtime, status.st_mode & 0o7777)
-        return found == (entry.size, EPOCH, mode_of(entry))
 
     def adopt(self, file: str, entry: Entry) -> None:
         """Make `file`, a finished file with this content, one with the pool's copy."""

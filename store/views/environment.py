@@ -10,8 +10,12 @@ _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
 
 
 def apply(variables: dict[str, str], wanted: Environment, prefix: str) -> None:
+    update(variables, expand(wanted, prefix))
+
+
+def update(variables: dict[str, str], wanted: Environment) -> None:
     """Set texts, and put lists in front of what `variables` already has."""
-    for name, value in expand(wanted, prefix).items():
+    for name, value in wanted.items():
         if isinstance(value, str):
             variables[name] = value
         else:

@@ -11,7 +11,7 @@ from store.templates import render
 from store.views import environment
 from store.views.backends import choose, split_by_backend
 from store.views.prefix import run_view
-from store.views.variables import cache_variables, driver_stubs, view_variables
+from store.views.variables import cache_variables, host_lines, view_variables
 
 _LAYOUT = 1
 
@@ -26,19 +26,8 @@ def run_environment(
         variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)
     borrowed = any(path.root != store.root for path in closure)
     prefix = _linked_view(store, closure) if borrowed else run_view(store, closure)
-    wanted = view_variables(closure, prefix, lambda path: path.location)
-    for name, value in wanted.items():
-        if isinstance(value, str):
-            variables[name] = value
-        else:
-            environment.prepend(variables, name, value)
+    environment.update(variables, view_variables(closure, prefix, lambda path: path.location))
     return variables
-
-
-def host_lines(closure: Sequence[StorePath]) -> list[str]:
-    """The calls of host.sh's functions that `closure` needs."""
-    caches = [f"store_move_cache {name}" for name in cache_variables(closure)]
-    return caches + [f"store_prefer_driver {name}" for name in driver_stubs(closure)]
 
 
 def _linked_view(store: Store, closure: Sequence[StorePath]) -> str:

@@ -68,3 +68,9 @@ def driver_stubs(closure: Sequence[StorePath]) -> list[str]:
 def hides_driver(name: str, library_dirs: Sequence[str]) -> bool:
     folder, base = posixpath.split(name)
     return base in DRIVER_LIBRARIES and folder in library_dirs
+
+
+def host_lines(closure: Sequence[StorePath]) -> list[str]:
+    """The calls of host.sh's functions that `closure` needs."""
+    caches = [f"store_move_cache {name}" for name in cache_variables(closure)]
+    return caches + [f"store_prefer_driver {name}" for name in driver_stubs(closure)]
