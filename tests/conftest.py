@@ -1,6 +1,7 @@
 """Stores for tests. The toolchain is the catalogue's real one, imported once a run."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -83,3 +84,9 @@ def _clone(source, target, patterns):
     target.mkdir(parents=True)
     paths = [str(path.relative_to(source)) for pattern in patterns for path in source.glob(pattern)]
     subprocess.run(["cp", "-al", "--parents", *paths, target], cwd=source, check=True)
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
