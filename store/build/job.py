@@ -15,6 +15,7 @@ from store import disk
 from store.build.bootstrap import bubblewrap_command
 from store.build.borrow import merged_mounts, package_mounts
 from store.build.inputs import Inputs, toolchain_key
+from store.build.loader import loader_cache
 from store.build.logs import failure
 from store.build.parallel import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.build.variables import variables_of
@@ -128,6 +129,9 @@ class Job:
             *package_mounts(store, self.inputs.visible, sandbox_prefix),
             self.out,
         ]
+        if not platform.loader:
+            disk.write_new(f"{self.folder}/ld.so.cache", loader_cache())
+            mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
         if any(path.manifest.derivation.toolchain.compilers for path in self.inputs.visible):
             top = self.context.building.compile_cache or f"{self.context.settings.cache}/compile"
             cache = f"{top}/{toolchain_key(store, self.inputs)}"

@@ -63,6 +63,18 @@ def test_the_surroundings_are_fixed(store):
     assert os.stat(os.path.dirname(path)).st_mode & 0o555 == 0o555
 
 
+def test_a_c_program_can_end_a_thread_though_it_does_not_link_libgcc(store):
+    files = {"x.c": "#include <pthread.h>\nint main(void) { pthread_exit(0); }"}
+    script = """
+        gcc x.c -pthread -o x
+        readelf -d x | grep libgcc_s && exit 1
+        ./x
+        echo ended >$out/said
+    """
+    store.recipe("thread", script, files=files, tools=["gcc"])
+    assert (store.realise("thread") / "said").read_text() == "ended\n"
+
+
 def test_cmake_installs_real_libraries_from_a_lib_that_is_a_link(store, tmp_path):
     project = """
         cmake_minimum_required(VERSION 3.20)
