@@ -6,6 +6,7 @@ from store.build.inputs import Inputs
 from store.disk import EPOCH
 from store.objects.sites import sandbox_prefix
 from store.views.environment import apply, prepend
+from store.views.variables import pkg_config_dirs
 
 _FIXED = {
     "PATH": "/store/bin:/usr/bin",
@@ -45,10 +46,7 @@ def variables_of(derivation: Derivation, inputs: Inputs, out: str) -> dict[str, 
         # Imports were made for one merged prefix, and are found there.
         if path.manifest.files and not theirs.packages:
             prepend(variables, "CMAKE_PREFIX_PATH", [root])
-            folders = [f"{folder}/pkgconfig" for folder in (*platform.library_dirs, "share")]
-            prepend(
-                variables, "PKG_CONFIG_PATH", (f"{root}/{f}" for f in folders if f in path.tree)
-            )
+            prepend(variables, "PKG_CONFIG_PATH", (f"{root}/{d}" for d in pkg_config_dirs(path)))
     for name, value in derivation.options.items():
         variables[f"OPTION_{variable_name(name)}"] = value
     return variables | derivation.build_environment

@@ -20,6 +20,7 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
             add(variables, expand(wanted, prefix))
     folders = [f"{locate(p)}/{folder}" for p in closure[::-1] for folder in shared_library_dirs(p)]
     own = {"PATH": [f"{prefix}/bin"], "CMAKE_PREFIX_PATH": [prefix], "LD_LIBRARY_PATH": folders}
+    own["PKG_CONFIG_PATH"] = [f"{locate(p)}/{d}" for p in closure[::-1] for d in pkg_config_dirs(p)]
     add(variables, {name: tuple(items) for name, items in own.items() if items})
     return variables
 
@@ -37,6 +38,12 @@ def shared_library_dirs(path: StorePath) -> list[str]:
         for folder in path.platform.library_dirs
         if folder in path.tree and not any(f"{folder}/{n}" in path.tree for n in DRIVER_LIBRARIES)
     ]
+
+
+def pkg_config_dirs(path: StorePath) -> list[str]:
+    """An import has none: its .pc files were made for one merged prefix."""
+    folders = [f"{folder}/pkgconfig" for folder in (*path.platform.library_dirs, "share")]
+    return [] if path.manifest.derivation.packages else [f for f in folders if f in path.tree]
 
 
 def add(variables: Environment, more: Environment) -> None:
