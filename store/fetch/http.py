@@ -14,12 +14,14 @@ import urllib3
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
 TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 RETRIES = 4
+# Debian files its packages by first letter, as in pool/main/t/tensorpipe.
+_CONDA_TOKEN = re.compile(r"(?<!/main)(?<!/contrib)(?<!/non-free)/t/[\w-]{8,}/")
 
 
 def redacted(text: str) -> str:
     """`text` without the passwords, conda tokens and queries of the addresses in it."""
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"\?[^\s'\")]+", "", re.sub(r"/t/[\w-]{8,}/", "/t/.../", text))
+    return re.sub(r"\?[^\s'\")]+", "", _CONDA_TOKEN.sub("/t/.../", text))
 
 
 class Client:

@@ -15,6 +15,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from store.errors import StoreError
+from store.explain.packages import public_url
+from store.fetch.http import redacted
 from tests.support.archives import tar_of, zip_of
 from tests.support.servers import WebServer, serving
 
@@ -119,3 +121,9 @@ def test_sources_lie_where_the_contract_says(store, web):
     store.recipe("laid-out", "find * -type f | sort >$out/files", toml=toml)
     listed = (store.realise("laid-out") / "files").read_text().splitlines()
     assert listed == ["from-tar", "kept.tar", "plain file", "sub/b/one", "sub/b/two"]
+
+
+@pytest.mark.parametrize("shown", [redacted, public_url])
+def test_a_token_is_cut_from_an_address_and_a_debian_folder_is_not(shown):
+    assert shown("https://u:p@a.test/t/tk-12345678/f?key=1") == "https://a.test/t/.../f"
+    assert "/t/tensorpipe/" in shown("https://a.test/pool/main/t/tensorpipe/f")
