@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from store import api
+from store.audit.causes.raw import compare_raw
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 
@@ -51,6 +52,11 @@ def test_each_cause_is_named(results):
         assert len({side.read_bytes() for side in sides}) == 2
     renamed = [d.causes for d in results["leaks-random"].differences if d.file != "config"]
     assert [causes[0] for causes in renamed] == ["entry", "entry"]
+
+
+def test_a_path_is_named_though_it_moved_in_a_table_of_strings():
+    found = compare_raw(b"main.c\0/tmp/tmp.aBcDeFgHiJ\0", b"/tmp/tmp.kLmNoPqRsT\0main.c\0")
+    assert [finding.causes for finding in found] == [("path",)]
 
 
 def test_folders_process_ids_dates_and_bytecode_are_the_same_from_another_root(shared, tmp_path):

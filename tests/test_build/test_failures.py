@@ -33,7 +33,7 @@ def test_a_wrong_checksum(store, web):
 def test_a_failed_build_shows_its_last_words_and_keeps_its_log(store):
     store.recipe("failing", "touch $out/half; echo the real cause; false | true; echo never")
     message = refused(store, "failing")
-    assert "the real cause" in message and "store log failing" in message
+    assert "the real cause" in message and "the whole log is" in message
     assert store("log", "failing").stdout == "the real cause\n"
 
 

@@ -149,8 +149,9 @@ def test_a_damaged_index_only_costs_sending_again(here, there, sites, folder):
 @pytest.mark.parametrize("kind", ["folder", "s3"])
 def test_pushers_at_once_leave_a_valid_cache(request, sites, key, kind):
     url = request.getfixturevalue("s3").url if kind == "s3" else sites().url
-    pushers = [sites() for _ in range(3)]
-    paths = [site.add(FILES | {"own": str(n % 2)}) for n, site in enumerate(pushers)]
+    pushers = [sites() for _ in range(2)]
+    paths = [site.add(FILES | {"own": str(n)}) for n, site in enumerate(pushers)]
+    pushers.append(pushers[0])
     for process in [site.start("push", "data", "--to", url, "--key", key) for site in pushers]:
         _, error = process.communicate()
         assert process.returncode == 0, error

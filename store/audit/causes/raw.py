@@ -29,7 +29,7 @@ def compare_raw(old: Data, new: Data) -> list[Finding]:
         found = compare_text(before, after)
         where = (f"from byte {first}",)
         return [Finding(f.causes, where, f.audited, f.rebuilt) for f in found] if start else found
-    strings = compare_lists(_strings(before), _strings(after))
+    strings = _compare_strings(_strings(before), _strings(after))
     cause = _cause_in_place(before, after) if len(old) == len(new) else "unknown"
     if (reasons := list(filter(is_reason, strings))) and cause != "time":
         return best(reasons)
@@ -40,6 +40,13 @@ def compare_raw(old: Data, new: Data) -> list[Finding]:
 
 def _strings(data: bytes) -> list[bytes]:
     return [text for text in _STRING.findall(data) if _WORDY.search(text)]
+
+
+def _compare_strings(old: list[bytes], new: list[bytes]) -> list[Finding]:
+    """A linker sorts a table of strings, so one that changes can move among its neighbours."""
+    shared = set(old) & set(new)
+    gone, come = ([text for text in side if text not in shared] for side in (old, new))
+    return list(filter(is_reason, compare_lists(gone, come))) or compare_lists(old, new)
 
 
 def _cause_in_place(old: bytes, new: bytes) -> Cause:
