@@ -26,5 +26,5 @@ fi
 
 # FindHIP preprocesses each file only to list its headers, which no compile cache can spare.
 cp -r --no-preserve=mode /usr/lib/x86_64-linux-gnu/cmake/hip /build/find-hip
-sed -i '/"Generating dependency file/,/^ *)$/c file(WRITE "${cmake_dependency_file}.pre" "")' \
+sed -i '/"Generating dependency file/,/^ *)$/c "" COMMAND touch "${cmake_dependency_file}.pre")' \
     /build/find-hip/FindHIP/run_hipcc.cmake
