@@ -18,3 +18,5 @@ done
 
 MAX_JOBS=$JOBS python3 setup.py install --single-version-externally-managed --root=/ \
     --prefix="$out" --install-lib="$out/$site_packages" --install-scripts="$out/bin" --no-compile
+# setuptools made a copy for each link, and two copies of a library would both be loaded.
+cp -a --remove-destination torch/lib/*.so* "$out/$site_packages/torch/lib"
