@@ -6,6 +6,7 @@ import re
 import select
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from typing import IO
@@ -50,7 +51,8 @@ def run(
     `watch` is called four times a second. If it raises, every process is killed.
     """
     started, peak, offset = time.monotonic(), Usage(), log.seek(0, os.SEEK_END)
-    with open(os.memfd_create("status"), "rb") as status:
+    # Not os.memfd_create, which conda's builds of Python lack.
+    with tempfile.TemporaryFile() as status:
         process = subprocess.Popen(
             [
                 *bubblewrap,
