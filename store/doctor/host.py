@@ -1,6 +1,7 @@
 """Can this host make a sandbox, and do its limits suit the settings?"""
 
 import os
+import tempfile
 from collections.abc import Iterator
 
 from sandbox import bubblewrap
@@ -22,7 +23,7 @@ def sandbox(context: Context) -> Iterator[Finding]:
     program, weakened = bubblewrap_command(context), context.settings.weakened
     mounts = tuple(Bind(folder, folder) for folder in _HOST_FOLDERS if os.path.isdir(folder))
     try:
-        with open(os.memfd_create("log"), "a+b", buffering=0) as log:
+        with tempfile.TemporaryFile("a+b", buffering=0) as log:
             bubblewrap.run(program, Spec(("/bin/sh", "-c", ":"), mounts, {}, "/", weakened), log)
     except SandboxError as error:
         remedy = f"{error.remedy}. Pulling and exporting work without a sandbox"
