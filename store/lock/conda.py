@@ -3,6 +3,7 @@
 import asyncio
 import io
 import re
+import time
 from collections.abc import Mapping
 
 from rattler import (
@@ -60,6 +61,10 @@ def solve_conda(
             )
         except (SolverError, InvalidMatchSpecError) as error:
             raise UnsolvableError(str(error).strip()) from None
+        finally:
+            # The solver's thread is still inside Python when it wakes us, and can't be joined.
+            # An exit at that moment crashes the process.
+            time.sleep(0.2)
     return [held.get(r.name.normalized) or _pin(r) for r in _needed(records, request)]
 
 
