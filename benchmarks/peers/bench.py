@@ -1,0 +1,126 @@
+"""Run commands by turns, each from the same state, and time them."""
+
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from store.disk import remove_tree
+
+# ext4 passes over inodes that were freed in the last five seconds, which slows whoever is next.
+_SETTLE_SECONDS = 6
+
+
+class Row(msgspec.Struct, frozen=True):
+    job: str
+    ours: str
+    others: str
+    ratio: str
+    goal: str
+    met: bool
+
+    def __str__(self) -> str:
+        cells = (
+            self.job,
+            self.ours,
+            self.others,
+            self.ratio,
+            self.goal,
+            "yes" if self.met else "no",
+        )
+        return f"| {' | '.join(cells)} |"
+
+
+class Bench:
+    """Commands are shell text. They run in `folder`, and may write to `out`, which is emptied."""
+
+    def __init__(self, folder: str, runs: int) -> None:
+        self.folder, self.runs = Path(folder), runs
+        self.folder.mkdir(parents=True, exist_ok=True)
+        dropped = ("STORE_ROOT", "STORE_RECIPES", "STORE_REFERENCES", "PYTHONDONTWRITEBYTECODE")
+        self._environment = {k: v for k, v in os.environ.items() if k not in dropped}
+        self._environment["PATH"] = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+        self.clear()
+
+    def clear(self) -> None:
+        """Remove all but the downloads and the peers."""
+        for name in ("out", "ready"):
+            remove_tree(str(self.folder / name))
+            (self.folder / name).mkdir()
+
+    def start(self, command: str) -> "subprocess.Popen[str]":
+        return subprocess.Popen(
+            ["sh", "-ec", command],
+            cwd=self.folder,
+            env=self._environment,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        )
+
+    def run(self, command: str) -> str:
+        process = self.start(command)
+        output, errors = process.communicate()
+        if process.returncode:
+            sys.exit(f"error: this failed in {self.folder}: {command}\n{errors}")
+        return output.strip()
+
+    def once(self, name: str, command: str) -> str:
+        """The output of `command`, which is run only if it has not been since `clear`."""
+        if not (note := self.folder / "ready" / f"{name}.txt").exists():
+            note.write_text(self.run(command))
+        return note.read_text()
+
+    def settle(self) -> None:
+        """Empty `out`, and let the disk finish."""
+        if written := list((self.folder / "out").iterdir()):
+            for path in written:
+                remove_tree(str(path))
+        os.sync()
+        time.sleep(_SETTLE_SECONDS * bool(written))
+
+    def seconds(self, command: str) -> float:
+        started = time.perf_counter()
+        self.run(command)
+        return time.perf_counter() - started
+
+    def race(
+        self,
+        commands: Mapping[str, str],
+        runs: int = 0,
+        before: Callable[[], object] = lambda: None,
+    ) -> dict[str, float]:
+        """Each command's median time. They take turns, so that a slow minute hits all alike."""
+        times: dict[str, list[float]] = {name: [] for name in commands}
+        for _ in range(runs or self.runs):
+            for name, command in commands.items():
+                self.settle()
+                before()
+                times[name].append(self.seconds(command))
+        return {name: statistics.median(found) for name, found in times.items()}
+
+
+def store(root: str, words: str) -> str:
+    """The command that runs `store` with `root`, which is relative to the bench's folder."""
+    return f"STORE_ROOT={root} store {words}"
+
+
+def quoted(path: object) -> str:
+    return shlex.quote(str(path))
+
+
+def time_of(seconds: float) -> str:
+    return (
+        f"{seconds * 1000:.0f} ms" if seconds < 0.1 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
+    )
+
+
+def times_of(times: Mapping[str, float]) -> str:
+    """All but ours."""
+    return ", ".join(f"{name} {time_of(took)}" for name, took in times.items() if name != "store")

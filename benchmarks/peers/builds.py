@@ -1,0 +1,102 @@
+"""The jobs on recipes: nothing to do, a small build, an import, and a sandbox over ROCm."""
+
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+
+from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
+from benchmarks.peers.tools import MICROMAMBA
+from store import api, disk
+from store.settings import Settings, load_settings
+
+_PROGRAM = """
+name = "{name}"
+version = "1"
+build-requires = ["{compiler}"]
+source = [{{ path = "main.c" }}]
+build.script = "mkdir $out/bin; gcc main.c -o $out/bin/main"
+"""
+_numbers = itertools.count(os.getpid() * 1000)
+
+
+def nothing(bench: Bench) -> Iterator[Row]:
+    bench.once("py3-torch", store("ready/built", "realise py3-torch"))
+    commands = {
+        "store": store("ready/built", "realise py3-torch"),
+        "`python -c pass`": f"{quoted(sys.executable)} -c pass",
+    }
+    times = bench.race(commands, 10 * bench.runs + 1)
+    ratio = times["store"] / times["`python -c pass`"]
+    cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} starts"
+    yield Row("`realise py3-torch`, nothing to do", *cells, "at most 8", ratio <= 8)
+
+
+def small(bench: Bench) -> Iterator[Row]:
+    _write_program(bench, "gcc")
+    build = store("ready/built", "--recipes ready/program realise program")
+    bench.run(build)
+    bench.once("gcc", store("ready/built", "export gcc --link --to ready/gcc"))
+    commands = {"store": build, "gcc alone": "ready/gcc/bin/gcc ready/program/main.c -o ready/main"}
+    times = bench.race(commands, 3 * bench.runs, lambda: _write_program(bench, "gcc"))
+    more = times["store"] - times["gcc alone"]
+    cells = time_of(times["store"]), times_of(times), f"{time_of(more)} on top"
+    yield Row("A one-file gcc build", *cells, "under 0.5 s", more < 0.5)
+
+
+def conda(bench: Bench) -> Iterator[Row]:
+    """Both start from the same archives, and from nothing unpacked."""
+    (channel := bench.folder / "ready/channel").mkdir(exist_ok=True)
+    request, lines = api.Request(["py3-torch"]), ["@EXPLICIT"]
+    with api.Context(Settings(str(channel), load_settings().cache, jobs=1)) as context:
+        bench.run(store("ready/built", "fetch py3-torch"))
+        for pin in (pin for step in api.all_steps(context, request) for pin in step.pins):
+            if not (file := channel / pin.file).exists():
+                file.parent.mkdir(exist_ok=True)
+                disk.link_or_copy(f"{context.downloads.folder}/{pin.sha256}", str(file))
+            lines.append(f"{file.as_uri()}#{pin.sha256}")
+    (channel / "list.txt").write_text("\n".join(dict.fromkeys(lines)))
+    create = f"HOME=$PWD/out {MICROMAMBA} create --no-rc --yes --root-prefix $PWD/out/mamba"
+    create += " --prefix $PWD/out/prefix --file ready/channel/list.txt"
+    times = bench.race(
+        {
+            "store": store("out/store", "realise py3-torch"),
+            "micromamba": create,
+            "micromamba and `sync`": f"{create}; sync -f out",
+        }
+    )
+    ratio = times["store"] / times["micromamba"]
+    cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} times its time"
+    yield Row("`realise py3-torch`, downloads cached", *cells, "at most 1", ratio <= 1)
+
+
+def staging(bench: Bench) -> Iterator[Row]:
+    """Two builds of one file that see hipcc's closure."""
+    build = store(
+        "out/store", "--platform deb13_amd64_gcc14 --recipes ready/program realise program"
+    )
+    bench.settle()
+    _write_program(bench, "hipcc", "gcc")
+    bench.run(build)
+    seen, before = bench.run("du -sb out/store").split()[0], _views(bench)
+    _write_program(bench, "hipcc", "gcc")
+    took, new = bench.seconds(build), len(_views(bench) - before)
+    ours = f"{time_of(took)}, {new} files staged"
+    others = f"the first staged {len(before):,}, of a {int(seen) / 1e9:.1f} GB store"
+    yield Row("A second build over hipcc", ours, others, "", "nothing staged", not new)
+
+
+def _views(bench: Bench) -> set[str]:
+    return set(bench.run("find out/store/.store/views -type f -printf '%i %p\\n'").splitlines())
+
+
+def _write_program(bench: Bench, *tools: str) -> None:
+    """Each call gives another program, so that no cache has it."""
+    (folder := bench.folder / "ready/program").mkdir(exist_ok=True)
+    (folder / "program.toml").write_text(
+        _PROGRAM.format(name="program", compiler='", "'.join(tools))
+    )
+    (folder / "main.c").write_text(f"int main(void) {{ return {next(_numbers)} < 0; }}\n")
+
+
+JOBS = {job.__name__: job for job in (nothing, small, conda, staging)}

@@ -1,0 +1,108 @@
+"""The jobs that show how cost grows: many recipes, many files, and one very large file."""
+
+import contextlib
+import os
+import random
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.peers.bench import Bench, Row, store, time_of
+
+# Ten times the work may take this many times as long, and still count as linear.
+_LINEAR = 13
+_FILES_A_FOLDER = 1000
+_LARGE_FILE = 5_000_000_000
+_MOST_MEMORY = 300_000_000
+
+
+def planning(bench: Bench) -> Iterator[Row]:
+    commands = {}
+    for count in (1_000, 10_000):
+        _write_recipes(bench.folder / f"ready/recipes-{count}", count)
+        commands[count] = store("out/store", f"--recipes ready/recipes-{count} path p{count - 1}")
+    times = bench.race({str(count): command for count, command in commands.items()})
+    yield _linear("Plan 10,000 recipes", "1,000", times["10000"], times["1000"])
+
+
+def files(bench: Bench) -> Iterator[Row]:
+    """Timed once, as each pass takes minutes."""
+    jobs = {
+        "Add": "add out/files --name files --version 1",
+        "Verify": "verify files",
+        "Collect": "gc --older-than 0s --only store",
+    }
+    times: dict[str, list[float]] = {job: [] for job in jobs}
+    for count in (100_000, 1_000_000):
+        bench.settle()
+        _write_files(bench.folder / "out/files", count)
+        for job, words in jobs.items():
+            os.sync()
+            times[job].append(bench.seconds(store("out/store", words)))
+        assert not bench.run("find out/store/.store/objects -type f")
+    for job, (small, large) in times.items():
+        yield _linear(f"{job} 1,000,000 files", "100,000", large, small)
+
+
+def memory(bench: Bench) -> Iterator[Row]:
+    bench.settle()
+    (bench.folder / "out/large").mkdir()
+    with open(bench.folder / "out/large/file", "wb") as file:
+        # Half of it compresses, and half does not.
+        while file.tell() < _LARGE_FILE:
+            file.write(random.randbytes(500_000) + bytes(500_000))
+    bench.run(store("out/first", "keygen out/key"))
+    steps = {
+        "add": store("out/first", "add out/large --name large --version 1"),
+        "push": store("out/first", "push large --to out/cache --key out/key"),
+        "pull": store("out/second", "pull large --from out/cache --trust out/key.pub"),
+        "export": store("out/second", "export large --to out/export"),
+    }
+    peaks = {name: _private_peak(bench, command) for name, command in steps.items()}
+    bench.run("cmp out/large/file out/export/*/*/large/*/file")
+    ours = ", ".join(f"{name} {peak / 1e6:.0f} MB" for name, peak in peaks.items())
+    met = max(peaks.values()) < _MOST_MEMORY
+    yield Row("Private memory for a 5 GB file", ours, "", "", "under 300 MB", met)
+
+
+def _linear(job: str, tenth: str, large: float, small: float) -> Row:
+    ratio = large / small
+    cells = time_of(large), f"{time_of(small)} for {tenth}", f"{ratio:.1f} times as long"
+    return Row(job, *cells, f"about 10, at most {_LINEAR}", ratio <= _LINEAR)
+
+
+def _write_recipes(folder: Path, count: int) -> None:
+    """One chain through all of them, and three more edges each. Every tenth is a CUDA variant."""
+    folder.mkdir(exist_ok=True)
+    chance = random.Random(0)
+    for number in range(count):
+        picks = {number - 1, *(chance.randrange(number) for _ in range(3))} if number else set()
+        text = f'name = "p{number}"\nversion = "1"\nbuild.script = "touch $out/{number}"\n'
+        text += f"requires = {[f'p{pick}' for pick in sorted(picks)]}\n"
+        if number % 10 == 0:
+            text += 'backend = { name = "cuda", targets = ["sm_90"] }\n'
+        (folder / f"p{number}.toml").write_text(text)
+
+
+def _write_files(folder: Path, count: int) -> None:
+    for first in range(0, count, _FILES_A_FOLDER):
+        (folder / str(first)).mkdir(parents=True)
+        for number in range(first, first + _FILES_A_FOLDER):
+            with open(f"{folder}/{first}/{number}", "wb", buffering=0) as file:
+                file.write(b"%d\n" % number)
+
+
+def _private_peak(bench: Bench, command: str) -> int:
+    """The most anonymous memory that was resident, looked at every 5 ms."""
+    process, peak = bench.start(f"exec env {command}"), 0
+    while process.poll() is None:
+        with contextlib.suppress(OSError, IndexError):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max(peak, 1024 * int(status.partition("RssAnon:")[2].split()[0]))
+        time.sleep(0.005)
+    if process.returncode:
+        raise SystemExit(f"error: this failed: {command}\n{process.communicate()[1]}")
+    return peak
+
+
+JOBS = {job.__name__: job for job in (planning, files, memory)}
