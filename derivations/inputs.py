@@ -65,7 +65,8 @@ def read_folder(
                     "move it out of the input",
                 )
     if hash_files:
-        for path, digest in zip(files, map_files(file_digest, list(files.values())), strict=True):
+        digests = map_files(lambda p: file_digest(files[p]), list(files), lambda p: tree[p].size)
+        for path, digest in zip(files, digests, strict=True):
             tree[path] = Entry(tree[path].kind, digest, tree[path].size)
     return HostInput(tree, files)
 

@@ -3,16 +3,19 @@
 import contextlib
 import errno
 import fcntl
+import functools
 import os
 import stat
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 # 1980-01-01, the earliest time that a zip file can hold.
 EPOCH = 315532800
 PARTIAL = ".partial-"
 _HERE = -100
 _RENAME_EXCHANGE = 2
+_SYNC_FILE_RANGE_WRITE = 2
 _FICLONE = 0x40049409
 _NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno.EROFS)
 
@@ -72,15 +75,21 @@ def read_bytes(path: str) -> bytes:
         return file.read()
 
 
+def read_head(path: str, size: int) -> bytes:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, size)
+    finally:
+        os.close(descriptor)
+
+
 def copy_file(source: str, target: str, mode: int) -> None:
     """Copy to a new file, by reflink where the file system has them."""
     reader = os.open(source, os.O_RDONLY)
     try:
         writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
-            try:
-                fcntl.ioctl(writer, _FICLONE, reader)
-            except OSError:
+            if not clone(reader, writer):
                 while os.sendfile(writer, reader, None, 1 << 30):
                     pass
             os.fchmod(writer, mode)
@@ -89,6 +98,21 @@ def copy_file(source: str, target: str, mode: int) -> None:
             os.close(writer)
     finally:
         os.close(reader)
+
+
+def clone(reader: int, writer: int) -> bool:
+    """Give `writer` the blocks of `reader`, if the file system has reflinks."""
+    try:
+        fcntl.ioctl(writer, _FICLONE, reader)
+    except OSError:
+        return False
+    return True
+
+
+def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
+    done = os.pwrite(descriptor, data, offset)
+    while done < len(data):
+        done += os.pwrite(descriptor, data[done:], offset + done)
 
 
 def link_or_copy(source: str, target: str) -> None:
@@ -139,7 +163,7 @@ def swap_folders(first: str, second: str) -> None:
 
     # Only root can move a folder that is read-only.
     os.chmod(second, 0o755)
-    exchange = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    exchange = getattr(_libc(), "renameat2", None)
     if exchange:
         if not exchange(_HERE, os.fsencode(first), _HERE, os.fsencode(second), _RENAME_EXCHANGE):
             return
@@ -165,10 +189,25 @@ def sync_file_system(path: str) -> None:
 
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        if _libc().syncfs(descriptor):
             raise OSError(code := ctypes.get_errno(), os.strerror(code), path)
     finally:
         os.close(descriptor)
+
+
+def start_writing_back(descriptor: int, offset: int, size: int) -> None:
+    """Have the disk work while we do. It promises nothing: a sync must still follow."""
+    import ctypes
+
+    span = ctypes.c_int64(offset), ctypes.c_int64(size)
+    _libc().sync_file_range(descriptor, *span, _SYNC_FILE_RANGE_WRITE)
+
+
+@functools.cache
+def _libc() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def sync_folder(path: str) -> None:

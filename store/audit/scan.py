@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 from blake3 import blake3
 
-from derivations.tree import Entry, Tree, file_digest
+from derivations.tree import LARGE_FILE, SLOW_FILE_SECONDS, Entry, Tree, file_digest
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
 
@@ -19,10 +19,7 @@ Problem = Literal[
     "changed", "missing", "extra", "kind", "mode", "link", "unreadable", "records", "dependency"
 ]
 Inode = tuple[int, int]
-_LARGE = 1 << 18
 _BATCH = 128
-# Slower than this, a small file is being waited for: a cold disk, NFS or CVMFS.
-_SLOW_SECONDS = 0.001
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _KINDS = {"dir": "folder", "link": "link", "file": "file", "exec": "file"}
 
@@ -46,8 +43,7 @@ class _File(NamedTuple):
 class Scan:
     """Use it in a `with` block; `damage` is whole once that is left.
 
-    Large files are hashed on threads. Small ones stay on the caller's, since threads that make
-    many short system calls only fight over the interpreter's lock, unless the disk is slow.
+    Files go to threads by the rule of `map_files`.
     """
 
     def __init__(self, jobs: int, own: bool) -> None:
@@ -121,7 +117,7 @@ class Scan:
         self.files += 1
         self.size += entry.size
         file = _File(folder, name, entry, values)
-        if entry.size >= _LARGE:
+        if entry.size >= LARGE_FILE:
             self._pending.append(self._hashers.submit(self._check, [file]))
             return
         self._batch.append(file)
@@ -142,7 +138,7 @@ class Scan:
             return
         started = time.monotonic()
         self._check(batch)
-        self._slow = time.monotonic() - started > _BATCH * _SLOW_SECONDS
+        self._slow = time.monotonic() - started > _BATCH * SLOW_FILE_SECONDS
 
     def _check(self, files: Sequence[_File]) -> None:
         for folder, name, entry, values in files:
@@ -170,7 +166,7 @@ class Scan:
             if digest := self.digests.get(inode):
                 return mode, digest
             size = status.st_size
-            if size < _LARGE and len(data := os.read(descriptor, size + 1)) == size:
+            if size < LARGE_FILE and len(data := os.read(descriptor, size + 1)) == size:
                 digest = blake3(data).hexdigest()
             else:
                 digest = file_digest(path)

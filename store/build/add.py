@@ -12,9 +12,8 @@ from derivations.inputs import read_folder
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Name, Version
 from derivations.tree import content_digest
-from store.build.stage import copy_input
 from store.context import Context
-from store.objects.ingest import read_finished
+from store.objects.ingest import copy_finished
 from store.objects.manifest import GENERATED, Provenance, describe
 from store.objects.path import StorePath
 
@@ -43,12 +42,9 @@ def add_tree(
     facts = context.catalogue.platform(platform or DEFAULT_PLATFORM)
     host = read_folder(folder, keep_links=keep_links, hash_files=False)
     with context.store.scratch() as scratch:
-        copy_input(host, f"{scratch}/out")
-        tree = read_finished(f"{scratch}/out")
+        tree = copy_finished(host, f"{scratch}/out")
         for path, entry in tree.items():
-            if entry.sites:
-                tree[path] = msgspec.structs.replace(entry, sites=(), binary=False)
-            elif entry.kind == "link" and not os.path.exists(f"{scratch}/out/{path}"):
+            if entry.kind == "link" and not os.path.exists(f"{scratch}/out/{path}"):
                 context.reporter.warn(f"the link {folder}/{path} -> {entry.value} leads to nothing")
         derivation = Derivation(name, version, "external", facts, added=content_digest(tree))
         manifest = describe(derivation, tree, Provenance("added", finished=int(time.time())))

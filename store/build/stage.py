@@ -27,7 +27,7 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
 def copy_input(host: HostInput, folder: str) -> None:
     """Create `folder` with a copy of what was hashed, and of nothing else."""
     lay_out_without_files(host.tree, folder)
-    map_files(_checked_copy(host, folder), list(host.files))
+    map_files(_checked_copy(host, folder), list(host.files), lambda name: host.tree[name].size)
 
 
 def _checked_copy(host: HostInput, folder: str) -> Callable[[str], None]:

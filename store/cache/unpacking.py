@@ -8,13 +8,13 @@ from collections.abc import Callable, Container, Mapping
 import zstandard
 from blake3 import blake3
 
-from derivations.tree import streamed_digest
+from derivations.tree import LARGE_FILE, streamed_digest
 from store.cache.errors import CacheError, damaged
 from store.cache.records import FRAME_SIZE, MAX_PACK_SIZE, Layout
 from store.cache.threads import map_threads
 from store.cache.transport import Span, Transport
 from store.context import Context
-from store.disk import EPOCH
+from store.disk import EPOCH, start_writing_back, write_at
 from store.units import size_text
 
 # A blob's digest, an offset in that blob, and the offset and size of those bytes in a frame.
@@ -86,12 +86,12 @@ class FileSink:
             raise _wrong(label, file)
         descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:
-            done = 0
-            while done < len(data):
-                done += os.pwrite(descriptor, data[done:], offset + done)
+            write_at(descriptor, data, offset)
+            if len(data) >= LARGE_FILE:
+                start_writing_back(descriptor, offset, len(data))
             if not whole:
                 with self._mutex:
-                    self._written[digest] += done
+                    self._written[digest] += len(data)
                     if self._written[digest] < size:
                         return
                 if streamed_digest(file) != digest:

@@ -48,7 +48,8 @@ def copy_path(
         else:
             disk.copy_file(source, f"{folder}/{name}", mode_of(entry))
 
-    map_files(put, [name for name, entry in path.tree.items() if entry.is_file])
+    files = [name for name, entry in path.tree.items() if entry.is_file]
+    map_files(put, files, None if link else lambda name: path.tree[name].size)
     references = store.references(path.manifest)
     settle(folder, manifest or path.manifest, path.tree, [r.manifest for r in references], place)
     write_layout(folder, profile_files(path, references, place.elsewhere))

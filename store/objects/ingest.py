@@ -1,17 +1,23 @@
-"""Hash a finished folder and note its sites."""
+"""List and hash what is to become a store path."""
 
 import mmap
 import os
+from collections.abc import Callable
 
 from blake3 import blake3
 
-from derivations.inputs import read_folder
-from derivations.tree import Entry, Tree, map_files
+from derivations.inputs import HostInput, read_folder
+from derivations.tree import LARGE_FILE, Entry, Tree, file_digest, map_files
+from store import disk
 from store.disk import EPOCH
+from store.objects.place import lay_out_without_files
 from store.objects.pool import mode_of
 from store.objects.sites import Content, find_sites
 
 _MAPPED_FROM = 1 << 20
+# Small enough to stay in a core's own cache between reading, hashing and writing.
+_CHUNK = 1 << 19
+_WRITE_BACK = 8 << 20
 
 
 def read_finished(folder: str, imported_as: str = "") -> Tree:
@@ -28,8 +34,52 @@ def read_finished(folder: str, imported_as: str = "") -> Tree:
             with mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as content:
                 return _describe(entry, content, imported_as)
 
+    return _with_entries(found, finish)
+
+
+def copy_finished(host: HostInput, folder: str) -> Tree:
+    """Create `folder` with a copy of `host`, and list the very bytes that were written.
+
+    The files get their final mode and time. Sites are not looked for.
+    """
+    lay_out_without_files(host.tree, folder)
+
+    def copy(path: str) -> Entry:
+        entry, reader = host.tree[path], os.open(host.files[path], os.O_RDONLY)
+        try:
+            writer = os.open(f"{folder}/{path}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            try:
+                if entry.size >= LARGE_FILE and disk.clone(reader, writer):
+                    digest, size = file_digest(f"{folder}/{path}"), os.fstat(writer).st_size
+                else:
+                    digest, size = _copy_hashing(reader, writer, min(entry.size + 1, _CHUNK))
+                os.fchmod(writer, mode_of(entry))
+                os.utime(writer, (EPOCH, EPOCH))
+            finally:
+                os.close(writer)
+        finally:
+            os.close(reader)
+        return Entry(entry.kind, digest, size)
+
+    return _with_entries(host, copy)
+
+
+def _copy_hashing(reader: int, writer: int, chunk_size: int) -> tuple[str, int]:
+    hasher, buffer = blake3(), memoryview(bytearray(max(chunk_size, mmap.PAGESIZE)))
+    size = sent = 0
+    while count := os.readv(reader, [buffer]):
+        hasher.update(buffer[:count])
+        disk.write_at(writer, buffer[:count], size)
+        if (size := size + count) - sent >= _WRITE_BACK:
+            disk.start_writing_back(writer, sent, size - sent)
+            sent = size
+    return hasher.hexdigest(), size
+
+
+def _with_entries(found: HostInput, entry_of: Callable[[str], Entry]) -> Tree:
     paths = list(found.files)
-    return found.tree | dict(zip(paths, map_files(finish, paths), strict=True))
+    entries = map_files(entry_of, paths, lambda path: found.tree[path].size)
+    return found.tree | dict(zip(paths, entries, strict=True))
 
 
 def _describe(entry: Entry, content: Content, imported_as: str) -> Entry:

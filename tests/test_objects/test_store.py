@@ -1,6 +1,7 @@
 """Adding trees, sharing files, sites, and the index."""
 
 import os
+import random
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from derivations.inputs import read_folder
-from derivations.tree import content_digest
+from derivations.tree import LARGE_FILE, content_digest
 from store.build.add import add_tree
 from store.errors import StoreError
-from store.objects.ingest import read_finished
+from store.objects.ingest import copy_finished, read_finished
 from store.objects.sites import mapped_back, padded_prefix, rewritten, sandbox_prefix
 from tests.support.driver import Driver, opened, write_files
 
@@ -32,6 +33,23 @@ def test_equal_files_are_stored_once_and_the_source_is_left_alone(empty_store, t
     assert ((folder / "a").stat().st_nlink, (folder / "a").stat().st_mode & 0o777) == (1, 0o644)
     assert empty_store.path("data") == empty_store.path(first) == first
     assert os.listdir(empty_store.root / ".store/work") == []
+
+
+def test_files_of_any_size_are_added_as_they_are(empty_store, tmp_path):
+    sizes = [0, 1, 4096, LARGE_FILE, 2 * LARGE_FILE, (9 << 20) + 1]
+    files = {str(size): random.Random(size).randbytes(size) for size in sizes}
+    files["prefix"] = sandbox_prefix("data").encode()
+    path = add(empty_store, write_files(tmp_path / "tree", files))
+    assert {name: (path / name).read_bytes() for name in files} == files
+    assert opened(path).tree == read_folder(str(tmp_path / "tree")).tree
+
+
+def test_a_file_that_changes_after_it_was_listed_is_taken_as_it_was_read(tmp_path):
+    folder = write_files(tmp_path / "tree", {"grows": "", "shrinks": "x" * LARGE_FILE})
+    listed = read_folder(str(folder), hash_files=False)
+    write_files(folder, {"grows": "x" * LARGE_FILE, "shrinks": "x"})
+    tree = copy_finished(listed, str(tmp_path / "copy"))
+    assert tree == read_folder(str(tmp_path / "copy")).tree == read_folder(str(folder)).tree
 
 
 def test_a_file_edited_in_the_store_does_not_spread(empty_store, tmp_path):
