@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 
 from derivations.derivation import Step, closure
 from derivations.documents import locate
 from derivations.errors import InputError
 from derivations.recipe import Backend, OptionValue, Recipe
 
+# For each backend, the packages of which a closure holds that variant.
+_Packages = dict[str, int]
 _TARGETS = {
     "cpu": ("(?!)", "a CPU variant has no targets"),
     "cuda": (r"(sm|compute)_[1-9][0-9]{1,2}[af]?", "write sm_90, or compute_90 for PTX"),
@@ -34,19 +38,36 @@ def backend_of(
 
 def check_variants(roots: Sequence[Step]) -> None:
     """A variant is made against the same backend's variant of each package that has some."""
+    # Each package that has variants is one bit, so that no closure is walked twice.
+    bits: dict[str, int] = {}
+    at_run_time: dict[Step, _Packages] = {}
     for step in closure(roots):
+        held = [at_run_time[needed] for needed in step.needs("run")]
         if own := step.derivation.backend:
-            seen = closure(step.needs("run", "build"), "run")
-            others = {d: backend for d in seen if (backend := d.derivation.backend)}
-            suited = {own.variant_of} | {
-                b.variant_of for b in others.values() if b.name == own.name
-            }
-            for other, backend in others.items():
-                if backend.variant_of not in suited:
-                    wanted = backend.variant_of + f"-{own.name}" * (own.name != "cpu")
-                    raise InputError(
-                        "backend-mix",
-                        f"{step.recipe_path}: {step.name} is for {own.name}, but would be built "
-                        f"against {other.name}, which is for {backend.name}",
-                        f"require the {own.name} variant of {backend.variant_of}, such as {wanted}",
-                    )
+            bit = bits.setdefault(own.variant_of, 1 << len(bits))
+            seen = _joined([*held, *(at_run_time[tool] for tool in step.needs("build"))])
+            suited = bit | seen.get(own.name, 0)
+            if unsuited := reduce(or_, seen.values(), 0) & ~suited:
+                _refuse(step, own, {name for name in bits if bits[name] & unsuited})
+            held.append({own.name: bit})
+        at_run_time[step] = _joined(held)
+
+
+def _joined(groups: Sequence[_Packages]) -> _Packages:
+    joined: _Packages = {}
+    for group in groups:
+        for backend, packages in group.items():
+            joined[backend] = joined.get(backend, 0) | packages
+    return joined
+
+
+def _refuse(step: Step, own: Backend, unsuited: set[str]) -> None:
+    for other in closure(step.needs("run", "build"), "run"):
+        if (backend := other.derivation.backend) and backend.variant_of in unsuited:
+            wanted = backend.variant_of + f"-{own.name}" * (own.name != "cpu")
+            raise InputError(
+                "backend-mix",
+                f"{step.recipe_path}: {step.name} is for {own.name}, but would be built "
+                f"against {other.name}, which is for {backend.name}",
+                f"require the {own.name} variant of {backend.variant_of}, such as {wanted}",
+            )
