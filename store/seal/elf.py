@@ -8,6 +8,8 @@ import msgspec
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
+from store.disk import read_head
+
 # 64 bits and little-endian; then executables and shared objects for x86-64.
 _IDENT = b"\x7fELF\x02\x01"
 _LOADABLE = (b"\x02\x00\x3e\x00", b"\x03\x00\x3e\x00")
@@ -22,10 +24,10 @@ class Elf(msgspec.Struct, frozen=True):
 
 def read_elf(path: str) -> Elf | None:
     """None for all that the host's loader would not load: objects, GPU code, other machines'."""
+    head = read_head(path, 20)
+    if not head.startswith(_IDENT) or head[16:] not in _LOADABLE:
+        return None
     with open(path, "rb") as file:
-        head = file.read(20)
-        if not head.startswith(_IDENT) or head[16:] not in _LOADABLE:
-            return None
         try:
             elf: Any = ELFFile(file)
             segments = {segment["p_type"]: segment for segment in elf.iter_segments()}

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 
-from store.disk import read_bytes, write_new
+from store.disk import read_bytes, read_head, write_new
 from store.seal.output import Output, has_sandbox_prefix
 from store.views.launchers import python_trampoline, script_trampoline, sidecar
 
@@ -14,8 +14,7 @@ _CODING = re.compile(rb"[ \t\f]*#.*?(coding[:=][ \t]*[-\w.]+)")
 
 def fix_interpreter_lines(output: Output) -> None:
     for name in output.files():
-        with open(f"{output.folder}/{name}", "rb", buffering=0) as file:
-            line = file.read(2048).partition(b"\n")[0]
+        line = read_head(f"{output.folder}/{name}", 2048).partition(b"\n")[0]
         if line.startswith(b"#!") and line[2:].split() and b"\0" not in line:
             _fix(output, name, line)
 

@@ -1,5 +1,6 @@
 """Compile the listed files. Runs in the sandbox, under the package's own Python."""
 
+import gc
 import os
 import py_compile
 import sys
@@ -8,6 +9,9 @@ import warnings
 warnings.simplefilter("ignore")
 with open(sys.argv[1], "rb") as listing:
     names = [os.fsdecode(name) for name in listing.read().split(b"\0")]
+# Each child would otherwise set the compiler up anew, and copy the pages that a collection touches.
+compile("", "", "exec")
+gc.disable()
 running = failed = 0
 for name in names:
     if running == int(os.environ["JOBS"]):
