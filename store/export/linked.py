@@ -1,6 +1,5 @@
 """One backend's merged prefix, made of links to store paths."""
 
-import posixpath
 import shlex
 from collections.abc import Callable, Sequence
 
@@ -64,7 +63,7 @@ def _whole_folders(view: View) -> set[str]:
             or entry.kind in ("exec", "link")
             or (entry.is_file and (".so" in base or base.endswith((".a", ".cmake", ".pc"))))
             or view[parent].owner is not owner
-            or view[parent].source != posixpath.dirname(source)
+            or view[parent].source != source.rpartition("/")[0]
         ):
             divided.add(parent)
     platform = next(iter(view.values())).owner.platform if view else None

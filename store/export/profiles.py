@@ -75,7 +75,7 @@ def _tool(path: StorePath) -> bytes:
     if path.manifest.about.homepage:
         SubElement(tool, "info", url=path.manifest.about.homepage)
     library_dirs = _present(path, path.platform.library_dirs)
-    for entry in sorted(path.tree):
+    for entry in sorted(name for name in path.tree if name.endswith(".so")):
         folder, base = posixpath.split(entry)
         is_own = ".store/deps/" not in path.tree[entry].value
         if folder in library_dirs and is_own and (library := _LIBRARY.fullmatch(base)):

@@ -83,18 +83,19 @@ def host_view(closure: Sequence[StorePath]) -> View:
 
 def programs_to_launch(view: View) -> list[str]:
     """The ELF programs that the host's loader can't be trusted with, and that lack a trampoline."""
-    from store.seal.elf import read_elf
-
-    return [
-        name
+    candidates = {
+        name: f"{owner.location}/{source}"
         for name, (entry, owner, source) in view.items()
         if entry.kind == "exec"
         and owner.platform.loader
         and not (base := name.rpartition("/")[2]).startswith(".")
         and ".so" not in base
-        and (elf := read_elf(f"{owner.location}/{source}"))
-        and elf.is_program
-    ]
+    }
+    if not candidates:
+        return []
+    from store.seal.elf import read_elf
+
+    return [name for name, file in candidates.items() if (elf := read_elf(file)) and elf.is_program]
 
 
 def write_generated(folder: str, packages: Sequence[StorePath], launch_script: bytes) -> None:

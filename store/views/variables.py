@@ -1,6 +1,5 @@
 """The variables with which the programs of a view run, in `store run` and in exports alike."""
 
-import posixpath
 from collections.abc import Callable, Iterable, Sequence
 
 from derivations.recipe import Environment, variable_name
@@ -73,7 +72,7 @@ def driver_stubs(closure: Sequence[StorePath]) -> list[str]:
 
 
 def hides_driver(name: str, library_dirs: Sequence[str]) -> bool:
-    folder, base = posixpath.split(name)
+    folder, _, base = name.rpartition("/")
     return base in DRIVER_LIBRARIES and folder in library_dirs
 
 
