@@ -1,5 +1,6 @@
 """Run commands by turns, each from the same state, and time them."""
 
+import mmap
 import os
 import shlex
 import statistics
@@ -15,6 +16,7 @@ from store.disk import remove_tree
 
 # ext4 passes over inodes that were freed in the last five seconds, which slows whoever is next.
 _SETTLE_SECONDS = 6
+_TOUCHED = 3 << 30
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -83,7 +85,10 @@ class Bench:
             for path in written:
                 remove_tree(str(path))
         os.sync()
-        time.sleep(_SETTLE_SECONDS * bool(written))
+        if written:
+            time.sleep(_SETTLE_SECONDS)
+            # A virtual machine hands idle memory back, and whoever touches it next waits for it.
+            mmap.mmap(-1, _TOUCHED, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
     def seconds(self, command: str) -> float:
         started = time.perf_counter()

@@ -9,6 +9,7 @@ from benchmarks.peers.tools import B3SUM, NIX, OSTREE, ZSTD, torch_tree
 _ADD = "add {} --name torch --version {}"
 _INIT = OSTREE + " init --repo={0} --mode=bare-user-only"
 _COMMIT = OSTREE + " commit --repo={0} --branch=torch --no-xattrs --canonical-permissions {1}"
+_WRITE_ZEROS = "dd if=/dev/zero of=out/zeros conv=fsync oflag=direct bs=8M"
 _NIX_CACHE = '"file://$PWD/{}?compression=zstd"'
 
 
@@ -21,7 +22,7 @@ def add(bench: Bench) -> Iterator[Row]:
             "Nix and `sync`": f"{NIX} store add --store $PWD/out/nix {tree}; sync -f out",
             "OSTree": f"{_INIT}; {_COMMIT}".format("out/ostree", tree),
             "`cp -a`": f"cp -a {tree} out",
-            "`cp -a` and `sync`": f"cp -a {tree} out; sync -f out",
+            "the disk alone": f"{_WRITE_ZEROS} count={_size(bench, tree) >> 23}",
         }
     )
     yield _against_nix("Add a tree", times, 3)
@@ -49,7 +50,7 @@ def push(bench: Bench) -> Iterator[Row]:
         }
     )
     yield _against_nix("Push to a folder", times, 1.3)
-    ours, theirs = (int(bench.run(f"du -sb ready/{n}").split()[0]) for n in ("cache", "nix-cache"))
+    ours, theirs = _size(bench, "ready/cache"), _size(bench, "ready/nix-cache")
     sizes = f"{ours / 1e6:.0f} MB", f"Nix {theirs / 1e6:.0f} MB"
     more = f"{ours / theirs - 1:+.1%}"
     yield Row("Size of the cache", *sizes, more, "at most +5%", ours <= 1.05 * theirs)
@@ -110,6 +111,10 @@ def _against_nix(job: str, times: Mapping[str, float], goal: float) -> Row:
     ratio = times["Nix"] / times["store"]
     cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} times Nix's speed"
     return Row(job, *cells, str(goal), ratio >= goal)
+
+
+def _size(bench: Bench, folder: str) -> int:
+    return int(bench.run(f"du -sb {folder}").split()[0])
 
 
 def _stored(bench: Bench) -> None:
