@@ -176,11 +176,14 @@ def swap_folders(first: str, second: str) -> None:
 
 def file_system_of(path: str) -> str:
     """The type of the file system that holds `path`, such as ext4."""
-    device = os.stat(path).st_dev
-    for line in read_bytes("/proc/self/mountinfo").splitlines():
-        if line.split()[2] == b"%d:%d" % (os.major(device), os.minor(device)):
-            return os.fsdecode(line.partition(b" - ")[2].split()[0])
-    return "unknown"
+    import psutil
+
+    real = f"{os.path.realpath(path)}/"
+    # Of two mounts in one place, the later hides the earlier.
+    mounts = reversed(psutil.disk_partitions(all=True))
+    above = (mount for mount in mounts if real.startswith(f"{mount.mountpoint.rstrip('/')}/"))
+    nearest = max(above, key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest.fstype if nearest else "unknown"
 
 
 def sync_file_system(path: str) -> None:

@@ -1,4 +1,4 @@
-"""Check the names that users give to roots and views."""
+"""Check the names that users give to roots, views and added trees."""
 
 import msgspec
 
@@ -8,8 +8,14 @@ from derivations.recipe import Name
 
 def check_label(label: str, what: str) -> str:
     """For a name of the user's that becomes a file's."""
+    require_form(label, Name, f"{what} cannot be named {label!r}")
+    return label
+
+
+def require_form(text: str, kind: object, problem: str) -> None:
+    """`kind` is `Name` or `Version`."""
     try:
-        return str(msgspec.convert(label, Name))
+        msgspec.convert(text, kind)
     except msgspec.ValidationError:
         hint = "start with a letter or digit, and use only those and . _ + -"
-        raise InputError("bad-value", f"{what} cannot be named {label!r}", hint) from None
+        raise InputError("bad-value", problem, hint) from None

@@ -14,6 +14,7 @@ from store.export.profiles import profile_files, profile_names
 from store.export.record import VIEW_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
+from store.objects.place import dependency_links
 from store.publish.area import RECORD_FILE
 from store.views.launchers import LAUNCH_FILE, package_launch_script
 
@@ -33,12 +34,10 @@ def generated_of(path: StorePath, closure: Sequence[StorePath], own: bool) -> Ge
         if os.path.isfile(file := f"{path.location}/{LAUNCH_FILE}"):
             found = read_bytes(file)
             script = found if _in_order(found) == _in_order(script) else script
+    elsewhere = {used.name: used.location for used in closure if used.root != path.root}
     files: dict[str, bytes | str] = {LAUNCH_FILE: script}
-    for used in closure:
-        text = "../" * 6 + used.path if used.root == path.root else used.location
-        files[f"{GENERATED}/deps/{used.name}"] = text
+    files |= dependency_links(path.manifest, elsewhere)
     if not own and _is_exported(path):
-        elsewhere = {used.name: used.location for used in closure if used.root != path.root}
         files |= {name: item.data for name, item in profile_files(path, closure, elsewhere).items()}
     return files
 

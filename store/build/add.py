@@ -4,8 +4,6 @@ import os
 import time
 from collections.abc import Sequence
 
-import msgspec
-
 from derivations.derivation import Derivation
 from derivations.errors import InputError
 from derivations.inputs import read_folder
@@ -13,6 +11,7 @@ from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Name, Version
 from derivations.tree import content_digest
 from store.context import Context
+from store.labels import require_form
 from store.objects.ingest import copy_finished
 from store.objects.manifest import GENERATED, Provenance, describe
 from store.objects.path import StorePath
@@ -27,12 +26,8 @@ def add_tree(
     keep_links: Sequence[str] = (),
 ) -> StorePath:
     """Links that leave `folder` are taken as their targets, unless they match `keep_links`."""
-    for value, kind, flag in ((name, Name, "--name"), (version, Version, "--version")):
-        try:
-            msgspec.convert(value, kind)
-        except msgspec.ValidationError:
-            hint = "start with a letter or digit, and use only those and . _ + -"
-            raise InputError("bad-value", f"{flag} cannot be {value!r}", hint) from None
+    require_form(name, Name, f"--name cannot be {name!r}")
+    require_form(version, Version, f"--version cannot be {version!r}")
     if not os.path.isdir(folder):
         raise InputError("missing-source", f"{folder} is not a folder", "check the path")
     if os.path.lexists(f"{folder}/{GENERATED}"):

@@ -6,8 +6,6 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-import psutil
-
 from store import disk
 from store.context import Context
 from store.doctor.findings import Finding
@@ -46,7 +44,7 @@ def file_system(context: Context) -> Iterator[Finding]:
             note(
                 "problem", "does not allow running programs", f"mount it without noexec, or {_MOVE}"
             )
-    kind = _kind(root)
+    kind = disk.file_system_of(root)
     if kind in ("tmpfs", "ramfs"):
         note("warning", f"is on {kind}, so builds and their TMPDIR fill the memory")
     elif kind.startswith(_REMOTE):
@@ -122,12 +120,3 @@ def _map(file: str) -> None:
 def _lock_twice(file: str) -> bool:
     with open(file, "r+b") as first, open(file, "r+b") as second:
         return disk.try_lock(first.fileno()) and not disk.try_lock(second.fileno())
-
-
-def _kind(folder: str) -> str:
-    """The type of the file system. Of two mounts in one place, the later hides the earlier."""
-    real = f"{os.path.realpath(folder)}/"
-    mounts = reversed(psutil.disk_partitions(all=True))
-    above = (mount for mount in mounts if real.startswith(f"{mount.mountpoint.rstrip('/')}/"))
-    nearest = max(above, key=lambda mount: len(mount.mountpoint), default=None)
-    return nearest.fstype if nearest else "unknown"

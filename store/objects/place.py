@@ -97,10 +97,15 @@ def generated_files(
     return {
         PLACE_FILE: msgspec.msgpack.encode({name: os.fsencode(values[name]) for name in used}),
         LAUNCH_FILE: package_launch_script(manifest, references),
-        **{
-            f"{GENERATED}/deps/{r.name}": place.elsewhere.get(r.name) or "../" * 6 + r.path
-            for r in manifest.references
-        },
+        **dependency_links(manifest, place.elsewhere),
+    }
+
+
+def dependency_links(manifest: Manifest, elsewhere: Mapping[str, str]) -> dict[str, str]:
+    """The text of each link in `.store/deps`, which lies six folders below the root."""
+    return {
+        f"{GENERATED}/deps/{used.name}": elsewhere.get(used.name) or "../" * 6 + used.path
+        for used in manifest.references
     }
 
 
