@@ -12,6 +12,7 @@ from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, command_names
 from store.commands._flags import add_common, building_of, settings_of
 from store.context import Context
+from store.disk import loosen_umask
 from store.progress import LineReporter, TerminalReporter
 
 _OS_HINTS = {
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complete()
     words = list(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    os.umask(os.umask(0) & 0o022)
+    loosen_umask()
     try:
         args = _parse(words)
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"

@@ -37,7 +37,7 @@ def resolve(context: Context, request: Request) -> list[Target]:
     """A step for each name of a recipe, and a store path for each other name. Builds nothing."""
     found: dict[str, Target] = {}
     for name in request.names:
-        if path := _named_path(context, name):
+        if path := _named_path(context, name, request.platform):
             found[name] = path
     names = [name for name in request.names if name not in found]
     if names:
@@ -196,7 +196,12 @@ def log_files(context: Context, request: Request) -> list[str]:
     return files
 
 
-def _named_path(context: Context, name: str) -> StorePath | None:
+def names_folder(context: Context, name: str) -> bool:
+    """For commands that take both: a recipe's name wins over a folder of that name."""
+    return os.path.isdir(name) and ("/" in name or not context.catalogue.has(name))
+
+
+def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
     """A store path given as such, or by the name under which `store add` took it."""
     if "/" in name:
         for text in (name, os.path.realpath(name)):
@@ -219,6 +224,7 @@ def _named_path(context: Context, name: str) -> StorePath | None:
         and path.manifest.derivation.added
         and version in ("", path.manifest.derivation.version)
     ]
+    added = [path for path in added if platform_of(path.path) == platform] or added
     if len(added) > 1:
         listed = "".join(f"\n  {path.location}" for path in added)
         raise InputError("ambiguous", f"{name} could be any of:{listed}", "give the store path")

@@ -243,6 +243,29 @@ def locked(
         os.close(descriptor)
 
 
+@contextlib.contextmanager
+def locked_if_free(path: str, patience: float = 0) -> Iterator[bool]:
+    """Like `locked`, but gives up after `patience` seconds, and says whether it holds the lock."""
+    deadline = time.monotonic() + patience
+
+    def give_up() -> None:
+        if time.monotonic() >= deadline:
+            raise BlockingIOError
+
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path, waiting=give_up))
+            free = True
+        except BlockingIOError:
+            free = False
+        yield free
+
+
+def loosen_umask() -> None:
+    """Store paths, exports and caches are for others to read, whatever the user's umask."""
+    os.umask(os.umask(0) & 0o022)
+
+
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)

@@ -1,7 +1,8 @@
-"""Small JSON files that carry a format number."""
+"""Small files that carry a format number."""
 
 import os
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,17 +18,31 @@ class Header(msgspec.Struct):
     format: int
 
 
-def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> _T | None:
-    """None if there is no such file. `hint` says what to do if it is damaged."""
+def decode_record(
+    data: bytes,
+    kind: type[_T],
+    file: str,
+    what: str,
+    known: int,
+    hint: str,
+    decode: Callable[..., Any] = msgspec.json.decode,
+) -> _T:
+    """Refuses a format above `known`. `hint` says what to do if `file` is damaged."""
     try:
-        data = disk.read_bytes(file)
-        if (found := msgspec.json.decode(data, type=Header).format) > known:
+        if (found := decode(data, type=Header).format) > known:
             raise newer_format(file, what, found, known)
-        return msgspec.json.decode(data, type=kind)
+        record: _T = decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise StoreError("damaged", f"{file} is damaged: {error}", hint) from None
+    return record
+
+
+def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> _T | None:
+    """None if there is no such file."""
+    try:
+        return decode_record(disk.read_bytes(file), kind, file, what, known, hint)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise StoreError("damaged", f"{file} is damaged: {error}", hint) from None
 
 
 def encode_record(record: msgspec.Struct) -> bytes:

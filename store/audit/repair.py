@@ -3,20 +3,21 @@
 import contextlib
 import glob
 import os
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
 from derivations.errors import Error
 from store import api, disk
+from store.audit.rescue import rescue
 from store.audit.restore import readable, restore
 from store.audit.scan import Damage
-from store.audit.verify import Scope, Verification, check, is_misplaced, scopes_of
+from store.audit.trees import is_export
+from store.audit.verify import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.export.destination import staging
-from store.export.record import read_view
+from store.export.record import VIEW_FILE, read_view
 from store.export.relocation import LIST_FILE
 from store.export.write import export
 from store.objects.local import close_if_open
@@ -32,8 +33,12 @@ def repair(context: Context, request: api.Request) -> Verification:
     scopes = scopes_of(context, request)
     own = [scope for scope in scopes if scope.root == context.store.root]
     found = _repair_store(context, own, request.overrides)
-    for scope in (scope for scope in scopes if scope.root != context.store.root):
+    for scope in [scope for scope in scopes if scope.root != context.store.root]:
         if damage := check(context, [scope]).damage:
+            if is_export(scope.root) and not scope.whole:
+                # All of it is written again, so the edits in all of it must be kept.
+                scopes.append(whole := whole_scope(scope.root, own=False))
+                damage = check(context, [whole]).damage
             found += damage
             with _reported(context):
                 _repair_export(context, scope.root, damage, request.overrides)
@@ -59,7 +64,7 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
         paths = {*filter(is_store_path, hurt), *_misplaced(context, scopes)} - tried
         tried |= paths
         for path in paths:
-            _rescue(context, [d for d in damage if d.path == f"{store.root}/{path}"])
+            rescue(context, [d for d in damage if d.path == f"{store.root}/{path}"])
         _restore_all(context, paths, overrides, holders)
         if not paths:
             break
@@ -134,34 +139,16 @@ def _depth(path: StorePath) -> int:
         return 0
 
 
-def _rescue(context: Context, damage: Sequence[Damage]) -> None:
-    """Someone may have put work into these."""
-    folder = f"{context.store.state}/kept/rescued/{os.urandom(4).hex()}"
-    for found in damage:
-        source = f"{found.path}/{found.file}"
-        if found.problem in ("changed", "extra", "kind") and not os.path.islink(source):
-            target = f"{folder}/{os.path.basename(found.path)}/{found.file}"
-            if os.path.isdir(source):
-                shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
-            elif os.path.isfile(source):
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                shutil.copy(source, target)
-    if os.path.isdir(folder):
-        # With this mark, gc takes the folder for someone's work.
-        disk.write_atomically(f"{folder}/touched", b"")
-        context.reporter.event("repair", f"files that were changed or added are kept in {folder}")
-
-
 def _repair_export(
     context: Context, root: str, damage: Sequence[Damage], overrides: Sequence[str]
 ) -> None:
     """Write it again from the store, which first gets its paths intact."""
     store = context.store
-    if not os.path.exists(f"{root}/{LIST_FILE}"):
+    if not all(os.path.exists(f"{root}/{name}") for name in (LIST_FILE, VIEW_FILE)):
         raise StoreError(
             "not-ours",
             f"{root} is neither this store nor a whole export, so it is not repaired",
-            "export it again; in a published area, remove the damaged paths and publish again",
+            "remove it and export again; in a published area, remove the damaged paths and publish",
         )
     record = read_view(root)
     copies = {path: StorePath(root, path) for path in record.locations}
@@ -185,7 +172,7 @@ def _repair_export(
         for name, value in theirs.site_values.items():
             where = {used.name: used.path for used in (*ours.manifest.references, ours.reference)}
             prefix = value.removesuffix(where[name])
-    _rescue(context, damage)
+    rescue(context, damage)
     with staging(root) as new:
         export(context, list(filter(None, map(store.find, record.roots))), new, prefix)
 

@@ -3,10 +3,12 @@
 import glob
 import os
 
+from derivations.tree import FOLDER
 from store.audit.scan import Scan
 from store.errors import StoreError
 from store.export.record import VIEW_FILE, read_view
 from store.export.relocation import LIST_FILE
+from store.objects.names import is_store_path
 from store.publish import area
 
 
@@ -40,12 +42,13 @@ def _scan_view(scan: Scan, folder: str) -> None:
             raise
         scan.note(folder, VIEW_FILE, "records", "it is missing or damaged")
         return
-    platforms = {place.partition("/")[0] for place in record.locations.values()}
+    held = set(filter(is_store_path, record.locations.values()))
+    above = {path.rsplit("/", up)[0] for path in held for up in (1, 2, 3)}
 
     def allowed(name: str) -> bool:
-        return name == VIEW_FILE or name in platforms or is_catalog_marker(f"{folder}/{name}")
+        return name == VIEW_FILE or name in held or is_catalog_marker(f"{folder}/{name}")
 
-    scan.folder(folder, record.tree, allowed=allowed)
+    scan.folder(folder, record.tree | dict.fromkeys(above, FOLDER), allowed=allowed)
     for place in record.locations.values():
         if not os.path.isdir(os.path.join(folder, place)):
             scan.note(folder, "", "dependency", f"{place} is missing")

@@ -1,5 +1,6 @@
 """Rehash a store, an export or a published tree. Writes nothing to what it checks."""
 
+import contextlib
 import glob
 import os
 import re
@@ -18,7 +19,7 @@ from store.disk import EPOCH
 from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
-from store.objects.names import PATH_GLOB, platform_of
+from store.objects.names import PATH_GLOB, platform_of, store_path_in
 from store.objects.path import StorePath, content_conflicts
 from store.publish.area import seen_at
 
@@ -50,10 +51,10 @@ def verify(context: Context, request: api.Request) -> Verification:
 
 def scopes_of(context: Context, request: api.Request) -> list[Scope]:
     if not request.names:
-        return [_whole(context.store.root, own=True)]
+        return [whole_scope(context.store.root, own=True)]
     scopes, names = [], []
     for name in request.names:
-        if os.path.isdir(name) and ("/" in name or not context.catalogue.has(name)):
+        if api.names_folder(context, name):
             scopes.append(_folder_scope(context, name))
         else:
             names.append(name)
@@ -85,7 +86,9 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
             scan.wait()
             files, size = files + scan.files, size + scan.size
             if own:
-                _scan_pool(scan, store, None if scope.whole else sound)
+                with _unswept(store):
+                    _scan_pool(scan, store, None if scope.whole else sound)
+                    scan.wait()
             if own and scope.whole:
                 _scan_views(scan, store)
         damage += scan.damage
@@ -152,7 +155,7 @@ def _misplaced(paths: Iterable[StorePath], own: bool) -> list[str]:
     ]
 
 
-def _whole(root: str, own: bool) -> Scope:
+def whole_scope(root: str, own: bool) -> Scope:
     """Unlike `list_paths`, this also finds a path that has lost its `.store` folder."""
     found = sorted(glob.glob(PATH_GLOB, root_dir=root))
     platforms = {platform_of(p) for p in found if own or os.path.isdir(f"{root}/{p}/{GENERATED}")}
@@ -164,16 +167,21 @@ def _folder_scope(context: Context, name: str) -> Scope:
         return context.store.root if root == os.path.realpath(context.store.root) else root
 
     folder = os.path.realpath(name)
-    if found := re.fullmatch(r"(.*)/((?:[^/]+/){3}[^/]+-[0-9a-f]{32})", folder):
-        return Scope(spelled(found[1]), (found[2],))
+    if path := store_path_in(folder):
+        return Scope(spelled(folder.removesuffix(f"/{path}")), (path,))
     own = spelled(folder) == context.store.root
-    if not (scope := _whole(spelled(folder), own)).paths and not (own or is_tree(folder)):
+    if not (scope := whole_scope(spelled(folder), own)).paths and not (own or is_tree(folder)):
         raise InputError(
             "not-a-tree",
             f"{name} holds no store paths",
             "name a package, a store path, or the top folder of an export or a published tree",
         )
     return scope
+
+
+def _unswept(store: Store) -> contextlib.AbstractContextManager[None]:
+    """Where we can't write, we can't ask gc to wait."""
+    return store.keeping_pool() if os.access(store.state, os.W_OK) else contextlib.nullcontext()
 
 
 def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> None:
@@ -199,8 +207,10 @@ def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> No
 
 def _scan_views(scan: Scan, store: Store) -> None:
     """A view's files are hard links to what has been hashed, or else ours, with our fixed time."""
-    scan.wait()
     for view in glob.glob(f"{glob.escape(store.state)}/views/*"):
+        store.hold(view.removeprefix(f"{store.root}/"))
+        if not os.path.isdir(view):
+            continue
         device, pending = os.stat(view).st_dev, [view]
         while pending:
             for found in os.scandir(pending.pop()):

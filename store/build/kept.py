@@ -17,6 +17,7 @@ from store import disk
 from store.context import Context
 from store.errors import StoreError, newer_format
 from store.objects.manifest import Provenance
+from store.objects.names import TOUCHED
 
 FORMAT = 1
 
@@ -99,10 +100,10 @@ class Kept:
         disk.write_atomically(f"{self.folder}/about.json", msgspec.json.encode(about))
 
     def touch(self) -> None:
-        disk.write_atomically(f"{self.folder}/touched", b"")
+        disk.write_atomically(f"{self.folder}/{TOUCHED}", b"")
 
     def clear(self) -> None:
-        if os.path.exists(f"{self.folder}/touched"):
+        if os.path.exists(f"{self.folder}/{TOUCHED}"):
             disk.remove_tree(aside := f"{self.folder}@earlier")
             os.rename(self.folder, aside)
             text = f"the folder that may hold your edits is now {aside}/build"

@@ -1,5 +1,8 @@
 """What can be wrong with a cache. `realise` answers each by trying the next, or by building."""
 
+import contextlib
+from collections.abc import Iterator
+
 from store.errors import StoreError
 
 
@@ -29,3 +32,13 @@ def missing(label: str) -> CacheError:
         f"{label} is missing from the cache",
         "run `store push` again on a machine that has the path",
     )
+
+
+@contextlib.contextmanager
+def unless_damaged() -> Iterator[None]:
+    """For a pusher, to whom a damaged record is as good as none: it sends that again."""
+    try:
+        yield
+    except CacheError as error:
+        if error.reason in ("cache-down", "newer-format"):
+            raise

@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from derivations.derivation import Step
-from store.cache.errors import CacheError
+from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import SigningKey, key_id, load_signing_key
 from store.cache.listings import distinct_files, split_listing
 from store.cache.offers import checked_manifest
@@ -20,7 +20,7 @@ from store.cache.records import (
     create_cache,
     decode,
     read_note,
-    read_signed,
+    read_own,
     record_name,
     signer_name,
     write_signed,
@@ -103,14 +103,10 @@ def _own_record(
     cache: Writable, path: str, key: SigningKey, packer: Packer
 ) -> tuple[Manifest | None, bool]:
     """What this key has pushed as `path`, and whether all its packs are still there."""
-    signer = key_id(public := key.public_key())
-    try:
-        if record := read_signed(cache, "paths", path, signer, {signer: public}, PathRecord):
+    with unless_damaged():
+        if record := read_own(cache, "paths", path, key, PathRecord):
             manifest = checked_manifest(record, path, f"{cache.label}/paths/{path}")
             return manifest, packer.holds(record.listing, record.files)
-    except CacheError as error:
-        if error.reason in ("cache-down", "newer-format"):
-            raise
     return None, False
 
 

@@ -77,6 +77,13 @@ def signer_name(path: str) -> str:
     return f"paths/{path}/signer"
 
 
+def read_own(
+    cache: Transport, kind: Kind, subject: str, key: SigningKey, body: type[_T]
+) -> _T | None:
+    signer = key_id(public := key.public_key())
+    return read_signed(cache, kind, subject, signer, {signer: public}, body)
+
+
 def write_signed(cache: Writable, kind: Kind, subject: str, body: Record, key: SigningKey) -> None:
     data = msgspec.json.encode(body, order="deterministic")
     signed = Signed(FORMAT, key.sign(_message(kind, subject, data)), msgspec.Raw(data))

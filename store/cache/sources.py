@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from derivations.derivation import Step
 from derivations.tree import streamed_digest
 from store import disk
-from store.cache.errors import CacheError
-from store.cache.keys import SigningKey, key_id
+from store.cache.errors import CacheError, unless_damaged
+from store.cache.keys import SigningKey
 from store.cache.lookup import Caches
 from store.cache.packing import Blob, Packer
-from store.cache.records import SourceRecord, read_signed, write_signed
+from store.cache.records import SourceRecord, read_own, read_signed, write_signed
 from store.cache.threads import map_threads
 from store.cache.transport import Transport, Writable
 from store.cache.unpacking import FileSink, FramePlan
@@ -30,7 +30,6 @@ def push_sources(
     """Send what the cache lacks, downloading it first if need be, and count it."""
     from store.fetch.packages import downloads_of
 
-    signer = key_id(public := key.public_key())
     downloads = {
         name: download
         for step in steps
@@ -38,13 +37,10 @@ def push_sources(
     }
 
     def prepare(name: str) -> Blob | None:
-        try:
-            record = read_signed(cache, "sources", name, signer, {signer: public}, SourceRecord)
+        with unless_damaged():
+            record = read_own(cache, "sources", name, key, SourceRecord)
             if record and packer.holds(record.layout):
                 return None
-        except CacheError as error:
-            if error.reason in ("cache-down", "newer-format"):
-                raise
         file = downloads[name]()
         return Blob(streamed_digest(file), os.path.getsize(file), lambda: file)
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
 import urllib3
@@ -11,7 +10,6 @@ from store.cache.errors import damaged, down, missing
 from store.cache.transport import Span, Transport, bad_address
 from store.fetch.http import RETRIES, Client, redacted
 
-_T = TypeVar("_T")
 _Reply = urllib3.BaseHTTPResponse
 
 

@@ -23,6 +23,7 @@ from store.cluster.access import key_ids, with_cache
 from store.cluster.messages import PROTOCOL, Failure, News, Order, Result, Share
 from store.cluster.shipping import unpack
 from store.context import Context
+from store.disk import loosen_umask
 from store.progress import Reporter
 from store.settings import load_settings
 
@@ -40,7 +41,7 @@ async def enlist(protocol: int, dask_worker: Any) -> tuple[Share, str, list[str]
         signer, trusted = key_ids(settings)
     except Error as error:
         return f"{error.message}; {error.hint}"
-    os.umask(os.umask(0) & 0o022)
+    loosen_umask()
     memory = memory_budget(settings)
     share = Share(
         min(dask_worker.state.nthreads, settings.jobs),

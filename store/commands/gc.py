@@ -11,7 +11,7 @@ from collections import Counter
 
 from store.commands._output import report
 from store.context import Context
-from store.gc.choose import Limits
+from store.gc.choose import Limits, Removal
 from store.gc.collect import PARTS, collect
 from store.units import count_text, parse_duration, parse_size, size_text
 
@@ -20,6 +20,7 @@ _WORDS = {
     "compile": "compile cache file",
     "failed-build": "failed build",
 }
+_KEPT = {"rescued": "rescued folder", "audits": "audit result"}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +43,14 @@ def run(context: Context, args: argparse.Namespace) -> int:
     remove, free = ("would remove", "would free") if args.dry_run else ("removed", "freed")
     lines = [f"{remove} {r.path}" for r in result.removed if r.kind == "path"]
     lines += [f"kept {path}, which was costly to build" for path in result.spared]
-    counts = Counter(r.kind for r in result.removed if r.kind != "path")
-    lines += [f"{remove} {count_text(n, _WORDS.get(k, k))}" for k, n in counts.items()]
+    counts = Counter(_word(r) for r in result.removed if r.kind != "path")
+    lines += [f"{remove} {count_text(n, word)}" for word, n in counts.items()]
     lines.append(f"{free} {size_text(result.freed)}, leaving {size_text(result.left)}")
-    if limits == Limits() and not result.removed:
+    if limits == Limits() and not (result.removed or result.spared):
         context.reporter.event("gc", "nothing is 30 days old; see --older-than and --max-size")
     return report(args, result, lines)
+
+
+def _word(removal: Removal) -> str:
+    kept = removal.kind == "failed-build" and _KEPT.get(removal.path.split("/")[-2])
+    return kept or _WORDS.get(removal.kind, removal.kind)

@@ -17,7 +17,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: api.Context, args: argparse.Namespace) -> int:
     rows = []
     for target in api.resolve(context, request_of(args)):
-        found = context.store.peek(target.path)
-        location = found.location if found else f"{context.store.root}/{target.path}"
+        location, found = context.store.location_of(target.path), context.store.peek(target.path)
         rows.append({"name": target.name, "path": location, "exists": bool(found)})
     return report(args, rows, (str(row["path"]) for row in rows))

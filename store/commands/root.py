@@ -35,7 +35,6 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         roots = add_roots(store, api.existing(context, request_of(args)), args.label or "")
     else:
         roots = remove_roots(store, args.names) if args.names else list_roots(store)
-    rows = [{"label": r.label, "paths": [f"{store.root}/{p}" for p in r.paths]} for r in roots]
-    return report(
-        args, rows, table([(r.label, f"{store.root}/{p}") for r in roots for p in r.paths])
-    )
+    rows = [{"label": r.label, "paths": list(map(store.location_of, r.paths))} for r in roots]
+    lines = table([(r.label, store.location_of(path)) for r in roots for path in r.paths])
+    return report(args, rows, lines)

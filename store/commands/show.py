@@ -27,7 +27,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     result = {
         "name": target.name,
         "id": id_of(target.path),
-        "path": found.location if found else f"{context.store.root}/{target.path}",
+        "path": context.store.location_of(target.path),
         "recipe": target.recipe_path if isinstance(target, Step) else None,
         "content": manifest and manifest.content,
     }

@@ -45,7 +45,9 @@ def explain(context: Context, request: api.Request, against: str = "") -> list[E
     explainer = Explainer(context, [target for target in targets if isinstance(target, Step)])
     other = None
     if against:
-        other = path_at(against) or api.existing(context, api.Request([against]))[0]
+        other = (
+            path_at(against) or api.existing(context, api.Request([against], request.platform))[0]
+        )
     for target in targets:
         if other and other.name != target.name:
             raise InputError(
@@ -69,7 +71,7 @@ class Explainer:
 
     def explain(self, target: api.Target, other: StorePath | None = None) -> Explanation:
         found = self._context.store.peek(target.path)
-        location = found.location if found else f"{self._context.store.root}/{target.path}"
+        location = self._context.store.location_of(target.path)
         if found and isinstance(target, Step) and not other:
             return Explanation(target.name, location, True)
         new = target.derivation if isinstance(target, Step) else target.manifest.derivation

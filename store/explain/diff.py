@@ -72,7 +72,7 @@ def changed_names(old: Tree, new: Tree) -> list[str]:
 
 def _paths(context: Context, request: api.Request, closure: bool) -> list[StorePath]:
     (name,) = request.names
-    if not os.path.isdir(name) or ("/" not in name and context.catalogue.has(name)):
+    if not api.names_folder(context, name):
         paths = api.existing(context, request)
         return context.store.closure(paths) if closure else paths
     if path := path_at(name):

@@ -9,8 +9,14 @@ from derivations.errors import InputError
 from derivations.sources import ARCHIVE_SUFFIXES
 from store import disk
 from store.context import Context
-from store.export.record import read_view
+from store.errors import StoreError
+from store.export.profiles import profile_names
+from store.export.record import VIEW_FILE, read_view
 from store.export.relocation import LIST_FILE
+from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE
+from store.objects.path import StorePath
+from store.objects.place import dependency_links
+from store.views.launchers import LAUNCH_FILE
 
 ARCHIVE_SUFFIX = ".tar.zst"
 # An archive's bytes must not depend on where it is written.
@@ -53,20 +59,30 @@ def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]
 
 def _not_ours(folder: str) -> str:
     """A file in `folder` that no export put there, or that was edited, if there is one."""
-    if not os.path.exists(f"{folder}/{LIST_FILE}"):
+    if not all(os.path.exists(f"{folder}/{name}") for name in (LIST_FILE, VIEW_FILE)):
         return min((name for name in os.listdir(folder) if not name.startswith(_SPARE)), default="")
-    record = read_view(folder)
-    paths = tuple(f"{location}/" for location in record.locations.values())
+    written = _written(folder)
     for entry in disk.walk(folder):
         name = entry.path.removeprefix(f"{folder}/")
-        if name.startswith(_SPARE) or name.endswith(".pyc"):
+        is_bytecode = name.endswith(".pyc") and "/__pycache__/" in entry.path
+        if name.startswith(_SPARE) or is_bytecode or entry.is_dir(follow_symlinks=False):
             continue
-        if entry.is_symlink():
-            if name not in record.tree and not name.startswith(paths):
-                return name
-        elif entry.is_file() and entry.stat().st_mtime != disk.EPOCH:
+        if name not in written or (not entry.is_symlink() and entry.stat().st_mtime != disk.EPOCH):
             return name
     return ""
+
+
+def _written(folder: str) -> set[str]:
+    """The names that the export at `folder` was given."""
+    record = read_view(folder)
+    names = {VIEW_FILE, *record.tree}
+    for path in (StorePath(folder, place) for place in record.locations.values()):
+        # What lies in a path that has lost its records can't be told from someone's work.
+        with contextlib.suppress(StoreError):
+            own = [*path.tree, *profile_names(path), *dependency_links(path.manifest, {})]
+            own += [MANIFEST_FILE, TREE_FILE, PLACE_FILE, LAUNCH_FILE]
+            names.update(f"{path.path}/{name}" for name in own)
+    return names
 
 
 @contextlib.contextmanager

@@ -8,10 +8,9 @@ from blake3 import blake3
 
 from derivations.tree import FOLDER, Entry, Kind, Tree
 from store.disk import read_bytes
-from store.errors import StoreError, newer_format
 from store.export.layout import Item, Layout
 from store.objects.manifest import GENERATED
-from store.records import Header
+from store.records import Header, decode_record
 
 FORMAT = 1
 VIEW_FILE = f"{GENERATED}/view.msgpack"
@@ -60,13 +59,9 @@ def record_item(record: ViewRecord) -> Item:
 def read_view(folder: str) -> ViewRecord:
     """The record of the export or published view at `folder`."""
     file = f"{folder}/{VIEW_FILE}"
-    data = read_bytes(file)
-    try:
-        if (found := msgspec.msgpack.decode(data, type=Header).format) > FORMAT:
-            raise newer_format(file, "view", found, FORMAT)
-        stored = msgspec.msgpack.decode(data, type=_Stored)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise StoreError("damaged", f"{file} is damaged: {error}", "write the view again") from None
+    hint = f"remove {folder}, and export or publish it again"
+    data, decode = read_bytes(file), msgspec.msgpack.decode
+    stored = decode_record(data, _Stored, file, "view", FORMAT, hint, decode)
     return ViewRecord(
         stored.roots,
         stored.backends,

@@ -141,9 +141,9 @@ def _pooled(store: Store) -> list[tuple[str, tuple[int, int], os.stat_result]]:
 
 
 def _sweep_pool(context: Context, choice: Choice) -> None:
-    with _if_free(pool_lock(context.store.state), _POOL_PATIENCE) as free:
+    with disk.locked_if_free(pool_lock(context.store.state), _POOL_PATIENCE) as free:
         if not free:
-            context.reporter.warn("a pull is using the pool, so only the next gc frees that space")
+            context.reporter.warn("another command is using the pool; the next gc frees that space")
             return
         for file, inode, _ in _pooled(context.store):
             with contextlib.suppress(FileNotFoundError):
@@ -187,7 +187,7 @@ def _remove_cached(context: Context, item: Item) -> bool:
     """Unless it has been used since it was chosen, is being written, or is another user's."""
     lock = f"{context.settings.cache}/downloads/locks/{item.name}"
     try:
-        with _if_free(lock) if item.name else contextlib.nullcontext(True) as free:
+        with disk.locked_if_free(lock) if item.name else contextlib.nullcontext(True) as free:
             if not free or os.lstat(item.location).st_mtime > item.used + 60:
                 return False
             disk.remove_tree(item.location)
@@ -202,19 +202,6 @@ def _remove_download_locks(folder: str) -> None:
     present = {entry.name.partition(".")[0] for entry in entries(folder)}
     for entry in () if os.path.islink(folder) else entries(f"{folder}/locks"):
         if entry.name not in present:
-            with contextlib.suppress(OSError), _if_free(entry.path) as free:
+            with contextlib.suppress(OSError), disk.locked_if_free(entry.path) as free:
                 if free:
                     os.unlink(entry.path)
-
-
-@contextlib.contextmanager
-def _if_free(lock: str, patience: float = 0) -> Iterator[bool]:
-    os.makedirs(os.path.dirname(lock), exist_ok=True)
-    descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        deadline = time.monotonic() + patience
-        while not (free := disk.try_lock(descriptor)) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        yield free
-    finally:
-        os.close(descriptor)

@@ -12,6 +12,7 @@ import msgspec
 from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
+from store.objects.names import TOUCHED
 from store.objects.path import ASIDE, StorePath, list_paths
 
 Kind = Literal["path", "view", "log", "failed-build", "leftover", "download", "compile"]
@@ -48,7 +49,7 @@ def store_items(store: Store, measured: dict[str, Item]) -> list[Item]:
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
         folder = f"{store.root}/{name}"
         blocks = measured[folder].blocks if folder in measured else measure(folder)
-        touched = os.path.exists(f"{folder}/touched")
+        touched = os.path.exists(f"{folder}/{TOUCHED}")
         measured[folder] = Item("failed-build", folder, blocks, name=name, touched=touched)
     items = []
     for item in measured.values():

@@ -73,6 +73,10 @@ class Store:
                 self._found[path] = found
         return self._found.get(path)
 
+    def location_of(self, path: str) -> str:
+        """Where the relative `path` lies, or else would be made."""
+        return found.location if (found := self.peek(path)) else f"{self.root}/{path}"
+
     def in_areas(self, path: str) -> StorePath | None:
         return next(filter(None, (path_below(area, path) for area in self.areas)), None)
 

@@ -9,14 +9,15 @@ from blake3 import blake3
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Name, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
-from store.errors import StoreError, newer_format
-from store.records import Header
+from store.errors import StoreError
+from store.records import decode_record
 
 FORMAT = 1
 GENERATED = ".store"
 MANIFEST_FILE = f"{GENERATED}/manifest.json"
 TREE_FILE = f"{GENERATED}/tree.msgpack"
 PLACE_FILE = f"{GENERATED}/place"
+_REPAIR = "run `store verify --repair`"
 Method = Literal["built", "imported", "gathered", "added"]
 
 
@@ -110,12 +111,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
 
 
 def decode_manifest(data: bytes, label: str) -> Manifest:
-    try:
-        if (found := msgspec.json.decode(data, type=Header).format) > FORMAT:
-            raise newer_format(label, "manifest", found, FORMAT)
-        manifest = msgspec.json.decode(data, type=Manifest)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise damaged(label, str(error)) from None
+    manifest = decode_record(data, Manifest, label, "manifest", FORMAT, _REPAIR)
     if derivation_id(manifest.derivation) != manifest.id:
         raise damaged(label, "its derivation does not give its id")
     return manifest
@@ -155,4 +151,4 @@ def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
 
 
 def damaged(label: str, cause: str) -> StoreError:
-    return StoreError("damaged", f"{label} is damaged: {cause}", "run `store verify --repair`")
+    return StoreError("damaged", f"{label} is damaged: {cause}", _REPAIR)

@@ -4,6 +4,8 @@ import re
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9_.+~-]{0,99}"
 _ID_LENGTH = 32
+# A file of this name marks a kept folder as someone's work, which gc is slow to remove.
+TOUCHED = "touched"
 PATH_GLOB = f"*/*/*/*-{'[0-9a-f]' * _ID_LENGTH}"
 
 

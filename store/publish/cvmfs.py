@@ -79,8 +79,9 @@ class Repository(Destination):
         if not shutil.which(PROGRAM):
             raise refusal(f"{PROGRAM} is not on PATH", "run this on a publisher, or use a folder")
         if os.path.exists(self._claim):
-            with contextlib.suppress(BlockingIOError), disk.locked(self._lock, waiting=_not_now):
-                self._abort_earlier()
+            with disk.locked_if_free(self._lock) as free:
+                if free:
+                    self._abort_earlier()
 
     def _is_settled(self) -> bool:
         if self._revision != self._configuration.mount:
@@ -216,7 +217,3 @@ def _is_publishing(reply: Reply) -> bool:
 def _failure(what: str, reply: Reply) -> StoreError:
     hints = (hint for text, hint in _HINTS.items() if text in reply.text)
     return StoreError("cvmfs", reply.quoted(what), next(hints, "mend that, then run again"))
-
-
-def _not_now() -> None:
-    raise BlockingIOError

@@ -105,3 +105,35 @@ def test_an_export_is_verified_whole_and_mended_for_its_prefix(new_auditor, tmp_
     mended(store, tree)
     assert site.read_text() == good
     assert good.startswith("at /opt/final/el8")
+
+
+@pytest.fixture
+def pair(bare, tmp_path):
+    """An export of two packages, and the folder of each in it."""
+    paths = [add(bare, tmp_path, name, {f"share/{name}": name}) for name in ("a", "b")]
+    tree = export_to(bare, tmp_path / "tree", "a", "b")
+    return tree, *(tree / path.relative_to(bare.root) for path in paths)
+
+
+def test_mending_one_path_of_an_export_keeps_the_work_in_all_of_it(bare, pair):
+    tree, a, b = pair
+    overwrite(a / "share/a", b"edited")
+    overwrite(b / "share/b", b"edited")
+    write_files(tree, {"top": "mine", "work/file": "mine", f"{a.parent}/beside": "mine"})
+    os.mkfifo(tree / "work/pipe")
+    (tree / "link").symlink_to("elsewhere")
+    mended(bare, a)
+    assert bare.call(verify, tree).damage == []
+    kept = {file.name: file for file in bare.root.glob(".store/kept/rescued/*/**/*")}
+    assert [kept[name].read_text() for name in ("top", "file", "beside")] == ["mine"] * 3
+    assert len(list(bare.root.glob(".store/kept/rescued/*/*/share/[ab]"))) == 2
+    assert os.readlink(kept["link"]) == "elsewhere"
+    assert "1 rescued folder" in bare("gc", "--older-than", "0s", "--dry-run").stdout
+
+
+@pytest.mark.parametrize("spoil", [os.unlink, lambda file: overwrite(file, b"junk")])
+def test_an_export_without_its_record_is_left_alone_with_a_way_out(bare, pair, spoil):
+    spoil((tree := pair[0]) / ".store/view.msgpack")
+    done = bare("verify", "--repair", tree, code=1)
+    assert "records" in done.stdout and "remove" in done.stderr and "again" in done.stderr
+    assert (pair[1] / "share/a").read_text() == "a"

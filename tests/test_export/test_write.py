@@ -1,6 +1,7 @@
 """Where an export may be written, archives, and the store's safety."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -69,9 +70,14 @@ def test_an_earlier_export_gives_way_unless_someone_worked_in_it(greeter, tmp_pa
     tree = export_to(greeter, tmp_path / "tree", "greeter")
     export_to(greeter, tree, "unmentioned")
     assert not (tree / "bin/greet").exists()
+    held = greeter.path("unmentioned").relative_to(greeter.root)
     for name, make in (
         ("notes", lambda p: p.write_text("x")),
         ("mine", lambda p: p.symlink_to("/")),
+        ("copy", lambda p: shutil.copy2(tree / "init.sh", p)),
+        ("my.pyc", lambda p: p.write_text("x")),
+        (f"{held}/copy", lambda p: shutil.copy2(tree / "init.sh", p)),
+        (f"{held}/mine", lambda p: p.symlink_to("/")),
     ):
         make(tree / name)
         with pytest.raises(Error, match=f"holds {name}, which no export wrote"):

@@ -133,3 +133,18 @@ def test_a_newer_or_altered_manifest_is_refused(empty_store, old, new, reason):
     with pytest.raises(StoreError) as caught:
         print(opened(path).manifest)
     assert caught.value.reason == reason
+
+
+def test_the_platform_chooses_among_added_trees(empty_store, tmp_path):
+    folder, other = write_files(tmp_path / "tree", {"a": "a"}), ["--platform", "deb13_amd64_gcc14"]
+    add(empty_store, folder)
+    added = empty_store("add", folder, "--name", "data", "--version", "1", *other).stdout.strip()
+    assert str(empty_store.path("data", *other)) == added
+    assert "could be any of" in empty_store("path", "data", code=2).stderr
+
+
+def test_a_root_in_a_reference_area_is_shown_where_it_lies(empty_store, tmp_path):
+    area = Driver(tmp_path / "area", empty_store.cache, tmp_path)
+    path = add(area, write_files(tmp_path / "tree", {"a": "a"}))
+    (root,) = empty_store.json("root", "add", "data", "--reference", area.root)
+    assert root["paths"] == [str(path)]
