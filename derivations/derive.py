@@ -71,7 +71,7 @@ def derive(
         script=script,
         build_environment=recipe.build.environment,
         options={name: options.as_text(value) for name, value in values.items()},
-        links={k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()},
+        links=_links(recipe, file),
         seal=recipe.seal,
         check=Checks(check_script, tuple(o.input for o in check_files), recipe.check.outputs),
         environment=recipe.environment,
@@ -114,6 +114,17 @@ def _own_pins(
                 relock_hint(recipe, platform.name),
             )
     return tuple(own)
+
+
+def _links(recipe: Recipe, file: RecipeFile) -> dict[str, tuple[str, ...]]:
+    for name, targets in recipe.links.items():
+        if not targets and not name.endswith("/"):
+            raise InputError(
+                "bad-value",
+                f"{locate(file.paths, name)}: the link {name} has no target",
+                "name one, or remove the key",
+            )
+    return {k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()}
 
 
 def _script(section: Build | Check, title: str, file: RecipeFile) -> str:

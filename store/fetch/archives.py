@@ -16,8 +16,7 @@ from typing import IO, Any, Self
 
 import zstandard
 
-from derivations.tree import LARGE_FILE
-from store.disk import EPOCH, copy_file, start_writing_back
+from store.disk import EPOCH, copy_file
 from store.errors import StoreError
 
 MAX_ENTRIES = 2_000_000
@@ -58,8 +57,6 @@ class Unpacker:
                     self._count(len(chunk))
                     file.write(chunk)
                 file.flush()
-                if (size := file.tell()) >= LARGE_FILE:
-                    start_writing_back(file.fileno(), 0, size)
                 os.fchmod(file.fileno(), 0o755 if executable else 0o644)
                 os.utime(file.fileno(), (EPOCH, EPOCH))
 

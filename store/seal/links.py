@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+from collections.abc import Sequence
 
 from store.folders import make_folders
 from store.objects.sites import sandbox_prefix
@@ -11,24 +12,35 @@ from store.views.merge import link_text
 
 
 def add_declared_links(output: Output) -> None:
-    """A key that ends in `/` is a folder, which gets a link to each match of its patterns."""
-    for key, patterns in output.derivation.links.items():
-        if not key.endswith("/"):
-            add_link(output, key, output.find(patterns[0]) or ("", patterns[0]))
-            continue
-        for pattern in patterns:
-            found = sorted(glob.glob(pattern, root_dir=output.folder))
-            if not found:
-                raise output.error(
-                    "missing-output",
-                    f"[links] {key} asks for {pattern}, which matches nothing",
-                    "mend the pattern or the build",
-                )
-            for path in found:
-                name = key + posixpath.basename(path)
-                # A vendor's own copy of libgomp, say, leaves the name to the package that has it.
-                holder = output.find(name) if output.imported else None
-                add_link(output, name, holder if holder and holder[0] else ("", path))
+    """In an order of our own, since that of the recipe's keys is not in the id."""
+    links = dict(sorted(output.derivation.links.items()))
+    folders = [key for key in links if key.endswith("/")]
+    for key in (key for key in links if key not in folders):
+        add_link(output, key, output.find(links[key][0]) or ("", links[key][0]))
+
+    def can_be_filled(key: str) -> bool:
+        return all(glob.glob(pattern, root_dir=output.folder) for pattern in links[key])
+
+    while folders:
+        # One folder's patterns may be meant for the links of another.
+        folders.remove(key := next(filter(can_be_filled, folders), folders[0]))
+        _link_matches(output, key, links[key])
+
+
+def _link_matches(output: Output, folder: str, patterns: Sequence[str]) -> None:
+    for pattern in patterns:
+        found = sorted(glob.glob(pattern, root_dir=output.folder))
+        if not found:
+            raise output.error(
+                "missing-output",
+                f"[links] {folder} asks for {pattern}, which matches nothing",
+                "mend the pattern or the build",
+            )
+        for path in found:
+            name = folder + posixpath.basename(path)
+            # A vendor's own copy of libgomp, say, leaves the name to the package that has it.
+            holder = output.find(name) if output.imported else None
+            add_link(output, name, holder if holder and holder[0] else ("", path))
 
 
 def add_link(output: Output, name: str, target: Target) -> None:

@@ -137,3 +137,13 @@ def test_locked_folders_and_odd_modes_and_names_are_normalised(store):
         **dict.fromkeys(["locked", "locked/inner", "program"], 0o555),
         **dict.fromkeys(["locked/inner/file", "odd\n\udcff", "A.h", "a.h"], 0o444),
     }
+
+
+def test_the_order_of_declared_links_changes_nothing(empty_store, tmp_path):
+    keys = ['"z/x" = "t"', '"z/y" = "t"', '"m/" = "z/*"', '"a/" = "m/*"']
+    for number, order in enumerate((keys, keys[::-1], [keys[n] for n in (0, 2, 3, 1)])):
+        toml = 'bare = true\nseal.keep-links = ["*"]\n[links]\n' + "\n".join(order)
+        empty_store.recipe(f"links{number}", toml=toml)
+        assert sorted(os.listdir(empty_store.realise(f"links{number}") / "a")) == ["x", "y"]
+    empty_store.recipe("aimless", toml="links.a = []")
+    assert "the link a has no target" in empty_store("path", "aimless", code=2).stderr
