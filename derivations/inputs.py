@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from derivations.errors import InputError
-from derivations.tree import FOLDER, Entry, Tree, file_digest, map_files
+from derivations.files import file_digest, map_files
+from derivations.tree import FOLDER, Entry, Tree
 
 
 class HostInput(msgspec.Struct, frozen=True):

@@ -10,8 +10,8 @@ from derivations.documents import locate
 from derivations.errors import InputError
 from derivations.recipe import Backend, OptionValue, Recipe
 
-# For each backend, the packages of which a closure holds that variant.
-_Packages = dict[str, int]
+# For each backend, a bit for each package of which a closure holds that variant.
+_Masks = dict[str, int]
 _TARGETS = {
     "cpu": ("(?!)", "a CPU variant has no targets"),
     "cuda": (r"(sm|compute)_[1-9][0-9]{1,2}[af]?", "write sm_90, or compute_90 for PTX"),
@@ -40,7 +40,7 @@ def check_variants(roots: Sequence[Step]) -> None:
     """A variant is made against the same backend's variant of each package that has some."""
     # Each package that has variants is one bit, so that no closure is walked twice.
     bits: dict[str, int] = {}
-    at_run_time: dict[Step, _Packages] = {}
+    at_run_time: dict[Step, _Masks] = {}
     for step in closure(roots):
         held = [at_run_time[needed] for needed in step.needs("run")]
         if own := step.derivation.backend:
@@ -53,8 +53,8 @@ def check_variants(roots: Sequence[Step]) -> None:
         at_run_time[step] = _joined(held)
 
 
-def _joined(groups: Sequence[_Packages]) -> _Packages:
-    joined: _Packages = {}
+def _joined(groups: Sequence[_Masks]) -> _Masks:
+    joined: _Masks = {}
     for group in groups:
         for backend, packages in group.items():
             joined[backend] = joined.get(backend, 0) | packages

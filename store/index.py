@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import lmdb
 import msgspec
 
-from derivations.tree import file_digest
+from derivations.files import file_digest
 from store.disk import file_system_of, locked, remove_tree, write_new
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Provenance

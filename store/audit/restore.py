@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 
 from derivations.errors import Error
-from derivations.tree import Entry, Tree, file_digest
+from derivations.files import file_digest
+from derivations.tree import Entry, Tree
 from store import disk
 from store.audit.rebuild import rebuild, step_of
 from store.audit.subjects import Subject, offered_subject, subject_of

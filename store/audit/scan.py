@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 from blake3 import blake3
 
-from derivations.tree import LARGE_FILE, SLOW_FILE_SECONDS, Entry, Tree, file_digest
+from derivations.files import LARGE_FILE, SLOW_FILE_SECONDS, file_digest
+from derivations.tree import Entry, Tree
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
 
@@ -43,7 +44,8 @@ class _File(NamedTuple):
 class Scan:
     """Use it in a `with` block; `damage` is whole once that is left.
 
-    Files go to threads by the rule of `map_files`.
+    Like `map_files`, but for files that come one by one: the large ones go to threads, and the
+    small ones only once they prove slow.
     """
 
     def __init__(self, jobs: int, own: bool) -> None:

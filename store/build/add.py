@@ -12,7 +12,7 @@ from derivations.recipe import Name, Version
 from derivations.tree import content_digest
 from store.context import Context
 from store.labels import require_form
-from store.objects.ingest import copy_finished
+from store.objects.ingest import copy_and_list
 from store.objects.manifest import GENERATED, Provenance, describe
 from store.objects.path import StorePath
 
@@ -37,7 +37,7 @@ def add_tree(
     facts = context.catalogue.platform(platform or DEFAULT_PLATFORM)
     host = read_folder(folder, keep_links=keep_links, hash_files=False)
     with context.store.scratch() as scratch:
-        tree = copy_finished(host, f"{scratch}/out")
+        tree = copy_and_list(host, f"{scratch}/out")
         for path, entry in tree.items():
             if entry.kind == "link" and not os.path.exists(f"{scratch}/out/{path}"):
                 context.reporter.warn(f"the link {folder}/{path} -> {entry.value} leads to nothing")

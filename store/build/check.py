@@ -62,6 +62,8 @@ def run_check(
         for number, origin in enumerate(step.check_files):
             assert origin.host
             copy_input(origin.host, f"{scratch}/{number}")
+            # Its own mode is not in the id.
+            os.chmod(f"{scratch}/{number}/{origin.input.name}", 0o755)
             move_into(f"{scratch}/{number}", f"{job.folder}/build/src")
         disk.write_new(f"{job.folder}/job/script", step.derivation.check.script.encode())
         job.run("check", ["/usr/bin/bash", "-euo", "pipefail", "/store/job/script"])

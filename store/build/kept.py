@@ -15,9 +15,10 @@ from derivations import canonical
 from derivations.derivation import Step
 from store import disk
 from store.context import Context
-from store.errors import StoreError, newer_format
+from store.errors import StoreError
 from store.objects.manifest import Provenance
 from store.objects.names import TOUCHED
+from store.records import read_record
 
 FORMAT = 1
 
@@ -114,12 +115,11 @@ class Kept:
     def _about(self) -> _About:
         file = f"{self.folder}/about.json"
         try:
-            about = msgspec.json.decode(disk.read_bytes(file), type=_About)
-        except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
+            return read_record(file, _About, "kept build", FORMAT, "") or _About(FORMAT)
+        except StoreError as error:
+            if error.reason != "damaged":
+                raise
             return _About(FORMAT)
-        if about.format > FORMAT:
-            raise newer_format(file, "kept build", about.format, FORMAT)
-        return about
 
 
 def copy_output(source: str, target: str) -> None:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 
 from derivations.derivation import Origin, Step
+from derivations.files import file_digest, map_files
 from derivations.inputs import HostInput
-from derivations.tree import file_digest, map_files
 from store import disk
 from store.context import Context
 from store.errors import StoreError
@@ -25,7 +25,10 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
 
 
 def copy_input(host: HostInput, folder: str) -> None:
-    """Create `folder` with a copy of what was hashed, and of nothing else."""
+    """Create `folder` with a copy of what was hashed, and of nothing else.
+
+    A file that was listed without a digest is copied unchecked.
+    """
     lay_out_without_files(host.tree, folder)
     map_files(_checked_copy(host, folder), list(host.files), lambda name: host.tree[name].size)
 

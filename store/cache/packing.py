@@ -9,7 +9,7 @@ import msgspec
 import zstandard
 from blake3 import blake3
 
-from derivations.tree import streamed_digest
+from derivations.files import streamed_digest
 from store import disk
 from store.cache.errors import CacheError
 from store.cache.records import (

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from derivations.derivation import Step
-from derivations.tree import streamed_digest
+from derivations.files import streamed_digest
 from store import disk
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import SigningKey

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Mapping
 import zstandard
 from blake3 import blake3
 
-from derivations.tree import LARGE_FILE, streamed_digest
+from derivations.files import LARGE_FILE, streamed_digest
 from store.cache.errors import CacheError, damaged
 from store.cache.records import FRAME_SIZE, MAX_PACK_SIZE, Layout
 from store.cache.threads import map_threads

@@ -2,7 +2,7 @@
 
 import os
 
-from derivations.tree import file_digest, map_files
+from derivations.files import file_digest, map_files
 from store import disk
 from store.export.layout import write_layout
 from store.export.profiles import profile_files

@@ -4,7 +4,9 @@ import contextlib
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -47,17 +49,15 @@ class Downloads:
             ):
                 self._download(sha256, urls, label, if_gone)
             self._checked.add(sha256)
-            # gc goes by the time of last use.
-            with contextlib.suppress(PermissionError):
-                os.utime(file)
+            note_use(file)
         return file
 
     def read(self, url: str) -> bytes:
         """A small file that has no fixed digest, such as an index. Raises UnavailableError."""
         if url.startswith("file:"):
             path = url2pathname(urlsplit(url).path)
-            with _as_unavailable(url):
-                return disk.read_bytes(f"{path}/index.html" if os.path.isdir(path) else path)
+            with _open_local(url, f"{path}/index.html" if os.path.isdir(path) else path) as file:
+                return file.read()
         with _as_unavailable(url), self.client.get(url) as reply:
             _require_success(url, reply.status)
             data = reply.read(MAX_INDEX_BYTES + 1, decode_content=True)
@@ -116,8 +116,9 @@ class Downloads:
 
     def _receive(self, url: str, partial: str, label: str) -> None:
         if url.startswith("file:"):
-            with _as_unavailable(url):
-                shutil.copyfile(url2pathname(urlsplit(url).path), partial)
+            path = url2pathname(urlsplit(url).path)
+            with _open_local(url, path) as source, open(partial, "wb") as target:
+                shutil.copyfileobj(source, target)
             return
         stalled = 0
         with _as_unavailable(url), open(partial, "ab") as file:
@@ -151,6 +152,24 @@ def _as_unavailable(url: str) -> Iterator[None]:
         raise UnavailableError("gone", url, "there is no such file") from None
     except (urllib3.exceptions.HTTPError, ValueError) as error:
         raise UnavailableError("download", url, str(getattr(error, "reason", error))) from None
+
+
+def _open_local(url: str, path: str) -> BinaryIO:
+    with _as_unavailable(url):
+        try:
+            if stat.S_ISREG(os.stat(path).st_mode):
+                return open(path, "rb")
+        except FileNotFoundError:
+            raise
+        except OSError as error:
+            raise UnavailableError("download", url, error.strerror or "") from None
+    raise UnavailableError("download", url, "it is not a file")
+
+
+def note_use(file: str) -> None:
+    """gc goes by the time of last use. In a shared cache, the file may be another user's."""
+    with contextlib.suppress(PermissionError):
+        os.utime(file)
 
 
 def _require_success(url: str, status: int) -> None:

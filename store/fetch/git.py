@@ -6,10 +6,11 @@ import subprocess
 import tarfile
 from collections.abc import Sequence
 
-from derivations.tree import file_digest
+from derivations.files import file_digest
 from store import disk
 from store.context import Context
 from store.errors import StoreError
+from store.fetch.downloads import note_use
 from store.fetch.http import redacted
 
 # The user's own settings must not change the bytes that are checked out.
@@ -36,7 +37,7 @@ def fetch_commit(context: Context, urls: Sequence[str], commit: str) -> str:
                 disk.remove_tree(work)
             os.replace(f"{archive}.partial", archive)
             disk.write_atomically(f"{archive}.blake3", file_digest(archive).encode())
-        os.utime(archive)
+        note_use(archive)
     return archive
 
 

@@ -60,6 +60,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
     ) -> None:
         self._context = context
         self._python = platform.python
+        # A platform names only the series, and holds a late release of it.
+        self._full_version = f"{self._python}.99"
         self._omit = set(map(canonicalize_name, request.omit))
         self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
         bounds = [*request.prefer, *(f"{pin.name}=={pin.version}" for pin in held.values())]
@@ -100,7 +102,10 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
     def applicable(self, texts: Iterable[str], extras: frozenset[str]) -> list[Requirement]:
         host = {
             "python_version": self._python,
-            "python_full_version": f"{self._python}.0",
+            "python_full_version": self._full_version,
+            "implementation_version": self._full_version,
+            "platform_release": "0",
+            "platform_version": "",
             "implementation_name": "cpython",
             "platform_python_implementation": "CPython",
             "platform_machine": "x86_64",
@@ -134,7 +139,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
         for link in project_links(self._context, name):
             try:
                 _, version, _, supported = parse_wheel_filename(link.filename)
-                if not SpecifierSet(link.requires_python or "").contains(f"{self._python}.5"):
+                if not SpecifierSet(link.requires_python or "").contains(self._full_version):
                     continue
             except (InvalidWheelFilename, InvalidSpecifier):
                 continue

@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 from blake3 import blake3
 
+from derivations.files import LARGE_FILE, file_digest, map_files
 from derivations.inputs import HostInput, read_folder
-from derivations.tree import LARGE_FILE, Entry, Tree, file_digest, map_files
+from derivations.tree import Entry, Tree
 from store import disk
 from store.disk import EPOCH
 from store.objects.place import lay_out_without_files
@@ -37,7 +38,7 @@ def read_finished(folder: str, imported_as: str = "") -> Tree:
     return _with_entries(found, finish)
 
 
-def copy_finished(host: HostInput, folder: str) -> Tree:
+def copy_and_list(host: HostInput, folder: str) -> Tree:
     """Create `folder` with a copy of `host`, and list the very bytes that were written.
 
     The files get their final mode and time. Sites are not looked for.

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from derivations.tree import Tree, map_files
+from derivations.files import map_files
+from derivations.tree import Tree
 from store import disk
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Reference

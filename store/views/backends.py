@@ -7,6 +7,7 @@ from typing import get_args
 
 from derivations.errors import InputError
 from derivations.recipe import BackendName
+from store.disk import read_head
 from store.objects.path import StorePath
 from store.templates import render
 
@@ -129,9 +130,5 @@ def _part(
 
 
 def _is_compiled(path: StorePath) -> bool:
-    def is_elf(name: str) -> bool:
-        with open(f"{path.location}/{name}", "rb") as file:
-            return file.read(4) == b"\x7fELF"
-
     files = (n for n, e in path.tree.items() if e.kind == "exec" or (e.is_file and ".so" in n))
-    return any(map(is_elf, files))
+    return any(read_head(f"{path.location}/{name}", 4) == b"\x7fELF" for name in files)

@@ -7,8 +7,8 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
+from derivations.files import file_digest
 from derivations.plan import plan
-from derivations.tree import file_digest
 from store.explain.graph import Node
 from store.explain.packages import package_licenses
 from store.explain.sbom import sbom

@@ -127,3 +127,11 @@ def test_sources_lie_where_the_contract_says(store, web):
 def test_a_token_is_cut_from_an_address_and_a_debian_folder_is_not(shown):
     assert shown("https://u:p@a.test/t/tk-12345678/f?key=1") == "https://a.test/t/.../f"
     assert "/t/tensorpipe/" in shown("https://a.test/pool/main/t/tensorpipe/f")
+
+
+def test_a_local_mirror_that_cannot_be_read_gives_way_to_the_next(empty_store, tmp_path):
+    (good := tmp_path / "good").write_bytes(b"data")
+    urls = [f"{good.as_uri()}/below", tmp_path.as_uri(), good.as_uri()]
+    with empty_store.context() as context:
+        file = context.downloads.get(hashlib.sha256(b"data").hexdigest(), urls, "data", "")
+    assert Path(file).read_bytes() == b"data"

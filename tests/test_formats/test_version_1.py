@@ -13,8 +13,8 @@ from msgspec import msgpack
 
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
+from derivations.files import file_digest
 from derivations.plan import plan
-from derivations.tree import file_digest
 from store.cache.lookup import Caches
 from store.cache.records import SourceRecord, read_signed
 from store.disk import remove_tree

@@ -78,6 +78,7 @@ def test_a_vanished_pin_gives_the_ways_out_and_a_changed_request_needs_a_lock(mi
 
 def test_wheels_are_solved_for_the_platform_and_not_for_this_machine(mirrored, web):
     needs = ['dep[more]<3; python_version == "3.12"', 'absent; python_version < "3.12"']
+    needs += ['absent; implementation_version < "3.12" or python_full_version < "3.12.4"']
     scripts = {"tool-1.dist-info/entry_points.txt": "[console_scripts]\ntool = tool:main"}
     add_wheel(web, "tool", "1", {"tool.py": "import dep\nmain = dep.show"} | scripts, needs)
     add_wheel(web, "tool", "2", {}, ["dep>5"])

@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from derivations.files import LARGE_FILE
 from derivations.inputs import read_folder
-from derivations.tree import LARGE_FILE, content_digest
+from derivations.tree import content_digest
 from store.build.add import add_tree
 from store.errors import StoreError
-from store.objects.ingest import copy_finished, read_finished
+from store.objects.ingest import copy_and_list, read_finished
 from store.objects.sites import mapped_back, padded_prefix, rewritten, sandbox_prefix
 from tests.support.driver import Driver, opened, write_files
 
@@ -48,7 +49,7 @@ def test_a_file_that_changes_after_it_was_listed_is_taken_as_it_was_read(tmp_pat
     folder = write_files(tmp_path / "tree", {"grows": "", "shrinks": "x" * LARGE_FILE})
     listed = read_folder(str(folder), hash_files=False)
     write_files(folder, {"grows": "x" * LARGE_FILE, "shrinks": "x"})
-    tree = copy_finished(listed, str(tmp_path / "copy"))
+    tree = copy_and_list(listed, str(tmp_path / "copy"))
     assert tree == read_folder(str(tmp_path / "copy")).tree == read_folder(str(folder)).tree
 
 

@@ -1,0 +1,75 @@
+"""Hash files on the host, and work on many of them at once."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from blake3 import blake3
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+# From this size on, a file's bytes cost more than the calls that reach them.
+LARGE_FILE = 1 << 18
+# Slower than this, a small file is being waited for.
+SLOW_FILE_SECONDS = 0.001
+_BATCH = 64
+_SLOW_BATCHES = 2
+_READ_WHOLE = 1 << 20
+
+
+def file_digest(path: str) -> str:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        head = os.read(descriptor, _READ_WHOLE)
+        if len(head) < _READ_WHOLE and not os.read(descriptor, 1):
+            return blake3(head).hexdigest()
+    finally:
+        os.close(descriptor)
+    return blake3(max_threads=blake3.AUTO).update_mmap(path).hexdigest()
+
+
+def streamed_digest(file: str) -> str:
+    """As `file_digest`, but reading keeps a file of gigabytes out of the resident set."""
+    digest, buffer = blake3(), memoryview(bytearray(1 << 20))
+    with open(file, "rb", buffering=0) as stream:
+        while size := stream.readinto(buffer):
+            digest.update(buffer[:size])
+    return digest.hexdigest()
+
+
+def map_files(
+    function: Callable[[_T], _R], items: Sequence[_T], size_of: Callable[[_T], int] | None = None
+) -> list[_R]:
+    """Map over files: the large ones on threads, largest first, and the small ones here.
+
+    Threads that make many short system calls only fight over the interpreter's lock. So small
+    files go to threads only once they prove slow, as on a cold disk, NFS or CVMFS.
+    """
+    sizes = list(map(size_of, items)) if size_of else [0] * len(items)
+    large = [number for number, size in enumerate(sizes) if size >= LARGE_FILE]
+    if len(items) < 2 or (len(items) < _BATCH and not large):
+        return [function(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    results: dict[int, _R] = {}
+
+    def call(numbers: Sequence[int]) -> None:
+        results.update([(number, function(items[number])) for number in numbers])
+
+    small = [number for number, size in enumerate(sizes) if size < LARGE_FILE]
+    pool, slow = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))), 0
+    try:
+        pending = [pool.submit(call, [n]) for n in sorted(large, key=lambda n: -sizes[n])]
+        for start in range(0, len(small), _BATCH):
+            if slow == _SLOW_BATCHES:
+                pending.append(pool.submit(call, small[start : start + _BATCH]))
+                continue
+            began = time.monotonic()
+            call(small[start : start + _BATCH])
+            slow = slow + 1 if time.monotonic() - began > _BATCH * SLOW_FILE_SECONDS else 0
+        for future in pending:
+            future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [results[number] for number in range(len(items))]
