@@ -11,9 +11,8 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 # From this size on, a file's bytes cost more than the calls that reach them.
 LARGE_FILE = 1 << 18
-# Slower than this, a small file is being waited for.
 SLOW_FILE_SECONDS = 0.001
-_BATCH = 64
+BATCH = 64
 _SLOW_BATCHES = 2
 _READ_WHOLE = 1 << 20
 
@@ -38,17 +37,34 @@ def streamed_digest(file: str) -> str:
     return digest.hexdigest()
 
 
+class Pace:
+    """Tells when small files are being waited for, as on a cold disk, NFS or CVMFS.
+
+    Only then do threads pay: those that make many short system calls fight over the
+    interpreter's lock. One slow batch may be chance.
+    """
+
+    def __init__(self) -> None:
+        self._slow_batches = 0
+
+    @property
+    def is_slow(self) -> bool:
+        return self._slow_batches >= _SLOW_BATCHES
+
+    def run(self, function: Callable[[Sequence[_T]], None], batch: Sequence[_T]) -> None:
+        began = time.monotonic()
+        function(batch)
+        slow = time.monotonic() - began > BATCH * SLOW_FILE_SECONDS
+        self._slow_batches = self._slow_batches + 1 if slow else 0
+
+
 def map_files(
     function: Callable[[_T], _R], items: Sequence[_T], size_of: Callable[[_T], int] | None = None
 ) -> list[_R]:
-    """Map over files: the large ones on threads, largest first, and the small ones here.
-
-    Threads that make many short system calls only fight over the interpreter's lock. So small
-    files go to threads only once they prove slow, as on a cold disk, NFS or CVMFS.
-    """
+    """Map over files: the large ones on threads, and the small ones here unless they are slow."""
     sizes = list(map(size_of, items)) if size_of else [0] * len(items)
     large = [number for number, size in enumerate(sizes) if size >= LARGE_FILE]
-    if len(items) < 2 or (len(items) < _BATCH and not large):
+    if len(items) < 2 or (len(items) < BATCH and not large):
         return [function(item) for item in items]
     from concurrent.futures import ThreadPoolExecutor
 
@@ -58,16 +74,14 @@ def map_files(
         results.update([(number, function(items[number])) for number in numbers])
 
     small = [number for number, size in enumerate(sizes) if size < LARGE_FILE]
-    pool, slow = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))), 0
+    pool, pace = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))), Pace()
     try:
         pending = [pool.submit(call, [n]) for n in sorted(large, key=lambda n: -sizes[n])]
-        for start in range(0, len(small), _BATCH):
-            if slow == _SLOW_BATCHES:
-                pending.append(pool.submit(call, small[start : start + _BATCH]))
-                continue
-            began = time.monotonic()
-            call(small[start : start + _BATCH])
-            slow = slow + 1 if time.monotonic() - began > _BATCH * SLOW_FILE_SECONDS else 0
+        for start in range(0, len(small), BATCH):
+            if pace.is_slow:
+                pending.append(pool.submit(call, small[start : start + BATCH]))
+            else:
+                pace.run(call, small[start : start + BATCH])
         for future in pending:
             future.result()
     finally:

@@ -1,8 +1,8 @@
 """The jobs that show how cost grows: many recipes, many files, and one very large file."""
 
 import contextlib
-import os
 import random
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,20 +26,20 @@ def planning(bench: Bench) -> Iterator[Row]:
 
 
 def files(bench: Bench) -> Iterator[Row]:
-    """Timed once, as each pass takes minutes."""
+    """In memory: on a disk, the larger set falls out of the page cache and the smaller does not."""
     jobs = {
-        "Add": "add out/files --name files --version 1",
+        "Add": "add {}/files --name files --version 1",
         "Verify": "verify files",
         "Collect": "gc --older-than 0s --only store",
     }
     times: dict[str, list[float]] = {job: [] for job in jobs}
-    for count in (100_000, 1_000_000):
-        bench.settle()
-        _write_files(bench.folder / "out/files", count)
-        for job, words in jobs.items():
-            os.sync()
-            times[job].append(bench.seconds(store("out/store", words)))
-        assert not bench.run("find out/store/.store/objects -type f")
+    for count, runs in ((100_000, bench.runs), (1_000_000, 1)):
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+            _write_files(Path(folder, "files"), count)
+            commands = {job: store(f"{folder}/s", w.format(folder)) for job, w in jobs.items()}
+            for job, took in bench.race(commands, runs).items():
+                times[job].append(took)
+            assert not bench.run(f"find {folder}/s/.store/objects -type f")
     for job, (small, large) in times.items():
         yield _linear(f"{job} 1,000,000 files", "100,000", large, small)
 

@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Literal, NamedTuple, Self
@@ -11,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 from blake3 import blake3
 
-from derivations.files import LARGE_FILE, SLOW_FILE_SECONDS, file_digest
+from derivations.files import BATCH, LARGE_FILE, Pace, file_digest
 from derivations.tree import Entry, Tree
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
@@ -20,7 +19,6 @@ Problem = Literal[
     "changed", "missing", "extra", "kind", "mode", "link", "unreadable", "records", "dependency"
 ]
 Inode = tuple[int, int]
-_BATCH = 128
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _KINDS = {"dir": "folder", "link": "link", "file": "file", "exec": "file"}
 
@@ -60,7 +58,7 @@ class Scan:
         self._readers = ThreadPoolExecutor(16)
         self._pending: list[Future[None]] = []
         self._batch: list[_File] = []
-        self._slow = False
+        self._pace = Pace()
 
     def __enter__(self) -> Self:
         return self
@@ -123,7 +121,7 @@ class Scan:
             self._pending.append(self._hashers.submit(self._check, [file]))
             return
         self._batch.append(file)
-        if len(self._batch) == _BATCH:
+        if len(self._batch) == BATCH:
             self._flush()
 
     def _is_link(self, found: str, recorded: str) -> bool:
@@ -135,12 +133,10 @@ class Scan:
 
     def _flush(self) -> None:
         batch, self._batch = self._batch, []
-        if self._slow:
+        if self._pace.is_slow:
             self._pending.append(self._readers.submit(self._check, batch))
-            return
-        started = time.monotonic()
-        self._check(batch)
-        self._slow = time.monotonic() - started > _BATCH * SLOW_FILE_SECONDS
+        else:
+            self._pace.run(self._check, batch)
 
     def _check(self, files: Sequence[_File]) -> None:
         for folder, name, entry, values in files:

@@ -91,7 +91,7 @@ def _collect_store(
         store_items(store, measured)
         with survey(store.state) as (_, dead):
             leftovers = [Item("leftover", f, measure(f)) for f in (*dead, *lying_aside(store.root))]
-        pooled = _pooled(store)
+        unshared = {inode: s.st_blocks * 512 for _, inode, s in _pooled(store) if s.st_nlink == 1}
         if not dry_run:
             clear_leftovers(store.state)
             for folder in lying_aside(store.root):
@@ -102,9 +102,7 @@ def _collect_store(
             kept = held | {path for root in list_roots(store) for path in root.paths}
             items = [*store_items(store, measured), *leftovers, *cached]
             known = {inode for item in items for inode in item.blocks}
-            strays = {
-                i: s.st_blocks * 512 for _, i, s in pooled if s.st_nlink == 1 and i not in known
-            }
+            strays = {inode: size for inode, size in unshared.items() if inode not in known}
             items += [Item("leftover", store.pool.folder, strays)] if strays else []
             choice = Choice(items, kept, limits, now)
             if dry_run:
@@ -130,14 +128,12 @@ def _holding_still(store: Store) -> Iterator[set[str]]:
         yield held
 
 
-def _pooled(store: Store) -> list[tuple[str, tuple[int, int], os.stat_result]]:
-    files = []
+def _pooled(store: Store) -> Iterator[tuple[str, tuple[int, int], os.stat_result]]:
     for folder in entries(store.pool.folder):
         for entry in entries(folder.path):
             with contextlib.suppress(FileNotFoundError):
                 status = entry.stat(follow_symlinks=False)
-                files.append((entry.path, (status.st_dev, status.st_ino), status))
-    return files
+                yield entry.path, (status.st_dev, status.st_ino), status
 
 
 def _sweep_pool(context: Context, choice: Choice) -> None:
