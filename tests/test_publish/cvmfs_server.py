@@ -8,6 +8,7 @@ revision, and `client/R` what a client sees. Each call is noted in `calls`. The 
 
 import contextlib
 import getopt
+import glob
 import os
 import re
 import shutil
@@ -62,9 +63,9 @@ def require_outside():
 
 
 def caller_writes():
-    for number in os.listdir(folder := f"/proc/{os.getppid()}/fd"):
+    # If the caller was killed, the parent is one whose files only root may list.
+    for link in glob.glob(f"/proc/{os.getppid()}/fd/*"):
         with contextlib.suppress(OSError):
-            link = f"{folder}/{number}"
             if os.readlink(link).startswith(f"{MOUNT}/") and os.lstat(link).st_mode & 0o200:
                 return True
     return False
