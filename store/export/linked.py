@@ -11,6 +11,7 @@ from store.templates import render
 from store.views import launchers
 from store.views.merge import Member, View
 from store.views.prefix import host_view, programs_to_launch
+from store.views.wrappers import mended_scripts
 
 _COPIED_SIZE = 1 << 16
 
@@ -36,6 +37,7 @@ def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], st
             layout[launchers.sidecar(name)] = way
         else:
             layout[name] = _copy(name, member) or way
+    layout |= {name: Item("exec", script) for name, script in mended_scripts(view).items()}
     for path in closure:
         layout[f"{GENERATED}/deps/{path.name}"] = link("../..")
     manifests = [path.manifest for path in closure]

@@ -13,10 +13,11 @@ from store.objects.place import freeze, lay_out
 from store.views import launchers
 from store.views.merge import Member, View, as_tree, members, merge
 from store.views.variables import hides_driver
+from store.views.wrappers import mended_scripts
 
 # Part of each cached view's name; raise it when the same inputs would give another view.
 _LAYOUT = 1
-_RUN_LAYOUT = 3
+_RUN_LAYOUT = 4
 SANDBOX_GENERATED = "/store/generated"
 
 
@@ -58,6 +59,8 @@ def run_view(store: Store, closure: Sequence[StorePath]) -> str:
         for name in programs_to_launch(view):
             os.rename(f"{folder}/{name}", f"{folder}/{launchers.sidecar(name)}")
             write_new(f"{folder}/{name}", launchers.program_trampoline(name), 0o555)
+        for name, script in mended_scripts(view).items():
+            write_new(f"{folder}/{name}", script, 0o555)
         freeze(folder, as_tree(view))
 
     # Sites hold their store path's location, so here the content alone is not enough.

@@ -63,6 +63,20 @@ def test_a_noarch_package_gets_its_entry_points(mirrored, web):
     assert output_of(mirrored.realise("greeter") / "bin/greet") == "hello"
 
 
+def test_a_script_that_pip_wrapped_runs_from_a_view_and_a_moved_export(mirrored, web, tmp_path):
+    head = "#!/bin/sh\n'''exec' {}/bin/python \"$0\" \"$@\"\n' '''\n".format
+    files = {"bin/wrapped": head(PLACEHOLDER) + "import inner, sys; print(inner.x, sys.argv[1])"}
+    files["bin/other"] = head(f"{PLACEHOLDER}/venv")
+    add_conda(web, "wrapped", "1.0", files | {"lib/python3.12/site-packages/inner.py": "x = 7"})
+    importing(mirrored, "wrapper", "conda", ["wrapped"], ["python3"])
+    mirrored("lock", "wrapper")
+    assert mirrored("run", "wrapper", "--", "wrapped", "a b").stdout == "7 a b\n"
+    mirrored("export", "wrapper", "--link", "--to", tmp_path / "first")
+    tree = (tmp_path / "first").rename(tmp_path / "moved here")
+    assert output_of(tree / "bin/wrapped", "a b") == "7 a b"
+    assert "/venv/bin/python" in (tree / ".store/cpu/bin/other").read_text()
+
+
 def test_a_vanished_pin_gives_the_ways_out_and_a_changed_request_needs_a_lock(mirrored, web):
     add_conda(web, "brief", "1.0", {"share/brief": ""})
     importing(mirrored, "briefly", "conda", ["brief"])
