@@ -106,6 +106,14 @@ def test_the_cpu_torch_imports_from_a_moved_export(moved, version):
 
 
 @pytest.mark.large
+@pytest.mark.parametrize("version", ["2.6.0", "2.13.0"])
+def test_one_export_holds_the_cpu_and_the_cuda_torch(moved, version):
+    tree, host = moved(f"py3-torch@{version}", f"py3-torch-cuda@{version}")
+    for backend in ("cpu", "cuda"):
+        assert probed(tree, host, backend)["version"].startswith(version)
+
+
+@pytest.mark.large
 def test_a_cpp_program_finds_torch_with_cmake(own_store, moved):
     tree, host = moved("torch-app")
     assert host(tree / "bin/torch-app") == "27"
