@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import importlib
 import os
 import signal
@@ -15,6 +16,7 @@ from store.context import Context
 from store.disk import loosen_umask
 from store.progress import LineReporter, TerminalReporter
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _OS_HINTS = {
     errno.ENOSPC: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
     errno.EDQUOT: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
@@ -29,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     loosen_umask()
+    # A listing is many small objects and no cycle, and the default walks them again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         args = _parse(words)
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"

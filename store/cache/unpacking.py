@@ -21,6 +21,8 @@ from store.units import size_text
 _Part = tuple[str, int, int, int]
 # Takes a blob's digest, an offset in it, the bytes there, and the pack's label.
 Sink = Callable[[str, int, memoryview, str], None]
+# More files than this make a pack one of small files.
+_CROWDED = 200
 
 
 class FramePlan:
@@ -62,7 +64,18 @@ class FramePlan:
             _read_pack(cache, f"packs/{pack}", self._packs[key], sink)
             context.reporter.update("pull", f"received {size_text(cache.bytes_received)}")
 
-        map_threads(context, visit, list(self._packs))
+        map_threads(context, visit, self._in_turn())
+
+    def _in_turn(self) -> list[tuple[Transport, str]]:
+        """Packs of many small files keep the interpreter busy, and the others the disk: mix them.
+
+        Each kind stays in order, so that large files are finished one after another.
+        """
+        kinds: dict[bool, list[tuple[Transport, str]]] = {False: [], True: []}
+        for key, frames in self._packs.items():
+            kinds[sum(map(len, frames.values())) > _CROWDED].append(key)
+        turns = {key: n / len(keys) for keys in kinds.values() for n, key in enumerate(keys)}
+        return sorted(turns, key=turns.__getitem__)
 
 
 class FileSink:

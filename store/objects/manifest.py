@@ -1,6 +1,6 @@
 """The manifest and the tree listing that lie in each store path's `.store` folder."""
 
-import os
+import sys
 from typing import Literal
 
 import msgspec
@@ -8,7 +8,7 @@ from blake3 import blake3
 
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Name, Relative
-from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
+from derivations.tree import Entry, Kind, Site, Tree, content_digest
 from store.errors import StoreError
 from store.records import decode_record
 
@@ -18,6 +18,8 @@ MANIFEST_FILE = f"{GENERATED}/manifest.json"
 TREE_FILE = f"{GENERATED}/tree.msgpack"
 PLACE_FILE = f"{GENERATED}/place"
 _REPAIR = "run `store verify --repair`"
+# What os.fsencode and os.fsdecode use. Calling those costs as much as all else in a listing.
+_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 Method = Literal["built", "imported", "gathered", "added"]
 
 
@@ -119,7 +121,7 @@ def decode_manifest(data: bytes, label: str) -> Manifest:
 
 def encode_tree(tree: Tree) -> bytes:
     rows = [
-        (os.fsencode(path), e.kind, os.fsencode(e.value), e.size, e.sites, e.binary)
+        (path.encode(*_NAMES), e.kind, e.value.encode(*_NAMES), e.size, e.sites, e.binary)
         for path, e in tree.items()
     ]
     return msgspec.msgpack.encode(sorted(rows, key=lambda row: row[0]))
@@ -140,13 +142,15 @@ def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
     tree: Tree = {}
     folders = {""}
     for raw, kind, value, size, sites, binary in rows:
-        path = os.fsdecode(raw)
-        parent = path.rpartition("/")[0]
-        if parent not in folders or not is_inside(path) or path in tree or path == GENERATED:
+        path = raw.decode(*_NAMES)
+        parent, slash, name = path.rpartition("/")
+        # A folder that is listed has passed this test itself.
+        plain = name not in ("", ".", "..") and "\0" not in name and bool(parent) == bool(slash)
+        if parent not in folders or not plain or path in tree or path == GENERATED:
             raise damaged(label, f"the entry {path!r} is out of place")
         if kind == "dir":
             folders.add(path)
-        tree[path] = Entry(kind, os.fsdecode(value), size, sites, binary)
+        tree[path] = Entry(kind, value.decode(*_NAMES), size, sites, binary)
     return tree
 
 
