@@ -87,8 +87,7 @@ class Bench:
         os.sync()
         if written:
             time.sleep(_SETTLE_SECONDS)
-            # A virtual machine hands idle memory back, and whoever touches it next waits for it.
-            mmap.mmap(-1, _TOUCHED, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+            touch_memory(_TOUCHED)
 
     def seconds(self, command: str) -> float:
         started = time.perf_counter()
@@ -109,6 +108,11 @@ class Bench:
                 before()
                 times[name].append(self.seconds(command))
         return {name: statistics.median(found) for name, found in times.items()}
+
+
+def touch_memory(size: int) -> None:
+    """A virtual machine hands idle memory back, and whoever touches it next waits for it."""
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 def store(root: str, words: str) -> str:

@@ -5,13 +5,15 @@ import random
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.peers.bench import Bench, Row, store, time_of
+from benchmarks.peers.bench import Bench, Row, store, time_of, touch_memory
 
 # Ten times the work may take this many times as long, and still count as linear.
 _LINEAR = 13
 _FILES_A_FOLDER = 1000
+_MEMORY_A_FILE = 7000
 _LARGE_FILE = 5_000_000_000
 _MOST_MEMORY = 300_000_000
 
@@ -37,7 +39,8 @@ def files(bench: Bench) -> Iterator[Row]:
         with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
             _write_files(Path(folder, "files"), count)
             commands = {job: store(f"{folder}/s", w.format(folder)) for job, w in jobs.items()}
-            for job, took in bench.race(commands, runs).items():
+            touch = partial(touch_memory, count * _MEMORY_A_FILE)
+            for job, took in bench.race(commands, runs, touch).items():
                 times[job].append(took)
             assert not bench.run(f"find {folder}/s/.store/objects -type f")
     for job, (small, large) in times.items():
