@@ -89,6 +89,10 @@ class Bench:
             time.sleep(_SETTLE_SECONDS)
             touch_memory(_TOUCHED)
 
+    def warm(self, *folders: str) -> None:
+        """Read them into the page cache, which some hosts clear of what lies unused a minute."""
+        self.run(f"tar -c {' '.join(folders)} | cat >/dev/null")
+
     def seconds(self, command: str) -> float:
         started = time.perf_counter()
         self.run(command)

@@ -44,5 +44,5 @@ def torch_tree(bench: Bench) -> str:
         python = quoted(sys.executable)
         bench.run(f"{python} -m pip download --quiet {_WHEEL} --dest ready/wheel")
         bench.run(f"{python} -m zipfile -e ready/wheel/*.whl ready/torch; mv ready/torch torch")
-    bench.run("tar -c torch | cat >/dev/null")
+    bench.warm("torch")
     return "torch"

@@ -47,7 +47,8 @@ def push(bench: Bench) -> Iterator[Row]:
             "store": store("ready/store", "push torch@1 --to out/cache --key ready/key"),
             "Nix": _nix_push(bench, "out/cache"),
             "tar and zstd": f"tar -c torch | {ZSTD} -T0 >out/torch.tar.zst",
-        }
+        },
+        before=lambda: bench.warm("ready/store", "ready/nix", "torch"),
     )
     yield _against_nix("Push to a folder", times, 1.3)
     ours, theirs = _size(bench, "ready/cache"), _size(bench, "ready/nix-cache")
@@ -67,7 +68,8 @@ def pull(bench: Bench) -> Iterator[Row]:
             "Nix": nix,
             "Nix and `sync`": f"{nix}; sync -f out",
             "zstd and tar": f"{ZSTD} -dc ready/torch.tar.zst | tar -x -C out",
-        }
+        },
+        before=lambda: bench.warm("ready/cache", "ready/nix-cache", "ready/torch.tar.zst"),
     )
     yield _against_nix("Pull", times, 2)
 
@@ -83,7 +85,7 @@ def export(bench: Bench) -> Iterator[Row]:
         }
     )
     ratio = times["store"] / times["OSTree"]
-    cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} times OSTree's time"
+    cells = time_of(times["store"]), times_of(times), f"{ratio:.2f} times OSTree's time"
     yield Row("Export with `--link`", *cells, "at most 2", ratio <= 2)
 
 
