@@ -14,7 +14,7 @@ from store.disk import file_system_of, locked, remove_tree, write_new
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import list_paths
-from store.records import read_record
+from store.records import read_if_sound
 
 FORMAT = 1
 _T = TypeVar("_T")
@@ -90,13 +90,9 @@ class Index:
 
     def _is_sound(self) -> bool:
         try:
-            state = read_record(self._state, _State, "index", FORMAT, "")
+            state = read_if_sound(self._state, _State, "index", FORMAT)
             return state is not None and state.blake3 == file_digest(self._file)
         except OSError:
-            return False
-        except StoreError as error:
-            if error.reason != "damaged":
-                raise
             return False
 
     def _transact(self, action: Callable[[Any], _T], write: bool, spare: int = 0) -> _T:

@@ -45,6 +45,16 @@ def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> 
         return None
 
 
+def read_if_sound(file: str, kind: type[_T], what: str, known: int) -> _T | None:
+    """For a record that can be done without: a damaged one is as none. A newer one is refused."""
+    try:
+        return read_record(file, kind, what, known, "")
+    except StoreError as error:
+        if error.reason != "damaged":
+            raise
+        return None
+
+
 def encode_record(record: msgspec.Struct) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 

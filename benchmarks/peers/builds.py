@@ -11,7 +11,7 @@ from store import api, disk
 from store.settings import Settings, load_settings
 
 _PROGRAM = """
-name = "{name}"
+name = "program"
 version = "1"
 build-requires = ["{compiler}"]
 source = [{{ path = "main.c" }}]
@@ -93,9 +93,7 @@ def _views(bench: Bench) -> set[str]:
 def _write_program(bench: Bench, *tools: str) -> None:
     """Each call gives another program, so that no cache has it."""
     (folder := bench.folder / "ready/program").mkdir(exist_ok=True)
-    (folder / "program.toml").write_text(
-        _PROGRAM.format(name="program", compiler='", "'.join(tools))
-    )
+    (folder / "program.toml").write_text(_PROGRAM.format(compiler='", "'.join(tools)))
     (folder / "main.c").write_text(f"int main(void) {{ return {next(_numbers)} < 0; }}\n")
 
 

@@ -16,9 +16,8 @@ from store.audit.trees import is_export
 from store.audit.verify import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
 from store.context import Context
 from store.errors import CancelledError, StoreError
-from store.export.destination import staging
-from store.export.record import VIEW_FILE, read_view
-from store.export.relocation import LIST_FILE
+from store.export.destination import has_export_records, staging
+from store.export.record import read_view
 from store.export.write import export
 from store.objects.local import close_if_open
 from store.objects.names import is_store_path, name_of
@@ -144,7 +143,7 @@ def _repair_export(
 ) -> None:
     """Write it again from the store, which first gets its paths intact."""
     store = context.store
-    if not all(os.path.exists(f"{root}/{name}") for name in (LIST_FILE, VIEW_FILE)):
+    if not has_export_records(root):
         raise StoreError(
             "not-ours",
             f"{root} is neither this store nor a whole export, so it is not repaired",

@@ -12,8 +12,6 @@ from derivations.tree import Tree
 from store import disk
 from store.audit.scan import Damage, Scan
 from store.audit.verify import scan_path
-from store.cache.lookup import Caches
-from store.cache.records import HEADER_FILE
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Manifest
@@ -48,6 +46,9 @@ def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
     """Looks for relative paths in the tree or cache `against`, or else in the store."""
     if not against:
         return partial(_in_folder, context, "")
+    from store.cache.lookup import Caches
+    from store.cache.records import HEADER_FILE
+
     if "://" in against or os.path.exists(f"{against}/{HEADER_FILE}"):
         # An audit is how a path comes by the verdicts that a pull may require.
         lenient = Context(msgspec.structs.replace(context.settings, required_audits=0))

@@ -18,7 +18,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance
 from store.objects.names import TOUCHED
-from store.records import read_record
+from store.records import read_if_sound
 
 FORMAT = 1
 
@@ -114,12 +114,7 @@ class Kept:
 
     def _about(self) -> _About:
         file = f"{self.folder}/about.json"
-        try:
-            return read_record(file, _About, "kept build", FORMAT, "") or _About(FORMAT)
-        except StoreError as error:
-            if error.reason != "damaged":
-                raise
-            return _About(FORMAT)
+        return read_if_sound(file, _About, "kept build", FORMAT) or _About(FORMAT)
 
 
 def copy_output(source: str, target: str) -> None:

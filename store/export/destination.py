@@ -57,9 +57,13 @@ def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]
     return to, prefix
 
 
+def has_export_records(folder: str) -> bool:
+    return all(os.path.exists(f"{folder}/{name}") for name in (LIST_FILE, VIEW_FILE))
+
+
 def _not_ours(folder: str) -> str:
     """A file in `folder` that no export put there, or that was edited, if there is one."""
-    if not all(os.path.exists(f"{folder}/{name}") for name in (LIST_FILE, VIEW_FILE)):
+    if not has_export_records(folder):
         return min((name for name in os.listdir(folder) if not name.startswith(_SPARE)), default="")
     written = _written(folder)
     for entry in disk.walk(folder):

@@ -8,7 +8,7 @@ from blake3 import blake3
 
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Name, Relative
-from derivations.tree import Entry, Kind, Site, Tree, content_digest
+from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
 from store.errors import StoreError
 from store.records import decode_record
 
@@ -143,10 +143,8 @@ def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
     folders = {""}
     for raw, kind, value, size, sites, binary in rows:
         path = raw.decode(*_NAMES)
-        parent, slash, name = path.rpartition("/")
-        # A folder that is listed has passed this test itself.
-        plain = name not in ("", ".", "..") and "\0" not in name and bool(parent) == bool(slash)
-        if parent not in folders or not plain or path in tree or path == GENERATED:
+        parent = path.rpartition("/")[0]
+        if parent not in folders or not is_inside(path) or path in tree or path == GENERATED:
             raise damaged(label, f"the entry {path!r} is out of place")
         if kind == "dir":
             folders.add(path)

@@ -18,7 +18,7 @@ from store.errors import StoreError
 from store.publish.destination import DEFAULT_WAIT, Change, Destination, OnCvmfs, refusal
 from store.publish.editor import Editor
 from store.publish.server import PROGRAM, Reply, read_configuration, run_to_its_end, server
-from store.records import read_record
+from store.records import read_if_sound
 from store.templates import template_path
 
 CLAIM_FORMAT = 1
@@ -159,12 +159,7 @@ class Repository(Destination):
 
     def _is_ours(self) -> bool | None:
         """Whether the transaction that we opened last is still open; None if we can't tell."""
-        try:
-            claim = read_record(self._claim, _Claim, "claim", CLAIM_FORMAT, "")
-        except StoreError as error:
-            if error.reason != "damaged":
-                raise
-            claim = None
+        claim = read_if_sound(self._claim, _Claim, "claim", CLAIM_FORMAT)
         if claim is None:
             return None
         try:
