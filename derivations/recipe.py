@@ -79,6 +79,7 @@ class Build(Section, frozen=True):
     time_limit: Duration = ""
     silence_limit: Duration = ""
     jobserver: bool = True
+    cpu_time: Duration = ""
 
 
 class Check(Section, frozen=True):

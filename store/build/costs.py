@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import msgspec
 
 from derivations.derivation import Step
+from derivations.recipe import Build
 from sandbox.limits import memory_limit
 from store.build.policy import Cost, Task
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance
 from store.settings import Settings
-from store.units import parse_size, size_text
+from store.units import parse_duration, parse_size, size_text
 
 # Guesses, for what has never been made here.
 _SCRIPT_SECONDS = 300
@@ -35,7 +36,7 @@ def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
 
 
 def cost_of(context: Context, step: Step) -> Cost:
-    """What the recipe declares counts before what was recorded."""
+    """The memory and disk that the recipe declares count before what was recorded."""
     build = step.recipe.build
     last = context.store.index.last_build(step.derivation.platform.name, step.name)
     cost = recorded_cost(last) if last and last.seconds and not last.touched else _guess(step)
@@ -74,7 +75,12 @@ def require_disk(context: Context, step: Step, folder: str) -> None:
 def _guess(step: Step) -> Cost:
     work = 0.1 + _SECONDS_A_BYTE_IMPORTED * sum(pin.size for pin in step.pins)
     if unknown := bool(step.derivation.script and not step.pins):
-        disk = parse_size(step.recipe.build.disk or "0")
-        work += max(_SCRIPT_SECONDS, _SECONDS_A_BYTE_OF_DISK * disk)
+        work += _script_seconds(step.recipe.build)
     serial = min((1 - _PARALLEL_PART) * work, _SCRIPT_SECONDS)
     return Cost(serial, work - serial, unknown=unknown)
+
+
+def _script_seconds(build: Build) -> float:
+    if build.cpu_time:
+        return parse_duration(build.cpu_time)
+    return max(_SCRIPT_SECONDS, _SECONDS_A_BYTE_OF_DISK * parse_size(build.disk or "0"))

@@ -19,3 +19,5 @@ class Lease(msgspec.Struct):
     # The step's.
     memory: int = 0
     measured_end: float | None = None
+    # The scheduler's: when a first build ends, going by its recipe's cpu-time.
+    declared_end: float | None = None

@@ -160,8 +160,11 @@ class _Scheduler:
                 run.drained = now
             elif now - run.drained > _OFFER_SECONDS:
                 task.declined = now
+            end = task.started + task.cost.seconds(run.lease.most_jobs)
             if task.cost.recorded:
-                run.lease.expected_end = task.started + task.cost.seconds(run.lease.most_jobs)
+                run.lease.expected_end = end
+            elif self._steps[task].recipe.build.cpu_time:
+                run.lease.declared_end = end
 
     def _guard_memory(self) -> None:
         """When builds together pass the budget, the one furthest over its estimate gives way."""

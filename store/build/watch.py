@@ -35,6 +35,9 @@ class Watch:
             self._read_progress(now)
         end = self._end
         if lease := self._context.leases.get(self._step):
+            # A count takes all steps to be equal, and a long build's quick ones often come first.
+            if lease.declared_end and self._what == "build":
+                end = max(end or 0, lease.declared_end)
             lease.memory, lease.measured_end = usage.memory, end
             end = end or lease.expected_end
             if lease.evicted:

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 from store.build.logs import find_cause
 
+COUNTING = 'for n in $(seq 9); do echo "[$n/10] step"; sleep 0.3; done; touch $out/x'
 NOISE = "seq -f 'checking error_%g.c for -Werror... no' 3000"
 MAKEFILE = f"""\
 all: before broken after
@@ -125,18 +127,37 @@ def test_ctrl_c_stops_every_child_and_loses_nothing_finished(store):
     assert store.path("done-one").exists() and not store.path("stuck").exists()
 
 
-def test_a_terminal_shows_progress_and_time_left_and_a_log_has_plain_lines(store):
-    script = 'for n in $(seq 9); do echo "[$n/10] step"; sleep 0.3; done; touch $out/x'
-    store.recipe("watched", script)
+def on_a_terminal(store, name, *flags):
     store.env |= {"TERM": "xterm", "COLUMNS": "100"}
     ours, theirs = pty.openpty()
-    process = store.start("realise", "watched", stderr=theirs)
+    process = store.start("realise", name, *flags, stderr=theirs)
     os.close(theirs)
     shown = b""
     with pytest.raises(OSError), open(ours, "rb", buffering=0) as terminal:
         while True:
             shown += terminal.read(4096)
-    assert process.communicate()[0] == f"{store.path('watched')}\n"
+    assert process.communicate()[0] == f"{store.path(name)}\n"
+    return shown
+
+
+def test_a_first_build_shows_no_less_time_left_than_its_recipe_declares(store):
+    def declare(script):
+        with open(store.recipe("long", script) / "recipe.toml", "a") as file:
+            file.write('\ncpu-time = "7h"')
+
+    store.recipe("long", COUNTING)
+    path = store.path("long")
+    declare(COUNTING)
+    assert store.path("long") == path
+    assert re.search(rb"/10\], about 3 h \d+ min left", on_a_terminal(store, "long", "-j2"))
+    declare(f"{COUNTING}-again")
+    shown = on_a_terminal(store, "long", "-j2")
+    assert b" left" in shown and b" h " not in shown
+
+
+def test_a_terminal_shows_progress_and_time_left_and_a_log_has_plain_lines(store):
+    store.recipe("watched", COUNTING)
+    shown = on_a_terminal(store, "watched")
     for part in (b"/10], about ", b" left", b"0 of 1 done", b"\x1b[?25h"):
         assert part in shown
     store.recipe("watched", "sleep 1; touch $out/x")
