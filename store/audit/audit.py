@@ -1,6 +1,7 @@
 """Is a store path what its recipe makes? Build it again, and compare."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -9,6 +10,7 @@ from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError
 from store import api
 from store.audit.causes.findings import Finding
+from store.audit.claims import Claim, read_claims
 from store.audit.compare import differences, diffoscope
 from store.audit.rebuild import Roots, step_of
 from store.audit.results import Audit, Copy, Result, difference, summed_up
@@ -20,7 +22,7 @@ from store.objects.path import StorePath, path_at
 
 
 class Options(msgspec.Struct, frozen=True):
-    """`against` is a tree or a cache. `trust`, `to` and `key` default to the settings."""
+    """`against`: a tree, a cache or provenance. `trust`, `to` and `key` default to the settings."""
 
     against: str = ""
     trust: Sequence[str] = ()
@@ -35,15 +37,18 @@ class Options(msgspec.Struct, frozen=True):
 def audit(context: Context, request: api.Request, options: Options | None = None) -> Audit:
     """Without `against`, what is not in the store is first realised as usual."""
     options = options or Options()
+    if os.path.isfile(options.against) and (options.sign or options.deep):
+        cause = f"--sign and --deep need the files, and {options.against} only has their digest"
+        raise InputError("usage", cause, "audit against a cache or a tree")
     if options.sign:
         _require_signing(context, options)
     wanted, results = _choose(context, request, options)
     api.realise_targets(context, [step for step, place in wanted if not place])
-    finders = {place: finder(context, place, options.trust) for place in {p for _, p in wanted}}
     roots = Roots(context)
+    auditors = {p: _auditor(context, p, roots, options) for p in {place for _, place in wanted}}
     with roots.open(list({step: None for step, _ in wanted})):
         for step, place in wanted:
-            results.append(_audit_step(context, step, finders[place], roots, options))
+            results.append(auditors[place](step))
             context.reporter.event(step.name, f"audit: {results[-1].verdict}")
     return summed_up(results)
 
@@ -87,8 +92,33 @@ def _without_recipe(path: StorePath) -> Result:
     return Result(path.name, path.path, method, "inconclusive", reason)
 
 
-def _audit_step(
-    context: Context, step: Step, find: Finder, roots: Roots, options: Options
+def _auditor(
+    context: Context, place: str, roots: Roots, options: Options
+) -> Callable[[Step], Result]:
+    if os.path.isfile(place):
+        return partial(_audit_claim, place, read_claims(place), roots)
+    return partial(_audit_files, context, finder(context, place, options.trust), roots, options)
+
+
+def _audit_claim(file: str, claims: Mapping[str, Claim], roots: Roots, step: Step) -> Result:
+    result = partial(Result, step.name, step.path, method_of(step))
+    if not (claim := claims.get(step.path)):
+        return result("inconclusive", f"{step.path} is not in {file}")
+    if isinstance(rebuilt := _rebuilt(step, roots, claim.copy), Result):
+        return rebuilt
+    done = result("match", "", claim.copy, _copy(rebuilt))
+    if claim.copy.content == rebuilt.manifest.content:
+        return done
+    reason = (
+        f"the content is {rebuilt.manifest.content}, not {claim.copy.content}; "
+        "to have the files named, audit against a cache or a tree"
+    )
+    done = msgspec.structs.replace(done, reason=reason, kept=roots.keep(step))
+    return _differing(done, claim.built_against, claim.touched, rebuilt.manifest)
+
+
+def _audit_files(
+    context: Context, find: Finder, roots: Roots, options: Options, step: Step
 ) -> Result:
     result = partial(Result, step.name, step.path, method_of(step))
     try:
@@ -102,21 +132,28 @@ def _audit_step(
         return result("mismatch", reason, differences=damage)
     except StoreError as error:
         return result("inconclusive", _told(error))
-    try:
-        rebuilt = subject_of(roots.rebuild(step))
-    except (CancelledError, InputError):
-        raise
-    except Error as error:
-        # Its hint may name commands, which would look in the wrong root.
-        reason = f"the rebuild failed: {error.message}"
-        hint = error.hint.partition("\nnext: ")[0]
-        return result("inconclusive", f"{reason}\n{hint}", _copy(audited), kept=roots.keep(step))
+    if isinstance(rebuilt := _rebuilt(step, roots, _copy(audited)), Result):
+        return rebuilt
     done = result("match", "", _copy(audited), _copy(rebuilt))
     if _identity(audited.manifest) != _identity(rebuilt.manifest):
         done = _examined(context, done, audited, rebuilt, roots.keep(step), options.deep)
     if options.sign and done.verdict != "inconclusive":
         done = _signed(context, done, audited.manifest, options)
     return done
+
+
+def _rebuilt(step: Step, roots: Roots, audited: Copy) -> Subject | Result:
+    """The result is that of an audit whose rebuild fails."""
+    try:
+        return subject_of(roots.rebuild(step))
+    except (CancelledError, InputError):
+        raise
+    except Error as error:
+        # Its hint may name commands, which would look in the wrong root.
+        hint = error.hint.partition("\nnext: ")[0]
+        reason = f"the rebuild failed: {error.message}\n{hint}"
+        result = partial(Result, step.name, step.path, method_of(step))
+        return result("inconclusive", reason, audited, kept=roots.keep(step))
 
 
 def _identity(manifest: Manifest) -> tuple[str, str, list[str]]:
@@ -126,31 +163,40 @@ def _identity(manifest: Manifest) -> tuple[str, str, list[str]]:
 def _examined(
     context: Context, result: Result, audited: Subject, rebuilt: Subject, folder: str, deep: bool
 ) -> Result:
-    reasons = []
+    reason = ""
     try:
         found = differences(context, audited, rebuilt, folder)
     except CancelledError:
         raise
     except StoreError as error:
-        found, reasons = [], [f"the files that differ could not be read: {_told(error)}"]
-    if not found and not reasons:
+        found, reason = [], f"the files that differ could not be read: {_told(error)}"
+    if not found and not reason:
         found = [difference(MANIFEST_FILE, [Finding(("damage",), ("its digests or references",))])]
+    report = diffoscope(context, folder) if deep else ""
+    result = msgspec.structs.replace(
+        result, reason=reason, differences=found, kept=folder, diffoscope=report
+    )
     theirs = {used.path: used.content for used in audited.manifest.built_against}
-    ours = rebuilt.manifest.built_against
+    return _differing(result, theirs, audited.manifest.provenance.touched, rebuilt.manifest)
+
+
+def _differing(
+    result: Result, theirs: Mapping[str, str], touched: bool, rebuilt: Manifest
+) -> Result:
+    """A mismatch, unless `theirs`, the contents that the audited build saw, are not ours."""
+    reasons = [result.reason]
+    ours = rebuilt.built_against
     if other := [used.name for used in ours if theirs.get(used.path, used.content) != used.content]:
         reasons.append(
             f"it was built against other content of {', '.join(other)} than there is here; "
             "audit those, or pull them into a fresh store and audit again"
         )
-    if audited.manifest.provenance.touched:
+    if touched:
         reasons.append("the audited build was touched by hand")
     return msgspec.structs.replace(
         result,
         verdict="inconclusive" if other else "mismatch",
-        reason="; ".join(reasons),
-        differences=found,
-        kept=folder,
-        diffoscope=diffoscope(context, folder) if deep else "",
+        reason="; ".join(filter(None, reasons)),
     )
 
 

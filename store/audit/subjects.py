@@ -58,8 +58,8 @@ def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
     if not os.path.isdir(against):
         raise InputError(
             "not-a-tree",
-            f"--against {against} is neither a folder nor a cache's address",
-            "name the top of a store, an export or a published area, or a URL",
+            f"--against {against} is neither a folder nor a file nor a cache's address",
+            "name the top of a store, an export or a published area, provenance, or a URL",
         )
     return partial(_in_folder, context, os.path.realpath(against))
 

@@ -18,7 +18,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
     for flag, value, text in (
-        ("--against", "PLACE", "a cache's URL or a tree's folder, in place of the store"),
+        ("--against", "PLACE", "a cache's URL, a tree's folder or a file of provenance"),
         ("--html", "FILE", "also write the report as one page"),
         ("--junit", "FILE", "also write the report for a CI server"),
         ("--to", "URL", "the cache for --sign (or push-to)"),

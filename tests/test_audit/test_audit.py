@@ -1,5 +1,6 @@
 """What an audit builds, what it compares with, and what it decides."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -103,6 +104,50 @@ def test_a_cache_or_a_tree_is_audited_from_another_store(here, new_auditor, cach
     assert (result.verdict, result.differences[0].causes) == ("mismatch", ["damage"])
     there.recipe("unpublished", "true")
     assert "is not in" in there.audit("unpublished", against=str(tree)).results[0].reason
+
+
+def test_provenance_is_audited_with_one_build_and_none_of_the_files(here, new_auditor, tmp_path):
+    here.recipe("dice", RANDOM, requires=["app"])
+    here.recipe("copy", "cp $DICE_ROOT/value $out/copy", requires=["dice"])
+    here.recipe("unlisted", "true")
+    here.made("copy")
+    (file := tmp_path / "made.jsonl").write_text(here("provenance", "copy", "--closure").stdout)
+    there = new_auditor()
+    done = there.audit("copy", "unlisted", against=str(file), closure=True)
+    expected = {"lib": "match", "app": "match", "dice": "mismatch", "copy": "inconclusive"}
+    assert verdicts(done) == expected | {"unlisted": "inconclusive"}
+    results = {result.name: result for result in done.results}
+    assert "built against other content of dice" in results["copy"].reason
+    assert f"is not in {file}" in results["unlisted"].reason
+    assert not list(there.root.glob("el8*/*/lib"))
+    page = tmp_path / "page.html"
+    said = there("audit", "dice", "--against", file, "--html", page, code=1).stdout
+    for report in (said, page.read_text()):
+        assert f"not {results['dice'].audited.content}" in report
+
+    indented = json.dumps(json.loads(here("provenance", "lib").stdout), indent=2)
+    file.write_text(indented, encoding="utf-8-sig", newline="\r\n")
+    assert there.audit("lib", against=str(file)).verdict == "match"
+
+
+def test_what_is_not_provenance_is_refused_before_any_build(here, tmp_path):
+    here.made("lib")
+    sound, file = here("provenance", "lib").stdout, tmp_path / "made.jsonl"
+    content = json.loads(sound)["subject"][0]["digest"]["storeContent"]
+    for text, cause in {
+        "": "gives no store path's content",
+        sound[:-9]: "can't be read as provenance",
+        sound.replace(content, "<b>"): "storeContent",
+        sound + sound.replace(content, "0" * 64): "gives two contents",
+        sound + " " * (64 << 20): "more than 64 MiB",
+    }.items():
+        file.write_text(text)
+        with pytest.raises(Error, match=f"{file}.*{cause}"):
+            here.audit("lib", against=str(file))
+    file.write_text(sound)
+    with pytest.raises(Error, match="need the files"):
+        here.audit("lib", against=str(file), sign=True)
+    assert not (here.root / ".store/kept/audits").exists()
 
 
 def test_what_cannot_be_built_again_is_inconclusive(here, tmp_path):
