@@ -3,10 +3,12 @@
 import io
 import os
 import posixpath
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from derivations.platforms import Platform
-from store import disk
+from store import ar, disk
 from store.fetch.archives import unpack_tar, unpacking
 from store.folders import is_real_folder, make_folders, move_into
 
@@ -58,10 +60,8 @@ class _Member(io.RawIOBase):
 
 def _data_member(stream: io.BufferedReader) -> _Member | None:
     """A .deb is an ar archive: see deb(5)."""
-    if stream.read(8) != b"!<arch>\n":
-        return None
-    while (size := (header := stream.read(60))[48:58].strip()).isdigit():
-        if header.startswith(b"data.tar"):
-            return _Member(stream.fileno(), stream.tell(), int(size))
-        stream.seek(int(size) + int(size) % 2, os.SEEK_CUR)
+    with suppress(ValueError):
+        for entry in ar.entries(partial(os.pread, stream.fileno())):
+            if entry.header.startswith(b"data.tar"):
+                return _Member(stream.fileno(), entry.start, entry.size)
     return None

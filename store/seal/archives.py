@@ -4,7 +4,9 @@ conda-forge's ar writes the clock into an archive's index, whatever SOURCE_DATE_
 """
 
 import os
+from functools import partial
 
+from store import ar
 from store.seal.output import Output
 
 # A member's time, user and group, as ar's D modifier writes them.
@@ -22,13 +24,8 @@ def normalise_archives(output: Output) -> None:
 
 def _headers(descriptor: int) -> list[int]:
     """The offsets of those that have a time. None, unless the whole file is an archive."""
-    if os.pread(descriptor, 8, 0) != b"!<arch>\n":
+    try:
+        entries = ar.entries(partial(os.pread, descriptor))
+        return [entry.at for entry in entries if entry.header[16:28].strip()]
+    except ValueError:
         return []
-    found, at = [], 8
-    while header := os.pread(descriptor, 60, at):
-        if header[58:] != b"`\n" or not (size := header[48:58].strip()).isdigit():
-            return []
-        if header[16:28].strip():
-            found.append(at)
-        at += 60 + int(size) + int(size) % 2
-    return found

@@ -15,6 +15,7 @@ from typing import IO, Any, NamedTuple
 
 import zstandard
 
+from store import ar
 from store.audit.causes.findings import MOST_FINDINGS, Cause, Data, Finding, Inspect, best, inside
 from store.audit.causes.text import compare_lists
 
@@ -38,7 +39,7 @@ Reader = Callable[[Data], Iterator[Member]]
 
 
 def reader_of(data: Data) -> Reader | None:
-    if data[:8] == b"!<arch>\n":
+    if data[:8] == ar.MAGIC:
         return _ar
     if data[:4] == b"PK\x03\x04":
         return _zip
@@ -85,10 +86,9 @@ def _by_name(members: Iterator[Member]) -> dict[str, Member]:
 
 
 def _ar(data: Data) -> Iterator[Member]:
-    at, long_names = 8, b""
-    while header := data[at : at + 60]:
-        start, size = at + 60, int(header[48:58])
-        at = start + abs(size) + size % 2
+    long_names = b""
+    for entry in ar.entries(lambda count, at: data[at : at + count]):
+        header, start, size = entry.header, entry.start, entry.size
         if (name := header[:16].rstrip()) == b"//":
             long_names = data[start : start + size]
             continue

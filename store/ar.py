@@ -1,0 +1,32 @@
+"""Walk an ar archive: a static library, or the outside of a Debian package."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+MAGIC = b"!<arch>\n"
+_HEADER_SIZE = 60
+
+
+class Entry(NamedTuple):
+    """`at` is the offset of the header, and `size` that of the bytes after it."""
+
+    header: bytes
+    at: int
+    size: int
+
+    @property
+    def start(self) -> int:
+        return self.at + _HEADER_SIZE
+
+
+def entries(read: Callable[[int, int], bytes]) -> Iterator[Entry]:
+    """`read` takes a count and an offset. Raises ValueError where it meets something else."""
+    if read(len(MAGIC), 0) != MAGIC:
+        raise ValueError("not an ar archive")
+    at = len(MAGIC)
+    while header := read(_HEADER_SIZE, at):
+        if header[58:] != b"`\n" or not (digits := header[48:58].strip()).isdigit():
+            raise ValueError(f"no ar header at byte {at}")
+        entry = Entry(header, at, int(digits))
+        yield entry
+        at = entry.start + entry.size + entry.size % 2
