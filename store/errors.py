@@ -1,6 +1,6 @@
 """Errors of the work itself, as opposed to bad input."""
 
-from derivations.errors import Error
+from derivations.errors import Error, InputError
 
 
 class StoreError(Error):
@@ -10,6 +10,11 @@ class StoreError(Error):
 class CancelledError(StoreError):
     def __init__(self) -> None:
         super().__init__("cancelled", "stopped before the end")
+
+
+def refusal(problem: str, hint: str) -> InputError:
+    """Of a place that an export or a published area cannot be written to."""
+    return InputError("bad-destination", problem, hint)
 
 
 def newer_format(path: str, kind: str, found: int, known: int) -> StoreError:

@@ -5,11 +5,10 @@ import fcntl
 import os
 from collections.abc import Iterator
 
-from derivations.errors import InputError
 from derivations.sources import ARCHIVE_SUFFIXES
 from store import disk
 from store.context import Context
-from store.errors import StoreError
+from store.errors import StoreError, refusal
 from store.export.profiles import profile_names
 from store.export.record import VIEW_FILE, read_view
 from store.export.relocation import LIST_FILE
@@ -26,32 +25,28 @@ _SPARE = ".partial-export-"
 
 def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
     """Refuse what `export` could not write to. Returns both as absolute paths."""
-
-    def refuse(problem: str, hint: str) -> InputError:
-        return InputError("bad-destination", problem, hint)
-
     if not to:
-        raise refuse("--to is empty", "name a folder, or a file that ends in .tar.zst")
+        raise refusal("--to is empty", "name a folder, or a file that ends in .tar.zst")
     named, to = os.path.abspath(to), os.path.realpath(to)
     if packed := to.endswith(ARCHIVE_SUFFIX):
         if os.path.isdir(to):
-            raise refuse(f"{to} is a folder", "give the archive another name")
+            raise refusal(f"{to} is a folder", "give the archive another name")
     elif to.lower().endswith(ARCHIVE_SUFFIXES):
-        raise refuse(f"cannot write {to}", f"the one kind of archive is {ARCHIVE_SUFFIX}")
+        raise refusal(f"cannot write {to}", f"the one kind of archive is {ARCHIVE_SUFFIX}")
     elif os.path.isdir(to) and (found := _not_ours(to)):
-        raise refuse(f"{to} holds {found}, which no export wrote", "name a new or empty folder")
+        raise refusal(f"{to} holds {found}, which no export wrote", "name a new or empty folder")
     nearest = os.path.dirname(to) if packed else to
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
     if not os.path.isdir(nearest):
-        raise refuse(f"{nearest} is not a folder", "name a new or empty folder")
+        raise refusal(f"{nearest} is not a folder", "name a new or empty folder")
     if f"{to}/".startswith(f"{os.path.realpath(context.store.root)}/"):
-        raise refuse(f"{to} lies in the store", "name a place outside it")
+        raise refusal(f"{to} lies in the store", "name a place outside it")
     if prefix and not prefix.startswith("/"):
-        raise refuse(f"--prefix {prefix} is not absolute", "give the final place from / on")
+        raise refusal(f"--prefix {prefix} is not absolute", "give the final place from / on")
     prefix = os.path.normpath(prefix or (ARCHIVE_PREFIX if packed else named))
     if ":" in prefix or "\n" in prefix:
-        raise refuse(
+        raise refusal(
             f"no search path can hold {prefix!r}", "choose a place without a colon or a line end"
         )
     return to, prefix

@@ -14,8 +14,8 @@ from derivations.errors import Error
 from derivations.tree import is_inside
 from store import disk
 from store.context import Context
-from store.errors import StoreError
-from store.publish.destination import DEFAULT_WAIT, Change, Destination, OnCvmfs, refusal
+from store.errors import StoreError, refusal
+from store.publish.destination import DEFAULT_WAIT, Change, Destination, OnCvmfs
 from store.publish.editor import Editor
 from store.publish.server import PROGRAM, Reply, read_configuration, run_to_its_end, server
 from store.records import read_if_sound

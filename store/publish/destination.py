@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
-from derivations.errors import InputError
 from store import disk
 from store.context import Context
-from store.errors import StoreError
+from store.errors import StoreError, refusal
 from store.objects.manifest import GENERATED
 from store.publish.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.publish.editor import Editor
@@ -143,7 +142,3 @@ def check_prefix(prefix: str) -> None:
             f"an area cannot lie at {prefix!r}",
             "choose a folder below / whose name is printable UTF-8 with no colon",
         )
-
-
-def refusal(problem: str, hint: str) -> InputError:
-    return InputError("bad-destination", problem, hint)

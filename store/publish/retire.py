@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from derivations.errors import InputError, suggest
-from store.errors import StoreError
+from store.errors import StoreError, refusal
 from store.objects.names import name_of, version_of
 from store.objects.path import StorePath, list_paths
 from store.publish.area import (
@@ -21,7 +21,7 @@ from store.publish.area import (
     leftovers,
     read_area,
 )
-from store.publish.destination import Destination, refusal
+from store.publish.destination import Destination
 from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script
 from store.publish.known import forget, known_areas, remember
