@@ -1,4 +1,4 @@
-"""Errors of the work itself, as opposed to bad input."""
+"""Errors that several parts of the store raise."""
 
 from derivations.errors import Error, InputError
 
