@@ -44,6 +44,8 @@ class Building(msgspec.Struct, frozen=True):
     # The command's `--recipes` and `--set`, to repeat in the commands that errors suggest.
     recipes: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
+    # Off for a build under a root of its own, where `store shell` and `--resume` would not look.
+    suggest_resume: bool = True
 
 
 class Context:

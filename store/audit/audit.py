@@ -149,9 +149,7 @@ def _rebuilt(step: Step, roots: Roots, audited: Copy) -> Subject | Result:
     except (CancelledError, InputError):
         raise
     except Error as error:
-        # Its hint may name commands, which would look in the wrong root.
-        hint = error.hint.partition("\nnext: ")[0]
-        reason = f"the rebuild failed: {error.message}\n{hint}"
+        reason = f"the rebuild failed: {error.message}\n{error.hint}"
         result = partial(Result, step.name, step.path, method_of(step))
         return result("inconclusive", reason, audited, kept=roots.keep(step))
 

@@ -50,7 +50,7 @@ def rebuild(
     api.realise_targets(context, absent)
     made = {need: context.store.find(need.path) or spares[need.path] for need in step.needs()}
     settings = msgspec.structs.replace(context.settings, root=root, references=())
-    building = Building(early_cutoff=False, compile_cache=cache)
+    building = Building(early_cutoff=False, compile_cache=cache, suggest_resume=False)
     with Context(settings, context.reporter, building) as apart:
         apart.store = _Root(root, step.path, context.store, spares)
         apart.cancelled = context.cancelled

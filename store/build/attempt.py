@@ -88,7 +88,8 @@ class Attempt:
                 if self.build:
                     out = f"{self.scratch}/unsealed" if self._finished else self.out
                     self._kept.take(self.build, out, self._finished)
-                self._advise(error)
+                if self._context.building.suggest_resume:
+                    self._advise(error)
 
     def _lock(self) -> None:
         if not self._locked:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,19 @@ def test_the_compile_cache_is_its_own_and_lasts_only_through_an_interruption(
     (found,) = store.audit("counts-hits").results[0].differences
     assert (found.findings[0].audited, found.findings[0].rebuilt) == ("0", "1")
     assert store.audit("counts-hits").verdict == "match"
+
+
+def test_a_stopped_audit_suggests_no_command_that_would_look_in_the_wrong_root(here):
+    here.recipe("stalls", "touch $out/begun; [ $JOBS = 2 ] || sleep 600")
+    here.made("stalls", jobs=2)
+    kept = here.root / ".store/kept/audits"
+    with here.start("audit", "stalls", "-j1") as audit:
+        while audit.poll() is None and not any("begun" in files for *_, files in os.walk(kept)):
+            time.sleep(0.05)
+        audit.terminate()
+        said = audit.communicate()[1]
+    assert "run again to go on" in said
+    assert "store shell" not in said and "--resume" not in said
 
 
 def test_a_closure_blames_the_path_that_differs_and_no_dependant(here):
