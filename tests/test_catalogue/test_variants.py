@@ -42,7 +42,13 @@ def probed(tree, host, backend):
     outside = [f for f in found["libraries"] if not f.startswith(f"{tree}/")]
     assert not [file for file in outside if not re.search(allowed, file)]
     assert found["backend"] == found["child"] == backend and found["shared"] == 27
-    assert "usage:" in host(tree / "bin/torchrun", "--help", STORE_BACKEND=backend)
+    torchrun = (tree / "bin/torchrun", "--help")
+    if backend == "rocm":
+        # It follows the backend, to a torch that is built without `distributed`.
+        refusal = host.run(*torchrun, code=1, STORE_BACKEND=backend).stderr.splitlines()[-1]
+        assert "from 'torch.distributed'" in refusal and f"{tree}/.store/rocm/" in refusal
+    else:
+        assert "usage:" in host(*torchrun, STORE_BACKEND=backend)
     return found
 
 
