@@ -11,7 +11,7 @@ from derivations.files import map_files
 from derivations.tree import Tree
 from store import disk
 from store.errors import StoreError
-from store.objects.manifest import Manifest, Reference
+from store.objects.manifest import Manifest, Reference, in_listing_order
 from store.objects.names import id_of
 from store.objects.path import StorePath, area_gone, path_below
 from store.objects.pool import Pool
@@ -214,7 +214,8 @@ class Store:
             disk.remove_tree(folder)
         self._note_use(manifest.path)
         path = self._found[manifest.path] = StorePath(self.root, manifest.path)
-        path.manifest, path.tree = manifest, tree
+        # Sealing breaks ties by this order, so it must be the one that a later command reads.
+        path.manifest, path.tree = manifest, in_listing_order(tree)
         return path
 
     def cached_folder(self, kind: str, key: str, make: Callable[[str], None]) -> str:

@@ -119,6 +119,11 @@ def decode_manifest(data: bytes, label: str) -> Manifest:
     return manifest
 
 
+def in_listing_order(tree: Tree) -> Tree:
+    """As `decode_tree` would give it."""
+    return {path: tree[path] for path in sorted(tree, key=lambda path: path.encode(*_NAMES))}
+
+
 def encode_tree(tree: Tree) -> bytes:
     rows = [
         (path.encode(*_NAMES), e.kind, e.value.encode(*_NAMES), e.size, e.sites, e.binary)

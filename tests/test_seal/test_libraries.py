@@ -34,6 +34,26 @@ def test_a_chain_of_libraries_survives_a_move(chain, tmp_path):
     assert str(chain.root).encode() not in program.read_bytes()
 
 
+def test_a_runpath_is_the_same_whether_or_not_its_dependency_was_just_built(store):
+    # A walk meets the shallow copy first, and a sorted listing the deep one.
+    script = """
+        mkdir -p $out/opt/deep
+        echo 'int twice() { return 2; }' | gcc -shared -fPIC -xc - -o $out/opt/libtwice.so
+        cp $out/opt/libtwice.so $out/opt/deep
+    """
+    store.recipe("twice", script, tools=["gcc"])
+    script = LIBRARY % (
+        "int twice(); int f() { return twice(); }",
+        "f",
+        "-L$TWICE_ROOT/opt -ltwice",
+    )
+    for name in ("together", "later"):
+        store.recipe(name, script, requires=["twice"], tools=["gcc"])
+    together, later = (store.realise(name) / "lib/libf.so" for name in ("together", "later"))
+    assert read_elf(str(together)).search == read_elf(str(later)).search
+    assert "$ORIGIN/../.store/deps/twice/opt/deep" in read_elf(str(later)).search
+
+
 def test_a_library_from_a_build_only_dependency_is_refused(chain):
     script = "mkdir $out/bin; gcc main.c -louter -o $out/bin/lacking"
     chain.recipe("lacking", script, files={"main.c": CALLER}, tools=["gcc", "outer"])
