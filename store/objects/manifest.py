@@ -120,16 +120,15 @@ def decode_manifest(data: bytes, label: str) -> Manifest:
 
 
 def in_listing_order(tree: Tree) -> Tree:
-    """As `decode_tree` would give it."""
     return {path: tree[path] for path in sorted(tree, key=lambda path: path.encode(*_NAMES))}
 
 
 def encode_tree(tree: Tree) -> bytes:
     rows = [
         (path.encode(*_NAMES), e.kind, e.value.encode(*_NAMES), e.size, e.sites, e.binary)
-        for path, e in tree.items()
+        for path, e in in_listing_order(tree).items()
     ]
-    return msgspec.msgpack.encode(sorted(rows, key=lambda row: row[0]))
+    return msgspec.msgpack.encode(rows)
 
 
 def listing_digest(data: bytes) -> str:
