@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from derivations.errors import InputError
 from store import disk
 from store.cache.errors import damaged, down, missing
+from store.places import typed_path
 from store.settings import Settings
 from store.units import size_text
 
@@ -132,7 +133,7 @@ def open_transport(url: str, settings: Settings) -> Transport:
     """Contacts nothing yet. An address with no scheme is a folder."""
     scheme, found, rest = url.partition("://")
     if url and not found and not url.startswith(("file:", "http:", "https:", "s3:")):
-        return Folder(os.path.abspath(url))
+        return Folder(os.path.abspath(typed_path(url, "the cache's address")))
     scheme = scheme.lower()
     if scheme == "file" and rest.startswith(("/", "localhost/")) and "%00" not in rest:
         return Folder(os.path.abspath(unquote(rest.removeprefix("localhost"))))

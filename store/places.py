@@ -1,0 +1,49 @@
+"""Read the local paths that users give in flags, variables and settings."""
+
+import os
+import re
+
+from derivations.errors import InputError
+
+_VARIABLE = r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})"
+
+
+def typed_path(text: str, what: str) -> str:
+    """`text` with its `~` expanded. `what` says where it was given.
+
+    Raises InputError if it names another machine, or starts with a variable that no shell
+    has expanded.
+    """
+    if ":" in text.partition("/")[0]:
+        # The text is not repeated, as it may hold a login.
+        raise InputError(
+            "bad-address",
+            f"{what} looks like HOST:PATH or a URL, which cannot be used here",
+            "mount that place or copy with rsync; for a local name with a colon, put ./ first",
+        )
+    if found := re.match(rf"{_VARIABLE}(?=/|$)", text):
+        raise InputError(
+            "bad-value",
+            f"{what} starts with {found[0]}, which no shell has expanded",
+            "write the path in full, or with ~",
+        )
+    if (path := os.path.expanduser(text)).startswith("~"):
+        raise InputError(
+            "bad-value",
+            f"{what} starts with {path.partition('/')[0]}, which is no user's home directory",
+            "write ~/ for your own; for a name that starts with ~, put ./ first",
+        )
+    return path
+
+
+def expand_variables(text: str, what: str) -> str:
+    """Replace `$NAME` and `${NAME}`. Raises InputError if one is unset or empty."""
+
+    def value(found: re.Match[str]) -> str:
+        if known := os.environ.get(found[1] or found[2]):
+            return known
+        raise InputError(
+            "bad-value", f"{what} holds {found[0]}, which is not set", "set it, or write it out"
+        )
+
+    return re.sub(_VARIABLE, value, text)
