@@ -1,10 +1,8 @@
-"""Unpack tar and zip files, writing nothing outside the folder and nothing through a link."""
+"""Unpack tar and zip files whole, writing nothing outside the folder or through a link."""
 
-import bz2
 import contextlib
 import errno
 import gzip
-import io
 import lzma
 import os
 import stat
@@ -18,11 +16,14 @@ import zstandard
 
 from store.disk import EPOCH, copy_file
 from store.errors import StoreError
+from store.fetch.compression import decompressed
 
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 200 << 30
 MAX_DEPTH = 100
 MAX_HEADER = 16 << 20
+# The system that made a zip file's member. On the others, a backslash separates folders.
+_UNIX = 3
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
     *(gzip.BadGzipFile, EOFError, NotImplementedError, UnicodeError, RecursionError),
@@ -144,7 +145,7 @@ def unpack(archive: str, folder: str, label: str) -> None:
 
 
 def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
-    source: Any = _SmallReads(decompressed(stream))
+    source: Any = _TarStream(decompressed(stream))
     with tarfile.open(fileobj=source, mode="r:", tarinfo=_Member, errors="surrogateescape") as tar:
         while member := tar.next():
             # tarfile would otherwise remember every member.
@@ -160,18 +161,42 @@ def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
                 unpacker.add_file(member.name, content, bool(member.mode & 0o100))
             else:
                 raise unpacker.refuse(f"the member {member.name!r} is a device or a pipe")
+    _read_to_end(source, unpacker)
 
 
-class _SmallReads:
-    """tarfile reads a long name or an extended header in one piece, whatever size it claims."""
+def _read_to_end(source: "_TarStream", unpacker: Unpacker) -> None:
+    """Read on from the first block of zeros: a compression's checksum comes last."""
+    hidden, start = any(source.read(tarfile.BLOCKSIZE)), source.tell()
+    while not hidden and (chunk := source.read(1 << 20)):
+        unpacker.expect(source.tell() - start, entries=0)
+        # Old versions of tar pad with junk, so only another header counts.
+        hidden = b"ustar" in chunk
+    if hidden:
+        raise tarfile.ReadError("there are members after its end mark")
+
+
+class _TarStream:
+    """A stream for tarfile, which seeks only forward, and reads a header of any size at once."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._read, self.seek, self.tell = stream.read, stream.seek, stream.tell
+        self._stream, self._at = stream, 0
 
     def read(self, size: int) -> bytes:
         if not 0 <= size <= MAX_HEADER:
             raise tarfile.ReadError(f"a header is over {MAX_HEADER >> 20} MiB")
-        return self._read(size)
+        data = self._stream.read(size)
+        self._at += len(data)
+        return data
+
+    def tell(self) -> int:
+        return self._at
+
+    def seek(self, offset: int) -> None:
+        if offset < self._at:
+            raise tarfile.ReadError("its members overlap")
+        while self._at < offset:
+            if not self.read(min(offset - self._at, 1 << 20)):
+                raise tarfile.ReadError("it is cut short")
 
 
 class _Member(tarfile.TarInfo):
@@ -181,40 +206,46 @@ class _Member(tarfile.TarInfo):
         try:
             return super().fromtarfile(tar)
         except (tarfile.HeaderError, ValueError) as error:
-            if type(error).__name__ in ("EOFHeaderError", "EmptyHeaderError"):
+            if type(error).__name__ == "EOFHeaderError":
                 raise
+            if type(error).__name__ == "EmptyHeaderError":
+                raise tarfile.ReadError("it is cut short: there is no end mark") from None
             raise tarfile.ReadError(str(error)) from None
 
 
-def decompressed(stream: IO[bytes]) -> Any:
-    """`stream` from where it stands, through the decompressor that its first bytes ask for."""
-    start = stream.tell()
-    magic = stream.read(6)
-    stream.seek(start)
-    if magic.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=stream)
-    if magic.startswith(b"BZh") and magic[4:] == b"1A":
-        return bz2.BZ2File(stream)
-    if magic.startswith((b"\xfd7zXZ\0", b"]\0\0")):
-        return lzma.LZMAFile(stream)
-    if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
-        reader = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-        return reader.stream_reader(stream, read_across_frames=True)
-    return stream
-
-
-def _unpack_zip(file: io.BufferedReader, unpacker: Unpacker) -> None:
+@contextlib.contextmanager
+def open_zip(file: IO[bytes], unpacker: Unpacker) -> Iterator[zipfile.ZipFile]:
+    """Raises BadZipFile unless the list of members, which has no checksum, agrees with the rest."""
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         unpacker.expect(sum(member.file_size for member in members), len(members))
+        # The end record's fifth field counts the members. Without zip64, it wraps or stops.
+        count = zipfile._EndRecData(file)[4]  # type: ignore[attr-defined]
+        if count not in (len(members), len(members) & 0xFFFF, min(len(members), 0xFFFF)):
+            raise zipfile.BadZipFile(f"it lists {len(members)} of its {count} members")
+        # A cut file may end with a zip file that was one of its members. 4 is a split mark.
+        if min((member.header_offset for member in members), default=file.tell()) > 4:
+            raise zipfile.BadZipFile("it is empty or cut short")
         for member in members:
-            mode = member.external_attr >> 16
             if member.flag_bits & 1:
                 raise unpacker.refuse(f"the member {member.filename!r} is encrypted")
+            # Compares the name with that in the member's own header.
+            archive.open(member).close()
+        yield archive
+
+
+def _unpack_zip(file: IO[bytes], unpacker: Unpacker) -> None:
+    with open_zip(file, unpacker) as archive:
+        members = archive.infolist()
+        has_slashes = any("/" in member.filename for member in members)
+        for member in members:
+            name, mode = member.filename, member.external_attr >> 16
+            if member.create_system != _UNIX or not has_slashes:
+                name = name.replace("\\", "/")
             with archive.open(member) as content:
-                if member.is_dir():
-                    unpacker.add_folder(member.filename)
+                if name.endswith("/"):
+                    unpacker.add_folder(name)
                 elif stat.S_ISLNK(mode):
-                    unpacker.add_link(member.filename, os.fsdecode(content.read(4096)))
+                    unpacker.add_link(name, os.fsdecode(content.read(4096)))
                 else:
-                    unpacker.add_file(member.filename, content, bool(mode & 0o100))
+                    unpacker.add_file(name, content, bool(mode & 0o100))

@@ -3,13 +3,12 @@
 import glob
 import json
 import os
-import zipfile
 from typing import Any
 
 from derivations.platforms import Platform
 from derivations.tree import is_inside
 from store import disk
-from store.fetch.archives import Unpacker, unpack_tar, unpacking
+from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
 from store.folders import is_real_folder, make_folders, move_into
 from store.objects.sites import padded_prefix
 from store.templates import render
@@ -20,7 +19,7 @@ _TEXT_PREFIX_LENGTH = 255
 def unpack_conda(file: str, folder: str, label: str, platform: Platform) -> None:
     with unpacking(folder, label) as unpacker, open(file, "rb") as stream:
         if stream.peek(2)[:2] == b"PK":
-            with zipfile.ZipFile(stream) as outer:
+            with open_zip(stream, unpacker) as outer:
                 for name in outer.namelist():
                     if name.endswith(".tar.zst"):
                         with outer.open(name) as inner:

@@ -3,7 +3,6 @@
 import io
 import os
 import posixpath
-import zipfile
 from collections.abc import Iterable
 from typing import BinaryIO
 
@@ -16,14 +15,18 @@ from installer.sources import WheelFile
 from installer.utils import Scheme, construct_record_file, fix_shebang
 
 from derivations.platforms import Platform
-from store.fetch.archives import Unpacker, unpacking
+from store.fetch.archives import Unpacker, open_zip, unpacking
 
 # Sealing turns this into a way to the closure's own Python.
 _INTERPRETER = "/usr/bin/python3"
 
 
 def unpack_wheel(file: str, folder: str, label: str, platform: Platform) -> None:
-    with unpacking(folder, label) as unpacker, zipfile.ZipFile(file) as archive:
+    with (
+        unpacking(folder, label) as unpacker,
+        open(file, "rb") as raw,
+        open_zip(raw, unpacker) as archive,
+    ):
         # installer reads the name and version from here, and our file is named by its digest.
         archive.filename = label
         try:

@@ -23,7 +23,7 @@ from derivations.platforms import Platform
 from derivations.recipe import Import
 from store.context import Context
 from store.disk import write_new
-from store.fetch.archives import decompressed
+from store.fetch.compression import decompressed
 from store.fetch.registries import CHANNEL
 from store.lock.indexes import UnsolvableError, read_first
 

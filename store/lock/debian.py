@@ -13,7 +13,7 @@ from derivations.recipe import Import
 from store.context import Context
 from store.disk import read_bytes, write_new
 from store.errors import StoreError
-from store.fetch.archives import decompressed
+from store.fetch.compression import decompressed
 from store.fetch.registries import registry_urls
 from store.lock.debian_solver import Package, Solver, read_index
 from store.lock.indexes import UnsolvableError, read_first
