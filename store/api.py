@@ -16,7 +16,7 @@ from derivations.errors import InputError, suggest
 from derivations.plan import plan
 from store.context import Context as Context
 from store.errors import StoreError
-from store.objects.names import platform_of, store_path_in
+from store.objects.names import platform_of, store_path_in, version_of
 from store.objects.path import StorePath, list_paths
 
 if TYPE_CHECKING:
@@ -202,7 +202,7 @@ def names_folder(context: Context, name: str) -> bool:
 
 
 def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
-    """A store path given as such, or by the name under which `store add` took it."""
+    """A store path given as such or, where no recipe has the name, one added or in an area."""
     if "/" in name:
         for text in (name, os.path.realpath(name)):
             if (relative := store_path_in(text)) and (path := context.store.find(relative)):
@@ -216,16 +216,18 @@ def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
     bare, _, version = name.partition("@")
     if context.catalogue.has(bare):
         return None
-    roots = (context.store.root, *context.store.areas)
-    added = [
+    store = context.store
+    paths = {p.path: p for root in (*store.areas[::-1], store.root) for p in list_paths(root)}
+    named = [
         path
-        for path in {path.path: path for root in roots[::-1] for path in list_paths(root)}.values()
+        for path in paths.values()
         if path.name == bare
-        and path.manifest.derivation.added
-        and version in ("", path.manifest.derivation.version)
+        and version in ("", version_of(path.path))
+        # In the store, what a recipe once gave may be stale: its name needs that recipe.
+        and (store.in_areas(path.path) or path.manifest.derivation.added)
     ]
-    added = [path for path in added if platform_of(path.path) == platform] or added
-    if len(added) > 1:
-        listed = "".join(f"\n  {path.location}" for path in added)
+    named = [path for path in named if platform_of(path.path) == platform] or named
+    if len(named) > 1:
+        listed = "".join(f"\n  {path.location}" for path in named)
         raise InputError("ambiguous", f"{name} could be any of:{listed}", "give the store path")
-    return context.store.find(added[0].path) if added else None
+    return store.find(named[0].path) if named else None
