@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 
 from derivations.documents import Table, convert, dashed, locate, read_toml
+from derivations.effects import check_platform
 from derivations.errors import InputError, suggest
+from derivations.near_misses import NearMisses
 from derivations.platforms import Platform
 from derivations.recipe import Recipe
 
@@ -45,6 +47,7 @@ class Catalogue:
                 )
         self.folders = [*map(os.path.abspath, folders), BUILT_IN]
         self._recipes: dict[str, RecipeFile] = {}
+        self._near_misses = NearMisses()
 
     def names(self) -> list[str]:
         return sorted(
@@ -58,11 +61,13 @@ class Catalogue:
         )
 
     def has(self, name: str) -> bool:
-        return self._find(f"{name}.toml", f"{name}/recipe.toml") is not None
+        files = (f"{name}.toml", f"{name}/recipe.toml")
+        return any(os.path.isfile(f"{folder}/{file}") for folder in self.folders for file in files)
 
     def recipe(self, name: str, wanted_by: RecipeFile | None = None) -> RecipeFile:
         if name not in self._recipes:
             path = self._find(f"{name}.toml", f"{name}/recipe.toml")
+            self._require_no_own_folder(name, path)
             if path is None:
                 where = f"{locate(wanted_by.paths, '', name)}: " if wanted_by else ""
                 raise InputError(
@@ -75,11 +80,37 @@ class Catalogue:
 
     def platform(self, name: str) -> Platform:
         path = self._part("platform", name, "")
-        return convert({**dashed(read_toml(path), path), "name": name}, Platform, [path])
+        platform = convert({"name": name, **dashed(read_toml(path), path)}, Platform, [path])
+        if platform.name != name:
+            problem = f"the platform is named {platform.name}, its file {name}"
+            raise InputError("wrong-name", f"{locate([path], 'name')}: {problem}", "remove the key")
+        check_platform(platform, path)
+        return platform
 
     def _find(self, *names: str) -> str | None:
-        paths = (f"{folder}/{name}" for folder in self.folders for name in names)
-        return next(filter(os.path.isfile, paths), None)
+        """The file of one of these names in the first folder that has one."""
+        for folder in self.folders:
+            found = [path for name in names if os.path.isfile(path := f"{folder}/{name}")]
+            if len(found) > 1:
+                raise InputError("near-miss", f"{found[0]} would hide {found[1]}", "keep one")
+            if found:
+                return found[0]
+            for name in names if folder != BUILT_IN else ():
+                self._near_misses.check(folder, name)
+        return None
+
+    def _require_no_own_folder(self, name: str, found: str | None) -> None:
+        """Refuse the recipe's own folder as a recipe folder, unless `found` comes before it."""
+        for folder in self.folders:
+            if found in (f"{folder}/{name}.toml", f"{folder}/{name}/recipe.toml"):
+                return
+            own = f"{folder}/recipe.toml"
+            if os.path.basename(folder) == name and own != found and os.path.isfile(own):
+                raise InputError(
+                    "near-miss",
+                    f"{own} would be ignored, as {folder} is given as a folder of recipes",
+                    f"give {os.path.dirname(folder)} instead",
+                )
 
     def _part(self, kind: str, name: str, where: str) -> str:
         path = None if "/" in name else self._find(f"{kind}s/{name}.toml")

@@ -15,11 +15,13 @@ from derivations.derivation import (
     derivation_id,
     relative_path,
 )
-from derivations.documents import locate, read_text
+from derivations.documents import locate
+from derivations.effects import check_recipe
 from derivations.errors import InputError
 from derivations.lockfile import Pin, lock_path, read_lock, relock_hint
 from derivations.platforms import Platform
-from derivations.recipe import Build, Check, Recipe, Run
+from derivations.recipe import Recipe, Run
+from derivations.scripts import script_of
 
 
 def derive(
@@ -29,28 +31,23 @@ def derive(
     dependencies: Sequence[tuple[DependencyKind, Step]],
     overrides: Mapping[str, str],
 ) -> Step:
+    check_recipe(recipe, file.paths)
     values = options.resolve(recipe, overrides)
-    for unknown in {option for source in recipe.source for option in source.when} - set(values):
-        raise InputError(
-            "unknown-option",
-            f"{locate(file.paths, 'when')}: there is no option {unknown}",
-            "declare it under [options]",
-        )
     origins = tuple(
         sources.origin(source, recipe.version, file.paths)
         for source in recipe.source
-        if options.holds(source.when, values)
+        if options.holds(source.when, values, file.paths)
     )
     patches = tuple(sources.local_file(path, file.paths) for path in recipe.patches)
     check_files = tuple(sources.local_file(path, file.paths) for path in recipe.check.files)
-    script = _script(recipe.build, "build", file)
+    script = script_of(recipe.build, "build", file.paths)
     if (origins or patches) and not script:
         raise InputError(
             "no-script",
             f"{file.path}: the recipe has sources or patches but no script",
             "add a [build] table whose script installs into $out",
         )
-    check_script = _script(recipe.check, "check", file)
+    check_script = script_of(recipe.check, "check", file.paths)
     if not (script or check_script or recipe.imports):
         dependencies = [(kind, step) for kind, step in dependencies if kind != "base"]
     ordered = tuple(sorted(set(dependencies), key=lambda pair: (pair[1].name, pair[0])))
@@ -125,13 +122,3 @@ def _links(recipe: Recipe, file: RecipeFile) -> dict[str, tuple[str, ...]]:
                 "name one, or remove the key",
             )
     return {k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()}
-
-
-def _script(section: Build | Check, title: str, file: RecipeFile) -> str:
-    if section.script and section.file:
-        raise InputError(
-            "bad-value",
-            f"{locate(file.paths, title)}: [{title}] has both a script and a file",
-            "keep one of them",
-        )
-    return read_text(section.file) if section.file else section.script

@@ -15,8 +15,11 @@ Table = dict[str, Any]
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 # tomllib's time and memory grow with the square of the number of parts in a dotted key.
-_DEEP_KEY = re.compile(
-    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_DEPTH}}}")
+# One that is not closed also matches, so that no text is scanned twice.
+_STRING_OR_COMMENT = (
+    r'(?s)"""(?:[^"\\]++|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]++|\\.)*+"?'
+    r"|'''(?:[^']++|'(?!''))*+'{0,5}|'[^'\n]*+'?|#[^\n]*+"
 )
 
 
@@ -40,7 +43,7 @@ def read_text(path: str) -> str:
 def read_toml(path: str) -> Table:
     text = read_text(path)
     too_deep = InputError("too-deep", f"{path} is nested over {MAX_DEPTH} deep", "flatten it")
-    if text.count(".") >= MAX_DEPTH and _DEEP_KEY.search(text):
+    if text.count(".") >= MAX_DEPTH and _DEEP_KEY.search(re.sub(_STRING_OR_COMMENT, "x", text)):
         raise too_deep
     try:
         table = tomllib.loads(text)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from derivations.documents import locate
 from derivations.errors import InputError, suggest
 from derivations.recipe import OptionValue, Recipe
 
@@ -16,7 +17,7 @@ def parse_overrides(texts: Sequence[str]) -> dict[str, dict[str, str]]:
     for text in texts:
         key, equals, value = text.partition("=")
         package, _, option = key.rpartition(".")
-        if not (equals and package and option):
+        if not (equals and package and option) or (option == "version" and not value):
             raise InputError(
                 "bad-option", f"cannot read --set {text}", "write --set PKG.OPTION=VALUE"
             )
@@ -47,12 +48,39 @@ def as_text(value: OptionValue) -> str:
     return str(int(value)) if isinstance(value, bool) else str(value)
 
 
-def holds(when: Mapping[str, bool | int | str], values: Mapping[str, OptionValue]) -> bool:
-    """Whether each named option equals the wanted value or, being a list, holds it."""
-    return all(
-        wanted in value if isinstance(value := values[option], tuple) else wanted == value
-        for option, wanted in when.items()
-    )
+def holds(
+    when: Mapping[str, bool | int | str], values: Mapping[str, OptionValue], paths: Sequence[str]
+) -> bool:
+    """Whether each named option equals the wanted value or, being a list, holds it.
+
+    The wanted value is read as the option's type. Raises InputError, which names a line of the
+    recipe files `paths`, if it cannot be.
+    """
+    try:
+        # Not lazily: a mistake must show whatever the other options are set to.
+        results = [_matches(option, wanted, values) for option, wanted in when.items()]
+    except InputError as error:
+        message = f"{locate(paths, 'when')}: {error.message}"
+        raise InputError(error.reason, message, error.hint) from None
+    return all(results)
+
+
+def _matches(option: str, wanted: bool | int | str, values: Mapping[str, OptionValue]) -> bool:
+    if option not in values:
+        hint = suggest(option, values, "declare it under [options]")
+        raise InputError("unknown-option", f"there is no option {option}", hint)
+    value = values[option]
+    text = str(wanted).lower() if isinstance(wanted, bool) else str(wanted)
+    if isinstance(wanted, bool) and isinstance(value, str | tuple):
+        problem = f"the option {option} holds text, so it is never {text}"
+        raise InputError("bad-option", problem, "give the text in quotes")
+    read = _read(text, value, option)
+    if not isinstance(value, tuple):
+        return read == value
+    if text not in value and read != (text,):
+        problem = f"{text!r} is not one item of the list {option}"
+        raise InputError("bad-option", problem, "name one item, and repeat the source for another")
+    return text in value
 
 
 def _read(text: str, default: OptionValue, label: str) -> OptionValue:

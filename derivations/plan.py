@@ -30,6 +30,15 @@ def plan(
             f"--set names {unused}, which {' '.join(names)} does not depend on",
             "remove that --set",
         )
+    versions = {_key(step.recipe) for step in closure(roots)} if overrides else set()
+    for name, own in planner.overrides.items():
+        if "version" in own and (name, own["version"]) not in versions:
+            raise InputError(
+                "unused-option",
+                f"--set {name}.version={own['version']} has no effect, "
+                f"as {name} is only asked for as {name}@VERSION",
+                f"remove that --set, or the @VERSION; `store why NAME {name}` shows who asks",
+            )
     return roots
 
 

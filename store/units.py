@@ -8,10 +8,13 @@ _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 
 
 def parse_size(text: str) -> int:
-    """`20G` and `20 GB` are powers of 1000, `20Gi` and `20 GiB` of 1024."""
+    """`20G` and `20 GB` are powers of 1000, `20Gi` and `20 GiB` of 1024. Only 0 needs no unit."""
     found = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?", text)
     if not found:
         raise InputError("bad-value", f"{text!r} is not a size", "write it as 500M or 20GiB")
+    if text[-1] not in "kKMGTiB" and float(found[1]):
+        number = found[1]
+        raise InputError("bad-value", f"the size {number} has no unit", f"write {number}G, say")
     power = "KMGT".index(found[2].upper()) + 1 if found[2] else 0
     return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
 

@@ -32,12 +32,18 @@ _LIKELY = re.compile(
 )
 # What comes before one of these did not stop the build.
 _FORGIVEN = re.compile(r"Error \d+ \(ignored\)$|^-- Configuring done|^config\.status: creating")
-_KILLED = re.compile(
+# A compiler, make or ninja says so, wherever other jobs' output has pushed it.
+_TOOL_KILLED = (
     r"Killed signal terminated|unable to execute command: Killed|terminated with signal 9\b"
-    r"|\*\*\* .*(Killed|Error 137)$|\d+ Killed\b|^Killed$|^FAILED: \[code=137\]|^MemoryError"
-    r"|virtual memory exhausted|: out of memory\b",
-    re.MULTILINE,
+    r"|\*\*\* .*(Killed|Error 137)$|^FAILED: \[code=137\]|^virtual memory exhausted: "
+    r"|^\S+: out of memory allocating \d|^LLVM ERROR: out of memory$"
 )
+# Tests print these too, and go on. They count only if the script or its build tool stops there.
+_LAST_WORDS = (
+    r"(\d Killed\b.*|^Killed|^MemoryError(: .*)?|: out of memory( \(.*\)|\.)?)$"
+    r"(\s*\Z|\n(.*\n)?(\S*make\S*: \*\*\* |ninja: build stopped|collect2: ))"
+)
+_KILLED = re.compile(f"{_TOOL_KILLED}|{_LAST_WORDS}", re.MULTILINE)
 
 _Line = tuple[int, str]
 
