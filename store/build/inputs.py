@@ -62,13 +62,6 @@ def script_key(derivation: Derivation, inputs: Inputs) -> str:
     return build_key(msgspec.structs.replace(derivation, links={}, seal=Seal()), inputs)
 
 
-def toolchain_key(store: Store, inputs: Inputs) -> str:
-    """Names the compile cache. ccache itself checks only the driver, not cc1 or the assembler."""
-    compilers = [path for path in inputs.visible if path.manifest.derivation.toolchain.compilers]
-    contents = {path.manifest.content for path in store.closure(compilers)}
-    return canonical.digest("toolchain", sorted(contents))
-
-
 def _as_seen(path: StorePath) -> object:
     derivation = path.manifest.derivation
     imported = bool(derivation.packages)

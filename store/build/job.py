@@ -12,9 +12,10 @@ from sandbox.errors import SandboxError
 from sandbox.jobserver import Jobserver
 from sandbox.spec import Bind, Link, Outcome, Spec
 from store import disk
+from store.build import compile_cache
 from store.build.bootstrap import bubblewrap_command
 from store.build.borrow import merged_mounts, package_mounts
-from store.build.inputs import Inputs, toolchain_key
+from store.build.inputs import Inputs
 from store.build.loader import loader_cache
 from store.build.logs import failure
 from store.build.parallel import JOBSERVER, job_variables, parallelism_of, write_processors
@@ -132,11 +133,12 @@ class Job:
         if not platform.loader:
             disk.write_new(f"{self.folder}/ld.so.cache", loader_cache())
             mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
-        if any(path.manifest.derivation.toolchain.compilers for path in self.inputs.visible):
+        if key := compile_cache.toolchain_key(store, self.inputs.visible):
             top = self.context.building.compile_cache or f"{self.context.settings.cache}/compile"
-            cache = f"{top}/{toolchain_key(store, self.inputs)}"
+            cache = f"{top}/{key}"
             os.makedirs(cache, exist_ok=True)
-            mounts.append(Bind(cache, "/store/ccache", writable=True))
+            compile_cache.write_hooks(f"{self.folder}/job")
+            mounts.append(Bind(cache, compile_cache.MOUNT, writable=True))
         return tuple(mounts)
 
     def _write_generated(self) -> None:

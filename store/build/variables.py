@@ -2,6 +2,7 @@
 
 from derivations.derivation import Derivation
 from derivations.recipe import variable_name
+from store.build import compile_cache
 from store.build.inputs import Inputs
 from store.disk import EPOCH
 from store.objects.sites import sandbox_prefix
@@ -19,23 +20,21 @@ _FIXED = {
     "TZ": "UTC",
     "SOURCE_DATE_EPOCH": str(EPOCH),
     "PYTHONHASHSEED": "0",
-    "CCACHE_DIR": "/store/ccache",
-    "CCACHE_COMPILERCHECK": "content",
-    # Spares a miss its extra run of the preprocessor, wherever the build lists headers anyway.
-    "CCACHE_DEPEND": "1",
-    # File times and __DATE__ are fixed here, and making a hard link moves a file's ctime.
-    "CCACHE_SLOPPINESS": "locale,time_macros,pch_defines,include_file_mtime,include_file_ctime",
 }
 
 
 def variables_of(derivation: Derivation, inputs: Inputs, out: str) -> dict[str, str]:
     platform = derivation.platform
-    variables = _FIXED | {
-        "out": out,
-        "version": derivation.version,
-        "site_packages": platform.site_packages,
-        "CMAKE_INSTALL_PREFIX": out,
-    }
+    variables = (
+        _FIXED
+        | compile_cache.VARIABLES
+        | {
+            "out": out,
+            "version": derivation.version,
+            "site_packages": platform.site_packages,
+            "CMAKE_INSTALL_PREFIX": out,
+        }
+    )
     apply(variables, platform.environment, "/usr")
     for path in inputs.visible:
         root, theirs = sandbox_prefix(path.name), path.manifest.derivation

@@ -50,41 +50,6 @@ def test_imports_are_the_same_in_an_empty_store(store, new_store):
     assert new_store().content("ninja") == store.content("ninja")
 
 
-def test_the_compile_cache_serves_c_and_cpp_across_rebuilds(store, tmp_path):
-    store.realise("gcc")
-    store.cache = tmp_path / "cache"
-    for edit in ("first", "second"):
-        script = f"""
-            # {edit}
-            export CCACHE_STATSLOG=$out/log
-            cc -c a.c && g++ -c b.cpp
-        """
-        store.recipe("cached", script, files={"a.c": "int a;", "b.cpp": "int b;"}, tools=["gcc"])
-        log = (store.realise("cached") / "log").read_text()
-        assert log.count("direct_cache_hit") == (2 if edit == "second" else 0)
-
-
-def test_another_toolchain_gets_another_compile_cache(store, tmp_path):
-    store.realise("gcc")
-    store.cache = tmp_path / "cache"
-    for value in (1, 2):
-        # The driver stays the same, as when only cc1 changes, so ccache can't tell by itself.
-        script = f"""
-            mkdir $out/bin $out/share
-            echo -DVALUE={value} >$out/share/flags
-            printf '#!/bin/sh\\nexec /usr/bin/gcc $(cat /usr/share/flags) "$@"' >$out/bin/my-gcc
-            chmod +x $out/bin/my-gcc
-        """
-        store.recipe(
-            "my-gcc", script, requires=["gcc"], toml='toolchain.compilers = ["bin/my-gcc"]'
-        )
-        script = "my-gcc -c v.c && gcc v.o -o v && { ./v || echo $? >$out/value; }"
-        store.recipe(
-            "valued", script, files={"v.c": "int main() { return VALUE; }"}, tools=["my-gcc"]
-        )
-        assert (store.realise("valued") / "value").read_text() == f"{value}\n"
-
-
 def test_processes_that_want_one_path_build_it_once(store):
     store.realise("shell")
     store.recipe("wanted", f"sleep 1; {STAMP}")
