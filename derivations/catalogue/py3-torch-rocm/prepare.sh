@@ -1,5 +1,5 @@
 for patch in $(grep -v '^#' debian/patches/series); do
-    patch --silent -p1 <"debian/patches/$patch"
+    patch --silent --fuzz=0 -p1 <"debian/patches/$patch"
 done
 
 # Host code sizes its launches by this constant, so one build can serve only one warp size.
