@@ -16,7 +16,7 @@ from derivations.errors import InputError
 _ENDING = re.compile(r"\.(toml|tml|tmol)(\.toml|\.txt)?\s*$", re.IGNORECASE)
 
 
-def loose_name(name: str) -> str:
+def _loose_name(name: str) -> str:
     """The same for names that differ only in case, `_` for `-`, or a mistyped `.toml`."""
     return _ENDING.sub(".toml", name).lower().replace("_", "-").strip()
 
@@ -58,8 +58,8 @@ class NearMisses:
             listing = self._listings[directory] = defaultdict(list)
             with contextlib.suppress(OSError):
                 for entry in sorted(os.listdir(directory)):
-                    listing[loose_name(entry)].append(f"{directory}/{entry}")
-        return self._listings[directory].get(loose_name(name), [])
+                    listing[_loose_name(entry)].append(f"{directory}/{entry}")
+        return self._listings[directory].get(_loose_name(name), [])
 
 
 def _is_another_recipe(path: str, name: str) -> bool:
@@ -68,4 +68,6 @@ def _is_another_recipe(path: str, name: str) -> bool:
         own = read_toml(path).get("name")
     except InputError:
         return False
-    return own != name and (own is None or path.endswith((f"/{own}.toml", f"/{own}/recipe.toml")))
+    if own is None:
+        return path.endswith(f"/{name}/{name}.toml")
+    return own != name and path.endswith((f"/{own}.toml", f"/{own}/recipe.toml"))

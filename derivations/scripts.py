@@ -37,7 +37,9 @@ def _with_unix_line_ends(script: str) -> str:
     lines = script.split("\n")
     if _ends_line(lines[0]):
         return script.replace("\r\n", "\n").replace("\r", "\n")
-    return "\n".join(line.replace("\r", "\n") if _ends_line(line[:-1]) else line for line in lines)
+    *whole, last = lines
+    fixed = [line.replace("\r", "\n") if _ends_line(line[:-1]) else line for line in whole]
+    return "\n".join([*fixed, last.replace("\r", "\n") if _ends_line(last) else last])
 
 
 def _ends_line(text: str) -> bool:

@@ -14,26 +14,31 @@ def typed_path(text: str, what: str) -> str:
     Raises InputError if it names another machine, or starts with a variable that no shell
     has expanded.
     """
-    if ":" in text.partition("/")[0]:
+    first = text.partition("/")[0]
+    if ":" in first:
         # The text is not repeated, as it may hold a login.
         raise InputError(
             "bad-address",
             f"{what} looks like HOST:PATH or a URL, which cannot be used here",
             "mount that place or copy with rsync; for a local name with a colon, put ./ first",
         )
-    if found := re.match(rf"{_VARIABLE}(?=/|$)", text):
+    if is_variable(first):
         raise InputError(
             "bad-value",
-            f"{what} starts with {found[0]}, which no shell has expanded",
+            f"{what} starts with {first}, which no shell has expanded",
             "write the path in full, or with ~",
         )
     if (path := os.path.expanduser(text)).startswith("~"):
         raise InputError(
             "bad-value",
-            f"{what} starts with {path.partition('/')[0]}, which is no user's home directory",
+            f"{what} starts with {first}, which is no user's home directory",
             "write ~/ for your own; for a name that starts with ~, put ./ first",
         )
     return path
+
+
+def is_variable(text: str) -> bool:
+    return bool(re.fullmatch(_VARIABLE, text))
 
 
 def expand_variables(text: str, what: str) -> str:

@@ -1,17 +1,23 @@
 """The user's settings: the settings file, then the environment."""
 
 import os
+from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
 
 from derivations.documents import convert, dashed, locate, read_toml
 from derivations.errors import InputError
+from derivations.near_misses import NearMisses
 from derivations.recipe import Registry, Section, Size, Text
 from sandbox.limits import cpu_limit
+from store.places import expand_variables, is_variable, typed_path
+from store.units import parse_size
 
 
 class Settings(Section, frozen=True):
+    """The keys of the settings file. `Context` fills in `root`, `cache` and `jobs` if unset."""
+
     root: Text = ""
     cache: Text = ""
     recipes: tuple[Text, ...] = ()
@@ -37,55 +43,139 @@ class Settings(Section, frozen=True):
     weakened: tuple[str, ...] = ()
 
 
+# Other programs use STORE_ too, so only these are refused: each with what to use instead.
+_NOT_VARIABLES = {
+    "STORE_RECIPE": "STORE_RECIPES",
+    "STORE_REFERENCE": "STORE_REFERENCES",
+    "STORE_SETTING": "STORE_SETTINGS",
+    "STORE_JOBS": "-j, or jobs in the settings",
+    "STORE_MEMORY": "--memory, or memory in the settings",
+    "STORE_PLATFORM": "--platform",
+    "STORE_PULL_FROM": "pull-from in the settings",
+    "STORE_PUSH_TO": "--to, or push-to in the settings",
+    "STORE_TRUSTED_KEYS": "--trust, or trusted-keys in the settings",
+    "STORE_REQUIRED_AUDITS": "required-audits in the settings",
+}
+
+
 def settings_path() -> str:
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return _variable("STORE_SETTINGS") or f"{home}/store/settings.toml"
 
 
 def load_settings() -> Settings:
-    path, settings = settings_path(), Settings()
-    if os.environ.get("STORE_SETTINGS") or os.path.exists(path):
-        settings = convert(dashed(read_toml(path), path), Settings, [path])
+    """Read the settings file and the STORE_ variables. Raises InputError for a bad value."""
+    for name, instead in _NOT_VARIABLES.items():
+        if os.environ.get(name):
+            raise InputError("bad-value", f"{name} has no effect", f"unset it, and use {instead}")
+    path = settings_path()
+    settings = _read(path)
+
+    def place(key: str, text: str) -> str:
+        if not text:
+            return ""
+        try:
+            # The file is UTF-8, whatever the locale.
+            text = typed_path(expand_variables(os.fsdecode(text.encode()), key), key)
+        except InputError as error:
+            message = f"{locate([path], key)}: {error.message}"
+            raise InputError(error.reason, message, error.hint) from None
+        return os.path.join(os.path.dirname(os.path.abspath(path)), text)
+
+    def address(key: str, text: str) -> str:
+        return text if ":" in text.partition("/")[0] else place(key, text)
+
+    return completed(
+        msgspec.structs.replace(
+            settings,
+            root=_variable("STORE_ROOT") or place("root", settings.root),
+            cache=_variable("STORE_CACHE") or place("cache", settings.cache),
+            recipes=(*_listed("STORE_RECIPES"), *(place("recipes", t) for t in settings.recipes)),
+            references=(
+                *_listed("STORE_REFERENCES"),
+                *(place("references", text) for text in settings.references),
+            ),
+            pull_from=tuple(address("pull-from", text) for text in settings.pull_from),
+            push_to=address("push-to", settings.push_to),
+            signing_key=place("signing-key", settings.signing_key),
+            trusted_keys=tuple(place("trusted-keys", text) for text in settings.trusted_keys),
+            certificates=place("certificates", settings.certificates),
+            debian_keyring=place("debian-keyring", settings.debian_keyring),
+        )
+    )
+
+
+def completed(settings: Settings) -> Settings:
+    """`settings` with defaults filled in, and with the store's places made absolute.
+
+    Raises InputError for a place that search paths cannot hold, or a value of the wrong kind.
+    """
+    for key in ("recipes", "references", "pull_from", "trusted_keys"):
+        if isinstance(getattr(settings, key), str | os.PathLike):
+            raise InputError("bad-value", f"Settings.{key} is not a list", f"write {key}=[...]")
+    if settings.jobs < 0:
+        raise InputError("bad-value", "Settings.jobs is below zero", "give 1 or more")
+
+    def absolute(text: str) -> str:
+        return os.path.abspath(os.path.expanduser(text))
+
+    root = absolute(settings.root or _variable("STORE_ROOT") or "~/.local/share/store")
+    references = tuple(map(absolute, settings.references))
+    for place in (root, *references):
+        if ":" in place or "\n" in place:
+            raise InputError(
+                "bad-value",
+                f"{place!r} holds a colon or a line end, which no search path can hold",
+                "choose another STORE_ROOT" if place == root else "mount the area elsewhere",
+            )
+    return msgspec.structs.replace(
+        settings,
+        root=root,
+        cache=absolute(settings.cache or _variable("STORE_CACHE") or "~/.cache/store"),
+        references=references,
+        jobs=settings.jobs or cpu_limit(),
+    )
+
+
+def _read(path: str) -> Settings:
+    if not (os.environ.get("STORE_SETTINGS") or os.path.lexists(path)):
+        NearMisses().check(*os.path.split(path))
+        return Settings()
+    settings = convert(dashed(read_toml(path), path), Settings, [path])
     if settings.weakened:
         raise InputError(
             "unknown-key",
             f"{locate([path], 'weakened')}: the sandbox cannot be weakened in the settings",
             "remove the key, and give --weaken where it is needed",
         )
+    for key, problem in _idle_values(settings):
+        hint = "give it a value, or remove it"
+        raise InputError("bad-value", f"{locate([path], key)}: {key} {problem}", hint)
+    return settings
 
-    def place(text: str) -> str:
-        # The file is UTF-8, whatever the locale.
-        text = os.path.expanduser(os.fsdecode(text.encode()))
-        return text and os.path.join(os.path.dirname(os.path.abspath(path)), text)
 
-    def address(text: str) -> str:
-        return place(text) if text and ":" not in text.partition("/")[0] else text
-
-    root = _variable("STORE_ROOT") or place(settings.root or "~/.local/share/store")
-    cache = _variable("STORE_CACHE") or place(settings.cache or "~/.cache/store")
-    return msgspec.structs.replace(
-        settings,
-        root=os.path.abspath(root),
-        cache=os.path.abspath(cache),
-        recipes=(*_listed("STORE_RECIPES"), *map(place, settings.recipes)),
-        jobs=settings.jobs or cpu_limit(),
-        references=(
-            *map(os.path.abspath, _listed("STORE_REFERENCES")),
-            *map(place, settings.references),
-        ),
-        pull_from=tuple(map(address, settings.pull_from)),
-        push_to=address(settings.push_to),
-        signing_key=place(settings.signing_key),
-        trusted_keys=tuple(map(place, settings.trusted_keys)),
-        certificates=place(settings.certificates),
-        debian_keyring=place(settings.debian_keyring),
-    )
+def _idle_values(settings: Settings) -> Iterator[tuple[str, str]]:
+    # ccache would take zero for no limit.
+    for key in ("memory", "compile-cache-size"):
+        if (size := getattr(settings, key.replace("-", "_"))) and not parse_size(size):
+            yield key, "cannot be zero"
+    for key in ("recipes", "references", "pull-from", "trusted-keys"):
+        if "" in getattr(settings, key.replace("-", "_")):
+            yield key, "has an empty item"
+    for key in ("mirrors", "registries"):
+        if not all(urls and all(urls) for urls in getattr(settings, key).values()):
+            yield key, "has an entry with no address"
 
 
 def _variable(name: str) -> str:
-    """cron and systemd leave a ~ as it stands."""
-    return os.path.expanduser(os.environ.get(name, ""))
+    return _expanded(os.environ.get(name, ""), name)
 
 
 def _listed(name: str) -> list[str]:
-    return [os.path.expanduser(item) for item in _variable(name).split(os.pathsep) if item]
+    return [_expanded(item, name) for item in os.environ.get(name, "").split(os.pathsep) if item]
+
+
+def _expanded(text: str, name: str) -> str:
+    """cron and systemd leave ~ and $HOME as they stand. Any other $ is part of a name."""
+    parts = (expand_variables(p, name) if is_variable(p) else p for p in text.split("/"))
+    return typed_path("/".join(parts), name)

@@ -21,6 +21,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context, args: argparse.Namespace) -> int:
     recipes = [] if args.paths else recipe_rows(context, args.pattern, args.platform)
     paths = [] if args.catalogue else stored_rows(context, args.pattern, args.platform)
+    if args.platform and not paths:
+        # Raises for a misspelt name. A stored path's platform may have left the catalogue.
+        context.catalogue.platform(args.platform)
     lines = table(
         [
             (

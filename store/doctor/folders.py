@@ -49,8 +49,6 @@ def file_system(context: Context) -> Iterator[Finding]:
         note("warning", f"is on {kind}, so builds and their TMPDIR fill the memory")
     elif kind.startswith(_REMOTE):
         note("warning", f"is on {kind}, where the many small files of a build are slow")
-    if ":" in root:
-        note("problem", "holds a colon, which splits search paths", "choose another STORE_ROOT")
     if (length := len(os.fsencode(root))) > _LONG_ROOT:
         text = f"is {length} bytes long, and may not fit where a binary holds its own path"
         note("warning", text, "choose a shorter STORE_ROOT")

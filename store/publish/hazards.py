@@ -11,7 +11,7 @@ from store.errors import StoreError
 from store.objects.path import StorePath
 from store.publish.area import CATALOG, CATALOG_MARKERS
 from store.publish.server import Limits
-from store.seal.output import matches
+from store.seal.output import is_listed
 from store.units import size_text
 
 _DROPPED = (".wh.", ".cvmfsgraft-")
@@ -78,7 +78,7 @@ def meant_links(path: StorePath) -> Iterator[str]:
     for name, entry in path.tree.items():
         if entry.kind == "link" and _VARIABLE.search(entry.value):
             literal = posixpath.normpath(posixpath.join(posixpath.dirname(name), entry.value))
-            if matches(name, derivation.seal.keep_links) or (
+            if is_listed(name, derivation.seal.keep_links) or (
                 derivation.added and literal not in path.tree
             ):
                 yield name

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from store.folders import make_folders
 from store.objects.sites import sandbox_prefix
-from store.seal.output import Output, Target, matches, merged_path
+from store.seal.output import Output, Target, is_listed, merged_path
 from store.views.merge import link_text
 
 
@@ -59,7 +59,7 @@ def add_link(output: Output, name: str, target: Target) -> None:
 
 def make_links_relative(output: Output) -> None:
     declared = output.derivation.seal.keep_links
-    links = {name: text for name, text in output.links().items() if not matches(name, declared)}
+    links = {name: text for name, text in output.links().items() if not is_listed(name, declared)}
     # Absolute ones first: until then, a way through one of them would lead to the host.
     for name in sorted(links, key=lambda name: not links[name].startswith("/")):
         if (text := _sealed_text(output, name, links[name])) != links[name]:

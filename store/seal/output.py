@@ -91,3 +91,9 @@ def has_sandbox_prefix(text: bytes) -> bool:
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def is_listed(name: str, patterns: Sequence[str]) -> bool:
+    """Whether a recipe's pattern names the path `name` or a directory above it."""
+    plain = map(posixpath.normpath, patterns)
+    return any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for pattern in plain)

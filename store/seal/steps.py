@@ -3,7 +3,7 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
@@ -18,7 +18,7 @@ from store.seal.bytecode import Compiler, normalise_bytecode
 from store.seal.configs import make_configs_relative
 from store.seal.libraries import connect_libraries
 from store.seal.links import add_declared_links, make_links_relative
-from store.seal.output import Output, matches
+from store.seal.output import Output, is_listed
 from store.seal.scripts import fix_interpreter_lines
 
 RULES = 1
@@ -38,7 +38,19 @@ def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler |
     normalise_archives(output)
     normalise_bytecode(output, compile_files)
     tree = read_finished(output.folder, output.derivation.name if output.imported else "")
+    links = [name for name, entry in tree.items() if entry.kind == "link"]
+    _name_unmatched(output, "keep-links", output.derivation.seal.keep_links, links)
+    _name_unmatched(output, "keep-prefixes", output.derivation.seal.keep_prefixes, tree)
     return _without_dead_sites(output, tree)
+
+
+def _name_unmatched(
+    output: Output, key: str, patterns: Sequence[str], names: Collection[str]
+) -> None:
+    """Only a warning: a template's `*.la` need not match in every package."""
+    for pattern in patterns:
+        if not any(is_listed(name, [pattern]) for name in names):
+            output.warn(f"{output.derivation.name}: [seal] {key}: {pattern} matches nothing")
 
 
 def _tidy(output: Output) -> None:
@@ -47,11 +59,13 @@ def _tidy(output: Output) -> None:
             "reserved-name", f"$out/{GENERATED} is kept for generated files", "do not install it"
         )
     removed = (*_ALWAYS_REMOVED, *output.derivation.seal.remove)
-    for name, entry in output.entries():
+    entries = list(output.entries())
+    _name_unmatched(output, "remove", output.derivation.seal.remove, [name for name, _ in entries])
+    for name, entry in entries:
         if not os.path.lexists(entry.path):
             continue
         mode = entry.stat(follow_symlinks=False).st_mode
-        if matches(name, removed):
+        if is_listed(name, removed):
             disk.remove_tree(entry.path)
         elif stat.S_ISREG(mode):
             if mode & 0o600 != 0o600:
@@ -81,7 +95,7 @@ def _without_dead_sites(output: Output, tree: Tree) -> Tree:
         if not entry.sites:
             continue
         sites = keep_only(entry.sites, alive)
-        if matches(name, output.derivation.seal.keep_prefixes):
+        if is_listed(name, output.derivation.seal.keep_prefixes):
             sites = ()
         elif sites != entry.sites:
             dead = ", ".join(sorted({site.package for site in entry.sites} - alive))
