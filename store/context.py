@@ -10,6 +10,7 @@ import msgspec
 
 from derivations.catalogue import Catalogue
 from store.errors import CancelledError
+from store.kinds import require_kind
 from store.objects.local import Store
 from store.progress import Reporter
 from store.settings import Settings, load_settings
@@ -59,7 +60,12 @@ class Context:
     ) -> None:
         self.settings = settings or load_settings()
         self.reporter = reporter or Reporter()
-        self.store = Store(self.settings.root, self.settings.references)
+        root, cache = self.settings.root, self.settings.cache
+        hint = "choose another directory; to use an area's paths, give it with --reference"
+        require_kind(root, "store", "STORE_ROOT", hint)
+        hint = "choose another directory; to use a signed cache, set pull-from"
+        require_kind(cache, "local cache", "STORE_CACHE", hint)
+        self.store = Store(root, self.settings.references, cache)
         self.building = building or Building()
         self.cancelled = threading.Event()
         # The part of the budget that each step has, while the scheduler runs it.
@@ -74,7 +80,11 @@ class Context:
     @cached_property
     def downloads(self) -> "Downloads":
         from store.fetch.downloads import Downloads
+        from store.local_cache import cache_folder
 
+        # Whoever must write there meets the error again.
+        with contextlib.suppress(OSError):
+            cache_folder(self.settings.cache, "downloads/locks")
         return Downloads(self)
 
     def stop_if_cancelled(self) -> None:

@@ -153,6 +153,18 @@ def remove_tree(path: str) -> None:
         os.rmdir(folder)
 
 
+def is_own(path: str) -> bool:
+    """Whether we may change its mode: as its owner, as root, or where owners are only for show."""
+    status = os.lstat(path)
+    if os.geteuid() in (0, status.st_uid):
+        return True
+    try:
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+    except OSError:
+        return False
+    return True
+
+
 def disk_used(folder: str) -> int:
     return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in walk(folder))
 
@@ -227,7 +239,13 @@ def locked(
 ) -> Iterator[None]:
     """Hold a lock that dies with its process. `waiting` is called while another holds it."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS) or not os.path.exists(path):
+            raise
+        # Another user's, or on a read-only mount. Only NFS needs it open for writing.
+        descriptor = os.open(path, os.O_RDONLY)
     kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
         while waiting and not try_lock(descriptor, kind):
@@ -241,6 +259,29 @@ def locked(
             fcntl.flock(descriptor, fcntl.LOCK_UN)
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked_and_removed(path: str, waiting: Callable[[], None]) -> Iterator[None]:
+    """Like `locked`, for a directory of the user's: the file is removed before it is unlocked."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    while True:
+        with open(path, "ab") as file:
+            # Some network file systems have no locks.
+            with contextlib.suppress(OSError):
+                while not try_lock(file.fileno()):
+                    waiting()
+                    time.sleep(0.05)
+            try:
+                if not os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                    continue
+            except FileNotFoundError:
+                continue
+            try:
+                yield
+            finally:
+                remove_tree(path)
+            return
 
 
 @contextlib.contextmanager

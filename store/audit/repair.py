@@ -1,7 +1,6 @@
 """Mend what `verify` finds, in the store and in exports."""
 
 import contextlib
-import glob
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,12 +15,13 @@ from store.audit.trees import is_export
 from store.audit.verify import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
 from store.context import Context
 from store.errors import CancelledError, StoreError
-from store.export.destination import has_export_records, staging
+from store.export.destination import has_export_records
 from store.export.record import read_view
 from store.export.write import export
+from store.objects.foreign import foreign_in_cached_view
 from store.objects.local import close_if_open
 from store.objects.names import is_store_path, name_of
-from store.objects.path import StorePath, list_paths, set_aside
+from store.objects.path import StorePath, cached_views, list_paths, set_aside
 
 # Mended records can bring damage to light that they hid.
 _ROUNDS = 3
@@ -30,7 +30,8 @@ _ROUNDS = 3
 def repair(context: Context, request: api.Request) -> Verification:
     """`damage` is what is left. Files that were edited or added are kept aside."""
     scopes = scopes_of(context, request)
-    own = [scope for scope in scopes if scope.root == context.store.root]
+    if own := [scope for scope in scopes if scope.root == context.store.root]:
+        context.store.require_writable()
     found = _repair_store(context, own, request.overrides)
     for scope in [scope for scope in scopes if scope.root != context.store.root]:
         if damage := check(context, [scope]).damage:
@@ -109,9 +110,16 @@ def _drop_derived(context: Context, damage: Sequence[Damage]) -> None:
         if found.path == store.pool.folder:
             disk.remove_tree(f"{found.path}/{found.file}")
     named = {found.path for found in damage}
-    for view in glob.glob(f"{glob.escape(store.state)}/views/*") if damage else ():
+    for view in cached_views(store.root) if damage else ():
         if view in named or not inodes.isdisjoint(_inodes(view)):
+            # What it shares with a store path is rescued from there.
+            own = (n for n in foreign_in_cached_view(view) if _is_single(f"{view}/{n}"))
+            rescue(context, [Damage(view, name, "extra") for name in own])
             disk.remove_tree(set_aside(view))
+
+
+def _is_single(file: str) -> bool:
+    return os.lstat(file).st_nlink == 1
 
 
 def _inodes(folder: str) -> Iterator[int]:
@@ -172,8 +180,8 @@ def _repair_export(
             where = {used.name: used.path for used in (*ours.manifest.references, ours.reference)}
             prefix = value.removesuffix(where[name])
     rescue(context, damage)
-    with staging(root) as new:
-        export(context, list(filter(None, map(store.find, record.roots))), new, prefix)
+    roots = list(filter(None, map(store.find, record.roots)))
+    export(context, roots, root, prefix, check=lambda folder: None)
 
 
 @contextlib.contextmanager

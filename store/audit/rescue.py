@@ -7,10 +7,7 @@ from collections.abc import Sequence
 from store import disk
 from store.audit.scan import Damage
 from store.context import Context
-from store.objects.manifest import GENERATED
-from store.objects.names import TOUCHED
-
-RESCUED = f"{GENERATED}/kept/rescued"
+from store.objects.names import RESCUED, TOUCHED
 
 
 def rescue(context: Context, damage: Sequence[Damage]) -> None:

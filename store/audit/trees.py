@@ -7,17 +7,17 @@ from derivations.tree import FOLDER
 from store.audit.scan import Scan
 from store.errors import StoreError
 from store.export.record import VIEW_FILE, read_view
-from store.export.relocation import LIST_FILE
+from store.kinds import kind_of
 from store.objects.names import is_store_path
 from store.publish import area
 
 
 def is_export(folder: str) -> bool:
-    return any(os.path.exists(f"{folder}/{name}") for name in (VIEW_FILE, LIST_FILE))
+    return kind_of(folder) in ("export", "view")
 
 
 def is_tree(folder: str) -> bool:
-    return is_export(folder) or os.path.exists(f"{folder}/{area.RECORD_FILE}")
+    return kind_of(folder) in ("export", "view", "area")
 
 
 def is_catalog_marker(file: str) -> bool:

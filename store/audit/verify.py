@@ -1,6 +1,5 @@
 """Rehash a store, an export or a published tree. Writes nothing to what it checks."""
 
-import contextlib
 import glob
 import os
 import re
@@ -20,7 +19,7 @@ from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
 from store.objects.names import PATH_GLOB, platform_of, store_path_in
-from store.objects.path import StorePath, content_conflicts
+from store.objects.path import StorePath, cached_views, content_conflicts
 from store.publish.area import seen_at
 
 _RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE)
@@ -86,7 +85,7 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
             scan.wait()
             files, size = files + scan.files, size + scan.size
             if own:
-                with _unswept(store):
+                with store.keeping_pool():
                     _scan_pool(scan, store, None if scope.whole else sound)
                     scan.wait()
             if own and scope.whole:
@@ -179,11 +178,6 @@ def _folder_scope(context: Context, name: str) -> Scope:
     return scope
 
 
-def _unswept(store: Store) -> contextlib.AbstractContextManager[None]:
-    """Where we can't write, we can't ask gc to wait."""
-    return store.keeping_pool() if os.access(store.state, os.W_OK) else contextlib.nullcontext()
-
-
 def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> None:
     """Most pooled files have been hashed under another name. Those with sites have not."""
     pool = store.pool.folder
@@ -194,7 +188,7 @@ def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> No
                 name = file.removeprefix(f"{pool}/")
                 scan.file(pool, name, Entry(entry.kind, entry.value, entry.size))
         return
-    for folder in os.listdir(pool) if os.path.isdir(pool) else ():
+    for folder in glob.glob("[0-9a-f][0-9a-f]", root_dir=pool):
         device = os.stat(f"{pool}/{folder}").st_dev
         for found in os.scandir(f"{pool}/{folder}"):
             if scan.digests.get((device, found.inode())) == found.name[:64]:
@@ -207,7 +201,7 @@ def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> No
 
 def _scan_views(scan: Scan, store: Store) -> None:
     """A view's files are hard links to what has been hashed, or else ours, with our fixed time."""
-    for view in glob.glob(f"{glob.escape(store.state)}/views/*"):
+    for view in cached_views(store.root):
         store.hold(view.removeprefix(f"{store.root}/"))
         if not os.path.isdir(view):
             continue

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache as memoised
 
@@ -26,6 +27,7 @@ from store.cache.threads import map_threads
 from store.cache.transport import Writable
 from store.context import Context
 from store.errors import StoreError
+from store.local_cache import cache_folder
 from store.units import size_text
 
 # Before compression. A thread holds one pack at a time, which is what bounds memory.
@@ -77,7 +79,8 @@ class Packer:
         self._is_sound = memoised(self._hashes_right)
         # Indexes never change, so each is downloaded once.
         address = blake3(os.fsencode(cache.label)).hexdigest(length=16)
-        self._copies = f"{context.settings.cache}/pack-indexes/{address}"
+        self._copies_name = f"pack-indexes/{address}"
+        self._copies = f"{context.settings.cache}/{self._copies_name}"
 
     def holds(self, *layouts: Layout) -> bool:
         return all(self._has_pack(*pack) for layout in layouts for pack in layout.packs)
@@ -105,9 +108,10 @@ class Packer:
 
     def _find(self, wanted: Mapping[_Key, int]) -> None:
         names = sorted(self._cache.sizes("indexes"))
-        os.makedirs(self._copies, exist_ok=True)
+        cache_folder(self._context.settings.cache, self._copies_name)
         for stale in set(os.listdir(self._copies)).difference(names):
-            disk.remove_tree(f"{self._copies}/{stale}")
+            if re.fullmatch("[0-9a-f]{64}", stale):
+                disk.remove_tree(f"{self._copies}/{stale}")
 
         def search(name: str) -> dict[_Key, _Place]:
             if (index := self._read_index(name)) is None:

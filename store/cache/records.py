@@ -10,11 +10,12 @@ from store.cache.errors import CacheError, damaged, down
 from store.cache.keys import SigningKey, Trusted, key_id
 from store.cache.transport import Transport, Writable
 from store.errors import newer_format
+from store.kinds import CACHE_HEADER
 from store.objects.manifest import Record
 from store.records import Header
 
 FORMAT = 1
-HEADER_FILE = "cache.json"
+HEADER_FILE = CACHE_HEADER
 # What a frame holds before compression, and where a larger file is cut.
 FRAME_SIZE = 4 << 20
 MAX_PACK_SIZE = 64 << 20
@@ -131,6 +132,7 @@ def create_cache(cache: Writable) -> None:
         if error.reason == "cache-damaged":
             error.hint = "if this is a cache, delete that file and push again"
         raise
+    cache.require_unused()
     cache.write(HEADER_FILE, msgspec.json.encode(Header(FORMAT)))
 
 

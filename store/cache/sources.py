@@ -15,6 +15,7 @@ from store.cache.threads import map_threads
 from store.cache.transport import Transport, Writable
 from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context
+from store.local_cache import cache_folder
 
 
 def download_names(step: Step) -> list[str]:
@@ -67,6 +68,7 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
     if not absent or not (caches or context.settings.pull_from):
         return 0
     asked = caches or Caches(context)
+    cache_folder(context.settings.cache, "downloads/locks")
 
     def restore(name: str) -> bool:
         problems: list[CacheError] = []

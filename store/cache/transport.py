@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import os
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
@@ -10,6 +11,7 @@ from urllib.parse import unquote
 from derivations.errors import InputError
 from store import disk
 from store.cache.errors import damaged, down, missing
+from store.kinds import require_kind
 from store.places import typed_path
 from store.settings import Settings
 from store.units import size_text
@@ -65,6 +67,19 @@ class Writable(Transport):
     def delete(self, name: str) -> None:
         pass
 
+    def require_unused(self) -> None:
+        """Raise if a new cache here could replace someone's files."""
+        folders = ("indexes", "names", "paths", "sources", "verdicts", "packs")
+        # With packs, it has lost its header, or another push has just begun it.
+        if (taken := next(filter(self.sizes, folders), "")) and not any(
+            re.fullmatch("[0-9a-f]{64}", name) for name in self.sizes("packs")
+        ):
+            raise InputError(
+                "wrong-kind",
+                f"{self.label} is no cache, and its {taken} holds files that no push wrote",
+                "push to a new or empty directory",
+            )
+
 
 class Folder(Writable):
     def __init__(self, folder: str) -> None:
@@ -110,6 +125,10 @@ class Folder(Writable):
     def delete(self, name: str) -> None:
         with self._reaching(), contextlib.suppress(FileNotFoundError):
             os.unlink(f"{self._folder}/{name}")
+
+    def require_unused(self) -> None:
+        require_kind(self._folder, "signed cache", "the destination", "push to another directory")
+        super().require_unused()
 
     @contextlib.contextmanager
     def _open(self, name: str) -> Iterator[int]:

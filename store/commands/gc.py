@@ -13,6 +13,7 @@ from store.commands._output import report
 from store.context import Context
 from store.gc.choose import Limits, Removal
 from store.gc.collect import PARTS, collect
+from store.objects.names import RESCUED
 from store.units import count_text, parse_duration, parse_size, size_text
 
 _WORDS = {
@@ -20,7 +21,7 @@ _WORDS = {
     "compile": "compile cache file",
     "failed-build": "failed build",
 }
-_KEPT = {"rescued": "rescued folder", "audits": "audit result"}
+_KEPT = {"audits": "audit result"}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +44,10 @@ def run(context: Context, args: argparse.Namespace) -> int:
     remove, free = ("would remove", "would free") if args.dry_run else ("removed", "freed")
     lines = [f"{remove} {r.path}" for r in result.removed if r.kind == "path"]
     lines += [f"kept {path}, which was costly to build" for path in result.spared]
+    rescued = f"{context.store.root}/{RESCUED}"
+    lines += [f"kept {p}: {why}" for p, why in result.kept.items() if not p.startswith(rescued)]
+    if count := sum(path.startswith(rescued) for path in result.kept):
+        lines.append(f"kept {count_text(count, 'rescued folder')} in {rescued}, for you to delete")
     counts = Counter(_word(r) for r in result.removed if r.kind != "path")
     lines += [f"{remove} {count_text(n, word)}" for word, n in counts.items()]
     lines.append(f"{free} {size_text(result.freed)}, leaving {size_text(result.left)}")

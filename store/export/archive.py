@@ -1,5 +1,6 @@
 """A folder as a .tar.zst that depends on its names, kinds and bytes alone."""
 
+import contextlib
 import os
 import stat
 import tarfile
@@ -8,8 +9,24 @@ from typing import BinaryIO
 import zstandard
 
 from store import disk
+from store.kinds import VIEW_RECORD
 
 _LEVEL = 6
+
+
+def is_export_archive(file: str) -> bool:
+    """Ours are sorted, so the record comes before any store path."""
+    with (
+        contextlib.suppress(zstandard.ZstdError, tarfile.TarError),
+        zstandard.open(file, "rb") as stream,
+        tarfile.open(fileobj=stream, mode="r|") as tar,
+    ):
+        for member in tar:
+            if member.name == VIEW_RECORD:
+                return True
+            if member.name.partition("/")[0] > VIEW_RECORD:
+                break
+    return False
 
 
 def write_archive(folder: str, file: BinaryIO, threads: int) -> None:

@@ -5,17 +5,13 @@ import fcntl
 import os
 from collections.abc import Iterator
 
+from derivations import canonical
 from derivations.sources import ARCHIVE_SUFFIXES
 from store import disk
 from store.context import Context
-from store.errors import StoreError, refusal
-from store.export.profiles import profile_names
-from store.export.record import VIEW_FILE, read_view
-from store.export.relocation import LIST_FILE
-from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE
-from store.objects.path import StorePath
-from store.objects.place import dependency_links
-from store.views.launchers import LAUNCH_FILE
+from store.errors import refusal
+from store.export.foreign import foreign_in_view
+from store.kinds import SITES_LIST, VIEW_RECORD, require_kind
 
 ARCHIVE_SUFFIX = ".tar.zst"
 # An archive's bytes must not depend on where it is written.
@@ -25,6 +21,15 @@ _SPARE = ".partial-export-"
 
 def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
     """Refuse what `export` could not write to. Returns both as absolute paths."""
+    to, prefix = resolve_destination(context, to, prefix)
+    if os.path.lexists(to):
+        with taking_turn(context, to):
+            require_replaceable(to)
+    return to, prefix
+
+
+def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
+    """Like `check_destination`, but does not look at what lies there now."""
     if not to:
         raise refusal("--to is empty", "name a folder, or a file that ends in .tar.zst")
     named, to = os.path.abspath(to), os.path.realpath(to)
@@ -33,8 +38,6 @@ def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]
             raise refusal(f"{to} is a folder", "give the archive another name")
     elif to.lower().endswith(ARCHIVE_SUFFIXES):
         raise refusal(f"cannot write {to}", f"the one kind of archive is {ARCHIVE_SUFFIX}")
-    elif os.path.isdir(to) and (found := _not_ours(to)):
-        raise refusal(f"{to} holds {found}, which no export wrote", "name a new or empty folder")
     nearest = os.path.dirname(to) if packed else to
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
@@ -53,43 +56,49 @@ def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]
 
 
 def has_export_records(folder: str) -> bool:
-    return all(os.path.exists(f"{folder}/{name}") for name in (LIST_FILE, VIEW_FILE))
+    return all(os.path.exists(f"{folder}/{name}") for name in (SITES_LIST, VIEW_RECORD))
 
 
-def _not_ours(folder: str) -> str:
-    """A file in `folder` that no export put there, or that was edited, if there is one."""
-    if not has_export_records(folder):
-        return min((name for name in os.listdir(folder) if not name.startswith(_SPARE)), default="")
-    written = _written(folder)
-    for entry in disk.walk(folder):
-        name = entry.path.removeprefix(f"{folder}/")
-        is_bytecode = name.endswith(".pyc") and "/__pycache__/" in entry.path
-        if name.startswith(_SPARE) or is_bytecode or entry.is_dir(follow_symlinks=False):
-            continue
-        if name not in written or (not entry.is_symlink() and entry.stat().st_mtime != disk.EPOCH):
-            return name
-    return ""
+def require_replaceable(to: str) -> None:
+    """Raise unless all that lies at `to` is as an export wrote it. Call it in our turn."""
+    if os.path.isdir(to):
+        require_kind(to, "export", "--to", "name a new or empty folder")
+        names = foreign_in_view(to) if has_export_records(to) else sorted(os.listdir(to))
+        for name in (name for name in names if not name.startswith(_SPARE)):
+            hint = "move that away, or name a new or empty folder"
+            raise refusal(f"{to} holds {name}, which no export wrote", hint)
+    elif os.path.lexists(to):
+        from store.export.archive import is_export_archive
+
+        if not os.path.isfile(to) or (os.path.getsize(to) and not is_export_archive(to)):
+            raise refusal(f"{to} is a file which no export wrote", "move it away, or name another")
 
 
-def _written(folder: str) -> set[str]:
-    """The names that the export at `folder` was given."""
-    record = read_view(folder)
-    names = {VIEW_FILE, *record.tree}
-    for path in (StorePath(folder, place) for place in record.locations.values()):
-        # What lies in a path that has lost its records can't be told from someone's work.
-        with contextlib.suppress(StoreError):
-            own = [*path.tree, *profile_names(path), *dependency_links(path.manifest, {})]
-            own += [MANIFEST_FILE, TREE_FILE, PLACE_FILE, LAUNCH_FILE]
-            names.update(f"{path.path}/{name}" for name in own)
-    return names
+@contextlib.contextmanager
+def taking_turn(context: Context, to: str) -> Iterator[None]:
+    """Wait until no other export is writing `to`. The lock file lies there only meanwhile."""
+
+    def waiting() -> None:
+        context.stop_if_cancelled()
+        context.reporter.update("export", f"waiting for another export to {to}")
+
+    name = f"{_SPARE}{canonical.digest('export', to)}.lock"
+    lock = f"{_spare_parent(to)}/{name}"
+    with disk.locked_and_removed(lock, waiting):
+        yield
+
+
+def _spare_parent(to: str) -> str:
+    """Beside `to`, unless nothing can be moved from there to it."""
+    above = os.path.dirname(to)
+    fixed = os.path.ismount(to) or not os.access(above, os.W_OK)
+    return to if fixed and os.path.isdir(to) else above
 
 
 @contextlib.contextmanager
 def staging(to: str) -> Iterator[str]:
     """A name to write to. What lies there when the block ends takes the place of `to`."""
-    above = os.path.dirname(to)
-    fixed = os.path.ismount(to) or to == os.getcwd() or not os.access(above, os.W_OK)
-    parent = to if fixed and os.path.isdir(to) else above
+    parent = _spare_parent(to)
     os.makedirs(parent, exist_ok=True)
     _remove_abandoned(parent)
     spare, lock = _new_spare(parent)
@@ -97,7 +106,7 @@ def staging(to: str) -> Iterator[str]:
         os.mkdir(f"{spare}/old")
         yield f"{spare}/new"
         disk.sync_file_system(spare)
-        if parent == to:
+        if to in (parent, os.getcwd()):
             _swap_contents(spare, to)
         else:
             if os.path.isdir(to):

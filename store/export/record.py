@@ -9,11 +9,11 @@ from blake3 import blake3
 from derivations.tree import FOLDER, Entry, Kind, Tree
 from store.disk import read_bytes
 from store.export.layout import Item, Layout
-from store.objects.manifest import GENERATED
+from store.kinds import VIEW_RECORD
 from store.records import Header, decode_record
 
 FORMAT = 1
-VIEW_FILE = f"{GENERATED}/view.msgpack"
+VIEW_FILE = VIEW_RECORD
 
 
 class ViewRecord(msgspec.Struct, frozen=True):

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from derivations.tree import Entry
 from store.export.layout import Item, Layout
-from store.objects.manifest import GENERATED, PLACE_FILE
+from store.kinds import SITES_LIST
+from store.objects.manifest import PLACE_FILE
 from store.objects.path import StorePath
 from store.templates import render
 
-LIST_FILE = f"{GENERATED}/sites.txt"
+LIST_FILE = SITES_LIST
 
 
 def files_with_sites(closure: Sequence[StorePath]) -> list[str]:

@@ -1,12 +1,18 @@
 """Export packages: their closure and a view over it, as a folder or an archive."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from store.context import Context
 from store.export.copy import copy_path, require_room
-from store.export.destination import ARCHIVE_SUFFIX, check_destination, staging
+from store.export.destination import (
+    ARCHIVE_SUFFIX,
+    require_replaceable,
+    resolve_destination,
+    staging,
+    taking_turn,
+)
 from store.export.layout import write_layout
 from store.export.relocation import files_with_sites, relocation_files
 from store.export.view import plan_view
@@ -26,13 +32,19 @@ class Export(msgspec.Struct, frozen=True):
 
 
 def export(
-    context: Context, roots: Sequence[StorePath], to: str, prefix: str = "", link: bool = False
+    context: Context,
+    roots: Sequence[StorePath],
+    to: str,
+    prefix: str = "",
+    link: bool = False,
+    check: Callable[[str], None] = require_replaceable,
 ) -> Export:
     """Write the folder or .tar.zst `to`, whole or not at all. An earlier export gives way.
 
-    With `link`, a folder's files are hard links to the store's.
+    With `link`, a folder's files are hard links to the store's. `check(to)` runs before writing,
+    and again just before what lies there is replaced.
     """
-    to, prefix = check_destination(context, to, prefix)
+    to, prefix = resolve_destination(context, to, prefix)
     closure, place = context.store.closure(roots), Place(prefix.rstrip("/"))
     for text in (*content_conflicts(closure), *omissions(roots, split_by_backend(roots, closure))):
         context.reporter.warn(text)
@@ -51,7 +63,8 @@ def export(
             copy_path(context.store, path, target, place, link=link or packed, manifest=manifest)
         write_layout(folder, layout)
 
-    with staging(to) as new:
+    with taking_turn(context, to), staging(to) as new:
+        check(to)
         if packed:
             from store.export.archive import write_archive
 
@@ -60,7 +73,7 @@ def export(
                 write_archive(scratch, file, context.settings.jobs)
         else:
             fill(new)
-            check_destination(context, to, prefix)
+        check(to)
     return Export(to, prefix, [path.path for path in closure], files_with_sites(closure))
 
 
@@ -68,5 +81,5 @@ def _timeless(manifest: Manifest) -> Manifest:
     """Without the times and sizes of one machine's build, so that two stores give one archive."""
     old = manifest.provenance
     return msgspec.structs.replace(
-        manifest, provenance=Provenance(old.method, weakened=old.weakened)
+        manifest, provenance=Provenance(old.method, weakened=old.weakened, touched=old.touched)
     )

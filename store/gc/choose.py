@@ -38,6 +38,9 @@ class Choice:
         self._links = Counter(inode for item in items for inode in item.blocks)
         self.size = sum({i: size for item in items for i, size in item.blocks.items()}.values())
         paths = {item.name: item for item in items if item.kind == "path"}
+        # What is not ours alone, and nothing else would have kept.
+        self.foreign = [item for item in items if item.stays and item.name not in kept]
+        kept = {*kept, *(item.name for item in self.foreign)}
         kept = {*kept, *(need for name in kept if name in paths for need in paths[name].needs)}
         self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
         self._views = [item for item in items if item.kind == "view" and item.name not in kept]

@@ -19,25 +19,33 @@ from store.context import Context
 from store.gc.choose import Choice, Limits, Removal
 from store.gc.items import Item, compile_items, download_items, entries, measure, store_items
 from store.gc.roots import list_roots
+from store.kinds import kind_of
+from store.local_cache import DOWNLOAD_LOCK
 from store.objects.local import Store
-from store.objects.names import id_of
+from store.objects.names import id_of, platform_of
 from store.objects.path import list_paths, lying_aside, set_aside
+from store.objects.processes import used_by_processes
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
 from store.units import size_text
 
 Part = Literal["store", "downloads", "compile"]
 PARTS: tuple[Part, ...] = ("store", "downloads", "compile")
 _POOL_PATIENCE = 10
+_POOLED = re.compile(rf"[0-9a-f]{{64}}x?|{re.escape(disk.PARTIAL)}[0-9a-f]{{16}}")
 _SET_ASIDE = ("path", "view", "failed-build", "log")
 
 
 class Collected(msgspec.Struct, frozen=True):
-    """Sizes are bytes on disk. `spared` are old paths that stay because they were costly."""
+    """Sizes are bytes on disk. `spared` are old paths that stay because they were costly.
+
+    `kept` says of each thing that is not ours alone why it stays.
+    """
 
     removed: list[Removal]
     freed: int
     left: int
     spared: list[str]
+    kept: dict[str, str] = {}
 
 
 def collect(
@@ -48,7 +56,9 @@ def collect(
 ) -> Collected:
     store, limits = context.store, limits or Limits()
     cached = _cache_items(context, parts)
-    if "store" in parts and os.path.isdir(store.root):
+    if "store" in parts and (kind_of(store.root) == "store" or list_paths(store.root)):
+        if not dry_run:
+            store.require_writable()
         choice = _collect_store(context, cached, limits, dry_run)
     else:
         choice = Choice(cached, (), limits, time.time())
@@ -65,7 +75,8 @@ def collect(
         )
     removed = list(choice.chosen.values())
     spared = [item.location for item in choice.spared]
-    return Collected(removed, sum(removal.size for removal in removed), choice.size, spared)
+    kept = {item.location: item.stays for item in choice.foreign}
+    return Collected(removed, sum(r.size for r in removed), choice.size, spared, kept)
 
 
 def _cache_items(context: Context, parts: Collection[Part]) -> list[Item]:
@@ -87,7 +98,8 @@ def _collect_store(
     def waiting() -> None:
         context.reporter.update("gc", "waiting for another gc")
 
-    with disk.locked(f"{store.state}/locks/collect", waiting=waiting):
+    alone = disk.locked(f"{store.state}/locks/collect", waiting=waiting)
+    with contextlib.nullcontext() if dry_run else alone:
         store_items(store, measured)
         with survey(store.state) as (_, dead):
             leftovers = [Item("leftover", f, measure(f)) for f in (*dead, *lying_aside(store.root))]
@@ -96,10 +108,11 @@ def _collect_store(
             clear_leftovers(store.state)
             for folder in lying_aside(store.root):
                 disk.remove_tree(folder)
-        with _holding_still(store) as held:
+        running = used_by_processes(store.root)
+        with _holding_still(store, dry_run) as held:
             now = time.time()
             # Roots after holds: whoever adds a root holds its paths until it is written.
-            kept = held | {path for root in list_roots(store) for path in root.paths}
+            kept = held | running | {path for root in list_roots(store) for path in root.paths}
             items = [*store_items(store, measured), *leftovers, *cached]
             known = {inode for item in items for inode in item.blocks}
             strays = {inode: size for inode, size in unshared.items() if inode not in known}
@@ -117,14 +130,16 @@ def _collect_store(
             disk.remove_tree(location)
         _sweep_pool(context, choice)
         with _holding_still(store) as held:
-            _tidy(store, held)
+            platforms = {platform_of(i.name) for i in items if i.kind in ("path", "log")}
+            _tidy(context, held, platforms)
     return choice
 
 
 @contextlib.contextmanager
-def _holding_still(store: Store) -> Iterator[set[str]]:
+def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
     """What is held. Meanwhile nobody can come to hold more."""
-    with disk.locked(gc_lock(store.state)), survey(store.state) as (held, _):
+    lock = contextlib.nullcontext() if dry_run else disk.locked(gc_lock(store.state))
+    with lock, survey(store.state) as (held, _):
         yield held
 
 
@@ -133,7 +148,8 @@ def _pooled(store: Store) -> Iterator[tuple[str, tuple[int, int], os.stat_result
         for entry in entries(folder.path):
             with contextlib.suppress(FileNotFoundError):
                 status = entry.stat(follow_symlinks=False)
-                yield entry.path, (status.st_dev, status.st_ino), status
+                if _POOLED.fullmatch(entry.name):
+                    yield entry.path, (status.st_dev, status.st_ino), status
 
 
 def _sweep_pool(context: Context, choice: Choice) -> None:
@@ -155,8 +171,9 @@ def _is_stray(file: str, since: float) -> bool:
     return status.st_nlink == 1 and status.st_ctime < since
 
 
-def _tidy(store: Store, held: Collection[str]) -> None:
+def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
     """Remove the locks, times of use and empty folders that belong to nothing."""
+    store = context.store
     busy = {id_of(name) for name in held}
     present = {id_of(path.path) for path in list_paths(store.root)}
     present |= {id_of(entry.name) for entry in entries(f"{store.state}/views")}
@@ -164,14 +181,17 @@ def _tidy(store: Store, held: Collection[str]) -> None:
         for entry in entries(f"{store.state}/{folder}"):
             if re.fullmatch("[0-9a-f]{32}", entry.name) and entry.name not in wanted:
                 os.unlink(entry.path)
+    # A gc that was killed may have removed the last path of a platform.
+    known = (entries(f"{folder}/platforms") for folder in context.catalogue.folders)
+    platforms |= {entry.name.removesuffix(".toml") for listed in known for entry in listed}
     for top in (store.root, f"{store.state}/logs"):
-        _remove_empty_parents(top, held)
+        _remove_empty_parents(top, held, platforms)
 
 
-def _remove_empty_parents(top: str, spare: Collection[str]) -> None:
+def _remove_empty_parents(top: str, spare: Collection[str], platforms: Collection[str]) -> None:
     """Remove the empty platform, group and name folders that none of `spare` will lie in."""
     parents = {"/".join(path.split("/")[:depth]) for path in spare for depth in (1, 2, 3)}
-    for folder in glob.glob("*/*/*/", root_dir=top):
+    for folder in [f for p in platforms for f in glob.glob(f"{p}/*/*/", root_dir=top)]:
         folder = folder.rstrip("/")
         with contextlib.suppress(OSError):
             while folder and folder not in parents:
@@ -197,7 +217,7 @@ def _remove_cached(context: Context, item: Item) -> bool:
 def _remove_download_locks(folder: str) -> None:
     present = {entry.name.partition(".")[0] for entry in entries(folder)}
     for entry in () if os.path.islink(folder) else entries(f"{folder}/locks"):
-        if entry.name not in present:
+        if DOWNLOAD_LOCK.fullmatch(entry.name) and entry.name not in present:
             with contextlib.suppress(OSError), disk.locked_if_free(entry.path) as free:
                 if free:
                     os.unlink(entry.path)

@@ -4,21 +4,26 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Literal
 
 import msgspec
 
+from store.disk import is_own
 from store.errors import StoreError
+from store.folders import is_real_folder
+from store.local_cache import COMPILED, DOWNLOAD
+from store.objects.foreign import foreign_in_cached_view, foreign_in_path
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
-from store.objects.names import TOUCHED
-from store.objects.path import ASIDE, StorePath, list_paths
+from store.objects.names import RESCUED, TOUCHED, is_store_path
+from store.objects.path import StorePath, cached_views, list_paths
 
 Kind = Literal["path", "view", "log", "failed-build", "leftover", "download", "compile"]
 # Bytes on disk, by device and inode.
 Blocks = dict[tuple[int, int], int]
-_DOWNLOAD = re.compile(r"([0-9a-f]{64}|git-[0-9a-f]+)(\..*)?")
+_RESCUED = "a repair rescued files of yours; delete them when you have what you need"
 
 
 class Item(msgspec.Struct, frozen=True, eq=False):
@@ -31,6 +36,8 @@ class Item(msgspec.Struct, frozen=True, eq=False):
     name: str = ""
     # A failed build's folder that someone has worked in.
     touched: bool = False
+    # Why it stays whatever the limits, if it is not ours alone.
+    stays: str = ""
     # The rest is for store paths.
     needs: tuple[str, ...] = ()
     build_seconds: float = 0
@@ -41,40 +48,55 @@ def store_items(store: Store, measured: dict[str, Item]) -> list[Item]:
     """Paths, views, failed builds and logs. Folders that are in `measured` are not walked again."""
     for path in list_paths(store.root):
         if path.location not in measured:
-            measured[path.location] = _path_item(store, path)
-    for entry in entries(f"{store.state}/views"):
-        if entry.path not in measured and not entry.name.startswith(ASIDE):
-            name = f"{GENERATED}/views/{entry.name}"
-            measured[entry.path] = Item("view", entry.path, measure(entry.path), name=name)
+            item = _path_item(store, path)
+            measured[path.location] = _noting_foreign(store, item, partial(foreign_in_path, path))
+    for view in cached_views(store.root):
+        if view not in measured:
+            item = Item("view", view, measure(view), name=view.removeprefix(f"{store.root}/"))
+            measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
-        folder = f"{store.root}/{name}"
-        blocks = measured[folder].blocks if folder in measured else measure(folder)
-        touched = os.path.exists(f"{folder}/{TOUCHED}")
-        measured[folder] = Item("failed-build", folder, blocks, name=name, touched=touched)
+        if is_real_folder(folder := f"{store.root}/{name}"):
+            blocks = measured[folder].blocks if folder in measured else measure(folder)
+            touched = os.path.exists(f"{folder}/{TOUCHED}")
+            stays = _RESCUED if name.startswith(f"{RESCUED}/") else ""
+            item = Item("failed-build", folder, blocks, 0, name, touched, stays)
+            measured[folder] = _noting_foreign(store, item, lambda: iter(()))
     items = []
     for item in measured.values():
         with contextlib.suppress(FileNotFoundError):
             items.append(msgspec.structs.replace(item, used=_last_use(store, item)))
     for file, status in _files(f"{store.state}/logs"):
         owner = re.sub(r"(-[0-9a-f]{32})\.[^/]*$", r"\1", file.removeprefix(f"{store.state}/logs/"))
-        items.append(Item("log", file, _blocks(status), status.st_mtime, owner))
+        if is_store_path(owner) and file.endswith(".log"):
+            items.append(Item("log", file, _blocks(status), status.st_mtime, owner))
     return items
+
+
+def _noting_foreign(store: Store, item: Item, foreign: Callable[[], Iterator[str]]) -> Item:
+    # A path with damaged records must be able to go.
+    with contextlib.suppress(StoreError, FileNotFoundError, PermissionError):
+        if store.writable and not is_own(item.location):
+            return msgspec.structs.replace(item, stays="it is another user's")
+        for name in foreign():
+            stays = f"{name} was added or changed; `store verify --repair` moves that aside"
+            return msgspec.structs.replace(item, stays=stays)
+    return item
 
 
 def download_items(folder: str) -> Iterator[Item]:
     for entry in entries(folder):
-        if named := _DOWNLOAD.fullmatch(entry.name):
+        if named := DOWNLOAD.fullmatch(entry.name):
             # A git archive's digest file is written once, and is in use whenever the archive is.
             archive = entry.path.removesuffix(".blake3")
             with contextlib.suppress(FileNotFoundError):
                 used = os.lstat(archive if os.path.lexists(archive) else entry.path).st_mtime
-                yield Item("download", entry.path, measure(entry.path), used, named[1])
+                yield Item("download", entry.path, measure(entry.path), used, named[1] or named[2])
 
 
 def compile_items(folder: str) -> Iterator[Item]:
     """ccache renews a file's time at each hit, and takes a file that has gone for a miss."""
     for file, status in _files(folder):
-        if os.path.basename(file) not in ("CACHEDIR.TAG", "ccache.conf", "stats"):
+        if COMPILED.fullmatch(file.removeprefix(f"{folder}/")):
             yield Item("compile", file, _blocks(status), status.st_mtime)
 
 

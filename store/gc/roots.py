@@ -27,6 +27,7 @@ class Root(msgspec.Struct, frozen=True):
 
 def add_roots(store: Store, paths: Sequence[StorePath], label: str = "") -> list[Root]:
     """One root for each path or, with `label`, one for all, in place of an earlier such root."""
+    store.require_writable()
     if label:
         groups = {check_label(label, "a root"): paths}
     else:
@@ -52,6 +53,7 @@ def remove_roots(store: Store, names: Sequence[str]) -> list[Root]:
 
     If any name matches nothing, nothing is removed.
     """
+    store.require_writable()
     roots, chosen = list_roots(store), dict[str, Root]()
     for name in names:
         labelled = [root for root in roots if root.label == name]

@@ -24,17 +24,47 @@ if TYPE_CHECKING:
 class Store:
     """Store paths lie below `root`, and all else below `root/.store`.
 
-    `areas` are read-only trees whose paths are used where they lie.
+    `areas` are read-only trees whose paths are used where they lie. If the store is read-only or
+    another user's, what using it takes is written below `cache`.
     """
 
-    def __init__(self, root: str, areas: Sequence[str] = ()) -> None:
+    def __init__(self, root: str, areas: Sequence[str] = (), cache: str = "") -> None:
         self.root = root
         self._named_areas = areas
         self.state = f"{root}/.store"
-        self.pool = Pool(f"{self.state}/objects")
+        self._cache = cache
         self._found: dict[str, StorePath] = {}
         self._workspace: Workspace | None = None
         self._mutex = threading.Lock()
+
+    @cached_property
+    def writable(self) -> bool:
+        """A store has one owner: nobody else could remove what that user has made read-only."""
+        if os.path.isdir(self.state):
+            return os.access(self.state, os.W_OK) and disk.is_own(self.state)
+        return os.access(self.root, os.W_OK) or not os.path.exists(self.root)
+
+    def require_writable(self) -> None:
+        if not self.writable:
+            raise StoreError(
+                "read-only-store",
+                f"the store {self.root} is read-only or another user's, so it cannot be changed",
+                f"set STORE_ROOT to a directory of your own, and give --reference {self.root}",
+            )
+
+    @cached_property
+    def own_state(self) -> str:
+        """Where this user's workspaces and notes go: `state`, unless that is read-only."""
+        if self.writable or not self._cache:
+            return self.state
+        return f"{self._cache}/user-{os.geteuid()}"
+
+    @cached_property
+    def pool(self) -> Pool:
+        def spare() -> Pool:
+            return Pool(f"{self.workspace.folder}/objects")
+
+        return Pool(f"{self.state}/objects", None if self.writable else spare)
 
     @cached_property
     def areas(self) -> tuple[str, ...]:
@@ -55,8 +85,8 @@ class Store:
     def workspace(self) -> Workspace:
         with self._mutex:
             if self._workspace is None:
-                self._workspace = Workspace(self.state)
-                clear_leftovers(self.state)
+                self._workspace = Workspace(self.own_state)
+                clear_leftovers(self.own_state)
             return self._workspace
 
     def close(self) -> None:
@@ -97,7 +127,7 @@ class Store:
         self.hold(path)
         if path in self._found and not os.path.isdir(self._found[path].location):
             self._found.pop(path, None)
-        if (found := self.peek(path)) and found.root == self.root and self._workspace:
+        if (found := self.peek(path)) and found.root == self.root and self.writable:
             self._note_use(path)
             # Whoever registered it may have been killed just after the rename.
             close_if_open(found.location)
@@ -108,7 +138,7 @@ class Store:
         return found
 
     def hold(self, path: str) -> None:
-        if os.access(self.root, os.W_OK) or not os.path.exists(self.root):
+        if self.writable:
             self.workspace.hold(path)
 
     def hold_through_exec(self) -> None:
@@ -164,6 +194,8 @@ class Store:
 
     def keeping_pool(self) -> contextlib.AbstractContextManager[None]:
         """Meanwhile gc leaves the pool's files alone, even those that no store path has yet."""
+        if not self.writable and not os.access(pool_lock(self.state), os.R_OK):
+            return contextlib.nullcontext()
         return disk.locked(pool_lock(self.state), shared=True)
 
     @contextlib.contextmanager
@@ -179,6 +211,7 @@ class Store:
         self, path: str, waiting: Callable[[], None] | None = None
     ) -> contextlib.AbstractContextManager[None]:
         """Held by whoever makes `path`, so that it is made once."""
+        self.require_writable()
         # gc removes the lock files of what is not held.
         self.hold(path)
         return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)

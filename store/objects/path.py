@@ -127,8 +127,16 @@ def lying_aside(root: str) -> list[str]:
     """The folders below `root` whose removal was cut short."""
     import glob
 
-    patterns = (f"{top}/{ASIDE}*" for top in ("*/*/*", f"{GENERATED}/views", f"{GENERATED}/kept/*"))
+    tops = ("*/*/*", f"{GENERATED}/views", f"{GENERATED}/kept/*", f"{GENERATED}/logs/*/*/*")
+    patterns = (f"{top}/{ASIDE}{'[0-9a-f]' * 8}" for top in tops)
     return [f"{root}/{name}" for p in patterns for name in glob.glob(p, root_dir=root)]
+
+
+def cached_views(root: str) -> list[str]:
+    """The locations of the views that the store at `root` keeps."""
+    import glob
+
+    return glob.glob(f"{glob.escape(root)}/{GENERATED}/views/{'[0-9a-f]' * 32}")
 
 
 def list_paths(root: str) -> list[StorePath]:

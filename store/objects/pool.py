@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from blake3 import blake3
 
@@ -27,8 +27,10 @@ def is_untouched(file: str, entry: Entry) -> bool:
 class Pool:
     """It only saves space: each store path is whole without it."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, spare: "Callable[[], Pool] | None" = None) -> None:
+        """`spare` gives the pool that `original` writes to, if this one is read-only."""
         self.folder = folder
+        self._spare = spare
         self._made: set[str] = set()
 
     def file_of(self, entry: Entry) -> str:
@@ -98,4 +100,5 @@ class Pool:
             return placed
         if self.has(entry):
             return self.file_of(entry)
-        return self.add(mapped_back(placed, entry, path.site_values), entry, placed)
+        pool = self._spare() if self._spare else self
+        return pool.add(mapped_back(placed, entry, path.site_values), entry, placed)

@@ -1,11 +1,16 @@
 """A process's own folder in the store: its half-made work, and what gc must leave it."""
 
 import contextlib
+import fcntl
 import os
 import threading
 from collections.abc import Iterator
 
-from store.disk import locked, read_bytes, remove_tree, try_lock
+from store.disk import is_own, locked, read_bytes, remove_tree, try_lock
+from store.objects.processes import identity, is_running
+
+# Above those that a shell's redirections use.
+_HIGH_DESCRIPTOR = 200
 
 
 class Workspace:
@@ -38,6 +43,13 @@ class Workspace:
                 self._held.add(path)
 
     def keep_after_exec(self) -> None:
+        """The process is known by its id, and to other machines by a lock that it inherits."""
+        with contextlib.suppress(OSError), open(f"{self.folder}/process", "wb") as file:
+            file.write(identity(os.getpid()))
+        with contextlib.suppress(OSError):
+            low = self._descriptor
+            self._descriptor = fcntl.fcntl(low, fcntl.F_DUPFD, _HIGH_DESCRIPTOR)
+            os.close(low)
         os.set_inheritable(self._descriptor, True)
 
     def close(self) -> None:
@@ -69,15 +81,22 @@ def survey(state: str) -> Iterator[tuple[set[str], list[str]]]:
     """What living processes hold, and the workspaces of dead ones, which are ours meanwhile."""
     held: set[str] = set()
     dead: list[str] = []
+    if not os.path.isdir(f"{state}/work"):
+        yield held, dead
+        return
     with contextlib.ExitStack() as descriptors:
         with locked(f"{state}/locks/work"):
-            for name in os.listdir(f"{state}/work") if os.path.isdir(f"{state}/work") else ():
+            for name in os.listdir(f"{state}/work"):
                 folder = f"{state}/work/{name}"
-                with contextlib.suppress(FileNotFoundError):
-                    descriptor = os.open(folder, os.O_RDONLY)
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
                     descriptors.callback(os.close, descriptor)
-                    if try_lock(descriptor):
-                        dead.append(folder)
-                    else:
+                    if not try_lock(descriptor) or _has_process(folder):
                         held.update(map(os.fsdecode, read_bytes(f"{folder}/held").splitlines()))
+                    elif is_own(folder):
+                        dead.append(folder)
         yield held, dead
+
+
+def _has_process(folder: str) -> bool:
+    return os.path.exists(file := f"{folder}/process") and is_running(read_bytes(file))

@@ -7,12 +7,13 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipe import Name, Relative
+from store.kinds import AREA_RECORD, kind_of
 from store.objects.manifest import GENERATED
 from store.objects.path import path_below
 from store.records import read_record
 
 FORMAT = 1
-RECORD_FILE = f"{GENERATED}/area.json"
+RECORD_FILE = AREA_RECORD
 # Each version of a view lies here under its key, and `views/<name>` is a link to one of them.
 # Both are two folders deep, so `..` in a view means the same whether or not the link is resolved.
 VERSIONS = ".versions"
@@ -85,6 +86,12 @@ def with_baselines(folders: Iterable[str]) -> list[str]:
                 "no-area",
                 f"the reference area {folder} is not a folder",
                 "mount it, or mend --reference, STORE_REFERENCES or `references` in the settings",
+            )
+        if kind_of(folder) == "signed cache":
+            raise InputError(
+                "wrong-kind",
+                f"the reference area {folder} is a signed cache",
+                "take paths from it with `store pull --from`, or set pull-from",
             )
         area = read_area(folder)
         found += [folder, *filter(os.path.isdir, area.baselines if area else ())]

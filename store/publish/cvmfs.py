@@ -69,8 +69,8 @@ class Repository(Destination):
         self._tag = tag
         self._is_open = False
         self._flag = f"{spool}/in_transaction.lock"
-        self._claim = f"{context.store.state}/cvmfs/{self.name}.json"
-        self._lock = f"{context.store.state}/locks/cvmfs-{self.name}"
+        self._claim = f"{context.store.own_state}/cvmfs/{self.name}.json"
+        self._lock = f"{context.store.own_state}/locks/cvmfs-{self.name}"
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs:
         return OnCvmfs(self._sub, self._configuration.limits, self._revision)

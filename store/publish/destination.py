@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from store import disk
 from store.context import Context
 from store.errors import StoreError, refusal
+from store.kinds import require_kind
 from store.objects.manifest import GENERATED
 from store.publish.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.publish.editor import Editor
@@ -91,10 +92,12 @@ class Destination:
             return area
         if os.path.lexists(folder) and not os.path.isdir(folder):
             raise refusal(f"{self.folder} is not a folder", "name a folder")
+        require_kind(folder, "area", "the destination", "publish to another folder")
         state = f"{folder}/{GENERATED}"
         names = {f"{GENERATED}/{n}" for n in os.listdir(state)} if os.path.isdir(state) else set()
-        if names - {WORK, LOCK_FILE, RECORD_FILE}:
-            raise refusal(f"{self.folder} is a store or an export", "publish to another folder")
+        if others := names - {WORK, LOCK_FILE, RECORD_FILE}:
+            problem = f"{self.folder} holds {min(others)}, and `store publish` did not write it"
+            raise refusal(problem, "publish to another folder")
         prefix = self._prefix or self.folder
         check_prefix(prefix)
         return Area(FORMAT, prefix, staged=prefix != self.folder)

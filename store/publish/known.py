@@ -64,7 +64,8 @@ def _readable(folder: str) -> Area | None:
 
 
 def _remembered(store: Store) -> list[Known]:
-    return list(filter(None, map(_read, glob.glob(f"{glob.escape(store.state)}/areas/*.json"))))
+    patterns = {f"{glob.escape(state)}/areas/*.json" for state in (store.state, store.own_state)}
+    return list(filter(None, (_read(file) for p in patterns for file in glob.glob(p))))
 
 
 def _read(file: str) -> Known | None:
@@ -72,4 +73,4 @@ def _read(file: str) -> Known | None:
 
 
 def _file(store: Store, folder: str) -> str:
-    return os.path.join(store.state, "areas", f"{canonical.digest('area', folder)}.json")
+    return os.path.join(store.own_state, "areas", f"{canonical.digest('area', folder)}.json")

@@ -29,7 +29,7 @@ from store.publish.area import (
 )
 from store.publish.destination import Destination, check_prefix
 from store.publish.editor import Editor
-from store.publish.install import install_script, installed_script
+from store.publish.install import install_script, installed_script, with_digest
 from store.publish.known import remember
 from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of
@@ -175,7 +175,7 @@ class Plan:
         if self.area != self.old:
             files[RECORD_FILE] = encode_record(self.area)
         if (script := install_script(self.area)) != installed:
-            files[INSTALL_FILE] = script
+            files[INSTALL_FILE] = with_digest(script)
         return files
 
 

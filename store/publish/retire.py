@@ -1,14 +1,17 @@
 """Take releases out of an area, with the paths that only they use."""
 
+import contextlib
 import os
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from derivations.errors import InputError, suggest
 from store.errors import StoreError, refusal
-from store.objects.names import name_of, version_of
+from store.export.foreign import foreign_in_copy, foreign_in_view
+from store.objects.names import is_store_path, name_of, version_of
 from store.objects.path import StorePath, list_paths
 from store.publish.area import (
     INSTALL_FILE,
@@ -23,7 +26,7 @@ from store.publish.area import (
 )
 from store.publish.destination import Destination
 from store.publish.editor import Editor
-from store.publish.install import install_script, installed_script
+from store.publish.install import install_script, installed_script, with_digest
 from store.publish.known import forget, known_areas, remember
 from store.records import encode_record
 
@@ -99,6 +102,7 @@ class _Retirement:
         keys = {release.key for release in staying}
         versions = f"{folder}/{VERSIONS}"
         present = os.listdir(versions) if os.path.isdir(versions) else []
+        present = [key for key in present if re.fullmatch("[0-9a-f]{32}", key)]
         # Those of a killed run may be gone already, and have left empty folders.
         self._names = [
             *(f"{VIEWS}/{view}" for view in old.views if view not in self.area.views),
@@ -106,6 +110,13 @@ class _Retirement:
             *order,
             *{path for release in going for path in release.paths} - kept - set(order),
         ]
+        for name in self._names:
+            for found in _foreign(folder, name):
+                raise StoreError(
+                    "in-the-way",
+                    f"{old.prefix}/{found} was added or changed since `store publish` wrote there",
+                    "nothing was changed; move it away or delete it, then run again",
+                )
         self.is_empty = not (self._names or going or leftovers(folder))
 
     def apply(self, editor: Editor) -> None:
@@ -115,10 +126,29 @@ class _Retirement:
             editor.remove(name)
         if installed_script(editor.folder) is not None:
             if self.area.releases:
-                editor.put_file(INSTALL_FILE, install_script(self.area), 0o555)
+                editor.put_file(INSTALL_FILE, with_digest(install_script(self.area)), 0o555)
             else:
                 editor.remove(INSTALL_FILE)
         editor.put_file(RECORD_FILE, encode_record(self.area))
+
+
+def _foreign(folder: str, name: str) -> Iterator[str]:
+    """What we did not write at `name`, which is a view's link, a version or a store path."""
+    location = f"{folder}/{name}"
+    if not os.path.lexists(location):
+        return
+    if not is_store_path(name) and name.startswith(f"{VIEWS}/"):
+        yield from [name] * (not current_key(folder, name.removeprefix(f"{VIEWS}/")))
+    elif os.path.islink(location) or not os.path.isdir(location):
+        yield name
+    else:
+        # What has lost its records must be able to go too.
+        with contextlib.suppress(StoreError, FileNotFoundError):
+            if is_store_path(name):
+                found = foreign_in_copy(StorePath(folder, name))
+            else:
+                found = foreign_in_view(location)
+            yield from (f"{name}/{below}" for below in found)
 
 
 def _chosen(folder: str, area: Area, selection: Selection) -> list[Release]:

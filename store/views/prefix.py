@@ -63,10 +63,9 @@ def run_view(store: Store, closure: Sequence[StorePath]) -> str:
             write_new(f"{folder}/{name}", script, 0o555)
         freeze(folder, as_tree(view))
 
-    # Sites hold their store path's location, so here the content alone is not enough.
-    key = canonical.digest(
-        "run", [_RUN_LAYOUT, [(p.location, p.manifest.content) for p in closure]]
-    )
+    # Sites hold the place that they were written for, which a repair changes after a move.
+    places = [(p.location, p.manifest.content, p.site_values) for p in closure]
+    key = canonical.digest("run", [_RUN_LAYOUT, places])
     return store.cached_folder("views", key, make)
 
 

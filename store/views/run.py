@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from derivations import canonical
+from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.path import StorePath
 from store.objects.place import freeze
@@ -24,24 +25,37 @@ def run_environment(
     closure = closures[choose(closures, variables)]
     if lines := host_lines(closure):
         variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)
-    borrowed = any(path.root != store.root for path in closure)
-    prefix = _linked_view(store, closure) if borrowed else run_view(store, closure)
+    prefix = _view(store, closure)
     environment.update(variables, view_variables(closure, prefix, lambda path: path.location))
     return variables
 
 
-def _linked_view(store: Store, closure: Sequence[StorePath]) -> str:
+def _view(store: Store, closure: Sequence[StorePath]) -> str:
     """Hard links can't reach a reference area on another file system, and copies take gigabytes."""
+    borrowed = any(path.root != store.root for path in closure)
+    try:
+        return _linked_view(store, closure) if borrowed else run_view(store, closure)
+    except StoreError as error:
+        if error.reason != "read-only-store":
+            raise
+    # It goes with this process's workspace.
+    _write_linked_view(closure, folder := f"{store.workspace.scratch()}/view")
+    return folder
+
+
+def _write_linked_view(closure: Sequence[StorePath], folder: str) -> None:
     from store.export.layout import write_layout
     from store.export.linked import linked_prefix
     from store.export.record import tree_of
 
-    def make(folder: str) -> None:
-        write_layout(folder, layout := linked_prefix(closure, lambda path: path.location))
-        freeze(folder, tree_of(layout))
+    write_layout(folder, layout := linked_prefix(closure, lambda path: path.location))
+    freeze(folder, tree_of(layout))
 
+
+def _linked_view(store: Store, closure: Sequence[StorePath]) -> str:
     places = [(path.location, path.manifest.content) for path in closure]
-    return store.cached_folder("views", canonical.digest("linked", [_LAYOUT, places]), make)
+    key = canonical.digest("linked", [_LAYOUT, places])
+    return store.cached_folder("views", key, lambda folder: _write_linked_view(closure, folder))
 
 
 def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) -> dict[str, str]:

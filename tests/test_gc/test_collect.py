@@ -251,7 +251,8 @@ def test_caches(empty_store):
     old, new, busy = (f"downloads/{digit * 64}" for digit in "abc")
     git = f"downloads/git-{'d' * 40}.tar"
     days = {old: 9, f"{old}.partial": 9, new: 0, busy: 9, git: 1, f"{git}.blake3": 9}
-    days |= {"downloads/notes": 9, "compile/k/0/1/old": 9, "compile/k/0/1/new": 1}
+    stale, recent = (f"compile/{'e' * 32}/0/1/{digit * 31}R" for digit in "12")
+    days |= {"downloads/notes": 9, stale: 9, recent: 1}
     write_files(empty_store.cache, dict.fromkeys(days, "x"))
     for name, count in days.items():
         age(empty_store.cache / name, count)
@@ -260,10 +261,10 @@ def test_caches(empty_store):
         return {name for name in days if (empty_store.cache / name).exists()}
 
     empty_store("gc", "--older-than", "7d", "--only", "compile")
-    assert days.keys() - left() == {"compile/k/0/1/old"}
+    assert days.keys() - left() == {stale}
     with disk.locked(f"{empty_store.cache}/downloads/locks/{'c' * 64}"):
         gc(empty_store, 7 * DAY)
-    assert days.keys() - left() == {"compile/k/0/1/old", old, f"{old}.partial"}
+    assert days.keys() - left() == {stale, old, f"{old}.partial"}
     gc(empty_store, None, 0)
     assert left() == {new, "downloads/notes"}
     assert not os.listdir(empty_store.cache / "downloads/locks")

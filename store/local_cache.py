@@ -1,0 +1,52 @@
+"""STORE_CACHE: which of its files are ours, and sharing it within a group."""
+
+import contextlib
+import os
+import re
+import stat
+
+from derivations import canonical
+from store import disk
+
+# A name in `downloads`. The one group that matches is the name of its lock.
+DOWNLOAD = re.compile(
+    r"([0-9a-f]{64})(?:\.partial)?"
+    r"|(git-[0-9a-f]{40}(?:[0-9a-f]{24})?)\.tar(?:\.(?:blake3|partial|work))?"
+)
+DOWNLOAD_LOCK = re.compile(r"[0-9a-f]{64}|git-[0-9a-f]{40}(?:[0-9a-f]{24})?")
+# A path below `compile`: ccache's entries, which are named by a hash, and its temporary files.
+COMPILED = re.compile(
+    r"[0-9a-f]{32}/(?:(?:[0-9a-f]/)+[0-9a-v]{28,}[^/]*|tmp/(?:inode-cache|[^/]*\.tmp\.)[^/]*)"
+)
+
+
+def cache_folder(cache: str, name: str) -> str:
+    """Create `<cache>/<name>`. If the group may write to `cache`, it may write there too."""
+    os.makedirs(folder := cache, exist_ok=True)
+    top = os.stat(cache)
+    for part in name.split("/"):
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(f"{folder}/{part}")
+        folder = f"{folder}/{part}"
+        if top.st_mode & stat.S_IWGRP and not os.path.islink(folder):
+            _open_to_group(folder, top.st_gid)
+    return folder
+
+
+def compile_folder(cache: str, key: str) -> str:
+    """Create the compile cache of the toolchain `key`, which this user can write to."""
+    folder = cache_folder(cache, f"compile/{key}")
+    if not os.access(folder, os.W_OK):
+        # Another user made it before the cache was opened to the group.
+        return cache_folder(cache, f"compile/{canonical.digest('own', [key, os.geteuid()])}")
+    if os.stat(folder).st_mode & stat.S_IWGRP and not os.path.exists(f"{folder}/ccache.conf"):
+        disk.write_atomically(f"{folder}/ccache.conf", b"umask = 002\n")
+    return folder
+
+
+def _open_to_group(folder: str, group: int) -> None:
+    status, wanted = os.stat(folder), stat.S_IRWXG | stat.S_ISGID
+    if status.st_mode & wanted != wanted:
+        with contextlib.suppress(OSError):
+            os.chown(folder, -1, group)
+            os.chmod(folder, stat.S_IMODE(status.st_mode) | wanted)
