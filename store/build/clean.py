@@ -4,6 +4,7 @@ from derivations.errors import InputError
 from store import api
 from store.build.schedule import make_all
 from store.context import Context
+from store.objects.rescue import rescue_foreign
 
 
 def rebuild_touched(context: Context, request: api.Request) -> None:
@@ -17,6 +18,10 @@ def rebuild_touched(context: Context, request: api.Request) -> None:
     touched = {step for step, path in found.items() if path.manifest.provenance.touched}
     if touched:
         missing, made = api.steps_to_build(context, [n for step in touched for n in step.needs()])
+        for step in touched:
+            if found[step].root == context.store.root and (folder := rescue_foreign(found[step])):
+                text = f"files that were changed or added are kept in {folder}"
+                context.reporter.event(step.name, text)
         context.replacing = {step.path for step in touched}
         try:
             wanted = {*touched, *missing}

@@ -23,6 +23,7 @@ from store.build.variables import variables_of
 from store.build.watch import Watch
 from store.context import Context
 from store.errors import StoreError
+from store.local_cache import compile_folder
 from store.objects.sites import sandbox_prefix
 from store.templates import render
 from store.views.launchers import sandbox_launch_script
@@ -134,9 +135,10 @@ class Job:
             disk.write_new(f"{self.folder}/ld.so.cache", loader_cache())
             mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
         if key := compile_cache.toolchain_key(store, self.inputs.visible):
-            top = self.context.building.compile_cache or f"{self.context.settings.cache}/compile"
-            cache = f"{top}/{key}"
-            os.makedirs(cache, exist_ok=True)
+            if top := self.context.building.compile_cache:
+                os.makedirs(cache := f"{top}/{key}", exist_ok=True)
+            else:
+                cache = compile_folder(self.context.settings.cache, key)
             compile_cache.write_hooks(f"{self.folder}/job")
             mounts.append(Bind(cache, compile_cache.MOUNT, writable=True))
         return tuple(mounts)

@@ -5,6 +5,7 @@ an empty file `touched` once anyone may have edited it.
 """
 
 import contextlib
+import itertools
 import os
 import stat
 
@@ -105,7 +106,8 @@ class Kept:
 
     def clear(self) -> None:
         if os.path.exists(f"{self.folder}/{TOUCHED}"):
-            disk.remove_tree(aside := f"{self.folder}@earlier")
+            names = (f"{self.folder}@earlier{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+            aside = next(name for name in names if not os.path.lexists(name))
             os.rename(self.folder, aside)
             text = f"the folder that may hold your edits is now {aside}/build"
             self._context.reporter.event(self._step.name, text)
