@@ -16,7 +16,7 @@ from store.build.attempt import Attempt
 from store.build.costs import require_disk
 from store.build.inputs import Inputs, script_key
 from store.build.job import Job
-from store.build.stage import copy_input, stage_sources
+from store.build.stage import stage_patches, stage_sources
 from store.context import Context
 from store.imports.prefix import unpack_packages
 from store.objects.manifest import Provenance, method_of
@@ -106,11 +106,8 @@ def _beginning(job: Job, resumed: bool) -> str:
 
 def prepare_build(job: Job) -> None:
     """Stage the sources, the patches and the scripts."""
+    stage_patches(job.step, f"{job.folder}/job/patches")
     stage_sources(job.context, job.step, f"{job.build}/src")
-    os.mkdir(f"{job.folder}/job/patches")
-    for number, patch in enumerate(job.step.patches):
-        assert patch.host
-        copy_input(patch.host, f"{job.folder}/job/patches/{number:04}")
     write_scripts(job)
 
 

@@ -1,4 +1,4 @@
-"""Put a step's sources into its build folder."""
+"""Put a step's sources and patches into its build folder."""
 
 import os
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from derivations.derivation import Origin, Step
 from derivations.files import file_digest, map_files
 from derivations.inputs import HostInput
 from store import disk
+from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.archives import unpack
@@ -22,6 +23,16 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
         with context.store.scratch() as scratch:
             staged = _stage(context, step, origin, scratch)
             move_into(staged, make_folders(folder, origin.input.into))
+
+
+def stage_patches(step: Step, folder: str) -> None:
+    """Create `folder`, with each patch in a numbered folder. Raises InputError for a bad one."""
+    os.mkdir(folder)
+    for number, patch in enumerate(step.patches):
+        assert patch.host
+        copy_input(patch.host, f"{folder}/{number:04}")
+        file = f"{folder}/{number:04}/{patch.input.name}"
+        disk.write_new(file, checked_patch(disk.read_bytes(file), patch.source.path))
 
 
 def copy_input(host: HostInput, folder: str) -> None:
