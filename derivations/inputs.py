@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
+from derivations.checkouts import Rules, Selection
 from derivations.errors import InputError
 from derivations.files import file_digest, map_files
 from derivations.tree import FOLDER, Entry, Tree
@@ -17,6 +18,13 @@ class HostInput(msgspec.Struct, frozen=True):
 
     tree: Tree
     files: dict[str, str]
+    # What a .gitignore file left out.
+    ignored: tuple[str, ...] = ()
+
+    @property
+    def ignored_text(self) -> str:
+        more = f" and {len(self.ignored) - 3} more" if len(self.ignored) > 3 else ""
+        return f"left out what git ignores: {', '.join(self.ignored[:3])}{more}"
 
 
 def read_folder(
@@ -25,25 +33,32 @@ def read_folder(
     resolve_links: bool = False,
     keep_links: Sequence[str] = (),
     skip: Sequence[str] = (),
+    selection: Selection | None = None,
     hash_files: bool = True,
 ) -> HostInput:
     """A link stays one only if it stays inside `folder`, or inside a folder copied for a link.
 
     `resolve_links` replaces those too. Links that match `keep_links` stay as written, and
-    entries named in `skip` are left out.
+    entries named in `skip`, or not in `selection`, are left out.
     """
     tree: Tree = {}
     files: dict[str, str] = {}
     top = os.path.realpath(folder)
-    pending: list[tuple[str, str, str, tuple[str, ...]]] = [("", top, top, ())]
+    ignored: list[str] = []
+    in_checkout: dict[str, Rules] = {}
+    pending: list[tuple[str, str, str, tuple[str, ...], Selection | None]]
+    pending = [("", top, top, (), selection)]
     while pending:
-        base, real, scope, trail = pending.pop()
+        base, real, scope, trail, chosen = pending.pop()
         for name in sorted(os.listdir(real)):
             if name in skip:
                 continue
             path, host, inner_scope, inner_trail = base + name, f"{real}/{name}", scope, trail
             status = os.lstat(host)
-            if stat.S_ISLNK(status.st_mode):
+            if chosen and (cause := chosen.leaves_out(path, stat.S_ISDIR(status.st_mode))):
+                ignored += [path] if cause == "ignored" else []
+                continue
+            if is_link := stat.S_ISLNK(status.st_mode):
                 text = os.readlink(host)
                 if not any(fnmatchcase(path, pattern) for pattern in keep_links):
                     text = "" if resolve_links else _text_within(host, text, scope)
@@ -55,7 +70,10 @@ def read_folder(
                 status = os.lstat(host)
             if stat.S_ISDIR(status.st_mode):
                 tree[path] = FOLDER
-                pending.append((f"{path}/", host, inner_scope, inner_trail))
+                inner = chosen.enter(path, host, is_link) if chosen else None
+                if inner and inner.rules and inner.rules.base and not is_link:
+                    in_checkout[path] = inner.rules
+                pending.append((f"{path}/", host, inner_scope, inner_trail, inner))
             elif stat.S_ISREG(status.st_mode):
                 tree[path] = Entry("exec" if status.st_mode & 0o100 else "file", "", status.st_size)
                 files[path] = host
@@ -65,11 +83,23 @@ def read_folder(
                     f"{host} is neither a file, a folder nor a link",
                     "move it out of the input",
                 )
+    if in_checkout:
+        _drop_empty_folders(tree, in_checkout)
     if hash_files:
         digests = map_files(lambda p: file_digest(files[p]), list(files), lambda p: tree[p].size)
         for path, digest in zip(files, digests, strict=True):
             tree[path] = Entry(tree[path].kind, digest, tree[path].size)
-    return HostInput(tree, files)
+    return HostInput(tree, files, tuple(sorted(ignored)))
+
+
+def _drop_empty_folders(tree: Tree, in_checkout: dict[str, Rules]) -> None:
+    """Git sees no folder without files, so one that holds only leftovers must not move an id."""
+    used = set()
+    for path in reversed(list(tree)):
+        if path in in_checkout and path not in used and not in_checkout[path].is_kept_empty:
+            del tree[path]
+        else:
+            used.add(path.rpartition("/")[0])
 
 
 def read_file(path: str) -> HostInput:

@@ -1,9 +1,10 @@
-"""Take a tree into the store as it is."""
+"""Take a tree into the store with no build."""
 
 import os
 import time
 from collections.abc import Sequence
 
+from derivations.checkouts import Selection
 from derivations.derivation import Derivation
 from derivations.errors import InputError
 from derivations.inputs import read_folder
@@ -25,7 +26,10 @@ def add_tree(
     platform: str = "",
     keep_links: Sequence[str] = (),
 ) -> StorePath:
-    """Links that leave `folder` are taken as their targets, unless they match `keep_links`."""
+    """Links that leave `folder` are taken as their targets, unless they match `keep_links`.
+
+    Of a checkout, `.git` and what git ignores are left out.
+    """
     require_form(name, Name, f"--name cannot be {name!r}")
     require_form(version, Version, f"--version cannot be {version!r}")
     if not os.path.isdir(folder):
@@ -35,7 +39,13 @@ def add_tree(
             "reserved-name", f"{folder}/{GENERATED} is kept for generated files", "move it away"
         )
     facts = context.catalogue.platform(platform or DEFAULT_PLATFORM)
-    host = read_folder(folder, keep_links=keep_links, hash_files=False)
+    selection = Selection.of(folder)
+    if selection.rules and not selection.rules.has_tracked_files:
+        # Such as an installed tree that only happens to lie in a checkout that ignores *.so.
+        selection = selection._replace(rules=None)
+    host = read_folder(folder, keep_links=keep_links, selection=selection, hash_files=False)
+    if host.ignored:
+        context.reporter.event(name, host.ignored_text)
     with context.store.scratch() as scratch:
         tree = copy_and_list(host, f"{scratch}/out")
         for path, entry in tree.items():

@@ -1,0 +1,155 @@
+"""Choose the files of a source as git does: by a checkout's .gitignore files and its index."""
+
+import codecs
+import io
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+
+from derivations.git_index import tracked_paths
+
+if TYPE_CHECKING:
+    from dulwich.ignore import Pattern
+
+
+class Patterns:
+    """Lines in the syntax of .gitignore, for the paths that start with `base`."""
+
+    def __init__(self, lines: Iterable[bytes], base: str = "") -> None:
+        self._base = base
+        self._patterns = [pattern for line in lines if (pattern := compile_pattern(line))][::-1]
+
+    def verdict(self, path: str, is_dir: bool) -> bool | None:
+        """True to leave `path` out, False to keep it, None if no line matches."""
+        name = os.fsencode(path[len(self._base) :])
+        return next((p.is_exclude for p in self._patterns if p.matches(name, is_dir)), None)
+
+
+@lru_cache(maxsize=4096)
+def compile_pattern(line: bytes) -> "Pattern | None":
+    """None for a malformed line, which to git matches nothing."""
+    from dulwich.ignore import Pattern
+    from dulwich.wildmatch import MalformedPattern
+
+    name = line.removesuffix(b"/")
+    if (len(name) - len(name.rstrip(b"\\"))) % 2:
+        return None
+    try:
+        # To git, an escaped slash is a slash.
+        return Pattern(re.sub(rb"(\\\\)|\\(/)", rb"\1\2", line))
+    except MalformedPattern:
+        return None
+
+
+class Checkout:
+    """A work tree of git. Its index is read only if something is ignored."""
+
+    def __init__(self, top: str) -> None:
+        self.top = top
+
+    @cached_property
+    def tracked(self) -> dict[str, bool]:
+        return tracked_paths(self.top)
+
+
+class Rules(NamedTuple):
+    """What holds in one folder of a checkout. `base` is its path there, with a final slash."""
+
+    checkout: Checkout
+    base: str = ""
+    # The innermost first.
+    files: tuple[Patterns, ...] = ()
+    # In an ignored folder, only tracked files count.
+    ignored: bool = False
+
+    def ignores(self, name: str, is_dir: bool) -> bool:
+        return self._matches(name, is_dir) and self.base + name not in self.checkout.tracked
+
+    @property
+    def is_kept_empty(self) -> bool:
+        """Whether a clone has this folder even with no file in it, as it has a submodule's."""
+        return self.checkout.tracked.get(self.base[:-1], False)
+
+    def enter(self, name: str) -> Self:
+        """The rules of the folder `name`."""
+        ignored = self._matches(name, True)
+        return self._replace(base=f"{self.base}{name}/", ignored=ignored).with_own_file()
+
+    def with_own_file(self) -> Self:
+        file = f"{self.checkout.top}/{self.base}.gitignore"
+        if self.ignored or not os.path.isfile(file) or os.path.islink(file):
+            return self
+        from dulwich.ignore import read_ignore_patterns
+
+        with open(file, "rb") as stream:
+            lines = read_ignore_patterns(io.BytesIO(stream.read().removeprefix(codecs.BOM_UTF8)))
+        return self._replace(files=(Patterns(lines, self.base), *self.files))
+
+    @property
+    def has_tracked_files(self) -> bool:
+        return not self.base or self.base[:-1] in self.checkout.tracked
+
+    def _matches(self, name: str, is_dir: bool) -> bool:
+        if self.ignored:
+            return True
+        for patterns in self.files:
+            if (verdict := patterns.verdict(self.base + name, is_dir)) is not None:
+                return verdict
+        return False
+
+
+class Selection(NamedTuple):
+    """Which entries of one folder of a source count: by the recipe's `exclude`, then by git."""
+
+    exclude: Patterns
+    rules: Rules | None
+
+    @classmethod
+    def of(cls, folder: str, exclude: Iterable[str] = ()) -> Self:
+        return cls(Patterns(map(os.fsencode, exclude)), rules_of(os.path.realpath(folder)))
+
+    def leaves_out(self, path: str, is_dir: bool) -> Literal["", "excluded", "ignored"]:
+        """Why the entry at `path` in the source is left out, if it is."""
+        name = path.rpartition("/")[2]
+        if name == ".git" or (verdict := self.exclude.verdict(path, is_dir)):
+            return "excluded"
+        is_ignored = verdict is None and self.rules and self.rules.ignores(name, is_dir)
+        return "ignored" if is_ignored else ""
+
+    def enter(self, path: str, host: str, by_link: bool) -> Self:
+        """The selection in the folder at `path` in the source, whose real path is `host`."""
+        if by_link:
+            return self._replace(rules=rules_of(host))
+        rules = rules_of_top(host)
+        if rules is None and self.rules:
+            rules = self.rules.enter(path.rpartition("/")[2])
+            if rules.ignored and self.exclude.verdict(path, True) is False:
+                rules = None
+        return self._replace(rules=rules)
+
+
+def rules_of_top(folder: str) -> Rules | None:
+    """None unless `folder` is the top of a checkout."""
+    mark = f"{folder}/.git"
+    is_top = os.path.isfile(mark) or os.path.exists(f"{mark}/HEAD")
+    return Rules(Checkout(folder)).with_own_file() if is_top else None
+
+
+def rules_of(folder: str) -> Rules | None:
+    """The rules in a folder that the user named, by its real path.
+
+    None where all of it counts: outside any checkout, and if git ignores it as a whole, as it
+    does a build folder or a virtual environment.
+    """
+    top, below = folder, []
+    while (rules := rules_of_top(top)) is None:
+        top, name = os.path.split(top)
+        if not name:
+            return None
+        below.append(name)
+    for name in reversed(below):
+        rules = rules.enter(name)
+    hides_itself = os.path.isfile(f"{folder}/.gitignore") and rules.ignores(".gitignore", False)
+    return None if (rules.ignored or hides_itself) and not rules.has_tracked_files else rules
