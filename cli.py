@@ -8,12 +8,15 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
+from derivations.addresses import refuse_key, without_logins
 from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, command_names
 from store.commands._flags import add_common, building_of, settings_of
 from store.context import Context
 from store.disk import loosen_umask
+from store.escapes import without_controls
 from store.progress import LineReporter, TerminalReporter
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -23,6 +26,11 @@ _OS_HINTS = {
     errno.EACCES: "check its permissions; STORE_ROOT and STORE_CACHE must be yours to write",
     errno.EROFS: "choose a place that you can write to",
 }
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(_safe(message))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser | None]:
     """The whole parser, and that of the command `chosen`."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="store",
         description="A declarative, content-addressed build store.",
         epilog="`store COMMAND --help` tells more of each.",
@@ -96,6 +104,8 @@ def _complete() -> None:
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
+    # The whole line, as a shell splits an unquoted key into words. After -- is another's command.
+    refuse_key(" ".join(words).partition(" -- ")[0])
     parser, command = _parser(_command_in(words))
     after: list[str] = []
     if command and hasattr(command.get_default("module"), "TAKES_COMMAND") and "--" in words:
@@ -120,8 +130,12 @@ def _command_in(words: list[str]) -> str:
     return ""
 
 
+def _safe(message: str) -> str:
+    return without_controls(without_logins(message))
+
+
 def _fail(message: str, hint: str, code: int) -> int:
-    print(f"error: {message}" + (hint and f"\nhint: {hint}"), file=sys.stderr)
+    print(_safe(f"error: {message}" + (hint and f"\nhint: {hint}")), file=sys.stderr)
     return code
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from derivations import canonical
+from derivations.addresses import Address
 from derivations.inputs import HostInput
 from derivations.lockfile import Pin
 from derivations.platforms import Platform
@@ -88,11 +89,15 @@ class Derivation(Section, frozen=True):
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """Where an input is to be had: on the host, or as its `source` says."""
+    """Where an input is to be had: on the host, or as its `source` says.
+
+    The addresses in `source` hold no secret. `addresses` has them whole, with the mirrors.
+    """
 
     input: Input
     source: Source
     host: HostInput | None = None
+    addresses: tuple[Address, ...] = ()
 
 
 class Step(msgspec.Struct, frozen=True, eq=False):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from derivations.addresses import public_page
 from derivations.documents import locate
 from derivations.errors import InputError
 from derivations.platforms import Platform
@@ -17,7 +18,7 @@ _SCRIPT_VARIABLE = re.compile(r"out|version|site_packages|JOBS|PREFIX|OPTION_\w+
 
 def check_recipe(recipe: Recipe, paths: Sequence[str]) -> None:
     """Raise InputError for the first such value. `paths` are the recipe and its templates."""
-    for find in (_options, _limits, _check, _names, _variables):
+    for find in (_options, _limits, _check, _names, _variables, _homepage):
         _refuse(find(recipe), paths)
 
 
@@ -28,6 +29,11 @@ def check_platform(platform: Platform, path: str) -> None:
 def _refuse(problems: Iterator[_Problem], paths: Sequence[str]) -> None:
     for key, problem, hint in problems:
         raise InputError("bad-value", f"{locate(paths, key)}: {problem}", hint)
+
+
+def _homepage(recipe: Recipe) -> Iterator[_Problem]:
+    if recipe.homepage and not public_page(recipe.homepage):
+        yield "homepage", "the homepage has an @, and is no valid address", "remove any login"
 
 
 def _options(recipe: Recipe) -> Iterator[_Problem]:

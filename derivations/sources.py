@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from derivations.addresses import Address, parse_address
 from derivations.derivation import Input, Origin
 from derivations.documents import locate
 from derivations.errors import InputError
@@ -38,10 +39,11 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
         sha256=source.sha256.lower(),
         commit=source.commit.lower(),
     )
+    source, addresses = _parsed(source, recipe_paths)
     if source.git:
         if not source.commit:
             raise bad("a git source needs a commit", "give the full hash: tags can move", "git")
-        return Origin(Input("git", source.commit, into=into), source)
+        return Origin(Input("git", source.commit, into=into), source, None, addresses)
     if not source.sha256:
         hint = f'run sha256sum on the file, or write sha256 = "{"0" * 64}" and run `store fetch`'
         raise bad("a download needs a sha256", f"{hint}, whose error gives the real one", given[0])
@@ -52,7 +54,25 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
     name = unquote(getattr(source, given[0]).split("#")[0].split("?")[0].rpartition("/")[2])
     if "/" in name or not is_inside(name):
         raise bad("the address does not end in a file name", "name the file itself", given[0])
-    return Origin(_file_input(source, f"sha256:{source.sha256}", name, into), source)
+    return Origin(
+        _file_input(source, f"sha256:{source.sha256}", name, into), source, None, addresses
+    )
+
+
+def _parsed(source: Source, recipe_paths: Sequence[str]) -> tuple[Source, tuple[Address, ...]]:
+    """`source` without its secrets, and its whole addresses."""
+    key, is_git = "git" if source.git else "url", bool(source.git)
+    if not (text := source.git or source.url):
+        return source, ()
+    found = []
+    for name, given in [(key, text), *(("mirrors", mirror) for mirror in source.mirrors)]:
+        try:
+            found.append(parse_address(given, name, paths=is_git, scp=is_git))
+        except InputError as error:
+            where = locate(recipe_paths, name)
+            raise InputError(error.reason, f"{where}: {error.message}", error.hint) from None
+    first, *mirrors = map(str, found)
+    return msgspec.structs.replace(source, **{key: first}, mirrors=tuple(mirrors)), tuple(found)
 
 
 def local_file(path: str, recipe_paths: Sequence[str]) -> Origin:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from derivations.derivation import Step
     from store.build.lease import Lease
-    from store.fetch.downloads import Downloads
 
 
 class Cluster(msgspec.Struct, frozen=True):
@@ -76,16 +75,6 @@ class Context:
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue(self.settings.recipes)
-
-    @cached_property
-    def downloads(self) -> "Downloads":
-        from store.fetch.downloads import Downloads
-        from store.local_cache import cache_folder
-
-        # Whoever must write there meets the error again.
-        with contextlib.suppress(OSError):
-            cache_folder(self.settings.cache, "downloads/locks")
-        return Downloads(self)
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():

@@ -1,5 +1,14 @@
 """Show text that a package chose, such as a file's name, without its taking effect."""
 
+import re
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def without_controls(text: str) -> str:
+    """With escapes for what a terminal would obey. Line ends, tabs and stray bytes stay."""
+    return _CONTROLS.sub(lambda found: _escaped(ord(found[0])), text)
+
 
 def printable(text: str) -> str:
     """With escapes for what a terminal would obey or XML would refuse, and for stray bytes."""

@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from store.escapes import without_controls
+
 if TYPE_CHECKING:
     from rich.live import Live
 
@@ -35,7 +37,7 @@ class LineReporter(Reporter):
 
     def event(self, subject: str, text: str) -> None:
         self._last[subject] = time.monotonic()
-        self._print(f"{subject}: {text}")
+        self._print(without_controls(f"{subject}: {text}"))
 
     def update(self, subject: str, text: str) -> None:
         now = time.monotonic()
@@ -43,7 +45,7 @@ class LineReporter(Reporter):
             self.event(subject, text)
 
     def warn(self, text: str) -> None:
-        self._print(f"warning: {text}")
+        self._print(without_controls(f"warning: {text}"))
 
     def _print(self, line: str) -> None:
         with self._lock:
@@ -93,7 +95,8 @@ class TerminalReporter(LineReporter):
             rows += [(subject.partition(" ")[0], "", text) for subject, text in recent.items()]
             table = Table.grid(padding=(0, 2))
             for row in rows[: max(1, self._live.console.height - 3)]:
-                table.add_row(*(Text(cell, no_wrap=True, overflow="ellipsis") for cell in row))
+                cells = map(without_controls, row)
+                table.add_row(*(Text(cell, no_wrap=True, overflow="ellipsis") for cell in cells))
             self._live.update(Group(table, Text(summary, "bold")), refresh=True)
 
     def _print(self, line: str) -> None:

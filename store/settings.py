@@ -6,6 +6,7 @@ from typing import Annotated
 
 import msgspec
 
+from derivations.addresses import refuse_key
 from derivations.documents import convert, dashed, locate, read_toml
 from derivations.errors import InputError
 from derivations.near_misses import NearMisses
@@ -83,7 +84,11 @@ def load_settings() -> Settings:
         return os.path.join(os.path.dirname(os.path.abspath(path)), text)
 
     def address(key: str, text: str) -> str:
-        return text if ":" in text.partition("/")[0] else place(key, text)
+        return text if {":", "@"} & set(text.partition("/")[0]) else place(key, text)
+
+    for text in (settings.signing_key, *settings.trusted_keys):
+        refuse_key(text)
+    is_file = settings.signing_key != "-" and not settings.signing_key.startswith("env:")
 
     return completed(
         msgspec.structs.replace(
@@ -97,7 +102,9 @@ def load_settings() -> Settings:
             ),
             pull_from=tuple(address("pull-from", text) for text in settings.pull_from),
             push_to=address("push-to", settings.push_to),
-            signing_key=place("signing-key", settings.signing_key),
+            signing_key=place("signing-key", settings.signing_key)
+            if is_file
+            else settings.signing_key,
             trusted_keys=tuple(place("trusted-keys", text) for text in settings.trusted_keys),
             certificates=place("certificates", settings.certificates),
             debian_keyring=place("debian-keyring", settings.debian_keyring),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
 from benchmarks.peers.tools import MICROMAMBA
 from store import api, disk
+from store.fetch.downloads import downloads_for
 from store.settings import Settings, load_settings
 
 _PROGRAM = """
@@ -53,7 +54,7 @@ def conda(bench: Bench) -> Iterator[Row]:
         for pin in (pin for step in api.all_steps(context, request) for pin in step.pins):
             if not (file := channel / pin.file).exists():
                 file.parent.mkdir(exist_ok=True)
-                disk.link_or_copy(f"{context.downloads.folder}/{pin.sha256}", str(file))
+                disk.link_or_copy(f"{downloads_for(context).folder}/{pin.sha256}", str(file))
             lines.append(f"{file.as_uri()}#{pin.sha256}")
     (channel / "list.txt").write_text("\n".join(dict.fromkeys(lines)))
     create = f"HOME=$PWD/out {MICROMAMBA} create --no-rc --yes --root-prefix $PWD/out/mamba"

@@ -201,8 +201,8 @@ def _differing(
 def _require_signing(context: Context, options: Options) -> None:
     """Before hours are spent on building."""
     from store.cache.keys import load_signing_key
+    from store.cache.opening import open_writable
     from store.cache.records import create_cache
-    from store.cache.transport import open_writable
 
     load_signing_key(options.key or context.settings.signing_key)
     create_cache(open_writable(options.to or context.settings.push_to, context.settings))

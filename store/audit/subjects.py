@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from derivations.addresses import parse_address
 from derivations.errors import InputError
 from derivations.tree import Tree
 from store import disk
@@ -56,6 +57,7 @@ def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
         caches = Caches(lenient, [against], trust)
         return lambda path: offered_subject(caches.offer(path))
     if not os.path.isdir(against):
+        parse_address(against, "--against", paths=True)
         raise InputError(
             "not-a-tree",
             f"--against {against} is neither a folder nor a file nor a cache's address",

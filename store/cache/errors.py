@@ -3,11 +3,21 @@
 import contextlib
 from collections.abc import Iterator
 
+from derivations.addresses import Address
+from derivations.errors import InputError
 from store.errors import StoreError
 
 
 class CacheError(StoreError):
     pass
+
+
+def bad_address(address: Address, cause: str = "") -> InputError:
+    return InputError(
+        "bad-address",
+        f"{str(address)!r} is not the address of a cache{cause and ': ' + cause}",
+        "write file:///absolute/folder, https://host/folder or s3://bucket/folder",
+    )
 
 
 def down(label: str, cause: object, hint: str = "") -> CacheError:

@@ -1,13 +1,16 @@
 """Ed25519 keys, in the PEM files that OpenSSL also reads."""
 
 import os
+import sys
 from collections.abc import Iterable
+from functools import cache
 
 from blake3 import blake3
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from derivations.addresses import Secret, refuse_key
 from derivations.documents import read_text
 from derivations.errors import InputError
 
@@ -41,15 +44,17 @@ def generate_key(file: str) -> str:
 
 
 def load_signing_key(file: str) -> SigningKey:
+    """`file` may also be `env:NAME` for a variable, or `-` for stdin. Raises InputError."""
     if not file:
         raise InputError(
             "no-key",
             "there is no key to sign with",
             "give --key FILE or set signing-key in the settings; `store keygen FILE` makes one",
         )
-    text = read_text(file)
+    text = _key_text(file).reveal()
+    file = "stdin" if file == "-" else file
     try:
-        key = serialization.load_pem_private_key(text.encode(), password=None)
+        key = serialization.load_pem_private_key(os.fsencode(text), password=None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         key = None
     if isinstance(key, Ed25519PrivateKey):
@@ -61,6 +66,24 @@ def load_signing_key(file: str) -> SigningKey:
         f"{file} is not an unencrypted Ed25519 key in PEM form",
         "`store keygen FILE` makes one",
     )
+
+
+def _key_text(file: str) -> Secret:
+    refuse_key(file)
+    if file == "-":
+        return _stdin()
+    if not file.startswith("env:"):
+        return Secret(read_text(file))
+    if not (text := os.environ.get(name := file.removeprefix("env:"))):
+        raise InputError(
+            "no-key", f"the variable {name} is empty", "put the secret key's text in it"
+        )
+    return Secret(text)
+
+
+@cache
+def _stdin() -> Secret:
+    return Secret(os.fsdecode(sys.stdin.buffer.read(1 << 16)) if sys.stdin else "")
 
 
 def load_trusted(files: Iterable[str]) -> Trusted:
@@ -75,6 +98,7 @@ def load_trusted(files: Iterable[str]) -> Trusted:
 
 
 def _public_key(file: str) -> Ed25519PublicKey:
+    refuse_key(file)
     text = read_text(file)
     if "PRIVATE KEY" in text:
         raise InputError("bad-key", f"{file} is a secret key", f"trust {file}.pub instead")

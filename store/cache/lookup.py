@@ -5,10 +5,12 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 
+from derivations.addresses import split_address
 from derivations.errors import InputError
 from store.cache.errors import CacheError
 from store.cache.keys import load_trusted
 from store.cache.offers import Offer
+from store.cache.opening import open_transport
 from store.cache.records import (
     PathRecord,
     read_note,
@@ -17,7 +19,7 @@ from store.cache.records import (
     signer_name,
 )
 from store.cache.threads import map_threads
-from store.cache.transport import Transport, open_transport
+from store.cache.transport import Transport
 from store.cache.verdicts import Verdict, read_verdict
 from store.context import Context
 from store.objects.manifest import Manifest
@@ -49,9 +51,9 @@ class Caches:
         self._mutex = threading.Lock()
         for url in dict.fromkeys(urls):
             try:
-                self.transports.append(open_transport(url, settings))
+                self.transports.append(open_transport(url, settings, context))
             except CacheError as error:
-                self.failures[url] = error
+                self.failures[str(split_address(url))] = error
 
     def offer(self, path: str) -> Offer:
         """The first usable offer of the relative `path`, or a CacheError that says why not.

@@ -12,6 +12,7 @@ from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import SigningKey, key_id, load_signing_key
 from store.cache.listings import distinct_files, split_listing
 from store.cache.offers import checked_manifest
+from store.cache.opening import open_writable
 from store.cache.packing import Blob, Packer
 from store.cache.records import (
     MAX_RECORD_SIZE,
@@ -27,7 +28,7 @@ from store.cache.records import (
 )
 from store.cache.results import Transfer, transfer
 from store.cache.threads import map_threads
-from store.cache.transport import Writable, open_writable
+from store.cache.transport import Writable
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Manifest, encode_manifest, encode_tree

@@ -24,5 +24,8 @@ def map_threads(context: Context, function: Callable[[_T], _R], items: Sequence[
     pool = ThreadPoolExecutor(min(16, max(4, cpu_limit())))
     try:
         return list(pool.map(call, items))
+    except KeyboardInterrupt:
+        with context.cancelling(pool):
+            raise
     finally:
         pool.shutdown(cancel_futures=True)

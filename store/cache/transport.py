@@ -6,14 +6,11 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
-from urllib.parse import unquote
 
 from derivations.errors import InputError
 from store import disk
 from store.cache.errors import damaged, down, missing
 from store.kinds import require_kind
-from store.places import typed_path
-from store.settings import Settings
 from store.units import size_text
 
 # The first byte, and the one after the last.
@@ -146,49 +143,3 @@ class Folder(Writable):
         except OSError as error:
             cause = f"{error.filename or self._folder}: {error.strerror}"
             raise down(self.label, cause, "check the folder's permissions and free space") from None
-
-
-def open_transport(url: str, settings: Settings) -> Transport:
-    """Contacts nothing yet. An address with no scheme is a folder."""
-    scheme, found, rest = url.partition("://")
-    if url and not found and not url.startswith(("file:", "http:", "https:", "s3:")):
-        return Folder(os.path.abspath(typed_path(url, "the cache's address")))
-    scheme = scheme.lower()
-    if scheme == "file" and rest.startswith(("/", "localhost/")) and "%00" not in rest:
-        return Folder(os.path.abspath(unquote(rest.removeprefix("localhost"))))
-    if scheme in ("http", "https"):
-        from store.cache.web import Web
-
-        return Web(url, settings.certificates)
-    if scheme == "s3":
-        from store.cache.s3 import Bucket
-
-        return Bucket(url, settings.certificates)
-    raise bad_address(url)
-
-
-def open_writable(url: str, settings: Settings) -> Writable:
-    if not url:
-        raise InputError(
-            "no-cache",
-            "there is no cache to push to",
-            "give --to URL or set push-to in the settings",
-        )
-    transport = open_transport(url, settings)
-    if not isinstance(transport, Writable):
-        raise InputError(
-            "read-only-cache",
-            f"{transport.label} can only be read",
-            "push to the folder or bucket that the web server serves, with file:// or s3://",
-        )
-    return transport
-
-
-def bad_address(url: str, cause: str = "") -> InputError:
-    from store.fetch.http import redacted
-
-    return InputError(
-        "bad-address",
-        f"{redacted(url)!r} is not the address of a cache{cause and ': ' + cause}",
-        "write file:///absolute/folder, https://host/folder or s3://bucket/folder",
-    )

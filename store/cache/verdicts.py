@@ -4,8 +4,9 @@ import time
 from typing import Literal
 
 from store.cache.keys import Trusted, load_signing_key
+from store.cache.opening import open_writable
 from store.cache.records import Digest, create_cache, read_signed, write_signed
-from store.cache.transport import Transport, open_writable
+from store.cache.transport import Transport
 from store.context import Context
 from store.objects.manifest import Manifest, Record
 

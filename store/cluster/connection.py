@@ -24,7 +24,7 @@ def connected(cluster: Cluster) -> Iterator[Any]:
     found = _ADDRESS.fullmatch(cluster.address)
     if not found or int(found[3]) > 65535:
         hint = "write tcp://HOST:PORT or tls://HOST:PORT, as the scheduler prints it"
-        raise InputError("bad-address", f"{cluster.address!r} is not a scheduler's address", hint)
+        raise InputError("bad-address", "what --cluster gives is not a scheduler's address", hint)
     files = {"tls_ca_file": cluster.ca_file, "tls_client_cert": cluster.cert}
     files = {k: v for k, v in (files | {"tls_client_key": cluster.key}).items() if v}
     if files and found[1] != "tls":

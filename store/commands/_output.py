@@ -8,13 +8,15 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from store.escapes import without_controls
+
 
 def report(args: argparse.Namespace, result: object, lines: Iterable[str]) -> int:
     """Print `result` if --json was given, else `lines`."""
     if args.json:
         lines = [json.dumps(msgspec.to_builtins(result), indent=2)]
     sys.stdout.flush()
-    sys.stdout.buffer.writelines(os.fsencode(line) + b"\n" for line in lines)
+    sys.stdout.buffer.writelines(os.fsencode(without_controls(line)) + b"\n" for line in lines)
     sys.stdout.buffer.flush()
     return 0
 

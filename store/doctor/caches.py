@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from derivations.errors import Error
 from store.cache.keys import key_id, load_signing_key, load_trusted
+from store.cache.opening import open_transport, open_writable
 from store.cache.records import require_cache
-from store.cache.transport import open_transport, open_writable
 from store.context import Context
 from store.doctor.findings import Finding, failed
 from store.units import count_text
@@ -19,7 +19,7 @@ def pulling(context: Context) -> Iterator[Finding]:
         return
     for url in settings.pull_from:
         try:
-            require_cache(cache := open_transport(url, settings))
+            require_cache(cache := open_transport(url, settings, context))
             yield Finding("caches", "ok", f"{cache.label} answers")
         except Error as error:
             yield failed("caches", error)
@@ -36,7 +36,7 @@ def pushing(context: Context) -> Iterator[Finding]:
         return
     cache = open_writable(settings.push_to, settings)
     signer = key_id(load_signing_key(settings.signing_key).public_key())
-    if os.stat(settings.signing_key).st_mode & 0o007:
+    if os.path.isfile(settings.signing_key) and os.stat(settings.signing_key).st_mode & 0o007:
         text = f"anyone can read the secret key {settings.signing_key}"
         yield Finding("pushing", "warning", text, "chmod it to 600, and consider a new key")
     else:

@@ -7,7 +7,6 @@ from packageurl import PackageURL
 
 from derivations.derivation import Package
 from store.explain.graph import Node
-from store.fetch.http import redacted
 from store.objects.manifest import About, about_of
 
 # In Debian's machine-readable copyright files, the first line of this field names the licence.
@@ -29,11 +28,6 @@ def package_url(package: Package) -> PackageURL:
     if package.registry == "conda":
         return PackageURL("conda", None, name, version, {"channel": "conda-forge"})
     return PackageURL("pypi", None, name, version)
-
-
-def public_url(url: str) -> str:
-    """Without a user, a password, a token or a query, any of which may be a secret."""
-    return redacted(url.partition("?")[0])
 
 
 def package_licenses(node: Node) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ import msgspec
 from derivations.derivation import Input, Step
 from store import api
 from store.context import Context
-from store.explain.packages import package_url, public_url
+from store.explain.packages import package_url
 from store.objects.manifest import Manifest
 
 BUILD_TYPE = "urn:store:derivation:1"
@@ -62,7 +62,7 @@ def _resolved(manifest: Manifest, step: Step | None) -> Iterator[Json]:
     derivation = manifest.derivation
     for number, source in enumerate(derivation.sources):
         origin = step.sources[number].source if step else None
-        url = origin and public_url(origin.url or origin.git)
+        url = origin and (origin.url or origin.git)
         name = source.name or f"source {number + 1}"
         yield {"name": name, "digest": _digest(source), **({"uri": url} if url else {})}
     for patch in derivation.patches:

@@ -22,10 +22,11 @@ from cyclonedx.output.json import JsonV1Dot6
 from cyclonedx.spdx import fixup_id, is_expression
 from packageurl import PackageURL
 
+from derivations.addresses import public_page
 from store import api
 from store.context import Context
 from store.explain.graph import Node, graph_of
-from store.explain.packages import about, package_licenses, package_url, public_url
+from store.explain.packages import about, package_licenses, package_url
 from store.objects.names import platform_of
 
 
@@ -79,7 +80,7 @@ def _component(node: Node, shipped: bool) -> Component:
         scope=ComponentScope.REQUIRED if shipped else ComponentScope.EXCLUDED,
         description=told.description or None,
         licenses=_licenses([told.license] if told.license else []),
-        external_references=_references(node, told.homepage),
+        external_references=_references(node, public_page(told.homepage)),
         properties=[Property(name=f"store:{key}", value=value) for key, value in facts.items()],
         components=_packages(node),
     )
@@ -103,8 +104,8 @@ def _references(node: Node, homepage: str) -> Iterator[ExternalReference]:
     kinds = ExternalReferenceType
     places = [(kinds.WEBSITE, homepage, "")]
     for source in (origin.source for origin in (node.step.sources if node.step else ())):
-        places.append((kinds.SOURCE_DISTRIBUTION, public_url(source.url), source.sha256))
-        places.append((kinds.VCS, source.git and f"{public_url(source.git)}#{source.commit}", ""))
+        places.append((kinds.SOURCE_DISTRIBUTION, source.url, source.sha256))
+        places.append((kinds.VCS, source.git and f"{source.git}#{source.commit}", ""))
     for kind, url, sha256 in places:
         with contextlib.suppress(InvalidUriException):
             if url:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from derivations.addresses import public_page
 from derivations.recipe import Environment, variable_name
+from store.escapes import printable
 from store.export.layout import Item, Layout
 from store.export.scripts import csh_init, sh_init
 from store.export.shells import TOP, csh_lines, csh_word, sh_lines, sh_word
@@ -72,8 +74,8 @@ def _variables(path: StorePath, root: str) -> Environment:
 def _tool(path: StorePath) -> bytes:
     derivation, name = path.manifest.derivation, variable_name(path.name)
     tool = Element("tool", name=path.name, version=posixpath.basename(path.path))
-    if path.manifest.about.homepage:
-        SubElement(tool, "info", url=path.manifest.about.homepage)
+    if homepage := public_page(path.manifest.about.homepage):
+        SubElement(tool, "info", url=homepage)
     library_dirs = _present(path, path.platform.library_dirs)
     for entry in sorted(name for name in path.tree if name.endswith(".so")):
         folder, base = posixpath.split(entry)
@@ -97,6 +99,8 @@ def _tool(path: StorePath) -> bytes:
     for used in derivation.dependencies:
         if used.kind == "run":
             SubElement(tool, "use", name=used.name)
+    for element in tool.iter():
+        element.attrib = {key: printable(value) for key, value in element.items()}
     indent(tool)
     return tostring(tool, encoding="unicode").encode(errors="replace") + b"\n"
 

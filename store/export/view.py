@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from derivations.recipe import Environment, variable_name
 from store.errors import StoreError
+from store.escapes import without_controls
 from store.export.layout import Item, Layout, link
 from store.export.linked import linked_prefix
 from store.export.record import VIEW_FILE, ViewRecord, record_item, tree_of
@@ -144,7 +145,7 @@ def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Enviro
     module = render(
         "export",
         "module.lua",
-        description=lua_word(first.manifest.about.description or first.name),
+        description=lua_word(without_controls(first.manifest.about.description or first.name)),
         remembered=lua_word(f"STORE_LOADED_{variable_name(first.name)}"),
         body="\n".join(lua),
     )

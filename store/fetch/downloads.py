@@ -5,28 +5,43 @@ import hashlib
 import os
 import shutil
 import stat
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from functools import cached_property
+from typing import TYPE_CHECKING, BinaryIO
+from urllib.parse import unquote
 
-import urllib3
-
+from derivations.addresses import Address, parse_address, split_address
 from store import disk
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.http import RETRIES, Client, redacted
+from store.local_cache import cache_folder
+from store.settings import settings_path
 from store.units import size_text
 
+if TYPE_CHECKING:
+    from store.fetch.http import Client, Reply
+
 MAX_INDEX_BYTES = 1 << 30
+_by_context: "weakref.WeakKeyDictionary[Context, Downloads]" = weakref.WeakKeyDictionary()
+_mutex = threading.Lock()
 
 
 class UnavailableError(Exception):
-    """One address failed. `reason` is `gone`, `checksum` or `download`."""
+    """One address failed. `reason` is `gone`, `forbidden`, `checksum` or `download`."""
 
-    def __init__(self, reason: str, url: str, cause: str) -> None:
-        super().__init__(redacted(f"{url}: {cause}"))
+    def __init__(self, reason: str, url: Address, cause: str) -> None:
+        super().__init__(f"{url}: {cause}")
         self.reason = reason
+
+
+def downloads_for(context: Context) -> "Downloads":
+    """The one download cache of `context`, which keeps its connections and what it has checked."""
+    with _mutex:
+        if context not in _by_context:
+            _by_context[context] = Downloads(weakref.proxy(context))
+        return _by_context[context]
 
 
 class Downloads:
@@ -34,9 +49,27 @@ class Downloads:
         self._context = context
         self._checked: set[str] = set()
         self.folder = f"{context.settings.cache}/downloads"
-        self.client = Client(context.settings.certificates)
+        # Whoever must write there meets the error again.
+        with contextlib.suppress(OSError):
+            cache_folder(context.settings.cache, "downloads/locks")
 
-    def get(self, sha256: str, urls: Iterable[str], label: str, if_gone: str) -> str:
+    @cached_property
+    def mirrors(self) -> list[tuple[str, Address]]:
+        """The `mirrors` setting: the start of an address, and what goes in its place."""
+        where = f"[mirrors] in {settings_path()}"
+        return [
+            (split_address(start).reveal(), parse_address(text, where, paths=True, scp=True))
+            for start, texts in self._context.settings.mirrors.items()
+            for text in texts
+        ]
+
+    @cached_property
+    def _client(self) -> "Client":
+        from store.fetch.http import Client
+
+        return Client(self._context.settings.certificates, self._context)
+
+    def get(self, sha256: str, urls: Iterable[Address], label: str, if_gone: str) -> str:
         """The cached file with this digest, from the first of `urls` that has it.
 
         `urls` is read only if the cache lacks the file. `if_gone` is the hint when none has it.
@@ -52,28 +85,42 @@ class Downloads:
             note_use(file)
         return file
 
-    def read(self, url: str) -> bytes:
+    def read(self, url: Address) -> bytes:
         """A small file that has no fixed digest, such as an index. Raises UnavailableError."""
-        if url.startswith("file:"):
-            path = url2pathname(urlsplit(url).path)
-            with _open_local(url, f"{path}/index.html" if os.path.isdir(path) else path) as file:
-                return file.read()
-        with _as_unavailable(url), self.client.get(url) as reply:
-            _require_success(url, reply.status)
-            data = reply.read(MAX_INDEX_BYTES + 1, decode_content=True)
-        if len(data) > MAX_INDEX_BYTES:
-            raise UnavailableError("download", url, f"it is over {size_text(MAX_INDEX_BYTES)}")
-        return data
+        return self.read_page(url)[0]
 
-    def mirrored(self, urls: Iterable[str]) -> Iterator[str]:
+    def read_page(self, url: Address) -> tuple[bytes, str]:
+        """As `read`, and also the address after redirects, on which relative links rest."""
+
+        def require_small(size: int) -> None:
+            if size > MAX_INDEX_BYTES:
+                raise UnavailableError("download", url, f"it is over {size_text(MAX_INDEX_BYTES)}")
+
+        def take(reply: "Reply", final: str) -> tuple[bytes, str]:
+            from store.fetch.http import read_up_to
+
+            _require_success(url, reply.status)
+            require_small(reply.length_remaining or 0)
+            require_small(len(data := read_up_to(reply, MAX_INDEX_BYTES + 1, decode=True)))
+            return data, final
+
+        if url.scheme == "file":
+            path = unquote(url.path.reveal())
+            with _open_local(url, f"{path}/index.html" if os.path.isdir(path) else path) as file:
+                require_small(os.fstat(file.fileno()).st_size)
+                return file.read(), url.reveal()
+        with _as_unavailable(url):
+            return self._client.get(url, take)
+
+    def mirrored(self, urls: Iterable[Address]) -> Iterator[Address]:
         """Each address, after what the `mirrors` setting puts in its place."""
         for url in urls:
-            for start, replacements in self._context.settings.mirrors.items():
-                if url.startswith(start):
-                    yield from (mirror + url.removeprefix(start) for mirror in replacements)
+            for start, mirror in self.mirrors:
+                if (text := url.reveal()).startswith(start):
+                    yield split_address(mirror.reveal(login=True) + text.removeprefix(start))
             yield url
 
-    def _download(self, sha256: str, urls: Iterable[str], label: str, if_gone: str) -> None:
+    def _download(self, sha256: str, urls: Iterable[Address], label: str, if_gone: str) -> None:
         partial = f"{self.folder}/{sha256}.partial"
         failures: list[UnavailableError] = []
         for url in self.mirrored(urls):
@@ -105,7 +152,7 @@ class Downloads:
             "check the network, proxy and certificates, or add a mirror to the settings",
         )
 
-    def _receive_checked(self, url: str, partial: str, sha256: str, label: str) -> None:
+    def _receive_checked(self, url: Address, partial: str, sha256: str, label: str) -> None:
         # What an earlier run left may be wrong, so a resumed download gets a second chance.
         for _ in range(2 if os.path.exists(partial) and os.path.getsize(partial) else 1):
             self._receive(url, partial, label)
@@ -114,55 +161,52 @@ class Downloads:
             os.unlink(partial)
         raise UnavailableError("checksum", url, f"its SHA-256 is {found}")
 
-    def _receive(self, url: str, partial: str, label: str) -> None:
-        if url.startswith("file:"):
-            path = url2pathname(urlsplit(url).path)
-            with _open_local(url, path) as source, open(partial, "wb") as target:
-                shutil.copyfileobj(source, target)
+    def _receive(self, url: Address, partial: str, label: str) -> None:
+        if url.scheme == "file":
+            with _open_local(url, unquote(url.path.reveal())) as source, open(partial, "wb") as to:
+                shutil.copyfileobj(source, to)
             return
-        stalled = 0
+
+        def rest() -> dict[str, str]:
+            return {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+
+        def take(reply: "Reply", _: str) -> None:
+            if reply.status == 416:
+                return
+            _require_success(url, reply.status)
+            if reply.status != 206:
+                file.truncate(file.seek(0))
+            total = size_text(file.tell() + (reply.length_remaining or 0))
+            while chunk := reply.read1(1 << 20):
+                self._context.stop_if_cancelled()
+                file.write(chunk)
+                done = size_text(file.tell())
+                self._context.reporter.update(label, f"downloaded {done} of {total}")
+
         with _as_unavailable(url), open(partial, "ab") as file:
-            while True:
-                start = file.tell()
-                with self.client.get(url, {"Range": f"bytes={start}-"} if start else {}) as reply:
-                    if reply.status == 416:
-                        return
-                    _require_success(url, reply.status)
-                    if reply.status != 206:
-                        file.truncate(file.seek(0))
-                    total = file.tell() + int(reply.headers.get("Content-Length", 0))
-                    try:
-                        while chunk := reply.read1(1 << 20):
-                            self._context.stop_if_cancelled()
-                            file.write(chunk)
-                            done = f"{size_text(file.tell())} of {size_text(total)}"
-                            self._context.reporter.update(label, f"downloaded {done}")
-                        return
-                    except urllib3.exceptions.HTTPError:
-                        stalled += file.tell() <= start or reply.status != 206
-                        if stalled > RETRIES:
-                            raise
+            self._client.get(url, take, rest)
 
 
 @contextlib.contextmanager
-def _as_unavailable(url: str) -> Iterator[None]:
+def _as_unavailable(url: Address) -> Iterator[None]:
+    from store.fetch.http import NetworkError
+
+    if url.scheme not in ("http", "https"):
+        raise UnavailableError("download", url, "only http, https and file can be downloaded")
     try:
         yield
-    except FileNotFoundError:
+    except NetworkError as error:
+        raise UnavailableError("download", url, str(error)) from None
+
+
+def _open_local(url: Address, path: str) -> BinaryIO:
+    try:
+        if stat.S_ISREG(os.stat(path).st_mode):
+            return open(path, "rb")
+    except (FileNotFoundError, ValueError):
         raise UnavailableError("gone", url, "there is no such file") from None
-    except (urllib3.exceptions.HTTPError, ValueError) as error:
-        raise UnavailableError("download", url, str(getattr(error, "reason", error))) from None
-
-
-def _open_local(url: str, path: str) -> BinaryIO:
-    with _as_unavailable(url):
-        try:
-            if stat.S_ISREG(os.stat(path).st_mode):
-                return open(path, "rb")
-        except FileNotFoundError:
-            raise
-        except OSError as error:
-            raise UnavailableError("download", url, error.strerror or "") from None
+    except OSError as error:
+        raise UnavailableError("download", url, error.strerror or "") from None
     raise UnavailableError("download", url, "it is not a file")
 
 
@@ -172,11 +216,10 @@ def note_use(file: str) -> None:
         os.utime(file)
 
 
-def _require_success(url: str, status: int) -> None:
+def _require_success(url: Address, status: int) -> None:
     if status not in (200, 206):
-        raise UnavailableError(
-            "gone" if status in (404, 410) else "download", url, f"HTTP {status}"
-        )
+        reason = {403: "forbidden", 404: "gone", 410: "gone"}.get(status, "download")
+        raise UnavailableError(reason, url, f"HTTP {status}")
 
 
 def _sha256(path: str) -> str:

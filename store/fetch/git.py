@@ -6,12 +6,14 @@ import subprocess
 import tarfile
 from collections.abc import Sequence
 
+from derivations.addresses import Address, redacted
 from derivations.files import file_digest
 from store import disk
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.downloads import note_use
-from store.fetch.http import redacted
+from store.fetch.downloads import downloads_for, note_use
+from store.fetch.git_logins import login_settings, remote
+from store.fetch.proxies import check_proxies
 
 # The user's own settings must not change the bytes that are checked out.
 _NEUTRAL = (
@@ -21,10 +23,10 @@ _NEUTRAL = (
 )
 
 
-def fetch_commit(context: Context, urls: Sequence[str], commit: str) -> str:
+def fetch_commit(context: Context, urls: Sequence[Address], commit: str) -> str:
     """A tar file with one top folder, and its BLAKE3 beside it so that damage is noticed."""
-    archive = f"{context.downloads.folder}/git-{commit}.tar"
-    lock = f"{context.downloads.folder}/locks/git-{commit}"
+    archive = f"{downloads_for(context).folder}/git-{commit}.tar"
+    lock = f"{downloads_for(context).folder}/locks/git-{commit}"
     with disk.locked(lock, waiting=context.stop_if_cancelled):
         known = os.path.exists(archive) and os.path.exists(f"{archive}.blake3")
         if not known or disk.read_bytes(f"{archive}.blake3") != file_digest(archive).encode():
@@ -45,11 +47,12 @@ def _is_git(name: str) -> bool:
     return name.rpartition("/")[2] == ".git"
 
 
-def _check_out_any(context: Context, urls: Sequence[str], commit: str, work: str) -> None:
+def _check_out_any(context: Context, urls: Sequence[Address], commit: str, work: str) -> None:
     if not shutil.which("git"):
         raise StoreError("no-git", "a git source needs git on this machine", "install git")
+    check_proxies()
     failures = []
-    for url in context.downloads.mirrored(urls):
+    for url in downloads_for(context).mirrored(urls):
         disk.remove_tree(work)
         os.makedirs(work)
         try:
@@ -63,11 +66,12 @@ def _check_out_any(context: Context, urls: Sequence[str], commit: str, work: str
     )
 
 
-def _check_out(context: Context, url: str, commit: str, work: str) -> None:
+def _check_out(context: Context, url: Address, commit: str, work: str) -> None:
     settings = list(_NEUTRAL)
-    for start, mirrors in context.settings.mirrors.items():
-        settings += [f"url.{mirror}.insteadOf={start}" for mirror in mirrors[:1]]
-    if url.startswith(("/", "file:")):
+    mirrors = dict(reversed(downloads_for(context).mirrors))
+    settings += [f"url.{remote(to)}.insteadOf={start}" for start, to in mirrors.items()]
+    logins, secrets = login_settings([*mirrors.values(), url])
+    if url.scheme in ("", "file"):
         settings.append("protocol.file.allow=always")
     # Run from a git hook, we would otherwise work on the hook's repository.
     foreign = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -76,9 +80,9 @@ def _check_out(context: Context, url: str, commit: str, work: str) -> None:
     def git(*words: str, options: Sequence[str] = settings) -> None:
         context.stop_if_cancelled()
         subprocess.run(
-            ["git", *(word for option in options for word in ("-c", option)), *words],
+            ["git", *(word for option in (*logins, *options) for word in ("-c", option)), *words],
             cwd=work,
-            env=environment | {"GIT_TERMINAL_PROMPT": "0"},
+            env=environment | secrets | {"GIT_TERMINAL_PROMPT": "0"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -87,7 +91,7 @@ def _check_out(context: Context, url: str, commit: str, work: str) -> None:
         )
 
     git("init", "--quiet", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
-    git("remote", "add", "--", "origin", url)
+    git("remote", "add", "--", "origin", remote(url))
     try:
         git("fetch", "--quiet", "--depth=1", "origin", commit, options=_NEUTRAL)
     except subprocess.CalledProcessError:

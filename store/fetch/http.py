@@ -1,90 +1,148 @@
-"""HTTP with the user's proxies, certificates and credentials, none of which reach a message."""
+"""The HTTP client. requests and urllib3 handle proxies, `.netrc`, redirects and retries."""
 
-import contextlib
-import netrc
 import os
-import re
-import threading
-import urllib.request
-from collections.abc import Mapping
-from urllib.parse import unquote, urlsplit
+import time
+from collections.abc import Callable, Mapping
+from http.cookiejar import DefaultCookiePolicy
+from typing import Any, Self, TypeVar
+from urllib.parse import unquote_to_bytes
 
+import requests
 import urllib3
+from requests.adapters import HTTPAdapter
+from requests.auth import HTTPBasicAuth
 
+from derivations.addresses import Address, redacted
+from store.context import Context
+from store.fetch.proxies import check_proxies
+from store.units import time_text
+
+_T = TypeVar("_T")
+Reply = urllib3.BaseHTTPResponse
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT")
-TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 RETRIES = 4
-# Debian files its packages by first letter, as in pool/main/t/tensorpipe.
-_CONDA_TOKEN = re.compile(r"(?<!/main)(?<!/contrib)(?<!/non-free)/t/[\w-]{8,}/")
+MAX_WAIT_SECONDS = 30
 
 
-def redacted(text: str) -> str:
-    """`text` without the passwords, conda tokens and queries of the addresses in it."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"\?[^\s'\")]+", "", _CONDA_TOKEN.sub("/t/.../", text))
+class NetworkError(Exception):
+    """A request failed after all retries. Its text holds no secret."""
 
 
 class Client:
-    def __init__(self, certificates: str = "") -> None:
-        given = filter(None, (certificates, *map(os.environ.get, _CERTIFICATE_VARIABLES)))
-        self._certificates = next(given, None)
-        self._managers: dict[str, urllib3.PoolManager] = {}
-        self._mutex = threading.Lock()
+    """Safe to use from many threads. Waits are reported to `context`, which can cancel them."""
 
-    def get(self, url: str, headers: Mapping[str, str] | None = None) -> urllib3.BaseHTTPResponse:
-        """Start a GET, retrying until the reply's body begins. Raises urllib3's errors."""
-        parts = urlsplit(url)
-        sent = {"User-Agent": "store", **(headers or {})}
-        if login := _login(url) or _netrc_login(parts.hostname or ""):
-            sent |= urllib3.make_headers(basic_auth=login)
-        retries = urllib3.Retry(
+    def __init__(self, certificates: str = "", context: Context | None = None) -> None:
+        check_proxies()
+        given = filter(None, (certificates, *map(os.environ.get, _CERTIFICATE_VARIABLES)))
+        retry = _Retry(
             total=None,
             connect=2,
             read=RETRIES,
             status=RETRIES,
-            redirect=10,
             other=0,
             backoff_factor=0.2,
-            status_forcelist=TRANSIENT_STATUSES,
+            status_forcelist=_TRANSIENT_STATUSES,
             raise_on_status=False,
         )
-        return self._manager(url).request(
-            "GET",
-            parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
-            headers=sent,
-            retries=retries,
-            preload_content=False,
-            decode_content=False,
-            timeout=urllib3.Timeout(connect=20, read=180),
-        )
+        retry.context = self._context = context
+        self._session = session = _Session()
+        session.verify = next(given, True)
+        session.headers.update({"User-Agent": "store", "Accept-Encoding": "identity"})
+        # Threads would share the jar. Cookies still last through one chain of redirects.
+        session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        adapter = _Adapter(pool_maxsize=16, max_retries=retry)
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, adapter)
 
-    def _manager(self, url: str) -> urllib3.PoolManager:
-        parts, proxies = urlsplit(url), urllib.request.getproxies()
-        proxy = proxies.get(parts.scheme) or proxies.get("all") or ""
-        if urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
-            proxy = ""
-        with self._mutex:
-            if proxy not in self._managers:
-                self._managers[proxy] = self._connect(proxy)
-            return self._managers[proxy]
+    def get(
+        self,
+        address: Address,
+        take: Callable[[Reply, str], _T],
+        headers: Callable[[], Mapping[str, str]] = dict,
+    ) -> _T:
+        """Return what `take` makes of the reply and its final address. Raises NetworkError.
 
-    def _connect(self, proxy: str) -> urllib3.PoolManager:
-        if not proxy:
-            return urllib3.PoolManager(maxsize=16, ca_certs=self._certificates)
-        proxy = proxy if "://" in proxy else f"http://{proxy}"
-        headers = urllib3.make_headers(proxy_basic_auth=_login(proxy) or None)
-        return urllib3.ProxyManager(
-            proxy, maxsize=16, ca_certs=self._certificates, proxy_headers=headers
-        )
+        If the body breaks off, both functions are called again. A range that has moved on
+        is progress, and uses up no retry.
+        """
+        stalled = 0
+        while True:
+            response = self._send(address, sent := headers())
+            try:
+                with response.raw as reply:
+                    return take(reply, response.url)
+            except urllib3.exceptions.HTTPError:
+                stalled += headers() == sent or response.status_code != 206
+                if stalled > RETRIES:
+                    raise NetworkError(f"the reply broke off {stalled} times") from None
+                _wait(self._context, 0.1 * stalled**2)
+
+    def _send(self, address: Address, headers: Mapping[str, str]) -> requests.Response:
+        user, _, password = map(unquote_to_bytes, address.login.reveal().partition(":"))
+        login = HTTPBasicAuth(user, password) if address.login else None
+        try:
+            request = requests.Request("GET", address.reveal(), headers, auth=login)
+            prepared = self._session.prepare_request(request)
+            return self._session.send(prepared, stream=True, timeout=(20, 180))
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+            cause = getattr(error.args[0], "reason", error) if error.args else error
+            raise NetworkError(redacted(str(cause))) from None
 
 
-def _login(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else ""
+class _Session(requests.Session):
+    def rebuild_proxies(self, prepared_request: Any, proxies: Any) -> Any:
+        # requests would keep the last hop's proxy for a host that `no_proxy` names.
+        return super().rebuild_proxies(prepared_request, {})
+
+    def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
+        # On one server, requests would put the login of `.netrc` in place of the address's.
+        if self.should_strip_auth(response.request.url, prepared_request.url):
+            super().rebuild_auth(prepared_request, response)
 
 
-def _netrc_login(host: str) -> str:
-    with contextlib.suppress(OSError, netrc.NetrcParseError):
-        if found := netrc.netrc(os.environ.get("NETRC")).hosts.get(host):
-            return f"{found[0]}:{found[2]}"
-    return ""
+class _Adapter(HTTPAdapter):
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        # By default, trust the system's authorities and not those that requests brings.
+        if verify is not True:
+            super().cert_verify(conn, url, verify, cert)
+
+
+class _Retry(urllib3.Retry):
+    """urllib3's own waits are silent, can last hours, and cannot be cancelled."""
+
+    context: Context | None = None
+    host = ""
+
+    def increment(self, *args: Any, **named: Any) -> Self:
+        after = super().increment(*args, **named)
+        after.context, after.host = self.context, named["_pool"].host
+        return after
+
+    def sleep(self, response: Reply | None = None) -> None:
+        try:
+            asked = (response and self.get_retry_after(response)) or 0
+        except urllib3.exceptions.InvalidHeader:
+            asked = 0
+        seconds = min(asked, MAX_WAIT_SECONDS) or self.get_backoff_time()
+        if asked and response and self.context:
+            text = f"HTTP {response.status}, and asks to wait {time_text(asked)}"
+            self.context.reporter.event(self.host, f"{text}; retrying in {time_text(seconds)}")
+        _wait(self.context, seconds)
+
+
+def read_up_to(reply: Reply, limit: int, decode: bool = False) -> bytes:
+    """The body, or its first `limit` bytes. Memory is taken only for what arrives."""
+    chunks = []
+    while limit and (chunk := reply.read(min(limit, 1 << 24), decode_content=decode)):
+        chunks.append(chunk)
+        limit -= len(chunk)
+    return b"".join(chunks)
+
+
+def _wait(context: Context | None, seconds: float) -> None:
+    if context:
+        context.cancelled.wait(seconds)
+        context.stop_if_cancelled()
+    else:
+        time.sleep(seconds)

@@ -2,20 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from derivations.addresses import Address
 from derivations.derivation import Origin, Step
 from derivations.lockfile import Pin, relock_hint
 from derivations.recipe import Registry
 from store.context import Context
-from store.errors import StoreError
-from store.fetch.downloads import UnavailableError
+from store.fetch.downloads import downloads_for
 from store.fetch.git import fetch_commit
 from store.fetch.registries import registry_urls
-
-if TYPE_CHECKING:
-    from unearth import Link
 
 PARALLEL_DOWNLOADS = 8
 _DEBIAN_DELETES = (
@@ -33,17 +29,17 @@ def downloads_of(context: Context, step: Step) -> list[Callable[[], str]]:
 def fetch_source(context: Context, step: Step, origin: Origin) -> str:
     source = origin.source
     if source.git:
-        return fetch_commit(context, [source.git, *source.mirrors], source.commit)
+        return fetch_commit(context, origin.addresses, source.commit)
     label = f"{source.label} (a source in {step.recipe_path})"
     if source.debian:
         urls = _registry_files(context, "debian", "", source.debian)
-        return context.downloads.get(source.sha256, urls, label, _DEBIAN_DELETES)
+        return downloads_for(context).get(source.sha256, urls, label, _DEBIAN_DELETES)
     if source.pypi:
         urls = _registry_files(context, "pypi", source.pypi.partition("/")[0], source.label)
         hint = "add a mirror that has it under [registries] pypi in the settings"
-        return context.downloads.get(source.sha256, urls, label, hint)
+        return downloads_for(context).get(source.sha256, urls, label, hint)
     hint = "add mirrors to the source or to the settings"
-    return context.downloads.get(source.sha256, [source.url, *source.mirrors], label, hint)
+    return downloads_for(context).get(source.sha256, origin.addresses, label, hint)
 
 
 def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
@@ -51,7 +47,7 @@ def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
     registry = step.recipe.imports.registry
     mirror = f"add a mirror that has it under [registries] {registry} in the settings"
     relock = f"{relock_hint(step.recipe, step.derivation.platform.name)}, which gives new ids"
-    return context.downloads.get(
+    return downloads_for(context).get(
         pin.sha256.lower(),
         _registry_files(context, registry, pin.name, pin.file),
         f"{pin.file.rpartition('/')[2]} (pinned by {step.name})",
@@ -59,30 +55,14 @@ def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
     )
 
 
-def project_links(context: Context, project: str) -> Iterator["Link"]:
-    """The files of a PyPI project, index by index."""
-    from unearth import Link
-    from unearth.collector import IndexPage, parse_html_page
-
-    failure = None
-    for index in context.downloads.mirrored(registry_urls(context.settings, "pypi")):
-        url = f"{index}/{project}/"
-        try:
-            page = context.downloads.read(url)
-        except UnavailableError as error:
-            failure = failure if error.reason == "gone" else error
-        else:
-            yield from parse_html_page(IndexPage(Link(url), page, None, "text/html"))
-    if failure:
-        raise StoreError(
-            "download", f"cannot read the index: {failure}", "check the network and pip's settings"
-        )
-
-
-def _registry_files(context: Context, registry: Registry, name: str, file: str) -> Iterator[str]:
+def _registry_files(
+    context: Context, registry: Registry, name: str, file: str
+) -> Iterator[Address]:
     if registry == "pypi":
-        links = project_links(context, name)
-        yield from (link.url_without_fragment for link in links if link.filename == file)
+        from store.fetch.pypi import project_files
+
+        files = project_files(context, name, all_mirrors=True)
+        yield from (address for link, address in files if link.filename == file)
     else:
         bases = registry_urls(context.settings, registry)
-        yield from (f"{base}/{quote(file, safe='/+~')}" for base in bases)
+        yield from (base / quote(file, safe="/+~") for base in bases)

@@ -14,6 +14,7 @@ from store.context import Context
 from store.disk import read_bytes, write_new
 from store.errors import StoreError
 from store.fetch.compression import decompressed
+from store.fetch.downloads import downloads_for
 from store.fetch.registries import registry_urls
 from store.lock.debian_solver import Package, Solver, read_index
 from store.lock.indexes import UnsolvableError, read_first
@@ -46,8 +47,9 @@ def _packages(context: Context, suites: tuple[str, ...]) -> list[Package]:
         if not digest:
             raise UnsolvableError(f"the suite {suite} lists no {_INDEX}")
         name = f"dists/{suite}/{_INDEX}"
-        urls = [f"{base}/{name}" for base in registry_urls(context.settings, "debian")]
-        with open(context.downloads.get(digest[1], urls, name, "use another mirror"), "rb") as file:
+        urls = [base / name for base in registry_urls(context.settings, "debian")]
+        index = downloads_for(context).get(digest[1], urls, name, "use another mirror")
+        with open(index, "rb") as file:
             packages += read_index(decompressed(file).read().decode(), suite)
     return packages
 

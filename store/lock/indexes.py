@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from derivations.recipe import Registry
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.downloads import UnavailableError
+from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.registries import registry_urls
 
 
@@ -15,13 +15,11 @@ class UnsolvableError(Exception):
 
 def read_first(context: Context, registry: Registry, names: Sequence[str]) -> bytes:
     """The first of the files `names` that any of the registry's addresses has."""
-    urls = (
-        f"{base}/{name}" for base in registry_urls(context.settings, registry) for name in names
-    )
+    urls = (base / name for base in registry_urls(context.settings, registry) for name in names)
     failures = []
-    for url in context.downloads.mirrored(urls):
+    for url in downloads_for(context).mirrored(urls):
         try:
-            return context.downloads.read(url)
+            return downloads_for(context).read(url)
         except UnavailableError as failure:
             failures.append(f"\n  {failure}")
     raise StoreError(

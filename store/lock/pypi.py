@@ -9,6 +9,7 @@ from email.parser import BytesHeaderParser
 from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
 import resolvelib
 from packaging import tags
 from packaging.requirements import InvalidRequirement, Requirement
@@ -17,12 +18,13 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import Version
 from unearth import Link
 
+from derivations.addresses import Address, Secret
 from derivations.lockfile import Pin
 from derivations.platforms import Platform
 from derivations.recipe import Import
 from store.context import Context
-from store.fetch.downloads import UnavailableError
-from store.fetch.packages import project_links
+from store.fetch.downloads import UnavailableError, downloads_for
+from store.fetch.pypi import project_files
 from store.lock.indexes import UnsolvableError
 
 
@@ -66,6 +68,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
         self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
         bounds = [*request.prefer, *(f"{pin.name}=={pin.version}" for pin in held.values())]
         self._bounds = list(map(Requirement, bounds))
+        self._addresses: dict[str, Address] = {}
         self._wheels = cache(self._read_wheels)
         self._metadata = cache(self._read_metadata)
 
@@ -136,7 +139,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
     def _read_wheels(self, name: str) -> dict[Version, Link]:
         """The best wheel of each version."""
         best: dict[Version, tuple[int, Link]] = {}
-        for link in project_links(self._context, name):
+        for link, address in project_files(self._context, name):
+            self._addresses[link.url] = address
             try:
                 _, version, _, supported = parse_wheel_filename(link.filename)
                 if not SpecifierSet(link.requires_python or "").contains(self._full_version):
@@ -149,10 +153,11 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
         return {version: link for version, (_, link) in best.items()}
 
     def _read_metadata(self, link: Link) -> Message:
-        url, downloads = link.url_without_fragment, self._context.downloads
+        url, downloads = self._addresses[link.url], downloads_for(self._context)
+        beside = msgspec.structs.replace(url, path=Secret(f"{url.path.reveal()}.metadata"))
         # Some mirrors serve this file without saying so, and a wheel can be a gigabyte.
         with contextlib.suppress(UnavailableError):
-            metadata = BytesHeaderParser().parsebytes(downloads.read(f"{url}.metadata"))
+            metadata = BytesHeaderParser().parsebytes(downloads.read(beside))
             if metadata["Name"]:
                 return metadata
         file = downloads.get(self._sha256(link), [url], link.filename, "omit that version")
@@ -164,7 +169,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
         if link.hash_name == "sha256" and link.hash:
             return link.hash.lower()
         try:
-            data = self._context.downloads.read(link.url_without_fragment)
+            data = downloads_for(self._context).read(self._addresses[link.url])
         except UnavailableError as error:
             raise UnsolvableError(str(error)) from None
         return hashlib.sha256(data).hexdigest()

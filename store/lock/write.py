@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from derivations.addresses import redacted
 from derivations.catalogue import RecipeFile
 from derivations.derive import held_pins
+from derivations.documents import locate
 from derivations.errors import InputError
 from derivations.lockfile import Pin, lock_path, render_lock
 from derivations.plan import Planner
@@ -63,6 +65,14 @@ def _is_locked(planner: Planner, recipe: Recipe) -> bool:
 def _solve(context: Context, planner: Planner, file: RecipeFile, recipe: Recipe) -> str:
     assert recipe.imports
     registry, platform = recipe.imports.registry, planner.platform
+    for spec in (*recipe.imports.packages, *recipe.imports.prefer, *recipe.imports.omit):
+        if "@" in spec or redacted(spec) != spec:
+            raise InputError(
+                "bad-address",
+                f"{locate(file.paths, 'import')}: [import] gives a package by its address, "
+                "which a lock file cannot hold",
+                "give its name, and put its index under [registries] in the settings",
+            )
     needed = (r for kind, (_, r) in planner.edges(file, recipe) if kind == "run")
     requires = [planner.step(f"{r.name}@{r.version}") for r in needed]
     held = {name: pin for name, (pin, _) in held_pins(requires, registry).items()}
@@ -72,7 +82,7 @@ def _solve(context: Context, planner: Planner, file: RecipeFile, recipe: Recipe)
     except UnsolvableError as error:
         raise StoreError(
             "unsolvable",
-            f"{file.path}: cannot solve its packages for {platform.name}: {error}",
+            f"{file.path}: cannot solve its packages for {platform.name}: {redacted(str(error))}",
             "loosen [import] packages, or lock its dependencies again",
         ) from None
     path = lock_path(file.path, recipe, platform.name)

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from blake3 import blake3
 
+from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Name, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
@@ -91,7 +92,7 @@ def method_of(step: Step) -> Method:
 def about_of(step: Step) -> About:
     recipe = step.recipe
     licenses = {pin.name: pin.license for pin in step.pins if pin.license}
-    return About(recipe.description, recipe.homepage, recipe.license, licenses)
+    return About(recipe.description, public_page(recipe.homepage), recipe.license, licenses)
 
 
 def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:

@@ -12,7 +12,9 @@ import pytest
 
 from store import api
 from store.disk import remove_tree
-from store.fetch.packages import downloads_of, project_links
+from store.fetch.downloads import downloads_for
+from store.fetch.packages import downloads_of
+from store.fetch.pypi import project_files
 from store.settings import load_settings
 from tests.support.driver import COMMAND, REPOSITORY, Driver, output_of
 from tests.support.stores import seed
@@ -75,10 +77,11 @@ def audit_as_a_stranger(builder, folder, *names):
 
 def test_a_cmake_project_matches_across_roots_users_and_job_counts(store, open_folder):
     with store.context() as context:
-        links = project_links(context, "deflate")
-        urls = (link.url_without_fragment for link in links if link.filename == SDIST)
+        links = project_files(context, "deflate")
+        urls = (address for link, address in links if link.filename == SDIST)
         shutil.copy(
-            context.downloads.get(SDIST_SHA256, urls, SDIST, ""), store.recipes / "deflate.tar.gz"
+            downloads_for(context).get(SDIST_SHA256, urls, SDIST, ""),
+            store.recipes / "deflate.tar.gz",
         )
     shutil.copy(REAL / "libdeflate.toml", store.recipes)
     (result,) = audit_as_a_stranger(store, open_folder, "libdeflate")

@@ -25,7 +25,8 @@ def loopback_only(monkeypatch, closed):
     """Every S3 client has credentials and an endpoint, so none looks for either elsewhere."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
-    for name, value in (S3_CREDENTIALS | {"AWS_ENDPOINT_URL": closed}).items():
+    elsewhere = {"AWS_ENDPOINT_URL": closed, "AWS_EC2_METADATA_DISABLED": "true"}
+    for name, value in (S3_CREDENTIALS | elsewhere).items():
         monkeypatch.setenv(name, value)
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.setenv(name, f"127.0.0.1,{os.environ.get(name, '')}")

@@ -5,12 +5,10 @@ import shutil
 import pytest
 
 from store.cache.keys import generate_key
+from store.cache.opening import open_writable
 from store.cache.packing import PACK_SIZE
-from store.cache.s3 import bucket_config
-from store.cache.transport import open_writable
 from store.disk import locked
 from store.settings import Settings
-from tests.support.cache_servers import S3_CREDENTIALS
 from tests.support.caches import flip_byte, noise, packs_in
 
 FILES = {f"f{n}": noise(5000, n) for n in range(20)}
@@ -86,18 +84,6 @@ def test_wrong_credentials_are_reported_and_not_shown(here, s3):
     error = here("push", "data", "--to", s3.url, "--key", here.key, code=1).stderr
     assert "AWS_SECRET_ACCESS_KEY" in error
     assert "not-the-secret" not in error
-
-
-def test_s3_credentials_come_from_a_profile_or_else_none_are_sought(monkeypatch, tmp_path, closed):
-    url = f"s3://builds?endpoint={closed}"
-    for name in S3_CREDENTIALS:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file := tmp_path / "credentials"))
-    file.write_text("[ci]\naws_access_key_id = a\naws_secret_access_key = b%\n")
-    assert bucket_config(url)["skip_signature"]
-    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", "of no use without a role")
-    assert bucket_config(url)["skip_signature"]
-    assert bucket_config(f"{url}&profile=ci")["secret_access_key"] == "b%"
 
 
 def test_a_password_in_the_address_is_not_shown(there, key, closed):

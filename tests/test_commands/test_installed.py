@@ -36,7 +36,7 @@ def clone(tmp_path):
 
 def python_of(version, folder):
     async def install():
-        channel = registry_urls(load_settings(), "conda")[0]
+        channel = registry_urls(load_settings(), "conda")[0].reveal(login=True)
         gateway, host = rattler.Gateway(folder / "index"), rattler.VirtualPackage.detect()
         wanted = [f"python {version}.*", "python-gil" if version == NEWEST else "pip"]
         found = await rattler.solve([channel], wanted, gateway=gateway, virtual_packages=host)

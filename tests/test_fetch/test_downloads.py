@@ -14,9 +14,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from derivations.addresses import split_address
 from store.errors import StoreError
-from store.explain.packages import public_url
-from store.fetch.http import redacted
+from store.fetch.downloads import downloads_for
 from tests.support.archives import tar_of, zip_of
 from tests.support.servers import WebServer, serving
 
@@ -26,7 +26,8 @@ SHA256 = hashlib.sha256(DATA).hexdigest()
 
 def get(store, *urls, **settings):
     with store.context(**settings) as context:
-        return Path(context.downloads.get(SHA256, urls, "file", "the hint")).read_bytes()
+        urls = map(split_address, urls)
+        return Path(downloads_for(context).get(SHA256, urls, "file", "the hint")).read_bytes()
 
 
 def source(url, data, more=""):
@@ -59,7 +60,7 @@ def test_mirrors_are_tried_in_turn_and_the_settings_come_first(empty_store, web)
 def test_credentials_are_sent_and_never_shown(empty_store, web):
     with pytest.raises(StoreError) as caught:
         get(empty_store, web.url.replace("//", "//me:s3cret@") + "/f?token=s3cret")
-    assert web.requests[0][1]["authorization"].split()[1] == base64.b64encode(b"me:s3cret").decode()
+    assert web.requests[0][1]["Authorization"].split()[1] == base64.b64encode(b"me:s3cret").decode()
     assert caught.value.reason == "gone"
     assert "s3cret" not in caught.value.message
 
@@ -123,15 +124,9 @@ def test_sources_lie_where_the_contract_says(store, web):
     assert listed == ["from-tar", "kept.tar", "plain file", "sub/b/one", "sub/b/two"]
 
 
-@pytest.mark.parametrize("shown", [redacted, public_url])
-def test_a_token_is_cut_from_an_address_and_a_debian_folder_is_not(shown):
-    assert shown("https://u:p@a.test/t/tk-12345678/f?key=1") == "https://a.test/t/.../f"
-    assert "/t/tensorpipe/" in shown("https://a.test/pool/main/t/tensorpipe/f")
-
-
 def test_a_local_mirror_that_cannot_be_read_gives_way_to_the_next(empty_store, tmp_path):
     (good := tmp_path / "good").write_bytes(b"data")
-    urls = [f"{good.as_uri()}/below", tmp_path.as_uri(), good.as_uri()]
+    urls = map(split_address, [f"{good.as_uri()}/below", tmp_path.as_uri(), good.as_uri()])
     with empty_store.context() as context:
-        file = context.downloads.get(hashlib.sha256(b"data").hexdigest(), urls, "data", "")
+        file = downloads_for(context).get(hashlib.sha256(b"data").hexdigest(), urls, "data", "")
     assert Path(file).read_bytes() == b"data"

@@ -14,7 +14,7 @@ def test_they_reach_no_build_log_manifest_or_message(store, web):
     store.env = {"AWS_SECRET_ACCESS_KEY": "hunter2", "PIP_EXTRA_INDEX_URL": url}
     done = store("realise", "logged-in")
     login = base64.b64encode(b"me:hunter2").decode()
-    assert web.requests[0][1]["authorization"] == f"Basic {login}"
+    assert web.requests[0][1]["Authorization"] == f"Basic {login}"
     location = Path(done.stdout.strip())
     texts = [file.read_text("latin-1") for file in location.rglob("*") if file.is_file()]
     texts += [done.stderr, store("show", "logged-in", "--json").stdout]
