@@ -10,7 +10,7 @@ from derivations.documents import Table, convert, dashed, locate, read_toml
 from derivations.effects import check_platform
 from derivations.errors import InputError, suggest
 from derivations.near_misses import NearMisses
-from derivations.platforms import Platform
+from derivations.platforms import RULES, Platform
 from derivations.recipe import Recipe
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "catalogue")
@@ -79,13 +79,17 @@ class Catalogue:
         return self._recipes[name]
 
     def platform(self, name: str) -> Platform:
+        """The platform's file, with this release's rules in place of the lowest that it needs."""
         path = self._part("platform", name, "")
         platform = convert({"name": name, **dashed(read_toml(path), path)}, Platform, [path])
         if platform.name != name:
             problem = f"the platform is named {platform.name}, its file {name}"
             raise InputError("wrong-name", f"{locate([path], 'name')}: {problem}", "remove the key")
+        if platform.rules > RULES:
+            problem = f"needs build rules {platform.rules}, and this release has {RULES}"
+            raise InputError("newer-format", f"{path} {problem}", "upgrade store")
         check_platform(platform, path)
-        return platform
+        return msgspec.structs.replace(platform, rules=RULES)
 
     def _find(self, *names: str) -> str | None:
         """The file of one of these names in the first folder that has one."""

@@ -77,7 +77,6 @@ class Derivation(Section, frozen=True):
     # The content digest of a tree that `store add` took as it was.
     added: str = ""
     backend: Backend | None = None
-    # None where it is empty: msgspec would encode an empty table, and so move every id.
     run: Run | None = None
 
     @property
@@ -126,7 +125,8 @@ class Step(msgspec.Struct, frozen=True, eq=False):
         return f"Step({self.path})"
 
 
-def derivation_id(derivation: Derivation) -> str:
+def derivation_id(derivation: object) -> str:
+    """The id of a `Derivation`, or of a stored one as plain data."""
     return canonical.digest("derivation", derivation)
 
 

@@ -3,10 +3,14 @@
 from derivations.recipe import Environment, Name, Relative, Requirement, Section, Text
 
 DEFAULT_PLATFORM = "el8_amd64_gcc13"
+# The tool's build rules: sealing, trampolines, compiler wrappers, a build's variables and mounts,
+# and unpacking imports. A release that changes built bytes raises this, which moves every id.
+RULES = 2
 
 
 class Platform(Section, frozen=True):
     name: Name
+    # In a file, the lowest rules that it needs. In a derivation, the rules that build it.
     rules: int
     base: tuple[Requirement, ...]
     library_dirs: tuple[Relative, ...]

@@ -14,6 +14,7 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
 from derivations.plan import plan
+from derivations.platforms import RULES
 from store.context import Context as Context
 from store.errors import StoreError
 from store.objects.names import platform_of, store_path_in, version_of
@@ -159,7 +160,10 @@ def pull(
                 raise next(iter(caches.failures.values()))
     rest = [name for name in request.names if name not in found]
     targets = resolve(context, msgspec.structs.replace(request, names=rest))
-    found |= {name: target.path for name, target in zip(rest, targets, strict=True)}
+    for name, target in zip(rest, targets, strict=True):
+        found[name] = target.path
+        if isinstance(target, Step) and not (request.overrides or context.store.peek(target.path)):
+            found[name] = caches.by_any_rules(target)
     return pull_paths(context, [found[name] for name in request.names], caches)
 
 
@@ -227,6 +231,9 @@ def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
         and (store.in_areas(path.path) or path.manifest.derivation.added)
     ]
     named = [path for path in named if platform_of(path.path) == platform] or named
+    # The same version, made again after an upgrade, takes the name over.
+    current = {version_of(path.path) for path in named if path.platform.rules == RULES}
+    named = [p for p in named if p.platform.rules == RULES or version_of(p.path) not in current]
     if len(named) > 1:
         listed = "".join(f"\n  {path.location}" for path in named)
         raise InputError("ambiguous", f"{name} could be any of:{listed}", "give the store path")

@@ -8,6 +8,7 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError
+from derivations.platforms import RULES
 from store import api
 from store.audit.causes.findings import Finding
 from store.audit.claims import Claim, read_claims
@@ -65,14 +66,14 @@ def _choose(
         *placed.values(),
     ]
     roots: dict[str, list[Step]] = {}
-    undecided = []
+    undecided: list[Result] = []
     for target in targets:
         if isinstance(target, Step):
             roots.setdefault(options.against, []).append(target)
         elif step := step_of(context, target.path, request.overrides, target.manifest.derivation):
             roots.setdefault(options.against or target.root, []).append(step)
         else:
-            undecided.append(_without_recipe(target))
+            undecided += _without_recipe(context, target, options)
     wanted = []
     for place, steps in roots.items():
         whole = closure(steps) if options.build_requires else closure(steps, "run")
@@ -81,15 +82,47 @@ def _choose(
     return list({(step.path, place): (step, place) for step, place in wanted}.values()), undecided
 
 
-def _without_recipe(path: StorePath) -> Result:
-    method = path.manifest.provenance.method
-    reason = (
-        "it was added as it is, and has no recipe to build it from"
-        if method == "added"
-        else "the recipes no longer give this id; name those that did with --recipes and --set "
+def _without_recipe(context: Context, path: StorePath, options: Options) -> list[Result]:
+    """What cannot be built again is only rehashed: where it lies, and in the tree `against`."""
+    whole = options.closure or options.build_requires
+    needed = [path.dependency(used) for used in path.manifest.references if whole]
+    results = []
+    for member in (*needed, path):
+        result = partial(Result, member.name, member.path, member.manifest.provenance.method)
+        places = [member.root, *filter(os.path.isdir, [options.against])]
+        copies = (_found(finder(context, p, options.trust), member.path, result) for p in places)
+        failures = (copy for copy in copies if isinstance(copy, Result))
+        results.append(next(failures, None) or result("inconclusive", _why_not_built(member)))
+    return results
+
+
+def _why_not_built(path: StorePath) -> str:
+    if path.manifest.provenance.method == "added":
+        return "it was added as it is, and has no recipe to build it from"
+    if (rules := path.platform.rules) != RULES:
+        return (
+            f"its files match its manifest, but other rules built it: rules {rules}, and this "
+            f"release has {RULES}; to build it again, audit with the release that built it"
+        )
+    return (
+        "the recipes no longer give this id; name those that did with --recipes and --set "
         f"(`store explain {path.name} --against PATH` says what has changed)"
     )
-    return Result(path.name, path.path, method, "inconclusive", reason)
+
+
+def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | Result:
+    """The copy to audit or, if that is damaged or absent, the audit's result."""
+    try:
+        return find(path)
+    except DamagedError as error:
+        damage = [
+            difference(d.file, [Finding(("damage",), tuple(filter(None, (d.problem, d.detail))))])
+            for d in error.damage
+        ]
+        reason = f"{error.damage[0].path} is not what its own manifest says"
+        return result("mismatch", reason, differences=damage)
+    except StoreError as error:
+        return result("inconclusive", _told(error))
 
 
 def _auditor(
@@ -121,17 +154,8 @@ def _audit_files(
     context: Context, find: Finder, roots: Roots, options: Options, step: Step
 ) -> Result:
     result = partial(Result, step.name, step.path, method_of(step))
-    try:
-        audited = find(step.path)
-    except DamagedError as error:
-        damage = [
-            difference(d.file, [Finding(("damage",), tuple(filter(None, (d.problem, d.detail))))])
-            for d in error.damage
-        ]
-        reason = f"{error.damage[0].path} is not what its own manifest says"
-        return result("mismatch", reason, differences=damage)
-    except StoreError as error:
-        return result("inconclusive", _told(error))
+    if isinstance(audited := _found(find, step.path, result), Result):
+        return audited
     if isinstance(rebuilt := _rebuilt(step, roots, _copy(audited)), Result):
         return rebuilt
     done = result("match", "", _copy(audited), _copy(rebuilt))

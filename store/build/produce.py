@@ -9,6 +9,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.errors import InputError
+from derivations.platforms import RULES
 from derivations.tree import Tree
 from sandbox.spec import Bind, Usage
 from store import disk
@@ -22,7 +23,7 @@ from store.imports.prefix import unpack_packages
 from store.objects.manifest import Provenance, method_of
 from store.objects.sites import sandbox_prefix
 from store.seal.output import Output
-from store.seal.steps import RULES, seal
+from store.seal.steps import seal
 from store.templates import template_path
 from store.units import count_text
 
@@ -32,12 +33,13 @@ def produce(
 ) -> tuple[Tree, Provenance]:
     """Leave the sealed content in `attempt.out`."""
     derivation = step.derivation
+    # A cluster's worker gets its steps from another installation.
     if derivation.platform.rules != RULES:
         raise InputError(
             "newer-format",
-            f"the platform {derivation.platform.name} asks for sealing rules "
+            f"{step.name} was planned for build rules "
             f"{derivation.platform.rules}, and this release has {RULES}",
-            "upgrade store, or mend the platform's file",
+            "install the same release of store on the client and on each worker",
         )
     os.mkdir(attempt.out)
     mount = Bind(attempt.out, sandbox_prefix(step.name), writable=True)

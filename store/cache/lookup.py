@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from derivations.addresses import split_address
+from derivations.derivation import Step
 from derivations.errors import InputError
 from store.cache.errors import CacheError
 from store.cache.keys import load_trusted
@@ -104,6 +105,31 @@ class Caches:
                     ):
                         return path
         return ""
+
+    def by_any_rules(self, step: Step) -> str:
+        """The path to pull for `step`: its own, unless the caches only have one of other rules.
+
+        No recipe gives such a path's id any more, so it is found by its name, version, platform
+        and options, with a warning.
+        """
+        own, wanted = self._answer(step.path), step.derivation
+        if not isinstance(own, CacheError) or own.reason != "not-cached":
+            return step.path
+        path = self.named(f"{step.name}@{wanted.version}")
+        if not path or isinstance(offer := self._answer(path), CacheError):
+            return step.path
+        found = offer.manifest.derivation
+        if (
+            found.platform.rules == wanted.platform.rules
+            or found.platform.name != wanted.platform.name
+            or any(wanted.options.get(key, value) != value for key, value in found.options.items())
+        ):
+            return step.path
+        self.context.reporter.warn(
+            f"no cache has the {step.name} that today's recipe gives; pulling {path}, "
+            f"which build rules {found.platform.rules} made. Use it by that store path"
+        )
+        return path
 
     def reachable(self) -> Iterator[Transport]:
         for cache in self.transports:

@@ -4,13 +4,15 @@ example: store show rocblas --json
 """
 
 import argparse
+import json
 from collections.abc import Iterator
 
+from derivations import canonical
 from derivations.derivation import Derivation, Step
 from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report, table
-from store.objects.manifest import Manifest
+from store.objects.manifest import Manifest, encode_manifest
 from store.objects.names import id_of
 from store.units import size_text, time_text
 
@@ -33,7 +35,9 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     }
     rows = [(key, str(value)) for key, value in result.items() if value]
     rows += [*_planned(derivation), *(_made(manifest) if manifest else [("state", "not realised")])]
-    return report(args, {**result, "derivation": derivation, "manifest": manifest}, table(rows))
+    stored = manifest and json.loads(encode_manifest(manifest))
+    hashed = manifest.hashed if manifest else canonical.plain(derivation)
+    return report(args, {**result, "derivation": hashed, "manifest": stored}, table(rows))
 
 
 def _planned(derivation: Derivation) -> Iterator[tuple[str, str]]:

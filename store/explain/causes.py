@@ -80,7 +80,8 @@ class Explainer:
             self._paths.clear()
         others = [path for path in self._named(target.name).values() if path.path != target.path]
         alike = [path for path in others if path.platform.name == new.platform.name]
-        compared = [(p, self._causes(p, new)) for p in ([other] if other else alike or others)]
+        id = id_of(target.path)
+        compared = [(p, self._causes(p, new, id)) for p in ([other] if other else alike or others)]
         if not compared:
             return Explanation(target.name, location, bool(found))
         nearest, causes = min(compared, key=_distance)
@@ -103,13 +104,13 @@ class Explainer:
         path = self._named(used.name).get(used.id)
         return path.manifest.derivation if path else None
 
-    def _causes(self, earlier: StorePath, top: Derivation) -> list[Cause]:
+    def _causes(self, earlier: StorePath, top: Derivation, id: str) -> list[Cause]:
         """Walk both graphs together, breadth first, wherever the ids differ."""
         old_paths = {used.name: used.path for used in earlier.manifest.built_against}
         old_ids = {name: id_of(path) for name, path in old_paths.items()}
         found: dict[str, tuple[str, list[Change]]] = {}
         users: dict[str, list[str]] = {top.name: []}
-        queue = [(earlier.manifest.derivation, top, (earlier.manifest.id, derivation_id(top)))]
+        queue = [(earlier.manifest.derivation, top, (earlier.manifest.id, id))]
         for old, new, ids in queue:
             step = self._steps.get(ids[1])
             if ids not in self._changes:

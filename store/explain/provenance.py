@@ -4,8 +4,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from derivations.derivation import Input, Step
 from store import api
 from store.context import Context
@@ -43,7 +41,7 @@ def statement(manifest: Manifest, step: Step | None = None) -> Json:
         "predicate": {
             "buildDefinition": {
                 "buildType": BUILD_TYPE,
-                "externalParameters": {"derivation": msgspec.to_builtins(manifest.derivation)},
+                "externalParameters": {"derivation": manifest.hashed},
                 "internalParameters": {
                     "method": made.method,
                     "jobs": made.jobs,

@@ -1,11 +1,13 @@
 """The manifest and the tree listing that lie in each store path's `.store` folder."""
 
 import sys
+from functools import cached_property
 from typing import Literal
 
 import msgspec
 from blake3 import blake3
 
+from derivations import canonical
 from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Name, Relative
@@ -60,10 +62,11 @@ class Provenance(Record, frozen=True):
     phases: dict[str, float] = {}
 
 
-class Manifest(Record, frozen=True):
+class Manifest(Record, frozen=True, dict=True):
     format: int
     id: str
-    derivation: Derivation
+    # JSON, kept as it was first written: the id is its digest, and releases encode differently.
+    stored_derivation: msgspec.Raw = msgspec.field(name="derivation")
     content: str
     # The digest of the tree listing, which holds the sites as well.
     listing: str
@@ -76,6 +79,15 @@ class Manifest(Record, frozen=True):
     built_against: tuple[Reference, ...] = ()
     build_key: str = ""
     about: About = About()
+
+    @cached_property
+    def derivation(self) -> Derivation:
+        return msgspec.json.decode(self.stored_derivation, type=Derivation)
+
+    @property
+    def hashed(self) -> object:
+        """The stored derivation as plain data, exactly as its id covers it."""
+        return msgspec.json.decode(self.stored_derivation)
 
     @property
     def path(self) -> str:
@@ -97,10 +109,11 @@ def about_of(step: Step) -> About:
 
 def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:
     """The manifest of `tree`, so far without references."""
+    stored = msgspec.json.encode(canonical.plain(derivation), order="deterministic")
     return Manifest(
         format=FORMAT,
         id=derivation_id(derivation),
-        derivation=derivation,
+        stored_derivation=msgspec.Raw(stored),
         content=content_digest(tree),
         listing=listing_digest(encode_tree(tree)),
         size=sum(entry.size for entry in tree.values()),
@@ -115,7 +128,13 @@ def encode_manifest(manifest: Manifest) -> bytes:
 
 def decode_manifest(data: bytes, label: str) -> Manifest:
     manifest = decode_record(data, Manifest, label, "manifest", FORMAT, _REPAIR)
-    if derivation_id(manifest.derivation) != manifest.id:
+    try:
+        # Decoded here, so that no later use can fail.
+        _ = manifest.derivation
+        id = derivation_id(manifest.hashed)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise damaged(label, f"its derivation: {error}") from None
+    if id != manifest.id:
         raise damaged(label, "its derivation does not give its id")
     return manifest
 

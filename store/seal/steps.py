@@ -1,4 +1,4 @@
-"""Sealing, step by step. A change of the results needs a new `rules` number in the platforms."""
+"""Sealing, step by step. A change of the results needs a new `derivations.platforms.RULES`."""
 
 import contextlib
 import os
@@ -21,7 +21,6 @@ from store.seal.links import add_declared_links, make_links_relative
 from store.seal.output import Output, is_listed
 from store.seal.scripts import fix_interpreter_lines
 
-RULES = 1
 # Every package with a manual would bring its own.
 _ALWAYS_REMOVED = ("share/info/dir",)
 

@@ -133,3 +133,45 @@ def test_an_area_runs_and_takes_more(machine):
     machine("publish", TOP, "--to", "area", "--view", "again")
     machine.runs_in("area", "area/views/again")
     assert machine.verified("./area") == 2
+
+
+def test_a_name_pulls_the_old_path_although_its_recipe_now_gives_another_id(machine):
+    machine.has("cache", "recipes")
+    pull = ["pull", "top", "--recipes", "recipes", "--from", "cache", *TRUST]
+    assert machine(*pull) == f"/mnt/store/{TOP}"
+    assert "which build rules 1 made" in machine.stderr
+    assert machine("path", "top", "--recipes", "recipes") != f"/mnt/store/{TOP}"
+
+
+def test_a_derivation_is_shown_as_it_was_stored(machine):
+    machine.has("store")
+    stored = json.loads((machine.folder / "store" / TOP / ".store/manifest.json").read_text())
+    # Today's encoding would leave this out.
+    assert stored["derivation"]["seal"] == {}
+    shown = json.loads(machine("show", TOP, "--json"))
+    assert (shown["manifest"], shown["derivation"]) == (stored, stored["derivation"])
+    told = json.loads(machine("provenance", TOP))["predicate"]["buildDefinition"]
+    assert told["externalParameters"]["derivation"] == stored["derivation"]
+
+
+def test_an_audit_rehashes_and_says_that_other_rules_built_it(machine):
+    machine.has("store", "recipes")
+    audit = ["audit", TOP, "--closure", "--recipes", "recipes", "--json"]
+    results = json.loads(machine(*audit, code=3))["results"]
+    assert [result["name"] for result in results] == ["low", "top"]
+    assert all("other rules built it" in result["reason"] for result in results)
+    (file := machine.folder / "store" / TOP / "private/word").chmod(0o644)
+    file.write_text("lox")
+    file.chmod(0o444)
+    _, top = json.loads(machine(*audit, code=1))["results"]
+    assert [difference["file"] for difference in top["differences"]] == ["private/word"]
+
+
+def test_early_cutoff_takes_no_path_of_other_rules(machine):
+    machine.has("store", "recipes", "local-cache")
+    shown = json.loads(machine("show", machine("realise", "low", "--recipes", "recipes"), "--json"))
+    old, new = sorted(list_paths(f"{machine.folder}/store")[:2], key=lambda p: p.platform.rules)
+    assert (old.name, old.platform.rules, new.manifest.id) == ("low", 1, shown["id"])
+    assert "reused" not in shown["manifest"]["provenance"]
+    assert old.manifest.build_key != new.manifest.build_key
+    assert "rules" in machine("explain", new.path)
