@@ -98,7 +98,7 @@ def test_many_findings_of_one_kind_do_not_hide_another():
     assert [finding.causes for finding in found[:2]] == [("random",), ("path",)]
 
 
-@settings(max_examples=150, deadline=None)
+@settings(derandomize=True, database=None, max_examples=150, deadline=None)
 @given(st.sampled_from([old for old, _, _ in PAIRS[:-1]] + [b"\x7fELF", b"!<arch>\n"]), st.data())
 def test_any_two_files_that_differ_give_a_finding(start, data):
     cut = data.draw(st.integers(0, min(len(start), 600)))

@@ -57,7 +57,8 @@ def test_a_torch_that_skipped_its_python_part_fails(store):
 
 
 def test_a_check_runs_at_a_random_path_without_the_builds_tools(store):
-    check = 'check.script = """\necho $out; test $(cat $out/where) = $out; ! command -v make\n%s"""'
+    script = "echo $out; test $(cat $out/where) = $out; if command -v make; then exit 1; fi"
+    check = f'check.script = """\n{script}\n%s"""'
     places = set()
     for ending in ("false", "touch $out/new"):
         store.recipe("checked", "echo $out >$out/where", tools=["make"], toml=check % ending)

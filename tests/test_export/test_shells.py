@@ -74,7 +74,9 @@ def test_the_scram_tool_file(stack):
     assert [use.get("name") for use in tool.iter("use")] == ["gcc-runtime"]
     client = {e.get("name"): e.get("default") for e in tool.find("client")}
     assert client["CUDA_LIBDIR"] == "$CALC_CUDA_BASE/lib"
-    for runtime in tool.iter("runtime"):
+    runtimes = tool.findall("runtime")
+    assert runtimes
+    for runtime in runtimes:
         assert (file.parents[2] / runtime.get("value").removeprefix("$CALC_CUDA_BASE/")).is_dir()
 
 

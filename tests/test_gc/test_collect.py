@@ -158,6 +158,7 @@ def test_a_dependency_is_as_recent_as_its_user_and_takes_its_views_along(builder
     user, data = with_dependency(builder)
     age(builder.root / ".store/used" / data.name[-32:], 40)
     assert not gc(builder).removed
+    assert list(builder.root.glob(".store/views/*/zeros"))
     age(builder.root / ".store/used" / user.name[-32:], 40)
     assert gc(builder).freed > 100000
     assert not list(builder.root.glob(".store/views/*/zeros"))
@@ -305,7 +306,7 @@ def test_locked_leftovers_go_and_no_mode_changes_through_a_link(empty_store, tmp
     (left / "ro/link").symlink_to(outside)
     for folder, mode in ((left / "ro", 0o555), (left / "shut", 0), (outside, 0o500)):
         folder.chmod(mode)
-    unprivileged(empty_store, f'! ls {left}/shut; "$@" gc --older-than 0s')
+    unprivileged(empty_store, f'ls {left}/shut && exit 1; "$@" gc --older-than 0s')
     assert os.listdir(empty_store.root) == [".store"] and not left.exists()
     assert outside.stat().st_mode & 0o777 == 0o500 and (outside / "file").exists()
 

@@ -22,10 +22,13 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("way", SAVED)
-def test_however_it_is_saved_it_means_the_same(documents, kind, way):
-    assert documents.read(kind) == documents.read(kind, SAVED[way](documents.clean[kind]))
+def test_however_it_is_saved_it_means_the_same(documents, way):
+    saved = {kind: SAVED[way](text) for kind, text in documents.clean.items()}
+    changed = [kind for kind in KINDS if saved[kind] != documents.clean[kind]]
+    assert len(changed) >= 2
+    for kind in changed:
+        assert documents.read(kind) == documents.read(kind, saved[kind]), kind
 
 
 @pytest.mark.parametrize(
