@@ -14,6 +14,7 @@ from derivations.addresses import refuse_key, without_logins
 from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, command_names
 from store.commands._flags import add_common, building_of, settings_of
+from store.commands._usage import Parser, check_usage
 from store.context import Context
 from store.disk import loosen_umask
 from store.escapes import without_controls
@@ -28,7 +29,7 @@ _OS_HINTS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(Parser):
     def error(self, message: str) -> NoReturn:
         super().error(_safe(message))
 
@@ -38,11 +39,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complete()
     words = list(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    loosen_umask()
+    umask = loosen_umask()
     # A listing is many small objects and no cycle, and the default walks them again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         args = _parse(words)
+        args.umask = umask
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
         reporter = TerminalReporter() if terminal else LineReporter()
         with Context(settings_of(args), reporter, building_of(args)) as context:
@@ -117,6 +119,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     elif extra:
         (command or parser).error(f"unrecognized arguments: {' '.join(extra)}")
     args.words = after
+    check_usage(ALIASES.get(args.command, args.command), args)
     return args
 
 

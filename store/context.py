@@ -13,7 +13,7 @@ from store.errors import CancelledError
 from store.kinds import require_kind
 from store.objects.local import Store
 from store.progress import Reporter
-from store.settings import Settings, load_settings
+from store.settings import Settings, completed, load_settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -57,7 +57,7 @@ class Context:
         reporter: Reporter | None = None,
         building: Building | None = None,
     ) -> None:
-        self.settings = settings or load_settings()
+        self.settings = completed(settings) if settings else load_settings()
         self.reporter = reporter or Reporter()
         root, cache = self.settings.root, self.settings.cache
         hint = "choose another directory; to use an area's paths, give it with --reference"

@@ -302,9 +302,11 @@ def locked_if_free(path: str, patience: float = 0) -> Iterator[bool]:
         yield free
 
 
-def loosen_umask() -> None:
-    """Store paths, exports and caches are for others to read, whatever the user's umask."""
-    os.umask(os.umask(0) & 0o022)
+def loosen_umask() -> int:
+    """Let others read store paths, exports and caches. Returns the user's own umask."""
+    own = os.umask(0o022)
+    os.umask(own & 0o022)
+    return own
 
 
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:

@@ -1,5 +1,6 @@
 """Take a tree into the store with no build."""
 
+import fnmatch
 import os
 import time
 from collections.abc import Sequence
@@ -43,7 +44,13 @@ def add_tree(
     if selection.rules and not selection.rules.has_tracked_files:
         # Such as an installed tree that only happens to lie in a checkout that ignores *.so.
         selection = selection._replace(rules=None)
+    keep_links = [os.path.normpath(pattern) for pattern in keep_links]
     host = read_folder(folder, keep_links=keep_links, selection=selection, hash_files=False)
+    links = [path for path, entry in host.tree.items() if entry.kind == "link"]
+    for pattern in keep_links:
+        if not fnmatch.filter(links, pattern):
+            problem = f"--keep-link {pattern} matches no link in {folder}"
+            raise InputError("usage", problem, "give the link's path from the top of that folder")
     if host.ignored:
         context.reporter.event(name, host.ignored_text)
     with context.store.scratch() as scratch:
