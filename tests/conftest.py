@@ -1,4 +1,4 @@
-"""Stores for tests. The toolchain is the catalogue's real one, imported once a run."""
+"""Stores for tests. The toolchain is the catalogue's real one, kept between runs."""
 
 import os
 import signal
@@ -10,6 +10,7 @@ import pytest
 from store.disk import remove_tree
 from tests.support.driver import Driver
 from tests.support.servers import WebServer, serving
+from tests.support.toolchain import seed
 
 
 @pytest.fixture(scope="session")
@@ -31,12 +32,12 @@ def shared_cache(run_folder):
 
 
 @pytest.fixture(scope="session")
-def shared_root(run_folder):
-    """STORE_TEST_ROOT may name a store whose imports spare a run its own minute of importing."""
-    root = run_folder / f"store-{os.getpid()}" if "STORE_TEST_ROOT" in os.environ else None
-    if root is None:
-        return run_folder / "store"
-    _clone(Path(os.environ["STORE_TEST_ROOT"]), root, ["*"])
+def shared_root(run_folder, shared_cache, tmp_path_factory):
+    """STORE_TEST_ROOT may name a store to start from, in place of the kept toolchain."""
+    if given := os.environ.get("STORE_TEST_ROOT"):
+        _clone(Path(given), root := run_folder / f"store-{os.getpid()}", ["*"])
+    else:
+        seed(root := run_folder / "store", shared_cache, tmp_path_factory.mktemp("toolchain"))
     return root
 
 
