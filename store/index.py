@@ -12,6 +12,7 @@ import msgspec
 from derivations.files import file_digest
 from store.disk import file_system_of, locked, remove_tree, write_new
 from store.errors import StoreError
+from store.folders import is_real_folder
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import list_paths
 from store.records import read_if_sound
@@ -116,7 +117,8 @@ class Index:
             for manifest in manifests:
                 _put(transaction, manifest)
 
-        remove_tree(self._folder)
+        for file in (self._state, self._file) if is_real_folder(self._folder) else [self._folder]:
+            remove_tree(file)
         self._transact(fill, write=True, spare=4096 * len(manifests))
 
 

@@ -35,6 +35,7 @@ _OFFER_SECONDS = 0.3
 
 def make_all(context: Context, missing: Sequence[Step], made: dict[Step, StorePath]) -> None:
     """Add `missing`, which lists dependencies first, to `made`, which has all else they need."""
+    context.store.require_writable()
     if cluster := context.building.cluster:
         if not importlib.util.find_spec("distributed"):
             hint = "install store with its extra: pip install 'store[cluster]'"

@@ -1,6 +1,7 @@
 """An area's record of what was published there, and where its parts lie."""
 
 import os
+import re
 from collections.abc import Iterable
 
 import msgspec
@@ -111,7 +112,8 @@ def current_key(folder: str, view: str) -> str:
 
 def leftovers(folder: str) -> list[str]:
     work = f"{folder}/{WORK}"
-    return [f"{work}/{name}" for name in os.listdir(work)] if os.path.isdir(work) else []
+    names = os.listdir(work) if os.path.isdir(work) else []
+    return [f"{work}/{name}" for name in names if re.fullmatch("[0-9a-f]{16}", name)]
 
 
 def problems(folder: str) -> list[str]:
