@@ -1,7 +1,6 @@
 """Choose the files of a source as git does: by a checkout's .gitignore files and its index."""
 
 import codecs
-import io
 import os
 import re
 from collections.abc import Iterable
@@ -33,14 +32,23 @@ def compile_pattern(line: bytes) -> "Pattern | None":
     from dulwich.ignore import Pattern
     from dulwich.wildmatch import MalformedPattern
 
-    name = line.removesuffix(b"/")
-    if (len(name) - len(name.rstrip(b"\\"))) % 2:
+    if _ends_in_escape(line.removesuffix(b"/")):
         return None
     try:
         # To git, an escaped slash is a slash.
         return Pattern(re.sub(rb"(\\\\)|\\(/)", rb"\1\2", line))
     except MalformedPattern:
         return None
+
+
+def _trimmed(line: bytes) -> bytes:
+    """`line` without the spaces at its end, but for an escaped one."""
+    kept = line.rstrip(b" ")
+    return line[: len(kept) + _ends_in_escape(kept)]
+
+
+def _ends_in_escape(text: bytes) -> bool:
+    return (len(text) - len(text.rstrip(b"\\"))) % 2 == 1
 
 
 class Checkout:
@@ -81,10 +89,9 @@ class Rules(NamedTuple):
         file = f"{self.checkout.top}/{self.base}.gitignore"
         if self.ignored or not os.path.isfile(file) or os.path.islink(file):
             return self
-        from dulwich.ignore import read_ignore_patterns
-
         with open(file, "rb") as stream:
-            lines = read_ignore_patterns(io.BytesIO(stream.read().removeprefix(codecs.BOM_UTF8)))
+            text = stream.read().removeprefix(codecs.BOM_UTF8) + b"\n"
+        lines = [_trimmed(line) for line in re.split(rb"\r?\n", text) if line and line[:1] != b"#"]
         return self._replace(files=(Patterns(lines, self.base), *self.files))
 
     @property

@@ -10,19 +10,26 @@ from store import disk
 from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.archives import unpack
 from store.fetch.packages import fetch_source
-from store.folders import is_real_folder, make_folders, move_into
+from store.fetch.sources import lfs_pointers, refuse_pointers, remove_excluded, unpack_source
+from store.folders import make_folders, move_into
 from store.objects.place import lay_out_without_files
 
 
 def stage_sources(context: Context, step: Step, folder: str) -> None:
     """Create `folder`. A later source lies over an earlier one."""
     os.mkdir(folder)
+    pointers: list[str] = []
     for origin in step.sources:
         with context.store.scratch() as scratch:
             staged = _stage(context, step, origin, scratch)
+            if origin.input.kind in ("folder", "git"):
+                pointers += [os.path.join(origin.input.into, p) for p in lfs_pointers(staged)]
+            remove_excluded(staged, origin.input.exclude)
+            if origin.host and origin.host.ignored:
+                context.reporter.event(step.name, origin.host.ignored_text)
             move_into(staged, make_folders(folder, origin.input.into))
+    refuse_pointers(folder, pointers, step.recipe_path)
 
 
 def stage_patches(step: Step, folder: str) -> None:
@@ -71,10 +78,5 @@ def _stage(context: Context, step: Step, origin: Origin, scratch: str) -> str:
         archive = f"{scratch}/copy/{next(iter(origin.host.tree))}"
     else:
         archive = fetch_source(context, step, origin)
-    unpack(archive, folder, f"{source.commit or source.label} (a source in {step.recipe_path})")
-    tops = os.listdir(folder)
-    return (
-        f"{folder}/{tops[0]}"
-        if len(tops) == 1 and is_real_folder(f"{folder}/{tops[0]}")
-        else folder
-    )
+    label = f"{source.commit or source.label} (a source in {step.recipe_path})"
+    return unpack_source(archive, folder, label, origin.input.kind == "git")

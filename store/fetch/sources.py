@@ -1,0 +1,85 @@
+"""Unpack a source as its author meant it, and find files that only stand for their content."""
+
+import os
+from collections.abc import Sequence
+
+from derivations.checkouts import Patterns
+from store import disk
+from store.errors import StoreError
+from store.fetch.archives import unpack
+from store.folders import is_real_folder
+
+_APPLE_DOUBLE = b"\0\5\x16\7"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+_MAX_POINTER_BYTES = 1024
+
+
+def unpack_source(archive: str, folder: str, label: str, is_commit: bool) -> str:
+    """Unpack into the new `folder`. Returns its one top folder if it has one, else `folder`."""
+    unpack(archive, folder, label)
+    if not is_commit:
+        _remove_macos_files(folder)
+    tops = [f"{folder}/{name}" for name in os.listdir(folder) if name != ".DS_Store"]
+    return tops[0] if len(tops) == 1 and is_real_folder(tops[0]) else folder
+
+
+def remove_excluded(folder: str, exclude: Sequence[str]) -> None:
+    """Remove what these lines, in the syntax of .gitignore, match."""
+    patterns, pending = Patterns(map(os.fsencode, exclude)), [""] if exclude else []
+    while pending:
+        base = pending.pop()
+        for name in os.listdir(f"{folder}/{base}"):
+            is_dir = is_real_folder(host := f"{folder}/{base}{name}")
+            if patterns.verdict(base + name, is_dir):
+                disk.remove_tree(host)
+            elif is_dir:
+                pending.append(f"{base}{name}/")
+
+
+def lfs_pointers(folder: str) -> list[str]:
+    """The files below `folder` that .gitattributes gives to Git LFS, and that lack content."""
+    files = [
+        entry.path[len(folder) + 1 :]
+        for entry in disk.walk(folder)
+        if entry.is_file(follow_symlinks=False)
+    ]
+    found = set()
+    for attributes in (path for path in files if os.path.basename(path) == ".gitattributes"):
+        base = attributes.removesuffix(".gitattributes")
+        lines = [line.split() for line in disk.read_bytes(f"{folder}/{attributes}").splitlines()]
+        if given := [w[0] for w in lines if b"filter=lfs" in w[1:] and not w[0].startswith(b"#")]:
+            patterns = Patterns(given, base)
+            found |= {p for p in files if p.startswith(base) and patterns.verdict(p, False)}
+    return sorted(path for path in found if _is_pointer(f"{folder}/{path}"))
+
+
+def refuse_pointers(folder: str, pointers: Sequence[str], recipe_path: str) -> None:
+    """Raises StoreError if one of these paths below `folder` still holds an LFS pointer."""
+    if left := [path for path in pointers if _is_pointer(f"{folder}/{path}")]:
+        more = f", as are {len(left) - 1} more" if len(left) > 1 else ""
+        raise StoreError(
+            "lfs-pointer",
+            f"{recipe_path}: the source file {left[0]} is only a Git LFS pointer{more}",
+            "give its content as a later source, or name it in the source's `exclude`; in a "
+            "checkout of your own, run `git lfs pull`",
+        )
+
+
+def _is_pointer(file: str) -> bool:
+    return _starts_with(file, _LFS_POINTER) and os.path.getsize(file) < _MAX_POINTER_BYTES
+
+
+def _starts_with(file: str, start: bytes) -> bool:
+    if os.path.islink(file) or not os.path.isfile(file):
+        return False
+    with open(file, "rb") as stream:
+        return stream.read(len(start)) == start
+
+
+def _remove_macos_files(folder: str) -> None:
+    """macOS packs each file's attributes as `._NAME`: beside it, or in a zip's `__MACOSX`."""
+    disk.remove_tree(f"{folder}/__MACOSX")
+    for entry in [entry for entry in disk.walk(folder) if entry.name.startswith("._")]:
+        is_top = os.path.dirname(entry.path) == folder
+        if not entry.is_dir() and (is_top or _starts_with(entry.path, _APPLE_DOUBLE)):
+            os.unlink(entry.path)
