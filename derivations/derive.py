@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from derivations import options, sources, variants
+from derivations import gpus, options, sources, variants
 from derivations.catalogue import RecipeFile
 from derivations.derivation import (
     Checks,
@@ -47,11 +47,14 @@ def derive(
             f"{file.path}: the recipe has sources or patches but no script",
             "add a [build] table whose script installs into $out",
         )
-    check_script = script_of(recipe.check, "check", file.paths)
+    check_script = gpus.check_script(recipe, script_of(recipe.check, "check", file.paths), file.path)
     if not (script or check_script or recipe.imports):
         dependencies = [(kind, step) for kind, step in dependencies if kind != "base"]
     ordered = tuple(sorted(set(dependencies), key=lambda pair: (pair[1].name, pair[0])))
-    pins = _own_pins(file, recipe, platform, [step for kind, step in ordered if kind == "run"])
+    requires = [step for kind, step in ordered if kind == "run"]
+    used = [step for kind, step in ordered if kind in ("run", "build")]
+    pins = _own_pins(file, recipe, platform, requires)
+    given = gpus.target_variables(recipe, requires, file.path)
     derivation = Derivation(
         name=recipe.name,
         version=recipe.version,
@@ -66,14 +69,14 @@ def derive(
             if recipe.imports
         ),
         script=script,
-        build_environment=recipe.build.environment,
+        build_environment=given | recipe.build.environment,
         options={name: options.as_text(value) for name, value in values.items()},
         links=_links(recipe, file),
         seal=recipe.seal,
         check=Checks(check_script, tuple(o.input for o in check_files), recipe.check.outputs),
         environment=recipe.environment,
         toolchain=recipe.toolchain,
-        backend=variants.backend_of(recipe, values, file.paths),
+        backend=variants.backend_of(recipe, values, file.paths, used),
         run=recipe.run if recipe.run != Run() else None,
     )
     id = derivation_id(derivation)

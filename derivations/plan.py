@@ -7,6 +7,7 @@ from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import DependencyKind, Step, closure
 from derivations.derive import derive
 from derivations.errors import InputError
+from derivations.gpus import MODEL, check_targets
 from derivations.options import parse_overrides
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Recipe
@@ -23,6 +24,7 @@ def plan(
     roots = [planner.step(name) for name in names]
     check_alignment(roots)
     check_variants(roots)
+    check_targets(roots)
     for unused in sorted(planner.overrides.keys() - {step.name for step in closure(roots)}):
         catalogue.recipe(unused)
         raise InputError(
@@ -105,6 +107,8 @@ class Planner:
                 yield "run", self.choose(runtime, tool[0])
         for text in recipe.check.requires:
             yield "check", self.choose(text, file)
+        if recipe.check.model_gpu:
+            yield "check", self.choose(MODEL, file)
         if not recipe.bare:
             for text in self.platform.base:
                 yield "base", self.choose(text)

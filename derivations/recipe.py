@@ -27,6 +27,7 @@ Relative = Annotated[
 ]
 Size = Annotated[str, form(f"{_NUMBER}[kMGT]i?B?", "a size, such as 500M or 20GiB")]
 Duration = Annotated[str, form(f"{_NUMBER}(s|min|h|d)", "a duration, such as 30s, 5min or 2h")]
+AmdTarget = Annotated[str, form("gfx[0-9]{1,2}[0-9a-f]{2}", "an AMD GPU, such as gfx942")]
 Registry = Literal["conda", "debian", "pypi"]
 BackendName = Literal["cpu", "cuda", "rocm"]
 OptionValue = bool | int | Text | tuple[Text, ...]
@@ -88,6 +89,7 @@ class Check(Section, frozen=True):
     files: tuple[Text, ...] = ()
     requires: tuple[Requirement, ...] = ()
     outputs: tuple[Relative, ...] = ()
+    model_gpu: Text = ""
 
 
 class Seal(Section, frozen=True):
@@ -111,6 +113,18 @@ class Backend(Section, frozen=True):
     name: BackendName
     variant_of: Name = ""
     targets: tuple[Text, ...] = ()
+    # The lowest major version of NVIDIA's driver on which it runs.
+    driver: int = 0
+
+
+class Gpu(Section, frozen=True):
+    """What a library or compiler means for the variants that use it."""
+
+    # The AMD GPUs that it has code for. With none, it limits no variant.
+    targets: tuple[AmdTarget, ...] = ()
+    # The libraries in `requires` that it does without, on the targets that they lack.
+    optional: tuple[Name, ...] = ()
+    driver: int = 0
 
 
 class Run(Section, frozen=True):
@@ -147,6 +161,7 @@ class Recipe(Section, frozen=True):
     environment: Environment = {}
     toolchain: Toolchain = Toolchain()
     backend: Backend | None = None
+    gpu: Gpu = Gpu()
     run: Run = Run()
 
 

@@ -8,6 +8,7 @@ from operator import or_
 from derivations.derivation import Step, closure
 from derivations.documents import locate
 from derivations.errors import InputError
+from derivations.gpus import GENERIC
 from derivations.recipe import Backend, OptionValue, Recipe
 
 # For each backend, a bit for each package of which a closure holds that variant.
@@ -15,14 +16,20 @@ _Masks = dict[str, int]
 _TARGETS = {
     "cpu": ("(?!)", "a CPU variant has no targets"),
     "cuda": (r"(sm|compute)_[1-9][0-9]{1,2}[af]?", "write sm_90, or compute_90 for PTX"),
-    "rocm": (r"gfx[0-9]{1,2}[0-9a-f]{2}(:[a-z]+[+-])*", "write it as gfx942 or gfx1100"),
+    "rocm": (
+        rf"(gfx[0-9]{{1,2}}[0-9a-f]{{2}}|{'|'.join(GENERIC)})(:[a-z]+[+-])*",
+        "write it as gfx942, gfx1100 or gfx11-generic",
+    ),
 }
 
 
 def backend_of(
-    recipe: Recipe, options: Mapping[str, OptionValue], paths: Sequence[str]
+    recipe: Recipe, options: Mapping[str, OptionValue], paths: Sequence[str], used: Sequence[Step]
 ) -> Backend | None:
-    """The recipe's [backend] table, with what it leaves out filled in."""
+    """The recipe's [backend] table, with what it leaves out filled in.
+
+    `used` are its requires and build-requires, whose demands on the driver it takes over.
+    """
     if (backend := recipe.backend) is None:
         return None
     option = options.get("targets") if backend.name != "cpu" else None
@@ -33,7 +40,10 @@ def backend_of(
             problem = f"{target!r} is not a target of the backend {backend.name}"
             raise InputError("bad-value", f"{locate(paths, 'targets')}: {problem}", hint)
     of = backend.variant_of or recipe.name.removesuffix(f"-{backend.name}")
-    return Backend(backend.name, of, targets)
+    driver = max(backend.driver, recipe.gpu.driver)
+    if backend.name == "cuda":
+        driver = max([driver, *(step.recipe.gpu.driver for step in closure(used, "run"))])
+    return Backend(backend.name, of, targets, driver)
 
 
 def check_variants(roots: Sequence[Step]) -> None:

@@ -56,6 +56,10 @@ def run_check(
         job = Job(
             context, step, with_itself, f"{scratch}/sandbox", Bind(copy.location, inside), jobs
         )
+        # A check uses the package, so it gets the variables that no build sees.
+        for path in with_itself.run:
+            if run := path.manifest.derivation.run:
+                apply(job.variables, run.environment, "/usr")
         prepend(job.variables, "PATH", ["/store/bin", f"{inside}/bin"])
         apply(job.variables, {"PYTHONPATH": (f"$prefix/{copy.platform.site_packages}",)}, inside)
         os.mkdir(f"{job.folder}/build/src")

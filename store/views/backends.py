@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from derivations.errors import InputError
-from derivations.recipe import BackendName
+from derivations.gpus import gpus_of
+from derivations.recipe import Backend, BackendName
 from store.disk import read_head
 from store.objects.path import StorePath
 from store.templates import render
@@ -71,9 +72,12 @@ def _require_one_of_each(closure: Sequence[StorePath]) -> None:
 def choose_script(closures: Closures) -> bytes:
     """Defines `store_choose`. It is sh so that an export can run it, and the only such rule."""
 
-    def targets(name: str) -> str:
+    def variants(name: str) -> list[Backend]:
         backends = (path.manifest.derivation.backend for path in closures.get(name, ()))
-        lists = {",".join(b.targets) for b in backends if b and b.name == name and b.targets}
+        return [backend for backend in backends if backend and backend.name == name]
+
+    def targets(name: str) -> str:
+        lists = {",".join(gpus_of(b.targets)) for b in variants(name) if b.targets}
         return shlex.quote(" ".join(sorted(lists)))
 
     return render(
@@ -82,6 +86,7 @@ def choose_script(closures: Closures) -> bytes:
         backends=shlex.quote(" ".join(name for name in closures if name != "cpu")),
         cuda_targets=targets("cuda"),
         rocm_targets=targets("rocm"),
+        cuda_driver=str(max((backend.driver for backend in variants("cuda")), default=0)),
     )
 
 

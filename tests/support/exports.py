@@ -24,17 +24,20 @@ class Host:
         (folder / "nodes").mkdir(parents=True)
         self.mounts = ["--tmpfs", hidden, "--bind", folder, folder]
 
-    def nvidia(self, *capabilities, script=""):
-        """nvidia-smi as it answers --query-gpu=compute_cap,uuid --format=csv,noheader."""
-        rows = "".join(f"echo {cap}, GPU-{n}abc-def\n" for n, cap in enumerate(capabilities))
+    def nvidia(self, *capabilities, script="", driver="580.65.06"):
+        """nvidia-smi as it answers --query-gpu=driver_version,compute_cap,uuid in CSV."""
+        rows = "".join(f"echo {driver}, {c}, GPU-{n}abc-def\n" for n, c in enumerate(capabilities))
         counted = f"#!/bin/sh\necho >>{self.folder}/asked\n"
         write_files(self.folder, {"bin/nvidia-smi": counted + script + rows})
 
-    def amd(self, *versions):
-        """The kernel's KFD topology, whose first node is the CPU."""
+    def amd(self, *versions, withheld=()):
+        """The kernel's KFD topology, whose first node is the CPU. `withheld` nodes get no device."""
         for node, version in enumerate((0, *versions)):
             text = f"simd_count 4\ngfx_target_version {version}\nunique_id {255 * node}\n"
+            text += f"drm_render_minor {node and 127 + node}\n"
             write_files(self.folder, {f"nodes/{node}/properties": text, "kfd": ""})
+            if node and node not in withheld:
+                self.mounts += ["--bind", self.folder / "kfd", f"/dev/dri/renderD{127 + node}"]
         self.mounts += ["--bind", self.folder / "kfd", "/dev/kfd"]
 
     def run(self, *command, code=0, **variables):

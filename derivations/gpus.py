@@ -1,0 +1,108 @@
+"""GPU targets: which ones a library has code for, and which ones can be modelled."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from derivations.derivation import Derivation, Step, closure
+from derivations.errors import InputError
+from derivations.recipe import Recipe, variable_name
+
+# The recipe that models a GPU, and its program.
+MODEL = "model-gpu"
+# The GPUs on which the HIP runtime loads the code of each generic target.
+GENERIC = {
+    "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
+    "gfx9-4-generic": "gfx942 gfx950",
+    "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
+    "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
+    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
+    "gfx12-generic": "gfx1200 gfx1201",
+}
+
+
+def gpus_of(targets: Iterable[str]) -> list[str]:
+    """The targets without their features, and with its GPUs in the place of a generic one."""
+    names = (target.partition(":")[0] for target in targets)
+    return [gpu for name in names for gpu in GENERIC.get(name, name).split()]
+
+
+def target_variables(recipe: Recipe, requires: Sequence[Step], path: str) -> dict[str, str]:
+    """`NAME_TARGETS` for each optional library. Raises InputError if one is not required."""
+    libraries = {step.name: step.recipe.gpu.targets for step in requires}
+    for name in recipe.gpu.optional:
+        if not libraries.get(name):
+            raise InputError(
+                "bad-value",
+                f"{path}: [gpu] optional names {name}, which is not a required GPU library",
+                "name only recipes that stand in requires and have [gpu] targets",
+            )
+    return {f"{variable_name(n)}_TARGETS": " ".join(libraries[n]) for n in recipe.gpu.optional}
+
+
+def check_script(recipe: Recipe, script: str, path: str) -> str:
+    """`script`, with `$GPU_TARGETS` and on the model if the recipe asks for those."""
+    if target := recipe.check.model_gpu:
+        if not script:
+            raise InputError(
+                "bad-value", f"{path}: [check] has model-gpu but no script", "add the script"
+            )
+        script = shlex.join(["exec", MODEL, target, "bash", "-euo", "pipefail", "-c", script])
+    if script and recipe.gpu.targets:
+        script = f"export GPU_TARGETS='{' '.join(recipe.gpu.targets)}'; {script}"
+    return script
+
+
+def check_targets(roots: Sequence[Step]) -> None:
+    """Raise InputError if a variant's library, or a check's model, lacks a target."""
+    for step in closure(roots):
+        if target := step.recipe.check.model_gpu:
+            model = next(tool for tool in step.needs("check") if tool.name == MODEL)
+            require_modelled(model, target, f"{step.recipe_path}: ")
+        if (backend := step.derivation.backend) and backend.targets:
+            for library in _libraries(step):
+                _require_code(step, library, backend.name, backend.targets)
+
+
+def require_modelled(model: Step, target: str, where: str = "") -> None:
+    if target not in (known := model.recipe.gpu.targets):
+        raise InputError(
+            "unmodelled-target",
+            f"{where}{target} cannot be modelled",
+            f"choose one of {', '.join(known)}",
+        )
+
+
+def require_built_for(derivations: Iterable[Derivation], gpu: str) -> None:
+    """Raise InputError if a ROCm variant among them has no code for `gpu`."""
+    for derivation in derivations:
+        backend = derivation.backend
+        built = gpus_of(backend.targets) if backend and backend.name == "rocm" else []
+        if built and gpu not in built:
+            raise InputError(
+                "missing-target",
+                f"{derivation.name} has no code for {gpu}",
+                f"it is built for {', '.join(built)}: model one of those, or change its targets",
+            )
+
+
+def _libraries(step: Step) -> list[Step]:
+    """What `step` needs at run time on every target."""
+    found, seen = [step], {step}
+    for user in found:
+        for used in user.needs("run"):
+            if used not in seen and used.name not in user.recipe.gpu.optional:
+                seen.add(used)
+                found.append(used)
+    return found[1:]
+
+
+def _require_code(step: Step, library: Step, backend: str, targets: Sequence[str]) -> None:
+    served = gpus_of(library.recipe.gpu.targets)
+    for target in targets if served and backend == "rocm" else ():
+        if lacking := ", ".join(gpu for gpu in gpus_of([target]) if gpu not in served):
+            raise InputError(
+                "missing-target",
+                f"{step.name} is for {target}, but {library.name}, which it needs, "
+                f"has no code for {lacking}",
+                f"{library.name} has code for {', '.join(served)}",
+            )

@@ -1,0 +1,43 @@
+"""What --model-gpu chooses and refuses. test_catalogue/test_rocm.py runs ROCm on the model."""
+
+import pytest
+
+from tests.support.exports import AWKWARD, export_to
+
+SHOW = 'calcrun; cat "$HSA_MODEL_TOPOLOGY"/nodes/1/properties; test -f "$HSA_MODEL_LIB"'
+
+
+def test_run_chooses_rocm_and_says_that_nothing_runs(calc):
+    done = calc("run", "calc-stack", "--model-gpu", "gfx942", "--", "sh", "-c", SHOW)
+    assert done.stdout.startswith("rocm rocm\ngfx_target_version 90402\n")
+    assert "no instruction runs" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [("gfx90a", "gfx90a cannot be modelled"), ("gfx1100", "calc-rocm has no code for gfx1100")],
+)
+def test_run_refuses_a_target_that_cannot_work(calc, target, words):
+    assert words in calc("run", "calc-stack", "--model-gpu", target, "--", "true", code=2).stderr
+
+
+def test_a_moved_export_has_the_model_too(calc, host, tmp_path):
+    tree = export_to(calc, tmp_path / "tree", "calc-stack", "model-gpu").rename(tmp_path / AWKWARD)
+    done = host.run(tree / "bin/model-gpu", "gfx942", "sh", "-c", SHOW, CUDA_VISIBLE_DEVICES="")
+    assert done.stdout.startswith("rocm rocm\ngfx_target_version 90402\n")
+    assert len(done.stderr.splitlines()) == 1
+    refused = host.run(tree / "bin/model-gpu", "gfx90a", "true", code=2).stderr
+    offered = set(refused.partition("choose one of")[2].split())
+    with calc.context() as context:
+        assert offered == set(context.catalogue.recipe("model-gpu").versions["1"].gpu.targets)
+
+
+def test_a_check_runs_on_the_model_with_the_variables_of_a_run(store):
+    toml = """
+        gpu.targets = ["gfx900", "gfx942"]
+        run.environment.MODELLED_DATA = "$prefix/share"
+        check.model-gpu = "gfx1100"
+        check.script = 'echo "$MODEL_GPU, $GPU_TARGETS, $MODELLED_DATA"; false; true'
+    """
+    store.recipe("modelled", toml=toml)
+    assert "gfx1100, gfx900 gfx942, /usr/share" in store("realise", "modelled", code=1).stderr
