@@ -40,6 +40,7 @@ class Input(Section, frozen=True):
     digest: str
     name: str = ""
     into: str = ""
+    exclude: tuple[str, ...] = ()
 
 
 class Package(Section, frozen=True):

@@ -47,7 +47,9 @@ def derive(
             f"{file.path}: the recipe has sources or patches but no script",
             "add a [build] table whose script installs into $out",
         )
-    check_script = gpus.check_script(recipe, script_of(recipe.check, "check", file.paths), file.path)
+    check_script = gpus.check_script(
+        recipe, script_of(recipe.check, "check", file.paths), file.path
+    )
     if not (script or check_script or recipe.imports):
         dependencies = [(kind, step) for kind, step in dependencies if kind != "base"]
     ordered = tuple(sorted(set(dependencies), key=lambda pair: (pair[1].name, pair[0])))
