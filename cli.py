@@ -12,12 +12,12 @@ from typing import NoReturn
 
 from derivations.addresses import refuse_key, without_logins
 from derivations.errors import Error, InputError, suggest
+from store.base.disk import loosen_umask
+from store.base.escapes import without_controls
 from store.commands import ALIASES, command_names
 from store.commands._flags import add_common, building_of, settings_of
 from store.commands._usage import Parser, check_usage
 from store.context import Context
-from store.disk import loosen_umask
-from store.escapes import without_controls
 from store.progress import LineReporter, TerminalReporter
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from derivations.catalogue import Catalogue
+from store.base.kinds import require_kind
 from store.errors import CancelledError
-from store.kinds import require_kind
 from store.objects.local import Store
 from store.progress import Reporter
 from store.settings import Settings, completed, load_settings

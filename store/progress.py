@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from store.escapes import without_controls
+from store.base.escapes import without_controls
 
 if TYPE_CHECKING:
     from rich.live import Live

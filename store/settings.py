@@ -12,8 +12,8 @@ from derivations.errors import InputError
 from derivations.near_misses import NearMisses
 from derivations.recipe import Registry, Section, Size, Text
 from sandbox.limits import cpu_limit
-from store.places import expand_variables, is_variable, typed_path
-from store.units import parse_size
+from store.base.places import expand_variables, is_variable, typed_path
+from store.base.units import parse_size
 
 
 class Settings(Section, frozen=True):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from tests.support.driver import Driver
 from tests.support.servers import WebServer, serving
 from tests.support.toolchain import seed

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 
 # ext4 passes over inodes that were freed in the last five seconds, which slows whoever is next.
 _SETTLE_SECONDS = 6

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
 from benchmarks.peers.tools import MICROMAMBA
-from store import api, disk
+from store import api
+from store.base import disk
 from store.fetch.downloads import downloads_for
+from store.realise.resolve import all_steps
 from store.settings import Settings, load_settings
 
 _PROGRAM = """
@@ -51,7 +53,7 @@ def conda(bench: Bench) -> Iterator[Row]:
     request, lines = api.Request(["py3-torch"]), ["@EXPLICIT"]
     with api.Context(Settings(str(channel), load_settings().cache, jobs=1)) as context:
         bench.run(store("ready/built", "fetch py3-torch"))
-        for pin in (pin for step in api.all_steps(context, request) for pin in step.pins):
+        for pin in (pin for step in all_steps(context, request) for pin in step.pins):
             if not (file := channel / pin.file).exists():
                 file.parent.mkdir(exist_ok=True)
                 disk.link_or_copy(f"{downloads_for(context).folder}/{pin.sha256}", str(file))

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.peers.bench import Bench, quoted, store
-from store.disk import file_system_of
+from store.base.disk import file_system_of
 
 NIX = "peers/bin/nix --extra-experimental-features nix-command"
 OSTREE, B3SUM, ZSTD = (f"peers/bin/{name}" for name in ("ostree", "b3sum", "zstd"))

@@ -9,17 +9,18 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError
 from derivations.platforms import RULES
-from store import api
 from store.audit.causes.findings import Finding
 from store.audit.claims import Claim, read_claims
 from store.audit.compare import differences, diffoscope
-from store.audit.rebuild import Roots, step_of
 from store.audit.results import Audit, Copy, Result, difference, summed_up
-from store.audit.subjects import DamagedError, Finder, Subject, finder, subject_of
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
 from store.objects.path import StorePath, path_at
+from store.realise.realise import realise_targets
+from store.realise.rebuild import Roots, step_of
+from store.realise.resolve import Request, resolve
+from store.verify.subjects import DamagedError, Finder, Subject, finder, subject_of
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -35,7 +36,7 @@ class Options(msgspec.Struct, frozen=True):
     key: str = ""
 
 
-def audit(context: Context, request: api.Request, options: Options | None = None) -> Audit:
+def audit(context: Context, request: Request, options: Options | None = None) -> Audit:
     """Without `against`, what is not in the store is first realised as usual."""
     options = options or Options()
     if os.path.isfile(options.against) and (options.sign or options.deep):
@@ -44,7 +45,7 @@ def audit(context: Context, request: api.Request, options: Options | None = None
     if options.sign:
         _require_signing(context, options)
     wanted, results = _choose(context, request, options)
-    api.realise_targets(context, [step for step, place in wanted if not place])
+    realise_targets(context, [step for step, place in wanted if not place])
     roots = Roots(context)
     auditors = {p: _auditor(context, p, roots, options) for p in {place for _, place in wanted}}
     with roots.open(list({step: None for step, _ in wanted})):
@@ -55,14 +56,14 @@ def audit(context: Context, request: api.Request, options: Options | None = None
 
 
 def _choose(
-    context: Context, request: api.Request, options: Options
+    context: Context, request: Request, options: Options
 ) -> tuple[list[tuple[Step, str]], list[Result]]:
     """The steps, dependencies first, each with where to find it; and the paths that have none."""
     # A store path is audited where it lies, and not as the store's own copy.
     placed = {name: path for name in request.names if "/" in name and (path := path_at(name))}
     rest = [name for name in request.names if name not in placed]
     targets = [
-        *api.resolve(context, msgspec.structs.replace(request, names=rest)),
+        *resolve(context, msgspec.structs.replace(request, names=rest)),
         *placed.values(),
     ]
     roots: dict[str, list[Step]] = {}

@@ -5,10 +5,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from store.audit.causes.findings import ADVICE
 from store.audit.reports import advice_for, causes_of, named
 from store.audit.results import Audit, Difference, Result
-from store.escapes import printable, printable_lines
+from store.base.escapes import printable, printable_lines
+from store.base.templates import render
+from store.base.units import time_text
 from store.objects.names import version_of
-from store.templates import render
-from store.units import time_text
 
 _FIRST = ("mismatch", "inconclusive", "match")
 _OPEN_FILES = 10

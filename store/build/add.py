@@ -12,8 +12,8 @@ from derivations.inputs import read_folder
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Name, Version
 from derivations.tree import content_digest
+from store.base.labels import require_form
 from store.context import Context
-from store.labels import require_form
 from store.objects.ingest import copy_and_list
 from store.objects.manifest import GENERATED, Provenance, describe
 from store.objects.path import StorePath

@@ -10,7 +10,7 @@ from typing import Self
 from derivations.derivation import Step, closure
 from derivations.errors import Error
 from derivations.plan import plan
-from store import disk
+from store.base import disk
 from store.build.kept import Finished, InUseError, Kept, copy_output
 from store.context import Context
 from store.objects.manifest import Provenance

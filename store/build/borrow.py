@@ -13,7 +13,7 @@ import msgspec
 
 from derivations import canonical
 from sandbox.spec import Bind
-from store import disk
+from store.base import disk
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath

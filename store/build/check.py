@@ -8,13 +8,13 @@ import msgspec
 from derivations.derivation import Step
 from derivations.tree import Tree
 from sandbox.spec import Bind
-from store import disk
+from store.base import disk
+from store.base.folders import move_into
 from store.build.inputs import Inputs
 from store.build.job import Job
 from store.build.stage import copy_input
 from store.context import Context
 from store.errors import StoreError
-from store.folders import move_into
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath
 from store.objects.place import Place, lay_out, settle

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from blake3 import blake3
 
 from derivations import canonical
-from store import disk
+from store.base import disk
+from store.base.templates import render
 from store.objects.local import Store
 from store.objects.path import StorePath
-from store.templates import render
 from store.views.launchers import LAUNCH_FILE, sidecar
 
 MOUNT = "/store/ccache"

@@ -8,12 +8,12 @@ import msgspec
 from derivations.derivation import Step
 from derivations.recipe import Build
 from sandbox.limits import memory_limit
+from store.base.units import parse_duration, parse_size, size_text
 from store.build.policy import Cost, Task
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance
 from store.settings import Settings
-from store.units import parse_duration, parse_size, size_text
 
 # Guesses, for what has never been made here.
 _SCRIPT_SECONDS = 300

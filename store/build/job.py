@@ -11,7 +11,9 @@ from sandbox import bubblewrap
 from sandbox.errors import SandboxError
 from sandbox.jobserver import Jobserver
 from sandbox.spec import Bind, Link, Outcome, Spec
-from store import disk
+from store.base import disk
+from store.base.local_cache import compile_folder
+from store.base.templates import render
 from store.build import compile_cache
 from store.build.bootstrap import bubblewrap_command
 from store.build.borrow import merged_mounts, package_mounts
@@ -23,9 +25,7 @@ from store.build.variables import variables_of
 from store.build.watch import Watch
 from store.context import Context
 from store.errors import StoreError
-from store.local_cache import compile_folder
 from store.objects.sites import sandbox_prefix
-from store.templates import render
 from store.views.launchers import sandbox_launch_script
 from store.views.prefix import SANDBOX_GENERATED
 

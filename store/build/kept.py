@@ -14,12 +14,12 @@ from blake3 import blake3
 
 from derivations import canonical
 from derivations.derivation import Step
-from store import disk
+from store.base import disk
+from store.base.records import read_if_sound
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance
 from store.objects.names import TOUCHED
-from store.records import read_if_sound
 
 FORMAT = 1
 

@@ -8,6 +8,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.tree import Tree
+from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.check import require_outputs, run_check
 from store.build.inputs import Inputs, build_key, inputs_of
@@ -17,7 +18,6 @@ from store.errors import StoreError
 from store.objects.manifest import Manifest, Provenance, about_of, describe
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import lay_out
-from store.units import size_text, time_text
 
 _WORTH_DETAIL_SECONDS = 30
 

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from derivations.derivation import Step
-from store import disk
+from store.base import disk
 from store.build.inputs import Inputs
 from store.objects.path import StorePath
 

@@ -12,7 +12,9 @@ from derivations.errors import InputError
 from derivations.platforms import RULES
 from derivations.tree import Tree
 from sandbox.spec import Bind, Usage
-from store import disk
+from store.base import disk
+from store.base.templates import template_path
+from store.base.units import count_text
 from store.build.attempt import Attempt
 from store.build.costs import require_disk
 from store.build.inputs import Inputs, script_key
@@ -24,8 +26,6 @@ from store.objects.manifest import Provenance, method_of
 from store.objects.sites import sandbox_prefix
 from store.seal.output import Output
 from store.seal.steps import seal
-from store.templates import template_path
-from store.units import count_text
 
 
 def produce(

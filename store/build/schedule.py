@@ -15,6 +15,7 @@ import msgspec
 from derivations.derivation import Step
 from derivations.errors import Error, InputError
 from sandbox.jobserver import Jobserver
+from store.base.units import count_text, size_text, time_text
 from store.build.costs import memory_budget, tasks_of
 from store.build.failures import Failures
 from store.build.inputs import inputs_of
@@ -25,7 +26,6 @@ from store.build.policy import Budget, Policy, Task
 from store.context import Context
 from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
 from store.objects.path import StorePath
-from store.units import count_text, size_text, time_text
 
 _TICK_SECONDS = 0.1
 _BOARD_SECONDS = 0.5

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from derivations.derivation import Origin, Step
 from derivations.files import file_digest, map_files
 from derivations.inputs import HostInput
-from store import disk
+from store.base import disk
+from store.base.folders import make_folders, move_into
 from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.packages import fetch_source
 from store.fetch.sources import lfs_pointers, refuse_pointers, remove_excluded, unpack_source
-from store.folders import make_folders, move_into
 from store.objects.place import lay_out_without_files
 
 

@@ -6,9 +6,9 @@ import time
 
 from derivations.derivation import Step
 from sandbox.spec import Usage
+from store.base.units import parse_duration, time_text
 from store.build.logs import progress_in, stopped
 from store.context import Context
-from store.units import parse_duration, time_text
 
 
 class Watch:

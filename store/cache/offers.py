@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from derivations.tree import Tree
-from store import disk
+from store.base import disk
 from store.cache.errors import CacheError, damaged
 from store.cache.listings import MAX_LISTING_SIZE, checked_tree, distinct_files, split_listing
 from store.cache.records import PathRecord, record_name

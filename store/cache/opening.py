@@ -5,10 +5,10 @@ from urllib.parse import unquote
 
 from derivations.addresses import parse_address
 from derivations.errors import InputError
+from store.base.places import typed_path
 from store.cache.errors import bad_address
 from store.cache.transport import Folder, Transport, Writable
 from store.context import Context
-from store.places import typed_path
 from store.settings import Settings
 
 _WHERE = "the cache's address"

@@ -11,7 +11,9 @@ import zstandard
 from blake3 import blake3
 
 from derivations.files import streamed_digest
-from store import disk
+from store.base import disk
+from store.base.local_cache import cache_folder
+from store.base.units import size_text
 from store.cache.errors import CacheError
 from store.cache.records import (
     FORMAT,
@@ -27,8 +29,6 @@ from store.cache.threads import map_threads
 from store.cache.transport import Writable
 from store.context import Context
 from store.errors import StoreError
-from store.local_cache import cache_folder
-from store.units import size_text
 
 # Before compression. A thread holds one pack at a time, which is what bounds memory.
 PACK_SIZE = 16 << 20

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from derivations import canonical
 from derivations.tree import Entry
-from store import disk
+from store.base import disk
+from store.base.units import size_text
 from store.cache.errors import CacheError, damaged
 from store.cache.listings import distinct_files
 from store.cache.lookup import Caches
@@ -21,7 +22,6 @@ from store.objects.path import content_conflicts
 from store.objects.place import Place, lay_out_without_files
 from store.objects.pool import mode_of
 from store.objects.sites import check_room, padded_prefix, sandbox_prefix
-from store.units import size_text
 
 # Small paths are fetched together, since they share packs and would each wait for the network.
 _BATCH_SIZE = 256 << 20

@@ -6,13 +6,13 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from msgspec import Meta
 
+from store.base.kinds import CACHE_HEADER
+from store.base.records import Header
 from store.cache.errors import CacheError, damaged, down
 from store.cache.keys import SigningKey, Trusted, key_id
 from store.cache.transport import Transport, Writable
 from store.errors import newer_format
-from store.kinds import CACHE_HEADER
 from store.objects.manifest import Record
-from store.records import Header
 
 FORMAT = 1
 HEADER_FILE = CACHE_HEADER

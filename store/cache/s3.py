@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from derivations.addresses import Address, redacted
+from store.base.disk import read_bytes
 from store.cache.errors import CacheError, damaged, down, missing
 from store.cache.transport import Span, Writable
-from store.disk import read_bytes
 from store.fetch.proxies import check_proxies
 
 _RETRIES = 4

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from derivations.derivation import Step
 from derivations.files import streamed_digest
-from store import disk
+from store.base import disk
+from store.base.local_cache import cache_folder
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import SigningKey
 from store.cache.lookup import Caches
@@ -15,7 +16,6 @@ from store.cache.threads import map_threads
 from store.cache.transport import Transport, Writable
 from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context
-from store.local_cache import cache_folder
 
 
 def download_names(step: Step) -> list[str]:

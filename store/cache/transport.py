@@ -8,10 +8,10 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from derivations.errors import InputError
-from store import disk
+from store.base import disk
+from store.base.kinds import require_kind
+from store.base.units import size_text
 from store.cache.errors import damaged, down, missing
-from store.kinds import require_kind
-from store.units import size_text
 
 # The first byte, and the one after the last.
 Span = tuple[int, int]

@@ -9,13 +9,13 @@ import zstandard
 from blake3 import blake3
 
 from derivations.files import LARGE_FILE, streamed_digest
+from store.base.disk import EPOCH, start_writing_back, write_at
+from store.base.units import size_text
 from store.cache.errors import CacheError, damaged
 from store.cache.records import FRAME_SIZE, MAX_PACK_SIZE, Layout
 from store.cache.threads import map_threads
 from store.cache.transport import Span, Transport
 from store.context import Context
-from store.disk import EPOCH, start_writing_back, write_at
-from store.units import size_text
 
 # A blob's digest, an offset in that blob, and the offset and size of those bytes in a frame.
 _Part = tuple[str, int, int, int]

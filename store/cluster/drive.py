@@ -13,7 +13,8 @@ import zstandard
 
 from derivations.derivation import Step
 from derivations.errors import InputError
-from store import disk
+from store.base import disk
+from store.base.units import count_text, size_text, time_text
 from store.build.costs import tasks_of
 from store.build.failures import Failures
 from store.build.logs import BuildError
@@ -28,7 +29,6 @@ from store.cluster.placement import place
 from store.cluster.shipping import pack
 from store.context import Cluster, Context
 from store.objects.path import StorePath
-from store.units import count_text, size_text, time_text
 
 _TICK_SECONDS = 0.25
 _MOST_LOSSES = 3

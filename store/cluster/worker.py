@@ -12,7 +12,8 @@ import zstandard
 from distributed import get_worker
 
 from derivations.errors import Error
-from store import disk
+from store.base import disk
+from store.base.disk import loosen_umask
 from store.build.costs import memory_budget
 from store.build.schedule import make_all
 from store.cache.errors import CacheError
@@ -23,7 +24,6 @@ from store.cluster.access import key_ids, with_cache
 from store.cluster.messages import PROTOCOL, Failure, News, Order, Result, Share
 from store.cluster.shipping import unpack
 from store.context import Context
-from store.disk import loosen_umask
 from store.progress import Reporter
 from store.settings import load_settings
 

@@ -3,10 +3,10 @@
 import argparse
 
 from derivations.errors import InputError
+from store.base.units import parse_duration
 from store.context import Context
 from store.publish.cvmfs import Repository
 from store.publish.destination import Destination
-from store.units import parse_duration
 
 
 def add_area(parser: argparse.ArgumentParser, flag: str) -> None:

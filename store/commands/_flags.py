@@ -9,9 +9,9 @@ import msgspec
 from derivations.errors import InputError
 from sandbox.spec import WEAKENINGS
 from store.api import Request
+from store.base.units import parse_size
 from store.context import Building, Cluster
 from store.settings import Settings, load_settings
-from store.units import parse_size
 
 
 def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from store.escapes import without_controls
+from store.base.escapes import without_controls
 
 
 def report(args: argparse.Namespace, result: object, lines: Iterable[str]) -> int:

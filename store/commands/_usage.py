@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from derivations.errors import InputError
+from store.base.places import typed_path
 from store.objects.names import platform_of, store_path_in
-from store.places import typed_path
 
 # The arguments that name a place on this machine, by where argparse keeps them.
 _PATHS = {

@@ -9,13 +9,13 @@ import argparse
 from collections.abc import Iterator
 
 from store import api
+from store.base.escapes import printable
+from store.base.units import growth_text, size_text
 from store.commands._flags import add_names
 from store.commands._output import report
 from store.context import Context
-from store.escapes import printable
 from store.explain.diff import Diff, PackageChange, diff
 from store.explain.wording import change_lines
-from store.units import growth_text, size_text
 
 _SHOWN = 10
 

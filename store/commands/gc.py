@@ -9,12 +9,12 @@ example: store gc --max-size 50G --dry-run
 import argparse
 from collections import Counter
 
+from store.base.units import count_text, parse_duration, parse_size, size_text
 from store.commands._output import report
 from store.context import Context
 from store.gc.choose import Limits, Removal
 from store.gc.collect import PARTS, collect
 from store.objects.names import RESCUED
-from store.units import count_text, parse_duration, parse_size, size_text
 
 _WORDS = {
     "download": "downloaded file",

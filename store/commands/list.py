@@ -5,10 +5,10 @@ example: store list --paths 'roc*'
 
 import argparse
 
+from store.base.units import size_text
 from store.commands._output import report, table
 from store.context import Context
-from store.inventory import recipe_rows, stored_rows
-from store.units import size_text
+from store.explain.inventory import recipe_rows, stored_rows
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

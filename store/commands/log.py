@@ -10,6 +10,7 @@ import sys
 from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
+from store.realise.resolve import log_files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    (file,) = api.log_files(context, request_of(args))
+    (file,) = log_files(context, request_of(args))
     with open(file, "rb") as log:
         if args.json:
             return report(args, {"file": file, "text": log.read().decode(errors="replace")}, ())

@@ -8,6 +8,7 @@ import argparse
 from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
+from store.realise.resolve import resolve
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
     rows = []
-    for target in api.resolve(context, request_of(args)):
+    for target in resolve(context, request_of(args)):
         location, found = context.store.location_of(target.path), context.store.peek(target.path)
         rows.append({"name": target.name, "path": location, "exists": bool(found)})
     return report(args, rows, (str(row["path"]) for row in rows))

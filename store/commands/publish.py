@@ -9,13 +9,14 @@ import argparse
 from collections.abc import Sequence
 
 from store import api
+from store.base.labels import check_label
+from store.base.units import growth_text, size_text
 from store.commands._areas import add_area, destination_of
 from store.commands._flags import add_building, add_names, request_of
 from store.commands._output import report, table
-from store.labels import check_label
 from store.publish.report import Package
 from store.publish.sync import Wanted, publish
-from store.units import growth_text, size_text
+from store.realise.resolve import all_steps, existing
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +36,8 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     view = "" if args.view is None else check_label(args.view, "a view")
     destination, request = destination_of(context, args), request_of(args)
     destination.area(destination.published)
-    roots = (api.existing if args.dry_run else api.realise)(context, request)
-    steps = api.all_steps(context, request) if args.build_requires else []
+    roots = (existing if args.dry_run else api.realise)(context, request)
+    steps = all_steps(context, request) if args.build_requires else []
     tools = [path for step in steps if (path := context.store.find(step.path))]
     done = publish(destination, Wanted(roots, view, tools), args.dry_run)
     if args.dry_run:

@@ -6,9 +6,9 @@ example: store pull py3-torch-rocm --from https://builds.example.org/cache --tru
 import argparse
 
 from store import api
+from store.base.units import size_text
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
-from store.units import size_text
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

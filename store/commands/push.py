@@ -6,9 +6,9 @@ example: store push py3-torch-rocm --to s3://builds/cache --key group.key --sour
 import argparse
 
 from store import api
+from store.base.units import size_text
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
-from store.units import size_text
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -31,7 +31,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     if args.dry_run:
         return _dry_run(context, args)
     if args.clean:
-        from store.build.clean import rebuild_touched
+        from store.realise.clean import rebuild_touched
 
         rebuild_touched(context, request_of(args))
     paths = api.realise(context, request_of(args))

@@ -7,12 +7,12 @@ example: store retire --cvmfs sw.example.org/week0 --keep 3 --older-than 7d
 
 import argparse
 
+from store.base.units import parse_duration, size_text
 from store.commands._areas import add_area, destination_of
 from store.commands._flags import positive
 from store.commands._output import report
 from store.context import Context
 from store.publish.retire import Selection, retire
-from store.units import parse_duration, size_text
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

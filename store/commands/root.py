@@ -10,6 +10,7 @@ from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report, table
 from store.gc.roots import add_roots, list_roots, remove_roots
+from store.realise.resolve import existing
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +33,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         )
     store = context.store
     if args.action == "add":
-        roots = add_roots(store, api.existing(context, request_of(args)), args.label or "")
+        roots = add_roots(store, existing(context, request_of(args)), args.label or "")
     else:
         roots = remove_roots(store, args.names) if args.names else list_roots(store)
     rows = [{"label": r.label, "paths": list(map(store.location_of, r.paths))} for r in roots]

@@ -15,6 +15,8 @@ from derivations.plan import plan
 from store import api
 from store.commands._flags import add_building, add_names, request_of
 from store.objects.path import StorePath
+from store.realise.realise import realise_targets
+from store.realise.resolve import resolve
 from store.views.run import run_environment
 
 TAKES_COMMAND = True
@@ -34,12 +36,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: api.Context, args: argparse.Namespace) -> int:
     if not args.words:
         raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
-    targets, words, inherited = api.resolve(context, request_of(args)), args.words, dict(os.environ)
+    targets, words, inherited = resolve(context, request_of(args)), args.words, dict(os.environ)
     if args.model_gpu is not None:
         targets.append(_model(context, targets, args.model_gpu))
         words = [gpus.MODEL, args.model_gpu, *words]
         inherited["STORE_BACKEND"] = "rocm"
-    variables = run_environment(context.store, api.realise_targets(context, targets), inherited)
+    variables = run_environment(context.store, realise_targets(context, targets), inherited)
     context.store.hold_through_exec()
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -7,8 +7,8 @@ example: store shell app            # mend something, then: store realise app --
 import argparse
 
 from store import api
-from store.build.enter import shell
 from store.commands._flags import add_building, add_names, request_of
+from store.realise.enter import shell
 
 TAKES_COMMAND = True
 

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from derivations import canonical
 from derivations.derivation import Derivation, Step
 from store import api
+from store.base.units import size_text, time_text
 from store.commands._flags import add_names, request_of
 from store.commands._output import report, table
 from store.objects.manifest import Manifest, encode_manifest
 from store.objects.names import id_of
-from store.units import size_text, time_text
+from store.realise.resolve import resolve
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    (target,) = api.resolve(context, request_of(args))
+    (target,) = resolve(context, request_of(args))
     found = context.store.peek(target.path)
     manifest = found.manifest if found else None
     derivation = target.derivation if isinstance(target, Step) else target.manifest.derivation

@@ -9,13 +9,13 @@ import argparse
 import itertools
 from collections.abc import Iterator, Sequence
 
-from store.audit.scan import Damage
-from store.audit.verify import Verification, verify
+from store.base.escapes import printable
+from store.base.units import count_text, size_text
 from store.commands._flags import add_building, add_names, request_of
 from store.commands._output import report
 from store.context import Context
-from store.escapes import printable
-from store.units import count_text, size_text
+from store.verify.check import Verification, verify
+from store.verify.scan import Damage
 
 _SHOWN = 20
 
@@ -30,7 +30,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: Context, args: argparse.Namespace) -> int:
     if args.repair:
-        from store.audit.repair import repair
+        from store.verify.repair import repair
 
         result = repair(context, request_of(args))
     else:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 
 from derivations.errors import Error
+from store.base.units import count_text
 from store.cache.keys import key_id, load_signing_key, load_trusted
 from store.cache.opening import open_transport, open_writable
 from store.cache.records import require_cache
 from store.context import Context
 from store.doctor.findings import Finding, failed
-from store.units import count_text
 
 
 def pulling(context: Context) -> Iterator[Finding]:

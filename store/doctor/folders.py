@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-from store import disk
+from store.base import disk
+from store.base.units import count_text, size_text
 from store.context import Context
 from store.doctor.findings import Finding
 from store.objects.path import list_paths
-from store.units import count_text, size_text
 
 _MOVE = "point STORE_ROOT at a local file system such as ext4, XFS or Btrfs"
 _REMOTE = ("afs", "beegfs", "ceph", "cifs", "fuse", "gpfs", "lustre", "nfs", "9p")

@@ -4,9 +4,9 @@ import os
 import subprocess
 from collections.abc import Iterator
 
+from store.base.templates import render
 from store.context import Context
 from store.doctor.findings import Finding
-from store.templates import render
 from store.views.backends import choose_script
 
 # The remark that means no more than "no such GPU here", unless the kernel has the driver.

@@ -8,11 +8,11 @@ from sandbox import bubblewrap
 from sandbox.errors import SandboxError
 from sandbox.limits import cpu_limit, memory_limit
 from sandbox.spec import Bind, Spec
+from store.base.units import count_text, size_text
 from store.build.bootstrap import bubblewrap_command
 from store.build.costs import memory_budget
 from store.context import Context
 from store.doctor.findings import Finding
-from store.units import count_text, size_text
 
 # Enough of the host for its own shell to start.
 _HOST_FOLDERS = ("/bin", "/gnu", "/lib", "/lib64", "/nix", "/usr")

@@ -8,12 +8,12 @@ import msgspec
 
 from derivations.derivation import Dependency, Derivation, Step, closure, derivation_id
 from derivations.errors import InputError
-from store import api
 from store.context import Context
 from store.errors import StoreError
 from store.explain.changes import Change, own_changes, platform_changes
 from store.objects.names import id_of
 from store.objects.path import StorePath, path_at, path_below
+from store.realise.resolve import Request, Target, existing, resolve
 
 
 class Cause(msgspec.Struct, frozen=True):
@@ -39,15 +39,13 @@ class Explanation(msgspec.Struct, frozen=True):
     causes: list[Cause] = []
 
 
-def explain(context: Context, request: api.Request, against: str = "") -> list[Explanation]:
+def explain(context: Context, request: Request, against: str = "") -> list[Explanation]:
     """A store path is compared with the nearest other one, which tells why it was built."""
-    targets = api.resolve(context, request)
+    targets = resolve(context, request)
     explainer = Explainer(context, [target for target in targets if isinstance(target, Step)])
     other = None
     if against:
-        other = (
-            path_at(against) or api.existing(context, api.Request([against], request.platform))[0]
-        )
+        other = path_at(against) or existing(context, Request([against], request.platform))[0]
     for target in targets:
         if other and other.name != target.name:
             raise InputError(
@@ -69,7 +67,7 @@ class Explainer:
         # By both ids: a dry run asks about every step, and so meets each pair many times.
         self._changes: dict[tuple[str, str], list[Change]] = {}
 
-    def explain(self, target: api.Target, other: StorePath | None = None) -> Explanation:
+    def explain(self, target: Target, other: StorePath | None = None) -> Explanation:
         found = self._context.store.peek(target.path)
         location = self._context.store.location_of(target.path)
         if found and isinstance(target, Step) and not other:

@@ -9,12 +9,12 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.tree import Entry, Tree
-from store import api
 from store.context import Context
 from store.explain.changes import Change, own_changes
-from store.export.record import VIEW_FILE, read_view
 from store.objects.names import id_of
 from store.objects.path import StorePath, list_paths, path_at
+from store.realise.resolve import Request, existing, names_folder
+from store.views.record import VIEW_FILE, read_view
 
 
 class Side(msgspec.Struct, frozen=True):
@@ -54,11 +54,11 @@ class Diff(msgspec.Struct, frozen=True):
     packages: list[PackageChange]
 
 
-def diff(context: Context, request: api.Request, closure: bool = False) -> Diff:
+def diff(context: Context, request: Request, closure: bool = False) -> Diff:
     """Each of the two names may also be a folder. The overrides apply to the second."""
     first, second = request.names
-    old = _paths(context, api.Request([first], request.platform), closure)
-    new = _paths(context, api.Request([second], request.platform, request.overrides), closure)
+    old = _paths(context, Request([first], request.platform), closure)
+    new = _paths(context, Request([second], request.platform, request.overrides), closure)
     changed = [_compared(was, now) for was, now in _pairs(old, new)]
     return Diff(_totals(old), _totals(new), sorted(changed, key=lambda change: change.name))
 
@@ -70,10 +70,10 @@ def changed_names(old: Tree, new: Tree) -> list[str]:
     return [name for name in names if name not in parents or (name in old and name in new)]
 
 
-def _paths(context: Context, request: api.Request, closure: bool) -> list[StorePath]:
+def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]:
     (name,) = request.names
-    if not api.names_folder(context, name):
-        paths = api.existing(context, request)
+    if not names_folder(context, name):
+        paths = existing(context, request)
         return context.store.closure(paths) if closure else paths
     if path := path_at(name):
         return [*map(path.dependency, path.manifest.references if closure else ()), path]

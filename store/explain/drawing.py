@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from derivations.derivation import DependencyKind
+from store.base.units import size_text
 from store.explain.graph import Graph, Node
-from store.units import size_text
 
 
 def tree_lines(graph: Graph) -> Iterator[str]:

@@ -6,13 +6,14 @@ from typing import Literal
 import msgspec
 
 from derivations.derivation import Step, closure
-from store import api
 from store.build.inputs import build_key, inputs_of
 from store.build.make import made_before
 from store.context import Context
 from store.explain.causes import Cause, Explainer
 from store.explain.wording import in_brief
 from store.objects.path import StorePath
+from store.realise.realise import missing_steps
+from store.realise.resolve import Request, resolve
 
 Action = Literal["keep", "pull", "reuse", "import", "build"]
 
@@ -25,11 +26,11 @@ class Forecast(msgspec.Struct, frozen=True):
     causes: list[Cause] = []
 
 
-def forecast(context: Context, request: api.Request) -> list[Forecast]:
+def forecast(context: Context, request: Request) -> list[Forecast]:
     """Dependencies first. What only a kept or pulled path was built with is left out."""
-    store, targets = context.store, api.resolve(context, request)
+    store, targets = context.store, resolve(context, request)
     roots = [target for target in targets if isinstance(target, Step)]
-    missing, _ = api.missing_steps(context, roots)
+    missing, _ = missing_steps(context, roots)
     pulled: list[str] = []
     if missing and context.settings.pull_from:
         from store.cache.substitute import pullable

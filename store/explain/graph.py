@@ -6,10 +6,10 @@ import msgspec
 
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
-from store import api
 from store.context import Context
 from store.objects.names import id_of, name_of, version_of
 from store.objects.path import StorePath
+from store.realise.resolve import Request, resolve
 
 
 class Node(msgspec.Struct, eq=False):
@@ -57,7 +57,7 @@ class Chains(msgspec.Struct, frozen=True):
     chains: list[list[Link]]
 
 
-def graph_of(context: Context, request: api.Request, build: bool = False) -> Graph:
+def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
     """The run-time closure or, with `build`, also all that it takes to make. Builds nothing."""
     nodes: dict[str, Node] = {}
     queue: list[Node] = []
@@ -70,7 +70,7 @@ def graph_of(context: Context, request: api.Request, build: bool = False) -> Gra
             queue.append(nodes[path])
         return nodes[path]
 
-    targets = api.resolve(context, request)
+    targets = resolve(context, request)
     roots = [node_of(t.path, t if isinstance(t, Step) else None) for t in targets]
     for node in queue:
         for kind, path, step in _needs(node):
@@ -79,7 +79,7 @@ def graph_of(context: Context, request: api.Request, build: bool = False) -> Gra
     return Graph(list(dict.fromkeys(roots)), queue)
 
 
-def why(context: Context, request: api.Request, needed: str, most: int = 10) -> Chains:
+def why(context: Context, request: Request, needed: str, most: int = 10) -> Chains:
     """How the requested package comes to need `needed`: a name, a path, or an imported package.
 
     Chains of run-time dependencies come first.

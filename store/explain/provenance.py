@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from derivations.derivation import Input, Step
-from store import api
 from store.context import Context
 from store.explain.packages import package_url
 from store.objects.manifest import Manifest
+from store.realise.resolve import Request, all_steps, existing
 
 BUILD_TYPE = "urn:store:derivation:1"
 BUILDER = "urn:store:builder"
@@ -17,10 +17,10 @@ _TREE = "storeContent"
 Json = dict[str, Any]
 
 
-def provenance(context: Context, request: api.Request, closure: bool = False) -> list[Json]:
+def provenance(context: Context, request: Request, closure: bool = False) -> list[Json]:
     """One statement for each path, which must be realised, or with `closure` for all they need."""
-    paths = api.existing(context, request)
-    steps = {step.path: step for step in api.all_steps(context, request)}
+    paths = existing(context, request)
+    steps = {step.path: step for step in all_steps(context, request)}
     chosen = context.store.closure(paths) if closure else paths
     return [statement(path.manifest, steps.get(path.path)) for path in chosen]
 

@@ -23,14 +23,14 @@ from cyclonedx.spdx import fixup_id, is_expression
 from packageurl import PackageURL
 
 from derivations.addresses import public_page
-from store import api
 from store.context import Context
 from store.explain.graph import Node, graph_of
 from store.explain.packages import about, package_licenses, package_url
 from store.objects.names import platform_of
+from store.realise.resolve import Request
 
 
-def sbom(context: Context, request: api.Request, build: bool = False) -> dict[str, Any]:
+def sbom(context: Context, request: Request, build: bool = False) -> dict[str, Any]:
     """The run-time closure. With `build` also the tools, marked as excluded from what ships."""
     graph = graph_of(context, request, build)
     shipped = {node.path for node in graph_of(context, request).nodes} if build else None

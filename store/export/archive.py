@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 import zstandard
 
-from store import disk
-from store.kinds import VIEW_RECORD
+from store.base import disk
+from store.base.kinds import VIEW_RECORD
 
 _LEVEL = 6
 

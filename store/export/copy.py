@@ -3,8 +3,7 @@
 import os
 
 from derivations.files import file_digest, map_files
-from store import disk
-from store.export.layout import write_layout
+from store.base import disk
 from store.export.profiles import profile_files
 from store.objects.local import Store
 from store.objects.manifest import Manifest, damaged
@@ -12,6 +11,7 @@ from store.objects.path import StorePath
 from store.objects.place import Place, lay_out_without_files, settle
 from store.objects.pool import is_untouched, mode_of
 from store.objects.sites import check_room
+from store.views.layout import write_layout
 
 
 def require_room(path: StorePath, place: Place) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from derivations import canonical
 from derivations.sources import ARCHIVE_SUFFIXES
-from store import disk
+from store.base import disk
+from store.base.kinds import SITES_LIST, VIEW_RECORD, require_kind
 from store.context import Context
 from store.errors import refusal
 from store.export.foreign import foreign_in_view
-from store.kinds import SITES_LIST, VIEW_RECORD, require_kind
 
 ARCHIVE_SUFFIX = ".tar.zst"
 # An archive's bytes must not depend on where it is written.

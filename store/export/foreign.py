@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from store.errors import StoreError
 from store.export.profiles import profile_names
-from store.export.record import VIEW_FILE, read_view
 from store.objects.foreign import foreign_in, foreign_in_path, parents_of
 from store.objects.names import is_store_path
 from store.objects.path import StorePath
+from store.views.record import VIEW_FILE, read_view
 
 
 def foreign_in_view(folder: str) -> Iterator[str]:

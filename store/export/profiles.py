@@ -7,13 +7,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from derivations.addresses import public_page
 from derivations.recipe import Environment, variable_name
-from store.escapes import printable
-from store.export.layout import Item, Layout
+from store.base.escapes import printable
 from store.export.scripts import csh_init, sh_init
 from store.export.shells import TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.objects.manifest import MANIFEST_FILE
 from store.objects.path import StorePath
 from store.views.environment import expand
+from store.views.layout import Item, Layout
 from store.views.variables import add, shared_library_dirs
 
 _SH, _CSH = "etc/profile.d/init.sh", "etc/profile.d/init.csh"

@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Sequence
 
 from derivations.tree import Entry
-from store.export.layout import Item, Layout
-from store.kinds import SITES_LIST
+from store.base.kinds import SITES_LIST
+from store.base.templates import render
 from store.objects.manifest import PLACE_FILE
 from store.objects.path import StorePath
-from store.templates import render
+from store.views.layout import Item, Layout
 
 LIST_FILE = SITES_LIST
 

@@ -8,18 +8,18 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from derivations.recipe import Environment, variable_name
+from store.base.escapes import without_controls
+from store.base.templates import render
 from store.errors import StoreError
-from store.escapes import without_controls
-from store.export.layout import Item, Layout, link
-from store.export.linked import linked_prefix
-from store.export.record import VIEW_FILE, ViewRecord, record_item, tree_of
 from store.export.scripts import csh_init, sh_init, text_of
 from store.export.shells import TOP, csh_lines, lua_lines, lua_word, sh_lines
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
-from store.templates import render
 from store.views.backends import Closures, choose_script, split_by_backend
 from store.views.launchers import LAUNCH_FILE, plain_trampoline
+from store.views.layout import Item, Layout, link
+from store.views.linked import linked_prefix
+from store.views.record import VIEW_FILE, ViewRecord, record_item, tree_of
 from store.views.variables import add, cache_variables, host_lines, view_variables
 
 _OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")

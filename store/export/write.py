@@ -13,13 +13,13 @@ from store.export.destination import (
     staging,
     taking_turn,
 )
-from store.export.layout import write_layout
 from store.export.relocation import files_with_sites, relocation_files
 from store.export.view import plan_view
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import Place
 from store.views.backends import omissions, split_by_backend
+from store.views.layout import write_layout
 
 
 class Export(msgspec.Struct, frozen=True):

@@ -14,7 +14,7 @@ from typing import IO, Any, Self
 
 import zstandard
 
-from store.disk import EPOCH, copy_file
+from store.base.disk import EPOCH, copy_file
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 

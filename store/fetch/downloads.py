@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import unquote
 
 from derivations.addresses import Address, parse_address, split_address
-from store import disk
+from store.base import disk
+from store.base.local_cache import cache_folder
+from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError
-from store.local_cache import cache_folder
 from store.settings import settings_path
-from store.units import size_text
 
 if TYPE_CHECKING:
     from store.fetch.http import Client, Reply

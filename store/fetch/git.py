@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from derivations.addresses import Address, redacted
 from derivations.files import file_digest
-from store import disk
+from store.base import disk
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for, note_use

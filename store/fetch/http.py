@@ -13,9 +13,9 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
 from derivations.addresses import Address, redacted
+from store.base.units import time_text
 from store.context import Context
 from store.fetch.proxies import check_proxies
-from store.units import time_text
 
 _T = TypeVar("_T")
 Reply = urllib3.BaseHTTPResponse

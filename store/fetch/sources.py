@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 
 from derivations.checkouts import Patterns
-from store import disk
+from store.base import disk
+from store.base.folders import is_real_folder
 from store.errors import StoreError
 from store.fetch.archives import unpack
-from store.folders import is_real_folder
 
 _APPLE_DOUBLE = b"\0\5\x16\7"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"

@@ -8,7 +8,7 @@ import os
 
 from blake3 import blake3
 
-from store import disk
+from store.base import disk
 
 
 class KnownVersions:

@@ -14,19 +14,19 @@ from typing import Literal
 
 import msgspec
 
-from store import disk
+from store.base import disk
+from store.base.kinds import kind_of
+from store.base.local_cache import DOWNLOAD_LOCK
+from store.base.units import size_text
 from store.context import Context
 from store.gc.choose import Choice, Limits, Removal
 from store.gc.items import Item, compile_items, download_items, entries, measure, store_items
 from store.gc.roots import list_roots
-from store.kinds import kind_of
-from store.local_cache import DOWNLOAD_LOCK
 from store.objects.local import Store
 from store.objects.names import id_of, platform_of
 from store.objects.path import list_paths, lying_aside, set_aside
 from store.objects.processes import used_by_processes
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
-from store.units import size_text
 
 Part = Literal["store", "downloads", "compile"]
 PARTS: tuple[Part, ...] = ("store", "downloads", "compile")

@@ -10,10 +10,10 @@ from typing import Literal
 
 import msgspec
 
-from store.disk import is_own
+from store.base.disk import is_own
+from store.base.folders import is_real_folder
+from store.base.local_cache import COMPILED, DOWNLOAD
 from store.errors import StoreError
-from store.folders import is_real_folder
-from store.local_cache import COMPILED, DOWNLOAD
 from store.objects.foreign import foreign_in_cached_view, foreign_in_path
 from store.objects.local import Store
 from store.objects.manifest import GENERATED

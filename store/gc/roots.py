@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import msgspec
 
 from derivations.errors import InputError, suggest
-from store import disk
-from store.labels import check_label
+from store.base import disk
+from store.base.labels import check_label
+from store.base.records import read_record, write_record
 from store.objects.local import Store
 from store.objects.names import id_of
 from store.objects.path import StorePath
-from store.records import read_record, write_record
 
 FORMAT = 1
 

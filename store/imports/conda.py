@@ -7,11 +7,11 @@ from typing import Any
 
 from derivations.platforms import Platform
 from derivations.tree import is_inside
-from store import disk
+from store.base import disk
+from store.base.folders import is_real_folder, make_folders, move_into
+from store.base.templates import render
 from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
-from store.folders import is_real_folder, make_folders, move_into
 from store.objects.sites import padded_prefix
-from store.templates import render
 
 _TEXT_PREFIX_LENGTH = 255
 

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from derivations.platforms import Platform
-from store import ar, disk
+from store.base import ar, disk
+from store.base.folders import is_real_folder, make_folders, move_into
 from store.fetch.archives import unpack_tar, unpacking
-from store.folders import is_real_folder, make_folders, move_into
 
 # Where each top-level folder goes. The rest, such as /var, belongs to a running system.
 _KEPT = {"usr": "", "bin": "bin", "sbin": "sbin", "lib": "lib", "lib64": "lib64", "etc": "etc"}

@@ -8,10 +8,10 @@ from functools import partial
 
 from derivations.derivation import Step
 from derivations.lockfile import Pin
+from store.base.folders import move_into
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.packages import fetch_pin
-from store.folders import move_into
 from store.imports.conda import unpack_conda
 from store.imports.debian import unpack_debian
 from store.imports.wheels import unpack_wheel

@@ -21,8 +21,8 @@ from rattler.package import BuildString
 from derivations.lockfile import Pin
 from derivations.platforms import Platform
 from derivations.recipe import Import
+from store.base.disk import write_new
 from store.context import Context
-from store.disk import write_new
 from store.fetch.compression import decompressed
 from store.fetch.registries import CHANNEL
 from store.lock.indexes import UnsolvableError, read_first

@@ -10,8 +10,8 @@ from functools import lru_cache
 from derivations.lockfile import Pin
 from derivations.platforms import Platform
 from derivations.recipe import Import
+from store.base.disk import read_bytes, write_new
 from store.context import Context
-from store.disk import read_bytes, write_new
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.downloads import downloads_for

@@ -11,11 +11,11 @@ from derivations.lockfile import Pin, lock_path, render_lock
 from derivations.plan import Planner
 from derivations.platforms import Platform
 from derivations.recipe import Import, Recipe, Registry
-from store.api import Request
+from store.base.disk import write_atomically
 from store.context import Context
-from store.disk import write_atomically
 from store.errors import StoreError
 from store.lock.indexes import UnsolvableError
+from store.realise.resolve import Request
 
 _Solver = Callable[[Context, Import, Platform, Mapping[str, Pin]], list[Pin]]
 

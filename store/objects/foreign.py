@@ -12,7 +12,7 @@ from blake3 import blake3
 
 from derivations.files import file_digest
 from derivations.tree import Entry, Tree
-from store.disk import EPOCH
+from store.base.disk import EPOCH
 from store.errors import StoreError
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, TREE_FILE
 from store.objects.path import StorePath

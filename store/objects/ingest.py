@@ -9,8 +9,8 @@ from blake3 import blake3
 from derivations.files import LARGE_FILE, file_digest, map_files
 from derivations.inputs import HostInput, read_folder
 from derivations.tree import Entry, Tree
-from store import disk
-from store.disk import EPOCH
+from store.base import disk
+from store.base.disk import EPOCH
 from store.objects.place import lay_out_without_files
 from store.objects.pool import mode_of
 from store.objects.sites import Content, find_sites

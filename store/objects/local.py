@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from derivations.files import map_files
 from derivations.tree import Tree
-from store import disk
+from store.base import disk
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Reference, in_listing_order
 from store.objects.names import id_of
@@ -18,7 +18,7 @@ from store.objects.pool import Pool
 from store.objects.workspace import Workspace, clear_leftovers, pool_lock
 
 if TYPE_CHECKING:
-    from store.index import Index
+    from store.objects.index import Index
 
 
 class Store:
@@ -71,13 +71,13 @@ class Store:
         """Those that were named, each followed by the baselines that it was published over."""
         if not self._named_areas:
             return ()
-        from store.publish.area import with_baselines
+        from store.objects.area import with_baselines
 
         return tuple(area for area in with_baselines(self._named_areas) if area != self.root)
 
     @cached_property
     def index(self) -> "Index":
-        from store.index import Index
+        from store.objects.index import Index
 
         return Index(self.root)
 

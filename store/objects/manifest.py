@@ -12,8 +12,8 @@ from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Name, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
+from store.base.records import decode_record
 from store.errors import StoreError
-from store.records import decode_record
 
 FORMAT = 1
 GENERATED = ".store"

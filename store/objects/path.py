@@ -9,7 +9,7 @@ import msgspec
 
 from derivations.platforms import Platform
 from derivations.tree import Tree
-from store.disk import read_bytes, remove_tree
+from store.base.disk import read_bytes, remove_tree
 from store.errors import StoreError
 from store.objects.manifest import (
     GENERATED,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 
 from derivations.tree import Tree
-from store.disk import EPOCH, link_or_copy, write_new
+from store.base.disk import EPOCH, link_or_copy, write_new
 from store.objects.manifest import (
     GENERATED,
     MANIFEST_FILE,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from blake3 import blake3
 
 from derivations.tree import Entry
-from store.disk import EPOCH, PARTIAL
+from store.base.disk import EPOCH, PARTIAL
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
 from store.objects.sites import mapped_back

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 
-from store.disk import read_bytes
+from store.base.disk import read_bytes
 
 
 def identity(pid: int) -> bytes:

@@ -2,7 +2,7 @@
 
 import os
 
-from store import disk
+from store.base import disk
 from store.objects.local import Store
 from store.objects.path import StorePath, area_gone
 from store.objects.place import lay_out

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable
 
-from store import disk
+from store.base import disk
 from store.errors import StoreError
 from store.objects.foreign import foreign_in_path
 from store.objects.names import RESCUED, TOUCHED

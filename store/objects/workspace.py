@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Iterator
 
-from store.disk import is_own, locked, read_bytes, remove_tree, try_lock
+from store.base.disk import is_own, locked, read_bytes, remove_tree, try_lock
 from store.objects.processes import identity, is_running
 
 # Above those that a shell's redirections use.

@@ -12,14 +12,14 @@ import msgspec
 
 from derivations.errors import Error
 from derivations.tree import is_inside
-from store import disk
+from store.base import disk
+from store.base.records import read_if_sound
+from store.base.templates import template_path
 from store.context import Context
 from store.errors import StoreError, refusal
 from store.publish.destination import DEFAULT_WAIT, Change, Destination, OnCvmfs
 from store.publish.editor import Editor
 from store.publish.server import PROGRAM, Reply, read_configuration, run_to_its_end, server
-from store.records import read_if_sound
-from store.templates import template_path
 
 CLAIM_FORMAT = 1
 _ABORT_PAUSES = (1, 4, 10)

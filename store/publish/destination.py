@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
-from store import disk
+from store.base import disk
+from store.base.kinds import require_kind
+from store.base.units import time_text
 from store.context import Context
 from store.errors import StoreError, refusal
-from store.kinds import require_kind
+from store.objects.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
-from store.publish.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.publish.editor import Editor
 from store.publish.server import Limits
-from store.units import time_text
 
 DEFAULT_WAIT = 600
 

@@ -5,8 +5,8 @@ import errno
 import os
 from collections.abc import Callable, Iterator
 
-from store import disk
-from store.publish.area import WORK, leftovers
+from store.base import disk
+from store.objects.area import WORK, leftovers
 
 
 class Editor:

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from derivations.tree import Tree
+from store.base.units import size_text
 from store.errors import StoreError
+from store.objects.area import CATALOG, CATALOG_MARKERS
 from store.objects.path import StorePath
-from store.publish.area import CATALOG, CATALOG_MARKERS
 from store.publish.server import Limits
 from store.seal.output import is_listed
-from store.units import size_text
 
 _DROPPED = (".wh.", ".cvmfsgraft-")
 _VARIABLE = re.compile(r"\$\(.*\)", re.DOTALL)

@@ -9,11 +9,11 @@ import msgspec
 
 from derivations import canonical
 from derivations.errors import InputError
-from store import disk
+from store.base import disk
+from store.base.records import read_record, write_record
 from store.errors import StoreError
+from store.objects.area import RECORD_FILE, Area, read_area
 from store.objects.local import Store
-from store.publish.area import RECORD_FILE, Area, read_area
-from store.records import read_record, write_record
 
 FORMAT = 1
 

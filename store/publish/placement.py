@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from store.errors import StoreError
+from store.objects.area import read_area, seen_at
 from store.objects.local import Store
 from store.objects.path import StorePath, path_below
-from store.publish.area import read_area, seen_at
 
 
 class Placed(NamedTuple):

@@ -8,14 +8,13 @@ from functools import cached_property, partial
 import msgspec
 
 from derivations import canonical
-from store import disk
+from store.base import disk
+from store.base.records import encode_record
+from store.base.units import size_text
 from store.context import Context
 from store.export.copy import copy_path, require_room
-from store.export.layout import Layout, write_layout
 from store.export.view import plan_view
-from store.objects.path import StorePath, content_conflicts
-from store.objects.place import Place
-from store.publish.area import (
+from store.objects.area import (
     CATALOG,
     INSTALL_FILE,
     RECORD_FILE,
@@ -27,14 +26,15 @@ from store.publish.area import (
     leftovers,
     view_link,
 )
+from store.objects.path import StorePath, content_conflicts
+from store.objects.place import Place
 from store.publish.destination import Destination, check_prefix
 from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script, with_digest
 from store.publish.known import remember
 from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of
-from store.records import encode_record
-from store.units import size_text
+from store.views.layout import Layout, write_layout
 
 # Part of each view's key; raise it to have views that are already published written anew.
 _VIEW_LAYOUT = 1

@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from store.objects.area import Area, read_area
 from store.objects.path import StorePath, path_below
-from store.publish.area import Area, read_area
 from store.publish.placement import Placed
 
 

@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from derivations.errors import InputError, suggest
+from store.base.records import encode_record
 from store.errors import StoreError, refusal
 from store.export.foreign import foreign_in_copy, foreign_in_view
-from store.objects.names import is_store_path, name_of, version_of
-from store.objects.path import StorePath, list_paths
-from store.publish.area import (
+from store.objects.area import (
     INSTALL_FILE,
     RECORD_FILE,
     VERSIONS,
@@ -24,11 +23,12 @@ from store.publish.area import (
     leftovers,
     read_area,
 )
+from store.objects.names import is_store_path, name_of, version_of
+from store.objects.path import StorePath, list_paths
 from store.publish.destination import Destination
 from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script, with_digest
 from store.publish.known import forget, known_areas, remember
-from store.records import encode_record
 
 
 class Selection(msgspec.Struct, frozen=True):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from store.disk import read_bytes
+from store.base.disk import read_bytes
 
 PROGRAM = "cvmfs_server"
 _SETTING = re.compile(r"""^\s*(?:export\s+)?(CVMFS_\w+)=["']?([^\s"'#]*)""", re.MULTILINE)

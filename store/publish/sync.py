@@ -8,16 +8,16 @@ with Context() as context:
 import posixpath
 
 from derivations.tree import Entry, Tree
-from store.export.layout import Layout
-from store.export.record import tree_of
-from store.labels import check_label
-from store.publish.area import RECORD_FILE, VERSIONS, VIEWS
+from store.base.labels import check_label
+from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
 from store.publish.destination import Destination, OnCvmfs
 from store.publish.hazards import Hazards, meant_links, outer_catalogs
 from store.publish.known import remember
 from store.publish.plan import Plan
 from store.publish.plan import Wanted as Wanted
 from store.publish.report import Published
+from store.views.layout import Layout
+from store.views.record import tree_of
 
 
 def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> Published:

@@ -6,7 +6,7 @@ conda-forge's ar writes the clock into an archive's index, whatever SOURCE_DATE_
 import os
 from functools import partial
 
-from store import ar
+from store.base import ar
 from store.seal.output import Output
 
 # A member's time, user and group, as ar's D modifier writes them.

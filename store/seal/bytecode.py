@@ -9,7 +9,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from store.disk import EPOCH, read_bytes
+from store.base.disk import EPOCH, read_bytes
 from store.seal.output import Output
 
 _CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.([a-z]+-\d+)(\.opt-\d)?\.pyc")

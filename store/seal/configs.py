@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 
-from store.disk import read_bytes
+from store.base.disk import read_bytes
 from store.objects.sites import find_sites
 from store.seal.output import Output
 from store.views.merge import route

@@ -4,10 +4,10 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from store.disk import copy_file, write_new
-from store.folders import is_real_folder
+from store.base.disk import copy_file, write_new
+from store.base.elf import Elf, overwrite_search_path, read_elf
+from store.base.folders import is_real_folder
 from store.objects.path import StorePath
-from store.seal.elf import Elf, overwrite_search_path, read_elf
 from store.seal.links import add_link
 from store.seal.output import Output, Target, has_sandbox_prefix, matches
 from store.views.launchers import program_trampoline, sidecar

@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Sequence
 
-from store.folders import make_folders
+from store.base.folders import make_folders
 from store.objects.sites import sandbox_prefix
 from store.seal.output import Output, Target, is_listed, merged_path
 from store.views.merge import link_text

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from derivations.derivation import Derivation
-from store import disk
+from store.base import disk
 from store.errors import StoreError
 from store.objects.path import StorePath
 from store.objects.sites import padded_prefix, sandbox_prefix

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 
-from store.disk import read_bytes, read_head, write_new
+from store.base.disk import read_bytes, read_head, write_new
 from store.seal.output import Output, has_sandbox_prefix
 from store.views.launchers import python_trampoline, script_trampoline, sidecar
 

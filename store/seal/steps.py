@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 import msgspec
 
 from derivations.tree import Tree
-from store import disk
+from store.base import disk
 from store.objects.ingest import read_finished
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath

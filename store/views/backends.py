@@ -8,9 +8,9 @@ from typing import get_args
 from derivations.errors import InputError
 from derivations.gpus import gpus_of
 from derivations.recipe import Backend, BackendName
-from store.disk import read_head
+from store.base.disk import read_head
+from store.base.templates import render
 from store.objects.path import StorePath
-from store.templates import render
 
 # GPUs are tried in this order.
 BACKENDS: tuple[str, ...] = get_args(BackendName)

@@ -10,8 +10,8 @@ import shlex
 from collections.abc import Sequence
 
 from derivations.platforms import Platform
+from store.base.templates import render
 from store.objects.manifest import GENERATED, Manifest
-from store.templates import render
 from store.views.environment import shell_lines
 
 LAUNCH_FILE = f"{GENERATED}/launch"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from derivations import canonical
 from derivations.tree import Entry
-from store.disk import write_new
+from store.base.disk import write_new
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -95,7 +95,7 @@ def programs_to_launch(view: View) -> list[str]:
     }
     if not candidates:
         return []
-    from store.seal.elf import read_elf
+    from store.base.elf import read_elf
 
     return [name for name, file in candidates.items() if (elf := read_elf(file)) and elf.is_program]
 

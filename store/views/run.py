@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 
 from derivations import canonical
+from store.base.templates import render
 from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.path import StorePath
 from store.objects.place import freeze
-from store.templates import render
 from store.views import environment
 from store.views.backends import choose, split_by_backend
 from store.views.prefix import run_view
@@ -44,9 +44,9 @@ def _view(store: Store, closure: Sequence[StorePath]) -> str:
 
 
 def _write_linked_view(closure: Sequence[StorePath], folder: str) -> None:
-    from store.export.layout import write_layout
-    from store.export.linked import linked_prefix
-    from store.export.record import tree_of
+    from store.views.layout import write_layout
+    from store.views.linked import linked_prefix
+    from store.views.record import tree_of
 
     write_layout(folder, layout := linked_prefix(closure, lambda path: path.location))
     freeze(folder, tree_of(layout))

@@ -7,7 +7,7 @@ none. Sealing leaves it so, since another result would need new rules, and so ne
 import os
 import re
 
-from store.disk import read_bytes
+from store.base.disk import read_bytes
 from store.views.launchers import python_trampoline
 from store.views.merge import View
 

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from store.disk import EPOCH
+from store.base.disk import EPOCH
 
 LARGE = bytes(range(256)) * 8192
 FILES = {"bin/tool": "#!/bin/sh\n", "share/text": "hello", "share/large": LARGE}

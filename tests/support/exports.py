@@ -31,7 +31,7 @@ class Host:
         write_files(self.folder, {"bin/nvidia-smi": counted + script + rows})
 
     def amd(self, *versions, withheld=()):
-        """The kernel's KFD topology, whose first node is the CPU. Those `withheld` get no device."""
+        """The kernel's KFD topology, whose first node is the CPU. `withheld` get no device."""
         for node, version in enumerate((0, *versions)):
             text = f"simd_count 4\ngfx_target_version {version}\nunique_id {255 * node}\n"
             text += f"drm_render_minor {node and 127 + node}\n"

@@ -9,7 +9,7 @@ from derivations import canonical
 from derivations.catalogue import Catalogue
 from derivations.files import file_digest
 from derivations.plan import plan
-from store import disk
+from store.base import disk
 from store.objects.local import Store
 from store.objects.path import list_paths
 from store.objects.place import lay_out

@@ -11,8 +11,8 @@ import pytest
 from derivations.errors import Error
 from store import api
 from store.audit import audit as auditing
+from store.base.disk import remove_tree
 from store.build.add import add_tree
-from store.disk import remove_tree
 from tests.support.driver import write_files
 from tests.support.exports import export_to
 

@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 from store import api
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from store.fetch.downloads import downloads_for
 from store.fetch.packages import downloads_of
 from store.fetch.pypi import project_files
+from store.realise.resolve import resolve
 from store.settings import load_settings
 from tests.support.driver import COMMAND, REPOSITORY, Driver, output_of
 from tests.support.stores import seed
@@ -57,7 +58,7 @@ def as_nobody():
 def audit_as_a_stranger(builder, folder, *names):
     """Built with two jobs; audited with one, in another store and, where we are root, as nobody."""
     with builder.context() as context:
-        steps = api.resolve(context, api.Request(names))
+        steps = resolve(context, api.Request(names))
         downloads = [call() for step in steps for call in downloads_of(context, step)]
     needs = [need.name for step in steps for need in step.needs()]
     seed(builder, area := folder / "area", *names, *needs)

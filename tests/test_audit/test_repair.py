@@ -5,10 +5,10 @@ import os
 import pytest
 
 from store import api
-from store.audit.repair import repair
-from store.audit.verify import verify
+from store.base.disk import remove_tree
 from store.build.add import add_tree
-from store.disk import remove_tree
+from store.verify.check import verify
+from store.verify.repair import repair
 from tests.support.damage import DAMAGE, FILES, overwrite, unlock
 from tests.support.driver import write_files
 from tests.support.exports import export_to

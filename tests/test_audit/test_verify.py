@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from store.api import Request
-from store.audit.verify import verify
 from store.build.add import add_tree
 from store.errors import StoreError
+from store.verify.check import verify
 from tests.support.damage import DAMAGE, FILES, overwrite, unlock
 from tests.support.driver import COMMAND, write_files
 

@@ -10,8 +10,8 @@ import subprocess
 import pytest
 
 from derivations.errors import InputError
+from store.base.templates import template_path
 from store.build.patches import checked_patch
-from store.templates import template_path
 from tests.support.driver import write_files
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from derivations.catalogue import BUILT_IN
-from store.units import size_text
+from store.base.units import size_text
 from tests.support.driver import opened
 
 pytestmark = pytest.mark.parametrize(

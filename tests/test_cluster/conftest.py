@@ -12,8 +12,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from store.base.disk import remove_tree
 from store.cache.keys import generate_key
-from store.disk import remove_tree
 from tests.support.driver import REPOSITORY, Driver
 
 

@@ -7,8 +7,8 @@ from derivations.catalogue import Catalogue
 from derivations.derivation import Input, Package, closure
 from derivations.plan import plan
 from store import api
+from store.base.disk import remove_tree
 from store.cache.keys import generate_key
-from store.disk import remove_tree
 from store.explain.causes import explain
 from store.explain.changes import Change, own_changes, platform_changes
 from store.explain.forecast import forecast

@@ -8,7 +8,7 @@ import pytest
 
 from derivations.errors import Error
 from store.export.destination import staging
-from store.export.record import read_view
+from store.views.record import read_view
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import cli
 from derivations.lockfile import Pin, render_lock
 from derivations.recipe import Import
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from tests.support.archives import Link, tar_of
 from tests.support.driver import write_files
 

@@ -15,7 +15,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from tests.test_faults import scenarios
 
 STEPS = ctypes.CDLL(os.environ.pop("LD_PRELOAD"))

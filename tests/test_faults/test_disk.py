@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from store import disk
+from store.base import disk
 from tests.support.driver import write_files
 
 

@@ -11,9 +11,9 @@ import pytest
 from msgspec.structs import replace
 
 from store import api
-from store import index as module
 from store.errors import StoreError
-from store.index import Index
+from store.objects import index as module
+from store.objects.index import Index
 from tests.support.driver import opened, output_of
 
 FORK = multiprocessing.get_context("fork")

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from tests.support.driver import REPOSITORY
 
 COMMANDS = ["add", "realise", "build", "pull", "push", "export", "archive", "repair"]

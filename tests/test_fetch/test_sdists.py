@@ -10,6 +10,7 @@ from store import api
 from store.errors import StoreError
 from store.explain.causes import explain
 from store.objects.manifest import Provenance, describe
+from store.realise.resolve import resolve
 
 
 def write_recipe(store, value, data):
@@ -45,7 +46,7 @@ def test_an_error_names_it(empty_store, web):
 def test_explain_names_it(empty_store):
     write_recipe(empty_store, "one/one-1.tar.gz", b"old")
     with empty_store.context() as context, context.store.scratch() as scratch:
-        (step,) = api.resolve(context, api.Request(["one"]))
+        (step,) = resolve(context, api.Request(["one"]))
         Path(out := f"{scratch}/out").mkdir()
         context.store.register(out, describe(step.derivation, {}, Provenance("built")), {})
     write_recipe(empty_store, "one/one-2.tar.gz", b"new")

@@ -9,6 +9,7 @@ from derivations.errors import InputError
 from store import api
 from store.build.stage import stage_sources
 from store.errors import StoreError
+from store.realise.resolve import resolve
 from tests.support.archives import tar_of, zip_of
 from tests.support.driver import write_files
 from tests.test_fetch.test_git import commit
@@ -25,7 +26,7 @@ def staged(empty_store):
         text = f'name = "one"\nversion = "{version}"\nbare = true\nbuild.script = "true"'
         write_files(empty_store.recipes, {"one.toml": f"{text}\nsource = [{tables}]"})
         with empty_store.context(**settings) as context, context.store.scratch() as scratch:
-            (step,) = api.resolve(context, api.Request(["one"]))
+            (step,) = resolve(context, api.Request(["one"]))
             stage_sources(context, step, top := f"{scratch}/src")
             stage.id = step.id
             found = (os.path.join(at, name) for at, _, names in os.walk(top) for name in names)

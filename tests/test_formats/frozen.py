@@ -5,7 +5,7 @@ import os
 import stat
 from pathlib import Path
 
-from store.disk import EPOCH
+from store.base.disk import EPOCH
 
 
 def freeze(folder, file, skip=()):

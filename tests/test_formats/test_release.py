@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from store.objects.path import list_paths
 from tests.support.driver import COMMAND
 from tests.test_formats.frozen import thaw

@@ -15,14 +15,14 @@ from derivations.catalogue import Catalogue
 from derivations.errors import Error
 from derivations.files import file_digest
 from derivations.plan import plan
+from store.base.disk import remove_tree
 from store.cache.lookup import Caches
 from store.cache.records import SourceRecord, read_signed
-from store.disk import remove_tree
-from store.export.record import read_view
 from store.gc.roots import list_roots
-from store.index import Index
+from store.objects.area import read_area
+from store.objects.index import Index
 from store.objects.path import list_paths
-from store.publish.area import read_area
+from store.views.record import read_view
 from tests.support.driver import output_of
 from tests.test_formats.frozen import thaw
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from store import disk
+from store.base import disk
 from store.build.add import add_tree
 from store.gc import collect as collecting
 from store.gc.choose import Limits

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from store import ar
+from store.base import ar
 
 
 def made_by_ar(folder, modifier):

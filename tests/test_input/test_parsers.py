@@ -12,8 +12,9 @@ from derivations.catalogue import Catalogue
 from derivations.errors import Error
 from derivations.options import parse_overrides
 from derivations.platforms import DEFAULT_PLATFORM
+from store.base.disk import remove_tree
+from store.base.units import parse_duration, parse_size
 from store.cache.keys import generate_key
-from store.disk import remove_tree
 from store.imports.conda import unpack_conda
 from store.imports.debian import unpack_debian
 from store.objects.manifest import (
@@ -23,7 +24,6 @@ from store.objects.manifest import (
     decode_tree,
     listing_digest,
 )
-from store.units import parse_duration, parse_size
 from tests.support.archives import Link, tar_of
 from tests.support.caches import Site
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import Error
+from store.base.disk import remove_tree
+from store.base.kinds import kind_of
 from store.cache.records import create_cache
 from store.cache.transport import Folder
-from store.disk import remove_tree
 from store.export.destination import check_destination
 from store.gc.choose import Limits
 from store.gc.collect import collect
-from store.kinds import kind_of
 from store.publish.destination import Destination
 from store.publish.retire import Selection, retire
 from tests.support.driver import write_files

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from store.gc.choose import Limits
 from store.gc.collect import collect
 from tests.support.driver import COMMAND, Driver, output_of

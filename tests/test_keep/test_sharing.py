@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from tests.support.driver import COMMAND, Driver, write_files
 from tests.support.killing import listing
 from tests.support.stores import seed

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from store import api, disk
+from store import api
+from store.base import disk
 from store.publish.destination import Destination
 from store.publish.retire import Selection, retire
 from store.publish.sync import Wanted, publish

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from derivations.errors import Error
-from store import disk
+from store.base import disk
 from store.build.add import add_tree
-from store.publish.area import LOCK_FILE, RECORD_FILE, problems, read_area
+from store.objects.area import LOCK_FILE, RECORD_FILE, problems, read_area
 from tests.support.driver import COMMAND, output_of, write_files
 from tests.support.killing import killed_at, listing
 

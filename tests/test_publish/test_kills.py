@@ -5,9 +5,9 @@ import os
 import re
 import shutil
 
-from store import disk
+from store.base import disk
+from store.objects.area import RECORD_FILE, read_area
 from store.objects.path import list_paths
-from store.publish.area import RECORD_FILE, read_area
 from tests.support.killing import killed_at, listing
 
 

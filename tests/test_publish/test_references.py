@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import Error
-from store import api, disk
+from store import api
+from store.base import disk
 from store.objects.path import list_paths
 from tests.support.driver import COMMAND, Driver, output_of, write_files
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from store import disk
-from store.units import size_text
+from store.base import disk
+from store.base.units import size_text
 from tests.support.driver import COMMAND
 
 PROGRAM = """

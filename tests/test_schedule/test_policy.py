@@ -6,13 +6,14 @@ from benchmarks import scheduling
 from store import api
 from store.build.costs import cost_of
 from store.build.policy import Budget, Cost, Policy, Task
+from store.realise.resolve import resolve
 
 GB = 10**9
 
 
 def test_the_rocm_torch_gets_both_cores_of_a_small_machine_and_what_memory_allows(empty_store):
     with empty_store.context() as context:
-        (step,) = api.resolve(context, api.Request(["py3-torch-rocm"]))
+        (step,) = resolve(context, api.Request(["py3-torch-rocm"]))
         torch = Task(cost_of(context, step), fixed=True)
     assert Policy([torch], Budget(2, 7 * GB)).decide([torch], [], 0) == {torch: 2}
     assert Policy([torch], Budget(64, 32 * GB)).decide([torch], [], 0) == {torch: 10}

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from store.seal.elf import read_elf
+from store.base.elf import read_elf
 from tests.support.driver import output_of
 
 LIBRARY = "mkdir -p $out/lib; echo '%s' | gcc -shared -fPIC -xc - -xnone -o $out/lib/lib%s.so %s"

@@ -15,9 +15,9 @@ from typing import IO, Any, NamedTuple
 
 import zstandard
 
-from store import ar
 from store.audit.causes.findings import MOST_FINDINGS, Cause, Data, Finding, Inspect, best, inside
 from store.audit.causes.text import compare_lists
+from store.base import ar
 
 _MOST_UNPACKED = 256 << 20
 _GZIP = b"\x1f\x8b\x08"

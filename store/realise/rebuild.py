@@ -9,13 +9,14 @@ import msgspec
 from derivations.derivation import Derivation, Step
 from derivations.errors import InputError
 from derivations.plan import Planner
-from store import api, disk
+from store.base import disk
 from store.build.schedule import make_all
 from store.context import Building, Context
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.names import name_of, platform_of, version_of
 from store.objects.path import StorePath
+from store.realise.realise import realise_targets
 
 # gc treats what lies below `kept` as it does a failed build's folder.
 _AUDITS = f"{GENERATED}/kept/audits"
@@ -47,7 +48,7 @@ def rebuild(
     Dependencies are the store's, else `spares`, else they are realised in the store.
     """
     absent = [n for n in step.needs() if not context.store.find(n.path) and n.path not in spares]
-    api.realise_targets(context, absent)
+    realise_targets(context, absent)
     made = {need: context.store.find(need.path) or spares[need.path] for need in step.needs()}
     settings = msgspec.structs.replace(context.settings, root=root, references=())
     building = Building(early_cutoff=False, compile_cache=cache, suggest_resume=False)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from store import disk
+from store.base import disk
 from store.errors import StoreError, newer_format
 
 _T = TypeVar("_T")

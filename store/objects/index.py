@@ -10,12 +10,12 @@ import lmdb
 import msgspec
 
 from derivations.files import file_digest
-from store.disk import file_system_of, locked, remove_tree, write_new
+from store.base.disk import file_system_of, locked, remove_tree, write_new
+from store.base.folders import is_real_folder
+from store.base.records import read_if_sound
 from store.errors import StoreError
-from store.folders import is_real_folder
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import list_paths
-from store.records import read_if_sound
 
 FORMAT = 1
 _T = TypeVar("_T")

@@ -7,10 +7,10 @@ import msgspec
 from blake3 import blake3
 
 from derivations.tree import FOLDER, Entry, Kind, Tree
-from store.disk import read_bytes
-from store.export.layout import Item, Layout
-from store.kinds import VIEW_RECORD
-from store.records import Header, decode_record
+from store.base.disk import read_bytes
+from store.base.kinds import VIEW_RECORD
+from store.base.records import Header, decode_record
+from store.views.layout import Item, Layout
 
 FORMAT = 1
 VIEW_FILE = VIEW_RECORD

@@ -8,7 +8,7 @@ import msgspec
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from store.disk import read_head
+from store.base.disk import read_head
 
 # 64 bits and little-endian; then executables and shared objects for x86-64.
 _IDENT = b"\x7fELF\x02\x01"

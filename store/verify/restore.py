@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from derivations.errors import Error
 from derivations.files import file_digest
 from derivations.tree import Entry, Tree
-from store import disk
-from store.audit.rebuild import rebuild, step_of
-from store.audit.subjects import Subject, offered_subject, subject_of
-from store.audit.verify import read_records
+from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.names import name_of
 from store.objects.path import StorePath
 from store.objects.place import lay_out
 from store.objects.pool import Pool, is_untouched
+from store.realise.rebuild import rebuild, step_of
+from store.verify.check import read_records
+from store.verify.subjects import Subject, offered_subject, subject_of
 
 
 def restore(

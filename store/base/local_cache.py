@@ -6,7 +6,7 @@ import re
 import stat
 
 from derivations import canonical
-from store import disk
+from store.base import disk
 
 # A name in `downloads`. The one group that matches is the name of its lock.
 DOWNLOAD = re.compile(

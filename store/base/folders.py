@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from store.disk import remove_tree
+from store.base.disk import remove_tree
 from store.errors import StoreError
 
 

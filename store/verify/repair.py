@@ -7,27 +7,28 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from derivations.errors import Error
-from store import api, disk
-from store.audit.rescue import rescue
-from store.audit.restore import readable, restore
-from store.audit.scan import Damage
-from store.audit.trees import is_export
-from store.audit.verify import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
+from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.export.destination import has_export_records
-from store.export.record import read_view
 from store.export.write import export
 from store.objects.foreign import foreign_in_cached_view
 from store.objects.local import close_if_open
 from store.objects.names import is_store_path, name_of
 from store.objects.path import StorePath, cached_views, list_paths, set_aside
+from store.realise.resolve import Request
+from store.verify.check import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
+from store.verify.rescue import rescue
+from store.verify.restore import readable, restore
+from store.verify.scan import Damage
+from store.verify.trees import is_export
+from store.views.record import read_view
 
 # Mended records can bring damage to light that they hid.
 _ROUNDS = 3
 
 
-def repair(context: Context, request: api.Request) -> Verification:
+def repair(context: Context, request: Request) -> Verification:
     """`damage` is what is left. Files that were edited or added are kept aside."""
     scopes = scopes_of(context, request)
     if own := [scope for scope in scopes if scope.root == context.store.root]:

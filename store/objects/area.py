@@ -8,10 +8,10 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipe import Name, Relative
-from store.kinds import AREA_RECORD, kind_of
+from store.base.kinds import AREA_RECORD, kind_of
+from store.base.records import read_record
 from store.objects.manifest import GENERATED
 from store.objects.path import path_below
-from store.records import read_record
 
 FORMAT = 1
 RECORD_FILE = AREA_RECORD

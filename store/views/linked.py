@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Callable, Sequence
 
-from store.disk import read_bytes
-from store.export.layout import Item, Layout, link
+from store.base.disk import read_bytes
+from store.base.templates import render
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
-from store.templates import render
 from store.views import launchers
+from store.views.layout import Item, Layout, link
 from store.views.merge import Member, View
 from store.views.prefix import host_view, programs_to_launch
 from store.views.wrappers import mended_scripts

@@ -4,12 +4,12 @@ import glob
 import os
 
 from derivations.tree import FOLDER
-from store.audit.scan import Scan
+from store.base.kinds import kind_of
 from store.errors import StoreError
-from store.export.record import VIEW_FILE, read_view
-from store.kinds import kind_of
+from store.objects import area
 from store.objects.names import is_store_path
-from store.publish import area
+from store.verify.scan import Scan
+from store.views.record import VIEW_FILE, read_view
 
 
 def is_export(folder: str) -> bool:

@@ -9,14 +9,14 @@ from collections.abc import Mapping, Sequence
 from blake3 import blake3
 
 from derivations.tree import FOLDER, Entry, Tree
-from store.disk import read_bytes
+from store.base.disk import read_bytes
 from store.export.profiles import profile_files, profile_names
-from store.export.record import VIEW_FILE
+from store.objects.area import RECORD_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.objects.place import dependency_links
-from store.publish.area import RECORD_FILE
 from store.views.launchers import LAUNCH_FILE, package_launch_script
+from store.views.record import VIEW_FILE
 
 Generated = Mapping[str, bytes | str]
 _EXPORT = re.compile(rb'(?:case ":\$\{|export )(\w+)')

@@ -6,7 +6,8 @@ from functools import cache
 
 
 def template_path(package: str, name: str) -> str:
-    return f"{os.path.dirname(os.path.abspath(__file__))}/{package}/templates/{name}"
+    store = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    return f"{store}/{package}/templates/{name}"
 
 
 def render(package: str, name: str, /, **values: str) -> bytes:

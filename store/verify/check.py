@@ -9,18 +9,18 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.tree import Entry, content_digest
-from store import api
-from store.audit.generated import dependencies, generated_of, with_generated
-from store.audit.scan import Damage, Scan
-from store.audit.trees import is_catalog_marker, is_tree, scan_tree
+from store.base.disk import EPOCH
 from store.context import Context
-from store.disk import EPOCH
 from store.errors import StoreError
+from store.objects.area import seen_at
 from store.objects.local import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
 from store.objects.names import PATH_GLOB, platform_of, store_path_in
 from store.objects.path import StorePath, cached_views, content_conflicts
-from store.publish.area import seen_at
+from store.realise.resolve import Request, existing, names_folder
+from store.verify.generated import dependencies, generated_of, with_generated
+from store.verify.scan import Damage, Scan
+from store.verify.trees import is_catalog_marker, is_tree, scan_tree
 
 _RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE)
 _POOLED = re.compile(r"([0-9a-f]{64})(x?)")
@@ -43,21 +43,21 @@ class Verification(msgspec.Struct, frozen=True):
     repaired: list[Damage] = []
 
 
-def verify(context: Context, request: api.Request) -> Verification:
+def verify(context: Context, request: Request) -> Verification:
     """A name may also be the folder of an export or a published tree. With none, the store."""
     return check(context, scopes_of(context, request))
 
 
-def scopes_of(context: Context, request: api.Request) -> list[Scope]:
+def scopes_of(context: Context, request: Request) -> list[Scope]:
     if not request.names:
         return [whole_scope(context.store.root, own=True)]
     scopes, names = [], []
     for name in request.names:
-        if api.names_folder(context, name):
+        if names_folder(context, name):
             scopes.append(_folder_scope(context, name))
         else:
             names.append(name)
-    for path in api.existing(context, msgspec.structs.replace(request, names=names)):
+    for path in existing(context, msgspec.structs.replace(request, names=names)):
         scopes.append(Scope(path.root, (path.path,)))
     return scopes
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from derivations.derivation import Step
 from derivations.errors import InputError
 from sandbox.spec import Bind
-from store import api, disk
+from store.base import disk
+from store.base.templates import template_path
 from store.build.inputs import inputs_of
 from store.build.job import Job
 from store.build.kept import Kept
@@ -16,19 +17,20 @@ from store.build.schedule import make_all
 from store.context import Context
 from store.imports.prefix import unpack_packages
 from store.objects.sites import sandbox_prefix
-from store.templates import template_path
+from store.realise.realise import steps_to_build
+from store.realise.resolve import Request, resolve
 
 
 def shell(
-    context: Context, request: api.Request, command: Sequence[str] = (), fresh: bool = False
+    context: Context, request: Request, command: Sequence[str] = (), fresh: bool = False
 ) -> int:
     """Run `command`, or bash, in the kept build or in a new one, which is then kept."""
-    (step,) = api.resolve(context, request)
+    (step,) = resolve(context, request)
     if not isinstance(step, Step):
         raise InputError(
             "usage", f"{request.names[0]} is a store path, and has no build", "name a recipe"
         )
-    missing, made = api.steps_to_build(context, step.needs("run", "build", "base"))
+    missing, made = steps_to_build(context, step.needs("run", "build", "base"))
     if missing:
         make_all(context, missing, made)
     inputs, kept = inputs_of(context.store, step, made), Kept(context, step)

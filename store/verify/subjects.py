@@ -10,15 +10,15 @@ import msgspec
 from derivations.addresses import parse_address
 from derivations.errors import InputError
 from derivations.tree import Tree
-from store import disk
-from store.audit.scan import Damage, Scan
-from store.audit.verify import scan_path
+from store.base import disk
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath, path_below
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
+from store.verify.check import scan_path
+from store.verify.scan import Damage, Scan
 
 if TYPE_CHECKING:
     from store.cache.offers import Offer
@@ -76,7 +76,7 @@ def offered_subject(offer: "Offer") -> Subject:
 
 def _in_folder(context: Context, root: str, relative: str) -> Subject:
     if root:
-        from store.publish.area import with_baselines
+        from store.objects.area import with_baselines
 
         found = next(filter(None, (path_below(r, relative) for r in with_baselines([root]))), None)
     else:

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from derivations.tree import Kind
-from store.disk import write_new
+from store.base.disk import write_new
 
 
 class Item(NamedTuple):

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from store.audit.scan import Damage
 from store.context import Context
 from store.objects.rescue import rescue_files
+from store.verify.scan import Damage
 
 
 def rescue(context: Context, damage: Sequence[Damage]) -> None:

@@ -1,0 +1,1 @@
+"""Files, records, units and other plumbing that knows nothing of store paths."""

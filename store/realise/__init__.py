@@ -1,0 +1,1 @@
+"""From names to store paths: found, pulled, or built here or on a cluster."""

@@ -1,0 +1,1 @@
+"""Check stores, exports and areas against their records, and repair them."""
