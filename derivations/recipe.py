@@ -54,6 +54,8 @@ class Source(Section, frozen=True):
     into: Relative = ""
     unpack: bool = True
     resolve_links: bool = False
+    # Lines in the syntax of .gitignore.
+    exclude: tuple[Text, ...] = ()
     when: dict[Name, bool | int | Text] = {}
 
     @property

@@ -1,11 +1,12 @@
 """Turn a recipe's sources, patches and check files into hashed inputs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from derivations.addresses import Address, parse_address
+from derivations.checkouts import Selection, compile_pattern
 from derivations.derivation import Input, Origin
 from derivations.documents import locate
 from derivations.errors import InputError
@@ -17,9 +18,40 @@ ARCHIVE_SUFFIXES = (
     *(".tar", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"),
     *(".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lzma"),
 )
+_VERSIONED = ("path", "url", "debian", "pypi", "into")
 
 
 def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
+    """Hash a source on the host, or describe a download. Raises InputError for a bad one."""
+    source = msgspec.structs.replace(
+        source,
+        **{key: getattr(source, key).replace("{version}", version) for key in _VERSIONED},
+        mirrors=tuple(url.replace("{version}", version) for url in source.mirrors),
+        sha256=source.sha256.lower(),
+        commit=source.commit.lower(),
+    )
+    found = _origin(source, recipe_paths)
+    for key, problem, hint in _idle_keys(source, found.input.kind):
+        raise InputError("bad-source", f"{locate(recipe_paths, key)}: {problem}", hint)
+    return found
+
+
+def _idle_keys(source: Source, kind: str) -> Iterator[tuple[str, str, str]]:
+    """Each key that can have no effect on a source of this kind, with the problem and a hint."""
+    if not source.unpack and kind in ("folder", "git"):
+        yield "unpack", "unpack has no effect on a directory or a commit", "remove it"
+    if source.resolve_links and kind != "folder":
+        yield "resolve-links", "resolve-links has no effect on a file or an archive", "remove it"
+    if source.exclude and kind == "file":
+        yield "exclude", "exclude has no effect on a file that is not unpacked", "remove it"
+    for line in source.exclude:
+        parts = line.removeprefix("!").removeprefix("/").removesuffix("/").split("/")
+        if {"", ".", ".."} & set(parts) or not compile_pattern(os.fsencode(line)):
+            hint = 'write it as in .gitignore, from the top of the source: "/docs" or "*.o"'
+            yield "exclude", f"{line!r} in exclude can match nothing", hint
+
+
+def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
     def bad(problem: str, hint: str, key: str = "source") -> InputError:
         return InputError("bad-source", f"{locate(recipe_paths, key)}: {problem}", hint)
 
@@ -32,18 +64,12 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
     into = os.path.normpath(source.into) if source.into.strip("./") else ""
     if source.path:
         return _local(source, into, recipe_paths)
-    source = msgspec.structs.replace(
-        source,
-        url=source.url.replace("{version}", version),
-        mirrors=tuple(url.replace("{version}", version) for url in source.mirrors),
-        sha256=source.sha256.lower(),
-        commit=source.commit.lower(),
-    )
     source, addresses = _parsed(source, recipe_paths)
     if source.git:
         if not source.commit:
             raise bad("a git source needs a commit", "give the full hash: tags can move", "git")
-        return Origin(Input("git", source.commit, into=into), source, None, addresses)
+        found = Input("git", source.commit, into=into, exclude=source.exclude)
+        return Origin(found, source, None, addresses)
     if not source.sha256:
         hint = f'run sha256sum on the file, or write sha256 = "{"0" * 64}" and run `store fetch`'
         raise bad("a download needs a sha256", f"{hint}, whose error gives the real one", given[0])
@@ -95,7 +121,8 @@ _BELONGS_TO = {
 def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:
     _must_exist(source.path, recipe_paths)
     if os.path.isdir(source.path):
-        host = read_folder(source.path, resolve_links=source.resolve_links, skip=[".git"])
+        selection = Selection.of(source.path, source.exclude)
+        host = read_folder(source.path, resolve_links=source.resolve_links, selection=selection)
         found = Input("folder", content_digest(host.tree), into=into)
     else:
         host = read_file(source.path)
@@ -115,7 +142,7 @@ def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:
 
 def _file_input(source: Source, digest: str, name: str, into: str) -> Input:
     if source.unpack and name.lower().endswith(ARCHIVE_SUFFIXES):
-        return Input("archive", digest, into=into)
+        return Input("archive", digest, into=into, exclude=source.exclude)
     return Input("file", digest, name, into)
 
 

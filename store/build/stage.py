@@ -24,7 +24,8 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
         with context.store.scratch() as scratch:
             staged = _stage(context, step, origin, scratch)
             if origin.input.kind in ("folder", "git"):
-                pointers += [os.path.join(origin.input.into, p) for p in lfs_pointers(staged)]
+                found = lfs_pointers(staged, origin.host.files if origin.host else None)
+                pointers += [os.path.join(origin.input.into, path) for path in found]
             remove_excluded(staged, origin.input.exclude)
             if origin.host and origin.host.ignored:
                 context.reporter.event(step.name, origin.host.ignored_text)

@@ -60,6 +60,8 @@ class SourceRecord(Record, frozen=True):
     digest: Digest
     size: Count
     layout: Layout
+    # The versions and addresses that it was fetched for: see `store.fetch.versions`.
+    marks: tuple[str, ...] = ()
 
 
 class Signed(Record, frozen=True):

@@ -1,7 +1,8 @@
 """Keep downloads in a cache, so that a site still builds when an upstream file has gone."""
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from derivations.derivation import Step
 from derivations.files import streamed_digest
@@ -16,13 +17,16 @@ from store.cache.threads import map_threads
 from store.cache.transport import Transport, Writable
 from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context
+from store.fetch.versions import Marks, add_marks, marks_of
 
 
-def download_names(step: Step) -> list[str]:
-    """The name in the download cache of each file of `downloads_of`, in the same order."""
-    sources = [origin.source for origin in step.sources if origin.host is None]
-    names = [f"git-{source.commit}.tar" if source.git else source.sha256 for source in sources]
-    return [*names, *(pin.sha256.lower() for pin in step.pins)]
+def _named(step: Step) -> list[tuple[str, Marks]]:
+    """For each file of `downloads_of`, in order: its name in the download cache, and its marks."""
+    sources = [
+        (f"git-{s.commit}.tar" if s.git else s.sha256, marks_of(s, step.recipe.version))
+        for s in (origin.source for origin in step.sources if origin.host is None)
+    ]
+    return [*sources, *((pin.sha256.lower(), frozenset()) for pin in step.pins)]
 
 
 def push_sources(
@@ -31,18 +35,21 @@ def push_sources(
     """Send what the cache lacks, downloading it first if need be, and count it."""
     from store.fetch.packages import downloads_of
 
-    downloads = {
-        name: download
-        for step in steps
-        for name, download in zip(download_names(step), downloads_of(context, step), strict=True)
-    }
+    downloads: dict[str, list[Callable[[], str]]] = defaultdict(list)
+    marks: dict[str, set[str]] = defaultdict(set)
+    for step in steps:
+        for (name, own), download in zip(_named(step), downloads_of(context, step), strict=True):
+            downloads[name].append(download)
+            marks[name] |= own
 
     def prepare(name: str) -> Blob | None:
         with unless_damaged():
             record = read_own(cache, "sources", name, key, SourceRecord)
-            if record and packer.holds(record.layout):
+            if record and marks[name] <= set(record.marks) and packer.holds(record.layout):
                 return None
-        file = downloads[name]()
+            marks[name].update(record.marks if record else ())
+        # Each call checks the file against the version that it is for.
+        file, *_ = [download() for download in downloads[name]]
         return Blob(streamed_digest(file), os.path.getsize(file), lambda: file)
 
     prepared = zip(downloads, map_threads(context, prepare, list(downloads)), strict=True)
@@ -50,7 +57,8 @@ def push_sources(
     layouts = dict(zip(blobs, packer.send([[blob] for blob in blobs.values()]), strict=True))
 
     def sign(name: str) -> None:
-        record = SourceRecord(blobs[name].digest, blobs[name].size, layouts[name])
+        blob = blobs[name]
+        record = SourceRecord(blob.digest, blob.size, layouts[name], tuple(sorted(marks[name])))
         write_signed(cache, "sources", name, record, key)
 
     map_threads(context, sign, list(blobs))
@@ -63,7 +71,7 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
     What they lack is left to the usual download, which also checks each file's SHA-256.
     """
     folder = f"{context.settings.cache}/downloads"
-    names = dict.fromkeys(name for step in steps for name in download_names(step))
+    names = dict.fromkeys(name for step in steps for name, _ in _named(step))
     absent = [name for name in names if not os.path.exists(f"{folder}/{name}")]
     if not absent or not (caches or context.settings.pull_from):
         return 0
@@ -105,6 +113,7 @@ def _download(
             plan.fetch(context, sink)
             if name.startswith("git-"):
                 disk.write_atomically(f"{file}.blake3", record.digest.encode())
+            add_marks(context.settings.cache, name, record.marks)
             os.utime(partial)
             os.replace(partial, file)
         finally:

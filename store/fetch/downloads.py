@@ -18,6 +18,7 @@ from store.base.local_cache import cache_folder
 from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError
+from store.fetch.versions import Marks, add_marks, known_marks, marks_file
 from store.settings import settings_path
 
 if TYPE_CHECKING:
@@ -69,11 +70,20 @@ class Downloads:
 
         return Client(self._context.settings.certificates, self._context)
 
-    def get(self, sha256: str, urls: Iterable[Address], label: str, if_gone: str) -> str:
+    def get(
+        self,
+        sha256: str,
+        urls: Iterable[Address],
+        label: str,
+        if_gone: str,
+        marks: Marks = frozenset(),
+    ) -> str:
         """The cached file with this digest, from the first of `urls` that has it.
 
-        `urls` is read only if the cache lacks the file. `if_gone` is the hint when none has it.
+        `urls` is read only if the cache lacks the file, or knows it by none of `marks`.
+        `if_gone` is the hint when none has it.
         """
+        cache = self._context.settings.cache
         file = f"{self.folder}/{sha256}"
         lock = f"{self.folder}/locks/{sha256}"
         with disk.locked(lock, waiting=self._context.stop_if_cancelled):
@@ -81,6 +91,16 @@ class Downloads:
                 os.path.exists(file) and _sha256(file) == sha256
             ):
                 self._download(sha256, urls, label, if_gone)
+            elif marks and (known := known_marks(cache, sha256)) and not known & marks:
+                try:
+                    self._download(sha256, urls, label, if_gone)
+                except StoreError as error:
+                    hint = (
+                        "that checksum is of another version's file, so update sha256; if the file "
+                        f"really is the same, delete {marks_file(cache, sha256)}"
+                    )
+                    raise StoreError(error.reason, error.message, hint) from None
+            add_marks(cache, sha256, marks)
             self._checked.add(sha256)
             note_use(file)
         return file

@@ -1,6 +1,6 @@
 """Download what a step needs: its sources, and the packages of its lock file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from urllib.parse import quote
 
@@ -12,6 +12,7 @@ from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.git import fetch_commit
 from store.fetch.registries import registry_urls
+from store.fetch.versions import marks_of
 
 PARALLEL_DOWNLOADS = 8
 _DEBIAN_DELETES = (
@@ -31,15 +32,16 @@ def fetch_source(context: Context, step: Step, origin: Origin) -> str:
     if source.git:
         return fetch_commit(context, origin.addresses, source.commit)
     label = f"{source.label} (a source in {step.recipe_path})"
+    urls: Iterable[Address]
     if source.debian:
-        urls = _registry_files(context, "debian", "", source.debian)
-        return downloads_for(context).get(source.sha256, urls, label, _DEBIAN_DELETES)
-    if source.pypi:
+        urls, hint = _registry_files(context, "debian", "", source.debian), _DEBIAN_DELETES
+    elif source.pypi:
         urls = _registry_files(context, "pypi", source.pypi.partition("/")[0], source.label)
         hint = "add a mirror that has it under [registries] pypi in the settings"
-        return downloads_for(context).get(source.sha256, urls, label, hint)
-    hint = "add mirrors to the source or to the settings"
-    return downloads_for(context).get(source.sha256, origin.addresses, label, hint)
+    else:
+        urls, hint = origin.addresses, "add mirrors to the source or to the settings"
+    marks = marks_of(source, step.recipe.version)
+    return downloads_for(context).get(source.sha256, urls, label, hint, marks)
 
 
 def fetch_pin(context: Context, step: Step, pin: Pin) -> str:

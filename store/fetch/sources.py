@@ -1,7 +1,9 @@
 """Unpack a source as its author meant it, and find files that only stand for their content."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from derivations.checkouts import Patterns
 from store.base import disk
@@ -36,21 +38,35 @@ def remove_excluded(folder: str, exclude: Sequence[str]) -> None:
                 pending.append(f"{base}{name}/")
 
 
-def lfs_pointers(folder: str) -> list[str]:
-    """The files below `folder` that .gitattributes gives to Git LFS, and that lack content."""
-    files = [
-        entry.path[len(folder) + 1 :]
-        for entry in disk.walk(folder)
-        if entry.is_file(follow_symlinks=False)
-    ]
-    found = set()
-    for attributes in (path for path in files if os.path.basename(path) == ".gitattributes"):
-        base = attributes.removesuffix(".gitattributes")
-        lines = [line.split() for line in disk.read_bytes(f"{folder}/{attributes}").splitlines()]
-        if given := [w[0] for w in lines if b"filter=lfs" in w[1:] and not w[0].startswith(b"#")]:
-            patterns = Patterns(given, base)
-            found |= {p for p in files if p.startswith(base) and patterns.verdict(p, False)}
-    return sorted(path for path in found if _is_pointer(f"{folder}/{path}"))
+def lfs_pointers(folder: str, on_host: Mapping[str, str] | None = None) -> list[str]:
+    """The files below `folder` that .gitattributes gives to Git LFS, and that lack content.
+
+    For a copy, `on_host` has each file's original, as the attributes may lie above the source.
+    """
+    files = on_host or {entry.path[len(folder) + 1 :]: entry.path for entry in disk.walk(folder)}
+    top = "/" if on_host else folder
+    return sorted(p for p, file in files.items() if _is_pointer(file) and _is_for_lfs(file, top))
+
+
+def _is_for_lfs(file: str, top: str) -> bool:
+    """Whether a .gitattributes says so, from beside `file` up to `top` or its checkout's top."""
+    for folder in Path(file).parents:
+        if (attributes := folder / ".gitattributes").is_file():
+            lines = (line.split() for line in attributes.read_bytes().splitlines())
+            # The last line that speaks of the filter decides.
+            given = [
+                words[0] if b"filter=lfs" in words else b"!" + words[0]
+                for words in lines
+                if any(re.match(rb"[-!]?filter\b", word) for word in words[1:])
+                and not words[0].startswith(b"#")
+            ]
+            if (
+                verdict := Patterns(given).verdict(os.path.relpath(file, folder), False)
+            ) is not None:
+                return verdict
+        if folder == Path(top) or (folder / ".git").exists():
+            break
+    return False
 
 
 def refuse_pointers(folder: str, pointers: Sequence[str], recipe_path: str) -> None:
@@ -66,7 +82,8 @@ def refuse_pointers(folder: str, pointers: Sequence[str], recipe_path: str) -> N
 
 
 def _is_pointer(file: str) -> bool:
-    return _starts_with(file, _LFS_POINTER) and os.path.getsize(file) < _MAX_POINTER_BYTES
+    is_small = os.path.isfile(file) and os.path.getsize(file) < _MAX_POINTER_BYTES
+    return is_small and _starts_with(file, _LFS_POINTER)
 
 
 def _starts_with(file: str, start: bytes) -> bool:

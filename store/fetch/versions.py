@@ -1,33 +1,45 @@
 """Remember for which versions a download was fetched.
 
-The cache finds a file by its checksum alone. So a recipe that gets a new version and keeps its
-checksum would be built from the old version's file.
+Caches find a file by its checksum alone. So a recipe that gets a new version and keeps its
+checksum would be built from the old version's file. A *mark* is a version, or the digest of an
+address; a cached file serves a source with which it shares one.
 """
 
+import contextlib
 import os
+from collections.abc import Iterable
 
-from blake3 import blake3
-
+from derivations import canonical
+from derivations.recipe import Source
 from store.base import disk
+from store.base.local_cache import cache_folder
+
+Marks = frozenset[str]
 
 
-class KnownVersions:
-    """The record `versions/<sha256>` in a download cache: a word a line."""
+def marks_of(source: Source, version: str) -> Marks:
+    """Empty for a git source, whose commit is not checked against any name."""
+    address = source.url or source.debian or source.pypi
+    return frozenset((version, canonical.digest("address", address)) if address else ())
 
-    def __init__(self, downloads: str, sha256: str, version: str, address: str) -> None:
-        self._file = f"{downloads}/versions/{sha256}"
-        # Only a digest, as an address may hold a token.
-        self._words = {version, blake3(os.fsencode(address)).hexdigest()}
-        known = disk.read_bytes(self._file) if os.path.exists(self._file) else b""
-        self._known = set(os.fsdecode(known).split())
 
-    @property
-    def are_others(self) -> bool:
-        """Whether the file is known, but neither for this version nor from this address."""
-        return bool(self._known) and not self._known & self._words
+def marks_file(cache: str, sha256: str) -> str:
+    return f"{cache}/downloads/versions/{sha256}"
 
-    def add(self) -> None:
-        if not self._words <= self._known:
-            os.makedirs(os.path.dirname(self._file), exist_ok=True)
-            text = "".join(f"{word}\n" for word in sorted(self._known | self._words))
-            disk.write_atomically(self._file, text.encode())
+
+def known_marks(cache: str, sha256: str) -> Marks:
+    try:
+        return frozenset(os.fsdecode(disk.read_bytes(marks_file(cache, sha256))).split())
+    except FileNotFoundError:
+        return frozenset()
+
+
+def add_marks(cache: str, sha256: str, marks: Iterable[str]) -> None:
+    """Call it with the download's lock held."""
+    if not (marks := set(marks)) or marks <= (known := known_marks(cache, sha256)):
+        return
+    # In a shared cache, the record may be another user's.
+    with contextlib.suppress(PermissionError):
+        cache_folder(cache, "downloads/versions")
+        text = "".join(f"{mark}\n" for mark in sorted(known | marks))
+        disk.write_atomically(marks_file(cache, sha256), text.encode())

@@ -220,4 +220,6 @@ def _remove_download_locks(folder: str) -> None:
         if DOWNLOAD_LOCK.fullmatch(entry.name) and entry.name not in present:
             with contextlib.suppress(OSError), disk.locked_if_free(entry.path) as free:
                 if free:
+                    with contextlib.suppress(FileNotFoundError):
+                        os.unlink(f"{folder}/versions/{entry.name}")
                     os.unlink(entry.path)

@@ -8,6 +8,11 @@ import pytest
 from derivations.errors import InputError
 from store import api
 from store.build.stage import stage_sources
+from store.cache.keys import generate_key, load_signing_key
+from store.cache.packing import Packer
+from store.cache.records import create_cache
+from store.cache.sources import push_sources
+from store.cache.transport import Folder
 from store.errors import StoreError
 from store.realise.resolve import resolve
 from tests.support.archives import tar_of, zip_of
@@ -57,9 +62,22 @@ def test_exclude_works_on_each_kind_of_tree(staged, empty_store, tmp_path):
             "sub/logo.png",
         }
         assert staged.id != whole
-    for source in ('path = "../repo/a.c", exclude = ["a"]', f'path = {repo}, exclude = ["[a"]'):
-        with pytest.raises(InputError, match="exclude"):
-            staged(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ('path = "d/a.c", exclude = ["a"]', "exclude has no effect"),
+        ('path = "d/a.tar", unpack = false, exclude = ["a"]', "exclude has no effect"),
+        ('path = "d/a.tar", resolve-links = true', "resolve-links has no effect"),
+        ('path = "d", unpack = false', "unpack has no effect"),
+        *((f'path = "d", exclude = ["{x}"]', "can match nothing") for x in ("[a", "", "./a", "!")),
+    ],
+)
+def test_a_key_that_cannot_act_on_its_source_is_refused(staged, empty_store, source, words):
+    write_files(empty_store.recipes, {"d/a.c": "", "d/a.tar": ""})
+    with pytest.raises(InputError, match=f"one.toml:5: .*{words}"):
+        staged(source)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +105,8 @@ def test_a_cut_archive_fails_the_build(empty_store):
 def test_an_lfs_pointer_is_refused_unless_it_is_replaced_or_left_out(staged, tmp_path):
     files = {".gitattributes": "*.bin filter=lfs -text\n", "d/a.bin": POINTER, "example": POINTER}
     source = f'git = "{tmp_path}/repo", commit = "{commit(tmp_path / "repo", files)}"'
-    for given in (source, 'path = "../repo"', f'{source}, exclude = [".git*"]'):
+    inner = 'path = "../repo/d", into = "d"'
+    for given in (source, 'path = "../repo"', inner, f'{source}, exclude = [".git*"]'):
         with pytest.raises(StoreError, match=r"d/a\.bin is only a Git LFS pointer$"):
             staged(given)
     write_files(tmp_path, {"a.bin": "content"})
@@ -111,6 +130,32 @@ def test_a_new_version_is_not_built_from_the_old_download(staged, web, written):
     assert stage("1.0", f"{web.url}/moved") == {"a-1.0"}
     web.files["/a-1.1"] = b"old"
     assert stage("1.1") == {"a-1.1"}
+
+
+def test_nor_from_the_old_download_in_a_signed_cache(empty_store, web, tmp_path):
+    web.files |= {"/a-1.0": b"old", "/a-2.0": b"new"}
+    sha256 = hashlib.sha256(b"old").hexdigest()
+    text = f"""
+        name = "one"
+        version = "1.0"
+        bare = true
+        build.script = "true"
+        source = [{{ url = "{web.url}/a-{{version}}", sha256 = "{sha256}" }}]
+        versions."2.0" = {{}}
+    """
+    write_files(empty_store.recipes, {"one.toml": text})
+    generate_key(key := f"{tmp_path}/key")
+    with empty_store.context() as context:
+        create_cache(cache := Folder(f"{tmp_path}/signed"))
+        steps = resolve(context, api.Request(["one"]))
+        push_sources(context, cache, Packer(context, cache), steps, load_signing_key(key))
+    del web.files["/a-1.0"]
+    settings = {"pull_from": (f"{tmp_path}/signed",), "trusted_keys": (f"{key}.pub",)}
+    with empty_store.context(cache=f"{tmp_path}/second", **settings) as context:
+        with pytest.raises(StoreError, match="does not have the SHA-256") as caught:
+            api.fetch(context, api.Request(["one@2.0"]))
+        assert "another version's file" in caught.value.hint
+        assert api.fetch(context, api.Request(["one"]))
 
 
 def test_the_version_is_filled_into_a_registrys_file(staged, web):

@@ -41,7 +41,9 @@ def test_a_program_keeps_its_paths_whatever_it_does_with_descriptors(empty_store
 def sited(new_store):
     """A private store with `app`, whose file `site` names another by its store path."""
     store = new_store("shell")
-    store.recipe("app", "echo hello >$out/word; echo $out/word >$out/site")
+    store.recipe(
+        "app", "mkdir $out/share; echo hello >$out/share/word; echo $out/share/word >$out/site"
+    )
     store.realise("app")
     return store
 
@@ -73,7 +75,7 @@ def test_a_read_only_store_runs_publishes_and_says_what_gc_would_do(sited, tmp_p
     said = output_of(*mount, "sh", "-ec", script, "sh", *COMMAND, env=sited.environment())
     assert said.startswith("hello\n") and f"would remove {sited.path('app')}" in said
     assert said.count("is read-only or another user's") == 3
-    assert (tmp_path / "area/views/now/word").read_text() == "hello\n"
+    assert (tmp_path / "area/views/now/share/word").read_text() == "hello\n"
 
 
 def test_a_touched_build_is_still_touched_after_an_archive(store, empty_store, tmp_path):

@@ -60,7 +60,7 @@ def test_a_cache_serves_both(store, common):
         os.utime(file, (0, 0))
     run_as(SECOND, own, "gc", "--only", "compile", "--only", "downloads")
     assert not any(map(Path.exists, entries))
-    assert os.listdir(common / "cache/downloads") == ["locks"]
+    assert not [file for file in common.glob("cache/downloads/**/*") if file.is_file()]
 
 
 def test_a_store_is_its_owners_to_change_and_the_others_to_use(common):
