@@ -25,6 +25,8 @@ from derivations.recipe import (
 )
 
 DependencyKind = Literal["run", "build", "base", "check"]
+# `run-only` is `[run] requires`. A derivation has it as `run`, with its name in `run.requires`.
+EdgeKind = DependencyKind | Literal["run-only"]
 
 
 class Dependency(Section, frozen=True):
@@ -79,6 +81,12 @@ class Derivation(Section, frozen=True):
     added: str = ""
     backend: Backend | None = None
     run: Run | None = None
+
+    @property
+    def staged_requires(self) -> list[Dependency]:
+        """The direct run-time dependencies that builds see too."""
+        hidden = self.run.requires if self.run else ()
+        return [d for d in self.dependencies if d.kind == "run" and d.name not in hidden]
 
     @property
     def run_environments(self) -> list[Environment]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from derivations import gpus, options, sources, variants
 from derivations.catalogue import RecipeFile
 from derivations.derivation import (
@@ -9,6 +11,7 @@ from derivations.derivation import (
     Dependency,
     DependencyKind,
     Derivation,
+    EdgeKind,
     Package,
     Step,
     closure,
@@ -28,7 +31,7 @@ def derive(
     file: RecipeFile,
     recipe: Recipe,
     platform: Platform,
-    dependencies: Sequence[tuple[DependencyKind, Step]],
+    edges: Sequence[tuple[EdgeKind, Step]],
     overrides: Mapping[str, str],
 ) -> Step:
     check_recipe(recipe, file.paths)
@@ -50,10 +53,15 @@ def derive(
     check_script = gpus.check_script(
         recipe, script_of(recipe.check, "check", file.paths), file.path
     )
+    run_only = {s.name for kind, s in edges if kind == "run-only" and ("run", s) not in edges}
+    run = msgspec.structs.replace(recipe.run, requires=tuple(sorted(run_only)))
+    dependencies: list[tuple[DependencyKind, Step]] = [
+        ("run" if kind == "run-only" else kind, step) for kind, step in edges
+    ]
     if not (script or check_script or recipe.imports):
         dependencies = [(kind, step) for kind, step in dependencies if kind != "base"]
     ordered = tuple(sorted(set(dependencies), key=lambda pair: (pair[1].name, pair[0])))
-    requires = [step for kind, step in ordered if kind == "run"]
+    requires = [step for kind, step in ordered if kind == "run" and step.name not in run_only]
     used = [step for kind, step in ordered if kind in ("run", "build")]
     pins = _own_pins(file, recipe, platform, requires)
     given = gpus.target_variables(recipe, requires, file.path)
@@ -79,7 +87,7 @@ def derive(
         environment=recipe.environment,
         toolchain=recipe.toolchain,
         backend=variants.backend_of(recipe, values, file.paths, used),
-        run=recipe.run if recipe.run != Run() else None,
+        run=run if run != Run() else None,
     )
     id = derivation_id(derivation)
     path = relative_path(derivation, id)
@@ -92,10 +100,18 @@ def held_pins(requires: Sequence[Step], registry: str) -> dict[str, tuple[Pin, S
     """The packages of `registry` that the closure of `requires` holds, and who holds each."""
     return {
         pin.name: (pin, step)
-        for step in closure(requires, "run")
+        for step in _staged_closure(requires)
         if step.recipe.imports and step.recipe.imports.registry == registry
         for pin in step.pins
     }
+
+
+def _staged_closure(requires: Sequence[Step]) -> list[Step]:
+    steps, staged = closure(requires, "run"), {step.id for step in requires}
+    for step in reversed(steps):
+        if step.id in staged:
+            staged.update(needed.id for needed in step.derivation.staged_requires)
+    return [step for step in steps if step.id in staged]
 
 
 def _own_pins(

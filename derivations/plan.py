@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from derivations.alignment import check_alignment
 from derivations.catalogue import Catalogue, RecipeFile
-from derivations.derivation import DependencyKind, Step, closure
+from derivations.derivation import EdgeKind, Step, closure
 from derivations.derive import derive
 from derivations.errors import InputError
 from derivations.gpus import MODEL, check_targets
@@ -97,9 +97,11 @@ class Planner:
 
     def edges(
         self, file: RecipeFile, recipe: Recipe
-    ) -> Iterator[tuple[DependencyKind, tuple[RecipeFile, Recipe]]]:
+    ) -> Iterator[tuple[EdgeKind, tuple[RecipeFile, Recipe]]]:
         for text in recipe.requires:
             yield "run", self.choose(text, file)
+        for text in recipe.run.requires:
+            yield "run-only", self.choose(text, file)
         for text in recipe.build_requires:
             tool = self.choose(text, file)
             yield "build", tool
@@ -140,7 +142,8 @@ class Planner:
             if recipe.platform:
                 callers.setdefault(recipe.platform, f"{recipe.name} {recipe.version}")
                 continue
-            for needed in (*recipe.requires, *recipe.build_requires, *recipe.check.requires):
+            at_run_time = (*recipe.requires, *recipe.run.requires)
+            for needed in (*at_run_time, *recipe.build_requires, *recipe.check.requires):
                 if needed not in seen:
                     seen.add(needed)
                     queue.append((needed, file))

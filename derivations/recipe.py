@@ -135,6 +135,8 @@ class Run(Section, frozen=True):
     environment: Environment = {}
     # The variables that name its kernel caches, which STORE_KERNEL_CACHE then moves.
     caches: tuple[Variable, ...] = ()
+    # In its closure and its check, but in no build: neither its own nor its dependants'.
+    requires: tuple[Requirement, ...] = ()
 
 
 class Recipe(Section, frozen=True):

@@ -33,11 +33,24 @@ def inputs_of(
     store: Store, step: Step, made: Mapping[Step, StorePath], tools: DependencyKind = "build"
 ) -> Inputs:
     """What the build of `step` sees or, with `tools="check"`, its check."""
+    staged = {dependency.id for dependency in step.derivation.staged_requires}
 
     def closure(kind: DependencyKind) -> Closure:
-        return store.closure(made[dependency] for dependency in step.needs(kind))
+        direct = step.needs(kind)
+        if tools == "check":
+            return store.closure(made[d] for d in direct)
+        return _staged(store, [made[d] for d in direct if kind != "run" or d.id in staged])
 
     return Inputs(closure("run"), closure(tools), closure("base"))
+
+
+def _staged(store: Store, direct: Closure) -> Closure:
+    """The closure of `direct`, without what only `[run] requires` brings in."""
+    paths, ids = store.closure(direct), {path.manifest.id for path in direct}
+    for path in reversed(paths):
+        if path.manifest.id in ids:
+            ids.update(needed.id for needed in path.manifest.derivation.staged_requires)
+    return [path for path in paths if path.manifest.id in ids]
 
 
 def build_key(derivation: Derivation, inputs: Inputs) -> str:
@@ -52,7 +65,7 @@ def build_key(derivation: Derivation, inputs: Inputs) -> str:
         backend=None,
         run=None,
     )
-    direct = [d.name for d in derivation.dependencies if d.kind == "run"]
+    direct = [d.name for d in derivation.staged_requires]
     seen = [[_as_seen(path) for path in layer] for layer in inputs.layers]
     return canonical.digest("build", [own, direct, seen])
 

@@ -11,7 +11,7 @@ from derivations.tree import Tree
 from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.check import require_outputs, run_check
-from store.build.inputs import Inputs, build_key, inputs_of
+from store.build.inputs import Closure, Inputs, build_key, inputs_of
 from store.build.produce import produce
 from store.context import Context
 from store.errors import StoreError
@@ -46,7 +46,8 @@ def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs
                 tree, provenance = twin.tree, _reused(twin)
             else:
                 tree, provenance = produce(context, step, inputs, attempt, jobs)
-            manifest = _manifest(step, inputs, key, tree, provenance)
+            at_run_time = store.closure(made[needed] for needed in step.needs("run"))
+            manifest = _manifest(step, inputs, at_run_time, key, tree, provenance)
             require_outputs(step, tree)
             if step.derivation.check.script:
                 with attempt.phase("check"):
@@ -95,10 +96,12 @@ def _reused(twin: StorePath) -> Provenance:
     return msgspec.structs.replace(provenance, reused=provenance.reused or twin.path)
 
 
-def _manifest(step: Step, inputs: Inputs, key: str, tree: Tree, provenance: Provenance) -> Manifest:
+def _manifest(
+    step: Step, inputs: Inputs, at_run_time: Closure, key: str, tree: Tree, provenance: Provenance
+) -> Manifest:
     return msgspec.structs.replace(
         describe(step.derivation, tree, provenance),
-        references=tuple(path.reference for path in inputs.run),
+        references=tuple(path.reference for path in at_run_time),
         built_against=tuple(path.reference for path in inputs.visible),
         build_key=key,
         about=about_of(step),

@@ -144,7 +144,7 @@ def _set_runpath(
 ) -> None:
     if not elf.search:
         return
-    direct = [d.name for d in output.derivation.dependencies if d.kind == "run"]
+    direct = [d.name for d in output.derivation.staged_requires]
     # These serve dlopen, which no DT_NEEDED tells of.
     usual = [(p, folder) for p in ("", *direct) for folder in output.platform.library_dirs]
     wished = [
