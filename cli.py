@@ -15,7 +15,7 @@ from derivations.errors import Error, InputError, suggest
 from store.base.disk import loosen_umask
 from store.base.escapes import without_controls
 from store.commands import ALIASES, command_names
-from store.commands._flags import add_common, building_of, settings_of
+from store.commands._flags import add_common, settings_of
 from store.commands._usage import Parser, check_usage
 from store.context import Context
 from store.progress import LineReporter, TerminalReporter
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args.umask = umask
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
         reporter = TerminalReporter() if terminal else LineReporter()
-        with Context(settings_of(args), reporter, building_of(args)) as context:
+        with Context(settings_of(args), reporter) as context:
             return int(args.module.run(context, args))
     except Error as error:
         return _fail(error.message, error.hint, error.exit_code)

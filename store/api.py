@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from derivations.derivation import Step
-from store.context import Context as Context
+from store.context import Context, map_threads
 from store.objects.names import platform_of, store_path_in
 from store.realise.realise import realise
 from store.realise.resolve import Request, all_steps, existing, resolve
@@ -40,7 +40,7 @@ def push(
     paths, steps = existing(context, request), []
     if sources or build_requires:
         steps = all_steps(context, request)
-    tools = [path for step in steps if build_requires and (path := context.store.find(step.path))]
+    tools = [path for step in steps if build_requires and (path := context.store.use(step.path))]
     done = push_paths(
         context,
         list({path.path: path for path in [*tools, *paths]}.values()),
@@ -84,8 +84,6 @@ def pull(
 
 def fetch(context: Context, request: Request) -> list[str]:
     """Download all that building the names from nothing takes, and return the cached files."""
-    from concurrent.futures import ThreadPoolExecutor
-
     from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
 
     steps = all_steps(context, request)
@@ -94,5 +92,4 @@ def fetch(context: Context, request: Request) -> list[str]:
 
         pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]
-    with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool, context.cancelling(pool):
-        return list(dict.fromkeys(pool.map(lambda call: call(), calls)))
+    return list(dict.fromkeys(map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS)))

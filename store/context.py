@@ -1,14 +1,13 @@
-"""What one command works with."""
+"""What all commands share: the settings, the store, the catalogue and a way to report."""
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
-
-import msgspec
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from derivations.catalogue import Catalogue
+from sandbox.limits import cpu_limit
 from store.base.kinds import require_kind
 from store.errors import CancelledError
 from store.objects.local import Store
@@ -18,45 +17,14 @@ from store.settings import Settings, completed, load_settings
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from derivations.derivation import Step
-    from store.build.lease import Lease
-
-
-class Cluster(msgspec.Struct, frozen=True):
-    """A Dask scheduler. The files for TLS default to those of Dask's own configuration."""
-
-    address: str
-    ca_file: str = ""
-    cert: str = ""
-    key: str = ""
-
-
-class Building(msgspec.Struct, frozen=True):
-    """How one command wants its builds run."""
-
-    keep_going: bool = False
-    resume: bool = False
-    cluster: Cluster | None = None
-    # Whether a step may take the content of an earlier build that had the same inputs.
-    early_cutoff: bool = True
-    # A folder to use in place of the shared compile cache.
-    compile_cache: str = ""
-    # The command's `--recipes` and `--set`, to repeat in the commands that errors suggest.
-    recipes: tuple[str, ...] = ()
-    overrides: tuple[str, ...] = ()
-    # Off for a build under a root of its own, where `store shell` and `--resume` would not look.
-    suggest_resume: bool = True
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 class Context:
     """Use it in a `with` block: paths that it has found stay safe from gc until the end."""
 
-    def __init__(
-        self,
-        settings: Settings | None = None,
-        reporter: Reporter | None = None,
-        building: Building | None = None,
-    ) -> None:
+    def __init__(self, settings: Settings | None = None, reporter: Reporter | None = None) -> None:
         self.settings = completed(settings) if settings else load_settings()
         self.reporter = reporter or Reporter()
         root, cache = self.settings.root, self.settings.cache
@@ -65,12 +33,7 @@ class Context:
         hint = "choose another directory; to use a signed cache, set pull-from"
         require_kind(cache, "local cache", "STORE_CACHE", hint)
         self.store = Store(root, self.settings.references, cache)
-        self.building = building or Building()
         self.cancelled = threading.Event()
-        # The part of the budget that each step has, while the scheduler runs it.
-        self.leases: dict[Step, Lease] = {}
-        # The relative paths to make although they exist.
-        self.replacing: set[str] = set()
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -79,6 +42,15 @@ class Context:
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():
             raise CancelledError
+
+    def waiting(self, subject: str, text: str) -> Callable[[], None]:
+        """A callback for a lock: it reports the wait, and raises if the command is cancelled."""
+
+        def report() -> None:
+            self.stop_if_cancelled()
+            self.reporter.update(subject, f"waiting for {text}")
+
+        return report
 
     @contextlib.contextmanager
     def cancelling(self, *pools: "Executor") -> Iterator[None]:
@@ -96,3 +68,26 @@ class Context:
 
     def __exit__(self, *_: object) -> None:
         self.store.close()
+
+
+def map_threads(
+    context: Context, function: Callable[[_T], _R], items: Sequence[_T], threads: int = 0
+) -> list[_R]:
+    """Map on `threads` threads, in order. The first error is raised, and skips the rest."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    def call(item: _T) -> _R:
+        context.stop_if_cancelled()
+        return function(item)
+
+    if len(items) < 2:
+        return [call(item) for item in items]
+    # Even one core needs a few, to hide the wait for the network and the disk.
+    pool = ThreadPoolExecutor(threads or min(16, max(4, cpu_limit())))
+    try:
+        return list(pool.map(call, items))
+    except KeyboardInterrupt:
+        with context.cancelling(pool):
+            raise
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -25,6 +25,7 @@ class Settings(Section, frozen=True):
     jobs: Annotated[int, msgspec.Meta(ge=0)] = 0
     # For all builds together; by default most of what the cgroup allows.
     memory: Size = ""
+    keep_going: bool = False
     compile_cache_size: Size = "20G"
     certificates: Text = ""
     # The start of an address, and what to try in its place first.

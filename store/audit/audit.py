@@ -13,6 +13,7 @@ from store.audit.causes.findings import Finding
 from store.audit.claims import Claim, read_claims
 from store.audit.compare import differences, diffoscope
 from store.audit.results import Audit, Copy, Result, difference, summed_up
+from store.build.options import BuildOptions
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
@@ -45,7 +46,9 @@ def audit(context: Context, request: Request, options: Options | None = None) ->
     if options.sign:
         _require_signing(context, options)
     wanted, results = _choose(context, request, options)
-    realise_targets(context, [step for step, place in wanted if not place])
+    realise_targets(
+        context, [s for s, place in wanted if not place], BuildOptions(request.overrides)
+    )
     roots = Roots(context)
     auditors = {p: _auditor(context, p, roots, options) for p in {place for _, place in wanted}}
     with roots.open(list({step: None for step, _ in wanted})):

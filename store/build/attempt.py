@@ -4,7 +4,7 @@ import contextlib
 import os
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from derivations.derivation import Step, closure
@@ -12,14 +12,21 @@ from derivations.errors import Error
 from derivations.plan import plan
 from store.base import disk
 from store.build.kept import Finished, InUseError, Kept, copy_output
+from store.build.lease import Lease
+from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.manifest import Provenance
+from store.settings import load_settings
 
 
 class Attempt:
     """Use it in a `with` block, within the life of the folder `scratch`."""
 
-    def __init__(self, context: Context, step: Step, scratch: str) -> None:
+    def __init__(
+        self, context: Context, step: Step, lease: Lease, options: BuildOptions, scratch: str
+    ) -> None:
+        self.lease = lease
+        self.options = options
         self.scratch = scratch
         self.out = f"{scratch}/out"
         # The build folder, once a script has started in it.
@@ -40,8 +47,8 @@ class Attempt:
 
     def restore(self, key: str) -> Provenance | None:
         """Fill `out` with what the script left the last time, if the command goes on from that."""
-        resume, lease = self._context.building.resume, self._context.leases.get(self._step)
-        if not (resume or (lease and lease.retried)) or not os.path.exists(self._kept.folder):
+        resume = self.options.resume
+        if not (resume or self.lease.retried) or not os.path.exists(self._kept.folder):
             return None
         self._lock()
         provenance = self._kept.finished(key)
@@ -58,7 +65,7 @@ class Attempt:
 
     def folder_to_resume(self) -> str:
         """The kept build folder, if the command asks to resume and there is one to go on in."""
-        if not (self._context.building.resume and os.path.exists(self._kept.folder)):
+        if not (self.options.resume and os.path.exists(self._kept.folder)):
             return ""
         self._lock()
         if not self._kept.fits():
@@ -88,7 +95,7 @@ class Attempt:
                 if self.build:
                     out = f"{self.scratch}/unsealed" if self._finished else self.out
                     self._kept.take(self.build, out, self._finished)
-                if self._context.building.suggest_resume:
+                if not self.options.is_rebuild:
                     self._advise(error)
 
     def _lock(self) -> None:
@@ -97,7 +104,7 @@ class Attempt:
             self._locked = True
 
     def _advise(self, error: BaseException) -> None:
-        name = _arguments(self._context, self._step)
+        name = _arguments(self._context, self._step, self.options.overrides)
         finished = self._finished or self._restored
         text = (
             f"`store shell {name}` enters the build as it was left; "
@@ -110,15 +117,15 @@ class Attempt:
             self._context.reporter.event(self._step.name, f"stopped; {text}")
 
 
-def _arguments(context: Context, step: Step) -> str:
+def _arguments(context: Context, step: Step, given: Sequence[str]) -> str:
     """What names `step` on a command line."""
     names = {member.name for member in closure([step])}
-    overrides = [
-        text
-        for text in context.building.overrides
-        if text.partition("=")[0].rpartition(".")[0] in names
-    ]
-    flags = [word for folder in context.building.recipes for word in ("--recipes", folder)]
+    overrides = [text for text in given if text.partition("=")[0].rpartition(".")[0] in names]
+    folders = list(context.settings.recipes)
+    with contextlib.suppress(Error):
+        usual = load_settings().recipes
+        folders = [folder for folder in folders if folder not in usual]
+    flags = [word for folder in folders for word in ("--recipes", folder)]
     flags += [word for text in overrides for word in ("--set", text)]
     with contextlib.suppress(Error):
         if plan(context.catalogue, [step.name], "", overrides)[0].id == step.id:

@@ -3,14 +3,17 @@
 import shutil
 
 from derivations.catalogue import Catalogue
+from derivations.derivation import Step
 from derivations.plan import plan
-from store.context import Context
+from store.objects.local import Store
 
 
-def bubblewrap_command(context: Context) -> list[str]:
-    if system := shutil.which("bwrap"):
-        return [system]
-    from store.build.make import make_path
+def own_bubblewrap() -> Step | None:
+    """The step that imports bubblewrap, or None if the system has one."""
+    return None if shutil.which("bwrap") else plan(Catalogue(), ["bubblewrap"])[0]
 
-    (step,) = plan(Catalogue(), ["bubblewrap"])
-    return [f"{make_path(context, step, {}, jobs=1).location}/bin/bwrap"]
+
+def bubblewrap_command(store: Store) -> list[str]:
+    """Call `schedule.provide_bubblewrap` first."""
+    step = own_bubblewrap()
+    return [f"{store.location_of(step.path)}/bin/bwrap" if step else str(shutil.which("bwrap"))]

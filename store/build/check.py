@@ -10,6 +10,7 @@ from derivations.tree import Tree
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.folders import move_into
+from store.build.attempt import Attempt
 from store.build.inputs import Inputs
 from store.build.job import Job
 from store.build.stage import copy_input
@@ -38,24 +39,22 @@ def run_check(
     inputs: Inputs,
     manifest: Manifest,
     tree: Tree,
-    out: str,
-    jobs: int,
+    attempt: Attempt,
 ) -> None:
-    """Run the script against a read-only copy of `out`, at a path that it has never been at."""
+    """Run the script against a read-only copy of the output, at a path that is new to it."""
     context.reporter.event(step.name, "checking")
     with context.store.scratch() as scratch:
         copy = StorePath(f"{scratch}/root", manifest.path)
         os.makedirs(os.path.dirname(copy.location))
-        lay_out(tree, lambda name: f"{out}/{name}", copy.location)
+        lay_out(tree, lambda name: f"{attempt.out}/{name}", copy.location)
         elsewhere = {path.name: sandbox_prefix(path.name) for path in inputs.run}
         place = Place(f"/check/{os.urandom(8).hex()}", elsewhere)
         settle(copy.location, manifest, tree, [path.manifest for path in inputs.run], place)
 
         inside = f"{place.root}/{manifest.path}"
         with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])
-        job = Job(
-            context, step, with_itself, f"{scratch}/sandbox", Bind(copy.location, inside), jobs
-        )
+        out, cache = Bind(copy.location, inside), attempt.options.compile_cache
+        job = Job(context, step, with_itself, f"{scratch}/sandbox", out, attempt.lease, cache)
         # A check uses the package, so it gets the variables that no build sees.
         for path in with_itself.run:
             if run := path.manifest.derivation.run:

@@ -18,7 +18,7 @@ class Failures:
 
     def add(self, step: Step, error: Error) -> list[Step]:
         """Raise `error`, unless the command keeps going. Returns the steps that now can't start."""
-        if not self._context.building.keep_going:
+        if not self._context.settings.keep_going:
             raise error
         self._failed[step] = error
         hint = error.hint and f"\nhint: {error.hint}"

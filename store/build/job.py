@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from derivations.derivation import Step
 from sandbox import bubblewrap
 from sandbox.errors import SandboxError
-from sandbox.jobserver import Jobserver
 from sandbox.spec import Bind, Link, Outcome, Spec
 from store.base import disk
 from store.base.local_cache import compile_folder
@@ -18,6 +17,7 @@ from store.build import compile_cache
 from store.build.bootstrap import bubblewrap_command
 from store.build.borrow import merged_mounts, package_mounts
 from store.build.inputs import Inputs
+from store.build.lease import Lease
 from store.build.loader import loader_cache
 from store.build.logs import failure
 from store.build.parallel import JOBSERVER, job_variables, parallelism_of, write_processors
@@ -31,7 +31,10 @@ from store.views.prefix import SANDBOX_GENERATED
 
 
 class Job:
-    """`build` is /build; `folder/job` is /store/job; `out` is `$out`."""
+    """`build` is /build; `folder/job` is /store/job; `out` is `$out`.
+
+    `cache` is a folder to use in place of the shared compile cache.
+    """
 
     def __init__(
         self,
@@ -40,7 +43,8 @@ class Job:
         inputs: Inputs,
         folder: str,
         out: Bind,
-        jobs: int,
+        lease: Lease,
+        cache: str = "",
     ) -> None:
         self.context = context
         self.step = step
@@ -48,12 +52,14 @@ class Job:
         self.folder = folder
         self.build = f"{folder}/build"
         self.out = out
-        self.jobs = jobs
+        self.lease = lease
+        self.jobs = lease.jobs
+        self._cache = cache
         self._mounts: tuple[Bind | Link, ...] = ()
         self.parallelism = parallelism_of(step, inputs)
         self.variables = variables_of(step.derivation, inputs, out.inside)
         self.variables = (
-            job_variables(self.parallelism, jobs)
+            job_variables(self.parallelism, self.jobs)
             | self.variables
             | {"CCACHE_MAXSIZE": context.settings.compile_cache_size}
         )
@@ -70,16 +76,15 @@ class Job:
     ) -> Outcome:
         """Run `command`, adding to the step's log. If it fails, the error calls it `what`."""
         context, log_file = self.context, self.context.store.log_file(self.step.path)
-        program = bubblewrap_command(context)
         os.makedirs(os.path.dirname(log_file), exist_ok=True)
         with (
             self._spec(command, directory, variables) as spec,
             open(log_file, "a+b", buffering=0) as log,
         ):
             start = log.seek(0, os.SEEK_END)
-            outcome = bubblewrap.run(program, spec, log, Watch(context, self.step, what, start))
-        if lease := context.leases.get(self.step):
-            lease.memory, lease.measured_end = 0, None
+            watch = Watch(context, self.step, self.lease, what, start)
+            outcome = bubblewrap.run(bubblewrap_command(context.store), spec, log, watch)
+        self.lease.memory, self.lease.measured_end = 0, None
         if outcome.status:
             raise failure(self.step, what, outcome.status, log_file, start)
         return outcome
@@ -87,27 +92,20 @@ class Job:
     def enter(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
         """Run `command` on the user's terminal, and return its exit status."""
         with self._spec(command, "/build/src", variables) as spec:
-            return bubblewrap.enter(bubblewrap_command(self.context), spec)
+            return bubblewrap.enter(bubblewrap_command(self.context.store), spec)
 
     @contextlib.contextmanager
     def _spec(
         self, command: Sequence[str], directory: str, variables: Mapping[str, str]
     ) -> Iterator[Spec]:
-        with contextlib.ExitStack() as stack:
-            if lease := self.context.leases.get(self.step):
-                jobserver = lease.jobserver
-            else:
-                jobserver = stack.enter_context(Jobserver(f"{self.folder}/jobserver", self.jobs))
-            try:
-                yield Spec(
-                    tuple(command),
-                    (*self.mounts(), Bind(jobserver.path, JOBSERVER, writable=True)),
-                    {**self.variables, **variables},
-                    directory,
-                    self.context.settings.weakened,
-                )
-            except SandboxError as error:
-                raise StoreError("sandbox", error.message, error.remedy) from None
+        mounts = (*self.mounts(), Bind(self.lease.jobserver.path, JOBSERVER, writable=True))
+        environment = {**self.variables, **variables}
+        try:
+            yield Spec(
+                tuple(command), mounts, environment, directory, self.context.settings.weakened
+            )
+        except SandboxError as error:
+            raise StoreError("sandbox", error.message, error.remedy) from None
 
     def mounts(self) -> tuple[Bind | Link, ...]:
         """The first call makes the views that are missing."""
@@ -135,8 +133,8 @@ class Job:
             disk.write_new(f"{self.folder}/ld.so.cache", loader_cache())
             mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
         if key := compile_cache.toolchain_key(store, self.inputs.visible):
-            if top := self.context.building.compile_cache:
-                os.makedirs(cache := f"{top}/{key}", exist_ok=True)
+            if self._cache:
+                os.makedirs(cache := f"{self._cache}/{key}", exist_ok=True)
             else:
                 cache = compile_folder(self.context.settings.cache, key)
             compile_cache.write_hooks(f"{self.folder}/job")

@@ -10,7 +10,9 @@ class Lease(msgspec.Struct):
 
     # The scheduler's. Only it changes the jobserver.
     jobserver: Jobserver
-    most_jobs: int
+    # The jobs that it starts with, and the most that it has used.
+    jobs: int
+    most_jobs: int = 0
     # An earlier try of the same command ran out of memory.
     retried: bool = False
     expected_end: float | None = None

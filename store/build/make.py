@@ -1,86 +1,123 @@
 """Make one store path, given those of its dependencies."""
 
 import contextlib
-import os
 from collections.abc import Mapping
 
 import msgspec
 
 from derivations.derivation import Step
 from derivations.tree import Tree
+from store.base import disk
 from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.check import require_outputs, run_check
-from store.build.inputs import Closure, Inputs, build_key, inputs_of
+from store.build.inputs import build_key, inputs_of
+from store.build.lease import Lease
+from store.build.options import BuildOptions
 from store.build.produce import produce
 from store.context import Context
 from store.errors import StoreError
-from store.objects.manifest import Manifest, Provenance, about_of, describe
+from store.objects.manifest import Manifest, about_of, describe
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import lay_out
 
 _WORTH_DETAIL_SECONDS = 30
 
 
-def make_path(context: Context, step: Step, made: Mapping[Step, StorePath], jobs: int) -> StorePath:
-    """Of all the threads and processes that want `step` at once, one makes it."""
-    store, reporter = context.store, context.reporter
+def make_path(
+    context: Context,
+    step: Step,
+    made: Mapping[Step, StorePath],
+    lease: Lease,
+    options: BuildOptions,
+) -> StorePath:
+    """Build or reuse the content of `step`, check it, and register it.
 
-    def waiting() -> None:
-        context.stop_if_cancelled()
-        reporter.update(step.name, "waiting for another process to make it")
-
-    with store.making(step.path, waiting):
-        if (found := store.find(step.path)) and step.path not in context.replacing:
+    `made` has the paths of its dependencies. Of all who want a step at once, one makes it.
+    """
+    store = context.store
+    with store.making(step.path, context.waiting(step.name, "another process to make it")):
+        if (found := store.use(step.path)) and step.path not in options.replacing:
             return found
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(store.log_file(step.path))
-        inputs = inputs_of(store, step, made)
-        for conflict in content_conflicts(inputs.visible):
-            reporter.warn(conflict)
-        key = build_key(step.derivation, inputs)
-        with store.scratch() as scratch, Attempt(context, step, scratch) as attempt:
-            out = attempt.out
-            if twin := made_before(context, key, step.path):
-                lay_out(twin.tree, lambda name: store.pool.original(twin, name), out)
-                tree, provenance = twin.tree, _reused(twin)
-            else:
-                tree, provenance = produce(context, step, inputs, attempt, jobs)
-            at_run_time = store.closure(made[needed] for needed in step.needs("run"))
-            manifest = _manifest(step, inputs, at_run_time, key, tree, provenance)
-            require_outputs(step, tree)
-            if step.derivation.check.script:
-                with attempt.phase("check"):
-                    seen = inputs_of(store, step, made, "check")
-                    run_check(context, step, seen, manifest, tree, out, jobs)
-            if not twin:
-                provenance = msgspec.structs.replace(provenance, phases=dict(attempt.phases))
-                manifest = msgspec.structs.replace(manifest, provenance=provenance)
-            with attempt.phase("register"):
-                here = os.path.isdir(f"{store.root}/{step.path}")
-                path = store.register(out, manifest, tree, replace=here)
-    if twin:
-        reporter.event(step.name, f"reused {twin.path}, which had the same inputs")
-    else:
-        took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"
-        if provenance.seconds >= _WORTH_DETAIL_SECONDS:
-            took += "; " + ", ".join(f"{k} {time_text(v)}" for k, v in attempt.phases.items())
-        reporter.event(step.name, f"{provenance.method} ({took})")
-    if provenance.touched:
-        reporter.warn(
-            f"{step.name} is marked as touched by hand, and cannot be pushed; "
-            "`store realise --clean` builds it again from the start"
-        )
+        disk.remove_tree(store.log_file(step.path))
+        with store.scratch() as scratch, Attempt(context, step, lease, options, scratch) as attempt:
+            manifest, tree = _reuse_or_produce(context, step, made, attempt)
+            _check(context, step, made, manifest, tree, attempt)
+            path = _register(context, manifest, tree, attempt)
+    _report(context, path.manifest, attempt.phases)
     return path
 
 
+def _reuse_or_produce(
+    context: Context, step: Step, made: Mapping[Step, StorePath], attempt: Attempt
+) -> tuple[Manifest, Tree]:
+    store = context.store
+    inputs = inputs_of(store, step, made)
+    for conflict in content_conflicts(inputs.visible):
+        context.reporter.warn(conflict)
+    key = build_key(step.derivation, inputs)
+    earlier = None if attempt.options.is_rebuild else made_before(context, key, step.path)
+    if earlier and (twin := store.use(earlier.path)):
+        lay_out(twin.tree, lambda name: store.pool.original(twin, name), attempt.out)
+        tree, old = twin.tree, twin.manifest.provenance
+        provenance = msgspec.structs.replace(old, reused=old.reused or twin.path)
+    else:
+        tree, provenance = produce(context, step, inputs, attempt)
+    at_run_time = store.closure(made[needed] for needed in step.needs("run"))
+    manifest = msgspec.structs.replace(
+        describe(step.derivation, tree, provenance),
+        references=tuple(path.reference for path in at_run_time),
+        built_against=tuple(path.reference for path in inputs.visible),
+        build_key=key,
+        about=about_of(step),
+    )
+    return manifest, tree
+
+
+def _check(
+    context: Context,
+    step: Step,
+    made: Mapping[Step, StorePath],
+    manifest: Manifest,
+    tree: Tree,
+    attempt: Attempt,
+) -> None:
+    require_outputs(step, tree)
+    if step.derivation.check.script:
+        with attempt.phase("check"):
+            inputs = inputs_of(context.store, step, made, "check")
+            run_check(context, step, inputs, manifest, tree, attempt)
+
+
+def _register(context: Context, manifest: Manifest, tree: Tree, attempt: Attempt) -> StorePath:
+    if not manifest.provenance.reused:
+        provenance = msgspec.structs.replace(manifest.provenance, phases=dict(attempt.phases))
+        manifest = msgspec.structs.replace(manifest, provenance=provenance)
+    with attempt.phase("register"):
+        return context.store.register(attempt.out, manifest, tree)
+
+
+def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -> None:
+    name, provenance, reporter = manifest.derivation.name, manifest.provenance, context.reporter
+    if provenance.reused:
+        reporter.event(name, f"reused {provenance.reused}, which had the same inputs")
+    else:
+        took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"
+        if provenance.seconds >= _WORTH_DETAIL_SECONDS:
+            took += "; " + ", ".join(f"{k} {time_text(v)}" for k, v in phases.items())
+        reporter.event(name, f"{provenance.method} ({took})")
+    if provenance.touched:
+        reporter.warn(
+            f"{name} is marked as touched by hand, and cannot be pushed; "
+            "`store realise --clean` builds it again from the start"
+        )
+
+
 def made_before(context: Context, key: str, path: str) -> StorePath | None:
-    """Early cutoff. What was touched, or made in a weakened sandbox, is no clean build."""
-    if not context.building.early_cutoff:
-        return None
+    """A path with the build key `key`, for early cutoff. Touched or weakened ones don't count."""
     for candidate in context.store.built_with(key, path):
-        with contextlib.suppress(StoreError):
-            twin = context.store.find(candidate)
+        with contextlib.suppress(StoreError, FileNotFoundError):
+            twin = context.store.peek(candidate)
             if (
                 twin
                 and twin.manifest.build_key == key
@@ -89,20 +126,3 @@ def made_before(context: Context, key: str, path: str) -> StorePath | None:
             ):
                 return twin
     return None
-
-
-def _reused(twin: StorePath) -> Provenance:
-    provenance = twin.manifest.provenance
-    return msgspec.structs.replace(provenance, reused=provenance.reused or twin.path)
-
-
-def _manifest(
-    step: Step, inputs: Inputs, at_run_time: Closure, key: str, tree: Tree, provenance: Provenance
-) -> Manifest:
-    return msgspec.structs.replace(
-        describe(step.derivation, tree, provenance),
-        references=tuple(path.reference for path in at_run_time),
-        built_against=tuple(path.reference for path in inputs.visible),
-        build_key=key,
-        about=about_of(step),
-    )

@@ -29,7 +29,7 @@ from store.seal.steps import seal
 
 
 def produce(
-    context: Context, step: Step, inputs: Inputs, attempt: Attempt, jobs: int
+    context: Context, step: Step, inputs: Inputs, attempt: Attempt
 ) -> tuple[Tree, Provenance]:
     """Leave the sealed content in `attempt.out`."""
     derivation = step.derivation
@@ -43,7 +43,8 @@ def produce(
         )
     os.mkdir(attempt.out)
     mount = Bind(attempt.out, sandbox_prefix(step.name), writable=True)
-    job = Job(context, step, inputs, f"{attempt.scratch}/sandbox", mount, jobs)
+    folder, cache = f"{attempt.scratch}/sandbox", attempt.options.compile_cache
+    job = Job(context, step, inputs, folder, mount, attempt.lease, cache)
     key = script_key(derivation, inputs)
     if provenance := attempt.restore(key):
         context.reporter.event(step.name, "going on from what its script left")
@@ -86,12 +87,11 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
         attempt.build = job.build
         with attempt.phase("script"):
             peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"]).peak
-    lease = context.leases.get(step)
     return Provenance(
         method_of(step),
         peak_memory=peak.memory,
         disk=disk.disk_used(attempt.scratch),
-        jobs=lease.most_jobs if lease else job.jobs,
+        jobs=job.lease.most_jobs,
         weakened=context.settings.weakened,
         touched=bool(resumed),
         cpu_seconds=round(peak.cpu_seconds, 2),

@@ -1,7 +1,6 @@
 """Make many store paths: downloads ahead, and builds side by side within one budget."""
 
 import contextlib
-import importlib.util
 import os
 import select
 import shutil
@@ -13,14 +12,16 @@ from typing import Any
 import msgspec
 
 from derivations.derivation import Step
-from derivations.errors import Error, InputError
+from derivations.errors import Error
 from sandbox.jobserver import Jobserver
 from store.base.units import count_text, size_text, time_text
+from store.build.bootstrap import own_bubblewrap
 from store.build.costs import memory_budget, tasks_of
 from store.build.failures import Failures
 from store.build.inputs import inputs_of
 from store.build.lease import Lease
 from store.build.make import make_path
+from store.build.options import BuildOptions
 from store.build.parallel import parallelism_of
 from store.build.policy import Budget, Policy, Task
 from store.context import Context
@@ -33,25 +34,34 @@ _BOARD_SECONDS = 0.5
 _OFFER_SECONDS = 0.3
 
 
-def make_all(context: Context, missing: Sequence[Step], made: dict[Step, StorePath]) -> None:
+def make_all(
+    context: Context, missing: Sequence[Step], made: dict[Step, StorePath], options: BuildOptions
+) -> None:
     """Add `missing`, which lists dependencies first, to `made`, which has all else they need."""
     context.store.require_writable()
-    if cluster := context.building.cluster:
-        if not importlib.util.find_spec("distributed"):
-            hint = "install store with its extra: pip install 'store[cluster]'"
-            raise InputError("no-extra", "--cluster needs Dask, which is not installed", hint)
-        from store.cluster.drive import make_on_cluster
-
-        make_on_cluster(context, cluster, missing, made)
-        return
+    if any(map(_needs_sandbox, missing)):
+        provide_bubblewrap(context)
     with (
         context.store.scratch() as folder,
-        contextlib.closing(_Scheduler(context, missing, made, folder)) as scheduler,
+        contextlib.closing(_Scheduler(context, missing, made, options, folder)) as scheduler,
         ThreadPoolExecutor(PARALLEL_DOWNLOADS) as downloads,
         ThreadPoolExecutor(context.settings.jobs) as builds,
         context.cancelling(downloads, builds),
     ):
         scheduler.run(downloads, builds)
+
+
+def _needs_sandbox(step: Step) -> bool:
+    """An import needs one to compile bytecode, unless it is bare."""
+    return bool(
+        step.derivation.script or step.derivation.check.script or (step.pins and step.needs())
+    )
+
+
+def provide_bubblewrap(context: Context) -> None:
+    """Import bubblewrap, unless the system or the store has it."""
+    if (step := own_bubblewrap()) and not context.store.use(step.path):
+        make_all(context, [step], {}, BuildOptions())
 
 
 class _Run(msgspec.Struct):
@@ -66,8 +76,14 @@ class _Scheduler:
     """Carries out what the policy decides. All of it runs in one thread."""
 
     def __init__(
-        self, context: Context, missing: Sequence[Step], made: dict[Step, StorePath], folder: str
+        self,
+        context: Context,
+        missing: Sequence[Step],
+        made: dict[Step, StorePath],
+        options: BuildOptions,
+        folder: str,
     ) -> None:
+        self._options = options
         self._context = context
         self._made = made
         self._folder = folder
@@ -206,14 +222,13 @@ class _Scheduler:
         step = self._steps[task]
         self._ready.remove(task)
         task.reserved, task.busy, task.started, task.memory = jobs, jobs, now, 0
-        lease = Lease(Jobserver(f"{self._folder}/{step.id}", jobs), jobs, task in self._retried)
-        self._context.leases[step] = lease
-        future = builds.submit(make_path, self._context, step, self._made, jobs)
+        server = Jobserver(f"{self._folder}/{step.id}", jobs)
+        lease = Lease(server, jobs, most_jobs=jobs, retried=task in self._retried)
+        future = builds.submit(make_path, self._context, step, self._made, lease, self._options)
         self._running[task] = _Run(self._waking(future), lease, now)
 
     def _release(self, task: Task) -> None:
         self._running.pop(task).lease.jobserver.close()
-        del self._context.leases[self._steps[task]]
         task.reserved = 0
 
     def _collect(self) -> None:

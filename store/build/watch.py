@@ -7,6 +7,7 @@ import time
 from derivations.derivation import Step
 from sandbox.spec import Usage
 from store.base.units import parse_duration, time_text
+from store.build.lease import Lease
 from store.build.logs import progress_in, stopped
 from store.context import Context
 
@@ -14,7 +15,8 @@ from store.context import Context
 class Watch:
     """Called with each sample. `start` is where in the log this command's output begins."""
 
-    def __init__(self, context: Context, step: Step, what: str, start: int) -> None:
+    def __init__(self, context: Context, step: Step, lease: Lease, what: str, start: int) -> None:
+        self._lease = lease
         self._context = context
         self._step = step
         self._what = what
@@ -33,15 +35,14 @@ class Watch:
         if (size := os.path.getsize(self._log)) != self._size:
             self._size, self._spoke = size, now
             self._read_progress(now)
-        end = self._end
-        if lease := self._context.leases.get(self._step):
-            # A count takes all steps to be equal, and a long build's quick ones often come first.
-            if lease.declared_end and self._what == "build":
-                end = max(end or 0, lease.declared_end)
-            lease.memory, lease.measured_end = usage.memory, end
-            end = end or lease.expected_end
-            if lease.evicted:
-                self._stop("out-of-memory", f"was killed for memory: {lease.evicted}")
+        end, lease = self._end, self._lease
+        # A count takes all steps to be equal, and a long build's quick ones often come first.
+        if lease.declared_end and self._what == "build":
+            end = max(end or 0, lease.declared_end)
+        lease.memory, lease.measured_end = usage.memory, end
+        end = end or lease.expected_end
+        if lease.evicted:
+            self._stop("out-of-memory", f"was killed for memory: {lease.evicted}")
         if now - self._began > _seconds(build.time_limit):
             self._stop("time-limit", f"was stopped at its time-limit of {build.time_limit}")
         # Our own commands have nothing to say.

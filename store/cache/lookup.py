@@ -19,10 +19,9 @@ from store.cache.records import (
     require_cache,
     signer_name,
 )
-from store.cache.threads import map_threads
 from store.cache.transport import Transport
 from store.cache.verdicts import Verdict, read_verdict
-from store.context import Context
+from store.context import Context, map_threads
 from store.objects.manifest import Manifest
 from store.objects.names import is_store_path, name_of, version_of
 

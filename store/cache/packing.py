@@ -25,9 +25,8 @@ from store.cache.records import (
     InPack,
     Layout,
 )
-from store.cache.threads import map_threads
 from store.cache.transport import Writable
-from store.context import Context
+from store.context import Context, map_threads
 from store.errors import StoreError
 
 # Before compression. A thread holds one pack at a time, which is what bounds memory.

@@ -13,9 +13,8 @@ from store.cache.listings import distinct_files
 from store.cache.lookup import Caches
 from store.cache.offers import Offer
 from store.cache.results import Transfer, transfer
-from store.cache.threads import map_threads
 from store.cache.unpacking import FileSink, FramePlan
-from store.context import Context
+from store.context import Context, map_threads
 from store.objects.manifest import Manifest
 from store.objects.names import id_of
 from store.objects.path import content_conflicts
@@ -53,7 +52,7 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
                 caches.offer(batch[0].path)
                 context.reporter.warn(error.message)
             refreshed = alone = True
-    roots = [found for path in paths if (found := context.store.find(path))]
+    roots = [found for path in paths if (found := context.store.use(path))]
     closure = context.store.closure(roots)
     conflicts = content_conflicts(closure) if moved else []
     for conflict in conflicts:
@@ -70,7 +69,7 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
     while pending:
         absent = []
         for path in dict.fromkeys(pending):
-            if found := context.store.find(path):
+            if found := context.store.use(path):
                 manifests[path] = found.manifest
             else:
                 absent.append(path)
@@ -108,16 +107,12 @@ def _batches(offers: Sequence[Offer], most: int) -> Iterator[list[Offer]]:
 
 def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
     store = context.store
-
-    def waiting() -> None:
-        context.stop_if_cancelled()
-        context.reporter.update("pull", "waiting for another process that pulls the same")
-
+    waiting = context.waiting("pull", "another process that pulls the same")
     with contextlib.ExitStack() as stack:
         # Not the paths' own locks, which a build holds while it waits for others.
         for id in sorted(offer.manifest.id for offer in batch):
             stack.enter_context(store.making(canonical.digest("pull", id), waiting))
-        offers = [offer for offer in batch if not store.find(offer.path)]
+        offers = [offer for offer in batch if not store.use(offer.path)]
         trees = map_threads(context, lambda offer: offer.tree, offers)
         for offer, tree in zip(offers, trees, strict=True):
             here = (store.peek(used.path) for used in offer.manifest.references)
@@ -129,7 +124,7 @@ def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
         for folder, offer in folders.items():
             _check_sites(folder, offer)
             with store.making(offer.path, waiting):
-                if not store.find(offer.path):
+                if not store.use(offer.path):
                     store.register(folder, offer.manifest, offer.tree)
             _announce(context, offer)
     return [offer.path for offer in offers]

@@ -27,9 +27,8 @@ from store.cache.records import (
     write_signed,
 )
 from store.cache.results import Transfer, transfer
-from store.cache.threads import map_threads
 from store.cache.transport import Writable
-from store.context import Context
+from store.context import Context, map_threads
 from store.errors import StoreError
 from store.objects.manifest import Manifest, encode_manifest, encode_tree
 from store.objects.path import StorePath

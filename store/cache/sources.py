@@ -13,10 +13,9 @@ from store.cache.keys import SigningKey
 from store.cache.lookup import Caches
 from store.cache.packing import Blob, Packer
 from store.cache.records import SourceRecord, read_own, read_signed, write_signed
-from store.cache.threads import map_threads
 from store.cache.transport import Transport, Writable
 from store.cache.unpacking import FileSink, FramePlan
-from store.context import Context
+from store.context import Context, map_threads
 from store.fetch.versions import Marks, add_marks, marks_of
 
 

@@ -13,9 +13,8 @@ from store.base.disk import EPOCH, start_writing_back, write_at
 from store.base.units import size_text
 from store.cache.errors import CacheError, damaged
 from store.cache.records import FRAME_SIZE, MAX_PACK_SIZE, Layout
-from store.cache.threads import map_threads
 from store.cache.transport import Span, Transport
-from store.context import Context
+from store.context import Context, map_threads
 
 # A blob's digest, an offset in that blob, and the offset and size of those bytes in a frame.
 _Part = tuple[str, int, int, int]

@@ -10,10 +10,11 @@ from typing import Any
 import distributed
 
 from derivations.errors import InputError
+from store.build.options import Cluster
 from store.cluster.access import key_ids
 from store.cluster.messages import PROTOCOL, Share
 from store.cluster.worker import enlist
-from store.context import Cluster, Context
+from store.context import Context
 from store.errors import StoreError
 
 _ADDRESS = re.compile(r"(?:(tcp|tls)://)?(\[[0-9a-fA-F:]+\]|[\w.-]+):(\d{1,5})", re.ASCII)

@@ -12,12 +12,12 @@ import msgspec
 import zstandard
 
 from derivations.derivation import Step
-from derivations.errors import InputError
 from store.base import disk
 from store.base.units import count_text, size_text, time_text
 from store.build.costs import tasks_of
 from store.build.failures import Failures
 from store.build.logs import BuildError
+from store.build.options import BuildOptions, Cluster
 from store.build.policy import Budget, Policy
 from store.cache.pull import pull_paths
 from store.cache.push import push_paths
@@ -27,7 +27,7 @@ from store.cluster.connection import Workers, connected, tasks_by_worker
 from store.cluster.messages import Failure, News, Order, Result, Share
 from store.cluster.placement import place
 from store.cluster.shipping import pack
-from store.context import Cluster, Context
+from store.context import Context
 from store.objects.path import StorePath
 
 _TICK_SECONDS = 0.25
@@ -37,25 +37,24 @@ _WORKERS_FAULTS = ("disk", "sandbox", "worker")
 
 
 def make_on_cluster(
-    context: Context, cluster: Cluster, missing: Sequence[Step], made: dict[Step, StorePath]
+    context: Context,
+    cluster: Cluster,
+    missing: Sequence[Step],
+    made: dict[Step, StorePath],
+    options: BuildOptions,
 ) -> None:
-    if context.building.resume:
-        raise InputError(
-            "usage",
-            "--resume cannot go with --cluster",
-            "resume on the machine that kept the build",
-        )
+    context.store.require_writable()
     with (
-        Context(with_cache(context.settings), context.reporter, context.building) as own,
+        Context(with_cache(context.settings), context.reporter) as own,
         connected(cluster) as client,
         ThreadPoolExecutor(2) as pulls,
         own.cancelling(pulls),
     ):
         try:
-            _Driver(own, cluster, client, missing, pulls).run(made)
+            _Driver(own, cluster, client, missing, pulls, options).run(made)
         finally:
             context.reporter.board((), "")
-        made |= {step: path for step in missing if (path := context.store.find(step.path))}
+        made |= {step: path for step in missing if (path := context.store.use(step.path))}
 
 
 class _Flight(msgspec.Struct):
@@ -75,7 +74,9 @@ class _Driver:
         client: Any,
         missing: Sequence[Step],
         pulls: Executor,
+        options: BuildOptions,
     ) -> None:
+        self._options = options
         self._context = context
         self._cluster = cluster
         self._client = client
@@ -167,10 +168,10 @@ class _Driver:
     def _start(self, step: Step, share: Share, workers: list[str]) -> None:
         context, (packed, inputs) = self._context, self._packed[step]
         key = f"{step.name}-{os.urandom(16).hex()}"
-        building = msgspec.structs.replace(context.building, cluster=None, keep_going=False)
+        options = BuildOptions(self._options.overrides)
         weakened = context.settings.weakened
         order = Order(
-            key, self._topic, packed, inputs.path if inputs else "", share, building, weakened
+            key, self._topic, packed, inputs.path if inputs else "", share, options, weakened
         )
         future = self._client.submit(
             worker.build,

@@ -3,10 +3,10 @@
 import msgspec
 
 from derivations.derivation import Step
-from store.context import Building
+from store.build.options import BuildOptions
 
 # Raise it with any change to these, or to a struct that they hold.
-PROTOCOL = 1
+PROTOCOL = 2
 
 
 class Share(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class Order(msgspec.Struct, frozen=True):
     step: Step
     inputs: str
     share: Share
-    building: Building
+    options: BuildOptions
     weakened: tuple[str, ...]
 
 

@@ -58,10 +58,11 @@ def build(order: Order) -> Result:
         jobs=order.share.cores,
         memory=f"{order.share.memory / 1000:.3f}k",
         weakened=order.weakened,
+        keep_going=False,
     )
     relay, failure = _Relay(order), None
     name = f"{get_worker().name} on {socket.gethostname()}"
-    with Context(settings, relay, order.building) as context:
+    with Context(settings, relay) as context:
         log_file = context.store.log_file(order.step.path)
         try:
             with relay.reporting(context):
@@ -79,14 +80,14 @@ def _make(context: Context, order: Order) -> None:
     # A worker that died may have pushed it first.
     with contextlib.suppress(CacheError):
         pull_paths(context, [step.path])
-    if (path := store.find(step.path)) is None:
+    if (path := store.use(step.path)) is None:
         needs = step.needs()
         pull_paths(context, [*(need.path for need in needs), *filter(None, [order.inputs])])
-        made = {need: found for need in needs if (found := store.find(need.path))}
-        if order.inputs and (inputs := store.find(order.inputs)):
+        made = {need: found for need in needs if (found := store.use(need.path))}
+        if order.inputs and (inputs := store.use(order.inputs)):
             step = unpack(step, inputs)
         pull_sources(context, [step])
-        make_all(context, [step], made)
+        make_all(context, [step], made, order.options)
         path = made[step]
     push_paths(context, [path])
 

@@ -10,7 +10,6 @@ from derivations.errors import InputError
 from sandbox.spec import WEAKENINGS
 from store.api import Request
 from store.base.units import parse_size
-from store.context import Building, Cluster
 from store.settings import Settings, load_settings
 
 
@@ -108,18 +107,6 @@ def settings_of(args: argparse.Namespace) -> Settings:
         ),
         jobs=getattr(args, "jobs", None) or settings.jobs,
         memory=getattr(args, "memory", None) or settings.memory,
+        keep_going=getattr(args, "keep_going", False) or settings.keep_going,
         weakened=tuple(sorted(set(getattr(args, "weaken", None) or ()))),
-    )
-
-
-def building_of(args: argparse.Namespace) -> Building:
-    cluster = None
-    if getattr(args, "cluster", None) is not None:
-        cluster = Cluster(args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key)
-    return Building(
-        cluster=cluster,
-        keep_going=getattr(args, "keep_going", False),
-        resume=getattr(args, "resume", False),
-        recipes=(*args.early_recipes, *args.recipes),
-        overrides=tuple(getattr(args, "overrides", ())),
     )

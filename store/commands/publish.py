@@ -38,7 +38,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     destination.area(destination.published)
     roots = (existing if args.dry_run else api.realise)(context, request)
     steps = all_steps(context, request) if args.build_requires else []
-    tools = [path for step in steps if (path := context.store.find(step.path))]
+    tools = [path for step in steps if (path := context.store.use(step.path))]
     done = publish(destination, Wanted(roots, view, tools), args.dry_run)
     if args.dry_run:
         return report(args, done, [*table(list(map(_row, done.packages))), *_totals(done.packages)])

@@ -11,6 +11,7 @@ from sandbox.spec import Bind, Spec
 from store.base.units import count_text, size_text
 from store.build.bootstrap import bubblewrap_command
 from store.build.costs import memory_budget
+from store.build.schedule import provide_bubblewrap
 from store.context import Context
 from store.doctor.findings import Finding
 
@@ -20,7 +21,8 @@ _MEMORY_A_JOB = 10**9
 
 
 def sandbox(context: Context) -> Iterator[Finding]:
-    program, weakened = bubblewrap_command(context), context.settings.weakened
+    provide_bubblewrap(context)
+    program, weakened = bubblewrap_command(context.store), context.settings.weakened
     mounts = tuple(Bind(folder, folder) for folder in _HOST_FOLDERS if os.path.isdir(folder))
     try:
         with tempfile.TemporaryFile("a+b", buffering=0) as log:

@@ -30,7 +30,7 @@ def forecast(context: Context, request: Request) -> list[Forecast]:
     """Dependencies first. What only a kept or pulled path was built with is left out."""
     store, targets = context.store, resolve(context, request)
     roots = [target for target in targets if isinstance(target, Step)]
-    missing, _ = missing_steps(context, roots)
+    missing, _ = missing_steps(roots, store.peek)
     pulled: list[str] = []
     if missing and context.settings.pull_from:
         from store.cache.substitute import pullable

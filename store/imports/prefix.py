@@ -2,14 +2,13 @@
 
 import filecmp
 import os
-from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from functools import partial
 
 from derivations.derivation import Step
 from derivations.lockfile import Pin
 from store.base.folders import move_into
-from store.context import Context
+from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.packages import fetch_pin
 from store.imports.conda import unpack_conda
@@ -25,13 +24,12 @@ def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> Non
     folders = {pin: f"{scratch}/package-{number}" for number, pin in enumerate(step.pins)}
 
     def unpack_one(pin: Pin) -> None:
-        context.stop_if_cancelled()
         label = pin.file.rpartition("/")[2]
         unpack(fetch_pin(context, step, pin), folders[pin], label, step.derivation.platform)
         context.reporter.update(step.name, f"unpacked {label}")
 
-    with ThreadPoolExecutor(context.settings.jobs) as pool:
-        list(pool.map(unpack_one, sorted(step.pins, key=lambda pin: -pin.size)))
+    largest_first = sorted(step.pins, key=lambda pin: -pin.size)
+    map_threads(context, unpack_one, largest_first, context.settings.jobs)
     for pin, folder in folders.items():
         move_into(folder, out, partial(_require_same, step, pin, out))
 

@@ -122,7 +122,7 @@ class Store:
                     if twin and twin.manifest.build_key == build_key:
                         yield twin.path
 
-    def find(self, path: str) -> StorePath | None:
+    def use(self, path: str) -> StorePath | None:
         """Like `peek`, and gc then leaves the path alone until `close`, and counts it as used."""
         self.hold(path)
         if path in self._found and not os.path.isdir(self._found[path].location):
@@ -132,10 +132,27 @@ class Store:
             # Whoever registered it may have been killed just after the rename.
             close_if_open(found.location)
             if not all(map(os.path.isdir, found.links_elsewhere().values())):
-                from store.objects.relink import relink
-
-                return relink(self, found)
+                return self._relink(found)
         return found
+
+    def _relink(self, path: StorePath) -> StorePath:
+        """Point `path` at other copies of its dependencies, after their reference area has gone."""
+        from store.objects.place import lay_out
+        from store.objects.rescue import rescue_foreign
+
+        for reference in path.manifest.references:
+            linked = path.dependency(reference)
+            if not self.use(reference.path) and not os.path.isdir(linked.location):
+                raise area_gone(path, linked)
+        self.closure([path])
+        # Not `making`, which the caller may hold.
+        with disk.locked(f"{self.state}/locks/relink"), self.scratch() as scratch:
+            path = StorePath(path.root, path.path)
+            if all(map(os.path.isdir, path.links_elsewhere().values())):
+                return path
+            rescue_foreign(path)
+            lay_out(path.tree, lambda name: self.pool.original(path, name), f"{scratch}/out")
+            return self.register(f"{scratch}/out", path.manifest, path.tree)
 
     def hold(self, path: str) -> None:
         if self.writable:
@@ -216,12 +233,11 @@ class Store:
         self.hold(path)
         return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
 
-    def register(
-        self, folder: str, manifest: Manifest, tree: Tree, replace: bool = False
-    ) -> StorePath:
+    def register(self, folder: str, manifest: Manifest, tree: Tree) -> StorePath:
         """Move `folder`, which holds `tree` in placeholder form, into the store.
 
-        The caller holds `making`. Even after a power cut, the path is there whole or not at all.
+        It replaces a path that is there. The caller holds `making`. Even after a power cut, the
+        path is there whole or not at all.
         """
         from store.objects.place import Place, freeze, settle
 
@@ -240,6 +256,7 @@ class Store:
         location = f"{self.root}/{manifest.path}"
         os.makedirs(os.path.dirname(location), exist_ok=True)
         disk.sync_file_system(folder)
+        replace = os.path.isdir(location)
         (disk.swap_folders if replace else os.rename)(folder, location)
         _close_top(location)
         disk.sync_folder(os.path.dirname(location))

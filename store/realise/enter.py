@@ -6,18 +6,21 @@ from collections.abc import Sequence
 
 from derivations.derivation import Step
 from derivations.errors import InputError
+from sandbox.jobserver import Jobserver
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import template_path
 from store.build.inputs import inputs_of
 from store.build.job import Job
 from store.build.kept import Kept
+from store.build.lease import Lease
+from store.build.options import BuildOptions
 from store.build.produce import prepare_build, write_scripts
-from store.build.schedule import make_all
+from store.build.schedule import provide_bubblewrap
 from store.context import Context
 from store.imports.prefix import unpack_packages
 from store.objects.sites import sandbox_prefix
-from store.realise.realise import steps_to_build
+from store.realise.realise import realise_targets
 from store.realise.resolve import Request, resolve
 
 
@@ -30,17 +33,22 @@ def shell(
         raise InputError(
             "usage", f"{request.names[0]} is a store path, and has no build", "name a recipe"
         )
-    missing, made = steps_to_build(context, step.needs("run", "build", "base"))
-    if missing:
-        make_all(context, missing, made)
+    needs = step.needs("run", "build", "base")
+    paths = realise_targets(context, needs, BuildOptions(request.overrides))
+    made, jobs = dict(zip(needs, paths, strict=True)), context.settings.jobs
     inputs, kept = inputs_of(context.store, step, made), Kept(context, step)
     if not any(os.path.lexists(f"{path.location}/bin/bash") for path in inputs.visible):
         raise InputError(
             "usage", f"{step.name} is made without a shell", "name a recipe that has a script"
         )
-    with kept.locked(), context.store.scratch() as scratch:
+    provide_bubblewrap(context)
+    with (
+        kept.locked(),
+        context.store.scratch() as scratch,
+        Jobserver(f"{scratch}/jobserver", jobs) as server,
+    ):
         out = Bind(kept.out, sandbox_prefix(step.name), writable=True)
-        job = Job(context, step, inputs, f"{scratch}/sandbox", out, context.settings.jobs)
+        job = Job(context, step, inputs, f"{scratch}/sandbox", out, Lease(server, jobs))
         if fresh or not kept.fits():
             os.mkdir(f"{scratch}/out")
             if step.pins:

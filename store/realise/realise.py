@@ -1,37 +1,56 @@
-"""Make paths exist: from a cache where one has them, else by building."""
+"""Make paths exist: from a cache where one has them, else by building here or on a cluster."""
 
-from collections.abc import Sequence
+import importlib.util
+from collections.abc import Callable, Sequence
 
 from derivations.derivation import Step, closure
+from derivations.errors import InputError
+from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
-from store.realise.resolve import Request, Target, resolve
+from store.realise.resolve import Request, Target, all_steps, require_path, resolve
+
+# The steps that must be made, dependencies first, and the existing paths that they need.
+Work = tuple[list[Step], dict[Step, StorePath]]
 
 
-def realise(context: Context, request: Request) -> list[StorePath]:
-    """Make the paths exist: from the configured caches where they have them, else by building."""
-    return realise_targets(context, resolve(context, request))
+def realise(
+    context: Context,
+    request: Request,
+    *,
+    resume: bool = False,
+    clean: bool = False,
+    cluster: Cluster | None = None,
+) -> list[StorePath]:
+    """Return the path of each name: found, else pulled from the configured caches, else built.
+
+    `resume` continues failed builds. `clean` first rebuilds what was touched by hand.
+    """
+    if resume + clean + bool(cluster) > 1:
+        raise InputError("usage", "--resume, --clean and --cluster cannot go together", "give one")
+    if clean:
+        _rebuild_touched(context, request)
+    options = BuildOptions(request.overrides, resume, cluster)
+    return realise_targets(context, resolve(context, request), options)
 
 
-def realise_targets(context: Context, targets: Sequence[Target]) -> list[StorePath]:
+def realise_targets(
+    context: Context, targets: Sequence[Target], options: BuildOptions | None = None
+) -> list[StorePath]:
     missing, made = steps_to_build(context, [t for t in targets if isinstance(t, Step)])
     if missing:
-        from store.build.schedule import make_all
-
-        make_all(context, missing, made)
-    return [made[target] if isinstance(target, Step) else target for target in targets]
+        _build(context, missing, made, options or BuildOptions())
+    return [made[t] if isinstance(t, Step) else require_path(context, t, t.name) for t in targets]
 
 
-def missing_steps(
-    context: Context, roots: Sequence[Step]
-) -> tuple[list[Step], dict[Step, StorePath]]:
-    """What must be made for `roots`, dependencies first, and the paths at which that stops."""
+def missing_steps(roots: Sequence[Step], find: Callable[[str], StorePath | None]) -> Work:
+    """The work that `roots` take. `find` is the store's `use`, or `peek` for a dry run."""
     made: dict[Step, StorePath] = {}
     missing: set[Step] = set()
     pending = list(roots)
     while pending:
         if (step := pending.pop()) not in made and step not in missing:
-            if path := context.store.find(step.path):
+            if path := find(step.path):
                 made[step] = path
             else:
                 missing.add(step)
@@ -39,14 +58,45 @@ def missing_steps(
     return [step for step in closure(roots) if step in missing], made
 
 
-def steps_to_build(
-    context: Context, roots: Sequence[Step]
-) -> tuple[list[Step], dict[Step, StorePath]]:
+def steps_to_build(context: Context, roots: Sequence[Step]) -> Work:
     """Like `missing_steps`, after pulling all that the configured caches can give."""
-    missing, made = missing_steps(context, roots)
+    missing, made = missing_steps(roots, context.store.use)
     if not missing or not context.settings.pull_from:
         return missing, made
     from store.cache.substitute import substitute
 
     substitute(context, roots)
-    return missing_steps(context, roots)
+    return missing_steps(roots, context.store.use)
+
+
+def _build(
+    context: Context, missing: Sequence[Step], made: dict[Step, StorePath], options: BuildOptions
+) -> None:
+    if not options.cluster:
+        from store.build.schedule import make_all
+
+        return make_all(context, missing, made, options)
+    if not importlib.util.find_spec("distributed"):
+        hint = "install store with its extra: pip install 'store[cluster]'"
+        raise InputError("no-extra", "--cluster needs Dask, which is not installed", hint)
+    from store.cluster.drive import make_on_cluster
+
+    return make_on_cluster(context, options.cluster, missing, made, options)
+
+
+def _rebuild_touched(context: Context, request: Request) -> None:
+    """Each touched path stays until its clean build has succeeded."""
+    from store.objects.rescue import rescue_foreign
+
+    steps = all_steps(context, request)
+    found = {step: path for step in steps if (path := context.store.use(step.path))}
+    if not (touched := {step for step, path in found.items() if path.manifest.provenance.touched}):
+        return
+    missing, made = steps_to_build(context, [need for step in touched for need in step.needs()])
+    for step in touched:
+        if found[step].root == context.store.root and (folder := rescue_foreign(found[step])):
+            text = f"files that were changed or added are kept in {folder}"
+            context.reporter.event(step.name, text)
+    options = BuildOptions(request.overrides, replacing={step.path for step in touched})
+    clean = {step: path for step, path in made.items() if step not in touched}
+    _build(context, [step for step in steps if step in touched or step in missing], clean, options)

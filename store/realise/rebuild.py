@@ -10,8 +10,9 @@ from derivations.derivation import Derivation, Step
 from derivations.errors import InputError
 from derivations.plan import Planner
 from store.base import disk
+from store.build.options import BuildOptions
 from store.build.schedule import make_all
-from store.context import Building, Context
+from store.context import Context
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.names import name_of, platform_of, version_of
@@ -47,15 +48,14 @@ def rebuild(
 
     Dependencies are the store's, else `spares`, else they are realised in the store.
     """
-    absent = [n for n in step.needs() if not context.store.find(n.path) and n.path not in spares]
+    absent = [n for n in step.needs() if not context.store.use(n.path) and n.path not in spares]
     realise_targets(context, absent)
-    made = {need: context.store.find(need.path) or spares[need.path] for need in step.needs()}
-    settings = msgspec.structs.replace(context.settings, root=root, references=())
-    building = Building(early_cutoff=False, compile_cache=cache, suggest_resume=False)
-    with Context(settings, context.reporter, building) as apart:
+    made = {need: context.store.use(need.path) or spares[need.path] for need in step.needs()}
+    settings = msgspec.structs.replace(context.settings, root=root, references=(), keep_going=False)
+    with Context(settings, context.reporter) as apart:
         apart.store = _Root(root, step.path, context.store, spares)
         apart.cancelled = context.cancelled
-        make_all(apart, [step], made)
+        make_all(apart, [step], made, BuildOptions(is_rebuild=True, compile_cache=cache))
     return made[step]
 
 
@@ -75,11 +75,7 @@ class Roots:
     def open(self, steps: Sequence[Step]) -> Iterator[None]:
         """If the block is interrupted, the next audit of these steps goes on where it was."""
         context = self._context
-
-        def waiting() -> None:
-            context.stop_if_cancelled()
-            context.reporter.update("audit", "waiting for another audit of the same path")
-
+        waiting = context.waiting("audit", "another audit of the same path")
         folders = sorted(map(self.folder, steps))
         with contextlib.ExitStack() as locks:
             for folder in folders:

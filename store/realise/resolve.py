@@ -26,7 +26,7 @@ class Request(msgspec.Struct, frozen=True):
 
 
 def resolve(context: Context, request: Request) -> list[Target]:
-    """A step for each name of a recipe, and a store path for each other name. Builds nothing."""
+    """A step for each name of a recipe, and a store path for each other name. Writes nothing."""
     found: dict[str, Target] = {}
     for name in request.names:
         if path := _named_path(context, name, request.platform):
@@ -45,14 +45,16 @@ def all_steps(context: Context, request: Request) -> list[Step]:
 
 def existing(context: Context, request: Request) -> list[StorePath]:
     """The paths, which must have been realised."""
-    paths = []
-    for name, target in zip(request.names, resolve(context, request), strict=True):
-        if (path := context.store.find(target.path)) is None:
-            raise InputError(
-                "not-realised", f"{target.path} is not in the store", f"run `store realise {name}`"
-            )
-        paths.append(path)
-    return paths
+    targets = zip(request.names, resolve(context, request), strict=True)
+    return [require_path(context, target, name) for name, target in targets]
+
+
+def require_path(context: Context, target: Target, name: str) -> StorePath:
+    """Its path, kept from gc. Raises InputError, with `name` in the hint, if there is none."""
+    if path := context.store.use(target.path):
+        return path
+    hint = f"run `store realise {name}`"
+    raise InputError("not-realised", f"{target.path} is not in the store", hint)
 
 
 def log_files(context: Context, request: Request) -> list[str]:
@@ -81,7 +83,7 @@ def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
     """A store path given as such or, where no recipe has the name, one added or in an area."""
     if "/" in name:
         for text in (name, os.path.realpath(name)):
-            if (relative := store_path_in(text)) and (path := context.store.find(relative)):
+            if (relative := store_path_in(text)) and (path := context.store.peek(relative)):
                 return path
         known = (path.location for path in list_paths(context.store.root))
         raise InputError(
@@ -109,4 +111,4 @@ def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
     if len(named) > 1:
         listed = "".join(f"\n  {path.location}" for path in named)
         raise InputError("ambiguous", f"{name} could be any of:{listed}", "give the store path")
-    return store.find(named[0].path) if named else None
+    return store.peek(named[0].path) if named else None

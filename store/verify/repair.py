@@ -161,14 +161,14 @@ def _repair_export(
     record = read_view(root)
     copies = {path: StorePath(root, path) for path in record.locations}
     for path in copies:
-        if not store.find(path):
+        if not store.use(path):
             restore(context, path, overrides)
     scopes = [Scope(store.root, tuple(copies))]
     _repair_store(context, scopes, overrides)
     if left := check(context, scopes).damage:
         raise StoreError("damaged", f"{left[0].path} is damaged too", "repair the store first")
     prefix = root
-    for ours in store.closure(filter(None, map(store.find, record.roots))):
+    for ours in store.closure(filter(None, map(store.use, record.roots))):
         if not readable(theirs := copies[ours.path]):
             continue
         if ours.manifest.content != theirs.manifest.content:
@@ -181,7 +181,7 @@ def _repair_export(
             where = {used.name: used.path for used in (*ours.manifest.references, ours.reference)}
             prefix = value.removesuffix(where[name])
     rescue(context, damage)
-    roots = list(filter(None, map(store.find, record.roots)))
+    roots = list(filter(None, map(store.use, record.roots)))
     export(context, roots, root, prefix, check=lambda folder: None)
 
 

@@ -1,7 +1,6 @@
 """Put one store path back as it should be, from the cheapest source that has its files."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 
 from derivations.errors import Error
@@ -48,7 +47,7 @@ def restore(
                 restore(context, used.path, overrides)
         tree, out = wanted.tree, f"{scratch}/out"
         lay_out(tree, lambda name: store.pool.file_of(tree[name]), out)
-        store.register(out, wanted.manifest, tree, replace=os.path.isdir(f"{store.root}/{path}"))
+        store.register(out, wanted.manifest, tree)
 
 
 def readable(path: StorePath) -> Subject | None:

@@ -80,7 +80,7 @@ def _in_folder(context: Context, root: str, relative: str) -> Subject:
 
         found = next(filter(None, (path_below(r, relative) for r in with_baselines([root]))), None)
     else:
-        found = context.store.find(relative)
+        found = context.store.use(relative)
     if found is None:
         raise StoreError("absent", f"{relative} is not in {root or context.store.root}")
     path = StorePath(found.root, relative)

@@ -170,7 +170,7 @@ def test_a_path_taken_up_between_mark_and_sweep_survives(builder, monkeypatch):
     with builder.context() as late:
         # gc does this after it has measured everything, and before it takes its lock.
         monkeypatch.setattr(
-            collecting, "clear_leftovers", lambda state: late.store.find(opened(user).path)
+            collecting, "clear_leftovers", lambda state: late.store.use(opened(user).path)
         )
         gc(builder, 0)
     assert user.exists() and data.exists() and not other.exists()

@@ -8,7 +8,6 @@ import pytest
 
 from store import api
 from store.cache.keys import generate_key
-from store.context import Building
 from store.errors import StoreError
 from tests.support.driver import COMMAND, opened
 
@@ -101,8 +100,7 @@ def test_locked_folders_are_cleaned_up_and_no_mode_changes_through_a_link(store,
 
 def realise(store, name, **building):
     with store.context() as context:
-        context.building = Building(**building)
-        return api.realise(context, api.Request([name]))[0]
+        return api.realise(context, api.Request([name]), **building)[0]
 
 
 def late_failure(store, name, toml):
@@ -111,7 +109,7 @@ def late_failure(store, name, toml):
     store.recipe(name, script, files={"data": "old"}, toml=toml)
     with pytest.raises(StoreError) as caught:
         realise(store, name)
-    assert f"`store realise {name} --resume` seals and checks it again" in caught.value.hint
+    assert f"{store.recipes} --resume` seals and checks it again" in caught.value.hint
     (kept,) = store.root.glob(f".store/kept/*/{name}")
     store.recipe(name, script, files={"data": "old"}, toml=f"{SEALS}\ncheck.script = 'true'")
     return (kept / "out/stamp").read_text()

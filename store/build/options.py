@@ -1,0 +1,27 @@
+"""What one command asks of its builds, beyond the settings."""
+
+from collections.abc import Collection, Sequence
+
+import msgspec
+
+
+class Cluster(msgspec.Struct, frozen=True):
+    """A Dask scheduler. The files for TLS default to those of Dask's own configuration."""
+
+    address: str
+    ca_file: str = ""
+    cert: str = ""
+    key: str = ""
+
+
+class BuildOptions(msgspec.Struct, frozen=True):
+    # The command's `--set`, to repeat in the commands that errors suggest.
+    overrides: Sequence[str] = ()
+    resume: bool = False
+    cluster: Cluster | None = None
+    # The relative paths to build although they exist.
+    replacing: Collection[str] = ()
+    # For a rebuild under a root of its own: no early cutoff, and no advice to `--resume`.
+    is_rebuild: bool = False
+    # A folder to use in place of the shared compile cache.
+    compile_cache: str = ""
