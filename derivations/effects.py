@@ -18,7 +18,7 @@ _SCRIPT_VARIABLE = re.compile(r"out|version|site_packages|JOBS|PREFIX|OPTION_\w+
 
 def check_recipe(recipe: Recipe, paths: Sequence[str]) -> None:
     """Raise InputError for the first such value. `paths` are the recipe and its templates."""
-    for find in (_options, _limits, _check, _names, _variables, _homepage):
+    for find in (_options, _limits, _check, _names, _variables, _driver, _homepage):
         _refuse(find(recipe), paths)
 
 
@@ -52,6 +52,15 @@ def _options(recipe: Recipe) -> Iterator[_Problem]:
     if is_gpu and not isinstance(targets, tuple):
         problem = "the option targets gives the backend its targets only as a list"
         yield "targets", problem, f'write targets = ["{targets}"]'
+
+
+def _driver(recipe: Recipe) -> Iterator[_Problem]:
+    drivers = recipe.gpu.driver, recipe.backend.driver if recipe.backend else 0
+    if min(drivers) < 0:
+        yield "driver", "driver cannot be below zero", "give a major version, such as 580"
+    if any(drivers) and recipe.backend and recipe.backend.name != "cuda":
+        problem = f"driver means NVIDIA's, and has no effect on a {recipe.backend.name} variant"
+        yield "driver", problem, "remove it"
 
 
 def _limits(recipe: Recipe) -> Iterator[_Problem]:

@@ -81,6 +81,10 @@ def value_problem(kind: type, key: str, cause: str) -> tuple[str, str]:
     if "matching regex" in cause:
         form = _form_of(msgspec.json.schema(kind), cause.partition("regex ")[2])
         return "has a form that is not allowed", f"write {form}" if form else hint
+    if cause.startswith("Invalid enum value"):
+        choices = _choices_of(msgspec.json.schema(kind), key)
+        hint = f"write one of {choices}" if choices else hint
+        return cause.replace("Invalid enum value", "cannot be"), hint
     if re.match(r"Expected `[^`]*str[^`]*`, got `(float|int|date|datetime|bool)`", cause):
         hint = f'put it in quotes, as in {key} = "..."'
     elif re.match(r"Expected `(int|bool)`, got `str`", cause):
@@ -101,6 +105,14 @@ def _form_of(schema: Any, quoted_pattern: str) -> str:
         schema = list(schema.values())
     found = (_form_of(inner, quoted_pattern) for inner in schema if isinstance(inner, dict | list))
     return next(filter(None, found), "")
+
+
+def _choices_of(schema: Any, key: str) -> str:
+    for table in schema["$defs"].values():
+        field = table.get("properties", {}).get(key, {})
+        if choices := field.get("enum") or field.get("propertyNames", {}).get("enum"):
+            return ", ".join(choices)
+    return ""
 
 
 def _keys(kind: type, place: str) -> list[str]:

@@ -157,7 +157,7 @@ def _read(path: str) -> Settings:
             "remove the key, and give --weaken where it is needed",
         )
     for key, problem in _idle_values(settings):
-        hint = "give it a value, or remove it"
+        hint = "correct it, or remove it"
         raise InputError("bad-value", f"{locate([path], key)}: {key} {problem}", hint)
     return settings
 
@@ -173,6 +173,9 @@ def _idle_values(settings: Settings) -> Iterator[tuple[str, str]]:
     for key in ("mirrors", "registries"):
         if not all(urls and all(urls) for urls in getattr(settings, key).values()):
             yield key, "has an entry with no address"
+    # A source's address has a scheme, is a whole path, or is git's user@host:path.
+    if not all(start.startswith("/") or ":" in start for start in settings.mirrors):
+        yield "mirrors", "has a key that starts no address, as it lacks https:// or the like"
 
 
 def _variable(name: str) -> str:

@@ -1,6 +1,7 @@
 """Check sealed content before it becomes a store path."""
 
 import os
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -31,6 +32,17 @@ def require_outputs(step: Step, tree: Tree) -> None:
             f"{step.name} ended without {', '.join(missing)}, which {step.recipe_path} requires",
             f"see `store log {step.name}` for the part that was skipped",
         )
+
+
+def require_compilers(step: Step, folders: Sequence[str]) -> None:
+    """Raises StoreError unless each listed compiler is in one of `folders`."""
+    for name in step.derivation.toolchain.compilers:
+        if not any(os.path.lexists(f"{folder}/{name}") for folder in folders):
+            raise StoreError(
+                "missing-output",
+                f"{step.recipe_path} lists the compiler {name}, which {step.name} does not have",
+                "give its path within the package or its requires, such as bin/cc",
+            )
 
 
 def run_check(

@@ -10,7 +10,7 @@ from derivations.tree import Tree
 from store.base import disk
 from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
-from store.build.check import require_outputs, run_check
+from store.build.check import require_compilers, require_outputs, run_check
 from store.build.inputs import build_key, inputs_of
 from store.build.lease import Lease
 from store.build.options import BuildOptions
@@ -83,6 +83,9 @@ def _check(
     attempt: Attempt,
 ) -> None:
     require_outputs(step, tree)
+    if step.derivation.toolchain.compilers:
+        required = context.store.closure(made[needed] for needed in step.needs("run"))
+        require_compilers(step, [attempt.out, *(path.location for path in required)])
     if step.derivation.check.script:
         with attempt.phase("check"):
             inputs = inputs_of(context.store, step, made, "check")

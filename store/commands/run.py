@@ -46,6 +46,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    os.umask(args.umask)
     try:
         os.execvpe(words[0], words, variables)
     except OSError as error:

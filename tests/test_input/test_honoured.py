@@ -62,6 +62,10 @@ def test_a_condition_is_read_as_its_options_type(tmp_path, default, wanted, othe
         ('backend.name = "rocm"\noptions.targets = "gfx942"', 'targets = ["gfx942"]'),
         ('build.time-limit = "0s"', "time-limit cannot be zero"),
         ('build.memory-per-job = "0.0G"', "memory-per-job cannot be zero"),
+        ('backend = { name = "rocm", driver = 580 }', "no effect on a rocm variant"),
+        ("gpu.driver = -1", "cannot be below zero"),
+        ('backend.name = "ROCm"', "write one of cpu, cuda, rocm"),
+        ('import = { registry = "pip", packages = ["a"] }', "write one of conda, debian, pypi"),
         ('check.files = ["a"]', "has files but no script"),
         ('check.requires = ["make"]', "has requires but no script"),
         ('check = { script = "true", files = ["a", "b/a"] }', "two of the check's files"),
@@ -201,6 +205,8 @@ def test_variables_in_paths_are_expanded(settings, tmp_path):
         ('recipes = [""]', {}, "recipes has an empty item"),
         ('memory = "0G"', {}, "memory cannot be zero"),
         ('compile-cache-size = "0G"', {}, "compile-cache-size cannot be zero"),
+        ('mirrors."example.org/" = ["https://a.example/"]', {}, "starts no address"),
+        ('registries.pip = ["https://a.example/"]', {}, "write one of conda, debian, pypi"),
         ("registries.pypi = []", {}, "no address"),
         ("", {"file": "settings.toml.txt"}, "settings.toml.txt would be ignored"),
         ("", {"STORE_ROOT": "/a:b"}, "choose another STORE_ROOT"),
@@ -228,6 +234,12 @@ def test_seal_patterns_name_directories_and_an_idle_one_is_named(store):
     assert sorted(os.listdir(f"{done.stdout.strip()}/share")) == ["kept", "links"]
     assert "share/dcos matches nothing" in done.stderr
     assert done.stderr.count("matches nothing") == 1
+
+
+def test_a_compiler_that_the_package_lacks_is_named(store):
+    toml = 'toolchain.compilers = ["bin/my-cc", "bin/my-cxx"]'
+    store.recipe("half-a-compiler", "mkdir $out/bin; touch $out/bin/my-cc", toml=toml)
+    assert "lists the compiler bin/my-cxx" in store("realise", "half-a-compiler", code=1).stderr
 
 
 def test_a_script_that_only_speaks_of_memory_fails_once_with_its_cause(store):
