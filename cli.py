@@ -14,7 +14,7 @@ from derivations.addresses import refuse_key, without_logins
 from derivations.errors import Error, InputError, suggest
 from store.base.disk import loosen_umask
 from store.base.escapes import without_controls
-from store.commands import ALIASES, command_names
+from store.commands import ALIASES, GROUPS, command_names
 from store.commands._flags import add_common, settings_of
 from store.commands._usage import Parser, check_usage
 from store.context import Context
@@ -70,11 +70,15 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
     parser = _Parser(
         prog="store",
         description="A declarative, content-addressed build store.",
-        epilog="`store COMMAND --help` tells more of each.",
+        usage="%(prog)s [options] COMMAND ...",
+        epilog=None if chosen else _overview(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add_common(parser, top=True)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(
+        prog="store", dest="command", metavar="COMMAND", required=True, help="one of those below"
+    )
     # Only the command that is asked for is loaded: a run with nothing to do must be quick.
     for name in [chosen] if chosen else command_names():
         module = importlib.import_module(f"store.commands.{name}")
@@ -82,7 +86,6 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
         command = commands.add_parser(
             name,
             aliases=[alias for alias, real in ALIASES.items() if real == name],
-            help=summary,
             description=summary,
             epilog=rest,
             formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -92,6 +95,19 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
         add_common(command)
         command.set_defaults(module=module, words=[])
     return parser, command if chosen else None
+
+
+def _overview() -> str:
+    import textwrap
+
+    lines = []
+    for heading, names in GROUPS.items():
+        lines.append(f"{heading}:")
+        for name in names:
+            text = (importlib.import_module(f"store.commands.{name}").__doc__ or "").split("\n")[0]
+            lines += textwrap.wrap(f"  {name:12}{text}", 80, subsequent_indent=" " * 14)
+        lines.append("")
+    return "\n".join([*lines, "`store COMMAND --help` has the flags and an example."])
 
 
 def _complete() -> None:

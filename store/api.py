@@ -1,26 +1,149 @@
-"""The Python API. Each command is one of these calls, with its result printed.
+"""The Python API: a function for each command. docs/python.md is its manual.
 
-with Context() as context:
-    (path,) = realise(context, Request(["py3-torch"]))
-    print(path.location)
+What is not needed to find a path is imported at its first use.
 """
 
+import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from derivations.derivation import Step
+from derivations.schema import recipe_schema as schema
+from store.base.labels import check_label
+from store.build.options import Cluster
 from store.context import Context, map_threads
 from store.objects.names import platform_of, store_path_in
+from store.objects.path import StorePath
+from store.progress import LineReporter, Reporter
 from store.realise.realise import realise
 from store.realise.resolve import Request, all_steps, existing, resolve
+from store.realise.resolve import log_files as log
 from store.settings import Settings, load_settings
 
-if TYPE_CHECKING:
-    from store.cache.results import Transfer
+__all__ = [
+    "AuditOptions", "Cluster", "Context", "Destination", "Limits", "LineReporter", "Reporter",
+    "Repository", "Request", "Selection", "Settings", "add", "add_roots", "audit", "diff", "doctor",
+    "explain", "export", "fetch", "forecast", "gc", "graph", "keygen", "list_paths", "list_recipes",
+    "list_roots", "load_settings", "lock", "log", "path", "provenance", "publish", "pull", "push",
+    "realise", "remove_roots", "repair", "retire", "run", "sbom", "schema", "shell", "show",
+    "verify", "why",
+]  # fmt: skip
 
-__all__ = ["Context", "Request", "Settings", "fetch", "load_settings", "pull", "push", "realise"]
+# The module below `store` that has each, and its name there if that differs.
+_LATE = {
+    "AuditOptions": "audit.audit:Options",
+    "Destination": "publish.destination",
+    "Limits": "gc.choose",
+    "Repository": "publish.cvmfs",
+    "Selection": "publish.retire",
+    "add": "build.add:add_tree",
+    "add_roots": "gc.roots",
+    "audit": "audit.audit",
+    "diff": "explain.diff",
+    "doctor": "doctor.examine:examine",
+    "explain": "explain.causes",
+    "forecast": "explain.forecast",
+    "gc": "gc.collect:collect",
+    "graph": "explain.graph:graph_of",
+    "keygen": "cache.keys:generate_key",
+    "list_paths": "explain.inventory:stored_rows",
+    "list_recipes": "explain.inventory:recipe_rows",
+    "list_roots": "gc.roots",
+    "lock": "lock.write",
+    "provenance": "explain.provenance",
+    "remove_roots": "gc.roots",
+    "repair": "verify.repair",
+    "retire": "publish.retire",
+    "run": "realise.run",
+    "sbom": "explain.sbom",
+    "shell": "realise.enter",
+    "show": "explain.inventory",
+    "verify": "verify.check",
+    "why": "explain.graph",
+}
+
+if TYPE_CHECKING:
+    from store.audit.audit import Options as AuditOptions
+    from store.audit.audit import audit
+    from store.build.add import add_tree as add
+    from store.cache.keys import generate_key as keygen
+    from store.cache.results import Transfer
+    from store.doctor.examine import examine as doctor
+    from store.explain.causes import explain
+    from store.explain.diff import diff
+    from store.explain.forecast import forecast
+    from store.explain.graph import graph_of as graph
+    from store.explain.graph import why
+    from store.explain.inventory import recipe_rows as list_recipes
+    from store.explain.inventory import show
+    from store.explain.inventory import stored_rows as list_paths
+    from store.explain.provenance import provenance
+    from store.explain.sbom import sbom
+    from store.export.write import Export
+    from store.gc.choose import Limits
+    from store.gc.collect import collect as gc
+    from store.gc.roots import add_roots, list_roots, remove_roots
+    from store.lock.write import lock
+    from store.publish.cvmfs import Repository
+    from store.publish.destination import Destination
+    from store.publish.report import Published
+    from store.publish.retire import Selection, retire
+    from store.realise.enter import shell
+    from store.realise.run import run
+    from store.verify.check import verify
+    from store.verify.repair import repair
+else:
+
+    def __getattr__(name):
+        if name not in _LATE:
+            raise AttributeError(f"module 'store.api' has no attribute {name!r}")
+        module, _, attribute = _LATE[name].partition(":")
+        return getattr(importlib.import_module(f"store.{module}"), attribute or name)
+
+
+class Location(msgspec.Struct, frozen=True):
+    name: str
+    path: str
+    exists: bool
+
+
+def path(context: Context, request: Request) -> list[Location]:
+    """Where each name's path lies, or would be made. Builds nothing."""
+    store, targets = context.store, resolve(context, request)
+    return [Location(t.name, store.location_of(t.path), bool(store.peek(t.path))) for t in targets]
+
+
+def export(
+    context: Context, request: Request, to: str, prefix: str = "", link: bool = False
+) -> "Export":
+    """Realise the names, and write their closure to `to` for use at `prefix`."""
+    from store.export import destination, write
+
+    destination.check_destination(context, to, prefix)
+    return write.export(context, realise(context, request), to, prefix, link)
+
+
+def publish(
+    context: Context,
+    request: Request,
+    destination: "Destination",
+    view: str = "",
+    *,
+    build_requires: bool = False,
+    dry_run: bool = False,
+) -> "Published":
+    """Realise the names, and add their closure to an area. `view` is switched to them."""
+    from store.publish import sync
+
+    # Bad arguments must not wait for a build.
+    if view:
+        check_label(view, "a view")
+    destination.area(destination.published)
+    roots = (existing if dry_run else realise)(context, request)
+    tools = _stored_dependencies(context, request) if build_requires else []
+    return sync.publish(destination, sync.Wanted(roots, view, tools), dry_run)
 
 
 def push(
@@ -37,16 +160,14 @@ def push(
     """Send realised paths to a cache. `to` and the key file `key` default to the settings."""
     from store.cache.push import push_paths
 
-    paths, steps = existing(context, request), []
-    if sources or build_requires:
-        steps = all_steps(context, request)
-    tools = [path for step in steps if build_requires and (path := context.store.use(step.path))]
+    paths = existing(context, request)
+    tools = _stored_dependencies(context, request) if build_requires else []
     done = push_paths(
         context,
         list({path.path: path for path in [*tools, *paths]}.values()),
         to,
         key,
-        sources_of=steps if sources else (),
+        sources_of=all_steps(context, request) if sources else (),
         repair=repair,
         replace=replace,
     )
@@ -93,3 +214,8 @@ def fetch(context: Context, request: Request) -> list[str]:
         pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]
     return list(dict.fromkeys(map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS)))
+
+
+def _stored_dependencies(context: Context, request: Request) -> list[StorePath]:
+    """The paths of all dependencies, of any kind, that the store has."""
+    return list(filter(None, (context.store.use(s.path) for s in all_steps(context, request))))

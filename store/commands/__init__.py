@@ -1,14 +1,20 @@
-"""One module a command, which only parses and prints.
+"""One module a command, which parses, calls `store.api` and prints.
 
 Each has a docstring (its help, ending in an example), `arguments(parser)` and
 `run(context, args)`, which returns the exit code.
 """
 
-import os
-
 ALIASES = {"realize": "realise"}
+# Every command, under its heading in `store --help`.
+GROUPS = {
+    "build and run": ("realise", "run", "shell", "log", "fetch", "add"),
+    "write recipes": ("lock", "schema"),
+    "inspect": ("list", "path", "show", "explain", "why", "graph", "diff"),
+    "share and ship": ("keygen", "push", "pull", "export", "publish", "retire"),
+    "check": ("verify", "audit", "sbom", "provenance"),
+    "maintain": ("gc", "root", "doctor", "completion"),
+}
 
 
 def command_names() -> list[str]:
-    files = os.listdir(os.path.dirname(__file__))
-    return sorted(name[:-3] for name in files if name.endswith(".py") and name[0] != "_")
+    return sorted(name for names in GROUPS.values() for name in names)

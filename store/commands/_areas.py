@@ -3,9 +3,8 @@
 import argparse
 
 from derivations.errors import InputError
+from store import api
 from store.base.units import parse_duration
-from store.context import Context
-from store.publish.cvmfs import Repository
 from store.publish.destination import Destination
 
 
@@ -23,10 +22,10 @@ def add_area(parser: argparse.ArgumentParser, flag: str) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only say what would change")
 
 
-def destination_of(context: Context, args: argparse.Namespace) -> Destination:
+def destination_of(context: api.Context, args: argparse.Namespace) -> Destination:
     wait = parse_duration(args.wait + "s" * args.wait.isdecimal())
     if args.cvmfs is None and not args.tag:
         return Destination(context, args.folder, args.prefix, wait)
     if args.cvmfs is not None and not args.prefix:
-        return Repository(context, args.cvmfs, args.tag, wait)
+        return api.Repository(context, args.cvmfs, args.tag, wait)
     raise InputError("usage", "--tag goes only with --cvmfs, and --prefix never", "leave it out")

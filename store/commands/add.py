@@ -5,9 +5,8 @@ example: store add ./calibration --name calibration --version 2026.1
 
 import argparse
 
-from store.build.add import add_tree
+from store import api
 from store.commands._output import report
-from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +22,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    path = add_tree(context, args.folder, args.name, args.version, args.platform, args.keep_link)
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    path = api.add(context, args.folder, args.name, args.version, args.platform, args.keep_link)
     return report(args, {"name": path.name, "path": path.location}, [path.location])

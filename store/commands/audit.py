@@ -9,9 +9,9 @@ import argparse
 import os
 
 from derivations.errors import InputError
+from store import api
 from store.commands._flags import add_building, add_names, request_of
 from store.commands._output import report
-from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +41,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="store_true", help=text)
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    from store.audit.audit import Options, audit
+def run(context: api.Context, args: argparse.Namespace) -> int:
     from store.audit.page import page
     from store.audit.reports import junit, text_lines
     from store.audit.results import EXIT_CODES
@@ -52,8 +51,8 @@ def run(context: Context, args: argparse.Namespace) -> int:
     for file in filter(None, (args.html, args.junit)):
         if os.path.isdir(file) or not os.access(os.path.dirname(file) or ".", os.W_OK):
             raise InputError("usage", f"cannot write {file}", "name a file in a folder of yours")
-    options = Options(**{field: getattr(args, field) for field in Options.__struct_fields__})
-    result = audit(context, request_of(args), options)
+    options = api.AuditOptions(**{f: getattr(args, f) for f in api.AuditOptions.__struct_fields__})
+    result = api.audit(context, request_of(args), options)
     for file, write in ((args.html, page), (args.junit, junit)):
         if file:
             with open(file, "wb") as stream:

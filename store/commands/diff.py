@@ -13,8 +13,7 @@ from store.base.escapes import printable
 from store.base.units import growth_text, size_text
 from store.commands._flags import add_names
 from store.commands._output import report
-from store.context import Context
-from store.explain.diff import Diff, PackageChange, diff
+from store.explain.diff import Diff, PackageChange
 from store.explain.wording import change_lines
 
 _SHOWN = 10
@@ -27,9 +26,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--files", action="store_true", help="list every file that differs")
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
+def run(context: api.Context, args: argparse.Namespace) -> int:
     request = api.Request([args.old, *args.names], args.platform, args.overrides)
-    result = diff(context, request, args.closure)
+    result = api.diff(context, request, args.closure)
     return report(args, result, _lines(result, args.files))
 
 

@@ -7,18 +7,17 @@ example: store doctor --weaken proc
 
 import argparse
 
+from store import api
 from store.commands._flags import add_weaken
 from store.commands._output import report
-from store.context import Context
-from store.doctor.examine import examine
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_weaken(parser)
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    findings, lines = examine(context), []
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    findings, lines = api.doctor(context), []
     for finding in findings:
         lines.append(f"{finding.level:8} {finding.check:12} {finding.text}")
         if finding.remedy:

@@ -8,10 +8,10 @@ example: store explain py3-torch-rocm --reference /cvmfs/sw.example.org/week0
 import argparse
 from collections.abc import Iterator
 
+from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
-from store.context import Context
-from store.explain.causes import Explanation, explain
+from store.explain.causes import Explanation
 from store.explain.wording import cause_lines
 
 
@@ -22,8 +22,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    results = explain(context, request_of(args), args.against)
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    results = api.explain(context, request_of(args), args.against)
     return report(args, results, (line for result in results for line in _lines(result)))
 
 

@@ -6,11 +6,9 @@ example: store export torch-stack --to torch.tar.zst --prefix /opt/torch
 import argparse
 
 from store import api
+from store.base.kinds import SITES_LIST
 from store.commands._flags import add_building, add_names, request_of
 from store.commands._output import report
-from store.export.destination import check_destination
-from store.export.relocation import LIST_FILE
-from store.export.write import export
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,12 +26,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    check_destination(context, args.to, args.prefix)
-    done = export(context, api.realise(context, request_of(args)), args.to, args.prefix, args.link)
+    done = api.export(context, request_of(args), args.to, args.prefix, args.link)
     if done.sites:
         context.reporter.event(
             "export",
-            f"{len(done.sites)} of its files, listed in {LIST_FILE}, hold the path {done.prefix}; "
+            f"{len(done.sites)} of its files, listed in {SITES_LIST}, hold the path {done.prefix}; "
             "at any other, run bin/store-relocate",
         )
     return report(args, done, [done.location])

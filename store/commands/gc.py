@@ -9,11 +9,11 @@ example: store gc --max-size 50G --dry-run
 import argparse
 from collections import Counter
 
+from store import api
 from store.base.units import count_text, parse_duration, parse_size, size_text
 from store.commands._output import report
-from store.context import Context
 from store.gc.choose import Limits, Removal
-from store.gc.collect import PARTS, collect
+from store.gc.collect import PARTS
 from store.objects.names import RESCUED
 
 _WORDS = {
@@ -35,12 +35,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only say what would go")
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
+def run(context: api.Context, args: argparse.Namespace) -> int:
     limits = Limits(
         None if args.older_than is None else parse_duration(args.older_than),
         None if args.max_size is None else parse_size(args.max_size),
     )
-    result = collect(context, limits, args.only or PARTS, args.dry_run)
+    result = api.gc(context, limits, args.only or PARTS, args.dry_run)
     remove, free = ("would remove", "would free") if args.dry_run else ("removed", "freed")
     lines = [f"{remove} {r.path}" for r in result.removed if r.kind == "path"]
     lines += [f"kept {path}, which was costly to build" for path in result.spared]

@@ -5,11 +5,10 @@ example: store graph py3-torch-rocm --dot | dot -Tsvg >closure.svg
 
 import argparse
 
+from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
-from store.context import Context
 from store.explain.drawing import dot_lines, tree_lines
-from store.explain.graph import graph_of
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +17,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dot", action="store_true", help="write Graphviz's language")
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    graph = graph_of(context, request_of(args), args.build)
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    graph = api.graph(context, request_of(args), args.build)
     nodes = [
         {
             "name": node.name,

@@ -5,16 +5,15 @@ example: store keygen ~/.config/store/group.key
 
 import argparse
 
-from store.cache.keys import generate_key
+from store import api
 from store.commands._output import report
-from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="where the secret key goes")
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    id, public = generate_key(args.file), f"{args.file}.pub"
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    id, public = api.keygen(args.file), f"{args.file}.pub"
     context.reporter.event(args.file, f"key {id}; keep it secret, and hand out the .pub file")
     return report(args, {"id": id, "key": args.file, "public": public}, [public])

@@ -5,10 +5,9 @@ example: store list --paths 'roc*'
 
 import argparse
 
+from store import api
 from store.base.units import size_text
 from store.commands._output import report, table
-from store.context import Context
-from store.explain.inventory import recipe_rows, stored_rows
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +17,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     only.add_argument("--catalogue", action="store_true", help="only the recipes")
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    recipes = [] if args.paths else recipe_rows(context, args.pattern, args.platform)
-    paths = [] if args.catalogue else stored_rows(context, args.pattern, args.platform)
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    recipes = [] if args.paths else api.list_recipes(context, args.pattern, args.platform)
+    paths = [] if args.catalogue else api.list_paths(context, args.pattern, args.platform)
     if args.platform and not paths:
         # Raises for a misspelt name. A stored path's platform may have left the catalogue.
         context.catalogue.platform(args.platform)

@@ -5,16 +5,15 @@ example: store lock --recipes ./recipes py3-rich
 
 import argparse
 
+from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
-from store.context import Context
-from store.lock.write import lock
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    files = lock(context, request_of(args))
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    files = api.lock(context, request_of(args))
     return report(args, files, files)

@@ -10,7 +10,6 @@ import sys
 from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
-from store.realise.resolve import log_files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    (file,) = log_files(context, request_of(args))
+    (file,) = api.log(context, request_of(args))
     with open(file, "rb") as log:
         if args.json:
             return report(args, {"file": file, "text": log.read().decode(errors="replace")}, ())

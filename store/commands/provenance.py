@@ -6,10 +6,9 @@ example: store provenance py3-torch-rocm --closure >torch.intoto.jsonl
 import argparse
 import json
 
+from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report
-from store.context import Context
-from store.explain.provenance import provenance
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +16,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--closure", action="store_true", help="also for their dependencies")
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    statements = provenance(context, request_of(args), args.closure)
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    statements = api.provenance(context, request_of(args), args.closure)
     return report(args, statements, map(json.dumps, statements))

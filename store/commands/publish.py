@@ -9,14 +9,11 @@ import argparse
 from collections.abc import Sequence
 
 from store import api
-from store.base.labels import check_label
 from store.base.units import growth_text, size_text
 from store.commands._areas import add_area, destination_of
 from store.commands._flags import add_building, add_names, request_of
 from store.commands._output import report, table
 from store.publish.report import Package
-from store.publish.sync import Wanted, publish
-from store.realise.resolve import all_steps, existing
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,14 +29,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    # Bad arguments must not wait for a build.
-    view = "" if args.view is None else check_label(args.view, "a view")
-    destination, request = destination_of(context, args), request_of(args)
-    destination.area(destination.published)
-    roots = (existing if args.dry_run else api.realise)(context, request)
-    steps = all_steps(context, request) if args.build_requires else []
-    tools = [path for step in steps if (path := context.store.use(step.path))]
-    done = publish(destination, Wanted(roots, view, tools), args.dry_run)
+    done = api.publish(
+        context,
+        request_of(args),
+        destination_of(context, args),
+        args.view or "",
+        build_requires=args.build_requires,
+        dry_run=args.dry_run,
+    )
     if args.dry_run:
         return report(args, done, [*table(list(map(_row, done.packages))), *_totals(done.packages)])
     context.reporter.event("publish", "; ".join(_totals(done.packages)))

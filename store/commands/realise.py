@@ -6,7 +6,6 @@ example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 import argparse
 
 from store import api
-from store.build.options import Cluster
 from store.commands._flags import add_building, add_cluster, add_names, request_of
 from store.commands._output import report
 
@@ -30,16 +29,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
     if args.dry_run:
-        return _dry_run(context, args)
-    cluster = args.cluster and Cluster(args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key)
+        plans = api.forecast(context, request_of(args))
+        return report(args, plans, (f"{p.action:6} {p.path} ({p.why})" for p in plans))
+    cluster = args.cluster and api.Cluster(
+        args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key
+    )
     request = request_of(args)
     paths = api.realise(context, request, resume=args.resume, clean=args.clean, cluster=cluster)
     rows = [{"name": path.name, "path": path.location} for path in paths]
     return report(args, rows, (path.location for path in paths))
-
-
-def _dry_run(context: api.Context, args: argparse.Namespace) -> int:
-    from store.explain.forecast import forecast
-
-    rows = forecast(context, request_of(args))
-    return report(args, rows, (f"{row.action:6} {row.path} ({row.why})" for row in rows))

@@ -7,12 +7,11 @@ example: store retire --cvmfs sw.example.org/week0 --keep 3 --older-than 7d
 
 import argparse
 
+from store import api
 from store.base.units import parse_duration, size_text
 from store.commands._areas import add_area, destination_of
 from store.commands._flags import positive
 from store.commands._output import report
-from store.context import Context
-from store.publish.retire import Selection, retire
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +30,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, action="append", default=[], metavar="DIR", help=text)
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
+def run(context: api.Context, args: argparse.Namespace) -> int:
     age = None if args.older_than is None else parse_duration(args.older_than)
-    selection = Selection(args.names, args.keep, age, args.all)
-    done = retire(destination_of(context, args), selection, args.used_by, args.forget, args.dry_run)
+    selection = api.Selection(args.names, args.keep, age, args.all)
+    done = api.retire(
+        destination_of(context, args), selection, args.used_by, args.forget, args.dry_run
+    )
     end, remove = ("would retire", "would remove") if args.dry_run else ("retired", "removed")
     lines = [f"{end} {release.label}" for release in done.releases]
     lines += [f"{remove} {done.area}/{path}" for path in done.paths]

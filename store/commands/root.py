@@ -9,8 +9,6 @@ from derivations.errors import InputError
 from store import api
 from store.commands._flags import add_names, request_of
 from store.commands._output import report, table
-from store.gc.roots import add_roots, list_roots, remove_roots
-from store.realise.resolve import existing
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +31,9 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         )
     store = context.store
     if args.action == "add":
-        roots = add_roots(store, existing(context, request_of(args)), args.label or "")
+        roots = api.add_roots(context, request_of(args), args.label or "")
     else:
-        roots = remove_roots(store, args.names) if args.names else list_roots(store)
+        roots = api.remove_roots(context, args.names) if args.names else api.list_roots(context)
     rows = [{"label": r.label, "paths": list(map(store.location_of, r.paths))} for r in roots]
     lines = table([(r.label, store.location_of(path)) for r in roots for path in r.paths])
     return report(args, rows, lines)

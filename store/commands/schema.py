@@ -6,15 +6,14 @@ example: store schema > recipes/recipe.schema.json
 import argparse
 import json
 
-from derivations.schema import recipe_schema
+from store import api
 from store.commands._output import report
-from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     """It takes none."""
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    schema = recipe_schema()
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    schema = api.schema()
     return report(args, schema, [json.dumps(schema, indent=2)])

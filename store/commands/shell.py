@@ -8,7 +8,6 @@ import argparse
 
 from store import api
 from store.commands._flags import add_building, add_names, request_of
-from store.realise.enter import shell
 
 TAKES_COMMAND = True
 
@@ -21,4 +20,4 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    return shell(context, request_of(args), args.words, args.fresh)
+    return api.shell(context, request_of(args), args.words, args.fresh)

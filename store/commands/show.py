@@ -8,14 +8,12 @@ import json
 from collections.abc import Iterator
 
 from derivations import canonical
-from derivations.derivation import Derivation, Step
+from derivations.derivation import Derivation
 from store import api
 from store.base.units import size_text, time_text
 from store.commands._flags import add_names, request_of
 from store.commands._output import report, table
 from store.objects.manifest import Manifest, encode_manifest
-from store.objects.names import id_of
-from store.realise.resolve import resolve
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,17 +21,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    (target,) = resolve(context, request_of(args))
-    found = context.store.peek(target.path)
-    manifest = found.manifest if found else None
-    derivation = target.derivation if isinstance(target, Step) else target.manifest.derivation
-    result = {
-        "name": target.name,
-        "id": id_of(target.path),
-        "path": context.store.location_of(target.path),
-        "recipe": target.recipe_path if isinstance(target, Step) else None,
-        "content": manifest and manifest.content,
-    }
+    shown = api.show(context, request_of(args))
+    derivation, manifest = shown.derivation, shown.manifest
+    result = {key: getattr(shown, key) for key in ("name", "id", "path", "recipe")}
+    result["content"] = manifest and manifest.content
     rows = [(key, str(value)) for key, value in result.items() if value]
     rows += [*_planned(derivation), *(_made(manifest) if manifest else [("state", "not realised")])]
     stored = manifest and json.loads(encode_manifest(manifest))

@@ -9,12 +9,12 @@ import argparse
 import itertools
 from collections.abc import Iterator, Sequence
 
+from store import api
 from store.base.escapes import printable
 from store.base.units import count_text, size_text
 from store.commands._flags import add_building, add_names, request_of
 from store.commands._output import report
-from store.context import Context
-from store.verify.check import Verification, verify
+from store.verify.check import Verification
 from store.verify.scan import Damage
 
 _SHOWN = 20
@@ -28,13 +28,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    if args.repair:
-        from store.verify.repair import repair
-
-        result = repair(context, request_of(args))
-    else:
-        result = verify(context, request_of(args))
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    result = (api.repair if args.repair else api.verify)(context, request_of(args))
     for warning in result.warnings:
         context.reporter.warn(warning)
     report(args, result, _lines(result))

@@ -8,10 +8,10 @@ example: store why py3-torch-rocm comgr
 import argparse
 from collections.abc import Iterator
 
+from store import api
 from store.commands._flags import add_names, positive, request_of
 from store.commands._output import report
-from store.context import Context
-from store.explain.graph import Chains, why
+from store.explain.graph import Chains
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(context: Context, args: argparse.Namespace) -> int:
-    result = why(context, request_of(args), args.needed, args.most)
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    result = api.why(context, request_of(args), args.needed, args.most)
     report(args, result, _lines(result, args.names[0], args.needed))
     return int(not result.count)
 

@@ -1,13 +1,17 @@
 """What there is: recipes, and store paths. One that can't be read gets a warning."""
 
 from fnmatch import fnmatchcase
+from functools import partial
 
 import msgspec
 
+from derivations.derivation import Derivation, Step
 from derivations.errors import Error
 from store.context import Context
-from store.objects.names import platform_of
+from store.objects.manifest import Manifest
+from store.objects.names import id_of, platform_of
 from store.objects.path import list_paths
+from store.realise.resolve import Request, resolve
 
 
 class RecipeRow(msgspec.Struct, frozen=True, rename="kebab"):
@@ -57,3 +61,24 @@ def stored_rows(context: Context, pattern: str = "*", platform: str = "") -> lis
             version, method = m.derivation.version, m.provenance.method
             rows.append(PathRow(path.name, version, path.location, m.content, m.size, method))
     return rows
+
+
+class Shown(msgspec.Struct, frozen=True):
+    """`recipe` is None for a store path, and `manifest` for what has not been realised."""
+
+    name: str
+    id: str
+    path: str
+    recipe: str | None
+    derivation: Derivation
+    manifest: Manifest | None
+
+
+def show(context: Context, request: Request) -> Shown:
+    """Describe the one name of `request`. Builds nothing."""
+    (target,) = resolve(context, request)
+    found, location = context.store.peek(target.path), context.store.location_of(target.path)
+    shown = partial(Shown, target.name, id_of(target.path), location)
+    if isinstance(target, Step):
+        return shown(target.recipe_path, target.derivation, found.manifest if found else None)
+    return shown(None, target.manifest.derivation, target.manifest)

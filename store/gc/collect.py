@@ -112,7 +112,7 @@ def _collect_store(
         with _holding_still(store, dry_run) as held:
             now = time.time()
             # Roots after holds: whoever adds a root holds its paths until it is written.
-            kept = held | running | {path for root in list_roots(store) for path in root.paths}
+            kept = held | running | {path for root in list_roots(context) for path in root.paths}
             items = [*store_items(store, measured), *leftovers, *cached]
             known = {inode for item in items for inode in item.blocks}
             strays = {inode: size for inode, size in unshared.items() if inode not in known}

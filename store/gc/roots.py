@@ -11,9 +11,10 @@ from derivations.errors import InputError, suggest
 from store.base import disk
 from store.base.labels import check_label
 from store.base.records import read_record, write_record
+from store.context import Context
 from store.objects.local import Store
 from store.objects.names import id_of
-from store.objects.path import StorePath
+from store.realise.resolve import Request, existing
 
 FORMAT = 1
 
@@ -25,8 +26,9 @@ class Root(msgspec.Struct, frozen=True):
     added: int
 
 
-def add_roots(store: Store, paths: Sequence[StorePath], label: str = "") -> list[Root]:
+def add_roots(context: Context, request: Request, label: str = "") -> list[Root]:
     """One root for each path or, with `label`, one for all, in place of an earlier such root."""
+    store, paths = context.store, existing(context, request)
     store.require_writable()
     if label:
         groups = {check_label(label, "a root"): paths}
@@ -41,20 +43,20 @@ def add_roots(store: Store, paths: Sequence[StorePath], label: str = "") -> list
     return roots
 
 
-def list_roots(store: Store) -> list[Root]:
+def list_roots(context: Context) -> list[Root]:
     """A root that can't be read is an error, as gc would otherwise take what it keeps."""
-    files = sorted(glob.glob(f"{glob.escape(store.state)}/roots/*.json"))
+    files = sorted(glob.glob(f"{glob.escape(context.store.state)}/roots/*.json"))
     hint = "delete the file, and add the root again"
     return list(filter(None, (read_record(file, Root, "root", FORMAT, hint) for file in files)))
 
 
-def remove_roots(store: Store, names: Sequence[str]) -> list[Root]:
+def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
     """A name is a label. A root with no label of its own also goes by NAME, NAME@VERSION or path.
 
     If any name matches nothing, nothing is removed.
     """
-    store.require_writable()
-    roots, chosen = list_roots(store), dict[str, Root]()
+    context.store.require_writable()
+    roots, chosen = list_roots(context), dict[str, Root]()
     for name in names:
         labelled = [root for root in roots if root.label == name]
         if not (found := labelled or [root for root in roots if _goes_by(root, name)]):
@@ -62,7 +64,7 @@ def remove_roots(store: Store, names: Sequence[str]) -> list[Root]:
             raise InputError("unknown-root", f"there is no root named {name}", hint)
         chosen |= {root.label: root for root in found}
     for label in chosen:
-        disk.remove_tree(_file(store, label))
+        disk.remove_tree(_file(context.store, label))
     return list(chosen.values())
 
 

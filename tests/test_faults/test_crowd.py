@@ -12,8 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from store import api
 from store.gc.choose import Limits
 from store.gc.collect import collect
-from store.gc.roots import add_roots
-from store.realise.resolve import existing
 from tests.support.driver import REPOSITORY
 
 LAYERS = [["low-a", "low-b"], ["mid-a", "mid-b", "mid-c"], ["top-a", "top-b", "top-c"]]
@@ -42,7 +40,7 @@ def test_nothing_is_lost_built_twice_or_stuck(new_store):
     site.recipe("unused", "echo > $out/file")
     unused = site.realise("unused")
     with site.context() as context:
-        add_roots(context.store, existing(context, api.Request(["shell"])))
+        api.add_roots(context, api.Request(["shell"]))
 
     stop, rounds = threading.Event(), queue.Queue()
 

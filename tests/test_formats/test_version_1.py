@@ -46,7 +46,7 @@ def test_a_store(stored, empty_store):
     assert [site.package for site in paths["app"].tree["site"].sites] == ["app"]
     assert [used.path for used in paths["top"].manifest.references] == [paths["low"].path]
     with empty_store.context() as context:
-        assert [root.paths for root in list_roots(context.store)] == [(paths["top"].path,)]
+        assert [root.paths for root in list_roots(context)] == [(paths["top"].path,)]
     empty_store("gc", "--older-than", "0s")
     assert sorted(paths_in(empty_store.root)) == ["low", "top"]
 

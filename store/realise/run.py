@@ -1,0 +1,67 @@
+"""Run a command in the environment of some packages."""
+
+import os
+import signal
+from collections.abc import Sequence
+
+from derivations import gpus
+from derivations.derivation import Step, closure
+from derivations.errors import InputError
+from derivations.plan import plan
+from store.build.options import BuildOptions
+from store.context import Context
+from store.objects.path import StorePath
+from store.realise.realise import realise_targets
+from store.realise.resolve import Request, resolve
+from store.views.run import run_environment
+
+
+def run(
+    context: Context,
+    request: Request,
+    command: Sequence[str],
+    model_gpu: str = "",
+    *,
+    replace_process: bool = False,
+    umask: int = -1,
+) -> int:
+    """Realise the names, run `command`, and return its exit status.
+
+    With `replace_process`, the command takes the place of this process instead. It gets `umask`,
+    unless that is negative.
+    """
+    if not command:
+        raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
+    targets, words, inherited = resolve(context, request), list(command), dict(os.environ)
+    if model_gpu:
+        targets.append(_model(context, targets, model_gpu))
+        words = [gpus.MODEL, model_gpu, *words]
+        inherited["STORE_BACKEND"] = "rocm"
+    paths = realise_targets(context, targets, BuildOptions(request.overrides))
+    variables = run_environment(context.store, paths, inherited)
+    try:
+        if not replace_process:
+            import subprocess
+
+            return subprocess.call(words, env=variables, umask=umask)
+        context.store.hold_through_exec()
+        # Python ignores these, and the command would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        if umask >= 0:
+            os.umask(umask)
+        os.execvpe(words[0], words, variables)
+    except OSError as error:
+        hint = "name the package that has it before the --"
+        raise InputError("no-command", f"cannot run {words[0]}: {error.strerror}", hint) from None
+
+
+def _model(context: Context, targets: Sequence[Step | StorePath], gpu: str) -> Step:
+    """The model for the platform of `targets`. Raises InputError if `gpu` cannot serve them."""
+    steps = closure([target for target in targets if isinstance(target, Step)], "run")
+    paths = context.store.closure([target for target in targets if isinstance(target, StorePath)])
+    derivations = [*(s.derivation for s in steps), *(p.manifest.derivation for p in paths)]
+    (model,) = plan(context.catalogue, [gpus.MODEL], derivations[0].platform.name)
+    gpus.require_modelled(model, gpu)
+    gpus.require_built_for(derivations, gpu)
+    return model
