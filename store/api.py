@@ -15,7 +15,6 @@ from store.base.labels import check_label
 from store.build.options import Cluster
 from store.context import Context, map_threads
 from store.objects.names import platform_of, store_path_in
-from store.objects.path import StorePath
 from store.progress import LineReporter, Reporter
 from store.realise.realise import realise
 from store.realise.resolve import Request, all_steps, existing, resolve
@@ -133,16 +132,28 @@ def publish(
     *,
     build_requires: bool = False,
     dry_run: bool = False,
+    urls: Sequence[str] = (),
+    trust: Sequence[str] = (),
 ) -> "Published":
-    """Realise the names, and add their closure to an area. `view` is switched to them."""
+    """Realise the names, and add their closure to an area. `view` is switched to them.
+
+    With `urls`, the names are those of these caches, and nothing is built. The public key files
+    `trust` default to the settings.
+    """
     from store.publish import sync
+    from store.realise import shipping
 
     # Bad arguments must not wait for a build.
     if view:
         check_label(view, "a view")
     destination.area(destination.published)
-    roots = (existing if dry_run else realise)(context, request)
-    tools = _stored_dependencies(context, request) if build_requires else []
+    if urls:
+        roots, tools = shipping.from_caches(context, request, urls, trust, build_requires)
+    else:
+        roots = (existing if dry_run else realise)(context, request)
+        if build_requires and not dry_run:
+            shipping.import_bubblewrap(context)
+        tools = shipping.build_tools(context, request) if build_requires else []
     return sync.publish(destination, sync.Wanted(roots, view, tools), dry_run)
 
 
@@ -159,9 +170,10 @@ def push(
 ) -> "Transfer":
     """Send realised paths to a cache. `to` and the key file `key` default to the settings."""
     from store.cache.push import push_paths
+    from store.realise.shipping import build_tools
 
     paths = existing(context, request)
-    tools = _stored_dependencies(context, request) if build_requires else []
+    tools = build_tools(context, request) if build_requires else []
     done = push_paths(
         context,
         list({path.path: path for path in [*tools, *paths]}.values()),
@@ -214,8 +226,3 @@ def fetch(context: Context, request: Request) -> list[str]:
         pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]
     return list(dict.fromkeys(map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS)))
-
-
-def _stored_dependencies(context: Context, request: Request) -> list[StorePath]:
-    """The paths of all dependencies, of any kind, that the store has."""
-    return list(filter(None, (context.store.use(s.path) for s in all_steps(context, request))))

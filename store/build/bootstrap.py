@@ -8,9 +8,13 @@ from derivations.plan import plan
 from store.objects.local import Store
 
 
+def bubblewrap_step() -> Step:
+    return plan(Catalogue(), ["bubblewrap"])[0]
+
+
 def own_bubblewrap() -> Step | None:
     """The step that imports bubblewrap, or None if the system has one."""
-    return None if shutil.which("bwrap") else plan(Catalogue(), ["bubblewrap"])[0]
+    return None if shutil.which("bwrap") else bubblewrap_step()
 
 
 def bubblewrap_command(store: Store) -> list[str]:

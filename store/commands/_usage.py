@@ -114,6 +114,11 @@ def _idle_flags(command: str, args: argparse.Namespace) -> Iterator[tuple[str, s
             yield "trust", "without --against", "add --against with the cache's address"
         if args.html == args.junit:
             yield "html", "when --junit names the same file", "name two files"
+    if command == "publish" and not args.urls:
+        yield "trust", "without --from", "add --from with the cache's address"
+    if command == "publish" and args.urls:
+        for dest in ("overrides", "memory", "keep_going", "weaken"):
+            yield dest, "with --from, which reads no recipe and builds nothing", ""
     paths = [store_path_in(name) for name in names]
     if paths and all(paths) and command != "why":
         hint = "give the recipe's name instead"
@@ -121,6 +126,6 @@ def _idle_flags(command: str, args: argparse.Namespace) -> Iterator[tuple[str, s
             yield "overrides", "on a store path", hint
         if command != "diff" and args.platform not in map(platform_of, paths):
             yield "platform", "on a store path of another platform", hint
-        if command in ("push", "publish"):
+        if command == "push" or (command == "publish" and not args.urls):
             for dest in ("sources", "build_requires"):
                 yield dest, "on a store path, which does not say what it was built from", hint

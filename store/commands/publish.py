@@ -20,11 +20,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
     add_area(parser, "--to")
+    for flag, dest, metavar, text in (
+        ("--from", "urls", "URL", "take the names from this cache: no recipes, and no builds"),
+        ("--trust", "trust", "FILE.pub", "a key whose signature is accepted (or trusted-keys)"),
+    ):
+        parser.add_argument(
+            flag, action="append", default=[], dest=dest, metavar=metavar, help=text
+        )
     parser.add_argument("--view", metavar="NAME", help="switch views/NAME to these packages")
     parser.add_argument(
         "--build-requires",
         action="store_true",
-        help="also publish the build-time dependencies that are in the store",
+        help="also publish the build-time dependencies that are in the store or the cache",
     )
 
 
@@ -36,6 +43,8 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         args.view or "",
         build_requires=args.build_requires,
         dry_run=args.dry_run,
+        urls=args.urls,
+        trust=args.trust,
     )
     if args.dry_run:
         return report(args, done, [*table(list(map(_row, done.packages))), *_totals(done.packages)])

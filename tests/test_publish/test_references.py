@@ -78,6 +78,19 @@ def test_a_pull_requests_day(baseline, new_store, as_client, area, tmp_path):
     assert plain.content("answer") == published.manifest.content
 
 
+def test_a_baseline_is_enough_to_build_with_no_bubblewrap_and_no_registry(
+    baseline, empty_store, tmp_path
+):
+    write_recipes(empty_store, 3)
+    empty_store.cache = tmp_path / "no-downloads"
+    (programs := tmp_path / "programs").mkdir()
+    empty_store.env["PATH"] = str(programs)
+    words = [shutil.which("bwrap"), "--dev-bind", "/", "/", "--unshare-net", *COMMAND]
+    words += ["realise", "answer", "--reference", baseline]
+    assert output_of(Path(output_of(*words, env=empty_store.environment()), "bin/answer")) == "43"
+    assert [path.name for path in list_paths(str(empty_store.root))] == ["answer"]
+
+
 def require_real_libraries(out):
     library = out / "torch/lib"
     assert not library.is_symlink() and not (library / "libaotriton_v2.so.1").is_symlink()
