@@ -21,6 +21,7 @@ from derivations.derivation import (
 from derivations.documents import locate
 from derivations.effects import check_recipe
 from derivations.errors import InputError
+from derivations.holdings import holdings_of, own_pins
 from derivations.lockfile import Pin, lock_path, read_lock, relock_hint
 from derivations.platforms import Platform
 from derivations.recipe import Recipe, Run
@@ -96,16 +97,6 @@ def derive(
     )
 
 
-def held_pins(requires: Sequence[Step], registry: str) -> dict[str, tuple[Pin, Step]]:
-    """The packages of `registry` that the closure of `requires` holds, and who holds each."""
-    return {
-        pin.name: (pin, step)
-        for step in _staged_closure(requires)
-        if step.recipe.imports and step.recipe.imports.registry == registry
-        for pin in step.pins
-    }
-
-
 def _staged_closure(requires: Sequence[Step]) -> list[Step]:
     steps, staged = closure(requires, "run"), {step.id for step in requires}
     for step in reversed(steps):
@@ -120,18 +111,9 @@ def _own_pins(
     if recipe.imports is None:
         return ()
     path = lock_path(file.path, recipe, platform.name)
-    held = held_pins(requires, recipe.imports.registry)
-    own = []
-    for pin in sorted(read_lock(path, recipe, platform.name).packages, key=lambda pin: pin.name):
-        if pin.name not in held:
-            own.append(pin)
-        elif (other := held[pin.name])[0].sha256.lower() != pin.sha256.lower():
-            raise InputError(
-                "stale-lock",
-                f"{path} pins {pin.file}, but {other[1].name} holds {other[0].file}",
-                relock_hint(recipe, platform.name),
-            )
-    return tuple(own)
+    held = holdings_of((step.recipe, step.pins) for step in _staged_closure(requires))
+    hint = relock_hint(recipe, platform.name)
+    return own_pins(read_lock(path, recipe, platform.name), held, path, hint)
 
 
 def _links(recipe: Recipe, file: RecipeFile) -> dict[str, tuple[str, ...]]:

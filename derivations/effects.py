@@ -107,6 +107,8 @@ def _names(recipe: Recipe) -> Iterator[_Problem]:
     yield from _libraries(seal.host_libraries)
     if recipe.imports and not recipe.imports.packages:
         yield "packages", "[import] names no package", "name one, or remove the table"
+    if recipe.imports and recipe.imports.virtual and recipe.imports.registry != "conda":
+        yield "virtual", "only conda has virtual packages", "remove the key"
 
 
 def _libraries(names: Sequence[str]) -> Iterator[_Problem]:

@@ -3,15 +3,16 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
 
 from derivations.documents import as_input_error, line_at, locate, read_text
 from derivations.errors import InputError
-from derivations.recipe import Import, Recipe, Relative, Section, Sha256, form
+from derivations.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
 
-FORMAT = 1
+FORMAT = 2
 _Word = Annotated[str, form("[A-Za-z0-9_.+:~!=-]{1,200}", "it as the registry does")]
 
 
@@ -26,10 +27,22 @@ class Pin(Section, frozen=True):
     license: str = ""
 
 
+class Used(Section, frozen=True):
+    """A package of the closure that the pins rest on, where the lock has no pin for it."""
+
+    name: _Word
+    version: _Word
+    # For PyPI, the versions that would do as well.
+    needs: str = ""
+    # The package of another registry that holds it, and whose version `version` is.
+    through: tuple[Registry, _Word] | None = None
+
+
 class Lock(Section, frozen=True):
     format: Annotated[int, msgspec.Meta(ge=1)]
     request: Import
     packages: tuple[Pin, ...]
+    held: tuple[Used, ...] = ()
 
 
 class _Header(msgspec.Struct):
@@ -45,6 +58,16 @@ def relock_hint(recipe: Recipe, platform: str) -> str:
 
 
 def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
+    """Raises InputError if the file is missing, damaged, or for another [import] table."""
+    lock = read_any_lock(path, recipe, platform)
+    if recipe.imports is None or not answers(lock, recipe.imports):
+        hint = relock_hint(recipe, platform)
+        raise InputError("stale-lock", f"{path} was solved for another [import] table", hint)
+    return lock
+
+
+def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
+    """As `read_lock`, whatever table it was solved for."""
     hint = relock_hint(recipe, platform)
     if not os.path.exists(path):
         raise InputError("no-lock", f"{recipe.name} imports packages but {path} is missing", hint)
@@ -70,17 +93,33 @@ def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
         if count > 1:
             where = locate([path], "", f'"name":"{name}"')
             raise InputError("bad-lock", f"{where}: {name} is pinned {count} times", hint)
-    if recipe.imports is None or _request(lock.request) != _request(recipe.imports):
-        raise InputError("stale-lock", f"{path} was solved for another [import] table", hint)
     return lock
 
 
-def render_lock(request: Import, pins: list[Pin]) -> bytes:
+def answers(lock: Lock, table: Import) -> bool:
+    """Whether `lock` serves `table`. To omit a package that it never took changes nothing."""
+    added = set(table.omit) - set(lock.request.omit)
+    pinned = {_loosely(pin.name) for pin in lock.packages}
+    omit = tuple(name for name in table.omit if name not in added or _loosely(name) in pinned)
+    return _comparable(lock.request) == _comparable(msgspec.structs.replace(table, omit=omit))
+
+
+def render_lock(request: Import, pins: Sequence[Pin], held: Sequence[Used] = ()) -> bytes:
     """One package a line, so that a change reads well in a diff."""
-    rows = b",\n".join(msgspec.json.encode(pin) for pin in sorted(pins, key=lambda pin: pin.name))
+
+    def rows(items: Sequence[Pin] | Sequence[Used]) -> bytes:
+        ordered = sorted(items, key=lambda item: item.name)
+        return b"[\n%s\n]" % b",\n".join(map(msgspec.json.encode, ordered))
+
     head = b'{"format":%d,\n"request":%s,\n' % (FORMAT, msgspec.json.encode(request))
-    return b'%s"packages":[\n%s\n]}\n' % (head, rows)
+    tail = b',\n"held":%s' % rows(held) if held else b""
+    return b'%s"packages":%s%s}\n' % (head, rows(pins), tail)
 
 
-def _request(table: Import) -> object:
-    return table.registry, set(table.packages), set(table.omit), set(table.prefer)
+def _comparable(table: Import) -> object:
+    values = msgspec.structs.astuple(table)
+    return [set(value) if isinstance(value, tuple) else value for value in values]
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[-_.]", "", name).lower()

@@ -28,6 +28,12 @@ Relative = Annotated[
 Size = Annotated[str, form(f"{_NUMBER}[kMGT]i?B?", "a size, such as 500M or 20GiB")]
 Duration = Annotated[str, form(f"{_NUMBER}(s|min|h|d)", "a duration, such as 30s, 5min or 2h")]
 AmdTarget = Annotated[str, form("gfx[0-9]{1,2}[0-9a-f]{2}", "an AMD GPU, such as gfx942")]
+Provided = Annotated[
+    str, form(f"{_NAME}(==[A-Za-z0-9_.+:~!-]{{1,100}})?", "one NAME or NAME==VERSION")
+]
+Virtual = Annotated[
+    str, form(r"__[a-z_]+=[0-9]+(\.[0-9]+)*", "__NAME=VERSION, such as __cuda=12.9")
+]
 Registry = Literal["conda", "debian", "pypi"]
 BackendName = Literal["cpu", "cuda", "rocm"]
 OptionValue = bool | int | Text | tuple[Text, ...]
@@ -70,6 +76,8 @@ class Import(Section, frozen=True):
     packages: tuple[Text, ...]
     omit: tuple[Text, ...] = ()
     prefer: tuple[Text, ...] = ()
+    # conda's virtual packages, besides the platform's.
+    virtual: tuple[Virtual, ...] = ()
 
 
 class Build(Section, frozen=True):
@@ -154,6 +162,8 @@ class Recipe(Section, frozen=True):
     bare: bool = False
     requires: tuple[Requirement, ...] = ()
     build_requires: tuple[Requirement, ...] = ()
+    # The registries' packages that it takes the place of. It is not in the id.
+    provides: dict[Registry, tuple[Provided, ...]] = {}
     options: dict[Name, OptionValue] = {}
     source: tuple[Source, ...] = ()
     patches: tuple[Text, ...] = ()

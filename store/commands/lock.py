@@ -12,8 +12,17 @@ from store.commands._output import report
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
+        "--update",
+        action="append",
+        default=[],
+        metavar="PACKAGE",
+        help="move this pin to the newest version that fits; the others stay",
+    )
+    group.add_argument("--update-all", action="store_true", help="solve afresh, keeping no pin")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    files = api.lock(context, request_of(args))
+    files = api.lock(context, request_of(args), args.update, args.update_all)
     return report(args, files, files)

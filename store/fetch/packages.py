@@ -34,9 +34,9 @@ def fetch_source(context: Context, step: Step, origin: Origin) -> str:
     label = f"{source.label} (a source in {step.recipe_path})"
     urls: Iterable[Address]
     if source.debian:
-        urls, hint = _registry_files(context, "debian", "", source.debian), _DEBIAN_DELETES
+        urls, hint = registry_files(context, "debian", "", source.debian), _DEBIAN_DELETES
     elif source.pypi:
-        urls = _registry_files(context, "pypi", source.pypi.partition("/")[0], source.label)
+        urls = registry_files(context, "pypi", source.pypi.partition("/")[0], source.label)
         hint = "add a mirror that has it under [registries] pypi in the settings"
     else:
         urls, hint = origin.addresses, "add mirrors to the source or to the settings"
@@ -51,15 +51,13 @@ def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
     relock = f"{relock_hint(step.recipe, step.derivation.platform.name)}, which gives new ids"
     return downloads_for(context).get(
         pin.sha256.lower(),
-        _registry_files(context, registry, pin.name, pin.file),
+        registry_files(context, registry, pin.name, pin.file),
         f"{pin.file.rpartition('/')[2]} (pinned by {step.name})",
         f"{_DEBIAN_DELETES if registry == 'debian' else mirror}; or {relock}",
     )
 
 
-def _registry_files(
-    context: Context, registry: Registry, name: str, file: str
-) -> Iterator[Address]:
+def registry_files(context: Context, registry: Registry, name: str, file: str) -> Iterator[Address]:
     if registry == "pypi":
         from store.fetch.pypi import project_files
 

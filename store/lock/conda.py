@@ -1,95 +1,113 @@
 """Solve conda packages with rattler, against the channel's index."""
 
-import asyncio
 import io
 import re
-import time
-from collections.abc import Mapping
+import shutil
+import subprocess
+import sys
 
-from rattler import (
-    Channel,
-    GenericVirtualPackage,
-    PackageName,
-    RepoDataRecord,
-    SparseRepoData,
-    Version,
-    solve_with_sparse_repodata,
-)
-from rattler.exceptions import InvalidMatchSpecError, SolverError
-from rattler.package import BuildString
+import msgspec
 
-from derivations.lockfile import Pin
-from derivations.platforms import Platform
-from derivations.recipe import Import
-from store.base.disk import write_new
+from derivations.holdings import Holding
+from derivations.lockfile import Pin, Used
 from store.context import Context
+from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.registries import CHANNEL
-from store.lock.indexes import UnsolvableError, read_first
+from store.lock import conda_solver
+from store.lock.conda_solver import Answer, Package, Question
+from store.lock.distributions import held_distributions
+from store.lock.indexes import read_first
+from store.lock.problem import Problem, Solution, UnsolvableError
 
 _SUBDIRS = ("linux-64", "noarch")
 # The kernel of the oldest system that a platform's glibc stands for.
 _LINUX = "4.18"
+_MAX_LINES = 10
 
 
-def solve_conda(
-    context: Context, request: Import, platform: Platform, held: Mapping[str, Pin]
-) -> list[Pin]:
-    host = {"__glibc": platform.glibc, "__linux": _LINUX, "__unix": "0", "__archspec": "1"}
-    virtual = [
-        GenericVirtualPackage(
-            PackageName(name), Version(version), BuildString("x86_64" if "arch" in name else "0")
-        )
-        for name, version in host.items()
-    ]
-    exact = [f"{pin.name} =={pin.version} {_build_of(pin)}" for pin in held.values()]
+def solve_conda(context: Context, problem: Problem) -> Solution:
+    request, held = problem.request, problem.held_here()
+    python = {
+        spelling: distribution
+        for name, distribution in held_distributions(context, problem.held, "conda").items()
+        for spelling in (name, name.replace("-", "_"), f"python-{name}")
+        if spelling not in held
+    }
     with context.store.scratch() as scratch:
-        indexes = []
-        for subdir in _SUBDIRS:
-            names = [f"{subdir}/repodata.json.zst", f"{subdir}/repodata.json"]
-            data = decompressed(io.BytesIO(read_first(context, "conda", names))).read()
-            write_new(f"{scratch}/{subdir}.json", data)
-            indexes.append(SparseRepoData(Channel(CHANNEL), subdir, f"{scratch}/{subdir}.json"))
-        try:
-            records = asyncio.run(
-                solve_with_sparse_repodata(
-                    request.packages,
-                    indexes,
-                    virtual_packages=virtual,
-                    constraints=[*exact, *request.prefer, f"python {platform.python}.*"],
-                )
-            )
-        except (SolverError, InvalidMatchSpecError) as error:
-            raise UnsolvableError(str(error).strip()) from None
-        finally:
-            # The solver's thread is still inside Python when it wakes us, and can't be joined.
-            # An exit at that moment crashes the process.
-            time.sleep(0.2)
-    return [held.get(r.name.normalized) or _pin(r) for r in _needed(records, request)]
+        question = Question(
+            channel=CHANNEL,
+            indexes={subdir: _write_index(context, subdir, scratch) for subdir in _SUBDIRS},
+            specs=request.packages,
+            constraints=[*request.prefer, f"python {problem.platform.python}.*"],
+            omit=request.omit,
+            virtual=_virtual_packages(problem),
+            held=list(map(_held_package, held.values())),
+            held_python=[Package(name, found.version) for name, found in python.items()],
+            preferred=list(map(_package, problem.preferred.values())),
+        )
+        answer = _ask(question)
+    if answer.error:
+        in_the_way = [held.get(name) or python[name].holding for name in answer.in_the_way]
+        needs_host = re.search(r"\b(__[a-z]+)\b.*no candidates", answer.error)
+        hint = (
+            needs_host and f'if the host has it, set import.virtual = ["{needs_host[1]}=VERSION"]'
+        )
+        raise UnsolvableError(_condensed(answer.error), in_the_way, hint or "")
+    pins, used = [], []
+    for package in answer.packages:
+        if holding := held.get(package.name):
+            if holding.pin:
+                pins.append(holding.pin)
+            else:
+                used.append(Used(holding.name, holding.version))
+        elif package.sha256:
+            pins.append(Pin(*msgspec.structs.astuple(package)))
+        elif package.name in python:
+            used.append(python[package.name].used_as(package.name, "conda"))
+        else:
+            raise UnsolvableError(f"the index gives no SHA-256 for {package.file}")
+    notes = {name: f"not {v}, as it does not fit the rest" for name, v in answer.newest.items()}
+    return Solution(pins, used, notes)
 
 
-def _needed(records: list[RepoDataRecord], request: Import) -> list[RepoDataRecord]:
-    """Leave out what `omit` names, and what only that needs."""
-    named = {record.name.normalized: record for record in records}
-    names = [_name_in(spec) for spec in request.packages]
-    for name in names:
-        for other in map(_name_in, named[name].depends):
-            if other in named and other not in names and other not in request.omit:
-                names.append(other)
-    return [named[name] for name in dict.fromkeys(names)]
+def _write_index(context: Context, subdir: str, folder: str) -> str:
+    data = read_first(context, "conda", [f"{subdir}/repodata.json.zst", f"{subdir}/repodata.json"])
+    with open(path := f"{folder}/{subdir}.json", "wb") as file:
+        shutil.copyfileobj(decompressed(io.BytesIO(data)), file)
+    return path
 
 
-def _name_in(spec: str) -> str:
-    return re.split(r"[^\w.-]", spec.strip().rpartition("::")[2], maxsplit=1)[0].lower()
+def _virtual_packages(problem: Problem) -> dict[str, str]:
+    """The platform's, then those that the imports of the closure give, then the recipe's own."""
+    given = {"__glibc": problem.platform.glibc, "__linux": _LINUX, "__unix": "0", "__archspec": "1"}
+    for table in (*(holding.recipe.imports for holding in problem.held.values()), problem.request):
+        given |= dict(text.split("=") for text in table.virtual) if table else {}
+    return given
 
 
-def _build_of(pin: Pin) -> str:
-    return pin.file.removesuffix(".conda").removesuffix(".tar.bz2").rpartition("-")[2]
+def _ask(question: Question) -> Answer:
+    command = [sys.executable, "-P", conda_solver.__file__]
+    done = subprocess.run(command, input=msgspec.json.encode(question), capture_output=True)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        message = f"the conda solver ended with status {done.returncode}: {said}"
+        raise StoreError("solver", message, "check that it has enough memory, then retry")
+    return msgspec.json.decode(done.stdout, type=Answer)
 
 
-def _pin(record: RepoDataRecord) -> Pin:
-    if not record.sha256:
-        raise UnsolvableError(f"the index gives no SHA-256 for {record.file_name}")
-    file = f"{record.subdir}/{record.file_name}"
-    name, version = record.name.normalized, str(record.version)
-    return Pin(name, version, file, record.sha256.hex(), record.size or 0, record.license or "")
+def _package(pin: Pin) -> Package:
+    return Package(pin.name, pin.version, pin.file, pin.sha256)
+
+
+def _held_package(holding: Holding) -> Package:
+    return _package(holding.pin) if holding.pin else Package(holding.name, holding.version)
+
+
+def _condensed(said: str) -> str:
+    """rattler repeats a reason for each build that it tried."""
+    unique = dict.fromkeys(line.strip(" │├└─") for line in said.strip().splitlines())
+    lines = [line if len(line) < 200 else f"{line[:100]} ... {line[-80:]}" for line in unique]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES // 2 : -_MAX_LINES // 2] = ["..."]
+    return "\n".join(lines)

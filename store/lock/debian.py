@@ -4,42 +4,72 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
 from functools import lru_cache
 
-from derivations.lockfile import Pin
-from derivations.platforms import Platform
-from derivations.recipe import Import
+from derivations.lockfile import Pin, Used
 from store.base.disk import read_bytes, write_new
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.downloads import downloads_for
 from store.fetch.registries import registry_urls
-from store.lock.debian_solver import Package, Solver, read_index
-from store.lock.indexes import UnsolvableError, read_first
+from store.lock.debian_index import Archive, Package, read_index
+from store.lock.debian_solver import NoSolutionError, Wish, choose_packages
+from store.lock.distributions import held_distributions
+from store.lock.indexes import read_first
+from store.lock.problem import Problem, Solution, UnsolvableError
 
 _INDEX = "main/binary-amd64/Packages.xz"
 
 
-def solve_debian(
-    context: Context, request: Import, platform: Platform, held: Mapping[str, Pin]
-) -> list[Pin]:
-    if not platform.debian_suites:
-        raise UnsolvableError(f"the platform {platform.name} has no debian-suites")
-    packages = _packages(context, platform.debian_suites)
-    listed = {package.sha256: package for package in packages}
-    fixed = [
-        listed.get(pin.sha256) or Package(pin.name, pin.version, "", pin.file, pin.sha256, pin.size)
-        for pin in held.values()
+def solve_debian(context: Context, problem: Problem) -> Solution:
+    request, suites = problem.request, problem.platform.debian_suites
+    if not suites:
+        raise UnsolvableError(f"the platform {problem.platform.name} has no debian-suites")
+    for text in (*request.packages, *request.prefer):
+        if ("/" in text or text in request.prefer) and text.partition("/")[2] not in suites:
+            hint = f"write NAME/SUITE, with one of {', '.join(suites)}"
+            raise UnsolvableError(f"{text} names no suite of the platform", hint=hint)
+    archive, held = read_archive(context, suites), problem.held_here()
+    python = {
+        f"python3-{name}": found
+        for name, found in held_distributions(context, problem.held, "debian").items()
+        if f"python3-{name}" not in held and archive.versions(f"python3-{name}")
+    }
+    fixed = [_held_package(archive, name, h.version, h.pin) for name, h in held.items()]
+    fixed += [_held_package(archive, name, found.version) for name, found in python.items()]
+    earlier = {pin.sha256.lower() for pin in problem.preferred.values()}
+    try:
+        wish = Wish(request.packages, fixed, set(request.omit), request.prefer, earlier)
+        chosen = choose_packages(archive, wish)
+    except NoSolutionError as error:
+        in_the_way = [held.get(name) or python[name].holding for name in error.held]
+        raise UnsolvableError(str(error), in_the_way) from None
+    pins = [Pin(p.name, p.version, p.file, p.sha256, p.size) for p in chosen if p.file]
+    used = [
+        python[p.name].used_as(p.name, "debian")
+        if p.name in python
+        else Used(p.name, held[p.name].version)
+        for p in chosen
+        if not p.file
     ]
-    solver = Solver(packages, platform.debian_suites, request.prefer)
-    chosen = solver.solve(request.packages, fixed, request.omit)
-    return [Pin(p.name, p.version, p.file, p.sha256, p.size) for p in chosen]
+    asked = {*request.packages, *request.prefer}
+    later = (p for p in chosen if p.suite in suites[1:] and f"{p.name}/{p.suite}" not in asked)
+    return Solution(pins, used, {p.name: f"from {p.suite}" for p in later})
+
+
+def _held_package(archive: Archive, name: str, version: str, pin: Pin | None = None) -> Package:
+    listed = archive.versions(name)
+    if pin:
+        same = (package for package in listed if package.sha256 == pin.sha256.lower())
+        return next(same, Package(name, version, "", pin.file, pin.sha256, pin.size))
+    # An epoch is Debian's own, so a recipe's version has none.
+    epoch = listed[0].version.rpartition(":")[0] if listed and ":" not in version else ""
+    return Package(name, f"{epoch}:{version}" if epoch else version)
 
 
 @lru_cache(maxsize=1)
-def _packages(context: Context, suites: tuple[str, ...]) -> list[Package]:
+def read_archive(context: Context, suites: tuple[str, ...]) -> Archive:
     packages: list[Package] = []
     for suite in suites:
         release = _verified(context, read_first(context, "debian", [f"dists/{suite}/InRelease"]))
@@ -51,7 +81,7 @@ def _packages(context: Context, suites: tuple[str, ...]) -> list[Package]:
         index = downloads_for(context).get(digest[1], urls, name, "use another mirror")
         with open(index, "rb") as file:
             packages += read_index(decompressed(file).read().decode(), suite)
-    return packages
+    return Archive(packages, suites)
 
 
 def _verified(context: Context, signed: bytes) -> str:

@@ -12,7 +12,10 @@ _OPERATORS = {
     ">=": operator.ge,
     ">>": operator.gt,
 }
-_RELATION = re.compile(r"\s*([^\s:(]+)(?::[\w-]+)?\s*(?:\(\s*(<<|<=|=|>=|>>)\s*([^\s)]+)\s*\))?")
+# A name keeps the qualifier of another architecture, such as :i386, so that no package has it.
+_RELATION = re.compile(
+    r"\s*([^\s(]+?)(?::(?:any|native|amd64))?(?![^\s(])\s*(?:\(\s*(<<|<=|=|>=|>>)\s*([^\s)]+)\s*\))?"
+)
 
 
 class Relation(NamedTuple):

@@ -9,10 +9,6 @@ from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.registries import registry_urls
 
 
-class UnsolvableError(Exception):
-    pass
-
-
 def read_first(context: Context, registry: Registry, names: Sequence[str]) -> bytes:
     """The first of the files `names` that any of the registry's addresses has."""
     urls = (base / name for base in registry_urls(context.settings, registry) for name in names)

@@ -1,189 +1,240 @@
-"""Solve wheels for a platform's Python and glibc, whatever this machine has."""
+"""Solve PyPI packages with uv, for a platform's Python and glibc, whatever this machine has."""
 
-import contextlib
-import hashlib
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from email.message import Message
-from email.parser import BytesHeaderParser
-from functools import cache
-from typing import Any, NamedTuple
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 
-import msgspec
-import resolvelib
-from packaging import tags
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
-from packaging.version import Version
-from unearth import Link
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
 
-from derivations.addresses import Address, Secret
-from derivations.lockfile import Pin
-from derivations.platforms import Platform
-from derivations.recipe import Import
+from derivations.errors import suggest
+from derivations.holdings import project_name, upstream_version
+from derivations.markers import applies, python_release
 from store.context import Context
-from store.fetch.downloads import UnavailableError, downloads_for
-from store.fetch.pypi import project_files
-from store.lock.indexes import UnsolvableError
+from store.lock.distributions import Distribution, held_distributions
+from store.lock.problem import Problem, Solution, UnsolvableError
+from store.lock.releases import Metadata, Release, Releases
+from store.lock.uv import choose_versions
+
+# What asks for each package: a chain of names from the recipe down, and the last one's words.
+_Askers = dict[str, list[tuple[tuple[str, ...], Requirement]]]
 
 
-class _Wheel(NamedTuple):
-    name: str
-    version: Version
-    link: Link
-    extras: frozenset[str] = frozenset()
+def solve_pypi(context: Context, problem: Problem) -> Solution:
+    index = Offer(
+        Releases(context, problem.platform), problem, held_distributions(context, problem.held)
+    )
+    wanted = index.taken(map(parse_requirement, problem.request.packages))
+    bounds = index.taken(map(parse_requirement, problem.request.prefer))
+    chosen = _choose(context, index, wanted, bounds)
+    askers = _askers(index, wanted, chosen)
+    for warning in _unknown_extras(index, askers, chosen):
+        context.reporter.warn(f"{problem.name}: {warning}")
+    own = [index.releases.of(name)[chosen[name]] for name in askers if name not in index.held]
+    used = [
+        index.held[name].used_as(name, "pypi", str(_joined(r for _, r in askers[name])))
+        for name in askers
+        if name in index.held
+    ]
+    notes = {r.name: note for r in own if (note := _surprise(index, r, askers[r.name], bounds))}
+    return Solution([index.releases.pin(release) for release in own], used, notes)
 
 
-def solve_pypi(
-    context: Context, request: Import, platform: Platform, held: Mapping[str, Pin]
-) -> list[Pin]:
+def parse_requirement(text: str) -> Requirement:
     try:
-        provider = _Provider(context, request, platform, held)
-        wanted = provider.applicable(request.packages, frozenset())
-        result = resolvelib.Resolver(provider, resolvelib.BaseReporter()).resolve(wanted, 2000)
-    except InvalidRequirement as error:
-        raise UnsolvableError(str(error)) from None
-    except resolvelib.ResolutionImpossible as error:
-        needs = (
-            f"{c.requirement} (for {c.parent.name if c.parent else 'the recipe'})"
-            for c in error.causes
-        )
-        raise UnsolvableError(f"no wheels meet {' and '.join(needs)}") from None
-    except resolvelib.ResolutionTooDeep:
-        raise UnsolvableError("there are too many versions to try") from None
-    wheels = {wheel.name: wheel for wheel in result.mapping.values()}
-    return [held.get(name) or provider.pin(wheel) for name, wheel in wheels.items()]
+        return Requirement(text.strip())
+    except InvalidRequirement:
+        hint = 'write one requirement as pip takes it, such as "rich>=14" or "rich==14.1.0"'
+        raise UnsolvableError(f"{text!r} is not a requirement", hint=hint) from None
 
 
-class _Provider(resolvelib.AbstractProvider[Requirement, _Wheel, str]):
+class Offer:
+    """The versions that uv may choose from. A held package has its one version only.
+
+    As in pip, a yanked release is offered only once something asks for exactly that one, so the
+    offer can grow while uv reads it.
+    """
+
     def __init__(
-        self, context: Context, request: Import, platform: Platform, held: Mapping[str, Pin]
+        self, releases: Releases, problem: Problem, held: Mapping[str, Distribution]
     ) -> None:
-        self._context = context
-        self._python = platform.python
-        # A platform names only the series, and holds a late release of it.
-        self._full_version = f"{self._python}.99"
-        self._omit = set(map(canonicalize_name, request.omit))
-        self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
-        bounds = [*request.prefer, *(f"{pin.name}=={pin.version}" for pin in held.values())]
-        self._bounds = list(map(Requirement, bounds))
-        self._addresses: dict[str, Address] = {}
-        self._wheels = cache(self._read_wheels)
-        self._metadata = cache(self._read_metadata)
+        self.releases, self.problem, self.held = releases, problem, held
+        self._omit = set(map(project_name, problem.request.omit))
+        self._bounds: dict[str, set[SpecifierSet]] = defaultdict(set)
+        self._extras: dict[str, set[str]] = defaultdict(set)
+        self._given: dict[str, object] = {}
 
-    def identify(self, requirement_or_candidate: Requirement | _Wheel) -> str:
-        extras = sorted(requirement_or_candidate.extras)
-        return " ".join([canonicalize_name(requirement_or_candidate.name), *extras])
-
-    def get_preference(self, identifier: str, *_: Any, **__: Any) -> str:
-        return identifier
-
-    def find_matches(
-        self,
-        identifier: str,
-        requirements: Mapping[str, Iterator[Requirement]],
-        incompatibilities: Mapping[str, Iterator[_Wheel]],
-    ) -> list[_Wheel]:
-        name, *extras = identifier.split()
-        bounds = [r for r in self._bounds if canonicalize_name(r.name) == name]
-        text = ",".join(str(r.specifier) for r in (*requirements[identifier], *bounds))
-        refused = {wheel.version for wheel in incompatibilities[identifier]}
-        wheels = self._wheels(name)
-        versions = sorted(set(SpecifierSet(text).filter(wheels)) - refused, reverse=True)
-        usable = [v for v in versions if wheels[v].yank_reason is None or "==" in text]
-        return [_Wheel(name, version, wheels[version], frozenset(extras)) for version in usable]
-
-    def is_satisfied_by(self, requirement: Requirement, candidate: _Wheel) -> bool:
-        return requirement.specifier.contains(candidate.version, prereleases=True)
-
-    def get_dependencies(self, candidate: _Wheel) -> list[Requirement]:
-        texts = self._metadata(candidate.link).get_all("Requires-Dist", [])
-        itself = [f"{candidate.name}=={candidate.version}"] if candidate.extras else []
-        return self.applicable([*texts, *itself], candidate.extras)
-
-    def applicable(self, texts: Iterable[str], extras: frozenset[str]) -> list[Requirement]:
-        host = {
-            "python_version": self._python,
-            "python_full_version": self._full_version,
-            "implementation_version": self._full_version,
-            "platform_release": "0",
-            "platform_version": "",
-            "implementation_name": "cpython",
-            "platform_python_implementation": "CPython",
-            "platform_machine": "x86_64",
-        }
-        return [
+    def taken(
+        self, requirements: Iterable[Requirement], extras: Collection[str] = ()
+    ) -> list[Requirement]:
+        """Those that apply on the platform and are not omitted. The offer grows to suit them."""
+        platform = self.problem.platform
+        taken = [
             requirement
-            for requirement in map(Requirement, texts)
-            if canonicalize_name(requirement.name) not in self._omit
-            and (
-                requirement.marker is None
-                or any(requirement.marker.evaluate(host | {"extra": e}) for e in extras or [""])
-            )
+            for requirement in requirements
+            if project_name(requirement.name) not in self._omit
+            and applies(requirement, platform, extras)
         ]
+        for requirement in taken:
+            self._bounds[project_name(requirement.name)].add(requirement.specifier)
+            self._extras[project_name(requirement.name)].update(
+                map(project_name, requirement.extras)
+            )
+        return taken
 
-    def pin(self, wheel: _Wheel) -> Pin:
-        metadata = self._metadata(wheel.link)
-        stated = str(metadata.get("License-Expression") or metadata.get("License") or "")
-        license = stated if len(stated) < 80 and "\n" not in stated else ""
-        return Pin(
-            wheel.name,
-            str(wheel.version),
-            wheel.link.filename,
-            self._sha256(wheel.link),
-            0,
-            license,
+    def versions(self, name: str) -> list[Version]:
+        self._given[name] = self._state(name)
+        return self._versions(name)
+
+    def metadata(self, name: str, version: Version) -> str:
+        """For uv, with the platform's markers already applied."""
+        found = self.metadata_of(name, version)
+        if found.unusable:
+            return "not valid"
+        lines = ["Metadata-Version: 2.3", f"Name: {name}", f"Version: {version}"]
+        always = self.taken(found.requires)
+        # What a held package always needs, its own recipe has seen to.
+        lines += [
+            f"Requires-Dist: {_plain(r)}" for r in always if not r.url and name not in self.held
+        ]
+        for extra in sorted(self._extras[name] & found.extras):
+            more = [r for r in self.taken(found.requires, [extra]) if r not in always and not r.url]
+            lines.append(f"Provides-Extra: {extra}")
+            lines += [f'Requires-Dist: {_plain(r)} ; extra == "{extra}"' for r in more]
+        return "\n".join(lines) + "\n"
+
+    def metadata_of(self, name: str, version: Version) -> Metadata:
+        """A held package is looked up only for its extras, in the index's release of it."""
+        if name not in self.held:
+            return self.releases.metadata(self.releases.of(name)[version])
+        release = self._extras[name] and self.releases.of(name).get(Version(version.public))
+        return self.releases.metadata(release)._replace(unusable="") if release else Metadata()
+
+    def has_grown(self) -> bool:
+        """Whether uv would now be told something else than it was since the last call."""
+        given, self._given = self._given, {}
+        return any(self._state(name) != state for name, state in list(given.items()))
+
+    def _state(self, name: str) -> object:
+        return self._versions(name), frozenset(self._extras[name])
+
+    def _versions(self, name: str) -> list[Version]:
+        if name in self.held:
+            return [_held_version(name, self.held[name])]
+        return [v for v, release in self.releases.of(name).items() if self._is_offered(release)]
+
+    def _is_offered(self, release: Release) -> bool:
+        if not release.is_yanked:
+            return True
+        earlier = self.problem.preferred.get(release.name)
+        return bool(earlier and earlier.file == release.link.filename) or any(
+            bound.operator in ("==", "===")
+            and "*" not in bound.version
+            and release.version in bound
+            for bounds in list(self._bounds[release.name])
+            for bound in bounds
         )
 
-    def _read_wheels(self, name: str) -> dict[Version, Link]:
-        """The best wheel of each version."""
-        best: dict[Version, tuple[int, Link]] = {}
-        for link, address in project_files(self._context, name):
-            self._addresses[link.url] = address
-            try:
-                _, version, _, supported = parse_wheel_filename(link.filename)
-                if not SpecifierSet(link.requires_python or "").contains(self._full_version):
-                    continue
-            except (InvalidWheelFilename, InvalidSpecifier):
-                continue
-            rank = min((self._ranks[tag] for tag in supported if tag in self._ranks), default=None)
-            if rank is not None and (version not in best or rank < best[version][0]):
-                best[version] = rank, link
-        return {version: link for version, (_, link) in best.items()}
 
-    def _read_metadata(self, link: Link) -> Message:
-        url, downloads = self._addresses[link.url], downloads_for(self._context)
-        beside = msgspec.structs.replace(url, path=Secret(f"{url.path.reveal()}.metadata"))
-        # Some mirrors serve this file without saying so, and a wheel can be a gigabyte.
-        with contextlib.suppress(UnavailableError):
-            metadata = BytesHeaderParser().parsebytes(downloads.read(beside))
-            if metadata["Name"]:
-                return metadata
-        file = downloads.get(self._sha256(link), [url], link.filename, "omit that version")
-        with zipfile.ZipFile(file) as wheel:
-            names = (n for n in wheel.namelist() if n.partition("/")[2] == "METADATA")
-            return BytesHeaderParser().parsebytes(wheel.read(next(names)))
-
-    def _sha256(self, link: Link) -> str:
-        if link.hash_name == "sha256" and link.hash:
-            return link.hash.lower()
+def _choose(
+    context: Context, index: Offer, wanted: list[Requirement], bounds: list[Requirement]
+) -> dict[str, Version]:
+    problem = index.problem
+    preferred = {name: pin.version for name, pin in problem.preferred.items()}
+    asked = list(map(_plain, wanted)), [f"{r.name}{r.specifier}" for r in bounds], preferred
+    while wanted:
         try:
-            data = downloads_for(self._context).read(self._addresses[link.url])
-        except UnavailableError as error:
-            raise UnsolvableError(str(error)) from None
-        return hashlib.sha256(data).hexdigest()
+            chosen = choose_versions(context, index, python_release(problem.platform), *asked)
+        except UnsolvableError as error:
+            if not index.has_grown():
+                raise _explained(index, str(error)) from None
+        else:
+            if not index.has_grown():
+                return chosen
+    return {}
 
 
-def _tags(platform: Platform) -> Sequence[tags.Tag]:
-    version = tuple(map(int, platform.python.split(".")))
-    newest = int(platform.glibc.split(".")[1])
-    systems = [f"manylinux_2_{minor}_x86_64" for minor in range(newest, 4, -1)]
-    systems += [
-        f"{name}_x86_64" for name in ("manylinux2014", "manylinux2010", "manylinux1", "linux")
-    ]
-    abi = f"cp{version[0]}{version[1]}"
-    return [
-        *tags.cpython_tags(version, [abi], systems),
-        *tags.compatible_tags(version, abi, systems),
-    ]
+def _explained(index: Offer, said: str) -> UnsolvableError:
+    names = dict.fromkeys(re.findall(r"([a-z0-9][a-z0-9-]*)(?:\[\S*\])?[<>=!~]", said))
+    held = [index.held[name].holding for name in names if name in index.held]
+    lines = [said.replace("the package registry", "the index for this platform")]
+    for name, text in re.findall(r"([a-z0-9-]+)==(\S+) has invalid metadata", said):
+        lines.append(f"{name} {text}: {index.metadata_of(name, Version(text)).unusable}")
+    return UnsolvableError("\n".join(dict.fromkeys(lines)), held)
+
+
+def _askers(index: Offer, wanted: list[Requirement], chosen: Mapping[str, Version]) -> _Askers:
+    """Raises UnsolvableError for a package that is given by its address, and is not held."""
+    askers: _Askers = defaultdict(list)
+    seen: set[tuple[str, str]] = set()
+    queue: list[tuple[tuple[str, ...], Requirement]] = [((index.problem.name,), r) for r in wanted]
+    for chain, requirement in queue:
+        name = project_name(requirement.name)
+        if requirement.url and name not in index.held:
+            raise UnsolvableError(
+                f"{' -> '.join(chain)} needs {name} by its address, which a lock file cannot hold",
+                hint=f"write a recipe py3-{name} for that source, and add it to requires",
+            )
+        askers[name].append((chain, requirement))
+        if requirement.url:
+            continue
+        requires = index.metadata_of(name, chosen[name]).requires
+        always = index.taken(requires)
+        for extra in ("", *map(project_name, requirement.extras)):
+            if (name, extra) not in seen and (extra or name not in index.held):
+                seen.add((name, extra))
+                needed = [r for r in index.taken(requires, [extra]) if not extra or r not in always]
+                queue += [((*chain, name), r) for r in needed]
+    return askers
+
+
+def _unknown_extras(index: Offer, askers: _Askers, chosen: Mapping[str, Version]) -> Iterable[str]:
+    for name in sorted(askers.keys() & chosen.keys()):
+        known = index.metadata_of(name, chosen[name]).extras
+        asked = {project_name(extra) for _, r in askers[name] for extra in r.extras}
+        for extra in sorted(asked - known):
+            guess = suggest(extra, known, "nothing is added for it")
+            yield f"{name} {chosen[name]} has no extra named {extra}; {guess}"
+
+
+def _surprise(
+    index: Offer,
+    release: Release,
+    askers: list[tuple[tuple[str, ...], Requirement]],
+    bounds: list[Requirement],
+) -> str:
+    if release.is_yanked:
+        return "yanked by its authors"
+    if release.version.is_prerelease:
+        return "a pre-release"
+    direct = [r for chain, r in askers if len(chain) == 1]
+    allowed = _joined([*direct, *(r for r in bounds if project_name(r.name) == release.name)])
+    newest = max(allowed.filter(index.versions(release.name)), default=release.version)
+    if direct and newest > release.version:
+        why = index.metadata_of(release.name, newest).unusable or "it does not fit the rest"
+        return f"not {newest}, as {why}"
+    return ""
+
+
+def _held_version(name: str, held: Distribution) -> Version:
+    for text in (held.version, upstream_version(held.version)):
+        try:
+            return Version(text)
+        except InvalidVersion:
+            continue
+    raise UnsolvableError(
+        f"{held.version} is not a version that PyPI knows",
+        [held.holding],
+        f'give one in that recipe, as in provides.pypi = ["{name}==1.0"]',
+    )
+
+
+def _joined(requirements: Iterable[Requirement]) -> SpecifierSet:
+    return SpecifierSet(",".join(str(r.specifier) for r in requirements))
+
+
+def _plain(requirement: Requirement) -> str:
+    """Without its marker."""
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return f"{requirement.name}{extras}{requirement.specifier}"

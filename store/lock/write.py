@@ -1,96 +1,190 @@
-"""Write the lock files of recipes."""
+"""Solve the imports of a request, dependencies first, and write their lock files."""
 
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from derivations.addresses import redacted
-from derivations.catalogue import RecipeFile
-from derivations.derive import held_pins
+from derivations.catalogue import BUILT_IN
 from derivations.documents import locate
-from derivations.errors import InputError
-from derivations.lockfile import Pin, lock_path, render_lock
-from derivations.plan import Planner
-from derivations.platforms import Platform
-from derivations.recipe import Import, Recipe, Registry
-from store.base.disk import write_atomically
+from derivations.errors import InputError, suggest
+from derivations.graph import Choice, Graph
+from derivations.holdings import Holdings, holdings_of, own_pins, project_name, provided_by
+from derivations.lockfile import FORMAT, Lock, Pin, answers, lock_path, read_any_lock, render_lock
+from derivations.recipe import Registry
+from store.base.disk import read_bytes, write_atomically
 from store.context import Context
 from store.errors import StoreError
-from store.lock.indexes import UnsolvableError
+from store.lock.changes import changes
+from store.lock.problem import Problem, Solution, UnsolvableError
 from store.realise.resolve import Request
 
-_Solver = Callable[[Context, Import, Platform, Mapping[str, Pin]], list[Pin]]
+
+class _Solved(NamedTuple):
+    name: str
+    lock: Lock
+    changes: list[str]
 
 
-def lock(context: Context, request: Request) -> list[str]:
-    """Solve the named imports afresh, and those they depend on that lack a valid lock file.
+def lock(
+    context: Context, request: Request, update: Collection[str] = (), update_all: bool = False
+) -> list[str]:
+    """Solve the named imports, and those they depend on that lack a valid lock file.
 
-    Returns the files written.
+    A pin stays as it is wherever it can, unless `update` names its package, or with `update_all`.
+    Those two reach the dependencies too, outside the built-in catalogue. Returns the lock files
+    that were solved. After an error, none has changed.
     """
-    planner = Planner(context.catalogue, request.names, request.platform, request.overrides)
-    named = [planner.choose(name) for name in request.names]
-    written = []
-    for file, recipe in _dependencies_first(planner, named):
-        if recipe.imports and ((file, recipe) in named or not _is_locked(planner, recipe)):
-            context.reporter.event(recipe.name, f"solving {recipe.imports.registry} packages")
-            written.append(_solve(context, planner, file, recipe))
-    if not written and not any(recipe.imports for _, recipe in named):
-        context.reporter.event(" ".join(request.names), "nothing to lock")
-    return written
-
-
-def _dependencies_first(
-    planner: Planner, named: list[tuple[RecipeFile, Recipe]]
-) -> Iterator[tuple[RecipeFile, Recipe]]:
-    seen: set[tuple[str, str]] = set()
-    stack = [(pair, False) for pair in reversed(named)]
-    while stack:
-        (file, recipe), expanded = stack.pop()
-        if expanded:
-            yield file, recipe
-        elif (recipe.name, recipe.version) not in seen:
-            seen.add((recipe.name, recipe.version))
-            stack.append(((file, recipe), True))
-            stack += [(edge, False) for _, edge in planner.edges(file, recipe)]
-
-
-def _is_locked(planner: Planner, recipe: Recipe) -> bool:
-    try:
-        planner.step(f"{recipe.name}@{recipe.version}")
-    except InputError as error:
-        if error.reason in ("no-lock", "stale-lock", "bad-lock"):
-            return False
-        raise
-    return True
-
-
-def _solve(context: Context, planner: Planner, file: RecipeFile, recipe: Recipe) -> str:
-    assert recipe.imports
-    registry, platform = recipe.imports.registry, planner.platform
-    for spec in (*recipe.imports.packages, *recipe.imports.prefer, *recipe.imports.omit):
-        if "@" in spec or redacted(spec) != spec:
+    graph = Graph(context.catalogue, request.names, request.platform, request.overrides)
+    locker = _Locker(context, request, set(map(project_name, update)), update_all)
+    for name, settled in zip(request.names, graph.settled(request.names), strict=True):
+        locker.lock(settled, name)
+    for name in update:
+        if project_name(name) not in locker.updatable:
             raise InputError(
-                "bad-address",
-                f"{locate(file.paths, 'import')}: [import] gives a package by its address, "
-                "which a lock file cannot hold",
-                "give its name, and put its index under [registries] in the settings",
+                "unknown-package",
+                f"--update names {name}, which no lock file of {' '.join(request.names)} pins",
+                suggest(name, locker.updatable, "name the recipe that imports it"),
             )
-    needed = (r for kind, (_, r) in planner.edges(file, recipe) if kind == "run")
-    requires = [planner.step(f"{r.name}@{r.version}") for r in needed]
-    held = {name: pin for name, (pin, _) in held_pins(requires, registry).items()}
-    solve = _solver(registry)
+    for path, solved in locker.solved.items():
+        data = render_lock(solved.lock.request, solved.lock.packages, solved.lock.held)
+        if not os.path.exists(path) or read_bytes(path) != data:
+            write_atomically(path, data)
+        for line in solved.changes or ["no pin has changed"]:
+            context.reporter.event(solved.name, line)
+    if not locker.solved:
+        context.reporter.event(" ".join(request.names), "nothing to lock")
+    return list(locker.solved)
+
+
+class _Locker:
+    """Keeps the new locks in memory, so that dependants are solved over them."""
+
+    def __init__(
+        self, context: Context, request: Request, update: set[str], update_all: bool
+    ) -> None:
+        self._context, self._request = context, request
+        self._update, self._update_all = update, update_all
+        self._own: dict[str, Sequence[Pin]] = {}
+        self.solved: dict[str, _Solved] = {}
+        self.updatable: set[str] = set()
+
+    def lock(self, graph: Graph, root: str) -> None:
+        named = [graph.choose(name)[1] for name in self._request.names]
+        stack = graph.ordered([graph.choose(root)])
+        for choice in stack:
+            recipe = choice[1]
+            if not recipe.imports or (path := _path(graph, choice)) in self._own:
+                continue
+            held = self._held(graph, choice)
+            earlier = self._read(graph, choice)
+            own = _own_if_valid(earlier, choice, held)
+            may_move = recipe in named or not path.startswith(f"{BUILT_IN}/")
+            if own is None or recipe in named or (may_move and any(map(self._moves, own))):
+                preferred = self._preferred(graph, choice, earlier, stack)
+                problem = Problem(recipe.name, recipe.imports, graph.platform, held, preferred)
+                solution = self._solve(graph, choice, problem)
+                new = Lock(FORMAT, recipe.imports, tuple(solution.pins), tuple(solution.held))
+                own = own_pins(new, held, path, "")
+                self.solved[path] = _Solved(recipe.name, new, changes(earlier, solution, problem))
+            self._own[path] = own
+            before = earlier.packages if earlier and may_move else ()
+            mine = [pin for pin in before if (recipe.imports.registry, pin.name) not in held]
+            self.updatable.update(project_name(pin.name) for pin in (*mine, *own) if may_move)
+
+    def _moves(self, pin: Pin) -> bool:
+        return self._update_all or project_name(pin.name) in self._update
+
+    def _held(self, graph: Graph, choice: Choice) -> Holdings:
+        """What its run-time closure holds, and the Python packages of the stack's stand-ins."""
+        members = graph.ordered([choice], "run")[:-1]
+        held = dict(holdings_of((c[1], self._own.get(_path(graph, c), ())) for c in members))
+        for other in map(graph.choose, self._request.stand_ins):
+            if choice not in graph.ordered([other], "run"):
+                given = (h for registry, h in provided_by(other[1]) if registry == "pypi")
+                held |= {("pypi", holding.name): holding for holding in given}
+        return held
+
+    def _preferred(
+        self, graph: Graph, choice: Choice, earlier: Lock | None, stack: Sequence[Choice]
+    ) -> Mapping[str, Pin]:
+        """Its own earlier pins, and for a new package that of another import in the stack."""
+        assert choice[1].imports
+        registry = choice[1].imports.registry
+        pins: dict[str, Pin] = {}
+        for other in stack:
+            path = _path(graph, other)
+            if other[1].imports and not path.startswith(f"{BUILT_IN}/"):
+                lock = self.solved[path].lock if path in self.solved else self._read(graph, other)
+                if lock and lock.request.registry == registry:
+                    pins |= {pin.name: pin for pin in lock.packages}
+        if earlier and earlier.request.registry == registry:
+            pins |= {pin.name: pin for pin in earlier.packages}
+        return {name: pin for name, pin in pins.items() if not self._moves(pin)}
+
+    def _read(self, graph: Graph, choice: Choice) -> Lock | None:
+        try:
+            return read_any_lock(_path(graph, choice), choice[1], graph.platform.name)
+        except InputError as error:
+            if error.reason == "newer-format":
+                raise
+            if error.reason != "no-lock":
+                self._context.reporter.warn(f"{error}; its pins are not kept")
+            return None
+
+    def _solve(self, graph: Graph, choice: Choice, problem: Problem) -> Solution:
+        file, table = choice[0], problem.request
+        for spec in (*table.packages, *table.prefer, *table.omit):
+            if "@" in spec or redacted(spec) != spec:
+                raise InputError(
+                    "bad-address",
+                    f"{locate(file.paths, 'import')}: [import] gives a package by its address, "
+                    "which a lock file cannot hold",
+                    "give its name, and put its index under [registries] in the settings; "
+                    "or build it with a recipe of its own",
+                )
+        self._context.reporter.event(problem.name, f"solving {table.registry} packages")
+        try:
+            return _solver(table.registry)(self._context, problem)
+        except UnsolvableError as error:
+            lines = [*redacted(str(error)).splitlines(), *_holders(graph, choice, error)]
+            otherwise = "loosen [import] packages" + ", or change what is held" * bool(error.held)
+            raise StoreError(
+                "unsolvable",
+                f"{file.path}: cannot solve its packages for {graph.platform.name}:"
+                + "".join(f"\n  {line}" for line in lines),
+                error.hint or otherwise,
+            ) from None
+
+
+def _path(graph: Graph, choice: Choice) -> str:
+    return lock_path(choice[0].path, choice[1], graph.platform.name)
+
+
+def _own_if_valid(lock: Lock | None, choice: Choice, held: Holdings) -> Sequence[Pin] | None:
+    if not (lock and choice[1].imports and answers(lock, choice[1].imports)):
+        return None
     try:
-        pins = solve(context, recipe.imports, platform, held)
-    except UnsolvableError as error:
-        raise StoreError(
-            "unsolvable",
-            f"{file.path}: cannot solve its packages for {platform.name}: {redacted(str(error))}",
-            "loosen [import] packages, or lock its dependencies again",
-        ) from None
-    path = lock_path(file.path, recipe, platform.name)
-    write_atomically(path, render_lock(recipe.imports, pins))
-    return path
+        return own_pins(lock, held, "", "")
+    except InputError:
+        return None
 
 
-def _solver(registry: Registry) -> _Solver:
+def _holders(graph: Graph, choice: Choice, error: UnsolvableError) -> Iterator[str]:
+    """Who holds each package that is in the way, and the chain of requires that leads there."""
+    chains = {choice[1].name: [choice[1].name]}
+    for file, recipe in (queue := [choice]):
+        for kind, other in graph.edges(file, recipe):
+            if kind == "run" and other[1].name not in chains:
+                chains[other[1].name] = [*chains[recipe.name], other[1].name]
+                queue.append(other)
+    for holding in error.held:
+        holder = holding.recipe.name
+        chain = " -> ".join(chains.get(holder, ["a stand-in"]))
+        yield f"{holder} holds {holding.name} {holding.version} ({chain})"
+
+
+def _solver(registry: Registry) -> Callable[[Context, Problem], Solution]:
     """Imported late, as each brings heavy libraries of its own."""
     if registry == "conda":
         from store.lock.conda import solve_conda

@@ -8,7 +8,8 @@ import msgspec
 
 from derivations.derivation import Derivation, Step
 from derivations.errors import InputError
-from derivations.plan import Planner
+from derivations.graph import Graph
+from derivations.plan import steps_of
 from store.base import disk
 from store.build.options import BuildOptions
 from store.build.schedule import make_all
@@ -108,15 +109,23 @@ def step_of(
     """The step that gives the relative `path`, if today's recipes still do."""
     platform, name = platform_of(path), name_of(path)
     wanted = f"{name}@{version_of(path)}"
+
+    def planned(options: Sequence[str]) -> Step:
+        # An import that took a stand-in has it among its dependencies.
+        needs = derivation.dependencies if derivation and derivation.packages else ()
+        stand_ins = [needed.name for needed in needs if needed.kind == "run"]
+        graph = Graph(context.catalogue, [wanted], platform, options)
+        return steps_of(graph, [wanted], stand_ins)[0]
+
     with contextlib.suppress(InputError):
-        step = Planner(context.catalogue, [wanted], platform, overrides).step(wanted)
+        step = planned(overrides)
         if step.path != path and derivation:
             own = [
                 f"{name}.{key}={','.join(value.split()) if isinstance(default, tuple) else value}"
                 for key, default in step.recipe.options.items()
                 if (value := derivation.options.get(key)) is not None
             ]
-            step = Planner(context.catalogue, [wanted], platform, [*overrides, *own]).step(wanted)
+            step = planned([*overrides, *own])
         if step.path == path:
             return step
     return None

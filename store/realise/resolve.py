@@ -18,11 +18,15 @@ Target = Step | StorePath
 
 
 class Request(msgspec.Struct, frozen=True):
-    """`names` are `NAME`, `NAME@VERSION` or store paths; `overrides` are `PKG.OPTION=VALUE`."""
+    """`names` are `NAME`, `NAME@VERSION` or store paths; `overrides` are `PKG.OPTION=VALUE`.
+
+    `stand_ins` name recipes that replace the imported packages which they provide.
+    """
 
     names: Sequence[str]
     platform: str = ""
     overrides: Sequence[str] = ()
+    stand_ins: Sequence[str] = ()
 
 
 def resolve(context: Context, request: Request) -> list[Target]:
@@ -33,7 +37,9 @@ def resolve(context: Context, request: Request) -> list[Target]:
             found[name] = path
     names = [name for name in request.names if name not in found]
     if names:
-        steps = plan(context.catalogue, names, request.platform, request.overrides)
+        steps = plan(
+            context.catalogue, names, request.platform, request.overrides, request.stand_ins
+        )
         found |= zip(names, steps, strict=True)
     return [found[name] for name in request.names]
 

@@ -2,7 +2,9 @@
 
 import pytest
 
+from derivations.catalogue import Catalogue
 from derivations.derivation import closure
+from derivations.plan import plan
 
 EL8, DEB13 = "el8_amd64_gcc13", "deb13_amd64_gcc14"
 
@@ -96,9 +98,24 @@ def test_two_versions_of_a_name_may_not_meet_in_one_build(recipes):
     recipes.add("lib", '[versions."2.0"]')
     recipes.add("tool", 'build-requires = ["lib@2.0"]')
     recipes.add("apart", 'requires = ["lib", "tool"]')
-    recipes.add("together", 'requires = ["lib"]\nbuild-requires = ["lib@2.0"]')
+    recipes.add("together", 'requires = ["lib@1.0"]\nbuild-requires = ["lib@2.0"]')
     assert len(closure([recipes.step("apart")])) == 4
     assert recipes.error("together").reason == "version-mix"
+
+
+def test_a_named_version_serves_those_who_name_none(recipes):
+    recipes.add("lib", '[versions."1"]', version="2")
+    recipes.add("mid", 'requires = ["lib"]')
+    recipes.add("app", 'requires = ["mid", "lib@1"]')
+
+    def versions(*names):
+        roots = plan(Catalogue([str(recipes.folder)]), names)
+        return [[s.recipe.version for s in closure([root]) if s.name == "lib"] for root in roots]
+
+    assert versions("app", "mid") == [["1"], ["2"]]
+    assert versions("mid", "lib@1") == [["1"], ["1"]]
+    assert versions("lib", "lib@1") == [["2"], ["1"]]
+    assert recipes.error("app", overrides=["lib.version=2"]).reason == "version-mix"
 
 
 def test_a_deep_chain_of_diamonds_is_planned(recipes):

@@ -49,7 +49,7 @@ def locked(empty_store):
         settings["registries"] = {"pypi": indexes}
         with empty_store.context(**settings) as context:
             context.reporter = LineReporter()
-            (file,) = lock(context, api.Request(["wheels"]))
+            (file,) = lock(context, api.Request(["wheels"]), update_all=True)
         with empty_store.context(**settings, cache=f"{empty_store.cache}-2") as context:
             assert len(api.fetch(context, api.Request(["wheels"]))) == 1
         return [pin["version"] for pin in json.loads(Path(file).read_text())["packages"]]

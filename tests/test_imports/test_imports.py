@@ -18,8 +18,8 @@ def importing(store, name, registry, packages, requires=(), more=""):
     store.recipe(name, toml=toml, requires=requires)
 
 
-def locked(store, name):
-    (file,) = store("lock", name).stdout.splitlines()[-1:]
+def locked(store, name, *flags):
+    (file,) = store("lock", name, *flags).stdout.splitlines()[-1:]
     text = Path(file).read_text()
     assert "127.0.0.1" not in text and "://" not in text
     return {pin["name"]: pin["version"] for pin in json.loads(text)["packages"]}
@@ -51,7 +51,7 @@ def test_conda_packages_are_solved_relocated_and_shared_with_dependencies(mirror
     assert (higher / "share/link").read_text() == f"{lower}/share"
     padded = str(lower).ljust(len(PLACEHOLDER), "/")
     assert (lower / "share/binary").read_text() == f"{padded}/share\0end"
-    locked(mirrored, "lower")
+    locked(mirrored, "lower", "--update", "low")
     assert "store lock higher" in mirrored("realise", "higher", code=2).stderr
 
 

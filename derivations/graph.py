@@ -1,0 +1,180 @@
+"""From names to a graph of recipes: choose the platform and the versions. Reads no source."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from derivations.catalogue import Catalogue, RecipeFile
+from derivations.derivation import EdgeKind
+from derivations.errors import InputError
+from derivations.gpus import MODEL
+from derivations.options import parse_overrides
+from derivations.platforms import DEFAULT_PLATFORM
+from derivations.recipe import Recipe
+
+Key = tuple[str, str]
+Choice = tuple[RecipeFile, Recipe]
+
+
+class Graph:
+    """The recipes that names mean, and their edges, on the platform that `names` call for."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        names: Sequence[str],
+        platform: str = "",
+        overrides: Sequence[str] = (),
+    ) -> None:
+        self.catalogue = catalogue
+        self.overrides = parse_overrides(overrides)
+        self._versions: Mapping[str, str] = {}
+        self._because = "--platform asks for"
+        self.platform = catalogue.platform(platform or self._called_for(names))
+        self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
+
+    def settled(self, names: Sequence[str]) -> list["Graph"]:
+        """A graph for each of `names`, in which a named version serves those who name none.
+
+        That is a version which `names` give, or one that a build would else see beside another.
+        """
+        asked = [name.partition("@") for name in names]
+        count = Counter(name for name, _, _ in set(asked))
+        shared = self._with({name: v for name, _, v in asked if v and count[name] == 1})
+        if not _mixed_versions(shared, list(map(shared.choose, names))):
+            return [shared] * len(names)
+        return [shared._without_mixes(name) for name in names]
+
+    def choose(self, text: str, user: RecipeFile | None = None) -> Choice:
+        """The version that `NAME` or `NAME@VERSION` means on this platform."""
+        file, named = self._named(text, user)
+        recipe = named or file.choose(self.platform.name)
+        if recipe is None or recipe.platform not in ("", self.platform.name):
+            offered = ", ".join(f"{r.version} on {r.platform}" for r in file.versions.values())
+            raise InputError(
+                "platform-mix",
+                f"{text} does not exist for {self.platform.name}, which {self._because}",
+                f"{file.path} has {offered}",
+            )
+        return file, recipe
+
+    def ordered(self, roots: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
+        """`roots` and all they reach by edges of `kinds` (or any), dependencies first."""
+        done: list[Choice] = []
+        seen: set[Key] = set()
+        stack = [(choice, False) for choice in reversed(roots)]
+        while stack:
+            choice, expanded = stack.pop()
+            if expanded:
+                done.append(choice)
+            elif key_of(choice[1]) not in seen:
+                seen.add(key_of(choice[1]))
+                stack.append((choice, True))
+                edges = reversed(self.edges(*choice))
+                stack += [(other, False) for kind, other in edges if kind in kinds or not kinds]
+        return done
+
+    def edges(self, file: RecipeFile, recipe: Recipe) -> list[tuple[EdgeKind, Choice]]:
+        if key_of(recipe) not in self._edges:
+            self._edges[key_of(recipe)] = list(self._find_edges(file, recipe))
+        return self._edges[key_of(recipe)]
+
+    def _with(self, versions: Mapping[str, str]) -> "Graph":
+        other = copy.copy(self)
+        other._versions = {**self._versions, **versions}
+        other._edges = {}
+        return other
+
+    def _without_mixes(self, root: str) -> "Graph":
+        """Where two named versions meet, or one meets that of --set, the mix stays for an error."""
+        for name, versions in _mixed_versions(self, [self.choose(root)]).items():
+            if name not in self._versions and "version" not in self.overrides.get(name, {}):
+                default = self.catalogue.recipe(name).choose(self.platform.name)
+                if len(named := versions - {default and default.version}) == 1:
+                    return self._with({name: named.pop()})._without_mixes(root)
+        return self
+
+    def _find_edges(self, file: RecipeFile, recipe: Recipe) -> Iterator[tuple[EdgeKind, Choice]]:
+        for text in recipe.requires:
+            yield "run", self.choose(text, file)
+        for text in recipe.run.requires:
+            yield "run-only", self.choose(text, file)
+        for text in recipe.build_requires:
+            tool = self.choose(text, file)
+            yield "build", tool
+            for runtime in tool[1].toolchain.runtime:
+                yield "run", self.choose(runtime, tool[0])
+        for text in recipe.check.requires:
+            yield "check", self.choose(text, file)
+        if recipe.check.model_gpu:
+            yield "check", self.choose(MODEL, file)
+        if not recipe.bare:
+            for text in self.platform.base:
+                yield "base", self.choose(text)
+
+    def _named(self, text: str, user: RecipeFile | None) -> tuple[RecipeFile, Recipe | None]:
+        name, _, version = text.partition("@")
+        file = self.catalogue.recipe(name, user)
+        version = version or self.overrides.get(name, {}).get("version", "")
+        version = version or self._versions.get(name, "")
+        if version and version not in file.versions:
+            raise InputError(
+                "unknown-version",
+                f"{user.path + ': ' if user else ''}{name} has no version {version}",
+                f"{file.path} has {', '.join(file.versions)}",
+            )
+        return file, file.versions.get(version)
+
+    def _called_for(self, names: Sequence[str]) -> str:
+        """A recipe that names a platform settles it for all that it depends on."""
+        callers: dict[str, str] = {}
+        seen = set(names)
+        queue: list[tuple[str, RecipeFile | None]] = [(name, None) for name in names]
+        for text, user in queue:
+            file, named = self._named(text, user)
+            default = named or file.versions.get(file.default)
+            candidates = [default] if default else list(file.versions.values())
+            recipe = candidates[0]
+            if len({candidate.platform for candidate in candidates}) > 1:
+                continue
+            if recipe.platform:
+                callers.setdefault(recipe.platform, f"{recipe.name} {recipe.version}")
+                continue
+            at_run_time = (*recipe.requires, *recipe.run.requires)
+            for needed in (*at_run_time, *recipe.build_requires, *recipe.check.requires):
+                if needed not in seen:
+                    seen.add(needed)
+                    queue.append((needed, file))
+        if len(callers) > 1:
+            raise InputError(
+                "platform-mix",
+                ", but ".join(f"{who} calls for {name}" for name, who in callers.items()),
+                "choose one with --platform, or ask for versions that share one as NAME@VERSION",
+            )
+        name, who = next(iter(callers.items()), (DEFAULT_PLATFORM, ""))
+        self._because = f"{who} calls for" if who else "is the default"
+        return name
+
+
+def key_of(recipe: Recipe) -> Key:
+    return recipe.name, recipe.version
+
+
+def _mixed_versions(graph: Graph, roots: Sequence[Choice]) -> dict[str, set[str]]:
+    """The names of which some build for `roots` would see several versions, with those."""
+    choices = graph.ordered(roots)
+    counts = Counter(recipe.name for _, recipe in choices)
+    mixed: dict[str, set[str]] = {}
+    for name in (name for name, count in counts.items() if count > 1):
+        at_run_time: dict[Key, set[str]] = {}
+        for file, recipe in choices:
+            run = at_run_time[key_of(recipe)] = set()
+            seen = set()
+            for kind, (_, other) in graph.edges(file, recipe):
+                below = at_run_time.get(key_of(other), set())
+                seen |= below
+                run |= below if kind in ("run", "run-only") else set()
+            run |= {recipe.version} if recipe.name == name else set()
+            if len(seen) > 1:
+                mixed.setdefault(name, set()).update(seen)
+    return mixed

@@ -1,0 +1,71 @@
+"""Stand-ins: recipes that take the place of packages which an import would bring.
+
+An import that pins such a package gets the stand-in among its requires, and loses the pin. That
+holds in a run-time closure only. A build tool keeps its own libraries, so it can build the
+stand-in, unless the package that it builds requires the same import.
+"""
+
+from collections.abc import Sequence
+
+from derivations.derivation import EdgeKind
+from derivations.graph import Choice, Graph, Key, key_of
+from derivations.holdings import provided_by
+from derivations.lockfile import lock_path, read_lock
+
+
+def stand_ins_among(members: Sequence[Choice]) -> list[str]:
+    """The recipes that say they provide a package of conda or Debian: two copies would collide."""
+    return [f"{r.name}@{r.version}" for _, r in members if r.provides.keys() - {"pypi"}]
+
+
+class StandIns:
+    """Which imports take which of the recipes `names`."""
+
+    def __init__(self, graph: Graph, names: Sequence[str]) -> None:
+        self._graph = graph
+        chosen = {choice[1].name: choice for choice in map(graph.choose, names)}
+        self._choices = list(chosen.values())
+        self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
+        self._takers: dict[Key, frozenset[Key]] = {}
+
+    def of(self, choice: Choice) -> list[tuple[EdgeKind, Choice]]:
+        """The edges that `choice` gains: to each stand-in that it lacks and has a use for."""
+        file, recipe = choice
+        if not (recipe.imports and self._choices):
+            return []
+        if (key := key_of(choice[1])) not in self._edges:
+            platform = self._graph.platform.name
+            lock = read_lock(lock_path(file.path, recipe, platform), recipe, platform)
+            names = [pin.name for pin in lock.packages] + [used.name for used in lock.held]
+            wanted = {(lock.request.registry, name) for name in names}
+            present = {r.name for _, r in self._graph.ordered([choice], "run")}
+            self._edges[key] = [
+                ("run", other)
+                for other in self._choices
+                if other[1].name not in present
+                and any((registry, h.name) in wanted for registry, h in provided_by(other[1]))
+            ]
+        return self._edges[key]
+
+    def takers(self, choice: Choice, among: frozenset[Key] | None = None) -> frozenset[Key]:
+        """The imports in the run-time closure of `choice` that gain edges, if they are `among`."""
+        if not self._choices or among == frozenset():
+            return frozenset()
+        if (key := key_of(choice[1])) not in self._takers:
+            roots = [choice]
+            while True:
+                members = self._graph.ordered(roots, "run", "run-only")
+                seen = {key_of(recipe) for _, recipe in members}
+                gained = [
+                    other
+                    for m in members
+                    for _, other in self.of(m)
+                    if key_of(other[1]) not in seen
+                ]
+                if not gained:
+                    break
+                roots += gained
+            self._takers[key] = frozenset(
+                key_of(member[1]) for member in members if self.of(member)
+            )
+        return self._takers[key] if among is None else self._takers[key] & among

@@ -1,0 +1,196 @@
+"""A program that runs rattler's solver: a Question on stdin, an Answer on stdout.
+
+It is a process of its own because the solver's threads cannot be joined, and crash a Python that
+shuts down while they run. It imports nothing of ours, so that it starts from its file.
+"""
+
+import asyncio
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from rattler import (
+    Channel,
+    GenericVirtualPackage,
+    MatchSpec,
+    PackageName,
+    PackageRecord,
+    RepoDataRecord,
+    SparseRepoData,
+    Version,
+    solve_with_sparse_repodata,
+)
+from rattler.exceptions import InvalidMatchSpecError, SolverError
+from rattler.package import BuildString
+
+
+class Package(msgspec.Struct, frozen=True):
+    """`file` is empty for a package that a recipe provides."""
+
+    name: str
+    version: str
+    file: str = ""
+    sha256: str = ""
+    size: int = 0
+    license: str = ""
+
+
+class Question(msgspec.Struct, frozen=True):
+    channel: str
+    # The repodata file of each subdir.
+    indexes: dict[str, str]
+    specs: Sequence[str]
+    constraints: Sequence[str]
+    omit: Sequence[str]
+    virtual: dict[str, str]
+    held: Sequence[Package]
+    # These are held too, if the channel has a Python package of the name.
+    held_python: Sequence[Package]
+    preferred: Sequence[Package]
+
+
+class Answer(msgspec.Struct, frozen=True):
+    packages: Sequence[Package] = ()
+    # The newest version that each spec allows, where an older one was chosen.
+    newest: dict[str, str] = {}
+    error: str = ""
+    in_the_way: Sequence[str] = ()
+
+
+class _Solver:
+    def __init__(self, question: Question) -> None:
+        self._question = question
+        self._indexes = [
+            SparseRepoData(Channel(question.channel), subdir, path)
+            for subdir, path in question.indexes.items()
+        ]
+        python = (p for p in question.held_python if self._is_python_package(p.name))
+        self._held = {p.name: self._find(p) or _record_of(p) for p in (*python, *question.held)}
+        self._depends = {name: record.depends for name, record in self._held.items()}
+        # What a held package needs is held too, or was omitted: only its bounds are left.
+        for record in self._held.values():
+            record.constrains, record.depends = [*record.constrains, *record.depends], []
+
+    def answer(self) -> Answer:
+        held, specs = list(self._held.values()), self._question.specs
+        preferred = [self._find(p) for p in self._question.preferred if p.name not in self._held]
+        try:
+            try:
+                chosen = self._solve([*specs, *self._held], list(filter(None, preferred)), held)
+            except SolverError as error:
+                # With what is held only preferred, the result shows what would have to move.
+                clashes = dict(self._clashes(self._solve(specs, held, [])))
+                return Answer(
+                    error="\n".join(clashes.values()) or str(error), in_the_way=[*clashes]
+                )
+        except (SolverError, InvalidMatchSpecError) as error:
+            return Answer(error=str(error))
+        packages = [_package_of(chosen[name]) for name in self._chains(chosen)]
+        return Answer(packages, dict(self._passed_over(chosen)))
+
+    def _solve(
+        self, specs: Sequence[str], preferred: list[RepoDataRecord], fixed: list[RepoDataRecord]
+    ) -> dict[str, RepoDataRecord]:
+        virtual = [
+            GenericVirtualPackage(
+                PackageName(name),
+                Version(version),
+                BuildString("x86_64" if "arch" in name else "0"),
+            )
+            for name, version in self._question.virtual.items()
+        ]
+        solving = solve_with_sparse_repodata(
+            specs,
+            self._indexes,
+            locked_packages=preferred,
+            pinned_packages=fixed,
+            virtual_packages=virtual,
+            constraints=self._question.constraints,
+        )
+        return {record.name.normalized: record for record in asyncio.run(solving)}
+
+    def _chains(self, chosen: dict[str, RepoDataRecord]) -> dict[str, list[str]]:
+        """What the specs need, less what `omit` names, each with the packages that lead to it."""
+        names = list(dict.fromkeys(map(_name_in, self._question.specs)))
+        names = [name for name in names if name in chosen]
+        chains: dict[str, list[str]] = {name: [] for name in names}
+        for name in names:
+            for other in map(_name_in, self._depends.get(name, chosen[name].depends)):
+                if other in chosen and other not in chains and other not in self._question.omit:
+                    chains[other] = [*chains[name], name]
+                    names.append(other)
+        return chains
+
+    def _clashes(self, free: dict[str, RepoDataRecord]) -> Iterator[tuple[str, str]]:
+        """Each held package that the solution `free` cannot live with, and why."""
+        asked = [("the recipe", [*self._question.specs, *self._question.constraints])]
+        for name, chain in self._chains(free).items():
+            if not self._held.keys() & {name, *chain}:
+                who = " -> ".join([*chain, f"{name} {free[name].version}"])
+                asked.append((who, [*free[name].depends, *free[name].constrains]))
+        for who, specs in reversed(asked):
+            for spec in specs:
+                if (held := self._held.get(_name_in(spec))) and not MatchSpec(spec).matches(held):
+                    yield held.name.normalized, f"{who} needs {spec}"
+        for name, held in self._held.items():
+            for spec in held.constrains:
+                other = None if _name_in(spec) in self._held else free.get(_name_in(spec))
+                if other and not MatchSpec(spec).matches(other):
+                    taken = f"{other.name.normalized} {other.version}"
+                    yield name, f"the recipe needs {taken}, but {name} allows only {spec}"
+
+    def _passed_over(self, chosen: dict[str, RepoDataRecord]) -> Iterator[tuple[str, str]]:
+        for spec in self._question.specs:
+            if (name := _name_in(spec)) in chosen and name not in self._held:
+                bounds = [spec, *(c for c in self._question.constraints if _name_in(c) == name)]
+                tests = [MatchSpec(bound).matches for bound in bounds]
+                versions = [r.version for r in self._records(name) if all(t(r) for t in tests)]
+                if versions and max(versions) > chosen[name].version:
+                    yield name, str(max(versions))
+
+    def _records(self, name: str) -> Iterator[RepoDataRecord]:
+        for index in self._indexes:
+            yield from index.load_records(PackageName(name))
+
+    def _find(self, package: Package) -> RepoDataRecord | None:
+        found = self._records(package.name) if package.file else ()
+        return next((r for r in found if (r.sha256 or b"").hex() == package.sha256.lower()), None)
+
+    def _is_python_package(self, name: str) -> bool:
+        return any("python" in map(_name_in, record.depends) for record in self._records(name))
+
+
+def _record_of(package: Package) -> RepoDataRecord:
+    """For a held package that the index does not list."""
+    build = re.sub(r".*-|\.conda$|\.tar\.bz2$", "", package.file) or "0"
+    version = re.sub(r"[-~]", "_", package.version)
+    record = PackageRecord(package.name, version, BuildString(build), 0, "linux-64")
+    file = f"{package.name}-{version}-{build}.conda"
+    return RepoDataRecord(record, file, f"file:///held/{file}", "file:///held")
+
+
+def _package_of(record: RepoDataRecord) -> Package:
+    name, file = record.name.normalized, f"{record.subdir}/{record.file_name}"
+    digest = (record.sha256 or b"").hex()
+    return Package(name, str(record.version), file, digest, record.size or 0, record.license or "")
+
+
+def _name_in(spec: str) -> str:
+    return re.split(r"[^\w.-]", spec.strip().rpartition("::")[2], maxsplit=1)[0].lower()
+
+
+def _main() -> None:
+    question = msgspec.json.decode(sys.stdin.buffer.read(), type=Question)
+    try:
+        answer = _Solver(question).answer()
+    except Exception as error:
+        answer = Answer(error=f"rattler cannot read the index or the request: {error}")
+    sys.stdout.buffer.write(msgspec.json.encode(answer))
+    sys.stdout.buffer.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,42 @@
+"""What every solver is given, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from derivations.holdings import Holding, Holdings
+from derivations.lockfile import Pin, Used
+from derivations.platforms import Platform
+from derivations.recipe import Import
+
+
+class UnsolvableError(Exception):
+    """`held` are the packages of the closure that stand in the way."""
+
+    def __init__(self, message: str, held: Sequence[Holding] = (), hint: str = "") -> None:
+        super().__init__(message)
+        self.held = held
+        self.hint = hint
+
+
+class Problem(msgspec.Struct, frozen=True):
+    """`held` is fixed. Each pin of `preferred`, by name, is taken wherever it still can be."""
+
+    name: str
+    request: Import
+    platform: Platform
+    held: Holdings = {}
+    preferred: Mapping[str, Pin] = {}
+
+    def held_here(self) -> dict[str, Holding]:
+        """What is held under the names of the request's own registry."""
+        registry = self.request.registry
+        return {name: holding for (of, name), holding in self.held.items() if of == registry}
+
+
+class Solution(msgspec.Struct, frozen=True):
+    """`notes` say, by package, what a user would not expect of its choice."""
+
+    pins: Sequence[Pin]
+    held: Sequence[Used] = ()
+    notes: Mapping[str, str] = {}

@@ -1,0 +1,144 @@
+"""A PyPI project's releases for one platform: the file that pip would take, and its metadata."""
+
+import contextlib
+import hashlib
+import re
+import zipfile
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+from packaging import tags
+from packaging.metadata import parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+from unearth import Link
+
+from derivations.addresses import Address, Secret
+from derivations.holdings import project_name
+from derivations.lockfile import Pin
+from derivations.markers import python_release
+from derivations.platforms import Platform
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.downloads import UnavailableError, downloads_for
+from store.fetch.pypi import project_files
+
+_OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+class Release(NamedTuple):
+    name: str
+    version: Version
+    link: Link
+    address: Address
+
+    @property
+    def is_yanked(self) -> bool:
+        return self.link.yank_reason is not None
+
+
+class Metadata(NamedTuple):
+    """`unusable` says why pip would pass the release over."""
+
+    requires: tuple[Requirement, ...] = ()
+    extras: frozenset[str] = frozenset()
+    license: str = ""
+    unusable: str = ""
+
+
+class Releases:
+    """Reads each page and each release's metadata once. Safe to use from many threads."""
+
+    def __init__(self, context: Context, platform: Platform) -> None:
+        self._context = context
+        self._python = python_release(platform)
+        self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
+        self.of = cache(self._read_page)
+        self.metadata = cache(self._read_metadata)
+
+    def pin(self, release: Release) -> Pin:
+        file, license = release.link.filename, self.metadata(release).license
+        return Pin(release.name, str(release.version), file, self._sha256(release), 0, license)
+
+    def _read_page(self, name: str) -> dict[Version, Release]:
+        found: list[tuple[tuple[bool, int, BuildTag, int], Release]] = []
+        for link, address in project_files(self._context, name):
+            with contextlib.suppress(InvalidWheelFilename, InvalidVersion):
+                project, version, build, supported = parse_wheel_filename(link.filename)
+                ranks = [self._ranks[tag] for tag in supported if tag in self._ranks]
+                if project == name and ranks and self._admits_python(link.requires_python):
+                    release = Release(name, version, link, address)
+                    found.append(
+                        ((not release.is_yanked, -min(ranks), build, -len(found)), release)
+                    )
+        # The best comes last. Of equal files, the first index's wins.
+        ordered = sorted(found, key=lambda pair: pair[0])
+        return {release.version: release for _, release in ordered}
+
+    def _admits_python(self, bounds: str | None) -> bool:
+        """As pip, which ignores bounds that it cannot read."""
+        try:
+            return SpecifierSet(bounds or "").contains(self._python)
+        except InvalidSpecifier:
+            return True
+
+    def _read_metadata(self, release: Release) -> Metadata:
+        fields, _ = parse_email(self._metadata_text(release))
+        try:
+            requires = tuple(map(Requirement, fields.get("requires_dist", ())))
+            named = project_name(fields.get("name", "")), Version(fields.get("version", ""))
+        except (InvalidRequirement, InvalidVersion):
+            return Metadata(unusable="its metadata is not valid")
+        if named != (release.name, release.version):
+            return Metadata(unusable="its metadata gives another name or version")
+        if not self._admits_python(bounds := fields.get("requires_python")):
+            return Metadata(unusable=f"it needs Python {bounds}")
+        stated = fields.get("license_expression") or fields.get("license") or ""
+        license = stated if len(stated) < 80 and "\n" not in stated else ""
+        in_markers = re.findall(r'extra == "([^"]+)"', " ".join(str(r.marker) for r in requires))
+        extras = frozenset(map(project_name, (*fields.get("provides_extra", ()), *in_markers)))
+        return Metadata(requires, extras, license)
+
+    def _metadata_text(self, release: Release) -> bytes:
+        url = release.address
+        beside = msgspec.structs.replace(url, path=Secret(f"{url.path.reveal()}.metadata"))
+        # Some mirrors serve this file without saying so, and a wheel can be a gigabyte.
+        with contextlib.suppress(UnavailableError):
+            if re.search(rb"(?im)^Name:", text := downloads_for(self._context).read(beside)):
+                return text
+        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(self._file(release)) as wheel:
+            for name in wheel.namelist():
+                if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
+                    return wheel.read(name)
+        return b""
+
+    def _file(self, release: Release) -> str:
+        label, hint = release.link.filename, "exclude that version under [import] prefer"
+        urls = [release.address]
+        return downloads_for(self._context).get(self._sha256(release), urls, label, hint)
+
+    def _sha256(self, release: Release) -> str:
+        link = release.link
+        if link.hash_name == "sha256" and re.fullmatch("[0-9A-Fa-f]{64}", link.hash or ""):
+            return str(link.hash).lower()
+        try:
+            return hashlib.sha256(downloads_for(self._context).read(release.address)).hexdigest()
+        except UnavailableError as error:
+            raise StoreError("download", f"cannot download {error}", "check the index") from None
+
+
+def _tags(platform: Platform) -> list[tags.Tag]:
+    """In pip's order."""
+    version = tuple(map(int, platform.python.split(".")))
+    systems = ["linux"]
+    for minor in range(int(platform.glibc.split(".")[1]), 4, -1):
+        systems += filter(None, (f"manylinux_2_{minor}", _OLD_TAGS.get(minor)))
+    systems = [f"{system}_x86_64" for system in systems]
+    abi = f"cp{version[0]}{version[1]}"
+    return [
+        *tags.cpython_tags(version, [abi], systems),
+        *tags.compatible_tags(version, abi, systems),
+    ]

@@ -1,0 +1,89 @@
+"""conda locks, over what the closure holds."""
+
+import json
+
+import pytest
+
+from tests.test_imports.registries import sha256
+
+
+@pytest.fixture
+def package(web):
+    records = {}
+    web.files["/noarch/repodata.json"] = b"{}"
+
+    def add(name, version, *depends, build="0", **more):
+        file = f"{name}-{version}-{build}.conda"
+        record = {"name": name, "version": version, "build": build, "build_number": 0}
+        records[file] = record | {"depends": depends, "sha256": sha256(file.encode())} | more
+        web.files["/linux-64/repodata.json"] = json.dumps({"packages.conda": records}).encode()
+
+    add.records = records
+    return add
+
+
+def test_a_held_packages_constraint_binds_what_is_added(stack, package):
+    package("aa", "1.0", constrains=["bb <2"])
+    package("bb", "1.0")
+    package("bb", "2.0")
+    stack.imports("low", "conda", ["aa"])
+    stack.imports("high", "conda", ["bb"], ["low"])
+    assert stack.lock("high") == {"bb": "1.0"}
+    assert "added bb 1.0 (not 2.0, as it does not fit the rest)" in stack.said
+    stack.imports("high", "conda", ["bb >=2"], ["low"])
+    said = stack.refusal("high")
+    assert "needs bb 2.0, but aa allows only bb <2" in said
+    assert "low holds aa 1.0 (high -> low)" in said
+
+
+def test_a_conflict_with_a_held_package_takes_a_few_lines(stack, package):
+    package("libprotobuf", "7")
+    package("libprotobuf", "6")
+    for number in range(100):
+        package("libonnx", f"1.{number}", "libprotobuf 6.*")
+    package("onnx", "1.0", "libonnx")
+    stack.imports("ours", "conda", ["libprotobuf"])
+    stack.imports("pins", "conda", ["onnx"], ["ours"])
+    assert stack.refusal("pins").splitlines()[1:-1] == [
+        "  onnx -> libonnx 1.99 needs libprotobuf 6.*",
+        "  ours holds libprotobuf 7 (pins -> ours)",
+    ]
+
+
+def test_a_recipe_can_give_a_virtual_package(stack, package):
+    package("gpu", "1.0", "__cuda >=12")
+    package("kernels", "1.0", "__cuda >=12", "gpu")
+    stack.imports("low", "conda", ["gpu"])
+    assert 'import.virtual = ["__cuda=VERSION"]' in stack.refusal("low")
+    stack.imports("low", "conda", ["gpu"], virtual=["__cuda=12.9"])
+    stack.imports("high", "conda", ["kernels"], ["low"])
+    assert stack.lock("high") == {"gpu": "1.0", "kernels": "1.0"}
+
+
+def test_provided_packages_and_python_packages_from_source_are_fixed(stack, package):
+    package("python", "3.12.1")
+    package("libzlib", "1.3")
+    package("hep_units", "2.0", "python")
+    package("zstd", "1.5")
+    package("particle", "1.0", "hep_units", "libzlib >=1", "zstd")
+    package("particle", "2.0", "libzlib >=1.3")
+    stack.recipe("ours", 'provides = { conda = ["libzlib"], pypi = ["hep-units", "zstd"] }')
+    stack.imports("pins", "conda", ["particle"], ["ours"])
+    assert stack.lock("pins") == {"particle": "1.0", "zstd": "1.5"}
+    assert "uses libzlib 1.0 of ours" in stack.said and "uses hep_units 1.0" in stack.said
+    assert stack.plan("pins")
+
+
+def test_pins_stay_until_they_are_updated_or_leave_the_index(stack, package):
+    for name in ("aa", "bb", "cc"):
+        package(name, "1.0")
+    stack.imports("pins", "conda", ["aa", "bb", "cc"])
+    stack.lock("pins")
+    del package.records["cc-1.0-0.conda"]
+    for name in ("aa", "bb", "cc"):
+        package(name, "2.0")
+    assert stack.lock("pins", update=["aa"]) == {"aa": "2.0", "bb": "1.0", "cc": "2.0"}
+    del package.records["bb-1.0-0.conda"]
+    package("dd", "1.0", "bb 1.0 0")
+    stack.imports("high", "conda", ["dd"], ["pins"])
+    assert stack.lock("high") == {"bb": "1.0", "dd": "1.0"}

@@ -1,0 +1,188 @@
+"""PyPI locks are what pip would install, over what the closure holds."""
+
+import pytest
+
+from derivations.errors import InputError
+from tests.support.archives import zip_of
+from tests.test_imports.registries import add_conda, sha256
+
+
+@pytest.fixture
+def wheel(web):
+    def add(name, version, *requires, tag="py3-none-any", fields=(), link="", files=None):
+        lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *fields]
+        lines += [f"Requires-Dist: {text}" for text in requires]
+        data = zip_of((files or {}) | {f"{name}-{version}.dist-info/METADATA": "\n".join(lines)})
+        web.files[f"/files/{(file := f'{name}-{version}-{tag}.whl')}"] = data
+        anchor = f'<a href="../files/{file}#sha256={sha256(data)}" {link}>{file}</a>'
+        web.files[f"/{name}/"] = web.files.get(f"/{name}/", b"") + anchor.encode()
+
+    return add
+
+
+def solved(stack, *packages, **keys):
+    stack.imports("pins", "pypi", packages, **keys)
+    return stack.lock("pins", update_all=True)
+
+
+def test_a_package_given_by_its_address_is_refused_or_is_ours(stack, wheel, web):
+    wheel("six", "1.0")
+    wheel("forked", "1.0", f"six @ git+{web.url}/six.git")
+    for text in (f"six @ git+{web.url}/six.git", f"six@{web.url}/files/six-1.0-py3-none-any.whl"):
+        stack.imports("pins", "pypi", [text])
+        assert "by its address" in stack.refusal("pins")
+    stack.imports("pins", "pypi", ["forked"])
+    assert "pins -> forked needs six by its address" in stack.refusal("pins")
+    stack.recipe("our-six", 'provides.pypi = ["six"]')
+    assert solved(stack, "forked", requires=["our-six"]) == {"forked": "1.0"}
+    assert not [path for path, _ in web.requests if "six" in path]
+
+
+def test_a_yanked_release_is_taken_only_by_its_exact_version(stack, wheel):
+    wheel("foo", "1.0")
+    wheel("foo", "1.1", link='data-yanked=""')
+    wheel("exact", "1.0", "foo==1.1")
+    assert solved(stack, "foo==1.*") == {"foo": "1.0"}
+    assert solved(stack, "exact") == {"exact": "1.0", "foo": "1.1"}
+    assert "moved foo 1.0 -> 1.1 (yanked by its authors)" in stack.said
+
+
+def test_what_pip_tolerates_is_solved(stack, wheel):
+    wheel(
+        "nltk",
+        "3.6.2",
+        fields=["Requires-Python: >=3.5.*"],
+        link='data-requires-python="&gt;=3.5.*"',
+    )
+    wheel("k", "1.0")
+    wheel("k", "2.0rc1", 'more; extra == "x"', fields=["Provides-Extra: x"])
+    wheel("more", "1.0")
+    wheel("more", "2.0", "what (>=1.0'")
+    wheel("early", "1.0", "k>=2.0rc1")
+    found = solved(stack, "nltk==3.6.2", "k==2.0rc1", "k[x]")
+    assert found == {"nltk": "3.6.2", "k": "2.0rc1", "more": "1.0"}
+    assert "added k 2.0rc1 (a pre-release)" in stack.said
+    assert solved(stack, "early") == {"early": "1.0", "k": "2.0rc1"}
+    assert solved(stack, "k") == {"k": "1.0"}
+    stack.imports("pins", "pypi", ["more==2.0"])
+    assert "its metadata is not valid" in stack.refusal("pins")
+
+
+def test_the_wheel_and_its_metadata_are_pips(stack, wheel):
+    wheel("b", "1.0")
+    wheel("b", "1.0", tag="2-py3-none-any")
+    wheel("c", "1.0", tag="cp312-cp312-manylinux_2_5_x86_64")
+    wheel("c", "1.0", tag="cp312-cp312-manylinux2014_x86_64")
+    wheel("d", "1.0", "b", files={"pkg/METADATA": "Name: other"})
+    wheel("d", "2.0", fields=["Requires-Python: <3.12"])
+    assert solved(stack, "c", "d") == {"b": "1.0", "c": "1.0", "d": "1.0"}
+    assert stack.pins["b"]["file"] == "b-1.0-2-py3-none-any.whl"
+    assert "manylinux2014" in stack.pins["c"]["file"]
+    assert "added d 1.0 (not 2.0, as it needs Python <3.12)" in stack.said
+
+
+def test_a_misspelt_extra_is_named_and_a_marker_in_prefer_is_honoured(stack, wheel):
+    for name in ("a", "b"):
+        wheel(name, "1.0")
+        wheel(name, "2.0", fields=["Provides-Extra: socks"])
+    prefer = ['a<2; python_version < "3.12"', 'b<2; python_version >= "3.12"']
+    assert solved(stack, "a[sock]", "b", prefer=prefer) == {"a": "2.0", "b": "1.0"}
+    assert "a 2.0 has no extra named sock; did you mean socks?" in stack.said
+
+
+def test_a_package_built_from_source_is_used_with_its_extras(stack, wheel):
+    wheel("hepunits", "1.0", "unused", 'plots; extra == "all"', fields=["Provides-Extra: all"])
+    wheel("hepunits", "2.0")
+    wheel("plots", "1.0")
+    wheel("particle", "1.0", "hepunits[all]>=1,<3")
+    wheel("particle", "2.0", "hepunits>=2")
+    stack.recipe("hepunits", script="cp -r . $out/$site_packages", files={"hepunits.py": ""})
+    assert solved(stack, "particle", requires=["hepunits"]) == {"particle": "1.0", "plots": "1.0"}
+    assert "uses hepunits 1.0 of hepunits" in stack.said
+    assert "added particle 1.0 (not 2.0, as it does not fit the rest)" in stack.said
+    stack.recipe("hepunits", 'provides.pypi = ["HepUnits==2.5"]')
+    assert stack.plan("pins")
+    stack.recipe("hepunits", 'provides.pypi = ["hepunits==3"]')
+    with pytest.raises(InputError, match="needs hepunits<3,>=1, but hepunits holds 3"):
+        stack.plan("pins")
+    stack.recipe("hepunits")
+    with pytest.raises(InputError, match=r"over hepunits 1\.0, which its requires do not hold"):
+        stack.plan("pins")
+
+
+def test_a_conda_package_is_used_under_its_python_name_and_a_conflict_has_both_chains(
+    stack, wheel, web
+):
+    metadata = {
+        "lib/python3.12/site-packages/torch-2.1.dist-info/METADATA": "Name: torch\nVersion: 2.1"
+    }
+    add_conda(web, "pytorch", "2.1", metadata)
+    for path in ("/linux-64/repodata.json", "/linux-64/pytorch-2.1-0.conda"):
+        data = web.files[path].replace(b"-0.conda", b"-py_0.conda")
+        web.files[path.replace("-0.conda", "-py_0.conda")] = data
+    wheel("torch", "9.0", "cuda")
+    wheel("metrics", "1.0", "torch>=2")
+    wheel("old", "1.0", "torch<2")
+    wheel("app", "1.0", "old")
+    stack.imports("ours", "conda", ["pytorch"])
+    stack.recipe("mid", requires=["ours"])
+    stack.imports("pins", "pypi", ["app"], ["mid"])
+    said = stack.refusal("pins")
+    assert "depend on torch<2" in said or "depends on torch<2" in said
+    assert "old" in said and "app" in said
+    assert "ours holds pytorch 2.1 (pins -> mid -> ours)" in said
+    assert solved(stack, "metrics", requires=["mid"]) == {"metrics": "1.0"}
+    assert [pin.name for pin in stack.plan("pins")[0].pins] == ["metrics"]
+
+
+def test_locking_again_keeps_the_other_pins_and_shows_each_change(stack, wheel):
+    for name in "abc":
+        wheel(name, "1.0", *["c"] * (name == "b"))
+    stack.imports("pins", "pypi", ["a==1.0", "b"])
+    stack.recipe("all", requires=["pins"])
+    stack.lock("all")
+    for name in "abc":
+        wheel(name, "2.0")
+    stack.imports("pins", "pypi", ["a==2.0", "b"])
+    assert stack.lock("pins") == {"a": "2.0", "b": "1.0", "c": "1.0"}
+    assert stack.said.splitlines()[1:] == ["pins: moved a 1.0 -> 2.0"]
+    assert stack.lock("all", update=["C"]) == {"a": "2.0", "b": "1.0", "c": "2.0"}
+    assert "--update names cc, which no lock file" in stack.refusal("all", update=["cc"])
+    assert stack.lock("all", update_all=True) == {"a": "2.0", "b": "2.0"}
+    assert stack.said.splitlines()[1:] == ["pins: moved b 1.0 -> 2.0", "pins: removed c 2.0"]
+
+
+def test_two_imports_of_a_stack_agree_on_a_package_that_both_take(stack, wheel):
+    wheel("six", "1.0")
+    stack.imports("first", "pypi", ["six"])
+    stack.lock("first")
+    wheel("six", "2.0")
+    stack.imports("second", "pypi", ["six"])
+    stack.recipe("all", requires=["second", "first"])
+    assert stack.lock("all") == {"six": "1.0"}
+
+
+def test_a_stacks_stand_in_is_used_by_an_import_that_does_not_require_it(stack, wheel):
+    wheel("user", "1.0", "units")
+    stack.recipe("ours", 'provides.pypi = ["units"]')
+    stack.imports("pins", "pypi", ["user"])
+    assert stack.lock("pins", stand_ins=["ours"]) == {"user": "1.0"}
+    (step,) = stack.plan("pins", stand_ins=["ours"])
+    assert [needed.name for needed in step.needs()] == ["ours"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("absent", "absent was not found"),
+        ("a==3", "no version of a==3"),
+        ("a = 1", "not a requirement"),
+    ],
+)
+def test_an_unsolvable_stack_changes_no_lock_file(stack, wheel, text, words):
+    wheel("a", "1.0")
+    stack.imports("low", "pypi", ["a"])
+    stack.imports("high", "pypi", [text])
+    stack.recipe("all", requires=["low", "high"])
+    assert words in stack.refusal("all")
+    assert not stack.lock_files()
