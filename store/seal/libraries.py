@@ -9,7 +9,7 @@ from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.folders import is_real_folder
 from store.objects.path import StorePath
 from store.seal.links import add_link
-from store.seal.output import Output, Target, has_sandbox_prefix, matches
+from store.seal.output import Output, Target, has_sandbox_prefix, matches, merged_path
 from store.views.launchers import program_trampoline, sidecar
 from store.views.merge import route
 from store.views.variables import DRIVER_LIBRARIES
@@ -37,12 +37,14 @@ def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
         found = {soname: folder for soname, folder in needs[name].items() if folder}
         if output.derivation.script and (not output.imported or _has_room(elf)):
             _set_runpath(output, name, elf, list(found.values()), aliases.get(name, []))
-        elif not output.platform.loader:
+        if not (output.platform.loader or _has_room(elf)):
             libraries.link_in(found)
             if private := _private_folder(output, name, elf):
                 libraries.link_in(found, private)
         if elf.is_program and matches(name, ["bin/*"] if output.imported else _PROGRAMS):
             _launch_if_needed(output, name, found)
+        elif not (output.imported or output.platform.loader or _has_room(elf)):
+            _require_reachable(output, name, found)
 
 
 class _Libraries:
@@ -100,7 +102,7 @@ class _Libraries:
 
 def _translated(output: Output, name: str, search: Iterable[str]) -> list[Target]:
     """The entries of a search path that still mean something after sealing."""
-    targets = []
+    targets, usual = [], output.platform.library_dirs
     for entry in (entry.replace("${ORIGIN}", "$ORIGIN") for entry in search):
         if entry.startswith("$ORIGIN"):
             folder = posixpath.normpath(entry.replace("$ORIGIN", posixpath.dirname(name) or ".", 1))
@@ -108,6 +110,10 @@ def _translated(output: Output, name: str, search: Iterable[str]) -> list[Target
                 targets.append(("", folder))
         elif output.package_named_by(entry) and (target := output.locate(entry)):
             targets.append(target)
+        elif not output.imported and (folder := merged_path(posixpath.normpath(entry))):
+            # A directory of the merged prefix is that of each package that has it.
+            holders = () if folder in usual else ("", *output.closure)
+            targets += [(p, folder) for p in holders if os.path.isdir(output.on_disk((p, folder)))]
     return targets
 
 
@@ -147,21 +153,21 @@ def _set_runpath(
     direct = [d.name for d in output.derivation.staged_requires]
     # These serve dlopen, which no DT_NEEDED tells of.
     usual = [(p, folder) for p in ("", *direct) for folder in output.platform.library_dirs]
-    wished = [
-        target
-        for target in (*_translated(output, name, elf.search), *usual)
-        if os.path.isdir(output.on_disk(target)) and not matches(target[1], _LINK_TIME_ONLY)
-        if not any(os.path.exists(f"{output.on_disk(target)}/{n}") for n in DRIVER_LIBRARIES)
-    ]
+    usual = [t for t in usual if os.path.isdir(output.on_disk(t)) and _is_loadable(output, t)]
+    # Kept even if missing: a name may hold the loader's $LIB, or be another package's in a view.
+    asked = [t for t in _translated(output, name, elf.search) if _is_loadable(output, t)]
+    # As in the build, the package's own directories that it asked for come first.
+    first = [target for target in asked if not target[0]]
     # Shallow origins first: read from a deeper one, their entries stay inside the package.
     origins = sorted({posixpath.dirname(name), *aliases}, key=lambda f: (f.count("/"), f))
     path, shipped = f"{output.folder}/{name}", not _has_room(elf)
     if shipped and not has_sandbox_prefix(os.fsencode(":".join(elf.search))):
         return
     _unshare(path)
-    for targets in (needed + wished, needed):
+    for rest in (needed + asked + usual, needed + asked):
+        targets = [*first, ("", posixpath.dirname(name)), *rest]
         ways = [route(origin, folder, package) for origin in origins for package, folder in targets]
-        entries = dict.fromkeys(["$ORIGIN", *(f"$ORIGIN/{way}" for way in ways if way != ".")])
+        entries = dict.fromkeys(f"$ORIGIN/{way}".removesuffix("/.") for way in ways)
         if overwrite_search_path(path, ":".join(entries)):
             return
     raise output.error(
@@ -169,6 +175,35 @@ def _set_runpath(
         f"the RUNPATH of {name} has too little room for its relative form",
         "link it through the compiler on PATH, which reserves room",
     )
+
+
+def _is_loadable(output: Output, folder: Target) -> bool:
+    drivers = (os.path.exists(f"{output.on_disk(folder)}/{name}") for name in DRIVER_LIBRARIES)
+    return not matches(folder[1], _LINK_TIME_ONLY) and not any(drivers)
+
+
+def _lost(output: Output, name: str, found: dict[str, Target]) -> dict[str, Target]:
+    """Those of `found` that the sealed search path of `name` does not lead to."""
+    elf = read_elf(f"{output.folder}/{name}")
+    searched = [output.on_disk(t) for t in _translated(output, name, elf.search if elf else ())]
+    return {
+        soname: target
+        for soname, target in found.items()
+        if not any(os.path.exists(f"{place}/{soname}") for place in searched)
+    }
+
+
+def _require_reachable(output: Output, name: str, found: dict[str, Target]) -> None:
+    """Raises StoreError if a copied file would load the host's library instead of ours."""
+    for soname, (package, _) in _lost(output, name, found).items():
+        if package:
+            raise output.error(
+                "unreachable-library",
+                f"{name} needs {soname} of {package}, but has no RUNPATH that leads there, "
+                "so it would load the host's",
+                "link it with the compiler on PATH, or give it the RUNPATH $ORIGIN in the script; "
+                "if the host's will do, list it under [seal] host-libraries",
+            )
 
 
 def _unshare(path: str) -> None:
@@ -181,13 +216,11 @@ def _unshare(path: str) -> None:
 def _launch_if_needed(output: Output, name: str, found: dict[str, Target]) -> None:
     """A program gets a trampoline if it needs the closure's loader, or can't find a library."""
     path = f"{output.folder}/{name}"
-    elf, loader = read_elf(path), output.platform.loader
-    searched = [output.on_disk(t) for t in _translated(output, name, elf.search if elf else ())]
+    loader = output.platform.loader
     lost = [
         folder
-        for soname, (_, folder) in found.items()
-        if not any(os.path.exists(f"{place}/{soname}") for place in searched)
-        and not (loader and folder in output.platform.library_dirs)
+        for _, folder in _lost(output, name, found).values()
+        if not (loader and folder in output.platform.library_dirs)
     ]
     if lost or (loader and not output.imported):
         os.rename(path, f"{output.folder}/{sidecar(name)}")

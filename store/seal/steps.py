@@ -16,6 +16,7 @@ from store.objects.sites import keep_only
 from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
 from store.seal.configs import make_configs_relative
+from store.seal.leftovers import check_leftovers
 from store.seal.libraries import connect_libraries
 from store.seal.links import add_declared_links, make_links_relative
 from store.seal.output import Output, is_listed
@@ -40,6 +41,8 @@ def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler |
     links = [name for name, entry in tree.items() if entry.kind == "link"]
     _name_unmatched(output, "keep-links", output.derivation.seal.keep_links, links)
     _name_unmatched(output, "keep-prefixes", output.derivation.seal.keep_prefixes, tree)
+    if not output.imported:
+        tree = check_leftovers(output, tree)
     return _without_dead_sites(output, tree)
 
 

@@ -15,7 +15,10 @@ for word do
     *) linking=1 ;;
     esac
 done
-[ -z "$linking" ] || set -- "$@" -Wl,--enable-new-dtags -Wl,-rpath-link,@search@ -Wl,-rpath,@search@:@room@
+if [[ $linking ]]; then
+    [[ "$*" == *-disable-new-dtags* ]] || set -- "$@" -Wl,--enable-new-dtags
+    set -- "$@" -Wl,-rpath-link,@search@ -Wl,-rpath,@search@:@room@
+fi
 set -- @compiler@ "$@"
 command=${*@Q}
 # The kernel takes at most 128 kB in one variable.
