@@ -1,4 +1,4 @@
-"""Give a build the packages of reference areas as real files, without copying them.
+"""The views that a build sees: real files in placeholder form, with nothing copied.
 
 A view is hard links, and those cannot reach another file system. So the largest folders and files
 that an area holds just as the build must see them are mounted, and the view holds only the rest.
@@ -8,21 +8,22 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 
-from derivations import canonical
 from sandbox.spec import Bind
 from store.base import disk
+from store.objects.generated import Node, TreePlan, file_node, link_node, nested
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
-from store.objects.place import freeze, lay_out
-from store.views import prefix
+from store.views.cached import cached_view
 from store.views.launchers import sandbox_launch_script
-from store.views.merge import Member, View, as_tree, members, merge
+from store.views.linked import store_directory
+from store.views.merge import Member, View, members, merge
 
-_LAYOUT = 1
+SANDBOX_GENERATED = "/store/generated"
 # bubblewrap reads the whole mount table for each mount, and takes 9000 arguments at most.
 _MERGED_MOUNTS = 512
 _PACKAGE_MOUNTS = 1024
@@ -35,13 +36,8 @@ Layers = Sequence[Sequence[StorePath]]
 def merged_mounts(store: Store, layers: Layers, inside: str) -> list[Bind]:
     """The merged prefix of a build, at `inside`."""
     everything = [path for layer in layers for path in layer]
-    if all(path.root == store.root for path in everything):
-        return [Bind(prefix.sandbox_view(store, layers), inside)]
-
-    def finish(folder: str) -> None:
-        prefix.write_generated(folder, everything, sandbox_launch_script(everything[0].platform))
-
-    return _mounts(store, "sandbox", layers, lambda: merge(layers), finish, _MERGED_MOUNTS, inside)
+    generated = store_directory(everything, sandbox_launch_script(everything[0].platform))
+    return _mounts(store, layers, lambda: merge(layers), generated, _MERGED_MOUNTS, inside)
 
 
 def package_mounts(
@@ -49,24 +45,13 @@ def package_mounts(
 ) -> list[Bind]:
     """Each of `paths` alone, at `inside(name)`."""
     budgets = share_mounts([path for path in paths if path.root != store.root])
-
-    def finish(folder: str) -> None:
-        os.symlink(prefix.SANDBOX_GENERATED, f"{folder}/{GENERATED}")
+    generated = {GENERATED: link_node(SANDBOX_GENERATED)}
 
     def mounts(path: StorePath) -> list[Bind]:
-        if path.root == store.root:
-            return [Bind(prefix.package_view(store, path), inside(path.name))]
         closure = store.closure([path])
-        named = {member.name: member for member in closure}
-        return _mounts(
-            store,
-            "package",
-            [closure],
-            lambda: members(path, named),
-            finish,
-            budgets[path.path],
-            inside(path.name),
-        )
+        view_of = partial(members, path, {member.name: member for member in closure})
+        budget = budgets.get(path.path, 0)
+        return _mounts(store, [closure], view_of, generated, budget, inside(path.name))
 
     return [mount for path in paths for mount in mounts(path)]
 
@@ -82,6 +67,8 @@ def share_mounts(paths: Sequence[StorePath]) -> dict[str, int]:
 def mount_points(view: View, own_root: str, budget: int) -> list[str]:
     """The `budget` largest entries that can be mounted whole from an area."""
     owners = {member.owner for member in view.values() if member.owner.root != own_root}
+    if not owners:
+        return []
     children = {o: Counter(name.rpartition("/")[0] for name in o.tree) for o in owners}
     whole: set[str] = set()
     mixed: set[str] = set()
@@ -119,47 +106,37 @@ def _lies_as_it_is(member: Member, children: int) -> bool:
 
 def _mounts(
     store: Store,
-    kind: str,
     layers: Layers,
     view_of: Callable[[], View],
-    finish: Callable[[str], None],
+    generated: TreePlan,
     budget: int,
     inside: str,
 ) -> list[Bind]:
-    def make(folder: str) -> None:
+    def plan() -> TreePlan:
         view = view_of()
         points = mount_points(view, store.root, budget)
-        covered, rest = set(points), View()
-        for name, member in view.items():
+        covered, top = set(points), TreePlan()
+        for name, (entry, owner, source) in view.items():
             if name.rpartition("/")[0] in covered:
                 covered.add(name)
+            elif not entry.is_file:
+                top[name] = Node(entry)
+            elif name in covered:
+                top[name] = file_node(b"")
             else:
-                rest[name] = member
-
-        def put(name: str, target: str) -> None:
-            if name in covered:
-                disk.write_new(target, b"")
-            else:
-                disk.link_or_copy(store.pool.original(view[name].owner, view[name].source), target)
-
-        os.mkdir(folder)
-        lay_out(as_tree(rest), str, f"{folder}/top", put)
-        finish(f"{folder}/top")
-        freeze(f"{folder}/top", as_tree(rest))
-        os.chmod(f"{folder}/top", 0o555)
+                top[name] = Node(entry, store.pool.original(owner, source))
         rows = [
             (view[name].owner.manifest.content, os.fsencode(view[name].source), os.fsencode(name))
             for name in points
         ]
-        disk.write_new(f"{folder}/mounts", msgspec.msgpack.encode(rows))
+        return nested("top", top | generated) | {"mounts": file_node(msgspec.msgpack.encode(rows))}
 
     def root(path: StorePath) -> str:
         return "" if path.root == store.root else os.fsencode(path.root).hex()
 
     seen = [[(p.name, p.manifest.content, root(p)) for p in layer] for layer in layers]
     everything = [path for layer in layers for path in layer]
-    key = canonical.digest("borrowed", [_LAYOUT, kind, budget, everything[0].platform, seen])
-    folder = store.cached_folder("views", key, make)
+    folder = cached_view(store, [sorted(generated), budget, everything[0].platform, seen], plan)
     locations = {p.manifest.content: p.location for p in everything if p.root != store.root}
     listed = disk.read_bytes(f"{folder}/mounts")
     return [Bind(f"{folder}/top", inside)] + [

@@ -17,11 +17,12 @@ from store.build.job import Job
 from store.build.stage import copy_input
 from store.context import Context
 from store.errors import StoreError
+from store.objects.environment import apply, prepend
+from store.objects.generated import lay_out
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath
-from store.objects.place import Place, lay_out, settle
+from store.objects.place import Place, relocate
 from store.objects.sites import sandbox_prefix
-from store.views.environment import apply, prepend
 
 
 def require_outputs(step: Step, tree: Tree) -> None:
@@ -57,11 +58,10 @@ def run_check(
     context.reporter.event(step.name, "checking")
     with context.store.scratch() as scratch:
         copy = StorePath(f"{scratch}/root", manifest.path)
-        os.makedirs(os.path.dirname(copy.location))
         lay_out(tree, lambda name: f"{attempt.out}/{name}", copy.location)
         elsewhere = {path.name: sandbox_prefix(path.name) for path in inputs.run}
         place = Place(f"/check/{os.urandom(8).hex()}", elsewhere)
-        settle(copy.location, manifest, tree, [path.manifest for path in inputs.run], place)
+        relocate(copy.location, manifest, tree, [path.manifest for path in inputs.run], place)
 
         inside = f"{place.root}/{manifest.path}"
         with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])

@@ -8,9 +8,10 @@ from blake3 import blake3
 from derivations import canonical
 from store.base import disk
 from store.base.templates import render
+from store.objects.launch import LAUNCH_FILE
 from store.objects.local import Store
 from store.objects.path import StorePath
-from store.views.launchers import LAUNCH_FILE, sidecar
+from store.views.launchers import sidecar
 
 MOUNT = "/store/ccache"
 VARIABLES = {

@@ -15,7 +15,7 @@ from store.base.local_cache import compile_folder
 from store.base.templates import render
 from store.build import compile_cache
 from store.build.bootstrap import bubblewrap_command
-from store.build.borrow import merged_mounts, package_mounts
+from store.build.borrow import SANDBOX_GENERATED, merged_mounts, package_mounts
 from store.build.inputs import Inputs
 from store.build.lease import Lease
 from store.build.loader import loader_cache
@@ -27,7 +27,6 @@ from store.context import Context
 from store.errors import StoreError
 from store.objects.sites import sandbox_prefix
 from store.views.launchers import sandbox_launch_script
-from store.views.prefix import SANDBOX_GENERATED
 
 
 class Job:

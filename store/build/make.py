@@ -17,9 +17,9 @@ from store.build.options import BuildOptions
 from store.build.produce import produce
 from store.context import Context
 from store.errors import StoreError
+from store.objects.generated import lay_out
 from store.objects.manifest import Manifest, about_of, describe
 from store.objects.path import StorePath, content_conflicts
-from store.objects.place import lay_out
 
 _WORTH_DETAIL_SECONDS = 30
 

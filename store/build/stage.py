@@ -13,7 +13,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.fetch.packages import fetch_source
 from store.fetch.sources import lfs_pointers, refuse_pointers, remove_excluded, unpack_source
-from store.objects.place import lay_out_without_files
+from store.objects.generated import lay_out_without_files
 
 
 def stage_sources(context: Context, step: Step, folder: str) -> None:

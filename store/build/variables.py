@@ -5,8 +5,8 @@ from derivations.recipe import variable_name
 from store.base.disk import EPOCH
 from store.build import compile_cache
 from store.build.inputs import Inputs
+from store.objects.environment import apply, prepend
 from store.objects.sites import sandbox_prefix
-from store.views.environment import apply, prepend
 from store.views.variables import pkg_config_dirs
 
 _FIXED = {

@@ -15,10 +15,11 @@ from store.cache.offers import Offer
 from store.cache.results import Transfer, transfer
 from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context, map_threads
+from store.objects.generated import lay_out_without_files
 from store.objects.manifest import Manifest
 from store.objects.names import id_of
 from store.objects.path import content_conflicts
-from store.objects.place import Place, lay_out_without_files
+from store.objects.place import Place
 from store.objects.pool import mode_of
 from store.objects.sites import check_room, padded_prefix, sandbox_prefix
 

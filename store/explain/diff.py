@@ -9,12 +9,13 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.tree import Entry, Tree
+from store.base.kinds import VIEW_RECORD
 from store.context import Context
 from store.explain.changes import Change, own_changes
+from store.objects.generated import read_tree_record
 from store.objects.names import id_of
 from store.objects.path import StorePath, list_paths, path_at
 from store.realise.resolve import Request, existing, names_folder
-from store.views.record import VIEW_FILE, read_view
 
 
 class Side(msgspec.Struct, frozen=True):
@@ -78,8 +79,10 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
     if path := path_at(name):
         return [*map(path.dependency, path.manifest.references if closure else ()), path]
     folder = os.path.realpath(name)
-    if os.path.exists(f"{folder}/{VIEW_FILE}"):
-        places = (os.path.join(folder, place) for place in read_view(folder).locations.values())
+    if os.path.exists(f"{folder}/{VIEW_RECORD}"):
+        places = (
+            os.path.join(folder, place) for place in read_tree_record(folder).locations.values()
+        )
         paths = list(filter(None, map(path_at, places)))
     else:
         paths = list_paths(folder)

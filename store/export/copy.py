@@ -1,17 +1,15 @@
 """Copy one store path, prepared for the place where it will lie."""
 
-import os
-
 from derivations.files import file_digest, map_files
 from store.base import disk
 from store.export.profiles import profile_files
+from store.objects.generated import lay_out_without_files
 from store.objects.local import Store
 from store.objects.manifest import Manifest, damaged
 from store.objects.path import StorePath
-from store.objects.place import Place, lay_out_without_files, settle
+from store.objects.place import Place, relocate
 from store.objects.pool import is_untouched, mode_of
 from store.objects.sites import check_room
-from store.views.layout import write_layout
 
 
 def require_room(path: StorePath, place: Place) -> None:
@@ -34,7 +32,6 @@ def copy_path(
     in the place of the path's own.
     """
     require_room(path, place)
-    os.makedirs(os.path.dirname(folder), exist_ok=True)
     lay_out_without_files(path.tree, folder)
 
     def put(name: str) -> None:
@@ -43,7 +40,7 @@ def copy_path(
         if not untouched and file_digest(source) != entry.value:
             raise damaged(f"{path.location}/{name}", "it was changed after it was stored")
         if entry.sites or (link and untouched):
-            # `settle` puts a new file in the place of one with sites.
+            # `relocate` puts a new file in the place of one with sites.
             disk.link_or_copy(source, f"{folder}/{name}")
         else:
             disk.copy_file(source, f"{folder}/{name}", mode_of(entry))
@@ -51,5 +48,6 @@ def copy_path(
     files = [name for name, entry in path.tree.items() if entry.is_file]
     map_files(put, files, None if link else lambda name: path.tree[name].size)
     references = store.references(path.manifest)
-    settle(folder, manifest or path.manifest, path.tree, [r.manifest for r in references], place)
-    write_layout(folder, profile_files(path, references, place.elsewhere))
+    manifests = [used.manifest for used in references]
+    profiles = profile_files(path, references, place.elsewhere)
+    relocate(folder, manifest or path.manifest, path.tree, manifests, place, profiles)

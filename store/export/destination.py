@@ -11,12 +11,12 @@ from store.base import disk
 from store.base.kinds import SITES_LIST, VIEW_RECORD, require_kind
 from store.context import Context
 from store.errors import refusal
-from store.export.foreign import foreign_in_view
+from store.objects.foreign import foreign_in_view
 
 ARCHIVE_SUFFIX = ".tar.zst"
 # An archive's bytes must not depend on where it is written.
 ARCHIVE_PREFIX = "/opt/store-export"
-_SPARE = ".partial-export-"
+_PARTIAL = ".partial-export-"
 
 
 def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
@@ -64,7 +64,7 @@ def require_replaceable(to: str) -> None:
     if os.path.isdir(to):
         require_kind(to, "export", "--to", "name a new or empty folder")
         names = foreign_in_view(to) if has_export_records(to) else sorted(os.listdir(to))
-        for name in (name for name in names if not name.startswith(_SPARE)):
+        for name in (name for name in names if not name.startswith(_PARTIAL)):
             hint = "move that away, or name a new or empty folder"
             raise refusal(f"{to} holds {name}, which no export wrote", hint)
     elif os.path.lexists(to):
@@ -82,13 +82,13 @@ def taking_turn(context: Context, to: str) -> Iterator[None]:
         context.stop_if_cancelled()
         context.reporter.update("export", f"waiting for another export to {to}")
 
-    name = f"{_SPARE}{canonical.digest('export', to)}.lock"
-    lock = f"{_spare_parent(to)}/{name}"
+    name = f"{_PARTIAL}{canonical.digest('export', to)}.lock"
+    lock = f"{_staging_parent(to)}/{name}"
     with disk.locked_and_removed(lock, waiting):
         yield
 
 
-def _spare_parent(to: str) -> str:
+def _staging_parent(to: str) -> str:
     """Beside `to`, unless nothing can be moved from there to it."""
     above = os.path.dirname(to)
     fixed = os.path.ismount(to) or not os.access(above, os.W_OK)
@@ -98,55 +98,55 @@ def _spare_parent(to: str) -> str:
 @contextlib.contextmanager
 def staging(to: str) -> Iterator[str]:
     """A name to write to. What lies there when the block ends takes the place of `to`."""
-    parent = _spare_parent(to)
+    parent = _staging_parent(to)
     os.makedirs(parent, exist_ok=True)
     _remove_abandoned(parent)
-    spare, lock = _new_spare(parent)
+    staged, lock = _new_staging(parent)
     try:
-        os.mkdir(f"{spare}/old")
-        yield f"{spare}/new"
-        disk.sync_file_system(spare)
+        os.mkdir(f"{staged}/old")
+        yield f"{staged}/new"
+        disk.sync_file_system(staged)
         if to in (parent, os.getcwd()):
-            _swap_contents(spare, to)
+            _swap_contents(staged, to)
         else:
             if os.path.isdir(to):
-                os.replace(to, f"{spare}/old")
-            os.replace(f"{spare}/new", to)
+                os.replace(to, f"{staged}/old")
+            os.replace(f"{staged}/new", to)
         disk.sync_folder(parent)
     finally:
         try:
-            disk.remove_tree(spare)
+            disk.remove_tree(staged)
         finally:
             os.close(lock)
 
 
-def _new_spare(parent: str) -> tuple[str, int]:
+def _new_staging(parent: str) -> tuple[str, int]:
     """A folder and its lock. Until it is locked, another export may take it for abandoned."""
     while True:
-        os.mkdir(spare := f"{parent}/{_SPARE}{os.urandom(8).hex()}")
+        os.mkdir(staged := f"{parent}/{_PARTIAL}{os.urandom(8).hex()}")
         with contextlib.suppress(FileNotFoundError):
-            lock = os.open(spare, os.O_RDONLY)
+            lock = os.open(staged, os.O_RDONLY)
             # Some network file systems can't lock a folder. Then nobody can take it away either.
             with contextlib.suppress(OSError):
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            if os.path.isdir(spare):
-                return spare, lock
+            if os.path.isdir(staged):
+                return staged, lock
             os.close(lock)
 
 
 def _remove_abandoned(parent: str) -> None:
     for name in os.listdir(parent):
-        if name.startswith(_SPARE):
+        if name.startswith(_PARTIAL):
             with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
                 stack.callback(os.close, lock := os.open(f"{parent}/{name}", os.O_RDONLY))
                 if disk.try_lock(lock):
                     disk.remove_tree(f"{parent}/{name}")
 
 
-def _swap_contents(spare: str, to: str) -> None:
+def _swap_contents(staged: str, to: str) -> None:
     """For a folder that can't be moved, or that the user's shell stands in."""
     for name in os.listdir(to):
-        if not name.startswith(_SPARE):
-            os.rename(f"{to}/{name}", f"{spare}/old/{name}")
-    for name in os.listdir(f"{spare}/new"):
-        os.rename(f"{spare}/new/{name}", f"{to}/{name}")
+        if not name.startswith(_PARTIAL):
+            os.rename(f"{to}/{name}", f"{staged}/old/{name}")
+    for name in os.listdir(f"{staged}/new"):
+        os.rename(f"{staged}/new/{name}", f"{to}/{name}")

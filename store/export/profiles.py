@@ -8,31 +8,22 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from derivations.addresses import public_page
 from derivations.recipe import Environment, variable_name
 from store.base.escapes import printable
+from store.base.shells import TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.export.scripts import csh_init, sh_init
-from store.export.shells import TOP, csh_lines, csh_word, sh_lines, sh_word
+from store.objects.environment import add, closure_variables
+from store.objects.generated import TreePlan, file_node
 from store.objects.manifest import MANIFEST_FILE
 from store.objects.path import StorePath
-from store.views.environment import expand
-from store.views.layout import Item, Layout
-from store.views.variables import add, shared_library_dirs
+from store.views.variables import shared_library_dirs
 
 _SH, _CSH = "etc/profile.d/init.sh", "etc/profile.d/init.csh"
 _LIBRARY = re.compile(r"lib(.+)\.so")
 
 
-def profile_names(path: StorePath) -> list[str]:
-    """The files that a copy of `path` gains. Names that the package itself takes stay its own."""
-
-    def is_free(name: str) -> bool:
-        above = (path.tree.get(folder) for folder in ("etc", posixpath.dirname(name)))
-        return name not in path.tree and all(not entry or entry.kind == "dir" for entry in above)
-
-    return list(filter(is_free, (_SH, _CSH, f"etc/scram.d/{path.name}.xml")))
-
-
 def profile_files(
     path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
-) -> Layout:
+) -> TreePlan:
+    """Return the files that a copy of `path` gains. Names that the package takes stay its own."""
     # From here on TOP is the root, four folders above the store path.
     sh, csh = ["store_top=${store_top%/*/*/*/*}"], ["set store_top = ${store_top:h:h:h:h:q}"]
     for member in (*references, path):
@@ -52,14 +43,18 @@ def profile_files(
         else:
             sh += [f'if [ -z "${{{name}_ROOT-}}" ]; then', *own_sh, "fi"]
             csh += [f"if (! $?{name}_ROOT) then", *own_csh, "endif"]
-    scripts = {_SH: sh_init(_SH, MANIFEST_FILE, sh), _CSH: csh_init(_CSH, MANIFEST_FILE, csh)}
-    return {name: Item("file", scripts.get(name) or _tool(path)) for name in profile_names(path)}
+    files = {_SH: sh_init(_SH, MANIFEST_FILE, sh), _CSH: csh_init(_CSH, MANIFEST_FILE, csh)}
+    files[f"etc/scram.d/{path.name}.xml"] = _tool(path)
+    return {name: file_node(data) for name, data in files.items() if _is_free(path, name)}
+
+
+def _is_free(path: StorePath, name: str) -> bool:
+    above = (path.tree.get(folder) for folder in ("etc", posixpath.dirname(name)))
+    return name not in path.tree and all(not entry or entry.kind == "dir" for entry in above)
 
 
 def _variables(path: StorePath, root: str) -> Environment:
-    derivation, variables = path.manifest.derivation, Environment()
-    for wanted in derivation.run_environments:
-        add(variables, expand(wanted, root))
+    derivation, variables = path.manifest.derivation, closure_variables([(path.manifest, root)])
     # An import's programs can start only from a view where the platform has its own loader.
     programs = [] if path.platform.loader and derivation.packages else _present(path, ["bin"])
     folders = {

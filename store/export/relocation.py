@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from derivations.tree import Entry
 from store.base.kinds import SITES_LIST
 from store.base.templates import render
+from store.objects.generated import TreePlan, file_node
 from store.objects.manifest import PLACE_FILE
 from store.objects.path import StorePath
-from store.views.layout import Item, Layout
 
 LIST_FILE = SITES_LIST
 
@@ -18,7 +18,7 @@ def files_with_sites(closure: Sequence[StorePath]) -> list[str]:
     return sorted(f"{p.path}/{name}" for p in closure for name, e in p.tree.items() if e.sites)
 
 
-def relocation_files(closure: Sequence[StorePath]) -> Layout:
+def relocation_files(closure: Sequence[StorePath]) -> TreePlan:
     """Neither file names the present place, so a run that was cut short can be run again."""
     where = {path.name: path.path for path in closure}
     rooms, calls = [], []
@@ -37,7 +37,7 @@ def relocation_files(closure: Sequence[StorePath]) -> Layout:
     check = [shlex.join(["require_room", str(room), file]) for room, file in sorted(rooms)[:1]]
     script = render("export", "store-relocate", calls="\n".join(check + calls))
     listing = b"".join(os.fsencode(file) + b"\n" for file in files_with_sites(closure))
-    return {"bin/store-relocate": Item("exec", script), LIST_FILE: Item("file", listing)}
+    return {"bin/store-relocate": file_node(script, "exec"), LIST_FILE: file_node(listing)}
 
 
 def _rewrite_call(file: str, entry: Entry, where: dict[str, str]) -> str:

@@ -4,8 +4,8 @@ import os
 import shlex
 from collections.abc import Sequence
 
+from store.base.shells import csh_word
 from store.base.templates import render
-from store.export.shells import csh_word
 
 
 def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") -> bytes:

@@ -9,18 +9,28 @@ from collections.abc import Mapping, Sequence
 
 from derivations.recipe import Environment, variable_name
 from store.base.escapes import without_controls
+from store.base.kinds import VIEW_RECORD
+from store.base.shells import TOP, csh_lines, lua_lines, lua_word, sh_lines
 from store.base.templates import render
 from store.errors import StoreError
 from store.export.scripts import csh_init, sh_init, text_of
-from store.export.shells import TOP, csh_lines, lua_lines, lua_word, sh_lines
+from store.objects.environment import add
+from store.objects.generated import (
+    DIRECTORY,
+    Node,
+    TreePlan,
+    file_node,
+    link_node,
+    nested,
+    recorded,
+)
+from store.objects.launch import LAUNCH_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend
-from store.views.launchers import LAUNCH_FILE, plain_trampoline
-from store.views.layout import Item, Layout, link
+from store.views.launchers import plain_trampoline
 from store.views.linked import linked_prefix
-from store.views.record import VIEW_FILE, ViewRecord, record_item, tree_of
-from store.views.variables import add, cache_variables, host_lines, view_variables
+from store.views.variables import cache_variables, host_lines, view_variables
 
 _OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")
 
@@ -29,8 +39,8 @@ def plan_view(
     roots: Sequence[StorePath],
     closure: Sequence[StorePath],
     locations: Mapping[str, str],
-    extra: Mapping[str, Item] = {},
-) -> Layout:
+    extra: Mapping[str, Node] = {},
+) -> TreePlan:
     """All that the view of `roots` holds, and `extra`. Collisions are found here.
 
     `locations` has each `path.path` of `closure`, with where that will lie: absolute, or relative
@@ -46,70 +56,67 @@ def plan_view(
     def locate(path: StorePath, top: str) -> str:
         return posixpath.join(top, locations[path.path])
 
-    layout: Layout = {}
-    prefixes: dict[str, Layout] = {}
+    plan: TreePlan = {}
+    prefixes: dict[str, TreePlan] = {}
     for backend, part in closures.items():
         if twin := next((other for other in prefixes if closures[other] == part), None):
-            prefixes[backend], layout[f"{GENERATED}/{backend}"] = prefixes[twin], link(twin)
+            prefixes[backend], plan[f"{GENERATED}/{backend}"] = prefixes[twin], link_node(twin)
         else:
             prefixes[backend] = linked_prefix(part, lambda path: locate(path, "../.."))
-            layout |= {f"{GENERATED}/{backend}/{n}": item for n, item in prefixes[backend].items()}
-    layout |= _top_folders(prefixes, closures["cpu"])
+            plan |= nested(f"{GENERATED}/{backend}", prefixes[backend])
+    plan |= _top_folders(prefixes, closures["cpu"])
     variables = {}
     for backend, part in closures.items():
         everywhere: Environment = {f"{variable_name(p.name)}_ROOT": locate(p, TOP) for p in closure}
         prefix = f"{TOP}/{GENERATED}/{backend}"
         variables[backend] = everywhere | view_variables(part, prefix, lambda p: locate(p, TOP))
         add(variables[backend], _python_paths(backend, prefixes, closure[-1]))
-    layout |= {**_scripts(roots[0], closures, variables), **extra}
+    plan |= {**_scripts(roots[0], closures, variables), **extra}
     places = {path.path: locations[path.path] for path in closure}
-    record = ViewRecord(tuple(r.path for r in roots), tuple(closures), places, tree_of(layout))
-    return layout | {VIEW_FILE: record_item(record)}
+    return recorded(plan, VIEW_RECORD, [root.path for root in roots], list(closures), places)
 
 
-def _top_folders(prefixes: Mapping[str, Layout], cpu: Sequence[StorePath]) -> Layout:
+def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> TreePlan:
     """Real folders, because CMake installs a link to a folder as a link."""
     platform = cpu[-1].platform
-    tops = {
-        name for name, item in prefixes["cpu"].items() if item.kind == "dir" and "/" not in name
-    }
+    tops = {name for name, node in prefixes["cpu"].items() if node == DIRECTORY and "/" not in name}
     real = {"bin", "lib"} | tops - {platform.name, "modulefiles", "init.sh", "init.csh"}
-    doors: Layout = {}
+    backend_links: TreePlan = {}
     for backend, prefix in prefixes.items():
         for folder in ("lib", *platform.python_dirs):
             if folder in prefix:
                 parts = folder.split("/")
                 real |= {"/".join(parts[: count + 1]) for count in range(len(parts))}
                 if backend != "cpu":
-                    way = f"{'../' * len(parts)}{GENERATED}/{backend}/{folder}"
-                    doors[f"{folder}/scram_{backend}"] = link(way)
-    layout = dict.fromkeys(sorted(real), Item("dir"))
+                    text = f"{'../' * len(parts)}{GENERATED}/{backend}/{folder}"
+                    backend_links[f"{folder}/scram_{backend}"] = link_node(text)
+    plan = dict.fromkeys(sorted(real), DIRECTORY)
     for name in prefixes["cpu"]:
         if name.rpartition("/")[0] in real and name not in real and not name.startswith("bin/."):
-            layout[name] = link(f"{'../' * name.count('/')}{GENERATED}/cpu/{name}")
+            plan[name] = link_node(f"{'../' * name.count('/')}{GENERATED}/cpu/{name}")
     # A library that is loaded through one of these links seeks its dependencies from here.
-    layout |= {f"{GENERATED}/deps/{path.name}": link("../cpu") for path in cpu}
+    plan |= {f"{GENERATED}/deps/{path.name}": link_node("../cpu") for path in cpu}
     launchers = {
-        name: Item("exec", plain_trampoline(name))
+        name: file_node(plain_trampoline(name), "exec")
         for prefix in prefixes.values()
         for name in _programs(prefix, cpu)
     }
-    return layout | doors | launchers
+    return plan | backend_links | launchers
 
 
-def _programs(prefix: Layout, closure: Sequence[StorePath]) -> list[str]:
+def _programs(prefix: TreePlan, closure: Sequence[StorePath]) -> list[str]:
     others = {n for p in closure for n, e in p.tree.items() if e.kind in ("file", "dir")}
     return [
         name
-        for name, item in prefix.items()
-        if posixpath.dirname(name) == "bin" and name[4] != "." and item.kind != "dir"
+        for name, node in prefix.items()
+        if posixpath.dirname(name) == "bin" and name[4] != "." and node.entry.kind != "dir"
         if name not in others
     ]
 
 
-def _python_paths(backend: str, prefixes: Mapping[str, Layout], any_path: StorePath) -> Environment:
+def _python_paths(backend: str, prefixes: Mapping[str, TreePlan], path: StorePath) -> Environment:
     """PYTHON3PATH is for CMS's Python. Ours needs none, but the host's does, if it is to serve."""
-    folders = any_path.platform.python_dirs
+    folders = path.platform.python_dirs
     own = [f"{TOP}/{f}/scram_{backend}" for f in folders if f in prefixes[backend]]
     plain = [f"{TOP}/{f}" for f in folders if f in prefixes["cpu"]]
     paths: Environment = {"PYTHON3PATH": tuple(plain if backend == "cpu" else own + plain)}
@@ -118,7 +125,7 @@ def _python_paths(backend: str, prefixes: Mapping[str, Layout], any_path: StoreP
     return paths
 
 
-def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Environment]) -> Layout:
+def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Environment]) -> TreePlan:
     """A launched program's children stay with its backend; a shell's programs choose anew."""
     interactive = {
         backend: {**variables, "PATH": _through_launchers(variables["PATH"], backend)}
@@ -150,12 +157,12 @@ def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Enviro
         body="\n".join(lua),
     )
     return {
-        f"{GENERATED}/choose": Item("file", choose_script(closures)),
-        LAUNCH_FILE: Item("file", render("export", "launch.sh", functions=functions, body=body)),
-        "bin/store-backend": Item("exec", render("export", "store-backend")),
-        "init.sh": Item("file", sh_init("init.sh", VIEW_FILE, sh, host)),
-        "init.csh": Item("file", csh_init("init.csh", VIEW_FILE, csh)),
-        f"modulefiles/{first.name}/{first.manifest.derivation.version}.lua": Item("file", module),
+        f"{GENERATED}/choose": file_node(choose_script(closures)),
+        LAUNCH_FILE: file_node(render("export", "launch.sh", functions=functions, body=body)),
+        "bin/store-backend": file_node(render("export", "store-backend"), "exec"),
+        "init.sh": file_node(sh_init("init.sh", VIEW_RECORD, sh, host)),
+        "init.csh": file_node(csh_init("init.csh", VIEW_RECORD, csh)),
+        f"modulefiles/{first.name}/{first.manifest.derivation.version}.lua": file_node(module),
     }
 
 

@@ -15,11 +15,11 @@ from store.export.destination import (
 )
 from store.export.relocation import files_with_sites, relocation_files
 from store.export.view import plan_view
+from store.objects.generated import write_tree
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import Place
 from store.views.backends import omissions, split_by_backend
-from store.views.layout import write_layout
 
 
 class Export(msgspec.Struct, frozen=True):
@@ -50,7 +50,7 @@ def export(
         context.reporter.warn(text)
     for path in closure:
         require_room(path, place)
-    layout = plan_view(
+    plan = plan_view(
         roots, closure, {path.path: path.path for path in closure}, relocation_files(closure)
     )
     packed = to.endswith(ARCHIVE_SUFFIX)
@@ -61,7 +61,7 @@ def export(
             manifest = _timeless(path.manifest) if packed else None
             target = f"{folder}/{path.path}"
             copy_path(context.store, path, target, place, link=link or packed, manifest=manifest)
-        write_layout(folder, layout)
+        write_tree(folder, plan)
 
     with taking_turn(context, to), staging(to) as new:
         check(to)

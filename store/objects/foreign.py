@@ -1,11 +1,10 @@
-"""Find what someone added to or changed in a tree that we wrote, before it is removed.
+"""Compare a tree with its record, to find what someone added or changed before it is removed.
 
 A file that still has our fixed time is not read. What is merely missing does not count.
 """
 
 import contextlib
 import os
-import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from blake3 import blake3
@@ -13,12 +12,15 @@ from blake3 import blake3
 from derivations.files import file_digest
 from derivations.tree import Entry, Tree
 from store.base.disk import EPOCH
+from store.base.kinds import VIEW_RECORD
 from store.errors import StoreError
-from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, TREE_FILE
+from store.objects.generated import DIRECTORY, PATH_RECORD, listing, read_tree_record
+from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
+from store.objects.names import is_store_path
 from store.objects.path import StorePath
 from store.objects.sites import mapped_back
 
-_LAUNCH = f"{GENERATED}/launch"
+PATH_RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE, PATH_RECORD)
 _CATALOGS = (".cvmfscatalog", ".cvmfsautocatalog")
 # Covers time zones, which zip files lack.
 _FIXED_UNTIL = EPOCH + 7 * 86400
@@ -26,27 +28,45 @@ _FIXED_UNTIL = EPOCH + 7 * 86400
 _COPY_SECONDS = 3600
 
 
-def foreign_in_path(path: StorePath, generated: Collection[str] = ()) -> Iterator[str]:
-    """Names below `path`. `generated` are further files that we wrote there.
+def generated_tree(path: StorePath) -> Tree:
+    """Return the generated entries of `path`. Raises StoreError if its records are damaged."""
+    try:
+        return read_tree_record(path.location, PATH_RECORD).tree
+    except (FileNotFoundError, IsADirectoryError):
+        if path.platform.rules > 1:
+            raise damaged(path.location, f"{PATH_RECORD} is missing") from None
+    from store.objects import version1
 
-    Raises StoreError if its records are damaged.
-    """
-    own = {MANIFEST_FILE, TREE_FILE, PLACE_FILE, _LAUNCH, *generated}
-    links = {f"{GENERATED}/deps/{used.name}": used.path for used in path.manifest.references}
-    folders = {f"{GENERATED}/deps", *(above for name in own for above in parents_of(name))}
-    written = os.lstat(f"{path.location}/{MANIFEST_FILE}").st_mtime
-
-    def is_generated(name: str, found: "os.DirEntry[str]") -> bool:
-        if found.is_symlink():
-            return name in links and os.readlink(found.path).endswith(f"/{links[name]}")
-        if found.is_dir():
-            return name in folders
-        return name in own and found.stat().st_mtime < max(written + _COPY_SECONDS, _FIXED_UNTIL)
-
-    return foreign_in(path.location, path.tree, is_generated, lambda: path.site_values)
+    return version1.generated_tree(path)
 
 
-def foreign_in(
+def foreign_in_path(path: StorePath) -> Iterator[str]:
+    """Yield the foreign names below `path`. Raises StoreError if its records are damaged."""
+    tree = generated_tree(path) | path.tree
+    until = max(os.lstat(f"{path.location}/{MANIFEST_FILE}").st_mtime + _COPY_SECONDS, _FIXED_UNTIL)
+
+    def is_record(name: str, found: "os.DirEntry[str]") -> bool:
+        return name in PATH_RECORDS and not found.is_symlink() and found.stat().st_mtime < until
+
+    return _foreign_in(path.location, tree, is_record, lambda: path.site_values)
+
+
+def foreign_in_view(folder: str) -> Iterator[str]:
+    """Yield the foreign names below an export or a view, and in the store paths that it holds."""
+    record = read_tree_record(folder)
+    held = list(filter(is_store_path, record.locations.values()))
+    tree = listing(dict.fromkeys(held, DIRECTORY)) | record.tree
+    yield from _foreign_in(folder, tree, lambda name, _: name == VIEW_RECORD, skip=held)
+    for path in held:
+        if os.path.isdir(f"{folder}/{path}"):
+            try:
+                yield from (f"{path}/{name}" for name in foreign_in_path(StorePath(folder, path)))
+            except StoreError:
+                # Without its records, nothing in it can be told from someone's work.
+                yield path
+
+
+def _foreign_in(
     folder: str,
     tree: Tree,
     is_ours: Callable[[str, "os.DirEntry[str]"], bool],
@@ -66,19 +86,13 @@ def foreign_in(
 
 
 def foreign_in_cached_view(folder: str) -> Iterator[str]:
-    """These views have no record, but all that we put there has our fixed time."""
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        if os.lstat(f"{folder}/{_LAUNCH}").st_mtime < _FIXED_UNTIL:
-            yield from foreign_in(
-                folder,
-                {},
-                lambda _, f: not f.is_file(follow_symlinks=False) or _has_fixed_time(f),
-            )
-
-
-def parents_of(name: str) -> Iterator[str]:
-    while name := posixpath.dirname(name):
-        yield name
+    """Like `foreign_in_view`. A view with no sound record goes by our fixed time alone."""
+    try:
+        yield from foreign_in_view(folder)
+    except (StoreError, FileNotFoundError, NotADirectoryError):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            if os.lstat(f"{folder}/.store/launch").st_mtime < _FIXED_UNTIL:
+                yield from _foreign_in(folder, {}, lambda _, found: _is_old(found))
 
 
 def _below(folder: str, skip: Collection[str]) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
@@ -110,6 +124,10 @@ def _matches(
         for chunk in mapped_back(found.path, entry, site_values()):
             digest.update(chunk)
     return digest.hexdigest() == entry.value
+
+
+def _is_old(found: "os.DirEntry[str]") -> bool:
+    return not found.is_file(follow_symlinks=False) or _has_fixed_time(found)
 
 
 def _has_fixed_time(found: "os.DirEntry[str]") -> bool:

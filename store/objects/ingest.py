@@ -11,7 +11,7 @@ from derivations.inputs import HostInput, read_folder
 from derivations.tree import Entry, Tree
 from store.base import disk
 from store.base.disk import EPOCH
-from store.objects.place import lay_out_without_files
+from store.objects.generated import lay_out_without_files
 from store.objects.pool import mode_of
 from store.objects.sites import Content, find_sites
 

@@ -137,7 +137,7 @@ class Store:
 
     def _relink(self, path: StorePath) -> StorePath:
         """Point `path` at other copies of its dependencies, after their reference area has gone."""
-        from store.objects.place import lay_out
+        from store.objects.generated import lay_out
         from store.objects.rescue import rescue_foreign
 
         for reference in path.manifest.references:
@@ -239,7 +239,8 @@ class Store:
         It replaces a path that is there. The caller holds `making`. Even after a power cut, the
         path is there whole or not at all.
         """
-        from store.objects.place import Place, freeze, settle
+        from store.objects.generated import make_read_only
+        from store.objects.place import Place, relocate
 
         self.hold(manifest.path)
         files = [path for path, entry in tree.items() if entry.is_file]
@@ -249,8 +250,8 @@ class Store:
         references = self.references(manifest)
         elsewhere = {used.name: used.location for used in references if used.root != self.root}
         manifests = [used.manifest for used in references]
-        settle(folder, manifest, tree, manifests, Place(self.root, elsewhere))
-        freeze(folder, tree)
+        generated = relocate(folder, manifest, tree, manifests, Place(self.root, elsewhere))
+        make_read_only(folder, tree | generated)
         # The index is only ever a hint, so it may know of a path early but must not miss one.
         self.index.record(manifest)
         location = f"{self.root}/{manifest.path}"

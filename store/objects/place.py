@@ -1,12 +1,22 @@
-"""Write a tree out, and make it a store path for the place where it will lie."""
+"""Make a sealed tree a store path for the place where it will lie."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from derivations.tree import Tree
-from store.base.disk import EPOCH, link_or_copy, write_new
+from store.base.disk import EPOCH, write_new
+from store.objects.generated import (
+    DIRECTORY,
+    PATH_RECORD,
+    TreePlan,
+    file_node,
+    link_node,
+    recorded,
+    write_tree,
+)
+from store.objects.launch import LAUNCH_FILE, package_launch_script
 from store.objects.manifest import (
     GENERATED,
     MANIFEST_FILE,
@@ -18,7 +28,6 @@ from store.objects.manifest import (
 )
 from store.objects.pool import mode_of
 from store.objects.sites import check_room, rewritten
-from store.views.launchers import LAUNCH_FILE, package_launch_script
 
 
 class Place(msgspec.Struct, frozen=True):
@@ -39,86 +48,40 @@ class Place(msgspec.Struct, frozen=True):
         }
 
 
-def lay_out(
-    tree: Tree,
-    source_of: Callable[[str], str],
+def relocate(
     folder: str,
-    put: Callable[[str, str], None] = link_or_copy,
-) -> None:
-    """Create `folder` with `tree` in it. `put(source, target)` makes each file."""
-    os.mkdir(folder)
-    for path, entry in tree.items():
-        if entry.kind == "dir":
-            os.mkdir(f"{folder}/{path}")
-        elif entry.kind == "link":
-            os.symlink(entry.value, f"{folder}/{path}")
-        else:
-            put(source_of(path), f"{folder}/{path}")
+    manifest: Manifest,
+    tree: Tree,
+    references: Sequence[Manifest],
+    place: Place,
+    extra: TreePlan | None = None,
+) -> Tree:
+    """Rewrite the sites of `tree`, which lies in `folder` in placeholder form, for `place`.
 
-
-def lay_out_without_files(tree: Tree, folder: str) -> None:
-    """Create `folder` with the folders and links of `tree`."""
-    lay_out(tree, str, folder, put=lambda source, target: None)
-
-
-def settle(
-    folder: str, manifest: Manifest, tree: Tree, references: Sequence[Manifest], place: Place
-) -> None:
-    """Rewrite the sites of the placeholder-form `tree` in `folder`, and add the generated files.
-
-    `references` are the manifests of its run-time closure.
+    Adds the generated files and `extra`, and returns their listing. `references` are the manifests
+    of the run-time closure. Raises StoreError if a site has no room.
     """
     values = place.site_values(manifest)
     check_room(manifest.path, tree, values)
-    os.makedirs(f"{folder}/{GENERATED}/deps")
+    plan = {f"{GENERATED}/deps": DIRECTORY, **(extra or {})}
+    plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, references))
+    for used in manifest.references:
+        # `deps` lies six directories below the root.
+        text = place.elsewhere.get(used.name) or "../" * 6 + used.path
+        plan[f"{GENERATED}/deps/{used.name}"] = link_node(text)
+    generated = write_tree(folder, recorded(plan, PATH_RECORD))
     for path, entry in tree.items():
         if entry.sites:
-            spare = f"{folder}/{GENERATED}/rewritten"
-            with open(spare, "xb") as file:
+            temporary = f"{folder}/{GENERATED}/rewritten"
+            with open(temporary, "xb") as file:
                 file.writelines(rewritten(f"{folder}/{path}", entry, values))
-            os.chmod(spare, mode_of(entry))
-            os.utime(spare, (EPOCH, EPOCH))
-            os.replace(spare, f"{folder}/{path}")
-    for name, content in generated_files(manifest, tree, references, place).items():
-        if isinstance(content, str):
-            os.symlink(content, f"{folder}/{name}")
-        else:
-            write_new(f"{folder}/{name}", content)
+            os.chmod(temporary, mode_of(entry))
+            os.utime(temporary, (EPOCH, EPOCH))
+            os.replace(temporary, f"{folder}/{path}")
+    # These three are not in the record: `store-relocate` rewrites one, and they check each other.
+    named = sorted({site.package for entry in tree.values() for site in entry.sites})
+    places = {name: os.fsencode(values[name]) for name in named}
+    write_new(f"{folder}/{PLACE_FILE}", msgspec.msgpack.encode(places))
     write_new(f"{folder}/{TREE_FILE}", encode_tree(tree))
     write_new(f"{folder}/{MANIFEST_FILE}", encode_manifest(manifest))
-
-
-def generated_files(
-    manifest: Manifest, tree: Tree, references: Sequence[Manifest], place: Place
-) -> dict[str, bytes | str]:
-    """What `settle` adds beside the manifest and the listing: a file's bytes, or a link's text."""
-    values = place.site_values(manifest)
-    used = sorted({site.package for entry in tree.values() for site in entry.sites})
-    return {
-        PLACE_FILE: msgspec.msgpack.encode({name: os.fsencode(values[name]) for name in used}),
-        LAUNCH_FILE: package_launch_script(manifest, references),
-        **dependency_links(manifest, place.elsewhere),
-    }
-
-
-def dependency_links(manifest: Manifest, elsewhere: Mapping[str, str]) -> dict[str, str]:
-    """The text of each link in `.store/deps`, which lies six folders below the root."""
-    return {
-        f"{GENERATED}/deps/{used.name}": elsewhere.get(used.name) or "../" * 6 + used.path
-        for used in manifest.references
-    }
-
-
-def freeze(folder: str, tree: Tree) -> None:
-    """Make the folders below `folder` read-only, and give them and the links a fixed time.
-
-    `folder` itself is left: only root can move a folder that is read-only.
-    """
-    for path, entry in tree.items():
-        if not entry.is_file:
-            os.utime(f"{folder}/{path}", (EPOCH, EPOCH), follow_symlinks=False)
-            if entry.kind == "dir":
-                os.chmod(f"{folder}/{path}", 0o555)
-    for generated in (f"{folder}/{GENERATED}/deps", f"{folder}/{GENERATED}"):
-        if os.path.isdir(generated) and not os.path.islink(generated):
-            os.chmod(generated, 0o555)
+    return generated

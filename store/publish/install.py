@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from blake3 import blake3
 
 from store.base.disk import read_bytes
+from store.base.shells import csh_lines, csh_word
 from store.base.templates import render
-from store.export.shells import csh_lines, csh_word
 from store.objects.area import INSTALL_FILE, VIEWS, Area, Release
 from store.objects.names import name_of, platform_of
 

@@ -26,6 +26,7 @@ from store.objects.area import (
     leftovers,
     view_link,
 )
+from store.objects.generated import TreePlan, write_tree
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import Place
 from store.publish.destination import Destination, check_prefix
@@ -34,7 +35,6 @@ from store.publish.install import install_script, installed_script, with_digest
 from store.publish.known import remember
 from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of
-from store.views.layout import Layout, write_layout
 
 # Part of each view's key; raise it to have views that are already published written anew.
 _VIEW_LAYOUT = 1
@@ -52,7 +52,7 @@ class Plan:
     """`folder` is where `destination` is read. `layouts` spares a second plan some work."""
 
     def __init__(
-        self, destination: Destination, folder: str, wanted: Wanted, layouts: dict[str, Layout]
+        self, destination: Destination, folder: str, wanted: Wanted, layouts: dict[str, TreePlan]
     ) -> None:
         self._context: Context = destination.context
         self._wanted = wanted
@@ -133,7 +133,7 @@ class Plan:
         _mark(folder)
 
     def _write_view(self, folder: str) -> None:
-        write_layout(folder, self.layout)
+        write_tree(folder, self.layout)
         _mark(folder)
 
     def _with_releases(self) -> Area:
@@ -153,7 +153,7 @@ class Plan:
             )
         return msgspec.structs.replace(self.old, releases=tuple(releases))
 
-    def _missing_view(self) -> Layout:
+    def _missing_view(self) -> TreePlan:
         if not self._wanted.view or os.path.isdir(f"{self.folder}/{VERSIONS}/{self.key}"):
             return {}
         if self.key not in self._layouts:

@@ -11,7 +11,6 @@ import msgspec
 from derivations.errors import InputError, suggest
 from store.base.records import encode_record
 from store.errors import StoreError, refusal
-from store.export.foreign import foreign_in_copy, foreign_in_view
 from store.objects.area import (
     INSTALL_FILE,
     RECORD_FILE,
@@ -23,6 +22,7 @@ from store.objects.area import (
     leftovers,
     read_area,
 )
+from store.objects.foreign import foreign_in_path, foreign_in_view
 from store.objects.names import is_store_path, name_of, version_of
 from store.objects.path import StorePath, list_paths
 from store.publish.destination import Destination
@@ -145,7 +145,7 @@ def _foreign(folder: str, name: str) -> Iterator[str]:
         # What has lost its records must be able to go too.
         with contextlib.suppress(StoreError, FileNotFoundError):
             if is_store_path(name):
-                found = foreign_in_copy(StorePath(folder, name))
+                found = foreign_in_path(StorePath(folder, name))
             else:
                 found = foreign_in_view(location)
             yield from (f"{name}/{below}" for below in found)

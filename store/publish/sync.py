@@ -10,19 +10,18 @@ import posixpath
 from derivations.tree import Entry, Tree
 from store.base.labels import check_label
 from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
+from store.objects.generated import TreePlan, listing
 from store.publish.destination import Destination, OnCvmfs
 from store.publish.hazards import Hazards, meant_links, outer_catalogs
 from store.publish.known import remember
 from store.publish.plan import Plan
 from store.publish.plan import Wanted as Wanted
 from store.publish.report import Published
-from store.views.layout import Layout
-from store.views.record import tree_of
 
 
 def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> Published:
     """Write what is missing, and nothing if all is there. Any failure can be met by a rerun."""
-    context, layouts, warned = destination.context, dict[str, Layout](), set[str]()
+    context, layouts, warned = destination.context, dict[str, TreePlan](), set[str]()
     if wanted.view:
         check_label(wanted.view, "a view")
 
@@ -60,7 +59,7 @@ def _check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
         hazards.check_tree(f"{copy.path.path}/.store/deps", links, lambda name: False)
         new.append(copy.path.path)
     if plan.layout:
-        tree = tree_of(plan.layout)
+        tree = listing(plan.layout)
         meant = {c.path.tree[name].value for c in plan.in_view for name in meant_links(c.path)}
         hazards.check_tree(f"{VIEWS}/{view}", tree, lambda name: tree[name].value in meant)
         new += [f"{VERSIONS}/{plan.key}", f"{VIEWS}/{view}"]

@@ -9,20 +9,20 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.tree import Entry, content_digest
-from store.base.disk import EPOCH
+from store.base.kinds import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
 from store.objects.area import seen_at
+from store.objects.foreign import PATH_RECORDS, generated_tree
+from store.objects.generated import PATH_RECORD
 from store.objects.local import Store
-from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
+from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, damaged
 from store.objects.names import PATH_GLOB, platform_of, store_path_in
 from store.objects.path import StorePath, cached_views, content_conflicts
 from store.realise.resolve import Request, existing, names_folder
-from store.verify.generated import dependencies, generated_of, with_generated
 from store.verify.scan import Damage, Scan
-from store.verify.trees import is_catalog_marker, is_tree, scan_tree
+from store.verify.trees import is_catalog_marker, is_tree, scan_tree, scan_view
 
-_RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE)
 _POOLED = re.compile(r"([0-9a-f]{64})(x?)")
 
 
@@ -44,7 +44,7 @@ class Verification(msgspec.Struct, frozen=True):
 
 
 def verify(context: Context, request: Request) -> Verification:
-    """A name may also be the folder of an export or a published tree. With none, the store."""
+    """Return the damage found. A name may also be an export or an area; none means the store."""
     return check(context, scopes_of(context, request))
 
 
@@ -67,29 +67,29 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
     files, size, damage, warnings = 0, 0, list[Damage](), list[str]()
     for scope in scopes:
         own, sound = scope.root == store.root, []
-        with Scan(context.settings.jobs, own) as scan:
-            pending = [StorePath(scope.root, path) for path in scope.paths]
-            for path in pending:
-                if own:
-                    store.hold(path.path)
-                # gc may have taken a path since it was listed.
-                if path.location in seen or not os.path.isdir(path.location):
-                    continue
-                seen[path.location] = path
-                context.reporter.update("verify", f"{len(seen)} paths so far")
-                if (closure := scan_path(scan, path, seen)) is not None:
-                    sound.append(path)
-                    pending += [used for used in closure if used.root == scope.root]
-            if scope.whole and not own:
-                scan_tree(scan, scope.root)
-            scan.wait()
-            files, size = files + scan.files, size + scan.size
+        scan = Scan(own)
+        pending = [StorePath(scope.root, path) for path in scope.paths]
+        for path in pending:
             if own:
-                with store.keeping_pool():
-                    _scan_pool(scan, store, None if scope.whole else sound)
-                    scan.wait()
-            if own and scope.whole:
-                _scan_views(scan, store)
+                store.hold(path.path)
+            # gc may have taken a path since it was listed.
+            if path.location in seen or not os.path.isdir(path.location):
+                continue
+            seen[path.location] = path
+            context.reporter.update("verify", f"{len(seen)} paths so far")
+            if (closure := scan_path(scan, path, seen)) is not None:
+                sound.append(path)
+                pending += [used for used in closure if used.root == scope.root]
+        if scope.whole and not own:
+            scan_tree(scan, scope.root)
+        scan.wait()
+        files, size = files + scan.files, size + scan.size
+        if own:
+            with store.keeping_pool():
+                _scan_pool(scan, store, None if scope.whole else sound)
+                scan.wait()
+        if own and scope.whole:
+            _scan_views(scan, store)
         damage += scan.damage
         warnings += [*content_conflicts(sound), *_misplaced(sound, own)]
     return Verification(len(seen), files, size, damage, list(dict.fromkeys(warnings)))
@@ -104,20 +104,22 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
             raise
         scan.note(path.location, "", "records", str(error).replace(f"{path.location}/", ""))
         return None
-    closure = [known.get(used.location, used) for used in dependencies(path)]
+    closure = [known.get(d.location, d) for d in map(path.dependency, path.manifest.references)]
     present = [used for used in closure if os.path.isdir(used.location)]
     for used in closure:
         if used not in present:
             scan.note(path.location, "", "dependency", f"{used.location} is missing")
     try:
-        expected = with_generated(path.tree, generated_of(path, closure, scan.own))
-    except (StoreError, OSError):
-        # They follow from a dependency's manifest, whose loss is reported where it lies.
+        expected = generated_tree(path) | path.tree
+    except (StoreError, OSError) as error:
+        # Version 1's follow from its dependencies' manifests, whose loss is reported there.
+        if path.platform.rules > 1 or os.path.lexists(f"{path.location}/{PATH_RECORD}"):
+            scan.note(path.location, "", "records", str(error).replace(f"{path.location}/", ""))
         scan.folder(path.location, path.tree, path.site_values, lambda name: name == GENERATED)
         return present
 
     def allowed(name: str) -> bool:
-        return name in _RECORDS or is_catalog_marker(f"{path.location}/{name}")
+        return name in PATH_RECORDS or is_catalog_marker(f"{path.location}/{name}")
 
     scan.folder(path.location, expected, path.site_values, allowed)
     return present
@@ -136,7 +138,8 @@ def is_misplaced(path: StorePath) -> bool:
     """Whether its sites were written for another place than where it lies."""
     if not path.site_values:
         return False
-    real = {used.name: f"{seen_at(used.root)}/{used.path}" for used in (*dependencies(path), path)}
+    closure = [*map(path.dependency, path.manifest.references), path]
+    real = {used.name: f"{seen_at(used.root)}/{used.path}" for used in closure}
     return any(
         value != real.get(name) and os.path.realpath(value) != os.path.realpath(real.get(name, ""))
         for name, value in path.site_values.items()
@@ -200,19 +203,10 @@ def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> No
 
 
 def _scan_views(scan: Scan, store: Store) -> None:
-    """A view's files are hard links to what has been hashed, or else ours, with our fixed time."""
+    """Version 1's views have no record, and nothing uses them any more."""
+    scan.skips_hashed = True
     for view in cached_views(store.root):
         store.hold(view.removeprefix(f"{store.root}/"))
-        if not os.path.isdir(view):
-            continue
-        device, pending = os.stat(view).st_dev, [view]
-        while pending:
-            for found in os.scandir(pending.pop()):
-                if found.is_dir(follow_symlinks=False):
-                    pending.append(found.path)
-                elif (
-                    found.is_file(follow_symlinks=False)
-                    and (device, found.inode()) not in scan.digests
-                    and found.stat().st_mtime != EPOCH
-                ):
-                    scan.note(view, found.path.removeprefix(f"{view}/"), "changed")
+        if os.path.exists(f"{view}/{VIEW_RECORD}"):
+            scan_view(scan, view)
+    scan.wait()

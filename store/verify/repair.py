@@ -1,4 +1,4 @@
-"""Mend what `verify` finds, in the store and in exports."""
+"""Repair what `verify` finds, in the store and in exports."""
 
 import contextlib
 import os
@@ -13,18 +13,18 @@ from store.errors import CancelledError, StoreError
 from store.export.destination import has_export_records
 from store.export.write import export
 from store.objects.foreign import foreign_in_cached_view
+from store.objects.generated import read_tree_record
 from store.objects.local import close_if_open
 from store.objects.names import is_store_path, name_of
 from store.objects.path import StorePath, cached_views, list_paths, set_aside
+from store.objects.rescue import rescue_files
 from store.realise.resolve import Request
 from store.verify.check import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
-from store.verify.rescue import rescue
 from store.verify.restore import readable, restore
 from store.verify.scan import Damage
 from store.verify.trees import is_export
-from store.views.record import read_view
 
-# Mended records can bring damage to light that they hid.
+# Repaired records can bring damage to light that they hid.
 _ROUNDS = 3
 
 
@@ -65,7 +65,7 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
         paths = {*filter(is_store_path, hurt), *_misplaced(context, scopes)} - tried
         tried |= paths
         for path in paths:
-            rescue(context, [d for d in damage if d.path == f"{store.root}/{path}"])
+            _rescue(context, [d for d in damage if d.path == f"{store.root}/{path}"])
         _restore_all(context, paths, overrides, holders)
         if not paths:
             break
@@ -115,8 +115,15 @@ def _drop_derived(context: Context, damage: Sequence[Damage]) -> None:
         if view in named or not inodes.isdisjoint(_inodes(view)):
             # What it shares with a store path is rescued from there.
             own = (n for n in foreign_in_cached_view(view) if _is_single(f"{view}/{n}"))
-            rescue(context, [Damage(view, name, "extra") for name in own])
+            _rescue(context, [Damage(view, name, "extra") for name in own])
             disk.remove_tree(set_aside(view))
+
+
+def _rescue(context: Context, damage: Sequence[Damage]) -> None:
+    """Keep what a repair is about to replace: someone may have put work into it."""
+    files = [(d.path, d.file) for d in damage if d.problem in ("changed", "extra", "kind", "link")]
+    if folder := rescue_files(context.store.root, files):
+        context.reporter.event("repair", f"files that were changed or added are kept in {folder}")
 
 
 def _is_single(file: str) -> bool:
@@ -158,7 +165,7 @@ def _repair_export(
             f"{root} is neither this store nor a whole export, so it is not repaired",
             "remove it and export again; in a published area, remove the damaged paths and publish",
         )
-    record = read_view(root)
+    record = read_tree_record(root)
     copies = {path: StorePath(root, path) for path in record.locations}
     for path in copies:
         if not store.use(path):
@@ -180,14 +187,14 @@ def _repair_export(
         for name, value in theirs.site_values.items():
             where = {used.name: used.path for used in (*ours.manifest.references, ours.reference)}
             prefix = value.removesuffix(where[name])
-    rescue(context, damage)
+    _rescue(context, damage)
     roots = list(filter(None, map(store.use, record.roots)))
     export(context, roots, root, prefix, check=lambda folder: None)
 
 
 @contextlib.contextmanager
 def _reported(context: Context) -> Iterator[None]:
-    """What cannot be mended must not stop the rest."""
+    """What cannot be repaired must not stop the rest."""
     try:
         yield
     except CancelledError:

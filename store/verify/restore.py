@@ -9,9 +9,9 @@ from derivations.tree import Entry, Tree
 from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
+from store.objects.generated import lay_out
 from store.objects.names import name_of
 from store.objects.path import StorePath
-from store.objects.place import lay_out
 from store.objects.pool import Pool, is_untouched
 from store.realise.rebuild import rebuild, step_of
 from store.verify.check import read_records

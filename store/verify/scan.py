@@ -3,14 +3,13 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Literal, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
 
 import msgspec
 from blake3 import blake3
 
-from derivations.files import BATCH, LARGE_FILE, Pace, file_digest
+from derivations.files import LARGE_FILE, file_digest, map_files
 from derivations.tree import Entry, Tree
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
@@ -20,6 +19,8 @@ Problem = Literal[
 ]
 Inode = tuple[int, int]
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+# Files that may wait to be hashed, which bounds memory.
+_MAX_PENDING = 1 << 14
 _KINDS = {"dir": "folder", "link": "link", "file": "file", "exec": "file"}
 
 
@@ -40,13 +41,9 @@ class _File(NamedTuple):
 
 
 class Scan:
-    """Use it in a `with` block; `damage` is whole once that is left.
+    """Collects damage. `damage` is complete after `wait`."""
 
-    Like `map_files`, but for files that come one by one: the large ones go to threads, and the
-    small ones only once they prove slow.
-    """
-
-    def __init__(self, jobs: int, own: bool) -> None:
+    def __init__(self, own: bool) -> None:
         """What is not the store's `own` has passed through tar, a umask or CVMFS."""
         self.own = own
         self.damage: list[Damage] = []
@@ -54,27 +51,13 @@ class Scan:
         self.size = 0
         # Of the files that have several names.
         self.digests: dict[Inode, str] = {}
-        self._hashers = ThreadPoolExecutor(jobs)
-        self._readers = ThreadPoolExecutor(16)
-        self._pending: list[Future[None]] = []
-        self._batch: list[_File] = []
-        self._pace = Pace()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error: object, *_: object) -> None:
-        try:
-            if error is None:
-                self.wait()
-        finally:
-            self._hashers.shutdown(cancel_futures=True)
-            self._readers.shutdown(cancel_futures=True)
+        # Whether to pass over those, so that damage is reported once.
+        self.skips_hashed = False
+        self._pending: list[_File] = []
 
     def wait(self) -> None:
-        self._flush()
-        while self._pending:
-            self._pending.pop().result()
+        map_files(self._check, self._pending, lambda file: file.entry.size)
+        self._pending = []
         self.damage.sort()
 
     def note(self, folder: str, name: str, problem: Problem, detail: str = "") -> None:
@@ -89,6 +72,7 @@ class Scan:
     ) -> None:
         """`values` are what its sites hold. A name that is `allowed` does not count as extra."""
         unseen, pending = dict(tree), [""]
+        device = os.stat(folder).st_dev if self.skips_hashed else -1
         while pending:
             base = pending.pop()
             try:
@@ -105,7 +89,8 @@ class Scan:
                 elif (kind := _kind(found)) != _KINDS[entry.kind]:
                     self.note(folder, name, "kind", f"a {kind}, not a {_KINDS[entry.kind]}")
                 elif kind == "file":
-                    self.file(folder, name, entry, values)
+                    if (device, found.inode()) not in self.digests:
+                        self.file(folder, name, entry, values)
                 elif kind == "folder":
                     pending.append(f"{name}/")
                 elif not self._is_link(text := os.readlink(found.path), entry.value):
@@ -116,13 +101,9 @@ class Scan:
     def file(self, folder: str, name: str, entry: Entry, values: Mapping[str, str] = {}) -> None:
         self.files += 1
         self.size += entry.size
-        file = _File(folder, name, entry, values)
-        if entry.size >= LARGE_FILE:
-            self._pending.append(self._hashers.submit(self._check, [file]))
-            return
-        self._batch.append(file)
-        if len(self._batch) == BATCH:
-            self._flush()
+        self._pending.append(_File(folder, name, entry, values))
+        if len(self._pending) >= _MAX_PENDING:
+            self.wait()
 
     def _is_link(self, found: str, recorded: str) -> bool:
         """A CVMFS client shows a variable's value in the place of `$(NAME)`."""
@@ -131,25 +112,16 @@ class Scan:
         fixed = re.split(r"\$\([^)]*\)", recorded)
         return bool(re.fullmatch(".*".join(map(re.escape, fixed)), found))
 
-    def _flush(self) -> None:
-        batch, self._batch = self._batch, []
-        if self._pace.is_slow:
-            self._pending.append(self._readers.submit(self._check, batch))
-        else:
-            self._pace.run(self._check, batch)
-
-    def _check(self, files: Sequence[_File]) -> None:
-        for folder, name, entry, values in files:
-            try:
-                mode, digest = self._read(f"{folder}/{name}", entry, values)
-            except OSError as error:
-                self.note(folder, name, "unreadable", error.strerror or "")
-                continue
-            wanted = mode_of(entry)
-            if digest != entry.value:
-                self.note(folder, name, "changed")
-            elif (mode ^ wanted) & (0o7777 if self.own else 0o7100):
-                self.note(folder, name, "mode", f"{mode:04o}, not {wanted:04o}")
+    def _check(self, file: _File) -> None:
+        folder, name, entry, values = file
+        try:
+            mode, digest = self._read(f"{folder}/{name}", entry, values)
+        except OSError as error:
+            return self.note(folder, name, "unreadable", error.strerror or "")
+        if digest != entry.value:
+            self.note(folder, name, "changed")
+        elif (mode ^ mode_of(entry)) & (0o7777 if self.own else 0o7100):
+            self.note(folder, name, "mode", f"{mode:04o}, not {mode_of(entry):04o}")
 
     def _read(self, path: str, entry: Entry, values: Mapping[str, str]) -> tuple[int, str]:
         descriptor = os.open(path, _OPEN)

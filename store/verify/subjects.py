@@ -84,8 +84,8 @@ def _in_folder(context: Context, root: str, relative: str) -> Subject:
     if found is None:
         raise StoreError("absent", f"{relative} is not in {root or context.store.root}")
     path = StorePath(found.root, relative)
-    with Scan(context.settings.jobs, own=path.root == context.store.root) as scan:
-        scan_path(scan, path, {})
+    scan_path(scan := Scan(own=path.root == context.store.root), path, {})
+    scan.wait()
     if damage := [damage for damage in scan.damage if damage.problem != "dependency"]:
         raise DamagedError(damage)
     return subject_of(path)

@@ -1,15 +1,15 @@
-"""Check what an export or a published area holds besides its store paths."""
+"""Check views, and what exports and published areas hold besides their store paths."""
 
 import glob
 import os
 
 from derivations.tree import FOLDER
-from store.base.kinds import kind_of
+from store.base.kinds import VIEW_RECORD, kind_of
 from store.errors import StoreError
 from store.objects import area
+from store.objects.generated import read_tree_record
 from store.objects.names import is_store_path
 from store.verify.scan import Scan
-from store.views.record import VIEW_FILE, read_view
 
 
 def is_export(folder: str) -> bool:
@@ -26,29 +26,30 @@ def is_catalog_marker(file: str) -> bool:
 
 def scan_tree(scan: Scan, folder: str) -> None:
     if is_export(folder):
-        _scan_view(scan, folder)
+        scan_view(scan, folder)
         return
     for problem in area.problems(folder):
         scan.note(folder, "", "records", problem)
     for view in glob.glob(f"{glob.escape(folder)}/{area.VERSIONS}/*"):
-        _scan_view(scan, view)
+        scan_view(scan, view)
 
 
-def _scan_view(scan: Scan, folder: str) -> None:
+def scan_view(scan: Scan, folder: str) -> None:
+    """Compare `folder` with its record. In the store's own views, gc may have taken paths."""
     try:
-        record = read_view(folder)
+        record = read_tree_record(folder)
     except (StoreError, OSError) as error:
         if isinstance(error, StoreError) and error.reason != "damaged":
             raise
-        scan.note(folder, VIEW_FILE, "records", "it is missing or damaged")
+        scan.note(folder, VIEW_RECORD, "records", "it is missing or damaged")
         return
     held = set(filter(is_store_path, record.locations.values()))
     above = {path.rsplit("/", up)[0] for path in held for up in (1, 2, 3)}
 
     def allowed(name: str) -> bool:
-        return name == VIEW_FILE or name in held or is_catalog_marker(f"{folder}/{name}")
+        return name == VIEW_RECORD or name in held or is_catalog_marker(f"{folder}/{name}")
 
     scan.folder(folder, record.tree | dict.fromkeys(above, FOLDER), allowed=allowed)
     for place in record.locations.values():
-        if not os.path.isdir(os.path.join(folder, place)):
+        if not scan.own and not os.path.isdir(os.path.join(folder, place)):
             scan.note(folder, "", "dependency", f"{place} is missing")

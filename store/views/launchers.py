@@ -1,8 +1,4 @@
-"""Trampolines, which find the top of their tree, and the launch script that they hand over to.
-
-A trampoline is sealed into a package. The launch script is generated for each place, so one
-trampoline works in a store path, in a view and in the sandbox.
-"""
+"""Trampolines, which find the top of their tree, and the launch scripts of merged prefixes."""
 
 import os
 import posixpath
@@ -10,12 +6,11 @@ import shlex
 from collections.abc import Sequence
 
 from derivations.platforms import Platform
+from store.base.shells import TOP, sh_lines_if_absent, sh_word
 from store.base.templates import render
-from store.objects.manifest import GENERATED, Manifest
-from store.views.environment import shell_lines
-
-LAUNCH_FILE = f"{GENERATED}/launch"
-_TOP = '"$store_top"'
+from store.objects.environment import closure_variables
+from store.objects.launch import launch_script
+from store.objects.manifest import Manifest
 
 
 def sidecar(path: str) -> str:
@@ -31,7 +26,7 @@ def program_trampoline(path: str, library_dirs: Sequence[str] = ()) -> bytes:
 
 def script_trampoline(path: str, interpreter: str, words: Sequence[str]) -> bytes:
     """Takes the place of the script `path`. `interpreter` is relative to its package."""
-    arguments = f"{shlex.join(words)} {_TOP}/{shlex.quote(sidecar(path))}"
+    arguments = f"{shlex.join(words)} {sh_word(TOP)}/{shlex.quote(sidecar(path))}"
     return b"#!/bin/sh\n" + _hand_over(path, interpreter, "", arguments)
 
 
@@ -49,34 +44,19 @@ def plain_trampoline(path: str) -> bytes:
     return b"#!/bin/sh\n" + _hand_over(path, path, "", "")
 
 
-def package_launch_script(manifest: Manifest, references: Sequence[Manifest]) -> bytes:
-    """For a store path, whose closure lies behind `.store/deps`."""
-    prefixes = [f"{_TOP}/{GENERATED}/deps/{m.derivation.name}" for m in references] + [_TOP]
-    lines = []
-    for member, prefix in zip([*references, manifest], prefixes, strict=True):
-        lines += _variables(member, prefix)
-    platform = manifest.derivation.platform
-    return _launch_script(platform, prefixes[::-1], lines, platform.loader, platform.python_dirs)
-
-
 def view_launch_script(closure: Sequence[Manifest]) -> bytes:
-    lines = [line for manifest in closure for line in _variables(manifest, _TOP)]
+    lines = sh_lines_if_absent(closure_variables((manifest, TOP) for manifest in closure))
     platform = closure[-1].derivation.platform
     compilers = {posixpath.basename(c) for m in closure for c in m.derivation.toolchain.compilers}
     if platform.loader and compilers:
         names = "|".join(map(shlex.quote, sorted(compilers)))
         lines.append(os.fsdecode(render("views", "compilers.sh", names=names)).rstrip())
-    return _launch_script(platform, [_TOP], lines, platform.loader, ())
+    return launch_script(platform, [TOP], lines, platform.loader)
 
 
 def sandbox_launch_script(platform: Platform) -> bytes:
     """The sandbox has the platform's own libc, and its variables are set already."""
-    return _launch_script(platform, ["/usr", _TOP], [], "", ())
-
-
-def _variables(manifest: Manifest, prefix: str) -> list[str]:
-    wanted = manifest.derivation.run_environments
-    return [line for variables in wanted for line in shell_lines(variables, prefix)]
+    return launch_script(platform, ["/usr", TOP])
 
 
 def _hand_over(
@@ -93,21 +73,3 @@ def _hand_over(
         arguments=arguments,
     )
     return b" ".join(line.strip() for line in text.splitlines()) + b"\n"
-
-
-def _launch_script(
-    platform: Platform,
-    prefixes: Sequence[str],
-    lines: Sequence[str],
-    loader: str,
-    python_dirs: Sequence[str],
-) -> bytes:
-    return render(
-        "views",
-        "launch.sh",
-        environment="\n".join(lines),
-        prefixes=" ".join(prefixes),
-        library_dirs=shlex.join(platform.library_dirs),
-        python_dirs=shlex.join(python_dirs),
-        loader=shlex.quote(loader),
-    )

@@ -1,59 +1,83 @@
 """One backend's merged prefix, made of links to store paths."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from derivations.tree import Entry
 from store.base.disk import read_bytes
 from store.base.templates import render
+from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
+from store.objects.launch import LAUNCH_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.views import launchers
-from store.views.layout import Item, Layout, link
-from store.views.merge import Member, View
-from store.views.prefix import host_view, programs_to_launch
+from store.views.merge import Member, View, merge
+from store.views.variables import hides_driver
 from store.views.wrappers import mended_scripts
 
 _COPIED_SIZE = 1 << 16
 
 
-def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], str]) -> Layout:
+def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], str]) -> TreePlan:
     """`locate` gives each store path's location: absolute, or relative to this prefix."""
-    view = host_view(closure)
+    view = _host_view(closure)
     whole = _whole_folders(view)
-    launched = set(programs_to_launch(view))
-    layout: Layout = {}
+    plan: TreePlan = {}
     for name, member in view.items():
         entry, owner, source = member
         if name.rpartition("/")[0] in whole:
             continue
         place = locate(owner)
-        way = link(f"{'' if place[0] == '/' else '../' * name.count('/')}{place}/{source}")
+        target = link_node(f"{'' if place[0] == '/' else '../' * name.count('/')}{place}/{source}")
         if entry.kind == "link":
-            layout[name] = link(entry.value)
+            plan[name] = Node(entry)
         elif entry.kind == "dir" and name not in whole:
-            layout[name] = Item("dir")
-        elif name in launched:
-            layout[name] = Item("exec", launchers.program_trampoline(name))
-            layout[launchers.sidecar(name)] = way
+            plan[name] = DIRECTORY
+        elif _needs_loader(name, member):
+            plan[name] = file_node(launchers.program_trampoline(name), "exec")
+            plan[launchers.sidecar(name)] = target
         else:
-            layout[name] = _copy(name, member) or way
-    layout |= {name: Item("exec", script) for name, script in mended_scripts(view).items()}
-    for path in closure:
-        layout[f"{GENERATED}/deps/{path.name}"] = link("../..")
-    manifests = [path.manifest for path in closure]
-    layout[launchers.LAUNCH_FILE] = Item("file", launchers.view_launch_script(manifests))
+            plan[name] = _copy(name, member) or target
+    plan |= {name: file_node(script, "exec") for name, script in mended_scripts(view).items()}
+    plan |= store_directory(closure, launchers.view_launch_script([p.manifest for p in closure]))
     if (platform := closure[-1].platform).loader:
         folders, loader = shlex.join(platform.library_dirs), shlex.quote(platform.loader)
         script = render("export", "store-exec", library_dirs=folders, loader=loader)
-        layout |= {"bin": Item("dir"), "bin/store-exec": Item("exec", script)}
+        plan |= {"bin": DIRECTORY, "bin/store-exec": file_node(script, "exec")}
     elif "bin/python3" in view:
         # Python follows the link to its own store path. This brings it back for site-packages.
-        layout["pyvenv.cfg"] = Item("file", b"include-system-site-packages = false\n")
-    return layout
+        plan["pyvenv.cfg"] = file_node(b"include-system-site-packages = false\n")
+    return plan
+
+
+def store_directory(packages: Iterable[StorePath], launch_script: bytes) -> TreePlan:
+    """Return a merged prefix's `.store`, where each dependency's link leads back to the prefix."""
+    links = {f"{GENERATED}/deps/{path.name}": link_node("../..") for path in packages}
+    return links | {LAUNCH_FILE: file_node(launch_script)}
+
+
+def _host_view(closure: Sequence[StorePath]) -> View:
+    """The merged prefix outside the sandbox, where the host gives the GPU driver."""
+    platform = closure[-1].platform
+    view = {n: m for n, m in merge([closure]).items() if not hides_driver(n, platform.library_dirs)}
+    if platform.loader and any(path.manifest.derivation.toolchain.compilers for path in closure):
+        # The prefix is the compilers' sysroot.
+        view.setdefault("usr", Member(Entry("link", "."), closure[-1], "usr"))
+    return view
+
+
+def _needs_loader(name: str, member: Member) -> bool:
+    """Whether it is an ELF program that the host's loader cannot start, with no trampoline yet."""
+    (entry, owner, source), base = member, name.rpartition("/")[2]
+    if entry.kind != "exec" or not owner.platform.loader or base[0] == "." or ".so" in base:
+        return False
+    from store.base.elf import read_elf
+
+    return bool((elf := read_elf(f"{owner.location}/{source}")) and elf.is_program)
 
 
 def _whole_folders(view: View) -> set[str]:
-    """The folders that one link can stand for, which spares a view most of its entries.
+    """The folders that one link can stand for, which saves a view most of its entries.
 
     Below a link to a folder `..` leaves the view, so none may hold what looks around itself.
     """
@@ -78,7 +102,7 @@ def _whole_folders(view: View) -> set[str]:
     }
 
 
-def _copy(name: str, member: Member) -> Item | None:
+def _copy(name: str, member: Member) -> Node | None:
     """The text files that must lie in the prefix itself where the platform has its own loader.
 
     ld reads the absolute names in libc.so as the sysroot's only if that file lies there. A script
@@ -92,5 +116,5 @@ def _copy(name: str, member: Member) -> Item | None:
     if wanted and owner.platform.loader and entry.size < _COPIED_SIZE and not entry.sites:
         data = read_bytes(f"{owner.location}/{source}")
         if b"\0" not in data:
-            return Item(entry.kind, data)
+            return Node(entry, data)
     return None

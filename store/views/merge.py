@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from derivations.tree import FOLDER, Entry, Tree
+from derivations.tree import FOLDER, Entry
 from store.errors import StoreError
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -55,10 +55,6 @@ def members(path: StorePath, closure: Mapping[str, StorePath]) -> View:
                 view[name] = Member(FOLDER, owner, folder)
                 view |= _moved(owner, folder, name, "" if owner is path else owner.name)
     return view
-
-
-def as_tree(view: View) -> Tree:
-    return {name: member.entry for name, member in view.items()}
 
 
 def link_target(name: str, text: str) -> tuple[str, str]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from derivations.recipe import Environment, variable_name
+from store.objects.environment import add, closure_variables
 from store.objects.path import StorePath
-from store.views.environment import expand
 
 # The host's GPU driver must match its kernel, so no view holds a library of these names.
 DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
@@ -14,9 +14,7 @@ Locate = Callable[[StorePath], str]
 def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) -> Environment:
     """For the merged `prefix` of `closure`, whose store paths lie where `locate` says."""
     variables: Environment = {f"{variable_name(p.name)}_ROOT": locate(p) for p in closure}
-    for path in closure:
-        for wanted in path.manifest.derivation.run_environments:
-            add(variables, expand(wanted, prefix))
+    add(variables, closure_variables((path.manifest, prefix) for path in closure))
     folders = [f"{locate(p)}/{folder}" for p in closure[::-1] for folder in shared_library_dirs(p)]
     own = {"PATH": [f"{prefix}/bin"], "CMAKE_PREFIX_PATH": [prefix], "LD_LIBRARY_PATH": folders}
     own["PKG_CONFIG_PATH"] = [f"{locate(p)}/{d}" for p in closure[::-1] for d in pkg_config_dirs(p)]
@@ -43,18 +41,6 @@ def pkg_config_dirs(path: StorePath) -> list[str]:
     """An import has none: its .pc files were made for one merged prefix."""
     folders = [f"{folder}/pkgconfig" for folder in (*path.platform.library_dirs, "share")]
     return [] if path.manifest.derivation.packages else [f for f in folders if f in path.tree]
-
-
-def add(variables: Environment, more: Environment) -> None:
-    """Texts replace, and lists go in front."""
-    for name, value in more.items():
-        old = variables.get(name, ())
-        if isinstance(value, str):
-            variables[name] = value
-        elif isinstance(old, str):
-            variables[name] = ":".join(filter(None, (*value, old)))
-        elif items := tuple(dict.fromkeys(filter(None, (*value, *old)))):
-            variables[name] = items
 
 
 def cache_variables(closure: Iterable[StorePath]) -> list[str]:

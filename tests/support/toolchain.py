@@ -10,9 +10,9 @@ from derivations.catalogue import Catalogue
 from derivations.files import file_digest
 from derivations.plan import plan
 from store.base import disk
+from store.objects.generated import lay_out
 from store.objects.local import Store
 from store.objects.path import list_paths
-from store.objects.place import lay_out
 from tests.support.driver import REPOSITORY, Driver
 
 NAMES = ("gcc", "python3", "make", "cmake", "ninja")

@@ -8,7 +8,7 @@ import pytest
 
 from derivations.errors import Error
 from store.export.destination import staging
-from store.views.record import read_view
+from store.objects.generated import read_tree_record
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 
@@ -29,7 +29,7 @@ def test_the_command_writes_the_promised_layout(greeter, tmp_path):
     assert {"bin", "lib", "init.sh", "init.csh", "el8_amd64_gcc13"} <= set(os.listdir(tree))
     assert output_of(tree / "bin/greet") == "hello"
     assert (tree / "share/unmentioned").read_text() == "kept\n"
-    record = read_view(str(tree))
+    record = read_tree_record(str(tree))
     assert [path.split("/")[2] for path in record.locations] == ["unmentioned", "greeter"]
     assert all(os.path.lexists(tree / name) for name in record.tree)
 

@@ -175,3 +175,20 @@ def test_early_cutoff_takes_no_path_of_other_rules(machine):
     assert "reused" not in shown["manifest"]["provenance"]
     assert old.manifest.build_key != new.manifest.build_key
     assert "rules" in machine("explain", new.path)
+
+
+@pytest.mark.parametrize("tree", ["store", "export", "area"])
+def test_a_changed_byte_in_any_generated_file_is_found(machine, tree):
+    machine.has(tree)
+    top = machine.folder / tree / TOP
+    files = [top / ".store/launch", *top.glob("etc/*/*")]
+    assert len(files) == (1 if tree == "store" else 4)
+    originals = {file: file.read_bytes() for file in files}
+    # In the template's text, and in what was filled in.
+    for word in (b"o", b"LOW_WORD"):
+        for file, data in originals.items():
+            file.chmod(0o644)
+            file.write_bytes(data.replace(word if word in data else b"top", b"X" * len(word), 1))
+            file.chmod(0o444)
+        damage = json.loads(machine("verify", f"./{tree}", "--json", code=1))["damage"]
+        assert {top / found["file"] for found in damage} == set(files)

@@ -20,9 +20,9 @@ from store.cache.lookup import Caches
 from store.cache.records import SourceRecord, read_signed
 from store.gc.roots import list_roots
 from store.objects.area import read_area
+from store.objects.generated import read_tree_record
 from store.objects.index import Index
 from store.objects.path import list_paths
-from store.views.record import read_view
 from tests.support.driver import output_of
 from tests.test_formats.frozen import thaw
 
@@ -84,7 +84,7 @@ def test_a_cache(stored, empty_store):
 def test_an_export(stored, empty_store):
     export = stored("export")
     low = paths_in(export)["low"]
-    assert read_view(str(export)).roots == (paths_in(export)["top"].path,)
+    assert read_tree_record(str(export)).roots == (paths_in(export)["top"].path,)
     assert empty_store.json("verify", export)["paths"] == 2
     output_of(export / "bin/store-relocate", env={"PATH": "/usr/bin:/bin"})
     assert Path(low.location, "etc/site").read_text() == f"{low.location}/a"
@@ -95,7 +95,7 @@ def test_a_published_tree(stored, empty_store):
     (release,) = read_area(str(area)).releases
     assert release.view == "now"
     assert sorted(release.paths) == [path.path for path in paths_in(area).values()]
-    assert read_view(str(area / "views/now")).roots == (paths_in(area)["top"].path,)
+    assert read_tree_record(str(area / "views/now")).roots == (paths_in(area)["top"].path,)
     assert empty_store.json("verify", area)["paths"] == 2
 
 
@@ -103,7 +103,7 @@ def test_a_published_tree(stored, empty_store):
     ("name", "file", "read"),
     [
         ("store", "*/*/top/*/.store/manifest.json", lambda top: paths_in(top)["top"].manifest),
-        ("export", ".store/view.msgpack", read_view),
+        ("export", ".store/view.msgpack", read_tree_record),
         ("area", ".store/area.json", read_area),
     ],
 )

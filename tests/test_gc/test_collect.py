@@ -158,10 +158,10 @@ def test_a_dependency_is_as_recent_as_its_user_and_takes_its_views_along(builder
     user, data = with_dependency(builder)
     age(builder.root / ".store/used" / data.name[-32:], 40)
     assert not gc(builder).removed
-    assert list(builder.root.glob(".store/views/*/zeros"))
+    assert list(builder.root.glob(".store/views/*/top/zeros"))
     age(builder.root / ".store/used" / user.name[-32:], 40)
     assert gc(builder).freed > 100000
-    assert not list(builder.root.glob(".store/views/*/zeros"))
+    assert not list(builder.root.glob(".store/views/*/top/zeros"))
 
 
 def test_a_path_taken_up_between_mark_and_sweep_survives(builder, monkeypatch):

@@ -11,8 +11,8 @@ from derivations.recipe import Environment
 TOP = "\0"
 
 
-def sh_word(text: str) -> str:
-    return _joined(text, '"$store_top"', shlex.quote, "")
+def sh_word(text: str, top: str = '"$store_top"') -> str:
+    return _joined(text, top, shlex.quote, "")
 
 
 def csh_word(text: str) -> str:
@@ -38,6 +38,21 @@ def sh_lines(variables: Environment) -> list[str]:
         else f"store_prepend {name} {sh_word(':'.join(value))}"
         for name, value in variables.items()
     ]
+
+
+def sh_lines_if_absent(variables: Environment, top: str = '"$store_top"') -> list[str]:
+    """Like `sh_lines`, but an item that a list already has keeps its position."""
+    lines = []
+    for name, value in variables.items():
+        if isinstance(value, str):
+            lines.append(f"export {name}={sh_word(value, top)}")
+        else:
+            lines += [
+                f'case ":${{{name}-}}:" in *:{word}:*) ;; '
+                f'*) export {name}={word}"${{{name}:+:${name}}}" ;; esac'
+                for word in (sh_word(item, top) for item in reversed(value))
+            ]
+    return lines
 
 
 def csh_lines(variables: Environment) -> list[str]:

@@ -1,0 +1,55 @@
+"""The variables that packages ask for."""
+
+import re
+from collections.abc import Iterable
+
+from derivations.recipe import Environment
+from store.objects.manifest import Manifest
+
+_PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
+
+
+def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
+    """Take packages, dependencies first, each with its `$prefix`. Return what they set."""
+    variables: Environment = {}
+    for manifest, prefix in closure:
+        for wanted in manifest.derivation.run_environments:
+            add(variables, expand(wanted, prefix))
+    return variables
+
+
+def add(variables: Environment, more: Environment) -> None:
+    """Texts replace, and lists go in front."""
+    for name, value in more.items():
+        old = variables.get(name, ())
+        if isinstance(value, str):
+            variables[name] = value
+        elif isinstance(old, str):
+            variables[name] = ":".join(filter(None, (*value, old)))
+        elif items := tuple(dict.fromkeys(filter(None, (*value, *old)))):
+            variables[name] = items
+
+
+def apply(variables: dict[str, str], wanted: Environment, prefix: str = "$prefix") -> None:
+    """Set texts, and put lists in front of what `variables` already has."""
+    for name, value in expand(wanted, prefix).items():
+        if isinstance(value, str):
+            variables[name] = value
+        else:
+            prepend(variables, name, value)
+
+
+def expand(wanted: Environment, prefix: str) -> Environment:
+    """`wanted` with `prefix` in the place of each `$prefix`."""
+
+    def text(value: str) -> str:
+        return prefix.join(_PREFIX.split(value))
+
+    return {n: text(v) if isinstance(v, str) else tuple(map(text, v)) for n, v in wanted.items()}
+
+
+def prepend(variables: dict[str, str], name: str, folders: Iterable[str]) -> None:
+    # An empty item would mean the working directory.
+    items = [*folders, *variables.get(name, "").split(":")]
+    if joined := ":".join(dict.fromkeys(filter(None, items))):
+        variables[name] = joined

@@ -1,0 +1,153 @@
+"""Generated trees: how one is planned, written and recorded.
+
+Views, the sandbox's prefix, exports and a store path's own `.store` files are all made here.
+`verify` and gc compare them with the record, so a template may change at any time.
+"""
+
+import os
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+from blake3 import blake3
+
+from derivations.tree import FOLDER, Entry, Kind, Tree
+from store.base.disk import EPOCH, link_or_copy, read_bytes, write_new
+from store.base.kinds import VIEW_RECORD
+from store.base.records import Header, decode_record
+
+FORMAT = 1
+# A store path's record. That of every other tree is VIEW_RECORD.
+PATH_RECORD = ".store/generated.msgpack"
+Put = Callable[[str, str], None]
+
+
+class Node(NamedTuple):
+    """A planned entry. A file's `content` is its bytes, or the name of a file that has them."""
+
+    entry: Entry
+    content: bytes | str = b""
+
+
+# Keys are relative paths. The directories above a node need no key of their own.
+TreePlan = dict[str, Node]
+DIRECTORY = Node(FOLDER)
+
+
+class TreeRecord(NamedTuple):
+    """`tree` lists all that was written but the record itself. The rest is for views.
+
+    `locations` maps each store path to where it lies: absolute, or relative to the view.
+    """
+
+    tree: Tree
+    roots: tuple[str, ...]
+    backends: tuple[str, ...]
+    locations: dict[str, str]
+
+
+class _Stored(Header):
+    roots: Sequence[str]
+    backends: Sequence[str]
+    locations: dict[str, bytes]
+    entries: list[tuple[bytes, Kind, bytes, int]]
+
+
+def link_node(text: str) -> Node:
+    return Node(Entry("link", text))
+
+
+def file_node(data: bytes, kind: Kind = "file") -> Node:
+    return Node(Entry(kind, blake3(data).hexdigest(), len(data)), data)
+
+
+def nested(directory: str, plan: TreePlan) -> TreePlan:
+    """Return `plan`, moved into `directory`."""
+    return {directory: DIRECTORY} | {f"{directory}/{name}": node for name, node in plan.items()}
+
+
+def listing(plan: Mapping[str, Node]) -> Tree:
+    """Return the entries of `plan` and the directories above them, sorted."""
+    tree = {name: node.entry for name, node in plan.items()}
+    for name in plan:
+        while (name := posixpath.dirname(name)) and name not in tree:
+            tree[name] = FOLDER
+    return dict(sorted(tree.items()))
+
+
+def recorded(
+    plan: TreePlan,
+    file: str = VIEW_RECORD,
+    roots: Sequence[str] = (),
+    backends: Sequence[str] = (),
+    locations: Mapping[str, str] = {},
+) -> TreePlan:
+    """Return `plan` with its record added at `file`."""
+    tree = listing(plan | {posixpath.dirname(file): DIRECTORY})
+    rows = [(os.fsencode(n), e.kind, os.fsencode(e.value), e.size) for n, e in tree.items()]
+    places = {path: os.fsencode(place) for path, place in locations.items()}
+    stored = _Stored(FORMAT, roots, backends, places, rows)
+    return plan | {file: file_node(msgspec.msgpack.encode(stored))}
+
+
+def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
+    """Raises FileNotFoundError if there is none, and StoreError if it is damaged or newer."""
+    file, hint = f"{directory}/{file}", f"remove {directory}, and export or publish it again"
+    decode = msgspec.msgpack.decode
+    stored = decode_record(read_bytes(file), _Stored, file, "view", FORMAT, hint, decode)
+    return TreeRecord(
+        {os.fsdecode(n): Entry(k, os.fsdecode(v), size) for n, k, v, size in stored.entries},
+        tuple(stored.roots),
+        tuple(stored.backends),
+        {path: os.fsdecode(place) for path, place in stored.locations.items()},
+    )
+
+
+def write_tree(directory: str, plan: TreePlan, put: Put = link_or_copy) -> Tree:
+    """Add `plan` to `directory`, and return its listing. `put(source, target)` links or copies."""
+
+    def write(name: str, target: str) -> None:
+        entry, content = plan[name]
+        if isinstance(content, str):
+            put(content, target)
+        else:
+            write_new(target, content, 0o555 if entry.kind == "exec" else 0o444)
+
+    lay_out(tree := listing(plan), str, directory, write)
+    return tree
+
+
+def lay_out(
+    tree: Tree, source_of: Callable[[str], str], directory: str, put: Put = link_or_copy
+) -> None:
+    """Add `tree` to `directory`. `put(source_of(name), target)` makes each file."""
+    os.makedirs(directory, exist_ok=True)
+    for name, entry in tree.items():
+        if entry.kind == "link":
+            os.symlink(entry.value, f"{directory}/{name}")
+        elif entry.is_file:
+            put(source_of(name), f"{directory}/{name}")
+        else:
+            try:
+                os.mkdir(f"{directory}/{name}")
+            except FileExistsError:
+                if os.path.islink(f"{directory}/{name}"):
+                    raise
+
+
+def lay_out_without_files(tree: Tree, directory: str) -> None:
+    """Add the directories and links of `tree` to `directory`."""
+    lay_out(tree, str, directory, put=lambda source, target: None)
+
+
+def make_read_only(directory: str, tree: Tree) -> None:
+    """Close the directories of `tree`, and give them and its links our fixed time.
+
+    `directory` itself stays open: only root can move a directory that is read-only.
+    """
+    for name, entry in tree.items():
+        if not entry.is_file:
+            os.utime(f"{directory}/{name}", (EPOCH, EPOCH), follow_symlinks=False)
+            if entry.kind == "dir":
+                os.chmod(f"{directory}/{name}", 0o555)

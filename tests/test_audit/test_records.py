@@ -1,0 +1,70 @@
+"""Generated trees are checked against their records, and never against today's templates."""
+
+import pytest
+
+from store.api import Request
+from store.base import templates
+from store.export.write import export
+from store.publish.destination import Destination
+from store.publish.sync import Wanted, publish
+from store.verify.check import verify
+from store.verify.repair import repair
+from store.views.run import run_environment
+from tests.support.damage import overwrite, unlock
+from tests.test_formats.frozen import thaw
+from tests.test_formats.test_release import FIXTURES
+
+
+def damage(store, *names):
+    with store.context() as context:
+        found = verify(context, Request(list(map(str, names)))).damage
+    return {f"{d.path}/{d.file}" for d in found}
+
+
+@pytest.fixture
+def trees(new_store, tmp_path):
+    store = new_store("shell")
+    store.recipe("app", "echo app >$out/word", toml='[environment]\nWORD = "$prefix/word"')
+    path = store.realise("app")
+    with store.context() as context:
+        roots = [context.store.use(str(path.relative_to(store.root)))]
+        run_environment(context.store, roots, {})
+        export(context, roots, f"{tmp_path}/export")
+        publish(Destination(context, f"{tmp_path}/area"), Wanted(roots, "now"))
+    return store, path
+
+
+def test_a_comment_in_every_template_damages_nothing(trees, tmp_path, monkeypatch):
+    store, _ = trees
+    old = [
+        thaw(FIXTURES / f"{n}.jsonl", tmp_path / f"old-{n}") for n in ("store", "export", "area")
+    ]
+    read = templates._read
+    monkeypatch.setattr(templates, "_read", lambda *name: f"{read(*name)}# A comment.\n")
+    assert templates.render("views", "host.sh").endswith(b"# A comment.\n")
+    assert not damage(store) | damage(store, tmp_path / "export", tmp_path / "area", *old)
+
+
+def test_a_changed_byte_in_a_generated_file_is_found(trees, tmp_path):
+    store, path = trees
+    relative = path.relative_to(store.root)
+    files = [
+        path / ".store/launch",
+        *store.root.glob(".store/views/*/.store/launch"),
+        *store.root.glob(".store/views/*/top/.store/launch"),
+        *(tmp_path / tree / relative / "etc/profile.d/init.sh" for tree in ("export", "area")),
+        tmp_path / "export/init.sh",
+    ]
+    assert len(files) == 6
+    for file in files:
+        overwrite(file, b"X" + file.read_bytes()[1:])
+    found = damage(store) | damage(store, tmp_path / "export", tmp_path / "area")
+    assert found == set(map(str, files))
+
+
+def test_a_lost_record_is_damage_and_is_repaired(trees):
+    store, path = trees
+    (unlock(path) / ".store/generated.msgpack").unlink()
+    assert damage(store, "app") == {f"{path}/"}
+    with store.context() as context:
+        assert not repair(context, Request(["app"])).damage
