@@ -21,5 +21,5 @@ class Lease(msgspec.Struct):
     # The step's.
     memory: int = 0
     measured_end: float | None = None
-    # The scheduler's: when a first build ends, going by its recipe's cpu-time.
-    declared_end: float | None = None
+    # The scheduler's: the recipe's cpu-time, for a first build.
+    declared_cpu_seconds: float = 0

@@ -177,11 +177,10 @@ class _Scheduler:
                 run.drained = now
             elif now - run.drained > _OFFER_SECONDS:
                 task.declined = now
-            end = task.started + task.cost.seconds(run.lease.most_jobs)
             if task.cost.recorded:
-                run.lease.expected_end = end
+                run.lease.expected_end = task.started + task.cost.seconds(run.lease.most_jobs)
             elif self._steps[task].recipe.build.cpu_time:
-                run.lease.declared_end = end
+                run.lease.declared_cpu_seconds = task.cost.work
 
     def _guard_memory(self) -> None:
         """When builds together pass the budget, the one furthest over its estimate gives way."""

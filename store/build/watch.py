@@ -9,6 +9,7 @@ from sandbox.spec import Usage
 from store.base.units import parse_duration, time_text
 from store.build.lease import Lease
 from store.build.logs import progress_in, stopped
+from store.build.time_left import TimeLeft
 from store.context import Context
 
 
@@ -24,21 +25,20 @@ class Watch:
         self._start = self._size = start
         self._began = self._spoke = time.monotonic()
         self._progress = ""
-        # When progress was first seen, and how far it was then.
-        self._first: tuple[float, float] | None = None
-        self._fraction = 0.0
-        self._end: float | None = None
+        self._left = TimeLeft()
 
     def __call__(self, usage: Usage) -> None:
         self._context.stop_if_cancelled()
         now, build = time.monotonic(), self._step.recipe.build
         if (size := os.path.getsize(self._log)) != self._size:
             self._size, self._spoke = size, now
-            self._read_progress(now)
-        end, lease = self._end, self._lease
-        # A count takes all steps to be equal, and a long build's quick ones often come first.
-        if lease.declared_end and self._what == "build":
-            end = max(end or 0, lease.declared_end)
+            if found := progress_in(self._log, self._start):
+                self._progress = f" [{found[0]}]"
+                self._left.add(now, usage.cpu_seconds, found[1])
+        lease, seconds = self._lease, self._left.by_count(now)
+        if (declared := lease.declared_cpu_seconds) and self._what == "build":
+            seconds = self._left.by_work(now, usage.cpu_seconds, declared, lease.most_jobs)
+        end = now + seconds if seconds else None
         lease.memory, lease.measured_end = usage.memory, end
         end = end or lease.expected_end
         if lease.evicted:
@@ -52,18 +52,6 @@ class Watch:
         left = f", about {time_text(end - now)} left" if end and end > now else ""
         so_far = self._progress or f", {time_text(now - self._began)} so far"
         self._context.reporter.update(self._step.name, f"{self._what}{so_far}{left}")
-
-    def _read_progress(self, now: float) -> None:
-        if not (found := progress_in(self._log, self._start)):
-            return
-        text, fraction = found
-        # A script may run ninja several times.
-        if self._first is None or fraction < self._fraction:
-            self._first, self._end = (now, fraction), None
-        self._progress, self._fraction = f" [{text}]", fraction
-        since, start = self._first
-        if fraction - start >= 0.02:
-            self._end = now + (now - since) * (1 - fraction) / (fraction - start)
 
     def _stop(self, reason: str, text: str) -> None:
         raise stopped(self._step, self._what, reason, text, self._log, self._start)

@@ -140,7 +140,7 @@ def on_a_terminal(store, name, *flags):
     return shown
 
 
-def test_a_first_build_shows_no_less_time_left_than_its_recipe_declares(store):
+def test_a_first_build_shows_the_time_left_that_its_recipe_declares(store):
     def declare(script):
         with open(store.recipe("long", script) / "recipe.toml", "a") as file:
             file.write('\ncpu-time = "7h"')

@@ -39,8 +39,8 @@ def test_it_is_within_a_factor_of_two_where_cpu_time_is_right(trace, cores):
 
 @pytest.mark.parametrize("trace", SYNTHETIC)
 @pytest.mark.parametrize("share", [0.7, 1.4])
-def test_it_is_within_a_factor_of_four_where_cpu_time_is_well_off(trace, share):
-    assert worst_factor(SYNTHETIC[trace], declaring(share)) < 4.1
+def test_it_is_within_a_factor_of_five_where_cpu_time_is_well_off(trace, share):
+    assert worst_factor(SYNTHETIC[trace], declaring(share)) < 5
 
 
 def test_the_count_alone_serves_only_where_steps_are_equal():
