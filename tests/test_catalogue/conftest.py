@@ -1,7 +1,11 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 from store.settings import load_settings
 from tests.support.driver import Driver
+from tests.support.exports import Host, export_to
 
 
 @pytest.fixture
@@ -9,3 +13,17 @@ def own_store(tmp_path):
     """The opt-in tests use your own store, so that a finished build counts."""
     settings = load_settings()
     return Driver(settings.root, settings.cache, tmp_path)
+
+
+@pytest.fixture
+def moved(own_store, tmp_path):
+    """Exports some names, moves the tree, and gives it with a host that lacks the store."""
+    shutil.copytree(Path(__file__).with_name("recipes"), own_store.recipes, dirs_exist_ok=True)
+
+    def make(*names):
+        place = tmp_path / ("a long name " * 10) / "with a space"
+        place.parent.mkdir()
+        tree = export_to(own_store, tmp_path / "first", *names, link=True).rename(place)
+        return tree, Host(tmp_path / "host", hidden=own_store.root)
+
+    return make

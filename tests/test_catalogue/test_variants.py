@@ -12,26 +12,11 @@ from derivations.derivation import closure
 from derivations.errors import InputError
 from derivations.plan import plan
 from tests.support.driver import opened, output_of, write_files
-from tests.support.exports import Host, export_to
 
 RECIPES = Path(__file__).with_name("recipes")
 PROBE = Path(__file__).with_name("probe.py")
 EXTENSIONS = ["scatter", "cluster", "sparse"]
 SQUARES = sum(n * n for n in range(1000))
-
-
-@pytest.fixture
-def moved(own_store, tmp_path):
-    """Exports some names, moves the tree, and gives it with a host that lacks the store."""
-    shutil.copytree(RECIPES, own_store.recipes, dirs_exist_ok=True)
-
-    def make(*names):
-        place = tmp_path / ("a long name " * 10) / "with a space"
-        place.parent.mkdir()
-        tree = export_to(own_store, tmp_path / "first", *names, link=True).rename(place)
-        return tree, Host(tmp_path / "host", hidden=own_store.root)
-
-    return make
 
 
 def probed(tree, host, backend):
@@ -42,13 +27,7 @@ def probed(tree, host, backend):
     outside = [f for f in found["libraries"] if not f.startswith(f"{tree}/")]
     assert not [file for file in outside if not re.search(allowed, file)]
     assert found["backend"] == found["child"] == backend and found["shared"] == 27
-    torchrun = (tree / "bin/torchrun", "--help")
-    if backend == "rocm":
-        # It follows the backend, to a torch that is built without `distributed`.
-        refusal = host.run(*torchrun, code=1, STORE_BACKEND=backend).stderr.splitlines()[-1]
-        assert "from 'torch.distributed'" in refusal and f"{tree}/.store/rocm/" in refusal
-    else:
-        assert "usage:" in host(*torchrun, STORE_BACKEND=backend)
+    assert "usage:" in host(tree / "bin/torchrun", "--help", STORE_BACKEND=backend)
     return found
 
 
@@ -152,7 +131,7 @@ def test_the_stack_imports_each_backend_from_a_moved_export(moved):
     [
         *(pytest.param(name, marks=pytest.mark.large) for name in EXTENSIONS),
         *(pytest.param(f"{name}-cuda", marks=pytest.mark.large) for name in EXTENSIONS),
-        pytest.param("scatter-rocm", marks=pytest.mark.hours),
+        *(pytest.param(f"{name}-rocm", marks=pytest.mark.hours) for name in EXTENSIONS),
     ],
 )
 def test_an_extension_agrees_with_plain_torch_from_a_moved_export(moved, name):
