@@ -1,12 +1,12 @@
 """Read what an ELF file needs, and overwrite its RUNPATH in place. No ELF file ever grows."""
 
+import mmap
 import os
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
 
 from store.base.disk import read_head
 
@@ -14,6 +14,12 @@ from store.base.disk import read_head
 _IDENT = b"\x7fELF\x02\x01"
 _LOADABLE = (b"\x02\x00\x3e\x00", b"\x03\x00\x3e\x00")
 _SYMBOL_NAME = struct.Struct("<I20x")
+# See elf(5). Of a segment: its type, offset, address and size in the file.
+_SEGMENT_TABLE = struct.Struct("<32xQ14xHH")
+_SEGMENT = struct.Struct("<I4xQQ8xQ")
+_TAG = struct.Struct("<qQ")
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
+_DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
 
 
 class Elf(msgspec.Struct, frozen=True):
@@ -24,27 +30,47 @@ class Elf(msgspec.Struct, frozen=True):
 
 def read_elf(path: str) -> Elf | None:
     """None for all that the host's loader would not load: objects, GPU code, other machines'."""
-    head = read_head(path, 20)
-    if not head.startswith(_IDENT) or head[16:] not in _LOADABLE:
+    head = read_head(path, 64)
+    if not head.startswith(_IDENT) or head[16:20] not in _LOADABLE:
         return None
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         try:
-            elf: Any = ELFFile(file)
-            segments = {segment["p_type"]: segment for segment in elf.iter_segments()}
-            dynamic = segments.get("PT_DYNAMIC")
-            tags = list(dynamic.iter_tags()) if dynamic and dynamic["p_filesz"] else []
-        except (ELFError, ValueError, OverflowError, AssertionError):
+            return _parse(data)
+        except (struct.error, ValueError, LookupError, OverflowError):
             return None
-    search = [getattr(tag, "runpath", None) or getattr(tag, "rpath", "") for tag in tags]
+
+
+def _parse(data: mmap.mmap) -> Elf:
+    """By hand, as pyelftools takes a hundred times as long."""
+    table, size, count = _SEGMENT_TABLE.unpack_from(data)
+    segments = [_SEGMENT.unpack_from(data, table + size * number) for number in range(count)]
+    tags: list[tuple[int, int]] = []
+    for kind, offset, _, length in segments:
+        if kind == _PT_DYNAMIC and length:
+            while (tag := _TAG.unpack_from(data, offset + _TAG.size * len(tags)))[0]:
+                tags.append(tag)
+
+    def texts(*kinds: int) -> Iterator[str]:
+        for value in (value for kind, value in tags if kind in kinds):
+            strings = dict(tags)[_DT_STRTAB]
+            start = max(
+                offset + strings - address + value
+                for kind, offset, address, length in segments
+                if kind == _PT_LOAD and address <= strings < address + length
+            )
+            yield os.fsdecode(data[start : data.find(b"\0", start)])
+
     return Elf(
-        is_program="PT_INTERP" in segments and bool(tags),
-        needed=tuple(tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"),
-        search=tuple(filter(None, ":".join(search).split(":"))),
+        is_program=bool(tags) and any(segment[0] == _PT_INTERP for segment in segments),
+        needed=tuple(texts(_DT_NEEDED)),
+        search=tuple(filter(None, ":".join(texts(_DT_RPATH, _DT_RUNPATH)).split(":"))),
     )
 
 
 def overwrite_search_path(path: str, text: str) -> bool:
     """Put `text` where the RUNPATH or RPATH is. False, with nothing changed, if it does not fit."""
+    from elftools.elf.elffile import ELFFile
+
     new = os.fsencode(text)
     with open(path, "r+b") as file:
         elf: Any = ELFFile(file)

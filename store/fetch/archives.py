@@ -10,23 +10,24 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any, Self
+from typing import IO, Any
 
 import zstandard
+from isal import isal_zlib
 
-from store.base.disk import EPOCH, copy_file
+from store.base.disk import EPOCH, copy_file, write_at
 from store.errors import StoreError
 from store.fetch.compression import decompressed
+from store.fetch.tar import Readable, members
 
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 200 << 30
 MAX_DEPTH = 100
-MAX_HEADER = 16 << 20
 # The system that made a zip file's member. On the others, a backslash separates folders.
 _UNIX = 3
-_DAMAGE = (
+_DAMAGE: Any = (
     *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
-    *(gzip.BadGzipFile, EOFError, NotImplementedError, UnicodeError, RecursionError),
+    *(gzip.BadGzipFile, EOFError, NotImplementedError, UnicodeError, isal_zlib.error),
 )
 
 
@@ -51,15 +52,18 @@ class Unpacker:
             raise self.refuse(f"the link {name!r} has no usable target")
         self._create(self._clean(name), "link", lambda target: os.symlink(text, target))
 
-    def add_file(self, name: str, stream: IO[bytes], executable: bool) -> None:
+    def add_file(self, name: str, stream: Readable, executable: bool) -> None:
         def write(target: str) -> None:
-            with open(target, "xb") as file:
+            file, size = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), 0
+            try:
                 while chunk := stream.read(1 << 20):
                     self._count(len(chunk))
-                    file.write(chunk)
-                file.flush()
-                os.fchmod(file.fileno(), 0o755 if executable else 0o644)
-                os.utime(file.fileno(), (EPOCH, EPOCH))
+                    write_at(file, chunk, size)
+                    size += len(chunk)
+                os.fchmod(file, 0o755 if executable else 0o644)
+                os.utime(file, (EPOCH, EPOCH))
+            finally:
+                os.close(file)
 
         self._create(self._clean(name), "file", write)
 
@@ -145,78 +149,34 @@ def unpack(archive: str, folder: str, label: str) -> None:
 
 
 def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
-    source: Any = _TarStream(decompressed(stream))
-    with tarfile.open(fileobj=source, mode="r:", tarinfo=_Member, errors="surrogateescape") as tar:
-        while member := tar.next():
-            # tarfile would otherwise remember every member.
-            tar.members.clear()  # type: ignore[attr-defined]
-            if member.isdir():
-                unpacker.add_folder(member.name)
-            elif member.issym():
-                unpacker.add_link(member.name, member.linkname)
-            elif member.islnk():
-                unpacker.add_copy(member.name, member.linkname)
-            elif member.isreg() and (content := tar.extractfile(member)):
-                unpacker.expect(member.size)
-                unpacker.add_file(member.name, content, bool(member.mode & 0o100))
-            else:
-                raise unpacker.refuse(f"the member {member.name!r} is a device or a pipe")
-    _read_to_end(source, unpacker)
+    for member in members(decompressed(stream), lambda size: unpacker.expect(size, entries=0)):
+        if member.kind == "file":
+            unpacker.expect(member.size)
+            unpacker.add_file(member.name, member.content, member.executable)
+        elif member.kind == "dir":
+            unpacker.add_folder(member.name)
+        elif member.kind == "link":
+            unpacker.add_link(member.name, member.target)
+        elif member.kind == "copy":
+            unpacker.add_copy(member.name, member.target)
+        else:
+            raise unpacker.refuse(f"the member {member.name!r} is a device or a pipe")
 
 
-def _read_to_end(source: "_TarStream", unpacker: Unpacker) -> None:
-    """Read on from the first block of zeros: a compression's checksum comes last."""
-    hidden, start = any(source.read(tarfile.BLOCKSIZE)), source.tell()
-    while not hidden and (chunk := source.read(1 << 20)):
-        unpacker.expect(source.tell() - start, entries=0)
-        # Old versions of tar pad with junk, so only another header counts.
-        hidden = b"ustar" in chunk
-    if hidden:
-        raise tarfile.ReadError("there are members after its end mark")
+class _Zip(zipfile.ZipFile):
+    """Inflates with ISA-L, in half the time that zlib takes."""
 
-
-class _TarStream:
-    """A stream for tarfile, which seeks only forward, and reads a header of any size at once."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._at = stream, 0
-
-    def read(self, size: int) -> bytes:
-        if not 0 <= size <= MAX_HEADER:
-            raise tarfile.ReadError(f"a header is over {MAX_HEADER >> 20} MiB")
-        data = self._stream.read(size)
-        self._at += len(data)
-        return data
-
-    def tell(self) -> int:
-        return self._at
-
-    def seek(self, offset: int) -> None:
-        if offset < self._at:
-            raise tarfile.ReadError("its members overlap")
-        while self._at < offset:
-            if not self.read(min(offset - self._at, 1 << 20)):
-                raise tarfile.ReadError("it is cut short")
-
-
-class _Member(tarfile.TarInfo):
-    @classmethod
-    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
-        # tarfile takes a spoilt header for the end, and so would drop the rest without a word.
-        try:
-            return super().fromtarfile(tar)
-        except (tarfile.HeaderError, ValueError) as error:
-            if type(error).__name__ == "EOFHeaderError":
-                raise
-            if type(error).__name__ == "EmptyHeaderError":
-                raise tarfile.ReadError("it is cut short: there is no end mark") from None
-            raise tarfile.ReadError(str(error)) from None
+    def open(self, *arguments: Any, **options: Any) -> IO[bytes]:
+        member: Any = super().open(*arguments, **options)
+        if member._compress_type == zipfile.ZIP_DEFLATED:
+            member._decompressor = isal_zlib.decompressobj(-15)
+        return member  # type: ignore[no-any-return]
 
 
 @contextlib.contextmanager
 def open_zip(file: IO[bytes], unpacker: Unpacker) -> Iterator[zipfile.ZipFile]:
     """Raises BadZipFile unless the list of members, which has no checksum, agrees with the rest."""
-    with zipfile.ZipFile(file) as archive:
+    with _Zip(file) as archive:
         members = archive.infolist()
         unpacker.expect(sum(member.file_size for member in members), len(members))
         # The end record's fifth field counts the members. Without zip64, it wraps or stops.
@@ -230,7 +190,7 @@ def open_zip(file: IO[bytes], unpacker: Unpacker) -> Iterator[zipfile.ZipFile]:
             if member.flag_bits & 1:
                 raise unpacker.refuse(f"the member {member.filename!r} is encrypted")
             # Compares the name with that in the member's own header.
-            archive.open(member).close()
+            zipfile.ZipFile.open(archive, member).close()
         yield archive
 
 

@@ -2,15 +2,14 @@
 
 import bz2
 import gzip
-import io
 import lzma
 from collections.abc import Iterator
 from typing import IO, Any
 
 import zstandard
 
-# zstd expands up to 32,768 times, so this bounds what one call can return.
-_ZSTD_PIECE = 1024
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_ZSTD_SKIPPABLE = b"\x2a\x4d\x18"
 
 
 def decompressed(stream: IO[bytes]) -> Any:
@@ -24,39 +23,45 @@ def decompressed(stream: IO[bytes]) -> Any:
         return bz2.BZ2File(stream)
     if magic.startswith((b"\xfd7zXZ\0", b"]\0\0")):
         return lzma.LZMAFile(stream)
-    if magic.startswith(b"\x28\xb5\x2f\xfd") or magic[1:4] == b"\x2a\x4d\x18":
-        return io.BufferedReader(_Chunks(_zstd_chunks(stream)), 1 << 16)
+    if magic.startswith(_ZSTD_MAGIC) or magic[1:4] == _ZSTD_SKIPPABLE:
+        decompressor: Any = zstandard.ZstdDecompressor(max_window_size=1 << 31)
+        return decompressor.stream_reader(_ZstdFrames(stream), read_across_frames=True)
     return stream
 
 
-def _zstd_chunks(stream: IO[bytes]) -> Iterator[bytes]:
-    """zstandard's own stream reader takes a cut frame for the end of the data."""
-    decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-    frame = decompressor.decompressobj()
-    while block := stream.read(1 << 18):
-        for start in range(0, len(block), _ZSTD_PIECE):
-            piece = block[start : start + _ZSTD_PIECE]
-            while piece:
-                if frame.eof:
-                    frame = decompressor.decompressobj()
-                if chunk := frame.decompress(piece):
-                    yield chunk
-                piece = frame.unused_data if frame.eof else b""
-    if not frame.eof:
-        raise EOFError("the zstd stream is cut short")
+class _ZstdFrames:
+    """Passes on a stream of whole frames (RFC 8878): zstandard takes a cut one for the end."""
 
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._pieces = self._frames()
 
-class _Chunks(io.RawIOBase):
-    """Chunks of bytes, none of them empty, as a file."""
+    def read(self, _: int) -> bytes:
+        return next(self._pieces, b"")
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, memoryview(b"")
+    def _frames(self) -> Iterator[bytes]:
+        while first := self._stream.read(1):
+            start = first + self._take(4)
+            if start[1:4] == _ZSTD_SKIPPABLE:
+                size = int.from_bytes(start[4:] + self._take(3), "little")
+                while size:
+                    size -= len(self._take(min(size, 1 << 20)))
+            elif start.startswith(_ZSTD_MAGIC):
+                yield start + self._take(zstandard.frame_header_size(start) - len(start))
+                yield from self._blocks()
+                if start[4] & 4:
+                    yield self._take(4)  # The checksum.
+            else:
+                raise zstandard.ZstdError("something else follows the zstd stream")
 
-    def readable(self) -> bool:
-        return True
+    def _blocks(self) -> Iterator[bytes]:
+        is_last = False
+        while not is_last:
+            fields = int.from_bytes(header := self._take(3), "little")
+            is_last, is_one_byte = bool(fields & 1), fields >> 1 & 3 == 1
+            yield header + self._take(1 if is_one_byte else fields >> 3)
 
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._chunks, b""))
-        count = min(len(buffer), len(rest))
-        buffer[:count], self._rest = rest[:count], rest[count:]
-        return count
+    def _take(self, size: int) -> bytes:
+        if len(data := self._stream.read(size)) < size:
+            raise EOFError("the zstd stream is cut short")
+        return data

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import threading
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -10,7 +11,7 @@ from derivations.lockfile import Pin
 from store.base.folders import move_into
 from store.context import Context, map_threads
 from store.errors import StoreError
-from store.fetch.packages import fetch_pin
+from store.fetch.packages import PARALLEL_DOWNLOADS, fetch_pin
 from store.imports.conda import unpack_conda
 from store.imports.debian import unpack_debian
 from store.imports.wheels import unpack_wheel
@@ -22,14 +23,18 @@ def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> Non
     assert step.recipe.imports
     unpack = _UNPACKERS[step.recipe.imports.registry]
     folders = {pin: f"{scratch}/package-{number}" for number, pin in enumerate(step.pins)}
+    cores = threading.Semaphore(context.settings.jobs)
 
     def unpack_one(pin: Pin) -> None:
         label = pin.file.rpartition("/")[2]
-        unpack(fetch_pin(context, step, pin), folders[pin], label, step.derivation.platform)
+        file = fetch_pin(context, step, pin)
+        with cores:
+            context.stop_if_cancelled()
+            unpack(file, folders[pin], label, step.derivation.platform)
         context.reporter.update(step.name, f"unpacked {label}")
 
     largest_first = sorted(step.pins, key=lambda pin: -pin.size)
-    map_threads(context, unpack_one, largest_first, context.settings.jobs)
+    map_threads(context, unpack_one, largest_first, context.settings.jobs + PARALLEL_DOWNLOADS)
     for pin, folder in folders.items():
         move_into(folder, out, partial(_require_same, step, pin, out))
 

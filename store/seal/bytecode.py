@@ -9,7 +9,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from store.base.disk import EPOCH, read_bytes
+from store.base.disk import EPOCH
 from store.seal.output import Output
 
 _CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.([a-z]+-\d+)(\.opt-\d)?\.pyc")
@@ -25,15 +25,15 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
     wanted = {name for name in files if name.endswith(".py") and name.startswith("lib/python")}
     tag = f"cpython-{output.platform.python.replace('.', '')}"
     for name in files:
-        cached = _CACHED.fullmatch(name)
+        cached = _CACHED.fullmatch(name) if name.endswith(".pyc") else None
         if not cached or (source := f"{cached[1] or ''}{cached[2]}.py") not in present:
             continue
         if _is_edited(output, source) or (compile_files and not output.imported):
             os.unlink(f"{output.folder}/{name}")
             wanted.add(source)
             continue
-        data = read_bytes(f"{output.folder}/{name}")
-        output.rewrite(name, data[:4] + _UNCHECKED + data[16:])
+        with open(f"{output.folder}/{name}", "r+b", buffering=0) as file:
+            os.pwrite(file.fileno(), _UNCHECKED, 4)
         if cached[3] == tag and not cached[4]:
             wanted.discard(source)
     folders = {f"{output.folder}/{posixpath.dirname(name)}/__pycache__" for name in wanted}

@@ -1,9 +1,11 @@
 """The folder being sealed, and the packages that it may refer to."""
 
+import functools
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
 
 from derivations.derivation import Derivation
 from store.base import disk
@@ -90,10 +92,19 @@ def has_sandbox_prefix(text: bytes) -> bool:
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return bool(_any_of(*patterns).match(name))
+
+
+@functools.cache
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)")
 
 
 def is_listed(name: str, patterns: Sequence[str]) -> bool:
     """Whether a recipe's pattern names the path `name` or a directory above it."""
-    plain = map(posixpath.normpath, patterns)
-    return any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*") for pattern in plain)
+    return bool(_any_below(*patterns).match(name))
+
+
+@functools.cache
+def _any_below(*patterns: str) -> re.Pattern[str]:
+    return _any_of(*(posixpath.normpath(p) + end for p in patterns for end in ("", "/*")))
