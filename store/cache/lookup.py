@@ -10,7 +10,7 @@ from derivations.derivation import Step
 from derivations.errors import InputError
 from store.cache.errors import CacheError
 from store.cache.keys import load_trusted
-from store.cache.offers import Offer
+from store.cache.offers import Offer, checked_manifest
 from store.cache.opening import open_transport
 from store.cache.records import (
     PathRecord,
@@ -20,9 +20,8 @@ from store.cache.records import (
     signer_name,
 )
 from store.cache.transport import Transport
-from store.cache.verdicts import Verdict, read_verdict
+from store.cache.verdicts import Verdict, read_verdict, recency, require_audits
 from store.context import Context, map_threads
-from store.objects.manifest import Manifest
 from store.objects.names import is_store_path, name_of, version_of
 
 
@@ -30,9 +29,16 @@ class Caches:
     """`urls` and the public key files `trust` default to the settings.
 
     It remembers answers, including "not there", so make a new one for each piece of work.
+    `for_audit` offers paths whatever their verdicts, since an audit is how they come by those.
     """
 
-    def __init__(self, context: Context, urls: Sequence[str] = (), trust: Sequence[str] = ()):
+    def __init__(
+        self,
+        context: Context,
+        urls: Sequence[str] = (),
+        trust: Sequence[str] = (),
+        for_audit: bool = False,
+    ) -> None:
         settings = context.settings
         if not (urls := urls or settings.pull_from):
             raise InputError(
@@ -41,6 +47,7 @@ class Caches:
                 "give --from URL or set pull-from in the settings",
             )
         self.context = context
+        self._for_audit = for_audit
         self.keys = load_trusted(trust or settings.trusted_keys)
         self.transports: list[Transport] = []
         # Why each cache that is of no more use was given up, by its label.
@@ -78,17 +85,6 @@ class Caches:
         self._answers.clear()
         for cache in self.transports:
             cache.fresh = True
-
-    def verdicts(self, manifest: Manifest) -> dict[str, Verdict]:
-        """Each trusted key's latest verdict on this very content, by the key's id."""
-        found: dict[str, Verdict] = {}
-        for cache in self.reachable():
-            for signer in self.keys:
-                with self.noting(cache, []):
-                    verdict = read_verdict(cache, manifest.path, signer, self.keys)
-                    if verdict and verdict.is_about(manifest):
-                        found[signer] = max(found.get(signer, verdict), verdict, key=_recency)
-        return found
 
     def named(self, name: str) -> str:
         """The path that was last pushed as `NAME` or `NAME@VERSION`, or "" if there is none."""
@@ -196,17 +192,36 @@ class Caches:
         where = f"{offer.path} in {offer.cache.label}"
         if offer.manifest.provenance.touched:
             raise CacheError("touched", f"{where} was touched by hand", "push a clean build")
-        if required := self.context.settings.required_audits:
-            outcomes = [verdict.outcome for verdict in self.verdicts(offer.manifest).values()]
-            if (agreed := len(outcomes) - outcomes.count("differs")) < required:
-                against = len(outcomes) - agreed
-                raise CacheError(
-                    "unaudited",
-                    f"{where} was reproduced by {agreed} of the {required} trusted keys that "
-                    f"required-audits asks for{f', and {against} got other bytes' * bool(against)}",
-                    "have more auditors sign a verdict on it, or lower required-audits",
-                )
+        if not self._for_audit:
+            require_audits(self.context, offer, self._verdicts(offer), self._has_signed)
 
+    def _verdicts(self, offer: Offer) -> dict[str, Verdict]:
+        """Each trusted key's latest verdict on this very content, by the key's id.
 
-def _recency(verdict: Verdict) -> tuple[int, bool]:
-    return verdict.time, verdict.outcome == "differs"
+        Raises CacheError if one is damaged or the offering cache is down: it may be a dissent.
+        """
+        found: dict[str, Verdict] = {}
+        for cache in self.reachable():
+            problems: list[CacheError] = []
+            with self.noting(cache, problems):
+                for signer in self.keys:
+                    verdict = read_verdict(cache, offer.path, signer, self.keys)
+                    if verdict and verdict.is_about(offer.manifest):
+                        found[signer] = max(found.get(signer, verdict), verdict, key=recency)
+            for problem in problems:
+                problem.hint = "have that auditor sign the verdict again, or delete the file"
+                raise problem
+        if failure := self.failures.get(offer.cache.label):
+            raise failure
+        return found
+
+    def _has_signed(self, offer: Offer, signer: str) -> bool:
+        """Whether `signer` has pushed this very content to any of the caches."""
+        if signer == offer.signer:
+            return True
+        for cache in self.reachable():
+            if record := read_signed(cache, "paths", offer.path, signer, self.keys, PathRecord):
+                manifest = checked_manifest(record, offer.path, f"{cache.label}/paths/{offer.path}")
+                if manifest.content == offer.manifest.content:
+                    return True
+        return False

@@ -1,9 +1,12 @@
 """Signed verdicts: an auditor's word on what a rebuild of a path gave."""
 
 import time
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
+from store.cache.errors import CacheError
 from store.cache.keys import Trusted, load_signing_key
+from store.cache.offers import Offer
 from store.cache.opening import open_writable
 from store.cache.records import Digest, create_cache, read_signed, write_signed
 from store.cache.transport import Transport
@@ -22,6 +25,8 @@ class Verdict(Record, frozen=True):
     listing: Digest
     outcome: Outcome
     time: int
+    # What the rebuild had different from an ordinary build.
+    varied: tuple[str, ...] = ()
 
     def is_about(self, manifest: Manifest) -> bool:
         own = (self.path, self.content, self.listing)
@@ -29,7 +34,12 @@ class Verdict(Record, frozen=True):
 
 
 def push_verdict(
-    context: Context, audited: Manifest, outcome: Outcome, to: str = "", key: str = ""
+    context: Context,
+    audited: Manifest,
+    outcome: Outcome,
+    to: str = "",
+    key: str = "",
+    varied: Sequence[str] = (),
 ) -> Verdict:
     """Sign and send a verdict, which replaces that key's last one on the path.
 
@@ -38,10 +48,45 @@ def push_verdict(
     signing = load_signing_key(key or context.settings.signing_key)
     cache = open_writable(to or context.settings.push_to, context.settings)
     create_cache(cache)
-    verdict = Verdict(audited.path, audited.content, audited.listing, outcome, int(time.time()))
+    about = audited.path, audited.content, audited.listing
+    verdict = Verdict(*about, outcome, int(time.time()), tuple(varied))
     write_signed(cache, "verdicts", audited.path, verdict, signing)
     return verdict
 
 
 def read_verdict(cache: Transport, path: str, signer: str, keys: Trusted) -> Verdict | None:
     return read_signed(cache, "verdicts", path, signer, keys, Verdict)
+
+
+def recency(verdict: Verdict) -> tuple[int, bool]:
+    """Of two verdicts of one key, the greater counts."""
+    return verdict.time, verdict.outcome == "differs"
+
+
+def require_audits(
+    context: Context,
+    offer: Offer,
+    verdicts: Mapping[str, Verdict],
+    has_signed: Callable[[Offer, str], bool],
+) -> None:
+    """Raise CacheError if a trusted auditor got other bytes, or if too few got these.
+
+    `verdicts` are by key. A key that `has_signed` the path is its builder, and no auditor of it.
+    """
+    where, required = f"{offer.path} in {offer.cache.label}", context.settings.required_audits
+    for signer in sorted(key for key, verdict in verdicts.items() if verdict.outcome == "differs"):
+        problem = f"{where} is disputed: the trusted key {signer} rebuilt it and got other bytes"
+        # A site with one key would have no way to pull what it knows not to reproduce.
+        if not required and has_signed(offer, signer):
+            context.reporter.warn(f"{where} does not reproduce, as its own signer has found")
+            continue
+        hint = "ask that auditor why; to pull it all the same, stop trusting that key"
+        raise CacheError("disputed", problem, hint)
+    if required and (agreed := sum(not has_signed(offer, key) for key in verdicts)) < required:
+        own = "; its own signer does not count" * (agreed < len(verdicts))
+        raise CacheError(
+            "unaudited",
+            f"{where} was reproduced by {agreed} of the {required} trusted keys that "
+            f"required-audits asks for{own}",
+            "have more auditors sign a verdict on it, or lower required-audits",
+        )

@@ -51,10 +51,7 @@ def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
     from store.cache.records import HEADER_FILE
 
     if "://" in against or os.path.exists(f"{against}/{HEADER_FILE}"):
-        # An audit is how a path comes by the verdicts that a pull may require.
-        lenient = Context(msgspec.structs.replace(context.settings, required_audits=0))
-        lenient.store, lenient.reporter = context.store, context.reporter
-        caches = Caches(lenient, [against], trust)
+        caches = Caches(context, [against], trust, for_audit=True)
         return lambda path: offered_subject(caches.offer(path))
     if not os.path.isdir(against):
         parse_address(against, "--against", paths=True)

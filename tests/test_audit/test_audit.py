@@ -13,6 +13,7 @@ from store import api
 from store.audit import audit as auditing
 from store.base.disk import remove_tree
 from store.build.add import add_tree
+from store.cache.keys import generate_key
 from tests.support.driver import write_files
 from tests.support.exports import export_to
 
@@ -192,15 +193,17 @@ def test_signed_verdicts_let_a_store_that_requires_them_pull(here, new_auditor, 
     for name in ("app", "dice"):
         here.made(name)
         here.call(api.push, name, **push)
+    generate_key(key := f"{push['key']}-of-auditor")
     strict = settings | {"required_audits": 1}
+    strict["trusted_keys"] += (f"{key}.pub",)
     there = new_auditor()
     with pytest.raises(Error, match="by 0 of the 1"):
         there.call(api.pull, "app", settings=strict)
-    options = {"against": push["to"], "closure": True, "sign": True, **push}
+    options = {"against": push["to"], "closure": True, "sign": True, **push, "key": key}
     done = here.audit("app", "dice", settings=strict, **options)
     assert all(result.signed for result in done.results)
     assert len(there.call(api.pull, "app", settings=strict).moved) == 2
-    with pytest.raises(Error, match="1 got other bytes"):
+    with pytest.raises(Error, match="got other bytes"):
         there.call(api.pull, "dice", settings=strict)
 
 

@@ -171,7 +171,46 @@ def test_required_audits_count_trusted_keys_that_reproduced_this_content(here, t
     with there.refusing("unaudited", "by 1 of the 2"):
         pull()
     sign(second, "differs")
-    with there.refusing("unaudited", "by 1 of the 2 .* 1 got other bytes"):
+    with there.refusing("disputed"):
         pull()
     sign(second, "imported")
     assert pull().moved
+
+
+def test_a_builder_cannot_vouch_for_itself_or_outvote_an_auditor(here, there, sites, tmp_path):
+    here.push(path := here.add({"a": "text"}))
+    auditor, successor = str(tmp_path / "auditor"), str(tmp_path / "successor")
+    id = generate_key(auditor)
+    generate_key(successor)
+    trust = [successor, here.key, auditor]
+
+    def sign(key, outcome):
+        with here.context() as context:
+            push_verdict(context, path.manifest, outcome, here.url, key)
+
+    sign(here.key, "reproduced")
+    for _ in range(2):
+        with there.refusing("unaudited", "by 0 of the 1 .* own signer"):
+            there.pull(path, trust=trust, required_audits=1)
+        # Nor with one key for a copy that it has pushed with another.
+        here.push(path, key=successor)
+    sign(auditor, "differs")
+    for required in (0, 1):
+        with there.refusing("disputed", id):
+            there.pull(path, trust=trust, required_audits=required)
+    sign(here.key, "differs")
+    said = sites()("pull", "data", "--from", here.url, "--trust", f"{here.key}.pub").stderr
+    assert "does not reproduce" in said
+
+
+def test_a_verdict_that_cannot_be_read_is_not_taken_for_none(here, there, folder, http):
+    here.push(path := here.add({"a": "text"}))
+    http.target, http.faults = "/verdicts/", [400] * 9
+    with there.refusing("cache-down"):
+        there.pull(path, http.url)
+    with here.context() as context:
+        push_verdict(context, path.manifest, "differs", here.url, here.key)
+    (file,) = folder.glob("verdicts/*/*/*/*/*.json")
+    file.write_text(file.read_text().replace("differs", "reproduced"))
+    with there.refusing("bad-signature"):
+        there.pull(path)
