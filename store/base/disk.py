@@ -237,7 +237,19 @@ def sync_folder(path: str) -> None:
 def locked(
     path: str, *, shared: bool = False, waiting: Callable[[], None] | None = None
 ) -> Iterator[None]:
-    """Hold a lock that dies with its process. `waiting` is called while another holds it."""
+    """Hold a lock that dies with its process. `waiting` is called while another holds it.
+
+    Its holder may remove the file, as the last thing that it does under the lock.
+    """
+    while True:
+        with _locked_once(path, shared, waiting) as descriptor:
+            if os.fstat(descriptor).st_nlink:
+                yield
+                return
+
+
+@contextlib.contextmanager
+def _locked_once(path: str, shared: bool, waiting: Callable[[], None] | None) -> Iterator[int]:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -253,7 +265,7 @@ def locked(
             time.sleep(0.05)
         fcntl.flock(descriptor, kind)
         try:
-            yield
+            yield descriptor
         finally:
             # Closing is not enough: a child that another thread forked meanwhile shares the lock.
             fcntl.flock(descriptor, fcntl.LOCK_UN)

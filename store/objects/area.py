@@ -43,19 +43,29 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True):
     def label(self) -> str:
         return f"{self.view} ({self.key[:12]})" if self.view else self.key
 
+    @property
+    def identity(self) -> str:
+        return f"{self.view} {self.key}".lstrip()
+
     def places(self, own: str) -> dict[str, tuple[str, ...]]:
         """All its paths, by their area. `own` stands for this one."""
         return {own: self.paths, **self.baselines}
 
 
 class Area(msgspec.Struct, frozen=True):
-    """`prefix` is where users see it; if it is `staged`, it was written somewhere else."""
+    """`prefix` is where users see it; if it is `staged`, it was written somewhere else.
+
+    `id` tells it from an earlier area in the same place. `retired` has the identities of the
+    releases that were taken out on purpose.
+    """
 
     format: int
     prefix: str
     staged: bool = False
     # The oldest first.
     releases: tuple[Release, ...] = ()
+    id: str = ""
+    retired: tuple[str, ...] = ()
 
     @property
     def baselines(self) -> list[str]:
@@ -134,5 +144,11 @@ def problems(folder: str) -> list[str]:
         f"{folder}/{VIEWS}/{view} does not lead to {view_link(release.key)}"
         for view, release in area.views.items()
         if current_key(folder, view) != release.key
+    ]
+    links = os.listdir(f"{folder}/{VIEWS}") if os.path.isdir(f"{folder}/{VIEWS}") else []
+    found += [
+        f"{folder}/{VIEWS}/{view} is missing from {RECORD_FILE}; publish it again"
+        for view in sorted(links)
+        if view not in area.views and current_key(folder, view)
     ]
     return list(dict.fromkeys(found))

@@ -1,214 +1,148 @@
-"""An area in a CVMFS repository: each change is one transaction, and we end only our own."""
+"""An area in a CVMFS repository: each change is one transaction."""
 
 import contextlib
-import errno
 import os
+import posixpath
+import pwd
 import re
-import shutil
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
-import msgspec
-
-from derivations.errors import Error
 from derivations.tree import is_inside
 from store.base import disk
-from store.base.records import read_if_sound
-from store.base.templates import template_path
 from store.context import Context
 from store.errors import StoreError, refusal
-from store.publish.destination import DEFAULT_WAIT, Change, Destination, OnCvmfs
+from store.objects.area import WORK
+from store.publish.destination import AnyChange, Change, Destination, OnCvmfs
 from store.publish.editor import Editor
-from store.publish.server import PROGRAM, Reply, read_configuration, run_to_its_end, server
-
-CLAIM_FORMAT = 1
-_ABORT_PAUSES = (1, 4, 10)
-_NOT_OPEN = "is not in a transaction"
-_HINTS = {
-    "Unable to find the configuration": "run this on a publisher of that repository",
-    "No write permission": "run this as the repository's owner",
-    "non-existing path": "a folder above the area has just been removed; run again",
-    "Current working directory is in": "leave the repository's mount, then run again",
-    "Open writable file descriptors": "end the program that writes there, then run again",
-    "is already in use": "choose another --tag",
-}
-
-
-class _Claim(msgspec.Struct, frozen=True):
-    """CVMFS doesn't say who opened a transaction, but makes a new flag file for each."""
-
-    format: int
-    inode: int
-    modified: str
+from store.publish.publisher import Publisher
+from store.publish.server import PROGRAM, server
+from store.publish.timeout import DEFAULT_WAIT, Timeout
 
 
 class Repository(Destination):
-    """`address` is `REPO` or `REPO/SUB`."""
+    """`address` is `REPO` or `REPO/SUB`. Making one mounts the repository's newest revision."""
 
     def __init__(
         self, context: Context, address: str, tag: str = "", wait: float = DEFAULT_WAIT
     ) -> None:
-        self.name, _, self._sub = address.removeprefix("/cvmfs/").rstrip("/").partition("/")
-        if not re.fullmatch(r"\w[\w.-]*", self.name, re.ASCII) or not is_inside(self._sub or "x"):
+        self.name, _, sub = address.removeprefix("/cvmfs/").rstrip("/").partition("/")
+        if not re.fullmatch(r"\w[\w.-]*", self.name, re.ASCII) or not is_inside(sub or "x"):
             raise refusal(f"--cvmfs cannot be {address!r}", "write REPO or REPO/SUB/FOLDER")
         # cvmfs_server hands a tag to a shell unquoted.
         if tag and not re.fullmatch(r"\w[\w./+:@-]*", tag, re.ASCII):
             hint = "start with a letter or digit, and use only those and . _ - / + : @"
             raise refusal(f"--tag cannot be {tag!r}", hint)
-        self._configuration = read_configuration(self.name)
-        mount, spool = self._configuration.mount, self._configuration.spool
+        self._tag = tag
+        self._publisher = publisher = Publisher(context, self.name, Timeout(context, wait))
+        self._mount = mount = publisher.configuration.mount
+        # Links in `sub`, and baselines in this repository, are read from the mount.
+        if not publisher.is_current():
+            self._check_before_mounting()
+            with publisher.locked():
+                publisher.catch_up()
         if not os.path.isdir(mount):
             raise refusal(f"no repository is mounted at {mount}", "check the name after --cvmfs")
-        super().__init__(context, f"{mount}/{self._sub}", wait=wait)
+        super().__init__(context, f"{mount}/{sub}")
         if not f"{self.folder}/".startswith(f"{mount}/"):
             raise refusal(f"{address} is a link to {self.folder}", "name that repository instead")
         self._sub = self.folder.removeprefix(mount).lstrip("/")
         # The mount also shows what an open transaction has written, which may never be published.
-        self._revision = f"{spool}/rdonly" if os.path.isdir(f"{spool}/rdonly") else mount
+        rdonly = publisher.configuration.rdonly
+        self._revision = rdonly if os.path.isdir(rdonly) else mount
         self.published = os.path.normpath(f"{self._revision}/{self._sub}")
-        self._tag = tag
-        self._is_open = False
-        self._flag = f"{spool}/in_transaction.lock"
-        self._claim = f"{context.store.own_state}/cvmfs/{self.name}.json"
-        self._lock = f"{context.store.own_state}/locks/cvmfs-{self.name}"
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs:
-        return OnCvmfs(self._sub, self._configuration.limits, self._revision)
+        return OnCvmfs(self._sub, self._publisher.configuration.limits, self._revision)
 
-    def _recover(self) -> None:
-        if not shutil.which(PROGRAM):
-            raise refusal(f"{PROGRAM} is not on PATH", "run this on a publisher, or use a folder")
-        if os.path.exists(self._claim):
-            with disk.locked_if_free(self._lock) as free:
-                if free:
-                    self._abort_earlier()
+    def change(self, plan: Callable[[str], AnyChange], dry_run: bool = False) -> AnyChange:
+        publisher = self._publisher
+        if dry_run:
+            with publisher.locked() if publisher.may_publish else contextlib.nullcontext():
+                return plan(self.published)
+        self._check_before_mounting()
+        with publisher.locked():
+            publisher.abort_earlier()
+            publisher.catch_up()
+            if (change := plan(self.published)).is_empty and self._is_settled():
+                return change
+            self._check_tag()
+            with publisher.transaction(partial(self._leases, change.ends_area)) as lease:
+                if (change := plan(self.folder)).is_empty:
+                    return change
+                self._write(change, lease)
+                self.context.reporter.event(self.name, "publishing the transaction")
+                publisher.publish(self._tag)
+            publisher.show_published()
+        return change
 
     def _is_settled(self) -> bool:
-        if self._revision != self._configuration.mount:
+        """Whether what `self.published` shows will stay."""
+        if self._revision != self._mount:
             return True
         lines = server("list").text.splitlines()
         return not any(s.startswith(f"{self.name} (") and "in transaction" in s for s in lines)
 
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        self._check_before_opening()
-        with self._locked(self._lock):
-            self._open()
-            try:
-                yield
-            except BaseException as error:
-                if problem := self._close():
-                    raise self._left_open(problem, error) from None
-                raise
-            if problem := self._close():
-                raise self._left_open(problem)
-
-    def _apply(self, change: Change) -> None:
-        change.apply(Editor(self.folder, durable=False))
-        if self._is_ours() is False:
-            raise StoreError(
-                "transaction-lost",
-                f"someone else has ended our transaction on {self.name}",
-                "run again",
-            )
-        self.context.reporter.event(self.name, "publishing the transaction")
-        reply = server("publish", *(("-a", self._tag) if self._tag else ()), self.name)
-        self._is_open = bool(reply.status) and _NOT_OPEN not in reply.text
-        if reply.status:
-            raise _failure("publish", reply)
-
-    def _check_before_opening(self) -> None:
-        mount = self._configuration.mount
+    def _check_before_mounting(self) -> None:
+        self._publisher.require_may_publish()
         with contextlib.suppress(FileNotFoundError):
-            if f"{os.getcwd()}/".startswith(f"{mount}/"):
+            if f"{os.getcwd()}/".startswith(f"{self._mount}/"):
                 raise refusal(
-                    f"the working directory is in {mount}, which publishing must mount anew",
-                    "cd out of it, then run again",
+                    f"the working directory is in {self._mount}, which publishing must mount anew",
+                    "cd out of it, then retry",
                 )
+
+    def _check_tag(self) -> None:
         listed = server("tag", "-l", "-x", self.name).text.splitlines() if self._tag else ()
         if any(line.partition(" ")[0] == self._tag for line in listed):
             raise refusal(f"{self.name} already has the tag {self._tag}", "choose another --tag")
 
-    def _open(self) -> None:
-        """We wait here and not with `-t`: that would go on, and open one, after we are killed."""
-        os.makedirs(os.path.dirname(self._claim), exist_ok=True)
-        script = template_path("publish", "open.sh")
-        while True:
-            self._abort_earlier()
-            try:
-                reply = run_to_its_end(["sh", script, self._lease(), self._flag, self._claim])
-            except KeyboardInterrupt:
-                self._abort_earlier()
-                raise
-            if not reply.status:
-                self._is_open = True
-                return
-            if reply.status not in (errno.EEXIST, errno.EBUSY):
-                raise _failure("transaction", reply)
-            self._patience.wait(
-                f"{self.name} is busy: {reply.text.strip()}",
-                f"; if you know that it is abandoned, run `{PROGRAM} abort -f {self.name}`",
-            )
+    def _leases(self, ends_area: bool) -> Sequence[str]:
+        """A lease's parent must exist. An area that ends takes along the folders it alone is in."""
+        own = self._sub
+        while own and not os.path.isdir(f"{self._revision}/{posixpath.dirname(own)}"):
+            own = posixpath.dirname(own)
+        leases = [own]
+        while ends_area and (parent := posixpath.dirname(leases[0])):
+            if len(os.listdir(f"{self._revision}/{parent}")) > 1:
+                break
+            leases.insert(0, parent)
+        return leases
 
-    def _lease(self) -> str:
-        """A lease's parent must exist."""
-        sub = self._sub
-        while not os.path.isdir(f"{self._revision}/{os.path.dirname(sub)}") and sub:
-            sub = os.path.dirname(sub)
-        return f"{self.name}/{sub}".rstrip("/")
-
-    def _is_ours(self) -> bool | None:
-        """Whether the transaction that we opened last is still open; None if we can't tell."""
-        claim = read_if_sound(self._claim, _Claim, "claim", CLAIM_FORMAT)
-        if claim is None:
-            return None
+    def _write(self, change: Change, lease: str) -> None:
         try:
-            flag = os.lstat(self._flag)
-        except FileNotFoundError:
-            return False
-        seconds, rest = divmod(flag.st_mtime_ns, 10**9)
-        return claim == _Claim(CLAIM_FORMAT, flag.st_ino, f"{seconds}.{rest:09}")
+            change.apply(editor := Editor(self.folder, durable=False))
+        except PermissionError as error:
+            raise self._explained(error) from None
+        folder = self._sub
+        while change.ends_area and (folder := posixpath.dirname(folder)).startswith(lease or "/"):
+            with contextlib.suppress(OSError):
+                os.rmdir(f"{self._mount}/{folder}")
+        if (owner := self._publisher.configuration.owner) and os.geteuid() == 0:
+            self._give_to(owner, [WORK, *editor.written])
 
-    def _abort_earlier(self) -> None:
-        """The caller holds the lock, so whoever left a claim is dead."""
-        while self._is_ours():
-            self.context.reporter.event(self.name, "aborting a transaction that we left open")
-            if (reply := server("abort", "-f", self.name)).status and self._is_ours():
-                if not _is_publishing(reply):
-                    raise _failure("abort", reply)
-                self._patience.wait(f"an earlier run is still publishing to {self.name}")
+    def _give_to(self, owner: str, names: Iterable[str]) -> None:
+        """CVMFS keeps root as the owner of what root writes, which locks the real owner out."""
+        user = pwd.getpwnam(owner)
+        for top in filter(os.path.lexists, (f"{self.folder}/{name}" for name in names)):
+            is_folder = os.path.isdir(top) and not os.path.islink(top)
+            files = [entry.path for entry in disk.walk(top)] if is_folder else []
+            while top != self._mount:
+                files.append(top)
+                top = os.path.dirname(top)
+            for file in files:
+                if os.lstat(file).st_uid == 0 != user.pw_uid:
+                    os.lchown(file, user.pw_uid, user.pw_gid)
 
-    def _close(self) -> str:
-        """Abort the transaction that this run opened, if it is open. Returns what went wrong."""
-        for pause in (*_ABORT_PAUSES, None):
-            if not self._is_open or self._is_ours() is False:
-                break
-            reply = server("abort", "-f", self.name)
-            if not reply.status or _NOT_OPEN in reply.text:
-                break
-            if pause is None or not _is_publishing(reply):
-                return reply.quoted("abort")
-            time.sleep(pause)
-        disk.remove_tree(self._claim)
-        return ""
-
-    def _left_open(self, problem: str, cause: BaseException | None = None) -> BaseException:
-        if cause and not isinstance(cause, Error | OSError | KeyboardInterrupt):
-            cause.add_note(problem)
-            return cause
-        first = f"{str(cause) or 'interrupted'}\nand then " if cause else ""
-        way = "a rerun aborts it, as does" if self._is_ours() else "run"
+    def _explained(self, error: PermissionError) -> Exception:
+        file = str(error.filename2 or error.filename)
+        if not file.startswith(f"{self._mount}/"):
+            return error
+        owner = self._publisher.configuration.owner or os.geteuid()
+        top = min(os.path.dirname(file), self.folder, key=len)
         return StoreError(
-            "abort-failed",
-            first + problem,
-            f"our transaction is still open; {way} `{PROGRAM} abort -f {self.name}`",
+            "cvmfs",
+            f"{file} cannot be written, as another user, such as root, has published there",
+            f"nothing was changed; as root, run `{PROGRAM} transaction {self.name}`, "
+            f"`find {top} -type d -exec chown {owner} {{}} +` and `{PROGRAM} publish {self.name}`",
         )
-
-
-def _is_publishing(reply: Reply) -> bool:
-    return "Could not acquire lock" in reply.text
-
-
-def _failure(what: str, reply: Reply) -> StoreError:
-    hints = (hint for text, hint in _HINTS.items() if text in reply.text)
-    return StoreError("cvmfs", reply.quoted(what), next(hints, "mend that, then run again"))

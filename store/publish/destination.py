@@ -1,32 +1,32 @@
 """Where an area lies, and taking turns to change it."""
 
-import contextlib
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
 from store.base import disk
 from store.base.kinds import require_kind
-from store.base.units import time_text
 from store.context import Context
-from store.errors import StoreError, refusal
+from store.errors import refusal
 from store.objects.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
 from store.publish.editor import Editor
 from store.publish.server import Limits
-
-DEFAULT_WAIT = 600
+from store.publish.timeout import DEFAULT_WAIT, Timeout
 
 
 class Change(Protocol):
     @property
     def is_empty(self) -> bool: ...
 
+    @property
+    def ends_area(self) -> bool:
+        """Whether it removes the area itself."""
+
     def apply(self, editor: Editor) -> None: ...
 
 
-_C = TypeVar("_C", bound=Change)
+AnyChange = TypeVar("AnyChange", bound=Change)
 
 
 class OnCvmfs(NamedTuple):
@@ -35,30 +35,6 @@ class OnCvmfs(NamedTuple):
     sub: str
     limits: Limits = Limits()
     root: str = ""
-
-
-class Patience:
-    """One bound for all the waiting of a command."""
-
-    def __init__(self, context: Context, seconds: float) -> None:
-        self._context = context
-        self._seconds = seconds
-        self._waited = 0.0
-
-    def wait(self, cause: str, hint: str = "") -> None:
-        """Pause before another try, or give up."""
-        self._context.stop_if_cancelled()
-        if self._waited >= self._seconds:
-            raise StoreError(
-                "busy",
-                f"gave up after {time_text(self._seconds)}: {cause}",
-                f"nothing was changed; run again later, or with a longer --wait{hint}",
-            )
-        reporter = self._context.reporter
-        (reporter.update if self._waited else reporter.event)("waiting", cause)
-        pause = min(0.2 + self._waited, 10, self._seconds - self._waited)
-        time.sleep(pause)
-        self._waited += pause
 
 
 class Destination:
@@ -76,7 +52,7 @@ class Destination:
         # Where the last finished state is read.
         self.published = self.folder
         self._prefix = prefix and os.path.normpath(prefix)
-        self._patience = Patience(context, wait)
+        self._timeout = Timeout(context, wait)
         if f"{self.folder}/".startswith(f"{os.path.realpath(context.store.root)}/"):
             raise refusal(f"{self.folder} lies in the store", "name a place outside it")
 
@@ -100,42 +76,21 @@ class Destination:
             raise refusal(problem, "publish to another folder")
         prefix = self._prefix or self.folder
         check_prefix(prefix)
-        return Area(FORMAT, prefix, staged=prefix != self.folder)
+        return Area(FORMAT, prefix, staged=prefix != self.folder, id=os.urandom(8).hex())
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs | None:
         """A folder that is written for a place below /cvmfs has to meet CVMFS's rules too."""
         return OnCvmfs("/".join(prefix.split("/")[3:])) if prefix.startswith("/cvmfs/") else None
 
-    def change(self, plan: Callable[[str], _C], dry_run: bool = False) -> _C:
+    def change(self, plan: Callable[[str], AnyChange], dry_run: bool = False) -> AnyChange:
         """`plan(folder)` only reads. It runs before we wait for our turn, and again in it."""
-        if not dry_run:
-            self._recover()
-        change = plan(self.published)
-        if dry_run or (change.is_empty and self._is_settled()):
+        if (change := plan(self.published)).is_empty or dry_run:
             return change
-        with self._turn():
-            if not (change := plan(self.folder)).is_empty:
-                self._apply(change)
-        return change
-
-    def _recover(self) -> None:
-        """Undo what a killed run has left. In a folder, each change clears that as it begins."""
-
-    def _is_settled(self) -> bool:
-        """Whether what `self.published` shows will stay."""
-        return True
-
-    def _turn(self) -> contextlib.AbstractContextManager[None]:
-        return self._locked(f"{self.folder}/{LOCK_FILE}")
-
-    def _apply(self, change: Change) -> None:
-        change.apply(Editor(self.folder, durable=True))
-
-    @contextlib.contextmanager
-    def _locked(self, file: str) -> Iterator[None]:
         cause = f"another command is changing {self.folder}"
-        with disk.locked(file, waiting=lambda: self._patience.wait(cause)):
-            yield
+        with disk.locked(f"{self.folder}/{LOCK_FILE}", waiting=lambda: self._timeout.wait(cause)):
+            if not (change := plan(self.folder)).is_empty:
+                change.apply(Editor(self.folder, durable=True))
+        return change
 
 
 def check_prefix(prefix: str) -> None:

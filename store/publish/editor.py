@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Iterator
 
 from store.base import disk
-from store.objects.area import WORK, leftovers
+from store.objects.area import CATALOG, LOCK_FILE, RECORD_FILE, WORK, leftovers
+from store.objects.manifest import GENERATED
 
 
 class Editor:
@@ -17,6 +18,7 @@ class Editor:
 
     def __init__(self, folder: str, durable: bool) -> None:
         self.folder = folder
+        self.written: list[str] = []
         self._durable = durable
         os.makedirs(f"{folder}/{WORK}", exist_ok=True)
         for leftover in leftovers(folder):
@@ -31,6 +33,7 @@ class Editor:
             if self._durable:
                 disk.sync_file_system(self.folder)
             os.replace(spare, target)
+        self.written.append(name)
         if self._durable:
             disk.sync_folder(os.path.dirname(target))
 
@@ -61,6 +64,25 @@ class Editor:
         while name := os.path.dirname(name):
             with contextlib.suppress(OSError):
                 os.rmdir(f"{self.folder}/{name}")
+
+    def remove_area(self) -> None:
+        """Remove our own records, and then the folder unless it holds something else."""
+        folder = self.folder
+        if set(os.listdir(folder)) == {GENERATED, CATALOG}:
+            self.remove(CATALOG)
+        # The next writer may come as soon as the lock's file has gone, so only rmdir follows it.
+        for remove, name in (
+            (os.rmdir, WORK),
+            (os.unlink, RECORD_FILE),
+            (os.unlink, LOCK_FILE),
+            (os.rmdir, GENERATED),
+            (os.rmdir, ""),
+        ):
+            try:
+                remove(f"{folder}/{name}")
+            except OSError as error:
+                if name == RECORD_FILE and error.errno != errno.ENOENT:
+                    raise
 
     @contextlib.contextmanager
     def _spare(self) -> Iterator[str]:

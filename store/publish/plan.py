@@ -51,6 +51,8 @@ class Wanted(msgspec.Struct, frozen=True):
 class Plan:
     """`folder` is where `destination` is read. `layouts` spares a second plan some work."""
 
+    ends_area = False
+
     def __init__(
         self, destination: Destination, folder: str, wanted: Wanted, layouts: dict[str, TreePlan]
     ) -> None:
@@ -151,7 +153,9 @@ class Plan:
             releases.insert(
                 at, Release(key, published, used.pop(self.prefix, ()), wanted.view, used)
             )
-        return msgspec.structs.replace(self.old, releases=tuple(releases))
+        back = {release.identity for release in releases}
+        retired = tuple(identity for identity in self.old.retired if identity not in back)
+        return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)
 
     def _missing_view(self) -> TreePlan:
         if not self._wanted.view or os.path.isdir(f"{self.folder}/{VERSIONS}/{self.key}"):

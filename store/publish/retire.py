@@ -28,7 +28,14 @@ from store.objects.path import StorePath, list_paths
 from store.publish.destination import Destination
 from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script, with_digest
-from store.publish.known import forget, known_areas, remember
+from store.publish.known import (
+    areas_below,
+    forget,
+    is_known,
+    known_areas,
+    lost_releases,
+    remember,
+)
 
 
 class Selection(msgspec.Struct, frozen=True):
@@ -72,16 +79,33 @@ def retire(
 
     def make_plan(folder: str) -> _Retirement:
         if not read_area(folder):
+            # A killed run may have come as far as the record.
+            if is_known(store, destination.folder) and not list_paths(folder):
+                return _Retirement(folder, destination.area(folder), Selection(everything=True))
             raise refusal(f"{destination.folder} is no published area", "check the name")
-        plan = _Retirement(folder, destination.area(folder), selection)
+        old = destination.area(folder)
+        # Retiring what the area has lost says that it is no longer missed.
+        lost = lost_releases(store, destination.folder, old)
+        named = [r for r in lost if any(_goes_by(r, name) for name in selection.names)]
+        if not selection.has_limit:
+            old = msgspec.structs.replace(old, releases=(*named, *old.releases))
+        plan = _Retirement(folder, old, selection)
+        cvmfs = destination.on_cvmfs(old.prefix)
+        top = destination.folder.removesuffix(cvmfs.sub).rstrip("/") if cvmfs and cvmfs.root else ""
         for user, is_live in known_areas(store, used_by, forgotten):
-            _require_unused(plan.retired, user, is_live)
+            # In this repository, what is not there has been retired.
+            if is_live or not (top and user.prefix.startswith(f"{top}/")):
+                _require_unused(plan.retired, user, is_live)
+        for user in areas_below(cvmfs.root) if cvmfs and top and plan.retired.paths else ():
+            _require_unused(plan.retired, user, is_live=True)
+        if plan.ends_area and not dry_run:
+            remember(store, destination.folder, old)
         return plan
 
     plan = destination.change(make_plan, dry_run)
     if not dry_run:
-        forget(store, forgotten | {destination.folder} if not plan.area.baselines else forgotten)
-        if plan.area.baselines:
+        forget(store, forgotten | {destination.folder} if plan.ends_area else forgotten)
+        if not plan.ends_area:
             remember(store, destination.folder, plan.area)
     return plan.retired
 
@@ -90,7 +114,9 @@ class _Retirement:
     def __init__(self, folder: str, old: Area, selection: Selection) -> None:
         going = _chosen(folder, old, selection)
         staying = tuple(release for release in old.releases if release not in going)
-        self.area = msgspec.structs.replace(old, releases=staying)
+        retired = tuple(dict.fromkeys((*old.retired, *(release.identity for release in going))))
+        self.area = msgspec.structs.replace(old, releases=staying, retired=retired)
+        self.ends_area = not staying
         kept = {path for release in staying for path in release.paths}
         # Also what a killed publish wrote and no release came to name.
         paths = [path for path in list_paths(folder) if path.path not in kept]
@@ -117,7 +143,8 @@ class _Retirement:
                     f"{old.prefix}/{found} was added or changed since `store publish` wrote there",
                     "nothing was changed; move it away or delete it, then run again",
                 )
-        self.is_empty = not (self._names or going or leftovers(folder))
+        remains = self.ends_area and os.path.isdir(folder)
+        self.is_empty = not (self._names or going or remains or leftovers(folder))
 
     def apply(self, editor: Editor) -> None:
         """Users before what they use. The record is last, so that a rerun chooses the same."""
@@ -129,7 +156,10 @@ class _Retirement:
                 editor.put_file(INSTALL_FILE, with_digest(install_script(self.area)), 0o555)
             else:
                 editor.remove(INSTALL_FILE)
-        editor.put_file(RECORD_FILE, encode_record(self.area))
+        if self.ends_area:
+            editor.remove_area()
+        else:
+            editor.put_file(RECORD_FILE, encode_record(self.area))
 
 
 def _foreign(folder: str, name: str) -> Iterator[str]:

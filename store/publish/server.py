@@ -11,10 +11,15 @@ from typing import NamedTuple
 import msgspec
 
 from store.base.disk import read_bytes
+from store.cache.errors import CacheError
+from store.cache.opening import open_transport
+from store.context import Context
+from store.errors import StoreError
 
 PROGRAM = "cvmfs_server"
 _SETTING = re.compile(r"""^\s*(?:export\s+)?(CVMFS_\w+)=["']?([^\s"'#]*)""", re.MULTILINE)
 _SHOWN_LINES = 12
+_MAX_MANIFEST_SIZE = 1 << 20
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -30,6 +35,14 @@ class Configuration(msgspec.Struct, frozen=True):
     mount: str
     spool: str
     limits: Limits
+    owner: str
+    stratum0: str
+    gateway: bool
+
+    @property
+    def rdonly(self) -> str:
+        """Shows the revision that the mount rests on."""
+        return f"{self.spool}/rdonly"
 
 
 class Reply(NamedTuple):
@@ -65,6 +78,35 @@ def read_configuration(name: str) -> Configuration:
             number("CVMFS_FILE_MBYTE_LIMIT", 1 << 20, usual.file_size),
             values.get("CVMFS_ENFORCE_LIMITS") == "true",
         ),
+        values.get("CVMFS_USER", ""),
+        values.get("CVMFS_STRATUM0", ""),
+        values.get("CVMFS_UPSTREAM_STORAGE", "").startswith("gw,"),
+    )
+
+
+def mounted_revision(configuration: Configuration) -> int | None:
+    """None if the repository is not mounted."""
+    try:
+        return int(os.getxattr(configuration.rdonly, "user.revision"))
+    except OSError:
+        return None
+
+
+def newest_revision(context: Context, configuration: Configuration) -> int:
+    """Asks the stratum 0. Raises StoreError if that gives no answer."""
+    try:
+        stratum0 = open_transport(configuration.stratum0, context.settings, context)
+        stratum0.fresh = True
+        manifest = stratum0.read(".cvmfspublished", _MAX_MANIFEST_SIZE) or b""
+        cause = "it has no .cvmfspublished that names one"
+    except CacheError as error:
+        manifest, cause = b"", error.message.partition("cannot be used: ")[2] or error.message
+    if found := re.search(rb"^S(\d+)$", manifest.partition(b"\n--\n")[0], re.MULTILINE):
+        return int(found[1])
+    raise StoreError(
+        "cvmfs",
+        f"cannot ask the stratum 0 for the newest revision: {cause}",
+        "nothing was changed; check CVMFS_STRATUM0 in server.conf, its web server, and http_proxy",
     )
 
 

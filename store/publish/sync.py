@@ -13,7 +13,7 @@ from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
 from store.objects.generated import TreePlan, listing
 from store.publish.destination import Destination, OnCvmfs
 from store.publish.hazards import Hazards, meant_links, outer_catalogs
-from store.publish.known import remember
+from store.publish.known import SEARCH_DEPTH, describe_loss, lost_releases, remember
 from store.publish.plan import Plan
 from store.publish.plan import Wanted as Wanted
 from store.publish.report import Published
@@ -37,8 +37,10 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
         return plan
 
     plan = destination.change(make_plan, dry_run)
-    if plan.area.baselines and not dry_run:
-        remember(context.store, destination.folder, plan.area)
+    if not dry_run:
+        remember(context.store, destination.folder, plan.area, replaced=wanted.view)
+        for release in lost_releases(context.store, destination.folder, plan.area):
+            context.reporter.warn(f"{plan.prefix}: {describe_loss(release)}")
     return Published(
         plan.prefix,
         not plan.is_empty,
@@ -67,7 +69,13 @@ def _check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
         names = [posixpath.join(cvmfs.sub, name) for name in new]
         for folder, entries in outer_catalogs(cvmfs.root, names, [cvmfs.sub]).items():
             hazards.check_catalog(f"/{folder}", entries, is_root=not folder)
-    return hazards.conclude() + [
+    warnings = hazards.conclude()
+    if plan.area.baselines and cvmfs.sub.count("/") >= SEARCH_DEPTH:
+        warnings.append(
+            f"this area lies more than {SEARCH_DEPTH} folders deep, so retiring its baseline "
+            "from another store notices it only with --used-by"
+        )
+    return warnings + [
         f"the baseline {area} is not on CVMFS, so clients must have it mounted too"
         for area in plan.area.baselines
         if "/cvmfs/" not in area

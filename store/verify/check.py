@@ -81,7 +81,7 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
                 sound.append(path)
                 pending += [used for used in closure if used.root == scope.root]
         if scope.whole and not own:
-            scan_tree(scan, scope.root)
+            scan_tree(scan, store, scope.root)
         scan.wait()
         files, size = files + scan.files, size + scan.size
         if own:

@@ -8,7 +8,9 @@ from store.base.kinds import VIEW_RECORD, kind_of
 from store.errors import StoreError
 from store.objects import area
 from store.objects.generated import read_tree_record
+from store.objects.local import Store
 from store.objects.names import is_store_path
+from store.publish.known import describe_loss, lost_releases
 from store.verify.scan import Scan
 
 
@@ -24,12 +26,16 @@ def is_catalog_marker(file: str) -> bool:
     return os.path.basename(file) in area.CATALOG_MARKERS and not os.lstat(file).st_size
 
 
-def scan_tree(scan: Scan, folder: str) -> None:
+def scan_tree(scan: Scan, store: Store, folder: str) -> None:
     if is_export(folder):
         scan_view(scan, folder)
         return
     for problem in area.problems(folder):
         scan.note(folder, "", "records", problem)
+    if record := area.read_area(folder):
+        lag = "; or this CVMFS client lags by some minutes" * folder.startswith("/cvmfs/")
+        for release in lost_releases(store, folder, record):
+            scan.note(folder, "", "missing", describe_loss(release) + lag)
     for view in glob.glob(f"{glob.escape(folder)}/{area.VERSIONS}/*"):
         scan_view(scan, view)
 

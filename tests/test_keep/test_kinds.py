@@ -74,7 +74,7 @@ def test_the_releases_export_gives_way_and_its_area_is_retired(released, empty_s
     record.write_text(text)
     with empty_store.context() as context:
         assert len(retire(Destination(context, str(area)), Selection(everything=True)).paths) == 2
-    assert [path.name for path in area.iterdir()] == [".store"]
+    assert not area.exists()
 
 
 def test_the_releases_downloads_are_collected(released, empty_store):

@@ -1,3 +1,5 @@
+import errno
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,10 +9,12 @@ import pytest
 
 from store import api
 from store.base import disk
+from store.publish import publisher
 from store.publish.destination import Destination
 from store.publish.retire import Selection, retire
 from store.publish.sync import Wanted, publish
 from tests.support.driver import Driver
+from tests.test_publish.stand_in import StandIn
 
 LIB = "mkdir $out/share; echo hello > $out/share/greeting; echo $out > $out/share/where"
 APP = """
@@ -76,3 +80,20 @@ def as_client():
         )
 
     return run
+
+
+@pytest.fixture
+def server(site, tmp_path, monkeypatch):
+    stand_in, rename = StandIn(tmp_path.resolve() / "host", site), os.rename
+    monkeypatch.setenv("STORE_CVMFS_ROOT", str(stand_in.top))
+    monkeypatch.setenv("PATH", f"{stand_in.top}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr(publisher, "_ABORT_PAUSES", (0, 0))
+
+    def overlay_rename(source, target):
+        published = Path(str(source).replace(str(stand_in.mount), str(stand_in.revision)))
+        if published != Path(source) and published.is_dir() and not published.is_symlink():
+            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", overlay_rename)
+    return stand_in

@@ -1,9 +1,13 @@
 """A stand-in for cvmfs_server, after the behaviour of CVMFS 2.12. It is not CVMFS.
 
-Below STORE_CVMFS_ROOT, `cvmfs/R` is the publisher's mount, `var/spool/cvmfs/R/rdonly` the last
-revision, and `client/R` what a client sees. Each call is noted in `calls`. The script
-`before-COMMAND`, if there is one, runs first, and ends the call if it fails. A file named
-`stranger`, `lease-busy` or `publishing` puts the repository in that state.
+Below STORE_CVMFS_ROOT, `cvmfs/R` is the publisher's mount, and `var/spool/cvmfs/R/rdonly` the
+revision that it rests on. The stratum 0 is the folder that CVMFS_STRATUM0 names, and `client/R` is
+what a client sees. Each call is noted in `calls`. The scripts `before-COMMAND` and `before-lease`
+run at those moments, and end the call if they fail. A file named `stranger`, `lease-busy`,
+`publishing`, `reader` or `expired` puts the repository in that state, and `key` holds the folder
+that the gateway lets this host change.
+
+As a gateway does with a nested catalog, a publish replaces the leased folder whole.
 """
 
 import contextlib
@@ -43,8 +47,35 @@ def lines(file):
 
 
 def note(name, line):
-    with open(f"{TOP}/{name}", "a") as file:
+    with open(os.path.join(TOP, name), "a") as file:
         print(line, file=file)
+
+
+def setting(key):
+    return next((s.partition("=")[2] for s in lines(SETTINGS) if s.startswith(f"{key}=")), "")
+
+
+def hook(name):
+    if state(f"before-{name}"):
+        import subprocess
+
+        variables = os.environ | {"FLAG": FLAG, "MOUNT": MOUNT}
+        if failed := subprocess.call(["sh", f"before-{name}"], cwd=TOP, env=variables):
+            sys.exit(failed)
+
+
+def newest():
+    return int(lines(f"{STRATUM0}/.cvmfspublished")[1][1:])
+
+
+def refresh():
+    with contextlib.suppress(OSError):
+        if int(os.getxattr(f"{SPOOL}/rdonly", "user.revision")) == newest():
+            return
+    refuse_if(state("reader"), 1, f"umount: {MOUNT}: target is busy.")
+    mirror(f"{STRATUM0}/tree", f"{SPOOL}/rdonly")
+    mirror(f"{STRATUM0}/tree", MOUNT)
+    os.setxattr(f"{SPOOL}/rdonly", "user.revision", b"%d" % newest())
 
 
 def names(top):
@@ -54,7 +85,11 @@ def names(top):
 def mirror(source, target):
     shutil.rmtree(target, ignore_errors=True)
     dropped = shutil.ignore_patterns(".wh.*", ".cvmfsgraft-*")
-    shutil.copytree(source, target, symlinks=True, ignore=dropped)
+    if os.path.isdir(source):
+        shutil.copytree(source, target, symlinks=True, ignore=dropped)
+    # Owners are kept, and only root can copy them.
+    for name in ["", *names(target)] if os.geteuid() == 0 and os.path.isdir(target) else ():
+        os.lchown(f"{target}/{name}", os.lstat(f"{source}/{name}").st_uid, -1)
 
 
 def require_outside():
@@ -83,12 +118,17 @@ def is_bad(name):
 def transaction():
     refuse_if(not os.path.exists(SETTINGS), 1, "Unable to find the configuration file")
     refuse_if(state("stranger"), 1, "No write permission to repository")
+    refuse_if(state("expired"), 5, "cannot load whitelist [expired whitelist]")
     refuse_if(os.path.exists(FLAG), 17, "another transaction is already open")
+    refresh()
+    hook("lease")
     refuse_if(state("lease-busy"), 16, "lease path busy")
+    refuse_if(not SUB.startswith("".join(lines(f"{TOP}/key"))), 1, "cannot parse session token")
     parent = os.path.dirname(SUB)
     refuse_if(not os.path.isdir(f"{MOUNT}/{parent}"), 2, f"non-existing path /{parent}")
     refuse_if(names(MOUNT) != names(f"{SPOOL}/rdonly"), 99, "stand-in: the mount was read-only")
-    open(FLAG, "x").close()
+    with open(FLAG, "x") as flag:
+        flag.write(SUB)
 
 
 def publish():
@@ -98,11 +138,18 @@ def publish():
     refuse_if(not os.path.exists(FLAG), 1, f"{NAME} is not in a transaction", sys.stdout)
     refuse_if(caller_writes(), 1, f"Open writable file descriptors on {NAME}", sys.stdout)
     require_outside()
+    question = f"WARNING! There are open read-only file descriptors in {MOUNT}\n"
+    refuse_if(state("reader"), 1, f"{question}Do you want to proceed anyway? (y/N)", sys.stdout)
     refuse_if(any(map(is_bad, names(MOUNT))), 1, "Synchronization failed")
-    client = f"{TOP}/client/{NAME}"
-    mirror(MOUNT, f"{SPOOL}/rdonly")
-    mirror(MOUNT, client)
-    mirror(client, MOUNT)
+    client, lease, revision = f"{TOP}/client/{NAME}", "".join(lines(FLAG)), newest() + 1
+    mirror(f"{MOUNT}/{lease}", f"{STRATUM0}/tree/{lease}")
+    with open(f"{STRATUM0}/.cvmfspublished", "w") as manifest:
+        manifest.write(f"C{'0' * 40}\nS{revision}\n--\nS0\n")
+    mirror(f"{STRATUM0}/tree", client)
+    if setting("CVMFS_UPSTREAM_STORAGE").startswith("gw,"):
+        mirror(f"{SPOOL}/rdonly", MOUNT)
+    else:
+        refresh()
     for link in filter(os.path.islink, (f"{client}/{name}" for name in names(client))):
         text = re.sub(r"\$\(\w+(?::-([^)]*))?\)", r"\1", os.readlink(link))
         os.unlink(link)
@@ -119,6 +166,12 @@ def abort():
     os.unlink(FLAG)
 
 
+def mount():
+    refuse_if(state("expired"), 1, f"Failed to mount {NAME}")
+    refuse_if(os.path.exists(FLAG), 99, "stand-in: this would spoil the open transaction")
+    refresh()
+
+
 def tags():
     for number, tag in enumerate(lines(f"{TOP}/revisions")):
         print(tag, "0" * 40, number)
@@ -130,13 +183,8 @@ def repositories():
         print(f"{name} (stratum0 / local{' - in transaction' * is_open})")
 
 
+STRATUM0 = setting("CVMFS_STRATUM0").removeprefix("file://")
 note("calls", " ".join(sys.argv[1:]))
-if state(f"before-{COMMAND}"):
-    import subprocess
-
-    variables = os.environ | {"FLAG": FLAG, "MOUNT": MOUNT}
-    if failed := subprocess.call(["sh", f"before-{COMMAND}"], cwd=TOP, env=variables):
-        sys.exit(failed)
-{"transaction": transaction, "publish": publish, "abort": abort, "tag": tags, "list": repositories}[
-    COMMAND
-]()
+hook(COMMAND)
+COMMANDS = {"transaction": transaction, "publish": publish, "abort": abort, "mount": mount}
+(COMMANDS | {"tag": tags, "list": repositories})[COMMAND]()

@@ -1,11 +1,8 @@
 """Against the stand-in cvmfs_server beside this file. No real CVMFS takes part."""
 
-import errno
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,70 +10,12 @@ import pytest
 
 from derivations.errors import Error
 from store.build.add import add_tree
-from store.publish import cvmfs
 from store.publish.cvmfs import Repository
 from tests.support.driver import COMMAND, output_of, write_files
 from tests.support.killing import killed_at, listing
+from tests.test_publish.stand_in import SETTINGS, R
 
-R = "sw.test"
-SETTINGS = f"etc/cvmfs/repositories.d/{R}/server.conf"
 OTHERS = 'rm -f "$FLAG"; sleep 0.02; touch "$FLAG" "$MOUNT/theirs"'
-
-
-class StandIn:
-    def __init__(self, top, site):
-        self.top, self.site = top, site
-        self.mount, self.client = top / "cvmfs" / R, top / "client" / R
-        self.flag = top / f"var/spool/cvmfs/{R}/in_transaction.lock"
-        self.revision = self.flag.with_name("rdonly")
-        for folder in (self.mount, self.revision):
-            folder.mkdir(parents=True)
-        script = Path(__file__).with_name("cvmfs_server.py")
-        program = f'#!/bin/sh\nexec "{sys.executable}" -IS "{script}" "$@"\n'
-        self.set({"bin/cvmfs_server": program, SETTINGS: "", "calls": ""})
-
-    def set(self, files):
-        write_files(self.top, files)
-
-    def __call__(self, *words):
-        subprocess.run([self.top / "bin/cvmfs_server", *words], check=True)
-
-    def commit(self, files):
-        self("transaction", R)
-        write_files(self.mount, files)
-        self("publish", R)
-        self.calls()
-
-    def calls(self):
-        """The commands since this was last asked."""
-        lines = (self.top / "calls").read_text().splitlines()
-        self.set({"calls": ""})
-        return [line.split()[0] for line in lines]
-
-    def publish(self, *paths, to=R, **options):
-        return self.site.publish(to, *paths, kind=Repository, **{"wait": 0} | options)
-
-    def failure(self, *paths, **options):
-        with pytest.raises(Error) as error:
-            self.publish(*paths, **options)
-        return f"{error.value.message}\n{error.value.hint}"
-
-
-@pytest.fixture
-def server(site, tmp_path, monkeypatch):
-    stand_in, rename = StandIn(tmp_path.resolve() / "host", site), os.rename
-    monkeypatch.setenv("STORE_CVMFS_ROOT", str(stand_in.top))
-    monkeypatch.setenv("PATH", f"{stand_in.top}/bin:{os.environ['PATH']}")
-    monkeypatch.setattr(cvmfs, "_ABORT_PAUSES", (0, 0))
-
-    def overlay_rename(source, target):
-        published = Path(str(source).replace(str(stand_in.mount), str(stand_in.revision)))
-        if published != Path(source) and published.is_dir() and not published.is_symlink():
-            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
-        rename(source, target)
-
-    monkeypatch.setattr(os, "rename", overlay_rename)
-    return stand_in
 
 
 def added(site, files, links=(), keep=()):
@@ -134,9 +73,8 @@ def test_someone_elses_transaction_is_waited_for_and_never_aborted(server, built
 
 
 def test_what_another_publisher_adds_meanwhile_makes_no_empty_revision(server, site, built):
-    site.publish(server.top / "theirs", built.old, prefix=str(server.mount))
-    copy = f'cp -a theirs/. "$MOUNT"; cp -a theirs/. "{server.revision}"'
-    server.set({"before-transaction": copy})
+    theirs = server.on_another_host(lambda: server.publish(built.old))
+    server.set({"before-transaction": theirs})
     assert not server.publish(built.old).changed
     assert server.calls() == ["transaction", "abort"]
 
@@ -146,6 +84,7 @@ def test_an_open_transactions_files_do_not_count_as_published(server, site, buil
     site.publish(server.mount, built.old)
     assert "is busy" in server.failure(built.old)
     shutil.rmtree(server.revision)
+    server.set({SETTINGS: ""})
     assert "is busy" in server.failure(built.old)
     assert "list" in server.calls()
 
@@ -156,7 +95,8 @@ def test_an_open_transactions_files_do_not_count_as_published(server, site, buil
         ("touch lease-busy", ["lease path busy", "longer --wait"]),
         ("touch stranger", ["ended with 1", "No write permission", "repository's owner"]),
         (f"rm {SETTINGS}", ["Unable to find the configuration file", "on a publisher"]),
-        ('rm -r "$MOUNT/a"', ["ended with 2", "non-existing path /a", "run again"]),
+        ("touch expired", ["ended with 5", f"cvmfs_server resign {R}"]),
+        ('rm -r "$MOUNT/a"', ["ended with 2", "non-existing path /a", "retry"]),
     ],
 )
 def test_a_transaction_that_does_not_open(server, built, change, expected):
@@ -186,7 +126,7 @@ def test_a_failed_publish_is_aborted_and_a_rerun_works(server, built, change, ex
 def test_a_file_open_for_writing(server, built):
     server.commit({"log": ""})
     with open(server.mount / "log", "a"):
-        assert "Open writable file descriptors" in server.failure(built.old)
+        assert "a process has a file open in" in server.failure(built.old)
     assert server.calls() == ["transaction", "publish", "abort"]
 
 
@@ -262,7 +202,7 @@ def test_a_signal_while_cvmfs_server_runs(server, site, built, command, how):
     if how == signal.SIGTERM:
         assert process.returncode == 130 and not server.flag.exists()
     else:
-        claim = site.root / f".store/cvmfs/{R}.json"
+        claim = server.flag.with_name("store-claim.json")
         deadline = time.monotonic() + 60
         while not (claim.exists() and claim.stat().st_size) or (
             command == "publish" and server.flag.exists()
@@ -311,9 +251,9 @@ def test_limits_are_checked_first_and_only_warn_unless_enforced(server, site, bu
     path = added(site, {"big": bytes(2 << 20), **{f"many/{n}": "" for n in range(1001)}})
     limits = "CVMFS_ROOT_KCATALOG_LIMIT=1\nCVMFS_NESTED_KCATALOG_LIMIT='1'\n"
     limits += "CVMFS_FILE_MBYTE_LIMIT=1 # small\n"
-    server.set({SETTINGS: limits})
+    server.configure(limits)
     assert site("publish", "odd", "--cvmfs", R, "--dry-run").stderr.count("warning: ") == 3
-    server.set({SETTINGS: f"{limits}CVMFS_ENFORCE_LIMITS=true\n"})
+    server.configure(f"{limits}CVMFS_ENFORCE_LIMITS=true\n")
     message = server.failure(path)
     assert "the root catalog at / would have 1003 entries" in message
     assert f"nested catalog at {path} would have 1003" in message and "big has 2.1 MB" in message

@@ -17,8 +17,8 @@ def sweep(area, change):
         shutil.copytree(area, start, symlinks=True)
     before = listing(area)
     change()
-    after, views = listing(area), read_area(area).views.keys()
-    del after[RECORD_FILE]
+    after, views = listing(area), views_of(area)
+    after.pop(RECORD_FILE, None)
     known = before | after
     for step in itertools.count():
         disk.remove_tree(str(area))
@@ -29,8 +29,12 @@ def sweep(area, change):
         require_usable(area, known, [s.get("views/main") for s in (before, after)])
         change()
         found = listing(area)
-        del found[RECORD_FILE]
-        assert found == after and read_area(area).views.keys() == views, step
+        found.pop(RECORD_FILE, None)
+        assert found == after and views_of(area) == views, step
+
+
+def views_of(area):
+    return area.exists() and read_area(area).views.keys()
 
 
 def require_usable(area, known, links):

@@ -49,7 +49,13 @@ def test_by_name_and_all(site, built, base):
     with pytest.raises(Error, match="not clear what to retire"):
         site.retire(base)
     assert site.retire(base, everything=True).paths == [built.old, built.lib]
-    assert os.listdir(base) == [".store"]
+    assert not base.exists()
+
+
+def test_the_end_of_an_area_leaves_what_is_not_ours(site, base):
+    (base / "README").write_text("ours")
+    site.retire(base, "main")
+    assert os.listdir(base) == ["README"]
 
 
 def test_a_folder_that_is_no_area_is_left(site):
