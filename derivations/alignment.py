@@ -9,7 +9,7 @@ _Members = dict[tuple[str, str], Step]
 
 
 def check_alignment(roots: Sequence[Step]) -> None:
-    """All that one build sees holds one version of each name, and one of each family."""
+    """Raise InputError if a build would see two versions of a name or of a family."""
     steps = closure(roots)
     versions: dict[tuple[str, str], set[str]] = {}
     for step in steps:

@@ -93,7 +93,7 @@ def read_folder(
 
 
 def _drop_empty_folders(tree: Tree, in_checkout: dict[str, Rules]) -> None:
-    """Git sees no folder without files, so one that holds only leftovers must not move an id."""
+    """Remove directories with no files, as git does, so that leftovers move no id."""
     used = set()
     for path in reversed(list(tree)):
         if path in in_checkout and path not in used and not in_checkout[path].is_kept_empty:

@@ -1,4 +1,4 @@
-"""Find the line that a parser's complaint is about, and put the cure in a user's words."""
+"""Find the line that a parser's error is about, and give a hint in plain words."""
 
 import re
 import unicodedata

@@ -10,7 +10,7 @@ _Schema = dict[str, Any]
 
 
 def recipe_schema() -> _Schema:
-    """It knows forms, but not what only planning can tell, such as whether a file exists."""
+    """Return the JSON Schema of recipes. It checks keys and forms, not that files exist."""
     tables: _Schema = msgspec.json.schema(Recipe)["$defs"]
     for table in tables.values():
         # A template or a version's table may supply what is required.

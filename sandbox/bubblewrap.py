@@ -99,7 +99,7 @@ def _status(code: int) -> int:
 
 
 def _kill(process: "subprocess.Popen[bytes]", status: bytes) -> None:
-    """The namespace's first process ends only after all the others, so wait for that one."""
+    """Kill the sandbox, and wait for its first process, which ends after all others."""
     if found := re.search(rb'"child-pid": *(\d+)', status):
         # Where this fails, the processes die a moment after bubblewrap.
         with contextlib.suppress(OSError, AttributeError):

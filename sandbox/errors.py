@@ -39,7 +39,7 @@ _STEPS = (
 
 
 def diagnose(output: str) -> SandboxError:
-    """Name the step that bubblewrap's last words point to."""
+    """Return an error that names the failed step, from bubblewrap's last line."""
     said = next((line for line in reversed(output.splitlines()) if line.strip()), "no message")
     step, remedy = next(
         ((step, remedy) for step, signs, remedy in _STEPS if any(sign in said for sign in signs)),

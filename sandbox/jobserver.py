@@ -30,7 +30,7 @@ class Jobserver:
         return count[0]
 
     def has_clients(self) -> bool:
-        """Clients keep both ends open. With ours closed for a moment, the pipe tells of theirs."""
+        """Whether a client has the pipe open. Our write end is closed for a moment to see that."""
         poll = select.poll()
         poll.register(self._reader)
         os.close(self._writer)
@@ -40,7 +40,7 @@ class Jobserver:
             self._writer = os.open(self.path, os.O_WRONLY | os.O_NONBLOCK)
 
     def resize(self, slots: int) -> None:
-        """A token that a client holds can't be taken, so `self.slots` may stay above `slots`."""
+        """Add or take back tokens. `self.slots` stays above `slots` while clients hold them."""
         if slots > self.slots:
             self._put(slots - self.slots)
         elif slots < self.slots:

@@ -13,7 +13,7 @@ class CancelledError(StoreError):
 
 
 def refusal(problem: str, hint: str) -> InputError:
-    """Of a place that an export or a published area cannot be written to."""
+    """Return the error for a destination that an export or an area cannot have."""
     return InputError("bad-destination", problem, hint)
 
 

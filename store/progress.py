@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_UPDATES = 20
 
 
 class Reporter:
-    """Says nothing. Subclasses choose where messages go."""
+    """Receives progress and prints nothing. Subclasses choose where it goes."""
 
     def event(self, subject: str, text: str) -> None:
         """Something began or ended."""

@@ -171,7 +171,7 @@ def _audit_files(
 
 
 def _rebuilt(step: Step, roots: Roots, audited: Copy) -> Subject | Result:
-    """The result is that of an audit whose rebuild fails."""
+    """Return the rebuilt copy, or an inconclusive result if the rebuild fails."""
     try:
         return subject_of(roots.rebuild(step))
     except (CancelledError, InputError):
@@ -227,7 +227,7 @@ def _differing(
 
 
 def _require_signing(context: Context, options: Options) -> None:
-    """Before hours are spent on building."""
+    """Check the key and the cache before any build starts."""
     from store.cache.keys import load_signing_key
     from store.cache.opening import open_writable
     from store.cache.records import create_cache

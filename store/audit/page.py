@@ -15,7 +15,7 @@ _OPEN_FILES = 10
 
 
 def page(audit: Audit) -> bytes:
-    """Built as a tree of elements, so that no name can become markup."""
+    """Return the report as HTML, with all names escaped."""
     main = Element("main")
     _add(_add(main, "h1", "Audit: "), "span", audit.verdict, audit.verdict)
     _add(main, "p", audit.summary, "summary")

@@ -66,7 +66,7 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def summed_up(results: Sequence[Result]) -> Audit:
-    """One mismatch decides the whole, whatever else could not be decided."""
+    """Combine the results. A mismatch outranks an inconclusive one."""
     verdicts = {result.verdict for result in results}
     verdict: Verdict = "match"
     if verdicts - {"match"}:

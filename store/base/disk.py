@@ -1,4 +1,4 @@
-"""The few ways in which we write to, lock and remove files."""
+"""Write, lock and remove files."""
 
 import contextlib
 import errno
@@ -170,7 +170,7 @@ def disk_used(folder: str) -> int:
 
 
 def swap_folders(first: str, second: str) -> None:
-    """Each takes the other's name: at once, or on NFS and its like with `second` briefly absent."""
+    """Swap two directories atomically. On NFS and its like, `second` is briefly absent."""
     import ctypes
 
     # Only root can move a folder that is read-only.
@@ -211,7 +211,7 @@ def sync_file_system(path: str) -> None:
 
 
 def start_writing_back(descriptor: int, offset: int, size: int) -> None:
-    """Have the disk work while we do. It promises nothing: a sync must still follow."""
+    """Start writing a range to disk in the background. A sync must still follow."""
     import ctypes
 
     span = ctypes.c_int64(offset), ctypes.c_int64(size)

@@ -1,4 +1,4 @@
-"""Show text that a package chose, such as a file's name, without its taking effect."""
+"""Escape untrusted text, such as file names, for terminals and XML."""
 
 import re
 
@@ -6,12 +6,12 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def without_controls(text: str) -> str:
-    """With escapes for what a terminal would obey. Line ends, tabs and stray bytes stay."""
+    """Escape control characters, except line ends and tabs."""
     return _CONTROLS.sub(lambda found: _escaped(ord(found[0])), text)
 
 
 def printable(text: str) -> str:
-    """With escapes for what a terminal would obey or XML would refuse, and for stray bytes."""
+    """Escape every character that is not printable, and bytes that are not UTF-8."""
     return "".join(char if char.isprintable() else _escaped(ord(char)) for char in text)
 
 

@@ -7,13 +7,13 @@ from derivations.recipe import Name
 
 
 def check_label(label: str, what: str) -> str:
-    """For a name of the user's that becomes a file's."""
+    """Return `label`. Raises InputError unless it is a valid name, and so a safe file name."""
     require_form(label, Name, f"{what} cannot be named {label!r}")
     return label
 
 
 def require_form(text: str, kind: object, problem: str) -> None:
-    """`kind` is `Name` or `Version`."""
+    """Raise InputError with `problem` unless `text` has the form `kind`, such as `Name`."""
     try:
         msgspec.convert(text, kind)
     except msgspec.ValidationError:

@@ -46,7 +46,7 @@ def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> 
 
 
 def read_if_sound(file: str, kind: type[_T], what: str, known: int) -> _T | None:
-    """For a record that can be done without: a damaged one is as none. A newer one is refused."""
+    """Like `read_record`, but returns None for a damaged record too."""
     try:
         return read_record(file, kind, what, known, "")
     except StoreError as error:

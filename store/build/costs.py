@@ -23,7 +23,7 @@ _PARALLEL_PART = 0.95
 
 
 def memory_budget(settings: Settings) -> int:
-    """By default below the cgroup's limit, so that we act before the kernel picks a victim."""
+    """Return the memory for all builds. The default stays below the cgroup's limit."""
     return parse_size(settings.memory) if settings.memory else int(0.9 * memory_limit())
 
 
@@ -36,7 +36,7 @@ def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
 
 
 def cost_of(context: Context, step: Step) -> Cost:
-    """The memory and disk that the recipe declares count before what was recorded."""
+    """Estimate a step's cost. The recipe's memory and disk override the recorded ones."""
     build = step.recipe.build
     last = context.store.index.last_build(step.derivation.platform.name, step.name)
     cost = recorded_cost(last) if last and last.seconds and not last.touched else _guess(step)
@@ -47,7 +47,7 @@ def cost_of(context: Context, step: Step) -> Cost:
 
 
 def recorded_cost(last: Provenance) -> Cost:
-    """Amdahl's law through the two figures that we have: seconds, and processor seconds."""
+    """Fit Amdahl's law to the wall time and processor time of the last build."""
     jobs, first = max(1, last.jobs), last.largest_process
     if jobs > 1:
         parallel = max(0, last.cpu_seconds - last.seconds) * jobs / (jobs - 1)

@@ -57,7 +57,7 @@ class Kept:
         self.build, self.out, self.log = (f"{self.folder}/{n}" for n in ("build", "out", "log"))
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        """Needed for all the rest. Does not wait, as a shell may stay open for days."""
+        """Lock it, as all other methods need. Raises InUseError rather than wait for a shell."""
 
         def refuse() -> None:
             raise InUseError(
@@ -70,11 +70,11 @@ class Kept:
         return self._context.store.making(canonical.digest("kept", self._name), refuse)
 
     def fits(self) -> bool:
-        """Whether there is one, and it was made from the step's sources and patches."""
+        """Whether it exists, and has the step's present sources and patches."""
         return self._about().staged == self._staged and os.path.isdir(f"{self.build}/src")
 
     def finished(self, key: str) -> Provenance | None:
-        """How `out` came to be, if the script with this key need not run again to give it."""
+        """Return the provenance of `out` if the script with this key finished, else None."""
         about = self._about()
         if not (about.finished and about.finished.key == key and os.path.isdir(self.out)):
             return None
@@ -120,7 +120,7 @@ class Kept:
 
 
 def copy_output(source: str, target: str) -> None:
-    """Into the empty folder `target`. No hard links, since sealing writes into files."""
+    """Copy into the empty `target`, with no hard links, since sealing writes into files."""
     for entry in disk.walk(source):
         copy, mode = target + entry.path[len(source) :], entry.stat(follow_symlinks=False).st_mode
         if stat.S_ISDIR(mode):
@@ -141,7 +141,7 @@ def _move(source: str, target: str) -> None:
 
 
 def _fingerprint(folder: str, shared: bool = False) -> str:
-    """No edit can hide from ctime; but that also moves when a `shared` file loses a hard link."""
+    """Digest names, sizes and ctimes. `shared` files use mtime, as links change their ctime."""
     rows = []
     for entry in disk.walk(folder) if os.path.isdir(folder) else ():
         facts: tuple[int, ...] = ()

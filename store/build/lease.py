@@ -8,7 +8,7 @@ from sandbox.jobserver import Jobserver
 class Lease(msgspec.Struct):
     """Shared by the scheduler and the thread that makes the step. Each field has one writer."""
 
-    # The scheduler's. Only it changes the jobserver.
+    # Written by the scheduler, which alone resizes the jobserver.
     jobserver: Jobserver
     # The jobs that it starts with, and the most that it has used.
     jobs: int
@@ -16,9 +16,9 @@ class Lease(msgspec.Struct):
     # An earlier try of the same command ran out of memory.
     retried: bool = False
     expected_end: float | None = None
-    # Why the build must give way, if it must.
+    # Why the build is being stopped for memory, if it is.
     evicted: str = ""
-    # The step's.
+    # Written by the step.
     memory: int = 0
     measured_end: float | None = None
     # The scheduler's: the recipe's cpu-time, for a first build.

@@ -16,7 +16,7 @@ _PROGRESS = re.compile(r"^\[ *((\d{1,9})(?:/(\d{1,9})|%))\]", re.MULTILINE)
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _SHOWN_LINES = 18
 _WIDTH = 300
-# Spares the other patterns nearly every line.
+# A quick filter, so that the other patterns run on few lines.
 _WORTH_A_LOOK = re.compile(
     r"rror|ERROR|FAILED|Traceback|undefined|multiple def|cannot find|not found|No such|No rule"
     r"|No space|denied|Configuring done|config\.status"
@@ -82,7 +82,7 @@ def failure(step: Step, what: str, status: int, log_file: str, start: int = 0) -
 
 
 def stopped(step: Step, what: str, reason: str, text: str, log_file: str, start: int) -> BuildError:
-    """For a command that we end ourselves."""
+    """Return the error for a command that we stopped."""
     lines = [_shown(line) for line in _tail(log_file, start).splitlines()[-_SHOWN_LINES:]]
     return _error(step, what, reason, text, text, lines, log_file)
 
@@ -162,7 +162,7 @@ def _error(
 
 
 def _shown(line: str) -> str:
-    """The middle of a long line is mostly flags or template arguments."""
+    """Drop control codes, and cut the middle out of a long line."""
     line = _CONTROL.sub("", line)
     return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 100]} ... {line[-95:]}"
 

@@ -34,7 +34,7 @@ Rule = Literal["force", "join", "cap"]
 
 class Parallelism(msgspec.Struct, frozen=True):
     jobserver: bool
-    # Something in it settles its number of jobs at the start, so that many must be reserved.
+    # Something in it fixes its number of jobs at the start, so that many must be reserved.
     fixed: bool
     # Its make or ninja can take tokens while it runs.
     borrows: bool
@@ -85,7 +85,7 @@ def write_processors(folder: str, jobs: int) -> None:
 
 
 def _version(path: StorePath, tool: str) -> tuple[int, ...]:
-    """One that can't be told counts as old."""
+    """Return the version of `tool` in `path`, or (), which sorts as old, if it is unknown."""
     derivation = path.manifest.derivation
     named = [*((p.name, p.version) for p in derivation.packages), (path.name, derivation.version)]
     for name, version in named:

@@ -88,7 +88,7 @@ class Policy:
         return self._later[task].chain
 
     def retire(self, task: Task) -> None:
-        """It has ended, or will never start."""
+        """Forget a task that has ended or will never start."""
         self._count -= 1
         self._work -= task.cost.work
 
@@ -104,8 +104,8 @@ class Policy:
                 plan.start(task, self._share(task, work) if task.fixed or alone else 1)
             elif task.listening:
                 plan.lend(task, min(self._share(task, work), 2 * task.busy))
-        # ninja looks for tokens only when a job ends, so spare ones must lie ready for it.
-        # They go round, lest one build that has no use for them keeps them from the others.
+        # ninja looks for tokens only when a job ends, so free ones must be ready for it.
+        # They rotate, so that a build that does not use them cannot keep them from the others.
         turns = sorted(running, key=lambda task: (task.declined, -self.chain(task)))
         for factor in (1, 2):
             for task in turns:
@@ -116,7 +116,7 @@ class Policy:
         return plan.grants
 
     def due(self, task: Task) -> int:
-        """The jobs to reserve for it where none can be lent later."""
+        """Return the jobs to reserve for `task` on a cluster, where none can be lent later."""
         return self._share(task, self._work, fixed=True)
 
     def seconds_left(self, ends: dict[Task, float], waiting: Iterable[Task]) -> float:
@@ -131,7 +131,7 @@ class Policy:
         return self._work - sum(done)
 
     def _share(self, task: Task, work: float, fixed: bool = False) -> int:
-        """As much of the budget as its chain is of the work that can go on at the same time."""
+        """Return the task's jobs, in proportion to its chain's part of the concurrent work."""
         later, jobs, cost = self._later[task], self.budget.jobs, task.cost
         beside = self._count - 1 - later.count
         if not beside:
@@ -158,7 +158,7 @@ class _Round:
         self._memory = budget.memory - sum(map(self._memory_of, running))
         self._disk = budget.disk - sum(task.cost.disk for task in running)
         self._ends = [(t.seconds_left(now), t.reserved, self._memory_of(t)) for t in running]
-        # What is put by for tasks that wait: only what ends within `_until` seconds may use it.
+        # Reserved for waiting tasks: only what ends within `_until` seconds may use it.
         self._until = math.inf
         self._spare: tuple[float, float] = math.inf, math.inf
 
@@ -205,7 +205,7 @@ class _Round:
         return best is not None
 
     def _fitting(self, cost: Cost, jobs: int, slots: float, memory: float) -> int:
-        """One job may always run alone, however much memory it is said to need."""
+        """Return how many of `jobs` fit. One may always run alone, whatever memory it needs."""
         memory -= min(cost.memory_for(1), self._budget.memory)
         if memory < 0:
             return 0

@@ -47,7 +47,7 @@ def produce(
     job = Job(context, step, inputs, folder, mount, attempt.lease, cache)
     key = script_key(derivation, inputs)
     if provenance := attempt.restore(key):
-        context.reporter.event(step.name, "going on from what its script left")
+        context.reporter.event(step.name, "resuming from what its script left")
     else:
         require_disk(context, step, attempt.scratch)
         provenance = _fill(job, attempt)

@@ -183,7 +183,7 @@ class _Scheduler:
                 run.lease.declared_cpu_seconds = task.cost.work
 
     def _guard_memory(self) -> None:
-        """When builds together pass the budget, the one furthest over its estimate gives way."""
+        """When builds together pass the budget, evict the one furthest over its estimate."""
         staying = [task for task, run in self._running.items() if not run.lease.evicted]
         if (total := sum(task.memory for task in staying)) > self._budget.memory:
             task = max(staying, key=lambda t: (t.memory > 0, t.memory - t.cost.memory_for(t.busy)))
@@ -194,7 +194,7 @@ class _Scheduler:
             )
 
     def _apply(self, grants: dict[Task, int], builds: Executor, now: float) -> bool:
-        """Hand out only what has really come back. Returns whether a build was started."""
+        """Resize jobservers and start builds with the free slots. Returns whether one started."""
         servers = {task: run.lease.jobserver for task, run in self._running.items()}
         for task, server in servers.items():
             server.resize(min(server.slots, grants[task]))
@@ -247,7 +247,7 @@ class _Scheduler:
             self._policy.retire(task)
 
     def _retry(self, task: Task, run: _Run, error: Error) -> bool:
-        """With half the jobs, and at last with the machine to itself."""
+        """Queue `task` again with half the jobs, or else alone. False if it already ran so."""
         if run.lease.most_jobs > 1:
             task.most_jobs = run.lease.most_jobs // 2
             how = f"with {count_text(task.most_jobs, 'job')}"

@@ -45,7 +45,7 @@ class Watch:
             self._stop("out-of-memory", f"was killed for memory: {lease.evicted}")
         if now - self._began > _seconds(build.time_limit):
             self._stop("time-limit", f"was stopped at its time-limit of {build.time_limit}")
-        # Our own commands have nothing to say.
+        # Compiling bytecode prints nothing.
         if self._what != "bytecode" and now - self._spoke > _seconds(build.silence_limit):
             text = f"was stopped at its silence-limit, after {build.silence_limit} with no output"
             self._stop("silence-limit", text)

@@ -46,7 +46,7 @@ def missing(label: str) -> CacheError:
 
 @contextlib.contextmanager
 def unless_damaged() -> Iterator[None]:
-    """For a pusher, to whom a damaged record is as good as none: it sends that again."""
+    """Ignore a damaged record, which a pusher then sends again."""
     try:
         yield
     except CacheError as error:

@@ -15,7 +15,7 @@ _WHERE = "the cache's address"
 
 
 def open_transport(url: str, settings: Settings, context: Context | None = None) -> Transport:
-    """Contacts nothing yet. An address with no scheme is a folder. `context` hears of waits."""
+    """Return the transport, without connecting. An address with no scheme is a directory."""
     address = parse_address(url, "a cache", paths=True, scp=True)
     if address.scheme in ("", "scp") and not url.startswith(("file:", "http:", "https:", "s3:")):
         return Folder(os.path.abspath(typed_path(url, _WHERE)))

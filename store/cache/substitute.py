@@ -32,7 +32,7 @@ def pullable(context: Context, roots: Sequence[Step]) -> tuple[list[str], list[S
 def _descend(
     context: Context, roots: Sequence[Step], caches: Caches, take: Callable[[Step], object]
 ) -> list[Step]:
-    """Only a step that has to be made needs its dependencies: a pulled one brings its own."""
+    """Call `take` on missing steps; where it fails, on their dependencies. Returns the failed."""
     left: list[Step] = []
     seen: set[Step] = set()
     warned: set[str] = set()
@@ -62,4 +62,4 @@ def _descend(
 def _why(step: Step, error: CacheError) -> str:
     if error.reason == "not-cached":
         return error.message.removeprefix(f"{step.path} is ")
-    return "a cache is down" if error.reason == "cache-down" else "the cache's copy is of no use"
+    return "a cache is down" if error.reason == "cache-down" else "the cache's copy is unusable"

@@ -93,7 +93,7 @@ class Workers:
         self._unfit |= unfit
         if self._unfit.keys() == present:
             first = next(iter(self._unfit.values()))
-            raise StoreError("no-worker", first, "mend that where the workers start")
+            raise StoreError("no-worker", first, "fix that where the workers start")
         for text in unfit.values():
             self._context.reporter.warn(text)
 

@@ -137,7 +137,7 @@ class _Driver:
                 self._policy.retire(self._tasks[step])
 
     def _submit(self) -> bool:
-        """One task at most, since the room that is left depends on where Dask puts it."""
+        """Submit at most one task, as Dask picks its worker. Returns whether to try again soon."""
         whole = self._workers.shares
         if any(flight.worker not in whole for flight in self._flights.values()):
             return any(not flight.worker for flight in self._flights.values())
@@ -161,7 +161,7 @@ class _Driver:
                 self._start(step, *placed)
                 return True
             if usable:
-                # Smaller builds would else keep it from ever having its room.
+                # Reserve a worker for it, or smaller builds would starve it.
                 del free[max(usable, key=lambda name: (whole[name].memory, usable[name].cores))]
         return False
 

@@ -32,7 +32,7 @@ class Order(msgspec.Struct, frozen=True):
 
 
 class News(msgspec.Struct):
-    """What has happened since the last news: lines to show, the state, and more of the log."""
+    """What has happened since the last report: lines to show, the state, and more of the log."""
 
     key: str
     lines: list[tuple[str, str]] = []

@@ -15,7 +15,7 @@ _HEADROOM = 1.25
 def place(
     cost: Cost, cores: int, whole: Mapping[str, Share], free: Mapping[str, Share]
 ) -> tuple[Share, list[str]] | None:
-    """`cores` is the build's due. It waits rather than start with under half of what it could."""
+    """Return resources and the workers that have them, or None to wait for half of `cores`."""
     shares = {name: _share(cost, cores, whole[name], room) for name, room in free.items()}
     needed = min(cost.memory, max((share.memory for share in whole.values()), default=0))
     best = max(
@@ -33,7 +33,7 @@ def place(
 
 
 def _share(cost: Cost, cores: int, whole: Share, room: Share) -> Share | None:
-    """With the memory it is known to need, and no less than its cores' part of the worker's."""
+    """Return the most cores that fit, with their memory; None if none fit."""
     for count in range(min(cores, room.cores), 0, -1):
         needed = cost.memory_for(count)
         if needed <= room.memory or (count == 1 and room == whole):

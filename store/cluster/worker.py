@@ -70,7 +70,7 @@ def build(order: Order) -> Result:
         except Error as error:
             failure = Failure(error.reason, error.message, error.hint, getattr(error, "cause", ""))
         except OSError as error:
-            failure = Failure("worker", f"{order.step.name}: {error}", "mend that on the worker")
+            failure = Failure("worker", f"{order.step.name}: {error}", "fix that on the worker")
     log = zstandard.compress(disk.read_bytes(log_file)) if os.path.exists(log_file) else b""
     return Result(name, relay.take(), log, log_file, failure)
 
@@ -152,7 +152,7 @@ class _Relay(Reporter):
 
 
 def _encoded(news: News) -> bytes:
-    """File names in a message need not be UTF-8."""
+    """Encode it, replacing the bytes of file names that are not UTF-8."""
     news.lines = [(subject, _text(text)) for subject, text in news.lines]
     news.state = _text(news.state)
     return msgspec.msgpack.encode(news)

@@ -30,7 +30,7 @@ def pulling(context: Context) -> Iterator[Finding]:
 
 
 def pushing(context: Context) -> Iterator[Finding]:
-    """Writes nothing, so it does not show that a bucket would take a push."""
+    """Check the address and key for pushing. Writes nothing, so permissions stay untested."""
     settings = context.settings
     if not settings.push_to:
         return

@@ -19,7 +19,7 @@ _CHECKS = {
 
 
 def examine(context: Context) -> list[Finding]:
-    """A check that raises is a finding too, and does not stop the others."""
+    """Run every check and return the findings. A check that raises gives a problem."""
     findings: list[Finding] = []
     for name, check in _CHECKS.items():
         try:

@@ -83,7 +83,7 @@ def local_cache(context: Context) -> Iterator[Finding]:
     os.makedirs(cache, exist_ok=True)
     folders = (cache, f"{cache}/downloads", f"{cache}/compile")
     if shut := [f for f in folders if os.path.exists(f) and not os.access(f, os.W_OK | os.X_OK)]:
-        remedy = "mend its permissions, or point STORE_CACHE at a folder of your own"
+        remedy = "fix its permissions, or point STORE_CACHE at a folder of your own"
         yield Finding("local cache", "problem", f"you cannot write to {shut[0]}", remedy)
     elif os.stat(cache).st_mode & 0o002:
         text = f"anyone can write to {cache}, and so put objects into your builds"

@@ -24,7 +24,7 @@ _DRIVER = "see dmesg for the driver's state; STORE_BACKEND=cpu does without the 
 
 
 def gpus(context: Context) -> Iterator[Finding]:
-    """No build needs a GPU, so nothing here is worse than a warning."""
+    """Report each backend's GPUs. No build needs one, so a fault is only a warning."""
     script = choose_script({}) + render("doctor", "gpus.sh")
     answer = subprocess.run(["/bin/sh"], input=script, capture_output=True).stdout
     for line in os.fsdecode(answer).split("\0")[:-1]:

@@ -19,7 +19,7 @@ from store.realise.resolve import Request, Target, existing, resolve
 class Cause(msgspec.Struct, frozen=True):
     """What changed in one recipe or platform.
 
-    `chain` is a shortest way from there to what was asked about, and `moved` names all on any way.
+    `chain` is a shortest chain from there to the request. `moved` names all whose ids it moves.
     """
 
     name: str
@@ -40,7 +40,7 @@ class Explanation(msgspec.Struct, frozen=True):
 
 
 def explain(context: Context, request: Request, against: str = "") -> list[Explanation]:
-    """A store path is compared with the nearest other one, which tells why it was built."""
+    """Say what changed for each name since the nearest existing path, or since `against`."""
     targets = resolve(context, request)
     explainer = Explainer(context, [target for target in targets if isinstance(target, Step)])
     other = None
@@ -142,7 +142,7 @@ class Explainer:
         return causes[::-1]
 
     def _rewound(self, new: Derivation, old_ids: dict[str, str]) -> Derivation:
-        """With its dependencies' old ids. If that gives its own old id, nothing else changed."""
+        """Return `new` with its dependencies' old ids, to test whether anything else changed."""
         needs = []
         for used in new.dependencies:
             if used.name not in old_ids and (inner := self._derivation(used)):
@@ -151,7 +151,7 @@ class Explainer:
         return msgspec.structs.replace(new, dependencies=tuple(needs))
 
     def _unknown(self, was: Dependency, now: Dependency, path: str) -> tuple[str, list[Change]]:
-        """A dependency that was collected or never pulled has left only its path."""
+        """Describe the change of a dependency whose old manifest is gone."""
         step = self._steps.get(now.id)
         old, new = path.rpartition("/")[2], step.path.rpartition("/")[2] if step else ""
         pair = (old, new) if old and new else (was.id, now.id)

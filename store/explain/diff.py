@@ -56,7 +56,7 @@ class Diff(msgspec.Struct, frozen=True):
 
 
 def diff(context: Context, request: Request, closure: bool = False) -> Diff:
-    """Each of the two names may also be a folder. The overrides apply to the second."""
+    """Compare two names or directories. The overrides apply to the second."""
     first, second = request.names
     old = _paths(context, Request([first], request.platform), closure)
     new = _paths(context, Request([second], request.platform, request.overrides), closure)

@@ -27,7 +27,7 @@ class Forecast(msgspec.Struct, frozen=True):
 
 
 def forecast(context: Context, request: Request) -> list[Forecast]:
-    """Dependencies first. What only a kept or pulled path was built with is left out."""
+    """Return what `realise` would do with each path that it needs, dependencies first."""
     store, targets = context.store, resolve(context, request)
     roots = [target for target in targets if isinstance(target, Step)]
     missing, _ = missing_steps(roots, store.peek)
@@ -62,7 +62,7 @@ def _kept(context: Context, path: StorePath) -> Forecast:
 
 
 def _twin(context: Context, step: Step, made: Mapping[Step, StorePath]) -> StorePath | None:
-    """Early cutoff can be foreseen only where the dependencies' content is known."""
+    """Return the path that early cutoff would reuse, if all dependencies exist."""
     if not step.needs() or not all(need in made for need in step.needs()):
         return None
     key = build_key(step.derivation, inputs_of(context.store, step, made))

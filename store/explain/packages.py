@@ -15,7 +15,7 @@ _MOST_READ = 4 << 20
 
 
 def about(node: Node) -> About:
-    """By the recipe, if there is one: a licence may have been added since the build."""
+    """Return the description and licences: the recipe's if there is one, else the manifest's."""
     if node.step:
         return about_of(node.step)
     return node.found.manifest.about if node.found else About()

@@ -26,7 +26,7 @@ def provenance(context: Context, request: Request, closure: bool = False) -> lis
 
 
 def statement(manifest: Manifest, step: Step | None = None) -> Json:
-    """Only a `step` knows the addresses of its sources."""
+    """Return the in-toto statement. It has the sources' addresses only if `step` is given."""
     made = manifest.provenance
     times = {"startedOn": made.finished - made.seconds, "finishedOn": made.finished}
     metadata = {

@@ -32,7 +32,7 @@ _DAMAGE: Any = (
 
 
 class Unpacker:
-    """Creates entries in a new folder, and knows them, so it never has to trust the disk."""
+    """Creates entries in a new directory, refusing those that leave it or pass a limit."""
 
     def __init__(self, folder: str, label: str) -> None:
         os.mkdir(folder)

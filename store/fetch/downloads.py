@@ -231,7 +231,7 @@ def _open_local(url: Address, path: str) -> BinaryIO:
 
 
 def note_use(file: str) -> None:
-    """gc goes by the time of last use. In a shared cache, the file may be another user's."""
+    """Update the time by which gc judges `file`, unless it is another user's."""
     with contextlib.suppress(PermissionError):
         os.utime(file)
 

@@ -22,7 +22,7 @@ class Limits(msgspec.Struct, frozen=True):
 
 
 class Removal(msgspec.Struct, frozen=True):
-    """`size` is what its going frees: a shared file counts for the last that has it."""
+    """`size` is the space freed: a shared file counts for its last holder."""
 
     kind: Kind
     path: str

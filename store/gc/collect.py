@@ -137,7 +137,7 @@ def _collect_store(
 
 @contextlib.contextmanager
 def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
-    """What is held. Meanwhile nobody can come to hold more."""
+    """Yield what running commands hold, and block new holds meanwhile."""
     lock = contextlib.nullcontext() if dry_run else disk.locked(gc_lock(store.state))
     with lock, survey(store.state) as (held, _):
         yield held
@@ -166,7 +166,7 @@ def _sweep_pool(context: Context, choice: Choice) -> None:
 
 
 def _is_stray(file: str, since: float) -> bool:
-    """A newer one may be the placeholder form of a file in a path that has just been made."""
+    """Whether a pooled file is unused and older than `since`. A newer one may serve a new path."""
     status = os.lstat(file)
     return status.st_nlink == 1 and status.st_ctime < since
 
@@ -200,7 +200,7 @@ def _remove_empty_parents(top: str, spare: Collection[str], platforms: Collectio
 
 
 def _remove_cached(context: Context, item: Item) -> bool:
-    """Unless it has been used since it was chosen, is being written, or is another user's."""
+    """Remove a cached file. False if it is in use again, or is another user's."""
     lock = f"{context.settings.cache}/downloads/locks/{item.name}"
     try:
         with disk.locked_if_free(lock) if item.name else contextlib.nullcontext(True) as free:

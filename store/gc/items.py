@@ -27,7 +27,7 @@ _RESCUED = "a repair rescued files of yours; delete them when you have what you 
 
 
 class Item(msgspec.Struct, frozen=True, eq=False):
-    """What goes as a whole. `name` is how it is held, or for a download the name of its lock."""
+    """Something that gc may remove. `name` is how it is held, or a download's lock."""
 
     kind: Kind
     location: str

@@ -44,7 +44,7 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
 
 
 def list_roots(context: Context) -> list[Root]:
-    """A root that can't be read is an error, as gc would otherwise take what it keeps."""
+    """Return all roots. Raises StoreError for an unreadable one, so that gc stops."""
     files = sorted(glob.glob(f"{glob.escape(context.store.state)}/roots/*.json"))
     hint = "delete the file, and add the root again"
     return list(filter(None, (read_record(file, Root, "root", FORMAT, hint) for file in files)))

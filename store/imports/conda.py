@@ -82,7 +82,7 @@ def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:
 
 
 def _keep_licenses(folder: str) -> None:
-    """Whoever passes the files on must pass these on too."""
+    """Move the licence files to share/licenses, since they must ship with the package."""
     name = str(_info(folder, "index.json").get("name", ""))
     if is_real_folder(f"{folder}/info") and is_real_folder(f"{folder}/info/licenses"):
         target = make_folders(folder, f"share/licenses/{name if is_inside(name) else ''}")

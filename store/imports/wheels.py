@@ -17,7 +17,7 @@ from installer.utils import Scheme, construct_record_file, fix_shebang
 from derivations.platforms import Platform
 from store.fetch.archives import Unpacker, open_zip, unpacking
 
-# Sealing turns this into a way to the closure's own Python.
+# Sealing turns this into a path to the closure's own Python.
 _INTERPRETER = "/usr/bin/python3"
 
 

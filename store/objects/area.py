@@ -89,14 +89,14 @@ def seen_at(folder: str) -> str:
 
 
 def with_baselines(folders: Iterable[str]) -> list[str]:
-    """Links are resolved, since one such as `week0` will lead to another area next week."""
+    """Return the real paths of these areas and their baselines. Raises InputError."""
     found = []
     for folder in folders:
         if not os.path.isdir(folder):
             raise InputError(
                 "no-area",
                 f"the reference area {folder} is not a folder",
-                "mount it, or mend --reference, STORE_REFERENCES or `references` in the settings",
+                "mount it, or fix --reference, STORE_REFERENCES or `references` in the settings",
             )
         if kind_of(folder) == "signed cache":
             raise InputError(

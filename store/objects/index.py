@@ -1,4 +1,4 @@
-"""The LMDB index: quick answers that the manifests could give slowly."""
+"""The LMDB index of build keys and past costs. It can be rebuilt from the manifests."""
 
 import contextlib
 import os

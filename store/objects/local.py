@@ -39,7 +39,7 @@ class Store:
 
     @cached_property
     def writable(self) -> bool:
-        """A store has one owner: nobody else could remove what that user has made read-only."""
+        """Whether we own the store and may write to it."""
         if os.path.isdir(self.state):
             return os.access(self.state, os.W_OK) and disk.is_own(self.state)
         return os.access(self.root, os.W_OK) or not os.path.exists(self.root)
@@ -197,7 +197,7 @@ class Store:
         return f"{self.state}/logs/{path}.log"
 
     def use_file(self, path: str) -> str:
-        """Its time is when `path`, a store path or a cached folder, was last used."""
+        """Return the file whose mtime is the last use of a store path or cached view."""
         return f"{self.state}/used/{id_of(path)}"
 
     def _note_use(self, path: str) -> None:
@@ -210,7 +210,7 @@ class Store:
                 os.close(os.open(self.use_file(path), os.O_WRONLY | os.O_CREAT, 0o666))
 
     def keeping_pool(self) -> contextlib.AbstractContextManager[None]:
-        """Meanwhile gc leaves the pool's files alone, even those that no store path has yet."""
+        """A lock under which gc removes no pooled file, even an unused one."""
         if not self.writable and not os.access(pool_lock(self.state), os.R_OK):
             return contextlib.nullcontext()
         return disk.locked(pool_lock(self.state), shared=True)
@@ -227,7 +227,7 @@ class Store:
     def making(
         self, path: str, waiting: Callable[[], None] | None = None
     ) -> contextlib.AbstractContextManager[None]:
-        """Held by whoever makes `path`, so that it is made once."""
+        """Return the lock that the maker of `path` holds, so that it is made once."""
         self.require_writable()
         # gc removes the lock files of what is not held.
         self.hold(path)

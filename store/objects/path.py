@@ -94,7 +94,7 @@ class StorePath:
 
 
 def path_below(root: str, path: str) -> StorePath | None:
-    """Other tools install folders with names of the same form, which are no store paths."""
+    """Return the store path `path` below `root`, or None if it has no `.store` directory."""
     return StorePath(root, path) if os.path.isdir(f"{root}/{path}/{GENERATED}") else None
 
 
@@ -108,7 +108,7 @@ def area_gone(path: StorePath, needed: StorePath) -> StoreError:
 
 
 def set_aside(location: str) -> str:
-    """Make a folder vanish at once, and return where it now lies, to be removed at leisure.
+    """Rename a directory to a hidden name, and return that name for later removal.
 
     It stays in its parent: that takes no free space, and no right to write to the folder itself.
     """
@@ -149,7 +149,7 @@ def list_paths(root: str) -> list[StorePath]:
 
 
 def content_conflicts(closure: Sequence[StorePath]) -> list[str]:
-    """An id that does not reproduce can have other content here than a dependant was built on."""
+    """Return a warning for each dependency whose content is not what its user was built with."""
     here = {path.path: path.manifest.content for path in closure}
     return [
         f"{path.path} was built against content {used.content[:12]} of {used.path}, "

@@ -32,7 +32,7 @@ def rescue_foreign(path: StorePath) -> str:
 
 
 def _copy(source: str, target: str) -> None:
-    """A pipe, a socket or a device holds nothing to keep."""
+    """Copy a file, link or directory. Special files are skipped."""
     if os.path.islink(source) or os.path.isfile(source):
         os.makedirs(os.path.dirname(target), exist_ok=True)
         disk.remove_tree(target)

@@ -43,7 +43,7 @@ class Workspace:
                 self._held.add(path)
 
     def keep_after_exec(self) -> None:
-        """The process is known by its id, and to other machines by a lock that it inherits."""
+        """Keep the holds for the program that replaces this process: by its id, and by a lock."""
         with contextlib.suppress(OSError), open(f"{self.folder}/process", "wb") as file:
             file.write(identity(os.getpid()))
         with contextlib.suppress(OSError):

@@ -98,7 +98,7 @@ class Repository(Destination):
             raise refusal(f"{self.name} already has the tag {self._tag}", "choose another --tag")
 
     def _leases(self, ends_area: bool) -> Sequence[str]:
-        """A lease's parent must exist. An area that ends takes along the folders it alone is in."""
+        """Return the deepest path whose parent exists, and outlives the area if that ends."""
         own = self._sub
         while own and not os.path.isdir(f"{self._revision}/{posixpath.dirname(own)}"):
             own = posixpath.dirname(own)

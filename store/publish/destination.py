@@ -94,7 +94,7 @@ class Destination:
 
 
 def check_prefix(prefix: str) -> None:
-    """It will stand in search paths, scripts and JSON."""
+    """Raise InputError unless search paths, scripts and JSON can hold `prefix`."""
     if prefix == "/" or ":" in prefix or not prefix.isprintable():
         raise refusal(
             f"an area cannot lie at {prefix!r}",

@@ -91,7 +91,7 @@ def known_areas(
     for folder in named:
         below = glob.glob(f"{glob.escape(folder)}/*/{RECORD_FILE}")
         if not below and not read_area(folder):
-            raise InputError("no-area", f"{folder} is no area and holds none", "mend --used-by")
+            raise InputError("no-area", f"{folder} is no area and holds none", "fix --used-by")
         folders += [folder, *(file.removesuffix(f"/{RECORD_FILE}") for file in below)]
     yield from ((area, True) for area in map(read_area, folders) if area)
 

@@ -111,7 +111,7 @@ class Plan:
         ]
 
     def apply(self, editor: Editor) -> None:
-        """Whatever is there at any moment can be used: nothing comes before what it needs."""
+        """Write the change, dependencies first, so that the area is usable throughout."""
         if self.area.baselines:
             remember(self._context.store, editor.folder, self.old)
         if not os.path.exists(f"{editor.folder}/{RECORD_FILE}"):

@@ -147,7 +147,7 @@ class Publisher:
                 raise self._failure("publish", reply)
 
     def abort_earlier(self) -> None:
-        """The caller holds the lock, so whoever left a claim is dead."""
+        """Abort a transaction that a killed run left open. The caller holds the lock."""
         while self._is_ours():
             self._context.reporter.event(self.name, "aborting a transaction that we left open")
             if (reply := server("abort", "-f", self.name)).status and self._is_ours():
@@ -156,7 +156,7 @@ class Publisher:
                 self._timeout.wait(f"an earlier run is still publishing to {self.name}")
 
     def _open(self, leases: Callable[[], Sequence[str]]) -> str:
-        """We wait here and not with `-t`: that would go on, and open one, after we are killed."""
+        """Open a transaction. We wait ourselves, since `-t` would outlive us if we are killed."""
         overtaken = itertools.count(1)
         while True:
             self.abort_earlier()

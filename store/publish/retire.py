@@ -147,7 +147,7 @@ class _Retirement:
         self.is_empty = not (self._names or going or remains or leftovers(folder))
 
     def apply(self, editor: Editor) -> None:
-        """Users before what they use. The record is last, so that a rerun chooses the same."""
+        """Remove dependants first, and write the record last, so that a rerun chooses the same."""
         # Before anything is written, as the disk may be full.
         for name in self._names:
             editor.remove(name)

@@ -115,7 +115,7 @@ def server(*words: str) -> Reply:
 
 
 def run_to_its_end(command: Sequence[str]) -> Reply:
-    """A cvmfs_server that is cut short leaves locks behind, so it is not, whatever befalls us.
+    """Run `command` to its end even if we are interrupted: cvmfs_server would leave locks.
 
     It has a session of its own, and writes to a file since a pipe would break with our death.
     """

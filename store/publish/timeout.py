@@ -1,4 +1,4 @@
-"""One bound for all the waiting of a command."""
+"""One time limit for all the waits of a command."""
 
 import time
 

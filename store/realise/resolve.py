@@ -81,7 +81,7 @@ def log_files(context: Context, request: Request) -> list[str]:
 
 
 def names_folder(context: Context, name: str) -> bool:
-    """For commands that take both: a recipe's name wins over a folder of that name."""
+    """Whether `name` means a directory. A recipe's name wins over one."""
     return os.path.isdir(name) and ("/" in name or not context.catalogue.has(name))
 
 

@@ -12,7 +12,7 @@ from store.views.merge import link_text
 
 
 def add_declared_links(output: Output) -> None:
-    """In an order of our own, since that of the recipe's keys is not in the id."""
+    """Create the recipe's [links], sorted, since the order of its keys is not in the id."""
     links = dict(sorted(output.derivation.links.items()))
     folders = [key for key in links if key.endswith("/")]
     for key in (key for key in links if key not in folders):
@@ -34,7 +34,7 @@ def _link_matches(output: Output, folder: str, patterns: Sequence[str]) -> None:
             raise output.error(
                 "missing-output",
                 f"[links] {folder} asks for {pattern}, which matches nothing",
-                "mend the pattern or the build",
+                "fix the pattern or the build",
             )
         for path in found:
             name = folder + posixpath.basename(path)
@@ -60,7 +60,7 @@ def add_link(output: Output, name: str, target: Target) -> None:
 def make_links_relative(output: Output) -> None:
     declared = output.derivation.seal.keep_links
     links = {name: text for name, text in output.links().items() if not is_listed(name, declared)}
-    # Absolute ones first: until then, a way through one of them would lead to the host.
+    # Absolute ones first: until then, a path through one of them would lead to the host.
     for name in sorted(links, key=lambda name: not links[name].startswith("/")):
         if (text := _sealed_text(output, name, links[name])) != links[name]:
             os.unlink(f"{output.folder}/{name}")

@@ -51,7 +51,7 @@ class Output:
         return f"{self.closure[package].location if package else self.folder}/{path}"
 
     def find(self, path: str) -> Target | None:
-        """Who gives `path` of the merged prefix at run time."""
+        """Return the package that provides `path` in the merged prefix at run time, if any."""
         targets = ((package, path) for package in ("", *self.closure))
         return next((target for target in targets if os.path.lexists(self.on_disk(target))), None)
 

@@ -1,4 +1,4 @@
-"""Point interpreter lines at the closure's own interpreters, by relative ways."""
+"""Point interpreter lines at the closure's own interpreters, by relative paths."""
 
 import os
 import posixpath

@@ -49,7 +49,7 @@ def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler |
 def _name_unmatched(
     output: Output, key: str, patterns: Sequence[str], names: Collection[str]
 ) -> None:
-    """Only a warning: a template's `*.la` need not match in every package."""
+    """Warn of each pattern that matches nothing. A template's need not, so it is no error."""
     for pattern in patterns:
         if not any(is_listed(name, [pattern]) for name in names):
             output.warn(f"{output.derivation.name}: [seal] {key}: {pattern} matches nothing")
@@ -82,7 +82,7 @@ def _tidy(output: Output) -> None:
 
 @contextlib.contextmanager
 def _dependency_links(output: Output) -> Iterator[None]:
-    """While these are there, a way through `.store/deps` can be followed on the host."""
+    """Create `.store/deps` for the block, so that links through it resolve on the host."""
     os.makedirs(f"{output.folder}/{GENERATED}/deps")
     for name, path in output.closure.items():
         os.symlink(path.location, f"{output.folder}/{GENERATED}/deps/{name}")
@@ -91,7 +91,7 @@ def _dependency_links(output: Output) -> Iterator[None]:
 
 
 def _without_dead_sites(output: Output, tree: Tree) -> Tree:
-    """The prefix of a package that is not there at run time can't be rewritten to anything."""
+    """Drop the sites of build-only packages. Raises StoreError for one in a text file."""
     alive = {output.derivation.name, *output.closure}
     for name, entry in tree.items():
         if not entry.sites:

@@ -75,7 +75,7 @@ def test_a_stopped_audit_suggests_no_command_that_would_look_in_the_wrong_root(h
             time.sleep(0.05)
         audit.terminate()
         said = audit.communicate()[1]
-    assert "run again to go on" in said
+    assert "run again to continue" in said
     assert "store shell" not in said and "--resume" not in said
 
 

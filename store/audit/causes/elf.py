@@ -72,7 +72,7 @@ def _stored(numbered: tuple[int, Any] | None) -> bytes | None:
 
 
 def _symbols(elf: Any) -> dict[bytes, _Symbol]:
-    """pyelftools would take minutes over the million symbols of a large library."""
+    """Return the symbols by name. pyelftools would take minutes for a large library."""
     found = {}
     readable = elf.elfclass == 64 and elf.little_endian
     for table in elf.iter_sections() if readable else ():

@@ -23,7 +23,7 @@ Cause = Literal[
     "damage",
     "unknown",
 ]
-# What each is called, and what most often mends it.
+# What each is called, and what most often fixes it.
 ADVICE: dict[Cause, tuple[str, str]] = {
     "time": ("a time", "Take the time from $SOURCE_DATE_EPOCH; use gzip -n and tar --mtime."),
     "path": ("a path", "Build in a folder with a fixed name, or pass -ffile-prefix-map."),
@@ -59,7 +59,7 @@ Inspect = Callable[[str, Data, Data], list[Finding]]
 
 
 def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list[Finding]:
-    """A part that has a name says more than `unknown` does."""
+    """Return `findings` nested in the part `where`, with `cause` in place of `unknown`."""
     wrapped = []
     for found in findings:
         inner = [c for c in found.causes if not cause or c not in (cause, "unknown")]
@@ -70,7 +70,7 @@ def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list
 
 
 def best(findings: Iterable[Finding]) -> list[Finding]:
-    """A few: one of each kind before any second one, and reasons before shifted addresses."""
+    """Return the most telling findings: one of each kind first, and reasons before effects."""
     seen = Counter[tuple[Cause, ...]]()
     ranks = {}
     for found in dict.fromkeys(findings):

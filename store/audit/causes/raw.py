@@ -43,7 +43,7 @@ def _strings(data: bytes) -> list[bytes]:
 
 
 def _compare_strings(old: list[bytes], new: list[bytes]) -> list[Finding]:
-    """A linker sorts a table of strings, so one that changes can move among its neighbours."""
+    """Compare the strings that only one side has first, as a linker may reorder the rest."""
     shared = set(old) & set(new)
     gone, come = ([text for text in side if text not in shared] for side in (old, new))
     return list(filter(is_reason, compare_lists(gone, come))) or compare_lists(old, new)
