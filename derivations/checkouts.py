@@ -20,7 +20,7 @@ class Patterns:
         self._base = base
         self._patterns = [pattern for line in lines if (pattern := compile_pattern(line))][::-1]
 
-    def verdict(self, path: str, is_dir: bool) -> bool | None:
+    def excludes(self, path: str, is_dir: bool) -> bool | None:
         """True to leave `path` out, False to keep it, None if no line matches."""
         name = os.fsencode(path[len(self._base) :])
         return next((p.is_exclude for p in self._patterns if p.matches(name, is_dir)), None)
@@ -62,7 +62,7 @@ class Checkout:
         return tracked_paths(self.top)
 
 
-class Rules(NamedTuple):
+class IgnoreRules(NamedTuple):
     """What holds in one folder of a checkout. `base` is its path there, with a final slash."""
 
     checkout: Checkout
@@ -102,8 +102,8 @@ class Rules(NamedTuple):
         if self.ignored:
             return True
         for patterns in self.files:
-            if (verdict := patterns.verdict(self.base + name, is_dir)) is not None:
-                return verdict
+            if (excludes := patterns.excludes(self.base + name, is_dir)) is not None:
+                return excludes
         return False
 
 
@@ -111,7 +111,7 @@ class Selection(NamedTuple):
     """Which entries of one folder of a source count: by the recipe's `exclude`, then by git."""
 
     exclude: Patterns
-    rules: Rules | None
+    rules: IgnoreRules | None
 
     @classmethod
     def of(cls, folder: str, exclude: Iterable[str] = ()) -> Self:
@@ -120,9 +120,9 @@ class Selection(NamedTuple):
     def leaves_out(self, path: str, is_dir: bool) -> Literal["", "excluded", "ignored"]:
         """Why the entry at `path` in the source is left out, if it is."""
         name = path.rpartition("/")[2]
-        if name == ".git" or (verdict := self.exclude.verdict(path, is_dir)):
+        if name == ".git" or (excludes := self.exclude.excludes(path, is_dir)):
             return "excluded"
-        is_ignored = verdict is None and self.rules and self.rules.ignores(name, is_dir)
+        is_ignored = excludes is None and self.rules and self.rules.ignores(name, is_dir)
         return "ignored" if is_ignored else ""
 
     def enter(self, path: str, host: str, by_link: bool) -> Self:
@@ -132,19 +132,19 @@ class Selection(NamedTuple):
         rules = rules_of_top(host)
         if rules is None and self.rules:
             rules = self.rules.enter(path.rpartition("/")[2])
-            if rules.ignored and self.exclude.verdict(path, True) is False:
+            if rules.ignored and self.exclude.excludes(path, True) is False:
                 rules = None
         return self._replace(rules=rules)
 
 
-def rules_of_top(folder: str) -> Rules | None:
+def rules_of_top(folder: str) -> IgnoreRules | None:
     """None unless `folder` is the top of a checkout."""
     mark = f"{folder}/.git"
     is_top = os.path.isfile(mark) or os.path.exists(f"{mark}/HEAD")
-    return Rules(Checkout(folder)).with_own_file() if is_top else None
+    return IgnoreRules(Checkout(folder)).with_own_file() if is_top else None
 
 
-def rules_of(folder: str) -> Rules | None:
+def rules_of(folder: str) -> IgnoreRules | None:
     """The rules in a folder that the user named, by its real path.
 
     None where all of it counts: outside any checkout, and if git ignores it as a whole, as it

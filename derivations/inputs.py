@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
-from derivations.checkouts import Rules, Selection
+from derivations.checkouts import IgnoreRules, Selection
 from derivations.errors import InputError
 from derivations.files import file_digest, map_files
 from derivations.tree import FOLDER, Entry, Tree
@@ -45,7 +45,7 @@ def read_folder(
     files: dict[str, str] = {}
     top = os.path.realpath(folder)
     ignored: list[str] = []
-    in_checkout: dict[str, Rules] = {}
+    in_checkout: dict[str, IgnoreRules] = {}
     pending: list[tuple[str, str, str, tuple[str, ...], Selection | None]]
     pending = [("", top, top, (), selection)]
     while pending:
@@ -92,7 +92,7 @@ def read_folder(
     return HostInput(tree, files, tuple(sorted(ignored)))
 
 
-def _drop_empty_folders(tree: Tree, in_checkout: dict[str, Rules]) -> None:
+def _drop_empty_folders(tree: Tree, in_checkout: dict[str, IgnoreRules]) -> None:
     """Remove directories with no files, as git does, so that leftovers move no id."""
     used = set()
     for path in reversed(list(tree)):

@@ -12,8 +12,8 @@ import distributed
 from derivations.errors import InputError
 from store.build.options import Cluster
 from store.cluster.access import key_ids
-from store.cluster.messages import PROTOCOL, Share
-from store.cluster.worker import enlist
+from store.cluster.messages import PROTOCOL, Resources
+from store.cluster.worker import register
 from store.context import Context
 from store.errors import StoreError
 
@@ -68,36 +68,36 @@ class Workers:
     """`shares` has what each worker that can build has in all, by its address."""
 
     def __init__(self, context: Context, client: Any) -> None:
-        self.shares: dict[str, Share] = {}
+        self.shares: dict[str, Resources] = {}
         self._context = context
         self._client = client
         self._signer, self._trusted = key_ids(context.settings)
-        self._unfit: dict[str, str] = {}
+        self._unusable: dict[str, str] = {}
 
     def refresh(self, present: set[str]) -> None:
         """Raises if there are workers, and none of them can build."""
         self.shares = {name: share for name, share in self.shares.items() if name in present}
-        self._unfit = {name: why for name, why in self._unfit.items() if name in present}
-        if not (new := sorted(present - self.shares.keys() - self._unfit.keys())):
+        self._unusable = {name: why for name, why in self._unusable.items() if name in present}
+        if not (new := sorted(present - self.shares.keys() - self._unusable.keys())):
             return
-        unfit = {}
+        unusable = {}
         for name, answer in self._client.run(
-            enlist, PROTOCOL, workers=new, on_error="return"
+            register, PROTOCOL, workers=new, on_error="return"
         ).items():
             if isinstance(answer, OSError):
                 continue
-            if why := self._objection(answer):
-                unfit[name] = f"the worker {name} cannot build: {why}"
+            if why := self._problem(answer):
+                unusable[name] = f"the worker {name} cannot build: {why}"
             else:
                 self.shares[name] = answer[0]
-        self._unfit |= unfit
-        if self._unfit.keys() == present:
-            first = next(iter(self._unfit.values()))
+        self._unusable |= unusable
+        if self._unusable.keys() == present:
+            first = next(iter(self._unusable.values()))
             raise StoreError("no-worker", first, "fix that where the workers start")
-        for text in unfit.values():
+        for text in unusable.values():
             self._context.reporter.warn(text)
 
-    def _objection(self, answer: tuple[Share, str, list[str]] | str | BaseException) -> str:
+    def _problem(self, answer: tuple[Resources, str, list[str]] | str | BaseException) -> str:
         if not isinstance(answer, tuple):
             return (
                 f"{answer}; install store[cluster] there"

@@ -24,7 +24,7 @@ from store.cache.push import push_paths
 from store.cluster import worker
 from store.cluster.access import with_cache
 from store.cluster.connection import Workers, connected, tasks_by_worker
-from store.cluster.messages import Failure, News, Order, Result, Share
+from store.cluster.messages import BuildRequest, Failure, Progress, Resources, Result
 from store.cluster.placement import place
 from store.cluster.shipping import pack
 from store.context import Context
@@ -57,9 +57,9 @@ def make_on_cluster(
         made |= {step: path for step in missing if (path := context.store.use(step.path))}
 
 
-class _Flight(msgspec.Struct):
+class _DaskTask(msgspec.Struct):
     step: Step
-    share: Share
+    share: Resources
     offered_to: list[str]
     future: Any
     started: float
@@ -88,7 +88,7 @@ class _Driver:
         self._waiting = dict.fromkeys(missing)
         self._built: set[Step] = set()
         self._packed: dict[Step, tuple[Step, StorePath | None]] = {}
-        self._flights: dict[str, _Flight] = {}
+        self._running: dict[str, _DaskTask] = {}
         self._pulls: list[Future[Any]] = []
         self._losses: Counter[Step] = Counter()
         # The workers that have failed a step by a fault of their own, and the last such fault.
@@ -98,10 +98,10 @@ class _Driver:
 
     def run(self, made: dict[Step, StorePath]) -> None:
         self._client.subscribe_topic(self._topic, lambda event: self._inbox.put(event[1]))
-        self._look()
+        self._refresh()
         self._send_inputs(made)
-        while self._waiting or self._flights:
-            self._look()
+        while self._waiting or self._running:
+            self._refresh()
             self._collect()
             submitted = self._submit()
             self._show()
@@ -116,35 +116,35 @@ class _Driver:
         paths += [inputs for _, inputs in self._packed.values() if inputs]
         push_paths(self._context, list({path.path: path for path in paths}.values()))
 
-    def _look(self) -> None:
+    def _refresh(self) -> None:
         """Learn which workers there are, and where Dask has put each task."""
         processing = tasks_by_worker(self._cluster, self._client)
         self._workers.refresh(set(processing))
         places = {key: name for name, keys in processing.items() for key in keys}
-        for key, flight in list(self._flights.items()):
-            if key in places or flight.future.done():
-                if flight.worker not in ("", places.get(key, flight.worker)):
-                    self._say(flight.step, f"lost {flight.worker}; starting again")
-                flight.worker = places.get(key, flight.worker)
-            elif not processing.keys() & flight.offered_to:
-                flight.future.cancel()
-                self._lose(self._flights.pop(key))
+        for key, running in list(self._running.items()):
+            if key in places or running.future.done():
+                if running.worker not in ("", places.get(key, running.worker)):
+                    self._report(running.step, f"lost {running.worker}; starting again")
+                running.worker = places.get(key, running.worker)
+            elif not processing.keys() & running.offered_to:
+                running.future.cancel()
+                self._lose(self._running.pop(key))
         cores = max(1, sum(share.cores for share in self._workers.shares.values()))
         if cores != self._policy.budget.jobs:
             self._policy = Policy(list(self._tasks.values()), Budget(cores, 0))
-            left = {*self._waiting, *(flight.step for flight in self._flights.values())}
+            left = {*self._waiting, *(running.step for running in self._running.values())}
             for step in self._tasks.keys() - left:
                 self._policy.retire(self._tasks[step])
 
     def _submit(self) -> bool:
         """Submit at most one task, as Dask picks its worker. Returns whether to try again soon."""
         whole = self._workers.shares
-        if any(flight.worker not in whole for flight in self._flights.values()):
-            return any(not flight.worker for flight in self._flights.values())
+        if any(running.worker not in whole for running in self._running.values()):
+            return any(not running.worker for running in self._running.values())
         free = dict(whole)
-        for flight in self._flights.values():
-            room, taken = free[flight.worker], flight.share
-            free[flight.worker] = Share(room.cores - taken.cores, room.memory - taken.memory)
+        for running in self._running.values():
+            room, taken = free[running.worker], running.share
+            free[running.worker] = Resources(room.cores - taken.cores, room.memory - taken.memory)
         ready = [
             step
             for step in self._waiting
@@ -165,17 +165,17 @@ class _Driver:
                 del free[max(usable, key=lambda name: (whole[name].memory, usable[name].cores))]
         return False
 
-    def _start(self, step: Step, share: Share, workers: list[str]) -> None:
+    def _start(self, step: Step, share: Resources, workers: list[str]) -> None:
         context, (packed, inputs) = self._context, self._packed[step]
         key = f"{step.name}-{os.urandom(16).hex()}"
         options = BuildOptions(self._options.overrides)
         weakened = context.settings.weakened
-        order = Order(
+        request = BuildRequest(
             key, self._topic, packed, inputs.path if inputs else "", share, options, weakened
         )
         future = self._client.submit(
             worker.build,
-            order,
+            request,
             key=key,
             resources=share.resources(),
             workers=workers,
@@ -183,44 +183,46 @@ class _Driver:
         )
         disk.remove_tree(context.store.log_file(step.path))
         del self._waiting[step]
-        self._flights[key] = _Flight(step, share, workers, future, time.monotonic())
-        self._say(step, f"sent for {count_text(share.cores, 'core')} and {size_text(share.memory)}")
+        self._running[key] = _DaskTask(step, share, workers, future, time.monotonic())
+        self._report(
+            step, f"sent for {count_text(share.cores, 'core')} and {size_text(share.memory)}"
+        )
 
     def _collect(self) -> None:
-        ended = [key for key, flight in self._flights.items() if flight.future.done()]
+        ended = [key for key, running in self._running.items() if running.future.done()]
         while not self._inbox.empty():
-            self._hear(msgspec.msgpack.decode(self._inbox.get(), type=News))
+            self._show_progress(msgspec.msgpack.decode(self._inbox.get(), type=Progress))
         for key in ended:
-            flight = self._flights[key]
+            running = self._running[key]
             try:
                 # A result whose worker has just died would be waited for without end.
-                result = flight.future.result(timeout=30)
+                result = running.future.result(timeout=30)
             except Exception as error:
-                flight.future.cancel()
-                self._lose(self._flights.pop(key), f": {error!r}")
+                running.future.cancel()
+                self._lose(self._running.pop(key), f": {error!r}")
                 continue
-            self._hear(result.news)
-            self._land(self._flights.pop(key), result)
+            self._show_progress(result.progress)
+            self._handle_result(self._running.pop(key), result)
         for pull in [pull for pull in self._pulls if pull.done()]:
             self._pulls.remove(pull)
             pull.result()
 
-    def _hear(self, news: News) -> None:
-        if not (flight := self._flights.get(news.key)):
+    def _show_progress(self, progress: Progress) -> None:
+        if not (running := self._running.get(progress.key)):
             return
         reporter = self._context.reporter
-        for subject, text in news.lines:
+        for subject, text in progress.lines:
             if subject:
                 reporter.event(subject, text)
             else:
                 reporter.warn(text)
-        if news.state:
-            reporter.update(flight.step.name, news.state)
-        if news.log:
-            self._write_log(flight.step, news.log, news.log_offset)
+        if progress.state:
+            reporter.update(running.step.name, progress.state)
+        if progress.log:
+            self._write_log(running.step, progress.log, progress.log_offset)
 
-    def _land(self, flight: _Flight, result: Result) -> None:
-        step, task = flight.step, self._tasks[flight.step]
+    def _handle_result(self, running: _DaskTask, result: Result) -> None:
+        step, task = running.step, self._tasks[running.step]
         if result.log:
             self._write_log(step, zstandard.decompress(result.log))
         if result.failure is None:
@@ -231,17 +233,17 @@ class _Driver:
         error = self._error(step, result, result.failure)
         most = max((share.memory for share in self._workers.shares.values()), default=0)
         if error.reason == "cancelled":
-            self._lose(flight)
+            self._lose(running)
             return
         if (
             error.reason == "out-of-memory"
-            and flight.share.memory < most
+            and running.share.memory < most
             and task.cost.memory < most
         ):
             task.cost = msgspec.structs.replace(task.cost, memory=most)
             how = f"with {size_text(most)}"
-        elif error.reason in _WORKERS_FAULTS and flight.worker:
-            self._faults[step][flight.worker] = error
+        elif error.reason in _WORKERS_FAULTS and running.worker:
+            self._faults[step][running.worker] = error
             how = "on another worker, if there is one"
         else:
             self._fail(step, error)
@@ -256,11 +258,11 @@ class _Driver:
         error.cause = failure.cause
         return error
 
-    def _lose(self, flight: _Flight, cause: str = "") -> None:
-        step = flight.step
+    def _lose(self, running: _DaskTask, cause: str = "") -> None:
+        step = running.step
         self._losses[step] += 1
         if self._losses[step] < _MOST_LOSSES:
-            self._say(step, f"lost {flight.worker or 'its worker'}{cause}; starting again")
+            self._report(step, f"lost {running.worker or 'its worker'}{cause}; starting again")
             self._waiting[step] = None
         else:
             text = f"{step.name} lost its worker {_MOST_LOSSES} times{cause}"
@@ -277,7 +279,7 @@ class _Driver:
             log.truncate(offset)
             log.write(data)
 
-    def _say(self, step: Step, text: str) -> None:
+    def _report(self, step: Step, text: str) -> None:
         self._context.reporter.event(step.name, text)
 
     def _show(self) -> None:
@@ -286,7 +288,7 @@ class _Driver:
             reporter.update("cluster", "waiting for a worker")
         rows = [
             (f.step.name, f"{time_text(now - f.started)}, {f.share.cores} cores of {f.worker}")
-            for f in self._flights.values()
+            for f in self._running.values()
         ]
         done = f"{len(self._built)} of {len(self._tasks)} done"
         reporter.board(rows, f"{done}, {count_text(len(shares), 'worker')}")

@@ -9,7 +9,7 @@ from store.build.options import BuildOptions
 PROTOCOL = 2
 
 
-class Share(msgspec.Struct, frozen=True):
+class Resources(msgspec.Struct, frozen=True):
     """What a worker has, or a build takes of it."""
 
     cores: int
@@ -19,19 +19,19 @@ class Share(msgspec.Struct, frozen=True):
         return {"store-cores": self.cores, "store-memory": self.memory}
 
 
-class Order(msgspec.Struct, frozen=True):
+class BuildRequest(msgspec.Struct, frozen=True):
     """`step` names its host files by their places in the store path `inputs`."""
 
     key: str
     topic: str
     step: Step
     inputs: str
-    share: Share
+    share: Resources
     options: BuildOptions
     weakened: tuple[str, ...]
 
 
-class News(msgspec.Struct):
+class Progress(msgspec.Struct):
     """What has happened since the last report: lines to show, the state, and more of the log."""
 
     key: str
@@ -52,7 +52,7 @@ class Result(msgspec.Struct, frozen=True):
     """`log` is the whole log, compressed; it lies at `log_file` on the worker."""
 
     worker: str
-    news: News
+    progress: Progress
     log: bytes
     log_file: str
     failure: Failure | None

@@ -7,14 +7,14 @@ hours beside an idle one. So a task is submitted only when some have room, and i
 from collections.abc import Mapping
 
 from store.build.policy import Cost
-from store.cluster.messages import Share
+from store.cluster.messages import Resources
 
 _HEADROOM = 1.25
 
 
 def place(
-    cost: Cost, cores: int, whole: Mapping[str, Share], free: Mapping[str, Share]
-) -> tuple[Share, list[str]] | None:
+    cost: Cost, cores: int, whole: Mapping[str, Resources], free: Mapping[str, Resources]
+) -> tuple[Resources, list[str]] | None:
     """Return resources and the workers that have them, or None to wait for half of `cores`."""
     shares = {name: _share(cost, cores, whole[name], room) for name, room in free.items()}
     needed = min(cost.memory, max((share.memory for share in whole.values()), default=0))
@@ -32,11 +32,11 @@ def place(
     return best, fits
 
 
-def _share(cost: Cost, cores: int, whole: Share, room: Share) -> Share | None:
+def _share(cost: Cost, cores: int, whole: Resources, room: Resources) -> Resources | None:
     """Return the most cores that fit, with their memory; None if none fit."""
     for count in range(min(cores, room.cores), 0, -1):
         needed = cost.memory_for(count)
         if needed <= room.memory or (count == 1 and room == whole):
             wanted = max(int(_HEADROOM * needed), whole.memory * count // whole.cores)
-            return Share(count, min(wanted, room.memory))
+            return Resources(count, min(wanted, room.memory))
     return None

@@ -21,18 +21,18 @@ from store.cache.pull import pull_paths
 from store.cache.push import push_paths
 from store.cache.sources import pull_sources
 from store.cluster.access import key_ids, with_cache
-from store.cluster.messages import PROTOCOL, Failure, News, Order, Result, Share
+from store.cluster.messages import PROTOCOL, BuildRequest, Failure, Progress, Resources, Result
 from store.cluster.shipping import unpack
 from store.context import Context
 from store.progress import Reporter
 from store.settings import load_settings
 
-_NEWS_SECONDS = 0.5
+_REPORT_SECONDS = 0.5
 # Dask's scheduler keeps the last thousand messages.
 _LOG_BYTES = 1 << 15
 
 
-async def enlist(protocol: int, dask_worker: Any) -> tuple[Share, str, list[str]] | str:
+async def register(protocol: int, dask_worker: Any) -> tuple[Resources, str, list[str]] | str:
     """Declare this worker's resources and return them with its keys, or say why it can't build."""
     if protocol != PROTOCOL:
         return "it has another release of store; install the same on all machines"
@@ -43,7 +43,7 @@ async def enlist(protocol: int, dask_worker: Any) -> tuple[Share, str, list[str]
         return f"{error.message}; {error.hint}"
     loosen_umask()
     memory = memory_budget(settings)
-    share = Share(
+    share = Resources(
         min(dask_worker.state.nthreads, settings.jobs),
         min(dask_worker.memory_manager.memory_limit or memory, memory),
     )
@@ -51,69 +51,69 @@ async def enlist(protocol: int, dask_worker: Any) -> tuple[Share, str, list[str]
     return share, signer, trusted
 
 
-def build(order: Order) -> Result:
+def build(request: BuildRequest) -> Result:
     """Pull what the step needs, make it, and push it."""
     settings = msgspec.structs.replace(
         with_cache(load_settings()),
-        jobs=order.share.cores,
-        memory=f"{order.share.memory / 1000:.3f}k",
-        weakened=order.weakened,
+        jobs=request.share.cores,
+        memory=f"{request.share.memory / 1000:.3f}k",
+        weakened=request.weakened,
         keep_going=False,
     )
-    relay, failure = _Relay(order), None
+    relay, failure = _Relay(request), None
     name = f"{get_worker().name} on {socket.gethostname()}"
     with Context(settings, relay) as context:
-        log_file = context.store.log_file(order.step.path)
+        log_file = context.store.log_file(request.step.path)
         try:
             with relay.reporting(context):
-                _make(context, order)
+                _make(context, request)
         except Error as error:
             failure = Failure(error.reason, error.message, error.hint, getattr(error, "cause", ""))
         except OSError as error:
-            failure = Failure("worker", f"{order.step.name}: {error}", "fix that on the worker")
+            failure = Failure("worker", f"{request.step.name}: {error}", "fix that on the worker")
     log = zstandard.compress(disk.read_bytes(log_file)) if os.path.exists(log_file) else b""
     return Result(name, relay.take(), log, log_file, failure)
 
 
-def _make(context: Context, order: Order) -> None:
-    step, store = order.step, context.store
+def _make(context: Context, request: BuildRequest) -> None:
+    step, store = request.step, context.store
     # A worker that died may have pushed it first.
     with contextlib.suppress(CacheError):
         pull_paths(context, [step.path])
     if (path := store.use(step.path)) is None:
         needs = step.needs()
-        pull_paths(context, [*(need.path for need in needs), *filter(None, [order.inputs])])
+        pull_paths(context, [*(need.path for need in needs), *filter(None, [request.inputs])])
         made = {need: found for need in needs if (found := store.use(need.path))}
-        if order.inputs and (inputs := store.use(order.inputs)):
+        if request.inputs and (inputs := store.use(request.inputs)):
             step = unpack(step, inputs)
         pull_sources(context, [step])
-        make_all(context, [step], made, order.options)
+        make_all(context, [step], made, request.options)
         path = made[step]
     push_paths(context, [path])
 
 
 class _Relay(Reporter):
-    """Gathers what a build says, for the command that ordered it."""
+    """Gathers what a build says, for the command that requested it."""
 
-    def __init__(self, order: Order) -> None:
-        self._order = order
-        self._news = News(order.key)
+    def __init__(self, request: BuildRequest) -> None:
+        self._request = request
+        self._progress = Progress(request.key)
         self._mutex = threading.Lock()
 
     def event(self, subject: str, text: str) -> None:
-        if subject == self._order.step.name:
+        if subject == self._request.step.name:
             self._add(subject, text)
 
     def warn(self, text: str) -> None:
         self._add("", text)
 
     def update(self, subject: str, text: str) -> None:
-        self._news.state = text if subject == self._order.step.name else f"{subject}: {text}"
+        self._progress.state = text if subject == self._request.step.name else f"{subject}: {text}"
 
-    def take(self) -> News:
+    def take(self) -> Progress:
         with self._mutex:
-            news, self._news = self._news, News(self._order.key)
-        return news
+            progress, self._progress = self._progress, Progress(self._request.key)
+        return progress
 
     @contextlib.contextmanager
     def reporting(self, context: Context) -> Iterator[None]:
@@ -128,34 +128,34 @@ class _Relay(Reporter):
 
     def _add(self, subject: str, text: str) -> None:
         with self._mutex:
-            self._news.lines.append((subject, text))
+            self._progress.lines.append((subject, text))
 
     def _report(self, worker: Any, context: Context, ended: threading.Event) -> None:
-        order, offset = self._order, 0
-        while not ended.wait(_NEWS_SECONDS):
+        request, offset = self._request, 0
+        while not ended.wait(_REPORT_SECONDS):
             # Dask can't stop a thread. It marks a task that no client wants any more.
-            task = worker.state.tasks.get(order.key)
+            task = worker.state.tasks.get(request.key)
             if not task or task.state == "cancelled" or worker.status.name.startswith("clos"):
                 context.cancelled.set()
                 continue
-            news = self.take()
+            progress = self.take()
             with (
                 contextlib.suppress(FileNotFoundError),
-                open(context.store.log_file(order.step.path), "rb") as log,
+                open(context.store.log_file(request.step.path), "rb") as log,
             ):
                 # A retry starts the log again.
-                news.log_offset = offset if offset <= os.fstat(log.fileno()).st_size else 0
-                news.log = os.pread(log.fileno(), _LOG_BYTES, news.log_offset)
-                offset = news.log_offset + len(news.log)
-            if news.lines or news.state or news.log:
-                worker.log_event(order.topic, _encoded(news))
+                progress.log_offset = offset if offset <= os.fstat(log.fileno()).st_size else 0
+                progress.log = os.pread(log.fileno(), _LOG_BYTES, progress.log_offset)
+                offset = progress.log_offset + len(progress.log)
+            if progress.lines or progress.state or progress.log:
+                worker.log_event(request.topic, _encoded(progress))
 
 
-def _encoded(news: News) -> bytes:
+def _encoded(progress: Progress) -> bytes:
     """Encode it, replacing the bytes of file names that are not UTF-8."""
-    news.lines = [(subject, _text(text)) for subject, text in news.lines]
-    news.state = _text(news.state)
-    return msgspec.msgpack.encode(news)
+    progress.lines = [(subject, _text(text)) for subject, text in progress.lines]
+    progress.state = _text(progress.state)
+    return msgspec.msgpack.encode(progress)
 
 
 def _text(text: str) -> str:

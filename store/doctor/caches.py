@@ -9,27 +9,27 @@ from store.cache.keys import key_id, load_signing_key, load_trusted
 from store.cache.opening import open_transport, open_writable
 from store.cache.records import require_cache
 from store.context import Context
-from store.doctor.findings import Finding, failed
+from store.doctor.findings import Diagnosis, failed
 
 
-def pulling(context: Context) -> Iterator[Finding]:
+def pulling(context: Context) -> Iterator[Diagnosis]:
     settings = context.settings
     if not settings.pull_from:
-        yield Finding("caches", "ok", "pull-from names none, so all is built here")
+        yield Diagnosis("caches", "ok", "pull-from names none, so all is built here")
         return
     for url in settings.pull_from:
         try:
             require_cache(cache := open_transport(url, settings, context))
-            yield Finding("caches", "ok", f"{cache.label} answers")
+            yield Diagnosis("caches", "ok", f"{cache.label} answers")
         except Error as error:
             yield failed("caches", error)
     count = len(load_trusted(settings.trusted_keys))
     if count < settings.required_audits:
         text = f"required-audits is {settings.required_audits}, with {count_text(count, 'key')}"
-        yield Finding("caches", "problem", text, "lower it, or add auditors to trusted-keys")
+        yield Diagnosis("caches", "problem", text, "lower it, or add auditors to trusted-keys")
 
 
-def pushing(context: Context) -> Iterator[Finding]:
+def pushing(context: Context) -> Iterator[Diagnosis]:
     """Check the address and key for pushing. Writes nothing, so permissions stay untested."""
     settings = context.settings
     if not settings.push_to:
@@ -38,6 +38,6 @@ def pushing(context: Context) -> Iterator[Finding]:
     signer = key_id(load_signing_key(settings.signing_key).public_key())
     if os.path.isfile(settings.signing_key) and os.stat(settings.signing_key).st_mode & 0o007:
         text = f"anyone can read the secret key {settings.signing_key}"
-        yield Finding("pushing", "warning", text, "chmod it to 600, and consider a new key")
+        yield Diagnosis("pushing", "warning", text, "chmod it to 600, and consider a new key")
     else:
-        yield Finding("pushing", "ok", f"pushes go to {cache.label}, signed by {signer}")
+        yield Diagnosis("pushing", "ok", f"pushes go to {cache.label}, signed by {signer}")

@@ -3,7 +3,7 @@
 from derivations.errors import Error
 from store.context import Context
 from store.doctor import caches, folders, gpus, host
-from store.doctor.findings import Finding, failed
+from store.doctor.findings import Diagnosis, failed
 
 _CHECKS = {
     "sandbox": host.sandbox,
@@ -18,9 +18,9 @@ _CHECKS = {
 }
 
 
-def examine(context: Context) -> list[Finding]:
+def examine(context: Context) -> list[Diagnosis]:
     """Run every check and return the findings. A check that raises gives a problem."""
-    findings: list[Finding] = []
+    findings: list[Diagnosis] = []
     for name, check in _CHECKS.items():
         try:
             for finding in check(context):
@@ -30,5 +30,5 @@ def examine(context: Context) -> list[Finding]:
         except OSError as error:
             text = f"{error.filename or context.store.root}: {error.strerror}"
             remedy = "STORE_ROOT and STORE_CACHE must be folders that you can write to"
-            findings.append(Finding(name, "problem", text, remedy))
+            findings.append(Diagnosis(name, "problem", text, remedy))
     return findings

@@ -7,7 +7,7 @@ import msgspec
 from derivations.errors import Error
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Diagnosis(msgspec.Struct, frozen=True):
     """With a `problem` some commands fail; with a `warning` they are slower, or may fail."""
 
     check: str
@@ -16,5 +16,5 @@ class Finding(msgspec.Struct, frozen=True):
     remedy: str = ""
 
 
-def failed(check: str, error: Error) -> Finding:
-    return Finding(check, "problem", error.message, error.hint)
+def failed(check: str, error: Error) -> Diagnosis:
+    return Diagnosis(check, "problem", error.message, error.hint)

@@ -9,7 +9,7 @@ from typing import Literal
 from store.base import disk
 from store.base.units import count_text, size_text
 from store.context import Context
-from store.doctor.findings import Finding
+from store.doctor.findings import Diagnosis
 from store.objects.path import list_paths
 
 _MOVE = "point STORE_ROOT at a local file system such as ext4, XFS or Btrfs"
@@ -20,11 +20,11 @@ _FEW_INODES = 200_000
 _LONG_ROOT = 150
 
 
-def file_system(context: Context) -> Iterator[Finding]:
+def file_system(context: Context) -> Iterator[Diagnosis]:
     root, findings = context.store.root, []
 
     def note(level: Literal["warning", "problem"], text: str, remedy: str = _MOVE) -> None:
-        findings.append(Finding("file system", level, f"{root} {text}", remedy))
+        findings.append(Diagnosis("file system", level, f"{root} {text}", remedy))
 
     with context.store.scratch() as folder:
         disk.write_new(file := f"{folder}/a", b"data", 0o755)
@@ -52,10 +52,12 @@ def file_system(context: Context) -> Iterator[Finding]:
     if (length := len(os.fsencode(root))) > _LONG_ROOT:
         text = f"is {length} bytes long, and may not fit where a binary holds its own path"
         note("warning", text, "choose a shorter STORE_ROOT")
-    yield from findings or [Finding("file system", "ok", f"{root} ({kind}) has all that is needed")]
+    yield from findings or [
+        Diagnosis("file system", "ok", f"{root} ({kind}) has all that is needed")
+    ]
 
 
-def space(context: Context) -> Iterator[Finding]:
+def space(context: Context) -> Iterator[Diagnosis]:
     seen = set()
     for variable, folder in (
         ("STORE_ROOT", context.store.root),
@@ -71,34 +73,34 @@ def space(context: Context) -> Iterator[Finding]:
         if few := bool(status.f_files) and status.f_favail < _FEW_INODES:
             text += f", and room for {count_text(status.f_favail, 'file')}"
         if free < _TOO_LITTLE:
-            yield Finding("disk", "problem", text, remedy)
+            yield Diagnosis("disk", "problem", text, remedy)
         elif free < _LITTLE or few:
-            yield Finding("disk", "warning", f"{text}, which a GPU stack can outgrow", remedy)
+            yield Diagnosis("disk", "warning", f"{text}, which a GPU stack can outgrow", remedy)
         else:
-            yield Finding("disk", "ok", text)
+            yield Diagnosis("disk", "ok", text)
 
 
-def local_cache(context: Context) -> Iterator[Finding]:
+def local_cache(context: Context) -> Iterator[Diagnosis]:
     cache = context.settings.cache
     os.makedirs(cache, exist_ok=True)
     folders = (cache, f"{cache}/downloads", f"{cache}/compile")
     if shut := [f for f in folders if os.path.exists(f) and not os.access(f, os.W_OK | os.X_OK)]:
         remedy = "fix its permissions, or point STORE_CACHE at a folder of your own"
-        yield Finding("local cache", "problem", f"you cannot write to {shut[0]}", remedy)
+        yield Diagnosis("local cache", "problem", f"you cannot write to {shut[0]}", remedy)
     elif os.stat(cache).st_mode & 0o002:
         text = f"anyone can write to {cache}, and so put objects into your builds"
-        yield Finding("local cache", "warning", text, "take that permission away with chmod o-w")
+        yield Diagnosis("local cache", "warning", text, "take that permission away with chmod o-w")
     else:
-        yield Finding("local cache", "ok", f"{cache} takes downloads and compiled objects")
+        yield Diagnosis("local cache", "ok", f"{cache} takes downloads and compiled objects")
 
 
-def references(context: Context) -> Iterator[Finding]:
+def references(context: Context) -> Iterator[Diagnosis]:
     for area in context.settings.references:
         if count := len(list_paths(area)):
-            yield Finding("references", "ok", f"{area} has {count_text(count, 'path')}")
+            yield Diagnosis("references", "ok", f"{area} has {count_text(count, 'path')}")
         else:
             remedy = "mount it, or check --reference, STORE_REFERENCES and the settings"
-            yield Finding("references", "warning", f"{area} has no store path", remedy)
+            yield Diagnosis("references", "warning", f"{area} has no store path", remedy)
 
 
 def _works(action: Callable[[], object]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from store.base.templates import render
 from store.context import Context
-from store.doctor.findings import Finding
+from store.doctor.findings import Diagnosis
 from store.views.backends import choose_script
 
 # The remark that means no more than "no such GPU here", unless the kernel has the driver.
@@ -23,7 +23,7 @@ _REMEDIES = {
 _DRIVER = "see dmesg for the driver's state; STORE_BACKEND=cpu does without the GPU"
 
 
-def gpus(context: Context) -> Iterator[Finding]:
+def gpus(context: Context) -> Iterator[Diagnosis]:
     """Report each backend's GPUs. No build needs one, so a fault is only a warning."""
     script = choose_script({}) + render("doctor", "gpus.sh")
     answer = subprocess.run(["/bin/sh"], input=script, capture_output=True).stdout
@@ -32,9 +32,9 @@ def gpus(context: Context) -> Iterator[Finding]:
         absent, driver, vendor = _ABSENT[backend]
         if targets := [word.split("/")[1] for word in found.split()]:
             text = f"{backend}: {', '.join(targets)}"
-            yield Finding("gpus", "ok", f"{text} ({remarks})" if remarks else text)
+            yield Diagnosis("gpus", "ok", f"{text} ({remarks})" if remarks else text)
         elif absent in remarks and not os.path.exists(driver):
-            yield Finding("gpus", "ok", f"{backend}: this host has no {vendor} driver")
+            yield Diagnosis("gpus", "ok", f"{backend}: this host has no {vendor} driver")
         else:
             remedy = next((text for sign, text in _REMEDIES.items() if sign in remarks), _DRIVER)
-            yield Finding("gpus", "warning", remarks, remedy)
+            yield Diagnosis("gpus", "warning", remarks, remedy)

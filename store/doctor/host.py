@@ -13,14 +13,14 @@ from store.build.bootstrap import bubblewrap_command
 from store.build.costs import memory_budget
 from store.build.schedule import provide_bubblewrap
 from store.context import Context
-from store.doctor.findings import Finding
+from store.doctor.findings import Diagnosis
 
 # Enough of the host for its own shell to start.
 _HOST_FOLDERS = ("/bin", "/gnu", "/lib", "/lib64", "/nix", "/usr")
 _MEMORY_A_JOB = 10**9
 
 
-def sandbox(context: Context) -> Iterator[Finding]:
+def sandbox(context: Context) -> Iterator[Diagnosis]:
     provide_bubblewrap(context)
     program, weakened = bubblewrap_command(context.store), context.settings.weakened
     mounts = tuple(Bind(folder, folder) for folder in _HOST_FOLDERS if os.path.isdir(folder))
@@ -29,24 +29,24 @@ def sandbox(context: Context) -> Iterator[Finding]:
             bubblewrap.run(program, Spec(("/bin/sh", "-c", ":"), mounts, {}, "/", weakened), log)
     except SandboxError as error:
         remedy = f"{error.remedy}. Pulling and exporting work without a sandbox"
-        yield Finding("sandbox", "problem", error.message, remedy)
+        yield Diagnosis("sandbox", "problem", error.message, remedy)
     else:
         how = f", weakened by {' and '.join(weakened)}" if weakened else ""
-        yield Finding("sandbox", "ok", f"{program[0]} makes its namespaces{how}")
+        yield Diagnosis("sandbox", "ok", f"{program[0]} makes its namespaces{how}")
 
 
-def limits(context: Context) -> Iterator[Finding]:
+def limits(context: Context) -> Iterator[Diagnosis]:
     jobs, memory = context.settings.jobs, memory_budget(context.settings)
     budget = f"builds share {count_text(jobs, 'job')} and {size_text(memory)}"
     if memory > memory_limit():
         text = f"{budget}, but the kernel allows {size_text(memory_limit())}"
-        yield Finding("limits", "warning", text, "lower or remove `memory` in the settings")
+        yield Diagnosis("limits", "warning", text, "lower or remove `memory` in the settings")
     elif jobs > cpu_limit():
         text = f"{budget}, on {count_text(cpu_limit(), 'processor')}"
-        yield Finding("limits", "warning", text, "lower or remove `jobs` in the settings")
+        yield Diagnosis("limits", "warning", text, "lower or remove `jobs` in the settings")
     elif memory < jobs * _MEMORY_A_JOB:
         text = f"{budget}, which is little for C++"
         remedy = "lower `jobs` in the settings, or give recipes [build] memory-per-job"
-        yield Finding("limits", "warning", text, remedy)
+        yield Diagnosis("limits", "warning", text, remedy)
     else:
-        yield Finding("limits", "ok", budget)
+        yield Diagnosis("limits", "ok", budget)

@@ -16,7 +16,7 @@ from store.objects.path import StorePath, path_at, path_below
 from store.realise.resolve import Request, Target, existing, resolve
 
 
-class Cause(msgspec.Struct, frozen=True):
+class ChangedRecipe(msgspec.Struct, frozen=True):
     """What changed in one recipe or platform.
 
     `chain` is a shortest chain from there to the request. `moved` names all whose ids it moves.
@@ -36,7 +36,7 @@ class Explanation(msgspec.Struct, frozen=True):
     path: str
     present: bool
     nearest: str = ""
-    causes: list[Cause] = []
+    causes: list[ChangedRecipe] = []
 
 
 def explain(context: Context, request: Request, against: str = "") -> list[Explanation]:
@@ -102,7 +102,7 @@ class Explainer:
         path = self._named(used.name).get(used.id)
         return path.manifest.derivation if path else None
 
-    def _causes(self, earlier: StorePath, top: Derivation, id: str) -> list[Cause]:
+    def _causes(self, earlier: StorePath, top: Derivation, id: str) -> list[ChangedRecipe]:
         """Walk both graphs together, breadth first, wherever the ids differ."""
         old_paths = {used.name: used.path for used in earlier.manifest.built_against}
         old_ids = {name: id_of(path) for name, path in old_paths.items()}
@@ -133,12 +133,12 @@ class Explainer:
                 else:
                     found[used.name] = self._unknown(was, used, old_paths.get(used.name, ""))
         causes = [
-            Cause(name, recipe, changes, _chain(name, users), _moved(name, users))
+            ChangedRecipe(name, recipe, changes, _chain(name, users), _moved(name, users))
             for name, (recipe, changes) in found.items()
         ]
         if changes := platform_changes(earlier.manifest.derivation, top):
             name = f"platform {top.platform.name}"
-            causes.append(Cause(name, "", changes, [name, top.name], sorted(users)))
+            causes.append(ChangedRecipe(name, "", changes, [name, top.name], sorted(users)))
         return causes[::-1]
 
     def _rewound(self, new: Derivation, old_ids: dict[str, str]) -> Derivation:
@@ -158,7 +158,7 @@ class Explainer:
         return step.recipe_path if step else "", [Change("id (no manifest to compare)", *pair)]
 
 
-def _distance(compared: tuple[StorePath, list[Cause]]) -> tuple[int, int]:
+def _distance(compared: tuple[StorePath, list[ChangedRecipe]]) -> tuple[int, int]:
     path, causes = compared
     return sum(len(cause.changes) for cause in causes), -path.manifest.provenance.finished
 

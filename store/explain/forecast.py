@@ -9,7 +9,7 @@ from derivations.derivation import Step, closure
 from store.build.inputs import build_key, inputs_of
 from store.build.make import made_before
 from store.context import Context
-from store.explain.causes import Cause, Explainer
+from store.explain.causes import ChangedRecipe, Explainer
 from store.explain.wording import in_brief
 from store.objects.path import StorePath
 from store.realise.realise import missing_steps
@@ -23,7 +23,7 @@ class Forecast(msgspec.Struct, frozen=True):
     path: str
     action: Action
     why: str
-    causes: list[Cause] = []
+    causes: list[ChangedRecipe] = []
 
 
 def forecast(context: Context, request: Request) -> list[Forecast]:
@@ -50,8 +50,8 @@ def forecast(context: Context, request: Request) -> list[Forecast]:
             told = explainer.explain(step)
             why = in_brief(told.causes, step.name) or "no path of that name exists yet"
             action: Action = "import" if step.pins else "build"
-            if twin := _twin(context, step, made):
-                action, why = "reuse", f"{why}; its build sees what that of {twin.path} saw"
+            if earlier := _reusable(context, step, made):
+                action, why = "reuse", f"{why}; its build sees what that of {earlier.path} saw"
             rows.append(Forecast(step.name, location, action, why, told.causes))
     return rows
 
@@ -61,7 +61,7 @@ def _kept(context: Context, path: StorePath) -> Forecast:
     return Forecast(path.name, path.location, "keep", f"it is in {where}")
 
 
-def _twin(context: Context, step: Step, made: Mapping[Step, StorePath]) -> StorePath | None:
+def _reusable(context: Context, step: Step, made: Mapping[Step, StorePath]) -> StorePath | None:
     """Return the path that early cutoff would reuse, if all dependencies exist."""
     if not step.needs() or not all(need in made for need in step.needs()):
         return None

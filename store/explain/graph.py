@@ -41,7 +41,7 @@ class Graph(msgspec.Struct, frozen=True):
     nodes: list[Node]
 
 
-class Link(msgspec.Struct, frozen=True):
+class ChainItem(msgspec.Struct, frozen=True):
     """One package of a chain. `kind` tells how the one before it needs it."""
 
     name: str
@@ -54,7 +54,7 @@ class Chains(msgspec.Struct, frozen=True):
     """The shortest `chains` of all `count`."""
 
     count: int
-    chains: list[list[Link]]
+    chains: list[list[ChainItem]]
 
 
 def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
@@ -101,13 +101,13 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
             counts[node], best[node] = 1, [[]]
             continue
         counts[node] = sum(counts[need] for _, need in node.needs)
-        ways = [[edge, *rest] for edge in node.needs for rest in best[edge[1]]]
-        ways.sort(key=lambda way: (sum(kind != "run" for kind, _ in way), len(way)))
-        best[node] = ways[:most]
+        found = [[edge, *rest] for edge in node.needs for rest in best[edge[1]]]
+        found.sort(key=lambda chain: (sum(kind != "run" for kind, _ in chain), len(chain)))
+        best[node] = found[:most]
     chains = [
-        [Link(n.name, n.version, n.path, kind) for kind, n in [(None, root), *way]]
+        [ChainItem(n.name, n.version, n.path, kind) for kind, n in [(None, root), *chain]]
         for root in graph.roots
-        for way in best[root]
+        for chain in best[root]
     ]
     return Chains(sum(counts[root] for root in graph.roots), chains)
 

@@ -4,14 +4,14 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 
-from store.explain.causes import Cause
+from store.explain.causes import ChangedRecipe
 from store.explain.changes import Change
 
 _LONG_DIGEST = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{20,}\b")
 _SHOWN_FIELDS = 3
 
 
-def cause_lines(cause: Cause) -> Iterator[str]:
+def cause_lines(cause: ChangedRecipe) -> Iterator[str]:
     yield cause.name + (cause.recipe and f" ({cause.recipe})")
     for change in cause.changes:
         yield from (f"  {line}" for line in change_lines(change))
@@ -30,7 +30,7 @@ def change_lines(change: Change) -> Iterator[str]:
         yield f"{change.field}: {_value(change.old)} -> {_value(change.new)}"
 
 
-def in_brief(causes: Sequence[Cause], name: str) -> str:
+def in_brief(causes: Sequence[ChangedRecipe], name: str) -> str:
     """One line for the path `name`. Values stand only where the change is its own."""
     parts = []
     for cause in causes:

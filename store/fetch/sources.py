@@ -32,7 +32,7 @@ def remove_excluded(folder: str, exclude: Sequence[str]) -> None:
         base = pending.pop()
         for name in os.listdir(f"{folder}/{base}"):
             is_dir = is_real_folder(host := f"{folder}/{base}{name}")
-            if patterns.verdict(base + name, is_dir):
+            if patterns.excludes(base + name, is_dir):
                 disk.remove_tree(host)
             elif is_dir:
                 pending.append(f"{base}{name}/")
@@ -61,9 +61,9 @@ def _is_for_lfs(file: str, top: str) -> bool:
                 and not words[0].startswith(b"#")
             ]
             if (
-                verdict := Patterns(given).verdict(os.path.relpath(file, folder), False)
+                excludes := Patterns(given).excludes(os.path.relpath(file, folder), False)
             ) is not None:
-                return verdict
+                return excludes
         if folder == Path(top) or (folder / ".git").exists():
             break
     return False

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from store.gc.items import Item, Kind
+from store.gc.items import Candidate, Kind
 
 DEFAULT_AGE = 30 * 86400
 # A build that took this long goes only under a limit that was asked for, and for a size last.
@@ -32,9 +32,11 @@ class Removal(msgspec.Struct, frozen=True):
 class Choice:
     """`kept` names what is rooted or held."""
 
-    def __init__(self, items: Sequence[Item], kept: Collection[str], limits: Limits, now: float):
+    def __init__(
+        self, items: Sequence[Candidate], kept: Collection[str], limits: Limits, now: float
+    ):
         self.made = now
-        self.chosen: dict[Item, Removal] = {}
+        self.chosen: dict[Candidate, Removal] = {}
         self._links = Counter(inode for item in items for inode in item.blocks)
         self.size = sum({i: size for item in items for i, size in item.blocks.items()}.values())
         paths = {item.name: item for item in items if item.kind == "path"}
@@ -56,7 +58,7 @@ class Choice:
                 if item.build_seconds >= COSTLY_SECONDS:
                     costly.add(need)
 
-        def free(item: Item) -> bool:
+        def free(item: Candidate) -> bool:
             if item.kind in ("download", "compile"):
                 return item.used <= now - CACHE_GRACE
             if item.touched and limits.older_than != 0 and now - item.used < DEFAULT_AGE:
@@ -66,7 +68,7 @@ class Choice:
         queue = sorted(filter(free, items), key=lambda i: (i in costly, used[i], -len(i.needs)))
         plain = limits == Limits()
         age = DEFAULT_AGE if plain else limits.older_than
-        self.spared: list[Item] = []
+        self.spared: list[Candidate] = []
         for item in queue:
             if item.kind == "leftover" or (age is not None and now - used[item] >= age):
                 if plain and item in costly:
@@ -83,7 +85,7 @@ class Choice:
     def was_in_use(self, inode: tuple[int, int]) -> bool:
         return inode in self._links
 
-    def _take(self, item: Item) -> None:
+    def _take(self, item: Candidate) -> None:
         if item in self.chosen:
             return
         self._links.subtract(item.blocks.keys())

@@ -20,7 +20,7 @@ from store.base.local_cache import DOWNLOAD_LOCK
 from store.base.units import size_text
 from store.context import Context
 from store.gc.choose import Choice, Limits, Removal
-from store.gc.items import Item, compile_items, download_items, entries, measure, store_items
+from store.gc.items import Candidate, compile_items, download_items, entries, measure, store_items
 from store.gc.roots import list_roots
 from store.objects.local import Store
 from store.objects.names import id_of, platform_of
@@ -79,8 +79,8 @@ def collect(
     return Collected(removed, sum(r.size for r in removed), choice.size, spared, kept)
 
 
-def _cache_items(context: Context, parts: Collection[Part]) -> list[Item]:
-    items: list[Item] = []
+def _cache_items(context: Context, parts: Collection[Part]) -> list[Candidate]:
+    items: list[Candidate] = []
     for part, read in (("downloads", download_items), ("compile", compile_items)):
         folder = f"{context.settings.cache}/{part}"
         if part in parts and os.path.islink(folder):
@@ -91,9 +91,9 @@ def _cache_items(context: Context, parts: Collection[Part]) -> list[Item]:
 
 
 def _collect_store(
-    context: Context, cached: Sequence[Item], limits: Limits, dry_run: bool
+    context: Context, cached: Sequence[Candidate], limits: Limits, dry_run: bool
 ) -> Choice:
-    store, measured = context.store, dict[str, Item]()
+    store, measured = context.store, dict[str, Candidate]()
 
     def waiting() -> None:
         context.reporter.update("gc", "waiting for another gc")
@@ -102,7 +102,9 @@ def _collect_store(
     with contextlib.nullcontext() if dry_run else alone:
         store_items(store, measured)
         with survey(store.state) as (_, dead):
-            leftovers = [Item("leftover", f, measure(f)) for f in (*dead, *lying_aside(store.root))]
+            leftovers = [
+                Candidate("leftover", f, measure(f)) for f in (*dead, *lying_aside(store.root))
+            ]
         unshared = {inode: s.st_blocks * 512 for _, inode, s in _pooled(store) if s.st_nlink == 1}
         if not dry_run:
             clear_leftovers(store.state)
@@ -116,7 +118,7 @@ def _collect_store(
             items = [*store_items(store, measured), *leftovers, *cached]
             known = {inode for item in items for inode in item.blocks}
             strays = {inode: size for inode, size in unshared.items() if inode not in known}
-            items += [Item("leftover", store.pool.folder, strays)] if strays else []
+            items += [Candidate("leftover", store.pool.folder, strays)] if strays else []
             choice = Choice(items, kept, limits, now)
             if dry_run:
                 return choice
@@ -188,9 +190,9 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
         _remove_empty_parents(top, held, platforms)
 
 
-def _remove_empty_parents(top: str, spare: Collection[str], platforms: Collection[str]) -> None:
-    """Remove the empty platform, group and name folders that none of `spare` will lie in."""
-    parents = {"/".join(path.split("/")[:depth]) for path in spare for depth in (1, 2, 3)}
+def _remove_empty_parents(top: str, held: Collection[str], platforms: Collection[str]) -> None:
+    """Remove the empty platform, group and name folders that none of `held` will lie in."""
+    parents = {"/".join(path.split("/")[:depth]) for path in held for depth in (1, 2, 3)}
     for folder in [f for p in platforms for f in glob.glob(f"{p}/*/*/", root_dir=top)]:
         folder = folder.rstrip("/")
         with contextlib.suppress(OSError):
@@ -199,7 +201,7 @@ def _remove_empty_parents(top: str, spare: Collection[str], platforms: Collectio
                 folder = os.path.dirname(folder)
 
 
-def _remove_cached(context: Context, item: Item) -> bool:
+def _remove_cached(context: Context, item: Candidate) -> bool:
     """Remove a cached file. False if it is in use again, or is another user's."""
     lock = f"{context.settings.cache}/downloads/locks/{item.name}"
     try:

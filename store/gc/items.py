@@ -26,7 +26,7 @@ Blocks = dict[tuple[int, int], int]
 _RESCUED = "a repair rescued files of yours; delete them when you have what you need"
 
 
-class Item(msgspec.Struct, frozen=True, eq=False):
+class Candidate(msgspec.Struct, frozen=True, eq=False):
     """Something that gc may remove. `name` is how it is held, or a download's lock."""
 
     kind: Kind
@@ -44,7 +44,7 @@ class Item(msgspec.Struct, frozen=True, eq=False):
     log_of: str = ""
 
 
-def store_items(store: Store, measured: dict[str, Item]) -> list[Item]:
+def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:
     """Paths, views, failed builds and logs. Folders that are in `measured` are not walked again."""
     for path in list_paths(store.root):
         if path.location not in measured:
@@ -52,14 +52,14 @@ def store_items(store: Store, measured: dict[str, Item]) -> list[Item]:
             measured[path.location] = _noting_foreign(store, item, partial(foreign_in_path, path))
     for view in cached_views(store.root):
         if view not in measured:
-            item = Item("view", view, measure(view), name=view.removeprefix(f"{store.root}/"))
+            item = Candidate("view", view, measure(view), name=view.removeprefix(f"{store.root}/"))
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
         if is_real_folder(folder := f"{store.root}/{name}"):
             blocks = measured[folder].blocks if folder in measured else measure(folder)
             touched = os.path.exists(f"{folder}/{TOUCHED}")
             stays = _RESCUED if name.startswith(f"{RESCUED}/") else ""
-            item = Item("failed-build", folder, blocks, 0, name, touched, stays)
+            item = Candidate("failed-build", folder, blocks, 0, name, touched, stays)
             measured[folder] = _noting_foreign(store, item, lambda: iter(()))
     items = []
     for item in measured.values():
@@ -68,11 +68,13 @@ def store_items(store: Store, measured: dict[str, Item]) -> list[Item]:
     for file, status in _files(f"{store.state}/logs"):
         owner = re.sub(r"(-[0-9a-f]{32})\.[^/]*$", r"\1", file.removeprefix(f"{store.state}/logs/"))
         if is_store_path(owner) and file.endswith(".log"):
-            items.append(Item("log", file, _blocks(status), status.st_mtime, owner))
+            items.append(Candidate("log", file, _blocks(status), status.st_mtime, owner))
     return items
 
 
-def _noting_foreign(store: Store, item: Item, foreign: Callable[[], Iterator[str]]) -> Item:
+def _noting_foreign(
+    store: Store, item: Candidate, foreign: Callable[[], Iterator[str]]
+) -> Candidate:
     # A path with damaged records must be able to go.
     with contextlib.suppress(StoreError, FileNotFoundError, PermissionError):
         if store.writable and not is_own(item.location):
@@ -83,21 +85,23 @@ def _noting_foreign(store: Store, item: Item, foreign: Callable[[], Iterator[str
     return item
 
 
-def download_items(folder: str) -> Iterator[Item]:
+def download_items(folder: str) -> Iterator[Candidate]:
     for entry in entries(folder):
         if named := DOWNLOAD.fullmatch(entry.name):
             # A git archive's digest file is written once, and is in use whenever the archive is.
             archive = entry.path.removesuffix(".blake3")
             with contextlib.suppress(FileNotFoundError):
                 used = os.lstat(archive if os.path.lexists(archive) else entry.path).st_mtime
-                yield Item("download", entry.path, measure(entry.path), used, named[1] or named[2])
+                yield Candidate(
+                    "download", entry.path, measure(entry.path), used, named[1] or named[2]
+                )
 
 
-def compile_items(folder: str) -> Iterator[Item]:
+def compile_items(folder: str) -> Iterator[Candidate]:
     """ccache renews a file's time at each hit, and takes a file that has gone for a miss."""
     for file, status in _files(folder):
         if COMPILED.fullmatch(file.removeprefix(f"{folder}/")):
-            yield Item("compile", file, _blocks(status), status.st_mtime)
+            yield Candidate("compile", file, _blocks(status), status.st_mtime)
 
 
 def measure(location: str) -> Blocks:
@@ -117,7 +121,7 @@ def entries(folder: str) -> list["os.DirEntry[str]"]:
         return []
 
 
-def _path_item(store: Store, path: StorePath) -> Item:
+def _path_item(store: Store, path: StorePath) -> Candidate:
     blocks = measure(path.location)
     try:
         manifest, tree = path.manifest, path.tree
@@ -127,12 +131,12 @@ def _path_item(store: Store, path: StorePath) -> Item:
         # Its links still tell what it needs.
         links = (e.path for e in entries(f"{path.location}/{GENERATED}/deps") if e.is_symlink())
         needs = tuple("/".join(os.readlink(link).split("/")[-4:]) for link in links)
-        return Item("path", path.location, blocks, name=path.path, needs=needs)
+        return Candidate("path", path.location, blocks, name=path.path, needs=needs)
     for entry in tree.values():
         if entry.sites:
             blocks |= measure(store.pool.file_of(entry))
     provenance = manifest.provenance
-    return Item(
+    return Candidate(
         "path",
         path.location,
         blocks,
@@ -143,7 +147,7 @@ def _path_item(store: Store, path: StorePath) -> Item:
     )
 
 
-def _last_use(store: Store, item: Item) -> float:
+def _last_use(store: Store, item: Candidate) -> float:
     arrived = os.lstat(item.location).st_ctime
     try:
         return os.stat(store.use_file(item.name)).st_mtime

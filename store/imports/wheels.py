@@ -68,9 +68,9 @@ class _Prefix(WheelDestination):
     def finalize_installation(
         self, scheme: Scheme, record_file_path: str, records: Iterable[tuple[Scheme, RecordEntry]]
     ) -> None:
-        def way_to(other: Scheme) -> str | None:
-            way = posixpath.relpath(f"/{self._folders[other]}", f"/{self._folders[scheme]}")
-            return None if way == "." else f"{way}/"
+        def prefix_of(other: Scheme) -> str | None:
+            relative = posixpath.relpath(f"/{self._folders[other]}", f"/{self._folders[scheme]}")
+            return None if relative == "." else f"{relative}/"
 
-        with construct_record_file(records, way_to) as record:
+        with construct_record_file(records, prefix_of) as record:
             self.write_file(scheme, record_file_path, record, False)

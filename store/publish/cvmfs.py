@@ -64,7 +64,7 @@ class Repository(Destination):
         with publisher.locked():
             publisher.abort_earlier()
             publisher.catch_up()
-            if (change := plan(self.published)).is_empty and self._is_settled():
+            if (change := plan(self.published)).is_empty and self._is_final():
                 return change
             self._check_tag()
             with publisher.transaction(partial(self._leases, change.ends_area)) as lease:
@@ -76,7 +76,7 @@ class Repository(Destination):
             publisher.show_published()
         return change
 
-    def _is_settled(self) -> bool:
+    def _is_final(self) -> bool:
         """Whether what `self.published` shows will stay."""
         if self._revision != self._mount:
             return True
@@ -98,7 +98,7 @@ class Repository(Destination):
             raise refusal(f"{self.name} already has the tag {self._tag}", "choose another --tag")
 
     def _leases(self, ends_area: bool) -> Sequence[str]:
-        """Return the deepest path whose parent exists, and outlives the area if that ends."""
+        """Return the paths to try as a lease. An area that ends takes its empty parents along."""
         own = self._sub
         while own and not os.path.isdir(f"{self._revision}/{posixpath.dirname(own)}"):
             own = posixpath.dirname(own)

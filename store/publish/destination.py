@@ -11,7 +11,7 @@ from store.errors import refusal
 from store.objects.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
 from store.publish.editor import Editor
-from store.publish.server import Limits
+from store.publish.server import CvmfsLimits
 from store.publish.timeout import DEFAULT_WAIT, Timeout
 
 
@@ -33,7 +33,7 @@ class OnCvmfs(NamedTuple):
     """An area lies at `sub` in a repository. `root` shows that repository, if we can see it."""
 
     sub: str
-    limits: Limits = Limits()
+    limits: CvmfsLimits = CvmfsLimits()
     root: str = ""
 
 

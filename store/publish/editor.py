@@ -27,12 +27,12 @@ class Editor:
     def put(self, name: str, make: Callable[[str], None]) -> None:
         """`make(location)` creates a folder, file or link. The last two replace an old one."""
         target = f"{self.folder}/{name}"
-        with self._spare() as spare:
-            make(spare)
+        with self._staging() as staged:
+            make(staged)
             os.makedirs(os.path.dirname(target), exist_ok=True)
             if self._durable:
                 disk.sync_file_system(self.folder)
-            os.replace(spare, target)
+            os.replace(staged, target)
         self.written.append(name)
         if self._durable:
             disk.sync_folder(os.path.dirname(target))
@@ -49,9 +49,9 @@ class Editor:
     def remove(self, name: str) -> None:
         """Also removes the folders that this leaves empty."""
         target = f"{self.folder}/{name}"
-        with self._spare() as spare:
+        with self._staging() as staged:
             try:
-                os.rename(target, spare)
+                os.rename(target, staged)
                 if self._durable:
                     disk.sync_folder(os.path.dirname(target))
             except FileNotFoundError:
@@ -85,10 +85,10 @@ class Editor:
                     raise
 
     @contextlib.contextmanager
-    def _spare(self) -> Iterator[str]:
-        spare = f"{self.folder}/{WORK}/{os.urandom(8).hex()}"
+    def _staging(self) -> Iterator[str]:
+        staged = f"{self.folder}/{WORK}/{os.urandom(8).hex()}"
         try:
-            yield spare
+            yield staged
         finally:
-            if os.path.lexists(spare):
-                disk.remove_tree(spare)
+            if os.path.lexists(staged):
+                disk.remove_tree(staged)

@@ -11,7 +11,7 @@ from store.base.units import size_text
 from store.errors import StoreError
 from store.objects.area import CATALOG, CATALOG_MARKERS
 from store.objects.path import StorePath
-from store.publish.server import Limits
+from store.publish.server import CvmfsLimits
 from store.seal.output import is_listed
 
 _DROPPED = (".wh.", ".cvmfsgraft-")
@@ -20,7 +20,7 @@ _SHOWN = 20
 
 
 class Hazards:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: CvmfsLimits) -> None:
         self._limits = limits
         self._faults: list[str] = []
         self._excesses: list[str] = []

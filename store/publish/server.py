@@ -22,7 +22,7 @@ _SHOWN_LINES = 12
 _MAX_MANIFEST_SIZE = 1 << 20
 
 
-class Limits(msgspec.Struct, frozen=True):
+class CvmfsLimits(msgspec.Struct, frozen=True):
     """Entries in a catalog and bytes in a file; 0 is no limit. Unless `enforced`, they warn."""
 
     root_catalog: int = 200_000
@@ -34,7 +34,7 @@ class Limits(msgspec.Struct, frozen=True):
 class Configuration(msgspec.Struct, frozen=True):
     mount: str
     spool: str
-    limits: Limits
+    limits: CvmfsLimits
     owner: str
     stratum0: str
     gateway: bool
@@ -68,11 +68,11 @@ def read_configuration(name: str) -> Configuration:
     def number(key: str, unit: int, default: int) -> int:
         return int(values[key]) * unit if values.get(key, "").isdecimal() else default
 
-    usual = Limits()
+    usual = CvmfsLimits()
     return Configuration(
         os.path.realpath(f"{top}/cvmfs/{name}"),
         values.get("CVMFS_SPOOL_DIR") or f"{top}/var/spool/cvmfs/{name}",
-        Limits(
+        CvmfsLimits(
             number("CVMFS_ROOT_KCATALOG_LIMIT", 1000, usual.root_catalog),
             number("CVMFS_NESTED_KCATALOG_LIMIT", 1000, usual.nested_catalog),
             number("CVMFS_FILE_MBYTE_LIMIT", 1 << 20, usual.file_size),

@@ -27,7 +27,7 @@ def add(store, folder, name, files=FILES):
         return unlock(store.root / add_tree(context, str(source), name, "1").path)
 
 
-def mended(store, *names, **settings):
+def fixed(store, *names, **settings):
     done = store.call(repair, *names, settings=settings)
     assert done.damage == store.call(verify).damage == []
     assert done.repaired
@@ -39,7 +39,7 @@ def test_each_kind_of_damage_is_mended_from_a_cache(bare, cache, tmp_path, damag
     path = add(bare, tmp_path, "data")
     bare.call(api.push, path, **cache[0])
     DAMAGE.get(damage, lambda file: overwrite(file, b"{"))(path / damage[0])
-    mended(bare, **cache[1])
+    fixed(bare, **cache[1])
     assert (path / "share/text").read_text() == "hello"
     if damage == ("share/new", "extra"):
         (kept,) = bare.root.glob(".store/kept/rescued/*/*/share/new")
@@ -54,7 +54,7 @@ def test_every_path_and_view_that_shared_the_file_is_mended(bare, cache, tmp_pat
     overwrite(first / "share/text", b"jello")
     assert bare(*show).stdout == "jello"
     assert "cannot be restored" in bare("verify", "one", "--repair", code=1).stderr
-    mended(bare, "one", **cache[1])
+    fixed(bare, "one", **cache[1])
     assert bare(*show).stdout == "hello"
     assert (second / "other").samefile(first / "share/text")
 
@@ -75,7 +75,7 @@ def test_a_rebuild_mends_sites_lost_dependencies_and_what_does_not_reproduce(new
     overwrite(app / "same", b"ppa\n")
     remove_tree(str(lib))
     remove_tree(str(store.root / ".store/objects"))
-    mended(store, "app")
+    fixed(store, "app")
     assert ((app / "dice").read_text(), (lib / "site").read_text()) == (dice, f"at {lib}\n")
     overwrite(app / "dice", b"6")
     assert "does not reproduce" in store("verify", "app", "--repair").stderr
@@ -102,7 +102,7 @@ def test_an_export_is_verified_whole_and_mended_for_its_prefix(new_auditor, tmp_
     found = {damage.file for damage in store.call(verify, tree).damage}
     assert found == {"site", "init.sh", "etc/profile.d/init.sh", "bin/app"}
     remove_tree(str(store.made("app")))
-    mended(store, tree)
+    fixed(store, tree)
     assert site.read_text() == good
     assert good.startswith("at /opt/final/el8")
 
@@ -122,7 +122,7 @@ def test_mending_one_path_of_an_export_keeps_the_work_in_all_of_it(bare, pair):
     write_files(tree, {"top": "mine", "work/file": "mine", f"{a.parent}/beside": "mine"})
     os.mkfifo(tree / "work/pipe")
     (tree / "link").symlink_to("elsewhere")
-    mended(bare, a)
+    fixed(bare, a)
     assert bare.call(verify, tree).damage == []
     kept = {file.name: file for file in bare.root.glob(".store/kept/rescued/*/**/*")}
     assert [kept[name].read_text() for name in ("top", "file", "beside")] == ["mine"] * 3

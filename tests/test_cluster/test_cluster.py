@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from store.build.policy import Cost
-from store.cluster.messages import Share
+from store.cluster.messages import Resources
 from store.cluster.placement import place
 from tests.support.driver import opened
 
@@ -143,10 +143,10 @@ def test_missing_settings_and_a_bad_address_are_bad_usage(empty_store):
 
 
 def test_a_build_is_offered_to_the_workers_that_have_its_cores_and_memory():
-    whole = {"big": Share(16, 64), "small": Share(16, 16)}
+    whole = {"big": Resources(16, 64), "small": Resources(16, 16)}
     hungry, lean = Cost(1, 100, 8, 8), Cost(1, 100, 1, 0)
-    assert place(hungry, 16, whole, whole) == (Share(8, 64), ["big"])
-    assert place(lean, 4, whole, whole) == (Share(4, 4), ["big", "small"])
+    assert place(hungry, 16, whole, whole) == (Resources(8, 64), ["big"])
+    assert place(lean, 4, whole, whole) == (Resources(4, 4), ["big", "small"])
     # Two jobs on the small one would take four times as long.
-    assert place(hungry, 16, whole, whole | {"big": Share(1, 4)}) is None
-    assert place(Cost(1, 1, 999, 999), 4, whole, whole) == (Share(1, 64), ["big"])
+    assert place(hungry, 16, whole, whole | {"big": Resources(1, 4)}) is None
+    assert place(Cost(1, 1, 999, 999), 4, whole, whole) == (Resources(1, 64), ["big"])
