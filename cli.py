@@ -15,12 +15,13 @@ from derivations.errors import Error, InputError, suggest
 from store.base.disk import loosen_umask
 from store.base.escapes import without_controls
 from store.commands import ALIASES, GROUPS, command_names
-from store.commands._flags import add_common, settings_of
+from store.commands._flags import add_common, fill_names, settings_of
 from store.commands._usage import Parser, check_usage
 from store.context import Context
 from store.progress import LineReporter, TerminalReporter
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_TAKE_VALUES = ("--recipes", "--reference", "--platform", "--project")
 _OS_HINTS = {
     errno.ENOSPC: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
     errno.EDQUOT: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
@@ -48,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
         reporter = TerminalReporter() if terminal else LineReporter()
         with Context(settings_of(args), reporter) as context:
+            fill_names(context, args)
             return int(args.module.run(context, args))
     except Error as error:
         return _fail(error.message, error.hint, error.exit_code)
@@ -141,7 +143,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 def _command_in(words: list[str]) -> str:
     for before, word in zip(["", *words], words, strict=False):
-        if not word.startswith("-") and before not in ("--recipes", "--reference", "--platform"):
+        if not word.startswith("-") and before not in _TAKE_VALUES:
             if (name := ALIASES.get(word, word)) in command_names():
                 return name
             hint = suggest(word, command_names(), "see `store --help`")

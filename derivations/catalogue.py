@@ -1,4 +1,4 @@
-"""Find recipes, templates and platforms in folders, and read them."""
+"""Find recipes, templates, build systems and platforms in folders, and read them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,16 @@ from typing import Any
 
 import msgspec
 
+from derivations.baseline import BASELINE_FILE, Baseline
 from derivations.documents import Table, convert, dashed, locate, read_toml
 from derivations.effects import check_platform
 from derivations.errors import InputError, suggest
+from derivations.lockfile import lock_path
 from derivations.near_misses import NearMisses
 from derivations.platforms import RULES, Platform
+from derivations.project import Project
 from derivations.recipe import Recipe
+from derivations.systems import System
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "catalogue")
 _SECTIONS = ("backend", "build", "check", "import", "run", "seal", "toolchain")
@@ -23,10 +27,17 @@ class RecipeFile(msgspec.Struct, frozen=True):
     paths: tuple[str, ...]
     versions: dict[str, Recipe]
     default: str
+    # The directories in which its lock files are looked for, in order. The last is its own.
+    lock_folders: tuple[str, ...] = ()
 
     @property
     def path(self) -> str:
         return self.paths[0]
+
+    def lock_to_read(self, recipe: Recipe, platform: str) -> str:
+        """The first that exists, else the first."""
+        paths = [lock_path(f"{folder}/", recipe, platform) for folder in self.lock_folders]
+        return next(filter(os.path.exists, paths), paths[0])
 
     def choose(self, platform: str) -> Recipe | None:
         """The default version if it suits `platform`, else the first one listed that does."""
@@ -37,7 +48,8 @@ class RecipeFile(msgspec.Struct, frozen=True):
 class Catalogue:
     """The user's recipe folders, and then the built-in one."""
 
-    def __init__(self, folders: Sequence[str] = ()) -> None:
+    def __init__(self, folders: Sequence[str] = (), project: Project | None = None) -> None:
+        """`folders` must include those of `project`."""
         for folder in folders:
             if not os.path.isdir(folder):
                 raise InputError(
@@ -46,7 +58,12 @@ class Catalogue:
                     "check --recipes, STORE_RECIPES and the settings",
                 )
         self.folders = [*map(os.path.abspath, folders), BUILT_IN]
+        self.project = project or Project()
+        self.baseline: Baseline | None = None
+        if project:
+            self.baseline = Baseline(f"{project.directory}/{BASELINE_FILE}", Catalogue())
         self._recipes: dict[str, RecipeFile] = {}
+        self._systems: dict[str, System] = {}
         self._near_misses = NearMisses()
 
     def names(self) -> list[str]:
@@ -56,6 +73,7 @@ class Catalogue:
                 for folder in self.folders
                 for entry in os.listdir(folder)
                 if not entry.startswith(".")
+                and f"{folder}/{entry}" != self.project.path
                 and (entry.endswith(".toml") or os.path.isfile(f"{folder}/{entry}/recipe.toml"))
             }
         )
@@ -80,7 +98,7 @@ class Catalogue:
 
     def platform(self, name: str) -> Platform:
         """The platform's file, with this release's rules in place of the lowest that it needs."""
-        path = self._part("platform", name, "")
+        path = self._part("platform", name, ())
         platform = convert({"name": name, **dashed(read_toml(path), path)}, Platform, [path])
         if platform.name != name:
             problem = f"the platform is named {platform.name}, its file {name}"
@@ -90,6 +108,70 @@ class Catalogue:
             raise InputError("newer-format", f"{path} {problem}", "upgrade store")
         check_platform(platform, path)
         return msgspec.structs.replace(platform, rules=RULES)
+
+    def system(self, name: str, wanted_by: Sequence[str]) -> System:
+        """`wanted_by` are the files of the recipe that names it."""
+        if name not in self._systems:
+            path = self._part("system", name, wanted_by)
+            self._systems[name] = convert(dashed(read_toml(path), path), System, [path])
+        return self._systems[name]
+
+    def part_names(self, kind: str) -> list[str]:
+        """The names of all platforms, systems or templates."""
+        folders = filter(os.path.isdir, (f"{folder}/{kind}s" for folder in self.folders))
+        files = {file for folder in folders for file in os.listdir(folder)}
+        return sorted(file[:-5] for file in files if file.endswith(".toml"))
+
+    def part_table(self, kind: str, name: str) -> Table:
+        """The file of a platform, a system or a template, unchecked."""
+        path = self._part(kind, name, ())
+        return _tidy(read_toml(path), path)
+
+    def lock_to_write(self, file: RecipeFile, recipe: Recipe, platform: str) -> str:
+        """Raises InputError if there is no place for it but the installed tool."""
+        if _is_built_in(file.lock_folders[0]) and BUILT_IN not in self.folders[:-1]:
+            raise InputError(
+                "no-project",
+                f"the lock file of {recipe.name} would be written into the installed tool",
+                "lock it in a project, or give --recipes DIR to have it in DIR/locks",
+            )
+        return lock_path(f"{file.lock_folders[0]}/", recipe, platform)
+
+    def use_platform(self, platform: str) -> None:
+        """This and the next two tell the project's baseline what its ids rest on."""
+        if self.baseline:
+            self.baseline.use(platform, "rules")
+            self._use_parts(platform, [self._part("platform", platform, ())])
+
+    def use_default(self, platform: str, file: RecipeFile, recipe: Recipe) -> None:
+        if self.baseline and _is_built_in(file.path):
+            self.baseline.use(platform, recipe.name)
+
+    def use_recipe(self, platform: str, file: RecipeFile, recipe: Recipe) -> None:
+        if not self.baseline:
+            return
+        if _is_built_in(file.path):
+            self.baseline.use(platform, f"{recipe.name}@{recipe.version}")
+        else:
+            self._use_parts(platform, file.paths[1:])
+        if recipe.build.system:
+            self._use_parts(platform, [self._part("system", recipe.build.system, file.paths)])
+
+    def _use_parts(self, platform: str, paths: Sequence[str]) -> None:
+        assert self.baseline
+        for path in filter(_is_built_in, paths):
+            self.baseline.use(platform, path.removeprefix(f"{BUILT_IN}/").removesuffix(".toml"))
+
+    def _lock_folders(self, path: str) -> tuple[str, ...]:
+        """A project has all its lock files, and the installed tool gets none."""
+        own, project = os.path.dirname(path), self.project
+        homes = [project.directory] if project.path else []
+        if _is_built_in(path):
+            users = self.folders[:-1]
+            homes = [] if BUILT_IN in users else homes + users
+        elif homes and os.path.commonpath([own, *homes]) == project.directory:
+            homes = []
+        return (*(f"{home}/locks" for home in homes), own)
 
     def _find(self, *names: str) -> str | None:
         """The file of one of these names in the first folder that has one."""
@@ -116,15 +198,18 @@ class Catalogue:
                     f"give {os.path.dirname(folder)} instead",
                 )
 
-    def _part(self, kind: str, name: str, where: str) -> str:
+    def _part(self, kind: str, name: str, wanted_by: Sequence[str]) -> str:
         path = None if "/" in name else self._find(f"{kind}s/{name}.toml")
         if path is None:
-            folders = filter(os.path.isdir, (f"{folder}/{kind}s" for folder in self.folders))
-            known = [f[:-5] for folder in folders for f in os.listdir(folder) if f[-5:] == ".toml"]
+            where = f"{locate(wanted_by, kind)}: " if wanted_by else ""
+            known = self.part_names(kind)
+            hint = f"add {kind}s/{name}.toml to a recipe folder"
+            if kind != "template":
+                hint = f"choose one of {', '.join(known)}, or {hint}"
             raise InputError(
                 f"unknown-{kind}",
                 f"{where}there is no {kind} named {name}",
-                suggest(name, known, f"add {kind}s/{name}.toml to a recipe folder"),
+                suggest(name, known, hint),
             )
         return path
 
@@ -148,18 +233,23 @@ class Catalogue:
                 f"{locate(paths, 'name')}: the recipe is named {recipes[0].name}, its file {name}",
                 "rename one of them",
             )
-        return RecipeFile(tuple(paths), {recipe.version: recipe for recipe in recipes}, default)
+        by_version = {recipe.version: recipe for recipe in recipes}
+        return RecipeFile(tuple(paths), by_version, default, self._lock_folders(path))
 
     def _with_template(self, table: Table, paths: list[str]) -> Table:
         seen: list[str] = []
         while (name := table.pop("template", None)) is not None:
-            path = self._part("template", str(name), f"{locate(paths, 'template')}: ")
+            path = self._part("template", str(name), paths)
             if path in seen:
                 raise InputError("cycle", f"{path} is its own template", "remove one template key")
             seen.append(path)
             table = _merge(_tidy(read_toml(path), path), table)
         paths += seen
         return table
+
+
+def _is_built_in(path: str) -> bool:
+    return path == BUILT_IN or path.startswith(f"{BUILT_IN}/")
 
 
 def _check_versions(versions: Any, name: str, paths: Sequence[str]) -> None:
@@ -206,6 +296,10 @@ def _tidy(table: Table, path: str) -> Table:
             table[key] = dashed(table[key], path)
     if isinstance(table.get("source"), list):
         table["source"] = [dashed(s, path) if type(s) is dict else s for s in table["source"]]
+    if isinstance(table.get("case"), list):
+        table["case"] = [
+            _tidy(case, path) if type(case) is dict else case for case in table["case"]
+        ]
 
     def anchor(value: Any) -> Any:
         if isinstance(value, list):

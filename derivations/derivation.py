@@ -81,6 +81,8 @@ class Derivation(Section, frozen=True):
     added: str = ""
     backend: Backend | None = None
     run: Run | None = None
+    # The project's words for each language's compilers, and under `link` for linking.
+    flags: dict[str, tuple[str, ...]] = {}
 
     @property
     def staged_requires(self) -> list[Dependency]:

@@ -1,5 +1,6 @@
 """Make the step of one recipe, given the steps it depends on."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -22,10 +23,12 @@ from derivations.documents import locate
 from derivations.effects import check_recipe
 from derivations.errors import InputError
 from derivations.holdings import holdings_of, own_pins
-from derivations.lockfile import Pin, lock_path, read_lock, relock_hint
+from derivations.lockfile import Pin, read_lock, relock_hint
 from derivations.platforms import Platform
-from derivations.recipe import Recipe, Run
+from derivations.project import Project
+from derivations.recipe import Recipe, Run, variable_name
 from derivations.scripts import script_of
+from derivations.stack import flags_for
 
 
 def derive(
@@ -34,14 +37,11 @@ def derive(
     platform: Platform,
     edges: Sequence[tuple[EdgeKind, Step]],
     overrides: Mapping[str, str],
+    project: Project,
 ) -> Step:
     check_recipe(recipe, file.paths)
     values = options.resolve(recipe, overrides)
-    origins = tuple(
-        sources.origin(source, recipe.version, file.paths)
-        for source in recipe.source
-        if options.holds(source.when, values, file.paths)
-    )
+    origins = tuple(sources.origin(source, recipe.version, file.paths) for source in recipe.source)
     patches = tuple(sources.local_file(path, file.paths) for path in recipe.patches)
     check_files = tuple(sources.local_file(path, file.paths) for path in recipe.check.files)
     script = script_of(recipe.build, "build", file.paths)
@@ -49,7 +49,7 @@ def derive(
         raise InputError(
             "no-script",
             f"{file.path}: the recipe has sources or patches but no script",
-            "add a [build] table whose script installs into $out",
+            "add a [build] table with a system, or with a script that installs into $out",
         )
     check_script = gpus.check_script(
         recipe, script_of(recipe.check, "check", file.paths), file.path
@@ -66,6 +66,7 @@ def derive(
     used = [step for kind, step in ordered if kind in ("run", "build")]
     pins = _own_pins(file, recipe, platform, requires)
     given = gpus.target_variables(recipe, requires, file.path)
+    given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered])
     derivation = Derivation(
         name=recipe.name,
         version=recipe.version,
@@ -89,6 +90,7 @@ def derive(
         toolchain=recipe.toolchain,
         backend=variants.backend_of(recipe, values, file.paths, used),
         run=run if run != Run() else None,
+        flags=flags_for(project, recipe, used) if script else {},
     )
     id = derivation_id(derivation)
     path = relative_path(derivation, id)
@@ -110,10 +112,20 @@ def _own_pins(
 ) -> tuple[Pin, ...]:
     if recipe.imports is None:
         return ()
-    path = lock_path(file.path, recipe, platform.name)
+    path = file.lock_to_read(recipe, platform.name)
     held = holdings_of((step.recipe, step.pins) for step in _staged_closure(requires))
     hint = relock_hint(recipe, platform.name)
     return own_pins(read_lock(path, recipe, platform.name), held, path, hint)
+
+
+def _version_variables(script: str, dependencies: Sequence[Step]) -> dict[str, str]:
+    """Only those that `script` names: a build tool may give CUDA_VERSION a meaning of its own."""
+    named = {word[:-8] for word in re.findall(r"\w+", script) if word.endswith("_VERSION")}
+    return {
+        f"{name}_VERSION": step.derivation.version
+        for step in (closure(dependencies, "run") if named else ())
+        if (name := variable_name(step.name)) in named
+    }
 
 
 def _links(recipe: Recipe, file: RecipeFile) -> dict[str, tuple[str, ...]]:

@@ -8,12 +8,12 @@ from derivations.addresses import public_page
 from derivations.documents import locate
 from derivations.errors import InputError
 from derivations.platforms import Platform
-from derivations.recipe import Environment, Recipe, variable_name
+from derivations.recipe import SCRIPT_VARIABLE, Environment, Recipe, variable_name
 
 # The key whose line to name, what is wrong, and a hint.
 _Problem = tuple[str, str, str]
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
-_SCRIPT_VARIABLE = re.compile(r"out|version|site_packages|JOBS|PREFIX|OPTION_\w+|\w+_ROOT")
+_SCRIPT_VARIABLE = re.compile(f"PREFIX|{SCRIPT_VARIABLE}")
 
 
 def check_recipe(recipe: Recipe, paths: Sequence[str]) -> None:
@@ -94,6 +94,7 @@ def _names(recipe: Recipe) -> Iterator[_Problem]:
         "outputs": recipe.check.outputs,
         "compilers": recipe.toolchain.compilers,
         "links": [*links, *(target for targets in links.values() for target in targets)],
+        "directory": [recipe.build.directory],
         "into": [source.into for source in recipe.source],
     }.items():
         for name in names:

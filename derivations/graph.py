@@ -3,14 +3,18 @@
 import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from derivations.catalogue import Catalogue, RecipeFile
+from derivations.conditions import with_cases
 from derivations.derivation import EdgeKind
 from derivations.errors import InputError
 from derivations.gpus import MODEL
-from derivations.options import parse_overrides
+from derivations.options import parse_overrides, resolve
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Recipe
+from derivations.stack import default_options, project_overrides
+from derivations.systems import check_build, with_system
 
 Key = tuple[str, str]
 Choice = tuple[RecipeFile, Recipe]
@@ -29,8 +33,12 @@ class Graph:
         self.catalogue = catalogue
         self.overrides = parse_overrides(overrides)
         self._versions: Mapping[str, str] = {}
-        self._because = "--platform asks for"
-        self.platform = catalogue.platform(platform or self._called_for(names))
+        self._project = project_overrides(catalogue)
+        self._because = f"{'--platform' if platform else catalogue.project.path} asks for"
+        platform = platform or catalogue.project.platform or self._called_for(names)
+        self.platform = catalogue.platform(platform)
+        catalogue.use_platform(platform)
+        self._expansions: dict[Key, Recipe] = {}
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
     def settled(self, names: Sequence[str]) -> list["Graph"]:
@@ -46,7 +54,7 @@ class Graph:
         return [shared._without_mixes(name) for name in names]
 
     def choose(self, text: str, user: RecipeFile | None = None) -> Choice:
-        """The version that `NAME` or `NAME@VERSION` means on this platform."""
+        """The version that `NAME[@VERSION]` means here, with its cases and system expanded."""
         file, named = self._named(text, user)
         recipe = named or file.choose(self.platform.name)
         if recipe is None or recipe.platform not in ("", self.platform.name):
@@ -56,7 +64,17 @@ class Graph:
                 f"{text} does not exist for {self.platform.name}, which {self._because}",
                 f"{file.path} has {offered}",
             )
-        return file, recipe
+        if not named:
+            self.catalogue.use_default(self.platform.name, file, recipe)
+        if key_of(recipe) not in self._expansions:
+            self.catalogue.use_recipe(self.platform.name, file, recipe)
+            self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform.name)
+        return file, self._expansions[key_of(recipe)]
+
+    def options_of(self, recipe: Recipe) -> dict[str, str]:
+        """What `--set`, and after it the project, give in place of the recipe's defaults."""
+        given = self._project.get(recipe.name, {}) | self.overrides.get(recipe.name, {})
+        return default_options(self.catalogue.project, recipe) | given
 
     def ordered(self, roots: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
         """`roots` and all they reach by edges of `kinds` (or any), dependencies first."""
@@ -88,7 +106,8 @@ class Graph:
     def _without_mixes(self, root: str) -> "Graph":
         """Where two named versions meet, or one meets that of --set, the mix stays for an error."""
         for name, versions in _mixed_versions(self, [self.choose(root)]).items():
-            if name not in self._versions and "version" not in self.overrides.get(name, {}):
+            given = self._project.get(name, {}) | self.overrides.get(name, {})
+            if name not in self._versions and "version" not in given:
                 default = self.catalogue.recipe(name).choose(self.platform.name)
                 if len(named := versions - {default and default.version}) == 1:
                     return self._with({name: named.pop()})._without_mixes(root)
@@ -112,11 +131,21 @@ class Graph:
             for text in self.platform.base:
                 yield "base", self.choose(text)
 
+    def _expanded(self, file: RecipeFile, recipe: Recipe, platform: str) -> Recipe:
+        values = resolve(recipe, self.options_of(recipe))
+        platforms = partial(self.catalogue.part_names, "platform")
+        recipe = with_cases(recipe, values, platform, platforms, file.paths)
+        check_build(recipe.build, file.paths)
+        if name := recipe.build.system:
+            return with_system(recipe, self.catalogue.system(name, file.paths), file.paths)
+        return recipe
+
     def _named(self, text: str, user: RecipeFile | None) -> tuple[RecipeFile, Recipe | None]:
         name, _, version = text.partition("@")
         file = self.catalogue.recipe(name, user)
         version = version or self.overrides.get(name, {}).get("version", "")
         version = version or self._versions.get(name, "")
+        version = version or self._project.get(name, {}).get("version", "")
         if version and version not in file.versions:
             raise InputError(
                 "unknown-version",
@@ -140,6 +169,8 @@ class Graph:
             if recipe.platform:
                 callers.setdefault(recipe.platform, f"{recipe.name} {recipe.version}")
                 continue
+            # Where the version is yet to be chosen, so are the options that exist.
+            recipe = self._expanded(file, recipe, "") if len(candidates) == 1 else recipe
             at_run_time = (*recipe.requires, *recipe.run.requires)
             for needed in (*at_run_time, *recipe.build_requires, *recipe.check.requires):
                 if needed not in seen:

@@ -9,6 +9,7 @@ from derivations.derive import derive
 from derivations.errors import InputError
 from derivations.gpus import check_targets
 from derivations.graph import Choice, Graph, Key, key_of
+from derivations.stack import check_versions_used
 from derivations.stand_ins import StandIns, stand_ins_among
 from derivations.variants import check_variants
 
@@ -49,6 +50,8 @@ def plan(
                 f"as {name} is only asked for as {name}@VERSION",
                 f"remove that --set, or the @VERSION; `store why NAME {name}` shows who asks",
             )
+    if catalogue.project.set and tuple(names) == catalogue.project.packages:
+        check_versions_used(catalogue.project, closure(roots), graph.overrides)
     return roots
 
 
@@ -56,7 +59,7 @@ def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) 
     """The steps of `plan`, without its checks."""
     settled = list(zip(names, graph.settled(names), strict=True))
     graphs = dict.fromkeys(graph for _, graph in settled)
-    found = [*stand_ins]
+    found = [*graph.catalogue.project.stand_ins, *stand_ins]
     for one in graphs:
         own = [one.choose(name) for name, its in settled if its is one]
         found += stand_ins_among(one.ordered(own, "run", "run-only"))
@@ -91,8 +94,8 @@ class _Planner:
                     break
             else:
                 needed = [(kind, self._steps[n]) for kind, _, n in self._edges(choice, node)]
-                own = graph.overrides.get(choice[1].name, {})
-                step = derive(*choice, graph.platform, needed, own)
+                own = graph.options_of(choice[1])
+                step = derive(*choice, graph.platform, needed, own, graph.catalogue.project)
                 self._steps[node] = self._by_id.setdefault(step.id, step)
                 open_nodes.popitem()
                 stack.pop()

@@ -7,6 +7,8 @@ from msgspec import Meta
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.+-]{0,99}"
 _VERSION = r"[A-Za-z0-9][A-Za-z0-9_.+~-]{0,99}"
+# The variables that a build script is given, as a pattern.
+SCRIPT_VARIABLE = r"out|version|site_packages|JOBS|OPTION_\w+|\w+_ROOT|\w+_VERSION"
 _NUMBER = r"[0-9]{1,20}(\.[0-9]{1,20})? ?"
 
 
@@ -37,6 +39,8 @@ Virtual = Annotated[
 Registry = Literal["conda", "debian", "pypi"]
 BackendName = Literal["cpu", "cuda", "rocm"]
 OptionValue = bool | int | Text | tuple[Text, ...]
+# The values that options must have, and under `platform` a pattern for the platform's name.
+When = dict[Name, bool | int | Text]
 # Text sets a variable; a list goes in front of a search path. `$prefix` is the merged prefix.
 Environment = dict[Variable, Text | tuple[Text, ...]]
 
@@ -62,7 +66,7 @@ class Source(Section, frozen=True):
     resolve_links: bool = False
     # Lines in the syntax of .gitignore.
     exclude: tuple[Text, ...] = ()
-    when: dict[Name, bool | int | Text] = {}
+    when: When = {}
 
     @property
     def label(self) -> str:
@@ -83,6 +87,14 @@ class Import(Section, frozen=True):
 class Build(Section, frozen=True):
     script: Text = ""
     file: Text = ""
+    system: Name = ""
+    # These six are for the system.
+    args: tuple[Text, ...] = ()
+    directory: Relative = ""
+    before: Text = ""
+    after: Text = ""
+    test: bool = False
+    test_args: tuple[Text, ...] = ()
     environment: dict[Variable, Text] = {}
     # These steer the scheduler, and are not in the id.
     memory_per_job: Size = ""
@@ -91,6 +103,22 @@ class Build(Section, frozen=True):
     silence_limit: Duration = ""
     jobserver: bool = True
     cpu_time: Duration = ""
+
+
+class CaseBuild(Section, frozen=True):
+    args: tuple[Text, ...] = ()
+    environment: dict[Variable, Text] = {}
+
+
+class Case(Section, frozen=True):
+    """What is added to the recipe where `when` holds."""
+
+    when: Annotated[When, Meta(min_length=1)]
+    requires: tuple[Requirement, ...] = ()
+    build_requires: tuple[Requirement, ...] = ()
+    source: tuple[Source, ...] = ()
+    patches: tuple[Text, ...] = ()
+    build: CaseBuild = CaseBuild()
 
 
 class Check(Section, frozen=True):
@@ -177,6 +205,7 @@ class Recipe(Section, frozen=True):
     backend: Backend | None = None
     gpu: Gpu = Gpu()
     run: Run = Run()
+    case: tuple[Case, ...] = ()
 
 
 def variable_name(name: str) -> str:

@@ -17,7 +17,7 @@ def script_of(section: Build | Check, title: str, paths: Sequence[str]) -> str:
             f"{locate(paths, title)}: [{title}] has both a script and a file",
             "keep one of them",
         )
-    script = _with_unix_line_ends(read_text(section.file) if section.file else section.script)
+    script = with_unix_line_ends(read_text(section.file) if section.file else section.script)
     first = script.partition("\n")[0]
     if first.startswith("#!") and not re.search(r"\b(ba|da)?sh\b", first):
         raise InputError(
@@ -30,7 +30,7 @@ def script_of(section: Build | Check, title: str, paths: Sequence[str]) -> str:
     return script
 
 
-def _with_unix_line_ends(script: str) -> str:
+def with_unix_line_ends(script: str) -> str:
     """A CR in quotes is data, as in `tr -d '\\r'`. So is the CRLF of a later here-document."""
     if "\r" not in script:
         return script

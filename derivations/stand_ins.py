@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from derivations.derivation import EdgeKind
 from derivations.graph import Choice, Graph, Key, key_of
 from derivations.holdings import provided_by
-from derivations.lockfile import lock_path, read_lock
+from derivations.lockfile import read_lock
 
 
 def stand_ins_among(members: Sequence[Choice]) -> list[str]:
@@ -35,7 +35,7 @@ class StandIns:
             return []
         if (key := key_of(choice[1])) not in self._edges:
             platform = self._graph.platform.name
-            lock = read_lock(lock_path(file.path, recipe, platform), recipe, platform)
+            lock = read_lock(file.lock_to_read(recipe, platform), recipe, platform)
             names = [pin.name for pin in lock.packages] + [used.name for used in lock.held]
             wanted = {(lock.request.registry, name) for name in names}
             present = {r.name for _, r in self._graph.ordered([choice], "run")}

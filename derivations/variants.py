@@ -34,16 +34,23 @@ def backend_of(
         return None
     option = options.get("targets") if backend.name != "cpu" else None
     targets = backend.targets or (option if isinstance(option, tuple) else ())
-    pattern, hint = _TARGETS[backend.name]
-    for target in targets:
-        if not re.fullmatch(pattern, target):
-            problem = f"{target!r} is not a target of the backend {backend.name}"
-            raise InputError("bad-value", f"{locate(paths, 'targets')}: {problem}", hint)
+    check_target_names(backend.name, targets, paths, "targets")
     of = backend.variant_of or recipe.name.removesuffix(f"-{backend.name}")
     driver = max(backend.driver, recipe.gpu.driver)
     if backend.name == "cuda":
         driver = max([driver, *(step.recipe.gpu.driver for step in closure(used, "run"))])
     return Backend(backend.name, of, targets, driver)
+
+
+def check_target_names(
+    backend: str, targets: Sequence[str], paths: Sequence[str], key: str
+) -> None:
+    """Raise InputError, with the line of `key` in `paths`, for a name that no GPU has."""
+    pattern, hint = _TARGETS[backend]
+    for target in targets:
+        if not re.fullmatch(pattern, target):
+            problem = f"{target!r} is not a target of the backend {backend}"
+            raise InputError("bad-value", f"{locate(paths, key)}: {problem}", hint)
 
 
 def check_variants(roots: Sequence[Step]) -> None:

@@ -16,6 +16,7 @@ from store.build.options import Cluster
 from store.context import Context, map_threads
 from store.objects.names import platform_of, store_path_in
 from store.progress import LineReporter, Reporter
+from store.realise.baseline import accept
 from store.realise.realise import realise
 from store.realise.resolve import Request, all_steps, existing, resolve
 from store.realise.resolve import log_files as log
@@ -23,7 +24,8 @@ from store.settings import Settings, load_settings
 
 __all__ = [
     "AuditOptions", "Cluster", "Context", "Destination", "Limits", "LineReporter", "Reporter",
-    "Repository", "Request", "Selection", "Settings", "add", "add_roots", "audit", "diff", "doctor",
+    "Repository", "Request", "Selection", "Settings",
+    "accept", "add", "add_roots", "audit", "diff", "doctor",
     "explain", "export", "fetch", "forecast", "gc", "graph", "keygen", "list_paths", "list_recipes",
     "list_roots", "load_settings", "lock", "log", "path", "provenance", "publish", "pull", "push",
     "realise", "remove_roots", "repair", "retire", "run", "sbom", "schema", "shell", "show",

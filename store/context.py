@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from derivations.catalogue import Catalogue
+from derivations.project import read_project
 from sandbox.limits import cpu_limit
 from store.base.kinds import require_kind
 from store.errors import CancelledError
@@ -37,7 +38,7 @@ class Context:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.settings.recipes)
+        return catalogue_of(self.settings)
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():
@@ -68,6 +69,13 @@ class Context:
 
     def __exit__(self, *_: object) -> None:
         self.store.close()
+
+
+def catalogue_of(settings: Settings) -> Catalogue:
+    """The folders of flags come first, then the project's, then those of the user's settings."""
+    project = read_project(settings.project) if settings.project else None
+    own = project.recipes if project else ()
+    return Catalogue([*settings.first_recipes, *own, *settings.recipes], project)
 
 
 def map_threads(

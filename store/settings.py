@@ -10,6 +10,7 @@ from derivations.addresses import refuse_key
 from derivations.documents import convert, dashed, locate, read_toml
 from derivations.errors import InputError
 from derivations.near_misses import NearMisses
+from derivations.project import find_project
 from derivations.recipe import Registry, Section, Size, Text
 from sandbox.limits import cpu_limit
 from store.base.places import expand_variables, is_variable, typed_path
@@ -43,6 +44,9 @@ class Settings(Section, frozen=True):
     required_audits: Annotated[int, msgspec.Meta(ge=0)] = 0
     # Only ever set by a flag, so that no build is weakened unawares.
     weakened: tuple[str, ...] = ()
+    # These two are not in the file either: a store.toml, and the folders that come before its own.
+    project: Text = ""
+    first_recipes: tuple[Text, ...] = ()
 
 
 # Other programs use STORE_ too, so only these are refused: each with what to use instead.
@@ -52,6 +56,7 @@ _NOT_VARIABLES = {
     "STORE_SETTING": "STORE_SETTINGS",
     "STORE_JOBS": "-j, or jobs in the settings",
     "STORE_MEMORY": "--memory, or memory in the settings",
+    "STORE_PROJECT": "--project",
     "STORE_PLATFORM": "--platform",
     "STORE_PULL_FROM": "pull-from in the settings",
     "STORE_PUSH_TO": "--to, or push-to in the settings",
@@ -65,8 +70,11 @@ def settings_path() -> str:
     return _variable("STORE_SETTINGS") or f"{home}/store/settings.toml"
 
 
-def load_settings() -> Settings:
-    """Read the settings file and the STORE_ variables. Raises InputError for a bad value."""
+def load_settings(project: str = "") -> Settings:
+    """Read the settings file and the STORE_ variables. Raises InputError for a bad value.
+
+    `project` is a project's file or directory. By default it is looked for from the working one.
+    """
     for name, instead in _NOT_VARIABLES.items():
         if os.environ.get(name):
             raise InputError("bad-value", f"{name} has no effect", f"unset it, and use {instead}")
@@ -94,6 +102,7 @@ def load_settings() -> Settings:
     return completed(
         msgspec.structs.replace(
             settings,
+            project=project or _nearest_project(),
             root=_variable("STORE_ROOT") or place("root", settings.root),
             cache=_variable("STORE_CACHE") or place("cache", settings.cache),
             recipes=(*_listed("STORE_RECIPES"), *(place("recipes", t) for t in settings.recipes)),
@@ -145,6 +154,14 @@ def completed(settings: Settings) -> Settings:
     )
 
 
+def _nearest_project() -> str:
+    try:
+        return find_project(os.getcwd())
+    except FileNotFoundError:
+        # The working directory has been deleted.
+        return ""
+
+
 def _read(path: str) -> Settings:
     if not (os.environ.get("STORE_SETTINGS") or os.path.lexists(path)):
         NearMisses().check(*os.path.split(path))
@@ -156,6 +173,10 @@ def _read(path: str) -> Settings:
             f"{locate([path], 'weakened')}: the sandbox cannot be weakened in the settings",
             "remove the key, and give --weaken where it is needed",
         )
+    if settings.project or settings.first_recipes:
+        key = "project" if settings.project else "first-recipes"
+        problem = f"{locate([path], key)}: unknown key {key}"
+        raise InputError("unknown-key", problem, "use --project or --recipes")
     for key, problem in _idle_values(settings):
         hint = "correct it, or remove it"
         raise InputError("bad-value", f"{locate([path], key)}: {key} {problem}", hint)

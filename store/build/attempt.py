@@ -121,11 +121,17 @@ def _arguments(context: Context, step: Step, given: Sequence[str]) -> str:
     """What names `step` on a command line."""
     names = {member.name for member in closure([step])}
     overrides = [text for text in given if text.partition("=")[0].rpartition(".")[0] in names]
-    folders = list(context.settings.recipes)
+    settings = context.settings
+    folders, project = [*settings.first_recipes, *settings.recipes], settings.project
     with contextlib.suppress(Error):
-        usual = load_settings().recipes
-        folders = [folder for folder in folders if folder not in usual]
-    flags = [word for folder in folders for word in ("--recipes", folder)]
+        usual = load_settings()
+        folders = [
+            *settings.first_recipes,
+            *(f for f in settings.recipes if f not in usual.recipes),
+        ]
+        project = "" if project == usual.project else project
+    flags = ["--project", project] if project else []
+    flags += [word for folder in folders for word in ("--recipes", folder)]
     flags += [word for text in overrides for word in ("--set", text)]
     with contextlib.suppress(Error):
         if plan(context.catalogue, [step.name], "", overrides)[0].id == step.id:

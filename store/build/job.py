@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from derivations.derivation import Step
+from derivations.stack import language_of
 from sandbox import bubblewrap
 from sandbox.errors import SandboxError
 from sandbox.spec import Bind, Link, Outcome, Spec
@@ -141,15 +142,22 @@ class Job:
         return tuple(mounts)
 
     def _write_generated(self) -> None:
-        platform = self.step.derivation.platform
+        platform, flags = self.step.derivation.platform, self.step.derivation.flags
         search = shlex.quote(":".join(f"/usr/{folder}" for folder in platform.library_dirs))
         # Ends in a character that no symbol does, so that the linker shares none of it.
         room = "/~" * (1024 + 96 * len(self.inputs.run))
         for path in self.inputs.visible:
             os.symlink(sandbox_prefix(path.name), f"{self.folder}/generated/deps/{path.name}")
             for compiler in path.manifest.derivation.toolchain.compilers:
-                real = shlex.quote(f"/usr/{compiler}")
-                wrapper = render("build", "compiler.sh", compiler=real, search=search, room=room)
+                wrapper = render(
+                    "build",
+                    "compiler.sh",
+                    compiler=shlex.quote(f"/usr/{compiler}"),
+                    search=search,
+                    room=room,
+                    flags=shlex.join(flags.get(language_of(compiler), ())),
+                    link_flags=shlex.join(flags.get("link", ())),
+                )
                 disk.write_new(f"{self.folder}/bin/{posixpath.basename(compiler)}", wrapper, 0o555)
         for tool, rule in self.parallelism.capped.items():
             wrapper = render("build", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)

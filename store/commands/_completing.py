@@ -10,6 +10,7 @@ from argcomplete.completers import DirectoriesCompleter
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
 from store.commands._flags import settings_of
+from store.context import catalogue_of
 
 
 def complete(parser: argparse.ArgumentParser, command: argparse.ArgumentParser | None) -> None:
@@ -29,9 +30,9 @@ def _asking(find: Callable[[Catalogue, str], Iterator[str]]) -> Callable[..., li
     def completer(prefix: str, parsed_args: argparse.Namespace, **_: object) -> list[str]:
         # While a command's own words are read, those before its name are not at hand.
         empty = dict.fromkeys(("early_recipes", "recipes", "early_references", "references"), ())
-        args = argparse.Namespace(**empty | vars(parsed_args))
+        args = argparse.Namespace(**empty | {"project": ""} | vars(parsed_args))
         with contextlib.suppress(Error, OSError):
-            return list(find(Catalogue(settings_of(args).recipes), prefix))
+            return list(find(catalogue_of(settings_of(args)), prefix))
         return []
 
     return completer

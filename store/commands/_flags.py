@@ -7,8 +7,9 @@ import os
 import msgspec
 
 from derivations.errors import InputError
+from derivations.project import PROJECT_FILE
 from sandbox.spec import WEAKENINGS
-from store.api import Request
+from store.api import Context, Request
 from store.base.units import parse_size
 from store.settings import Settings, load_settings
 
@@ -23,6 +24,12 @@ def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
         parser.add_argument(flag, action="append", default=[], dest=dest, metavar="DIR", help=text)
     # A default in the command's parser would overwrite what stood before its name.
     keep = argparse.SUPPRESS
+    parser.add_argument(
+        "--project",
+        default="" if top else keep,
+        metavar="PATH",
+        help="a store.toml or its directory; by default the nearest from here upwards",
+    )
     parser.add_argument("--platform", default="" if top else keep, help="the platform to use")
     parser.add_argument(
         "--json", action="store_true", default=False if top else keep, help="print JSON"
@@ -30,10 +37,14 @@ def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
 
 
 def add_names(parser: argparse.ArgumentParser, count: str | int = "+") -> None:
-    parser.add_argument(
-        "names", nargs=count, metavar="NAME", help="NAME, NAME@VERSION or a store path"
+    """`count` is as argparse's, but `+` and `?` take the project's packages if none is given."""
+    text = "NAME, NAME@VERSION or a store path" + "; by default the project's" * (
+        count in ("+", "?")
     )
-    parser.set_defaults(many_names=count in ("+", "*"))
+    parser.add_argument(
+        "names", nargs="*" if count in ("+", "?") else count, metavar="NAME", help=text
+    )
+    parser.set_defaults(many_names=count in ("+", "*"), name_count=count)
     parser.add_argument(
         "--set",
         action="append",
@@ -92,15 +103,31 @@ def _size(text: str) -> str:
     raise argparse.ArgumentTypeError(f"{text!r} is not a size above 0, such as 500M or 20GiB")
 
 
+def fill_names(context: Context, args: argparse.Namespace) -> None:
+    """Give a command that needs names the project's. Raises InputError for a wrong number."""
+    if (count := getattr(args, "name_count", "")) not in ("+", "?"):
+        return
+    if not args.names:
+        project = context.catalogue.project
+        args.names = list(project.packages)
+        if not args.names:
+            where = project.path or f"a {PROJECT_FILE} here or above"
+            hint = f"name a package, or list some under packages in {where}"
+            raise InputError("usage", f"`store {args.command}` needs a NAME", hint)
+    if count == "?" and len(args.names) > 1:
+        hint = f"give one of {', '.join(args.names)}"
+        raise InputError("usage", f"`store {args.command}` takes one NAME", hint)
+
+
 def request_of(args: argparse.Namespace) -> Request:
     return Request(args.names, args.platform, args.overrides)
 
 
 def settings_of(args: argparse.Namespace) -> Settings:
-    settings = load_settings()
+    settings = load_settings(args.project)
     return msgspec.structs.replace(
         settings,
-        recipes=(*args.early_recipes, *args.recipes, *settings.recipes),
+        first_recipes=(*args.early_recipes, *args.recipes),
         references=(
             *map(os.path.abspath, (*args.early_references, *args.references)),
             *settings.references,

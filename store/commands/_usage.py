@@ -14,6 +14,7 @@ _PATHS = {
     "recipes": "--recipes",
     "early_references": "--reference",
     "references": "--reference",
+    "project": "--project",
     "used_by": "--used-by",
     "forget": "--forget",
     "html": "--html",
@@ -30,7 +31,7 @@ _OWN_PATHS = {
 }
 # Their own readers refuse an empty one, with an example.
 _QUANTITIES = ("AGE", "SIZE", "TIME")
-_NO_PLATFORM = ("completion", "doctor", "gc", "keygen", "retire", "schema")
+_NO_PLATFORM = ("accept", "completion", "doctor", "gc", "keygen", "retire", "schema")
 # These find a store path's recipe again, with the options that it was built with.
 _REBUILDING = ("audit", "verify")
 

@@ -13,7 +13,7 @@ from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_names(parser, 1)
+    add_names(parser, "?")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ TAKES_COMMAND = True
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_names(parser, 1)
+    add_names(parser, "?")
     add_building(parser)
     parser.add_argument("--fresh", action="store_true", help="start from the sources again")
     parser.usage = "%(prog)s NAME [options] [-- COMMAND...]"

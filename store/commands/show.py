@@ -17,7 +17,7 @@ from store.objects.manifest import Manifest, encode_manifest
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_names(parser, 1)
+    add_names(parser, "?")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

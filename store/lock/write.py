@@ -10,18 +10,20 @@ from derivations.documents import locate
 from derivations.errors import InputError, suggest
 from derivations.graph import Choice, Graph
 from derivations.holdings import Holdings, holdings_of, own_pins, project_name, provided_by
-from derivations.lockfile import FORMAT, Lock, Pin, answers, lock_path, read_any_lock, render_lock
+from derivations.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipe import Registry
 from store.base.disk import read_bytes, write_atomically
 from store.context import Context
 from store.errors import StoreError
 from store.lock.changes import changes
 from store.lock.problem import Problem, Solution, UnsolvableError
+from store.realise.baseline import record_baseline
 from store.realise.resolve import Request
 
 
 class _Solved(NamedTuple):
     name: str
+    file: str
     lock: Lock
     changes: list[str]
 
@@ -46,15 +48,17 @@ def lock(
                 f"--update names {name}, which no lock file of {' '.join(request.names)} pins",
                 suggest(name, locker.updatable, "name the recipe that imports it"),
             )
-    for path, solved in locker.solved.items():
+    for solved in locker.solved.values():
         data = render_lock(solved.lock.request, solved.lock.packages, solved.lock.held)
-        if not os.path.exists(path) or read_bytes(path) != data:
-            write_atomically(path, data)
+        if not os.path.exists(solved.file) or read_bytes(solved.file) != data:
+            os.makedirs(os.path.dirname(solved.file), exist_ok=True)
+            write_atomically(solved.file, data)
         for line in solved.changes or ["no pin has changed"]:
             context.reporter.event(solved.name, line)
     if not locker.solved:
         context.reporter.event(" ".join(request.names), "nothing to lock")
-    return list(locker.solved)
+    record_baseline(context)
+    return [solved.file for solved in locker.solved.values()]
 
 
 class _Locker:
@@ -81,12 +85,14 @@ class _Locker:
             own = _own_if_valid(earlier, choice, held)
             may_move = recipe in named or not path.startswith(f"{BUILT_IN}/")
             if own is None or recipe in named or (may_move and any(map(self._moves, own))):
+                file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
                 preferred = self._preferred(graph, choice, earlier, stack)
                 problem = Problem(recipe.name, recipe.imports, graph.platform, held, preferred)
                 solution = self._solve(graph, choice, problem)
                 new = Lock(FORMAT, recipe.imports, tuple(solution.pins), tuple(solution.held))
                 own = own_pins(new, held, path, "")
-                self.solved[path] = _Solved(recipe.name, new, changes(earlier, solution, problem))
+                lines = changes(earlier, solution, problem)
+                self.solved[path] = _Solved(recipe.name, file, new, lines)
             self._own[path] = own
             before = earlier.packages if earlier and may_move else ()
             mine = [pin for pin in before if (recipe.imports.registry, pin.name) not in held]
@@ -99,7 +105,9 @@ class _Locker:
         """What its run-time closure holds, and the Python packages of the stack's stand-ins."""
         members = graph.ordered([choice], "run")[:-1]
         held = dict(holdings_of((c[1], self._own.get(_path(graph, c), ())) for c in members))
-        for other in map(graph.choose, self._request.stand_ins):
+        for other in map(
+            graph.choose, (*graph.catalogue.project.stand_ins, *self._request.stand_ins)
+        ):
             if choice not in graph.ordered([other], "run"):
                 given = (h for registry, h in provided_by(other[1]) if registry == "pypi")
                 held |= {("pypi", holding.name): holding for holding in given}
@@ -158,7 +166,7 @@ class _Locker:
 
 
 def _path(graph: Graph, choice: Choice) -> str:
-    return lock_path(choice[0].path, choice[1], graph.platform.name)
+    return choice[0].lock_to_read(choice[1], graph.platform.name)
 
 
 def _own_if_valid(lock: Lock | None, choice: Choice, held: Holdings) -> Sequence[Pin] | None:

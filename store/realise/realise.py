@@ -8,6 +8,7 @@ from derivations.errors import InputError
 from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
+from store.realise.baseline import record_baseline
 from store.realise.resolve import Request, Target, all_steps, require_path, resolve
 
 # The steps that must be made, dependencies first, and the existing paths that they need.
@@ -31,7 +32,9 @@ def realise(
     if clean:
         _rebuild_touched(context, request)
     options = BuildOptions(request.overrides, resume, cluster)
-    return realise_targets(context, resolve(context, request), options)
+    targets = resolve(context, request)
+    record_baseline(context)
+    return realise_targets(context, targets, options)
 
 
 def realise_targets(

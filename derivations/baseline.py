@@ -1,0 +1,156 @@
+"""A project's `store.lock`: the build rules and the built-in catalogue that it was built with.
+
+For each platform it has an entry for each part of this tool that the project's ids rest on:
+
+    rules                    their number
+    NAME                     the version that is taken when none is named
+    NAME@VERSION             a digest of the recipe, its files and its lock file
+    KINDs/NAME               a digest of a platform, a system or a template
+"""
+
+import os
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+
+from derivations import canonical
+from derivations.documents import read_text
+from derivations.errors import InputError
+from derivations.files import file_digest
+from derivations.platforms import RULES
+from derivations.recipe import Section
+
+if TYPE_CHECKING:
+    from derivations.catalogue import Catalogue
+
+BASELINE_FILE = "store.lock"
+FORMAT = 1
+_NOT_IN_IDS = {
+    "description", "homepage", "license", "not-run", "mirrors",
+    "memory-per-job", "disk", "time-limit", "silence-limit", "jobserver", "cpu-time",
+}  # fmt: skip
+# By platform, and then as above.
+Entries = dict[str, dict[str, str]]
+
+
+class _File(Section, frozen=True):
+    format: Annotated[int, msgspec.Meta(ge=1)]
+    platforms: Entries
+
+
+class Change(msgspec.Struct, frozen=True):
+    """`new` is empty for an entry that this release lacks."""
+
+    platform: str
+    entry: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        name = "the build rules" if self.entry == "rules" else self.entry
+        if not self.new:
+            return f"{name}: gone"
+        return f"{name}: changed" if {"@", "/"} & set(name) else f"{name}: {self.old} -> {self.new}"
+
+
+class Baseline:
+    """The file at `path`, and what planning has used since it was read."""
+
+    def __init__(self, path: str, built_in: "Catalogue") -> None:
+        self.path = path
+        self._built_in = built_in
+        self._recorded = _read(path)
+        self._used: Entries = {}
+
+    def use(self, platform: str, entry: str) -> None:
+        """Raises InputError if the file has another value for `entry` than this release."""
+        if entry not in (used := self._used.setdefault(platform, {})):
+            value = self._value(platform, entry)
+            if self._recorded.get(platform, {}).get(entry, value) != value:
+                changes = "".join(f"\n  {c}" for c in self.changes() if c.platform == platform)
+                raise InputError(
+                    "upgraded",
+                    f"this release of store would give the project other ids than the one "
+                    f"that wrote {self.path}:{changes}",
+                    "run `store accept` to build with this release, or go back to that one",
+                )
+            used[entry] = value
+
+    def changes(self) -> list[Change]:
+        return [
+            Change(platform, entry, old, new)
+            for platform, entries in self._recorded.items()
+            for entry, old in entries.items()
+            if (new := self._value(platform, entry)) != old
+        ]
+
+    def extended(self) -> bytes | None:
+        """The file's text with what was used for the first time, or None if nothing was."""
+        # Another command may have added to it meanwhile.
+        recorded = _read(self.path)
+        entries = recorded | {p: used | recorded.get(p, {}) for p, used in self._used.items()}
+        return None if entries == recorded else _rendered(entries)
+
+    def accepted(self) -> bytes:
+        """The file's text with this release's values."""
+        return _rendered(
+            {
+                platform: {e: value for e in entries if (value := self._value(platform, e))}
+                for platform, entries in self._recorded.items()
+            }
+        )
+
+    def _value(self, platform: str, entry: str) -> str:
+        catalogue = self._built_in
+        if entry == "rules":
+            return str(RULES)
+        kind, is_part, name = entry.partition("s/")
+        if is_part:
+            known = name in catalogue.part_names(kind)
+            return self._digest(catalogue.part_table(kind, name)) if known else ""
+        name, _, version = entry.partition("@")
+        if not catalogue.has(name):
+            return ""
+        file = catalogue.recipe(name)
+        recipe = file.versions.get(version) if version else file.choose(platform)
+        if not (recipe and version):
+            return recipe.version if recipe else ""
+        lock = file.lock_to_read(recipe, platform)
+        return self._digest([canonical.plain(recipe), lock if recipe.imports else ""])
+
+    def _digest(self, data: object) -> str:
+        return canonical.digest("baseline", _portable(data, f"{self._built_in.folders[-1]}/"))
+
+
+def _portable(data: Any, top: str) -> Any:
+    """`data` without what moves no id, and with the content of each file below `top`."""
+    if isinstance(data, dict):
+        kept = ((k, _portable(value, top)) for k, value in data.items() if k not in _NOT_IN_IDS)
+        return {key: value for key, value in kept if value != {}}
+    if isinstance(data, list | tuple):
+        return [_portable(item, top) for item in data]
+    if not (isinstance(data, str) and data.startswith(top)):
+        return data
+    if os.path.isdir(data):
+        # pip compiles the Python files of what it installs.
+        names = sorted(set(os.listdir(data)) - {"__pycache__"})
+        return [[name, _portable(f"{data}/{name}", top)] for name in names]
+    return file_digest(data) if os.path.exists(data) else ""
+
+
+def _read(path: str) -> Entries:
+    if not os.path.lexists(path):
+        return {}
+    try:
+        file = msgspec.json.decode(read_text(path), type=_File)
+    except (msgspec.DecodeError, RecursionError) as error:
+        hint = "restore it from version control, or delete it to start from this release"
+        raise InputError("bad-lock", f"{path} cannot be read: {error}", hint) from None
+    if file.format > FORMAT:
+        problem = f"{path} has format {file.format}, and this release reads up to {FORMAT}"
+        raise InputError("newer-format", problem, "upgrade store")
+    return file.platforms
+
+
+def _rendered(entries: Entries) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(_File(FORMAT, entries), order="sorted")) + b"\n"

@@ -1,0 +1,85 @@
+"""Build the project in the working directory, and install it into $out.
+
+The arguments are settings for its PEP 517 backend, as KEY=VALUE.
+"""
+
+import os
+import sys
+import sysconfig
+import tomllib
+from importlib import metadata
+
+import build
+import installer
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
+from packaging.requirements import Requirement
+
+# On PyPI these only wrap programs, or choose a version, which a stack does itself.
+NOT_NEEDED = {"cmake", "ninja", "patchelf", "oldest-supported-numpy", "pip", "pytest-runner"}
+# These would otherwise compile in a directory of a random name, which reaches the result.
+TAKE_BUILD_DIR = ("mesonpy", "scikit_build_core")
+
+
+def check_build_requirements(texts: set[str]) -> None:
+    """Exit if one is missing, as some projects then leave their compiled part out in silence."""
+    missing = []
+    for wanted in map(Requirement, sorted(texts)):
+        if wanted.name.lower() in NOT_NEEDED or (wanted.marker and not wanted.marker.evaluate()):
+            continue
+        try:
+            found = metadata.version(wanted.name)
+        except metadata.PackageNotFoundError:
+            missing.append(str(wanted))
+            continue
+        if not wanted.specifier.contains(found, prereleases=True):
+            print(f"warning: the project asks for {wanted}, and is built with {found}")
+    if missing:
+        sys.exit(f"error: the project is built with {', '.join(missing)}: add it to build-requires")
+
+
+def backend_name() -> str:
+    if not os.path.exists("pyproject.toml"):
+        return ""
+    with open("pyproject.toml", "rb") as file:
+        return str(tomllib.load(file).get("build-system", {}).get("build-backend", ""))
+
+
+def read_settings(words: list[str]) -> dict[str, str | list[str]]:
+    values: dict[str, list[str]] = {}
+    for word in words:
+        key, equals, value = word.removeprefix("-C").partition("=")
+        if not equals or key.startswith("-D"):
+            sys.exit(f"error: args holds {word}: write KEY=VALUE, such as setup-args=-Dx=1")
+        values.setdefault(key, []).append(value)
+    return {key: items[0] if len(items) == 1 else items for key, items in values.items()}
+
+
+def install(file: str, out: str, site_packages: str) -> None:
+    with WheelFile.open(file) as wheel:
+        scheme = {
+            "purelib": f"{out}/{site_packages}",
+            "platlib": f"{out}/{site_packages}",
+            "headers": f"{out}/include/python{sysconfig.get_python_version()}/{wheel.distribution}",
+            "scripts": f"{out}/bin",
+            "data": out,
+        }
+        destination = SchemeDictionaryDestination(scheme, "/usr/bin/python3", "posix")
+        installer.install(wheel, destination, {"INSTALLER": b"store\n"})
+
+
+def main() -> None:
+    settings = read_settings(sys.argv[1:])
+    try:
+        project = build.ProjectBuilder(".")
+        check_build_requirements(project.build_system_requires)
+        if backend_name().startswith(TAKE_BUILD_DIR):
+            settings.setdefault("build-dir", "/build/tree")
+        wheel = project.build("wheel", "/build/wheel", settings)
+    except (build.BuildException, build.BuildBackendException) as error:
+        sys.exit(f"error: {error}")
+    install(wheel, os.environ["out"], os.environ["site_packages"])  # noqa: SIM112
+
+
+if __name__ == "__main__":
+    main()
