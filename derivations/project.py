@@ -140,7 +140,7 @@ def _items(text: str) -> list[str]:
 def _recipe_folder(project: Project, text: str) -> str:
     folder = os.path.normpath(os.path.join(project.directory, os.fsdecode(text.encode())))
     if not (text and os.path.isdir(folder)):
-        problem = f"the recipe folder {folder if text else repr(text)} does not exist"
+        problem = f"the recipe directory {folder if text else repr(text)} does not exist"
         hint = f"give it relative to {PROJECT_FILE}, with / between its parts"
         raise project.error("recipes", problem, hint, "no-recipe-folder")
     return folder

@@ -1,4 +1,4 @@
-"""Build systems: data in a recipe folder's `systems/`, expanded into a recipe's script."""
+"""Build systems: data in a recipe directory's `systems/`, expanded into a recipe's script."""
 
 import re
 import shlex

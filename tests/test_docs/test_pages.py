@@ -13,6 +13,7 @@ import pytest
 import cli
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
+from derivations.project import read_project
 from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, write_files
 from tests.test_docs.pages import PAGES, code_blocks, exchanges, tokens
@@ -37,8 +38,14 @@ def store_commands(script):
 
 
 def read_example(text, folder, monkeypatch):
-    """As settings if it begins with one of their keys, else as a recipe or a part of one."""
+    """By its first key as a project, a system or settings, else as a recipe or a part of one."""
     table = tomllib.loads(text)
+    if next(iter(table)) == "packages":
+        write_files(folder, {"store.toml": text, "recipes/.keep": ""})
+        return read_project(str(folder))
+    if next(iter(table)) == "script":
+        write_files(folder, {"systems/own.toml": text})
+        return Catalogue([str(folder)]).system("own", ())
     if next(iter(table)) in {field.encode_name for field in msgspec.structs.fields(Settings)}:
         write_files(folder, {"settings.toml": text})
         monkeypatch.setenv("STORE_SETTINGS", str(folder / "settings.toml"))
@@ -47,7 +54,7 @@ def read_example(text, folder, monkeypatch):
     head = "" if "name" in table else 'name = "example"\n'
     head += "" if table.keys() & {"version", "template"} else 'version = "1"\n'
     # The manual supposes that its reader has written this template.
-    write_files(folder, {f"{name}.toml": head + text, "templates/autotools.toml": ""})
+    write_files(folder, {f"{name}.toml": head + text, "templates/common.toml": ""})
     return Catalogue([str(folder)]).recipe(name)
 
 

@@ -89,7 +89,9 @@ def test_flags_move_only_the_ids_of_builds_that_have_their_compiler(folder):
 
 
 def test_flags_reach_a_compiler_that_a_script_calls_and_win(store, folder):
-    flags = """[flags]\nc = ['-DWHO="it $s; c"']\ncxx = ["-DWHO=1"]\nlink = ["-Wl,--defsym=mark=0"]"""
+    flags = (
+        """[flags]\nc = ['-DWHO="it $s; c"']\ncxx = ["-DWHO=1"]\nlink = ["-Wl,--defsym=mark=0"]"""
+    )
     (folder / "store.toml").write_text(flags)
     source = "#include <stdio.h>\nint main(void) { puts(WHO); }"
     script = "mkdir $out/bin; gcc -DWHO=0 who.c -o $out/bin/who; nm $out/bin/who | grep -w mark"
