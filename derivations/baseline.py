@@ -9,19 +9,18 @@ For each platform it has an entry for each part of this tool that the project's 
 """
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import msgspec
 
 from derivations import canonical
+from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
 from derivations.documents import read_text
 from derivations.errors import InputError
 from derivations.files import file_digest
 from derivations.platforms import RULES
-from derivations.recipe import Section
-
-if TYPE_CHECKING:
-    from derivations.catalogue import Catalogue
+from derivations.recipe import Recipe, Section
 
 BASELINE_FILE = "store.lock"
 FORMAT = 1
@@ -54,16 +53,37 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class Baseline:
-    """The file at `path`, and what planning has used since it was read."""
+    """The file of the catalogue's project.
 
-    def __init__(self, path: str, built_in: "Catalogue") -> None:
-        self.path = path
-        self._built_in = built_in
-        self._recorded = _read(path)
-        self._used: Entries = {}
+    Each `use` notes entries in the catalogue, and raises InputError if the file has other values
+    for them than this release.
+    """
 
-    def use(self, platform: str, entry: str) -> None:
-        """Raises InputError if the file has another value for `entry` than this release."""
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.path = f"{catalogue.project.directory}/{BASELINE_FILE}"
+        self._catalogue, self._built_in = catalogue, Catalogue()
+        self._recorded = _read(self.path)
+        self._used = catalogue.used
+
+    def use_platform(self, platform: str) -> None:
+        self._use(platform, "rules")
+        self._use_parts(platform, [self._catalogue.part_path("platform", platform, ())])
+
+    def use_recipe(self, platform: str, file: RecipeFile, recipe: Recipe, is_default: bool) -> None:
+        if is_built_in(file.path):
+            if is_default:
+                self._use(platform, recipe.name)
+            self._use(platform, f"{recipe.name}@{recipe.version}")
+        else:
+            self._use_parts(platform, file.paths[1:])
+        if name := recipe.build.system:
+            self._use_parts(platform, [self._catalogue.part_path("system", name, file.paths)])
+
+    def _use_parts(self, platform: str, paths: Sequence[str]) -> None:
+        for path in filter(is_built_in, paths):
+            self._use(platform, path.removeprefix(f"{BUILT_IN}/").removesuffix(".toml"))
+
+    def _use(self, platform: str, entry: str) -> None:
         if entry not in (used := self._used.setdefault(platform, {})):
             value = self._value(platform, entry)
             if self._recorded.get(platform, {}).get(entry, value) != value:
@@ -86,8 +106,7 @@ class Baseline:
 
     def extended(self) -> bytes | None:
         """The file's text with what was used for the first time, or None if nothing was."""
-        # Another command may have added to it meanwhile.
-        recorded = _read(self.path)
+        recorded = self._recorded
         entries = recorded | {p: used | recorded.get(p, {}) for p, used in self._used.items()}
         return None if entries == recorded else _rendered(entries)
 
@@ -107,7 +126,7 @@ class Baseline:
         kind, is_part, name = entry.partition("s/")
         if is_part:
             known = name in catalogue.part_names(kind)
-            return self._digest(catalogue.part_table(kind, name)) if known else ""
+            return _digest(catalogue.part_table(kind, name)) if known else ""
         name, _, version = entry.partition("@")
         if not catalogue.has(name):
             return ""
@@ -116,25 +135,26 @@ class Baseline:
         if not (recipe and version):
             return recipe.version if recipe else ""
         lock = file.lock_to_read(recipe, platform)
-        return self._digest([canonical.plain(recipe), lock if recipe.imports else ""])
-
-    def _digest(self, data: object) -> str:
-        return canonical.digest("baseline", _portable(data, f"{self._built_in.folders[-1]}/"))
+        return _digest([canonical.plain(recipe), lock if recipe.imports else ""])
 
 
-def _portable(data: Any, top: str) -> Any:
-    """`data` without what moves no id, and with the content of each file below `top`."""
+def _digest(data: object) -> str:
+    return canonical.digest("baseline", _portable(data))
+
+
+def _portable(data: Any) -> Any:
+    """`data` without what moves no id, and with the content of each built-in file."""
     if isinstance(data, dict):
-        kept = ((k, _portable(value, top)) for k, value in data.items() if k not in _NOT_IN_IDS)
+        kept = ((k, _portable(value)) for k, value in data.items() if k not in _NOT_IN_IDS)
         return {key: value for key, value in kept if value != {}}
     if isinstance(data, list | tuple):
-        return [_portable(item, top) for item in data]
-    if not (isinstance(data, str) and data.startswith(top)):
+        return [_portable(item) for item in data]
+    if not (isinstance(data, str) and is_built_in(data)):
         return data
     if os.path.isdir(data):
         # pip compiles the Python files of what it installs.
         names = sorted(set(os.listdir(data)) - {"__pycache__"})
-        return [[name, _portable(f"{data}/{name}", top)] for name in names]
+        return [[name, _portable(f"{data}/{name}")] for name in names]
     return file_digest(data) if os.path.exists(data) else ""
 
 

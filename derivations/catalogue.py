@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from derivations.baseline import BASELINE_FILE, Baseline
 from derivations.documents import Table, convert, dashed, locate, read_toml
 from derivations.effects import check_platform
 from derivations.errors import InputError, suggest
@@ -59,9 +58,8 @@ class Catalogue:
                 )
         self.folders = [*map(os.path.abspath, folders), BUILT_IN]
         self.project = project or Project()
-        self.baseline: Baseline | None = None
-        if project:
-            self.baseline = Baseline(f"{project.directory}/{BASELINE_FILE}", Catalogue())
+        # What planning has taken from the built-in catalogue, as in a project's store.lock.
+        self.used: dict[str, dict[str, str]] = {}
         self._recipes: dict[str, RecipeFile] = {}
         self._systems: dict[str, System] = {}
         self._near_misses = NearMisses()
@@ -98,7 +96,7 @@ class Catalogue:
 
     def platform(self, name: str) -> Platform:
         """The platform's file, with this release's rules in place of the lowest that it needs."""
-        path = self._part("platform", name, ())
+        path = self.part_path("platform", name, ())
         platform = convert({"name": name, **dashed(read_toml(path), path)}, Platform, [path])
         if platform.name != name:
             problem = f"the platform is named {platform.name}, its file {name}"
@@ -112,7 +110,7 @@ class Catalogue:
     def system(self, name: str, wanted_by: Sequence[str]) -> System:
         """`wanted_by` are the files of the recipe that names it."""
         if name not in self._systems:
-            path = self._part("system", name, wanted_by)
+            path = self.part_path("system", name, wanted_by)
             self._systems[name] = convert(dashed(read_toml(path), path), System, [path])
         return self._systems[name]
 
@@ -124,12 +122,12 @@ class Catalogue:
 
     def part_table(self, kind: str, name: str) -> Table:
         """The file of a platform, a system or a template, unchecked."""
-        path = self._part(kind, name, ())
+        path = self.part_path(kind, name, ())
         return _tidy(read_toml(path), path)
 
     def lock_to_write(self, file: RecipeFile, recipe: Recipe, platform: str) -> str:
         """Raises InputError if there is no place for it but the installed tool."""
-        if _is_built_in(file.lock_folders[0]) and BUILT_IN not in self.folders[:-1]:
+        if is_built_in(file.lock_folders[0]) and BUILT_IN not in self.folders[:-1]:
             raise InputError(
                 "no-project",
                 f"the lock file of {recipe.name} would be written into the installed tool",
@@ -137,36 +135,11 @@ class Catalogue:
             )
         return lock_path(f"{file.lock_folders[0]}/", recipe, platform)
 
-    def use_platform(self, platform: str) -> None:
-        """This and the next two tell the project's baseline what its ids rest on."""
-        if self.baseline:
-            self.baseline.use(platform, "rules")
-            self._use_parts(platform, [self._part("platform", platform, ())])
-
-    def use_default(self, platform: str, file: RecipeFile, recipe: Recipe) -> None:
-        if self.baseline and _is_built_in(file.path):
-            self.baseline.use(platform, recipe.name)
-
-    def use_recipe(self, platform: str, file: RecipeFile, recipe: Recipe) -> None:
-        if not self.baseline:
-            return
-        if _is_built_in(file.path):
-            self.baseline.use(platform, f"{recipe.name}@{recipe.version}")
-        else:
-            self._use_parts(platform, file.paths[1:])
-        if recipe.build.system:
-            self._use_parts(platform, [self._part("system", recipe.build.system, file.paths)])
-
-    def _use_parts(self, platform: str, paths: Sequence[str]) -> None:
-        assert self.baseline
-        for path in filter(_is_built_in, paths):
-            self.baseline.use(platform, path.removeprefix(f"{BUILT_IN}/").removesuffix(".toml"))
-
     def _lock_folders(self, path: str) -> tuple[str, ...]:
         """A project has all its lock files, and the installed tool gets none."""
         own, project = os.path.dirname(path), self.project
         homes = [project.directory] if project.path else []
-        if _is_built_in(path):
+        if is_built_in(path):
             users = self.folders[:-1]
             homes = [] if BUILT_IN in users else homes + users
         elif homes and os.path.commonpath([own, *homes]) == project.directory:
@@ -198,7 +171,7 @@ class Catalogue:
                     f"give {os.path.dirname(folder)} instead",
                 )
 
-    def _part(self, kind: str, name: str, wanted_by: Sequence[str]) -> str:
+    def part_path(self, kind: str, name: str, wanted_by: Sequence[str]) -> str:
         path = None if "/" in name else self._find(f"{kind}s/{name}.toml")
         if path is None:
             where = f"{locate(wanted_by, kind)}: " if wanted_by else ""
@@ -239,7 +212,7 @@ class Catalogue:
     def _with_template(self, table: Table, paths: list[str]) -> Table:
         seen: list[str] = []
         while (name := table.pop("template", None)) is not None:
-            path = self._part("template", str(name), paths)
+            path = self.part_path("template", str(name), paths)
             if path in seen:
                 raise InputError("cycle", f"{path} is its own template", "remove one template key")
             seen.append(path)
@@ -248,7 +221,7 @@ class Catalogue:
         return table
 
 
-def _is_built_in(path: str) -> bool:
+def is_built_in(path: str) -> bool:
     return path == BUILT_IN or path.startswith(f"{BUILT_IN}/")
 
 

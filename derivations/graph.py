@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from derivations.baseline import Baseline
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.conditions import with_cases
 from derivations.derivation import EdgeKind
@@ -37,7 +38,9 @@ class Graph:
         self._because = f"{'--platform' if platform else catalogue.project.path} asks for"
         platform = platform or catalogue.project.platform or self._called_for(names)
         self.platform = catalogue.platform(platform)
-        catalogue.use_platform(platform)
+        self._baseline = Baseline(catalogue) if catalogue.project.path else None
+        if self._baseline:
+            self._baseline.use_platform(platform)
         self._expansions: dict[Key, Recipe] = {}
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
@@ -64,10 +67,9 @@ class Graph:
                 f"{text} does not exist for {self.platform.name}, which {self._because}",
                 f"{file.path} has {offered}",
             )
-        if not named:
-            self.catalogue.use_default(self.platform.name, file, recipe)
+        if self._baseline:
+            self._baseline.use_recipe(self.platform.name, file, recipe, is_default=not named)
         if key_of(recipe) not in self._expansions:
-            self.catalogue.use_recipe(self.platform.name, file, recipe)
             self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform.name)
         return file, self._expansions[key_of(recipe)]
 

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from derivations import options, variants
+from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
 from derivations.project import Project, Value
 from derivations.recipe import Recipe
-
-if TYPE_CHECKING:
-    from derivations.catalogue import Catalogue, RecipeFile
 
 # By a compiler's file name. Any other is taken for a C compiler.
 _LANGUAGES = {"hip": "hipcc", "cuda": "nvcc", "cxx": r"\+\+|cxx|icpx", "fortran": "fort|flang|ifx"}
@@ -43,7 +40,7 @@ def default_options(project: Project, recipe: Recipe) -> dict[str, str]:
     return {"targets": " ".join(targets)} if targets and "targets" in recipe.options else {}
 
 
-def project_overrides(catalogue: "Catalogue") -> dict[str, dict[str, str]]:
+def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
     """The project's [set], as `--set` would give it.
 
     Raises InputError, with the project's line, for anything in it that the recipes lack.
@@ -89,7 +86,7 @@ def _named_recipes(project: Project) -> Iterator[tuple[str, str]]:
     yield from (("stand-ins", text.partition("@")[0]) for text in project.stand_ins)
 
 
-def _checked(project: Project, file: "RecipeFile", option: str, value: Value) -> str:
+def _checked(project: Project, file: RecipeFile, option: str, value: Value) -> str:
     recipes = list(file.versions.values())
     name = recipes[0].name
     text = " ".join(value) if isinstance(value, list) else str(value)

@@ -2,7 +2,7 @@
 
 import os
 
-from derivations.baseline import Change
+from derivations.baseline import Baseline, Change
 from derivations.errors import InputError
 from derivations.project import PROJECT_FILE
 from store.base.disk import write_atomically
@@ -11,11 +11,11 @@ from store.context import Context
 
 def record_baseline(context: Context) -> None:
     """Add the parts of the built-in catalogue that planning has used. Changes no entry."""
-    baseline = context.catalogue.baseline
     # A project that is only read, such as a published one, still builds.
-    writable = baseline and os.access(os.path.dirname(baseline.path), os.W_OK)
-    if baseline and writable and (text := baseline.extended()):
-        write_atomically(baseline.path, text)
+    if context.catalogue.used and os.access(context.catalogue.project.directory, os.W_OK):
+        baseline = Baseline(context.catalogue)
+        if text := baseline.extended():
+            write_atomically(baseline.path, text)
 
 
 def accept(context: Context) -> list[Change]:
@@ -23,9 +23,10 @@ def accept(context: Context) -> list[Change]:
 
     Raises InputError if there is no project.
     """
-    if (baseline := context.catalogue.baseline) is None:
+    if not context.catalogue.project.path:
         hint = "change to the project's directory, or give --project"
         raise InputError("no-project", f"there is no {PROJECT_FILE} here or above", hint)
+    baseline = Baseline(context.catalogue)
     if changes := baseline.changes():
         write_atomically(baseline.path, baseline.accepted())
     return changes
