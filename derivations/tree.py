@@ -6,11 +6,6 @@ from typing import Literal
 import msgspec
 from blake3 import blake3
 
-# Programs import these three from here.
-from derivations.files import file_digest as file_digest
-from derivations.files import map_files as map_files
-from derivations.files import streamed_digest as streamed_digest
-
 Kind = Literal["dir", "exec", "file", "link"]
 
 

@@ -7,7 +7,6 @@ import select
 import signal
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from typing import IO
 
@@ -50,7 +49,7 @@ def run(
 
     `watch` is called four times a second. If it raises, every process is killed.
     """
-    started, peak, offset = time.monotonic(), Usage(), log.seek(0, os.SEEK_END)
+    peak, offset = Usage(), log.seek(0, os.SEEK_END)
     # Not os.memfd_create, which conda's builds of Python lack.
     with tempfile.TemporaryFile() as status:
         process = subprocess.Popen(
@@ -78,7 +77,7 @@ def run(
         # bubblewrap reports an exit code only for a command that it managed to start.
         if b"exit-code" not in os.pread(status.fileno(), 4096, 0) and process.returncode > 0:
             raise diagnose(os.pread(log.fileno(), 1 << 16, offset).decode(errors="replace"))
-    return Outcome(_status(process.returncode), time.monotonic() - started, peak)
+    return Outcome(_status(process.returncode), peak)
 
 
 def enter(bubblewrap: Sequence[str], spec: Spec) -> int:

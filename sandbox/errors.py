@@ -2,14 +2,10 @@
 
 
 class SandboxError(Exception):
-    def __init__(self, step: str, message: str, remedy: str) -> None:
-        super().__init__(step, message, remedy)
-        self.step = step
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(message)
         self.message = message
         self.remedy = remedy
-
-    def __str__(self) -> str:
-        return self.message
 
 
 _APPARMOR = (
@@ -45,4 +41,4 @@ def diagnose(output: str) -> SandboxError:
         ((step, remedy) for step, signs, remedy in _STEPS if any(sign in said for sign in signs)),
         ("start", "check that the store's file system allows running programs"),
     )
-    return SandboxError(step, f"the sandbox failed at its {step} step: {said}", remedy)
+    return SandboxError(f"the sandbox failed at its {step} step: {said}", remedy)

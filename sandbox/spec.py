@@ -42,5 +42,4 @@ class Outcome(msgspec.Struct, frozen=True):
     """`peak` has the highest sample of each figure."""
 
     status: int
-    seconds: float
     peak: Usage

@@ -7,7 +7,7 @@ import functools
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 # 1980-01-01, the earliest time that a zip file can hold.
@@ -20,54 +20,88 @@ _FICLONE = 0x40049409
 _NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno.EROFS)
 
 
+@contextlib.contextmanager
+def replacing(path: str, temporary: str = "") -> Iterator[str]:
+    """Yield a name to write to. If the block succeeds, that file replaces `path` in one step.
+
+    The name is a new one beside `path`, unless `temporary` gives it. Nothing is left there.
+    """
+    temporary = temporary or f"{os.path.dirname(path) or '.'}/{PARTIAL}{os.urandom(8).hex()}"
+    try:
+        yield temporary
+        os.replace(temporary, path)
+    finally:
+        remove_tree(temporary)
+
+
 def write_atomically(path: str, data: bytes, mode: int = 0o644) -> None:
     """Readers, and a machine after a power cut, find the old file or the new one, whole."""
     while True:
-        temporary = f"{os.path.dirname(path) or '.'}/{PARTIAL}{os.urandom(8).hex()}"
-        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-        try:
-            with open(descriptor, "wb") as file:
-                with contextlib.suppress(OSError):
-                    try_lock(descriptor)
-                file.write(data)
-                file.flush()
-                os.fsync(descriptor)
-                try:
-                    return os.replace(temporary, path)
-                except FileNotFoundError:
-                    # `clear_partials` came before the lock, or ran where our lock is not seen.
-                    if os.path.exists(temporary):
-                        raise
-        except BaseException as error:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(temporary)
-            if isinstance(error, OSError) and not error.filename:
-                error.filename = path
-            raise
+        with contextlib.ExitStack() as stack:
+            try:
+                with replacing(path) as temporary:
+                    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                    descriptor = stack.enter_context(opened(temporary, flags, mode))
+                    with contextlib.suppress(OSError):
+                        try_lock(descriptor)
+                    write_at(descriptor, data, 0)
+                    return os.fsync(descriptor)
+            except OSError as error:
+                # `clear_partials` came before the lock, or ran where our lock is not seen.
+                if error.errno != errno.ENOENT or not error.filename2:
+                    error.filename = error.filename or path
+                    raise
+
+
+def commit(staged: str, target: str, move: Callable[[str, str], None] = os.replace) -> None:
+    """Sync the finished tree `staged`, and rename it. After a power cut it is whole or absent."""
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    sync_file_system(os.path.dirname(staged))
+    move(staged, target)
+    # One that we may only pass through can be neither opened nor changed.
+    with contextlib.suppress(PermissionError):
+        sync_folder(os.path.dirname(target))
+
+
+@contextlib.contextmanager
+def opened(path: str, flags: int = os.O_RDONLY, mode: int = 0o600) -> Iterator[int]:
+    """A file descriptor, which is closed afterwards."""
+    descriptor = os.open(path, flags, mode)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def clear_partials(folder: str) -> None:
     """Remove what processes that were killed in `write_atomically` left in `folder`."""
     for name in os.listdir(folder):
         if name.startswith(PARTIAL):
-            with contextlib.suppress(OSError):
-                descriptor = os.open(f"{folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
-                try:
-                    if try_lock(descriptor, fcntl.LOCK_SH):
-                        os.unlink(f"{folder}/{name}")
-                finally:
-                    os.close(descriptor)
+            file = f"{folder}/{name}"
+            with contextlib.suppress(OSError), opened(file, os.O_NONBLOCK) as descriptor:
+                if try_lock(descriptor, fcntl.LOCK_SH):
+                    os.unlink(file)
 
 
 def write_new(path: str, data: bytes, mode: int = 0o444) -> None:
     """Put a new file at `path`. Never writes into an old one, which others may share."""
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fchmod(file.fileno(), mode)
-        os.utime(file.fileno(), (EPOCH, EPOCH))
+    write_chunks(path, [data], mode)
+
+
+def write_chunks(path: str, chunks: Iterable[bytes], mode: int) -> None:
+    with creating(path, mode) as descriptor, open(descriptor, "wb", closefd=False) as file:
+        file.writelines(chunks)
+
+
+@contextlib.contextmanager
+def creating(path: str, mode: int) -> Iterator[int]:
+    """The descriptor of a new file, which afterwards gets `mode` and our fixed time."""
+    with opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+        yield descriptor
+        os.fchmod(descriptor, mode)
+        os.utime(descriptor, (EPOCH, EPOCH))
 
 
 def read_bytes(path: str) -> bytes:
@@ -76,28 +110,16 @@ def read_bytes(path: str) -> bytes:
 
 
 def read_head(path: str, size: int) -> bytes:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         return os.read(descriptor, size)
-    finally:
-        os.close(descriptor)
 
 
 def copy_file(source: str, target: str, mode: int) -> None:
     """Copy to a new file, by reflink where the file system has them."""
-    reader = os.open(source, os.O_RDONLY)
-    try:
-        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        try:
-            if not clone(reader, writer):
-                while os.sendfile(writer, reader, None, 1 << 30):
-                    pass
-            os.fchmod(writer, mode)
-            os.utime(writer, (EPOCH, EPOCH))
-        finally:
-            os.close(writer)
-    finally:
-        os.close(reader)
+    with opened(source) as reader, creating(target, mode) as writer:
+        if not clone(reader, writer):
+            while os.sendfile(writer, reader, None, 1 << 30):
+                pass
 
 
 def clone(reader: int, writer: int) -> bool:
@@ -181,9 +203,9 @@ def swap_folders(first: str, second: str) -> None:
             return
         if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
             raise OSError(code, os.strerror(code), second)
-    os.rename(second, spare := f"{first}.swapped")
+    os.rename(second, aside := f"{first}.swapped")
     os.rename(first, second)
-    os.rename(spare, first)
+    os.rename(aside, first)
 
 
 def file_system_of(path: str) -> str:
@@ -202,12 +224,9 @@ def sync_file_system(path: str) -> None:
     """One syncfs, which costs far less than an fsync for each of many files."""
     import ctypes
 
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         if _libc().syncfs(descriptor):
             raise OSError(code := ctypes.get_errno(), os.strerror(code), path)
-    finally:
-        os.close(descriptor)
 
 
 def start_writing_back(descriptor: int, offset: int, size: int) -> None:
@@ -226,11 +245,8 @@ def _libc() -> Any:
 
 
 def sync_folder(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with opened(path) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -297,9 +313,9 @@ def locked_and_removed(path: str, waiting: Callable[[], None]) -> Iterator[None]
 
 
 @contextlib.contextmanager
-def locked_if_free(path: str, patience: float = 0) -> Iterator[bool]:
-    """Like `locked`, but gives up after `patience` seconds, and says whether it holds the lock."""
-    deadline = time.monotonic() + patience
+def locked_if_free(path: str, timeout: float = 0) -> Iterator[bool]:
+    """Like `locked`, but gives up after `timeout` seconds, and says whether it holds the lock."""
+    deadline = time.monotonic() + timeout
 
     def give_up() -> None:
         if time.monotonic() >= deadline:

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from derivations.addresses import Secret, refuse_key
 from derivations.documents import read_text
 from derivations.errors import InputError
+from store.base import disk
 
 SigningKey = Ed25519PrivateKey
 # Public keys, by their ids.
@@ -36,10 +37,9 @@ def generate_key(file: str) -> str:
     public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
     os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
     for name, data, mode in ((file, secret, 0o600), (f"{file}.pub", public, 0o644)):
-        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
+        with disk.opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
+            disk.write_at(descriptor, data, 0)
+            os.fsync(descriptor)
     return key_id(key.public_key())
 
 

@@ -33,11 +33,13 @@ def fetch_commit(context: Context, urls: Sequence[Address], commit: str) -> str:
             work = f"{archive}.work"
             try:
                 _check_out_any(context, urls, commit, work)
-                with tarfile.open(f"{archive}.partial", "w") as tar:
+                with (
+                    disk.replacing(archive, f"{archive}.partial") as partial,
+                    tarfile.open(partial, "w") as tar,
+                ):
                     tar.add(work, "source", filter=lambda m: None if _is_git(m.name) else m)
             finally:
                 disk.remove_tree(work)
-            os.replace(f"{archive}.partial", archive)
             disk.write_atomically(f"{archive}.blake3", file_digest(archive).encode())
         note_use(archive)
     return archive

@@ -87,10 +87,8 @@ def _is_pointer(file: str) -> bool:
 
 
 def _starts_with(file: str, start: bytes) -> bool:
-    if os.path.islink(file) or not os.path.isfile(file):
-        return False
-    with open(file, "rb") as stream:
-        return stream.read(len(start)) == start
+    is_file = os.path.isfile(file) and not os.path.islink(file)
+    return is_file and disk.read_head(file, len(start)) == start
 
 
 def _remove_macos_files(folder: str) -> None:

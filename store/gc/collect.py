@@ -30,7 +30,7 @@ from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
 
 Part = Literal["store", "downloads", "compile"]
 PARTS: tuple[Part, ...] = ("store", "downloads", "compile")
-_POOL_PATIENCE = 10
+_POOL_TIMEOUT = 10
 _POOLED = re.compile(rf"[0-9a-f]{{64}}x?|{re.escape(disk.PARTIAL)}[0-9a-f]{{16}}")
 _SET_ASIDE = ("path", "view", "failed-build", "log")
 
@@ -94,11 +94,7 @@ def _collect_store(
     context: Context, cached: Sequence[Candidate], limits: Limits, dry_run: bool
 ) -> Choice:
     store, measured = context.store, dict[str, Candidate]()
-
-    def waiting() -> None:
-        context.reporter.update("gc", "waiting for another gc")
-
-    alone = disk.locked(f"{store.state}/locks/collect", waiting=waiting)
+    alone = disk.locked(f"{store.state}/locks/collect", waiting=context.waiting("gc", "another gc"))
     with contextlib.nullcontext() if dry_run else alone:
         store_items(store, measured)
         with survey(store.state) as (_, dead):
@@ -155,7 +151,7 @@ def _pooled(store: Store) -> Iterator[tuple[str, tuple[int, int], os.stat_result
 
 
 def _sweep_pool(context: Context, choice: Choice) -> None:
-    with disk.locked_if_free(pool_lock(context.store.state), _POOL_PATIENCE) as free:
+    with disk.locked_if_free(pool_lock(context.store.state), _POOL_TIMEOUT) as free:
         if not free:
             context.reporter.warn("another command is using the pool; the next gc frees that space")
             return

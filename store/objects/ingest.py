@@ -46,20 +46,12 @@ def copy_and_list(host: HostInput, folder: str) -> Tree:
     lay_out_without_files(host.tree, folder)
 
     def copy(path: str) -> Entry:
-        entry, reader = host.tree[path], os.open(host.files[path], os.O_RDONLY)
-        try:
-            writer = os.open(f"{folder}/{path}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            try:
-                if entry.size >= LARGE_FILE and disk.clone(reader, writer):
-                    digest, size = file_digest(f"{folder}/{path}"), os.fstat(writer).st_size
-                else:
-                    digest, size = _copy_hashing(reader, writer, min(entry.size + 1, _CHUNK))
-                os.fchmod(writer, mode_of(entry))
-                os.utime(writer, (EPOCH, EPOCH))
-            finally:
-                os.close(writer)
-        finally:
-            os.close(reader)
+        entry, file = host.tree[path], f"{folder}/{path}"
+        with disk.opened(host.files[path]) as reader, disk.creating(file, mode_of(entry)) as writer:
+            if entry.size >= LARGE_FILE and disk.clone(reader, writer):
+                digest, size = file_digest(file), os.fstat(writer).st_size
+            else:
+                digest, size = _copy_hashing(reader, writer, min(entry.size + 1, _CHUNK))
         return Entry(entry.kind, digest, size)
 
     return _with_entries(host, copy)

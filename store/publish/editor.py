@@ -29,13 +29,11 @@ class Editor:
         target = f"{self.folder}/{name}"
         with self._staging() as staged:
             make(staged)
-            os.makedirs(os.path.dirname(target), exist_ok=True)
             if self._durable:
-                disk.sync_file_system(self.folder)
-            os.replace(staged, target)
-        self.written.append(name)
-        if self._durable:
-            disk.sync_folder(os.path.dirname(target))
+                disk.commit(staged, target)
+            else:
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                os.replace(staged, target)
 
     def put_file(self, name: str, data: bytes, mode: int = 0o444) -> None:
         def make(location: str) -> None:

@@ -95,9 +95,7 @@ def _copy_out(path: StorePath, targets: Mapping[str, str]) -> None:
         if os.path.islink(source) or not (os.path.isfile(source) and os.access(source, os.R_OK)):
             continue
         if entry.sites:
-            with open(target, "xb") as file:
-                file.writelines(mapped_back(source, entry, path.site_values))
-            os.chmod(target, mode_of(entry))
-            os.utime(target, (disk.EPOCH, disk.EPOCH))
+            chunks = mapped_back(source, entry, path.site_values)
+            disk.write_chunks(target, chunks, mode_of(entry))
         else:
             disk.link_or_copy(source, target)

@@ -1,9 +1,6 @@
 """Differences in ar, zip and tar archives, and in compressed files."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import tarfile
 import time
@@ -11,22 +8,16 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import IO, Any, NamedTuple
-
-import zstandard
+from typing import NamedTuple
 
 from store.audit.causes.findings import MOST_FINDINGS, Cause, Data, Finding, Inspect, best, inside
 from store.audit.causes.text import compare_lists
 from store.base import ar
+from store.fetch.compression import decompressed
 
 _MOST_UNPACKED = 256 << 20
 _GZIP = b"\x1f\x8b\x08"
-COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    _GZIP: gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda stream: zstandard.ZstdDecompressor().stream_reader(stream),
-}
+COMPRESSIONS = (_GZIP, b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd")
 
 
 class Member(NamedTuple):
@@ -71,7 +62,7 @@ def compare_compressed(
     if magic == _GZIP and old[4:8] != new[4:8]:
         times = (_time(int.from_bytes(data[4:8], "little")) for data in (old, new))
         findings.append(Finding(("time",), ("gzip header",), *times))
-    before, after = (COMPRESSIONS[magic](io.BytesIO(d)).read(_MOST_UNPACKED) for d in (old, new))
+    before, after = (decompressed(io.BytesIO(d)).read(_MOST_UNPACKED) for d in (old, new))
     if before != after:
         findings += inspect(os.path.splitext(name)[0], before, after)
     return findings

@@ -8,8 +8,16 @@ from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
-from store.audit.causes.findings import Data, Finding, Inspect, best, inside, is_reason, shown
-from store.audit.causes.offsets import first_difference
+from store.audit.causes.findings import (
+    Data,
+    Finding,
+    Inspect,
+    best,
+    first_difference,
+    inside,
+    is_reason,
+    shown,
+)
 from store.audit.causes.text import compare_line
 
 _GPU_MACHINES = ("EM_AMDGPU", "EM_CUDA")

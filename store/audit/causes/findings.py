@@ -2,7 +2,7 @@
 
 import mmap
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -43,6 +43,7 @@ ADVICE: dict[Cause, tuple[str, str]] = {
 MOST_FINDINGS = 8
 Data = bytes | mmap.mmap
 _SHOWN = 160
+_BLOCK = 1 << 12
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -85,3 +86,14 @@ def is_reason(found: Finding) -> bool:
 
 def shown(data: bytes) -> str:
     return data[:_SHOWN].decode(errors="backslashreplace") + "..." * (len(data) > _SHOWN)
+
+
+def differing(old: Data, new: Data) -> Iterator[int]:
+    for start in range(0, min(len(old), len(new)), _BLOCK):
+        if (a := old[start : start + _BLOCK]) != (b := new[start : start + _BLOCK]):
+            yield from (start + n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+
+
+def first_difference(old: Data, new: Data) -> int:
+    """The length of what both begin with."""
+    return next(differing(old, new), min(len(old), len(new)))

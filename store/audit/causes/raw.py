@@ -5,8 +5,15 @@ import re
 import time
 from collections import Counter
 
-from store.audit.causes.findings import Cause, Data, Finding, best, is_reason
-from store.audit.causes.offsets import differing, first_difference
+from store.audit.causes.findings import (
+    Cause,
+    Data,
+    Finding,
+    best,
+    differing,
+    first_difference,
+    is_reason,
+)
 from store.audit.causes.text import compare_lists, compare_text
 
 _BEFORE = 1 << 12

@@ -5,8 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from store.audit.causes.findings import Cause, Finding, best, inside, shown
-from store.audit.causes.offsets import first_difference
+from store.audit.causes.findings import Cause, Finding, best, first_difference, inside, shown
 
 _DAY = rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
 _MONTH = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
