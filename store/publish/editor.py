@@ -34,6 +34,7 @@ class Editor:
             else:
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 os.replace(staged, target)
+        self.written.append(name)
 
     def put_file(self, name: str, data: bytes, mode: int = 0o444) -> None:
         def make(location: str) -> None:
