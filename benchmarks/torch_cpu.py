@@ -1,7 +1,7 @@
 """Time two torches on one CPU core: a small operator's call, and a convolution's training step.
 
 Run it as `python -m benchmarks.torch_cpu [NAME NAME]`. The rounds alternate between the two, and
-each keeps its best. It exits with 1 if the first takes over 1.1 times as long as the second.
+each keeps its least processor time. It exits with 1 if the first takes over 1.1 times as long.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import sys
 
 LIMIT = 1.1
 MEASURE = """
-import json, timeit, torch
+import json, time, timeit, torch
 from torch import nn
 
 torch.set_num_threads(1)
@@ -25,7 +25,8 @@ def step():
     optimiser.step()
 
 cases = {"small operator": (lambda: a + a, 20000), "training step": (step, 5)}
-print(json.dumps({k: min(timeit.repeat(f, number=n, repeat=5)) / n for k, (f, n) in cases.items()}))
+best = lambda f, n: min(timeit.repeat(f, timer=time.process_time, number=n, repeat=5)) / n
+print(json.dumps({name: best(*case) for name, case in cases.items()}))
 """
 
 

@@ -54,7 +54,7 @@ def test_miopens_cures_need_no_variable(own_store, tmp_path, way):
 
 @pytest.mark.large
 def test_miopen_trains_in_three_types_from_a_moved_export(own_store, moved):
-    tree, host = moved(name := caller(own_store, "miopen", "MIOpen"))
+    tree, host = moved(name := caller(own_store, "miopen", "MIOpen"), "model-gpu")
     # torch gives MIOpen no batch norm and no LSTM in bfloat16.
     steps = "fp32 conv norm lstm fp16 conv norm lstm bf16 conv"
     on_model(tree, host, name, *steps.split())
@@ -63,7 +63,7 @@ def test_miopen_trains_in_three_types_from_a_moved_export(own_store, moved):
 @pytest.mark.large
 def test_an_rccl_group_of_one_starts_from_a_moved_export(own_store, moved):
     name = caller(own_store, "rccl", "rccl")
-    on_model(*moved(name), name)
+    on_model(*moved(name, "model-gpu"), name)
 
 
 @pytest.mark.large
@@ -97,7 +97,7 @@ def test_no_operator_fails_to_find_compile_or_load_its_kernel(moved):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("py3-torch@2.6.0", marks=pytest.mark.large),
+        pytest.param("py3-torch", marks=pytest.mark.large),
         pytest.param("py3-torch-rocm", marks=pytest.mark.hours),
     ],
 )
