@@ -8,15 +8,13 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
-from derivations.addresses import refuse_key, without_logins
+from derivations.addresses import refuse_key
 from derivations.errors import Error, InputError, suggest
 from store.base.disk import loosen_umask
-from store.base.escapes import without_controls
 from store.commands import ALIASES, GROUPS, command_names
 from store.commands._flags import add_common, fill_names, settings_of
-from store.commands._usage import Parser, check_usage
+from store.commands._usage import Parser, check_usage, shown
 from store.context import Context
 from store.progress import LineReporter, TerminalReporter
 
@@ -28,11 +26,6 @@ _OS_HINTS = {
     errno.EACCES: "check its permissions; STORE_ROOT and STORE_CACHE must be yours to write",
     errno.EROFS: "choose a place that you can write to",
 }
-
-
-class _Parser(Parser):
-    def error(self, message: str) -> NoReturn:
-        super().error(_safe(message))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         return _fail(error.message, error.hint, error.exit_code)
     except KeyboardInterrupt:
-        return _fail("interrupted", "what was finished is kept; run again to go on", 130)
+        return _fail("interrupted", "what was finished is kept; run again to continue", 130)
     except BrokenPipeError:
         # Python would complain of the closed pipe again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -63,13 +56,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         where = (
             f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
         )
-        hint = _OS_HINTS.get(error.errno or 0, "mend that, then run again")
+        hint = _OS_HINTS.get(error.errno or 0, "fix that, then retry")
         return _fail(f"{where}{error.strerror or error}", hint, 1)
 
 
 def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser | None]:
     """The whole parser, and that of the command `chosen`."""
-    parser = _Parser(
+    parser = Parser(
         prog="store",
         description="A declarative, content-addressed build store.",
         usage="%(prog)s [options] COMMAND ...",
@@ -151,12 +144,8 @@ def _command_in(words: list[str]) -> str:
     return ""
 
 
-def _safe(message: str) -> str:
-    return without_controls(without_logins(message))
-
-
 def _fail(message: str, hint: str, code: int) -> int:
-    print(_safe(f"error: {message}" + (hint and f"\nhint: {hint}")), file=sys.stderr)
+    print(shown(f"error: {message}" + (hint and f"\nhint: {hint}")), file=sys.stderr)
     return code
 
 

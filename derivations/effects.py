@@ -1,4 +1,4 @@
-"""Refuse what a recipe or a platform says in a valid form, but to no effect or to another."""
+"""Refuse values in recipes and platforms that are well formed, but would not work as meant."""
 
 import os
 import re

@@ -54,7 +54,7 @@ def check_target_names(
 
 
 def check_variants(roots: Sequence[Step]) -> None:
-    """A variant is made against the same backend's variant of each package that has some."""
+    """Raise InputError if a variant would be built against another backend's variant."""
     # Each package that has variants is one bit, so that no closure is walked twice.
     bits: dict[str, int] = {}
     at_run_time: dict[Step, _Masks] = {}

@@ -208,6 +208,6 @@ def _listed(name: str) -> list[str]:
 
 
 def _expanded(text: str, name: str) -> str:
-    """cron and systemd leave ~ and $HOME as they stand. Any other $ is part of a name."""
+    """Expand ~ and whole parts like $HOME, which cron and systemd leave as they are."""
     parts = (expand_variables(p, name) if is_variable(p) else p for p in text.split("/"))
     return typed_path("/".join(parts), name)

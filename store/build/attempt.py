@@ -1,4 +1,4 @@
-"""One try at making a step: what it takes over from a kept build, and what it keeps if it fails."""
+"""One attempt to build a step. It can resume a failed build, and keeps its own if it fails."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from derivations.derivation import Step, closure
 from derivations.errors import Error
 from derivations.plan import plan
 from store.base import disk
-from store.build.kept import Finished, InUseError, Kept, copy_output
+from store.build.kept import FailedBuild, Finished, InUseError, copy_output
 from store.build.lease import Lease
 from store.build.options import BuildOptions
 from store.context import Context
@@ -34,7 +34,7 @@ class Attempt:
         self.phases: dict[str, float] = {}
         self._context = context
         self._step = step
-        self._kept = Kept(context, step)
+        self._kept = FailedBuild(context, step)
         self._locks = contextlib.ExitStack()
         self._locked = self._restored = False
         self._finished: Finished | None = None
@@ -46,7 +46,7 @@ class Attempt:
         self.phases[name] = round(self.phases.get(name, 0) + time.monotonic() - started, 2)
 
     def restore(self, key: str) -> Provenance | None:
-        """Fill `out` with what the script left the last time, if the command goes on from that."""
+        """On a resume or retry, copy the kept output to `out` and return its provenance."""
         resume = self.options.resume
         if not (resume or self.lease.retried) or not os.path.exists(self._kept.folder):
             return None
@@ -64,7 +64,7 @@ class Attempt:
         return provenance
 
     def folder_to_resume(self) -> str:
-        """The kept build folder, if the command asks to resume and there is one to go on in."""
+        """Return the failed build's directory if it is to be resumed, else ""."""
         if not (self.options.resume and os.path.exists(self._kept.folder)):
             return ""
         self._lock()
@@ -76,7 +76,7 @@ class Attempt:
         return self._kept.build
 
     def finish(self, key: str, provenance: Provenance) -> None:
-        """Put by what the script has left, lest a failure in sealing or checking cost its hours."""
+        """Save a copy of the unsealed output, so that `--resume` need not run the script again."""
         os.mkdir(f"{self.scratch}/unsealed")
         copy_output(self.out, f"{self.scratch}/unsealed")
         self._finished = Finished(key, provenance)
@@ -85,7 +85,7 @@ class Attempt:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        # Such as a full disk, which must not hide why the build failed.
+        # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
             if error is None and os.path.exists(self._kept.folder):
                 self._lock()
@@ -96,20 +96,20 @@ class Attempt:
                     out = f"{self.scratch}/unsealed" if self._finished else self.out
                     self._kept.take(self.build, out, self._finished)
                 if not self.options.is_rebuild:
-                    self._advise(error)
+                    self._suggest_resume(error)
 
     def _lock(self) -> None:
         if not self._locked:
             self._locks.enter_context(self._kept.locked())
             self._locked = True
 
-    def _advise(self, error: BaseException) -> None:
+    def _suggest_resume(self, error: BaseException) -> None:
         name = _arguments(self._context, self._step, self.options.overrides)
         finished = self._finished or self._restored
         text = (
             f"`store shell {name}` enters the build as it was left; "
             f"`store realise {name} --resume` "
-            + ("seals and checks it again, without the script" if finished else "goes on there")
+            + ("seals and checks it again, without the script" if finished else "continues there")
         )
         if isinstance(error, Error) and error.reason != "cancelled":
             error.hint += f"\nnext: {text}"
@@ -118,7 +118,7 @@ class Attempt:
 
 
 def _arguments(context: Context, step: Step, given: Sequence[str]) -> str:
-    """What names `step` on a command line."""
+    """Return the arguments that name `step` on a command line."""
     names = {member.name for member in closure([step])}
     overrides = [text for text in given if text.partition("=")[0].rpartition(".")[0] in names]
     settings = context.settings

@@ -45,7 +45,7 @@ class InUseError(StoreError):
     pass
 
 
-class Kept:
+class FailedBuild:
     def __init__(self, context: Context, step: Step) -> None:
         self._context = context
         self._step = step

@@ -5,6 +5,7 @@ import argparse
 from derivations.errors import InputError
 from store import api
 from store.base.units import parse_duration
+from store.commands._flags import add_option, add_switch
 from store.publish.destination import Destination
 
 
@@ -12,14 +13,10 @@ def add_area(parser: argparse.ArgumentParser, flag: str) -> None:
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument(flag, dest="folder", metavar="DIR", help="an area in a folder")
     where.add_argument("--cvmfs", metavar="REPO[/SUB]", help="an area in a CVMFS repository")
-    parser.add_argument(
-        "--prefix", default="", metavar="FINAL", help="where users will see DIR (default: DIR)"
-    )
+    add_option(parser, "--prefix", "FINAL", "where users will see DIR (default: DIR)")
     parser.add_argument("--tag", default="", help="name the new CVMFS revision")
-    parser.add_argument(
-        "--wait", default="10min", metavar="TIME", help="for other publishers (default: 10min)"
-    )
-    parser.add_argument("--dry-run", action="store_true", help="only say what would change")
+    add_option(parser, "--wait", "TIME", "for other publishers (default: 10min)", "10min")
+    add_switch(parser, "--dry-run", "only say what would change")
 
 
 def destination_of(context: api.Context, args: argparse.Namespace) -> Destination:

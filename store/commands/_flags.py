@@ -14,6 +14,23 @@ from store.base.units import parse_size
 from store.settings import Settings, load_settings
 
 
+def add_switch(parser: argparse.ArgumentParser, flag: str, text: str) -> None:
+    parser.add_argument(flag, action="store_true", help=text)
+
+
+def add_option(
+    parser: argparse.ArgumentParser, flag: str, value: str, text: str, default: str = ""
+) -> None:
+    parser.add_argument(flag, default=default, metavar=value, help=text)
+
+
+def add_list(
+    parser: argparse.ArgumentParser, flag: str, value: str, text: str, dest: str | None = None
+) -> None:
+    """A flag that may be repeated."""
+    parser.add_argument(flag, action="append", default=[], dest=dest, metavar=value, help=text)
+
+
 def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
     """These may stand before the command's name as well as after it."""
     for flag, name, text in (
@@ -21,15 +38,11 @@ def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
         ("--reference", "references", "a read-only area whose paths are used where they lie"),
     ):
         dest = f"early_{name}" if top else name
-        parser.add_argument(flag, action="append", default=[], dest=dest, metavar="DIR", help=text)
+        add_list(parser, flag, "DIR", text, dest)
     # A default in the command's parser would overwrite what stood before its name.
     keep = argparse.SUPPRESS
-    parser.add_argument(
-        "--project",
-        default="" if top else keep,
-        metavar="PATH",
-        help="a store.toml or its directory; by default the nearest from here upwards",
-    )
+    text = "a store.toml or its directory; by default the nearest from here upwards"
+    add_option(parser, "--project", "PATH", text, "" if top else keep)
     parser.add_argument("--platform", default="" if top else keep, help="the platform to use")
     parser.add_argument(
         "--json", action="store_true", default=False if top else keep, help="print JSON"
@@ -45,14 +58,7 @@ def add_names(parser: argparse.ArgumentParser, count: str | int = "+") -> None:
         "names", nargs="*" if count in ("+", "?") else count, metavar="NAME", help=text
     )
     parser.set_defaults(many_names=count in ("+", "*"), name_count=count)
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        dest="overrides",
-        metavar="PKG.OPTION=VALUE",
-        help="set an option of a recipe, or with PKG.version its version",
-    )
+    add_list(parser, "--set", "PKG.OPTION=VALUE", "set an option, or PKG.version", "overrides")
 
 
 def add_building(parser: argparse.ArgumentParser) -> None:
@@ -62,10 +68,7 @@ def add_building(parser: argparse.ArgumentParser) -> None:
         "--memory", type=_size, metavar="SIZE", help="the memory of all builds together, as 32G"
     )
     parser.add_argument(
-        "-k",
-        "--keep-going",
-        action="store_true",
-        help="after a failure, build all that still can be",
+        "-k", "--keep-going", action="store_true", help="build the rest after a failure"
     )
     add_weaken(parser)
 

@@ -2,9 +2,11 @@
 
 import argparse
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
+from derivations.addresses import without_logins
 from derivations.errors import InputError
+from store.base.escapes import without_controls
 from store.base.places import typed_path
 from store.objects.names import platform_of, store_path_in
 
@@ -43,6 +45,14 @@ class Parser(argparse.ArgumentParser):
         super().__init__(**options)
         self.register("action", None, _One)
         self.register("action", "append", _Many)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(shown(message))
+
+
+def shown(message: str) -> str:
+    """An error's text, without the logins and control characters that it may quote."""
+    return without_controls(without_logins(message))
 
 
 class _One(argparse.Action):

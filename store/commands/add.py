@@ -6,6 +6,7 @@ example: store add ./calibration --name calibration --version 2026.1
 import argparse
 
 from store import api
+from store.commands._flags import add_list
 from store.commands._output import report
 
 
@@ -13,13 +14,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="the folder to take")
     parser.add_argument("--name", required=True, help="the package's name")
     parser.add_argument("--version", required=True, help="the package's version")
-    parser.add_argument(
-        "--keep-link",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="keep these links as written, even if they leave the folder",
-    )
+    add_list(parser, "--keep-link", "PATTERN", "keep these links, wherever they lead")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -10,35 +10,30 @@ import os
 
 from derivations.errors import InputError
 from store import api
-from store.commands._flags import add_building, add_names, request_of
+from store.commands._flags import (
+    add_building,
+    add_list,
+    add_names,
+    add_option,
+    add_switch,
+    request_of,
+)
 from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    for flag, value, text in (
-        ("--against", "PLACE", "a cache's URL, a tree's folder or a file of provenance"),
-        ("--html", "FILE", "also write the report as one page"),
-        ("--junit", "FILE", "also write the report for a CI server"),
-        ("--to", "URL", "the cache for --sign (or push-to)"),
-        ("--key", "FILE", "the secret key for --sign (or signing-key)"),
-    ):
-        parser.add_argument(flag, default="", metavar=value, help=text)
-    parser.add_argument(
-        "--trust",
-        action="append",
-        default=[],
-        metavar="FILE.pub",
-        help="a key that has signed the cache's paths (or trusted-keys)",
-    )
-    for flag, text in (
-        ("--closure", "audit the run-time dependencies too"),
-        ("--build-requires", "audit all dependencies, of any kind"),
-        ("--deep", "run diffoscope on the files that differ"),
-        ("--sign", "sign each verdict and push it"),
-    ):
-        parser.add_argument(flag, action="store_true", help=text)
+    add_option(parser, "--against", "PLACE", "a cache's URL, a tree or a provenance file")
+    add_option(parser, "--html", "FILE", "also write the report as one page")
+    add_option(parser, "--junit", "FILE", "also write the report for a CI server")
+    add_option(parser, "--to", "URL", "the cache for --sign (or push-to)")
+    add_option(parser, "--key", "FILE", "the secret key for --sign (or signing-key)")
+    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
+    add_switch(parser, "--closure", "audit the run-time dependencies too")
+    add_switch(parser, "--build-requires", "audit all dependencies, of any kind")
+    add_switch(parser, "--deep", "run diffoscope on the files that differ")
+    add_switch(parser, "--sign", "sign each verdict and push it")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from store import api
 from store.base.escapes import printable
 from store.base.units import growth_text, size_text
-from store.commands._flags import add_names
+from store.commands._flags import add_names, add_switch
 from store.commands._output import report
 from store.explain.diff import Diff, PackageChange
 from store.explain.wording import change_lines
@@ -22,8 +22,8 @@ _SHOWN = 10
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a NAME, or the folder of an export or area")
     add_names(parser, 1)
-    parser.add_argument("--closure", action="store_true", help="compare the dependencies too")
-    parser.add_argument("--files", action="store_true", help="list every file that differs")
+    add_switch(parser, "--closure", "compare the dependencies too")
+    add_switch(parser, "--files", "list every file that differs")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Iterator
 
 from store import api
-from store.commands._flags import add_names, request_of
+from store.commands._flags import add_names, add_option, request_of
 from store.commands._output import report
 from store.explain.causes import Explanation
 from store.explain.wording import cause_lines
@@ -17,9 +17,7 @@ from store.explain.wording import cause_lines
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    parser.add_argument(
-        "--against", default="", metavar="PATH", help="compare with this path, not the nearest"
-    )
+    add_option(parser, "--against", "PATH", "compare with this path, not the nearest")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

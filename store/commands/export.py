@@ -7,7 +7,7 @@ import argparse
 
 from store import api
 from store.base.kinds import SITES_LIST
-from store.commands._flags import add_building, add_names, request_of
+from store.commands._flags import add_building, add_names, add_option, add_switch, request_of
 from store.commands._output import report
 
 
@@ -15,14 +15,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
     parser.add_argument("--to", required=True, metavar="DIR", help="a folder, or a .tar.zst file")
-    parser.add_argument(
-        "--prefix", default="", metavar="FINAL", help="where it will end up (default: DIR)"
-    )
-    parser.add_argument(
-        "--link",
-        action="store_true",
-        help="hard-link the store's files: quick, but an edit then damages the store too",
-    )
+    add_option(parser, "--prefix", "FINAL", "where it will end up (default: DIR)")
+    add_switch(parser, "--link", "hard-link the store's files; an edit then damages the store")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

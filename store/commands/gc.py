@@ -11,6 +11,7 @@ from collections import Counter
 
 from store import api
 from store.base.units import count_text, parse_duration, parse_size, size_text
+from store.commands._flags import add_switch
 from store.commands._output import report
 from store.gc.choose import Limits, Removal
 from store.gc.collect import PARTS
@@ -32,7 +33,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--max-size", metavar="SIZE", help="remove the least recently used until this is left: 50G"
     )
     parser.add_argument("--only", action="append", choices=PARTS, help="look only at this part")
-    parser.add_argument("--dry-run", action="store_true", help="only say what would go")
+    add_switch(parser, "--dry-run", "only say what would go")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

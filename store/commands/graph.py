@@ -6,15 +6,15 @@ example: store graph py3-torch-rocm --dot | dot -Tsvg >closure.svg
 import argparse
 
 from store import api
-from store.commands._flags import add_names, request_of
+from store.commands._flags import add_names, add_switch, request_of
 from store.commands._output import report
 from store.explain.drawing import dot_lines, tree_lines
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    parser.add_argument("--build", action="store_true", help="add the build-time dependencies")
-    parser.add_argument("--dot", action="store_true", help="write Graphviz's language")
+    add_switch(parser, "--build", "add the build-time dependencies")
+    add_switch(parser, "--dot", "write Graphviz's language")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -7,13 +7,13 @@ import argparse
 import json
 
 from store import api
-from store.commands._flags import add_names, request_of
+from store.commands._flags import add_names, add_switch, request_of
 from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    parser.add_argument("--closure", action="store_true", help="also for their dependencies")
+    add_switch(parser, "--closure", "also for their dependencies")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -11,7 +11,14 @@ from collections.abc import Sequence
 from store import api
 from store.base.units import growth_text, size_text
 from store.commands._areas import add_area, destination_of
-from store.commands._flags import add_building, add_names, request_of
+from store.commands._flags import (
+    add_building,
+    add_list,
+    add_names,
+    add_option,
+    add_switch,
+    request_of,
+)
 from store.commands._output import report, table
 from store.publish.report import Package
 
@@ -20,19 +27,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
     add_area(parser, "--to")
-    for flag, dest, metavar, text in (
-        ("--from", "urls", "URL", "take the names from this cache: no recipes, and no builds"),
-        ("--trust", "trust", "FILE.pub", "a key whose signature is accepted (or trusted-keys)"),
-    ):
-        parser.add_argument(
-            flag, action="append", default=[], dest=dest, metavar=metavar, help=text
-        )
-    parser.add_argument("--view", metavar="NAME", help="switch views/NAME to these packages")
-    parser.add_argument(
-        "--build-requires",
-        action="store_true",
-        help="also publish the build-time dependencies that are in the store or the cache",
-    )
+    add_list(parser, "--from", "URL", "take the names from this cache, and build nothing", "urls")
+    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
+    add_option(parser, "--view", "NAME", "switch views/NAME to these packages")
+    add_switch(parser, "--build-requires", "also the build-time dependencies at hand")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
@@ -40,7 +38,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         context,
         request_of(args),
         destination_of(context, args),
-        args.view or "",
+        args.view,
         build_requires=args.build_requires,
         dry_run=args.dry_run,
         urls=args.urls,

@@ -7,27 +7,14 @@ import argparse
 
 from store import api
 from store.base.units import size_text
-from store.commands._flags import add_names, request_of
+from store.commands._flags import add_list, add_names, request_of
 from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    parser.add_argument(
-        "--from",
-        action="append",
-        default=[],
-        dest="urls",
-        metavar="URL",
-        help="file://, http(s):// or s3://, tried in order (or pull-from)",
-    )
-    parser.add_argument(
-        "--trust",
-        action="append",
-        default=[],
-        metavar="FILE.pub",
-        help="a public key whose signature is accepted (or trusted-keys)",
-    )
+    add_list(parser, "--from", "URL", "a cache; tried in order (or pull-from)", "urls")
+    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -7,21 +7,18 @@ import argparse
 
 from store import api
 from store.base.units import size_text
-from store.commands._flags import add_names, request_of
+from store.commands._flags import add_names, add_option, add_switch, request_of
 from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    parser.add_argument("--to", default="", metavar="URL", help="file:// or s3:// (or push-to)")
-    parser.add_argument("--key", default="", metavar="FILE", help="the secret key (or signing-key)")
-    for flag, text in (
-        ("--sources", "also send all downloads that building from nothing takes"),
-        ("--build-requires", "also send the build-time dependencies that are in the store"),
-        ("--repair", "read back what the cache has, and send again what is damaged"),
-        ("--replace", "overwrite an id that this key has pushed with other content"),
-    ):
-        parser.add_argument(flag, action="store_true", help=text)
+    add_option(parser, "--to", "URL", "file:// or s3:// (or push-to)")
+    add_option(parser, "--key", "FILE", "the secret key (or signing-key)")
+    add_switch(parser, "--sources", "also send all downloads that building from nothing takes")
+    add_switch(parser, "--build-requires", "also the stored build-time dependencies")
+    add_switch(parser, "--repair", "read back what the cache has, and send again what is damaged")
+    add_switch(parser, "--replace", "overwrite an id that this key has pushed with other content")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

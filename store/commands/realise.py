@@ -6,24 +6,16 @@ example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 import argparse
 
 from store import api
-from store.commands._flags import add_building, add_cluster, add_names, request_of
+from store.commands._flags import add_building, add_cluster, add_names, add_switch, request_of
 from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    parser.add_argument(
-        "--resume",
-        action="store_true",
-        help="go on in the kept folder of a failed build; a result that may hold edits is marked",
-    )
-    parser.add_argument(
-        "--clean", action="store_true", help="build again what is marked as touched by hand"
-    )
-    parser.add_argument(
-        "--dry-run", action="store_true", help="only say what would happen, and why"
-    )
+    add_switch(parser, "--resume", "continue a failed build; edits mark the result as touched")
+    add_switch(parser, "--clean", "build again what is marked as touched by hand")
+    add_switch(parser, "--dry-run", "only say what would happen, and why")
     add_cluster(parser)
 
 

@@ -10,7 +10,7 @@ import argparse
 from store import api
 from store.base.units import parse_duration, size_text
 from store.commands._areas import add_area, destination_of
-from store.commands._flags import positive
+from store.commands._flags import add_list, add_switch, positive
 from store.commands._output import report
 
 
@@ -22,12 +22,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_area(parser, "--from")
     parser.add_argument("--keep", type=positive, metavar="N", help="versions to keep of each view")
     parser.add_argument("--older-than", metavar="AGE", help="replaced at least this long ago")
-    parser.add_argument("--all", action="store_true", help="retire all that the area holds")
-    for flag, text in (
-        ("--used-by", "an area, or a folder of areas, that may rest on this one"),
-        ("--forget", "a known area that no longer exists"),
-    ):
-        parser.add_argument(flag, action="append", default=[], metavar="DIR", help=text)
+    add_switch(parser, "--all", "retire all that the area holds")
+    add_list(parser, "--used-by", "DIR", "an area, or a folder of areas, that may rest on this one")
+    add_list(parser, "--forget", "DIR", "a known area that no longer exists")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

@@ -6,7 +6,7 @@ example: store run py3-torch -- python3 -c 'import torch; print(torch.__version_
 import argparse
 
 from store import api
-from store.commands._flags import add_building, add_names, request_of
+from store.commands._flags import add_building, add_names, add_option, request_of
 
 TAKES_COMMAND = True
 
@@ -14,11 +14,7 @@ TAKES_COMMAND = True
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    parser.add_argument(
-        "--model-gpu",
-        metavar="TARGET",
-        help="run with a modelled AMD GPU, such as gfx942: kernels launch, but no instruction runs",
-    )
+    add_option(parser, "--model-gpu", "TARGET", "model an AMD GPU; no instruction runs")
     parser.usage = "%(prog)s NAME... [options] -- COMMAND..."
 
 
@@ -27,7 +23,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         context,
         request_of(args),
         args.words,
-        args.model_gpu or "",
+        args.model_gpu,
         replace_process=True,
         umask=args.umask,
     )

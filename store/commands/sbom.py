@@ -6,13 +6,13 @@ example: store sbom py3-torch-rocm >torch.cdx.json
 import argparse
 
 from store import api
-from store.commands._flags import add_names, request_of
+from store.commands._flags import add_names, add_switch, request_of
 from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    parser.add_argument("--build", action="store_true", help="add the build-time dependencies")
+    add_switch(parser, "--build", "add the build-time dependencies")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

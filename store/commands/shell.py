@@ -1,13 +1,13 @@
 """Enter the sandbox of a failed build, or of a fresh one.
 
-example: store shell app            # mend something, then: store realise app --resume
+example: store shell app            # fix something, then: store realise app --resume
          store shell app -- make -n
 """
 
 import argparse
 
 from store import api
-from store.commands._flags import add_building, add_names, request_of
+from store.commands._flags import add_building, add_names, add_switch, request_of
 
 TAKES_COMMAND = True
 
@@ -15,7 +15,7 @@ TAKES_COMMAND = True
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "?")
     add_building(parser)
-    parser.add_argument("--fresh", action="store_true", help="start from the sources again")
+    add_switch(parser, "--fresh", "start from the sources again")
     parser.usage = "%(prog)s NAME [options] [-- COMMAND...]"
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from store import api
 from store.base.escapes import printable
 from store.base.units import count_text, size_text
-from store.commands._flags import add_building, add_names, request_of
+from store.commands._flags import add_building, add_names, add_switch, request_of
 from store.commands._output import report
 from store.verify.check import Verification
 from store.verify.scan import Damage
@@ -23,9 +23,7 @@ _SHOWN = 20
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "*")
     add_building(parser)
-    parser.add_argument(
-        "--repair", action="store_true", help="restore from a copy or a cache, else by rebuilding"
-    )
+    add_switch(parser, "--repair", "restore from a copy or a cache, else by rebuilding")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:

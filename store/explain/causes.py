@@ -13,7 +13,7 @@ from store.errors import StoreError
 from store.explain.changes import Change, own_changes, platform_changes
 from store.objects.names import id_of
 from store.objects.path import StorePath, path_at, path_below
-from store.realise.resolve import Request, Target, existing, resolve
+from store.realise.resolve import Request, Resolved, existing, resolve
 
 
 class ChangedRecipe(msgspec.Struct, frozen=True):
@@ -67,7 +67,7 @@ class Explainer:
         # By both ids: a dry run asks about every step, and so meets each pair many times.
         self._changes: dict[tuple[str, str], list[Change]] = {}
 
-    def explain(self, target: Target, other: StorePath | None = None) -> Explanation:
+    def explain(self, target: Resolved, other: StorePath | None = None) -> Explanation:
         found = self._context.store.peek(target.path)
         location = self._context.store.location_of(target.path)
         if found and isinstance(target, Step) and not other:

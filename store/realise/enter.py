@@ -12,7 +12,7 @@ from store.base import disk
 from store.base.templates import template_path
 from store.build.inputs import inputs_of
 from store.build.job import Job
-from store.build.kept import Kept
+from store.build.kept import FailedBuild
 from store.build.lease import Lease
 from store.build.options import BuildOptions
 from store.build.produce import prepare_build, write_scripts
@@ -36,7 +36,7 @@ def shell(
     needs = step.needs("run", "build", "base")
     paths = realise_targets(context, needs, BuildOptions(request.overrides))
     made, jobs = dict(zip(needs, paths, strict=True)), context.settings.jobs
-    inputs, kept = inputs_of(context.store, step, made), Kept(context, step)
+    inputs, kept = inputs_of(context.store, step, made), FailedBuild(context, step)
     if not any(os.path.lexists(f"{path.location}/bin/bash") for path in inputs.visible):
         raise InputError(
             "usage", f"{step.name} is made without a shell", "name a recipe that has a script"

@@ -9,7 +9,7 @@ from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
 from store.realise.baseline import record_baseline
-from store.realise.resolve import Request, Target, all_steps, require_path, resolve
+from store.realise.resolve import Request, Resolved, all_steps, require_path, resolve
 
 # The steps that must be made, dependencies first, and the existing paths that they need.
 Work = tuple[list[Step], dict[Step, StorePath]]
@@ -38,7 +38,7 @@ def realise(
 
 
 def realise_targets(
-    context: Context, targets: Sequence[Target], options: BuildOptions | None = None
+    context: Context, targets: Sequence[Resolved], options: BuildOptions | None = None
 ) -> list[StorePath]:
     missing, made = steps_to_build(context, [t for t in targets if isinstance(t, Step)])
     if missing:

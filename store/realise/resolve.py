@@ -14,7 +14,7 @@ from store.errors import StoreError
 from store.objects.names import platform_of, store_path_in, version_of
 from store.objects.path import StorePath, list_paths
 
-Target = Step | StorePath
+Resolved = Step | StorePath
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -29,9 +29,9 @@ class Request(msgspec.Struct, frozen=True):
     stand_ins: Sequence[str] = ()
 
 
-def resolve(context: Context, request: Request) -> list[Target]:
+def resolve(context: Context, request: Request) -> list[Resolved]:
     """A step for each name of a recipe, and a store path for each other name. Writes nothing."""
-    found: dict[str, Target] = {}
+    found: dict[str, Resolved] = {}
     for name in request.names:
         if path := _named_path(context, name, request.platform):
             found[name] = path
@@ -55,7 +55,7 @@ def existing(context: Context, request: Request) -> list[StorePath]:
     return [require_path(context, target, name) for name, target in targets]
 
 
-def require_path(context: Context, target: Target, name: str) -> StorePath:
+def require_path(context: Context, target: Resolved, name: str) -> StorePath:
     """Its path, kept from gc. Raises InputError, with `name` in the hint, if there is none."""
     if path := context.store.use(target.path):
         return path
