@@ -50,6 +50,8 @@ class Package(Section, frozen=True):
     name: str
     version: str
     sha256: str
+    # Only another package asked for it.
+    pulled_in: bool = False
 
 
 class Checks(Section, frozen=True):

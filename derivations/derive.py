@@ -26,7 +26,7 @@ from derivations.holdings import holdings_of, own_pins
 from derivations.lockfile import Pin, read_lock, relock_hint
 from derivations.platforms import Platform
 from derivations.project import Project
-from derivations.recipe import Recipe, Run, variable_name
+from derivations.recipe import Import, Recipe, Run, variable_name
 from derivations.scripts import script_of
 from derivations.stack import flags_for
 
@@ -75,11 +75,7 @@ def derive(
         dependencies=tuple(Dependency(step.name, kind, step.id) for kind, step in ordered),
         sources=tuple(origin.input for origin in origins),
         patches=tuple(origin.input for origin in patches),
-        packages=tuple(
-            Package(recipe.imports.registry, pin.name, pin.version, pin.sha256.lower())
-            for pin in pins
-            if recipe.imports
-        ),
+        packages=_packages(recipe.imports, pins) if recipe.imports else (),
         script=script,
         build_environment=given | recipe.build.environment,
         options={name: options.as_text(value) for name, value in values.items()},
@@ -96,6 +92,16 @@ def derive(
     path = relative_path(derivation, id)
     return Step(
         id, path, derivation, ordered, recipe, file.path, origins, patches, check_files, pins
+    )
+
+
+def _packages(imports: Import, pins: Sequence[Pin]) -> tuple[Package, ...]:
+    asked = {re.split(r"[^\w.+-]", text.strip().lower())[0] for text in imports.packages}
+    # A wheel gives compilers nothing.
+    registry, others = imports.registry, imports.registry != "pypi"
+    return tuple(
+        Package(registry, p.name, p.version, p.sha256.lower(), others and p.name not in asked)
+        for p in pins
     )
 
 

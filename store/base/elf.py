@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -20,12 +21,23 @@ _SEGMENT = struct.Struct("<I4xQQ8xQ")
 _TAG = struct.Struct("<qQ")
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
 _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_DT_VERNEED, _DT_VERNEEDNUM = 0x6FFFFFFE, 0x6FFFFFFF
+# Of a needed file: how many versions, and the offsets of the first and of the next file.
+_NEEDED_FILE = struct.Struct("<2xH4xII")
+# Of a needed version: its flags, its name, and the offset of the next.
+_NEEDED_VERSION = struct.Struct("<4xH2xII")
+_WEAK = 2
+_GLIBC_OF_FEATURE = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
+# NVIDIA's and AMD's GPUs, and BPF: no loader reads their files.
+_NOT_PROCESSORS = (190, 224, 247)
 
 
 class Elf(msgspec.Struct, frozen=True):
     is_program: bool
     needed: tuple[str, ...]
     search: tuple[str, ...]
+    # The newest version of glibc that it can't do without.
+    glibc: tuple[int, ...]
 
 
 def read_elf(path: str) -> Elf | None:
@@ -40,6 +52,16 @@ def read_elf(path: str) -> Elf | None:
             return None
 
 
+def is_foreign(path: str) -> bool:
+    """Whether `path` is a program or a shared library for another processor."""
+    head = read_head(path, 20)
+    if len(head) < 20 or not head.startswith(b"\x7fELF"):
+        return False
+    kind, machine = struct.unpack_from(">HH" if head[5] == 2 else "<HH", head, 16)
+    is_ours = head.startswith(_IDENT) and head[16:] in _LOADABLE
+    return kind in (2, 3) and machine not in _NOT_PROCESSORS and not is_ours
+
+
 def _parse(data: mmap.mmap) -> Elf:
     """By hand, as pyelftools takes a hundred times as long."""
     table, size, count = _SEGMENT_TABLE.unpack_from(data)
@@ -50,21 +72,43 @@ def _parse(data: mmap.mmap) -> Elf:
             while (tag := _TAG.unpack_from(data, offset + _TAG.size * len(tags)))[0]:
                 tags.append(tag)
 
-    def texts(*kinds: int) -> Iterator[str]:
-        for value in (value for kind, value in tags if kind in kinds):
-            strings = dict(tags)[_DT_STRTAB]
-            start = max(
-                offset + strings - address + value
-                for kind, offset, address, length in segments
-                if kind == _PT_LOAD and address <= strings < address + length
-            )
-            yield os.fsdecode(data[start : data.find(b"\0", start)])
+    values = dict(tags)
 
+    def offset_of(tag: int) -> int:
+        offsets: list[int] = [
+            offset + values[tag] - address
+            for kind, offset, address, length in segments
+            if kind == _PT_LOAD and address <= values[tag] < address + length
+        ]
+        return max(offsets)
+
+    def text(index: int) -> str:
+        start = offset_of(_DT_STRTAB) + index
+        return os.fsdecode(data[start : data.find(b"\0", start)])
+
+    def texts(*kinds: int) -> Iterator[str]:
+        return (text(value) for kind, value in tags if kind in kinds)
+
+    files = min(values.get(_DT_VERNEEDNUM, 0), len(tags))
+    versions = map(text, _needed_versions(data, offset_of(_DT_VERNEED), files) if files else ())
+    glibc = (re.fullmatch(r"GLIBC_(\d+(?:\.\d+)*)", _GLIBC_OF_FEATURE.get(v, v)) for v in versions)
     return Elf(
         is_program=bool(tags) and any(segment[0] == _PT_INTERP for segment in segments),
         needed=tuple(texts(_DT_NEEDED)),
         search=tuple(filter(None, ":".join(texts(_DT_RPATH, _DT_RUNPATH)).split(":"))),
+        glibc=max((tuple(map(int, found[1].split("."))) for found in glibc if found), default=()),
     )
+
+
+def _needed_versions(data: mmap.mmap, at: int, files: int) -> Iterator[int]:
+    for _ in range(files):
+        count, version_at, next_file = _NEEDED_FILE.unpack_from(data, at)
+        for _ in range(count):
+            flags, name, step = _NEEDED_VERSION.unpack_from(data, at + version_at)
+            if not flags & _WEAK:
+                yield name
+            version_at += step
+        at += next_file
 
 
 def overwrite_search_path(path: str, text: str) -> bool:

@@ -14,14 +14,18 @@ import msgspec
 
 from sandbox.spec import Bind
 from store.base import disk
+from store.base.templates import render
+from store.build.inputs import Inputs
+from store.build.tools import TOOLS_PREFIX, build_view, tools_view
 from store.objects.generated import Node, TreePlan, file_node, link_node, nested
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
+from store.objects.sites import sandbox_prefix
 from store.views.cached import cached_view
 from store.views.launchers import sandbox_launch_script
 from store.views.linked import store_directory
-from store.views.merge import Member, View, members, merge
+from store.views.merge import Member, View, members
 
 SANDBOX_GENERATED = "/store/generated"
 # bubblewrap reads the whole mount table for each mount, and takes 9000 arguments at most.
@@ -33,11 +37,20 @@ _BLOCK = 4096
 Layers = Sequence[Sequence[StorePath]]
 
 
-def merged_mounts(store: Store, layers: Layers, inside: str) -> list[Bind]:
-    """The merged prefix of a build, at `inside`."""
-    everything = [path for layer in layers for path in layer]
-    generated = store_directory(everything, sandbox_launch_script(everything[0].platform))
-    return _mounts(store, layers, lambda: merge(layers), generated, _MERGED_MOUNTS, inside)
+def merged_mounts(store: Store, inputs: Inputs, shadowed: dict[str, StorePath]) -> list[Bind]:
+    """The merged prefix of a build and, if libraries are `shadowed`, that of its tools alone."""
+    generated = store_directory(inputs.visible, sandbox_launch_script(inputs.visible[0].platform))
+
+    def mounts(view_of: Callable[[], View], generated: TreePlan, inside: str) -> list[Bind]:
+        key = inside, inputs.named_tools
+        return _mounts(store, inputs.layers, key, view_of, generated, _MERGED_MOUNTS, inside)
+
+    found = mounts(partial(tools_view, inputs), generated, TOOLS_PREFIX) if shadowed else []
+    if owner := next((p for layer in inputs.layers for p in layer if "bin/cp" in p.tree), None):
+        program = f"{TOOLS_PREFIX if shadowed else sandbox_prefix(owner.name)}/bin/cp"
+        script = file_node(render("build", "cp.sh", program=program), "exec")
+        generated = generated | {"bin/cp": script}
+    return found + mounts(partial(build_view, inputs, shadowed), generated, "/usr")
 
 
 def package_mounts(
@@ -51,7 +64,7 @@ def package_mounts(
         closure = store.closure([path])
         view_of = partial(members, path, {member.name: member for member in closure})
         budget = budgets.get(path.path, 0)
-        return _mounts(store, [closure], view_of, generated, budget, inside(path.name))
+        return _mounts(store, [closure], (), view_of, generated, budget, inside(path.name))
 
     return [mount for path in paths for mount in mounts(path)]
 
@@ -107,13 +120,14 @@ def _lies_as_it_is(member: Member, children: int) -> bool:
 def _mounts(
     store: Store,
     layers: Layers,
+    key: object,
     view_of: Callable[[], View],
     generated: TreePlan,
     budget: int,
     inside: str,
 ) -> list[Bind]:
     def plan() -> TreePlan:
-        view = view_of()
+        view = {name: member for name, member in view_of().items() if name not in generated}
         points = mount_points(view, store.root, budget)
         covered, top = set(points), TreePlan()
         for name, (entry, owner, source) in view.items():
@@ -136,7 +150,9 @@ def _mounts(
 
     seen = [[(p.name, p.manifest.content, root(p)) for p in layer] for layer in layers]
     everything = [path for layer in layers for path in layer]
-    folder = cached_view(store, [sorted(generated), budget, everything[0].platform, seen], plan)
+    folder = cached_view(
+        store, [key, sorted(generated), budget, everything[0].platform, seen], plan
+    )
     locations = {p.manifest.content: p.location for p in everything if p.root != store.root}
     listed = disk.read_bytes(f"{folder}/mounts")
     return [Bind(f"{folder}/top", inside)] + [

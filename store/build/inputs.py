@@ -1,5 +1,6 @@
 """All that a build can see, and the keys that follow from it."""
 
+import os
 from collections.abc import Mapping
 
 import msgspec
@@ -8,7 +9,9 @@ from derivations import canonical
 from derivations.derivation import Checks, DependencyKind, Derivation, Step
 from derivations.recipe import Seal, Toolchain
 from store.objects.local import Store
+from store.objects.manifest import damaged
 from store.objects.path import StorePath
+from store.objects.pool import is_untouched
 
 Closure = list[StorePath]
 
@@ -19,6 +22,8 @@ class Inputs(msgspec.Struct, frozen=True):
     run: Closure
     tools: Closure
     base: Closure
+    # The tools that the recipe itself names.
+    named_tools: tuple[str, ...]
 
     @property
     def layers(self) -> list[Closure]:
@@ -41,7 +46,27 @@ def inputs_of(
             return store.closure(made[d] for d in direct)
         return _staged(store, [made[d] for d in direct if kind != "run" or d.id in staged])
 
-    return Inputs(closure("run"), closure(tools), closure("base"))
+    named = tuple(tool.name for tool in step.needs(tools))
+    return Inputs(closure("run"), closure(tools), closure("base"), named)
+
+
+def require_undamaged(store: Store, paths: Closure) -> None:
+    """Raises StoreError if a file's size, time or mode shows an edit. Reads no content."""
+    for path in paths:
+        # A file with sites reaches a build through the pool, which checks it.
+        for name, entry in path.tree.items():
+            if entry.is_file and not entry.sites:
+                file = f"{path.location}/{name}"
+                try:
+                    # An area's files may have got other times on their way.
+                    if path.root == store.root:
+                        is_whole = is_untouched(file, entry)
+                    else:
+                        is_whole = os.stat(file).st_size == entry.size
+                except FileNotFoundError:
+                    is_whole = False
+                if not is_whole:
+                    raise damaged(path.location, f"{name} has been changed or removed")
 
 
 def _staged(store: Store, direct: Closure) -> Closure:
@@ -67,7 +92,7 @@ def build_key(derivation: Derivation, inputs: Inputs) -> str:
     )
     direct = [d.name for d in derivation.staged_requires]
     seen = [[_as_seen(path) for path in layer] for layer in inputs.layers]
-    return canonical.digest("build", [own, direct, seen])
+    return canonical.digest("build", [own, direct, inputs.named_tools, seen])
 
 
 def script_key(derivation: Derivation, inputs: Inputs) -> str:

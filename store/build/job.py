@@ -22,6 +22,7 @@ from store.build.lease import Lease
 from store.build.loader import loader_cache
 from store.build.logs import failure
 from store.build.parallel import JOBSERVER, job_variables, parallelism_of, write_processors
+from store.build.tools import TOOLS_PREFIX, shadowed_libraries
 from store.build.variables import variables_of
 from store.build.watch import Watch
 from store.context import Context
@@ -115,8 +116,9 @@ class Job:
     def _make_mounts(self) -> tuple[Bind | Link, ...]:
         store, platform = self.context.store, self.step.derivation.platform
         self._write_generated()
+        shadowed = shadowed_libraries(self.inputs)
         mounts: list[Bind | Link] = [
-            *merged_mounts(store, self.inputs.layers, "/usr"),
+            *merged_mounts(store, self.inputs, shadowed),
             *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),
             Link(f"usr/{platform.lib64}", "/lib64"),
             Bind(self.build, "/build", writable=True),
@@ -129,8 +131,10 @@ class Job:
             *package_mounts(store, self.inputs.visible, sandbox_prefix),
             self.out,
         ]
-        if not platform.loader:
-            disk.write_new(f"{self.folder}/ld.so.cache", loader_cache())
+        # glibc itself opens libgcc_s, with no RUNPATH, and el8's does not look in /usr/lib.
+        cached = [f"{TOOLS_PREFIX}/{name}" for name in shadowed]
+        if cached := cached if platform.loader else ["/usr/lib/libgcc_s.so.1"]:
+            disk.write_new(f"{self.folder}/ld.so.cache", loader_cache(cached))
             mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
         if key := compile_cache.toolchain_key(store, self.inputs.visible):
             if self._cache:

@@ -1,12 +1,11 @@
-"""The sandbox's /etc/ld.so.cache, on a platform whose programs use the host's glibc.
+"""The sandbox's /etc/ld.so.cache, which serves what no RUNPATH does."""
 
-glibc itself opens libgcc_s for pthread_exit, pthread_cancel and backtrace, and a program's RUNPATH
-does not count for that. Every host has one; the sandbox's is in /usr/lib, where el8 does not look.
-"""
-
+import os
+import posixpath
+import re
 import struct
+from collections.abc import Iterable
 
-_NAME = b"libgcc_s.so.1"
 # Magic and version, entries, size of the strings.
 _HEADER = struct.Struct("<20sII20x")
 # Kind, and the offsets in the file of the name and of the path.
@@ -14,8 +13,18 @@ _ENTRY = struct.Struct("<iII12x")
 _LIBC6_X86_64 = 0x303
 
 
-def loader_cache() -> bytes:
-    strings = b"%s\0/usr/lib/%s\0" % (_NAME, _NAME)
-    start = _HEADER.size + _ENTRY.size
-    header = _HEADER.pack(b"glibc-ld.so.cache1.1", 1, len(strings))
-    return header + _ENTRY.pack(_LIBC6_X86_64, start, start + len(_NAME) + 1) + strings
+def loader_cache(libraries: Iterable[str]) -> bytes:
+    """A cache in which the loader finds each of the absolute `libraries` by its name."""
+    paths = sorted(libraries, key=_order, reverse=True)
+    entries, strings = b"", b""
+    for path in paths:
+        at = _HEADER.size + _ENTRY.size * len(paths) + len(strings)
+        strings += os.fsencode(path) + b"\0"
+        entries += _ENTRY.pack(_LIBC6_X86_64, at + os.fsencode(path).rindex(b"/") + 1, at)
+    return _HEADER.pack(b"glibc-ld.so.cache1.1", len(paths), len(strings)) + entries + strings
+
+
+def _order(path: str) -> list[tuple[bool, int]]:
+    """The loader bisects the names, in which it ranks numbers by value and above all else."""
+    parts = re.findall(r"([0-9]+)|(.)", posixpath.basename(path))
+    return [(bool(number), int(number) if number else ord(other)) for number, other in parts]

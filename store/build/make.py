@@ -11,7 +11,7 @@ from store.base import disk
 from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.check import require_compilers, require_outputs, run_check
-from store.build.inputs import build_key, inputs_of
+from store.build.inputs import build_key, inputs_of, require_undamaged
 from store.build.lease import Lease
 from store.build.options import BuildOptions
 from store.build.produce import produce
@@ -58,10 +58,12 @@ def _reuse_or_produce(
     key = build_key(step.derivation, inputs)
     earlier = None if attempt.options.is_rebuild else made_before(context, key, step.path)
     if earlier and (twin := store.use(earlier.path)):
+        require_undamaged(store, [twin])
         lay_out(twin.tree, lambda name: store.pool.original(twin, name), attempt.out)
         tree, old = twin.tree, twin.manifest.provenance
         provenance = msgspec.structs.replace(old, reused=old.reused or twin.path)
     else:
+        require_undamaged(store, inputs.visible if step.derivation.script or step.pins else [])
         tree, provenance = produce(context, step, inputs, attempt)
     at_run_time = store.closure(made[needed] for needed in step.needs("run"))
     manifest = msgspec.structs.replace(

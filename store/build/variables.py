@@ -20,6 +20,8 @@ _FIXED = {
     "TZ": "UTC",
     "SOURCE_DATE_EPOCH": str(EPOCH),
     "PYTHONHASHSEED": "0",
+    # As for cp: which equal files are one on disk depends on where the dependencies lie.
+    "TAR_OPTIONS": "--hard-dereference",
 }
 
 

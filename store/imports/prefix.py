@@ -14,6 +14,7 @@ from store.errors import StoreError
 from store.fetch.packages import PARALLEL_DOWNLOADS, fetch_pin
 from store.imports.conda import unpack_conda
 from store.imports.debian import unpack_debian
+from store.imports.pulled_in import write_listing
 from store.imports.wheels import unpack_wheel
 
 _UNPACKERS = {"conda": unpack_conda, "debian": unpack_debian, "pypi": unpack_wheel}
@@ -35,6 +36,9 @@ def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> Non
 
     largest_first = sorted(step.pins, key=lambda pin: -pin.size)
     map_threads(context, unpack_one, largest_first, context.settings.jobs + PARALLEL_DOWNLOADS)
+    pulled_in = {package.name for package in step.derivation.packages if package.pulled_in}
+    unasked = [folder for pin, folder in folders.items() if pin.name in pulled_in]
+    write_listing(out, step.name, unasked, step.derivation.platform)
     for pin, folder in folders.items():
         move_into(folder, out, partial(_require_same, step, pin, out))
 

@@ -10,6 +10,7 @@ from store.base.folders import is_real_folder
 from store.objects.path import StorePath
 from store.seal.links import add_link
 from store.seal.output import Output, Target, has_sandbox_prefix, matches, merged_path
+from store.seal.portability import name_foreign_files, require_glibc
 from store.views.launchers import program_trampoline, sidecar
 from store.views.merge import route
 from store.views.variables import DRIVER_LIBRARIES
@@ -21,12 +22,15 @@ _PROGRAMS = ("bin/*", "*/bin/*", "sbin/*", "libexec/*")
 
 def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
     """`visible` serves only to say which package a missing library was in."""
-    loadable = (
+    loadable = [
         name for name in output.files() if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
-    )
+    ]
     elves = {name: elf for name in loadable if (elf := read_elf(f"{output.folder}/{name}"))}
+    # An import has thousands of other files, and its registry has one processor.
+    name_foreign_files(output, (n for n in loadable if n not in elves and not output.imported))
     if not elves:
         return
+    require_glibc(output, elves)
     libraries = _Libraries(output)
     needs = {name: libraries.needs(name, elf) for name, elf in elves.items()}
     unmet = [(name, soname) for name in needs for soname, by in needs[name].items() if not by]

@@ -1,0 +1,100 @@
+"""Keep a build's tools and the libraries that it requires out of each other's way."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+
+from derivations.tree import Entry
+from store.base.disk import read_bytes
+from store.build.inputs import Inputs
+from store.imports.pulled_in import is_for_linking, listing_of
+from store.objects.path import StorePath
+from store.views.merge import Member, View, merge
+
+# Where the tools see only each other. It is mounted if `shadowed_libraries` finds any.
+TOOLS_PREFIX = "/store/tools"
+
+
+def shadowed_libraries(inputs: Inputs) -> dict[str, StorePath]:
+    """The tools' libraries, each with its owner, whose names `requires` give to other content."""
+    required = {
+        posixpath.basename(name): entry.value
+        for path in inputs.run
+        # Debian's programs can't be told from each other, and its libraries keep their ABI.
+        if not (path.platform.loader and path.manifest.derivation.packages)
+        for name, entry in _libraries(path)
+    }
+    return {
+        name: path
+        for path in (_tools_only(inputs) if required else ())
+        for name, entry in _libraries(path)
+        if required.get(posixpath.basename(name), entry.value) != entry.value
+    }
+
+
+def tools_view(inputs: Inputs) -> View:
+    """What lies at `TOOLS_PREFIX`."""
+    return _without_private_files(merge([inputs.tools, inputs.base]), inputs)
+
+
+def build_view(inputs: Inputs, shadowed: dict[str, StorePath]) -> View:
+    """The merged prefix, in which a tool that needs one of `shadowed` is a link to its own."""
+    view = _without_private_files(merge(inputs.layers), inputs)
+    owners = {path.path for path in shadowed.values()}
+    moved = {
+        path
+        for path in _tools_only(inputs)
+        if owners & {path.path, *(used.path for used in path.manifest.references)}
+        # Debian's have no RUNPATH, and find theirs through the loader's cache.
+        if not (path.platform.loader and path.manifest.derivation.packages)
+    }
+    for name, (entry, owner, source) in list(view.items()) if shadowed else ():
+        if shadowed.get(name) == owner:
+            del view[name]
+        elif owner in moved and entry.kind == "exec" and ".so" not in posixpath.basename(name):
+            view[name] = Member(Entry("link", f"{TOOLS_PREFIX}/{name}"), owner, source)
+    return view
+
+
+def _tools_only(inputs: Inputs) -> list[StorePath]:
+    required = {path.path for path in inputs.run}
+    return [path for path in inputs.visible if path.path not in required]
+
+
+def _libraries(path: StorePath) -> Iterator[tuple[str, Entry]]:
+    for name, entry in path.tree.items():
+        if ".so" in name and posixpath.dirname(name) in path.platform.library_dirs:
+            passed_on = entry.kind == "link" and ".store/deps/" in entry.value
+            if not passed_on and not is_for_linking(name, entry.kind == "link", path.platform):
+                yield name, entry
+
+
+def _without_private_files(view: View, inputs: Inputs) -> View:
+    """Without the headers and link-time libraries that tools have only for their own sake."""
+    tools, hidden, kept = set(_tools_only(inputs)), set[str](), set[str]()
+    compilers = [p for p in inputs.visible if p.manifest.derivation.toolchain.compilers]
+    whole = {used.path for p in compilers for used in (p.reference, *p.manifest.references)}
+    offered = set(inputs.named_tools)
+    for path in reversed(inputs.visible):
+        own = list(_for_linking(path))
+        if path.name not in offered:
+            private = own
+        else:
+            listing = f"{path.location}/{listing_of(path.name)}"
+            known = listing_of(path.name) in path.tree
+            private = os.fsdecode(read_bytes(listing)).split("\0") if known else []
+            is_program = any(name.startswith("bin/") for name in path.tree)
+            # A library's headers may include those of its requires. A plain program offers none.
+            if not is_program or set(own) - set(private):
+                offered.update(needed.name for needed in path.manifest.derivation.staged_requires)
+        if path not in tools or path.path in whole:
+            private = []
+        hidden.update(private)
+        kept.update(set(own) - set(private))
+    return {name: member for name, member in view.items() if name not in hidden or name in kept}
+
+
+def _for_linking(path: StorePath) -> Iterator[str]:
+    for name, entry in path.tree.items():
+        if entry.kind != "dir" and is_for_linking(name, entry.kind == "link", path.platform):
+            yield name

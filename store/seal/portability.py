@@ -1,0 +1,36 @@
+"""Check that a package's ELF files can run wherever its platform promises."""
+
+from collections.abc import Iterable, Mapping
+
+from store.base.elf import Elf, is_foreign
+from store.seal.output import Output
+
+_SHOWN = 5
+
+
+def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
+    """Raises StoreError if a file needs a newer glibc. For an import, whose maker knows, warns."""
+    promised = tuple(map(int, output.platform.glibc.split(".")))
+    if newer := {name: elf.glibc for name, elf in elves.items() if elf.glibc[:2] > promised}:
+        version = ".".join(map(str, max(newer.values())))
+        problem = (
+            f"glibc {version} is needed by {_some(newer)}, but "
+            f"{output.platform.name} promises to run on {output.platform.glibc}"
+        )
+        if not output.imported:
+            hint = "build it from source, take a build for older systems, or use a newer platform"
+            raise output.error("newer-glibc", problem, hint)
+        output.warn(f"{output.derivation.name}: {problem}")
+
+
+def name_foreign_files(output: Output, names: Iterable[str]) -> None:
+    if foreign := [name for name in names if is_foreign(f"{output.folder}/{name}")]:
+        text = (
+            f"the libraries that {_some(foreign)} need are not checked: it is another processor's"
+        )
+        output.warn(f"{output.derivation.name}: {text}")
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:_SHOWN]) + f" and {len(listed) - _SHOWN} more" * (len(listed) > _SHOWN)
