@@ -23,13 +23,57 @@ from store.realise.resolve import log_files as log
 from store.settings import Settings, load_settings
 
 __all__ = [
-    "AuditOptions", "Cluster", "Context", "Destination", "Limits", "LineReporter", "Reporter",
-    "Repository", "Request", "Selection", "Settings",
-    "accept", "add", "add_roots", "audit", "diff", "doctor",
-    "explain", "export", "fetch", "forecast", "gc", "graph", "keygen", "list_paths", "list_recipes",
-    "list_roots", "load_settings", "lock", "log", "path", "provenance", "publish", "pull", "push",
-    "realise", "remove_roots", "repair", "retire", "run", "sbom", "schema", "shell", "show",
-    "verify", "why",
+    "AuditOptions",
+    "Cluster",
+    "Context",
+    "Destination",
+    "Limits",
+    "LineReporter",
+    "Reporter",
+    "Repository",
+    "Request",
+    "Retention",
+    "Selection",
+    "Settings",
+    "accept",
+    "add",
+    "add_roots",
+    "audit",
+    "cache_copy",
+    "cache_list",
+    "cache_prune",
+    "cache_verify",
+    "diff",
+    "doctor",
+    "explain",
+    "export",
+    "fetch",
+    "forecast",
+    "gc",
+    "graph",
+    "keygen",
+    "list_paths",
+    "list_recipes",
+    "list_roots",
+    "load_settings",
+    "lock",
+    "log",
+    "path",
+    "provenance",
+    "publish",
+    "pull",
+    "push",
+    "realise",
+    "remove_roots",
+    "repair",
+    "retire",
+    "run",
+    "sbom",
+    "schema",
+    "shell",
+    "show",
+    "verify",
+    "why",
 ]  # fmt: skip
 
 # The module below `store` that has each, and its name there if that differs.
@@ -38,10 +82,15 @@ _LATE = {
     "Destination": "publish.destination",
     "Limits": "gc.choose",
     "Repository": "publish.cvmfs",
+    "Retention": "cache.prune",
     "Selection": "publish.retire",
     "add": "build.add:add_tree",
     "add_roots": "gc.roots",
     "audit": "audit.audit",
+    "cache_copy": "cache.copying:copy",
+    "cache_list": "cache.inspecting:list_cache",
+    "cache_prune": "cache.prune:prune",
+    "cache_verify": "cache.inspecting:verify_cache",
     "diff": "explain.diff",
     "doctor": "doctor.examine:examine",
     "explain": "explain.causes",
@@ -69,7 +118,12 @@ if TYPE_CHECKING:
     from store.audit.audit import Options as AuditOptions
     from store.audit.audit import audit
     from store.build.add import add_tree as add
+    from store.cache.copying import copy as cache_copy
+    from store.cache.inspecting import list_cache as cache_list
+    from store.cache.inspecting import verify_cache as cache_verify
     from store.cache.keys import generate_key as keygen
+    from store.cache.prune import Retention
+    from store.cache.prune import prune as cache_prune
     from store.cache.results import Transfer
     from store.doctor.examine import examine as doctor
     from store.explain.causes import explain
@@ -175,17 +229,16 @@ def push(
     from store.realise.shipping import build_tools
 
     paths = existing(context, request)
-    tools = build_tools(context, request) if build_requires else []
-    done = push_paths(
+    return push_paths(
         context,
-        list({path.path: path for path in [*tools, *paths]}.values()),
+        paths,
         to,
         key,
+        tools=build_tools(context, request) if build_requires else [],
         sources_of=all_steps(context, request) if sources else (),
         repair=repair,
         replace=replace,
     )
-    return msgspec.structs.replace(done, paths=tuple(path.location for path in paths))
 
 
 def pull(

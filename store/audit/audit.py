@@ -237,7 +237,8 @@ def _require_signing(context: Context, options: Options) -> None:
 
 
 def _signed(context: Context, result: Result, manifest: Manifest, options: Options) -> Result:
-    from store.cache.verdicts import Outcome, push_verdict
+    from store.cache.records import Outcome
+    from store.cache.verdicts import push_verdict
 
     outcome: Outcome = "imported" if result.method == "imported" else "reproduced"
     outcome = outcome if result.verdict == "match" else "differs"

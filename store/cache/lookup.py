@@ -14,13 +14,14 @@ from store.cache.offers import Offer, checked_manifest
 from store.cache.opening import open_transport
 from store.cache.records import (
     PathRecord,
+    Verdict,
     read_note,
     read_signed,
     require_cache,
     signer_name,
 )
 from store.cache.transport import Transport
-from store.cache.verdicts import Verdict, read_verdict, recency, require_audits
+from store.cache.verdicts import read_verdict, recency, require_audits
 from store.context import Context, map_threads
 from store.objects.names import is_store_path, name_of, version_of
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 import msgspec
 
@@ -10,7 +11,7 @@ from derivations.tree import Tree
 from store.base import disk
 from store.cache.errors import CacheError, damaged
 from store.cache.listings import MAX_LISTING_SIZE, checked_tree, distinct_files, split_listing
-from store.cache.records import PathRecord, record_name
+from store.cache.records import PathRecord, following_moves, record_name
 from store.cache.transport import Transport
 from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context
@@ -33,7 +34,8 @@ class Offer:
         self.path = path
         self.signer = signer
         self.record = record
-        self.label = f"{cache.label}/{record_name('paths', path, signer)}"
+        self.name = record_name("paths", path, signer)
+        self.label = f"{cache.label}/{self.name}"
         self.manifest = checked_manifest(record, path, self.label)
         self._tree: Tree | None = None
 
@@ -42,10 +44,11 @@ class Offer:
         """The listing. Pieces that the store has, in other versions, are not fetched."""
         # Python 3.11's cached_property would have all offers wait on one lock.
         if self._tree is None:
-            self._tree = self._fetch_tree()
+            self._tree = following_moves(self.cache, self.name, self.record, self._fetch_tree)
         return self._tree
 
-    def _fetch_tree(self) -> Tree:
+    def _fetch_tree(self, record: PathRecord) -> Tree:
+        self.record = record
         sizes = dict(self.record.pieces)
         if sum(size for _, size in self.record.pieces) > MAX_LISTING_SIZE:
             raise damaged(self.label, "its listing is over the limit of 1 GiB")
@@ -66,6 +69,10 @@ class Offer:
 
         Nothing is taken from the store, whose own copy may be the damaged one.
         """
+        following_moves(self.cache, self.name, self.record, partial(self._fetch_files, targets))
+
+    def _fetch_files(self, targets: Mapping[str, str], record: PathRecord) -> None:
+        self.record = record
         sink, plan = FileSink(), FramePlan()
         first: dict[str, str] = {}
         with self._context.store.scratch() as scratch:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache as memoised
 
 import msgspec
@@ -75,6 +75,8 @@ class Packer:
         self._repair = repair
         self._sizes = cache.sizes("packs")
         self._places: dict[_Key, _Place] = {}
+        self._sought: set[_Key] = set()
+        self._trusted: set[str] = set()
         self._is_sound = memoised(self._hashes_right)
         # Indexes never change, so each is downloaded once.
         address = blake3(os.fsencode(cache.label)).hexdigest(length=16)
@@ -84,11 +86,40 @@ class Packer:
     def holds(self, *layouts: Layout) -> bool:
         return all(self._has_pack(*pack) for layout in layouts for pack in layout.packs)
 
-    def send(self, groups: Sequence[Sequence[Blob]]) -> list[Layout]:
-        """Each group's layout. Groups share packs but no frame, so each can be read alone."""
-        wanted = {key: size for group in groups for blob in group for key, size in blob.chunks()}
+    def avoid(self, packs: Iterable[str]) -> None:
+        """Build nothing on these packs. Call it before any content is looked for."""
+        for pack in packs:
+            self._sizes.pop(pack, None)
+
+    def trust(self, packs: Iterable[str]) -> None:
+        """Build on these packs without reading them, even with `repair`."""
+        self._trusted.update(packs)
+
+    def lacking(self, blobs: Sequence[Blob]) -> set[str]:
+        """The digests of those of `blobs` that the cache does not hold whole."""
+        wanted = {k: size for blob in blobs for k, size in blob.chunks() if k not in self._sought}
         if wanted:
             self._find(wanted)
+            self._sought.update(wanted)
+        return {b.digest for b in blobs if any(key not in self._places for key, _ in b.chunks())}
+
+    def indexed(self) -> dict[str, tuple[str, dict[int, int]]]:
+        """For each sound index, by its name: its pack, and each frame's content size by offset."""
+
+        def summed(name: str) -> tuple[str, dict[int, int]] | None:
+            if (index := self._read_index(name)) is None:
+                return None
+            sizes: dict[int, int] = {}
+            for _, size, (_, offset, _, start) in _places(index):
+                sizes[offset] = start + size
+            return index.pack, sizes
+
+        found = map_threads(self._context, summed, names := self._index_names())
+        return {name: one for name, one in zip(names, found, strict=True) if one}
+
+    def send(self, groups: Sequence[Sequence[Blob]]) -> list[Layout]:
+        """Each group's layout. Groups share packs but no frame, so each can be read alone."""
+        self.lacking([blob for group in groups for blob in group])
         frames = self._frames(groups)
         # No thread sees all of a large file, and a wrong chunk in the cache would be reused.
         large = {b.digest: b for frame in frames for _, _, b in frame if b.size > FRAME_SIZE}
@@ -97,7 +128,8 @@ class Packer:
         return [self._layout(group) for group in groups]
 
     def _has_pack(self, pack: str, size: int) -> bool:
-        return self._sizes.get(pack) == size and (not self._repair or self._is_sound(pack))
+        unread = not self._repair or pack in self._trusted
+        return self._sizes.get(pack) == size and (unread or self._is_sound(pack))
 
     def _hashes_right(self, pack: str) -> bool:
         if blake3(self._cache.read(f"packs/{pack}", MAX_PACK_SIZE) or b"").hexdigest() == pack:
@@ -105,13 +137,15 @@ class Packer:
         self._context.reporter.warn(f"{self._cache.label}/packs/{pack} is damaged")
         return False
 
-    def _find(self, wanted: Mapping[_Key, int]) -> None:
+    def _index_names(self) -> list[str]:
         names = sorted(self._cache.sizes("indexes"))
         cache_folder(self._context.settings.cache, self._copies_name)
         for stale in set(os.listdir(self._copies)).difference(names):
             if re.fullmatch("[0-9a-f]{64}", stale):
                 disk.remove_tree(f"{self._copies}/{stale}")
+        return names
 
+    def _find(self, wanted: Mapping[_Key, int]) -> None:
         def search(name: str) -> dict[_Key, _Place]:
             if (index := self._read_index(name)) is None:
                 return {}
@@ -123,7 +157,7 @@ class Packer:
                 return {}
             return found
 
-        for found in map_threads(self._context, search, names):
+        for found in map_threads(self._context, search, self._index_names()):
             self._places |= found
 
     def _read_index(self, name: str) -> _Index | None:
@@ -182,6 +216,7 @@ class Packer:
         self._cache.write(f"indexes/{name}", encoded)
         self._keep_copy(name, encoded)
         self._sizes[index.pack] = len(data)
+        self._trusted.add(index.pack)
         self._places.update({key: place for key, _, place in _places(index)})
         self._context.reporter.update("push", f"sent {size_text(self._cache.bytes_sent)}")
 

@@ -12,6 +12,7 @@ from store.cache.errors import CacheError, damaged
 from store.cache.listings import distinct_files
 from store.cache.lookup import Caches
 from store.cache.offers import Offer
+from store.cache.records import moved_since
 from store.cache.results import Transfer, transfer
 from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context, map_threads
@@ -41,8 +42,10 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
             for batch in _batches(offers, 1 if alone else _BATCH_PATHS):
                 moved += _take(context, batch)
         except CacheError as error:
-            # The cache may have dropped the path and got it again since we asked.
-            if not refreshed and error.reason != "cache-down":
+            # The cache may have moved the content, or got the path anew, since we asked.
+            is_first = not refreshed and error.reason != "cache-down"
+            moves = (moved_since(offer.cache, offer.name, offer.record) for offer in batch)
+            if is_first or (error.reason == "cache-incomplete" and any(moves)):
                 caches.refresh()
             elif len(batch) == 1:
                 caches.refuse(batch[0], error)

@@ -8,18 +8,21 @@ from functools import partial
 import msgspec
 
 from derivations.derivation import Step
+from store.cache.contents import write_contents
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import SigningKey, key_id, load_signing_key
+from store.cache.leases import leased
 from store.cache.listings import distinct_files, split_listing
+from store.cache.mending import mend_others
+from store.cache.notes import give_names, note, note_signer, stamps_of
 from store.cache.offers import checked_manifest
 from store.cache.opening import open_writable
 from store.cache.packing import Blob, Packer
 from store.cache.records import (
-    MAX_RECORD_SIZE,
     PathRecord,
-    Signed,
+    body_of,
     create_cache,
-    decode,
+    read_envelope,
     read_note,
     read_own,
     record_name,
@@ -31,6 +34,7 @@ from store.cache.transport import Writable
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.objects.manifest import Manifest, encode_manifest, encode_tree
+from store.objects.names import is_store_path
 from store.objects.path import StorePath
 
 
@@ -40,18 +44,19 @@ def push_paths(
     to: str = "",
     key: str = "",
     *,
+    tools: Sequence[StorePath] = (),
     sources_of: Sequence[Step] = (),
     repair: bool = False,
     replace: bool = False,
 ) -> Transfer:
-    """Push the closure of `paths`. `to` and the key file `key` default to the settings.
+    """Push the closure of `paths` and `tools`. `to` and the key file `key` default to the settings.
 
     Where this key has pushed an id with other content, that stays unless `replace` is set.
     `repair` reads back what the cache has, and sends again what is damaged.
     """
     cache = open_writable(to or context.settings.push_to, context.settings)
     signing = load_signing_key(key or context.settings.signing_key)
-    closure = context.store.closure(paths)
+    closure = context.store.closure([*tools, *paths])
     for path in closure:
         if path.manifest.provenance.touched:
             raise StoreError(
@@ -60,7 +65,44 @@ def push_paths(
                 "put the change in the recipe, and build it again from the start",
             )
     create_cache(cache)
-    packer = Packer(context, cache, repair)
+    with leased(context, cache, "push"):
+        packer = Packer(context, cache, repair)
+        needed, conflicts = _needed(context, cache, packer, closure, signing, replace)
+        signer = key_id(signing.public_key())
+        named = {path.path: path.manifest for path in (*tools, *paths)}
+        # What is only repaired, or signed by one more key, must not become the latest again.
+        first = ("",) if repair else ("", signer)
+        news = [p for p in named if replace or _is_news(cache, named[p], first)]
+        _send(context, cache, packer, needed, signing)
+        mend = partial(_mend, cache, packer, signing)
+        map_threads(context, mend, closure if repair else needed)
+        asked = [path.path for path in paths]
+        for name, manifest in named.items():
+            if not give_names(cache, name, name in news, name in asked) and name in asked:
+                text = "it was pushed before, so its name stays where it is; --replace moves it"
+                context.reporter.event(manifest.derivation.name, text)
+        sources = 0
+        if sources_of:
+            from store.cache.recipes import push_recipes
+            from store.cache.sources import push_sources
+
+            sources = push_sources(context, cache, packer, sources_of, signing)
+            push_recipes(context, cache, packer, sources_of, signing)
+        write_contents(cache)
+    moved = dict.fromkeys(path.path for path in needed)
+    present = (path.path for path in closure if path.path not in moved)
+    return transfer([cache], (path.location for path in paths), moved, present, conflicts, sources)
+
+
+def _needed(
+    context: Context,
+    cache: Writable,
+    packer: Packer,
+    closure: Sequence[StorePath],
+    signing: SigningKey,
+    replace: bool,
+) -> tuple[list[StorePath], list[str]]:
+    """The paths to send, and a sentence for each that the cache has with other content."""
     conflicts: list[str] = []
 
     def is_needed(path: StorePath) -> bool:
@@ -77,26 +119,25 @@ def push_paths(
         return not whole
 
     needs = map_threads(context, is_needed, closure)
-    needed = [path for path, need in zip(closure, needs, strict=True) if need]
     for conflict in sorted(conflicts):
         context.reporter.warn(conflict)
-    _send(context, cache, packer, needed, signing)
-    for path in paths:
-        for name in (path.name, f"{path.name}@{path.manifest.derivation.version}"):
-            _write_note(cache, f"names/{name}", path.path)
-    sources = 0
-    if sources_of:
-        from store.cache.sources import push_sources
+    return [path for path, need in zip(closure, needs, strict=True) if need], sorted(conflicts)
 
-        sources = push_sources(context, cache, packer, sources_of, signing)
-    return transfer(
-        [cache],
-        (path.location for path in paths),
-        (path.path for path in needed),
-        (path.path for path, need in zip(closure, needs, strict=True) if not need),
-        sorted(conflicts),
-        sources,
-    )
+
+def _mend(cache: Writable, packer: Packer, key: SigningKey, path: StorePath) -> None:
+    if record := read_own(cache, "paths", path.path, key, PathRecord):
+        mend_others(cache, packer, "paths", path.path, record)
+
+
+def _is_news(cache: Writable, manifest: Manifest, signers: Sequence[str]) -> bool:
+    """Whether one of `signers` was the first to push it, or it only came as a newer dependency."""
+    if note(cache, signer_name(manifest.path)) in signers:
+        return True
+    named = note(cache, f"names/{manifest.derivation.name}")
+    if stamps_of(cache, manifest.path) or not is_store_path(named):
+        return False
+    other = _strangers_manifest(cache, named)
+    return not other or other.provenance.finished < manifest.provenance.finished
 
 
 def _own_record(
@@ -113,10 +154,9 @@ def _own_record(
 def _strangers_manifest(cache: Writable, path: str) -> Manifest | None:
     """Its signature is not checked, so it is good for a warning and no more."""
     with contextlib.suppress(CacheError):
-        if re.fullmatch("[0-9a-f]{32}", signer := read_note(cache, signer_name(path))):
-            data = cache.read(record_name("paths", path, signer), MAX_RECORD_SIZE) or b""
-            record = decode(decode(data, Signed, path).body, PathRecord, path)
-            manifest = checked_manifest(record, path, path)
+        is_key = re.fullmatch("[0-9a-f]{32}", signer := read_note(cache, signer_name(path)))
+        if is_key and (signed := read_envelope(cache, record_name("paths", path, signer))):
+            manifest = checked_manifest(body_of(signed, PathRecord, path), path, path)
             return manifest if manifest.content.isalnum() else None
     return None
 
@@ -133,7 +173,7 @@ def _send(
         pieces = tuple((blob.digest, blob.size) for blob in listings[number])
         manifest = msgspec.Raw(encode_manifest(path.manifest))
         record = PathRecord(manifest, pieces, layouts[number], layouts[len(paths) + number])
-        cache.write(signer_name(path.path), f"{signer}\n".encode())
+        note_signer(cache, path.path, signer)
         write_signed(cache, "paths", path.path, record, key)
         context.reporter.event(path.name, "pushed")
 
@@ -156,10 +196,3 @@ def _file_blobs(context: Context, path: StorePath) -> list[Blob]:
         Blob(digest, size, partial(context.store.pool.original, path, names[digest]))
         for digest, size in distinct_files(path.tree).items()
     ]
-
-
-def _write_note(cache: Writable, name: str, text: str) -> None:
-    with contextlib.suppress(CacheError):
-        if read_note(cache, name) == text:
-            return
-    cache.write(name, f"{text}\n".encode())

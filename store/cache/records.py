@@ -1,5 +1,6 @@
 """The names and formats of a cache's objects, and the signatures on them."""
 
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
@@ -12,7 +13,7 @@ from store.cache.errors import CacheError, damaged, down
 from store.cache.keys import SigningKey, Trusted, key_id
 from store.cache.transport import Transport, Writable
 from store.errors import newer_format
-from store.objects.manifest import Record
+from store.objects.manifest import Manifest, Record
 
 FORMAT = 1
 HEADER_FILE = CACHE_HEADER
@@ -21,8 +22,11 @@ FRAME_SIZE = 4 << 20
 MAX_PACK_SIZE = 64 << 20
 MAX_RECORD_SIZE = 32 << 20
 MAX_NOTE_SIZE = 4096
+_MOST_MOVES = 5
 
-Kind = Literal["paths", "sources", "verdicts"]
+Kind = Literal["paths", "recipes", "sources", "verdicts"]
+# "imported" says that packages were unpacked to the same bytes again, with nothing compiled.
+Outcome = Literal["reproduced", "imported", "differs"]
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
 Count = Annotated[int, Meta(ge=0)]
 InPack = Annotated[int, Meta(ge=0, le=MAX_PACK_SIZE)]
@@ -64,10 +68,69 @@ class SourceRecord(Record, frozen=True):
     marks: tuple[str, ...] = ()
 
 
+class RecipeRecord(Record, frozen=True):
+    """All that building a path takes, but for its downloads: see `store.cache.recipes`."""
+
+    # The paths of its direct dependencies of any kind, and the names of its downloads.
+    needs: tuple[str, ...]
+    sources: tuple[str, ...]
+    # The digest and size of its description, and then of the files that lay beside its recipe.
+    blobs: tuple[tuple[Digest, Count], ...]
+    layout: Layout
+
+
+class Verdict(Record, frozen=True):
+    """`content` and `listing` are the digests of what was audited, not of the rebuild."""
+
+    path: str
+    content: Digest
+    listing: Digest
+    outcome: Outcome
+    time: int
+    # What the rebuild had different from an ordinary build.
+    varied: tuple[str, ...] = ()
+
+    def is_about(self, manifest: Manifest) -> bool:
+        own = (self.path, self.content, self.listing)
+        return own == (manifest.path, manifest.content, manifest.listing)
+
+
 class Signed(Record, frozen=True):
     format: int
     signature: bytes
     body: msgspec.Raw
+    # Replaces the body's layouts. It needs no signature, as all content is checked by its digest.
+    moved: tuple[Layout, ...] = ()
+
+
+Body = PathRecord | RecipeRecord | SourceRecord | Verdict
+_B = TypeVar("_B", bound=Body)
+_LAYOUTS: dict[type, tuple[str, ...]] = {
+    PathRecord: ("listing", "files"),
+    RecipeRecord: ("layout",),
+    SourceRecord: ("layout",),
+    Verdict: (),
+}
+
+
+def layouts_of(record: Body) -> tuple[Layout, ...]:
+    return tuple(getattr(record, field) for field in _LAYOUTS[type(record)])
+
+
+def with_layouts(record: _B, layouts: Sequence[Layout]) -> _B:
+    return msgspec.structs.replace(record, **dict(zip(_LAYOUTS[type(record)], layouts)))  # noqa: B905
+
+
+def content_of(record: Body) -> object:
+    """Equal for two records exactly if the layouts of one serve the other."""
+    match record:
+        case PathRecord():
+            return record.pieces
+        case RecipeRecord():
+            return record.blobs
+        case SourceRecord():
+            return record.digest
+    return None
 
 
 def record_name(kind: Kind, subject: str, signer: str) -> str:
@@ -76,13 +139,13 @@ def record_name(kind: Kind, subject: str, signer: str) -> str:
 
 
 def signer_name(path: str) -> str:
-    """Names the last key to push `path`, as a web server's folders cannot be listed."""
+    """Names the first key to push `path`, as a web server's folders cannot be listed."""
     return f"paths/{path}/signer"
 
 
 def read_own(
-    cache: Transport, kind: Kind, subject: str, key: SigningKey, body: type[_T]
-) -> _T | None:
+    cache: Transport, kind: Kind, subject: str, key: SigningKey, body: type[_B]
+) -> _B | None:
     signer = key_id(public := key.public_key())
     return read_signed(cache, kind, subject, signer, {signer: public}, body)
 
@@ -95,15 +158,37 @@ def write_signed(cache: Writable, kind: Kind, subject: str, body: Record, key: S
     cache.write(name, encoded)
 
 
+def write_moved(cache: Writable, name: str, signed: Signed, layouts: Sequence[Layout]) -> None:
+    """Write anyone's record as `name`, with its signature and with its content at `layouts`."""
+    encoded = msgspec.json.encode(msgspec.structs.replace(signed, moved=tuple(layouts)))
+    cache.require_within(name, len(encoded), MAX_RECORD_SIZE)
+    cache.write(name, encoded)
+
+
 def read_signed(
-    cache: Transport, kind: Kind, subject: str, signer: str, keys: Trusted, body: type[_T]
-) -> _T | None:
+    cache: Transport, kind: Kind, subject: str, signer: str, keys: Trusted, body: type[_B]
+) -> _B | None:
     """What `signer`, one of `keys`, has signed of `subject`, if anything."""
     name = record_name(kind, subject, signer)
-    if (data := cache.read(name, MAX_RECORD_SIZE)) is None:
+    if (signed := read_envelope(cache, name)) is None:
         return None
-    label = f"{cache.label}/{name}"
-    signed = decode_versioned(data, Signed, label)
+    require_signature(signed, kind, subject, signer, keys, label := f"{cache.label}/{name}")
+    return body_of(signed, body, label)
+
+
+def read_envelope(cache: Transport, name: str) -> Signed | None:
+    """Its signature is not checked."""
+    data = cache.read(name, MAX_RECORD_SIZE)
+    return None if data is None else decode_versioned(data, Signed, f"{cache.label}/{name}")
+
+
+def body_of(signed: Signed, body: type[_B], label: str) -> _B:
+    return with_layouts(decode(signed.body, body, label), signed.moved)
+
+
+def require_signature(
+    signed: Signed, kind: Kind, subject: str, signer: str, keys: Trusted, label: str
+) -> None:
     try:
         keys[signer].verify(signed.signature, _message(kind, subject, bytes(signed.body)))
     except InvalidSignature:
@@ -112,7 +197,28 @@ def read_signed(
             f"{label} does not have a valid signature of the key {signer}",
             "it was altered after it was pushed: find out by whom, then push it again",
         ) from None
-    return decode(signed.body, body, label)
+
+
+def moved_since(cache: Transport, name: str, record: _B) -> _B | None:
+    """`record` with the layouts that the object `name` has now, if those are others."""
+    cache.fresh = True
+    if signed := read_envelope(cache, name):
+        now = body_of(signed, type(record), f"{cache.label}/{name}")
+        if content_of(now) == content_of(record) and layouts_of(now) != layouts_of(record):
+            return with_layouts(record, layouts_of(now))
+    return None
+
+
+def following_moves(cache: Transport, name: str, record: _B, read: Callable[[_B], _T]) -> _T:
+    """`read(record)`, and again if a prune has meanwhile moved the content to other packs."""
+    for _ in range(_MOST_MOVES):
+        try:
+            return read(record)
+        except CacheError as error:
+            if error.reason != "cache-incomplete" or not (now := moved_since(cache, name, record)):
+                raise
+            record = now
+    return read(record)
 
 
 def read_note(cache: Transport, name: str) -> str:

@@ -73,6 +73,7 @@ class Bucket(Writable):
         return found
 
     def write(self, name: str, data: bytes) -> None:
+        self.before_change(name)
         with self._reaching():
             self._store.put(name, data, use_multipart=False)
         self.count(sent=len(data))
@@ -83,7 +84,14 @@ class Bucket(Writable):
             listed = self._store.list(folder).collect()
         return {item["path"].rpartition("/")[2]: item["size"] for item in listed}
 
+    def times(self, folder: str) -> dict[str, float]:
+        self.count()
+        with self._reaching():
+            listed = self._store.list(folder).collect()
+        return {item["path"]: item["last_modified"].timestamp() for item in listed}
+
     def delete(self, name: str) -> None:
+        self.before_change(name)
         self.count()
         with self._reaching(), contextlib.suppress(FileNotFoundError):
             self._store.delete(name)

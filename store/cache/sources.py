@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from derivations.derivation import Step
 from derivations.files import streamed_digest
@@ -11,15 +12,23 @@ from store.base.local_cache import cache_folder
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import SigningKey
 from store.cache.lookup import Caches
+from store.cache.mending import mend_others
 from store.cache.packing import Blob, Packer
-from store.cache.records import SourceRecord, read_own, read_signed, write_signed
+from store.cache.records import (
+    SourceRecord,
+    following_moves,
+    read_own,
+    read_signed,
+    record_name,
+    write_signed,
+)
 from store.cache.transport import Transport, Writable
 from store.cache.unpacking import FileSink, FramePlan
 from store.context import Context, map_threads
 from store.fetch.versions import Marks, add_marks, marks_of
 
 
-def _named(step: Step) -> list[tuple[str, Marks]]:
+def named_downloads(step: Step) -> list[tuple[str, Marks]]:
     """For each file of `downloads_of`, in order: its name in the download cache, and its marks."""
     sources = [
         (f"git-{s.commit}.tar" if s.git else s.sha256, marks_of(s, step.recipe.version))
@@ -37,7 +46,9 @@ def push_sources(
     downloads: dict[str, list[Callable[[], str]]] = defaultdict(list)
     marks: dict[str, set[str]] = defaultdict(set)
     for step in steps:
-        for (name, own), download in zip(_named(step), downloads_of(context, step), strict=True):
+        for (name, own), download in zip(
+            named_downloads(step), downloads_of(context, step), strict=True
+        ):
             downloads[name].append(download)
             marks[name] |= own
 
@@ -59,6 +70,7 @@ def push_sources(
         blob = blobs[name]
         record = SourceRecord(blob.digest, blob.size, layouts[name], tuple(sorted(marks[name])))
         write_signed(cache, "sources", name, record, key)
+        mend_others(cache, packer, "sources", name, record)
 
     map_threads(context, sign, list(blobs))
     return len(blobs)
@@ -70,7 +82,7 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
     What they lack is left to the usual download, which also checks each file's SHA-256.
     """
     folder = f"{context.settings.cache}/downloads"
-    names = dict.fromkeys(name for step in steps for name, _ in _named(step))
+    names = dict.fromkeys(name for step in steps for name, _ in named_downloads(step))
     absent = [name for name in names if not os.path.exists(f"{folder}/{name}")]
     if not absent or not (caches or context.settings.pull_from):
         return 0
@@ -85,7 +97,9 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
                     if record := read_signed(
                         cache, "sources", name, signer, asked.keys, SourceRecord
                     ):
-                        _download(context, cache, record, folder, name)
+                        download = partial(_download, context, cache, folder, name)
+                        where = record_name("sources", name, signer)
+                        following_moves(cache, where, record, download)
                         return True
         for problem in problems:
             context.reporter.warn(problem.message)
@@ -97,23 +111,23 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
 
 
 def _download(
-    context: Context, cache: Transport, record: SourceRecord, folder: str, name: str
+    context: Context, cache: Transport, folder: str, name: str, record: SourceRecord
 ) -> None:
     file, label = f"{folder}/{name}", f"{cache.label}/sources/{name}"
     lock = f"{folder}/locks/{name.removesuffix('.tar')}"
     with disk.locked(lock, waiting=context.stop_if_cancelled):
         if os.path.exists(file):
             return
-        disk.remove_tree(partial := f"{file}.partial")
+        disk.remove_tree(unfinished := f"{file}.partial")
         try:
             sink, plan = FileSink(), FramePlan()
-            sink.expect(record.digest, record.size, partial, 0o644, label)
+            sink.expect(record.digest, record.size, unfinished, 0o644, label)
             plan.add(cache, record.layout, {record.digest: record.size}, {record.digest}, label)
             plan.fetch(context, sink)
             if name.startswith("git-"):
                 disk.write_atomically(f"{file}.blake3", record.digest.encode())
             add_marks(context.settings.cache, name, record.marks)
-            os.utime(partial)
-            os.replace(partial, file)
+            os.utime(unfinished)
+            os.replace(unfinished, file)
         finally:
-            disk.remove_tree(partial)
+            disk.remove_tree(unfinished)

@@ -5,7 +5,7 @@ import contextlib
 import os
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from derivations.errors import InputError
 from store.base import disk
@@ -15,6 +15,7 @@ from store.cache.errors import damaged, down, missing
 
 # The first byte, and the one after the last.
 Span = tuple[int, int]
+_ATTEMPTS = 10
 
 
 class Transport(abc.ABC):
@@ -52,6 +53,11 @@ class Transport(abc.ABC):
 
 
 class Writable(Transport):
+    def __init__(self, label: str) -> None:
+        super().__init__(label)
+        # Called with an object's name before it is written or deleted. It may raise.
+        self.before_change: Callable[[str], None] = lambda name: None
+
     @abc.abstractmethod
     def write(self, name: str, data: bytes) -> None:
         """Readers find the old object or the new one, whole."""
@@ -61,8 +67,15 @@ class Writable(Transport):
         """The size of each object in `folder`, by its name there."""
 
     @abc.abstractmethod
+    def times(self, folder: str) -> dict[str, float]:
+        """When each object at any depth below `folder` was written, by its whole name."""
+
+    @abc.abstractmethod
     def delete(self, name: str) -> None:
         pass
+
+    def tidy(self, folder: str) -> None:
+        """Remove what is no object below `folder`: empty folders, and unfinished writes."""
 
     def require_unused(self) -> None:
         """Raise if a new cache here could replace someone's files."""
@@ -99,13 +112,21 @@ class Folder(Writable):
 
     def write(self, name: str, data: bytes) -> None:
         folder = os.path.dirname(file := f"{self._folder}/{name}")
+        self.before_change(name)
         with self._reaching():
-            os.makedirs(folder, exist_ok=True)
-            if folder not in self._cleared:
-                self._cleared.add(folder)
-                disk.clear_partials(folder)
-            disk.write_atomically(file, data, 0o666)
-            disk.sync_folder(folder)
+            for attempt in reversed(range(_ATTEMPTS)):
+                try:
+                    os.makedirs(folder, exist_ok=True)
+                    if folder not in self._cleared:
+                        self._cleared.add(folder)
+                        disk.clear_partials(folder)
+                    disk.write_atomically(file, data, 0o666)
+                    disk.sync_folder(folder)
+                    break
+                except (FileNotFoundError, FileExistsError):
+                    # Another process has tidied the folder away.
+                    if not attempt:
+                        raise
         self.count(sent=len(data))
 
     def sizes(self, folder: str) -> dict[str, int]:
@@ -119,9 +140,33 @@ class Folder(Writable):
                         found[entry.name] = entry.stat().st_size
         return found
 
+    def times(self, folder: str) -> dict[str, float]:
+        found: dict[str, float] = {}
+        pending = [folder]
+        # A folder that cannot be read is an error: a prune must know of every record.
+        with self._reaching():
+            for parent in pending:
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    for entry in list(os.scandir(f"{self._folder}/{parent}")):
+                        with contextlib.suppress(FileNotFoundError):
+                            if entry.is_dir():
+                                pending.append(f"{parent}/{entry.name}")
+                            elif not entry.name.startswith(disk.PARTIAL):
+                                found[f"{parent}/{entry.name}"] = entry.stat().st_mtime
+        return found
+
     def delete(self, name: str) -> None:
+        self.before_change(name)
         with self._reaching(), contextlib.suppress(FileNotFoundError):
-            os.unlink(f"{self._folder}/{name}")
+            os.unlink(file := f"{self._folder}/{name}")
+            # After a power cut, a record must not be back without the packs that went after it.
+            disk.sync_folder(os.path.dirname(file))
+
+    def tidy(self, folder: str) -> None:
+        for parent, _, _ in os.walk(f"{self._folder}/{folder}", topdown=False):
+            with contextlib.suppress(OSError):
+                disk.clear_partials(parent)
+                os.rmdir(parent)
 
     def require_unused(self) -> None:
         require_kind(self._folder, "signed cache", "the destination", "push to another directory")

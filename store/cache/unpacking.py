@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 
 import zstandard
 from blake3 import blake3
@@ -24,6 +24,27 @@ Sink = Callable[[str, int, memoryview, str], None]
 _CROWDED = 200
 
 
+def parts_of(
+    layout: Layout, blobs: Mapping[str, int], label: str
+) -> Iterator[tuple[str, Span, _Part]]:
+    """The pack and frame of each part of `blobs`. Raises CacheError if the two do not fit."""
+    if sum(blobs.values()) != sum(extent.size for extent in layout.extents) or any(
+        e.pack >= len(layout.packs) or not 0 < e.length <= MAX_PACK_SIZE - e.offset
+        for e in layout.extents
+    ):
+        raise damaged(label, "its extents do not fit its content")
+    extents, left = iter(layout.extents), 0
+    for digest, size in blobs.items():
+        done = 0
+        while done < size:
+            while not left:
+                left = (extent := next(extents)).size
+            taken = min(left, size - done)
+            part = digest, done, extent.start + extent.size - left, taken
+            yield layout.packs[extent.pack][0], (extent.offset, extent.offset + extent.length), part
+            done, left = done + taken, left - taken
+
+
 class FramePlan:
     """The frames to fetch, gathered first so that each pack is visited once."""
 
@@ -39,23 +60,9 @@ class FramePlan:
         label: str,
     ) -> None:
         """`blobs` has the digest and size of all that `layout` tells of, in order."""
-        if sum(blobs.values()) != sum(extent.size for extent in layout.extents) or any(
-            e.pack >= len(layout.packs) or not 0 < e.length <= MAX_PACK_SIZE - e.offset
-            for e in layout.extents
-        ):
-            raise damaged(label, "its extents do not fit its content")
-        extents, left = iter(layout.extents), 0
-        for digest, size in blobs.items():
-            done = 0
-            while done < size:
-                while not left:
-                    left = (extent := next(extents)).size
-                taken = min(left, size - done)
-                if digest in wanted:
-                    frames = self._packs.setdefault((cache, layout.packs[extent.pack][0]), {})
-                    parts = frames.setdefault((extent.offset, extent.offset + extent.length), [])
-                    parts.append((digest, done, extent.start + extent.size - left, taken))
-                done, left = done + taken, left - taken
+        for pack, span, part in parts_of(layout, blobs, label):
+            if part[0] in wanted:
+                self._packs.setdefault((cache, pack), {}).setdefault(span, []).append(part)
 
     def fetch(self, context: Context, sink: Sink) -> None:
         def visit(key: tuple[Transport, str]) -> None:

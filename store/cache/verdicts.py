@@ -2,35 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
 
+from store.cache.contents import write_contents
 from store.cache.errors import CacheError
 from store.cache.keys import Trusted, load_signing_key
 from store.cache.offers import Offer
 from store.cache.opening import open_writable
-from store.cache.records import Digest, create_cache, read_signed, write_signed
+from store.cache.records import Outcome, Verdict, create_cache, read_signed, write_signed
 from store.cache.transport import Transport
 from store.context import Context
-from store.objects.manifest import Manifest, Record
-
-# "imported" says that packages were unpacked to the same bytes again, with nothing compiled.
-Outcome = Literal["reproduced", "imported", "differs"]
-
-
-class Verdict(Record, frozen=True):
-    """`content` and `listing` are the digests of what was audited, not of the rebuild."""
-
-    path: str
-    content: Digest
-    listing: Digest
-    outcome: Outcome
-    time: int
-    # What the rebuild had different from an ordinary build.
-    varied: tuple[str, ...] = ()
-
-    def is_about(self, manifest: Manifest) -> bool:
-        own = (self.path, self.content, self.listing)
-        return own == (manifest.path, manifest.content, manifest.listing)
+from store.objects.manifest import Manifest
 
 
 def push_verdict(
@@ -51,6 +32,7 @@ def push_verdict(
     about = audited.path, audited.content, audited.listing
     verdict = Verdict(*about, outcome, int(time.time()), tuple(varied))
     write_signed(cache, "verdicts", audited.path, verdict, signing)
+    write_contents(cache)
     return verdict
 
 

@@ -12,7 +12,7 @@ GROUPS = {
     "inspect": ("list", "path", "show", "explain", "why", "graph", "diff"),
     "share and ship": ("keygen", "push", "pull", "export", "publish", "retire"),
     "check": ("verify", "audit", "sbom", "provenance"),
-    "maintain": ("gc", "root", "doctor", "completion"),
+    "maintain": ("gc", "root", "cache", "doctor", "completion"),
 }
 
 

@@ -148,7 +148,7 @@ def test_pushers_at_once_leave_a_valid_cache(request, sites, key, kind):
 def test_a_killed_pusher_leaves_a_valid_cache_and_its_work_is_kept(here, there, s3, key):
     here.push(early := here.add(FILES, "early"), s3.url)
     path = here.add({"a": noise(1 << 20) * (PACK_SIZE >> 20), "b": "more"})
-    s3.target, s3.faults = "PUT", [None] * 4 + ["hold"]
+    s3.target, s3.faults = "PUT", [None] * 5 + ["hold"]
     process = here.start("push", "data", "--to", s3.url, "--key", key)
     assert s3.holding.wait(120)
     process.kill()

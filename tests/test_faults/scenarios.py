@@ -14,10 +14,12 @@ from derivations.lockfile import Pin, render_lock
 from derivations.recipe import Import
 from store.base.disk import remove_tree
 from tests.support.archives import Link, tar_of
+from tests.support.caches import noise
 from tests.support.driver import write_files
 
 PUSH = ["push", "top", "--to", "cache", "--key", "key", "--sources"]
-PULL = ["pull", "top", "--from", "cache", "--trust", "key.pub"]
+TRUST = ["--trust", "key.pub"]
+PULL = ["pull", "top", "--from", "cache", *TRUST]
 
 
 def attempt(*words, root="store"):
@@ -112,6 +114,40 @@ def pull():
     run(*PUSH)
     remove_tree("store")
     return PULL, _verify
+
+
+def _revisions():
+    """The cache gets `top`, and three revisions of `data` that share a file."""
+    _realised()
+    run(*PUSH)
+    for number in "123":
+        write_files("tree", {"same": noise(2000), "own": noise(2000, number)})
+        run("add", "tree", "--name", "data", "--version", number)
+        run("push", f"data@{number}", "--to", "cache", "--key", "key")
+    remove_tree("store")
+
+
+def prune():
+    _revisions()
+
+    def check():
+        run("cache", "verify", "cache", *TRUST, root="other")
+        for name in ("data@2", "data@3"):
+            run("pull", name, "--from", "cache", *TRUST, root="other")
+        remove_tree("other")
+
+    return ["cache", "prune", "cache", "--keep", "2", "--drop", "top", *TRUST], check
+
+
+def copy():
+    _revisions()
+
+    def check():
+        code, output = attempt("cache", "verify", "mirror", *TRUST, root="other")
+        assert code == 0 or "has no cache.json" in output, output
+        remove_tree("other")
+
+    return ["cache", "copy", "cache", "mirror", *TRUST], check
 
 
 def export():

@@ -23,8 +23,10 @@ FAULTS = {"kill": 1, "full": 2}
 NOT_REACHED = 99
 VIEWS = "store/.store/views"
 # Locks and times of use are empty, gc clears them, and a log or a kept build is no leftover.
+# The time of a push is in its name.
 _INCIDENTAL = re.compile(
-    r"\.store/(locks|used|logs|kept|views)$|^downloads/downloads/locks|^downloads/(pack-indexes|compile)"
+    r"\.store/(locks|used|logs|kept|views)$|^downloads/(downloads/locks|pack-indexes|compile)"
+    r"|^(cache|mirror)/pushes$"
 )
 _UNFINISHED = re.compile(r"/\.store/(work|logs|kept)/|/\.(partial|removed)|/downloads/")
 

@@ -10,6 +10,7 @@ from store.base.disk import remove_tree
 from tests.support.driver import REPOSITORY
 
 COMMANDS = ["add", "realise", "build", "pull", "push", "export", "archive", "repair"]
+COMMANDS += ["prune", "copy"]
 # The tests of publishing and gc kill those two themselves.
 SWEEPS = [(name, "kill") for name in COMMANDS]
 SWEEPS += [(name, "full") for name in [*COMMANDS, "publish", "gc"]]

@@ -103,6 +103,18 @@ def test_a_cache_is_pulled_from(machine, words):
     machine.runs_in("store")
 
 
+def test_a_cache_is_verified_copied_and_pruned(machine):
+    machine.has("cache")
+    assert TOP in machine("cache", "list", "cache")
+    assert TOP in machine("cache", "copy", "cache", "copy", *TRUST)
+    for cache in ("cache", "copy"):
+        assert "removed" not in machine("cache", "prune", cache, "--older-than", "0s", *TRUST)
+        assert machine("cache", "verify", cache, *TRUST).startswith("2 paths")
+    machine("pull", "top", "--from", "copy", *TRUST)
+    machine.runs_in("store")
+    assert machine("cache", "prune", "cache", "--drop", "top", *TRUST).endswith("0 B in 0 paths")
+
+
 def test_an_export_runs_and_moves(machine):
     machine.has("export")
     assert machine.verified("./export") == 2

@@ -71,7 +71,11 @@ def written_since(start, *folders):
                 elif file.is_file() and file.stat().st_ctime >= start:
                     data = file.read_bytes()
                     if data.startswith(zstandard.FRAME_HEADER):
-                        data = zstandard.ZstdDecompressor().stream_reader(data).read()
+                        data = (
+                            zstandard.ZstdDecompressor()
+                            .stream_reader(data, read_across_frames=True)
+                            .read()
+                        )
                     yield file, data
 
 
@@ -125,6 +129,10 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         command("diff", "secretive", "warm", code=(0, 1))
         command("push", "secretive", "--sources")
         command("pull", "secretive", STORE_ROOT=work / "second")
+        for words in (["list", cache], ["verify", cache], ["copy", cache, "mirror"]):
+            command("cache", *words)
+            command("cache", *words, "--json")
+        command("cache", "prune", "mirror", "--keep", "1")
         command("export", "secretive", "--to", "export")
         command("publish", "secretive", "--to", "area", "--view", "all")
         command("retire", "--from", "area", "--dry-run", "--all")
@@ -150,6 +158,8 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         for place in (f"{url}/gone", f"{url}/odd", f"s3://{LOGIN}@builds", *PASTED):
             command("pull", "failing", "--from", place, code=(1, 2))
             command("push", "secretive", "--to", place, code=2)
+            command("cache", "copy", place, "mirror", code=(1, 2))
+            command("cache", "prune", place, code=2)
             command("audit", "failing", "--against", place, code=(2, 3))
             command("realise", "failing", "--cluster", place, code=2)
             for kind in ("url", "git"):

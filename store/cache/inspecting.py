@@ -1,0 +1,154 @@
+"""List what a cache holds, and check that all of it can be pulled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import msgspec
+from blake3 import blake3
+
+from store.cache.errors import CacheError, damaged, missing
+from store.cache.inventory import Inventory, Problem, Stored, problem_of
+from store.cache.keys import load_trusted
+from store.cache.moving import blobs_of
+from store.cache.notes import names_of
+from store.cache.opening import open_transport
+from store.cache.records import (
+    Body,
+    Outcome,
+    Verdict,
+    following_moves,
+    layouts_of,
+    read_envelope,
+    read_note,
+)
+from store.cache.unpacking import FileSink, FramePlan, parts_of
+from store.context import Context, map_threads
+
+
+class CachedPath(msgspec.Struct, frozen=True):
+    """`pushed` is in seconds since 1970. `signers` and the keys of `verdicts` are keys' ids."""
+
+    path: str
+    size: int
+    pushed: int
+    names: list[str]
+    signers: list[str]
+    trusted: bool
+    verdicts: dict[str, Outcome]
+
+
+class Verified(msgspec.Struct, frozen=True, rename="kebab"):
+    paths: int
+    sources: int
+    bytes_received: int
+    problems: list[Problem]
+
+
+def list_cache(
+    context: Context, url: str, names: Sequence[str] = (), trust: Sequence[str] = ()
+) -> list[CachedPath]:
+    """Every path, or every revision of `names`, oldest first. It needs no key.
+
+    Only the signatures of the public key files `trust` are checked. Raises CacheError.
+    """
+    files = trust or context.settings.trusted_keys
+    keys = load_trusted(files) if files else {}
+    inventory = Inventory(context, open_transport(url, context.settings, context), keys)
+    for problem in inventory.problems:
+        context.reporter.warn(problem.message)
+    given = set(inventory.resolve(names))
+    rows = []
+    for path in sorted(inventory.paths, key=lambda path: (inventory.pushed(path), path)):
+        if not names or path in given or set(names) & set(names_of(path)):
+            manifest = inventory.manifest(path)
+            verdicts = {
+                stored.signer: stored.record.outcome
+                for stored in inventory.of("verdicts", path)
+                if isinstance(stored.record, Verdict) and stored.record.is_about(manifest)
+            }
+            own = [name for name in names_of(path) if inventory.names.get(name) == path]
+            signers = [stored.signer for stored in inventory.of("paths", path)]
+            pushed, trusted = inventory.pushed(path) // 10**9, inventory.is_trusted("paths", path)
+            rows.append(CachedPath(path, manifest.size, pushed, own, signers, trusted, verdicts))
+    return rows
+
+
+def verify_cache(
+    context: Context, url: str, names: Sequence[str] = (), trust: Sequence[str] = ()
+) -> Verified:
+    """Check the signatures, closures and every digest: of `names`, or else of everything.
+
+    `trust` are public key files. Raises CacheError if the cache cannot be read at all.
+    """
+    keys = load_trusted(trust or context.settings.trusted_keys)
+    inventory = Inventory(context, open_transport(url, context.settings, context), keys)
+    subjects, cache = inventory.subjects(names), inventory.cache
+    asked = {subject for _, subject in subjects}
+    problems = [p for p in inventory.problems if not names or any(s in p.object for s in asked)]
+    records = [s for subject in subjects for s in inventory.of(*subject) if s.trusted]
+    check = partial(_check, context, inventory, set())
+    problems += filter(None, map_threads(context, check, records))
+    for kind, subject in subjects:
+        if kind != "verdicts" and not inventory.is_trusted(kind, subject):
+            stored = inventory.of(kind, subject)[0]
+            text = f"{kind}/{subject} has only the signature of the untrusted key {stored.signer}"
+            problems.append(Problem(stored.name, "untrusted", text, "give that key to --trust"))
+    if not names:
+        problems += _lost_names(inventory)
+    counts = Counter(kind for kind, _ in subjects)
+    return Verified(counts["paths"], counts["sources"], cache.bytes_received, problems)
+
+
+def _lost_names(inventory: Inventory) -> Iterator[Problem]:
+    for name, path in inventory.names.items():
+        # A prune may have taken both since.
+        if inventory.is_lost(path) and read_note(inventory.cache, f"names/{name}") == path:
+            yield problem_of(f"names/{name}", missing(f"{path}, which {name} names,"))
+
+
+def _check(
+    context: Context, inventory: Inventory, sound: set[object], stored: Stored
+) -> Problem | None:
+    cache = inventory.cache
+    try:
+        for used in stored.manifest.references if stored.manifest else ():
+            if inventory.is_lost(used.path):
+                raise missing(f"{used.path}, which {stored.subject} needs,")
+        read = partial(_read_content, context, inventory, sound, stored)
+        following_moves(cache, stored.name, stored.record, read)
+    except CacheError as error:
+        problem = problem_of(stored.name, error)
+        # What a prune has removed meanwhile is not damaged.
+        return problem if read_envelope(cache, stored.name) else None
+    return None
+
+
+def _read_content(
+    context: Context, inventory: Inventory, sound: set[object], stored: Stored, record: Body
+) -> None:
+    """Hash each blob, unless `sound` has it at the very same place."""
+    cache, label = inventory.cache, f"{inventory.cache.label}/{stored.name}"
+    groups = blobs_of(context, cache, msgspec.structs.replace(stored, record=record))
+    for layout, blobs in zip(layouts_of(record), groups, strict=True):
+        places: dict[str, list[object]] = defaultdict(list)
+        for place in parts_of(layout, blobs, label):
+            places[place[2][0]].append(place)
+        wanted = {d: tuple(own) for d, own in places.items() if tuple(own) not in sound}
+        with context.store.scratch() as scratch:
+            large, plan = FileSink(), FramePlan()
+            for digest, own in wanted.items():
+                if len(own) > 1:
+                    large.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
+            plan.add(cache, layout, blobs, wanted, label)
+            plan.fetch(context, partial(_hash, blobs, large))
+        sound.update(wanted.values())
+
+
+def _hash(
+    sizes: dict[str, int], large: FileSink, digest: str, offset: int, data: memoryview, label: str
+) -> None:
+    if len(data) != sizes[digest]:
+        large(digest, offset, data, label)
+    elif blake3(data).hexdigest() != digest:
+        raise damaged(label, f"a file does not have the digest {digest[:12]} that was signed")

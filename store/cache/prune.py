@@ -1,0 +1,235 @@
+"""Remove old revisions from a cache, and repack what is left.
+
+Whatever points at an object goes, or is pointed elsewhere, before that object goes. So the cache
+is whole at every moment, and a reader who misses a pack finds the new one in the record.
+"""
+
+import contextlib
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+
+import msgspec
+
+from derivations.errors import suggest
+from store.base.units import count_text
+from store.cache.contents import FOLDERS, write_contents
+from store.cache.errors import CacheError
+from store.cache.inventory import Inventory, Problem, Stored
+from store.cache.keys import load_trusted
+from store.cache.leases import leased
+from store.cache.moving import move_content
+from store.cache.notes import names_of, write_name
+from store.cache.opening import open_writable
+from store.cache.packing import Packer
+from store.cache.records import Layout, Verdict, layouts_of, require_cache, write_moved
+from store.cache.transport import Writable
+from store.context import Context, map_threads
+from store.objects.names import name_of, platform_of
+
+DEFAULT_AGE = 30 * 86400
+# A pack is written anew if more of it than this is of no more use.
+_MOST_WASTE = 0.05
+_Indexes = Mapping[str, tuple[str, Mapping[int, int]]]
+
+
+class Retention(msgspec.Struct, frozen=True):
+    """Which revisions stay, besides the last of each name. With no limit, those of 30 days.
+
+    They are `names`, the last `keep` of each name, and all that is under `older_than` seconds
+    old. The packages in `drop` keep none.
+    """
+
+    names: Sequence[str] = ()
+    keep: int | None = None
+    older_than: float | None = None
+    drop: Sequence[str] = ()
+
+
+class Pruned(msgspec.Struct, frozen=True):
+    """`freed` and `left` are bytes of packs, which a dry run estimates."""
+
+    removed: list[str]
+    kept: list[str]
+    sources: int
+    repacked: int
+    freed: int
+    left: int
+    # What could not be repacked, and so stays as it was.
+    problems: list[Problem]
+
+
+def prune(
+    context: Context,
+    url: str,
+    retention: Retention | None = None,
+    trust: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Pruned:
+    """Remove all but the closures of what `retention` keeps. It needs no secret key.
+
+    What none of the public key files `trust` has signed stays. Raises CacheError.
+    """
+    cache = open_writable(url, context.settings)
+    keys = load_trusted(trust or context.settings.trusted_keys)
+    require_cache(cache)
+    with contextlib.nullcontext() if dry_run else leased(context, cache, "prune"):
+        inventory = Inventory(context, cache, keys)
+        _require_readable(inventory)
+        kept = inventory.closure(_roots(context, inventory, retention or Retention()))
+        going = _going(inventory, kept)
+        records = (s for kind in inventory.records.values() for own in kind.values() for s in own)
+        gone = set(going)
+        layouts = {stored: layouts_of(stored.record) for stored in records if stored not in gone}
+        packer, packs = Packer(context, cache, repair=True), _packs(cache)
+        indexes = packer.indexed()
+        used = _used_bytes((one for own in layouts.values() for one in own), indexes)
+        sparse = {p for p, size in packs.items() if 0 < used[p] < size * (1 - _MOST_WASTE)}
+        left = sum(used[p] if p in sparse else size for p, size in packs.items() if used[p])
+        problems: list[Problem] = []
+        if not dry_run:
+            # Freeing comes first, so that a full disk gets room for the repacking.
+            _remove_records(context, cache, inventory, kept, going)
+            _remove_packs(context, cache, indexes, _packs_in(layouts.values()))
+            packer.avoid(pack for pack in packs if pack in sparse or not used[pack])
+            problems = _repack(context, cache, packer, layouts, sparse)
+            _remove_packs(context, cache, packer.indexed(), _packs_in(layouts.values()))
+            for folder in (*FOLDERS, "indexes", "packs"):
+                cache.tidy(folder)
+            write_contents(cache)
+            left = sum(_packs(cache).values())
+    return Pruned(
+        sorted(inventory.paths.keys() - kept),
+        sorted(inventory.paths.keys() & kept),
+        len({stored.subject for stored in going if stored.kind == "sources"}),
+        len(sparse),
+        sum(packs.values()) - left,
+        left,
+        problems,
+    )
+
+
+def _require_readable(inventory: Inventory) -> None:
+    for problem in inventory.problems:
+        raise CacheError(
+            problem.reason,
+            f"nothing was pruned, as it is not known what this record needs: {problem.message}",
+            "push it again or delete that file; `store cache verify` lists all such",
+        )
+
+
+def _roots(context: Context, inventory: Inventory, retention: Retention) -> list[str]:
+    known = {name_of(path) for path in inventory.paths}
+    for name in set(retention.drop) - known:
+        hint = suggest(name, known, "give a package's name, with no version")
+        context.reporter.warn(f"{inventory.cache.label} has no package {name} to drop; {hint}")
+    roots = inventory.resolve(retention.names)
+    age = DEFAULT_AGE if retention.older_than is retention.keep is None else retention.older_than
+    counts = Counter[tuple[str, str]]()
+    for path in inventory.revisions:
+        counts[family := (platform_of(path), name_of(path))] += 1
+        is_recent = age is not None and time.time() - inventory.pushed(path) / 1e9 < age
+        if (is_recent or counts[family] <= (retention.keep or 1)) and family[
+            1
+        ] not in retention.drop:
+            roots.append(path)
+    if foreign := [path for path in inventory.paths if not inventory.is_trusted("paths", path)]:
+        context.reporter.warn(
+            f"no trusted key has signed {count_text(len(foreign), 'path')}, such as {foreign[0]}; "
+            "those stay, unless you give their key to --trust"
+        )
+    recipes = inventory.records["recipes"]
+    return [*roots, *foreign, *(p for p in recipes if not inventory.is_trusted("recipes", p))]
+
+
+def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
+    """In the order of their removal. Only the records of paths tell whose a source is."""
+    paths = sorted(
+        (inventory.paths.keys() | inventory.records["recipes"].keys()) - kept,
+        key=lambda p: -len(inventory.manifest(p).references) if p in inventory.paths else 0,
+    )
+    sources = sorted(inventory.sources(paths) - inventory.sources(kept))
+    # A dissent must still count if that content is pushed again.
+    verdicts = [
+        stored
+        for path in paths
+        for stored in inventory.of("verdicts", path)
+        if isinstance(stored.record, Verdict) and stored.record.outcome != "differs"
+    ]
+    return [
+        *(stored for name in sources for stored in inventory.of("sources", name)),
+        *verdicts,
+        *(stored for path in paths for stored in inventory.of("recipes", path)),
+        *(stored for path in paths for stored in inventory.of("paths", path)),
+    ]
+
+
+def _remove_records(
+    context: Context, cache: Writable, inventory: Inventory, kept: set[str], going: Sequence[Stored]
+) -> None:
+    staying = kept & inventory.paths.keys()
+    for name, path in inventory.names.items():
+        if path not in staying:
+            heirs = (p for p in inventory.revisions if p in staying and name in names_of(p))
+            if heir := next(heirs, ""):
+                write_name(cache, name, heir)
+            else:
+                cache.delete(f"names/{name}")
+    for _, level in groupby(going, lambda s: (s.kind, s.manifest and len(s.manifest.references))):
+        map_threads(context, cache.delete, [stored.name for stored in level])
+    notes = [name for path, own in inventory.notes.items() if path not in staying for name in own]
+    map_threads(context, cache.delete, notes)
+
+
+def _packs(cache: Writable) -> dict[str, int]:
+    return {p: size for p, size in cache.sizes("packs").items() if re.fullmatch("[0-9a-f]{64}", p)}
+
+
+def _packs_in(layouts: Iterable[Sequence[Layout]]) -> set[str]:
+    return {pack for own in layouts for layout in own for pack, _ in layout.packs}
+
+
+def _used_bytes(layouts: Iterable[Layout], indexes: _Indexes) -> Counter[str]:
+    """For each pack, its frames' lengths, each by the share of its content that is used."""
+    frames: dict[tuple[str, int, int], set[tuple[int, int]]] = defaultdict(set)
+    for layout in layouts:
+        for e in layout.extents:
+            if e.pack < len(layout.packs):
+                frames[layout.packs[e.pack][0], e.offset, e.length].add((e.start, e.start + e.size))
+    sizes, used = dict(indexes.values()), Counter[str]()
+    for (pack, offset, length), spans in frames.items():
+        covered = reached = 0
+        for start, end in sorted(spans):
+            covered += max(0, end - max(start, reached))
+            reached = max(reached, end)
+        used[pack] += 1 + length * covered // max(1, reached, sizes.get(pack, {}).get(offset, 0))
+    return used
+
+
+def _remove_packs(context: Context, cache: Writable, indexes: _Indexes, used: set[str]) -> None:
+    names = [f"indexes/{name}" for name, (pack, _) in indexes.items() if pack not in used]
+    map_threads(context, cache.delete, names)
+    map_threads(context, cache.delete, [f"packs/{p}" for p in _packs(cache) if p not in used])
+
+
+def _repack(
+    context: Context,
+    cache: Writable,
+    packer: Packer,
+    layouts: dict[Stored, tuple[Layout, ...]],
+    sparse: set[str],
+) -> list[Problem]:
+    """Move each record off the `sparse` packs, and bring `layouts` up to date."""
+    moving = [stored for stored, own in layouts.items() if sparse & _packs_in([own])]
+    # Any other pack is read before a record comes to rest on it.
+    packer.trust(_packs_in(layouts[stored] for stored in moving))
+    problems = []
+    for stored, moved in move_content(context, cache, packer, moving):
+        if isinstance(moved, Problem):
+            problems.append(moved)
+        else:
+            write_moved(cache, stored.name, stored.signed, moved)
+            layouts[stored] = tuple(moved)
+    return problems
