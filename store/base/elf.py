@@ -41,7 +41,7 @@ class Elf(msgspec.Struct, frozen=True):
 
 
 def read_elf(path: str) -> Elf | None:
-    """None for all that the host's loader would not load: objects, GPU code, other machines'."""
+    """Return None unless `path` is an x86-64 executable or shared object."""
     head = read_head(path, 64)
     if not head.startswith(_IDENT) or head[16:20] not in _LOADABLE:
         return None

@@ -70,7 +70,7 @@ def package_mounts(
 
 
 def share_mounts(paths: Sequence[StorePath]) -> dict[str, int]:
-    """Larger paths get more. Powers of two, so that most builds can share one cached view."""
+    """Divide the mounts among `paths` by size, in powers of two so that builds share views."""
     weights = {path.path: math.isqrt(path.manifest.size) + 1 for path in paths}
     total = sum(weights.values())
     shares = {path: min(_PACKAGE_MOUNTS * weight // total, 128) for path, weight in weights.items()}

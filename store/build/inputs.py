@@ -79,7 +79,7 @@ def _staged(store: Store, direct: Closure) -> Closure:
 
 
 def build_key(derivation: Derivation, inputs: Inputs) -> str:
-    """The same for two derivations exactly when their builds can't tell each other apart."""
+    """Return a digest of all that the build can see, with contents in place of ids."""
     own = msgspec.structs.replace(
         derivation,
         group="",

@@ -16,7 +16,7 @@ from store.cache.packing import Packer
 from store.cache.records import (
     Kind,
     Layout,
-    Verdict,
+    SignedVerdict,
     content_of,
     create_cache,
     layouts_of,
@@ -120,7 +120,7 @@ class _Copy:
         return [s for s in records if kind == "verdicts" or content_of(s.record) in contents]
 
     def _keep(self, stored: Stored, there: Stored) -> None:
-        if isinstance(stored.record, Verdict) and isinstance(there.record, Verdict):
+        if isinstance(stored.record, SignedVerdict) and isinstance(there.record, SignedVerdict):
             if recency(stored.record) > recency(there.record):
                 self._write(stored, ())
         elif content_of(stored.record) == content_of(there.record):

@@ -16,7 +16,7 @@ from store.cache.opening import open_transport
 from store.cache.records import (
     Body,
     Outcome,
-    Verdict,
+    SignedVerdict,
     following_moves,
     layouts_of,
     read_envelope,
@@ -65,7 +65,7 @@ def list_cache(
             verdicts = {
                 stored.signer: stored.record.outcome
                 for stored in inventory.of("verdicts", path)
-                if isinstance(stored.record, Verdict) and stored.record.is_about(manifest)
+                if isinstance(stored.record, SignedVerdict) and stored.record.is_about(manifest)
             }
             own = [name for name in names_of(path) if inventory.names.get(name) == path]
             signers = [stored.signer for stored in inventory.of("paths", path)]

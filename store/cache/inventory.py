@@ -21,8 +21,8 @@ from store.cache.records import (
     PathRecord,
     RecipeRecord,
     Signed,
+    SignedVerdict,
     SourceRecord,
-    Verdict,
     body_of,
     read_envelope,
     read_note,
@@ -39,7 +39,7 @@ _BODIES: dict[str, type[Body]] = {
     "paths": PathRecord,
     "recipes": RecipeRecord,
     "sources": SourceRecord,
-    "verdicts": Verdict,
+    "verdicts": SignedVerdict,
 }
 _RECORD = re.compile(rf"({'|'.join(_BODIES)})/(.+)/([0-9a-f]{{32}})\.json")
 _SOURCE = re.compile(r"[0-9a-f]{64}|git-[0-9a-f]{40,64}\.tar")

@@ -1,4 +1,4 @@
-"""Cut tree listings into pieces that outlast an edit, and check those that a cache gives."""
+"""Split tree listings into pieces that an edit leaves mostly alone, and validate listings."""
 
 import re
 import zlib
@@ -37,7 +37,7 @@ def distinct_files(tree: Tree) -> dict[str, int]:
 
 
 def checked_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
-    """A signature says who wrote a listing, not that it is safe to act on."""
+    """Decode a listing. Raises CacheError if it is malformed, even though it is signed."""
     try:
         tree = decode_tree(data, manifest, label)
     except StoreError as error:

@@ -14,7 +14,7 @@ from store.cache.offers import Offer, checked_manifest
 from store.cache.opening import open_transport
 from store.cache.records import (
     PathRecord,
-    Verdict,
+    SignedVerdict,
     read_note,
     read_signed,
     require_cache,
@@ -77,7 +77,7 @@ class Caches:
         map_threads(self.context, self._answer, [p for p in paths if p not in self._answers])
 
     def refuse(self, offer: Offer, error: CacheError) -> None:
-        """Pass over this offer from now on."""
+        """Skip this offer from now on."""
         self._refused[offer.cache.label, offer.path, offer.signer] = error
         self._answers.pop(offer.path, None)
 
@@ -196,12 +196,12 @@ class Caches:
         if not self._for_audit:
             require_audits(self.context, offer, self._verdicts(offer), self._has_signed)
 
-    def _verdicts(self, offer: Offer) -> dict[str, Verdict]:
+    def _verdicts(self, offer: Offer) -> dict[str, SignedVerdict]:
         """Each trusted key's latest verdict on this very content, by the key's id.
 
         Raises CacheError if one is damaged or the offering cache is down: it may be a dissent.
         """
-        found: dict[str, Verdict] = {}
+        found: dict[str, SignedVerdict] = {}
         for cache in self.reachable():
             problems: list[CacheError] = []
             with self.noting(cache, problems):

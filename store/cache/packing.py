@@ -161,7 +161,7 @@ class Packer:
             self._places |= found
 
     def _read_index(self, name: str) -> _Index | None:
-        """An index that cannot be used only costs sending its content again."""
+        """Return None for an unusable index; its content is then sent again."""
         copy, data = f"{self._copies}/{name}", b""
         if len(name) != 64 or not name.isalnum():
             return None
@@ -267,13 +267,10 @@ def _read(key: _Key, size: int, blob: Blob) -> bytes:
     whole = size == blob.size
     file = blob.source()
     try:
-        descriptor = os.open(file, os.O_RDONLY)
+        with disk.opened(file) as descriptor:
+            data = os.pread(descriptor, size + whole, start)
     except FileNotFoundError:
         raise _changed(file) from None
-    try:
-        data = os.pread(descriptor, size + whole, start)
-    finally:
-        os.close(descriptor)
     if len(data) != size or (whole and blake3(data).hexdigest() != blob.digest):
         raise _changed(file)
     return data

@@ -24,7 +24,7 @@ from store.cache.moving import move_content
 from store.cache.notes import names_of, write_name
 from store.cache.opening import open_writable
 from store.cache.packing import Packer
-from store.cache.records import Layout, Verdict, layouts_of, require_cache, write_moved
+from store.cache.records import Layout, SignedVerdict, layouts_of, require_cache, write_moved
 from store.cache.transport import Writable
 from store.context import Context, map_threads
 from store.objects.names import name_of, platform_of
@@ -156,7 +156,7 @@ def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
         stored
         for path in paths
         for stored in inventory.of("verdicts", path)
-        if isinstance(stored.record, Verdict) and stored.record.outcome != "differs"
+        if isinstance(stored.record, SignedVerdict) and stored.record.outcome != "differs"
     ]
     return [
         *(stored for name in sources for stored in inventory.of("sources", name)),

@@ -89,7 +89,7 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
 
 
 def _check_references(offer: Offer, manifests: Mapping[str, Manifest]) -> None:
-    """The id fixes the run-time dependencies, so a record can neither add one nor drop one."""
+    """Raise CacheError unless the references are those that the derivation requires."""
     manifest = offer.manifest
     listed = {id_of(used.path): used.path for used in manifest.references}
     direct = [listed.get(d.id, "") for d in manifest.derivation.dependencies if d.kind == "run"]
@@ -178,7 +178,7 @@ def _from_pool(context: Context, file: str, entry: Entry) -> bool:
 
 
 def _check_sites(folder: str, offer: Offer) -> None:
-    """Sites are outside the content digest, and a false one would overwrite other bytes."""
+    """Raise CacheError unless each site holds a prefix: the content digest omits sites."""
     for name, entry in offer.tree.items():
         if entry.sites:
             with open(f"{folder}/{name}", "rb") as file:

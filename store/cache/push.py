@@ -152,7 +152,7 @@ def _own_record(
 
 
 def _strangers_manifest(cache: Writable, path: str) -> Manifest | None:
-    """Its signature is not checked, so it is good for a warning and no more."""
+    """Return what another key pushed as `path`. It is unverified: use it only to warn."""
     with contextlib.suppress(CacheError):
         is_key = re.fullmatch("[0-9a-f]{32}", signer := read_note(cache, signer_name(path)))
         if is_key and (signed := read_envelope(cache, record_name("paths", path, signer))):

@@ -79,7 +79,7 @@ class RecipeRecord(Record, frozen=True):
     layout: Layout
 
 
-class Verdict(Record, frozen=True):
+class SignedVerdict(Record, frozen=True):
     """`content` and `listing` are the digests of what was audited, not of the rebuild."""
 
     path: str
@@ -103,13 +103,13 @@ class Signed(Record, frozen=True):
     moved: tuple[Layout, ...] = ()
 
 
-Body = PathRecord | RecipeRecord | SourceRecord | Verdict
+Body = PathRecord | RecipeRecord | SourceRecord | SignedVerdict
 _B = TypeVar("_B", bound=Body)
 _LAYOUTS: dict[type, tuple[str, ...]] = {
     PathRecord: ("listing", "files"),
     RecipeRecord: ("layout",),
     SourceRecord: ("layout",),
-    Verdict: (),
+    SignedVerdict: (),
 }
 
 
@@ -134,7 +134,7 @@ def content_of(record: Body) -> object:
 
 
 def record_name(kind: Kind, subject: str, signer: str) -> str:
-    """Each key has an object of its own, so no pusher ever has to edit another's."""
+    """Return a record's name. Each key has its own, so that pushers never conflict."""
     return f"{kind}/{subject}/{signer}.json"
 
 
@@ -222,7 +222,7 @@ def following_moves(cache: Transport, name: str, record: _B, read: Callable[[_B]
 
 
 def read_note(cache: Transport, name: str) -> str:
-    """A short object that nobody signed, and so only a hint."""
+    """Read a short, unsigned object, or "" if it is missing. It is only a hint."""
     return (cache.read(name, MAX_NOTE_SIZE) or b"").decode(errors="replace").strip()
 
 

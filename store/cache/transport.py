@@ -34,7 +34,7 @@ class Transport(abc.ABC):
 
     @abc.abstractmethod
     def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
-        """These stretches, in rising order, of an object that must exist."""
+        """Read these sorted byte ranges. Raises CacheError if the object is missing."""
 
     def count(self, sent: int = 0, received: int = 0) -> None:
         with self._mutex:
@@ -172,14 +172,9 @@ class Folder(Writable):
         require_kind(self._folder, "signed cache", "the destination", "push to another directory")
         super().require_unused()
 
-    @contextlib.contextmanager
-    def _open(self, name: str) -> Iterator[int]:
+    def _open(self, name: str) -> contextlib.AbstractContextManager[int]:
         # Opening a named pipe would otherwise wait for ever.
-        descriptor = os.open(f"{self._folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
+        return disk.opened(f"{self._folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:

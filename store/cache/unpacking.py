@@ -9,7 +9,7 @@ import zstandard
 from blake3 import blake3
 
 from derivations.files import LARGE_FILE, streamed_digest
-from store.base.disk import EPOCH, start_writing_back, write_at
+from store.base.disk import EPOCH, opened, start_writing_back, write_at
 from store.base.units import size_text
 from store.cache.errors import CacheError, damaged
 from store.cache.records import FRAME_SIZE, MAX_PACK_SIZE, Layout
@@ -103,8 +103,7 @@ class FileSink:
         whole = len(data) == size
         if whole and blake3(data).hexdigest() != digest:
             raise _wrong(label, file)
-        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-        try:
+        with opened(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
             write_at(descriptor, data, offset)
             if len(data) >= LARGE_FILE:
                 start_writing_back(descriptor, offset, len(data))
@@ -120,8 +119,6 @@ class FileSink:
             if not whole:
                 # It may be kept before its path is, and must then have no holes after a power cut.
                 os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
         if not whole:
             self._finished_large(digest)
 

@@ -1,4 +1,4 @@
-"""Signed verdicts: an auditor's word on what a rebuild of a path gave."""
+"""Signed verdicts: an auditor's statement of what a rebuild gave."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,7 @@ from store.cache.errors import CacheError
 from store.cache.keys import Trusted, load_signing_key
 from store.cache.offers import Offer
 from store.cache.opening import open_writable
-from store.cache.records import Outcome, Verdict, create_cache, read_signed, write_signed
+from store.cache.records import Outcome, SignedVerdict, create_cache, read_signed, write_signed
 from store.cache.transport import Transport
 from store.context import Context
 from store.objects.manifest import Manifest
@@ -21,7 +21,7 @@ def push_verdict(
     to: str = "",
     key: str = "",
     varied: Sequence[str] = (),
-) -> Verdict:
+) -> SignedVerdict:
     """Sign and send a verdict, which replaces that key's last one on the path.
 
     `to` and the key file `key` default to the settings.
@@ -30,17 +30,17 @@ def push_verdict(
     cache = open_writable(to or context.settings.push_to, context.settings)
     create_cache(cache)
     about = audited.path, audited.content, audited.listing
-    verdict = Verdict(*about, outcome, int(time.time()), tuple(varied))
+    verdict = SignedVerdict(*about, outcome, int(time.time()), tuple(varied))
     write_signed(cache, "verdicts", audited.path, verdict, signing)
     write_contents(cache)
     return verdict
 
 
-def read_verdict(cache: Transport, path: str, signer: str, keys: Trusted) -> Verdict | None:
-    return read_signed(cache, "verdicts", path, signer, keys, Verdict)
+def read_verdict(cache: Transport, path: str, signer: str, keys: Trusted) -> SignedVerdict | None:
+    return read_signed(cache, "verdicts", path, signer, keys, SignedVerdict)
 
 
-def recency(verdict: Verdict) -> tuple[int, bool]:
+def recency(verdict: SignedVerdict) -> tuple[int, bool]:
     """Of two verdicts of one key, the greater counts."""
     return verdict.time, verdict.outcome == "differs"
 
@@ -48,7 +48,7 @@ def recency(verdict: Verdict) -> tuple[int, bool]:
 def require_audits(
     context: Context,
     offer: Offer,
-    verdicts: Mapping[str, Verdict],
+    verdicts: Mapping[str, SignedVerdict],
     has_signed: Callable[[Offer, str], bool],
 ) -> None:
     """Raise CacheError if a trusted auditor got other bytes, or if too few got these.

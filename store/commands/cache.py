@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from derivations.errors import InputError
 from store import api
 from store.base.units import count_text, parse_duration, size_text
-from store.commands._flags import positive
+from store.commands._flags import add_list, add_option, add_switch, positive
 from store.commands._output import report, table
 
 if TYPE_CHECKING:
@@ -39,22 +39,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "names", nargs="*", metavar="NAME", help="NAME or NAME@VERSION as pushed, or a store path"
     )
     parser.set_defaults(many_names=True)
-    parser.add_argument(
-        "--trust",
-        action="append",
-        default=[],
-        metavar="FILE.pub",
-        help="a public key whose signature is accepted (or trusted-keys)",
-    )
+    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
     parser.add_argument("--keep", type=positive, metavar="N", help="the last N of each name stay")
     parser.add_argument("--older-than", metavar="AGE", help="what was pushed since stays: 90d")
-    parser.add_argument(
-        "--drop", action="append", default=[], metavar="NAME", help="keep no push of this package"
-    )
-    parser.add_argument("--dry-run", action="store_true", help="only say what a prune would remove")
-    parser.add_argument(
-        "--key", default="", metavar="FILE", help="a secret key to sign a copy with"
-    )
+    add_list(parser, "--drop", "NAME", "keep no push of this package")
+    add_switch(parser, "--dry-run", "only say what a prune would remove")
+    add_option(parser, "--key", "FILE", "a secret key to sign a copy with")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
