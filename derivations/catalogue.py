@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from derivations.documents import Table, convert, dashed, locate, read_toml
+from derivations.documents import Table, convert, dashed, error_at, locate, read_toml
 from derivations.effects import check_platform
 from derivations.errors import InputError, suggest
 from derivations.lockfile import lock_path
@@ -100,7 +100,7 @@ class Catalogue:
         platform = convert({"name": name, **dashed(read_toml(path), path)}, Platform, [path])
         if platform.name != name:
             problem = f"the platform is named {platform.name}, its file {name}"
-            raise InputError("wrong-name", f"{locate([path], 'name')}: {problem}", "remove the key")
+            raise error_at([path], "name", problem, "remove the key", "wrong-name")
         if platform.rules > RULES:
             problem = f"needs build rules {platform.rules}, and this release has {RULES}"
             raise InputError("newer-format", f"{path} {problem}", "upgrade store")
@@ -201,10 +201,12 @@ class Catalogue:
             tables.insert(0, table)
         recipes = [convert(own, Recipe, paths, str(own.get("version"))) for own in tables]
         if recipes[0].name != name:
-            raise InputError(
-                "wrong-name",
-                f"{locate(paths, 'name')}: the recipe is named {recipes[0].name}, its file {name}",
+            raise error_at(
+                paths,
+                "name",
+                f"the recipe is named {recipes[0].name}, its file {name}",
                 "rename one of them",
+                "wrong-name",
             )
         by_version = {recipe.version: recipe for recipe in recipes}
         return RecipeFile(tuple(paths), by_version, default, self._lock_folders(path))
@@ -227,9 +229,10 @@ def is_built_in(path: str) -> bool:
 
 def _check_versions(versions: Any, name: str, paths: Sequence[str]) -> None:
     if not isinstance(versions, dict) or not all(type(v) is dict for v in versions.values()):
-        raise InputError(
-            "bad-value",
-            f"{locate(paths, 'versions')}: versions must hold one table a version",
+        raise error_at(
+            paths,
+            "versions",
+            "versions must hold one table a version",
             'write [versions."1.0"], with the quotes',
         )
     for version, own in versions.items():
@@ -241,9 +244,10 @@ def _check_versions(versions: Any, name: str, paths: Sequence[str]) -> None:
                 f'write [versions."{version}.{inner}"]',
             )
         if own.get("version", version) != version or own.get("name", name) != name:
-            raise InputError(
-                "bad-value",
-                f"{locate(paths, version)}: the table of {version} sets another name or version",
+            raise error_at(
+                paths,
+                version,
+                f"the table of {version} sets another name or version",
                 "remove that key, or move it above the first [table]",
             )
 

@@ -19,7 +19,7 @@ from derivations.derivation import (
     derivation_id,
     relative_path,
 )
-from derivations.documents import locate
+from derivations.documents import error_at
 from derivations.effects import check_recipe
 from derivations.errors import InputError
 from derivations.holdings import holdings_of, own_pins
@@ -137,9 +137,7 @@ def _version_variables(script: str, dependencies: Sequence[Step]) -> dict[str, s
 def _links(recipe: Recipe, file: RecipeFile) -> dict[str, tuple[str, ...]]:
     for name, targets in recipe.links.items():
         if not targets and not name.endswith("/"):
-            raise InputError(
-                "bad-value",
-                f"{locate(file.paths, name)}: the link {name} has no target",
-                "name one, or remove the key",
+            raise error_at(
+                file.paths, name, f"the link {name} has no target", "name one, or remove the key"
             )
     return {k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()}

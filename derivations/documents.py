@@ -92,6 +92,13 @@ def locate(paths: Sequence[str], key: str, value: str = "") -> str:
     return paths[0]
 
 
+def error_at(
+    paths: Sequence[str], key: str, problem: str, hint: str, reason: str = "bad-value"
+) -> InputError:
+    """Return an error that names the line of `key` in the first of `paths` that has it."""
+    return InputError(reason, f"{locate(paths, key)}: {problem}", hint)
+
+
 def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 

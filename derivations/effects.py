@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from derivations.addresses import public_page
-from derivations.documents import locate
-from derivations.errors import InputError
+from derivations.documents import error_at
 from derivations.platforms import Platform
 from derivations.recipe import SCRIPT_VARIABLE, Environment, Recipe, variable_name
 
@@ -28,7 +27,7 @@ def check_platform(platform: Platform, path: str) -> None:
 
 def _refuse(problems: Iterator[_Problem], paths: Sequence[str]) -> None:
     for key, problem, hint in problems:
-        raise InputError("bad-value", f"{locate(paths, key)}: {problem}", hint)
+        raise error_at(paths, key, problem, hint)
 
 
 def _homepage(recipe: Recipe) -> Iterator[_Problem]:

@@ -37,31 +37,14 @@ def streamed_digest(file: str) -> str:
     return digest.hexdigest()
 
 
-class Pace:
-    """Tells when small files are being waited for, as on a cold disk, NFS or CVMFS.
-
-    Only then do threads pay: those that make many short system calls fight over the
-    interpreter's lock. One slow batch may be chance.
-    """
-
-    def __init__(self) -> None:
-        self._slow_batches = 0
-
-    @property
-    def is_slow(self) -> bool:
-        return self._slow_batches >= _SLOW_BATCHES
-
-    def run(self, function: Callable[[Sequence[_T]], None], batch: Sequence[_T]) -> None:
-        began = time.monotonic()
-        function(batch)
-        slow = time.monotonic() - began > BATCH * SLOW_FILE_SECONDS
-        self._slow_batches = self._slow_batches + 1 if slow else 0
-
-
 def map_files(
     function: Callable[[_T], _R], items: Sequence[_T], size_of: Callable[[_T], int] | None = None
 ) -> list[_R]:
-    """Map over files: the large ones on threads, and the small ones here unless they are slow."""
+    """Map over files: the large ones on threads, and the small ones here unless they are slow.
+
+    Threads pay for small files only on a cold disk, NFS or CVMFS. Elsewhere they fight over the
+    interpreter's lock.
+    """
     sizes = list(map(size_of, items)) if size_of else [0] * len(items)
     large = [number for number, size in enumerate(sizes) if size >= LARGE_FILE]
     if len(items) < 2 or (len(items) < BATCH and not large):
@@ -74,14 +57,17 @@ def map_files(
         results.update([(number, function(items[number])) for number in numbers])
 
     small = [number for number, size in enumerate(sizes) if size < LARGE_FILE]
-    pool, pace = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))), Pace()
+    pool, slow_batches = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))), 0
     try:
         pending = [pool.submit(call, [n]) for n in sorted(large, key=lambda n: -sizes[n])]
         for start in range(0, len(small), BATCH):
-            if pace.is_slow:
+            if slow_batches >= _SLOW_BATCHES:
                 pending.append(pool.submit(call, small[start : start + BATCH]))
             else:
-                pace.run(call, small[start : start + BATCH])
+                began = time.monotonic()
+                call(small[start : start + BATCH])
+                is_slow = time.monotonic() - began > BATCH * SLOW_FILE_SECONDS
+                slow_batches = slow_batches + 1 if is_slow else 0
         for future in pending:
             future.result()
     finally:

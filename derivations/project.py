@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from derivations.documents import Table, convert, dashed, locate, read_toml
+from derivations.documents import Table, convert, dashed, error_at, read_toml
 from derivations.errors import InputError
 from derivations.near_misses import NearMisses
 from derivations.recipe import Name, Requirement, Section, Text
@@ -52,7 +52,7 @@ class Project(_File, frozen=True):
         return os.path.dirname(self.path)
 
     def error(self, key: str, problem: str, hint: str, reason: str = "bad-value") -> InputError:
-        return InputError(reason, f"{locate([self.path], key)}: {problem}", hint)
+        return error_at([self.path], key, problem, hint, reason)
 
 
 def find_project(directory: str) -> str:

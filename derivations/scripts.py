@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from derivations.documents import locate, read_text
+from derivations.documents import error_at, locate, read_text
 from derivations.errors import InputError
 from derivations.recipe import Build, Check
 
@@ -12,11 +12,7 @@ from derivations.recipe import Build, Check
 def script_of(section: Build | Check, title: str, paths: Sequence[str]) -> str:
     """The text with LF line ends. Raises InputError if there are two, or it is not for bash."""
     if section.script and section.file:
-        raise InputError(
-            "bad-value",
-            f"{locate(paths, title)}: [{title}] has both a script and a file",
-            "keep one of them",
-        )
+        raise error_at(paths, title, f"[{title}] has both a script and a file", "keep one of them")
     script = with_unix_line_ends(read_text(section.file) if section.file else section.script)
     first = script.partition("\n")[0]
     if first.startswith("#!") and not re.search(r"\b(ba|da)?sh\b", first):

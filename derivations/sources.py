@@ -8,7 +8,7 @@ import msgspec
 from derivations.addresses import Address, parse_address
 from derivations.checkouts import Selection, compile_pattern
 from derivations.derivation import Input, Origin
-from derivations.documents import locate
+from derivations.documents import error_at, locate
 from derivations.errors import InputError
 from derivations.inputs import read_file, read_folder
 from derivations.recipe import Source
@@ -32,7 +32,7 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
     )
     found = _origin(source, recipe_paths)
     for key, problem, hint in _idle_keys(source, found.input.kind):
-        raise InputError("bad-source", f"{locate(recipe_paths, key)}: {problem}", hint)
+        raise error_at(recipe_paths, key, problem, hint, "bad-source")
     return found
 
 
@@ -53,7 +53,7 @@ def _idle_keys(source: Source, kind: str) -> Iterator[tuple[str, str, str]]:
 
 def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
     def bad(problem: str, hint: str, key: str = "source") -> InputError:
-        return InputError("bad-source", f"{locate(recipe_paths, key)}: {problem}", hint)
+        return error_at(recipe_paths, key, problem, hint, "bad-source")
 
     given = [key for key in ("path", "url", "debian", "pypi", "git") if getattr(source, key)]
     if len(given) != 1:
@@ -131,11 +131,12 @@ def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:
         if found.kind == "file":
             found = Input("file", content_digest(host.tree), name, into)
     if source.content and source.content.lower() != found.digest:
-        raise InputError(
-            "content-changed",
-            f"{locate(recipe_paths, 'content')}: {source.path} has the content digest "
-            f"{found.digest}, not {source.content}",
+        raise error_at(
+            recipe_paths,
+            "content",
+            f"{source.path} has the content digest {found.digest}, not {source.content}",
             "find out why it changed, then update content",
+            "content-changed",
         )
     return Origin(found, source, host)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from derivations.documents import locate
+from derivations.documents import error_at, locate
 from derivations.errors import InputError
 from derivations.recipe import SCRIPT_VARIABLE, Build, Recipe, Requirement, Section, Text
 from derivations.scripts import script_of, with_unix_line_ends
@@ -32,7 +32,7 @@ def check_build(build: Build, paths: Sequence[str]) -> None:
     """Raise InputError for a key of [build] that the others leave without effect."""
 
     def refuse(key: str, problem: str, hint: str) -> None:
-        raise InputError("bad-value", f"{locate(paths, key)}: {problem}", hint)
+        raise error_at(paths, key, problem, hint)
 
     if build.system and (build.script or build.file):
         hint = "keep one; with a system, give commands of your own as before or after"

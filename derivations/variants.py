@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 
 from derivations.derivation import Step, closure
-from derivations.documents import locate
+from derivations.documents import error_at
 from derivations.errors import InputError
 from derivations.gpus import GENERIC
 from derivations.recipe import Backend, OptionValue, Recipe
@@ -50,7 +50,7 @@ def check_target_names(
     for target in targets:
         if not re.fullmatch(pattern, target):
             problem = f"{target!r} is not a target of the backend {backend}"
-            raise InputError("bad-value", f"{locate(paths, key)}: {problem}", hint)
+            raise error_at(paths, key, problem, hint)
 
 
 def check_variants(roots: Sequence[Step]) -> None:

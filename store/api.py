@@ -4,6 +4,7 @@ What is not needed to find a path is imported at its first use.
 """
 
 import importlib
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -23,96 +24,14 @@ from store.realise.resolve import log_files as log
 from store.settings import Settings, load_settings
 
 __all__ = [
-    "AuditOptions",
-    "Cluster",
-    "Context",
-    "Destination",
-    "Limits",
-    "LineReporter",
-    "Reporter",
-    "Repository",
-    "Request",
-    "Retention",
-    "Selection",
-    "Settings",
-    "accept",
-    "add",
-    "add_roots",
-    "audit",
-    "cache_copy",
-    "cache_list",
-    "cache_prune",
-    "cache_verify",
-    "diff",
-    "doctor",
-    "explain",
-    "export",
-    "fetch",
-    "forecast",
-    "gc",
-    "graph",
-    "keygen",
-    "list_paths",
-    "list_recipes",
-    "list_roots",
-    "load_settings",
-    "lock",
-    "log",
-    "path",
-    "provenance",
-    "publish",
-    "pull",
-    "push",
-    "realise",
-    "remove_roots",
-    "repair",
-    "retire",
-    "run",
-    "sbom",
-    "schema",
-    "shell",
-    "show",
-    "verify",
-    "why",
+    "AuditOptions", "Cluster", "Context", "Destination", "Limits", "LineReporter", "Reporter",
+    "Repository", "Request", "Retention", "Selection", "Settings", "accept", "add", "add_roots",
+    "audit", "cache_copy", "cache_list", "cache_prune", "cache_verify", "diff", "doctor", "explain",
+    "export", "fetch", "forecast", "gc", "graph", "keygen", "list_paths", "list_recipes",
+    "list_roots", "load_settings", "lock", "log", "path", "provenance", "publish", "pull", "push",
+    "realise", "remove_roots", "repair", "retire", "run", "sbom", "schema", "shell", "show",
+    "verify", "why",
 ]  # fmt: skip
-
-# The module below `store` that has each, and its name there if that differs.
-_LATE = {
-    "AuditOptions": "audit.audit:Options",
-    "Destination": "publish.destination",
-    "Limits": "gc.choose",
-    "Repository": "publish.cvmfs",
-    "Retention": "cache.prune",
-    "Selection": "publish.retire",
-    "add": "build.add:add_tree",
-    "add_roots": "gc.roots",
-    "audit": "audit.audit",
-    "cache_copy": "cache.copying:copy",
-    "cache_list": "cache.inspecting:list_cache",
-    "cache_prune": "cache.prune:prune",
-    "cache_verify": "cache.inspecting:verify_cache",
-    "diff": "explain.diff",
-    "doctor": "doctor.examine:examine",
-    "explain": "explain.causes",
-    "forecast": "explain.forecast",
-    "gc": "gc.collect:collect",
-    "graph": "explain.graph:graph_of",
-    "keygen": "cache.keys:generate_key",
-    "list_paths": "explain.inventory:stored_rows",
-    "list_recipes": "explain.inventory:recipe_rows",
-    "list_roots": "gc.roots",
-    "lock": "lock.write",
-    "provenance": "explain.provenance",
-    "remove_roots": "gc.roots",
-    "repair": "verify.repair",
-    "retire": "publish.retire",
-    "run": "realise.run",
-    "sbom": "explain.sbom",
-    "shell": "realise.enter",
-    "show": "explain.inventory",
-    "verify": "verify.check",
-    "why": "explain.graph",
-}
 
 if TYPE_CHECKING:
     from store.audit.audit import Options as AuditOptions
@@ -152,10 +71,11 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name not in _LATE:
-            raise AttributeError(f"module 'store.api' has no attribute {name!r}")
-        module, _, attribute = _LATE[name].partition(":")
-        return getattr(importlib.import_module(f"store.{module}"), attribute or name)
+        """Run the import above that gives `name`, so that this file lists each only once."""
+        pattern = rf"(?m)^    from (\S+) import (?:\w+, )*(?:(\w+) as )?{name}(?:,|$)"
+        if name in __all__ and (found := re.search(pattern, __loader__.get_source(__name__))):
+            return getattr(importlib.import_module(found[1]), found[2] or name)
+        raise AttributeError(f"module 'store.api' has no attribute {name!r}")
 
 
 class Location(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from derivations.addresses import refuse_key
-from derivations.documents import convert, dashed, locate, read_toml
+from derivations.documents import convert, dashed, error_at, locate, read_toml
 from derivations.errors import InputError
 from derivations.near_misses import NearMisses
 from derivations.project import find_project
@@ -168,10 +168,12 @@ def _read(path: str) -> Settings:
         return Settings()
     settings = convert(dashed(read_toml(path), path), Settings, [path])
     if settings.weakened:
-        raise InputError(
-            "unknown-key",
-            f"{locate([path], 'weakened')}: the sandbox cannot be weakened in the settings",
+        raise error_at(
+            [path],
+            "weakened",
+            "the sandbox cannot be weakened in the settings",
             "remove the key, and give --weaken where it is needed",
+            "unknown-key",
         )
     if settings.project or settings.first_recipes:
         key = "project" if settings.project else "first-recipes"
@@ -179,7 +181,7 @@ def _read(path: str) -> Settings:
         raise InputError("unknown-key", problem, "use --project or --recipes")
     for key, problem in _idle_values(settings):
         hint = "correct it, or remove it"
-        raise InputError("bad-value", f"{locate([path], key)}: {key} {problem}", hint)
+        raise error_at([path], key, f"{key} {problem}", hint)
     return settings
 
 

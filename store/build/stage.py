@@ -1,7 +1,6 @@
 """Put a step's sources and patches into its build folder."""
 
 import os
-from collections.abc import Callable
 
 from derivations.derivation import Origin, Step
 from derivations.files import file_digest, map_files
@@ -49,10 +48,7 @@ def copy_input(host: HostInput, folder: str) -> None:
     A file that was listed without a digest is copied unchecked.
     """
     lay_out_without_files(host.tree, folder)
-    map_files(_checked_copy(host, folder), list(host.files), lambda name: host.tree[name].size)
 
-
-def _checked_copy(host: HostInput, folder: str) -> Callable[[str], None]:
     def copy(name: str) -> None:
         entry, target = host.tree[name], f"{folder}/{name}"
         disk.copy_file(host.files[name], target, 0o755 if entry.kind == "exec" else 0o644)
@@ -61,7 +57,7 @@ def _checked_copy(host: HostInput, folder: str) -> Callable[[str], None]:
                 "input-changed", f"{host.files[name]} changed after it was hashed", "run again"
             )
 
-    return copy
+    map_files(copy, list(host.files), lambda name: host.tree[name].size)
 
 
 def _stage(context: Context, step: Step, origin: Origin, scratch: str) -> str:

@@ -1,6 +1,7 @@
 """The dependency graph of recipes or of store paths, and the chains in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
 
 import msgspec
 
@@ -96,7 +97,8 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
         raise InputError("unknown-name", f"no recipe and nothing in the closure is {bare}", hint)
     counts: dict[Node, int] = {}
     best: dict[Node, list[list[tuple[DependencyKind, Node]]]] = {}
-    for node in _dependencies_first(graph):
+    needs = {node: [need for _, need in node.needs] for node in graph.nodes}
+    for node in TopologicalSorter(needs).static_order():
         if node in ends:
             counts[node], best[node] = 1, [[]]
             continue
@@ -127,10 +129,3 @@ def _needs(node: Node) -> Iterator[tuple[DependencyKind, str, Step | None]]:
 def _is(node: Node, text: str) -> bool:
     named = text in (node.name, f"{node.name}@{node.version}")
     return named or text.rstrip("/").endswith(node.path)
-
-
-def _dependencies_first(graph: Graph) -> Sequence[Node]:
-    from graphlib import TopologicalSorter
-
-    needs = {node: [need for _, need in node.needs] for node in graph.nodes}
-    return list(TopologicalSorter(needs).static_order())
