@@ -73,6 +73,10 @@ class Graph:
             self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform.name)
         return file, self._expansions[key_of(recipe)]
 
+    def adopt(self, file: RecipeFile, recipe: Recipe) -> Choice:
+        """As `choose`, for a recipe that is made from `file` and does not stand in it."""
+        return file, self._expanded(file, recipe, self.platform.name)
+
     def options_of(self, recipe: Recipe) -> dict[str, str]:
         """What `--set`, and after it the project, give in place of the recipe's defaults."""
         given = self._project.get(recipe.name, {}) | self.overrides.get(recipe.name, {})

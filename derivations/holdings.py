@@ -103,5 +103,5 @@ def _built_project(recipe: Recipe) -> str:
     name = recipe.name
     if backend := recipe.backend:
         name = backend.variant_of or name.removesuffix(f"-{backend.name}")
-    is_python = name.startswith("py3-") or "site_packages" in recipe.build.script
-    return name.removeprefix("py3-") if is_python else ""
+    installs = recipe.build.system == "python" or "site_packages" in recipe.build.script
+    return name.removeprefix("py3-") if installs or name.startswith("py3-") else ""

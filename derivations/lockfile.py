@@ -17,7 +17,10 @@ _Word = Annotated[str, form("[A-Za-z0-9_.+:~!=-]{1,200}", "it as the registry do
 
 
 class Pin(Section, frozen=True):
-    """`file` is relative to the registry's root, or for PyPI the name of the wheel."""
+    """`file` is relative to the registry's root, or for PyPI the file's name.
+
+    `build` has the wheels that a source distribution is built with.
+    """
 
     name: _Word
     version: _Word
@@ -25,6 +28,7 @@ class Pin(Section, frozen=True):
     sha256: Sha256
     size: int = 0
     license: str = ""
+    build: "tuple[Pin, ...]" = ()
 
 
 class Used(Section, frozen=True):

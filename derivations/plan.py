@@ -9,6 +9,7 @@ from derivations.derive import derive
 from derivations.errors import InputError
 from derivations.gpus import check_targets
 from derivations.graph import Choice, Graph, Key, key_of
+from derivations.sdists import importer_of, sdists_of
 from derivations.stack import check_versions_used
 from derivations.stand_ins import StandIns, stand_ins_among
 from derivations.variants import check_variants
@@ -29,7 +30,7 @@ def plan(
     `stand_ins` name recipes that replace the imported packages which they provide. So does any
     recipe that `names` need at run time, if it provides packages of conda or Debian.
     """
-    graph = Graph(catalogue, names, platform, overrides)
+    graph = Graph(catalogue, [importer_of(n, catalogue) for n in names], platform, overrides)
     roots = steps_of(graph, names, stand_ins)
     check_alignment(roots)
     check_variants(roots)
@@ -57,7 +58,8 @@ def plan(
 
 def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) -> list[Step]:
     """The steps of `plan`, without its checks."""
-    settled = list(zip(names, graph.settled(names), strict=True))
+    owners = [importer_of(name, graph.catalogue) for name in names]
+    settled = list(zip(owners, graph.settled(owners), strict=True))
     graphs = dict.fromkeys(graph for _, graph in settled)
     found = [*graph.catalogue.project.stand_ins, *stand_ins]
     for one in graphs:
@@ -65,7 +67,25 @@ def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) 
         found += stand_ins_among(one.ordered(own, "run", "run-only"))
     by_id: dict[str, Step] = {}
     planners = {one: _Planner(one, found, by_id) for one in graphs}
-    return [planners[one].step(name) for name, one in settled]
+    steps = [planners[one].step(name) for name, one in settled]
+    return [
+        step if name == owner else _part_of(step, name)
+        for name, owner, step in zip(names, owners, steps, strict=True)
+    ]
+
+
+def _part_of(step: Step, name: str) -> Step:
+    """The step of the source distribution `name` in the import `step`."""
+    parts = [
+        part for part in step.needs("run") if name in (part.name, "@".join(key_of(part.recipe)))
+    ]
+    if not parts:
+        raise InputError(
+            "unknown-recipe",
+            f"there is no recipe named {name}, and {step.name} builds no such pin from source",
+            f"`store graph {step.name}` shows its parts",
+        )
+    return parts[0]
 
 
 class _Planner:
@@ -76,6 +96,7 @@ class _Planner:
         self._stand_ins = StandIns(graph, stand_ins)
         self._by_id = by_id
         self._steps: dict[_Node, Step] = {}
+        self._sdists: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
     def step(self, text: str) -> Step:
         graph, first = self._graph, self._graph.choose(text)
@@ -104,7 +125,9 @@ class _Planner:
     def _edges(self, choice: Choice, node: _Node) -> Iterator[tuple[EdgeKind, Choice, _Node]]:
         key, takers = node
         gained = self._stand_ins.of(choice) if key in takers else ()
-        for kind, other in (*self._graph.edges(*choice), *gained):
+        if key not in self._sdists:
+            self._sdists[key] = [("run", sdist) for sdist in sdists_of(self._graph, choice)]
+        for kind, other in (*self._graph.edges(*choice), *gained, *self._sdists[key]):
             yield kind, other, (key_of(other[1]), self._stand_ins.takers(other, takers))
 
 

@@ -128,6 +128,8 @@ class Check(Section, frozen=True):
     requires: tuple[Requirement, ...] = ()
     outputs: tuple[Relative, ...] = ()
     model_gpu: Text = ""
+    # The Python packages that its metadata asks for, and that it does without. Not in the id.
+    ignore_requirements: tuple[Name, ...] = ()
 
 
 class Seal(Section, frozen=True):

@@ -11,10 +11,12 @@ from store.base import disk
 from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.check import require_compilers, require_outputs, run_check
+from store.build.collisions import require_one_prefix
 from store.build.inputs import build_key, inputs_of, require_undamaged
 from store.build.lease import Lease
 from store.build.options import BuildOptions
 from store.build.produce import produce
+from store.build.requirements import require_requirements
 from store.context import Context
 from store.errors import StoreError
 from store.objects.generated import lay_out
@@ -85,9 +87,12 @@ def _check(
     attempt: Attempt,
 ) -> None:
     require_outputs(step, tree)
-    if step.derivation.toolchain.compilers:
-        required = context.store.closure(made[needed] for needed in step.needs("run"))
-        require_compilers(step, [attempt.out, *(path.location for path in required)])
+    required = context.store.closure(made[needed] for needed in step.needs("run"))
+    require_compilers(step, [attempt.out, *(path.location for path in required)])
+    require_one_prefix(manifest, tree, attempt.out, required)
+    # An import's requirements are its solver's business.
+    if step.derivation.script and not step.pins:
+        require_requirements(step, attempt.out, required)
     if step.derivation.check.script:
         with attempt.phase("check"):
             inputs = inputs_of(context.store, step, made, "check")

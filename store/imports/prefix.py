@@ -9,6 +9,7 @@ from functools import partial
 from derivations.derivation import Step
 from derivations.lockfile import Pin
 from store.base.folders import move_into
+from store.base.strays import is_stray
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.packages import PARALLEL_DOWNLOADS, fetch_pin
@@ -49,7 +50,8 @@ def _require_same(step: Step, pin: Pin, out: str, new: str, old: str) -> None:
         same = os.path.islink(new) and os.path.islink(old) and os.readlink(new) == os.readlink(old)
     else:
         same = filecmp.cmp(new, old, shallow=False)
-    if not same and not any(fnmatchcase(name, gone) for gone in step.derivation.seal.remove):
+    removed = any(fnmatchcase(name, gone) for gone in step.derivation.seal.remove)
+    if not (same or removed or is_stray(name)):
         raise StoreError(
             "collision",
             f"{step.recipe_path}: {pin.name} and an earlier package both hold {name}",

@@ -5,22 +5,27 @@ from store.lock.problem import Problem, Solution
 
 
 def changes(earlier: Lock | None, solution: Solution, problem: Problem) -> list[str]:
-    """A line for each pin that is added, moved or removed, and each held package newly used."""
+    """A line for each pin that is added, moved or removed, and each held package newly used.
+
+    A pin that stays is shown if it was free to move and has a note, or has been yanked.
+    """
     registry, held = problem.request.registry, problem.held_here()
     old = {pin.name: pin for pin in earlier.packages} if earlier else {}
     was_used = set(earlier.held) if earlier else set()
     lines = {name: f"removed {name} {pin.version}" for name, pin in old.items()}
     for pin in solution.pins:
-        before = old.get(pin.name)
-        if (before and before.sha256.lower() == pin.sha256.lower()) or (
-            not before and pin.name in held
-        ):
-            lines.pop(pin.name, None)
-            continue
-        note = solution.notes.get(pin.name)
+        before, note = old.get(pin.name), solution.notes.get(pin.name, "")
+        is_same = before and before.sha256.lower() == pin.sha256.lower()
+        lines.pop(pin.name, None)
         if pin.name in held:
-            note = f"as {held[pin.name].recipe.name} holds it"
-        lines[pin.name] = _change(before, pin) + (f" ({note})" if note else "")
+            if before and not is_same:
+                lines[pin.name] = (
+                    f"{_change(before, pin)} (as {held[pin.name].recipe.name} holds it)"
+                )
+        elif not is_same:
+            lines[pin.name] = _change(before, pin) + (f" ({note})" if note else "")
+        elif note and (pin.name not in problem.preferred or "yanked" in note):
+            lines[pin.name] = f"kept {pin.name} {pin.version} ({note})"
     for used in solution.held:
         if used not in was_used:
             holding = problem.held[used.through or (registry, used.name)]

@@ -75,7 +75,8 @@ def choose_packages(archive: Archive, wish: Wish) -> list[Package]:
             except resolvelib.ResolutionTooDeep:
                 continue
             else:
-                return rules.needed(result.mapping)
+                if rules.is_consistent(needed := rules.needed(result.mapping)):
+                    return needed
     raise failure
 
 
@@ -185,6 +186,16 @@ class _Rules(
                     needed[package] = None
                     groups += self._groups(package)
         return list(needed)
+
+    def is_consistent(self, packages: Sequence[Package]) -> bool:
+        """resolvelib drops the needs of a choice that it means to change, and may then keep it."""
+        found = Archive(map(_as_listed, (*packages, *self._wish.held)), [""]).meeting
+        new = [package for package in packages if package.name not in self._held]
+        return all(
+            all(any(map(found, group)) for group in self._groups(p))
+            and all(q.name == p.name for relation, *_ in parse(p.breaks) for q in found(relation))
+            for p in new
+        )
 
     def _groups(self, package: Package) -> Iterator[tuple[Relation, ...]]:
         """Its needs without what `omit` names. One that only omitted packages meet is dropped."""

@@ -2,15 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from derivations.errors import suggest
 from derivations.holdings import project_name, upstream_version
+from derivations.lockfile import Pin
 from derivations.markers import applies, python_release
+from derivations.recipe import Import
+from derivations.sdists import is_sdist
 from store.context import Context
 from store.lock.distributions import Distribution, held_distributions
 from store.lock.problem import Problem, Solution, UnsolvableError
@@ -21,10 +25,26 @@ from store.lock.uv import choose_versions
 _Askers = dict[str, list[tuple[tuple[str, ...], Requirement]]]
 
 
+# On PyPI these only wrap programs, or choose a version, which a stack does itself.
+_NOT_BUILT_WITH = ("cmake", "ninja", "oldest-supported-numpy", "patchelf", "pip")
+
+
 def solve_pypi(context: Context, problem: Problem) -> Solution:
-    index = Offer(
-        Releases(context, problem.platform), problem, held_distributions(context, problem.held)
-    )
+    """Raises UnsolvableError."""
+    held = held_distributions(context, problem.held)
+    index = Offer(Releases(context, problem.platform), problem, held)
+    solution = _solve(context, index)
+    pins = [
+        msgspec.structs.replace(pin, build=_build_tools(context, index, pin, solution.pins))
+        if is_sdist(pin)
+        else pin
+        for pin in solution.pins
+    ]
+    return msgspec.structs.replace(solution, pins=pins)
+
+
+def _solve(context: Context, index: "Offer") -> Solution:
+    problem = index.problem
     wanted = index.taken(map(parse_requirement, problem.request.packages))
     bounds = index.taken(map(parse_requirement, problem.request.prefer))
     chosen = _choose(context, index, wanted, bounds)
@@ -37,8 +57,33 @@ def solve_pypi(context: Context, problem: Problem) -> Solution:
         for name in askers
         if name in index.held
     ]
-    notes = {r.name: note for r in own if (note := _surprise(index, r, askers[r.name], bounds))}
+    notes = {r.name: ", ".join(_surprises(index, r, askers[r.name], bounds)) for r in own}
     return Solution([index.releases.pin(release) for release in own], used, notes)
+
+
+def _build_tools(
+    context: Context, index: "Offer", pin: Pin, pins: Sequence[Pin]
+) -> tuple[Pin, ...]:
+    """The wheels to build `pin` with. It uses what is held, and prefers what it runs with."""
+    problem = index.problem
+    needs = index.metadata_of(pin.name, Version(pin.version)).build_requires
+    omit = (*problem.request.omit, *_NOT_BUILT_WITH, *index.held)
+    earlier = problem.preferred[pin.name].build if pin.name in problem.preferred else ()
+    texts = tuple(_plain(r) for r in needs if applies(r, problem.platform) and not r.url)
+    tools = msgspec.structs.replace(
+        problem,
+        name=f"the build of {pin.name}",
+        request=Import("pypi", texts, omit),
+        preferred={other.name: other for other in (*earlier, *pins)},
+    )
+    try:
+        found = _solve(context, Offer(index.releases, tools, {}, wheels_only=True)).pins
+    except UnsolvableError as error:
+        raise UnsolvableError(
+            f"{pin.name} {pin.version} is built from source, and no wheels can build it:\n{error}",
+            hint=f"write a recipe py3-{pin.name} for it, and add that to requires",
+        ) from None
+    return tuple(sorted(found, key=lambda tool: tool.name))
 
 
 def parse_requirement(text: str) -> Requirement:
@@ -52,14 +97,20 @@ def parse_requirement(text: str) -> Requirement:
 class Offer:
     """The versions that uv may choose from. A held package has its one version only.
 
-    As in pip, a yanked release is offered only once something asks for exactly that one, so the
-    offer can grow while uv reads it.
+    As in pip, a yanked release is offered only once something asks for exactly that one. So is
+    a release whose wheels are all for other platforms, once something asks for what no wheel
+    gives. The offer can thus grow while uv reads it.
     """
 
     def __init__(
-        self, releases: Releases, problem: Problem, held: Mapping[str, Distribution]
+        self,
+        releases: Releases,
+        problem: Problem,
+        held: Mapping[str, Distribution],
+        wheels_only: bool = False,
     ) -> None:
         self.releases, self.problem, self.held = releases, problem, held
+        self._wheels_only = wheels_only
         self._omit = set(map(project_name, problem.request.omit))
         self._bounds: dict[str, set[SpecifierSet]] = defaultdict(set)
         self._extras: dict[str, set[str]] = defaultdict(set)
@@ -122,19 +173,23 @@ class Offer:
     def _versions(self, name: str) -> list[Version]:
         if name in self.held:
             return [_held_version(name, self.held[name])]
-        return [v for v, release in self.releases.of(name).items() if self._is_offered(release)]
+        releases = self.releases.of(name).values()
+        asked = list(self._bounds[name])
+        usual = [r.version for r in releases if not (r.is_yanked or r.lacks_wheel)]
+        unmet = [bounds for bounds in asked if not any(map(bounds.contains, usual))]
+        exact = [b for bounds in asked for b in bounds if re.fullmatch("===?[^*]+", str(b))]
+        earlier = self.problem.preferred.get(name)
 
-    def _is_offered(self, release: Release) -> bool:
-        if not release.is_yanked:
-            return True
-        earlier = self.problem.preferred.get(release.name)
-        return bool(earlier and earlier.file == release.link.filename) or any(
-            bound.operator in ("==", "===")
-            and "*" not in bound.version
-            and release.version in bound
-            for bounds in list(self._bounds[release.name])
-            for bound in bounds
-        )
+        def is_offered(release: Release) -> bool:
+            if self._wheels_only and not release.link.is_wheel:
+                return False
+            if earlier and earlier.file == release.link.filename:
+                return True
+            if release.is_yanked:
+                return any(release.version in bound for bound in exact)
+            return not release.lacks_wheel or any(release.version in bounds for bounds in unmet)
+
+        return [release.version for release in releases if is_offered(release)]
 
 
 def _choose(
@@ -198,23 +253,29 @@ def _unknown_extras(index: Offer, askers: _Askers, chosen: Mapping[str, Version]
             yield f"{name} {chosen[name]} has no extra named {extra}; {guess}"
 
 
-def _surprise(
+def _surprises(
     index: Offer,
     release: Release,
     askers: list[tuple[tuple[str, ...], Requirement]],
     bounds: list[Requirement],
-) -> str:
+) -> Iterator[str]:
+    if not release.link.is_wheel:
+        yield "built from source"
     if release.is_yanked:
-        return "yanked by its authors"
+        yield "yanked by its authors"
     if release.version.is_prerelease:
-        return "a pre-release"
+        yield "a pre-release"
     direct = [r for chain, r in askers if len(chain) == 1]
     allowed = _joined([*direct, *(r for r in bounds if project_name(r.name) == release.name)])
-    newest = max(allowed.filter(index.versions(release.name)), default=release.version)
+    releases = index.releases.of(release.name)
+    listed = (version for version, other in releases.items() if not other.is_yanked)
+    newest = max(allowed.filter(listed), default=release.version)
     if direct and newest > release.version:
-        why = index.metadata_of(release.name, newest).unusable or "it does not fit the rest"
-        return f"not {newest}, as {why}"
-    return ""
+        if releases[newest].lacks_wheel:
+            why = "it has no wheel for this platform"
+        else:
+            why = index.metadata_of(release.name, newest).unusable or "it does not fit the rest"
+        yield f"not {newest}, as {why}"
 
 
 def _held_version(name: str, held: Distribution) -> Version:

@@ -12,7 +12,13 @@ from packaging import tags
 from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import BuildTag, InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import (
+    BuildTag,
+    InvalidSdistFilename,
+    InvalidWheelFilename,
+    parse_sdist_filename,
+    parse_wheel_filename,
+)
 from packaging.version import InvalidVersion, Version
 from unearth import Link
 
@@ -25,6 +31,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.pypi import project_files
+from store.lock.sdists import Sdist
 
 _OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
@@ -34,6 +41,8 @@ class Release(NamedTuple):
     version: Version
     link: Link
     address: Address
+    # It is a source distribution, and its authors give wheels for other platforms.
+    lacks_wheel: bool = False
 
     @property
     def is_yanked(self) -> bool:
@@ -47,6 +56,7 @@ class Metadata(NamedTuple):
     extras: frozenset[str] = frozenset()
     license: str = ""
     unusable: str = ""
+    build_requires: tuple[Requirement, ...] = ()
 
 
 class Releases:
@@ -65,18 +75,30 @@ class Releases:
 
     def _read_page(self, name: str) -> dict[Version, Release]:
         found: list[tuple[tuple[bool, int, BuildTag, int], Release]] = []
+        with_wheels = set()
         for link, address in project_files(self._context, name):
-            with contextlib.suppress(InvalidWheelFilename, InvalidVersion):
-                project, version, build, supported = parse_wheel_filename(link.filename)
-                ranks = [self._ranks[tag] for tag in supported if tag in self._ranks]
-                if project == name and ranks and self._admits_python(link.requires_python):
-                    release = Release(name, version, link, address)
-                    found.append(
-                        ((not release.is_yanked, -min(ranks), build, -len(found)), release)
-                    )
+            try:
+                project, version, build, ranks = self._parsed(link.filename)
+            except (InvalidWheelFilename, InvalidSdistFilename, InvalidVersion):
+                continue
+            if project == name and link.is_wheel:
+                with_wheels.add(version)
+            if project == name and ranks and self._admits_python(link.requires_python):
+                release = Release(name, version, link, address)
+                found.append(((not release.is_yanked, -min(ranks), build, -len(found)), release))
         # The best comes last. Of equal files, the first index's wins.
-        ordered = sorted(found, key=lambda pair: pair[0])
-        return {release.version: release for _, release in ordered}
+        return {
+            r.version: r._replace(lacks_wheel=r.version in with_wheels and not r.link.is_wheel)
+            for _, r in sorted(found, key=lambda pair: pair[0])
+        }
+
+    def _parsed(self, file: str) -> tuple[str, Version, BuildTag, list[int]]:
+        """With the rank of each tag that suits the platform. A source distribution ranks last."""
+        if not file.endswith(".whl"):
+            name, version = parse_sdist_filename(re.sub(r"\.(tgz|tar\.(bz2|xz))$", ".tar.gz", file))
+            return name, version, (), [len(self._ranks)]
+        name, version, build, supported = parse_wheel_filename(file)
+        return name, version, build, [self._ranks[tag] for tag in supported if tag in self._ranks]
 
     def _admits_python(self, bounds: str | None) -> bool:
         """As pip, which ignores bounds that it cannot read."""
@@ -86,9 +108,15 @@ class Releases:
             return True
 
     def _read_metadata(self, release: Release) -> Metadata:
-        fields, _ = parse_email(self._metadata_text(release))
+        if release.link.is_wheel:
+            fields, _ = parse_email(self._metadata_text(release))
+            texts, build_texts = fields.get("requires_dist", []), []
+        else:
+            sdist = Sdist(self._file(release))
+            fields, _ = parse_email(sdist.read_text("PKG-INFO") or "")
+            texts, build_texts = sdist.run_requires, sdist.build_requires
         try:
-            requires = tuple(map(Requirement, fields.get("requires_dist", ())))
+            requires, tools = tuple(map(Requirement, texts)), tuple(map(Requirement, build_texts))
             named = project_name(fields.get("name", "")), Version(fields.get("version", ""))
         except (InvalidRequirement, InvalidVersion):
             return Metadata(unusable="its metadata is not valid")
@@ -100,7 +128,7 @@ class Releases:
         license = stated if len(stated) < 80 and "\n" not in stated else ""
         in_markers = re.findall(r'extra == "([^"]+)"', " ".join(str(r.marker) for r in requires))
         extras = frozenset(map(project_name, (*fields.get("provides_extra", ()), *in_markers)))
-        return Metadata(requires, extras, license)
+        return Metadata(requires, extras, license, build_requires=tools)
 
     def _metadata_text(self, release: Release) -> bytes:
         url = release.address

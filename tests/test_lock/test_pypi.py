@@ -3,7 +3,7 @@
 import pytest
 
 from derivations.errors import InputError
-from tests.support.archives import zip_of
+from tests.support.archives import tar_of, zip_of
 from tests.test_imports.registries import add_conda, sha256
 
 
@@ -15,6 +15,20 @@ def wheel(web):
         data = zip_of((files or {}) | {f"{name}-{version}.dist-info/METADATA": "\n".join(lines)})
         web.files[f"/files/{(file := f'{name}-{version}-{tag}.whl')}"] = data
         anchor = f'<a href="../files/{file}#sha256={sha256(data)}" {link}>{file}</a>'
+        web.files[f"/{name}/"] = web.files.get(f"/{name}/", b"") + anchor.encode()
+
+    return add
+
+
+@pytest.fixture
+def sdist(web):
+    def add(name, version, files=None):
+        files = {"PKG-INFO": f"Metadata-Version: 1.0\nName: {name}\nVersion: {version}"} | (
+            files or {}
+        )
+        data = tar_of({f"{name}-{version}/{path}": text for path, text in files.items()}, "gz")
+        web.files[f"/files/{(file := f'{name}-{version}.tar.gz')}"] = data
+        anchor = f'<a href="../files/{file}#sha256={sha256(data)}">{file}</a>'
         web.files[f"/{name}/"] = web.files.get(f"/{name}/", b"") + anchor.encode()
 
     return add
@@ -133,6 +147,31 @@ def test_a_conda_package_is_used_under_its_python_name_and_a_conflict_has_both_c
     assert "ours holds pytorch 2.1 (pins -> mid -> ours)" in said
     assert solved(stack, "metrics", requires=["mid"]) == {"metrics": "1.0"}
     assert [pin.name for pin in stack.plan("pins")[0].pins] == ["metrics"]
+
+
+def test_a_source_distribution_is_taken_unless_a_wheel_for_this_platform_will_do(
+    stack, wheel, sdist
+):
+    wheel("plain", "1.0")
+    sdist("plain", "2.0", {"src/plain.egg-info/requires.txt": "binary\n\n[more]\nabsent"})
+    wheel("binary", "1.0")
+    wheel("binary", "2.0", tag="cp312-cp312-manylinux_2_34_x86_64")
+    sdist("binary", "1.0")
+    sdist("binary", "2.0", {"pyproject.toml": 'build-system.requires = ["backend<2", "ninja"]'})
+    wheel("backend", "1.0")
+    wheel("backend", "2.0")
+    assert solved(stack, "plain") == {"plain": "2.0", "binary": "1.0"}
+    assert "added plain 2.0 (built from source)" in stack.said
+    assert stack.pins["binary"]["file"].endswith(".whl")
+    solved(stack, "binary")
+    assert "not 2.0, as it has no wheel for this platform" in stack.said
+    assert solved(stack, "plain", "binary>=2") == {"plain": "2.0", "binary": "2.0"}
+    assert [tool["file"] for tool in stack.pins["binary"]["build"]] == [
+        "backend-1.0-py3-none-any.whl"
+    ]
+    before = stack.plan("pins+binary")[0].id
+    assert solved(stack, "binary>=2") == {"binary": "2.0"}
+    assert [part.id for part in stack.plan("pins")[0].needs("run")] == [before]
 
 
 def test_locking_again_keeps_the_other_pins_and_shows_each_change(stack, wheel):

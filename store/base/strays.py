@@ -1,0 +1,23 @@
+"""Files that every package of an ecosystem writes under one name, and that none of them needs."""
+
+import re
+
+_STRAY = re.compile(
+    r"""
+    # Indexes, which an installer adds to.
+    (share/)?info/dir | .*/perllocal\.pod | lib/charset\.alias | share/locale/locale\.alias
+    | share/applications/mimeinfo\.cache | share/icons/[^/]+/icon-theme\.cache
+    | .*/(site|dist)-packages/(
+        easy-install\.pth
+        # What a wheel holds by mistake, beside its own package.
+        | (AUTHORS|CHANGELOG|CHANGES|COPYING|LICEN[CS]E|NOTICE|README)(\.(md|rst|txt))?
+        | (docs?|examples|tests?)/.+
+    )
+    """,
+    re.VERBOSE,
+)
+
+
+def is_stray(name: str) -> bool:
+    """Whether packages may differ in the file `name` and still share a prefix."""
+    return bool(_STRAY.fullmatch(name))
