@@ -167,6 +167,15 @@ class Gpu(Section, frozen=True):
     driver: int = 0
 
 
+class Scram(Section, frozen=True):
+    """What the package's SCRAM tool file says besides its directories and its variables."""
+
+    # The default is each library that the package has.
+    libs: tuple[Name, ...] | None = None
+    include: tuple[Relative, ...] = ()
+    flags: dict[Variable, Text] = {}
+
+
 class Run(Section, frozen=True):
     """What a package needs when it is used, and no build sees."""
 
@@ -175,6 +184,7 @@ class Run(Section, frozen=True):
     caches: tuple[Variable, ...] = ()
     # In its closure and its check, but in no build: neither its own nor its dependants'.
     requires: tuple[Requirement, ...] = ()
+    scram: Scram = Scram()
 
 
 class Recipe(Section, frozen=True):
