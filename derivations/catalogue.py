@@ -1,4 +1,4 @@
-"""Find recipes, templates, build systems and platforms in folders, and read them."""
+"""Find recipes, templates, build systems and platforms in directories, and read them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -45,7 +45,7 @@ class RecipeFile(msgspec.Struct, frozen=True):
 
 
 class Catalogue:
-    """The user's recipe folders, and then the built-in one."""
+    """The user's recipe directories, and then the built-in one."""
 
     def __init__(self, folders: Sequence[str] = (), project: Project | None = None) -> None:
         """`folders` must include those of `project`."""
@@ -53,7 +53,7 @@ class Catalogue:
             if not os.path.isdir(folder):
                 raise InputError(
                     "no-recipe-folder",
-                    f"the recipe folder {folder} does not exist",
+                    f"the recipe directory {folder} does not exist",
                     "check --recipes, STORE_RECIPES and the settings",
                 )
         self.folders = [*map(os.path.abspath, folders), BUILT_IN]
@@ -147,7 +147,7 @@ class Catalogue:
         return (*(f"{home}/locks" for home in homes), own)
 
     def _find(self, *names: str) -> str | None:
-        """The file of one of these names in the first folder that has one."""
+        """The file of one of these names in the first directory that has one."""
         for folder in self.folders:
             found = [path for name in names if os.path.isfile(path := f"{folder}/{name}")]
             if len(found) > 1:
@@ -159,7 +159,7 @@ class Catalogue:
         return None
 
     def _require_no_own_folder(self, name: str, found: str | None) -> None:
-        """Refuse the recipe's own folder as a recipe folder, unless `found` comes before it."""
+        """Refuse a recipe's own directory after --recipes, unless `found` comes before it."""
         for folder in self.folders:
             if found in (f"{folder}/{name}.toml", f"{folder}/{name}/recipe.toml"):
                 return
@@ -167,7 +167,7 @@ class Catalogue:
             if os.path.basename(folder) == name and own != found and os.path.isfile(own):
                 raise InputError(
                     "near-miss",
-                    f"{own} would be ignored, as {folder} is given as a folder of recipes",
+                    f"{own} would be ignored, as {folder} is given as a directory of recipes",
                     f"give {os.path.dirname(folder)} instead",
                 )
 
@@ -176,7 +176,7 @@ class Catalogue:
         if path is None:
             where = f"{locate(wanted_by, kind)}: " if wanted_by else ""
             known = self.part_names(kind)
-            hint = f"add {kind}s/{name}.toml to a recipe folder"
+            hint = f"add {kind}s/{name}.toml to a recipe directory"
             if kind != "template":
                 hint = f"choose one of {', '.join(known)}, or {hint}"
             raise InputError(
@@ -266,7 +266,7 @@ def _merge(base: Any, own: Any) -> Any:
 
 
 def _tidy(table: Table, path: str) -> Table:
-    """Spell keys with dashes, and make file names absolute while their folder is known."""
+    """Spell keys with dashes, and make file names absolute while their directory is known."""
     table = dashed(table, path)
     for key in _SECTIONS:
         if isinstance(table.get(key), dict):

@@ -63,13 +63,13 @@ class Checkout:
 
 
 class IgnoreRules(NamedTuple):
-    """What holds in one folder of a checkout. `base` is its path there, with a final slash."""
+    """What holds in one directory of a checkout. `base` is its path there, with a final slash."""
 
     checkout: Checkout
     base: str = ""
     # The innermost first.
     files: tuple[Patterns, ...] = ()
-    # In an ignored folder, only tracked files count.
+    # In an ignored directory, only tracked files count.
     ignored: bool = False
 
     def ignores(self, name: str, is_dir: bool) -> bool:
@@ -77,11 +77,11 @@ class IgnoreRules(NamedTuple):
 
     @property
     def is_kept_empty(self) -> bool:
-        """Whether a clone has this folder even with no file in it, as it has a submodule's."""
+        """Whether a clone has this directory even with no file in it, as it has a submodule's."""
         return self.checkout.tracked.get(self.base[:-1], False)
 
     def enter(self, name: str) -> Self:
-        """The rules of the folder `name`."""
+        """The rules of the directory `name`."""
         ignored = self._matches(name, True)
         return self._replace(base=f"{self.base}{name}/", ignored=ignored).with_own_file()
 
@@ -108,7 +108,7 @@ class IgnoreRules(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """Which entries of one folder of a source count: by the recipe's `exclude`, then by git."""
+    """Which entries of one directory of a source count: by the recipe's `exclude`, then by git."""
 
     exclude: Patterns
     rules: IgnoreRules | None
@@ -126,7 +126,7 @@ class Selection(NamedTuple):
         return "ignored" if is_ignored else ""
 
     def enter(self, path: str, host: str, by_link: bool) -> Self:
-        """The selection in the folder at `path` in the source, whose real path is `host`."""
+        """The selection in the directory at `path` in the source, whose real path is `host`."""
         if by_link:
             return self._replace(rules=rules_of(host))
         rules = rules_of_top(host)
@@ -145,10 +145,10 @@ def rules_of_top(folder: str) -> IgnoreRules | None:
 
 
 def rules_of(folder: str) -> IgnoreRules | None:
-    """The rules in a folder that the user named, by its real path.
+    """The rules in a directory that the user named, by its real path.
 
     None where all of it counts: outside any checkout, and if git ignores it as a whole, as it
-    does a build folder or a virtual environment.
+    does a build directory or a virtual environment.
     """
     top, below = folder, []
     while (rules := rules_of_top(top)) is None:

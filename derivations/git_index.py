@@ -15,7 +15,7 @@ _EXTENDED_FLAG = 0x4000
 
 
 def tracked_paths(top: str) -> dict[str, bool]:
-    """Each tracked path, and each folder above one, with whether it is a submodule.
+    """Each tracked path, and each directory above one, with whether it is a submodule.
 
     Raises InputError if the index is damaged or split.
     """

@@ -161,7 +161,7 @@ class Graph:
         return file, file.versions.get(version)
 
     def _called_for(self, names: Sequence[str]) -> str:
-        """A recipe that names a platform settles it for all that it depends on."""
+        """Return the platform that these recipes or their dependencies name, else the default."""
         callers: dict[str, str] = {}
         seen = set(names)
         queue: list[tuple[str, RecipeFile | None]] = [(name, None) for name in names]

@@ -36,7 +36,7 @@ def read_folder(
     selection: Selection | None = None,
     hash_files: bool = True,
 ) -> HostInput:
-    """A link stays one only if it stays inside `folder`, or inside a folder copied for a link.
+    """A link stays one only if it stays inside `folder`, or inside a directory copied for a link.
 
     `resolve_links` replaces those too. Links that match `keep_links` stay as written, and
     entries named in `skip`, or not in `selection`, are left out.
@@ -80,7 +80,7 @@ def read_folder(
             else:
                 raise InputError(
                     "special-file",
-                    f"{host} is neither a file, a folder nor a link",
+                    f"{host} is neither a file, a directory nor a link",
                     "move it out of the input",
                 )
     if in_checkout:
@@ -105,7 +105,7 @@ def _drop_empty_folders(tree: Tree, in_checkout: dict[str, IgnoreRules]) -> None
 def read_file(path: str) -> HostInput:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
-        raise InputError("special-file", f"{path} is not a regular file", "name a file or folder")
+        raise InputError("special-file", f"{path} is not a regular file", "name a file or a tree")
     name = os.path.basename(path)
     entry = Entry("exec" if status.st_mode & 0o100 else "file", file_digest(path), status.st_size)
     return HostInput({name: entry}, {name: path})
@@ -136,7 +136,7 @@ def _follow(link: str, trail: tuple[str, ...]) -> str:
         raise InputError(
             "link-loop",
             f"{link} leads back to {target}, which holds it, so copying it would never end",
-            "remove the link, or name a smaller folder",
+            "remove the link, or name a smaller directory",
         )
     return target
 

@@ -152,5 +152,5 @@ def _must_exist(path: str, recipe_paths: Sequence[str]) -> None:
         raise InputError(
             "missing-source",
             f"{locate(recipe_paths, '', os.path.basename(path))}: {path} does not exist",
-            "paths in a recipe are relative to its folder",
+            "paths in a recipe are relative to its directory",
         )

@@ -1,4 +1,4 @@
-"""Trees of files, links and folders, and their content digest."""
+"""Trees of files, links and directories, and their content digest."""
 
 import os
 from typing import Literal
@@ -31,7 +31,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
         return self.kind == "file" or self.kind == "exec"
 
 
-# Keys are relative paths, and a folder comes before what it holds.
+# Keys are relative paths, and a directory comes before what it holds.
 Tree = dict[str, Entry]
 FOLDER = Entry("dir")
 
@@ -52,5 +52,5 @@ def _folder_digest(rows: list[tuple[bytes, bytes, bytes]]) -> str:
 
 
 def is_inside(path: str) -> bool:
-    """Whether `path` is relative, normal and stays below the folder it is joined to."""
+    """Whether `path` is relative, normal and stays below the directory it is joined to."""
     return "\0" not in path and not {"", ".", ".."} & set(path.split("/"))

@@ -26,7 +26,7 @@ def memory_limit(proc: str = "/proc/self") -> int:
 
 
 def _cgroups(proc: str, controller: str) -> Iterator[str]:
-    """The folder of our cgroup and of each above it, in version 1 and in version 2."""
+    """The directory of our cgroup and of each above it, in version 1 and in version 2."""
     groups = {}
     for line in _text(f"{proc}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)

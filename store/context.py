@@ -72,7 +72,7 @@ class Context:
 
 
 def catalogue_of(settings: Settings) -> Catalogue:
-    """The folders of flags come first, then the project's, then those of the user's settings."""
+    """The directories of flags come first, then the project's, then the settings'."""
     project = read_project(settings.project) if settings.project else None
     own = project.recipes if project else ()
     return Catalogue([*settings.first_recipes, *own, *settings.recipes], project)

@@ -35,7 +35,7 @@ class Settings(Section, frozen=True):
     debian_keyring: Text = "/usr/share/keyrings/debian-archive-keyring.gpg"
     # Read-only published areas whose paths are used where they lie.
     references: tuple[Text, ...] = ()
-    # Signed caches. `cache`, above, is this machine's folder of downloads.
+    # Signed caches. `cache`, above, is this machine's directory of downloads.
     pull_from: tuple[Text, ...] = ()
     push_to: Text = ""
     signing_key: Text = ""
@@ -44,7 +44,7 @@ class Settings(Section, frozen=True):
     required_audits: Annotated[int, msgspec.Meta(ge=0)] = 0
     # Only ever set by a flag, so that no build is weakened unawares.
     weakened: tuple[str, ...] = ()
-    # These two are not in the file either: a store.toml, and the folders that come before its own.
+    # Not in the file either: a store.toml, and the directories that come before its own.
     project: Text = ""
     first_recipes: tuple[Text, ...] = ()
 

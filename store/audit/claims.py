@@ -9,7 +9,7 @@ from derivations.errors import InputError
 from store.audit.results import Copy
 
 _MOST_BYTES = 64 << 20
-_HINT = "name a file that `store provenance NAME` wrote, or a tree's folder, or a cache's URL"
+_HINT = "name a file that `store provenance NAME` wrote, or a tree's directory, or a cache's URL"
 
 
 class Claim(msgspec.Struct, frozen=True):

@@ -18,7 +18,7 @@ from store.explain.diff import changed_names
 from store.verify.subjects import Subject
 
 SIDES = ("audited", "rebuilt")
-_KINDS = {"dir": "a folder", "link": "a link", "file": "a file", "exec": "an executable file"}
+_KINDS = {"dir": "a directory", "link": "a link", "file": "a file", "exec": "an executable file"}
 _MOST_DIFFOSCOPE = 256 << 10
 
 

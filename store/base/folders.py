@@ -1,4 +1,4 @@
-"""Work inside folders whose links we did not choose, and so must not follow."""
+"""Work inside directories whose links we did not choose, and so must not follow."""
 
 import os
 from collections.abc import Callable
@@ -10,9 +10,9 @@ from store.errors import StoreError
 def move_into(
     source: str, target: str, on_clash: Callable[[str, str], None] = lambda new, old: None
 ) -> None:
-    """Move what the folder `source` holds into the folder `target`, following no link.
+    """Move what the directory `source` holds into the directory `target`, following no link.
 
-    Where both have a name, and not as folders, `on_clash(new, old)` runs and the new one wins.
+    Where both have a name, and not as directories, `on_clash(new, old)` runs and the new one wins.
     """
     for name in sorted(os.listdir(source)):
         new, old = f"{source}/{name}", f"{target}/{name}"

@@ -1,4 +1,4 @@
-"""Fill in the scripts that lie in a subpackage's `templates` folder."""
+"""Fill in the scripts that lie in a subpackage's `templates` directory."""
 
 import os
 import re

@@ -34,7 +34,7 @@ def add_tree(
     require_form(name, Name, f"--name cannot be {name!r}")
     require_form(version, Version, f"--version cannot be {version!r}")
     if not os.path.isdir(folder):
-        raise InputError("missing-source", f"{folder} is not a folder", "check the path")
+        raise InputError("missing-source", f"{folder} is not a directory", "check the path")
     if os.path.lexists(f"{folder}/{GENERATED}"):
         raise InputError(
             "reserved-name", f"{folder}/{GENERATED} is kept for generated files", "move it away"
@@ -50,7 +50,7 @@ def add_tree(
     for pattern in keep_links:
         if not fnmatch.filter(links, pattern):
             problem = f"--keep-link {pattern} matches no link in {folder}"
-            raise InputError("usage", problem, "give the link's path from the top of that folder")
+            raise InputError("usage", problem, "give the link's path within that directory")
     if host.ignored:
         context.reporter.event(name, host.ignored_text)
     with context.store.scratch() as scratch:

@@ -20,7 +20,7 @@ from store.settings import load_settings
 
 
 class Attempt:
-    """Use it in a `with` block, within the life of the folder `scratch`."""
+    """Use it in a `with` block, within the life of the directory `scratch`."""
 
     def __init__(
         self, context: Context, step: Step, lease: Lease, options: BuildOptions, scratch: str
@@ -29,7 +29,7 @@ class Attempt:
         self.options = options
         self.scratch = scratch
         self.out = f"{scratch}/out"
-        # The build folder, once a script has started in it.
+        # The build directory, once a script has started in it.
         self.build = ""
         self.phases: dict[str, float] = {}
         self._context = context

@@ -1,6 +1,6 @@
 """The views that a build sees: real files in placeholder form, with nothing copied.
 
-A view is hard links, and those cannot reach another file system. So the largest folders and files
+A view is hard links, and those cannot reach another file system. So the largest entries
 that an area holds just as the build must see them are mounted, and the view holds only the rest.
 """
 
@@ -113,7 +113,7 @@ def _lies_as_it_is(member: Member, children: int) -> bool:
     # CVMFS clients expand `$(NAME)` in a link.
     if entry.sites or "$(" in entry.value or owner.tree.get(source) != entry:
         return False
-    # A folder may have gained init scripts or a catalog marker, which builds must not see.
+    # A directory may have gained init scripts or a catalog marker, which builds must not see.
     return entry.kind != "dir" or len(os.listdir(f"{owner.location}/{source}")) == children
 
 

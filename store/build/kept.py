@@ -1,4 +1,4 @@
-"""The folder of a build that did not finish, kept for `store shell` and `--resume`.
+"""The directory of a build that did not finish, kept for `store shell` and `--resume`.
 
 One for each package, in `.store/kept/<platform>/<name>`: `build`, `out`, `log`, `about.json`, and
 an empty file `touched` once anyone may have edited it.
@@ -85,7 +85,7 @@ class FailedBuild:
         return about.finished.provenance if same else None
 
     def take(self, build: str, out: str, finished: Finished | None = None) -> None:
-        """Move these folders in, in place of what was kept before. `build` may be our own."""
+        """Move these directories in, in place of what was kept before. `build` may be our own."""
         if build != self.build:
             self.clear()
             os.makedirs(self.folder)
@@ -109,7 +109,7 @@ class FailedBuild:
             names = (f"{self.folder}@earlier{f'-{n}' * (n > 1)}" for n in itertools.count(1))
             aside = next(name for name in names if not os.path.lexists(name))
             os.rename(self.folder, aside)
-            text = f"the folder that may hold your edits is now {aside}/build"
+            text = f"the directory that may hold your edits is now {aside}/build"
             self._context.reporter.event(self._step.name, text)
         else:
             disk.remove_tree(self.folder)

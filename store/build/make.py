@@ -58,12 +58,12 @@ def _reuse_or_produce(
     for conflict in content_conflicts(inputs.visible):
         context.reporter.warn(conflict)
     key = build_key(step.derivation, inputs)
-    earlier = None if attempt.options.is_rebuild else made_before(context, key, step.path)
-    if earlier and (twin := store.use(earlier.path)):
-        require_undamaged(store, [twin])
-        lay_out(twin.tree, lambda name: store.pool.original(twin, name), attempt.out)
-        tree, old = twin.tree, twin.manifest.provenance
-        provenance = msgspec.structs.replace(old, reused=old.reused or twin.path)
+    found = None if attempt.options.is_rebuild else made_before(context, key, step.path)
+    if found and (earlier := store.use(found.path)):
+        require_undamaged(store, [earlier])
+        lay_out(earlier.tree, lambda name: store.pool.original(earlier, name), attempt.out)
+        tree, old = earlier.tree, earlier.manifest.provenance
+        provenance = msgspec.structs.replace(old, reused=old.reused or earlier.path)
     else:
         require_undamaged(store, inputs.visible if step.derivation.script or step.pins else [])
         tree, provenance = produce(context, step, inputs, attempt)
@@ -127,12 +127,12 @@ def made_before(context: Context, key: str, path: str) -> StorePath | None:
     """A path with the build key `key`, for early cutoff. Touched or weakened ones don't count."""
     for candidate in context.store.built_with(key, path):
         with contextlib.suppress(StoreError, FileNotFoundError):
-            twin = context.store.peek(candidate)
+            earlier = context.store.peek(candidate)
             if (
-                twin
-                and twin.manifest.build_key == key
-                and not twin.manifest.provenance.touched
-                and set(twin.manifest.provenance.weakened) <= set(context.settings.weakened)
+                earlier
+                and earlier.manifest.build_key == key
+                and not earlier.manifest.provenance.touched
+                and set(earlier.manifest.provenance.weakened) <= set(context.settings.weakened)
             ):
-                return twin
+                return earlier
     return None

@@ -160,7 +160,7 @@ class _Round:
         self._ends = [(t.seconds_left(now), t.reserved, self._memory_of(t)) for t in running]
         # Reserved for waiting tasks: only what ends within `_until` seconds may use it.
         self._until = math.inf
-        self._spare: tuple[float, float] = math.inf, math.inf
+        self._unreserved: tuple[float, float] = math.inf, math.inf
 
     def lend(self, task: Task, slots: int) -> None:
         more = min(min(slots, task.most_jobs) - self.grants[task], self.slots)
@@ -177,7 +177,7 @@ class _Round:
             return
         jobs = self._fitting(cost, share, self.slots, self._memory)
         if jobs and cost.seconds(jobs) > self._until:
-            jobs = self._fitting(cost, jobs, *self._spare)
+            jobs = self._fitting(cost, jobs, *self._unreserved)
         if jobs < share and self._wait(cost, share, jobs):
             return
         if jobs:
@@ -188,7 +188,7 @@ class _Round:
             self._disk -= cost.disk
             self._ends.append((cost.seconds(jobs), jobs, memory))
             if cost.seconds(jobs) > self._until:
-                self._spare = self._spare[0] - jobs, self._spare[1] - memory
+                self._unreserved = self._unreserved[0] - jobs, self._unreserved[1] - memory
 
     def _wait(self, cost: Cost, share: int, jobs_now: int) -> bool:
         # Estimates are rough, so waiting must promise a clear gain.
@@ -201,7 +201,7 @@ class _Round:
                 soonest = seconds + cost.seconds(jobs)
                 best = seconds, slots - jobs, memory - cost.memory_for(jobs)
         if best and self._until == math.inf:
-            self._until, self._spare = best[0], best[1:]
+            self._until, self._unreserved = best[0], best[1:]
         return best is not None
 
     def _fitting(self, cost: Cost, jobs: int, slots: float, memory: float) -> int:

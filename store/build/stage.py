@@ -1,4 +1,4 @@
-"""Put a step's sources and patches into its build folder."""
+"""Put a step's sources and patches into its build directory."""
 
 import os
 
@@ -33,7 +33,7 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
 
 
 def stage_patches(step: Step, folder: str) -> None:
-    """Create `folder`, with each patch in a numbered folder. Raises InputError for a bad one."""
+    """Create `folder`, with each patch in a numbered directory. Raises InputError for a bad one."""
     os.mkdir(folder)
     for number, patch in enumerate(step.patches):
         assert patch.host

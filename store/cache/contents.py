@@ -1,4 +1,4 @@
-"""The list of a cache's records and notes, for readers on a web server, who cannot list folders."""
+"""The list of a cache's records and notes, for web servers, which list no directories."""
 
 import contextlib
 
@@ -30,7 +30,7 @@ def list_objects(cache: Transport) -> dict[str, float]:
         raise CacheError(
             "no-listing",
             f"{cache.label} cannot be listed, and has no {CONTENTS_FILE}",
-            "give its folder or bucket instead; any push or prune writes that file",
+            "give its directory or bucket instead; any push or prune writes that file",
         )
     return listed
 

@@ -20,7 +20,7 @@ def open_transport(url: str, settings: Settings, context: Context | None = None)
     if address.scheme in ("", "scp") and not url.startswith(("file:", "http:", "https:", "s3:")):
         return Folder(os.path.abspath(typed_path(url, _WHERE)))
     if address.scheme == "file" and address.host in ("", "localhost"):
-        # A folder's name may hold ? and #.
+        # A directory's name may hold ? and #.
         folder = unquote(url.partition("://")[2].removeprefix("localhost"))
         if folder.startswith("/") and "\0" not in folder:
             return Folder(os.path.abspath(folder))
@@ -47,6 +47,6 @@ def open_writable(url: str, settings: Settings) -> Writable:
         raise InputError(
             "read-only-cache",
             f"{transport.label} can only be read",
-            "push to the folder or bucket that the web server serves, with file:// or s3://",
+            "push to the directory or bucket that the web server serves, with file:// or s3://",
         )
     return transport

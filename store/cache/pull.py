@@ -135,7 +135,7 @@ def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
 
 
 def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
-    """Create each folder with its offer's tree, fetching each content that the pool lacks once."""
+    """Create each directory with its offer's tree, fetching what the pool lacks once."""
     pool, plan = context.store.pool, FramePlan()
     first: dict[str, tuple[str, Entry]] = {}
     repeats: list[tuple[str, Entry]] = []

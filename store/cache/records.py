@@ -139,7 +139,7 @@ def record_name(kind: Kind, subject: str, signer: str) -> str:
 
 
 def signer_name(path: str) -> str:
-    """Names the first key to push `path`, as a web server's folders cannot be listed."""
+    """Names the first key to push `path`, as a web server's directories cannot be listed."""
     return f"paths/{path}/signer"
 
 

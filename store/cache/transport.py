@@ -75,7 +75,7 @@ class Writable(Transport):
         pass
 
     def tidy(self, folder: str) -> None:
-        """Remove what is no object below `folder`: empty folders, and unfinished writes."""
+        """Remove what is no object below `folder`: empty directories, and unfinished writes."""
 
     def require_unused(self) -> None:
         """Raise if a new cache here could replace someone's files."""
@@ -124,7 +124,7 @@ class Folder(Writable):
                     disk.sync_folder(folder)
                     break
                 except (FileNotFoundError, FileExistsError):
-                    # Another process has tidied the folder away.
+                    # Another process has tidied the directory away.
                     if not attempt:
                         raise
         self.count(sent=len(data))
@@ -143,7 +143,7 @@ class Folder(Writable):
     def times(self, folder: str) -> dict[str, float]:
         found: dict[str, float] = {}
         pending = [folder]
-        # A folder that cannot be read is an error: a prune must know of every record.
+        # A directory that cannot be read is an error: a prune must know of every record.
         with self._reaching():
             for parent in pending:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
@@ -182,4 +182,4 @@ class Folder(Writable):
             yield
         except OSError as error:
             cause = f"{error.filename or self._folder}: {error.strerror}"
-            raise down(self.label, cause, "check the folder's permissions and free space") from None
+            raise down(self.label, cause, "check its permissions and free space") from None

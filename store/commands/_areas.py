@@ -11,7 +11,7 @@ from store.publish.destination import Destination
 
 def add_area(parser: argparse.ArgumentParser, flag: str) -> None:
     where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument(flag, dest="folder", metavar="DIR", help="an area in a folder")
+    where.add_argument(flag, dest="folder", metavar="DIR", help="an area in a directory")
     where.add_argument("--cvmfs", metavar="REPO[/SUB]", help="an area in a CVMFS repository")
     add_option(parser, "--prefix", "FINAL", "where users will see DIR (default: DIR)")
     parser.add_argument("--tag", default="", help="name the new CVMFS revision")

@@ -34,7 +34,7 @@ def add_list(
 def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
     """These may stand before the command's name as well as after it."""
     for flag, name, text in (
-        ("--recipes", "recipes", "a folder of recipes, searched first (also STORE_RECIPES)"),
+        ("--recipes", "recipes", "a directory of recipes, searched first (also STORE_RECIPES)"),
         ("--reference", "references", "a read-only area whose paths are used where they lie"),
     ):
         dest = f"early_{name}" if top else name

@@ -1,4 +1,4 @@
-"""Take a folder into the store as it is, and print its store path.
+"""Take a directory into the store as it is, and print its store path.
 
 example: store add ./calibration --name calibration --version 2026.1
 """
@@ -11,7 +11,7 @@ from store.commands._output import report
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="the folder to take")
+    parser.add_argument("folder", metavar="DIR", help="the directory to take")
     parser.add_argument("--name", required=True, help="the package's name")
     parser.add_argument("--version", required=True, help="the package's version")
     add_list(parser, "--keep-link", "PATTERN", "keep these links, wherever they lead")

@@ -20,7 +20,7 @@ _SHOWN = 10
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", help="a NAME, or the folder of an export or area")
+    parser.add_argument("old", metavar="OLD", help="a NAME, or the directory of an export or area")
     add_names(parser, 1)
     add_switch(parser, "--closure", "compare the dependencies too")
     add_switch(parser, "--files", "list every file that differs")

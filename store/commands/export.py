@@ -14,7 +14,7 @@ from store.commands._output import report
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    parser.add_argument("--to", required=True, metavar="DIR", help="a folder, or a .tar.zst file")
+    parser.add_argument("--to", required=True, metavar="DIR", help="a directory or a .tar.zst file")
     add_option(parser, "--prefix", "FINAL", "where it will end up (default: DIR)")
     add_switch(parser, "--link", "hard-link the store's files; an edit then damages the store")
 

@@ -48,7 +48,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     rescued = f"{context.store.root}/{RESCUED}"
     lines += [f"kept {p}: {why}" for p, why in result.kept.items() if not p.startswith(rescued)]
     if count := sum(path.startswith(rescued) for path in result.kept):
-        lines.append(f"kept {count_text(count, 'rescued folder')} in {rescued}, for you to delete")
+        lines.append(f"kept {count_text(count, 'rescued tree')} in {rescued}, for you to delete")
     counts = Counter(_word(r) for r in result.removed if r.kind != "path")
     lines += [f"{remove} {count_text(n, word)}" for word, n in counts.items()]
     lines.append(f"{free} {size_text(result.freed)}, leaving {size_text(result.left)}")

@@ -1,4 +1,4 @@
-"""Sync closures to a folder or a CVMFS repository, and print where users find each path.
+"""Sync closures to a directory or a CVMFS repository, and print where users find each path.
 
 What an area given by --reference holds is linked to, not copied.
 

@@ -23,7 +23,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep", type=positive, metavar="N", help="versions to keep of each view")
     parser.add_argument("--older-than", metavar="AGE", help="replaced at least this long ago")
     add_switch(parser, "--all", "retire all that the area holds")
-    add_list(parser, "--used-by", "DIR", "an area, or a folder of areas, that may rest on this one")
+    add_list(parser, "--used-by", "DIR", "an area that may use this one, or a directory of them")
     add_list(parser, "--forget", "DIR", "a known area that no longer exists")
 
 

@@ -29,6 +29,6 @@ def examine(context: Context) -> list[Diagnosis]:
             findings.append(failed(name, error))
         except OSError as error:
             text = f"{error.filename or context.store.root}: {error.strerror}"
-            remedy = "STORE_ROOT and STORE_CACHE must be folders that you can write to"
+            remedy = "STORE_ROOT and STORE_CACHE must be directories that you can write to"
             findings.append(Diagnosis(name, "problem", text, remedy))
     return findings

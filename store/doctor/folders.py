@@ -1,4 +1,4 @@
-"""Do the store's folders lie on file systems that can hold them?"""
+"""Do the store's directories lie on file systems that can hold them?"""
 
 import errno
 import mmap
@@ -85,7 +85,7 @@ def local_cache(context: Context) -> Iterator[Diagnosis]:
     os.makedirs(cache, exist_ok=True)
     folders = (cache, f"{cache}/downloads", f"{cache}/compile")
     if shut := [f for f in folders if os.path.exists(f) and not os.access(f, os.W_OK | os.X_OK)]:
-        remedy = "fix its permissions, or point STORE_CACHE at a folder of your own"
+        remedy = "fix its permissions, or point STORE_CACHE at a directory of your own"
         yield Diagnosis("local cache", "problem", f"you cannot write to {shut[0]}", remedy)
     elif os.stat(cache).st_mode & 0o002:
         text = f"anyone can write to {cache}, and so put objects into your builds"

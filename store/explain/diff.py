@@ -65,7 +65,7 @@ def diff(context: Context, request: Request, closure: bool = False) -> Diff:
 
 
 def changed_names(old: Tree, new: Tree) -> list[str]:
-    """The entries that differ. A folder that only one side has is told by what it holds."""
+    """The entries that differ. A directory that only one side has is told by what it holds."""
     names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
     parents = {name.rpartition("/")[0] for name in names}
     return [name for name in names if name not in parents or (name in old and name in new)]

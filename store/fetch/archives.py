@@ -1,4 +1,4 @@
-"""Unpack tar and zip files whole, writing nothing outside the folder or through a link."""
+"""Unpack tar and zip files whole, writing nothing outside the directory or through a link."""
 
 import contextlib
 import errno
@@ -23,7 +23,7 @@ from store.fetch.tar import Readable, members
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 200 << 30
 MAX_DEPTH = 100
-# The system that made a zip file's member. On the others, a backslash separates folders.
+# The system that made a zip file's member. On the others, a backslash separates directories.
 _UNIX = 3
 _DAMAGE: Any = (
     *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
@@ -97,9 +97,9 @@ class Unpacker:
     def _clean(self, name: str) -> str:
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if name.startswith("/") or ".." in parts or "\0" in name:
-            raise self.refuse(f"the member {name!r} would lie outside its folder")
+            raise self.refuse(f"the member {name!r} would lie outside its directory")
         if len(parts) > MAX_DEPTH:
-            raise self.refuse(f"a member is over {MAX_DEPTH} folders deep")
+            raise self.refuse(f"a member is over {MAX_DEPTH} directories deep")
         return "/".join(parts)
 
     def _create(self, path: str, kind: str, make: Callable[[str], None]) -> None:
@@ -107,9 +107,9 @@ class Unpacker:
         if parent not in self._kinds:
             self._create(parent, "dir", os.mkdir)
         if self._kinds[parent] != "dir":
-            raise self.refuse(f"the member {path!r} lies below {parent!r}, which is no folder")
+            raise self.refuse(f"the member {path!r} lies below {parent!r}, which is no directory")
         if self._kinds.get(path) == "dir":
-            raise self.refuse(f"{path!r} is both a folder and a {kind}")
+            raise self.refuse(f"{path!r} is both a directory and a {kind}")
         self._count(entries=1)
         if path in self._kinds:
             os.unlink(f"{self.folder}/{path}")

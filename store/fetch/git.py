@@ -24,7 +24,7 @@ _NEUTRAL = (
 
 
 def fetch_commit(context: Context, urls: Sequence[Address], commit: str) -> str:
-    """A tar file with one top folder, and its BLAKE3 beside it so that damage is noticed."""
+    """A tar file with one top directory, and its BLAKE3 beside it so that damage is noticed."""
     archive = f"{downloads_for(context).folder}/git-{commit}.tar"
     lock = f"{downloads_for(context).folder}/locks/git-{commit}"
     with disk.locked(lock, waiting=context.stop_if_cancelled):

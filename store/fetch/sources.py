@@ -17,7 +17,7 @@ _MAX_POINTER_BYTES = 1024
 
 
 def unpack_source(archive: str, folder: str, label: str, is_commit: bool) -> str:
-    """Unpack into the new `folder`. Returns its one top folder if it has one, else `folder`."""
+    """Unpack into the new `folder`. Returns its one top directory if it has one, else `folder`."""
     unpack(archive, folder, label)
     if not is_commit:
         _remove_macos_files(folder)

@@ -170,7 +170,7 @@ def _is_stray(file: str, since: float) -> bool:
 
 
 def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
-    """Remove the locks, times of use and empty folders that belong to nothing."""
+    """Remove the locks, times of use and empty directories that belong to nothing."""
     store = context.store
     busy = {id_of(name) for name in held}
     present = {id_of(path.path) for path in list_paths(store.root)}
@@ -187,7 +187,7 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
 
 
 def _remove_empty_parents(top: str, held: Collection[str], platforms: Collection[str]) -> None:
-    """Remove the empty platform, group and name folders that none of `held` will lie in."""
+    """Remove the empty platform, group and name directories that none of `held` will lie in."""
     parents = {"/".join(path.split("/")[:depth]) for path in held for depth in (1, 2, 3)}
     for folder in [f for p in platforms for f in glob.glob(f"{p}/*/*/", root_dir=top)]:
         folder = folder.rstrip("/")

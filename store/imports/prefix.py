@@ -1,4 +1,4 @@
-"""Unpack all the packages of an import into one folder."""
+"""Unpack all the packages of an import into one directory."""
 
 import filecmp
 import os

@@ -16,7 +16,7 @@ from store.objects.path import path_below
 FORMAT = 1
 RECORD_FILE = AREA_RECORD
 # Each version of a view lies here under its key, and `views/<name>` is a link to one of them.
-# Both are two folders deep, so `..` in a view means the same whether or not the link is resolved.
+# Both lie two levels deep, so `..` in a view means the same whether or not the link is resolved.
 VERSIONS = ".versions"
 VIEWS = "views"
 INSTALL_FILE = "install.sh"
@@ -95,7 +95,7 @@ def with_baselines(folders: Iterable[str]) -> list[str]:
         if not os.path.isdir(folder):
             raise InputError(
                 "no-area",
-                f"the reference area {folder} is not a folder",
+                f"the reference area {folder} is not a directory",
                 "mount it, or fix --reference, STORE_REFERENCES or `references` in the settings",
             )
         if kind_of(folder) == "signed cache":

@@ -4,7 +4,7 @@ import re
 
 _WORD = r"[A-Za-z0-9][A-Za-z0-9_.+~-]{0,99}"
 _ID_LENGTH = 32
-# A file of this name marks a kept folder as someone's work, which gc is slow to remove.
+# A file of this name marks a kept directory as someone's work, which gc is slow to remove.
 TOUCHED = "touched"
 # Where a repair keeps the files that someone had added or changed. gc never removes them.
 RESCUED = ".store/kept/rescued"

@@ -24,7 +24,7 @@ from store.objects.manifest import (
 )
 from store.objects.names import PATH_GLOB, name_of, store_path_in
 
-# Begins the name of a folder that is on its way out.
+# Begins the name of a directory that is on its way out.
 ASIDE = ".removed-"
 
 
@@ -110,13 +110,13 @@ def area_gone(path: StorePath, needed: StorePath) -> StoreError:
 def set_aside(location: str) -> str:
     """Rename a directory to a hidden name, and return that name for later removal.
 
-    It stays in its parent: that takes no free space, and no right to write to the folder itself.
+    It stays in its parent: that takes no free space, and no right to write to the directory itself.
     """
     aside = f"{os.path.dirname(location)}/{ASIDE}{os.urandom(4).hex()}"
     try:
         os.rename(location, aside)
     except OSError as error:
-        # An overlay, such as CVMFS's, cannot rename a folder of its lower layer.
+        # An overlay, such as CVMFS's, cannot rename a directory of its lower layer.
         if error.errno not in (errno.EXDEV, errno.ENOSPC, errno.EDQUOT):
             raise
         remove_tree(location)
@@ -124,7 +124,7 @@ def set_aside(location: str) -> str:
 
 
 def lying_aside(root: str) -> list[str]:
-    """The folders below `root` whose removal was cut short."""
+    """The directories below `root` whose removal was cut short."""
     import glob
 
     tops = ("*/*/*", f"{GENERATED}/views", f"{GENERATED}/kept/*", f"{GENERATED}/logs/*/*/*")

@@ -1,4 +1,4 @@
-"""A process's own folder in the store: its half-made work, and what gc must leave it."""
+"""A process's own directory in the store: its half-made work, and what gc must leave it."""
 
 import contextlib
 import fcntl

@@ -1,1 +1,1 @@
-"""Areas: published trees in a folder or a CVMFS repository, and retiring what they hold."""
+"""Areas: published trees in a directory or a CVMFS repository, and retiring what they hold."""

@@ -38,13 +38,13 @@ class OnCvmfs(NamedTuple):
 
 
 class Destination:
-    """A folder. `prefix` is where its users will see it, if that is somewhere else."""
+    """A directory. `prefix` is where its users will see it, if that is somewhere else."""
 
     def __init__(
         self, context: Context, folder: str, prefix: str = "", wait: float = DEFAULT_WAIT
     ) -> None:
         if not folder:
-            raise refusal("the area's name is empty", "name a folder")
+            raise refusal("the area's name is empty", "name a directory")
         if prefix and not prefix.startswith("/"):
             raise refusal(f"--prefix {prefix} is not absolute", "give the final place from / on")
         self.context = context
@@ -63,23 +63,23 @@ class Destination:
             if prefix != area.prefix:
                 raise refusal(
                     f"{self.folder} was published for {area.prefix}, not for {prefix}",
-                    f"give --prefix {area.prefix}, or publish to a new folder",
+                    f"give --prefix {area.prefix}, or publish to a new directory",
                 )
             return area
         if os.path.lexists(folder) and not os.path.isdir(folder):
-            raise refusal(f"{self.folder} is not a folder", "name a folder")
-        require_kind(folder, "area", "the destination", "publish to another folder")
+            raise refusal(f"{self.folder} is not a directory", "name a directory")
+        require_kind(folder, "area", "the destination", "publish to another directory")
         state = f"{folder}/{GENERATED}"
         names = {f"{GENERATED}/{n}" for n in os.listdir(state)} if os.path.isdir(state) else set()
         if others := names - {WORK, LOCK_FILE, RECORD_FILE}:
             problem = f"{self.folder} holds {min(others)}, and `store publish` did not write it"
-            raise refusal(problem, "publish to another folder")
+            raise refusal(problem, "publish to another directory")
         prefix = self._prefix or self.folder
         check_prefix(prefix)
         return Area(FORMAT, prefix, staged=prefix != self.folder, id=os.urandom(8).hex())
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs | None:
-        """A folder that is written for a place below /cvmfs has to meet CVMFS's rules too."""
+        """A directory that is written for a place below /cvmfs has to meet CVMFS's rules too."""
         return OnCvmfs("/".join(prefix.split("/")[3:])) if prefix.startswith("/cvmfs/") else None
 
     def change(self, plan: Callable[[str], AnyChange], dry_run: bool = False) -> AnyChange:
@@ -98,5 +98,5 @@ def check_prefix(prefix: str) -> None:
     if prefix == "/" or ":" in prefix or not prefix.isprintable():
         raise refusal(
             f"an area cannot lie at {prefix!r}",
-            "choose a folder below / whose name is printable UTF-8 with no colon",
+            "choose a directory below / whose name is printable UTF-8 with no colon",
         )

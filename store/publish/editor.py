@@ -25,7 +25,7 @@ class Editor:
             disk.remove_tree(leftover)
 
     def put(self, name: str, make: Callable[[str], None]) -> None:
-        """`make(location)` creates a folder, file or link. The last two replace an old one."""
+        """`make(location)` creates a directory, file or link. The last two replace an old one."""
         target = f"{self.folder}/{name}"
         with self._staging() as staged:
             make(staged)
@@ -46,7 +46,7 @@ class Editor:
         self.put(name, make)
 
     def remove(self, name: str) -> None:
-        """Also removes the folders that this leaves empty."""
+        """Also removes the directories that this leaves empty."""
         target = f"{self.folder}/{name}"
         with self._staging() as staged:
             try:
@@ -56,7 +56,7 @@ class Editor:
             except FileNotFoundError:
                 pass
             except OSError as error:
-                # CVMFS cannot rename a published folder, and has its transaction instead.
+                # CVMFS cannot rename a published directory, and has its transaction instead.
                 if error.errno not in (errno.EXDEV, errno.ENOSPC, errno.EDQUOT):
                     raise
                 disk.remove_tree(target)
@@ -65,7 +65,7 @@ class Editor:
                 os.rmdir(f"{self.folder}/{name}")
 
     def remove_area(self) -> None:
-        """Remove our own records, and then the folder unless it holds something else."""
+        """Remove our own records, and then the directory unless it holds something else."""
         folder = self.folder
         if set(os.listdir(folder)) == {GENERATED, CATALOG}:
             self.remove(CATALOG)

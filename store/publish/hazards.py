@@ -48,7 +48,7 @@ class Hazards:
 
     def check_place(self, folder: str) -> None:
         if any(part.startswith(_DROPPED) or part == CATALOG for part in folder.split("/")):
-            self._faults.append(f"the folder {folder} cannot have that name")
+            self._faults.append(f"the directory {folder} cannot have that name")
 
     def check_catalog(self, folder: str, entries: int, is_root: bool) -> None:
         limit = self._limits.root_catalog if is_root else self._limits.nested_catalog
@@ -85,9 +85,9 @@ def meant_links(path: StorePath) -> Iterator[str]:
 
 
 def outer_catalogs(root: str, new: Iterable[str], markers: Iterable[str]) -> dict[str, int]:
-    """The entries that each catalog will have which gains any of `new`, by its folder.
+    """The entries that each catalog will have which gains any of `new`, by its directory.
 
-    Names are relative to the repository at `root`. `markers` are the folders that gain a marker.
+    Names are relative to the repository at `root`. `markers` are those that gain a marker.
     """
     marked = set(markers)
 

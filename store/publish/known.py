@@ -18,7 +18,7 @@ from store.objects.local import Store
 from store.objects.manifest import GENERATED
 
 FORMAT = 1
-# How many folders below a repository's top an area is still found.
+# How many directories below a repository's top an area is still found.
 SEARCH_DEPTH = 6
 _HOLDS_NO_AREA = re.compile(rf".*-[0-9a-f]{{32}}|\{VERSIONS}|\{GENERATED}|\.cvmfs")
 
@@ -61,7 +61,7 @@ def describe_loss(release: Release) -> str:
 
 
 def areas_below(top: str, depth: int = SEARCH_DEPTH) -> Iterator[Area]:
-    """The areas in `top` and in its folders, `depth` deep. Follows no link."""
+    """The areas in `top` and in its directories, `depth` deep. Follows no link."""
     if area := _readable(top):
         yield area
     try:
@@ -82,7 +82,7 @@ def forget(store: Store, folders: Collection[str]) -> None:
 def known_areas(
     store: Store, named: Sequence[str], forgotten: Collection[str] = ()
 ) -> Iterator[tuple[Area, bool]]:
-    """Each with whether it could be read just now. `named` are areas, or folders of areas."""
+    """Each with whether it could be read just now. `named` are areas, or directories of areas."""
     for known in _remembered(store):
         if known.folder not in forgotten and known.area.prefix not in forgotten:
             live = list(filter(None, map(_readable, {known.folder, known.area.prefix})))

@@ -86,5 +86,5 @@ def in_the_way(location: str) -> StoreError:
     return StoreError(
         "in-the-way",
         f"{location} is there, and `store publish` did not write it",
-        "move it away, or publish to another folder",
+        "move it away, or publish to another directory",
     )

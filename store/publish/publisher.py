@@ -41,7 +41,7 @@ _FILES_OPEN = (
 _HINTS = {
     "Unable to find the configuration": "run this on a publisher of that repository",
     "No write permission": "run this as the repository's owner",
-    "non-existing path": "a folder above the area has just been removed; retry",
+    "non-existing path": "a directory above the area has just been removed; retry",
     "Current working directory is in": "leave the repository's mount, then retry",
     "is already in use": "choose another --tag",
     "expired": "sign the whitelist again with `cvmfs_server resign {name}` on the stratum 0",
@@ -80,7 +80,7 @@ class Publisher:
             problem = f"this host is no publisher of {self.name}"
             if not shutil.which(PROGRAM):
                 problem = f"{PROGRAM} is not on PATH"
-            raise refusal(problem, "run this on a publisher, or use a folder")
+            raise refusal(problem, "run this on a publisher, or use a directory")
         if not self.may_publish:
             hint = f"run this as its owner {self.configuration.owner}".rstrip()
             raise refusal(f"this user may not publish to {self.name}", hint)
@@ -123,7 +123,7 @@ class Publisher:
     def transaction(self, leases: Callable[[], Sequence[str]]) -> Iterator[str]:
         """Open one on the newest revision, and abort it unless the block has called `publish`.
 
-        Yields the first of the folders `leases()` that is granted. The caller holds the lock.
+        Yields the first of the directories `leases()` that is granted. The caller holds the lock.
         """
         try:
             yield self._open(leases)
@@ -187,7 +187,7 @@ class Publisher:
             except KeyboardInterrupt:
                 self.abort_earlier()
                 raise
-            # That is how CVMFS words any refusal, such as of a folder outside the key's.
+            # That is how CVMFS words any refusal, such as of a directory outside the key's.
             if "cannot parse session token" not in reply.text:
                 break
         return lease, reply

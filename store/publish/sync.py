@@ -72,7 +72,7 @@ def _check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
     warnings = hazards.conclude()
     if plan.area.baselines and cvmfs.sub.count("/") >= SEARCH_DEPTH:
         warnings.append(
-            f"this area lies more than {SEARCH_DEPTH} folders deep, so retiring its baseline "
+            f"this area lies more than {SEARCH_DEPTH} directories deep, so retiring its baseline "
             "from another store notices it only with --used-by"
         )
     return warnings + [

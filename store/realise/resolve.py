@@ -95,7 +95,7 @@ def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
         raise InputError(
             "unknown-path",
             f"{name} is not a path of the store {context.store.root}",
-            suggest(name, known, "see `store list`; a recipe's folder goes after --recipes"),
+            suggest(name, known, "see `store list`; a recipe's directory goes after --recipes"),
         )
     bare, _, version = name.partition("@")
     if context.catalogue.has(bare):

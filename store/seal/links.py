@@ -22,7 +22,7 @@ def add_declared_links(output: Output) -> None:
         return all(glob.glob(pattern, root_dir=output.folder) for pattern in links[key])
 
     while folders:
-        # One folder's patterns may be meant for the links of another.
+        # One directory's patterns may be meant for the links of another.
         folders.remove(key := next(filter(can_be_filled, folders), folders[0]))
         _link_matches(output, key, links[key])
 

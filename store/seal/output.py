@@ -1,4 +1,4 @@
-"""The folder being sealed, and the packages that it may refer to."""
+"""The directory being sealed, and the packages that it may refer to."""
 
 import functools
 import os

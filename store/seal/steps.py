@@ -75,7 +75,7 @@ def _tidy(output: Output) -> None:
         elif not stat.S_ISDIR(mode) and not stat.S_ISLNK(mode):
             raise output.error(
                 "special-file",
-                f"{name} is neither a file, a folder nor a link",
+                f"{name} is neither a file, a directory nor a link",
                 "do not install it",
             )
 

@@ -158,7 +158,7 @@ def _misplaced(paths: Iterable[StorePath], own: bool) -> list[str]:
 
 
 def whole_scope(root: str, own: bool) -> Scope:
-    """Unlike `list_paths`, this also finds a path that has lost its `.store` folder."""
+    """Unlike `list_paths`, this also finds a path that has lost its `.store` directory."""
     found = sorted(glob.glob(PATH_GLOB, root_dir=root))
     platforms = {platform_of(p) for p in found if own or os.path.isdir(f"{root}/{p}/{GENERATED}")}
     return Scope(root, tuple(p for p in found if platform_of(p) in platforms), whole=True)
@@ -176,7 +176,7 @@ def _folder_scope(context: Context, name: str) -> Scope:
         raise InputError(
             "not-a-tree",
             f"{name} holds no store paths",
-            "name a package, a store path, or the top folder of an export or a published tree",
+            "name a package, a store path, or the top directory of an export or a published tree",
         )
     return scope
 

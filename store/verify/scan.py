@@ -1,4 +1,4 @@
-"""Compare folders on disk with the trees that they should hold. Writes nothing."""
+"""Compare directories on disk with the trees that they should hold. Writes nothing."""
 
 import os
 import re
@@ -21,11 +21,11 @@ Inode = tuple[int, int]
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # Files that may wait to be hashed, which bounds memory.
 _MAX_PENDING = 1 << 14
-_KINDS = {"dir": "folder", "link": "link", "file": "file", "exec": "file"}
+_KINDS = {"dir": "directory", "link": "link", "file": "file", "exec": "file"}
 
 
 class Damage(msgspec.Struct, frozen=True, order=True):
-    """`path` is absolute: a store path, or another folder that was checked. `file` lies in it."""
+    """`path` is absolute: a store path, or another checked directory. `file` lies in it."""
 
     path: str
     file: str
@@ -91,7 +91,7 @@ class Scan:
                 elif kind == "file":
                     if (device, found.inode()) not in self.digests:
                         self.file(folder, name, entry, values)
-                elif kind == "folder":
+                elif kind == "directory":
                     pending.append(f"{name}/")
                 elif not self._is_link(text := os.readlink(found.path), entry.value):
                     self.note(folder, name, "link", f"leads to {text}, not {entry.value}")
@@ -151,5 +151,5 @@ def _kind(found: "os.DirEntry[str]") -> str:
     if found.is_file(follow_symlinks=False):
         return "file"
     if found.is_dir(follow_symlinks=False):
-        return "folder"
+        return "directory"
     return "link" if found.is_symlink() else "special file"

@@ -128,7 +128,7 @@ def test_mending_one_path_of_an_export_keeps_the_work_in_all_of_it(bare, pair):
     assert [kept[name].read_text() for name in ("top", "file", "beside")] == ["mine"] * 3
     assert len(list(bare.root.glob(".store/kept/rescued/*/*/share/[ab]"))) == 2
     assert os.readlink(kept["link"]) == "elsewhere"
-    assert "1 rescued folder" in bare("gc", "--older-than", "0s", "--dry-run").stdout
+    assert "1 rescued tree" in bare("gc", "--older-than", "0s", "--dry-run").stdout
 
 
 @pytest.mark.parametrize("spoil", [os.unlink, lambda file: overwrite(file, b"junk")])

@@ -99,7 +99,7 @@ def zeros_after(start):
         (lambda: header(tarfile.XHDTYPE, 0) * 5000, "damaged"),
         (sparse_tar, "over 200 GiB"),
         (zip_of_overlapping_members, "over 200 GiB"),
-        (lambda: tar_of({"d/" * 100_000 + "a": ""}), "over 100 folders deep"),
+        (lambda: tar_of({"d/" * 100_000 + "a": ""}), "over 100 directories deep"),
         (lambda: tar_of({"a" * 300: ""}), "too long"),
     ],
 )

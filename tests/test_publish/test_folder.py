@@ -112,7 +112,7 @@ def test_other_peoples_files_are_never_replaced(site, built, area, name):
         (["--to", "{area}:x"], "an area cannot lie at"),
         (["--to", "{area}", "--tag", "v1"], "--tag goes only with --cvmfs"),
         (["--to", "{root}/inside"], "lies in the store"),
-        (["--to", "{area}", "--reference", "{area}-not"], "is not a folder"),
+        (["--to", "{area}", "--reference", "{area}-not"], "is not a directory"),
     ],
 )
 def test_bad_usage(site, area, words, message):

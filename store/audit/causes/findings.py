@@ -26,7 +26,7 @@ Cause = Literal[
 # What each is called, and what most often fixes it.
 ADVICE: dict[Cause, tuple[str, str]] = {
     "time": ("a time", "Take the time from $SOURCE_DATE_EPOCH; use gzip -n and tar --mtime."),
-    "path": ("a path", "Build in a folder with a fixed name, or pass -ffile-prefix-map."),
+    "path": ("a path", "Build in a directory with a fixed name, or pass -ffile-prefix-map."),
     "order": ("an order", "Sort what find, a glob, a hash table or parallel jobs give."),
     "random": ("a random or process id", "Fix the seed or the name, as with -frandom-seed."),
     "jobs": ("the job count", "Keep $JOBS and make's flags out of what is installed."),
