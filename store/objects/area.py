@@ -11,7 +11,6 @@ from derivations.recipe import Name, Relative
 from store.base.kinds import AREA_RECORD, kind_of
 from store.base.records import read_record
 from store.objects.manifest import GENERATED
-from store.objects.path import path_below
 
 FORMAT = 1
 RECORD_FILE = AREA_RECORD
@@ -30,7 +29,8 @@ LOCK_FILE = f"{GENERATED}/lock"
 class Release(msgspec.Struct, frozen=True, omit_defaults=True):
     """One version of a named view or, with no `view`, the closure of the store path `key`.
 
-    `paths` lie in this area. `baselines` has the others, by the area that they lie in.
+    `paths` lie in this area. `baselines` has the others by the area that they lie in, and the
+    version there that this one links to.
     """
 
     key: Relative
@@ -136,7 +136,7 @@ def problems(folder: str) -> list[str]:
             f"{root}/{path} is missing"
             for root, paths in release.places(folder).items()
             for path in paths
-            if not path_below(root, path)
+            if not os.path.isdir(f"{root}/{path}/{GENERATED}")
         ]
         if release.view and not os.path.isdir(f"{folder}/{VERSIONS}/{release.key}"):
             found.append(f"{folder}/{VERSIONS}/{release.key} is missing")

@@ -1,5 +1,6 @@
 """All that one publish has to write, found by reading alone, and the order of writing it."""
 
+import contextlib
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from store.base import disk
 from store.base.records import encode_record
 from store.base.units import size_text
 from store.context import Context
+from store.errors import StoreError
 from store.export.copy import copy_path, require_room
 from store.export.view import plan_view
 from store.objects.area import (
@@ -26,7 +28,7 @@ from store.objects.area import (
     leftovers,
     view_link,
 )
-from store.objects.generated import TreePlan, write_tree
+from store.objects.generated import TreePlan, read_tree_record, write_tree
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import Place
 from store.publish.destination import Destination, check_prefix
@@ -35,6 +37,7 @@ from store.publish.install import install_script, installed_script, with_digest
 from store.publish.known import remember
 from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of
+from store.publish.sharing import base_of, choose_base, over_base
 
 # Part of each view's key; raise it to have views that are already published written anew.
 _VIEW_LAYOUT = 1
@@ -71,10 +74,10 @@ class Plan:
         self.packages = packages_of(self.placed.values(), self.old, wanted.view, areas)
         for copy in self.new:
             require_room(copy.path, self.place_of(copy))
-        self.area = self._with_releases()
+        self.layout, shared = self._missing_view(areas)
+        self.area = self._with_releases(shared)
         for baseline in self.area.baselines:
             check_prefix(baseline)
-        self.layout = self._missing_view()
         self.files = self._changed_files()
         self._switch = bool(wanted.view) and current_key(folder, wanted.view) != self.key
         link = f"{VIEWS}/{wanted.view}"
@@ -138,11 +141,11 @@ class Plan:
         write_tree(folder, self.layout)
         _mark(folder)
 
-    def _with_releases(self) -> Area:
+    def _with_releases(self, shared: Mapping[str, tuple[str, ...]]) -> Area:
         wanted, releases = self._wanted, list(self.old.releases)
         groups = {self.key: wanted.roots} if wanted.view else {r.path: [r] for r in wanted.roots}
         for key, roots in groups.items():
-            used = needs(self.placed, [*wanted.tools, *roots])
+            used = _joined(needs(self.placed, [*wanted.tools, *roots]), shared)
             published, at = int(time.time()), len(releases)
             if old := next((r for r in releases if (r.view, r.key) == (wanted.view, key)), None):
                 used = _joined(old.places(self.prefix), used)
@@ -157,17 +160,28 @@ class Plan:
         retired = tuple(identity for identity in self.old.retired if identity not in back)
         return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)
 
-    def _missing_view(self) -> TreePlan:
-        if not self._wanted.view or os.path.isdir(f"{self.folder}/{VERSIONS}/{self.key}"):
-            return {}
+    def _missing_view(
+        self, areas: Mapping[str, str]
+    ) -> tuple[TreePlan, dict[str, tuple[str, ...]]]:
+        """Its plan unless it is there, and the version of a baseline's view that it links to."""
+        if not self._wanted.view:
+            return {}, {}
+        if os.path.isdir(version := f"{self.folder}/{VERSIONS}/{self.key}"):
+            # One that is damaged is for `verify` to report.
+            with contextlib.suppress(StoreError, FileNotFoundError):
+                return {}, base_of(read_tree_record(version).locations)
+            return {}, {}
+        locations = {
+            c.path.path: f"../../{c.path.path}" if c.area == self.prefix else c.location
+            for c in self.in_view
+        }
+        roots = [self.placed[root.path].path for root in self._wanted.roots]
         if self.key not in self._layouts:
-            locations = {
-                c.path.path: f"../../{c.path.path}" if c.area == self.prefix else c.location
-                for c in self.in_view
-            }
-            roots = [self.placed[root.path].path for root in self._wanted.roots]
             self._layouts[self.key] = plan_view(roots, [c.path for c in self.in_view], locations)
-        return self._layouts[self.key]
+        if not (base := choose_base(self.in_view, self.prefix, areas)):
+            return self._layouts[self.key], {}
+        layout = over_base(base, self._layouts[self.key], roots, self.in_view, locations)
+        return layout, {base.area: (base.name,)}
 
     def _changed_files(self) -> dict[str, bytes]:
         if (installed := installed_script(self.folder)) is None:

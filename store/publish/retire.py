@@ -95,9 +95,9 @@ def retire(
         for user, is_live in known_areas(store, used_by, forgotten):
             # In this repository, what is not there has been retired.
             if is_live or not (top and user.prefix.startswith(f"{top}/")):
-                _require_unused(plan.retired, user, is_live)
-        for user in areas_below(cvmfs.root) if cvmfs and top and plan.retired.paths else ():
-            _require_unused(plan.retired, user, is_live=True)
+                _require_unused(plan, user, is_live)
+        for user in areas_below(cvmfs.root) if cvmfs and top and not plan.is_empty else ():
+            _require_unused(plan, user, is_live=True)
         if plan.ends_area and not dry_run:
             remember(store, destination.folder, old)
         return plan
@@ -130,13 +130,13 @@ class _Retirement:
         present = os.listdir(versions) if os.path.isdir(versions) else []
         present = [key for key in present if re.fullmatch("[0-9a-f]{32}", key)]
         # Those of a killed run may be gone already, and have left empty folders.
-        self._names = [
+        self.names = [
             *(f"{VIEWS}/{view}" for view in old.views if view not in self.area.views),
             *(f"{VERSIONS}/{key}" for key in {*present, *(r.key for r in going if r.view)} - keys),
             *order,
             *{path for release in going for path in release.paths} - kept - set(order),
         ]
-        for name in self._names:
+        for name in self.names:
             for found in _foreign(folder, name):
                 raise StoreError(
                     "in-the-way",
@@ -144,12 +144,12 @@ class _Retirement:
                     "nothing was changed; move it away or delete it, then run again",
                 )
         remains = self.ends_area and os.path.isdir(folder)
-        self.is_empty = not (self._names or going or remains or leftovers(folder))
+        self.is_empty = not (self.names or going or remains or leftovers(folder))
 
     def apply(self, editor: Editor) -> None:
         """Remove dependants first, and write the record last, so that a rerun chooses the same."""
         # Before anything is written, as the disk may be full.
-        for name in self._names:
+        for name in self.names:
             editor.remove(name)
         if installed_script(editor.folder) is not None:
             if self.area.releases:
@@ -227,9 +227,12 @@ def _amounts(path: StorePath) -> tuple[int, int, int]:
         return 0, 0, 0
 
 
-def _require_unused(retired: Retired, user: Area, is_live: bool) -> None:
+def _require_unused(plan: _Retirement, user: Area, is_live: bool) -> None:
+    retired = plan.retired
     for release in user.releases:
-        if used := sorted(set(release.baselines.get(retired.area, ())) & set(retired.paths)):
+        if used := sorted(
+            set(release.baselines.get(retired.area, ())) & set(plan.names), reverse=True
+        ):
             more = f" and {len(used) - 1} more" * (len(used) > 1)
             raise StoreError(
                 "baseline-in-use",
