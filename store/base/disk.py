@@ -10,8 +10,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-# 1980-01-01, the earliest time that a zip file can hold.
-EPOCH = 315532800
+# 1980-01-01, the earliest time that a zip file can hold. Version 1 gave it to its files.
+SOURCE_DATE_EPOCH = 315532800
+# The time of all our files: noon, which is in 1980 in every time zone.
+EPOCH = SOURCE_DATE_EPOCH + 12 * 3600
 PARTIAL = ".partial-"
 _HERE = -100
 _RENAME_EXCHANGE = 2

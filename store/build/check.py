@@ -61,7 +61,7 @@ def run_check(
         lay_out(tree, lambda name: f"{attempt.out}/{name}", copy.location)
         elsewhere = {path.name: sandbox_prefix(path.name) for path in inputs.run}
         place = Place(f"/check/{os.urandom(8).hex()}", elsewhere)
-        relocate(copy.location, manifest, tree, [path.manifest for path in inputs.run], place)
+        relocate(copy.location, manifest, tree, inputs.run, place)
 
         inside = f"{place.root}/{manifest.path}"
         with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])
@@ -72,7 +72,11 @@ def run_check(
             if run := path.manifest.derivation.run:
                 apply(job.variables, run.environment, "/usr")
         prepend(job.variables, "PATH", ["/store/bin", f"{inside}/bin"])
-        apply(job.variables, {"PYTHONPATH": (f"$prefix/{copy.platform.site_packages}",)}, inside)
+        # The user's site comes before /usr, so Python imports the copy that has been moved.
+        site = copy.platform.site_packages
+        os.makedirs(user_site := f"{job.build}/home/.local/{site}")
+        line = f"import site; site.addsitedir({f'{inside}/{site}'!r})\n"
+        disk.write_new(f"{user_site}/check.pth", line.encode())
         os.mkdir(f"{job.folder}/build/src")
         for number, origin in enumerate(step.check_files):
             assert origin.host

@@ -8,10 +8,10 @@ from blake3 import blake3
 from derivations import canonical
 from store.base import disk
 from store.base.templates import render
-from store.objects.launch import LAUNCH_FILE
+from store.objects.launch import LAUNCH_FILE, sidecar
 from store.objects.local import Store
 from store.objects.path import StorePath
-from store.views.launchers import sidecar
+from store.objects.stub import STUB_START
 
 MOUNT = "/store/ccache"
 VARIABLES = {
@@ -56,7 +56,8 @@ def _binaries(path: StorePath) -> Iterator[str]:
             name.endswith(_COMPILER_DATA)
             or (
                 (entry.kind == "exec" or ".so" in name)
-                and disk.read_head(f"{path.location}/{name}", 4) == b"\x7fELF"
+                and (head := disk.read_head(f"{path.location}/{name}", 16))[:4] == b"\x7fELF"
+                and head != STUB_START
             )
         ):
             yield name

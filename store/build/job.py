@@ -22,11 +22,13 @@ from store.build.lease import Lease
 from store.build.loader import loader_cache
 from store.build.logs import failure
 from store.build.parallel import JOBSERVER, job_variables, parallelism_of, write_processors
+from store.build.search import search_files
 from store.build.tools import TOOLS_PREFIX, shadowed_libraries
 from store.build.variables import variables_of
 from store.build.watch import Watch
 from store.context import Context
 from store.errors import StoreError
+from store.objects.generated import write_tree
 from store.objects.sites import sandbox_prefix
 from store.views.launchers import sandbox_launch_script
 
@@ -149,7 +151,7 @@ class Job:
         platform, flags = self.step.derivation.platform, self.step.derivation.flags
         search = shlex.quote(":".join(f"/usr/{folder}" for folder in platform.library_dirs))
         # Ends in a character that no symbol does, so that the linker shares none of it.
-        room = "/~" * (1024 + 96 * len(self.inputs.run))
+        room = "/~" * (1024 + 96 * min(len(self.inputs.run), 300))
         for path in self.inputs.visible:
             os.symlink(sandbox_prefix(path.name), f"{self.folder}/generated/deps/{path.name}")
             for compiler in path.manifest.derivation.toolchain.compilers:
@@ -166,5 +168,6 @@ class Job:
         for tool, rule in self.parallelism.capped.items():
             wrapper = render("build", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
             disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)
+        write_tree(f"{self.folder}/generated", search_files(self.inputs.visible))
         write_processors(f"{self.folder}/processors", self.jobs)
         disk.write_new(f"{self.folder}/generated/launch", sandbox_launch_script(platform))

@@ -2,12 +2,12 @@
 
 from derivations.derivation import Derivation
 from derivations.recipe import variable_name
-from store.base.disk import EPOCH
+from store.base.disk import SOURCE_DATE_EPOCH
 from store.build import compile_cache
 from store.build.inputs import Inputs
-from store.objects.environment import apply, prepend
+from store.build.search import search_paths
+from store.objects.environment import apply
 from store.objects.sites import sandbox_prefix
-from store.views.variables import pkg_config_dirs
 
 _FIXED = {
     "PATH": "/store/bin:/usr/bin",
@@ -18,7 +18,7 @@ _FIXED = {
     "SHELL": "/bin/bash",
     "LC_ALL": "C.UTF-8",
     "TZ": "UTC",
-    "SOURCE_DATE_EPOCH": str(EPOCH),
+    "SOURCE_DATE_EPOCH": str(SOURCE_DATE_EPOCH),
     "PYTHONHASHSEED": "0",
     # As for cp: which equal files are one on disk depends on where the dependencies lie.
     "TAR_OPTIONS": "--hard-dereference",
@@ -38,16 +38,13 @@ def variables_of(derivation: Derivation, inputs: Inputs, out: str) -> dict[str, 
         }
     )
     apply(variables, platform.environment, "/usr")
+    search = search_paths(inputs.visible)
     for path in inputs.visible:
         root, theirs = sandbox_prefix(path.name), path.manifest.derivation
         variables[f"{variable_name(path.name)}_ROOT"] = root
         apply(variables, theirs.environment, "/usr")
         apply(variables, theirs.toolchain.environment, "/usr")
-        # Found under its own root, a package's folders become sites in what is built from them.
-        # Imports were made for one merged prefix, and are found there.
-        if path.manifest.files and not theirs.packages:
-            prepend(variables, "CMAKE_PREFIX_PATH", [root])
-            prepend(variables, "PKG_CONFIG_PATH", (f"{root}/{d}" for d in pkg_config_dirs(path)))
+        apply(variables, search.get(path.name, {}))
     for name, value in derivation.options.items():
         variables[f"OPTION_{variable_name(name)}"] = value
     return variables | derivation.build_environment

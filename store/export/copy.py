@@ -48,6 +48,5 @@ def copy_path(
     files = [name for name, entry in path.tree.items() if entry.is_file]
     map_files(put, files, None if link else lambda name: path.tree[name].size)
     references = store.references(path.manifest)
-    manifests = [used.manifest for used in references]
     profiles = profile_files(path, references, place.elsewhere)
-    relocate(folder, manifest or path.manifest, path.tree, manifests, place, profiles)
+    relocate(folder, manifest or path.manifest, path.tree, references, place, profiles)

@@ -10,6 +10,8 @@ from store.base.templates import render
 from store.objects.generated import TreePlan, file_node
 from store.objects.manifest import PLACE_FILE
 from store.objects.path import StorePath
+from store.objects.quoting import unsafe_characters
+from store.objects.sites import mapped_back
 
 LIST_FILE = SITES_LIST
 
@@ -21,7 +23,7 @@ def files_with_sites(closure: Sequence[StorePath]) -> list[str]:
 def relocation_files(closure: Sequence[StorePath]) -> TreePlan:
     """Neither file names the present place, so a run that was cut short can be run again."""
     where = {path.name: path.path for path in closure}
-    rooms, calls = [], []
+    rooms, calls, unsafe = [], [], dict[str, str]()
     for path in closure:
         used = set()
         for name, entry in sorted(pair for pair in path.tree.items() if pair[1].sites):
@@ -31,10 +33,14 @@ def relocation_files(closure: Sequence[StorePath]) -> TreePlan:
             if entry.binary:
                 room = min(site.length - len(where[site.package]) - 1 for site in entry.sites)
                 rooms.append((room, file))
+            elif not path.manifest.derivation.packages:
+                text = b"".join(mapped_back(f"{path.location}/{name}", entry, path.site_values))
+                unsafe |= dict.fromkeys(unsafe_characters(name, entry, text), file)
         if used:
             pairs = (word for name in sorted(used) for word in (name, where[name]))
             calls.append(shlex.join(["record", f"{path.path}/{PLACE_FILE}", *pairs]))
     check = [shlex.join(["require_room", str(room), file]) for room, file in sorted(rooms)[:1]]
+    check += [shlex.join(["refuse_character", *pair]) for pair in sorted(unsafe.items())]
     script = render("export", "store-relocate", calls="\n".join(check + calls))
     listing = b"".join(os.fsencode(file) + b"\n" for file in files_with_sites(closure))
     return {"bin/store-relocate": file_node(script, "exec"), LIST_FILE: file_node(listing)}

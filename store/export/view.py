@@ -28,7 +28,7 @@ from store.objects.launch import LAUNCH_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend
-from store.views.launchers import plain_trampoline
+from store.views.launchers import has_trampoline, plain_trampoline
 from store.views.linked import linked_prefix
 from store.views.variables import cache_variables, host_lines, view_variables
 
@@ -97,11 +97,19 @@ def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> 
     # A library that is loaded through one of these links seeks its dependencies from here.
     plan |= {f"{GENERATED}/deps/{path.name}": link_node("../cpu") for path in cpu}
     launchers = {
-        name: file_node(plain_trampoline(name), "exec")
+        name: _launcher(name, prefixes)
         for prefix in prefixes.values()
         for name in _programs(prefix, cpu)
     }
     return plan | backend_links | launchers
+
+
+def _launcher(name: str, prefixes: Mapping[str, TreePlan]) -> Node:
+    """A script that all backends share stays itself, so that it can also be read or imported."""
+    node, *others = {prefix.get(name) for prefix in prefixes.values()}
+    if node and not others and isinstance(node.content, str) and has_trampoline(node.content):
+        return node
+    return file_node(plain_trampoline(name), "exec")
 
 
 def _programs(prefix: TreePlan, closure: Sequence[StorePath]) -> list[str]:
@@ -148,7 +156,10 @@ def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Enviro
         lua += [f'if backend == "{backend}" then', *lua_lines(variables)]
         lua += [*(f'move_cache("{name}")' for name in caches), "end"]
     sh = [text_of("choose.sh").rstrip(), *sh_cases(interactive)]
-    functions, body = text_of("prepend.sh") + host, "\n".join(sh_cases(launched))
+    functions, body = (
+        text_of("prepend.sh") + text_of("exec.sh", "objects") + host,
+        "\n".join(sh_cases(launched)),
+    )
     module = render(
         "export",
         "module.lua",

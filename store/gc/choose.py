@@ -44,6 +44,8 @@ class Choice:
         self.foreign = [item for item in items if item.stays and item.name not in kept]
         kept = {*kept, *(item.name for item in self.foreign)}
         kept = {*kept, *(need for name in kept if name in paths for need in paths[name].needs)}
+        # A virtual environment may rest on a view.
+        kept |= {i.name for i in items if i.kind == "view" and i.needs and kept.issuperset(i.needs)}
         self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
         self._views = [item for item in items if item.kind == "view" and item.name not in kept]
         self._logs = [item for item in items if item.kind == "log" and item.name not in kept]
@@ -98,7 +100,7 @@ class Choice:
         self._path_links.subtract(item.blocks.keys())
         orphans = {inode for inode in item.blocks if not self._path_links[inode]}
         for view in self._views:
-            if not view.blocks.keys().isdisjoint(orphans):
+            if item.name in view.needs or not view.blocks.keys().isdisjoint(orphans):
                 self._take(view)
         self._log_users.subtract((item.name, item.log_of))
         for log in self._logs:

@@ -15,6 +15,7 @@ from store.base.folders import is_real_folder
 from store.base.local_cache import COMPILED, DOWNLOAD
 from store.errors import StoreError
 from store.objects.foreign import foreign_in_cached_view, foreign_in_path
+from store.objects.generated import read_tree_record
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.names import RESCUED, TOUCHED, is_store_path
@@ -52,7 +53,8 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
             measured[path.location] = _noting_foreign(store, item, partial(foreign_in_path, path))
     for view in cached_views(store.root):
         if view not in measured:
-            item = Candidate("view", view, measure(view), name=view.removeprefix(f"{store.root}/"))
+            name = view.removeprefix(f"{store.root}/")
+            item = Candidate("view", view, measure(view), name=name, needs=_roots_of(view))
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
         if is_real_folder(folder := f"{store.root}/{name}"):
@@ -70,6 +72,14 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
         if is_store_path(owner) and file.endswith(".log"):
             items.append(Candidate("log", file, _blocks(status), status.st_mtime, owner))
     return items
+
+
+def _roots_of(view: str) -> tuple[str, ...]:
+    """The store paths that a view of `store run` shows. A build's view names none."""
+    with contextlib.suppress(StoreError, OSError):
+        if os.path.isdir(f"{view}/{GENERATED}/deps"):
+            return read_tree_record(view).roots
+    return ()
 
 
 def _noting_foreign(

@@ -13,7 +13,7 @@ import msgspec
 from blake3 import blake3
 
 from derivations.tree import FOLDER, Entry, Kind, Tree
-from store.base.disk import EPOCH, link_or_copy, read_bytes, write_new
+from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
 from store.base.kinds import VIEW_RECORD
 from store.base.records import Header, decode_record
 
@@ -104,15 +104,18 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
     )
 
 
-def write_tree(directory: str, plan: TreePlan, put: Put = link_or_copy) -> Tree:
-    """Add `plan` to `directory`, and return its listing. `put(source, target)` links or copies."""
+def write_tree(directory: str, plan: TreePlan, link: bool = False) -> Tree:
+    """Add `plan` to `directory`, and return its listing. With `link`, stored files are shared."""
 
     def write(name: str, target: str) -> None:
         entry, content = plan[name]
-        if isinstance(content, str):
-            put(content, target)
+        mode = 0o555 if entry.kind == "exec" else 0o444
+        if isinstance(content, bytes):
+            write_new(target, content, mode)
+        elif link:
+            link_or_copy(content, target)
         else:
-            write_new(target, content, 0o555 if entry.kind == "exec" else 0o444)
+            copy_file(content, target, mode)
 
     lay_out(tree := listing(plan), str, directory, write)
     return tree

@@ -249,8 +249,7 @@ class Store:
         map_files(lambda path: self.pool.adopt(f"{folder}/{path}", tree[path]), files)
         references = self.references(manifest)
         elsewhere = {used.name: used.location for used in references if used.root != self.root}
-        manifests = [used.manifest for used in references]
-        generated = relocate(folder, manifest, tree, manifests, Place(self.root, elsewhere))
+        generated = relocate(folder, manifest, tree, references, Place(self.root, elsewhere))
         make_read_only(folder, tree | generated)
         # The index is only ever a hint, so it may know of a path early but must not miss one.
         self.index.record(manifest)

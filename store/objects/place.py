@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from derivations.tree import Tree
-from store.base.disk import EPOCH, write_new
+from store.base.disk import EPOCH, read_bytes, write_new
 from store.objects.generated import (
     DIRECTORY,
     PATH_RECORD,
@@ -26,7 +26,10 @@ from store.objects.manifest import (
     encode_manifest,
     encode_tree,
 )
+from store.objects.path import StorePath
 from store.objects.pool import mode_of
+from store.objects.python import virtual_environment
+from store.objects.quoting import check_quoting
 from store.objects.sites import check_room, rewritten
 
 
@@ -52,19 +55,20 @@ def relocate(
     folder: str,
     manifest: Manifest,
     tree: Tree,
-    references: Sequence[Manifest],
+    references: Sequence[StorePath],
     place: Place,
     extra: TreePlan | None = None,
 ) -> Tree:
     """Rewrite the sites of `tree`, which lies in `folder` in placeholder form, for `place`.
 
-    Adds the generated files and `extra`, and returns their listing. `references` are the manifests
-    of the run-time closure. Raises StoreError if a site has no room.
+    Adds the generated files and `extra`, and returns their listing. `references` are the run-time
+    closure. Raises StoreError if a site cannot hold its value.
     """
     values = place.site_values(manifest)
     check_room(manifest.path, tree, values)
     plan = {f"{GENERATED}/deps": DIRECTORY, **(extra or {})}
-    plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, references))
+    plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, [r.manifest for r in references]))
+    plan |= virtual_environment(folder, manifest.derivation.platform, tree, references)
     for used in manifest.references:
         # `deps` lies six directories below the root.
         text = place.elsewhere.get(used.name) or "../" * 6 + used.path
@@ -72,6 +76,10 @@ def relocate(
     generated = write_tree(folder, recorded(plan, PATH_RECORD))
     for path, entry in tree.items():
         if entry.sites:
+            # An import is left as its own installer would leave it.
+            if not entry.binary and not manifest.derivation.packages:
+                data = read_bytes(f"{folder}/{path}")
+                check_quoting(f"{manifest.path}/{path}", entry, data, values)
             temporary = f"{folder}/{GENERATED}/rewritten"
             with open(temporary, "xb") as file:
                 file.writelines(rewritten(f"{folder}/{path}", entry, values))

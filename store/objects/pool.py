@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from blake3 import blake3
 
 from derivations.tree import Entry
-from store.base.disk import EPOCH, PARTIAL
+from store.base.disk import EPOCH, PARTIAL, SOURCE_DATE_EPOCH
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
 from store.objects.sites import mapped_back
@@ -17,11 +17,13 @@ def mode_of(entry: Entry) -> int:
     return 0o555 if entry.kind == "exec" else 0o444
 
 
-def is_untouched(file: str, entry: Entry) -> bool:
+def is_untouched(
+    file: str, entry: Entry, times: Collection[int] = (EPOCH, SOURCE_DATE_EPOCH)
+) -> bool:
     """Reads no content: an edit moves a file's time."""
     status = os.stat(file)
-    found = (status.st_size, status.st_mtime, status.st_mode & 0o7777)
-    return found == (entry.size, EPOCH, mode_of(entry))
+    found = (status.st_size, status.st_mode & 0o7777)
+    return status.st_mtime in times and found == (entry.size, mode_of(entry))
 
 
 class Pool:
@@ -38,9 +40,9 @@ class Pool:
         return f"{self.folder}/{entry.value[:2]}/{entry.value}{'x' * (entry.kind == 'exec')}"
 
     def has(self, entry: Entry) -> bool:
-        """An edited file does not count."""
+        """An edited file does not count, nor one with version 1's time."""
         try:
-            return is_untouched(self.file_of(entry), entry)
+            return is_untouched(self.file_of(entry), entry, [EPOCH])
         except FileNotFoundError:
             return False
 

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from store.base.disk import copy_file, write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.folders import is_real_folder
+from store.objects.launch import sidecar
 from store.objects.path import StorePath
 from store.seal.links import add_link
 from store.seal.output import Output, Target, has_sandbox_prefix, matches, merged_path
 from store.seal.portability import name_foreign_files, require_glibc
-from store.views.launchers import program_trampoline, sidecar
+from store.views.launchers import program_trampoline
 from store.views.merge import route
 from store.views.variables import DRIVER_LIBRARIES
 

@@ -1,52 +1,75 @@
-"""Point interpreter lines at the closure's own interpreters, by relative paths."""
+"""Point scripts' first lines at the closure's own interpreters, wherever that lies."""
 
 import os
 import posixpath
 import re
+from typing import NamedTuple
 
-from store.base.disk import read_bytes, read_head, write_new
+from store.base.disk import read_bytes, read_head
 from store.seal.output import Output, has_sandbox_prefix
-from store.views.launchers import python_trampoline, script_trampoline, sidecar
+from store.views.launchers import script_trampoline
+from store.views.wrappers import PIP_WRAPPER
 
 _SHELLS = ("sh", "bash", "dash")
-_CODING = re.compile(rb"[ \t\f]*#.*?(coding[:=][ \t]*[-\w.]+)")
+_PROGRAMS = ("bin/", "sbin/", "libexec/")
+_WORD = r"""(?:[^\s'"]|'[^']*'|"[^"]*")+"""
+# What env takes before a program's name: options, then variables.
+_ENV = re.compile(
+    rf"(?:-(?P<flags>[iv]*)S\s*|--split-string=)?"
+    rf"(?P<before>(?:(?:(?:-[iv]*[uC]|--unset|--chdir)\s+|(?=-|[^\s=]+=)){_WORD}\s+)*)"
+    rf"(?P<program>{_WORD})\s*(?P<after>.*)"
+)
+
+
+class _Line(NamedTuple):
+    """`after` is one argument, unless env is to `split` it. `before` is for env itself."""
+
+    program: str
+    after: str
+    before: str = ""
+    split: bool = False
 
 
 def fix_interpreter_lines(output: Output) -> None:
+    """Rewrite the scripts that are programs, and all whose first line names the sandbox."""
+    top = os.path.realpath(output.folder)
+    linked = {os.path.realpath(f"{top}/{n}") for n in output.links() if n.startswith(_PROGRAMS)}
     for name in output.files():
         line = read_head(f"{output.folder}/{name}", 2048).partition(b"\n")[0]
         if line.startswith(b"#!") and line[2:].split() and b"\0" not in line:
-            _fix(output, name, line)
+            _fix(output, name, name.startswith(_PROGRAMS) or f"{top}/{name}" in linked)
 
 
-def _fix(output: Output, name: str, line: bytes) -> None:
-    path = f"{output.folder}/{name}"
-    program, *words = os.fsdecode(line[2:]).strip().split(None, 1)
-    if posixpath.basename(program) == "env" and words:
-        program, *words = words[0].removeprefix("-S").split() or ["env"]
-    base = posixpath.basename(program)
-    target = output.locate(program if program.startswith("/") else f"/usr/bin/{program}")
-    if base in _SHELLS or not os.stat(path).st_mode & 0o100:
-        target = None
-    if target and (has_sandbox_prefix(line) or name.startswith(("bin/", "sbin/", "libexec/"))):
-        body = read_bytes(path).partition(b"\n")[2]
-        if re.fullmatch(r"python[\d.]*", base):
-            head = python_trampoline(name, target[1], words)
-            # Python reads the encoding from the second line, which is now ours.
-            if coding := _CODING.match(body):
-                head = b"%s # %s\n" % (head.rstrip(), coding[1])
-            output.rewrite(name, head + body)
-        else:
-            write_new(f"{output.folder}/{sidecar(name)}", _from_path(base, words) + body, 0o644)
-            output.rewrite(name, script_trampoline(name, target[1], words))
-    elif has_sandbox_prefix(line) or (base in _SHELLS and program.startswith("/usr/bin/")):
-        output.rewrite(name, _from_path(base, words) + read_bytes(path).partition(b"\n")[2])
+def _fix(output: Output, name: str, is_program: bool) -> None:
+    text = read_bytes(path := f"{output.folder}/{name}")
+    if wrapper := PIP_WRAPPER.match(text):
+        text = b"#!%s/%s\n" % wrapper.groups() + text[wrapper.end() :]
+    first, _, body = text.partition(b"\n")
+    line = _parse(os.fsdecode(first[2:]).strip())
+    base, target = posixpath.basename(line.program), None
+    if base not in _SHELLS and os.stat(path).st_mode & 0o100:
+        target = output.locate(posixpath.join("/usr/bin", line.program))
+    if target and (is_program or has_sandbox_prefix(first)):
+        command = f"-S {line.before}@{target[1]}" if line.split else target[1]
+        output.rewrite(name, script_trampoline(name, f"{command} {line.after}".rstrip()) + body)
+    elif has_sandbox_prefix(first) or (base in _SHELLS and line.program.startswith("/usr/bin/")):
+        output.rewrite(name, _from_path(base, line) + body)
 
 
-def _from_path(program: str, words: list[str]) -> bytes:
-    """A first line for an interpreter that the host is to give."""
-    if program in ("sh", "dash"):
-        start = ["#!/bin/sh"]
+def _parse(text: str) -> _Line:
+    """Read what follows `#!` as the kernel and env do."""
+    program, after = [*text.split(None, 1), ""][:2]
+    if posixpath.basename(program) != "env" or not (found := _ENV.fullmatch(after)):
+        return _Line(program, after)
+    before = (f"-{found['flags']} " if found["flags"] else "") + found["before"]
+    split = bool(before or re.search(r"""[\s'"\\$#]""", found["after"]))
+    return _Line(found["program"].strip("'\""), found["after"], re.sub(r"\s$", " ", before), split)
+
+
+def _from_path(program: str, line: _Line) -> bytes:
+    """Return a first line for an interpreter that the host is to give."""
+    if program in ("sh", "dash") and not line.split:
+        start = "/bin/sh"
     else:
-        start = ["#!/usr/bin/env", *(["-S"] if words else []), program]
-    return os.fsencode(" ".join([*start, *words]) + "\n")
+        start = f"/usr/bin/env {'-S ' * bool(line.before or line.after)}{line.before}{program}"
+    return os.fsencode(f"#!{start} {line.after}".rstrip() + "\n")

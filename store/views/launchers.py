@@ -6,46 +6,42 @@ import shlex
 from collections.abc import Sequence
 
 from derivations.platforms import Platform
-from store.base.shells import TOP, sh_lines_if_absent, sh_word
+from store.base.disk import read_head
+from store.base.shells import TOP
 from store.base.templates import render
 from store.objects.environment import closure_variables
-from store.objects.launch import launch_script
+from store.objects.launch import LAUNCH_FILE, default_lines, launch_script, program_stub, sidecar
 from store.objects.manifest import Manifest
 
-
-def sidecar(path: str) -> str:
-    """Where a file goes when a trampoline takes its name: the same folder, to keep `$ORIGIN`."""
-    folder, name = posixpath.split(path)
-    return posixpath.join(folder, f".{name}-real")
+_SCRIPT_START = "#!/usr/bin/env -S /bin/sh -c '_s="
 
 
 def program_trampoline(path: str, library_dirs: Sequence[str] = ()) -> bytes:
-    """Takes the place of the ELF program `path`, which also needs `library_dirs`."""
-    return b"#!/bin/sh\n" + _hand_over(path, sidecar(path), '"$0"', "", library_dirs)
+    """Return what takes the place of the ELF program `path`, which also needs `library_dirs`."""
+    return program_stub(path.count("/"), sidecar(path), library_dirs)
 
 
-def script_trampoline(path: str, interpreter: str, words: Sequence[str]) -> bytes:
-    """Takes the place of the script `path`. `interpreter` is relative to its package."""
-    arguments = f"{shlex.join(words)} {sh_word(TOP)}/{shlex.quote(sidecar(path))}"
-    return b"#!/bin/sh\n" + _hand_over(path, interpreter, "", arguments)
+def script_trampoline(path: str, command: str) -> bytes:
+    """Return a first line for the script `path`, which so keeps its name and its line numbers.
 
-
-def python_trampoline(path: str, interpreter: str, words: Sequence[str]) -> bytes:
-    """Two first lines for a Python script, which so stays one that can be imported.
-
-    To Python a form feed and `#` begin a comment. To sh they name a command that isn't there.
+    `command` is a comment to env, and script.sh reads it. So do Perl and Ruby, for their switches.
     """
-    line = _hand_over(path, interpreter, "", f'{shlex.join(words)} "$0"')
-    return b"#!/bin/sh\n\f# 2>/dev/null; " + line
+    launch = f"${{_s%/*}}{'/..' * path.count('/')}/{LAUNCH_FILE}"
+    code = f'$(command -p readlink -f "$0");. "{launch}"'
+    return os.fsencode(f"{_SCRIPT_START}{code}' #{command}\n")
+
+
+def has_trampoline(file: str) -> bool:
+    return read_head(file, len(_SCRIPT_START)) == _SCRIPT_START.encode()
 
 
 def plain_trampoline(path: str) -> bytes:
-    """Hands its own name and its arguments to the launch script, and nothing more."""
-    return b"#!/bin/sh\n" + _hand_over(path, path, "", "")
+    """Return a script that hands its own name and its arguments to an export's launch script."""
+    return render("views", "trampoline.sh", up="/.." * path.count("/"), path=shlex.quote(path))
 
 
 def view_launch_script(closure: Sequence[Manifest]) -> bytes:
-    lines = sh_lines_if_absent(closure_variables((manifest, TOP) for manifest in closure))
+    lines = default_lines(closure_variables((manifest, TOP) for manifest in closure))
     platform = closure[-1].derivation.platform
     compilers = {posixpath.basename(c) for m in closure for c in m.derivation.toolchain.compilers}
     if platform.loader and compilers:
@@ -57,19 +53,3 @@ def view_launch_script(closure: Sequence[Manifest]) -> bytes:
 def sandbox_launch_script(platform: Platform) -> bytes:
     """The sandbox has the platform's own libc, and its variables are set already."""
     return launch_script(platform, ["/usr", TOP])
-
-
-def _hand_over(
-    path: str, program: str, name: str, arguments: str, library_dirs: Sequence[str] = ()
-) -> bytes:
-    text = render(
-        "views",
-        "trampoline.sh",
-        up="/.." * path.count("/"),
-        path=shlex.quote(path),
-        program=shlex.quote(program),
-        name=name,
-        libraries=shlex.quote(" ".join(library_dirs)),
-        arguments=arguments,
-    )
-    return b" ".join(line.strip() for line in text.splitlines()) + b"\n"

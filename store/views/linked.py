@@ -4,24 +4,29 @@ import shlex
 from collections.abc import Callable, Iterable, Sequence
 
 from derivations.tree import Entry
-from store.base.disk import read_bytes
+from store.base.disk import read_bytes, read_head
 from store.base.templates import render
 from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
-from store.objects.launch import LAUNCH_FILE
+from store.objects.launch import LAUNCH_FILE, sidecar
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
+from store.objects.python import PYTHON, site_files
+from store.objects.stub import stub
 from store.views import launchers
-from store.views.merge import Member, View, merge
+from store.views.merge import Member, View, link_target, merge
+from store.views.search import search_directories
 from store.views.variables import hides_driver
-from store.views.wrappers import mended_scripts
+from store.views.wrappers import unwrapped_scripts
 
-_COPIED_SIZE = 1 << 16
+_COPIED_SIZE = 1 << 18
+_RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
+_PROGRAMS = ("bin/", "sbin/", "libexec/")
 
 
 def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], str]) -> TreePlan:
     """`locate` gives each store path's location: absolute, or relative to this prefix."""
     view = _host_view(closure)
-    whole = _whole_folders(view)
+    whole, python = _whole_folders(view), _python_program(view)
     plan: TreePlan = {}
     for name, member in view.items():
         entry, owner, source = member
@@ -35,19 +40,25 @@ def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], st
             plan[name] = DIRECTORY
         elif _needs_loader(name, member):
             plan[name] = file_node(launchers.program_trampoline(name), "exec")
-            plan[launchers.sidecar(name)] = target
+            plan[sidecar(name)] = target
+        elif name == python:
+            # Python follows links to find its prefix, and would leave this one.
+            plan[name] = file_node(stub(f"/{sidecar(name).rpartition('/')[2]}"), "exec")
+            plan[sidecar(name)] = target
         else:
             plan[name] = _copy(name, member) or target
-    plan |= {name: file_node(script, "exec") for name, script in mended_scripts(view).items()}
+    plan |= {name: file_node(script, "exec") for name, script in unwrapped_scripts(view).items()}
     plan |= store_directory(closure, launchers.view_launch_script([p.manifest for p in closure]))
     if (platform := closure[-1].platform).loader:
         folders, loader = shlex.join(platform.library_dirs), shlex.quote(platform.loader)
         script = render("export", "store-exec", library_dirs=folders, loader=loader)
         plan |= {"bin": DIRECTORY, "bin/store-exec": file_node(script, "exec")}
-    elif "bin/python3" in view:
-        # Python follows the link to its own store path. This brings it back for site-packages.
-        plan["pyvenv.cfg"] = file_node(b"include-system-site-packages = false\n")
-    return plan
+    if PYTHON in view:
+        plan |= site_files(platform)
+        # Else the name would find the host's pip, which installs for the host's Python.
+        for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
+            plan[name] = file_node(launchers.script_trampoline(name, PYTHON) + _RUN_PIP, "exec")
+    return plan | search_directories(closure, view, locate)
 
 
 def store_directory(packages: Iterable[StorePath], launch_script: bytes) -> TreePlan:
@@ -64,6 +75,18 @@ def _host_view(closure: Sequence[StorePath]) -> View:
         # The prefix is the compilers' sysroot.
         view.setdefault("usr", Member(Entry("link", "."), closure[-1], "usr"))
     return view
+
+
+def _python_program(view: View) -> str:
+    """Return the name of the ELF file that `bin/python3` leads to, or ''."""
+    name = PYTHON
+    for _ in range(40):
+        if name not in view or view[name].entry.kind != "link":
+            break
+        name = link_target(name, view[name].entry.value)[1]
+    if not (member := view.get(name)) or member.entry.kind != "exec" or sidecar(name) in view:
+        return ""
+    return name if read_head(f"{member.owner.location}/{member.source}", 4) == b"\x7fELF" else ""
 
 
 def _needs_loader(name: str, member: Member) -> bool:
@@ -103,18 +126,17 @@ def _whole_folders(view: View) -> set[str]:
 
 
 def _copy(name: str, member: Member) -> Node | None:
-    """The text files that must lie in the prefix itself where the platform has its own loader.
+    """Return a file for what must lie in the prefix itself, and None where a link serves.
 
-    ld reads the absolute names in libc.so as the sysroot's only if that file lies there. A script
-    that follows its own link would find programs that have no launcher.
+    A program that looks for its own file would find only its own package. And ld reads the
+    absolute names in libc.so as the sysroot's only if that file lies there.
     """
     entry, owner, source = member
-    is_script = (
-        entry.kind == "exec" and name.startswith("bin/") and owner.manifest.derivation.packages
-    )
-    wanted = is_script or (entry.is_file and name.endswith((".so", ".a")))
-    if wanted and owner.platform.loader and entry.size < _COPIED_SIZE and not entry.sites:
-        data = read_bytes(f"{owner.location}/{source}")
-        if b"\0" not in data:
-            return Node(entry, data)
-    return None
+    if entry.size >= _COPIED_SIZE or entry.sites or source != name:
+        return None
+    file = f"{owner.location}/{source}"
+    if name.endswith((".so", ".a")):
+        wanted = bool(owner.platform.loader) and b"\0" not in read_bytes(file)
+    else:
+        wanted = entry.kind == "exec" and name.startswith(_PROGRAMS) and "/." not in name
+    return Node(entry, file) if wanted else None

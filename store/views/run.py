@@ -37,7 +37,7 @@ def _view(store: Store, closure: Sequence[StorePath]) -> str:
 
     contents = [(path.location, path.manifest.content) for path in closure]
     try:
-        return cached_view(store, contents, plan, {path.path: path.location for path in closure})
+        return cached_view(store, contents, plan, closure)
     except StoreError as error:
         if error.reason != "read-only-store":
             raise

@@ -1,5 +1,6 @@
 """The variables with which the programs of a view run, in `store run` and in exports alike."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 
 from derivations.recipe import Environment, variable_name
@@ -8,6 +9,8 @@ from store.objects.path import StorePath
 
 # The host's GPU driver must match its kernel, so no view holds a library of these names.
 DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
+# In a directory named pkgconfig, some builds of pkg-config would guess each file's prefix.
+PKG_CONFIG_DIR = ".store/pc"
 Locate = Callable[[StorePath], str]
 
 
@@ -15,9 +18,12 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
     """For the merged `prefix` of `closure`, whose store paths lie where `locate` says."""
     variables: Environment = {f"{variable_name(p.name)}_ROOT": locate(p) for p in closure}
     add(variables, closure_variables((path.manifest, prefix) for path in closure))
-    folders = [f"{locate(p)}/{folder}" for p in closure[::-1] for folder in shared_library_dirs(p)]
+    shared = {
+        name for path in closure for name in shared_library_dirs(path) if _has_library(path, name)
+    }
+    folders = [f"{prefix}/.{name}" for name in closure[-1].platform.library_dirs if name in shared]
     own = {"PATH": [f"{prefix}/bin"], "CMAKE_PREFIX_PATH": [prefix], "LD_LIBRARY_PATH": folders}
-    own["PKG_CONFIG_PATH"] = [f"{locate(p)}/{d}" for p in closure[::-1] for d in pkg_config_dirs(p)]
+    own["PKG_CONFIG_PATH"] = [f"{prefix}/{PKG_CONFIG_DIR}"] * any(map(pkg_config_dirs, closure))
     add(variables, {name: tuple(items) for name, items in own.items() if items})
     return variables
 
@@ -35,6 +41,10 @@ def shared_library_dirs(path: StorePath) -> list[str]:
         for folder in path.platform.library_dirs
         if folder in path.tree and not any(f"{folder}/{n}" in path.tree for n in DRIVER_LIBRARIES)
     ]
+
+
+def _has_library(path: StorePath, folder: str) -> bool:
+    return any(".so" in name for name in os.listdir(f"{path.location}/{folder}"))
 
 
 def pkg_config_dirs(path: StorePath) -> list[str]:

@@ -1,0 +1,49 @@
+"""One directory for a whole closure's libraries or .pc files, so that search paths stay short."""
+
+import os
+import posixpath
+from collections.abc import Callable, Sequence
+
+from store.base.disk import read_bytes
+from store.objects.generated import TreePlan, file_node, link_node
+from store.objects.path import StorePath
+from store.views.merge import View
+from store.views.variables import PKG_CONFIG_DIR, pkg_config_dirs, shared_library_dirs
+
+
+def search_directories(
+    closure: Sequence[StorePath], view: View, locate: Callable[[StorePath], str]
+) -> TreePlan:
+    """Return what `view_variables` names: the files of the packages that were built from source.
+
+    `.lib` lies as deep as `lib`, so `$ORIGIN/..` means the same in both.
+    """
+    plan: TreePlan = {}
+    for path in closure:
+        if directories := shared_library_dirs(path):
+            for name in path.tree:
+                if posixpath.dirname(name) in directories and name in view:
+                    plan[f".{name}"] = link_node(f"{'../' * name.count('/')}{name}")
+    files = pkg_config_files(closure, lambda path: posixpath.join("../..", locate(path)))
+    return plan | {f"{PKG_CONFIG_DIR}/{name}": node for name, node in files.items()}
+
+
+def pkg_config_files(paths: Sequence[StorePath], locate: Callable[[StorePath], str]) -> TreePlan:
+    """Return the .pc files of `paths` for one directory. A later path wins.
+
+    `locate` gives a path's location: absolute, or relative to that directory.
+    """
+    plan: TreePlan = {}
+    for path in paths:
+        directories = pkg_config_dirs(path)
+        for name in (name for name in path.tree if name.endswith(".pc")) if directories else ():
+            directory, base = posixpath.split(name)
+            if directory in directories and os.path.isfile(file := f"{path.location}/{name}"):
+                home = posixpath.join(locate(path), directory)
+                # pkg-config does not follow a link to find ${pcfiledir}.
+                text = posixpath.join("${pcfiledir}", home.replace(" ", "\\ "))
+                data = read_bytes(file).replace(b"${pcfiledir}", os.fsencode(text))
+                plan[base] = (
+                    link_node(f"{home}/{base}") if path.tree[name].sites else file_node(data)
+                )
+    return plan
