@@ -22,7 +22,8 @@ _SAMPLE_SECONDS = 0.25
 
 def arguments(spec: Spec) -> list[str]:
     words = ["--unshare-user", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
-    words += ["--uid", "1000", "--gid", "1000", "--hostname", "localhost", "--cap-drop", "ALL"]
+    words += ["--uid", str(spec.user), "--gid", str(spec.user), "--hostname", spec.host_name]
+    words += ["--cap-drop", "ALL"]
     words += ["--die-with-parent", "--unshare-pid", "--dev", "/dev"]
     words += ["--ro-bind", "/proc", "/proc"] if "proc" in spec.weakened else ["--proc", "/proc"]
     if "network" not in spec.weakened:

@@ -28,6 +28,9 @@ class Spec(msgspec.Struct, frozen=True):
     environment: dict[str, str]
     directory: str = "/"
     weakened: tuple[str, ...] = ()
+    # Also the id of its group.
+    user: int = 1000
+    host_name: str = "localhost"
 
 
 class Usage(msgspec.Struct, frozen=True):

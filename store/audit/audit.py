@@ -7,13 +7,13 @@ from functools import partial
 import msgspec
 
 from derivations.derivation import Step, closure
-from derivations.errors import Error, InputError
-from derivations.platforms import RULES
+from derivations.errors import Error, InputError, suggest
+from store.audit.cached import AuditedCache
 from store.audit.causes.findings import Finding
 from store.audit.claims import Claim, read_claims
 from store.audit.compare import differences, diffoscope
-from store.audit.results import Audit, Copy, Result, difference, summed_up
-from store.build.options import BuildOptions
+from store.audit.results import Audit, Copy, Result, difference, summed_up, why_not_built
+from store.build.options import VARIATIONS, BuildOptions
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
@@ -21,7 +21,7 @@ from store.objects.path import StorePath, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import Roots, step_of
 from store.realise.resolve import Request, resolve
-from store.verify.subjects import DamagedError, Finder, Subject, finder, subject_of
+from store.verify.subjects import DamagedError, Finder, Subject, finder, is_cache, subject_of
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -35,6 +35,8 @@ class Options(msgspec.Struct, frozen=True):
     sign: bool = False
     to: str = ""
     key: str = ""
+    # What is not to be varied: some of VARIATIONS, or "all".
+    same: Sequence[str] = ()
 
 
 def audit(context: Context, request: Request, options: Options | None = None) -> Audit:
@@ -45,23 +47,40 @@ def audit(context: Context, request: Request, options: Options | None = None) ->
         raise InputError("usage", cause, "audit against a cache or a tree")
     if options.sign:
         _require_signing(context, options)
-    wanted, results = _choose(context, request, options)
-    realise_targets(
-        context, [s for s, place in wanted if not place], BuildOptions(request.overrides)
-    )
-    roots = Roots(context)
-    auditors = {p: _auditor(context, p, roots, options) for p in {place for _, place in wanted}}
-    with roots.open(list({step: None for step, _ in wanted})):
-        for step, place in wanted:
-            results.append(auditors[place](step))
-            context.reporter.event(step.name, f"audit: {results[-1].verdict}")
+    roots = Roots(context, _to_vary(options.same))
+    with context.store.scratch() as scratch:
+        cache = None
+        if is_cache(options.against):
+            cache = AuditedCache(context, options.against, options.trust, scratch)
+        wanted, results = _choose(context, request, options, cache)
+        steps = list({step.path: step for step, _ in wanted}.values())
+        if cache:
+            cache.fetch_sources(steps)
+        own = [step for step, place in wanted if not place]
+        realise_targets(context, own, BuildOptions(request.overrides))
+        places = {place for _, place in wanted}
+        auditors = {p: _auditor(context, p, roots, options, cache) for p in places}
+        with roots.open(steps):
+            for step, place in wanted:
+                results.append(auditors[place](step))
+                context.reporter.event(step.name, f"audit: {results[-1].verdict}")
     return summed_up(results)
 
 
+def _to_vary(same: Sequence[str]) -> list[str]:
+    names = {name for text in same for name in text.split(",")}
+    for name in sorted(names - {*VARIATIONS, "all"}):
+        hint = suggest(name, VARIATIONS, f"give all, or some of {', '.join(VARIATIONS)}")
+        raise InputError("usage", f"an audit varies nothing named {name!r}", hint)
+    return [name for name in VARIATIONS if not names & {name, "all"}]
+
+
 def _choose(
-    context: Context, request: Request, options: Options
+    context: Context, request: Request, options: Options, cache: AuditedCache | None
 ) -> tuple[list[tuple[Step, str]], list[Result]]:
     """The steps, dependencies first, each with where to find it; and the paths that have none."""
+    cached = {n: p for n in request.names if cache and (p := cache.path_of(n, request.platform))}
+    request = msgspec.structs.replace(request, names=[n for n in request.names if n not in cached])
     # A store path is audited where it lies, and not as the store's own copy.
     placed = {name: path for name in request.names if "/" in name and (path := path_at(name))}
     rest = [name for name in request.names if name not in placed]
@@ -71,6 +90,13 @@ def _choose(
     ]
     roots: dict[str, list[Step]] = {}
     undecided: list[Result] = []
+    everything = options.closure or options.build_requires
+    for name in cached.values():
+        assert cache
+        if isinstance(planned := cache.plan(name, request, everything), Step):
+            roots.setdefault(options.against, []).append(planned)
+        else:
+            undecided += planned
     for target in targets:
         if isinstance(target, Step):
             roots.setdefault(options.against, []).append(target)
@@ -81,7 +107,6 @@ def _choose(
     wanted = []
     for place, steps in roots.items():
         whole = closure(steps) if options.build_requires else closure(steps, "run")
-        everything = options.closure or options.build_requires
         wanted += [(s, place) for s in closure(steps) if s in (whole if everything else steps)]
     return list({(step.path, place): (step, place) for step, place in wanted}.values()), undecided
 
@@ -94,24 +119,12 @@ def _without_recipe(context: Context, path: StorePath, options: Options) -> list
     for member in (*needed, path):
         result = partial(Result, member.name, member.path, member.manifest.provenance.method)
         places = [member.root, *filter(os.path.isdir, [options.against])]
-        copies = (_found(finder(context, p, options.trust), member.path, result) for p in places)
+        copies = (_found(finder(context, p), member.path, result) for p in places)
         failures = (copy for copy in copies if isinstance(copy, Result))
-        results.append(next(failures, None) or result("inconclusive", _why_not_built(member)))
-    return results
-
-
-def _why_not_built(path: StorePath) -> str:
-    if path.manifest.provenance.method == "added":
-        return "it was added as it is, and has no recipe to build it from"
-    if (rules := path.platform.rules) != RULES:
-        return (
-            f"its files match its manifest, but other rules built it: rules {rules}, and this "
-            f"release has {RULES}; to build it again, audit with the release that built it"
+        results.append(
+            next(failures, None) or result("inconclusive", why_not_built(member.manifest))
         )
-    return (
-        "the recipes no longer give this id; name those that did with --recipes and --set "
-        f"(`store explain {path.name} --against PATH` says what has changed)"
-    )
+    return results
 
 
 def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | Result:
@@ -130,11 +143,13 @@ def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | 
 
 
 def _auditor(
-    context: Context, place: str, roots: Roots, options: Options
+    context: Context, place: str, roots: Roots, options: Options, cache: AuditedCache | None
 ) -> Callable[[Step], Result]:
+    if cache:
+        return partial(_audit_files, context, cache.find, roots, options)
     if os.path.isfile(place):
         return partial(_audit_claim, place, read_claims(place), roots)
-    return partial(_audit_files, context, finder(context, place, options.trust), roots, options)
+    return partial(_audit_files, context, finder(context, place), roots, options)
 
 
 def _audit_claim(file: str, claims: Mapping[str, Claim], roots: Roots, step: Step) -> Result:
@@ -143,7 +158,7 @@ def _audit_claim(file: str, claims: Mapping[str, Claim], roots: Roots, step: Ste
         return result("inconclusive", f"{step.path} is not in {file}")
     if isinstance(rebuilt := _rebuilt(step, roots, claim.copy), Result):
         return rebuilt
-    done = result("match", "", claim.copy, _copy(rebuilt))
+    done = _matching(result, claim.copy, rebuilt)
     if claim.copy.content == rebuilt.manifest.content:
         return done
     reason = (
@@ -162,7 +177,7 @@ def _audit_files(
         return audited
     if isinstance(rebuilt := _rebuilt(step, roots, _copy(audited)), Result):
         return rebuilt
-    done = result("match", "", _copy(audited), _copy(rebuilt))
+    done = _matching(result, _copy(audited), rebuilt)
     if _identity(audited.manifest) != _identity(rebuilt.manifest):
         done = _examined(context, done, audited, rebuilt, roots.keep(step), options.deep)
     if options.sign and done.verdict != "inconclusive":
@@ -173,13 +188,22 @@ def _audit_files(
 def _rebuilt(step: Step, roots: Roots, audited: Copy) -> Subject | Result:
     """Return the rebuilt copy, or an inconclusive result if the rebuild fails."""
     try:
-        return subject_of(roots.rebuild(step))
+        return subject_of(roots.rebuild(step, audited.jobs))
     except (CancelledError, InputError):
         raise
     except Error as error:
         reason = f"the rebuild failed: {error.message}\n{error.hint}"
         result = partial(Result, step.name, step.path, method_of(step))
         return result("inconclusive", reason, audited, kept=roots.keep(step))
+
+
+def _matching(result: Callable[..., Result], audited: Copy, rebuilt: Subject) -> Result:
+    made = rebuilt.manifest.provenance
+    varied = set[str]()
+    if rebuilt.manifest.derivation.script and audited.jobs not in (0, made.jobs):
+        varied.add("jobs")
+    ordered = tuple(name for name in VARIATIONS if name in varied)
+    return result("match", "", audited, _copy(rebuilt), varied=ordered)
 
 
 def _identity(manifest: Manifest) -> tuple[str, str, list[str]]:
@@ -242,7 +266,7 @@ def _signed(context: Context, result: Result, manifest: Manifest, options: Optio
 
     outcome: Outcome = "imported" if result.method == "imported" else "reproduced"
     outcome = outcome if result.verdict == "match" else "differs"
-    push_verdict(context, manifest, outcome, options.to, options.key)
+    push_verdict(context, manifest, outcome, options.to, options.key, result.varied)
     return msgspec.structs.replace(result, signed=True)
 
 

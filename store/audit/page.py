@@ -51,6 +51,8 @@ def _section(section: Element, result: Result) -> None:
                 gone = title == "Rebuilt" and not result.kept
                 place = "(not kept)" if gone else copy.location.removesuffix(f"/{result.path}")
                 _add(_add(row, "td"), "code", place)
+    if result.varied:
+        _add(section, "p", f"The rebuild varied: {', '.join(result.varied)}.")
     for advice in advice_for(result):
         _add(section, "p", advice, "advice")
     for number, found in enumerate(result.differences):

@@ -57,6 +57,8 @@ def advice_for(result: Result) -> list[str]:
 
 def _details(result: Result, most: int | None) -> Iterator[str]:
     yield from printable_lines(result.reason)
+    if result.varied:
+        yield f"varied: {', '.join(result.varied)}"
     for found in result.differences[:most]:
         yield f"{printable(found.file)}: {named(found.causes)}"
         for finding in found.findings[: most and _FINDINGS]:

@@ -6,8 +6,9 @@ from typing import Literal
 
 import msgspec
 
+from derivations.platforms import RULES
 from store.audit.causes.findings import Cause, Finding
-from store.objects.manifest import Method
+from store.objects.manifest import Manifest, Method
 
 FORMAT = 1
 Verdict = Literal["match", "mismatch", "inconclusive"]
@@ -50,6 +51,8 @@ class Result(msgspec.Struct, frozen=True):
     kept: str = ""
     diffoscope: str = ""
     signed: bool = False
+    # What the rebuild had different from the audited build.
+    varied: tuple[str, ...] = ()
 
     @property
     def outcome(self) -> str:
@@ -79,3 +82,17 @@ def summed_up(results: Sequence[Result]) -> Audit:
 def difference(file: str, findings: Sequence[Finding]) -> Difference:
     causes = dict.fromkeys(cause for found in findings for cause in found.causes)
     return Difference(file, list(causes), list(findings))
+
+
+def why_not_built(manifest: Manifest) -> str:
+    if manifest.provenance.method == "added":
+        return "it was added as it is, and has no recipe to build it from"
+    if (rules := manifest.derivation.platform.rules) != RULES:
+        return (
+            f"its files match its manifest, but other rules built it: rules {rules}, and this "
+            f"release has {RULES}; to build it again, audit with the release that built it"
+        )
+    return (
+        "the recipes no longer give this id; name those that did with --recipes and --set "
+        f"(`store explain {manifest.derivation.name} --against PATH` says what has changed)"
+    )

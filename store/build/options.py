@@ -4,6 +4,12 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
+# What an audit's build can have different from an ordinary one.
+VARIATIONS = (
+    *("date", "time-zone", "locale", "user", "host-name"),
+    *("jobs", "file-order", "kernel", "processor"),
+)
+
 
 class Cluster(msgspec.Struct, frozen=True):
     """A Dask scheduler. The files for TLS default to those of Dask's own configuration."""
@@ -25,3 +31,5 @@ class BuildOptions(msgspec.Struct, frozen=True):
     is_rebuild: bool = False
     # A folder to use in place of the shared compile cache.
     compile_cache: str = ""
+    # Those of VARIATIONS that the script is to see.
+    vary: Collection[str] = ()

@@ -28,6 +28,7 @@ from store.cache.records import (
 from store.cache.transport import Writable
 from store.cache.verdicts import recency
 from store.context import Context
+from store.objects.workspace import clear_leftovers
 
 
 class Copied(msgspec.Struct, frozen=True, rename="kebab"):
@@ -60,6 +61,7 @@ def copy(
     subjects = theirs.subjects(names)
     create_cache(cache)
     with leased(context, cache, "push"):
+        clear_leftovers(context.store.own_state)
         own = {key_id(signing.public_key()): signing.public_key()} if signing else {}
         job = _Copy(context, theirs, cache, Inventory(context, cache, keys | own), signing)
         job.run(subjects)

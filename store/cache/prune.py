@@ -28,6 +28,7 @@ from store.cache.records import Layout, SignedVerdict, layouts_of, require_cache
 from store.cache.transport import Writable
 from store.context import Context, map_threads
 from store.objects.names import name_of, platform_of
+from store.objects.workspace import clear_leftovers
 
 DEFAULT_AGE = 30 * 86400
 # A pack is written anew if more of it than this is of no more use.
@@ -90,6 +91,7 @@ def prune(
         left = sum(used[p] if p in sparse else size for p, size in packs.items() if used[p])
         problems: list[Problem] = []
         if not dry_run:
+            clear_leftovers(context.store.own_state)
             # Freeing comes first, so that a full disk gets room for the repacking.
             _remove_records(context, cache, inventory, kept, going)
             _remove_packs(context, cache, indexes, _packs_in(layouts.values()))

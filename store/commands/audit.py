@@ -10,6 +10,7 @@ import os
 
 from derivations.errors import InputError
 from store import api
+from store.build.options import VARIATIONS
 from store.commands._flags import (
     add_building,
     add_list,
@@ -30,6 +31,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_option(parser, "--to", "URL", "the cache for --sign (or push-to)")
     add_option(parser, "--key", "FILE", "the secret key for --sign (or signing-key)")
     add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
+    add_list(
+        parser, "--same", "WHAT", f"do not vary these: all, or some of {', '.join(VARIATIONS)}"
+    )
     add_switch(parser, "--closure", "audit the run-time dependencies too")
     add_switch(parser, "--build-requires", "audit all dependencies, of any kind")
     add_switch(parser, "--deep", "run diffoscope on the files that differ")

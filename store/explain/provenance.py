@@ -6,7 +6,7 @@ from typing import Any
 
 from derivations.derivation import Input, Step
 from store.context import Context
-from store.explain.packages import package_url
+from store.explain.packages import package_url, source_address
 from store.objects.manifest import Manifest
 from store.realise.resolve import Request, all_steps, existing
 
@@ -60,7 +60,7 @@ def _resolved(manifest: Manifest, step: Step | None) -> Iterator[Json]:
     derivation = manifest.derivation
     for number, source in enumerate(derivation.sources):
         origin = step.sources[number].source if step else None
-        url = origin and (origin.url or origin.git)
+        url = origin and not origin.path and (origin.git or source_address(origin))
         name = source.name or f"source {number + 1}"
         yield {"name": name, "digest": _digest(source), **({"uri": url} if url else {})}
     for patch in derivation.patches:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from cyclonedx.exception.model import InvalidUriException
@@ -23,10 +23,19 @@ from cyclonedx.spdx import fixup_id, is_expression
 from packageurl import PackageURL
 
 from derivations.addresses import public_page
+from derivations.derivation import Input, closure
 from store.context import Context
 from store.explain.graph import Node, graph_of
-from store.explain.packages import about, package_licenses, package_url
+from store.explain.packages import (
+    about,
+    as_uri,
+    debian_suites,
+    package_licenses,
+    package_url,
+    source_address,
+)
 from store.objects.names import platform_of
+from store.realise.rebuild import step_of
 from store.realise.resolve import Request
 
 
@@ -34,8 +43,13 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
     """The run-time closure. With `build` also the tools, marked as excluded from what ships."""
     graph = graph_of(context, request, build)
     shipped = {node.path for node in graph_of(context, request).nodes} if build else None
+    for node in graph.nodes:
+        if node.derivation and not node.step and not node.derivation.added:
+            node.step = step_of(context, node.path, (), node.derivation)
+    suites = debian_suites(closure(node.step for node in graph.nodes if node.step))
     components = {
-        node: _component(node, shipped is None or node.path in shipped) for node in graph.nodes
+        node: _component(node, shipped is None or node.path in shipped, suites)
+        for node in graph.nodes
     }
     if len(graph.roots) == 1:
         top = components[graph.roots[0]]
@@ -62,7 +76,7 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
     return document
 
 
-def _component(node: Node, shipped: bool) -> Component:
+def _component(node: Node, shipped: bool, suites: Mapping[str, str]) -> Component:
     told, derivation = about(node), node.derivation
     facts = {"id": node.id, "platform": platform_of(node.path)}
     if node.found:
@@ -71,49 +85,63 @@ def _component(node: Node, shipped: bool) -> Component:
     if derivation:
         facts |= {f"option:{name}": value for name, value in derivation.options.items()}
         facts |= {f"patch:{patch.name}": patch.digest for patch in derivation.patches}
+    scope = ComponentScope.REQUIRED if shipped else ComponentScope.EXCLUDED
     return Component(
         name=node.name,
         version=node.version,
         type=ComponentType.LIBRARY,
         bom_ref=node.path,
         purl=PackageURL("generic", None, node.name, node.version),
-        scope=ComponentScope.REQUIRED if shipped else ComponentScope.EXCLUDED,
+        scope=scope,
         description=told.description or None,
         licenses=_licenses([told.license] if told.license else []),
         external_references=_references(node, public_page(told.homepage)),
         properties=[Property(name=f"store:{key}", value=value) for key, value in facts.items()],
-        components=_packages(node),
+        components=_packages(node, scope, suites),
     )
 
 
-def _packages(node: Node) -> Iterator[Component]:
-    licenses = package_licenses(node)
-    for package in node.derivation.packages if node.derivation else ():
+def _packages(node: Node, scope: ComponentScope, suites: Mapping[str, str]) -> Iterator[Component]:
+    if not node.derivation:
+        return
+    licenses, usual = package_licenses(node), [*node.derivation.platform.debian_suites, ""][0]
+    files = {pin.name: pin.file for pin in node.step.pins} if node.step else {}
+    for package in node.derivation.packages:
+        file = files.get(package.name, "")
         yield Component(
             name=package.name,
             version=package.version,
             type=ComponentType.LIBRARY,
             bom_ref=f"{node.path}#{package.name}",
-            purl=package_url(package),
-            hashes=_sha256(package.sha256),
+            purl=package_url(package, file, suites.get(file, usual) if file else ""),
+            scope=scope,
+            hashes=[HashType(alg=HashAlgorithm.SHA_256, content=package.sha256)],
             licenses=_licenses(licenses.get(package.name, [])),
         )
 
 
 def _references(node: Node, homepage: str) -> Iterator[ExternalReference]:
     kinds = ExternalReferenceType
-    places = [(kinds.WEBSITE, homepage, "")]
-    for source in (origin.source for origin in (node.step.sources if node.step else ())):
-        places.append((kinds.SOURCE_DISTRIBUTION, source.url, source.sha256))
-        places.append((kinds.VCS, source.git and f"{source.git}#{source.commit}", ""))
-    for kind, url, sha256 in places:
-        with contextlib.suppress(InvalidUriException):
-            if url:
-                yield ExternalReference(type=kind, url=XsUri(url), hashes=_sha256(sha256))
+    with contextlib.suppress(InvalidUriException, ValueError):
+        if homepage:
+            yield ExternalReference(type=kinds.WEBSITE, url=XsUri(as_uri(homepage)))
+    for number, source in enumerate(node.derivation.sources if node.derivation else ()):
+        # Only a recipe knows a source's address.
+        address = source_address(node.step.sources[number].source) if node.step else ""
+        yield ExternalReference(
+            type=kinds.VCS if source.kind == "git" else kinds.SOURCE_DISTRIBUTION,
+            url=XsUri(address or f"urn:store:source:{source.digest}"),
+            hashes=[_hash(source)],
+        )
 
 
-def _sha256(digest: str) -> list[HashType]:
-    return [HashType(alg=HashAlgorithm.SHA_256, content=digest)] if digest else []
+def _hash(source: Input) -> HashType:
+    digest = source.digest.removeprefix("sha256:")
+    if source.kind == "git" or digest != source.digest:
+        algorithm = HashAlgorithm.SHA_1 if len(digest) == 40 else HashAlgorithm.SHA_256
+    else:
+        algorithm = HashAlgorithm.BLAKE3
+    return HashType(alg=algorithm, content=digest)
 
 
 def _licenses(texts: Sequence[str]) -> list[License]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -43,28 +43,37 @@ class _Root(Store):
 
 
 def rebuild(
-    context: Context, step: Step, root: str, cache: str, spares: Mapping[str, StorePath] = {}
+    context: Context,
+    step: Step,
+    root: str,
+    cache: str,
+    spares: Mapping[str, StorePath] = {},
+    vary: Collection[str] = (),
+    jobs: int = 0,
 ) -> StorePath:
     """Build `step` below `root`, with the compile cache `cache`, or else the ordinary one.
 
-    Dependencies are the store's, else `spares`, else they are realised in the store.
+    Dependencies are the store's, else `spares`, else they are realised in the store. Only `step`
+    itself gets `vary`, and `jobs` in place of the settings'.
     """
     absent = [n for n in step.needs() if not context.store.use(n.path) and n.path not in spares]
     realise_targets(context, absent)
     made = {need: context.store.use(need.path) or spares[need.path] for need in step.needs()}
     settings = msgspec.structs.replace(context.settings, root=root, references=(), keep_going=False)
+    settings = msgspec.structs.replace(settings, jobs=jobs or settings.jobs)
     with Context(settings, context.reporter) as apart:
         apart.store = _Root(root, step.path, context.store, spares)
         apart.cancelled = context.cancelled
-        make_all(apart, [step], made, BuildOptions(is_rebuild=True, compile_cache=cache))
+        make_all(apart, [step], made, BuildOptions(is_rebuild=True, compile_cache=cache, vary=vary))
     return made[step]
 
 
 class Roots:
     """The roots of one audit. Each has a compile cache of its own, which is empty at first."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, vary: Collection[str] = ()) -> None:
         self._context = context
+        self._vary = vary
         self._made: dict[str, StorePath] = {}
         self._kept: set[str] = set()
 
@@ -92,9 +101,12 @@ class Roots:
                 os.unlink(f"{folder}/{_UNFINISHED}")
                 disk.remove_tree(f"{folder}/{_CACHE}" if folder in self._kept else folder)
 
-    def rebuild(self, step: Step) -> StorePath:
-        root = self.folder(step)
-        path = rebuild(self._context, step, root, f"{root}/{_CACHE}", self._made)
+    def rebuild(self, step: Step, first_jobs: int = 0) -> StorePath:
+        """`first_jobs` is how many jobs the audited build had."""
+        root, jobs = self.folder(step), self._context.settings.jobs
+        if "jobs" in self._vary and jobs == first_jobs:
+            jobs = max(1, jobs - 1)
+        path = rebuild(self._context, step, root, f"{root}/{_CACHE}", self._made, self._vary, jobs)
         self._made[step.path] = path
         return path
 

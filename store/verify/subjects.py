@@ -11,6 +11,7 @@ from derivations.addresses import parse_address
 from derivations.errors import InputError
 from derivations.tree import Tree
 from store.base import disk
+from store.base.kinds import CACHE_HEADER
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Manifest
@@ -43,16 +44,14 @@ class DamagedError(Exception):
 Finder = Callable[[str], Subject]
 
 
-def finder(context: Context, against: str, trust: Sequence[str]) -> Finder:
-    """Looks for relative paths in the tree or cache `against`, or else in the store."""
+def is_cache(against: str) -> bool:
+    return "://" in against or bool(against and os.path.exists(f"{against}/{CACHE_HEADER}"))
+
+
+def finder(context: Context, against: str) -> Finder:
+    """Looks for relative paths in the tree `against`, or else in the store."""
     if not against:
         return partial(_in_folder, context, "")
-    from store.cache.lookup import Caches
-    from store.cache.records import HEADER_FILE
-
-    if "://" in against or os.path.exists(f"{against}/{HEADER_FILE}"):
-        caches = Caches(context, [against], trust, for_audit=True)
-        return lambda path: offered_subject(caches.offer(path))
     if not os.path.isdir(against):
         parse_address(against, "--against", paths=True)
         raise InputError(

@@ -1,6 +1,8 @@
 """Bills of materials and provenance."""
 
 import json
+import re
+from types import SimpleNamespace
 
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
@@ -21,7 +23,7 @@ def valid(document):
     validator = JsonStrictValidator(SchemaVersion.V1_6)
     assert validator.validate_str(json.dumps(document)) is None
     assert validator.validate_str(json.dumps(document | {"bomFormat": "other"})) is not None
-    top = [document["metadata"]["component"], *document["components"]]
+    top = [document["metadata"]["component"], *document.get("components", ())]
     references = {c["bom-ref"] for outer in top for c in (outer, *outer.get("components", ()))}
     for needs in document["dependencies"]:
         assert {needs["ref"], *needs.get("dependsOn", ())} <= references
@@ -38,7 +40,10 @@ def test_the_sbom_has_licences_and_the_packages_inside_imports(stack):
     content = {"name": "store:content", "value": stack.app.manifest.content}
     assert content in found["app"]["properties"]
     (bash,) = (c for c in found["shell"]["components"] if c["name"] == "bash")
-    assert bash["purl"].startswith("pkg:conda/bash@5.2")
+    assert re.fullmatch(
+        r"pkg:conda/bash@5\.2.*\?build=h\w+&.*&subdir=linux-64&type=conda", bash["purl"]
+    )
+    assert bash["scope"] == "excluded"
     assert bash["licenses"] == [{"license": {"id": "GPL-3.0-or-later"}}]
 
 
@@ -51,7 +56,42 @@ def test_the_rocm_torch_and_a_private_address_need_no_build(planned):
     listed = {p["hashes"][0]["content"] for c in found.values() for p in c.get("components", ())}
     assert listed == {pin.sha256 for step in steps for pin in step.pins}
     assert found["private"]["externalReferences"][0]["url"] == "https://example.org/a.tgz"
+    purls = {p["name"]: p["purl"] for c in found.values() for p in c.get("components", ())}
+    assert purls["libc6"].endswith("?arch=amd64&distro=sid")
+    assert purls["python3"].endswith("?arch=amd64&distro=trixie")
     assert "secret" not in json.dumps(document)
+
+
+def test_every_source_has_an_address_and_a_digest(planned):
+    sha256 = f'sha256 = "{"a" * 64}"'
+    sources = {
+        f'pypi = "a-b/a_b-1.2.tar.gz", {sha256}': "pkg:pypi/a-b@1.2?file_name=a_b-1.2.tar.gz",
+        f'debian = "pool/main/t/tt/tt_2.orig.tar.xz", {sha256}': (
+            "pkg:deb/debian/tt@2?arch=source&file_name=tt_2.orig.tar.xz"
+        ),
+        f'url = "https://example.org/source/t/tensorboard/a b[1].tgz", {sha256}': (
+            "https://example.org/source/t/tensorboard/a%20b%5B1%5D.tgz"
+        ),
+        f'git = "git@example.org:a/b", commit = "{"b" * 40}"': f"ssh://example.org/a/b#{'b' * 40}",
+        'path = "recipe.toml"': "recipe.toml",
+    }
+    toml = f"source = [{', '.join(f'{{ {source} }}' for source in sources)}]"
+    planned.store.recipe("sourced", "true", toml=toml)
+    references = valid(planned.call(sbom, "sourced"))["sourced"]["externalReferences"]
+    assert {reference["url"] for reference in references} == set(sources.values())
+    kinds = sorted(reference["hashes"][0]["alg"] for reference in references)
+    assert kinds == ["BLAKE3", "SHA-1", "SHA-256", "SHA-256", "SHA-256"]
+
+
+def test_a_wheels_licence_is_read_from_its_metadata(tmp_path):
+    (step,) = plan(Catalogue(), ["py3-installer"], "el8_amd64_gcc13")
+    text = b"Name: installer\nClassifier: License :: OSI Approved :: MIT License\n\nLicense: no"
+    info = f"{step.derivation.platform.site_packages}/installer-0.7.0.dist-info/METADATA"
+    write_files(tmp_path / step.path, {info: text})
+    found = SimpleNamespace(location=tmp_path / step.path, platform=step.derivation.platform)
+    assert package_licenses(Node(step.path, step.derivation, step, found)) == {
+        "installer": ["MIT License"]
+    }
 
 
 def test_debians_licences_are_read_from_copyright_files(tmp_path):

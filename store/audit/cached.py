@@ -1,0 +1,87 @@
+"""Audit a cache's paths with nothing but that cache: their names, recipes and sources are its."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from derivations.derivation import Step
+from derivations.platforms import RULES
+from store.audit.causes.findings import Finding
+from store.audit.results import Result, difference, why_not_built
+from store.cache.errors import CacheError
+from store.cache.lookup import Caches
+from store.cache.naming import named_path
+from store.cache.recipes import CachedRecipes
+from store.cache.sources import pull_sources
+from store.context import Context
+from store.objects.names import name_of, store_path_in
+from store.realise.realise import missing_steps
+from store.realise.rebuild import step_of
+from store.realise.resolve import Request
+from store.verify.subjects import Subject, offered_subject
+
+
+class AuditedCache:
+    """Recipes' own files are kept below `folder`, which must outlast the audit."""
+
+    def __init__(self, context: Context, url: str, trust: Sequence[str], folder: str) -> None:
+        self._context = context
+        self._caches = Caches(context, [url], trust, for_audit=True)
+        self._recipes = CachedRecipes(self._caches, folder)
+
+    def path_of(self, name: str, platform: str) -> str:
+        """The relative path that `name` means in the cache, or "" if it is a recipe's here."""
+        is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
+        if is_recipe or ("/" in name and not store_path_in(name)):
+            return ""
+        return named_path(self._caches, name, platform)
+
+    def plan(self, path: str, request: Request, closure: bool) -> Step | list[Result]:
+        """The step of `path`, by the recipes here or the cache's. Else the results of rehashing."""
+        try:
+            manifest = self._caches.offer(path).manifest
+        except CacheError as error:
+            return [_undecided(path, error)]
+        if step := step_of(self._context, path, request.overrides, manifest.derivation):
+            return step
+        problem = None
+        if manifest.derivation.platform.rules == RULES and not manifest.derivation.added:
+            try:
+                return self._recipes.step(path)
+            except CacheError as error:
+                problem = error
+        needed = [used.path for used in manifest.references if closure]
+        return [self._rehash(member, problem) for member in (*needed, path)]
+
+    def find(self, path: str) -> Subject:
+        try:
+            return offered_subject(self._caches.offer(path))
+        except CacheError as error:
+            if error.reason == "not-cached" and (other := self._caches.named(name_of(path))):
+                error.hint = f"its {name_of(path)} is {other}; to audit that, give that path"
+            raise
+
+    def fetch_sources(self, steps: Sequence[Step]) -> None:
+        """Those of `steps`, and of what the store lacks to build them."""
+        needs = [need for step in steps for need in step.needs()]
+        missing, _ = missing_steps(needs, self._context.store.peek)
+        pull_sources(self._context, [*missing, *steps], self._caches)
+
+    def _rehash(self, path: str, problem: CacheError | None) -> Result:
+        try:
+            offer = self._caches.offer(path)
+            result = partial(Result, name_of(path), path, offer.manifest.provenance.method)
+            with self._context.store.scratch() as scratch:
+                files = {e.value: name for name, e in offer.tree.items() if e.is_file}
+                offer.fetch_files({name: f"{scratch}/{digest}" for digest, name in files.items()})
+        except CacheError as error:
+            if error.reason != "cache-damaged":
+                return _undecided(path, error)
+            found = [difference(".", [Finding(("damage",), (error.message,))])]
+            reason = f"{path} is not what its own manifest says"
+            return Result(name_of(path), path, "built", "mismatch", reason, differences=found)
+        reason = f"{problem.message}; {problem.hint}" if problem else why_not_built(offer.manifest)
+        return result("inconclusive", reason)
+
+
+def _undecided(path: str, error: CacheError) -> Result:
+    return Result(name_of(path), path, "built", "inconclusive", f"{error.message}; {error.hint}")
