@@ -24,13 +24,58 @@ from store.realise.resolve import log_files as log
 from store.settings import Settings, load_settings
 
 __all__ = [
-    "AuditOptions", "Cluster", "Context", "Destination", "Limits", "LineReporter", "Reporter",
-    "Repository", "Request", "Retention", "Selection", "Settings", "accept", "add", "add_roots",
-    "audit", "cache_copy", "cache_list", "cache_prune", "cache_verify", "diff", "doctor", "explain",
-    "export", "fetch", "forecast", "gc", "graph", "keygen", "list_paths", "list_recipes",
-    "list_roots", "load_settings", "lock", "log", "path", "provenance", "publish", "pull", "push",
-    "realise", "remove_roots", "repair", "retire", "run", "sbom", "schema", "shell", "show",
-    "verify", "why",
+    "AuditOptions",
+    "Cluster",
+    "Context",
+    "Destination",
+    "Limits",
+    "LineReporter",
+    "Reporter",
+    "Repository",
+    "Request",
+    "Retention",
+    "Selection",
+    "Settings",
+    "accept",
+    "add",
+    "add_roots",
+    "audit",
+    "cache_copy",
+    "cache_list",
+    "cache_prune",
+    "cache_verify",
+    "diff",
+    "doctor",
+    "explain",
+    "export",
+    "fetch",
+    "forecast",
+    "gc",
+    "gc_paths",
+    "graph",
+    "keygen",
+    "list_paths",
+    "list_recipes",
+    "list_roots",
+    "load_settings",
+    "lock",
+    "log",
+    "path",
+    "provenance",
+    "publish",
+    "pull",
+    "push",
+    "realise",
+    "remove_roots",
+    "repair",
+    "retire",
+    "run",
+    "sbom",
+    "schema",
+    "shell",
+    "show",
+    "verify",
+    "why",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -58,6 +103,7 @@ if TYPE_CHECKING:
     from store.export.write import Export
     from store.gc.choose import Limits
     from store.gc.collect import collect as gc
+    from store.gc.collect import remove_paths as gc_paths
     from store.gc.roots import add_roots, list_roots, remove_roots
     from store.lock.write import lock
     from store.publish.cvmfs import Repository

@@ -33,7 +33,7 @@ _OWN_PATHS = {
 }
 # Their own readers refuse an empty one, with an example.
 _QUANTITIES = ("AGE", "SIZE", "TIME")
-_NO_PLATFORM = ("accept", "completion", "doctor", "gc", "keygen", "retire", "schema")
+_NO_PLATFORM = ("accept", "completion", "doctor", "keygen", "retire", "schema")
 # These find a store path's recipe again, with the options that it was built with.
 _REBUILDING = ("audit", "verify")
 
@@ -100,6 +100,10 @@ def _idle_flags(command: str, args: argparse.Namespace) -> Iterator[tuple[str, s
         yield "platform", f"on `store {command}`", ""
     if command in ("run", "shell"):
         yield "json", f"on `store {command}`, whose output is the command's own", ""
+    if command == "gc" and names:
+        yield from ((d, "on named paths", "") for d in ("older_than", "max_size", "only"))
+    if command == "gc" and not names:
+        yield from ((d, "on `store gc` without a name", "") for d in ("platform", "overrides"))
     if command == "graph" and args.json:
         yield "dot", "with --json", "keep one of them"
     if command == "root" and args.action != "add":

@@ -1,7 +1,8 @@
 """Free space in the store and in the download and compile caches.
 
 Roots, what running commands use, and their closures always stay. With no limit given, what has
-not been used for 30 days goes, except builds that took over 10 minutes.
+not been used for 30 days goes, except builds that took over 10 minutes. Given names, it removes
+only those paths, or says what holds them.
 
 example: store gc --max-size 50G --dry-run
 """
@@ -11,7 +12,7 @@ from collections import Counter
 
 from store import api
 from store.base.units import count_text, parse_duration, parse_size, size_text
-from store.commands._flags import add_switch
+from store.commands._flags import add_names, add_switch, request_of
 from store.commands._output import report
 from store.gc.choose import Limits, Removal
 from store.gc.collect import PARTS
@@ -26,6 +27,7 @@ _KEPT = {"audits": "audit result"}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser, "*")
     parser.add_argument(
         "--older-than", metavar="AGE", help="remove what has not been used for this long: 7d, 0s"
     )
@@ -41,7 +43,10 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         None if args.older_than is None else parse_duration(args.older_than),
         None if args.max_size is None else parse_size(args.max_size),
     )
-    result = api.gc(context, limits, args.only or PARTS, args.dry_run)
+    if args.names:
+        result = api.gc_paths(context, request_of(args), args.dry_run)
+    else:
+        result = api.gc(context, limits, args.only or PARTS, args.dry_run)
     remove, free = ("would remove", "would free") if args.dry_run else ("removed", "freed")
     lines = [f"{remove} {r.path}" for r in result.removed if r.kind == "path"]
     lines += [f"kept {path}, which was costly to build" for path in result.spared]

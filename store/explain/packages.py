@@ -73,7 +73,7 @@ def debian_suites(steps: Iterable[Step]) -> dict[str, str]:
 
     A lock does not record suites, so any other file is taken to be of the platform's first.
     """
-    pins, asked = [], {}
+    pins, asked = list[Pin](), dict[tuple[str, str], str]()
     for step in steps:
         if (table := step.recipe.imports) and table.registry == "debian":
             pins += step.pins

@@ -14,6 +14,7 @@ from typing import Literal
 
 import msgspec
 
+from derivations.errors import InputError
 from store.base import disk
 from store.base.kinds import kind_of
 from store.base.local_cache import DOWNLOAD_LOCK
@@ -21,12 +22,14 @@ from store.base.units import size_text
 from store.context import Context
 from store.gc.choose import Choice, Limits, Removal
 from store.gc.items import Candidate, compile_items, download_items, entries, measure, store_items
+from store.gc.named import only, require_free
 from store.gc.roots import list_roots
 from store.objects.local import Store
 from store.objects.names import id_of, platform_of
-from store.objects.path import list_paths, lying_aside, set_aside
+from store.objects.path import list_paths, lying_aside, path_below, set_aside
 from store.objects.processes import used_by_processes
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
+from store.realise.resolve import Request, resolve
 
 Part = Literal["store", "downloads", "compile"]
 PARTS: tuple[Part, ...] = ("store", "downloads", "compile")
@@ -79,6 +82,20 @@ def collect(
     return Collected(removed, sum(r.size for r in removed), choice.size, spared, kept)
 
 
+def remove_paths(context: Context, request: Request, dry_run: bool = False) -> Collected:
+    """Remove these paths, however new or costly. Raises StoreError, naming what holds one."""
+    named = list(dict.fromkeys(target.path for target in resolve(context, request)))
+    for path in named:
+        if not path_below(context.store.root, path):
+            problem = f"{path} is not in the store {context.store.root}"
+            raise InputError("not-realised", problem, "see `store list --paths`")
+    if not dry_run:
+        context.store.require_writable()
+    choice = _collect_store(context, (), Limits(older_than=0), dry_run, named)
+    removed = list(choice.chosen.values())
+    return Collected(removed, sum(r.size for r in removed), choice.size, [])
+
+
 def _cache_items(context: Context, parts: Collection[Part]) -> list[Candidate]:
     items: list[Candidate] = []
     for part, read in (("downloads", download_items), ("compile", compile_items)):
@@ -91,7 +108,11 @@ def _cache_items(context: Context, parts: Collection[Part]) -> list[Candidate]:
 
 
 def _collect_store(
-    context: Context, cached: Sequence[Candidate], limits: Limits, dry_run: bool
+    context: Context,
+    cached: Sequence[Candidate],
+    limits: Limits,
+    dry_run: bool,
+    named: Sequence[str] = (),
 ) -> Choice:
     store, measured = context.store, dict[str, Candidate]()
     alone = disk.locked(f"{store.state}/locks/collect", waiting=context.waiting("gc", "another gc"))
@@ -110,12 +131,14 @@ def _collect_store(
         with _holding_still(store, dry_run) as held:
             now = time.time()
             # Roots after holds: whoever adds a root holds its paths until it is written.
-            kept = held | running | {path for root in list_roots(context) for path in root.paths}
+            roots = list_roots(context)
+            kept = held | running | {path for root in roots for path in root.paths}
             items = [*store_items(store, measured), *leftovers, *cached]
             known = {inode for item in items for inode in item.blocks}
             strays = {inode: size for inode, size in unshared.items() if inode not in known}
             items += [Candidate("leftover", store.pool.folder, strays)] if strays else []
-            choice = Choice(items, kept, limits, now)
+            require_free(named, items, roots, held | running)
+            choice = Choice(only(named, items) if named else items, kept, limits, now)
             if dry_run:
                 return choice
             # Dependants first, so that whenever we are killed every closure that is left is whole.

@@ -140,6 +140,8 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         command("audit", "secretive", "--against", cache, "--sign", *reports, code=(0, 1))
         command("add", "tree", "--name", "tree", "--version", "1", STORE_ROOT=work / "second")
         command("root", "list")
+        command("accept", code=2)
+        command("gc", "secretive", "--dry-run", code=(0, 1))
         command("gc", "--older-than", "0s", "--dry-run")
         command("doctor", code=(0, 1))
         for words in (["list"], ["list", "--json"], ["schema"], ["completion", "bash"]):
