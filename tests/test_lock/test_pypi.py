@@ -15,7 +15,8 @@ def wheel(web):
         data = zip_of((files or {}) | {f"{name}-{version}.dist-info/METADATA": "\n".join(lines)})
         web.files[f"/files/{(file := f'{name}-{version}-{tag}.whl')}"] = data
         anchor = f'<a href="../files/{file}#sha256={sha256(data)}" {link}>{file}</a>'
-        web.files[f"/{name}/"] = web.files.get(f"/{name}/", b"") + anchor.encode()
+        page = f"/{name.replace('_', '-')}/"
+        web.files[page] = web.files.get(page, b"") + anchor.encode()
 
     return add
 
@@ -189,6 +190,17 @@ def test_locking_again_keeps_the_other_pins_and_shows_each_change(stack, wheel):
     assert "--update names cc, which no lock file" in stack.refusal("all", update=["cc"])
     assert stack.lock("all", update_all=True) == {"a": "2.0", "b": "2.0"}
     assert stack.said.splitlines()[1:] == ["pins: moved b 1.0 -> 2.0", "pins: removed c 2.0"]
+
+
+def test_omitting_a_package_that_was_never_taken_needs_no_new_lock(stack, wheel):
+    wheel("b_b", "1.0")
+    stack.imports("pins", "pypi", ["b-b"])
+    stack.lock("pins")
+    stack.imports("pins", "pypi", ["b-b"], omit=["other"])
+    assert stack.plan("pins")
+    stack.imports("pins", "pypi", ["b-b"], omit=["B_b"])
+    with pytest.raises(InputError, match="another"):
+        stack.plan("pins")
 
 
 def test_two_imports_of_a_stack_agree_on_a_package_that_both_take(stack, wheel):
