@@ -137,6 +137,7 @@ class Seal(Section, frozen=True):
     keep_links: tuple[Relative, ...] = ()
     keep_prefixes: tuple[Relative, ...] = ()
     host_libraries: tuple[Text, ...] = ()
+    host_paths: tuple[Relative, ...] = ()
 
 
 class Toolchain(Section, frozen=True):

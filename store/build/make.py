@@ -13,6 +13,7 @@ from store.build.attempt import Attempt
 from store.build.check import require_compilers, require_outputs, run_check
 from store.build.collisions import require_one_prefix
 from store.build.inputs import build_key, inputs_of, require_undamaged
+from store.build.install import installed_variables
 from store.build.lease import Lease
 from store.build.options import BuildOptions
 from store.build.produce import produce
@@ -74,6 +75,7 @@ def _reuse_or_produce(
         built_against=tuple(path.reference for path in inputs.visible),
         build_key=key,
         about=about_of(step),
+        environment=installed_variables(attempt.out, step.name) if step.pins else {},
     )
     return manifest, tree
 

@@ -18,10 +18,10 @@ from store.base.units import count_text
 from store.build.attempt import Attempt
 from store.build.costs import require_disk
 from store.build.inputs import Inputs, script_key
+from store.build.install import install_packages
 from store.build.job import Job
 from store.build.stage import stage_patches, stage_sources
 from store.context import Context
-from store.imports.prefix import unpack_packages
 from store.objects.manifest import Provenance, method_of
 from store.objects.sites import sandbox_prefix
 from store.seal.output import Output
@@ -73,7 +73,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
     if step.pins:
         context.reporter.event(step.name, f"importing {len(step.pins)} packages")
         with attempt.phase("stage"):
-            unpack_packages(context, step, attempt.scratch, attempt.out)
+            install_packages(job, attempt.scratch)
     if step.derivation.script:
         with attempt.phase("stage"):
             resumed = attempt.folder_to_resume()

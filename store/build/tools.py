@@ -96,5 +96,7 @@ def _without_private_files(view: View, inputs: Inputs) -> View:
 
 def _for_linking(path: StorePath) -> Iterator[str]:
     for name, entry in path.tree.items():
-        if entry.kind != "dir" and is_for_linking(name, entry.kind == "link", path.platform):
+        is_link = entry.kind == "link"
+        is_own = entry.kind != "dir" and not (is_link and ".store/deps/" in entry.value)
+        if is_own and is_for_linking(name, is_link, path.platform):
             yield name

@@ -1,8 +1,11 @@
-"""Unpack a conda package as conda would install it, without running its link scripts."""
+"""Unpack a conda package as conda links it. `store/build/install.py` runs its scripts."""
 
 import glob
 import json
 import os
+import re
+import shlex
+from collections.abc import Iterator
 from typing import Any
 
 from derivations.platforms import Platform
@@ -11,12 +14,14 @@ from store.base import disk
 from store.base.folders import is_real_folder, make_folders, move_into
 from store.base.templates import render
 from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
-from store.objects.sites import padded_prefix
+from store.imports.package import Unpacked
+from store.objects.sites import SHORTEST_PREFIX, TEXT_PREFIX, padded_prefix
 
-_TEXT_PREFIX_LENGTH = 255
+# What a line of info/has_prefix means when it gives only a path.
+_OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
-def unpack_conda(file: str, folder: str, label: str, platform: Platform) -> None:
+def unpack_conda(file: str, folder: str, label: str, platform: Platform) -> Unpacked:
     with unpacking(folder, label) as unpacker, open(file, "rb") as stream:
         if stream.peek(2)[:2] == b"PK":
             with open_zip(stream, unpacker) as outer:
@@ -27,15 +32,22 @@ def unpack_conda(file: str, folder: str, label: str, platform: Platform) -> None
         else:
             unpack_tar(stream, unpacker)
     try:
-        for entry in _info(folder, "paths.json").get("paths", ()):
-            if entry.get("prefix_placeholder"):
-                _replace_placeholder(unpacker, entry)
-        if _info(folder, "index.json").get("noarch") == "python":
+        index = _info(folder, "index.json")
+        for path, placeholder, is_binary in _placeholders(folder):
+            _replace_placeholder(unpacker, path, os.fsencode(placeholder), is_binary)
+        if index.get("noarch") == "python":
             _install_noarch(unpacker, platform)
-    except (ValueError, KeyError, AttributeError) as error:
+        package = Unpacked(
+            str(index.get("name", "")),
+            str(index.get("version", "")),
+            int(index.get("build_number", 0)),
+            tuple(re.split(r"[^\w.-]", spec)[0] for spec in index.get("depends", ())),
+        )
+    except (ValueError, KeyError, AttributeError, TypeError) as error:
         raise unpacker.refuse(f"its info folder is damaged ({error!r})") from None
-    _keep_licenses(folder)
+    _keep_licenses(folder, package.name)
     disk.remove_tree(f"{folder}/info")
+    return package
 
 
 def _info(folder: str, name: str) -> Any:
@@ -50,18 +62,38 @@ def _is_own_file(folder: str, path: str) -> bool:
     )
 
 
-def _replace_placeholder(unpacker: Unpacker, entry: dict[str, str]) -> None:
-    path = f"{unpacker.folder}/{entry['_path']}"
-    if _is_own_file(unpacker.folder, path):
-        old = entry["prefix_placeholder"].encode()
-        length = len(old) if entry.get("file_mode") == "binary" else _TEXT_PREFIX_LENGTH
-        data = disk.read_bytes(path).replace(old, padded_prefix(length))
-        disk.write_new(path, data, os.stat(path).st_mode)
-        # Its bytecode still holds the placeholder, and sealing would have Python trust that.
-        folder, name = os.path.split(path)
-        if name.endswith(".py") and is_real_folder(cache := f"{folder}/__pycache__"):
-            for stale in glob.glob(f"{glob.escape(name[:-3])}.*.pyc", root_dir=cache):
-                disk.remove_tree(f"{cache}/{stale}")
+def _placeholders(folder: str) -> Iterator[tuple[str, str, bool]]:
+    """Each file that holds the build's prefix, that prefix, and whether the file is binary."""
+    if paths := _info(folder, "paths.json"):
+        for entry in paths["paths"]:
+            if placeholder := entry.get("prefix_placeholder"):
+                yield entry["_path"], placeholder, entry.get("file_mode") == "binary"
+    elif _is_own_file(folder, listing := f"{folder}/info/has_prefix"):
+        for line in os.fsdecode(disk.read_bytes(listing)).splitlines():
+            words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
+            if len(words) > 2 and words[1] in ("text", "binary"):
+                yield " ".join(words[2:]), words[0], words[1] == "binary"
+            elif words and not line.startswith("#"):
+                yield " ".join(words), _OLD_PLACEHOLDER, False
+
+
+def _replace_placeholder(unpacker: Unpacker, name: str, old: bytes, is_binary: bool) -> None:
+    if not _is_own_file(unpacker.folder, path := f"{unpacker.folder}/{name}"):
+        return
+    if is_binary and len(old) < SHORTEST_PREFIX:
+        raise unpacker.refuse(f"{name} has room for a prefix of only {len(old)} bytes")
+    data = disk.read_bytes(path)
+    if not is_binary and data.startswith(b"#!"):
+        # The kernel reads only 256 bytes of it, and an install script may start this file.
+        line, end, rest = data.partition(b"\n")
+        data = line.replace(old, padded_prefix(64), 1) + end + rest
+    data = data.replace(old, padded_prefix(len(old)) if is_binary else TEXT_PREFIX)
+    disk.write_new(path, data, os.stat(path).st_mode)
+    # Its bytecode still holds the placeholder, and sealing would have Python trust that.
+    folder, base = os.path.split(path)
+    if base.endswith(".py") and is_real_folder(cache := f"{folder}/__pycache__"):
+        for stale in glob.glob(f"{glob.escape(base[:-3])}.*.pyc", root_dir=cache):
+            disk.remove_tree(f"{cache}/{stale}")
 
 
 def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:
@@ -81,9 +113,8 @@ def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:
         disk.write_new(f"{make_folders(folder, 'bin')}/{name}", script, 0o755)
 
 
-def _keep_licenses(folder: str) -> None:
+def _keep_licenses(folder: str, name: str) -> None:
     """Move the licence files to share/licenses, since they must ship with the package."""
-    name = str(_info(folder, "index.json").get("name", ""))
     if is_real_folder(f"{folder}/info") and is_real_folder(f"{folder}/info/licenses"):
         target = make_folders(folder, f"share/licenses/{name if is_inside(name) else ''}")
         move_into(f"{folder}/info/licenses", target)

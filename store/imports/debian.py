@@ -1,4 +1,4 @@
-"""Unpack a Debian package so that its /usr is the prefix. Its scripts are not run."""
+"""Unpack a Debian package so that its /usr is the prefix."""
 
 import io
 import os
@@ -11,28 +11,55 @@ from derivations.platforms import Platform
 from store.base import ar, disk
 from store.base.folders import is_real_folder, make_folders, move_into
 from store.fetch.archives import unpack_tar, unpacking
+from store.imports.package import Unpacked
 
 # Where each top-level folder goes. The rest, such as /var, belongs to a running system.
-_KEPT = {"usr": "", "bin": "bin", "sbin": "sbin", "lib": "lib", "lib64": "lib64", "etc": "etc"}
+_KEPT = {"usr": ""} | {name: name for name in ("bin", "sbin", "lib", "lib64", "etc", "opt")}
+_SCRIPTS = ("preinst", "postinst", "triggers")
 
 
-def unpack_debian(file: str, folder: str, label: str, platform: Platform) -> None:
-    root = f"{folder}.root"
-    with unpacking(root, label) as unpacker, open(file, "rb") as stream:
-        if (member := _data_member(stream)) is None:
-            raise unpacker.refuse("it is not a Debian package")
-        unpack_tar(io.BufferedReader(member), unpacker)
-    # Absolute text keeps its meaning when /usr moves; sealing makes it relative again.
+def unpack_debian(file: str, folder: str, label: str, platform: Platform) -> Unpacked:
+    root, control = f"{folder}.root", f"{folder}.control"
+    for place, name in ((root, b"data.tar"), (control, b"control.tar")):
+        with unpacking(place, label) as unpacker, open(file, "rb") as stream:
+            if member := _member(stream, name):
+                unpack_tar(io.BufferedReader(member), unpacker)
+            elif place == root:
+                raise unpacker.refuse("it is not a Debian package")
+    dropped, programs = [], []
     for entry in disk.walk(root):
-        if entry.is_symlink():
-            here = posixpath.dirname(entry.path.removeprefix(root))
-            text = posixpath.normpath(posixpath.join(here, os.readlink(entry.path)))
+        path = entry.path.removeprefix(root)
+        if entry.is_dir(follow_symlinks=False):
+            continue
+        if not in_prefix(path):
+            dropped.append(path)
+        elif entry.is_symlink():
+            # Absolute text keeps its meaning when /usr moves; sealing makes it relative again.
+            text = os.readlink(entry.path)
+            text = posixpath.normpath(posixpath.join(posixpath.dirname(path), text))
             os.unlink(entry.path)
-            os.symlink(text, entry.path)
+            if inside := in_prefix(text):
+                os.symlink(f"/usr/{inside}", entry.path)
+            else:
+                dropped.append(f"{path} -> {text}")
+        elif in_prefix(path).startswith(("bin/", "sbin/", "games/")):
+            programs.append(in_prefix(path))
     os.mkdir(folder)
-    for name, target in _KEPT.items():
-        if is_real_folder(f"{root}/{name}"):
-            move_into(f"{root}/{name}", make_folders(folder, target))
+    for top, target in _KEPT.items():
+        if is_real_folder(f"{root}/{top}"):
+            move_into(f"{root}/{top}", make_folders(folder, target))
+    scripts = {
+        entry.name: disk.read_bytes(entry.path).decode(errors="replace")
+        for entry in os.scandir(control)
+        if entry.name in _SCRIPTS and entry.is_file(follow_symlinks=False)
+    }
+    return Unpacked(label, scripts=scripts, programs=(*programs,), dropped=(*sorted(dropped),))
+
+
+def in_prefix(absolute: str) -> str:
+    """Where a path of a Debian system lies in the prefix; '' if it is not kept."""
+    top, _, rest = posixpath.normpath(f"/{absolute}").lstrip("/").partition("/")
+    return posixpath.join(_KEPT[top], rest).rstrip("/") if top in _KEPT else ""
 
 
 class _Member(io.RawIOBase):
@@ -58,10 +85,10 @@ class _Member(io.RawIOBase):
         return count
 
 
-def _data_member(stream: io.BufferedReader) -> _Member | None:
+def _member(stream: io.BufferedReader, name: bytes) -> _Member | None:
     """A .deb is an ar archive: see deb(5)."""
     with suppress(ValueError):
         for entry in ar.entries(partial(os.pread, stream.fileno())):
-            if entry.header.startswith(b"data.tar"):
+            if entry.header.startswith(name):
                 return _Member(stream.fileno(), entry.start, entry.size)
     return None

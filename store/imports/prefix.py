@@ -1,10 +1,13 @@
 """Unpack all the packages of an import into one directory."""
 
+import contextlib
 import filecmp
 import os
 import threading
 from fnmatch import fnmatchcase
 from functools import partial
+
+import msgspec
 
 from derivations.derivation import Step
 from derivations.lockfile import Pin
@@ -13,35 +16,41 @@ from store.base.strays import is_stray
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.packages import PARALLEL_DOWNLOADS, fetch_pin
-from store.imports.conda import unpack_conda
-from store.imports.debian import unpack_debian
+from store.imports.package import Unpacked
 from store.imports.pulled_in import write_listing
-from store.imports.wheels import unpack_wheel
+from store.imports.worker import Workers, unpack
 
-_UNPACKERS = {"conda": unpack_conda, "debian": unpack_debian, "pypi": unpack_wheel}
+# From this many bytes of packages on, processes repay the time that they take to start.
+_WORTH_PROCESSES = 16 << 20
 
 
-def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> None:
+def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> list[Unpacked]:
+    """Fill `out`, each package as soon as it is downloaded. Raises StoreError if two collide."""
     assert step.recipe.imports
-    unpack = _UNPACKERS[step.recipe.imports.registry]
+    registry, platform = step.recipe.imports.registry, step.derivation.platform
     folders = {pin: f"{scratch}/package-{number}" for number, pin in enumerate(step.pins)}
-    cores = threading.Semaphore(context.settings.jobs)
+    largest_first = sorted(step.pins, key=lambda pin: -pin.size)
+    jobs = min(context.settings.jobs, len(step.pins))
+    cores = threading.Semaphore(jobs)
+    is_large = jobs > 1 and sum(pin.size for pin in step.pins) > _WORTH_PROCESSES
 
-    def unpack_one(pin: Pin) -> None:
-        label = pin.file.rpartition("/")[2]
-        file = fetch_pin(context, step, pin)
+    def unpack_one(pin: Pin) -> Unpacked:
+        file, label = fetch_pin(context, step, pin), pin.file.rpartition("/")[2]
         with cores:
             context.stop_if_cancelled()
-            unpack(file, folders[pin], label, step.derivation.platform)
+            call = workers.unpack if is_large else unpack
+            package = call(registry, file, folders[pin], label, platform)
         context.reporter.update(step.name, f"unpacked {label}")
+        return msgspec.structs.replace(package, name=pin.name)
 
-    largest_first = sorted(step.pins, key=lambda pin: -pin.size)
-    map_threads(context, unpack_one, largest_first, context.settings.jobs + PARALLEL_DOWNLOADS)
+    with contextlib.closing(Workers()) as workers:
+        packages = map_threads(context, unpack_one, largest_first, jobs + PARALLEL_DOWNLOADS)
     pulled_in = {package.name for package in step.derivation.packages if package.pulled_in}
     unasked = [folder for pin, folder in folders.items() if pin.name in pulled_in]
     write_listing(out, step.name, unasked, step.derivation.platform)
     for pin, folder in folders.items():
         move_into(folder, out, partial(_require_same, step, pin, out))
+    return sorted(packages, key=lambda package: package.name)
 
 
 def _require_same(step: Step, pin: Pin, out: str, new: str, old: str) -> None:

@@ -13,7 +13,7 @@ def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
     """Take packages, dependencies first, each with its `$prefix`. Return what they set."""
     variables: Environment = {}
     for manifest, prefix in closure:
-        for wanted in manifest.derivation.run_environments:
+        for wanted in manifest.run_environments:
             add(variables, expand(wanted, prefix))
     return variables
 

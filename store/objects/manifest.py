@@ -10,7 +10,7 @@ from blake3 import blake3
 from derivations import canonical
 from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
-from derivations.recipe import Name, Relative
+from derivations.recipe import Environment, Name, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
 from store.base.records import decode_record
 from store.errors import StoreError
@@ -79,10 +79,17 @@ class Manifest(Record, frozen=True, dict=True):
     built_against: tuple[Reference, ...] = ()
     build_key: str = ""
     about: About = About()
+    # What the packages of an import set, as by conda's activation.
+    environment: Environment = {}
 
     @cached_property
     def derivation(self) -> Derivation:
         return msgspec.json.decode(self.stored_derivation, type=Derivation)
+
+    @property
+    def run_environments(self) -> list[Environment]:
+        """The variables to set, in this order, where it is used. The recipe has the last word."""
+        return [dict(sorted(self.environment.items())), *self.derivation.run_environments]
 
     @property
     def hashed(self) -> object:

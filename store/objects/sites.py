@@ -13,6 +13,7 @@ PREFIX_LENGTH = 256
 _PACKAGES = "/store/pkg/"
 _OWN_PREFIX = re.compile(rb"/store/pkg/([A-Za-z0-9][A-Za-z0-9_.+-]{0,99})/(?=_{128})")
 _PADDED_START = b"/usr" + b"/" * 32
+SHORTEST_PREFIX = len(_PADDED_START) + 1
 _PADDED = re.compile(re.escape(_PADDED_START) + rb"/*\.")
 _CHUNK = 1 << 20
 Content = bytes | mmap.mmap
@@ -32,6 +33,10 @@ def padded_prefix(length: int) -> bytes:
     if length == PREFIX_LENGTH:
         return b"/" + padded_prefix(length - 1)
     return b"/usr".ljust(length - 1, b"/") + b"."
+
+
+# What a text file of an import holds.
+TEXT_PREFIX = padded_prefix(255)
 
 
 def find_sites(content: Content, imported_as: str = "") -> tuple[Site, ...]:

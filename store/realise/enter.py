@@ -11,6 +11,7 @@ from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import template_path
 from store.build.inputs import inputs_of
+from store.build.install import install_packages
 from store.build.job import Job
 from store.build.kept import FailedBuild
 from store.build.lease import Lease
@@ -18,7 +19,6 @@ from store.build.options import BuildOptions
 from store.build.produce import prepare_build, write_scripts
 from store.build.schedule import provide_bubblewrap
 from store.context import Context
-from store.imports.prefix import unpack_packages
 from store.objects.sites import sandbox_prefix
 from store.realise.realise import realise_targets
 from store.realise.resolve import Request, resolve
@@ -52,7 +52,9 @@ def shell(
         if fresh or not kept.fits():
             os.mkdir(f"{scratch}/out")
             if step.pins:
-                unpack_packages(context, step, scratch, f"{scratch}/out")
+                fresh_out = Bind(f"{scratch}/out", out.inside, writable=True)
+                installing = Job(context, step, inputs, f"{scratch}/install", fresh_out, job.lease)
+                install_packages(installing, scratch)
             prepare_build(job)
             kept.take(job.build, f"{scratch}/out")
             state = "a fresh build"

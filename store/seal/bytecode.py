@@ -43,5 +43,4 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
 
 def _is_edited(output: Output, name: str) -> bool:
     """Whether a script has changed an imported file, which had our fixed time."""
-    scripted = output.imported and bool(output.derivation.script)
-    return scripted and os.lstat(f"{output.folder}/{name}").st_mtime != EPOCH
+    return output.imported and os.lstat(f"{output.folder}/{name}").st_mtime != EPOCH

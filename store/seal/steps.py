@@ -15,6 +15,7 @@ from store.objects.path import StorePath
 from store.objects.sites import keep_only
 from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
+from store.seal.conda_prefix import link_closure_in, mend_search_paths
 from store.seal.configs import make_configs_relative
 from store.seal.leftovers import check_leftovers
 from store.seal.libraries import connect_libraries
@@ -33,6 +34,7 @@ def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler |
         add_declared_links(output)
         make_links_relative(output)
         fix_interpreter_lines(output)
+        mend_search_paths(output)
         connect_libraries(output, visible)
         make_configs_relative(output)
     normalise_archives(output)
@@ -41,6 +43,7 @@ def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler |
     links = [name for name, entry in tree.items() if entry.kind == "link"]
     _name_unmatched(output, "keep-links", output.derivation.seal.keep_links, links)
     _name_unmatched(output, "keep-prefixes", output.derivation.seal.keep_prefixes, tree)
+    link_closure_in(output, tree)
     if not output.imported:
         tree = check_leftovers(output, tree)
     return _without_dead_sites(output, tree)

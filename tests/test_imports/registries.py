@@ -14,7 +14,12 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
-def add_conda(web, name, version, files, depends=(), entry_points=None):
+def importing(store, name, registry, packages, requires=(), more=""):
+    toml = f'{more}\nimport = {{ registry = "{registry}", packages = {packages} }}'
+    store.recipe(name, toml=toml, requires=requires)
+
+
+def add_conda(web, name, version, files, depends=(), entry_points=None, archive=None):
     record = {"name": name, "version": version, "build": "0", "build_number": 0}
     record |= {"depends": list(depends), "subdir": "linux-64"}
     if entry_points is not None:
@@ -28,6 +33,7 @@ def add_conda(web, name, version, files, depends=(), entry_points=None):
     info["link"] = {"noarch": {"entry_points": entry_points or []}}
     info = {f"info/{key}.json": json.dumps(value) for key, value in info.items()}
     data = zip_of({"info-x.tar.zst": tar_of(info, "zst"), "pkg-x.tar.zst": tar_of(files, "zst")})
+    data = archive or data
     file = f"{name}-{version}-0.conda"
     web.files[f"/{record['subdir']}/{file}"] = data
     for subdir in ("linux-64", "noarch"):

@@ -6,16 +6,15 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-import pytest
-
 from tests.support.archives import Link
 from tests.support.driver import output_of
-from tests.test_imports.registries import PLACEHOLDER, DebianArchive, add_conda, add_wheel
-
-
-def importing(store, name, registry, packages, requires=(), more=""):
-    toml = f'{more}\nimport = {{ registry = "{registry}", packages = {packages} }}'
-    store.recipe(name, toml=toml, requires=requires)
+from tests.test_imports.registries import (
+    PLACEHOLDER,
+    DebianArchive,
+    add_conda,
+    add_wheel,
+    importing,
+)
 
 
 def locked(store, name, *flags):
@@ -23,16 +22,6 @@ def locked(store, name, *flags):
     text = Path(file).read_text()
     assert "127.0.0.1" not in text and "://" not in text
     return {pin["name"]: pin["version"] for pin in json.loads(text)["packages"]}
-
-
-@pytest.fixture
-def mirrored(store, web, tmp_path):
-    """The toolchain is there already, and every registry is `web`."""
-    store("realise", "python3", "gcc")
-    store.cache = tmp_path / "cache"
-    lines = (f'{registry} = ["{web.url}"]' for registry in ("conda", "pypi", "debian"))
-    store.settings.write_text("\n".join(["[registries]", *lines]))
-    return store
 
 
 def test_conda_packages_are_solved_relocated_and_shared_with_dependencies(mirrored, web):

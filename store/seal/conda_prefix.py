@@ -1,0 +1,87 @@
+"""Make a conda import the one prefix that its files expect, by links to all that lies below it.
+
+A RUNPATH, a placeholder or a path beside a program may mean any file of a conda environment.
+"""
+
+import os
+import posixpath
+
+from derivations.tree import FOLDER, Entry, Tree
+from store.base.elf import overwrite_search_path, read_elf
+from store.seal.output import Output, has_sandbox_prefix, is_listed
+from store.views.merge import link_target, link_text, route
+from store.views.variables import hides_driver
+
+
+def mend_search_paths(output: Output) -> None:
+    """Point a RUNPATH entry that leads nowhere at `lib`, as conda's abi3 modules need.
+
+    In an environment it goes unnoticed, since the RPATH of the program that loads them counts too.
+    """
+    for name in output.files() if _is_conda(output) else ():
+        if ".so" in name and (elf := read_elf(file := f"{output.folder}/{name}")):
+            folder = posixpath.dirname(name)
+            places = {
+                entry: posixpath.normpath(entry.replace("$ORIGIN", folder or ".", 1))
+                for entry in elf.search
+                if entry.startswith("$ORIGIN")
+            }
+            dead = [entry for entry, place in places.items() if not output.find(place)]
+            if (
+                dead
+                and "lib" not in places.values()
+                and not has_sandbox_prefix(os.fsencode(":".join(elf.search)))
+            ):
+                kept = [entry for entry in elf.search if entry not in dead]
+                overwrite_search_path(file, ":".join([*kept, f"$ORIGIN/{route(folder, 'lib')}"]))
+
+
+def link_closure_in(output: Output, tree: Tree) -> None:
+    """Takes the listed output, and adds to both."""
+    if not _is_conda(output) or not _looks_around(tree):
+        return
+    holders: dict[str, list[str]] = {}
+    for package, path in output.closure.items():
+        for name, entry in path.tree.items():
+            if not _is_passed_on(name, entry):
+                holders.setdefault(name, []).append(package)
+    # Python finds its packages in another way, and must not see them twice.
+    skipped = (
+        "lib/python3*",
+        "bin/python*",
+        "etc/store",
+        "share/store",
+        *output.derivation.seal.remove,
+    )
+    folders = {""}
+    for name, held_by in holders.items():
+        parent, file = posixpath.dirname(name), f"{output.folder}/{name}"
+        if parent not in folders or is_listed(name, skipped):
+            continue
+        is_folder = all(output.closure[package].tree[name] == FOLDER for package in held_by)
+        if name in tree:
+            if tree[name] == FOLDER:
+                folders.add(name)
+        elif is_folder and (len(held_by) > 1 or name in output.platform.library_dirs or not parent):
+            os.mkdir(file)
+            tree[name] = FOLDER
+            folders.add(name)
+        elif parent and not hides_driver(name, output.platform.library_dirs):
+            os.symlink(text := link_text(name, name, held_by[0]), file)
+            tree[name] = Entry("link", text)
+
+
+def _is_conda(output: Output) -> bool:
+    return any(package.registry == "conda" for package in output.derivation.packages)
+
+
+def _looks_around(tree: Tree) -> bool:
+    """Plain Python modules and data don't, which spares most imports the links."""
+    return any(
+        entry.sites or (entry.is_file and (".so" in name or entry.kind == "exec"))
+        for name, entry in tree.items()
+    )
+
+
+def _is_passed_on(name: str, entry: Entry) -> bool:
+    return entry.kind == "link" and link_target(name, entry.value)[1] == name

@@ -1,0 +1,109 @@
+"""A conda import behaves as an environment does. The packages are stand-ins in the real format."""
+
+import json
+import os
+
+import pytest
+
+from tests.support.archives import tar_of
+from tests.support.driver import output_of
+from tests.test_imports.registries import PLACEHOLDER, add_conda, importing
+
+ACTIVATE = """
+export DATA_OLD_CONDA_BACKUP=${DATA-} DATA="$CONDA_PREFIX/share/it's here"
+export PLUGINS=$CONDA_PREFIX/lib/a${PLUGINS:+:$PLUGINS} LISTED=$(cat $CONDA_PREFIX/share/low)
+export PATH=$CONDA_PREFIX/libexec:$PATH MINE=$HOME/.mine
+helper() { :; }
+"""
+
+
+def imported(store, name, packages, requires=(), more=""):
+    importing(store, name, "conda", packages, requires, more)
+    store("lock", name)
+
+
+@pytest.fixture
+def lower(mirrored, web):
+    add_conda(web, "low", "1.0", {"share/low": "from below"})
+    imported(mirrored, "below", ["low"])
+    return mirrored
+
+
+def test_activation_reaches_runs_builds_and_moved_exports(lower, web, tmp_path):
+    files = {"etc/conda/activate.d/a.sh": ACTIVATE, "share/it's here": "data"}
+    files["etc/conda/env_vars.d/a.json"] = json.dumps({"FIXED": f"{PLACEHOLDER}/share/low"})
+    add_conda(web, "active", "1.0", files, ["low"])
+    imported(lower, "activated", ["active"], ["below"])
+    said = lower("realise", "activated").stderr
+    assert "cannot be stored: MINE" in said and "cannot be stored: helper" in said
+    job = 'echo $(cat "$DATA" "$FIXED") $LISTED ${PLUGINS##*/} ${DATA_OLD_CONDA_BACKUP-none}'
+    expected = "datafrom below from below a:mine none"
+    lower.env["PLUGINS"] = "mine"
+    assert lower("run", "activated", "--", "sh", "-c", job).stdout.strip() == expected
+    assert "/libexec:" in lower("run", "activated", "--", "printenv", "PATH").stdout
+    lower("export", "activated", "--link", "--to", tmp_path / "first")
+    moved = (tmp_path / "first").rename(tmp_path / "moved")
+    given = {"PLUGINS": "mine", "PATH": os.defpath}
+    assert output_of("bash", "-c", f". {moved}/init.sh; {job}", env=given) == expected
+    # Early cutoff keeps them.
+    imported(lower, "activated", ["active"], ["below"], 'check.script = "true"')
+    assert "reused" in lower("realise", "activated").stderr
+    assert lower("run", "activated", "--", "printenv", "LISTED").stdout == "from below\n"
+
+
+def test_post_link_scripts_run_in_order_in_the_one_prefix(lower, web):
+    first = "cat $PREFIX/share/low >$PREFIX/share/made; echo Read me >>$PREFIX/.messages.txt"
+    second = 'echo "$PKG_NAME $(cat $PREFIX/share/made) $PREFIX/share/low" >$PREFIX/share/list'
+    add_conda(web, "zed", "1.0", {"bin/.zed-post-link.sh": first}, ["low"])
+    add_conda(web, "app", "1.0", {"bin/.app-post-link.sh": second}, ["zed"])
+    imported(lower, "linked", ["app"], ["below"])
+    assert "linked: Read me" in lower("realise", "linked").stderr
+    path = lower.path("linked")
+    assert (path / "share/list").read_text() == f"app from below {path}/share/low\n"
+    assert (path / "share/low").read_text() == "from below"
+    assert not (path / "bin/bash").is_symlink() and not (path / ".messages.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "words"),
+    [
+        ("bin/.odd-post-link.sh", "echo no network >&2; exit 3", "no network"),
+        ("bin/.odd-post-link.sh", "set -e; echo more >>$PREFIX/share/low", "share/low"),
+        ("bin/.odd-post-link.sh", "sed -i s/from/to/ $PREFIX/share/low", "in one recipe"),
+        ("bin/.odd-pre-link.sh", "true", "pre-link"),
+        ("etc/conda/activate.d/odd.sh", "exit 1", "activation"),
+    ],
+)
+def test_a_script_that_cannot_do_its_work_is_an_error(lower, web, script, text, words):
+    add_conda(web, "odd", "1.0", {script: text}, ["low"])
+    imported(lower, "odd", ["odd"], ["below"])
+    assert words in lower("realise", "odd", code=1).stderr
+    assert (lower.path("below") / "share/low").read_text() == "from below"
+    imported(lower, "odd", ["odd"], ["below"], f'seal.remove = ["{script}"]')
+    lower("realise", "odd")
+
+
+def test_a_placeholder_may_mean_a_file_of_another_import(lower, web):
+    tool = f"#!/bin/sh\ntop={PLACEHOLDER}\ncat $top/share/low $top/share/own"
+    add_conda(web, "user", "1.0", {"bin/user": tool, "share/own": ", own"}, ["low"])
+    imported(lower, "using", ["user"], ["below"])
+    assert output_of(lower.realise("using") / "bin/user") == "from below, own"
+    assert lower("run", "using", "--", "user").stdout == "from below, own"
+
+
+def test_an_old_package_lists_its_placeholders_in_has_prefix(mirrored, web):
+    old = "/opt/anaconda1anaconda2anaconda3"
+    files = {"share/a b": f"{old}/x", "share/text": f"{old}/y", "share/bin": f"{PLACEHOLDER}/z\0"}
+    rows = ['"share/a b"', f"{old} text share/text", f"{PLACEHOLDER} binary share/bin"]
+    archive = tar_of(files | {"info/has_prefix": "\n".join(rows)}, "bz2")
+    add_conda(web, "aged", "1.0", {}, archive=archive)
+    imported(mirrored, "aged", ["aged"])
+    path = mirrored.realise("aged")
+    found = [(path / name).read_text() for name in files]
+    assert found == [f"{path}/x", f"{path}/y", f"{str(path).ljust(len(PLACEHOLDER), '/')}/z\0"]
+
+
+def test_a_second_openmp_runtime_is_refused(mirrored, web):
+    add_conda(web, "omp", "1.0", {"lib/libgomp.so.1": "GNU's", "lib/libomp.so": "LLVM's"})
+    imported(mirrored, "twice", ["omp"])
+    assert "OpenMP" in mirrored("realise", "twice", code=1).stderr
