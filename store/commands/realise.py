@@ -27,6 +27,9 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key
     )
     request = request_of(args)
-    paths = api.realise(context, request, resume=args.resume, clean=args.clean, cluster=cluster)
+    is_stack = tuple(request.names) == context.catalogue.project.packages
+    paths = api.realise(
+        context, request, resume=args.resume, clean=args.clean, cluster=cluster, together=is_stack
+    )
     rows = [{"name": path.name, "path": path.location} for path in paths]
     return report(args, rows, (path.location for path in paths))

@@ -22,10 +22,12 @@ def realise(
     resume: bool = False,
     clean: bool = False,
     cluster: Cluster | None = None,
+    together: bool = False,
 ) -> list[StorePath]:
     """Return the path of each name: found, else pulled from the configured caches, else built.
 
     `resume` continues failed builds. `clean` first rebuilds what was touched by hand.
+    With `together`, it is an error if the paths cannot share one prefix.
     """
     if resume + clean + bool(cluster) > 1:
         raise InputError("usage", "--resume, --clean and --cluster cannot go together", "give one")
@@ -34,7 +36,12 @@ def realise(
     options = BuildOptions(request.overrides, resume, cluster)
     targets = resolve(context, request)
     record_baseline(context)
-    return realise_targets(context, targets, options)
+    paths = realise_targets(context, targets, options)
+    if together and len(paths) > 1:
+        from store.views.run import make_views
+
+        make_views(context.store, paths)
+    return paths
 
 
 def realise_targets(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.tree import FOLDER, Entry
+from store.base.strays import is_stray
 from store.errors import StoreError
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -27,7 +28,8 @@ def merge(layers: Iterable[Sequence[StorePath]]) -> View:
     """Merge closures. An earlier layer wins over a later one.
 
     Within a layer, two packages may hold the same name only with the same content. Files at the
-    very top are on no search path, so where those differ they are left out instead.
+    very top are on no search path, and strays are of no use, so where those differ they are
+    left out instead.
     """
     view: View = {}
     seen: set[str] = set()
@@ -88,19 +90,36 @@ def _merge_layer(paths: Sequence[StorePath], closure: Mapping[str, StorePath]) -
                 member = member._replace(entry=Entry("link", link_text(name, target)))
             other = view.setdefault(name, member)
             if other is not member and not _same(other.entry, member.entry):
-                if "/" in name or "dir" in (other.entry.kind, member.entry.kind):
-                    raise collision(name, other.owner, path)
+                is_needed = "/" in name and not is_stray(name)
+                if is_needed or "dir" in (other.entry.kind, member.entry.kind):
+                    raise _collision(name, other.owner, path, list(closure.values()))
                 private.add(name)
     for name in private:
         del view[name]
     return view
 
 
-def collision(name: str, first: StorePath, second: StorePath) -> StoreError:
+def _collision(
+    name: str, first: StorePath, second: StorePath, closure: Sequence[StorePath]
+) -> StoreError:
+    needs = {
+        path.name: [d.name for d in path.manifest.derivation.dependencies if d.kind == "run"]
+        for path in closure
+    }
+    needed = {other for others in needs.values() for other in others}
+    chains = {top: top for top in needs if top not in needed}
+    for user in (queue := list(chains)):
+        for other in needs.get(user, ()):
+            if other not in chains:
+                chains[other] = f"{chains[user]} -> {other}"
+                queue.append(other)
+    ways = (chains.get(path.name, "") for path in (first, second))
     return StoreError(
         "collision",
-        f"{first.name} and {second.name} both hold {name}, with different content",
-        "rename it in one recipe, list it under [seal] remove, or use the two apart",
+        f"{first.name} and {second.name} both hold {name}, with different content"
+        + "".join(f"\n  {way}" for way in ways if " -> " in way),
+        "if one is to replace the other's imported package, say so under provides; "
+        "else rename the file, list it under [seal] remove, or use the two apart",
     )
 
 

@@ -27,6 +27,12 @@ def run_environment(
     return variables
 
 
+def make_views(store: Store, paths: Sequence[StorePath]) -> None:
+    """Make each backend's merged prefix. Raises StoreError if `paths` cannot share one."""
+    for closure in split_by_backend(paths, store.closure(paths)).values():
+        _view(store, closure)
+
+
 def _view(store: Store, closure: Sequence[StorePath]) -> str:
     """Return the merged prefix. It is made of links, so the closure may lie on any file system."""
 
