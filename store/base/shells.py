@@ -70,15 +70,6 @@ def csh_lines(variables: Environment) -> list[str]:
     return lines
 
 
-def lua_lines(variables: Environment) -> list[str]:
-    return [
-        f'setenv("{name}", {lua_word(value)})'
-        if isinstance(value, str)
-        else f'prepend_path("{name}", {lua_word(":".join(value))})'
-        for name, value in variables.items()
-    ]
-
-
 def _joined(text: str, top: str, quote: Callable[[str], str], glue: str) -> str:
     words = [word for part in text.split(TOP) for word in (top, part and quote(part))][1:]
     return glue.join(filter(None, words)) or quote("")

@@ -25,11 +25,12 @@ def copy_path(
     *,
     link: bool = False,
     manifest: Manifest | None = None,
+    movable: bool = True,
 ) -> None:
     """Create `folder`, which is to become `<place.root>/<path.path>`. Its folders stay writable.
 
     With `link`, files are hard links to the store's where that is possible. `manifest` is written
-    in the place of the path's own.
+    in the place of the path's own. Unless it is `movable`, its tool file names that place.
     """
     require_room(path, place)
     lay_out_without_files(path.tree, folder)
@@ -48,5 +49,5 @@ def copy_path(
     files = [name for name, entry in path.tree.items() if entry.is_file]
     map_files(put, files, None if link else lambda name: path.tree[name].size)
     references = store.references(path.manifest)
-    profiles = profile_files(path, references, place.elsewhere)
+    profiles = profile_files(path, references, place.elsewhere, "" if movable else place.root)
     relocate(folder, manifest or path.manifest, path.tree, references, place, profiles)

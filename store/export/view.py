@@ -8,11 +8,12 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from derivations.recipe import Environment, variable_name
-from store.base.escapes import without_controls
 from store.base.kinds import VIEW_RECORD
-from store.base.shells import TOP, csh_lines, lua_lines, lua_word, sh_lines
+from store.base.shells import TOP, csh_lines, sh_lines
 from store.base.templates import render
 from store.errors import StoreError
+from store.export.modules import module_files
+from store.export.scram import ROOT_VARIABLE
 from store.export.scripts import csh_init, sh_init, text_of
 from store.objects.environment import add
 from store.objects.generated import (
@@ -71,7 +72,9 @@ def plan_view(
         prefix = f"{TOP}/{GENERATED}/{backend}"
         variables[backend] = everywhere | view_variables(part, prefix, lambda p: locate(p, TOP))
         add(variables[backend], _python_paths(backend, prefixes, closure[-1]))
-    plan |= {**_scripts(roots[0], closures, variables), **extra}
+    # An area's tool files have their paths written out.
+    tools: Environment = {ROOT_VARIABLE: TOP} if locations[roots[0].path] == roots[0].path else {}
+    plan |= {**_scripts(roots[0], closures, variables, tools), **extra}
     places = {path.path: locations[path.path] for path in closure}
     return recorded(plan, VIEW_RECORD, [root.path for root in roots], list(closures), places)
 
@@ -133,10 +136,12 @@ def _python_paths(backend: str, prefixes: Mapping[str, TreePlan], path: StorePat
     return paths
 
 
-def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Environment]) -> TreePlan:
+def _scripts(
+    first: StorePath, closures: Closures, launched: Mapping[str, Environment], tools: Environment
+) -> TreePlan:
     """A launched program's children stay with its backend; a shell's programs choose anew."""
     interactive = {
-        backend: {**variables, "PATH": _through_launchers(variables["PATH"], backend)}
+        backend: {**variables, **tools, "PATH": _through_launchers(variables["PATH"], backend)}
         for backend, variables in launched.items()
     }
 
@@ -148,24 +153,15 @@ def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Enviro
         return ["case $store_backend in", *(line for case in cases for line in case), "esac"]
 
     host = text_of("host.sh", "views")
-    csh, lua = [text_of("choose.csh").rstrip()], []
+    csh = [text_of("choose.csh").rstrip()]
+    caches = {backend: cache_variables(part) for backend, part in closures.items()}
     for backend, variables in interactive.items():
-        caches = cache_variables(closures[backend])
         csh += [f"if ($store_backend[1] == {backend}) then", *csh_lines(variables)]
-        csh += [*(render("export", "cache.csh", name=n).decode() for n in caches), "endif"]
-        lua += [f'if backend == "{backend}" then', *lua_lines(variables)]
-        lua += [*(f'move_cache("{name}")' for name in caches), "end"]
+        csh += [*(render("export", "cache.csh", name=n).decode() for n in caches[backend]), "endif"]
     sh = [text_of("choose.sh").rstrip(), *sh_cases(interactive)]
     functions, body = (
         text_of("prepend.sh") + text_of("exec.sh", "objects") + host,
         "\n".join(sh_cases(launched)),
-    )
-    module = render(
-        "export",
-        "module.lua",
-        description=lua_word(without_controls(first.manifest.about.description or first.name)),
-        remembered=lua_word(f"STORE_LOADED_{variable_name(first.name)}"),
-        body="\n".join(lua),
     )
     return {
         f"{GENERATED}/choose": file_node(choose_script(closures)),
@@ -173,7 +169,7 @@ def _scripts(first: StorePath, closures: Closures, launched: Mapping[str, Enviro
         "bin/store-backend": file_node(render("export", "store-backend"), "exec"),
         "init.sh": file_node(sh_init("init.sh", VIEW_RECORD, sh, host)),
         "init.csh": file_node(csh_init("init.csh", VIEW_RECORD, csh)),
-        f"modulefiles/{first.name}/{first.manifest.derivation.version}.lua": file_node(module),
+        **module_files(first, interactive, caches),
     }
 
 

@@ -134,7 +134,7 @@ class Plan:
     def _write_path(self, copy: Placed, folder: str) -> None:
         self._context.stop_if_cancelled()
         with self._context.store.keeping_pool():
-            copy_path(self._context.store, copy.path, folder, self.place_of(copy))
+            copy_path(self._context.store, copy.path, folder, self.place_of(copy), movable=False)
         _mark(folder)
 
     def _write_view(self, folder: str) -> None:

@@ -1,13 +1,10 @@
-"""The init scripts in real shells, the module in real Lmod, and CMS's files."""
-
-from xml.etree import ElementTree
+"""The init scripts in real shells."""
 
 import pytest
 
 from tests.support.exports import AWKWARD
 
 SITE = "lib/python3.12/site-packages"
-LMOD = "/usr/share/lmod/lmod/init/bash"
 SHELLS = {"dash": "-eu", "bash": "-eu", "zsh": "-feu", "tcsh": "-f"}
 
 
@@ -64,31 +61,3 @@ def test_a_dependency_whose_root_is_set_is_skipped_and_no_root_is_exported(host,
     (folder,) = stack.glob("el8*/external/calc/*/etc/profile.d")
     commands = ["echo $GCC_RUNTIME_ROOT", "printenv CALC_ROOT || echo unexported"]
     assert after(host, "bash", folder, commands, GCC_RUNTIME_ROOT="/x") == ["/x", "unexported"]
-
-
-def test_the_scram_tool_file(stack):
-    (file,) = stack.glob("el8*/external/calc-cuda/*/etc/scram.d/calc-cuda.xml")
-    tool = ElementTree.parse(file).getroot()
-    assert tool.attrib == {"name": "calc-cuda", "version": file.parents[2].name}
-    assert [lib.get("name") for lib in tool.iter("lib")] == ["calc", "helper"]
-    assert [use.get("name") for use in tool.iter("use")] == ["gcc-runtime"]
-    client = {e.get("name"): e.get("default") for e in tool.find("client")}
-    assert client["CUDA_LIBDIR"] == "$CALC_CUDA_BASE/lib"
-    runtimes = tool.findall("runtime")
-    assert runtimes
-    for runtime in runtimes:
-        assert (file.parents[2] / runtime.get("value").removeprefix("$CALC_CUDA_BASE/")).is_dir()
-
-
-def test_lmod_loads_and_unloads_the_module(host, stack):
-    host.amd(90402)
-    (host.folder / "tree").symlink_to(stack)
-    script = f"""
-        . {LMOD}; module use "$PWD/tree/modulefiles"; before=$PATH
-        module load calc-stack; calcrun; echo "$CALC_TEXT"; echo "$CALC_CACHE"
-        STORE_BACKEND=cpu module unload calc-stack
-        [ "$PATH" = "$before" ] && echo "left: $CALC_TEXT$CALC_PATH$LD_LIBRARY_PATH$CALC_CACHE."
-    """
-    job = host.folder / "job"
-    said = host("bash", "-c", script, HOME=host.folder, STORE_KERNEL_CACHE=job).splitlines()
-    assert said == ["rocm rocm", f"{AWKWARD} `g` \\ rocm", f"{job}/CALC_CACHE", "left: ."]

@@ -1,0 +1,81 @@
+"""A view's module files: one in Lua for Lmod, and one in Tcl for Environment Modules."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from derivations.recipe import Environment
+from store.base.escapes import without_controls
+from store.base.shells import TOP, lua_word
+from store.base.templates import render
+from store.objects.generated import TreePlan, file_node
+from store.objects.path import StorePath
+
+
+def _tcl_word(text: str) -> str:
+    def quote(part: str) -> str:
+        def escape(found: re.Match[str]) -> str:
+            return f"\\u{code:04x}" if (code := ord(found[0])) <= 0xFFFF else found[0]
+
+        return re.sub(r'[^ -~]|[][{}"$\\]', escape, part)
+
+    return '"' + "${top}".join(map(quote, text.split(TOP))) + '"'
+
+
+class _Language(NamedTuple):
+    """How it quotes a text, and its statements, with a field for each argument."""
+
+    template: str
+    suffix: str
+    word: Callable[[str], str]
+    begin: str
+    set: str
+    prepend: str
+    cache: str
+    end: str
+
+
+_LANGUAGES = (
+    _Language(
+        "module.lua",
+        ".lua",
+        lua_word,
+        'if backend == "{}" then',
+        '    pushenv("{}", {})',
+        '    prepend_path("{}", {})',
+        '    move_cache("{}")',
+        "end",
+    ),
+    _Language(
+        "module.tcl",
+        "",
+        _tcl_word,
+        'if {{$backend eq "{}"}} {{',
+        "    pushenv {} {}",
+        "    prepend-path {} {}",
+        "    move_cache {}",
+        "}",
+    ),
+)
+
+
+def module_files(
+    first: StorePath, variables: Mapping[str, Environment], caches: Mapping[str, Sequence[str]]
+) -> TreePlan:
+    """Return the modules, named after `first`. Both mappings go by backend."""
+    description = without_controls(first.manifest.about.description or first.name)
+    name = f"modulefiles/{first.name}/{first.manifest.derivation.version}"
+    files: TreePlan = {}
+    for language in _LANGUAGES:
+        lines = []
+        for backend, own in variables.items():
+            lines.append(language.begin.format(backend))
+            for variable, value in own.items():
+                if isinstance(value, str):
+                    lines.append(language.set.format(variable, language.word(value)))
+                else:
+                    lines.append(language.prepend.format(variable, language.word(":".join(value))))
+            lines += [*map(language.cache.format, caches[backend]), language.end]
+        fields = {"description": language.word(description), "body": "\n".join(lines)}
+        files[name + language.suffix] = file_node(render("export", language.template, **fields))
+    return files

@@ -1,0 +1,69 @@
+"""The module files, in real Lmod and in real Environment Modules."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.exports import AWKWARD, export_to
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+# .ci/system-packages puts it there.
+MODULECMD = CACHE / "store-tests/environment-modules/usr/lib/x86_64-linux-gnu/modulecmd.tcl"
+INIT = {
+    "lmod": ". /usr/share/lmod/lmod/init/bash",
+    "tcl": f'module() {{ eval "$(tclsh "{MODULECMD}" bash "$@")"; }}',
+}
+SUFFIX = {"lmod": ".lua", "tcl": ""}
+pytestmark = pytest.mark.parametrize("tool", INIT)
+
+
+@pytest.fixture(scope="module")
+def other(calc, tmp_path_factory):
+    return export_to(calc, tmp_path_factory.mktemp("other") / "tree", "calc")
+
+
+def shell(host, tool, script, **variables):
+    script = f"{INIT[tool]}\n{script}"
+    return host("bash", "-c", script, HOME=host.folder, **variables).splitlines()
+
+
+def test_unloading_gives_back_what_the_user_had(host, stack, tool):
+    host.amd(90402)
+    (host.folder / "tree").symlink_to(stack)
+    script = """
+        module use "$PWD/tree/modulefiles"; before=$PATH
+        module load calc-stack; calcrun; echo "$CALC_TEXT"; echo "$CALC_CACHE"
+        unset STORE_KERNEL_CACHE; STORE_BACKEND=cpu module unload calc-stack
+        [ "$PATH" = "$before" ] && echo "$CALC_TEXT $CALC_PATH $CALC_CACHE."
+        printenv LD_LIBRARY_PATH CALC_ROOT STORE_MODULE STORE_MODULE_TOP; true
+    """
+    job, mine = host.folder / "job", {"CALC_TEXT": "mine", "CALC_PATH": "/mine"}
+    said = shell(host, tool, script, STORE_KERNEL_CACHE=job, **mine)
+    assert said == ["rocm rocm", f"{AWKWARD} `g` \\ rocm", f"{job}/CALC_CACHE", "mine /mine ."]
+
+
+def test_a_link_in_a_sites_own_tree_loads_and_a_copy_says_why_not(host, other, tool):
+    file = other / f"modulefiles/calc/1.0{SUFFIX[tool]}"
+    (site := host.folder / "site/physics").mkdir(parents=True)
+    (site / f"linked{SUFFIX[tool]}").symlink_to(file)
+    shutil.copy(file, site / f"copied{SUFFIX[tool]}")
+    script = """
+        module use "$PWD/site"; module avail >/dev/null 2>&1
+        module show physics/linked 2>&1 | grep -c CALC_PATH
+        module load physics/linked; calcrun; module purge
+        module load physics/copied 2>&1 | tr -d ' \\n' | grep -o isacopy | head -n 1
+    """
+    assert shell(host, tool, script) == ["1", "cpu cpu", "isacopy"]
+
+
+def test_two_views_conflict(host, stack, other, tool):
+    (host.folder / "tree").symlink_to(stack)
+    script = """
+        module use "$PWD/tree/modulefiles" "$OTHER/modulefiles"
+        module load calc-stack; before=$PATH
+        module load calc 2>said || { [ "$PATH" = "$before" ] && echo refused; }
+        grep -q calc-stack said && module swap calc-stack calc 2>/dev/null; command -v calcrun
+    """
+    assert shell(host, tool, script, OTHER=other) == ["refused", f"{other}/bin/calcrun"]
