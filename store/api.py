@@ -142,8 +142,11 @@ def export(
     """Realise the names, and write their closure to `to` for use at `prefix`."""
     from store.export import destination, write
 
-    destination.check_destination(context, to, prefix)
-    return write.export(context, realise(context, request), to, prefix, link)
+    is_image = destination.check_destination(context, to, prefix)[0].endswith(".oci.tar")
+    roots = realise(context, request)
+    platform = roots[0].platform
+    base = realise(context, Request(platform.base, platform.name)) if is_image else []
+    return write.export(context, roots, to, prefix, link, base=base)
 
 
 def publish(

@@ -108,7 +108,7 @@ def _idle_flags(command: str, args: argparse.Namespace) -> Iterator[tuple[str, s
         yield "dot", "with --json", "keep one of them"
     if command == "root" and args.action != "add":
         yield from ((d, f"on `store root {args.action}`", "") for d in ("platform", "overrides"))
-    if command == "export" and args.to.endswith(".tar.zst"):
+    if command == "export" and args.to.endswith((".tar.zst", ".oci.tar")):
         yield "link", "on an archive", ""
     if command == "realise":
         if args.dry_run:

@@ -14,14 +14,18 @@ from store.commands._output import report
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    parser.add_argument("--to", required=True, metavar="DIR", help="a directory or a .tar.zst file")
+    parser.add_argument(
+        "--to", required=True, metavar="DIR", help="a directory a .tar.zst, or an image: .oci.tar"
+    )
     add_option(parser, "--prefix", "FINAL", "where it will end up (default: DIR)")
     add_switch(parser, "--link", "hard-link the store's files; an edit then damages the store")
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
     done = api.export(context, request_of(args), args.to, args.prefix, args.link)
-    if done.sites:
+    if done.digest:
+        context.reporter.event("export", f"the image's digest is {done.digest}")
+    elif done.sites:
         context.reporter.event(
             "export",
             f"{len(done.sites)} of its files, listed in {SITES_LIST}, hold the path {done.prefix}; "

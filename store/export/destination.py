@@ -11,9 +11,12 @@ from store.base import disk
 from store.base.kinds import SITES_LIST, VIEW_RECORD, require_kind
 from store.context import Context
 from store.errors import refusal
+from store.export.archive import is_export_archive
+from store.export.image import check_prefix, is_image_archive
 from store.objects.foreign import foreign_in_view
 
 ARCHIVE_SUFFIX = ".tar.zst"
+IMAGE_SUFFIX = ".oci.tar"
 # An archive's bytes must not depend on where it is written.
 ARCHIVE_PREFIX = "/opt/store-export"
 _PARTIAL = ".partial-export-"
@@ -33,11 +36,14 @@ def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, st
     if not to:
         raise refusal("--to is empty", "name a folder, or a file that ends in .tar.zst")
     named, to = os.path.abspath(to), os.path.realpath(to)
-    if packed := to.endswith(ARCHIVE_SUFFIX):
+    if packed := to.endswith((ARCHIVE_SUFFIX, IMAGE_SUFFIX)):
         if os.path.isdir(to):
             raise refusal(f"{to} is a folder", "give the archive another name")
     elif to.lower().endswith(ARCHIVE_SUFFIXES):
-        raise refusal(f"cannot write {to}", f"the one kind of archive is {ARCHIVE_SUFFIX}")
+        raise refusal(
+            f"cannot write {to}",
+            f"end its name in {ARCHIVE_SUFFIX}, or for an image in {IMAGE_SUFFIX}",
+        )
     nearest = os.path.dirname(to) if packed else to
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
@@ -52,6 +58,8 @@ def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, st
         raise refusal(
             f"no search path can hold {prefix!r}", "choose a place without a colon or a line end"
         )
+    if to.endswith(IMAGE_SUFFIX):
+        check_prefix(prefix)
     return to, prefix
 
 
@@ -68,9 +76,8 @@ def require_replaceable(to: str) -> None:
             hint = "move that away, or name a new or empty folder"
             raise refusal(f"{to} holds {name}, which no export wrote", hint)
     elif os.path.lexists(to):
-        from store.export.archive import is_export_archive
-
-        if not os.path.isfile(to) or (os.path.getsize(to) and not is_export_archive(to)):
+        is_ours = is_image_archive if to.endswith(IMAGE_SUFFIX) else is_export_archive
+        if not os.path.isfile(to) or (os.path.getsize(to) and not is_ours(to)):
             raise refusal(f"{to} is a file which no export wrote", "move it away, or name another")
 
 

@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from store.context import Context
+from store.export.archive import write_archive
 from store.export.copy import copy_path, require_room
 from store.export.destination import (
     ARCHIVE_SUFFIX,
+    IMAGE_SUFFIX,
     require_replaceable,
     resolve_destination,
     staging,
     taking_turn,
 )
+from store.export.image import Image, write_image
 from store.export.relocation import files_with_sites, relocation_files
 from store.export.view import plan_view
 from store.objects.generated import write_tree
@@ -29,6 +32,8 @@ class Export(msgspec.Struct, frozen=True):
     prefix: str
     paths: list[str]
     sites: list[str]
+    # An image's, by which a registry knows it.
+    digest: str = ""
 
 
 def export(
@@ -38,11 +43,12 @@ def export(
     prefix: str = "",
     link: bool = False,
     check: Callable[[str], None] = require_replaceable,
+    base: Sequence[StorePath] = (),
 ) -> Export:
-    """Write the folder or .tar.zst `to`, whole or not at all. An earlier export gives way.
+    """Write the folder, archive or image `to`, whole or not at all. An earlier export gives way.
 
     With `link`, a folder's files are hard links to the store's. `check(to)` runs before writing,
-    and again just before what lies there is replaced.
+    and again just before what lies there is replaced. An image takes its shell from `base`.
     """
     to, prefix = resolve_destination(context, to, prefix)
     closure, place = context.store.closure(roots), Place(prefix.rstrip("/"))
@@ -53,28 +59,33 @@ def export(
     plan = plan_view(
         roots, closure, {path.path: path.path for path in closure}, relocation_files(closure)
     )
-    packed = to.endswith(ARCHIVE_SUFFIX)
+    packed, digest = to.endswith((ARCHIVE_SUFFIX, IMAGE_SUFFIX)), ""
+
+    def put(path: StorePath, target: str, root: str) -> None:
+        context.reporter.event(path.name, "exporting")
+        manifest = _timeless(path.manifest) if packed else None
+        copy_path(context.store, path, target, Place(root), link=link or packed, manifest=manifest)
 
     def fill(folder: str) -> None:
         for path in closure:
-            context.reporter.event(path.name, "exporting")
-            manifest = _timeless(path.manifest) if packed else None
-            target = f"{folder}/{path.path}"
-            copy_path(context.store, path, target, place, link=link or packed, manifest=manifest)
+            put(path, f"{folder}/{path.path}", place.root)
         write_tree(folder, plan)
 
     with taking_turn(context, to), staging(to) as new:
         check(to)
-        if packed:
-            from store.export.archive import write_archive
-
+        if to.endswith(IMAGE_SUFFIX):
+            backends = list(split_by_backend(roots, closure))
+            image = Image(roots, closure, context.store.closure(base), plan, prefix, backends)
+            with open(new, "xb") as file:
+                digest = write_image(context, image, put, file)
+        elif packed:
             with context.store.scratch() as scratch, open(new, "xb") as file:
                 fill(scratch)
                 write_archive(scratch, file, context.settings.jobs)
         else:
             fill(new)
         check(to)
-    return Export(to, prefix, [path.path for path in closure], files_with_sites(closure))
+    return Export(to, prefix, [path.path for path in closure], files_with_sites(closure), digest)
 
 
 def _timeless(manifest: Manifest) -> Manifest:
