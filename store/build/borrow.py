@@ -12,12 +12,13 @@ from functools import partial
 
 import msgspec
 
+from derivations.tree import Tree
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import render
 from store.build.inputs import Inputs
 from store.build.tools import TOOLS_PREFIX, build_view, tools_view
-from store.objects.generated import Node, TreePlan, file_node, link_node, nested
+from store.objects.generated import Node, TreePlan, file_node, link_node, nested, set_times
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -34,6 +35,8 @@ _PACKAGE_MOUNTS = 1024
 # Below this, a copy costs less than a mount in every build.
 _WORTH_A_MOUNT = 1 << 16
 _BLOCK = 4096
+# As in an area, so that a build sees the same wherever its inputs lie. The mounts are read-only.
+_DIRECTORY_MODE = 0o755
 Layers = Sequence[Sequence[StorePath]]
 
 
@@ -114,7 +117,16 @@ def _lies_as_it_is(member: Member, children: int) -> bool:
     if entry.sites or "$(" in entry.value or owner.tree.get(source) != entry:
         return False
     # A directory may have gained init scripts or a catalog marker, which builds must not see.
-    return entry.kind != "dir" or len(os.listdir(f"{owner.location}/{source}")) == children
+    place = f"{owner.location}/{source}"
+    return entry.kind != "dir" or (
+        os.stat(place).st_mode & 0o777 == _DIRECTORY_MODE and len(os.listdir(place)) == children
+    )
+
+
+def _finish(folder: str, tree: Tree) -> None:
+    set_times(folder, tree)
+    for name in (name for name, entry in tree.items() if entry.kind == "dir"):
+        os.chmod(f"{folder}/{name}", _DIRECTORY_MODE)
 
 
 def _mounts(
@@ -150,9 +162,8 @@ def _mounts(
 
     seen = [[(p.name, p.manifest.content, root(p)) for p in layer] for layer in layers]
     everything = [path for layer in layers for path in layer]
-    folder = cached_view(
-        store, [key, sorted(generated), budget, everything[0].platform, seen], plan
-    )
+    inputs = [key, sorted(generated), budget, everything[0].platform, seen, _DIRECTORY_MODE]
+    folder = cached_view(store, inputs, plan, finish=_finish)
     locations = {p.manifest.content: p.location for p in everything if p.root != store.root}
     listed = disk.read_bytes(f"{folder}/mounts")
     return [Bind(f"{folder}/top", inside)] + [

@@ -3,7 +3,7 @@
 from derivations.files import file_digest, map_files
 from store.base import disk
 from store.export.profiles import profile_files
-from store.objects.generated import lay_out_without_files
+from store.objects.generated import lay_out_without_files, set_times
 from store.objects.local import Store
 from store.objects.manifest import Manifest, damaged
 from store.objects.path import StorePath
@@ -51,3 +51,5 @@ def copy_path(
     references = store.references(path.manifest)
     profiles = profile_files(path, references, place.elsewhere, "" if movable else place.root)
     relocate(folder, manifest or path.manifest, path.tree, references, place, profiles)
+    # A build may see these directories, mounted from an area.
+    set_times(folder, path.tree)

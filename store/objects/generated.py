@@ -149,8 +149,14 @@ def make_read_only(directory: str, tree: Tree) -> None:
 
     `directory` itself stays open: only root can move a directory that is read-only.
     """
+    set_times(directory, tree)
+    for name, entry in tree.items():
+        if entry.kind == "dir":
+            os.chmod(f"{directory}/{name}", 0o555)
+
+
+def set_times(directory: str, tree: Tree) -> None:
+    """Give the directories and links of `tree` our fixed time, which its files have already."""
     for name, entry in tree.items():
         if not entry.is_file:
             os.utime(f"{directory}/{name}", (EPOCH, EPOCH), follow_symlinks=False)
-            if entry.kind == "dir":
-                os.chmod(f"{directory}/{name}", 0o555)

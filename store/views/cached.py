@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from derivations import canonical
+from derivations.tree import Tree
 from store.objects.generated import TreePlan, make_read_only, recorded, write_tree
 from store.objects.local import Store
 from store.objects.path import StorePath
@@ -12,7 +13,11 @@ _REVISION = 3
 
 
 def cached_view(
-    store: Store, inputs: object, plan: Callable[[], TreePlan], closure: Sequence[StorePath] = ()
+    store: Store,
+    inputs: object,
+    plan: Callable[[], TreePlan],
+    closure: Sequence[StorePath] = (),
+    finish: Callable[[str, Tree], None] = make_read_only,
 ) -> str:
     """Return the directory that holds `plan()`, which must follow from `inputs` alone.
 
@@ -23,6 +28,6 @@ def cached_view(
         needed = {used.path for path in closure for used in path.manifest.references}
         roots = [path.path for path in closure if path.path not in needed]
         whole = recorded(plan(), roots=roots, locations={p.path: p.location for p in closure})
-        make_read_only(directory, write_tree(directory, whole, link=True))
+        finish(directory, write_tree(directory, whole, link=True))
 
     return store.cached_folder("views", canonical.digest("view", [_REVISION, inputs]), write)
