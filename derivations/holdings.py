@@ -9,6 +9,9 @@ from derivations.errors import InputError
 from derivations.lockfile import Lock, Pin, Used
 from derivations.recipe import Recipe, Registry
 
+# This conda package only chooses the OpenMP runtime, so a lock file holds under either choice.
+_OPENMP_CHOICE = "_openmp_mutex"
+
 
 class Holding(msgspec.Struct, frozen=True):
     """A registry package that `recipe` imports as `pin` or, with no pin, provides."""
@@ -65,6 +68,8 @@ def own_pins(lock: Lock, held: Holdings, path: str, hint: str) -> tuple[Pin, ...
     for pin in sorted(lock.packages, key=lambda pin: pin.name):
         if (other := held.get((registry, pin.name))) is None:
             own.append(pin)
+        elif pin.name == _OPENMP_CHOICE:
+            continue
         elif other.pin and other.pin.sha256.lower() != pin.sha256.lower():
             problems.append(f"pins {pin.file}, but {other.recipe.name} holds {other.pin.file}")
         # Sealing checks a stand-in for a library. Nothing else would check one for a wheel.

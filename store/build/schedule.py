@@ -153,7 +153,9 @@ class _Scheduler:
 
     def _promote(self) -> None:
         for step, downloads in list(self._waiting.items()):
-            if all(need in self._made for need in step.needs()) and all(
+            # A plain import unpacks each package as it comes.
+            enough = any if step.pins and not step.derivation.script else all
+            if all(need in self._made for need in step.needs()) and enough(
                 download.done() for download in downloads
             ):
                 del self._waiting[step]

@@ -42,6 +42,7 @@ def variables_of(derivation: Derivation, inputs: Inputs, out: str) -> dict[str, 
     for path in inputs.visible:
         root, theirs = sandbox_prefix(path.name), path.manifest.derivation
         variables[f"{variable_name(path.name)}_ROOT"] = root
+        apply(variables, path.manifest.environment, "/usr")
         apply(variables, theirs.environment, "/usr")
         apply(variables, theirs.toolchain.environment, "/usr")
         apply(variables, search.get(path.name, {}))

@@ -34,11 +34,10 @@ def virtual_environment(
     """
     # Each path's top as `.store/python` sees it, and where it lies now. Nearest first.
     tops = {"../..": directory} | {f"../deps/{p.name}": p.location for p in reversed(references)}
-    owner = next((top for top, at in tops.items() if os.path.isfile(f"{at}/{PYTHON}")), None)
+    owner = next((top for top, at in tops.items() if _is_elf(f"{at}/{PYTHON}")), None)
     if not owner or not any(entry.kind == "exec" for entry in tree.values()):
         return {}
-    if read_head(real := os.path.realpath(f"{tops[owner]}/{PYTHON}"), 4) != b"\x7fELF":
-        return {}
+    real = os.path.realpath(f"{tops[owner]}/{PYTHON}")
     up = "../" * (platform.site_packages.count("/") + 1)
     sites = [
         f"{up}{top}/{name}"
@@ -58,3 +57,7 @@ def virtual_environment(
         plan[f"base/{PYTHON}"] = file_node(program_stub(4, program), "exec")
         plan |= {f"base/{name}": link_node(f"../{owner}/{name}") for name in ("include", "lib")}
     return nested(f"{GENERATED}/python", plan)
+
+
+def _is_elf(path: str) -> bool:
+    return os.path.isfile(path) and read_head(path, 4) == b"\x7fELF"

@@ -5,12 +5,20 @@ A RUNPATH, a placeholder or a path beside a program may mean any file of a conda
 
 import os
 import posixpath
+import re
 
 from derivations.tree import FOLDER, Entry, Tree
+from store.base.disk import read_bytes, write_new
 from store.base.elf import overwrite_search_path, read_elf
+from store.base.folders import make_folders
+from store.objects.python import PYTHON
 from store.seal.output import Output, has_sandbox_prefix, is_listed
-from store.views.merge import link_target, link_text, route
+from store.views.merge import OWN_PYTHON, link_target, link_text, route
 from store.views.variables import hides_driver
+
+_SCRIPT_SIZE = 1 << 18
+_PYTHON_SITE = re.compile(rb"////\./(bin/python[\d.]*)(?![\w-])")
+_START_PYTHON = b'#!/bin/sh\nexec "${0%/*}/../.store/python/bin/python3" "$@"\n'
 
 
 def mend_search_paths(output: Output) -> None:
@@ -34,6 +42,21 @@ def mend_search_paths(output: Output) -> None:
             ):
                 kept = [entry for entry in elf.search if entry not in dead]
                 overwrite_search_path(file, ":".join([*kept, f"$ORIGIN/{route(folder, 'lib')}"]))
+
+
+def link_python_in(output: Output) -> None:
+    """Where a placeholder means the environment's Python, give it one that sees the closure."""
+    if not _is_conda(output) or not (held := output.find(PYTHON)) or not held[0]:
+        return
+    files = (name for name in output.files() if not name.endswith((".pyc", ".h", ".so")))
+    small = (f for n in files if os.path.getsize(f := f"{output.folder}/{n}") < _SCRIPT_SIZE)
+    names = {found.decode() for file in small for found in _PYTHON_SITE.findall(read_bytes(file))}
+    for name in sorted(names):
+        if (target := output.find(name)) and target[0]:
+            make_folders(output.folder, "bin")
+            make_folders(output.folder, posixpath.dirname(OWN_PYTHON))
+            write_new(f"{output.folder}/{OWN_PYTHON}", _START_PYTHON, 0o755)
+            os.symlink(f"../{OWN_PYTHON}", f"{output.folder}/{name}")
 
 
 def link_closure_in(output: Output, tree: Tree) -> None:

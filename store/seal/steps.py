@@ -15,7 +15,7 @@ from store.objects.path import StorePath
 from store.objects.sites import keep_only
 from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
-from store.seal.conda_prefix import link_closure_in, mend_search_paths
+from store.seal.conda_prefix import link_closure_in, link_python_in, mend_search_paths
 from store.seal.configs import make_configs_relative
 from store.seal.leftovers import check_leftovers
 from store.seal.libraries import connect_libraries
@@ -37,6 +37,7 @@ def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler |
         mend_search_paths(output)
         connect_libraries(output, visible)
         make_configs_relative(output)
+        link_python_in(output)
     normalise_archives(output)
     normalise_bytecode(output, compile_files)
     tree = read_finished(output.folder, output.derivation.name if output.imported else "")

@@ -11,6 +11,8 @@ from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 
 _DEPS = f"{GENERATED}/deps/"
+# Starts Python over a store path's own closure. In a view, the names that lead to it are Python's.
+OWN_PYTHON = "libexec/store/python"
 
 
 class Member(NamedTuple):
@@ -83,6 +85,8 @@ def _merge_layer(paths: Sequence[StorePath], closure: Mapping[str, StorePath]) -
     private: set[str] = set()
     for path in paths:
         for name, member in members(path, closure).items():
+            if member.entry.kind == "link" and member.entry.value == f"../{OWN_PYTHON}":
+                continue
             if member.entry.kind == "link" and _DEPS in member.entry.value:
                 target = link_target(name, member.entry.value)[1]
                 if target == name:

@@ -5,6 +5,8 @@ import os
 
 import pytest
 
+from derivations.lockfile import Pin, render_lock
+from derivations.recipe import Import
 from tests.support.archives import tar_of
 from tests.support.driver import output_of
 from tests.test_imports.registries import PLACEHOLDER, add_conda, importing
@@ -45,6 +47,8 @@ def test_activation_reaches_runs_builds_and_moved_exports(lower, web, tmp_path):
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     given = {"PLUGINS": "mine", "PATH": os.defpath}
     assert output_of("bash", "-c", f". {moved}/init.sh; {job}", env=given) == expected
+    lower.recipe("reader", 'cp "$DATA" $out/data', requires=["activated"])
+    assert (lower.realise("reader") / "data").read_text() == "data"
     # Early cutoff keeps them.
     imported(lower, "activated", ["active"], ["below"], 'check.script = "true"')
     assert "reused" in lower("realise", "activated").stderr
@@ -89,6 +93,25 @@ def test_a_placeholder_may_mean_a_file_of_another_import(lower, web):
     imported(lower, "using", ["user"], ["below"])
     assert output_of(lower.realise("using") / "bin/user") == "from below, own"
     assert lower("run", "using", "--", "user").stdout == "from below, own"
+
+
+def test_a_placeholder_may_mean_the_environments_python(mirrored, web):
+    files = {"bin/start": f"#!/bin/sh\n{PLACEHOLDER}/bin/python3 -m inner"}
+    add_conda(web, "starter", "1.0", files | {"lib/python3.12/site-packages/inner.py": "print(7)"})
+    imported(mirrored, "starter", ["starter"], ["python3"])
+    assert output_of(mirrored.realise("starter") / "bin/start") == "7"
+    assert (
+        mirrored("run", "starter", "--", "sh", "-c", "start; python3 -m inner").stdout == "7\n7\n"
+    )
+
+
+def test_a_lock_file_holds_whichever_openmp_runtime_it_was_solved_with(store):
+    importing(store, "plain", "conda", ["_openmp_mutex"], ["gcc-runtime"])
+    pin = Pin("_openmp_mutex", "4.5", "linux-64/_openmp_mutex-4.5-20_gnu.conda", "0" * 64)
+    lock = store.recipes / "plain/plain-1.0.el8_amd64_gcc13.lock"
+    lock.write_bytes(render_lock(Import("conda", (pin.name,)), [pin]))
+    code = "basename $(readlink -f $GCC_RUNTIME_ROOT/lib/libgomp.so.1)"
+    assert store("run", "plain", "--", "sh", "-c", code).stdout == "libomp.so\n"
 
 
 def test_an_old_package_lists_its_placeholders_in_has_prefix(mirrored, web):
