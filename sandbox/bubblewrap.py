@@ -13,7 +13,7 @@ from typing import IO
 from msgspec.structs import astuple
 
 from sandbox.errors import diagnose
-from sandbox.spec import Bind, Outcome, Spec, Usage
+from sandbox.spec import Bind, Spec, Usage
 from sandbox.usage import usage_of
 
 _ETC = os.path.join(os.path.dirname(os.path.abspath(__file__)), "templates")
@@ -45,8 +45,8 @@ def run(
     spec: Spec,
     log: IO[bytes],
     watch: Callable[[Usage], None] = lambda usage: None,
-) -> Outcome:
-    """Run to the end, with all output appended to `log`, a file that can also be read.
+) -> tuple[int, Usage]:
+    """Run to the end, appending all output to the readable `log`. Returns the status and peaks.
 
     `watch` is called four times a second. If it raises, every process is killed.
     """
@@ -78,7 +78,7 @@ def run(
         # bubblewrap reports an exit code only for a command that it managed to start.
         if b"exit-code" not in os.pread(status.fileno(), 4096, 0) and process.returncode > 0:
             raise diagnose(os.pread(log.fileno(), 1 << 16, offset).decode(errors="replace"))
-    return Outcome(_status(process.returncode), peak)
+    return _status(process.returncode), peak
 
 
 def enter(bubblewrap: Sequence[str], spec: Spec) -> int:

@@ -39,10 +39,3 @@ class Usage(msgspec.Struct, frozen=True):
     memory: int = 0
     largest: int = 0
     cpu_seconds: float = 0
-
-
-class Outcome(msgspec.Struct, frozen=True):
-    """`peak` has the highest sample of each figure."""
-
-    status: int
-    peak: Usage

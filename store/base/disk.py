@@ -149,7 +149,7 @@ def link_or_copy(source: str, target: str) -> None:
 
 
 def walk(folder: str) -> Iterator["os.DirEntry[str]"]:
-    """All below `folder`, parents first, opening up locked folders and following no link."""
+    """All below `folder`, parents first, opening up locked directories and following no link."""
     pending = [folder]
     while pending:
         current = pending.pop()
@@ -197,7 +197,7 @@ def swap_folders(first: str, second: str) -> None:
     """Swap two directories atomically. On NFS and its like, `second` is briefly absent."""
     import ctypes
 
-    # Only root can move a folder that is read-only.
+    # Only root can move a directory that is read-only.
     os.chmod(second, 0o755)
     exchange = getattr(_libc(), "renameat2", None)
     if exchange:

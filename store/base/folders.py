@@ -1,7 +1,7 @@
 """Work inside directories whose links we did not choose, and so must not follow."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from store.base.disk import remove_tree
 from store.errors import StoreError
@@ -40,3 +40,23 @@ def make_folders(top: str, path: str) -> str:
                 "not-a-folder", f"cannot create {path}: {part} is a link or a file", "name another"
             )
     return top
+
+
+def entries(folder: str) -> list["os.DirEntry[str]"]:
+    """List a directory. One that is gone, or that we may not read, is empty."""
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+
+
+def below(
+    top: str, enter: Callable[[str], bool] = lambda path: True
+) -> Iterator["os.DirEntry[str]"]:
+    """All `entries` below `top`, in the directories that `enter` accepts. Changes no mode."""
+    pending = [top]
+    while pending:
+        for entry in entries(pending.pop()):
+            if entry.is_dir(follow_symlinks=False) and enter(entry.path):
+                pending.append(entry.path)
+            yield entry

@@ -1,4 +1,4 @@
-"""Variables as sh, csh and Lua. `TOP` in a value is the folder that the script finds itself in."""
+"""Variables as sh, csh and Lua. `TOP` in a value is the top of the script's tree."""
 
 import os
 import re

@@ -53,7 +53,7 @@ def _own(job: Job, pattern: str) -> list[str]:
 
 
 def _extends(job: Job, folder: str) -> bool:
-    """Whether the import adds to a folder of an interpreter that another import holds."""
+    """Whether the import adds to a directory of an interpreter that another import holds."""
     top = "/".join(folder.split("/")[:2])
     return any(top in path.tree for path in job.inputs.run)
 

@@ -27,7 +27,7 @@ _IDLE_LINE = re.compile(r"\s*(#.*|set -e|exit 0|matically added section|activate
 
 
 def finish_debian(job: Job, packages: Sequence[Unpacked]) -> Environment:
-    """Return the variables that lead the packages' programs to their own folders."""
+    """Return the variables that lead the packages' programs to their own directories."""
     _make_alternatives(job, packages)
     _name_skipped(job, packages)
     variables = folder_variables("debian", job.out.host, lambda _: True)

@@ -1,4 +1,4 @@
-"""One sandbox for one step: its folders, its mounts, and running commands in it."""
+"""One sandbox for one step: its directories, its mounts, and running commands in it."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from derivations.derivation import Step
 from derivations.stack import language_of
 from sandbox import bubblewrap
 from sandbox.errors import SandboxError
-from sandbox.spec import Bind, Link, Outcome, Spec
+from sandbox.spec import Bind, Link, Spec, Usage
 from store.base import disk
 from store.base.local_cache import compile_folder
 from store.base.templates import render
@@ -36,7 +36,7 @@ from store.views.launchers import sandbox_launch_script
 class Job:
     """`build` is /build; `folder/job` is /store/job; `out` is `$out`.
 
-    `cache` is a folder to use in place of the shared compile cache.
+    `cache` is a directory to use in place of the shared compile cache.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class Job:
         command: Sequence[str],
         directory: str = "/build/src",
         variables: Mapping[str, str] = {},
-    ) -> Outcome:
+    ) -> Usage:
         """Run `command`, adding to the step's log. If it fails, the error calls it `what`."""
         context, log_file = self.context, self.context.store.log_file(self.step.path)
         os.makedirs(os.path.dirname(log_file), exist_ok=True)
@@ -86,11 +86,11 @@ class Job:
         ):
             start = log.seek(0, os.SEEK_END)
             watch = Watch(context, self.step, self.lease, what, start)
-            outcome = bubblewrap.run(bubblewrap_command(context.store), spec, log, watch)
+            status, peak = bubblewrap.run(bubblewrap_command(context.store), spec, log, watch)
         self.lease.memory, self.lease.measured_end = 0, None
-        if outcome.status:
-            raise failure(self.step, what, outcome.status, log_file, start)
-        return outcome
+        if status:
+            raise failure(self.step, what, status, log_file, start)
+        return peak
 
     def enter(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
         """Run `command` on the user's terminal, and return its exit status."""

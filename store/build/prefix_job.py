@@ -57,7 +57,7 @@ def prefix_job(job: Job, name: str, writable: bool = False) -> Iterator[PrefixJo
     folder = f"{job.folder}-{name}"
     yield PrefixJob(job.context, job.step, job.inputs, folder, mount, job.lease)
     top = os.path.realpath(out)
-    # A script may have put a link in a folder's place, and that is not to be followed.
+    # A script may have put a link in a directory's place, and that is not to be followed.
     real = {
         path for path in real if os.path.realpath(f"{top}/{path}") == f"{top}/{path}".rstrip("/")
     }

@@ -86,7 +86,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
             job.mounts()
         attempt.build = job.build
         with attempt.phase("script"):
-            peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"]).peak
+            peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"])
     return Provenance(
         method_of(step),
         peak_memory=peak.memory,

@@ -49,7 +49,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         raise InputError("usage", "--to and --key are for signing verdicts", "add --sign")
     for file in filter(None, (args.html, args.junit)):
         if os.path.isdir(file) or not os.access(os.path.dirname(file) or ".", os.W_OK):
-            raise InputError("usage", f"cannot write {file}", "name a file in a folder of yours")
+            raise InputError("usage", f"cannot write {file}", "name a file in a directory of yours")
     options = api.AuditOptions(**{f: getattr(args, f) for f in api.AuditOptions.__struct_fields__})
     result = api.audit(context, request_of(args), options)
     for file, write in ((args.html, page), (args.junit, junit)):

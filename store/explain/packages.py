@@ -85,7 +85,7 @@ def debian_suites(steps: Iterable[Step]) -> dict[str, str]:
 
 
 def _origin(pin: Pin) -> tuple[str, str]:
-    """Packages that were built together lie in one folder of the pool."""
+    """Packages that were built together lie in one directory of the pool."""
     return pin.file.rpartition("/")[0], pin.version
 
 

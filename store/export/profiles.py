@@ -26,7 +26,7 @@ def profile_files(
 
     `fixed_root` is given for a tree that will never move.
     """
-    # From here on TOP is the root, four folders above the store path.
+    # From here on TOP is the root, four directories above the store path.
     sh, csh = ["store_top=${store_top%/*/*/*/*}"], ["set store_top = ${store_top:h:h:h:h:q}"]
     if not fixed_root or not is_plain(fixed_root):
         sh += sh_lines({ROOT_VARIABLE: TOP})

@@ -1,4 +1,4 @@
-"""init.sh and init.csh: scripts that a shell reads, and that find the folder they belong to."""
+"""init.sh and init.csh: scripts that a shell reads, and that find the directory they belong to."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ from store.base.templates import render
 
 
 def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") -> bytes:
-    """The script `name` of a folder that also holds the file `marker`."""
+    """The script `name` of a directory that also holds the file `marker`."""
     return render(
         "export",
         "init.sh",

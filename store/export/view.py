@@ -1,6 +1,6 @@
 """A relocatable view: bin, lib, init scripts and a module, over store paths that lie elsewhere.
 
-Each backend has a whole merged prefix, `.store/<backend>`. The folders at the top show the CPU's,
+Each backend has a whole merged prefix, `.store/<backend>`. Top directories show the CPU's,
 and lead to the others through `scram_<backend>`.
 """
 
@@ -80,7 +80,7 @@ def plan_view(
 
 
 def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> TreePlan:
-    """Real folders, because CMake installs a link to a folder as a link."""
+    """Real directories, because CMake installs a link to a directory as a link."""
     platform = cpu[-1].platform
     tops = {name for name, node in prefixes["cpu"].items() if node == DIRECTORY and "/" not in name}
     real = {"bin", "lib"} | tops - {platform.name, "modulefiles", "init.sh", "init.csh"}

@@ -16,12 +16,13 @@ import msgspec
 
 from derivations.errors import InputError
 from store.base import disk
+from store.base.folders import entries
 from store.base.kinds import kind_of
 from store.base.local_cache import DOWNLOAD_LOCK
 from store.base.units import size_text
 from store.context import Context
 from store.gc.choose import Choice, Limits, Removal
-from store.gc.items import Candidate, compile_items, download_items, entries, measure, store_items
+from store.gc.items import Candidate, compile_items, download_items, measure, store_items
 from store.gc.named import only, require_free
 from store.gc.roots import list_roots
 from store.objects.local import Store

@@ -11,7 +11,7 @@ from typing import Literal
 import msgspec
 
 from store.base.disk import is_own
-from store.base.folders import is_real_folder
+from store.base.folders import below, entries, is_real_folder
 from store.base.local_cache import COMPILED, DOWNLOAD
 from store.errors import StoreError
 from store.objects.foreign import foreign_in_cached_view, foreign_in_path
@@ -35,7 +35,7 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
     blocks: Blocks
     used: float = 0
     name: str = ""
-    # A failed build's folder that someone has worked in.
+    # A failed build's directory that someone has worked in.
     touched: bool = False
     # Why it stays whatever the limits, if it is not ours alone.
     stays: str = ""
@@ -46,7 +46,7 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
 
 
 def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:
-    """Paths, views, failed builds and logs. Folders that are in `measured` are not walked again."""
+    """Paths, views, failed builds and logs. What is in `measured` is not walked again."""
     for path in list_paths(store.root):
         if path.location not in measured:
             item = _path_item(store, path)
@@ -124,13 +124,6 @@ def measure(location: str) -> Blocks:
     return blocks
 
 
-def entries(folder: str) -> list["os.DirEntry[str]"]:
-    try:
-        return list(os.scandir(folder))
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return []
-
-
 def _path_item(store: Store, path: StorePath) -> Candidate:
     blocks = measure(path.location)
     try:
@@ -166,17 +159,9 @@ def _last_use(store: Store, item: Candidate) -> float:
 
 
 def _below(folder: str) -> Iterator[tuple["os.DirEntry[str]", os.stat_result]]:
-    # Not disk.walk, which opens up read-only folders.
-    pending = [folder]
-    while pending:
-        for entry in entries(pending.pop()):
-            try:
-                status = entry.stat(follow_symlinks=False)
-            except (FileNotFoundError, PermissionError):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                pending.append(entry.path)
-            yield entry, status
+    for entry in below(folder):
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            yield entry, entry.stat(follow_symlinks=False)
 
 
 def _files(folder: str) -> Iterator[tuple[str, os.stat_result]]:

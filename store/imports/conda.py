@@ -44,7 +44,7 @@ def unpack_conda(file: str, folder: str, label: str, platform: Platform) -> Unpa
             tuple(re.split(r"[^\w.-]", spec)[0] for spec in index.get("depends", ())),
         )
     except (ValueError, KeyError, AttributeError, TypeError) as error:
-        raise unpacker.refuse(f"its info folder is damaged ({error!r})") from None
+        raise unpacker.refuse(f"its info directory is damaged ({error!r})") from None
     _keep_licenses(folder, package.name)
     disk.remove_tree(f"{folder}/info")
     return package

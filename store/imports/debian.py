@@ -13,7 +13,7 @@ from store.base.folders import is_real_folder, make_folders, move_into
 from store.fetch.archives import unpack_tar, unpacking
 from store.imports.package import Unpacked
 
-# Where each top-level folder goes. The rest, such as /var, belongs to a running system.
+# Where each top-level directory goes. The rest, such as /var, belongs to a running system.
 _KEPT = {"usr": ""} | {name: name for name in ("bin", "sbin", "lib", "lib64", "etc", "opt")}
 _SCRIPTS = ("preinst", "postinst", "triggers")
 

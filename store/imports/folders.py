@@ -1,4 +1,4 @@
-"""The variables that lead imported programs to their folders. `folders.toml` lists them."""
+"""The variables that lead imported programs to their directories. `folders.toml` lists them."""
 
 import functools
 import glob
@@ -11,7 +11,7 @@ from store.base.templates import template_path
 
 
 def folder_variables(registry: str, out: str, is_wanted: Callable[[str], bool]) -> Environment:
-    """The variables for the folders that `out` holds, and that `is_wanted`."""
+    """The variables for the directories that `out` holds, and that `is_wanted`."""
     variables: Environment = {}
     for name, patterns in _table().get(registry, {}).items():
         is_text = isinstance(patterns, str)
@@ -32,5 +32,5 @@ def optional_folders(registry: str) -> list[str]:
 
 @functools.cache
 def _table() -> dict[str, Any]:
-    with open(template_path("imports", "folders.toml"), "rb") as file:
+    with open(template_path("imports", "directories.toml"), "rb") as file:
         return tomllib.load(file)

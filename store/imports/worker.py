@@ -72,7 +72,7 @@ def _start() -> "subprocess.Popen[bytes]":
 
 
 def _end_with_parent() -> None:
-    """Even in the middle of a package, as the next command clears a dead one's folders."""
+    """Even in the middle of a package, as the next command clears a dead one's directories."""
     poll = select.poll()
     poll.register(sys.stdin, select.POLLHUP)
     poll.poll()

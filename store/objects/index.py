@@ -96,9 +96,9 @@ class Index:
         except OSError:
             return False
 
-    def _transact(self, action: Callable[[Any], _T], write: bool, spare: int = 0) -> _T:
+    def _transact(self, action: Callable[[Any], _T], write: bool, extra: int = 0) -> _T:
         size = os.path.getsize(self._file) if os.path.exists(self._file) else 0
-        map_size = 2 * size + spare + _HEADROOM
+        map_size = 2 * size + extra + _HEADROOM
         # No sync, since the digest also shows what a power cut has torn.
         with (
             _OPEN,
@@ -119,7 +119,7 @@ class Index:
 
         for file in (self._state, self._file) if is_real_folder(self._folder) else [self._folder]:
             remove_tree(file)
-        self._transact(fill, write=True, spare=4096 * len(manifests))
+        self._transact(fill, write=True, extra=4096 * len(manifests))
 
 
 def _readable(root: str) -> Iterable[Manifest]:

@@ -61,10 +61,10 @@ class Store:
 
     @cached_property
     def pool(self) -> Pool:
-        def spare() -> Pool:
+        def fallback() -> Pool:
             return Pool(f"{self.workspace.folder}/objects")
 
-        return Pool(f"{self.state}/objects", None if self.writable else spare)
+        return Pool(f"{self.state}/objects", None if self.writable else fallback)
 
     @cached_property
     def areas(self) -> tuple[str, ...]:
@@ -118,9 +118,9 @@ class Store:
         for area in self.areas:
             for name in os.listdir(f"{area}/{parent}") if os.path.isdir(f"{area}/{parent}") else ():
                 with contextlib.suppress(StoreError):
-                    twin = path_below(area, f"{parent}/{name}")
-                    if twin and twin.manifest.build_key == build_key:
-                        yield twin.path
+                    other = path_below(area, f"{parent}/{name}")
+                    if other and other.manifest.build_key == build_key:
+                        yield other.path
 
     def use(self, path: str) -> StorePath | None:
         """Like `peek`, and gc then leaves the path alone until `close`, and counts it as used."""
@@ -217,7 +217,7 @@ class Store:
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
-        """An empty folder on the store's file system, removed afterwards."""
+        """An empty directory on the store's file system, removed afterwards."""
         folder = self.workspace.scratch()
         try:
             yield folder
@@ -254,14 +254,9 @@ class Store:
         # The index is only ever a hint, so it may know of a path early but must not miss one.
         self.index.record(manifest)
         location = f"{self.root}/{manifest.path}"
-        os.makedirs(os.path.dirname(location), exist_ok=True)
-        disk.sync_file_system(folder)
-        replace = os.path.isdir(location)
-        (disk.swap_folders if replace else os.rename)(folder, location)
+        disk.commit(folder, location, disk.swap_folders if os.path.isdir(location) else os.rename)
         _close_top(location)
-        disk.sync_folder(os.path.dirname(location))
-        if replace:
-            disk.remove_tree(folder)
+        disk.remove_tree(folder)
         self._note_use(manifest.path)
         path = self._found[manifest.path] = StorePath(self.root, manifest.path)
         # Sealing breaks ties by this order, so it must be the one that a later command reads.
@@ -277,9 +272,7 @@ class Store:
                 if not os.path.isdir(folder):
                     with self.keeping_pool():
                         make(f"{scratch}/new")
-                    os.makedirs(os.path.dirname(folder), exist_ok=True)
-                    disk.sync_file_system(scratch)
-                    os.rename(f"{scratch}/new", folder)
+                    disk.commit(f"{scratch}/new", folder)
                     os.chmod(folder, 0o555)
         self._note_use(key)
         return folder

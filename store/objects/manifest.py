@@ -1,4 +1,4 @@
-"""The manifest and the tree listing that lie in each store path's `.store` folder."""
+"""The manifest and the tree listing that lie in each store path's `.store` directory."""
 
 import sys
 from functools import cached_property
@@ -54,7 +54,7 @@ class Provenance(Record, frozen=True):
     jobs: int = 0
     weakened: tuple[str, ...] = ()
     reused: str = ""
-    # The build went on in a kept folder, which anyone may have edited, or saw such a result.
+    # The build went on in a kept directory, which anyone may have edited, or saw such a result.
     touched: bool = False
     cpu_seconds: float = 0
     largest_process: int = 0
@@ -163,7 +163,7 @@ def listing_digest(data: bytes) -> str:
 
 
 def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
-    """Every entry of the result lies in one of its folders, so none can be written elsewhere."""
+    """Decode a listing. Raises StoreError if it is damaged, or an entry would lie outside."""
     if listing_digest(data) != manifest.listing:
         raise damaged(label, "it does not match the manifest")
     try:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from derivations.tree import Tree
-from store.base.disk import EPOCH, read_bytes, write_new
+from store.base.disk import read_bytes, replacing, write_chunks, write_new
 from store.objects.generated import (
     DIRECTORY,
     PATH_RECORD,
@@ -80,12 +80,9 @@ def relocate(
             if not entry.binary and not manifest.derivation.packages:
                 data = read_bytes(f"{folder}/{path}")
                 check_quoting(f"{manifest.path}/{path}", entry, data, values)
-            temporary = f"{folder}/{GENERATED}/rewritten"
-            with open(temporary, "xb") as file:
-                file.writelines(rewritten(f"{folder}/{path}", entry, values))
-            os.chmod(temporary, mode_of(entry))
-            os.utime(temporary, (EPOCH, EPOCH))
-            os.replace(temporary, f"{folder}/{path}")
+            file = f"{folder}/{path}"
+            with replacing(file) as temporary:
+                write_chunks(temporary, rewritten(file, entry, values), mode_of(entry))
     # These three are not in the record: `store-relocate` rewrites one, and they check each other.
     named = sorted({site.package for entry in tree.values() for site in entry.sites})
     places = {name: os.fsencode(values[name]) for name in named}

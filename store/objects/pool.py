@@ -4,10 +4,10 @@ import contextlib
 import os
 from collections.abc import Callable, Collection, Iterable
 
-from blake3 import blake3
-
+from derivations.files import streamed_digest
 from derivations.tree import Entry
-from store.base.disk import EPOCH, PARTIAL, SOURCE_DATE_EPOCH
+from store.base import disk
+from store.base.disk import EPOCH, SOURCE_DATE_EPOCH
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
 from store.objects.sites import mapped_back
@@ -20,19 +20,19 @@ def mode_of(entry: Entry) -> int:
 def is_untouched(
     file: str, entry: Entry, times: Collection[int] = (EPOCH, SOURCE_DATE_EPOCH)
 ) -> bool:
-    """Reads no content: an edit moves a file's time."""
+    """Whether `file` has the size, mode and time of `entry`. Reads no content."""
     status = os.stat(file)
     found = (status.st_size, status.st_mode & 0o7777)
     return status.st_mtime in times and found == (entry.size, mode_of(entry))
 
 
 class Pool:
-    """It only saves space: each store path is whole without it."""
+    """Shares equal files between store paths, each of which is complete without it."""
 
-    def __init__(self, folder: str, spare: "Callable[[], Pool] | None" = None) -> None:
-        """`spare` gives the pool that `original` writes to, if this one is read-only."""
+    def __init__(self, folder: str, fallback: "Callable[[], Pool] | None" = None) -> None:
+        """`fallback` gives the pool that `original` writes to, if this one is read-only."""
         self.folder = folder
-        self._spare = spare
+        self._fallback = fallback
         self._made: set[str] = set()
 
     def file_of(self, entry: Entry) -> str:
@@ -47,7 +47,7 @@ class Pool:
             return False
 
     def adopt(self, file: str, entry: Entry) -> None:
-        """Make `file`, a finished file with this content, one with the pool's copy."""
+        """Hard-link the finished `file` with the pool's copy, adding that if it is missing."""
         pooled = self.file_of(entry)
         if (folder := os.path.dirname(pooled)) not in self._made:
             os.makedirs(folder, exist_ok=True)
@@ -60,39 +60,27 @@ class Pool:
                 source, target = (pooled, file) if self.has(entry) else (file, pooled)
                 if not os.path.samefile(source, target):
                     # Beside `file`, where it goes with the workspace if we are killed.
-                    spare = f"{os.path.dirname(file)}/{PARTIAL}{os.urandom(8).hex()}"
-                    os.link(source, spare)
-                    try:
-                        os.replace(spare, target)
-                    except OSError:
-                        os.unlink(spare)
+                    temporary = f"{os.path.dirname(file)}/{disk.PARTIAL}{os.urandom(8).hex()}"
+                    with disk.replacing(target, temporary):
+                        os.link(source, temporary)
 
     def add(self, chunks: Iterable[bytes], entry: Entry, label: str) -> str:
         """Write content into the pool, unless it lacks the digest that `entry` gives."""
         pooled = self.file_of(entry)
         os.makedirs(os.path.dirname(pooled), exist_ok=True)
-        spare = f"{os.path.dirname(pooled)}/{PARTIAL}{os.urandom(8).hex()}"
-        digest = blake3()
+        temporary = f"{os.path.dirname(pooled)}/{disk.PARTIAL}{os.urandom(8).hex()}"
         try:
-            with open(spare, "xb") as file:
-                for chunk in chunks:
-                    digest.update(chunk)
-                    file.write(chunk)
-                file.flush()
-                os.fsync(file.fileno())
-            if digest.hexdigest() != entry.value:
+            disk.write_chunks(temporary, chunks, mode_of(entry))
+            with disk.opened(temporary) as descriptor:
+                os.fsync(descriptor)
+            if streamed_digest(temporary) != entry.value:
                 raise damaged(label, "it does not have the digest that its manifest gives")
-            os.chmod(spare, mode_of(entry))
-            os.utime(spare, (EPOCH, EPOCH))
-            try:
-                os.link(spare, pooled)
-            except OSError:
-                # Replacing a good copy would fail whoever is linking to it just now.
-                if not self.has(entry):
-                    os.replace(spare, pooled)
+            self.adopt(temporary, entry)
+            if not self.has(entry):
+                # A file system with no hard links.
+                os.replace(temporary, pooled)
         finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(spare)
+            disk.remove_tree(temporary)
         return pooled
 
     def original(self, path: StorePath, name: str) -> str:
@@ -102,5 +90,5 @@ class Pool:
             return placed
         if self.has(entry):
             return self.file_of(entry)
-        pool = self._spare() if self._spare else self
+        pool = self._fallback() if self._fallback else self
         return pool.add(mapped_back(placed, entry, path.site_values), entry, placed)

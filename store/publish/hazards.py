@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from derivations.tree import Tree
+from store.base.folders import below
 from store.base.units import size_text
 from store.errors import StoreError
 from store.objects.area import CATALOG, CATALOG_MARKERS
@@ -107,17 +108,7 @@ def outer_catalogs(root: str, new: Iterable[str], markers: Iterable[str]) -> dic
 
 
 def _entries(top: str) -> int:
-    count, pending = 0, [top]
-    while pending:
-        try:
-            listed = list(os.scandir(pending.pop()))
-        except OSError:
-            continue
-        count += len(listed)
-        pending += [
-            entry.path
-            for entry in listed
-            if entry.is_dir(follow_symlinks=False)
-            and not any(os.path.exists(f"{entry.path}/{marker}") for marker in CATALOG_MARKERS)
-        ]
-    return count
+    def is_same_catalog(folder: str) -> bool:
+        return not any(os.path.exists(f"{folder}/{marker}") for marker in CATALOG_MARKERS)
+
+    return sum(1 for _ in below(top, is_same_catalog))

@@ -11,6 +11,7 @@ import msgspec
 from derivations import canonical
 from derivations.errors import InputError
 from store.base import disk
+from store.base.folders import entries
 from store.base.records import read_record, write_record
 from store.errors import StoreError
 from store.objects.area import RECORD_FILE, VERSIONS, Area, Release, read_area
@@ -64,11 +65,7 @@ def areas_below(top: str, depth: int = SEARCH_DEPTH) -> Iterator[Area]:
     """The areas in `top` and in its directories, `depth` deep. Follows no link."""
     if area := _readable(top):
         yield area
-    try:
-        entries = list(os.scandir(top)) if depth else []
-    except PermissionError:
-        return
-    for entry in entries:
+    for entry in entries(top) if depth else ():
         if entry.is_dir(follow_symlinks=False) and not _HOLDS_NO_AREA.fullmatch(entry.name):
             yield from areas_below(entry.path, depth - 1)
 

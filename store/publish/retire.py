@@ -129,7 +129,7 @@ class _Retirement:
         versions = f"{folder}/{VERSIONS}"
         present = os.listdir(versions) if os.path.isdir(versions) else []
         present = [key for key in present if re.fullmatch("[0-9a-f]{32}", key)]
-        # Those of a killed run may be gone already, and have left empty folders.
+        # Those of a killed run may be gone already, and have left empty directories.
         self.names = [
             *(f"{VIEWS}/{view}" for view in old.views if view not in self.area.views),
             *(f"{VERSIONS}/{key}" for key in {*present, *(r.key for r in going if r.view)} - keys),

@@ -20,7 +20,7 @@ from store.objects.names import name_of, platform_of, version_of
 from store.objects.path import StorePath
 from store.realise.realise import realise_targets
 
-# gc treats what lies below `kept` as it does a failed build's folder.
+# gc treats what lies below `kept` as it does a failed build's directory.
 _AUDITS = f"{GENERATED}/kept/audits"
 _UNFINISHED = f"{GENERATED}/unfinished"
 _CACHE = f"{GENERATED}/compile"
@@ -29,14 +29,14 @@ _CACHE = f"{GENERATED}/compile"
 class _Root(Store):
     """Holds one path. All others are used where they lie, and views are the main store's."""
 
-    def __init__(self, root: str, path: str, main: Store, spares: Mapping[str, StorePath]) -> None:
+    def __init__(self, root: str, path: str, main: Store, rebuilt: Mapping[str, StorePath]) -> None:
         super().__init__(root)
-        self._path, self._main, self._spares = path, main, spares
+        self._path, self._main, self._rebuilt = path, main, rebuilt
 
     def peek(self, path: str) -> StorePath | None:
         if (own := super().peek(path)) or path == self._path:
             return own
-        return self._main.peek(path) or self._spares.get(path)
+        return self._main.peek(path) or self._rebuilt.get(path)
 
     def cached_folder(self, kind: str, key: str, make: Callable[[str], None]) -> str:
         return self._main.cached_folder(kind, key, make)
@@ -47,22 +47,22 @@ def rebuild(
     step: Step,
     root: str,
     cache: str,
-    spares: Mapping[str, StorePath] = {},
+    rebuilt: Mapping[str, StorePath] = {},
     vary: Collection[str] = (),
     jobs: int = 0,
 ) -> StorePath:
     """Build `step` below `root`, with the compile cache `cache`, or else the ordinary one.
 
-    Dependencies are the store's, else `spares`, else they are realised in the store. Only `step`
+    Dependencies are the store's, else `rebuilt`, else they are realised in the store. Only `step`
     itself gets `vary`, and `jobs` in place of the settings'.
     """
-    absent = [n for n in step.needs() if not context.store.use(n.path) and n.path not in spares]
+    absent = [n for n in step.needs() if not context.store.use(n.path) and n.path not in rebuilt]
     realise_targets(context, absent)
-    made = {need: context.store.use(need.path) or spares[need.path] for need in step.needs()}
+    made = {need: context.store.use(need.path) or rebuilt[need.path] for need in step.needs()}
     settings = msgspec.structs.replace(context.settings, root=root, references=(), keep_going=False)
     settings = msgspec.structs.replace(settings, jobs=jobs or settings.jobs)
     with Context(settings, context.reporter) as apart:
-        apart.store = _Root(root, step.path, context.store, spares)
+        apart.store = _Root(root, step.path, context.store, rebuilt)
         apart.cancelled = context.cancelled
         make_all(apart, [step], made, BuildOptions(is_rebuild=True, compile_cache=cache, vary=vary))
     return made[step]

@@ -52,17 +52,17 @@ def _relative(output: Output, folder: str, variable: str, text: bytes) -> bytes:
     """With no `variable`, prefixes stay sites."""
     own = output.derivation.name
 
-    def way(package: str, path: str = ".") -> bytes:
+    def relative(package: str, path: str = ".") -> bytes:
         if not variable:
             return os.fsencode(f"{sandbox_prefix(package or own)}/{path}")
         return os.fsencode(f"{variable}/{route(folder, path, package)}")
 
     def library(found: re.Match[bytes]) -> bytes:
         target = output.find(os.fsdecode(found[1]))
-        return way(*target) if target else found[0]
+        return relative(*target) if target else found[0]
 
     for site in reversed(find_sites(text, own if output.imported else "") if variable else ()):
         if site.package == own or site.package in output.closure:
-            new = way("" if site.package == own else site.package)
+            new = relative("" if site.package == own else site.package)
             text = text[: site.offset] + new + text[site.offset + site.length :]
     return text if output.imported else _MERGED_LIBRARY.sub(library, text)

@@ -4,13 +4,13 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
-from store.base.disk import copy_file, write_new
+from store.base.disk import copy_file, replacing, write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.folders import is_real_folder
 from store.objects.launch import sidecar
 from store.objects.path import StorePath
 from store.seal.links import add_link
-from store.seal.output import Output, Target, has_sandbox_prefix, matches, merged_path
+from store.seal.output import Output, PackagePath, has_sandbox_prefix, matches, merged_path
 from store.seal.portability import name_foreign_files, require_glibc
 from store.views.launchers import program_trampoline
 from store.views.merge import route
@@ -53,13 +53,13 @@ def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
 
 
 class _Libraries:
-    """The folders in which each library name can be had at run time."""
+    """The directories in which each library name can be had at run time."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
         self._host = (*output.platform.host_libraries, *output.derivation.seal.host_libraries)
         self._linked: set[str] = set()
-        self._folders: dict[str, list[Target]] = {}
+        self._folders: dict[str, list[PackagePath]] = {}
         own = [name for name, entry in output.entries() if entry.is_file()]
         for package, names in [("", own), *((n, p.tree) for n, p in output.closure.items())]:
             for name in names:
@@ -68,8 +68,8 @@ class _Libraries:
                     if not matches(folder, _LINK_TIME_ONLY):
                         self._folders.setdefault(base, []).append((package, folder))
 
-    def needs(self, name: str, elf: Elf) -> dict[str, Target | None]:
-        """The folder for each library that is not the host's; None where there is none."""
+    def needs(self, name: str, elf: Elf) -> dict[str, PackagePath | None]:
+        """The directory for each library that is not the host's; None where there is none."""
         asked = _translated(self._output, name, elf.search)
         return {
             soname: self._best(soname, asked)
@@ -77,7 +77,7 @@ class _Libraries:
             if not matches(soname, self._host) and not soname.startswith("$ORIGIN")
         }
 
-    def link_in(self, found: dict[str, Target], into: str = "") -> None:
+    def link_in(self, found: dict[str, PackagePath], into: str = "") -> None:
         """Vendors' files seek libraries in their own lib, or `into`, so link dependencies' there.
 
         A library loaded through a link looks beside that link, so its own needs follow it.
@@ -93,19 +93,19 @@ class _Libraries:
                 if os.path.isfile(file := output.on_disk(target)) and (elf := read_elf(file)):
                     pending += [(n, by) for n, by in self.needs(target[1], elf).items() if by]
 
-    def _best(self, soname: str, asked: Sequence[Target]) -> Target | None:
-        def rank(target: Target) -> tuple[bool, bool, bool]:
+    def _best(self, soname: str, asked: Sequence[PackagePath]) -> PackagePath | None:
+        def rank(target: PackagePath) -> tuple[bool, bool, bool]:
             usual = target[1] in self._output.platform.library_dirs
             passes_on = bool(target[0]) and ".store/deps/" in self._link_text(target, soname)
             return target not in asked or passes_on, not usual, passes_on
 
         return min(self._folders.get(soname, ()), key=rank, default=None)
 
-    def _link_text(self, target: Target, soname: str) -> str:
+    def _link_text(self, target: PackagePath, soname: str) -> str:
         return self._output.closure[target[0]].tree[posixpath.join(target[1], soname)].value
 
 
-def _translated(output: Output, name: str, search: Iterable[str]) -> list[Target]:
+def _translated(output: Output, name: str, search: Iterable[str]) -> list[PackagePath]:
     """The entries of a search path that still mean something after sealing."""
     targets, usual = [], output.platform.library_dirs
     for entry in (entry.replace("${ORIGIN}", "$ORIGIN") for entry in search):
@@ -130,7 +130,7 @@ def _private_folder(output: Output, name: str, elf: Elf) -> str:
     asked = [folder for package, folder in _translated(output, name, elf.search) if not package]
     if any(folder in output.platform.library_dirs for folder in asked):
         return ""
-    # Its own folder first.
+    # Its own directory first.
     asked.sort(key=lambda folder: folder != posixpath.dirname(name))
     return next((folder for folder in asked if is_real_folder(f"{output.folder}/{folder}")), "")
 
@@ -140,7 +140,7 @@ def _has_room(elf: Elf) -> bool:
 
 
 def _aliases(output: Output) -> dict[str, list[str]]:
-    """The other folders from which each library can be loaded through a link."""
+    """The other directories from which each library can be loaded through a link."""
     aliases: dict[str, list[str]] = {}
     top = os.path.realpath(output.folder)
     for name in output.links():
@@ -151,7 +151,7 @@ def _aliases(output: Output) -> dict[str, list[str]]:
 
 
 def _set_runpath(
-    output: Output, name: str, elf: Elf, needed: list[Target], aliases: list[str]
+    output: Output, name: str, elf: Elf, needed: list[PackagePath], aliases: list[str]
 ) -> None:
     if not elf.search:
         return
@@ -171,8 +171,10 @@ def _set_runpath(
     _unshare(path)
     for rest in (needed + asked + usual, needed + asked):
         targets = [*first, ("", posixpath.dirname(name)), *rest]
-        ways = [route(origin, folder, package) for origin in origins for package, folder in targets]
-        entries = dict.fromkeys(f"$ORIGIN/{way}".removesuffix("/.") for way in ways)
+        relatives = [
+            route(origin, folder, package) for origin in origins for package, folder in targets
+        ]
+        entries = dict.fromkeys(f"$ORIGIN/{relative}".removesuffix("/.") for relative in relatives)
         if overwrite_search_path(path, ":".join(entries)):
             return
     raise output.error(
@@ -182,12 +184,12 @@ def _set_runpath(
     )
 
 
-def _is_loadable(output: Output, folder: Target) -> bool:
+def _is_loadable(output: Output, folder: PackagePath) -> bool:
     drivers = (os.path.exists(f"{output.on_disk(folder)}/{name}") for name in DRIVER_LIBRARIES)
     return not matches(folder[1], _LINK_TIME_ONLY) and not any(drivers)
 
 
-def _lost(output: Output, name: str, found: dict[str, Target]) -> dict[str, Target]:
+def _lost(output: Output, name: str, found: dict[str, PackagePath]) -> dict[str, PackagePath]:
     """Those of `found` that the sealed search path of `name` does not lead to."""
     elf = read_elf(f"{output.folder}/{name}")
     searched = [output.on_disk(t) for t in _translated(output, name, elf.search if elf else ())]
@@ -198,7 +200,7 @@ def _lost(output: Output, name: str, found: dict[str, Target]) -> dict[str, Targ
     }
 
 
-def _require_reachable(output: Output, name: str, found: dict[str, Target]) -> None:
+def _require_reachable(output: Output, name: str, found: dict[str, PackagePath]) -> None:
     """Raises StoreError if a copied file would load the host's library instead of ours."""
     for soname, (package, _) in _lost(output, name, found).items():
         if package:
@@ -212,13 +214,13 @@ def _require_reachable(output: Output, name: str, found: dict[str, Target]) -> N
 
 
 def _unshare(path: str) -> None:
-    """Hard links in two folders need two RUNPATHs."""
+    """Replace a hard-linked file with a copy, which can then have its own RUNPATH."""
     if (status := os.stat(path)).st_nlink > 1:
-        copy_file(path, f"{path}.unshared", status.st_mode)
-        os.replace(f"{path}.unshared", path)
+        with replacing(path) as copy:
+            copy_file(path, copy, status.st_mode)
 
 
-def _launch_if_needed(output: Output, name: str, found: dict[str, Target]) -> None:
+def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) -> None:
     """A program gets a trampoline if it needs the closure's loader, or can't find a library."""
     path = f"{output.folder}/{name}"
     loader = output.platform.loader

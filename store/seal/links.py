@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from store.base.folders import make_folders
 from store.objects.sites import sandbox_prefix
-from store.seal.output import Output, Target, is_listed, merged_path
+from store.seal.output import Output, PackagePath, is_listed, merged_path
 from store.views.merge import link_text
 
 
@@ -43,7 +43,7 @@ def _link_matches(output: Output, folder: str, patterns: Sequence[str]) -> None:
             add_link(output, name, holder if holder and holder[0] else ("", path))
 
 
-def add_link(output: Output, name: str, target: Target) -> None:
+def add_link(output: Output, name: str, target: PackagePath) -> None:
     name = posixpath.normpath(name)
     make_folders(output.folder, posixpath.dirname(name))
     path, text = f"{output.folder}/{name}", link_text(name, target[1], target[0])

@@ -15,7 +15,7 @@ from store.objects.sites import padded_prefix, sandbox_prefix
 
 # The sandbox's links into the merged prefix, and Debian's /etc, which we keep beside lib.
 _INTO_PREFIX = ("/bin/", "/sbin/", "/lib/", "/lib64/", "/etc/")
-Target = tuple[str, str]
+PackagePath = tuple[str, str]
 
 
 class Output:
@@ -46,16 +46,16 @@ class Output:
     def links(self) -> dict[str, str]:
         return {name: os.readlink(e.path) for name, e in self.entries() if e.is_symlink()}
 
-    def on_disk(self, target: Target) -> str:
+    def on_disk(self, target: PackagePath) -> str:
         package, path = target
         return f"{self.closure[package].location if package else self.folder}/{path}"
 
-    def find(self, path: str) -> Target | None:
+    def find(self, path: str) -> PackagePath | None:
         """Return the package that provides `path` in the merged prefix at run time, if any."""
         targets = ((package, path) for package in ("", *self.closure))
         return next((target for target in targets if os.path.lexists(self.on_disk(target))), None)
 
-    def locate(self, absolute: str) -> Target | None:
+    def locate(self, absolute: str) -> PackagePath | None:
         """What a path in the sandbox means after sealing, if it still means anything."""
         absolute = posixpath.normpath(absolute)
         if name := self.package_named_by(absolute):

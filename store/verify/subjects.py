@@ -1,4 +1,4 @@
-"""The copy of a store path that an audit is about: in a folder, or in a cache."""
+"""The copy of a store path that an audit is about: in a directory, or in a cache."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -56,7 +56,7 @@ def finder(context: Context, against: str) -> Finder:
         parse_address(against, "--against", paths=True)
         raise InputError(
             "not-a-tree",
-            f"--against {against} is neither a folder nor a file nor a cache's address",
+            f"--against {against} is neither a directory nor a file nor a cache's address",
             "name the top of a store, an export or a published area, provenance, or a URL",
         )
     return partial(_in_folder, context, os.path.realpath(against))

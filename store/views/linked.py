@@ -100,9 +100,9 @@ def _needs_loader(name: str, member: Member) -> bool:
 
 
 def _whole_folders(view: View) -> set[str]:
-    """The folders that one link can stand for, which saves a view most of its entries.
+    """The directories that one link can stand for, which saves a view most of its entries.
 
-    Below a link to a folder `..` leaves the view, so none may hold what looks around itself.
+    Below a link to a directory `..` leaves the view, so none may hold what looks around itself.
     """
     divided: set[str] = set()
     for name, (entry, owner, source) in reversed(view.items()):

@@ -29,7 +29,7 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
 
 
 def shared_library_dirs(path: StorePath) -> list[str]:
-    """The folders of `path` that can go on LD_LIBRARY_PATH, where host programs see them too.
+    """The directories of `path` that can go on LD_LIBRARY_PATH, where host programs see them too.
 
     An import's libssl or libtinfo would reach the host's ssh and bash, and so would a newer libc.
     A stub of the driver would hide the real one.

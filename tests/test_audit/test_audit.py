@@ -211,7 +211,7 @@ def test_signed_verdicts_let_a_store_that_requires_them_pull(here, new_auditor, 
     ("words", "problem"),
     [
         (["--sign"], "no key to sign with"),
-        (["--against", "nowhere"], "neither a folder nor"),
+        (["--against", "nowhere"], "neither a directory nor"),
         (["--html", "/nowhere/audit.html"], "cannot write"),
     ],
 )
