@@ -1,4 +1,4 @@
-"""A folder as a .tar.zst that depends on its names, kinds and bytes alone."""
+"""A directory as a .tar.zst that depends on its names, kinds and bytes alone."""
 
 import contextlib
 import os

@@ -27,7 +27,7 @@ def copy_path(
     manifest: Manifest | None = None,
     movable: bool = True,
 ) -> None:
-    """Create `folder`, which is to become `<place.root>/<path.path>`. Its folders stay writable.
+    """Create `folder`, to become `<place.root>/<path.path>`. Its directories stay writable.
 
     With `link`, files are hard links to the store's where that is possible. `manifest` is written
     in the place of the path's own. Unless it is `movable`, its tool file names that place.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from derivations import canonical
 from derivations.sources import ARCHIVE_SUFFIXES
 from store.base import disk
+from store.base.folders import move_into
 from store.base.kinds import SITES_LIST, VIEW_RECORD, require_kind
 from store.context import Context
 from store.errors import refusal
@@ -34,11 +35,11 @@ def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]
 def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
     """Like `check_destination`, but does not look at what lies there now."""
     if not to:
-        raise refusal("--to is empty", "name a folder, or a file that ends in .tar.zst")
+        raise refusal("--to is empty", "name a directory, or a file that ends in .tar.zst")
     named, to = os.path.abspath(to), os.path.realpath(to)
     if packed := to.endswith((ARCHIVE_SUFFIX, IMAGE_SUFFIX)):
         if os.path.isdir(to):
-            raise refusal(f"{to} is a folder", "give the archive another name")
+            raise refusal(f"{to} is a directory", "give the archive another name")
     elif to.lower().endswith(ARCHIVE_SUFFIXES):
         raise refusal(
             f"cannot write {to}",
@@ -48,7 +49,7 @@ def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, st
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
     if not os.path.isdir(nearest):
-        raise refusal(f"{nearest} is not a folder", "name a new or empty folder")
+        raise refusal(f"{nearest} is not a directory", "name a new or empty directory")
     if f"{to}/".startswith(f"{os.path.realpath(context.store.root)}/"):
         raise refusal(f"{to} lies in the store", "name a place outside it")
     if prefix and not prefix.startswith("/"):
@@ -70,10 +71,10 @@ def has_export_records(folder: str) -> bool:
 def require_replaceable(to: str) -> None:
     """Raise unless all that lies at `to` is as an export wrote it. Call it in our turn."""
     if os.path.isdir(to):
-        require_kind(to, "export", "--to", "name a new or empty folder")
+        require_kind(to, "export", "--to", "name a new or empty directory")
         names = foreign_in_view(to) if has_export_records(to) else sorted(os.listdir(to))
         for name in (name for name in names if not name.startswith(_PARTIAL)):
-            hint = "move that away, or name a new or empty folder"
+            hint = "move that away, or name a new or empty directory"
             raise refusal(f"{to} holds {name}, which no export wrote", hint)
     elif os.path.lexists(to):
         is_ours = is_image_archive if to.endswith(IMAGE_SUFFIX) else is_export_archive
@@ -84,14 +85,9 @@ def require_replaceable(to: str) -> None:
 @contextlib.contextmanager
 def taking_turn(context: Context, to: str) -> Iterator[None]:
     """Wait until no other export is writing `to`. The lock file lies there only meanwhile."""
-
-    def waiting() -> None:
-        context.stop_if_cancelled()
-        context.reporter.update("export", f"waiting for another export to {to}")
-
     name = f"{_PARTIAL}{canonical.digest('export', to)}.lock"
     lock = f"{_staging_parent(to)}/{name}"
-    with disk.locked_and_removed(lock, waiting):
+    with disk.locked_and_removed(lock, context.waiting("export", f"another export to {to}")):
         yield
 
 
@@ -109,17 +105,23 @@ def staging(to: str) -> Iterator[str]:
     os.makedirs(parent, exist_ok=True)
     _remove_abandoned(parent)
     staged, lock = _new_staging(parent)
+
+    def replace(new: str, to: str) -> None:
+        if to not in (parent, os.getcwd()):
+            if os.path.isdir(to):
+                os.replace(to, f"{staged}/old")
+            return os.replace(new, to)
+        # It can't be moved, or the user's shell stands in it.
+        for name in os.listdir(to):
+            if not name.startswith(_PARTIAL):
+                os.rename(f"{to}/{name}", f"{staged}/old/{name}")
+        move_into(new, to)
+        return disk.sync_folder(to)
+
     try:
         os.mkdir(f"{staged}/old")
         yield f"{staged}/new"
-        disk.sync_file_system(staged)
-        if to in (parent, os.getcwd()):
-            _swap_contents(staged, to)
-        else:
-            if os.path.isdir(to):
-                os.replace(to, f"{staged}/old")
-            os.replace(f"{staged}/new", to)
-        disk.sync_folder(parent)
+        disk.commit(f"{staged}/new", to, replace)
     finally:
         try:
             disk.remove_tree(staged)
@@ -128,12 +130,12 @@ def staging(to: str) -> Iterator[str]:
 
 
 def _new_staging(parent: str) -> tuple[str, int]:
-    """A folder and its lock. Until it is locked, another export may take it for abandoned."""
+    """A directory and its lock. Until it is locked, another export may take it for abandoned."""
     while True:
         os.mkdir(staged := f"{parent}/{_PARTIAL}{os.urandom(8).hex()}")
         with contextlib.suppress(FileNotFoundError):
             lock = os.open(staged, os.O_RDONLY)
-            # Some network file systems can't lock a folder. Then nobody can take it away either.
+            # Some network file systems can't lock a directory. Then nobody can take it away either.
             with contextlib.suppress(OSError):
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if os.path.isdir(staged):
@@ -144,16 +146,6 @@ def _new_staging(parent: str) -> tuple[str, int]:
 def _remove_abandoned(parent: str) -> None:
     for name in os.listdir(parent):
         if name.startswith(_PARTIAL):
-            with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-                stack.callback(os.close, lock := os.open(f"{parent}/{name}", os.O_RDONLY))
+            with contextlib.suppress(OSError), disk.opened(f"{parent}/{name}") as lock:
                 if disk.try_lock(lock):
                     disk.remove_tree(f"{parent}/{name}")
-
-
-def _swap_contents(staged: str, to: str) -> None:
-    """For a folder that can't be moved, or that the user's shell stands in."""
-    for name in os.listdir(to):
-        if not name.startswith(_PARTIAL):
-            os.rename(f"{to}/{name}", f"{staged}/old/{name}")
-    for name in os.listdir(f"{staged}/new"):
-        os.rename(f"{staged}/new/{name}", f"{to}/{name}")

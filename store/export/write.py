@@ -1,4 +1,4 @@
-"""Export packages: their closure and a view over it, as a folder or an archive."""
+"""Export packages: their closure and a view over it, as a directory or an archive."""
 
 from collections.abc import Callable, Sequence
 
@@ -45,9 +45,9 @@ def export(
     check: Callable[[str], None] = require_replaceable,
     base: Sequence[StorePath] = (),
 ) -> Export:
-    """Write the folder, archive or image `to`, whole or not at all. An earlier export gives way.
+    """Write the directory, archive or image `to`, whole or not at all. An earlier export gives way.
 
-    With `link`, a folder's files are hard links to the store's. `check(to)` runs before writing,
+    With `link`, a directory's files are hard links to the store's. `check(to)` runs before writing,
     and again just before what lies there is replaced. An image takes its shell from `base`.
     """
     to, prefix = resolve_destination(context, to, prefix)

@@ -50,7 +50,7 @@ def merge(layers: Iterable[Sequence[StorePath]]) -> View:
 
 
 def members(path: StorePath, closure: Mapping[str, StorePath]) -> View:
-    """The entries of one package, with a real folder for each top-level link to a folder."""
+    """The entries of one package, with a real directory for each top-level link to a directory."""
     view = {name: Member(entry, path, name) for name, entry in path.tree.items()}
     for name, entry in path.tree.items():
         if entry.kind == "link" and "/" not in name:

@@ -18,7 +18,7 @@ from tests.support.driver import REPOSITORY, Driver
 NAMES = ("gcc", "python3", "make", "cmake", "ninja")
 # import-linter holds that what makes a path imports none of these. Recipes count by their ids.
 _NO_EFFECT = (
-    *(f"store/{name}/" for name in ("audit", "commands", "doctor", "explain", "gc", "lock")),
+    *(f"store/{n}/" for n in ("audit", "commands", "doctor", "explain", "gc", "lock", "verify")),
     "derivations/catalogue/",
 )
 

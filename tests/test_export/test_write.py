@@ -89,8 +89,8 @@ def test_an_earlier_export_gives_way_unless_someone_worked_in_it(greeter, tmp_pa
     ("to", "prefix", "message"),
     [
         ("full", "", "holds mine"),
-        ("full/mine", "", "is not a folder"),
-        ("full/mine/below", "", "is not a folder"),
+        ("full/mine", "", "is not a directory"),
+        ("full/mine/below", "", "is not a directory"),
         ("x.tar.gz", "", "cannot write"),
         ("a:b", "", "no search path can hold"),
         ("fine", "relative", "is not absolute"),
