@@ -32,12 +32,15 @@ def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> lis
     largest_first = sorted(step.pins, key=lambda pin: -pin.size)
     jobs = min(context.settings.jobs, len(step.pins))
     cores = threading.Semaphore(jobs)
-    is_large = jobs > 1 and sum(pin.size for pin in step.pins) > _WORTH_PROCESSES
+    # PyPI's pins have no size.
+    sizes = {pin: pin.size for pin in step.pins}
 
     def unpack_one(pin: Pin) -> Unpacked:
         file, label = fetch_pin(context, step, pin), pin.file.rpartition("/")[2]
+        sizes[pin] = os.path.getsize(file)
         with cores:
             context.stop_if_cancelled()
+            is_large = jobs > 1 and sum(sizes.values()) > _WORTH_PROCESSES
             call = workers.unpack if is_large else unpack
             package = call(registry, file, folders[pin], label, platform)
         context.reporter.update(step.name, f"unpacked {label}")
