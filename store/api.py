@@ -24,63 +24,21 @@ from store.realise.resolve import log_files as log
 from store.settings import Settings, load_settings
 
 __all__ = [
-    "AuditOptions",
-    "Cluster",
-    "Context",
-    "Destination",
-    "Limits",
-    "LineReporter",
-    "Reporter",
-    "Repository",
-    "Request",
-    "Retention",
-    "Selection",
-    "Settings",
-    "accept",
-    "add",
-    "add_roots",
-    "audit",
-    "cache_copy",
-    "cache_list",
-    "cache_prune",
-    "cache_verify",
-    "diff",
-    "doctor",
-    "explain",
-    "export",
-    "fetch",
-    "forecast",
-    "gc",
-    "gc_paths",
-    "graph",
-    "keygen",
-    "list_paths",
-    "list_recipes",
-    "list_roots",
-    "load_settings",
-    "lock",
-    "log",
-    "path",
-    "provenance",
-    "publish",
-    "pull",
-    "push",
-    "realise",
-    "remove_roots",
-    "repair",
-    "retire",
-    "run",
-    "sbom",
-    "schema",
-    "shell",
-    "show",
-    "verify",
-    "why",
+    "AuditOptions", "Cluster", "Context", "Destination", "Limits", "LineReporter", "Reporter",
+    "Repository", "Request", "Retention", "Selection", "Settings", "accept", "add", "add_roots",
+    "audit", "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify", "diff", "doctor",
+    "explain", "export", "fetch", "forecast", "gc", "gc_paths", "graph", "init", "keygen",
+    "list_paths", "list_recipes", "list_roots", "load_settings", "lock", "log", "new", "path",
+    "provenance", "publish", "pull", "push", "realise", "remove_roots", "repair", "retire", "run",
+    "sbom", "schema", "shell", "show", "verify", "why",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
     from store.audit.audit import Options as AuditOptions
     from store.audit.audit import audit
+    from store.author.bump import bump
+    from store.author.init import init
+    from store.author.new import new
     from store.build.add import add_tree as add
     from store.cache.copying import copy as cache_copy
     from store.cache.inspecting import list_cache as cache_list

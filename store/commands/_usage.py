@@ -27,13 +27,14 @@ _PATHS = {
 }
 _OWN_PATHS = {
     "export": {"to": "--to"},
+    "init": {"folder": "DIR", "from": "--from"},
     "keygen": {"file": "FILE"},
     "publish": {"folder": "--to"},
     "retire": {"folder": "--from"},
 }
 # Their own readers refuse an empty one, with an example.
 _QUANTITIES = ("AGE", "SIZE", "TIME")
-_NO_PLATFORM = ("accept", "completion", "doctor", "keygen", "retire", "schema")
+_NO_PLATFORM = ("accept", "bump", "completion", "doctor", "keygen", "retire", "schema")
 # These find a store path's recipe again, with the options that it was built with.
 _REBUILDING = ("audit", "verify")
 
@@ -98,6 +99,8 @@ def _idle_flags(command: str, args: argparse.Namespace) -> Iterator[tuple[str, s
     names = getattr(args, "names", [])
     if command in _NO_PLATFORM:
         yield "platform", f"on `store {command}`", ""
+    if command == "init":
+        yield "project", "on `store init`", "give the directory as DIR"
     if command in ("run", "shell"):
         yield "json", f"on `store {command}`, whose output is the command's own", ""
     if command == "gc" and names:

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, BinaryIO
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from derivations.addresses import Address, parse_address, split_address
 from store.base import disk
@@ -104,6 +104,22 @@ class Downloads:
             self._checked.add(sha256)
             note_use(file)
         return file
+
+    def get_new(self, urls: Iterable[Address], label: str) -> str:
+        """Cache a file whose digest is not known yet, and return its SHA-256."""
+        failures = []
+        for url in self.mirrored(urls):
+            with self._context.store.scratch() as scratch:
+                try:
+                    self._receive(url, file := f"{scratch}/file", label)
+                except UnavailableError as failure:
+                    failures.append(f"\n  {failure}")
+                    continue
+                sha256 = _sha256(file)
+                self.get(sha256, [split_address(f"file://{quote(file)}")], label, "")
+                return sha256
+        hint = "check the address and the version"
+        raise StoreError("download", f"cannot download {label}{''.join(failures)}", hint)
 
     def read(self, url: Address) -> bytes:
         """A small file that has no fixed digest, such as an index. Raises UnavailableError."""

@@ -19,6 +19,7 @@ import cli
 from store.cache import keys
 from store.commands import command_names
 from store.fetch import http
+from tests.support.archives import tar_of
 from tests.support.driver import write_files
 from tests.support.routes import RoutedServer, basic, with_login
 from tests.support.servers import serving
@@ -88,6 +89,7 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
     body = pem.splitlines()[1]
     add_wheel(index := SimpleNamespace(files={}), "secretive", "1.0", {})
     files = index.files | {f"/t/{MARK}-token/a.txt": (data := os.urandom(8).hex().encode())}
+    files |= {f"/made-1.{n}.tar.gz": tar_of({"made/Makefile": ""}, "gz") for n in (0, 1)}
 
     def answer(path, headers):
         path = path.partition("?")[0]
@@ -149,6 +151,12 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         for name, package in (("run", "secretive"), ("shell", "failing")):
             done = store(name, package, "--", "true")
             command.seen.append(((name,), done.stdout + done.stderr))
+        (work / "pins.txt").write_text(f"-i {url}\nsix @ {url}/six.zip\n-r {url}/more.txt\n")
+        command("init", "new", "--from", "pins.txt")
+        command("new", f"{url}/made-1.0.tar.gz?token={MARK}", "--recipes", "new/recipes")
+        store.recipe("moving", "true", toml=source(f"{url}/made-{{version}}.tar.gz?token={MARK}"))
+        command("bump", "moving", "1.1")
+        command("bump", "moving", "1.2", code=1)
         assert {words[0] for words, _ in command.seen} == set(command_names())
 
         for text in (pem, body, base64.b64encode(pem.encode()).decode()):
@@ -162,6 +170,7 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
             command("push", "secretive", "--to", place, code=2)
             command("cache", "copy", place, "mirror", code=(1, 2))
             command("cache", "prune", place, code=2)
+            command("new", place, code=(1, 2))
             command("audit", "failing", "--against", place, code=(2, 3))
             command("realise", "failing", "--cluster", place, code=2)
             for kind in ("url", "git"):

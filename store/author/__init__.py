@@ -1,0 +1,1 @@
+"""Write and edit a project's files: `init`, `new`, `bump` and `develop`."""

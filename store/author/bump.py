@@ -1,0 +1,155 @@
+"""Move a recipe to another version, with its checksums."""
+
+import copy
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from derivations.addresses import parse_address
+from derivations.catalogue import RecipeFile, is_built_in
+from derivations.documents import read_toml
+from derivations.errors import InputError
+from derivations.platforms import DEFAULT_PLATFORM
+from derivations.recipe import Recipe, Version
+from store.author.editing import editing, set_text
+from store.author.init import Written
+from store.base.labels import require_form
+from store.context import Context
+from store.fetch.downloads import downloads_for
+from store.fetch.packages import registry_files
+from store.fetch.releases import fetch_sdist, find_commit
+
+_ADDRESSES = ("url", "debian", "pypi", "path")
+
+
+def bump(context: Context, name: str, version: str) -> Written:
+    """Download the sources of `version`, and write it and their checksums into the recipe.
+
+    A recipe that has a table for each version gets one more. After an error the file is as it was.
+    """
+    require_form(version, Version, f"the version cannot be {version!r}")
+    file = context.catalogue.recipe(name)
+    recipe = _movable(file, name, version)
+    old, notes = recipe.version, list[str]()
+    with editing(file.path) as document:
+        set_text(document, "version", version)
+        if version not in file.versions:
+            tables = [document]
+            if old in (versions := document.get("versions", {})):
+                versions[version] = copy.deepcopy(versions[old])
+                tables = [versions[version]]
+            sources = [source for table in tables for source in _sources(table)]
+            moved = [_move(context, file, source, old, version, notes) for source in sources]
+            # A directory is whatever version its owner says.
+            if not any(moved) and not all(os.path.isdir(s.path) for s in recipe.source):
+                raise InputError(
+                    "bad-source",
+                    f"{file.path}: no source of {name} {old} in this file names its version",
+                    "write {version} into the address of one",
+                )
+    if recipe.patches:
+        notes.append(f"the patches of {name} are unchanged, and may no longer apply")
+    project = context.catalogue.project
+    if (held := project.set.get(name, {}).get("version", version)) != version:
+        notes.append(f"[set] in {project.path} still asks for {name} {held}")
+    del context.catalogue
+    return Written([file.path], notes)
+
+
+def _movable(file: RecipeFile, name: str, version: str) -> Recipe:
+    """The default version. Raises InputError unless it can move to `version`."""
+    if is_built_in(file.path):
+        hint = f"copy {file.path} into your recipe directory first"
+        raise InputError("built-in", f"{name} is a recipe of the installed tool", hint)
+    if not file.default:
+        hint = f'add [versions."{version}"] by hand, or a version at the top'
+        raise InputError("usage", f"{file.path} has no default version to move", hint)
+    recipe = file.versions[file.default]
+    if recipe.imports:
+        hint = f"edit its [import] packages, or run `store lock {name} --update PACKAGE`"
+        raise InputError("usage", f"{name} imports packages, whose versions are its pins", hint)
+    if version == recipe.version:
+        raise InputError("usage", f"{name} is at {version} already", "give another version")
+    for template in file.paths[1:]:
+        for source in _sources(read_toml(template)):
+            if "sha256" in source and "{version}" in str(source):
+                problem = f"{template} holds a checksum of {name}, and other recipes may share it"
+                raise InputError("usage", problem, "move that source into the recipe")
+    return recipe
+
+
+def _sources(table: Any) -> Iterator[Any]:
+    for holder in (table, *table.get("case", ())):
+        yield from holder.get("source", ())
+
+
+def _move(
+    context: Context, file: RecipeFile, source: Any, old: str, new: str, notes: list[str]
+) -> bool:
+    """Edit `source` for the version `new`. Returns whether it follows the version."""
+    if "git" in source:
+        if source.get("into"):
+            notes.append(f"the commit of the source in {source['into']} is unchanged")
+            return False
+        address = parse_address(source["git"], f"git in {file.path}", paths=True, scp=True)
+        set_text(source, "commit", find_commit(context, address, new)[0])
+        return True
+    key = next(filter(source.__contains__, _ADDRESSES), "")
+    text = _renumbered(before := str(source.get(key, "")), old, new)
+    place = text.replace("{version}", new)
+    if place == before.replace("{version}", old):
+        return False
+    mirrors = source.get("mirrors", [])
+    for number, mirror in enumerate(mirrors):
+        mirrors[number] = _renumbered(mirror, old, new)
+    if key == "path":
+        if not os.path.exists(path := os.path.join(os.path.dirname(file.path), place)):
+            raise InputError("missing-source", f"{path} does not exist", "put the new source there")
+        if "content" in source:
+            notes.append(f"update the content digest of {place}; `store path` gives the new one")
+    elif key == "pypi":
+        project = place.partition("/")[0]
+        name, sha256 = _from_pypi(context, project, place.partition("/")[2], new)
+        if place != f"{project}/{name}":
+            text = f"{project}/{name.replace(new, '{version}')}"
+        set_text(source, "sha256", sha256)
+    else:
+        texts = (url.replace("{version}", new) for url in (place, *mirrors))
+        urls = (parse_address(url, f"a source in {file.path}") for url in texts)
+        addresses = urls if key == "url" else registry_files(context, "debian", "", place)
+        label = place.partition("?")[0].rpartition("/")[2]
+        set_text(source, "sha256", downloads_for(context).get_new(addresses, label))
+    set_text(source, key, text)
+    return True
+
+
+def _from_pypi(context: Context, project: str, file: str, version: str) -> tuple[str, str]:
+    """The file's name and SHA-256. An archive's spelling often changes between releases."""
+    if file.endswith(".whl"):
+        addresses = registry_files(context, "pypi", project, file)
+        return file, downloads_for(context).get_new(addresses, file)
+    try:
+        wanted = SpecifierSet(f"=={version}")
+    except InvalidSpecifier:
+        problem = f"{version} is not a version that PyPI can have"
+        raise InputError("bad-value", problem, "write it as PyPI shows it") from None
+    return fetch_sdist(context, project, wanted, context.catalogue.platform(DEFAULT_PLATFORM))[1:]
+
+
+def _renumbered(text: str, old: str, new: str) -> str:
+    """`text` with `new` for `old`: as 1.2.3, 1_2_3 or 1-2-3, or as a directory 1.2."""
+    forms = {old.replace(".", mark): new.replace(".", mark) for mark in "-_."}
+    pattern = rf"(?<!\d)(?<!\d\.)(?:{'|'.join(map(re.escape, forms))})(?!\.?\d)"
+    if old.isdigit():
+        # A bare number could be part of anything.
+        pattern = rf"(?<=[-_v/]){old}(?=\.tar|\.t[gbx]z|\.zip)"
+    series = [".".join(version.split(".")[:2]) for version in (old, new)]
+    if old.count(".") > 1:
+        forms[series[0]] = series[1]
+        pattern += rf"|(?<=[/v]){re.escape(series[0])}(?=/)"
+    start = re.match(r"\w+://[^/]*|", text)
+    assert start
+    return start[0] + re.sub(pattern, lambda found: forms[found[0]], text[start.end() :])

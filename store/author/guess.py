@@ -1,0 +1,172 @@
+"""Read a source tree, and guess how it is built. None of its code is run."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from derivations.errors import InputError
+
+# Where projects that have several build systems keep them.
+_PLACES = ("", "build/cmake", "cmake", "build/meson", "src", "c", "cpp")
+# Parts that are not the software, and often need more than it does.
+_EXTRAS = re.compile(
+    r"(?i)(^|[-_])(tests?|testing|unit_?tests?|examples?|samples|demos?|docs?|documentation|"
+    r"doxygen|gtk[-_]doc|manpages|benchmarks?|fuzz(ers?|ing)?|werror|introspection|vapi)$"
+)
+_NEGATIONS = re.compile(r"(?i)(^|[-_])(no|disable|skip|without)([-_]|$)")
+_MAKE = """\
+make PREFIX="$out" prefix="$out"
+make install PREFIX="$out" prefix="$out"
+"""
+_MAX_BYTES = 1 << 22
+
+
+class Guess(msgspec.Struct):
+    """`build` is the recipe's table. `needs` and `may_use` are as the build files name them."""
+
+    build: dict[str, Any]
+    name: str = ""
+    version: str = ""
+    tools: list[str] = []
+    needs: list[str] = []
+    may_use: list[str] = []
+
+
+def guess_build(folder: str, label: str) -> Guess:
+    """Raises InputError if `folder`, which came from `label`, has no build file that we know."""
+    top = Path(folder)
+    project = text_of(top / "pyproject.toml")
+    if (top / "setup.py").is_file() or re.search(r"(?m)^\[(build-system|project)\]", project):
+        guess = Guess({"system": "python"})
+        guess.tools = ["gfortran"] * ("fortran" in _project_call(top / "meson.build").lower())
+        return guess
+    systems: dict[str, Callable[[Path], Guess]] = {
+        "meson.build": _meson,
+        "CMakeLists.txt": _cmake,
+        "configure": _autotools,
+        "configure.ac": _autotools,
+        "configure.in": _autotools,
+    }
+    for place in _PLACES:
+        for file, read in systems.items():
+            if (top / place / file).is_file() and (
+                file != "CMakeLists.txt" or _is_cmake(top / place)
+            ):
+                guess = read(top / place)
+                guess.build["directory"] = place
+                guess.tools += _generators(top)
+                return guess
+    if any((top / name).is_file() for name in ("Makefile", "makefile", "GNUmakefile")):
+        return Guess({"script": _MAKE}, tools=["gcc", "make", *_generators(top)])
+    raise InputError(
+        "unknown-system",
+        f"{label} has no pyproject.toml, setup.py, meson.build, CMakeLists.txt, configure "
+        "or Makefile",
+        "write a recipe with a script of your own; to take files as they are, use `store add`",
+    )
+
+
+def text_of(file: Path) -> str:
+    """The start of a file, or '' if there is none."""
+    if not file.is_file():
+        return ""
+    with file.open("rb") as stream:
+        return stream.read(_MAX_BYTES).decode("utf-8-sig", errors="replace")
+
+
+def _code(*files: Path) -> str:
+    return re.sub(r"(?m)(^|\s)(#|dnl\b).*", "", "\n".join(map(text_of, files)))
+
+
+def _project_call(file: Path) -> str:
+    return _first(r"(?im)^\s*project\s*\(([^)]*)", _code(file))
+
+
+def _first(pattern: str, text: str) -> str:
+    return found[1] if (found := re.search(pattern, text)) else ""
+
+
+def _is_cmake(folder: Path) -> bool:
+    return bool(_project_call(folder / "CMakeLists.txt"))
+
+
+def _cmake(folder: Path) -> Guess:
+    near = [*sorted(folder.glob("*/CMakeLists.txt")), *sorted(folder.glob("[cC][mM]ake/*.cmake"))]
+    own, call = _code(folder / "CMakeLists.txt"), _project_call(folder / "CMakeLists.txt")
+    declared = (
+        r'(?i)\b(?:cmake_dependent_)?option\s*\(\s*([\w${}]+)\s+"(?:[^"\\]|\\.)*"\s*([^\s)]*)'
+    )
+    name = _first(r'^\s*"?([\w.+-]+)', call)
+    args = ["-DBUILD_SHARED_LIBS=ON"]
+    for option, default in dict(re.findall(declared, own + _code(*near))).items():
+        option = option.replace("${PROJECT_NAME}", name)
+        is_on = default.strip('"').upper() not in ("", "OFF", "FALSE", "NO", "0")
+        if _EXTRAS.search(option) and "$" not in option and option != "BUILD_TESTING":
+            if _NEGATIONS.search(option):
+                args += [] if is_on else [f"-D{option}=ON"]
+            elif is_on:
+                args.append(f"-D{option}=OFF")
+    # Only what no condition encloses, which here means: is not indented.
+    found = re.findall(r"(?im)^([ \t]*)find_package\s*\(\s*([\w.+-]+)([^)]*)", own)
+    needs = [package for indent, package, rest in found if not indent and "REQUIRED" in rest]
+    fortran = "Fortran" in call or re.search(r"(?im)^enable_language\s*\(\s*Fortran", own)
+    return Guess(
+        {"system": "cmake", "args": args},
+        name,
+        _first(r'\bVERSION\s+"?(\d[\w.]*)', call),
+        ["gfortran"] * bool(fortran),
+        needs,
+        [package for _, package, _ in found],
+    )
+
+
+def _meson(folder: Path) -> Guess:
+    own, call = _code(folder / "meson.build"), _project_call(folder / "meson.build")
+    options = _code(folder / "meson.options", folder / "meson_options.txt")
+    args = []
+    for option, rest in re.findall(
+        r"(?s)\boption\s*\(\s*'([\w-]+)'(.*?)(?=\boption\s*\(|\Z)", options
+    ):
+        kind, value = (_first(rf"\b{key}\s*:\s*'?(\w+)", rest) for key in ("type", "value"))
+        off = {"boolean": "false", "feature": "disabled"}.get(kind, value)
+        if _EXTRAS.search(option) and not _NEGATIONS.search(option) and value != off:
+            args.append(f"-D{option}={off}")
+    found = re.findall(r"(?m)^([ \t]*)[^\n]*?\bdependency\s*\(\s*'([\w.+-]+)'([^)]*)", own)
+    return Guess(
+        {"system": "meson", "args": args},
+        _first(r"'([\w.+-]+)'", call),
+        _first(r"\bversion\s*:\s*'(\d[\w.]*)'", call),
+        ["gfortran"] * ("'fortran'" in call.lower()),
+        [package for indent, package, rest in found if not indent and "required" not in rest],
+        [package for _, package, _ in found],
+    )
+
+
+def _autotools(folder: Path) -> Guess:
+    own = _code(folder / "configure.ac", folder / "configure.in")
+    options = dict.fromkeys(re.findall(r"AC_ARG_ENABLE\(\s*\[?([\w-]+)", own))
+    args = ["--disable-static"] * bool(re.search(r"\b(LT_INIT|A[CM]_PROG_LIBTOOL)\b", own))
+    args += [f"--disable-{option}" for option in options if _EXTRAS.search(option)]
+    modules = re.findall(r"(?m)^([ \t]*)PKG_CHECK_MODULES\([^,]*,\s*\[?([\w.+-]+)([^)]*)", own)
+    libraries = re.findall(r"AC_CHECK_LIB\(\s*\[?([\w.+-]+)", own)
+    named = re.search(r"AC_INIT\(\s*\[?([\w.+-]+)\]?\s*,\s*\[?(\d[\w.]*)?", own)
+    return Guess(
+        {"system": "autotools", "args": args},
+        named[1] if named else "",
+        (named and named[2]) or "",
+        ["gfortran"] * bool(re.search(r"(?m)^AC_PROG_(FC|F77)\b", own)),
+        [module for indent, module, rest in modules if not indent and "," not in rest],
+        [*(module for _, module, _ in modules), *libraries],
+    )
+
+
+def _generators(top: Path) -> Iterator[str]:
+    """The tools for the kinds of source file that are there."""
+    suffixes = {os.path.splitext(name)[1] for _, _, names in os.walk(top) for name in names}
+    for tool, own in (("bison", {".y", ".yy", ".ypp"}), ("flex", {".l", ".ll", ".lpp"})):
+        if suffixes & own:
+            yield tool

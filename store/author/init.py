@@ -1,0 +1,59 @@
+"""Start a project."""
+
+import os
+
+import msgspec
+
+from derivations.catalogue import Catalogue
+from derivations.platforms import DEFAULT_PLATFORM
+from derivations.project import PROJECT_FILE
+from store.author.editing import create_files, rendered
+from store.author.pin_lists import PinList, read_pins
+from store.context import Context
+
+
+class Written(msgspec.Struct, frozen=True):
+    """The files that a command wrote, and what it leaves to the user."""
+
+    files: list[str]
+    notes: list[str] = []
+
+
+def init(context: Context, directory: str = ".", platform: str = "", pins: str = "") -> Written:
+    """Write a `store.toml` into `directory`, and recipes for the pip or conda file `pins`.
+
+    The notes name what `pins` holds and a recipe cannot. Raises InputError, and writes nothing,
+    if one of the files is there.
+    """
+    settings, top = context.settings, os.path.abspath(directory)
+    catalogue = Catalogue([*settings.first_recipes, *settings.recipes])
+    facts = catalogue.platform(platform or DEFAULT_PLATFORM)
+    found = read_pins(pins, facts) if pins else PinList()
+    recipes = _recipes(found)
+    packages = list(recipes)[-1:] or ["python3"] * found.has_python
+    head = rendered({"packages": packages}) or b"packages = []\n"
+    files = {
+        f"{top}/{PROJECT_FILE}": head + rendered({"recipes": ["recipes"], "platform": facts.name})
+    }
+    files |= {f"{top}/recipes/{name}.toml": data for name, data in recipes.items()}
+    if not recipes and not os.path.isdir(f"{top}/recipes"):
+        # git keeps no empty directory.
+        files[f"{top}/recipes/.gitkeep"] = b""
+    return Written(create_files(files), [f"not carried over: {text}" for text in found.left_out])
+
+
+def _recipes(found: PinList) -> dict[str, bytes]:
+    """Each requires the one before it."""
+    imports: dict[str, dict[str, object]] = {}
+    if found.conda:
+        imports["conda-pins"] = {"registry": "conda", "packages": found.conda}
+    if found.pypi:
+        imports["pins"] = {"registry": "pypi", "packages": found.pypi, "prefer": found.constraints}
+    recipes: dict[str, bytes] = {}
+    requires = ["python3"] * found.has_python
+    for name, table in imports.items():
+        head = {"name": name, "version": "1", "requires": requires}
+        variables = {} if recipes else found.variables
+        recipes[name] = rendered(head | {"import": table, "environment": variables})
+        requires = [name]
+    return recipes

@@ -1,0 +1,159 @@
+"""Write a recipe for a source."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from derivations.catalogue import Catalogue, is_built_in
+from derivations.errors import InputError
+from derivations.graph import Graph
+from derivations.holdings import project_name
+from derivations.lockfile import read_lock
+from derivations.platforms import DEFAULT_PLATFORM, Platform
+from derivations.recipe import Name, Version
+from store.author.editing import create_files, editing, rendered
+from store.author.guess import Guess, guess_build
+from store.author.init import Written
+from store.author.origins import obtain
+from store.author.python_project import PythonProject, read_python_project
+from store.base.labels import require_form
+from store.context import Context
+from store.lock.write import lock
+from store.realise.resolve import Request
+
+# What every compiler or system brings.
+_PRESENT = {"threads", "pkgconfig", "openmp", "m", "dl", "rt", "pthread", "c", "git", "doxygen"}
+_WITH_SYSTEM = {"cmake", "meson", "ninja", "patchelf", "pip", "pytest-runner", "setuptools"}
+_OTHER_NAMES = {"z": "zlib", "python": "python3", "pythoninterp": "python3", "torch": "py3-torch"}
+_TOOLS = {"bison", "flex", "perl", "python3"}
+
+
+def new(
+    context: Context, source: str, name: str = "", version: str = "", platform: str = ""
+) -> Written:
+    """Write a recipe for an archive, a git address, a directory or a PyPI name.
+
+    It goes into the first recipe directory, and into the project's `packages`. Python requirements
+    that no recipe meets become imports beside it, which are locked. Raises InputError if the recipe
+    is there, and StoreError if the source cannot be had.
+    """
+    catalogue = context.catalogue
+    if is_built_in(folder := catalogue.folders[0]):
+        hint = "run `store init` first, or give --recipes DIR"
+        raise InputError("no-project", "there is no recipe directory to write into", hint)
+    facts = catalogue.platform(platform or catalogue.project.platform or DEFAULT_PLATFORM)
+    with context.store.scratch() as scratch:
+        got = obtain(context, source, version, facts, folder, scratch)
+        guess = guess_build(got.folder, got.name or "the source")
+        is_python = guess.build.get("system") == "python"
+        python = read_python_project(got.folder, facts) if is_python else None
+    if python:
+        name = name or f"py3-{project_name(python.name or got.name)}"
+    name = name or re.sub(r"[^a-z0-9_.+-]+", "-", (got.name or guess.name).lower()).strip("-")
+    version = version or got.version or (python.version if python else guess.version) or "0"
+    require_form(name, Name, f"the recipe cannot be named {name!r}; give --name")
+    require_form(version, Version, f"the version cannot be {version!r}; give --version")
+    table: dict[str, Any] = {"name": name, "version": version}
+    imports: dict[str, dict[str, Any]] = {}
+    notes: list[str] = []
+    if python:
+        table |= {"description": python.description, "license": python.license}
+        table |= _python_needs(catalogue, facts, name, python, imports)
+        if python.name and project_name(python.name) != name.removeprefix("py3-"):
+            table["provides"] = {"pypi": [project_name(python.name)]}
+    else:
+        table |= _library_needs(catalogue, name, guess, notes)
+    table["build-requires"] = list(dict.fromkeys([*guess.tools, *table["build-requires"]]))
+    table |= {"source": [_with_placeholder(got.source, version)], "build": guess.build}
+    if "@" in source.partition("://")[2].partition("/")[0] and source.startswith(("http", "git+h")):
+        notes.append("the recipe has no login: put it into ~/.netrc, or git's credentials")
+    tables = {name: table, **imports}
+    for other in filter(catalogue.has, tables):
+        if not is_built_in(path := catalogue.recipe(other).path):
+            hint = f"move it to another version with `store bump {other} VERSION`, or give --name"
+            raise InputError("exists", f"{path} is there already", hint)
+        notes.append(f"this recipe takes the place of the catalogue's {other}")
+    files = create_files({f"{folder}/{key}.toml": rendered(own) for key, own in tables.items()})
+    project = catalogue.project
+    if folder in project.recipes and name not in project.packages:
+        with editing(project.path) as document:
+            document.setdefault("packages", []).append(name)
+    del context.catalogue
+    if imports:
+        files += lock(context, Request(list(imports), facts.name))
+    return Written(files, notes)
+
+
+def _with_placeholder(source: dict[str, Any], version: str) -> dict[str, Any]:
+    """So that a change of `version` moves the address. A directory's name stays as it is."""
+    pattern = rf"(?<![\d.]){re.escape(version)}(?!\.?\d)" if len(version) > 2 else "(?!)"
+    for key in source.keys() & {"url", "pypi", "debian"}:
+        start = re.match(r"\w+://[^/]*|", source[key])
+        assert start
+        source[key] = start[0] + re.sub(pattern, "{version}", source[key][start.end() :])
+    return source
+
+
+def _library_needs(
+    catalogue: Catalogue, name: str, guess: Guess, notes: list[str]
+) -> dict[str, list[str]]:
+    """What the build looks for: all of the user's own recipes, and others only if it must."""
+    found = []
+    for wanted in dict.fromkeys(text.lower() for text in (*guess.needs, *guess.may_use)):
+        is_needed = wanted in map(str.lower, guess.needs)
+        bare = re.sub(r"^lib|-[\d.]+$", "", wanted)
+        names = (_OTHER_NAMES.get(wanted, wanted), bare, f"lib{bare}")
+        if wanted in _PRESENT or name in names:
+            continue
+        if other := next(filter(catalogue.has, names), ""):
+            found += [other] * (is_needed or not is_built_in(catalogue.recipe(other).path))
+        elif is_needed:
+            notes.append(f"its build needs {wanted}: write a recipe, and add that to requires")
+    found = list(dict.fromkeys(found))
+    return {
+        "requires": [other for other in found if other not in _TOOLS],
+        "build-requires": [other for other in found if other in _TOOLS],
+    }
+
+
+def _python_needs(
+    catalogue: Catalogue,
+    platform: Platform,
+    name: str,
+    project: PythonProject,
+    imports: dict[str, dict[str, Any]],
+) -> dict[str, list[str]]:
+    """The recipe's two lists. What no recipe meets is added to `imports`."""
+
+    def met(wanted: Iterable[Requirement], suffix: str, base: list[str]) -> list[str]:
+        recipes, wheels = [], []
+        for one in wanted:
+            key = project_name(one.name).removeprefix("oldest-supported-")
+            if catalogue.has(f"py3-{key}") and f"py3-{key}" != name and not one.extras:
+                recipes.append(f"py3-{key}")
+            else:
+                wheels.append(one.name if one.url else str(one))
+        if wheels:
+            imports[f"{name}-{suffix}"] = {
+                "name": f"{name}-{suffix}",
+                "version": "1",
+                "requires": list(dict.fromkeys([*base, *recipes])) or ["python3"],
+                "import": {"registry": "pypi", "packages": wheels},
+            }
+        return list(dict.fromkeys(recipes)) + [f"{name}-{suffix}"] * bool(wheels)
+
+    file, tools = Graph(catalogue, [], platform.name).choose("python-build-tools")
+    pins = read_lock(file.lock_to_read(tools, platform.name), tools, platform.name).packages
+    versions = {pin.name: pin.version for pin in pins}
+    lacking = [
+        one
+        for one in project.build_requires
+        if (key := project_name(one.name)) not in _WITH_SYSTEM
+        and not (key in versions and one.specifier.contains(versions[key], prereleases=True))
+    ]
+    requires = met(project.requires, "pins", [])
+    # Solved over the run-time requirements, so that a build sees one version of each package.
+    for_build = met(lacking, "tools", requires)
+    return {"requires": requires, "build-requires": [n for n in for_build if n not in requires]}

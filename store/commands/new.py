@@ -1,0 +1,22 @@
+"""Write a recipe for an archive, a git address, a directory or a PyPI name.
+
+example: store new https://example.org/libfoo-1.0.tar.gz
+         store new bitarray==3.4.0
+"""
+
+import argparse
+
+from store import api
+from store.commands._flags import add_option
+from store.commands._written import report_written
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help="a path, an address or a PyPI name")
+    add_option(parser, "--name", "NAME", "the recipe's name; by default the source's")
+    add_option(parser, "--version", "VERSION", "its version, and the git tag or release to take")
+
+
+def run(context: api.Context, args: argparse.Namespace) -> int:
+    done = api.new(context, args.source, args.name, args.version, args.platform)
+    return report_written(context, args, done)

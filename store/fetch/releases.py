@@ -1,0 +1,126 @@
+"""Find a release's source and its checksum or commit, for a recipe that does not have them yet."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from derivations.addresses import Address, redacted
+from derivations.errors import InputError
+from derivations.markers import python_release
+from derivations.platforms import Platform
+from derivations.sources import ARCHIVE_SUFFIXES
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.downloads import downloads_for
+from store.fetch.git_logins import login_settings, remote
+from store.fetch.proxies import check_proxies
+from store.fetch.pypi import project_files
+
+# As in v1.2, 1.2, zlib-1.2, release_1_2 and R_2_6_4.
+_TAG = re.compile(r"(?:[A-Za-z][\w.+-]*?[-_/]|[A-Za-z]+?)??[vV]?(\d+(?:[._-]\d+)*[\w.+-]*)")
+
+
+def archive_stem(name: str) -> str:
+    """A file's name without its archive suffix, or '' if it has none."""
+    suffix = next((s for s in ARCHIVE_SUFFIXES if name.lower().endswith(s)), "")
+    return name[: -len(suffix)] if suffix else ""
+
+
+def fetch_sdist(
+    context: Context, project: str, wanted: SpecifierSet, platform: Platform
+) -> tuple[str, str, str]:
+    """Download the newest source distribution that fits. Returns version, file name and SHA-256."""
+    files = list(project_files(context, project))
+    fitting = {}
+    for link, address in files:
+        version = _version(archive_stem(link.filename).rpartition("-")[2])
+        is_pinned = any(part.operator == "==" and "*" not in part.version for part in wanted)
+        if version and (
+            is_pinned or (not link.is_yanked and _admits(link.requires_python, platform))
+        ):
+            fitting[version] = link, address
+    if not (versions := list(wanted.filter(fitting))):
+        if not files:
+            hint = "check the name; write a directory as ./NAME"
+            raise InputError("unknown-package", f"PyPI has no project named {project}", hint)
+        newest = ", ".join(map(str, sorted(fitting)[-5:]))
+        raise InputError(
+            "unknown-version",
+            f"PyPI has no source distribution of {project}{wanted}",
+            f"the newest are {newest}" if newest else "take its wheel with an [import] table",
+        )
+    link, address = fitting[max(versions)]
+    downloads = downloads_for(context)
+    if sha256 := (link.hashes or {}).get("sha256", link.hash if link.hash_name == "sha256" else ""):
+        downloads.get(sha256, [address], link.filename, "try again later")
+    sha256 = sha256 or downloads.get_new([address], link.filename)
+    return archive_stem(link.filename).rpartition("-")[2], link.filename, sha256
+
+
+def find_commit(context: Context, url: Address, version: str = "") -> tuple[str, str]:
+    """The commit of the tag for `version`, with that version.
+
+    With no `version`, the newest release's; and with no such tag, the default branch's and ''.
+    """
+    refs = _remote_refs(context, url)
+    tagged: dict[str, set[str]] = {}
+    for ref in refs:
+        if ref.startswith("refs/tags/") and (found := _TAG.fullmatch(ref[10:])):
+            number = re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1])
+            tagged.setdefault(number, set()).add(refs.get(f"{ref}^{{}}", refs[ref]))
+    releases = sorted(
+        (v for v in tagged if re.fullmatch(r"[\d.]+", v) and _version(v)), key=Version
+    )
+    if not (version or releases) and "HEAD" in refs:
+        return refs["HEAD"], ""
+    version = version or (releases or [""])[-1]
+    if len(commits := tagged.get(re.sub(r"(?<=\d)[_-](?=\d)", ".", version), set())) != 1:
+        problem = f"{url} has {'several tags' if commits else 'no tag'} for the version {version}"
+        known = f"the newest are {', '.join(releases[-5:])}; or " if releases else ""
+        raise InputError("unknown-version", problem, f"{known}write the commit into the recipe")
+    return commits.pop(), version
+
+
+def _remote_refs(context: Context, url: Address) -> dict[str, str]:
+    if not shutil.which("git"):
+        raise StoreError("no-git", "a git source needs git on this machine", "install git")
+    check_proxies()
+    failures = []
+    for address in downloads_for(context).mirrored([url]):
+        settings, secrets = login_settings([address])
+        done = subprocess.run(
+            ["git", *_options(settings), "ls-remote", "--", remote(address), "HEAD", "refs/tags/*"],
+            env=os.environ | secrets | {"GIT_TERMINAL_PROMPT": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if not done.returncode:
+            return {ref: commit for commit, ref in map(str.split, done.stdout.splitlines())}
+        failures.append(redacted(f"\n  {address}: {' '.join(done.stderr.split())}"))
+    hint = "check the address; that of an archive must end in .tar.gz, .zip or the like"
+    raise StoreError("download", f"cannot read the git repository{''.join(failures)}", hint)
+
+
+def _options(settings: Iterable[str]) -> list[str]:
+    return [word for setting in settings for word in ("-c", setting)]
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def _admits(requires_python: str | None, platform: Platform) -> bool:
+    try:
+        return python_release(platform) in SpecifierSet(requires_python or "")
+    except ValueError:
+        return True
