@@ -32,5 +32,5 @@ def optional_folders(registry: str) -> list[str]:
 
 @functools.cache
 def _table() -> dict[str, Any]:
-    with open(template_path("imports", "directories.toml"), "rb") as file:
+    with open(template_path("imports", "folders.toml"), "rb") as file:
         return tomllib.load(file)
