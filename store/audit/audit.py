@@ -199,7 +199,7 @@ def _rebuilt(step: Step, roots: Roots, audited: Copy) -> Subject | Result:
 
 def _matching(result: Callable[..., Result], audited: Copy, rebuilt: Subject) -> Result:
     made = rebuilt.manifest.provenance
-    varied = set[str]()
+    varied = set(made.varied)
     if rebuilt.manifest.derivation.script and audited.jobs not in (0, made.jobs):
         varied.add("jobs")
     ordered = tuple(name for name in VARIATIONS if name in varied)

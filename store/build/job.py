@@ -4,7 +4,7 @@ import contextlib
 import os
 import posixpath
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from derivations.derivation import Step
 from derivations.stack import language_of
@@ -76,6 +76,7 @@ class Job:
         command: Sequence[str],
         directory: str = "/build/src",
         variables: Mapping[str, str] = {},
+        change: Callable[[Spec], Spec] = lambda spec: spec,
     ) -> Usage:
         """Run `command`, adding to the step's log. If it fails, the error calls it `what`."""
         context, log_file = self.context, self.context.store.log_file(self.step.path)
@@ -86,7 +87,9 @@ class Job:
         ):
             start = log.seek(0, os.SEEK_END)
             watch = Watch(context, self.step, self.lease, what, start)
-            status, peak = bubblewrap.run(bubblewrap_command(context.store), spec, log, watch)
+            status, peak = bubblewrap.run(
+                bubblewrap_command(context.store), change(spec), log, watch
+            )
         self.lease.memory, self.lease.measured_end = 0, None
         if status:
             raise failure(self.step, what, status, log_file, start)

@@ -21,6 +21,7 @@ from store.build.inputs import Inputs, script_key
 from store.build.install import install_packages
 from store.build.job import Job
 from store.build.stage import stage_patches, stage_sources
+from store.build.vary import vary
 from store.context import Context
 from store.objects.manifest import Provenance, method_of
 from store.objects.sites import sandbox_prefix
@@ -70,6 +71,7 @@ def produce(
 def _fill(job: Job, attempt: Attempt) -> Provenance:
     """Unpack the packages and run the script."""
     context, step, peak, resumed = job.context, job.step, Usage(), ""
+    varied: tuple[str, ...] = ()
     if step.pins:
         context.reporter.event(step.name, f"importing {len(step.pins)} packages")
         with attempt.phase("stage"):
@@ -84,9 +86,10 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
             else:
                 prepare_build(job)
             job.mounts()
+            change, varied = vary(job, attempt.options.vary)
         attempt.build = job.build
         with attempt.phase("script"):
-            peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"])
+            peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"], change=change)
     return Provenance(
         method_of(step),
         peak_memory=peak.memory,
@@ -97,6 +100,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
         cpu_seconds=round(peak.cpu_seconds, 2),
         largest_process=peak.largest,
         phases=dict(attempt.phases),
+        varied=varied,
     )
 
 

@@ -60,6 +60,8 @@ class Provenance(Record, frozen=True):
     largest_process: int = 0
     # Seconds of `stage`, `script`, `seal` and `check`. The first three add up to `seconds`.
     phases: dict[str, float] = {}
+    # What an audit made the script see differently.
+    varied: tuple[str, ...] = ()
 
 
 class Manifest(Record, frozen=True, dict=True):
