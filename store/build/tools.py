@@ -34,7 +34,10 @@ def shadowed_libraries(inputs: Inputs) -> dict[str, StorePath]:
 
 def tools_view(inputs: Inputs) -> View:
     """What lies at `TOOLS_PREFIX`."""
-    return _without_private_files(merge([inputs.tools, inputs.base]), inputs)
+    required = {path.path for path in inputs.run}
+    # One tool may rest on a required library of which another tool has its own copy.
+    own = [path for path in inputs.tools if path.path not in required]
+    return _without_private_files(merge([own, inputs.tools, inputs.base]), inputs)
 
 
 def build_view(inputs: Inputs, shadowed: dict[str, StorePath]) -> View:

@@ -46,6 +46,17 @@ def test_a_built_tool_keeps_its_libraries_and_offers_none(store, toml):
     assert "same.h: No such file" in store("realise", "app", code=1).stderr
 
 
+def test_one_tool_may_use_a_required_library_of_which_another_has_its_own(store):
+    for name, value in (("old", 1), ("new", 2)):
+        store.recipe(name, LIBRARY.format(name="same", value=value), tools=["gcc"])
+    for name, library in (("tool", "old"), ("other", "new")):
+        store.recipe(
+            name, PROGRAM.format(name="same", program=name), requires=[library], tools=["gcc"]
+        )
+    store.recipe("app", "(tool; other) >$out/said", requires=["new"], tools=["tool", "other"])
+    assert (store.realise("app") / "said").read_text() == "12"
+
+
 @pytest.mark.parametrize("toml", PLATFORMS)
 def test_what_a_tool_pulled_in_is_off_the_search_paths(store, toml):
     script = """
