@@ -15,8 +15,9 @@ from store.build.job import Job
 from store.build.prefix_job import BELOW, has_shell, prefix_job
 from store.errors import StoreError
 from store.imports import activation
-from store.imports.folders import folder_variables
+from store.imports.folders import folder_variables, paths_in
 from store.imports.package import Unpacked
+from store.imports.plugins import extended_folders
 from store.objects.environment import apply, closure_variables
 from store.objects.sites import TEXT_PREFIX
 from store.seal.output import is_listed
@@ -44,7 +45,20 @@ def finish_conda(job: Job, packages: Sequence[Unpacked]) -> Environment:
         variables |= _with_prefix(job, values)
     if scripts := _own(job, "etc/conda/activate.d/*.sh"):
         variables |= _activate(job, scripts, variables)
+    _warn_of_unseen_plugins(job, variables)
     return variables
+
+
+def _warn_of_unseen_plugins(job: Job, variables: Environment) -> None:
+    tables = [variables, *job.step.derivation.run_environments]
+    known = paths_in([*tables, *(t for p in job.inputs.run for t in p.manifest.run_environments)])
+    found = extended_folders(job.out.host, job.inputs.run, job.context.store.pool)
+    for folder, seeker in sorted(found.items()):
+        if not any(is_listed(folder, [path]) or is_listed(path, [folder]) for path in known):
+            job.context.reporter.warn(
+                f"{job.step.name} adds to {folder}, which {seeker} seeks only in its own store "
+                "path; import both in one recipe, or name it in a variable under [environment]"
+            )
 
 
 def _own(job: Job, pattern: str) -> list[str]:

@@ -13,7 +13,7 @@ from store.build.job import Job
 from store.build.prefix_job import has_shell, prefix_job
 from store.errors import StoreError
 from store.imports.alternatives import Alternative, link_alternatives, parse_call, written_calls
-from store.imports.folders import folder_variables, optional_folders
+from store.imports.folders import folder_variables, optional_folders, paths_in
 from store.imports.host_paths import redirect_host_paths
 from store.imports.package import Unpacked
 from store.seal.output import is_listed
@@ -115,9 +115,7 @@ def _check_host_paths(job: Job, packages: Sequence[Unpacked], variables: Environ
     )
     tables = [variables, *step.derivation.run_environments]
     tables += [table for path in job.inputs.run for table in path.manifest.run_environments]
-    values = (v for table in tables for v in table.values())
-    items = (item for value in values for item in ([value] if isinstance(value, str) else value))
-    known = [*seal.host_paths, *(i[8:] for i in items if i.startswith("$prefix/"))]
+    known = [*seal.host_paths, *paths_in(tables)]
     left = {path: files for path, files in sorted(left.items()) if not is_listed(path, known)}
     asked = {name.partition("/")[0] for name in step.recipe.imports.packages}
     programs = {name for package in packages if package.name in asked for name in package.programs}

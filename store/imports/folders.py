@@ -3,7 +3,7 @@
 import functools
 import glob
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from derivations.recipe import Environment
@@ -24,6 +24,13 @@ def folder_variables(registry: str, out: str, is_wanted: Callable[[str], bool]) 
         if found:
             variables[name] = found[-1] if is_text else tuple(found)
     return variables
+
+
+def paths_in(tables: Iterable[Environment]) -> list[str]:
+    """The paths of the prefix that the variables name."""
+    values = (value for table in tables for value in table.values())
+    items = (item for value in values for item in ([value] if isinstance(value, str) else value))
+    return [item.removeprefix("$prefix/") for item in items if item.startswith("$prefix/")]
 
 
 def optional_folders(registry: str) -> list[str]:

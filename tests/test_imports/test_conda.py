@@ -114,6 +114,14 @@ def test_a_lock_file_holds_whichever_openmp_runtime_it_was_solved_with(store):
     assert store("run", "plain", "--", "sh", "-c", code).stdout == "libomp.so\n"
 
 
+def test_a_plugin_that_a_program_below_would_miss_is_named(mirrored, web):
+    add_conda(web, "host", "1.0", {"lib/host.bin": f"{PLACEHOLDER}/lib/host/plugins\0"})
+    add_conda(web, "plugin", "1.0", {"lib/host/plugins/a": ""}, ["host"])
+    imported(mirrored, "hosting", ["host"])
+    imported(mirrored, "plugging", ["plugin"], ["hosting"])
+    assert "adds to lib/host/plugins, which hosting" in mirrored("realise", "plugging").stderr
+
+
 def test_an_old_package_lists_its_placeholders_in_has_prefix(mirrored, web):
     old = "/opt/anaconda1anaconda2anaconda3"
     files = {"share/a b": f"{old}/x", "share/text": f"{old}/y", "share/bin": f"{PLACEHOLDER}/z\0"}

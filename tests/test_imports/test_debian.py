@@ -3,12 +3,14 @@
 import hashlib
 import os
 
+import certifi
 import pytest
 
 from derivations.lockfile import Pin, render_lock
 from derivations.recipe import Import
+from store.settings import load_settings
 from tests.support.archives import Link, tar_of
-from tests.support.driver import output_of
+from tests.support.driver import Driver, output_of
 from tests.test_imports.registries import importing
 
 PLAIN = """
@@ -105,3 +107,17 @@ def test_a_binary_file_that_names_the_hosts_usr_is_led_refused_or_named(mirrored
         assert "has its own: /usr/lib/x/plugins\n" in mirrored("realise", "draw").stderr
     job = "cat $BISON_PKGDATADIR/skeleton"
     assert mirrored("run", "draw", "--", "sh", "-c", job).stdout == "ours"
+
+
+@pytest.mark.large
+def test_python_trusts_the_authorities_of_a_host_that_keeps_them_as_red_hat_does(tmp_path):
+    settings = load_settings()
+    store = Driver(settings.root, settings.cache, tmp_path)
+    store("export", "python3", "--platform", "deb13_amd64_gcc14", "--link", "--to", tmp_path / "e")
+    host = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/etc", "--tmpfs", "/usr/lib/ssl"]
+    code = "import ssl; print(len(ssl.create_default_context().get_ca_certs()))"
+    python = [tmp_path / "e/bin/python3", "-c", code]
+    bundle = ["--ro-bind", certifi.where(), "/etc/pki/tls/certs/ca-bundle.crt"]
+    env = {"PATH": os.defpath}
+    assert output_of(*host, *python, env=env) == "0"
+    assert int(output_of(*host, *bundle, *python, env=env)) > 50
