@@ -25,7 +25,7 @@ from derivations.recipe import Recipe, Section
 BASELINE_FILE = "store.lock"
 FORMAT = 1
 _NOT_IN_IDS = {
-    "description", "homepage", "license", "not-run", "mirrors",
+    "description", "homepage", "license", "not-run", "mirrors", "rebuild",
     "memory-per-job", "disk", "time-limit", "silence-limit", "jobserver", "cpu-time",
 }  # fmt: skip
 # By platform, and then as above.

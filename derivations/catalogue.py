@@ -1,11 +1,12 @@
 """Find recipes, templates, build systems and platforms in directories, and read them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
 
+from derivations.derivation import Step
 from derivations.documents import Table, convert, dashed, error_at, locate, read_toml
 from derivations.effects import check_platform
 from derivations.errors import InputError, suggest
@@ -28,6 +29,8 @@ class RecipeFile(msgspec.Struct, frozen=True):
     default: str
     # The directories in which its lock files are looked for, in order. The last is its own.
     lock_folders: tuple[str, ...] = ()
+    # The store path that it stands for, if it is no file.
+    stored: Step | None = None
 
     @property
     def path(self) -> str:
@@ -60,6 +63,8 @@ class Catalogue:
         self.project = project or Project()
         # What planning has taken from the built-in catalogue, as in a project's store.lock.
         self.used: dict[str, dict[str, str]] = {}
+        # Finds the store path that goes by a `NAME[@VERSION]`, if possible on a given platform.
+        self.find_stored: Callable[[str, str], Step | None] = lambda name, platform: None
         self._recipes: dict[str, RecipeFile] = {}
         self._systems: dict[str, System] = {}
         self._near_misses = NearMisses()

@@ -85,6 +85,8 @@ class Derivation(Section, frozen=True):
     run: Run | None = None
     # The project's words for each language's compilers, and under `link` for linking.
     flags: dict[str, tuple[str, ...]] = {}
+    # Its main source is a development checkout, and it is built in a kept tree.
+    develop: bool = False
 
     @property
     def staged_requires(self) -> list[Dependency]:
@@ -125,6 +127,8 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     patches: tuple[Origin, ...] = ()
     check_files: tuple[Origin, ...] = ()
     pins: tuple[Pin, ...] = ()
+    # It stands for a store path that has no recipe here, and cannot be built.
+    is_stored: bool = False
 
     @property
     def name(self) -> str:

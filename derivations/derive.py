@@ -19,6 +19,7 @@ from derivations.derivation import (
     derivation_id,
     relative_path,
 )
+from derivations.develop import as_built
 from derivations.documents import error_at
 from derivations.effects import check_recipe
 from derivations.errors import InputError
@@ -42,6 +43,8 @@ def derive(
     check_recipe(recipe, file.paths)
     values = options.resolve(recipe, overrides)
     origins = tuple(sources.origin(source, recipe.version, file.paths) for source in recipe.source)
+    if digest := project.as_built.get(recipe.name):
+        origins = as_built(origins, recipe, digest)
     patches = tuple(sources.local_file(path, file.paths) for path in recipe.patches)
     check_files = tuple(sources.local_file(path, file.paths) for path in recipe.check.files)
     script = script_of(recipe.build, "build", file.paths)
@@ -87,6 +90,7 @@ def derive(
         backend=variants.backend_of(recipe, values, file.paths, used),
         run=run if run != Run() else None,
         flags=flags_for(project, recipe, used) if script else {},
+        develop=recipe.name in project.develop,
     )
     id = derivation_id(derivation)
     path = relative_path(derivation, id)

@@ -8,13 +8,15 @@ from functools import partial
 from derivations.baseline import Baseline
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.conditions import with_cases
-from derivations.derivation import EdgeKind
+from derivations.derivation import EdgeKind, Step
+from derivations.develop import with_checkout
 from derivations.errors import InputError
 from derivations.gpus import MODEL
 from derivations.options import parse_overrides, resolve
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Recipe
 from derivations.stack import default_options, project_overrides
+from derivations.stored import held_by, stored_file
 from derivations.systems import check_build, with_system
 
 Key = tuple[str, str]
@@ -34,6 +36,10 @@ class Graph:
         self.catalogue = catalogue
         self.overrides = parse_overrides(overrides)
         self._versions: Mapping[str, str] = {}
+        # The store paths that take the place of recipes, as a required one holds them.
+        self._held: Mapping[str, Step] = {}
+        self._stored: dict[str, Step | None] = {}
+        self._asked_platform = platform or catalogue.project.platform
         self._project = project_overrides(catalogue)
         self._because = f"{'--platform' if platform else catalogue.project.path} asks for"
         platform = platform or catalogue.project.platform or self._called_for(names)
@@ -52,6 +58,7 @@ class Graph:
         asked = [name.partition("@") for name in names]
         count = Counter(name for name, _, _ in set(asked))
         shared = self._with({name: v for name, _, v in asked if v and count[name] == 1})
+        shared = shared._over_stored(names)
         if not _mixed_versions(shared, list(map(shared.choose, names))):
             return [shared] * len(names)
         return [shared._without_mixes(name) for name in names]
@@ -67,6 +74,8 @@ class Graph:
                 f"{text} does not exist for {self.platform.name}, which {self._because}",
                 f"{file.path} has {offered}",
             )
+        if file.stored:
+            return file, recipe
         if self._baseline:
             self._baseline.use_recipe(self.platform.name, file, recipe, is_default=not named)
         if key_of(recipe) not in self._expansions:
@@ -109,6 +118,15 @@ class Graph:
         other._edges = {}
         return other
 
+    def _over_stored(self, names: Sequence[str]) -> "Graph":
+        """What a pulled path holds is fixed, so that its users get no second Python."""
+        self.ordered(list(map(self.choose, names)))
+        if not (stored := list(filter(None, self._stored.values()))):
+            return self
+        other = self._with({})
+        other._held = held_by(stored)
+        return other
+
     def _without_mixes(self, root: str) -> "Graph":
         """Where two named versions meet, or one meets that of --set, the mix stays for an error."""
         for name, versions in _mixed_versions(self, [self.choose(root)]).items():
@@ -120,6 +138,8 @@ class Graph:
         return self
 
     def _find_edges(self, file: RecipeFile, recipe: Recipe) -> Iterator[tuple[EdgeKind, Choice]]:
+        for step in file.stored.needs() if file.stored else ():
+            yield "run", (held := stored_file(step, self.catalogue), held.versions[held.default])
         for text in recipe.requires:
             yield "run", self.choose(text, file)
         for text in recipe.run.requires:
@@ -142,16 +162,20 @@ class Graph:
         platforms = partial(self.catalogue.part_names, "platform")
         recipe = with_cases(recipe, values, platform, platforms, file.paths)
         check_build(recipe.build, file.paths)
+        if is_checkout := recipe.name in self.catalogue.project.develop:
+            recipe = with_checkout(recipe, self.catalogue.project)
         if name := recipe.build.system:
-            return with_system(recipe, self.catalogue.system(name, file.paths), file.paths)
+            system = self.catalogue.system(name, file.paths)
+            return with_system(recipe, system, file.paths, is_checkout)
         return recipe
 
     def _named(self, text: str, user: RecipeFile | None) -> tuple[RecipeFile, Recipe | None]:
         name, _, version = text.partition("@")
-        file = self.catalogue.recipe(name, user)
         version = version or self.overrides.get(name, {}).get("version", "")
         version = version or self._versions.get(name, "")
         version = version or self._project.get(name, {}).get("version", "")
+        step = self._stored_step(name, version)
+        file = stored_file(step, self.catalogue) if step else self.catalogue.recipe(name, user)
         if version and version not in file.versions:
             raise InputError(
                 "unknown-version",
@@ -159,6 +183,14 @@ class Graph:
                 f"{file.path} has {', '.join(file.versions)}",
             )
         return file, file.versions.get(version)
+
+    def _stored_step(self, name: str, version: str) -> Step | None:
+        if (held := self._held.get(name)) and version in ("", held.derivation.version):
+            return held
+        if (text := f"{name}@{version}".rstrip("@")) not in self._stored:
+            find, is_recipe = self.catalogue.find_stored, self.catalogue.has(name)
+            self._stored[text] = None if is_recipe else find(text, self._asked_platform)
+        return self._stored[text]
 
     def _called_for(self, names: Sequence[str]) -> str:
         """Return the platform that these recipes or their dependencies name, else the default."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from derivations.alignment import check_alignment
-from derivations.catalogue import Catalogue, RecipeFile
+from derivations.catalogue import Catalogue, RecipeFile, is_built_in
 from derivations.derivation import EdgeKind, Step, closure
 from derivations.derive import derive
 from derivations.errors import InputError
@@ -32,6 +34,9 @@ def plan(
     """
     graph = Graph(catalogue, [importer_of(n, catalogue) for n in names], platform, overrides)
     roots = steps_of(graph, names, stand_ins)
+    for step in closure(roots):
+        if step.is_stored:
+            _check_stored(graph, step, stand_ins)
     check_alignment(roots)
     check_variants(roots)
     check_targets(roots)
@@ -115,8 +120,7 @@ class _Planner:
                     break
             else:
                 needed = [(kind, self._steps[n]) for kind, _, n in self._edges(choice, node)]
-                own = graph.options_of(choice[1])
-                step = derive(*choice, graph.platform, needed, own, graph.catalogue.project)
+                step = _step_of(graph, choice, needed)
                 self._steps[node] = self._by_id.setdefault(step.id, step)
                 open_nodes.popitem()
                 stack.pop()
@@ -129,6 +133,31 @@ class _Planner:
             self._sdists[key] = [("run", sdist) for sdist in sdists_of(self._graph, choice)]
         for kind, other in (*self._graph.edges(*choice), *gained, *self._sdists[key]):
             yield kind, other, (key_of(other[1]), self._stand_ins.takers(other, takers))
+
+
+def _step_of(graph: Graph, choice: Choice, needed: Sequence[tuple[EdgeKind, Step]]) -> Step:
+    file, recipe = choice
+    if file.stored:
+        dependencies = tuple(("run", step) for _, step in needed)
+        return msgspec.structs.replace(file.stored, recipe=recipe, dependencies=dependencies)
+    own = graph.options_of(recipe)
+    return derive(file, recipe, graph.platform, needed, own, graph.catalogue.project)
+
+
+def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:
+    """Raise InputError if the user asks for something else than the store path `step`."""
+    catalogue, name = graph.catalogue, step.name
+    if graph.overrides.get(name, {}).keys() - {"version"} or name in catalogue.project.develop:
+        problem = f"{name} cannot be changed, as it is taken from {step.recipe_path}"
+        raise InputError("unused-option", problem, "build what requires it from recipes too")
+    if catalogue.has(name) and not is_built_in(path := catalogue.recipe(name).path):
+        (own,) = steps_of(Graph(catalogue, [name], graph.platform.name), [name], stand_ins)
+        if own.id != step.id:
+            raise InputError(
+                "version-mix",
+                f"a package with no recipe holds {step.path}, and {path} gives another {name}",
+                "remove that recipe, or build what requires it from recipes too",
+            )
 
 
 def _cycle(chain: list[Key], again: Key, file: RecipeFile) -> InputError:

@@ -39,13 +39,16 @@ class _File(Section, frozen=True):
     set: dict[str, Any] = {}
     flags: Flags = Flags()
     targets: dict[Literal["cuda", "rocm"], tuple[Text, ...]] = {}
+    develop: dict[Name, Text] = {}
 
 
 class Project(_File, frozen=True):
-    """With absolute `recipes`, and `set` by package and option. No `path` means no project."""
+    """With absolute directories, and `set` by package and option. No `path` means no project."""
 
     set: dict[str, dict[str, Value]] = {}
     path: str = ""
+    # For `store run`: plan these checkouts with the content digest that they had earlier.
+    as_built: dict[str, str] = {}
 
     @property
     def directory(self) -> str:
@@ -91,7 +94,8 @@ def read_project(path: str) -> Project:
         given[package][option] = value
     recipes = tuple(_recipe_folder(project, text) for text in file.recipes)
     fields = msgspec.structs.asdict(file)
-    fields.update(recipes=recipes, set=given, path=path)
+    develop = {name: _checkout(project, name, text) for name, text in file.develop.items()}
+    fields.update(recipes=recipes, set=given, develop=develop, path=path)
     return Project(**fields)
 
 
@@ -135,6 +139,13 @@ def _check_value(project: Project, package: str, option: str, value: Any) -> Non
 
 def _items(text: str) -> list[str]:
     return re.findall(r"[^\s,;\0]+", text)
+
+
+def _checkout(project: Project, name: str, text: str) -> str:
+    if not text:
+        raise project.error(name, f"[develop] {name} is empty", "give the checkout's directory")
+    folder = os.path.expanduser(os.fsdecode(text.encode()))
+    return os.path.realpath(os.path.join(project.directory, folder))
 
 
 def _recipe_folder(project: Project, text: str) -> str:

@@ -81,7 +81,7 @@ def check_versions_used(
 
 
 def _named_recipes(project: Project) -> Iterator[tuple[str, str]]:
-    yield from ((name, name) for name in project.set)
+    yield from ((name, name) for name in (*project.set, *project.develop))
     yield from (("skip", name) for name in project.flags.skip)
     yield from (("stand-ins", text.partition("@")[0]) for text in project.stand_ins)
 

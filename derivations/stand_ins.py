@@ -15,7 +15,8 @@ from derivations.lockfile import read_lock
 
 def stand_ins_among(members: Sequence[Choice]) -> list[str]:
     """The recipes that say they provide a package of conda or Debian: two copies would collide."""
-    return [f"{r.name}@{r.version}" for _, r in members if r.provides.keys() - {"pypi"}]
+    recipes = (recipe for file, recipe in members if not file.stored)
+    return [f"{r.name}@{r.version}" for r in recipes if r.provides.keys() - {"pypi"}]
 
 
 class StandIns:

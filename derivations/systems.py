@@ -12,6 +12,14 @@ from derivations.recipe import SCRIPT_VARIABLE, Build, Recipe, Requirement, Sect
 from derivations.scripts import script_of, with_unix_line_ends
 
 _VARIABLE = rf"\$(?:({SCRIPT_VARIABLE})(?!\w)|\{{({SCRIPT_VARIABLE})\}})"
+_IN_CHECKOUT = """
+system_script() {{
+{}
+}}
+if [ -z "${{REBUILD-}}" ]; then system_script; else
+{}
+fi
+"""
 
 
 class System(Section, frozen=True):
@@ -21,6 +29,8 @@ class System(Section, frozen=True):
     description: str = ""
     requires: tuple[Requirement, ...] = ()
     build_requires: tuple[Requirement, ...] = ()
+    # Takes the place of `script` in a development checkout's tree, once that has been built.
+    rebuild: Text = ""
     # Runs the package's own tests, after `script` has installed it.
     test: Text = ""
     # Runs before the recipe's own check.
@@ -44,8 +54,15 @@ def check_build(build: Build, paths: Sequence[str]) -> None:
         refuse("test-args", "[build] has test-args but runs no tests", "add test = true")
 
 
-def with_system(recipe: Recipe, system: System, paths: Sequence[str]) -> Recipe:
+def with_system(
+    recipe: Recipe, system: System, paths: Sequence[str], is_checkout: bool = False
+) -> Recipe:
     """`recipe` with the system's script, check and dependencies."""
+    if is_checkout:
+        script = _IN_CHECKOUT.format(
+            system.script.strip(), system.rebuild.strip() or "system_script"
+        )
+        system = msgspec.structs.replace(system, script=script, check="")
     build, check = recipe.build, recipe.check
     if build.test and not system.test:
         problem = f"{locate(paths, 'test')}: the build system {build.system} cannot run tests"

@@ -15,6 +15,7 @@ from derivations.schema import recipe_schema as schema
 from store.base.labels import check_label
 from store.build.options import Cluster
 from store.context import Context, map_threads
+from store.objects.named import record_pulled
 from store.objects.names import platform_of, store_path_in
 from store.progress import LineReporter, Reporter
 from store.realise.baseline import accept
@@ -26,8 +27,8 @@ from store.settings import Settings, load_settings
 __all__ = [
     "AuditOptions", "Cluster", "Context", "Destination", "Limits", "LineReporter", "Reporter",
     "Repository", "Request", "Retention", "Selection", "Settings", "accept", "add", "add_roots",
-    "audit", "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify", "diff", "doctor",
-    "explain", "export", "fetch", "forecast", "gc", "gc_paths", "graph", "init", "keygen",
+    "audit", "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify", "develop", "diff",
+    "doctor", "explain", "export", "fetch", "forecast", "gc", "gc_paths", "graph", "init", "keygen",
     "list_paths", "list_recipes", "list_roots", "load_settings", "lock", "log", "new", "path",
     "provenance", "publish", "pull", "push", "realise", "remove_roots", "repair", "retire", "run",
     "sbom", "schema", "shell", "show", "verify", "why",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from store.audit.audit import Options as AuditOptions
     from store.audit.audit import audit
     from store.author.bump import bump
+    from store.author.develop import develop
     from store.author.init import init
     from store.author.new import new
     from store.build.add import add_tree as add
@@ -173,7 +175,8 @@ def pull(
 ) -> "Transfer":
     """Take paths from caches. `urls` and the public key files `trust` default to the settings.
 
-    A name may also be a store path of any root, or one that only the cache knows.
+    A name may also be a store path of any root, or one that only the cache knows. From then on,
+    a name that has no recipe means what was pulled.
     """
     from store.cache.lookup import Caches
     from store.cache.pull import pull_paths
@@ -194,7 +197,11 @@ def pull(
         found[name] = target.path
         if isinstance(target, Step) and not (request.overrides or context.store.peek(target.path)):
             found[name] = caches.by_any_rules(target)
-    return pull_paths(context, [found[name] for name in request.names], caches)
+    paths = [found[name] for name in request.names]
+    done = pull_paths(context, paths, caches)
+    if context.store.writable:
+        record_pulled(context.store, list(filter(None, map(context.store.peek, paths))))
+    return done
 
 
 def fetch(context: Context, request: Request) -> list[str]:

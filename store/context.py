@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from derivations.catalogue import Catalogue
@@ -12,6 +12,7 @@ from sandbox.limits import cpu_limit
 from store.base.kinds import require_kind
 from store.errors import CancelledError
 from store.objects.local import Store
+from store.objects.named import stored_step
 from store.progress import Reporter
 from store.settings import Settings, completed, load_settings
 
@@ -38,7 +39,9 @@ class Context:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return catalogue_of(self.settings)
+        catalogue = catalogue_of(self.settings)
+        catalogue.find_stored = partial(stored_step, self.store)
+        return catalogue
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():

@@ -81,6 +81,10 @@ class Attempt:
         copy_output(self.out, f"{self.scratch}/unsealed")
         self._finished = Finished(key, provenance)
 
+    def hold(self, lock: contextlib.AbstractContextManager[None]) -> None:
+        """Take `lock` until the attempt ends."""
+        self._locks.enter_context(lock)
+
     def __enter__(self) -> Self:
         return self
 

@@ -24,10 +24,12 @@ class Inputs(msgspec.Struct, frozen=True):
     base: Closure
     # The tools that the recipe itself names.
     named_tools: tuple[str, ...]
+    # What `store shell --with` adds. It wins over nothing.
+    added: Closure = []
 
     @property
     def layers(self) -> list[Closure]:
-        return [self.run, self.tools, self.base]
+        return [self.run, self.tools, self.base, *filter(None, [self.added])]
 
     @property
     def visible(self) -> Closure:

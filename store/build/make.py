@@ -15,6 +15,7 @@ from store.build.collisions import require_one_prefix
 from store.build.inputs import build_key, inputs_of, require_undamaged
 from store.build.install import installed_variables
 from store.build.lease import Lease
+from store.build.listings import record_sources
 from store.build.options import BuildOptions
 from store.build.produce import produce
 from store.build.requirements import require_requirements
@@ -43,6 +44,8 @@ def make_path(
         if (found := store.use(step.path)) and step.path not in options.replacing:
             return found
         disk.remove_tree(store.log_file(step.path))
+        if step.derivation.script:
+            record_sources(store, step)
         with store.scratch() as scratch, Attempt(context, step, lease, options, scratch) as attempt:
             manifest, tree = _reuse_or_produce(context, step, made, attempt)
             _check(context, step, made, manifest, tree, attempt)
@@ -118,7 +121,7 @@ def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -
         if provenance.seconds >= _WORTH_DETAIL_SECONDS:
             took += "; " + ", ".join(f"{k} {time_text(v)}" for k, v in phases.items())
         reporter.event(name, f"{provenance.method} ({took})")
-    if provenance.touched:
+    if provenance.touched and not context.catalogue.project.develop:
         reporter.warn(
             f"{name} is marked as touched by hand, and cannot be pushed; "
             "`store realise --clean` builds it again from the start"

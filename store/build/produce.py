@@ -16,10 +16,12 @@ from store.base import disk
 from store.base.templates import template_path
 from store.base.units import count_text
 from store.build.attempt import Attempt
+from store.build.checkout import KeptTree
 from store.build.costs import require_disk
 from store.build.inputs import Inputs, script_key
 from store.build.install import install_packages
 from store.build.job import Job
+from store.build.logs import BuildError
 from store.build.stage import stage_patches, stage_sources
 from store.build.vary import vary
 from store.context import Context
@@ -51,8 +53,8 @@ def produce(
         context.reporter.event(step.name, "resuming from what its script left")
     else:
         require_disk(context, step, attempt.scratch)
-        provenance = _fill(job, attempt)
-        if derivation.script and not step.pins:
+        provenance = (_fill_from_checkout if derivation.develop else _fill)(job, attempt)
+        if derivation.script and not (step.pins or derivation.develop):
             with attempt.phase("seal"):
                 attempt.finish(key, provenance)
     with attempt.phase("seal"):
@@ -101,6 +103,43 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
         largest_process=peak.largest,
         phases=dict(attempt.phases),
         varied=varied,
+    )
+
+
+def _fill_from_checkout(job: Job, attempt: Attempt) -> Provenance:
+    """Run the script in the checkout's kept tree."""
+    context, step, kept = job.context, job.step, KeptTree(job.context, job.step)
+    attempt.hold(kept.locked())
+    job.build = kept.build
+    with attempt.phase("stage"):
+        if step.pins:
+            install_packages(job, attempt.scratch)
+        variables = kept.update(job.inputs, clean=step.path in attempt.options.replacing)
+        if variables is None:
+            prepare_build(job)
+        else:
+            write_scripts(job)
+        if variables or not step.patches:
+            kept.save()
+        job.mounts()
+    context.reporter.event(step.name, f"building from {kept.origin.source.path}")
+    with attempt.phase("script"):
+        try:
+            peak = job.run(
+                "build", ["/usr/bin/bash", "/store/job/build.sh"], variables=variables or {}
+            )
+        except BuildError as error:
+            if error.reason == "build-failed":
+                kept.save()
+            raise
+    kept.save(succeeded=True)
+    return Provenance(
+        "built",
+        peak_memory=peak.memory,
+        jobs=job.lease.most_jobs,
+        touched=True,
+        cpu_seconds=round(peak.cpu_seconds, 2),
+        largest_process=peak.largest,
     )
 
 

@@ -21,7 +21,7 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
     pointers: list[str] = []
     for origin in step.sources:
         with context.store.scratch() as scratch:
-            staged = _stage(context, step, origin, scratch)
+            staged = stage_source(context, step, origin, scratch)
             if origin.input.kind in ("folder", "git"):
                 found = lfs_pointers(staged, origin.host.files if origin.host else None)
                 pointers += [os.path.join(origin.input.into, path) for path in found]
@@ -60,7 +60,8 @@ def copy_input(host: HostInput, folder: str) -> None:
     map_files(copy, list(host.files), lambda name: host.tree[name].size)
 
 
-def _stage(context: Context, step: Step, origin: Origin, scratch: str) -> str:
+def stage_source(context: Context, step: Step, origin: Origin, scratch: str) -> str:
+    """Put one source into `scratch`, and return its top directory."""
     folder, source = f"{scratch}/source", origin.source
     if origin.input.kind in ("folder", "file"):
         if origin.host:

@@ -37,7 +37,7 @@ def tools_view(inputs: Inputs) -> View:
     required = {path.path for path in inputs.run}
     # One tool may rest on a required library of which another tool has its own copy.
     own = [path for path in inputs.tools if path.path not in required]
-    return _without_private_files(merge([own, inputs.tools, inputs.base]), inputs)
+    return _without_private_files(merge([own, *inputs.layers[1:]]), inputs)
 
 
 def build_view(inputs: Inputs, shadowed: dict[str, StorePath]) -> View:

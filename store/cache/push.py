@@ -32,10 +32,9 @@ from store.cache.records import (
 from store.cache.results import Transfer, transfer
 from store.cache.transport import Writable
 from store.context import Context, map_threads
-from store.errors import StoreError
 from store.objects.manifest import Manifest, encode_manifest, encode_tree
 from store.objects.names import is_store_path
-from store.objects.path import StorePath
+from store.objects.path import StorePath, require_clean
 
 
 def push_paths(
@@ -57,13 +56,7 @@ def push_paths(
     cache = open_writable(to or context.settings.push_to, context.settings)
     signing = load_signing_key(key or context.settings.signing_key)
     closure = context.store.closure([*tools, *paths])
-    for path in closure:
-        if path.manifest.provenance.touched:
-            raise StoreError(
-                "touched",
-                f"{path.location} was touched by hand, so it cannot be pushed as a clean build",
-                "put the change in the recipe, and build it again from the start",
-            )
+    require_clean(closure, "pushed")
     create_cache(cache)
     with leased(context, cache, "push"):
         packer = Packer(context, cache, repair)

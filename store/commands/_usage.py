@@ -26,6 +26,7 @@ _PATHS = {
     "tls_cert": "--tls-cert",
 }
 _OWN_PATHS = {
+    "develop": {"folder": "DIR"},
     "export": {"to": "--to"},
     "init": {"folder": "DIR", "from": "--from"},
     "keygen": {"file": "FILE"},
@@ -34,7 +35,7 @@ _OWN_PATHS = {
 }
 # Their own readers refuse an empty one, with an example.
 _QUANTITIES = ("AGE", "SIZE", "TIME")
-_NO_PLATFORM = ("accept", "bump", "completion", "doctor", "keygen", "retire", "schema")
+_NO_PLATFORM = ("accept", "bump", "completion", "develop", "doctor", "keygen", "retire", "schema")
 # These find a store path's recipe again, with the options that it was built with.
 _REBUILDING = ("audit", "verify")
 

@@ -7,7 +7,7 @@ example: store shell app            # fix something, then: store realise app --r
 import argparse
 
 from store import api
-from store.commands._flags import add_building, add_names, add_switch, request_of
+from store.commands._flags import add_building, add_list, add_names, add_switch, request_of
 
 TAKES_COMMAND = True
 
@@ -16,8 +16,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "?")
     add_building(parser)
     add_switch(parser, "--fresh", "start from the sources again")
+    add_list(parser, "--with", "NAME", "also have this package there, such as gdb", "tools")
     parser.usage = "%(prog)s NAME [options] [-- COMMAND...]"
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    return api.shell(context, request_of(args), args.words, args.fresh)
+    return api.shell(context, request_of(args), args.words, args.fresh, args.tools)

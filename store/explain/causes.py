@@ -8,9 +8,10 @@ import msgspec
 
 from derivations.derivation import Dependency, Derivation, Step, closure, derivation_id
 from derivations.errors import InputError
+from store.build.listings import attempts, folders_of
 from store.context import Context
 from store.errors import StoreError
-from store.explain.changes import Change, own_changes, platform_changes
+from store.explain.changes import Change, file_changes, own_changes, platform_changes
 from store.objects.names import id_of
 from store.objects.path import StorePath, path_at, path_below
 from store.realise.resolve import Request, Resolved, existing, resolve
@@ -80,10 +81,44 @@ class Explainer:
         alike = [path for path in others if path.platform.name == new.platform.name]
         id = id_of(target.path)
         compared = [(p, self._causes(p, new, id)) for p in ([other] if other else alike or others)]
+        if not compared and isinstance(target, Step) and not found:
+            return self._since_last_attempt(target, location)
         if not compared:
             return Explanation(target.name, location, bool(found))
         nearest, causes = min(compared, key=_distance)
         return Explanation(target.name, location, bool(found), nearest.location, causes)
+
+    def _since_last_attempt(self, step: Step, location: str) -> Explanation:
+        """With no path to compare, take a build that failed."""
+        for path, earlier in attempts(self._context.store, step.path):
+            changes = self._own_changes(earlier.derivation, step.derivation, step)
+            if changes and not self._context.store.peek(path):
+                cause = ChangedRecipe(
+                    step.name, step.recipe_path, changes, [step.name], [step.name]
+                )
+                return Explanation(step.name, location, False, f"the last build, {path}", [cause])
+            break
+        return Explanation(step.name, location, False)
+
+    def _own_changes(self, old: Derivation, new: Derivation, step: Step | None) -> list[Change]:
+        """A source directory's files are named, if a build here has recorded the old ones."""
+        labels = [origin.source.label for origin in step.sources] if step else []
+        changes = []
+        for change in own_changes(old, new, labels):
+            sides = [(side or "").split(" ")[:2] for side in (change.old, change.new)]
+            files = []
+            if (
+                step
+                and change.field.startswith("source[")
+                and sides[0][0] == sides[1][0] == "folder"
+            ):
+                recorded = (
+                    a.folders.get(sides[0][1]) for _, a in attempts(self._context.store, step.path)
+                )
+                if (then := next(filter(None, recorded), None)) is not None:
+                    files = file_changes(then, folders_of(step)[sides[1][1]], change.field[7:-1])
+            changes += files or [change]
+        return changes
 
     def _named(self, name: str) -> dict[str, StorePath]:
         """The readable paths of that name, by id."""
@@ -112,8 +147,7 @@ class Explainer:
         for old, new, ids in queue:
             step = self._steps.get(ids[1])
             if ids not in self._changes:
-                labels = [origin.source.label for origin in step.sources] if step else []
-                self._changes[ids] = own_changes(old, new, labels)
+                self._changes[ids] = self._own_changes(old, new, step)
             if changes := self._changes[ids]:
                 found[new.name] = step.recipe_path if step else "", changes
             before = {used.name: used for used in old.dependencies}

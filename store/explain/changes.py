@@ -9,6 +9,7 @@ from derivations.derivation import Derivation, Input
 
 _DEPENDENCY_KEYS = {"run": "requires", "build": "build-requires", "check": "check.requires"}
 _RECIPE_KEYS = {"script": "build.script", "build-environment": "build.environment"}
+_SHOWN_FILES = 20
 _OWN_WAY = ("platform", "dependencies", "sources", "patches", "packages")
 
 
@@ -33,6 +34,18 @@ def own_changes(old: Derivation, new: Derivation, sources: Sequence[str] = ()) -
     if any(change.field == "options.targets" for change in changes):
         # A variant's targets follow that option.
         return [change for change in changes if change.field != "backend.targets"]
+    return changes
+
+
+def file_changes(old: Mapping[str, str], new: Mapping[str, str], source: str) -> list[Change]:
+    """The first few files that differ between two listings of the directory `source`."""
+    changes = [
+        Change(f"source[{source}] {change.field}", change.old, change.new)
+        for change in _between(old, new)
+        if not (change.old or change.new or "").startswith("dir") or (change.old and change.new)
+    ]
+    if (more := len(changes) - _SHOWN_FILES) > 0:
+        changes[_SHOWN_FILES:] = [Change(f"source[{source}] other files", None, f"{more} differ")]
     return changes
 
 

@@ -18,7 +18,7 @@ from store.objects.foreign import foreign_in_cached_view, foreign_in_path
 from store.objects.generated import read_tree_record
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
-from store.objects.names import RESCUED, TOUCHED, is_store_path
+from store.objects.names import RESCUED, SOURCES_SUFFIX, TOUCHED, is_store_path
 from store.objects.path import StorePath, cached_views, list_paths
 
 Kind = Literal["path", "view", "log", "failed-build", "leftover", "download", "compile"]
@@ -69,7 +69,7 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
             items.append(msgspec.structs.replace(item, used=_last_use(store, item)))
     for file, status in _files(f"{store.state}/logs"):
         owner = re.sub(r"(-[0-9a-f]{32})\.[^/]*$", r"\1", file.removeprefix(f"{store.state}/logs/"))
-        if is_store_path(owner) and file.endswith(".log"):
+        if is_store_path(owner) and file.endswith((".log", SOURCES_SUFFIX)):
             items.append(Candidate("log", file, _blocks(status), status.st_mtime, owner))
     return items
 

@@ -10,7 +10,7 @@ from blake3 import blake3
 from derivations import canonical
 from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
-from derivations.recipe import Environment, Name, Relative
+from derivations.recipe import Environment, Name, Registry, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
 from store.base.records import decode_record
 from store.errors import StoreError
@@ -41,6 +41,8 @@ class About(Record, frozen=True):
     homepage: str = ""
     license: str = ""
     package_licenses: dict[str, str] = {}
+    # The recipe's, for those who build on the path without it.
+    provides: dict[Registry, tuple[str, ...]] = {}
 
 
 class Provenance(Record, frozen=True):
@@ -113,7 +115,8 @@ def method_of(step: Step) -> Method:
 def about_of(step: Step) -> About:
     recipe = step.recipe
     licenses = {pin.name: pin.license for pin in step.pins if pin.license}
-    return About(recipe.description, public_page(recipe.homepage), recipe.license, licenses)
+    page = public_page(recipe.homepage)
+    return About(recipe.description, page, recipe.license, licenses, recipe.provides)
 
 
 def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:

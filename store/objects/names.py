@@ -8,6 +8,8 @@ _ID_LENGTH = 32
 TOUCHED = "touched"
 # Where a repair keeps the files that someone had added or changed. gc never removes them.
 RESCUED = ".store/kept/rescued"
+# Ends the name of the record of a build's sources, which lies beside its log.
+SOURCES_SUFFIX = ".sources.json"
 PATH_GLOB = f"*/*/*/*-{'[0-9a-f]' * _ID_LENGTH}"
 
 

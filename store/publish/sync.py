@@ -11,6 +11,7 @@ from derivations.tree import Entry, Tree
 from store.base.labels import check_label
 from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
 from store.objects.generated import TreePlan, listing
+from store.objects.path import require_clean
 from store.publish.destination import Destination, OnCvmfs
 from store.publish.hazards import Hazards, meant_links, outer_catalogs
 from store.publish.known import SEARCH_DEPTH, describe_loss, lost_releases, remember
@@ -24,6 +25,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     context, layouts, warned = destination.context, dict[str, TreePlan](), set[str]()
     if wanted.view:
         check_label(wanted.view, "a view")
+    require_clean(context.store.closure([*wanted.roots, *wanted.tools]), "published")
 
     def make_plan(folder: str) -> Plan:
         plan = Plan(destination, folder, wanted, layouts)

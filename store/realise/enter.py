@@ -4,6 +4,8 @@ import os
 import shutil
 from collections.abc import Sequence
 
+import msgspec
+
 from derivations.derivation import Step
 from derivations.errors import InputError
 from sandbox.jobserver import Jobserver
@@ -20,14 +22,21 @@ from store.build.produce import prepare_build, write_scripts
 from store.build.schedule import provide_bubblewrap
 from store.context import Context
 from store.objects.sites import sandbox_prefix
-from store.realise.realise import realise_targets
+from store.realise.realise import realise, realise_targets
 from store.realise.resolve import Request, resolve
 
 
 def shell(
-    context: Context, request: Request, command: Sequence[str] = (), fresh: bool = False
+    context: Context,
+    request: Request,
+    command: Sequence[str] = (),
+    fresh: bool = False,
+    tools: Sequence[str] = (),
 ) -> int:
-    """Run `command`, or bash, in the kept build or in a new one, which is then kept."""
+    """Run `command`, or bash, in the kept build or in a new one, which is then kept.
+
+    `tools` name more packages to have there, such as a debugger. The build's own files win.
+    """
     (step,) = resolve(context, request)
     if not isinstance(step, Step):
         raise InputError(
@@ -41,6 +50,11 @@ def shell(
         raise InputError(
             "usage", f"{step.name} is made without a shell", "name a recipe that has a script"
         )
+    if tools:
+        more = realise(context, Request(tools, step.derivation.platform.name))
+        seen = {path.name for path in inputs.visible}
+        added = [path for path in context.store.closure(more) if path.name not in seen]
+        inputs = msgspec.structs.replace(inputs, added=added)
     provide_bubblewrap(context)
     with (
         kept.locked(),

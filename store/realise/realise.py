@@ -82,6 +82,13 @@ def steps_to_build(context: Context, roots: Sequence[Step]) -> Work:
 def _build(
     context: Context, missing: Sequence[Step], made: dict[Step, StorePath], options: BuildOptions
 ) -> None:
+    for step in missing:
+        if step.is_stored:
+            problem = f"{step.path} would have to be built, and there is no recipe for it"
+            raise InputError("unknown-recipe", problem, f"run `store pull {step.path}`")
+        if step.derivation.develop and options.cluster:
+            problem = f"{step.name} is a development checkout, whose build tree is on this machine"
+            raise InputError("usage", problem, "build it without --cluster")
     if not options.cluster:
         from store.build.schedule import make_all
 

@@ -8,10 +8,10 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
 from derivations.plan import plan
-from derivations.platforms import RULES
 from store.context import Context
 from store.errors import StoreError
-from store.objects.names import platform_of, store_path_in, version_of
+from store.objects.named import named_path
+from store.objects.names import store_path_in
 from store.objects.path import StorePath, list_paths
 
 Resolved = Step | StorePath
@@ -37,11 +37,17 @@ def resolve(context: Context, request: Request) -> list[Resolved]:
             found[name] = path
     names = [name for name in request.names if name not in found]
     if names:
+        # What these hold serves the recipes too, so that all fit into one prefix.
+        names += [name for name, path in found.items() if "/" not in name and _needs_others(path)]
         steps = plan(
             context.catalogue, names, request.platform, request.overrides, request.stand_ins
         )
-        found |= zip(names, steps, strict=True)
+        found = dict(zip(names, steps, strict=True)) | found
     return [found[name] for name in request.names]
+
+
+def _needs_others(path: Resolved) -> bool:
+    return isinstance(path, StorePath) and bool(path.manifest.references)
 
 
 def all_steps(context: Context, request: Request) -> list[Step]:
@@ -64,13 +70,23 @@ def require_path(context: Context, target: Resolved, name: str) -> StorePath:
 
 
 def log_files(context: Context, request: Request) -> list[str]:
-    """The log of each build. After early cutoff, that of the build which was reused."""
+    """The log of each build. After early cutoff, that of the build which was reused.
+
+    For a path that no build has made or tried yet, it is the package's last log.
+    """
+    from store.build.listings import latest_files
+
     files = []
     for target in resolve(context, request):
         found = context.store.peek(target.path)
         paths = [found.manifest.provenance.reused if found else "", target.path]
         logs = (context.store.log_file(path) for path in paths if path)
-        if (file := next(filter(os.path.exists, logs), None)) is None:
+        file = next(filter(os.path.exists, logs), None)
+        if not (file or found) and (last := latest_files(context.store, target.path, ".log")):
+            file = last[0]
+            text = f"it has changed since this, its last build; see `store explain {target.name}`"
+            context.reporter.event(target.name, text)
+        if file is None:
             raise StoreError(
                 "no-log",
                 f"{target.path} has no log, as no script has run for it on this machine",
@@ -86,7 +102,7 @@ def names_folder(context: Context, name: str) -> bool:
 
 
 def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
-    """A store path given as such or, where no recipe has the name, one added or in an area."""
+    """A store path given as such or, where no recipe has the name, one that goes by it."""
     if "/" in name:
         for text in (name, os.path.realpath(name)):
             if (relative := store_path_in(text)) and (path := context.store.peek(relative)):
@@ -97,24 +113,6 @@ def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
             f"{name} is not a path of the store {context.store.root}",
             suggest(name, known, "see `store list`; a recipe's directory goes after --recipes"),
         )
-    bare, _, version = name.partition("@")
-    if context.catalogue.has(bare):
+    if context.catalogue.has(name.partition("@")[0]):
         return None
-    store = context.store
-    paths = {p.path: p for root in (*store.areas[::-1], store.root) for p in list_paths(root)}
-    named = [
-        path
-        for path in paths.values()
-        if path.name == bare
-        and version in ("", version_of(path.path))
-        # In the store, what a recipe once gave may be stale: its name needs that recipe.
-        and (store.in_areas(path.path) or path.manifest.derivation.added)
-    ]
-    named = [path for path in named if platform_of(path.path) == platform] or named
-    # The same version, made again after an upgrade, takes the name over.
-    current = {version_of(path.path) for path in named if path.platform.rules == RULES}
-    named = [p for p in named if p.platform.rules == RULES or version_of(p.path) not in current]
-    if len(named) > 1:
-        listed = "".join(f"\n  {path.location}" for path in named)
-        raise InputError("ambiguous", f"{name} could be any of:{listed}", "give the store path")
-    return store.peek(named[0].path) if named else None
+    return named_path(context.store, name, platform or context.catalogue.project.platform)

@@ -10,6 +10,7 @@ from derivations.errors import InputError
 from derivations.plan import plan
 from store.build.options import BuildOptions
 from store.context import Context
+from store.objects.environment import prepend
 from store.objects.path import StorePath
 from store.realise.realise import realise_targets
 from store.realise.resolve import Request, resolve
@@ -33,12 +34,18 @@ def run(
     if not command:
         raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
     targets, words, inherited = resolve(context, request), list(command), dict(os.environ)
+    if is_live := bool(context.catalogue.project.develop):
+        from store.realise import live
+
+        targets, listings = live.without_python_edits(context, request, targets)
     if model_gpu:
         targets.append(_model(context, targets, model_gpu))
         words = [gpus.MODEL, model_gpu, *words]
         inherited["STORE_BACKEND"] = "rocm"
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
     variables = run_environment(context.store, paths, inherited)
+    if is_live and (folders := live.python_paths(context, targets, listings)):
+        prepend(variables, "PYTHONPATH", folders)
     try:
         if not replace_process:
             import subprocess

@@ -157,6 +157,7 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         store.recipe("moving", "true", toml=source(f"{url}/made-{{version}}.tar.gz?token={MARK}"))
         command("bump", "moving", "1.1")
         command("bump", "moving", "1.2", code=1)
+        command("develop", "moving", "--project", "new")
         assert {words[0] for words, _ in command.seen} == set(command_names())
 
         for text in (pem, body, base64.b64encode(pem.encode()).decode()):

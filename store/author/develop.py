@@ -1,0 +1,67 @@
+"""Start and stop using a development checkout."""
+
+import os
+import shutil
+
+from derivations.derivation import Step
+from derivations.develop import main_source
+from derivations.errors import InputError
+from derivations.project import PROJECT_FILE
+from store.author.editing import editing
+from store.author.init import Written
+from store.base import disk
+from store.build.stage import stage_source
+from store.context import Context
+from store.realise.resolve import Request, resolve
+
+
+def develop(context: Context, name: str, directory: str = "", stop: bool = False) -> Written:
+    """Build `name` from `directory`, until `stop`. This is written into the project's file.
+
+    A directory that is not there gets the recipe's source. The default is the source itself if
+    that is a directory, else `checkouts/NAME` in the project. Raises InputError.
+    """
+    project = context.catalogue.project
+    if not project.path:
+        hint = "run `store init`, or give --project"
+        raise InputError("no-project", f"there is no {PROJECT_FILE} here or above", hint)
+    if stop and (directory or name not in project.develop):
+        problem = "--stop takes no directory" if directory else f"{name} has no checkout"
+        raise InputError("usage", problem, f"see [develop] in {project.path}")
+    folder = "" if stop else _checkout(context, name, directory)
+    with editing(project.path) as document:
+        if not stop:
+            table = document.setdefault("develop", {})
+            table[name] = os.path.relpath(folder, os.path.realpath(project.directory))
+        elif len(document["develop"]) > 1:
+            del document["develop"][name]
+        else:
+            del document["develop"]
+    del context.catalogue
+    return Written([folder or project.path])
+
+
+def _checkout(context: Context, name: str, directory: str) -> str:
+    project = context.catalogue.project
+    context.catalogue.recipe(name)
+    # The recipe's own source is wanted, even if an earlier checkout has gone.
+    earlier = project.develop.pop(name, "")
+    (step,) = resolve(context, Request([name]))
+    assert isinstance(step, Step)
+    if (number := main_source(step.recipe)) is None:
+        problem = f"{name} has no source that a checkout could replace"
+        raise InputError("usage", problem, "name a recipe that is built from source")
+    origin = step.sources[number]
+    own = origin.source.path if origin.input.kind == "folder" else ""
+    folder = os.path.realpath(
+        directory or earlier or own or f"{project.directory}/checkouts/{name}"
+    )
+    if not os.path.exists(folder):
+        os.makedirs(os.path.dirname(folder), exist_ok=True)
+        with context.store.scratch() as scratch, disk.replacing(folder) as partial:
+            staged = stage_source(context, step, origin, scratch)
+            shutil.copytree(staged, partial, symlinks=True)
+        context.reporter.event(name, f"unpacked its source into {folder}")
+    elif not os.path.isdir(folder):
+        raise InputError("missing-source", f"{folder} is not a directory", "check the path")
+    return folder
