@@ -153,6 +153,7 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
             command.seen.append(((name,), done.stdout + done.stderr))
         (work / "pins.txt").write_text(f"-i {url}\nsix @ {url}/six.zip\n-r {url}/more.txt\n")
         command("init", "new", "--from", "pins.txt")
+        (work / "pins.txt").unlink()
         command("new", f"{url}/made-1.0.tar.gz?token={MARK}", "--recipes", "new/recipes")
         store.recipe("moving", "true", toml=source(f"{url}/made-{{version}}.tar.gz?token={MARK}"))
         command("bump", "moving", "1.1")
