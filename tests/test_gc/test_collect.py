@@ -229,7 +229,7 @@ def test_a_kill_before_each_write(builder, empty_store, monkeypatch):
 
 def test_the_pool_is_left_alone_during_a_pull(empty_store, monkeypatch):
     added(empty_store, "a")
-    monkeypatch.setattr(collecting, "_POOL_PATIENCE", 0)
+    monkeypatch.setattr(collecting, "_POOL_TIMEOUT", 0)
     with empty_store.context() as puller, puller.store.keeping_pool():
         gc(empty_store, 0)
         assert pooled(empty_store)
