@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.tree import Entry, Tree
+from store.base.disk import read_head
 from store.base.kinds import VIEW_RECORD
 from store.errors import StoreError
 from store.objects.area import VERSIONS, read_area
 from store.objects.generated import (
     DIRECTORY,
+    Node,
     TreePlan,
     file_node,
     link_node,
@@ -23,6 +25,7 @@ from store.objects.generated import (
 )
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
+from store.objects.python import site_files
 from store.publish.placement import Placed
 from store.views.backends import split_by_backend
 
@@ -86,10 +89,16 @@ def _shared(
     theirs = {name: _placed(name, entry, base.location) for name, entry in base.tree.items()}
     changed = {name for name in {*tree, *theirs} if tree.get(name) != theirs.get(name)}
     # A view's own files, such as its programs, find their tree by where they really lie.
-    own = changed | {name for name, entry in tree.items() if entry.is_file}
+    files = {name for name, entry in tree.items() if entry.is_file}
+    hook = site_files(members[-1].path.platform)
+    files -= {f"{prefix}/{name}" for prefix in prefixes for name in hook}
     if _adds_plugins(changed, prefixes, members, base):
-        own |= {name for name in tree if ".so" in posixpath.basename(name)}
-    own = _with_dependants(tree, own)
+        libraries = {name for name in tree if ".so" in posixpath.basename(name)}
+        own = _with_dependants(tree, changed | files | libraries)
+    else:
+        # A script would start the baseline's Python. An ELF program needs only what is unchanged.
+        own = _with_dependants(tree, changed | {n for n in files if not _is_elf_copy(plan[n])})
+        own |= {above for name in files for above in _parents(name)}
     links = {
         name: f"{base.location}/{name}"
         for name, entry in tree.items()
@@ -101,6 +110,10 @@ def _shared(
         n: link_node(to) for n, to in links.items() if not any(p in links for p in _parents(n))
     }
     return _without_standard_library(kept, prefixes, members, base)
+
+
+def _is_elf_copy(node: Node) -> bool:
+    return isinstance(node.content, str) and read_head(node.content, 4) == b"\x7fELF"
 
 
 def _placed(name: str, entry: Entry, view: str) -> Entry:

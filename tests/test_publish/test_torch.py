@@ -7,7 +7,7 @@ import pytest
 
 from store.base import disk
 from store.base.units import size_text
-from tests.support.driver import COMMAND
+from tests.support.driver import COMMAND, output_of
 
 PROGRAM = """
 import subprocess, sys, torch
@@ -17,6 +17,27 @@ assert weights.grad.eq(4).all()
 subprocess.run([sys.executable, "-c", "import numpy"], check=True)
 print(bool(torch.version.hip), open("/proc/self/maps").read())
 """
+
+
+CHANGES = {
+    "program": "bin/changed",
+    "library": "lib/libchanged.a",
+    "module": "lib/python3.12/site-packages/changed.py",
+}
+
+
+def require_small_test_areas(store, baseline, folder):
+    """A one-file change adds a view with under a tenth of the 6,054 entries that it once had."""
+    for kind, file in CHANGES.items():
+        script = f"mkdir -p $(dirname $out/{file}); echo 'N = 1' >$out/{file}"
+        store.recipe(f"changed-{kind}", script, requires=["py3-torch"])
+        words = ["--reference", baseline, "--to", folder / kind, "--view", "pr"]
+        store("publish", f"changed-{kind}", *words)
+        entries = sum(1 for _ in disk.walk(f"{folder / kind}/views/pr/"))
+        print(f"a test area with a new {kind} has a view of {entries} entries")
+        assert entries < 605
+    python = folder / "module/views/pr/bin/python3"
+    assert output_of(python, "-c", "import changed, torch; print(changed.N)") == "1"
 
 
 @pytest.mark.parametrize(
@@ -50,6 +71,9 @@ def test_the_closure_runs_from_an_area(store, empty_store, as_client, area, tmp_
         assert done.stdout.startswith(str(name.endswith("rocm")))
         libraries = [line for line in done.stdout.splitlines() if "libtorch_cpu" in line]
         assert libraries and all(f" {area}/" in line for line in libraries)
+
+        if name == "py3-torch":
+            require_small_test_areas(store, area, tmp_path)
 
         done = as_client(empty_store, area, area, *COMMAND, "verify", area)
         assert done.returncode == 0, done.stdout + done.stderr
