@@ -55,7 +55,10 @@ def _laid_out(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _laid_out(item) for key, item in value.items() if item}
     if isinstance(value, str):
-        return tomlkit.string(f"\n{value}", multiline=True) if "\n" in value else value
+        if "\n" not in value:
+            return value
+        # TOML drops a line end that follows the opening quotes.
+        return tomlkit.value(f'"""\n{tomlkit.string(value, multiline=True).as_string()[3:]}')
     if not isinstance(value, list | tuple):
         return value
     if isinstance(value[0], Mapping):

@@ -69,7 +69,9 @@ def _reuse_or_produce(
         tree, old = earlier.tree, earlier.manifest.provenance
         provenance = msgspec.structs.replace(old, reused=old.reused or earlier.path)
     else:
-        require_undamaged(store, inputs.visible if step.derivation.script or step.pins else [])
+        # A checkout's result is never shipped as clean, and each edit would pay for this.
+        if (step.derivation.script or step.pins) and not step.derivation.develop:
+            require_undamaged(store, inputs.visible)
         tree, provenance = produce(context, step, inputs, attempt)
     at_run_time = store.closure(made[needed] for needed in step.needs("run"))
     manifest = msgspec.structs.replace(
