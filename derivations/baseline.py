@@ -19,7 +19,7 @@ from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
 from derivations.documents import read_text
 from derivations.errors import InputError
 from derivations.files import file_digest
-from derivations.platforms import RULES
+from derivations.platforms import RULES, Platform
 from derivations.recipe import Recipe, Section
 
 BASELINE_FILE = "store.lock"
@@ -64,10 +64,14 @@ class Baseline:
         self._catalogue, self._built_in = catalogue, Catalogue()
         self._recorded = _read(self.path)
         self._used = catalogue.used
+        self._platforms: dict[str, Platform] = {}
 
-    def use_platform(self, platform: str) -> None:
-        self._use(platform, "rules")
-        self._use_parts(platform, [self._catalogue.part_path("platform", platform, ())])
+    def use_platform(self, platform: Platform) -> None:
+        self._use(platform.name, "rules")
+        names = (platform.name, *platform.like)
+        self._use_parts(
+            platform.name, [self._catalogue.part_path("platform", n, ()) for n in names]
+        )
 
     def use_recipe(self, platform: str, file: RecipeFile, recipe: Recipe, is_default: bool) -> None:
         if is_built_in(file.path):
@@ -119,6 +123,11 @@ class Baseline:
             }
         )
 
+    def _platform(self, name: str) -> Platform | None:
+        if name not in self._platforms and name in self._catalogue.part_names("platform"):
+            self._platforms[name] = self._catalogue.platform(name)
+        return self._platforms.get(name)
+
     def _value(self, platform: str, entry: str) -> str:
         catalogue = self._built_in
         if entry == "rules":
@@ -128,13 +137,13 @@ class Baseline:
             known = name in catalogue.part_names(kind)
             return _digest(catalogue.part_table(kind, name)) if known else ""
         name, _, version = entry.partition("@")
-        if not catalogue.has(name):
+        if not catalogue.has(name) or not (found := self._platform(platform)):
             return ""
         file = catalogue.recipe(name)
-        recipe = file.versions.get(version) if version else file.choose(platform)
+        recipe = file.versions.get(version) if version else file.choose(found)
         if not (recipe and version):
             return recipe.version if recipe else ""
-        lock = file.lock_to_read(recipe, platform)
+        lock = file.lock_to_read(recipe, found)
         return _digest([canonical.plain(recipe), lock if recipe.imports else ""])
 
 

@@ -36,15 +36,28 @@ class RecipeFile(msgspec.Struct, frozen=True):
     def path(self) -> str:
         return self.paths[0]
 
-    def lock_to_read(self, recipe: Recipe, platform: str) -> str:
+    def lock_to_read(self, recipe: Recipe, platform: Platform) -> str:
         """The first that exists, else the first."""
-        paths = [lock_path(f"{folder}/", recipe, platform) for folder in self.lock_folders]
+        paths = [
+            lock_path(f"{folder}/", recipe, name)
+            for name in (platform.name, *platform.locks_of)
+            for folder in self.lock_folders
+        ]
         return next(filter(os.path.exists, paths), paths[0])
 
-    def choose(self, platform: str) -> Recipe | None:
-        """The default version if it suits `platform`, else the first one listed that does."""
-        ranked = sorted(self.versions.values(), key=lambda recipe: recipe.version != self.default)
-        return next((recipe for recipe in ranked if recipe.platform in ("", platform)), None)
+    def choose(self, platform: Platform) -> Recipe | None:
+        """The default version if it suits `platform`, else the first one listed that does.
+
+        A version for the platform itself comes before one for a platform that it is like.
+        """
+
+        names = (platform.name, *platform.like)
+
+        def rank(recipe: Recipe) -> tuple[bool, int]:
+            return recipe.version != self.default, names.index(recipe.platform or names[-1])
+
+        suited = (recipe for recipe in self.versions.values() if platform.takes(recipe.platform))
+        return min(suited, key=rank, default=None)
 
 
 class Catalogue:
@@ -99,10 +112,18 @@ class Catalogue:
             self._recipes[name] = self._read(name, path)
         return self._recipes[name]
 
-    def platform(self, name: str) -> Platform:
+    def platform(self, name: str, wanted_by: Sequence[str] = ()) -> Platform:
         """The platform's file, with this release's rules in place of the lowest that it needs."""
-        path = self.part_path("platform", name, ())
-        platform = convert({"name": name, **dashed(read_toml(path), path)}, Platform, [path])
+        path = self.part_path("platform", name, wanted_by[-1:], "like")
+        if path in wanted_by:
+            raise InputError("cycle", f"{path} is like itself", "remove one like key")
+        table = dashed(read_toml(path), path)
+        if "locks-of" in table or not isinstance(like := table.pop("like", ""), str):
+            key = "locks-of" if "locks-of" in table else "like"
+            raise error_at([path], key, f"{key} cannot be set so", 'write like = "PLATFORM"')
+        model = self.platform(like, [*wanted_by, path]) if like else None
+        inherited = msgspec.to_builtins(model) | {"locks-of": ()} if model else {}
+        platform = convert(inherited | {"name": name, **table}, Platform, [path])
         if platform.name != name:
             problem = f"the platform is named {platform.name}, its file {name}"
             raise error_at([path], "name", problem, "remove the key", "wrong-name")
@@ -110,6 +131,11 @@ class Catalogue:
             problem = f"needs build rules {platform.rules}, and this release has {RULES}"
             raise InputError("newer-format", f"{path} {problem}", "upgrade store")
         check_platform(platform, path)
+        if model:
+            locks_of = (like, *model.locks_of) if platform.runs_imports_of(model) else ()
+            platform = msgspec.structs.replace(
+                platform, like=(like, *model.like), locks_of=locks_of
+            )
         return msgspec.structs.replace(platform, rules=RULES)
 
     def system(self, name: str, wanted_by: Sequence[str]) -> System:
@@ -176,10 +202,10 @@ class Catalogue:
                     f"give {os.path.dirname(folder)} instead",
                 )
 
-    def part_path(self, kind: str, name: str, wanted_by: Sequence[str]) -> str:
+    def part_path(self, kind: str, name: str, wanted_by: Sequence[str], key: str = "") -> str:
         path = None if "/" in name else self._find(f"{kind}s/{name}.toml")
         if path is None:
-            where = f"{locate(wanted_by, kind)}: " if wanted_by else ""
+            where = f"{locate(wanted_by, key or kind)}: " if wanted_by else ""
             known = self.part_names(kind)
             hint = f"add {kind}s/{name}.toml to a recipe directory"
             if kind != "template":

@@ -2,19 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 import msgspec
 
 from derivations import options
-from derivations.documents import locate
+from derivations.documents import error_at, locate
 from derivations.errors import InputError, suggest
+from derivations.platforms import Platform
+from derivations.processors import PROCESSORS
 from derivations.recipe import Case, OptionValue, Recipe, When
+
+# The tables in which `{processor}` and `{glibc}` stand for the platform's.
+_WITH_FACTS = ("imports", "links", "seal", "environment", "toolchain", "run")
 
 
 def with_cases(
     recipe: Recipe,
     values: Mapping[str, OptionValue],
-    platform: str,
+    platform: Platform | None,
     platforms: Callable[[], Sequence[str]],
     paths: Sequence[str],
 ) -> Recipe:
@@ -28,15 +34,46 @@ def with_cases(
         rest = dict(when)
         suits = True
         if "platform" in rest and "platform" not in values:
-            suits = _suits(str(rest.pop("platform")), platform, platforms, paths)
+            name = platform.name if platform else ""
+            suits = _suits(str(rest.pop("platform")), name, platforms, paths)
+        if "processor" in rest and "processor" not in values:
+            suits &= _is_for(str(rest.pop("processor")), platform, paths)
         return options.holds(rest, values, paths) and suits
 
     for case in recipe.case:
         if holds(case.when):
-            recipe = _with_case(recipe, case)
+            recipe = _with_case(recipe, case, paths)
     if not any(source.when for source in recipe.source):
         return recipe
     return msgspec.structs.replace(recipe, source=tuple(s for s in recipe.source if holds(s.when)))
+
+
+def with_facts(recipe: Recipe, platform: Platform) -> Recipe:
+    """`recipe` with the platform's values in place of `{processor}` and `{glibc}`."""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, str):
+            return value.replace("{processor}", platform.processor).replace(
+                "{glibc}", platform.glibc
+            )
+        if isinstance(value, msgspec.Struct):
+            return type(value)(*filled(msgspec.structs.astuple(value)))
+        if isinstance(value, dict):
+            return dict(filled(tuple(value.items())))
+        return tuple(map(filled, value)) if isinstance(value, tuple) else value
+
+    tables = {key: getattr(recipe, key) for key in _WITH_FACTS}
+    text = msgspec.json.encode(tables)
+    if b"{processor}" not in text and b"{glibc}" not in text:
+        return recipe
+    return msgspec.structs.replace(recipe, **filled(tables))
+
+
+def _is_for(processor: str, platform: Platform | None, paths: Sequence[str]) -> bool:
+    if processor not in PROCESSORS:
+        problem = f"{locate(paths, '', processor)}: there is no processor named {processor}"
+        raise InputError("bad-value", problem, f"write {' or '.join(PROCESSORS)}")
+    return platform is not None and platform.processor == processor
 
 
 def _suits(
@@ -53,7 +90,14 @@ def _suits(
     return False
 
 
-def _with_case(recipe: Recipe, case: Case) -> Recipe:
+def _with_case(recipe: Recipe, case: Case, paths: Sequence[str]) -> Recipe:
+    if case.imports:
+        if not recipe.imports:
+            problem = "a case adds packages, but the recipe has no [import]"
+            raise error_at(paths, "import", problem, "add that table, with the registry")
+        packages = recipe.imports.packages + case.imports.packages
+        imports = msgspec.structs.replace(recipe.imports, packages=packages)
+        recipe = msgspec.structs.replace(recipe, imports=imports)
     build = msgspec.structs.replace(
         recipe.build,
         args=recipe.build.args + case.build.args,

@@ -122,7 +122,7 @@ def _own_pins(
 ) -> tuple[Pin, ...]:
     if recipe.imports is None:
         return ()
-    path = file.lock_to_read(recipe, platform.name)
+    path = file.lock_to_read(recipe, platform)
     held = holdings_of((step.recipe, step.pins) for step in _staged_closure(requires))
     hint = relock_hint(recipe, platform.name)
     return own_pins(read_lock(path, recipe, platform.name), held, path, hint)

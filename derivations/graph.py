@@ -7,13 +7,13 @@ from functools import partial
 
 from derivations.baseline import Baseline
 from derivations.catalogue import Catalogue, RecipeFile
-from derivations.conditions import with_cases
+from derivations.conditions import with_cases, with_facts
 from derivations.derivation import EdgeKind, Step
 from derivations.develop import with_checkout
 from derivations.errors import InputError
 from derivations.gpus import MODEL
 from derivations.options import parse_overrides, resolve
-from derivations.platforms import DEFAULT_PLATFORM
+from derivations.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipe import Recipe
 from derivations.stack import default_options, project_overrides
 from derivations.stored import held_by, stored_file
@@ -46,7 +46,7 @@ class Graph:
         self.platform = catalogue.platform(platform)
         self._baseline = Baseline(catalogue) if catalogue.project.path else None
         if self._baseline:
-            self._baseline.use_platform(platform)
+            self._baseline.use_platform(self.platform)
         self._expansions: dict[Key, Recipe] = {}
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
@@ -66,8 +66,8 @@ class Graph:
     def choose(self, text: str, user: RecipeFile | None = None) -> Choice:
         """The version that `NAME[@VERSION]` means here, with its cases and system expanded."""
         file, named = self._named(text, user)
-        recipe = named or file.choose(self.platform.name)
-        if recipe is None or recipe.platform not in ("", self.platform.name):
+        recipe = named or file.choose(self.platform)
+        if recipe is None or not self.platform.takes(recipe.platform):
             offered = ", ".join(f"{r.version} on {r.platform}" for r in file.versions.values())
             raise InputError(
                 "platform-mix",
@@ -79,12 +79,12 @@ class Graph:
         if self._baseline:
             self._baseline.use_recipe(self.platform.name, file, recipe, is_default=not named)
         if key_of(recipe) not in self._expansions:
-            self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform.name)
+            self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform)
         return file, self._expansions[key_of(recipe)]
 
     def adopt(self, file: RecipeFile, recipe: Recipe) -> Choice:
         """As `choose`, for a recipe that is made from `file` and does not stand in it."""
-        return file, self._expanded(file, recipe, self.platform.name)
+        return file, self._expanded(file, recipe, self.platform)
 
     def options_of(self, recipe: Recipe) -> dict[str, str]:
         """What `--set`, and after it the project, give in place of the recipe's defaults."""
@@ -132,7 +132,7 @@ class Graph:
         for name, versions in _mixed_versions(self, [self.choose(root)]).items():
             given = self._project.get(name, {}) | self.overrides.get(name, {})
             if name not in self._versions and "version" not in given:
-                default = self.catalogue.recipe(name).choose(self.platform.name)
+                default = self.catalogue.recipe(name).choose(self.platform)
                 if len(named := versions - {default and default.version}) == 1:
                     return self._with({name: named.pop()})._without_mixes(root)
         return self
@@ -157,10 +157,11 @@ class Graph:
             for text in self.platform.base:
                 yield "base", self.choose(text)
 
-    def _expanded(self, file: RecipeFile, recipe: Recipe, platform: str) -> Recipe:
+    def _expanded(self, file: RecipeFile, recipe: Recipe, platform: Platform | None) -> Recipe:
         values = resolve(recipe, self.options_of(recipe))
         platforms = partial(self.catalogue.part_names, "platform")
         recipe = with_cases(recipe, values, platform, platforms, file.paths)
+        recipe = with_facts(recipe, platform) if platform else recipe
         check_build(recipe.build, file.paths)
         if is_checkout := recipe.name in self.catalogue.project.develop:
             recipe = with_checkout(recipe, self.catalogue.project)
@@ -208,12 +209,15 @@ class Graph:
                 callers.setdefault(recipe.platform, f"{recipe.name} {recipe.version}")
                 continue
             # Where the version is yet to be chosen, so are the options that exist.
-            recipe = self._expanded(file, recipe, "") if len(candidates) == 1 else recipe
+            recipe = self._expanded(file, recipe, None) if len(candidates) == 1 else recipe
             at_run_time = (*recipe.requires, *recipe.run.requires)
             for needed in (*at_run_time, *recipe.build_requires, *recipe.check.requires):
                 if needed not in seen:
                     seen.add(needed)
                     queue.append((needed, file))
+        if len(callers) > 1:
+            models = {model for name in callers for model in self.catalogue.platform(name).like}
+            callers = {name: who for name, who in callers.items() if name not in models}
         if len(callers) > 1:
             raise InputError(
                 "platform-mix",

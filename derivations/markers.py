@@ -24,7 +24,7 @@ def applies(requirement: "Requirement", platform: Platform, extras: Collection[s
         "implementation_version": python_release(platform),
         "implementation_name": "cpython",
         "platform_python_implementation": "CPython",
-        "platform_machine": "x86_64",
+        "platform_machine": platform.processor,
         "platform_release": "0",
         "platform_version": "",
     }

@@ -1,5 +1,6 @@
 """A platform: the facts that sealing, the sandbox and launchers need. It is part of each id."""
 
+from derivations.processors import PROCESSORS, Processor, ProcessorName
 from derivations.recipe import Environment, Name, Relative, Requirement, Section, Text
 
 DEFAULT_PLATFORM = "el8_amd64_gcc13"
@@ -22,6 +23,26 @@ class Platform(Section, frozen=True):
     loader: Relative = ""
     debian_suites: tuple[Name, ...] = ()
     environment: Environment = {}
+    processor: ProcessorName = "x86_64"
+    # The platforms whose recipes it takes, nearest first. Its file names only that one.
+    like: tuple[Name, ...] = ()
+    # Those of them whose lock files serve it too. No file sets this.
+    locks_of: tuple[Name, ...] = ()
+
+    @property
+    def cpu(self) -> Processor:
+        return PROCESSORS[self.processor]
+
+    def takes(self, recipe_platform: str) -> bool:
+        """Whether a recipe with that `platform` key exists here."""
+        return recipe_platform in ("", self.name, *self.like)
+
+    def runs_imports_of(self, other: "Platform") -> bool:
+        def facts(p: Platform) -> tuple[object, ...]:
+            return p.processor, p.python, p.debian_suites
+
+        own, its = ([*map(int, p.glibc.split("."))] for p in (self, other))
+        return facts(self) == facts(other) and own >= its
 
     @property
     def site_packages(self) -> str:

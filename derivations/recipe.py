@@ -110,6 +110,10 @@ class CaseBuild(Section, frozen=True):
     environment: dict[Variable, Text] = {}
 
 
+class CaseImport(Section, frozen=True):
+    packages: tuple[Text, ...]
+
+
 class Case(Section, frozen=True):
     """What is added to the recipe where `when` holds."""
 
@@ -119,6 +123,7 @@ class Case(Section, frozen=True):
     source: tuple[Source, ...] = ()
     patches: tuple[Text, ...] = ()
     build: CaseBuild = CaseBuild()
+    imports: CaseImport | None = msgspec.field(default=None, name="import")
 
 
 class Check(Section, frozen=True):

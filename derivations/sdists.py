@@ -32,7 +32,7 @@ def sdists_of(graph: Graph, choice: Choice) -> list[Choice]:
     if not recipe.imports or recipe.imports.registry != "pypi":
         return []
     platform = graph.platform.name
-    lock = read_lock(file.lock_to_read(recipe, platform), recipe, platform)
+    lock = read_lock(file.lock_to_read(recipe, graph.platform), recipe, platform)
     if not (pins := list(filter(is_sdist, lock.packages))):
         return []
     members = graph.ordered([choice], "run")[:-1]

@@ -35,8 +35,8 @@ class StandIns:
         if not (recipe.imports and self._choices):
             return []
         if (key := key_of(choice[1])) not in self._edges:
-            platform = self._graph.platform.name
-            lock = read_lock(file.lock_to_read(recipe, platform), recipe, platform)
+            platform = self._graph.platform
+            lock = read_lock(file.lock_to_read(recipe, platform), recipe, platform.name)
             names = [pin.name for pin in lock.packages] + [used.name for used in lock.held]
             wanted = {(lock.request.registry, name) for name in names}
             present = {r.name for _, r in self._graph.ordered([choice], "run")}

@@ -145,7 +145,7 @@ def _python_needs(
         return list(dict.fromkeys(recipes)) + [f"{name}-{suffix}"] * bool(wheels)
 
     file, tools = Graph(catalogue, [], platform.name).choose("python-build-tools")
-    pins = read_lock(file.lock_to_read(tools, platform.name), tools, platform.name).packages
+    pins = read_lock(file.lock_to_read(tools, platform), tools, platform.name).packages
     versions = {pin.name: pin.version for pin in pins}
     lacking = [
         one

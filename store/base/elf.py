@@ -11,9 +11,9 @@ import msgspec
 
 from store.base.disk import read_head
 
-# 64 bits and little-endian; then executables and shared objects for x86-64.
+# 64 bits and little-endian.
 _IDENT = b"\x7fELF\x02\x01"
-_LOADABLE = (b"\x02\x00\x3e\x00", b"\x03\x00\x3e\x00")
+_ET_EXEC, _ET_DYN = 2, 3
 _SYMBOL_NAME = struct.Struct("<I20x")
 # See elf(5). Of a segment: its type, offset, address and size in the file.
 _SEGMENT_TABLE = struct.Struct("<32xQ14xHH")
@@ -40,10 +40,9 @@ class Elf(msgspec.Struct, frozen=True):
     glibc: tuple[int, ...]
 
 
-def read_elf(path: str) -> Elf | None:
-    """Return None unless `path` is an x86-64 executable or shared object."""
-    head = read_head(path, 64)
-    if not head.startswith(_IDENT) or head[16:20] not in _LOADABLE:
+def read_elf(path: str, machine: int) -> Elf | None:
+    """Return None unless `path` is an executable or shared object with that `e_machine`."""
+    if not _is_for(read_head(path, 20), machine):
         return None
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         try:
@@ -52,14 +51,18 @@ def read_elf(path: str) -> Elf | None:
             return None
 
 
-def is_foreign(path: str) -> bool:
-    """Whether `path` is a program or a shared library for another processor."""
+def is_foreign(path: str, machine: int) -> bool:
+    """Whether `path` is a program or a shared library for another processor than `machine`."""
     head = read_head(path, 20)
     if len(head) < 20 or not head.startswith(b"\x7fELF"):
         return False
-    kind, machine = struct.unpack_from(">HH" if head[5] == 2 else "<HH", head, 16)
-    is_ours = head.startswith(_IDENT) and head[16:] in _LOADABLE
-    return kind in (2, 3) and machine not in _NOT_PROCESSORS and not is_ours
+    kind, its = struct.unpack_from(">HH" if head[5] == 2 else "<HH", head, 16)
+    return kind in (_ET_EXEC, _ET_DYN) and its not in _NOT_PROCESSORS and not _is_for(head, machine)
+
+
+def _is_for(head: bytes, machine: int) -> bool:
+    loadable = (struct.pack("<HH", kind, machine) for kind in (_ET_EXEC, _ET_DYN))
+    return head.startswith(_IDENT) and head[16:20] in loadable
 
 
 def _parse(data: mmap.mmap) -> Elf:

@@ -1,10 +1,12 @@
 """Find bubblewrap: the system's, else the catalogue's, which takes no sandbox to import."""
 
+import os
 import shutil
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import Step
 from derivations.plan import plan
+from store.errors import StoreError
 from store.objects.local import Store
 
 
@@ -14,7 +16,13 @@ def bubblewrap_step() -> Step:
 
 def own_bubblewrap() -> Step | None:
     """The step that imports bubblewrap, or None if the system has one."""
-    return None if shutil.which("bwrap") else bubblewrap_step()
+    if shutil.which("bwrap"):
+        return None
+    step, host = bubblewrap_step(), os.uname().machine
+    if step.derivation.platform.processor != host:
+        problem = f"bwrap is not installed, and the catalogue has none for {host}"
+        raise StoreError("sandbox", problem, "install your system's package bubblewrap")
+    return step
 
 
 def bubblewrap_command(store: Store) -> list[str]:

@@ -75,13 +75,17 @@ def _offered(job: Job, packages: Sequence[Unpacked]) -> Iterator[Alternative]:
 
 def _recorded_calls(job: Job, packages: Sequence[Unpacked]) -> dict[str, list[list[str]]]:
     calls: dict[str, list[list[str]]] = {}
+    architecture = job.step.derivation.platform.cpu.debian
     with prefix_job(job, "postinst") as inside:
         disk.copy_file(template_path("build", "postinst.sh"), f"{inside.folder}/job/script", 0o444)
         command = ["/usr/bin/timeout", "120", "/usr/bin/bash", "/store/job/script"]
         for package in packages:
             disk.write_new(f"{inside.folder}/job/postinst", package.scripts["postinst"].encode())
             disk.write_new(record := f"{inside.build}/calls", b"", 0o644)
-            variables = {"DPKG_MAINTSCRIPT_PACKAGE": package.name, "DPKG_MAINTSCRIPT_ARCH": "amd64"}
+            variables = {
+                "DPKG_MAINTSCRIPT_PACKAGE": package.name,
+                "DPKG_MAINTSCRIPT_ARCH": architecture,
+            }
             inside.run("postinst", [*command, "/store/job/postinst"], "/build", variables)
             words = iter(os.fsdecode(disk.read_bytes(record)).split("\0")[:-1])
             calls[package.name] = [[next(words) for _ in range(int(count))] for count in words]

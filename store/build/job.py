@@ -17,6 +17,7 @@ from store.base.templates import render
 from store.build import compile_cache
 from store.build.bootstrap import bubblewrap_command
 from store.build.borrow import SANDBOX_GENERATED, merged_mounts, package_mounts
+from store.build.emulation import require_processor
 from store.build.inputs import Inputs
 from store.build.lease import Lease
 from store.build.loader import loader_cache
@@ -120,6 +121,7 @@ class Job:
 
     def _make_mounts(self) -> tuple[Bind | Link, ...]:
         store, platform = self.context.store, self.step.derivation.platform
+        require_processor(platform, self.folder)
         self._write_generated()
         shadowed = shadowed_libraries(self.inputs)
         mounts: list[Bind | Link] = [
@@ -139,7 +141,8 @@ class Job:
         # glibc itself opens libgcc_s, with no RUNPATH, and el8's does not look in /usr/lib.
         cached = [f"{TOOLS_PREFIX}/{name}" for name in shadowed]
         if cached := cached if platform.loader else ["/usr/lib/libgcc_s.so.1"]:
-            disk.write_new(f"{self.folder}/ld.so.cache", loader_cache(cached))
+            entries = loader_cache(cached, platform.cpu.loader_cache_kind)
+            disk.write_new(f"{self.folder}/ld.so.cache", entries)
             mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
         if key := compile_cache.toolchain_key(store, self.inputs.visible):
             if self._cache:

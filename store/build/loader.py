@@ -10,17 +10,16 @@ from collections.abc import Iterable
 _HEADER = struct.Struct("<20sII20x")
 # Kind, and the offsets in the file of the name and of the path.
 _ENTRY = struct.Struct("<iII12x")
-_LIBC6_X86_64 = 0x303
 
 
-def loader_cache(libraries: Iterable[str]) -> bytes:
+def loader_cache(libraries: Iterable[str], kind: int) -> bytes:
     """A cache in which the loader finds each of the absolute `libraries` by its name."""
     paths = sorted(libraries, key=_order, reverse=True)
     entries, strings = b"", b""
     for path in paths:
         at = _HEADER.size + _ENTRY.size * len(paths) + len(strings)
         strings += os.fsencode(path) + b"\0"
-        entries += _ENTRY.pack(_LIBC6_X86_64, at + os.fsencode(path).rindex(b"/") + 1, at)
+        entries += _ENTRY.pack(kind, at + os.fsencode(path).rindex(b"/") + 1, at)
     return _HEADER.pack(b"glibc-ld.so.cache1.1", len(paths), len(strings)) + entries + strings
 
 

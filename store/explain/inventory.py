@@ -33,6 +33,7 @@ class PathRow(msgspec.Struct, frozen=True):
 
 
 def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> list[RecipeRow]:
+    chosen = context.catalogue.platform(platform) if platform else None
     rows = []
     for name in (name for name in context.catalogue.names() if fnmatchcase(name, pattern)):
         try:
@@ -42,7 +43,7 @@ def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> lis
             continue
         for r in file.versions.values():
             default = r.version == file.default and len(file.versions) > 1
-            if not platform or r.platform in ("", platform):
+            if not chosen or chosen.takes(r.platform):
                 rows.append(
                     RecipeRow(name, r.version, default, r.platform, r.description, r.not_run)
                 )

@@ -146,6 +146,8 @@ def _system(base: Sequence[StorePath]) -> TreePlan:
             link = link_node(f"{BASE_ROOT}/{path.path}/{name}")
             if folder in places and not last.startswith("."):
                 plan[f"{places[folder]}/{last}"] = link
+            elif f"/{name}" == platform.cpu.loader:
+                plan[f"usr/{name}"] = link
             elif name == "lib/libgcc_s.so.1":
                 # glibc opens it by name, to cancel a thread.
                 plan[f"usr/lib64/{last}"] = link
@@ -194,10 +196,9 @@ def _config(image: Image, layers: Sequence[str], titles: Sequence[str]) -> Json:
     if "cuda" in image.backends:
         # NVIDIA's runtime mounts only the parts of the driver that an image asks for.
         variables.append("NVIDIA_DRIVER_CAPABILITIES=compute,utility")
-    architecture = image.roots[0].platform.name.partition("_")[2].partition("_")[0]
     return {
         "created": "1980-01-01T00:00:00Z",
-        "architecture": "arm64" if architecture in ("aarch64", "arm64") else "amd64",
+        "architecture": image.roots[0].platform.cpu.debian,
         "os": "linux",
         "config": {"Env": variables, "Cmd": ["/bin/sh"]},
         "rootfs": {"type": "layers", "diff_ids": layers},

@@ -26,7 +26,7 @@ _UNREAD = re.compile(
 )
 # Directories that all packages share, and those that a program works as well without.
 _HARMLESS = re.compile(
-    r"[^/]*|include/.*|lib/(x86_64-linux-gnu|debug|python3|python3/dist-packages)|share/misc"
+    r"[^/]*|include/.*|lib/(\w+-linux-gnu|debug|python3|python3/dist-packages)|share/misc"
     r"|share/(locale|doc|man|info|common-licenses|bash-completion)(/.*)?"
 )
 

@@ -20,7 +20,6 @@ from store.lock.distributions import held_distributions
 from store.lock.indexes import read_first
 from store.lock.problem import Problem, Solution, UnsolvableError
 
-_SUBDIRS = ("linux-64", "noarch")
 # The kernel of the oldest system that a platform's glibc stands for.
 _LINUX = "4.18"
 _MAX_LINES = 10
@@ -34,10 +33,12 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
         for spelling in (name, name.replace("-", "_"), f"python-{name}")
         if spelling not in held
     }
+    subdirs = (problem.platform.cpu.conda, "noarch")
     with context.store.scratch() as scratch:
         question = Question(
             channel=CHANNEL,
-            indexes={subdir: _write_index(context, subdir, scratch) for subdir in _SUBDIRS},
+            indexes={subdir: _write_index(context, subdir, scratch) for subdir in subdirs},
+            processor=problem.platform.processor,
             specs=request.packages,
             constraints=[*request.prefer, f"python {problem.platform.python}.*"],
             omit=request.omit,

@@ -39,6 +39,7 @@ class Package(msgspec.Struct, frozen=True):
 
 class Question(msgspec.Struct, frozen=True):
     channel: str
+    processor: str
     # The repodata file of each subdir.
     indexes: dict[str, str]
     specs: Sequence[str]
@@ -97,7 +98,7 @@ class _Solver:
             GenericVirtualPackage(
                 PackageName(name),
                 Version(version),
-                BuildString("x86_64" if "arch" in name else "0"),
+                BuildString(self._question.processor if "arch" in name else "0"),
             )
             for name, version in self._question.virtual.items()
         ]
@@ -166,7 +167,7 @@ def _record_of(package: Package) -> RepoDataRecord:
     """For a held package that the index does not list."""
     build = re.sub(r".*-|\.conda$|\.tar\.bz2$", "", package.file) or "0"
     version = re.sub(r"[-~]", "_", package.version)
-    record = PackageRecord(package.name, version, BuildString(build), 0, "linux-64")
+    record = PackageRecord(package.name, version, BuildString(build), 0, "noarch")
     file = f"{package.name}-{version}-{build}.conda"
     return RepoDataRecord(record, file, f"file:///held/{file}", "file:///held")
 

@@ -19,8 +19,6 @@ from store.lock.distributions import held_distributions
 from store.lock.indexes import read_first
 from store.lock.problem import Problem, Solution, UnsolvableError
 
-_INDEX = "main/binary-amd64/Packages.xz"
-
 
 def solve_debian(context: Context, problem: Problem) -> Solution:
     request, suites = problem.request, problem.platform.debian_suites
@@ -30,7 +28,7 @@ def solve_debian(context: Context, problem: Problem) -> Solution:
         if ("/" in text or text in request.prefer) and text.partition("/")[2] not in suites:
             hint = f"write NAME/SUITE, with one of {', '.join(suites)}"
             raise UnsolvableError(f"{text} names no suite of the platform", hint=hint)
-    archive, held = read_archive(context, suites), problem.held_here()
+    archive, held = read_archive(context, suites, problem.platform.cpu.debian), problem.held_here()
     python = {
         f"python3-{name}": found
         for name, found in held_distributions(context, problem.held, "debian").items()
@@ -69,18 +67,21 @@ def _held_package(archive: Archive, name: str, version: str, pin: Pin | None = N
 
 
 @lru_cache(maxsize=1)
-def read_archive(context: Context, suites: tuple[str, ...]) -> Archive:
+def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -> Archive:
+    listed = f"main/binary-{architecture}/Packages.xz"
     packages: list[Package] = []
     for suite in suites:
         release = _verified(context, read_first(context, "debian", [f"dists/{suite}/InRelease"]))
-        digest = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(_INDEX)}$", release, re.MULTILINE)
+        digest = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(listed)}$", release, re.MULTILINE)
         if not digest:
-            raise UnsolvableError(f"the suite {suite} lists no {_INDEX}")
-        name = f"dists/{suite}/{_INDEX}"
+            raise UnsolvableError(f"the suite {suite} lists no {listed}")
+        name = f"dists/{suite}/{listed}"
         urls = [base / name for base in registry_urls(context.settings, "debian")]
         index = downloads_for(context).get(digest[1], urls, name, "use another mirror")
         with open(index, "rb") as file:
-            packages += read_index(decompressed(file).read().decode(), suite)
+            text = decompressed(file).read().decode()
+        # A relation may name its own architecture.
+        packages += read_index(text.replace(f":{architecture}", ""), suite)
     return Archive(packages, suites)
 
 

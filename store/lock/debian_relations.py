@@ -14,7 +14,7 @@ _OPERATORS = {
 }
 # A name keeps the qualifier of another architecture, such as :i386, so that no package has it.
 _RELATION = re.compile(
-    r"\s*([^\s(]+?)(?::(?:any|native|amd64))?(?![^\s(])\s*(?:\(\s*(<<|<=|=|>=|>>)\s*([^\s)]+)\s*\))?"
+    r"\s*([^\s(]+?)(?::(?:any|native))?(?![^\s(])\s*(?:\(\s*(<<|<=|=|>=|>>)\s*([^\s)]+)\s*\))?"
 )
 
 

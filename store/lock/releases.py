@@ -164,7 +164,7 @@ def _tags(platform: Platform) -> list[tags.Tag]:
     systems = ["linux"]
     for minor in range(int(platform.glibc.split(".")[1]), 4, -1):
         systems += filter(None, (f"manylinux_2_{minor}", _OLD_TAGS.get(minor)))
-    systems = [f"{system}_x86_64" for system in systems]
+    systems = [f"{system}_{platform.processor}" for system in systems]
     abi = f"cp{version[0]}{version[1]}"
     return [
         *tags.cpython_tags(version, [abi], systems),

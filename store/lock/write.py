@@ -166,7 +166,7 @@ class _Locker:
 
 
 def _path(graph: Graph, choice: Choice) -> str:
-    return choice[0].lock_to_read(choice[1], graph.platform.name)
+    return choice[0].lock_to_read(choice[1], graph.platform)
 
 
 def _own_if_valid(lock: Lock | None, choice: Choice, held: Holdings) -> Sequence[Pin] | None:

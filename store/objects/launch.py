@@ -25,12 +25,15 @@ def sidecar(path: str) -> str:
     return posixpath.join(folder, f".{name}-real")
 
 
-def program_stub(depth: int, program: str, library_dirs: Sequence[str] = ()) -> bytes:
+def program_stub(
+    platform: Platform, depth: int, program: str, library_dirs: Sequence[str] = ()
+) -> bytes:
     """Return a stub for `depth` directories below a tree's top, which starts the ELF `program`."""
     return stub(
         f"store_top=${{0%/*}}{'/..' * depth} store_program={shlex.quote(program)} store_name=$1 "
         f"store_libraries={shlex.quote(' '.join(library_dirs))} store_stub=$0; "
-        f'shift; . "$store_top/{LAUNCH_FILE}"'
+        f'shift; . "$store_top/{LAUNCH_FILE}"',
+        platform.processor,
     )
 
 
@@ -55,6 +58,7 @@ def launch_script(
         prefixes=" ".join(map(sh_word, prefixes)),
         library_dirs=shlex.join(platform.library_dirs),
         loader=shlex.quote(loader),
+        host_loader=platform.cpu.loader,
     )
 
 

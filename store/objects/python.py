@@ -54,7 +54,7 @@ def virtual_environment(
         program = f"bin/{os.path.basename(real)}"
         program = sidecar(program) if os.path.exists(sidecar(real)) else program
         plan[PYTHON] = link_node(f"../base/{PYTHON}")
-        plan[f"base/{PYTHON}"] = file_node(program_stub(4, program), "exec")
+        plan[f"base/{PYTHON}"] = file_node(program_stub(platform, 4, program), "exec")
         plan |= {f"base/{name}": link_node(f"../{owner}/{name}") for name in ("include", "lib")}
     return nested(f"{GENERATED}/python", plan)
 

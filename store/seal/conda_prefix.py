@@ -26,8 +26,9 @@ def mend_search_paths(output: Output) -> None:
 
     In an environment it goes unnoticed, since the RPATH of the program that loads them counts too.
     """
+    machine = output.platform.cpu.elf_machine
     for name in output.files() if _is_conda(output) else ():
-        if ".so" in name and (elf := read_elf(file := f"{output.folder}/{name}")):
+        if ".so" in name and (elf := read_elf(file := f"{output.folder}/{name}", machine)):
             folder = posixpath.dirname(name)
             places = {
                 entry: posixpath.normpath(entry.replace("$ORIGIN", folder or ".", 1))

@@ -26,7 +26,7 @@ def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
     loadable = [
         name for name in output.files() if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
     ]
-    elves = {name: elf for name in loadable if (elf := read_elf(f"{output.folder}/{name}"))}
+    elves = {name: elf for name in loadable if (elf := _read(output, f"{output.folder}/{name}"))}
     # An import has thousands of other files, and its registry has one processor.
     name_foreign_files(output, (n for n in loadable if n not in elves and not output.imported))
     if not elves:
@@ -90,7 +90,7 @@ class _Libraries:
                 target = (package, f"{folder}/{soname}")
                 if not os.path.lexists(f"{output.folder}/{name}"):
                     add_link(output, name, target)
-                if os.path.isfile(file := output.on_disk(target)) and (elf := read_elf(file)):
+                if os.path.isfile(file := output.on_disk(target)) and (elf := _read(output, file)):
                     pending += [(n, by) for n, by in self.needs(target[1], elf).items() if by]
 
     def _best(self, soname: str, asked: Sequence[PackagePath]) -> PackagePath | None:
@@ -103,6 +103,10 @@ class _Libraries:
 
     def _link_text(self, target: PackagePath, soname: str) -> str:
         return self._output.closure[target[0]].tree[posixpath.join(target[1], soname)].value
+
+
+def _read(output: Output, file: str) -> Elf | None:
+    return read_elf(file, output.platform.cpu.elf_machine)
 
 
 def _translated(output: Output, name: str, search: Iterable[str]) -> list[PackagePath]:
@@ -191,7 +195,7 @@ def _is_loadable(output: Output, folder: PackagePath) -> bool:
 
 def _lost(output: Output, name: str, found: dict[str, PackagePath]) -> dict[str, PackagePath]:
     """Those of `found` that the sealed search path of `name` does not lead to."""
-    elf = read_elf(f"{output.folder}/{name}")
+    elf = _read(output, f"{output.folder}/{name}")
     searched = [output.on_disk(t) for t in _translated(output, name, elf.search if elf else ())]
     return {
         soname: target
@@ -231,7 +235,7 @@ def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) 
     ]
     if lost or (loader and not output.imported):
         os.rename(path, f"{output.folder}/{sidecar(name)}")
-        write_new(path, program_trampoline(name, sorted(set(lost))), 0o755)
+        write_new(path, program_trampoline(output.platform, name, sorted(set(lost))), 0o755)
 
 
 def _undeclared(

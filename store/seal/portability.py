@@ -24,7 +24,8 @@ def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
 
 
 def name_foreign_files(output: Output, names: Iterable[str]) -> None:
-    if foreign := [name for name in names if is_foreign(f"{output.folder}/{name}")]:
+    machine = output.platform.cpu.elf_machine
+    if foreign := [name for name in names if is_foreign(f"{output.folder}/{name}", machine)]:
         text = (
             f"the libraries that {_some(foreign)} need are not checked: it is another processor's"
         )

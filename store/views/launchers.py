@@ -16,9 +16,9 @@ from store.objects.manifest import Manifest
 _SCRIPT_START = "#!/usr/bin/env -S /bin/sh -c '_s="
 
 
-def program_trampoline(path: str, library_dirs: Sequence[str] = ()) -> bytes:
+def program_trampoline(platform: Platform, path: str, library_dirs: Sequence[str] = ()) -> bytes:
     """Return what takes the place of the ELF program `path`, which also needs `library_dirs`."""
-    return program_stub(path.count("/"), sidecar(path), library_dirs)
+    return program_stub(platform, path.count("/"), sidecar(path), library_dirs)
 
 
 def script_trampoline(path: str, command: str) -> bytes:

@@ -39,11 +39,14 @@ def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], st
         elif entry.kind == "dir" and name not in whole:
             plan[name] = DIRECTORY
         elif _needs_loader(name, member):
-            plan[name] = file_node(launchers.program_trampoline(name), "exec")
+            plan[name] = file_node(
+                launchers.program_trampoline(member.owner.platform, name), "exec"
+            )
             plan[sidecar(name)] = target
         elif name == python:
             # Python follows links to find its prefix, and would leave this one.
-            plan[name] = file_node(stub(f"/{sidecar(name).rpartition('/')[2]}"), "exec")
+            beside = f"/{sidecar(name).rpartition('/')[2]}"
+            plan[name] = file_node(stub(beside, member.owner.platform.processor), "exec")
             plan[sidecar(name)] = target
         else:
             plan[name] = _copy(name, member) or target
@@ -96,7 +99,8 @@ def _needs_loader(name: str, member: Member) -> bool:
         return False
     from store.base.elf import read_elf
 
-    return bool((elf := read_elf(f"{owner.location}/{source}")) and elf.is_program)
+    elf = read_elf(f"{owner.location}/{source}", owner.platform.cpu.elf_machine)
+    return bool(elf and elf.is_program)
 
 
 def _whole_folders(view: View) -> set[str]:

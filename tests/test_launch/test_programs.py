@@ -51,12 +51,12 @@ def test_a_program_finds_its_data_and_starts_itself_again(built, kind, tmp_path)
 
 
 def test_the_stub_is_what_its_source_assembles_to(store):
-    source = Path(template_path("objects", "stub.s")).read_bytes()
+    source = Path(template_path("objects", "stub-x86_64.s")).read_bytes()
     script = "as stub.s; objcopy -O binary -j .text a.out $out/code"
     store.recipe("stub", script, files={"stub.s": source}, tools=["gcc"])
     code = (store.realise("stub") / "code").read_bytes()
     lines = "\n".join(f"#= {line}" for line in code.hex("\n", -48).split())
-    assert code == stub_code(), f"end stub.s with:\n{lines}"
+    assert code == stub_code("x86_64"), f"end stub-x86_64.s with:\n{lines}"
 
 
 def test_gcc_compiles_in_an_export_whose_name_has_a_space(store, tmp_path):

@@ -6,9 +6,11 @@ import shutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from derivations.processors import PROCESSORS
 from store.base.elf import read_elf
 from tests.support.driver import output_of
 
+MACHINE = PROCESSORS["x86_64"].elf_machine
 LIBRARY = "mkdir -p $out/lib; echo '%s' | gcc -shared -fPIC -xc - -xnone -o $out/lib/lib%s.so %s"
 CALLER = '#include <stdio.h>\nint outer(void);\nint main(void) { printf("%d", outer()); }'
 
@@ -30,7 +32,7 @@ def test_a_chain_of_libraries_survives_a_move(chain, tmp_path):
         shutil.copytree(path, tmp_path / "moved" / path.relative_to(chain.root), symlinks=True)
     (program,) = tmp_path.glob("moved/*/*/chained/*/bin/chained")
     assert output_of(program) == "42"
-    assert all(entry.startswith("$ORIGIN") for entry in read_elf(str(program)).search)
+    assert all(entry.startswith("$ORIGIN") for entry in read_elf(str(program), MACHINE).search)
     assert str(chain.root).encode() not in program.read_bytes()
 
 
@@ -50,8 +52,8 @@ def test_a_runpath_is_the_same_whether_or_not_its_dependency_was_just_built(stor
     for name in ("together", "later"):
         store.recipe(name, script, requires=["twice"], tools=["gcc"])
     together, later = (store.realise(name) / "lib/libf.so" for name in ("together", "later"))
-    assert read_elf(str(together)).search == read_elf(str(later)).search
-    assert "$ORIGIN/../.store/deps/twice/opt/deep" in read_elf(str(later)).search
+    assert read_elf(str(together), MACHINE).search == read_elf(str(later), MACHINE).search
+    assert "$ORIGIN/../.store/deps/twice/opt/deep" in read_elf(str(later), MACHINE).search
 
 
 def test_a_library_from_a_build_only_dependency_is_refused(chain):

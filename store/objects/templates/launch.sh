@@ -31,7 +31,7 @@ store_search=${store_search#:}${LD_LIBRARY_PATH:+${store_search:+:}$LD_LIBRARY_P
 # The loader gets the search path, and not LD_LIBRARY_PATH, which the host's programs would inherit.
 if [ -n "${store_stub-}" ]; then
     if [ -z "$store_loader" ]; then
-        store_loader=/lib64/ld-linux-x86-64.so.2
+        store_loader=@host_loader@
         # Before glibc 2.33 it has neither --version nor --argv0.
         "$store_loader" --version >/dev/null 2>&1 ||
             store_exec "$store_stub" --store-load "$store_loader" --library-path "$store_search" "$store_file" "$@"

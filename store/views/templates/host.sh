@@ -16,6 +16,6 @@ store_prefer_driver() {
         if [ -f "$store_dir/$1" ] && [ ! -d "$store_dir/../.store" ]; then store_file=$store_dir/$1; fi
     done
     [ -n "$store_file" ] || store_file=$(/sbin/ldconfig -p 2>/dev/null |
-        command -p sed -n "/^[[:space:]]*$1 (.*x86-64/{s/.* => //p;q;}") || :
+        command -p sed -n "/^[[:space:]]*$1 (.*\(x86-64\|AArch64\)/{s/.* => //p;q;}") || :
     [ -z "$store_file" ] || export LD_PRELOAD="$store_file${LD_PRELOAD:+:$LD_PRELOAD}"
 }
