@@ -9,7 +9,7 @@ from derivations.lockfile import Pin, render_lock
 from derivations.recipe import Import
 from tests.support.archives import tar_of
 from tests.support.driver import output_of
-from tests.test_imports.registries import PLACEHOLDER, add_conda, importing
+from tests.test_imports.registries import PLACEHOLDER, add_conda, importing, sha256
 
 ACTIVATE = """
 export DATA_OLD_CONDA_BACKUP=${DATA-} DATA="$CONDA_PREFIX/share/it's here"
@@ -19,15 +19,19 @@ helper() { :; }
 """
 
 
-def imported(store, name, packages, requires=(), more=""):
+def imported(store, web, name, packages, requires=(), more=""):
+    """Writes a recipe and its lock file, which pins just `packages`."""
     importing(store, name, "conda", packages, requires, more)
-    store("lock", name)
+    files = {package: f"linux-64/{package}-1.0-0.conda" for package in packages}
+    pins = [Pin(p, "1.0", file, sha256(web.files[f"/{file}"])) for p, file in files.items()]
+    lock = store.recipes / name / f"{name}-1.0.el8_amd64_gcc13.lock"
+    lock.write_bytes(render_lock(Import("conda", tuple(packages)), pins))
 
 
 @pytest.fixture
 def lower(mirrored, web):
     add_conda(web, "low", "1.0", {"share/low": "from below"})
-    imported(mirrored, "below", ["low"])
+    imported(mirrored, web, "below", ["low"])
     return mirrored
 
 
@@ -35,7 +39,7 @@ def test_activation_reaches_runs_builds_and_moved_exports(lower, web, tmp_path):
     files = {"etc/conda/activate.d/a.sh": ACTIVATE, "share/it's here": "data"}
     files["etc/conda/env_vars.d/a.json"] = json.dumps({"FIXED": f"{PLACEHOLDER}/share/low"})
     add_conda(web, "active", "1.0", files, ["low"])
-    imported(lower, "activated", ["active"], ["below"])
+    imported(lower, web, "activated", ["active"], ["below"])
     said = lower("realise", "activated").stderr
     assert "cannot be stored: MINE" in said and "cannot be stored: helper" in said
     job = 'echo $(cat "$DATA" "$FIXED") $LISTED ${PLUGINS##*/} ${DATA_OLD_CONDA_BACKUP-none}'
@@ -50,7 +54,7 @@ def test_activation_reaches_runs_builds_and_moved_exports(lower, web, tmp_path):
     lower.recipe("reader", 'cp "$DATA" $out/data', requires=["activated"])
     assert (lower.realise("reader") / "data").read_text() == "data"
     # Early cutoff keeps them.
-    imported(lower, "activated", ["active"], ["below"], 'check.script = "true"')
+    imported(lower, web, "activated", ["active"], ["below"], 'check.script = "true"')
     assert "reused" in lower("realise", "activated").stderr
     assert lower("run", "activated", "--", "printenv", "LISTED").stdout == "from below\n"
 
@@ -60,7 +64,7 @@ def test_post_link_scripts_run_in_order_in_the_one_prefix(lower, web):
     second = 'echo "$PKG_NAME $(cat $PREFIX/share/made) $PREFIX/share/low" >$PREFIX/share/list'
     add_conda(web, "zed", "1.0", {"bin/.zed-post-link.sh": first}, ["low"])
     add_conda(web, "app", "1.0", {"bin/.app-post-link.sh": second}, ["zed"])
-    imported(lower, "linked", ["app"], ["below"])
+    imported(lower, web, "linked", ["app", "zed"], ["below"])
     assert "linked: Read me" in lower("realise", "linked").stderr
     path = lower.path("linked")
     assert (path / "share/list").read_text() == f"app from below {path}/share/low\n"
@@ -80,17 +84,17 @@ def test_post_link_scripts_run_in_order_in_the_one_prefix(lower, web):
 )
 def test_a_script_that_cannot_do_its_work_is_an_error(lower, web, script, text, words):
     add_conda(web, "odd", "1.0", {script: text}, ["low"])
-    imported(lower, "odd", ["odd"], ["below"])
+    imported(lower, web, "odd", ["odd"], ["below"])
     assert words in lower("realise", "odd", code=1).stderr
     assert (lower.path("below") / "share/low").read_text() == "from below"
-    imported(lower, "odd", ["odd"], ["below"], f'seal.remove = ["{script}"]')
+    imported(lower, web, "odd", ["odd"], ["below"], f'seal.remove = ["{script}"]')
     lower("realise", "odd")
 
 
 def test_a_placeholder_may_mean_a_file_of_another_import(lower, web):
     tool = f"#!/bin/sh\ntop={PLACEHOLDER}\ncat $top/share/low $top/share/own"
     add_conda(web, "user", "1.0", {"bin/user": tool, "share/own": ", own"}, ["low"])
-    imported(lower, "using", ["user"], ["below"])
+    imported(lower, web, "using", ["user"], ["below"])
     assert output_of(lower.realise("using") / "bin/user") == "from below, own"
     assert lower("run", "using", "--", "user").stdout == "from below, own"
 
@@ -98,7 +102,7 @@ def test_a_placeholder_may_mean_a_file_of_another_import(lower, web):
 def test_a_placeholder_may_mean_the_environments_python(mirrored, web):
     files = {"bin/start": f"#!/bin/sh\n{PLACEHOLDER}/bin/python3 -m inner"}
     add_conda(web, "starter", "1.0", files | {"lib/python3.12/site-packages/inner.py": "print(7)"})
-    imported(mirrored, "starter", ["starter"], ["python3"])
+    imported(mirrored, web, "starter", ["starter"], ["python3"])
     assert output_of(mirrored.realise("starter") / "bin/start") == "7"
     assert (
         mirrored("run", "starter", "--", "sh", "-c", "start; python3 -m inner").stdout == "7\n7\n"
@@ -117,8 +121,8 @@ def test_a_lock_file_holds_whichever_openmp_runtime_it_was_solved_with(store):
 def test_a_plugin_that_a_program_below_would_miss_is_named(mirrored, web):
     add_conda(web, "host", "1.0", {"lib/host.bin": f"{PLACEHOLDER}/lib/host/plugins\0"})
     add_conda(web, "plugin", "1.0", {"lib/host/plugins/a": ""}, ["host"])
-    imported(mirrored, "hosting", ["host"])
-    imported(mirrored, "plugging", ["plugin"], ["hosting"])
+    imported(mirrored, web, "hosting", ["host"])
+    imported(mirrored, web, "plugging", ["plugin"], ["hosting"])
     assert "adds to lib/host/plugins, which hosting" in mirrored("realise", "plugging").stderr
 
 
@@ -128,7 +132,7 @@ def test_an_old_package_lists_its_placeholders_in_has_prefix(mirrored, web):
     rows = ['"share/a b"', f"{old} text share/text", f"{PLACEHOLDER} binary share/bin"]
     archive = tar_of(files | {"info/has_prefix": "\n".join(rows)}, "bz2")
     add_conda(web, "aged", "1.0", {}, archive=archive)
-    imported(mirrored, "aged", ["aged"])
+    imported(mirrored, web, "aged", ["aged"])
     path = mirrored.realise("aged")
     found = [(path / name).read_text() for name in files]
     assert found == [f"{path}/x", f"{path}/y", f"{str(path).ljust(len(PLACEHOLDER), '/')}/z\0"]
@@ -136,5 +140,5 @@ def test_an_old_package_lists_its_placeholders_in_has_prefix(mirrored, web):
 
 def test_a_second_openmp_runtime_is_refused(mirrored, web):
     add_conda(web, "omp", "1.0", {"lib/libgomp.so.1": "GNU's", "lib/libomp.so": "LLVM's"})
-    imported(mirrored, "twice", ["omp"])
+    imported(mirrored, web, "twice", ["omp"])
     assert "OpenMP" in mirrored("realise", "twice", code=1).stderr
