@@ -20,7 +20,7 @@ from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
 from store.objects.path import StorePath, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import Roots, step_of
-from store.realise.resolve import Request, resolve
+from store.realise.resolve import Request, require_path, resolve
 from store.verify.subjects import DamagedError, Finder, Subject, finder, is_cache, subject_of
 
 
@@ -107,7 +107,12 @@ def _choose(
     wanted = []
     for place, steps in roots.items():
         whole = closure(steps) if options.build_requires else closure(steps, "run")
-        wanted += [(s, place) for s in closure(steps) if s in (whole if everything else steps)]
+        for step in (s for s in closure(steps) if s in (whole if everything else steps)):
+            if step.is_stored:
+                alone = msgspec.structs.replace(options, closure=False, build_requires=False)
+                undecided += _without_recipe(context, require_path(context, step, step.name), alone)
+            else:
+                wanted.append((step, place))
     return list({(step.path, place): (step, place) for step, place in wanted}.values()), undecided
 
 

@@ -65,7 +65,7 @@ def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
 
     def node_of(path: str, step: Step | None) -> Node:
         if path not in nodes:
-            found = context.store.peek(path)
+            found, step = context.store.peek(path), None if step and step.is_stored else step
             derivation = step.derivation if step else found.manifest.derivation if found else None
             nodes[path] = Node(path, derivation, step, found)
             queue.append(nodes[path])

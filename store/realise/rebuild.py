@@ -138,6 +138,6 @@ def step_of(
                 if (value := derivation.options.get(key)) is not None
             ]
             step = planned([*overrides, *own])
-        if step.path == path:
+        if step.path == path and not step.is_stored:
             return step
     return None

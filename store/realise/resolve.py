@@ -52,7 +52,8 @@ def _needs_others(path: Resolved) -> bool:
 
 def all_steps(context: Context, request: Request) -> list[Step]:
     """The steps of the recipes that are named and of all they depend on, dependencies first."""
-    return closure(target for target in resolve(context, request) if isinstance(target, Step))
+    steps = closure(target for target in resolve(context, request) if isinstance(target, Step))
+    return [step for step in steps if not step.is_stored]
 
 
 def existing(context: Context, request: Request) -> list[StorePath]:

@@ -30,6 +30,11 @@ def test_what_was_pulled_goes_by_its_name(store, new_store, tmp_path):
     assert output_of(tmp_path / "export/bin/ask") == "42"
     here("root", "add", "stack")
     assert here.path("answer").name == store.path("answer").name
+    # Nothing may take a path that has no recipe for one that can be built.
+    assert "inconclusive" in here("audit", "answer", code=3).stdout
+    assert "answer" in here("sbom", "ask").stdout
+    here("push", "ask", "--to", cache, "--key", key, "--sources")
+    assert not [file for file in cache.glob("recipes/**/*") if "answer" in str(file)]
 
     here.recipe("answer", "true")
     assert "gives another answer" in here("path", "ask", code=2).stderr
