@@ -11,7 +11,7 @@ from store.base.templates import render
 from store.objects.launch import LAUNCH_FILE, sidecar
 from store.objects.local import Store
 from store.objects.path import StorePath
-from store.objects.stub import STUB_START
+from store.objects.stub import is_stub
 
 MOUNT = "/store/ccache"
 VARIABLES = {
@@ -56,8 +56,8 @@ def _binaries(path: StorePath) -> Iterator[str]:
             name.endswith(_COMPILER_DATA)
             or (
                 (entry.kind == "exec" or ".so" in name)
-                and (head := disk.read_head(f"{path.location}/{name}", 16))[:4] == b"\x7fELF"
-                and head != STUB_START
+                and disk.read_head(file := f"{path.location}/{name}", 4) == b"\x7fELF"
+                and not is_stub(file)
             )
         ):
             yield name
