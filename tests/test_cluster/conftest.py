@@ -60,8 +60,8 @@ class Cluster:
         flags = ["--name", name, "--nthreads", "2", "--memory-limit", "2GB", "--no-nanny"]
         self.workers[name] = machine, self._node(machine, "worker", self.address, *flags)
 
-    def until(self, condition):
-        deadline = time.monotonic() + 180
+    def until(self, condition, seconds=180):
+        deadline = time.monotonic() + seconds
         while not (result := condition()):
             assert time.monotonic() < deadline
             time.sleep(0.1)
@@ -94,6 +94,12 @@ def cluster(tmp_path_factory, shared_cache):
             process.wait()
         for machine, _ in cluster.workers.values():
             remove_tree(str(machine.root))
+
+
+@pytest.fixture
+def idle_cluster(tmp_path_factory, shared_cache):
+    """Keys, certificates and a cache, with no scheduler or worker."""
+    return Cluster(tmp_path_factory.mktemp("cluster"), shared_cache)
 
 
 @pytest.fixture

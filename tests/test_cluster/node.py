@@ -1,15 +1,6 @@
 """`dask scheduler` or `dask worker`, in a process that may use no address but 127.0.0.1."""
 
-import sys
-
+import loopback  # noqa: F401
 from dask.__main__ import main
 
-
-def only_loopback(event, args):
-    address = args[1] if event in ("socket.bind", "socket.connect") else None
-    if isinstance(address, tuple) and address[0] != "127.0.0.1":
-        raise PermissionError(f"{event} to {address} is not on loopback")
-
-
-sys.addaudithook(only_loopback)
 main()
