@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.20)
+project(fit-peak C CXX)
+option(PLOT "Draw the histogram" OFF)
+
+find_package(Torch REQUIRED)
+find_package(tinyxml2 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(OURS REQUIRED IMPORTED_TARGET libcjson cminpack libcerf)
+
+add_executable(fit-peak fit-peak.cpp)
+target_compile_definitions(fit-peak PRIVATE CERF_VERSION="${CERF_VERSION}")
+target_link_libraries(fit-peak ${TORCH_LIBRARIES} tinyxml2::tinyxml2 PkgConfig::OURS)
+if(PLOT)
+  find_package(PNG REQUIRED)
+  target_compile_definitions(fit-peak PRIVATE PLOT)
+  target_link_libraries(fit-peak PNG::PNG)
+endif()
+install(TARGETS fit-peak)

@@ -1,0 +1,53 @@
+"""The project in examples/stack."""
+
+import shutil
+import tomllib
+
+import pytest
+
+from derivations.derivation import closure
+from derivations.plan import plan
+from store.context import catalogue_of
+from store.settings import Settings, load_settings
+from tests.support.driver import REPOSITORY, Driver
+from tests.support.exports import Host
+
+
+@pytest.fixture
+def project(tmp_path):
+    ignored = shutil.ignore_patterns("store.lock")
+    return shutil.copytree(REPOSITORY / "examples/stack", tmp_path / "stack", ignore=ignored)
+
+
+def test_the_stack_has_one_torch_and_only_its_own_zlib(project):
+    steps = closure(plan(catalogue_of(Settings(project=str(project))), ["stack"]), "run")
+    pins = [pin.name for step in steps for pin in step.pins]
+    assert "pytorch" in pins and not {"torch", "libzlib", "particle", "xxhash"} & set(pins)
+    (python,) = (step for step in steps if step.name == "python3")
+    assert "zlib" in {step.name for step in python.needs("run")}
+    assert {"cmake", "autotools", "meson", "python"} <= {step.recipe.build.system for step in steps}
+
+
+def test_its_packages_from_pypi_build_and_run(store, project):
+    # Without zlib, whose source Debian will delete one day.
+    file = project / "store.toml"
+    file.write_text(file.read_text().replace('stand-ins = ["zlib"]', ""))
+    code = "import hepunits, tomli_w; print(tomli_w.dumps({'GeV': hepunits.GeV}))"
+    done = store("run", "py3-hepunits", "py3-tomli-w", "--", "python3", "-c", code, cwd=project)
+    assert tomllib.loads(done.stdout) == {"GeV": 1000}
+
+
+@pytest.mark.large
+def test_the_job_runs_from_a_moved_export(project, tmp_path):
+    settings = load_settings()
+    store = Driver(settings.root, settings.cache, tmp_path)
+    store("export", "--to", tmp_path / "first", "--link", cwd=project)
+    tree = (tmp_path / "first").rename(tmp_path / "moved here")
+    host = Host(tmp_path / "host", hidden=store.root)
+    host.run(tree / "bin/z-peak")
+    result = tomllib.loads((host.folder / "result.toml").read_text())
+    assert result["mass"] == pytest.approx(91.19, abs=0.03)
+    assert result["resolution"] == pytest.approx(1.5, abs=0.05)
+    assert result["bond-length"] == pytest.approx(0.9572 / 0.529177, rel=1e-5)
+    assert (result["zlib"], result["libcerf"]) == ("1.3.1", "2.4")
+    assert (host.folder / "peak.png").read_bytes().startswith(b"\x89PNG")
