@@ -74,12 +74,14 @@ BACKENDS = {
     "hatchling.build": {"answer.py": '"42"'},
     "flit_core.buildapi": {"answer.py": '"42"'},
     "mesonpy": {
-        "answer.c": EXTENSION,
+        "answer.c": EXTENSION + "int own(void); int use(void) { return own(); }",
         "meson.build": """\
             project('answer', 'c')
             python = import('python').find_installation(pure: false)
-            python.extension_module('answer', 'answer.c', install: true)
+            own = shared_library('own', 'own.c', install: true)
+            python.extension_module('answer', 'answer.c', link_with: own, install: true)
             """,
+        "own.c": "int own(void) { return 0; }",
     },
     "scikit_build_core.build": {
         "answer.c": EXTENSION,
@@ -104,13 +106,14 @@ def c_recipe(store, system, answer, platform=EL8):
     return name
 
 
-def python_recipe(store, name, backend, *, needs="", built_with="", platform=EL8):
+def python_recipe(store, name, backend, *, needs="", built_with="", python="3", platform=EL8):
     project = f"""\
         build-system = {{ requires = [{built_with}], build-backend = "{backend}" }}
         [project]
         name = "answer"
         version = "1.0"
         description = "42"
+        requires-python = ">={python}"
         dependencies = [{needs}]
         """
     test = "import answer, os\ndef test(): assert answer.__file__.startswith(os.environ['out'])"
@@ -165,6 +168,8 @@ def test_a_missing_requirement_fails_the_build_by_name(store):
     assert "needs pluggy>=1 at run time" in store("realise", "py3-needy", code=1).stderr
     python_recipe(store, "py3-needy", "flit_core.buildapi", built_with='"cython"')
     assert "cython: add it to build-requires" in store("realise", "py3-needy", code=1).stderr
+    python_recipe(store, "py3-needy", "flit_core.buildapi", python="3.99")
+    assert "needs Python >=3.99" in store("realise", "py3-needy", code=1).stderr
 
 
 @pytest.mark.large

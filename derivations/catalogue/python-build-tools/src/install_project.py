@@ -3,7 +3,9 @@
 The arguments are settings for its PEP 517 backend, as KEY=VALUE.
 """
 
+import email
 import os
+import platform
 import sys
 import sysconfig
 import tomllib
@@ -14,6 +16,7 @@ import installer
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 # On PyPI these only wrap programs, or choose a version, which a stack does itself.
 NOT_NEEDED = {"cmake", "ninja", "patchelf", "oldest-supported-numpy", "pip", "pytest-runner"}
@@ -57,6 +60,9 @@ def read_settings(words: list[str]) -> dict[str, str | list[str]]:
 
 def install(file: str, out: str, site_packages: str) -> None:
     with WheelFile.open(file) as wheel:
+        wanted = email.message_from_string(wheel.read_dist_info("METADATA"))["Requires-Python"]
+        if not SpecifierSet(wanted or "").contains(found := platform.python_version()):
+            sys.exit(f"error: the project needs Python {wanted}, and the platform has {found}")
         scheme = {
             "purelib": f"{out}/{site_packages}",
             "platlib": f"{out}/{site_packages}",
