@@ -133,7 +133,8 @@ class Policy:
     def _share(self, task: Task, work: float, fixed: bool = False) -> int:
         """Return the task's jobs, in proportion to its chain's part of the concurrent work."""
         later, jobs, cost = self._later[task], self.budget.jobs, task.cost
-        beside = self._count - 1 - later.count
+        # After a failure, some that wait for the task are retired already.
+        beside = max(0, self._count - 1 - later.count)
         if not beside:
             return jobs
         others = max(0, work - later.work - (0 if task.reserved else cost.work))

@@ -21,6 +21,15 @@ def test_the_rocm_torch_gets_both_cores_of_a_small_machine_and_what_memory_allow
     assert Policy([small, torch], Budget(2, 7 * GB)).decide([small, torch], [], 0) == {torch: 2}
 
 
+def test_a_build_starts_although_what_waited_for_it_has_been_skipped():
+    failed, other = Task(Cost(1, 1)), Task(Cost(1, 1), fixed=True)
+    skipped = Task(Cost(1, 1), [failed, other])
+    policy = Policy([failed, other, skipped], Budget(2, GB))
+    policy.retire(failed)
+    policy.retire(skipped)
+    assert policy.decide([other], [], 0) == {other: 2}
+
+
 def test_a_short_build_goes_first_if_a_long_one_waits_for_it():
     medium, short = Task(Cost(50, 0)), Task(Cost(1, 0))
     tasks = [medium, short, Task(Cost(100, 0), [short])]
