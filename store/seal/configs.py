@@ -1,5 +1,6 @@
-"""Make pkg-config and CMake files name their prefixes relative to themselves."""
+"""Make the files of pkg-config, CMake, Python and Jupyter name no fixed prefix."""
 
+import glob
 import os
 import posixpath
 import re
@@ -21,10 +22,20 @@ _NOT_EXPANDED_HERE = re.compile(
 )
 # For configure_file, which fills in the variables of whoever calls it.
 _TEMPLATES = ("*.h.cmake", "*.hpp.cmake", "*.in.cmake", "*.pc.cmake", "*.sh.cmake")
+_FILL_BASE_PREFIX = b"""
+import sys as _sys
+for _name, _value in build_time_vars.items():
+    if isinstance(_value, str):
+        build_time_vars[_name] = _value.replace("<base_prefix>", _sys.base_prefix)
+"""
 
 
 def make_configs_relative(output: Output) -> None:
     for name in output.files():
+        if name.endswith("/kernel.json"):
+            _name_programs_plainly(output, name)
+        if matches(name, ["lib/python3*/_sysconfigdata_*.py"]):
+            _follow_base_prefix(output, name)
         variable = _OWN_FOLDER.get(posixpath.splitext(name)[1])
         if variable and not matches(name, _TEMPLATES):
             old = read_bytes(f"{output.folder}/{name}")
@@ -35,6 +46,29 @@ def make_configs_relative(output: Output) -> None:
             )
             if new != old:
                 output.rewrite(name, new)
+
+
+def _name_programs_plainly(output: Output, name: str) -> None:
+    """A Jupyter kernel must start from the tree in use, where PATH leads, to see all of it."""
+
+    def plain(found: re.Match[bytes]) -> bytes:
+        return b'"%s"' % found[2] if output.locate(os.fsdecode(found[1])) else found[0]
+
+    old = read_bytes(f"{output.folder}/{name}")
+    if (new := re.sub(rb'"(/[^"]*/bin/([^"/]+))"', plain, old)) != old:
+        output.rewrite(name, new)
+
+
+def _follow_base_prefix(output: Output, name: str) -> None:
+    """Python's build variables must name the tree that it runs in, where the headers are."""
+    text, own = read_bytes(f"{output.folder}/{name}"), output.derivation.name
+    if sites := [site for site in find_sites(text, own * output.imported) if site.package == own]:
+        for site in reversed(sites):
+            text = text[: site.offset] + b"<base_prefix>" + text[site.offset + site.length :]
+        output.rewrite(name, text + _FILL_BASE_PREFIX)
+        directory, base = posixpath.split(f"{output.folder}/{name}")
+        for stale in glob.glob(f"__pycache__/{glob.escape(base[:-3])}.*.pyc", root_dir=directory):
+            os.unlink(f"{directory}/{stale}")
 
 
 def _cmake_parts(text: bytes) -> Iterator[tuple[bytes, bool]]:

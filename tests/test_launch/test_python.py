@@ -87,6 +87,7 @@ def test_the_prefix_is_the_whole_tree(python):
         import os, sys, sysconfig
         assert sys.prefix == sys.base_prefix and os.path.isfile(f"{sys.prefix}/bin/tell")
         assert sysconfig.get_path("include").startswith(sys.prefix)
+        assert sysconfig.get_config_var("prefix") == sys.prefix
         assert os.path.isfile(f"{sysconfig.get_path('include')}/Python.h")
     """
     output_of(python, "-c", code)
