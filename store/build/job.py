@@ -24,7 +24,7 @@ from store.build.loader import loader_cache
 from store.build.logs import failure
 from store.build.parallel import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.build.search import search_files
-from store.build.tools import TOOLS_PREFIX, shadowed_libraries
+from store.build.tools import TOOLS_PREFIX, moved_tools, shadowed_libraries
 from store.build.variables import variables_of
 from store.build.watch import Watch
 from store.context import Context
@@ -61,7 +61,9 @@ class Job:
         self._cache = cache
         self._mounts: tuple[Bind | Link, ...] = ()
         self.parallelism = parallelism_of(step, inputs)
-        self.variables = variables_of(step.derivation, inputs, out.inside)
+        self._shadowed = shadowed_libraries(inputs)
+        moved = moved_tools(inputs, self._shadowed)
+        self.variables = variables_of(step.derivation, inputs, out.inside, moved)
         self.variables = (
             job_variables(self.parallelism, self.jobs)
             | self.variables
@@ -123,9 +125,8 @@ class Job:
         store, platform = self.context.store, self.step.derivation.platform
         require_processor(platform, self.folder)
         self._write_generated()
-        shadowed = shadowed_libraries(self.inputs)
         mounts: list[Bind | Link] = [
-            *merged_mounts(store, self.inputs, shadowed),
+            *merged_mounts(store, self.inputs, self._shadowed),
             *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),
             Link(f"usr/{platform.lib64}", "/lib64"),
             Bind(self.build, "/build", writable=True),
@@ -139,7 +140,7 @@ class Job:
             self.out,
         ]
         # glibc itself opens libgcc_s, with no RUNPATH, and el8's does not look in /usr/lib.
-        cached = [f"{TOOLS_PREFIX}/{name}" for name in shadowed]
+        cached = [f"{TOOLS_PREFIX}/{name}" for name in self._shadowed]
         if cached := cached if platform.loader else ["/usr/lib/libgcc_s.so.1"]:
             entries = loader_cache(cached, platform.cpu.loader_cache_kind)
             disk.write_new(f"{self.folder}/ld.so.cache", entries)

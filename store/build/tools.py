@@ -40,17 +40,24 @@ def tools_view(inputs: Inputs) -> View:
     return _without_private_files(merge([own, *inputs.layers[1:]]), inputs)
 
 
-def build_view(inputs: Inputs, shadowed: dict[str, StorePath]) -> View:
-    """The merged prefix, in which a tool that needs one of `shadowed` is a link to its own."""
-    view = _without_private_files(merge(inputs.layers), inputs)
+def moved_tools(inputs: Inputs, shadowed: dict[str, StorePath]) -> set[StorePath]:
+    """The tools that need one of `shadowed`, and so run from `TOOLS_PREFIX`."""
     owners = {path.path for path in shadowed.values()}
-    moved = {
+    return {
         path
         for path in _tools_only(inputs)
         if owners & {path.path, *(used.path for used in path.manifest.references)}
         # Debian's have no RUNPATH, and find theirs through the loader's cache.
         if not (path.platform.loader and path.manifest.derivation.packages)
     }
+
+
+def build_view(inputs: Inputs, shadowed: dict[str, StorePath]) -> View:
+    """The merged prefix, in which the programs of moved tools are links."""
+    view, moved = (
+        _without_private_files(merge(inputs.layers), inputs),
+        moved_tools(inputs, shadowed),
+    )
     for name, (entry, owner, source) in list(view.items()) if shadowed else ():
         if shadowed.get(name) == owner:
             del view[name]

@@ -1,12 +1,14 @@
 """The environment of a build or a check."""
 
 from derivations.derivation import Derivation
-from derivations.recipe import variable_name
+from derivations.recipe import Environment, variable_name
 from store.base.disk import SOURCE_DATE_EPOCH
 from store.build import compile_cache
 from store.build.inputs import Inputs
 from store.build.search import search_paths
+from store.build.tools import TOOLS_PREFIX
 from store.objects.environment import apply
+from store.objects.path import StorePath
 from store.objects.sites import sandbox_prefix
 
 _FIXED = {
@@ -25,7 +27,9 @@ _FIXED = {
 }
 
 
-def variables_of(derivation: Derivation, inputs: Inputs, out: str) -> dict[str, str]:
+def variables_of(
+    derivation: Derivation, inputs: Inputs, out: str, moved: set[StorePath]
+) -> dict[str, str]:
     platform = derivation.platform
     variables = (
         _FIXED
@@ -45,6 +49,12 @@ def variables_of(derivation: Derivation, inputs: Inputs, out: str) -> dict[str, 
         apply(variables, path.manifest.environment, "/usr")
         apply(variables, theirs.environment, "/usr")
         apply(variables, theirs.toolchain.environment, "/usr")
+        if path in moved:
+            # What names its own place follows it. Its search paths are for the libraries in /usr.
+            own: Environment = {
+                name: text for name, text in theirs.environment.items() if isinstance(text, str)
+            }
+            apply(variables, own, TOOLS_PREFIX)
         apply(variables, search.get(path.name, {}))
     for name, value in derivation.options.items():
         variables[f"OPTION_{variable_name(name)}"] = value
