@@ -110,4 +110,5 @@ def _with_case(recipe: Recipe, case: Case, paths: Sequence[str]) -> Recipe:
         source=recipe.source + case.source,
         patches=recipe.patches + case.patches,
         build=build,
+        seal=msgspec.structs.replace(recipe.seal, remove=case.seal.remove + recipe.seal.remove),
     )

@@ -114,6 +114,10 @@ class CaseImport(Section, frozen=True):
     packages: tuple[Text, ...]
 
 
+class CaseSeal(Section, frozen=True):
+    remove: tuple[Relative, ...] = ()
+
+
 class Case(Section, frozen=True):
     """What is added to the recipe where `when` holds."""
 
@@ -123,6 +127,7 @@ class Case(Section, frozen=True):
     source: tuple[Source, ...] = ()
     patches: tuple[Text, ...] = ()
     build: CaseBuild = CaseBuild()
+    seal: CaseSeal = CaseSeal()
     imports: CaseImport | None = msgspec.field(default=None, name="import")
 
 

@@ -71,3 +71,15 @@ def test_a_recipe_follows_the_processor(tmp_path, processor, packages):
     (step,) = planned(tmp_path, f'like = "{EL8}"\nprocessor = "{processor}"', ["lib"], lib=lib)
     assert list(step.recipe.imports.packages) == packages
     assert step.derivation.links == {f"lib/{processor}/x": ("glibc-2.28/x",)}
+
+
+@pytest.mark.parametrize(("pattern", "removed"), [("mi*", {"a", "b"}), ("el8_*", {"a"})])
+def test_a_case_adds_to_what_sealing_removes(tmp_path, pattern, removed):
+    lib = f"""
+        name = "lib"
+        version = "1"
+        seal.remove = ["a"]
+        case = [{{ when.platform = "{pattern}", seal.remove = ["b"] }}]
+    """
+    (step,) = planned(tmp_path, f'like = "{EL8}"', ["lib"], lib=lib)
+    assert set(step.derivation.seal.remove) == removed
