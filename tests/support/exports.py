@@ -10,9 +10,9 @@ from tests.support.driver import write_files
 AWKWARD = "a b'c\"d$e!f*"
 
 
-def export_to(store, to, *names, **options):
+def export_to(store, to, *names, platform="", **options):
     with store.context() as context:
-        roots = api.realise(context, api.Request(names))
+        roots = api.realise(context, api.Request(names, platform=platform))
         return Path(export(context, roots, str(to), **options).location)
 
 
