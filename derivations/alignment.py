@@ -14,7 +14,7 @@ def check_alignment(roots: Sequence[Step]) -> None:
     versions: dict[tuple[str, str], set[str]] = {}
     for step in steps:
         for key in _keys(step):
-            versions.setdefault(key, set()).add(step.derivation.version)
+            versions.setdefault(key, set()).add(_version(step, key[0]))
     # Following only the contested names keeps planning linear.
     contested = {key for key, found in versions.items() if len(found) > 1}
     if not contested:
@@ -32,17 +32,27 @@ def _keys(step: Step) -> Iterator[tuple[str, str]]:
         yield "family", step.recipe.family
 
 
+def _version(step: Step, kind: str) -> str:
+    return (kind == "family" and step.recipe.family_version) or step.derivation.version
+
+
+def _label(step: Step, kind: str) -> str:
+    own, meant = step.derivation.version, _version(step, kind)
+    return f"{step.name} {own}" + f" (meant for {meant})" * (meant != own)
+
+
 def _join(user: Step, groups: list[_Members]) -> _Members:
     joined: _Members = {}
     for group in groups:
         for (kind, key), step in group.items():
             other = joined.setdefault((kind, key), step)
-            if other.derivation.version != step.derivation.version:
+            if _version(other, kind) != _version(step, kind):
                 raise InputError(
                     "version-mix",
-                    f"{user.recipe_path}: {user.name} would mix {other.name} "
-                    f"{other.derivation.version} with {step.name} {step.derivation.version}",
-                    f"the parts of {key} must share one version; ask for it as NAME@VERSION"
+                    f"{user.recipe_path}: {user.name} would mix {_label(other, kind)} "
+                    f"with {_label(step, kind)}",
+                    f"the parts of {key} must share one version; ask for it as NAME@VERSION. "
+                    "If the mix is meant, give one recipe the other's version as family-version"
                     if kind == "family"
                     else f"ask for one version as {key}@VERSION, or --set {key}.version=VERSION",
                 )

@@ -17,7 +17,7 @@ _SCRIPT_VARIABLE = re.compile(f"PREFIX|{SCRIPT_VARIABLE}")
 
 def check_recipe(recipe: Recipe, paths: Sequence[str]) -> None:
     """Raise InputError for the first such value. `paths` are the recipe and its templates."""
-    for find in (_options, _limits, _check, _names, _variables, _driver, _homepage):
+    for find in (_options, _limits, _check, _names, _variables, _driver, _homepage, _family):
         _refuse(find(recipe), paths)
 
 
@@ -33,6 +33,11 @@ def _refuse(problems: Iterator[_Problem], paths: Sequence[str]) -> None:
 def _homepage(recipe: Recipe) -> Iterator[_Problem]:
     if recipe.homepage and not public_page(recipe.homepage):
         yield "homepage", "the homepage has an @, and is no valid address", "remove any login"
+
+
+def _family(recipe: Recipe) -> Iterator[_Problem]:
+    if recipe.family_version and not recipe.family:
+        yield "family-version", "the recipe has family-version but no family", "add the family"
 
 
 def _options(recipe: Recipe) -> Iterator[_Problem]:

@@ -210,6 +210,8 @@ class Recipe(Section, frozen=True):
     group: Name = "external"
     platform: Name = ""
     family: Name = ""
+    # The version of its family that it is meant to go with, if that is not its own.
+    family_version: Version = ""
     bare: bool = False
     requires: tuple[Requirement, ...] = ()
     build_requires: tuple[Requirement, ...] = ()

@@ -13,7 +13,9 @@ def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
     """What no derivation holds comes from the recipe of the same name and version, if any."""
     recipe, version = step.recipe, step.derivation.version
     if catalogue.has(step.name) and (own := catalogue.recipe(step.name).versions.get(version)):
-        recipe = msgspec.structs.replace(recipe, gpu=own.gpu, family=own.family)
+        recipe = msgspec.structs.replace(
+            recipe, gpu=own.gpu, family=own.family, family_version=own.family_version
+        )
     return RecipeFile((step.recipe_path,), {version: recipe}, version, stored=step)
 
 

@@ -94,6 +94,16 @@ def test_rocm_parts_of_two_versions_are_refused_naming_both(recipes):
     assert "rocm-core 7.2.4" in error.message
 
 
+def test_a_recipe_may_say_which_version_of_its_family_it_goes_with(recipes):
+    recipes.add("part", 'family = "kit"', version="7")
+    recipes.add("old", 'family = "kit"\nfamily-version = "7"\nrequires = ["part"]', version="6")
+    assert recipes.step("old").derivation.version == "6"
+    recipes.add("part", 'family = "kit"', version="8")
+    assert "family-version" in recipes.error("old").hint
+    recipes.add("old", 'family-version = "8"')
+    assert "family-version but no family" in recipes.error("old").message
+
+
 def test_two_versions_of_a_name_may_not_meet_in_one_build(recipes):
     recipes.add("lib", '[versions."2.0"]')
     recipes.add("tool", 'build-requires = ["lib@2.0"]')
