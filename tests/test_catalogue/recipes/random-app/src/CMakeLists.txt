@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20)
+project(random-app CUDA)
+find_package(CUDAToolkit REQUIRED)
+add_executable(random-app main.cu)
+target_link_libraries(random-app CUDA::curand)
+install(TARGETS random-app)
