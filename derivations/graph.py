@@ -18,6 +18,7 @@ from derivations.recipe import Recipe
 from derivations.stack import default_options, project_overrides
 from derivations.stored import held_by, stored_file
 from derivations.systems import check_build, with_system
+from derivations.variants import with_targets
 
 Key = tuple[str, str]
 Choice = tuple[RecipeFile, Recipe]
@@ -162,6 +163,7 @@ class Graph:
         platforms = partial(self.catalogue.part_names, "platform")
         recipe = with_cases(recipe, values, platform, platforms, file.paths)
         recipe = with_facts(recipe, platform) if platform else recipe
+        recipe = with_targets(recipe, values, file.paths)
         check_build(recipe.build, file.paths)
         if is_checkout := recipe.name in self.catalogue.project.develop:
             recipe = with_checkout(recipe, self.catalogue.project)

@@ -173,6 +173,8 @@ class Gpu(Section, frozen=True):
 
     # The AMD GPUs that it has code for. With none, it limits no variant.
     targets: tuple[AmdTarget, ...] = ()
+    # It is compiled for this backend's GPUs in its option `targets`, which a project sets.
+    backend: Literal["cuda", "rocm"] | None = None
     # The libraries in `requires` that it does without, on the targets that they lack.
     optional: tuple[Name, ...] = ()
     driver: int = 0

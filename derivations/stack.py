@@ -34,8 +34,8 @@ def flags_for(project: Project, recipe: Recipe, used: Sequence[Step]) -> dict[st
 
 
 def default_options(project: Project, recipe: Recipe) -> dict[str, str]:
-    """The project's GPU targets, if `recipe` is a variant that has the option for them."""
-    backend = recipe.backend.name if recipe.backend else "cpu"
+    """The project's GPU targets, if `recipe` is a variant or a library that has their option."""
+    backend = recipe.backend.name if recipe.backend else recipe.gpu.backend or "cpu"
     targets = project.targets.get(backend) if backend != "cpu" else ()
     return {"targets": " ".join(targets)} if targets and "targets" in recipe.options else {}
 

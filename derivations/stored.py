@@ -7,12 +7,15 @@ import msgspec
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
+from derivations.variants import with_targets
 
 
 def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
     """What no derivation holds comes from the recipe of the same name and version, if any."""
     recipe, version = step.recipe, step.derivation.version
     if catalogue.has(step.name) and (own := catalogue.recipe(step.name).versions.get(version)):
+        if own.gpu.backend and (targets := step.derivation.options.get("targets")):
+            own = with_targets(own, {"targets": tuple(targets.split())}, [step.recipe_path])
         recipe = msgspec.structs.replace(
             recipe, gpu=own.gpu, family=own.family, family_version=own.family_version
         )

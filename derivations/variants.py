@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
 
+import msgspec
+
 from derivations.derivation import Step, closure
 from derivations.documents import error_at
 from derivations.errors import InputError
-from derivations.gpus import GENERIC
+from derivations.gpus import GENERIC, gpus_of
 from derivations.recipe import Backend, OptionValue, Recipe
 
 # For each backend, a bit for each package of which a closure holds that variant.
@@ -40,6 +42,23 @@ def backend_of(
     if backend.name == "cuda":
         driver = max([driver, *(step.recipe.gpu.driver for step in closure(used, "run"))])
     return Backend(backend.name, of, targets, driver)
+
+
+def with_targets(
+    recipe: Recipe, options: Mapping[str, OptionValue], paths: Sequence[str]
+) -> Recipe:
+    """`recipe` with the GPUs that it is compiled for as its [gpu] targets."""
+    if not (backend := recipe.gpu.backend):
+        return recipe
+    if recipe.backend or recipe.gpu.targets:
+        other = "[backend]" if recipe.backend else "[gpu] targets"
+        raise error_at(paths, "backend", f"the recipe has [gpu] backend and {other}", "keep one")
+    if not (isinstance(targets := options.get("targets"), tuple) and targets):
+        problem = f"{recipe.name} has [gpu] backend, but no GPU in its option targets"
+        raise error_at(paths, "backend", problem, "give that option a list of at least one GPU")
+    check_target_names(backend, targets, paths, "targets")
+    gpus = tuple(dict.fromkeys(gpus_of(targets))) if backend == "rocm" else ()
+    return msgspec.structs.replace(recipe, gpu=msgspec.structs.replace(recipe.gpu, targets=gpus))
 
 
 def check_target_names(

@@ -64,3 +64,28 @@ def test_a_cuda_variant_needs_the_driver_of_its_compiler_and_libraries(recipes):
     assert recipes.step("app").derivation.backend.driver == 580
     recipes.add("app", 'backend.name = "cuda"\nrequires = ["py3-torch-cuda@2.6.0"]')
     assert recipes.step("app").derivation.backend.driver == 525
+
+
+def test_a_compiled_library_has_code_for_the_gpus_of_its_option(recipes):
+    recipes.add("lib", 'gpu.backend = "rocm"\noptions.targets = ["gfx90a"]')
+    recipes.add("app", VARIANT + 'requires = ["lib"]')
+    assert "lib, which it needs, has no code for gfx942" in recipes.error("app").message
+    (lib,) = recipes.step("app", overrides=["lib.targets=gfx9-4-generic"]).needs("run")
+    assert lib.recipe.gpu.targets == ("gfx942", "gfx950")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "no GPU in its option targets"),
+        ("options.targets = []", "no GPU in its option targets"),
+        ('options.targets = "gfx942"', "no GPU in its option targets"),
+        ('options.targets = ["sm_90"]', "'sm_90' is not a target"),
+        ('gpu.targets = ["gfx942"]', "and [gpu] targets"),
+        (VARIANT, "and [backend]"),
+    ],
+)
+def test_a_compiled_library_needs_one_list_of_targets(recipes, text, words):
+    recipes.add("lib", f'gpu.backend = "rocm"\n{text}')
+    message = recipes.error("lib").message
+    assert words in message and "lib.toml:" in message
