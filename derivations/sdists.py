@@ -29,7 +29,7 @@ def is_sdist(pin: Pin) -> bool:
 def sdists_of(graph: Graph, choice: Choice) -> list[Choice]:
     """A recipe for each source distribution that `choice` pins, and its requires do not provide."""
     file, recipe = choice
-    if not recipe.imports or recipe.imports.registry != "pypi":
+    if not recipe.imports or recipe.imports.registry != "pypi" or not recipe.imports.packages:
         return []
     platform = graph.platform.name
     lock = read_lock(file.lock_to_read(recipe, graph.platform), recipe, platform)

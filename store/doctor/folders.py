@@ -26,6 +26,11 @@ def file_system(context: Context) -> Iterator[Diagnosis]:
     def note(level: Literal["warning", "problem"], text: str, remedy: str = _MOVE) -> None:
         findings.append(Diagnosis("file system", level, f"{root} {text}", remedy))
 
+    if not context.store.writable:
+        remedy = f"to build, set STORE_ROOT to a directory of your own, and give --reference {root}"
+        note("problem", "is read-only or another user's: its paths run, but none is added", remedy)
+        yield from findings
+        return
     with context.store.scratch() as folder:
         disk.write_new(file := f"{folder}/a", b"data", 0o755)
         if not _works(lambda: os.link(file, f"{file}.hard")):

@@ -42,7 +42,8 @@ def fix_interpreter_lines(output: Output) -> None:
 
 def _fix(output: Output, name: str, is_program: bool) -> None:
     text = read_bytes(path := f"{output.folder}/{name}")
-    if wrapper := PIP_WRAPPER.match(text):
+    wrapper = PIP_WRAPPER.match(text)
+    if wrapper and output.locate(os.fsdecode(b"/".join(wrapper.groups()))):
         text = b"#!%s/%s\n" % wrapper.groups() + text[wrapper.end() :]
     first, _, body = text.partition(b"\n")
     line = _parse(os.fsdecode(first[2:]).strip())
