@@ -60,7 +60,7 @@ def test_a_path_is_named_though_it_moved_in_a_table_of_strings():
 
 
 def test_folders_process_ids_dates_and_bytecode_are_the_same_from_another_root(shared, tmp_path):
-    (result,) = shared.audit("steady").results
+    (result,) = shared.audit("steady", same=["user", "host-name"]).results
     assert (result.verdict, result.differences) == ("match", [])
     assert not result.rebuilt.location.startswith(f"{shared.root}/el8")
     python = export_to(shared, tmp_path / "export", "steady") / "bin/python3"

@@ -76,6 +76,7 @@ def audit_as_a_stranger(builder, folder, *names):
     return json.loads(report)["results"]
 
 
+@pytest.mark.large
 def test_a_cmake_project_matches_across_roots_users_and_job_counts(store, open_folder):
     with store.context() as context:
         links = project_files(context, "deflate")

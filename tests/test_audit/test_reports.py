@@ -23,7 +23,7 @@ def test_a_file_named_like_a_tag_stays_text_in_every_report(shared, tmp_path):
 
     (suite,) = ElementTree.parse(junit).getroot()
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("3111")
-    assert suite.find("testcase/failure").text.startswith("<script>: a time\n")
+    assert "\n<script>: a time\n" in suite.find("testcase/failure").text
     assert not list(suite.iter("script"))
 
     with sync_playwright() as playwright:

@@ -126,8 +126,8 @@ def test_it_still_hits_after_the_compilers_are_sealed_with_another_trampoline(
     for name in ("derivations", "sandbox", "store"):
         shutil.copytree(REPOSITORY / name, code / name)
     shutil.copy(REPOSITORY / "cli.py", code)
-    (template,) = code.glob("store/**/trampoline.sh")
-    template.write_text(": another trampoline;\n" + template.read_text())
+    module = code / "store/views/launchers.py"
+    module.write_text(module.read_text().replace("$(command", "$(: another trampoline; command"))
     monkeypatch.setattr("tests.support.driver.COMMAND", [sys.executable, str(code / "cli.py")])
     assert later.content("awk-gcc") != store.content("awk-gcc")
     assert hits(later.realise("resealed")) == 2

@@ -76,15 +76,15 @@ def test_copies_of_equal_files_are_separate_and_directories_can_be_copied(store)
     for name in ("equal", "also"):
         store.recipe(name, f"mkdir $out/{name}; echo same | tee $out/{name}/a >$out/{name}/b")
     script = """
-        cp -a -- $EQUAL_ROOT/equal $ALSO_ROOT/also $out
+        mkdir $out/cp; cp -a -- $EQUAL_ROOT/equal $ALSO_ROOT/also $out/cp
         cp -r $EQUAL_ROOT/equal $out/plain
         mkdir $out/tar; tar cC /usr equal | tar xC $out/tar
-        chmod -R u+w $out; echo changed | tee $out/equal/a >$out/tar/equal/a
+        chmod -R u+w $out; echo changed | tee $out/cp/equal/a >$out/tar/equal/a
     """
     store.recipe("copies", script, requires=["equal", "also"])
     path = store.realise("copies")
     changed = {str(f.relative_to(path)) for f in path.rglob("[ab]") if f.read_text() != "same\n"}
-    assert changed == {"equal/a", "tar/equal/a"} and (path / "plain/b").exists()
+    assert changed == {"cp/equal/a", "tar/equal/a"} and (path / "plain/b").exists()
 
 
 def test_a_damaged_input_stops_the_build(new_store):

@@ -12,7 +12,7 @@ import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
 from tests.support.archives import tar_of, zip_of
-from tests.support.driver import output_of
+from tests.support.driver import COMMAND, output_of
 from tests.support.exports import export_to
 
 CALC = Path(__file__).parents[1] / "test_export/calc/calc.c"
@@ -27,13 +27,14 @@ def main(): print("stand-in torchrun")
 
 
 @pytest.fixture
-def libraries(tmp_path):
+def libraries(store, tmp_path):
     """One that needs a sibling through $ORIGIN and reads aotriton.images beside itself."""
     source = CALC.read_text().replace(
         "calc.images/kernel", "aotriton.images/amd-gfx942/__signature__"
     )
-    compile = ["gcc", "-shared", "-fPIC", "-xc", "-", "-xnone", "-o"]
-    options = {"cwd": tmp_path, "env": None}
+    # The host's compiler would ask for a newer glibc than the makers' files do.
+    compile = [*COMMAND, "run", "gcc", "--", "gcc", "-shared", "-fPIC", "-xc", "-", "-xnone", "-o"]
+    options = {"cwd": tmp_path, "env": store.environment()}
     output_of(*compile, "libsibling.so", input='char *helper() { return "sibling"; }', **options)
     links = ["-L.", "-lsibling", "-Wl,-rpath,$ORIGIN", "-Wl,--no-as-needed", "-lgcc_s"]
     output_of(*compile, "libaotriton_v2.so", *links, input=source, **options)

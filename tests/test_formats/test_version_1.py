@@ -18,6 +18,7 @@ from derivations.plan import plan
 from store.base.disk import remove_tree
 from store.cache.lookup import Caches
 from store.cache.records import SourceRecord, read_signed
+from store.cache.verdicts import read_verdict
 from store.gc.roots import list_roots
 from store.objects.area import read_area
 from store.objects.generated import read_tree_record
@@ -71,8 +72,10 @@ def test_a_cache(stored, empty_store):
     assert Path(low.location, "etc/link").read_text() == f"{low.location}/a"
     with empty_store.context() as context:
         caches = Caches(context, [str(cache)], [f"{cache}/key.pub"])
-        ((signer, verdict),) = caches.verdicts(low.manifest).items()
-        assert verdict.outcome == "imported"
+        (signer,) = caches.keys
+        assert (
+            read_verdict(caches.transports[0], low.path, signer, caches.keys).outcome == "imported"
+        )
         name = low.manifest.derivation.packages[0].sha256
         assert read_signed(caches.transports[0], "sources", name, signer, caches.keys, SourceRecord)
     packs = sorted((cache / "packs").iterdir())
@@ -110,14 +113,14 @@ def test_a_published_tree(stored, empty_store):
 def test_a_newer_version_is_refused(stored, name, file, read):
     (found,) = (top := stored(name)).glob(file)
     found.chmod(0o644)
-    found.write_bytes(msgpack.encode({"format": 2}) if "msgpack" in file else b'{"format": 2}')
-    with pytest.raises(Error, match=rf"{found.name} has \w+ format 2") as caught:
+    found.write_bytes(msgpack.encode({"format": 9}) if "msgpack" in file else b'{"format": 9}')
+    with pytest.raises(Error, match=rf"{found.name} has \w+ format 9") as caught:
         read(str(top))
     assert caught.value.hint == "upgrade store"
 
 
 def test_a_newer_lock_file_is_refused(tmp_path):
     recipes = shutil.copytree(FIXTURES.parents[1] / "test_derivations/fixed", tmp_path / "recipes")
-    (recipes / "imported-2.fixed.lock").write_text('{"format": 2}')
-    with pytest.raises(Error, match="lock format 2"):
+    (recipes / "imported-2.fixed.lock").write_text('{"format": 9}')
+    with pytest.raises(Error, match="lock format 9"):
         plan(Catalogue([str(recipes)]), ["imported"], "fixed")

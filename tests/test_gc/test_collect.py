@@ -141,7 +141,7 @@ def test_a_root_keeps_its_closure_with_logs_and_originals(builder):
     original = opened(data).tree["where"].value
     assert {r.kind for r in gc(builder, 0).removed} == {"view"}
     assert original in pooled(builder) and data.exists()
-    assert len(list(builder.root.glob(".store/logs/*/*/*/*"))) == 2
+    assert len(list(builder.root.glob(".store/logs/*/*/*/*.log"))) == 2
 
     # Even without its manifest, a path tells what it needs.
     (user / ".store").chmod(0o755)

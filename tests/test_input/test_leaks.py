@@ -5,6 +5,7 @@ import gc
 import hashlib
 import io
 import os
+import shutil
 import signal
 import sys
 import time
@@ -16,13 +17,17 @@ import pytest
 import zstandard
 
 import cli
+from store.base.disk import remove_tree
 from store.cache import keys
 from store.commands import command_names
 from store.fetch import http
+from store.fetch.packages import downloads_of
+from store.realise.resolve import Request, all_steps
 from tests.support.archives import tar_of
-from tests.support.driver import write_files
+from tests.support.driver import Driver, write_files
 from tests.support.routes import RoutedServer, basic, with_login
 from tests.support.servers import serving
+from tests.support.stores import seed
 from tests.test_imports.registries import add_wheel
 
 MARK = "hunter2"
@@ -30,6 +35,19 @@ LOGIN = f"me:{MARK}"
 # As users paste them, with no percent escapes.
 PASTED = [f"http://me:{a}{MARK}@127.0.0.1/f" for a in ("a/", "12/", "a?", "a#")]
 PASTED += [f"{LOGIN}@127.0.0.1/f", f"{MARK}@127.0.0.1/f"]
+
+
+@pytest.fixture
+def store(shared_root, shared_cache, tmp_path):
+    """A store and a cache of its own, so that all that is new in them is this test's."""
+    seed(shared := Driver(shared_root, shared_cache, tmp_path), tmp_path / "store", "shell")
+    (downloads := tmp_path / "cache/downloads").mkdir(parents=True)
+    with shared.context() as context:
+        for step in all_steps(context, Request(["shell"])):
+            for download in downloads_of(context, step):
+                shutil.copy(download(), downloads)
+    yield Driver(tmp_path / "store", tmp_path / "cache", tmp_path)
+    remove_tree(str(tmp_path / "store"))
 
 
 @pytest.fixture
@@ -64,12 +82,16 @@ def source(url, data=b"text", key="url"):
 
 
 def written_since(start, *folders):
+    inodes = set()
     for folder in folders:
         for parent, _, names in os.walk(folder):
             for file in (Path(parent, name) for name in names):
                 if file.is_symlink():
                     yield file, os.fsencode(os.readlink(file))
-                elif file.is_file() and file.stat().st_ctime >= start:
+                elif file.is_file() and (status := file.stat()).st_ctime >= start:
+                    if status.st_ino in inodes:
+                        continue
+                    inodes.add(status.st_ino)
                     data = file.read_bytes()
                     if data.startswith(zstandard.FRAME_HEADER):
                         data = (
@@ -203,7 +225,7 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
 
     secrets = [MARK, basic(LOGIN).split()[1], body[22:]]
     assert not [(w, text) for w, text in command.seen if any(s in text for s in secrets)]
-    found = dict(written_since(start, store.root, store.cache, store.cache / "downloads", work))
+    found = dict(written_since(start, store.root, store.cache, work))
     found |= {file: file.read_bytes() for file in store.recipes.rglob("*.lock")}
     assert {".lock", ".xml", ".html", ".log"} <= {file.suffix for file in found}
     assert not [file for file, data in found.items() if any(s.encode() in data for s in secrets)]
@@ -220,10 +242,11 @@ def test_a_key_can_come_from_a_variable_or_from_stdin(tmp_path, monkeypatch):
 
 def test_control_characters_stay_text(store, command):
     toml = r'description = "a\u001b[2Jb"' + "\n" + r'homepage = "a\u0001b"'
-    store.recipe("controls", r"mkdir $out/lib; echo >$out/lib/lib$'\e'x.so", toml=toml)
+    store.recipe("controls", r"mkdir $out/lib; touch $out/lib/lib{$'\e',}x.so", toml=toml)
     command("publish", "controls", "--to", "area")
     (tool,) = Path("area").rglob("controls.xml")
-    assert ElementTree.parse(tool).find("lib").get("name") == r"\x1bx"
+    # XML can't hold that name, and an escaped one would name no file.
+    assert [lib.get("name") for lib in ElementTree.parse(tool).iter("lib")] == ["x"]
     assert r"a\x1b[2Jb" in command("list", "controls")
     assert r"a\x1bb" in command("show", "a\x1bb", code=2)
     assert not [text for _, text in command.seen if "\x1b" in text]

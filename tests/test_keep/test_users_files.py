@@ -37,6 +37,7 @@ def test_a_users_files_outlive_every_command_that_deletes_or_replaces(new_store,
     export, area, cache, key = (tmp_path / name for name in ("export", "area", "cache", "key"))
     store.recipe("app", "mkdir $out/share; echo $out >$out/share/site")
     store.recipe("edited", "echo made >$out/file")
+    store.recipe("later", "echo later >$out/later")
     store("shell", "edited", "--", "true")
     edited = store.realise("edited", "--resume")
     store("keygen", key)
@@ -69,7 +70,7 @@ def test_a_users_files_outlive_every_command_that_deletes_or_replaces(new_store,
 
     for *words, code in (
         ["export", "app", "--to", export, 2],
-        ["publish", "app", "edited", "--to", area, "--view", "now", 0],
+        ["publish", "app", "later", "--to", area, "--view", "now", 0],
         ["retire", "--from", area, "--keep", "1", 1],
         ["retire", "--from", area, "--all", 1],
         ["verify", area, "--repair", 1],
