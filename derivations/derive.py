@@ -54,9 +54,8 @@ def derive(
             f"{file.path}: the recipe has sources or patches but no script",
             "add a [build] table with a system, or with a script that installs into $out",
         )
-    check_script = gpus.check_script(
-        recipe, script_of(recipe.check, "check", file.paths), file.path
-    )
+    check_script = script_of(recipe.check, "check", file.paths)
+    check_script = gpus.check_script(recipe, check_script, file.path, edges)
     run_only = {s.name for kind, s in edges if kind == "run-only" and ("run", s) not in edges}
     run = msgspec.structs.replace(recipe.run, requires=tuple(sorted(run_only)))
     dependencies: list[tuple[DependencyKind, Step]] = [

@@ -3,12 +3,17 @@
 import shlex
 from collections.abc import Iterable, Sequence
 
-from derivations.derivation import Derivation, Step, closure
+import msgspec
+
+from derivations.derivation import Derivation, EdgeKind, Step, closure
+from derivations.documents import error_at
 from derivations.errors import InputError
 from derivations.recipe import Recipe, variable_name
 
 # The recipe that models a GPU, and its program.
 MODEL = "model-gpu"
+# The recipe that takes other GPUs' code out of an import, its program, and what that is to keep.
+SLIMMER, _KEPT = "slim-gpu", "KEPT_TARGETS"
 # The GPUs on which the HIP runtime loads the code of each generic target.
 GENERIC = {
     "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
@@ -26,6 +31,31 @@ def gpus_of(targets: Iterable[str]) -> list[str]:
     return [gpu for name in names for gpu in GENERIC.get(name, name).split()]
 
 
+def with_slimming(recipe: Recipe, targets: Sequence[str], paths: Sequence[str]) -> Recipe:
+    """`recipe`, made to keep only the code for a project's `targets` if it has `[gpu] slim`."""
+    build = recipe.build
+    if recipe.gpu.slim and (not recipe.imports or build.script or build.file or build.system):
+        problem = "[gpu] slim is for an import with no script"
+        raise error_at(paths, "slim", problem, "compile it for the wanted GPUs only")
+    if not (recipe.gpu.slim and targets):
+        return recipe
+    kept = set(gpus_of(targets))
+    kept |= {name for name, gpus in GENERIC.items() if not kept.isdisjoint(gpus.split())}
+    build = msgspec.structs.replace(
+        build,
+        script=f'{SLIMMER} "$out" ${_KEPT}',
+        environment=build.environment | {_KEPT: " ".join(sorted(kept))},
+    )
+    tools = (*recipe.build_requires, SLIMMER)
+    return msgspec.structs.replace(recipe, build=build, build_requires=tools)
+
+
+def _kept(recipe: Recipe, gpus: Iterable[str]) -> list[str]:
+    """Those of `gpus` whose code slimming leaves in it."""
+    kept = recipe.build.environment.get(_KEPT, "").split() if recipe.gpu.slim else ()
+    return [gpu for gpu in gpus if gpu in kept or not kept]
+
+
 def target_variables(recipe: Recipe, requires: Sequence[Step], path: str) -> dict[str, str]:
     """`NAME_TARGETS` for each optional library. Raises InputError if one is not required."""
     libraries = {step.name: step.recipe.gpu.targets for step in requires}
@@ -39,17 +69,31 @@ def target_variables(recipe: Recipe, requires: Sequence[Step], path: str) -> dic
     return {f"{variable_name(n)}_TARGETS": " ".join(libraries[n]) for n in recipe.gpu.optional}
 
 
-def check_script(recipe: Recipe, script: str, path: str) -> str:
+def check_script(
+    recipe: Recipe, script: str, path: str, edges: Sequence[tuple[EdgeKind, Step]]
+) -> str:
     """`script`, with `$GPU_TARGETS` and on the model if the recipe asks for those."""
     if target := recipe.check.model_gpu:
         if not script:
             raise InputError(
                 "bad-value", f"{path}: [check] has model-gpu but no script", "add the script"
             )
+        if not _kept(recipe, [target]):
+            target = _other_model(recipe, edges)
+    if target:
         script = shlex.join(["exec", MODEL, target, "bash", "-euo", "pipefail", "-c", script])
     if script and recipe.gpu.targets:
-        script = f"export GPU_TARGETS='{' '.join(recipe.gpu.targets)}'; {script}"
+        script = f"export GPU_TARGETS='{' '.join(_kept(recipe, recipe.gpu.targets))}'; {script}"
     return script
+
+
+def _other_model(recipe: Recipe, edges: Sequence[tuple[EdgeKind, Step]]) -> str:
+    """A GPU that can be modelled and that a slimmed library still runs on; '' if there is none."""
+    model = next(step for kind, step in edges if kind == "check" and step.name == MODEL)
+    needed = closure((step for kind, step in edges if kind == "run"), "run")
+    lists = [r.gpu.targets for r in (recipe, *(step.recipe for step in needed)) if r.gpu.targets]
+    gpus = _kept(recipe, model.recipe.gpu.targets)
+    return next((gpu for gpu in gpus if all(gpu in served for served in lists)), "")
 
 
 def check_targets(roots: Sequence[Step]) -> None:
@@ -105,4 +149,11 @@ def _require_code(step: Step, library: Step, backend: str, targets: Sequence[str
                 f"{step.name} is for {target}, but {library.name}, which it needs, "
                 f"has no code for {lacking}",
                 f"{library.name} has code for {', '.join(served)}",
+            )
+        if _kept(library.recipe, gpus := gpus_of([target])) != gpus:
+            raise InputError(
+                "missing-target",
+                f"{step.name} is for {target}, but {library.name}, which it needs, "
+                "keeps only the code for the project's GPUs",
+                f"add {target} to [targets] in store.toml",
             )

@@ -11,7 +11,7 @@ from derivations.conditions import with_cases, with_facts
 from derivations.derivation import EdgeKind, Step
 from derivations.develop import with_checkout
 from derivations.errors import InputError
-from derivations.gpus import MODEL
+from derivations.gpus import MODEL, with_slimming
 from derivations.options import parse_overrides, resolve
 from derivations.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipe import Recipe
@@ -164,6 +164,7 @@ class Graph:
         recipe = with_cases(recipe, values, platform, platforms, file.paths)
         recipe = with_facts(recipe, platform) if platform else recipe
         recipe = with_targets(recipe, values, file.paths)
+        recipe = with_slimming(recipe, self.catalogue.project.targets.get("rocm", ()), file.paths)
         check_build(recipe.build, file.paths)
         if is_checkout := recipe.name in self.catalogue.project.develop:
             recipe = with_checkout(recipe, self.catalogue.project)

@@ -177,6 +177,8 @@ class Gpu(Section, frozen=True):
     backend: Literal["cuda", "rocm"] | None = None
     # The libraries in `requires` that it does without, on the targets that they lack.
     optional: tuple[Name, ...] = ()
+    # Whether a project's targets take the other GPUs' code out of it.
+    slim: bool = False
     driver: int = 0
 
 

@@ -32,3 +32,7 @@ targets=$(find "$out/lib" -name 'TensileLibrary_lazy_gfx*.dat' | sed 's/.*_//; s
 [ -z "$targets" ] && [ -n "$held" ] || hold_targets 'the package' "$targets"
 
 g++ -D__HIP_PLATFORM_AMD__ call.cpp "$@" -lamdhip64 -lmodel-gpu -o call
+if [ -z "${MODEL_GPU-}" ]; then
+    echo "no call is made: it has code for none of the project's GPUs that can be modelled"
+    exit
+fi
