@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from store.base.disk import remove_tree
-from tests.support.driver import Driver
+from store.objects.path import closure_of
+from tests.support.driver import Driver, opened
 from tests.support.servers import WebServer, serving
 from tests.support.toolchain import seed
 
@@ -55,11 +56,8 @@ def new_store(store, tmp_path):
     def make(*names, folder=None):
         roots.append(root := Path(folder or tmp_path / f"store-{len(roots)}"))
         if names:
-            store("realise", *names)
-            plans = [store.json("show", name)["manifest"] for name in names]
-            paths = {str(store.path(name).relative_to(store.root)) for name in names}
-            paths |= {used["path"] for plan in plans for used in plan.get("references", ())}
-            _clone(store.root, root, paths)
+            tops = map(opened, store("realise", *names).stdout.splitlines())
+            _clone(store.root, root, [path.path for path in closure_of(tops)])
         return Driver(root, store.cache, tmp_path)
 
     yield make
@@ -91,3 +89,5 @@ def pytest_configure():
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Else each of the thousands of commands would compile our source anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -17,7 +17,7 @@ from store.build.options import VARIATIONS, BuildOptions
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
-from store.objects.path import StorePath, path_at
+from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import Roots, step_of
 from store.realise.resolve import Request, require_path, resolve
@@ -119,9 +119,8 @@ def _choose(
 def _without_recipe(context: Context, path: StorePath, options: Options) -> list[Result]:
     """What cannot be built again is only rehashed: where it lies, and in the tree `against`."""
     whole = options.closure or options.build_requires
-    needed = [path.dependency(used) for used in path.manifest.references if whole]
     results = []
-    for member in (*needed, path):
+    for member in closure_of([path]) if whole else [path]:
         result = partial(Result, member.name, member.path, member.manifest.provenance.method)
         places = [member.root, *filter(os.path.isdir, [options.against])]
         copies = (_found(finder(context, p), member.path, result) for p in places)
@@ -171,7 +170,7 @@ def _audit_claim(file: str, claims: Mapping[str, Claim], roots: Roots, step: Ste
         "to have the files named, audit against a cache or a tree"
     )
     done = msgspec.structs.replace(done, reason=reason, kept=roots.keep(step))
-    return _differing(done, claim.built_against, claim.touched, rebuilt.manifest)
+    return _differing(done, claim, rebuilt.manifest)
 
 
 def _audit_files(
@@ -231,22 +230,24 @@ def _examined(
     result = msgspec.structs.replace(
         result, reason=reason, differences=found, kept=folder, diffoscope=report
     )
-    theirs = {used.path: used.content for used in audited.manifest.built_against}
-    return _differing(result, theirs, audited.manifest.provenance.touched, rebuilt.manifest)
+    made = audited.manifest
+    theirs = {used.path: used.content for used in made.built_against}
+    claim = Claim(_copy(audited), theirs, made.build_key, made.provenance.touched)
+    return _differing(result, claim, rebuilt.manifest)
 
 
-def _differing(
-    result: Result, theirs: Mapping[str, str], touched: bool, rebuilt: Manifest
-) -> Result:
-    """A mismatch, unless `theirs`, the contents that the audited build saw, are not ours."""
-    reasons = [result.reason]
-    ours = rebuilt.built_against
-    if other := [used.name for used in ours if theirs.get(used.path, used.content) != used.content]:
+def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
+    """A mismatch, unless the contents that the audited build saw are not ours."""
+    reasons, theirs, ours = [result.reason], claim.built_against, rebuilt.built_against
+    other = [used.name for used in ours if theirs.get(used.path, used.content) != used.content]
+    if not other and rebuilt.unlinked and claim.build_key not in ("", rebuilt.build_key):
+        other = ["what its requires need"]
+    if other:
         reasons.append(
             f"it was built against other content of {', '.join(other)} than there is here; "
             "audit those, or pull them into a fresh store and audit again"
         )
-    if touched:
+    if claim.touched:
         reasons.append("the audited build was touched by hand")
     return msgspec.structs.replace(
         result,

@@ -1,5 +1,6 @@
 """Audit a cache's paths with nothing but that cache: their names, recipes and sources are its."""
 
+import contextlib
 from collections.abc import Sequence
 from functools import partial
 
@@ -49,8 +50,18 @@ class AuditedCache:
                 return self._recipes.step(path)
             except CacheError as error:
                 problem = error
-        needed = [used.path for used in manifest.references if closure]
-        return [self._rehash(member, problem) for member in (*needed, path)]
+        return [self._rehash(p, problem) for p in (self._closure(path) if closure else [path])]
+
+    def _closure(self, top: str) -> list[str]:
+        """As far as the cache tells, dependencies first."""
+        sizes = {top: 0}
+        for path in (pending := [top]):
+            with contextlib.suppress(CacheError):
+                manifest = self._caches.offer(path).manifest
+                sizes[path] = manifest.closure_size
+                pending += (new := [r.path for r in manifest.references if r.path not in sizes])
+                sizes |= dict.fromkeys(new, 0)
+        return sorted(sizes, key=sizes.__getitem__)
 
     def find(self, path: str) -> Subject:
         try:

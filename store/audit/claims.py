@@ -14,8 +14,9 @@ _HINT = "name a file that `store provenance NAME` wrote, or a tree's directory, 
 
 class Claim(msgspec.Struct, frozen=True):
     copy: Copy
-    # The content of each path that the build saw.
+    # The contents that the build saw. Only the key covers those that the path does not link to.
     built_against: dict[str, str]
+    build_key: str
     touched: bool
 
 
@@ -36,6 +37,7 @@ class _Parameters(_Part, frozen=True):
     jobs: int
     weakened: tuple[str, ...]
     touched: bool
+    build_key: str = ""
 
 
 class _Definition(_Part, frozen=True):
@@ -59,7 +61,8 @@ def read_claims(file: str) -> dict[str, Claim]:
         definition = statement.predicate.build_definition
         made, seen = definition.internal_parameters, _contents(definition.resolved_dependencies)
         for path, content in _contents(statement.subject).items():
-            claim = Claim(Copy(file, content, made.jobs, 0, made.weakened), seen, made.touched)
+            copy = Copy(file, content, made.jobs, 0, made.weakened)
+            claim = Claim(copy, seen, made.build_key, made.touched)
             if claims.setdefault(path, claim).copy.content != content:
                 cause = f"{file} gives two contents for {path}"
                 raise InputError("bad-provenance", cause, "keep one of the two statements")

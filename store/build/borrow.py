@@ -45,7 +45,7 @@ def merged_mounts(store: Store, inputs: Inputs, shadowed: dict[str, StorePath]) 
     generated = store_directory(inputs.visible, sandbox_launch_script(inputs.visible[0].platform))
 
     def mounts(view_of: Callable[[], View], generated: TreePlan, inside: str) -> list[Bind]:
-        key = inside, inputs.named_tools
+        key = inside, inputs.named_tools, inputs.visible[0].platform
         return _mounts(store, inputs.layers, key, view_of, generated, _MERGED_MOUNTS, inside)
 
     found = mounts(partial(tools_view, inputs), generated, TOOLS_PREFIX) if shadowed else []
@@ -56,18 +56,20 @@ def merged_mounts(store: Store, inputs: Inputs, shadowed: dict[str, StorePath]) 
     return found + mounts(partial(build_view, inputs, shadowed), generated, "/usr")
 
 
-def package_mounts(
-    store: Store, paths: Sequence[StorePath], inside: Callable[[str], str]
-) -> list[Bind]:
-    """Each of `paths` alone, at `inside(name)`."""
-    budgets = share_mounts([path for path in paths if path.root != store.root])
+def package_mounts(store: Store, paths: Sequence[StorePath]) -> list[Bind]:
+    """Each of `paths` alone, at its sandbox prefix."""
+    budgets = share_mounts([path for path in paths if path.root != store.linked_root])
     generated = {GENERATED: link_node(SANDBOX_GENERATED)}
 
     def mounts(path: StorePath) -> list[Bind]:
-        closure = store.closure([path])
+        # Only a link at the top brings a dependency's files into the view.
+        tops = (entry for name, entry in path.tree.items() if "/" not in name)
+        closure = store.closure([path]) if any(e.kind == "link" for e in tops) else [path]
         view_of = partial(members, path, {member.name: member for member in closure})
         budget = budgets.get(path.path, 0)
-        return _mounts(store, [closure], (), view_of, generated, budget, inside(path.name))
+        # The padding lies in the view, which halves the mount table that bubblewrap rereads.
+        inside, padding = os.path.split(sandbox_prefix(path.name))
+        return _mounts(store, [closure], (), view_of, generated, budget, inside, f"/{padding}")
 
     return [mount for path in paths for mount in mounts(path)]
 
@@ -137,10 +139,11 @@ def _mounts(
     generated: TreePlan,
     budget: int,
     inside: str,
+    below: str = "",
 ) -> list[Bind]:
     def plan() -> TreePlan:
         view = {name: member for name, member in view_of().items() if name not in generated}
-        points = mount_points(view, store.root, budget)
+        points = mount_points(view, store.linked_root, budget)
         covered, top = set(points), TreePlan()
         for name, (entry, owner, source) in view.items():
             if name.rpartition("/")[0] in covered:
@@ -155,19 +158,22 @@ def _mounts(
             (view[name].owner.manifest.content, os.fsencode(view[name].source), os.fsencode(name))
             for name in points
         ]
-        return nested("top", top | generated) | {"mounts": file_node(msgspec.msgpack.encode(rows))}
+        listed = file_node(msgspec.msgpack.encode(rows))
+        return nested(f"top{below}", top | generated) | {"mounts": listed}
 
     def root(path: StorePath) -> str:
-        return "" if path.root == store.root else os.fsencode(path.root).hex()
+        return "" if path.root == store.linked_root else os.fsencode(path.root).hex()
 
     seen = [[(p.name, p.manifest.content, root(p)) for p in layer] for layer in layers]
     everything = [path for layer in layers for path in layer]
-    inputs = [key, sorted(generated), budget, everything[0].platform, seen, _DIRECTORY_MODE]
+    inputs = [key, sorted(generated), budget, seen, _DIRECTORY_MODE]
     folder = cached_view(store, inputs, plan, finish=_finish)
-    locations = {p.manifest.content: p.location for p in everything if p.root != store.root}
-    listed = disk.read_bytes(f"{folder}/mounts")
+    locations = {p.manifest.content: p.location for p in everything if p.root != store.linked_root}
+    if not locations:
+        return [Bind(f"{folder}/top", inside)]
+    listed, prefix = disk.read_bytes(f"{folder}/mounts"), inside + below
     return [Bind(f"{folder}/top", inside)] + [
-        Bind(f"{locations[content]}/{os.fsdecode(source)}", f"{inside}/{os.fsdecode(name)}")
+        Bind(f"{locations[content]}/{os.fsdecode(source)}", f"{prefix}/{os.fsdecode(name)}")
         for content, source, name in msgspec.msgpack.decode(
             listed, type=list[tuple[str, bytes, bytes]]
         )

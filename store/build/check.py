@@ -61,7 +61,7 @@ def run_check(
         lay_out(tree, lambda name: f"{attempt.out}/{name}", copy.location)
         elsewhere = {path.name: sandbox_prefix(path.name) for path in inputs.run}
         place = Place(f"/check/{os.urandom(8).hex()}", elsewhere)
-        relocate(copy.location, manifest, tree, inputs.run, place)
+        relocate(copy.location, manifest, tree, context.store.references(manifest), place)
 
         inside = f"{place.root}/{manifest.path}"
         with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])

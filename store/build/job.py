@@ -136,7 +136,7 @@ class Job:
             Bind(f"{self.folder}/job", "/store/job"),
             Bind(f"{self.folder}/processors", "/sys/devices/system/cpu"),
             Bind(f"{self.folder}/generated", SANDBOX_GENERATED),
-            *package_mounts(store, self.inputs.visible, sandbox_prefix),
+            *package_mounts(store, self.inputs.visible),
             self.out,
         ]
         # glibc itself opens libgcc_s, with no RUNPATH, and el8's does not look in /usr/lib.
@@ -159,8 +159,9 @@ class Job:
         search = shlex.quote(":".join(f"/usr/{folder}" for folder in platform.library_dirs))
         # Ends in a character that no symbol does, so that the linker shares none of it.
         room = "/~" * (1024 + 96 * min(len(self.inputs.run), 300))
+        symlink = self.context.store.workspace.symlink
         for path in self.inputs.visible:
-            os.symlink(sandbox_prefix(path.name), f"{self.folder}/generated/deps/{path.name}")
+            symlink(sandbox_prefix(path.name), f"{self.folder}/generated/deps/{path.name}")
             for compiler in path.manifest.derivation.toolchain.compilers:
                 wrapper = render(
                     "build",

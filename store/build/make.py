@@ -18,11 +18,12 @@ from store.build.lease import Lease
 from store.build.listings import record_sources
 from store.build.options import BuildOptions
 from store.build.produce import produce
+from store.build.references import linked_paths
 from store.build.requirements import require_requirements
 from store.context import Context
 from store.errors import StoreError
 from store.objects.generated import lay_out
-from store.objects.manifest import Manifest, about_of, describe
+from store.objects.manifest import Manifest, about_of, contents_digest, describe
 from store.objects.path import StorePath, content_conflicts
 
 _WORTH_DETAIL_SECONDS = 30
@@ -74,10 +75,16 @@ def _reuse_or_produce(
             require_undamaged(store, inputs.visible)
         tree, provenance = produce(context, step, inputs, attempt)
     at_run_time = store.closure(made[needed] for needed in step.needs("run"))
+    linked = linked_paths(step.derivation, tree, attempt.out, at_run_time)
+    is_linked = set(linked).__contains__
+    unlinked = [path.reference for path in at_run_time if not is_linked(path)]
+    untold = {used.path for used in unlinked} - {needed.path for needed in step.needs()}
     manifest = msgspec.structs.replace(
         describe(step.derivation, tree, provenance),
-        references=tuple(path.reference for path in at_run_time),
-        built_against=tuple(path.reference for path in inputs.visible),
+        references=tuple(path.reference for path in linked),
+        unlinked=len(unlinked),
+        unlinked_digest=contents_digest(unlinked),
+        built_against=tuple(path.reference for path in inputs.visible if path.path not in untold),
         build_key=key,
         about=about_of(step),
         environment=installed_variables(attempt.out, step.name) if step.pins else {},

@@ -60,7 +60,8 @@ def produce(
     with attempt.phase("seal"):
         python = _python(job)
         output = Output(attempt.out, derivation, inputs.run, context.reporter.warn)
-        tree = seal(output, inputs.visible, partial(_compile, job, python) if python else None)
+        compiler = partial(_compile, job, python) if python else None
+        tree = seal(output, inputs.visible, compiler, context.store.workspace.symlink)
     return tree, msgspec.structs.replace(
         provenance,
         finished=int(time.time()),

@@ -8,7 +8,7 @@ from derivations.tree import Entry
 from store.base.disk import read_bytes
 from store.build.inputs import Inputs
 from store.imports.pulled_in import is_for_linking, listing_of
-from store.objects.path import StorePath
+from store.objects.path import StorePath, needed_by, resting_on
 from store.views.merge import Member, View, merge
 
 # Where the tools see only each other. It is mounted if `shadowed_libraries` finds any.
@@ -42,11 +42,11 @@ def tools_view(inputs: Inputs) -> View:
 
 def moved_tools(inputs: Inputs, shadowed: dict[str, StorePath]) -> set[StorePath]:
     """The tools that need one of `shadowed`, and so run from `TOOLS_PREFIX`."""
-    owners = {path.path for path in shadowed.values()}
+    needing = resting_on(inputs.visible, (path.path for path in shadowed.values()))
     return {
         path
         for path in _tools_only(inputs)
-        if owners & {path.path, *(used.path for used in path.manifest.references)}
+        if path.path in needing
         # Debian's have no RUNPATH, and find theirs through the loader's cache.
         if not (path.platform.loader and path.manifest.derivation.packages)
     }
@@ -83,7 +83,7 @@ def _without_private_files(view: View, inputs: Inputs) -> View:
     """Without the headers and link-time libraries that tools have only for their own sake."""
     tools, hidden, kept = set(_tools_only(inputs)), set[str](), set[str]()
     compilers = [p for p in inputs.visible if p.manifest.derivation.toolchain.compilers]
-    whole = {used.path for p in compilers for used in (p.reference, *p.manifest.references)}
+    whole = needed_by(inputs.visible, (path.path for path in compilers))
     offered = set(inputs.named_tools)
     for path in reversed(inputs.visible):
         own = list(_for_linking(path))

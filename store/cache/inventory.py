@@ -213,7 +213,7 @@ class Inventory:
             wanted = sources if kind == "sources" else paths
             own = [s for s in self.records[kind] if wanted is None or s in wanted]
             if kind == "paths":
-                own.sort(key=lambda path: len(self.manifest(path).references))
+                own.sort(key=lambda path: self.manifest(path).closure_size)
             found += [(kind, subject) for subject in own]
         return found
 

@@ -150,7 +150,7 @@ def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
     """In the order of their removal. Only the records of paths tell whose a source is."""
     paths = sorted(
         (inventory.paths.keys() | inventory.records["recipes"].keys()) - kept,
-        key=lambda p: -len(inventory.manifest(p).references) if p in inventory.paths else 0,
+        key=lambda p: -inventory.manifest(p).closure_size if p in inventory.paths else 0,
     )
     sources = sorted(inventory.sources(paths) - inventory.sources(kept))
     # A dissent must still count if that content is pushed again.
@@ -179,7 +179,7 @@ def _remove_records(
                 write_name(cache, name, heir)
             else:
                 cache.delete(f"names/{name}")
-    for _, level in groupby(going, lambda s: (s.kind, s.manifest and len(s.manifest.references))):
+    for _, level in groupby(going, lambda s: (s.kind, s.manifest and s.manifest.closure_size)):
         map_threads(context, cache.delete, [stored.name for stored in level])
     notes = [name for path, own in inventory.notes.items() if path not in staying for name in own]
     map_threads(context, cache.delete, notes)

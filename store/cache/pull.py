@@ -83,19 +83,28 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
             manifests[path] = offers[path].manifest
         used = (used.path for path in pending for used in manifests[path].references)
         pending = [path for path in used if path not in manifests]
-    for offer in offers.values():
-        _check_references(offer, manifests)
-    return sorted(offers.values(), key=lambda offer: len(offer.manifest.references))
+    ordered = sorted(manifests, key=lambda path: manifests[path].closure_size)
+    _check_references(offers, {path: manifests[path] for path in ordered})
+    return [offers[path] for path in ordered if path in offers]
 
 
-def _check_references(offer: Offer, manifests: Mapping[str, Manifest]) -> None:
-    """Raise CacheError unless the references are those that the derivation requires."""
-    manifest = offer.manifest
-    listed = {id_of(used.path): used.path for used in manifest.references}
-    direct = [listed.get(d.id, "") for d in manifest.derivation.dependencies if d.kind == "run"]
-    reached = {used.path for path in direct if path for used in manifests[path].references}
-    if {*direct, *reached} != {used.path for used in manifest.references}:
-        raise damaged(offer.label, "its references are not those of its derivation")
+def _check_references(offers: Mapping[str, Offer], manifests: Mapping[str, Manifest]) -> None:
+    """Raise CacheError unless each offer's references follow from its derivation."""
+    # A closure is a set of bits, as sets of names would take memory by the square.
+    bits = {path: 1 << number for number, path in enumerate(manifests)}
+    closures: dict[str, int] = {}
+    for path, manifest in manifests.items():
+        requires, closure = [used.path for used in manifest.requires], 0
+        for used in requires:
+            closure |= bits[used] | closures.get(used, 0)
+        closures[path] = closure
+        direct = [d.id for d in manifest.derivation.dependencies if d.kind == "run"]
+        if path in offers and (
+            direct != list(map(id_of, requires))
+            or closure.bit_count() != manifest.closure_size
+            or not all(bits[used.path] & closure for used in manifest.references)
+        ):
+            raise damaged(offers[path].label, "its references are not those of its derivation")
 
 
 def _batches(offers: Sequence[Offer], most: int) -> Iterator[list[Offer]]:

@@ -170,10 +170,9 @@ def _send(
         write_signed(cache, "paths", path.path, record, key)
         context.reporter.event(path.name, "pushed")
 
-    # A closure is larger than any within it, so going by its size puts dependencies first.
     levels: dict[int, list[int]] = {}
     for number, path in enumerate(paths):
-        levels.setdefault(len(path.manifest.references), []).append(number)
+        levels.setdefault(path.manifest.closure_size, []).append(number)
     for _, numbers in sorted(levels.items()):
         map_threads(context, sign, numbers)
 

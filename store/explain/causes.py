@@ -13,7 +13,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.explain.changes import Change, file_changes, own_changes, platform_changes
 from store.objects.names import id_of
-from store.objects.path import StorePath, path_at, path_below
+from store.objects.path import StorePath, closure_of, path_at, path_below
 from store.realise.resolve import Request, Resolved, existing, resolve
 
 
@@ -140,6 +140,8 @@ class Explainer:
     def _causes(self, earlier: StorePath, top: Derivation, id: str) -> list[ChangedRecipe]:
         """Walk both graphs together, breadth first, wherever the ids differ."""
         old_paths = {used.name: used.path for used in earlier.manifest.built_against}
+        with contextlib.suppress(StoreError):
+            old_paths |= {path.name: path.path for path in closure_of([earlier])[:-1]}
         old_ids = {name: id_of(path) for name, path in old_paths.items()}
         found: dict[str, tuple[str, list[Change]]] = {}
         users: dict[str, list[str]] = {top.name: []}

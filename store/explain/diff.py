@@ -14,7 +14,7 @@ from store.context import Context
 from store.explain.changes import Change, own_changes
 from store.objects.generated import read_tree_record
 from store.objects.names import id_of
-from store.objects.path import StorePath, list_paths, path_at
+from store.objects.path import StorePath, closure_of, list_paths, path_at
 from store.realise.resolve import Request, existing, names_folder
 
 
@@ -77,7 +77,7 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
         paths = existing(context, request)
         return context.store.closure(paths) if closure else paths
     if path := path_at(name):
-        return [*map(path.dependency, path.manifest.references if closure else ()), path]
+        return closure_of([path]) if closure else [path]
     folder = os.path.realpath(name)
     if os.path.exists(f"{folder}/{VIEW_RECORD}"):
         places = (
@@ -93,8 +93,7 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
             "name a package, a store path, an export, a published area or one of its views",
         )
     # An area that was published over a baseline leaves the unchanged packages there.
-    used = {r.path: path.dependency(r) for path in paths for r in path.manifest.references}
-    return list((used | {path.path: path for path in paths}).values())
+    return list({path.path: path for path in (*closure_of(paths), *paths)}.values())
 
 
 def _pairs(

@@ -1,13 +1,14 @@
 """A manifest as an in-toto statement with SLSA's provenance predicate, version 1."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from derivations.derivation import Input, Step
 from store.context import Context
 from store.explain.packages import package_url, source_address
-from store.objects.manifest import Manifest
+from store.objects.manifest import Manifest, Reference, contents_digest
+from store.objects.path import StorePath
 from store.realise.resolve import Request, all_steps, existing
 
 BUILD_TYPE = "urn:store:derivation:1"
@@ -22,10 +23,25 @@ def provenance(context: Context, request: Request, closure: bool = False) -> lis
     paths = existing(context, request)
     steps = {step.path: step for step in all_steps(context, request)}
     chosen = context.store.closure(paths) if closure else paths
-    return [statement(path.manifest, steps.get(path.path)) for path in chosen]
+    return [statement(p.manifest, _built_against(context, p), steps.get(p.path)) for p in chosen]
 
 
-def statement(manifest: Manifest, step: Step | None = None) -> Json:
+def _built_against(context: Context, path: StorePath) -> list[Reference]:
+    """The manifest's list, and the rest of the closure if that is as the build found it."""
+    manifest = path.manifest
+    linked = {used.path for used in manifest.references}
+    below = context.store.closure([path])[:-1] if manifest.unlinked else ()
+    unlinked = [other.reference for other in below if other.path not in linked]
+    if contents_digest(unlinked) != manifest.unlinked_digest:
+        context.reporter.warn(
+            f"some of what {path.name} rests on had other content when it was built, "
+            "so its provenance lists only the packages that it links to, and its tools"
+        )
+        unlinked = []
+    return list(dict.fromkeys((*unlinked, *manifest.built_against)))
+
+
+def statement(manifest: Manifest, seen: Sequence[Reference], step: Step | None = None) -> Json:
     """Return the in-toto statement. It has the sources' addresses only if `step` is given."""
     made = manifest.provenance
     times = {"startedOn": made.finished - made.seconds, "finishedOn": made.finished}
@@ -48,8 +64,12 @@ def statement(manifest: Manifest, step: Step | None = None) -> Json:
                     "weakened": list(made.weakened),
                     "touched": made.touched,
                     "reused": made.reused,
+                    "buildKey": manifest.build_key,
                 },
-                "resolvedDependencies": list(_resolved(manifest, step)),
+                "resolvedDependencies": [
+                    *_resolved(manifest, step),
+                    *({"name": used.path, "digest": {_TREE: used.content}} for used in seen),
+                ],
             },
             "runDetails": {"builder": {"id": BUILDER}, "metadata": metadata},
         },
@@ -68,8 +88,6 @@ def _resolved(manifest: Manifest, step: Step | None) -> Iterator[Json]:
     for package in derivation.packages:
         uri = package_url(package).to_string()
         yield {"name": package.name, "uri": uri, "digest": {"sha256": package.sha256}}
-    for used in manifest.built_against:
-        yield {"name": used.path, "digest": {_TREE: used.content}}
 
 
 def _digest(source: Input) -> dict[str, str]:

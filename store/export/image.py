@@ -17,7 +17,7 @@ from store.context import Context, map_threads
 from store.errors import refusal
 from store.export.archive import write_tar
 from store.objects.generated import DIRECTORY, TreePlan, file_node, link_node, write_tree
-from store.objects.path import StorePath
+from store.objects.path import StorePath, needed_by
 
 # Where the platform's shell and C library lie, apart from the export.
 BASE_ROOT = "/opt/store-base"
@@ -120,7 +120,7 @@ def _layers(closure: Sequence[StorePath]) -> list[list[StorePath]]:
     own, rest = by_size[:_MOST_PATH_LAYERS], by_size[_MOST_PATH_LAYERS:]
     ordered: dict[str, StorePath] = {}
     for path in own:
-        needed = {used.path for used in path.manifest.references}
+        needed = needed_by(closure, [path.path]) - {path.path}
         ordered |= {other.path: other for other in own if other.path in needed}
         ordered[path.path] = path
     return [[path] for path in ordered.values()] + [rest] * bool(rest)

@@ -1,5 +1,6 @@
 """What CMS expects in an installed package: its init scripts and its SCRAM tool file."""
 
+import os
 import posixpath
 from collections.abc import Mapping, Sequence
 
@@ -9,11 +10,14 @@ from store.export.scram import ROOT_VARIABLE, is_plain, present, tool_file
 from store.export.scripts import csh_init, sh_init
 from store.objects.environment import add, closure_variables
 from store.objects.generated import TreePlan, file_node
-from store.objects.manifest import MANIFEST_FILE
+from store.objects.manifest import GENERATED, MANIFEST_FILE
 from store.objects.path import StorePath
 from store.views.variables import shared_library_dirs
 
 _SH, _CSH = "etc/profile.d/init.sh", "etc/profile.d/init.csh"
+_PROFILE = f"{GENERATED}/profile"
+# The same in sh and in csh.
+_Lines = tuple[list[str], list[str]]
 
 
 def profile_files(
@@ -31,26 +35,73 @@ def profile_files(
     if not fixed_root or not is_plain(fixed_root):
         sh += sh_lines({ROOT_VARIABLE: TOP})
         csh += csh_lines({ROOT_VARIABLE: TOP})
-    for member in (*references, path):
-        name = variable_name(member.name)
-        root = elsewhere.get(member.name, f"{TOP}/{member.path}")
-        facts = {
-            f"{name}_ROOT": root,
-            f"{name}_VERSION": posixpath.basename(member.path),
-            f"{name}_REVISION": "1",
-            f"{name}_CATEGORY": member.manifest.derivation.group,
-        }
-        variables = _variables(member, root, shared_library_dirs(member))
-        own_sh = [*(f"{n}={sh_word(v)}" for n, v in facts.items()), *sh_lines(variables)]
-        own_csh = [*(f"set {n} = {csh_word(v)}" for n, v in facts.items()), *csh_lines(variables)]
-        if member is path:
-            sh, csh = sh + own_sh, csh + own_csh
-        else:
-            sh += [f'if [ -z "${{{name}_ROOT-}}" ]; then', *own_sh, "fi"]
-            csh += [f"if (! $?{name}_ROOT) then", *own_csh, "endif"]
+    sh, csh = _joined((sh, csh), _reading(path))
     files = {_SH: sh_init(_SH, MANIFEST_FILE, sh), _CSH: csh_init(_CSH, MANIFEST_FILE, csh)}
+    for shell, lines in zip(("sh", "csh"), _profile(path, references, elsewhere), strict=True):
+        files[f"{_PROFILE}.{shell}"] = os.fsencode("\n".join(lines) + "\n")
     files[f"etc/scram.d/{path.name}.xml"] = tool_file(path, _variables(path, TOP), fixed_root)
     return {name: file_node(data) for name, data in files.items() if _is_free(path, name)}
+
+
+def _profile(
+    path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
+) -> _Lines:
+    """Read the profiles of its requires, unless they are set up already. Then set itself up."""
+    named = {member.name: member for member in references}
+    # What version 1 published has no profile.
+    parts = [
+        _unless_set(member, _own(member, elsewhere.get(member.name, f"{TOP}/{member.path}")))
+        for member in references
+        if member.platform.rules == 1
+    ]
+    for member in (named[used.name] for used in path.manifest.requires):
+        if member.platform.rules > 1:
+            area = elsewhere.get(member.name, "").removesuffix(member.path)
+            parts.append(_unless_set(member, _reading(member, area)))
+    return _joined(*parts, _own(path, f"{TOP}/{path.path}"))
+
+
+def _reading(path: StorePath, area: str = "") -> _Lines:
+    """Read the profile of `path`, which lies below TOP or else in `area`."""
+    file = f"{TOP}/{path.path}/{_PROFILE}"
+    lines = [f". {sh_word(f'{file}.sh')}"], [f"source {csh_word(f'{file}.csh')}"]
+    if not area:
+        return lines
+    kept, top = f"store_top_{variable_name(path.name)}", area.removesuffix("/")
+    enter = (
+        [f"{kept}=$store_top store_top={sh_word(top)}"],
+        [f"set {kept} = ${{store_top:q}} store_top = {csh_word(top)}"],
+    )
+    leave = (
+        [f"store_top=${kept}; unset {kept}"],
+        [f"set store_top = ${{{kept}:q}}; unset {kept}"],
+    )
+    return _joined(enter, lines, leave)
+
+
+def _own(path: StorePath, root: str) -> _Lines:
+    name = variable_name(path.name)
+    facts = {
+        f"{name}_ROOT": root,
+        f"{name}_VERSION": posixpath.basename(path.path),
+        f"{name}_REVISION": "1",
+        f"{name}_CATEGORY": path.manifest.derivation.group,
+    }
+    variables = _variables(path, root, shared_library_dirs(path))
+    return (
+        [*(f"{n}={sh_word(v)}" for n, v in facts.items()), *sh_lines(variables)],
+        [*(f"set {n} = {csh_word(v)}" for n, v in facts.items()), *csh_lines(variables)],
+    )
+
+
+def _unless_set(path: StorePath, lines: _Lines) -> _Lines:
+    root = f"{variable_name(path.name)}_ROOT"
+    begin = [f'if [ -z "${{{root}-}}" ]; then'], [f"if (! $?{root}) then"]
+    return _joined(begin, lines, (["fi"], ["endif"]))
+
+
+def _joined(*parts: _Lines) -> _Lines:
+    return [line for sh, _ in parts for line in sh], [line for _, csh in parts for line in csh]
 
 
 def _is_free(path: StorePath, name: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from store.gc.items import Candidate, Kind
+from store.gc.items import Candidate, Kind, dependants_first
 
 DEFAULT_AGE = 30 * 86400
 # A build that took this long goes only under a limit that was asked for, and for a size last.
@@ -43,7 +43,9 @@ class Choice:
         # What is not ours alone, and nothing else would have kept.
         self.foreign = [item for item in items if item.stays and item.name not in kept]
         kept = {*kept, *(item.name for item in self.foreign)}
-        kept = {*kept, *(need for name in kept if name in paths for need in paths[name].needs)}
+        ordered = dependants_first(list(paths.values()))
+        for item in ordered:
+            kept.update(item.needs if item.name in kept else ())
         # A virtual environment may rest on a view.
         kept |= {i.name for i in items if i.kind == "view" and i.needs and kept.issuperset(i.needs)}
         self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
@@ -54,10 +56,10 @@ class Choice:
         # A path is as recent and as costly as anything that needs it, so it never goes first.
         used = {item: item.used for item in items}
         costly = {item for item in paths.values() if item.build_seconds >= COSTLY_SECONDS}
-        for item in paths.values():
+        for item in ordered:
             for need in filter(None, map(paths.get, item.needs)):
-                used[need] = max(used[need], item.used)
-                if item.build_seconds >= COSTLY_SECONDS:
+                used[need] = max(used[need], used[item])
+                if item in costly:
                     costly.add(need)
 
         def free(item: Candidate) -> bool:
@@ -67,7 +69,8 @@ class Choice:
                 return False
             return item.name not in kept and not (item.kind == "log" and self._log_users[item.name])
 
-        queue = sorted(filter(free, items), key=lambda i: (i in costly, used[i], -len(i.needs)))
+        queue = [*ordered, *(item for item in items if item.kind != "path")]
+        queue = sorted(filter(free, queue), key=lambda item: (item in costly, used[item]))
         plain = limits == Limits()
         age = DEFAULT_AGE if plain else limits.older_than
         self.spared: list[Candidate] = []

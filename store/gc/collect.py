@@ -22,7 +22,14 @@ from store.base.local_cache import DOWNLOAD_LOCK
 from store.base.units import size_text
 from store.context import Context
 from store.gc.choose import Choice, Limits, Removal
-from store.gc.items import Candidate, compile_items, download_items, measure, store_items
+from store.gc.items import (
+    Candidate,
+    compile_items,
+    dependants_first,
+    download_items,
+    measure,
+    store_items,
+)
 from store.gc.named import only, require_free
 from store.gc.roots import list_roots
 from store.objects.local import Store
@@ -143,7 +150,7 @@ def _collect_store(
             if dry_run:
                 return choice
             # Dependants first, so that whenever we are killed every closure that is left is whole.
-            going = sorted(choice.chosen, key=lambda item: -len(item.needs))
+            going = dependants_first(list(choice.chosen))
             aside = [set_aside(i.location) for i in going if i.kind in _SET_ASIDE]
             if aside:
                 disk.sync_file_system(store.root)

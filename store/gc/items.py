@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Literal
 
@@ -43,6 +43,21 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
     needs: tuple[str, ...] = ()
     build_seconds: float = 0
     log_of: str = ""
+
+
+def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
+    """Each comes before all that it needs. The links of a damaged path may form a cycle."""
+    paths = {item.name: item for item in items if item.kind == "path"}
+    seen, order = set[Candidate](), list[Candidate]()
+    stack = [(item, False) for item in items]
+    while stack:
+        item, expanded = stack.pop()
+        if expanded:
+            order.append(item)
+        elif item not in seen:
+            seen.add(item)
+            stack += [(item, True), *((paths[name], False) for name in item.needs if name in paths)]
+    return order[::-1]
 
 
 def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:

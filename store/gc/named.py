@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from store.errors import StoreError
-from store.gc.items import Candidate
+from store.gc.items import Candidate, dependants_first
 from store.gc.roots import Root
 
 _MOST_NAMED = 5
@@ -38,8 +38,11 @@ def _holders(
     roots: Sequence[Root],
     busy: Collection[str],
 ) -> Iterator[str]:
-    users = [item for item in items if item.kind == "path" and path in (item.name, *item.needs)]
-    names = {item.name for item in users}
+    users, names = [], set[str]()
+    for item in reversed(dependants_first([item for item in items if item.kind == "path"])):
+        if item.name == path or not names.isdisjoint(item.needs):
+            users.append(item)
+            names.add(item.name)
     yield from (f"the root {root.label} keeps it" for root in roots if names & set(root.paths))
     if names & set(busy):
         yield "a running command or program uses it"

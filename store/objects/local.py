@@ -12,8 +12,8 @@ from derivations.tree import Tree
 from store.base import disk
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Reference, in_listing_order
-from store.objects.names import id_of
-from store.objects.path import StorePath, area_gone, path_below
+from store.objects.names import id_of, is_store_path
+from store.objects.path import StorePath, area_gone, closure_of, path_below
 from store.objects.pool import Pool
 from store.objects.workspace import Workspace, clear_leftovers, pool_lock
 
@@ -30,10 +30,13 @@ class Store:
 
     def __init__(self, root: str, areas: Sequence[str] = (), cache: str = "") -> None:
         self.root = root
+        # The root of the paths that a build's views hold as hard links, and not as mounts.
+        self.linked_root = root
         self._named_areas = areas
         self.state = f"{root}/.store"
         self._cache = cache
         self._found: dict[str, StorePath] = {}
+        self._followed: set[str] = set()
         self._workspace: Workspace | None = None
         self._mutex = threading.Lock()
 
@@ -94,6 +97,7 @@ class Store:
             self._workspace.close()
         self._workspace = None
         self._found.clear()
+        self._followed.clear()
 
     def peek(self, path: str) -> StorePath | None:
         """The store path at the relative `path`, here or else in an area. Writes nothing."""
@@ -131,9 +135,23 @@ class Store:
             self._note_use(path)
             # Whoever registered it may have been killed just after the rename.
             close_if_open(found.location)
-            if not all(map(os.path.isdir, found.links_elsewhere().values())):
-                return self._relink(found)
+            for stranded in reversed(self._stranded(found)):
+                relinked = self._relink(stranded)
+                found = relinked if stranded.path == path else found
         return found
+
+    def _stranded(self, top: StorePath) -> list[StorePath]:
+        """Those of our paths in the closure of `top` that link into an area that has gone."""
+        stranded, followed, pending = [], set[str](), [top]
+        for path in pending:
+            if _has_lost_link(links := path.links()):
+                stranded.append(path)
+            own = {text.lstrip("./") for text in links if not text.startswith("/")}
+            followed |= (new := own - followed - self._followed)
+            pending += (StorePath(self.root, used) for used in new if is_store_path(used))
+        if not stranded:
+            self._followed |= followed
+        return stranded
 
     def _relink(self, path: StorePath) -> StorePath:
         """Point `path` at other copies of its dependencies, after their reference area has gone."""
@@ -148,7 +166,7 @@ class Store:
         # Not `making`, which the caller may hold.
         with disk.locked(f"{self.state}/locks/relink"), self.scratch() as scratch:
             path = StorePath(path.root, path.path)
-            if all(map(os.path.isdir, path.links_elsewhere().values())):
+            if not _has_lost_link(path.links()):
                 return path
             rescue_foreign(path)
             lay_out(path.tree, lambda name: self.pool.original(path, name), f"{scratch}/out")
@@ -165,13 +183,7 @@ class Store:
 
     def closure(self, paths: Iterable[StorePath]) -> list[StorePath]:
         """`paths` and all that they need at run time, dependencies first."""
-        found: dict[str, StorePath] = {}
-        for path in paths:
-            for reference in path.manifest.references:
-                if reference.path not in found:
-                    found[reference.path] = self._dependency(path, reference)
-            found.setdefault(path.path, path)
-        return list(found.values())
+        return closure_of(paths, self._dependency)
 
     def _dependency(self, path: StorePath, reference: Reference) -> StorePath:
         # gc knows the closures of our own paths only.
@@ -276,6 +288,10 @@ class Store:
                     os.chmod(folder, 0o555)
         self._note_use(key)
         return folder
+
+
+def _has_lost_link(texts: Iterable[str]) -> bool:
+    return any(text.startswith("/") and not os.path.isdir(text) for text in texts)
 
 
 def close_if_open(location: str) -> None:

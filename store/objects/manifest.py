@@ -1,6 +1,7 @@
 """The manifest and the tree listing that lie in each store path's `.store` directory."""
 
 import sys
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -15,7 +16,7 @@ from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
 from store.base.records import decode_record
 from store.errors import StoreError
 
-FORMAT = 1
+FORMAT = 2
 GENERATED = ".store"
 MANIFEST_FILE = f"{GENERATED}/manifest.json"
 TREE_FILE = f"{GENERATED}/tree.msgpack"
@@ -77,9 +78,12 @@ class Manifest(Record, frozen=True, dict=True):
     size: int
     files: int
     provenance: Provenance
-    # The whole run-time closure, dependencies first.
+    # What it links to in its run-time closure, dependencies first.
     references: tuple[Reference, ...] = ()
-    # All that the build could see.
+    # How many more its closure has, and a digest of the contents that they had when it was made.
+    unlinked: int = 0
+    unlinked_digest: str = ""
+    # What the build could see, but for the unlinked.
     built_against: tuple[Reference, ...] = ()
     build_key: str = ""
     about: About = About()
@@ -91,6 +95,18 @@ class Manifest(Record, frozen=True, dict=True):
         return msgspec.json.decode(self.stored_derivation, type=Derivation)
 
     @property
+    def closure_size(self) -> int:
+        """More than any dependency's, so sorting by it puts dependencies first."""
+        return len(self.references) + self.unlinked
+
+    @property
+    def requires(self) -> list[Reference]:
+        """The references that its derivation names, in that order."""
+        listed = {used.name: used for used in self.references}
+        direct = (d.name for d in self.derivation.dependencies if d.kind == "run")
+        return [listed[name] for name in direct if name in listed]
+
+    @cached_property
     def run_environments(self) -> list[Environment]:
         """The variables to set, in this order, where it is used. The recipe has the last word."""
         return [dict(sorted(self.environment.items())), *self.derivation.run_environments]
@@ -132,6 +148,11 @@ def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Mani
         files=sum(entry.kind != "dir" for entry in tree.values()),
         provenance=provenance,
     )
+
+
+def contents_digest(references: Iterable[Reference]) -> str:
+    text = "".join(f"{used.path}\0{used.content}\0" for used in references)
+    return text and blake3(text.encode()).hexdigest(length=16)
 
 
 def encode_manifest(manifest: Manifest) -> bytes:

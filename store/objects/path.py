@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import msgspec
@@ -65,14 +65,13 @@ class StorePath:
     def reference(self) -> Reference:
         return Reference(self.name, self.path, self.manifest.content)
 
-    def links_elsewhere(self) -> dict[str, str]:
-        """The absolute location of each dependency that lies below another root, by its name."""
+    def links(self) -> list[str]:
+        """The text of each dependency's link: absolute for one that lies below another root."""
         folder = f"{self.location}/{GENERATED}/deps"
         try:
-            texts = {name: os.readlink(f"{folder}/{name}") for name in os.listdir(folder)}
+            return [os.readlink(f"{folder}/{name}") for name in os.listdir(folder)]
         except OSError:
-            return {}
-        return {name: text for name, text in texts.items() if text.startswith("/")}
+            return []
 
     def dependency(self, reference: Reference) -> "StorePath":
         """What the link to `reference` leads to, whether or not it is there."""
@@ -91,6 +90,48 @@ class StorePath:
 
     def __repr__(self) -> str:
         return f"StorePath({self.location})"
+
+
+def closure_of(
+    paths: Iterable[StorePath],
+    follow: Callable[[StorePath, Reference], StorePath] = StorePath.dependency,
+) -> list[StorePath]:
+    """`paths` and all that they need at run time, dependencies first."""
+
+    def below(path: StorePath) -> tuple[StorePath, Iterator[Reference]]:
+        manifest = path.manifest
+        return path, iter(manifest.requires if manifest.unlinked else manifest.references)
+
+    found: dict[str, StorePath] = {}
+    for top in paths:
+        stack = [] if top.path in found else [below(top)]
+        while stack:
+            path, rest = stack[-1]
+            if not (used := next((r for r in rest if r.path not in found), None)):
+                found[path.path] = stack.pop()[0]
+            elif path.manifest.unlinked:
+                stack.append(below(follow(path, used)))
+            else:
+                found[used.path] = follow(path, used)
+    return list(found.values())
+
+
+def resting_on(closure: Sequence[StorePath], paths: Iterable[str]) -> set[str]:
+    """`paths`, and all of `closure` that need one. All are relative."""
+    found = set(paths)
+    for path in closure if found else ():
+        if any(used.path in found for used in path.manifest.references):
+            found.add(path.path)
+    return found
+
+
+def needed_by(closure: Sequence[StorePath], paths: Iterable[str]) -> set[str]:
+    """`paths`, and all of `closure` that one needs. All are relative."""
+    found = set(paths)
+    for path in reversed(closure):
+        if path.path in found:
+            found.update(used.path for used in path.manifest.references)
+    return found
 
 
 def path_below(root: str, path: str) -> StorePath | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from store.errors import StoreError
 from store.objects.area import read_area, seen_at
 from store.objects.local import Store
-from store.objects.path import StorePath, path_below
+from store.objects.path import StorePath, needed_by, path_below
 
 
 class Placed(NamedTuple):
@@ -63,7 +63,7 @@ def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> d
 def needs(placed: Mapping[str, Placed], tops: Sequence[StorePath]) -> dict[str, tuple[str, ...]]:
     """All that `tops` use, by area, dependencies first."""
     found: dict[str, dict[str, None]] = {}
-    wanted = {path for t in tops for path in (t.path, *(r.path for r in t.manifest.references))}
+    wanted = needed_by([copy.path for copy in placed.values()], (top.path for top in tops))
     for path, copy in placed.items():
         if path in wanted:
             for used, area in (copy.links() | {path: copy.area}).items():

@@ -222,7 +222,7 @@ def _goes_by(release: Release, name: str) -> bool:
 def _amounts(path: StorePath) -> tuple[int, int, int]:
     """Its dependencies, files and bytes. A path that is damaged must be able to go too."""
     try:
-        return len(path.manifest.references), path.manifest.files, path.manifest.size
+        return path.manifest.closure_size, path.manifest.files, path.manifest.size
     except StoreError:
         return 0, 0, 0
 

@@ -31,6 +31,7 @@ class _Root(Store):
 
     def __init__(self, root: str, path: str, main: Store, rebuilt: Mapping[str, StorePath]) -> None:
         super().__init__(root)
+        self.linked_root = main.root
         self._path, self._main, self._rebuilt = path, main, rebuilt
 
     def peek(self, path: str) -> StorePath | None:

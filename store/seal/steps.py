@@ -9,6 +9,7 @@ import msgspec
 
 from derivations.tree import Tree
 from store.base import disk
+from store.objects.generated import Put
 from store.objects.ingest import read_finished
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -27,10 +28,12 @@ from store.seal.scripts import fix_interpreter_lines
 _ALWAYS_REMOVED = ("share/info/dir",)
 
 
-def seal(output: Output, visible: Sequence[StorePath], compile_files: Compiler | None) -> Tree:
+def seal(
+    output: Output, visible: Sequence[StorePath], compile_files: Compiler | None, symlink: Put
+) -> Tree:
     """Change `output.folder` in place into its placeholder form, and list it."""
     _tidy(output)
-    with _dependency_links(output):
+    with _dependency_links(output, symlink):
         add_declared_links(output)
         make_links_relative(output)
         fix_interpreter_lines(output)
@@ -85,11 +88,11 @@ def _tidy(output: Output) -> None:
 
 
 @contextlib.contextmanager
-def _dependency_links(output: Output) -> Iterator[None]:
+def _dependency_links(output: Output, symlink: Put) -> Iterator[None]:
     """Create `.store/deps` for the block, so that links through it resolve on the host."""
     os.makedirs(f"{output.folder}/{GENERATED}/deps")
     for name, path in output.closure.items():
-        os.symlink(path.location, f"{output.folder}/{GENERATED}/deps/{name}")
+        symlink(path.location, f"{output.folder}/{GENERATED}/deps/{name}")
     yield
     disk.remove_tree(f"{output.folder}/{GENERATED}")
 

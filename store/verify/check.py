@@ -105,9 +105,11 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
         scan.note(path.location, "", "records", str(error).replace(f"{path.location}/", ""))
         return None
     closure = [known.get(d.location, d) for d in map(path.dependency, path.manifest.references)]
-    present = [used for used in closure if os.path.isdir(used.location)]
+    present = []
     for used in closure:
-        if used not in present:
+        if os.path.isdir(used.location):
+            present.append(used)
+        else:
             scan.note(path.location, "", "dependency", f"{used.location} is missing")
     try:
         expected = generated_tree(path) | path.tree

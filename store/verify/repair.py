@@ -149,7 +149,7 @@ def _misplaced(context: Context, scopes: Sequence[Scope]) -> Iterator[str]:
 def _depth(path: StorePath) -> int:
     """Puts dependencies first: a path's build saw its whole closure."""
     try:
-        return len(path.manifest.built_against)
+        return len(path.manifest.built_against) + path.manifest.unlinked
     except (StoreError, OSError):
         return 0
 

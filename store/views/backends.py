@@ -112,7 +112,9 @@ def _part(
     closure: Sequence[StorePath],
 ) -> list[StorePath]:
     """A variant gives way only to another one: a lone ROCm torch also serves on the CPU."""
-    holds = {p.name: {p.name, *(used.name for used in p.manifest.references)} for p in closure}
+    holds: dict[str, set[str]] = {}
+    for path in closure if groups else ():
+        holds[path.name] = {path.name}.union(*(holds[used.name] for used in path.manifest.requires))
     left_out: set[str] = set()
     chosen_for: dict[str, str] = {}
     for group in groups:
@@ -121,7 +123,7 @@ def _part(
         rivals = set(group.values()) - holds[chosen]
         left_out |= {name for name, held in holds.items() if held & rivals and chosen not in held}
     replaced = {name for name, chosen in chosen_for.items() if chosen not in left_out}
-    for path in closure:
+    for path in closure if left_out else ():
         # Scripts and Python modules can use any variant; machine code was linked against one.
         follows = holds[path.name] & left_out <= {path.name, *replaced}
         if path.name in left_out - chosen_for.keys() and follows and not _is_compiled(path):

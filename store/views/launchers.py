@@ -35,6 +35,15 @@ def has_trampoline(file: str) -> bool:
     return read_head(file, len(_SCRIPT_START)) == _SCRIPT_START.encode()
 
 
+def interpreter_of(file: str) -> str:
+    """The program of the closure that a script's trampoline starts; '' if it has none."""
+    if not has_trampoline(file):
+        return ""
+    with open(file, "rb") as script:
+        command = os.fsdecode(script.readline()).partition("' #")[2]
+    return (command.partition(" @")[2] if command.startswith("-S ") else command).split()[0]
+
+
 def plain_trampoline(path: str) -> bytes:
     """Return a script that hands its own name and its arguments to an export's launch script."""
     return render("views", "trampoline.sh", up="/.." * path.count("/"), path=shlex.quote(path))

@@ -123,7 +123,7 @@ def test_the_index_is_rebuilt_from_the_manifests(empty_store, damage):
 
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
-    [(b'"format":1', b'"format":99', "newer-format"), (b'"external"', b'"other"', "damaged")],
+    [(b'"format":2', b'"format":99', "newer-format"), (b'"external"', b'"other"', "damaged")],
 )
 def test_a_newer_or_altered_manifest_is_refused(empty_store, old, new, reason):
     empty_store.recipe("gathered")

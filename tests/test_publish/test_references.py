@@ -63,7 +63,8 @@ def test_a_pull_requests_day(baseline, new_store, as_client, area, tmp_path):
 
     builder("publish", "answer", "--reference", baseline, "--to", area, "--view", "pr")
     (published,) = list_paths(str(area))
-    assert published.links_elsewhere().keys() == {"gcc-runtime", "stand-in-aotriton"}
+    below = {link.split("/")[-2] for link in published.links() if link.startswith(str(baseline))}
+    assert below == {"gcc-runtime", "stand-in-aotriton"}
     assert str(area) in builder("retire", "--from", baseline, "--all", code=1).stderr
     disk.remove_tree(str(builder.root))
 

@@ -1,0 +1,62 @@
+"""Which packages of its closure a store path links to.
+
+Were it all of them, each path of a deep stack would cost as much as the whole stack.
+"""
+
+import mmap
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from derivations.derivation import Derivation
+from derivations.tree import Tree
+from store.objects.path import StorePath
+from store.objects.python import PYTHON
+from store.objects.stub import is_stub
+from store.views.launchers import interpreter_of
+
+_THROUGH_LINK = re.compile(rb"\.store/deps/([A-Za-z0-9][A-Za-z0-9_.+-]*)")
+
+
+def linked_paths(
+    derivation: Derivation, tree: Tree, directory: str, closure: Sequence[StorePath]
+) -> list[StorePath]:
+    """Its own requires, those that its files name, and those that its programs need to start.
+
+    `tree` lies in `directory`. An import was made for one prefix, and gets all of `closure`.
+    """
+    names = {used.name for used in derivation.dependencies if used.kind == "run"}
+    if derivation.packages or len(names) == len(closure):
+        return list(closure)
+    names.update(_named(tree, directory))
+    programs = [f"{directory}/{name}" for name, entry in tree.items() if entry.kind == "exec"]
+    wanted = {PYTHON, *derivation.platform.python_dirs, *map(interpreter_of, programs)}
+    seeks_libraries = bool(derivation.platform.loader) or any(map(is_stub, programs))
+
+    def is_needed_to_start(path: StorePath) -> bool:
+        return (
+            bool(path.manifest.derivation.packages)
+            or any(path.manifest.run_environments)
+            or any(name in path.tree for name in wanted)
+            or (seeks_libraries and any(".so" in name for name in path.tree))
+        )
+
+    return [
+        path
+        for path in closure
+        # What version 1 published has no init scripts for a dependant's to read.
+        if path.name in names or path.platform.rules == 1 or (programs and is_needed_to_start(path))
+    ]
+
+
+def _named(tree: Tree, directory: str) -> Iterator[str]:
+    for name, entry in tree.items():
+        yield from (site.package for site in entry.sites)
+        if entry.kind == "link":
+            yield from map(os.fsdecode, _THROUGH_LINK.findall(os.fsencode(entry.value)))
+        elif entry.is_file and entry.size:
+            with (
+                open(f"{directory}/{name}", "rb") as file,
+                mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content,
+            ):
+                yield from map(os.fsdecode, _THROUGH_LINK.findall(content))
