@@ -98,6 +98,16 @@ class Bench:
         self.run(command)
         return time.perf_counter() - started
 
+    def measure(self, command: str) -> tuple[float, int]:
+        """Its seconds, and the most memory that one of its processes had resident."""
+        started = time.perf_counter()
+        with self.start(f"exec env {command} >/dev/null 2>ready/errors") as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors = (self.folder / "ready/errors").read_text()
+            sys.exit(f"error: this failed in {self.folder}: {command}\n{errors}")
+        return time.perf_counter() - started, 1024 * usage.ru_maxrss
+
     def race(
         self,
         commands: Mapping[str, str],

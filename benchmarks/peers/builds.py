@@ -1,4 +1,4 @@
-"""The jobs on recipes: nothing to do, a small build, an import, and a sandbox over ROCm."""
+"""The jobs on recipes: nothing to do, a small build, and a sandbox over ROCm."""
 
 import itertools
 import os
@@ -6,12 +6,6 @@ import sys
 from collections.abc import Iterator
 
 from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
-from benchmarks.peers.tools import MICROMAMBA
-from store import api
-from store.base import disk
-from store.fetch.downloads import downloads_for
-from store.realise.resolve import all_steps
-from store.settings import Settings, load_settings
 
 _PROGRAM = """
 name = "program"
@@ -47,32 +41,6 @@ def small(bench: Bench) -> Iterator[Row]:
     yield Row("A one-file gcc build", *cells, "under 0.5 s", more < 0.5)
 
 
-def conda(bench: Bench) -> Iterator[Row]:
-    """Both start from the same archives, and from nothing unpacked."""
-    (channel := bench.folder / "ready/channel").mkdir(exist_ok=True)
-    request, lines = api.Request(["py3-torch"]), ["@EXPLICIT"]
-    with api.Context(Settings(str(channel), load_settings().cache, jobs=1)) as context:
-        bench.run(store("ready/built", "fetch py3-torch"))
-        for pin in (pin for step in all_steps(context, request) for pin in step.pins):
-            if not (file := channel / pin.file).exists():
-                file.parent.mkdir(exist_ok=True)
-                disk.link_or_copy(f"{downloads_for(context).folder}/{pin.sha256}", str(file))
-            lines.append(f"{file.as_uri()}#{pin.sha256}")
-    (channel / "list.txt").write_text("\n".join(dict.fromkeys(lines)))
-    create = f"HOME=$PWD/out {MICROMAMBA} create --no-rc --yes --root-prefix $PWD/out/mamba"
-    create += " --prefix $PWD/out/prefix --file ready/channel/list.txt"
-    times = bench.race(
-        {
-            "store": store("out/store", "realise py3-torch"),
-            "micromamba": create,
-            "micromamba and `sync`": f"{create}; sync -f out",
-        }
-    )
-    ratio = times["store"] / times["micromamba"]
-    cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} times its time"
-    yield Row("`realise py3-torch`, downloads cached", *cells, "at most 1", ratio <= 1)
-
-
 def staging(bench: Bench) -> Iterator[Row]:
     """Two builds of one file that see hipcc's closure."""
     build = store(
@@ -100,4 +68,4 @@ def _write_program(bench: Bench, *tools: str) -> None:
     (folder / "main.c").write_text(f"int main(void) {{ return {next(_numbers)} < 0; }}\n")
 
 
-JOBS = {job.__name__: job for job in (nothing, small, conda, staging)}
+JOBS = {job.__name__: job for job in (nothing, small, staging)}

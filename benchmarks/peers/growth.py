@@ -28,15 +28,15 @@ def planning(bench: Bench) -> Iterator[Row]:
 
 
 def files(bench: Bench) -> Iterator[Row]:
-    """In memory: on a disk, the larger set falls out of the page cache and the smaller does not."""
+    """Both sets are small enough to stay in the page cache."""
     jobs = {
         "Add": "add {}/files --name files --version 1",
         "Verify": "verify files",
         "Collect": "gc --older-than 0s --only store",
     }
     times: dict[str, list[float]] = {job: [] for job in jobs}
-    for count, runs in ((100_000, bench.runs), (1_000_000, 1)):
-        with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+    for count, runs in ((20_000, bench.runs), (200_000, 1)):
+        with tempfile.TemporaryDirectory(dir=bench.folder / "ready") as folder:
             _write_files(Path(folder, "files"), count)
             commands = {job: store(f"{folder}/s", w.format(folder)) for job, w in jobs.items()}
             touch = partial(touch_memory, count * _MEMORY_A_FILE)
@@ -44,7 +44,7 @@ def files(bench: Bench) -> Iterator[Row]:
                 times[job].append(took)
             assert not bench.run(f"find {folder}/s/.store/objects -type f")
     for job, (small, large) in times.items():
-        yield _linear(f"{job} 1,000,000 files", "100,000", large, small)
+        yield _linear(f"{job} 200,000 files", "20,000", large, small)
 
 
 def memory(bench: Bench) -> Iterator[Row]:

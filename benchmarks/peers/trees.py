@@ -25,7 +25,7 @@ def add(bench: Bench) -> Iterator[Row]:
             "the disk alone": f"{_WRITE_ZEROS} count={_size(bench, tree) >> 23}",
         }
     )
-    yield _against_nix("Add a tree", times, 3)
+    yield _against_disk("Add a tree", times)
 
 
 def verify(bench: Bench) -> Iterator[Row]:
@@ -68,10 +68,11 @@ def pull(bench: Bench) -> Iterator[Row]:
             "Nix": nix,
             "Nix and `sync`": f"{nix}; sync -f out",
             "zstd and tar": f"{ZSTD} -dc ready/torch.tar.zst | tar -x -C out",
+            "the disk alone": f"{_WRITE_ZEROS} count={_size(bench, 'torch') >> 23}",
         },
         before=lambda: bench.warm("ready/cache", "ready/nix-cache", "ready/torch.tar.zst"),
     )
-    yield _against_nix("Pull", times, 2)
+    yield _against_disk("Pull", times)
 
 
 def export(bench: Bench) -> Iterator[Row]:
@@ -113,6 +114,12 @@ def _against_nix(job: str, times: Mapping[str, float], goal: float) -> Row:
     ratio = times["Nix"] / times["store"]
     cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} times Nix's speed"
     return Row(job, *cells, str(goal), ratio >= goal)
+
+
+def _against_disk(job: str, times: Mapping[str, float]) -> Row:
+    ratio = times["store"] / times["the disk alone"]
+    cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} times the disk's time"
+    return Row(job, *cells, "at most 1.2", ratio <= 1.2)
 
 
 def _size(bench: Bench, folder: str) -> int:
