@@ -57,15 +57,22 @@ def syntax_hint(line: str, cause: str) -> str:
     for pattern, hint in _SYNTAX_HINTS.items():
         if re.match(pattern, line.lstrip()):
             return hint
+    if hint := character_hint(line):
+        return hint
+    if "overwrite" in cause or "twice" in cause:
+        return "give each key and each table once"
+    return "text needs quotes, and a script with backslashes belongs between ''' marks"
+
+
+def character_hint(line: str) -> str:
+    """Names the first character that a word processor or a web page has left; else ''."""
     for character in line:
         is_control = character < " " and character != "\t"
         if is_control or unicodedata.category(character) in ("Cf", "Pf", "Pi", "Zs"):
             name = unicodedata.name(character, "a control character").lower()
             if character != " ":
                 return f"the line holds U+{ord(character):04X} ({name}): retype it in plain text"
-    if "overwrite" in cause or "twice" in cause:
-        return "give each key and each table once"
-    return "text needs quotes, and a script with backslashes belongs between ''' marks"
+    return ""
 
 
 def unknown_key_hint(kind: type, place: str, key: str) -> str:

@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.documents import read_text
 from derivations.errors import InputError
+from derivations.mistakes import character_hint
 from derivations.platforms import Platform
 from store.fetch.registries import CHANNEL
 
@@ -35,6 +36,8 @@ def read_pins(path: str, platform: Platform) -> PinList:
         _read_environment(path, platform, found)
     else:
         _read_requirements(path, found.pypi, found, ())
+    if found == PinList():
+        raise InputError("bad-value", f"{path} names no package", "check it, or leave --from out")
     found.has_python |= bool(found.pypi)
     return found
 
@@ -156,12 +159,16 @@ def _items(table: dict[str, Any], key: str, path: str) -> list[Any]:
 def _load_yaml(path: str) -> dict[str, Any]:
     import yaml
 
+    text = read_text(path)
     try:
         # Everything stays text, so that 3.10 is not 3.1.
-        table = yaml.load(read_text(path), yaml.BaseLoader)
+        table = yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
-        raise InputError("syntax", f"{path}{line}: not valid YAML", "indent with spaces") from None
+        lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
+        hint = "remove the Markdown fence" * ("```" in text) or character_hint("".join(lines))
+        problem = f"{path}{line}: not valid YAML"
+        raise InputError("syntax", problem, hint or "indent with spaces") from None
     if not isinstance(table, dict) or "dependencies" not in table:
         hint = "give conda's environment.yml, or pip's requirements.txt"
         raise InputError("missing-key", f"{path} has no dependencies", hint)

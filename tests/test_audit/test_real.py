@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,8 +16,9 @@ from store.fetch.packages import downloads_of
 from store.fetch.pypi import project_files
 from store.realise.resolve import resolve
 from store.settings import load_settings
-from tests.support.driver import COMMAND, REPOSITORY, Driver, output_of
+from tests.support.driver import COMMAND, Driver, output_of
 from tests.support.stores import seed
+from tests.support.users import as_user
 
 REAL = Path(__file__).with_name("real")
 SDIST = "deflate-0.9.0.tar.gz"
@@ -43,18 +43,6 @@ def open_folder():
     remove_tree(folder)
 
 
-def as_nobody():
-    """Python or the repository may lie in root's home, of which only they are then mounted."""
-    needed = [Path(folder).resolve() for folder in (sys.base_prefix, sys.prefix, REPOSITORY)]
-    closed = {up for folder in needed for up in folder.parents if not up.stat().st_mode & 0o001}
-    words = ["bwrap", "--dev-bind", "/", "/"]
-    for folder in sorted(closed):
-        words += ["--tmpfs", folder]
-    for folder in (folder for folder in needed if closed & set(folder.parents)):
-        words += ["--dir", folder.parent, "--ro-bind", folder, folder]
-    return [*words, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-
-
 def audit_as_a_stranger(builder, folder, *names):
     """Built with two jobs; audited with one, in another store and, where we are root, as nobody."""
     with builder.context() as context:
@@ -71,7 +59,7 @@ def audit_as_a_stranger(builder, folder, *names):
     command = [*COMMAND, "audit", *names, "--reference", area, "-j1", "--json"]
     if os.getuid() == 0:
         subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder / "home"], check=True)
-        command = [*as_nobody(), *command]
+        command = [*as_user(NOBODY, NOBODY), *command]
     report = output_of(*command, env=stranger.environment(), cwd=folder)
     return json.loads(report)["results"]
 

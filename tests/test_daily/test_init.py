@@ -80,6 +80,7 @@ def test_an_environment_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
     ("name", "text", "said"),
     [
         ("r.txt", "six\nnumpy=2.1=py312\n", "r.txt:2"),
+        ("r.txt", "# nothing yet\n", "names no package"),
         ("r.txt", "-r r.txt", "includes itself"),
         ("r.txt", "-r gone.txt", "gone.txt"),
         ("e.yml", "dependencies:\n\t- six", "e.yml:2"),
