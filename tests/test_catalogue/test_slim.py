@@ -20,7 +20,7 @@ GPUS = ("gfx90a:xnack+", "gfx90a:xnack-", "gfx942", "gfx1100", "gfx11-generic")
 # A stand-in for what hipcc links. `after` lies behind the bundles, in the same segment.
 LIBRARY = r"""
     __asm__(".section .hip_fatbin,\"a\"\n.p2align 12\none: .incbin \"plain\"\n"
-            ".p2align 12\ntwo: .incbin \"compressed\"\n"
+            ".p2align 12\n.globl two\ntwo: .incbin \"compressed\"\n"
             ".section .after,\"a\"\n.globl after\nafter: .asciz \"still here\"\n"
             ".section .hipFatBinSegment,\"aw\"\n.globl wrappers\n"
             "wrappers: .quad 0, one, 0, 0, two, 0\n.text");

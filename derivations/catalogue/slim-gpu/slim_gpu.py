@@ -23,7 +23,7 @@ COMPRESSED_HEADERS = {2: struct.Struct("<4sHHII8s"), 3: struct.Struct("<4sHHQQ8s
 ZSTD, ALIGNMENT = 1, 4096
 # What registers a bundle with the HIP runtime: magic, version, the bundle's address, padding.
 WRAPPER_SIZE, WRAPPER_POINTER = 24, 8
-PT_LOAD, PT_NOTE, R_X86_64_RELATIVE = 1, 4, 8
+PT_LOAD, PT_NOTE, R_X86_64_64, R_X86_64_RELATIVE = 1, 4, 1, 8
 
 Header = namedtuple("Header", "start phoff shoff flags size phsize phnum shsize shnum names")
 Segment = namedtuple("Segment", "type flags offset address physical size memory alignment")
@@ -97,12 +97,17 @@ def pointers_of(data, sections):
     fields = range(wrappers.address + WRAPPER_POINTER, wrappers.address + wrappers.size)
     unseen, places = set(fields[::WRAPPER_SIZE]), {}
     for at in range(relocations.offset, relocations.offset + relocations.size, 24):
-        field, kind, address = struct.unpack_from("<QQq", data, at)
+        field, kind, symbol, address = struct.unpack_from("<QIIq", data, at)
         if field in unseen and kind == R_X86_64_RELATIVE:
             unseen.remove(field)
             in_place = field - wrappers.address + wrappers.offset
             places.setdefault(address, []).extend([at + 16, in_place])
-    if unseen:
+        elif field in unseen and kind == R_X86_64_64 and not address:
+            # Code that was linked with -fgpu-rdc names its one bundle by symbols.
+            value = sections[b".dynsym"].offset + 24 * symbol + 8
+            unseen.remove(field)
+            places.setdefault(struct.unpack_from("<Q", data, value)[0], []).append(value)
+    if unseen or 0 in places:
         raise ValueError("a code bundle's address is relocated in an unknown way")
     return places
 
