@@ -104,7 +104,7 @@ class Bench:
         with self.start(f"exec env {command} >/dev/null 2>ready/errors") as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
-            errors = (self.folder / "ready/errors").read_text()
+            errors = (self.folder / "ready/errors").read_text()[-2000:]
             sys.exit(f"error: this failed in {self.folder}: {command}\n{errors}")
         return time.perf_counter() - started, 1024 * usage.ru_maxrss
 
