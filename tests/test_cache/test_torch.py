@@ -59,8 +59,8 @@ def test_a_one_line_change_moves_under_a_hundredth(builder, there, sites, key, h
     if (script := recipe / "build.sh").exists():
         script.write_text(f"{script.read_text()}\n{EDIT}\n")
     else:
-        with open(recipe / "recipe.toml", "a") as file:
-            file.write(f"\n[build]\nscript = '{EDIT}'\n")
+        text, start = (recipe / "recipe.toml").read_text(), 'build.script = """\n'
+        (recipe / "recipe.toml").write_text(text.replace(start, f"{start}{EDIT}\n"))
     there.recipes = builder.recipes
     new = builder.realise(name)
     assert new != old
