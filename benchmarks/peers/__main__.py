@@ -19,7 +19,7 @@ def main() -> None:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("folder", help="where to work; it needs 30 GB, and is kept for next time")
+    parser.add_argument("folder", help="where to work; it needs 40 GB, and is kept for next time")
     parser.add_argument("--only", nargs="+", choices=JOBS, metavar="JOB", help=", ".join(JOBS))
     parser.add_argument("--runs", type=int, default=3, help="how often to time each command")
     args = parser.parse_args()

@@ -12,7 +12,7 @@ from derivations import canonical
 from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipe import Environment, Name, Registry, Relative
-from derivations.tree import Entry, Kind, Site, Tree, content_digest, is_inside
+from derivations.tree import Entry, Kind, Site, Tree, content_digest
 from store.base.records import decode_record
 from store.errors import StoreError
 
@@ -200,8 +200,10 @@ def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
     folders = {""}
     for raw, kind, value, size, sites, binary in rows:
         path = raw.decode(*_NAMES)
-        parent = path.rpartition("/")[0]
-        if parent not in folders or not is_inside(path) or path in tree or path == GENERATED:
+        # With its parent checked already, only its last part can lead outside.
+        parent, _, base = path.rpartition("/")
+        is_odd = base in ("", ".", "..") or "\0" in base or path[0] == "/"
+        if is_odd or parent not in folders or path in tree or path == GENERATED:
             raise damaged(label, f"the entry {path!r} is out of place")
         if kind == "dir":
             folders.add(path)

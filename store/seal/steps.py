@@ -71,12 +71,10 @@ def _tidy(output: Output) -> None:
     entries = list(output.entries())
     _name_unmatched(output, "remove", output.derivation.seal.remove, [name for name, _ in entries])
     for name, entry in entries:
-        if not os.path.lexists(entry.path):
-            continue
-        mode = entry.stat(follow_symlinks=False).st_mode
+        # This holds too for all that lay in a removed directory.
         if is_listed(name, removed):
             disk.remove_tree(entry.path)
-        elif stat.S_ISREG(mode):
+        elif stat.S_ISREG(mode := entry.stat(follow_symlinks=False).st_mode):
             if mode & 0o600 != 0o600:
                 os.chmod(entry.path, mode | 0o600)
         elif not stat.S_ISDIR(mode) and not stat.S_ISLNK(mode):

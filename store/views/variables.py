@@ -60,11 +60,9 @@ def cache_variables(closure: Iterable[StorePath]) -> list[str]:
 
 def driver_stubs(closure: Sequence[StorePath]) -> list[str]:
     """The driver's libraries that a package holds where a RUNPATH can lead to them."""
-    return [
-        name
-        for name in DRIVER_LIBRARIES
-        if any(f"{d}/{name}" in p.tree for p in closure for d in p.platform.library_dirs)
-    ]
+    # Not by their listings, which would take `store run` longer to read than all else.
+    folders = [f"{p.location}/{d}" for p in closure for d in p.platform.library_dirs]
+    return [n for n in DRIVER_LIBRARIES if any(os.path.lexists(f"{f}/{n}") for f in folders)]
 
 
 def hides_driver(name: str, library_dirs: Sequence[str]) -> bool:
