@@ -23,10 +23,12 @@ def linked_paths(
 ) -> list[StorePath]:
     """Its own requires, those that its files name, and those that its programs need to start.
 
-    `tree` lies in `directory`. An import was made for one prefix, and gets all of `closure`.
+    `tree` lies in `directory`. An import was made for one prefix, and gets all of `closure`. So
+    does a path with a link into a dependency: what is reached through it looks around from here.
     """
     names = {used.name for used in derivation.dependencies if used.kind == "run"}
-    if derivation.packages or len(names) == len(closure):
+    passes_on = any(e.kind == "link" and ".store/deps/" in e.value for e in tree.values())
+    if derivation.packages or passes_on or len(names) == len(closure):
         return list(closure)
     names.update(_named(tree, directory))
     programs = [f"{directory}/{name}" for name, entry in tree.items() if entry.kind == "exec"]
@@ -52,9 +54,7 @@ def linked_paths(
 def _named(tree: Tree, directory: str) -> Iterator[str]:
     for name, entry in tree.items():
         yield from (site.package for site in entry.sites)
-        if entry.kind == "link":
-            yield from map(os.fsdecode, _THROUGH_LINK.findall(os.fsencode(entry.value)))
-        elif entry.is_file and entry.size:
+        if entry.is_file and entry.size:
             with (
                 open(f"{directory}/{name}", "rb") as file,
                 mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content,

@@ -35,7 +35,12 @@ def profile_files(
     if not fixed_root or not is_plain(fixed_root):
         sh += sh_lines({ROOT_VARIABLE: TOP})
         csh += csh_lines({ROOT_VARIABLE: TOP})
-    sh, csh = _joined((sh, csh), _reading(path))
+    begin = (
+        [f"store_first={path.name} store_read=:"],
+        [f"set store_first = {path.name} store_read = :"],
+    )
+    end = ["unset store_first store_read"]
+    sh, csh = _joined((sh, csh), begin, _reading(path), (end, end))
     files = {_SH: sh_init(_SH, MANIFEST_FILE, sh), _CSH: csh_init(_CSH, MANIFEST_FILE, csh)}
     for shell, lines in zip(("sh", "csh"), _profile(path, references, elsewhere), strict=True):
         files[f"{_PROFILE}.{shell}"] = os.fsencode("\n".join(lines) + "\n")
@@ -46,7 +51,7 @@ def profile_files(
 def _profile(
     path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
 ) -> _Lines:
-    """Read the profiles of its requires, unless they are set up already. Then set itself up."""
+    """Read the profiles of its requires, each once. Then set itself up."""
     named = {member.name: member for member in references}
     # What version 1 published has no profile.
     parts = [
@@ -57,8 +62,8 @@ def _profile(
     for member in (named[used.name] for used in path.manifest.requires):
         if member.platform.rules > 1:
             area = elsewhere.get(member.name, "").removesuffix(member.path)
-            parts.append(_unless_set(member, _reading(member, area)))
-    return _joined(*parts, _own(path, f"{TOP}/{path.path}"))
+            parts.append(_once(member, _reading(member, area)))
+    return _joined(*parts, _unless_set(path, _own(path, f"{TOP}/{path.path}")))
 
 
 def _reading(path: StorePath, area: str = "") -> _Lines:
@@ -95,9 +100,22 @@ def _own(path: StorePath, root: str) -> _Lines:
 
 
 def _unless_set(path: StorePath, lines: _Lines) -> _Lines:
+    """The package whose init script is being read is set up in any case."""
     root = f"{variable_name(path.name)}_ROOT"
-    begin = [f'if [ -z "${{{root}-}}" ]; then'], [f"if (! $?{root}) then"]
+    begin = (
+        [f'if [ -z "${{{root}-}}" ] || [ "$store_first" = {path.name} ]; then'],
+        [f'if (! $?{root} || "$store_first" == "{path.name}") then'],
+    )
     return _joined(begin, lines, (["fi"], ["endif"]))
+
+
+def _once(path: StorePath, lines: _Lines) -> _Lines:
+    name = path.name
+    begin = (
+        [f"case $store_read in *:{name}:*) ;; *)", f"store_read=${{store_read}}{name}:"],
+        [f'if ("$store_read" !~ *:{name}:*) then', f'set store_read = "${{store_read}}{name}:"'],
+    )
+    return _joined(begin, lines, ([";; esac"], ["endif"]))
 
 
 def _joined(*parts: _Lines) -> _Lines:

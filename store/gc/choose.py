@@ -29,6 +29,12 @@ class Removal(msgspec.Struct, frozen=True):
     size: int
 
 
+def _add_needs(kept: set[str], paths: Sequence[Candidate]) -> None:
+    """`paths` has dependants first."""
+    for item in paths:
+        kept.update(item.needs if item.name in kept else ())
+
+
 class Choice:
     """`kept` names what is rooted or held."""
 
@@ -44,10 +50,11 @@ class Choice:
         self.foreign = [item for item in items if item.stays and item.name not in kept]
         kept = {*kept, *(item.name for item in self.foreign)}
         ordered = dependants_first(list(paths.values()))
-        for item in ordered:
-            kept.update(item.needs if item.name in kept else ())
-        # A virtual environment may rest on a view.
-        kept |= {i.name for i in items if i.kind == "view" and i.needs and kept.issuperset(i.needs)}
+        _add_needs(kept, ordered)
+        # A virtual environment may rest on a view, and that on our copy of what an area has too.
+        views = [i for i in items if i.kind == "view" and i.needs and kept.issuperset(i.needs)]
+        kept.update(name for view in views for name in (view.name, *view.shows))
+        _add_needs(kept, ordered)
         self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
         self._views = [item for item in items if item.kind == "view" and item.name not in kept]
         self._logs = [item for item in items if item.kind == "log" and item.name not in kept]

@@ -43,6 +43,8 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
     needs: tuple[str, ...] = ()
     build_seconds: float = 0
     log_of: str = ""
+    # All the store paths of a view, whose `needs` are only its roots.
+    shows: tuple[str, ...] = ()
 
 
 def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
@@ -69,7 +71,8 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
     for view in cached_views(store.root):
         if view not in measured:
             name = view.removeprefix(f"{store.root}/")
-            item = Candidate("view", view, measure(view), name=name, needs=_roots_of(view))
+            roots, shows = _shown_in(view)
+            item = Candidate("view", view, measure(view), name=name, needs=roots, shows=shows)
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
         if is_real_folder(folder := f"{store.root}/{name}"):
@@ -89,12 +92,13 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
     return items
 
 
-def _roots_of(view: str) -> tuple[str, ...]:
-    """The store paths that a view of `store run` shows. A build's view names none."""
+def _shown_in(view: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The roots of a view of `store run`, and all its store paths. A build's view names none."""
     with contextlib.suppress(StoreError, OSError):
         if os.path.isdir(f"{view}/{GENERATED}/deps"):
-            return read_tree_record(view).roots
-    return ()
+            record = read_tree_record(view)
+            return record.roots, tuple(record.locations)
+    return (), ()
 
 
 def _noting_foreign(

@@ -60,14 +60,24 @@ def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> d
     return dict(reversed(placed.items()))
 
 
-def needs(placed: Mapping[str, Placed], tops: Sequence[StorePath]) -> dict[str, tuple[str, ...]]:
-    """All that `tops` use, by area, dependencies first."""
-    found: dict[str, dict[str, None]] = {}
+def needs(
+    placed: Mapping[str, Placed], tops: Sequence[StorePath], areas: Mapping[str, str]
+) -> dict[str, tuple[str, ...]]:
+    """All that `tops` use, by area, dependencies first. `areas` has where we read each."""
     wanted = needed_by([copy.path for copy in placed.values()], (top.path for top in tops))
-    for path, copy in placed.items():
-        if path in wanted:
-            for used, area in (copy.links() | {path: copy.area}).items():
-                found.setdefault(area, {})[used] = None
+    pending = [copy for path, copy in placed.items() if path in wanted]
+    seen = {(copy.area, copy.path.path) for copy in pending}
+    # A published copy may link to another copy than the placed one, and that to further ones.
+    for copy in pending:
+        for path, area in copy.links().items():
+            if (area, path) not in seen:
+                seen.add((area, path))
+                if other := path_below(areas.get(area, area), path):
+                    pending.append(Placed(other, area))
+    order = {path: number for number, path in enumerate(placed)}
+    found: dict[str, list[str]] = {}
+    for area, path in sorted(seen, key=lambda pair: (order.get(pair[1], -1), pair)):
+        found.setdefault(area, []).append(path)
     return {area: tuple(paths) for area, paths in found.items()}
 
 

@@ -68,6 +68,7 @@ class Plan:
         self.on_cvmfs = destination.on_cvmfs(self.prefix)
         store = self._context.store
         areas = {self.prefix: folder} | baselines_for(store, destination.folder, self.prefix)
+        self._areas = areas
         self._ours = store.closure([*wanted.tools, *wanted.roots])
         self.placed = place(self._ours, self.prefix, areas)
         self.new = [copy for copy in self.placed.values() if copy.new]
@@ -145,7 +146,7 @@ class Plan:
         wanted, releases = self._wanted, list(self.old.releases)
         groups = {self.key: wanted.roots} if wanted.view else {r.path: [r] for r in wanted.roots}
         for key, roots in groups.items():
-            used = _joined(needs(self.placed, [*wanted.tools, *roots]), shared)
+            used = _joined(needs(self.placed, [*wanted.tools, *roots], self._areas), shared)
             published, at = int(time.time()), len(releases)
             if old := next((r for r in releases if (r.view, r.key) == (wanted.view, key)), None):
                 used = _joined(old.places(self.prefix), used)

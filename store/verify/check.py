@@ -1,5 +1,6 @@
 """Rehash a store, an export or a published tree. Writes nothing to what it checks."""
 
+import contextlib
 import glob
 import os
 import re
@@ -68,7 +69,7 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
     for scope in scopes:
         own, sound = scope.root == store.root, []
         scan = Scan(own)
-        pending = [StorePath(scope.root, path) for path in scope.paths]
+        pending, abroad = [StorePath(scope.root, path) for path in scope.paths], set[str]()
         for path in pending:
             if own:
                 store.hold(path.path)
@@ -80,6 +81,9 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
             if (closure := scan_path(scan, path, seen)) is not None:
                 sound.append(path)
                 pending += [used for used in closure if used.root == scope.root]
+                if path.manifest.unlinked:
+                    others = [used for used in closure if used.root != scope.root]
+                    _scan_below(scan, path, others, abroad)
         if scope.whole and not own:
             scan_tree(scan, store, scope.root)
         scan.wait()
@@ -125,6 +129,20 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
 
     scan.folder(path.location, expected, path.site_values, allowed)
     return present
+
+
+def _scan_below(scan: Scan, user: StorePath, others: list[StorePath], seen: set[str]) -> None:
+    """Note what `others`, which lie in areas, need and lack. Their files are not ours to check."""
+    for other in others:
+        with contextlib.suppress(StoreError):
+            for used in map(other.dependency, other.manifest.references):
+                if used.location in seen:
+                    continue
+                seen.add(used.location)
+                if os.path.isdir(used.location):
+                    others.append(used)
+                else:
+                    scan.note(user.location, "", "dependency", f"{used.location} is missing")
 
 
 def read_records(path: StorePath) -> None:

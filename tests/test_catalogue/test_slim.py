@@ -63,7 +63,8 @@ def test_a_library_loses_the_other_gpus_and_still_loads(tmp_path):
     kept += ["share/db/gfx90a68.db", "share/db/gfx90878.db"]
     gone = ["lib/k/lazy_gfx942.dat", "share/db/gfx942e4.db", "share/db/gfx1030_36.db"]
     write_files(tmp_path, files | dict.fromkeys(kept + gone, ""))
-    (tmp_path / "share/db/gfx90a6e.db").symlink_to("gfx90878.db")
+    (tmp_path / "share/db/gfx90a6e.db").symlink_to("gfx90678.db")
+    (tmp_path / "share/db/gfx90678.db").symlink_to("gfx90878.db")
     library = tmp_path / "lib/liba.so.1"
     output_of("gcc", "-shared", "-Wl,--build-id", "a.c", "-o", library, cwd=tmp_path, env=None)
     before = library.stat().st_size

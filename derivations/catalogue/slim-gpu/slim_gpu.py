@@ -7,7 +7,6 @@ that this frees is cut out of the file. No address changes, so its host code sta
 
 import hashlib
 import mmap
-import os
 import re
 import struct
 import subprocess
@@ -167,9 +166,13 @@ def main(prefix, targets):
     files = [f for top in ("lib", "share") for f in (prefix / top).rglob("*") if not f.is_dir()]
     wanted = {file for file in files if is_wanted(str(file.relative_to(prefix)), targets)}
     # One GPU's database may be a link to another's.
-    linked = {os.path.basename(os.readlink(file)) for file in wanted if file.is_symlink()}
+    for link in (pending := list(wanted)):
+        target = link.with_name(link.readlink().name) if link.is_symlink() else link
+        if target not in wanted:
+            wanted.add(target)
+            pending.append(target)
     for file in files:
-        if file not in wanted and file.name not in linked:
+        if file not in wanted:
             file.unlink()
         elif ".so" in file.name and not file.is_symlink():
             with file.open("rb") as stream:
