@@ -17,6 +17,14 @@ from store.base.disk import remove_tree
 # ext4 passes over inodes that were freed in the last five seconds, which slows whoever is next.
 _SETTLE_SECONDS = 6
 _TOUCHED = 3 << 30
+# A child starts with its parent's peak, and ours is `_TOUCHED`. So a small process stands between.
+_MEASURE = """
+import os, resource, sys, time
+started = time.perf_counter()
+status = os.system(sys.argv[1])
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(bool(status))
+"""
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -70,7 +78,7 @@ class Bench:
         process = self.start(command)
         output, errors = process.communicate()
         if process.returncode:
-            sys.exit(f"error: this failed in {self.folder}: {command}\n{errors}")
+            sys.exit(f"error: this failed in {self.folder}: {command}\n{errors[-2000:]}")
         return output.strip()
 
     def once(self, name: str, command: str) -> str:
@@ -100,13 +108,9 @@ class Bench:
 
     def measure(self, command: str) -> tuple[float, int]:
         """Its seconds, and the most memory that one of its processes had resident."""
-        started = time.perf_counter()
-        with self.start(f"exec env {command} >/dev/null 2>ready/errors") as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            errors = (self.folder / "ready/errors").read_text()[-2000:]
-            sys.exit(f"error: this failed in {self.folder}: {command}\n{errors}")
-        return time.perf_counter() - started, 1024 * usage.ru_maxrss
+        words = (sys.executable, "-Sc", _MEASURE, f"{command} >/dev/null")
+        seconds, kilobytes = self.run(shlex.join(words)).split()
+        return float(seconds), 1024 * int(kilobytes)
 
     def race(
         self,
