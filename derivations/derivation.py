@@ -129,6 +129,8 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     pins: tuple[Pin, ...] = ()
     # It stands for a store path that has no recipe here, and cannot be built.
     is_stored: bool = False
+    # The newest NVIDIA driver that it or its run-time closure asks for.
+    driver: int = 0
 
     @property
     def name(self) -> str:

@@ -102,9 +102,9 @@ def check_targets(roots: Sequence[Step]) -> None:
         if target := step.recipe.check.model_gpu:
             model = next(tool for tool in step.needs("check") if tool.name == MODEL)
             require_modelled(model, target, f"{step.recipe_path}: ")
-        if (backend := step.derivation.backend) and backend.targets:
+        if (backend := step.derivation.backend) and backend.name == "rocm" and backend.targets:
             for library in _libraries(step):
-                _require_code(step, library, backend.name, backend.targets)
+                _require_code(step, library, backend.targets)
 
 
 def require_modelled(model: Step, target: str, where: str = "") -> None:
@@ -140,9 +140,9 @@ def _libraries(step: Step) -> list[Step]:
     return found[1:]
 
 
-def _require_code(step: Step, library: Step, backend: str, targets: Sequence[str]) -> None:
+def _require_code(step: Step, library: Step, targets: Sequence[str]) -> None:
     served = gpus_of(library.recipe.gpu.targets)
-    for target in targets if served and backend == "rocm" else ():
+    for target in targets if served else ():
         if lacking := ", ".join(gpu for gpu in gpus_of([target]) if gpu not in served):
             raise InputError(
                 "missing-target",

@@ -139,9 +139,12 @@ def _step_of(graph: Graph, choice: Choice, needed: Sequence[tuple[EdgeKind, Step
     file, recipe = choice
     if file.stored:
         dependencies = tuple(("run", step) for _, step in needed)
-        return msgspec.structs.replace(file.stored, recipe=recipe, dependencies=dependencies)
-    own = graph.options_of(recipe)
-    return derive(file, recipe, graph.platform, needed, own, graph.catalogue.project)
+        made = msgspec.structs.replace(file.stored, recipe=recipe, dependencies=dependencies)
+    else:
+        own = graph.options_of(recipe)
+        made = derive(file, recipe, graph.platform, needed, own, graph.catalogue.project)
+    driver = max([recipe.gpu.driver, *(step.driver for step in made.needs("run"))])
+    return msgspec.structs.replace(made, driver=driver)
 
 
 def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:

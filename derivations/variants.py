@@ -40,7 +40,7 @@ def backend_of(
     of = backend.variant_of or recipe.name.removesuffix(f"-{backend.name}")
     driver = max(backend.driver, recipe.gpu.driver)
     if backend.name == "cuda":
-        driver = max([driver, *(step.recipe.gpu.driver for step in closure(used, "run"))])
+        driver = max([driver, *(step.driver for step in used)])
     return Backend(backend.name, of, targets, driver)
 
 
