@@ -12,7 +12,7 @@ from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.check import require_compilers, require_outputs, run_check
 from store.build.collisions import require_one_prefix
-from store.build.inputs import build_key, inputs_of, require_undamaged
+from store.build.inputs import Closure, build_key, inputs_of, require_undamaged
 from store.build.install import installed_variables
 from store.build.lease import Lease
 from store.build.listings import record_sources
@@ -48,15 +48,20 @@ def make_path(
         if step.derivation.script:
             record_sources(store, step)
         with store.scratch() as scratch, Attempt(context, step, lease, options, scratch) as attempt:
-            manifest, tree = _reuse_or_produce(context, step, made, attempt)
-            _check(context, step, made, manifest, tree, attempt)
+            required = store.closure(made[needed] for needed in step.needs("run"))
+            manifest, tree = _reuse_or_produce(context, step, made, required, attempt)
+            _check(context, step, made, required, manifest, tree, attempt)
             path = _register(context, manifest, tree, attempt)
     _report(context, path.manifest, attempt.phases)
     return path
 
 
 def _reuse_or_produce(
-    context: Context, step: Step, made: Mapping[Step, StorePath], attempt: Attempt
+    context: Context,
+    step: Step,
+    made: Mapping[Step, StorePath],
+    required: Closure,
+    attempt: Attempt,
 ) -> tuple[Manifest, Tree]:
     store = context.store
     inputs = inputs_of(store, step, made)
@@ -74,10 +79,8 @@ def _reuse_or_produce(
         if (step.derivation.script or step.pins) and not step.derivation.develop:
             require_undamaged(store, inputs.visible)
         tree, provenance = produce(context, step, inputs, attempt)
-    at_run_time = store.closure(made[needed] for needed in step.needs("run"))
-    linked = linked_paths(step.derivation, tree, attempt.out, at_run_time)
-    is_linked = set(linked).__contains__
-    unlinked = [path.reference for path in at_run_time if not is_linked(path)]
+    linked = dict.fromkeys(linked_paths(step.derivation, tree, attempt.out, required))
+    unlinked = [path.reference for path in required if path not in linked]
     untold = {used.path for used in unlinked} - {needed.path for needed in step.needs()}
     manifest = msgspec.structs.replace(
         describe(step.derivation, tree, provenance),
@@ -96,12 +99,12 @@ def _check(
     context: Context,
     step: Step,
     made: Mapping[Step, StorePath],
+    required: Closure,
     manifest: Manifest,
     tree: Tree,
     attempt: Attempt,
 ) -> None:
     require_outputs(step, tree)
-    required = context.store.closure(made[needed] for needed in step.needs("run"))
     require_compilers(step, [attempt.out, *(path.location for path in required)])
     require_one_prefix(manifest, tree, attempt.out, required)
     # An import's requirements are its solver's business.

@@ -14,6 +14,7 @@ from store.objects.path import StorePath
 from store.objects.python import PYTHON
 from store.objects.stub import is_stub
 from store.views.launchers import interpreter_of
+from store.views.merge import leads_to_dependency
 
 _THROUGH_LINK = re.compile(rb"\.store/deps/([A-Za-z0-9][A-Za-z0-9_.+-]*)")
 
@@ -27,7 +28,7 @@ def linked_paths(
     does a path with a link into a dependency: what is reached through it looks around from here.
     """
     names = {used.name for used in derivation.dependencies if used.kind == "run"}
-    passes_on = any(e.kind == "link" and ".store/deps/" in e.value for e in tree.values())
+    passes_on = any(map(leads_to_dependency, tree.values()))
     if derivation.packages or passes_on or len(names) == len(closure):
         return list(closure)
     names.update(_named(tree, directory))

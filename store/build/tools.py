@@ -9,7 +9,7 @@ from store.base.disk import read_bytes
 from store.build.inputs import Inputs
 from store.imports.pulled_in import is_for_linking, listing_of
 from store.objects.path import StorePath, needed_by, resting_on
-from store.views.merge import Member, View, merge
+from store.views.merge import Member, View, leads_to_dependency, merge
 
 # Where the tools see only each other. It is mounted if `shadowed_libraries` finds any.
 TOOLS_PREFIX = "/store/tools"
@@ -74,7 +74,7 @@ def _tools_only(inputs: Inputs) -> list[StorePath]:
 def _libraries(path: StorePath) -> Iterator[tuple[str, Entry]]:
     for name, entry in path.tree.items():
         if ".so" in name and posixpath.dirname(name) in path.platform.library_dirs:
-            passed_on = entry.kind == "link" and ".store/deps/" in entry.value
+            passed_on = leads_to_dependency(entry)
             if not passed_on and not is_for_linking(name, entry.kind == "link", path.platform):
                 yield name, entry
 
@@ -107,6 +107,6 @@ def _without_private_files(view: View, inputs: Inputs) -> View:
 def _for_linking(path: StorePath) -> Iterator[str]:
     for name, entry in path.tree.items():
         is_link = entry.kind == "link"
-        is_own = entry.kind != "dir" and not (is_link and ".store/deps/" in entry.value)
+        is_own = entry.kind != "dir" and not leads_to_dependency(entry)
         if is_own and is_for_linking(name, is_link, path.platform):
             yield name

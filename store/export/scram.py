@@ -10,6 +10,7 @@ from derivations.recipe import Environment, Scram, variable_name
 from store.base.shells import TOP
 from store.objects.environment import expand
 from store.objects.path import StorePath
+from store.views.merge import leads_to_dependency
 
 # SCRAM sees only exported variables, and `NAME_ROOT` is none. The init scripts export this one.
 ROOT_VARIABLE = "STORE_TOOLS_ROOT"
@@ -78,7 +79,7 @@ def _libraries(path: StorePath, folders: Sequence[str]) -> list[str]:
         _LIBRARY.fullmatch(posixpath.basename(name))
         for name, entry in path.tree.items()
         if name.endswith(".so") and posixpath.dirname(name) in folders
-        if ".store/deps/" not in entry.value
+        if not leads_to_dependency(entry)
     )
     return sorted({match[1] for match in found if match})
 

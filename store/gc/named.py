@@ -21,9 +21,9 @@ def require_free(
     named: Collection[str], items: Sequence[Candidate], roots: Sequence[Root], busy: Collection[str]
 ) -> None:
     """Raise StoreError unless all the relative paths `named` can go. `busy` are in use now."""
-    lines = []
+    lines, paths = [], dependants_first([item for item in items if item.kind == "path"])[::-1]
     for path in named:
-        holders = list(_holders(path, named, items, roots, busy))
+        holders = list(_holders(path, named, paths, roots, busy))
         more = [f"and {len(holders) - _MOST_NAMED} more"] * (len(holders) > _MOST_NAMED)
         lines += [f"\n  {path}: {text}" for text in (*holders[:_MOST_NAMED], *more)]
     if lines:
@@ -34,12 +34,13 @@ def require_free(
 def _holders(
     path: str,
     named: Collection[str],
-    items: Sequence[Candidate],
+    paths: Sequence[Candidate],
     roots: Sequence[Root],
     busy: Collection[str],
 ) -> Iterator[str]:
+    """`paths` are all of the store's, dependencies first."""
     users, names = [], set[str]()
-    for item in reversed(dependants_first([item for item in items if item.kind == "path"])):
+    for item in paths:
         if item.name == path or not names.isdisjoint(item.needs):
             users.append(item)
             names.add(item.name)

@@ -75,7 +75,7 @@ class Plan:
         self.packages = packages_of(self.placed.values(), self.old, wanted.view, areas)
         for copy in self.new:
             require_room(copy.path, self.place_of(copy))
-        self.layout, shared = self._missing_view(areas)
+        self.layout, shared = self._missing_view()
         self.area = self._with_releases(shared)
         for baseline in self.area.baselines:
             check_prefix(baseline)
@@ -161,9 +161,7 @@ class Plan:
         retired = tuple(identity for identity in self.old.retired if identity not in back)
         return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)
 
-    def _missing_view(
-        self, areas: Mapping[str, str]
-    ) -> tuple[TreePlan, dict[str, tuple[str, ...]]]:
+    def _missing_view(self) -> tuple[TreePlan, dict[str, tuple[str, ...]]]:
         """Its plan unless it is there, and the version of a baseline's view that it links to."""
         if not self._wanted.view:
             return {}, {}
@@ -179,7 +177,7 @@ class Plan:
         roots = [self.placed[root.path].path for root in self._wanted.roots]
         if self.key not in self._layouts:
             self._layouts[self.key] = plan_view(roots, [c.path for c in self.in_view], locations)
-        if not (base := choose_base(self.in_view, self.prefix, areas)):
+        if not (base := choose_base(self.in_view, self.prefix, self._areas)):
             return self._layouts[self.key], {}
         layout = over_base(base, self._layouts[self.key], roots, self.in_view, locations)
         return layout, {base.area: (base.name,)}

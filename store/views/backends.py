@@ -131,8 +131,7 @@ def _part(
     wanted = {*(root.name for root in roots), *chosen_for.values()} - left_out
     for path in reversed(closure):
         if path.name in wanted:
-            direct = {d.name for d in path.manifest.derivation.dependencies if d.kind == "run"}
-            wanted |= direct - left_out
+            wanted |= {used.name for used in path.manifest.requires} - left_out
     return [path for path in closure if path.name in wanted]
 
 

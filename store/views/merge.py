@@ -61,6 +61,10 @@ def members(path: StorePath, closure: Mapping[str, StorePath]) -> View:
     return view
 
 
+def leads_to_dependency(entry: Entry) -> bool:
+    return entry.kind == "link" and _DEPS in entry.value
+
+
 def link_target(name: str, text: str) -> tuple[str, str]:
     """The dependency (or '' for the same package) and the path that a link leads to."""
     target = posixpath.normpath(posixpath.join(posixpath.dirname(name), text))
@@ -87,7 +91,7 @@ def _merge_layer(paths: Sequence[StorePath], closure: Mapping[str, StorePath]) -
         for name, member in members(path, closure).items():
             if member.entry.kind == "link" and member.entry.value == f"../{OWN_PYTHON}":
                 continue
-            if member.entry.kind == "link" and _DEPS in member.entry.value:
+            if leads_to_dependency(member.entry):
                 target = link_target(name, member.entry.value)[1]
                 if target == name:
                     continue
