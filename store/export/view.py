@@ -57,13 +57,14 @@ def plan_view(
     def locate(path: StorePath, top: str) -> str:
         return posixpath.join(top, locations[path.path])
 
+    within = {path for path in closure if locations[path.path] == path.path}
     plan: TreePlan = {}
     prefixes: dict[str, TreePlan] = {}
     for backend, part in closures.items():
         if twin := next((other for other in prefixes if closures[other] == part), None):
             prefixes[backend], plan[f"{GENERATED}/{backend}"] = prefixes[twin], link_node(twin)
         else:
-            prefixes[backend] = linked_prefix(part, lambda path: locate(path, "../.."))
+            prefixes[backend] = linked_prefix(part, lambda path: locate(path, "../.."), within)
             plan |= nested(f"{GENERATED}/{backend}", prefixes[backend])
     plan |= _top_folders(prefixes, closures["cpu"])
     variables = {}
@@ -73,7 +74,7 @@ def plan_view(
         variables[backend] = everywhere | view_variables(part, prefix, lambda p: locate(p, TOP))
         add(variables[backend], _python_paths(backend, prefixes, closure[-1]))
     # An area's tool files have their paths written out.
-    tools: Environment = {ROOT_VARIABLE: TOP} if locations[roots[0].path] == roots[0].path else {}
+    tools: Environment = {ROOT_VARIABLE: TOP} if roots[0] in within else {}
     plan |= {**_scripts(roots[0], closures, variables, tools), **extra}
     places = {path.path: locations[path.path] for path in closure}
     return recorded(plan, VIEW_RECORD, [root.path for root in roots], list(closures), places)

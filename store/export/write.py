@@ -18,7 +18,7 @@ from store.export.destination import (
 from store.export.image import Image, write_image
 from store.export.relocation import files_with_sites, relocation_files
 from store.export.view import plan_view
-from store.objects.generated import write_tree
+from store.objects.generated import Node, TreePlan, write_tree
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import StorePath, content_conflicts
 from store.objects.place import Place
@@ -69,7 +69,7 @@ def export(
     def fill(folder: str) -> None:
         for path in closure:
             put(path, f"{folder}/{path.path}", place.root)
-        write_tree(folder, plan)
+        write_tree(folder, _sharing_files(plan, closure, folder), link=True)
 
     with taking_turn(context, to), staging(to) as new:
         check(to)
@@ -86,6 +86,22 @@ def export(
             fill(new)
         check(to)
     return Export(to, prefix, [path.path for path in closure], files_with_sites(closure), digest)
+
+
+def _sharing_files(plan: TreePlan, closure: Sequence[StorePath], folder: str) -> TreePlan:
+    """Return `plan` with the export's copy of each stored file, which the view may hard-link."""
+    copies = {path.location: f"{folder}/{path.path}" for path in closure}
+
+    def copy_of(file: str) -> str:
+        location = file
+        while location not in copies:
+            location = location.rpartition("/")[0]
+        return copies[location] + file[len(location) :]
+
+    return {
+        name: Node(entry, copy_of(content) if isinstance(content, str) else content)
+        for name, (entry, content) in plan.items()
+    }
 
 
 def _timeless(manifest: Manifest) -> Manifest:

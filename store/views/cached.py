@@ -9,7 +9,7 @@ from store.objects.local import Store
 from store.objects.path import StorePath
 
 # Part of each cached view's name; raise it when the same inputs would give another view.
-_REVISION = 4
+_REVISION = 5
 
 
 def cached_view(

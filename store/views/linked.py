@@ -1,7 +1,7 @@
 """One backend's merged prefix, made of links to store paths."""
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from derivations.tree import Entry
 from store.base.disk import read_bytes, read_head
@@ -23,10 +23,18 @@ _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
 _PROGRAMS = ("bin/", "sbin/", "libexec/")
 
 
-def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], str]) -> TreePlan:
-    """`locate` gives each store path's location: absolute, or relative to this prefix."""
+def linked_prefix(
+    closure: Sequence[StorePath],
+    locate: Callable[[StorePath], str],
+    near: Container[StorePath] = (),
+) -> TreePlan:
+    """`locate` gives each store path's location: absolute, or relative to this prefix.
+
+    The paths in `near` lie on this prefix's file system, so their files are cheap to share.
+    """
     view = _host_view(closure)
-    whole, python = _whole_folders(view), _python_program(view)
+    modules = _python_modules(view, near)
+    whole, python = _whole_folders(view, modules), _python_program(view)
     plan: TreePlan = {}
     for name, member in view.items():
         entry, owner, source = member
@@ -38,6 +46,8 @@ def linked_prefix(closure: Sequence[StorePath], locate: Callable[[StorePath], st
             plan[name] = Node(entry)
         elif entry.kind == "dir" and name not in whole:
             plan[name] = DIRECTORY
+        elif name in modules:
+            plan[name] = Node(entry, f"{owner.location}/{source}")
         elif _needs_loader(name, member):
             plan[name] = file_node(
                 launchers.program_trampoline(member.owner.platform, name), "exec"
@@ -92,6 +102,18 @@ def _python_program(view: View) -> str:
     return name if read_head(f"{member.owner.location}/{member.source}", 4) == b"\x7fELF" else ""
 
 
+def _python_modules(view: View, near: Container[StorePath]) -> set[str]:
+    """Coverage tools and debuggers tell the user's code from installed code by its real path."""
+    if PYTHON not in view:
+        return set()
+    return {
+        name
+        for name, (entry, owner, _) in view.items()
+        if name.endswith(".py") and name.startswith("lib/python3")
+        if entry.is_file and not entry.sites and owner in near
+    }
+
+
 def _needs_loader(name: str, member: Member) -> bool:
     """Whether it is an ELF program that the host's loader cannot start, with no trampoline yet."""
     (entry, owner, source), base = member, name.rpartition("/")[2]
@@ -103,7 +125,7 @@ def _needs_loader(name: str, member: Member) -> bool:
     return bool(elf and elf.is_program)
 
 
-def _whole_folders(view: View) -> set[str]:
+def _whole_folders(view: View, modules: Container[str]) -> set[str]:
     """The directories that one link can stand for, which saves a view most of its entries.
 
     Below a link to a directory `..` leaves the view, so none may hold what looks around itself.
@@ -113,6 +135,7 @@ def _whole_folders(view: View) -> set[str]:
         parent, _, base = name.rpartition("/")
         if parent and (
             name in divided
+            or name in modules
             or entry.kind in ("exec", "link")
             or (entry.is_file and (".so" in base or base.endswith((".a", ".cmake", ".pc"))))
             or view[parent].owner is not owner

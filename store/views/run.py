@@ -1,7 +1,7 @@
 """The environment in which `store run` starts a command."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from store.base.templates import render
 from store.errors import StoreError
@@ -36,14 +36,15 @@ def make_views(store: Store, paths: Sequence[StorePath]) -> None:
 def _view(store: Store, closure: Sequence[StorePath]) -> str:
     """Return the merged prefix. It is made of links, so the closure may lie on any file system."""
 
-    def plan() -> TreePlan:
+    def plan(near: Container[StorePath] = ()) -> TreePlan:
         from store.views.linked import linked_prefix
 
-        return linked_prefix(closure, lambda path: path.location)
+        return linked_prefix(closure, lambda path: path.location, near)
 
     contents = [(path.location, path.manifest.content) for path in closure]
     try:
-        return cached_view(store, contents, plan, closure)
+        own = {path for path in closure if path.root == store.root}
+        return cached_view(store, contents, lambda: plan(own), closure)
     except StoreError as error:
         if error.reason != "read-only-store":
             raise

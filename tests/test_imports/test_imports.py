@@ -66,6 +66,27 @@ def test_a_script_that_pip_wrapped_runs_from_a_view_and_a_moved_export(mirrored,
     assert "/venv/bin/python" in (tree / ".store/cpu/bin/other").read_text()
 
 
+def test_a_modules_real_path_lies_in_the_prefix_as_when_installed(mirrored, web, tmp_path):
+    add_conda(web, "nested", "1.0", {"lib/python3.12/site-packages/nested/deep/inner.py": "x = 7"})
+    importing(mirrored, "nest", "conda", ["nested"], ["python3"])
+    mirrored("lock", "nest")
+    code = """if True:
+        import json.decoder, pathlib, sysconfig, nested.deep.inner
+        for module, kind in ((json.decoder, "stdlib"), (nested.deep.inner, "purelib")):
+            top = pathlib.Path(sysconfig.get_path(kind)).resolve()
+            print(pathlib.Path(module.__file__).resolve().relative_to(top))
+    """
+    expected = ["json/decoder.py", "nested/deep/inner.py"]
+    assert mirrored("run", "nest", "--", "python3", "-c", code).stdout.split() == expected
+    mirrored("export", "nest", "--to", tmp_path / "first")
+    tree = (tmp_path / "first").rename(tmp_path / "moved here")
+    assert output_of(tree / "bin/python3", "-c", code).split() == expected
+    name = "lib/python3.12/site-packages/nested/deep/inner.py"
+    stored = mirrored.realise("nest") / name
+    assert (tree / name).samefile(tree / stored.relative_to(mirrored.root))
+    assert not (tree / name).samefile(stored)
+
+
 def test_a_vanished_pin_gives_the_ways_out_and_a_changed_request_needs_a_lock(mirrored, web):
     add_conda(web, "brief", "1.0", {"share/brief": ""})
     importing(mirrored, "briefly", "conda", ["brief"])
