@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from derivations.derivation import Step, closure
+from derivations.derivation import Step
 from derivations.errors import InputError
 
 _Members = dict[tuple[str, str], Step]
 
 
-def check_alignment(roots: Sequence[Step]) -> None:
+def check_alignment(steps: Sequence[Step]) -> None:
     """Raise InputError if a build would see two versions of a name or of a family."""
-    steps = closure(roots)
     versions: dict[tuple[str, str], set[str]] = {}
     for step in steps:
         for key in _keys(step):

@@ -1,6 +1,6 @@
 """The one encoding that ids and build keys are hashed from. docs/formats.md defines it."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 from blake3 import blake3
@@ -8,9 +8,22 @@ from blake3 import blake3
 
 def encode(value: object) -> bytes:
     """Encode structs, tables, lists, text, integers, booleans and None, whatever the key order."""
-    parts: list[bytes] = []
-    _write(plain(value), parts)
-    return b"".join(parts)
+    if isinstance(value, str):
+        return _text(value)
+    if isinstance(value, (list, tuple)):
+        return b"l%d:%s" % (len(value), b"".join(map(encode, value)))
+    if isinstance(value, msgspec.Struct):
+        value = _given(value)
+    if isinstance(value, dict):
+        pairs = [_text(key) + encode(value[key]) for key in sorted(value)]
+        return b"d%d:%s" % (len(pairs), b"".join(pairs))
+    if isinstance(value, bool):
+        return b"t" if value else b"f"
+    if isinstance(value, int):
+        return b"i%d;" % value
+    if value is None:
+        return b"n"
+    raise TypeError(f"{type(value).__name__} has no canonical encoding")
 
 
 def digest(purpose: str, value: object) -> str:
@@ -25,13 +38,17 @@ def plain(value: object) -> object:
     keep a table that merely equals its default.
     """
     if isinstance(value, msgspec.Struct):
-        fields = zip(_defaults(type(value)), msgspec.structs.astuple(value), strict=True)
-        return {key: plain(given) for (key, default), given in fields if given != default}
+        value = _given(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return value
+
+
+def _given(value: msgspec.Struct) -> dict[str, object]:
+    fields = zip(_defaults(type(value)), msgspec.structs.astuple(value), strict=True)
+    return {key: given for (key, default), given in fields if given != default}
 
 
 @cache
@@ -45,24 +62,8 @@ def _defaults(kind: type[msgspec.Struct]) -> list[tuple[str, object]]:
     ]
 
 
-def _write(value: object, parts: list[bytes]) -> None:
-    if isinstance(value, str):
-        data = value.encode("utf-8", "surrogateescape")
-        parts.append(b"s%d:%s" % (len(data), data))
-    elif isinstance(value, dict):
-        parts.append(b"d%d:" % len(value))
-        for key in sorted(value):
-            _write(key, parts)
-            _write(value[key], parts)
-    elif isinstance(value, list | tuple):
-        parts.append(b"l%d:" % len(value))
-        for item in value:
-            _write(item, parts)
-    elif isinstance(value, bool):
-        parts.append(b"t" if value else b"f")
-    elif isinstance(value, int):
-        parts.append(b"i%d;" % value)
-    elif value is None:
-        parts.append(b"n")
-    else:
-        raise TypeError(f"{type(value).__name__} has no canonical encoding")
+# Most of a derivation is keys and its platform, which the next one repeats.
+@lru_cache(1024)
+def _text(value: str) -> bytes:
+    data = value.encode("utf-8", "surrogateescape")
+    return b"s%d:%s" % (len(data), data)

@@ -95,6 +95,8 @@ class Catalogue:
         )
 
     def has(self, name: str) -> bool:
+        if name in self._recipes:
+            return True
         files = (f"{name}.toml", f"{name}/recipe.toml")
         return any(os.path.isfile(f"{folder}/{file}") for folder in self.folders for file in files)
 
@@ -173,7 +175,7 @@ class Catalogue:
         if is_built_in(path):
             users = self.folders[:-1]
             homes = [] if BUILT_IN in users else homes + users
-        elif homes and os.path.commonpath([own, *homes]) == project.directory:
+        elif homes and f"{own}/".startswith(f"{project.directory.rstrip('/')}/"):
             homes = []
         return (*(f"{home}/locks" for home in homes), own)
 

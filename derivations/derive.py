@@ -129,7 +129,7 @@ def _own_pins(
 
 def _version_variables(script: str, dependencies: Sequence[Step]) -> dict[str, str]:
     """Only those that `script` names: a build tool may give CUDA_VERSION a meaning of its own."""
-    named = {word[:-8] for word in re.findall(r"\w+", script) if word.endswith("_VERSION")}
+    named = set(re.findall(r"\b(\w+)_VERSION\b", script) if "_VERSION" in script else ())
     return {
         f"{name}_VERSION": step.derivation.version
         for step in (closure(dependencies, "run") if named else ())

@@ -13,6 +13,7 @@ from derivations.errors import InputError
 _T = TypeVar("_T")
 Table = dict[str, Any]
 MAX_BYTES = 16 << 20
+_USUAL_BYTES = 1 << 15
 MAX_DEPTH = 100
 # tomllib's time and memory grow with the square of the number of parts in a dotted key.
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+[\w-]++[ \t]*+){{{MAX_DEPTH}}}")
@@ -27,7 +28,9 @@ def read_text(path: str) -> str:
     """The file's text, without a byte-order mark and with Unix line ends."""
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            # Python allocates all that it is asked for, which costs more than a small file does.
+            data = file.read(_USUAL_BYTES)
+            data += file.read(MAX_BYTES) if len(data) == _USUAL_BYTES else b""
     except OSError as error:
         raise InputError("unreadable", f"{path}: {error.strerror}", "check the path") from None
     if len(data) > MAX_BYTES:

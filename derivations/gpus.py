@@ -96,9 +96,9 @@ def _other_model(recipe: Recipe, edges: Sequence[tuple[EdgeKind, Step]]) -> str:
     return next((gpu for gpu in gpus if all(gpu in served for served in lists)), "")
 
 
-def check_targets(roots: Sequence[Step]) -> None:
+def check_targets(steps: Sequence[Step]) -> None:
     """Raise InputError if a variant's library, or a check's model, lacks a target."""
-    for step in closure(roots):
+    for step in steps:
         if target := step.recipe.check.model_gpu:
             model = next(tool for tool in step.needs("check") if tool.name == MODEL)
             require_modelled(model, target, f"{step.recipe_path}: ")

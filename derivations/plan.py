@@ -34,20 +34,21 @@ def plan(
     """
     graph = Graph(catalogue, [importer_of(n, catalogue) for n in names], platform, overrides)
     roots = steps_of(graph, names, stand_ins)
-    for step in closure(roots):
+    steps = closure(roots)
+    for step in steps:
         if step.is_stored:
             _check_stored(graph, step, stand_ins)
-    check_alignment(roots)
-    check_variants(roots)
-    check_targets(roots)
-    for unused in sorted(graph.overrides.keys() - {step.name for step in closure(roots)}):
+    check_alignment(steps)
+    check_variants(steps)
+    check_targets(steps)
+    for unused in sorted(graph.overrides.keys() - {step.name for step in steps}):
         catalogue.recipe(unused)
         raise InputError(
             "unused-option",
             f"--set names {unused}, which {' '.join(names)} does not depend on",
             "remove that --set",
         )
-    versions = {key_of(step.recipe) for step in closure(roots)} if overrides else set()
+    versions = {key_of(step.recipe) for step in steps} if overrides else set()
     for name, own in graph.overrides.items():
         if "version" in own and (name, own["version"]) not in versions:
             raise InputError(
@@ -57,7 +58,7 @@ def plan(
                 f"remove that --set, or the @VERSION; `store why NAME {name}` shows who asks",
             )
     if catalogue.project.set and tuple(names) == catalogue.project.packages:
-        check_versions_used(catalogue.project, closure(roots), graph.overrides)
+        check_versions_used(catalogue.project, steps, graph.overrides)
     return roots
 
 

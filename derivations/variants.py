@@ -72,12 +72,12 @@ def check_target_names(
             raise error_at(paths, key, problem, hint)
 
 
-def check_variants(roots: Sequence[Step]) -> None:
+def check_variants(steps: Sequence[Step]) -> None:
     """Raise InputError if a variant would be built against another backend's variant."""
     # Each package that has variants is one bit, so that no closure is walked twice.
     bits: dict[str, int] = {}
     at_run_time: dict[Step, _Masks] = {}
-    for step in closure(roots):
+    for step in steps:
         held = [at_run_time[needed] for needed in step.needs("run")]
         if own := step.derivation.backend:
             bit = bits.setdefault(own.variant_of, 1 << len(bits))
