@@ -60,6 +60,16 @@ def solve(x):
     return torch.linalg.solve(x + 20 * torch.eye(len(x), device=x.device), x)
 
 
+def cholesky(x):
+    factor = torch.linalg.cholesky(x @ x.T + 20 * torch.eye(len(x), device=x.device))
+    return torch.cholesky_solve(x, factor) + torch.cholesky_inverse(factor)
+
+
+def least_squares(x):
+    tall = x + 20 * torch.eye(*x.shape, device=x.device)
+    return torch.linalg.lstsq(tall.detach(), x.cos()).solution
+
+
 def sparse_product(x):
     size = len(x)
     columns = (torch.arange(2 * size).view(size, 2) * 7 % size).sort().values.flatten()
@@ -110,6 +120,8 @@ CASES = [
     Case("transformer", transformer, (6, 8, 32), REAL),
     Case("fft", partial(Function, lambda x: torch.view_as_real(torch.fft.rfft2(x))), (32, 32)),
     Case("solve", partial(Function, solve), (32, 32)),
+    Case("cholesky", partial(Function, cholesky), (32, 32)),
+    Case("least-squares", partial(Function, least_squares), (32, 16)),
     Case("sparse", partial(Function, sparse_product), (32, 32)),
     Case("run-time-kernels", partial(Function, run_time_kernels), (8, 32)),
     Case("torchscript", partial(Function, elementwise), (64, 64), REAL, scripted),

@@ -32,7 +32,7 @@ def outcome(op, device):
     import torch
     import torch_self_test
 
-    launches = torch_self_test.launches if device == "cuda" else lambda: 0
+    launches = torch_self_test.launches if device != "cpu" else lambda: 0
     if not (supported := op.supported_dtypes(device)):
         return ["no-launch", f"it has no type for {device}"]
     # Some kernels are compiled at run time only for complex numbers or integers.
@@ -84,7 +84,8 @@ def parent():
 
 parser = argparse.ArgumentParser()
 parser.add_argument("names", nargs="*")
-parser.add_argument("--device", default="cuda")
+# With no number, one of torch's samples is invalid.
+parser.add_argument("--device", default="cuda:0")
 parser.add_argument("--skip", type=int)
 arguments = parser.parse_args()
 if arguments.skip is None:
