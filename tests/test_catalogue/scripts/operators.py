@@ -7,13 +7,14 @@ Usage: operators.py [--device DEVICE] [NAME...]. `--device cpu` only tries this 
 
 import argparse
 import faulthandler
-import itertools
 import json
 import re
 import subprocess
 import sys
 
 SAMPLES = 3
+# Many operators' first samples are empty.
+MOST_SAMPLES = 100
 SECONDS = 300
 # What torch and ROCm say when they cannot find, compile or load a kernel.
 NO_KERNEL = re.compile(
@@ -40,7 +41,9 @@ def outcome(op, device):
     count, errors = 0, []
     for dtype in wanted or [min(supported, key=str)]:
         try:
-            for sample in itertools.islice(op.sample_inputs(device, dtype), SAMPLES):
+            for number, sample in enumerate(op.sample_inputs(device, dtype)):
+                if number >= (SAMPLES if count else MOST_SAMPLES):
+                    break
                 before = launches()
                 op(sample.input, *sample.args, **sample.kwargs)
                 count += launches() - before
