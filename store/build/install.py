@@ -20,7 +20,7 @@ def install_packages(job: Job, scratch: str) -> None:
     """Fill the job's `$out`. Raises StoreError where a package would be left broken."""
     step, out = job.step, job.out.host
     assert step.recipe.imports
-    packages = unpack_packages(job.context, step, scratch, out)
+    packages = unpack_packages(job.context, step, scratch, out, job.lease.ahead)
     finish = {"conda": finish_conda, "debian": finish_debian}.get(step.recipe.imports.registry)
     if finish and (variables := finish(job, packages)):
         data = msgspec.json.encode(variables, order="sorted") + b"\n"

@@ -26,6 +26,7 @@ from store.build.parallel import parallelism_of
 from store.build.policy import Budget, Policy, Task
 from store.context import Context
 from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
+from store.imports.ahead import Ahead
 from store.objects.path import StorePath
 
 _TICK_SECONDS = 0.1
@@ -99,12 +100,15 @@ class _Scheduler:
         self._ready: list[Task] = []
         self._retried: set[Task] = set()
         self._running: dict[Task, _Run] = {}
+        self._ahead = Ahead(folder, max(task.cost.disk for task in self._steps))
+        self._offered: set[Future[str]] = set()
         self._shown = time.monotonic()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
     def close(self) -> None:
         for task in list(self._running):
             self._release(task)
+        self._ahead.close()
         os.close(self._wake)
         self._context.reporter.board((), "")
 
@@ -162,6 +166,14 @@ class _Scheduler:
                 inputs = inputs_of(self._context.store, step, self._made)
                 self._tasks[step].fixed = parallelism_of(step, inputs).fixed
                 self._ready.append(self._tasks[step])
+            elif step.pins and self._budget.jobs > 1:
+                self._offer(step, downloads[-len(step.pins) :])
+
+    def _offer(self, step: Step, downloads: Sequence[Future[str]]) -> None:
+        for pin, download in zip(step.pins, downloads, strict=True):
+            if download not in self._offered and download.done() and not download.exception():
+                self._offered.add(download)
+                self._ahead.offer(step, pin, download.result())
 
     def _observe(self, now: float) -> None:
         for task, run in self._running.items():
@@ -224,7 +236,7 @@ class _Scheduler:
         self._ready.remove(task)
         task.reserved, task.busy, task.started, task.memory = jobs, jobs, now, 0
         server = Jobserver(f"{self._folder}/{step.id}", jobs)
-        lease = Lease(server, jobs, most_jobs=jobs, retried=task in self._retried)
+        lease = Lease(server, jobs, jobs, retried=task in self._retried, ahead=self._ahead)
         future = builds.submit(make_path, self._context, step, self._made, lease, self._options)
         self._running[task] = _Run(self._waking(future), lease, now)
 

@@ -16,6 +16,7 @@ from store.base.strays import is_stray
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.packages import PARALLEL_DOWNLOADS, fetch_pin
+from store.imports.ahead import Ahead
 from store.imports.package import Unpacked
 from store.imports.pulled_in import write_listing
 from store.imports.worker import Workers, unpack
@@ -24,7 +25,9 @@ from store.imports.worker import Workers, unpack
 _WORTH_PROCESSES = 16 << 20
 
 
-def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> list[Unpacked]:
+def unpack_packages(
+    context: Context, step: Step, scratch: str, out: str, ahead: Ahead | None
+) -> list[Unpacked]:
     """Fill `out`, each package as soon as it is downloaded. Raises StoreError if two collide."""
     assert step.recipe.imports
     registry, platform = step.recipe.imports.registry, step.derivation.platform
@@ -42,7 +45,8 @@ def unpack_packages(context: Context, step: Step, scratch: str, out: str) -> lis
             context.stop_if_cancelled()
             is_large = jobs > 1 and sum(sizes.values()) > _WORTH_PROCESSES
             call = workers.unpack if is_large else unpack
-            package = call(registry, file, folders[pin], label, platform)
+            early = ahead.take(step, pin, folders[pin]) if ahead else None
+            package = early or call(registry, file, folders[pin], label, platform)
         context.reporter.update(step.name, f"unpacked {label}")
         return msgspec.structs.replace(package, name=pin.name)
 
