@@ -56,7 +56,7 @@ class TimeLeft:
         ]
         if last.fraction > since.fraction and last.cpu_seconds > since.cpu_seconds:
             pace = (last.cpu_seconds - since.cpu_seconds) / (last.fraction - since.fraction)
-            weight = min(1, cpu_seconds / declared) * last.fraction**2
+            weight = min(1, cpu_seconds / declared) * last.fraction**6
             work = work ** (1 - weight) * (pace * (1 - last.fraction)) ** weight
         used = max(0, cpu_seconds - first.cpu_seconds) + jobs * _SETTLING_SECONDS
         return work * (now - first.time + _SETTLING_SECONDS) / used

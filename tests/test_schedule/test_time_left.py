@@ -1,7 +1,13 @@
-"""The time left of a first build, replayed on synthetic traces. None is from a real build."""
+"""The time left of a first build, replayed on synthetic traces and on the ROCm torch's own."""
+
+import csv
+from pathlib import Path
 
 import pytest
 
+from derivations.catalogue import Catalogue
+from derivations.plan import plan
+from store.base.units import parse_duration
 from store.build.time_left import TimeLeft
 
 JOBS = 2
@@ -41,6 +47,19 @@ def test_it_is_within_a_factor_of_two_where_cpu_time_is_right(trace, cores):
 @pytest.mark.parametrize("share", [0.7, 1.4])
 def test_it_is_within_a_factor_of_five_where_cpu_time_is_well_off(trace, share):
     assert worst_factor(SYNTHETIC[trace], declaring(share)) < 5
+
+
+def test_the_rocm_torchs_recorded_build_is_within_a_factor_of_two():
+    """A sample a minute, on two cores that also ran other work."""
+    with Path(__file__).with_name("rocm_torch.csv").open() as file:
+        *rows, (end, _, total) = [list(map(int, row.values())) for row in csv.DictReader(file)]
+    (torch,) = plan(Catalogue(), ["py3-torch-rocm"])
+    declared, left, ratios = parse_duration(torch.recipe.build.cpu_time), TimeLeft(), []
+    for now, used, steps in rows:
+        left.add(now, used, steps / total)
+        if 600 <= now <= end - 300:
+            ratios.append(left.by_work(now, used, declared, JOBS) / (end - now))
+    assert 0.5 < min(ratios) < max(ratios) < 2
 
 
 def test_the_count_alone_serves_only_where_steps_are_equal():
