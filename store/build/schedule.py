@@ -100,8 +100,8 @@ class _Scheduler:
         self._ready: list[Task] = []
         self._retried: set[Task] = set()
         self._running: dict[Task, _Run] = {}
-        self._ahead = Ahead(folder, max(task.cost.disk for task in self._steps))
-        self._offered: set[Future[str]] = set()
+        disks = sorted((task.cost.disk for task in self._steps), reverse=True)
+        self._ahead = Ahead(folder, spare=sum(disks[: settings.jobs]))
         self._shown = time.monotonic()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
@@ -167,13 +167,8 @@ class _Scheduler:
                 self._tasks[step].fixed = parallelism_of(step, inputs).fixed
                 self._ready.append(self._tasks[step])
             elif step.pins and self._budget.jobs > 1:
-                self._offer(step, downloads[-len(step.pins) :])
-
-    def _offer(self, step: Step, downloads: Sequence[Future[str]]) -> None:
-        for pin, download in zip(step.pins, downloads, strict=True):
-            if download not in self._offered and download.done() and not download.exception():
-                self._offered.add(download)
-                self._ahead.offer(step, pin, download.result())
+                for pin, download in zip(step.pins, downloads[-len(step.pins) :], strict=True):
+                    self._ahead.offer(step, pin, download)
 
     def _observe(self, now: float) -> None:
         for task, run in self._running.items():
@@ -236,7 +231,8 @@ class _Scheduler:
         self._ready.remove(task)
         task.reserved, task.busy, task.started, task.memory = jobs, jobs, now, 0
         server = Jobserver(f"{self._folder}/{step.id}", jobs)
-        lease = Lease(server, jobs, jobs, retried=task in self._retried, ahead=self._ahead)
+        retried = task in self._retried
+        lease = Lease(server, jobs, most_jobs=jobs, retried=retried, ahead=self._ahead)
         future = builds.submit(make_path, self._context, step, self._made, lease, self._options)
         self._running[task] = _Run(self._waking(future), lease, now)
 

@@ -22,7 +22,10 @@ _DEBIAN_DELETES = (
 
 
 def downloads_of(context: Context, step: Step) -> list[Callable[[], str]]:
-    """One call for each file that is not on the host. Each returns its place in the cache."""
+    """One call for each source that is not on the host, then one for each pin, in order.
+
+    Each returns the file's place in the cache.
+    """
     sources = [partial(fetch_source, context, step, o) for o in step.sources if o.host is None]
     return [*sources, *(partial(fetch_pin, context, step, pin) for pin in step.pins)]
 

@@ -9,7 +9,7 @@ from derivations.derivation import Step
 from derivations.errors import Error
 from derivations.lockfile import Pin
 from store.imports.package import Unpacked
-from store.imports.worker import Workers
+from store.imports.worker import Workers, archive_of
 
 # A smaller package is unpacked in about the time that a process takes to start.
 _WORTH_IT = 4 << 20
@@ -24,10 +24,14 @@ class Ahead:
         self._folder, self._spare = folder, spare
         self._workers = Workers()
         self._thread = ThreadPoolExecutor(1)
-        self._offered: dict[tuple[Step, Pin], Future[Unpacked | None]] = {}
+        self._offered: dict[tuple[Step, Pin], Future[Unpacked | None] | None] = {}
 
-    def offer(self, step: Step, pin: Pin, file: str) -> None:
-        if os.path.getsize(file) >= _WORTH_IT:
+    def offer(self, step: Step, pin: Pin, download: Future[str]) -> None:
+        """Queue the package once `download` has brought it. It may be offered many times."""
+        if (step, pin) in self._offered or not download.done() or download.exception():
+            return
+        self._offered[step, pin] = None
+        if os.path.getsize(file := download.result()) >= _WORTH_IT:
             self._offered[step, pin] = self._thread.submit(self._unpack, step, pin, file)
 
     def take(self, step: Step, pin: Pin, folder: str) -> Unpacked | None:
@@ -47,10 +51,7 @@ class Ahead:
     def _unpack(self, step: Step, pin: Pin, file: str) -> Unpacked | None:
         if shutil.disk_usage(self._folder).free < self._spare + _GROWTH * os.path.getsize(file):
             return None
-        assert step.recipe.imports
-        registry, platform = step.recipe.imports.registry, step.derivation.platform
-        label = pin.file.rpartition("/")[2]
-        return self._workers.unpack(registry, file, self._place(step, pin), label, platform)
+        return self._workers.unpack(archive_of(step, pin, file), self._place(step, pin))
 
     def _place(self, step: Step, pin: Pin) -> str:
         return f"{self._folder}/{step.id}-{step.pins.index(pin)}"

@@ -19,7 +19,7 @@ from store.fetch.packages import PARALLEL_DOWNLOADS, fetch_pin
 from store.imports.ahead import Ahead
 from store.imports.package import Unpacked
 from store.imports.pulled_in import write_listing
-from store.imports.worker import Workers, unpack
+from store.imports.worker import Workers, archive_of, unpack
 
 # From this many bytes of packages on, processes repay the time that they take to start.
 _WORTH_PROCESSES = 16 << 20
@@ -29,8 +29,6 @@ def unpack_packages(
     context: Context, step: Step, scratch: str, out: str, ahead: Ahead | None
 ) -> list[Unpacked]:
     """Fill `out`, each package as soon as it is downloaded. Raises StoreError if two collide."""
-    assert step.recipe.imports
-    registry, platform = step.recipe.imports.registry, step.derivation.platform
     folders = {pin: f"{scratch}/package-{number}" for number, pin in enumerate(step.pins)}
     largest_first = sorted(step.pins, key=lambda pin: -pin.size)
     jobs = min(context.settings.jobs, len(step.pins))
@@ -39,15 +37,15 @@ def unpack_packages(
     sizes = {pin: pin.size for pin in step.pins}
 
     def unpack_one(pin: Pin) -> Unpacked:
-        file, label = fetch_pin(context, step, pin), pin.file.rpartition("/")[2]
-        sizes[pin] = os.path.getsize(file)
+        archive = archive_of(step, pin, fetch_pin(context, step, pin))
+        sizes[pin] = os.path.getsize(archive.file)
         with cores:
             context.stop_if_cancelled()
             is_large = jobs > 1 and sum(sizes.values()) > _WORTH_PROCESSES
             call = workers.unpack if is_large else unpack
             early = ahead.take(step, pin, folders[pin]) if ahead else None
-            package = early or call(registry, file, folders[pin], label, platform)
-        context.reporter.update(step.name, f"unpacked {label}")
+            package = early or call(archive, folders[pin])
+        context.reporter.update(step.name, f"unpacked {archive.label}")
         return msgspec.structs.replace(package, name=pin.name)
 
     with contextlib.closing(Workers()) as workers:

@@ -8,11 +8,16 @@ import select
 import subprocess
 import sys
 import threading
+from typing import TYPE_CHECKING, NamedTuple
 
 from derivations.errors import Error
 from derivations.platforms import Platform
 from store.errors import StoreError
 from store.imports.package import Unpacked
+
+if TYPE_CHECKING:
+    from derivations.derivation import Step
+    from derivations.lockfile import Pin
 
 _UNPACKERS = {
     "conda": ("conda", "unpack_conda"),
@@ -21,11 +26,26 @@ _UNPACKERS = {
 }
 
 
-def unpack(registry: str, file: str, folder: str, label: str, platform: Platform) -> Unpacked:
-    """Create `folder` with what the package `file` adds to a prefix."""
-    module, name = _UNPACKERS[registry]
+class Archive(NamedTuple):
+    """A downloaded package, with all that a worker must know of it."""
+
+    registry: str
+    file: str
+    label: str
+    platform: Platform
+
+
+def archive_of(step: "Step", pin: "Pin", file: str) -> Archive:
+    assert step.recipe.imports
+    label = pin.file.rpartition("/")[2]
+    return Archive(step.recipe.imports.registry, file, label, step.derivation.platform)
+
+
+def unpack(archive: Archive, folder: str) -> Unpacked:
+    """Create `folder` with what the package adds to a prefix."""
+    module, name = _UNPACKERS[archive.registry]
     function = getattr(importlib.import_module(f"store.imports.{module}"), name)
-    package: Unpacked = function(file, folder, label, platform)
+    package: Unpacked = function(archive.file, folder, archive.label, archive.platform)
     return package
 
 
@@ -36,7 +56,7 @@ class Workers:
         self._idle: list[subprocess.Popen[bytes]] = []
         self._all = contextlib.ExitStack()
 
-    def unpack(self, *arguments: object) -> Unpacked:
+    def unpack(self, archive: Archive, folder: str) -> Unpacked:
         """Takes, returns and raises what `unpack` does."""
         try:
             worker = self._idle.pop()
@@ -44,11 +64,11 @@ class Workers:
             worker = self._all.enter_context(_start())
         assert worker.stdin and worker.stdout
         try:
-            worker.stdin.write(pickle.dumps(arguments))
+            worker.stdin.write(pickle.dumps((archive, folder)))
             worker.stdin.flush()
             result = pickle.load(worker.stdout)
         except (EOFError, BrokenPipeError):
-            problem = f"the process that unpacked {arguments[3]} ended with status {worker.wait()}"
+            problem = f"the process that unpacked {archive.label} ended with status {worker.wait()}"
             raise StoreError("unpack", problem, "check the free memory, then retry") from None
         self._idle.append(worker)
         if not isinstance(result, Unpacked):

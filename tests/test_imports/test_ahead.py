@@ -26,10 +26,8 @@ def stack(mirrored, new_store, web):
 
 def test_it_lies_ready_before_its_turn_and_goes_when_the_command_is_stopped(stack):
     store = stack("sleep 600", {"share/large": LARGE})
-    early, process = (
-        f"{store.root}/.store/work/*/*/*/share/large",
-        store.start("realise", "above", "-j2"),
-    )
+    early = f"{store.root}/.store/work/*/*/*/share/large"
+    process = store.start("realise", "above", "-j2")
     try:
         deadline = time.monotonic() + 120
         while not glob.glob(early):
