@@ -41,7 +41,7 @@ def run(bench: Bench) -> Iterator[Row]:
         "conda's": "ready/prefix/bin/python3 -c 'import torch'",
     }
     bench.race(commands, 1)
-    times = bench.race(commands, 3 * bench.runs)
+    times = bench.race(commands, 10 * bench.runs + 1)
     yield _against("`store run`, to import torch", times, "conda's", 1.1)
 
 

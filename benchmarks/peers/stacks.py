@@ -97,7 +97,7 @@ def _starts(bench: Bench) -> Iterator[Row]:
         "store": store(root, f"--project {quoted(project)} realise"),
         "`python -c pass`": f"{quoted(sys.executable)} -c pass",
     }
-    times = bench.race(commands, 3 * bench.runs)
+    times = bench.race(commands, 10 * bench.runs + 1)
     ratio = times["store"] / times["`python -c pass`"]
     cells = time_of(times["store"]), times_of(times), f"{ratio:.1f} starts"
     yield Row(f"`realise`, nothing to do, {_LARGE} packages", *cells, "at most 25", ratio <= 25)

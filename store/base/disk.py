@@ -139,6 +139,21 @@ def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
         done += os.pwrite(descriptor, data[done:], offset + done)
 
 
+def write_uncached(descriptor: int, data: memoryview, offset: int) -> None:
+    """`write_at`, past the page cache if the file system and the data's alignment allow it."""
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_DIRECT)
+        return write_at(descriptor, data, offset)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+    finally:
+        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
+    write_at(descriptor, data, offset)
+    start_writing_back(descriptor, offset, len(data))
+
+
 def link_or_copy(source: str, target: str) -> None:
     try:
         os.link(source, target)

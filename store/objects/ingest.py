@@ -18,7 +18,9 @@ from store.objects.sites import Content, find_sites
 _MAPPED_FROM = 1 << 20
 # Small enough to stay in a core's own cache between reading, hashing and writing.
 _CHUNK = 1 << 19
-_WRITE_BACK = 8 << 20
+# Larger files go to the disk in pieces of this size. They must be synced in any case, and filling
+# the page cache with them takes longer than the disk does.
+_UNCACHED = 8 << 20
 
 
 def read_finished(folder: str, imported_as: str = "") -> Tree:
@@ -51,21 +53,25 @@ def copy_and_list(host: HostInput, folder: str) -> Tree:
             if entry.size >= LARGE_FILE and disk.clone(reader, writer):
                 digest, size = file_digest(file), os.fstat(writer).st_size
             else:
-                digest, size = _copy_hashing(reader, writer, min(entry.size + 1, _CHUNK))
+                digest, size = _copy_hashing(reader, writer, entry.size)
         return Entry(entry.kind, digest, size)
 
     return _with_entries(host, copy)
 
 
-def _copy_hashing(reader: int, writer: int, chunk_size: int) -> tuple[str, int]:
-    hasher, buffer = blake3(), memoryview(bytearray(max(chunk_size, mmap.PAGESIZE)))
-    size = sent = 0
+def _copy_hashing(reader: int, writer: int, expected: int) -> tuple[str, int]:
+    if expected >= _UNCACHED:
+        # A mapping is aligned to a page.
+        buffer = memoryview(mmap.mmap(-1, _UNCACHED, mmap.MAP_PRIVATE))
+        write = disk.write_uncached
+    else:
+        buffer = memoryview(bytearray(max(min(expected + 1, _CHUNK), mmap.PAGESIZE)))
+        write = disk.write_at
+    hasher, size = blake3(), 0
     while count := os.readv(reader, [buffer]):
         hasher.update(buffer[:count])
-        disk.write_at(writer, buffer[:count], size)
-        if (size := size + count) - sent >= _WRITE_BACK:
-            disk.start_writing_back(writer, sent, size - sent)
-            sent = size
+        write(writer, buffer[:count], size)
+        size += count
     return hasher.hexdigest(), size
 
 

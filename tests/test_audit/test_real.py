@@ -80,9 +80,12 @@ def test_a_cmake_project_matches_across_roots_users_and_job_counts(store, open_f
 
 
 @pytest.mark.large
-def test_the_cpu_extensions_match_across_roots_users_and_job_counts(users_store, open_folder):
-    results = audit_as_a_stranger(users_store, open_folder, *EXTENSIONS)
-    assert {r["name"]: r["verdict"] for r in results} == dict.fromkeys(EXTENSIONS, "match")
+@pytest.mark.parametrize("name", ["py3-torch", *EXTENSIONS])
+def test_the_cpu_torch_and_its_extensions_match_across_roots_users_and_job_counts(
+    users_store, open_folder, name
+):
+    (result,) = audit_as_a_stranger(users_store, open_folder, name)
+    assert (result["name"], result["verdict"]) == (name, "match")
 
 
 @pytest.mark.large

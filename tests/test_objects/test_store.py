@@ -37,7 +37,7 @@ def test_equal_files_are_stored_once_and_the_source_is_left_alone(empty_store, t
 
 
 def test_files_of_any_size_are_added_as_they_are(empty_store, tmp_path):
-    sizes = [0, 1, 4096, LARGE_FILE, 2 * LARGE_FILE, (9 << 20) + 1]
+    sizes = [0, 1, 4096, LARGE_FILE, 2 * LARGE_FILE, 8 << 20, (17 << 20) + 1]
     files = {str(size): random.Random(size).randbytes(size) for size in sizes}
     files["prefix"] = sandbox_prefix("data").encode()
     path = add(empty_store, write_files(tmp_path / "tree", files))
