@@ -6,7 +6,9 @@ Usage: operators.py [--device DEVICE] [NAME...]. `--device cpu` only tries this 
 """
 
 import argparse
+import contextlib
 import faulthandler
+import itertools
 import json
 import re
 import subprocess
@@ -27,6 +29,26 @@ NO_KERNEL = re.compile(
 
 def failed(text, otherwise):
     return ["no-kernel" if NO_KERNEL.search(text) else otherwise, text.strip()[-1000:]]
+
+
+def why_no_launch(op, device, dtype):
+    """What the operator comes down to, leaving out ATen's views, which move no data."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    called = set()
+
+    class Record(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            if not function.is_view:
+                called.add(function.overloadpacket.__name__)
+            return function(*args, **(kwargs or {}))
+
+    if not (samples := list(itertools.islice(op.sample_inputs(device, dtype), MOST_SAMPLES))):
+        return "it has no samples, as they are chosen by results that are read back"
+    with Record(), contextlib.suppress(RuntimeError):
+        for sample in samples:
+            op(sample.input, *sample.args, **sample.kwargs)
+    return f"it calls only {', '.join(sorted(called))}" if called else "it moves no data"
 
 
 def outcome(op, device):
@@ -52,7 +74,7 @@ def outcome(op, device):
     if errors:
         # "no-kernel" sorts first.
         return min(errors)
-    return ["launched", count] if count else ["no-launch", "it ran, and launched nothing"]
+    return ["launched", count] if count else ["no-launch", why_no_launch(op, device, dtype)]
 
 
 def child(args):
