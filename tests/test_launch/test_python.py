@@ -89,6 +89,9 @@ def test_the_prefix_is_the_whole_tree(python):
         assert sysconfig.get_path("include").startswith(sys.prefix)
         assert sysconfig.get_config_var("prefix") == sys.prefix
         assert os.path.isfile(f"{sysconfig.get_path('include')}/Python.h")
+        for name in ("INCLUDEPY", "LIBDIR", "LIBPL"):
+            directory = sysconfig.get_config_var(name)
+            assert directory.startswith(sys.prefix) and os.path.isdir(directory), name
     """
     output_of(python, "-c", code)
 
