@@ -1,6 +1,7 @@
 """The `store` command: parse, dispatch, and turn errors into exit codes."""
 
 import argparse
+import atexit
 import errno
 import gc
 import importlib
@@ -36,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     umask = loosen_umask()
     # A listing is many small objects and no cycle, and the default walks them again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Python's last collection would take a fifth of a command that has nothing to do.
+    atexit.register(gc.freeze)
     try:
         args = _parse(words)
         args.umask = umask
