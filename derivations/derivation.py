@@ -23,6 +23,7 @@ from derivations.recipe import (
     Toolchain,
     Version,
 )
+from derivations.walk import dependencies_first
 
 DependencyKind = Literal["run", "build", "base", "check"]
 # `run-only` is `[run] requires`. A derivation has it as `run`, with its name in `run.requires`.
@@ -157,15 +158,4 @@ def relative_path(derivation: Derivation, id: str) -> str:
 
 def closure(roots: Iterable[Step], *kinds: DependencyKind) -> list[Step]:
     """`roots` and all they reach through dependencies of `kinds` (or any), dependencies first."""
-    done: dict[Step, None] = {}
-    seen: set[Step] = set()
-    stack = [(step, False) for step in reversed(list(roots))]
-    while stack:
-        step, expanded = stack.pop()
-        if expanded:
-            done[step] = None
-        elif step not in seen:
-            seen.add(step)
-            stack.append((step, True))
-            stack += [(dependency, False) for dependency in reversed(step.needs(*kinds))]
-    return list(done)
+    return dependencies_first(roots, lambda step: step.needs(*kinds))

@@ -30,6 +30,7 @@ from derivations.project import Project
 from derivations.recipe import Import, Recipe, Run, variable_name
 from derivations.scripts import script_of
 from derivations.stack import flags_for
+from derivations.walk import nearest_first
 
 
 def derive(
@@ -109,11 +110,12 @@ def _packages(imports: Import, pins: Sequence[Pin]) -> tuple[Package, ...]:
 
 
 def _staged_closure(requires: Sequence[Step]) -> list[Step]:
-    steps, staged = closure(requires, "run"), {step.id for step in requires}
-    for step in reversed(steps):
-        if step.id in staged:
-            staged.update(needed.id for needed in step.derivation.staged_requires)
-    return [step for step in steps if step.id in staged]
+    def staged_requires(step: Step) -> list[Step]:
+        ids = {needed.id for needed in step.derivation.staged_requires}
+        return [needed for needed in step.needs("run") if needed.id in ids]
+
+    staged = set(nearest_first(requires, staged_requires))
+    return [step for step in closure(requires, "run") if step in staged]
 
 
 def _own_pins(

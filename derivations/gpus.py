@@ -9,6 +9,7 @@ from derivations.derivation import Derivation, EdgeKind, Step, closure
 from derivations.documents import error_at
 from derivations.errors import InputError
 from derivations.recipe import Recipe, variable_name
+from derivations.walk import nearest_first
 
 # The recipe that models a GPU, and its program.
 MODEL = "model-gpu"
@@ -131,13 +132,11 @@ def require_built_for(derivations: Iterable[Derivation], gpu: str) -> None:
 
 def _libraries(step: Step) -> list[Step]:
     """What `step` needs at run time on every target."""
-    found, seen = [step], {step}
-    for user in found:
-        for used in user.needs("run"):
-            if used not in seen and used.name not in user.recipe.gpu.optional:
-                seen.add(used)
-                found.append(used)
-    return found[1:]
+
+    def required(user: Step) -> list[Step]:
+        return [used for used in user.needs("run") if used.name not in user.recipe.gpu.optional]
+
+    return nearest_first([step], required)[1:]
 
 
 def _require_code(step: Step, library: Step, targets: Sequence[str]) -> None:

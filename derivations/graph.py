@@ -19,9 +19,12 @@ from derivations.stack import default_options, project_overrides
 from derivations.stored import held_by, stored_file
 from derivations.systems import check_build, with_system
 from derivations.variants import with_targets
+from derivations.walk import dependencies_first, nearest_first
 
 Key = tuple[str, str]
 Choice = tuple[RecipeFile, Recipe]
+# A `NAME[@VERSION]`, and the recipe that asks for it.
+_Wanted = tuple[str, RecipeFile | None]
 
 
 class Graph:
@@ -94,19 +97,11 @@ class Graph:
 
     def ordered(self, roots: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
         """`roots` and all they reach by edges of `kinds` (or any), dependencies first."""
-        done: list[Choice] = []
-        seen: set[Key] = set()
-        stack = [(choice, False) for choice in reversed(roots)]
-        while stack:
-            choice, expanded = stack.pop()
-            if expanded:
-                done.append(choice)
-            elif key_of(choice[1]) not in seen:
-                seen.add(key_of(choice[1]))
-                stack.append((choice, True))
-                edges = reversed(self.edges(*choice))
-                stack += [(other, False) for kind, other in edges if kind in kinds or not kinds]
-        return done
+        return dependencies_first(roots, lambda choice: self.needs(choice, *kinds), key_of_choice)
+
+    def needs(self, choice: Choice, *kinds: EdgeKind) -> list[Choice]:
+        """The direct dependencies of these kinds, or of any kind."""
+        return [other for kind, other in self.edges(*choice) if kind in kinds or not kinds]
 
     def edges(self, file: RecipeFile, recipe: Recipe) -> list[tuple[EdgeKind, Choice]]:
         if key_of(recipe) not in self._edges:
@@ -199,25 +194,25 @@ class Graph:
     def _called_for(self, names: Sequence[str]) -> str:
         """Return the platform that these recipes or their dependencies name, else the default."""
         callers: dict[str, str] = {}
-        seen = set(names)
-        queue: list[tuple[str, RecipeFile | None]] = [(name, None) for name in names]
-        for text, user in queue:
-            file, named = self._named(text, user)
+
+        def needs(wanted: _Wanted) -> list[_Wanted]:
+            file, named = self._named(*wanted)
             default = named or file.versions.get(file.default)
             candidates = [default] if default else list(file.versions.values())
             recipe = candidates[0]
             if len({candidate.platform for candidate in candidates}) > 1:
-                continue
+                return []
             if recipe.platform:
                 callers.setdefault(recipe.platform, f"{recipe.name} {recipe.version}")
-                continue
+                return []
             # Where the version is yet to be chosen, so are the options that exist.
             recipe = self._expanded(file, recipe, None) if len(candidates) == 1 else recipe
             at_run_time = (*recipe.requires, *recipe.run.requires)
-            for needed in (*at_run_time, *recipe.build_requires, *recipe.check.requires):
-                if needed not in seen:
-                    seen.add(needed)
-                    queue.append((needed, file))
+            texts = (*at_run_time, *recipe.build_requires, *recipe.check.requires)
+            return [(text, file) for text in texts]
+
+        roots: list[_Wanted] = [(name, None) for name in names]
+        nearest_first(roots, needs, key=lambda wanted: wanted[0])
         if len(callers) > 1:
             models = {model for name in callers for model in self.catalogue.platform(name).like}
             callers = {name: who for name, who in callers.items() if name not in models}
@@ -234,6 +229,10 @@ class Graph:
 
 def key_of(recipe: Recipe) -> Key:
     return recipe.name, recipe.version
+
+
+def key_of_choice(choice: Choice) -> Key:
+    return key_of(choice[1])
 
 
 def _mixed_versions(graph: Graph, roots: Sequence[Choice]) -> dict[str, set[str]]:

@@ -1,23 +1,33 @@
 """From names to a graph of steps: derive each recipe that they need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from derivations.alignment import check_alignment
-from derivations.catalogue import Catalogue, RecipeFile, is_built_in
+from derivations.catalogue import Catalogue, is_built_in
 from derivations.derivation import EdgeKind, Step, closure
 from derivations.derive import derive
 from derivations.errors import InputError
 from derivations.gpus import check_targets
-from derivations.graph import Choice, Graph, Key, key_of
+from derivations.graph import Choice, Graph, Key, key_of, key_of_choice
 from derivations.sdists import importer_of, sdists_of
 from derivations.stack import check_versions_used
 from derivations.stand_ins import StandIns, stand_ins_among
 from derivations.variants import check_variants
+from derivations.walk import dependencies_first
 
-# A recipe, and the imports of its run-time closure that take stand-ins.
-_Node = tuple[Key, frozenset[Key]]
+
+class _Node(NamedTuple):
+    """A recipe, and the imports of its run-time closure that take stand-ins."""
+
+    choice: Choice
+    takers: frozenset[Key]
+
+    @property
+    def key(self) -> tuple[Key, frozenset[Key]]:
+        return key_of_choice(self.choice), self.takers
 
 
 def plan(
@@ -101,39 +111,36 @@ class _Planner:
         self._graph = graph
         self._stand_ins = StandIns(graph, stand_ins)
         self._by_id = by_id
-        self._steps: dict[_Node, Step] = {}
+        self._steps: dict[tuple[Key, frozenset[Key]], Step] = {}
         self._sdists: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
     def step(self, text: str) -> Step:
-        graph, first = self._graph, self._graph.choose(text)
-        top = key_of(first[1]), self._stand_ins.takers(first)
-        # A stack of our own, since chains can be deeper than Python's.
-        stack = [(first, top, self._edges(first, top))]
-        open_nodes = {top: None}
-        while stack and top not in self._steps:
-            choice, node, pending = stack[-1]
-            for _, edge, below in pending:
-                if below in open_nodes:
-                    raise _cycle([key for key, _ in open_nodes], below[0], choice[0])
-                if below not in self._steps:
-                    open_nodes[below] = None
-                    stack.append((edge, below, self._edges(edge, below)))
-                    break
-            else:
-                needed = [(kind, self._steps[n]) for kind, _, n in self._edges(choice, node)]
-                step = _step_of(graph, choice, needed)
-                self._steps[node] = self._by_id.setdefault(step.id, step)
-                open_nodes.popitem()
-                stack.pop()
-        return self._steps[top]
+        choice = self._graph.choose(text)
+        top = _Node(choice, self._stand_ins.takers(choice))
+        edges = {}
 
-    def _edges(self, choice: Choice, node: _Node) -> Iterator[tuple[EdgeKind, Choice, _Node]]:
-        key, takers = node
-        gained = self._stand_ins.of(choice) if key in takers else ()
+        def needs(node: _Node) -> list[_Node]:
+            if node.key in self._steps:
+                return []
+            edges[node.key] = self._edges(node)
+            return [below for _, below in edges[node.key]]
+
+        for node in dependencies_first([top], needs, lambda node: node.key, _cycle_error):
+            if node.key not in self._steps:
+                needed = [(kind, self._steps[below.key]) for kind, below in edges[node.key]]
+                step = _step_of(self._graph, node.choice, needed)
+                self._steps[node.key] = self._by_id.setdefault(step.id, step)
+        return self._steps[top.key]
+
+    def _edges(self, node: _Node) -> list[tuple[EdgeKind, _Node]]:
+        choice, key = node.choice, key_of_choice(node.choice)
+        gained = self._stand_ins.of(choice) if key in node.takers else ()
         if key not in self._sdists:
             self._sdists[key] = [("run", sdist) for sdist in sdists_of(self._graph, choice)]
-        for kind, other in (*self._graph.edges(*choice), *gained, *self._sdists[key]):
-            yield kind, other, (key_of(other[1]), self._stand_ins.takers(other, takers))
+        return [
+            (kind, _Node(other, self._stand_ins.takers(other, node.takers)))
+            for kind, other in (*self._graph.edges(*choice), *gained, *self._sdists[key])
+        ]
 
 
 def _step_of(graph: Graph, choice: Choice, needed: Sequence[tuple[EdgeKind, Step]]) -> Step:
@@ -164,8 +171,9 @@ def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:
             )
 
 
-def _cycle(chain: list[Key], again: Key, file: RecipeFile) -> InputError:
-    names = [name for name, _ in (*chain[chain.index(again) :], again)]
+def _cycle_error(cycle: list[_Node]) -> InputError:
+    names = [node.choice[1].name for node in cycle]
+    file, _ = cycle[-2].choice
     return InputError(
         "cycle",
         f"{file.path}: the dependencies form a cycle: {' -> '.join(names)}",

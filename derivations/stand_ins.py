@@ -5,12 +5,14 @@ holds in a run-time closure only. A build tool keeps its own libraries, so it ca
 stand-in, unless the package that it builds requires the same import.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from derivations.derivation import EdgeKind
-from derivations.graph import Choice, Graph, Key, key_of
+from derivations.graph import Choice, Graph, Key, key_of_choice
 from derivations.holdings import provided_by
 from derivations.lockfile import read_lock
+from derivations.walk import nearest_first
 
 
 def stand_ins_among(members: Sequence[Choice]) -> list[str]:
@@ -34,7 +36,7 @@ class StandIns:
         file, recipe = choice
         if not (recipe.imports and self._choices):
             return []
-        if (key := key_of(choice[1])) not in self._edges:
+        if (key := key_of_choice(choice)) not in self._edges:
             platform = self._graph.platform
             lock = read_lock(file.lock_to_read(recipe, platform), recipe, platform.name)
             names = [pin.name for pin in lock.packages] + [used.name for used in lock.held]
@@ -52,21 +54,31 @@ class StandIns:
         """The imports in the run-time closure of `choice` that gain edges, if they are `among`."""
         if not self._choices or among == frozenset():
             return frozenset()
-        if (key := key_of(choice[1])) not in self._takers:
-            roots = [choice]
-            while True:
-                members = self._graph.ordered(roots, "run", "run-only")
-                seen = {key_of(recipe) for _, recipe in members}
-                gained = [
-                    other
-                    for m in members
-                    for _, other in self.of(m)
-                    if key_of(other[1]) not in seen
-                ]
-                if not gained:
-                    break
-                roots += gained
-            self._takers[key] = frozenset(
-                key_of(member[1]) for member in members if self.of(member)
-            )
+        if (key := key_of_choice(choice)) not in self._takers:
+            self._find_takers(choice)
         return self._takers[key] if among is None else self._takers[key] & among
+
+    def _find_takers(self, top: Choice) -> None:
+        """Fill in the takers of all in the run-time closure of `top`, gained edges included."""
+        users: dict[Key, list[Key]] = defaultdict(list)
+        # For each taker, the members that are known to hold it.
+        holders: dict[Key, list[Key]] = defaultdict(list)
+
+        def needs(member: Choice) -> list[Choice]:
+            if (key := key_of_choice(member)) in self._takers:
+                for taker in self._takers[key]:
+                    holders[taker].append(key)
+                return []
+            if gained := [other for _, other in self.of(member)]:
+                holders[key].append(key)
+            needed = [*self._graph.needs(member, "run", "run-only"), *gained]
+            for other in needed:
+                users[key_of_choice(other)].append(key)
+            return needed
+
+        for member in nearest_first([top], needs, key_of_choice):
+            self._takers.setdefault(key_of_choice(member), frozenset())
+        # Upwards from each taker, since gained edges may form cycles.
+        for taker, keys in holders.items():
+            for key in nearest_first(keys, users.__getitem__):
+                self._takers[key] |= {taker}

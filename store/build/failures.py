@@ -1,9 +1,11 @@
 """The steps of one command that failed, and those that could not start because of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from derivations.derivation import Step
 from derivations.errors import Error
+from derivations.walk import nearest_first
 from store.context import Context
 from store.errors import StoreError
 
@@ -14,7 +16,11 @@ class Failures:
         self._context = context
         self._steps = steps
         self._failed: dict[Step, Error] = {}
-        self._skipped: dict[Step, None] = {}
+        self._skipped: set[Step] = set()
+        self._users: dict[Step, list[Step]] = defaultdict(list)
+        for user in steps:
+            for needed in user.needs():
+                self._users[needed].append(user)
 
     def add(self, step: Step, error: Error) -> list[Step]:
         """Raise `error`, unless the command keeps going. Returns the steps that now can't start."""
@@ -23,11 +29,12 @@ class Failures:
         self._failed[step] = error
         hint = error.hint and f"\nhint: {error.hint}"
         self._context.reporter.event(step.name, f"error: {error.message}{hint}")
-        known = len(self._skipped)
-        for user in self._steps:
-            if any(need in self._failed or need in self._skipped for need in user.needs()):
-                self._skipped[user] = None
-        return list(self._skipped)[known:]
+        blocked = nearest_first([step], self._users_left)[1:]
+        self._skipped.update(blocked)
+        return blocked
+
+    def _users_left(self, step: Step) -> list[Step]:
+        return [user for user in self._users[step] if user not in self._skipped]
 
     def sum_up(self) -> None:
         if not self._failed:
@@ -38,5 +45,6 @@ class Failures:
             cause = getattr(error, "cause", "") or error.message.partition("\n")[0]
             lines.append(f"  failed: {step.name}: {cause.strip()}")
         if self._skipped:
-            lines.append(f"  skipped: {', '.join(step.name for step in self._skipped)}")
+            names = [step.name for step in self._steps if step in self._skipped]
+            lines.append(f"  skipped: {', '.join(names)}")
         raise StoreError("some-failed", "\n".join(lines), next(iter(self._failed.values())).hint)

@@ -8,6 +8,7 @@ import msgspec
 from derivations import canonical
 from derivations.derivation import Checks, DependencyKind, Derivation, Step
 from derivations.recipe import Seal, Toolchain
+from derivations.walk import nearest_first
 from store.objects.local import Store
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
@@ -73,11 +74,14 @@ def require_undamaged(store: Store, paths: Closure) -> None:
 
 def _staged(store: Store, direct: Closure) -> Closure:
     """The closure of `direct`, without what only `[run] requires` brings in."""
-    paths, ids = store.closure(direct), {path.manifest.id for path in direct}
-    for path in reversed(paths):
-        if path.manifest.id in ids:
-            ids.update(needed.id for needed in path.manifest.derivation.staged_requires)
-    return [path for path in paths if path.manifest.id in ids]
+    paths = {path.manifest.id: path for path in store.closure(direct)}
+
+    def staged_requires(id: str) -> list[str]:
+        requires = paths[id].manifest.derivation.staged_requires
+        return [needed.id for needed in requires if needed.id in paths]
+
+    staged = set(nearest_first((path.manifest.id for path in direct), staged_requires))
+    return [path for id, path in paths.items() if id in staged]
 
 
 def build_key(derivation: Derivation, inputs: Inputs) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from derivations.files import map_files
 from derivations.tree import Tree
+from derivations.walk import nearest_first
 from store.base import disk
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Reference, in_listing_order
@@ -142,15 +143,18 @@ class Store:
 
     def _stranded(self, top: StorePath) -> list[StorePath]:
         """Those of our paths in the closure of `top` that link into an area that has gone."""
-        stranded, followed, pending = [], set[str](), [top]
-        for path in pending:
+        stranded = []
+
+        def needs(relative: str) -> list[str]:
+            path = top if relative == top.path else StorePath(self.root, relative)
             if _has_lost_link(links := path.links()):
                 stranded.append(path)
-            own = {text.lstrip("./") for text in links if not text.startswith("/")}
-            followed |= (new := own - followed - self._followed)
-            pending += (StorePath(self.root, used) for used in new if is_store_path(used))
+            own = [text.lstrip("./") for text in links if not text.startswith("/")]
+            return [used for used in own if used not in self._followed and is_store_path(used)]
+
+        followed = nearest_first([top.path], needs)
         if not stranded:
-            self._followed |= followed
+            self._followed.update(followed[1:])
         return stranded
 
     def _relink(self, path: StorePath) -> StorePath:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import msgspec
 
 from derivations.platforms import Platform
 from derivations.tree import Tree
+from derivations.walk import dependencies_first, nearest_first
 from store.base.disk import read_bytes, remove_tree
 from store.errors import StoreError
 from store.objects.manifest import (
@@ -98,40 +100,52 @@ def closure_of(
 ) -> list[StorePath]:
     """`paths` and all that they need at run time, dependencies first."""
 
-    def below(path: StorePath) -> tuple[StorePath, Iterator[Reference]]:
-        manifest = path.manifest
-        return path, iter(manifest.requires if manifest.unlinked else manifest.references)
-
+    # A reference is followed only once, however many paths have it.
     found: dict[str, StorePath] = {}
-    for top in paths:
-        stack = [] if top.path in found else [below(top)]
-        while stack:
-            path, rest = stack[-1]
-            if not (used := next((r for r in rest if r.path not in found), None)):
-                found[path.path] = stack.pop()[0]
-            elif path.manifest.unlinked:
-                stack.append(below(follow(path, used)))
-            else:
+    # A path that links to its whole closure lists it in order, so those manifests need no reading.
+    listed_whole: set[str] = set()
+
+    def tops() -> Iterator[str]:
+        for top in paths:
+            found.setdefault(top.path, top)
+            yield top.path
+
+    def needs(relative: str) -> Iterator[str]:
+        if relative in listed_whole:
+            return
+        path = found[relative]
+        manifest = path.manifest
+        for used in manifest.requires if manifest.unlinked else manifest.references:
+            if used.path not in found:
                 found[used.path] = follow(path, used)
-    return list(found.values())
+                if not manifest.unlinked:
+                    listed_whole.add(used.path)
+                yield used.path
+
+    return [found[relative] for relative in dependencies_first(tops(), needs)]
 
 
 def resting_on(closure: Sequence[StorePath], paths: Iterable[str]) -> set[str]:
     """`paths`, and all of `closure` that need one. All are relative."""
-    found = set(paths)
-    for path in closure if found else ():
-        if any(used.path in found for used in path.manifest.references):
-            found.add(path.path)
-    return found
+    if not (found := set(paths)):
+        return found
+    users = defaultdict(list)
+    for path in closure:
+        for used in path.manifest.references:
+            users[used.path].append(path.path)
+    return set(nearest_first(found, users.__getitem__))
 
 
 def needed_by(closure: Sequence[StorePath], paths: Iterable[str]) -> set[str]:
     """`paths`, and all of `closure` that one needs. All are relative."""
-    found = set(paths)
-    for path in reversed(closure):
-        if path.path in found:
-            found.update(used.path for used in path.manifest.references)
-    return found
+    members = {path.path: path for path in closure}
+
+    def needs(relative: str) -> list[str]:
+        if relative not in members:
+            return []
+        return [used.path for used in members[relative].manifest.references]
+
+    return set(nearest_first(paths, needs))
 
 
 def path_below(root: str, path: str) -> StorePath | None:

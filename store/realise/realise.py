@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
+from derivations.walk import nearest_first
 from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
@@ -56,15 +57,14 @@ def realise_targets(
 def missing_steps(roots: Sequence[Step], find: Callable[[str], StorePath | None]) -> Work:
     """The work that `roots` take. `find` is the store's `use`, or `peek` for a dry run."""
     made: dict[Step, StorePath] = {}
-    missing: set[Step] = set()
-    pending = list(roots)
-    while pending:
-        if (step := pending.pop()) not in made and step not in missing:
-            if path := find(step.path):
-                made[step] = path
-            else:
-                missing.add(step)
-                pending += step.needs()
+
+    def needs(step: Step) -> list[Step]:
+        if path := find(step.path):
+            made[step] = path
+            return []
+        return step.needs()
+
+    missing = set(nearest_first(roots, needs)) - made.keys()
     return [step for step in closure(roots) if step in missing], made
 
 
