@@ -4,6 +4,7 @@ import copy
 import os
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -14,9 +15,10 @@ from derivations.documents import read_toml
 from derivations.errors import InputError
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.recipe import Recipe, Version
-from store.author.editing import editing, set_text
+from store.author.editing import edited, set_text
 from store.author.init import Written
 from store.base.labels import require_form
+from store.base.user_files import change_files
 from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.packages import registry_files
@@ -31,32 +33,54 @@ def bump(context: Context, name: str, version: str) -> Written:
     A recipe that has a table for each version gets one more. After an error the file is as it was.
     """
     require_form(version, Version, f"the version cannot be {version!r}")
-    file = context.catalogue.recipe(name)
-    recipe = _movable(file, name, version)
-    old, notes = recipe.version, list[str]()
-    with editing(file.path) as document:
-        set_text(document, "version", version)
-        if version not in file.versions:
-            tables = [document]
-            if old in (versions := document.get("versions", {})):
-                versions[version] = copy.deepcopy(versions[old])
-                tables = [versions[version]]
-            sources = [source for table in tables for source in _sources(table)]
-            moved = [_move(context, file, source, old, version, notes) for source in sources]
-            # A directory is whatever version its owner says.
-            if not any(moved) and not all(os.path.isdir(s.path) for s in recipe.source):
-                raise InputError(
-                    "bad-source",
-                    f"{file.path}: no source of {name} {old} in this file names its version",
-                    "write {version} into the address of one",
-                )
-    if recipe.patches:
-        notes.append(f"the patches of {name} are unchanged, and may no longer apply")
+    path, notes, sources = context.catalogue.recipe(name).path, list[str](), _NewSources(context)
+
+    def edit(document: Any) -> None:
+        # This runs again if the recipe is saved during a download, so it reads the recipe anew.
+        del context.catalogue
+        notes[:] = _bump_document(sources, context.catalogue.recipe(name), document, name, version)
+
+    change_files({path: edited(path, edit)})
     project = context.catalogue.project
     if (held := project.set.get(name, {}).get("version", version)) != version:
         notes.append(f"[set] in {project.path} still asks for {name} {held}")
     del context.catalogue
-    return Written([file.path], notes)
+    return Written([path], notes)
+
+
+class _NewSources:
+    """Finds the commits and checksums of a new version, and asks for each only once."""
+
+    def __init__(self, context: Context) -> None:
+        self.commit = cache(partial(find_commit, context))
+        self.on_pypi = cache(partial(_from_pypi, context))
+        self.on_debian = cache(partial(_from_debian, context))
+        self.download = cache(downloads_for(context).get_new)
+
+
+def _bump_document(
+    found: _NewSources, file: RecipeFile, document: Any, name: str, version: str
+) -> list[str]:
+    """Edit the recipe's `document`, and return what is left to the user."""
+    recipe = _movable(file, name, version)
+    old, notes = recipe.version, list[str]()
+    set_text(document, "version", version)
+    if version not in file.versions:
+        table = document
+        if old in (versions := document.get("versions", {})):
+            versions[version] = copy.deepcopy(versions[old])
+            table = versions[version]
+        moved = [_move(found, file, source, old, version, notes) for source in _sources(table)]
+        # A directory is whatever version its owner says.
+        if not any(moved) and not all(os.path.isdir(s.path) for s in recipe.source):
+            raise InputError(
+                "bad-source",
+                f"{file.path}: no source of {name} {old} in this file names its version",
+                "write {version} into the address of one",
+            )
+    if recipe.patches:
+        notes.append(f"the patches of {name} are unchanged, and may no longer apply")
+    return notes
 
 
 def _movable(file: RecipeFile, name: str, version: str) -> Recipe:
@@ -87,7 +111,7 @@ def _sources(table: Any) -> Iterator[Any]:
 
 
 def _move(
-    context: Context, file: RecipeFile, source: Any, old: str, new: str, notes: list[str]
+    found: _NewSources, file: RecipeFile, source: Any, old: str, new: str, notes: list[str]
 ) -> bool:
     """Edit `source` for the version `new`. Returns whether it follows the version."""
     if "git" in source:
@@ -95,7 +119,7 @@ def _move(
             notes.append(f"the commit of the source in {source['into']} is unchanged")
             return False
         address = parse_address(source["git"], f"git in {file.path}", paths=True, scp=True)
-        set_text(source, "commit", find_commit(context, address, new)[0])
+        set_text(source, "commit", found.commit(address, new)[0])
         return True
     key = next(filter(source.__contains__, _ADDRESSES), "")
     text = _renumbered(before := str(source.get(key, "")), old, new)
@@ -112,18 +136,24 @@ def _move(
             notes.append(f"update the content digest of {place}; `store path` gives the new one")
     elif key == "pypi":
         project = place.partition("/")[0]
-        name, sha256 = _from_pypi(context, project, place.partition("/")[2], new)
+        name, sha256 = found.on_pypi(project, place.partition("/")[2], new)
         if place != f"{project}/{name}":
             text = f"{project}/{name.replace(new, '{version}')}"
         set_text(source, "sha256", sha256)
+    elif key == "debian":
+        set_text(source, "sha256", found.on_debian(place))
     else:
         texts = (url.replace("{version}", new) for url in (place, *mirrors))
-        urls = (parse_address(url, f"a source in {file.path}") for url in texts)
-        addresses = urls if key == "url" else registry_files(context, "debian", "", place)
+        urls = tuple(parse_address(url, f"a source in {file.path}") for url in texts)
         label = place.partition("?")[0].rpartition("/")[2]
-        set_text(source, "sha256", downloads_for(context).get_new(addresses, label))
+        set_text(source, "sha256", found.download(urls, label))
     set_text(source, key, text)
     return True
+
+
+def _from_debian(context: Context, file: str) -> str:
+    addresses = registry_files(context, "debian", "", file)
+    return downloads_for(context).get_new(addresses, file.rpartition("/")[2])
 
 
 def _from_pypi(context: Context, project: str, file: str, version: str) -> tuple[str, str]:

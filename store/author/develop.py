@@ -2,14 +2,16 @@
 
 import os
 import shutil
+from typing import Any
 
 from derivations.derivation import Step
 from derivations.develop import main_source
 from derivations.errors import InputError
 from derivations.project import PROJECT_FILE
-from store.author.editing import editing
+from store.author.editing import edited
 from store.author.init import Written
 from store.base import disk
+from store.base.user_files import change_files
 from store.build.stage import stage_source
 from store.context import Context
 from store.realise.resolve import Request, resolve
@@ -29,14 +31,17 @@ def develop(context: Context, name: str, directory: str = "", stop: bool = False
         problem = "--stop takes no directory" if directory else f"{name} has no checkout"
         raise InputError("usage", problem, f"see [develop] in {project.path}")
     folder = "" if stop else _checkout(context, name, directory)
-    with editing(project.path) as document:
-        if not stop:
-            table = document.setdefault("develop", {})
-            table[name] = os.path.relpath(folder, os.path.realpath(project.directory))
-        elif len(document["develop"]) > 1:
-            del document["develop"][name]
+
+    def edit(document: Any) -> None:
+        table = document.setdefault("develop", {})
+        if stop:
+            table.pop(name, None)
         else:
+            table[name] = os.path.relpath(folder, os.path.realpath(project.directory))
+        if not table:
             del document["develop"]
+
+    change_files({project.path: edited(project.path, edit)})
     del context.catalogue
     return Written([folder or project.path])
 

@@ -1,9 +1,7 @@
 """Write TOML files, and edit them with their comments, layout, line ends and encoding kept."""
 
 import codecs
-import contextlib
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tomlkit
@@ -11,7 +9,7 @@ from tomlkit.items import String
 
 from derivations.documents import read_text, read_toml
 from derivations.errors import InputError
-from store.base import disk
+from store.base.user_files import Change
 
 _ENCODINGS = {
     codecs.BOM_UTF8: "utf-8",
@@ -21,18 +19,35 @@ _ENCODINGS = {
 _WIDTH = 80
 
 
-@contextlib.contextmanager
-def editing(path: str) -> Iterator[Any]:
-    """Yield the file's document, and save it if the block succeeds. Raises InputError."""
-    read_toml(path)
-    data, document = disk.read_bytes(path), tomlkit.parse(read_text(path))
-    yield document
-    mark = next(filter(data.startswith, _ENCODINGS), b"")
-    encoding, text = _ENCODINGS.get(mark, "utf-8"), document.as_string()
-    if "\r\n" in data.decode(encoding):
-        text = text.replace("\n", "\r\n")
-    mode = os.stat(path).st_mode & 0o777
-    disk.write_atomically(os.path.realpath(path), mark + text.encode(encoding), mode)
+def edited(path: str, edit: Callable[[Any], None]) -> Change:
+    """The change that `edit` makes to the file's document. It raises InputError for bad TOML."""
+
+    def change(data: bytes | None) -> bytes | None:
+        read_toml(path)
+        if data is None:
+            return None
+        edit(document := tomlkit.parse(read_text(path)))
+        mark = next(filter(data.startswith, _ENCODINGS), b"")
+        encoding, text = _ENCODINGS.get(mark, "utf-8"), document.as_string()
+        if "\r\n".encode(encoding) in data:
+            text = text.replace("\n", "\r\n")
+        return mark + text.encode(encoding)
+
+    return change
+
+
+def created(path: str, data: bytes, hint: str = "edit it, or move it away") -> Change:
+    """The change that makes a new file. It raises InputError if another file is there.
+
+    The same file may be there, so that a command which was cut off can be run again.
+    """
+
+    def change(old: bytes | None) -> bytes:
+        if old not in (None, data):
+            raise InputError("exists", f"{path} is there already", hint)
+        return data
+
+    return change
 
 
 def set_text(table: Any, key: str, text: str) -> None:
@@ -66,13 +81,3 @@ def _laid_out(value: Any) -> Any:
     array = tomlkit.array()
     array.extend(value)
     return array.multiline(len(array.as_string()) > _WIDTH)
-
-
-def create_files(files: Mapping[str, bytes]) -> list[str]:
-    """Write all of `files`. Raises InputError, and writes none, if one is there already."""
-    for path in filter(os.path.lexists, files):
-        raise InputError("exists", f"{path} is there already", "edit it, or move it away")
-    for path, data in files.items():
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        disk.write_atomically(path, data)
-    return list(files)

@@ -1,5 +1,6 @@
 """Start a project."""
 
+import glob
 import os
 
 import msgspec
@@ -7,8 +8,9 @@ import msgspec
 from derivations.catalogue import Catalogue
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.project import PROJECT_FILE
-from store.author.editing import create_files, rendered
+from store.author.editing import created, rendered
 from store.author.pin_lists import PinList, read_pins
+from store.base.user_files import change_files
 from store.context import Context
 
 
@@ -23,7 +25,7 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     """Write a `store.toml` into `directory`, and recipes for the pip or conda file `pins`.
 
     The notes name what `pins` holds and a recipe cannot. Raises InputError, and writes nothing,
-    if one of the files is there.
+    if one of the files is there with other content.
     """
     settings, top = context.settings, os.path.abspath(directory)
     catalogue = Catalogue([*settings.first_recipes, *settings.recipes])
@@ -32,14 +34,16 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     recipes = _recipes(found)
     packages = list(recipes)[-1:] or ["python3"] * found.has_python
     head = rendered({"packages": packages}) or b"packages = []\n"
-    files = {
-        f"{top}/{PROJECT_FILE}": head + rendered({"recipes": ["recipes"], "platform": facts.name})
-    }
-    files |= {f"{top}/recipes/{name}.toml": data for name, data in recipes.items()}
-    if not recipes and not os.path.isdir(f"{top}/recipes"):
+    files = {f"{top}/recipes/{name}.toml": data for name, data in recipes.items()}
+    if not recipes and not glob.glob("*", root_dir=f"{top}/recipes"):
         # git keeps no empty directory.
         files[f"{top}/recipes/.gitkeep"] = b""
-    return Written(create_files(files), [f"not carried over: {text}" for text in found.left_out])
+    # This comes last, so that there is no project until all of it is there.
+    files[f"{top}/{PROJECT_FILE}"] = head + rendered(
+        {"recipes": ["recipes"], "platform": facts.name}
+    )
+    change_files({path: created(path, data) for path, data in files.items()})
+    return Written(list(reversed(files)), [f"not carried over: {text}" for text in found.left_out])
 
 
 def _recipes(found: PinList) -> dict[str, bytes]:

@@ -13,12 +13,13 @@ from derivations.holdings import project_name
 from derivations.lockfile import read_lock
 from derivations.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipe import Name, Version
-from store.author.editing import create_files, editing, rendered
+from store.author.editing import created, edited, rendered
 from store.author.guess import Guess, guess_build
 from store.author.init import Written
 from store.author.origins import obtain
 from store.author.python_project import PythonProject, read_python_project
 from store.base.labels import require_form
+from store.base.user_files import change_files
 from store.context import Context
 from store.lock.write import lock
 from store.realise.resolve import Request
@@ -36,8 +37,8 @@ def new(
     """Write a recipe for an archive, a git address, a directory or a PyPI name.
 
     It goes into the first recipe directory, and into the project's `packages`. Python requirements
-    that no recipe meets become imports beside it, which are locked. Raises InputError if the recipe
-    is there, and StoreError if the source cannot be had.
+    that no recipe meets become imports beside it, which are locked. Raises InputError if another
+    recipe of that name is there, and StoreError if the source cannot be had.
     """
     catalogue = context.catalogue
     if is_built_in(folder := catalogue.folders[0]):
@@ -69,17 +70,25 @@ def new(
     table |= {"source": [_with_placeholder(got.source, version)], "build": guess.build}
     if "@" in source.partition("://")[2].partition("/")[0] and source.startswith(("http", "git+h")):
         notes.append("the recipe has no login: put it into ~/.netrc, or git's credentials")
-    tables = {name: table, **imports}
-    for other in filter(catalogue.has, tables):
-        if not is_built_in(path := catalogue.recipe(other).path):
-            hint = f"move it to another version with `store bump {other} VERSION`, or give --name"
-            raise InputError("exists", f"{path} is there already", hint)
+    changes = {}
+    for other, own in {**imports, name: table}.items():
+        path = f"{folder}/{other}.toml"
+        hint = f"move it to another version with `store bump {other} VERSION`, or give --name"
+        changes[path] = created(path, rendered(own), hint)
+        if not catalogue.has(other) or (known := catalogue.recipe(other).path) == path:
+            continue
+        if not is_built_in(known):
+            raise InputError("exists", f"{known} is there already", hint)
         notes.append(f"this recipe takes the place of the catalogue's {other}")
-    files = create_files({f"{folder}/{key}.toml": rendered(own) for key, own in tables.items()})
-    project = catalogue.project
-    if folder in project.recipes and name not in project.packages:
-        with editing(project.path) as document:
-            document.setdefault("packages", []).append(name)
+    files = list(reversed(changes))
+
+    def add_package(document: Any) -> None:
+        if name not in (packages := document.setdefault("packages", [])):
+            packages.append(name)
+
+    if folder in (project := catalogue.project).recipes:
+        changes[project.path] = edited(project.path, add_package)
+    change_files(changes)
     del context.catalogue
     if imports:
         files += lock(context, Request(list(imports), facts.name))

@@ -1,6 +1,5 @@
 """Solve the imports of a request, dependencies first, and write their lock files."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from derivations.graph import Choice, Graph
 from derivations.holdings import Holdings, holdings_of, own_pins, project_name, provided_by
 from derivations.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipe import Registry
-from store.base.disk import read_bytes, write_atomically
+from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.changes import changes
@@ -26,6 +25,15 @@ class _Solved(NamedTuple):
     file: str
     lock: Lock
     changes: list[str]
+    # What `file` held when solving began.
+    before: bytes | None
+
+    def replace(self, present: bytes | None) -> bytes:
+        data = render_lock(self.lock.request, self.lock.packages, self.lock.held)
+        if present not in (self.before, data):
+            problem = f"{self.file} was changed while {self.name} was being solved"
+            raise StoreError("changed", problem, "run the command again, to start from that file")
+        return data
 
 
 def lock(
@@ -48,11 +56,8 @@ def lock(
                 f"--update names {name}, which no lock file of {' '.join(request.names)} pins",
                 suggest(name, locker.updatable, "name the recipe that imports it"),
             )
+    change_files({solved.file: solved.replace for solved in locker.solved.values()})
     for solved in locker.solved.values():
-        data = render_lock(solved.lock.request, solved.lock.packages, solved.lock.held)
-        if not os.path.exists(solved.file) or read_bytes(solved.file) != data:
-            os.makedirs(os.path.dirname(solved.file), exist_ok=True)
-            write_atomically(solved.file, data)
         for line in solved.changes or ["no pin has changed"]:
             context.reporter.event(solved.name, line)
     if not locker.solved:
@@ -81,18 +86,19 @@ class _Locker:
             if not recipe.imports or (path := _path(graph, choice)) in self._own:
                 continue
             held = self._held(graph, choice)
-            earlier = self._read(graph, choice)
+            stored, earlier = content_of(path), self._read(graph, choice)
             own = _own_if_valid(earlier, choice, held)
             may_move = recipe in named or not path.startswith(f"{BUILT_IN}/")
             if own is None or recipe in named or (may_move and any(map(self._moves, own))):
                 file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
+                present = stored if file == path else content_of(file)
                 preferred = self._preferred(graph, choice, earlier, stack)
                 problem = Problem(recipe.name, recipe.imports, graph.platform, held, preferred)
                 solution = self._solve(graph, choice, problem)
                 new = Lock(FORMAT, recipe.imports, tuple(solution.pins), tuple(solution.held))
                 own = own_pins(new, held, path, "")
                 lines = changes(earlier, solution, problem)
-                self.solved[path] = _Solved(recipe.name, file, new, lines)
+                self.solved[path] = _Solved(recipe.name, file, new, lines, present)
             self._own[path] = own
             before = earlier.packages if earlier and may_move else ()
             mine = [pin for pin in before if (recipe.imports.registry, pin.name) not in held]

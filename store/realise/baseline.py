@@ -2,10 +2,10 @@
 
 import os
 
-from derivations.baseline import Baseline, Change
+from derivations.baseline import BASELINE_FILE, Baseline, Change
 from derivations.errors import InputError
 from derivations.project import PROJECT_FILE
-from store.base.disk import write_atomically
+from store.base.user_files import change_files
 from store.context import Context
 
 
@@ -13,9 +13,8 @@ def record_baseline(context: Context) -> None:
     """Add the parts of the built-in catalogue that planning has used. Changes no entry."""
     # A project that is only read, such as a published one, still builds.
     if context.catalogue.used and os.access(context.catalogue.project.directory, os.W_OK):
-        baseline = Baseline(context.catalogue)
-        if text := baseline.extended():
-            write_atomically(baseline.path, text)
+        path = f"{context.catalogue.project.directory}/{BASELINE_FILE}"
+        change_files({path: lambda _: Baseline(context.catalogue).extended()})
 
 
 def accept(context: Context) -> list[Change]:
@@ -28,5 +27,5 @@ def accept(context: Context) -> list[Change]:
         raise InputError("no-project", f"there is no {PROJECT_FILE} here or above", hint)
     baseline = Baseline(context.catalogue)
     if changes := baseline.changes():
-        write_atomically(baseline.path, baseline.accepted())
+        change_files({baseline.path: lambda _: Baseline(context.catalogue).accepted()})
     return changes

@@ -77,6 +77,28 @@ def add():
     return ["add", "tree", "--name", "data", "--version", "1"], _verify
 
 
+def init():
+    write_files(".", {"e.yml": "dependencies: [zstd, pip: [six]]", "settings.toml": ""})
+    os.makedirs("recipes", exist_ok=True)
+    return ["init", "project", "--from", "e.yml"], _whole_or_no_project
+
+
+def _whole_or_no_project():
+    if os.path.exists("project/store.toml"):
+        assert {"conda-pins.toml", "pins.toml"} <= set(os.listdir("project/recipes"))
+
+
+def new():
+    write_files(".", {"hi/Makefile": "install:\n", "settings.toml": ""})
+    os.mkdir("recipes")
+    run("init")
+
+    def check():
+        assert os.path.exists("recipes/hi.toml") or "hi" not in Path("store.toml").read_text()
+
+    return ["new", "hi"], check
+
+
 def realise():
     _recipes()
     return ["realise", "top"], _verify

@@ -10,11 +10,11 @@ from store.base.disk import remove_tree
 from tests.support.driver import REPOSITORY
 
 COMMANDS = ["add", "realise", "build", "pull", "push", "export", "archive", "repair"]
-COMMANDS += ["prune", "copy"]
+COMMANDS += ["prune", "copy", "init", "new"]
 # The tests of publishing and gc kill those two themselves.
 SWEEPS = [(name, "kill") for name in COMMANDS]
 SWEEPS += [(name, "full") for name in [*COMMANDS, "publish", "gc"]]
-STRIDES = {"build": 23, "gc": 1}
+STRIDES = {"build": 23, "gc": 1, "init": 1, "new": 3}
 
 
 @pytest.fixture(scope="session")
