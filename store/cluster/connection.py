@@ -2,8 +2,6 @@
 
 import contextlib
 import logging
-import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,27 +10,18 @@ import distributed
 from derivations.errors import InputError
 from store.build.options import Cluster
 from store.cluster.access import key_ids
+from store.cluster.addresses import USE_TLS, exposure_of
 from store.cluster.messages import PROTOCOL, Resources
 from store.cluster.worker import register
 from store.context import Context
 from store.errors import StoreError
 
-_ADDRESS = re.compile(r"(?:(tcp|tls)://)?(\[[0-9a-fA-F:]+\]|[\w.-]+):(\d{1,5})", re.ASCII)
-
 
 @contextlib.contextmanager
 def connected(cluster: Cluster) -> Iterator[Any]:
-    found = _ADDRESS.fullmatch(cluster.address)
-    if not found or int(found[3]) > 65535:
-        hint = "write tcp://HOST:PORT or tls://HOST:PORT, as the scheduler prints it"
-        raise InputError("bad-address", "what --cluster gives is not a scheduler's address", hint)
+    """`cluster` has passed `check_cluster`."""
     files = {"tls_ca_file": cluster.ca_file, "tls_client_cert": cluster.cert}
     files = {k: v for k, v in (files | {"tls_client_key": cluster.key}).items() if v}
-    if files and found[1] != "tls":
-        raise InputError("usage", f"{cluster.address} does not use TLS", "write tls://HOST:PORT")
-    for file in files.values():
-        if not os.path.isfile(file):
-            raise InputError("bad-key", f"{file} is not a file", "check the --tls flags")
     # Dask logs tracebacks for what we report in a line.
     for name in ("distributed", "distributed.client"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -47,6 +36,9 @@ def connected(cluster: Cluster) -> Iterator[Any]:
             "and --tls-key",
         ) from None
     try:
+        # A scheduler that we reach on loopback may listen on every interface.
+        if problem := exposure_of(client.scheduler_info().get("address", cluster.address)):
+            raise InputError("no-tls", f"the scheduler's own address {problem}", USE_TLS)
         yield client
     finally:
         with contextlib.suppress(OSError):
@@ -80,10 +72,11 @@ class Workers:
         self._unusable = {name: why for name, why in self._unusable.items() if name in present}
         if not (new := sorted(present - self.shares.keys() - self._unusable.keys())):
             return
-        unusable = {}
-        for name, answer in self._client.run(
-            register, PROTOCOL, workers=new, on_error="return"
-        ).items():
+        unusable = {name: f"the worker {why}" for name in new if (why := exposure_of(name))}
+        answers = {}
+        if safe := [name for name in new if name not in unusable]:
+            answers = self._client.run(register, PROTOCOL, workers=safe, on_error="return")
+        for name, answer in answers.items():
             if isinstance(answer, OSError):
                 continue
             if why := self._problem(answer):

@@ -84,7 +84,9 @@ def add_weaken(parser: argparse.ArgumentParser) -> None:
 
 def add_cluster(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("building on a Dask cluster")
-    group.add_argument("--cluster", metavar="ADDRESS", help="tcp://HOST:PORT or tls://HOST:PORT")
+    group.add_argument(
+        "--cluster", metavar="ADDRESS", help="tls://HOST:PORT, or tcp:// on loopback"
+    )
     for flag, text in (
         ("--tls-ca-file", "the authority that signed the scheduler's certificate"),
         ("--tls-cert", "this client's certificate"),

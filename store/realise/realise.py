@@ -32,6 +32,10 @@ def realise(
     """
     if resume + clean + bool(cluster) > 1:
         raise InputError("usage", "--resume, --clean and --cluster cannot go together", "give one")
+    if cluster:
+        from store.cluster.addresses import check_cluster
+
+        check_cluster(cluster)
     if clean:
         _rebuild_touched(context, request)
     options = BuildOptions(request.overrides, resume, cluster)

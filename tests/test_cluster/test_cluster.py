@@ -135,7 +135,7 @@ def test_the_death_of_the_scheduler_is_an_error_and_stops_the_build(client, clus
 
 def test_missing_settings_and_a_bad_address_are_bad_usage(empty_store):
     empty_store.recipe("app")
-    said = empty_store("realise", "app", "--cluster", "127.0.0.1", code=2).stderr
+    said = empty_store("realise", "app", "--cluster", "127.0.0.1:1", code=2).stderr
     assert "does not set push-to, signing-key, trusted-keys" in said
     empty_store.settings.write_text('push-to = "c"\nsigning-key = "k"\ntrusted-keys = ["k.pub"]')
     said = empty_store("realise", "app", "--cluster", "127.0.0.1", code=2).stderr
