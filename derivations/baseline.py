@@ -32,6 +32,12 @@ _NOT_IN_IDS = {
 Entries = dict[str, dict[str, str]]
 
 
+class _Header(msgspec.Struct):
+    """Read first, since the rest of a newer format may not decode."""
+
+    format: int
+
+
 class _File(Section, frozen=True):
     format: Annotated[int, msgspec.Meta(ge=1)]
     platforms: Entries
@@ -110,8 +116,9 @@ class Baseline:
 
     def extended(self) -> bytes | None:
         """The file's text with what was used for the first time, or None if nothing was."""
-        recorded = self._recorded
-        entries = recorded | {p: used | recorded.get(p, {}) for p, used in self._used.items()}
+        # A copy, since another thread may be planning with the same catalogue.
+        recorded, used = self._recorded, self._used.copy()
+        entries = recorded | {p: own | recorded.get(p, {}) for p, own in used.items()}
         return None if entries == recorded else _rendered(entries)
 
     def accepted(self) -> bytes:
@@ -170,15 +177,15 @@ def _portable(data: Any) -> Any:
 def _read(path: str) -> Entries:
     if not os.path.lexists(path):
         return {}
+    text = read_text(path)
     try:
-        file = msgspec.json.decode(read_text(path), type=_File)
+        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+            problem = f"{path} has format {found}, and this release reads up to {FORMAT}"
+            raise InputError("newer-format", problem, "upgrade store")
+        return msgspec.json.decode(text, type=_File).platforms
     except (msgspec.DecodeError, RecursionError) as error:
         hint = "restore it from version control, or delete it to start from this release"
         raise InputError("bad-lock", f"{path} cannot be read: {error}", hint) from None
-    if file.format > FORMAT:
-        problem = f"{path} has format {file.format}, and this release reads up to {FORMAT}"
-        raise InputError("newer-format", problem, "upgrade store")
-    return file.platforms
 
 
 def _rendered(entries: Entries) -> bytes:

@@ -39,9 +39,7 @@ def realise(
     if clean:
         _rebuild_touched(context, request)
     options = BuildOptions(request.overrides, resume, cluster)
-    targets = resolve(context, request)
-    record_baseline(context)
-    paths = realise_targets(context, targets, options)
+    paths = realise_targets(context, resolve(context, request), options)
     if together and len(paths) > 1:
         from store.views.run import make_views
 
@@ -73,7 +71,11 @@ def missing_steps(roots: Sequence[Step], find: Callable[[str], StorePath | None]
 
 
 def steps_to_build(context: Context, roots: Sequence[Step]) -> Work:
-    """Like `missing_steps`, after pulling all that the configured caches can give."""
+    """Like `missing_steps`, after pulling all that the configured caches can give.
+
+    Every command that may build comes through here, so this also adds to a project's store.lock.
+    """
+    record_baseline(context)
     missing, made = missing_steps(roots, context.store.use)
     if not missing or not context.settings.pull_from:
         return missing, made

@@ -170,6 +170,35 @@ def test_a_bad_project_or_system_changes_no_lock_file(store, folder):
     assert (folder / "store.lock").read_bytes() == before and not (folder / "locks").exists()
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["run", "tool", "--", "true"],
+        ["shell", "tool", "--", "true"],
+        ["audit", "tool"],
+        ["export", "tool", "--to", "out"],
+        ["publish", "tool", "--to", "area"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_every_command_that_builds_writes_the_lock_file_that_realise_does(store, folder, words):
+    tool = 'name = "tool"\nversion = "1"\nbuild.script = "echo locked > $out/file"'
+    write_files(folder, {"recipes/tool.toml": tool})
+    store(*words, cwd=folder)
+    written = (folder / "store.lock").read_text()
+    (folder / "store.lock").unlink()
+    store("realise", "tool", cwd=folder)
+    assert (folder / "store.lock").read_text() == written and "shell@" in written
+
+
+@pytest.mark.parametrize("command", ["realise", "accept"])
+def test_a_lock_file_of_a_newer_format_asks_for_an_upgrade(empty_store, folder, command):
+    (folder / "store.lock").write_text(newer := '{"format": 99, "targets": []}')
+    said = empty_store(command, cwd=folder, code=2).stderr
+    assert "has format 99" in said and "upgrade store" in said and "delete" not in said
+    assert (folder / "store.lock").read_text() == newer
+
+
 def test_a_built_in_recipe_is_locked_in_the_project_and_never_in_the_tool(store, folder):
     before = planned(folder, "meson")[0]
     shipped = f"{BUILT_IN}/meson/meson-1.el8_amd64_gcc13.lock"
