@@ -2,7 +2,9 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -21,10 +23,16 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
+_POLL_SECONDS = 0.05
+# The ends of the pool that this thread belongs to, and of the pools that this one works for.
+_POOL_ENDS: ContextVar[tuple[threading.Event, ...]] = ContextVar("pool_ends", default=())
 
 
 class Context:
-    """Use it in a `with` block: paths that it has found stay safe from gc until the end."""
+    """Use it in a `with` block: paths that it has found stay safe from gc until the end.
+
+    Several threads may use one context at the same time.
+    """
 
     def __init__(self, settings: Settings | None = None, reporter: Reporter | None = None) -> None:
         self.settings = completed(settings) if settings else load_settings()
@@ -44,8 +52,17 @@ class Context:
         return catalogue
 
     def stop_if_cancelled(self) -> None:
-        if self.cancelled.is_set():
+        """Raise if all work of this context was cancelled, or the pool of this thread has ended."""
+        if self.cancelled.is_set() or any(ended.is_set() for ended in _POOL_ENDS.get()):
             raise CancelledError
+
+    def sleep(self, seconds: float) -> None:
+        """Wait, and raise as soon as the work is cancelled."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            self.stop_if_cancelled()
+            time.sleep(min(left, _POLL_SECONDS))
+        self.stop_if_cancelled()
 
     def waiting(self, subject: str, text: str) -> Callable[[], None]:
         """A callback for a lock: it reports the wait, and raises if the command is cancelled."""
@@ -55,17 +72,6 @@ class Context:
             self.reporter.update(subject, f"waiting for {text}")
 
         return report
-
-    @contextlib.contextmanager
-    def cancelling(self, *pools: "Executor") -> Iterator[None]:
-        """When the block is left, stop whatever still runs in `pools`, and wait for it."""
-        try:
-            yield
-        finally:
-            self.cancelled.set()
-            for pool in pools:
-                pool.shutdown(cancel_futures=True)
-            self.cancelled.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -81,11 +87,31 @@ def catalogue_of(settings: Settings) -> Catalogue:
     return Catalogue([*settings.first_recipes, *own, *settings.recipes], project)
 
 
+@contextlib.contextmanager
+def thread_pools(*sizes: int) -> Iterator[list["Executor"]]:
+    """Yield a pool of each size. When the block is left, what still runs in them is cancelled.
+
+    The block waits for that work to stop. Work in any other thread goes on.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    ended = threading.Event()
+    ends = (*_POOL_ENDS.get(), ended)
+    pools: list[Executor] = [
+        ThreadPoolExecutor(size, initializer=_POOL_ENDS.set, initargs=(ends,)) for size in sizes
+    ]
+    try:
+        yield pools
+    finally:
+        ended.set()
+        for pool in pools:
+            pool.shutdown(cancel_futures=True)
+
+
 def map_threads(
     context: Context, function: Callable[[_T], _R], items: Sequence[_T], threads: int = 0
 ) -> list[_R]:
     """Map on `threads` threads, in order. The first error is raised, and skips the rest."""
-    from concurrent.futures import ThreadPoolExecutor
 
     def call(item: _T) -> _R:
         context.stop_if_cancelled()
@@ -94,11 +120,10 @@ def map_threads(
     if len(items) < 2:
         return [call(item) for item in items]
     # Even one core needs a few, to hide the wait for the network and the disk.
-    pool = ThreadPoolExecutor(threads or min(16, max(4, cpu_limit())))
-    try:
-        return list(pool.map(call, items))
-    except KeyboardInterrupt:
-        with context.cancelling(pool):
+    with thread_pools(threads or min(16, max(4, cpu_limit()))) as (pool,):
+        try:
+            return list(pool.map(call, items))
+        except Exception:
+            # What has begun, such as a download, is finished. Only Ctrl-C cancels it.
+            pool.shutdown(cancel_futures=True)
             raise
-    finally:
-        pool.shutdown(cancel_futures=True)

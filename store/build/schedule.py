@@ -6,7 +6,7 @@ import select
 import shutil
 import time
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from typing import Any
 
 import msgspec
@@ -24,7 +24,7 @@ from store.build.make import make_path
 from store.build.options import BuildOptions
 from store.build.parallel import parallelism_of
 from store.build.policy import Budget, Policy, Task
-from store.context import Context
+from store.context import Context, thread_pools
 from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
 from store.imports.ahead import Ahead
 from store.objects.path import StorePath
@@ -45,9 +45,7 @@ def make_all(
     with (
         context.store.scratch() as folder,
         contextlib.closing(_Scheduler(context, missing, made, options, folder)) as scheduler,
-        ThreadPoolExecutor(PARALLEL_DOWNLOADS) as downloads,
-        ThreadPoolExecutor(context.settings.jobs) as builds,
-        context.cancelling(downloads, builds),
+        thread_pools(PARALLEL_DOWNLOADS, context.settings.jobs) as (downloads, builds),
     ):
         scheduler.run(downloads, builds)
 

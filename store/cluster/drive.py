@@ -5,7 +5,7 @@ import queue
 import time
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from typing import Any
 
 import msgspec
@@ -27,7 +27,7 @@ from store.cluster.connection import Workers, connected, tasks_by_worker
 from store.cluster.messages import BuildRequest, Failure, Progress, Resources, Result
 from store.cluster.placement import place
 from store.cluster.shipping import pack
-from store.context import Context
+from store.context import Context, thread_pools
 from store.objects.path import StorePath
 
 _TICK_SECONDS = 0.25
@@ -47,8 +47,7 @@ def make_on_cluster(
     with (
         Context(with_cache(context.settings), context.reporter) as own,
         connected(cluster) as client,
-        ThreadPoolExecutor(2) as pulls,
-        own.cancelling(pulls),
+        thread_pools(2) as (pulls,),
     ):
         try:
             _Driver(own, cluster, client, missing, pulls, options).run(made)

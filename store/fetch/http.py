@@ -142,7 +142,6 @@ def read_up_to(reply: Reply, limit: int, decode: bool = False) -> bytes:
 
 def _wait(context: Context | None, seconds: float) -> None:
     if context:
-        context.cancelled.wait(seconds)
-        context.stop_if_cancelled()
+        context.sleep(seconds)
     else:
         time.sleep(seconds)

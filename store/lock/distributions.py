@@ -5,7 +5,6 @@ import re
 import tarfile
 import zipfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import pread
 from typing import IO, NamedTuple
@@ -16,7 +15,7 @@ from derivations.holdings import Holding, Holdings, project_name, upstream_versi
 from derivations.lockfile import Pin, Used
 from derivations.recipe import Registry
 from store.base import ar
-from store.context import Context
+from store.context import Context, thread_pools
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.downloads import downloads_for
@@ -51,7 +50,7 @@ def held_distributions(context: Context, held: Holdings, but: str = "") -> dict[
         if registry != but and holding.pin and _may_hold_python(registry, holding.pin)
     ]
     found = {}
-    with context.cancelling(pool := ThreadPoolExecutor(PARALLEL_DOWNLOADS)):
+    with thread_pools(PARALLEL_DOWNLOADS) as (pool,):
         listings = pool.map(lambda item: _listed(context, item[0], item[2]), foreign)
         for (registry, holding, pin), listing in zip(foreign, listings, strict=True):
             for name, version in listing:

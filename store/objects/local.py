@@ -130,7 +130,7 @@ class Store:
     def use(self, path: str) -> StorePath | None:
         """Like `peek`, and gc then leaves the path alone until `close`, and counts it as used."""
         self.hold(path)
-        if path in self._found and not os.path.isdir(self._found[path].location):
+        if (known := self._found.get(path)) and not os.path.isdir(known.location):
             self._found.pop(path, None)
         if (found := self.peek(path)) and found.root == self.root and self.writable:
             self._note_use(path)
