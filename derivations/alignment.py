@@ -1,15 +1,19 @@
-"""Refuse, before any build, closures that mix versions."""
+"""Refuse, before any build, closures that mix versions, or names that share their variables."""
 
 from collections.abc import Iterator, Sequence
 
 from derivations.derivation import Step
 from derivations.errors import InputError
+from derivations.recipe import variable_name
 
 _Members = dict[tuple[str, str], Step]
 
 
 def check_alignment(steps: Sequence[Step]) -> None:
-    """Raise InputError if a build would see two versions of a name or of a family."""
+    """Raise InputError if a build would see two versions of a name or of a family.
+
+    Two packages whose names give one `$NAME_ROOT` count as two versions of that variable.
+    """
     versions: dict[tuple[str, str], set[str]] = {}
     for step in steps:
         for key in _keys(step):
@@ -27,11 +31,14 @@ def check_alignment(steps: Sequence[Step]) -> None:
 
 def _keys(step: Step) -> Iterator[tuple[str, str]]:
     yield "name", step.name
+    yield "variable", variable_name(step.name)
     if step.recipe.family:
         yield "family", step.recipe.family
 
 
 def _version(step: Step, kind: str) -> str:
+    if kind == "variable":
+        return step.name
     return (kind == "family" and step.recipe.family_version) or step.derivation.version
 
 
@@ -46,6 +53,13 @@ def _join(user: Step, groups: list[_Members]) -> _Members:
         for (kind, key), step in group.items():
             other = joined.setdefault((kind, key), step)
             if _version(other, kind) != _version(step, kind):
+                if kind == "variable":
+                    raise InputError(
+                        "variable-clash",
+                        f"{user.recipe_path}: {user.name} would hold both {other.name} and "
+                        f"{step.name}, and ${key}_ROOT can name only one of them",
+                        "rename one of the two recipes",
+                    )
                 raise InputError(
                     "version-mix",
                     f"{user.recipe_path}: {user.name} would mix {_label(other, kind)} "

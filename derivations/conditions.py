@@ -34,11 +34,10 @@ def with_cases(
         rest = dict(when)
         suits = True
         if "platform" in rest and "platform" not in values:
-            name = platform.name if platform else ""
-            suits = _suits(str(rest.pop("platform")), name, platforms, paths)
+            suits = _suits(str(rest.pop("platform")), platform, platforms, paths)
         if "processor" in rest and "processor" not in values:
             suits &= _is_for(str(rest.pop("processor")), platform, paths)
-        return options.holds(rest, values, paths) and suits
+        return options.holds(rest, values, recipe.options, paths) and suits
 
     for case in recipe.case:
         if holds(case.when):
@@ -77,17 +76,34 @@ def _is_for(processor: str, platform: Platform | None, paths: Sequence[str]) -> 
 
 
 def _suits(
-    pattern: str, platform: str, platforms: Callable[[], Sequence[str]], paths: Sequence[str]
+    pattern: str,
+    platform: Platform | None,
+    platforms: Callable[[], Sequence[str]],
+    paths: Sequence[str],
 ) -> bool:
-    if fnmatchcase(platform, pattern):
+    """Whether `pattern` matches the platform, or one that it is like."""
+    if platform and fnmatchcase(platform.name, pattern):
         return True
-    if "*" not in pattern and pattern not in (known := platforms()):
-        raise InputError(
-            "unknown-platform",
-            f"{locate(paths, '', pattern)}: there is no platform named {pattern}",
-            suggest(pattern, known, 'give a whole name, or a pattern such as "deb13_*"'),
-        )
+    if platform and any(fnmatchcase(name, pattern) for name in platform.like):
+        return not _names_other_processor(pattern, platform)
+    known = platforms()
+    if not any(fnmatchcase(name, pattern) for name in known):
+        respelled = [name for name in known if fnmatchcase(name.lower(), pattern.lower())]
+        # A pattern may be meant for a platform that only another site has.
+        if respelled or "*" not in pattern:
+            hint = 'give a whole name, or a pattern such as "deb13_*"'
+            raise InputError(
+                "unknown-platform",
+                f"{locate(paths, '', pattern)}: there is no platform named {pattern}",
+                f"did you mean {respelled[0]}?" if respelled else suggest(pattern, known, hint),
+            )
     return False
+
+
+def _names_other_processor(pattern: str, platform: Platform) -> bool:
+    """An Arm platform may be like an x86 one, and must not get the cases for `*_amd64_*`."""
+    others = [(name, cpu.debian) for name, cpu in PROCESSORS.items() if name != platform.processor]
+    return any(word in pattern for words in others for word in words)
 
 
 def _with_case(recipe: Recipe, case: Case, paths: Sequence[str]) -> Recipe:

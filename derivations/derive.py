@@ -43,7 +43,10 @@ def derive(
 ) -> Step:
     check_recipe(recipe, file.paths)
     values = options.resolve(recipe, overrides)
-    origins = tuple(sources.origin(source, recipe.version, file.paths) for source in recipe.source)
+    checkout = project.develop.get(recipe.name, "")
+    origins = tuple(
+        sources.origin(source, recipe.version, file.paths, checkout) for source in recipe.source
+    )
     if digest := project.as_built.get(recipe.name):
         origins = as_built(origins, recipe, digest)
     patches = tuple(sources.local_file(path, file.paths) for path in recipe.patches)

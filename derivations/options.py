@@ -49,16 +49,22 @@ def as_text(value: OptionValue) -> str:
 
 
 def holds(
-    when: Mapping[str, bool | int | str], values: Mapping[str, OptionValue], paths: Sequence[str]
+    when: Mapping[str, bool | int | str],
+    values: Mapping[str, OptionValue],
+    defaults: Mapping[str, OptionValue],
+    paths: Sequence[str],
 ) -> bool:
     """Whether each named option equals the wanted value or, being a list, holds it.
 
     The wanted value is read as the option's type. Raises InputError, which names a line of the
-    recipe files `paths`, if it cannot be.
+    recipe files `paths`, if it cannot be, or if it is another spelling of the option's value.
     """
     try:
         # Not lazily: a mistake must show whatever the other options are set to.
         results = [_matches(option, wanted, values) for option, wanted in when.items()]
+        for option, wanted in when.items():
+            _refuse_respelling(option, str(wanted), values[option])
+            _refuse_respelling(option, str(wanted), defaults[option])
     except InputError as error:
         message = f"{locate(paths, 'when')}: {error.message}"
         raise InputError(error.reason, message, error.hint) from None
@@ -81,6 +87,20 @@ def _matches(option: str, wanted: bool | int | str, values: Mapping[str, OptionV
         problem = f"{text!r} is not one item of the list {option}"
         raise InputError("bad-option", problem, "name one item, and repeat the source for another")
     return text in value
+
+
+def _refuse_respelling(option: str, wanted: str, value: OptionValue) -> None:
+    """Any text may be set later, so only one that is nearly the option's value is a mistake."""
+    if isinstance(value, int) or wanted in (items := (value,) if isinstance(value, str) else value):
+        return
+    for item in items:
+        if _plain_spelling(item) == _plain_spelling(wanted):
+            problem = f"the condition asks for {wanted!r}, but the option {option} has {item!r}"
+            raise InputError("near-miss", problem, "spell both the same way")
+
+
+def _plain_spelling(text: str) -> str:
+    return text.strip().lower().replace("_", "-")
 
 
 def _read(text: str, default: OptionValue, label: str) -> OptionValue:

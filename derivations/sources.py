@@ -18,13 +18,18 @@ ARCHIVE_SUFFIXES = (
     *(".tar", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"),
     *(".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lzma"),
 )
-_VERSIONED = ("path", "url", "debian", "pypi", "into")
+_VERSIONED = ("url", "debian", "pypi", "into")
 
 
-def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
-    """Hash a source on the host, or describe a download. Raises InputError for a bad one."""
+def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: str = "") -> Origin:
+    """Hash a source on the host, or describe a download. Raises InputError for a bad one.
+
+    `checkout` is the recipe's development checkout, if it has one.
+    """
+    directories = [checkout, *map(os.path.dirname, recipe_paths)]
     source = msgspec.structs.replace(
         source,
+        path=_with_version(source.path, version, directories),
         **{key: getattr(source, key).replace("{version}", version) for key in _VERSIONED},
         mirrors=tuple(url.replace("{version}", version) for url in source.mirrors),
         sha256=source.sha256.lower(),
@@ -34,6 +39,16 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str]) -> Origin:
     for key, problem, hint in _idle_keys(source, found.input.kind):
         raise error_at(recipe_paths, key, problem, hint, "bad-source")
     return found
+
+
+def _with_version(path: str, version: str, directories: Sequence[str]) -> str:
+    """Fill in `{version}`, but not where it is part of a real name, as in one of `directories`."""
+    if "{version}" not in path:
+        return path
+    above = [directory for directory in directories if f"{path}/".startswith(f"{directory}/")]
+    top = max(above, key=len, default="")
+    filled = top + path.removeprefix(top).replace("{version}", version)
+    return path if os.path.exists(path) and not os.path.exists(filled) else filled
 
 
 def _idle_keys(source: Source, kind: str) -> Iterator[tuple[str, str, str]]:

@@ -7,10 +7,10 @@ from typing import get_args
 
 from derivations.errors import InputError
 from derivations.gpus import gpus_of
-from derivations.recipe import Backend, BackendName
+from derivations.recipe import Backend, BackendName, variable_name
 from store.base.disk import read_head
 from store.base.templates import render
-from store.objects.path import StorePath
+from store.objects.path import StorePath, resting_on
 
 # GPUs are tried in this order.
 BACKENDS: tuple[str, ...] = get_args(BackendName)
@@ -55,7 +55,7 @@ def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
 
 
 def _require_one_of_each(closure: Sequence[StorePath]) -> None:
-    """One prefix can hold one platform, and one store path of each name."""
+    """One prefix can hold one platform, and one store path of each name and variable."""
     named: dict[str, StorePath] = {}
     for path in closure:
         other = named.setdefault(path.name, path)
@@ -66,6 +66,19 @@ def _require_one_of_each(closure: Sequence[StorePath]) -> None:
                 "version-mix",
                 f"{other.path} and {path.path} cannot share one environment",
                 "use them in separate commands",
+            )
+    by_variable: dict[str, StorePath] = {}
+    for path in closure:
+        other = by_variable.setdefault(variable := variable_name(path.name), path)
+        # Planning refuses a package that needs both. One that was stored before must still run.
+        if other is not path and not (
+            resting_on(closure, [other.path]) & resting_on(closure, [path.path])
+        ):
+            raise InputError(
+                "variable-clash",
+                f"{other.name} and {path.name} cannot share one environment, "
+                f"as ${variable}_ROOT can name only one of them",
+                "rename one, or use them in separate commands",
             )
 
 

@@ -1,6 +1,7 @@
 """Platforms that are like another, and platforms for another processor."""
 
 import json
+from fnmatch import fnmatchcase
 
 import pytest
 
@@ -73,13 +74,32 @@ def test_a_recipe_follows_the_processor(tmp_path, processor, packages):
     assert step.derivation.links == {f"lib/{processor}/x": ("glibc-2.28/x",)}
 
 
-@pytest.mark.parametrize(("pattern", "removed"), [("mi*", {"a", "b"}), ("el8_*", {"a"})])
-def test_a_case_adds_to_what_sealing_removes(tmp_path, pattern, removed):
+@pytest.mark.parametrize(
+    ("platform", "pattern", "removed"),
+    [
+        (f'like = "{EL8}"', "mi*", {"a", "b"}),
+        (f'like = "{EL8}"', "el8_*", {"a", "b"}),
+        (f'like = "{EL8}"', EL8, {"a", "b"}),
+        (f'like = "{EL8}"', "el9_*", {"a"}),
+        (f'like = "{EL8}"', "el?_amd64_gcc14", {"a"}),
+        ('like = "el9_amd64_gcc14"', "el8_*", {"a", "b"}),
+        ('like = "deb13_aarch64_gcc14"', "deb13_*", {"a", "b"}),
+        ('like = "deb13_aarch64_gcc14"', "*_amd64_*", {"a"}),
+    ],
+)
+def test_a_platform_gets_its_own_cases_and_those_of_its_like(tmp_path, platform, pattern, removed):
     lib = f"""
         name = "lib"
         version = "1"
         seal.remove = ["a"]
         case = [{{ when.platform = "{pattern}", seal.remove = ["b"] }}]
     """
-    (step,) = planned(tmp_path, f'like = "{EL8}"', ["lib"], lib=lib)
+    (step,) = planned(tmp_path, platform, ["lib"], lib=lib)
     assert set(step.derivation.seal.remove) == removed
+
+
+@pytest.mark.parametrize("name", ["gcc", "shell"])
+def test_a_platform_like_el8_goes_without_the_locale_archive(tmp_path, name):
+    (step,) = planned(tmp_path, f'like = "{EL8}"', [name])
+    archive = "x86_64-conda-linux-gnu/sysroot/usr/lib64/locale/locale-archive.tmpl"
+    assert any(fnmatchcase(archive, pattern) for pattern in step.derivation.seal.remove)
