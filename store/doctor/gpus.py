@@ -28,12 +28,12 @@ def gpus(context: Context) -> Iterator[Diagnosis]:
     script = choose_script({}) + render("doctor", "gpus.sh")
     answer = subprocess.run(["/bin/sh"], input=script, capture_output=True).stdout
     for line in os.fsdecode(answer).split("\0")[:-1]:
-        backend, found, remarks = line.split("|", 2)
+        backend, found, present, remarks = line.split("|", 3)
         absent, driver, vendor = _ABSENT[backend]
         if targets := [word.split("/")[1] for word in found.split()]:
             text = f"{backend}: {', '.join(targets)}"
             yield Diagnosis("gpus", "ok", f"{text} ({remarks})" if remarks else text)
-        elif absent in remarks and not os.path.exists(driver):
+        elif absent in remarks and not (present or os.path.exists(driver)):
             yield Diagnosis("gpus", "ok", f"{backend}: this host has no {vendor} driver")
         else:
             remedy = next((text for sign, text in _REMEDIES.items() if sign in remarks), _DRIVER)

@@ -31,7 +31,7 @@ from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend
 from store.views.launchers import has_trampoline, plain_trampoline
 from store.views.linked import linked_prefix
-from store.views.variables import cache_variables, host_lines, view_variables
+from store.views.variables import cache_variables, host_functions, host_lines, view_variables
 
 _OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")
 
@@ -153,7 +153,7 @@ def _scripts(
         )
         return ["case $store_backend in", *(line for case in cases for line in case), "esac"]
 
-    host = text_of("host.sh", "views")
+    host = host_functions()
     csh = [text_of("choose.csh").rstrip()]
     caches = {backend: cache_variables(part) for backend, part in closures.items()}
     for backend, variables in interactive.items():

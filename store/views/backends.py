@@ -96,6 +96,7 @@ def choose_script(closures: Closures) -> bytes:
     return render(
         "views",
         "choose.sh",
+        library=os.fsdecode(render("views", "library.sh")),
         backends=shlex.quote(" ".join(name for name in closures if name != "cpu")),
         cuda_targets=targets("cuda"),
         rocm_targets=targets("rocm"),

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Container, Mapping, Sequence
 
-from store.base.templates import render
 from store.errors import StoreError
 from store.objects import environment
 from store.objects.generated import TreePlan, make_read_only, write_tree
@@ -11,7 +10,7 @@ from store.objects.local import Store
 from store.objects.path import StorePath
 from store.views.backends import choose, split_by_backend
 from store.views.cached import cached_view
-from store.views.variables import cache_variables, host_lines, view_variables
+from store.views.variables import cache_variables, host_functions, host_lines, view_variables
 
 
 def run_environment(
@@ -58,6 +57,6 @@ def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) ->
     import subprocess
 
     printing = "printf '%s\\0' " + " ".join(f'"${{{name}-}}"' for name in names)
-    script = render("views", "host.sh") + "\n".join([*lines, printing]).encode()
+    script = "\n".join([host_functions(), *lines, printing]).encode()
     values = subprocess.check_output(["/bin/sh"], input=script, env=variables).split(b"\0")
     return {name: os.fsdecode(value) for name, value in zip(names, values, strict=False) if value}

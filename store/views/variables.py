@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 
 from derivations.recipe import Environment, variable_name
+from store.base.templates import render
 from store.objects.environment import add, closure_variables
 from store.objects.path import StorePath
 
@@ -68,6 +69,12 @@ def driver_stubs(closure: Sequence[StorePath]) -> list[str]:
 def hides_driver(name: str, library_dirs: Sequence[str]) -> bool:
     folder, _, base = name.rpartition("/")
     return base in DRIVER_LIBRARIES and folder in library_dirs
+
+
+def host_functions() -> str:
+    """The sh functions that `host_lines` call."""
+    library = os.fsdecode(render("views", "library.sh"))
+    return os.fsdecode(render("views", "host.sh", library=library))
 
 
 def host_lines(closure: Sequence[StorePath]) -> list[str]:

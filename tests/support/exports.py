@@ -24,8 +24,19 @@ class Host:
         (folder / "nodes").mkdir(parents=True)
         self.mounts = ["--tmpfs", hidden, "--bind", folder, folder]
 
-    def nvidia(self, *capabilities, script="", driver="580.65.06"):
-        """nvidia-smi as it answers --query-gpu=driver_version,compute_cap,uuid in CSV."""
+    def card(self, vendor, kind="0x030200"):
+        """A device on the PCI bus, with no driver."""
+        bus = write_files(self.folder / vendor, {"vendor": f"{vendor}\n", "class": f"{kind}\n"})
+        self.mounts += ["--ro-bind", bus, f"/sys/bus/pci/devices/{vendor}"]
+
+    def nvidia(self, *capabilities, script="", driver="580.65.06", name="NVIDIA H200"):
+        """nvidia-smi as it answers -L, and --query-gpu=driver_version,compute_cap,uuid in CSV."""
+        listed = "".join(
+            f"GPU {n}: {name} (UUID: GPU-{n}abc-def)\n"
+            f"  MIG 1g.10gb     Device  0: (UUID: MIG-{9 - n}fed-cba)\n"
+            for n in range(len(capabilities))
+        )
+        script += f"[ $1 != -L ] || exec printf '{listed}'\n"
         rows = "".join(f"echo {driver}, {c}, GPU-{n}abc-def\n" for n, c in enumerate(capabilities))
         counted = f"#!/bin/sh\necho >>{self.folder}/asked\n"
         write_files(self.folder, {"bin/nvidia-smi": counted + script + rows})

@@ -41,7 +41,7 @@ def test_a_comment_in_every_template_damages_nothing(trees, tmp_path, monkeypatc
     ]
     read = templates._read
     monkeypatch.setattr(templates, "_read", lambda *name: f"{read(*name)}# A comment.\n")
-    assert templates.render("views", "host.sh").endswith(b"# A comment.\n")
+    assert templates.render("views", "library.sh").endswith(b"# A comment.\n")
     assert not damage(store) | damage(store, tmp_path / "export", tmp_path / "area", *old)
 
 

@@ -11,11 +11,16 @@ from tests.support.exports import export_to
 GFX90A, GFX942, GFX1103 = 90010, 90402, 110003
 
 
-def chosen(host, stack, **variables):
-    backend, reason = host(stack / "bin/store-backend", **variables).splitlines()
+def chosen(host, stack, warns=False, **variables):
+    """The backend and the reason. Each program must print one warning if `warns`, else none."""
+    told, run = (host.run(stack / "bin" / n, **variables) for n in ("store-backend", "calcrun"))
+    backend, reason = told.stdout.splitlines()
     backend = backend.removeprefix("backend: ")
-    assert host(stack / "bin/calcrun", **variables) == f"{backend} {backend}"
-    return backend, reason
+    assert run.stdout == f"{backend} {backend}\n"
+    assert told.stderr == run.stderr and len(run.stderr.splitlines()) == warns, run.stderr
+    if warns:
+        assert run.stderr.startswith(f"warning: using the {backend} backend, and a GPU cannot")
+    return backend, run.stderr if warns else reason
 
 
 def test_a_host_without_a_gpu_gets_the_cpu_and_is_told_why(host, stack):
@@ -41,16 +46,17 @@ def test_a_host_without_a_gpu_gets_the_cpu_and_is_told_why(host, stack):
 )
 def test_nvidia_gpus_are_matched_with_the_targets(host, stack, capabilities, backend):
     host.nvidia(*capabilities)
-    assert chosen(host, stack)[0] == backend
+    warns = bool({"7.5", "9.1", "10.0", "[N/A]"} & set(capabilities))
+    assert chosen(host, stack, warns)[0] == backend
 
 
 def test_an_unsupported_integrated_gpu_does_not_hide_the_card_behind_it(host, stack):
     host.amd(GFX1103, GFX90A)
-    backend, reason = chosen(host, stack)
+    backend, reason = chosen(host, stack, warns=True)
     assert backend == "rocm"
     assert "GPU 0 is gfx1103, which is not among the targets gfx90a,gfx942" in reason
-    assert "GPU 1 is gfx90a, which is among" in reason
-    assert chosen(host, stack, ROCR_VISIBLE_DEVICES="0")[0] == "cpu"
+    assert "GPU 1 is gfx90a, which is among" in host.run(stack / "bin/store-backend").stdout
+    assert chosen(host, stack, warns=True, ROCR_VISIBLE_DEVICES="0")[0] == "cpu"
     assert chosen(host, stack, ROCR_VISIBLE_DEVICES="GPU-00000000000001fe")[0] == "rocm"
     # HIP counts among the GPUs that ROCR leaves.
     assert chosen(host, stack, ROCR_VISIBLE_DEVICES="1,0", HIP_VISIBLE_DEVICES="0")[0] == "rocm"
@@ -58,7 +64,7 @@ def test_an_unsupported_integrated_gpu_does_not_hide_the_card_behind_it(host, st
 
 def test_the_gfx_override_is_honoured_and_never_set(host, stack):
     host.amd(GFX1103)
-    assert chosen(host, stack)[0] == "cpu"
+    assert chosen(host, stack, warns=True)[0] == "cpu"
     assert chosen(host, stack, HSA_OVERRIDE_GFX_VERSION="9.4.2")[0] == "rocm"
     variables = host("sh", "-c", '. "$0" && env', stack / "init.sh", STORE_BACKEND="rocm")
     assert "CALC_ROCM_ROOT" in variables and "HSA_OVERRIDE" not in variables
@@ -79,7 +85,87 @@ def test_visibility_variables(host, stack, name, value):
 def test_cuda_devices_are_named_by_number_or_by_the_start_of_their_uuid(host, stack):
     host.nvidia("7.5", "8.0")
     for value, backend in {"0": "cpu", "1": "cuda", "GPU-1a": "cuda", "0,7,1": "cpu"}.items():
-        assert chosen(host, stack, CUDA_VISIBLE_DEVICES=value)[0] == backend
+        variables = {"CUDA_VISIBLE_DEVICES": value, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        assert chosen(host, stack, backend == "cpu", **variables)[0] == backend
+    # In CUDA's own order, number 0 is the faster one.
+    backend, warning = chosen(host, stack, warns=True, CUDA_VISIBLE_DEVICES="0")
+    assert backend == "cuda" and "GPU 0 is sm_75" in warning
+
+
+def test_a_mig_slice_counts_as_the_gpu_that_it_is_cut_from(host, stack):
+    host.nvidia("7.5", "8.0")
+    for value in ("MIG-8fed-cba", "MIG-8f", "MIG-GPU-1abc-def/1/0"):
+        assert chosen(host, stack, CUDA_VISIBLE_DEVICES=value)[0] == "cuda"
+    for value, cause in {"MIG-9fed-cba": "GPU 0 is sm_75", "MIG-0": "no slice MIG-0"}.items():
+        backend, warning = chosen(host, stack, warns=True, CUDA_VISIBLE_DEVICES=value)
+        assert backend == "cpu" and cause in warning
+
+
+FAILURES = {
+    "Failed to initialize NVML: Driver/library version mismatch": (18, "version mismatch"),
+    'Field "compute_cap" is not a valid field to query.': (2, "driver is too old"),
+}
+
+
+@pytest.mark.parametrize("said", FAILURES)
+def test_a_broken_driver_is_told_of_unless_the_user_wants_no_gpu(host, stack, said):
+    status, cause = FAILURES[said]
+    host.nvidia(script=f"echo '{said}'; echo more; exit {status}\n")
+    backend, warning = chosen(host, stack, warns=True)
+    assert backend == "cpu" and cause in warning
+    for script in (". $0/init.sh", "tcsh -fc 'source $T:q/init.csh'"):
+        assert host.run("sh", "-c", script.replace("$0", '"$T"'), T=stack).stderr == warning
+    for value in ("", "-1", "NoDevFiles"):
+        assert chosen(host, stack, CUDA_VISIBLE_DEVICES=value)[0] == "cpu"
+    assert chosen(host, stack, STORE_BACKEND="cpu")[0] == "cpu"
+    host.amd(GFX942)
+    assert chosen(host, stack, warns=True)[0] == "rocm"
+
+
+@pytest.mark.parametrize(
+    ("vendor", "cause"), [("0x10de", "NVIDIA-SMI has failed"), ("0x1002", "no /dev/kfd")]
+)
+def test_a_driver_that_is_not_loaded_is_told_of_only_where_there_is_a_card(
+    host, stack, vendor, cause
+):
+    host.nvidia(script="echo 'NVIDIA-SMI has failed'; exit 9\n")
+    host.card(vendor, kind="0x040300")
+    assert chosen(host, stack)[0] == "cpu"
+    host.card(vendor)
+    assert cause in chosen(host, stack, warns=True)[1]
+    assert chosen(host, stack, CUDA_VISIBLE_DEVICES="")[0] == "cpu"
+
+
+def test_an_amd_gpu_that_may_not_be_opened_is_told_of(host, stack):
+    host.amd(GFX942, withheld=[1])
+    assert "there is no /dev/dri/renderD128" in chosen(host, stack, warns=True)[1]
+    host.mounts += ["--ro-bind", host.folder / "kfd", "/dev/kfd"]
+    assert "may not open /dev/kfd" in chosen(host, stack, warns=True)[1]
+    assert chosen(host, stack, HIP_VISIBLE_DEVICES="-1")[0] == "cpu"
+
+
+def test_a_gpu_of_the_other_vendor_is_told_of_unless_all_is_for_the_cpu(host, calc, tmp_path):
+    host.amd(GFX942)
+    tree = export_to(calc, tmp_path / "two", "calc", "calc-cuda", link=True)
+    assert "nothing here was built for it" in chosen(host, tree, warns=True)[1]
+    assert chosen(host, export_to(calc, tmp_path / "one", "calc", link=True))[0] == "cpu"
+
+
+def test_an_old_driver_is_told_of_and_serves_with_cuda_compat(host, calc, tmp_path):
+    toml = 'backend = { name = "cuda" }\ngpu.driver = 580'
+    calc.recipe("recent-cuda", "true", toml=toml, requires=["calc-cuda"])
+    tree = export_to(calc, tmp_path / "out", "calc", "recent-cuda", link=True)
+    host.nvidia("9.0", driver="570.133.20")
+    assert "version 570, and this build needs 580" in chosen(host, tree, warns=True)[1]
+    library = next(tree.glob("lib/libcalc.so.1.0")).read_bytes()
+    own, compat = tmp_path / "own", tmp_path / "compat"
+    for directory, version in ((own, "570.133.20"), (compat, "580.95.05")):
+        write_files(directory, {f"libcuda.so.{version}": library})
+        (directory / "libcuda.so.1").symlink_to(f"libcuda.so.{version}")
+    assert chosen(host, tree, LD_LIBRARY_PATH=f"{compat}:{own}")[0] == "cuda"
+    assert chosen(host, tree, warns=True, LD_LIBRARY_PATH=f"{own}:{compat}")[0] == "cpu"
+    host.nvidia("9.0", driver="570.133.20", name="NVIDIA GeForce RTX 4090")
+    assert "does not support this GPU" in chosen(host, tree, True, LD_LIBRARY_PATH=compat)[1]
 
 
 def test_store_backend_overrides_and_asks_no_tool(host, stack):

@@ -8,7 +8,10 @@ GFX90A, GFX942, GFX1030, GFX1103 = 90010, 90402, 100300, 110003
 
 
 def chosen(host, tree, **variables):
-    backend, reason = host(tree / "bin/store-backend", **variables).splitlines()
+    done = host.run(tree / "bin/store-backend", **variables)
+    backend, reason = done.stdout.splitlines()
+    faults = ("not among the targets", "may not open", "is not a version", "this build needs")
+    assert len(done.stderr.splitlines()) == any(fault in reason for fault in faults), done.stderr
     return backend.removeprefix("backend: "), reason
 
 
@@ -79,6 +82,6 @@ def test_a_driver_that_is_too_old_means_the_cpu(host, picky):
     backend, reason = chosen(host, picky)
     assert backend == "cpu" and "the driver is version 575, and this build needs 580" in reason
     again = '. "$0"; . "$1/.store/choose"; store_choose; echo "$store_backend"'
-    assert host("sh", "-c", again, picky / "init.sh", picky) == "cpu"
+    assert host.run("sh", "-c", again, picky / "init.sh", picky).stdout == "cpu\n"
     host.nvidia("9.0", driver="580.65")
     assert chosen(host, picky)[0] == "cuda"
