@@ -11,6 +11,9 @@ from store.base.templates import render
 from store.objects.generated import TreePlan, file_node
 from store.objects.path import StorePath
 
+# Environment Modules reads what follows one of these as a variant, but lets a name end in `+`.
+_VARIANT_SIGN = re.compile(r"~|\+(?!\+*(/|$))")
+
 
 def _tcl_word(text: str) -> str:
     def quote(part: str) -> str:
@@ -32,6 +35,7 @@ class _Language(NamedTuple):
     set: str
     prepend: str
     cache: str
+    skip: str
     end: str
 
 
@@ -44,6 +48,7 @@ _LANGUAGES = (
         '    pushenv("{}", {})',
         '    prepend_path("{}", {})',
         '    move_cache("{}")',
+        '    skip("{}")',
         "end",
     ),
     _Language(
@@ -54,6 +59,7 @@ _LANGUAGES = (
         "    pushenv {} {}",
         "    prepend-path {} {}",
         "    move_cache {}",
+        "    skip {}",
         "}",
     ),
 )
@@ -71,11 +77,17 @@ def module_files(
         for backend, own in variables.items():
             lines.append(language.begin.format(backend))
             for variable, value in own.items():
-                if isinstance(value, str):
+                # Both tools hand a line end to the shell unquoted, so the next line would run.
+                if "\n" in "".join(value):
+                    lines.append(language.skip.format(variable))
+                elif isinstance(value, str):
                     lines.append(language.set.format(variable, language.word(value)))
                 else:
                     lines.append(language.prepend.format(variable, language.word(":".join(value))))
             lines += [*map(language.cache.format, caches[backend]), language.end]
         fields = {"description": language.word(description), "body": "\n".join(lines)}
-        files[name + language.suffix] = file_node(render("export", language.template, **fields))
+        script = file_node(render("export", language.template, **fields))
+        files[_VARIANT_SIGN.sub("_", name) + language.suffix] = script
+    # Lmod can load the version as it is written, too.
+    files[f"{name}.lua"] = files[f"{_VARIANT_SIGN.sub('_', name)}.lua"]
     return files

@@ -2,11 +2,12 @@
 
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from derivations.recipe import Environment, variable_name
 from store.base.shells import TOP, csh_lines, csh_word, sh_lines, sh_word
-from store.export.scram import ROOT_VARIABLE, is_plain, present, tool_file
+from store.base.templates import render
+from store.export.scram import ROOT_VARIABLE, is_plain, left_out, present, tool_file
 from store.export.scripts import csh_init, sh_init
 from store.objects.environment import add, closure_variables
 from store.objects.generated import TreePlan, file_node
@@ -15,7 +16,12 @@ from store.objects.path import StorePath
 from store.views.variables import shared_library_dirs
 
 _SH, _CSH = "etc/profile.d/init.sh", "etc/profile.d/init.csh"
+# Sets up a path and its closure. Paths that earlier releases published read their requires' too.
 _PROFILE = f"{GENERATED}/profile"
+# Sets up the path alone.
+_SETUP = f"{GENERATED}/setup"
+_REQUIRES = f"{GENERATED}/requires"
+_ORDER = f"{GENERATED}/order.sh"
 # The same in sh and in csh.
 _Lines = tuple[list[str], list[str]]
 
@@ -31,57 +37,62 @@ def profile_files(
     `fixed_root` is given for a tree that will never move.
     """
     # From here on TOP is the root, four directories above the store path.
+    location = f"{TOP}/{path.path}"
     sh, csh = ["store_top=${store_top%/*/*/*/*}"], ["set store_top = ${store_top:h:h:h:h:q}"]
     if not fixed_root or not is_plain(fixed_root):
         sh += sh_lines({ROOT_VARIABLE: TOP})
         csh += csh_lines({ROOT_VARIABLE: TOP})
-    begin = (
-        [f"store_first={path.name} store_read=:"],
-        [f"set store_first = {path.name} store_read = :"],
-    )
-    end = ["unset store_first store_read"]
-    sh, csh = _joined((sh, csh), begin, _reading(path), (end, end))
-    files = {_SH: sh_init(_SH, MANIFEST_FILE, sh), _CSH: csh_init(_CSH, MANIFEST_FILE, csh)}
-    for shell, lines in zip(("sh", "csh"), _profile(path, references, elsewhere), strict=True):
-        files[f"{_PROFILE}.{shell}"] = os.fsencode("\n".join(lines) + "\n")
-    files[f"etc/scram.d/{path.name}.xml"] = tool_file(path, _variables(path, TOP), fixed_root)
+    # The profiles of earlier releases note in store_read what they have read.
+    sh += [f"store_first={path.name} store_read=:", f". {sh_word(f'{location}/{_PROFILE}.sh')}"]
+    csh += [f"set store_first = {path.name} store_read = :"]
+    csh += [f"source {csh_word(f'{location}/{_PROFILE}.csh')}"]
+    end = "unset store_first store_read store_lists"
+    files = {
+        _SH: sh_init(_SH, MANIFEST_FILE, [*sh, end]),
+        _CSH: csh_init(_CSH, MANIFEST_FILE, [*csh, end]),
+        _ORDER: render("export", "order.sh", requires=_REQUIRES, profile=_PROFILE, setup=_SETUP),
+        _REQUIRES: _requires(path, references, elsewhere),
+        f"etc/scram.d/{path.name}.xml": tool_file(path, _variables(path, TOP), fixed_root),
+    }
+    fields = {"home": f"store_home_{variable_name(path.name)}", "order": _ORDER}
+    setup = _setup(path, references, elsewhere)
+    for shell, word, lines in zip(("sh", "csh"), (sh_word, csh_word), setup, strict=True):
+        profile = render("export", f"profile.{shell}", path=word(location), **fields)
+        files[f"{_PROFILE}.{shell}"] = profile
+        files[f"{_SETUP}.{shell}"] = os.fsencode("\n".join(lines) + "\n")
     return {name: file_node(data) for name, data in files.items() if _is_free(path, name)}
 
 
-def _profile(
+def tool_file_warnings(paths: Iterable[StorePath]) -> list[str]:
+    """Return a warning for each tool file that lacks something which its recipe asks for."""
+    return [
+        f"the SCRAM tool file of {path.name} goes without {', '.join(names)}, "
+        "as SCRAM cannot hold a line end or a literal $NAME"
+        for path in paths
+        if (names := left_out(path, _variables(path, TOP)))
+    ]
+
+
+def _requires(
+    path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
+) -> bytes:
+    """Where each direct dependency lies, one a line. The last comes first, as on a stack."""
+    named = {member.name: member for member in references}
+    members = (named[used.name] for used in reversed(path.manifest.requires))
+    places = (elsewhere.get(m.name, m.path) for m in members if m.platform.rules > 1)
+    return os.fsencode("".join(f"{place}\n" for place in places))
+
+
+def _setup(
     path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
 ) -> _Lines:
-    """Read the profiles of its requires, each once. Then set itself up."""
-    named = {member.name: member for member in references}
     # What version 1 published has no profile.
     parts = [
         _unless_set(member, _own(member, elsewhere.get(member.name, f"{TOP}/{member.path}")))
         for member in references
         if member.platform.rules == 1
     ]
-    for member in (named[used.name] for used in path.manifest.requires):
-        if member.platform.rules > 1:
-            area = elsewhere.get(member.name, "").removesuffix(member.path)
-            parts.append(_once(member, _reading(member, area)))
     return _joined(*parts, _unless_set(path, _own(path, f"{TOP}/{path.path}")))
-
-
-def _reading(path: StorePath, area: str = "") -> _Lines:
-    """Read the profile of `path`, which lies below TOP or else in `area`."""
-    file = f"{TOP}/{path.path}/{_PROFILE}"
-    lines = [f". {sh_word(f'{file}.sh')}"], [f"source {csh_word(f'{file}.csh')}"]
-    if not area:
-        return lines
-    kept, top = f"store_top_{variable_name(path.name)}", area.removesuffix("/")
-    enter = (
-        [f"{kept}=$store_top store_top={sh_word(top)}"],
-        [f"set {kept} = ${{store_top:q}} store_top = {csh_word(top)}"],
-    )
-    leave = (
-        [f"store_top=${kept}; unset {kept}"],
-        [f"set store_top = ${{{kept}:q}}; unset {kept}"],
-    )
-    return _joined(enter, lines, leave)
 
 
 def _own(path: StorePath, root: str) -> _Lines:
@@ -95,8 +106,21 @@ def _own(path: StorePath, root: str) -> _Lines:
     variables = _variables(path, root, shared_library_dirs(path))
     return (
         [*(f"{n}={sh_word(v)}" for n, v in facts.items()), *sh_lines(variables)],
-        [*(f"set {n} = {csh_word(v)}" for n, v in facts.items()), *csh_lines(variables)],
+        [*(f"set {n} = {csh_word(v)}" for n, v in facts.items()), *_gathering_lines(variables)],
     )
+
+
+def _gathering_lines(variables: Environment) -> list[str]:
+    """Like `csh_lines`, but lists grow in shell variables, which profile.csh exports at its end."""
+    lines = []
+    for name, value in variables.items():
+        if isinstance(value, str):
+            lines += csh_lines({name: value})
+            lines.append(f"if ($?store_list_{name}) set store_list_{name} = {csh_word(value)}")
+        else:
+            code = render("export", "list.csh", name=name, items=csh_word(":".join(value)))
+            lines.append(os.fsdecode(code).rstrip())
+    return lines
 
 
 def _unless_set(path: StorePath, lines: _Lines) -> _Lines:
@@ -107,15 +131,6 @@ def _unless_set(path: StorePath, lines: _Lines) -> _Lines:
         [f'if (! $?{root} || "$store_first" == "{path.name}") then'],
     )
     return _joined(begin, lines, (["fi"], ["endif"]))
-
-
-def _once(path: StorePath, lines: _Lines) -> _Lines:
-    name = path.name
-    begin = (
-        [f"case $store_read in *:{name}:*) ;; *)", f"store_read=${{store_read}}{name}:"],
-        [f'if ("$store_read" !~ *:{name}:*) then', f'set store_read = "${{store_read}}{name}:"'],
-    )
-    return _joined(begin, lines, ([";; esac"], ["endif"]))
 
 
 def _joined(*parts: _Lines) -> _Lines:

@@ -25,6 +25,16 @@ def tool_file(path: StorePath, variables: Environment, root: str = "") -> bytes:
 
     `root` is where its tree will always lie. With none, the file needs an init script.
     """
+    return tostring(_tool(path, variables, root)[0], encoding="unicode").encode() + b"\n"
+
+
+def left_out(path: StorePath, variables: Environment) -> list[str]:
+    """Return the names of what the tool file lacks, as SCRAM would change its text."""
+    return list(dict.fromkeys(_tool(path, variables, "")[1]))
+
+
+def _tool(path: StorePath, variables: Environment, root: str) -> tuple[Element, list[str]]:
+    lacking: list[str] = []
     derivation, base = path.manifest.derivation, f"{variable_name(path.name)}_BASE"
     wanted = derivation.run.scram if derivation.run else Scram()
     tool = Element("tool", name=path.name, version=posixpath.basename(path.path))
@@ -35,7 +45,7 @@ def tool_file(path: StorePath, variables: Environment, root: str = "") -> bytes:
             SubElement(parent, tag, values)
         else:
             name = attributes.get("name", next(iter(attributes)))
-            what = name if name.isidentifier() else tag
+            lacking.append(what := name if name.isidentifier() else tag)
             parent.append(Comment(f" {what} is left out, as SCRAM would change its text "))
 
     if homepage := public_page(path.manifest.about.homepage):
@@ -70,7 +80,7 @@ def tool_file(path: StorePath, variables: Environment, root: str = "") -> bytes:
         if used.kind == "run":
             add(tool, "use", name=used.name)
     indent(tool)
-    return tostring(tool, encoding="unicode").encode() + b"\n"
+    return tool, lacking
 
 
 def _libraries(path: StorePath, folders: Sequence[str]) -> list[str]:

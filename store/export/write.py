@@ -16,6 +16,7 @@ from store.export.destination import (
     taking_turn,
 )
 from store.export.image import Image, write_image
+from store.export.profiles import tool_file_warnings
 from store.export.relocation import files_with_sites, relocation_files
 from store.export.view import plan_view
 from store.objects.generated import Node, TreePlan, write_tree
@@ -52,7 +53,8 @@ def export(
     """
     to, prefix = resolve_destination(context, to, prefix)
     closure, place = context.store.closure(roots), Place(prefix.rstrip("/"))
-    for text in (*content_conflicts(closure), *omissions(roots, split_by_backend(roots, closure))):
+    lacking = omissions(roots, split_by_backend(roots, closure))
+    for text in (*content_conflicts(closure), *lacking, *tool_file_warnings(closure)):
         context.reporter.warn(text)
     for path in closure:
         require_room(path, place)

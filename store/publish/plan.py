@@ -40,7 +40,7 @@ from store.publish.report import packages_of
 from store.publish.sharing import base_of, choose_base, over_base
 
 # Part of each view's key; raise it to have views that are already published written anew.
-_VIEW_LAYOUT = 1
+_VIEW_LAYOUT = 2
 
 
 class Wanted(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ import posixpath
 
 from derivations.tree import Entry, Tree
 from store.base.labels import check_label
+from store.export.profiles import tool_file_warnings
 from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
 from store.objects.generated import TreePlan, listing
 from store.objects.path import require_clean
@@ -29,7 +30,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
 
     def make_plan(folder: str) -> Plan:
         plan = Plan(destination, folder, wanted, layouts)
-        warnings = plan.conflicts()
+        warnings = plan.conflicts() + tool_file_warnings(copy.path for copy in plan.new)
         if plan.on_cvmfs and not plan.is_empty:
             warnings += _check_for_cvmfs(plan, plan.on_cvmfs, wanted.view)
         for warning in warnings:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.driver import write_files
 from tests.support.exports import AWKWARD, export_to
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
@@ -67,3 +68,36 @@ def test_two_views_conflict(host, stack, other, tool):
         grep -q calc-stack said && module swap calc-stack calc 2>/dev/null; command -v calcrun
     """
     assert shell(host, tool, script, OTHER=other) == ["refused", f"{other}/bin/calcrun"]
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "module"),
+    [
+        ("local", "2.1+cpu", "local/2.1_cpu"),
+        ("early", "1~rc1", "early/1_rc1"),
+        ("g+k++", "3", "g_k++/3"),
+    ],
+)
+def test_signs_that_mark_a_variant_do_not_keep_a_module_from_loading(
+    host, empty_store, tmp_path, tool, name, version, module
+):
+    source = write_files(tmp_path / "source", {"bin/hello": "#!/bin/sh\necho hello"})
+    path = empty_store("add", source, "--name", name, "--version", version).stdout.strip()
+    empty_store("export", path, "--to", host.folder / "tree")
+    names = [module, module.partition("/")[0]] + ([f"{name}/{version}"] if tool == "lmod" else [])
+    loads = [f"module load {n}; hello; module unload {n}; printenv STORE_MODULE" for n in names]
+    script = "\n".join(['module use "$PWD/tree/modulefiles"', *loads, "true"])
+    assert shell(host, tool, script) == ["hello"] * len(names)
+
+
+def test_a_line_end_in_a_value_runs_nothing_and_is_told_of(host, store, tool):
+    toml = r"""environment = { LINES = "a\ntouch ran\n", ITEMS = ["b\ntouch ran"], PLAIN = "c" }"""
+    store.recipe("module-lines", "true", toml=toml)
+    export_to(store, host.folder / "tree", "module-lines")
+    script = f"""{INIT[tool]}
+        module use "$PWD/tree/modulefiles"; module load module-lines
+        printenv LINES ITEMS PLAIN; module unload module-lines
+    """
+    done = host.run("bash", "-c", script, HOME=host.folder)
+    assert done.stdout == "c\n" and not (host.folder / "ran").exists()
+    assert "LINES is not set" in done.stderr and "ITEMS is not set" in done.stderr

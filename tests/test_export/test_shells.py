@@ -1,5 +1,7 @@
 """The init scripts in real shells."""
 
+import json
+
 import pytest
 
 from tests.support.exports import AWKWARD
@@ -61,3 +63,23 @@ def test_a_dependency_whose_root_is_set_is_skipped_and_no_root_is_exported(host,
     (folder,) = stack.glob("el8*/external/calc/*/etc/profile.d")
     commands = ["echo $GCC_RUNTIME_ROOT", "printenv CALC_ROOT || echo unexported"]
     assert after(host, "bash", folder, commands, GCC_RUNTIME_ROOT="/x") == ["/x", "unexported"]
+
+
+LINES = "a\ntouch ran\nendif\nfi\n\n# b\\\n'\ntouch ran\n"
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_line_end_in_a_value_stays_text(host, store, tmp_path, shell):
+    text = json.dumps(LINES)
+    store.recipe("lines", "true", toml=f"environment = {{ TEXT = {text}, ITEMS = [{text}] }}")
+    store.recipe("over-lines", "true", requires=["lines"])
+    warned = store("export", "over-lines", "--to", tree := tmp_path / "tree").stderr
+    assert "tool file of lines goes without ITEMS, TEXT" in warned
+    assert "touch" not in next(tree.glob("el8*/*/lines/*/etc/scram.d/*")).read_text()
+    (profile,) = tree.glob("el8*/*/over-lines/*/etc/profile.d")
+    commands = ["printenv TEXT", "printenv ITEMS", "echo end"]
+    for folder in (tree, profile):
+        assert after(host, shell, folder, commands) == f"{LINES}\n{LINES}\nend".splitlines()
+    # Here the shell passes over the lines that hold the value.
+    assert after(host, shell, profile, ["printenv TEXT"], LINES_ROOT="/x", TEXT="mine") == ["mine"]
+    assert not (host.folder / "ran").exists()

@@ -38,4 +38,10 @@ if caches ~= "" then setenv("STORE_MODULE_CACHES", caches) end
 local function move_cache(name)
     if caches ~= "" then pushenv(name, caches .. "/" .. name) end
 end
+local function skip(name)
+    if mode() == "load" then
+        LmodMessage("warning: " .. name .. " is not set, as a module cannot hold its line end; " ..
+            "read " .. top .. "/init.sh instead")
+    end
+end
 @body@

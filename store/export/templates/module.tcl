@@ -28,4 +28,9 @@ if {$caches ne ""} { setenv STORE_MODULE_CACHES $caches }
 proc move_cache {name} {
     if {$::caches ne ""} { pushenv $name $::caches/$name }
 }
+proc skip {name} {
+    if {[module-info mode load]} {
+        puts stderr "warning: $name is not set, as a module cannot hold its line end; read $::top/init.sh instead"
+    }
+}
 @body@
