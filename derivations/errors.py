@@ -29,3 +29,14 @@ def suggest(word: str, known: Iterable[str], otherwise: str) -> str:
 
     close = difflib.get_close_matches(word, sorted(set(known)), n=3)
     return f"did you mean {' or '.join(close)}?" if close else otherwise
+
+
+def require_utf8(text: str, what: str, hint: str) -> None:
+    """Raise InputError if `text`, from a file's name or the command line, has other bytes.
+
+    JSON and TOML cannot hold those, so check whatever will be written into either.
+    """
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError("encoding", f"{what} {text!a} is not UTF-8", hint) from None

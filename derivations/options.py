@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from derivations.documents import locate
-from derivations.errors import InputError, suggest
+from derivations.errors import InputError, require_utf8, suggest
 from derivations.recipe import OptionValue, Recipe
 
 _BOOLEANS = dict.fromkeys(("1", "true", "on", "yes"), True) | dict.fromkeys(
@@ -15,6 +15,7 @@ def parse_overrides(texts: Sequence[str]) -> dict[str, dict[str, str]]:
     """`PKG.OPTION=VALUE` texts, by package and option."""
     overrides: dict[str, dict[str, str]] = {}
     for text in texts:
+        require_utf8(text, "--set", "give the value in UTF-8")
         key, equals, value = text.partition("=")
         package, _, option = key.rpartition(".")
         if not (equals and package and option) or (option == "version" and not value):

@@ -8,7 +8,7 @@ import msgspec
 
 from derivations.addresses import refuse_key
 from derivations.documents import convert, dashed, error_at, locate, read_toml
-from derivations.errors import InputError
+from derivations.errors import InputError, require_utf8
 from derivations.near_misses import NearMisses
 from derivations.project import find_project
 from derivations.recipe import Registry, Section, Size, Text
@@ -137,6 +137,7 @@ def completed(settings: Settings) -> Settings:
         return os.path.abspath(os.path.expanduser(text))
 
     root = absolute(settings.root or _variable("STORE_ROOT") or "~/.local/share/store")
+    require_utf8(root, "the store's root", "choose another STORE_ROOT")
     references = tuple(map(absolute, settings.references))
     for place in (root, *references):
         if ":" in place or "\n" in place:

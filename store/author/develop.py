@@ -6,7 +6,7 @@ from typing import Any
 
 from derivations.derivation import Step
 from derivations.develop import main_source
-from derivations.errors import InputError
+from derivations.errors import InputError, require_utf8
 from derivations.project import PROJECT_FILE
 from store.author.editing import edited
 from store.author.init import Written
@@ -61,6 +61,8 @@ def _checkout(context: Context, name: str, directory: str) -> str:
     folder = os.path.realpath(
         directory or earlier or own or f"{project.directory}/checkouts/{name}"
     )
+    written = os.path.relpath(folder, os.path.realpath(project.directory))
+    require_utf8(written, "the checkout's name", f"rename it, so that {PROJECT_FILE} can name it")
     if not os.path.exists(folder):
         os.makedirs(os.path.dirname(folder), exist_ok=True)
         with context.store.scratch() as scratch, disk.replacing(folder) as partial:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 from derivations import canonical
+from derivations.errors import require_utf8
 from derivations.sources import ARCHIVE_SUFFIXES
 from store.base import disk
 from store.base.folders import move_into
@@ -60,6 +61,7 @@ def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, st
             f"no search path can hold {prefix!r}", "choose a place without a colon or a line end"
         )
     if to.endswith(IMAGE_SUFFIX):
+        require_utf8(prefix, "an image's --prefix", "choose another")
         check_prefix(prefix)
     return to, prefix
 

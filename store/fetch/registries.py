@@ -56,9 +56,10 @@ def _conda() -> list[str]:
     custom = (table.get("custom_channels") or {}).get(CHANNEL)
     if base := custom or os.environ.get("CONDA_CHANNEL_ALIAS") or table.get("channel_alias"):
         return [f"{base.rstrip('/')}/{CHANNEL}"]
-    from rattler import Channel
+    from rattler import Channel, ChannelConfig
 
-    return [Channel(CHANNEL).base_url]
+    # The default root is the working directory, whose name may not be UTF-8.
+    return [Channel(CHANNEL, ChannelConfig(root_dir="/")).base_url]
 
 
 def _pypi() -> list[str]:

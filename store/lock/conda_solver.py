@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from rattler import (
     Channel,
+    ChannelConfig,
     GenericVirtualPackage,
     MatchSpec,
     PackageName,
@@ -64,7 +65,7 @@ class _Solver:
     def __init__(self, question: Question) -> None:
         self._question = question
         self._indexes = [
-            SparseRepoData(Channel(question.channel), subdir, path)
+            SparseRepoData(Channel(question.channel, ChannelConfig(root_dir="/")), subdir, path)
             for subdir, path in question.indexes.items()
         ]
         python = (p for p in question.held_python if self._is_python_package(p.name))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
+from derivations.errors import require_utf8
 from store.base import disk
 from store.base.kinds import require_kind
 from store.context import Context
@@ -49,6 +50,7 @@ class Destination:
             raise refusal(f"--prefix {prefix} is not absolute", "give the final place from / on")
         self.context = context
         self.folder = os.path.realpath(folder)
+        require_utf8(self.folder, "the area's directory", "choose another")
         # Where the last finished state is read.
         self.published = self.folder
         self._prefix = prefix and os.path.normpath(prefix)
