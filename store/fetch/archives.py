@@ -69,7 +69,9 @@ class Unpacker:
 
     def add_copy(self, name: str, earlier: str) -> None:
         """A hard link becomes a copy: sealing may have to change only one of the two."""
-        if self._kinds.get(path := self._clean(earlier)) != "file":
+        if (kind := self._kinds.get(path := self._clean(earlier))) == "link":
+            return self.add_link(name, os.readlink(f"{self.folder}/{path}"))
+        if kind != "file":
             raise self.refuse(f"{name!r} is a hard link to {earlier!r}, which is no file in it")
         source = f"{self.folder}/{path}"
         status = os.stat(source)

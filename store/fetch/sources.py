@@ -95,6 +95,9 @@ def _remove_macos_files(folder: str) -> None:
     """macOS packs each file's attributes as `._NAME`: beside it, or in a zip's `__MACOSX`."""
     disk.remove_tree(f"{folder}/__MACOSX")
     for entry in [entry for entry in disk.walk(folder) if entry.name.startswith("._")]:
-        is_top = os.path.dirname(entry.path) == folder
-        if not entry.is_dir() and (is_top or _starts_with(entry.path, _APPLE_DOUBLE)):
+        # Beside the one top directory, such a file would keep that from being stripped.
+        is_of_top = os.path.dirname(entry.path) == folder and os.path.isdir(
+            f"{folder}/{entry.name[2:]}"
+        )
+        if not entry.is_dir() and (is_of_top or _starts_with(entry.path, _APPLE_DOUBLE)):
             os.unlink(entry.path)

@@ -14,6 +14,8 @@ _LONG = {b"L": b"path", b"K": b"linkpath"}
 _PAX = (b"x", b"X", b"g")
 _MAX_EXTENSIONS = 100
 _KINDS = {b"0": "file", b"\0": "file", b"7": "file", b"1": "copy", b"2": "link", b"5": "dir"}
+# GNU's directory with a list of its files, and its name for the whole archive.
+_LISTED_DIRECTORY, _VOLUME_LABEL = b"D", b"V"
 
 
 class Readable(Protocol):
@@ -47,13 +49,16 @@ def members(stream: IO[bytes], on_padding: Callable[[int], None]) -> Iterator[Me
         if header[345] and header[257:263] == b"ustar\0":
             name = _text(header[345:500]) + b"/" + name
         name = records.get(b"path", name)
-        kind = "dir" if flag == b"\0" and name.endswith(b"/") else _KINDS.get(flag, "special")
+        kind = _KINDS.get(flag, "special")
         if b"size" in records:
             size = _number(records[b"size"], 10)
-        size = source.left = size if kind == "file" else 0
+        size = source.left = size if kind in ("file", "special") else 0
+        if flag == _LISTED_DIRECTORY or (kind == "file" and name.endswith(b"/")):
+            kind = "dir"
         target = records.get(b"linkpath") or _text(header[157:257])
         executable = bool(_number(header[100:108]) & 0o100)
-        yield Member(_decode(name), kind, _decode(target), size, executable, source)
+        if flag != _VOLUME_LABEL:
+            yield Member(_decode(name), kind, _decode(target), size, executable, source)
         source.skip(source.left + -size % _BLOCK)
     _read_to_end(source, on_padding)
 
@@ -171,7 +176,9 @@ def _sparse(source: _Source, headers: bytes) -> Iterator[Member]:
         raise tarfile.ReadError(f"a sparse file's map is not valid: {error}") from None
     if not (info and info.isreg() and (content := tar.extractfile(info))):
         raise tarfile.ReadError("a sparse member is no file")
-    yield Member(info.name, "file", "", info.size, bool(info.mode & 0o100), content)
+    # In format 0.1 a long name has a `path` record too, with a made-up name that tarfile prefers.
+    name = info.pax_headers.get("GNU.sparse.name", info.name)
+    yield Member(name, "file", "", info.size, bool(info.mode & 0o100), content)
     stream.seek(tar.offset)
 
 

@@ -51,8 +51,10 @@ def test_no_link_is_written_or_read_through(tmp_path):
     (tmp_path / "victim").write_text("kept")
     out = unpacked(tmp_path, tar_of({"x": Link("../victim"), "./x": "new"}))
     assert ((out / "x").read_text(), (tmp_path / "victim").read_text()) == ("new", "kept")
+    out = unpacked(tmp_path, tar_of({"x": Link("../victim"), "y": HardLink("x")}), "second")
+    assert os.readlink(out / "y") == "../victim"
     with pytest.raises(StoreError, match="hard link"):
-        unpacked(tmp_path, tar_of({"x": Link("../victim"), "y": HardLink("x")}), "second")
+        unpacked(tmp_path, tar_of({"x": Link(".."), "y": HardLink("x/victim")}), "third")
 
 
 @pytest.mark.parametrize(
