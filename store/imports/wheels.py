@@ -3,15 +3,18 @@
 import io
 import os
 import posixpath
-from collections.abc import Iterable
-from typing import BinaryIO
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from importlib import metadata
+from typing import Any, BinaryIO
 
 import installer
 from installer.destinations import WheelDestination
 from installer.exceptions import InstallerError
 from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
 from installer.scripts import Script
-from installer.sources import WheelFile
+from installer.sources import WheelContentElement, WheelFile
 from installer.utils import Scheme, construct_record_file, fix_shebang
 
 from derivations.platforms import Platform
@@ -20,6 +23,8 @@ from store.imports.package import Unpacked
 
 # Sealing turns this into a path to the closure's own Python.
 _INTERPRETER = "/usr/bin/python3"
+_FUNCTION = re.compile(r"([\w.]+)\s*:\s*([\w.]+)\s*(?:\[.*\])?")
+_SCRIPT_NAME = re.compile(r"[^\[].*")
 
 
 def unpack_wheel(file: str, folder: str, label: str, platform: Platform) -> Unpacked:
@@ -31,12 +36,63 @@ def unpack_wheel(file: str, folder: str, label: str, platform: Platform) -> Unpa
         # installer reads the name and version from here, and our file is named by its digest.
         archive.filename = label
         try:
-            wheel = WheelFile(archive)
+            wheel = _Wheel(archive)
             destination = _Prefix(unpacker, platform, wheel)
             installer.install(wheel, destination, {"INSTALLER": b"store\n"})
         except (InstallerError, InvalidRecordEntry, ValueError, KeyError) as error:
             raise unpacker.refuse(f"it is not a valid wheel ({error})") from None
     return Unpacked(wheel.distribution)
+
+
+class _Wheel(WheelFile):
+    """Reads a wheel as pip does, where installer is stricter or fails."""
+
+    @cached_property
+    def scripts(self) -> dict[str, str]:
+        """The function of each script. Of two with one name, the later counts."""
+        if "entry_points.txt" not in self.dist_info_filenames:
+            return {}
+        try:
+            points = _EntryPoints(super().read_dist_info("entry_points.txt")).entry_points
+        except TypeError:
+            raise ValueError("a line of entry_points.txt is not NAME = VALUE") from None
+        groups = (points.select(group=group) for group in ("console_scripts", "gui_scripts"))
+        return {point.name: point.value for group in groups for point in group}
+
+    def read_dist_info(self, filename: str) -> str:
+        if filename != "entry_points.txt":
+            return super().read_dist_info(filename)
+        lines = ["[console_scripts]"]
+        for name, value in self.scripts.items():
+            if not (found := _FUNCTION.fullmatch(value)) or not _SCRIPT_NAME.fullmatch(name):
+                raise ValueError(f"the script {name!r} is not NAME = MODULE:FUNCTION")
+            lines.append(f"{name} = {found[1]}:{found[2]}")
+        return "\n".join(lines)
+
+    def get_contents(self) -> Iterator[WheelContentElement]:
+        for (path, digest, size), stream, is_executable in super().get_contents():
+            top, _, below = path.partition("/")
+            if path == self.data_dir:
+                raise ValueError(f"{path} is no directory")
+            # Its name need not be spelt as in the wheel's own name.
+            if below and top.endswith(".data"):
+                if below.startswith("scripts/") and below.removeprefix("scripts/") in self.scripts:
+                    continue
+                path = f"{self.data_dir}/{below}"
+            yield (path, digest, size), stream, is_executable
+
+
+class _EntryPoints(metadata.Distribution):
+    """Gives the text of an entry_points.txt to the parser that pip uses."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def read_text(self, filename: str) -> str:
+        return self._text
+
+    def locate_file(self, path: Any) -> Any:
+        raise NotImplementedError
 
 
 class _Prefix(WheelDestination):
