@@ -23,6 +23,8 @@ _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE
 _TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 RETRIES = 4
 MAX_WAIT_SECONDS = 30
+# How long a server may send nothing before the request is made again.
+SILENCE_SECONDS = 60
 
 
 class NetworkError(Exception):
@@ -72,11 +74,11 @@ class Client:
             try:
                 with response.raw as reply:
                     return take(reply, response.url)
-            except urllib3.exceptions.HTTPError:
+            except urllib3.exceptions.HTTPError as error:
                 stalled += headers() == sent or response.status_code != 206
                 if stalled > RETRIES:
-                    raise NetworkError(f"the reply broke off {stalled} times") from None
-                _wait(self._context, 0.1 * stalled**2)
+                    raise NetworkError(f"{_cause(error)}, {stalled} times") from None
+                _tell_and_wait(self._context, str(address), _cause(error), 0.1 * stalled**2)
 
     def _send(self, address: Address, headers: Mapping[str, str]) -> requests.Response:
         user, _, password = map(unquote_to_bytes, address.login.reveal().partition(":"))
@@ -84,7 +86,7 @@ class Client:
         try:
             request = requests.Request("GET", address.reveal(), headers, auth=login)
             prepared = self._session.prepare_request(request)
-            return self._session.send(prepared, stream=True, timeout=(20, 180))
+            return self._session.send(prepared, stream=True, timeout=(20, SILENCE_SECONDS))
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             cause = getattr(error.args[0], "reason", error) if error.args else error
             raise NetworkError(redacted(str(cause))) from None
@@ -112,11 +114,12 @@ class _Retry(urllib3.Retry):
     """urllib3's own waits are silent, can last hours, and cannot be cancelled."""
 
     context: Context | None = None
-    host = ""
+    host = cause = ""
 
     def increment(self, *args: Any, **named: Any) -> Self:
         after = super().increment(*args, **named)
         after.context, after.host = self.context, named["_pool"].host
+        after.cause = _cause(named.get("error"))
         return after
 
     def sleep(self, response: Reply | None = None) -> None:
@@ -125,10 +128,10 @@ class _Retry(urllib3.Retry):
         except urllib3.exceptions.InvalidHeader:
             asked = 0
         seconds = min(asked, MAX_WAIT_SECONDS) or self.get_backoff_time()
-        if asked and response and self.context:
-            text = f"HTTP {response.status}, and asks to wait {time_text(asked)}"
-            self.context.reporter.event(self.host, f"{text}; retrying in {time_text(seconds)}")
-        _wait(self.context, seconds)
+        cause = f"HTTP {response.status}" if response else self.cause
+        if asked:
+            cause += f", and asks to wait {time_text(asked)}"
+        _tell_and_wait(self.context, self.host, cause, seconds)
 
 
 def read_up_to(reply: Reply, limit: int, decode: bool = False) -> bytes:
@@ -140,8 +143,19 @@ def read_up_to(reply: Reply, limit: int, decode: bool = False) -> bytes:
     return b"".join(chunks)
 
 
-def _wait(context: Context | None, seconds: float) -> None:
+def _cause(error: Exception | None) -> str:
+    """In our own words, as urllib3's may hold the query of an address."""
+    if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+        return f"the server sent nothing for {time_text(SILENCE_SECONDS)}"
+    if isinstance(error, urllib3.exceptions.ConnectTimeoutError | urllib3.exceptions.ProxyError):
+        return "no connection"
+    return "the reply broke off"
+
+
+def _tell_and_wait(context: Context | None, subject: str, cause: str, seconds: float) -> None:
     if context:
+        context.stop_if_cancelled()
+        context.reporter.event(subject, f"{cause}; retrying in {time_text(seconds)}")
         context.sleep(seconds)
     else:
         time.sleep(seconds)

@@ -7,7 +7,10 @@ from urllib.parse import unquote, urlsplit
 
 
 class WebServer(ThreadingHTTPServer):
-    """Serves `files`, by path. Each request first uses up one of `faults`: a status or "cut"."""
+    """Serves `files`, by path. Each request first uses up one of `faults`: a status or "cut".
+
+    With "stall" it sends half of the body, and with "mute" nothing, until the client hangs up.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -23,6 +26,9 @@ class _Handler(BaseHTTPRequestHandler):
         server.requests.append((self.path, dict(self.headers)))
         fault = server.faults.pop(0) if server.faults else None
         data = server.files.get(unquote(urlsplit(self.path).path))
+        if fault == "mute":
+            self.rfile.read()
+            return
         if isinstance(fault, int) or data is None:
             self.send_error(fault if isinstance(fault, int) else 404)
             return
@@ -30,7 +36,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(data) - start))
         self.end_headers()
-        self.wfile.write(data[start : (start + len(data)) // 2 if fault == "cut" else None])
+        self.wfile.write(data[start : (start + len(data)) // 2 if fault else None])
+        if fault == "stall":
+            self.rfile.read()
 
     def log_message(self, *_):
         pass

@@ -108,3 +108,14 @@ def test_a_mirror_gets_its_own_login_and_not_the_originals(serve, empty_store):
     with empty_store.context(mirrors=mirrors) as context:
         downloads_for(context).get(hashlib.sha256(b"data").hexdigest(), [url], "f", "")
     assert not original.requests
+
+
+def test_each_retry_is_told_with_its_cause(web, read, monkeypatch, capsys):
+    monkeypatch.setattr(http, "SILENCE_SECONDS", 0.5)
+    web.files["/f"], web.faults = b"data", ["stall", "mute", 503, "cut"]
+    assert read(f"{web.url}/f?token=hunter2") == b"data"
+    said = capsys.readouterr().err
+    causes = ["sent nothing for 0.5 s", "sent nothing for 0.5 s", "HTTP 503", "broke off"]
+    for cause, line in zip(causes, said.splitlines(), strict=True):
+        assert f"{cause}; retrying" in line
+    assert "hunter2" not in said
