@@ -34,7 +34,11 @@ Provided = Annotated[
     str, form(f"{_NAME}(==[A-Za-z0-9_.+:~!-]{{1,100}})?", "one NAME or NAME==VERSION")
 ]
 Virtual = Annotated[
-    str, form(r"__[a-z_]+=[0-9]+(\.[0-9]+)*", "__NAME=VERSION, such as __cuda=12.9")
+    str,
+    form(
+        r"__[a-z_]+=[0-9]+(\.[0-9]+)*(=[A-Za-z0-9_]+)?",
+        "__NAME=VERSION or __NAME=VERSION=BUILD, such as __cuda=12.9 or __archspec=1=x86_64_v3",
+    ),
 ]
 Registry = Literal["conda", "debian", "pypi"]
 BackendName = Literal["cpu", "cuda", "rocm"]

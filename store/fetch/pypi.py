@@ -1,6 +1,7 @@
 """List a PyPI project's files, from the indexes and from pip's find-links."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -59,6 +60,12 @@ def project_files(context: Context, project: str, all_mirrors: bool = False) -> 
         )
     for refusal in forbidden:
         context.reporter.warn(f"{refusal}, so {name} is not taken from there")
+
+
+def listed_sha256(link: Link) -> str:
+    """The digest that the index gives for a file, or "" if it gives none."""
+    digest = str(link.hash) if link.hash_name == "sha256" else ""
+    return digest.lower() if re.fullmatch("[0-9A-Fa-f]{64}", digest) else ""
 
 
 def _links(context: Context, page: Address) -> list[File]:

@@ -19,7 +19,7 @@ from store.errors import StoreError
 from store.fetch.downloads import downloads_for
 from store.fetch.git_logins import login_settings, remote
 from store.fetch.proxies import check_proxies
-from store.fetch.pypi import project_files
+from store.fetch.pypi import listed_sha256, project_files
 
 # As in v1.2, 1.2, zlib-1.2, release_1_2 and R_2_6_4.
 _TAG = re.compile(r"(?:[A-Za-z][\w.+-]*?[-_/]|[A-Za-z]+?)??[vV]?(\d+(?:[._-]\d+)*[\w.+-]*)")
@@ -56,7 +56,7 @@ def fetch_sdist(
         )
     link, address = fitting[max(versions)]
     downloads = downloads_for(context)
-    if sha256 := (link.hashes or {}).get("sha256", link.hash if link.hash_name == "sha256" else ""):
+    if sha256 := listed_sha256(link):
         downloads.get(sha256, [address], link.filename, "try again later")
     sha256 = sha256 or downloads.get_new([address], link.filename)
     return archive_stem(link.filename).rpartition("-")[2], link.filename, sha256

@@ -38,7 +38,6 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
         question = Question(
             channel=CHANNEL,
             indexes={subdir: _write_index(context, subdir, scratch) for subdir in subdirs},
-            processor=problem.platform.processor,
             specs=request.packages,
             constraints=[*request.prefer, f"python {problem.platform.python}.*"],
             omit=request.omit,
@@ -50,11 +49,7 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
         answer = _ask(question)
     if answer.error:
         in_the_way = [held.get(name) or python[name].holding for name in answer.in_the_way]
-        needs_host = re.search(r"\b(__[a-z]+)\b.*no candidates", answer.error)
-        hint = (
-            needs_host and f'if the host has it, set import.virtual = ["{needs_host[1]}=VERSION"]'
-        )
-        raise UnsolvableError(_condensed(answer.error), in_the_way, hint or "")
+        raise UnsolvableError(_condensed(answer.error), in_the_way, _virtual_hint(answer.error))
     pins, used = [], []
     for package in answer.packages:
         if holding := held.get(package.name):
@@ -83,8 +78,23 @@ def _virtual_packages(problem: Problem) -> dict[str, str]:
     """The platform's, then those that the imports of the closure give, then the recipe's own."""
     given = {"__glibc": problem.platform.glibc, "__linux": _LINUX, "__unix": "0", "__archspec": "1"}
     for table in (*(holding.recipe.imports for holding in problem.held.values()), problem.request):
-        given |= dict(text.split("=") for text in table.virtual) if table else {}
+        if table:
+            given |= dict(text.split("=", 1) for text in table.virtual)
+    if "=" not in given["__archspec"]:
+        given["__archspec"] += f"={problem.platform.processor}"
     return given
+
+
+def _virtual_hint(said: str) -> str:
+    """How to state a virtual package that the solver lacked, if it lacked one."""
+    if not (lacking := re.search(r"\b(__[a-z]+)\b(.*?)(?:, for which)? no candidates", said)):
+        return ""
+    value = "VERSION"
+    if lacking[1] == "__archspec":
+        # conda puts the kind of processor into the build string.
+        kind = re.search(r"x86_64_v\d", lacking[2]) or re.search(r"(?!build)[a-z]\w+", lacking[2])
+        value = f"1={kind[0] if kind else 'PROCESSOR'}"
+    return f'if every host has it, set import.virtual = ["{lacking[1]}={value}"]'
 
 
 def _ask(question: Question) -> Answer:

@@ -40,12 +40,12 @@ class Package(msgspec.Struct, frozen=True):
 
 class Question(msgspec.Struct, frozen=True):
     channel: str
-    processor: str
     # The repodata file of each subdir.
     indexes: dict[str, str]
     specs: Sequence[str]
     constraints: Sequence[str]
     omit: Sequence[str]
+    # Each as VERSION or VERSION=BUILD.
     virtual: dict[str, str]
     held: Sequence[Package]
     # These are held too, if the channel has a Python package of the name.
@@ -89,20 +89,22 @@ class _Solver:
                 )
         except (SolverError, InvalidMatchSpecError) as error:
             return Answer(error=str(error))
+        if unknown := list(self._unknown_extras(chosen)):
+            return Answer(error="\n".join(unknown))
         packages = [_package_of(chosen[name]) for name in self._chains(chosen)]
         return Answer(packages, dict(self._passed_over(chosen)))
 
     def _solve(
         self, specs: Sequence[str], preferred: list[RepoDataRecord], fixed: list[RepoDataRecord]
     ) -> dict[str, RepoDataRecord]:
-        virtual = [
-            GenericVirtualPackage(
-                PackageName(name),
-                Version(version),
-                BuildString(self._question.processor if "arch" in name else "0"),
+        virtual = []
+        for name, value in self._question.virtual.items():
+            version, _, build = value.partition("=")
+            virtual.append(
+                GenericVirtualPackage(
+                    PackageName(name), Version(version), BuildString(build or "0")
+                )
             )
-            for name, version in self._question.virtual.items()
-        ]
         solving = solve_with_sparse_repodata(
             specs,
             self._indexes,
@@ -115,15 +117,28 @@ class _Solver:
 
     def _chains(self, chosen: dict[str, RepoDataRecord]) -> dict[str, list[str]]:
         """What the specs need, less what `omit` names, each with the packages that lead to it."""
-        names = list(dict.fromkeys(map(_name_in, self._question.specs)))
-        names = [name for name in names if name in chosen]
-        chains: dict[str, list[str]] = {name: [] for name in names}
-        for name in names:
-            for other in map(_name_in, self._depends.get(name, chosen[name].depends)):
-                if other in chosen and other not in chains and other not in self._question.omit:
-                    chains[other] = [*chains[name], name]
-                    names.append(other)
+        chains: dict[str, list[str]] = {}
+        followed: set[tuple[str, str]] = set()
+        queue = [(spec, list[str]()) for spec in self._question.specs]
+        for spec, chain in queue:
+            name = _name_in(spec)
+            if name not in chosen or (chain and name in self._question.omit):
+                continue
+            chains.setdefault(name, chain)
+            record = chosen[name]
+            needs = {"": self._depends.get(name, record.depends), **record.extra_depends}
+            for extra in ("", *_extras_in(spec)):
+                if (name, extra) not in followed:
+                    followed.add((name, extra))
+                    queue += [(other, [*chains[name], name]) for other in needs.get(extra, ())]
         return chains
+
+    def _unknown_extras(self, chosen: dict[str, RepoDataRecord]) -> Iterator[str]:
+        for spec in self._question.specs:
+            if record := chosen.get(name := _name_in(spec)):
+                for extra in sorted(set(_extras_in(spec)) - set(record.extra_depends)):
+                    known = ", ".join(sorted(record.extra_depends)) or "none"
+                    yield f"{name} {record.version} has no extra named {extra}; it has {known}"
 
     def _clashes(self, free: dict[str, RepoDataRecord]) -> Iterator[tuple[str, str]]:
         """Each held package that the solution `free` cannot live with, and why."""
@@ -181,6 +196,10 @@ def _package_of(record: RepoDataRecord) -> Package:
 
 def _name_in(spec: str) -> str:
     return re.split(r"[^\w.-]", spec.strip().rpartition("::")[2], maxsplit=1)[0].lower()
+
+
+def _extras_in(spec: str) -> list[str]:
+    return (MatchSpec(spec).extras or []) if "extras" in spec else []
 
 
 def _main() -> None:

@@ -1,7 +1,6 @@
 """A PyPI project's releases for one platform: the file that pip would take, and its metadata."""
 
 import contextlib
-import hashlib
 import re
 import zipfile
 from functools import cache
@@ -28,9 +27,8 @@ from derivations.lockfile import Pin
 from derivations.markers import python_release
 from derivations.platforms import Platform
 from store.context import Context
-from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for
-from store.fetch.pypi import project_files
+from store.fetch.pypi import listed_sha256, project_files
 from store.lock.sdists import Sdist
 
 _OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
@@ -68,6 +66,7 @@ class Releases:
         self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
         self.of = cache(self._read_page)
         self.metadata = cache(self._read_metadata)
+        self._sha256 = cache(self._find_sha256)
 
     def pin(self, release: Release) -> Pin:
         file, license = release.link.filename, self.metadata(release).license
@@ -148,14 +147,11 @@ class Releases:
         urls = [release.address]
         return downloads_for(self._context).get(self._sha256(release), urls, label, hint)
 
-    def _sha256(self, release: Release) -> str:
-        link = release.link
-        if link.hash_name == "sha256" and re.fullmatch("[0-9A-Fa-f]{64}", link.hash or ""):
-            return str(link.hash).lower()
-        try:
-            return hashlib.sha256(downloads_for(self._context).read(release.address)).hexdigest()
-        except UnavailableError as error:
-            raise StoreError("download", f"cannot download {error}", "check the index") from None
+    def _find_sha256(self, release: Release) -> str:
+        downloads = downloads_for(self._context)
+        return listed_sha256(release.link) or downloads.get_new(
+            [release.address], release.link.filename
+        )
 
 
 def _tags(platform: Platform) -> list[tags.Tag]:

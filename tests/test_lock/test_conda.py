@@ -87,3 +87,29 @@ def test_pins_stay_until_they_are_updated_or_leave_the_index(stack, package):
     package("dd", "1.0", "bb 1.0 0")
     stack.imports("high", "conda", ["dd"], ["pins"])
     assert stack.lock("high") == {"bb": "1.0", "dd": "1.0"}
+
+
+def test_the_packages_of_an_extra_are_locked(stack, package):
+    for name in ("kernels", "driver", "manual"):
+        package(name, "1.0")
+    package("blas", "1.0", extra_depends={"fast": ["driver"]})
+    extras = {"gpu": ["kernels", "blas[extras=[fast]]"], "docs": ["manual"]}
+    package("ex", "1.0", "blas", extra_depends=extras)
+    wanted = dict.fromkeys(["ex", "blas", "kernels", "driver"], "1.0")
+    stack.imports("low", "conda", ["ex[extras=[gpu]]"])
+    assert stack.lock("low") == wanted
+    stack.imports("low", "conda", ["ex"])
+    stack.imports("high", "conda", ["ex[extras=[gpu]]"], ["low"])
+    assert stack.lock("low") == {"ex": "1.0", "blas": "1.0"}
+    assert stack.lock("high") == wanted
+    stack.imports("low", "conda", ["ex[extras=[gpus]]"])
+    assert "ex 1.0 has no extra named gpus; it has docs, gpu" in stack.refusal("low")
+
+
+@pytest.mark.parametrize("needs", ["1 x86_64_v3", "1.* ^(haswell|x86_64_v3|zen)$"])
+def test_the_hint_for_a_kind_of_processor_works(stack, package, needs):
+    package("fast", "1.0", f"__archspec {needs}")
+    stack.imports("pins", "conda", ["fast"])
+    assert 'import.virtual = ["__archspec=1=x86_64_v3"]' in stack.refusal("pins")
+    stack.imports("pins", "conda", ["fast"], virtual=["__archspec=1=x86_64_v3"])
+    assert stack.lock("pins") == {"fast": "1.0"}

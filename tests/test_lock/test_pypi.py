@@ -1,8 +1,11 @@
 """PyPI locks are what pip would install, over what the closure holds."""
 
+import re
+
 import pytest
 
 from derivations.errors import InputError
+from store.fetch import downloads
 from tests.support.archives import tar_of, zip_of
 from tests.test_imports.registries import add_conda, sha256
 
@@ -237,3 +240,13 @@ def test_an_unsolvable_stack_changes_no_lock_file(stack, wheel, text, words):
     stack.recipe("all", requires=["low", "high"])
     assert words in stack.refusal("all")
     assert not stack.lock_files()
+
+
+def test_a_wheel_with_no_digest_may_be_larger_than_an_index(stack, wheel, web, monkeypatch):
+    monkeypatch.setattr(downloads, "MAX_INDEX_BYTES", 1000)
+    wheel("large", "1.0", files={"weights": "0" * 2000})
+    web.files["/large/"] = re.sub(rb"#sha256=\w+", b"", web.files["/large/"])
+    assert solved(stack, "large") == {"large": "1.0"}
+    file = "/files/large-1.0-py3-none-any.whl"
+    assert stack.pins["large"]["sha256"] == sha256(web.files[file])
+    assert [path for path, _ in web.requests].count(file) == 1
