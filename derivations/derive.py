@@ -7,6 +7,7 @@ import msgspec
 
 from derivations import gpus, options, sources, variants
 from derivations.catalogue import RecipeFile
+from derivations.closures import RunClosures
 from derivations.derivation import (
     Checks,
     Dependency,
@@ -27,7 +28,7 @@ from derivations.holdings import holdings_of, own_pins
 from derivations.lockfile import Pin, read_lock, relock_hint
 from derivations.platforms import Platform
 from derivations.project import Project
-from derivations.recipe import Import, Recipe, Run, variable_name
+from derivations.recipe import Import, Recipe, Run
 from derivations.scripts import script_of
 from derivations.stack import flags_for
 from derivations.walk import nearest_first
@@ -40,7 +41,9 @@ def derive(
     edges: Sequence[tuple[EdgeKind, Step]],
     overrides: Mapping[str, str],
     project: Project,
+    closures: RunClosures,
 ) -> Step:
+    """`closures` must have the steps of `edges`."""
     check_recipe(recipe, file.paths)
     values = options.resolve(recipe, overrides)
     checkout = project.develop.get(recipe.name, "")
@@ -72,7 +75,7 @@ def derive(
     used = [step for kind, step in ordered if kind in ("run", "build")]
     pins = _own_pins(file, recipe, platform, requires)
     given = gpus.target_variables(recipe, requires, file.path)
-    given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered])
+    given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered], closures)
     derivation = Derivation(
         name=recipe.name,
         version=recipe.version,
@@ -92,7 +95,7 @@ def derive(
         toolchain=recipe.toolchain,
         backend=variants.backend_of(recipe, values, file.paths, used),
         run=run if run != Run() else None,
-        flags=flags_for(project, recipe, used) if script else {},
+        flags=flags_for(project, recipe, closures.with_compilers(used)) if script else {},
         develop=recipe.name in project.develop,
     )
     id = derivation_id(derivation)
@@ -132,13 +135,15 @@ def _own_pins(
     return own_pins(read_lock(path, recipe, platform.name), held, path, hint)
 
 
-def _version_variables(script: str, dependencies: Sequence[Step]) -> dict[str, str]:
+def _version_variables(
+    script: str, dependencies: Sequence[Step], closures: RunClosures
+) -> dict[str, str]:
     """Only those that `script` names: a build tool may give CUDA_VERSION a meaning of its own."""
     named = set(re.findall(r"\b(\w+)_VERSION\b", script) if "_VERSION" in script else ())
     return {
         f"{name}_VERSION": step.derivation.version
-        for step in (closure(dependencies, "run") if named else ())
-        if (name := variable_name(step.name)) in named
+        for name in sorted(named)
+        for step in closures.with_variable(dependencies, name)
     }
 
 

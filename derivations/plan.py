@@ -7,6 +7,7 @@ import msgspec
 
 from derivations.alignment import check_alignment
 from derivations.catalogue import Catalogue, is_built_in
+from derivations.closures import RunClosures
 from derivations.derivation import EdgeKind, Step, closure
 from derivations.derive import derive
 from derivations.errors import InputError
@@ -82,7 +83,8 @@ def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) 
         own = [one.choose(name) for name, its in settled if its is one]
         found += stand_ins_among(one.ordered(own, "run", "run-only"))
     by_id: dict[str, Step] = {}
-    planners = {one: _Planner(one, found, by_id) for one in graphs}
+    closures = RunClosures()
+    planners = {one: _Planner(one, found, by_id, closures) for one in graphs}
     steps = [planners[one].step(name) for name, one in settled]
     return [
         step if name == owner else _part_of(step, name)
@@ -105,12 +107,15 @@ def _part_of(step: Step, name: str) -> Step:
 
 
 class _Planner:
-    """Derives each recipe once. `by_id` is shared between planners, so that an id has one step."""
+    """Derives each recipe once. Planners share `by_id` and `closures`, so an id has one step."""
 
-    def __init__(self, graph: Graph, stand_ins: Sequence[str], by_id: dict[str, Step]) -> None:
+    def __init__(
+        self, graph: Graph, stand_ins: Sequence[str], by_id: dict[str, Step], closures: RunClosures
+    ) -> None:
         self._graph = graph
         self._stand_ins = StandIns(graph, stand_ins)
         self._by_id = by_id
+        self._closures = closures
         self._steps: dict[tuple[Key, frozenset[Key]], Step] = {}
         self._sdists: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
@@ -128,8 +133,9 @@ class _Planner:
         for node in dependencies_first([top], needs, lambda node: node.key, _cycle_error):
             if node.key not in self._steps:
                 needed = [(kind, self._steps[below.key]) for kind, below in edges[node.key]]
-                step = _step_of(self._graph, node.choice, needed)
-                self._steps[node.key] = self._by_id.setdefault(step.id, step)
+                step = _step_of(self._graph, node.choice, needed, self._closures)
+                step = self._steps[node.key] = self._by_id.setdefault(step.id, step)
+                self._closures.add(step)
         return self._steps[top.key]
 
     def _edges(self, node: _Node) -> list[tuple[EdgeKind, _Node]]:
@@ -143,14 +149,16 @@ class _Planner:
         ]
 
 
-def _step_of(graph: Graph, choice: Choice, needed: Sequence[tuple[EdgeKind, Step]]) -> Step:
+def _step_of(
+    graph: Graph, choice: Choice, needed: Sequence[tuple[EdgeKind, Step]], closures: RunClosures
+) -> Step:
     file, recipe = choice
     if file.stored:
         dependencies = tuple(("run", step) for _, step in needed)
         made = msgspec.structs.replace(file.stored, recipe=recipe, dependencies=dependencies)
     else:
         own = graph.options_of(recipe)
-        made = derive(file, recipe, graph.platform, needed, own, graph.catalogue.project)
+        made = derive(file, recipe, graph.platform, needed, own, graph.catalogue.project, closures)
     driver = max([recipe.gpu.driver, *(step.driver for step in made.needs("run"))])
     return msgspec.structs.replace(made, driver=driver)
 

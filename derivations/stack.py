@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from derivations import options, variants
 from derivations.catalogue import Catalogue, RecipeFile
-from derivations.derivation import Step, closure
+from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.project import Project, Value
 from derivations.recipe import Recipe
@@ -20,14 +20,14 @@ def language_of(compiler: str) -> str:
     return next((key for key, pattern in _LANGUAGES.items() if re.search(pattern, name)), "c")
 
 
-def flags_for(project: Project, recipe: Recipe, used: Sequence[Step]) -> dict[str, tuple[str, ...]]:
-    """Only those of the compilers that the build sees, so that no other flag moves its id."""
+def flags_for(
+    project: Project, recipe: Recipe, tools: Sequence[Step]
+) -> dict[str, tuple[str, ...]]:
+    """Only those for the compilers of `tools`, which the build sees: no other flag moves its id."""
     flags = project.flags
     if flags == type(flags)() or recipe.name in flags.skip:
         return {}
-    seen = {
-        language_of(c) for step in closure(used, "run") for c in step.recipe.toolchain.compilers
-    }
+    seen = {language_of(c) for step in tools for c in step.recipe.toolchain.compilers}
     return {
         key: words for key in sorted(seen and {*seen, "link"}) if (words := getattr(flags, key))
     }

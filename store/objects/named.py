@@ -10,7 +10,7 @@ from derivations.errors import InputError
 from derivations.platforms import RULES
 from derivations.recipe import Recipe, Registry
 from store.base import disk
-from store.base.records import read_if_sound, write_record
+from store.base.records import encode_record, read_if_sound
 from store.objects.local import Store
 from store.objects.names import id_of, platform_of, version_of
 from store.objects.path import StorePath, list_paths
@@ -28,13 +28,18 @@ class _Pulled(msgspec.Struct):
 
 def record_pulled(store: Store, roots: Sequence[StorePath]) -> None:
     """Let the names of `roots` and of their closure mean these paths from now on."""
+    asked, directory = {root.path for root in roots}, f"{store.state}/names"
     with disk.locked(f"{store.state}/locks/names"):
+        os.makedirs(directory, exist_ok=True)
+        # Once, and not for each record as `write_record` would: it lists the directory.
+        disk.clear_partials(directory)
         for path in store.closure(roots):
             record = _read(store, path.name)
-            paths = record.asked if path.path in (root.path for root in roots) else record.needed
+            paths = record.asked if path.path in asked else record.needed
             if paths[:1] != [path.path]:
                 paths[:] = [path.path, *(p for p in paths if p != path.path and store.peek(p))]
-                write_record(_file(store, path.name), record)
+                disk.write_atomically(_file(store, path.name), encode_record(record))
+        disk.sync_folder(directory)
 
 
 def named_path(store: Store, name: str, platform: str = "") -> StorePath | None:
