@@ -12,6 +12,7 @@ DEFAULT_AGE = 30 * 86400
 COSTLY_SECONDS = 600
 # Other stores may share the caches, and we cannot see what their builds hold.
 CACHE_GRACE = 3600
+_WORKED_IN = "someone has worked in it; `store gc --older-than 30d` removes it"
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -52,9 +53,11 @@ class Choice:
         ordered = dependants_first(list(paths.values()))
         _add_needs(kept, ordered)
         # A virtual environment may rest on a view, and that on our copy of what an area has too.
-        views = [i for i in items if i.kind == "view" and i.needs and kept.issuperset(i.needs)]
+        views = [i for i in items if i.kind == "view" and i.needs]
+        views = [view for view in views if view.name in kept or kept.issuperset(view.needs)]
         kept.update(name for view in views for name in (view.name, *view.shows))
         _add_needs(kept, ordered)
+        self.kept = kept
         self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
         self._views = [item for item in items if item.kind == "view" and item.name not in kept]
         self._logs = [item for item in items if item.kind == "log" and item.name not in kept]
@@ -85,6 +88,8 @@ class Choice:
             if item.kind == "leftover" or (age is not None and now - used[item] >= age):
                 if plain and item in costly:
                     self.spared.append(item)
+                elif plain and item.touched:
+                    self.foreign.append(msgspec.structs.replace(item, stays=_WORKED_IN))
                 else:
                     self._take(item)
         for item in queue:

@@ -33,9 +33,11 @@ from store.gc.items import (
 from store.gc.named import only, require_free
 from store.gc.roots import list_roots
 from store.objects.local import Store
-from store.objects.names import id_of, platform_of
+from store.objects.manifest import GENERATED
+from store.objects.names import id_of, is_store_path, platform_of
 from store.objects.path import list_paths, lying_aside, path_below, set_aside
 from store.objects.processes import used_by_processes
+from store.objects.proof import is_present, no_proof, proving
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
 from store.realise.resolve import Request, resolve
 
@@ -125,28 +127,27 @@ def _collect_store(
     store, measured = context.store, dict[str, Candidate]()
     alone = disk.locked(f"{store.state}/locks/collect", waiting=context.waiting("gc", "another gc"))
     with contextlib.nullcontext() if dry_run else alone:
-        store_items(store, measured)
-        with survey(store.state) as (_, dead):
-            leftovers = [
-                Candidate("leftover", f, measure(f)) for f in (*dead, *lying_aside(store.root))
-            ]
-        unshared = {inode: s.st_blocks * 512 for _, inode, s in _pooled(store) if s.st_nlink == 1}
-        if not dry_run:
-            clear_leftovers(store.state)
-            for folder in lying_aside(store.root):
-                disk.remove_tree(folder)
-        running = used_by_processes(store.root)
+        with proving():
+            store_items(store, measured)
+            with survey(store.state) as (_, dead):
+                unfinished = [*dead, *lying_aside(store.root)]
+                leftovers = [Candidate("leftover", f, measure(f)) for f in unfinished]
+            pooled = _pooled(store)
+            unshared = {inode: s.st_blocks * 512 for _, inode, s in pooled if s.st_nlink == 1}
+            running = used_by_processes(store.root)
         with _holding_still(store, dry_run) as held:
             now = time.time()
-            # Roots after holds: whoever adds a root holds its paths until it is written.
-            roots = list_roots(context)
+            with proving():
+                # Roots after holds: whoever adds a root holds its paths until it is written.
+                roots = list_roots(context)
+                items = [*store_items(store, measured), *leftovers, *cached]
             kept = held | running | {path for root in roots for path in root.paths}
-            items = [*store_items(store, measured), *leftovers, *cached]
             known = {inode for item in items for inode in item.blocks}
             strays = {inode: size for inode, size in unshared.items() if inode not in known}
             items += [Candidate("leftover", store.pool.folder, strays)] if strays else []
             require_free(named, items, roots, held | running)
             choice = Choice(only(named, items) if named else items, kept, limits, now)
+            _require_known_needs(store, items, choice)
             if dry_run:
                 return choice
             # Dependants first, so that whenever we are killed every closure that is left is whole.
@@ -157,11 +158,28 @@ def _collect_store(
         for number, location in enumerate(aside):
             context.reporter.update("gc", f"removed {number} of {len(aside)}")
             disk.remove_tree(location)
+        clear_leftovers(store.state)
+        for folder in lying_aside(store.root):
+            disk.remove_tree(folder)
         _sweep_pool(context, choice)
         with _holding_still(store) as held:
             platforms = {platform_of(i.name) for i in items if i.kind in ("path", "log")}
             _tidy(context, held, platforms)
     return choice
+
+
+def _require_known_needs(store: Store, items: Sequence[Candidate], choice: Choice) -> None:
+    """Raise StoreError if a path that stays is too damaged to tell which others must stay."""
+    doubts = {item.name: item.doubt for item in items if item.kind == "path"}
+    staying = {item.name for item in items if item.kind == "path" and item not in choice.chosen}
+    for name in sorted(filter(is_store_path, choice.kept | staying)):
+        if name not in doubts and is_present(f"{store.root}/{name}"):
+            doubts[name] = f"has lost its {GENERATED} directory"
+        if doubt := doubts.get(name):
+            raise no_proof(
+                f"{store.root}/{name} stays and {doubt}, so not all that it needs is known",
+                "run `store verify --repair`, or remove its roots and run `store gc PATH`",
+            )
 
 
 @contextlib.contextmanager
@@ -244,8 +262,10 @@ def _remove_cached(context: Context, item: Candidate) -> bool:
 
 
 def _remove_download_locks(folder: str) -> None:
+    if os.path.islink(folder) or not os.access(folder, os.R_OK):
+        return
     present = {entry.name.partition(".")[0] for entry in entries(folder)}
-    for entry in () if os.path.islink(folder) else entries(f"{folder}/locks"):
+    for entry in entries(f"{folder}/locks"):
         if DOWNLOAD_LOCK.fullmatch(entry.name) and entry.name not in present:
             with contextlib.suppress(OSError), disk.locked_if_free(entry.path) as free:
                 if free:

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Literal
 
@@ -14,12 +14,19 @@ from store.base.disk import is_own
 from store.base.folders import below, entries, is_real_folder
 from store.base.local_cache import COMPILED, DOWNLOAD
 from store.errors import StoreError
-from store.objects.foreign import foreign_in_cached_view, foreign_in_path
-from store.objects.generated import read_tree_record
+from store.objects.foreign import foreign_in_cached_view
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.names import RESCUED, SOURCES_SUFFIX, TOUCHED, is_store_path
-from store.objects.path import StorePath, cached_views, list_paths
+from store.objects.path import StorePath
+from store.objects.proof import (
+    every_path,
+    is_present,
+    needs_of,
+    shown_in,
+    users_files,
+    view_locations,
+)
 
 Kind = Literal["path", "view", "log", "failed-build", "leftover", "download", "compile"]
 # Bytes on disk, by device and inode.
@@ -45,6 +52,8 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
     log_of: str = ""
     # All the store paths of a view, whose `needs` are only its roots.
     shows: tuple[str, ...] = ()
+    # Why `needs` may lack something, for a store path that is damaged.
+    doubt: str = ""
 
 
 def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
@@ -64,20 +73,22 @@ def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
 
 def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:
     """Paths, views, failed builds and logs. What is in `measured` is not walked again."""
-    for path in list_paths(store.root):
+    for path in every_path(store.root):
         if path.location not in measured:
             item = _path_item(store, path)
-            measured[path.location] = _noting_foreign(store, item, partial(foreign_in_path, path))
-    for view in cached_views(store.root):
+            measured[path.location] = _noting_foreign(store, item, partial(users_files, path))
+    for view in view_locations(store.root):
         if view not in measured:
-            name = view.removeprefix(f"{store.root}/")
-            roots, shows = _shown_in(view)
-            item = Candidate("view", view, measure(view), name=name, needs=roots, shows=shows)
+            name, shown = view.removeprefix(f"{store.root}/"), shown_in(view)
+            shows = tuple(shown.locations)
+            item = Candidate("view", view, measure(view), name=name, needs=shown.roots, shows=shows)
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
         if is_real_folder(folder := f"{store.root}/{name}"):
-            blocks = measured[folder].blocks if folder in measured else measure(folder)
-            touched = os.path.exists(f"{folder}/{TOUCHED}")
+            known = measured.get(folder)
+            blocks = known.blocks if known else measure(folder)
+            touched = known.touched if known else _was_edited(folder)
+            touched = touched or is_present(f"{folder}/{TOUCHED}")
             stays = _RESCUED if name.startswith(f"{RESCUED}/") else ""
             item = Candidate("failed-build", folder, blocks, 0, name, touched, stays)
             measured[folder] = _noting_foreign(store, item, lambda: iter(()))
@@ -92,20 +103,19 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
     return items
 
 
-def _shown_in(view: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The roots of a view of `store run`, and all its store paths. A build's view names none."""
-    with contextlib.suppress(StoreError, OSError):
-        if os.path.isdir(f"{view}/{GENERATED}/deps"):
-            record = read_tree_record(view)
-            return record.roots, tuple(record.locations)
-    return (), ()
+def _was_edited(kept: str) -> bool:
+    """Whether a file in a kept build is newer than its record, as after an editor has saved it."""
+    if not is_present(record := f"{kept}/about.json"):
+        return False
+    written = os.lstat(record).st_mtime_ns
+    return any(status.st_mtime_ns > written for _, status in _files(kept))
 
 
 def _noting_foreign(
-    store: Store, item: Candidate, foreign: Callable[[], Iterator[str]]
+    store: Store, item: Candidate, foreign: Callable[[], Iterable[str]]
 ) -> Candidate:
-    # A path with damaged records must be able to go.
-    with contextlib.suppress(StoreError, FileNotFoundError, PermissionError):
+    # A build may have replaced it meanwhile.
+    with contextlib.suppress(FileNotFoundError):
         if store.writable and not is_own(item.location):
             return msgspec.structs.replace(item, stays="it is another user's")
         for name in foreign():
@@ -144,28 +154,28 @@ def measure(location: str) -> Blocks:
 
 
 def _path_item(store: Store, path: StorePath) -> Candidate:
-    blocks = measure(path.location)
+    item = Candidate("path", path.location, measure(path.location), name=path.path)
+    if (needed := needs_of(path)) is None:
+        return msgspec.structs.replace(item, doubt="has lost its manifest and its links")
+    item = msgspec.structs.replace(item, needs=tuple(used.path for used in needed))
     try:
         manifest, tree = path.manifest, path.tree
     except StoreError as error:
         if error.reason != "damaged":
             raise
-        # Its links still tell what it needs.
-        links = (e.path for e in entries(f"{path.location}/{GENERATED}/deps") if e.is_symlink())
-        needs = tuple("/".join(os.readlink(link).split("/")[-4:]) for link in links)
-        return Candidate("path", path.location, blocks, name=path.path, needs=needs)
+        return item
     for entry in tree.values():
         if entry.sites:
-            blocks |= measure(store.pool.file_of(entry))
+            item.blocks.update(measure(store.pool.file_of(entry)))
+    doubt = ""
+    # What it does not link to is known only from the manifests of what it does.
+    for used in needed:
+        if manifest.unlinked and used.root == path.root and not is_present(used.location):
+            doubt = f"needs {used.path}, which is missing"
     provenance = manifest.provenance
-    return Candidate(
-        "path",
-        path.location,
-        blocks,
-        name=path.path,
-        needs=tuple(used.path for used in manifest.references),
-        build_seconds=provenance.seconds if provenance.method == "built" else 0,
-        log_of=provenance.reused,
+    seconds = provenance.seconds if provenance.method == "built" else 0
+    return msgspec.structs.replace(
+        item, build_seconds=seconds, log_of=provenance.reused, doubt=doubt
     )
 
 

@@ -1,6 +1,5 @@
 """Roots: labelled sets of store paths whose closures gc keeps."""
 
-import glob
 import os
 import time
 from collections.abc import Sequence
@@ -12,8 +11,10 @@ from store.base import disk
 from store.base.labels import check_label
 from store.base.records import read_record, write_record
 from store.context import Context
+from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.names import id_of
+from store.objects.proof import names_in
 from store.realise.resolve import Request, existing
 
 FORMAT = 1
@@ -45,9 +46,19 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
 
 def list_roots(context: Context) -> list[Root]:
     """Return all roots. Raises StoreError for an unreadable one, so that gc stops."""
-    files = sorted(glob.glob(f"{glob.escape(context.store.state)}/roots/*.json"))
+    directory = f"{context.store.state}/roots"
+    if os.path.islink(directory):
+        # A link that leads nowhere, as to a disk that is not mounted, is not "no roots".
+        os.stat(directory)
+    names = [name for name in names_in(directory) if name.endswith(".json") and name[0] != "."]
     hint = "delete the file, and add the root again"
-    return list(filter(None, (read_record(file, Root, "root", FORMAT, hint) for file in files)))
+    roots = []
+    for file in (f"{directory}/{name}" for name in names):
+        if root := read_record(file, Root, "root", FORMAT, hint):
+            roots.append(root)
+        elif os.path.islink(file):
+            raise StoreError("damaged", f"the root {file} is a link that leads nowhere", hint)
+    return roots
 
 
 def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:

@@ -91,8 +91,13 @@ def foreign_in_cached_view(folder: str) -> Iterator[str]:
         yield from foreign_in_view(folder)
     except (StoreError, FileNotFoundError, NotADirectoryError):
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            if os.lstat(f"{folder}/.store/launch").st_mtime < _FIXED_UNTIL:
-                yield from _foreign_in(folder, {}, lambda _, found: _is_old(found))
+            yield from foreign_by_time(folder)
+
+
+def foreign_by_time(directory: str) -> Iterator[str]:
+    """Yield the files that lack our fixed time, for a tree whose records are lost."""
+    records = (*PATH_RECORDS, VIEW_RECORD)
+    return _foreign_in(directory, {}, lambda name, found: name in records or _is_old(found))
 
 
 def _below(folder: str, skip: Collection[str]) -> Iterator[tuple[str, "os.DirEntry[str]"]]:

@@ -13,6 +13,11 @@ SOURCES_SUFFIX = ".sources.json"
 PATH_GLOB = f"*/*/*/*-{'[0-9a-f]' * _ID_LENGTH}"
 
 
+def is_word(text: str) -> bool:
+    """Whether `text` can be a part of a store path. The last part is longer by its id."""
+    return bool(re.fullmatch(rf"{_WORD}(-[0-9a-f]{{{_ID_LENGTH}}})?", text))
+
+
 def is_store_path(text: str) -> bool:
     return bool(re.fullmatch(rf"({_WORD}/){{3}}{_WORD}-[0-9a-f]{{{_ID_LENGTH}}}", text))
 

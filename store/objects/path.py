@@ -187,13 +187,6 @@ def lying_aside(root: str) -> list[str]:
     return [f"{root}/{name}" for p in patterns for name in glob.glob(p, root_dir=root)]
 
 
-def cached_views(root: str) -> list[str]:
-    """The locations of the views that the store at `root` keeps."""
-    import glob
-
-    return glob.glob(f"{glob.escape(root)}/{GENERATED}/views/{'[0-9a-f]' * 32}")
-
-
 def list_paths(root: str) -> list[StorePath]:
     """Every store path below `root`."""
     import glob

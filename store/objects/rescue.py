@@ -1,15 +1,14 @@
 """Copy someone's files out of a tree that is about to be replaced."""
 
-import contextlib
 import os
 import shutil
+import stat
 from collections.abc import Iterable
 
 from store.base import disk
-from store.errors import StoreError
-from store.objects.foreign import foreign_in_path
 from store.objects.names import RESCUED, TOUCHED
 from store.objects.path import StorePath
+from store.objects.proof import is_present, proving, users_files
 
 
 def rescue_files(root: str, files: Iterable[tuple[str, str]]) -> str:
@@ -25,17 +24,18 @@ def rescue_files(root: str, files: Iterable[tuple[str, str]]) -> str:
 
 def rescue_foreign(path: StorePath) -> str:
     """Like `rescue_files`, for all that was added to or changed in a path of our own store."""
-    names: list[str] = []
-    with contextlib.suppress(StoreError):
-        names += foreign_in_path(path)
-    return rescue_files(path.root, ((path.location, name) for name in names))
+    with proving():
+        return rescue_files(path.root, [(path.location, name) for name in users_files(path)])
 
 
 def _copy(source: str, target: str) -> None:
     """Copy a file, link or directory. Special files are skipped."""
-    if os.path.islink(source) or os.path.isfile(source):
+    mode = os.lstat(source).st_mode if is_present(source) else 0
+    if stat.S_ISLNK(mode) or stat.S_ISREG(mode):
         os.makedirs(os.path.dirname(target), exist_ok=True)
         disk.remove_tree(target)
         shutil.copy(source, target, follow_symlinks=False)
-    elif os.path.isdir(source):
-        shutil.copytree(source, target, symlinks=True, copy_function=_copy, dirs_exist_ok=True)
+    elif stat.S_ISDIR(mode):
+        os.makedirs(target, exist_ok=True)
+        for name in os.listdir(source):
+            _copy(f"{source}/{name}", f"{target}/{name}")

@@ -1,10 +1,9 @@
 """Rehash a store, an export or a published tree. Writes nothing to what it checks."""
 
-import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
@@ -18,8 +17,9 @@ from store.objects.foreign import PATH_RECORDS, generated_tree
 from store.objects.generated import PATH_RECORD
 from store.objects.local import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, damaged
-from store.objects.names import PATH_GLOB, platform_of, store_path_in
-from store.objects.path import StorePath, cached_views, content_conflicts
+from store.objects.names import platform_of, store_path_in
+from store.objects.path import StorePath, content_conflicts
+from store.objects.proof import is_present, path_names, shown_in, view_locations
 from store.realise.resolve import Request, existing, names_folder
 from store.verify.scan import Damage, Scan
 from store.verify.trees import is_catalog_marker, is_tree, scan_tree, scan_view
@@ -58,42 +58,40 @@ def scopes_of(context: Context, request: Request) -> list[Scope]:
             scopes.append(_folder_scope(context, name))
         else:
             names.append(name)
-    for path in existing(context, msgspec.structs.replace(request, names=names)):
-        scopes.append(Scope(path.root, (path.path,)))
-    return scopes
+    return scopes + _by_root(existing(context, msgspec.structs.replace(request, names=names)))
 
 
 def check(context: Context, scopes: Sequence[Scope]) -> Verification:
     store, seen = context.store, dict[str, StorePath]()
     files, size, damage, warnings = 0, 0, list[Damage](), list[str]()
-    for scope in scopes:
+    # It grows by what the paths need from other roots, such as reference areas.
+    queue = list(scopes)
+    for scope in queue:
         own, sound = scope.root == store.root, []
         scan = Scan(own)
-        pending, abroad = [StorePath(scope.root, path) for path in scope.paths], set[str]()
+        pending, needed = [StorePath(scope.root, path) for path in scope.paths], list[StorePath]()
         for path in pending:
             if own:
                 store.hold(path.path)
             # gc may have taken a path since it was listed.
-            if path.location in seen or not os.path.isdir(path.location):
+            if path.location in seen or not is_present(path.location):
                 continue
             seen[path.location] = path
             context.reporter.update("verify", f"{len(seen)} paths so far")
             if (closure := scan_path(scan, path, seen)) is not None:
                 sound.append(path)
                 pending += [used for used in closure if used.root == scope.root]
-                if path.manifest.unlinked:
-                    others = [used for used in closure if used.root != scope.root]
-                    _scan_below(scan, path, others, abroad)
+                needed += [used for used in closure if used.root != scope.root]
         if scope.whole and not own:
-            scan_tree(scan, store, scope.root)
+            needed += scan_tree(scan, store, scope.root)
+        queue += _by_root(path for path in needed if path.location not in seen)
         scan.wait()
         files, size = files + scan.files, size + scan.size
         if own:
             with store.keeping_pool():
                 _scan_pool(scan, store, None if scope.whole else sound)
                 scan.wait()
-        if own and scope.whole:
-            _scan_views(scan, store)
+            _scan_views(scan, store, None if scope.whole else {path.path for path in sound})
         damage += scan.damage
         warnings += [*content_conflicts(sound), *_misplaced(sound, own)]
     return Verification(len(seen), files, size, damage, list(dict.fromkeys(warnings)))
@@ -131,18 +129,11 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
     return present
 
 
-def _scan_below(scan: Scan, user: StorePath, others: list[StorePath], seen: set[str]) -> None:
-    """Note what `others`, which lie in areas, need and lack. Their files are not ours to check."""
-    for other in others:
-        with contextlib.suppress(StoreError):
-            for used in map(other.dependency, other.manifest.references):
-                if used.location in seen:
-                    continue
-                seen.add(used.location)
-                if os.path.isdir(used.location):
-                    others.append(used)
-                else:
-                    scan.note(user.location, "", "dependency", f"{used.location} is missing")
+def _by_root(paths: Iterable[StorePath]) -> list[Scope]:
+    grouped: dict[str, dict[str, None]] = {}
+    for path in paths:
+        grouped.setdefault(path.root, {})[path.path] = None
+    return [Scope(root, tuple(names)) for root, names in grouped.items()]
 
 
 def read_records(path: StorePath) -> None:
@@ -179,7 +170,7 @@ def _misplaced(paths: Iterable[StorePath], own: bool) -> list[str]:
 
 def whole_scope(root: str, own: bool) -> Scope:
     """Unlike `list_paths`, this also finds a path that has lost its `.store` directory."""
-    found = sorted(glob.glob(PATH_GLOB, root_dir=root))
+    found = path_names(root)
     platforms = {platform_of(p) for p in found if own or os.path.isdir(f"{root}/{p}/{GENERATED}")}
     return Scope(root, tuple(p for p in found if platform_of(p) in platforms), whole=True)
 
@@ -222,11 +213,15 @@ def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> No
                 scan.file(pool, f"{folder}/{found.name}", entry)
 
 
-def _scan_views(scan: Scan, store: Store) -> None:
-    """Version 1's views have no record, and nothing uses them any more."""
+def _scan_views(scan: Scan, store: Store, only: Collection[str] | None) -> None:
+    """Check the views that were made for one of the relative paths `only`, or else all of them."""
     scan.skips_hashed = True
-    for view in cached_views(store.root):
-        store.hold(view.removeprefix(f"{store.root}/"))
-        if os.path.exists(f"{view}/{VIEW_RECORD}"):
-            scan_view(scan, view)
+    for view in view_locations(store.root):
+        # Version 1's views have no record, and nothing uses them any more.
+        if not is_present(f"{view}/{VIEW_RECORD}"):
+            continue
+        if only is None or any(root in only for root in shown_in(view).roots):
+            store.hold(view.removeprefix(f"{store.root}/"))
+            if is_present(view):
+                scan_view(scan, view)
     scan.wait()

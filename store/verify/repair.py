@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from derivations.errors import Error
+from derivations.walk import dependencies_first
 from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
@@ -14,15 +15,25 @@ from store.export.destination import has_export_records
 from store.export.write import export
 from store.objects.foreign import foreign_in_cached_view
 from store.objects.generated import read_tree_record
-from store.objects.local import close_if_open
-from store.objects.names import is_store_path, name_of
-from store.objects.path import StorePath, cached_views, list_paths, set_aside
+from store.objects.local import Store, close_if_open
+from store.objects.names import is_store_path, name_of, store_path_in
+from store.objects.path import StorePath, path_at, set_aside
+from store.objects.proof import (
+    Shown,
+    every_path,
+    no_proof,
+    proving,
+    shown_in,
+    users_files,
+    view_locations,
+)
 from store.objects.rescue import rescue_files
 from store.realise.resolve import Request
 from store.verify.check import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
 from store.verify.restore import readable, restore
 from store.verify.scan import Damage
 from store.verify.trees import is_export
+from store.views.run import remake_view
 
 # Repaired records can bring damage to light that they hid.
 _ROUNDS = 3
@@ -30,7 +41,8 @@ _ROUNDS = 3
 
 def repair(context: Context, request: Request) -> Verification:
     """`damage` is what is left. Files that were edited or added are kept aside."""
-    scopes = scopes_of(context, request)
+    with proving():
+        scopes = scopes_of(context, request)
     if own := [scope for scope in scopes if scope.root == context.store.root]:
         context.store.require_writable()
     found = _repair_store(context, own, request.overrides)
@@ -60,13 +72,24 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
             scopes.append(Scope(store.root, tuple(path.path for path in holders)))
             damage = check(context, scopes).damage
         found += damage
-        _drop_derived(context, damage)
+        with proving():
+            views = _damaged_views(store, damage)
+            in_paths = [entry for entry in damage if store_path_in(entry.path)]
+            _rescue(context, [*in_paths, *_work_in_views(views)])
+        for entry in damage:
+            if entry.path == store.pool.folder:
+                disk.remove_tree(f"{entry.path}/{entry.file}")
+        # A rebuild must not see a damaged file through the view of an earlier build.
+        for view in [view for view, shown in views.items() if not shown.locations]:
+            disk.remove_tree(set_aside(view))
         hurt = {d.path.removeprefix(f"{store.root}/") for d in damage}
         paths = {*filter(is_store_path, hurt), *_misplaced(context, scopes)} - tried
         tried |= paths
-        for path in paths:
-            _rescue(context, [d for d in damage if d.path == f"{store.root}/{path}"])
         _restore_all(context, paths, overrides, holders)
+        for view, shown in views.items():
+            if shown.locations:
+                with _reported(context):
+                    _repair_view(context, view, shown)
         if not paths:
             break
     return found
@@ -90,8 +113,10 @@ def _restore_all(
 
 def _holders(context: Context, damage: Sequence[Damage]) -> list[StorePath]:
     """The paths that list the content of a damaged file, whether or not they share it."""
+    if not damage:
+        return []
     store, digests = context.store, set[str]()
-    paths = [(p, copy.tree) for p in list_paths(store.root) if damage and (copy := readable(p))]
+    paths = [(p, copy.tree) for p in every_path(store.root) if (copy := readable(p))]
     trees = {path.location: tree for path, tree in paths}
     for found in damage:
         if found.path == store.pool.folder:
@@ -101,28 +126,72 @@ def _holders(context: Context, damage: Sequence[Damage]) -> list[StorePath]:
     return [path for path, tree in paths if any(e.value in digests for e in tree.values())]
 
 
-def _drop_derived(context: Context, damage: Sequence[Damage]) -> None:
-    """Views and the pool are made again when they are needed."""
-    store, inodes = context.store, set[int]()
+def _damaged_views(store: Store, damage: Sequence[Damage]) -> dict[str, Shown]:
+    """The store's views that are damaged themselves, or share a damaged file."""
+    inodes = set[int]()
     for found in damage:
-        if found.problem in ("changed", "mode", "unreadable"):
-            with contextlib.suppress(OSError):
-                inodes.add(os.lstat(f"{found.path}/{found.file}").st_ino)
-        if found.path == store.pool.folder:
-            disk.remove_tree(f"{found.path}/{found.file}")
+        file = f"{found.path}/{found.file}"
+        if found.problem in ("changed", "mode", "unreadable") and os.path.lexists(file):
+            inodes.add(os.lstat(file).st_ino)
     named = {found.path for found in damage}
-    for view in cached_views(store.root) if damage else ():
-        if view in named or not inodes.isdisjoint(_inodes(view)):
-            # What it shares with a store path is rescued from there.
-            own = (n for n in foreign_in_cached_view(view) if _is_single(f"{view}/{n}"))
-            _rescue(context, [Damage(view, name, "extra") for name in own])
-            disk.remove_tree(set_aside(view))
+    return {
+        view: shown_in(view)
+        for view in view_locations(store.root)
+        if view in named or (inodes and not inodes.isdisjoint(_inodes(view)))
+    }
+
+
+def _work_in_views(views: Iterable[str]) -> Iterator[Damage]:
+    """What a view shares with a store path is rescued from there, and so is left out."""
+    for view in views:
+        for name in foreign_in_cached_view(view):
+            if _is_single(f"{view}/{name}"):
+                yield Damage(view, name, "extra")
+
+
+def _repair_view(context: Context, view: str, shown: Shown) -> None:
+    """Write a view of `store run` again where it lies: virtual environments name that place."""
+    store = context.store
+    found = {name: _shown_path(store, name, place) for name, place in shown.locations.items()}
+    paths = [path for path in found.values() if path]
+    missing = [shown.locations[name] for name, path in found.items() if not path]
+    if any(f"{store.root}/{root}" in missing for root in shown.roots):
+        # What it was made for has left the store, so nothing that rests on it works any more.
+        disk.remove_tree(set_aside(view))
+        return
+    for name in (*missing, *shown.unknown):
+        cause = f"the view {view} cannot be written again without {name}"
+        raise no_proof(cause, "bring that back; or delete the view, if no environment rests on it")
+    own = tuple(path.path for path in paths if path.root == store.root)
+    for damage in check(context, [Scope(store.root, own)]).damage:
+        if store_path_in(damage.path):
+            problem = f"{view} stays as it is, as {damage.path} is damaged"
+            raise StoreError("damaged", problem, "run `store verify --repair` for the whole store")
+    by_name = {path.path: path for path in paths}
+
+    def needs(path: StorePath) -> list[StorePath]:
+        return [by_name[used.path] for used in path.manifest.references if used.path in by_name]
+
+    remake_view(store, view, dependencies_first(paths, needs))
+
+
+def _shown_path(store: Store, name: str, location: str) -> StorePath | None:
+    """The copy that a view linked to or, if that has gone, the one that the store uses now."""
+    ours = store.peek(name)
+    return ours if ours and ours.location == location else path_at(location) or ours
 
 
 def _rescue(context: Context, damage: Sequence[Damage]) -> None:
     """Keep what a repair is about to replace: someone may have put work into it."""
     files = [(d.path, d.file) for d in damage if d.problem in ("changed", "extra", "kind", "link")]
-    if folder := rescue_files(context.store.root, files):
+    # Where the scan could not compare, it has not named the files.
+    for top in {d.path for d in damage if d.problem in ("records", "unreadable")}:
+        if relative := store_path_in(top):
+            names = users_files(StorePath(top.removesuffix(f"/{relative}"), relative))
+            files += [(top, name) for name in names]
+        elif is_export(top):
+            files += [(top, name) for name in foreign_in_cached_view(top)]
+    if folder := rescue_files(context.store.root, dict.fromkeys(files)):
         context.reporter.event("repair", f"files that were changed or added are kept in {folder}")
 
 
@@ -187,7 +256,8 @@ def _repair_export(
         for name, value in theirs.site_values.items():
             where = {used.name: used.path for used in (*ours.manifest.references, ours.reference)}
             prefix = value.removesuffix(where[name])
-    _rescue(context, damage)
+    with proving():
+        _rescue(context, damage)
     roots = list(filter(None, map(store.use, record.roots)))
     export(context, roots, root, prefix, check=lambda folder: None)
 

@@ -13,6 +13,7 @@ from store.objects.generated import lay_out
 from store.objects.names import name_of
 from store.objects.path import StorePath
 from store.objects.pool import Pool, is_untouched
+from store.objects.proof import no_proof
 from store.realise.rebuild import rebuild, step_of
 from store.verify.check import read_records
 from store.verify.subjects import Subject, offered_subject, subject_of
@@ -61,9 +62,13 @@ def readable(path: StorePath) -> Subject | None:
 def _whole_copies(
     context: Context, path: str, overrides: Sequence[str], own: Subject | None, scratch: str
 ) -> Iterator[tuple[Subject, bool]]:
-    """An area's, a cache's, and at last a rebuild. Raises when there is no further one."""
+    """An area's, a cache's, and at last a rebuild. Raises when there is no further one.
+
+    Each comes with whether it may replace the path even if its content is another.
+    """
     if (found := context.store.in_areas(path)) and (copy := readable(found)):
         yield copy, False
+    doubt = ""
     if context.settings.pull_from:
         from store.cache.errors import CacheError
         from store.cache.lookup import Caches
@@ -72,10 +77,14 @@ def _whole_copies(
             copy = offered_subject(Caches(context).offer(path))
         except CacheError as error:
             context.reporter.event(name_of(path), error.message)
+            doubt = "" if error.reason == "not-cached" else error.message
         else:
             yield copy, False
     if step := step_of(context, path, overrides, own.manifest.derivation if own else None):
-        yield subject_of(rebuild(context, step, scratch, "")), True
+        yield subject_of(rebuild(context, step, scratch, "")), not doubt
+        if doubt:
+            cause = f"a rebuild of {path} has other content, and a cache may have its own: {doubt}"
+            raise no_proof(cause, "retry when the cache answers, or without pull-from")
     raise StoreError(
         "no-source",
         f"{path} cannot be restored: no copy or cache has its files, and no recipe gives that id",

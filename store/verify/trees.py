@@ -1,6 +1,5 @@
 """Check views, and what exports and published areas hold besides their store paths."""
 
-import glob
 import os
 
 from derivations.tree import FOLDER
@@ -10,6 +9,8 @@ from store.objects import area
 from store.objects.generated import read_tree_record
 from store.objects.local import Store
 from store.objects.names import is_store_path
+from store.objects.path import StorePath, path_at
+from store.objects.proof import names_in
 from store.publish.known import describe_loss, lost_releases
 from store.verify.scan import Scan
 
@@ -26,29 +27,30 @@ def is_catalog_marker(file: str) -> bool:
     return os.path.basename(file) in area.CATALOG_MARKERS and not os.lstat(file).st_size
 
 
-def scan_tree(scan: Scan, store: Store, folder: str) -> None:
+def scan_tree(scan: Scan, store: Store, folder: str) -> list[StorePath]:
+    """Check an export, a view or an area. Returns the store paths that its views lead to."""
     if is_export(folder):
-        scan_view(scan, folder)
-        return
+        return scan_view(scan, folder)
     for problem in area.problems(folder):
         scan.note(folder, "", "records", problem)
     if record := area.read_area(folder):
         lag = "; or this CVMFS client lags by some minutes" * folder.startswith("/cvmfs/")
         for release in lost_releases(store, folder, record):
             scan.note(folder, "", "missing", describe_loss(release) + lag)
-    for view in glob.glob(f"{glob.escape(folder)}/{area.VERSIONS}/*"):
-        scan_view(scan, view)
+    versions = f"{folder}/{area.VERSIONS}"
+    views = [f"{versions}/{name}" for name in names_in(versions) if not name.startswith(".")]
+    return [path for view in views for path in scan_view(scan, view)]
 
 
-def scan_view(scan: Scan, folder: str) -> None:
-    """Compare `folder` with its record. In the store's own views, gc may have taken paths."""
+def scan_view(scan: Scan, folder: str) -> list[StorePath]:
+    """Compare `folder` with its record, and return the store paths that it leads to."""
     try:
         record = read_tree_record(folder)
     except (StoreError, OSError) as error:
         if isinstance(error, StoreError) and error.reason != "damaged":
             raise
         scan.note(folder, VIEW_RECORD, "records", "it is missing or damaged")
-        return
+        return []
     held = set(filter(is_store_path, record.locations.values()))
     above = {path.rsplit("/", up)[0] for path in held for up in (1, 2, 3)}
 
@@ -56,6 +58,15 @@ def scan_view(scan: Scan, folder: str) -> None:
         return name == VIEW_RECORD or name in held or is_catalog_marker(f"{folder}/{name}")
 
     scan.folder(folder, record.tree | dict.fromkeys(above, FOLDER), allowed=allowed)
-    for place in record.locations.values():
-        if not scan.own and not os.path.isdir(os.path.join(folder, place)):
-            scan.note(folder, "", "dependency", f"{place} is missing")
+    paths = []
+    for name, place in record.locations.items():
+        if not os.path.isdir(location := os.path.join(folder, place)):
+            # From the store's own views, gc may have taken paths.
+            if not scan.own:
+                scan.note(folder, "", "dependency", f"{place} is missing")
+        elif not is_store_path(name):
+            # The baseline's view, to whose directories this one links.
+            scan_view(scan, location)
+        elif path := path_at(location):
+            paths.append(path)
+    return paths

@@ -25,9 +25,14 @@ def cached_view(
     """
 
     def write(directory: str) -> None:
-        needed = {used.path for path in closure for used in path.manifest.references}
-        roots = [path.path for path in closure if path.path not in needed]
-        whole = recorded(plan(), roots=roots, locations={p.path: p.location for p in closure})
-        finish(directory, write_tree(directory, whole, link=True))
+        finish(directory, write_view(directory, plan(), closure))
 
     return store.cached_folder("views", canonical.digest("view", [_REVISION, inputs]), write)
+
+
+def write_view(directory: str, plan: TreePlan, closure: Sequence[StorePath]) -> Tree:
+    """Write `plan` and a record that names `closure`. Returns the listing."""
+    needed = {used.path for path in closure for used in path.manifest.references}
+    roots = [path.path for path in closure if path.path not in needed]
+    whole = recorded(plan, roots=roots, locations={p.path: p.location for p in closure})
+    return write_tree(directory, whole, link=True)

@@ -1,15 +1,16 @@
 """The environment in which `store run` starts a command."""
 
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+from store.base import disk
 from store.errors import StoreError
 from store.objects import environment
 from store.objects.generated import TreePlan, make_read_only, write_tree
 from store.objects.local import Store
 from store.objects.path import StorePath
 from store.views.backends import choose, split_by_backend
-from store.views.cached import cached_view
+from store.views.cached import cached_view, write_view
 from store.views.variables import cache_variables, host_functions, host_lines, view_variables
 
 
@@ -32,24 +33,34 @@ def make_views(store: Store, paths: Sequence[StorePath]) -> None:
         _view(store, closure)
 
 
+def remake_view(store: Store, directory: str, closure: Sequence[StorePath]) -> None:
+    """Replace the cached view at `directory` in one step, with a new one of `closure`."""
+    with store.making(os.path.basename(directory)), store.scratch() as scratch:
+        new = f"{scratch}/new"
+        make_read_only(new, write_view(new, _plan(closure, store.root), closure))
+        disk.commit(new, directory, disk.swap_folders)
+        os.chmod(directory, 0o555)
+
+
+def _plan(closure: Sequence[StorePath], root: str = "") -> TreePlan:
+    """The paths below `root` share their files with the view."""
+    from store.views.linked import linked_prefix
+
+    near = {path for path in closure if path.root == root}
+    return linked_prefix(closure, lambda path: path.location, near)
+
+
 def _view(store: Store, closure: Sequence[StorePath]) -> str:
     """Return the merged prefix. It is made of links, so the closure may lie on any file system."""
-
-    def plan(near: Container[StorePath] = ()) -> TreePlan:
-        from store.views.linked import linked_prefix
-
-        return linked_prefix(closure, lambda path: path.location, near)
-
     contents = [(path.location, path.manifest.content) for path in closure]
     try:
-        own = {path for path in closure if path.root == store.root}
-        return cached_view(store, contents, lambda: plan(own), closure)
+        return cached_view(store, contents, lambda: _plan(closure, store.root), closure)
     except StoreError as error:
         if error.reason != "read-only-store":
             raise
     # It goes with this process's workspace.
     folder = f"{store.workspace.scratch()}/view"
-    make_read_only(folder, write_tree(folder, plan()))
+    make_read_only(folder, write_tree(folder, _plan(closure)))
     return folder
 
 

@@ -10,7 +10,7 @@ from store.build.add import add_tree
 from store.verify.check import verify
 from store.verify.repair import repair
 from tests.support.damage import DAMAGE, FILES, overwrite, unlock
-from tests.support.driver import write_files
+from tests.support.driver import output_of, write_files
 from tests.support.exports import export_to
 
 
@@ -137,3 +137,26 @@ def test_an_export_without_its_record_is_left_alone_with_a_way_out(bare, pair, s
     done = bare("verify", "--repair", tree, code=1)
     assert "records" in done.stdout and "remove" in done.stderr and "again" in done.stderr
     assert (pair[1] / "share/a").read_text() == "a"
+
+
+def test_a_virtual_environment_works_after_its_view_and_packages_are_repaired(new_store, tmp_path):
+    store, site = new_store("python3"), "lib/python3.12/site-packages"
+    source = write_files(tmp_path / "source", {f"{site}/word.py": "WORD = 'good'\n"})
+    package = store.root / store("add", source, "--name", "word", "--version", "1").stdout.strip()
+    store("root", "add", "python3", "word")
+    make = ["-m", "venv", "--without-pip", "--system-site-packages", tmp_path / "venv"]
+    store("run", "python3", "word", "--", "python3", *make)
+    store("keygen", key := tmp_path / "key")
+    store("push", "word", "--to", tmp_path / "cache", "--key", key)
+    store.settings.write_text(f'pull-from = ["{tmp_path}/cache"]\ntrusted-keys = ["{key}.pub"]')
+    (view,) = store.root.glob(".store/views/*")
+    spoilers = {
+        "word": lambda: overwrite(package / site / "word.py", b"WORD = 'evil'\n"),
+        "python3": lambda: (unlock(view) / site / "word.py").unlink(),
+    }
+    for name, spoil in spoilers.items():
+        spoil()
+        store("verify", name, code=1)
+        assert store("verify", name, "--repair").stdout.endswith("intact\n")
+        code = "import ssl, word; print(word.WORD)"
+        assert output_of(tmp_path / "venv/bin/python", "-Bc", code) == "good"

@@ -7,6 +7,7 @@ import pytest
 
 from store.base.disk import remove_tree
 from store.objects.path import closure_of
+from tests.support.damage import overwrite
 from tests.support.driver import opened, output_of
 
 PROGRAM = "mkdir $out/bin; printf '#!/bin/sh\\necho {0}\\n' >$out/bin/{0}; chmod +x $out/bin/{0}"
@@ -97,6 +98,8 @@ def test_verify_and_gc_look_through_an_area(store, chain, new_store, tmp_path):
     own("gc", "--older-than", "0s")
     (program,) = own.root.glob(".store/views/*/.store/../bin/link0")
     assert (own.root / opened(store.path("link0")).path).exists() and program.exists()
+    overwrite(next(area.glob("*/*/link1/*/bin/link1")), b"edited")
+    assert "/link1/" in own("verify", "link3", code=1).stdout
     remove_tree(str(next(area.glob("*/*/link0"))))
     assert "/link0/" in own("verify", "link3", code=1).stdout
 

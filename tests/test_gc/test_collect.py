@@ -170,7 +170,9 @@ def test_a_path_taken_up_between_mark_and_sweep_survives(builder, monkeypatch):
     with builder.context() as late:
         # gc does this after it has measured everything, and before it takes its lock.
         monkeypatch.setattr(
-            collecting, "clear_leftovers", lambda state: late.store.use(opened(user).path)
+            collecting,
+            "used_by_processes",
+            lambda root: late.store.use(opened(user).path) and set(),
         )
         gc(builder, 0)
     assert user.exists() and data.exists() and not other.exists()
@@ -245,6 +247,25 @@ def test_a_failed_build_that_was_worked_in_is_spared(empty_store):
         gc(empty_store, None, 0)
     assert sorted(os.listdir(kept)) == ["edited", "open"]
     gc(empty_store, 0)
+    assert not os.listdir(kept)
+
+
+def test_plain_gc_never_takes_a_build_that_someone_worked_in(empty_store):
+    kept = empty_store.root / ".store/kept/platform"
+    files = {"build/src/a.c": "x", "about.json": "{}"}
+    for name in ("plain", "entered", "edited"):
+        write_files(kept / name, files | ({"touched": ""} if name == "entered" else {}))
+        age(kept / name / "build/src/a.c", 50)
+        age(kept / name / "about.json", 45)
+    age(kept / "edited/build/src/a.c", 40)
+    (empty_store.root / ".store/locks").mkdir()
+    for name in os.listdir(kept):
+        with empty_store.context() as context:
+            used = Path(context.store.use_file(f".store/kept/platform/{name}"))
+        age(write_files(used.parent, {used.name: ""}) / used.name, 40)
+    assert f"kept {kept}/edited: someone has worked in it" in empty_store("gc").stdout
+    assert sorted(os.listdir(kept)) == ["edited", "entered"]
+    empty_store("gc", "--older-than", "30d")
     assert not os.listdir(kept)
 
 
