@@ -2,12 +2,18 @@
 
 import contextlib
 import glob
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from derivations.derivation import Dependency, Derivation, Step, closure, derivation_id
 from derivations.errors import InputError
+from derivations.walk import dependencies_first, nearest_first
 from store.build.listings import attempts, folders_of
 from store.context import Context
 from store.errors import StoreError
@@ -40,6 +46,22 @@ class Explanation(msgspec.Struct, frozen=True):
     causes: list[ChangedRecipe] = []
 
 
+class _Pair(NamedTuple):
+    """One package under an old and a new id. A derivation is None if its manifest is gone."""
+
+    name: str
+    ids: tuple[str, str]
+    old: Derivation | None
+    new: Derivation | None
+
+
+class _Comparison(NamedTuple):
+    """The causes of a pair, nearest first, and the names of all in it whose ids differ."""
+
+    causes: list[ChangedRecipe]
+    moved: set[str]
+
+
 def explain(context: Context, request: Request, against: str = "") -> list[Explanation]:
     """Say what changed for each name since the nearest existing path, or since `against`."""
     targets = resolve(context, request)
@@ -66,7 +88,7 @@ class Explainer:
         self._roots = [context.store.root, *context.store.areas]
         self._paths: dict[str, dict[str, StorePath]] = {}
         # By both ids: a dry run asks about every step, and so meets each pair many times.
-        self._changes: dict[tuple[str, str], list[Change]] = {}
+        self._compared: dict[tuple[str, str], _Comparison] = {}
 
     def explain(self, target: Resolved, other: StorePath | None = None) -> Explanation:
         found = self._context.store.peek(target.path)
@@ -77,6 +99,7 @@ class Explainer:
         if other and other.root not in self._roots:
             self._roots.append(other.root)
             self._paths.clear()
+            self._compared.clear()
         others = [path for path in self._named(target.name).values() if path.path != target.path]
         alike = [path for path in others if path.platform.name == new.platform.name]
         id = id_of(target.path)
@@ -138,76 +161,96 @@ class Explainer:
         return path.manifest.derivation if path else None
 
     def _causes(self, earlier: StorePath, top: Derivation, id: str) -> list[ChangedRecipe]:
-        """Walk both graphs together, breadth first, wherever the ids differ."""
-        old_paths = {used.name: used.path for used in earlier.manifest.built_against}
-        with contextlib.suppress(StoreError):
-            old_paths |= {path.name: path.path for path in closure_of([earlier])[:-1]}
-        old_ids = {name: id_of(path) for name, path in old_paths.items()}
-        found: dict[str, tuple[str, list[Change]]] = {}
-        users: dict[str, list[str]] = {top.name: []}
-        queue = [(earlier.manifest.derivation, top, (earlier.manifest.id, id))]
-        for old, new, ids in queue:
-            step = self._steps.get(ids[1])
-            if ids not in self._changes:
-                self._changes[ids] = self._own_changes(old, new, step)
-            if changes := self._changes[ids]:
-                found[new.name] = step.recipe_path if step else "", changes
-            before = {used.name: used for used in old.dependencies}
-            old_ids |= {name: used.id for name, used in before.items()}
-            for used in new.dependencies:
-                if (was := before.get(used.name, used)).id == used.id:
-                    continue
-                users.setdefault(used.name, []).append(new.name)
-                if len(users[used.name]) > 1:
-                    continue
-                now = self._derivation(used)
-                if (then := self._derivation(was)) is None and now:
-                    guess = self._rewound(now, old_ids)
-                    then = guess if derivation_id(guess) == was.id else None
-                if now and then:
-                    queue.append((then, now, (was.id, used.id)))
+        """Walk both graphs together, wherever the ids differ. The furthest cause comes first."""
+        first = _Pair(top.name, (earlier.manifest.id, id), earlier.manifest.derivation, top)
+        old_paths = cache(partial(_paths_seen_by, earlier))
+        old_ids: dict[str, str] = {}
+        below: dict[tuple[str, str], list[_Pair]] = {}
+
+        def pair_of(was: Dependency, used: Dependency) -> _Pair:
+            now, then = self._derivation(used), self._derivation(was)
+            if now and not then and (was.id, used.id) not in self._compared:
+                for name, path in old_paths().items():
+                    old_ids.setdefault(name, id_of(path))
+                guess = self._rewound(now, old_ids)
+                then = guess if derivation_id(guess) == was.id else None
+            return _Pair(used.name, (was.id, used.id), then, now)
+
+        def differing(pair: _Pair) -> list[_Pair]:
+            below[pair.ids] = []
+            if pair.old and pair.new and pair.ids not in self._compared:
+                before = {used.name: used for used in pair.old.dependencies}
+                old_ids.update((name, used.id) for name, used in before.items())
+                for used in pair.new.dependencies:
+                    if (was := before.get(used.name, used)).id != used.id:
+                        below[pair.ids].append(pair_of(was, used))
+            return below[pair.ids]
+
+        # Nearest first, since a user's manifest tells the old ids of those whose own is gone.
+        nearest_first([first], differing, key=attrgetter("ids"))
+        for pair in dependencies_first([first], lambda pair: below[pair.ids], attrgetter("ids")):
+            if pair.ids not in self._compared:
+                step = self._steps.get(pair.ids[1])
+                if pair.old and pair.new:
+                    changes = self._own_changes(pair.old, pair.new, step)
                 else:
-                    found[used.name] = self._unknown(was, used, old_paths.get(used.name, ""))
-        causes = [
-            ChangedRecipe(name, recipe, changes, _chain(name, users), _moved(name, users))
-            for name, (recipe, changes) in found.items()
-        ]
+                    changes = [_unknown(pair.ids, old_paths().get(pair.name, ""), step)]
+                needed = [self._compared[other.ids] for other in below[pair.ids]]
+                recipe = step.recipe_path if step else ""
+                self._compared[pair.ids] = _joined(pair.name, recipe, changes, needed)
+        causes, moved = self._compared[first.ids]
         if changes := platform_changes(earlier.manifest.derivation, top):
             name = f"platform {top.platform.name}"
-            causes.append(ChangedRecipe(name, "", changes, [name, top.name], sorted(users)))
+            causes = [*causes, ChangedRecipe(name, "", changes, [name, top.name], sorted(moved))]
         return causes[::-1]
 
     def _rewound(self, new: Derivation, old_ids: dict[str, str]) -> Derivation:
         """Return `new` with its dependencies' old ids, to test whether anything else changed."""
-        needs = []
-        for used in new.dependencies:
-            if used.name not in old_ids and (inner := self._derivation(used)):
-                old_ids[used.name] = derivation_id(self._rewound(inner, old_ids))
-            needs.append(msgspec.structs.replace(used, id=old_ids.get(used.name, used.id)))
-        return msgspec.structs.replace(new, dependencies=tuple(needs))
 
-    def _unknown(self, was: Dependency, now: Dependency, path: str) -> tuple[str, list[Change]]:
-        """Describe the change of a dependency whose old manifest is gone."""
-        step = self._steps.get(now.id)
-        old, new = path.rpartition("/")[2], step.path.rpartition("/")[2] if step else ""
-        pair = (old, new) if old and new else (was.id, now.id)
-        return step.recipe_path if step else "", [Change("id (no manifest to compare)", *pair)]
+        def without_old_id(user: Derivation) -> Iterable[Derivation]:
+            unknown = (used for used in user.dependencies if used.name not in old_ids)
+            return filter(None, map(self._derivation, unknown))
+
+        def rewound(user: Derivation) -> Derivation:
+            needs = (
+                replace(used, id=old_ids.get(used.name, used.id)) for used in user.dependencies
+            )
+            return replace(user, dependencies=tuple(needs))
+
+        for inner in dependencies_first(without_old_id(new), without_old_id, lambda d: d.name):
+            old_ids[inner.name] = derivation_id(rewound(inner))
+        return rewound(new)
+
+
+def _paths_seen_by(path: StorePath) -> dict[str, str]:
+    """The relative path of each package that its build saw, as far as manifests still tell."""
+    paths = {used.name: used.path for used in path.manifest.built_against}
+    with contextlib.suppress(StoreError):
+        paths |= {used.name: used.path for used in closure_of([path])[:-1]}
+    return paths
+
+
+def _unknown(ids: tuple[str, str], old_path: str, step: Step | None) -> Change:
+    """Describe the change of a dependency whose old manifest is gone."""
+    old, new = old_path.rpartition("/")[2], step.path.rpartition("/")[2] if step else ""
+    return Change("id (no manifest to compare)", *((old, new) if old and new else ids))
+
+
+def _joined(
+    name: str, recipe: str, changes: list[Change], needed: Sequence[_Comparison]
+) -> _Comparison:
+    """The comparison of the package `name`, from its own `changes` and its dependencies'."""
+    ways: dict[str, list[ChangedRecipe]] = defaultdict(list)
+    inherited = (cause for comparison in needed for cause in comparison.causes)
+    for cause in sorted(inherited, key=lambda cause: len(cause.chain)):
+        ways[cause.name].append(cause)
+    causes = [ChangedRecipe(name, recipe, changes, [name], [name])] if changes else []
+    for nearest, *others in ways.values():
+        moved = {name, *nearest.moved}.union(*(cause.moved for cause in others))
+        causes.append(replace(nearest, chain=[*nearest.chain, name], moved=sorted(moved)))
+    return _Comparison(causes, {name}.union(*(comparison.moved for comparison in needed)))
 
 
 def _distance(compared: tuple[StorePath, list[ChangedRecipe]]) -> tuple[int, int]:
     path, causes = compared
     return sum(len(cause.changes) for cause in causes), -path.manifest.provenance.finished
-
-
-def _chain(name: str, users: dict[str, list[str]]) -> list[str]:
-    chain = [name]
-    while users[chain[-1]]:
-        chain.append(users[chain[-1]][0])
-    return chain
-
-
-def _moved(name: str, users: dict[str, list[str]]) -> list[str]:
-    reached = [name]
-    for current in reached:
-        reached += [user for user in dict.fromkeys(users[current]) if user not in reached]
-    return sorted(reached)

@@ -1,6 +1,7 @@
 """Compare two store paths, closures, exports or published areas. Reads only their records."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Literal
@@ -108,11 +109,13 @@ def _pairs(
         yield old[0], new[0]
         return
     for key in (_without_id, attrgetter("name")):
-        for now in list(come):
-            if was := next((path for path in gone if key(path) == key(now)), None):
-                gone.remove(was)
-                come.remove(now)
-                yield was, now
+        candidates = defaultdict(list)
+        for was in gone:
+            candidates[key(was)].append(was)
+        pairs = {now: candidates[key(now)].pop(0) for now in come if candidates[key(now)]}
+        yield from ((was, now) for now, was in pairs.items())
+        paired = {*pairs, *pairs.values()}
+        gone, come = ([path for path in side if path not in paired] for side in (gone, come))
     yield from ((was, None) for was in gone)
     yield from ((None, now) for now in come)
 

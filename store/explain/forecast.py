@@ -31,11 +31,12 @@ def forecast(context: Context, request: Request) -> list[Forecast]:
     store, targets = context.store, resolve(context, request)
     roots = [target for target in targets if isinstance(target, Step)]
     missing, _ = missing_steps(roots, store.peek)
-    pulled: list[str] = []
+    pulled: set[str] = set()
     if missing and context.settings.pull_from:
         from store.cache.substitute import pullable
 
-        pulled, missing = pullable(context, roots)
+        offered, missing = pullable(context, roots)
+        pulled.update(offered)
     needed = set(closure([*roots, *(need for step in missing for need in step.needs())], "run"))
     rows = [_kept(context, target) for target in targets if isinstance(target, StorePath)]
     explainer, made = Explainer(context, roots), dict[Step, StorePath]()

@@ -1,12 +1,12 @@
 """The dependency graph of recipes or of store paths, and the chains in it."""
 
 from collections.abc import Iterator
-from graphlib import TopologicalSorter
 
 import msgspec
 
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
+from derivations.walk import dependencies_first, nearest_first
 from store.context import Context
 from store.objects.names import id_of, name_of, version_of
 from store.objects.path import StorePath
@@ -58,26 +58,36 @@ class Chains(msgspec.Struct, frozen=True):
     chains: list[list[ChainItem]]
 
 
+class _Chain(msgspec.Struct, frozen=True):
+    """`node` needs the start of `rest` as `kind`. Chains share their ends, so none is copied."""
+
+    node: Node
+    kind: DependencyKind | None = None
+    rest: "_Chain | None" = None
+    build_edges: int = 0
+    edges: int = 0
+
+
 def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
     """The run-time closure or, with `build`, also all that it takes to make. Builds nothing."""
     nodes: dict[str, Node] = {}
-    queue: list[Node] = []
 
     def node_of(path: str, step: Step | None) -> Node:
         if path not in nodes:
             found, step = context.store.peek(path), None if step and step.is_stored else step
             derivation = step.derivation if step else found.manifest.derivation if found else None
             nodes[path] = Node(path, derivation, step, found)
-            queue.append(nodes[path])
         return nodes[path]
 
-    targets = resolve(context, request)
-    roots = [node_of(t.path, t if isinstance(t, Step) else None) for t in targets]
-    for node in queue:
+    def link(node: Node) -> list[Node]:
         for kind, path, step in _needs(node):
             if build or kind == "run":
                 node.needs.append((kind, node_of(path, step)))
-    return Graph(list(dict.fromkeys(roots)), queue)
+        return _needed(node)
+
+    targets = resolve(context, request)
+    roots = [node_of(t.path, t if isinstance(t, Step) else None) for t in targets]
+    return Graph(list(dict.fromkeys(roots)), nearest_first(roots, link))
 
 
 def why(context: Context, request: Request, needed: str, most: int = 10) -> Chains:
@@ -96,22 +106,34 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
         hint = suggest(bare, (node.name for node in graph.nodes), "see `store graph --build`")
         raise InputError("unknown-name", f"no recipe and nothing in the closure is {bare}", hint)
     counts: dict[Node, int] = {}
-    best: dict[Node, list[list[tuple[DependencyKind, Node]]]] = {}
-    needs = {node: [need for _, need in node.needs] for node in graph.nodes}
-    for node in TopologicalSorter(needs).static_order():
+    best: dict[Node, list[_Chain]] = {}
+    for node in dependencies_first(graph.roots, _needed):
         if node in ends:
-            counts[node], best[node] = 1, [[]]
+            counts[node], best[node] = 1, [_Chain(node)]
             continue
         counts[node] = sum(counts[need] for _, need in node.needs)
-        found = [[edge, *rest] for edge in node.needs for rest in best[edge[1]]]
-        found.sort(key=lambda chain: (sum(kind != "run" for kind, _ in chain), len(chain)))
-        best[node] = found[:most]
-    chains = [
-        [ChainItem(n.name, n.version, n.path, kind) for kind, n in [(None, root), *chain]]
-        for root in graph.roots
-        for chain in best[root]
-    ]
+        found = [
+            _Chain(node, kind, rest, rest.build_edges + (kind != "run"), rest.edges + 1)
+            for kind, need in node.needs
+            for rest in best[need]
+        ]
+        best[node] = sorted(found, key=lambda chain: (chain.build_edges, chain.edges))[:most]
+    chains = [_items(chain) for root in graph.roots for chain in best[root]]
     return Chains(sum(counts[root] for root in graph.roots), chains)
+
+
+def _items(first: _Chain) -> list[ChainItem]:
+    items = []
+    chain: _Chain | None = first
+    kind = None
+    while chain:
+        items.append(ChainItem(chain.node.name, chain.node.version, chain.node.path, kind))
+        kind, chain = chain.kind, chain.rest
+    return items
+
+
+def _needed(node: Node) -> list[Node]:
+    return [need for _, need in node.needs]
 
 
 def _needs(node: Node) -> Iterator[tuple[DependencyKind, str, Step | None]]:

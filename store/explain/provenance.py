@@ -19,11 +19,19 @@ Json = dict[str, Any]
 
 
 def provenance(context: Context, request: Request, closure: bool = False) -> list[Json]:
-    """One statement for each path, which must be realised, or with `closure` for all they need."""
+    """One statement for each path, which must be realised, or with `closure` for all they need.
+
+    A named path's statement lists all that its build saw. A dependency's leaves out what that
+    only needs through others, which have their own statements.
+    """
     paths = existing(context, request)
     steps = {step.path: step for step in all_steps(context, request)}
+    seen = {path.path: _built_against(context, path) for path in paths}
     chosen = context.store.closure(paths) if closure else paths
-    return [statement(p.manifest, _built_against(context, p), steps.get(p.path)) for p in chosen]
+    return [
+        statement(p.manifest, seen.get(p.path, p.manifest.built_against), steps.get(p.path))
+        for p in chosen
+    ]
 
 
 def _built_against(context: Context, path: StorePath) -> list[Reference]:

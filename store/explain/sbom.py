@@ -23,7 +23,7 @@ from cyclonedx.spdx import fixup_id, is_expression
 from packageurl import PackageURL
 
 from derivations.addresses import public_page
-from derivations.derivation import Input, closure
+from derivations.derivation import Input, Step, closure
 from store.context import Context
 from store.explain.graph import Node, graph_of
 from store.explain.packages import (
@@ -43,9 +43,15 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
     """The run-time closure. With `build` also the tools, marked as excluded from what ships."""
     graph = graph_of(context, request, build)
     shipped = {node.path for node in graph_of(context, request).nodes} if build else None
+    # Nearest first, so that one plan serves a path and all that it needs.
+    planned: dict[str, Step] = {}
     for node in graph.nodes:
         if node.derivation and not node.step and not node.derivation.added:
-            node.step = step_of(context, node.path, (), node.derivation)
+            if node.path not in planned and (
+                found := step_of(context, node.path, (), node.derivation)
+            ):
+                planned |= {step.path: step for step in closure([found]) if not step.is_stored}
+            node.step = planned.get(node.path)
     suites = debian_suites(closure(node.step for node in graph.nodes if node.step))
     components = {
         node: _component(node, shipped is None or node.path in shipped, suites)
