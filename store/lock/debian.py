@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import subprocess
+import time
+from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 
 from derivations.lockfile import Pin, Used
@@ -72,6 +74,7 @@ def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -
     packages: list[Package] = []
     for suite in suites:
         release = _verified(context, read_first(context, "debian", [f"dists/{suite}/InRelease"]))
+        _warn_if_expired(context, suite, release)
         digest = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(listed)}$", release, re.MULTILINE)
         if not digest:
             raise UnsolvableError(f"the suite {suite} lists no {listed}")
@@ -83,6 +86,16 @@ def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -
         # A relation may name its own architecture.
         packages += read_index(text.replace(f":{architecture}", ""), suite)
     return Archive(packages, suites)
+
+
+def _warn_if_expired(context: Context, suite: str, release: str) -> None:
+    """apt refuses such an index, but each snapshot of the archive has one."""
+    stated = re.search(r"(?m)^Valid-Until: (.*)", release)
+    if stated and (end := parsedate_tz(stated[1])) and mktime_tz(end) < time.time():
+        context.reporter.warn(
+            f"Debian's index of {suite} expired on {stated[1]}, so its packages may lack later "
+            "fixes; unless you chose a snapshot, use another mirror"
+        )
 
 
 def _verified(context: Context, signed: bytes) -> str:

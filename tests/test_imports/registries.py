@@ -78,10 +78,10 @@ class DebianArchive:
         fields |= {"Size": len(data), "SHA256": sha256(data)}
         self.stanzas[suite] += "".join(f"{key}: {value}\n" for key, value in fields.items()) + "\n"
 
-    def publish(self):
+    def publish(self, head=""):
         for suite, text in self.stanzas.items():
             index, name = lzma.compress(text.encode()), "main/binary-amd64/Packages.xz"
-            release = f"SHA256:\n {sha256(index)} {len(index)} {name}\n"
+            release = f"{head}SHA256:\n {sha256(index)} {len(index)} {name}\n"
             self.web.files[f"/dists/{suite}/{name}"] = index
             signed = self.gpg("--clearsign", input=release)
             self.web.files[f"/dists/{suite}/InRelease"] = f"{signed}\n".encode()

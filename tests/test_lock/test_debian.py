@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from store.lock.debian_index import Archive, Package
 from store.lock.debian_relations import compare, parse
 from store.lock.debian_solver import NoSolutionError, Wish, choose_packages
+from tests.test_imports.registries import DebianArchive
 
 versions = st.from_regex(r"([01]:)?[0-2][0-2a.+~]{0,3}(-[0-2a+~]{1,2})?", fullmatch=True)
 
@@ -142,3 +143,13 @@ def test_a_solution_is_found_exactly_where_one_exists(seed):
             assert is_consistent(chosen) and chosen[0].name == "a", pairs
             if any(all(p.suite == "stable" for p in s) for s in valid):
                 assert {p.suite for p in chosen} == {"stable"}, pairs
+
+
+def test_an_index_that_has_expired_is_named(stack, web, tmp_path):
+    archive = DebianArchive(web, tmp_path / "gpg", ["trixie", "sid", "experimental"])
+    archive.add("trixie", "tool", "1", {})
+    archive.publish("Valid-Until: Sat, 01 Jan 2000 00:00:00 UTC\n")
+    stack.settings["debian_keyring"] = str(tmp_path / "gpg/keyring.gpg")
+    stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
+    assert stack.lock("pins") == {"tool": "1"}
+    assert "warning: Debian's index of trixie expired on Sat, 01 Jan 2000" in stack.said
