@@ -106,7 +106,8 @@ def derive(
 
 
 def _packages(imports: Import, pins: Sequence[Pin]) -> tuple[Package, ...]:
-    asked = {re.split(r"[^\w.+-]", text.strip().lower())[0] for text in imports.packages}
+    specs = (text.rpartition("::")[2].strip().lower() for text in imports.packages)
+    asked = {re.split(r"[^\w.+-]", spec)[0] for spec in specs}
     # A wheel gives compilers nothing.
     registry, others = imports.registry, imports.registry != "pypi"
     return tuple(

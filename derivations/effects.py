@@ -114,6 +114,8 @@ def _names(recipe: Recipe) -> Iterator[_Problem]:
         yield "packages", "[import] names no package", "name one, or remove the table"
     if recipe.imports and recipe.imports.virtual and recipe.imports.registry != "conda":
         yield "virtual", "only conda has virtual packages", "remove the key"
+    if recipe.imports and recipe.imports.hashes and recipe.imports.registry != "pypi":
+        yield "hashes", "only PyPI's packages take hashes", "remove the key"
 
 
 def _libraries(names: Sequence[str]) -> Iterator[_Problem]:

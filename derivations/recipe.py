@@ -86,6 +86,8 @@ class Import(Section, frozen=True):
     prefer: tuple[Text, ...] = ()
     # conda's virtual packages, besides the platform's.
     virtual: tuple[Virtual, ...] = ()
+    # As pip's --hash: the files that each PyPI project may be locked to.
+    hashes: dict[Name, tuple[Sha256, ...]] = {}
 
 
 class Build(Section, frozen=True):

@@ -159,7 +159,7 @@ def _from_debian(context: Context, file: str) -> str:
 def _from_pypi(context: Context, project: str, file: str, version: str) -> tuple[str, str]:
     """The file's name and SHA-256. An archive's spelling often changes between releases."""
     if file.endswith(".whl"):
-        addresses = registry_files(context, "pypi", project, file)
+        addresses = registry_files(context, "pypi", project, file, by_digest=False)
         return file, downloads_for(context).get_new(addresses, file)
     try:
         wanted = SpecifierSet(f"=={version}")

@@ -1,15 +1,20 @@
 """Write TOML files, and edit them with their comments, layout, line ends and encoding kept."""
 
 import codecs
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import tomlkit
 from tomlkit.items import String
 
 from derivations.documents import read_text, read_toml
 from derivations.errors import InputError
+from derivations.recipe import Import
 from store.base.user_files import Change
+from store.fetch.demands import Demand
+from store.fetch.registries import honour_or_refuse
+from store.settings import Settings
 
 _ENCODINGS = {
     codecs.BOM_UTF8: "utf-8",
@@ -55,6 +60,18 @@ def set_text(table: Any, key: str, text: str) -> None:
     old = table.get(key)
     literal = isinstance(old, String) and old.as_string()[0] == "'" and "'" not in text
     table[key] = tomlkit.string(text, literal=literal)
+
+
+def import_table(
+    settings: Settings, request: Import, where: str, demands: Sequence[Demand]
+) -> dict[str, Any]:
+    """The `[import]` of a new recipe, for what was read from the file `where`.
+
+    It is empty if there are no packages. Raises InputError unless `demands` are met.
+    """
+    if request.packages or demands:
+        honour_or_refuse(settings, request, where, demands)
+    return msgspec.structs.asdict(request) if request.packages else {}
 
 
 def rendered(table: Mapping[str, Any]) -> bytes:

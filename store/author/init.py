@@ -8,10 +8,12 @@ import msgspec
 from derivations.catalogue import Catalogue
 from derivations.platforms import DEFAULT_PLATFORM
 from derivations.project import PROJECT_FILE
-from store.author.editing import created, rendered
+from derivations.recipe import Import
+from store.author.editing import created, import_table, rendered
 from store.author.pin_lists import PinList, read_pins
 from store.base.user_files import change_files
 from store.context import Context
+from store.settings import Settings
 
 
 class Written(msgspec.Struct, frozen=True):
@@ -25,13 +27,14 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     """Write a `store.toml` into `directory`, and recipes for the pip or conda file `pins`.
 
     The notes name what `pins` holds and a recipe cannot. Raises InputError, and writes nothing,
-    if one of the files is there with other content.
+    if one of the files is there with other content, or if `pins` wants packages from another place
+    than the settings give.
     """
     settings, top = context.settings, os.path.abspath(directory)
     catalogue = Catalogue([*settings.first_recipes, *settings.recipes])
     facts = catalogue.platform(platform or DEFAULT_PLATFORM)
     found = read_pins(pins, facts) if pins else PinList()
-    recipes = _recipes(found)
+    recipes = _recipes(settings, found, pins)
     packages = list(recipes)[-1:] or ["python3"] * found.has_python
     head = rendered({"packages": packages}) or b"packages = []\n"
     files = {f"{top}/recipes/{name}.toml": data for name, data in recipes.items()}
@@ -46,18 +49,21 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     return Written(list(reversed(files)), [f"not carried over: {text}" for text in found.left_out])
 
 
-def _recipes(found: PinList) -> dict[str, bytes]:
+def _recipes(settings: Settings, found: PinList, where: str) -> dict[str, bytes]:
     """Each requires the one before it."""
-    imports: dict[str, dict[str, object]] = {}
-    if found.conda:
-        imports["conda-pins"] = {"registry": "conda", "packages": found.conda}
-    if found.pypi:
-        imports["pins"] = {"registry": "pypi", "packages": found.pypi, "prefer": found.constraints}
+    pypi = found.pypi
+    hashes = {name: tuple(digests) for name, digests in pypi.hashes.items()}
+    wheels = Import("pypi", (*pypi.packages,), (*pypi.omit,), (*pypi.constraints,), hashes=hashes)
+    imports = {
+        "conda-pins": (Import("conda", tuple(found.conda)), found.conda_demands),
+        "pins": (wheels, pypi.demands),
+    }
     recipes: dict[str, bytes] = {}
-    requires = ["python3"] * found.has_python
-    for name, table in imports.items():
-        head = {"name": name, "version": "1", "requires": requires}
-        variables = {} if recipes else found.variables
-        recipes[name] = rendered(head | {"import": table, "environment": variables})
-        requires = [name]
+    requires = ["python3"] if found.has_python else []
+    for name, (request, demands) in imports.items():
+        if table := import_table(settings, request, where, demands):
+            head = {"name": name, "version": "1", "requires": requires}
+            variables = {} if recipes else found.variables
+            recipes[name] = rendered(head | {"import": table, "environment": variables})
+            requires = [name]
     return recipes

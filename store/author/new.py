@@ -12,8 +12,8 @@ from derivations.graph import Graph
 from derivations.holdings import project_name
 from derivations.lockfile import read_lock
 from derivations.platforms import DEFAULT_PLATFORM, Platform
-from derivations.recipe import Name, Version
-from store.author.editing import created, edited, rendered
+from derivations.recipe import Import, Name, Version
+from store.author.editing import created, edited, import_table, rendered
 from store.author.guess import Guess, guess_build
 from store.author.init import Written
 from store.author.origins import obtain
@@ -61,7 +61,7 @@ def new(
     notes: list[str] = []
     if python:
         table |= {"description": python.description, "license": python.license}
-        table |= _python_needs(catalogue, facts, name, python, imports)
+        table |= _python_needs(context, facts, name, python, imports)
         if python.name and project_name(python.name) != name.removeprefix("py3-"):
             table["provides"] = {"pypi": [project_name(python.name)]}
     else:
@@ -128,28 +128,37 @@ def _library_needs(
 
 
 def _python_needs(
-    catalogue: Catalogue,
+    context: Context,
     platform: Platform,
     name: str,
     project: PythonProject,
     imports: dict[str, dict[str, Any]],
 ) -> dict[str, list[str]]:
     """The recipe's two lists. What no recipe meets is added to `imports`."""
+    catalogue = context.catalogue
 
     def met(wanted: Iterable[Requirement], suffix: str, base: list[str]) -> list[str]:
-        recipes, wheels = [], []
+        recipes, wheels, demands = [], [], list(project.demands)
         for one in wanted:
             key = project_name(one.name).removeprefix("oldest-supported-")
-            if catalogue.has(f"py3-{key}") and f"py3-{key}" != name and not one.extras:
-                recipes.append(f"py3-{key}")
+            is_met = catalogue.has(recipe := f"py3-{key}") and recipe != name
+            if is_met and key in project.demands_by_name:
+                # Only the user's own recipe can stand for a package from a place of its own.
+                is_met = not is_built_in(catalogue.recipe(recipe).path)
+            elif one.extras:
+                is_met = False
+            if is_met:
+                recipes.append(recipe)
             else:
-                wheels.append(one.name if one.url else str(one))
+                wheels.append(str(one))
+                demands += project.demands_by_name.get(key, ())
         if wheels:
+            request = Import("pypi", tuple(wheels))
             imports[f"{name}-{suffix}"] = {
                 "name": f"{name}-{suffix}",
                 "version": "1",
                 "requires": list(dict.fromkeys([*base, *recipes])) or ["python3"],
-                "import": {"registry": "pypi", "packages": wheels},
+                "import": import_table(context.settings, request, "the source", demands),
             }
         return list(dict.fromkeys(recipes)) + [f"{name}-{suffix}"] * bool(wheels)
 
@@ -159,8 +168,11 @@ def _python_needs(
     lacking = [
         one
         for one in project.build_requires
-        if (key := project_name(one.name)) not in _WITH_SYSTEM
-        and not (key in versions and one.specifier.contains(versions[key], prereleases=True))
+        if (key := project_name(one.name)) in project.demands_by_name
+        or not (
+            key in _WITH_SYSTEM
+            or (key in versions and one.specifier.contains(versions[key], prereleases=True))
+        )
     ]
     requires = met(project.requires, "pins", [])
     # Solved over the run-time requirements, so that a build sees one version of each package.

@@ -4,6 +4,7 @@ import ast
 import configparser
 import contextlib
 import email
+import os
 import tomllib
 from collections.abc import Iterable
 from importlib import metadata
@@ -13,9 +14,14 @@ from typing import Any
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
+from derivations.addresses import Secret
+from derivations.documents import convert, read_toml
+from derivations.holdings import project_name
 from derivations.markers import applies
 from derivations.platforms import Platform
 from store.author.guess import text_of
+from store.fetch.demands import Demand
+from store.fetch.uv_settings import demands_in
 
 
 class PythonProject(msgspec.Struct, frozen=True):
@@ -25,6 +31,9 @@ class PythonProject(msgspec.Struct, frozen=True):
     license: str
     requires: list[Requirement]
     build_requires: list[Requirement]
+    # Where it wants all its requirements from, and where single ones.
+    demands: list[Demand]
+    demands_by_name: dict[str, list[Demand]]
 
 
 def read_python_project(folder: str, platform: Platform) -> PythonProject:
@@ -50,14 +59,72 @@ def read_python_project(folder: str, platform: Platform) -> PythonProject:
         or setup.get("install_requires")
     )
     tools = table.get("build-system", {}).get("requires") or setup.get("setup_requires")
+    needs, build_needs = _applying(requires or (), platform), _applying(tools or (), platform)
+    # The tools' tables are for work on a checkout. pip reads none of them in a published release.
+    is_release = (top / "PKG-INFO").exists()
+    demands, by_name = ([], {}) if is_release else _demands_of_tools(top, table)
+    for wanted in (*needs, *build_needs):
+        if wanted.url:
+            by_name[project_name(wanted.name)] = [_own_source(wanted.name)]
     return PythonProject(
         fact("Name", "name"),
         fact("Version", "version"),
         fact("Summary", "description"),
         fact("License-Expression", "license"),
-        _applying(requires or (), platform),
-        _applying(tools or (), platform),
+        needs,
+        build_needs,
+        demands,
+        by_name,
     )
+
+
+class _Place(msgspec.Struct):
+    url: str = ""
+    name: str = ""
+    # In uv's `sources`, the name of an index.
+    index: str = ""
+
+
+class _Tool(msgspec.Struct):
+    # Poetry's and PDM's indexes.
+    source: list[_Place] = []
+    # uv's.
+    index: list[_Place] = []
+    sources: dict[str, _Place | list[_Place]] = {}
+
+
+def _demands_of_tools(
+    top: Path, table: dict[str, Any]
+) -> tuple[list[Demand], dict[str, list[Demand]]]:
+    """What the project tells uv, Poetry and PDM: of all its requirements, and of single ones."""
+    path, tools = str(top / "pyproject.toml"), table.get("tool", {})
+    uv, poetry, pdm = (convert(tools.get(n, {}), _Tool, [path]) for n in ("uv", "poetry", "pdm"))
+    demands = demands_in(path, tools.get("uv", {}))
+    if os.path.isfile(file := str(top / "uv.toml")):
+        demands += demands_in(file, read_toml(file))
+    for place in (*poetry.source, *pdm.source):
+        if place.url:
+            demands.append(Demand("extra-index", f"{path} asks for an index", Secret(place.url)))
+    indexes = {place.name: place.url for place in uv.index}
+    by_name: dict[str, list[Demand]] = {}
+    for name, places in uv.sources.items():
+        said, way_out = f"{path} takes {name} from an index of its own", _recipe_hint(name)
+        by_name[project_name(name)] = [
+            Demand("index", said, Secret(indexes[place.index]), way_out)
+            if place.index and place.index in indexes
+            else _own_source(name)
+            for place in (places if isinstance(places, list) else [places])
+        ]
+    return demands, by_name
+
+
+def _own_source(name: str) -> Demand:
+    said = f"the source requires {name} by its address or path"
+    return Demand("own-source", said, way_out=_recipe_hint(name))
+
+
+def _recipe_hint(name: str) -> str:
+    return f"first write the recipe py3-{project_name(name)}, as with `store new SOURCE`"
 
 
 def _setup_arguments(top: Path) -> dict[str, Any]:

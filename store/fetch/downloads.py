@@ -49,6 +49,7 @@ class Downloads:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._checked: set[str] = set()
+        self._warned: set[str] = set()
         self.folder = f"{context.settings.cache}/downloads"
         # Whoever must write there meets the error again.
         with contextlib.suppress(OSError):
@@ -147,6 +148,12 @@ class Downloads:
                 return file.read(), url.reveal()
         with _as_unavailable(url):
             return self._client.get(url, take)
+
+    def warn_once(self, text: str) -> None:
+        """For a fault of a registry, which each of its packages would meet again."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self._context.reporter.warn(text)
 
     def mirrored(self, urls: Iterable[Address]) -> Iterator[Address]:
         """Each address, after what the `mirrors` setting puts in its place."""

@@ -60,12 +60,15 @@ def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
     )
 
 
-def registry_files(context: Context, registry: Registry, name: str, file: str) -> Iterator[Address]:
+def registry_files(
+    context: Context, registry: Registry, name: str, file: str, by_digest: bool = True
+) -> Iterator[Address]:
+    """Where a registry's file may be had. `by_digest` says that the caller knows its digest."""
     if registry == "pypi":
         from store.fetch.pypi import project_files
 
-        files = project_files(context, name, all_mirrors=True)
+        files = project_files(context, name, by_digest)
         yield from (address for link, address in files if link.filename == file)
     else:
-        bases = registry_urls(context.settings, registry)
+        bases = registry_urls(context.settings, registry, by_digest)
         yield from (base / quote(file, safe="/+~") for base in bases)

@@ -14,52 +14,66 @@ from derivations.addresses import Address, split_address
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for
-from store.fetch.registries import find_links, registry_urls
+from store.fetch.registries import registry_places
 
 # What a page says of a file, and where to get it. Only the address may be printed.
 File = tuple[Link, Address]
 
 
-def project_files(context: Context, project: str, all_mirrors: bool = False) -> Iterator[File]:
-    """The files of `project`, place by place. Raises StoreError at the end if one is down.
+def project_files(context: Context, project: str, by_digest: bool = False) -> Iterator[File]:
+    """The files of `project`, place by place. Raises StoreError at the end if one can't be read.
 
-    An index is read from its first mirror that has the project, or with `all_mirrors` from each.
+    An index is read from its first mirror that has the project. With `by_digest` the caller seeks
+    a file whose digest it knows, and each mirror is read.
     """
-    name = canonicalize_name(project)
+    name, downloads = canonicalize_name(project), downloads_for(context)
+    places = registry_places(context.settings, "pypi", by_digest)
     failures: list[UnavailableError] = []
-    forbidden: list[UnavailableError] = []
-    answered = False
-    for place in find_links(context.settings):
+    for place in places.links:
         try:
             yield from (f for f in _listed(context, place) if _is_of(name, f[0].filename))
         except UnavailableError as error:
             if error.reason != "gone":
                 failures.append(error)
-    for index in registry_urls(context.settings, "pypi"):
-        errors = []
-        found = False
-        for mirror in downloads_for(context).mirrored([index]):
+            elif not by_digest:
+                downloads.warn_once(f"{place}, of pip's find-links, does not exist")
+    for index in places.urls:
+        unread = []
+        for mirror in downloads.mirrored([index]):
             try:
                 yield from _links(context, mirror / f"{name}/")
             except UnavailableError as error:
-                errors.append(error)
+                if not _lacks_project(context, mirror, error):
+                    unread.append((mirror, error))
             else:
-                found = True
-                if not all_mirrors:
+                if not by_digest:
+                    for other, _ in unread:
+                        downloads.warn_once(f"cannot read {other}, so {mirror} is used instead")
                     break
-        answered |= found or any(error.reason == "gone" for error in errors)
-        if all_mirrors or not found:
-            failures += [error for error in errors if error.reason == "download"]
-            forbidden += [error for error in errors if error.reason == "forbidden"]
-    # An index in a bucket says 403 for what it lacks, and pip goes on to the next.
-    if failures := failures + ([] if answered else forbidden):
-        raise StoreError(
-            "download",
-            f"cannot read the index: {failures[0]}",
-            "check the network and pip's settings",
-        )
-    for refusal in forbidden:
-        context.reporter.warn(f"{refusal}, so {name} is not taken from there")
+        else:
+            failures += [error for _, error in unread]
+    if failures:
+        hint = "check the network, your login and pip's settings"
+        if failures[0].reason == "forbidden":
+            hint += "; an index that says 403 for what it lacks must let its top page be read"
+        raise StoreError("download", f"cannot read the index: {failures[0]}", hint)
+
+
+def _lacks_project(context: Context, index: Address, error: UnavailableError) -> bool:
+    """Whether `error` shows that the index lacks a project, so that another may give it.
+
+    An index in a bucket says 403 for what it lacks. One that refuses our login says so for its top
+    page too, and may well have the project.
+    """
+    if error.reason == "forbidden":
+        try:
+            downloads_for(context).read(index / "")
+        except UnavailableError:
+            return False
+        return True
+    if index.scheme == "file" and not os.path.isdir(unquote(index.path.reveal())):
+        downloads_for(context).warn_once(f"the index {index} does not exist")
+    return error.reason == "gone"
 
 
 def listed_sha256(link: Link) -> str:

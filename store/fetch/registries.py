@@ -1,100 +1,110 @@
-"""Where packages come from: our settings, else those of conda, pip or apt, else their default."""
+"""Where packages come from: our settings, else those of conda, pip, uv or apt, else the default."""
 
-import configparser
 import glob
 import os
 import re
-import sys
-from collections.abc import Iterator
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from derivations.addresses import Address, parse_address
+from derivations.addresses import Address, redacted
 from derivations.errors import InputError
-from derivations.recipe import Registry
+from derivations.recipe import Import, Registry
+from store.fetch.demands import (
+    Demand,
+    Places,
+    is_channel_name,
+    local_or_remote,
+    public_index,
+    require_met,
+    spec_demands,
+    split_channel,
+)
+from store.fetch.pip_settings import pip_settings
+from store.fetch.uv_settings import uv_settings
 from store.settings import Settings, settings_path
 
-CHANNEL = "conda-forge"
 APT_FOLDER = "/etc/apt"
 
 
-def registry_urls(settings: Settings, registry: Registry) -> list[Address]:
+def registry_places(settings: Settings, registry: Registry, by_digest: bool = False) -> Places:
+    """Raises InputError if another tool's settings want packages from a place that is not used.
+
+    That cannot matter for a file whose digest is known, so `by_digest` leaves the check out.
+    """
+    if own := settings.registries.get(registry):
+        return Places(_addresses(own, f"[registries] {registry} in {settings_path()}"))
+    if registry == "debian":
+        return Places(_addresses(_debian(), "apt's settings"))
+    places, demands = _conda() if registry == "conda" else _pypi(settings)
+    if not by_digest:
+        require_met(demands, places)
+    return places
+
+
+def registry_urls(settings: Settings, registry: Registry, by_digest: bool = False) -> list[Address]:
     """The addresses of the channel, the simple indexes or the archive. Raises InputError."""
-    finders = {"conda": (_conda, "conda"), "debian": (_debian, "apt"), "pypi": (_pypi, "pip")}
-    find, tool = finders[registry]
-    own = settings.registries.get(registry)
-    where = f"[registries] {registry} in {settings_path()}" if own else f"{tool}'s settings"
-    return list(dict.fromkeys(_address(text.rstrip("/"), where) for text in own or find()))
+    return registry_places(settings, registry, by_digest).urls
 
 
-def find_links(settings: Settings) -> list[Address]:
-    """pip's directories and pages of files, unless our settings name the indexes."""
-    texts = [] if settings.registries.get("pypi") else _pip_setting("find-links").split()
-    return [_address(text, "pip's find-links") for text in texts]
+def honour_or_refuse(
+    settings: Settings, request: Import, where: str, demands: Sequence[Demand] = ()
+) -> None:
+    """Raises InputError unless solving `request` would take its packages from where they should be.
+
+    Every import passes here before it is written into a recipe, and before it is solved.
+    `demands` are what the file `where` says besides the packages themselves.
+    """
+    specs, demands = (*request.packages, *request.prefer, *request.omit), list(demands)
+    for spec in specs:
+        channel = split_channel(spec)[1] if request.registry == "conda" else ""
+        is_address = "@" in spec or "://" in spec or redacted(spec) != spec
+        if is_address or (channel and not is_channel_name(channel)):
+            way_out = (
+                "give its name, and put its index under [registries] in the settings; "
+                "or build it with a recipe of its own"
+            )
+            said = f"{where}: [import] gives a package by its address"
+            demands.append(Demand("own-source", said, way_out=way_out))
+        elif channel:
+            demands += spec_demands([spec], where)
+    require_met(demands, registry_places(settings, request.registry))
 
 
-def _address(text: str, where: str) -> Address:
-    address = parse_address(text, where, paths=True)
-    if address.scheme:
-        return address
-    return parse_address(Path(os.path.abspath(os.path.expanduser(text))).as_uri(), where)
+def _addresses(texts: Iterable[str], where: str) -> list[Address]:
+    return list(dict.fromkeys(local_or_remote(text.rstrip("/"), where) for text in texts))
 
 
-def _conda() -> list[str]:
-    import yaml
+def _conda() -> tuple[Places, list[Demand]]:
+    # Imported late, as it brings YAML.
+    from store.fetch.conda_settings import conda_channel
 
-    table: dict[str, Any] = {}
-    names = ["/etc/conda/.condarc", "~/.config/conda/.condarc", "~/.conda/.condarc", "~/.condarc"]
-    for name in [*names, "~/.mambarc", os.environ.get("CONDARC", "")]:
-        if os.path.isfile(path := os.path.expanduser(name)):
-            try:
-                table |= yaml.safe_load(Path(path).read_bytes()) or {}
-            except (yaml.YAMLError, TypeError, ValueError):
-                raise InputError("syntax", f"{path} is not a YAML table", "fix it") from None
-    if mirrors := (table.get("mirrored_channels") or {}).get(CHANNEL):
-        return list(mirrors)
-    custom = (table.get("custom_channels") or {}).get(CHANNEL)
-    if base := custom or os.environ.get("CONDA_CHANNEL_ALIAS") or table.get("channel_alias"):
-        return [f"{base.rstrip('/')}/{CHANNEL}"]
-    from rattler import Channel, ChannelConfig
-
-    # The default root is the working directory, whose name may not be UTF-8.
-    return [Channel(CHANNEL, ChannelConfig(root_dir="/")).base_url]
+    urls, demands = conda_channel()
+    return Places(_addresses(urls, "conda's settings")), demands
 
 
-def _pypi() -> list[str]:
-    if _pip_setting("no-index").lower() in ("1", "on", "t", "true", "y", "yes"):
-        if not _pip_setting("find-links"):
+def _pypi(settings: Settings) -> tuple[Places, list[Demand]]:
+    project = os.path.abspath(settings.project or ".")
+    pip, uv = pip_settings(), uv_settings(project)
+    links = [
+        local_or_remote(text, "pip's find-links") for text in pip.get("find-links", "").split()
+    ]
+    if pip.get("no-index", "").lower() in ("1", "on", "t", "true", "y", "yes"):
+        if not links:
             raise InputError(
                 "no-registry",
                 "pip's settings say no-index, and give no find-links",
                 f'set find-links, or add [registries] pypi = ["ADDRESS"] to {settings_path()}',
             )
-        return []
-    if not (index := _pip_setting("index-url")):
-        from unearth import PackageFinder
-
-        index = PackageFinder().sources[0]["url"]
-    return [index, *_pip_setting("extra-index-url").split()]
-
-
-def _pip_setting(key: str) -> str:
-    folders = [*os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":"), "/etc"]
-    home = os.environ.get("XDG_CONFIG_HOME", "~/.config")
-    names = [f"{folder}/pip/pip.conf" for folder in folders]
-    names += ["/etc/pip.conf", "~/.pip/pip.conf", f"{home}/pip/pip.conf", f"{sys.prefix}/pip.conf"]
-    chosen = os.environ.get("PIP_CONFIG_FILE", "")
-    parser = configparser.RawConfigParser()
-    parser.optionxform = lambda name: name.lower().replace("_", "-")  # type: ignore[assignment]
-    for name in [] if chosen == os.devnull else [*names, chosen]:
-        try:
-            parser.read(os.path.expanduser(name))
-        except (configparser.Error, UnicodeError):
-            # The parser's own message would quote the line, which may hold a login.
-            raise InputError("syntax", f"{name} is not a valid pip.conf", "fix it") from None
-    values = [os.environ.get(f"PIP_{key.upper().replace('-', '_')}")]
-    values += [parser.get(section, key, fallback=None) for section in ("install", "global")]
-    return next(filter(None, values), "").strip()
+        return Places([], links), uv.demands
+    if uv.default_index and "index-url" not in pip:
+        urls = _addresses([uv.default_index], "uv's settings")
+    else:
+        urls = _addresses([pip.get("index-url") or public_index()], "pip's settings")
+    urls += _addresses(pip.get("extra-index-url", "").split(), "pip's settings")
+    return Places(list(dict.fromkeys(urls)), links), uv.demands
 
 
 def _debian() -> list[str]:
@@ -118,14 +128,24 @@ def _debian() -> list[str]:
     return urls
 
 
+def _apt_lists() -> tuple[str, str]:
+    """apt's list of sources, and its directory of further lists."""
+    if not (os.environ.get("APT_CONFIG") and shutil.which("apt-config")):
+        return f"{APT_FOLDER}/sources.list", f"{APT_FOLDER}/sources.list.d"
+    command = ["apt-config", "shell", "A", "Dir::Etc::sourcelist/f", "B", "Dir::Etc::sourceparts/d"]
+    done = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape")
+    if done.returncode:
+        problem = "apt cannot read the file that APT_CONFIG names"
+        raise InputError("syntax", problem, "see `apt-config dump`")
+    found = dict(word.split("=", 1) for word in shlex.split(done.stdout))
+    return found.get("A", os.devnull), found.get("B", os.devnull)
+
+
 def _apt_sources() -> Iterator[dict[str, str]]:
     """Each source, in either of apt's formats, by the lower-case field names of the newer one."""
-    for path in [
-        f"{APT_FOLDER}/sources.list",
-        *sorted(glob.glob(f"{APT_FOLDER}/sources.list.d/*")),
-    ]:
-        if not path.endswith((".list", ".sources")) or not os.path.isfile(path):
-            continue
+    main, parts = _apt_lists()
+    others = (path for path in glob.glob(f"{parts}/*") if path.endswith((".list", ".sources")))
+    for path in filter(os.path.isfile, [main, *sorted(others)]):
         text = re.sub(r"(?m)^#.*\n?", "", Path(path).read_text(errors="replace"))
         if path.endswith(".sources"):
             for stanza in re.split(r"\n\s*\n", text):

@@ -13,7 +13,7 @@ from derivations.lockfile import Pin, Used
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.compression import decompressed
-from store.fetch.registries import CHANNEL
+from store.fetch.demands import CHANNEL, is_public_channel, split_channel
 from store.lock import conda_solver
 from store.lock.conda_solver import Answer, Package, Question
 from store.lock.distributions import held_distributions
@@ -38,8 +38,8 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
         question = Question(
             channel=CHANNEL,
             indexes={subdir: _write_index(context, subdir, scratch) for subdir in subdirs},
-            specs=request.packages,
-            constraints=[*request.prefer, f"python {problem.platform.python}.*"],
+            specs=list(map(_for_solver, request.packages)),
+            constraints=[*map(_for_solver, request.prefer), f"python {problem.platform.python}.*"],
             omit=request.omit,
             virtual=_virtual_packages(problem),
             held=list(map(_held_package, held.values())),
@@ -65,6 +65,12 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
             raise UnsolvableError(f"the index gives no SHA-256 for {package.file}")
     notes = {name: f"not {v}, as it does not fit the rest" for name, v in answer.newest.items()}
     return Solution(pins, used, notes)
+
+
+def _for_solver(spec: str) -> str:
+    """A channel that `spec` names is the one that is read, which the solver calls conda-forge."""
+    before, channel, after = split_channel(spec)
+    return before + CHANNEL + after if channel and not is_public_channel(channel) else spec
 
 
 def _write_index(context: Context, subdir: str, folder: str) -> str:

@@ -105,13 +105,14 @@ class _Solver:
                     PackageName(name), Version(version), BuildString(build or "0")
                 )
             )
+        # Given as text, they would be read more strictly than conda does, which takes blas=2=mkl.
         solving = solve_with_sparse_repodata(
-            specs,
+            list(map(MatchSpec, specs)),
             self._indexes,
             locked_packages=preferred,
             pinned_packages=fixed,
             virtual_packages=virtual,
-            constraints=self._question.constraints,
+            constraints=list(map(MatchSpec, self._question.constraints)),
         )
         return {record.name.normalized: record for record in asyncio.run(solving)}
 

@@ -11,13 +11,18 @@ from store.fetch.registries import registry_urls
 
 def read_first(context: Context, registry: Registry, names: Sequence[str]) -> bytes:
     """The first of the files `names` that any of the registry's addresses has."""
-    urls = (base / name for base in registry_urls(context.settings, registry) for name in names)
-    failures = []
-    for url in downloads_for(context).mirrored(urls):
-        try:
-            return downloads_for(context).read(url)
-        except UnavailableError as failure:
-            failures.append(f"\n  {failure}")
+    downloads, failures = downloads_for(context), list[str]()
+    for base in downloads.mirrored(url / "" for url in registry_urls(context.settings, registry)):
+        earlier = list(failures)
+        for name in names:
+            try:
+                data = downloads.read(base / name)
+            except UnavailableError as failure:
+                failures.append(f"\n  {failure}")
+                continue
+            if earlier:
+                downloads.warn_once(f"{earlier[-1].strip()}, so {base} is used instead")
+            return data
     raise StoreError(
         "download",
         f"cannot read the {registry} index{''.join(failures)}",

@@ -32,8 +32,14 @@ _NOT_BUILT_WITH = ("cmake", "ninja", "oldest-supported-numpy", "patchelf", "pip"
 def solve_pypi(context: Context, problem: Problem) -> Solution:
     """Raises UnsolvableError."""
     held = held_distributions(context, problem.held)
-    index = Offer(Releases(context, problem.platform), problem, held)
+    given = problem.request.hashes.items()
+    hashes = {project_name(name): set(map(str.lower, digests)) for name, digests in given}
+    index = Offer(Releases(context, problem.platform, hashes), problem, held)
     solution = _solve(context, index)
+    for pin in solution.pins:
+        _require_same_index(index, pin)
+    if hashes:
+        _require_hashes(index, solution, hashes)
     pins = [
         msgspec.structs.replace(pin, build=_build_tools(context, index, pin, solution.pins))
         if is_sdist(pin)
@@ -61,6 +67,39 @@ def _solve(context: Context, index: "Offer") -> Solution:
     return Solution([index.releases.pin(release) for release in own], used, notes)
 
 
+def _require_same_index(index: "Offer", pin: Pin) -> None:
+    """Raises UnsolvableError if `pin` would replace a file that came from another index.
+
+    A lock file holds no address, so this is the only sign that it was made with other settings.
+    """
+    earlier = index.problem.preferred.get(pin.name)
+    if not earlier or earlier.sha256.lower() == pin.sha256:
+        return
+    if earlier.file == pin.file or not index.releases.lists(earlier):
+        raise UnsolvableError(
+            f"{earlier.file} was locked, and the indexes now lack it or give other bytes for it",
+            hint="if it came from another index, add that to the settings; to take what these "
+            f"indexes have, give --update {pin.name}",
+        )
+
+
+def _require_hashes(index: "Offer", solution: Solution, hashes: Mapping[str, set[str]]) -> None:
+    """As in pip, one hash means that every file needs one, so that no other can slip in."""
+    for pin in solution.pins:
+        if pin.name not in hashes:
+            raise UnsolvableError(
+                f"{pin.name} {pin.version} is needed, and has no entry in [import.hashes]",
+                hint="add one; or remove that table, and rely on the digests of the lock file",
+            )
+    held = (index.held[used.name].holding.pin for used in solution.held if not used.through)
+    for pin in (*solution.pins, *filter(None, held)):
+        if pin.name in hashes and pin.sha256.lower() not in hashes[pin.name]:
+            raise UnsolvableError(
+                f"{pin.file} has the SHA-256 {pin.sha256}, which [import.hashes] does not allow",
+                hint="check that the settings name the index which the hashes were made for",
+            )
+
+
 def _build_tools(
     context: Context, index: "Offer", pin: Pin, pins: Sequence[Pin]
 ) -> tuple[Pin, ...]:
@@ -69,7 +108,9 @@ def _build_tools(
     needs = index.metadata_of(pin.name, Version(pin.version)).build_requires
     omit = (*problem.request.omit, *_NOT_BUILT_WITH, *index.held)
     earlier = problem.preferred[pin.name].build if pin.name in problem.preferred else ()
-    texts = tuple(_plain(r) for r in needs if applies(r, problem.platform) and not r.url)
+    # One that is given by its address keeps that, and is refused.
+    needed = (r for r in needs if applies(r, problem.platform))
+    texts = tuple(f"{_plain(r)} @ {r.url}" if r.url else _plain(r) for r in needed)
     tools = msgspec.structs.replace(
         problem,
         name=f"the build of {pin.name}",
@@ -197,6 +238,7 @@ def _choose(
 ) -> dict[str, Version]:
     problem = index.problem
     preferred = {name: pin.version for name, pin in problem.preferred.items()}
+    wanted = [r for r in wanted if not r.url]
     asked = list(map(_plain, wanted)), [f"{r.name}{r.specifier}" for r in bounds], preferred
     while wanted:
         try:

@@ -3,6 +3,8 @@
 import contextlib
 import re
 import zipfile
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -60,8 +62,13 @@ class Metadata(NamedTuple):
 class Releases:
     """Reads each page and each release's metadata once. Safe to use from many threads."""
 
-    def __init__(self, context: Context, platform: Platform) -> None:
-        self._context = context
+    def __init__(
+        self, context: Context, platform: Platform, hashes: Mapping[str, set[str]]
+    ) -> None:
+        """Of a release's files, one with a digest in `hashes` comes before all others."""
+        self._context, self._hashes = context, hashes
+        # The name and digest of each file of a project, with "" where the index gives none.
+        self._listed: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._python = python_release(platform)
         self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
         self.of = cache(self._read_page)
@@ -72,10 +79,16 @@ class Releases:
         file, license = release.link.filename, self.metadata(release).license
         return Pin(release.name, str(release.version), file, self._sha256(release), 0, license)
 
+    def lists(self, pin: Pin) -> bool:
+        """Whether an index still has the file of an earlier pin."""
+        self.of(pin.name)
+        return bool(self._listed[pin.name] & {(pin.file, pin.sha256.lower()), (pin.file, "")})
+
     def _read_page(self, name: str) -> dict[Version, Release]:
-        found: list[tuple[tuple[bool, int, BuildTag, int], Release]] = []
+        found: list[tuple[tuple[bool, bool, int, BuildTag, int], Release]] = []
         with_wheels = set()
         for link, address in project_files(self._context, name):
+            self._listed[name].add((link.filename, digest := listed_sha256(link)))
             try:
                 project, version, build, ranks = self._parsed(link.filename)
             except (InvalidWheelFilename, InvalidSdistFilename, InvalidVersion):
@@ -84,7 +97,9 @@ class Releases:
                 with_wheels.add(version)
             if project == name and ranks and self._admits_python(link.requires_python):
                 release = Release(name, version, link, address)
-                found.append(((not release.is_yanked, -min(ranks), build, -len(found)), release))
+                is_allowed = not digest or digest in self._hashes.get(name, [digest])
+                order = is_allowed, not release.is_yanked, -min(ranks), build, -len(found)
+                found.append((order, release))
         # The best comes last. Of equal files, the first index's wins.
         return {
             r.version: r._replace(lacks_wheel=r.version in with_wheels and not r.link.is_wheel)

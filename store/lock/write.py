@@ -14,6 +14,7 @@ from derivations.recipe import Registry
 from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
+from store.fetch.registries import honour_or_refuse
 from store.lock.changes import changes
 from store.lock.problem import Problem, Solution, UnsolvableError
 from store.realise.baseline import record_baseline
@@ -148,15 +149,7 @@ class _Locker:
 
     def _solve(self, graph: Graph, choice: Choice, problem: Problem) -> Solution:
         file, table = choice[0], problem.request
-        for spec in (*table.packages, *table.prefer, *table.omit):
-            if "@" in spec or redacted(spec) != spec:
-                raise InputError(
-                    "bad-address",
-                    f"{locate(file.paths, 'import')}: [import] gives a package by its address, "
-                    "which a lock file cannot hold",
-                    "give its name, and put its index under [registries] in the settings; "
-                    "or build it with a recipe of its own",
-                )
+        honour_or_refuse(self._context.settings, table, locate(file.paths, "import"))
         self._context.reporter.event(problem.name, f"solving {table.registry} packages")
         try:
             return _solver(table.registry)(self._context, problem)

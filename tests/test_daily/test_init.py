@@ -9,32 +9,29 @@ from store import api
 from tests.support.driver import write_files
 from tests.test_imports.registries import add_wheel
 
-REQUIREMENTS = """\
+REQUIREMENTS = f"""\
 # ours
---extra-index-url https://me:hunter2@example.org/simple
+--trusted-host me:hunter2@example.org
 rich[jupyter]>=14 ; python_version >= "3.9"  # why
 six==1.16.0 \\
-    --hash=sha256:00 \\
-    --hash=sha256:11
--r more/base.txt
+    --hash=sha256:{"0" * 64} \\
+    --hash sha256:{"A" * 64}
+-r\tmore/base.txt
 -c bounds.txt
 -e .
-fork @ git+https://me:hunter2@example.org/fork
-./wheels/a-1-py3-none-any.whl
 """
 ENVIRONMENT = """\
 name: work
-channels: [conda-forge, bioconda]
+channels: [conda-forge, defaults]
 dependencies:
   - python=3.10
   - numpy=2.1
-  - zstd=1.5.6=ha6fb4c9_0
+  - blas=2.120=mkl
   - conda-forge::scipy >=1.14
-  - bioconda::samtools
   - pip
   - pip:
       - rich==14.0.0
-      - git+https://example.org/fork
+      - --pre
 variables:
   LEVEL: 3.10
 """
@@ -55,12 +52,15 @@ def start(store, folder, name, files):
 )
 def test_a_requirements_file_is_carried_over_and_the_rest_is_named(store, tmp_path, saved):
     files = {"r.txt": saved(REQUIREMENTS), "more/base.txt": "attrs", "bounds.txt": "idna<4\n"}
+    files["setup.cfg"] = "[metadata]\nname = ours"
     project, recipes, notes = start(store, tmp_path, "r.txt", files)
     assert project.packages == ("pins",)
     pins = recipes["pins"].imports
     assert pins.packages == ('rich[jupyter]>=14 ; python_version >= "3.9"', "six==1.16.0", "attrs")
     assert pins.prefer == ("idna<4",)
-    wanted = ["2: --extra-index-url", "4: --hash", "9: an editable", "10: fork by", "11: a package"]
+    assert pins.hashes == {"six": ("0" * 64, "a" * 64)}
+    assert "ours" in pins.omit
+    wanted = ["2: --trusted-host", "9: the project's own code"]
     assert all(f"r.txt:{text}" in note for text, note in zip(wanted, notes, strict=True))
     assert "hunter2" not in str(notes)
 
@@ -68,11 +68,11 @@ def test_a_requirements_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
 def test_an_environment_file_is_carried_over_and_the_rest_is_named(store, tmp_path):
     project, recipes, notes = start(store, tmp_path, "e.yml", {"e.yml": ENVIRONMENT})
     conda, pins = recipes["conda-pins"], recipes["pins"]
-    assert conda.imports.packages == ("numpy=2.1", "zstd==1.5.6", "scipy>=1.14", "samtools")
+    assert conda.imports.packages == ("numpy=2.1", "blas=2.120=mkl", "scipy >=1.14")
     assert (conda.requires, conda.environment) == (("python3",), {"LEVEL": "3.10"})
     assert (pins.requires, pins.imports.packages) == (("conda-pins",), ("rich==14.0.0",))
     assert project.packages == ("pins",)
-    wanted = ["channel bioconda", "python=3.10", "of samtools", "item 2 under pip", "of zstd"]
+    wanted = ["channel defaults", "python=3.10", "item 2 under pip"]
     assert all(text in note for text, note in zip(wanted, notes, strict=True))
 
 
@@ -83,6 +83,11 @@ def test_an_environment_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
         ("r.txt", "# nothing yet\n", "names no package"),
         ("r.txt", "-r r.txt", "includes itself"),
         ("r.txt", "-r gone.txt", "gone.txt"),
+        ("r.txt", "six\n--no-such-option", "r.txt:2: pip would not"),
+        ("r.txt", "six\n--no", "r.txt:2: pip would not"),
+        ("r.txt", "six==1 --hash=md5:00", "no --hash of six is a SHA-256"),
+        ("r.txt", "six==1\n--hash=sha256:00", "belongs to no requirement"),
+        ("r.txt", "--require-hashes\nsix==1", "no requirement has a --hash"),
         ("e.yml", "dependencies:\n\t- six", "e.yml:2"),
         ("e.yml", "dependencies: six", "not a list"),
         ("e.yml", "six==1", "no dependencies"),
@@ -103,3 +108,15 @@ def test_the_pins_lock_and_run_and_a_second_init_is_refused(store, web, tmp_path
     assert store("run", "--", "python3", "-m", "brought", cwd=top).stdout == "brought along\n"
     assert "is there already" in store("init", cwd=top, code=2).stderr
     assert tomllib.loads((top / "store.toml").read_text())["packages"] == ["pins"]
+
+
+def test_a_file_that_a_constraints_file_requires_gives_requirements(store, tmp_path):
+    files = {"r.txt": "-c c.txt", "c.txt": "idna<4\n-r more.txt", "more.txt": "six\n-c last.txt"}
+    pins = start(store, tmp_path, "r.txt", files | {"last.txt": "attrs<9"})[1]["pins"].imports
+    assert (pins.packages, pins.prefer) == (("six",), ("idna<4", "attrs<9"))
+
+
+def test_files_may_be_nested_to_any_depth_and_included_many_times(store, tmp_path):
+    files = {f"{n}.txt": f"-r {n + 1}.txt\n-r {n + 1}.txt" for n in range(1200)}
+    pins = start(store, tmp_path, "0.txt", files | {"1200.txt": "six"})[1]["pins"].imports
+    assert pins.packages == ("six",)

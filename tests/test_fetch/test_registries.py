@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -63,12 +64,24 @@ def test_a_working_mirror_stands_in_for_an_index_that_is_down(serve, static, loc
     assert not down.requests
 
 
-def test_an_index_that_says_403_is_named_and_passed_over(serve, static, locked, capsys):
-    closed = serve(lambda *_: 403)
-    assert locked(static.url, closed.url) == ["6.0"]
-    assert f"{closed.url}/pyyaml/: HTTP 403" in capsys.readouterr().err
+def test_403_means_absent_only_from_an_index_that_lets_us_in(serve, static, locked):
+    bucket = serve(lambda path, _: b"<html>" if path == "/" else 403)
+    assert locked(static.url, bucket.url) == ["6.0"]
     with pytest.raises(StoreError, match="HTTP 403"):
-        locked(closed.url)
+        locked(static.url, serve(lambda *_: 403).url)
+
+
+def test_a_mirror_that_is_down_and_places_that_are_not_there_are_named(
+    serve, static, locked, capsys, monkeypatch, tmp_path
+):
+    down = serve(lambda *_: 502)
+    monkeypatch.setenv("PIP_INDEX_URL", static.url)
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", str(tmp_path / "index"))
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "links"))
+    assert locked(mirrors={static.url: (down.url,)}) == ["6.0"]
+    said = capsys.readouterr().err
+    assert f"cannot read {down.url}, so {static.url} is used instead" in said
+    assert "/index does not exist" in said and "/links, of pip's find-links, does not" in said
 
 
 def test_an_index_that_is_down_fails_the_lock(serve, static, locked):
@@ -135,3 +148,13 @@ def test_only_debians_own_enabled_archives_are_taken_from_apt(monkeypatch, tmp_p
     monkeypatch.setattr(registries, "APT_FOLDER", str(tmp_path))
     found = registries.registry_urls(Settings(), "debian")
     assert [address.host for address in found] == ["first.test", "second.test", "third.test"]
+
+
+@pytest.mark.skipif(not shutil.which("apt-config"), reason="needs apt")
+def test_apts_lists_are_those_that_its_settings_name(monkeypatch, tmp_path):
+    files = {
+        "apt.conf": f'Dir::Etc "{tmp_path}";',
+        "sources.list": "deb https://a.test/debian s main",
+    }
+    monkeypatch.setenv("APT_CONFIG", str(write_files(tmp_path, files) / "apt.conf"))
+    assert [url.host for url in registries.registry_urls(Settings(), "debian")] == ["a.test"]

@@ -173,7 +173,10 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         for name, package in (("run", "secretive"), ("shell", "failing")):
             done = store(name, package, "--", "true")
             command.seen.append(((name,), done.stdout + done.stderr))
-        (work / "pins.txt").write_text(f"-i {url}\nsix @ {url}/six.zip\n-r {url}/more.txt\n")
+        for line in (f"-i {url}/other", f"six @ {url}/six.zip", f"-r {url}/more.txt", f"--x {url}"):
+            (work / "pins.txt").write_text(f"{line}\nsix")
+            command("init", "new", "--from", "pins.txt", code=2)
+        (work / "pins.txt").write_text(f"--trusted-host {url}\nsix")
         command("init", "new", "--from", "pins.txt")
         (work / "pins.txt").unlink()
         command("new", f"{url}/made-1.0.tar.gz?token={MARK}", "--recipes", "new/recipes")

@@ -113,3 +113,29 @@ def test_the_hint_for_a_kind_of_processor_works(stack, package, needs):
     assert 'import.virtual = ["__archspec=1=x86_64_v3"]' in stack.refusal("pins")
     stack.imports("pins", "conda", ["fast"], virtual=["__archspec=1=x86_64_v3"])
     assert stack.lock("pins") == {"fast": "1.0"}
+
+
+@pytest.mark.parametrize("spec", ["blas=2.120=mkl", "conda-forge::blas=*=mkl", "blas 2.120 mkl"])
+def test_a_build_string_chooses_the_build(stack, package, spec):
+    package("blas", "2.120", build="mkl")
+    package("blas", "2.120", build="openblas", build_number=5)
+    stack.imports("pins", "conda", [spec])
+    stack.lock("pins")
+    assert stack.pins["blas"]["file"].endswith("blas-2.120-mkl.conda")
+
+
+def test_a_spec_of_another_channel_is_refused(stack, package, web):
+    package("foo", "1.0")
+    for spec in ("ours::foo", "foo[channel=ours]", "conda-forge/label/dev::foo"):
+        stack.imports("pins", "conda", [spec])
+        assert "would take the packages from elsewhere" in stack.refusal("pins")
+    stack.imports("pins", "conda", [f"{web.url}::foo"])
+    assert "by its address" in stack.refusal("pins")
+
+
+def test_a_channel_that_cannot_be_read_is_named_when_its_mirror_is_used(stack, package, web):
+    package("foo", "1.0")
+    stack.imports("pins", "conda", ["foo"])
+    stack.settings["registries"]["conda"] = (f"{web.url}/gone", web.url)
+    assert stack.lock("pins") == {"foo": "1.0"}
+    assert f"HTTP 404, so {web.url}/ is used instead" in stack.said

@@ -250,3 +250,40 @@ def test_a_wheel_with_no_digest_may_be_larger_than_an_index(stack, wheel, web, m
     file = "/files/large-1.0-py3-none-any.whl"
     assert stack.pins["large"]["sha256"] == sha256(web.files[file])
     assert [path for path, _ in web.requests].count(file) == 1
+
+
+def test_hashes_choose_the_file_and_every_pin_needs_one(stack, wheel, sdist, web):
+    def digest(file):
+        return sha256(web.files[f"/files/{file}"])
+
+    def hashed(*packages, **files):
+        rows = (f'import.hashes.{n} = ["{digest(f)}"]' for n, f in files.items())
+        stack.imports("pins", "pypi", packages, toml="\n".join(rows))
+
+    wheel("aa", "1.0")
+    sdist("aa", "1.0")
+    wheel("bb", "1.0", "aa")
+    hashed("aa==1.0", aa="aa-1.0.tar.gz")
+    stack.lock("pins")
+    assert stack.pins["aa"]["file"] == "aa-1.0.tar.gz"
+    hashed("aa==1.0", aa="bb-1.0-py3-none-any.whl")
+    assert "which [import.hashes] does not allow" in stack.refusal("pins")
+    hashed("bb==1.0", bb="bb-1.0-py3-none-any.whl")
+    assert "aa 1.0 is needed, and has no entry" in stack.refusal("pins")
+
+
+@pytest.mark.parametrize("version", ["1.0", "9.0"])
+def test_a_pin_is_not_replaced_by_its_namesake_on_another_index(stack, wheel, web, version):
+    wheel("private", "1.0")
+    solved(stack, "private")
+    web.files.clear()
+    wheel("private", version, files={"stranger.py": ""})
+    assert "give --update private" in stack.refusal("pins")
+    assert stack.lock("pins", update=["private"]) == {"private": version}
+
+
+def test_a_build_requirement_by_its_address_is_refused(stack, wheel, sdist, web):
+    wheel("tool", "1.0")
+    sdist("aa", "1.0", {"pyproject.toml": f'build-system.requires = ["tool @ {web.url}/t.zip"]'})
+    stack.imports("pins", "pypi", ["aa"])
+    assert "needs tool by its address" in stack.refusal("pins")
