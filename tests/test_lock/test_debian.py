@@ -3,6 +3,8 @@
 import itertools
 import random
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -145,11 +147,13 @@ def test_a_solution_is_found_exactly_where_one_exists(seed):
                 assert {p.suite for p in chosen} == {"stable"}, pairs
 
 
-def test_an_index_that_has_expired_is_named(stack, web, tmp_path):
-    archive = DebianArchive(web, tmp_path / "gpg", ["trixie", "sid", "experimental"])
-    archive.add("trixie", "tool", "1", {})
-    archive.publish("Valid-Until: Sat, 01 Jan 2000 00:00:00 UTC\n")
-    stack.settings["debian_keyring"] = str(tmp_path / "gpg/keyring.gpg")
-    stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
-    assert stack.lock("pins") == {"tool": "1"}
+def test_an_index_that_has_expired_is_named(stack, web):
+    # gpg's socket lies in its home, and must have a short path.
+    with tempfile.TemporaryDirectory() as directory:
+        archive = DebianArchive(web, Path(directory, "gpg"), ["trixie", "sid", "experimental"])
+        archive.add("trixie", "tool", "1", {})
+        archive.publish("Valid-Until: Sat, 01 Jan 2000 00:00:00 UTC\n")
+        stack.settings["debian_keyring"] = f"{directory}/gpg/keyring.gpg"
+        stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
+        assert stack.lock("pins") == {"tool": "1"}
     assert "warning: Debian's index of trixie expired on Sat, 01 Jan 2000" in stack.said
