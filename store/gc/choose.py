@@ -1,10 +1,11 @@
 """Decide what goes. Touches no file."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
+from derivations.walk import nearest_first
 from store.gc.items import Candidate, Kind, dependants_first
 
 DEFAULT_AGE = 30 * 86400
@@ -30,10 +31,8 @@ class Removal(msgspec.Struct, frozen=True):
     size: int
 
 
-def _add_needs(kept: set[str], paths: Sequence[Candidate]) -> None:
-    """`paths` has dependants first."""
-    for item in paths:
-        kept.update(item.needs if item.name in kept else ())
+def _with_needs(names: Iterable[str], paths: Mapping[str, Candidate]) -> set[str]:
+    return set(nearest_first(names, lambda name: paths[name].needs if name in paths else ()))
 
 
 class Choice:
@@ -49,18 +48,24 @@ class Choice:
         paths = {item.name: item for item in items if item.kind == "path"}
         # What is not ours alone, and nothing else would have kept.
         self.foreign = [item for item in items if item.stays and item.name not in kept]
-        kept = {*kept, *(item.name for item in self.foreign)}
+        kept = _with_needs([*kept, *(item.name for item in self.foreign)], paths)
         ordered = dependants_first(list(paths.values()))
-        _add_needs(kept, ordered)
         # A virtual environment may rest on a view, and that on our copy of what an area has too.
         views = [i for i in items if i.kind == "view" and i.needs]
         views = [view for view in views if view.name in kept or kept.issuperset(view.needs)]
         kept.update(name for view in views for name in (view.name, *view.shows))
-        _add_needs(kept, ordered)
+        kept = _with_needs(kept, paths)
         self.kept = kept
         self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
-        self._views = [item for item in items if item.kind == "view" and item.name not in kept]
-        self._logs = [item for item in items if item.kind == "log" and item.name not in kept]
+        # The views that may go, under each path that they need and each inode that they hold.
+        self._views: dict[object, list[Candidate]] = defaultdict(list)
+        self._logs: dict[str, list[Candidate]] = defaultdict(list)
+        for item in items:
+            if item.kind == "view" and item.name not in kept:
+                for held in (*item.needs, *item.blocks):
+                    self._views[held].append(item)
+            elif item.kind == "log" and item.name not in kept:
+                self._logs[item.name].append(item)
         self._log_users = Counter(name for p in paths.values() for name in (p.name, p.log_of))
 
         # A path is as recent and as costly as anything that needs it, so it never goes first.
@@ -114,10 +119,11 @@ class Choice:
         # Views are hard links, and would keep the space.
         self._path_links.subtract(item.blocks.keys())
         orphans = {inode for inode in item.blocks if not self._path_links[inode]}
-        for view in self._views:
-            if item.name in view.needs or not view.blocks.keys().isdisjoint(orphans):
+        for held in (item.name, *sorted(orphans)):
+            for view in self._views.pop(held, ()):
                 self._take(view)
         self._log_users.subtract((item.name, item.log_of))
-        for log in self._logs:
-            if log.name in (item.name, item.log_of) and not self._log_users[log.name]:
-                self._take(log)
+        for name in (item.name, item.log_of):
+            if not self._log_users[name]:
+                for log in self._logs.pop(name, ()):
+                    self._take(log)

@@ -10,6 +10,7 @@ from typing import Literal
 
 import msgspec
 
+from derivations.walk import dependencies_first
 from store.base.disk import is_own
 from store.base.folders import below, entries, is_real_folder
 from store.base.local_cache import COMPILED, DOWNLOAD
@@ -59,16 +60,11 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
 def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
     """Each comes before all that it needs. The links of a damaged path may form a cycle."""
     paths = {item.name: item for item in items if item.kind == "path"}
-    seen, order = set[Candidate](), list[Candidate]()
-    stack = [(item, False) for item in items]
-    while stack:
-        item, expanded = stack.pop()
-        if expanded:
-            order.append(item)
-        elif item not in seen:
-            seen.add(item)
-            stack += [(item, True), *((paths[name], False) for name in item.needs if name in paths)]
-    return order[::-1]
+
+    def needs(item: Candidate) -> list[Candidate]:
+        return [paths[name] for name in reversed(item.needs) if name in paths]
+
+    return dependencies_first(reversed(items), needs)[::-1]
 
 
 def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:

@@ -1,12 +1,14 @@
 """Remove paths by name, or say what keeps them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from derivations.walk import nearest_first
 from store.errors import StoreError
-from store.gc.items import Candidate, dependants_first
+from store.gc.items import Candidate
 from store.gc.roots import Root
 
 _MOST_NAMED = 5
@@ -21,9 +23,16 @@ def require_free(
     named: Collection[str], items: Sequence[Candidate], roots: Sequence[Root], busy: Collection[str]
 ) -> None:
     """Raise StoreError unless all the relative paths `named` can go. `busy` are in use now."""
-    lines, paths = [], dependants_first([item for item in items if item.kind == "path"])[::-1]
+    lines, paths = [], {item.name: item for item in items if item.kind == "path"}
+    users = defaultdict(list)
+    for item in paths.values():
+        for needed in item.needs:
+            users[needed].append(item.name)
     for path in named:
-        holders = list(_holders(path, named, paths, roots, busy))
+        reached = [
+            paths[name] for name in nearest_first([path], users.__getitem__) if name in paths
+        ]
+        holders = list(_holders(path, named, reached, roots, busy))
         more = [f"and {len(holders) - _MOST_NAMED} more"] * (len(holders) > _MOST_NAMED)
         lines += [f"\n  {path}: {text}" for text in (*holders[:_MOST_NAMED], *more)]
     if lines:
@@ -34,16 +43,12 @@ def require_free(
 def _holders(
     path: str,
     named: Collection[str],
-    paths: Sequence[Candidate],
+    users: Sequence[Candidate],
     roots: Sequence[Root],
     busy: Collection[str],
 ) -> Iterator[str]:
-    """`paths` are all of the store's, dependencies first."""
-    users, names = [], set[str]()
-    for item in paths:
-        if item.name == path or not names.isdisjoint(item.needs):
-            users.append(item)
-            names.add(item.name)
+    """`users` are the path itself and all that need it, nearest first."""
+    names = {item.name for item in users}
     yield from (f"the root {root.label} keeps it" for root in roots if names & set(root.paths))
     if names & set(busy):
         yield "a running command or program uses it"
