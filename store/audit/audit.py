@@ -107,7 +107,8 @@ def _choose(
     wanted = []
     for place, steps in roots.items():
         whole = closure(steps) if options.build_requires else closure(steps, "run")
-        for step in (s for s in closure(steps) if s in (whole if everything else steps)):
+        chosen = set(whole if everything else steps)
+        for step in filter(chosen.__contains__, closure(steps)):
             if step.is_stored:
                 alone = msgspec.structs.replace(options, closure=False, build_requires=False)
                 undecided += _without_recipe(context, require_path(context, step, step.name), alone)

@@ -1,11 +1,11 @@
 """Audit a cache's paths with nothing but that cache: their names, recipes and sources are its."""
 
-import contextlib
 from collections.abc import Sequence
 from functools import partial
 
 from derivations.derivation import Step
 from derivations.platforms import RULES
+from derivations.walk import dependencies_first
 from store.audit.causes.findings import Finding
 from store.audit.results import Result, difference, why_not_built
 from store.cache.errors import CacheError
@@ -54,14 +54,14 @@ class AuditedCache:
 
     def _closure(self, top: str) -> list[str]:
         """As far as the cache tells, dependencies first."""
-        sizes = {top: 0}
-        for path in (pending := [top]):
-            with contextlib.suppress(CacheError):
-                manifest = self._caches.offer(path).manifest
-                sizes[path] = manifest.closure_size
-                pending += (new := [r.path for r in manifest.references if r.path not in sizes])
-                sizes |= dict.fromkeys(new, 0)
-        return sorted(sizes, key=sizes.__getitem__)
+
+        def needs(path: str) -> list[str]:
+            try:
+                return [used.path for used in self._caches.offer(path).manifest.references]
+            except CacheError:
+                return []
+
+        return dependencies_first([top], needs)
 
     def find(self, path: str) -> Subject:
         try:

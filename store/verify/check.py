@@ -9,6 +9,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.tree import Entry, content_digest
+from derivations.walk import nearest_first
 from store.base.kinds import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
@@ -67,21 +68,9 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
     # It grows by what the paths need from other roots, such as reference areas.
     queue = list(scopes)
     for scope in queue:
-        own, sound = scope.root == store.root, []
+        own = scope.root == store.root
         scan = Scan(own)
-        pending, needed = [StorePath(scope.root, path) for path in scope.paths], list[StorePath]()
-        for path in pending:
-            if own:
-                store.hold(path.path)
-            # gc may have taken a path since it was listed.
-            if path.location in seen or not is_present(path.location):
-                continue
-            seen[path.location] = path
-            context.reporter.update("verify", f"{len(seen)} paths so far")
-            if (closure := scan_path(scan, path, seen)) is not None:
-                sound.append(path)
-                pending += [used for used in closure if used.root == scope.root]
-                needed += [used for used in closure if used.root != scope.root]
+        sound, needed = _scan_closures(context, scan, scope, seen)
         if scope.whole and not own:
             needed += scan_tree(scan, store, scope.root)
         queue += _by_root(path for path in needed if path.location not in seen)
@@ -95,6 +84,32 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
         damage += scan.damage
         warnings += [*content_conflicts(sound), *_misplaced(sound, own)]
     return Verification(len(seen), files, size, damage, list(dict.fromkeys(warnings)))
+
+
+def _scan_closures(
+    context: Context, scan: Scan, scope: Scope, seen: dict[str, StorePath]
+) -> tuple[list[StorePath], list[StorePath]]:
+    """Return the scope's paths whose records are sound, and what they need from other roots."""
+    sound: list[StorePath] = []
+    elsewhere: list[StorePath] = []
+
+    def scan_one(path: StorePath) -> list[StorePath]:
+        if scan.own:
+            context.store.hold(path.path)
+        # gc may have taken a path since it was listed.
+        if path.location in seen or not is_present(path.location):
+            return []
+        seen[path.location] = path
+        context.reporter.update("verify", f"{len(seen)} paths so far")
+        if (needed := scan_path(scan, path, seen)) is None:
+            return []
+        sound.append(path)
+        elsewhere.extend(used for used in needed if used.root != scope.root)
+        return [used for used in needed if used.root == scope.root]
+
+    tops = [StorePath(scope.root, path) for path in scope.paths]
+    nearest_first(tops, scan_one, key=lambda path: path.location)
+    return sound, elsewhere
 
 
 def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[StorePath] | None:

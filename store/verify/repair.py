@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from derivations.errors import Error
-from derivations.walk import dependencies_first
+from derivations.walk import dependencies_first, nearest_first
 from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
@@ -204,15 +204,19 @@ def _inodes(folder: str) -> Iterator[int]:
         yield from _inodes(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.inode()]
 
 
-def _misplaced(context: Context, scopes: Sequence[Scope]) -> Iterator[str]:
-    queue = [StorePath(scope.root, path) for scope in scopes for path in scope.paths]
-    seen = set[str]()
-    for path in queue:
-        if path.root == context.store.root and path.path not in seen and readable(path):
-            seen.add(path.path)
-            queue += map(path.dependency, path.manifest.references)
-            if is_misplaced(path):
-                yield path.path
+def _misplaced(context: Context, scopes: Sequence[Scope]) -> list[str]:
+    misplaced = []
+
+    def examine(path: StorePath) -> Iterable[StorePath]:
+        if path.root != context.store.root or not readable(path):
+            return ()
+        if is_misplaced(path):
+            misplaced.append(path.path)
+        return map(path.dependency, path.manifest.references)
+
+    tops = [StorePath(scope.root, path) for scope in scopes for path in scope.paths]
+    nearest_first(tops, examine, key=lambda path: path.location)
+    return misplaced
 
 
 def _depth(path: StorePath) -> int:

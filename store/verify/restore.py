@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from derivations.errors import Error
 from derivations.files import file_digest
 from derivations.tree import Entry, Tree
+from derivations.walk import dependencies_first
 from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
@@ -24,7 +25,34 @@ def restore(
 ) -> None:
     """`path` is relative, and may be missing. `holders` may have some of its files."""
     store = context.store
-    with store.making(path), store.scratch() as scratch, store.keeping_pool():
+    wanted: dict[str, Subject] = {}
+
+    def missing_needs(relative: str) -> list[str]:
+        donors = holders if relative == path else ()
+        wanted[relative] = _fill_pool(context, relative, overrides, donors)
+        references = wanted[relative].manifest.references
+        return [used.path for used in references if not store.peek(used.path)]
+
+    with store.keeping_pool():
+        for relative in dependencies_first([path], missing_needs):
+            # The rebuild of another may have made it meanwhile.
+            if relative == path or not store.peek(relative):
+                _register(context, wanted[relative])
+
+
+def _register(context: Context, wanted: Subject) -> None:
+    store, tree = context.store, wanted.tree
+    with store.making(wanted.manifest.path), store.scratch() as scratch:
+        lay_out(tree, lambda name: store.pool.file_of(tree[name]), f"{scratch}/out")
+        store.register(f"{scratch}/out", wanted.manifest, tree)
+
+
+def _fill_pool(
+    context: Context, path: str, overrides: Sequence[str], holders: Sequence[StorePath]
+) -> Subject:
+    """Put all the files of `path` into the pool, and return the copy whose records go with them."""
+    store = context.store
+    with store.making(path), store.scratch() as scratch:
         wanted = own = readable(StorePath(store.root, path))
         lacking = _lacking(store.pool, own.tree) if own else {}
         for donor in [own, *map(readable, holders)] if own else ():
@@ -43,12 +71,7 @@ def restore(
                 wanted, lacking = donor, _lacking(store.pool, donor.tree)
                 _take(context, donor, lacking)
                 wanted = None if lacking else donor
-        for used in wanted.manifest.references:
-            if not store.peek(used.path):
-                restore(context, used.path, overrides)
-        tree, out = wanted.tree, f"{scratch}/out"
-        lay_out(tree, lambda name: store.pool.file_of(tree[name]), out)
-        store.register(out, wanted.manifest, tree)
+        return wanted
 
 
 def readable(path: StorePath) -> Subject | None:
