@@ -27,9 +27,11 @@ def dependencies_first(
 ) -> list[_Node]:
     """Return `roots` and all that they reach, each after all that it needs.
 
-    The walk is depth first, in the order of `roots` and of what `needs` returns. An edge that
-    closes a cycle is passed over. If `cycle_error` is given, it is called with the cycle instead,
-    as in `[a, b, a]`, and what it returns is raised.
+    The walk is depth first, in the order of `roots` and of what `needs` returns, and it takes
+    each of those only when it has finished the one before.
+
+    An edge that closes a cycle is passed over. If `cycle_error` is given, it is called with the
+    cycle instead, as in `[a, b, a]`, and what it returns is raised.
     """
     ordered: list[_Node] = []
     seen: set[Hashable] = set()

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from derivations.recipe import Environment, Text, Variable
+from derivations.walk import dependencies_first
 from store.base import disk
 from store.base.templates import template_path
 from store.build.job import Job
@@ -85,19 +86,13 @@ def _require_one_openmp(job: Job) -> None:
 
 
 def _in_order(packages: Sequence[Unpacked]) -> list[Unpacked]:
-    """Dependencies first. Unlike graphlib, this allows the cycles that conda has."""
+    """Dependencies first, as far as the cycles that conda has allow."""
     named = {package.name: package for package in packages}
-    order: list[Unpacked] = []
 
-    def visit(name: str) -> None:
-        if package := named.pop(name, None):
-            for other in package.depends:
-                visit(other)
-            order.append(package)
+    def needs(name: str) -> list[str]:
+        return [other for other in named[name].depends if other in named]
 
-    for package in packages:
-        visit(package.name)
-    return order
+    return [named[name] for name in dependencies_first(named, needs)]
 
 
 def _post_link(package: Unpacked) -> str:

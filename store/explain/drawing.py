@@ -3,26 +3,32 @@
 from collections.abc import Iterator
 
 from derivations.derivation import DependencyKind
+from derivations.walk import dependencies_first
 from store.base.units import size_text
 from store.explain.graph import Graph, Node
 
 
-def tree_lines(graph: Graph) -> Iterator[str]:
+def tree_lines(graph: Graph) -> list[str]:
     """What a package needs is drawn once; where it comes again, `...` stands for that."""
-    drawn: set[Node] = set()
-    stack: list[tuple[str, str, DependencyKind, Node]] = [
-        ("", "", "run", root) for root in reversed(graph.roots)
-    ]
-    while stack:
-        branch, indent, kind, node = stack.pop()
+    lines = []
+    # For each node that has been drawn, what goes before the lines of its dependencies.
+    indents: dict[Node, str] = {}
+
+    def draw(branch: str, indent: str, kind: DependencyKind, node: Node) -> Node:
         notes = [_state(node)] if kind == "run" else [kind, _state(node)]
-        more = " ..." if node in drawn and node.needs else ""
-        yield f"{branch}{node.name} {node.version} ({', '.join(notes)}){more}"
-        if node not in drawn:
-            drawn.add(node)
-            for number, edge in enumerate(reversed(node.needs)):
-                own, below = ("├─ ", "│  ") if number else ("└─ ", "   ")
-                stack.append((indent + own, indent + below, *edge))
+        more = " ..." if node in indents and node.needs else ""
+        lines.append(f"{branch}{node.name} {node.version} ({', '.join(notes)}){more}")
+        indents.setdefault(node, indent)
+        return node
+
+    def draw_needs(node: Node) -> Iterator[Node]:
+        for number, edge in enumerate(node.needs, 1):
+            own, below = ("├─ ", "│  ") if number < len(node.needs) else ("└─ ", "   ")
+            yield draw(indents[node] + own, indents[node] + below, *edge)
+
+    # The walk takes the next edge only when it has finished all below the last.
+    dependencies_first((draw("", "", "run", root) for root in graph.roots), draw_needs)
+    return lines
 
 
 def dot_lines(graph: Graph) -> Iterator[str]:

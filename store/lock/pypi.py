@@ -15,6 +15,7 @@ from derivations.lockfile import Pin
 from derivations.markers import applies, python_release
 from derivations.recipe import Import
 from derivations.sdists import is_sdist
+from derivations.walk import nearest_first
 from store.context import Context
 from store.lock.distributions import Distribution, held_distributions
 from store.lock.problem import Problem, Solution, UnsolvableError
@@ -264,25 +265,32 @@ def _explained(index: Offer, said: str) -> UnsolvableError:
 def _askers(index: Offer, wanted: list[Requirement], chosen: Mapping[str, Version]) -> _Askers:
     """Raises UnsolvableError for a package that is given by its address, and is not held."""
     askers: _Askers = defaultdict(list)
-    seen: set[tuple[str, str]] = set()
-    queue: list[tuple[tuple[str, ...], Requirement]] = [((index.problem.name,), r) for r in wanted]
-    for chain, requirement in queue:
-        name = project_name(requirement.name)
-        if requirement.url and name not in index.held:
-            raise UnsolvableError(
-                f"{' -> '.join(chain)} needs {name} by its address, which a lock file cannot hold",
-                hint=f"write a recipe py3-{name} for that source, and add it to requires",
-            )
-        askers[name].append((chain, requirement))
-        if requirement.url:
-            continue
+    chains: dict[tuple[str, str], tuple[str, ...]] = {}
+
+    def parts(requirements: list[Requirement], chain: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+        """Each project whose needs must be followed: plain, and with each of its extras."""
+        for requirement in requirements:
+            name = project_name(requirement.name)
+            if requirement.url and name not in index.held:
+                raise UnsolvableError(
+                    f"{' -> '.join(chain)} needs {name} by its address, "
+                    "which a lock file cannot hold",
+                    hint=f"write a recipe py3-{name} for that source, and add it to requires",
+                )
+            askers[name].append((chain, requirement))
+            for extra in ("", *map(project_name, requirement.extras)):
+                if not requirement.url and (extra or name not in index.held):
+                    chains.setdefault((name, extra), (*chain, name))
+                    yield name, extra
+
+    def needs(part: tuple[str, str]) -> Iterator[tuple[str, str]]:
+        name, extra = part
         requires = index.metadata_of(name, chosen[name]).requires
         always = index.taken(requires)
-        for extra in ("", *map(project_name, requirement.extras)):
-            if (name, extra) not in seen and (extra or name not in index.held):
-                seen.add((name, extra))
-                needed = [r for r in index.taken(requires, [extra]) if not extra or r not in always]
-                queue += [((*chain, name), r) for r in needed]
+        needed = [r for r in index.taken(requires, [extra]) if not extra or r not in always]
+        return parts(needed, chains[part])
+
+    nearest_first(parts(wanted, (index.problem.name,)), needs)
     return askers
 
 

@@ -11,6 +11,7 @@ from derivations.graph import Choice, Graph
 from derivations.holdings import Holdings, holdings_of, own_pins, project_name, provided_by
 from derivations.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipe import Registry
+from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
@@ -179,15 +180,14 @@ def _own_if_valid(lock: Lock | None, choice: Choice, held: Holdings) -> Sequence
 
 def _holders(graph: Graph, choice: Choice, error: UnsolvableError) -> Iterator[str]:
     """Who holds each package that is in the way, and the chain of requires that leads there."""
-    chains = {choice[1].name: [choice[1].name]}
-    for file, recipe in (queue := [choice]):
-        for kind, other in graph.edges(file, recipe):
-            if kind == "run" and other[1].name not in chains:
-                chains[other[1].name] = [*chains[recipe.name], other[1].name]
-                queue.append(other)
+    members = {member[1].name: member for member in graph.ordered([choice], "run")}
+    users = first_users(
+        [choice[1].name],
+        lambda name: [other.name for _, other in graph.needs(members[name], "run")],
+    )
     for holding in error.held:
         holder = holding.recipe.name
-        chain = " -> ".join(chains.get(holder, ["a stand-in"]))
+        chain = " -> ".join(chain_to(holder, users)) if holder in users else "a stand-in"
         yield f"{holder} holds {holding.name} {holding.version} ({chain})"
 
 

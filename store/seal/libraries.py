@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Sequence
 
+from derivations.walk import nearest_first
 from store.base.disk import copy_file, replacing, write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.folders import is_real_folder
@@ -82,8 +83,10 @@ class _Libraries:
 
         A library loaded through a link looks beside that link, so its own needs follow it.
         """
-        output, pending = self._output, list(found.items())
-        for soname, (package, folder) in pending:
+        output = self._output
+
+        def link(library: tuple[str, PackagePath]) -> list[tuple[str, PackagePath]]:
+            soname, (package, folder) = library
             name = f"{into or folder}/{soname}"
             if package and folder in output.platform.library_dirs and name not in self._linked:
                 self._linked.add(name)
@@ -91,7 +94,10 @@ class _Libraries:
                 if not os.path.lexists(f"{output.folder}/{name}"):
                     add_link(output, name, target)
                 if os.path.isfile(file := output.on_disk(target)) and (elf := _read(output, file)):
-                    pending += [(n, by) for n, by in self.needs(target[1], elf).items() if by]
+                    return [(n, by) for n, by in self.needs(target[1], elf).items() if by]
+            return []
+
+        nearest_first(found.items(), link)
 
     def _best(self, soname: str, asked: Sequence[PackagePath]) -> PackagePath | None:
         def rank(target: PackagePath) -> tuple[bool, bool, bool]:

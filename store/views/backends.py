@@ -8,6 +8,7 @@ from typing import get_args
 from derivations.errors import InputError
 from derivations.gpus import gpus_of
 from derivations.recipe import Backend, BackendName, variable_name
+from derivations.walk import nearest_first
 from store.base.disk import read_head
 from store.base.templates import render
 from store.objects.path import StorePath, resting_on
@@ -143,10 +144,9 @@ def _part(
         if path.name in left_out - chosen_for.keys() and follows and not _is_compiled(path):
             left_out.remove(path.name)
     wanted = {*(root.name for root in roots), *chosen_for.values()} - left_out
-    for path in reversed(closure):
-        if path.name in wanted:
-            wanted |= {used.name for used in path.manifest.requires} - left_out
-    return [path for path in closure if path.name in wanted]
+    requires = {path.name: {used.name for used in path.manifest.requires} for path in closure}
+    taken = set(nearest_first(wanted, lambda name: requires.get(name, set()) - left_out))
+    return [path for path in closure if path.name in taken]
 
 
 def _is_compiled(path: StorePath) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.tree import FOLDER, Entry
+from derivations.walk import chain_to, first_users
 from store.base.strays import is_stray
 from store.errors import StoreError
 from store.objects.manifest import GENERATED
@@ -115,13 +116,8 @@ def _collision(
         for path in closure
     }
     needed = {other for others in needs.values() for other in others}
-    chains = {top: top for top in needs if top not in needed}
-    for user in (queue := list(chains)):
-        for other in needs.get(user, ()):
-            if other not in chains:
-                chains[other] = f"{chains[user]} -> {other}"
-                queue.append(other)
-    ways = (chains.get(path.name, "") for path in (first, second))
+    users = first_users((top for top in needs if top not in needed), lambda n: needs.get(n, ()))
+    ways = (" -> ".join(chain_to(p.name, users)) for p in (first, second) if p.name in users)
     return StoreError(
         "collision",
         f"{first.name} and {second.name} both hold {name}, with different content"
