@@ -12,10 +12,13 @@ from derivations.errors import InputError
 from derivations.tree import Entry, Tree
 from store.base.kinds import VIEW_RECORD
 from store.context import Context
+from store.errors import StoreError
 from store.explain.changes import Change, own_changes
+from store.objects.area import VERSIONS, Area, read_area
 from store.objects.generated import read_tree_record
-from store.objects.names import id_of
-from store.objects.path import StorePath, closure_of, list_paths, path_at
+from store.objects.names import id_of, is_store_path
+from store.objects.path import StorePath, closure_of, path_at
+from store.objects.proof import every_path
 from store.realise.resolve import Request, existing, names_folder
 
 
@@ -81,12 +84,11 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
         return closure_of([path]) if closure else [path]
     folder = os.path.realpath(name)
     if os.path.exists(f"{folder}/{VIEW_RECORD}"):
-        places = (
-            os.path.join(folder, place) for place in read_tree_record(folder).locations.values()
-        )
-        paths = list(filter(None, map(path_at, places)))
+        paths = _shown_by(folder)
+    elif area := read_area(folder):
+        paths = _offered_by(folder, area)
     else:
-        paths = list_paths(folder)
+        paths = every_path(folder)
     if not paths:
         raise InputError(
             "not-a-tree",
@@ -95,6 +97,32 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
         )
     # An area that was published over a baseline leaves the unchanged packages there.
     return list({path.path: path for path in (*closure_of(paths), *paths)}.values())
+
+
+def _shown_by(view: str) -> list[StorePath]:
+    places = read_tree_record(view).locations.items()
+    return [_required(os.path.join(view, place)) for name, place in places if is_store_path(name)]
+
+
+def _offered_by(root: str, area: Area) -> list[StorePath]:
+    """What users run: each view's present version, and the packages published without a view.
+
+    An area also holds earlier versions, and after --build-requires the tools that built them.
+    """
+    versions = (f"{root}/{VERSIONS}/{release.key}" for release in area.views.values())
+    return [path for version in versions for path in _shown_by(version)] + [
+        _required(f"{place}/{release.key}")
+        for release in area.releases
+        for place, paths in release.places(root).items()
+        if not release.view and release.key in paths
+    ]
+
+
+def _required(location: str) -> StorePath:
+    if not (path := path_at(location)):
+        problem = f"{os.path.normpath(location)} is missing, so the comparison would not be whole"
+        raise StoreError("damaged", problem, "mount its area, or see `store verify`")
+    return path
 
 
 def _pairs(
