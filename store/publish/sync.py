@@ -19,6 +19,7 @@ from store.publish.known import SEARCH_DEPTH, describe_loss, lost_releases, reme
 from store.publish.plan import Plan
 from store.publish.plan import Wanted as Wanted
 from store.publish.report import Published
+from store.views.backends import omissions, split_by_backend
 
 
 def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> Published:
@@ -31,6 +32,9 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     def make_plan(folder: str) -> Plan:
         plan = Plan(destination, folder, wanted, layouts)
         warnings = plan.conflicts() + tool_file_warnings(copy.path for copy in plan.new)
+        if plan.layout:
+            members = destination.context.store.closure(wanted.roots)
+            warnings += omissions(wanted.roots, split_by_backend(wanted.roots, members))
         if plan.on_cvmfs and not plan.is_empty:
             warnings += _check_for_cvmfs(plan, plan.on_cvmfs, wanted.view)
         for warning in warnings:

@@ -41,18 +41,27 @@ def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -
 
 
 def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
-    """A warning for each backend that lacks a package that was asked for, in any variant."""
+    """A warning for each backend that lacks a package that was asked for, or its variant."""
 
     def variant_of(path: StorePath) -> str:
         backend = path.manifest.derivation.backend
         return backend.variant_of if backend else path.name
 
-    return [
+    warnings = [
         f"the backend {backend} goes without {root.name}, which was built against another variant"
         for backend, part in closures.items()
         for root in roots
         if variant_of(root) not in map(variant_of, part)
     ]
+    for backend, part in closures.items():
+        variants = list(filter(None, (path.manifest.derivation.backend for path in part)))
+        served = {variant.variant_of for variant in variants if variant.name == backend}
+        warnings += [
+            f"the backend {backend} runs {variant.variant_of} on the CPU, as it has no such variant"
+            for variant in variants
+            if backend != "cpu" and variant.name == "cpu" and variant.variant_of not in served
+        ]
+    return warnings
 
 
 def _require_one_of_each(closure: Sequence[StorePath]) -> None:
@@ -99,6 +108,7 @@ def choose_script(closures: Closures) -> bytes:
         "choose.sh",
         library=os.fsdecode(render("views", "library.sh")),
         backends=shlex.quote(" ".join(name for name in closures if name != "cpu")),
+        has_variants="1" if _has_variants(closures) else "",
         cuda_targets=targets("cuda"),
         rocm_targets=targets("rocm"),
         cuda_driver=str(max((backend.driver for backend in variants("cuda")), default=0)),
@@ -111,13 +121,17 @@ def choose(closures: Closures, variables: Mapping[str, str]) -> str:
         raise InputError(
             "bad-value", f"STORE_BACKEND cannot be {asked}", "give cpu, cuda, rocm or auto"
         )
-    if len(closures) == 1:
+    if len(closures) == 1 and (asked in ("auto", "cpu") or not _has_variants(closures)):
         return "cpu"
     import subprocess
 
     script = choose_script(closures) + b'store_choose; echo "$store_backend"'
     answer = subprocess.check_output(["/bin/sh"], input=script, env=variables)
     return os.fsdecode(answer).strip()
+
+
+def _has_variants(closures: Closures) -> bool:
+    return any(path.manifest.derivation.backend for part in closures.values() for path in part)
 
 
 def _part(

@@ -184,6 +184,15 @@ def test_a_backend_that_was_not_built_falls_back_with_a_warning(host, calc, tmp_
     assert done.stdout == "cpu cpu\n" and "nothing here was built for" in done.stderr
 
 
+def test_a_cpu_variant_that_serves_for_a_gpu_is_told_of(host, calc, tmp_path):
+    tree = export_to(calc, tmp_path / "one", "calc", link=True)
+    assert "using the CPU" in host.run(tree / "bin/calcrun", STORE_BACKEND="cuda").stderr
+    calc.recipe("beside-cuda", "true", toml='backend.name = "cuda"')
+    for command, *words in (["export"], ["publish", "--view", "now"]):
+        warned = calc(command, "calc", "beside-cuda", "--to", tmp_path / command, *words).stderr
+        assert "the backend cuda runs calc on the CPU" in warned
+
+
 def test_a_lone_gpu_variant_also_serves_on_the_cpu(host, calc, tmp_path):
     tree = export_to(calc, tmp_path / "one", "calc-rocm", link=True)
     assert host(tree / "bin/store-backend", "--name") == "cpu"
