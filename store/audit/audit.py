@@ -1,5 +1,6 @@
 """Is a store path what its recipe makes? Build it again, and compare."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,7 +13,17 @@ from store.audit.cached import AuditedCache
 from store.audit.causes.findings import Finding
 from store.audit.claims import Claim, read_claims
 from store.audit.compare import differences, diffoscope
-from store.audit.results import Audit, Copy, Result, difference, summed_up, why_not_built
+from store.audit.installed import Wanted, audit_installed, split_view
+from store.audit.results import (
+    Audit,
+    Copy,
+    Result,
+    damage_found,
+    difference,
+    identity,
+    summed_up,
+    why_not_built,
+)
 from store.build.options import VARIATIONS, BuildOptions
 from store.context import Context
 from store.errors import CancelledError, StoreError
@@ -20,7 +31,7 @@ from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
 from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import Roots, step_of
-from store.realise.resolve import Request, require_path, resolve
+from store.realise.resolve import Request, Resolved, require_path, resolve
 from store.verify.subjects import DamagedError, Finder, Subject, finder, is_cache, subject_of
 
 
@@ -42,20 +53,22 @@ class Options(msgspec.Struct, frozen=True):
 def audit(context: Context, request: Request, options: Options | None = None) -> Audit:
     """Without `against`, what is not in the store is first realised as usual."""
     options = options or Options()
+    against, view = split_view(options.against)
+    options = msgspec.structs.replace(options, against=against)
     if os.path.isfile(options.against) and (options.sign or options.deep):
         cause = f"--sign and --deep need the files, and {options.against} only has their digest"
         raise InputError("usage", cause, "audit against a cache or a tree")
     if options.sign:
         _require_signing(context, options)
     roots = Roots(context, _to_vary(options.same))
-    with context.store.scratch() as scratch:
+    with context.store.scratch() as scratch, contextlib.ExitStack() as cleanup:
         cache = None
         if is_cache(options.against):
             cache = AuditedCache(context, options.against, options.trust, scratch)
-        wanted, results = _choose(context, request, options, cache)
+        wanted, results, targets = _choose(context, request, options, cache)
         steps = list({step.path: step for step, _ in wanted}.values())
         if cache:
-            cache.fetch_sources(steps)
+            cleanup.enter_context(cache.sources_of(steps))
         own = [step for step, place in wanted if not place]
         realise_targets(context, own, BuildOptions(request.overrides))
         places = {place for _, place in wanted}
@@ -64,6 +77,12 @@ def audit(context: Context, request: Request, options: Options | None = None) ->
             for step, place in wanted:
                 results.append(auditors[place](step))
                 context.reporter.event(step.name, f"audit: {results[-1].verdict}")
+    if not cache and not os.path.isfile(against):
+        whole = options.closure or options.build_requires
+        scope = Wanted({target.path for target in targets}, whole, against, view)
+        trees = (against or (t.root if isinstance(t, StorePath) else "") for t in targets)
+        found = [audit_installed(context, tree, results, scope) for tree in dict.fromkeys(trees)]
+        results += [result for group in found for result in group]
     return summed_up(results)
 
 
@@ -77,8 +96,11 @@ def _to_vary(same: Sequence[str]) -> list[str]:
 
 def _choose(
     context: Context, request: Request, options: Options, cache: AuditedCache | None
-) -> tuple[list[tuple[Step, str]], list[Result]]:
-    """The steps, dependencies first, each with where to find it; and the paths that have none."""
+) -> tuple[list[tuple[Step, str]], list[Result], list[Resolved]]:
+    """The steps, dependencies first, each with where to find it; and the paths that have none.
+
+    The third list is what the user named, but for what only a cache knows.
+    """
     cached = {n: p for n in request.names if cache and (p := cache.path_of(n, request.platform))}
     request = msgspec.structs.replace(request, names=[n for n in request.names if n not in cached])
     # A store path is audited where it lies, and not as the store's own copy.
@@ -114,7 +136,8 @@ def _choose(
                 undecided += _without_recipe(context, require_path(context, step, step.name), alone)
             else:
                 wanted.append((step, place))
-    return list({(step.path, place): (step, place) for step, place in wanted}.values()), undecided
+    unique = {(step.path, place): (step, place) for step, place in wanted}
+    return list(unique.values()), undecided, targets
 
 
 def _without_recipe(context: Context, path: StorePath, options: Options) -> list[Result]:
@@ -137,12 +160,8 @@ def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | 
     try:
         return find(path)
     except DamagedError as error:
-        damage = [
-            difference(d.file, [Finding(("damage",), tuple(filter(None, (d.problem, d.detail))))])
-            for d in error.damage
-        ]
         reason = f"{error.damage[0].path} is not what its own manifest says"
-        return result("mismatch", reason, differences=damage)
+        return result("mismatch", reason, differences=damage_found(error.damage))
     except StoreError as error:
         return result("inconclusive", _told(error))
 
@@ -151,10 +170,10 @@ def _auditor(
     context: Context, place: str, roots: Roots, options: Options, cache: AuditedCache | None
 ) -> Callable[[Step], Result]:
     if cache:
-        return partial(_audit_files, context, cache.find, roots, options)
+        return partial(_audit_files, context, cache.find, roots, options, cache.doubts)
     if os.path.isfile(place):
         return partial(_audit_claim, place, read_claims(place), roots)
-    return partial(_audit_files, context, finder(context, place), roots, options)
+    return partial(_audit_files, context, finder(context, place), roots, options, {})
 
 
 def _audit_claim(file: str, claims: Mapping[str, Claim], roots: Roots, step: Step) -> Result:
@@ -175,16 +194,24 @@ def _audit_claim(file: str, claims: Mapping[str, Claim], roots: Roots, step: Ste
 
 
 def _audit_files(
-    context: Context, find: Finder, roots: Roots, options: Options, step: Step
+    context: Context,
+    find: Finder,
+    roots: Roots,
+    options: Options,
+    doubts: Mapping[str, str],
+    step: Step,
 ) -> Result:
+    """`doubts` says, by path, why a rebuild that matches would prove nothing."""
     result = partial(Result, step.name, step.path, method_of(step))
     if isinstance(audited := _found(find, step.path, result), Result):
         return audited
     if isinstance(rebuilt := _rebuilt(step, roots, _copy(audited)), Result):
         return rebuilt
     done = _matching(result, _copy(audited), rebuilt)
-    if _identity(audited.manifest) != _identity(rebuilt.manifest):
+    if identity(audited.manifest) != identity(rebuilt.manifest):
         done = _examined(context, done, audited, rebuilt, roots.keep(step), options.deep)
+    elif step.path in doubts:
+        done = msgspec.structs.replace(done, verdict="inconclusive", reason=doubts[step.path])
     if options.sign and done.verdict != "inconclusive":
         done = _signed(context, done, audited.manifest, options)
     return done
@@ -211,10 +238,6 @@ def _matching(result: Callable[..., Result], audited: Copy, rebuilt: Subject) ->
     return result("match", "", audited, _copy(rebuilt), varied=ordered)
 
 
-def _identity(manifest: Manifest) -> tuple[str, str, list[str]]:
-    return manifest.content, manifest.listing, sorted(used.path for used in manifest.references)
-
-
 def _examined(
     context: Context, result: Result, audited: Subject, rebuilt: Subject, folder: str, deep: bool
 ) -> Result:
@@ -226,7 +249,8 @@ def _examined(
     except StoreError as error:
         found, reason = [], f"the files that differ could not be read: {_told(error)}"
     if not found and not reason:
-        found = [difference(MANIFEST_FILE, [Finding(("damage",), ("its digests or references",))])]
+        where = ("its digests, references or variables",)
+        found = [difference(MANIFEST_FILE, [Finding(("damage",), where)])]
     report = diffoscope(context, folder) if deep else ""
     result = msgspec.structs.replace(
         result, reason=reason, differences=found, kept=folder, diffoscope=report

@@ -8,7 +8,7 @@ from store.audit.results import Audit, Difference, Result
 from store.base.escapes import printable, printable_lines
 from store.base.templates import render
 from store.base.units import time_text
-from store.objects.names import version_of
+from store.objects.names import store_path_in, version_of
 
 _FIRST = ("mismatch", "inconclusive", "match")
 _OPEN_FILES = 10
@@ -25,7 +25,7 @@ def page(audit: Audit) -> bytes:
         row = _add(table, "tr")
         _add(_add(row, "td"), "span", result.verdict, result.verdict)
         _add(_add(row, "td"), "a", result.name).set("href", f"#path-{number}")
-        version = version_of(result.path)
+        version = version_of(result.path) if store_path_in(result.path) else ""
         for text in (version, result.outcome, named(causes_of(result))):
             _add(row, "td", text)
     for number, result in enumerate(results):

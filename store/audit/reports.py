@@ -14,7 +14,8 @@ _FILES, _FINDINGS = 20, 3
 
 def text_lines(audit: Audit) -> Iterator[str]:
     for result in audit.results:
-        yield f"{result.verdict:12} {result.path} ({result.outcome}{', signed' * result.signed})"
+        signed = ", signed" if result.signed else ""
+        yield f"{result.verdict:12} {printable(result.path)} ({result.outcome}{signed})"
         yield from (f"  {line}".rstrip() for line in _details(result, _FILES))
     yield f"{audit.verdict}: {audit.summary}"
 
@@ -26,8 +27,10 @@ def junit(audit: Audit) -> bytes:
     for result in audit.results:
         seconds = str(result.rebuilt.seconds if result.rebuilt else 0)
         names = {"classname": platform_of(result.path), "name": result.path.partition("/")[2]}
+        if result.method == "generated":
+            names = {"classname": "generated", "name": printable(result.path)}
         case = SubElement(suite, "testcase", names, time=seconds)
-        if result.verdict == "match" and result.method == "built":
+        if result.verdict == "match" and result.method in ("built", "generated"):
             continue
         tag = {"match": "skipped", "mismatch": "failure", "inconclusive": "error"}[result.verdict]
         counts[tag] += 1

@@ -9,11 +9,15 @@ import msgspec
 from derivations.platforms import RULES
 from store.audit.causes.findings import Cause, Finding
 from store.objects.manifest import Manifest, Method
+from store.verify.scan import Damage
 
 FORMAT = 1
 Verdict = Literal["match", "mismatch", "inconclusive"]
 EXIT_CODES: dict[Verdict, int] = {"match": 0, "mismatch": 1, "inconclusive": 3}
-_MATCHES: dict[Method, str] = {
+# How a store path was made; or `generated`, for a view and the other files that `store` adds.
+Origin = Method | Literal["generated"]
+_MATCHES: dict[Origin, str] = {
+    "generated": "generated as this release would",
     "built": "reproduced",
     "imported": "imported, not built from source",
     "gathered": "gathered, with nothing to build",
@@ -41,7 +45,7 @@ class Copy(msgspec.Struct, frozen=True):
 class Result(msgspec.Struct, frozen=True):
     name: str
     path: str
-    method: Method
+    method: Origin
     verdict: Verdict
     reason: str = ""
     audited: Copy | None = None
@@ -82,6 +86,19 @@ def summed_up(results: Sequence[Result]) -> Audit:
 def difference(file: str, findings: Sequence[Finding]) -> Difference:
     causes = dict.fromkeys(cause for found in findings for cause in found.causes)
     return Difference(file, list(causes), list(findings))
+
+
+def damage_found(damage: Sequence[Damage]) -> list[Difference]:
+    return [
+        difference(d.file, [Finding(("damage",), tuple(filter(None, (d.problem, d.detail))))])
+        for d in damage
+    ]
+
+
+def identity(manifest: Manifest) -> object:
+    """All in a manifest, besides its id, that decides what runs."""
+    references = sorted((used.name, used.path) for used in manifest.references)
+    return manifest.content, manifest.listing, references, manifest.unlinked, manifest.environment
 
 
 def why_not_built(manifest: Manifest) -> str:

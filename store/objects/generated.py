@@ -1,12 +1,14 @@
 """Generated trees: how one is planned, written and recorded.
 
 Views, the sandbox's prefix, exports and a store path's own `.store` files are all made here.
-`verify` and gc compare them with the record, so a template may change at any time.
+`verify` and gc compare them with the record, so a template may change at any time. An audit plans
+them again, since whoever can change a tree can change its record too.
 """
 
 import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +22,7 @@ from store.base.records import Header, decode_record
 FORMAT = 1
 # A store path's record. That of every other tree is VIEW_RECORD.
 PATH_RECORD = ".store/generated.msgpack"
+_PLANNING_PACKAGES = ("base", "objects", "views", "export", "publish")
 Put = Callable[[str, str], None]
 
 
@@ -45,6 +48,8 @@ class TreeRecord(NamedTuple):
     roots: tuple[str, ...]
     backends: tuple[str, ...]
     locations: dict[str, str]
+    # What `writer` gave in the release that wrote it. Empty for the first two releases.
+    writer: str
 
 
 class _Stored(Header):
@@ -52,6 +57,20 @@ class _Stored(Header):
     backends: Sequence[str]
     locations: dict[str, bytes]
     entries: list[tuple[bytes, Kind, bytes, int]]
+    writer: str = ""
+
+
+@cache
+def writer() -> str:
+    """Return a digest of the code that plans trees. Another release may plan other files."""
+    import glob
+
+    store, digest = os.path.dirname(os.path.dirname(os.path.abspath(__file__))), blake3()
+    for package in _PLANNING_PACKAGES:
+        for pattern in (f"{package}/*.py", f"{package}/templates/[a-z]*"):
+            for name in sorted(glob.glob(pattern, root_dir=store)):
+                digest.update(read_bytes(f"{store}/{name}"))
+    return digest.hexdigest(length=8)
 
 
 def link_node(text: str) -> Node:
@@ -87,7 +106,7 @@ def recorded(
     tree = listing(plan | {posixpath.dirname(file): DIRECTORY})
     rows = [(os.fsencode(n), e.kind, os.fsencode(e.value), e.size) for n, e in tree.items()]
     places = {path: os.fsencode(place) for path, place in locations.items()}
-    stored = _Stored(FORMAT, roots, backends, places, rows)
+    stored = _Stored(FORMAT, roots, backends, places, rows, writer())
     return plan | {file: file_node(msgspec.msgpack.encode(stored))}
 
 
@@ -101,6 +120,7 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
         tuple(stored.roots),
         tuple(stored.backends),
         {path: os.fsdecode(place) for path, place in stored.locations.items()},
+        stored.writer,
     )
 
 

@@ -51,6 +51,24 @@ class Place(msgspec.Struct, frozen=True):
         }
 
 
+def generated_files(
+    directory: str,
+    manifest: Manifest,
+    tree: Tree,
+    references: Sequence[StorePath],
+    elsewhere: Mapping[str, str],
+) -> TreePlan:
+    """Return what every copy of a store path gains, for the copy of `tree` at `directory`."""
+    plan = {f"{GENERATED}/deps": DIRECTORY}
+    plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, [r.manifest for r in references]))
+    plan |= virtual_environment(directory, manifest.derivation.platform, tree, references)
+    for used in manifest.references:
+        # `deps` lies six directories below the root.
+        text = elsewhere.get(used.name) or "../" * 6 + used.path
+        plan[f"{GENERATED}/deps/{used.name}"] = link_node(text)
+    return plan
+
+
 def relocate(
     folder: str,
     manifest: Manifest,
@@ -66,13 +84,7 @@ def relocate(
     """
     values = place.site_values(manifest)
     check_room(manifest.path, tree, values)
-    plan = {f"{GENERATED}/deps": DIRECTORY, **(extra or {})}
-    plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, [r.manifest for r in references]))
-    plan |= virtual_environment(folder, manifest.derivation.platform, tree, references)
-    for used in manifest.references:
-        # `deps` lies six directories below the root.
-        text = place.elsewhere.get(used.name) or "../" * 6 + used.path
-        plan[f"{GENERATED}/deps/{used.name}"] = link_node(text)
+    plan = generated_files(folder, manifest, tree, references, place.elsewhere) | (extra or {})
     generated = write_tree(folder, recorded(plan, PATH_RECORD))
     for path, entry in tree.items():
         if entry.sites:

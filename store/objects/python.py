@@ -34,7 +34,14 @@ def virtual_environment(
     """
     # Each path's top as `.store/python` sees it, and where it lies now. Nearest first.
     tops = {"../..": directory} | {f"../deps/{p.name}": p.location for p in reversed(references)}
-    owner = next((top for top, at in tops.items() if _is_elf(f"{at}/{PYTHON}")), None)
+
+    def counts(top: str, name: str) -> bool:
+        """Our own links into dependencies do not, whether or not `.store/deps` is written yet."""
+        own = f"{os.path.realpath(directory)}/"
+        return top != "../.." or os.path.realpath(f"{directory}/{name}").startswith(own)
+
+    pythons = (top for top, at in tops.items() if _is_elf(f"{at}/{PYTHON}") and counts(top, PYTHON))
+    owner = next(pythons, None)
     if not owner or not any(entry.kind == "exec" for entry in tree.values()):
         return {}
     real = os.path.realpath(f"{tops[owner]}/{PYTHON}")
@@ -43,7 +50,7 @@ def virtual_environment(
         f"{up}{top}/{name}"
         for top, at in tops.items()
         for name in platform.python_dirs
-        if os.path.isdir(f"{at}/{name}")
+        if os.path.isdir(f"{at}/{name}") and counts(top, name)
     ]
     plan = site_files(platform, sites)
     plan["pyvenv.cfg"] = file_node(b"include-system-site-packages = true\n")

@@ -70,19 +70,27 @@ def offered_subject(offer: "Offer") -> Subject:
     return Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
 
 
-def _in_folder(context: Context, root: str, relative: str) -> Subject:
-    if root:
-        from store.objects.area import with_baselines
+def copy_in(context: Context, root: str, relative: str) -> StorePath | None:
+    """Find a path below `root` and then in its baselines; with no `root`, in the store."""
+    if not root:
+        return context.store.use(relative)
+    from store.objects.area import with_baselines
 
-        found = next(filter(None, (path_below(r, relative) for r in with_baselines([root]))), None)
-    else:
-        found = context.store.use(relative)
-    if found is None:
+    return next(filter(None, (path_below(r, relative) for r in with_baselines([root]))), None)
+
+
+def damage_in(path: StorePath, own: bool) -> list[Damage]:
+    """Rehash `path` alone. `own` says that it lies in our store."""
+    scan_path(scan := Scan(own), path, {})
+    scan.wait()
+    return [damage for damage in scan.damage if damage.problem != "dependency"]
+
+
+def _in_folder(context: Context, root: str, relative: str) -> Subject:
+    if not (found := copy_in(context, root, relative)):
         raise StoreError("absent", f"{relative} is not in {root or context.store.root}")
     path = StorePath(found.root, relative)
-    scan_path(scan := Scan(own=path.root == context.store.root), path, {})
-    scan.wait()
-    if damage := [damage for damage in scan.damage if damage.problem != "dependency"]:
+    if damage := damage_in(path, own=path.root == context.store.root):
         raise DamagedError(damage)
     return subject_of(path)
 

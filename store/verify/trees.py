@@ -42,7 +42,7 @@ def scan_tree(scan: Scan, store: Store, folder: str) -> list[StorePath]:
     return [path for view in views for path in scan_view(scan, view)]
 
 
-def scan_view(scan: Scan, folder: str) -> list[StorePath]:
+def scan_view(scan: Scan, folder: str, with_base: bool = True) -> list[StorePath]:
     """Compare `folder` with its record, and return the store paths that it leads to."""
     try:
         record = read_tree_record(folder)
@@ -64,9 +64,9 @@ def scan_view(scan: Scan, folder: str) -> list[StorePath]:
             # From the store's own views, gc may have taken paths.
             if not scan.own:
                 scan.note(folder, "", "dependency", f"{place} is missing")
-        elif not is_store_path(name):
-            # The baseline's view, to whose directories this one links.
-            scan_view(scan, location)
         elif path := path_at(location):
             paths.append(path)
+        elif with_base and not is_store_path(name):
+            # The baseline's view, to whose directories this one links.
+            scan_view(scan, location, with_base=False)
     return paths

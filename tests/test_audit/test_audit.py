@@ -103,8 +103,9 @@ def test_a_cache_or_a_tree_is_audited_from_another_store(here, new_auditor, cach
     expected = {"lib": "match", "app": "match", "dice": "mismatch", "copy": "inconclusive"}
     for against in (cache[0]["to"], str(tree)):
         done = there.audit("copy", against=against, closure=True, settings=cache[1])
-        assert verdicts(done) == expected
-        assert "built against other content of dice" in done.results[-1].reason
+        # The export's own view has a result too.
+        assert verdicts(done) == expected | ({"tree": "match"} if against == str(tree) else {})
+        assert "built against other content of dice" in done.results[3].reason
         theirs = Path(done.results[2].kept, "audited/value").read_text()
         assert theirs == (here.made("dice") / "value").read_text()
     assert not list(there.root.glob("el8*/*/lib"))
