@@ -90,13 +90,15 @@ class FailedBuild:
             self.clear()
             os.makedirs(self.folder)
             _move(build, self.build)
+        elif os.path.isdir(self.out) and _fingerprint(self.out) != self._about().output:
+            aside = _move_aside(self.out)
+            self._context.reporter.event(self._step.name, f"what you put in $out is now in {aside}")
         for name in ("about.json", "out", "log"):
             disk.remove_tree(f"{self.folder}/{name}")
         _move(out, self.out)
-        about = _About(FORMAT, self._staged, finished)
+        about = _About(FORMAT, self._staged, finished, _fingerprint(self.out))
         if finished:
             disk.copy_file(self._context.store.log_file(self._step.path), self.log, 0o644)
-            about.output = _fingerprint(self.out)
             about.sources = _fingerprint(f"{self.build}/src", shared=True)
             disk.sync_file_system(self.folder)
         disk.write_atomically(f"{self.folder}/about.json", msgspec.json.encode(about))
@@ -106,9 +108,7 @@ class FailedBuild:
 
     def clear(self) -> None:
         if os.path.exists(f"{self.folder}/{TOUCHED}"):
-            names = (f"{self.folder}@earlier{f'-{n}' * (n > 1)}" for n in itertools.count(1))
-            aside = next(name for name in names if not os.path.lexists(name))
-            os.rename(self.folder, aside)
+            aside = _move_aside(self.folder)
             text = f"the directory that may hold your edits is now {aside}/build"
             self._context.reporter.event(self._step.name, text)
         else:
@@ -133,6 +133,15 @@ def copy_output(source: str, target: str) -> None:
             disk.copy_file(entry.path, copy, mode & 0o777 | 0o600)
         else:
             os.mkfifo(copy)
+
+
+def _move_aside(directory: str) -> str:
+    """Rename it to NAME@earlier, or else NAME@earlier-2 and so on. Returns the new name."""
+    numbered = (f"{directory}@earlier-{number}" for number in itertools.count(2))
+    names = itertools.chain([f"{directory}@earlier"], numbered)
+    aside = next(name for name in names if not os.path.lexists(name))
+    os.rename(directory, aside)
+    return aside
 
 
 def _move(source: str, target: str) -> None:

@@ -72,6 +72,17 @@ def test_a_plain_build_ignores_edits_and_does_not_lose_them(store):
     assert os.path.exists(f"{aside}/src/mended")
 
 
+def test_a_resume_that_fails_again_keeps_what_was_put_into_out_by_hand(store):
+    broken(store, "refilled")
+    store("realise", "refilled", code=1)
+    assert "put in $out" not in store("realise", "refilled", "--resume", code=1).stderr
+    store("shell", "refilled", "--", "sh", "-c", "echo by hand >$out/notes")
+    said = store("realise", "refilled", "--resume", code=1).stderr
+    aside = said.partition("what you put in $out is now in ")[2].partition("\n")[0]
+    with open(f"{aside}/notes") as notes:
+        assert notes.read() == "by hand\n"
+
+
 def test_changed_sources_are_not_resumed_and_success_drops_the_kept_folder(store):
     broken(store, "changed")
     store("realise", "changed", code=1)
