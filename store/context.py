@@ -15,7 +15,7 @@ from store.base.kinds import require_kind
 from store.errors import CancelledError
 from store.objects.local import Store
 from store.objects.named import stored_step
-from store.progress import Reporter
+from store.progress import LoggingReporter, Reporter
 from store.settings import Settings, completed, load_settings
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Context:
 
     def __init__(self, settings: Settings | None = None, reporter: Reporter | None = None) -> None:
         self.settings = completed(settings) if settings else load_settings()
-        self.reporter = reporter or Reporter()
+        self.reporter = reporter or LoggingReporter()
         root, cache = self.settings.root, self.settings.cache
         hint = "choose another directory; to use an area's paths, give it with --reference"
         require_kind(root, "store", "STORE_ROOT", hint)

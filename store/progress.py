@@ -30,6 +30,15 @@ class Reporter:
         """What runs now, as subjects and their states. An empty summary ends the showing."""
 
 
+class LoggingReporter(Reporter):
+    """Gives warnings to the logger `store`, so that a program's fallbacks are not silent."""
+
+    def warn(self, text: str) -> None:
+        import logging
+
+        logging.getLogger("store").warning("%s", without_controls(text))
+
+
 class LineReporter(Reporter):
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -49,3 +49,13 @@ def test_the_examples_of_the_manual_run(store, tmp_path):
     assert first.split() == [str(store.path("gcc")), store.content("gcc")]
     for text in ("GNU Make", f"{tmp_path}/area/views/tools", "unknown-recipe did you mean make"):
         assert text in second
+
+
+def test_a_program_that_passes_no_reporter_still_sees_warnings(empty_store):
+    empty_store.recipe("app", toml='seal.remove = ["absent"]')
+    code = (
+        "import sys; sys.stderr = sys.stdout; from store import api\n"
+        "with api.Context() as context: api.realise(context, api.Request(['app']))"
+    )
+    said = output_of(sys.executable, "-c", code, env=empty_store.environment(), cwd=REPOSITORY)
+    assert said == "app: [seal] remove: absent matches nothing"
