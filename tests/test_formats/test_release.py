@@ -1,78 +1,25 @@
-"""What the first release stored still runs and moves. record_release.py recorded it below /mnt.
-
-`top` has a trampoline of each kind and a site, and needs `low`, which has a site too.
-"""
+"""What each release stored still runs and moves."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from store.base.disk import remove_tree
 from store.objects.path import list_paths
-from tests.support.driver import COMMAND
 from tests.test_formats.frozen import thaw
+from tests.test_formats.machine import PROGRAMS, SAID, TRUST, fixture_file
 
-FIXTURES = Path(__file__).parent / "1/release"
-TOP = "el8_amd64_gcc13/external/top/1-72f0453339de8eaea60a39f9ad61a7a9"
-PROGRAMS = "{0}script a; {0}snake b; {0}program c"
-SAID = "script low a\nsnake low b\nprogram low c"
-TRUST = ("--trust", "cache/key.pub")
-
-
-class Machine:
-    """Runs commands with a directory of its own mounted at /mnt, where the fixtures were made."""
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    def has(self, *names):
-        for name in names:
-            thaw(FIXTURES / f"{name}.jsonl", self.folder / name)
-
-    def run(self, *words, code=0):
-        mount = ["bwrap", "--dev-bind", "/", "/", "--bind", self.folder, "/mnt", "--chdir", "/mnt"]
-        variables = {"PATH": "/usr/bin:/bin", "HOME": "/mnt/home", "REAL_PYTHON": sys.executable}
-        variables |= {"STORE_ROOT": "/mnt/store", "STORE_CACHE": "/mnt/local-cache"}
-        done = subprocess.run([*mount, *words], env=variables, capture_output=True, text=True)
-        assert done.returncode == code, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        self.stderr = done.stderr
-        return done.stdout.strip()
-
-    def __call__(self, *words, code=0):
-        return self.run(*COMMAND, *words, code=code)
-
-    def verified(self, *words):
-        return json.loads(self("verify", *words, "--json"))["paths"]
-
-    def runs_in(self, root, view=""):
-        """`top` works from its own directory below `root`, and from the merged `view`."""
-        for folder in filter(None, (f"{root}/{TOP}", view)):
-            assert self.run("sh", "-ec", PROGRAMS.format(f"{folder}/bin/")) == SAID
-        site = self.folder / root / TOP / "site"
-        assert Path(site.read_text().strip()) == Path(f"/mnt/{root}/{TOP}/private/word")
-
-    def runs(self, *words):
-        assert self("run", *words, "--", "sh", "-ec", PROGRAMS.format("")) == SAID
-
-
-@pytest.fixture
-def machine(tmp_path):
-    (folder := tmp_path / "mnt").mkdir()
-    yield Machine(folder)
-    remove_tree(str(folder))
+first_release = pytest.mark.parametrize("machine", [1], indirect=True)
+second_release = pytest.mark.parametrize("machine", [2], indirect=True)
 
 
 def test_a_store_runs_and_gc_keeps_it_while_it_is_rooted(machine):
-    machine.has("store", "local-cache")
-    machine.runs(f"/mnt/store/{TOP}")
+    machine.has("store", *(["local-cache"] if machine.rules == 1 else []))
+    machine.runs(f"/mnt/store/{machine.top}")
     machine("gc", "--older-than", "0s")
-    assert machine.verified() == machine.verified(f"/mnt/store/{TOP}") == 2
+    assert machine.verified() == machine.verified(f"/mnt/store/{machine.top}") == 2
     machine.runs_in("store")
-    machine.runs(TOP)
+    machine.runs(machine.top)
     machine("root", "remove", "kept")
     machine("gc", "--older-than", "0s")
     assert list_paths(f"{machine.folder}/store") == []
@@ -80,33 +27,37 @@ def test_a_store_runs_and_gc_keeps_it_while_it_is_rooted(machine):
 
 def test_a_store_exports_pushes_and_publishes(machine):
     machine.has("store")
-    machine("export", TOP, "--to", "export")
+    machine("export", machine.top, "--to", "export")
     machine.runs_in("export", "export")
-    machine("publish", TOP, "--to", "area", "--view", "new")
+    machine("publish", machine.top, "--to", "area", "--view", "new")
     machine.runs_in("area", "area/views/new")
     assert machine.verified("./export") == machine.verified("./area") == 2
     machine("keygen", "key")
-    machine("push", TOP, "--to", "cache", "--key", "key")
-    manifest = machine.folder / "store" / TOP / ".store/manifest.json"
+    machine("push", machine.top, "--to", "cache", "--key", "key")
+    manifest = machine.folder / "store" / machine.top / ".store/manifest.json"
     before = manifest.read_bytes()
     remove_tree(f"{machine.folder}/store")
-    machine("pull", TOP, "--from", "cache", "--trust", "key.pub")
+    machine("pull", machine.top, "--from", "cache", "--trust", "key.pub")
     machine.runs_in("store")
     for root in ("store", "export", "area"):
-        assert (machine.folder / root / TOP / ".store/manifest.json").read_bytes() == before
+        assert (machine.folder / root / machine.top / ".store/manifest.json").read_bytes() == before
 
 
-@pytest.mark.parametrize("words", [[TOP], ["top"], ["top@1"]], ids=" ".join)
-def test_a_cache_is_pulled_from(machine, words):
+@pytest.mark.parametrize("name", ["{}", "top", "top@1"])
+def test_a_cache_is_pulled_from(machine, name):
     machine.has("cache")
-    assert machine("pull", *words, "--from", "cache", *TRUST) == f"/mnt/store/{TOP}"
+    assert (
+        machine("pull", name.format(machine.top), "--from", "cache", *TRUST)
+        == f"/mnt/store/{machine.top}"
+    )
     machine.runs_in("store")
 
 
+@first_release
 def test_a_cache_is_verified_copied_and_pruned(machine):
     machine.has("cache")
-    assert TOP in machine("cache", "list", "cache")
-    assert TOP in machine("cache", "copy", "cache", "copy", *TRUST)
+    assert machine.top in machine("cache", "list", "cache")
+    assert machine.top in machine("cache", "copy", "cache", "copy", *TRUST)
     for cache in ("cache", "copy"):
         assert "removed" not in machine("cache", "prune", cache, "--older-than", "0s", *TRUST)
         assert machine("cache", "verify", cache, *TRUST).startswith("2 paths")
@@ -125,15 +76,18 @@ def test_an_export_runs_and_moves(machine):
     assert machine.verified("./moved") == 2
 
 
-@pytest.mark.parametrize("name", [f"/mnt/area/{TOP}", "top"])
+@pytest.mark.parametrize("name", ["/mnt/area/{}", "top"])
 def test_an_area_is_used_where_it_lies(machine, name):
     machine.has("area")
-    machine.runs(name, "--reference", "area")
+    machine.runs(name := name.format(machine.top), "--reference", "area")
     machine("export", name, "--reference", "area", "--to", "export")
     machine.runs_in("export", "export")
     machine("keygen", "key")
     machine("push", name, "--reference", "area", "--to", "cache", "--key", "key")
-    assert machine("pull", "top", "--from", "cache", "--trust", "key.pub") == f"/mnt/store/{TOP}"
+    assert (
+        machine("pull", "top", "--from", "cache", "--trust", "key.pub")
+        == f"/mnt/store/{machine.top}"
+    )
     machine.runs_in("store")
 
 
@@ -142,43 +96,49 @@ def test_an_area_runs_and_takes_more(machine):
     machine.runs_in("area", "area/views/now")
     machine("publish", "top", "--reference", "area", "--to", "next", "--view", "over")
     assert machine.run("sh", "-ec", PROGRAMS.format("next/views/over/bin/")) == SAID
-    machine("publish", TOP, "--to", "area", "--view", "again")
+    machine("publish", machine.top, "--to", "area", "--view", "again")
     machine.runs_in("area", "area/views/again")
     assert machine.verified("./area") == 2
 
 
+@first_release
 def test_a_name_pulls_the_old_path_although_its_recipe_now_gives_another_id(machine):
     machine.has("cache", "recipes")
     pull = ["pull", "top", "--recipes", "recipes", "--from", "cache", *TRUST]
-    assert machine(*pull) == f"/mnt/store/{TOP}"
+    assert machine(*pull) == f"/mnt/store/{machine.top}"
     assert "which build rules 1 made" in machine.stderr
-    assert machine("path", "top", "--recipes", "recipes") != f"/mnt/store/{TOP}"
+    assert machine("path", "top", "--recipes", "recipes") != f"/mnt/store/{machine.top}"
 
 
+@first_release
 def test_a_derivation_is_shown_as_it_was_stored(machine):
     machine.has("store")
-    stored = json.loads((machine.folder / "store" / TOP / ".store/manifest.json").read_text())
+    stored = json.loads(
+        (machine.folder / "store" / machine.top / ".store/manifest.json").read_text()
+    )
     # Today's encoding would leave this out.
     assert stored["derivation"]["seal"] == {}
-    shown = json.loads(machine("show", TOP, "--json"))
+    shown = json.loads(machine("show", machine.top, "--json"))
     assert (shown["manifest"], shown["derivation"]) == (stored, stored["derivation"])
-    told = json.loads(machine("provenance", TOP))["predicate"]["buildDefinition"]
+    told = json.loads(machine("provenance", machine.top))["predicate"]["buildDefinition"]
     assert told["externalParameters"]["derivation"] == stored["derivation"]
 
 
+@first_release
 def test_an_audit_rehashes_and_says_that_other_rules_built_it(machine):
     machine.has("store", "recipes")
-    audit = ["audit", TOP, "--closure", "--recipes", "recipes", "--json"]
+    audit = ["audit", machine.top, "--closure", "--recipes", "recipes", "--json"]
     results = json.loads(machine(*audit, code=3))["results"]
     assert [result["name"] for result in results] == ["low", "top"]
     assert all("other rules built it" in result["reason"] for result in results)
-    (file := machine.folder / "store" / TOP / "private/word").chmod(0o644)
+    (file := machine.folder / "store" / machine.top / "private/word").chmod(0o644)
     file.write_text("lox")
     file.chmod(0o444)
     _, top = json.loads(machine(*audit, code=1))["results"]
     assert [difference["file"] for difference in top["differences"]] == ["private/word"]
 
 
+@first_release
 def test_early_cutoff_takes_no_path_of_other_rules(machine):
     machine.has("store", "recipes", "local-cache")
     shown = json.loads(machine("show", machine("realise", "low", "--recipes", "recipes"), "--json"))
@@ -192,7 +152,7 @@ def test_early_cutoff_takes_no_path_of_other_rules(machine):
 @pytest.mark.parametrize("tree", ["store", "export", "area"])
 def test_a_changed_byte_in_any_generated_file_is_found(machine, tree):
     machine.has(tree)
-    top = machine.folder / tree / TOP
+    top = machine.folder / tree / machine.top
     files = [top / ".store/launch", *top.glob("etc/*/*")]
     assert len(files) == (1 if tree == "store" else 4)
     originals = {file: file.read_bytes() for file in files}
@@ -204,3 +164,72 @@ def test_a_changed_byte_in_any_generated_file_is_found(machine, tree):
             file.chmod(0o444)
         damage = json.loads(machine("verify", f"./{tree}", "--json", code=1))["damage"]
         assert {top / found["file"] for found in damage} == set(files)
+
+
+@second_release
+def test_a_test_area_runs_and_holds_its_baseline(machine):
+    machine.has("area", "test-area", "store")
+    assert machine.run("test-area/views/pr/bin/extra").startswith("extra ")
+    assert machine.run("sh", "-ec", PROGRAMS.format("test-area/views/pr/bin/")) == SAID
+    machine.run("sh", "test-area/install.sh", "work")
+    assert machine.run("bash", "-ec", f". work/init.sh; {PROGRAMS.format('')}") == SAID
+    assert machine.verified("./test-area") >= 1
+    machine("retire", "now", "--from", "area", code=1)
+    assert "in the area /mnt/test-area uses" in machine.stderr
+    machine("retire", "pr", "--from", "test-area")
+    machine("retire", "now", "--from", "area")
+    assert not (machine.folder / "area").exists()
+
+
+def word_of(machine, name, cache="cache"):
+    path = machine("pull", name, "--from", cache, *TRUST)
+    return machine.run("cat", f"{path}/word")
+
+
+@second_release
+def test_a_pruned_cache_keeps_its_names_history_verdicts_and_sources(machine):
+    """`data` was pushed as first (pruned), second (disputed), third (version 2) and fourth."""
+    machine.has("cache")
+    trust = (*TRUST, "--trust", "cache/auditor.pub")
+    machine("cache", "copy", "cache", "copy", *trust)
+    for cache in ("cache", "copy"):
+        assert machine("cache", "verify", cache, *trust) == "5 paths and 1 source: intact"
+        words = [word_of(machine, name, cache) for name in ("data", "data@1", "data@2")]
+        assert words == ["fourth", "fourth", "third"]
+        rows = json.loads(machine("cache", "list", cache, "data", *trust, "--json"))
+        second, third, fourth = (row["path"] for row in rows)
+        assert [row["names"] for row in rows] == [[], ["data@2"], ["data", "data@1"]]
+        machine("pull", second, "--from", cache, *trust, code=1)
+        assert "is disputed" in machine.stderr
+
+    machine("keygen", "key")
+    machine("push", third, "--to", "copy", "--key", "key")
+    trust = (*trust, "--trust", "key.pub")
+    assert machine("pull", "data", "--from", "copy", *trust).endswith(third)
+    assert machine("pull", "data@1", "--from", "copy", *trust).endswith(fourth)
+    for keep, gone in ((2, second), (1, fourth)):
+        pruned = machine("cache", "prune", "copy", "--keep", str(keep), *trust, "--json")
+        assert json.loads(pruned)["removed"] == [gone]
+    assert machine("cache", "verify", "copy", *trust) == "3 paths and 1 source: intact"
+
+
+@second_release
+def test_a_caches_sources_serve_a_build(machine):
+    machine.has("cache", "recipes")
+    settings = 'pull-from = ["cache"]\ntrusted-keys = ["cache/key.pub"]\n'
+    (machine.folder / "home/.config/store").mkdir(parents=True)
+    (machine.folder / "home/.config/store/settings.toml").write_text(
+        settings.replace('"cache', '"/mnt/cache') + 'registries.conda = ["file:///mnt/gone"]'
+    )
+    (file,) = machine("fetch", "low", "--recipes", "recipes").splitlines()
+    assert "etc/word" in machine.run("tar", "-tf", file)
+
+
+def test_a_project_builds_after_accept_with_its_own_pins(store, tmp_path):
+    project = thaw(fixture_file(2, "project"), tmp_path / "project")
+    lock = project / "recipes/pins-1.el8_amd64_gcc13.lock"
+    before = lock.read_bytes()
+    store("accept", cwd=project)
+    code = "import six; print(six.__version__)"
+    assert store("run", "--", "python3", "-c", code, cwd=project).stdout == "1.16.0\n"
+    assert lock.read_bytes() == before

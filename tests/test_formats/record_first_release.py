@@ -1,7 +1,7 @@
-"""Record what a release stores, for test_release.py. A release is recorded once.
+"""Record what commit 1ef45f2 stores, for test_release.py. A release is recorded once.
 
 Run it with an empty folder mounted at /mnt, where the tests will mount the fixtures:
-python -m tests.test_formats.record_release RELEASED_STORE_COMMAND FIXTURES
+python -m tests.test_formats.record_first_release RELEASED_STORE_COMMAND FIXTURES
 """
 
 import hashlib
