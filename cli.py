@@ -12,7 +12,6 @@ from collections.abc import Sequence
 
 from derivations.addresses import refuse_key
 from derivations.errors import Error, InputError, suggest
-from store.base.disk import loosen_umask
 from store.commands import ALIASES, GROUPS, command_names
 from store.commands._flags import add_common, fill_names, settings_of
 from store.commands._usage import Parser, check_usage, shown
@@ -34,14 +33,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complete()
     words = list(sys.argv[1:] if argv is None else argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    umask = loosen_umask()
     # A listing is many small objects and no cycle, and the default walks them again and again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Python's last collection would take a fifth of a command that has nothing to do.
     atexit.register(gc.freeze)
     try:
         args = _parse(words)
-        args.umask = umask
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
         reporter = TerminalReporter() if terminal else LineReporter()
         with Context(settings_of(args), reporter) as context:

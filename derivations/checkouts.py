@@ -112,6 +112,8 @@ class Selection(NamedTuple):
 
     exclude: Patterns
     rules: IgnoreRules | None
+    # The recipe keeps this directory, or one above it, by a line that starts with `!`.
+    is_named: bool = False
 
     @classmethod
     def of(cls, folder: str, exclude: Iterable[str] = ()) -> Self:
@@ -125,16 +127,24 @@ class Selection(NamedTuple):
         is_ignored = excludes is None and self.rules and self.rules.ignores(name, is_dir)
         return "ignored" if is_ignored else ""
 
+    def is_chosen(self, path: str, is_dir: bool) -> bool:
+        """Whether the recipe names the entry at `path`, or git tracks it."""
+        if self.is_named or self.exclude.excludes(path, is_dir) is False:
+            return True
+        rules, name = self.rules, path.rpartition("/")[2]
+        return rules is not None and rules.base + name in rules.checkout.tracked
+
     def enter(self, path: str, host: str, by_link: bool) -> Self:
         """The selection in the directory at `path` in the source, whose real path is `host`."""
+        is_named = self.is_named or self.exclude.excludes(path, True) is False
         if by_link:
-            return self._replace(rules=rules_of(host))
+            return self._replace(rules=rules_of(host), is_named=is_named)
         rules = rules_of_top(host)
         if rules is None and self.rules:
             rules = self.rules.enter(path.rpartition("/")[2])
             if rules.ignored and self.exclude.excludes(path, True) is False:
                 rules = None
-        return self._replace(rules=rules)
+        return self._replace(rules=rules, is_named=is_named)
 
 
 def rules_of_top(folder: str) -> IgnoreRules | None:

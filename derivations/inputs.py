@@ -10,6 +10,7 @@ import msgspec
 from derivations.checkouts import IgnoreRules, Selection
 from derivations.errors import InputError
 from derivations.files import file_digest, map_files
+from derivations.secrets import is_private, is_signing_key
 from derivations.tree import FOLDER, Entry, Tree
 
 
@@ -20,11 +21,22 @@ class HostInput(msgspec.Struct, frozen=True):
     files: dict[str, str]
     # What a .gitignore file left out.
     ignored: tuple[str, ...] = ()
+    # The signing keys and private dotfiles that were left out.
+    secrets: tuple[str, ...] = ()
+    # The files and links in a checkout that git does not track and the recipe does not name.
+    untracked: tuple[str, ...] = ()
 
     @property
-    def ignored_text(self) -> str:
-        more = f" and {len(self.ignored) - 3} more" if len(self.ignored) > 3 else ""
-        return f"left out what git ignores: {', '.join(self.ignored[:3])}{more}"
+    def left_out(self) -> list[str]:
+        """A sentence for each kind of entry that was left out although the recipe did not ask."""
+        sentences = []
+        if self.ignored:
+            more = f" and {len(self.ignored) - 3} more" if len(self.ignored) > 3 else ""
+            sentences.append(f"left out what git ignores: {', '.join(self.ignored[:3])}{more}")
+        if self.secrets:
+            kinds = "signing keys, and dotfiles that only their owner can read"
+            sentences.append(f"left out {kinds}: {', '.join(self.secrets)}")
+        return sentences
 
 
 def read_folder(
@@ -35,16 +47,20 @@ def read_folder(
     skip: Sequence[str] = (),
     selection: Selection | None = None,
     hash_files: bool = True,
+    find_untracked: bool = False,
 ) -> HostInput:
     """A link stays one only if it stays inside `folder`, or inside a directory copied for a link.
 
     `resolve_links` replaces those too. Links that match `keep_links` stay as written, and
     entries named in `skip`, or not in `selection`, are left out.
+    With a `selection`, so are secrets.
     """
     tree: Tree = {}
     files: dict[str, str] = {}
     top = os.path.realpath(folder)
     ignored: list[str] = []
+    secrets: list[str] = []
+    untracked: list[str] = []
     in_checkout: dict[str, IgnoreRules] = {}
     pending: list[tuple[str, str, str, tuple[str, ...], Selection | None]]
     pending = [("", top, top, (), selection)]
@@ -58,6 +74,11 @@ def read_folder(
             if chosen and (cause := chosen.leaves_out(path, stat.S_ISDIR(status.st_mode))):
                 ignored += [path] if cause == "ignored" else []
                 continue
+            if chosen and _is_secret(chosen, path, host, status):
+                secrets.append(path)
+                continue
+            if find_untracked and chosen and chosen.rules and not stat.S_ISDIR(status.st_mode):
+                untracked += [] if chosen.is_chosen(path, False) else [path]
             if is_link := stat.S_ISLNK(status.st_mode):
                 text = os.readlink(host)
                 if not any(fnmatchcase(path, pattern) for pattern in keep_links):
@@ -89,7 +110,16 @@ def read_folder(
         digests = map_files(lambda p: file_digest(files[p]), list(files), lambda p: tree[p].size)
         for path, digest in zip(files, digests, strict=True):
             tree[path] = Entry(tree[path].kind, digest, tree[path].size)
-    return HostInput(tree, files, tuple(sorted(ignored)))
+    return HostInput(tree, files, *(tuple(sorted(own)) for own in (ignored, secrets, untracked)))
+
+
+def _is_secret(selection: Selection, path: str, host: str, status: os.stat_result) -> bool:
+    # A link to a secret would be staged as the secret, or lead to nothing.
+    if stat.S_ISLNK(status.st_mode) and os.path.exists(host):
+        status = os.stat(host)
+    if is_signing_key(host, status):
+        return True
+    return is_private(host, status) and not selection.is_chosen(path, stat.S_ISDIR(status.st_mode))
 
 
 def _drop_empty_folders(tree: Tree, in_checkout: dict[str, IgnoreRules]) -> None:
@@ -106,6 +136,10 @@ def read_file(path: str) -> HostInput:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise InputError("special-file", f"{path} is not a regular file", "name a file or a tree")
+    if is_signing_key(path, status):
+        raise InputError(
+            "secret", f"{path} is a signing key, and no build gets one", "leave it out"
+        )
     name = os.path.basename(path)
     entry = Entry("exec" if status.st_mode & 0o100 else "file", file_digest(path), status.st_size)
     return HostInput({name: entry}, {name: path})

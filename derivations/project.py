@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -32,6 +32,7 @@ class Flags(Section, frozen=True):
 
 
 class _File(Section, frozen=True):
+    name: Name = ""
     packages: tuple[Requirement, ...] = ()
     recipes: tuple[Text, ...] = ()
     platform: Name = ""
@@ -54,8 +55,23 @@ class Project(_File, frozen=True):
     def directory(self) -> str:
         return os.path.dirname(self.path)
 
+    @property
+    def title(self) -> str:
+        """What caches and roots call it: its `name`, else its directory's. Empty for no project."""
+        return self.name or (self.path and name_for(self.directory))
+
+    def is_named_by(self, names: Sequence[str]) -> bool:
+        """Whether `names` are the project's packages, as when a command is given no name."""
+        return bool(self.packages) and set(names) == set(self.packages)
+
     def error(self, key: str, problem: str, hint: str, reason: str = "bad-value") -> InputError:
         return error_at([self.path], key, problem, hint, reason)
+
+
+def name_for(directory: str) -> str:
+    """The directory's own name, with a dash for what a project's name cannot hold."""
+    text = re.sub(r"[^A-Za-z0-9_.+-]+", "-", os.path.basename(directory))
+    return text.strip("_.+-")[:100] or "project"
 
 
 def find_project(directory: str) -> str:

@@ -10,13 +10,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from derivations.derivation import Step
 from derivations.schema import recipe_schema as schema
 from store.base.labels import check_label
 from store.build.options import Cluster
 from store.context import Context, map_threads
-from store.objects.named import record_pulled
-from store.objects.names import platform_of, store_path_in
 from store.progress import LineReporter, Reporter
 from store.realise.baseline import accept
 from store.realise.realise import realise
@@ -139,7 +136,8 @@ def publish(
         if build_requires and not dry_run:
             shipping.import_bubblewrap(context)
         tools = shipping.build_tools(context, request) if build_requires else []
-    return sync.publish(destination, sync.Wanted(roots, view, tools), dry_run)
+    steps = [] if urls else all_steps(context, request)
+    return sync.publish(destination, sync.Wanted(roots, view, tools, steps), dry_run)
 
 
 def push(
@@ -155,7 +153,7 @@ def push(
 ) -> "Transfer":
     """Send realised paths to a cache. `to` and the key file `key` default to the settings."""
     from store.cache.push import push_paths
-    from store.realise.shipping import build_tools
+    from store.realise.shipping import build_tools, names_to_push
 
     paths = existing(context, request)
     return push_paths(
@@ -163,8 +161,10 @@ def push(
         paths,
         to,
         key,
+        names=names_to_push(context, request, paths),
         tools=build_tools(context, request) if build_requires else [],
-        sources_of=all_steps(context, request) if sources else (),
+        steps=all_steps(context, request),
+        sources=sources,
         repair=repair,
         replace=replace,
     )
@@ -179,29 +179,9 @@ def pull(
     a name that has no recipe means what was pulled.
     """
     from store.cache.lookup import Caches
-    from store.cache.pull import pull_paths
+    from store.realise.shipping import pull_names
 
-    caches = Caches(context, urls, trust)
-    found: dict[str, str] = {}
-    for name in request.names:
-        if path := store_path_in(name):
-            found[name] = path
-        elif "/" not in name and not context.catalogue.has(name.partition("@")[0]):
-            if (path := caches.named(name)) and request.platform in ("", platform_of(path)):
-                found[name] = path
-            elif caches.failures:
-                raise next(iter(caches.failures.values()))
-    rest = [name for name in request.names if name not in found]
-    targets = resolve(context, msgspec.structs.replace(request, names=rest))
-    for name, target in zip(rest, targets, strict=True):
-        found[name] = target.path
-        if isinstance(target, Step) and not (request.overrides or context.store.peek(target.path)):
-            found[name] = caches.by_any_rules(target)
-    paths = [found[name] for name in request.names]
-    done = pull_paths(context, paths, caches)
-    if context.store.writable:
-        record_pulled(context.store, list(filter(None, map(context.store.peek, paths))))
-    return done
+    return pull_names(context, request, Caches(context, urls, trust))
 
 
 def fetch(context: Context, request: Request) -> list[str]:

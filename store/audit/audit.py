@@ -101,7 +101,7 @@ def _choose(
 
     The third list is what the user named, but for what only a cache knows.
     """
-    cached = {n: p for n in request.names if cache and (p := cache.path_of(n, request.platform))}
+    cached = {n: p for n in request.names if cache and (p := cache.paths_of(n, request.platform))}
     request = msgspec.structs.replace(request, names=[n for n in request.names if n not in cached])
     # A store path is audited where it lies, and not as the store's own copy.
     placed = {name: path for name in request.names if "/" in name and (path := path_at(name))}
@@ -113,7 +113,7 @@ def _choose(
     roots: dict[str, list[Step]] = {}
     undecided: list[Result] = []
     everything = options.closure or options.build_requires
-    for name in cached.values():
+    for name in (path for paths in cached.values() for path in paths):
         assert cache
         if isinstance(planned := cache.plan(name, request, everything), Step):
             roots.setdefault(options.against, []).append(planned)

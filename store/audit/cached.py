@@ -12,7 +12,7 @@ from store.audit.results import Result, difference, why_not_built
 from store.base import disk
 from store.cache.errors import CacheError
 from store.cache.lookup import Caches
-from store.cache.naming import named_path
+from store.cache.naming import last_push, named_paths
 from store.cache.recipes import CachedRecipes
 from store.cache.sources import named_downloads, pull_sources
 from store.context import Context
@@ -35,12 +35,12 @@ class AuditedCache:
         self._caches = Caches(context, [url], trust, for_audit=True)
         self._recipes = CachedRecipes(self._caches, folder)
 
-    def path_of(self, name: str, platform: str) -> str:
-        """The relative path that `name` means in the cache, or "" if it is a recipe's here."""
+    def paths_of(self, name: str, platform: str) -> tuple[str, ...]:
+        """The relative paths that `name` means in the cache, or none if it is a recipe's here."""
         is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
         if is_recipe or ("/" in name and not store_path_in(name)):
-            return ""
-        return named_path(self._caches, name, platform)
+            return ()
+        return named_paths(self._caches, name, platform)
 
     def plan(self, path: str, request: Request, closure: bool) -> Step | list[Result]:
         """The step of `path`, by the recipes here or the cache's. Else the results of rehashing."""
@@ -73,8 +73,10 @@ class AuditedCache:
         try:
             return offered_subject(self._caches.offer(path))
         except CacheError as error:
-            if error.reason == "not-cached" and (other := self._caches.named(name_of(path))):
-                error.hint = f"its {name_of(path)} is {other}; to audit that, give that path"
+            if error.reason == "not-cached" and (other := last_push(self._caches, name_of(path))):
+                error.hint = (
+                    f"its {name_of(path)} is {other.paths[0]}; to audit that, give that path"
+                )
             raise
 
     @contextlib.contextmanager

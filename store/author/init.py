@@ -7,7 +7,7 @@ import msgspec
 
 from derivations.catalogue import Catalogue
 from derivations.platforms import DEFAULT_PLATFORM
-from derivations.project import PROJECT_FILE
+from derivations.project import PROJECT_FILE, name_for
 from derivations.recipe import Import
 from store.author.editing import created, import_table, rendered
 from store.author.pin_lists import PinList, read_pins
@@ -36,7 +36,11 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     found = read_pins(pins, facts) if pins else PinList()
     recipes = _recipes(settings, found, pins)
     packages = list(recipes)[-1:] or ["python3"] * found.has_python
-    head = rendered({"packages": packages}) or b"packages = []\n"
+    name = name_for(top)
+    if catalogue.has(name) or name in recipes:
+        # A recipe comes first, so `store pull` could never mean this project.
+        name = f"{name[:92]}-project"
+    head = rendered({"name": name}) + (rendered({"packages": packages}) or b"packages = []\n")
     files = {f"{top}/recipes/{name}.toml": data for name, data in recipes.items()}
     if not recipes and not glob.glob("*", root_dir=f"{top}/recipes"):
         # git keeps no empty directory.

@@ -286,6 +286,10 @@ def _locked_once(path: str, shared: bool, waiting: Callable[[], None] | None) ->
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        # It is empty, and whoever shares its directory must be able to open it.
+        if not (mode := stat.S_IMODE(os.fstat(descriptor).st_mode)) & stat.S_IROTH:
+            with contextlib.suppress(OSError):
+                os.fchmod(descriptor, mode | 0o044)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS) or not os.path.exists(path):
             raise
@@ -304,6 +308,18 @@ def _locked_once(path: str, shared: bool, waiting: Callable[[], None] | None) ->
             fcntl.flock(descriptor, fcntl.LOCK_UN)
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked_to_read(path: str, *, waiting: Callable[[], None]) -> Iterator[None]:
+    """Share the lock of `locked` without writing anything. With no such file, nobody holds it."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            descriptor = stack.enter_context(opened(path))
+            while not try_lock(descriptor, fcntl.LOCK_SH):
+                waiting()
+                time.sleep(0.05)
+        yield
 
 
 @contextlib.contextmanager
@@ -347,11 +363,17 @@ def locked_if_free(path: str, timeout: float = 0) -> Iterator[bool]:
         yield free
 
 
-def loosen_umask() -> int:
-    """Let others read store paths, exports and caches. Returns the user's own umask."""
-    own = os.umask(0o022)
-    os.umask(own & 0o022)
-    return own
+def umask() -> int:
+    """The process's umask. Asking `os.umask` would change it for other threads meanwhile."""
+    return int(read_bytes("/proc/self/status").partition(b"Umask:")[2].split()[0], 8)
+
+
+def reset_directory_modes(folder: str) -> None:
+    """Give `folder` and each directory in it the mode that they would have with the umask 022."""
+    os.chmod(folder, 0o755)
+    for entry in walk(folder):
+        if entry.is_dir(follow_symlinks=False):
+            os.chmod(entry.path, 0o755)
 
 
 def try_lock(descriptor: int, kind: int = fcntl.LOCK_EX) -> bool:

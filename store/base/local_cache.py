@@ -41,7 +41,16 @@ def compile_folder(cache: str, key: str) -> str:
         return cache_folder(cache, f"compile/{canonical.digest('own', [key, os.geteuid()])}")
     if os.stat(folder).st_mode & stat.S_IWGRP and not os.path.exists(f"{folder}/ccache.conf"):
         disk.write_atomically(f"{folder}/ccache.conf", b"umask = 002\n")
+        share_with_group(f"{folder}/ccache.conf")
     return folder
+
+
+def share_with_group(*files: str) -> None:
+    """Let the group read these new files of a cache that it shares, whatever the umask."""
+    for file in files:
+        if os.stat(os.path.dirname(file)).st_mode & stat.S_IWGRP:
+            with contextlib.suppress(PermissionError):
+                os.chmod(file, stat.S_IMODE(os.stat(file).st_mode) | stat.S_IRGRP)
 
 
 def _open_to_group(folder: str, group: int) -> None:

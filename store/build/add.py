@@ -51,8 +51,8 @@ def add_tree(
         if not fnmatch.filter(links, pattern):
             problem = f"--keep-link {pattern} matches no link in {folder}"
             raise InputError("usage", problem, "give the link's path within that directory")
-    if host.ignored:
-        context.reporter.event(name, host.ignored_text)
+    for sentence in host.left_out:
+        context.reporter.event(name, sentence)
     with context.store.scratch() as scratch:
         tree = copy_and_list(host, f"{scratch}/out")
         for path, entry in tree.items():

@@ -125,6 +125,9 @@ class Job:
         store, platform = self.context.store, self.step.derivation.platform
         require_processor(platform, self.folder)
         self._write_generated()
+        # A build can record the modes that it sees, so the user's umask must not show.
+        for folder in (self.folder, self.out.host):
+            disk.reset_directory_modes(folder)
         mounts: list[Bind | Link] = [
             *merged_mounts(store, self.inputs, self._shadowed),
             *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),

@@ -25,6 +25,7 @@ from store.errors import StoreError
 from store.objects.generated import lay_out
 from store.objects.manifest import Manifest, about_of, contents_digest, describe
 from store.objects.path import StorePath, content_conflicts
+from store.objects.shippable import note_untracked
 
 _WORTH_DETAIL_SECONDS = 30
 
@@ -47,6 +48,7 @@ def make_path(
         disk.remove_tree(store.log_file(step.path))
         if step.derivation.script:
             record_sources(store, step)
+            note_untracked(store, step)
         with store.scratch() as scratch, Attempt(context, step, lease, options, scratch) as attempt:
             required = store.closure(made[needed] for needed in step.needs("run"))
             manifest, tree = _reuse_or_produce(context, step, made, required, attempt)

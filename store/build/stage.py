@@ -26,8 +26,8 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
                 found = lfs_pointers(staged, origin.host.files if origin.host else None)
                 pointers += [os.path.join(origin.input.into, path) for path in found]
             remove_excluded(staged, origin.input.exclude)
-            if origin.host and origin.host.ignored:
-                context.reporter.event(step.name, origin.host.ignored_text)
+            for sentence in origin.host.left_out if origin.host else ():
+                context.reporter.event(step.name, sentence)
             move_into(staged, make_folders(folder, origin.input.into))
     refuse_pointers(folder, pointers, step.recipe_path)
 

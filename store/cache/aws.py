@@ -1,6 +1,8 @@
 """A bucket's endpoint, region and credentials, found by AWS's own library."""
 
 import os
+import re
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl
@@ -13,6 +15,7 @@ from obstore.auth.boto3 import Boto3CredentialProvider
 from derivations.addresses import Address, parse_address, redacted
 from derivations.errors import InputError
 from store.cache.errors import bad_address, down
+from store.fetch.http import Client, NetworkError
 
 _PARAMETERS = {"credentials", "endpoint", "profile", "region"}
 # botocore renews credentials at least ten minutes before they end.
@@ -54,6 +57,19 @@ def bucket_config(address: Address) -> tuple[Any, Boto3CredentialProvider | None
         raise InputError("no-profile", f"the profile {given['profile']} has no keys", "add them")
     # Left with neither, obstore would ask a cloud's metadata service itself.
     return config | ({} if provider else {"skip_signature": True}), provider
+
+
+def bucket_region(config: Mapping[str, str], certificates: str) -> str:
+    """The region that S3 gives for the bucket, which it tells anyone. Empty if it gives none."""
+    endpoint = config.get("endpoint") or "https://s3.amazonaws.com"
+    address = parse_address(endpoint.rstrip("/"), "the bucket's endpoint") / config["bucket"]
+    try:
+        region = Client(certificates).get(
+            address, lambda reply, _: reply.headers.get("x-amz-bucket-region", "")
+        )
+    except NetworkError:
+        return ""
+    return region if re.fullmatch("[a-z0-9-]+", region) else ""
 
 
 def _credentials(session: Any, address: Address, instance: bool) -> Boto3CredentialProvider | None:

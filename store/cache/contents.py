@@ -1,18 +1,22 @@
 """The list of a cache's records and notes, for web servers, which list no directories."""
 
-import contextlib
+import time
 
 import msgspec
-import zstandard
+from blake3 import blake3
 
-from store.cache.errors import CacheError, damaged, unless_damaged
-from store.cache.records import FORMAT, decode_versioned
+from store.cache.compressed import read_compressed, write_compressed
+from store.cache.errors import CacheError, unless_damaged
+from store.cache.records import FORMAT, read_note
 from store.cache.transport import Transport, Writable
 from store.objects.manifest import Record
 
 CONTENTS_FILE = "store-contents.json.zst"
-FOLDERS = ("names", "paths", "pushes", "recipes", "sources", "verdicts")
-_MAX_SIZE = 512 << 20
+# It is written just before the list. A reader so learns that it was given an earlier list.
+_DIGEST_FILE = "store-contents.digest"
+FOLDERS = ("history", "names", "paths", "pushes", "recipes", "sources", "verdicts")
+# Seconds to wait for a writer that is between the two files.
+_PAUSES = (0, 0.2, 1)
 
 
 class _Contents(Record, frozen=True):
@@ -21,35 +25,48 @@ class _Contents(Record, frozen=True):
 
 
 def list_objects(cache: Transport) -> dict[str, float]:
-    """The name of each record and note. A `signer` note has its time, and all others 0."""
+    """The name of each record and note. A `signer` note has its time, and all others 0.
+
+    Raises CacheError if the cache cannot be listed, or its list is out of date.
+    """
     if isinstance(cache, Writable):
         found = (item for folder in FOLDERS for item in cache.times(folder).items())
         # Only a user's own file can have another name, and JSON could not hold every one.
-        return {n: time * n.endswith("/signer") for n, time in sorted(found) if n.isascii()}
-    if (listed := _read(cache)) is None:
-        raise CacheError(
-            "no-listing",
-            f"{cache.label} cannot be listed, and has no {CONTENTS_FILE}",
-            "give its directory or bucket instead; any push or prune writes that file",
-        )
-    return listed
+        return {n: at if n.endswith("/signer") else 0.0 for n, at in sorted(found) if n.isascii()}
+    for pause in _PAUSES:
+        time.sleep(pause)
+        if (listed := read_compressed(cache, CONTENTS_FILE, _Contents)) is None:
+            raise CacheError(
+                "no-listing",
+                f"{cache.label} cannot be listed, and has no {CONTENTS_FILE}",
+                "give its directory or bucket instead; any push or prune writes that file",
+            )
+        if read_note(cache, _DIGEST_FILE) in ("", _digest(listed)):
+            return listed.objects
+    raise stale_listing(cache, "a later one has been written")
+
+
+def stale_listing(cache: Transport, cause: str) -> CacheError:
+    return CacheError(
+        "stale-listing",
+        f"{cache.label}/{CONTENTS_FILE} is out of date: {cause}",
+        "try again when the running push has ended and the server or its proxy has the new file; "
+        "if a push was killed, run it again; or give the cache's directory or bucket instead",
+    )
 
 
 def write_contents(cache: Writable) -> None:
-    """Each writer lists again after it has written, so the last one leaves the truth."""
-    written = None
-    with unless_damaged():
-        written = _read(cache)
-    while (objects := list_objects(cache)) != written:
-        data = msgspec.json.encode(_Contents(FORMAT, written := objects))
-        cache.write(CONTENTS_FILE, zstandard.compress(data))
+    """Each writer looks again after it has written, so the last one leaves the truth."""
+    while True:
+        contents = _Contents(FORMAT, list_objects(cache))
+        digest = _digest(contents)
+        with unless_damaged():
+            is_current = read_compressed(cache, CONTENTS_FILE, _Contents) == contents
+            if is_current and read_note(cache, _DIGEST_FILE) == digest:
+                return
+        cache.write(_DIGEST_FILE, f"{digest}\n".encode())
+        write_compressed(cache, CONTENTS_FILE, contents)
 
 
-def _read(cache: Transport) -> dict[str, float] | None:
-    if (data := cache.read(CONTENTS_FILE, _MAX_SIZE)) is None:
-        return None
-    label = f"{cache.label}/{CONTENTS_FILE}"
-    with contextlib.suppress(zstandard.ZstdError):
-        if 0 < zstandard.frame_content_size(data) <= _MAX_SIZE:
-            return decode_versioned(zstandard.decompress(data), _Contents, label).objects
-    raise damaged(label, "it cannot be decompressed")
+def _digest(contents: _Contents) -> str:
+    return blake3(msgspec.json.encode(sorted(contents.objects))).hexdigest(length=16)

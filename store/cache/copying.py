@@ -1,25 +1,30 @@
 """Copy a cache, or some closures of it, to another. Signatures stay, and one can be added."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
 
 from store.base.units import count_text
 from store.cache.contents import write_contents
+from store.cache.errors import untrusted
+from store.cache.history import History, Push
+from store.cache.history_objects import write_summary
 from store.cache.inventory import Inventory, Problem, Stored
 from store.cache.keys import SigningKey, key_id, load_signing_key, load_trusted
 from store.cache.leases import leased
 from store.cache.moving import move_content
-from store.cache.notes import note_signer, write_name, write_stamp
 from store.cache.opening import open_transport, open_writable
 from store.cache.packing import Packer
 from store.cache.records import (
     Kind,
     Layout,
+    Signed,
     SignedVerdict,
     content_of,
     create_cache,
     layouts_of,
+    note_signer,
     record_name,
     with_layouts,
     write_moved,
@@ -27,7 +32,7 @@ from store.cache.records import (
 )
 from store.cache.transport import Writable
 from store.cache.verdicts import recency
-from store.context import Context
+from store.context import Context, map_threads
 from store.objects.workspace import clear_leftovers
 
 
@@ -59,15 +64,18 @@ def copy(
     cache = open_writable(target, context.settings)
     theirs = Inventory(context, open_transport(source, context.settings, context), keys)
     subjects = theirs.subjects(names)
+    for path in theirs.resolve(names):
+        if theirs.has(path) and not theirs.is_trusted("paths", path):
+            raise untrusted(f"{path} in {theirs.cache.label}", theirs.paths[path][0].signer)
     create_cache(cache)
     with leased(context, cache, "push"):
         clear_leftovers(context.store.own_state)
         own = {key_id(signing.public_key()): signing.public_key()} if signing else {}
         job = _Copy(context, theirs, cache, Inventory(context, cache, keys | own), signing)
         job.run(subjects)
+        job.copy_histories(names)
         write_contents(cache)
-    asked = {subject for _, subject in subjects}
-    unread = [p for p in theirs.problems if not names or any(s in p.object for s in asked)]
+    unread = theirs.problems_of(subjects) if names else [*theirs.problems, *theirs.lost.values()]
     present = sorted(job.whole - job.written)
     return Copied(sorted(job.written), present, cache.bytes_sent, [*unread, *job.problems])
 
@@ -113,7 +121,6 @@ class _Copy:
             elif self._has_closure(stored):
                 self._write(stored, moved)
                 self._add_signature(stored, moved)
-        self._copy_notes()
 
     def _wanted(self, kind: Kind, subject: str) -> list[Stored]:
         """Other keys' records come along if they add no content, since others may trust those."""
@@ -136,6 +143,11 @@ class _Copy:
     def _has_closure(self, stored: Stored) -> bool:
         if not stored.manifest:
             return True
+        if self._theirs.has_problem(stored.subject, "verdicts"):
+            text = f"{stored.subject} is held back, as a verdict on it cannot be read"
+            hint = "have that auditor sign the verdict again, or delete the file"
+            self.problems.append(Problem(stored.name, "cache-damaged", text, hint))
+            return False
         for used in stored.manifest.references:
             if used.path not in self.whole and not self._ours.is_trusted("paths", used.path):
                 text = f"{stored.subject} needs {used.path}, which was not copied"
@@ -164,14 +176,41 @@ class _Copy:
             if stored.kind == "paths":
                 self.written.add(stored.subject)
 
-    def _copy_notes(self) -> None:
-        """Of two caches' names, that of the later push counts."""
-        theirs, ours = self._theirs, self._ours
-        for name, path in theirs.names.items():
-            old = ours.names.get(name, "")
-            is_later = old not in ours.paths or theirs.pushed(path) > ours.pushed(old)
-            if path in self.whole and old != path and is_later:
-                write_name(self._cache, name, path)
-        for path in theirs.revisions:
-            if path in self.whole and theirs.pushed(path) > ours.stamps.get(path, 0):
-                write_stamp(self._cache, path, theirs.pushed(path))
+    def copy_histories(self, names: Sequence[str]) -> None:
+        """Copy the pushes of `names`, or else all, with those that they follow.
+
+        A push whose paths could not be copied stays behind, so that its name still means a path.
+        """
+        theirs = self._theirs
+        chosen: dict[History, list[Push]] = defaultdict(list)
+        for history, push in (found for name in names for found in theirs.pushes_named(name)):
+            # The packages of a project also have histories of their own.
+            own = (found for path in push.paths for found in theirs.pushes_named(path))
+            for other, pushed in ((history, push), *own):
+                chosen[other].append(pushed)
+        if not names:
+            chosen = {history: history.pushes for history in theirs.histories.values()}
+
+        def copy_history(history: History) -> None:
+            arrived = (push for push in chosen[history] if self.whole.issuperset(push.paths))
+            wanted = set(history.with_ancestors(arrived))
+            for push in history.pushes:
+                if push in wanted and push.signers:
+                    self._copy_push(history.name, push)
+            write_summary(self._cache, history.name)
+
+        theirs.old_names.copy_to(self._cache, self._ours.old_names, self.whole.__contains__)
+        map_threads(self._context, copy_history, list(chosen))
+
+    def _copy_push(self, name: str, push: Push) -> None:
+        there, subject = self._ours.envelopes.get(name, {}), f"{name}/{push.id}"
+        for signer in push.signers:
+            object_name = record_name("history", subject, signer)
+            signed = self._theirs.envelopes[name][object_name]
+            if isinstance(signed, Signed) and not isinstance(there.get(object_name), Signed):
+                write_moved(self._cache, object_name, signed, ())
+        if self._key and push.trusted:
+            signer = key_id(self._key.public_key())
+            is_there = isinstance(there.get(record_name("history", subject, signer)), Signed)
+            if not is_there and signer not in push.signers:
+                write_signed(self._cache, "history", subject, push.record, self._key)

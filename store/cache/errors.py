@@ -9,7 +9,10 @@ from store.errors import StoreError
 
 
 class CacheError(StoreError):
-    pass
+    @property
+    def is_about_whole_cache(self) -> bool:
+        """Whether nothing that the cache says can be relied on, rather than one object of it."""
+        return self.reason in ("cache-down", "newer-format", "stale-listing")
 
 
 def bad_address(address: Address, cause: str = "") -> InputError:
@@ -36,6 +39,19 @@ def damaged(label: str, cause: object) -> CacheError:
     )
 
 
+def forbidden(label: str, name: str) -> CacheError:
+    hint = "make it readable; if the bucket has archived it, restore it"
+    return down(label, f"{name} is there, and reading it is forbidden", hint)
+
+
+def untrusted(subject: str, signer: str) -> CacheError:
+    return CacheError(
+        "untrusted",
+        f"{subject} has the signature of the key {signer}, which is not trusted",
+        "if you trust its owner, give their .pub file to --trust or trusted-keys",
+    )
+
+
 def missing(label: str) -> CacheError:
     return CacheError(
         "cache-incomplete",
@@ -50,5 +66,5 @@ def unless_damaged() -> Iterator[None]:
     try:
         yield
     except CacheError as error:
-        if error.reason in ("cache-down", "newer-format"):
+        if error.is_about_whole_cache:
             raise

@@ -8,10 +8,11 @@ import msgspec
 from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, missing
+from store.cache.history_objects import read_summary, summary_name
 from store.cache.inventory import Inventory, Problem, Stored, problem_of
 from store.cache.keys import load_trusted
 from store.cache.moving import blobs_of
-from store.cache.notes import names_of
+from store.cache.old_names import names_of
 from store.cache.opening import open_transport
 from store.cache.records import (
     Body,
@@ -20,10 +21,10 @@ from store.cache.records import (
     following_moves,
     layouts_of,
     read_envelope,
-    read_note,
 )
 from store.cache.unpacking import FileSink, FramePlan, parts_of
 from store.context import Context, map_threads
+from store.objects.names import name_of
 
 
 class CachedPath(msgspec.Struct, frozen=True):
@@ -57,21 +58,49 @@ def list_cache(
     inventory = Inventory(context, open_transport(url, context.settings, context), keys)
     for problem in inventory.problems:
         context.reporter.warn(problem.message)
-    given = set(inventory.resolve(names))
+    given, named = _revisions(inventory, names), _names(inventory, are_checked=bool(keys))
     rows = []
     for path in sorted(inventory.paths, key=lambda path: (inventory.pushed(path), path)):
-        if not names or path in given or set(names) & set(names_of(path)):
+        if not names or path in given:
             manifest = inventory.manifest(path)
             verdicts = {
                 stored.signer: stored.record.outcome
                 for stored in inventory.of("verdicts", path)
                 if isinstance(stored.record, SignedVerdict) and stored.record.is_about(manifest)
             }
-            own = [name for name in names_of(path) if inventory.names.get(name) == path]
             signers = [stored.signer for stored in inventory.of("paths", path)]
             pushed, trusted = inventory.pushed(path) // 10**9, inventory.is_trusted("paths", path)
-            rows.append(CachedPath(path, manifest.size, pushed, own, signers, trusted, verdicts))
+            rows.append(
+                CachedPath(path, manifest.size, pushed, named[path], signers, trusted, verdicts)
+            )
     return rows
+
+
+def _revisions(inventory: Inventory, names: Sequence[str]) -> set[str]:
+    """The paths that have or had one of `names`. Raises InputError if a name has none."""
+    found: set[str] = set()
+    for name in names:
+        bare, _, version = name.partition("@")
+        pushes = inventory.histories[bare].pushes if bare in inventory.histories else []
+        own = {path for push in pushes if push.fits(version, "") for path in push.paths}
+        own.update(path for path in inventory.paths if name in names_of(path))
+        found.update(own or inventory.resolve([name]))
+    return found
+
+
+def _names(inventory: Inventory, are_checked: bool) -> dict[str, list[str]]:
+    """The names that mean each path. Unless the signatures `are_checked`, any key's push counts."""
+    named: dict[str, list[str]] = defaultdict(list)
+    for name, history in inventory.histories.items():
+        pushes = [push for push in history.pushes if push.trusted or not are_checked]
+        groups = {name: pushes}
+        for push in pushes:
+            if name == name_of(push.paths[0]):
+                groups.setdefault(names_of(push.paths[0])[1], []).append(push)
+        for label, own in groups.items():
+            for path in {path for push in history.last_among(own) for path in push.paths}:
+                named[path].append(label)
+    return named
 
 
 def verify_cache(
@@ -84,8 +113,7 @@ def verify_cache(
     keys = load_trusted(trust or context.settings.trusted_keys)
     inventory = Inventory(context, open_transport(url, context.settings, context), keys)
     subjects, cache = inventory.subjects(names), inventory.cache
-    asked = {subject for _, subject in subjects}
-    problems = [p for p in inventory.problems if not names or any(s in p.object for s in asked)]
+    problems = inventory.problems_of(subjects) if names else list(inventory.problems)
     records = [s for subject in subjects for s in inventory.of(*subject) if s.trusted]
     check = partial(_check, context, inventory, set())
     problems += filter(None, map_threads(context, check, records))
@@ -95,16 +123,18 @@ def verify_cache(
             text = f"{kind}/{subject} has only the signature of the untrusted key {stored.signer}"
             problems.append(Problem(stored.name, "untrusted", text, "give that key to --trust"))
     if not names:
-        problems += _lost_names(inventory)
+        problems += [*inventory.lost.values(), *_summary_problems(inventory)]
     counts = Counter(kind for kind, _ in subjects)
     return Verified(counts["paths"], counts["sources"], cache.bytes_received, problems)
 
 
-def _lost_names(inventory: Inventory) -> Iterator[Problem]:
-    for name, path in inventory.names.items():
-        # A prune may have taken both since.
-        if inventory.is_lost(path) and read_note(inventory.cache, f"names/{name}") == path:
-            yield problem_of(f"names/{name}", missing(f"{path}, which {name} names,"))
+def _summary_problems(inventory: Inventory) -> Iterator[Problem]:
+    for name in inventory.envelopes:
+        try:
+            read_summary(inventory.cache, name)
+        except CacheError as error:
+            error.hint = f"push {name} again, or prune the cache"
+            yield problem_of(summary_name(name), error)
 
 
 def _check(

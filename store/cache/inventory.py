@@ -9,12 +9,16 @@ from typing import cast
 import msgspec
 
 from derivations.errors import InputError, suggest
-from store.cache.contents import list_objects
-from store.cache.errors import CacheError, unless_damaged
+from derivations.walk import nearest_first
+from store.cache.contents import list_objects, stale_listing
+from store.cache.errors import CacheError, damaged, missing
+from store.cache.history import History, Push
+from store.cache.history_objects import HISTORY_OBJECT, Envelopes, history_of, read_envelopes
 from store.cache.keys import Trusted
-from store.cache.notes import names_of
 from store.cache.offers import checked_manifest
+from store.cache.old_names import OLD_NOTE, OldNames, read_old_name
 from store.cache.records import (
+    MAX_NOTE_SIZE,
     MAX_RECORD_SIZE,
     Body,
     Kind,
@@ -24,13 +28,13 @@ from store.cache.records import (
     SignedVerdict,
     SourceRecord,
     body_of,
+    dropped_name,
     read_envelope,
-    read_note,
     record_name,
     require_cache,
     require_signature,
 )
-from store.cache.transport import Transport
+from store.cache.transport import Transport, Writable
 from store.context import Context, map_threads
 from store.objects.manifest import Manifest
 from store.objects.names import id_of, is_store_path, name_of, store_path_in
@@ -43,8 +47,7 @@ _BODIES: dict[str, type[Body]] = {
 }
 _RECORD = re.compile(rf"({'|'.join(_BODIES)})/(.+)/([0-9a-f]{{32}})\.json")
 _SOURCE = re.compile(r"[0-9a-f]{64}|git-[0-9a-f]{40,64}\.tar")
-_NAME = re.compile(r"names/([A-Za-z0-9][A-Za-z0-9_.+~@-]{0,200})")
-_NOTE = re.compile(r"paths/(.+)/signer|pushes/(.+)/([0-9]{1,20})")
+_SIGNER = re.compile(r"paths/(.+)/signer")
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -74,13 +77,16 @@ class Stored(msgspec.Struct, frozen=True, eq=False):
 
 def problem_of(name: str, error: CacheError) -> Problem:
     """Raises `error` itself if it is about the whole cache."""
-    if error.reason in ("cache-down", "newer-format"):
+    if error.is_about_whole_cache:
         raise error
     return Problem(name, error.reason, error.message, error.hint)
 
 
 class Inventory:
-    """Objects with other names than a push gives are passed over. Raises CacheError."""
+    """Objects with other names than a push gives are passed over.
+
+    Raises CacheError if the picture would not be whole: what is forbidden is never left out.
+    """
 
     def __init__(self, context: Context, cache: Transport, keys: Trusted) -> None:
         cache.fresh = True
@@ -90,27 +96,33 @@ class Inventory:
         self.records: dict[Kind, dict[str, list[Stored]]] = defaultdict(dict)
         # The records that cannot be read, or lack the signature of the trusted key that they name.
         self.problems: list[Problem] = []
-        self.names: dict[str, str] = {}
-        # By path: its unsigned objects, when it was last pushed by name, and when it first came.
-        self.notes: dict[str, list[str]] = defaultdict(list)
-        self.stamps: dict[str, int] = {}
-        self._arrived: dict[str, int] = {}
-        objects = list_objects(cache)
-        for found in map_threads(context, self._read, list(objects)):
+        # When each path first came, in nanoseconds since 1970.
+        self.arrivals: dict[str, int] = {}
+        self._objects = list_objects(cache)
+        for found in map_threads(context, self._read, list(self._objects)):
             if isinstance(found, Stored):
                 self.records[found.kind].setdefault(found.subject, []).append(found)
-            elif isinstance(found, Problem):
-                self.problems.append(found)
             elif found:
-                self.names[found[0]] = found[1]
-        for name, written in objects.items():
-            if (note := _NOTE.fullmatch(name)) and is_store_path(path := note[1] or note[2]):
-                self.notes[path].append(name)
-                if note[3]:
-                    self.stamps[path] = max(self.stamps.get(path, 0), int(note[3]))
-                else:
-                    self._arrived[path] = int(written * 1e9)
+                self.problems.append(found)
+        for name, written in self._objects.items():
+            if (note := _SIGNER.fullmatch(name)) and is_store_path(note[1]):
+                self.arrivals[note[1]] = int(written * 1e9)
         self.paths = self.records["paths"]
+        self.old_names = self._read_old_names(context)
+        self.envelopes = self._read_envelopes(context)
+        earlier = self.old_names.pushes()
+        self.histories = {
+            name: history_of(cache, name, self.envelopes.get(name, {}), keys, earlier.get(name, ()))
+            for name in sorted({*earlier, *self.envelopes})
+        }
+        for name, history in self.histories.items():
+            for id, error in history.unreadable.items():
+                self.problems.append(problem_of(f"history/{name}/{id}", error))
+        # The paths that a name means, that the cache lacks, and that no prune has given up.
+        self.lost = dict(self._find_lost())
+
+    def has(self, path: str) -> bool:
+        return path in self.paths
 
     def of(self, kind: Kind, subject: str) -> list[Stored]:
         """The records of `subject`, those of trusted keys first."""
@@ -130,42 +142,35 @@ class Inventory:
         return cast(Manifest, self.of("paths", path)[0].manifest)
 
     def pushed(self, path: str) -> int:
-        """Nanoseconds since 1970."""
-        return self.stamps.get(path) or self._arrived.get(path, 0)
+        """When it was last pushed by name, or else first came, in nanoseconds since 1970."""
+        return self._push_times.get(path) or self.arrivals.get(path, 0)
 
-    @cached_property
-    def revisions(self) -> list[str]:
-        """The paths that were pushed by name, newest first.
-
-        Where no time was noted, those are the paths of a known name that nothing else needs.
-        """
-        needed = {need for path in self.paths for need in self.needs(path)}
-        found = [
-            path
-            for path in self.paths
-            if path in self.stamps
-            or self.names.get(name_of(path)) == path
-            or (name_of(path) in self.names and path not in needed)
-        ]
-
-        def age(path: str) -> tuple[bool, int, int]:
-            is_current = self.names.get(name_of(path)) == path
-            return is_current, self.pushed(path), self.manifest(path).provenance.finished
-
-        return sorted(found, key=age, reverse=True)
+    def pushes_named(self, name: str) -> list[tuple[History, Push]]:
+        """The push that `NAME[@VERSION]` means, or all the pushes of a store path."""
+        if path := store_path_in(name):
+            history = self.histories.get(name_of(path))
+            return [(history, p) for p in history.pushes if path in p.paths] if history else []
+        bare, _, version = name.partition("@")
+        history = self.histories.get(bare)
+        push = history and history.meaning(version, "", self.has)
+        return [(history, push)] if history and push else []
 
     def resolve(self, names: Sequence[str]) -> list[str]:
-        """The path of each store path, `NAME` or `NAME@VERSION`. Raises InputError."""
-        paths = []
+        """The paths of each store path, `NAME` or `NAME@VERSION`, with the tools pushed for them.
+
+        Raises InputError if the cache lacks one, and CacheError if a name is not certain.
+        """
+        found = []
         for name in names:
-            if not (path := store_path_in(name) or self.names.get(name)):
-                own = (p for p in self.paths if name in names_of(p))
-                path = max(own, key=self.pushed, default="")
-            if path not in self.paths:
-                hint = suggest(name, self.names, "see `store cache list`")
+            pushes = [push for _, push in self.pushes_named(name)]
+            paths = (
+                [path] if (path := store_path_in(name)) else [*pushes[0].paths] if pushes else []
+            )
+            if not (paths and all(map(self.has, paths))):
+                hint = suggest(name, self.histories, "see `store cache list`")
                 raise InputError("unknown-name", f"{self.cache.label} has no {name}", hint)
-            paths.append(path)
-        return paths
+            found += [*paths, *(tool for push in pushes for tool in push.record.tools)]
+        return found
 
     def needs(self, path: str) -> Iterator[str]:
         """What running or building `path` takes, as far as the cache has paths or recipes."""
@@ -179,11 +184,7 @@ class Inventory:
                 yield from stored.record.needs
 
     def closure(self, paths: Iterable[str]) -> set[str]:
-        found = set(pending := list(paths))
-        for path in pending:
-            pending += (new := set(self.needs(path)) - found)
-            found |= new
-        return found
+        return set(nearest_first(paths, self.needs))
 
     def sources(self, paths: Iterable[str]) -> set[str]:
         """The names of the downloads that `paths` are built from."""
@@ -217,27 +218,93 @@ class Inventory:
             found += [(kind, subject) for subject in own]
         return found
 
+    def problems_of(self, subjects: Sequence[tuple[Kind, str]]) -> list[Problem]:
+        """The problems of any record about one of these paths or sources."""
+        asked = {subject for _, subject in subjects}
+        return [p for p in self.problems if p.object.partition("/")[2].rpartition("/")[0] in asked]
+
     @cached_property
     def _by_id(self) -> dict[str, str]:
         return {id_of(path): path for path in (*self.paths, *self.records["recipes"])}
 
-    def _read(self, name: str) -> Stored | Problem | tuple[str, str] | None:
+    @cached_property
+    def _push_times(self) -> dict[str, int]:
+        times: dict[str, int] = {}
+        for history in self.histories.values():
+            for push, time in history.times.items():
+                times |= {path: max(time, times.get(path, 0)) for path in push.paths}
+        return times
+
+    def _read_old_names(self, context: Context) -> OldNames:
+        def read(name: str) -> tuple[str, ...]:
+            try:
+                if paths := read_old_name(self.cache, name):
+                    return paths
+                self._require_removed(f"names/{name}")
+            except CacheError as error:
+                self.problems.append(problem_of(f"names/{name}", error))
+            return ()
+
+        names = [note[1] for note in map(OLD_NOTE.fullmatch, self._objects) if note]
+        notes = dict(zip(names, map_threads(context, read, names), strict=True))
+        old = OldNames(notes, self._objects)
+        if notes:
+            needed = {need for path in self.paths for need in self.needs(path)}
+            old.add_unstamped({path: self.arrivals.get(path, 0) for path in self.paths}, needed)
+        return old
+
+    def _read_envelopes(self, context: Context) -> dict[str, Envelopes]:
+        listed: dict[str, list[str]] = defaultdict(list)
+        for found in filter(None, map(HISTORY_OBJECT.fullmatch, self._objects)):
+            listed[found[1]].append(found[0])
+        read = map_threads(context, lambda n: read_envelopes(self.cache, n, listed[n]), [*listed])
+        return dict(zip(listed, read, strict=True))
+
+    def last_paths(self) -> Iterator[tuple[str, str]]:
+        """Each name, with each path of its last pushes."""
+        for name, history in self.histories.items():
+            yield from dict.fromkeys((name, p) for push in history.last() for p in push.paths)
+
+    def _find_lost(self) -> Iterator[tuple[str, Problem]]:
+        for name, path in self.last_paths():
+            if self.has(path) or self.has_problem(path):
+                continue
+            if not self.is_lost(path):
+                # A killed push leaves the list behind the names, and format 1 has no digest of it.
+                if not isinstance(self.cache, Writable):
+                    raise stale_listing(self.cache, f"it lacks {path}")
+            elif self.cache.read(dropped_name(path), MAX_NOTE_SIZE) is None:
+                yield path, problem_of(f"history/{name}", missing(f"{path}, which {name} names,"))
+
+    def has_problem(self, path: str, kind: Kind = "paths") -> bool:
+        """Whether a record of that kind about `path` cannot be read."""
+        return f"{kind}/{path}" in self._with_problems
+
+    @cached_property
+    def _with_problems(self) -> set[str]:
+        return {problem.object.rpartition("/")[0] for problem in self.problems}
+
+    def _require_removed(self, name: str) -> None:
+        """Raise CacheError unless a prune has removed `name` since it was listed."""
+        if not isinstance(self.cache, Writable):
+            raise stale_listing(self.cache, f"it has {name}, which the server does not give")
+        if name in self.cache.times(name.rpartition("/")[0]):
+            raise damaged(f"{self.cache.label}/{name}", "it is listed, and gives no content")
+
+    def _read(self, name: str) -> Stored | Problem | None:
+        found = _RECORD.fullmatch(name)
+        if not found or not (_SOURCE.fullmatch if found[1] == "sources" else is_store_path)(
+            found[2]
+        ):
+            return None
         try:
-            if named := _NAME.fullmatch(name):
-                with unless_damaged():
-                    path = read_note(self.cache, name)
-                    if is_store_path(path) and named[1] in names_of(path):
-                        return named[1], path
-            elif (found := _RECORD.fullmatch(name)) and (
-                _SOURCE.fullmatch(found[2]) if found[1] == "sources" else is_store_path(found[2])
-            ):
-                return self._read_record(cast(Kind, found[1]), found[2], found[3])
+            return self._read_record(cast(Kind, found[1]), found[2], found[3])
         except CacheError as error:
             return problem_of(name, error)
-        return None
 
     def _read_record(self, kind: Kind, subject: str, signer: str) -> Stored | None:
         if not (signed := read_envelope(self.cache, name := record_name(kind, subject, signer))):
+            self._require_removed(name)
             return None
         label = f"{self.cache.label}/{name}"
         if trusted := signer in self.keys:

@@ -25,6 +25,12 @@ def key_id(key: Ed25519PublicKey) -> str:
     return blake3(key.public_bytes_raw()).hexdigest(length=16)
 
 
+def secret_text(key: SigningKey) -> bytes:
+    """The bytes of the key's file."""
+    form, encryption = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    return key.private_bytes(serialization.Encoding.PEM, form, encryption)
+
+
 def generate_key(file: str) -> str:
     """Write `file` and `file.pub`, neither of which may exist, and return the key's id."""
     for name in (file, f"{file}.pub"):
@@ -33,10 +39,9 @@ def generate_key(file: str) -> str:
                 "key-exists", f"{name} exists already", "name another file, or move that one away"
             )
     key, pem = Ed25519PrivateKey.generate(), serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
     os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
-    for name, data, mode in ((file, secret, 0o600), (f"{file}.pub", public, 0o644)):
+    for name, data, mode in ((file, secret_text(key), 0o600), (f"{file}.pub", public, 0o644)):
         with disk.opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
             disk.write_at(descriptor, data, 0)
             os.fsync(descriptor)

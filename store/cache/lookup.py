@@ -1,29 +1,26 @@
 """Ask several caches, in order, for what trusted keys have signed."""
 
 import contextlib
-import re
 import threading
 from collections.abc import Iterator, Sequence
 
 from derivations.addresses import split_address
-from derivations.derivation import Step
 from derivations.errors import InputError
-from store.cache.errors import CacheError
+from store.cache.errors import CacheError, untrusted
 from store.cache.keys import load_trusted
 from store.cache.offers import Offer, checked_manifest
 from store.cache.opening import open_transport
 from store.cache.records import (
     PathRecord,
     SignedVerdict,
-    read_note,
+    first_signer,
     read_signed,
     require_cache,
-    signer_name,
 )
 from store.cache.transport import Transport
 from store.cache.verdicts import read_verdict, recency, require_audits
 from store.context import Context, map_threads
-from store.objects.names import is_store_path, name_of, version_of
+from store.objects.names import is_store_path
 
 
 class Caches:
@@ -53,6 +50,7 @@ class Caches:
         self.transports: list[Transport] = []
         # Why each cache that is of no more use was given up, by its label.
         self.failures: dict[str, CacheError] = {}
+        self._warned: set[str] = set()
         self._checked: set[str] = set()
         self._answers: dict[str, Offer | CacheError] = {}
         self._refused: dict[tuple[str, str, str], CacheError] = {}
@@ -87,45 +85,17 @@ class Caches:
         for cache in self.transports:
             cache.fresh = True
 
-    def named(self, name: str) -> str:
-        """The path that was last pushed as `NAME` or `NAME@VERSION`, or "" if there is none."""
-        bare, _, version = name.partition("@")
-        if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.+~@-]{0,200}", name):
-            for cache in self.reachable():
-                with self.noting(cache, []):
-                    path = read_note(cache, f"names/{name}")
-                    if (
-                        is_store_path(path)
-                        and name_of(path) == bare
-                        and version in ("", version_of(path))
-                    ):
-                        return path
-        return ""
+    def has(self, path: str) -> bool:
+        """False only if every cache has answered, and none has the relative `path`."""
+        answer = self._answer(path)
+        return not isinstance(answer, CacheError) or answer.reason != "not-cached"
 
-    def by_any_rules(self, step: Step) -> str:
-        """The path to pull for `step`: its own, unless the caches only have one of other rules.
-
-        No recipe gives such a path's id any more, so it is found by its name, version, platform
-        and options, with a warning.
-        """
-        own, wanted = self._answer(step.path), step.derivation
-        if not isinstance(own, CacheError) or own.reason != "not-cached":
-            return step.path
-        path = self.named(f"{step.name}@{wanted.version}")
-        if not path or isinstance(offer := self._answer(path), CacheError):
-            return step.path
-        found = offer.manifest.derivation
-        if (
-            found.platform.rules == wanted.platform.rules
-            or found.platform.name != wanted.platform.name
-            or any(wanted.options.get(key, value) != value for key, value in found.options.items())
-        ):
-            return step.path
-        self.context.reporter.warn(
-            f"no cache has the {step.name} that today's recipe gives; pulling {path}, "
-            f"which build rules {found.platform.rules} made. Use it by that store path"
-        )
-        return path
+    def warn_of_failures(self) -> None:
+        """Say once of each cache that was given up, that it was. Call it when another served."""
+        for label, error in list(self.failures.items()):
+            if label not in self._warned:
+                self._warned.add(label)
+                self.context.reporter.warn(f"{error.message}; {error.hint}")
 
     def reachable(self) -> Iterator[Transport]:
         for cache in self.transports:
@@ -140,15 +110,23 @@ class Caches:
                 yield cache
 
     @contextlib.contextmanager
-    def noting(self, cache: Transport, problems: list[CacheError]) -> Iterator[None]:
-        """Add a cache's error to `problems`. One that is down is not asked again."""
+    def unless_down(self, cache: Transport) -> Iterator[None]:
+        """If the block finds that `cache` is down, it ends, and that cache is not asked again."""
         try:
             yield
         except CacheError as error:
-            if error.reason == "cache-down":
-                self.failures.setdefault(cache.label, error)
-            else:
-                problems.append(error)
+            if error.reason != "cache-down":
+                raise
+            self.failures.setdefault(cache.label, error)
+
+    @contextlib.contextmanager
+    def noting(self, cache: Transport, problems: list[CacheError]) -> Iterator[None]:
+        """Like `unless_down`, and add any other error of the cache to `problems`."""
+        try:
+            with self.unless_down(cache):
+                yield
+        except CacheError as error:
+            problems.append(error)
 
     def _answer(self, path: str) -> Offer | CacheError:
         if path not in self._answers:
@@ -172,22 +150,13 @@ class Caches:
                     break
         for cache in self.reachable():
             with self.noting(cache, problems):
-                self._require_no_stranger(cache, path)
+                if (signer := first_signer(cache, path)) and signer not in self.keys:
+                    raise untrusted(f"{path} in {cache.label}", signer)
         where = " or ".join(cache.label for cache in self.transports)
         absent = CacheError(
             "not-cached", f"{path} is not in {where}", "push it there, or `store realise` it here"
         )
         return next(iter([*problems, *self.failures.values()]), absent)
-
-    def _require_no_stranger(self, cache: Transport, path: str) -> None:
-        signer = read_note(cache, signer_name(path))
-        if re.fullmatch("[0-9a-f]{32}", signer) and signer not in self.keys:
-            raise CacheError(
-                "untrusted",
-                f"{path} in {cache.label} has the signature of the key {signer}, "
-                "which is not trusted",
-                "if you trust its owner, give their .pub file to --trust or trusted-keys",
-            )
 
     def _require_clean(self, offer: Offer) -> None:
         where = f"{offer.path} in {offer.cache.label}"

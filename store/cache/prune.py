@@ -5,10 +5,12 @@ is whole at every moment, and a reader who misses a pack finds the new one in th
 """
 
 import contextlib
+import math
 import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 
 import msgspec
@@ -17,17 +19,26 @@ from derivations.errors import suggest
 from store.base.units import count_text
 from store.cache.contents import FOLDERS, write_contents
 from store.cache.errors import CacheError
+from store.cache.history import Push
+from store.cache.history_objects import write_summary
 from store.cache.inventory import Inventory, Problem, Stored
 from store.cache.keys import load_trusted
 from store.cache.leases import leased
 from store.cache.moving import move_content
-from store.cache.notes import names_of, write_name
 from store.cache.opening import open_writable
 from store.cache.packing import Packer
-from store.cache.records import Layout, SignedVerdict, layouts_of, require_cache, write_moved
+from store.cache.records import (
+    Layout,
+    SignedVerdict,
+    dropped_name,
+    layouts_of,
+    require_cache,
+    signer_name,
+    write_moved,
+)
 from store.cache.transport import Writable
 from store.context import Context, map_threads
-from store.objects.names import name_of, platform_of
+from store.objects.names import name_of
 from store.objects.workspace import clear_leftovers
 
 DEFAULT_AGE = 30 * 86400
@@ -40,7 +51,7 @@ class Retention(msgspec.Struct, frozen=True):
     """Which revisions stay, besides the last of each name. With no limit, those of 30 days.
 
     They are `names`, the last `keep` of each name, and all that is under `older_than` seconds
-    old. The packages in `drop` keep none.
+    old. The packages and projects in `drop` keep none.
     """
 
     names: Sequence[str] = ()
@@ -78,8 +89,8 @@ def prune(
     require_cache(cache)
     with contextlib.nullcontext() if dry_run else leased(context, cache, "prune"):
         inventory = Inventory(context, cache, keys)
-        _require_readable(inventory)
-        kept = inventory.closure(_roots(context, inventory, retention or Retention()))
+        _require_readable(inventory, retention := retention or Retention())
+        kept = inventory.closure(_roots(context, inventory, retention))
         going = _going(inventory, kept)
         records = (s for kind in inventory.records.values() for own in kind.values() for s in own)
         gone = set(going)
@@ -113,30 +124,33 @@ def prune(
     )
 
 
-def _require_readable(inventory: Inventory) -> None:
+def _require_readable(inventory: Inventory, retention: Retention) -> None:
+    for path, problem in inventory.lost.items():
+        if name_of(path) not in retention.drop:
+            hint = f"push that path again, or give its package up with --drop {name_of(path)}"
+            raise CacheError(problem.reason, f"nothing was pruned, as {problem.message}", hint)
     for problem in inventory.problems:
         raise CacheError(
             problem.reason,
-            f"nothing was pruned, as it is not known what this record needs: {problem.message}",
-            "push it again or delete that file; `store cache verify` lists all such",
+            f"nothing was pruned, as it is not known what this object keeps: {problem.message}",
+            "push it again, or delete that file; `store cache verify` lists all such",
         )
 
 
 def _roots(context: Context, inventory: Inventory, retention: Retention) -> list[str]:
-    known = {name_of(path) for path in inventory.paths}
+    known = {name_of(path) for path in inventory.paths} | inventory.histories.keys()
     for name in set(retention.drop) - known:
-        hint = suggest(name, known, "give a package's name, with no version")
+        hint = suggest(name, known, "give a package's or a project's name, with no version")
         context.reporter.warn(f"{inventory.cache.label} has no package {name} to drop; {hint}")
     roots = inventory.resolve(retention.names)
     age = DEFAULT_AGE if retention.older_than is retention.keep is None else retention.older_than
-    counts = Counter[tuple[str, str]]()
-    for path in inventory.revisions:
-        counts[family := (platform_of(path), name_of(path))] += 1
-        is_recent = age is not None and time.time() - inventory.pushed(path) / 1e9 < age
-        if (is_recent or counts[family] <= (retention.keep or 1)) and family[
-            1
-        ] not in retention.drop:
-            roots.append(path)
+    since = math.inf if age is None else (time.time() - age) * 1e9
+    for name, history in inventory.histories.items():
+        for push, later in history.releases_after(inventory.has).items():
+            is_dropped = _is_dropped(name, push, retention)
+            is_due = later >= (retention.keep or 1) and (age == 0 or history.times[push] < since)
+            if not (is_dropped or is_due) and any(map(inventory.has, push.paths)):
+                roots += (*push.paths, *push.record.tools)
     if foreign := [path for path in inventory.paths if not inventory.is_trusted("paths", path)]:
         context.reporter.warn(
             f"no trusted key has signed {count_text(len(foreign), 'path')}, such as {foreign[0]}; "
@@ -144,6 +158,10 @@ def _roots(context: Context, inventory: Inventory, retention: Retention) -> list
         )
     recipes = inventory.records["recipes"]
     return [*roots, *foreign, *(p for p in recipes if not inventory.is_trusted("recipes", p))]
+
+
+def _is_dropped(name: str, push: Push, retention: Retention) -> bool:
+    return not {name, push.record.project, *map(name_of, push.paths)}.isdisjoint(retention.drop)
 
 
 def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
@@ -171,18 +189,15 @@ def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
 def _remove_records(
     context: Context, cache: Writable, inventory: Inventory, kept: set[str], going: Sequence[Stored]
 ) -> None:
-    staying = kept & inventory.paths.keys()
-    for name, path in inventory.names.items():
-        if path not in staying:
-            heirs = (p for p in inventory.revisions if p in staying and name in names_of(p))
-            if heir := next(heirs, ""):
-                write_name(cache, name, heir)
-            else:
-                cache.delete(f"names/{name}")
+    # Readers who cannot list must first learn of the pushes by which a release goes.
+    map_threads(context, partial(write_summary, cache), list(inventory.envelopes))
+    for path in {path for _, path in inventory.last_paths() if path not in kept}:
+        if inventory.has(path) or path in inventory.lost:
+            cache.write(dropped_name(path), b"")
     for _, level in groupby(going, lambda s: (s.kind, s.manifest and s.manifest.closure_size)):
         map_threads(context, cache.delete, [stored.name for stored in level])
-    notes = [name for path, own in inventory.notes.items() if path not in staying for name in own]
-    map_threads(context, cache.delete, notes)
+    gone = inventory.arrivals.keys() - (kept & inventory.paths.keys())
+    map_threads(context, cache.delete, [signer_name(path) for path in sorted(gone)])
 
 
 def _packs(cache: Writable) -> dict[str, int]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from derivations import canonical
 from derivations.tree import Entry
+from derivations.walk import levels
 from store.base import disk
 from store.base.units import size_text
 from store.cache.errors import CacheError, damaged
@@ -61,7 +62,10 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
     conflicts = content_conflicts(closure) if moved else []
     for conflict in conflicts:
         context.reporter.warn(conflict)
-    present = [path.path for path in closure if path.path not in moved]
+    if moved:
+        caches.warn_of_failures()
+    taken = set(moved)
+    present = [path.path for path in closure if path.path not in taken]
     return transfer(caches.transports, (root.location for root in roots), moved, present, conflicts)
 
 
@@ -69,20 +73,13 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
     """An offer for each path of the closure that the store lacks, dependencies first."""
     offers: dict[str, Offer] = {}
     manifests: dict[str, Manifest] = {}
-    pending = list(paths)
-    while pending:
-        absent = []
-        for path in dict.fromkeys(pending):
-            if found := context.store.use(path):
-                manifests[path] = found.manifest
-            else:
-                absent.append(path)
-        caches.ask_ahead(absent)
-        for path in absent:
-            offers[path] = caches.offer(path)
-            manifests[path] = offers[path].manifest
-        used = (used.path for path in pending for used in manifests[path].references)
-        pending = [path for path in used if path not in manifests]
+    for level in levels(paths, lambda path: (used.path for used in manifests[path].references)):
+        here = {path: context.store.use(path) for path in level}
+        caches.ask_ahead([path for path in level if not here[path]])
+        for path, found in here.items():
+            if not found:
+                offers[path] = caches.offer(path)
+            manifests[path] = (found or offers[path]).manifest
     ordered = sorted(manifests, key=lambda path: manifests[path].closure_size)
     _check_references(offers, {path: manifests[path] for path in ordered})
     return [offers[path] for path in ordered if path in offers]
@@ -109,12 +106,13 @@ def _check_references(offers: Mapping[str, Offer], manifests: Mapping[str, Manif
 
 def _batches(offers: Sequence[Offer], most: int) -> Iterator[list[Offer]]:
     batch: list[Offer] = []
+    size = 0
     for offer in offers:
-        size = sum(member.manifest.size for member in [*batch, offer])
-        if batch and (len(batch) == most or size > _BATCH_SIZE):
+        if batch and (len(batch) == most or size + offer.manifest.size > _BATCH_SIZE):
             yield batch
-            batch = []
+            batch, size = [], 0
         batch.append(offer)
+        size += offer.manifest.size
     yield batch
 
 

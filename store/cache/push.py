@@ -1,8 +1,8 @@
 """Send store paths to a cache: content first, and a record only when all it needs is there."""
 
 import contextlib
-import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -10,31 +10,36 @@ import msgspec
 from derivations.derivation import Step
 from store.cache.contents import write_contents
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.keys import SigningKey, key_id, load_signing_key
+from store.cache.history_objects import add_push, write_summary
+from store.cache.keys import SigningKey, key_id, load_signing_key, secret_text
 from store.cache.leases import leased
 from store.cache.listings import distinct_files, split_listing
 from store.cache.mending import mend_others
-from store.cache.notes import give_names, note, note_signer, stamps_of
 from store.cache.offers import checked_manifest
 from store.cache.opening import open_writable
 from store.cache.packing import Blob, Packer
 from store.cache.records import (
     PathRecord,
+    PushRecord,
     body_of,
     create_cache,
+    first_signer,
+    note_signer,
     read_envelope,
-    read_note,
     read_own,
     record_name,
-    signer_name,
     write_signed,
 )
 from store.cache.results import Transfer, transfer
 from store.cache.transport import Writable
 from store.context import Context, map_threads
 from store.objects.manifest import Manifest, encode_manifest, encode_tree
-from store.objects.names import is_store_path
-from store.objects.path import StorePath, require_clean
+from store.objects.path import StorePath
+from store.objects.shippable import (
+    require_shippable,
+    require_shippable_sources,
+    require_without_key,
+)
 
 
 def push_paths(
@@ -43,48 +48,76 @@ def push_paths(
     to: str = "",
     key: str = "",
     *,
+    names: Mapping[str, Sequence[PushRecord]],
     tools: Sequence[StorePath] = (),
-    sources_of: Sequence[Step] = (),
+    steps: Sequence[Step] = (),
+    sources: bool = False,
     repair: bool = False,
     replace: bool = False,
 ) -> Transfer:
     """Push the closure of `paths` and `tools`. `to` and the key file `key` default to the settings.
 
-    Where this key has pushed an id with other content, that stays unless `replace` is set.
-    `repair` reads back what the cache has, and sends again what is damaged.
+    `names` has the pushes to add to each name's history, in order. Where this key has pushed an
+    id with other content, that stays unless `replace` is set. `repair` reads back what the cache
+    has, and sends again what is damaged. `steps` are the recipes' steps of these paths and of all
+    below them, and with `sources` their downloads and recipes are sent too.
     """
     cache = open_writable(to or context.settings.push_to, context.settings)
     signing = load_signing_key(key or context.settings.signing_key)
     closure = context.store.closure([*tools, *paths])
-    require_clean(closure, "pushed")
+    require_shippable(context.store, closure, steps, "pushed")
+    require_without_key(closure, secret_text(signing))
+    if sources:
+        require_shippable_sources(steps, context.reporter)
     create_cache(cache)
     with leased(context, cache, "push"):
         packer = Packer(context, cache, repair)
         needed, conflicts = _needed(context, cache, packer, closure, signing, replace)
-        signer = key_id(signing.public_key())
-        named = {path.path: path.manifest for path in (*tools, *paths)}
-        # What is only repaired, or signed by one more key, must not become the latest again.
-        first = ("",) if repair else ("", signer)
-        news = [p for p in named if replace or _is_news(cache, named[p], first)]
+        is_repair = repair and not replace
+        repaired = {p.path for p in paths if is_repair and first_signer(cache, p.path)}
         _send(context, cache, packer, needed, signing)
         mend = partial(_mend, cache, packer, signing)
         map_threads(context, mend, closure if repair else needed)
-        asked = [path.path for path in paths]
-        for name, manifest in named.items():
-            if not give_names(cache, name, name in news, name in asked) and name in asked:
-                text = "it was pushed before, so its name stays where it is; --replace moves it"
-                context.reporter.event(manifest.derivation.name, text)
-        sources = 0
-        if sources_of:
+        sent_sources = 0
+        if sources:
             from store.cache.recipes import push_recipes
             from store.cache.sources import push_sources
 
-            sources = push_sources(context, cache, packer, sources_of, signing)
-            push_recipes(context, cache, packer, sources_of, signing)
+            sent_sources = push_sources(context, cache, packer, steps, signing)
+            push_recipes(context, cache, packer, steps, signing)
+        extra = _unnamed_tools(closure, paths)
+
+        def give(name: str) -> None:
+            for record in names[name]:
+                if repaired.issuperset(record.paths):
+                    write_summary(cache, name)
+                    context.reporter.event(name, "a repair moves no name; --replace does")
+                else:
+                    add_push(cache, name, msgspec.structs.replace(record, tools=extra), signing)
+
+        map_threads(context, give, list(names))
         write_contents(cache)
     moved = dict.fromkeys(path.path for path in needed)
     present = (path.path for path in closure if path.path not in moved)
-    return transfer([cache], (path.location for path in paths), moved, present, conflicts, sources)
+    return transfer(
+        [cache], (path.location for path in paths), moved, present, conflicts, sent_sources
+    )
+
+
+def push_builds(context: Context, paths: Sequence[StorePath], steps: Sequence[Step] = ()) -> None:
+    """Push for a cluster. A prune keeps such paths as it keeps releases, but they move no name."""
+    names: dict[str, list[PushRecord]] = defaultdict(list)
+    for path in paths:
+        names[f"{path.name}~cluster"].append(PushRecord((path.path,)))
+    push_paths(context, paths, names=names, steps=steps)
+
+
+def _unnamed_tools(closure: Sequence[StorePath], paths: Sequence[StorePath]) -> tuple[str, ...]:
+    """Those of `closure` that a reader of the manifests could not find, starting from `paths`."""
+    named = {path.path for path in paths}
+    for path in closure:
+        named.update(r.path for r in (*path.manifest.references, *path.manifest.built_against))
+    return tuple(sorted(path.path for path in closure if path.path not in named))
 
 
 def _needed(
@@ -122,17 +155,6 @@ def _mend(cache: Writable, packer: Packer, key: SigningKey, path: StorePath) -> 
         mend_others(cache, packer, "paths", path.path, record)
 
 
-def _is_news(cache: Writable, manifest: Manifest, signers: Sequence[str]) -> bool:
-    """Whether one of `signers` was the first to push it, or it only came as a newer dependency."""
-    if note(cache, signer_name(manifest.path)) in signers:
-        return True
-    named = note(cache, f"names/{manifest.derivation.name}")
-    if stamps_of(cache, manifest.path) or not is_store_path(named):
-        return False
-    other = _strangers_manifest(cache, named)
-    return not other or other.provenance.finished < manifest.provenance.finished
-
-
 def _own_record(
     cache: Writable, path: str, key: SigningKey, packer: Packer
 ) -> tuple[Manifest | None, bool]:
@@ -147,8 +169,8 @@ def _own_record(
 def _strangers_manifest(cache: Writable, path: str) -> Manifest | None:
     """Return what another key pushed as `path`. It is unverified: use it only to warn."""
     with contextlib.suppress(CacheError):
-        is_key = re.fullmatch("[0-9a-f]{32}", signer := read_note(cache, signer_name(path)))
-        if is_key and (signed := read_envelope(cache, record_name("paths", path, signer))):
+        signer = first_signer(cache, path)
+        if signer and (signed := read_envelope(cache, record_name("paths", path, signer))):
             manifest = checked_manifest(body_of(signed, PathRecord, path), path, path)
             return manifest if manifest.content.isalnum() else None
     return None

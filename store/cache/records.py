@@ -1,5 +1,6 @@
 """The names and formats of a cache's objects, and the signatures on them."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, TypeVar
 
@@ -9,13 +10,16 @@ from msgspec import Meta
 
 from store.base.kinds import CACHE_HEADER
 from store.base.records import Header
-from store.cache.errors import CacheError, damaged, down
+from store.cache.errors import CacheError, damaged, down, unless_damaged
 from store.cache.keys import SigningKey, Trusted, key_id
 from store.cache.transport import Transport, Writable
 from store.errors import newer_format
 from store.objects.manifest import Manifest, Record
 
+# That of each object but the header.
 FORMAT = 1
+# That of the cache as a whole. A release that knows only format 1 would prune by outdated names.
+CACHE_FORMAT = 2
 HEADER_FILE = CACHE_HEADER
 # What a frame holds before compression, and where a larger file is cut.
 FRAME_SIZE = 4 << 20
@@ -24,7 +28,7 @@ MAX_RECORD_SIZE = 32 << 20
 MAX_NOTE_SIZE = 4096
 _MOST_MOVES = 5
 
-Kind = Literal["paths", "recipes", "sources", "verdicts"]
+Kind = Literal["history", "paths", "recipes", "sources", "verdicts"]
 # "imported" says that packages were unpacked to the same bytes again, with nothing compiled.
 Outcome = Literal["reproduced", "imported", "differs"]
 Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
@@ -95,6 +99,20 @@ class SignedVerdict(Record, frozen=True):
         return own == (manifest.path, manifest.content, manifest.listing)
 
 
+class PushRecord(Record, frozen=True):
+    """One push of a name. Only the name of a project can mean several `paths`."""
+
+    paths: tuple[str, ...]
+    # Nanoseconds since 1970. It tells a release's age, and never the order of two.
+    time: int = 0
+    # The ids of the last pushes of that name which the cache had.
+    follows: tuple[str, ...] = ()
+    # The project that the name is of, unless the recipe is from elsewhere.
+    project: str = ""
+    # The build tools that were pushed with it, and that no manifest of its closure names.
+    tools: tuple[str, ...] = ()
+
+
 class Signed(Record, frozen=True):
     format: int
     signature: bytes
@@ -143,6 +161,29 @@ def signer_name(path: str) -> str:
     return f"paths/{path}/signer"
 
 
+def dropped_name(path: str) -> str:
+    """Says that a prune removed `path` on purpose, although a name means it."""
+    return f"dropped/{path}"
+
+
+def note_signer(cache: Writable, path: str, signer: str) -> None:
+    """The note is written once, so its own time tells when the path arrived."""
+    if not first_signer(cache, path):
+        cache.write(signer_name(path), f"{signer}\n".encode())
+
+
+def first_signer(cache: Transport, path: str) -> str:
+    """The id of the first key to push `path`, or "" if no sound note gives one."""
+    with unless_damaged():
+        if re.fullmatch("[0-9a-f]{32}", signer := read_note(cache, signer_name(path))):
+            return signer
+    return ""
+
+
+def encode_body(body: Record) -> bytes:
+    return msgspec.json.encode(body, order="deterministic")
+
+
 def read_own(
     cache: Transport, kind: Kind, subject: str, key: SigningKey, body: type[_B]
 ) -> _B | None:
@@ -151,7 +192,7 @@ def read_own(
 
 
 def write_signed(cache: Writable, kind: Kind, subject: str, body: Record, key: SigningKey) -> None:
-    data = msgspec.json.encode(body, order="deterministic")
+    data = encode_body(body)
     signed = Signed(FORMAT, key.sign(_message(kind, subject, data)), msgspec.Raw(data))
     name = record_name(kind, subject, key_id(key.public_key()))
     cache.require_within(name, len(encoded := msgspec.json.encode(signed)), MAX_RECORD_SIZE)
@@ -227,26 +268,29 @@ def read_note(cache: Transport, name: str) -> str:
 
 
 def require_cache(cache: Transport) -> None:
-    if not _has_header(cache):
+    if not _cache_format(cache):
         raise down(cache.label, f"it has no {HEADER_FILE}", "check its address, or push to it")
 
 
 def create_cache(cache: Writable) -> None:
+    """Make `cache` a cache of today's format, if it is empty or of an earlier one."""
     try:
-        if _has_header(cache):
+        if (found := _cache_format(cache)) == CACHE_FORMAT:
             return
     except CacheError as error:
         # Someone else's file of that name is not ours to overwrite.
         if error.reason == "cache-damaged":
             error.hint = "if this is a cache, delete that file and push again"
         raise
-    cache.require_unused()
-    cache.write(HEADER_FILE, msgspec.json.encode(Header(FORMAT)))
+    if not found:
+        cache.require_unused()
+    cache.write(HEADER_FILE, msgspec.json.encode(Header(CACHE_FORMAT)))
 
 
-def decode_versioned(data: bytes, kind: type[_T], label: str) -> _T:
-    if (found := decode(data, Header, label).format) > FORMAT:
-        raise CacheError(*newer_format(label, "cache", found, FORMAT).args)
+def decode_versioned(data: bytes, kind: type[_T], label: str, known: int = FORMAT) -> _T:
+    require_no_web_page(data, label)
+    if (found := decode(data, Header, label).format) > known:
+        raise CacheError(*newer_format(label, "cache", found, known).args)
     return decode(data, kind, label)
 
 
@@ -257,10 +301,20 @@ def decode(data: bytes | msgspec.Raw, kind: type[_T], label: str) -> _T:
         raise damaged(label, error) from None
 
 
-def _has_header(cache: Transport) -> bool:
-    if (data := cache.read(HEADER_FILE, MAX_NOTE_SIZE)) is not None:
-        decode_versioned(data, Header, f"{cache.label}/{HEADER_FILE}")
-    return data is not None
+def require_no_web_page(data: bytes, label: str) -> None:
+    if re.match(rb"(?i)\s*<(!doctype|html|\?xml)", data):
+        raise CacheError(
+            "cache-damaged",
+            f"{label} is a web page, such as a login page, and not an object of a cache",
+            "check the cache's address; give a login in the address or in ~/.netrc",
+        )
+
+
+def _cache_format(cache: Transport) -> int:
+    """0 if there is no header."""
+    if (data := cache.read(HEADER_FILE, MAX_NOTE_SIZE)) is None:
+        return 0
+    return decode_versioned(data, Header, f"{cache.label}/{HEADER_FILE}", CACHE_FORMAT).format
 
 
 def _message(kind: Kind, subject: str, body: bytes) -> bytes:

@@ -8,7 +8,7 @@ from functools import partial
 from derivations.derivation import Step
 from derivations.files import streamed_digest
 from store.base import disk
-from store.base.local_cache import cache_folder
+from store.base.local_cache import cache_folder, share_with_group
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import SigningKey
 from store.cache.lookup import Caches
@@ -126,6 +126,7 @@ def _download(
             plan.fetch(context, sink)
             if name.startswith("git-"):
                 disk.write_atomically(f"{file}.blake3", record.digest.encode())
+                share_with_group(f"{file}.blake3")
             add_marks(context.settings.cache, name, record.marks)
             os.utime(unfinished)
             os.replace(unfinished, file)

@@ -50,8 +50,10 @@ def _descend(
                 left.append(step)
                 pending += step.needs()
                 problems = [error]
-            for problem in [*caches.failures.values(), *problems]:
-                if problem.reason != "not-cached" and problem.message not in warned:
+            caches.warn_of_failures()
+            for problem in problems:
+                is_told = problem in caches.failures.values() or problem.message in warned
+                if problem.reason != "not-cached" and not is_told:
                     warned.add(problem.message)
                     context.reporter.warn(f"{problem.message}; {problem.hint}")
             if problems:

@@ -2,20 +2,27 @@
 
 import abc
 import contextlib
+import errno
 import os
 import re
+import stat
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 from derivations.errors import InputError
 from store.base import disk
 from store.base.kinds import require_kind
 from store.base.units import size_text
-from store.cache.errors import damaged, down, missing
+from store.cache.errors import damaged, down, forbidden, missing
 
 # The first byte, and the one after the last.
 Span = tuple[int, int]
 _ATTEMPTS = 10
+
+
+class DeniedError(Exception):
+    """A server has answered 403."""
 
 
 class Transport(abc.ABC):
@@ -27,14 +34,58 @@ class Transport(abc.ABC):
         # Whether to ask proxies for a fresh copy.
         self.fresh = False
         self._mutex = threading.Lock()
+        self._is_admitted = False
 
-    @abc.abstractmethod
     def read(self, name: str, limit: int) -> bytes | None:
-        """The object, or None if there is none. One of over `limit` bytes counts as damaged."""
+        """The object, or None if there is none. One of over `limit` bytes counts as damaged.
 
-    @abc.abstractmethod
+        Raises CacheError for one that may not be read: what is forbidden is not absent.
+        """
+        try:
+            data = self._read(name, limit)
+        except DeniedError:
+            self._require_absent(name)
+            return None
+        self._is_admitted = self._is_admitted or data is not None
+        return data
+
     def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
         """Read these sorted byte ranges. Raises CacheError if the object is missing."""
+        try:
+            found = self._read_spans(name, spans)
+        except DeniedError:
+            self._require_absent(name)
+            found = None
+        if found is None:
+            raise missing(f"{self.label}/{name}")
+        for data, (start, end) in zip(found, spans, strict=True):
+            if len(data) != end - start:
+                raise damaged(f"{self.label}/{name}", "it is cut short")
+        return found
+
+    @abc.abstractmethod
+    def _read(self, name: str, limit: int) -> bytes | None:
+        """None if the storage says that there is no such object. Raises DeniedError."""
+
+    @abc.abstractmethod
+    def _read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes] | None:
+        """Like `_read`."""
+
+    @cached_property
+    def _denies_what_it_lacks(self) -> bool:
+        """So does a bucket, to those who may read it but not list it."""
+        try:
+            self._read(f"absent-{os.urandom(8).hex()}", 1 << 20)
+        except DeniedError:
+            return True
+        return False
+
+    def _require_absent(self, name: str) -> None:
+        """Raise CacheError unless the denial of `name` is how this storage says "absent"."""
+        if not self._is_admitted:
+            raise down(self.label, f"access to {name} is denied (HTTP 403)")
+        if not self._denies_what_it_lacks:
+            raise forbidden(self.label, name)
 
     def count(self, sent: int = 0, received: int = 0) -> None:
         with self._mutex:
@@ -45,11 +96,6 @@ class Transport(abc.ABC):
     def require_within(self, name: str, size: int, limit: int) -> None:
         if size > limit:
             raise damaged(f"{self.label}/{name}", f"it is over the limit of {size_text(limit)}")
-
-    def require_whole(self, name: str, data: bytes, span: Span) -> bytes:
-        if len(data) != span[1] - span[0]:
-            raise damaged(f"{self.label}/{name}", "it is cut short")
-        return data
 
 
 class Writable(Transport):
@@ -74,12 +120,16 @@ class Writable(Transport):
     def delete(self, name: str) -> None:
         pass
 
+    def may_list(self) -> bool:
+        """Whether `sizes` and `times` are open to this user. Pulling needs neither."""
+        return not self._denies_what_it_lacks
+
     def tidy(self, folder: str) -> None:
         """Remove what is no object below `folder`: empty directories, and unfinished writes."""
 
     def require_unused(self) -> None:
         """Raise if a new cache here could replace someone's files."""
-        folders = ("indexes", "names", "paths", "sources", "verdicts", "packs")
+        folders = ("history", "indexes", "names", "paths", "sources", "verdicts", "packs")
         # With packs, it has lost its header, or another push has just begun it.
         if (taken := next(filter(self.sizes, folders), "")) and not any(
             re.fullmatch("[0-9a-f]{64}", name) for name in self.sizes("packs")
@@ -97,18 +147,21 @@ class Folder(Writable):
         self._folder = folder
         self._cleared: set[str] = set()
 
-    def read(self, name: str, limit: int) -> bytes | None:
+    def _read(self, name: str, limit: int) -> bytes | None:
         with self._reaching(), contextlib.suppress(FileNotFoundError), self._open(name) as file:
             self.require_within(name, size := os.fstat(file).st_size, limit)
             self.count(received=size)
             return os.pread(file, size, 0)
         return None
 
-    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+    def _read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes] | None:
         with self._reaching(), contextlib.suppress(FileNotFoundError), self._open(name) as file:
             self.count(received=sum(end - start for start, end in spans))
-            return [self.require_whole(name, os.pread(file, b - a, a), (a, b)) for a, b in spans]
-        raise missing(f"{self.label}/{name}")
+            return [os.pread(file, end - start, start) for start, end in spans]
+        return None
+
+    def may_list(self) -> bool:
+        return os.access(self._folder, os.R_OK)
 
     def write(self, name: str, data: bytes) -> None:
         folder = os.path.dirname(file := f"{self._folder}/{name}")
@@ -130,29 +183,28 @@ class Folder(Writable):
         self.count(sent=len(data))
 
     def sizes(self, folder: str) -> dict[str, int]:
-        found: dict[str, int] = {}
-        if not os.path.isdir(folder := f"{self._folder}/{folder}"):
-            return found
-        with self._reaching():
-            for entry in list(os.scandir(folder)):
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    if not entry.name.startswith(disk.PARTIAL):
-                        found[entry.name] = entry.stat().st_size
-        return found
+        return {name: status.st_size for name, status in self._entries(folder).items()}
 
     def times(self, folder: str) -> dict[str, float]:
         found: dict[str, float] = {}
         pending = [folder]
-        # A directory that cannot be read is an error: a prune must know of every record.
-        with self._reaching():
-            for parent in pending:
-                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    for entry in list(os.scandir(f"{self._folder}/{parent}")):
-                        with contextlib.suppress(FileNotFoundError):
-                            if entry.is_dir():
-                                pending.append(f"{parent}/{entry.name}")
-                            elif not entry.name.startswith(disk.PARTIAL):
-                                found[f"{parent}/{entry.name}"] = entry.stat().st_mtime
+        for parent in pending:
+            for name, status in self._entries(parent).items():
+                if stat.S_ISDIR(status.st_mode):
+                    pending.append(f"{parent}/{name}")
+                else:
+                    found[f"{parent}/{name}"] = status.st_mtime
+        return found
+
+    def _entries(self, folder: str) -> dict[str, os.stat_result]:
+        """What cannot be read, or is a link to nothing, is an error: a prune must know of all."""
+        found: dict[str, os.stat_result] = {}
+        place = f"{self._folder}/{folder}"
+        with self._reaching(), _unless_absent(place):
+            for name in os.listdir(place):
+                with _unless_absent(f"{place}/{name}"):
+                    if not name.startswith(disk.PARTIAL):
+                        found[name] = os.stat(f"{place}/{name}")
         return found
 
     def delete(self, name: str) -> None:
@@ -183,3 +235,12 @@ class Folder(Writable):
         except OSError as error:
             cause = f"{error.filename or self._folder}: {error.strerror}"
             raise down(self.label, cause, "check its permissions and free space") from None
+
+
+@contextlib.contextmanager
+def _unless_absent(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError) as error:
+        if os.path.islink(path):
+            raise OSError(errno.ENOLINK, "it is a link that leads to nothing", path) from error

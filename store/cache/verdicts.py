@@ -4,11 +4,18 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from store.cache.contents import write_contents
-from store.cache.errors import CacheError
+from store.cache.errors import CacheError, unless_damaged
 from store.cache.keys import Trusted, load_signing_key
 from store.cache.offers import Offer
 from store.cache.opening import open_writable
-from store.cache.records import Outcome, SignedVerdict, create_cache, read_signed, write_signed
+from store.cache.records import (
+    Outcome,
+    SignedVerdict,
+    create_cache,
+    read_own,
+    read_signed,
+    write_signed,
+)
 from store.cache.transport import Transport
 from store.context import Context
 from store.objects.manifest import Manifest
@@ -30,7 +37,12 @@ def push_verdict(
     cache = open_writable(to or context.settings.push_to, context.settings)
     create_cache(cache)
     about = audited.path, audited.content, audited.listing
-    verdict = SignedVerdict(*about, outcome, int(time.time()), tuple(varied))
+    now = int(time.time())
+    with unless_damaged():
+        # A copy keeps the later of two verdicts, so a slow clock must not make this the earlier.
+        if last := read_own(cache, "verdicts", audited.path, signing, SignedVerdict):
+            now = max(now, last.time + 1)
+    verdict = SignedVerdict(*about, outcome, now, tuple(varied))
     write_signed(cache, "verdicts", audited.path, verdict, signing)
     write_contents(cache)
     return verdict

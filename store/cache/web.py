@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
 from derivations.addresses import Address
-from store.cache.errors import damaged, down, missing
-from store.cache.transport import Span, Transport
+from store.cache.errors import damaged, down
+from store.cache.transport import DeniedError, Span, Transport
 from store.context import Context
 from store.fetch.http import Client, NetworkError, Reply, read_up_to
 
@@ -15,9 +15,8 @@ class Web(Transport):
         super().__init__(str(address).rstrip("/"))
         self._address = address
         self._client = Client(certificates, context)
-        self._admitted = False
 
-    def read(self, name: str, limit: int) -> bytes | None:
+    def _read(self, name: str, limit: int) -> bytes | None:
         def take(reply: Reply) -> bytes:
             self.require_within(name, reply.length_remaining or 0, limit)
             data = read_up_to(reply, limit + 1)
@@ -26,7 +25,7 @@ class Web(Transport):
 
         return self._get(name, {}, take)
 
-    def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
+    def _read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes] | None:
         found: list[bytes] = []
 
         def take(reply: Reply) -> bytes:
@@ -43,8 +42,8 @@ class Web(Transport):
         while len(found) < len(spans):
             start, end = spans[len(found)]
             if self._get(name, {"Range": f"bytes={start}-{end - 1}"}, take) is None:
-                raise missing(f"{self.label}/{name}")
-        return [self.require_whole(name, *pair) for pair in zip(found, spans, strict=True)]
+                return None
+        return found
 
     def _get(
         self, name: str, headers: dict[str, str], take: Callable[[Reply], bytes]
@@ -65,12 +64,12 @@ class Web(Transport):
 
     def _is_there(self, name: str, reply: Reply) -> bool:
         if reply.status in (200, 206):
-            self._admitted = True
             return True
-        # A bucket that may not be listed says 403 for what it lacks.
-        if reply.status in (404, 410) or (reply.status == 403 and self._admitted):
+        if reply.status in (403, 404, 410):
             # Reading the error page to its end keeps the connection open.
             read_up_to(reply, 1 << 16)
+            if reply.status == 403:
+                raise DeniedError
             return False
         if reply.status == 416:
             raise damaged(f"{self.label}/{name}", "it is cut short")

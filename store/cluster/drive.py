@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import zstandard
 
-from derivations.derivation import Step
+from derivations.derivation import Step, closure
 from store.base import disk
 from store.base.units import count_text, size_text, time_text
 from store.build.costs import tasks_of
@@ -20,7 +20,7 @@ from store.build.logs import BuildError
 from store.build.options import BuildOptions, Cluster
 from store.build.policy import Budget, Policy
 from store.cache.pull import pull_paths
-from store.cache.push import push_paths
+from store.cache.push import push_builds
 from store.cluster import worker
 from store.cluster.access import with_cache
 from store.cluster.connection import Workers, connected, tasks_by_worker
@@ -29,6 +29,7 @@ from store.cluster.placement import place
 from store.cluster.shipping import pack
 from store.context import Context, thread_pools
 from store.objects.path import StorePath
+from store.objects.shippable import require_shippable_sources
 
 _TICK_SECONDS = 0.25
 _MOST_LOSSES = 3
@@ -110,10 +111,13 @@ class _Driver:
         self._failures.sum_up()
 
     def _send_inputs(self, made: dict[Step, StorePath]) -> None:
+        require_shippable_sources(list(self._tasks), self._context.reporter)
         self._packed = {step: pack(self._context, step) for step in self._tasks}
         paths = [made[need] for step in self._tasks for need in step.needs() if need in made]
         paths += [inputs for _, inputs in self._packed.values() if inputs]
-        push_paths(self._context, list({path.path: path for path in paths}.values()))
+        push_builds(
+            self._context, list({path.path: path for path in paths}.values()), closure(made)
+        )
 
     def _refresh(self) -> None:
         """Learn which workers there are, and where Dask has put each task."""

@@ -13,12 +13,11 @@ from distributed import get_worker
 
 from derivations.errors import Error
 from store.base import disk
-from store.base.disk import loosen_umask
 from store.build.costs import memory_budget
 from store.build.schedule import make_all
 from store.cache.errors import CacheError
 from store.cache.pull import pull_paths
-from store.cache.push import push_paths
+from store.cache.push import push_builds
 from store.cache.sources import pull_sources
 from store.cluster.access import key_ids, with_cache
 from store.cluster.messages import PROTOCOL, BuildRequest, Failure, Progress, Resources, Result
@@ -41,7 +40,6 @@ async def register(protocol: int, dask_worker: Any) -> tuple[Resources, str, lis
         signer, trusted = key_ids(settings)
     except Error as error:
         return f"{error.message}; {error.hint}"
-    loosen_umask()
     memory = memory_budget(settings)
     share = Resources(
         min(dask_worker.state.nthreads, settings.jobs),
@@ -89,7 +87,7 @@ def _make(context: Context, request: BuildRequest) -> None:
         pull_sources(context, [step])
         make_all(context, [step], made, request.options)
         path = made[step]
-    push_paths(context, [path])
+    push_builds(context, [path])
 
 
 class _Relay(Reporter):

@@ -27,7 +27,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key
     )
     request = request_of(args)
-    is_stack = tuple(request.names) == context.catalogue.project.packages
+    is_stack = context.catalogue.project.is_named_by(request.names)
     paths = api.realise(
         context, request, resume=args.resume, clean=args.clean, cluster=cluster, together=is_stack
     )

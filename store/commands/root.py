@@ -23,11 +23,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    if bool(args.names) == (args.action == "list") or (args.label and args.action != "add"):
+    if args.action != "add" and (args.label or bool(args.names) == (args.action == "list")):
         raise InputError(
             "usage",
             f"`store root {args.action}` does not take these arguments",
-            "write `add NAME... [--as LABEL]`, `list` or `remove LABEL...`",
+            "write `add [NAME...] [--as LABEL]`, `list` or `remove LABEL...`",
         )
     store = context.store
     if args.action == "add":

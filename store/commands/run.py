@@ -25,5 +25,4 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         args.words,
         args.model_gpu,
         replace_process=True,
-        umask=args.umask,
     )

@@ -11,7 +11,7 @@ from store.context import Context
 from store.objects.manifest import Manifest
 from store.objects.names import id_of, platform_of
 from store.objects.path import list_paths
-from store.realise.resolve import Request, resolve
+from store.realise.resolve import Request, resolve_one
 
 
 class RecipeRow(msgspec.Struct, frozen=True, rename="kebab"):
@@ -77,7 +77,7 @@ class Shown(msgspec.Struct, frozen=True):
 
 def show(context: Context, request: Request) -> Shown:
     """Describe the one name of `request`. Builds nothing."""
-    (target,) = resolve(context, request)
+    target = resolve_one(context, request)
     found, location = context.store.peek(target.path), context.store.location_of(target.path)
     shown = partial(Shown, target.name, id_of(target.path), location)
     if isinstance(target, Step):

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from derivations.addresses import Address, parse_address, split_address
 from store.base import disk
-from store.base.local_cache import cache_folder
+from store.base.local_cache import cache_folder, share_with_group
 from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError
@@ -172,6 +172,7 @@ class Downloads:
             except UnavailableError as failure:
                 failures.append(failure)
             else:
+                share_with_group(partial)
                 os.replace(partial, f"{self.folder}/{sha256}")
                 return
         if os.path.exists(partial) and not os.path.getsize(partial):

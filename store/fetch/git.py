@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from derivations.addresses import Address, redacted
 from derivations.files import file_digest
 from store.base import disk
+from store.base.local_cache import share_with_group
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for, note_use
@@ -41,6 +42,7 @@ def fetch_commit(context: Context, urls: Sequence[Address], commit: str) -> str:
             finally:
                 disk.remove_tree(work)
             disk.write_atomically(f"{archive}.blake3", file_digest(archive).encode())
+            share_with_group(archive, f"{archive}.blake3")
         note_use(archive)
     return archive
 

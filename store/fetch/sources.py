@@ -1,5 +1,6 @@
 """Unpack a source as its author meant it, and find files that only stand for their content."""
 
+import codecs
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from store.fetch.archives import unpack
 
 _APPLE_DOUBLE = b"\0\5\x16\7"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+_MACRO = b"[attr]"
 _MAX_POINTER_BYTES = 1024
 
 
@@ -50,23 +52,38 @@ def lfs_pointers(folder: str, on_host: Mapping[str, str] | None = None) -> list[
 
 def _is_for_lfs(file: str, top: str) -> bool:
     """Whether a .gitattributes says so, from beside `file` up to `top` or its checkout's top."""
+    found: dict[Path, list[list[bytes]]] = {}
     for folder in Path(file).parents:
-        if (attributes := folder / ".gitattributes").is_file():
-            lines = (line.split() for line in attributes.read_bytes().splitlines())
-            # The last line that speaks of the filter decides.
-            given = [
-                words[0] if b"filter=lfs" in words else b"!" + words[0]
-                for words in lines
-                if any(re.match(rb"[-!]?filter\b", word) for word in words[1:])
-                and not words[0].startswith(b"#")
-            ]
-            if (
-                excludes := Patterns(given).excludes(os.path.relpath(file, folder), False)
-            ) is not None:
-                return excludes
+        attributes_file = folder / ".gitattributes"
+        text = attributes_file.read_bytes() if attributes_file.is_file() else b""
+        lines = map(bytes.split, text.removeprefix(codecs.BOM_UTF8).splitlines())
+        found[folder] = [words for words in lines if words and not words[0].startswith(b"#")]
         if folder == Path(top) or (folder / ".git").exists():
             break
+    # Only the file at the top can define macros.
+    macros = {w[0].removeprefix(_MACRO): w[1:] for w in found[folder] if w[0].startswith(_MACRO)}
+    for folder, rows in found.items():
+        # The last line that speaks of the filter decides.
+        given = [
+            pattern if named == b"filter=lfs" else b"!" + pattern
+            for pattern, *attributes in rows
+            if not pattern.startswith(_MACRO) and (named := _filter_among(attributes, macros))
+        ]
+        if (excludes := Patterns(given).excludes(os.path.relpath(file, folder), False)) is not None:
+            return excludes
     return False
+
+
+def _filter_among(attributes: Sequence[bytes], macros: Mapping[bytes, Sequence[bytes]]) -> bytes:
+    """The attribute that has the last word on the filter, also through macros. Empty if none."""
+    pending, expanded = list(attributes), set()
+    while pending:
+        if re.match(rb"[-!]?filter(=|$)", word := pending.pop()):
+            return word
+        if word not in expanded:
+            expanded.add(word)
+            pending += macros.get(word, ())
+    return b""
 
 
 def refuse_pointers(folder: str, pointers: Sequence[str], recipe_path: str) -> None:

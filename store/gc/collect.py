@@ -224,7 +224,8 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
     busy = {id_of(name) for name in held}
     present = {id_of(path.path) for path in list_paths(store.root)}
     present |= {id_of(entry.name) for entry in entries(f"{store.state}/views")}
-    for folder, wanted in (("locks", busy), ("used", busy | present)):
+    live = busy | present
+    for folder, wanted in (("locks", busy), ("used", live), ("untracked", live)):
         for entry in entries(f"{store.state}/{folder}"):
             if re.fullmatch("[0-9a-f]{32}", entry.name) and entry.name not in wanted:
                 os.unlink(entry.path)

@@ -14,8 +14,9 @@ from store.context import Context
 from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.names import id_of
+from store.objects.path import StorePath
 from store.objects.proof import names_in
-from store.realise.resolve import Request, existing
+from store.realise.resolve import Request, existing, owner_of
 
 FORMAT = 1
 
@@ -28,13 +29,24 @@ class Root(msgspec.Struct, frozen=True):
 
 
 def add_roots(context: Context, request: Request, label: str = "") -> list[Root]:
-    """One root for each path or, with `label`, one for all, in place of an earlier such root."""
+    """One root for each path or, with `label`, one for all, in place of an earlier such root.
+
+    With no names, the project's packages get one root, whose default label is the project's name.
+    """
+    if not request.names:
+        project = context.catalogue.project
+        if not project.packages:
+            raise InputError("usage", "there is nothing to keep", "name a package, or a store path")
+        request, label = (
+            msgspec.structs.replace(request, names=project.packages),
+            label or project.title,
+        )
     store, paths = context.store, existing(context, request)
     store.require_writable()
     if label:
         groups = {check_label(label, "a root"): paths}
     else:
-        groups = {f"{path.name}@{os.path.basename(path.path)}": [path] for path in paths}
+        groups = {_own_label(context, path): [path] for path in paths}
     roots = [
         Root(FORMAT, name, tuple(dict.fromkeys(path.path for path in group)), int(time.time()))
         for name, group in groups.items()
@@ -42,6 +54,12 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
     for root in roots:
         write_record(_file(store, root.label), root)
     return roots
+
+
+def _own_label(context: Context, path: StorePath) -> str:
+    """`NAME@VERSION-ID`, after `PROJECT:` if the recipe is a project's own."""
+    label, project = f"{path.name}@{os.path.basename(path.path)}", owner_of(context, path.name)
+    return f"{project}:{label}" if project else label
 
 
 def list_roots(context: Context) -> list[Root]:
@@ -64,13 +82,13 @@ def list_roots(context: Context) -> list[Root]:
 def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
     """A name is a label. A root with no label of its own also goes by NAME, NAME@VERSION or path.
 
-    If any name matches nothing, nothing is removed.
+    A project's name stands for all its roots. If any name matches nothing, nothing is removed.
     """
     context.store.require_writable()
     roots, chosen = list_roots(context), dict[str, Root]()
     for name in names:
-        labelled = [root for root in roots if root.label == name]
-        if not (found := labelled or [root for root in roots if _goes_by(root, name)]):
+        labelled = [root for root in roots if name in (root.label, _project_of(root))]
+        if not (found := labelled or _of_package(context, roots, name)):
             hint = suggest(name, (root.label for root in roots), "see `store root list`")
             raise InputError("unknown-root", f"there is no root named {name}", hint)
         chosen |= {root.label: root for root in found}
@@ -79,10 +97,25 @@ def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
     return list(chosen.values())
 
 
+def _of_package(context: Context, roots: Sequence[Root], name: str) -> list[Root]:
+    """The roots that go by `name`, but not those of another project than the present one."""
+    found = [root for root in roots if _goes_by(root, name)]
+    if own := owner_of(context, name.partition("@")[0]):
+        return [root for root in found if _project_of(root) in ("", own)]
+    if len(projects := sorted({_project_of(root) for root in found} - {""})) > 1:
+        problem = f"the projects {' and '.join(projects)} each have a root of their own {name}"
+        raise InputError("ambiguous", problem, "give the project's name, or the root's label")
+    return found
+
+
+def _project_of(root: Root) -> str:
+    return root.label.rpartition(":")[0]
+
+
 def _goes_by(root: Root, name: str) -> bool:
-    if "@" not in root.label:
+    if "@" not in (label := root.label.rpartition(":")[2]):
         return False
-    names = (root.label.partition("@")[0], root.label.removesuffix(f"-{id_of(root.label)}"))
+    names = (label.partition("@")[0], label.removesuffix(f"-{id_of(label)}"))
     return name in names or f"/{name.rstrip('/')}".endswith(f"/{root.paths[0]}")
 
 

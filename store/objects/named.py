@@ -1,7 +1,7 @@
 """Store paths that go by their name with no recipe: those pulled, added, or in an area."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -24,22 +24,36 @@ class _Pulled(msgspec.Struct):
     format: int = FORMAT
     asked: list[str] = []
     needed: list[str] = []
+    # If the name is a project's: the packages of the release that was pulled last.
+    project: list[str] = []
 
 
-def record_pulled(store: Store, roots: Sequence[StorePath]) -> None:
-    """Let the names of `roots` and of their closure mean these paths from now on."""
-    asked, directory = {root.path for root in roots}, f"{store.state}/names"
+def record_pulled(store: Store, pulled: Mapping[str, Sequence[StorePath]]) -> None:
+    """Let the names that were asked for, and those of their closure, mean these paths."""
+    roots = {path.path: path for paths in pulled.values() for path in paths}
+    directory = f"{store.state}/names"
     with disk.locked(f"{store.state}/locks/names"):
         os.makedirs(directory, exist_ok=True)
         # Once, and not for each record as `write_record` would: it lists the directory.
         disk.clear_partials(directory)
-        for path in store.closure(roots):
-            record = _read(store, path.name)
-            paths = record.asked if path.path in asked else record.needed
-            if paths[:1] != [path.path]:
+        for path in store.closure(roots.values()):
+            record, is_asked = _read(store, path.name), path.path in roots
+            paths = record.asked if is_asked else record.needed
+            if paths[:1] != [path.path] or (is_asked and record.project):
                 paths[:] = [path.path, *(p for p in paths if p != path.path and store.peek(p))]
+                record.project = [] if is_asked else record.project
                 disk.write_atomically(_file(store, path.name), encode_record(record))
+        for name, packages in pulled.items():
+            if "/" not in name and [path.name for path in packages] != [name.partition("@")[0]]:
+                record = _read(store, name)
+                record.project = [path.path for path in packages]
+                disk.write_atomically(_file(store, name), encode_record(record))
         disk.sync_folder(directory)
+
+
+def pulled_project(store: Store, name: str) -> list[str]:
+    """The relative paths of the project `name`, if one was pulled by that name."""
+    return _read(store, name).project
 
 
 def named_path(store: Store, name: str, platform: str = "") -> StorePath | None:

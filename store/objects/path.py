@@ -213,16 +213,3 @@ def path_at(folder: str) -> StorePath | None:
     real = os.path.realpath(folder)
     relative = store_path_in(real)
     return path_below(real.removesuffix(f"/{relative}"), relative) if relative else None
-
-
-def require_clean(closure: Sequence[StorePath], action: str) -> None:
-    """Raises StoreError if one was touched by hand, or built from or on a development checkout."""
-    for path in closure:
-        if path.manifest.provenance.touched:
-            hint = "put the change in the recipe, and build it again from the start"
-            how = "touched by hand"
-            if path.manifest.derivation.develop:
-                hint = f"put the change in its source, and run `store develop {path.name} --stop`"
-                how = "built from a development checkout"
-            problem = f"{path.location} was {how}, so it cannot be {action} as a clean build"
-            raise StoreError("touched", problem, hint)

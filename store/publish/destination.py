@@ -1,7 +1,9 @@
 """Where an area lies, and taking turns to change it."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 from derivations.errors import require_utf8
@@ -85,14 +87,25 @@ class Destination:
         return OnCvmfs("/".join(prefix.split("/")[3:])) if prefix.startswith("/cvmfs/") else None
 
     def change(self, plan: Callable[[str], AnyChange], dry_run: bool = False) -> AnyChange:
-        """`plan(folder)` only reads. It runs before we wait for our turn, and again in it."""
-        if (change := plan(self.published)).is_empty or dry_run:
-            return change
-        cause = f"another command is changing {self.folder}"
-        with disk.locked(f"{self.folder}/{LOCK_FILE}", waiting=lambda: self._timeout.wait(cause)):
+        """`plan(folder)` only reads. It runs beside other readers, and again in our turn."""
+        with self._turn(to_write=False):
+            if (change := plan(self.published)).is_empty or dry_run:
+                return change
+        with self._turn(to_write=True):
             if not (change := plan(self.folder)).is_empty:
                 change.apply(Editor(self.folder, durable=True))
         return change
+
+    @contextlib.contextmanager
+    def _turn(self, to_write: bool) -> Iterator[None]:
+        """Wait until nobody is changing this area or a reference area, and keep it so."""
+        with contextlib.ExitStack() as locks:
+            # All take the locks in one order, so that no two wait for each other.
+            for folder in sorted({self.folder, *self.context.store.areas}):
+                lock = disk.locked if to_write and folder == self.folder else disk.locked_to_read
+                waiting = partial(self._timeout.wait, f"another command is changing {folder}")
+                locks.enter_context(lock(f"{folder}/{LOCK_FILE}", waiting=waiting))
+            yield
 
 
 def check_prefix(prefix: str) -> None:

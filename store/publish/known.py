@@ -11,7 +11,6 @@ import msgspec
 from derivations import canonical
 from derivations.errors import InputError
 from store.base import disk
-from store.base.folders import entries
 from store.base.records import read_record, write_record
 from store.errors import StoreError
 from store.objects.area import RECORD_FILE, VERSIONS, Area, Release, read_area
@@ -61,13 +60,28 @@ def describe_loss(release: Release) -> str:
     return f"{release.label} was published and has gone; publish it again, or retire {name}"
 
 
-def areas_below(top: str, depth: int = SEARCH_DEPTH) -> Iterator[Area]:
-    """The areas in `top` and in its directories, `depth` deep. Follows no link."""
-    if area := _readable(top):
+def areas_below(top: str, forgotten: Collection[str], depth: int = SEARCH_DEPTH) -> Iterator[Area]:
+    """The areas in `top` and in its directories, `depth` deep. Follows no link.
+
+    Raises StoreError for a directory or an area that cannot be read.
+    """
+    if top in forgotten:
+        return
+    with _needed_as_proof(top):
+        area, below = read_area(top), list(os.scandir(top)) if depth else []
+    if area:
         yield area
-    for entry in entries(top) if depth else ():
+    for entry in below:
         if entry.is_dir(follow_symlinks=False) and not _HOLDS_NO_AREA.fullmatch(entry.name):
-            yield from areas_below(entry.path, depth - 1)
+            yield from areas_below(entry.path, forgotten, depth - 1)
+
+
+def areas_beside(folder: str, forgotten: Collection[str]) -> Iterator[Area]:
+    """The areas in the directory that holds `folder`, as far as this user may look there."""
+    parent = os.path.dirname(folder)
+    for record in glob.glob(f"*/{RECORD_FILE}", root_dir=parent):
+        other = os.path.join(parent, record.removesuffix(f"/{RECORD_FILE}"))
+        yield from areas_below(other, forgotten, depth=0)
 
 
 def forget(store: Store, folders: Collection[str]) -> None:
@@ -79,18 +93,22 @@ def forget(store: Store, folders: Collection[str]) -> None:
 def known_areas(
     store: Store, named: Sequence[str], forgotten: Collection[str] = ()
 ) -> Iterator[tuple[Area, bool]]:
-    """Each with whether it could be read just now. `named` are areas, or directories of areas."""
+    """Each with whether it is there just now. `named` are areas, or directories of areas.
+
+    Raises StoreError for one that is there and cannot be read.
+    """
     for known in _remembered(store):
         if known.folder not in forgotten and known.area.prefix not in forgotten:
-            live = list(filter(None, map(_readable, {known.folder, known.area.prefix})))
+            places = sorted({known.folder, known.area.prefix})
+            live = [area for place in places for area in areas_below(place, (), depth=0)]
             yield from [(area, True) for area in live] or [(known.area, False)]
-    folders = list(store.areas)
+    for folder in store.areas:
+        yield from ((area, True) for area in areas_below(folder, forgotten, depth=0))
     for folder in named:
-        below = glob.glob(f"{glob.escape(folder)}/*/{RECORD_FILE}")
-        if not below and not read_area(folder):
+        places = [folder, *(entry.path for entry in _listed(folder))]
+        if not (found := [area for place in places for area in areas_below(place, (), depth=0)]):
             raise InputError("no-area", f"{folder} is no area and holds none", "fix --used-by")
-        folders += [folder, *(file.removesuffix(f"/{RECORD_FILE}") for file in below)]
-    yield from ((area, True) for area in map(read_area, folders) if area)
+        yield from ((area, True) for area in found)
 
 
 def _lost(known: Known, area: Area) -> list[Release]:
@@ -100,15 +118,32 @@ def _lost(known: Known, area: Area) -> list[Release]:
     return [r for r in (*known.lost, *known.area.releases) if r.identity not in accounted]
 
 
-def _readable(folder: str) -> Area | None:
-    with contextlib.suppress(StoreError, OSError):
-        return read_area(folder)
-    return None
+@contextlib.contextmanager
+def _needed_as_proof(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except (StoreError, OSError) as error:
+        cause = error.message if isinstance(error, StoreError) else str(error)
+        raise StoreError(
+            "unreadable-area",
+            f"it is not known whether an area at {folder} uses this one: {cause}",
+            f"nothing was changed; make it readable, or if it does not, add --forget {folder}",
+        ) from None
+
+
+def _listed(folder: str) -> list["os.DirEntry[str]"]:
+    """A directory that is absent is empty, and one that cannot be read raises."""
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def _remembered(store: Store) -> list[Known]:
-    patterns = {f"{glob.escape(state)}/areas/*.json" for state in (store.state, store.own_state)}
-    return list(filter(None, (_read(file) for p in patterns for file in glob.glob(p))))
+    listed = (e for state in {store.state, store.own_state} for e in _listed(f"{state}/areas"))
+    return list(
+        filter(None, (_read(entry.path) for entry in listed if entry.name.endswith(".json")))
+    )
 
 
 def _read(file: str) -> Known | None:

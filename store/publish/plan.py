@@ -9,6 +9,7 @@ from functools import cached_property, partial
 import msgspec
 
 from derivations import canonical
+from derivations.derivation import Step
 from store.base import disk
 from store.base.records import encode_record
 from store.base.units import size_text
@@ -44,11 +45,15 @@ _VIEW_LAYOUT = 2
 
 
 class Wanted(msgspec.Struct, frozen=True):
-    """The closures of `roots` and `tools`, and if `view` has a name, a view over the first."""
+    """The closures of `roots` and `tools`, and if `view` has a name, a view over the first.
+
+    `steps` are what the recipes now say of those paths, as far as they were named by recipes.
+    """
 
     roots: Sequence[StorePath]
     view: str = ""
     tools: Sequence[StorePath] = ()
+    steps: Sequence[Step] = ()
 
 
 class Plan:
@@ -147,7 +152,9 @@ class Plan:
         groups = {self.key: wanted.roots} if wanted.view else {r.path: [r] for r in wanted.roots}
         for key, roots in groups.items():
             used = _joined(needs(self.placed, [*wanted.tools, *roots], self._areas), shared)
-            published, at = int(time.time()), len(releases)
+            # A slow clock must not make the version that this one replaces look old.
+            published = max([int(time.time()), *(release.published for release in releases)])
+            at = len(releases)
             if old := next((r for r in releases if (r.view, r.key) == (wanted.view, key)), None):
                 used = _joined(old.places(self.prefix), used)
                 # Going back to an earlier version makes it the newest again.

@@ -30,6 +30,7 @@ from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script, with_digest
 from store.publish.known import (
     areas_below,
+    areas_beside,
     forget,
     is_known,
     known_areas,
@@ -96,8 +97,13 @@ def retire(
             # In this repository, what is not there has been retired.
             if is_live or not (top and user.prefix.startswith(f"{top}/")):
                 _require_unused(plan, user, is_live)
-        for user in areas_below(cvmfs.root) if cvmfs and top and not plan.is_empty else ():
-            _require_unused(plan, user, is_live=True)
+        if not plan.is_empty:
+            near = areas_beside(destination.folder, forgotten)
+            if cvmfs and top:
+                shown = {cvmfs.root + folder.removeprefix(top) for folder in forgotten}
+                near = areas_below(cvmfs.root, shown)
+            for user in near:
+                _require_unused(plan, user, is_live=True)
         if plan.ends_area and not dry_run:
             remember(store, destination.folder, old)
         return plan
@@ -136,6 +142,7 @@ class _Retirement:
             *order,
             *{path for release in going for path in release.paths} - kept - set(order),
         ]
+        _require_views_recorded(folder, old)
         for name in self.names:
             for found in _foreign(folder, name):
                 raise StoreError(
@@ -160,6 +167,21 @@ class _Retirement:
             editor.remove_area()
         else:
             editor.put_file(RECORD_FILE, encode_record(self.area))
+
+
+def _require_views_recorded(folder: str, area: Area) -> None:
+    """A record that was restored from a backup does not know what the later views use."""
+    recorded = {(release.view, release.key) for release in area.releases}
+    views = os.listdir(f"{folder}/{VIEWS}") if os.path.isdir(f"{folder}/{VIEWS}") else []
+    for view in sorted(views):
+        key = current_key(folder, view)
+        if key and (view, key) not in recorded and os.path.isdir(f"{folder}/{VERSIONS}/{key}"):
+            raise StoreError(
+                "outdated-record",
+                f"{area.prefix}/{RECORD_FILE} lacks the version that {VIEWS}/{view} leads to, "
+                "so it is not known what that uses",
+                "nothing was changed; publish that view again, or delete its link",
+            )
 
 
 def _foreign(folder: str, name: str) -> Iterator[str]:
@@ -198,12 +220,14 @@ def _chosen(folder: str, area: Area, selection: Selection) -> list[Release]:
     if not selection.has_limit:
         return named
 
+    age = selection.older_than
+
     def is_due(release: Release) -> bool:
         later = area.releases[area.releases.index(release) + 1 :]
         newer = [other for other in later if other.view == release.view]
         return (
             len(newer) >= max(selection.keep or 1, 1)
-            and time.time() - newer[0].published >= (selection.older_than or 0)
+            and (not age or time.time() - newer[0].published >= age)
             # After a killed publish, the link may not have moved on yet.
             and current_key(folder, release.view) != release.key
         )
@@ -229,6 +253,12 @@ def _amounts(path: StorePath) -> tuple[int, int, int]:
 
 def _require_unused(plan: _Retirement, user: Area, is_live: bool) -> None:
     retired = plan.retired
+    if not is_live and plan.names and retired.area in user.baselines:
+        raise StoreError(
+            "baseline-in-use",
+            f"the area {user.prefix} rests on {retired.area}, and is not there to say what it uses",
+            f"nothing was changed; mount it, or if it is gone, add --forget {user.prefix}",
+        )
     for release in user.releases:
         if used := sorted(
             set(release.baselines.get(retired.area, ())) & set(plan.names), reverse=True
@@ -237,7 +267,5 @@ def _require_unused(plan: _Retirement, user: Area, is_live: bool) -> None:
             raise StoreError(
                 "baseline-in-use",
                 f"{release.label} in the area {user.prefix} uses {used[0]}{more} of {retired.area}",
-                "nothing was changed; retire that first"
-                if is_live
-                else f"that area can't be read here; if it is gone, add --forget {user.prefix}",
+                "nothing was changed; retire that first",
             )

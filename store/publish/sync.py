@@ -5,14 +5,17 @@ with Context() as context:
     publish(Destination(context, "/srv/area"), Wanted(roots, view="torch"))
 """
 
+import os
 import posixpath
+import stat
 
 from derivations.tree import Entry, Tree
+from store.base import disk
 from store.base.labels import check_label
 from store.export.profiles import tool_file_warnings
 from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
 from store.objects.generated import TreePlan, listing
-from store.objects.path import require_clean
+from store.objects.shippable import require_shippable
 from store.publish.destination import Destination, OnCvmfs
 from store.publish.hazards import Hazards, meant_links, outer_catalogs
 from store.publish.known import SEARCH_DEPTH, describe_loss, lost_releases, remember
@@ -21,13 +24,16 @@ from store.publish.plan import Wanted as Wanted
 from store.publish.report import Published
 from store.views.backends import omissions, split_by_backend
 
+_FOR_OTHERS = stat.S_IROTH | stat.S_IXOTH
+
 
 def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> Published:
     """Write what is missing, and nothing if all is there. Any failure can be met by a rerun."""
     context, layouts, warned = destination.context, dict[str, TreePlan](), set[str]()
     if wanted.view:
         check_label(wanted.view, "a view")
-    require_clean(context.store.closure([*wanted.roots, *wanted.tools]), "published")
+    closure = context.store.closure([*wanted.roots, *wanted.tools])
+    require_shippable(context.store, closure, wanted.steps, "published")
 
     def make_plan(folder: str) -> Plan:
         plan = Plan(destination, folder, wanted, layouts)
@@ -35,6 +41,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
         if plan.layout:
             members = destination.context.store.closure(wanted.roots)
             warnings += omissions(wanted.roots, split_by_backend(wanted.roots, members))
+        warnings += _reasons_it_is_closed(plan)
         if plan.on_cvmfs and not plan.is_empty:
             warnings += _check_for_cvmfs(plan, plan.on_cvmfs, wanted.view)
         for warning in warnings:
@@ -55,6 +62,20 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
         wanted.view and f"{plan.prefix}/{VIEWS}/{wanted.view}",
         plan.packages,
     )
+
+
+def _reasons_it_is_closed(plan: Plan) -> list[str]:
+    """A warning if other users will not be able to read what `plan` writes."""
+    if plan.is_empty:
+        return []
+    if (mask := disk.umask()) & _FOR_OTHERS:
+        return [
+            f"your umask is {mask:03o}, so others cannot read what this writes to {plan.prefix}; "
+            "to let all users read an area, publish it with the umask 022"
+        ]
+    if os.path.isdir(plan.folder) and ~os.stat(plan.folder).st_mode & _FOR_OTHERS:
+        return [f"others cannot read {plan.prefix}; `chmod -R a+rX` opens it to all users"]
+    return []
 
 
 def _check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:

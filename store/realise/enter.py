@@ -23,7 +23,7 @@ from store.build.schedule import provide_bubblewrap
 from store.context import Context
 from store.objects.sites import sandbox_prefix
 from store.realise.realise import realise, realise_targets
-from store.realise.resolve import Request, resolve
+from store.realise.resolve import Request, resolve_one
 
 
 def shell(
@@ -37,7 +37,7 @@ def shell(
 
     `tools` name more packages to have there, such as a debugger. The build's own files win.
     """
-    (step,) = resolve(context, request)
+    step = resolve_one(context, request)
     if not isinstance(step, Step):
         raise InputError(
             "usage", f"{request.names[0]} is a store path, and has no build", "name a recipe"

@@ -10,7 +10,7 @@ from derivations.errors import InputError, suggest
 from derivations.plan import plan
 from store.context import Context
 from store.errors import StoreError
-from store.objects.named import named_path
+from store.objects.named import named_path, pulled_project
 from store.objects.names import store_path_in
 from store.objects.path import StorePath, list_paths
 
@@ -30,7 +30,11 @@ class Request(msgspec.Struct, frozen=True):
 
 
 def resolve(context: Context, request: Request) -> list[Resolved]:
-    """A step for each name of a recipe, and a store path for each other name. Writes nothing."""
+    """A step for each name of a recipe, and a store path for each other name. Writes nothing.
+
+    The name of a project that was pulled gives a store path for each of its packages.
+    """
+    request = _with_projects_expanded(context, request)
     found: dict[str, Resolved] = {}
     for name in request.names:
         if path := _named_path(context, name, request.platform):
@@ -46,6 +50,23 @@ def resolve(context: Context, request: Request) -> list[Resolved]:
     return [found[name] for name in request.names]
 
 
+def _with_projects_expanded(context: Context, request: Request) -> Request:
+    names: list[str] = []
+    for name in request.names:
+        is_free = "/" not in name and not context.catalogue.has(name.partition("@")[0])
+        names += (is_free and pulled_project(context.store, name)) or [name]
+    return msgspec.structs.replace(request, names=names)
+
+
+def resolve_one(context: Context, request: Request) -> Resolved:
+    """For a command that takes one package. Raises InputError for a project of several."""
+    first, *more = targets = resolve(context, request)
+    if more:
+        hint = f"give one of {', '.join(target.name for target in targets)}"
+        raise InputError("usage", f"{request.names[0]} is a project of several packages", hint)
+    return first
+
+
 def _needs_others(path: Resolved) -> bool:
     return isinstance(path, StorePath) and bool(path.manifest.references)
 
@@ -58,6 +79,7 @@ def all_steps(context: Context, request: Request) -> list[Step]:
 
 def existing(context: Context, request: Request) -> list[StorePath]:
     """The paths, which must have been realised."""
+    request = _with_projects_expanded(context, request)
     targets = zip(request.names, resolve(context, request), strict=True)
     return [require_path(context, target, name) for name, target in targets]
 
@@ -95,6 +117,14 @@ def log_files(context: Context, request: Request) -> list[str]:
             )
         files.append(file)
     return files
+
+
+def owner_of(context: Context, name: str) -> str:
+    """The project's title if `name` is one of its own recipes, and else ""."""
+    catalogue = context.catalogue
+    folders = tuple(f"{folder}/" for folder in catalogue.project.recipes)
+    is_own = folders and catalogue.has(name) and catalogue.recipe(name).path.startswith(folders)
+    return catalogue.project.title if is_own else ""
 
 
 def names_folder(context: Context, name: str) -> bool:

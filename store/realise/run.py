@@ -24,12 +24,10 @@ def run(
     model_gpu: str = "",
     *,
     replace_process: bool = False,
-    umask: int = -1,
 ) -> int:
     """Realise the names, run `command`, and return its exit status.
 
-    With `replace_process`, the command takes the place of this process instead. It gets `umask`,
-    unless that is negative.
+    With `replace_process`, the command takes the place of this process instead.
     """
     if not command:
         raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
@@ -50,13 +48,11 @@ def run(
         if not replace_process:
             import subprocess
 
-            return subprocess.call(words, env=variables, umask=umask)
+            return subprocess.call(words, env=variables)
         context.store.hold_through_exec()
         # Python ignores these, and the command would inherit that.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
-        if umask >= 0:
-            os.umask(umask)
         os.execvpe(words[0], words, variables)
     except OSError as error:
         hint = "name the package that has it before the --"

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import random
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -12,8 +14,11 @@ from derivations.inputs import read_folder
 from derivations.tree import content_digest
 from store import api
 from store.build.add import add_tree
+from store.cache.keys import generate_key
 from store.objects.path import list_paths
 from tests.support.driver import Driver, opened, write_files
+
+DAY = 86400
 
 
 class Site(Driver):
@@ -44,6 +49,12 @@ class Site(Driver):
         assert opened(done.paths[0]).manifest == path.manifest
         return done
 
+    def pull_name(self, name, url="", trust=(), platform=""):
+        """The relative path that `name` gives."""
+        request = api.Request([name], platform)
+        (location,) = call(self, api.pull, request, [url or self.url], trust=trust).paths
+        return opened(location).path
+
     @contextlib.contextmanager
     def refusing(self, reason, match=""):
         """The block fails for this reason, and leaves the store's paths as they were."""
@@ -54,6 +65,38 @@ class Site(Driver):
         assert caught.value.hint
         assert [path.path for path in list_paths(str(self.root))] == before
         assert not list(self.root.glob(".store/work/*"))
+
+
+def call(site, function, *arguments, trust=(), **options):
+    with site.context() as context:
+        keys = [f"{key}.pub" for key in trust or [site.key]]
+        return function(context, *arguments, trust=keys, **options)
+
+
+def prune(site, url="", dry_run=False, **retention):
+    retention = api.Retention(**retention)
+    return call(site, api.cache_prune, url or site.url, retention, dry_run=dry_run)
+
+
+def problems(site, url="", *names, **options):
+    done = call(site, api.cache_verify, url or site.url, names, **options)
+    return sorted({problem.reason for problem in done.problems})
+
+
+def new_key(tmp_path, name="new"):
+    generate_key(file := str(tmp_path / name))
+    return file
+
+
+@contextlib.contextmanager
+def clock(seconds):
+    """In the block, this process's clock is wrong by so much."""
+    now, now_ns = time.time, time.time_ns
+    with (
+        mock.patch("time.time", lambda: now() + seconds),
+        mock.patch("time.time_ns", lambda: now_ns() + int(seconds) * 10**9),
+    ):
+        yield
 
 
 def content_on_disk(location):

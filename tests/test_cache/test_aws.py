@@ -73,3 +73,14 @@ def test_the_metadata_service_is_asked_only_on_request(bucket, monkeypatch):
     assert sent(bucket, bucket.address)["Authorization"] is None
     assert (asked, len(bucket.requests)) == ([], 1)
     assert "=role/" in sent(bucket, f"{bucket.address}&credentials=instance")["Authorization"]
+
+
+@pytest.mark.parametrize("status", [301, 400])
+def test_a_bucket_is_followed_to_its_region(bucket, status):
+    def answer(path, headers):
+        if "/eu-north-1/s3/" in (headers["Authorization"] or ""):
+            return b"data"
+        return status, {"x-amz-bucket-region": "eu-north-1"}
+
+    bucket.answer = answer
+    assert "/eu-north-1/s3/" in sent(bucket, bucket.address)["Authorization"]

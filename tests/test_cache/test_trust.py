@@ -135,7 +135,7 @@ def test_a_signature_holds_only_for_those_bytes_under_that_name(here, there, fol
 def test_newer_garbled_and_endless_objects_are_refused(here, there, folder, http, name):
     here.push(path := here.add({"a": "text"}))
     (file,) = folder.glob(name)
-    file.write_text(json.dumps({"format": 2}))
+    file.write_text(json.dumps({"format": 3}))
     with there.refusing("newer-format"):
         there.pull(path)
     with here.refusing("newer-format"):

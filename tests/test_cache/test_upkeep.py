@@ -13,27 +13,21 @@ import pytest
 from derivations.errors import Error
 from store import api
 from store.cache import leases
-from store.cache.keys import generate_key
 from store.cache.opening import open_writable
 from store.cache.verdicts import push_verdict
 from store.settings import Settings
-from tests.support.caches import Site, flip_byte, noise, packs_in
-
-
-def call(site, function, *arguments, trust=(), **options):
-    with site.context() as context:
-        keys = [f"{key}.pub" for key in trust or [site.key]]
-        return function(context, *arguments, trust=keys, **options)
-
-
-def prune(site, url="", dry_run=False, **retention):
-    retention = api.Retention(**retention)
-    return call(site, api.cache_prune, url or site.url, retention, dry_run=dry_run)
-
-
-def problems(site, url="", *names, **options):
-    done = call(site, api.cache_verify, url or site.url, names, **options)
-    return sorted({problem.reason for problem in done.problems})
+from tests.support.caches import (
+    DAY,
+    Site,
+    call,
+    clock,
+    flip_byte,
+    new_key,
+    noise,
+    packs_in,
+    problems,
+    prune,
+)
 
 
 def revisions(site, count, url=""):
@@ -50,11 +44,6 @@ def size_of(folder):
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
 
 
-def new_key(tmp_path, name="new"):
-    generate_key(file := str(tmp_path / name))
-    return file
-
-
 def test_a_prune_keeps_the_last_and_the_named_and_repacks_them(here, sites, folder, tmp_path):
     paths = revisions(here, 12)
     before = sorted(folder.rglob("*"))
@@ -67,20 +56,21 @@ def test_a_prune_keeps_the_last_and_the_named_and_repacks_them(here, sites, fold
     for path in kept:
         here.push(path, str(tmp_path / "fresh"))
         sites().pull(path)
-    assert size_of(folder) < 1.1 * size_of(tmp_path / "fresh")
-    assert problems(here) == [] and len(os.listdir(folder / "names")) == 4
+    assert size_of(folder) - size_of(folder / "history") < 1.1 * size_of(tmp_path / "fresh")
+    assert problems(here) == []
     assert prune(here, **options).freed == 0
     assert here.push(paths[-1]).bytes_sent == 0
     assert here.push(paths[0]).moved
     sites().pull(paths[0])
 
 
-def test_by_default_a_prune_keeps_thirty_days_and_each_names_last_push(here, folder):
-    old, recent, last = revisions(here, 3)
-    here.push(other := here.add({"a": "text"}, "other"))
-    for path in (old, other):
-        (stamp,) = (folder / "pushes" / path.path).iterdir()
-        stamp.rename(stamp.with_name(str(time.time_ns() - 31 * 86400 * 10**9)))
+def test_by_default_a_prune_keeps_thirty_days_and_each_names_last_push(here):
+    old, recent, last = (here.add({"a": text}) for text in "123")
+    with clock(-31 * DAY):
+        here.push(old)
+        here.push(other := here.add({"a": "text"}, "other"))
+    here.push(recent)
+    here.push(last)
     assert prune(here).removed == [old.path]
     assert prune(here, older_than=0, drop=["other"]).removed == sorted([recent.path, other.path])
     assert [row.path for row in call(here, api.cache_list, here.url)] == [last.path]
@@ -155,19 +145,18 @@ def test_a_copy_keeps_signatures_names_verdicts_and_order(here, sites, http, s3,
     there.pull(paths[3], s3.url)
 
 
-def test_a_new_key_strands_nobody_and_moves_no_name(here, sites, folder, tmp_path):
+def test_a_new_key_strands_nobody_and_a_repair_moves_no_name(here, sites, tmp_path):
     old, new = revisions(here, 2)
     key = new_key(tmp_path)
-    for _ in range(2):
-        here.push(old, key=key)
     here.push(old, repair=True)
-    assert (folder / "names/data").read_text().strip() == new.path
+    here.push(old, key=key, repair=True)
+    assert sites().pull_name("data", trust=[key, here.key]) == new.path
     assert call(here, api.cache_copy, here.url, here.url, key=key).copied == [new.path]
     assert prune(here, keep=1).removed == [old.path]
     for trusted in (key, here.key):
-        sites().pull(new, trust=[trusted])
+        assert sites().pull_name("data", trust=[trusted]) == new.path
     here.push(old)
-    assert (folder / "names/data").read_text().strip() == old.path
+    assert sites().pull_name("data") == old.path
 
 
 def test_a_repair_with_a_new_key_serves_users_of_the_old_one(here, there, folder, tmp_path):

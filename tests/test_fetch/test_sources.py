@@ -1,5 +1,6 @@
 """What a build finds of each kind of source."""
 
+import contextlib
 import hashlib
 import os
 
@@ -16,7 +17,7 @@ from store.cache.transport import Folder
 from store.errors import StoreError
 from store.realise.resolve import resolve
 from tests.support.archives import tar_of, zip_of
-from tests.support.driver import write_files
+from tests.support.driver import output_of, write_files
 from tests.test_fetch.test_git import commit
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'1' * 64}\nsize 7\n"
@@ -112,6 +113,24 @@ def test_an_lfs_pointer_is_refused_unless_it_is_replaced_or_left_out(staged, tmp
     write_files(tmp_path, {"a.bin": "content"})
     assert staged(source, 'path = "../a.bin", into = "d"') == set(files)
     assert staged(f'{source}, exclude = ["*.bin"]') == {".gitattributes", "example"}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "is_lfs"),
+    [
+        ("[attr]lfs filter=lfs -text\n*.bin lfs", True),
+        ("*.bin big\n[attr]big lfs big\n[attr]lfs filter=lfs", True),
+        ("[attr]lfs filter=lfs\n*.bin lfs -filter", False),
+        ("[attr]lfs filter=lfs\n*.bin -lfs", False),
+        ("*.bin filter=lfs filter=other", False),
+    ],
+)
+def test_macros_give_a_file_to_lfs_as_they_do_for_git(staged, tmp_path, attributes, is_lfs):
+    commit(repo := tmp_path / "repo", {".gitattributes": attributes, "d/a.bin": POINTER})
+    said = output_of("git", "-C", repo, "check-attr", "filter", "d/a.bin")
+    assert said.endswith(": lfs") == is_lfs
+    with pytest.raises(StoreError, match="LFS pointer") if is_lfs else contextlib.nullcontext():
+        assert "d/a.bin" in staged('path = "../repo"')
 
 
 @pytest.mark.parametrize("written", ["{version}", "%s"])

@@ -6,6 +6,7 @@ import pytest
 
 from derivations.errors import Error
 from store.objects.area import problems, read_area
+from store.publish.editor import Editor
 from tests.support.driver import output_of
 from tests.support.killing import listing
 
@@ -104,3 +105,56 @@ def test_a_test_areas_paths_can_join_its_baseline(site, built, base, area, empty
     shutil.rmtree(area)
     assert output_of(base / "views/main/bin/greet") == "hello new"
     assert not read_area(base).baselines
+
+
+def test_an_area_beside_the_baseline_is_seen_from_any_store(site, built, base, area):
+    site.publish(area, built.new, over=[base])
+    shutil.rmtree(site.root / ".store/areas")
+    with pytest.raises(Error, match=f"in the area {area} uses"):
+        site.retire(base, "main")
+
+
+@pytest.mark.parametrize("is_remembered", [True, False])
+def test_an_area_with_a_damaged_record_stops_a_retirement(site, built, base, area, is_remembered):
+    site.publish(area, built.new, over=[base])
+    if not is_remembered:
+        shutil.rmtree(site.root / ".store/areas")
+    (area / ".store/area.json").unlink()
+    (area / ".store/area.json").write_text("{")
+    before = listing(base)
+    with pytest.raises(Error, match=f"not known whether an area at {area} uses"):
+        site.retire(base, "main")
+    assert listing(base) == before
+    assert built.lib in site.retire(base, "main", gone=[str(area)]).paths
+
+
+def test_a_record_that_is_behind_its_views_stops_a_retirement(site, built, area):
+    site.publish(area, built.old, view="first")
+    earlier = (record := area / ".store/area.json").read_bytes()
+    site.publish(area, built.new, view="second")
+    record.unlink()
+    record.write_bytes(earlier)
+    with pytest.raises(Error, match="lacks the version that views/second leads to"):
+        site.retire(area, "first")
+    assert output_of(area / "views/second/bin/greet") == "hello new"
+
+
+@pytest.mark.parametrize("over_it", [False, True], ids=["to it", "over it"])
+def test_a_publish_waits_for_a_retirement(site, built, base, area, monkeypatch, over_it):
+    site.publish(base, built.lib)
+    remove, started = Editor.remove, []
+    words = ["--to", area, "--reference", base] if over_it else ["--to", base]
+
+    def remove_beside_a_publish(editor, name):
+        if name == built.old:
+            # As a retirement leaves a path halfway, where it cannot rename it.
+            (base / name / ".store/tree.msgpack").unlink()
+            started.append(site.start("publish", built.old, "--view", "again", *words))
+            assert "another command is changing" in started[0].stderr.readline()
+        remove(editor, name)
+
+    monkeypatch.setattr(Editor, "remove", remove_beside_a_publish)
+    site.retire(base, "main")
+    said = started[0].communicate()
+    assert started[0].returncode == 0, said
+    assert output_of((area if over_it else base) / "views/again/bin/greet") == "hello old"

@@ -1,0 +1,25 @@
+"""Tell the files that are left out of every source, because they are someone's secrets."""
+
+import os
+import re
+import stat
+
+# An Ed25519 key in PKCS #8 has one length, and always starts so. Editors may add a little.
+_SIGNING_KEY = re.compile(rb"PRIVATE KEY-----\s+MC4CAQAwBQYDK2VwBCIEI")
+_KEY_SIZES = range(110, 256)
+
+
+def is_signing_key(file: str, status: os.stat_result) -> bool:
+    if not stat.S_ISREG(status.st_mode) or status.st_size not in _KEY_SIZES:
+        return False
+    with open(file, "rb") as stream:
+        return bool(_SIGNING_KEY.search(stream.read()))
+
+
+def is_private(path: str, status: os.stat_result) -> bool:
+    """Whether `path` has a hidden name, and only its owner can read it, as `.env` or `.ssh`."""
+    parent, name = os.path.split(path)
+    if not name.startswith(".") or status.st_mode & 0o044:
+        return False
+    # With the umask 077 every directory has that mode, and a wheel's `.libs` is no secret.
+    return not stat.S_ISDIR(status.st_mode) or bool(os.stat(parent).st_mode & 0o044)

@@ -1,0 +1,167 @@
+"""Only what the user chose leaves this machine. Whatever sends paths or sources asks here first."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import msgspec
+from blake3 import blake3
+
+from derivations.catalogue import is_built_in
+from derivations.checkouts import Selection
+from derivations.derivation import Origin, Step
+from derivations.errors import InputError
+from derivations.inputs import HostInput, read_folder
+from store.base import disk
+from store.base.records import read_record, write_record
+from store.errors import StoreError
+from store.objects.local import Store
+from store.objects.names import id_of
+from store.objects.path import StorePath
+
+FORMAT = 1
+_MOST_LISTED = 20
+
+
+class _Reporter(Protocol):
+    def event(self, subject: str, text: str) -> None: ...
+
+
+class _Untracked(msgspec.Struct, frozen=True):
+    """The files of one source directory that git did not track. Names need not be UTF-8."""
+
+    directory: bytes
+    exclude: tuple[str, ...]
+    files: list[bytes]
+
+
+class _Note(msgspec.Struct, frozen=True):
+    format: int
+    sources: list[_Untracked]
+
+
+def note_untracked(store: Store, step: Step) -> None:
+    """Remember which files that git does not track went into the path of `step`.
+
+    It may be shipped by its store path, when no recipe gives its id any more.
+    """
+    sources = []
+    for origin in _directories(step):
+        source = origin.source
+        try:
+            files: Iterable[str] = _read(source.path, source.exclude).untracked
+        except InputError:
+            # A checkout whose index cannot be read still builds.
+            files = origin.host.files if origin.host else ()
+        if names := list(map(os.fsencode, files)):
+            sources.append(
+                _Untracked(os.fsencode(os.path.realpath(source.path)), source.exclude, names)
+            )
+    if sources:
+        write_record(note_file(store.root, step.path), _Note(FORMAT, sources))
+    else:
+        disk.remove_tree(note_file(store.root, step.path))
+
+
+def note_file(root: str, path: str) -> str:
+    return f"{root}/.store/untracked/{id_of(path)}"
+
+
+def require_shippable(
+    store: Store, closure: Sequence[StorePath], steps: Sequence[Step], action: str
+) -> None:
+    """Raise StoreError if a path holds hand edits, or was built from files that git does not track.
+
+    `steps` are the present steps of some of them. `action` is a word such as "pushed".
+    """
+    planned = {step.path: step for step in steps}
+    for path in closure:
+        _require_clean(path, action)
+    for path in closure:
+        step = planned.get(path.path)
+        files = _untracked(step) if step else _still_untracked(path)
+        _require_none(path.name, files, action)
+
+
+def require_shippable_sources(steps: Sequence[Step], reporter: _Reporter) -> None:
+    """Like `require_shippable`, for the sources of `steps`. Lists those outside git."""
+    for step in steps:
+        if step.derivation.develop:
+            problem = f"{step.name} is a development checkout, so its sources cannot be sent"
+            hint = f"put the change in its source, and run `store develop {step.name} --stop`"
+            raise StoreError("touched", problem, hint)
+        _require_none(step.name, _untracked(step), "sent")
+    for step in steps:
+        for origin in _directories(step):
+            if origin.host and not Selection.of(origin.source.path).rules:
+                names = "".join(f"\n  {name}" for name in origin.host.files)
+                text = f"git does not track {origin.source.path}; sending all its files:{names}"
+                reporter.event(step.name, text)
+
+
+def require_without_key(closure: Sequence[StorePath], key: bytes) -> None:
+    """Raise StoreError if a path holds a file with the bytes `key`, as an old build may."""
+    digest = blake3(key).hexdigest()
+    for path in closure:
+        for name, entry in path.tree.items():
+            if entry.value == digest:
+                problem = f"{path.location}/{name} is the key that would sign it, so it is not sent"
+                raise StoreError("secret", problem, "build that package again without the key")
+
+
+def _require_clean(path: StorePath, action: str) -> None:
+    if path.manifest.provenance.touched:
+        hint = "put the change in the recipe, and build it again from the start"
+        how = "touched by hand"
+        if path.manifest.derivation.develop:
+            hint = f"put the change in its source, and run `store develop {path.name} --stop`"
+            how = "built from a development checkout"
+        problem = f"{path.location} was {how}, so it cannot be {action} as a clean build"
+        raise StoreError("touched", problem, hint)
+
+
+def _require_none(name: str, files: Sequence[str], action: str) -> None:
+    if files:
+        listed = "".join(f"\n  {file}" for file in files[:_MOST_LISTED])
+        if len(files) > _MOST_LISTED:
+            listed += f"\n  and {len(files) - _MOST_LISTED} more"
+        raise StoreError(
+            "untracked",
+            f"{name} cannot be {action}, as its source has files that git does not track:{listed}",
+            'to send one, `git add` it or name it in the source, as in exclude = ["!NAME"]; '
+            "to leave it out, ignore it in .gitignore and realise the package again",
+        )
+
+
+def _directories(step: Step) -> list[Origin]:
+    """Its source directories on this machine, but not the built-in ones, which are public."""
+    own = (origin for origin in step.sources if origin.input.kind == "folder" and origin.host)
+    here = (o for o in own if os.path.isabs(o.source.path) and os.path.isdir(o.source.path))
+    return [origin for origin in here if not is_built_in(origin.source.path)]
+
+
+def _untracked(step: Step) -> list[str]:
+    sources = (origin.source for origin in _directories(step))
+    return [
+        f"{os.path.realpath(s.path)}/{name}"
+        for s in sources
+        for name in _read(s.path, s.exclude).untracked
+    ]
+
+
+def _still_untracked(path: StorePath) -> list[str]:
+    hint = "name the package by its recipe"
+    note = read_record(note_file(path.root, path.path), _Note, "note of files", FORMAT, hint)
+    files: list[str] = []
+    for source in note.sources if note else ():
+        directory, chosen = os.fsdecode(source.directory), set[str]()
+        if os.path.isdir(directory):
+            now = _read(directory, source.exclude)
+            chosen = now.tree.keys() - set(now.untracked)
+        files += (f"{directory}/{n}" for n in map(os.fsdecode, source.files) if n not in chosen)
+    return files
+
+
+def _read(directory: str, exclude: Sequence[str]) -> HostInput:
+    selection = Selection.of(directory, exclude)
+    return read_folder(directory, selection=selection, hash_files=False, find_untracked=True)
