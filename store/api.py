@@ -17,7 +17,7 @@ from store.context import Context, map_threads
 from store.progress import LineReporter, Reporter
 from store.realise.baseline import accept
 from store.realise.realise import realise
-from store.realise.resolve import Request, all_steps, existing, resolve
+from store.realise.resolve import Request, all_steps, existing, project_named_by, resolve
 from store.realise.resolve import log_files as log
 from store.settings import Settings, load_settings
 
@@ -103,7 +103,9 @@ def export(
     roots = realise(context, request)
     platform = roots[0].platform
     base = realise(context, Request(platform.base, platform.name)) if is_image else []
-    return write.export(context, roots, to, prefix, link, base=base)
+    return write.export(
+        context, roots, to, prefix, link, base=base, project=project_named_by(context, request)
+    )
 
 
 def publish(
@@ -130,14 +132,16 @@ def publish(
         check_label(view, "a view")
     destination.area(destination.published)
     if urls:
-        roots, tools = shipping.from_caches(context, request, urls, trust, build_requires)
+        roots, tools, project = shipping.from_caches(context, request, urls, trust, build_requires)
+        wanted = sync.Wanted(roots, view, tools, project=project)
     else:
         roots = (existing if dry_run else realise)(context, request)
         if build_requires and not dry_run:
             shipping.import_bubblewrap(context)
         tools = shipping.build_tools(context, request) if build_requires else []
-    steps = [] if urls else all_steps(context, request)
-    return sync.publish(destination, sync.Wanted(roots, view, tools, steps), dry_run)
+        steps, project = all_steps(context, request), project_named_by(context, request)
+        wanted = sync.Wanted(roots, view, tools, steps, project)
+    return sync.publish(destination, wanted, dry_run)
 
 
 def push(

@@ -154,14 +154,18 @@ def _planned_view(view: str, record: TreeRecord) -> tuple[Tree, BaseView | None]
     bases = base_of(record.locations)
     if not roots or len(bases) > 1 or len(closure) + len(bases) != len(record.locations):
         raise _ForgedError("its record lists other paths than its packages need")
-    plan = plan_view(roots, closure, locations, relocation_files(closure) if is_export else {})
+    plan = plan_view(
+        roots, closure, locations, relocation_files(closure) if is_export else {}, record.project
+    )
     base = None
     for area, (name,) in bases.items():
         below = read_tree_record(f"{area}/{name}")
         if is_export or base_of(below.locations):
             raise _ForgedError(f"it cannot share directories with {area}/{name}")
         base = BaseView(area, name, below.tree)
-        plan = over_base(base, plan, roots, [Placed(p, p.root) for p in closure], locations)
+        plan = over_base(
+            base, plan, roots, [Placed(p, p.root) for p in closure], locations, record.project
+        )
     del plan[VIEW_RECORD]
     return listing(plan), base
 

@@ -66,11 +66,14 @@ _LANGUAGES = (
 
 
 def module_files(
-    first: StorePath, variables: Mapping[str, Environment], caches: Mapping[str, Sequence[str]]
+    first: StorePath,
+    project: str,
+    variables: Mapping[str, Environment],
+    caches: Mapping[str, Sequence[str]],
 ) -> TreePlan:
-    """Return the modules, named after `first`. Both mappings go by backend."""
-    description = without_controls(first.manifest.about.description or first.name)
-    name = f"modulefiles/{first.name}/{first.manifest.derivation.version}"
+    """Return the modules, named for `project` or else for `first`. Both mappings go by backend."""
+    description = without_controls(first.manifest.about.description or project or first.name)
+    name = f"modulefiles/{project or first.name}/{first.manifest.derivation.version}"
     files: TreePlan = {}
     for language in _LANGUAGES:
         lines = []

@@ -41,11 +41,12 @@ def plan_view(
     closure: Sequence[StorePath],
     locations: Mapping[str, str],
     extra: Mapping[str, Node] = {},
+    project: str = "",
 ) -> TreePlan:
     """All that the view of `roots` holds, and `extra`. Collisions are found here.
 
     `locations` has each `path.path` of `closure`, with where that will lie: absolute, or relative
-    to the view. Nothing needs to lie there yet.
+    to the view. Nothing needs to lie there yet. The module is named for `project`, if any.
     """
     closures = split_by_backend(roots, closure)
     for path in closure:
@@ -75,9 +76,11 @@ def plan_view(
         add(variables[backend], _python_paths(backend, prefixes, closure[-1]))
     # An area's tool files have their paths written out.
     tools: Environment = {ROOT_VARIABLE: TOP} if roots[0] in within else {}
-    plan |= {**_scripts(roots[0], closures, variables, tools), **extra}
+    plan |= {**_scripts(roots[0], project, closures, variables, tools), **extra}
     places = {path.path: locations[path.path] for path in closure}
-    return recorded(plan, VIEW_RECORD, [root.path for root in roots], list(closures), places)
+    return recorded(
+        plan, VIEW_RECORD, [root.path for root in roots], list(closures), places, project
+    )
 
 
 def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> TreePlan:
@@ -138,7 +141,11 @@ def _python_paths(backend: str, prefixes: Mapping[str, TreePlan], path: StorePat
 
 
 def _scripts(
-    first: StorePath, closures: Closures, launched: Mapping[str, Environment], tools: Environment
+    first: StorePath,
+    project: str,
+    closures: Closures,
+    launched: Mapping[str, Environment],
+    tools: Environment,
 ) -> TreePlan:
     """A launched program's children stay with its backend; a shell's programs choose anew."""
     interactive = {
@@ -170,7 +177,7 @@ def _scripts(
         "bin/store-backend": file_node(render("export", "store-backend"), "exec"),
         "init.sh": file_node(sh_init("init.sh", VIEW_RECORD, sh, host)),
         "init.csh": file_node(csh_init("init.csh", VIEW_RECORD, csh)),
-        **module_files(first, interactive, caches),
+        **module_files(first, project, interactive, caches),
     }
 
 

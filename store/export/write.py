@@ -45,11 +45,13 @@ def export(
     link: bool = False,
     check: Callable[[str], None] = require_replaceable,
     base: Sequence[StorePath] = (),
+    project: str = "",
 ) -> Export:
     """Write the directory, archive or image `to`, whole or not at all. An earlier export gives way.
 
     With `link`, a directory's files are hard links to the store's. `check(to)` runs before writing,
     and again just before what lies there is replaced. An image takes its shell from `base`.
+    `project` names the module.
     """
     to, prefix = resolve_destination(context, to, prefix)
     closure, place = context.store.closure(roots), Place(prefix.rstrip("/"))
@@ -59,7 +61,11 @@ def export(
     for path in closure:
         require_room(path, place)
     plan = plan_view(
-        roots, closure, {path.path: path.path for path in closure}, relocation_files(closure)
+        roots,
+        closure,
+        {path.path: path.path for path in closure},
+        relocation_files(closure),
+        project,
     )
     packed, digest = to.endswith((ARCHIVE_SUFFIX, IMAGE_SUFFIX)), ""
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import msgspec
 from blake3 import blake3
 
+from derivations.recipe import Name
 from derivations.tree import FOLDER, Entry, Kind, Tree
 from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
 from store.base.kinds import VIEW_RECORD
@@ -50,6 +51,8 @@ class TreeRecord(NamedTuple):
     locations: dict[str, str]
     # What `writer` gave in the release that wrote it. Empty for the first two releases.
     writer: str
+    # The name of the project whose packages the roots are, if it has one.
+    project: str
 
 
 class _Stored(Header):
@@ -58,6 +61,7 @@ class _Stored(Header):
     locations: dict[str, bytes]
     entries: list[tuple[bytes, Kind, bytes, int]]
     writer: str = ""
+    project: Name = ""
 
 
 @cache
@@ -101,12 +105,13 @@ def recorded(
     roots: Sequence[str] = (),
     backends: Sequence[str] = (),
     locations: Mapping[str, str] = {},
+    project: str = "",
 ) -> TreePlan:
     """Return `plan` with its record added at `file`."""
     tree = listing(plan | {posixpath.dirname(file): DIRECTORY})
     rows = [(os.fsencode(n), e.kind, os.fsencode(e.value), e.size) for n, e in tree.items()]
     places = {path: os.fsencode(place) for path, place in locations.items()}
-    stored = _Stored(FORMAT, roots, backends, places, rows, writer())
+    stored = _Stored(FORMAT, roots, backends, places, rows, writer(), project)
     return plan | {file: file_node(msgspec.msgpack.encode(stored))}
 
 
@@ -121,6 +126,7 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
         tuple(stored.backends),
         {path: os.fsdecode(place) for path, place in stored.locations.items()},
         stored.writer,
+        stored.project,
     )
 
 

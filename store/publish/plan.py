@@ -54,6 +54,8 @@ class Wanted(msgspec.Struct, frozen=True):
     view: str = ""
     tools: Sequence[StorePath] = ()
     steps: Sequence[Step] = ()
+    # What the view's module is called, in place of the first root's name.
+    project: str = ""
 
 
 class Plan:
@@ -102,7 +104,8 @@ class Plan:
     def key(self) -> str:
         members = [(c.path.path, c.path.manifest.content, c.area) for c in self.in_view]
         roots = [root.path for root in self._wanted.roots]
-        return canonical.digest("published view", [_VIEW_LAYOUT, roots, members])
+        named = [self._wanted.project] if self._wanted.project else []
+        return canonical.digest("published view", [_VIEW_LAYOUT, roots, members, *named])
 
     @cached_property
     def in_view(self) -> list[Placed]:
@@ -183,10 +186,14 @@ class Plan:
         }
         roots = [self.placed[root.path].path for root in self._wanted.roots]
         if self.key not in self._layouts:
-            self._layouts[self.key] = plan_view(roots, [c.path for c in self.in_view], locations)
+            self._layouts[self.key] = plan_view(
+                roots, [c.path for c in self.in_view], locations, project=self._wanted.project
+            )
         if not (base := choose_base(self.in_view, self.prefix, self._areas)):
             return self._layouts[self.key], {}
-        layout = over_base(base, self._layouts[self.key], roots, self.in_view, locations)
+        layout = over_base(
+            base, self._layouts[self.key], roots, self.in_view, locations, self._wanted.project
+        )
         return layout, {base.area: (base.name,)}
 
     def _changed_files(self) -> dict[str, bytes]:

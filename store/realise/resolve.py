@@ -127,6 +127,15 @@ def owner_of(context: Context, name: str) -> str:
     return catalogue.project.title if is_own else ""
 
 
+def project_named_by(context: Context, request: Request) -> str:
+    """The `name` of the project whose packages `request` asks for: this one, or a pulled one."""
+    if (project := context.catalogue.project).is_named_by(request.names):
+        return project.name
+    first, *more = request.names
+    is_pulled = not more and _with_projects_expanded(context, request).names != [first]
+    return first.partition("@")[0] if is_pulled else ""
+
+
 def names_folder(context: Context, name: str) -> bool:
     """Whether `name` means a directory. A recipe's name wins over one."""
     return os.path.isdir(name) and ("/" in name or not context.catalogue.has(name))

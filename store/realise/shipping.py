@@ -18,7 +18,7 @@ from store.cache.records import PushRecord
 from store.cache.results import Transfer
 from store.context import Context
 from store.objects.named import record_pulled
-from store.objects.names import store_path_in
+from store.objects.names import name_of, store_path_in
 from store.objects.path import StorePath
 from store.realise.resolve import Request, all_steps, owner_of, resolve
 
@@ -47,9 +47,10 @@ def from_caches(
     urls: Sequence[str],
     trust: Sequence[str],
     build_requires: bool,
-) -> tuple[list[StorePath], list[StorePath]]:
-    """Pull the paths that have these names in the caches. Returns them, and their build tools.
+) -> tuple[list[StorePath], list[StorePath], str]:
+    """Pull the paths that have these names in the caches.
 
+    Returns them, their build tools, and the name if it is one project's.
     Reads no recipe of theirs and runs nothing. Raises CacheError.
     """
     caches = Caches(context, urls, trust)
@@ -63,7 +64,9 @@ def from_caches(
         if sandbox not in (tools := cached_dependencies(caches, [*roots, sandbox])):
             context.reporter.warn(f"{_NO_SANDBOX}; realise and push `bubblewrap` to add it")
     pull_paths(context, [*roots, *tools], caches)
-    return _present(context, roots), _present(context, tools)
+    first, *more = (name.partition("@")[0] for name in request.names)
+    is_project = not more and "/" not in first and list(map(name_of, roots)) != [first]
+    return _present(context, roots), _present(context, tools), first if is_project else ""
 
 
 def names_to_push(

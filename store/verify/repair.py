@@ -263,7 +263,7 @@ def _repair_export(
     with proving():
         _rescue(context, damage)
     roots = list(filter(None, map(store.use, record.roots)))
-    export(context, roots, root, prefix, check=lambda folder: None)
+    export(context, roots, root, prefix, check=lambda folder: None, project=record.project)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """A name means its last push, whatever the clocks, keys and flags."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -163,6 +164,13 @@ def test_two_projects_stay_apart(new_store, sites, there, key, folder, tmp_path)
     for name in paths:
         assert there("run", name, "--", "sh", "-c", "echo $PINS $MORE").stdout == f"{name} {name}\n"
     assert "(project first)" in sites()("pull", "pins", *words, code=1).stderr
+
+    builder("export", "--to", tmp_path / "export", cwd=tmp_path / "first")
+    there("publish", "second", *words, "--to", tmp_path / "area", "--view", "main")
+    there("export", "second", "--to", tmp_path / "pulled")
+    for tree, name in (("export", "first"), ("area/views/main", "second"), ("pulled", "second")):
+        assert os.listdir(tmp_path / tree / "modulefiles") == [name]
+    builder("audit", "--closure", "--against", tmp_path / "export", cwd=tmp_path / "first")
 
     assert "first and second" in builder("root", "remove", "pins", code=2).stderr
     builder("root", "remove", "pins", cwd=tmp_path / "second")
