@@ -6,7 +6,7 @@ from derivations.recipe import Environment, Name, Relative, Requirement, Section
 DEFAULT_PLATFORM = "el8_amd64_gcc13"
 # The tool's build rules: sealing, trampolines, compiler wrappers, a build's variables and mounts,
 # and unpacking imports. A release that changes built bytes raises this, which moves every id.
-RULES = 2
+RULES = 3
 
 
 class Platform(Section, frozen=True):
