@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 
 from derivations.derivation import Step
-from derivations.documents import Table, convert, dashed, error_at, locate, read_toml
-from derivations.effects import check_platform
 from derivations.errors import InputError, suggest
-from derivations.lockfile import lock_path
-from derivations.near_misses import NearMisses
-from derivations.platforms import RULES, Platform
-from derivations.project import Project
-from derivations.recipe import Recipe
-from derivations.systems import System
+from derivations.recipes.build_systems import System
+from derivations.recipes.documents import Table, convert, dashed, error_at, locate, read_toml
+from derivations.recipes.lockfile import lock_path
+from derivations.recipes.misnamed_files import NearMisses
+from derivations.recipes.platforms import RULES, Platform
+from derivations.recipes.project import Project
+from derivations.recipes.recipe import Recipe
+from derivations.recipes.value_checks import check_platform
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "catalogue")
 _SECTIONS = ("backend", "build", "check", "import", "run", "seal", "toolchain")

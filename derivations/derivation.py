@@ -7,10 +7,9 @@ import msgspec
 
 from derivations import canonical
 from derivations.addresses import Address
-from derivations.inputs import HostInput
-from derivations.lockfile import Pin
-from derivations.platforms import Platform
-from derivations.recipe import (
+from derivations.recipes.lockfile import Pin
+from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import (
     Backend,
     Environment,
     Name,
@@ -23,6 +22,7 @@ from derivations.recipe import (
     Toolchain,
     Version,
 )
+from derivations.sources.host_files import HostInput
 from derivations.walk import dependencies_first
 
 DependencyKind = Literal["run", "build", "base", "check"]

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from derivations.schema import recipe_schema as schema
+from derivations.recipes.schema import recipe_schema as schema
 from store.base.labels import check_label
 from store.build.options import Cluster
 from store.context import Context, map_threads
 from store.progress import LineReporter, Reporter
-from store.realise.baseline import accept
+from store.realise.project_lock import accept
 from store.realise.realise import realise
 from store.realise.resolve import Request, all_steps, existing, project_named_by, resolve
 from store.realise.resolve import log_files as log
@@ -39,15 +39,14 @@ if TYPE_CHECKING:
     from store.author.init import init
     from store.author.new import new
     from store.build.add import add_tree as add
-    from store.cache.copying import copy as cache_copy
-    from store.cache.inspecting import list_cache as cache_list
-    from store.cache.inspecting import verify_cache as cache_verify
-    from store.cache.keys import generate_key as keygen
-    from store.cache.prune import Retention
-    from store.cache.prune import prune as cache_prune
-    from store.cache.results import Transfer
-    from store.doctor.examine import examine as doctor
-    from store.explain.causes import explain
+    from store.cache.format.keys import generate_key as keygen
+    from store.cache.transfer.results import Transfer
+    from store.cache.upkeep.copy import copy as cache_copy
+    from store.cache.upkeep.list_and_verify import list_cache as cache_list
+    from store.cache.upkeep.list_and_verify import verify_cache as cache_verify
+    from store.cache.upkeep.prune import Retention
+    from store.cache.upkeep.prune import prune as cache_prune
+    from store.doctor.run_checks import examine as doctor
     from store.explain.diff import diff
     from store.explain.forecast import forecast
     from store.explain.graph import graph_of as graph
@@ -56,9 +55,10 @@ if TYPE_CHECKING:
     from store.explain.inventory import show
     from store.explain.inventory import stored_rows as list_paths
     from store.explain.provenance import provenance
+    from store.explain.rebuild_causes import explain
     from store.explain.sbom import sbom
     from store.export.write import Export
-    from store.gc.choose import Limits
+    from store.gc.choose_garbage import Limits
     from store.gc.collect import collect as gc
     from store.gc.collect import remove_paths as gc_paths
     from store.gc.roots import add_roots, list_roots, remove_roots
@@ -67,7 +67,7 @@ if TYPE_CHECKING:
     from store.publish.destination import Destination
     from store.publish.report import Published
     from store.publish.retire import Selection, retire
-    from store.realise.enter import shell
+    from store.realise.build_shell import shell
     from store.realise.run import run
     from store.verify.check import verify
     from store.verify.repair import repair
@@ -156,7 +156,7 @@ def push(
     replace: bool = False,
 ) -> "Transfer":
     """Send realised paths to a cache. `to` and the key file `key` default to the settings."""
-    from store.cache.push import push_paths
+    from store.cache.transfer.push import push_paths
     from store.realise.shipping import build_tools, names_to_push
 
     paths = existing(context, request)
@@ -182,7 +182,7 @@ def pull(
     A name may also be a store path of any root, or one that only the cache knows. From then on,
     a name that has no recipe means what was pulled.
     """
-    from store.cache.lookup import Caches
+    from store.cache.transfer.lookup import Caches
     from store.realise.shipping import pull_names
 
     return pull_names(context, request, Caches(context, urls, trust))
@@ -194,7 +194,7 @@ def fetch(context: Context, request: Request) -> list[str]:
 
     steps = all_steps(context, request)
     if context.settings.pull_from:
-        from store.cache.sources import pull_sources
+        from store.cache.transfer.sources import pull_sources
 
         pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]

@@ -9,12 +9,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from derivations.catalogue import Catalogue
-from derivations.project import read_project
+from derivations.recipes.project import read_project
 from sandbox.limits import cpu_limit
-from store.base.kinds import require_kind
+from store.base.directory_kinds import require_kind
 from store.errors import CancelledError
 from store.objects.local import Store
-from store.objects.named import stored_step
+from store.objects.named_paths import stored_step
 from store.progress import LoggingReporter, Reporter
 from store.settings import Settings, completed, load_settings
 

@@ -7,14 +7,14 @@ from typing import Annotated
 import msgspec
 
 from derivations.addresses import refuse_key
-from derivations.documents import convert, dashed, error_at, locate, read_toml
 from derivations.errors import InputError, require_utf8
-from derivations.near_misses import NearMisses
-from derivations.project import find_project
-from derivations.recipe import Registry, Section, Size, Text
+from derivations.recipes.documents import convert, dashed, error_at, locate, read_toml
+from derivations.recipes.misnamed_files import NearMisses
+from derivations.recipes.project import find_project
+from derivations.recipes.recipe import Registry, Section, Size, Text
 from sandbox.limits import cpu_limit
-from store.base.places import expand_variables, is_variable, typed_path
 from store.base.units import parse_size
+from store.base.user_paths import expand_variables, is_variable, typed_path
 
 
 class Settings(Section, frozen=True):

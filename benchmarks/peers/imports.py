@@ -14,7 +14,7 @@ from store.realise.resolve import all_steps
 from store.settings import Settings, load_settings
 
 _UNCHECKED = (
-    "import sys, cli, store.build.make as make; make.run_check = lambda *_: None; "
+    "import sys, cli, store.build.make_path as make; make.run_check = lambda *_: None; "
     "sys.exit(cli.main())"
 )
 _TRITON = ("py3-triton", "py3-triton-rocm")

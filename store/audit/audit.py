@@ -9,11 +9,11 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError, suggest
-from store.audit.cached import AuditedCache
+from store.audit.cache_audit import AuditedCache
 from store.audit.causes.findings import Finding
-from store.audit.claims import Claim, read_claims
 from store.audit.compare import differences, diffoscope
-from store.audit.installed import Wanted, audit_installed, split_view
+from store.audit.installed_files import Wanted, audit_installed, split_view
+from store.audit.provenance_claims import Claim, read_claims
 from store.audit.results import (
     Audit,
     Copy,
@@ -32,7 +32,7 @@ from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import Roots, step_of
 from store.realise.resolve import Request, Resolved, require_path, resolve
-from store.verify.subjects import DamagedError, Finder, Subject, finder, is_cache, subject_of
+from store.verify.audited_copy import DamagedError, Finder, Subject, finder, is_cache, subject_of
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -283,17 +283,17 @@ def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
 
 def _require_signing(context: Context, options: Options) -> None:
     """Check the key and the cache before any build starts."""
-    from store.cache.keys import load_signing_key
-    from store.cache.opening import open_writable
-    from store.cache.records import create_cache
+    from store.cache.format.keys import load_signing_key
+    from store.cache.format.records import create_cache
+    from store.cache.transports.opening import open_writable
 
     load_signing_key(options.key or context.settings.signing_key)
     create_cache(open_writable(options.to or context.settings.push_to, context.settings))
 
 
 def _signed(context: Context, result: Result, manifest: Manifest, options: Options) -> Result:
-    from store.cache.records import Outcome
-    from store.cache.verdicts import push_verdict
+    from store.cache.format.records import Outcome
+    from store.cache.format.verdicts import push_verdict
 
     outcome: Outcome = "imported" if result.method == "imported" else "reproduced"
     outcome = outcome if result.verdict == "match" else "differs"

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import msgspec
 
 from derivations.tree import Entry
-from store.audit.causes.examine import examine
+from store.audit.causes.by_format import examine
 from store.audit.causes.findings import Finding, inside
 from store.audit.causes.text import compare_line
 from store.audit.results import Difference, difference
 from store.base import disk
 from store.context import Context
 from store.explain.diff import changed_names
-from store.verify.subjects import Subject
+from store.verify.audited_copy import Subject
 
 SIDES = ("audited", "rebuilt")
 _KINDS = {"dir": "a directory", "link": "a link", "file": "a file", "exec": "an executable file"}

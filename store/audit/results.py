@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from derivations.platforms import RULES
+from derivations.recipes.platforms import RULES
 from store.audit.causes.findings import Cause, Finding
 from store.objects.manifest import Manifest, Method
 from store.verify.scan import Damage

@@ -11,10 +11,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from derivations.addresses import parse_address
 from derivations.catalogue import RecipeFile, is_built_in
-from derivations.documents import read_toml
 from derivations.errors import InputError
-from derivations.platforms import DEFAULT_PLATFORM
-from derivations.recipe import Recipe, Version
+from derivations.recipes.documents import read_toml
+from derivations.recipes.platforms import DEFAULT_PLATFORM
+from derivations.recipes.recipe import Recipe, Version
 from store.author.editing import edited, set_text
 from store.author.init import Written
 from store.base.labels import require_form

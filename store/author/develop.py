@@ -5,14 +5,14 @@ import shutil
 from typing import Any
 
 from derivations.derivation import Step
-from derivations.develop import main_source
 from derivations.errors import InputError, require_utf8
-from derivations.project import PROJECT_FILE
+from derivations.plan.develop import main_source
+from derivations.recipes.project import PROJECT_FILE
 from store.author.editing import edited
 from store.author.init import Written
 from store.base import disk
 from store.base.user_files import change_files
-from store.build.stage import stage_source
+from store.build.unpack_sources import stage_source
 from store.context import Context
 from store.realise.resolve import Request, resolve
 

@@ -8,11 +8,11 @@ import msgspec
 import tomlkit
 from tomlkit.items import String
 
-from derivations.documents import read_text, read_toml
 from derivations.errors import InputError
-from derivations.recipe import Import
+from derivations.recipes.documents import read_text, read_toml
+from derivations.recipes.recipe import Import
 from store.base.user_files import Change
-from store.fetch.demands import Demand
+from store.fetch.index_requests import Demand
 from store.fetch.registries import honour_or_refuse
 from store.settings import Settings
 

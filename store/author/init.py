@@ -6,9 +6,9 @@ import os
 import msgspec
 
 from derivations.catalogue import Catalogue
-from derivations.platforms import DEFAULT_PLATFORM
-from derivations.project import PROJECT_FILE, name_for
-from derivations.recipe import Import
+from derivations.recipes.platforms import DEFAULT_PLATFORM
+from derivations.recipes.project import PROJECT_FILE, name_for
+from derivations.recipes.recipe import Import
 from store.author.editing import created, import_table, rendered
 from store.author.pin_lists import PinList, read_pins
 from store.base.user_files import change_files

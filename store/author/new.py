@@ -8,16 +8,16 @@ from packaging.requirements import Requirement
 
 from derivations.catalogue import Catalogue, is_built_in
 from derivations.errors import InputError
-from derivations.graph import Graph
-from derivations.holdings import project_name
-from derivations.lockfile import read_lock
-from derivations.platforms import DEFAULT_PLATFORM, Platform
-from derivations.recipe import Import, Name, Version
+from derivations.plan.graph import Graph
+from derivations.plan.held_packages import project_name
+from derivations.recipes.lockfile import read_lock
+from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
+from derivations.recipes.recipe import Import, Name, Version
 from store.author.editing import created, edited, import_table, rendered
-from store.author.guess import Guess, guess_build
+from store.author.guess_build import Guess, guess_build
 from store.author.init import Written
-from store.author.origins import obtain
 from store.author.python_project import PythonProject, read_python_project
+from store.author.source_origins import obtain
 from store.base.labels import require_form
 from store.base.user_files import change_files
 from store.context import Context

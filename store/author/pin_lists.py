@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 
 from derivations.addresses import Secret
-from derivations.documents import read_text
 from derivations.errors import InputError
-from derivations.mistakes import character_hint
-from derivations.platforms import Platform
+from derivations.recipes.documents import read_text
+from derivations.recipes.parse_errors import character_hint
+from derivations.recipes.platforms import Platform
 from store.author.requirements import OWN_RECIPE, Requirements, read_requirements
-from store.fetch.demands import (
+from store.fetch.index_requests import (
     CHANNEL,
     Demand,
     channel_words,

@@ -15,12 +15,12 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import Secret
-from derivations.documents import convert, read_toml
-from derivations.holdings import project_name
-from derivations.markers import applies
-from derivations.platforms import Platform
-from store.author.guess import text_of
-from store.fetch.demands import Demand
+from derivations.plan.held_packages import project_name
+from derivations.recipes.documents import convert, read_toml
+from derivations.recipes.markers import applies
+from derivations.recipes.platforms import Platform
+from store.author.guess_build import text_of
+from store.fetch.index_requests import Demand
 from store.fetch.uv_settings import demands_in
 
 

@@ -11,13 +11,13 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import Secret
-from derivations.documents import read_text
 from derivations.errors import InputError
-from derivations.holdings import project_name
-from derivations.markers import applies
-from derivations.platforms import Platform
+from derivations.plan.held_packages import project_name
+from derivations.recipes.documents import read_text
+from derivations.recipes.markers import applies
+from derivations.recipes.platforms import Platform
 from store.author.python_project import read_python_project
-from store.fetch.demands import Demand, Kind
+from store.fetch.index_requests import Demand, Kind
 
 OWN_RECIPE = "remove that, give the package a recipe with `store new SOURCE`, and require it"
 _PLACES: dict[str, Kind] = {

@@ -3,7 +3,7 @@
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipe import Name
+from derivations.recipes.recipe import Name
 
 
 def check_label(label: str, what: str) -> str:

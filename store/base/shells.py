@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable
 
-from derivations.recipe import Environment
+from derivations.recipes.recipe import Environment
 
 # No recipe's text and no path can hold it.
 TOP = "\0"

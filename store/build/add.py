@@ -5,12 +5,12 @@ import os
 import time
 from collections.abc import Sequence
 
-from derivations.checkouts import Selection
 from derivations.derivation import Derivation
 from derivations.errors import InputError
-from derivations.inputs import read_folder
-from derivations.platforms import DEFAULT_PLATFORM
-from derivations.recipe import Name, Version
+from derivations.recipes.platforms import DEFAULT_PLATFORM
+from derivations.recipes.recipe import Name, Version
+from derivations.sources.git_ignore import Selection
+from derivations.sources.host_files import read_folder
 from derivations.tree import content_digest
 from store.base.labels import require_form
 from store.context import Context

@@ -9,13 +9,13 @@ from typing import Self
 
 from derivations.derivation import Step, closure
 from derivations.errors import Error
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from store.base import disk
-from store.build.kept import FailedBuild, Finished, InUseError, copy_output
-from store.build.lease import Lease
+from store.build.failed_build import FailedBuild, Finished, InUseError, copy_output
 from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.manifest import Provenance
+from store.schedule.lease import Lease
 from store.settings import load_settings
 
 

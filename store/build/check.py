@@ -10,19 +10,19 @@ from derivations.derivation import Step
 from derivations.tree import Tree
 from sandbox.spec import Bind
 from store.base import disk
-from store.base.folders import move_into
+from store.base.untrusted_directories import move_into
 from store.build.attempt import Attempt
-from store.build.inputs import Inputs
-from store.build.job import Job
-from store.build.stage import copy_input
+from store.build.unpack_sources import copy_input
 from store.context import Context
 from store.errors import StoreError
 from store.objects.environment import apply, prepend
 from store.objects.generated import lay_out
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath
-from store.objects.place import Place, relocate
+from store.objects.relocate import Place, relocate
 from store.objects.sites import sandbox_prefix
+from store.stage.inputs import Inputs
+from store.stage.job import Job
 
 
 def require_outputs(step: Step, tree: Tree) -> None:

@@ -4,13 +4,13 @@ import os
 
 import msgspec
 
-from derivations.recipe import Environment
+from derivations.recipes.recipe import Environment
 from store.base import disk
-from store.base.folders import make_folders
+from store.base.untrusted_directories import make_folders
 from store.build.install_conda import finish_conda
 from store.build.install_debian import finish_debian
-from store.build.job import Job
 from store.imports.prefix import unpack_packages
+from store.stage.job import Job
 
 # The variables lie in the content, so that its digest covers them.
 _VARIABLES = "etc/store"

@@ -8,12 +8,10 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from derivations.recipe import Environment, Text, Variable
+from derivations.recipes.recipe import Environment, Text, Variable
 from derivations.walk import dependencies_first
 from store.base import disk
 from store.base.templates import template_path
-from store.build.job import Job
-from store.build.prefix_job import BELOW, has_shell, prefix_job
 from store.errors import StoreError
 from store.imports import activation
 from store.imports.folders import folder_variables, paths_in
@@ -22,6 +20,8 @@ from store.imports.plugins import extended_folders
 from store.objects.environment import apply, closure_variables
 from store.objects.sites import TEXT_PREFIX
 from store.seal.output import is_listed
+from store.stage.job import Job
+from store.stage.prefix_job import BELOW, has_shell, prefix_job
 
 _MESSAGES = ".messages.txt"
 _SKIP = "if the package works without it, list it under [seal] remove"

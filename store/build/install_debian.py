@@ -6,17 +6,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from derivations.recipe import Environment
+from derivations.recipes.recipe import Environment
 from store.base import disk
 from store.base.templates import template_path
-from store.build.job import Job
-from store.build.prefix_job import has_shell, prefix_job
 from store.errors import StoreError
 from store.imports.alternatives import Alternative, link_alternatives, parse_call, written_calls
 from store.imports.folders import folder_variables, optional_folders, paths_in
 from store.imports.host_paths import redirect_host_paths
 from store.imports.package import Unpacked
 from store.seal.output import is_listed
+from store.stage.job import Job
+from store.stage.prefix_job import has_shell, prefix_job
 
 # What debhelper adds for bytecode, which sealing writes, and for upgrades.
 _ROUTINE = re.compile(

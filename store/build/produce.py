@@ -9,26 +9,26 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.errors import InputError
-from derivations.platforms import RULES
+from derivations.recipes.platforms import RULES
 from derivations.tree import Tree
 from sandbox.spec import Bind, Usage
 from store.base import disk
 from store.base.templates import template_path
 from store.base.units import count_text
 from store.build.attempt import Attempt
-from store.build.checkout import KeptTree
-from store.build.costs import require_disk
-from store.build.inputs import Inputs, script_key
+from store.build.audit_variations import vary
+from store.build.develop_tree import KeptTree
 from store.build.install import install_packages
-from store.build.job import Job
-from store.build.logs import BuildError
-from store.build.stage import stage_patches, stage_sources
-from store.build.vary import vary
+from store.build.unpack_sources import stage_patches, stage_sources
 from store.context import Context
 from store.objects.manifest import Provenance, method_of
 from store.objects.sites import sandbox_prefix
+from store.schedule.costs import require_disk
 from store.seal.output import Output
 from store.seal.steps import seal
+from store.stage.build_log import BuildError
+from store.stage.inputs import Inputs, script_key
+from store.stage.job import Job
 
 
 def produce(

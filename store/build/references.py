@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 from derivations.derivation import Derivation
 from derivations.tree import Tree
+from store.objects.launch.python import PYTHON
+from store.objects.launch.stub import is_stub
 from store.objects.path import StorePath
-from store.objects.python import PYTHON
-from store.objects.stub import is_stub
 from store.views.launchers import interpreter_of
 from store.views.merge import leads_to_dependency
 

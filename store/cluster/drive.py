@@ -14,13 +14,9 @@ import zstandard
 from derivations.derivation import Step, closure
 from store.base import disk
 from store.base.units import count_text, size_text, time_text
-from store.build.costs import tasks_of
-from store.build.failures import Failures
-from store.build.logs import BuildError
 from store.build.options import BuildOptions, Cluster
-from store.build.policy import Budget, Policy
-from store.cache.pull import pull_paths
-from store.cache.push import push_builds
+from store.cache.transfer.pull import pull_paths
+from store.cache.transfer.push import push_builds
 from store.cluster import worker
 from store.cluster.access import with_cache
 from store.cluster.connection import Workers, connected, tasks_by_worker
@@ -30,6 +26,10 @@ from store.cluster.shipping import pack
 from store.context import Context, thread_pools
 from store.objects.path import StorePath
 from store.objects.shippable import require_shippable_sources
+from store.schedule.costs import tasks_of
+from store.schedule.failures import Failures
+from store.schedule.policy import Budget, Policy
+from store.stage.build_log import BuildError
 
 _TICK_SECONDS = 0.25
 _MOST_LOSSES = 3

@@ -6,8 +6,8 @@ hours beside an idle one. So a task is submitted only when some have room, and i
 
 from collections.abc import Mapping
 
-from store.build.policy import Cost
 from store.cluster.messages import Resources
+from store.schedule.policy import Cost
 
 _HEADROOM = 1.25
 

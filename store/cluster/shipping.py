@@ -6,9 +6,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from derivations.derivation import Origin, Step
-from derivations.inputs import HostInput
+from derivations.sources.host_files import HostInput
 from store.build.add import add_tree
-from store.build.stage import copy_input
+from store.build.unpack_sources import copy_input
 from store.context import Context
 from store.objects.path import StorePath
 

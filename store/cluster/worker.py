@@ -13,17 +13,17 @@ from distributed import get_worker
 
 from derivations.errors import Error
 from store.base import disk
-from store.build.costs import memory_budget
-from store.build.schedule import make_all
+from store.build.make_all import make_all
 from store.cache.errors import CacheError
-from store.cache.pull import pull_paths
-from store.cache.push import push_builds
-from store.cache.sources import pull_sources
+from store.cache.transfer.pull import pull_paths
+from store.cache.transfer.push import push_builds
+from store.cache.transfer.sources import pull_sources
 from store.cluster.access import key_ids, with_cache
 from store.cluster.messages import PROTOCOL, BuildRequest, Failure, Progress, Resources, Result
 from store.cluster.shipping import unpack
 from store.context import Context
 from store.progress import Reporter
+from store.schedule.costs import memory_budget
 from store.settings import load_settings
 
 _REPORT_SECONDS = 0.5

@@ -7,7 +7,7 @@ import os
 import msgspec
 
 from derivations.errors import InputError
-from derivations.project import PROJECT_FILE
+from derivations.recipes.project import PROJECT_FILE
 from sandbox.spec import WEAKENINGS
 from store.api import Context, Request
 from store.base.units import parse_size

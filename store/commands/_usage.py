@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 from derivations.addresses import without_logins
 from derivations.errors import InputError
 from store.base.escapes import without_controls
-from store.base.places import typed_path
-from store.objects.names import platform_of, store_path_in
+from store.base.user_paths import typed_path
+from store.objects.path_text import platform_of, store_path_in
 
 # The arguments that name a place on this machine, by where argparse keeps them.
 _PATHS = {

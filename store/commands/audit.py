@@ -41,7 +41,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: api.Context, args: argparse.Namespace) -> int:
-    from store.audit.page import page
+    from store.audit.html_report import page
     from store.audit.reports import junit, text_lines
     from store.audit.results import EXIT_CODES
 

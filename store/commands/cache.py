@@ -21,7 +21,7 @@ from store.commands._flags import add_list, add_option, add_switch, positive
 from store.commands._output import report, table
 
 if TYPE_CHECKING:
-    from store.cache.inventory import Problem
+    from store.cache.upkeep.inventory import Problem
 
 _ONLY_FOR = {
     "keep": "prune",

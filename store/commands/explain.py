@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from store import api
 from store.commands._flags import add_names, add_option, request_of
 from store.commands._output import report
-from store.explain.causes import Explanation
-from store.explain.wording import cause_lines
+from store.explain.descriptions import cause_lines
+from store.explain.rebuild_causes import Explanation
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

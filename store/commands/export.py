@@ -6,7 +6,7 @@ example: store export torch-stack --to torch.tar.zst --prefix /opt/torch
 import argparse
 
 from store import api
-from store.base.kinds import SITES_LIST
+from store.base.directory_kinds import SITES_LIST
 from store.commands._flags import add_building, add_names, add_option, add_switch, request_of
 from store.commands._output import report
 

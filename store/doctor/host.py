@@ -9,11 +9,11 @@ from sandbox.errors import SandboxError
 from sandbox.limits import cpu_limit, memory_limit
 from sandbox.spec import Bind, Spec
 from store.base.units import count_text, size_text
-from store.build.bootstrap import bubblewrap_command
-from store.build.costs import memory_budget
-from store.build.schedule import provide_bubblewrap
+from store.build.make_all import provide_bubblewrap
 from store.context import Context
 from store.doctor.findings import Diagnosis
+from store.schedule.costs import memory_budget
+from store.stage.find_bubblewrap import bubblewrap_command
 
 # Enough of the host for its own shell to start.
 _HOST_FOLDERS = ("/bin", "/gnu", "/lib", "/lib64", "/nix", "/usr")

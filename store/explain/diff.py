@@ -10,15 +10,15 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.tree import Entry, Tree
-from store.base.kinds import VIEW_RECORD
+from store.base.directory_kinds import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
-from store.explain.changes import Change, own_changes
+from store.explain.derivation_changes import Change, own_changes
 from store.objects.area import VERSIONS, Area, read_area
 from store.objects.generated import read_tree_record
-from store.objects.names import id_of, is_store_path
 from store.objects.path import StorePath, closure_of, path_at
-from store.objects.proof import every_path
+from store.objects.path_text import id_of, is_store_path
+from store.objects.removal.proof import every_path
 from store.realise.resolve import Request, existing, names_folder
 
 

@@ -6,14 +6,14 @@ from typing import Literal
 import msgspec
 
 from derivations.derivation import Step, closure
-from store.build.inputs import build_key, inputs_of
-from store.build.make import made_before
+from store.build.make_path import made_before
 from store.context import Context
-from store.explain.causes import ChangedRecipe, Explainer
-from store.explain.wording import in_brief
+from store.explain.descriptions import in_brief
+from store.explain.rebuild_causes import ChangedRecipe, Explainer
 from store.objects.path import StorePath
 from store.realise.realise import missing_steps
 from store.realise.resolve import Request, resolve
+from store.stage.inputs import build_key, inputs_of
 
 Action = Literal["keep", "pull", "reuse", "import", "build"]
 
@@ -33,7 +33,7 @@ def forecast(context: Context, request: Request) -> list[Forecast]:
     missing, _ = missing_steps(roots, store.peek)
     pulled: set[str] = set()
     if missing and context.settings.pull_from:
-        from store.cache.substitute import pullable
+        from store.cache.transfer.substitute import pullable
 
         offered, missing = pullable(context, roots)
         pulled.update(offered)

@@ -8,8 +8,8 @@ from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
 from derivations.walk import dependencies_first, nearest_first
 from store.context import Context
-from store.objects.names import id_of, name_of, version_of
 from store.objects.path import StorePath
+from store.objects.path_text import id_of, name_of, version_of
 from store.realise.resolve import Request, resolve
 
 

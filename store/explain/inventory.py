@@ -9,8 +9,8 @@ from derivations.derivation import Derivation, Step
 from derivations.errors import Error
 from store.context import Context
 from store.objects.manifest import Manifest
-from store.objects.names import id_of, platform_of
 from store.objects.path import list_paths
+from store.objects.path_text import id_of, platform_of
 from store.realise.resolve import Request, resolve_one
 
 

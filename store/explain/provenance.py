@@ -6,7 +6,7 @@ from typing import Any
 
 from derivations.derivation import Input, Step
 from store.context import Context
-from store.explain.packages import package_url, source_address
+from store.explain.package_facts import package_url, source_address
 from store.objects.manifest import Manifest, Reference, contents_digest
 from store.objects.path import StorePath
 from store.realise.resolve import Request, all_steps, existing

@@ -26,7 +26,7 @@ from derivations.addresses import public_page
 from derivations.derivation import Input, Step, closure
 from store.context import Context
 from store.explain.graph import Node, graph_of
-from store.explain.packages import (
+from store.explain.package_facts import (
     about,
     as_uri,
     debian_suites,
@@ -34,7 +34,7 @@ from store.explain.packages import (
     package_url,
     source_address,
 )
-from store.objects.names import platform_of
+from store.objects.path_text import platform_of
 from store.realise.rebuild import step_of
 from store.realise.resolve import Request
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 import zstandard
 
 from store.base import disk
-from store.base.kinds import VIEW_RECORD
+from store.base.directory_kinds import VIEW_RECORD
 
 _LEVEL = 6
 

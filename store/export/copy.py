@@ -7,8 +7,8 @@ from store.objects.generated import lay_out_without_files, set_times
 from store.objects.local import Store
 from store.objects.manifest import Manifest, damaged
 from store.objects.path import StorePath
-from store.objects.place import Place, relocate
 from store.objects.pool import is_untouched, mode_of
+from store.objects.relocate import Place, relocate
 from store.objects.sites import check_room
 
 

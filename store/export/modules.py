@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from derivations.recipe import Environment
+from derivations.recipes.recipe import Environment
 from store.base.escapes import without_controls
 from store.base.shells import TOP, lua_word
 from store.base.templates import render

@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Sequence
 
 from derivations.tree import Entry
-from store.base.kinds import SITES_LIST
+from store.base.directory_kinds import SITES_LIST
 from store.base.templates import render
 from store.objects.generated import TreePlan, file_node
 from store.objects.manifest import PLACE_FILE
 from store.objects.path import StorePath
-from store.objects.quoting import unsafe_characters
 from store.objects.sites import mapped_back
+from store.objects.unsafe_locations import unsafe_characters
 
 LIST_FILE = SITES_LIST
 

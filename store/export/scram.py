@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Comment, Element, SubElement, indent, tostring
 
 from derivations.addresses import public_page
-from derivations.recipe import Environment, Scram, variable_name
+from derivations.recipes.recipe import Environment, Scram, variable_name
 from store.base.shells import TOP
 from store.objects.environment import expand
 from store.objects.path import StorePath

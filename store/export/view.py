@@ -7,8 +7,8 @@ and lead to the others through `scram_<backend>`.
 import posixpath
 from collections.abc import Mapping, Sequence
 
-from derivations.recipe import Environment, variable_name
-from store.base.kinds import VIEW_RECORD
+from derivations.recipes.recipe import Environment, variable_name
+from store.base.directory_kinds import VIEW_RECORD
 from store.base.shells import TOP, csh_lines, sh_lines
 from store.base.templates import render
 from store.errors import StoreError
@@ -25,7 +25,7 @@ from store.objects.generated import (
     nested,
     recorded,
 )
-from store.objects.launch import LAUNCH_FILE
+from store.objects.launch.script import LAUNCH_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend

@@ -22,7 +22,7 @@ from store.export.view import plan_view
 from store.objects.generated import Node, TreePlan, write_tree
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import StorePath, content_conflicts
-from store.objects.place import Place
+from store.objects.relocate import Place
 from store.views.backends import omissions, split_by_backend
 
 

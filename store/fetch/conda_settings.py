@@ -10,9 +10,15 @@ import msgspec
 import yaml
 
 from derivations.addresses import Secret, redacted
-from derivations.documents import read_text
 from derivations.errors import InputError
-from store.fetch.demands import CHANNEL, Demand, channel_words, is_channel_name, public_channel
+from derivations.recipes.documents import read_text
+from store.fetch.index_requests import (
+    CHANNEL,
+    Demand,
+    channel_words,
+    is_channel_name,
+    public_channel,
+)
 
 SYSTEM_DIRECTORIES = ("/etc/conda", "/var/lib/conda")
 _WHERE = "conda's settings"

@@ -18,7 +18,7 @@ from store.base.local_cache import cache_folder, share_with_group
 from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.versions import Marks, add_marks, known_marks, marks_file
+from store.fetch.fetched_versions import Marks, add_marks, known_marks, marks_file
 from store.settings import settings_path
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from urllib.parse import quote
 
 from derivations.addresses import Address
 from derivations.derivation import Origin, Step
-from derivations.lockfile import Pin, relock_hint
-from derivations.recipe import Registry
+from derivations.recipes.lockfile import Pin, relock_hint
+from derivations.recipes.recipe import Registry
 from store.context import Context
 from store.fetch.downloads import downloads_for
+from store.fetch.fetched_versions import marks_of
 from store.fetch.git import fetch_commit
 from store.fetch.registries import registry_urls
-from store.fetch.versions import marks_of
 
 PARALLEL_DOWNLOADS = 8
 _DEBIAN_DELETES = (

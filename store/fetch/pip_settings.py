@@ -4,8 +4,8 @@ import configparser
 import os
 import sys
 
-from derivations.documents import read_text
 from derivations.errors import InputError
+from derivations.recipes.documents import read_text
 
 
 def pip_settings() -> dict[str, str]:

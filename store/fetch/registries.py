@@ -11,8 +11,8 @@ from pathlib import Path
 
 from derivations.addresses import Address, redacted
 from derivations.errors import InputError
-from derivations.recipe import Import, Registry
-from store.fetch.demands import (
+from derivations.recipes.recipe import Import, Registry
+from store.fetch.index_requests import (
     Demand,
     Places,
     is_channel_name,

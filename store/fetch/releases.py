@@ -11,9 +11,9 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.addresses import Address, redacted
 from derivations.errors import InputError
-from derivations.markers import python_release
-from derivations.platforms import Platform
-from derivations.sources import ARCHIVE_SUFFIXES
+from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
+from derivations.recipes.markers import python_release
+from derivations.recipes.platforms import Platform
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for

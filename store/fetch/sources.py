@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from derivations.checkouts import Patterns
+from derivations.sources.git_ignore import Patterns
 from store.base import disk
-from store.base.folders import is_real_folder
+from store.base.untrusted_directories import is_real_folder
 from store.errors import StoreError
 from store.fetch.archives import unpack
 

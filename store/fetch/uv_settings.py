@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from derivations.addresses import Secret
-from derivations.documents import convert, read_text, read_toml
-from store.fetch.demands import Demand, Kind
+from derivations.recipes.documents import convert, read_text, read_toml
+from store.fetch.index_requests import Demand, Kind
 
 
 class _Index(msgspec.Struct):

@@ -16,13 +16,14 @@ import msgspec
 
 from derivations.errors import InputError
 from store.base import disk
-from store.base.folders import entries
-from store.base.kinds import kind_of
+from store.base.directory_kinds import kind_of
 from store.base.local_cache import DOWNLOAD_LOCK
+from store.base.processes import used_by_processes
 from store.base.units import size_text
+from store.base.untrusted_directories import entries
 from store.context import Context
-from store.gc.choose import Choice, Limits, Removal
-from store.gc.items import (
+from store.gc.choose_garbage import Choice, Limits, Removal
+from store.gc.disk_usage import (
     Candidate,
     compile_items,
     dependants_first,
@@ -30,14 +31,13 @@ from store.gc.items import (
     measure,
     store_items,
 )
-from store.gc.named import only, require_free
+from store.gc.remove_by_name import only, require_free
 from store.gc.roots import list_roots
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
-from store.objects.names import id_of, is_store_path, platform_of
 from store.objects.path import list_paths, lying_aside, path_below, set_aside
-from store.objects.processes import used_by_processes
-from store.objects.proof import is_present, no_proof, proving
+from store.objects.path_text import id_of, is_store_path, platform_of
+from store.objects.removal.proof import is_present, no_proof, proving
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
 from store.realise.resolve import Request, resolve
 

@@ -13,9 +13,9 @@ from store.base.records import read_record, write_record
 from store.context import Context
 from store.errors import StoreError
 from store.objects.local import Store
-from store.objects.names import id_of
 from store.objects.path import StorePath
-from store.objects.proof import names_in
+from store.objects.path_text import id_of
+from store.objects.removal.proof import names_in
 from store.realise.resolve import Request, existing, owner_of
 
 FORMAT = 1

@@ -7,7 +7,7 @@ which variables they extend.
 import re
 from collections.abc import Mapping
 
-from derivations.recipe import Environment
+from derivations.recipes.recipe import Environment
 
 OLD = "/store-old-value"
 # bash's own, and those in which scripts keep old values for `conda deactivate`.

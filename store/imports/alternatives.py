@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from store.base.folders import make_folders
+from store.base.untrusted_directories import make_folders
 from store.imports.debian import in_prefix
 
 _PLAIN_CALL = re.compile(r"^[^#\n]*?(update-alternatives\s[^\n;|&]*)", re.M)

@@ -8,11 +8,11 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from derivations.platforms import Platform
+from derivations.recipes.platforms import Platform
 from derivations.tree import is_inside
 from store.base import disk
-from store.base.folders import is_real_folder, make_folders, move_into
 from store.base.templates import render
+from store.base.untrusted_directories import is_real_folder, make_folders, move_into
 from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
 from store.imports.package import Unpacked
 from store.objects.sites import SHORTEST_PREFIX, TEXT_PREFIX, padded_prefix

@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from derivations.platforms import Platform
+from derivations.recipes.platforms import Platform
 from store.base import ar, disk
-from store.base.folders import is_real_folder, make_folders, move_into
+from store.base.untrusted_directories import is_real_folder, make_folders, move_into
 from store.fetch.archives import unpack_tar, unpacking
 from store.imports.package import Unpacked
 

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from derivations.recipe import Environment
+from derivations.recipes.recipe import Environment
 from store.base.templates import template_path
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from store.base.folders import is_real_folder
+from store.base.untrusted_directories import is_real_folder
 from store.objects.path import StorePath
 from store.objects.pool import Pool
 

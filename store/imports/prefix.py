@@ -10,13 +10,13 @@ from functools import partial
 import msgspec
 
 from derivations.derivation import Step
-from derivations.lockfile import Pin
-from store.base.folders import move_into
-from store.base.strays import is_stray
+from derivations.recipes.lockfile import Pin
+from store.base.clashing_files import is_stray
+from store.base.untrusted_directories import move_into
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.packages import PARALLEL_DOWNLOADS, fetch_pin
-from store.imports.ahead import Ahead
+from store.imports.early_unpack import Ahead
 from store.imports.package import Unpacked
 from store.imports.pulled_in import write_listing
 from store.imports.worker import Workers, archive_of, unpack

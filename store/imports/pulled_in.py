@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Iterable
 
-from derivations.platforms import Platform
+from derivations.recipes.platforms import Platform
 from store.base import disk
 
 

@@ -17,7 +17,7 @@ from installer.scripts import Script
 from installer.sources import WheelContentElement, WheelFile
 from installer.utils import Scheme, construct_record_file, fix_shebang
 
-from derivations.platforms import Platform
+from derivations.recipes.platforms import Platform
 from store.fetch.archives import Unpacker, open_zip, unpacking
 from store.imports.package import Unpacked
 

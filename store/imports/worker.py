@@ -11,13 +11,13 @@ import threading
 from typing import TYPE_CHECKING, NamedTuple
 
 from derivations.errors import Error
-from derivations.platforms import Platform
+from derivations.recipes.platforms import Platform
 from store.errors import StoreError
 from store.imports.package import Unpacked
 
 if TYPE_CHECKING:
     from derivations.derivation import Step
-    from derivations.lockfile import Pin
+    from derivations.recipes.lockfile import Pin
 
 _UNPACKERS = {
     "conda": ("conda", "unpack_conda"),

@@ -1,6 +1,6 @@
 """Say how a new solution differs from the earlier lock file."""
 
-from derivations.lockfile import Lock, Pin
+from derivations.recipes.lockfile import Lock, Pin
 from store.lock.problem import Problem, Solution
 
 

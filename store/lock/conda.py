@@ -8,12 +8,12 @@ import sys
 
 import msgspec
 
-from derivations.holdings import Holding
-from derivations.lockfile import Pin, Used
+from derivations.plan.held_packages import Holding
+from derivations.recipes.lockfile import Pin, Used
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.compression import decompressed
-from store.fetch.demands import CHANNEL, is_public_channel, split_channel
+from store.fetch.index_requests import CHANNEL, is_public_channel, split_channel
 from store.lock import conda_solver
 from store.lock.conda_solver import Answer, Package, Question
 from store.lock.distributions import held_distributions

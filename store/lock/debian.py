@@ -8,7 +8,7 @@ import time
 from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 
-from derivations.lockfile import Pin, Used
+from derivations.recipes.lockfile import Pin, Used
 from store.base.disk import read_bytes, write_new
 from store.context import Context
 from store.errors import StoreError

@@ -11,9 +11,9 @@ from typing import IO, NamedTuple
 
 from packaging.metadata import parse_email
 
-from derivations.holdings import Holding, Holdings, project_name, upstream_version
-from derivations.lockfile import Pin, Used
-from derivations.recipe import Registry
+from derivations.plan.held_packages import Holding, Holdings, project_name, upstream_version
+from derivations.recipes.lockfile import Pin, Used
+from derivations.recipes.recipe import Registry
 from store.base import ar
 from store.context import Context, thread_pools
 from store.errors import StoreError

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from derivations.recipe import Registry
+from derivations.recipes.recipe import Registry
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for

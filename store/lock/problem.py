@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from derivations.holdings import Holding, Holdings
-from derivations.lockfile import Pin, Used
-from derivations.platforms import Platform
-from derivations.recipe import Import
+from derivations.plan.held_packages import Holding, Holdings
+from derivations.recipes.lockfile import Pin, Used
+from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import Import
 
 
 class UnsolvableError(Exception):

@@ -10,11 +10,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from derivations.errors import suggest
-from derivations.holdings import project_name, upstream_version
-from derivations.lockfile import Pin
-from derivations.markers import applies, python_release
-from derivations.recipe import Import
-from derivations.sdists import is_sdist
+from derivations.plan.held_packages import project_name, upstream_version
+from derivations.plan.sdists import is_sdist
+from derivations.recipes.lockfile import Pin
+from derivations.recipes.markers import applies, python_release
+from derivations.recipes.recipe import Import
 from derivations.walk import nearest_first
 from store.context import Context
 from store.lock.distributions import Distribution, held_distributions

@@ -24,10 +24,10 @@ from packaging.version import InvalidVersion, Version
 from unearth import Link
 
 from derivations.addresses import Address, Secret
-from derivations.holdings import project_name
-from derivations.lockfile import Pin
-from derivations.markers import python_release
-from derivations.platforms import Platform
+from derivations.plan.held_packages import project_name
+from derivations.recipes.lockfile import Pin
+from derivations.recipes.markers import python_release
+from derivations.recipes.platforms import Platform
 from store.context import Context
 from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.pypi import listed_sha256, project_files

@@ -5,12 +5,18 @@ from typing import NamedTuple
 
 from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
-from derivations.documents import locate
 from derivations.errors import InputError, suggest
-from derivations.graph import Choice, Graph
-from derivations.holdings import Holdings, holdings_of, own_pins, project_name, provided_by
-from derivations.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
-from derivations.recipe import Registry
+from derivations.plan.graph import Choice, Graph
+from derivations.plan.held_packages import (
+    Holdings,
+    holdings_of,
+    own_pins,
+    project_name,
+    provided_by,
+)
+from derivations.recipes.documents import locate
+from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
+from derivations.recipes.recipe import Registry
 from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context
@@ -18,7 +24,7 @@ from store.errors import StoreError
 from store.fetch.registries import honour_or_refuse
 from store.lock.changes import changes
 from store.lock.problem import Problem, Solution, UnsolvableError
-from store.realise.baseline import record_baseline
+from store.realise.project_lock import record_baseline
 from store.realise.resolve import Request
 
 

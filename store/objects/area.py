@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipe import Name, Relative
-from store.base.kinds import AREA_RECORD, kind_of
+from derivations.recipes.recipe import Name, Relative
+from store.base.directory_kinds import AREA_RECORD, kind_of
 from store.base.records import read_record
 from store.objects.manifest import GENERATED
 

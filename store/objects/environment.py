@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from derivations.recipe import Environment
+from derivations.recipes.recipe import Environment
 from store.objects.manifest import Manifest
 
 _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import msgspec
 from blake3 import blake3
 
-from derivations.recipe import Name
+from derivations.recipes.recipe import Name
 from derivations.tree import FOLDER, Entry, Kind, Tree
+from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
-from store.base.kinds import VIEW_RECORD
 from store.base.records import Header, decode_record
 
 FORMAT = 1

@@ -11,8 +11,8 @@ import msgspec
 
 from derivations.files import file_digest
 from store.base.disk import file_system_of, locked, remove_tree, write_new
-from store.base.folders import is_real_folder
 from store.base.records import read_if_sound
+from store.base.untrusted_directories import is_real_folder
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import list_paths

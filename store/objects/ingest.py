@@ -7,7 +7,7 @@ from collections.abc import Callable
 from blake3 import blake3
 
 from derivations.files import LARGE_FILE, file_digest, map_files
-from derivations.inputs import HostInput, read_folder
+from derivations.sources.host_files import HostInput, read_folder
 from derivations.tree import Entry, Tree
 from store.base import disk
 from store.base.disk import EPOCH

@@ -13,8 +13,8 @@ from derivations.walk import nearest_first
 from store.base import disk
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Reference, in_listing_order
-from store.objects.names import id_of, is_store_path
 from store.objects.path import StorePath, area_gone, closure_of, path_below
+from store.objects.path_text import id_of, is_store_path
 from store.objects.pool import Pool
 from store.objects.workspace import Workspace, clear_leftovers, pool_lock
 
@@ -160,7 +160,7 @@ class Store:
     def _relink(self, path: StorePath) -> StorePath:
         """Point `path` at other copies of its dependencies, after their reference area has gone."""
         from store.objects.generated import lay_out
-        from store.objects.rescue import rescue_foreign
+        from store.objects.removal.rescue import rescue_foreign
 
         for reference in path.manifest.references:
             linked = path.dependency(reference)
@@ -256,7 +256,7 @@ class Store:
         path is there whole or not at all.
         """
         from store.objects.generated import make_read_only
-        from store.objects.place import Place, relocate
+        from store.objects.relocate import Place, relocate
 
         self.hold(manifest.path)
         files = [path for path, entry in tree.items() if entry.is_file]

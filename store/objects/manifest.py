@@ -11,7 +11,7 @@ from blake3 import blake3
 from derivations import canonical
 from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
-from derivations.recipe import Environment, Name, Registry, Relative
+from derivations.recipes.recipe import Environment, Name, Registry, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest
 from store.base.records import decode_record
 from store.errors import StoreError

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 
-from derivations.platforms import Platform
+from derivations.recipes.platforms import Platform
 from derivations.tree import Tree
 from derivations.walk import dependencies_first, nearest_first
 from store.base.disk import read_bytes, remove_tree
@@ -24,7 +24,7 @@ from store.objects.manifest import (
     decode_manifest,
     decode_tree,
 )
-from store.objects.names import PATH_GLOB, name_of, store_path_in
+from store.objects.path_text import PATH_GLOB, name_of, store_path_in
 
 # Begins the name of a directory that is on its way out.
 ASIDE = ".removed-"

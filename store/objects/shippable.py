@@ -8,16 +8,16 @@ import msgspec
 from blake3 import blake3
 
 from derivations.catalogue import is_built_in
-from derivations.checkouts import Selection
 from derivations.derivation import Origin, Step
 from derivations.errors import InputError
-from derivations.inputs import HostInput, read_folder
+from derivations.sources.git_ignore import Selection
+from derivations.sources.host_files import HostInput, read_folder
 from store.base import disk
 from store.base.records import read_record, write_record
 from store.errors import StoreError
 from store.objects.local import Store
-from store.objects.names import id_of
 from store.objects.path import StorePath
+from store.objects.path_text import id_of
 
 FORMAT = 1
 _MOST_LISTED = 20

@@ -12,10 +12,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from blake3 import blake3
 
-from derivations.recipe import variable_name
+from derivations.recipes.recipe import variable_name
 from derivations.tree import Entry, Tree
+from store.base.directory_kinds import kind_of
 from store.base.disk import read_bytes
-from store.base.kinds import kind_of
 from store.base.shells import TOP, csh_lines, csh_word, sh_lines, sh_lines_if_absent, sh_word
 from store.objects.environment import add, closure_variables, expand
 from store.objects.generated import Node, file_node, link_node, listing

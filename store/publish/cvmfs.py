@@ -13,8 +13,8 @@ from store.base import disk
 from store.context import Context
 from store.errors import StoreError, refusal
 from store.objects.area import WORK
+from store.publish.atomic_changes import Editor
 from store.publish.destination import AnyChange, Change, Destination, OnCvmfs
-from store.publish.editor import Editor
 from store.publish.publisher import Publisher
 from store.publish.server import PROGRAM, server
 from store.publish.timeout import DEFAULT_WAIT, Timeout

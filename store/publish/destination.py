@@ -8,12 +8,12 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from derivations.errors import require_utf8
 from store.base import disk
-from store.base.kinds import require_kind
+from store.base.directory_kinds import require_kind
 from store.context import Context
 from store.errors import refusal
 from store.objects.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
-from store.publish.editor import Editor
+from store.publish.atomic_changes import Editor
 from store.publish.server import CvmfsLimits
 from store.publish.timeout import DEFAULT_WAIT, Timeout
 

@@ -31,14 +31,14 @@ from store.objects.area import (
 )
 from store.objects.generated import TreePlan, read_tree_record, write_tree
 from store.objects.path import StorePath, content_conflicts
-from store.objects.place import Place
+from store.objects.relocate import Place
+from store.publish.atomic_changes import Editor
+from store.publish.baseline_links import base_of, choose_base, over_base
 from store.publish.destination import Destination, check_prefix
-from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script, with_digest
-from store.publish.known import remember
+from store.publish.known_areas import remember
 from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of
-from store.publish.sharing import base_of, choose_base, over_base
 
 # Part of each view's key; raise it to have views that are already published written anew.
 _VIEW_LAYOUT = 2

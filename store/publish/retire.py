@@ -22,13 +22,13 @@ from store.objects.area import (
     leftovers,
     read_area,
 )
-from store.objects.foreign import foreign_in_path, foreign_in_view
-from store.objects.names import is_store_path, name_of, version_of
 from store.objects.path import StorePath, list_paths
+from store.objects.path_text import is_store_path, name_of, version_of
+from store.objects.removal.user_changes import foreign_in_path, foreign_in_view
+from store.publish.atomic_changes import Editor
 from store.publish.destination import Destination
-from store.publish.editor import Editor
 from store.publish.install import install_script, installed_script, with_digest
-from store.publish.known import (
+from store.publish.known_areas import (
     areas_below,
     areas_beside,
     forget,

@@ -16,9 +16,9 @@ from store.export.profiles import tool_file_warnings
 from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
 from store.objects.generated import TreePlan, listing
 from store.objects.shippable import require_shippable
+from store.publish.cvmfs_limits import Hazards, meant_links, outer_catalogs
 from store.publish.destination import Destination, OnCvmfs
-from store.publish.hazards import Hazards, meant_links, outer_catalogs
-from store.publish.known import SEARCH_DEPTH, describe_loss, lost_releases, remember
+from store.publish.known_areas import SEARCH_DEPTH, describe_loss, lost_releases, remember
 from store.publish.plan import Plan
 from store.publish.plan import Wanted as Wanted
 from store.publish.report import Published

@@ -9,7 +9,7 @@ from derivations.walk import nearest_first
 from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
-from store.realise.baseline import record_baseline
+from store.realise.project_lock import record_baseline
 from store.realise.resolve import Request, Resolved, all_steps, require_path, resolve
 
 # The steps that must be made, dependencies first, and the existing paths that they need.
@@ -79,7 +79,7 @@ def steps_to_build(context: Context, roots: Sequence[Step]) -> Work:
     missing, made = missing_steps(roots, context.store.use)
     if not missing or not context.settings.pull_from:
         return missing, made
-    from store.cache.substitute import substitute
+    from store.cache.transfer.substitute import substitute
 
     substitute(context, roots)
     return missing_steps(roots, context.store.use)
@@ -96,7 +96,7 @@ def _build(
             problem = f"{step.name} is a development checkout, whose build tree is on this machine"
             raise InputError("usage", problem, "build it without --cluster")
     if not options.cluster:
-        from store.build.schedule import make_all
+        from store.build.make_all import make_all
 
         return make_all(context, missing, made, options)
     if not importlib.util.find_spec("distributed"):
@@ -109,7 +109,7 @@ def _build(
 
 def _rebuild_touched(context: Context, request: Request) -> None:
     """Each touched path stays until its clean build has succeeded."""
-    from store.objects.rescue import rescue_foreign
+    from store.objects.removal.rescue import rescue_foreign
 
     steps = all_steps(context, request)
     found = {step: path for step in steps if (path := context.store.use(step.path))}

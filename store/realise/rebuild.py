@@ -8,16 +8,16 @@ import msgspec
 
 from derivations.derivation import Derivation, Step
 from derivations.errors import InputError
-from derivations.graph import Graph
-from derivations.plan import steps_of
+from derivations.plan.graph import Graph
+from derivations.plan.steps import steps_of
 from store.base import disk
+from store.build.make_all import make_all
 from store.build.options import BuildOptions
-from store.build.schedule import make_all
 from store.context import Context
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
-from store.objects.names import name_of, platform_of, version_of
 from store.objects.path import StorePath
+from store.objects.path_text import name_of, platform_of, version_of
 from store.realise.realise import realise_targets
 
 # gc treats what lies below `kept` as it does a failed build's directory.

@@ -7,12 +7,12 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from store.context import Context
 from store.errors import StoreError
-from store.objects.named import named_path, pulled_project
-from store.objects.names import store_path_in
+from store.objects.named_paths import named_path, pulled_project
 from store.objects.path import StorePath, list_paths
+from store.objects.path_text import store_path_in
 
 Resolved = Step | StorePath
 
@@ -97,7 +97,7 @@ def log_files(context: Context, request: Request) -> list[str]:
 
     For a path that no build has made or tried yet, it is the package's last log.
     """
-    from store.build.listings import latest_files
+    from store.build.source_listings import latest_files
 
     files = []
     for target in resolve(context, request):

@@ -4,10 +4,10 @@ import os
 import signal
 from collections.abc import Sequence
 
-from derivations import gpus
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
-from derivations.plan import plan
+from derivations.plan import gpus
+from derivations.plan.steps import plan
 from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.environment import prepend
@@ -33,16 +33,16 @@ def run(
         raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
     targets, words, inherited = resolve(context, request), list(command), dict(os.environ)
     if is_live := bool(context.catalogue.project.develop):
-        from store.realise import live
+        from store.realise import live_checkout
 
-        targets, listings = live.without_python_edits(context, request, targets)
+        targets, listings = live_checkout.without_python_edits(context, request, targets)
     if model_gpu:
         targets.append(_model(context, targets, model_gpu))
         words = [gpus.MODEL, model_gpu, *words]
         inherited["STORE_BACKEND"] = "rocm"
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
     variables = run_environment(context.store, paths, inherited)
-    if is_live and (folders := live.python_paths(context, targets, listings)):
+    if is_live and (folders := live_checkout.python_paths(context, targets, listings)):
         prepend(variables, "PYTHONPATH", folders)
     try:
         if not replace_process:

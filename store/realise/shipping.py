@@ -7,20 +7,20 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.errors import Error, InputError, suggest
-from store.build.bootstrap import bubblewrap_step
+from store.build.make_all import make_all
 from store.build.options import BuildOptions
-from store.build.schedule import make_all
 from store.cache.errors import CacheError
-from store.cache.lookup import Caches
-from store.cache.naming import cached_dependencies, named_paths, path_by_any_rules
-from store.cache.pull import pull_paths
-from store.cache.records import PushRecord
-from store.cache.results import Transfer
+from store.cache.format.records import PushRecord
+from store.cache.transfer.lookup import Caches
+from store.cache.transfer.name_lookup import cached_dependencies, named_paths, path_by_any_rules
+from store.cache.transfer.pull import pull_paths
+from store.cache.transfer.results import Transfer
 from store.context import Context
-from store.objects.named import record_pulled
-from store.objects.names import name_of, store_path_in
+from store.objects.named_paths import record_pulled
 from store.objects.path import StorePath
+from store.objects.path_text import name_of, store_path_in
 from store.realise.resolve import Request, all_steps, owner_of, resolve
+from store.stage.find_bubblewrap import bubblewrap_step
 
 _NO_SANDBOX = "the area gets no bubblewrap, so whoever builds on it needs their own or a registry"
 

@@ -10,8 +10,8 @@ import re
 from derivations.tree import FOLDER, Entry, Tree
 from store.base.disk import read_bytes, write_new
 from store.base.elf import overwrite_search_path, read_elf
-from store.base.folders import make_folders
-from store.objects.python import PYTHON
+from store.base.untrusted_directories import make_folders
+from store.objects.launch.python import PYTHON
 from store.seal.output import Output, has_sandbox_prefix, is_listed
 from store.views.merge import OWN_PYTHON, link_target, link_text, route
 from store.views.variables import hides_driver

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from derivations.walk import nearest_first
 from store.base.disk import copy_file, replacing, write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
-from store.base.folders import is_real_folder
-from store.objects.launch import sidecar
+from store.base.untrusted_directories import is_real_folder
+from store.objects.launch.script import sidecar
 from store.objects.path import StorePath
 from store.seal.links import add_link
 from store.seal.output import Output, PackagePath, has_sandbox_prefix, matches, merged_path

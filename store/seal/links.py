@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Sequence
 
-from store.base.folders import make_folders
+from store.base.untrusted_directories import make_folders
 from store.objects.sites import sandbox_prefix
 from store.seal.output import Output, PackagePath, is_listed, merged_path
 from store.views.merge import link_text

@@ -1,4 +1,4 @@
-"""Sealing, step by step. A change of the results needs a new `derivations.platforms.RULES`."""
+"""Sealing, step by step. A change of the results needs a new number in `platforms.RULES`."""
 
 import contextlib
 import os

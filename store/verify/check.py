@@ -10,17 +10,17 @@ import msgspec
 from derivations.errors import InputError
 from derivations.tree import Entry, content_digest
 from derivations.walk import nearest_first
-from store.base.kinds import VIEW_RECORD
+from store.base.directory_kinds import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
 from store.objects.area import seen_at
-from store.objects.foreign import PATH_RECORDS, generated_tree
 from store.objects.generated import PATH_RECORD
 from store.objects.local import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, damaged
-from store.objects.names import platform_of, store_path_in
 from store.objects.path import StorePath, content_conflicts
-from store.objects.proof import is_present, path_names, shown_in, view_locations
+from store.objects.path_text import platform_of, store_path_in
+from store.objects.removal.proof import is_present, path_names, shown_in, view_locations
+from store.objects.removal.user_changes import PATH_RECORDS, generated_tree
 from store.realise.resolve import Request, existing, names_folder
 from store.verify.scan import Damage, Scan
 from store.verify.trees import is_catalog_marker, is_tree, scan_tree, scan_view

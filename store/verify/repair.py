@@ -13,12 +13,11 @@ from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.export.destination import has_export_records
 from store.export.write import export
-from store.objects.foreign import foreign_in_cached_view
 from store.objects.generated import read_tree_record
 from store.objects.local import Store, close_if_open
-from store.objects.names import is_store_path, name_of, store_path_in
 from store.objects.path import StorePath, path_at, set_aside
-from store.objects.proof import (
+from store.objects.path_text import is_store_path, name_of, store_path_in
+from store.objects.removal.proof import (
     Shown,
     every_path,
     no_proof,
@@ -27,7 +26,8 @@ from store.objects.proof import (
     users_files,
     view_locations,
 )
-from store.objects.rescue import rescue_files
+from store.objects.removal.rescue import rescue_files
+from store.objects.removal.user_changes import foreign_in_cached_view
 from store.realise.resolve import Request
 from store.verify.check import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
 from store.verify.restore import readable, restore

@@ -11,13 +11,13 @@ from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.generated import lay_out
-from store.objects.names import name_of
 from store.objects.path import StorePath
+from store.objects.path_text import name_of
 from store.objects.pool import Pool, is_untouched
-from store.objects.proof import no_proof
+from store.objects.removal.proof import no_proof
 from store.realise.rebuild import rebuild, step_of
+from store.verify.audited_copy import Subject, offered_subject, subject_of
 from store.verify.check import read_records
-from store.verify.subjects import Subject, offered_subject, subject_of
 
 
 def restore(
@@ -94,7 +94,7 @@ def _whole_copies(
     doubt = ""
     if context.settings.pull_from:
         from store.cache.errors import CacheError
-        from store.cache.lookup import Caches
+        from store.cache.transfer.lookup import Caches
 
         try:
             copy = offered_subject(Caches(context).offer(path))

@@ -3,15 +3,15 @@
 import os
 
 from derivations.tree import FOLDER
-from store.base.kinds import VIEW_RECORD, kind_of
+from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.errors import StoreError
 from store.objects import area
 from store.objects.generated import read_tree_record
 from store.objects.local import Store
-from store.objects.names import is_store_path
 from store.objects.path import StorePath, path_at
-from store.objects.proof import names_in
-from store.publish.known import describe_loss, lost_releases
+from store.objects.path_text import is_store_path
+from store.objects.removal.proof import names_in
+from store.publish.known_areas import describe_loss, lost_releases
 from store.verify.scan import Scan
 
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from derivations.errors import InputError
-from derivations.gpus import gpus_of
-from derivations.recipe import Backend, BackendName, variable_name
+from derivations.plan.gpus import gpus_of
+from derivations.recipes.recipe import Backend, BackendName, variable_name
 from derivations.walk import nearest_first
 from store.base.disk import read_head
 from store.base.templates import render

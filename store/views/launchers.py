@@ -5,12 +5,18 @@ import posixpath
 import shlex
 from collections.abc import Sequence
 
-from derivations.platforms import Platform
+from derivations.recipes.platforms import Platform
 from store.base.disk import read_head
 from store.base.shells import TOP
 from store.base.templates import render
 from store.objects.environment import closure_variables
-from store.objects.launch import LAUNCH_FILE, default_lines, launch_script, program_stub, sidecar
+from store.objects.launch.script import (
+    LAUNCH_FILE,
+    default_lines,
+    launch_script,
+    program_stub,
+    sidecar,
+)
 from store.objects.manifest import Manifest
 
 _SCRIPT_START = "#!/usr/bin/env -S /bin/sh -c '_s="

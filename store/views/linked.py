@@ -7,14 +7,14 @@ from derivations.tree import Entry
 from store.base.disk import read_bytes, read_head
 from store.base.templates import render
 from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
-from store.objects.launch import LAUNCH_FILE, sidecar
+from store.objects.launch.python import PYTHON, site_files
+from store.objects.launch.script import LAUNCH_FILE, sidecar
+from store.objects.launch.stub import stub
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
-from store.objects.python import PYTHON, site_files
-from store.objects.stub import stub
 from store.views import launchers
+from store.views.library_directory import search_directories
 from store.views.merge import Member, View, link_target, merge
-from store.views.search import search_directories
 from store.views.variables import hides_driver
 from store.views.wrappers import unwrapped_scripts
 

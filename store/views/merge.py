@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from derivations.tree import FOLDER, Entry
 from derivations.walk import chain_to, first_users
-from store.base.strays import is_stray
+from store.base.clashing_files import is_stray
 from store.errors import StoreError
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath

@@ -10,8 +10,8 @@ from store.objects.generated import TreePlan, make_read_only, write_tree
 from store.objects.local import Store
 from store.objects.path import StorePath
 from store.views.backends import choose, split_by_backend
-from store.views.cached import cached_view, write_view
 from store.views.variables import cache_variables, host_functions, host_lines, view_variables
+from store.views.view_cache import cached_view, write_view
 
 
 def run_environment(

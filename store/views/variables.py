@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from derivations.recipe import Environment, variable_name
+from derivations.recipes.recipe import Environment, variable_name
 from store.base.templates import render
 from store.objects.environment import add, closure_variables
 from store.objects.path import StorePath

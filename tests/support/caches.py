@@ -10,11 +10,11 @@ from unittest import mock
 import pytest
 
 from derivations.errors import Error
-from derivations.inputs import read_folder
+from derivations.sources.host_files import read_folder
 from derivations.tree import content_digest
 from store import api
 from store.build.add import add_tree
-from store.cache.keys import generate_key
+from store.cache.format.keys import generate_key
 from store.objects.path import list_paths
 from tests.support.driver import Driver, opened, write_files
 

@@ -8,7 +8,7 @@ import pytest
 
 from store import api
 from store.build.options import VARIATIONS
-from store.cache import recipes
+from store.cache.transfer import recipes
 from tests.support.driver import Driver, write_files
 
 EMBEDS = {

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 from blake3 import blake3
 
-from store.audit.generated import audit_path, audit_view
+from store.audit.generated_files import audit_path, audit_view
 from store.objects.path import list_paths
 from store.publish.install import installed_script, with_digest
 from tests.support.damage import overwrite, replace_with_link, unlock

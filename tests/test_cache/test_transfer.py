@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 from store.build.add import add_tree
-from store.cache.lookup import Caches
-from store.cache.records import FRAME_SIZE
+from store.cache.format.records import FRAME_SIZE
+from store.cache.transfer.lookup import Caches
 from store.objects.manifest import MANIFEST_FILE, encode_manifest
 from tests.support.caches import content_on_disk, flip_byte, noise, packs_in
 from tests.support.driver import write_files

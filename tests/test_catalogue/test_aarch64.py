@@ -7,13 +7,13 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
-from derivations.plan import plan
-from derivations.processors import PROCESSORS
+from derivations.plan.steps import plan
+from derivations.recipes.processors import PROCESSORS
 from store.base.elf import read_elf
 from store.base.templates import template_path
-from store.build.emulation import require_processor
 from store.errors import StoreError
-from store.objects.stub import stub, stub_code
+from store.objects.launch.stub import stub, stub_code
+from store.stage.emulation import require_processor
 from tests.support.driver import output_of
 
 ARM = "deb13_aarch64_gcc14"

@@ -7,8 +7,8 @@ import pytest
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
 from derivations.errors import InputError
-from derivations.plan import plan
-from derivations.project import read_project
+from derivations.plan.steps import plan
+from derivations.recipes.project import read_project
 from tests.support.driver import write_files
 from tests.test_catalogue.test_rocm import caller, on_model
 

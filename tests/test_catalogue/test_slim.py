@@ -10,8 +10,8 @@ import zstandard
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.derivation import closure
 from derivations.errors import InputError
-from derivations.plan import plan
-from derivations.project import read_project
+from derivations.plan.steps import plan
+from derivations.recipes.project import read_project
 from store.objects.path import closure_of
 from tests.support.driver import opened, output_of, write_files
 

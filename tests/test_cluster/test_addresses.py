@@ -6,7 +6,7 @@ import pytest
 
 from derivations.errors import Error
 from store.build.options import Cluster
-from store.cache.keys import generate_key
+from store.cache.format.keys import generate_key
 from store.cluster import connection
 from store.cluster.addresses import check_cluster
 from store.cluster.messages import Resources

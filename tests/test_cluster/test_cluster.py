@@ -6,9 +6,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from store.build.policy import Cost
 from store.cluster.messages import Resources
 from store.cluster.placement import place
+from store.schedule.policy import Cost
 from tests.support.driver import opened
 
 PATCH = "--- a/word\n+++ b/word\n@@ -1 +1 @@\n-old\n+patched\n"

@@ -36,7 +36,14 @@ def test_help_lists_every_command_under_its_job(store):
 def test_a_run_with_nothing_to_do_loads_little(store):
     code = "import cli, sys; cli.main(['realise', 'gcc']); print(*sys.modules)"
     loaded = output_of(sys.executable, "-c", code, env=store.environment(), cwd=REPOSITORY).split()
-    heavy = ("store.cache", "store.fetch", "store.build.make", "lmdb", "subprocess", "requests")
+    heavy = (
+        "store.cache",
+        "store.fetch",
+        "store.build.make_path",
+        "lmdb",
+        "subprocess",
+        "requests",
+    )
     assert [name for name in loaded if name.startswith(heavy)] == []
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
-from derivations.project import read_project
+from derivations.recipes.project import read_project
 from store import api
 from tests.support.driver import write_files
 from tests.test_imports.registries import add_wheel

@@ -6,7 +6,7 @@ import pytest
 
 from derivations.errors import Error
 from store import api
-from store.author.guess import guess_build
+from store.author.guess_build import guess_build
 from tests.support.archives import tar_of
 from tests.support.driver import output_of, write_files
 from tests.test_imports.registries import add_wheel

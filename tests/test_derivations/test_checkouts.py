@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from derivations.checkouts import Selection
 from derivations.errors import InputError
-from derivations.inputs import read_folder
+from derivations.sources.git_ignore import Selection
+from derivations.sources.host_files import read_folder
 from tests.support.driver import write_files
 
 

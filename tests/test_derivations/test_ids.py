@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from derivations import canonical
 from derivations.catalogue import Catalogue
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from derivations.tree import FOLDER, Entry, content_digest
 
 FIXED = Path(__file__).parent / "fixed"

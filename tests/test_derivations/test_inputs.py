@@ -5,7 +5,7 @@ import os
 import pytest
 
 from derivations.errors import InputError
-from derivations.inputs import read_folder
+from derivations.sources.host_files import read_folder
 from tests.support.driver import write_files
 
 

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from derivations import catalogue
 from derivations.derivation import Checks, Derivation, derivation_id
-from derivations.platforms import RULES
-from derivations.recipe import Seal, Section, Toolchain
+from derivations.recipes.platforms import RULES
+from derivations.recipes.recipe import Seal, Section, Toolchain
 from tests.support.driver import REPOSITORY
 
 PLATFORM = "platforms/el8_amd64_gcc13.toml"

@@ -13,7 +13,7 @@ import pytest
 import cli
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
-from derivations.project import read_project
+from derivations.recipes.project import read_project
 from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, write_files
 from tests.test_docs.pages import PAGES, code_blocks, exchanges, tokens

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import Input, Package, closure
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from store import api
 from store.base.disk import remove_tree
-from store.cache.keys import generate_key
-from store.explain.causes import explain
-from store.explain.changes import Change, own_changes, platform_changes
+from store.cache.format.keys import generate_key
+from store.explain.derivation_changes import Change, own_changes, platform_changes
 from store.explain.forecast import forecast
+from store.explain.rebuild_causes import explain
 from tests.support.driver import Driver
 
 

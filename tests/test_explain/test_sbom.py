@@ -10,9 +10,9 @@ from cyclonedx.validation.json import JsonStrictValidator
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
 from derivations.files import file_digest
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from store.explain.graph import Node
-from store.explain.packages import package_licenses
+from store.explain.package_facts import package_licenses
 from store.explain.sbom import sbom
 from store.objects.path import StorePath
 from tests.support.driver import write_files

@@ -10,8 +10,8 @@ import os
 from pathlib import Path
 
 import cli
-from derivations.lockfile import Pin, render_lock
-from derivations.recipe import Import
+from derivations.recipes.lockfile import Pin, render_lock
+from derivations.recipes.recipe import Import
 from store.base.disk import remove_tree
 from tests.support.archives import Link, tar_of
 from tests.support.caches import noise

@@ -10,7 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from store import api
-from store.gc.choose import Limits
+from store.gc.choose_garbage import Limits
 from store.gc.collect import collect
 from tests.support.driver import REPOSITORY
 

@@ -8,7 +8,7 @@ import pytest
 from derivations.errors import InputError
 from store import api
 from store.errors import StoreError
-from store.explain.causes import explain
+from store.explain.rebuild_causes import explain
 from store.objects.manifest import Provenance, describe
 from store.realise.resolve import resolve
 

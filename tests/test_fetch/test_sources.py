@@ -8,12 +8,12 @@ import pytest
 
 from derivations.errors import InputError
 from store import api
-from store.build.stage import stage_sources
-from store.cache.keys import generate_key, load_signing_key
-from store.cache.packing import Packer
-from store.cache.records import create_cache
-from store.cache.sources import push_sources
-from store.cache.transport import Folder
+from store.build.unpack_sources import stage_sources
+from store.cache.format.keys import generate_key, load_signing_key
+from store.cache.format.packing import Packer
+from store.cache.format.records import create_cache
+from store.cache.transfer.sources import push_sources
+from store.cache.transports.transport import Folder
 from store.errors import StoreError
 from store.realise.resolve import resolve
 from tests.support.archives import tar_of, zip_of

@@ -6,7 +6,7 @@ import pytest
 
 from derivations.errors import InputError
 from store.fetch import conda_settings
-from store.fetch.demands import public_channel, public_index
+from store.fetch.index_requests import public_channel, public_index
 from store.fetch.registries import registry_urls
 from store.settings import Settings
 from tests.support.driver import write_files

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 import zstandard
 
-from derivations.platforms import DEFAULT_PLATFORM
+from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.errors import StoreError
 from store.fetch.archives import unpack
 from store.imports.conda import unpack_conda

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from derivations.lockfile import Pin, render_lock
 from derivations.recipe import Import
+
 from store.base.disk import remove_tree
 from tests.support.archives import tar_of
 from tests.support.driver import write_files

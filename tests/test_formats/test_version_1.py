@@ -14,11 +14,11 @@ from msgspec import msgpack
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
 from derivations.files import file_digest
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from store.base.disk import remove_tree
-from store.cache.lookup import Caches
-from store.cache.records import SourceRecord, read_signed
-from store.cache.verdicts import read_verdict
+from store.cache.format.records import SourceRecord, read_signed
+from store.cache.format.verdicts import read_verdict
+from store.cache.transfer.lookup import Caches
 from store.gc.roots import list_roots
 from store.objects.area import read_area
 from store.objects.generated import read_tree_record

@@ -10,7 +10,7 @@ import pytest
 from store.base import disk
 from store.build.add import add_tree
 from store.gc import collect as collecting
-from store.gc.choose import Limits
+from store.gc.choose_garbage import Limits
 from store.gc.collect import collect
 from store.objects.manifest import MANIFEST_FILE, Provenance, encode_manifest
 from tests.support.driver import COMMAND, opened, output_of, write_files

@@ -26,7 +26,9 @@ MOST_LINES = 3_000_000
 def import_all_commands():
     """Else each child would import them again."""
     for module in pkgutil.walk_packages(store.__path__, "store."):
-        if not module.name.startswith(("store.cluster", "store.cache.s3", "store.cache.aws")):
+        if not module.name.startswith(
+            ("store.cluster", "store.cache.transports.s3", "store.cache.transports.aws")
+        ):
             importlib.import_module(module.name)
 
 

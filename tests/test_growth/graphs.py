@@ -7,11 +7,11 @@ from unittest import mock
 import msgspec
 
 from derivations.derivation import closure
-from derivations.inputs import read_folder
+from derivations.sources.host_files import read_folder
 from store import api
 from store.base import disk
-from store.build.inputs import build_key, inputs_of
 from store.objects.manifest import Provenance, contents_digest, describe
+from store.stage.inputs import build_key, inputs_of
 from tests.support.driver import write_files
 
 # For the package with a number, the numbers of those that it requires.

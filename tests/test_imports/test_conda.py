@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from derivations.lockfile import Pin, render_lock
-from derivations.recipe import Import
+from derivations.recipes.lockfile import Pin, render_lock
+from derivations.recipes.recipe import Import
 from tests.support.archives import tar_of
 from tests.support.driver import output_of
 from tests.test_imports.registries import PLACEHOLDER, add_conda, importing, sha256

@@ -6,8 +6,8 @@ import os
 import certifi
 import pytest
 
-from derivations.lockfile import Pin, render_lock
-from derivations.recipe import Import
+from derivations.recipes.lockfile import Pin, render_lock
+from derivations.recipes.recipe import Import
 from store.settings import load_settings
 from tests.support.archives import Link, tar_of
 from tests.support.driver import Driver, output_of

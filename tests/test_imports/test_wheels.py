@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from derivations.catalogue import Catalogue
-from derivations.platforms import DEFAULT_PLATFORM
+from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.errors import StoreError
 from store.imports.wheels import unpack_wheel
 from tests.test_imports.registries import add_wheel

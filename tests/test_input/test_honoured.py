@@ -7,10 +7,10 @@ import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.errors import InputError
-from derivations.plan import plan
-from derivations.platforms import DEFAULT_PLATFORM
-from store.build.logs import failure
+from derivations.plan.steps import plan
+from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.settings import load_settings
+from store.stage.build_log import failure
 from tests.support.driver import write_files
 
 SCRIPT = 'build.script = "true"\n'

@@ -18,7 +18,7 @@ import zstandard
 
 import cli
 from store.base.disk import remove_tree
-from store.cache import keys
+from store.cache.format import keys
 from store.commands import command_names
 from store.fetch import http
 from store.fetch.packages import downloads_of

@@ -10,11 +10,11 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
-from derivations.options import parse_overrides
-from derivations.platforms import DEFAULT_PLATFORM
+from derivations.recipes.options import parse_overrides
+from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.base.disk import remove_tree
 from store.base.units import parse_duration, parse_size
-from store.cache.keys import generate_key
+from store.cache.format.keys import generate_key
 from store.imports.conda import unpack_conda
 from store.imports.debian import unpack_debian
 from store.objects.manifest import (

@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import Error
+from store.base.directory_kinds import kind_of
 from store.base.disk import remove_tree
-from store.base.kinds import kind_of
-from store.cache.records import create_cache
-from store.cache.transport import Folder
+from store.cache.format.records import create_cache
+from store.cache.transports.transport import Folder
 from store.export.destination import check_destination
-from store.gc.choose import Limits
+from store.gc.choose_garbage import Limits
 from store.gc.collect import collect
 from store.publish.destination import Destination
 from store.publish.retire import Selection, retire

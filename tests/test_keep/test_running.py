@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from store.base.disk import remove_tree
-from store.gc.choose import Limits
+from store.gc.choose_garbage import Limits
 from store.gc.collect import collect
 from tests.support.driver import COMMAND, Driver, output_of
 

@@ -10,7 +10,7 @@ import pytest
 from derivations.errors import Error
 from store.export import write
 from store.export.destination import taking_turn
-from store.gc.choose import Limits
+from store.gc.choose_garbage import Limits
 from store.gc.collect import collect
 from store.publish.destination import Destination
 from store.publish.retire import Selection, retire

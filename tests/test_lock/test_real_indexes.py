@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import msgspec
 import pytest
 
-from derivations.recipe import Import
+from derivations.recipes.recipe import Import
 from store.context import Context
 from store.fetch.registries import registry_urls
 from store.lock.debian import solve_debian

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from derivations.files import LARGE_FILE
-from derivations.inputs import read_folder
+from derivations.sources.host_files import read_folder
 from derivations.tree import content_digest
 from store.build.add import add_tree
 from store.errors import StoreError

@@ -2,9 +2,9 @@
 
 import pytest
 
-from store.cache.keys import generate_key
+from store.cache.format.keys import generate_key
 from store.objects.area import read_area
-from store.objects.names import name_of
+from store.objects.path_text import name_of
 from tests.support.driver import output_of
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from derivations.errors import Error
 from store.objects.area import problems, read_area
-from store.publish.editor import Editor
+from store.publish.atomic_changes import Editor
 from tests.support.driver import output_of
 from tests.support.killing import listing
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from store.build.logs import find_cause
+from store.stage.build_log import find_cause
 
 COUNTING = 'for n in $(seq 9); do echo "[$n/10] step"; sleep 0.3; done; touch $out/x'
 NOISE = "seq -f 'checking error_%g.c for -Werror... no' 3000"

@@ -4,9 +4,9 @@ import pytest
 
 from benchmarks import scheduling
 from store import api
-from store.build.costs import cost_of
-from store.build.policy import Budget, Cost, Policy, Task
 from store.realise.resolve import resolve
+from store.schedule.costs import cost_of
+from store.schedule.policy import Budget, Cost, Policy, Task
 
 GB = 10**9
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from derivations.catalogue import Catalogue
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from store.base.units import parse_duration
-from store.build.time_left import TimeLeft
+from store.schedule.time_left import TimeLeft
 
 JOBS = 2
 # Runs of steps: how many, and the processor seconds of each. All take about four core-hours.

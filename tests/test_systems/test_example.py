@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from derivations.derivation import closure
-from derivations.plan import plan
+from derivations.plan.steps import plan
 from store.context import catalogue_of
 from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, Driver

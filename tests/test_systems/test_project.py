@@ -10,8 +10,8 @@ import pytest
 
 from derivations.catalogue import BUILT_IN
 from derivations.errors import InputError
-from derivations.plan import plan
-from derivations.project import find_project
+from derivations.plan.steps import plan
+from derivations.recipes.project import find_project
 from store.context import catalogue_of
 from store.settings import Settings
 from tests.support.driver import REPOSITORY, output_of, write_files

@@ -1,0 +1,47 @@
+"""Look things up in the run-time closures of steps, without a walk for each step."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+
+from derivations.derivation import Step
+from derivations.recipes.recipe import variable_name
+
+
+class RunClosures:
+    """Holds each closure as an integer, with one bit for each step. Add dependencies first."""
+
+    def __init__(self) -> None:
+        self._steps: list[Step] = []
+        self._closures: dict[Step, int] = {}
+        self._by_variable: dict[str, int] = defaultdict(int)
+        self._with_compilers = 0
+
+    def add(self, step: Step) -> None:
+        if step in self._closures:
+            return
+        bit = 1 << len(self._steps)
+        self._steps.append(step)
+        self._closures[step] = bit | self._closure(step.needs("run"))
+        self._by_variable[variable_name(step.name)] |= bit
+        if step.recipe.toolchain.compilers:
+            self._with_compilers |= bit
+
+    def with_variable(self, roots: Iterable[Step], variable: str) -> list[Step]:
+        """The steps in the closure of `roots` whose name gives `variable`, such as PY3_TORCH."""
+        return self._members(self._closure(roots) & self._by_variable[variable])
+
+    def with_compilers(self, roots: Iterable[Step]) -> list[Step]:
+        """The steps in the closure of `roots` that have compilers."""
+        return self._members(self._closure(roots) & self._with_compilers)
+
+    def _closure(self, roots: Iterable[Step]) -> int:
+        return reduce(or_, (self._closures[step] for step in roots), 0)
+
+    def _members(self, bits: int) -> list[Step]:
+        members = []
+        while bits:
+            members.append(self._steps[highest := bits.bit_length() - 1])
+            bits ^= 1 << highest
+        return members

@@ -1,0 +1,159 @@
+"""Make the step of one recipe, given the steps it depends on."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from derivations.catalogue import RecipeFile
+from derivations.derivation import (
+    Checks,
+    Dependency,
+    DependencyKind,
+    Derivation,
+    EdgeKind,
+    Package,
+    Step,
+    closure,
+    derivation_id,
+    relative_path,
+)
+from derivations.errors import InputError
+from derivations.plan import gpus, hashed_inputs, variants
+from derivations.plan.closures import RunClosures
+from derivations.plan.develop import as_built
+from derivations.plan.held_packages import holdings_of, own_pins
+from derivations.plan.project_choices import flags_for
+from derivations.recipes import options
+from derivations.recipes.documents import error_at
+from derivations.recipes.lockfile import Pin, read_lock, relock_hint
+from derivations.recipes.platforms import Platform
+from derivations.recipes.project import Project
+from derivations.recipes.recipe import Import, Recipe, Run
+from derivations.recipes.scripts import script_of
+from derivations.recipes.value_checks import check_recipe
+from derivations.walk import nearest_first
+
+
+def derive(
+    file: RecipeFile,
+    recipe: Recipe,
+    platform: Platform,
+    edges: Sequence[tuple[EdgeKind, Step]],
+    overrides: Mapping[str, str],
+    project: Project,
+    closures: RunClosures,
+) -> Step:
+    """`closures` must have the steps of `edges`."""
+    check_recipe(recipe, file.paths)
+    values = options.resolve(recipe, overrides)
+    checkout = project.develop.get(recipe.name, "")
+    origins = tuple(
+        hashed_inputs.origin(source, recipe.version, file.paths, checkout)
+        for source in recipe.source
+    )
+    if digest := project.as_built.get(recipe.name):
+        origins = as_built(origins, recipe, digest)
+    patches = tuple(hashed_inputs.local_file(path, file.paths) for path in recipe.patches)
+    check_files = tuple(hashed_inputs.local_file(path, file.paths) for path in recipe.check.files)
+    script = script_of(recipe.build, "build", file.paths)
+    if (origins or patches) and not script:
+        raise InputError(
+            "no-script",
+            f"{file.path}: the recipe has sources or patches but no script",
+            "add a [build] table with a system, or with a script that installs into $out",
+        )
+    check_script = script_of(recipe.check, "check", file.paths)
+    check_script = gpus.check_script(recipe, check_script, file.path, edges)
+    run_only = {s.name for kind, s in edges if kind == "run-only" and ("run", s) not in edges}
+    run = msgspec.structs.replace(recipe.run, requires=tuple(sorted(run_only)))
+    dependencies: list[tuple[DependencyKind, Step]] = [
+        ("run" if kind == "run-only" else kind, step) for kind, step in edges
+    ]
+    if not (script or check_script or recipe.imports):
+        dependencies = [(kind, step) for kind, step in dependencies if kind != "base"]
+    ordered = tuple(sorted(set(dependencies), key=lambda pair: (pair[1].name, pair[0])))
+    requires = [step for kind, step in ordered if kind == "run" and step.name not in run_only]
+    used = [step for kind, step in ordered if kind in ("run", "build")]
+    pins = _own_pins(file, recipe, platform, requires)
+    given = gpus.target_variables(recipe, requires, file.path)
+    given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered], closures)
+    derivation = Derivation(
+        name=recipe.name,
+        version=recipe.version,
+        group=recipe.group,
+        platform=platform,
+        dependencies=tuple(Dependency(step.name, kind, step.id) for kind, step in ordered),
+        sources=tuple(origin.input for origin in origins),
+        patches=tuple(origin.input for origin in patches),
+        packages=_packages(recipe.imports, pins) if recipe.imports else (),
+        script=script,
+        build_environment=given | recipe.build.environment,
+        options={name: options.as_text(value) for name, value in values.items()},
+        links=_links(recipe, file),
+        seal=recipe.seal,
+        check=Checks(check_script, tuple(o.input for o in check_files), recipe.check.outputs),
+        environment=recipe.environment,
+        toolchain=recipe.toolchain,
+        backend=variants.backend_of(recipe, values, file.paths, used),
+        run=run if run != Run() else None,
+        flags=flags_for(project, recipe, closures.with_compilers(used)) if script else {},
+        develop=recipe.name in project.develop,
+    )
+    id = derivation_id(derivation)
+    path = relative_path(derivation, id)
+    return Step(
+        id, path, derivation, ordered, recipe, file.path, origins, patches, check_files, pins
+    )
+
+
+def _packages(imports: Import, pins: Sequence[Pin]) -> tuple[Package, ...]:
+    specs = (text.rpartition("::")[2].strip().lower() for text in imports.packages)
+    asked = {re.split(r"[^\w.+-]", spec)[0] for spec in specs}
+    # A wheel gives compilers nothing.
+    registry, others = imports.registry, imports.registry != "pypi"
+    return tuple(
+        Package(registry, p.name, p.version, p.sha256.lower(), others and p.name not in asked)
+        for p in pins
+    )
+
+
+def _staged_closure(requires: Sequence[Step]) -> list[Step]:
+    def staged_requires(step: Step) -> list[Step]:
+        ids = {needed.id for needed in step.derivation.staged_requires}
+        return [needed for needed in step.needs("run") if needed.id in ids]
+
+    staged = set(nearest_first(requires, staged_requires))
+    return [step for step in closure(requires, "run") if step in staged]
+
+
+def _own_pins(
+    file: RecipeFile, recipe: Recipe, platform: Platform, requires: Sequence[Step]
+) -> tuple[Pin, ...]:
+    if recipe.imports is None:
+        return ()
+    path = file.lock_to_read(recipe, platform)
+    held = holdings_of((step.recipe, step.pins) for step in _staged_closure(requires))
+    hint = relock_hint(recipe, platform.name)
+    return own_pins(read_lock(path, recipe, platform.name), held, path, hint)
+
+
+def _version_variables(
+    script: str, dependencies: Sequence[Step], closures: RunClosures
+) -> dict[str, str]:
+    """Only those that `script` names: a build tool may give CUDA_VERSION a meaning of its own."""
+    named = set(re.findall(r"\b(\w+)_VERSION\b", script) if "_VERSION" in script else ())
+    return {
+        f"{name}_VERSION": step.derivation.version
+        for name in sorted(named)
+        for step in closures.with_variable(dependencies, name)
+    }
+
+
+def _links(recipe: Recipe, file: RecipeFile) -> dict[str, tuple[str, ...]]:
+    for name, targets in recipe.links.items():
+        if not targets and not name.endswith("/"):
+            raise error_at(
+                file.paths, name, f"the link {name} has no target", "name one, or remove the key"
+            )
+    return {k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()}

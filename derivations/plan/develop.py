@@ -1,0 +1,59 @@
+"""Development checkouts: a directory that stands in for a recipe's source."""
+
+import os
+
+import msgspec
+
+from derivations.derivation import Origin, Step
+from derivations.recipes.project import Project
+from derivations.recipes.recipe import Check, Recipe, Source
+
+# What editors and Python leave beside the sources.
+_LEFTOVERS = (".*.sw?", "*~", r"\#*#", ".#*", "__pycache__")
+
+
+def main_source(recipe: Recipe) -> int | None:
+    """The place in `recipe.source` of the one that a checkout replaces: the first at the top."""
+    return next((n for n, source in enumerate(recipe.source) if not source.into.strip("./")), None)
+
+
+def with_checkout(recipe: Recipe, project: Project) -> Recipe:
+    """`recipe` with the project's checkout as its main source, and with no tests or check script.
+
+    Raises InputError if the directory is missing, or if the recipe has no source to replace.
+    """
+    name, folder = recipe.name, project.develop[recipe.name]
+    stop = f"run `store develop {name} --stop`"
+    if (number := main_source(recipe)) is None:
+        raise project.error(name, f"{name} has no source that a checkout could replace", stop)
+    if not os.path.isdir(folder):
+        problem = f"the checkout {folder} of {name} is not a directory"
+        raise project.error(name, problem, f"restore it, or {stop}", "missing-source")
+    sources, replace = list(recipe.source), msgspec.structs.replace
+    old = sources[number]
+    sources[number] = Source(
+        path=folder, exclude=(*old.exclude, *_LEFTOVERS), resolve_links=old.resolve_links
+    )
+    provides = dict(recipe.provides)
+    if old.pypi and number == 0:
+        provides.setdefault("pypi", (old.pypi.partition("/")[0],))
+    check = recipe.check
+    return replace(
+        recipe,
+        source=tuple(sources),
+        provides=provides,
+        build=replace(recipe.build, test=False, test_args=()),
+        check=Check(outputs=check.outputs, ignore_requirements=check.ignore_requirements),
+    )
+
+
+def checkout_of(step: Step) -> Origin:
+    """The checkout of a step whose derivation has `develop`."""
+    return step.sources[main_source(step.recipe) or 0]
+
+
+def as_built(origins: tuple[Origin, ...], recipe: Recipe, digest: str) -> tuple[Origin, ...]:
+    """`origins` as they were when the checkout had `digest`. They give an id, and no files."""
+    number = main_source(recipe) or 0
+    earlier = msgspec.structs.replace(origins[number].input, digest=digest)
+    return (*origins[:number], Origin(earlier, origins[number].source), *origins[number + 1 :])

@@ -1,0 +1,255 @@
+"""From names to a graph of recipes: choose the platform and the versions. Reads no source."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from derivations.catalogue import Catalogue, RecipeFile
+from derivations.derivation import EdgeKind, Step
+from derivations.errors import InputError
+from derivations.plan.develop import with_checkout
+from derivations.plan.gpus import MODEL, with_slimming
+from derivations.plan.project_choices import default_options, project_overrides
+from derivations.plan.stored_paths import held_by, stored_file
+from derivations.plan.variants import with_targets
+from derivations.project_lock import Baseline
+from derivations.recipes.build_systems import check_build, with_system
+from derivations.recipes.conditions import with_cases, with_facts
+from derivations.recipes.options import parse_overrides, resolve
+from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
+from derivations.recipes.recipe import Recipe
+from derivations.walk import dependencies_first, nearest_first
+
+Key = tuple[str, str]
+Choice = tuple[RecipeFile, Recipe]
+# A `NAME[@VERSION]`, and the recipe that asks for it.
+_Wanted = tuple[str, RecipeFile | None]
+
+
+class Graph:
+    """The recipes that names mean, and their edges, on the platform that `names` call for."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        names: Sequence[str],
+        platform: str = "",
+        overrides: Sequence[str] = (),
+    ) -> None:
+        self.catalogue = catalogue
+        self.overrides = parse_overrides(overrides)
+        self._versions: Mapping[str, str] = {}
+        # The store paths that take the place of recipes, as a required one holds them.
+        self._held: Mapping[str, Step] = {}
+        self._stored: dict[str, Step | None] = {}
+        self._asked_platform = platform or catalogue.project.platform
+        self._project = project_overrides(catalogue)
+        self._because = f"{'--platform' if platform else catalogue.project.path} asks for"
+        platform = platform or catalogue.project.platform or self._called_for(names)
+        self.platform = catalogue.platform(platform)
+        self._baseline = Baseline(catalogue) if catalogue.project.path else None
+        if self._baseline:
+            self._baseline.use_platform(self.platform)
+        self._expansions: dict[Key, Recipe] = {}
+        self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
+
+    def settled(self, names: Sequence[str]) -> list["Graph"]:
+        """A graph for each of `names`, in which a named version serves those who name none.
+
+        That is a version which `names` give, or one that a build would else see beside another.
+        """
+        asked = [name.partition("@") for name in names]
+        count = Counter(name for name, _, _ in set(asked))
+        shared = self._with({name: v for name, _, v in asked if v and count[name] == 1})
+        shared = shared._over_stored(names)
+        if not _mixed_versions(shared, list(map(shared.choose, names))):
+            return [shared] * len(names)
+        return [shared._without_mixes(name) for name in names]
+
+    def choose(self, text: str, user: RecipeFile | None = None) -> Choice:
+        """The version that `NAME[@VERSION]` means here, with its cases and system expanded."""
+        file, named = self._named(text, user)
+        recipe = named or file.choose(self.platform)
+        if recipe is None or not self.platform.takes(recipe.platform):
+            offered = ", ".join(f"{r.version} on {r.platform}" for r in file.versions.values())
+            raise InputError(
+                "platform-mix",
+                f"{text} does not exist for {self.platform.name}, which {self._because}",
+                f"{file.path} has {offered}",
+            )
+        if file.stored:
+            return file, recipe
+        if self._baseline:
+            self._baseline.use_recipe(self.platform.name, file, recipe, is_default=not named)
+        if key_of(recipe) not in self._expansions:
+            self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform)
+        return file, self._expansions[key_of(recipe)]
+
+    def adopt(self, file: RecipeFile, recipe: Recipe) -> Choice:
+        """As `choose`, for a recipe that is made from `file` and does not stand in it."""
+        return file, self._expanded(file, recipe, self.platform)
+
+    def options_of(self, recipe: Recipe) -> dict[str, str]:
+        """What `--set`, and after it the project, give in place of the recipe's defaults."""
+        given = self._project.get(recipe.name, {}) | self.overrides.get(recipe.name, {})
+        return default_options(self.catalogue.project, recipe) | given
+
+    def ordered(self, roots: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
+        """`roots` and all they reach by edges of `kinds` (or any), dependencies first."""
+        return dependencies_first(roots, lambda choice: self.needs(choice, *kinds), key_of_choice)
+
+    def needs(self, choice: Choice, *kinds: EdgeKind) -> list[Choice]:
+        """The direct dependencies of these kinds, or of any kind."""
+        return [other for kind, other in self.edges(*choice) if kind in kinds or not kinds]
+
+    def edges(self, file: RecipeFile, recipe: Recipe) -> list[tuple[EdgeKind, Choice]]:
+        if key_of(recipe) not in self._edges:
+            self._edges[key_of(recipe)] = list(self._find_edges(file, recipe))
+        return self._edges[key_of(recipe)]
+
+    def _with(self, versions: Mapping[str, str]) -> "Graph":
+        other = copy.copy(self)
+        other._versions = {**self._versions, **versions}
+        other._edges = {}
+        return other
+
+    def _over_stored(self, names: Sequence[str]) -> "Graph":
+        """What a pulled path holds is fixed, so that its users get no second Python."""
+        self.ordered(list(map(self.choose, names)))
+        if not (stored := list(filter(None, self._stored.values()))):
+            return self
+        other = self._with({})
+        other._held = held_by(stored)
+        return other
+
+    def _without_mixes(self, root: str) -> "Graph":
+        """Where two named versions meet, or one meets that of --set, the mix stays for an error."""
+        for name, versions in _mixed_versions(self, [self.choose(root)]).items():
+            given = self._project.get(name, {}) | self.overrides.get(name, {})
+            if name not in self._versions and "version" not in given:
+                default = self.catalogue.recipe(name).choose(self.platform)
+                if len(named := versions - {default and default.version}) == 1:
+                    return self._with({name: named.pop()})._without_mixes(root)
+        return self
+
+    def _find_edges(self, file: RecipeFile, recipe: Recipe) -> Iterator[tuple[EdgeKind, Choice]]:
+        for step in file.stored.needs() if file.stored else ():
+            yield "run", (held := stored_file(step, self.catalogue), held.versions[held.default])
+        for text in recipe.requires:
+            yield "run", self.choose(text, file)
+        for text in recipe.run.requires:
+            yield "run-only", self.choose(text, file)
+        for text in recipe.build_requires:
+            tool = self.choose(text, file)
+            yield "build", tool
+            for runtime in tool[1].toolchain.runtime:
+                yield "run", self.choose(runtime, tool[0])
+        for text in recipe.check.requires:
+            yield "check", self.choose(text, file)
+        if recipe.check.model_gpu:
+            yield "check", self.choose(MODEL, file)
+        if not recipe.bare:
+            for text in self.platform.base:
+                yield "base", self.choose(text)
+
+    def _expanded(self, file: RecipeFile, recipe: Recipe, platform: Platform | None) -> Recipe:
+        values = resolve(recipe, self.options_of(recipe))
+        platforms = partial(self.catalogue.part_names, "platform")
+        recipe = with_cases(recipe, values, platform, platforms, file.paths)
+        recipe = with_facts(recipe, platform) if platform else recipe
+        recipe = with_targets(recipe, values, file.paths)
+        recipe = with_slimming(recipe, self.catalogue.project.targets.get("rocm", ()), file.paths)
+        check_build(recipe.build, file.paths)
+        if is_checkout := recipe.name in self.catalogue.project.develop:
+            recipe = with_checkout(recipe, self.catalogue.project)
+        if name := recipe.build.system:
+            system = self.catalogue.system(name, file.paths)
+            return with_system(recipe, system, file.paths, is_checkout)
+        return recipe
+
+    def _named(self, text: str, user: RecipeFile | None) -> tuple[RecipeFile, Recipe | None]:
+        name, _, version = text.partition("@")
+        version = version or self.overrides.get(name, {}).get("version", "")
+        version = version or self._versions.get(name, "")
+        version = version or self._project.get(name, {}).get("version", "")
+        step = self._stored_step(name, version)
+        file = stored_file(step, self.catalogue) if step else self.catalogue.recipe(name, user)
+        if version and version not in file.versions:
+            raise InputError(
+                "unknown-version",
+                f"{user.path + ': ' if user else ''}{name} has no version {version}",
+                f"{file.path} has {', '.join(file.versions)}",
+            )
+        return file, file.versions.get(version)
+
+    def _stored_step(self, name: str, version: str) -> Step | None:
+        if (held := self._held.get(name)) and version in ("", held.derivation.version):
+            return held
+        if (text := f"{name}@{version}".rstrip("@")) not in self._stored:
+            find, is_recipe = self.catalogue.find_stored, self.catalogue.has(name)
+            self._stored[text] = None if is_recipe else find(text, self._asked_platform)
+        return self._stored[text]
+
+    def _called_for(self, names: Sequence[str]) -> str:
+        """Return the platform that these recipes or their dependencies name, else the default."""
+        callers: dict[str, str] = {}
+
+        def needs(wanted: _Wanted) -> list[_Wanted]:
+            file, named = self._named(*wanted)
+            default = named or file.versions.get(file.default)
+            candidates = [default] if default else list(file.versions.values())
+            recipe = candidates[0]
+            if len({candidate.platform for candidate in candidates}) > 1:
+                return []
+            if recipe.platform:
+                callers.setdefault(recipe.platform, f"{recipe.name} {recipe.version}")
+                return []
+            # Where the version is yet to be chosen, so are the options that exist.
+            recipe = self._expanded(file, recipe, None) if len(candidates) == 1 else recipe
+            at_run_time = (*recipe.requires, *recipe.run.requires)
+            texts = (*at_run_time, *recipe.build_requires, *recipe.check.requires)
+            return [(text, file) for text in texts]
+
+        roots: list[_Wanted] = [(name, None) for name in names]
+        nearest_first(roots, needs, key=lambda wanted: wanted[0])
+        if len(callers) > 1:
+            models = {model for name in callers for model in self.catalogue.platform(name).like}
+            callers = {name: who for name, who in callers.items() if name not in models}
+        if len(callers) > 1:
+            raise InputError(
+                "platform-mix",
+                ", but ".join(f"{who} calls for {name}" for name, who in callers.items()),
+                "choose one with --platform, or ask for versions that share one as NAME@VERSION",
+            )
+        name, who = next(iter(callers.items()), (DEFAULT_PLATFORM, ""))
+        self._because = f"{who} calls for" if who else "is the default"
+        return name
+
+
+def key_of(recipe: Recipe) -> Key:
+    return recipe.name, recipe.version
+
+
+def key_of_choice(choice: Choice) -> Key:
+    return key_of(choice[1])
+
+
+def _mixed_versions(graph: Graph, roots: Sequence[Choice]) -> dict[str, set[str]]:
+    """The names of which some build for `roots` would see several versions, with those."""
+    choices = graph.ordered(roots)
+    counts = Counter(recipe.name for _, recipe in choices)
+    mixed: dict[str, set[str]] = {}
+    for name in (name for name, count in counts.items() if count > 1):
+        at_run_time: dict[Key, set[str]] = {}
+        for file, recipe in choices:
+            run = at_run_time[key_of(recipe)] = set()
+            seen = set()
+            for kind, (_, other) in graph.edges(file, recipe):
+                below = at_run_time.get(key_of(other), set())
+                seen |= below
+                run |= below if kind in ("run", "run-only") else set()
+            run |= {recipe.version} if recipe.name == name else set()
+            if len(seen) > 1:
+                mixed.setdefault(name, set()).update(seen)
+    return mixed

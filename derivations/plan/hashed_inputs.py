@@ -1,0 +1,171 @@
+"""Turn a recipe's sources, patches and check files into hashed inputs."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from derivations.addresses import Address, parse_address
+from derivations.derivation import Input, Origin
+from derivations.errors import InputError
+from derivations.recipes.documents import error_at, locate
+from derivations.recipes.recipe import Source
+from derivations.sources.git_ignore import Selection, compile_pattern
+from derivations.sources.host_files import read_file, read_folder
+from derivations.tree import content_digest, is_inside
+
+ARCHIVE_SUFFIXES = (
+    *(".tar", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"),
+    *(".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lzma"),
+)
+_VERSIONED = ("url", "debian", "pypi", "into")
+
+
+def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: str = "") -> Origin:
+    """Hash a source on the host, or describe a download. Raises InputError for a bad one.
+
+    `checkout` is the recipe's development checkout, if it has one.
+    """
+    directories = [checkout, *map(os.path.dirname, recipe_paths)]
+    source = msgspec.structs.replace(
+        source,
+        path=_with_version(source.path, version, directories),
+        **{key: getattr(source, key).replace("{version}", version) for key in _VERSIONED},
+        mirrors=tuple(url.replace("{version}", version) for url in source.mirrors),
+        sha256=source.sha256.lower(),
+        commit=source.commit.lower(),
+    )
+    found = _origin(source, recipe_paths)
+    for key, problem, hint in _idle_keys(source, found.input.kind):
+        raise error_at(recipe_paths, key, problem, hint, "bad-source")
+    return found
+
+
+def _with_version(path: str, version: str, directories: Sequence[str]) -> str:
+    """Fill in `{version}`, but not where it is part of a real name, as in one of `directories`."""
+    if "{version}" not in path:
+        return path
+    above = [directory for directory in directories if f"{path}/".startswith(f"{directory}/")]
+    top = max(above, key=len, default="")
+    filled = top + path.removeprefix(top).replace("{version}", version)
+    return path if os.path.exists(path) and not os.path.exists(filled) else filled
+
+
+def _idle_keys(source: Source, kind: str) -> Iterator[tuple[str, str, str]]:
+    """Each key that can have no effect on a source of this kind, with the problem and a hint."""
+    if not source.unpack and kind in ("folder", "git"):
+        yield "unpack", "unpack has no effect on a directory or a commit", "remove it"
+    if source.resolve_links and kind != "folder":
+        yield "resolve-links", "resolve-links has no effect on a file or an archive", "remove it"
+    if source.exclude and kind == "file":
+        yield "exclude", "exclude has no effect on a file that is not unpacked", "remove it"
+    for line in source.exclude:
+        parts = line.removeprefix("!").removeprefix("/").removesuffix("/").split("/")
+        if {"", ".", ".."} & set(parts) or not compile_pattern(os.fsencode(line)):
+            hint = 'write it as in .gitignore, from the top of the source: "/docs" or "*.o"'
+            yield "exclude", f"{line!r} in exclude can match nothing", hint
+
+
+def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
+    def bad(problem: str, hint: str, key: str = "source") -> InputError:
+        return error_at(recipe_paths, key, problem, hint, "bad-source")
+
+    given = [key for key in ("path", "url", "debian", "pypi", "git") if getattr(source, key)]
+    if len(given) != 1:
+        raise bad("a source needs exactly one of path, url, debian, pypi and git", "keep one")
+    for key, owners in _BELONGS_TO.items():
+        if getattr(source, key.replace("-", "_")) and given[0] not in owners:
+            raise bad(f"{key} has no meaning beside {given[0]}", "remove it", key)
+    into = os.path.normpath(source.into) if source.into.strip("./") else ""
+    if source.path:
+        return _local(source, into, recipe_paths)
+    source, addresses = _parsed(source, recipe_paths)
+    if source.git:
+        if not source.commit:
+            raise bad("a git source needs a commit", "give the full hash: tags can move", "git")
+        found = Input("git", source.commit, into=into, exclude=source.exclude)
+        return Origin(found, source, None, addresses)
+    if not source.sha256:
+        hint = f'run sha256sum on the file, or write sha256 = "{"0" * 64}" and run `store fetch`'
+        raise bad("a download needs a sha256", f"{hint}, whose error gives the real one", given[0])
+    if source.pypi and source.pypi.count("/") != 1:
+        raise bad("pypi names a project and one of its files", "write PROJECT/FILE", "pypi")
+    from urllib.parse import unquote
+
+    name = unquote(getattr(source, given[0]).split("#")[0].split("?")[0].rpartition("/")[2])
+    if "/" in name or not is_inside(name):
+        raise bad("the address does not end in a file name", "name the file itself", given[0])
+    return Origin(
+        _file_input(source, f"sha256:{source.sha256}", name, into), source, None, addresses
+    )
+
+
+def _parsed(source: Source, recipe_paths: Sequence[str]) -> tuple[Source, tuple[Address, ...]]:
+    """`source` without its secrets, and its whole addresses."""
+    key, is_git = "git" if source.git else "url", bool(source.git)
+    if not (text := source.git or source.url):
+        return source, ()
+    found = []
+    for name, given in [(key, text), *(("mirrors", mirror) for mirror in source.mirrors)]:
+        try:
+            found.append(parse_address(given, name, paths=is_git, scp=is_git))
+        except InputError as error:
+            where = locate(recipe_paths, name)
+            raise InputError(error.reason, f"{where}: {error.message}", error.hint) from None
+    first, *mirrors = map(str, found)
+    return msgspec.structs.replace(source, **{key: first}, mirrors=tuple(mirrors)), tuple(found)
+
+
+def local_file(path: str, recipe_paths: Sequence[str]) -> Origin:
+    """A patch or a check's file."""
+    _must_exist(path, recipe_paths)
+    host = read_file(path)
+    ((name, entry),) = host.tree.items()
+    return Origin(Input("file", entry.value, name), Source(path=path), host)
+
+
+_BELONGS_TO = {
+    "commit": ("git",),
+    "content": ("path",),
+    "mirrors": ("url", "git"),
+    "resolve-links": ("path",),
+    "sha256": ("url", "debian", "pypi"),
+}
+
+
+def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:
+    _must_exist(source.path, recipe_paths)
+    if os.path.isdir(source.path):
+        selection = Selection.of(source.path, source.exclude)
+        host = read_folder(source.path, resolve_links=source.resolve_links, selection=selection)
+        found = Input("folder", content_digest(host.tree), into=into)
+    else:
+        host = read_file(source.path)
+        ((name, entry),) = host.tree.items()
+        found = _file_input(source, entry.value, name, into)
+        if found.kind == "file":
+            found = Input("file", content_digest(host.tree), name, into)
+    if source.content and source.content.lower() != found.digest:
+        raise error_at(
+            recipe_paths,
+            "content",
+            f"{source.path} has the content digest {found.digest}, not {source.content}",
+            "find out why it changed, then update content",
+            "content-changed",
+        )
+    return Origin(found, source, host)
+
+
+def _file_input(source: Source, digest: str, name: str, into: str) -> Input:
+    if source.unpack and name.lower().endswith(ARCHIVE_SUFFIXES):
+        return Input("archive", digest, into=into, exclude=source.exclude)
+    return Input("file", digest, name, into)
+
+
+def _must_exist(path: str, recipe_paths: Sequence[str]) -> None:
+    if not os.path.exists(path):
+        raise InputError(
+            "missing-source",
+            f"{locate(recipe_paths, '', os.path.basename(path))}: {path} does not exist",
+            "paths in a recipe are relative to its directory",
+        )

@@ -1,0 +1,107 @@
+"""What a project asks of every recipe: versions, options, GPU targets and compiler flags."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from derivations.catalogue import Catalogue, RecipeFile
+from derivations.derivation import Step
+from derivations.errors import InputError, suggest
+from derivations.plan import variants
+from derivations.recipes import options
+from derivations.recipes.project import Project, Value
+from derivations.recipes.recipe import Recipe
+
+# By a compiler's file name. Any other is taken for a C compiler.
+_LANGUAGES = {"hip": "hipcc", "cuda": "nvcc", "cxx": r"\+\+|cxx|icpx", "fortran": "fort|flang|ifx"}
+
+
+def language_of(compiler: str) -> str:
+    """The key of a project's [flags] that the program `compiler` takes."""
+    name = compiler.rpartition("/")[2]
+    return next((key for key, pattern in _LANGUAGES.items() if re.search(pattern, name)), "c")
+
+
+def flags_for(
+    project: Project, recipe: Recipe, tools: Sequence[Step]
+) -> dict[str, tuple[str, ...]]:
+    """Only those for the compilers of `tools`, which the build sees: no other flag moves its id."""
+    flags = project.flags
+    if flags == type(flags)() or recipe.name in flags.skip:
+        return {}
+    seen = {language_of(c) for step in tools for c in step.recipe.toolchain.compilers}
+    return {
+        key: words for key in sorted(seen and {*seen, "link"}) if (words := getattr(flags, key))
+    }
+
+
+def default_options(project: Project, recipe: Recipe) -> dict[str, str]:
+    """The project's GPU targets, if `recipe` is a variant or a library that has their option."""
+    backend = recipe.backend.name if recipe.backend else recipe.gpu.backend or "cpu"
+    targets = project.targets.get(backend) if backend != "cpu" else ()
+    return {"targets": " ".join(targets)} if targets and "targets" in recipe.options else {}
+
+
+def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
+    """The project's [set], as `--set` would give it.
+
+    Raises InputError, with the project's line, for anything in it that the recipes lack.
+    """
+    project = catalogue.project
+    for key, name in _named_recipes(project):
+        if not catalogue.has(name):
+            hint = suggest(name, catalogue.names(), "see `store list`, and check recipes")
+            raise project.error(key, f"there is no recipe named {name}", hint, "unknown-recipe")
+    for text in project.stand_ins:
+        file = catalogue.recipe(text.partition("@")[0])
+        if not any(recipe.provides for recipe in file.versions.values()):
+            hint = f'say in {file.path} what it replaces, as in provides.conda = ["libzlib"]'
+            raise project.error("stand-ins", f"the stand-in {text} provides nothing", hint)
+    if project.platform and project.platform not in (known := catalogue.part_names("platform")):
+        hint = suggest(project.platform, known, f"choose one of {', '.join(known)}")
+        problem = f"there is no platform named {project.platform}"
+        raise project.error("platform", problem, hint, "unknown-platform")
+    for backend, targets in project.targets.items():
+        variants.check_target_names(backend, targets, [project.path], backend)
+    return {
+        name: {key: _checked(project, catalogue.recipe(name), key, v) for key, v in own.items()}
+        for name, own in project.set.items()
+    }
+
+
+def check_versions_used(
+    project: Project, steps: Sequence[Step], overrides: Mapping[str, Mapping[str, str]]
+) -> None:
+    """Raise InputError if the whole stack `steps` holds a package, but not in [set]'s version."""
+    for name, own in project.set.items():
+        held = {step.derivation.version for step in steps if step.name == name}
+        wanted = None if "version" in overrides.get(name, {}) else own.get("version")
+        if held and wanted and wanted not in held:
+            problem = f"[set] {name}.version has no effect, as all ask for {name}@{min(held)}"
+            hint = f"remove it, or the @VERSION; `store why NAME {name}` shows who asks"
+            raise project.error(name, problem, hint, "unused-option")
+
+
+def _named_recipes(project: Project) -> Iterator[tuple[str, str]]:
+    yield from ((name, name) for name in (*project.set, *project.develop))
+    yield from (("skip", name) for name in project.flags.skip)
+    yield from (("stand-ins", text.partition("@")[0]) for text in project.stand_ins)
+
+
+def _checked(project: Project, file: RecipeFile, option: str, value: Value) -> str:
+    recipes = list(file.versions.values())
+    name = recipes[0].name
+    text = " ".join(value) if isinstance(value, list) else str(value)
+    text = text.lower() if isinstance(value, bool) else text
+    if option == "version":
+        if text not in file.versions:
+            hint = f"{file.path} has {', '.join(file.versions)}"
+            raise project.error(name, f"{name} has no version {text}", hint, "unknown-version")
+        return text
+    recipe = next((recipe for recipe in recipes if option in recipe.options), recipes[0])
+    try:
+        read = options.resolve(recipe, {option: text})[option]
+    except InputError as error:
+        raise project.error(name, error.message, error.hint, error.reason) from None
+    if isinstance(value, list) and not isinstance(read, tuple):
+        raise project.error(name, f"{name}.{option} is not a list", "give one value", "bad-option")
+    return text

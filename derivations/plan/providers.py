@@ -1,0 +1,84 @@
+"""Stand-ins: recipes that take the place of packages which an import would bring.
+
+An import that pins such a package gets the stand-in among its requires, and loses the pin. That
+holds in a run-time closure only. A build tool keeps its own libraries, so it can build the
+stand-in, unless the package that it builds requires the same import.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from derivations.derivation import EdgeKind
+from derivations.plan.graph import Choice, Graph, Key, key_of_choice
+from derivations.plan.held_packages import provided_by
+from derivations.recipes.lockfile import read_lock
+from derivations.walk import nearest_first
+
+
+def stand_ins_among(members: Sequence[Choice]) -> list[str]:
+    """The recipes that say they provide a package of conda or Debian: two copies would collide."""
+    recipes = (recipe for file, recipe in members if not file.stored)
+    return [f"{r.name}@{r.version}" for r in recipes if r.provides.keys() - {"pypi"}]
+
+
+class StandIns:
+    """Which imports take which of the recipes `names`."""
+
+    def __init__(self, graph: Graph, names: Sequence[str]) -> None:
+        self._graph = graph
+        chosen = {choice[1].name: choice for choice in map(graph.choose, names)}
+        self._choices = list(chosen.values())
+        self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
+        self._takers: dict[Key, frozenset[Key]] = {}
+
+    def of(self, choice: Choice) -> list[tuple[EdgeKind, Choice]]:
+        """The edges that `choice` gains: to each stand-in that it lacks and has a use for."""
+        file, recipe = choice
+        if not (recipe.imports and self._choices):
+            return []
+        if (key := key_of_choice(choice)) not in self._edges:
+            platform = self._graph.platform
+            lock = read_lock(file.lock_to_read(recipe, platform), recipe, platform.name)
+            names = [pin.name for pin in lock.packages] + [used.name for used in lock.held]
+            wanted = {(lock.request.registry, name) for name in names}
+            present = {r.name for _, r in self._graph.ordered([choice], "run")}
+            self._edges[key] = [
+                ("run", other)
+                for other in self._choices
+                if other[1].name not in present
+                and any((registry, h.name) in wanted for registry, h in provided_by(other[1]))
+            ]
+        return self._edges[key]
+
+    def takers(self, choice: Choice, among: frozenset[Key] | None = None) -> frozenset[Key]:
+        """The imports in the run-time closure of `choice` that gain edges, if they are `among`."""
+        if not self._choices or among == frozenset():
+            return frozenset()
+        if (key := key_of_choice(choice)) not in self._takers:
+            self._find_takers(choice)
+        return self._takers[key] if among is None else self._takers[key] & among
+
+    def _find_takers(self, top: Choice) -> None:
+        """Fill in the takers of all in the run-time closure of `top`, gained edges included."""
+        users: dict[Key, list[Key]] = defaultdict(list)
+        # For each taker, the members that are known to hold it.
+        holders: dict[Key, list[Key]] = defaultdict(list)
+
+        def needs(member: Choice) -> list[Choice]:
+            if (key := key_of_choice(member)) in self._takers:
+                for taker in self._takers[key]:
+                    holders[taker].append(key)
+                return []
+            if gained := [other for _, other in self.of(member)]:
+                holders[key].append(key)
+            needed = [*self._graph.needs(member, "run", "run-only"), *gained]
+            for other in needed:
+                users[key_of_choice(other)].append(key)
+            return needed
+
+        for member in nearest_first([top], needs, key_of_choice):
+            self._takers.setdefault(key_of_choice(member), frozenset())
+        # Upwards from each taker, since gained edges may form cycles.
+        for taker, keys in holders.items():
+            for key in nearest_first(keys, users.__getitem__):
+                self._takers[key] |= {taker}

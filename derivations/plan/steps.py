@@ -1,0 +1,189 @@
+"""From names to a graph of steps: derive each recipe that they need."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from derivations.catalogue import Catalogue, is_built_in
+from derivations.derivation import EdgeKind, Step, closure
+from derivations.errors import InputError
+from derivations.plan.closures import RunClosures
+from derivations.plan.derive import derive
+from derivations.plan.gpus import check_targets
+from derivations.plan.graph import Choice, Graph, Key, key_of, key_of_choice
+from derivations.plan.project_choices import check_versions_used
+from derivations.plan.providers import StandIns, stand_ins_among
+from derivations.plan.sdists import importer_of, sdists_of
+from derivations.plan.variants import check_variants
+from derivations.plan.version_checks import check_alignment
+from derivations.walk import dependencies_first
+
+
+class _Node(NamedTuple):
+    """A recipe, and the imports of its run-time closure that take stand-ins."""
+
+    choice: Choice
+    takers: frozenset[Key]
+
+    @property
+    def key(self) -> tuple[Key, frozenset[Key]]:
+        return key_of_choice(self.choice), self.takers
+
+
+def plan(
+    catalogue: Catalogue,
+    names: Sequence[str],
+    platform: str = "",
+    overrides: Sequence[str] = (),
+    stand_ins: Sequence[str] = (),
+) -> list[Step]:
+    """One step for each `NAME` or `NAME@VERSION`. `overrides` are `PKG.OPTION=VALUE` texts.
+
+    `stand_ins` name recipes that replace the imported packages which they provide. So does any
+    recipe that `names` need at run time, if it provides packages of conda or Debian.
+    """
+    graph = Graph(catalogue, [importer_of(n, catalogue) for n in names], platform, overrides)
+    roots = steps_of(graph, names, stand_ins)
+    steps = closure(roots)
+    for step in steps:
+        if step.is_stored:
+            _check_stored(graph, step, stand_ins)
+    check_alignment(steps)
+    check_variants(steps)
+    check_targets(steps)
+    for unused in sorted(graph.overrides.keys() - {step.name for step in steps}):
+        catalogue.recipe(unused)
+        raise InputError(
+            "unused-option",
+            f"--set names {unused}, which {' '.join(names)} does not depend on",
+            "remove that --set",
+        )
+    versions = {key_of(step.recipe) for step in steps} if overrides else set()
+    for name, own in graph.overrides.items():
+        if "version" in own and (name, own["version"]) not in versions:
+            raise InputError(
+                "unused-option",
+                f"--set {name}.version={own['version']} has no effect, "
+                f"as {name} is only asked for as {name}@VERSION",
+                f"remove that --set, or the @VERSION; `store why NAME {name}` shows who asks",
+            )
+    if catalogue.project.set and tuple(names) == catalogue.project.packages:
+        check_versions_used(catalogue.project, steps, graph.overrides)
+    return roots
+
+
+def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) -> list[Step]:
+    """The steps of `plan`, without its checks."""
+    owners = [importer_of(name, graph.catalogue) for name in names]
+    settled = list(zip(owners, graph.settled(owners), strict=True))
+    graphs = dict.fromkeys(graph for _, graph in settled)
+    found = [*graph.catalogue.project.stand_ins, *stand_ins]
+    for one in graphs:
+        own = [one.choose(name) for name, its in settled if its is one]
+        found += stand_ins_among(one.ordered(own, "run", "run-only"))
+    by_id: dict[str, Step] = {}
+    closures = RunClosures()
+    planners = {one: _Planner(one, found, by_id, closures) for one in graphs}
+    steps = [planners[one].step(name) for name, one in settled]
+    return [
+        step if name == owner else _part_of(step, name)
+        for name, owner, step in zip(names, owners, steps, strict=True)
+    ]
+
+
+def _part_of(step: Step, name: str) -> Step:
+    """The step of the source distribution `name` in the import `step`."""
+    parts = [
+        part for part in step.needs("run") if name in (part.name, "@".join(key_of(part.recipe)))
+    ]
+    if not parts:
+        raise InputError(
+            "unknown-recipe",
+            f"there is no recipe named {name}, and {step.name} builds no such pin from source",
+            f"`store graph {step.name}` shows its parts",
+        )
+    return parts[0]
+
+
+class _Planner:
+    """Derives each recipe once. Planners share `by_id` and `closures`, so an id has one step."""
+
+    def __init__(
+        self, graph: Graph, stand_ins: Sequence[str], by_id: dict[str, Step], closures: RunClosures
+    ) -> None:
+        self._graph = graph
+        self._stand_ins = StandIns(graph, stand_ins)
+        self._by_id = by_id
+        self._closures = closures
+        self._steps: dict[tuple[Key, frozenset[Key]], Step] = {}
+        self._sdists: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
+
+    def step(self, text: str) -> Step:
+        choice = self._graph.choose(text)
+        top = _Node(choice, self._stand_ins.takers(choice))
+        edges = {}
+
+        def needs(node: _Node) -> list[_Node]:
+            if node.key in self._steps:
+                return []
+            edges[node.key] = self._edges(node)
+            return [below for _, below in edges[node.key]]
+
+        for node in dependencies_first([top], needs, lambda node: node.key, _cycle_error):
+            if node.key not in self._steps:
+                needed = [(kind, self._steps[below.key]) for kind, below in edges[node.key]]
+                step = _step_of(self._graph, node.choice, needed, self._closures)
+                step = self._steps[node.key] = self._by_id.setdefault(step.id, step)
+                self._closures.add(step)
+        return self._steps[top.key]
+
+    def _edges(self, node: _Node) -> list[tuple[EdgeKind, _Node]]:
+        choice, key = node.choice, key_of_choice(node.choice)
+        gained = self._stand_ins.of(choice) if key in node.takers else ()
+        if key not in self._sdists:
+            self._sdists[key] = [("run", sdist) for sdist in sdists_of(self._graph, choice)]
+        return [
+            (kind, _Node(other, self._stand_ins.takers(other, node.takers)))
+            for kind, other in (*self._graph.edges(*choice), *gained, *self._sdists[key])
+        ]
+
+
+def _step_of(
+    graph: Graph, choice: Choice, needed: Sequence[tuple[EdgeKind, Step]], closures: RunClosures
+) -> Step:
+    file, recipe = choice
+    if file.stored:
+        dependencies = tuple(("run", step) for _, step in needed)
+        made = msgspec.structs.replace(file.stored, recipe=recipe, dependencies=dependencies)
+    else:
+        own = graph.options_of(recipe)
+        made = derive(file, recipe, graph.platform, needed, own, graph.catalogue.project, closures)
+    driver = max([recipe.gpu.driver, *(step.driver for step in made.needs("run"))])
+    return msgspec.structs.replace(made, driver=driver)
+
+
+def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:
+    """Raise InputError if the user asks for something else than the store path `step`."""
+    catalogue, name = graph.catalogue, step.name
+    if graph.overrides.get(name, {}).keys() - {"version"} or name in catalogue.project.develop:
+        problem = f"{name} cannot be changed, as it is taken from {step.recipe_path}"
+        raise InputError("unused-option", problem, "build what requires it from recipes too")
+    if catalogue.has(name) and not is_built_in(path := catalogue.recipe(name).path):
+        (own,) = steps_of(Graph(catalogue, [name], graph.platform.name), [name], stand_ins)
+        if own.id != step.id:
+            raise InputError(
+                "version-mix",
+                f"a package with no recipe holds {step.path}, and {path} gives another {name}",
+                "remove that recipe, or build what requires it from recipes too",
+            )
+
+
+def _cycle_error(cycle: list[_Node]) -> InputError:
+    names = [node.choice[1].name for node in cycle]
+    file, _ = cycle[-2].choice
+    return InputError(
+        "cycle",
+        f"{file.path}: the dependencies form a cycle: {' -> '.join(names)}",
+        "remove one of them; recipes in a platform's base need bare = true",
+    )

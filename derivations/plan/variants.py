@@ -1,0 +1,109 @@
+"""Variants: the same package made for several backends."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
+
+import msgspec
+
+from derivations.derivation import Step, closure
+from derivations.errors import InputError
+from derivations.plan.gpus import GENERIC, gpus_of
+from derivations.recipes.documents import error_at
+from derivations.recipes.recipe import Backend, OptionValue, Recipe
+
+# For each backend, a bit for each package of which a closure holds that variant.
+_Masks = dict[str, int]
+_TARGETS = {
+    "cpu": ("(?!)", "a CPU variant has no targets"),
+    "cuda": (r"(sm|compute)_[1-9][0-9]{1,2}[af]?", "write sm_90, or compute_90 for PTX"),
+    "rocm": (
+        rf"(gfx[0-9]{{1,2}}[0-9a-f]{{2}}|{'|'.join(GENERIC)})(:[a-z]+[+-])*",
+        "write it as gfx942, gfx1100 or gfx11-generic",
+    ),
+}
+
+
+def backend_of(
+    recipe: Recipe, options: Mapping[str, OptionValue], paths: Sequence[str], used: Sequence[Step]
+) -> Backend | None:
+    """The recipe's [backend] table, with what it leaves out filled in.
+
+    `used` are its requires and build-requires, whose demands on the driver it takes over.
+    """
+    if (backend := recipe.backend) is None:
+        return None
+    option = options.get("targets") if backend.name != "cpu" else None
+    targets = backend.targets or (option if isinstance(option, tuple) else ())
+    check_target_names(backend.name, targets, paths, "targets")
+    of = backend.variant_of or recipe.name.removesuffix(f"-{backend.name}")
+    driver = max(backend.driver, recipe.gpu.driver)
+    if backend.name == "cuda":
+        driver = max([driver, *(step.driver for step in used)])
+    return Backend(backend.name, of, targets, driver)
+
+
+def with_targets(
+    recipe: Recipe, options: Mapping[str, OptionValue], paths: Sequence[str]
+) -> Recipe:
+    """`recipe` with the GPUs that it is compiled for as its [gpu] targets."""
+    if not (backend := recipe.gpu.backend):
+        return recipe
+    if recipe.backend or recipe.gpu.targets:
+        other = "[backend]" if recipe.backend else "[gpu] targets"
+        raise error_at(paths, "backend", f"the recipe has [gpu] backend and {other}", "keep one")
+    if not (isinstance(targets := options.get("targets"), tuple) and targets):
+        problem = f"{recipe.name} has [gpu] backend, but no GPU in its option targets"
+        raise error_at(paths, "backend", problem, "give that option a list of at least one GPU")
+    check_target_names(backend, targets, paths, "targets")
+    gpus = tuple(dict.fromkeys(gpus_of(targets))) if backend == "rocm" else ()
+    return msgspec.structs.replace(recipe, gpu=msgspec.structs.replace(recipe.gpu, targets=gpus))
+
+
+def check_target_names(
+    backend: str, targets: Sequence[str], paths: Sequence[str], key: str
+) -> None:
+    """Raise InputError, with the line of `key` in `paths`, for a name that no GPU has."""
+    pattern, hint = _TARGETS[backend]
+    for target in targets:
+        if not re.fullmatch(pattern, target):
+            problem = f"{target!r} is not a target of the backend {backend}"
+            raise error_at(paths, key, problem, hint)
+
+
+def check_variants(steps: Sequence[Step]) -> None:
+    """Raise InputError if a variant would be built against another backend's variant."""
+    # Each package that has variants is one bit, so that no closure is walked twice.
+    bits: dict[str, int] = {}
+    at_run_time: dict[Step, _Masks] = {}
+    for step in steps:
+        held = [at_run_time[needed] for needed in step.needs("run")]
+        if own := step.derivation.backend:
+            bit = bits.setdefault(own.variant_of, 1 << len(bits))
+            seen = _joined([*held, *(at_run_time[tool] for tool in step.needs("build"))])
+            suited = bit | seen.get(own.name, 0)
+            if unsuited := reduce(or_, seen.values(), 0) & ~suited:
+                _refuse(step, own, {name for name in bits if bits[name] & unsuited})
+            held.append({own.name: bit})
+        at_run_time[step] = _joined(held)
+
+
+def _joined(groups: Sequence[_Masks]) -> _Masks:
+    joined: _Masks = {}
+    for group in groups:
+        for backend, packages in group.items():
+            joined[backend] = joined.get(backend, 0) | packages
+    return joined
+
+
+def _refuse(step: Step, own: Backend, unsuited: set[str]) -> None:
+    for other in closure(step.needs("run", "build"), "run"):
+        if (backend := other.derivation.backend) and backend.variant_of in unsuited:
+            wanted = backend.variant_of + f"-{own.name}" * (own.name != "cpu")
+            raise InputError(
+                "backend-mix",
+                f"{step.recipe_path}: {step.name} is for {own.name}, but would be built "
+                f"against {other.name}, which is for {backend.name}",
+                f"require the {own.name} variant of {backend.variant_of}, such as {wanted}",
+            )

@@ -1,0 +1,192 @@
+"""A project's `store.lock`: the build rules and the built-in catalogue that it was built with.
+
+For each platform it has an entry for each part of this tool that the project's ids rest on:
+
+    rules                    their number
+    NAME                     the version that is taken when none is named
+    NAME@VERSION             a digest of the recipe, its files and its lock file
+    KINDs/NAME               a digest of a platform, a system or a template
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+
+from derivations import canonical
+from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
+from derivations.errors import InputError
+from derivations.files import file_digest
+from derivations.recipes.documents import read_text
+from derivations.recipes.platforms import RULES, Platform
+from derivations.recipes.recipe import Recipe, Section
+
+BASELINE_FILE = "store.lock"
+FORMAT = 1
+_NOT_IN_IDS = {
+    "description", "homepage", "license", "not-run", "mirrors", "rebuild",
+    "memory-per-job", "disk", "time-limit", "silence-limit", "jobserver", "cpu-time",
+}  # fmt: skip
+# By platform, and then as above.
+Entries = dict[str, dict[str, str]]
+
+
+class _Header(msgspec.Struct):
+    """Read first, since the rest of a newer format may not decode."""
+
+    format: int
+
+
+class _File(Section, frozen=True):
+    format: Annotated[int, msgspec.Meta(ge=1)]
+    platforms: Entries
+
+
+class Change(msgspec.Struct, frozen=True):
+    """`new` is empty for an entry that this release lacks."""
+
+    platform: str
+    entry: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        name = "the build rules" if self.entry == "rules" else self.entry
+        if not self.new:
+            return f"{name}: gone"
+        return f"{name}: changed" if {"@", "/"} & set(name) else f"{name}: {self.old} -> {self.new}"
+
+
+class Baseline:
+    """The file of the catalogue's project.
+
+    Each `use` notes entries in the catalogue, and raises InputError if the file has other values
+    for them than this release.
+    """
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.path = f"{catalogue.project.directory}/{BASELINE_FILE}"
+        self._catalogue, self._built_in = catalogue, Catalogue()
+        self._recorded = _read(self.path)
+        self._used = catalogue.used
+        self._platforms: dict[str, Platform] = {}
+
+    def use_platform(self, platform: Platform) -> None:
+        self._use(platform.name, "rules")
+        names = (platform.name, *platform.like)
+        self._use_parts(
+            platform.name, [self._catalogue.part_path("platform", n, ()) for n in names]
+        )
+
+    def use_recipe(self, platform: str, file: RecipeFile, recipe: Recipe, is_default: bool) -> None:
+        if is_built_in(file.path):
+            if is_default:
+                self._use(platform, recipe.name)
+            self._use(platform, f"{recipe.name}@{recipe.version}")
+        else:
+            self._use_parts(platform, file.paths[1:])
+        if name := recipe.build.system:
+            self._use_parts(platform, [self._catalogue.part_path("system", name, file.paths)])
+
+    def _use_parts(self, platform: str, paths: Sequence[str]) -> None:
+        for path in filter(is_built_in, paths):
+            self._use(platform, path.removeprefix(f"{BUILT_IN}/").removesuffix(".toml"))
+
+    def _use(self, platform: str, entry: str) -> None:
+        if entry not in (used := self._used.setdefault(platform, {})):
+            value = self._value(platform, entry)
+            if self._recorded.get(platform, {}).get(entry, value) != value:
+                changes = "".join(f"\n  {c}" for c in self.changes() if c.platform == platform)
+                raise InputError(
+                    "upgraded",
+                    f"this release of store would give the project other ids than the one "
+                    f"that wrote {self.path}:{changes}",
+                    "run `store accept` to build with this release, or go back to that one",
+                )
+            used[entry] = value
+
+    def changes(self) -> list[Change]:
+        return [
+            Change(platform, entry, old, new)
+            for platform, entries in self._recorded.items()
+            for entry, old in entries.items()
+            if (new := self._value(platform, entry)) != old
+        ]
+
+    def extended(self) -> bytes | None:
+        """The file's text with what was used for the first time, or None if nothing was."""
+        # A copy, since another thread may be planning with the same catalogue.
+        recorded, used = self._recorded, self._used.copy()
+        entries = recorded | {p: own | recorded.get(p, {}) for p, own in used.items()}
+        return None if entries == recorded else _rendered(entries)
+
+    def accepted(self) -> bytes:
+        """The file's text with this release's values."""
+        return _rendered(
+            {
+                platform: {e: value for e in entries if (value := self._value(platform, e))}
+                for platform, entries in self._recorded.items()
+            }
+        )
+
+    def _platform(self, name: str) -> Platform | None:
+        if name not in self._platforms and name in self._catalogue.part_names("platform"):
+            self._platforms[name] = self._catalogue.platform(name)
+        return self._platforms.get(name)
+
+    def _value(self, platform: str, entry: str) -> str:
+        catalogue = self._built_in
+        if entry == "rules":
+            return str(RULES)
+        kind, is_part, name = entry.partition("s/")
+        if is_part:
+            known = name in catalogue.part_names(kind)
+            return _digest(catalogue.part_table(kind, name)) if known else ""
+        name, _, version = entry.partition("@")
+        if not catalogue.has(name) or not (found := self._platform(platform)):
+            return ""
+        file = catalogue.recipe(name)
+        recipe = file.versions.get(version) if version else file.choose(found)
+        if not (recipe and version):
+            return recipe.version if recipe else ""
+        lock = file.lock_to_read(recipe, found)
+        return _digest([canonical.plain(recipe), lock if recipe.imports else ""])
+
+
+def _digest(data: object) -> str:
+    return canonical.digest("baseline", _portable(data))
+
+
+def _portable(data: Any) -> Any:
+    """`data` without what moves no id, and with the content of each built-in file."""
+    if isinstance(data, dict):
+        kept = ((k, _portable(value)) for k, value in data.items() if k not in _NOT_IN_IDS)
+        return {key: value for key, value in kept if value != {}}
+    if isinstance(data, list | tuple):
+        return [_portable(item) for item in data]
+    if not (isinstance(data, str) and is_built_in(data)):
+        return data
+    if os.path.isdir(data):
+        # pip compiles the Python files of what it installs.
+        names = sorted(set(os.listdir(data)) - {"__pycache__"})
+        return [[name, _portable(f"{data}/{name}")] for name in names]
+    return file_digest(data) if os.path.exists(data) else ""
+
+
+def _read(path: str) -> Entries:
+    if not os.path.lexists(path):
+        return {}
+    text = read_text(path)
+    try:
+        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+            problem = f"{path} has format {found}, and this release reads up to {FORMAT}"
+            raise InputError("newer-format", problem, "upgrade store")
+        return msgspec.json.decode(text, type=_File).platforms
+    except (msgspec.DecodeError, RecursionError) as error:
+        hint = "restore it from version control, or delete it to start from this release"
+        raise InputError("bad-lock", f"{path} cannot be read: {error}", hint) from None
+
+
+def _rendered(entries: Entries) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(_File(FORMAT, entries), order="sorted")) + b"\n"

@@ -1,0 +1,118 @@
+"""Build systems: data in a recipe directory's `systems/`, expanded into a recipe's script."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.recipes.documents import error_at, locate
+from derivations.recipes.recipe import SCRIPT_VARIABLE, Build, Recipe, Requirement, Section, Text
+from derivations.recipes.scripts import script_of, with_unix_line_ends
+
+_VARIABLE = rf"\$(?:({SCRIPT_VARIABLE})(?!\w)|\{{({SCRIPT_VARIABLE})\}})"
+_IN_CHECKOUT = """
+system_script() {{
+{}
+}}
+if [ -z "${{REBUILD-}}" ]; then system_script; else
+{}
+fi
+"""
+
+
+class System(Section, frozen=True):
+    """Its scripts find the arrays `args` and `test_args`, and `$testing` as ON or OFF."""
+
+    script: Text
+    description: str = ""
+    requires: tuple[Requirement, ...] = ()
+    build_requires: tuple[Requirement, ...] = ()
+    # Takes the place of `script` in a development checkout's tree, once that has been built.
+    rebuild: Text = ""
+    # Runs the package's own tests, after `script` has installed it.
+    test: Text = ""
+    # Runs before the recipe's own check.
+    check: Text = ""
+    check_requires: tuple[Requirement, ...] = ()
+
+
+def check_build(build: Build, paths: Sequence[str]) -> None:
+    """Raise InputError for a key of [build] that the others leave without effect."""
+
+    def refuse(key: str, problem: str, hint: str) -> None:
+        raise error_at(paths, key, problem, hint)
+
+    if build.system and (build.script or build.file):
+        hint = "keep one; with a system, give commands of your own as before or after"
+        refuse("system", "[build] has both a system and a script", hint)
+    for key in ("args", "directory", "before", "after", "test", "test-args"):
+        if not build.system and getattr(build, key.replace("-", "_")):
+            refuse(key, f"[build] has {key} but no system", 'add one, such as system = "cmake"')
+    if build.test_args and not build.test:
+        refuse("test-args", "[build] has test-args but runs no tests", "add test = true")
+
+
+def with_system(
+    recipe: Recipe, system: System, paths: Sequence[str], is_checkout: bool = False
+) -> Recipe:
+    """`recipe` with the system's script, check and dependencies."""
+    if is_checkout:
+        script = _IN_CHECKOUT.format(
+            system.script.strip(), system.rebuild.strip() or "system_script"
+        )
+        system = msgspec.structs.replace(system, script=script, check="")
+    build, check = recipe.build, recipe.check
+    if build.test and not system.test:
+        problem = f"{locate(paths, 'test')}: the build system {build.system} cannot run tests"
+        raise InputError("bad-value", problem, "remove test, and run them under after")
+    own_check = script_of(check, "check", paths)
+    # Files or tools for a check that has no script stay an error.
+    if system.check and (own_check or not (check.files or check.requires)):
+        check = msgspec.structs.replace(
+            check,
+            script=_joined(system.check, own_check),
+            file="",
+            requires=_with(check.requires, system.check_requires),
+        )
+    return msgspec.structs.replace(
+        recipe,
+        requires=_with(recipe.requires, system.requires),
+        build_requires=_with(recipe.build_requires, system.build_requires),
+        build=msgspec.structs.replace(build, script=_script(build, system)),
+        check=check,
+    )
+
+
+def _script(build: Build, system: System) -> str:
+    arguments = f"args=({' '.join(map(_word, build.args))})"
+    test_arguments = f"test_args=({' '.join(map(_word, build.test_args))})"
+    return _joined(
+        f"{arguments}\n{test_arguments}\ntesting={'ON' if build.test else 'OFF'}",
+        build.before,
+        f"cd {shlex.quote(f'/build/src/{build.directory}')}",
+        system.script,
+        system.test if build.test else "",
+        build.after and "cd /build/src",
+        build.after,
+    )
+
+
+def _joined(*scripts: str) -> str:
+    return "".join(f"{with_unix_line_ends(script).strip()}\n" for script in scripts if script)
+
+
+def _word(text: str) -> str:
+    """`text` as one word of bash, in which only the script's own variables are expanded."""
+    word, end = "", 0
+    for found in re.finditer(_VARIABLE, text, re.ASCII):
+        word += f'{shlex.quote(text[end : found.start()])}"${{{found[1] or found[2]}}}"'
+        end = found.end()
+    return word + shlex.quote(text[end:])
+
+
+def _with(own: tuple[str, ...], more: Sequence[str]) -> tuple[str, ...]:
+    """A recipe's own `NAME@VERSION` wins over the system's `NAME`."""
+    names = {text.partition("@")[0] for text in own}
+    return (*own, *(text for text in more if text.partition("@")[0] not in names))

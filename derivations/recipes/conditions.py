@@ -1,0 +1,130 @@
+"""What depends on an option or on the platform: a source's `when`, and a recipe's cases."""
+
+from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from derivations.errors import InputError, suggest
+from derivations.recipes import options
+from derivations.recipes.documents import error_at, locate
+from derivations.recipes.platforms import Platform
+from derivations.recipes.processors import PROCESSORS
+from derivations.recipes.recipe import Case, OptionValue, Recipe, When
+
+# The tables in which `{processor}` and `{glibc}` stand for the platform's.
+_WITH_FACTS = ("imports", "links", "seal", "environment", "toolchain", "run")
+
+
+def with_cases(
+    recipe: Recipe,
+    values: Mapping[str, OptionValue],
+    platform: Platform | None,
+    platforms: Callable[[], Sequence[str]],
+    paths: Sequence[str],
+) -> Recipe:
+    """`recipe` with the cases that hold laid over it, and only the sources that are used.
+
+    `values` are its options, and `platforms` gives the names of all that exist. Raises InputError
+    for a condition that can never hold.
+    """
+
+    def holds(when: When) -> bool:
+        rest = dict(when)
+        suits = True
+        if "platform" in rest and "platform" not in values:
+            suits = _suits(str(rest.pop("platform")), platform, platforms, paths)
+        if "processor" in rest and "processor" not in values:
+            suits &= _is_for(str(rest.pop("processor")), platform, paths)
+        return options.holds(rest, values, recipe.options, paths) and suits
+
+    for case in recipe.case:
+        if holds(case.when):
+            recipe = _with_case(recipe, case, paths)
+    if not any(source.when for source in recipe.source):
+        return recipe
+    return msgspec.structs.replace(recipe, source=tuple(s for s in recipe.source if holds(s.when)))
+
+
+def with_facts(recipe: Recipe, platform: Platform) -> Recipe:
+    """`recipe` with the platform's values in place of `{processor}` and `{glibc}`."""
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, str):
+            return value.replace("{processor}", platform.processor).replace(
+                "{glibc}", platform.glibc
+            )
+        if isinstance(value, msgspec.Struct):
+            return type(value)(*filled(msgspec.structs.astuple(value)))
+        if isinstance(value, dict):
+            return dict(filled(tuple(value.items())))
+        return tuple(map(filled, value)) if isinstance(value, tuple) else value
+
+    tables = {key: getattr(recipe, key) for key in _WITH_FACTS}
+    text = msgspec.json.encode(tables)
+    if b"{processor}" not in text and b"{glibc}" not in text:
+        return recipe
+    return msgspec.structs.replace(recipe, **filled(tables))
+
+
+def _is_for(processor: str, platform: Platform | None, paths: Sequence[str]) -> bool:
+    if processor not in PROCESSORS:
+        problem = f"{locate(paths, '', processor)}: there is no processor named {processor}"
+        raise InputError("bad-value", problem, f"write {' or '.join(PROCESSORS)}")
+    return platform is not None and platform.processor == processor
+
+
+def _suits(
+    pattern: str,
+    platform: Platform | None,
+    platforms: Callable[[], Sequence[str]],
+    paths: Sequence[str],
+) -> bool:
+    """Whether `pattern` matches the platform, or one that it is like."""
+    if platform and fnmatchcase(platform.name, pattern):
+        return True
+    if platform and any(fnmatchcase(name, pattern) for name in platform.like):
+        return not _names_other_processor(pattern, platform)
+    known = platforms()
+    if not any(fnmatchcase(name, pattern) for name in known):
+        respelled = [name for name in known if fnmatchcase(name.lower(), pattern.lower())]
+        # A pattern may be meant for a platform that only another site has.
+        if respelled or "*" not in pattern:
+            hint = 'give a whole name, or a pattern such as "deb13_*"'
+            raise InputError(
+                "unknown-platform",
+                f"{locate(paths, '', pattern)}: there is no platform named {pattern}",
+                f"did you mean {respelled[0]}?" if respelled else suggest(pattern, known, hint),
+            )
+    return False
+
+
+def _names_other_processor(pattern: str, platform: Platform) -> bool:
+    """An Arm platform may be like an x86 one, and must not get the cases for `*_amd64_*`."""
+    others = [(name, cpu.debian) for name, cpu in PROCESSORS.items() if name != platform.processor]
+    return any(word in pattern for words in others for word in words)
+
+
+def _with_case(recipe: Recipe, case: Case, paths: Sequence[str]) -> Recipe:
+    if case.imports:
+        if not recipe.imports:
+            problem = "a case adds packages, but the recipe has no [import]"
+            raise error_at(paths, "import", problem, "add that table, with the registry")
+        packages = recipe.imports.packages + case.imports.packages
+        imports = msgspec.structs.replace(recipe.imports, packages=packages)
+        recipe = msgspec.structs.replace(recipe, imports=imports)
+    build = msgspec.structs.replace(
+        recipe.build,
+        args=recipe.build.args + case.build.args,
+        environment=recipe.build.environment | case.build.environment,
+    )
+    return msgspec.structs.replace(
+        recipe,
+        requires=recipe.requires + case.requires,
+        build_requires=recipe.build_requires + case.build_requires,
+        source=recipe.source + case.source,
+        patches=recipe.patches + case.patches,
+        build=build,
+        seal=msgspec.structs.replace(recipe.seal, remove=case.seal.remove + recipe.seal.remove),
+    )

@@ -1,0 +1,129 @@
+"""Lock files: the exact packages that an import was solved to. They hold no registry address."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.recipes.documents import as_input_error, line_at, locate, read_text
+from derivations.recipes.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
+
+FORMAT = 2
+_Word = Annotated[str, form("[A-Za-z0-9_.+:~!=-]{1,200}", "it as the registry does")]
+
+
+class Pin(Section, frozen=True):
+    """`file` is relative to the registry's root, or for PyPI the file's name.
+
+    `build` has the wheels that a source distribution is built with.
+    """
+
+    name: _Word
+    version: _Word
+    file: Relative
+    sha256: Sha256
+    size: int = 0
+    license: str = ""
+    build: "tuple[Pin, ...]" = ()
+
+
+class Used(Section, frozen=True):
+    """A package of the closure that the pins rest on, where the lock has no pin for it."""
+
+    name: _Word
+    version: _Word
+    # For PyPI, the versions that would do as well.
+    needs: str = ""
+    # The package of another registry that holds it, and whose version `version` is.
+    through: tuple[Registry, _Word] | None = None
+
+
+class Lock(Section, frozen=True):
+    format: Annotated[int, msgspec.Meta(ge=1)]
+    request: Import
+    packages: tuple[Pin, ...]
+    held: tuple[Used, ...] = ()
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def lock_path(recipe_path: str, recipe: Recipe, platform: str) -> str:
+    return f"{os.path.dirname(recipe_path)}/{recipe.name}-{recipe.version}.{platform}.lock"
+
+
+def relock_hint(recipe: Recipe, platform: str) -> str:
+    return f"run `store lock {recipe.name}@{recipe.version} --platform {platform}`"
+
+
+def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
+    """Raises InputError if the file is missing, damaged, or for another [import] table."""
+    lock = read_any_lock(path, recipe, platform)
+    if recipe.imports is None or not answers(lock, recipe.imports):
+        hint = relock_hint(recipe, platform)
+        raise InputError("stale-lock", f"{path} was solved for another [import] table", hint)
+    return lock
+
+
+def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
+    """As `read_lock`, whatever table it was solved for."""
+    hint = relock_hint(recipe, platform)
+    if not os.path.exists(path):
+        raise InputError("no-lock", f"{recipe.name} imports packages but {path} is missing", hint)
+    text = read_text(path)
+    try:
+        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+            raise InputError(
+                "newer-format",
+                f"{path} has lock format {found}, and this release reads up to {FORMAT}",
+                "upgrade store",
+            )
+        lock = msgspec.json.decode(text, type=Lock)
+    except msgspec.ValidationError as error:
+        raise InputError("bad-lock", as_input_error(error, Lock, [path]).message, hint) from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        cause, byte = re.findall(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?$", str(error))[
+            0
+        ]
+        before = text.encode()[: int(byte)].decode(errors="ignore") if byte else text.rstrip()
+        where = f"{path}:{line_at(before, len(before))}"
+        raise InputError("bad-lock", f"{where}: not valid JSON: {cause}", hint) from None
+    for name, count in Counter(pin.name for pin in lock.packages).items():
+        if count > 1:
+            where = locate([path], "", f'"name":"{name}"')
+            raise InputError("bad-lock", f"{where}: {name} is pinned {count} times", hint)
+    return lock
+
+
+def answers(lock: Lock, table: Import) -> bool:
+    """Whether `lock` serves `table`. To omit a package that it never took changes nothing."""
+    added = set(table.omit) - set(lock.request.omit)
+    pinned = {_loosely(pin.name) for pin in lock.packages}
+    omit = tuple(name for name in table.omit if name not in added or _loosely(name) in pinned)
+    return _comparable(lock.request) == _comparable(msgspec.structs.replace(table, omit=omit))
+
+
+def render_lock(request: Import, pins: Sequence[Pin], held: Sequence[Used] = ()) -> bytes:
+    """One package a line, so that a change reads well in a diff."""
+
+    def rows(items: Sequence[Pin] | Sequence[Used]) -> bytes:
+        ordered = sorted(items, key=lambda item: item.name)
+        return b"[\n%s\n]" % b",\n".join(map(msgspec.json.encode, ordered))
+
+    head = b'{"format":%d,\n"request":%s,\n' % (FORMAT, msgspec.json.encode(request))
+    tail = b',\n"held":%s' % rows(held) if held else b""
+    return b'%s"packages":%s%s}\n' % (head, rows(pins), tail)
+
+
+def _comparable(table: Import) -> object:
+    values = msgspec.structs.astuple(table)
+    return [set(value) if isinstance(value, tuple) else value for value in values]
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[-_.]", "", name).lower()

@@ -1,0 +1,73 @@
+"""Notice a file that was meant as a recipe, template or platform but is saved under another name.
+
+Without this, the built-in file of that name would be used in its place.
+"""
+
+import contextlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from derivations.errors import InputError
+from derivations.recipes.documents import read_toml
+
+# Not .bak, .orig or .off: those switch a file off on purpose.
+_ENDING = re.compile(r"\.(toml|tml|tmol)(\.toml|\.txt)?\s*$", re.IGNORECASE)
+
+
+def _loose_name(name: str) -> str:
+    """The same for names that differ only in case, `_` for `-`, or a mistyped `.toml`."""
+    return _ENDING.sub(".toml", name).lower().replace("_", "-").strip()
+
+
+class NearMisses:
+    """Lists each directory once."""
+
+    def __init__(self) -> None:
+        self._listings: dict[str, dict[str, list[str]]] = {}
+
+    def check(self, folder: str, wanted: str) -> None:
+        """Raise InputError if `folder`, which lacks the file `wanted`, holds a near miss of it."""
+        for path in self._candidates(folder, wanted):
+            if os.path.isfile(path):
+                raise InputError(
+                    "near-miss",
+                    f"{path} would be ignored, as only {wanted} is looked for",
+                    f"rename it to {folder}/{wanted}, or move it away",
+                )
+
+    def _candidates(self, folder: str, wanted: str) -> Iterator[str]:
+        parent, _, file = wanted.rpartition("/")
+        if not parent:
+            yield from (p for p in self._like(folder, file) if not _is_another_recipe(p, file[:-5]))
+        elif file == "recipe.toml":
+            for directory in self._like(folder, parent):
+                for path in (
+                    *self._like(directory, file),
+                    *self._like(directory, f"{parent}.toml"),
+                ):
+                    if not _is_another_recipe(path, parent):
+                        yield path
+        else:
+            for directory in (*self._like(folder, parent), *self._like(folder, parent[:-1])):
+                yield from self._like(directory, file)
+
+    def _like(self, directory: str, name: str) -> list[str]:
+        if directory not in self._listings:
+            listing = self._listings[directory] = defaultdict(list)
+            with contextlib.suppress(OSError):
+                for entry in sorted(os.listdir(directory)):
+                    listing[_loose_name(entry)].append(f"{directory}/{entry}")
+        return self._listings[directory].get(_loose_name(name), [])
+
+
+def _is_another_recipe(path: str, name: str) -> bool:
+    """Whether it is rightly saved under a like name, or is a program's own TOML file."""
+    try:
+        own = read_toml(path).get("name")
+    except InputError:
+        return False
+    if own is None:
+        return path.endswith(f"/{name}/{name}.toml")
+    return own != name and path.endswith((f"/{own}.toml", f"/{own}/recipe.toml"))

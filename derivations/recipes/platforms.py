@@ -1,0 +1,49 @@
+"""A platform: the facts that sealing, the sandbox and launchers need. It is part of each id."""
+
+from derivations.recipes.processors import PROCESSORS, Processor, ProcessorName
+from derivations.recipes.recipe import Environment, Name, Relative, Requirement, Section, Text
+
+DEFAULT_PLATFORM = "el8_amd64_gcc13"
+# The tool's build rules: sealing, trampolines, compiler wrappers, a build's variables and mounts,
+# and unpacking imports. A release that changes built bytes raises this, which moves every id.
+RULES = 3
+
+
+class Platform(Section, frozen=True):
+    name: Name
+    # In a file, the lowest rules that it needs. In a derivation, the rules that build it.
+    rules: int
+    base: tuple[Requirement, ...]
+    library_dirs: tuple[Relative, ...]
+    host_libraries: tuple[Text, ...]
+    lib64: Relative
+    glibc: Text
+    python: Text
+    python_dirs: tuple[Relative, ...]
+    loader: Relative = ""
+    debian_suites: tuple[Name, ...] = ()
+    environment: Environment = {}
+    processor: ProcessorName = "x86_64"
+    # The platforms whose recipes it takes, nearest first. Its file names only that one.
+    like: tuple[Name, ...] = ()
+    # Those of them whose lock files serve it too. No file sets this.
+    locks_of: tuple[Name, ...] = ()
+
+    @property
+    def cpu(self) -> Processor:
+        return PROCESSORS[self.processor]
+
+    def takes(self, recipe_platform: str) -> bool:
+        """Whether a recipe with that `platform` key exists here."""
+        return recipe_platform in ("", self.name, *self.like)
+
+    def runs_imports_of(self, other: "Platform") -> bool:
+        def facts(p: Platform) -> tuple[object, ...]:
+            return p.processor, p.python, p.debian_suites
+
+        own, its = ([*map(int, p.glibc.split("."))] for p in (self, other))
+        return facts(self) == facts(other) and own >= its
+
+    @property
+    def site_packages(self) -> str:
+        return self.python_dirs[0]

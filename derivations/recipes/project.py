@@ -1,0 +1,173 @@
+"""The project file, `store.toml`. docs/projects.md is its manual."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.recipes.documents import Table, convert, dashed, error_at, read_toml
+from derivations.recipes.misnamed_files import NearMisses
+from derivations.recipes.recipe import Name, Requirement, Section, Text
+
+PROJECT_FILE = "store.toml"
+_SETTINGS = ("pull-from", "push-to", "trusted-keys", "signing-key", "references", "registries")
+Value = bool | int | str | list[str]
+
+
+class Flags(Section, frozen=True):
+    """Words that are added to each call of a compiler."""
+
+    c: tuple[Text, ...] = ()
+    cxx: tuple[Text, ...] = ()
+    fortran: tuple[Text, ...] = ()
+    cuda: tuple[Text, ...] = ()
+    hip: tuple[Text, ...] = ()
+    link: tuple[Text, ...] = ()
+    # The recipes that are built without them.
+    skip: tuple[Name, ...] = ()
+
+
+class _File(Section, frozen=True):
+    name: Name = ""
+    packages: tuple[Requirement, ...] = ()
+    recipes: tuple[Text, ...] = ()
+    platform: Name = ""
+    stand_ins: tuple[Requirement, ...] = ()
+    set: dict[str, Any] = {}
+    flags: Flags = Flags()
+    targets: dict[Literal["cuda", "rocm"], tuple[Text, ...]] = {}
+    develop: dict[Name, Text] = {}
+
+
+class Project(_File, frozen=True):
+    """With absolute directories, and `set` by package and option. No `path` means no project."""
+
+    set: dict[str, dict[str, Value]] = {}
+    path: str = ""
+    # For `store run`: plan these checkouts with the content digest that they had earlier.
+    as_built: dict[str, str] = {}
+
+    @property
+    def directory(self) -> str:
+        return os.path.dirname(self.path)
+
+    @property
+    def title(self) -> str:
+        """What caches and roots call it: its `name`, else its directory's. Empty for no project."""
+        return self.name or (self.path and name_for(self.directory))
+
+    def is_named_by(self, names: Sequence[str]) -> bool:
+        """Whether `names` are the project's packages, as when a command is given no name."""
+        return bool(self.packages) and set(names) == set(self.packages)
+
+    def error(self, key: str, problem: str, hint: str, reason: str = "bad-value") -> InputError:
+        return error_at([self.path], key, problem, hint, reason)
+
+
+def name_for(directory: str) -> str:
+    """The directory's own name, with a dash for what a project's name cannot hold."""
+    text = re.sub(r"[^A-Za-z0-9_.+-]+", "-", os.path.basename(directory))
+    return text.strip("_.+-")[:100] or "project"
+
+
+def find_project(directory: str) -> str:
+    """The project file in `directory` or the nearest above it, or ''.
+
+    Raises InputError for one that anybody could have put there, as in /tmp.
+    """
+    if not os.path.lexists(f"{directory}/{PROJECT_FILE}"):
+        NearMisses().check(directory, PROJECT_FILE)
+    while not os.path.lexists(path := os.path.join(directory, PROJECT_FILE)):
+        if directory == (directory := os.path.dirname(directory)):
+            return ""
+    if os.stat(directory).st_mode & stat.S_IWOTH and os.lstat(path).st_uid not in (0, os.getuid()):
+        problem = f"{path} is another user's, in a directory that all can write to"
+        raise InputError("foreign-project", problem, f"to use it, give --project {path}")
+    return path
+
+
+def read_project(path: str) -> Project:
+    """`path` is the file or its directory. Raises InputError, with the line, for a mistake."""
+    path = os.path.abspath(os.path.join(path, PROJECT_FILE) if os.path.isdir(path) else path)
+    table = dashed(read_toml(path), path)
+    project = Project(path=path)
+    for key in _SETTINGS:
+        if key in table:
+            problem = f"{key} is a setting: a project says what to build, not whom to trust"
+            raise project.error(key, problem, "move it to your settings file", "unknown-key")
+    file = convert(table, _File, [path])
+    _check(project, file)
+    given: dict[str, dict[str, Value]] = {}
+    for key, value in _flattened(file.set):
+        package, _, option = key.rpartition(".")
+        _check_value(project, package, option, value)
+        if option in given.setdefault(package, {}):
+            raise project.error(option, f"[set] gives {key} twice", "keep one", "duplicate-key")
+        given[package][option] = value
+    recipes = tuple(_recipe_folder(project, text) for text in file.recipes)
+    fields = msgspec.structs.asdict(file)
+    develop = {name: _checkout(project, name, text) for name, text in file.develop.items()}
+    fields.update(recipes=recipes, set=given, develop=develop, path=path)
+    return Project(**fields)
+
+
+def _check(project: Project, file: _File) -> None:
+    for language in Flags.__struct_fields__:
+        for word in getattr(file.flags, language):
+            if not word or re.search(r"^\s|\s-", word):
+                hint = 'give one word an item, as in ["-O3", "-g"]'
+                raise project.error(language, f"{word!r} in [flags] is not one flag", hint)
+    for backend, targets in file.targets.items():
+        if not targets or any(len(_items(target)) != 1 for target in targets):
+            hint = 'give one target an item, as in rocm = ["gfx90a", "gfx942"]'
+            raise project.error(backend, f"[targets] {backend} is not a list of targets", hint)
+
+
+def _flattened(table: Table, above: str = "") -> Iterator[tuple[str, Any]]:
+    """`lib.fast`, `"lib.fast"` and `[set.lib]` are one key, and a package's name may have dots."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{above}{key}.")
+        else:
+            yield above + key, value
+
+
+def _check_value(project: Project, package: str, option: str, value: Any) -> None:
+    if not (package and option):
+        hint = f'write {option or package}.version = "..." or {option or package}.OPTION = ...'
+        if option.replace("_", "-") in _File.__struct_encode_fields__:
+            hint = f"move {option} above the first [table], as all below one belongs to it"
+        raise project.error(option, f"[set] {package}{option} names no package and option", hint)
+    label = f"[set] {package}.{option}"
+    if option == "version" and not (value and isinstance(value, str)):
+        raise project.error(package, f"{label} is not a version", 'put it in quotes, as in "1.10"')
+    if isinstance(value, list):
+        if not all(isinstance(item, str) and _items(item) == [item] for item in value):
+            hint = "write each item in quotes, with no space, comma or semicolon in it"
+            raise project.error(package, f"{label} has an item that is not one word", hint)
+    elif not isinstance(value, bool | int | str) or "\0" in str(value):
+        raise project.error(package, f"{label} cannot be {value!r}", "give text in quotes")
+
+
+def _items(text: str) -> list[str]:
+    return re.findall(r"[^\s,;\0]+", text)
+
+
+def _checkout(project: Project, name: str, text: str) -> str:
+    if not text:
+        raise project.error(name, f"[develop] {name} is empty", "give the checkout's directory")
+    folder = os.path.expanduser(os.fsdecode(text.encode()))
+    return os.path.realpath(os.path.join(project.directory, folder))
+
+
+def _recipe_folder(project: Project, text: str) -> str:
+    folder = os.path.normpath(os.path.join(project.directory, os.fsdecode(text.encode())))
+    if not (text and os.path.isdir(folder)):
+        problem = f"the recipe directory {folder if text else repr(text)} does not exist"
+        hint = f"give it relative to {PROJECT_FILE}, with / between its parts"
+        raise project.error("recipes", problem, hint, "no-recipe-folder")
+    return folder

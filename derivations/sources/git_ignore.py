@@ -1,0 +1,172 @@
+"""Choose the files of a source as git does: by a checkout's .gitignore files and its index."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+
+from derivations.sources.git_index import tracked_paths
+
+if TYPE_CHECKING:
+    from dulwich.ignore import Pattern
+
+
+class Patterns:
+    """Lines in the syntax of .gitignore, for the paths that start with `base`."""
+
+    def __init__(self, lines: Iterable[bytes], base: str = "") -> None:
+        self._base = base
+        self._patterns = [pattern for line in lines if (pattern := compile_pattern(line))][::-1]
+
+    def excludes(self, path: str, is_dir: bool) -> bool | None:
+        """True to leave `path` out, False to keep it, None if no line matches."""
+        name = os.fsencode(path[len(self._base) :])
+        return next((p.is_exclude for p in self._patterns if p.matches(name, is_dir)), None)
+
+
+@lru_cache(maxsize=4096)
+def compile_pattern(line: bytes) -> "Pattern | None":
+    """None for a malformed line, which to git matches nothing."""
+    from dulwich.ignore import Pattern
+    from dulwich.wildmatch import MalformedPattern
+
+    if _ends_in_escape(line.removesuffix(b"/")):
+        return None
+    try:
+        # To git, an escaped slash is a slash.
+        return Pattern(re.sub(rb"(\\\\)|\\(/)", rb"\1\2", line))
+    except MalformedPattern:
+        return None
+
+
+def _trimmed(line: bytes) -> bytes:
+    """`line` without the spaces at its end, but for an escaped one."""
+    kept = line.rstrip(b" ")
+    return line[: len(kept) + _ends_in_escape(kept)]
+
+
+def _ends_in_escape(text: bytes) -> bool:
+    return (len(text) - len(text.rstrip(b"\\"))) % 2 == 1
+
+
+class Checkout:
+    """A work tree of git. Its index is read only if something is ignored."""
+
+    def __init__(self, top: str) -> None:
+        self.top = top
+
+    @cached_property
+    def tracked(self) -> dict[str, bool]:
+        return tracked_paths(self.top)
+
+
+class IgnoreRules(NamedTuple):
+    """What holds in one directory of a checkout. `base` is its path there, with a final slash."""
+
+    checkout: Checkout
+    base: str = ""
+    # The innermost first.
+    files: tuple[Patterns, ...] = ()
+    # In an ignored directory, only tracked files count.
+    ignored: bool = False
+
+    def ignores(self, name: str, is_dir: bool) -> bool:
+        return self._matches(name, is_dir) and self.base + name not in self.checkout.tracked
+
+    @property
+    def is_kept_empty(self) -> bool:
+        """Whether a clone has this directory even with no file in it, as it has a submodule's."""
+        return self.checkout.tracked.get(self.base[:-1], False)
+
+    def enter(self, name: str) -> Self:
+        """The rules of the directory `name`."""
+        ignored = self._matches(name, True)
+        return self._replace(base=f"{self.base}{name}/", ignored=ignored).with_own_file()
+
+    def with_own_file(self) -> Self:
+        file = f"{self.checkout.top}/{self.base}.gitignore"
+        if self.ignored or not os.path.isfile(file) or os.path.islink(file):
+            return self
+        with open(file, "rb") as stream:
+            text = stream.read().removeprefix(codecs.BOM_UTF8) + b"\n"
+        lines = [_trimmed(line) for line in re.split(rb"\r?\n", text) if line and line[:1] != b"#"]
+        return self._replace(files=(Patterns(lines, self.base), *self.files))
+
+    @property
+    def has_tracked_files(self) -> bool:
+        return not self.base or self.base[:-1] in self.checkout.tracked
+
+    def _matches(self, name: str, is_dir: bool) -> bool:
+        if self.ignored:
+            return True
+        for patterns in self.files:
+            if (excludes := patterns.excludes(self.base + name, is_dir)) is not None:
+                return excludes
+        return False
+
+
+class Selection(NamedTuple):
+    """Which entries of one directory of a source count: by the recipe's `exclude`, then by git."""
+
+    exclude: Patterns
+    rules: IgnoreRules | None
+    # The recipe keeps this directory, or one above it, by a line that starts with `!`.
+    is_named: bool = False
+
+    @classmethod
+    def of(cls, folder: str, exclude: Iterable[str] = ()) -> Self:
+        return cls(Patterns(map(os.fsencode, exclude)), rules_of(os.path.realpath(folder)))
+
+    def leaves_out(self, path: str, is_dir: bool) -> Literal["", "excluded", "ignored"]:
+        """Why the entry at `path` in the source is left out, if it is."""
+        name = path.rpartition("/")[2]
+        if name == ".git" or (excludes := self.exclude.excludes(path, is_dir)):
+            return "excluded"
+        is_ignored = excludes is None and self.rules and self.rules.ignores(name, is_dir)
+        return "ignored" if is_ignored else ""
+
+    def is_chosen(self, path: str, is_dir: bool) -> bool:
+        """Whether the recipe names the entry at `path`, or git tracks it."""
+        if self.is_named or self.exclude.excludes(path, is_dir) is False:
+            return True
+        rules, name = self.rules, path.rpartition("/")[2]
+        return rules is not None and rules.base + name in rules.checkout.tracked
+
+    def enter(self, path: str, host: str, by_link: bool) -> Self:
+        """The selection in the directory at `path` in the source, whose real path is `host`."""
+        is_named = self.is_named or self.exclude.excludes(path, True) is False
+        if by_link:
+            return self._replace(rules=rules_of(host), is_named=is_named)
+        rules = rules_of_top(host)
+        if rules is None and self.rules:
+            rules = self.rules.enter(path.rpartition("/")[2])
+            if rules.ignored and self.exclude.excludes(path, True) is False:
+                rules = None
+        return self._replace(rules=rules, is_named=is_named)
+
+
+def rules_of_top(folder: str) -> IgnoreRules | None:
+    """None unless `folder` is the top of a checkout."""
+    mark = f"{folder}/.git"
+    is_top = os.path.isfile(mark) or os.path.exists(f"{mark}/HEAD")
+    return IgnoreRules(Checkout(folder)).with_own_file() if is_top else None
+
+
+def rules_of(folder: str) -> IgnoreRules | None:
+    """The rules in a directory that the user named, by its real path.
+
+    None where all of it counts: outside any checkout, and if git ignores it as a whole, as it
+    does a build directory or a virtual environment.
+    """
+    top, below = folder, []
+    while (rules := rules_of_top(top)) is None:
+        top, name = os.path.split(top)
+        if not name:
+            return None
+        below.append(name)
+    for name in reversed(below):
+        rules = rules.enter(name)
+    hides_itself = os.path.isfile(f"{folder}/.gitignore") and rules.ignores(".gitignore", False)
+    return None if (rules.ignored or hides_itself) and not rules.has_tracked_files else rules

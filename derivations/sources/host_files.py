@@ -1,0 +1,179 @@
+"""Read an input on the host, staging the links that leave it as their targets."""
+
+import os
+import stat
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.files import file_digest, map_files
+from derivations.sources.git_ignore import IgnoreRules, Selection
+from derivations.sources.secrets import is_private, is_signing_key
+from derivations.tree import FOLDER, Entry, Tree
+
+
+class HostInput(msgspec.Struct, frozen=True):
+    """What a build gets, and the host file that each of its files comes from."""
+
+    tree: Tree
+    files: dict[str, str]
+    # What a .gitignore file left out.
+    ignored: tuple[str, ...] = ()
+    # The signing keys and private dotfiles that were left out.
+    secrets: tuple[str, ...] = ()
+    # The files and links in a checkout that git does not track and the recipe does not name.
+    untracked: tuple[str, ...] = ()
+
+    @property
+    def left_out(self) -> list[str]:
+        """A sentence for each kind of entry that was left out although the recipe did not ask."""
+        sentences = []
+        if self.ignored:
+            more = f" and {len(self.ignored) - 3} more" if len(self.ignored) > 3 else ""
+            sentences.append(f"left out what git ignores: {', '.join(self.ignored[:3])}{more}")
+        if self.secrets:
+            kinds = "signing keys, and dotfiles that only their owner can read"
+            sentences.append(f"left out {kinds}: {', '.join(self.secrets)}")
+        return sentences
+
+
+def read_folder(
+    folder: str,
+    *,
+    resolve_links: bool = False,
+    keep_links: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    selection: Selection | None = None,
+    hash_files: bool = True,
+    find_untracked: bool = False,
+) -> HostInput:
+    """A link stays one only if it stays inside `folder`, or inside a directory copied for a link.
+
+    `resolve_links` replaces those too. Links that match `keep_links` stay as written, and
+    entries named in `skip`, or not in `selection`, are left out.
+    With a `selection`, so are secrets.
+    """
+    tree: Tree = {}
+    files: dict[str, str] = {}
+    top = os.path.realpath(folder)
+    ignored: list[str] = []
+    secrets: list[str] = []
+    untracked: list[str] = []
+    in_checkout: dict[str, IgnoreRules] = {}
+    pending: list[tuple[str, str, str, tuple[str, ...], Selection | None]]
+    pending = [("", top, top, (), selection)]
+    while pending:
+        base, real, scope, trail, chosen = pending.pop()
+        for name in sorted(os.listdir(real)):
+            if name in skip:
+                continue
+            path, host, inner_scope, inner_trail = base + name, f"{real}/{name}", scope, trail
+            status = os.lstat(host)
+            if chosen and (cause := chosen.leaves_out(path, stat.S_ISDIR(status.st_mode))):
+                ignored += [path] if cause == "ignored" else []
+                continue
+            if chosen and _is_secret(chosen, path, host, status):
+                secrets.append(path)
+                continue
+            if find_untracked and chosen and chosen.rules and not stat.S_ISDIR(status.st_mode):
+                untracked += [] if chosen.is_chosen(path, False) else [path]
+            if is_link := stat.S_ISLNK(status.st_mode):
+                text = os.readlink(host)
+                if not any(fnmatchcase(path, pattern) for pattern in keep_links):
+                    text = "" if resolve_links else _text_within(host, text, scope)
+                if text:
+                    tree[path] = Entry("link", text)
+                    continue
+                inner_trail = (*trail, real)
+                host = inner_scope = _follow(host, inner_trail)
+                status = os.lstat(host)
+            if stat.S_ISDIR(status.st_mode):
+                tree[path] = FOLDER
+                inner = chosen.enter(path, host, is_link) if chosen else None
+                if inner and inner.rules and inner.rules.base and not is_link:
+                    in_checkout[path] = inner.rules
+                pending.append((f"{path}/", host, inner_scope, inner_trail, inner))
+            elif stat.S_ISREG(status.st_mode):
+                tree[path] = Entry("exec" if status.st_mode & 0o100 else "file", "", status.st_size)
+                files[path] = host
+            else:
+                raise InputError(
+                    "special-file",
+                    f"{host} is neither a file, a directory nor a link",
+                    "move it out of the input",
+                )
+    if in_checkout:
+        _drop_empty_folders(tree, in_checkout)
+    if hash_files:
+        digests = map_files(lambda p: file_digest(files[p]), list(files), lambda p: tree[p].size)
+        for path, digest in zip(files, digests, strict=True):
+            tree[path] = Entry(tree[path].kind, digest, tree[path].size)
+    return HostInput(tree, files, *(tuple(sorted(own)) for own in (ignored, secrets, untracked)))
+
+
+def _is_secret(selection: Selection, path: str, host: str, status: os.stat_result) -> bool:
+    # A link to a secret would be staged as the secret, or lead to nothing.
+    if stat.S_ISLNK(status.st_mode) and os.path.exists(host):
+        status = os.stat(host)
+    if is_signing_key(host, status):
+        return True
+    return is_private(host, status) and not selection.is_chosen(path, stat.S_ISDIR(status.st_mode))
+
+
+def _drop_empty_folders(tree: Tree, in_checkout: dict[str, IgnoreRules]) -> None:
+    """Remove directories with no files, as git does, so that leftovers move no id."""
+    used = set()
+    for path in reversed(list(tree)):
+        if path in in_checkout and path not in used and not in_checkout[path].is_kept_empty:
+            del tree[path]
+        else:
+            used.add(path.rpartition("/")[0])
+
+
+def read_file(path: str) -> HostInput:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError("special-file", f"{path} is not a regular file", "name a file or a tree")
+    if is_signing_key(path, status):
+        raise InputError(
+            "secret", f"{path} is a signing key, and no build gets one", "leave it out"
+        )
+    name = os.path.basename(path)
+    entry = Entry("exec" if status.st_mode & 0o100 else "file", file_digest(path), status.st_size)
+    return HostInput({name: entry}, {name: path})
+
+
+def _text_within(link: str, text: str, scope: str) -> str:
+    """The relative text by which `link` reaches its target without leaving `scope`, else ''."""
+    folder = os.path.dirname(link)
+    joined = os.path.join(folder, text)
+    named = os.path.normpath(joined)
+    if not _within(named, scope) or os.path.realpath(named) != os.path.realpath(link):
+        head, tail = os.path.split(joined)
+        named = os.path.normpath(os.path.join(os.path.realpath(head), tail))
+        return os.path.relpath(named, folder) if _within(named, scope) else ""
+    climbs = text.split("/").count("..") > folder[len(scope) :].count("/")
+    return os.path.relpath(named, folder) if climbs or os.path.isabs(text) else text
+
+
+def _follow(link: str, trail: tuple[str, ...]) -> str:
+    target = os.path.realpath(link)
+    if not os.path.exists(target):
+        raise InputError(
+            "dangling-link",
+            f"{link} is a link to {os.readlink(link)}, which does not exist",
+            "restore the target or remove the link",
+        )
+    if any(_within(folder, target) for folder in trail):
+        raise InputError(
+            "link-loop",
+            f"{link} leads back to {target}, which holds it, so copying it would never end",
+            "remove the link, or name a smaller directory",
+        )
+    return target
+
+
+def _within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

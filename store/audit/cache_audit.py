@@ -1,0 +1,133 @@
+"""Audit a cache's paths with nothing but that cache: their names, recipes and sources are its."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from derivations.derivation import Step
+from derivations.recipes.platforms import RULES
+from derivations.walk import dependencies_first
+from store.audit.causes.findings import Finding
+from store.audit.results import Result, difference, why_not_built
+from store.base import disk
+from store.cache.errors import CacheError
+from store.cache.transfer.lookup import Caches
+from store.cache.transfer.name_lookup import last_push, named_paths
+from store.cache.transfer.recipes import CachedRecipes
+from store.cache.transfer.sources import named_downloads, pull_sources
+from store.context import Context
+from store.errors import CancelledError, StoreError
+from store.fetch.packages import downloads_of
+from store.objects.path_text import name_of, store_path_in
+from store.realise.realise import missing_steps
+from store.realise.rebuild import step_of
+from store.realise.resolve import Request
+from store.verify.audited_copy import Subject, offered_subject
+
+
+class AuditedCache:
+    """Recipes' own files are kept below `folder`, which must outlast the audit."""
+
+    def __init__(self, context: Context, url: str, trust: Sequence[str], folder: str) -> None:
+        self._context = context
+        # By relative path: why a rebuild from this cache's sources cannot vouch for it.
+        self.doubts: dict[str, str] = {}
+        self._caches = Caches(context, [url], trust, for_audit=True)
+        self._recipes = CachedRecipes(self._caches, folder)
+
+    def paths_of(self, name: str, platform: str) -> tuple[str, ...]:
+        """The relative paths that `name` means in the cache, or none if it is a recipe's here."""
+        is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
+        if is_recipe or ("/" in name and not store_path_in(name)):
+            return ()
+        return named_paths(self._caches, name, platform)
+
+    def plan(self, path: str, request: Request, closure: bool) -> Step | list[Result]:
+        """The step of `path`, by the recipes here or the cache's. Else the results of rehashing."""
+        try:
+            manifest = self._caches.offer(path).manifest
+        except CacheError as error:
+            return [_undecided(path, error)]
+        if step := step_of(self._context, path, request.overrides, manifest.derivation):
+            return step
+        problem = None
+        if manifest.derivation.platform.rules == RULES and not manifest.derivation.added:
+            try:
+                return self._recipes.step(path)
+            except CacheError as error:
+                problem = error
+        return [self._rehash(p, problem) for p in (self._closure(path) if closure else [path])]
+
+    def _closure(self, top: str) -> list[str]:
+        """As far as the cache tells, dependencies first."""
+
+        def needs(path: str) -> list[str]:
+            try:
+                return [used.path for used in self._caches.offer(path).manifest.references]
+            except CacheError:
+                return []
+
+        return dependencies_first([top], needs)
+
+    def find(self, path: str) -> Subject:
+        try:
+            return offered_subject(self._caches.offer(path))
+        except CacheError as error:
+            if error.reason == "not-cached" and (other := last_push(self._caches, name_of(path))):
+                error.hint = (
+                    f"its {name_of(path)} is {other.paths[0]}; to audit that, give that path"
+                )
+            raise
+
+    @contextlib.contextmanager
+    def sources_of(self, steps: Sequence[Step]) -> Iterator[None]:
+        """Fetch those of `steps`, and of what the store lacks to build them.
+
+        Nothing but the builder's word ties a cache's archive to a git commit. So a commit comes
+        from its repository; if it cannot, the archive serves this audit alone, with a doubt.
+        """
+        needs = [need for step in steps for need in step.needs()]
+        missing, _ = missing_steps(needs, self._context.store.peek)
+        unproven = [name for step in steps for name in self._fetch_commits(step)]
+        try:
+            pull_sources(self._context, [*missing, *steps], self._caches)
+            yield
+        finally:
+            for name in unproven:
+                disk.remove_tree(f"{self._context.settings.cache}/downloads/{name}")
+
+    def _fetch_commits(self, step: Step) -> Iterator[str]:
+        """Yield the names, in the download cache, of the commits that could not be fetched."""
+        downloads = zip(named_downloads(step), downloads_of(self._context, step), strict=True)
+        for (name, _), download in downloads:
+            try:
+                if name.startswith("git-"):
+                    download()
+            except CancelledError:
+                raise
+            except StoreError as error:
+                self.doubts[step.path] = (
+                    "it reproduces from the cache's archive, but only the builder says that "
+                    f"this is the recipe's commit: {error.message}"
+                )
+                yield name
+
+    def _rehash(self, path: str, problem: CacheError | None) -> Result:
+        try:
+            offer = self._caches.offer(path)
+            result = partial(Result, name_of(path), path, offer.manifest.provenance.method)
+            with self._context.store.scratch() as scratch:
+                files = {e.value: name for name, e in offer.tree.items() if e.is_file}
+                offer.fetch_files({name: f"{scratch}/{digest}" for digest, name in files.items()})
+        except CacheError as error:
+            if error.reason != "cache-damaged":
+                return _undecided(path, error)
+            found = [difference(".", [Finding(("damage",), (error.message,))])]
+            reason = f"{path} is not what its own manifest says"
+            return Result(name_of(path), path, "built", "mismatch", reason, differences=found)
+        reason = f"{problem.message}; {problem.hint}" if problem else why_not_built(offer.manifest)
+        return result("inconclusive", reason)
+
+
+def _undecided(path: str, error: CacheError) -> Result:
+    return Result(name_of(path), path, "built", "inconclusive", f"{error.message}; {error.hint}")

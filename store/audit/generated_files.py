@@ -1,0 +1,191 @@
+"""Plan a tree's generated files again, and compare them with those that lie there.
+
+A tree's record is not signed. It only says what to plan: the files are held to today's templates.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from derivations.errors import Error
+from derivations.tree import Tree
+from store.audit.results import Result, damage_found
+from store.base.directory_kinds import VIEW_RECORD, kind_of
+from store.export.profiles import profile_files
+from store.export.relocation import relocation_files
+from store.export.view import plan_view
+from store.objects.area import INSTALL_FILE, VERSIONS, Area, read_area
+from store.objects.generated import PATH_RECORD, TreeRecord, listing, read_tree_record, writer
+from store.objects.manifest import PLACE_FILE
+from store.objects.path import StorePath, closure_of
+from store.objects.path_text import is_store_path
+from store.objects.relocate import generated_files
+from store.publish.baseline_links import BaseView, base_of, over_base
+from store.publish.install import install_script, installed_script
+from store.publish.placement import Placed
+from store.verify.scan import Damage, Scan
+from store.verify.trees import scan_view
+
+_OTHER_RELEASE = (
+    "another release generated its files, and this one would write others; "
+    "audit with that release, or export or publish it afresh"
+)
+_Answer = Callable[..., Result]
+
+
+class _ForgedError(Exception):
+    """A record says what this release would not have written."""
+
+
+def audit_path(path: StorePath) -> Result:
+    """Audit the generated files and the sites of `path`, which matches its own records."""
+    return _answering(path.name, path.location, partial(_path_result, path))
+
+
+def audit_view(location: str) -> Result:
+    """Audit an export's or an area's view, given its store paths as they lie there."""
+    return _answering(os.path.basename(location), location, partial(_view_result, location))
+
+
+def audit_installer(root: str, area: Area, is_recent: bool) -> Result:
+    """`is_recent` says that this release has published there, and so has written the script."""
+    result = partial(Result, INSTALL_FILE, f"{root}/{INSTALL_FILE}", "generated")
+    if (script := installed_script(root)) == install_script(area):
+        return result("match")
+    if script is not None and not is_recent:
+        return result("inconclusive", _OTHER_RELEASE)
+    damage = Damage(root, INSTALL_FILE, "missing" if script == b"" else "changed")
+    return _mismatch(result, [damage])
+
+
+def members_of(view: str, record: TreeRecord) -> dict[str, StorePath]:
+    """Return the copies that the view at the real path `view` leads to, by relative path."""
+    roots = {
+        name: os.path.normpath(os.path.join(view, place)).removesuffix(f"/{name}")
+        for name, place in record.locations.items()
+        if is_store_path(name)
+    }
+    return {name: StorePath(root, name) for name, root in roots.items()}
+
+
+def _answering(name: str, location: str, audit: Callable[[_Answer], Result]) -> Result:
+    result = partial(Result, name, location, "generated")
+    try:
+        return audit(result)
+    except _ForgedError as error:
+        return result("mismatch", str(error))
+    except (Error, OSError) as error:
+        return result("inconclusive", f"its generated files cannot be planned again: {error}")
+
+
+def _path_result(path: StorePath, result: _Answer) -> Result:
+    if path.platform.rules == 1 and not os.path.lexists(f"{path.location}/{PATH_RECORD}"):
+        return result("inconclusive", _OTHER_RELEASE)
+    references = [path.dependency(used) for used in path.manifest.references]
+    elsewhere = {used.name: used.location for used in references if used.root != path.root}
+    area, record = read_area(path.root), read_tree_record(path.location, PATH_RECORD)
+    prefix = _prefix_of(path, elsewhere, area)
+    plan = generated_files(path.location, path.manifest, path.tree, references, elsewhere)
+    if area or kind_of(path.root) == "export":
+        plan |= profile_files(path, references, elsewhere, area.prefix if area else "")
+    if damage := list(_differences(path.location, record.tree, listing(plan))):
+        return _unplanned(result, record, damage)
+    if os.path.realpath(prefix or "/") == os.path.realpath(path.root):
+        return result("match")
+    if os.path.exists(f"{prefix}/{path.path}"):
+        reason = f"it was written for {prefix}, and so uses the files that lie there; audit those"
+        return result("inconclusive", reason)
+    return result("match", f"it was written for {prefix}, and must lie there when it is used")
+
+
+def _prefix_of(path: StorePath, elsewhere: Mapping[str, str], area: Area | None) -> str:
+    """Return the one root that the sites of `path`, and its area, were written for."""
+    where = {used.name: used.path for used in (*path.manifest.references, path.reference)}
+    prefixes = {area.prefix} if area else set()
+    for name, value in path.site_values.items():
+        is_sound = name in where and value.endswith(f"/{where[name]}")
+        if is_sound and name not in elsewhere:
+            prefixes.add(value.removesuffix(f"/{where[name]}"))
+        if not is_sound or value != elsewhere.get(name, value) or len(prefixes) > 1:
+            raise _ForgedError(f"its {PLACE_FILE} leads its sites to {value}")
+    return prefixes.pop() if prefixes else path.root
+
+
+def _view_result(location: str, result: _Answer) -> Result:
+    view, scan = os.path.realpath(location), Scan(own=False)
+    scan_view(scan, view)
+    scan.wait()
+    if damage := [found for found in scan.damage if found.problem != "dependency"]:
+        reason = f"{damage[0].path} is not what its own record says"
+        return result("mismatch", reason, differences=damage_found(damage))
+    if scan.damage:
+        return result("inconclusive", scan.damage[0].detail)
+    record = read_tree_record(view)
+    try:
+        planned, base = _planned_view(view, record)
+    except _ForgedError:
+        if record.writer != writer():
+            return result("inconclusive", _OTHER_RELEASE)
+        raise
+    if damage := list(_differences(view, record.tree, planned)):
+        return _unplanned(result, record, damage)
+    if base and (below := audit_view(base.location)).verdict != "match":
+        reason = f"it shares directories with {base.location}: {below.reason}"
+        return result(below.verdict, reason, differences=below.differences)
+    return result("match")
+
+
+def _planned_view(view: str, record: TreeRecord) -> tuple[Tree, BaseView | None]:
+    """Return what today's export or publish would write, and the baseline's view that it uses."""
+    members = members_of(view, record)
+    is_export = os.path.basename(os.path.dirname(view)) != VERSIONS
+    locations = {name: record.locations[name] for name in members}
+    for name, place in locations.items():
+        if place not in ([name] if is_export else [f"../../{name}", members[name].location]):
+            raise _ForgedError(f"its record puts {name} at {place}")
+
+    def member(name: str) -> StorePath:
+        if name not in members:
+            raise _ForgedError(f"its record lacks {name}")
+        return members[name]
+
+    roots = list(map(member, record.roots))
+    closure = closure_of(roots, lambda path, reference: member(reference.path))
+    bases = base_of(record.locations)
+    if not roots or len(bases) > 1 or len(closure) + len(bases) != len(record.locations):
+        raise _ForgedError("its record lists other paths than its packages need")
+    plan = plan_view(
+        roots, closure, locations, relocation_files(closure) if is_export else {}, record.project
+    )
+    base = None
+    for area, (name,) in bases.items():
+        below = read_tree_record(f"{area}/{name}")
+        if is_export or base_of(below.locations):
+            raise _ForgedError(f"it cannot share directories with {area}/{name}")
+        base = BaseView(area, name, below.tree)
+        plan = over_base(
+            base, plan, roots, [Placed(p, p.root) for p in closure], locations, record.project
+        )
+    del plan[VIEW_RECORD]
+    return listing(plan), base
+
+
+def _differences(directory: str, found: Tree, planned: Tree) -> Iterator[Damage]:
+    for name in sorted({*found, *planned}):
+        if name not in planned:
+            yield Damage(directory, name, "extra")
+        elif name not in found:
+            yield Damage(directory, name, "missing")
+        elif found[name] != planned[name]:
+            yield Damage(directory, name, "changed")
+
+
+def _unplanned(result: _Answer, record: TreeRecord, damage: list[Damage]) -> Result:
+    if record.writer != writer():
+        return result("inconclusive", _OTHER_RELEASE)
+    return _mismatch(result, damage)
+
+
+def _mismatch(result: _Answer, damage: list[Damage]) -> Result:
+    reason = "it is not what this release generates"
+    return result("mismatch", reason, differences=damage_found(damage))

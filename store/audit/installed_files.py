@@ -1,0 +1,173 @@
+"""Audit what users run besides the built files: generated files, views, and where links lead.
+
+The rebuilds vouch for one copy of each store path. All else must follow from those copies.
+"""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+
+import msgspec
+
+from derivations.walk import nearest_first
+from store.audit.generated_files import audit_installer, audit_path, audit_view, members_of
+from store.audit.results import Result, damage_found, identity
+from store.base.directory_kinds import VIEW_RECORD, kind_of
+from store.context import Context
+from store.errors import StoreError
+from store.objects.area import INSTALL_FILE, VERSIONS, VIEWS, read_area
+from store.objects.generated import PATH_RECORD, read_tree_record, writer
+from store.objects.path import StorePath
+from store.objects.path_text import name_of
+from store.objects.removal.proof import names_in
+from store.verify.audited_copy import copy_in, damage_in
+
+# What users start a tree by.
+_ENTRANCES = ("bin", "init.sh", "init.csh", "modulefiles", VIEWS, INSTALL_FILE)
+
+
+class Wanted(msgspec.Struct, frozen=True):
+    """`named` are the relative paths that the user asked for, and `whole` is --closure.
+
+    The views of the tree `against` are audited too: all of them, or else only `view`.
+    """
+
+    named: Collection[str]
+    whole: bool
+    against: str = ""
+    view: str = ""
+
+
+def split_view(against: str) -> tuple[str, str]:
+    """Return the area and the view, if `against` is a view of an area; else `against` and ''."""
+    area = os.path.dirname(os.path.dirname(os.path.realpath(against)))
+    if against and kind_of(against) == "view" and kind_of(area) == "area":
+        return area, os.path.abspath(against)
+    return against, ""
+
+
+def audit_installed(
+    context: Context, place: str, results: Sequence[Result], wanted: Wanted
+) -> list[Result]:
+    """Return the results to add to those of the rebuilds, for the tree `place` or else the store.
+
+    A store path's generated files get a result only if there is something to say of them.
+    """
+    root = place and os.path.realpath(place)
+    differing = {result.path for result in results if result.verdict == "mismatch"}
+    found = (copy_in(context, root, r.path) for r in results if r.path not in differing)
+    audited = {copy.path: copy for copy in found if copy}
+    added, copies = list[Result](), list(audited.values())
+    shown: list[StorePath] = []
+    if wanted.against:
+        added, shown = _audit_tree(root, wanted, {result.path for result in results}, copies)
+    if wanted.whole:
+        copies = nearest_first([*copies, *shown], _links, lambda p: os.path.realpath(p.location))
+    undecided = {result.path for result in results if result.verdict == "inconclusive"}
+    for copy in (copy for copy in copies if copy.path in audited):
+        context.stop_if_cancelled()
+        result = _audit_copy(copy, audited[copy.path])
+        if result.verdict == "mismatch" or (result.reason and copy.path not in undecided):
+            added.append(result)
+    return added
+
+
+def _links(path: StorePath) -> list[StorePath]:
+    with contextlib.suppress(StoreError, OSError):
+        return [path.dependency(used) for used in path.manifest.references]
+    return []
+
+
+def _audit_copy(copy: StorePath, audited: StorePath) -> Result:
+    """A link or a view may lead to another copy than the one that was compared with a rebuild."""
+    result = partial(Result, copy.name, copy.location, "generated")
+    if copy is not audited:
+        if not os.path.isdir(copy.location):
+            return result("inconclusive", "a link leads here, and nothing lies here")
+        if damage := damage_in(copy, own=False):
+            reason = "a link leads to this copy, which is not what its own manifest says"
+            return result("mismatch", reason, differences=damage_found(damage))
+        if identity(copy.manifest) != identity(audited.manifest):
+            reason = f"a link leads to this copy, which differs from {audited.location}"
+            return result("mismatch", reason)
+    return audit_path(copy)
+
+
+def _audit_tree(
+    root: str, wanted: Wanted, covered: Collection[str], audited: Sequence[StorePath]
+) -> tuple[list[Result], list[StorePath]]:
+    """Return the results of its views and its installer, and the copies that the views lead to.
+
+    Without --closure they cannot be vouched for, so only a mismatch is told.
+    """
+    area = read_area(root)
+    if not area and not os.path.lexists(f"{root}/{VIEW_RECORD}"):
+        return list(_unrecorded(root)), []
+    current, earlier = _views_of(root, wanted, bool(area))
+    members = {view: _members(view) for view in (*current, *earlier)}
+    results = list(_current_views({view: members[view] for view in current}, wanted, covered))
+    # Programs that were started before a view was switched still run from its earlier version.
+    earlier = [view for view in earlier if not members[view].keys().isdisjoint(wanted.named)]
+    results += [result for result in map(audit_view, earlier) if result.verdict == "mismatch"]
+    if area and area.releases and not wanted.view:
+        records = [(view, VIEW_RECORD) for view in current]
+        records += [(path.location, PATH_RECORD) for path in audited if path.root == root]
+        installer = audit_installer(root, area, any(_is_recent(*record) for record in records))
+        if installer.verdict != "match":
+            results.append(installer)
+    shown = [path for view in (*current, *earlier) for path in members[view].values()]
+    return [result for result in results if wanted.whole or result.verdict == "mismatch"], shown
+
+
+def _unrecorded(root: str) -> Iterator[Result]:
+    """Another store has nothing but store paths to run."""
+    if names := [name for name in _ENTRANCES if os.path.lexists(f"{root}/{name}")]:
+        reason = f"it has {names[0]}, but no record of an export or an area to check that by"
+        yield Result(os.path.basename(root), root, "generated", "inconclusive", reason)
+
+
+def _views_of(root: str, wanted: Wanted, is_area: bool) -> tuple[list[str], list[str]]:
+    """Return the views that users reach by a name, and an area's other versions."""
+    if wanted.view or not is_area:
+        return [wanted.view or root], []
+    named, versions = (
+        list(filter(os.path.isdir, (f"{root}/{top}/{name}" for name in names_in(f"{root}/{top}"))))
+        for top in (VIEWS, VERSIONS)
+    )
+    reached = set(map(os.path.realpath, named))
+    return named, [version for version in versions if version not in reached]
+
+
+def _current_views(
+    views: Mapping[str, Mapping[str, StorePath]], wanted: Wanted, covered: Collection[str]
+) -> Iterator[Result]:
+    """Each is checked, since a forged record can deny what the view holds.
+
+    A view concerns the audit if it holds a named path or, where none does, another of that name.
+    """
+    unshown = set(wanted.named) - {path for members in views.values() for path in members}
+    names = set(map(name_of, unshown))
+    for view, members in views.items():
+        result = audit_view(view)
+        if result.verdict != "match":
+            yield result
+        elif wanted.view or any(p in wanted.named or name_of(p) in names for p in members):
+            if others := [path for path in members if path not in covered]:
+                reason = f"it also holds {', '.join(others)}, which this audit does not cover; "
+                reason += "name those too, or give another view to --against"
+                result = msgspec.structs.replace(result, verdict="inconclusive", reason=reason)
+            yield result
+
+
+def _members(view: str) -> dict[str, StorePath]:
+    """A record that cannot be read is for `audit_view` to report."""
+    with contextlib.suppress(StoreError, OSError):
+        return members_of(os.path.realpath(view), read_tree_record(view))
+    return {}
+
+
+def _is_recent(directory: str, record: str) -> bool:
+    with contextlib.suppress(StoreError, OSError):
+        return read_tree_record(directory, record).writer == writer()
+    return False

@@ -1,0 +1,106 @@
+"""What `store new` is given: an archive, a git address, a directory or a PyPI name."""
+
+import os
+import re
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+
+from derivations.addresses import parse_address, public_page
+from derivations.errors import InputError
+from derivations.project_lock import BASELINE_FILE
+from derivations.recipes.platforms import Platform
+from derivations.recipes.project import PROJECT_FILE
+from store.context import Context
+from store.fetch.downloads import downloads_for
+from store.fetch.git import fetch_commit
+from store.fetch.packages import registry_files
+from store.fetch.releases import archive_stem, fetch_sdist, find_commit
+from store.fetch.sources import unpack_source
+
+
+class Obtained(msgspec.Struct, frozen=True):
+    """A recipe's `source` table, the files that it gives, and what its address suggests."""
+
+    source: dict[str, Any]
+    folder: str
+    name: str
+    version: str
+
+
+def obtain(
+    context: Context, text: str, version: str, platform: Platform, recipes: str, scratch: str
+) -> Obtained:
+    """Fetch `text` and unpack it into `scratch`. Paths are made relative to `recipes`."""
+
+    def unpacked(file: str, label: str, is_commit: bool = False) -> str:
+        return unpack_source(file, f"{scratch}/source", label, is_commit)
+
+    def archive(source: dict[str, Any], file: str, place: str) -> Obtained:
+        folder = unpacked(file, label := unquote(place.rpartition("/")[2]))
+        name, number = _name_and_version(archive_stem(label))
+        if not name:
+            # As in PROJECT/archive/v1.2.tar.gz, whose top directory is PROJECT-1.2.
+            name = _name_and_version(os.path.basename(folder))[0]
+        return Obtained(source, folder, name, number)
+
+    downloads = downloads_for(context)
+    if os.path.isdir(text):
+        folder = os.path.abspath(text)
+        source = {"path": os.path.relpath(folder, recipes), "exclude": _own(folder, recipes)}
+        return Obtained(source, folder, *_name_and_version(os.path.basename(folder)))
+    if os.path.isfile(text) and archive_stem(text):
+        return archive({"path": os.path.relpath(text, recipes)}, text, text)
+    if text.startswith("pool/") and archive_stem(text):
+        sha256 = downloads.get_new(registry_files(context, "debian", "", text), text)
+        return archive({"debian": text, "sha256": sha256}, f"{downloads.folder}/{sha256}", text)
+    if re.search(":|@.*/", text):
+        address = parse_address(text.removeprefix("git+"), "SOURCE", scp=True)
+        if archive_stem(str(address)) and not text.startswith("git+"):
+            sha256 = downloads.get_new([address], str(address).rpartition("/")[2])
+            source = {"url": public_page(text), "sha256": sha256}
+            return archive(source, f"{downloads.folder}/{sha256}", str(address))
+        commit, version = find_commit(context, address, version)
+        folder = unpacked(fetch_commit(context, [address], commit), commit, True)
+        is_web = address.scheme in ("http", "https")
+        # ssh needs its user, which is no secret.
+        user = "" if is_web else address.login.reveal().partition(":")[0]
+        shown = str(address) if is_web else address.reveal(login=True)
+        shown = shown.replace(f"{address.login.reveal()}@", f"{user}@", 1) if user else shown
+        name = str(address).rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2]
+        return Obtained({"git": shown, "commit": commit}, folder, name, version)
+    wanted = _requirement(text, version)
+    version, file, sha256 = fetch_sdist(context, wanted.name, wanted.specifier, platform)
+    source = {"pypi": f"{wanted.name.lower()}/{file}", "sha256": sha256}
+    return Obtained(source, unpacked(f"{downloads.folder}/{sha256}", file), wanted.name, version)
+
+
+def _requirement(text: str, version: str) -> Requirement:
+    try:
+        wanted = Requirement(text.replace("@", "=="))
+        wanted.specifier &= f"=={version}" if version else ""
+    except (InvalidRequirement, ValueError):
+        wanted = None
+    if not wanted or wanted.extras or wanted.marker or archive_stem(text) or text.endswith(".whl"):
+        raise InputError(
+            "missing-source",
+            f"{text} is no directory, archive, address or PyPI name",
+            "check the path; write a PyPI release as NAME or NAME==VERSION",
+        )
+    return wanted
+
+
+def _name_and_version(stem: str) -> tuple[str, str]:
+    stem = re.sub(r"(\+\w+[.\d]*)?\.orig$|[-_.](src|source|Source)$", "", stem)
+    found = re.fullmatch(r"(?:(.*?)[-_])??[vV]?(\d+(?:[._]\d+)+[\w.+~-]*|\d+[a-z]?)", stem)
+    return (found[1] or "", found[2].replace("_", ".")) if found else (stem, "")
+
+
+def _own(folder: str, recipes: str) -> list[str]:
+    """What must not count as source: our own files, if they lie in `folder`, and bytecode."""
+    project = os.path.dirname(recipes)
+    ours = (recipes, *(f"{project}/{name}" for name in (PROJECT_FILE, BASELINE_FILE, "locks")))
+    inside = [f"/{os.path.relpath(p, folder)}" for p in ours if p.startswith(f"{folder}/")]
+    return [*inside, "__pycache__"]

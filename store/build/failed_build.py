@@ -1,0 +1,161 @@
+"""The directory of a build that did not finish, kept for `store shell` and `--resume`.
+
+One for each package, in `.store/kept/<platform>/<name>`: `build`, `out`, `log`, `about.json`, and
+an empty file `touched` once anyone may have edited it.
+"""
+
+import contextlib
+import itertools
+import os
+import stat
+
+import msgspec
+from blake3 import blake3
+
+from derivations import canonical
+from derivations.derivation import Step
+from store.base import disk
+from store.base.records import read_if_sound
+from store.context import Context
+from store.errors import StoreError
+from store.objects.manifest import Provenance
+from store.objects.path_text import TOUCHED
+
+FORMAT = 1
+
+
+class Finished(msgspec.Struct, frozen=True):
+    """A script that ran to its end. `key` is the digest of all that it could see."""
+
+    key: str
+    provenance: Provenance
+
+
+class _About(msgspec.Struct):
+    format: int
+    # The digest of the sources and patches that were staged.
+    staged: str = ""
+    finished: Finished | None = None
+    # Fingerprints of `out` and `build/src` as that script left them.
+    output: str = ""
+    sources: str = ""
+
+
+class InUseError(StoreError):
+    pass
+
+
+class FailedBuild:
+    def __init__(self, context: Context, step: Step) -> None:
+        self._context = context
+        self._step = step
+        self._name = f".store/kept/{step.derivation.platform.name}/{step.name}"
+        self._staged = canonical.digest(
+            "staged", [step.derivation.sources, step.derivation.patches]
+        )
+        self.folder = f"{context.store.root}/{self._name}"
+        self.build, self.out, self.log = (f"{self.folder}/{n}" for n in ("build", "out", "log"))
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        """Lock it, as all other methods need. Raises InUseError rather than wait for a shell."""
+
+        def refuse() -> None:
+            raise InUseError(
+                "in-use",
+                f"another command is using {self.folder}",
+                f"leave the `store shell` of {self._step.name}, or let its `--resume` end",
+            )
+
+        self._context.store.hold(self._name)
+        return self._context.store.making(canonical.digest("kept", self._name), refuse)
+
+    def fits(self) -> bool:
+        """Whether it exists, and has the step's present sources and patches."""
+        return self._about().staged == self._staged and os.path.isdir(f"{self.build}/src")
+
+    def finished(self, key: str) -> Provenance | None:
+        """Return the provenance of `out` if the script with this key finished, else None."""
+        about = self._about()
+        if not (about.finished and about.finished.key == key and os.path.isdir(self.out)):
+            return None
+        if _fingerprint(self.out) != about.output:
+            return msgspec.structs.replace(about.finished.provenance, touched=True)
+        # Whoever edits the sources wants them built.
+        same = _fingerprint(f"{self.build}/src", shared=True) == about.sources
+        return about.finished.provenance if same else None
+
+    def take(self, build: str, out: str, finished: Finished | None = None) -> None:
+        """Move these directories in, in place of what was kept before. `build` may be our own."""
+        if build != self.build:
+            self.clear()
+            os.makedirs(self.folder)
+            _move(build, self.build)
+        elif os.path.isdir(self.out) and _fingerprint(self.out) != self._about().output:
+            aside = _move_aside(self.out)
+            self._context.reporter.event(self._step.name, f"what you put in $out is now in {aside}")
+        for name in ("about.json", "out", "log"):
+            disk.remove_tree(f"{self.folder}/{name}")
+        _move(out, self.out)
+        about = _About(FORMAT, self._staged, finished, _fingerprint(self.out))
+        if finished:
+            disk.copy_file(self._context.store.log_file(self._step.path), self.log, 0o644)
+            about.sources = _fingerprint(f"{self.build}/src", shared=True)
+            disk.sync_file_system(self.folder)
+        disk.write_atomically(f"{self.folder}/about.json", msgspec.json.encode(about))
+
+    def touch(self) -> None:
+        disk.write_atomically(f"{self.folder}/{TOUCHED}", b"")
+
+    def clear(self) -> None:
+        if os.path.exists(f"{self.folder}/{TOUCHED}"):
+            aside = _move_aside(self.folder)
+            text = f"the directory that may hold your edits is now {aside}/build"
+            self._context.reporter.event(self._step.name, text)
+        else:
+            disk.remove_tree(self.folder)
+
+    def _about(self) -> _About:
+        file = f"{self.folder}/about.json"
+        return read_if_sound(file, _About, "kept build", FORMAT) or _About(FORMAT)
+
+
+def copy_output(source: str, target: str) -> None:
+    """Copy into the empty `target`, with no hard links, since sealing writes into files."""
+    for entry in disk.walk(source):
+        copy, mode = target + entry.path[len(source) :], entry.stat(follow_symlinks=False).st_mode
+        if stat.S_ISDIR(mode):
+            os.mkdir(copy)
+        elif stat.S_ISLNK(mode):
+            os.symlink(os.readlink(entry.path), copy)
+        elif stat.S_ISREG(mode):
+            if not mode & 0o400:
+                os.chmod(entry.path, mode | 0o400)
+            disk.copy_file(entry.path, copy, mode & 0o777 | 0o600)
+        else:
+            os.mkfifo(copy)
+
+
+def _move_aside(directory: str) -> str:
+    """Rename it to NAME@earlier, or else NAME@earlier-2 and so on. Returns the new name."""
+    numbered = (f"{directory}@earlier-{number}" for number in itertools.count(2))
+    names = itertools.chain([f"{directory}@earlier"], numbered)
+    aside = next(name for name in names if not os.path.lexists(name))
+    os.rename(directory, aside)
+    return aside
+
+
+def _move(source: str, target: str) -> None:
+    os.chmod(source, 0o755)
+    os.rename(source, target)
+
+
+def _fingerprint(folder: str, shared: bool = False) -> str:
+    """Digest names, sizes and ctimes. `shared` files use mtime, as links change their ctime."""
+    rows = []
+    for entry in disk.walk(folder) if os.path.isdir(folder) else ():
+        facts: tuple[int, ...] = ()
+        if not entry.is_dir(follow_symlinks=False):
+            status = entry.stat(follow_symlinks=False)
+            facts = status.st_size, status.st_mtime_ns if shared else status.st_ctime_ns
+        rows.append((os.fsencode(entry.path[len(folder) :]), facts))
+    return blake3(msgspec.msgpack.encode(sorted(rows))).hexdigest()

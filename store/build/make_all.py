@@ -1,0 +1,53 @@
+"""Make all the missing store paths of a command on this machine."""
+
+import contextlib
+from collections.abc import Sequence
+
+from derivations.derivation import Step
+from store.build.make_path import make_path
+from store.build.options import BuildOptions
+from store.context import Context, thread_pools
+from store.fetch.packages import PARALLEL_DOWNLOADS
+from store.objects.path import StorePath
+from store.schedule.lease import Lease
+from store.schedule.scheduler import Scheduler
+from store.stage.find_bubblewrap import own_bubblewrap
+from store.stage.inputs import inputs_of
+from store.stage.parallelism import parallelism_of
+
+
+def make_all(
+    context: Context, missing: Sequence[Step], made: dict[Step, StorePath], options: BuildOptions
+) -> None:
+    """Add `missing`, which lists dependencies first, to `made`, which has all else they need."""
+    context.store.require_writable()
+    if any(map(_needs_sandbox, missing)):
+        provide_bubblewrap(context)
+
+    def make(step: Step, lease: Lease) -> StorePath:
+        return make_path(context, step, made, lease, options)
+
+    def has_fixed_jobs(step: Step) -> bool:
+        return parallelism_of(step, inputs_of(context.store, step, made)).fixed
+
+    with (
+        context.store.scratch() as folder,
+        contextlib.closing(
+            Scheduler(context, missing, made, make, has_fixed_jobs, folder)
+        ) as scheduler,
+        thread_pools(PARALLEL_DOWNLOADS, context.settings.jobs) as (downloads, builds),
+    ):
+        scheduler.run(downloads, builds)
+
+
+def _needs_sandbox(step: Step) -> bool:
+    """An import needs one to compile bytecode, unless it is bare."""
+    return bool(
+        step.derivation.script or step.derivation.check.script or (step.pins and step.needs())
+    )
+
+
+def provide_bubblewrap(context: Context) -> None:
+    """Import bubblewrap, unless the system or the store has it."""
+    if (step := own_bubblewrap()) and not context.store.use(step.path):
+        make_all(context, [step], {}, BuildOptions())

@@ -1,0 +1,157 @@
+"""Make one store path, given those of its dependencies."""
+
+import contextlib
+from collections.abc import Mapping
+
+import msgspec
+
+from derivations.derivation import Step
+from derivations.tree import Tree
+from store.base import disk
+from store.base.units import size_text, time_text
+from store.build.attempt import Attempt
+from store.build.check import require_compilers, require_outputs, run_check
+from store.build.collisions import require_one_prefix
+from store.build.install import installed_variables
+from store.build.options import BuildOptions
+from store.build.produce import produce
+from store.build.python_requirements import require_requirements
+from store.build.references import linked_paths
+from store.build.source_listings import record_sources
+from store.context import Context
+from store.errors import StoreError
+from store.objects.generated import lay_out
+from store.objects.manifest import Manifest, about_of, contents_digest, describe
+from store.objects.path import StorePath, content_conflicts
+from store.objects.shippable import note_untracked
+from store.schedule.lease import Lease
+from store.stage.inputs import Closure, build_key, inputs_of, require_undamaged
+
+_WORTH_DETAIL_SECONDS = 30
+
+
+def make_path(
+    context: Context,
+    step: Step,
+    made: Mapping[Step, StorePath],
+    lease: Lease,
+    options: BuildOptions,
+) -> StorePath:
+    """Build or reuse the content of `step`, check it, and register it.
+
+    `made` has the paths of its dependencies. Of all who want a step at once, one makes it.
+    """
+    store = context.store
+    with store.making(step.path, context.waiting(step.name, "another process to make it")):
+        if (found := store.use(step.path)) and step.path not in options.replacing:
+            return found
+        disk.remove_tree(store.log_file(step.path))
+        if step.derivation.script:
+            record_sources(store, step)
+            note_untracked(store, step)
+        with store.scratch() as scratch, Attempt(context, step, lease, options, scratch) as attempt:
+            required = store.closure(made[needed] for needed in step.needs("run"))
+            manifest, tree = _reuse_or_produce(context, step, made, required, attempt)
+            _check(context, step, made, required, manifest, tree, attempt)
+            path = _register(context, manifest, tree, attempt)
+    _report(context, path.manifest, attempt.phases)
+    return path
+
+
+def _reuse_or_produce(
+    context: Context,
+    step: Step,
+    made: Mapping[Step, StorePath],
+    required: Closure,
+    attempt: Attempt,
+) -> tuple[Manifest, Tree]:
+    store = context.store
+    inputs = inputs_of(store, step, made)
+    for conflict in content_conflicts(inputs.visible):
+        context.reporter.warn(conflict)
+    key = build_key(step.derivation, inputs)
+    found = None if attempt.options.is_rebuild else made_before(context, key, step.path)
+    if found and (earlier := store.use(found.path)):
+        require_undamaged(store, [earlier])
+        lay_out(earlier.tree, lambda name: store.pool.original(earlier, name), attempt.out)
+        tree, old = earlier.tree, earlier.manifest.provenance
+        provenance = msgspec.structs.replace(old, reused=old.reused or earlier.path)
+    else:
+        # A checkout's result is never shipped as clean, and each edit would pay for this.
+        if (step.derivation.script or step.pins) and not step.derivation.develop:
+            require_undamaged(store, inputs.visible)
+        tree, provenance = produce(context, step, inputs, attempt)
+    linked = dict.fromkeys(linked_paths(step.derivation, tree, attempt.out, required))
+    unlinked = [path.reference for path in required if path not in linked]
+    untold = {used.path for used in unlinked} - {needed.path for needed in step.needs()}
+    manifest = msgspec.structs.replace(
+        describe(step.derivation, tree, provenance),
+        references=tuple(path.reference for path in linked),
+        unlinked=len(unlinked),
+        unlinked_digest=contents_digest(unlinked),
+        built_against=tuple(path.reference for path in inputs.visible if path.path not in untold),
+        build_key=key,
+        about=about_of(step),
+        environment=installed_variables(attempt.out, step.name) if step.pins else {},
+    )
+    return manifest, tree
+
+
+def _check(
+    context: Context,
+    step: Step,
+    made: Mapping[Step, StorePath],
+    required: Closure,
+    manifest: Manifest,
+    tree: Tree,
+    attempt: Attempt,
+) -> None:
+    require_outputs(step, tree)
+    require_compilers(step, [attempt.out, *(path.location for path in required)])
+    require_one_prefix(manifest, tree, attempt.out, required)
+    # An import's requirements are its solver's business.
+    if step.derivation.script and not step.pins:
+        require_requirements(step, attempt.out, required)
+    if step.derivation.check.script:
+        with attempt.phase("check"):
+            inputs = inputs_of(context.store, step, made, "check")
+            run_check(context, step, inputs, manifest, tree, attempt)
+
+
+def _register(context: Context, manifest: Manifest, tree: Tree, attempt: Attempt) -> StorePath:
+    if not manifest.provenance.reused:
+        provenance = msgspec.structs.replace(manifest.provenance, phases=dict(attempt.phases))
+        manifest = msgspec.structs.replace(manifest, provenance=provenance)
+    with attempt.phase("register"):
+        return context.store.register(attempt.out, manifest, tree)
+
+
+def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -> None:
+    name, provenance, reporter = manifest.derivation.name, manifest.provenance, context.reporter
+    if provenance.reused:
+        reporter.event(name, f"reused {provenance.reused}, which had the same inputs")
+    else:
+        took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"
+        if provenance.seconds >= _WORTH_DETAIL_SECONDS:
+            took += "; " + ", ".join(f"{k} {time_text(v)}" for k, v in phases.items())
+        reporter.event(name, f"{provenance.method} ({took})")
+    if provenance.touched and not context.catalogue.project.develop:
+        reporter.warn(
+            f"{name} is marked as touched by hand, and cannot be pushed; "
+            "`store realise --clean` builds it again from the start"
+        )
+
+
+def made_before(context: Context, key: str, path: str) -> StorePath | None:
+    """A path with the build key `key`, for early cutoff. Touched or weakened ones don't count."""
+    for candidate in context.store.built_with(key, path):
+        with contextlib.suppress(StoreError, FileNotFoundError):
+            earlier = context.store.peek(candidate)
+            if (
+                earlier
+                and earlier.manifest.build_key == key
+                and not earlier.manifest.provenance.touched
+                and set(earlier.manifest.provenance.weakened) <= set(context.settings.weakened)
+            ):
+                return earlier
+    return None

@@ -1,0 +1,61 @@
+"""What the source directories of a build held, so that a later command can say what changed."""
+
+import contextlib
+import glob
+import json
+import os
+from collections.abc import Iterator
+
+import msgspec
+
+from derivations.derivation import Derivation, Step
+from derivations.tree import Tree
+from store.base import disk
+from store.objects.local import Store
+from store.objects.path_text import SOURCES_SUFFIX
+
+# Each entry's kind, and its digest or link text.
+Listing = dict[str, str]
+
+
+class Attempted(msgspec.Struct, frozen=True):
+    """A build that was started. `folders` are by their content digest."""
+
+    derivation: Derivation
+    folders: dict[str, Listing]
+
+
+def listing_of(tree: Tree) -> Listing:
+    return {name: f"{entry.kind} {entry.value}" for name, entry in tree.items()}
+
+
+def folders_of(step: Step) -> dict[str, Listing]:
+    own = (origin for origin in step.sources if origin.input.kind == "folder")
+    return {origin.input.digest: listing_of(origin.host.tree) for origin in own if origin.host}
+
+
+def record_sources(store: Store, step: Step) -> None:
+    """The record lies beside the log, and gc removes them together."""
+    file = store.log_file(step.path).removesuffix(".log") + SOURCES_SUFFIX
+    write_json(file, Attempted(step.derivation, folders_of(step)))
+
+
+def attempts(store: Store, path: str) -> Iterator[tuple[str, Attempted]]:
+    """The recorded builds of the package of `path`, each with its path, the latest first."""
+    for file in latest_files(store, path, SOURCES_SUFFIX):
+        with contextlib.suppress(OSError, ValueError):
+            found = msgspec.convert(json.loads(disk.read_bytes(file)), Attempted)
+            name = os.path.basename(file).removesuffix(SOURCES_SUFFIX)
+            yield f"{os.path.dirname(path)}/{name}", found
+
+
+def latest_files(store: Store, path: str, suffix: str) -> list[str]:
+    """The files of this kind in the log directory of the package of `path`, the latest first."""
+    files = glob.glob(f"{glob.escape(os.path.dirname(store.log_file(path)))}/*{suffix}")
+    return sorted(files, key=os.path.getmtime, reverse=True)
+
+
+def write_json(file: str, record: msgspec.Struct) -> None:
+    """Not by msgspec's encoder, which refuses a file name that is not UTF-8."""
+    os.makedirs(os.path.dirname(file), exist_ok=True)
+    disk.write_atomically(file, json.dumps(msgspec.to_builtins(record)).encode())

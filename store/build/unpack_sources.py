@@ -1,0 +1,80 @@
+"""Put a step's sources and patches into its build directory."""
+
+import os
+
+from derivations.derivation import Origin, Step
+from derivations.files import file_digest, map_files
+from derivations.sources.host_files import HostInput
+from store.base import disk
+from store.base.untrusted_directories import make_folders, move_into
+from store.build.patches import checked_patch
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.packages import fetch_source
+from store.fetch.sources import lfs_pointers, refuse_pointers, remove_excluded, unpack_source
+from store.objects.generated import lay_out_without_files
+
+
+def stage_sources(context: Context, step: Step, folder: str) -> None:
+    """Create `folder`. A later source lies over an earlier one."""
+    os.mkdir(folder)
+    pointers: list[str] = []
+    for origin in step.sources:
+        with context.store.scratch() as scratch:
+            staged = stage_source(context, step, origin, scratch)
+            if origin.input.kind in ("folder", "git"):
+                found = lfs_pointers(staged, origin.host.files if origin.host else None)
+                pointers += [os.path.join(origin.input.into, path) for path in found]
+            remove_excluded(staged, origin.input.exclude)
+            for sentence in origin.host.left_out if origin.host else ():
+                context.reporter.event(step.name, sentence)
+            move_into(staged, make_folders(folder, origin.input.into))
+    refuse_pointers(folder, pointers, step.recipe_path)
+
+
+def stage_patches(step: Step, folder: str) -> None:
+    """Create `folder`, with each patch in a numbered directory. Raises InputError for a bad one."""
+    os.mkdir(folder)
+    for number, patch in enumerate(step.patches):
+        assert patch.host
+        copy_input(patch.host, f"{folder}/{number:04}")
+        file = f"{folder}/{number:04}/{patch.input.name}"
+        disk.write_new(file, checked_patch(disk.read_bytes(file), patch.source.path))
+
+
+def copy_input(host: HostInput, folder: str) -> None:
+    """Create `folder` with a copy of what was hashed, and of nothing else.
+
+    A file that was listed without a digest is copied unchecked.
+    """
+    lay_out_without_files(host.tree, folder)
+
+    def copy(name: str) -> None:
+        entry, target = host.tree[name], f"{folder}/{name}"
+        disk.copy_file(host.files[name], target, 0o755 if entry.kind == "exec" else 0o644)
+        if entry.value and file_digest(target) != entry.value:
+            raise StoreError(
+                "input-changed", f"{host.files[name]} changed after it was hashed", "run again"
+            )
+
+    map_files(copy, list(host.files), lambda name: host.tree[name].size)
+
+
+def stage_source(context: Context, step: Step, origin: Origin, scratch: str) -> str:
+    """Put one source into `scratch`, and return its top directory."""
+    folder, source = f"{scratch}/source", origin.source
+    if origin.input.kind in ("folder", "file"):
+        if origin.host:
+            copy_input(origin.host, folder)
+        else:
+            os.mkdir(folder)
+            target = f"{folder}/{origin.input.name}"
+            disk.copy_file(fetch_source(context, step, origin), target, 0o644)
+        return folder
+    if origin.host:
+        copy_input(origin.host, f"{scratch}/copy")
+        archive = f"{scratch}/copy/{next(iter(origin.host.tree))}"
+    else:
+        archive = fetch_source(context, step, origin)
+    label = f"{source.commit or source.label} (a source in {step.recipe_path})"
+    return unpack_source(archive, folder, label, origin.input.kind == "git")

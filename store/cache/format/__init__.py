@@ -1,0 +1,1 @@
+"""What a cache's objects hold, and how they are signed."""

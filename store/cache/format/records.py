@@ -1,0 +1,321 @@
+"""The names and formats of a cache's objects, and the signatures on them."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from msgspec import Meta
+
+from store.base.directory_kinds import CACHE_HEADER
+from store.base.records import Header
+from store.cache.errors import CacheError, damaged, down, unless_damaged
+from store.cache.format.keys import SigningKey, Trusted, key_id
+from store.cache.transports.transport import Transport, Writable
+from store.errors import newer_format
+from store.objects.manifest import Manifest, Record
+
+# That of each object but the header.
+FORMAT = 1
+# That of the cache as a whole. A release that knows only format 1 would prune by outdated names.
+CACHE_FORMAT = 2
+HEADER_FILE = CACHE_HEADER
+# What a frame holds before compression, and where a larger file is cut.
+FRAME_SIZE = 4 << 20
+MAX_PACK_SIZE = 64 << 20
+MAX_RECORD_SIZE = 32 << 20
+MAX_NOTE_SIZE = 4096
+_MOST_MOVES = 5
+
+Kind = Literal["history", "paths", "recipes", "sources", "verdicts"]
+# "imported" says that packages were unpacked to the same bytes again, with nothing compiled.
+Outcome = Literal["reproduced", "imported", "differs"]
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+Count = Annotated[int, Meta(ge=0)]
+InPack = Annotated[int, Meta(ge=0, le=MAX_PACK_SIZE)]
+InFrame = Annotated[int, Meta(ge=0, le=FRAME_SIZE)]
+_T = TypeVar("_T")
+
+
+class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """`size` bytes from `start` on, in the frame of `length` bytes at `offset` of a pack."""
+
+    pack: Count
+    offset: InPack
+    length: InPack
+    start: InFrame
+    size: InFrame
+
+
+class Layout(Record, frozen=True):
+    """Where some blobs lie: laid end to end, they equal the extents laid end to end."""
+
+    # Each pack's digest and size.
+    packs: tuple[tuple[Digest, InPack], ...] = ()
+    extents: tuple[Extent, ...] = ()
+
+
+class PathRecord(Record, frozen=True):
+    manifest: msgspec.Raw
+    # The digest and size of each piece of the tree listing.
+    pieces: tuple[tuple[Digest, Count], ...]
+    listing: Layout
+    files: Layout
+
+
+class SourceRecord(Record, frozen=True):
+    digest: Digest
+    size: Count
+    layout: Layout
+    # The versions and addresses that it was fetched for: see `store.fetch.fetched_versions`.
+    marks: tuple[str, ...] = ()
+
+
+class RecipeRecord(Record, frozen=True):
+    """All that building a path takes, but for its downloads: see `store.cache.transfer.recipes`."""
+
+    # The paths of its direct dependencies of any kind, and the names of its downloads.
+    needs: tuple[str, ...]
+    sources: tuple[str, ...]
+    # The digest and size of its description, and then of the files that lay beside its recipe.
+    blobs: tuple[tuple[Digest, Count], ...]
+    layout: Layout
+
+
+class SignedVerdict(Record, frozen=True):
+    """`content` and `listing` are the digests of what was audited, not of the rebuild."""
+
+    path: str
+    content: Digest
+    listing: Digest
+    outcome: Outcome
+    time: int
+    # What the rebuild had different from an ordinary build.
+    varied: tuple[str, ...] = ()
+
+    def is_about(self, manifest: Manifest) -> bool:
+        own = (self.path, self.content, self.listing)
+        return own == (manifest.path, manifest.content, manifest.listing)
+
+
+class PushRecord(Record, frozen=True):
+    """One push of a name. Only the name of a project can mean several `paths`."""
+
+    paths: tuple[str, ...]
+    # Nanoseconds since 1970. It tells a release's age, and never the order of two.
+    time: int = 0
+    # The ids of the last pushes of that name which the cache had.
+    follows: tuple[str, ...] = ()
+    # The project that the name is of, unless the recipe is from elsewhere.
+    project: str = ""
+    # The build tools that were pushed with it, and that no manifest of its closure names.
+    tools: tuple[str, ...] = ()
+
+
+class Signed(Record, frozen=True):
+    format: int
+    signature: bytes
+    body: msgspec.Raw
+    # Replaces the body's layouts. It needs no signature, as all content is checked by its digest.
+    moved: tuple[Layout, ...] = ()
+
+
+Body = PathRecord | RecipeRecord | SourceRecord | SignedVerdict
+_B = TypeVar("_B", bound=Body)
+_LAYOUTS: dict[type, tuple[str, ...]] = {
+    PathRecord: ("listing", "files"),
+    RecipeRecord: ("layout",),
+    SourceRecord: ("layout",),
+    SignedVerdict: (),
+}
+
+
+def layouts_of(record: Body) -> tuple[Layout, ...]:
+    return tuple(getattr(record, field) for field in _LAYOUTS[type(record)])
+
+
+def with_layouts(record: _B, layouts: Sequence[Layout]) -> _B:
+    return msgspec.structs.replace(record, **dict(zip(_LAYOUTS[type(record)], layouts)))  # noqa: B905
+
+
+def content_of(record: Body) -> object:
+    """Equal for two records exactly if the layouts of one serve the other."""
+    match record:
+        case PathRecord():
+            return record.pieces
+        case RecipeRecord():
+            return record.blobs
+        case SourceRecord():
+            return record.digest
+    return None
+
+
+def record_name(kind: Kind, subject: str, signer: str) -> str:
+    """Return a record's name. Each key has its own, so that pushers never conflict."""
+    return f"{kind}/{subject}/{signer}.json"
+
+
+def signer_name(path: str) -> str:
+    """Names the first key to push `path`, as a web server's directories cannot be listed."""
+    return f"paths/{path}/signer"
+
+
+def dropped_name(path: str) -> str:
+    """Says that a prune removed `path` on purpose, although a name means it."""
+    return f"dropped/{path}"
+
+
+def note_signer(cache: Writable, path: str, signer: str) -> None:
+    """The note is written once, so its own time tells when the path arrived."""
+    if not first_signer(cache, path):
+        cache.write(signer_name(path), f"{signer}\n".encode())
+
+
+def first_signer(cache: Transport, path: str) -> str:
+    """The id of the first key to push `path`, or "" if no sound note gives one."""
+    with unless_damaged():
+        if re.fullmatch("[0-9a-f]{32}", signer := read_note(cache, signer_name(path))):
+            return signer
+    return ""
+
+
+def encode_body(body: Record) -> bytes:
+    return msgspec.json.encode(body, order="deterministic")
+
+
+def read_own(
+    cache: Transport, kind: Kind, subject: str, key: SigningKey, body: type[_B]
+) -> _B | None:
+    signer = key_id(public := key.public_key())
+    return read_signed(cache, kind, subject, signer, {signer: public}, body)
+
+
+def write_signed(cache: Writable, kind: Kind, subject: str, body: Record, key: SigningKey) -> None:
+    data = encode_body(body)
+    signed = Signed(FORMAT, key.sign(_message(kind, subject, data)), msgspec.Raw(data))
+    name = record_name(kind, subject, key_id(key.public_key()))
+    cache.require_within(name, len(encoded := msgspec.json.encode(signed)), MAX_RECORD_SIZE)
+    cache.write(name, encoded)
+
+
+def write_moved(cache: Writable, name: str, signed: Signed, layouts: Sequence[Layout]) -> None:
+    """Write anyone's record as `name`, with its signature and with its content at `layouts`."""
+    encoded = msgspec.json.encode(msgspec.structs.replace(signed, moved=tuple(layouts)))
+    cache.require_within(name, len(encoded), MAX_RECORD_SIZE)
+    cache.write(name, encoded)
+
+
+def read_signed(
+    cache: Transport, kind: Kind, subject: str, signer: str, keys: Trusted, body: type[_B]
+) -> _B | None:
+    """What `signer`, one of `keys`, has signed of `subject`, if anything."""
+    name = record_name(kind, subject, signer)
+    if (signed := read_envelope(cache, name)) is None:
+        return None
+    require_signature(signed, kind, subject, signer, keys, label := f"{cache.label}/{name}")
+    return body_of(signed, body, label)
+
+
+def read_envelope(cache: Transport, name: str) -> Signed | None:
+    """Its signature is not checked."""
+    data = cache.read(name, MAX_RECORD_SIZE)
+    return None if data is None else decode_versioned(data, Signed, f"{cache.label}/{name}")
+
+
+def body_of(signed: Signed, body: type[_B], label: str) -> _B:
+    return with_layouts(decode(signed.body, body, label), signed.moved)
+
+
+def require_signature(
+    signed: Signed, kind: Kind, subject: str, signer: str, keys: Trusted, label: str
+) -> None:
+    try:
+        keys[signer].verify(signed.signature, _message(kind, subject, bytes(signed.body)))
+    except InvalidSignature:
+        raise CacheError(
+            "bad-signature",
+            f"{label} does not have a valid signature of the key {signer}",
+            "it was altered after it was pushed: find out by whom, then push it again",
+        ) from None
+
+
+def moved_since(cache: Transport, name: str, record: _B) -> _B | None:
+    """`record` with the layouts that the object `name` has now, if those are others."""
+    cache.fresh = True
+    if signed := read_envelope(cache, name):
+        now = body_of(signed, type(record), f"{cache.label}/{name}")
+        if content_of(now) == content_of(record) and layouts_of(now) != layouts_of(record):
+            return with_layouts(record, layouts_of(now))
+    return None
+
+
+def following_moves(cache: Transport, name: str, record: _B, read: Callable[[_B], _T]) -> _T:
+    """`read(record)`, and again if a prune has meanwhile moved the content to other packs."""
+    for _ in range(_MOST_MOVES):
+        try:
+            return read(record)
+        except CacheError as error:
+            if error.reason != "cache-incomplete" or not (now := moved_since(cache, name, record)):
+                raise
+            record = now
+    return read(record)
+
+
+def read_note(cache: Transport, name: str) -> str:
+    """Read a short, unsigned object, or "" if it is missing. It is only a hint."""
+    return (cache.read(name, MAX_NOTE_SIZE) or b"").decode(errors="replace").strip()
+
+
+def require_cache(cache: Transport) -> None:
+    if not _cache_format(cache):
+        raise down(cache.label, f"it has no {HEADER_FILE}", "check its address, or push to it")
+
+
+def create_cache(cache: Writable) -> None:
+    """Make `cache` a cache of today's format, if it is empty or of an earlier one."""
+    try:
+        if (found := _cache_format(cache)) == CACHE_FORMAT:
+            return
+    except CacheError as error:
+        # Someone else's file of that name is not ours to overwrite.
+        if error.reason == "cache-damaged":
+            error.hint = "if this is a cache, delete that file and push again"
+        raise
+    if not found:
+        cache.require_unused()
+    cache.write(HEADER_FILE, msgspec.json.encode(Header(CACHE_FORMAT)))
+
+
+def decode_versioned(data: bytes, kind: type[_T], label: str, known: int = FORMAT) -> _T:
+    require_no_web_page(data, label)
+    if (found := decode(data, Header, label).format) > known:
+        raise CacheError(*newer_format(label, "cache", found, known).args)
+    return decode(data, kind, label)
+
+
+def decode(data: bytes | msgspec.Raw, kind: type[_T], label: str) -> _T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise damaged(label, error) from None
+
+
+def require_no_web_page(data: bytes, label: str) -> None:
+    if re.match(rb"(?i)\s*<(!doctype|html|\?xml)", data):
+        raise CacheError(
+            "cache-damaged",
+            f"{label} is a web page, such as a login page, and not an object of a cache",
+            "check the cache's address; give a login in the address or in ~/.netrc",
+        )
+
+
+def _cache_format(cache: Transport) -> int:
+    """0 if there is no header."""
+    if (data := cache.read(HEADER_FILE, MAX_NOTE_SIZE)) is None:
+        return 0
+    return decode_versioned(data, Header, f"{cache.label}/{HEADER_FILE}", CACHE_FORMAT).format
+
+
+def _message(kind: Kind, subject: str, body: bytes) -> bytes:
+    return b"store-cache-%d\0%s\0%s\0%s" % (FORMAT, kind.encode(), subject.encode(), body)

@@ -1,0 +1,154 @@
+"""Read chosen blobs out of a cache's packs."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping
+
+import zstandard
+from blake3 import blake3
+
+from derivations.files import LARGE_FILE, streamed_digest
+from store.base.disk import EPOCH, opened, start_writing_back, write_at
+from store.base.units import size_text
+from store.cache.errors import CacheError, damaged
+from store.cache.format.records import FRAME_SIZE, MAX_PACK_SIZE, Layout
+from store.cache.transports.transport import Span, Transport
+from store.context import Context, map_threads
+
+# A blob's digest, an offset in that blob, and the offset and size of those bytes in a frame.
+_Part = tuple[str, int, int, int]
+# Takes a blob's digest, an offset in it, the bytes there, and the pack's label.
+Sink = Callable[[str, int, memoryview, str], None]
+# More files than this make a pack one of small files.
+_CROWDED = 200
+
+
+def parts_of(
+    layout: Layout, blobs: Mapping[str, int], label: str
+) -> Iterator[tuple[str, Span, _Part]]:
+    """The pack and frame of each part of `blobs`. Raises CacheError if the two do not fit."""
+    if sum(blobs.values()) != sum(extent.size for extent in layout.extents) or any(
+        e.pack >= len(layout.packs) or not 0 < e.length <= MAX_PACK_SIZE - e.offset
+        for e in layout.extents
+    ):
+        raise damaged(label, "its extents do not fit its content")
+    extents, left = iter(layout.extents), 0
+    for digest, size in blobs.items():
+        done = 0
+        while done < size:
+            while not left:
+                left = (extent := next(extents)).size
+            taken = min(left, size - done)
+            part = digest, done, extent.start + extent.size - left, taken
+            yield layout.packs[extent.pack][0], (extent.offset, extent.offset + extent.length), part
+            done, left = done + taken, left - taken
+
+
+class FramePlan:
+    """The frames to fetch, gathered first so that each pack is visited once."""
+
+    def __init__(self) -> None:
+        self._packs: dict[tuple[Transport, str], dict[Span, list[_Part]]] = {}
+
+    def add(
+        self,
+        cache: Transport,
+        layout: Layout,
+        blobs: Mapping[str, int],
+        wanted: Container[str],
+        label: str,
+    ) -> None:
+        """`blobs` has the digest and size of all that `layout` tells of, in order."""
+        for pack, span, part in parts_of(layout, blobs, label):
+            if part[0] in wanted:
+                self._packs.setdefault((cache, pack), {}).setdefault(span, []).append(part)
+
+    def fetch(self, context: Context, sink: Sink) -> None:
+        def visit(key: tuple[Transport, str]) -> None:
+            cache, pack = key
+            _read_pack(cache, f"packs/{pack}", self._packs[key], sink)
+            context.reporter.update("pull", f"received {size_text(cache.bytes_received)}")
+
+        map_threads(context, visit, self._in_turn())
+
+    def _in_turn(self) -> list[tuple[Transport, str]]:
+        """Packs of many small files keep the interpreter busy, and the others the disk: mix them.
+
+        Each kind stays in order, so that large files are finished one after another.
+        """
+        kinds: dict[bool, list[tuple[Transport, str]]] = {False: [], True: []}
+        for key, frames in self._packs.items():
+            kinds[sum(map(len, frames.values())) > _CROWDED].append(key)
+        turns = {key: n / len(keys) for keys in kinds.values() for n, key in enumerate(keys)}
+        return sorted(turns, key=turns.__getitem__)
+
+
+class FileSink:
+    """Writes each expected blob to a new file, which gets its mode once its digest is right."""
+
+    def __init__(self, finished_large: Callable[[str], None] = lambda digest: None) -> None:
+        self._files: dict[str, tuple[str, int, int]] = {}
+        self._written: dict[str, int] = defaultdict(int)
+        self._mutex = threading.Lock()
+        self._finished_large = finished_large
+
+    def expect(self, digest: str, size: int, file: str, mode: int, label: str) -> None:
+        self._files[digest] = file, size, mode
+        if not size:
+            self(digest, 0, memoryview(b""), label)
+
+    def __call__(self, digest: str, offset: int, data: memoryview, label: str) -> None:
+        file, size, mode = self._files[digest]
+        whole = len(data) == size
+        if whole and blake3(data).hexdigest() != digest:
+            raise _wrong(label, file)
+        with opened(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
+            write_at(descriptor, data, offset)
+            if len(data) >= LARGE_FILE:
+                start_writing_back(descriptor, offset, len(data))
+            if not whole:
+                with self._mutex:
+                    self._written[digest] += len(data)
+                    if self._written[digest] < size:
+                        return
+                if streamed_digest(file) != digest:
+                    raise _wrong(f"{label} or a pack beside it", file)
+            os.fchmod(descriptor, mode)
+            os.utime(descriptor, (EPOCH, EPOCH))
+            if not whole:
+                # It may be kept before its path is, and must then have no holes after a power cut.
+                os.fsync(descriptor)
+        if not whole:
+            self._finished_large(digest)
+
+
+def _read_pack(cache: Transport, name: str, frames: Mapping[Span, list[_Part]], sink: Sink) -> None:
+    runs: list[list[Span]] = []
+    label = f"{cache.label}/{name}"
+    for span in sorted(frames):
+        if runs and span[0] < runs[-1][-1][1]:
+            raise damaged(label, "the frames that are said to lie in it overlap")
+        if runs and span[0] == runs[-1][-1][1]:
+            runs[-1].append(span)
+        else:
+            runs.append([span])
+    decompressor = zstandard.ZstdDecompressor()
+    replies = cache.read_spans(name, [(run[0][0], run[-1][1]) for run in runs])
+    for run, reply in zip(runs, replies, strict=True):
+        for first, end in run:
+            packed = memoryview(reply)[first - run[0][0] : end - run[0][0]]
+            try:
+                if not 0 < zstandard.frame_content_size(packed) <= FRAME_SIZE:
+                    raise damaged(label, f"a frame does not hold 1 to {FRAME_SIZE} bytes")
+                frame = memoryview(decompressor.decompress(packed))
+            except zstandard.ZstdError as error:
+                raise damaged(label, error) from None
+            for digest, offset, start, size in frames[first, end]:
+                if start + size > len(frame):
+                    raise damaged(label, "a frame is shorter than it is said to be")
+                sink(digest, offset, frame[start : start + size], label)
+
+
+def _wrong(label: str, file: str) -> CacheError:
+    return damaged(label, f"{os.path.basename(file)!r} does not have the digest that was signed")

@@ -1,0 +1,86 @@
+"""Signed verdicts: an auditor's statement of what a rebuild gave."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from store.cache.errors import CacheError, unless_damaged
+from store.cache.format.keys import Trusted, load_signing_key
+from store.cache.format.object_list import write_contents
+from store.cache.format.records import (
+    Outcome,
+    SignedVerdict,
+    create_cache,
+    read_own,
+    read_signed,
+    write_signed,
+)
+from store.cache.format.signed_path import Offer
+from store.cache.transports.opening import open_writable
+from store.cache.transports.transport import Transport
+from store.context import Context
+from store.objects.manifest import Manifest
+
+
+def push_verdict(
+    context: Context,
+    audited: Manifest,
+    outcome: Outcome,
+    to: str = "",
+    key: str = "",
+    varied: Sequence[str] = (),
+) -> SignedVerdict:
+    """Sign and send a verdict, which replaces that key's last one on the path.
+
+    `to` and the key file `key` default to the settings.
+    """
+    signing = load_signing_key(key or context.settings.signing_key)
+    cache = open_writable(to or context.settings.push_to, context.settings)
+    create_cache(cache)
+    about = audited.path, audited.content, audited.listing
+    now = int(time.time())
+    with unless_damaged():
+        # A copy keeps the later of two verdicts, so a slow clock must not make this the earlier.
+        if last := read_own(cache, "verdicts", audited.path, signing, SignedVerdict):
+            now = max(now, last.time + 1)
+    verdict = SignedVerdict(*about, outcome, now, tuple(varied))
+    write_signed(cache, "verdicts", audited.path, verdict, signing)
+    write_contents(cache)
+    return verdict
+
+
+def read_verdict(cache: Transport, path: str, signer: str, keys: Trusted) -> SignedVerdict | None:
+    return read_signed(cache, "verdicts", path, signer, keys, SignedVerdict)
+
+
+def recency(verdict: SignedVerdict) -> tuple[int, bool]:
+    """Of two verdicts of one key, the greater counts."""
+    return verdict.time, verdict.outcome == "differs"
+
+
+def require_audits(
+    context: Context,
+    offer: Offer,
+    verdicts: Mapping[str, SignedVerdict],
+    has_signed: Callable[[Offer, str], bool],
+) -> None:
+    """Raise CacheError if a trusted auditor got other bytes, or if too few got these.
+
+    `verdicts` are by key. A key that `has_signed` the path is its builder, and no auditor of it.
+    """
+    where, required = f"{offer.path} in {offer.cache.label}", context.settings.required_audits
+    for signer in sorted(key for key, verdict in verdicts.items() if verdict.outcome == "differs"):
+        problem = f"{where} is disputed: the trusted key {signer} rebuilt it and got other bytes"
+        # A site with one key would have no way to pull what it knows not to reproduce.
+        if not required and has_signed(offer, signer):
+            context.reporter.warn(f"{where} does not reproduce, as its own signer has found")
+            continue
+        hint = "ask that auditor why; to pull it all the same, stop trusting that key"
+        raise CacheError("disputed", problem, hint)
+    if required and (agreed := sum(not has_signed(offer, key) for key in verdicts)) < required:
+        own = "; its own signer does not count" * (agreed < len(verdicts))
+        raise CacheError(
+            "unaudited",
+            f"{where} was reproduced by {agreed} of the {required} trusted keys that "
+            f"required-audits asks for{own}",
+            "have more auditors sign a verdict on it, or lower required-audits",
+        )

@@ -1,0 +1,1 @@
+"""Move paths, recipes and sources between a store and a cache."""

@@ -1,0 +1,197 @@
+"""Ask several caches, in order, for what trusted keys have signed."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+
+from derivations.addresses import split_address
+from derivations.errors import InputError
+from store.cache.errors import CacheError, untrusted
+from store.cache.format.keys import load_trusted
+from store.cache.format.records import (
+    PathRecord,
+    SignedVerdict,
+    first_signer,
+    read_signed,
+    require_cache,
+)
+from store.cache.format.signed_path import Offer, checked_manifest
+from store.cache.format.verdicts import read_verdict, recency, require_audits
+from store.cache.transports.opening import open_transport
+from store.cache.transports.transport import Transport
+from store.context import Context, map_threads
+from store.objects.path_text import is_store_path
+
+
+class Caches:
+    """`urls` and the public key files `trust` default to the settings.
+
+    It remembers answers, including "not there", so make a new one for each piece of work.
+    `for_audit` offers paths whatever their verdicts, since an audit is how they come by those.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        urls: Sequence[str] = (),
+        trust: Sequence[str] = (),
+        for_audit: bool = False,
+    ) -> None:
+        settings = context.settings
+        if not (urls := urls or settings.pull_from):
+            raise InputError(
+                "no-cache",
+                "there is no cache to pull from",
+                "give --from URL or set pull-from in the settings",
+            )
+        self.context = context
+        self._for_audit = for_audit
+        self.keys = load_trusted(trust or settings.trusted_keys)
+        self.transports: list[Transport] = []
+        # Why each cache that is of no more use was given up, by its label.
+        self.failures: dict[str, CacheError] = {}
+        self._warned: set[str] = set()
+        self._checked: set[str] = set()
+        self._answers: dict[str, Offer | CacheError] = {}
+        self._refused: dict[tuple[str, str, str], CacheError] = {}
+        self._mutex = threading.Lock()
+        for url in dict.fromkeys(urls):
+            try:
+                self.transports.append(open_transport(url, settings, context))
+            except CacheError as error:
+                self.failures[str(split_address(url))] = error
+
+    def offer(self, path: str) -> Offer:
+        """The first usable offer of the relative `path`, or a CacheError that says why not.
+
+        Its reason is `not-cached` if every cache answered and none has the path.
+        """
+        if isinstance(answer := self._answer(path), CacheError):
+            raise answer
+        return answer
+
+    def ask_ahead(self, paths: Sequence[str]) -> None:
+        """Look up many paths side by side, so that `offer` need not wait."""
+        map_threads(self.context, self._answer, [p for p in paths if p not in self._answers])
+
+    def refuse(self, offer: Offer, error: CacheError) -> None:
+        """Skip this offer from now on."""
+        self._refused[offer.cache.label, offer.path, offer.signer] = error
+        self._answers.pop(offer.path, None)
+
+    def refresh(self) -> None:
+        """Forget all answers, and have proxies forget theirs."""
+        self._answers.clear()
+        for cache in self.transports:
+            cache.fresh = True
+
+    def has(self, path: str) -> bool:
+        """False only if every cache has answered, and none has the relative `path`."""
+        answer = self._answer(path)
+        return not isinstance(answer, CacheError) or answer.reason != "not-cached"
+
+    def warn_of_failures(self) -> None:
+        """Say once of each cache that was given up, that it was. Call it when another served."""
+        for label, error in list(self.failures.items()):
+            if label not in self._warned:
+                self._warned.add(label)
+                self.context.reporter.warn(f"{error.message}; {error.hint}")
+
+    def reachable(self) -> Iterator[Transport]:
+        for cache in self.transports:
+            with self._mutex:
+                if cache.label not in self._checked:
+                    self._checked.add(cache.label)
+                    try:
+                        require_cache(cache)
+                    except CacheError as error:
+                        self.failures[cache.label] = error
+            if cache.label not in self.failures:
+                yield cache
+
+    @contextlib.contextmanager
+    def unless_down(self, cache: Transport) -> Iterator[None]:
+        """If the block finds that `cache` is down, it ends, and that cache is not asked again."""
+        try:
+            yield
+        except CacheError as error:
+            if error.reason != "cache-down":
+                raise
+            self.failures.setdefault(cache.label, error)
+
+    @contextlib.contextmanager
+    def noting(self, cache: Transport, problems: list[CacheError]) -> Iterator[None]:
+        """Like `unless_down`, and add any other error of the cache to `problems`."""
+        try:
+            with self.unless_down(cache):
+                yield
+        except CacheError as error:
+            problems.append(error)
+
+    def _answer(self, path: str) -> Offer | CacheError:
+        if path not in self._answers:
+            self._answers[path] = self._search(path)
+        return self._answers[path]
+
+    def _search(self, path: str) -> Offer | CacheError:
+        if not is_store_path(path):
+            raise InputError("unknown-path", f"{path!r} is not a store path", "see `store path`")
+        problems: list[CacheError] = []
+        for cache in self.reachable():
+            for signer in self.keys:
+                with self.noting(cache, problems):
+                    if refusal := self._refused.get((cache.label, path, signer)):
+                        raise refusal
+                    if record := read_signed(cache, "paths", path, signer, self.keys, PathRecord):
+                        offer = Offer(self.context, cache, path, signer, record)
+                        self._require_clean(offer)
+                        return offer
+                if cache.label in self.failures:
+                    break
+        for cache in self.reachable():
+            with self.noting(cache, problems):
+                if (signer := first_signer(cache, path)) and signer not in self.keys:
+                    raise untrusted(f"{path} in {cache.label}", signer)
+        where = " or ".join(cache.label for cache in self.transports)
+        absent = CacheError(
+            "not-cached", f"{path} is not in {where}", "push it there, or `store realise` it here"
+        )
+        return next(iter([*problems, *self.failures.values()]), absent)
+
+    def _require_clean(self, offer: Offer) -> None:
+        where = f"{offer.path} in {offer.cache.label}"
+        if offer.manifest.provenance.touched:
+            raise CacheError("touched", f"{where} was touched by hand", "push a clean build")
+        if not self._for_audit:
+            require_audits(self.context, offer, self._verdicts(offer), self._has_signed)
+
+    def _verdicts(self, offer: Offer) -> dict[str, SignedVerdict]:
+        """Each trusted key's latest verdict on this very content, by the key's id.
+
+        Raises CacheError if one is damaged or the offering cache is down: it may be a dissent.
+        """
+        found: dict[str, SignedVerdict] = {}
+        for cache in self.reachable():
+            problems: list[CacheError] = []
+            with self.noting(cache, problems):
+                for signer in self.keys:
+                    verdict = read_verdict(cache, offer.path, signer, self.keys)
+                    if verdict and verdict.is_about(offer.manifest):
+                        found[signer] = max(found.get(signer, verdict), verdict, key=recency)
+            for problem in problems:
+                problem.hint = "have that auditor sign the verdict again, or delete the file"
+                raise problem
+        if failure := self.failures.get(offer.cache.label):
+            raise failure
+        return found
+
+    def _has_signed(self, offer: Offer, signer: str) -> bool:
+        """Whether `signer` has pushed this very content to any of the caches."""
+        if signer == offer.signer:
+            return True
+        for cache in self.reachable():
+            if record := read_signed(cache, "paths", offer.path, signer, self.keys, PathRecord):
+                manifest = checked_manifest(record, offer.path, f"{cache.label}/paths/{offer.path}")
+                if manifest.content == offer.manifest.content:
+                    return True
+        return False

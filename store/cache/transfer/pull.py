@@ -1,0 +1,206 @@
+"""Take store paths from caches. A path is registered only when all of it has been checked."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from derivations import canonical
+from derivations.tree import Entry
+from derivations.walk import levels
+from store.base import disk
+from store.base.units import size_text
+from store.cache.errors import CacheError, damaged
+from store.cache.format.records import moved_since
+from store.cache.format.signed_path import Offer
+from store.cache.format.tree_listings import distinct_files
+from store.cache.format.unpacking import FileSink, FramePlan
+from store.cache.transfer.lookup import Caches
+from store.cache.transfer.results import Transfer, transfer
+from store.context import Context, map_threads
+from store.objects.generated import lay_out_without_files
+from store.objects.manifest import Manifest
+from store.objects.path import content_conflicts
+from store.objects.path_text import id_of
+from store.objects.pool import mode_of
+from store.objects.relocate import Place
+from store.objects.sites import check_room, padded_prefix, sandbox_prefix
+
+# Small paths are fetched together, since they share packs and would each wait for the network.
+_BATCH_SIZE = 256 << 20
+_BATCH_PATHS = 64
+
+
+def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = None) -> Transfer:
+    """Make the relative `paths` and their run-time closures exist, or raise CacheError.
+
+    Runs nothing, and so needs no sandbox.
+    """
+    caches = caches or Caches(context)
+    moved: list[str] = []
+    refreshed = alone = False
+    while offers := missing_offers(context, paths, caches):
+        try:
+            for batch in _batches(offers, 1 if alone else _BATCH_PATHS):
+                moved += _take(context, batch)
+        except CacheError as error:
+            # The cache may have moved the content, or got the path anew, since we asked.
+            is_first = not refreshed and error.reason != "cache-down"
+            moves = (moved_since(offer.cache, offer.name, offer.record) for offer in batch)
+            if is_first or (error.reason == "cache-incomplete" and any(moves)):
+                caches.refresh()
+            elif len(batch) == 1:
+                caches.refuse(batch[0], error)
+                if error.reason == "cache-down":
+                    caches.failures.setdefault(batch[0].cache.label, error)
+                    caches.refresh()
+                # Raises the error again, unless another cache or key has the path.
+                caches.offer(batch[0].path)
+                context.reporter.warn(error.message)
+            refreshed = alone = True
+    roots = [found for path in paths if (found := context.store.use(path))]
+    closure = context.store.closure(roots)
+    conflicts = content_conflicts(closure) if moved else []
+    for conflict in conflicts:
+        context.reporter.warn(conflict)
+    if moved:
+        caches.warn_of_failures()
+    taken = set(moved)
+    present = [path.path for path in closure if path.path not in taken]
+    return transfer(caches.transports, (root.location for root in roots), moved, present, conflicts)
+
+
+def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> list[Offer]:
+    """An offer for each path of the closure that the store lacks, dependencies first."""
+    offers: dict[str, Offer] = {}
+    manifests: dict[str, Manifest] = {}
+    for level in levels(paths, lambda path: (used.path for used in manifests[path].references)):
+        here = {path: context.store.use(path) for path in level}
+        caches.ask_ahead([path for path in level if not here[path]])
+        for path, found in here.items():
+            if not found:
+                offers[path] = caches.offer(path)
+            manifests[path] = (found or offers[path]).manifest
+    ordered = sorted(manifests, key=lambda path: manifests[path].closure_size)
+    _check_references(offers, {path: manifests[path] for path in ordered})
+    return [offers[path] for path in ordered if path in offers]
+
+
+def _check_references(offers: Mapping[str, Offer], manifests: Mapping[str, Manifest]) -> None:
+    """Raise CacheError unless each offer's references follow from its derivation."""
+    # A closure is a set of bits, as sets of names would take memory by the square.
+    bits = {path: 1 << number for number, path in enumerate(manifests)}
+    closures: dict[str, int] = {}
+    for path, manifest in manifests.items():
+        requires, closure = [used.path for used in manifest.requires], 0
+        for used in requires:
+            closure |= bits[used] | closures.get(used, 0)
+        closures[path] = closure
+        direct = [d.id for d in manifest.derivation.dependencies if d.kind == "run"]
+        if path in offers and (
+            direct != list(map(id_of, requires))
+            or closure.bit_count() != manifest.closure_size
+            or not all(bits[used.path] & closure for used in manifest.references)
+        ):
+            raise damaged(offers[path].label, "its references are not those of its derivation")
+
+
+def _batches(offers: Sequence[Offer], most: int) -> Iterator[list[Offer]]:
+    batch: list[Offer] = []
+    size = 0
+    for offer in offers:
+        if batch and (len(batch) == most or size + offer.manifest.size > _BATCH_SIZE):
+            yield batch
+            batch, size = [], 0
+        batch.append(offer)
+        size += offer.manifest.size
+    yield batch
+
+
+def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
+    store = context.store
+    waiting = context.waiting("pull", "another process that pulls the same")
+    with contextlib.ExitStack() as stack:
+        # Not the paths' own locks, which a build holds while it waits for others.
+        for id in sorted(offer.manifest.id for offer in batch):
+            stack.enter_context(store.making(canonical.digest("pull", id), waiting))
+        offers = [offer for offer in batch if not store.use(offer.path)]
+        trees = map_threads(context, lambda offer: offer.tree, offers)
+        for offer, tree in zip(offers, trees, strict=True):
+            here = (store.peek(used.path) for used in offer.manifest.references)
+            place = Place(store.root, {path.name: path.location for path in here if path})
+            check_room(offer.path, tree, place.site_values(offer.manifest))
+        scratch = stack.enter_context(store.scratch())
+        folders = {f"{scratch}/{number}": offer for number, offer in enumerate(offers)}
+        _fill(context, folders)
+        for folder, offer in folders.items():
+            _check_sites(folder, offer)
+            with store.making(offer.path, waiting):
+                if not store.use(offer.path):
+                    store.register(folder, offer.manifest, offer.tree)
+            _announce(context, offer)
+    return [offer.path for offer in offers]
+
+
+def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
+    """Create each directory with its offer's tree, fetching what the pool lacks once."""
+    pool, plan = context.store.pool, FramePlan()
+    first: dict[str, tuple[str, Entry]] = {}
+    repeats: list[tuple[str, Entry]] = []
+    # With its large files in the pool, a pull that is cut off goes on where it was.
+    sink = FileSink(lambda digest: pool.adopt(*first[digest]))
+    for folder, offer in folders.items():
+        lay_out_without_files(offer.tree, folder)
+        wanted = set()
+        for name, entry in offer.tree.items():
+            if not entry.is_file:
+                continue
+            file = f"{folder}/{name}"
+            if entry.value in first:
+                if first[entry.value][1].size != entry.size:
+                    raise damaged(offer.label, f"the size of {name!r} is wrong")
+                repeats.append((file, entry))
+                continue
+            first[entry.value] = file, entry
+            if not _from_pool(context, file, entry):
+                wanted.add(entry.value)
+                sink.expect(entry.value, entry.size, file, mode_of(entry), offer.label)
+        plan.add(offer.cache, offer.record.files, distinct_files(offer.tree), wanted, offer.label)
+    plan.fetch(context, sink)
+    for file, entry in repeats:
+        source, written = first[entry.value]
+        if written.kind == entry.kind:
+            disk.link_or_copy(source, file)
+        else:
+            disk.copy_file(source, file, mode_of(entry))
+
+
+def _from_pool(context: Context, file: str, entry: Entry) -> bool:
+    pool = context.store.pool
+    if pool.has(entry):
+        # gc may take it at any moment.
+        with contextlib.suppress(FileNotFoundError):
+            disk.link_or_copy(pool.file_of(entry), file)
+            return True
+    return False
+
+
+def _check_sites(folder: str, offer: Offer) -> None:
+    """Raise CacheError unless each site holds a prefix: the content digest omits sites."""
+    for name, entry in offer.tree.items():
+        if entry.sites:
+            with open(f"{folder}/{name}", "rb") as file:
+                for site in entry.sites:
+                    found = os.pread(file.fileno(), site.length, site.offset)
+                    if found not in (
+                        sandbox_prefix(site.package).encode(),
+                        padded_prefix(len(found)),
+                    ):
+                        raise damaged(offer.label, f"{name!r} has no prefix at {site.offset}")
+
+
+def _announce(context: Context, offer: Offer) -> None:
+    manifest = offer.manifest
+    text = f"pulled from {offer.cache.label} ({size_text(manifest.size)})"
+    context.reporter.event(manifest.derivation.name, text)
+    if weakened := manifest.provenance.weakened:
+        context.reporter.warn(f"{offer.path} was built in a weakened sandbox: {list(weakened)}")

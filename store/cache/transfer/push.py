@@ -1,0 +1,212 @@
+"""Send store paths to a cache: content first, and a record only when all it needs is there."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import msgspec
+
+from derivations.derivation import Step
+from store.cache.errors import CacheError, unless_damaged
+from store.cache.format.history_objects import add_push, write_summary
+from store.cache.format.keys import SigningKey, key_id, load_signing_key, secret_text
+from store.cache.format.object_list import write_contents
+from store.cache.format.packing import Blob, Packer
+from store.cache.format.records import (
+    PathRecord,
+    PushRecord,
+    body_of,
+    create_cache,
+    first_signer,
+    note_signer,
+    read_envelope,
+    read_own,
+    record_name,
+    write_signed,
+)
+from store.cache.format.signed_path import checked_manifest
+from store.cache.format.tree_listings import distinct_files, split_listing
+from store.cache.transfer.record_repair import mend_others
+from store.cache.transfer.results import Transfer, transfer
+from store.cache.transports.leases import leased
+from store.cache.transports.opening import open_writable
+from store.cache.transports.transport import Writable
+from store.context import Context, map_threads
+from store.objects.manifest import Manifest, encode_manifest, encode_tree
+from store.objects.path import StorePath
+from store.objects.shippable import (
+    require_shippable,
+    require_shippable_sources,
+    require_without_key,
+)
+
+
+def push_paths(
+    context: Context,
+    paths: Sequence[StorePath],
+    to: str = "",
+    key: str = "",
+    *,
+    names: Mapping[str, Sequence[PushRecord]],
+    tools: Sequence[StorePath] = (),
+    steps: Sequence[Step] = (),
+    sources: bool = False,
+    repair: bool = False,
+    replace: bool = False,
+) -> Transfer:
+    """Push the closure of `paths` and `tools`. `to` and the key file `key` default to the settings.
+
+    `names` has the pushes to add to each name's history, in order. Where this key has pushed an
+    id with other content, that stays unless `replace` is set. `repair` reads back what the cache
+    has, and sends again what is damaged. `steps` are the recipes' steps of these paths and of all
+    below them, and with `sources` their downloads and recipes are sent too.
+    """
+    cache = open_writable(to or context.settings.push_to, context.settings)
+    signing = load_signing_key(key or context.settings.signing_key)
+    closure = context.store.closure([*tools, *paths])
+    require_shippable(context.store, closure, steps, "pushed")
+    require_without_key(closure, secret_text(signing))
+    if sources:
+        require_shippable_sources(steps, context.reporter)
+    create_cache(cache)
+    with leased(context, cache, "push"):
+        packer = Packer(context, cache, repair)
+        needed, conflicts = _needed(context, cache, packer, closure, signing, replace)
+        is_repair = repair and not replace
+        repaired = {p.path for p in paths if is_repair and first_signer(cache, p.path)}
+        _send(context, cache, packer, needed, signing)
+        mend = partial(_mend, cache, packer, signing)
+        map_threads(context, mend, closure if repair else needed)
+        sent_sources = 0
+        if sources:
+            from store.cache.transfer.recipes import push_recipes
+            from store.cache.transfer.sources import push_sources
+
+            sent_sources = push_sources(context, cache, packer, steps, signing)
+            push_recipes(context, cache, packer, steps, signing)
+        extra = _unnamed_tools(closure, paths)
+
+        def give(name: str) -> None:
+            for record in names[name]:
+                if repaired.issuperset(record.paths):
+                    write_summary(cache, name)
+                    context.reporter.event(name, "a repair moves no name; --replace does")
+                else:
+                    add_push(cache, name, msgspec.structs.replace(record, tools=extra), signing)
+
+        map_threads(context, give, list(names))
+        write_contents(cache)
+    moved = dict.fromkeys(path.path for path in needed)
+    present = (path.path for path in closure if path.path not in moved)
+    return transfer(
+        [cache], (path.location for path in paths), moved, present, conflicts, sent_sources
+    )
+
+
+def push_builds(context: Context, paths: Sequence[StorePath], steps: Sequence[Step] = ()) -> None:
+    """Push for a cluster. A prune keeps such paths as it keeps releases, but they move no name."""
+    names: dict[str, list[PushRecord]] = defaultdict(list)
+    for path in paths:
+        names[f"{path.name}~cluster"].append(PushRecord((path.path,)))
+    push_paths(context, paths, names=names, steps=steps)
+
+
+def _unnamed_tools(closure: Sequence[StorePath], paths: Sequence[StorePath]) -> tuple[str, ...]:
+    """Those of `closure` that a reader of the manifests could not find, starting from `paths`."""
+    named = {path.path for path in paths}
+    for path in closure:
+        named.update(r.path for r in (*path.manifest.references, *path.manifest.built_against))
+    return tuple(sorted(path.path for path in closure if path.path not in named))
+
+
+def _needed(
+    context: Context,
+    cache: Writable,
+    packer: Packer,
+    closure: Sequence[StorePath],
+    signing: SigningKey,
+    replace: bool,
+) -> tuple[list[StorePath], list[str]]:
+    """The paths to send, and a sentence for each that the cache has with other content."""
+    conflicts: list[str] = []
+
+    def is_needed(path: StorePath) -> bool:
+        own, whole = _own_record(cache, path.path, signing, packer)
+        other = own or _strangers_manifest(cache, path.path)
+        if other and other.content != path.manifest.content:
+            ending = "it stays" if whole and not replace else "ours replaces it"
+            conflicts.append(
+                f"{path.path} does not reproduce: it has content {path.manifest.content[:12]} "
+                f"here and {other.content[:12]} in {cache.label}; "
+                + (ending if own else "both are kept, each under its own key")
+            )
+            return replace or not whole
+        return not whole
+
+    needs = map_threads(context, is_needed, closure)
+    for conflict in sorted(conflicts):
+        context.reporter.warn(conflict)
+    return [path for path, need in zip(closure, needs, strict=True) if need], sorted(conflicts)
+
+
+def _mend(cache: Writable, packer: Packer, key: SigningKey, path: StorePath) -> None:
+    if record := read_own(cache, "paths", path.path, key, PathRecord):
+        mend_others(cache, packer, "paths", path.path, record)
+
+
+def _own_record(
+    cache: Writable, path: str, key: SigningKey, packer: Packer
+) -> tuple[Manifest | None, bool]:
+    """What this key has pushed as `path`, and whether all its packs are still there."""
+    with unless_damaged():
+        if record := read_own(cache, "paths", path, key, PathRecord):
+            manifest = checked_manifest(record, path, f"{cache.label}/paths/{path}")
+            return manifest, packer.holds(record.listing, record.files)
+    return None, False
+
+
+def _strangers_manifest(cache: Writable, path: str) -> Manifest | None:
+    """Return what another key pushed as `path`. It is unverified: use it only to warn."""
+    with contextlib.suppress(CacheError):
+        signer = first_signer(cache, path)
+        if signer and (signed := read_envelope(cache, record_name("paths", path, signer))):
+            manifest = checked_manifest(body_of(signed, PathRecord, path), path, path)
+            return manifest if manifest.content.isalnum() else None
+    return None
+
+
+def _send(
+    context: Context, cache: Writable, packer: Packer, paths: Sequence[StorePath], key: SigningKey
+) -> None:
+    listings = [_listing_blobs(path) for path in paths]
+    layouts = packer.send([*listings, *(_file_blobs(context, path) for path in paths)])
+    signer = key_id(key.public_key())
+
+    def sign(number: int) -> None:
+        path = paths[number]
+        pieces = tuple((blob.digest, blob.size) for blob in listings[number])
+        manifest = msgspec.Raw(encode_manifest(path.manifest))
+        record = PathRecord(manifest, pieces, layouts[number], layouts[len(paths) + number])
+        note_signer(cache, path.path, signer)
+        write_signed(cache, "paths", path.path, record, key)
+        context.reporter.event(path.name, "pushed")
+
+    levels: dict[int, list[int]] = {}
+    for number, path in enumerate(paths):
+        levels.setdefault(path.manifest.closure_size, []).append(number)
+    for _, numbers in sorted(levels.items()):
+        map_threads(context, sign, numbers)
+
+
+def _listing_blobs(path: StorePath) -> list[Blob]:
+    pieces = split_listing(encode_tree(path.tree))
+    return [Blob(digest, len(piece), piece) for digest, piece in pieces.items()]
+
+
+def _file_blobs(context: Context, path: StorePath) -> list[Blob]:
+    names = {entry.value: name for name, entry in path.tree.items() if entry.is_file}
+    return [
+        Blob(digest, size, partial(context.store.pool.original, path, names[digest]))
+        for digest, size in distinct_files(path.tree).items()
+    ]

@@ -1,0 +1,134 @@
+"""Keep downloads in a cache, so that a site still builds when an upstream file has gone."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from derivations.derivation import Step
+from derivations.files import streamed_digest
+from store.base import disk
+from store.base.local_cache import cache_folder, share_with_group
+from store.cache.errors import CacheError, unless_damaged
+from store.cache.format.keys import SigningKey
+from store.cache.format.packing import Blob, Packer
+from store.cache.format.records import (
+    SourceRecord,
+    following_moves,
+    read_own,
+    read_signed,
+    record_name,
+    write_signed,
+)
+from store.cache.format.unpacking import FileSink, FramePlan
+from store.cache.transfer.lookup import Caches
+from store.cache.transfer.record_repair import mend_others
+from store.cache.transports.transport import Transport, Writable
+from store.context import Context, map_threads
+from store.fetch.fetched_versions import Marks, add_marks, marks_of
+
+
+def named_downloads(step: Step) -> list[tuple[str, Marks]]:
+    """For each file of `downloads_of`, in order: its name in the download cache, and its marks."""
+    sources = [
+        (f"git-{s.commit}.tar" if s.git else s.sha256, marks_of(s, step.recipe.version))
+        for s in (origin.source for origin in step.sources if origin.host is None)
+    ]
+    return [*sources, *((pin.sha256.lower(), frozenset()) for pin in step.pins)]
+
+
+def push_sources(
+    context: Context, cache: Writable, packer: Packer, steps: Sequence[Step], key: SigningKey
+) -> int:
+    """Send what the cache lacks, downloading it first if need be, and count it."""
+    from store.fetch.packages import downloads_of
+
+    downloads: dict[str, list[Callable[[], str]]] = defaultdict(list)
+    marks: dict[str, set[str]] = defaultdict(set)
+    for step in steps:
+        for (name, own), download in zip(
+            named_downloads(step), downloads_of(context, step), strict=True
+        ):
+            downloads[name].append(download)
+            marks[name] |= own
+
+    def prepare(name: str) -> Blob | None:
+        with unless_damaged():
+            record = read_own(cache, "sources", name, key, SourceRecord)
+            if record and marks[name] <= set(record.marks) and packer.holds(record.layout):
+                return None
+            marks[name].update(record.marks if record else ())
+        # Each call checks the file against the version that it is for.
+        file, *_ = [download() for download in downloads[name]]
+        return Blob(streamed_digest(file), os.path.getsize(file), lambda: file)
+
+    prepared = zip(downloads, map_threads(context, prepare, list(downloads)), strict=True)
+    blobs = {name: blob for name, blob in prepared if blob}
+    layouts = dict(zip(blobs, packer.send([[blob] for blob in blobs.values()]), strict=True))
+
+    def sign(name: str) -> None:
+        blob = blobs[name]
+        record = SourceRecord(blob.digest, blob.size, layouts[name], tuple(sorted(marks[name])))
+        write_signed(cache, "sources", name, record, key)
+        mend_others(cache, packer, "sources", name, record)
+
+    map_threads(context, sign, list(blobs))
+    return len(blobs)
+
+
+def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None = None) -> int:
+    """Put into the download cache what `steps` need and the caches have, and count it.
+
+    What they lack is left to the usual download, which also checks each file's SHA-256.
+    """
+    folder = f"{context.settings.cache}/downloads"
+    names = dict.fromkeys(name for step in steps for name, _ in named_downloads(step))
+    absent = [name for name in names if not os.path.exists(f"{folder}/{name}")]
+    if not absent or not (caches or context.settings.pull_from):
+        return 0
+    asked = caches or Caches(context)
+    cache_folder(context.settings.cache, "downloads/locks")
+
+    def restore(name: str) -> bool:
+        problems: list[CacheError] = []
+        for cache in asked.reachable():
+            for signer in asked.keys:
+                with asked.noting(cache, problems):
+                    if record := read_signed(
+                        cache, "sources", name, signer, asked.keys, SourceRecord
+                    ):
+                        download = partial(_download, context, cache, folder, name)
+                        where = record_name("sources", name, signer)
+                        following_moves(cache, where, record, download)
+                        return True
+        for problem in problems:
+            context.reporter.warn(problem.message)
+        return False
+
+    if count := sum(map_threads(context, restore, absent)):
+        context.reporter.event("sources", f"pulled {count} of {len(absent)} from a cache")
+    return count
+
+
+def _download(
+    context: Context, cache: Transport, folder: str, name: str, record: SourceRecord
+) -> None:
+    file, label = f"{folder}/{name}", f"{cache.label}/sources/{name}"
+    lock = f"{folder}/locks/{name.removesuffix('.tar')}"
+    with disk.locked(lock, waiting=context.stop_if_cancelled):
+        if os.path.exists(file):
+            return
+        disk.remove_tree(unfinished := f"{file}.partial")
+        try:
+            sink, plan = FileSink(), FramePlan()
+            sink.expect(record.digest, record.size, unfinished, 0o644, label)
+            plan.add(cache, record.layout, {record.digest: record.size}, {record.digest}, label)
+            plan.fetch(context, sink)
+            if name.startswith("git-"):
+                disk.write_atomically(f"{file}.blake3", record.digest.encode())
+                share_with_group(f"{file}.blake3")
+            add_marks(context.settings.cache, name, record.marks)
+            os.utime(unfinished)
+            os.replace(unfinished, file)
+        finally:
+            disk.remove_tree(unfinished)

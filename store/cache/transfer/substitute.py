@@ -1,0 +1,67 @@
+"""Let `realise` take from the configured caches what it would otherwise build."""
+
+from collections.abc import Callable, Sequence
+
+from derivations.derivation import Step
+from store.cache.errors import CacheError
+from store.cache.transfer.lookup import Caches
+from store.cache.transfer.pull import missing_offers, pull_paths
+from store.cache.transfer.sources import pull_sources
+from store.context import Context
+
+
+def substitute(context: Context, roots: Sequence[Step]) -> None:
+    """Pull what can be pulled, and the sources of the rest. Says why each of those is built."""
+    caches = Caches(context)
+    left = _descend(context, roots, caches, lambda step: pull_paths(context, [step.path], caches))
+    pull_sources(context, left, caches)
+
+
+def pullable(context: Context, roots: Sequence[Step]) -> tuple[list[str], list[Step]]:
+    """The relative paths that `substitute` would pull, and the steps left to make."""
+    caches = Caches(context)
+    paths: dict[str, None] = {}
+
+    def note(step: Step) -> None:
+        paths.update({offer.path: None for offer in missing_offers(context, [step.path], caches)})
+
+    left = _descend(context, roots, caches, note)
+    return list(paths), left
+
+
+def _descend(
+    context: Context, roots: Sequence[Step], caches: Caches, take: Callable[[Step], object]
+) -> list[Step]:
+    """Call `take` on missing steps; where it fails, on their dependencies. Returns the failed."""
+    left: list[Step] = []
+    seen: set[Step] = set()
+    warned: set[str] = set()
+    pending = list(roots)
+    while steps := [step for step in dict.fromkeys(pending) if step not in seen]:
+        seen.update(steps)
+        steps = [step for step in steps if not context.store.use(step.path)]
+        caches.ask_ahead([step.path for step in steps])
+        pending = []
+        for step in steps:
+            problems = []
+            try:
+                take(step)
+            except CacheError as error:
+                left.append(step)
+                pending += step.needs()
+                problems = [error]
+            caches.warn_of_failures()
+            for problem in problems:
+                is_told = problem in caches.failures.values() or problem.message in warned
+                if problem.reason != "not-cached" and not is_told:
+                    warned.add(problem.message)
+                    context.reporter.warn(f"{problem.message}; {problem.hint}")
+            if problems:
+                context.reporter.event(step.name, f"{_why(step, problems[0])}, so it is built here")
+    return left
+
+
+def _why(step: Step, error: CacheError) -> str:
+    if error.reason == "not-cached":
+        return error.message.removeprefix(f"{step.path} is ")
+    return "a cache is down" if error.reason == "cache-down" else "the cache's copy is unusable"

@@ -1,0 +1,52 @@
+"""Choose the transport for a cache's address."""
+
+import os
+from urllib.parse import unquote
+
+from derivations.addresses import parse_address
+from derivations.errors import InputError
+from store.base.user_paths import typed_path
+from store.cache.errors import bad_address
+from store.cache.transports.transport import Folder, Transport, Writable
+from store.context import Context
+from store.settings import Settings
+
+_WHERE = "the cache's address"
+
+
+def open_transport(url: str, settings: Settings, context: Context | None = None) -> Transport:
+    """Return the transport, without connecting. An address with no scheme is a directory."""
+    address = parse_address(url, "a cache", paths=True, scp=True)
+    if address.scheme in ("", "scp") and not url.startswith(("file:", "http:", "https:", "s3:")):
+        return Folder(os.path.abspath(typed_path(url, _WHERE)))
+    if address.scheme == "file" and address.host in ("", "localhost"):
+        # A directory's name may hold ? and #.
+        folder = unquote(url.partition("://")[2].removeprefix("localhost"))
+        if folder.startswith("/") and "\0" not in folder:
+            return Folder(os.path.abspath(folder))
+    if address.scheme in ("http", "https"):
+        from store.cache.transports.web import Web
+
+        return Web(address, settings.certificates, context)
+    if address.scheme == "s3":
+        from store.cache.transports.s3 import Bucket
+
+        return Bucket(address, settings.certificates)
+    raise bad_address(address)
+
+
+def open_writable(url: str, settings: Settings) -> Writable:
+    if not url:
+        raise InputError(
+            "no-cache",
+            "there is no cache to push to",
+            "give --to URL or set push-to in the settings",
+        )
+    transport = open_transport(url, settings)
+    if not isinstance(transport, Writable):
+        raise InputError(
+            "read-only-cache",
+            f"{transport.label} can only be read",
+            "push to the directory or bucket that the web server serves, with file:// or s3://",
+        )
+    return transport

@@ -1,0 +1,216 @@
+"""Copy a cache, or some closures of it, to another. Signatures stay, and one can be added."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+
+from store.base.units import count_text
+from store.cache.errors import untrusted
+from store.cache.format.history import History, Push
+from store.cache.format.history_objects import write_summary
+from store.cache.format.keys import SigningKey, key_id, load_signing_key, load_trusted
+from store.cache.format.object_list import write_contents
+from store.cache.format.packing import Packer
+from store.cache.format.records import (
+    Kind,
+    Layout,
+    Signed,
+    SignedVerdict,
+    content_of,
+    create_cache,
+    layouts_of,
+    note_signer,
+    record_name,
+    with_layouts,
+    write_moved,
+    write_signed,
+)
+from store.cache.format.verdicts import recency
+from store.cache.transports.leases import leased
+from store.cache.transports.opening import open_transport, open_writable
+from store.cache.transports.transport import Writable
+from store.cache.upkeep.inventory import Inventory, Problem, Stored
+from store.cache.upkeep.repacking import move_content
+from store.context import Context, map_threads
+from store.objects.workspace import clear_leftovers
+
+
+class Copied(msgspec.Struct, frozen=True, rename="kebab"):
+    """`copied` are the paths that got a record, and `present` those that needed none."""
+
+    copied: list[str]
+    present: list[str]
+    bytes_sent: int
+    # What could not be copied.
+    problems: list[Problem]
+
+
+def copy(
+    context: Context,
+    source: str,
+    target: str,
+    names: Sequence[str] = (),
+    trust: Sequence[str] = (),
+    key: str = "",
+) -> Copied:
+    """Copy `names` and all they need, or else all that the public key files `trust` have signed.
+
+    The secret `key` signs each as well, so a copy of a cache to itself adds a key to it.
+    What `target` has stays. Raises CacheError.
+    """
+    keys = load_trusted(trust or context.settings.trusted_keys)
+    signing = load_signing_key(key) if key else None
+    cache = open_writable(target, context.settings)
+    theirs = Inventory(context, open_transport(source, context.settings, context), keys)
+    subjects = theirs.subjects(names)
+    for path in theirs.resolve(names):
+        if theirs.has(path) and not theirs.is_trusted("paths", path):
+            raise untrusted(f"{path} in {theirs.cache.label}", theirs.paths[path][0].signer)
+    create_cache(cache)
+    with leased(context, cache, "push"):
+        clear_leftovers(context.store.own_state)
+        own = {key_id(signing.public_key()): signing.public_key()} if signing else {}
+        job = _Copy(context, theirs, cache, Inventory(context, cache, keys | own), signing)
+        job.run(subjects)
+        job.copy_histories(names)
+        write_contents(cache)
+    unread = theirs.problems_of(subjects) if names else [*theirs.problems, *theirs.lost.values()]
+    present = sorted(job.whole - job.written)
+    return Copied(sorted(job.written), present, cache.bytes_sent, [*unread, *job.problems])
+
+
+class _Copy:
+    def __init__(
+        self,
+        context: Context,
+        theirs: Inventory,
+        cache: Writable,
+        ours: Inventory,
+        key: SigningKey | None,
+    ) -> None:
+        self._context, self._theirs, self._ours = context, theirs, ours
+        self._cache, self._key = cache, key
+        self._packer = Packer(context, cache)
+        self.problems: list[Problem] = []
+        # The paths that the target now holds with their closures, and those that got a record.
+        self.whole: set[str] = set()
+        self.written: set[str] = set()
+        self._sound = {
+            stored.name: stored
+            for kind in ours.records.values()
+            for own in kind.values()
+            for stored in own
+            if self._packer.holds(*layouts_of(stored.record))
+        }
+
+    def run(self, subjects: Sequence[tuple[Kind, str]]) -> None:
+        records = [stored for subject in subjects for stored in self._wanted(*subject)]
+        if foreign := [s for k, s in subjects if k == "paths" and not self._wanted(k, s)]:
+            self._context.reporter.warn(
+                f"no trusted key has signed {count_text(len(foreign), 'path')}, such as "
+                f"{foreign[0]}; those are left out"
+            )
+        lacking = [stored for stored in records if stored.name not in self._sound]
+        moves = move_content(self._context, self._theirs.cache, self._packer, lacking)
+        for stored in records:
+            if there := self._sound.get(stored.name):
+                self._keep(stored, there)
+            elif isinstance(moved := next(moves)[1], Problem):
+                self.problems.append(moved)
+            elif self._has_closure(stored):
+                self._write(stored, moved)
+                self._add_signature(stored, moved)
+
+    def _wanted(self, kind: Kind, subject: str) -> list[Stored]:
+        """Other keys' records come along if they add no content, since others may trust those."""
+        records = self._theirs.of(kind, subject)
+        contents = [content_of(stored.record) for stored in records if stored.trusted]
+        return [s for s in records if kind == "verdicts" or content_of(s.record) in contents]
+
+    def _keep(self, stored: Stored, there: Stored) -> None:
+        if isinstance(stored.record, SignedVerdict) and isinstance(there.record, SignedVerdict):
+            if recency(stored.record) > recency(there.record):
+                self._write(stored, ())
+        elif content_of(stored.record) == content_of(there.record):
+            if self._has_closure(stored):
+                self._add_signature(stored, layouts_of(there.record))
+        elif stored.kind == "paths":
+            self.whole.add(stored.subject)
+            text = f"{stored.subject} has other content in {self._cache.label}, and stays so"
+            self._context.reporter.warn(text)
+
+    def _has_closure(self, stored: Stored) -> bool:
+        if not stored.manifest:
+            return True
+        if self._theirs.has_problem(stored.subject, "verdicts"):
+            text = f"{stored.subject} is held back, as a verdict on it cannot be read"
+            hint = "have that auditor sign the verdict again, or delete the file"
+            self.problems.append(Problem(stored.name, "cache-damaged", text, hint))
+            return False
+        for used in stored.manifest.references:
+            if used.path not in self.whole and not self._ours.is_trusted("paths", used.path):
+                text = f"{stored.subject} needs {used.path}, which was not copied"
+                hint = "push that to the cache, or trust its key"
+                self.problems.append(Problem(stored.name, "cache-incomplete", text, hint))
+                return False
+        self.whole.add(stored.subject)
+        return True
+
+    def _write(self, stored: Stored, layouts: Sequence[Layout]) -> None:
+        if stored.kind == "paths":
+            note_signer(self._cache, stored.subject, stored.signer)
+            self.written.add(stored.subject)
+        write_moved(self._cache, stored.name, stored.signed, layouts)
+
+    def _add_signature(self, stored: Stored, layouts: Sequence[Layout]) -> None:
+        # A verdict is its auditor's own word.
+        if not self._key or stored.kind == "verdicts":
+            return
+        name = record_name(stored.kind, stored.subject, key_id(self._key.public_key()))
+        records = self._wanted(stored.kind, stored.subject)
+        is_signed = name in self._sound or any(other.name == name for other in records)
+        if stored is records[0] and not is_signed:
+            record = with_layouts(stored.record, layouts)
+            write_signed(self._cache, stored.kind, stored.subject, record, self._key)
+            if stored.kind == "paths":
+                self.written.add(stored.subject)
+
+    def copy_histories(self, names: Sequence[str]) -> None:
+        """Copy the pushes of `names`, or else all, with those that they follow.
+
+        A push whose paths could not be copied stays behind, so that its name still means a path.
+        """
+        theirs = self._theirs
+        chosen: dict[History, list[Push]] = defaultdict(list)
+        for history, push in (found for name in names for found in theirs.pushes_named(name)):
+            # The packages of a project also have histories of their own.
+            own = (found for path in push.paths for found in theirs.pushes_named(path))
+            for other, pushed in ((history, push), *own):
+                chosen[other].append(pushed)
+        if not names:
+            chosen = {history: history.pushes for history in theirs.histories.values()}
+
+        def copy_history(history: History) -> None:
+            arrived = (push for push in chosen[history] if self.whole.issuperset(push.paths))
+            wanted = set(history.with_ancestors(arrived))
+            for push in history.pushes:
+                if push in wanted and push.signers:
+                    self._copy_push(history.name, push)
+            write_summary(self._cache, history.name)
+
+        theirs.old_names.copy_to(self._cache, self._ours.old_names, self.whole.__contains__)
+        map_threads(self._context, copy_history, list(chosen))
+
+    def _copy_push(self, name: str, push: Push) -> None:
+        there, subject = self._ours.envelopes.get(name, {}), f"{name}/{push.id}"
+        for signer in push.signers:
+            object_name = record_name("history", subject, signer)
+            signed = self._theirs.envelopes[name][object_name]
+            if isinstance(signed, Signed) and not isinstance(there.get(object_name), Signed):
+                write_moved(self._cache, object_name, signed, ())
+        if self._key and push.trusted:
+            signer = key_id(self._key.public_key())
+            is_there = isinstance(there.get(record_name("history", subject, signer)), Signed)
+            if not is_there and signer not in push.signers:
+                write_signed(self._cache, "history", subject, push.record, self._key)

@@ -1,0 +1,184 @@
+"""List what a cache holds, and check that all of it can be pulled."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import msgspec
+from blake3 import blake3
+
+from store.cache.errors import CacheError, damaged, missing
+from store.cache.format.history_objects import read_summary, summary_name
+from store.cache.format.keys import load_trusted
+from store.cache.format.old_names import names_of
+from store.cache.format.records import (
+    Body,
+    Outcome,
+    SignedVerdict,
+    following_moves,
+    layouts_of,
+    read_envelope,
+)
+from store.cache.format.unpacking import FileSink, FramePlan, parts_of
+from store.cache.transports.opening import open_transport
+from store.cache.upkeep.inventory import Inventory, Problem, Stored, problem_of
+from store.cache.upkeep.repacking import blobs_of
+from store.context import Context, map_threads
+from store.objects.path_text import name_of
+
+
+class CachedPath(msgspec.Struct, frozen=True):
+    """`pushed` is in seconds since 1970. `signers` and the keys of `verdicts` are keys' ids."""
+
+    path: str
+    size: int
+    pushed: int
+    names: list[str]
+    signers: list[str]
+    trusted: bool
+    verdicts: dict[str, Outcome]
+
+
+class Verified(msgspec.Struct, frozen=True, rename="kebab"):
+    paths: int
+    sources: int
+    bytes_received: int
+    problems: list[Problem]
+
+
+def list_cache(
+    context: Context, url: str, names: Sequence[str] = (), trust: Sequence[str] = ()
+) -> list[CachedPath]:
+    """Every path, or every revision of `names`, oldest first. It needs no key.
+
+    Only the signatures of the public key files `trust` are checked. Raises CacheError.
+    """
+    files = trust or context.settings.trusted_keys
+    keys = load_trusted(files) if files else {}
+    inventory = Inventory(context, open_transport(url, context.settings, context), keys)
+    for problem in inventory.problems:
+        context.reporter.warn(problem.message)
+    given, named = _revisions(inventory, names), _names(inventory, are_checked=bool(keys))
+    rows = []
+    for path in sorted(inventory.paths, key=lambda path: (inventory.pushed(path), path)):
+        if not names or path in given:
+            manifest = inventory.manifest(path)
+            verdicts = {
+                stored.signer: stored.record.outcome
+                for stored in inventory.of("verdicts", path)
+                if isinstance(stored.record, SignedVerdict) and stored.record.is_about(manifest)
+            }
+            signers = [stored.signer for stored in inventory.of("paths", path)]
+            pushed, trusted = inventory.pushed(path) // 10**9, inventory.is_trusted("paths", path)
+            rows.append(
+                CachedPath(path, manifest.size, pushed, named[path], signers, trusted, verdicts)
+            )
+    return rows
+
+
+def _revisions(inventory: Inventory, names: Sequence[str]) -> set[str]:
+    """The paths that have or had one of `names`. Raises InputError if a name has none."""
+    found: set[str] = set()
+    for name in names:
+        bare, _, version = name.partition("@")
+        pushes = inventory.histories[bare].pushes if bare in inventory.histories else []
+        own = {path for push in pushes if push.fits(version, "") for path in push.paths}
+        own.update(path for path in inventory.paths if name in names_of(path))
+        found.update(own or inventory.resolve([name]))
+    return found
+
+
+def _names(inventory: Inventory, are_checked: bool) -> dict[str, list[str]]:
+    """The names that mean each path. Unless the signatures `are_checked`, any key's push counts."""
+    named: dict[str, list[str]] = defaultdict(list)
+    for name, history in inventory.histories.items():
+        pushes = [push for push in history.pushes if push.trusted or not are_checked]
+        groups = {name: pushes}
+        for push in pushes:
+            if name == name_of(push.paths[0]):
+                groups.setdefault(names_of(push.paths[0])[1], []).append(push)
+        for label, own in groups.items():
+            for path in {path for push in history.last_among(own) for path in push.paths}:
+                named[path].append(label)
+    return named
+
+
+def verify_cache(
+    context: Context, url: str, names: Sequence[str] = (), trust: Sequence[str] = ()
+) -> Verified:
+    """Check the signatures, closures and every digest: of `names`, or else of everything.
+
+    `trust` are public key files. Raises CacheError if the cache cannot be read at all.
+    """
+    keys = load_trusted(trust or context.settings.trusted_keys)
+    inventory = Inventory(context, open_transport(url, context.settings, context), keys)
+    subjects, cache = inventory.subjects(names), inventory.cache
+    problems = inventory.problems_of(subjects) if names else list(inventory.problems)
+    records = [s for subject in subjects for s in inventory.of(*subject) if s.trusted]
+    check = partial(_check, context, inventory, set())
+    problems += filter(None, map_threads(context, check, records))
+    for kind, subject in subjects:
+        if kind != "verdicts" and not inventory.is_trusted(kind, subject):
+            stored = inventory.of(kind, subject)[0]
+            text = f"{kind}/{subject} has only the signature of the untrusted key {stored.signer}"
+            problems.append(Problem(stored.name, "untrusted", text, "give that key to --trust"))
+    if not names:
+        problems += [*inventory.lost.values(), *_summary_problems(inventory)]
+    counts = Counter(kind for kind, _ in subjects)
+    return Verified(counts["paths"], counts["sources"], cache.bytes_received, problems)
+
+
+def _summary_problems(inventory: Inventory) -> Iterator[Problem]:
+    for name in inventory.envelopes:
+        try:
+            read_summary(inventory.cache, name)
+        except CacheError as error:
+            error.hint = f"push {name} again, or prune the cache"
+            yield problem_of(summary_name(name), error)
+
+
+def _check(
+    context: Context, inventory: Inventory, sound: set[object], stored: Stored
+) -> Problem | None:
+    cache = inventory.cache
+    try:
+        for used in stored.manifest.references if stored.manifest else ():
+            if inventory.is_lost(used.path):
+                raise missing(f"{used.path}, which {stored.subject} needs,")
+        read = partial(_read_content, context, inventory, sound, stored)
+        following_moves(cache, stored.name, stored.record, read)
+    except CacheError as error:
+        problem = problem_of(stored.name, error)
+        # What a prune has removed meanwhile is not damaged.
+        return problem if read_envelope(cache, stored.name) else None
+    return None
+
+
+def _read_content(
+    context: Context, inventory: Inventory, sound: set[object], stored: Stored, record: Body
+) -> None:
+    """Hash each blob, unless `sound` has it at the very same place."""
+    cache, label = inventory.cache, f"{inventory.cache.label}/{stored.name}"
+    groups = blobs_of(context, cache, msgspec.structs.replace(stored, record=record))
+    for layout, blobs in zip(layouts_of(record), groups, strict=True):
+        places: dict[str, list[object]] = defaultdict(list)
+        for place in parts_of(layout, blobs, label):
+            places[place[2][0]].append(place)
+        wanted = {d: tuple(own) for d, own in places.items() if tuple(own) not in sound}
+        with context.store.scratch() as scratch:
+            large, plan = FileSink(), FramePlan()
+            for digest, own in wanted.items():
+                if len(own) > 1:
+                    large.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
+            plan.add(cache, layout, blobs, wanted, label)
+            plan.fetch(context, partial(_hash, blobs, large))
+        sound.update(wanted.values())
+
+
+def _hash(
+    sizes: dict[str, int], large: FileSink, digest: str, offset: int, data: memoryview, label: str
+) -> None:
+    if len(data) != sizes[digest]:
+        large(digest, offset, data, label)
+    elif blake3(data).hexdigest() != digest:
+        raise damaged(label, f"a file does not have the digest {digest[:12]} that was signed")

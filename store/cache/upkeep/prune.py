@@ -1,0 +1,252 @@
+"""Remove old revisions from a cache, and repack what is left.
+
+Whatever points at an object goes, or is pointed elsewhere, before that object goes. So the cache
+is whole at every moment, and a reader who misses a pack finds the new one in the record.
+"""
+
+import contextlib
+import math
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+
+import msgspec
+
+from derivations.errors import suggest
+from store.base.units import count_text
+from store.cache.errors import CacheError
+from store.cache.format.history import Push
+from store.cache.format.history_objects import write_summary
+from store.cache.format.keys import load_trusted
+from store.cache.format.object_list import FOLDERS, write_contents
+from store.cache.format.packing import Packer
+from store.cache.format.records import (
+    Layout,
+    SignedVerdict,
+    dropped_name,
+    layouts_of,
+    require_cache,
+    signer_name,
+    write_moved,
+)
+from store.cache.transports.leases import leased
+from store.cache.transports.opening import open_writable
+from store.cache.transports.transport import Writable
+from store.cache.upkeep.inventory import Inventory, Problem, Stored
+from store.cache.upkeep.repacking import move_content
+from store.context import Context, map_threads
+from store.objects.path_text import name_of
+from store.objects.workspace import clear_leftovers
+
+DEFAULT_AGE = 30 * 86400
+# A pack is written anew if more of it than this is of no more use.
+_MOST_WASTE = 0.05
+_Indexes = Mapping[str, tuple[str, Mapping[int, int]]]
+
+
+class Retention(msgspec.Struct, frozen=True):
+    """Which revisions stay, besides the last of each name. With no limit, those of 30 days.
+
+    They are `names`, the last `keep` of each name, and all that is under `older_than` seconds
+    old. The packages and projects in `drop` keep none.
+    """
+
+    names: Sequence[str] = ()
+    keep: int | None = None
+    older_than: float | None = None
+    drop: Sequence[str] = ()
+
+
+class Pruned(msgspec.Struct, frozen=True):
+    """`freed` and `left` are bytes of packs, which a dry run estimates."""
+
+    removed: list[str]
+    kept: list[str]
+    sources: int
+    repacked: int
+    freed: int
+    left: int
+    # What could not be repacked, and so stays as it was.
+    problems: list[Problem]
+
+
+def prune(
+    context: Context,
+    url: str,
+    retention: Retention | None = None,
+    trust: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Pruned:
+    """Remove all but the closures of what `retention` keeps. It needs no secret key.
+
+    What none of the public key files `trust` has signed stays. Raises CacheError.
+    """
+    cache = open_writable(url, context.settings)
+    keys = load_trusted(trust or context.settings.trusted_keys)
+    require_cache(cache)
+    with contextlib.nullcontext() if dry_run else leased(context, cache, "prune"):
+        inventory = Inventory(context, cache, keys)
+        _require_readable(inventory, retention := retention or Retention())
+        kept = inventory.closure(_roots(context, inventory, retention))
+        going = _going(inventory, kept)
+        records = (s for kind in inventory.records.values() for own in kind.values() for s in own)
+        gone = set(going)
+        layouts = {stored: layouts_of(stored.record) for stored in records if stored not in gone}
+        packer, packs = Packer(context, cache, repair=True), _packs(cache)
+        indexes = packer.indexed()
+        used = _used_bytes((one for own in layouts.values() for one in own), indexes)
+        sparse = {p for p, size in packs.items() if 0 < used[p] < size * (1 - _MOST_WASTE)}
+        left = sum(used[p] if p in sparse else size for p, size in packs.items() if used[p])
+        problems: list[Problem] = []
+        if not dry_run:
+            clear_leftovers(context.store.own_state)
+            # Freeing comes first, so that a full disk gets room for the repacking.
+            _remove_records(context, cache, inventory, kept, going)
+            _remove_packs(context, cache, indexes, _packs_in(layouts.values()))
+            packer.avoid(pack for pack in packs if pack in sparse or not used[pack])
+            problems = _repack(context, cache, packer, layouts, sparse)
+            _remove_packs(context, cache, packer.indexed(), _packs_in(layouts.values()))
+            for folder in (*FOLDERS, "indexes", "packs"):
+                cache.tidy(folder)
+            write_contents(cache)
+            left = sum(_packs(cache).values())
+    return Pruned(
+        sorted(inventory.paths.keys() - kept),
+        sorted(inventory.paths.keys() & kept),
+        len({stored.subject for stored in going if stored.kind == "sources"}),
+        len(sparse),
+        sum(packs.values()) - left,
+        left,
+        problems,
+    )
+
+
+def _require_readable(inventory: Inventory, retention: Retention) -> None:
+    for path, problem in inventory.lost.items():
+        if name_of(path) not in retention.drop:
+            hint = f"push that path again, or give its package up with --drop {name_of(path)}"
+            raise CacheError(problem.reason, f"nothing was pruned, as {problem.message}", hint)
+    for problem in inventory.problems:
+        raise CacheError(
+            problem.reason,
+            f"nothing was pruned, as it is not known what this object keeps: {problem.message}",
+            "push it again, or delete that file; `store cache verify` lists all such",
+        )
+
+
+def _roots(context: Context, inventory: Inventory, retention: Retention) -> list[str]:
+    known = {name_of(path) for path in inventory.paths} | inventory.histories.keys()
+    for name in set(retention.drop) - known:
+        hint = suggest(name, known, "give a package's or a project's name, with no version")
+        context.reporter.warn(f"{inventory.cache.label} has no package {name} to drop; {hint}")
+    roots = inventory.resolve(retention.names)
+    age = DEFAULT_AGE if retention.older_than is retention.keep is None else retention.older_than
+    since = math.inf if age is None else (time.time() - age) * 1e9
+    for name, history in inventory.histories.items():
+        for push, later in history.releases_after(inventory.has).items():
+            is_dropped = _is_dropped(name, push, retention)
+            is_due = later >= (retention.keep or 1) and (age == 0 or history.times[push] < since)
+            if not (is_dropped or is_due) and any(map(inventory.has, push.paths)):
+                roots += (*push.paths, *push.record.tools)
+    if foreign := [path for path in inventory.paths if not inventory.is_trusted("paths", path)]:
+        context.reporter.warn(
+            f"no trusted key has signed {count_text(len(foreign), 'path')}, such as {foreign[0]}; "
+            "those stay, unless you give their key to --trust"
+        )
+    recipes = inventory.records["recipes"]
+    return [*roots, *foreign, *(p for p in recipes if not inventory.is_trusted("recipes", p))]
+
+
+def _is_dropped(name: str, push: Push, retention: Retention) -> bool:
+    return not {name, push.record.project, *map(name_of, push.paths)}.isdisjoint(retention.drop)
+
+
+def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
+    """In the order of their removal. Only the records of paths tell whose a source is."""
+    paths = sorted(
+        (inventory.paths.keys() | inventory.records["recipes"].keys()) - kept,
+        key=lambda p: -inventory.manifest(p).closure_size if p in inventory.paths else 0,
+    )
+    sources = sorted(inventory.sources(paths) - inventory.sources(kept))
+    # A dissent must still count if that content is pushed again.
+    verdicts = [
+        stored
+        for path in paths
+        for stored in inventory.of("verdicts", path)
+        if isinstance(stored.record, SignedVerdict) and stored.record.outcome != "differs"
+    ]
+    return [
+        *(stored for name in sources for stored in inventory.of("sources", name)),
+        *verdicts,
+        *(stored for path in paths for stored in inventory.of("recipes", path)),
+        *(stored for path in paths for stored in inventory.of("paths", path)),
+    ]
+
+
+def _remove_records(
+    context: Context, cache: Writable, inventory: Inventory, kept: set[str], going: Sequence[Stored]
+) -> None:
+    # Readers who cannot list must first learn of the pushes by which a release goes.
+    map_threads(context, partial(write_summary, cache), list(inventory.envelopes))
+    for path in {path for _, path in inventory.last_paths() if path not in kept}:
+        if inventory.has(path) or path in inventory.lost:
+            cache.write(dropped_name(path), b"")
+    for _, level in groupby(going, lambda s: (s.kind, s.manifest and s.manifest.closure_size)):
+        map_threads(context, cache.delete, [stored.name for stored in level])
+    gone = inventory.arrivals.keys() - (kept & inventory.paths.keys())
+    map_threads(context, cache.delete, [signer_name(path) for path in sorted(gone)])
+
+
+def _packs(cache: Writable) -> dict[str, int]:
+    return {p: size for p, size in cache.sizes("packs").items() if re.fullmatch("[0-9a-f]{64}", p)}
+
+
+def _packs_in(layouts: Iterable[Sequence[Layout]]) -> set[str]:
+    return {pack for own in layouts for layout in own for pack, _ in layout.packs}
+
+
+def _used_bytes(layouts: Iterable[Layout], indexes: _Indexes) -> Counter[str]:
+    """For each pack, its frames' lengths, each by the share of its content that is used."""
+    frames: dict[tuple[str, int, int], set[tuple[int, int]]] = defaultdict(set)
+    for layout in layouts:
+        for e in layout.extents:
+            if e.pack < len(layout.packs):
+                frames[layout.packs[e.pack][0], e.offset, e.length].add((e.start, e.start + e.size))
+    sizes, used = dict(indexes.values()), Counter[str]()
+    for (pack, offset, length), spans in frames.items():
+        covered = reached = 0
+        for start, end in sorted(spans):
+            covered += max(0, end - max(start, reached))
+            reached = max(reached, end)
+        used[pack] += 1 + length * covered // max(1, reached, sizes.get(pack, {}).get(offset, 0))
+    return used
+
+
+def _remove_packs(context: Context, cache: Writable, indexes: _Indexes, used: set[str]) -> None:
+    names = [f"indexes/{name}" for name, (pack, _) in indexes.items() if pack not in used]
+    map_threads(context, cache.delete, names)
+    map_threads(context, cache.delete, [f"packs/{p}" for p in _packs(cache) if p not in used])
+
+
+def _repack(
+    context: Context,
+    cache: Writable,
+    packer: Packer,
+    layouts: dict[Stored, tuple[Layout, ...]],
+    sparse: set[str],
+) -> list[Problem]:
+    """Move each record off the `sparse` packs, and bring `layouts` up to date."""
+    moving = [stored for stored, own in layouts.items() if sparse & _packs_in([own])]
+    # Any other pack is read before a record comes to rest on it.
+    packer.trust(_packs_in(layouts[stored] for stored in moving))
+    problems = []
+    for stored, moved in move_content(context, cache, packer, moving):
+        if isinstance(moved, Problem):
+            problems.append(moved)
+        else:
+            write_moved(cache, stored.name, stored.signed, moved)
+            layouts[stored] = tuple(moved)
+    return problems

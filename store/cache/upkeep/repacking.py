@@ -1,0 +1,106 @@
+"""Read the content of a cache's records, and pack it anew: in another cache, or in the same."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import msgspec
+
+from store.cache.errors import CacheError
+from store.cache.format.packing import Blob, Packer
+from store.cache.format.records import (
+    Body,
+    Layout,
+    PathRecord,
+    RecipeRecord,
+    SourceRecord,
+    following_moves,
+    layouts_of,
+)
+from store.cache.format.signed_path import Offer
+from store.cache.format.tree_listings import distinct_files
+from store.cache.format.unpacking import FileSink, FramePlan
+from store.cache.transports.transport import Transport
+from store.cache.upkeep.inventory import Problem, Stored, problem_of
+from store.context import Context, map_threads
+
+# Small records go together, so that they share packs. A batch lies on the local disk meanwhile.
+_BATCH_SIZE = 256 << 20
+_BATCH_RECORDS = 64
+
+
+def blobs_of(context: Context, cache: Transport, stored: Stored) -> list[dict[str, int]]:
+    """For each of the record's layouts: the size of each blob in it, by digest, in order."""
+    match record := stored.record:
+        case PathRecord():
+            tree = Offer(context, cache, stored.subject, stored.signer, record).tree
+            return [dict(record.pieces), distinct_files(tree)]
+        case RecipeRecord():
+            return [dict(record.blobs)]
+        case SourceRecord():
+            return [{record.digest: record.size}]
+    return []
+
+
+def move_content(
+    context: Context, source: Transport, packer: Packer, records: Sequence[Stored]
+) -> Iterator[tuple[Stored, Sequence[Layout] | Problem]]:
+    """Send what `packer` lacks of these records of `source`, checking each digest on the way.
+
+    Yields each record, in order, with its new layouts or with why it could not be read.
+    """
+
+    def alone(stored: Stored, record: Body) -> Sequence[Layout]:
+        return _move(context, source, packer, [msgspec.structs.replace(stored, record=record)])[0]
+
+    for batch in _batches(records):
+        moved: list[Sequence[Layout] | Problem] = []
+        try:
+            moved += _move(context, source, packer, batch)
+        except CacheError as error:
+            problem_of("", error)
+            for stored in batch:
+                try:
+                    read = partial(alone, stored)
+                    moved.append(following_moves(source, stored.name, stored.record, read))
+                except CacheError as own:
+                    moved.append(problem_of(stored.name, own))
+        yield from zip(batch, moved, strict=True)
+
+
+def _batches(records: Sequence[Stored]) -> Iterator[list[Stored]]:
+    batch: list[Stored] = []
+    total = 0
+    for stored in records:
+        size = sum(e.size for layout in layouts_of(stored.record) for e in layout.extents)
+        if batch and (len(batch) == _BATCH_RECORDS or total + size > _BATCH_SIZE):
+            yield batch
+            batch, total = [], 0
+        batch.append(stored)
+        total += size
+    if batch:
+        yield batch
+
+
+def _move(
+    context: Context, source: Transport, packer: Packer, batch: Sequence[Stored]
+) -> list[list[Layout]]:
+    sizes = map_threads(context, partial(blobs_of, context, source), batch)
+    with context.store.scratch() as scratch:
+        groups = [
+            [Blob(digest, size, partial(str, f"{scratch}/{digest}")) for digest, size in g.items()]
+            for own in sizes
+            for g in own
+        ]
+        lacking = packer.lacking([blob for group in groups for blob in group])
+        sink, plan = FileSink(), FramePlan()
+        for stored, own in zip(batch, sizes, strict=True):
+            label = f"{source.label}/{stored.name}"
+            for layout, blobs in zip(layouts_of(stored.record), own, strict=True):
+                wanted = lacking & blobs.keys()
+                lacking -= wanted
+                for digest in wanted:
+                    sink.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
+                plan.add(source, layout, blobs, wanted, label)
+        plan.fetch(context, sink)
+        layouts = iter(packer.send(groups))
+    return [[next(layouts) for _ in own] for own in sizes]

@@ -1,0 +1,53 @@
+"""Causes and changes as text."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+
+from store.explain.derivation_changes import Change
+from store.explain.rebuild_causes import ChangedRecipe
+
+_LONG_DIGEST = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{20,}\b")
+_SHOWN_FIELDS = 3
+
+
+def cause_lines(cause: ChangedRecipe) -> Iterator[str]:
+    yield cause.name + (cause.recipe and f" ({cause.recipe})")
+    for change in cause.changes:
+        yield from (f"  {line}" for line in change_lines(change))
+    if len(cause.chain) > 1:
+        yield f"  chain: {' -> '.join(cause.chain)}"
+    if others := [name for name in cause.moved if name not in cause.chain]:
+        yield f"  also through: {', '.join(others)}"
+
+
+def change_lines(change: Change) -> Iterator[str]:
+    if _has_lines(change):
+        old, new = ((side or "").split("\n") for side in (change.old, change.new))
+        yield f"{change.field}:"
+        yield from (f"  {line}" for line in list(difflib.unified_diff(old, new, lineterm=""))[2:])
+    else:
+        yield f"{change.field}: {_value(change.old)} -> {_value(change.new)}"
+
+
+def in_brief(causes: Sequence[ChangedRecipe], name: str) -> str:
+    """One line for the path `name`. Values stand only where the change is its own."""
+    parts = []
+    for cause in causes:
+        own = cause.name == name
+        fields = [
+            next(change_lines(change)) if own and not _has_lines(change) else change.field
+            for change in cause.changes[:_SHOWN_FIELDS]
+        ]
+        if (more := len(cause.changes) - _SHOWN_FIELDS) > 0:
+            fields.append(f"and {more} more")
+        parts.append(f"changed{'' if own else f' in {cause.name}'}: {', '.join(fields)}")
+    return "; ".join(parts)
+
+
+def _has_lines(change: Change) -> bool:
+    return "\n" in f"{change.old}{change.new}"
+
+
+def _value(value: str | None) -> str:
+    return "(none)" if value is None else _LONG_DIGEST.sub(r"\1", value) or '""'

@@ -1,0 +1,197 @@
+"""What takes up space, how much, and when it was last used. Nothing here writes."""
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from derivations.walk import dependencies_first
+from store.base.disk import is_own
+from store.base.local_cache import COMPILED, DOWNLOAD
+from store.base.untrusted_directories import below, entries, is_real_folder
+from store.errors import StoreError
+from store.objects.local import Store
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+from store.objects.path_text import RESCUED, SOURCES_SUFFIX, TOUCHED, is_store_path
+from store.objects.removal.proof import (
+    every_path,
+    is_present,
+    needs_of,
+    shown_in,
+    users_files,
+    view_locations,
+)
+from store.objects.removal.user_changes import foreign_in_cached_view
+
+Kind = Literal["path", "view", "log", "failed-build", "leftover", "download", "compile"]
+# Bytes on disk, by device and inode.
+Blocks = dict[tuple[int, int], int]
+_RESCUED = "a repair rescued files of yours; delete them when you have what you need"
+
+
+class Candidate(msgspec.Struct, frozen=True, eq=False):
+    """Something that gc may remove. `name` is how it is held, or a download's lock."""
+
+    kind: Kind
+    location: str
+    blocks: Blocks
+    used: float = 0
+    name: str = ""
+    # A failed build's directory that someone has worked in.
+    touched: bool = False
+    # Why it stays whatever the limits, if it is not ours alone.
+    stays: str = ""
+    # The rest is for store paths.
+    needs: tuple[str, ...] = ()
+    build_seconds: float = 0
+    log_of: str = ""
+    # All the store paths of a view, whose `needs` are only its roots.
+    shows: tuple[str, ...] = ()
+    # Why `needs` may lack something, for a store path that is damaged.
+    doubt: str = ""
+
+
+def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
+    """Each comes before all that it needs. The links of a damaged path may form a cycle."""
+    paths = {item.name: item for item in items if item.kind == "path"}
+
+    def needs(item: Candidate) -> list[Candidate]:
+        return [paths[name] for name in reversed(item.needs) if name in paths]
+
+    return dependencies_first(reversed(items), needs)[::-1]
+
+
+def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:
+    """Paths, views, failed builds and logs. What is in `measured` is not walked again."""
+    for path in every_path(store.root):
+        if path.location not in measured:
+            item = _path_item(store, path)
+            measured[path.location] = _noting_foreign(store, item, partial(users_files, path))
+    for view in view_locations(store.root):
+        if view not in measured:
+            name, shown = view.removeprefix(f"{store.root}/"), shown_in(view)
+            shows = tuple(shown.locations)
+            item = Candidate("view", view, measure(view), name=name, needs=shown.roots, shows=shows)
+            measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
+    for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
+        if is_real_folder(folder := f"{store.root}/{name}"):
+            known = measured.get(folder)
+            blocks = known.blocks if known else measure(folder)
+            touched = known.touched if known else _was_edited(folder)
+            touched = touched or is_present(f"{folder}/{TOUCHED}")
+            stays = _RESCUED if name.startswith(f"{RESCUED}/") else ""
+            item = Candidate("failed-build", folder, blocks, 0, name, touched, stays)
+            measured[folder] = _noting_foreign(store, item, lambda: iter(()))
+    items = []
+    for item in measured.values():
+        with contextlib.suppress(FileNotFoundError):
+            items.append(msgspec.structs.replace(item, used=_last_use(store, item)))
+    for file, status in _files(f"{store.state}/logs"):
+        owner = re.sub(r"(-[0-9a-f]{32})\.[^/]*$", r"\1", file.removeprefix(f"{store.state}/logs/"))
+        if is_store_path(owner) and file.endswith((".log", SOURCES_SUFFIX)):
+            items.append(Candidate("log", file, _blocks(status), status.st_mtime, owner))
+    return items
+
+
+def _was_edited(kept: str) -> bool:
+    """Whether a file in a kept build is newer than its record, as after an editor has saved it."""
+    if not is_present(record := f"{kept}/about.json"):
+        return False
+    written = os.lstat(record).st_mtime_ns
+    return any(status.st_mtime_ns > written for _, status in _files(kept))
+
+
+def _noting_foreign(
+    store: Store, item: Candidate, foreign: Callable[[], Iterable[str]]
+) -> Candidate:
+    # A build may have replaced it meanwhile.
+    with contextlib.suppress(FileNotFoundError):
+        if store.writable and not is_own(item.location):
+            return msgspec.structs.replace(item, stays="it is another user's")
+        for name in foreign():
+            stays = f"{name} was added or changed; `store verify --repair` moves that aside"
+            return msgspec.structs.replace(item, stays=stays)
+    return item
+
+
+def download_items(folder: str) -> Iterator[Candidate]:
+    for entry in entries(folder):
+        if named := DOWNLOAD.fullmatch(entry.name):
+            # A git archive's digest file is written once, and is in use whenever the archive is.
+            archive = entry.path.removesuffix(".blake3")
+            with contextlib.suppress(FileNotFoundError):
+                used = os.lstat(archive if os.path.lexists(archive) else entry.path).st_mtime
+                yield Candidate(
+                    "download", entry.path, measure(entry.path), used, named[1] or named[2]
+                )
+
+
+def compile_items(folder: str) -> Iterator[Candidate]:
+    """ccache renews a file's time at each hit, and takes a file that has gone for a miss."""
+    for file, status in _files(folder):
+        if COMPILED.fullmatch(file.removeprefix(f"{folder}/")):
+            yield Candidate("compile", file, _blocks(status), status.st_mtime)
+
+
+def measure(location: str) -> Blocks:
+    blocks: Blocks = {}
+    with contextlib.suppress(FileNotFoundError):
+        blocks = _blocks(os.lstat(location))
+    if not os.path.islink(location):
+        for _, status in _below(location):
+            blocks[status.st_dev, status.st_ino] = status.st_blocks * 512
+    return blocks
+
+
+def _path_item(store: Store, path: StorePath) -> Candidate:
+    item = Candidate("path", path.location, measure(path.location), name=path.path)
+    if (needed := needs_of(path)) is None:
+        return msgspec.structs.replace(item, doubt="has lost its manifest and its links")
+    item = msgspec.structs.replace(item, needs=tuple(used.path for used in needed))
+    try:
+        manifest, tree = path.manifest, path.tree
+    except StoreError as error:
+        if error.reason != "damaged":
+            raise
+        return item
+    for entry in tree.values():
+        if entry.sites:
+            item.blocks.update(measure(store.pool.file_of(entry)))
+    doubt = ""
+    # What it does not link to is known only from the manifests of what it does.
+    for used in needed:
+        if manifest.unlinked and used.root == path.root and not is_present(used.location):
+            doubt = f"needs {used.path}, which is missing"
+    provenance = manifest.provenance
+    seconds = provenance.seconds if provenance.method == "built" else 0
+    return msgspec.structs.replace(
+        item, build_seconds=seconds, log_of=provenance.reused, doubt=doubt
+    )
+
+
+def _last_use(store: Store, item: Candidate) -> float:
+    arrived = os.lstat(item.location).st_ctime
+    try:
+        return os.stat(store.use_file(item.name)).st_mtime
+    except FileNotFoundError:
+        return arrived
+
+
+def _below(folder: str) -> Iterator[tuple["os.DirEntry[str]", os.stat_result]]:
+    for entry in below(folder):
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            yield entry, entry.stat(follow_symlinks=False)
+
+
+def _files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    return ((e.path, status) for e, status in _below(folder) if e.is_file(follow_symlinks=False))
+
+
+def _blocks(status: os.stat_result) -> Blocks:
+    return {(status.st_dev, status.st_ino): status.st_blocks * 512}

@@ -1,0 +1,56 @@
+"""Remove paths by name, or say what keeps them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from derivations.walk import nearest_first
+from store.errors import StoreError
+from store.gc.disk_usage import Candidate
+from store.gc.roots import Root
+
+_MOST_NAMED = 5
+
+
+def only(named: Collection[str], items: Sequence[Candidate]) -> list[Candidate]:
+    """`items`, with times at which an age limit takes the paths `named` and nothing else."""
+    return [replace(i, used=0 if i.kind == "path" and i.name in named else math.inf) for i in items]
+
+
+def require_free(
+    named: Collection[str], items: Sequence[Candidate], roots: Sequence[Root], busy: Collection[str]
+) -> None:
+    """Raise StoreError unless all the relative paths `named` can go. `busy` are in use now."""
+    lines, paths = [], {item.name: item for item in items if item.kind == "path"}
+    users = defaultdict(list)
+    for item in paths.values():
+        for needed in item.needs:
+            users[needed].append(item.name)
+    for path in named:
+        reached = [
+            paths[name] for name in nearest_first([path], users.__getitem__) if name in paths
+        ]
+        holders = list(_holders(path, named, reached, roots, busy))
+        more = [f"and {len(holders) - _MOST_NAMED} more"] * (len(holders) > _MOST_NAMED)
+        lines += [f"\n  {path}: {text}" for text in (*holders[:_MOST_NAMED], *more)]
+    if lines:
+        hint = "name its dependants too, run `store root remove LABEL`, or wait for the command"
+        raise StoreError("held", f"nothing was removed:{''.join(lines)}", hint)
+
+
+def _holders(
+    path: str,
+    named: Collection[str],
+    users: Sequence[Candidate],
+    roots: Sequence[Root],
+    busy: Collection[str],
+) -> Iterator[str]:
+    """`users` are the path itself and all that need it, nearest first."""
+    names = {item.name for item in users}
+    yield from (f"the root {root.label} keeps it" for root in roots if names & set(root.paths))
+    if names & set(busy):
+        yield "a running command or program uses it"
+    yield from (item.stays for item in users if item.name == path and item.stays)
+    yield from (f"{item.name} needs it" for item in users if item.name not in named)

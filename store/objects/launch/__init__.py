@@ -1,0 +1,1 @@
+"""The files through which a store path's programs start."""

@@ -1,0 +1,70 @@
+"""How a Python finds a tree's packages as an installed one does, with no variable to inherit."""
+
+import os
+from collections.abc import Sequence
+
+from derivations.recipes.platforms import Platform
+from derivations.tree import Tree
+from store.base.disk import read_head
+from store.base.templates import render
+from store.objects.generated import TreePlan, file_node, link_node, nested
+from store.objects.launch.script import program_stub, sidecar
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+
+PYTHON = "bin/python3"
+
+
+def site_files(platform: Platform, directories: Sequence[str] = ()) -> TreePlan:
+    """Return a prefix's start-up hook. It adds `directories`, relative to site-packages."""
+    hook = render("objects", "site_hook.py") + b"\n\nmain(here, %a)\n" % list(directories)
+    # Not `import`, which would let root write bytecode into the tree. `sitedir` is site.py's.
+    line = b"import io; f = io.open_code(sitedir + '/zz-store.hook'); "
+    line += b"exec(f.read(), {'here': sitedir}); f.close()\n"
+    files = {"zz-store.hook": file_node(hook), "zz-store.pth": file_node(line)}
+    return {f"{platform.site_packages}/{name}": node for name, node in files.items()}
+
+
+def virtual_environment(
+    directory: str, platform: Platform, tree: Tree, references: Sequence[StorePath]
+) -> TreePlan:
+    """Return `.store/python`, in which the scripts of the store path at `directory` run.
+
+    It is empty if the path has no program, or its closure no Python.
+    """
+    # Each path's top as `.store/python` sees it, and where it lies now. Nearest first.
+    tops = {"../..": directory} | {f"../deps/{p.name}": p.location for p in reversed(references)}
+
+    def counts(top: str, name: str) -> bool:
+        """Our own links into dependencies do not, whether or not `.store/deps` is written yet."""
+        own = f"{os.path.realpath(directory)}/"
+        return top != "../.." or os.path.realpath(f"{directory}/{name}").startswith(own)
+
+    pythons = (top for top, at in tops.items() if _is_elf(f"{at}/{PYTHON}") and counts(top, PYTHON))
+    owner = next(pythons, None)
+    if not owner or not any(entry.kind == "exec" for entry in tree.values()):
+        return {}
+    real = os.path.realpath(f"{tops[owner]}/{PYTHON}")
+    up = "../" * (platform.site_packages.count("/") + 1)
+    sites = [
+        f"{up}{top}/{name}"
+        for top, at in tops.items()
+        for name in platform.python_dirs
+        if os.path.isdir(f"{at}/{name}") and counts(top, name)
+    ]
+    plan = site_files(platform, sites)
+    plan["pyvenv.cfg"] = file_node(b"include-system-site-packages = true\n")
+    plan |= {name: link_node(f"../../{name}") for name in ("etc", "share") if name in tree}
+    plan[PYTHON] = link_node(f"../{owner}/{PYTHON}")
+    if platform.loader:
+        # Python takes its prefix from where its stub lies.
+        program = f"bin/{os.path.basename(real)}"
+        program = sidecar(program) if os.path.exists(sidecar(real)) else program
+        plan[PYTHON] = link_node(f"../base/{PYTHON}")
+        plan[f"base/{PYTHON}"] = file_node(program_stub(platform, 4, program), "exec")
+        plan |= {f"base/{name}": link_node(f"../{owner}/{name}") for name in ("include", "lib")}
+    return nested(f"{GENERATED}/python", plan)
+
+
+def _is_elf(path: str) -> bool:
+    return os.path.isfile(path) and read_head(path, 4) == b"\x7fELF"

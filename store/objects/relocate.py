@@ -1,0 +1,104 @@
+"""Make a sealed tree a store path for the place where it will lie."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from derivations.tree import Tree
+from store.base.disk import read_bytes, replacing, write_chunks, write_new
+from store.objects.generated import (
+    DIRECTORY,
+    PATH_RECORD,
+    TreePlan,
+    file_node,
+    link_node,
+    recorded,
+    write_tree,
+)
+from store.objects.launch.python import virtual_environment
+from store.objects.launch.script import LAUNCH_FILE, package_launch_script
+from store.objects.manifest import (
+    GENERATED,
+    MANIFEST_FILE,
+    PLACE_FILE,
+    TREE_FILE,
+    Manifest,
+    encode_manifest,
+    encode_tree,
+)
+from store.objects.path import StorePath
+from store.objects.pool import mode_of
+from store.objects.sites import check_room, rewritten
+from store.objects.unsafe_locations import check_quoting
+
+
+class Place(msgspec.Struct, frozen=True):
+    """The root that a store path will lie below, and the references that lie below another.
+
+    `elsewhere` maps a reference's name to its absolute location.
+    """
+
+    root: str
+    elsewhere: Mapping[str, str] = {}
+
+    def site_values(self, manifest: Manifest) -> dict[str, str]:
+        values = {used.name: f"{self.root}/{used.path}" for used in manifest.references}
+        return {
+            **values,
+            **self.elsewhere,
+            manifest.derivation.name: f"{self.root}/{manifest.path}",
+        }
+
+
+def generated_files(
+    directory: str,
+    manifest: Manifest,
+    tree: Tree,
+    references: Sequence[StorePath],
+    elsewhere: Mapping[str, str],
+) -> TreePlan:
+    """Return what every copy of a store path gains, for the copy of `tree` at `directory`."""
+    plan = {f"{GENERATED}/deps": DIRECTORY}
+    plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, [r.manifest for r in references]))
+    plan |= virtual_environment(directory, manifest.derivation.platform, tree, references)
+    for used in manifest.references:
+        # `deps` lies six directories below the root.
+        text = elsewhere.get(used.name) or "../" * 6 + used.path
+        plan[f"{GENERATED}/deps/{used.name}"] = link_node(text)
+    return plan
+
+
+def relocate(
+    folder: str,
+    manifest: Manifest,
+    tree: Tree,
+    references: Sequence[StorePath],
+    place: Place,
+    extra: TreePlan | None = None,
+) -> Tree:
+    """Rewrite the sites of `tree`, which lies in `folder` in placeholder form, for `place`.
+
+    Adds the generated files and `extra`, and returns their listing. `references` are the run-time
+    closure. Raises StoreError if a site cannot hold its value.
+    """
+    values = place.site_values(manifest)
+    check_room(manifest.path, tree, values)
+    plan = generated_files(folder, manifest, tree, references, place.elsewhere) | (extra or {})
+    generated = write_tree(folder, recorded(plan, PATH_RECORD))
+    for path, entry in tree.items():
+        if entry.sites:
+            # An import is left as its own installer would leave it.
+            if not entry.binary and not manifest.derivation.packages:
+                data = read_bytes(f"{folder}/{path}")
+                check_quoting(f"{manifest.path}/{path}", entry, data, values)
+            file = f"{folder}/{path}"
+            with replacing(file) as temporary:
+                write_chunks(temporary, rewritten(file, entry, values), mode_of(entry))
+    # These three are not in the record: `store-relocate` rewrites one, and they check each other.
+    named = sorted({site.package for entry in tree.values() for site in entry.sites})
+    places = {name: os.fsencode(values[name]) for name in named}
+    write_new(f"{folder}/{PLACE_FILE}", msgspec.msgpack.encode(places))
+    write_new(f"{folder}/{TREE_FILE}", encode_tree(tree))
+    write_new(f"{folder}/{MANIFEST_FILE}", encode_manifest(manifest))
+    return generated

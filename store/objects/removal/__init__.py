@@ -1,0 +1,1 @@
+"""What must be known or saved before a tree is deleted or replaced."""

@@ -1,0 +1,148 @@
+"""Compare a tree with its record, to find what someone added or changed before it is removed.
+
+A file that still has our fixed time is not read. What is merely missing does not count.
+"""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from blake3 import blake3
+
+from derivations.files import file_digest
+from derivations.tree import Entry, Tree
+from store.base.directory_kinds import VIEW_RECORD
+from store.base.disk import EPOCH
+from store.errors import StoreError
+from store.objects.generated import DIRECTORY, PATH_RECORD, listing, read_tree_record
+from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
+from store.objects.path import StorePath
+from store.objects.path_text import is_store_path
+from store.objects.sites import mapped_back
+
+PATH_RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE, PATH_RECORD)
+_CATALOGS = (".cvmfscatalog", ".cvmfsautocatalog")
+# Covers time zones, which zip files lack.
+_FIXED_UNTIL = EPOCH + 7 * 86400
+# A copy that does not keep times gives all its files about the same one.
+_COPY_SECONDS = 3600
+
+
+def generated_tree(path: StorePath) -> Tree:
+    """Return the generated entries of `path`. Raises StoreError if its records are damaged."""
+    try:
+        return read_tree_record(path.location, PATH_RECORD).tree
+    except (FileNotFoundError, IsADirectoryError):
+        if path.platform.rules > 1:
+            raise damaged(path.location, f"{PATH_RECORD} is missing") from None
+    from store.objects import version1
+
+    return version1.generated_tree(path)
+
+
+def foreign_in_path(path: StorePath) -> Iterator[str]:
+    """Yield the foreign names below `path`. Raises StoreError if its records are damaged."""
+    tree = generated_tree(path) | path.tree
+    until = max(os.lstat(f"{path.location}/{MANIFEST_FILE}").st_mtime + _COPY_SECONDS, _FIXED_UNTIL)
+
+    def is_record(name: str, found: "os.DirEntry[str]") -> bool:
+        return name in PATH_RECORDS and not found.is_symlink() and found.stat().st_mtime < until
+
+    return _foreign_in(path.location, tree, is_record, lambda: path.site_values)
+
+
+def foreign_in_view(folder: str) -> Iterator[str]:
+    """Yield the foreign names below an export or a view, and in the store paths that it holds."""
+    record = read_tree_record(folder)
+    held = list(filter(is_store_path, record.locations.values()))
+    tree = listing(dict.fromkeys(held, DIRECTORY)) | record.tree
+    yield from _foreign_in(folder, tree, lambda name, _: name == VIEW_RECORD, skip=held)
+    for path in held:
+        if os.path.isdir(f"{folder}/{path}"):
+            try:
+                yield from (f"{path}/{name}" for name in foreign_in_path(StorePath(folder, path)))
+            except StoreError:
+                # Without its records, nothing in it can be told from someone's work.
+                yield path
+
+
+def _foreign_in(
+    folder: str,
+    tree: Tree,
+    is_ours: Callable[[str, "os.DirEntry[str]"], bool],
+    site_values: Callable[[], Mapping[str, str]] = dict,
+    skip: Collection[str] = (),
+) -> Iterator[str]:
+    """The names below `folder` that differ from `tree`, but for those in `skip`.
+
+    `is_ours` decides on each name that `tree` lacks.
+    """
+    for name, found in _below(folder, skip):
+        if not (_matches(found, tree[name], site_values) if name in tree else is_ours(name, found)):
+            # A directory is named by the files in it.
+            is_full = found.is_dir(follow_symlinks=False) and os.listdir(found.path)
+            if not is_full and not _is_incidental(found):
+                yield name
+
+
+def foreign_in_cached_view(folder: str) -> Iterator[str]:
+    """Like `foreign_in_view`. A view with no sound record goes by our fixed time alone."""
+    try:
+        yield from foreign_in_view(folder)
+    except (StoreError, FileNotFoundError, NotADirectoryError):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            yield from foreign_by_time(folder)
+
+
+def foreign_by_time(directory: str) -> Iterator[str]:
+    """Yield the files that lack our fixed time, for a tree whose records are lost."""
+    records = (*PATH_RECORDS, VIEW_RECORD)
+    return _foreign_in(directory, {}, lambda name, found: name in records or _is_old(found))
+
+
+def _below(folder: str, skip: Collection[str]) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
+    pending = [""]
+    while pending:
+        base = pending.pop()
+        for found in sorted(os.scandir(f"{folder}/{base}"), key=lambda entry: entry.name):
+            name, is_folder = base + found.name, found.is_dir(follow_symlinks=False)
+            if not (is_folder and name in skip):
+                yield name, found
+                pending += [f"{name}/"] * is_folder
+
+
+def _matches(
+    found: "os.DirEntry[str]", entry: Entry, site_values: Callable[[], Mapping[str, str]]
+) -> bool:
+    if entry.kind == "link":
+        return found.is_symlink() and os.readlink(found.path) == entry.value
+    if entry.kind == "dir":
+        return found.is_dir(follow_symlinks=False)
+    if not found.is_file(follow_symlinks=False):
+        return False
+    if _has_fixed_time(found) and (entry.sites or found.stat().st_size == entry.size):
+        return True
+    if not entry.sites:
+        return file_digest(found.path) == entry.value
+    digest = blake3()
+    with contextlib.suppress(StoreError):
+        for chunk in mapped_back(found.path, entry, site_values()):
+            digest.update(chunk)
+    return digest.hexdigest() == entry.value
+
+
+def _is_old(found: "os.DirEntry[str]") -> bool:
+    return not found.is_file(follow_symlinks=False) or _has_fixed_time(found)
+
+
+def _has_fixed_time(found: "os.DirEntry[str]") -> bool:
+    return found.stat(follow_symlinks=False).st_mtime < _FIXED_UNTIL
+
+
+def _is_incidental(found: "os.DirEntry[str]") -> bool:
+    """What Python and CVMFS put there on their own."""
+    if found.name in _CATALOGS:
+        return not found.stat(follow_symlinks=False).st_size
+    if found.is_dir(follow_symlinks=False):
+        return found.name == "__pycache__"
+    return found.name.endswith(".pyc") and "/__pycache__/" in found.path

@@ -1,0 +1,197 @@
+"""A test area's view links to each directory that a view of its baseline has too.
+
+So it shows the same names and bytes as a whole view, and costs only the directories that differ.
+"""
+
+import contextlib
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from derivations.tree import Entry, Tree
+from store.base.directory_kinds import VIEW_RECORD
+from store.base.disk import read_head
+from store.errors import StoreError
+from store.objects.area import VERSIONS, read_area
+from store.objects.generated import (
+    DIRECTORY,
+    Node,
+    TreePlan,
+    file_node,
+    link_node,
+    listing,
+    read_tree_record,
+    recorded,
+)
+from store.objects.launch.python import site_files
+from store.objects.manifest import GENERATED
+from store.objects.path import StorePath
+from store.publish.placement import Placed
+from store.views.backends import split_by_backend
+
+
+class BaseView(NamedTuple):
+    """A version of a baseline's view. `name` is relative to `area`, which is as users see it."""
+
+    area: str
+    name: str
+    tree: Tree
+
+    @property
+    def location(self) -> str:
+        return f"{self.area}/{self.name}"
+
+
+def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -> BaseView | None:
+    """The baselines' current view that has most of `members`. `areas` has where we read each."""
+    wanted = {member.location: member.path.manifest.files for member in members}
+    offers = []
+    for area in dict.fromkeys(member.area for member in members if member.area != own):
+        folder = areas.get(area, area)
+        record = read_area(folder)
+        for release in record.views.values() if record else ():
+            name = f"{VERSIONS}/{release.key}"
+            with contextlib.suppress(StoreError, OSError):
+                view = read_tree_record(f"{folder}/{name}")
+                held = {_absolute(f"{area}/{name}", place) for place in view.locations.values()}
+                common = sum(wanted.get(location, 0) for location in held)
+                if common and not base_of(view.locations):
+                    offers.append(((common, -len(held)), BaseView(area, name, view.tree)))
+    return max(offers, key=lambda offer: offer[0])[1] if offers else None
+
+
+def base_of(locations: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
+    """Takes a view's locations. Returns the version that it links to, if any, by its area."""
+    names = (name for name in locations if name.startswith(f"{VERSIONS}/"))
+    return {locations[name].removesuffix(f"/{name}"): (name,) for name in names}
+
+
+def over_base(
+    base: BaseView,
+    whole: TreePlan,
+    roots: Sequence[StorePath],
+    members: Sequence[Placed],
+    locations: Mapping[str, str],
+    project: str,
+) -> TreePlan:
+    """Return the view `whole`, with a link for each directory that `base` has too."""
+    backends = list(split_by_backend(roots, [member.path for member in members]))
+    plan = {name: node for name, node in whole.items() if name != VIEW_RECORD}
+    plan = _shared(base, plan, members, backends)
+    locations = {**locations, base.name: base.location}
+    return recorded(plan, VIEW_RECORD, [root.path for root in roots], backends, locations, project)
+
+
+def _shared(
+    base: BaseView, plan: TreePlan, members: Sequence[Placed], backends: Sequence[str]
+) -> TreePlan:
+    tree = listing(plan)
+    prefixes = [p for b in backends if tree[p := f"{GENERATED}/{b}"].kind == "dir"]
+    theirs = {name: _placed(name, entry, base.location) for name, entry in base.tree.items()}
+    changed = {name for name in {*tree, *theirs} if tree.get(name) != theirs.get(name)}
+    # A view's own files, such as its programs, find their tree by where they really lie.
+    files = {name for name, entry in tree.items() if entry.is_file}
+    hook = site_files(members[-1].path.platform)
+    files -= {f"{prefix}/{name}" for prefix in prefixes for name in hook}
+    if _adds_plugins(changed, prefixes, members, base):
+        libraries = {name for name in tree if ".so" in posixpath.basename(name)}
+        own = _with_dependants(tree, changed | files | libraries)
+    else:
+        # A script would start the baseline's Python. An ELF program needs only what is unchanged.
+        own = _with_dependants(tree, changed | {n for n in files if not _is_elf_copy(plan[n])})
+        own |= {above for name in files for above in _parents(name)}
+    links = {
+        name: f"{base.location}/{name}"
+        for name, entry in tree.items()
+        if entry.kind == "dir" and name not in own and name not in prefixes
+    }
+    links |= dict(_mirrors(tree))
+    kept = {n: node for n, node in plan.items() if not any(p in links for p in _parents(n))}
+    kept |= {
+        n: link_node(to) for n, to in links.items() if not any(p in links for p in _parents(n))
+    }
+    return _without_standard_library(kept, prefixes, members, base)
+
+
+def _is_elf_copy(node: Node) -> bool:
+    return isinstance(node.content, str) and read_head(node.content, 4) == b"\x7fELF"
+
+
+def _placed(name: str, entry: Entry, view: str) -> Entry:
+    """`entry`, with an absolute text if it is a link that leaves `view`."""
+    if entry.kind == "link" and _target(name, entry).startswith("../"):
+        return Entry("link", _absolute(view, _target(name, entry)))
+    return entry
+
+
+def _with_dependants(tree: Tree, own: set[str]) -> set[str]:
+    """`own`, the directories above them, and the links that lead to any of those."""
+    inner = {n: _target(n, e) for n, e in tree.items() if e.kind == "link" and e.value[0] != "/"}
+    for name, target in inner.items():
+        # It may lead through another link.
+        inner[name] = next((n for n in (target, *_parents(target)) if n in tree or n in own), ".")
+    found, more = {"."}, own
+    while more:
+        found |= more | {above for name in more for above in _parents(name)}
+        more = {name for name, target in inner.items() if target in found and name not in found}
+    return found
+
+
+def _adds_plugins(
+    changed: Iterable[str], prefixes: Sequence[str], members: Sequence[Placed], base: BaseView
+) -> bool:
+    """Whether something changes in a directory of an unchanged package, as a plugin does.
+
+    A library in a shared directory that looks around itself would find the baseline's.
+    """
+    python = tuple(f"{folder}/" for folder in members[-1].path.platform.python_dirs)
+    names = (n.removeprefix(f"{p}/") for n in changed for p in prefixes if n.startswith(f"{p}/"))
+    folders = {posixpath.dirname(name) for name in names if not name.startswith(python)}
+    folders = {f for f in folders if "/" in f and not f.endswith(("/pkgconfig", "/cmake"))}
+    unchanged = [member.path for member in members if member.area == base.area]
+    return any(folder in path.tree for folder in folders for path in unchanged)
+
+
+def _mirrors(tree: Tree) -> Iterator[tuple[str, str]]:
+    """The directories at the top that only repeat those of the CPU's prefix, and a link to each."""
+    others = {name.partition("/")[0] for name in tree if "/scram_" in name}
+    others |= {"bin", GENERATED, "modulefiles"}
+    for name in (n for n, entry in tree.items() if entry.kind == "dir" and "/" not in n):
+        if name not in others and (target := f"{GENERATED}/cpu/{name}") in tree:
+            yield name, target
+
+
+def _without_standard_library(
+    plan: TreePlan, prefixes: Sequence[str], members: Sequence[Placed], base: BaseView
+) -> TreePlan:
+    """Make each prefix whose site-packages differ a virtual environment of the baseline's Python.
+
+    A platform with its own loader has no Python that runs outside a view.
+    """
+    python = next((m for m in members if "bin/python3" in m.path.tree), None)
+    if python is None or python.area != base.area or python.path.platform.loader:
+        return plan
+    site = python.path.platform.site_packages
+    if not (tops := [p for p in prefixes if plan.get(f"{p}/{site}") == DIRECTORY]):
+        return plan
+    library = [n for n in python.path.tree if n.startswith(f"{posixpath.dirname(site)}/")]
+    library = [n for n in library if not f"{n}/".startswith(f"{site}/")]
+    # The top has them too, where a program that embeds Python finds the launcher on PATH.
+    tops = ["", *(f"{top}/" for top in tops)]
+    dropped = {top + name for top in tops for name in library}
+    text = f"home = {python.location}/bin\ninclude-system-site-packages = true\n"
+    kept = {name: node for name, node in plan.items() if name not in dropped}
+    return kept | {f"{top}pyvenv.cfg": file_node(text.encode()) for top in tops}
+
+
+def _parents(name: str) -> Iterator[str]:
+    while name := name.rpartition("/")[0]:
+        yield name
+
+
+def _target(name: str, link: Entry) -> str:
+    return _absolute(posixpath.dirname(name), link.value)
+
+
+def _absolute(folder: str, text: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, text))

@@ -1,0 +1,88 @@
+"""A shell in the sandbox of a step's build."""
+
+import os
+import shutil
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.derivation import Step
+from derivations.errors import InputError
+from sandbox.jobserver import Jobserver
+from sandbox.spec import Bind
+from store.base import disk
+from store.base.templates import template_path
+from store.build.failed_build import FailedBuild
+from store.build.install import install_packages
+from store.build.make_all import provide_bubblewrap
+from store.build.options import BuildOptions
+from store.build.produce import prepare_build, write_scripts
+from store.context import Context
+from store.objects.sites import sandbox_prefix
+from store.realise.realise import realise, realise_targets
+from store.realise.resolve import Request, resolve_one
+from store.schedule.lease import Lease
+from store.stage.inputs import inputs_of
+from store.stage.job import Job
+
+
+def shell(
+    context: Context,
+    request: Request,
+    command: Sequence[str] = (),
+    fresh: bool = False,
+    tools: Sequence[str] = (),
+) -> int:
+    """Run `command`, or bash, in the kept build or in a new one, which is then kept.
+
+    `tools` name more packages to have there, such as a debugger. The build's own files win.
+    """
+    step = resolve_one(context, request)
+    if not isinstance(step, Step):
+        raise InputError(
+            "usage", f"{request.names[0]} is a store path, and has no build", "name a recipe"
+        )
+    needs = step.needs("run", "build", "base")
+    paths = realise_targets(context, needs, BuildOptions(request.overrides))
+    made, jobs = dict(zip(needs, paths, strict=True)), context.settings.jobs
+    inputs, kept = inputs_of(context.store, step, made), FailedBuild(context, step)
+    if not any(os.path.lexists(f"{path.location}/bin/bash") for path in inputs.visible):
+        raise InputError(
+            "usage", f"{step.name} is made without a shell", "name a recipe that has a script"
+        )
+    if tools:
+        more = realise(context, Request(tools, step.derivation.platform.name))
+        seen = {path.name for path in inputs.visible}
+        added = [path for path in context.store.closure(more) if path.name not in seen]
+        inputs = msgspec.structs.replace(inputs, added=added)
+    provide_bubblewrap(context)
+    with (
+        kept.locked(),
+        context.store.scratch() as scratch,
+        Jobserver(f"{scratch}/jobserver", jobs) as server,
+    ):
+        out = Bind(kept.out, sandbox_prefix(step.name), writable=True)
+        job = Job(context, step, inputs, f"{scratch}/sandbox", out, Lease(server, jobs))
+        if fresh or not kept.fits():
+            os.mkdir(f"{scratch}/out")
+            if step.pins:
+                fresh_out = Bind(f"{scratch}/out", out.inside, writable=True)
+                installing = Job(context, step, inputs, f"{scratch}/install", fresh_out, job.lease)
+                install_packages(installing, scratch)
+            prepare_build(job)
+            kept.take(job.build, f"{scratch}/out")
+            state = "a fresh build"
+        else:
+            write_scripts(job)
+            state = "the kept build"
+        job.build = kept.build
+        kept.touch()
+        context.reporter.event(step.name, f"entering {state}, in {job.build}")
+        variables = {}
+        if not command:
+            disk.copy_file(template_path("build", "bashrc"), f"{job.folder}/job/bashrc", 0o444)
+            command = ["/usr/bin/bash", "--rcfile", "/store/job/bashrc"]
+            columns, rows = shutil.get_terminal_size()
+            variables = {"TERM": os.environ.get("TERM", "dumb"), "STORE_SHELL": step.name}
+            variables |= {"COLUMNS": str(columns), "LINES": str(rows)}
+        return job.enter(["/usr/bin/bash", "/store/job/build.sh", *command], variables)

@@ -1,0 +1,130 @@
+"""Let `store run` use a development checkout's Python files where they lie, with no build.
+
+A store path never changes. So the files that a build installed as they were are laid over it: in
+a tree of links that mirrors the path, and comes first on PYTHONPATH.
+"""
+
+import copy
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from derivations.derivation import Step, closure
+from derivations.errors import Error
+from derivations.plan.steps import plan
+from store.build.develop_tree import KeptTree
+from store.build.source_listings import Listing
+from store.context import Context
+from store.objects.path import StorePath
+from store.realise.resolve import Request, Resolved
+
+
+def developed(targets: Sequence[Resolved]) -> list[Step]:
+    steps = closure([target for target in targets if isinstance(target, Step)], "run")
+    return [step for step in steps if step.derivation.develop]
+
+
+def without_python_edits(
+    context: Context, request: Request, targets: list[Resolved]
+) -> tuple[list[Resolved], dict[str, Listing]]:
+    """`targets`, with the last build of each checkout in which only live files have changed since.
+
+    Also returns what each checkout held when its path was built, by the package's name.
+    """
+    trees = {step.name: (step, KeptTree(context, step)) for step in developed(targets)}
+    listings = {name: tree.now for name, (_, tree) in trees.items()}
+    states = {
+        n: tree.read() for n, (step, tree) in trees.items() if not context.store.use(step.path)
+    }
+    edits = {name: _edited(state.built, listings[name]) for name, state in states.items()}
+    digests = {name: states[name].digest for name in states if edits[name]}
+    while digests:
+        earlier = _planned(context, request, targets, digests)
+        paths = {step.name: context.store.use(step.path) for step in developed(earlier)}
+        usable = {
+            name: digest
+            for name, digest in digests.items()
+            if (path := paths.get(name))
+            and edits[name] <= set(live_files(path, states[name].built).values())
+        }
+        if usable == digests:
+            return earlier, listings | {name: states[name].built for name in digests}
+        digests = usable
+    return targets, listings
+
+
+def _edited(then: Listing, now: Listing) -> set[str]:
+    """The files that differ, if they are all Python files that were there before."""
+    names = {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
+    fit = all(name.endswith(".py") and name in then and name in now for name in names)
+    return names if fit else set()
+
+
+def _planned(
+    context: Context, request: Request, targets: list[Resolved], digests: dict[str, str]
+) -> list[Resolved]:
+    catalogue = copy.copy(context.catalogue)
+    catalogue.project = msgspec.structs.replace(catalogue.project, as_built=digests)
+    names = [name for name in request.names if "/" not in name]
+    try:
+        steps = plan(catalogue, names, request.platform, request.overrides, request.stand_ins)
+    except Error:
+        return targets
+    by_name = dict(zip(names, steps, strict=True))
+    return [
+        by_name[n] if isinstance(t, Step) else t
+        for n, t in zip(request.names, targets, strict=True)
+    ]
+
+
+def live_files(path: StorePath, checkout: Listing) -> dict[str, str]:
+    """The modules of `path` that are copies of one file of `checkout` each, with that file."""
+    by_content: dict[str, list[str]] = {}
+    for name, value in checkout.items():
+        if name.endswith(".py"):
+            by_content.setdefault(value.partition(" ")[2], []).append(name)
+    top, live = f"{path.platform.site_packages}/", {}
+    for name, entry in path.tree.items():
+        if name.startswith(top) and name.endswith(".py") and entry.is_file:
+            ending = f"/{name.removeprefix(top)}"
+            same = [own for own in by_content.get(entry.value, ()) if f"/{own}".endswith(ending)]
+            if len(same) == 1:
+                live[name] = same[0]
+    return live
+
+
+def python_paths(
+    context: Context, targets: Sequence[Resolved], listings: Mapping[str, Listing]
+) -> list[str]:
+    """The directories for PYTHONPATH. `targets` must have been realised."""
+    folders = []
+    for step in developed(targets):
+        path, tree = context.store.use(step.path), KeptTree(context, step)
+        if path and (live := live_files(path, listings[step.name])):
+            mirror = f"{tree.folder}/live/{step.id}"
+            context.store.hold(tree.name)
+            if not os.path.isdir(mirror):
+                with tree.locked(), context.store.scratch() as scratch:
+                    if not os.path.isdir(mirror):
+                        _mirror(path, live, tree.origin.source.path, f"{scratch}/new")
+                        os.makedirs(os.path.dirname(mirror), exist_ok=True)
+                        os.rename(f"{scratch}/new", mirror)
+            folders.append(f"{mirror}/{path.platform.site_packages}")
+    return folders
+
+
+def _mirror(path: StorePath, live: Mapping[str, str], checkout: str, mirror: str) -> None:
+    """The whole prefix is mirrored, since a compiled module's RUNPATH climbs to its top."""
+    folders = {""}
+    for name in live:
+        while name := posixpath.dirname(name):
+            folders.add(name)
+    for folder in sorted(folders):
+        os.mkdir(f"{mirror}/{folder}")
+        # The store's bytecode is not checked against its source.
+        for entry in set(os.listdir(f"{path.location}/{folder}")) - {"__pycache__"}:
+            if (name := posixpath.join(folder, entry)) not in folders:
+                target = f"{checkout}/{live[name]}" if name in live else f"{path.location}/{name}"
+                os.symlink(target, f"{mirror}/{name}")

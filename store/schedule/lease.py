@@ -1,0 +1,27 @@
+"""What one running step has of the budget."""
+
+import msgspec
+
+from sandbox.jobserver import Jobserver
+from store.imports.early_unpack import Ahead
+
+
+class Lease(msgspec.Struct):
+    """Shared by the scheduler and the thread that makes the step. Each field has one writer."""
+
+    # Written by the scheduler, which alone resizes the jobserver.
+    jobserver: Jobserver
+    # The jobs that it starts with, and the most that it has used.
+    jobs: int
+    most_jobs: int = 0
+    # An earlier try of the same command ran out of memory.
+    retried: bool = False
+    ahead: Ahead | None = None
+    expected_end: float | None = None
+    # Why the build is being stopped for memory, if it is.
+    evicted: str = ""
+    # Written by the step.
+    memory: int = 0
+    measured_end: float | None = None
+    # The scheduler's: the recipe's cpu-time, for a first build.
+    declared_cpu_seconds: float = 0

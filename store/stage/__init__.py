@@ -1,0 +1,1 @@
+"""Prepare and run the sandbox of one step: its inputs, mounts and variables."""

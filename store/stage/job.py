@@ -1,0 +1,184 @@
+"""One sandbox for one step: its directories, its mounts, and running commands in it."""
+
+import contextlib
+import os
+import posixpath
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from derivations.derivation import Step
+from derivations.plan.project_choices import language_of
+from sandbox import bubblewrap
+from sandbox.errors import SandboxError
+from sandbox.spec import Bind, Link, Spec, Usage
+from store.base import disk
+from store.base.local_cache import compile_folder
+from store.base.templates import render
+from store.context import Context
+from store.errors import StoreError
+from store.objects.generated import write_tree
+from store.objects.sites import sandbox_prefix
+from store.schedule.lease import Lease
+from store.stage import compile_cache
+from store.stage.build_log import failure
+from store.stage.emulation import require_processor
+from store.stage.find_bubblewrap import bubblewrap_command
+from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
+from store.stage.inputs import Inputs
+from store.stage.loader_cache import loader_cache
+from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
+from store.stage.search_paths import search_files
+from store.stage.tool_isolation import TOOLS_PREFIX, moved_tools, shadowed_libraries
+from store.stage.variables import variables_of
+from store.stage.watch import Watch
+from store.views.launchers import sandbox_launch_script
+
+
+class Job:
+    """`build` is /build; `folder/job` is /store/job; `out` is `$out`.
+
+    `cache` is a directory to use in place of the shared compile cache.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        step: Step,
+        inputs: Inputs,
+        folder: str,
+        out: Bind,
+        lease: Lease,
+        cache: str = "",
+    ) -> None:
+        self.context = context
+        self.step = step
+        self.inputs = inputs
+        self.folder = folder
+        self.build = f"{folder}/build"
+        self.out = out
+        self.lease = lease
+        self.jobs = lease.jobs
+        self._cache = cache
+        self._mounts: tuple[Bind | Link, ...] = ()
+        self.parallelism = parallelism_of(step, inputs)
+        self._shadowed = shadowed_libraries(inputs)
+        moved = moved_tools(inputs, self._shadowed)
+        self.variables = variables_of(step.derivation, inputs, out.inside, moved)
+        self.variables = (
+            job_variables(self.parallelism, self.jobs)
+            | self.variables
+            | {"CCACHE_MAXSIZE": context.settings.compile_cache_size}
+        )
+        os.makedirs(f"{self.build}/home", exist_ok=True)
+        for name in ("bin", "generated/deps", "job", "tmp"):
+            os.makedirs(f"{folder}/{name}", exist_ok=True)
+
+    def run(
+        self,
+        what: str,
+        command: Sequence[str],
+        directory: str = "/build/src",
+        variables: Mapping[str, str] = {},
+        change: Callable[[Spec], Spec] = lambda spec: spec,
+    ) -> Usage:
+        """Run `command`, adding to the step's log. If it fails, the error calls it `what`."""
+        context, log_file = self.context, self.context.store.log_file(self.step.path)
+        os.makedirs(os.path.dirname(log_file), exist_ok=True)
+        with (
+            self._spec(command, directory, variables) as spec,
+            open(log_file, "a+b", buffering=0) as log,
+        ):
+            start = log.seek(0, os.SEEK_END)
+            watch = Watch(context, self.step, self.lease, what, start)
+            status, peak = bubblewrap.run(
+                bubblewrap_command(context.store), change(spec), log, watch
+            )
+        self.lease.memory, self.lease.measured_end = 0, None
+        if status:
+            raise failure(self.step, what, status, log_file, start)
+        return peak
+
+    def enter(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
+        """Run `command` on the user's terminal, and return its exit status."""
+        with self._spec(command, "/build/src", variables) as spec:
+            return bubblewrap.enter(bubblewrap_command(self.context.store), spec)
+
+    @contextlib.contextmanager
+    def _spec(
+        self, command: Sequence[str], directory: str, variables: Mapping[str, str]
+    ) -> Iterator[Spec]:
+        mounts = (*self.mounts(), Bind(self.lease.jobserver.path, JOBSERVER, writable=True))
+        environment = {**self.variables, **variables}
+        try:
+            yield Spec(
+                tuple(command), mounts, environment, directory, self.context.settings.weakened
+            )
+        except SandboxError as error:
+            raise StoreError("sandbox", error.message, error.remedy) from None
+
+    def mounts(self) -> tuple[Bind | Link, ...]:
+        """The first call makes the views that are missing."""
+        self._mounts = self._mounts or self._make_mounts()
+        return self._mounts
+
+    def _make_mounts(self) -> tuple[Bind | Link, ...]:
+        store, platform = self.context.store, self.step.derivation.platform
+        require_processor(platform, self.folder)
+        self._write_generated()
+        # A build can record the modes that it sees, so the user's umask must not show.
+        for folder in (self.folder, self.out.host):
+            disk.reset_directory_modes(folder)
+        mounts: list[Bind | Link] = [
+            *merged_mounts(store, self.inputs, self._shadowed),
+            *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),
+            Link(f"usr/{platform.lib64}", "/lib64"),
+            Bind(self.build, "/build", writable=True),
+            Bind(f"{self.folder}/tmp", "/tmp", writable=True),
+            Link("../tmp", "/var/tmp"),
+            Bind(f"{self.folder}/bin", "/store/bin"),
+            Bind(f"{self.folder}/job", "/store/job"),
+            Bind(f"{self.folder}/processors", "/sys/devices/system/cpu"),
+            Bind(f"{self.folder}/generated", SANDBOX_GENERATED),
+            *package_mounts(store, self.inputs.visible),
+            self.out,
+        ]
+        # glibc itself opens libgcc_s, with no RUNPATH, and el8's does not look in /usr/lib.
+        cached = [f"{TOOLS_PREFIX}/{name}" for name in self._shadowed]
+        if cached := cached if platform.loader else ["/usr/lib/libgcc_s.so.1"]:
+            entries = loader_cache(cached, platform.cpu.loader_cache_kind)
+            disk.write_new(f"{self.folder}/ld.so.cache", entries)
+            mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
+        if key := compile_cache.toolchain_key(store, self.inputs.visible):
+            if self._cache:
+                os.makedirs(cache := f"{self._cache}/{key}", exist_ok=True)
+            else:
+                cache = compile_folder(self.context.settings.cache, key)
+            compile_cache.write_hooks(f"{self.folder}/job")
+            mounts.append(Bind(cache, compile_cache.MOUNT, writable=True))
+        return tuple(mounts)
+
+    def _write_generated(self) -> None:
+        platform, flags = self.step.derivation.platform, self.step.derivation.flags
+        search = shlex.quote(":".join(f"/usr/{folder}" for folder in platform.library_dirs))
+        # Ends in a character that no symbol does, so that the linker shares none of it.
+        room = "/~" * (1024 + 96 * min(len(self.inputs.run), 300))
+        symlink = self.context.store.workspace.symlink
+        for path in self.inputs.visible:
+            symlink(sandbox_prefix(path.name), f"{self.folder}/generated/deps/{path.name}")
+            for compiler in path.manifest.derivation.toolchain.compilers:
+                wrapper = render(
+                    "stage",
+                    "compiler.sh",
+                    compiler=shlex.quote(f"/usr/{compiler}"),
+                    search=search,
+                    room=room,
+                    flags=shlex.join(flags.get(language_of(compiler), ())),
+                    link_flags=shlex.join(flags.get("link", ())),
+                )
+                disk.write_new(f"{self.folder}/bin/{posixpath.basename(compiler)}", wrapper, 0o555)
+        for tool, rule in self.parallelism.capped.items():
+            wrapper = render("stage", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
+            disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)
+        write_tree(f"{self.folder}/generated", search_files(self.inputs.visible))
+        write_processors(f"{self.folder}/processors", self.jobs)
+        disk.write_new(f"{self.folder}/generated/launch", sandbox_launch_script(platform))

@@ -1,0 +1,94 @@
+"""How a build's tools learn how many jobs they may run."""
+
+import os
+import re
+from typing import Literal
+
+import msgspec
+
+from derivations.derivation import Step
+from store.base import disk
+from store.objects.path import StorePath
+from store.stage.inputs import Inputs
+
+JOBSERVER = "/store/jobserver"
+# The first versions that take a jobserver as a named pipe. An older make stops at the sight of one.
+_TAKES_PART = {"make": (4, 4), "ninja": (1, 13)}
+_OWN_COUNT = re.compile(
+    r"JOBS\b|\bnproc\b|cpu_count|_NPROCESSORS_|\s(-j|--jobs|--parallel|--threads)"
+    # torch's extension builder gives ninja a -j of $MAX_JOBS.
+    r"|setup\.py|\bpip3? (install|wheel)|-m build\b"
+)
+# Whoever writes a number means no more than that, whatever tokens there are.
+_WRITTEN_COUNT = re.compile(r"(-j|--jobs|--parallel|JOBS|LEVEL)[= ]?[\"']?\d")
+_POOL_SIZES = (
+    "JOBS",
+    "GOMAXPROCS",
+    "MAX_JOBS",
+    "OMP_NUM_THREADS",
+    "PYTHON_CPU_COUNT",
+    "RAYON_NUM_THREADS",
+)
+Rule = Literal["force", "join", "cap"]
+
+
+class Parallelism(msgspec.Struct, frozen=True):
+    jobserver: bool
+    # Something in it fixes its number of jobs at the start, so that many must be reserved.
+    fixed: bool
+    # Its make or ninja can take tokens while it runs.
+    borrows: bool
+    # The tools whose `-j` is held to `$JOBS`. capped.sh explains the rules.
+    capped: dict[str, Rule]
+
+
+def parallelism_of(step: Step, inputs: Inputs) -> Parallelism:
+    takes_part = {
+        tool: all(_version(path, tool) >= first for path in paths)
+        for tool, first in _TAKES_PART.items()
+        if (paths := [p for p in inputs.visible if os.path.lexists(f"{p.location}/bin/{tool}")])
+    }
+    jobserver = step.recipe.build.jobserver and takes_part.get("make", True)
+    derivation = step.derivation
+    texts = [derivation.script, derivation.check.script, *derivation.build_environment.values()]
+    text = " ".join(["", *texts])
+    compilers = (c for p in inputs.visible for c in p.manifest.derivation.toolchain.compilers)
+    # nvcc takes tokens only for as many threads as $JOBS gives it.
+    own_count = step.pins or _OWN_COUNT.search(text) or any(c.endswith("/nvcc") for c in compilers)
+    fixed = bool(own_count) or not jobserver or not all(takes_part.values())
+
+    def rule(tool: str) -> Rule:
+        if not (jobserver and takes_part[tool]):
+            return "force" if tool == "ninja" else "cap"
+        return "cap" if _WRITTEN_COUNT.search(text) else "join"
+
+    capped = {tool: rule(tool) for tool in takes_part} if fixed else {}
+    return Parallelism(jobserver, fixed, not fixed and bool(takes_part), capped)
+
+
+def job_variables(parallelism: Parallelism, jobs: int) -> dict[str, str]:
+    variables = dict.fromkeys(_POOL_SIZES, str(jobs)) | {"MAKEFLAGS": f"-j{jobs}"}
+    if parallelism.jobserver:
+        variables["MAKEFLAGS"] += f" --jobserver-auth=fifo:{JOBSERVER}"
+    if parallelism.fixed:
+        # With this, CMake passes a -j, which would take make or ninja off the jobserver.
+        variables["CMAKE_BUILD_PARALLEL_LEVEL"] = str(jobs)
+    return variables
+
+
+def write_processors(folder: str, jobs: int) -> None:
+    """A /sys/devices/system/cpu in which only `jobs` are online: glibc counts them there."""
+    # Programs size their tables by the directories, and index them by the processor they run on.
+    for number in range(max(jobs, os.sysconf("SC_NPROCESSORS_CONF"))):
+        os.makedirs(f"{folder}/cpu{number}")
+    disk.write_new(f"{folder}/online", f"0-{jobs - 1}\n".encode())
+
+
+def _version(path: StorePath, tool: str) -> tuple[int, ...]:
+    """Return the version of `tool` in `path`, or (), which sorts as old, if it is unknown."""
+    derivation = path.manifest.derivation
+    named = [*((p.name, p.version) for p in derivation.packages), (path.name, derivation.version)]
+    for name, version in named:
+        if name in (tool, f"{tool}-build") and (found := re.search(r"(\d+)\.(\d+)", version)):
+            return int(found[1]), int(found[2])
+    return ()
