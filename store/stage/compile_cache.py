@@ -6,12 +6,17 @@ from collections.abc import Iterator, Sequence
 from blake3 import blake3
 
 from derivations import canonical
+from derivations.derivation import Step
+from sandbox.spec import Bind
 from store.base import disk
+from store.base.local_cache import compile_folder
 from store.base.templates import render
+from store.context import Context
 from store.objects.launch.script import LAUNCH_FILE, sidecar
 from store.objects.launch.stub import is_stub
 from store.objects.local import Store
 from store.objects.path import StorePath
+from store.stage.inputs import Inputs
 
 MOUNT = "/store/ccache"
 VARIABLES = {
@@ -28,10 +33,21 @@ VARIABLES = {
 _COMPILER_DATA = (".bc", "/specs", ".cfg", ".profile")
 
 
-def write_hooks(directory: str) -> None:
-    """Write the scripts that ccache calls into the directory that is mounted at /store/job."""
+def mounts(context: Context, step: Step, inputs: Inputs, job: str, cache: str) -> list[Bind]:
+    """Return the mount of a build's compile cache, or nothing if the build sees no compiler.
+
+    Writes the scripts that ccache calls below `job`, the directory of the sandbox.
+    """
+    key = toolchain_key(context.store, inputs.visible)
+    if not key:
+        return []
+    if cache:
+        os.makedirs(directory := f"{cache}/{key}", exist_ok=True)
+    else:
+        directory = compile_folder(context.settings.cache, key)
     for name in ("cache-key.sh", "cache-miss.sh"):
-        disk.write_new(f"{directory}/{name}", render("stage", name), 0o555)
+        disk.write_new(f"{job}/job/{name}", render("stage", name), 0o555)
+    return [Bind(directory, MOUNT, writable=True)]
 
 
 def toolchain_key(store: Store, visible: Sequence[StorePath]) -> str:

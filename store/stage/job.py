@@ -2,17 +2,13 @@
 
 import contextlib
 import os
-import posixpath
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from derivations.derivation import Step
-from derivations.plan.project_choices import language_of
 from sandbox import bubblewrap
 from sandbox.errors import SandboxError
 from sandbox.spec import Bind, Link, Spec, Usage
 from store.base import disk
-from store.base.local_cache import compile_folder
 from store.base.templates import render
 from store.context import Context
 from store.errors import StoreError
@@ -21,6 +17,7 @@ from store.objects.sites import sandbox_prefix
 from store.schedule.lease import Lease
 from store.stage import compile_cache
 from store.stage.build_log import failure
+from store.stage.compiler_wrappers import write_compiler_wrappers
 from store.stage.emulation import require_processor
 from store.stage.find_bubblewrap import bubblewrap_command
 from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
@@ -148,34 +145,17 @@ class Job:
             entries = loader_cache(cached, platform.cpu.loader_cache_kind)
             disk.write_new(f"{self.folder}/ld.so.cache", entries)
             mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
-        if key := compile_cache.toolchain_key(store, self.inputs.visible):
-            if self._cache:
-                os.makedirs(cache := f"{self._cache}/{key}", exist_ok=True)
-            else:
-                cache = compile_folder(self.context.settings.cache, key)
-            compile_cache.write_hooks(f"{self.folder}/job")
-            mounts.append(Bind(cache, compile_cache.MOUNT, writable=True))
+        mounts += compile_cache.mounts(
+            self.context, self.step, self.inputs, self.folder, self._cache
+        )
         return tuple(mounts)
 
     def _write_generated(self) -> None:
-        platform, flags = self.step.derivation.platform, self.step.derivation.flags
-        search = shlex.quote(":".join(f"/usr/{folder}" for folder in platform.library_dirs))
-        # Ends in a character that no symbol does, so that the linker shares none of it.
-        room = "/~" * (1024 + 96 * min(len(self.inputs.run), 300))
+        platform = self.step.derivation.platform
         symlink = self.context.store.workspace.symlink
         for path in self.inputs.visible:
             symlink(sandbox_prefix(path.name), f"{self.folder}/generated/deps/{path.name}")
-            for compiler in path.manifest.derivation.toolchain.compilers:
-                wrapper = render(
-                    "stage",
-                    "compiler.sh",
-                    compiler=shlex.quote(f"/usr/{compiler}"),
-                    search=search,
-                    room=room,
-                    flags=shlex.join(flags.get(language_of(compiler), ())),
-                    link_flags=shlex.join(flags.get("link", ())),
-                )
-                disk.write_new(f"{self.folder}/bin/{posixpath.basename(compiler)}", wrapper, 0o555)
+        write_compiler_wrappers(f"{self.folder}/bin", self.step.derivation, self.inputs)
         for tool, rule in self.parallelism.capped.items():
             wrapper = render("stage", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
             disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)

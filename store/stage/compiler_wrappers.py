@@ -1,0 +1,30 @@
+"""The scripts that stand in for the compilers on a build's PATH."""
+
+import posixpath
+import shlex
+
+from derivations.derivation import Derivation
+from derivations.plan.project_choices import language_of
+from store.base import disk
+from store.base.templates import render
+from store.stage.inputs import Inputs
+
+
+def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inputs) -> None:
+    """Write a wrapper for each compiler of `inputs` into `directory`, which is /store/bin."""
+    platform, flags = derivation.platform, derivation.flags
+    search = shlex.quote(":".join(f"/usr/{name}" for name in platform.library_dirs))
+    # Ends in a character that no symbol does, so that the linker shares none of it.
+    room = "/~" * (1024 + 96 * min(len(inputs.run), 300))
+    for path in inputs.visible:
+        for compiler in path.manifest.derivation.toolchain.compilers:
+            wrapper = render(
+                "stage",
+                "compiler.sh",
+                compiler=shlex.quote(f"/usr/{compiler}"),
+                search=search,
+                room=room,
+                flags=shlex.join(flags.get(language_of(compiler), ())),
+                link_flags=shlex.join(flags.get("link", ())),
+            )
+            disk.write_new(f"{directory}/{posixpath.basename(compiler)}", wrapper, 0o555)
