@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from derivations.addresses import refuse_key
 from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, GROUPS, command_names
-from store.commands._flags import add_common, fill_names, settings_of
-from store.commands._usage import Parser, check_usage, shown
+from store.commands._common_flags import add_common, fill_names, settings_of
+from store.commands._parser import Parser, check_usage, shown
 from store.context import Context
 from store.progress import LineReporter, TerminalReporter
 
@@ -106,7 +106,7 @@ def _overview() -> str:
 
 
 def _complete() -> None:
-    from store.commands._completing import complete
+    from store.commands._tab_completion import complete
 
     line = os.environ.get("COMP_LINE", "")[: int(os.environ.get("COMP_POINT", "0"))]
     try:

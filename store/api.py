@@ -32,8 +32,7 @@ __all__ = [
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from store.audit.audit import Options as AuditOptions
-    from store.audit.audit import audit
+    from store.audit.audit import AuditOptions, audit
     from store.author.bump import bump
     from store.author.develop import develop
     from store.author.init import init

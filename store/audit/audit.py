@@ -35,7 +35,7 @@ from store.realise.resolve import Request, Resolved, require_path, resolve
 from store.verify.audited_copy import DamagedError, Finder, Subject, finder, is_cache, subject_of
 
 
-class Options(msgspec.Struct, frozen=True):
+class AuditOptions(msgspec.Struct, frozen=True):
     """`against`: a tree, a cache or provenance. `trust`, `to` and `key` default to the settings."""
 
     against: str = ""
@@ -50,9 +50,9 @@ class Options(msgspec.Struct, frozen=True):
     same: Sequence[str] = ()
 
 
-def audit(context: Context, request: Request, options: Options | None = None) -> Audit:
+def audit(context: Context, request: Request, options: AuditOptions | None = None) -> Audit:
     """Without `against`, what is not in the store is first realised as usual."""
-    options = options or Options()
+    options = options or AuditOptions()
     against, view = split_view(options.against)
     options = msgspec.structs.replace(options, against=against)
     if os.path.isfile(options.against) and (options.sign or options.deep):
@@ -95,7 +95,7 @@ def _to_vary(same: Sequence[str]) -> list[str]:
 
 
 def _choose(
-    context: Context, request: Request, options: Options, cache: AuditedCache | None
+    context: Context, request: Request, options: AuditOptions, cache: AuditedCache | None
 ) -> tuple[list[tuple[Step, str]], list[Result], list[Resolved]]:
     """The steps, dependencies first, each with where to find it; and the paths that have none.
 
@@ -140,7 +140,7 @@ def _choose(
     return list(unique.values()), undecided, targets
 
 
-def _without_recipe(context: Context, path: StorePath, options: Options) -> list[Result]:
+def _without_recipe(context: Context, path: StorePath, options: AuditOptions) -> list[Result]:
     """What cannot be built again is only rehashed: where it lies, and in the tree `against`."""
     whole = options.closure or options.build_requires
     results = []
@@ -167,7 +167,7 @@ def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | 
 
 
 def _auditor(
-    context: Context, place: str, roots: Roots, options: Options, cache: AuditedCache | None
+    context: Context, place: str, roots: Roots, options: AuditOptions, cache: AuditedCache | None
 ) -> Callable[[Step], Result]:
     if cache:
         return partial(_audit_files, context, cache.find, roots, options, cache.doubts)
@@ -197,7 +197,7 @@ def _audit_files(
     context: Context,
     find: Finder,
     roots: Roots,
-    options: Options,
+    options: AuditOptions,
     doubts: Mapping[str, str],
     step: Step,
 ) -> Result:
@@ -281,7 +281,7 @@ def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
     )
 
 
-def _require_signing(context: Context, options: Options) -> None:
+def _require_signing(context: Context, options: AuditOptions) -> None:
     """Check the key and the cache before any build starts."""
     from store.cache.format.keys import load_signing_key
     from store.cache.format.records import create_cache
@@ -291,7 +291,7 @@ def _require_signing(context: Context, options: Options) -> None:
     create_cache(open_writable(options.to or context.settings.push_to, context.settings))
 
 
-def _signed(context: Context, result: Result, manifest: Manifest, options: Options) -> Result:
+def _signed(context: Context, result: Result, manifest: Manifest, options: AuditOptions) -> Result:
     from store.cache.format.records import Outcome
     from store.cache.format.verdicts import push_verdict
 

@@ -6,7 +6,7 @@ example: store add ./calibration --name calibration --version 2026.1
 import argparse
 
 from store import api
-from store.commands._flags import add_list
+from store.commands._common_flags import add_list
 from store.commands._output import report
 
 

@@ -11,7 +11,7 @@ import os
 from derivations.errors import InputError
 from store import api
 from store.build.options import VARIATIONS
-from store.commands._flags import (
+from store.commands._common_flags import (
     add_building,
     add_list,
     add_names,

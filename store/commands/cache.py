@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from derivations.errors import InputError
 from store import api
 from store.base.units import count_text, parse_duration, size_text
-from store.commands._flags import add_list, add_option, add_switch, positive
+from store.commands._common_flags import add_list, add_option, add_switch, positive
 from store.commands._output import report, table
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ example: store develop libfoo ../libfoo
 import argparse
 
 from store import api
-from store.commands._flags import add_switch
+from store.commands._common_flags import add_switch
 from store.commands._written import report_written
 
 

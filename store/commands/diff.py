@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from store import api
 from store.base.escapes import printable
 from store.base.units import growth_text, size_text
-from store.commands._flags import add_names, add_switch
+from store.commands._common_flags import add_names, add_switch
 from store.commands._output import report
 from store.explain.descriptions import change_lines
 from store.explain.diff import Diff, PackageChange

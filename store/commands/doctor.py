@@ -8,7 +8,7 @@ example: store doctor --weaken proc
 import argparse
 
 from store import api
-from store.commands._flags import add_weaken
+from store.commands._common_flags import add_weaken
 from store.commands._output import report
 
 

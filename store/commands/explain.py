@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Iterator
 
 from store import api
-from store.commands._flags import add_names, add_option, request_of
+from store.commands._common_flags import add_names, add_option, request_of
 from store.commands._output import report
 from store.explain.descriptions import cause_lines
 from store.explain.rebuild_causes import Explanation

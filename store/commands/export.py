@@ -7,7 +7,7 @@ import argparse
 
 from store import api
 from store.base.directory_kinds import SITES_LIST
-from store.commands._flags import add_building, add_names, add_option, add_switch, request_of
+from store.commands._common_flags import add_building, add_names, add_option, add_switch, request_of
 from store.commands._output import report
 
 

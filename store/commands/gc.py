@@ -12,7 +12,7 @@ from collections import Counter
 
 from store import api
 from store.base.units import count_text, parse_duration, parse_size, size_text
-from store.commands._flags import add_names, add_switch, request_of
+from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
 from store.gc.choose_garbage import Limits, Removal
 from store.gc.collect import PARTS

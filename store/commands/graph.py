@@ -6,7 +6,7 @@ example: store graph py3-torch-rocm --dot | dot -Tsvg >closure.svg
 import argparse
 
 from store import api
-from store.commands._flags import add_names, add_switch, request_of
+from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
 from store.explain.drawing import dot_lines, tree_lines
 

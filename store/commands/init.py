@@ -6,7 +6,7 @@ example: store init --from requirements.txt
 import argparse
 
 from store import api
-from store.commands._flags import add_option
+from store.commands._common_flags import add_option
 from store.commands._written import report_written
 
 

@@ -6,7 +6,7 @@ example: store lock --recipes ./recipes py3-rich
 import argparse
 
 from store import api
-from store.commands._flags import add_names, request_of
+from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
 
 

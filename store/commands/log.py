@@ -8,7 +8,7 @@ import shutil
 import sys
 
 from store import api
-from store.commands._flags import add_names, request_of
+from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
 
 

@@ -7,7 +7,7 @@ example: store new https://example.org/libfoo-1.0.tar.gz
 import argparse
 
 from store import api
-from store.commands._flags import add_option
+from store.commands._common_flags import add_option
 from store.commands._written import report_written
 
 

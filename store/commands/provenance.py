@@ -7,7 +7,7 @@ import argparse
 import json
 
 from store import api
-from store.commands._flags import add_names, add_switch, request_of
+from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
 
 

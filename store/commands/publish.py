@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from store import api
 from store.base.units import growth_text, size_text
-from store.commands._areas import add_area, destination_of
-from store.commands._flags import (
+from store.commands._area_flags import add_area, destination_of
+from store.commands._common_flags import (
     add_building,
     add_list,
     add_names,

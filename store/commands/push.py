@@ -7,7 +7,7 @@ import argparse
 
 from store import api
 from store.base.units import size_text
-from store.commands._flags import add_names, add_option, add_switch, request_of
+from store.commands._common_flags import add_names, add_option, add_switch, request_of
 from store.commands._output import report
 
 

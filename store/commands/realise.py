@@ -6,7 +6,13 @@ example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 import argparse
 
 from store import api
-from store.commands._flags import add_building, add_cluster, add_names, add_switch, request_of
+from store.commands._common_flags import (
+    add_building,
+    add_cluster,
+    add_names,
+    add_switch,
+    request_of,
+)
 from store.commands._output import report
 
 

@@ -9,8 +9,8 @@ import argparse
 
 from store import api
 from store.base.units import parse_duration, size_text
-from store.commands._areas import add_area, destination_of
-from store.commands._flags import add_list, add_switch, positive
+from store.commands._area_flags import add_area, destination_of
+from store.commands._common_flags import add_list, add_switch, positive
 from store.commands._output import report
 
 

@@ -7,7 +7,7 @@ import argparse
 
 from derivations.errors import InputError
 from store import api
-from store.commands._flags import add_names, request_of
+from store.commands._common_flags import add_names, request_of
 from store.commands._output import report, table
 
 

@@ -6,7 +6,7 @@ example: store run py3-torch -- python3 -c 'import torch; print(torch.__version_
 import argparse
 
 from store import api
-from store.commands._flags import add_building, add_names, add_option, request_of
+from store.commands._common_flags import add_building, add_names, add_option, request_of
 
 TAKES_COMMAND = True
 

@@ -6,7 +6,7 @@ example: store sbom py3-torch-rocm >torch.cdx.json
 import argparse
 
 from store import api
-from store.commands._flags import add_names, add_switch, request_of
+from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
 
 

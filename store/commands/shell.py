@@ -7,7 +7,7 @@ example: store shell app            # fix something, then: store realise app --r
 import argparse
 
 from store import api
-from store.commands._flags import add_building, add_list, add_names, add_switch, request_of
+from store.commands._common_flags import add_building, add_list, add_names, add_switch, request_of
 
 TAKES_COMMAND = True
 

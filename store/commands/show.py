@@ -11,7 +11,7 @@ from derivations import canonical
 from derivations.derivation import Derivation
 from store import api
 from store.base.units import size_text, time_text
-from store.commands._flags import add_names, request_of
+from store.commands._common_flags import add_names, request_of
 from store.commands._output import report, table
 from store.objects.manifest import Manifest, encode_manifest
 

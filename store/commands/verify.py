@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from store import api
 from store.base.escapes import printable
 from store.base.units import count_text, size_text
-from store.commands._flags import add_building, add_names, add_switch, request_of
+from store.commands._common_flags import add_building, add_names, add_switch, request_of
 from store.commands._output import report
 from store.verify.check import Verification
 from store.verify.scan import Damage

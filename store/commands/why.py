@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Iterator
 
 from store import api
-from store.commands._flags import add_names, positive, request_of
+from store.commands._common_flags import add_names, positive, request_of
 from store.commands._output import report
 from store.explain.graph import Chains
 

@@ -13,7 +13,7 @@ _SHOWN_FILES = 20
 _OWN_WAY = ("platform", "dependencies", "sources", "patches", "packages")
 
 
-class Change(msgspec.Struct, frozen=True):
+class FieldChange(msgspec.Struct, frozen=True):
     """None stands for a field that is not there."""
 
     field: str
@@ -21,7 +21,7 @@ class Change(msgspec.Struct, frozen=True):
     new: str | None
 
 
-def own_changes(old: Derivation, new: Derivation, sources: Sequence[str] = ()) -> list[Change]:
+def own_changes(old: Derivation, new: Derivation, sources: Sequence[str] = ()) -> list[FieldChange]:
     """All but the platform and the dependencies' ids. `sources` name those of `new`."""
     changes = [
         *_between(_fields(old), _fields(new)),
@@ -37,27 +37,29 @@ def own_changes(old: Derivation, new: Derivation, sources: Sequence[str] = ()) -
     return changes
 
 
-def file_changes(old: Mapping[str, str], new: Mapping[str, str], source: str) -> list[Change]:
+def file_changes(old: Mapping[str, str], new: Mapping[str, str], source: str) -> list[FieldChange]:
     """The first few files that differ between two listings of the directory `source`."""
     changes = [
-        Change(f"source[{source}] {change.field}", change.old, change.new)
+        FieldChange(f"source[{source}] {change.field}", change.old, change.new)
         for change in _between(old, new)
         if not (change.old or change.new or "").startswith("dir") or (change.old and change.new)
     ]
     if (more := len(changes) - _SHOWN_FILES) > 0:
-        changes[_SHOWN_FILES:] = [Change(f"source[{source}] other files", None, f"{more} differ")]
+        changes[_SHOWN_FILES:] = [
+            FieldChange(f"source[{source}] other files", None, f"{more} differ")
+        ]
     return changes
 
 
-def platform_changes(old: Derivation, new: Derivation) -> list[Change]:
+def platform_changes(old: Derivation, new: Derivation) -> list[FieldChange]:
     before, after = (dict(_flat("", msgspec.to_builtins(d.platform))) for d in (old, new))
     return list(_between(before, after))
 
 
-def _between(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Change]:
+def _between(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[FieldChange]:
     for field in {**new, **old}:
         if old.get(field) != new.get(field):
-            yield Change(field, old.get(field), new.get(field))
+            yield FieldChange(field, old.get(field), new.get(field))
 
 
 def _fields(derivation: Derivation) -> dict[str, str]:
@@ -87,10 +89,14 @@ def _described(source: Input) -> str:
     return " ".join(filter(None, (source.kind, source.name, source.digest, into)))
 
 
-def _sources(old: Sequence[Input], new: Sequence[Input], names: Sequence[str]) -> Iterator[Change]:
+def _sources(
+    old: Sequence[Input], new: Sequence[Input], names: Sequence[str]
+) -> Iterator[FieldChange]:
     gone = [source for source in old if source not in new]
     if not gone and set(old) == set(new) and old != new:
-        yield Change("source order", *(", ".join(map(_described, side)) for side in (old, new)))
+        yield FieldChange(
+            "source order", *(", ".join(map(_described, side)) for side in (old, new))
+        )
     for number, source in enumerate(new):
         if source not in old:
             name = names[number] if names else source.name or str(number + 1)
@@ -98,12 +104,14 @@ def _sources(old: Sequence[Input], new: Sequence[Input], names: Sequence[str]) -
             if before:
                 gone.remove(before)
             was = _described(before) if before else None
-            yield Change(f"source[{name}]", was, _described(source))
+            yield FieldChange(f"source[{name}]", was, _described(source))
     for source in gone:
-        yield Change(f"source[{source.name or old.index(source) + 1}]", _described(source), None)
+        yield FieldChange(
+            f"source[{source.name or old.index(source) + 1}]", _described(source), None
+        )
 
 
-def _files(key: str, old: Sequence[Input], new: Sequence[Input]) -> Iterator[Change]:
+def _files(key: str, old: Sequence[Input], new: Sequence[Input]) -> Iterator[FieldChange]:
     def by_name(files: Sequence[Input]) -> dict[str, str]:
         names = dict.fromkeys(file.name for file in files)
         return {f"{key}[{n}]": " ".join(f.digest for f in files if f.name == n) for n in names}
@@ -112,14 +120,16 @@ def _files(key: str, old: Sequence[Input], new: Sequence[Input]) -> Iterator[Cha
     shared = {file.name for file in old} & {file.name for file in new}
     before, after = (" ".join(f.name for f in side if f.name in shared) for side in (old, new))
     if before != after:
-        yield Change(f"{key} order", before, after)
+        yield FieldChange(f"{key} order", before, after)
 
 
-def _packages(old: Derivation, new: Derivation) -> Iterator[Change]:
+def _packages(old: Derivation, new: Derivation) -> Iterator[FieldChange]:
     before, after = ({package.name: package for package in d.packages} for d in (old, new))
     for name in sorted({*before, *after}):
         was, now = before.get(name), after.get(name)
         if was and now and was != now and was.version == now.version:
-            yield Change(f"import[{name}]", *(f"{p.version} sha256:{p.sha256}" for p in (was, now)))
+            yield FieldChange(
+                f"import[{name}]", *(f"{p.version} sha256:{p.sha256}" for p in (was, now))
+            )
         elif was != now:
-            yield Change(f"import[{name}]", *(p.version if p else None for p in (was, now)))
+            yield FieldChange(f"import[{name}]", *(p.version if p else None for p in (was, now)))

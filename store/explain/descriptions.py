@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 
-from store.explain.derivation_changes import Change
+from store.explain.derivation_changes import FieldChange
 from store.explain.rebuild_causes import ChangedRecipe
 
 _LONG_DIGEST = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{20,}\b")
@@ -21,7 +21,7 @@ def cause_lines(cause: ChangedRecipe) -> Iterator[str]:
         yield f"  also through: {', '.join(others)}"
 
 
-def change_lines(change: Change) -> Iterator[str]:
+def change_lines(change: FieldChange) -> Iterator[str]:
     if _has_lines(change):
         old, new = ((side or "").split("\n") for side in (change.old, change.new))
         yield f"{change.field}:"
@@ -45,7 +45,7 @@ def in_brief(causes: Sequence[ChangedRecipe], name: str) -> str:
     return "; ".join(parts)
 
 
-def _has_lines(change: Change) -> bool:
+def _has_lines(change: FieldChange) -> bool:
     return "\n" in f"{change.old}{change.new}"
 
 

@@ -13,7 +13,7 @@ from derivations.tree import Entry, Tree
 from store.base.directory_kinds import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
-from store.explain.derivation_changes import Change, own_changes
+from store.explain.derivation_changes import FieldChange, own_changes
 from store.objects.area import VERSIONS, Area, read_area
 from store.objects.generated import read_tree_record
 from store.objects.path import StorePath, closure_of, path_at
@@ -43,7 +43,7 @@ class PackageChange(msgspec.Struct, frozen=True):
     state: Literal["added", "removed", "changed", "moved"]
     old: Side | None
     new: Side | None
-    changes: list[Change]
+    changes: list[FieldChange]
     files: list[FileChange]
 
 

@@ -17,7 +17,12 @@ from derivations.walk import dependencies_first, nearest_first
 from store.build.source_listings import attempts, folders_of
 from store.context import Context
 from store.errors import StoreError
-from store.explain.derivation_changes import Change, file_changes, own_changes, platform_changes
+from store.explain.derivation_changes import (
+    FieldChange,
+    file_changes,
+    own_changes,
+    platform_changes,
+)
 from store.objects.path import StorePath, closure_of, path_at, path_below
 from store.objects.path_text import id_of
 from store.realise.resolve import Request, Resolved, existing, resolve
@@ -31,7 +36,7 @@ class ChangedRecipe(msgspec.Struct, frozen=True):
 
     name: str
     recipe: str
-    changes: list[Change]
+    changes: list[FieldChange]
     chain: list[str]
     moved: list[str]
 
@@ -123,7 +128,9 @@ class Explainer:
             break
         return Explanation(step.name, location, False)
 
-    def _own_changes(self, old: Derivation, new: Derivation, step: Step | None) -> list[Change]:
+    def _own_changes(
+        self, old: Derivation, new: Derivation, step: Step | None
+    ) -> list[FieldChange]:
         """A source directory's files are named, if a build here has recorded the old ones."""
         labels = [origin.source.label for origin in step.sources] if step else []
         changes = []
@@ -230,14 +237,14 @@ def _paths_seen_by(path: StorePath) -> dict[str, str]:
     return paths
 
 
-def _unknown(ids: tuple[str, str], old_path: str, step: Step | None) -> Change:
+def _unknown(ids: tuple[str, str], old_path: str, step: Step | None) -> FieldChange:
     """Describe the change of a dependency whose old manifest is gone."""
     old, new = old_path.rpartition("/")[2], step.path.rpartition("/")[2] if step else ""
-    return Change("id (no manifest to compare)", *((old, new) if old and new else ids))
+    return FieldChange("id (no manifest to compare)", *((old, new) if old and new else ids))
 
 
 def _joined(
-    name: str, recipe: str, changes: list[Change], needed: Sequence[_Comparison]
+    name: str, recipe: str, changes: list[FieldChange], needed: Sequence[_Comparison]
 ) -> _Comparison:
     """The comparison of the package `name`, from its own `changes` and its dependencies'."""
     ways: dict[str, list[ChangedRecipe]] = defaultdict(list)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from store import api
-from store.audit.audit import Options, audit
+from store.audit.audit import AuditOptions, audit
 from store.cache.format.keys import generate_key
 from tests.support.driver import Driver
 from tests.support.stores import seed
@@ -17,7 +17,7 @@ class Auditor(Driver):
             return function(context, api.Request(list(map(str, names))), **options)
 
     def audit(self, *names, settings=None, **options):
-        return self.call(audit, *names, settings=settings, options=Options(**options))
+        return self.call(audit, *names, settings=settings, options=AuditOptions(**options))
 
     def made(self, name, **settings):
         return Path(self.call(api.realise, name, settings=settings)[0].location)

@@ -9,7 +9,7 @@ from derivations.plan.steps import plan
 from store import api
 from store.base.disk import remove_tree
 from store.cache.format.keys import generate_key
-from store.explain.derivation_changes import Change, own_changes, platform_changes
+from store.explain.derivation_changes import FieldChange, own_changes, platform_changes
 from store.explain.forecast import forecast
 from store.explain.rebuild_causes import explain
 from tests.support.driver import Driver
@@ -49,7 +49,7 @@ def test_the_nearest_path_is_found_here_or_in_an_area(stack, tmp_path):
     fast = ["middle.fast=true"]
     faster = stack.realise(overrides=fast)
     (told,) = stack.call(explain, faster.location)
-    assert told.causes[0].changes == [Change("options.fast", "0", "1")]
+    assert told.causes[0].changes == [FieldChange("options.fast", "0", "1")]
 
     stack.store.recipe("app", "echo 2 >$out/app", requires=["left", "right"], tools=["tool"])
     assert stack.call(explain, "app")[0].nearest == stack.app.location
@@ -107,7 +107,7 @@ def test_each_kind_of_field_is_told_in_the_words_of_a_recipe():
         ("import[z]", "1", "2"),
     ]
     newer = replace(old, platform=replace(old.platform, glibc="2.34"))
-    assert platform_changes(old, newer) == [Change("glibc", "2.28", "2.34")]
+    assert platform_changes(old, newer) == [FieldChange("glibc", "2.28", "2.34")]
 
 
 @pytest.mark.parametrize("option", ["targets=sm_80,sm_90", "flags=-O2"])

@@ -5,7 +5,7 @@ import argparse
 from derivations.errors import InputError
 from store import api
 from store.base.units import parse_duration
-from store.commands._flags import add_option, add_switch
+from store.commands._common_flags import add_option, add_switch
 from store.publish.destination import Destination
 
 

@@ -9,7 +9,7 @@ from argcomplete.completers import DirectoriesCompleter
 
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
-from store.commands._flags import settings_of
+from store.commands._common_flags import settings_of
 from store.context import catalogue_of
 
 
