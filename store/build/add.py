@@ -61,5 +61,5 @@ def add_tree(
         derivation = Derivation(name, version, "external", facts, added=content_digest(tree))
         manifest = describe(derivation, tree, Provenance("added", finished=int(time.time())))
         with context.store.making(manifest.path):
-            found = context.store.use(manifest.path)
+            found = context.store.acquire(manifest.path)
             return found or context.store.register(f"{scratch}/out", manifest, tree)

@@ -49,5 +49,5 @@ def _needs_sandbox(step: Step) -> bool:
 
 def provide_bubblewrap(context: Context) -> None:
     """Import bubblewrap, unless the system or the store has it."""
-    if (step := own_bubblewrap()) and not context.store.use(step.path):
+    if (step := own_bubblewrap()) and not context.store.acquire(step.path):
         make_all(context, [step], {}, BuildOptions())

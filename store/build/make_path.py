@@ -43,7 +43,7 @@ def make_path(
     """
     store = context.store
     with store.making(step.path, context.waiting(step.name, "another process to make it")):
-        if (found := store.use(step.path)) and step.path not in options.replacing:
+        if (found := store.acquire(step.path)) and step.path not in options.replacing:
             return found
         disk.remove_tree(store.log_file(step.path))
         if step.derivation.script:
@@ -71,7 +71,7 @@ def _reuse_or_produce(
         context.reporter.warn(conflict)
     key = build_key(step.derivation, inputs)
     found = None if attempt.options.is_rebuild else made_before(context, key, step.path)
-    if found and (earlier := store.use(found.path)):
+    if found and (earlier := store.acquire(found.path)):
         require_undamaged(store, [earlier])
         lay_out(earlier.tree, lambda name: store.pool.original(earlier, name), attempt.out)
         tree, old = earlier.tree, earlier.manifest.provenance

@@ -54,7 +54,7 @@ def make_on_cluster(
             _Driver(own, cluster, client, missing, pulls, options).run(made)
         finally:
             context.reporter.board((), "")
-        made |= {step: path for step in missing if (path := context.store.use(step.path))}
+        made |= {step: path for step in missing if (path := context.store.acquire(step.path))}
 
 
 class _DaskTask(msgspec.Struct):

@@ -78,11 +78,11 @@ def _make(context: Context, request: BuildRequest) -> None:
     # A worker that died may have pushed it first.
     with contextlib.suppress(CacheError):
         pull_paths(context, [step.path])
-    if (path := store.use(step.path)) is None:
+    if (path := store.acquire(step.path)) is None:
         needs = step.needs()
         pull_paths(context, [*(need.path for need in needs), *filter(None, [request.inputs])])
-        made = {need: found for need in needs if (found := store.use(need.path))}
-        if request.inputs and (inputs := store.use(request.inputs)):
+        made = {need: found for need in needs if (found := store.acquire(need.path))}
+        if request.inputs and (inputs := store.acquire(request.inputs)):
             step = unpack(step, inputs)
         pull_sources(context, [step])
         make_all(context, [step], made, request.options)

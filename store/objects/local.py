@@ -101,7 +101,10 @@ class Store:
         self._followed.clear()
 
     def peek(self, path: str) -> StorePath | None:
-        """The store path at the relative `path`, here or else in an area. Writes nothing."""
+        """Find the store path at the relative `path`, here or else in an area. Writes nothing.
+
+        gc may remove it at any time, unless `hold` was called first.
+        """
         if path not in self._found:
             if os.path.isdir(f"{self.root}/{path}"):
                 self._found[path] = StorePath(self.root, path)
@@ -127,19 +130,22 @@ class Store:
                     if other and other.manifest.build_key == build_key:
                         yield other.path
 
-    def use(self, path: str) -> StorePath | None:
-        """Like `peek`, and gc then leaves the path alone until `close`, and counts it as used."""
+    def acquire(self, path: str) -> StorePath | None:
+        """Return the store path ready for use, or None if it is absent. This writes to the store.
+
+        The path is held, counted as used, and linked again if its reference area has gone. A
+        caller that only asks whether a path is there calls `peek`.
+        """
         self.hold(path)
-        if (known := self._found.get(path)) and not os.path.isdir(known.location):
-            self._found.pop(path, None)
-        if (found := self.peek(path)) and found.root == self.root and self.writable:
-            self._note_use(path)
-            # Whoever registered it may have been killed just after the rename.
-            close_if_open(found.location)
-            for stranded in reversed(self._stranded(found)):
-                relinked = self._relink(stranded)
-                found = relinked if stranded.path == path else found
-        return found
+        found = self.peek(path)
+        if not found or found.root != self.root or not self.writable:
+            return found
+        self._note_use(path)
+        # Whoever registered it may have been killed just after the rename.
+        close_if_open(found.location)
+        for stranded in reversed(self._stranded(found)):
+            self._relink(stranded)
+        return self.peek(path)
 
     def _stranded(self, top: StorePath) -> list[StorePath]:
         """Those of our paths in the closure of `top` that link into an area that has gone."""
@@ -157,28 +163,33 @@ class Store:
             self._followed.update(followed[1:])
         return stranded
 
-    def _relink(self, path: StorePath) -> StorePath:
+    def _relink(self, path: StorePath) -> None:
         """Point `path` at other copies of its dependencies, after their reference area has gone."""
         from store.objects.generated import lay_out
         from store.objects.removal.rescue import rescue_foreign
 
         for reference in path.manifest.references:
             linked = path.dependency(reference)
-            if not self.use(reference.path) and not os.path.isdir(linked.location):
+            if not self.acquire(reference.path) and not os.path.isdir(linked.location):
                 raise area_gone(path, linked)
         self.closure([path])
         # Not `making`, which the caller may hold.
         with disk.locked(f"{self.state}/locks/relink"), self.scratch() as scratch:
             path = StorePath(path.root, path.path)
             if not _has_lost_link(path.links()):
-                return path
+                self._found[path.path] = path
+                return
             rescue_foreign(path)
             lay_out(path.tree, lambda name: self.pool.original(path, name), f"{scratch}/out")
-            return self.register(f"{scratch}/out", path.manifest, path.tree)
+            self.register(f"{scratch}/out", path.manifest, path.tree)
 
     def hold(self, path: str) -> None:
+        """Keep gc from the relative `path` until `close`. What `peek` finds after this stays."""
         if self.writable:
             self.workspace.hold(path)
+        # gc may have removed it since an earlier `peek`.
+        if (known := self._found.get(path)) and not os.path.isdir(known.location):
+            self._found.pop(path, None)
 
     def hold_through_exec(self) -> None:
         """What is held stays so for as long as the program that replaces this one runs."""

@@ -36,13 +36,13 @@ def without_python_edits(
     trees = {step.name: (step, KeptTree(context, step)) for step in developed(targets)}
     listings = {name: tree.now for name, (_, tree) in trees.items()}
     states = {
-        n: tree.read() for n, (step, tree) in trees.items() if not context.store.use(step.path)
+        n: tree.read() for n, (step, tree) in trees.items() if not context.store.acquire(step.path)
     }
     edits = {name: _edited(state.built, listings[name]) for name, state in states.items()}
     digests = {name: states[name].digest for name in states if edits[name]}
     while digests:
         earlier = _planned(context, request, targets, digests)
-        paths = {step.name: context.store.use(step.path) for step in developed(earlier)}
+        paths = {step.name: context.store.acquire(step.path) for step in developed(earlier)}
         usable = {
             name: digest
             for name, digest in digests.items()
@@ -101,7 +101,7 @@ def python_paths(
     """The directories for PYTHONPATH. `targets` must have been realised."""
     folders = []
     for step in developed(targets):
-        path, tree = context.store.use(step.path), KeptTree(context, step)
+        path, tree = context.store.acquire(step.path), KeptTree(context, step)
         if path and (live := live_files(path, listings[step.name])):
             mirror = f"{tree.folder}/live/{step.id}"
             context.store.hold(tree.name)

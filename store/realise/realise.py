@@ -57,7 +57,7 @@ def realise_targets(
 
 
 def missing_steps(roots: Sequence[Step], find: Callable[[str], StorePath | None]) -> Work:
-    """The work that `roots` take. `find` is the store's `use`, or `peek` for a dry run."""
+    """The work that `roots` take. `find` is the store's `acquire`, or `peek` for a dry run."""
     made: dict[Step, StorePath] = {}
 
     def needs(step: Step) -> list[Step]:
@@ -76,13 +76,13 @@ def steps_to_build(context: Context, roots: Sequence[Step]) -> Work:
     Every command that may build comes through here, so this also adds to a project's store.lock.
     """
     record_baseline(context)
-    missing, made = missing_steps(roots, context.store.use)
+    missing, made = missing_steps(roots, context.store.acquire)
     if not missing or not context.settings.pull_from:
         return missing, made
     from store.cache.transfer.substitute import substitute
 
     substitute(context, roots)
-    return missing_steps(roots, context.store.use)
+    return missing_steps(roots, context.store.acquire)
 
 
 def _build(
@@ -112,7 +112,7 @@ def _rebuild_touched(context: Context, request: Request) -> None:
     from store.objects.removal.rescue import rescue_foreign
 
     steps = all_steps(context, request)
-    found = {step: path for step in steps if (path := context.store.use(step.path))}
+    found = {step: path for step in steps if (path := context.store.acquire(step.path))}
     if not (touched := {step for step, path in found.items() if path.manifest.provenance.touched}):
         return
     missing, made = steps_to_build(context, [need for step in touched for need in step.needs()])

@@ -57,9 +57,11 @@ def rebuild(
     Dependencies are the store's, else `rebuilt`, else they are realised in the store. Only `step`
     itself gets `vary`, and `jobs` in place of the settings'.
     """
-    absent = [n for n in step.needs() if not context.store.use(n.path) and n.path not in rebuilt]
+    absent = [
+        n for n in step.needs() if not context.store.acquire(n.path) and n.path not in rebuilt
+    ]
     realise_targets(context, absent)
-    made = {need: context.store.use(need.path) or rebuilt[need.path] for need in step.needs()}
+    made = {need: context.store.acquire(need.path) or rebuilt[need.path] for need in step.needs()}
     settings = msgspec.structs.replace(context.settings, root=root, references=(), keep_going=False)
     settings = msgspec.structs.replace(settings, jobs=jobs or settings.jobs)
     with Context(settings, context.reporter) as apart:

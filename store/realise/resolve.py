@@ -86,7 +86,7 @@ def existing(context: Context, request: Request) -> list[StorePath]:
 
 def require_path(context: Context, target: Resolved, name: str) -> StorePath:
     """Its path, kept from gc. Raises InputError, with `name` in the hint, if there is none."""
-    if path := context.store.use(target.path):
+    if path := context.store.acquire(target.path):
         return path
     hint = f"run `store realise {name}`"
     raise InputError("not-realised", f"{target.path} is not in the store", hint)

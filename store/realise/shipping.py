@@ -33,7 +33,7 @@ def build_tools(context: Context, request: Request) -> list[StorePath]:
 
 def import_bubblewrap(context: Context) -> None:
     """This machine may have the system's, but whoever builds on what we publish may not."""
-    if not context.store.use((step := bubblewrap_step()).path):
+    if not context.store.acquire((step := bubblewrap_step()).path):
         try:
             make_all(context, [step], {}, BuildOptions())
         except Error as error:
@@ -118,4 +118,4 @@ def _without_recipe(context: Context, caches: Caches, name: str, platform: str) 
 
 
 def _present(context: Context, paths: Sequence[str]) -> list[StorePath]:
-    return list(filter(None, map(context.store.use, paths)))
+    return list(filter(None, map(context.store.acquire, paths)))

@@ -73,7 +73,7 @@ def offered_subject(offer: "Offer") -> Subject:
 def copy_in(context: Context, root: str, relative: str) -> StorePath | None:
     """Find a path below `root` and then in its baselines; with no `root`, in the store."""
     if not root:
-        return context.store.use(relative)
+        return context.store.acquire(relative)
     from store.objects.area import with_baselines
 
     return next(filter(None, (path_below(r, relative) for r in with_baselines([root]))), None)

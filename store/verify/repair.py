@@ -241,14 +241,14 @@ def _repair_export(
     record = read_tree_record(root)
     copies = {path: StorePath(root, path) for path in record.locations}
     for path in copies:
-        if not store.use(path):
+        if not store.acquire(path):
             restore(context, path, overrides)
     scopes = [Scope(store.root, tuple(copies))]
     _repair_store(context, scopes, overrides)
     if left := check(context, scopes).damage:
         raise StoreError("damaged", f"{left[0].path} is damaged too", "repair the store first")
     prefix = root
-    for ours in store.closure(filter(None, map(store.use, record.roots))):
+    for ours in store.closure(filter(None, map(store.acquire, record.roots))):
         if not readable(theirs := copies[ours.path]):
             continue
         if ours.manifest.content != theirs.manifest.content:
@@ -262,7 +262,7 @@ def _repair_export(
             prefix = value.removesuffix(where[name])
     with proving():
         _rescue(context, damage)
-    roots = list(filter(None, map(store.use, record.roots)))
+    roots = list(filter(None, map(store.acquire, record.roots)))
     export(context, roots, root, prefix, check=lambda folder: None, project=record.project)
 
 

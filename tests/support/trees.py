@@ -18,7 +18,7 @@ def tree_of(kind, store, name, folder):
     if kind == "export":
         return export_to(store, folder / "first", name, link=True).rename(folder / "moved export")
     with store.context() as context:
-        roots = [context.store.use(str(path.relative_to(store.root)))]
+        roots = [context.store.acquire(str(path.relative_to(store.root)))]
         if kind == "view":
             return Path(run_environment(context.store, roots, {})["CMAKE_PREFIX_PATH"])
         publish(Destination(context, f"{folder}/area"), Wanted(roots, "now"))

@@ -27,7 +27,7 @@ def trees(new_store, tmp_path):
     store.recipe("app", "echo app >$out/word", toml='[environment]\nWORD = "$prefix/word"')
     path = store.realise("app")
     with store.context() as context:
-        roots = [context.store.use(str(path.relative_to(store.root)))]
+        roots = [context.store.acquire(str(path.relative_to(store.root)))]
         run_environment(context.store, roots, {})
         export(context, roots, f"{tmp_path}/export")
         publish(Destination(context, f"{tmp_path}/area"), Wanted(roots, "now"))

@@ -94,7 +94,7 @@ def test_python_and_its_children_follow_the_backend(host, calc, tmp_path):
 def test_run_links_to_a_reference_area_and_copies_nothing(calc, empty_store):
     path = calc.realise("calc")
     with empty_store.context(references=(str(calc.root),)) as context:
-        found = context.store.use(str(path.relative_to(calc.root)))
+        found = context.store.acquire(str(path.relative_to(calc.root)))
         variables = run_environment(context.store, [found], {})
         assert output_of("calcrun", env=variables) == "cpu cpu"
     (library,) = empty_store.root.glob(f".store/views/*/{SITE}/calc/lib/libhelper.so")

@@ -172,7 +172,7 @@ def test_a_path_taken_up_between_mark_and_sweep_survives(builder, monkeypatch):
         monkeypatch.setattr(
             collecting,
             "used_by_processes",
-            lambda root: late.store.use(opened(user).path) and set(),
+            lambda root: late.store.acquire(opened(user).path) and set(),
         )
         gc(builder, 0)
     assert user.exists() and data.exists() and not other.exists()

@@ -55,7 +55,7 @@ def register_all(machine, project, overrides=()):
         (top,) = api.resolve(context, api.Request(["top"], overrides=overrides))
         made = {}
         for step in closure([top]):
-            made[step] = context.store.use(step.path) or _register(context.store, step, made)
+            made[step] = context.store.acquire(step.path) or _register(context.store, step, made)
         return made[top].location
 
 

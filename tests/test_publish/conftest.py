@@ -41,7 +41,7 @@ class Site(Driver):
 
     def publish(self, to, *paths, view="", over=(), dry_run=False, kind=Destination, **options):
         with self.context(references=tuple(map(str, over))) as context:
-            wanted = Wanted([context.store.use(path) for path in paths], view)
+            wanted = Wanted([context.store.acquire(path) for path in paths], view)
             return publish(kind(context, str(to), **options), wanted, dry_run)
 
     def retire(self, area, *names, kind=Destination, used_by=(), gone=(), **selection):

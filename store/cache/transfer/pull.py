@@ -57,7 +57,7 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
                 caches.offer(batch[0].path)
                 context.reporter.warn(error.message)
             refreshed = alone = True
-    roots = [found for path in paths if (found := context.store.use(path))]
+    roots = [found for path in paths if (found := context.store.acquire(path))]
     closure = context.store.closure(roots)
     conflicts = content_conflicts(closure) if moved else []
     for conflict in conflicts:
@@ -74,7 +74,7 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
     offers: dict[str, Offer] = {}
     manifests: dict[str, Manifest] = {}
     for level in levels(paths, lambda path: (used.path for used in manifests[path].references)):
-        here = {path: context.store.use(path) for path in level}
+        here = {path: context.store.acquire(path) for path in level}
         caches.ask_ahead([path for path in level if not here[path]])
         for path, found in here.items():
             if not found:
@@ -123,7 +123,8 @@ def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
         # Not the paths' own locks, which a build holds while it waits for others.
         for id in sorted(offer.manifest.id for offer in batch):
             stack.enter_context(store.making(canonical.digest("pull", id), waiting))
-        offers = [offer for offer in batch if not store.use(offer.path)]
+        # `missing_offers` has held them.
+        offers = [offer for offer in batch if not store.peek(offer.path)]
         trees = map_threads(context, lambda offer: offer.tree, offers)
         for offer, tree in zip(offers, trees, strict=True):
             here = (store.peek(used.path) for used in offer.manifest.references)
@@ -135,7 +136,7 @@ def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
         for folder, offer in folders.items():
             _check_sites(folder, offer)
             with store.making(offer.path, waiting):
-                if not store.use(offer.path):
+                if not store.peek(offer.path):
                     store.register(folder, offer.manifest, offer.tree)
             _announce(context, offer)
     return [offer.path for offer in offers]

@@ -39,7 +39,7 @@ def _descend(
     pending = list(roots)
     while steps := [step for step in dict.fromkeys(pending) if step not in seen]:
         seen.update(steps)
-        steps = [step for step in steps if not context.store.use(step.path)]
+        steps = [step for step in steps if not context.store.acquire(step.path)]
         caches.ask_ahead([step.path for step in steps])
         pending = []
         for step in steps:
