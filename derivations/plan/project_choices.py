@@ -9,16 +9,20 @@ from derivations.errors import InputError, suggest
 from derivations.plan import variants
 from derivations.recipes import options
 from derivations.recipes.project import Project, Value
-from derivations.recipes.recipe import Recipe
+from derivations.recipes.recipe import Recipe, Toolchain
 
-# By a compiler's file name. Any other is taken for a C compiler.
-_LANGUAGES = {"hip": "hipcc", "cuda": "nvcc", "cxx": r"\+\+|cxx|icpx", "fortran": "fort|flang|ifx"}
+# Patterns for a compiler's file name. Any other name is taken for a C compiler's.
+_LANGUAGES = {"cxx": r"\+\+|cxx|icpx", "fortran": "fort|flang|ifx"}
 
 
-def language_of(compiler: str) -> str:
-    """The key of a project's [flags] that the program `compiler` takes."""
-    name = compiler.rpartition("/")[2]
-    return next((key for key, pattern in _LANGUAGES.items() if re.search(pattern, name)), "c")
+def languages_of(toolchain: Toolchain) -> dict[str, str]:
+    """Return each compiler of `toolchain`, with the key of a project's [flags] that it takes."""
+
+    def by_name(compiler: str) -> str:
+        name = compiler.rpartition("/")[2]
+        return next((key for key, pattern in _LANGUAGES.items() if re.search(pattern, name)), "c")
+
+    return {compiler: toolchain.language or by_name(compiler) for compiler in toolchain.compilers}
 
 
 def flags_for(
@@ -28,7 +32,7 @@ def flags_for(
     flags = project.flags
     if flags == type(flags)() or recipe.name in flags.skip:
         return {}
-    seen = {language_of(c) for step in tools for c in step.recipe.toolchain.compilers}
+    seen = {key for step in tools for key in languages_of(step.recipe.toolchain).values()}
     return {
         key: words for key in sorted(seen and {*seen, "link"}) if (words := getattr(flags, key))
     }

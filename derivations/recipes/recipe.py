@@ -42,6 +42,7 @@ Virtual = Annotated[
 ]
 Registry = Literal["conda", "debian", "pypi"]
 BackendName = Literal["cpu", "cuda", "rocm"]
+Language = Literal["c", "cxx", "fortran", "cuda", "hip"]
 OptionValue = bool | int | Text | tuple[Text, ...]
 # The values that options must have, and under `platform` a pattern for the platform's name.
 When = dict[Name, bool | int | Text]
@@ -160,6 +161,10 @@ class Toolchain(Section, frozen=True):
     """What a package does for the builds that use it."""
 
     compilers: tuple[Relative, ...] = ()
+    # The key of a project's [flags] that its compilers take. By default their names decide.
+    language: Language | None = None
+    # Its compilers start as many threads as `$JOBS` gives, so a build with them reserves that many.
+    reads_jobs: bool = False
     runtime: tuple[Requirement, ...] = ()
     environment: Environment = {}
 

@@ -4,7 +4,7 @@ import posixpath
 import shlex
 
 from derivations.derivation import Derivation
-from derivations.plan.project_choices import language_of
+from derivations.plan.project_choices import languages_of
 from store.base import disk
 from store.base.templates import render
 from store.stage.inputs import Inputs
@@ -17,14 +17,14 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
     # Ends in a character that no symbol does, so that the linker shares none of it.
     room = "/~" * (1024 + 96 * min(len(inputs.run), 300))
     for path in inputs.visible:
-        for compiler in path.manifest.derivation.toolchain.compilers:
+        for compiler, language in languages_of(path.manifest.derivation.toolchain).items():
             wrapper = render(
                 "stage",
                 "compiler.sh",
                 compiler=shlex.quote(f"/usr/{compiler}"),
                 search=search,
                 room=room,
-                flags=shlex.join(flags.get(language_of(compiler), ())),
+                flags=shlex.join(flags.get(language, ())),
                 link_flags=shlex.join(flags.get("link", ())),
             )
             disk.write_new(f"{directory}/{posixpath.basename(compiler)}", wrapper, 0o555)

@@ -52,9 +52,8 @@ def parallelism_of(step: Step, inputs: Inputs) -> Parallelism:
     derivation = step.derivation
     texts = [derivation.script, derivation.check.script, *derivation.build_environment.values()]
     text = " ".join(["", *texts])
-    compilers = (c for p in inputs.visible for c in p.manifest.derivation.toolchain.compilers)
-    # nvcc takes tokens only for as many threads as $JOBS gives it.
-    own_count = step.pins or _OWN_COUNT.search(text) or any(c.endswith("/nvcc") for c in compilers)
+    reads_jobs = any(path.manifest.derivation.toolchain.reads_jobs for path in inputs.visible)
+    own_count = step.pins or _OWN_COUNT.search(text) or reads_jobs
     fixed = bool(own_count) or not jobserver or not all(takes_part.values())
 
     def rule(tool: str) -> Rule:

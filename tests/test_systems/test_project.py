@@ -8,8 +8,9 @@ import sys
 
 import pytest
 
-from derivations.catalogue import BUILT_IN
+from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.errors import InputError
+from derivations.plan.project_choices import languages_of
 from derivations.plan.steps import plan
 from derivations.recipes.project import find_project
 from store.context import catalogue_of
@@ -86,6 +87,14 @@ def test_flags_move_only_the_ids_of_builds_that_have_their_compiler(folder):
     plain, flagged = ids(""), ids('c = ["-O3"]')
     assert flagged[0] != plain[0] and flagged[1:] == plain[1:]
     assert ids('cuda = ["-O3"]\nfortran = ["-O3"]') == ids('c = ["-O3"]\nskip = ["c"]') == plain
+
+
+@pytest.mark.parametrize(
+    ("tool", "keys"), [("gcc", {"c", "cxx"}), ("cuda", {"cuda"}), ("hipcc", {"hip"})]
+)
+def test_a_compiler_takes_the_flags_of_its_recipes_language(tool, keys):
+    (step,) = plan(Catalogue(), [tool])
+    assert set(languages_of(step.recipe.toolchain).values()) == keys
 
 
 def test_flags_reach_a_compiler_that_a_script_calls_and_win(store, folder):
