@@ -15,6 +15,7 @@ from store.audit.results import Difference, difference
 from store.base import disk
 from store.context import Context
 from store.explain.diff import changed_names
+from store.objects.generated import Node, lay_out_without_files, listing
 from store.verify.audited_copy import Subject
 
 SIDES = ("audited", "rebuilt")
@@ -74,13 +75,8 @@ def diffoscope(context: Context, folder: str) -> str:
 
 def _write_out(subject: Subject, names: Sequence[str], folder: str) -> None:
     disk.remove_tree(folder)
-    os.makedirs(folder)
     entries = {name: subject.tree[name] for name in names if name in subject.tree}
-    for name, entry in entries.items():
-        place = f"{folder}/{name}"
-        os.makedirs(place if entry.kind == "dir" else os.path.dirname(place), exist_ok=True)
-        if entry.kind == "link":
-            os.symlink(entry.value, place)
+    lay_out_without_files(listing({name: Node(entry) for name, entry in entries.items()}), folder)
     subject.fetch({name: f"{folder}/{name}" for name, entry in entries.items() if entry.is_file})
 
 

@@ -61,7 +61,7 @@ def produce(
         python = _python(job)
         output = Output(attempt.out, derivation, inputs.run, context.reporter.warn)
         compiler = partial(_compile, job, python) if python else None
-        tree = seal(output, inputs.visible, compiler, context.store.workspace.symlink)
+        tree = seal(output, inputs.visible, compiler, context.store.workspace.folder)
     return tree, msgspec.structs.replace(
         provenance,
         finished=int(time.time()),

@@ -5,6 +5,7 @@ Views, the sandbox's prefix, exports and a store path's own `.store` files are a
 them again, since whoever can change a tree can change its record too.
 """
 
+import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -71,8 +72,8 @@ def writer() -> str:
 
     store, digest = os.path.dirname(os.path.dirname(os.path.abspath(__file__))), blake3()
     for package in _PLANNING_PACKAGES:
-        for pattern in (f"{package}/*.py", f"{package}/templates/[a-z]*"):
-            for name in sorted(glob.glob(pattern, root_dir=store)):
+        for pattern in (f"{package}/**/*.py", f"{package}/templates/[a-z]*"):
+            for name in sorted(glob.glob(pattern, root_dir=store, recursive=True)):
                 digest.update(read_bytes(f"{store}/{name}"))
     return digest.hexdigest(length=8)
 
@@ -130,8 +131,12 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
     )
 
 
-def write_tree(directory: str, plan: TreePlan, link: bool = False) -> Tree:
-    """Add `plan` to `directory`, and return its listing. With `link`, stored files are shared."""
+def write_tree(directory: str, plan: TreePlan, link: bool = False, link_pool: str = "") -> Tree:
+    """Add `plan` to `directory`, and return its listing. With `link`, stored files are shared.
+
+    A long symbolic link takes a disk block. So for a tree that each build needs again, give a
+    directory as `link_pool`: each link is then made once, and hard-linked from there afterwards.
+    """
 
     def write(name: str, target: str) -> None:
         entry, content = plan[name]
@@ -143,18 +148,32 @@ def write_tree(directory: str, plan: TreePlan, link: bool = False) -> Tree:
         else:
             copy_file(content, target, mode)
 
-    lay_out(tree := listing(plan), str, directory, write)
+    def pooled_symlink(text: str, target: str) -> None:
+        pooled = f"{link_pool}/link-{blake3(os.fsencode(text)).hexdigest(length=16)}"
+        try:
+            os.link(pooled, target, follow_symlinks=False)
+        except OSError:
+            os.symlink(text, target)
+            with contextlib.suppress(OSError):
+                os.link(target, pooled, follow_symlinks=False)
+
+    tree = listing(plan)
+    lay_out(tree, str, directory, write, pooled_symlink if link_pool else os.symlink)
     return tree
 
 
 def lay_out(
-    tree: Tree, source_of: Callable[[str], str], directory: str, put: Put = link_or_copy
+    tree: Tree,
+    source_of: Callable[[str], str],
+    directory: str,
+    put: Put = link_or_copy,
+    symlink: Put = os.symlink,
 ) -> None:
     """Add `tree` to `directory`. `put(source_of(name), target)` makes each file."""
     os.makedirs(directory, exist_ok=True)
     for name, entry in tree.items():
         if entry.kind == "link":
-            os.symlink(entry.value, f"{directory}/{name}")
+            symlink(entry.value, f"{directory}/{name}")
         elif entry.is_file:
             put(source_of(name), f"{directory}/{name}")
         else:

@@ -20,7 +20,6 @@ class Workspace:
         self._gc_lock = gc_lock(state)
         self.folder = f"{state}/work/{os.urandom(8).hex()}"
         self._held: set[str] = set()
-        self._links: dict[str, str] = {}
         self._mutex = threading.Lock()
         with locked(f"{state}/locks/work"):
             os.makedirs(self.folder)
@@ -31,17 +30,6 @@ class Workspace:
         folder = f"{self.folder}/{os.urandom(6).hex()}"
         os.mkdir(folder)
         return folder
-
-    def symlink(self, text: str, path: str) -> None:
-        """Make a link that each build needs again. A long one would take a disk block each time."""
-        with self._mutex:
-            if text not in self._links:
-                os.symlink(text, first := f"{self.folder}/link-{len(self._links)}")
-                self._links[text] = first
-        try:
-            os.link(self._links[text], path, follow_symlinks=False)
-        except OSError:
-            os.symlink(text, path)
 
     def hold(self, path: str) -> None:
         """From now on gc leaves `path`, relative to the store's root, and its closure alone.

@@ -17,6 +17,7 @@ from derivations.plan.steps import plan
 from store.build.develop_tree import KeptTree
 from store.build.source_listings import Listing
 from store.context import Context
+from store.objects.generated import TreePlan, link_node, listing, write_tree
 from store.objects.path import StorePath
 from store.realise.resolve import Request, Resolved
 
@@ -117,14 +118,12 @@ def python_paths(
 
 def _mirror(path: StorePath, live: Mapping[str, str], checkout: str, mirror: str) -> None:
     """The whole prefix is mirrored, since a compiled module's RUNPATH climbs to its top."""
-    folders = {""}
-    for name in live:
-        while name := posixpath.dirname(name):
-            folders.add(name)
-    for folder in sorted(folders):
-        os.mkdir(f"{mirror}/{folder}")
+    links = {name: link_node(f"{checkout}/{source}") for name, source in live.items()}
+    directories = {"", *(name for name, entry in listing(links).items() if entry.kind == "dir")}
+    plan: TreePlan = {}
+    for directory in directories:
         # The store's bytecode is not checked against its source.
-        for entry in set(os.listdir(f"{path.location}/{folder}")) - {"__pycache__"}:
-            if (name := posixpath.join(folder, entry)) not in folders:
-                target = f"{checkout}/{live[name]}" if name in live else f"{path.location}/{name}"
-                os.symlink(target, f"{mirror}/{name}")
+        for entry in set(os.listdir(f"{path.location}/{directory}")) - {"__pycache__"}:
+            if (name := posixpath.join(directory, entry)) not in directories:
+                plan[name] = link_node(f"{path.location}/{name}")
+    write_tree(mirror, plan | links)

@@ -9,7 +9,7 @@ import msgspec
 
 from derivations.tree import Tree
 from store.base import disk
-from store.objects.generated import Put
+from store.objects.generated import link_node, write_tree
 from store.objects.ingest import read_finished
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -29,11 +29,11 @@ _ALWAYS_REMOVED = ("share/info/dir",)
 
 
 def seal(
-    output: Output, visible: Sequence[StorePath], compile_files: Compiler | None, symlink: Put
+    output: Output, visible: Sequence[StorePath], compile_files: Compiler | None, link_pool: str
 ) -> Tree:
     """Change `output.folder` in place into its placeholder form, and list it."""
     _tidy(output)
-    with _dependency_links(output, symlink):
+    with _dependency_links(output, link_pool):
         add_declared_links(output)
         make_links_relative(output)
         fix_interpreter_lines(output)
@@ -86,11 +86,10 @@ def _tidy(output: Output) -> None:
 
 
 @contextlib.contextmanager
-def _dependency_links(output: Output, symlink: Put) -> Iterator[None]:
+def _dependency_links(output: Output, link_pool: str) -> Iterator[None]:
     """Create `.store/deps` for the block, so that links through it resolve on the host."""
-    os.makedirs(f"{output.folder}/{GENERATED}/deps")
-    for name, path in output.closure.items():
-        symlink(path.location, f"{output.folder}/{GENERATED}/deps/{name}")
+    links = {name: link_node(path.location) for name, path in output.closure.items()}
+    write_tree(f"{output.folder}/{GENERATED}/deps", links, link_pool=link_pool)
     yield
     disk.remove_tree(f"{output.folder}/{GENERATED}")
 

@@ -12,7 +12,7 @@ from store.base import disk
 from store.base.templates import render
 from store.context import Context
 from store.errors import StoreError
-from store.objects.generated import write_tree
+from store.objects.generated import file_node, link_node, write_tree
 from store.objects.sites import sandbox_prefix
 from store.schedule.lease import Lease
 from store.stage import compile_cache
@@ -152,13 +152,12 @@ class Job:
 
     def _write_generated(self) -> None:
         platform = self.step.derivation.platform
-        symlink = self.context.store.workspace.symlink
-        for path in self.inputs.visible:
-            symlink(sandbox_prefix(path.name), f"{self.folder}/generated/deps/{path.name}")
         write_compiler_wrappers(f"{self.folder}/bin", self.step.derivation, self.inputs)
         for tool, rule in self.parallelism.capped.items():
             wrapper = render("stage", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
             disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)
-        write_tree(f"{self.folder}/generated", search_files(self.inputs.visible))
         write_processors(f"{self.folder}/processors", self.jobs)
-        disk.write_new(f"{self.folder}/generated/launch", sandbox_launch_script(platform))
+        plan = {f"deps/{p.name}": link_node(sandbox_prefix(p.name)) for p in self.inputs.visible}
+        plan |= search_files(self.inputs.visible)
+        plan["launch"] = file_node(sandbox_launch_script(platform))
+        write_tree(f"{self.folder}/generated", plan, link_pool=self.context.store.workspace.folder)
