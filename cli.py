@@ -14,7 +14,8 @@ from derivations.addresses import refuse_key
 from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, GROUPS, command_names
 from store.commands._common_flags import add_common, fill_names, settings_of
-from store.commands._parser import Parser, check_usage, shown
+from store.commands._parser import Parser, safe_to_print
+from store.commands._unused_flags import refuse_unused_on_store_paths
 from store.context import Context
 from store.progress import LineReporter, TerminalReporter
 
@@ -61,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser | None]:
-    """The whole parser, and that of the command `chosen`."""
+    """Return the parser of the whole line and, if a command is `chosen`, that of the command."""
     parser = Parser(
         prog="store",
         description="A declarative, content-addressed build store.",
@@ -130,7 +131,10 @@ def _parse(words: list[str]) -> argparse.Namespace:
     elif extra:
         (command or parser).error(f"unrecognized arguments: {' '.join(extra)}")
     args.words = after
-    check_usage(ALIASES.get(args.command, args.command), args)
+    if hasattr(args.module, "check_flags"):
+        args.module.check_flags(args)
+    if hasattr(args, "used_on_paths"):
+        refuse_unused_on_store_paths(args)
     return args
 
 
@@ -145,7 +149,9 @@ def _command_in(words: list[str]) -> str:
 
 
 def _fail(message: str, hint: str, code: int) -> int:
-    print(shown(f"error: {message}" + (hint and f"\nhint: {hint}")), file=sys.stderr)
+    print(safe_to_print(f"error: {message}"), file=sys.stderr)
+    if hint:
+        print(safe_to_print(f"hint: {hint}"), file=sys.stderr)
     return code
 
 

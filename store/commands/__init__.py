@@ -1,7 +1,14 @@
-"""One module a command, which parses, calls `store.api` and prints.
+"""The commands. Each is one module, which reads its flags, calls one function and prints.
 
-Each has a docstring (its help, ending in an example), `arguments(parser)` and
-`run(context, args)`, which returns the exit code.
+A command's module has:
+
+- a docstring, which is its help and ends in an example;
+- `arguments(parser)`, which adds its flags;
+- optionally `check_flags(args)`, which refuses flags that don't go together;
+- `run(context, args)`, which returns the exit code.
+
+`store --help` and tab completion load every command. So a command imports slow modules inside
+`run`, and never imports `store.api`, which loads them all.
 """
 
 ALIASES = {"realize": "realise"}

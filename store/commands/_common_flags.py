@@ -1,16 +1,21 @@
-"""The flags that several commands have, and what they ask for."""
+"""Add the flags that several commands have, and turn them into settings and a request."""
 
 import argparse
 import contextlib
 import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.project import PROJECT_FILE
 from sandbox.spec import WEAKENINGS
-from store.api import Context, Request
 from store.base.units import parse_size
+from store.base.user_paths import typed_path
+from store.context import Context
+from store.realise.resolve import Request
 from store.settings import Settings, load_settings
 
 
@@ -27,42 +32,62 @@ def add_option(
 def add_list(
     parser: argparse.ArgumentParser, flag: str, value: str, text: str, dest: str | None = None
 ) -> None:
-    """A flag that may be repeated."""
+    """Add a flag that may be repeated."""
     parser.add_argument(flag, action="append", default=[], dest=dest, metavar=value, help=text)
 
 
+def add_path(
+    parser: argparse._ActionsContainer, flag: str, value: str, text: str, **options: Any
+) -> None:
+    """Add a flag or a positional argument that names a local file or directory.
+
+    A leading `~` is expanded, and a URL or `HOST:PATH` is refused. `options` are argparse's.
+    """
+    expand = partial(typed_path, what=flag if flag.startswith("-") else value)
+    parser.add_argument(flag, type=expand, metavar=value, help=text, **options)
+
+
 def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
-    """These may stand before the command's name as well as after it."""
+    """Add the flags of every command. With `top`, they are those before the command's name."""
     for flag, name, text in (
         ("--recipes", "recipes", "a directory of recipes, searched first (also STORE_RECIPES)"),
         ("--reference", "references", "a read-only area whose paths are used where they lie"),
     ):
         dest = f"early_{name}" if top else name
-        add_list(parser, flag, "DIR", text, dest)
+        add_path(parser, flag, "DIR", text, action="append", default=[], dest=dest)
     # A default in the command's parser would overwrite what stood before its name.
     keep = argparse.SUPPRESS
     text = "a store.toml or its directory; by default the nearest from here upwards"
-    add_option(parser, "--project", "PATH", text, "" if top else keep)
+    add_path(parser, "--project", "PATH", text, default="" if top else keep)
     parser.add_argument("--platform", default="" if top else keep, help="the platform to use")
     parser.add_argument(
         "--json", action="store_true", default=False if top else keep, help="print JSON"
     )
 
 
-def add_names(parser: argparse.ArgumentParser, count: str | int = "+") -> None:
-    """`count` is as argparse's, but `+` and `?` take the project's packages if none is given."""
-    text = "NAME, NAME@VERSION or a store path" + "; by default the project's" * (
-        count in ("+", "?")
+def add_names(
+    parser: argparse.ArgumentParser, count: str | int = "+", used_on_paths: Sequence[str] = ()
+) -> None:
+    """Add the names of packages, and --set.
+
+    `count` is argparse's `nargs`, but with `+` and `?` the names default to the project's packages.
+    If all names are store paths, --set and --platform are refused unless they are `used_on_paths`.
+    """
+    text = "NAME, NAME@VERSION or a store path"
+    if count in ("+", "?"):
+        parser.add_argument(
+            "names", nargs="*", metavar="NAME", help=f"{text}; by default the project's"
+        )
+    else:
+        parser.add_argument("names", nargs=count, metavar="NAME", help=text)
+    parser.set_defaults(
+        many_names=count in ("+", "*"), name_count=count, used_on_paths=used_on_paths
     )
-    parser.add_argument(
-        "names", nargs="*" if count in ("+", "?") else count, metavar="NAME", help=text
-    )
-    parser.set_defaults(many_names=count in ("+", "*"), name_count=count)
-    add_list(parser, "--set", "PKG.OPTION=VALUE", "set an option, or PKG.version", "overrides")
+    add_list(parser, "--set", "PKG.OPTION=VALUE", "set an option, or PKG.version")
 
 
 def add_building(parser: argparse.ArgumentParser) -> None:
-    """For commands that realise what is missing."""
+    """Add the flags of a command that builds what is missing."""
     parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="the job budget")
     parser.add_argument(
         "--memory", type=_size, metavar="SIZE", help="the memory of all builds together, as 32G"
@@ -82,19 +107,6 @@ def add_weaken(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_cluster(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("building on a Dask cluster")
-    group.add_argument(
-        "--cluster", metavar="ADDRESS", help="tls://HOST:PORT, or tcp:// on loopback"
-    )
-    for flag, text in (
-        ("--tls-ca-file", "the authority that signed the scheduler's certificate"),
-        ("--tls-cert", "this client's certificate"),
-        ("--tls-key", "its secret key"),
-    ):
-        group.add_argument(flag, default="", metavar="FILE", help=text)
-
-
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
@@ -109,7 +121,7 @@ def _size(text: str) -> str:
 
 
 def fill_names(context: Context, args: argparse.Namespace) -> None:
-    """Give a command that needs names the project's. Raises InputError for a wrong number."""
+    """Fill in the project's packages if no name was given. Raises InputError for a wrong count."""
     if (count := getattr(args, "name_count", "")) not in ("+", "?"):
         return
     if not args.names:
@@ -125,7 +137,7 @@ def fill_names(context: Context, args: argparse.Namespace) -> None:
 
 
 def request_of(args: argparse.Namespace) -> Request:
-    return Request(args.names, args.platform, args.overrides)
+    return Request(args.names, args.platform, args.set)
 
 
 def settings_of(args: argparse.Namespace) -> Settings:

@@ -1,4 +1,4 @@
-"""Answer a shell's request to complete a word. Loaded only then."""
+"""Answer a shell's request to complete a command, a flag, a recipe's name or an option."""
 
 import argparse
 import contextlib
@@ -14,7 +14,7 @@ from store.context import catalogue_of
 
 
 def complete(parser: argparse.ArgumentParser, command: argparse.ArgumentParser | None) -> None:
-    """Ends the process."""
+    """Print the completions for the shell, and end the process."""
     by_metavar = {
         "NAME": _asking(_names),
         "PKG.OPTION=VALUE": _asking(_options),
@@ -28,7 +28,7 @@ def complete(parser: argparse.ArgumentParser, command: argparse.ArgumentParser |
 
 def _asking(find: Callable[[Catalogue, str], Iterator[str]]) -> Callable[..., list[str]]:
     def completer(prefix: str, parsed_args: argparse.Namespace, **_: object) -> list[str]:
-        # While a command's own words are read, those before its name are not at hand.
+        # argcomplete gives only the flags after the command's name, so the others are left empty.
         empty = dict.fromkeys(("early_recipes", "recipes", "early_references", "references"), ())
         args = argparse.Namespace(**empty | {"project": ""} | vars(parsed_args))
         with contextlib.suppress(Error, OSError):

@@ -5,16 +5,22 @@ example: store accept --project ./stack
 
 import argparse
 
-from store import api
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
+from store.realise.project_lock import accept
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     """It takes none."""
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    changes = api.accept(context)
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store accept`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    changes = accept(context)
     text = "`store realise --dry-run` shows what will be built again"
     context.reporter.event("accept", text if changes else "the project is up to date")
     return report(args, changes, (f"{change.platform}: {change}" for change in changes))

@@ -5,18 +5,20 @@ example: store add ./calibration --name calibration --version 2026.1
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_list
 from store.commands._output import report
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="the directory to take")
+    parser.add_argument("directory", metavar="DIR", help="the directory to take")
     parser.add_argument("--name", required=True, help="the package's name")
     parser.add_argument("--version", required=True, help="the package's version")
     add_list(parser, "--keep-link", "PATTERN", "keep these links, wherever they lead")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    path = api.add(context, args.folder, args.name, args.version, args.platform, args.keep_link)
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.build.add import add_tree
+
+    path = add_tree(context, args.directory, args.name, args.version, args.platform, args.keep_link)
     return report(args, {"name": path.name, "path": path.location}, [path.location])

@@ -9,25 +9,28 @@ import argparse
 import os
 
 from derivations.errors import InputError
-from store import api
 from store.build.options import VARIATIONS
 from store.commands._common_flags import (
     add_building,
     add_list,
     add_names,
     add_option,
+    add_path,
     add_switch,
     request_of,
 )
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_names(parser)
+    # A store path's recipe is planned again, with the options that the path was built with.
+    add_names(parser, used_on_paths=["--set"])
     add_building(parser)
     add_option(parser, "--against", "PLACE", "a cache's URL, a tree or a provenance file")
-    add_option(parser, "--html", "FILE", "also write the report as one page")
-    add_option(parser, "--junit", "FILE", "also write the report for a CI server")
+    add_path(parser, "--html", "FILE", "also write the report as one page")
+    add_path(parser, "--junit", "FILE", "also write the report for a CI server")
     add_option(parser, "--to", "URL", "the cache for --sign (or push-to)")
     add_option(parser, "--key", "FILE", "the secret key for --sign (or signing-key)")
     add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
@@ -40,18 +43,28 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--sign", "sign each verdict and push it")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    from store.audit.html_report import page
-    from store.audit.reports import junit, text_lines
-    from store.audit.results import EXIT_CODES
-
+def check_flags(args: argparse.Namespace) -> None:
+    if not args.against:
+        refuse_unused(
+            args, ["--trust"], "without --against", "add --against with the cache's address"
+        )
+    if args.html == args.junit:
+        refuse_unused(args, ["--html"], "when --junit names the same file", "name two files")
     if (args.to or args.key) and not args.sign:
         raise InputError("usage", "--to and --key are for signing verdicts", "add --sign")
     for file in filter(None, (args.html, args.junit)):
         if os.path.isdir(file) or not os.access(os.path.dirname(file) or ".", os.W_OK):
             raise InputError("usage", f"cannot write {file}", "name a file in a directory of yours")
-    options = api.AuditOptions(**{f: getattr(args, f) for f in api.AuditOptions.__struct_fields__})
-    result = api.audit(context, request_of(args), options)
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.audit.audit import AuditOptions, audit
+    from store.audit.html_report import page
+    from store.audit.reports import junit, text_lines
+    from store.audit.results import EXIT_CODES
+
+    options = AuditOptions(**{f: getattr(args, f) for f in AuditOptions.__struct_fields__})
+    result = audit(context, request_of(args), options)
     for file, write in ((args.html, page), (args.junit, junit)):
         if file:
             with open(file, "wb") as stream:

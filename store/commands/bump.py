@@ -5,8 +5,9 @@ example: store bump libfoo 1.1
 
 import argparse
 
-from store import api
-from store.commands._written import report_written
+from store.commands._output import report_written
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,5 +15,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("version", metavar="VERSION", help="the version to move it to")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    return report_written(context, args, api.bump(context, args.name, args.version))
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store bump`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.bump import bump
+
+    return report_written(context, args, bump(context, args.name, args.version))

@@ -15,21 +15,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from derivations.errors import InputError
-from store import api
 from store.base.units import count_text, parse_duration, size_text
 from store.commands._common_flags import add_list, add_option, add_switch, positive
 from store.commands._output import report, table
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 if TYPE_CHECKING:
     from store.cache.upkeep.inventory import Problem
-
-_ONLY_FOR = {
-    "keep": "prune",
-    "older_than": "prune",
-    "drop": "prune",
-    "dry_run": "prune",
-    "key": "copy",
-}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,23 +40,32 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_option(parser, "--key", "FILE", "a secret key to sign a copy with")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    for dest, action in (_ONLY_FOR | {"platform": ""}).items():
-        if getattr(args, dest) not in (None, "", [], False) and args.action != action:
-            problem = f"--{dest.replace('_', '-')} has no effect on `store cache {args.action}`"
-            raise InputError("usage", problem, "leave it out")
+def check_flags(args: argparse.Namespace) -> None:
+    where = f"on `store cache {args.action}`"
+    refuse_unused(args, ["--platform"], where)
+    if args.action != "prune":
+        refuse_unused(args, ["--keep", "--older-than", "--drop", "--dry-run"], where)
+    if args.action != "copy":
+        refuse_unused(args, ["--key"], where)
+    elif not args.names:
+        raise InputError("usage", "a copy needs two caches", "write `store cache copy FROM TO`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
     actions = {"list": _list, "verify": _verify, "prune": _prune, "copy": _copy}
     return actions[args.action](context, args)
 
 
-def _list(context: api.Context, args: argparse.Namespace) -> int:
-    found = api.cache_list(context, args.url, args.names, args.trust)
+def _list(context: Context, args: argparse.Namespace) -> int:
+    from store.cache.upkeep.list_and_verify import list_cache
+
+    found = list_cache(context, args.url, args.names, args.trust)
     rows = [
         (
             time.strftime("%Y-%m-%d %H:%M", time.localtime(row.pushed)),
             row.path,
             size_text(row.size),
-            " ".join(signer[:8] for signer in row.signers) + " (trusted)" * row.trusted,
+            " ".join(signer[:8] for signer in row.signers) + (" (trusted)" if row.trusted else ""),
             " ".join([*row.names, *(f"{k[:8]}:{outcome}" for k, outcome in row.verdicts.items())]),
         )
         for row in found
@@ -71,30 +73,35 @@ def _list(context: api.Context, args: argparse.Namespace) -> int:
     return report(args, found, table(rows))
 
 
-def _verify(context: api.Context, args: argparse.Namespace) -> int:
-    done = api.cache_verify(context, args.url, args.names, args.trust)
+def _verify(context: Context, args: argparse.Namespace) -> int:
+    from store.cache.upkeep.list_and_verify import verify_cache
+
+    done = verify_cache(context, args.url, args.names, args.trust)
     state = count_text(len(done.problems), "problem") if done.problems else "intact"
     counts = f"{count_text(done.paths, 'path')} and {count_text(done.sources, 'source')}"
     return _report(args, done, done.problems, [f"{counts}: {state}"])
 
 
-def _prune(context: api.Context, args: argparse.Namespace) -> int:
+def _prune(context: Context, args: argparse.Namespace) -> int:
+    from store.cache.upkeep.prune import Retention, prune
+
     age = None if args.older_than is None else parse_duration(args.older_than)
-    retention = api.Retention(args.names, args.keep, age, args.drop)
-    done = api.cache_prune(context, args.url, retention, args.trust, args.dry_run)
+    retention = Retention(args.names, args.keep, age, args.drop)
+    done = prune(context, args.url, retention, args.trust, args.dry_run)
     remove, free = ("would remove", "would free about") if args.dry_run else ("removed", "freed")
     lines = [f"{remove} {path}" for path in done.removed]
-    lines += [f"{remove} {count_text(done.sources, 'source')}"] * bool(done.sources)
+    if done.sources:
+        lines.append(f"{remove} {count_text(done.sources, 'source')}")
     left = f"{size_text(done.left)} in {count_text(len(done.kept), 'path')}"
     return _report(
         args, done, done.problems, [*lines, f"{free} {size_text(done.freed)}, leaving {left}"]
     )
 
 
-def _copy(context: api.Context, args: argparse.Namespace) -> int:
-    if not args.names:
-        raise InputError("usage", "a copy needs two caches", "write `store cache copy FROM TO`")
-    done = api.cache_copy(context, args.url, args.names[0], args.names[1:], args.trust, args.key)
+def _copy(context: Context, args: argparse.Namespace) -> int:
+    from store.cache.upkeep.copy import copy
+
+    done = copy(context, args.url, args.names[0], args.names[1:], args.trust, args.key)
     counts = f"{count_text(len(done.copied), 'path')} copied in {size_text(done.bytes_sent)}"
     context.reporter.event("copy", f"{counts}; {len(done.present)} were there")
     return _report(args, done, done.problems, done.copied)

@@ -7,14 +7,19 @@ import argparse
 
 from argcomplete.shell_integration import shellcode
 
-from store import api
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shell", choices=("bash", "fish", "tcsh", "zsh"))
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store completion`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
     code = shellcode(["store"], shell=args.shell)
     return report(args, {"shell": args.shell, "code": code}, [code])

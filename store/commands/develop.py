@@ -6,17 +6,24 @@ example: store develop libfoo ../libfoo
 
 import argparse
 
-from store import api
-from store.commands._common_flags import add_switch
-from store.commands._written import report_written
+from store.commands._common_flags import add_path, add_switch
+from store.commands._output import report_written
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="a recipe")
     text = "the checkout; if it is not there, the recipe's source is unpacked into it"
-    parser.add_argument("folder", nargs="?", default="", metavar="DIR", help=text)
+    add_path(parser, "directory", "DIR", text, nargs="?", default="")
     add_switch(parser, "--stop", "use the recipe's source again; the checkout stays")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    return report_written(context, args, api.develop(context, args.name, args.folder, args.stop))
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store develop`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.develop import develop
+
+    return report_written(context, args, develop(context, args.name, args.directory, args.stop))

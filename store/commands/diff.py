@@ -8,27 +8,28 @@ example: store diff /cvmfs/sw.example.org/week0 /cvmfs/sw.example.org/pr1234
 import argparse
 from collections.abc import Iterator
 
-from store import api
 from store.base.escapes import printable
 from store.base.units import growth_text, size_text
 from store.commands._common_flags import add_names, add_switch
 from store.commands._output import report
+from store.context import Context
 from store.explain.descriptions import change_lines
-from store.explain.diff import Diff, PackageChange
+from store.explain.diff import Diff, PackageChange, diff
+from store.realise.resolve import Request
 
 _SHOWN = 10
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="a NAME, or the directory of an export or area")
-    add_names(parser, 1)
+    add_names(parser, 1, used_on_paths=["--platform"])
     add_switch(parser, "--closure", "compare the dependencies too")
     add_switch(parser, "--files", "list every file that differs")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    request = api.Request([args.old, *args.names], args.platform, args.overrides)
-    result = api.diff(context, request, args.closure)
+def run(context: Context, args: argparse.Namespace) -> int:
+    request = Request([args.old, *args.names], args.platform, args.set)
+    result = diff(context, request, args.closure)
     return report(args, result, _lines(result, args.files))
 
 

@@ -7,17 +7,24 @@ example: store doctor --weaken proc
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_weaken
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_weaken(parser)
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    findings, lines = api.doctor(context), []
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store doctor`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.doctor.run_checks import examine
+
+    findings, lines = examine(context), []
     for finding in findings:
         lines.append(f"{finding.level:8} {finding.check:12} {finding.text}")
         if finding.remedy:

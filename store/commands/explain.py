@@ -8,11 +8,11 @@ example: store explain py3-torch-rocm --reference /cvmfs/sw.example.org/week0
 import argparse
 from collections.abc import Iterator
 
-from store import api
 from store.commands._common_flags import add_names, add_option, request_of
 from store.commands._output import report
+from store.context import Context
 from store.explain.descriptions import cause_lines
-from store.explain.rebuild_causes import Explanation
+from store.explain.rebuild_causes import Explanation, explain
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_option(parser, "--against", "PATH", "compare with this path, not the nearest")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    results = api.explain(context, request_of(args), args.against)
+def run(context: Context, args: argparse.Namespace) -> int:
+    results = explain(context, request_of(args), args.against)
     return report(args, results, (line for result in results for line in _lines(result)))
 
 

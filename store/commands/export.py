@@ -5,24 +5,36 @@ example: store export torch-stack --to torch.tar.zst --prefix /opt/torch
 
 import argparse
 
-from store import api
 from store.base.directory_kinds import SITES_LIST
-from store.commands._common_flags import add_building, add_names, add_option, add_switch, request_of
+from store.commands._common_flags import (
+    add_building,
+    add_names,
+    add_path,
+    add_switch,
+    request_of,
+)
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    parser.add_argument(
-        "--to", required=True, metavar="DIR", help="a directory a .tar.zst, or an image: .oci.tar"
-    )
-    add_option(parser, "--prefix", "FINAL", "where it will end up (default: DIR)")
+    add_path(parser, "--to", "DIR", "a directory, a .tar.zst, or an image: .oci.tar", required=True)
+    add_path(parser, "--prefix", "FINAL", "where it will end up (default: DIR)", default="")
     add_switch(parser, "--link", "hard-link the store's files; an edit then damages the store")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    done = api.export(context, request_of(args), args.to, args.prefix, args.link)
+def check_flags(args: argparse.Namespace) -> None:
+    if args.to.endswith((".tar.zst", ".oci.tar")):
+        refuse_unused(args, ["--link"], "on an archive")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.realise.export_packages import export
+
+    done = export(context, request_of(args), args.to, args.prefix, args.link)
     if done.digest:
         context.reporter.event("export", f"the image's digest is {done.digest}")
     elif done.sites:

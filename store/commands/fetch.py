@@ -5,15 +5,17 @@ example: store fetch py3-torch-rocm
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    files = api.fetch(context, request_of(args))
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.realise.fetch_sources import fetch
+
+    files = fetch(context, request_of(args))
     return report(args, files, files)

@@ -10,12 +10,13 @@ example: store gc --max-size 50G --dry-run
 import argparse
 from collections import Counter
 
-from store import api
 from store.base.units import count_text, parse_duration, parse_size, size_text
 from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 from store.gc.choose_garbage import Limits, Removal
-from store.gc.collect import PARTS
+from store.gc.collect import PARTS, collect, remove_paths
 from store.objects.path_text import RESCUED
 
 _WORDS = {
@@ -38,15 +39,22 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--dry-run", "only say what would go")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
+def check_flags(args: argparse.Namespace) -> None:
+    if args.names:
+        refuse_unused(args, ["--older-than", "--max-size", "--only"], "on named paths")
+    else:
+        refuse_unused(args, ["--platform", "--set"], "on `store gc` without a name")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
     limits = Limits(
         None if args.older_than is None else parse_duration(args.older_than),
         None if args.max_size is None else parse_size(args.max_size),
     )
     if args.names:
-        result = api.gc_paths(context, request_of(args), args.dry_run)
+        result = remove_paths(context, request_of(args), args.dry_run)
     else:
-        result = api.gc(context, limits, args.only or PARTS, args.dry_run)
+        result = collect(context, limits, args.only or PARTS, args.dry_run)
     remove, free = ("would remove", "would free") if args.dry_run else ("removed", "freed")
     lines = [f"{remove} {r.path}" for r in result.removed if r.kind == "path"]
     lines += [f"kept {path}, which was costly to build" for path in result.spared]

@@ -5,9 +5,10 @@ example: store graph py3-torch-rocm --dot | dot -Tsvg >closure.svg
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 from store.explain.drawing import dot_lines, tree_lines
 
 
@@ -17,8 +18,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--dot", "write Graphviz's language")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    graph = api.graph(context, request_of(args), args.build)
+def check_flags(args: argparse.Namespace) -> None:
+    if args.json:
+        refuse_unused(args, ["--dot"], "with --json", "keep one of them")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.explain.graph import graph_of
+
+    graph = graph_of(context, request_of(args), args.build)
     nodes = [
         {
             "name": node.name,

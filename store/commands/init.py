@@ -5,17 +5,24 @@ example: store init --from requirements.txt
 
 import argparse
 
-from store import api
-from store.commands._common_flags import add_option
-from store.commands._written import report_written
+from store.commands._common_flags import add_path
+from store.commands._output import report_written
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="by default, here")
+    add_path(parser, "directory", "DIR", "by default, here", nargs="?", default=".")
     text = "take the pins of pip's requirements.txt or conda's environment.yml"
-    add_option(parser, "--from", "FILE", text)
+    add_path(parser, "--from", "FILE", text, default="", dest="pins")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    done = api.init(context, args.folder, args.platform, getattr(args, "from"))
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--project"], "on `store init`", "give the directory as DIR")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.init import init
+
+    done = init(context, args.directory, args.platform, args.pins)
     return report_written(context, args, done)

@@ -5,15 +5,23 @@ example: store keygen ~/.config/store/group.key
 
 import argparse
 
-from store import api
+from store.commands._common_flags import add_path
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="where the secret key goes")
+    add_path(parser, "file", "FILE", "where the secret key goes")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    id, public = api.keygen(args.file), f"{args.file}.pub"
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store keygen`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.cache.format.keys import generate_key
+
+    id, public = generate_key(args.file), f"{args.file}.pub"
     context.reporter.event(args.file, f"key {id}; keep it secret, and hand out the .pub file")
     return report(args, {"id": id, "key": args.file, "public": public}, [public])

@@ -5,9 +5,9 @@ example: store list --paths 'roc*'
 
 import argparse
 
-from store import api
 from store.base.units import size_text
 from store.commands._output import report, table
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,9 +17,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     only.add_argument("--catalogue", action="store_true", help="only the recipes")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    recipes = [] if args.paths else api.list_recipes(context, args.pattern, args.platform)
-    paths = [] if args.catalogue else api.list_paths(context, args.pattern, args.platform)
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.explain.inventory import recipe_rows, stored_rows
+
+    recipes = [] if args.paths else recipe_rows(context, args.pattern, args.platform)
+    paths = [] if args.catalogue else stored_rows(context, args.pattern, args.platform)
     if args.platform and not paths:
         # Raises for a misspelt name. A stored path's platform may have left the catalogue.
         context.catalogue.platform(args.platform)
@@ -27,13 +29,14 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
         [
             (
                 r.name,
-                r.version + " (default)" * r.default,
+                f"{r.version} (default)" if r.default else r.version,
                 r.platform or "any platform",
-                r.description + (r.not_run and f" [not run: {r.not_run}]"),
+                f"{r.description} [not run: {r.not_run}]" if r.not_run else r.description,
             )
             for r in recipes
         ]
     )
-    lines += [""] * bool(recipes and paths)
+    if recipes and paths:
+        lines.append("")
     lines += table([(p.path, size_text(p.size), p.method) for p in paths])
     return report(args, {"recipes": recipes, "paths": paths}, lines)

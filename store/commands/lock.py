@@ -5,9 +5,9 @@ example: store lock --recipes ./recipes py3-rich
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +23,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--update-all", action="store_true", help="solve afresh, keeping no pin")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    files = api.lock(context, request_of(args), args.update, args.update_all)
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.lock.write import lock
+
+    files = lock(context, request_of(args), args.update, args.update_all)
     return report(args, files, files)

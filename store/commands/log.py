@@ -7,17 +7,18 @@ import argparse
 import shutil
 import sys
 
-from store import api
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
+from store.context import Context
+from store.realise.resolve import log_files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "?")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    (file,) = api.log(context, request_of(args))
+def run(context: Context, args: argparse.Namespace) -> int:
+    (file,) = log_files(context, request_of(args))
     with open(file, "rb") as log:
         if args.json:
             return report(args, {"file": file, "text": log.read().decode(errors="replace")}, ())

@@ -6,9 +6,9 @@ example: store new https://example.org/libfoo-1.0.tar.gz
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_option
-from store.commands._written import report_written
+from store.commands._output import report_written
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_option(parser, "--version", "VERSION", "its version, and the git tag or release to take")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    done = api.new(context, args.source, args.name, args.version, args.platform)
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.new import new
+
+    done = new(context, args.source, args.name, args.version, args.platform)
     return report_written(context, args, done)

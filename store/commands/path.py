@@ -5,15 +5,16 @@ example: store path py3-torch
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
+from store.context import Context
+from store.realise.resolve import locations
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    rows = api.path(context, request_of(args))
+def run(context: Context, args: argparse.Namespace) -> int:
+    rows = locations(context, request_of(args))
     return report(args, rows, (row.path for row in rows))

@@ -6,9 +6,9 @@ example: store provenance py3-torch-rocm --closure >torch.intoto.jsonl
 import argparse
 import json
 
-from store import api
 from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--closure", "also for their dependencies")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    statements = api.provenance(context, request_of(args), args.closure)
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.explain.provenance import provenance
+
+    statements = provenance(context, request_of(args), args.closure)
     return report(args, statements, map(json.dumps, statements))

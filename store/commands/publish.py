@@ -8,7 +8,6 @@ example: store publish py3-torch --cvmfs sw.example.org/week0 --view torch --bui
 import argparse
 from collections.abc import Sequence
 
-from store import api
 from store.base.units import growth_text, size_text
 from store.commands._area_flags import add_area, destination_of
 from store.commands._common_flags import (
@@ -20,7 +19,9 @@ from store.commands._common_flags import (
     request_of,
 )
 from store.commands._output import report, table
-from store.publish.report import Package
+from store.commands._unused_flags import refuse_unused, refuse_without_recipe
+from store.context import Context
+from store.publish.report import PublishedPackage
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +34,19 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--build-requires", "also the build-time dependencies at hand")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    done = api.publish(
+def check_flags(args: argparse.Namespace) -> None:
+    if args.urls:
+        building = ["--set", "--memory", "--keep-going", "--weaken"]
+        refuse_unused(args, building, "with --from, which reads no recipe and builds nothing")
+        return
+    refuse_unused(args, ["--trust"], "without --from", "add --from with the cache's address")
+    refuse_without_recipe(args, ["--build-requires"])
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.realise.publish_packages import publish
+
+    done = publish(
         context,
         request_of(args),
         destination_of(context, args),
@@ -52,7 +64,7 @@ def run(context: api.Context, args: argparse.Namespace) -> int:
     return report(args, done, [*done.paths, *filter(None, [done.view])])
 
 
-def _row(package: Package) -> list[str]:
+def _row(package: PublishedPackage) -> list[str]:
     row = [package.state, package.path, f"{package.files} files", size_text(package.size), ""]
     if before := package.before:
         files, size = f"{package.files - before.files:+}", growth_text(before.size, package.size)
@@ -60,7 +72,7 @@ def _row(package: Package) -> list[str]:
     return row
 
 
-def _totals(packages: Sequence[Package]) -> list[str]:
+def _totals(packages: Sequence[PublishedPackage]) -> list[str]:
     groups = {s: [p for p in packages if p.state == s] for s in ("new", "present", "baseline")}
     return [
         f"{state}: {len(group)} packages, {sum(p.files for p in group)} files, "

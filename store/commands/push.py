@@ -5,10 +5,11 @@ example: store push py3-torch-rocm --to s3://builds/cache --key group.key --sour
 
 import argparse
 
-from store import api
 from store.base.units import size_text
 from store.commands._common_flags import add_names, add_option, add_switch, request_of
 from store.commands._output import report
+from store.commands._unused_flags import refuse_without_recipe
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +22,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--replace", "overwrite an id that this key has pushed with other content")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    done = api.push(
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_without_recipe(args, ["--sources", "--build-requires"])
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.realise.push_packages import push
+
+    done = push(
         context,
         request_of(args),
         args.to,

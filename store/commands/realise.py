@@ -5,15 +5,24 @@ example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 
 import argparse
 
-from store import api
+from store.build.options import Cluster
 from store.commands._common_flags import (
     add_building,
-    add_cluster,
     add_names,
+    add_path,
     add_switch,
     request_of,
 )
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
+from store.realise.realise import realise
+
+_TLS_FLAGS = {
+    "--tls-ca-file": "the authority that signed the scheduler's certificate",
+    "--tls-cert": "this client's certificate",
+    "--tls-key": "its secret key",
+}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,19 +31,35 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--resume", "continue a failed build; edits mark the result as touched")
     add_switch(parser, "--clean", "build again what is marked as touched by hand")
     add_switch(parser, "--dry-run", "only say what would happen, and why")
-    add_cluster(parser)
-
-
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    if args.dry_run:
-        plans = api.forecast(context, request_of(args))
-        return report(args, plans, (f"{p.action:6} {p.path} ({p.why})" for p in plans))
-    cluster = args.cluster and api.Cluster(
-        args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key
+    group = parser.add_argument_group("building on a Dask cluster")
+    group.add_argument(
+        "--cluster", metavar="ADDRESS", help="tls://HOST:PORT, or tcp:// on loopback"
     )
+    for flag, text in _TLS_FLAGS.items():
+        add_path(group, flag, "FILE", text, default="")
+
+
+def check_flags(args: argparse.Namespace) -> None:
+    if args.dry_run:
+        refuse_unused(args, ["--clean", "--resume"], "with --dry-run")
+    if args.clean:
+        refuse_unused(
+            args, ["--resume"], "with --clean, which builds from the start", "keep one of them"
+        )
+    if not args.cluster:
+        refuse_unused(args, list(_TLS_FLAGS), "without --cluster", "add --cluster tls://HOST:PORT")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    if args.dry_run:
+        from store.explain.forecast import forecast
+
+        plans = forecast(context, request_of(args))
+        return report(args, plans, (f"{p.action:6} {p.path} ({p.why})" for p in plans))
+    cluster = args.cluster and Cluster(args.cluster, args.tls_ca_file, args.tls_cert, args.tls_key)
     request = request_of(args)
     is_stack = context.catalogue.project.is_named_by(request.names)
-    paths = api.realise(
+    paths = realise(
         context, request, resume=args.resume, clean=args.clean, cluster=cluster, together=is_stack
     )
     rows = [{"name": path.name, "path": path.location} for path in paths]

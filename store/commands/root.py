@@ -6,9 +6,10 @@ example: store root add py3-torch-rocm --as production
 import argparse
 
 from derivations.errors import InputError
-from store import api
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report, table
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,18 +23,26 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    if args.action != "add" and (args.label or bool(args.names) == (args.action == "list")):
+def check_flags(args: argparse.Namespace) -> None:
+    if args.action == "add":
+        return
+    refuse_unused(args, ["--platform", "--set"], f"on `store root {args.action}`")
+    if args.label or bool(args.names) == (args.action == "list"):
         raise InputError(
             "usage",
             f"`store root {args.action}` does not take these arguments",
             "write `add [NAME...] [--as LABEL]`, `list` or `remove LABEL...`",
         )
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.gc.roots import add_roots, list_roots, remove_roots
+
     store = context.store
     if args.action == "add":
-        roots = api.add_roots(context, request_of(args), args.label or "")
+        roots = add_roots(context, request_of(args), args.label or "")
     else:
-        roots = api.remove_roots(context, args.names) if args.names else api.list_roots(context)
+        roots = remove_roots(context, args.names) if args.names else list_roots(context)
     rows = [{"label": r.label, "paths": list(map(store.location_of, r.paths))} for r in roots]
     lines = table([(r.label, store.location_of(path)) for r in roots for path in r.paths])
     return report(args, rows, lines)

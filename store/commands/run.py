@@ -5,8 +5,9 @@ example: store run py3-torch -- python3 -c 'import torch; print(torch.__version_
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_building, add_names, add_option, request_of
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 TAKES_COMMAND = True
 
@@ -18,11 +19,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s NAME... [options] -- COMMAND..."
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    return api.run(
-        context,
-        request_of(args),
-        args.words,
-        args.model_gpu,
-        replace_process=True,
-    )
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--json"], "on `store run`, whose output is the command's own")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.realise.run import run as run_command
+
+    return run_command(context, request_of(args), args.words, args.model_gpu, replace_process=True)

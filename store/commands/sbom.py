@@ -5,9 +5,9 @@ example: store sbom py3-torch-rocm >torch.cdx.json
 
 import argparse
 
-from store import api
 from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +15,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--build", "add the build-time dependencies")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.explain.sbom import sbom
+
     args.json = True
-    return report(args, api.sbom(context, request_of(args), args.build), ())
+    return report(args, sbom(context, request_of(args), args.build), ())

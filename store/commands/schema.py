@@ -6,14 +6,20 @@ example: store schema > recipes/recipe.schema.json
 import argparse
 import json
 
-from store import api
+from derivations.recipes.schema import recipe_schema
 from store.commands._output import report
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     """It takes none."""
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    schema = api.schema()
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store schema`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    schema = recipe_schema()
     return report(args, schema, [json.dumps(schema, indent=2)])

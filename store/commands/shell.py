@@ -6,8 +6,15 @@ example: store shell app            # fix something, then: store realise app --r
 
 import argparse
 
-from store import api
-from store.commands._common_flags import add_building, add_list, add_names, add_switch, request_of
+from store.commands._common_flags import (
+    add_building,
+    add_list,
+    add_names,
+    add_switch,
+    request_of,
+)
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
 
 TAKES_COMMAND = True
 
@@ -20,5 +27,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s NAME [options] [-- COMMAND...]"
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    return api.shell(context, request_of(args), args.words, args.fresh, args.tools)
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--json"], "on `store shell`, whose output is the command's own")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.realise.build_shell import shell
+
+    return shell(context, request_of(args), args.words, args.fresh, args.tools)

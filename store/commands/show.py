@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from derivations import canonical
 from derivations.derivation import Derivation
-from store import api
 from store.base.units import size_text, time_text
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report, table
+from store.context import Context
 from store.objects.manifest import Manifest, encode_manifest
 
 
@@ -20,8 +20,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "?")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    shown = api.show(context, request_of(args))
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.explain.inventory import show
+
+    shown = show(context, request_of(args))
     derivation, manifest = shown.derivation, shown.manifest
     result = {key: getattr(shown, key) for key in ("name", "id", "path", "recipe")}
     result["content"] = manifest and manifest.content

@@ -9,25 +9,41 @@ import argparse
 import itertools
 from collections.abc import Iterator, Sequence
 
-from store import api
 from store.base.escapes import printable
 from store.base.units import count_text, size_text
 from store.commands._common_flags import add_building, add_names, add_switch, request_of
 from store.commands._output import report
-from store.verify.check import Verification
+from store.commands._unused_flags import refuse_unused
+from store.context import Context
+from store.verify.check import Verification, verify
 from store.verify.scan import Damage
 
 _SHOWN = 20
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_names(parser, "*")
+    # A store path's recipe is planned again, with the options that the path was built with.
+    add_names(parser, "*", used_on_paths=["--set"])
     add_building(parser)
     add_switch(parser, "--repair", "restore from a copy or a cache, else by rebuilding")
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    result = (api.repair if args.repair else api.verify)(context, request_of(args))
+def check_flags(args: argparse.Namespace) -> None:
+    if not args.repair:
+        refuse_unused(args, ["--memory", "--keep-going", "--weaken"], "without --repair")
+    if not args.names:
+        # A repair of the whole store plans recipes again, and so needs their options.
+        unused = ["--platform"] if args.repair else ["--set", "--platform"]
+        refuse_unused(args, unused, "without a name", "name the packages to verify")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    if args.repair:
+        from store.verify.repair import repair
+
+        result = repair(context, request_of(args))
+    else:
+        result = verify(context, request_of(args))
     for warning in result.warnings:
         context.reporter.warn(warning)
     report(args, result, _lines(result))

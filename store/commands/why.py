@@ -8,22 +8,22 @@ example: store why py3-torch-rocm comgr
 import argparse
 from collections.abc import Iterator
 
-from store import api
 from store.commands._common_flags import add_names, positive, request_of
 from store.commands._output import report
-from store.explain.graph import Chains
+from store.context import Context
+from store.explain.graph import Chains, why
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_names(parser, 1)
+    add_names(parser, 1, used_on_paths=["--set", "--platform"])
     parser.add_argument("needed", metavar="NEEDED", help="the same, or a package inside an import")
     parser.add_argument(
         "--most", type=positive, default=10, metavar="N", help="how many chains to show (10)"
     )
 
 
-def run(context: api.Context, args: argparse.Namespace) -> int:
-    result = api.why(context, request_of(args), args.needed, args.most)
+def run(context: Context, args: argparse.Namespace) -> int:
+    result = why(context, request_of(args), args.needed, args.most)
     report(args, result, _lines(result, args.names[0], args.needed))
     return int(not result.count)
 

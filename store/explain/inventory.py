@@ -33,6 +33,7 @@ class PathRow(msgspec.Struct, frozen=True):
 
 
 def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> list[RecipeRow]:
+    """List each version of the recipes whose names match the shell pattern `pattern`."""
     chosen = context.catalogue.platform(platform) if platform else None
     rows = []
     for name in (name for name in context.catalogue.names() if fnmatchcase(name, pattern)):
@@ -51,6 +52,7 @@ def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> lis
 
 
 def stored_rows(context: Context, pattern: str = "*", platform: str = "") -> list[PathRow]:
+    """List the store's paths whose names match the shell pattern `pattern`."""
     rows = []
     for path in list_paths(context.store.root):
         if fnmatchcase(path.name, pattern) and platform in ("", platform_of(path.path)):

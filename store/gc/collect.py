@@ -67,6 +67,10 @@ def collect(
     parts: Collection[Part] = PARTS,
     dry_run: bool = False,
 ) -> Collected:
+    """Remove from `parts` what no root or running command keeps, until `limits` are met.
+
+    With no limits, what has not been used for 30 days goes, except builds that were costly.
+    """
     store, limits = context.store, limits or Limits()
     cached = _cache_items(context, parts)
     if "store" in parts and (kind_of(store.root) == "store" or list_paths(store.root)):

@@ -18,7 +18,7 @@ class Amount(msgspec.Struct, frozen=True):
     size: int
 
 
-class Package(Amount, frozen=True):
+class PublishedPackage(Amount, frozen=True):
     """`before` is the path of that name which was published last, here or else in a baseline."""
 
     name: str
@@ -34,12 +34,12 @@ class Published(msgspec.Struct, frozen=True):
     changed: bool
     paths: list[str]
     view: str
-    packages: list[Package]
+    packages: list[PublishedPackage]
 
 
 def packages_of(
     placed: Iterable[Placed], area: Area, view: str, areas: Mapping[str, str]
-) -> list[Package]:
+) -> list[PublishedPackage]:
     """`areas` has where we read each area, the destination first."""
     earlier: dict[str, tuple[str, str]] = {}
     for seen, folder in list(areas.items())[::-1]:
@@ -52,7 +52,7 @@ def packages_of(
         where = earlier.get(copy.path.path.rpartition("/")[0]) if copy.new else None
         before = path_below(*where) if where else None
         packages.append(
-            Package(
+            PublishedPackage(
                 *_amounts(copy.path),
                 copy.path.name,
                 "new" if copy.new else "present" if copy.area == area.prefix else "baseline",

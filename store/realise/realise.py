@@ -100,7 +100,7 @@ def _build(
 
         return make_all(context, missing, made, options)
     if not importlib.util.find_spec("distributed"):
-        hint = "install store with its extra: pip install 'store[cluster]'"
+        hint = "install store with its extra: in its clone, run pip install '.[cluster]'"
         raise InputError("no-extra", "--cluster needs Dask, which is not installed", hint)
     from store.cluster.drive import make_on_cluster
 

@@ -29,6 +29,14 @@ class Request(msgspec.Struct, frozen=True):
     stand_ins: Sequence[str] = ()
 
 
+class Location(msgspec.Struct, frozen=True):
+    """The absolute store path that a name stands for, and whether it has been realised."""
+
+    name: str
+    path: str
+    exists: bool
+
+
 def resolve(context: Context, request: Request) -> list[Resolved]:
     """A step for each name of a recipe, and a store path for each other name. Writes nothing.
 
@@ -71,6 +79,12 @@ def _needs_others(path: Resolved) -> bool:
     return isinstance(path, StorePath) and bool(path.manifest.references)
 
 
+def locations(context: Context, request: Request) -> list[Location]:
+    """Return where each name's path lies, or would be made. Builds nothing."""
+    store, targets = context.store, resolve(context, request)
+    return [Location(t.name, store.location_of(t.path), bool(store.peek(t.path))) for t in targets]
+
+
 def all_steps(context: Context, request: Request) -> list[Step]:
     """The steps of the recipes that are named and of all they depend on, dependencies first."""
     steps = closure(target for target in resolve(context, request) if isinstance(target, Step))
@@ -82,6 +96,11 @@ def existing(context: Context, request: Request) -> list[StorePath]:
     request = _with_projects_expanded(context, request)
     targets = zip(request.names, resolve(context, request), strict=True)
     return [require_path(context, target, name) for name, target in targets]
+
+
+def stored_among(context: Context, paths: Sequence[str]) -> list[StorePath]:
+    """Return those of the relative `paths` that the store has, and keep them from gc."""
+    return list(filter(None, map(context.store.acquire, paths)))
 
 
 def require_path(context: Context, target: Resolved, name: str) -> StorePath:

@@ -1,8 +1,12 @@
-import ast
+import inspect
+import pydoc
 import re
 import sys
-from pathlib import Path
+import typing
 
+import pytest
+
+from derivations.walk import nearest_first
 from store import api
 from store.commands import GROUPS, command_names
 from tests.support.driver import REPOSITORY, output_of
@@ -17,11 +21,66 @@ def test_every_command_has_a_function():
         assert all(callable(getattr(api, name)) for name in OTHER_NAMES.get(command, own))
 
 
-def test_type_checkers_see_what_is_imported_late():
-    (typed,) = (n for n in ast.parse(Path(api.__file__).read_text()).body if type(n) is ast.If)
-    seen = {}
-    exec(compile(ast.Module(typed.body, []), "api", "exec"), seen)
-    assert all(getattr(api, name) is (seen | vars(api))[name] for name in api.__all__)
+def types_in(hint):
+    """Our own classes in a type such as `list[Root] | None`."""
+    if isinstance(hint, type) and hint.__module__.startswith(
+        ("store.", "derivations.", "sandbox.")
+    ):
+        return [hint]
+    parts = hint if isinstance(hint, list) else typing.get_args(hint)
+    return [found for part in parts for found in types_in(part)]
+
+
+def types_used_by(thing):
+    """The types in a function's signature, or in a class's constructor, fields and properties."""
+    if thing is api.Step:  # The manual calls it opaque.
+        return []
+    annotated = [thing]
+    if isinstance(thing, type) and inspect.isfunction(thing.__init__):
+        annotated.append(thing.__init__)
+    if thing is api.StorePath:
+        getters = (getattr(v, "fget", getattr(v, "func", None)) for v in vars(thing).values())
+        annotated += filter(None, getters)
+    hints = [typing.get_type_hints(one) for one in annotated]
+    return types_in([hint for own in hints for name, hint in own.items() if name[0] != "_"])
+
+
+def test_each_type_of_a_signature_or_a_result_is_exported_under_its_name():
+    reached = nearest_first([getattr(api, name) for name in api.__all__], types_used_by)
+    types = [thing for thing in reached if isinstance(thing, type)]
+    assert {api.Manifest, api.Amount, api.Finding} <= {t for a in types for t in types_used_by(a)}
+    exported = {name: getattr(api, name) for name in api.__all__}
+    assert [t for t in types if exported.get(t.__name__) is not t] == []
+
+
+def test_help_shows_all_that_is_imported_and_describes_each_function():
+    assert sorted(name for name in vars(api) if name[0] != "_") == sorted(api.__all__)
+    text = pydoc.render_doc(api, renderer=pydoc.plaintext)
+    for name in api.__all__:
+        assert re.search(rf"(?m)^    (class {name}\(|{name}(\(| = ))", text), name
+        thing = getattr(api, name)
+        assert isinstance(thing, type) or thing.__doc__.split("\n")[0] in text, name
+
+
+def test_it_needs_no_extra_until_one_is_used(empty_store):
+    empty_store.recipe("app")
+    code = """
+import sys
+sys.modules |= dict.fromkeys("boto3 botocore obstore dask distributed dask_jobqueue".split())
+from derivations.errors import Error
+from store.api import *
+with Context() as context:
+    for call in (
+        lambda: realise(context, Request(["app"]), cluster=Cluster("tcp://127.0.0.1:1")),
+        lambda: cache_list(context, "s3://builds/cache"),
+    ):
+        try:
+            call()
+        except Error as error:
+            print(error.hint)
+"""
+    said = output_of(sys.executable, "-c", code, env=empty_store.environment(), cwd=REPOSITORY)
+    assert re.findall(r"\[(\w+)\]", said) == ["cluster", "s3"]
 
 
 def test_help_lists_every_command_under_its_job(store):
@@ -45,6 +104,14 @@ def test_a_run_with_nothing_to_do_loads_little(store):
         "requests",
     )
     assert [name for name in loaded if name.startswith(heavy)] == []
+
+
+@pytest.mark.parametrize("words", ["--help", "push --help", "audit --help"])
+def test_help_loads_no_slow_library(words):
+    code = "import atexit, cli, sys; atexit.register(lambda: print(*sys.modules)); cli.main()"
+    loaded = output_of(sys.executable, "-c", code, *words.split(), cwd=REPOSITORY).split()
+    assert "store.context" in loaded
+    assert not {"store.api", "requests", "cryptography", "cyclonedx", "rattler"} & set(loaded)
 
 
 def test_the_examples_of_the_manual_run(store, tmp_path):

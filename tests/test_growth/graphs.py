@@ -11,6 +11,7 @@ from derivations.sources.host_files import read_folder
 from store import api
 from store.base import disk
 from store.objects.manifest import Provenance, contents_digest, describe
+from store.realise.resolve import resolve
 from store.stage.inputs import build_key, inputs_of
 from tests.support.driver import write_files
 
@@ -52,7 +53,7 @@ def register_all(machine, project, overrides=()):
         machine.context(project=str(project)) as context,
         mock.patch.object(disk, "sync_file_system"),
     ):
-        (top,) = api.resolve(context, api.Request(["top"], overrides=overrides))
+        (top,) = resolve(context, api.Request(["top"], overrides=overrides))
         made = {}
         for step in closure([top]):
             made[step] = context.store.acquire(step.path) or _register(context.store, step, made)

@@ -1,0 +1,21 @@
+"""Realise packages by name, and export them."""
+
+from store.context import Context
+from store.export import write
+from store.export.destination import IMAGE_SUFFIX, check_destination
+from store.export.write import Export
+from store.realise.realise import realise
+from store.realise.resolve import Request, project_named_by
+
+
+def export(
+    context: Context, request: Request, to: str, prefix: str = "", link: bool = False
+) -> Export:
+    """Realise the names, and write their closure to `to` for use at `prefix`."""
+    is_image = check_destination(context, to, prefix)[0].endswith(IMAGE_SUFFIX)
+    roots = realise(context, request)
+    platform = roots[0].platform
+    base = realise(context, Request(platform.base, platform.name)) if is_image else []
+    return write.export(
+        context, roots, to, prefix, link, base=base, project=project_named_by(context, request)
+    )

@@ -1,0 +1,16 @@
+"""Download the sources of packages, so that they can be built offline."""
+
+from store.context import Context, map_threads
+from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
+from store.realise.resolve import Request, all_steps
+
+
+def fetch(context: Context, request: Request) -> list[str]:
+    """Download all that building the names from nothing takes, and return the cached files."""
+    steps = all_steps(context, request)
+    if context.settings.pull_from:
+        from store.cache.transfer.sources import pull_sources
+
+        pull_sources(context, steps)
+    calls = [call for step in steps for call in downloads_of(context, step)]
+    return list(dict.fromkeys(map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS)))

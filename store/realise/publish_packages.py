@@ -1,0 +1,94 @@
+"""Publish packages by name: from their recipes, or from a cache."""
+
+from collections.abc import Sequence
+
+from derivations.errors import Error
+from store.base.labels import check_label
+from store.build.make_all import make_all
+from store.build.options import BuildOptions
+from store.cache.transfer.lookup import Caches
+from store.cache.transfer.name_lookup import cached_dependencies, named_paths
+from store.cache.transfer.pull import pull_paths
+from store.context import Context
+from store.objects.path import StorePath
+from store.objects.path_text import name_of
+from store.publish import sync
+from store.publish.destination import Destination
+from store.publish.report import Published
+from store.realise.push_packages import build_tools
+from store.realise.realise import realise
+from store.realise.resolve import Request, all_steps, existing, project_named_by, stored_among
+from store.stage.find_bubblewrap import bubblewrap_step
+
+_NO_SANDBOX = "the area gets no bubblewrap, so whoever builds on it needs their own or a registry"
+
+
+def publish(
+    context: Context,
+    request: Request,
+    destination: Destination,
+    view: str = "",
+    *,
+    build_requires: bool = False,
+    dry_run: bool = False,
+    urls: Sequence[str] = (),
+    trust: Sequence[str] = (),
+) -> Published:
+    """Realise the names, and add their closure to an area. `view` is switched to them.
+
+    With `urls`, the names are those of these caches, and nothing is built. The public key files
+    `trust` default to the settings.
+    """
+    # Bad arguments must not wait for a build.
+    if view:
+        check_label(view, "a view")
+    destination.area(destination.published)
+    if urls:
+        roots, tools, project = _from_caches(context, request, urls, trust, build_requires)
+        wanted = sync.Wanted(roots, view, tools, project=project)
+    else:
+        roots = (existing if dry_run else realise)(context, request)
+        if build_requires and not dry_run:
+            _import_bubblewrap(context)
+        tools = build_tools(context, request) if build_requires else []
+        steps, project = all_steps(context, request), project_named_by(context, request)
+        wanted = sync.Wanted(roots, view, tools, steps, project)
+    return sync.publish(destination, wanted, dry_run)
+
+
+def _import_bubblewrap(context: Context) -> None:
+    """Put bubblewrap into the store, as those who build on the area may have none of their own."""
+    if not context.store.acquire((step := bubblewrap_step()).path):
+        try:
+            make_all(context, [step], {}, BuildOptions())
+        except Error as error:
+            context.stop_if_cancelled()
+            context.reporter.warn(f"{_NO_SANDBOX}: {error.message}")
+
+
+def _from_caches(
+    context: Context,
+    request: Request,
+    urls: Sequence[str],
+    trust: Sequence[str],
+    build_requires: bool,
+) -> tuple[list[StorePath], list[StorePath], str]:
+    """Pull the paths that have these names in the caches.
+
+    Returns the paths, their build tools, and the project's name if the request names one project.
+    It reads none of their recipes and runs nothing. Raises CacheError.
+    """
+    caches = Caches(context, urls, trust)
+    roots = [path for name in request.names for path in named_paths(caches, name, request.platform)]
+    # A name must lead to a signed path even if the store has that already.
+    for path in roots:
+        caches.offer(path)
+    tools = []
+    if build_requires:
+        sandbox = bubblewrap_step().path
+        if sandbox not in (tools := cached_dependencies(caches, [*roots, sandbox])):
+            context.reporter.warn(f"{_NO_SANDBOX}; realise and push `bubblewrap` to add it")
+    pull_paths(context, [*roots, *tools], caches)
+    first, *more = (name.partition("@")[0] for name in request.names)
+    is_project = not more and "/" not in first and list(map(name_of, roots)) != [first]
+    return stored_among(context, roots), stored_among(context, tools), first if is_project else ""

@@ -1,0 +1,58 @@
+"""Take packages from signed caches, by name."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from derivations.derivation import Step
+from derivations.errors import InputError, suggest
+from store.cache.errors import CacheError
+from store.cache.transfer.lookup import Caches
+from store.cache.transfer.name_lookup import named_paths, path_by_any_rules
+from store.cache.transfer.pull import pull_paths
+from store.cache.transfer.results import Transfer
+from store.context import Context
+from store.objects.named_paths import record_pulled
+from store.objects.path_text import store_path_in
+from store.realise.resolve import Request, resolve, stored_among
+
+
+def pull(
+    context: Context, request: Request, urls: Sequence[str] = (), trust: Sequence[str] = ()
+) -> Transfer:
+    """Take paths from caches. `urls` and the public key files `trust` default to the settings.
+
+    A name may also be a store path of any root, or one that only the cache knows. From then on,
+    a name that has no recipe means what was pulled. Raises CacheError.
+    """
+    caches = Caches(context, urls, trust)
+    found: dict[str, Sequence[str]] = {}
+    for name in request.names:
+        if path := store_path_in(name):
+            found[name] = [path]
+        elif "/" not in name and not context.catalogue.has(name.partition("@")[0]):
+            found[name] = _without_recipe(context, caches, name, request.platform)
+    rest = [name for name in request.names if name not in found]
+    targets = resolve(context, msgspec.structs.replace(request, names=rest))
+    for name, target in zip(rest, targets, strict=True):
+        found[name] = [target.path]
+        if isinstance(target, Step) and not (request.overrides or context.store.peek(target.path)):
+            found[name] = [path_by_any_rules(caches, target)]
+    done = pull_paths(context, [path for name in request.names for path in found[name]], caches)
+    if context.store.writable:
+        record_pulled(
+            context.store, {name: stored_among(context, own) for name, own in found.items()}
+        )
+    return done
+
+
+def _without_recipe(context: Context, caches: Caches, name: str, platform: str) -> Sequence[str]:
+    try:
+        return named_paths(caches, name, platform)
+    except CacheError as error:
+        if error.reason != "not-cached":
+            raise
+        hint = suggest(name, context.catalogue.names(), error.hint)
+        raise InputError(
+            "unknown-name", f"{error.message}, and no recipe has that name", hint
+        ) from None
