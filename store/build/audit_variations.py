@@ -87,7 +87,7 @@ def _files(varied: set[str]) -> Iterator[tuple[str, bytes]]:
 
 def _compile_library(job: Job, flags: list[str]) -> bool:
     """Compile vary.c with the build's own C compiler, if it has one that can."""
-    compilers = (c for p in job.inputs.visible for c in p.manifest.derivation.toolchain.compilers)
+    compilers = (c for p in job.inputs.visible for c in p.toolchain.compilers)
     compiler = next((c for c in compilers if os.path.basename(c) in ("cc", "gcc", "clang")), "")
     if not (compiler and flags):
         return False

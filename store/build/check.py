@@ -12,6 +12,7 @@ from sandbox.spec import Bind
 from store.base import disk
 from store.base.untrusted_directories import move_into
 from store.build.attempt import Attempt
+from store.build.input_paths import InputPaths, build_of
 from store.build.unpack_sources import copy_input
 from store.context import Context
 from store.errors import StoreError
@@ -21,7 +22,6 @@ from store.objects.manifest import Manifest
 from store.objects.path import StorePath
 from store.objects.relocate import Place, relocate
 from store.objects.sites import sandbox_prefix
-from store.stage.inputs import Inputs
 from store.stage.job import Job
 
 
@@ -49,7 +49,7 @@ def require_compilers(step: Step, folders: Sequence[str]) -> None:
 def run_check(
     context: Context,
     step: Step,
-    inputs: Inputs,
+    inputs: InputPaths,
     manifest: Manifest,
     tree: Tree,
     attempt: Attempt,
@@ -66,7 +66,9 @@ def run_check(
         inside = f"{place.root}/{manifest.path}"
         with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])
         out, cache = Bind(copy.location, inside), attempt.options.compile_cache
-        job = Job(context, step, with_itself, f"{scratch}/sandbox", out, attempt.lease, cache)
+        build = build_of(context.store, step.derivation, with_itself)
+        build = build.with_fields(script=step.derivation.check.script)
+        job = Job(context, step, build, f"{scratch}/sandbox", out, attempt.lease, cache)
         # A check uses the package, so it gets the variables that no build sees.
         for path in with_itself.run:
             if run := path.manifest.derivation.run:

@@ -20,7 +20,7 @@ from store.context import Context
 from store.errors import StoreError
 
 if TYPE_CHECKING:
-    from store.stage.inputs import Inputs
+    from store.stage.inputs import Build
 
 FORMAT = 1
 
@@ -60,12 +60,12 @@ class KeptTree:
                 return state
         return State()
 
-    def update(self, inputs: "Inputs", clean: bool) -> dict[str, str] | None:
+    def update(self, build: "Build", clean: bool) -> dict[str, str] | None:
         """Bring the checkout's edits in, and return the variables that tell the script so.
 
         Returns None if the tree cannot be used. `build` is then empty, for the caller to stage.
         """
-        state, key = self.read(), self._key(inputs)
+        state, key = self.read(), self._key(build)
         changed = [name for name, value in self.now.items() if state.staged.get(name) != value]
         # Without it, a tree that a kill leaves half changed is not used again.
         disk.remove_tree(f"{self.folder}/about.json")
@@ -92,12 +92,9 @@ class KeptTree:
         # This also renews the directory's time, by which gc judges it.
         write_json(f"{self.folder}/about.json", self._state)
 
-    def _key(self, inputs: "Inputs") -> str:
-        from store.stage.inputs import script_key
-
-        derivation = self._step.derivation
-        others = tuple(source for source in derivation.sources if source != self.origin.input)
-        return script_key(msgspec.structs.replace(derivation, sources=others), inputs)
+    def _key(self, build: "Build") -> str:
+        others = tuple(source for source in build.derivation.sources if source != self.origin.input)
+        return build.with_fields(sources=others).key()
 
     def _why_afresh(self, state: State, key: str, changed: list[str]) -> str:
         if state.key != key or not os.path.isdir(f"{self.build}/src"):

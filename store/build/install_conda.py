@@ -17,7 +17,7 @@ from store.imports import activation
 from store.imports.folders import folder_variables, paths_in
 from store.imports.package import Unpacked
 from store.imports.plugins import extended_folders
-from store.objects.environment import apply, closure_variables
+from store.objects.environment import apply
 from store.objects.sites import TEXT_PREFIX
 from store.seal.output import is_listed
 from store.stage.job import Job
@@ -52,8 +52,8 @@ def finish_conda(job: Job, packages: Sequence[Unpacked]) -> Environment:
 
 def _warn_of_unseen_plugins(job: Job, variables: Environment) -> None:
     tables = [variables, *job.step.derivation.run_environments]
-    known = paths_in([*tables, *(t for p in job.inputs.run for t in p.manifest.run_environments)])
-    found = extended_folders(job.out.host, job.inputs.run, job.context.store.pool)
+    known = paths_in([*tables, *(t for p in job.inputs.run for t in p.run_environments)])
+    found = extended_folders(job.out.host, job.inputs.run)
     for folder, seeker in sorted(found.items()):
         if not any(is_listed(folder, [path]) or is_listed(path, [folder]) for path in known):
             job.context.reporter.warn(
@@ -181,7 +181,9 @@ def _activate(job: Job, scripts: Sequence[str], own: Environment) -> Environment
     prefix = job.out.inside
     given = {name: job.variables[name] for name in ("HOME", "LC_ALL", "TMPDIR")}
     given |= {"PATH": f"{prefix}/bin:/usr/bin", "CONDA_PREFIX": prefix}
-    apply(given, closure_variables((path.manifest, prefix) for path in job.inputs.run))
+    for package in job.inputs.run:
+        for table in package.run_environments:
+            apply(given, table, prefix)
     apply(given, own, prefix)
     with prefix_job(job, "activate") as inside:
         disk.copy_file(template_path("build", "activate.sh"), f"{inside.folder}/job/script", 0o444)

@@ -118,7 +118,7 @@ def _check_host_paths(job: Job, packages: Sequence[Unpacked], variables: Environ
         out, holder_of, lambda name: is_listed(name, (*seal.remove, *seal.keep_prefixes))
     )
     tables = [variables, *step.derivation.run_environments]
-    tables += [table for path in job.inputs.run for table in path.manifest.run_environments]
+    tables += [table for path in job.inputs.run for table in path.run_environments]
     known = [*seal.host_paths, *paths_in(tables)]
     left = {path: files for path, files in sorted(left.items()) if not is_listed(path, known)}
     asked = {name.partition("/")[0] for name in step.recipe.imports.packages}

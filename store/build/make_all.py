@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from derivations.derivation import Step
+from store.build.input_paths import build_of, input_paths
 from store.build.make_path import make_path
 from store.build.options import BuildOptions
 from store.context import Context, thread_pools
@@ -12,7 +13,6 @@ from store.objects.path import StorePath
 from store.schedule.lease import Lease
 from store.schedule.scheduler import Scheduler
 from store.stage.find_bubblewrap import own_bubblewrap
-from store.stage.inputs import inputs_of
 from store.stage.parallelism import parallelism_of
 
 
@@ -28,7 +28,10 @@ def make_all(
         return make_path(context, step, made, lease, options)
 
     def has_fixed_jobs(step: Step) -> bool:
-        return parallelism_of(step, inputs_of(context.store, step, made)).fixed
+        derivation = step.derivation
+        build = build_of(context.store, derivation, input_paths(context.store, step, made))
+        with_check = build.with_fields(script=f"{derivation.script} {derivation.check.script}")
+        return parallelism_of(with_check, step.recipe.build.jobserver).fixed
 
     with (
         context.store.scratch() as folder,

@@ -12,6 +12,7 @@ from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.check import require_compilers, require_outputs, run_check
 from store.build.collisions import require_one_prefix
+from store.build.input_paths import Closure, build_of, input_paths, require_undamaged
 from store.build.install import installed_variables
 from store.build.options import BuildOptions
 from store.build.produce import produce
@@ -25,7 +26,6 @@ from store.objects.manifest import Manifest, about_of, contents_digest, describe
 from store.objects.path import StorePath, content_conflicts
 from store.objects.shippable import note_untracked
 from store.schedule.lease import Lease
-from store.stage.inputs import Closure, build_key, inputs_of, require_undamaged
 
 _WORTH_DETAIL_SECONDS = 30
 
@@ -66,10 +66,11 @@ def _reuse_or_produce(
     attempt: Attempt,
 ) -> tuple[Manifest, Tree]:
     store = context.store
-    inputs = inputs_of(store, step, made)
+    inputs = input_paths(store, step, made)
     for conflict in content_conflicts(inputs.visible):
         context.reporter.warn(conflict)
-    key = build_key(step.derivation, inputs)
+    build = build_of(store, step.derivation, inputs)
+    key = build.key()
     found = None if attempt.options.is_rebuild else made_before(context, key, step.path)
     if found and (earlier := store.acquire(found.path)):
         require_undamaged(store, [earlier])
@@ -80,7 +81,9 @@ def _reuse_or_produce(
         # A checkout's result is never shipped as clean, and each edit would pay for this.
         if (step.derivation.script or step.pins) and not step.derivation.develop:
             require_undamaged(store, inputs.visible)
-        tree, provenance = produce(context, step, inputs, attempt)
+        tree, provenance = produce(context, step, build, attempt)
+        if any(path.manifest.provenance.touched for path in inputs.visible):
+            provenance = msgspec.structs.replace(provenance, touched=True)
     linked = dict.fromkeys(linked_paths(step.derivation, tree, attempt.out, required))
     unlinked = [path.reference for path in required if path not in linked]
     untold = {used.path for used in unlinked} - {needed.path for needed in step.needs()}
@@ -114,7 +117,7 @@ def _check(
         require_requirements(step, attempt.out, required)
     if step.derivation.check.script:
         with attempt.phase("check"):
-            inputs = inputs_of(context.store, step, made, "check")
+            inputs = input_paths(context.store, step, made, "check")
             run_check(context, step, inputs, manifest, tree, attempt)
 
 

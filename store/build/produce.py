@@ -27,15 +27,15 @@ from store.schedule.costs import require_disk
 from store.seal.output import Output
 from store.seal.steps import seal
 from store.stage.build_log import BuildError
-from store.stage.inputs import Inputs, script_key
+from store.stage.inputs import Build
 from store.stage.job import Job
 
 
 def produce(
-    context: Context, step: Step, inputs: Inputs, attempt: Attempt
+    context: Context, step: Step, build: Build, attempt: Attempt
 ) -> tuple[Tree, Provenance]:
     """Leave the sealed content in `attempt.out`."""
-    derivation = step.derivation
+    derivation, inputs = build.derivation, build.inputs
     # A cluster's worker gets its steps from another installation.
     if derivation.platform.rules != RULES:
         raise InputError(
@@ -47,8 +47,10 @@ def produce(
     os.mkdir(attempt.out)
     mount = Bind(attempt.out, sandbox_prefix(step.name), writable=True)
     folder, cache = f"{attempt.scratch}/sandbox", attempt.options.compile_cache
-    job = Job(context, step, inputs, folder, mount, attempt.lease, cache)
-    key = script_key(derivation, inputs)
+    # Installing an import's packages reads `[seal]` and `[links]` too.
+    given = build if step.pins else build.without_sealing()
+    job = Job(context, step, given, folder, mount, attempt.lease, cache)
+    key = given.key()
     if provenance := attempt.restore(key):
         context.reporter.event(step.name, "resuming from what its script left")
     else:
@@ -67,7 +69,6 @@ def produce(
         finished=int(time.time()),
         seconds=round(sum(attempt.phases.values()), 2),
         weakened=tuple(sorted({*provenance.weakened, *context.settings.weakened})),
-        touched=provenance.touched or any(p.manifest.provenance.touched for p in inputs.visible),
     )
 
 
@@ -115,7 +116,7 @@ def _fill_from_checkout(job: Job, attempt: Attempt) -> Provenance:
     with attempt.phase("stage"):
         if step.pins:
             install_packages(job, attempt.scratch)
-        variables = kept.update(job.inputs, clean=step.path in attempt.options.replacing)
+        variables = kept.update(job.given, clean=step.path in attempt.options.replacing)
         if variables is None:
             prepare_build(job)
         else:

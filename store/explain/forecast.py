@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from derivations.derivation import Step, closure
+from store.build.input_paths import build_of, input_paths
 from store.build.make_path import made_before
 from store.context import Context
 from store.explain.descriptions import in_brief
@@ -13,7 +14,6 @@ from store.explain.rebuild_causes import ChangedRecipe, Explainer
 from store.objects.path import StorePath
 from store.realise.realise import missing_steps
 from store.realise.resolve import Request, resolve
-from store.stage.inputs import build_key, inputs_of
 
 Action = Literal["keep", "pull", "reuse", "import", "build"]
 
@@ -66,5 +66,5 @@ def _reusable(context: Context, step: Step, made: Mapping[Step, StorePath]) -> S
     """Return the path that early cutoff would reuse, if all dependencies exist."""
     if not step.needs() or not all(need in made for need in step.needs()):
         return None
-    key = build_key(step.derivation, inputs_of(context.store, step, made))
+    key = build_of(context.store, step.derivation, input_paths(context.store, step, made)).key()
     return made_before(context, key, step.path)

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from store.base.untrusted_directories import is_real_folder
-from store.objects.path import StorePath
-from store.objects.pool import Pool
+from store.objects.staged_package import StagedPackage
 
 _TAIL = re.compile(rb"/+([\w.+-]+(?:/[\w.+-]+)+)")
 # Every package adds to these, and they are searched in other ways or not at all.
@@ -17,20 +16,20 @@ _SHARED = re.compile(
 )
 
 
-def extended_folders(out: str, closure: Sequence[StorePath], pool: Pool) -> dict[str, str]:
+def extended_folders(out: str, closure: Sequence[StagedPackage]) -> dict[str, str]:
     """Each such directory of `out`, with the package that seeks it below its own prefix."""
     return {
         folder: path.name
         for path in closure
-        for folder in _named_by(path, pool)
+        for folder in _named_by(path)
         if not _SHARED.match(folder) and is_real_folder(f"{out}/{folder}")
     }
 
 
-def _named_by(path: StorePath, pool: Pool) -> Iterator[str]:
+def _named_by(path: StagedPackage) -> Iterator[str]:
     for name, entry in path.tree.items():
         if entry.sites and not _SHARED.match(name):
-            with open(pool.original(path, name), "rb") as file:
+            with open(path.files.original(name), "rb") as file:
                 for site in entry.sites:
                     tail = _TAIL.match(os.pread(file.fileno(), 256, site.offset + site.length))
                     if tail and ".." not in (folder := posixpath.normpath(tail[1].decode())):

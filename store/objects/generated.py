@@ -24,7 +24,7 @@ from store.base.records import Header, decode_record
 FORMAT = 1
 # A store path's record. That of every other tree is VIEW_RECORD.
 PATH_RECORD = ".store/generated.msgpack"
-_PLANNING_PACKAGES = ("base", "objects", "views", "export", "publish")
+_PLANNING_PACKAGES = ("base", "objects", "views", "export", "publish", "stage")
 Put = Callable[[str, str], None]
 
 

@@ -64,6 +64,11 @@ class StorePath:
         return self.manifest.derivation.platform
 
     @property
+    def requires(self) -> list[str]:
+        """The names of its direct run-time dependencies."""
+        return [d.name for d in self.manifest.derivation.dependencies if d.kind == "run"]
+
+    @property
     def reference(self) -> Reference:
         return Reference(self.name, self.path, self.manifest.content)
 

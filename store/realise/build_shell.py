@@ -13,6 +13,7 @@ from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import template_path
 from store.build.failed_build import FailedBuild
+from store.build.input_paths import build_of, input_paths
 from store.build.install import install_packages
 from store.build.make_all import provide_bubblewrap
 from store.build.options import BuildOptions
@@ -22,7 +23,6 @@ from store.objects.sites import sandbox_prefix
 from store.realise.realise import realise, realise_targets
 from store.realise.resolve import Request, resolve_one
 from store.schedule.lease import Lease
-from store.stage.inputs import inputs_of
 from store.stage.job import Job
 
 
@@ -45,7 +45,7 @@ def shell(
     needs = step.needs("run", "build", "base")
     paths = realise_targets(context, needs, BuildOptions(request.overrides))
     made, jobs = dict(zip(needs, paths, strict=True)), context.settings.jobs
-    inputs, kept = inputs_of(context.store, step, made), FailedBuild(context, step)
+    inputs, kept = input_paths(context.store, step, made), FailedBuild(context, step)
     if not any(os.path.lexists(f"{path.location}/bin/bash") for path in inputs.visible):
         raise InputError(
             "usage", f"{step.name} is made without a shell", "name a recipe that has a script"
@@ -55,6 +55,7 @@ def shell(
         seen = {path.name for path in inputs.visible}
         added = [path for path in context.store.closure(more) if path.name not in seen]
         inputs = msgspec.structs.replace(inputs, added=added)
+    build = build_of(context.store, step.derivation, inputs)
     provide_bubblewrap(context)
     with (
         kept.locked(),
@@ -62,12 +63,12 @@ def shell(
         Jobserver(f"{scratch}/jobserver", jobs) as server,
     ):
         out = Bind(kept.out, sandbox_prefix(step.name), writable=True)
-        job = Job(context, step, inputs, f"{scratch}/sandbox", out, Lease(server, jobs))
+        job = Job(context, step, build, f"{scratch}/sandbox", out, Lease(server, jobs))
         if fresh or not kept.fits():
             os.mkdir(f"{scratch}/out")
             if step.pins:
                 fresh_out = Bind(f"{scratch}/out", out.inside, writable=True)
-                installing = Job(context, step, inputs, f"{scratch}/install", fresh_out, job.lease)
+                installing = Job(context, step, build, f"{scratch}/install", fresh_out, job.lease)
                 install_packages(installing, scratch)
             prepare_build(job)
             kept.take(job.build, f"{scratch}/out")

@@ -9,7 +9,7 @@ from store.base.disk import copy_file, replacing, write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.untrusted_directories import is_real_folder
 from store.objects.launch.script import sidecar
-from store.objects.path import StorePath
+from store.objects.staged_package import StagedPackage
 from store.seal.links import add_link
 from store.seal.output import Output, PackagePath, has_sandbox_prefix, matches, merged_path
 from store.seal.portability import name_foreign_files, require_glibc
@@ -22,7 +22,7 @@ _LINK_TIME_ONLY = ("*/stubs", "*/sysroot/*", "lib32", "*/32")
 _PROGRAMS = ("bin/*", "*/bin/*", "sbin/*", "libexec/*")
 
 
-def connect_libraries(output: Output, visible: Sequence[StorePath]) -> None:
+def connect_libraries(output: Output, visible: Sequence[StagedPackage]) -> None:
     """`visible` serves only to say which package a missing library was in."""
     loadable = [
         name for name in output.files() if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
@@ -128,7 +128,7 @@ def _translated(output: Output, name: str, search: Iterable[str]) -> list[Packag
         elif not output.imported and (folder := merged_path(posixpath.normpath(entry))):
             # A directory of the merged prefix is that of each package that has it.
             holders = () if folder in usual else ("", *output.closure)
-            targets += [(p, folder) for p in holders if os.path.isdir(output.on_disk((p, folder)))]
+            targets += [(p, folder) for p in holders if output.is_directory((p, folder))]
     return targets
 
 
@@ -168,7 +168,7 @@ def _set_runpath(
     direct = [d.name for d in output.derivation.staged_requires]
     # These serve dlopen, which no DT_NEEDED tells of.
     usual = [(p, folder) for p in ("", *direct) for folder in output.platform.library_dirs]
-    usual = [t for t in usual if os.path.isdir(output.on_disk(t)) and _is_loadable(output, t)]
+    usual = [t for t in usual if output.is_directory(t) and _is_loadable(output, t)]
     # Kept even if missing: a name may hold the loader's $LIB, or be another package's in a view.
     asked = [t for t in _translated(output, name, elf.search) if _is_loadable(output, t)]
     # As in the build, the package's own directories that it asked for come first.
@@ -245,7 +245,7 @@ def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) 
 
 
 def _undeclared(
-    output: Output, unmet: list[tuple[str, str]], visible: Sequence[StorePath]
+    output: Output, unmet: list[tuple[str, str]], visible: Sequence[StagedPackage]
 ) -> Exception:
     users: dict[str, str] = {}
     for name, soname in unmet:

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import translate
 
 from derivations.derivation import Derivation
+from derivations.traits import traits_of
 from store.base import disk
 from store.errors import StoreError
-from store.objects.path import StorePath
 from store.objects.sites import padded_prefix, sandbox_prefix
+from store.objects.staged_package import StagedPackage
 
 # The sandbox's links into the merged prefix, and Debian's /etc, which we keep beside lib.
 _INTO_PREFIX = ("/bin/", "/sbin/", "/lib/", "/lib64/", "/etc/")
@@ -25,13 +26,13 @@ class Output:
         self,
         folder: str,
         derivation: Derivation,
-        closure: Sequence[StorePath],
+        closure: Sequence[StagedPackage],
         warn: Callable[[str], None],
     ) -> None:
         self.folder = folder
         self.derivation = derivation
         self.platform = derivation.platform
-        self.imported = bool(derivation.packages)
+        self.imported = traits_of(derivation).imported
         # Nearest first, so that a package can stand in front of one that it depends on.
         self.closure = {path.name: path for path in reversed(closure)}
         self.warn = warn
@@ -50,10 +51,17 @@ class Output:
         package, path = target
         return f"{self.closure[package].location if package else self.folder}/{path}"
 
+    def is_directory(self, target: PackagePath) -> bool:
+        package, path = target
+        is_there = not package or self.closure[package].files.has(path)
+        return is_there and os.path.isdir(self.on_disk(target))
+
     def find(self, path: str) -> PackagePath | None:
         """Return the package that provides `path` in the merged prefix at run time, if any."""
-        targets = ((package, path) for package in ("", *self.closure))
-        return next((target for target in targets if os.path.lexists(self.on_disk(target))), None)
+        if os.path.lexists(f"{self.folder}/{path}"):
+            return "", path
+        holders = (name for name, package in self.closure.items() if package.files.has(path))
+        return next(((name, path) for name in holders), None)
 
     def locate(self, absolute: str) -> PackagePath | None:
         """What a path in the sandbox means after sealing, if it still means anything."""

@@ -12,8 +12,8 @@ from store.base import disk
 from store.objects.generated import link_node, write_tree
 from store.objects.ingest import read_finished
 from store.objects.manifest import GENERATED
-from store.objects.path import StorePath
 from store.objects.sites import keep_only
+from store.objects.staged_package import StagedPackage
 from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
 from store.seal.conda_prefix import link_closure_in, link_python_in, mend_search_paths
@@ -29,7 +29,7 @@ _ALWAYS_REMOVED = ("share/info/dir",)
 
 
 def seal(
-    output: Output, visible: Sequence[StorePath], compile_files: Compiler | None, link_pool: str
+    output: Output, visible: Sequence[StagedPackage], compile_files: Compiler | None, link_pool: str
 ) -> Tree:
     """Change `output.folder` in place into its placeholder form, and list it."""
     _tidy(output)

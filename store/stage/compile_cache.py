@@ -1,7 +1,7 @@
 """The compile cache: which directory a build gets, and how ccache is run so that a hit is right."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from blake3 import blake3
 
@@ -14,8 +14,7 @@ from store.base.templates import render
 from store.context import Context
 from store.objects.launch.script import LAUNCH_FILE, sidecar
 from store.objects.launch.stub import is_stub
-from store.objects.local import Store
-from store.objects.path import StorePath
+from store.objects.staged_package import StagedPackage
 from store.stage.inputs import Inputs
 
 MOUNT = "/store/ccache"
@@ -38,7 +37,7 @@ def mounts(context: Context, step: Step, inputs: Inputs, job: str, cache: str) -
 
     Writes the scripts that ccache calls below `job`, the directory of the sandbox.
     """
-    key = toolchain_key(context.store, inputs.visible)
+    key = toolchain_key(inputs)
     if not key:
         return []
     if cache:
@@ -50,23 +49,23 @@ def mounts(context: Context, step: Step, inputs: Inputs, job: str, cache: str) -
     return [Bind(directory, MOUNT, writable=True)]
 
 
-def toolchain_key(store: Store, visible: Sequence[StorePath]) -> str:
+def toolchain_key(inputs: Inputs) -> str:
     """Return the name of a build's compile cache, or '' if it sees no compiler.
 
     It hashes the bytes of the compilers' programs and libraries, and nothing that sealing adds.
     """
-    compilers = [path for path in visible if path.manifest.derivation.toolchain.compilers]
+    compilers = [path for path in inputs.visible if path.toolchain.compilers]
     if not compilers:
         return ""
-    names = {name for path in store.closure(compilers) for name in _binaries(path)}
+    names = {name for path in inputs.with_requirements(compilers) for name in _binaries(path)}
     # Another package can replace one of them in the merged prefix, such as the assembler.
-    entries = (path.tree[name] for path in visible for name in names & path.tree.keys())
+    entries = (path.tree[name] for path in inputs.visible for name in names & path.tree.keys())
     digests = {entry.value for entry in entries if entry.kind != "link"}
-    digests.update(digest for path in compilers for digest in _script_digests(store, path))
+    digests.update(digest for path in compilers for digest in _script_digests(path))
     return canonical.digest("toolchain", sorted(digests))
 
 
-def _binaries(path: StorePath) -> Iterator[str]:
+def _binaries(path: StagedPackage) -> Iterator[str]:
     for name, entry in path.tree.items():
         if entry.kind in ("file", "exec") and (
             name.endswith(_COMPILER_DATA)
@@ -79,14 +78,14 @@ def _binaries(path: StorePath) -> Iterator[str]:
             yield name
 
 
-def _script_digests(store: Store, path: StorePath) -> Iterator[str]:
+def _script_digests(path: StagedPackage) -> Iterator[str]:
     """A compiler that is a script counts by its text, with the data of its package."""
-    for name in path.manifest.derivation.toolchain.compilers:
+    for name in path.toolchain.compilers:
         name = sidecar(name) if sidecar(name) in path.tree else name
         file = f"{path.location}/{name}"
         if name in path.tree and os.path.isfile(file) and disk.read_head(file, 2) == b"#!":
             if path.tree[name].kind != "link":
-                file = store.pool.original(path, name)
+                file = path.files.original(name)
             lines = disk.read_bytes(file).splitlines()[1:]
             own = [line for line in lines if LAUNCH_FILE.encode() not in line]
             yield blake3(b"\n".join(own)).hexdigest()

@@ -17,7 +17,7 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
     # Ends in a character that no symbol does, so that the linker shares none of it.
     room = "/~" * (1024 + 96 * min(len(inputs.run), 300))
     for path in inputs.visible:
-        for compiler, language in languages_of(path.manifest.derivation.toolchain).items():
+        for compiler, language in languages_of(path.toolchain).items():
             wrapper = render(
                 "stage",
                 "compiler.sh",

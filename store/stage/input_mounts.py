@@ -7,8 +7,7 @@ that an area holds just as the build must see them are mounted, and the view hol
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import msgspec
 
@@ -19,13 +18,19 @@ from store.base.templates import render
 from store.objects.generated import Node, TreePlan, file_node, link_node, nested, set_times
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
-from store.objects.path import StorePath
 from store.objects.sites import sandbox_prefix
+from store.objects.staged_package import StagedPackage
 from store.stage.inputs import Inputs
-from store.stage.tool_isolation import TOOLS_PREFIX, build_view, tools_view
+from store.stage.tool_isolation import (
+    TOOLS_PREFIX,
+    StagedView,
+    build_view,
+    shadowed_libraries,
+    tools_view,
+)
 from store.views.launchers import sandbox_launch_script
 from store.views.linked import store_directory
-from store.views.merge import Member, View, members
+from store.views.merge import Member, members
 from store.views.view_cache import cached_view
 
 SANDBOX_GENERATED = "/store/generated"
@@ -37,54 +42,97 @@ _WORTH_A_MOUNT = 1 << 16
 _BLOCK = 4096
 # As in an area, so that a build sees the same wherever its inputs lie. The mounts are read-only.
 _DIRECTORY_MODE = 0o755
-Layers = Sequence[Sequence[StorePath]]
 
 
-def merged_mounts(store: Store, inputs: Inputs, shadowed: dict[str, StorePath]) -> list[Bind]:
-    """The merged prefix of a build and, if libraries are `shadowed`, that of its tools alone."""
-    generated = store_directory(inputs.visible, sandbox_launch_script(inputs.visible[0].platform))
+class _Mounting(msgspec.Struct, frozen=True):
+    """What decides which entries of a view are mounted from an area, and not linked."""
 
-    def mounts(view_of: Callable[[], View], generated: TreePlan, inside: str) -> list[Bind]:
-        key = inside, inputs.named_tools, inputs.visible[0].platform
-        return _mounts(store, inputs.layers, key, view_of, generated, _MERGED_MOUNTS, inside)
+    own_root: str
+    # The root of each package.
+    roots: list[str]
+    budget: int
 
-    found = mounts(partial(tools_view, inputs), generated, TOOLS_PREFIX) if shadowed else []
+
+class _MergedView(msgspec.Struct, frozen=True):
+    inputs: Inputs
+    mounting: _Mounting
+
+
+class _PackageView(msgspec.Struct, frozen=True):
+    # The package, and then those that its links at the top may lead into.
+    packages: list[StagedPackage]
+    mounting: _Mounting
+
+
+def merged_mounts(store: Store, inputs: Inputs, has_tools_prefix: bool) -> list[Bind]:
+    """Return the mounts of a build's merged prefix, and perhaps of that of its tools alone."""
+    view = _MergedView(inputs, _mounting(store, inputs.visible, _MERGED_MOUNTS))
+    plans = {TOOLS_PREFIX: _plan_tools_prefix} if has_tools_prefix else {}
+    mounts = []
+    for inside, plan in (plans | {"/usr": _plan_merged_prefix}).items():
+        directory = cached_view(store, plan, view, finish=_finish)
+        mounts += _binds(store, directory, inputs.visible, inside, inside)
+    return mounts
+
+
+def package_mounts(store: Store, inputs: Inputs) -> list[Bind]:
+    """Return the mounts that put each package alone at its sandbox prefix."""
+    in_areas = [package for package in inputs.visible if package.files.root != store.linked_root]
+    budgets = dict(zip(in_areas, share_mounts([p.files.size for p in in_areas]), strict=True))
+    mounts = []
+    for package in inputs.visible:
+        # Only a link at the top brings a dependency's files into the view.
+        tops = (entry for name, entry in package.tree.items() if "/" not in name)
+        has_link = any(entry.kind == "link" for entry in tops)
+        packages = inputs.with_requirements([package]) if has_link else [package]
+        view = _PackageView(packages, _mounting(store, packages, budgets.get(package, 0)))
+        directory = cached_view(store, _plan_package, view, finish=_finish)
+        prefix = sandbox_prefix(package.name)
+        mounts += _binds(store, directory, packages, os.path.dirname(prefix), prefix)
+    return mounts
+
+
+def share_mounts(sizes: Sequence[int]) -> list[int]:
+    """Divide the mounts among packages by size, in powers of two so that builds share views."""
+    weights = [math.isqrt(size) + 1 for size in sizes]
+    total = sum(weights)
+    shares = (min(_PACKAGE_MOUNTS * weight // total, 128) for weight in weights)
+    return [1 << share.bit_length() >> 1 for share in shares]
+
+
+def _mounting(store: Store, packages: Sequence[StagedPackage], budget: int) -> _Mounting:
+    return _Mounting(store.linked_root, [package.files.root for package in packages], budget)
+
+
+def _plan_tools_prefix(view: _MergedView) -> TreePlan:
+    return _plan("top", tools_view(view.inputs), _store_directory(view.inputs), view.mounting)
+
+
+def _plan_merged_prefix(view: _MergedView) -> TreePlan:
+    inputs = view.inputs
+    generated, shadowed = _store_directory(inputs), shadowed_libraries(inputs)
     if owner := next((p for layer in inputs.layers for p in layer if "bin/cp" in p.tree), None):
         program = f"{TOOLS_PREFIX if shadowed else sandbox_prefix(owner.name)}/bin/cp"
-        script = file_node(render("stage", "cp.sh", program=program), "exec")
-        generated = generated | {"bin/cp": script}
-    return found + mounts(partial(build_view, inputs, shadowed), generated, "/usr")
+        generated["bin/cp"] = file_node(render("stage", "cp.sh", program=program), "exec")
+    return _plan("top", build_view(inputs, shadowed), generated, view.mounting)
 
 
-def package_mounts(store: Store, paths: Sequence[StorePath]) -> list[Bind]:
-    """Each of `paths` alone, at its sandbox prefix."""
-    budgets = share_mounts([path for path in paths if path.root != store.linked_root])
+def _store_directory(inputs: Inputs) -> TreePlan:
+    return store_directory(inputs.visible, sandbox_launch_script(inputs.platform))
+
+
+def _plan_package(view: _PackageView) -> TreePlan:
+    package = view.packages[0]
+    # The prefix's padding lies in the view, which halves the mount table that bubblewrap rereads.
+    padding = os.path.basename(sandbox_prefix(package.name))
+    entries = members(package, {other.name: other for other in view.packages})
     generated = {GENERATED: link_node(SANDBOX_GENERATED)}
-
-    def mounts(path: StorePath) -> list[Bind]:
-        # Only a link at the top brings a dependency's files into the view.
-        tops = (entry for name, entry in path.tree.items() if "/" not in name)
-        closure = store.closure([path]) if any(e.kind == "link" for e in tops) else [path]
-        view_of = partial(members, path, {member.name: member for member in closure})
-        budget = budgets.get(path.path, 0)
-        # The padding lies in the view, which halves the mount table that bubblewrap rereads.
-        inside, padding = os.path.split(sandbox_prefix(path.name))
-        return _mounts(store, [closure], (), view_of, generated, budget, inside, f"/{padding}")
-
-    return [mount for path in paths for mount in mounts(path)]
+    return _plan(f"top/{padding}", entries, generated, view.mounting)
 
 
-def share_mounts(paths: Sequence[StorePath]) -> dict[str, int]:
-    """Divide the mounts among `paths` by size, in powers of two so that builds share views."""
-    weights = {path.path: math.isqrt(path.manifest.size) + 1 for path in paths}
-    total = sum(weights.values())
-    shares = {path: min(_PACKAGE_MOUNTS * weight // total, 128) for path, weight in weights.items()}
-    return {path: 1 << share.bit_length() >> 1 for path, share in shares.items()}
-
-
-def mount_points(view: View, own_root: str, budget: int) -> list[str]:
+def mount_points(view: StagedView, own_root: str, budget: int) -> list[str]:
     """The `budget` largest entries that can be mounted whole from an area."""
-    owners = {member.owner for member in view.values() if member.owner.root != own_root}
+    owners = {member.owner for member in view.values() if member.owner.files.root != own_root}
     if not owners:
         return []
     children = {o: Counter(name.rpartition("/")[0] for name in o.tree) for o in owners}
@@ -113,7 +161,7 @@ def mount_points(view: View, own_root: str, budget: int) -> list[str]:
     return sorted(tops, key=lambda name: (-weight[name], name))[:budget]
 
 
-def _lies_as_it_is(member: Member, children: int) -> bool:
+def _lies_as_it_is(member: Member[StagedPackage], children: int) -> bool:
     entry, owner, source = member
     # CVMFS clients expand `$(NAME)` in a link.
     if entry.sites or "$(" in entry.value or owner.tree.get(source) != entry:
@@ -131,50 +179,39 @@ def _finish(folder: str, tree: Tree) -> None:
         os.chmod(f"{folder}/{name}", _DIRECTORY_MODE)
 
 
-def _mounts(
-    store: Store,
-    layers: Layers,
-    key: object,
-    view_of: Callable[[], View],
-    generated: TreePlan,
-    budget: int,
-    inside: str,
-    below: str = "",
-) -> list[Bind]:
-    def plan() -> TreePlan:
-        view = {name: member for name, member in view_of().items() if name not in generated}
-        points = mount_points(view, store.linked_root, budget)
-        covered, top = set(points), TreePlan()
-        for name, (entry, owner, source) in view.items():
-            if name.rpartition("/")[0] in covered:
-                covered.add(name)
-            elif not entry.is_file:
-                top[name] = Node(entry)
-            elif name in covered:
-                top[name] = file_node(b"")
-            else:
-                top[name] = Node(entry, store.pool.original(owner, source))
-        rows = [
-            (view[name].owner.manifest.content, os.fsencode(view[name].source), os.fsencode(name))
-            for name in points
-        ]
-        listed = file_node(msgspec.msgpack.encode(rows))
-        return nested(f"top{below}", top | generated) | {"mounts": listed}
-
-    def root(path: StorePath) -> str:
-        return "" if path.root == store.linked_root else os.fsencode(path.root).hex()
-
-    seen = [[(p.name, p.manifest.content, root(p)) for p in layer] for layer in layers]
-    everything = [path for layer in layers for path in layer]
-    inputs = [key, sorted(generated), budget, seen, _DIRECTORY_MODE]
-    folder = cached_view(store, inputs, plan, finish=_finish)
-    locations = {p.manifest.content: p.location for p in everything if p.root != store.linked_root}
-    if not locations:
-        return [Bind(f"{folder}/top", inside)]
-    listed, prefix = disk.read_bytes(f"{folder}/mounts"), inside + below
-    return [Bind(f"{folder}/top", inside)] + [
-        Bind(f"{locations[content]}/{os.fsdecode(source)}", f"{prefix}/{os.fsdecode(name)}")
-        for content, source, name in msgspec.msgpack.decode(
-            listed, type=list[tuple[str, bytes, bytes]]
-        )
+def _plan(top: str, whole: StagedView, generated: TreePlan, mounting: _Mounting) -> TreePlan:
+    """Plan the directory `top`, and the file `mounts` that lists what is to be mounted in it."""
+    view = {name: member for name, member in whole.items() if name not in generated}
+    points = mount_points(view, mounting.own_root, mounting.budget)
+    covered, plan = set(points), TreePlan()
+    for name, (entry, owner, source) in view.items():
+        if name.rpartition("/")[0] in covered:
+            covered.add(name)
+        elif not entry.is_file:
+            plan[name] = Node(entry)
+        elif name in covered:
+            plan[name] = file_node(b"")
+        else:
+            plan[name] = Node(entry, owner.files.original(source))
+    rows = [
+        (view[name].owner.files.digest, os.fsencode(view[name].source), os.fsencode(name))
+        for name in points
     ]
+    return nested(top, plan | generated) | {"mounts": file_node(msgspec.msgpack.encode(rows))}
+
+
+def _binds(
+    store: Store, directory: str, packages: Sequence[StagedPackage], inside: str, prefix: str
+) -> list[Bind]:
+    """Mount the view in `directory` at `inside`, and what it takes from areas below `prefix`."""
+    binds = [Bind(f"{directory}/top", inside)]
+    places = {p.files.digest: p.location for p in packages if p.files.root != store.linked_root}
+    if places:
+        listed = disk.read_bytes(f"{directory}/mounts")
+        for digest, source, name in msgspec.msgpack.decode(
+            listed, type=list[tuple[str, bytes, bytes]]
+        ):
+            binds.append(
+                Bind(f"{places[digest]}/{os.fsdecode(source)}", f"{prefix}/{os.fsdecode(name)}")
+            )
+    return binds

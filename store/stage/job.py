@@ -4,7 +4,10 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import msgspec
+
 from derivations.derivation import Step
+from derivations.recipes.recipe import Recipe
 from sandbox import bubblewrap
 from sandbox.errors import SandboxError
 from sandbox.spec import Bind, Link, Spec, Usage
@@ -21,7 +24,7 @@ from store.stage.compiler_wrappers import write_compiler_wrappers
 from store.stage.emulation import require_processor
 from store.stage.find_bubblewrap import bubblewrap_command
 from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
-from store.stage.inputs import Inputs
+from store.stage.inputs import Build
 from store.stage.loader_cache import loader_cache
 from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.stage.search_paths import search_files
@@ -29,6 +32,16 @@ from store.stage.tool_isolation import TOOLS_PREFIX, moved_tools, shadowed_libra
 from store.stage.variables import variables_of
 from store.stage.watch import Watch
 from store.views.launchers import sandbox_launch_script
+
+
+def _narrowed(step: Step, build: Build) -> Step:
+    """Return `step` with only `build`, where its sources are, and the limits on its time."""
+    recipe = Recipe(
+        step.name, step.recipe.version, imports=step.recipe.imports, build=step.recipe.build
+    )
+    return msgspec.structs.replace(
+        step, id="", derivation=build.derivation, dependencies=(), recipe=recipe
+    )
 
 
 class Job:
@@ -41,15 +54,16 @@ class Job:
         self,
         context: Context,
         step: Step,
-        inputs: Inputs,
+        build: Build,
         folder: str,
         out: Bind,
         lease: Lease,
         cache: str = "",
     ) -> None:
         self.context = context
-        self.step = step
-        self.inputs = inputs
+        self.given = build
+        self.inputs = inputs = build.inputs
+        self.step = _narrowed(step, build)
         self.folder = folder
         self.build = f"{folder}/build"
         self.out = out
@@ -57,10 +71,10 @@ class Job:
         self.jobs = lease.jobs
         self._cache = cache
         self._mounts: tuple[Bind | Link, ...] = ()
-        self.parallelism = parallelism_of(step, inputs)
+        self.parallelism = parallelism_of(build, step.recipe.build.jobserver)
         self._shadowed = shadowed_libraries(inputs)
         moved = moved_tools(inputs, self._shadowed)
-        self.variables = variables_of(step.derivation, inputs, out.inside, moved)
+        self.variables = variables_of(build, out.inside, moved)
         self.variables = (
             job_variables(self.parallelism, self.jobs)
             | self.variables
@@ -126,7 +140,7 @@ class Job:
         for folder in (self.folder, self.out.host):
             disk.reset_directory_modes(folder)
         mounts: list[Bind | Link] = [
-            *merged_mounts(store, self.inputs, self._shadowed),
+            *merged_mounts(store, self.inputs, bool(self._shadowed)),
             *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),
             Link(f"usr/{platform.lib64}", "/lib64"),
             Bind(self.build, "/build", writable=True),
@@ -136,7 +150,7 @@ class Job:
             Bind(f"{self.folder}/job", "/store/job"),
             Bind(f"{self.folder}/processors", "/sys/devices/system/cpu"),
             Bind(f"{self.folder}/generated", SANDBOX_GENERATED),
-            *package_mounts(store, self.inputs.visible),
+            *package_mounts(store, self.inputs),
             self.out,
         ]
         # glibc itself opens libgcc_s, with no RUNPATH, and el8's does not look in /usr/lib.
@@ -158,6 +172,6 @@ class Job:
             disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)
         write_processors(f"{self.folder}/processors", self.jobs)
         plan = {f"deps/{p.name}": link_node(sandbox_prefix(p.name)) for p in self.inputs.visible}
-        plan |= search_files(self.inputs.visible)
+        plan |= search_files(self.inputs)
         plan["launch"] = file_node(sandbox_launch_script(platform))
         write_tree(f"{self.folder}/generated", plan, link_pool=self.context.store.workspace.folder)

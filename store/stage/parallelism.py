@@ -6,14 +6,10 @@ from typing import Literal
 
 import msgspec
 
-from derivations.derivation import Step
 from store.base import disk
-from store.objects.path import StorePath
-from store.stage.inputs import Inputs
+from store.stage.inputs import Build
 
 JOBSERVER = "/store/jobserver"
-# The first versions that take a jobserver as a named pipe. An older make stops at the sight of one.
-_TAKES_PART = {"make": (4, 4), "ninja": (1, 13)}
 _OWN_COUNT = re.compile(
     r"JOBS\b|\bnproc\b|cpu_count|_NPROCESSORS_|\s(-j|--jobs|--parallel|--threads)"
     # torch's extension builder gives ninja a -j of $MAX_JOBS.
@@ -42,18 +38,17 @@ class Parallelism(msgspec.Struct, frozen=True):
     capped: dict[str, Rule]
 
 
-def parallelism_of(step: Step, inputs: Inputs) -> Parallelism:
-    takes_part = {
-        tool: all(_version(path, tool) >= first for path in paths)
-        for tool, first in _TAKES_PART.items()
-        if (paths := [p for p in inputs.visible if os.path.lexists(f"{p.location}/bin/{tool}")])
-    }
-    jobserver = step.recipe.build.jobserver and takes_part.get("make", True)
-    derivation = step.derivation
-    texts = [derivation.script, derivation.check.script, *derivation.build_environment.values()]
-    text = " ".join(["", *texts])
-    reads_jobs = any(path.manifest.derivation.toolchain.reads_jobs for path in inputs.visible)
-    own_count = step.pins or _OWN_COUNT.search(text) or reads_jobs
+def parallelism_of(build: Build, wants_jobserver: bool) -> Parallelism:
+    """Decide how the script of `build` is held to its number of jobs."""
+    derivation, inputs = build.derivation, build.inputs
+    takes_part: dict[str, bool] = {}
+    for package in inputs.visible:
+        for tool, joins in package.joins_jobserver.items():
+            takes_part[tool] = joins and takes_part.get(tool, True)
+    jobserver = wants_jobserver and takes_part.get("make", True)
+    text = " ".join(["", derivation.script, *derivation.build_environment.values()])
+    reads_jobs = any(package.toolchain.reads_jobs for package in inputs.visible)
+    own_count = derivation.packages or _OWN_COUNT.search(text) or reads_jobs
     fixed = bool(own_count) or not jobserver or not all(takes_part.values())
 
     def rule(tool: str) -> Rule:
@@ -81,13 +76,3 @@ def write_processors(folder: str, jobs: int) -> None:
     for number in range(max(jobs, os.sysconf("SC_NPROCESSORS_CONF"))):
         os.makedirs(f"{folder}/cpu{number}")
     disk.write_new(f"{folder}/online", f"0-{jobs - 1}\n".encode())
-
-
-def _version(path: StorePath, tool: str) -> tuple[int, ...]:
-    """Return the version of `tool` in `path`, or (), which sorts as old, if it is unknown."""
-    derivation = path.manifest.derivation
-    named = [*((p.name, p.version) for p in derivation.packages), (path.name, derivation.version)]
-    for name, version in named:
-        if name in (tool, f"{tool}-build") and (found := re.search(r"(\d+)\.(\d+)", version)):
-            return int(found[1]), int(found[2])
-    return ()

@@ -55,7 +55,7 @@ def prefix_job(job: Job, name: str, writable: bool = False) -> Iterator[PrefixJo
     for path, text in links.items():
         os.symlink(text, f"{out}/{path}")
     folder = f"{job.folder}-{name}"
-    yield PrefixJob(job.context, job.step, job.inputs, folder, mount, job.lease)
+    yield PrefixJob(job.context, job.step, job.given, folder, mount, job.lease)
     top = os.path.realpath(out)
     # A script may have put a link in a directory's place, and that is not to be followed.
     real = {

@@ -4,13 +4,12 @@ Found under its own root, a package's directories become sites in what is built 
 were made for one merged prefix, and are found there.
 """
 
-from collections.abc import Sequence
-
 from derivations.recipes.recipe import Environment
 from store.objects.generated import TreePlan, file_node, nested
-from store.objects.path import StorePath
 from store.objects.sites import sandbox_prefix
+from store.objects.staged_package import StagedPackage
 from store.stage.input_mounts import SANDBOX_GENERATED
+from store.stage.inputs import Inputs
 from store.views.library_directory import pkg_config_files
 from store.views.variables import pkg_config_dirs
 
@@ -18,9 +17,9 @@ from store.views.variables import pkg_config_dirs
 _NAMED = 32
 
 
-def search_paths(visible: Sequence[StorePath]) -> dict[str, Environment]:
-    """Return what each package adds, by its name. The last of `visible` is found first."""
-    built, added = _built(visible), dict[str, Environment]()
+def search_paths(inputs: Inputs) -> dict[str, Environment]:
+    """Return what each package adds, by its name. The last visible package is found first."""
+    built, added = _built(inputs), dict[str, Environment]()
     if len(built) > _NAMED:
         added[built[0].name] = {
             "PKG_CONFIG_PATH": (f"{SANDBOX_GENERATED}/pc",),
@@ -28,20 +27,24 @@ def search_paths(visible: Sequence[StorePath]) -> dict[str, Environment]:
         }
     for path in built[-_NAMED:]:
         root = sandbox_prefix(path.name)
-        directories = tuple(f"{root}/{name}" for name in pkg_config_dirs(path))
+        directories = tuple(
+            f"{root}/{name}" for name in pkg_config_dirs(path.tree, inputs.platform)
+        )
         added[path.name] = {"CMAKE_PREFIX_PATH": (root,), "PKG_CONFIG_PATH": directories}
     return added
 
 
-def search_files(visible: Sequence[StorePath]) -> TreePlan:
+def search_files(inputs: Inputs) -> TreePlan:
     """Return the files that `search_paths` names in SANDBOX_GENERATED."""
-    if len(built := _built(visible)) <= _NAMED:
+    if len(built := _built(inputs)) <= _NAMED:
         return {}
     roots = "\n".join(sandbox_prefix(path.name) for path in reversed(built))
     cmake = f"list(APPEND CMAKE_PREFIX_PATH\n{roots})\nlist(REMOVE_DUPLICATES CMAKE_PREFIX_PATH)\n"
-    files = pkg_config_files(built[:-_NAMED], lambda path: sandbox_prefix(path.name))
+    files = pkg_config_files(
+        built[:-_NAMED], inputs.platform, lambda path: sandbox_prefix(path.name)
+    )
     return nested("pc", files) | {"prefixes.cmake": file_node(cmake.encode())}
 
 
-def _built(visible: Sequence[StorePath]) -> list[StorePath]:
-    return [p for p in visible if p.manifest.files and not p.manifest.derivation.packages]
+def _built(inputs: Inputs) -> list[StagedPackage]:
+    return [p for p in inputs.visible if p.files.count and not p.traits.imported]

@@ -4,61 +4,64 @@ import os
 import posixpath
 from collections.abc import Iterator
 
+from derivations.recipes.platforms import Platform
 from derivations.tree import Entry
 from store.base.disk import read_bytes
 from store.imports.pulled_in import is_for_linking, listing_of
-from store.objects.path import StorePath, needed_by, resting_on
+from store.objects.staged_package import StagedPackage
 from store.stage.inputs import Inputs
-from store.views.merge import Member, View, leads_to_dependency, merge
+from store.views.merge import Member, ViewOf, leads_to_dependency, merge
 
+StagedView = ViewOf[StagedPackage]
 # Where the tools see only each other. It is mounted if `shadowed_libraries` finds any.
 TOOLS_PREFIX = "/store/tools"
 
 
-def shadowed_libraries(inputs: Inputs) -> dict[str, StorePath]:
-    """The tools' libraries, each with its owner, whose names `requires` give to other content."""
+def shadowed_libraries(inputs: Inputs) -> dict[str, StagedPackage]:
+    """Return each library of a tool, with its owner, that `requires` has with other content."""
     required = {
         posixpath.basename(name): entry.value
-        for path in inputs.run
-        # Debian's programs can't be told from each other, and its libraries keep their ABI.
-        if not (path.platform.loader and path.manifest.derivation.packages)
-        for name, entry in _libraries(path)
+        for package in inputs.run
+        # The loader cannot tell their programs from a tool's, and their libraries keep their ABI.
+        if not package.traits.needs_closure_loader
+        for name, entry in _libraries(package, inputs.platform)
     }
+    if not required:
+        return {}
     return {
-        name: path
-        for path in (_tools_only(inputs) if required else ())
-        for name, entry in _libraries(path)
+        name: package
+        for package in _tools_only(inputs)
+        for name, entry in _libraries(package, inputs.platform)
         if required.get(posixpath.basename(name), entry.value) != entry.value
     }
 
 
-def tools_view(inputs: Inputs) -> View:
-    """What lies at `TOOLS_PREFIX`."""
-    required = {path.path for path in inputs.run}
+def tools_view(inputs: Inputs) -> StagedView:
+    """Return what lies at `TOOLS_PREFIX`."""
+    required = set(inputs.run)
     # One tool may rest on a required library of which another tool has its own copy.
-    own = [path for path in inputs.tools if path.path not in required]
+    own = [package for package in inputs.tools if package not in required]
     return _without_private_files(merge([own, *inputs.layers[1:]]), inputs)
 
 
-def moved_tools(inputs: Inputs, shadowed: dict[str, StorePath]) -> set[StorePath]:
-    """The tools that need one of `shadowed`, and so run from `TOOLS_PREFIX`."""
-    needing = resting_on(inputs.visible, (path.path for path in shadowed.values()))
+def moved_tools(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> set[StagedPackage]:
+    """Return the tools that need one of `shadowed`, and so run from `TOOLS_PREFIX`."""
+    needing = set(inputs.with_dependants(shadowed.values()))
     return {
-        path
-        for path in _tools_only(inputs)
-        if path.path in needing
-        # Debian's have no RUNPATH, and find theirs through the loader's cache.
-        if not (path.platform.loader and path.manifest.derivation.packages)
+        package
+        for package in _tools_only(inputs)
+        # One that has no RUNPATH stays, and finds its libraries through the loader's cache.
+        if package in needing and not package.traits.needs_closure_loader
     }
 
 
-def build_view(inputs: Inputs, shadowed: dict[str, StorePath]) -> View:
+def build_view(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> StagedView:
     """The merged prefix, in which the programs of moved tools are links."""
-    view, moved = (
-        _without_private_files(merge(inputs.layers), inputs),
-        moved_tools(inputs, shadowed),
-    )
-    for name, (entry, owner, source) in list(view.items()) if shadowed else ():
+    view = _without_private_files(merge(inputs.layers), inputs)
+    if not shadowed:
+        return view
+    moved = moved_tools(inputs, shadowed)
+    for name, (entry, owner, source) in list(view.items()):
         if shadowed.get(name) == owner:
             del view[name]
         elif owner in moved and entry.kind == "exec" and ".so" not in posixpath.basename(name):
@@ -66,47 +69,47 @@ def build_view(inputs: Inputs, shadowed: dict[str, StorePath]) -> View:
     return view
 
 
-def _tools_only(inputs: Inputs) -> list[StorePath]:
-    required = {path.path for path in inputs.run}
-    return [path for path in inputs.visible if path.path not in required]
+def _tools_only(inputs: Inputs) -> list[StagedPackage]:
+    required = set(inputs.run)
+    return [package for package in inputs.visible if package not in required]
 
 
-def _libraries(path: StorePath) -> Iterator[tuple[str, Entry]]:
-    for name, entry in path.tree.items():
-        if ".so" in name and posixpath.dirname(name) in path.platform.library_dirs:
+def _libraries(package: StagedPackage, platform: Platform) -> Iterator[tuple[str, Entry]]:
+    for name, entry in package.tree.items():
+        if ".so" in name and posixpath.dirname(name) in platform.library_dirs:
             passed_on = leads_to_dependency(entry)
-            if not passed_on and not is_for_linking(name, entry.kind == "link", path.platform):
+            if not passed_on and not is_for_linking(name, entry.kind == "link", platform):
                 yield name, entry
 
 
-def _without_private_files(view: View, inputs: Inputs) -> View:
-    """Without the headers and link-time libraries that tools have only for their own sake."""
+def _without_private_files(view: StagedView, inputs: Inputs) -> StagedView:
+    """Drop the headers and link-time libraries that tools have only for their own sake."""
     tools, hidden, kept = set(_tools_only(inputs)), set[str](), set[str]()
-    compilers = [p for p in inputs.visible if p.manifest.derivation.toolchain.compilers]
-    whole = needed_by(inputs.visible, (path.path for path in compilers))
+    compilers = [p for p in inputs.visible if p.toolchain.compilers]
+    whole = set(inputs.with_requirements(compilers))
     offered = set(inputs.named_tools)
-    for path in reversed(inputs.visible):
-        own = list(_for_linking(path))
-        if path.name not in offered:
+    for package in reversed(inputs.visible):
+        own = list(_for_linking(package, inputs.platform))
+        if package.name not in offered:
             private = own
         else:
-            listing = f"{path.location}/{listing_of(path.name)}"
-            known = listing_of(path.name) in path.tree
+            listing = f"{package.location}/{listing_of(package.name)}"
+            known = listing_of(package.name) in package.tree
             private = os.fsdecode(read_bytes(listing)).split("\0") if known else []
-            is_program = any(name.startswith("bin/") for name in path.tree)
+            is_program = any(name.startswith("bin/") for name in package.tree)
             # A library's headers may include those of its requires. A plain program offers none.
             if not is_program or set(own) - set(private):
-                offered.update(needed.name for needed in path.manifest.derivation.staged_requires)
-        if path not in tools or path.path in whole:
+                offered.update(package.requires)
+        if package not in tools or package in whole:
             private = []
         hidden.update(private)
         kept.update(set(own) - set(private))
     return {name: member for name, member in view.items() if name not in hidden or name in kept}
 
 
-def _for_linking(path: StorePath) -> Iterator[str]:
-    for name, entry in path.tree.items():
+def _for_linking(package: StagedPackage, platform: Platform) -> Iterator[str]:
+    for name, entry in package.tree.items():
         is_link = entry.kind == "link"
         is_own = entry.kind != "dir" and not leads_to_dependency(entry)
-        if is_own and is_for_linking(name, is_link, path.platform):
+        if is_own and is_for_linking(name, is_link, platform):
             yield name

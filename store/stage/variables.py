@@ -1,13 +1,12 @@
 """The environment of a build or a check."""
 
-from derivations.derivation import Derivation
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.disk import SOURCE_DATE_EPOCH
 from store.objects.environment import apply
-from store.objects.path import StorePath
 from store.objects.sites import sandbox_prefix
+from store.objects.staged_package import StagedPackage
 from store.stage import compile_cache
-from store.stage.inputs import Inputs
+from store.stage.inputs import Build
 from store.stage.search_paths import search_paths
 from store.stage.tool_isolation import TOOLS_PREFIX
 
@@ -27,10 +26,9 @@ _FIXED = {
 }
 
 
-def variables_of(
-    derivation: Derivation, inputs: Inputs, out: str, moved: set[StorePath]
-) -> dict[str, str]:
-    platform = derivation.platform
+def variables_of(build: Build, out: str, moved: set[StagedPackage]) -> dict[str, str]:
+    """Return the variables of `build`. The tools in `moved` run from their own prefix."""
+    derivation, inputs, platform = build.derivation, build.inputs, build.inputs.platform
     variables = (
         _FIXED
         | compile_cache.VARIABLES
@@ -42,20 +40,23 @@ def variables_of(
         }
     )
     apply(variables, platform.environment, "/usr")
-    search = search_paths(inputs.visible)
-    for path in inputs.visible:
-        root, theirs = sandbox_prefix(path.name), path.manifest.derivation
-        variables[f"{variable_name(path.name)}_ROOT"] = root
-        apply(variables, path.manifest.environment, "/usr")
-        apply(variables, theirs.environment, "/usr")
-        apply(variables, theirs.toolchain.environment, "/usr")
-        if path in moved:
+    search = search_paths(inputs)
+    for package in inputs.visible:
+        variables[f"{variable_name(package.name)}_ROOT"] = sandbox_prefix(package.name)
+        for table in (
+            package.imported_environment,
+            package.environment,
+            package.toolchain.environment,
+        ):
+            apply(variables, table, "/usr")
+        if package in moved:
             # What names its own place follows it. Its search paths are for the libraries in /usr.
             own: Environment = {
-                name: text for name, text in theirs.environment.items() if isinstance(text, str)
+                name: text for name, text in package.environment.items() if isinstance(text, str)
             }
             apply(variables, own, TOOLS_PREFIX)
-        apply(variables, search.get(path.name, {}))
+        apply(variables, search.get(package.name, {}))
     for name, value in derivation.options.items():
         variables[f"OPTION_{variable_name(name)}"] = value
-    return variables | derivation.build_environment
+    # A build can see the order of its variables, and no key covers the order of a table.
+    return dict(sorted((variables | derivation.build_environment).items()))

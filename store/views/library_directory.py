@@ -4,11 +4,17 @@ import os
 import posixpath
 from collections.abc import Callable, Sequence
 
+from derivations.recipes.platforms import Platform
 from store.base.disk import read_bytes
 from store.objects.generated import TreePlan, file_node, link_node
 from store.objects.path import StorePath
-from store.views.merge import View
-from store.views.variables import PKG_CONFIG_DIR, pkg_config_dirs, shared_library_dirs
+from store.views.merge import P, View
+from store.views.variables import (
+    PKG_CONFIG_DIR,
+    built_from_source,
+    pkg_config_dirs,
+    shared_library_dirs,
+)
 
 
 def search_directories(
@@ -24,19 +30,25 @@ def search_directories(
             for name in path.tree:
                 if posixpath.dirname(name) in directories and name in view:
                     plan[f".{name}"] = link_node(f"{'../' * name.count('/')}{name}")
-    files = pkg_config_files(closure, lambda path: posixpath.join("../..", locate(path)))
+    files = pkg_config_files(
+        built_from_source(closure),
+        closure[-1].platform,
+        lambda path: posixpath.join("../..", locate(path)),
+    )
     return plan | {f"{PKG_CONFIG_DIR}/{name}": node for name, node in files.items()}
 
 
-def pkg_config_files(paths: Sequence[StorePath], locate: Callable[[StorePath], str]) -> TreePlan:
+def pkg_config_files(
+    paths: Sequence[P], platform: Platform, locate: Callable[[P], str]
+) -> TreePlan:
     """Return the .pc files of `paths` for one directory. A later path wins.
 
     `locate` gives a path's location: absolute, or relative to that directory.
     """
     plan: TreePlan = {}
     for path in paths:
-        directories = pkg_config_dirs(path)
-        for name in (name for name in path.tree if name.endswith(".pc")) if directories else ():
+        directories = pkg_config_dirs(path.tree, platform)
+        for name in (name for name in path.tree if name.endswith(".pc")):
             directory, base = posixpath.split(name)
             if directory in directories and os.path.isfile(file := f"{path.location}/{name}"):
                 home = posixpath.join(locate(path), directory)

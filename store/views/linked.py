@@ -14,7 +14,7 @@ from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.views import launchers
 from store.views.library_directory import search_directories
-from store.views.merge import Member, View, link_target, merge
+from store.views.merge import Member, Package, View, link_target, merge
 from store.views.variables import hides_driver
 from store.views.wrappers import unwrapped_scripts
 
@@ -74,7 +74,7 @@ def linked_prefix(
     return plan | search_directories(closure, view, locate)
 
 
-def store_directory(packages: Iterable[StorePath], launch_script: bytes) -> TreePlan:
+def store_directory(packages: Iterable[Package], launch_script: bytes) -> TreePlan:
     """Return a merged prefix's `.store`, where each dependency's link leads back to the prefix."""
     links = {f"{GENERATED}/deps/{path.name}": link_node("../..") for path in packages}
     return links | {LAUNCH_FILE: file_node(launch_script)}
@@ -114,7 +114,7 @@ def _python_modules(view: View, near: Container[StorePath]) -> set[str]:
     }
 
 
-def _needs_loader(name: str, member: Member) -> bool:
+def _needs_loader(name: str, member: Member[StorePath]) -> bool:
     """Whether it is an ELF program that the host's loader cannot start, with no trampoline yet."""
     (entry, owner, source), base = member, name.rpartition("/")[2]
     if entry.kind != "exec" or not owner.platform.loader or base[0] == "." or ".so" in base:
@@ -152,7 +152,7 @@ def _whole_folders(view: View, modules: Container[str]) -> set[str]:
     }
 
 
-def _copy(name: str, member: Member) -> Node | None:
+def _copy(name: str, member: Member[StorePath]) -> Node | None:
     """Return a file for what must lie in the prefix itself, and None where a link serves.
 
     A program that looks for its own file would find only its own package. And ld reads the

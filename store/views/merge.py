@@ -2,9 +2,9 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from derivations.tree import FOLDER, Entry
+from derivations.tree import FOLDER, Entry, Tree
 from derivations.walk import chain_to, first_users
 from store.base.clashing_files import is_stray
 from store.errors import StoreError
@@ -16,30 +16,47 @@ _DEPS = f"{GENERATED}/deps/"
 OWN_PYTHON = "libexec/store/python"
 
 
-class Member(NamedTuple):
+class Package(Protocol):
+    """A store path, or a package that is staged for a build."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def location(self) -> str: ...
+    @property
+    def tree(self) -> Tree: ...
+    @property
+    def requires(self) -> Sequence[str]: ...
+
+
+P = TypeVar("P", bound=Package)
+
+
+class Member(NamedTuple, Generic[P]):
     """An entry of a view, and its name in the package that it comes from."""
 
     entry: Entry
-    owner: StorePath
+    owner: P
     source: str
 
 
-View = dict[str, Member]
+ViewOf = dict[str, Member[P]]
+View = ViewOf[StorePath]
 
 
-def merge(layers: Iterable[Sequence[StorePath]]) -> View:
+def merge(layers: Iterable[Sequence[P]]) -> ViewOf[P]:
     """Merge closures. An earlier layer wins over a later one.
 
     Within a layer, two packages may hold the same name only with the same content. Files at the
     very top are on no search path, and strays are of no use, so where those differ they are
     left out instead.
     """
-    view: View = {}
-    seen: set[str] = set()
+    view: ViewOf[P] = {}
+    seen: set[P] = set()
     for layer in layers:
         packages = {path.name: path for path in layer}
-        own = _merge_layer([path for path in layer if path.path not in seen], packages)
-        seen.update(path.path for path in layer)
+        own = _merge_layer([path for path in layer if path not in seen], packages)
+        seen.update(layer)
         if not view:
             view = own
             continue
@@ -50,7 +67,7 @@ def merge(layers: Iterable[Sequence[StorePath]]) -> View:
     return view
 
 
-def members(path: StorePath, closure: Mapping[str, StorePath]) -> View:
+def members(path: P, closure: Mapping[str, P]) -> ViewOf[P]:
     """The entries of one package, with a real directory for each top-level link to a directory."""
     view = {name: Member(entry, path, name) for name, entry in path.tree.items()}
     for name, entry in path.tree.items():
@@ -85,8 +102,8 @@ def route(folder: str, target: str, package: str = "") -> str:
     return posixpath.relpath(f"/{package and _DEPS + package}/{target}", f"/{folder}")
 
 
-def _merge_layer(paths: Sequence[StorePath], closure: Mapping[str, StorePath]) -> View:
-    view: View = {}
+def _merge_layer(paths: Sequence[P], closure: Mapping[str, P]) -> ViewOf[P]:
+    view: ViewOf[P] = {}
     private: set[str] = set()
     for path in paths:
         for name, member in members(path, closure).items():
@@ -108,13 +125,8 @@ def _merge_layer(paths: Sequence[StorePath], closure: Mapping[str, StorePath]) -
     return view
 
 
-def _collision(
-    name: str, first: StorePath, second: StorePath, closure: Sequence[StorePath]
-) -> StoreError:
-    needs = {
-        path.name: [d.name for d in path.manifest.derivation.dependencies if d.kind == "run"]
-        for path in closure
-    }
+def _collision(name: str, first: P, second: P, closure: Sequence[P]) -> StoreError:
+    needs = {path.name: path.requires for path in closure}
     needed = {other for others in needs.values() for other in others}
     users = first_users((top for top in needs if top not in needed), lambda n: needs.get(n, ()))
     ways = (" -> ".join(chain_to(p.name, users)) for p in (first, second) if p.name in users)
@@ -131,7 +143,7 @@ def _same(a: Entry, b: Entry) -> bool:
     return a.kind == b.kind and a.value == b.value
 
 
-def _follow(path: StorePath, name: str, closure: Mapping[str, StorePath]) -> tuple[StorePath, str]:
+def _follow(path: P, name: str, closure: Mapping[str, P]) -> tuple[P, str]:
     for _ in range(40):
         entry = path.tree.get(name)
         if entry is None or entry.kind != "link":
@@ -141,8 +153,8 @@ def _follow(path: StorePath, name: str, closure: Mapping[str, StorePath]) -> tup
     return path, name
 
 
-def _moved(owner: StorePath, folder: str, top: str, package: str) -> View:
-    view: View = {}
+def _moved(owner: P, folder: str, top: str, package: str) -> ViewOf[P]:
+    view: ViewOf[P] = {}
     for source, entry in owner.tree.items():
         if source.startswith(f"{folder}/"):
             name = top + source.removeprefix(folder)

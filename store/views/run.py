@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from store.base import disk
 from store.errors import StoreError
 from store.objects import environment
@@ -12,6 +14,12 @@ from store.objects.path import StorePath
 from store.views.backends import choose, split_by_backend
 from store.views.variables import cache_variables, host_functions, host_lines, view_variables
 from store.views.view_cache import cached_view, write_view
+
+
+class _LinkedView(msgspec.Struct, frozen=True):
+    closure: Sequence[StorePath]
+    # The paths below this root share their files with the view.
+    root: str = ""
 
 
 def run_environment(
@@ -37,30 +45,28 @@ def remake_view(store: Store, directory: str, closure: Sequence[StorePath]) -> N
     """Replace the cached view at `directory` in one step, with a new one of `closure`."""
     with store.making(os.path.basename(directory)), store.scratch() as scratch:
         new = f"{scratch}/new"
-        make_read_only(new, write_view(new, _plan(closure, store.root), closure))
+        make_read_only(new, write_view(new, _plan(_LinkedView(closure, store.root)), closure))
         disk.commit(new, directory, disk.swap_folders)
         os.chmod(directory, 0o555)
 
 
-def _plan(closure: Sequence[StorePath], root: str = "") -> TreePlan:
-    """The paths below `root` share their files with the view."""
+def _plan(view: _LinkedView) -> TreePlan:
     from store.views.linked import linked_prefix
 
-    near = {path for path in closure if path.root == root}
-    return linked_prefix(closure, lambda path: path.location, near)
+    near = {path for path in view.closure if path.root == view.root}
+    return linked_prefix(view.closure, lambda path: path.location, near)
 
 
 def _view(store: Store, closure: Sequence[StorePath]) -> str:
     """Return the merged prefix. It is made of links, so the closure may lie on any file system."""
-    contents = [(path.location, path.manifest.content) for path in closure]
     try:
-        return cached_view(store, contents, lambda: _plan(closure, store.root), closure)
+        return cached_view(store, _plan, _LinkedView(closure, store.root), closure)
     except StoreError as error:
         if error.reason != "read-only-store":
             raise
     # It goes with this process's workspace.
     folder = f"{store.workspace.scratch()}/view"
-    make_read_only(folder, write_tree(folder, _plan(closure)))
+    make_read_only(folder, write_tree(folder, _plan(_LinkedView(closure))))
     return folder
 
 

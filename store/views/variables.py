@@ -3,7 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 
+from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, variable_name
+from derivations.traits import traits_of
+from derivations.tree import Tree
 from store.base.templates import render
 from store.objects.environment import add, closure_variables
 from store.objects.path import StorePath
@@ -24,7 +27,8 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
     }
     folders = [f"{prefix}/.{name}" for name in closure[-1].platform.library_dirs if name in shared]
     own = {"PATH": [f"{prefix}/bin"], "CMAKE_PREFIX_PATH": [prefix], "LD_LIBRARY_PATH": folders}
-    own["PKG_CONFIG_PATH"] = [f"{prefix}/{PKG_CONFIG_DIR}"] * any(map(pkg_config_dirs, closure))
+    if any(pkg_config_dirs(path.tree, path.platform) for path in built_from_source(closure)):
+        own["PKG_CONFIG_PATH"] = [f"{prefix}/{PKG_CONFIG_DIR}"]
     add(variables, {name: tuple(items) for name, items in own.items() if items})
     return variables
 
@@ -48,10 +52,15 @@ def _has_library(path: StorePath, folder: str) -> bool:
     return any(".so" in name for name in os.listdir(f"{path.location}/{folder}"))
 
 
-def pkg_config_dirs(path: StorePath) -> list[str]:
-    """An import has none: its .pc files were made for one merged prefix."""
-    folders = [f"{folder}/pkgconfig" for folder in (*path.platform.library_dirs, "share")]
-    return [] if path.manifest.derivation.packages else [f for f in folders if f in path.tree]
+def pkg_config_dirs(tree: Tree, platform: Platform) -> list[str]:
+    """Return the directories of `tree` in which pkg-config looks."""
+    directories = (f"{directory}/pkgconfig" for directory in (*platform.library_dirs, "share"))
+    return [directory for directory in directories if directory in tree]
+
+
+def built_from_source(closure: Iterable[StorePath]) -> list[StorePath]:
+    """Leave out the imports, whose .pc files were made for one merged prefix."""
+    return [path for path in closure if not traits_of(path.manifest.derivation).imported]
 
 
 def cache_variables(closure: Iterable[StorePath]) -> list[str]:

@@ -1,33 +1,34 @@
 """Views that the store keeps, each under a digest of what it is made from."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from derivations import canonical
 from derivations.tree import Tree
-from store.objects.generated import TreePlan, make_read_only, recorded, write_tree
+from store.objects.generated import TreePlan, make_read_only, recorded, write_tree, writer
 from store.objects.local import Store
 from store.objects.path import StorePath
+from store.objects.staged_package import key_of
 
-# Part of each cached view's name; raise it when the same inputs would give another view.
-_REVISION = 5
+T = TypeVar("T")
 
 
 def cached_view(
     store: Store,
-    inputs: object,
-    plan: Callable[[], TreePlan],
+    plan: Callable[[T], TreePlan],
+    value: T,
     closure: Sequence[StorePath] = (),
     finish: Callable[[str, Tree], None] = make_read_only,
 ) -> str:
-    """Return the directory that holds `plan()`, which must follow from `inputs` alone.
+    """Return the directory that holds `plan(value)`, and write it if it is missing.
 
+    Its name is a digest of `value` and of the code that plans, so `plan` must read nothing else.
     gc keeps it while it keeps all of `closure`, as a virtual environment may rest on it.
     """
 
     def write(directory: str) -> None:
-        finish(directory, write_view(directory, plan(), closure))
+        finish(directory, write_view(directory, plan(value), closure))
 
-    return store.cached_folder("views", canonical.digest("view", [_REVISION, inputs]), write)
+    return store.cached_folder("views", key_of("view", [writer(), plan.__name__, value]), write)
 
 
 def write_view(directory: str, plan: TreePlan, closure: Sequence[StorePath]) -> Tree:

@@ -10,9 +10,9 @@ from derivations.derivation import closure
 from derivations.sources.host_files import read_folder
 from store import api
 from store.base import disk
+from store.build.input_paths import build_of, input_paths
 from store.objects.manifest import Provenance, contents_digest, describe
 from store.realise.resolve import resolve
-from store.stage.inputs import build_key, inputs_of
 from tests.support.driver import write_files
 
 # For the package with a number, the numbers of those that it requires.
@@ -61,7 +61,7 @@ def register_all(machine, project, overrides=()):
 
 
 def _register(store, step, made):
-    inputs = inputs_of(store, step, made)
+    inputs = input_paths(store, step, made)
     linked = [made[needed] for needed in step.needs("run")]
     unlinked = [path.reference for path in inputs.run if path not in linked]
     with store.scratch() as scratch, store.making(step.path):
@@ -75,7 +75,7 @@ def _register(store, step, made):
             unlinked=len(unlinked),
             unlinked_digest=contents_digest(unlinked),
             built_against=tuple(made[needed].reference for needed in step.needs()),
-            build_key=build_key(step.derivation, inputs),
+            build_key=build_of(store, step.derivation, inputs).key(),
         )
         write_files(store.root, {store.log_file(step.path): "built"})
         return store.register(str(out), manifest, tree)

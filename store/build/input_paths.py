@@ -1,0 +1,113 @@
+"""Find the store paths that a build sees, and turn them into the values that staging gets."""
+
+import os
+from collections.abc import Mapping
+
+import msgspec
+
+from derivations.derivation import Checks, Dependency, DependencyKind, Derivation, Step
+from derivations.recipes.recipe import Toolchain
+from derivations.walk import nearest_first
+from store.objects.local import Store
+from store.objects.manifest import damaged
+from store.objects.path import StorePath
+from store.objects.pool import is_untouched
+from store.objects.staged_package import StagedPackage, key_of, staged_package
+from store.stage.inputs import Build, Inputs, Layer
+
+Closure = list[StorePath]
+
+
+class InputPaths(msgspec.Struct, frozen=True):
+    """The store paths of each layer of `Inputs`."""
+
+    run: Closure
+    tools: Closure
+    base: Closure
+    named_tools: tuple[str, ...]
+    added: Closure = []
+    # A check uses the package, so it also sees what `[run] requires` brings in.
+    is_for_check: bool = False
+
+    @property
+    def visible(self) -> Closure:
+        layers = (self.added, self.base, self.tools, self.run)
+        return list({path.path: path for layer in layers for path in layer}.values())
+
+
+def input_paths(
+    store: Store, step: Step, made: Mapping[Step, StorePath], tools: DependencyKind = "build"
+) -> InputPaths:
+    """Return what the build of `step` sees or, with `tools="check"`, what its check sees."""
+    staged = {dependency.id for dependency in step.derivation.staged_requires}
+    is_for_check = tools == "check"
+
+    def closure(kind: DependencyKind) -> Closure:
+        direct = step.needs(kind)
+        if is_for_check:
+            return store.closure(made[d] for d in direct)
+        return _staged(store, [made[d] for d in direct if kind != "run" or d.id in staged])
+
+    named = tuple(tool.name for tool in step.needs(tools))
+    return InputPaths(closure("run"), closure(tools), closure("base"), named, [], is_for_check)
+
+
+def build_of(store: Store, derivation: Derivation, paths: InputPaths) -> Build:
+    """Return all that staging and sealing may know of `derivation` and of `paths`."""
+    # Two paths that a build cannot tell apart must be one package, or their ids would matter.
+    distinct: dict[str, StagedPackage] = {}
+    packages: dict[str, StagedPackage] = {}
+    for path in paths.visible:
+        manifest = path.manifest
+        needed = manifest.requires if paths.is_for_check else manifest.derivation.staged_requires
+        requires = tuple(dependency.name for dependency in needed)
+        package = staged_package(path, store.pool, requires, bool(derivation.packages))
+        packages[path.path] = distinct.setdefault(key_of("package", package), package)
+
+    def layer(closure: Closure) -> Layer:
+        return list(dict.fromkeys(packages[path.path] for path in closure))
+
+    run, tools, base, added = map(layer, (paths.run, paths.tools, paths.base, paths.added))
+    inputs = Inputs(derivation.platform, run, tools, base, added, paths.named_tools)
+    return Build(_as_built(derivation), inputs)
+
+
+def _as_built(derivation: Derivation) -> Derivation:
+    """Return `derivation` without ids, and without what matters only after the build."""
+    requires = tuple(Dependency(needed.name, "run", "") for needed in derivation.staged_requires)
+    own = msgspec.structs.replace(
+        derivation, dependencies=requires, check=Checks(), toolchain=Toolchain(), backend=None
+    )
+    # An import checks that its variables lead its programs to their files.
+    return own if derivation.packages else msgspec.structs.replace(own, environment={}, run=None)
+
+
+def require_undamaged(store: Store, paths: Closure) -> None:
+    """Raises StoreError if a file's size, time or mode shows an edit. Reads no content."""
+    for path in paths:
+        # A file with sites reaches a build through the pool, which checks it.
+        for name, entry in path.tree.items():
+            if entry.is_file and not entry.sites:
+                file = f"{path.location}/{name}"
+                try:
+                    # An area's files may have got other times on their way.
+                    if path.root == store.root:
+                        is_whole = is_untouched(file, entry)
+                    else:
+                        is_whole = os.stat(file).st_size == entry.size
+                except FileNotFoundError:
+                    is_whole = False
+                if not is_whole:
+                    raise damaged(path.location, f"{name} has been changed or removed")
+
+
+def _staged(store: Store, direct: Closure) -> Closure:
+    """The closure of `direct`, without what only `[run] requires` brings in."""
+    paths = {path.manifest.id: path for path in store.closure(direct)}
+
+    def staged_requires(id: str) -> list[str]:
+        requires = paths[id].manifest.derivation.staged_requires
+        return [needed.id for needed in requires if needed.id in paths]
+
+    staged = set(nearest_first((path.manifest.id for path in direct), staged_requires))
+    return [path for id, path in paths.items() if id in staged]
