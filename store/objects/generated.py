@@ -62,7 +62,7 @@ class _Stored(Header):
     locations: dict[str, bytes]
     entries: list[tuple[bytes, Kind, bytes, int]]
     writer: str = ""
-    project: Name = ""
+    project: Name | None = None
 
 
 @cache
@@ -112,7 +112,7 @@ def recorded(
     tree = listing(plan | {posixpath.dirname(file): DIRECTORY})
     rows = [(os.fsencode(n), e.kind, os.fsencode(e.value), e.size) for n, e in tree.items()]
     places = {path: os.fsencode(place) for path, place in locations.items()}
-    stored = _Stored(FORMAT, roots, backends, places, rows, writer(), project)
+    stored = _Stored(FORMAT, roots, backends, places, rows, writer(), project or None)
     return plan | {file: file_node(msgspec.msgpack.encode(stored))}
 
 
@@ -127,7 +127,7 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
         tuple(stored.backends),
         {path: os.fsdecode(place) for path, place in stored.locations.items()},
         stored.writer,
-        stored.project,
+        stored.project or "",
     )
 
 
