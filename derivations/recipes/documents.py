@@ -1,5 +1,7 @@
-"""Read TOML as people save it, and say where it is wrong."""
+"""Read users' text and TOML files, with errors that name the file and the line."""
 
+import io
+import json
 import re
 import tomllib
 from collections.abc import Sequence
@@ -24,8 +26,16 @@ _STRING_OR_COMMENT = (
 )
 
 
+class SavedText(msgspec.Struct, frozen=True):
+    """A file's text with LF line ends, and the encoding and line end that it was saved with."""
+
+    text: str
+    encoding: str
+    line_end: str
+
+
 def read_text(path: str) -> str:
-    """The file's text, without a byte-order mark and with Unix line ends."""
+    """Return the file's text, with no byte-order mark and with LF line ends. Raises InputError."""
     try:
         with open(path, "rb") as file:
             # Python allocates all that it is asked for, which costs more than a small file does.
@@ -35,15 +45,34 @@ def read_text(path: str) -> str:
         raise InputError("unreadable", f"{path}: {error.strerror}", "check the path") from None
     if len(data) > MAX_BYTES:
         raise InputError("too-large", f"{path} is over {MAX_BYTES >> 20} MiB", "split it")
+    return decode_text(data, path).text
+
+
+def decode_text(data: bytes, path: str) -> SavedText:
+    """Decode the bytes of the file `path`: UTF-8, or UTF-16 as Windows' tools write it.
+
+    Raises InputError for another encoding, and for a CR that may be either data or a line end.
+    """
+    encoding = json.detect_encoding(data)
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        raw = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError("encoding", f"{path}:{line}: not UTF-8", "save it as UTF-8") from None
-    return text.replace("\r\n" if "\n" in text else "\r", "\n")
+    stream = io.StringIO(raw, newline=None)
+    if isinstance(stream.newlines, str):
+        return SavedText(stream.read(), encoding, stream.newlines)
+    if lone := re.search("\r(?!\n)", raw):
+        raise InputError(
+            "encoding",
+            f"{path}:{line_at(raw, lone.start())}: a lone CR, in a file whose lines end in LF",
+            "save it with one kind of line end; in a script, write a CR that is data as $'\\r'",
+        )
+    return SavedText(stream.read(), encoding, "\n")
 
 
 def read_toml(path: str) -> Table:
+    """Parse a TOML file. Raises InputError, with the line and a hint, if it is not valid."""
     text = read_text(path)
     too_deep = InputError("too-deep", f"{path} is nested over {MAX_DEPTH} deep", "flatten it")
     if text.count(".") >= MAX_DEPTH and _DEEP_KEY.search(re.sub(_STRING_OR_COMMENT, "x", text)):
@@ -67,7 +96,7 @@ def read_toml(path: str) -> Table:
 
 
 def dashed(table: Table, path: str) -> Table:
-    """Accept `build_requires` for `build-requires`."""
+    """Return `table` with dashes in its keys, so that `build_requires` means `build-requires`."""
     result: Table = {}
     for key, value in table.items():
         if (plain := key.replace("_", "-")) in result:
@@ -86,7 +115,7 @@ def convert(table: Table, kind: type[_T], paths: Sequence[str], version: str = "
 
 
 def locate(paths: Sequence[str], key: str, value: str = "") -> str:
-    """`file:line` of the first line that sets `key` or holds `value`, else the first file."""
+    """Return `file:line` of the first line that sets `key` or holds `value`, or the first file."""
     pattern = re.compile(re.escape(value)) if value else parse_errors.key_pattern(key)
     for path in paths:
         text = read_text(path)
@@ -109,15 +138,17 @@ def line_at(text: str, offset: int) -> int:
 def as_input_error(
     error: msgspec.ValidationError, kind: type, paths: Sequence[str], version: str = ""
 ) -> InputError:
+    """Reword msgspec's error about a table of type `kind`, and add the file, line and a hint."""
     parts = re.fullmatch(r"(.*?)(?: - at (?:`key` in )?`\$\.?([^`]*)`)?", str(error), re.DOTALL)
     assert parts
     cause, place = parts[1], (parts[2] or "").replace("[...]", "")
 
     def where(place: str) -> str:
-        for path in paths if place else ():
-            if (
-                offset := parse_errors.offset_of(text := read_text(path), place, version)
-            ) is not None:
+        if not place:
+            return paths[0]
+        for path in paths:
+            text = read_text(path)
+            if (offset := parse_errors.offset_of(text, place, version)) is not None:
                 return f"{path}:{line_at(text, offset)}"
         return paths[0]
 

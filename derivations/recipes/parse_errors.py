@@ -19,13 +19,16 @@ _SYNTAX_HINTS = {
 
 
 def key_pattern(key: str) -> re.Pattern[str]:
-    """Matches where TOML or JSON sets `key`, or opens a table of that name."""
+    """Return a pattern for where TOML or JSON sets `key`, or opens a table of that name."""
     name = re.sub(r"\\-|_", "[-_]", re.escape(key))
     return re.compile(rf"""(?:^|[\[{{,.])[ \t]*+["']?({name})["']?[ \t]*[=:\].]""", re.MULTILINE)
 
 
 def offset_of(text: str, place: str, version: str = "") -> int | None:
-    """Where `text` sets `place`, such as `source[1].url`. The tables of `version` come first."""
+    """Return the offset at which `text` sets `place`, such as `source[1].url`, or None.
+
+    The `[versions]` tables of `version` are searched first.
+    """
     heads = list(re.finditer(r"""^[ \t]*+\[+versions\.["']?([^"'\]\n]*)""", text, re.MULTILINE))
     spans = [
         (head.start(), after.start() if after else len(text))
@@ -65,7 +68,7 @@ def syntax_hint(line: str, cause: str) -> str:
 
 
 def character_hint(line: str) -> str:
-    """Names the first character that a word processor or a web page has left; else ''."""
+    """Return a hint that names the line's first invisible character or curly quote, or ''."""
     for character in line:
         is_control = character < " " and character != "\t"
         if is_control or unicodedata.category(character) in ("Cf", "Pf", "Pi", "Zs"):
@@ -83,7 +86,7 @@ def unknown_key_hint(kind: type, place: str, key: str) -> str:
 
 
 def value_problem(kind: type, key: str, cause: str) -> tuple[str, str]:
-    """msgspec's `cause` for refusing a value, reworded, and a hint."""
+    """Reword `cause`, msgspec's reason for refusing the value of `key`. Return it with a hint."""
     hint = "the manual gives each key's form"
     if "matching regex" in cause:
         form = _form_of(msgspec.json.schema(kind), cause.partition("regex ")[2])

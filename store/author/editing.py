@@ -1,6 +1,5 @@
 """Write TOML files, and edit them with their comments, layout, line ends and encoding kept."""
 
-import codecs
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,18 +8,13 @@ import tomlkit
 from tomlkit.items import String
 
 from derivations.errors import InputError
-from derivations.recipes.documents import read_text, read_toml
+from derivations.recipes.documents import decode_text, read_toml
 from derivations.recipes.recipe import Import
 from store.base.user_files import Change
 from store.fetch.index_requests import Demand
 from store.fetch.registries import honour_or_refuse
 from store.settings import Settings
 
-_ENCODINGS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 _WIDTH = 80
 
 
@@ -31,12 +25,9 @@ def edited(path: str, edit: Callable[[Any], None]) -> Change:
         read_toml(path)
         if data is None:
             return None
-        edit(document := tomlkit.parse(read_text(path)))
-        mark = next(filter(data.startswith, _ENCODINGS), b"")
-        encoding, text = _ENCODINGS.get(mark, "utf-8"), document.as_string()
-        if "\r\n".encode(encoding) in data:
-            text = text.replace("\n", "\r\n")
-        return mark + text.encode(encoding)
+        saved = decode_text(data, path)
+        edit(document := tomlkit.parse(saved.text))
+        return document.as_string().replace("\n", saved.line_end).encode(saved.encoding)
 
     return change
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.driver import COMMAND, output_of, write_files
+from tests.support.driver import COMMAND, REPOSITORY, output_of, write_files
 
 ASK = """
     eval "$(store completion bash)"
@@ -22,7 +22,8 @@ ASK = """
 def variables(empty_store, tmp_path):
     folder = write_files(tmp_path / "bin", {"store": f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"'})
     variables = empty_store.environment()
-    return variables | {"PATH": f"{folder}:{variables['PATH']}"}
+    # The shell's code sets PYTHONSAFEPATH, so cli.py does not find the modules beside it.
+    return variables | {"PATH": f"{folder}:{variables['PATH']}", "PYTHONPATH": str(REPOSITORY)}
 
 
 def test_bash_completes_commands_flags_recipes_and_options(empty_store, variables):

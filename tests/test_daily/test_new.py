@@ -110,7 +110,12 @@ source = [{{ url = "{url}/more_1_0.tar.gz", sha256 = "{2}" }}]
 
 
 @pytest.mark.parametrize(
-    "saved", [str.encode, lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode()]
+    "saved",
+    [
+        str.encode,
+        lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode("utf-16"),
+    ],
 )
 def test_bump_changes_only_versions_and_checksums(store, web, saved):
     web.files |= {"/lib-1.1.tar.gz": b"lib", "/more_1_1.tar.gz": b"more"}

@@ -12,6 +12,7 @@ KINDS = ["recipe", "lock", "settings"]
 SAVED = {
     "mark": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16, high byte first": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "mixed ends": lambda text: text.replace("\n", "\r\n", 2),

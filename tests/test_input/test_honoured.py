@@ -103,8 +103,7 @@ def test_a_version_that_is_set_but_not_used_is_refused(tmp_path):
     assert "cannot read" in refusal(step, tmp_path, text, "app.version=")
 
 
-@pytest.mark.parametrize("last", ["\r", "\n", "\r\n"])
-@pytest.mark.parametrize("end", ["\r", "\r\n"])
+@pytest.mark.parametrize(("end", "last"), [("\r", "\r"), ("\r\n", "\r\n"), ("\r\n", "\n")])
 def test_a_script_has_the_same_id_with_any_line_ends(tmp_path, end, last):
     lines = ["#!/bin/bash", "# It's short.", "mkdir $out/bin"]
     ids = set()
@@ -113,6 +112,12 @@ def test_a_script_has_the_same_id_with_any_line_ends(tmp_path, end, last):
         escaped = script.encode("unicode_escape").decode()
         ids |= {step(tmp_path, f"build.{k}").id for k in ('file="build.sh"', f'script="{escaped}"')}
     assert len(ids) == 1
+
+
+@pytest.mark.parametrize("script", [b"true\ntr -d '\r' <a\n", b"true\r\nmake\rmake install\r"])
+def test_a_carriage_return_that_may_be_data_or_a_line_end_is_refused(tmp_path, script):
+    (tmp_path / "build.sh").write_bytes(script)
+    assert "build.sh:2: a lone CR" in refusal(step, tmp_path, 'build.file = "build.sh"')
 
 
 def test_a_carriage_return_in_quotes_is_data(tmp_path):
