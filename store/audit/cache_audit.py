@@ -101,7 +101,7 @@ class AuditedCache:
         downloads = zip(named_downloads(step), downloads_of(self._context, step), strict=True)
         for (name, _), download in downloads:
             try:
-                if name.startswith("git-"):
+                if name.endswith(".tar"):
                     download()
             except CancelledError:
                 raise

@@ -6,18 +6,26 @@ import re
 import stat
 
 from derivations import canonical
+from derivations.recipes.platforms import RULES
 from store.base import disk
 
+# A git commit. Build rules 1 and 2 wrote `git-` archives, which are collected but never read: their
+# content depended on the git settings of whoever fetched them.
+COMMIT = r"(?:commit|git)-[0-9a-f]{40}(?:[0-9a-f]{24})?"
 # A name in `downloads`. The one group that matches is the name of its lock.
 DOWNLOAD = re.compile(
-    r"([0-9a-f]{64})(?:\.partial)?"
-    r"|(git-[0-9a-f]{40}(?:[0-9a-f]{24})?)\.tar(?:\.(?:blake3|partial|work))?"
+    rf"([0-9a-f]{{64}})(?:\.partial)?|({COMMIT})\.tar(?:\.(?:blake3|partial|work))?"
 )
-DOWNLOAD_LOCK = re.compile(r"[0-9a-f]{64}|git-[0-9a-f]{40}(?:[0-9a-f]{24})?")
+DOWNLOAD_LOCK = re.compile(rf"[0-9a-f]{{64}}|{COMMIT}")
 # A path below `compile`: ccache's entries, which are named by a hash, and its temporary files.
 COMPILED = re.compile(
     r"[0-9a-f]{32}/(?:(?:[0-9a-f]/)+[0-9a-v]{28,}[^/]*|tmp/(?:inode-cache|[^/]*\.tmp\.)[^/]*)"
 )
+
+
+def commit_archive(commit: str, rules: int = RULES) -> str:
+    """Return the name that the archive of a git commit has in `downloads` and in signed caches."""
+    return f"git-{commit}.tar" if rules < 3 else f"commit-{commit}.tar"
 
 
 def cache_folder(cache: str, name: str) -> str:

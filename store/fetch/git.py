@@ -1,68 +1,83 @@
-"""Git commits with their submodules, kept in the download cache as plain tar files."""
+"""Git commits with their submodules, kept in the download cache as plain tar files.
 
+The user's git settings apply only while objects are fetched, which git checks against the commit's
+hash. Files are checked out without them, so everyone gets the same archive.
+"""
+
+import contextlib
 import os
-import shutil
 import subprocess
 import tarfile
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 
-from derivations.addresses import Address, redacted
+from derivations.addresses import Address
 from derivations.files import file_digest
 from store.base import disk
-from store.base.local_cache import share_with_group
+from store.base.local_cache import commit_archive, share_with_group
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for, note_use
-from store.fetch.git_logins import login_settings, remote
-from store.fetch.proxies import check_proxies
+from store.fetch.git_command import failure_line, git_as_user, git_without_settings, remote
 
-# The user's own settings must not change the bytes that are checked out.
-_NEUTRAL = (
-    *("core.autocrlf=false", "core.eol=lf", "core.symlinks=true", "core.hooksPath=/dev/null"),
-    *("core.attributesFile=/dev/null", "filter.lfs.smudge=", "filter.lfs.process="),
-    "filter.lfs.required=false",
-)
+# The mode that git's index gives a submodule.
+_SUBMODULE_MODE = "160000"
 
 
-def fetch_commit(context: Context, urls: Sequence[Address], commit: str) -> str:
-    """A tar file with one top directory, and its BLAKE3 beside it so that damage is noticed."""
-    archive = f"{downloads_for(context).folder}/git-{commit}.tar"
-    lock = f"{downloads_for(context).folder}/locks/git-{commit}"
+def fetch_commit(context: Context, urls: Sequence[Address], commit: str, anew: bool = False) -> str:
+    """Return a tar file that holds the commit's files in one top directory.
+
+    Its BLAKE3 lies beside it, so that damage is noticed. With `anew`, a cached file is not
+    trusted: the commit is fetched again, and replaces it.
+    """
+    downloads, name = downloads_for(context).folder, commit_archive(commit)
+    archive, lock = f"{downloads}/{name}", f"{downloads}/locks/{name.removesuffix('.tar')}"
     with disk.locked(lock, waiting=context.stop_if_cancelled):
-        known = os.path.exists(archive) and os.path.exists(f"{archive}.blake3")
-        if not known or disk.read_bytes(f"{archive}.blake3") != file_digest(archive).encode():
-            work = f"{archive}.work"
+        if anew or not _is_whole(archive):
             try:
-                _check_out_any(context, urls, commit, work)
+                checkouts = _check_out_any(context, urls, commit, f"{archive}.work")
                 with (
                     disk.replacing(archive, f"{archive}.partial") as partial,
                     tarfile.open(partial, "w") as tar,
                 ):
-                    tar.add(work, "source", filter=lambda m: None if _is_git(m.name) else m)
+                    for place, directory in checkouts:
+                        tar.add(directory, place, filter=_portable)
             finally:
-                disk.remove_tree(work)
+                disk.remove_tree(f"{archive}.work")
             disk.write_atomically(f"{archive}.blake3", file_digest(archive).encode())
             share_with_group(archive, f"{archive}.blake3")
         note_use(archive)
     return archive
 
 
-def _is_git(name: str) -> bool:
-    return name.rpartition("/")[2] == ".git"
+def _is_whole(archive: str) -> bool:
+    if not (os.path.exists(archive) and os.path.exists(f"{archive}.blake3")):
+        return False
+    return disk.read_bytes(f"{archive}.blake3") == file_digest(archive).encode()
 
 
-def _check_out_any(context: Context, urls: Sequence[Address], commit: str, work: str) -> None:
-    if not shutil.which("git"):
-        raise StoreError("no-git", "a git source needs git on this machine", "install git")
-    check_proxies()
+def _portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Leave out `.git`, and the owner, time and umask of this checkout."""
+    if member.name.rpartition("/")[2] == ".git":
+        return None
+    member.mode = 0o755 if member.mode & 0o100 else 0o644
+    member.uid = member.gid = member.mtime = 0
+    member.uname = member.gname = ""
+    return member
+
+
+def _check_out_any(
+    context: Context, urls: Sequence[Address], commit: str, work: str
+) -> list[tuple[str, str]]:
+    """Return each repository's place in the archive, with the directory that holds its files."""
     failures = []
     for url in downloads_for(context).mirrored(urls):
         disk.remove_tree(work)
         os.makedirs(work)
         try:
-            return _check_out(context, url, commit, work)
+            return list(_Checkout(context, url, work).repositories(remote(url), commit, "source"))
         except subprocess.CalledProcessError as error:
-            failures.append(redacted(f"\n  {url}: {' '.join(error.stderr.split())}"))
+            failures.append(failure_line(url, error))
     raise StoreError(
         "download",
         f"cannot fetch the commit {commit}{''.join(failures)}",
@@ -70,36 +85,56 @@ def _check_out_any(context: Context, urls: Sequence[Address], commit: str, work:
     )
 
 
-def _check_out(context: Context, url: Address, commit: str, work: str) -> None:
-    settings = list(_NEUTRAL)
-    mirrors = dict(reversed(downloads_for(context).mirrors))
-    settings += [f"url.{remote(to)}.insteadOf={start}" for start, to in mirrors.items()]
-    logins, secrets = login_settings([*mirrors.values(), url])
-    if url.scheme in ("", "file"):
-        settings.append("protocol.file.allow=always")
-    # Run from a git hook, we would otherwise work on the hook's repository.
-    foreign = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    environment = {k: v for k, v in os.environ.items() if k not in foreign}
+class _Checkout:
+    """Checks out the repository at `url` and its submodules, each in a directory below `work`."""
 
-    def git(*words: str, options: Sequence[str] = settings) -> None:
-        context.stop_if_cancelled()
-        subprocess.run(
-            ["git", *(word for option in (*logins, *options) for word in ("-c", option)), *words],
-            cwd=work,
-            env=environment | secrets | {"GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=True,
-        )
+    def __init__(self, context: Context, url: Address, work: str) -> None:
+        self._context, self._work = context, work
+        mirrors = dict(reversed(downloads_for(context).mirrors))
+        self._logins = [*mirrors.values(), url]
+        self._for_submodules = [f"url.{remote(to)}.insteadOf={old}" for old, to in mirrors.items()]
+        if url.scheme in ("", "file"):
+            self._for_submodules.append("protocol.file.allow=always")
 
-    git("init", "--quiet", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
-    git("remote", "add", "--", "origin", remote(url))
-    try:
-        git("fetch", "--quiet", "--depth=1", "origin", commit, options=_NEUTRAL)
-    except subprocess.CalledProcessError:
+    def repositories(self, url: str, commit: str, place: str) -> Iterator[tuple[str, str]]:
+        """Yield `place` with the directory of `commit`, and then the same for each submodule."""
+        directory = tempfile.mkdtemp(dir=self._work)
+        hashing = "sha1" if len(commit) == 40 else "sha256"
+        git_without_settings(directory, "init", "--template=", f"--object-format={hashing}")
+        # The relative addresses of submodules start from this one.
+        git_without_settings(directory, "remote", "add", "--", "origin", url)
+        self._fetch(directory, url, commit, is_submodule="/" in place)
+        git_without_settings(directory, "checkout", "--quiet", "--detach", commit)
+        yield place, directory
+        for path, address, pinned in _submodules(directory):
+            yield from self.repositories(address, pinned, f"{place}/{path}")
+
+    def _fetch(self, directory: str, url: str, commit: str, is_submodule: bool) -> None:
+        def fetch(option: str, wanted: str) -> None:
+            self._context.stop_if_cancelled()
+            words = ["fetch", "--quiet", "--no-recurse-submodules", option, "--", url, wanted]
+            settings = self._for_submodules if is_submodule else ()
+            git_as_user(directory, words, self._logins, settings, not is_submodule)
+
+        with contextlib.suppress(subprocess.CalledProcessError):
+            return fetch("--depth=1", commit)
         # Not every server hands out a commit by its hash.
-        git("fetch", "--quiet", "--tags", "origin", options=_NEUTRAL)
-    git("checkout", "--quiet", "--detach", commit)
-    git("submodule", "update", "--quiet", "--init", "--recursive", "--checkout")
+        fetch("--tags", "+refs/heads/*:refs/remotes/origin/*")
+
+
+def _submodules(directory: str) -> Iterator[tuple[str, str, str]]:
+    """Yield the path, the address and the commit of each submodule of a checkout."""
+    rows = git_without_settings(directory, "ls-files", "--stage", "-z").split("\0")
+    pinned = {
+        row.partition("\t")[2]: row.split()[1] for row in rows if row.startswith(_SUBMODULE_MODE)
+    }
+    if not pinned:
+        return
+    # This resolves relative addresses, and fails if .gitmodules lacks a submodule.
+    git_without_settings(directory, "submodule", "init")
+    listed = ["config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"]
+    settings = git_without_settings(directory, *listed).split("\0")
+    keys = {path: key for key, _, path in (row.partition("\n") for row in settings)}
+    for path, commit in pinned.items():
+        key = f"{keys[path].removesuffix('.path')}.url"
+        yield path, git_without_settings(directory, "config", key).removesuffix("\n"), commit

@@ -1,15 +1,12 @@
 """Find a release's source and its checksum or commit, for a recipe that does not have them yet."""
 
-import os
 import re
-import shutil
 import subprocess
-from collections.abc import Iterable
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from derivations.addresses import Address, redacted
+from derivations.addresses import Address
 from derivations.errors import InputError
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
 from derivations.recipes.markers import python_release
@@ -17,8 +14,7 @@ from derivations.recipes.platforms import Platform
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
-from store.fetch.git_logins import login_settings, remote
-from store.fetch.proxies import check_proxies
+from store.fetch.git_command import failure_line, git_as_user, remote
 from store.fetch.pypi import listed_sha256, project_files
 
 # As in v1.2, 1.2, zlib-1.2, release_1_2 and R_2_6_4.
@@ -87,29 +83,17 @@ def find_commit(context: Context, url: Address, version: str = "") -> tuple[str,
 
 
 def _remote_refs(context: Context, url: Address) -> dict[str, str]:
-    if not shutil.which("git"):
-        raise StoreError("no-git", "a git source needs git on this machine", "install git")
-    check_proxies()
     failures = []
     for address in downloads_for(context).mirrored([url]):
-        settings, secrets = login_settings([address])
-        done = subprocess.run(
-            ["git", *_options(settings), "ls-remote", "--", remote(address), "HEAD", "refs/tags/*"],
-            env=os.environ | secrets | {"GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
-        if not done.returncode:
-            return {ref: commit for commit, ref in map(str.split, done.stdout.splitlines())}
-        failures.append(redacted(f"\n  {address}: {' '.join(done.stderr.split())}"))
+        words = ["ls-remote", "--", remote(address), "HEAD", "refs/tags/*"]
+        try:
+            lines = git_as_user(None, words, [address]).splitlines()
+        except subprocess.CalledProcessError as error:
+            failures.append(failure_line(address, error))
+        else:
+            return {ref: commit for commit, ref in map(str.split, lines)}
     hint = "check the address; that of an archive must end in .tar.gz, .zip or the like"
     raise StoreError("download", f"cannot read the git repository{''.join(failures)}", hint)
-
-
-def _options(settings: Iterable[str]) -> list[str]:
-    return [word for setting in settings for word in ("-c", setting)]
 
 
 def _version(text: str) -> Version | None:

@@ -8,7 +8,7 @@ from functools import partial
 from derivations.derivation import Step
 from derivations.files import streamed_digest
 from store.base import disk
-from store.base.local_cache import cache_folder, share_with_group
+from store.base.local_cache import cache_folder, commit_archive, share_with_group
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.format.keys import SigningKey
 from store.cache.format.packing import Blob, Packer
@@ -31,7 +31,7 @@ from store.fetch.fetched_versions import Marks, add_marks, marks_of
 def named_downloads(step: Step) -> list[tuple[str, Marks]]:
     """For each file of `downloads_of`, in order: its name in the download cache, and its marks."""
     sources = [
-        (f"git-{s.commit}.tar" if s.git else s.sha256, marks_of(s, step.recipe.version))
+        (commit_archive(s.commit) if s.git else s.sha256, marks_of(s, step.recipe.version))
         for s in (origin.source for origin in step.sources if origin.host is None)
     ]
     return [*sources, *((pin.sha256.lower(), frozenset()) for pin in step.pins)]
@@ -124,7 +124,7 @@ def _download(
             sink.expect(record.digest, record.size, unfinished, 0o644, label)
             plan.add(cache, record.layout, {record.digest: record.size}, {record.digest}, label)
             plan.fetch(context, sink)
-            if name.startswith("git-"):
+            if name.endswith(".tar"):
                 disk.write_atomically(f"{file}.blake3", record.digest.encode())
                 share_with_group(f"{file}.blake3")
             add_marks(context.settings.cache, name, record.marks)

@@ -10,6 +10,7 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from derivations.walk import nearest_first
+from store.base.local_cache import COMMIT, commit_archive
 from store.cache.errors import CacheError, damaged, missing
 from store.cache.format.history import History, Push
 from store.cache.format.history_objects import HISTORY_OBJECT, Envelopes, history_of, read_envelopes
@@ -46,7 +47,7 @@ _BODIES: dict[str, type[Body]] = {
     "verdicts": SignedVerdict,
 }
 _RECORD = re.compile(rf"({'|'.join(_BODIES)})/(.+)/([0-9a-f]{{32}})\.json")
-_SOURCE = re.compile(r"[0-9a-f]{64}|git-[0-9a-f]{40,64}\.tar")
+_SOURCE = re.compile(rf"[0-9a-f]{{64}}|{COMMIT}\.tar")
 _SIGNER = re.compile(r"paths/(.+)/signer")
 
 
@@ -195,10 +196,11 @@ class Inventory:
             elif stored.manifest:
                 derivation = stored.manifest.derivation
                 found.update(package.sha256 for package in derivation.packages)
-                found.update(
-                    f"git-{s.digest}.tar" if s.kind == "git" else s.digest.removeprefix("sha256:")
-                    for s in derivation.sources
-                )
+                for source in derivation.sources:
+                    if source.kind == "git":
+                        found.add(commit_archive(source.digest, derivation.platform.rules))
+                    else:
+                        found.add(source.digest.removeprefix("sha256:"))
         return found
 
     def subjects(self, names: Sequence[str]) -> list[tuple[Kind, str]]:
