@@ -5,7 +5,7 @@ For each platform it has an entry for each part of this tool that the project's 
     rules                    their number
     NAME                     the version that is taken when none is named
     NAME@VERSION             a digest of the recipe, its files and its lock file
-    KINDs/NAME               a digest of a platform, a system or a template
+    KINDs/NAME               a digest of a platform, a system, a template or a GPU backend
 """
 
 import os
@@ -18,6 +18,7 @@ from derivations import canonical
 from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
 from derivations.errors import InputError
 from derivations.files import file_digest
+from derivations.gpu_backends import LIBRARY_BACKEND, backend_file
 from derivations.recipes.documents import read_text
 from derivations.recipes.platforms import RULES, Platform
 from derivations.recipes.recipe import Recipe, Section
@@ -27,6 +28,7 @@ FORMAT = 1
 _NOT_IN_IDS = {
     "description", "homepage", "license", "not-run", "mirrors", "rebuild",
     "memory-per-job", "disk", "time-limit", "silence-limit", "jobserver", "cpu-time",
+    "target-pattern", "features-pattern", "target-hint", "launch-script",
 }  # fmt: skip
 # By platform, and then as above.
 Entries = dict[str, dict[str, str]]
@@ -88,6 +90,8 @@ class Baseline:
             self._use_parts(platform, file.paths[1:])
         if name := recipe.build.system:
             self._use_parts(platform, [self._catalogue.part_path("system", name, file.paths)])
+        if recipe.gpu.slim or recipe.gpu.backend or recipe.check.model_gpu:
+            self._use_parts(platform, [backend_file(recipe.gpu.backend or LIBRARY_BACKEND)])
 
     def _use_parts(self, platform: str, paths: Sequence[str]) -> None:
         for path in filter(is_built_in, paths):

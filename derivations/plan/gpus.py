@@ -7,58 +7,54 @@ import msgspec
 
 from derivations.derivation import Derivation, EdgeKind, Step, closure
 from derivations.errors import InputError
+from derivations.gpu_backends import LIBRARY_BACKEND, gpu_backend
 from derivations.recipes.documents import error_at
 from derivations.recipes.recipe import Recipe, variable_name
 from derivations.walk import nearest_first
 
-# The recipe that models a GPU, and its program.
-MODEL = "model-gpu"
-# The recipe that takes other GPUs' code out of an import, its program, and what that is to keep.
-SLIMMER, _KEPT = "slim-gpu", "KEPT_TARGETS"
-# The GPUs on which the HIP runtime loads the code of each generic target.
-GENERIC = {
-    "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
-    "gfx9-4-generic": "gfx942 gfx950",
-    "gfx10-1-generic": "gfx1010 gfx1011 gfx1012 gfx1013",
-    "gfx10-3-generic": "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
-    "gfx11-generic": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
-    "gfx12-generic": "gfx1200 gfx1201",
-}
+# The variable that tells the slimmer which targets to keep.
+_KEPT = "KEPT_TARGETS"
 
 
-def gpus_of(targets: Iterable[str]) -> list[str]:
-    """The targets without their features, and with its GPUs in the place of a generic one."""
-    names = (target.partition(":")[0] for target in targets)
-    return [gpu for name in names for gpu in GENERIC.get(name, name).split()]
+def model_name() -> str:
+    """Return the name of the recipe that models a GPU, which is also that of its program."""
+    return gpu_backend(LIBRARY_BACKEND).model
+
+
+def _gpus_of(targets: Iterable[str]) -> list[str]:
+    return gpu_backend(LIBRARY_BACKEND).gpus_of(targets)
 
 
 def with_slimming(recipe: Recipe, targets: Sequence[str], paths: Sequence[str]) -> Recipe:
-    """`recipe`, made to keep only the code for a project's `targets` if it has `[gpu] slim`."""
+    """If `recipe` has `[gpu] slim`, give it a script that keeps only the code for `targets`."""
     build = recipe.build
     if recipe.gpu.slim and (not recipe.imports or build.script or build.file or build.system):
         problem = "[gpu] slim is for an import with no script"
         raise error_at(paths, "slim", problem, "compile it for the wanted GPUs only")
     if not (recipe.gpu.slim and targets):
         return recipe
-    kept = set(gpus_of(targets))
-    kept |= {name for name, gpus in GENERIC.items() if not kept.isdisjoint(gpus.split())}
+    backend, gpus = gpu_backend(LIBRARY_BACKEND), set(_gpus_of(targets))
+    families = {name for name, own in backend.generic_targets.items() if gpus.intersection(own)}
     build = msgspec.structs.replace(
         build,
-        script=f'{SLIMMER} "$out" ${_KEPT}',
-        environment=build.environment | {_KEPT: " ".join(sorted(kept))},
+        script=f'{backend.slimmer} "$out" ${_KEPT}',
+        environment=build.environment | {_KEPT: " ".join(sorted(gpus | families))},
     )
-    tools = (*recipe.build_requires, SLIMMER)
+    tools = (*recipe.build_requires, backend.slimmer)
     return msgspec.structs.replace(recipe, build=build, build_requires=tools)
 
 
 def _kept(recipe: Recipe, gpus: Iterable[str]) -> list[str]:
-    """Those of `gpus` whose code slimming leaves in it."""
+    """Return those of `gpus` for which the library still has code after slimming."""
     kept = recipe.build.environment.get(_KEPT, "").split() if recipe.gpu.slim else ()
     return [gpu for gpu in gpus if gpu in kept or not kept]
 
 
 def target_variables(recipe: Recipe, requires: Sequence[Step], path: str) -> dict[str, str]:
-    """`NAME_TARGETS` for each optional library. Raises InputError if one is not required."""
+    """Return a variable `NAME_TARGETS` with the GPUs of each library in `[gpu] optional`.
+
+    Raises InputError if the recipe does not require such a library.
+    """
     libraries = {step.name: step.recipe.gpu.targets for step in requires}
     for name in recipe.gpu.optional:
         if not libraries.get(name):
@@ -73,7 +69,11 @@ def target_variables(recipe: Recipe, requires: Sequence[Step], path: str) -> dic
 def check_script(
     recipe: Recipe, script: str, path: str, edges: Sequence[tuple[EdgeKind, Step]]
 ) -> str:
-    """`script`, with `$GPU_TARGETS` and on the model if the recipe asks for those."""
+    """Return the check `script` as it is run.
+
+    It runs on a modelled GPU if the recipe has `[check] model-gpu`, and it is given `$GPU_TARGETS`
+    if the recipe has `[gpu] targets`.
+    """
     if target := recipe.check.model_gpu:
         if not script:
             raise InputError(
@@ -82,15 +82,17 @@ def check_script(
         if not _kept(recipe, [target]):
             target = _other_model(recipe, edges)
     if target:
-        script = shlex.join(["exec", MODEL, target, "bash", "-euo", "pipefail", "-c", script])
+        script = shlex.join(
+            ["exec", model_name(), target, "bash", "-euo", "pipefail", "-c", script]
+        )
     if script and recipe.gpu.targets:
         script = f"export GPU_TARGETS='{' '.join(_kept(recipe, recipe.gpu.targets))}'; {script}"
     return script
 
 
 def _other_model(recipe: Recipe, edges: Sequence[tuple[EdgeKind, Step]]) -> str:
-    """A GPU that can be modelled and that a slimmed library still runs on; '' if there is none."""
-    model = next(step for kind, step in edges if kind == "check" and step.name == MODEL)
+    """Return a GPU that can be modelled and that a slimmed library still runs on, or ''."""
+    model = next(step for kind, step in edges if kind == "check" and step.name == model_name())
     needed = closure((step for kind, step in edges if kind == "run"), "run")
     lists = [r.gpu.targets for r in (recipe, *(step.recipe for step in needed)) if r.gpu.targets]
     gpus = _kept(recipe, model.recipe.gpu.targets)
@@ -101,9 +103,13 @@ def check_targets(steps: Sequence[Step]) -> None:
     """Raise InputError if a variant's library, or a check's model, lacks a target."""
     for step in steps:
         if target := step.recipe.check.model_gpu:
-            model = next(tool for tool in step.needs("check") if tool.name == MODEL)
+            model = next(tool for tool in step.needs("check") if tool.name == model_name())
             require_modelled(model, target, f"{step.recipe_path}: ")
-        if (backend := step.derivation.backend) and backend.name == "rocm" and backend.targets:
+        if (
+            (backend := step.derivation.backend)
+            and backend.name == LIBRARY_BACKEND
+            and backend.targets
+        ):
             for library in _libraries(step):
                 _require_code(step, library, backend.targets)
 
@@ -121,7 +127,7 @@ def require_built_for(derivations: Iterable[Derivation], gpu: str) -> None:
     """Raise InputError if a ROCm variant among them has no code for `gpu`."""
     for derivation in derivations:
         backend = derivation.backend
-        built = gpus_of(backend.targets) if backend and backend.name == "rocm" else []
+        built = _gpus_of(backend.targets) if backend and backend.name == LIBRARY_BACKEND else []
         if built and gpu not in built:
             raise InputError(
                 "missing-target",
@@ -131,7 +137,7 @@ def require_built_for(derivations: Iterable[Derivation], gpu: str) -> None:
 
 
 def _libraries(step: Step) -> list[Step]:
-    """What `step` needs at run time on every target."""
+    """Return the run-time closure of `step`, without the libraries that are optional."""
 
     def required(user: Step) -> list[Step]:
         return [used for used in user.needs("run") if used.name not in user.recipe.gpu.optional]
@@ -140,16 +146,18 @@ def _libraries(step: Step) -> list[Step]:
 
 
 def _require_code(step: Step, library: Step, targets: Sequence[str]) -> None:
-    served = gpus_of(library.recipe.gpu.targets)
-    for target in targets if served else ():
-        if lacking := ", ".join(gpu for gpu in gpus_of([target]) if gpu not in served):
+    served = _gpus_of(library.recipe.gpu.targets)
+    if not served:
+        return
+    for target in targets:
+        if lacking := ", ".join(gpu for gpu in _gpus_of([target]) if gpu not in served):
             raise InputError(
                 "missing-target",
                 f"{step.name} is for {target}, but {library.name}, which it needs, "
                 f"has no code for {lacking}",
                 f"{library.name} has code for {', '.join(served)}",
             )
-        if _kept(library.recipe, gpus := gpus_of([target])) != gpus:
+        if _kept(library.recipe, gpus := _gpus_of([target])) != gpus:
             raise InputError(
                 "missing-target",
                 f"{step.name} is for {target}, but {library.name}, which it needs, "

@@ -8,8 +8,9 @@ from functools import partial
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import EdgeKind, Step
 from derivations.errors import InputError
+from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.plan.develop import with_checkout
-from derivations.plan.gpus import MODEL, with_slimming
+from derivations.plan.gpus import model_name, with_slimming
 from derivations.plan.project_choices import default_options, project_overrides
 from derivations.plan.stored_paths import held_by, stored_file
 from derivations.plan.variants import with_targets
@@ -148,7 +149,7 @@ class Graph:
         for text in recipe.check.requires:
             yield "check", self.choose(text, file)
         if recipe.check.model_gpu:
-            yield "check", self.choose(MODEL, file)
+            yield "check", self.choose(model_name(), file)
         if not recipe.bare:
             for text in self.platform.base:
                 yield "base", self.choose(text)
@@ -159,7 +160,8 @@ class Graph:
         recipe = with_cases(recipe, values, platform, platforms, file.paths)
         recipe = with_facts(recipe, platform) if platform else recipe
         recipe = with_targets(recipe, values, file.paths)
-        recipe = with_slimming(recipe, self.catalogue.project.targets.get("rocm", ()), file.paths)
+        kept_targets = self.catalogue.project.targets.get(LIBRARY_BACKEND, ())
+        recipe = with_slimming(recipe, kept_targets, file.paths)
         check_build(recipe.build, file.paths)
         if is_checkout := recipe.name in self.catalogue.project.develop:
             recipe = with_checkout(recipe, self.catalogue.project)

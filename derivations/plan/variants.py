@@ -1,6 +1,5 @@
 """Variants: the same package made for several backends."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import or_
@@ -9,28 +8,21 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
-from derivations.plan.gpus import GENERIC, gpus_of
+from derivations.gpu_backends import LIBRARY_BACKEND, gpu_backend
 from derivations.recipes.documents import error_at
 from derivations.recipes.recipe import Backend, OptionValue, Recipe
 
 # For each backend, a bit for each package of which a closure holds that variant.
 _Masks = dict[str, int]
-_TARGETS = {
-    "cpu": ("(?!)", "a CPU variant has no targets"),
-    "cuda": (r"(sm|compute)_[1-9][0-9]{1,2}[af]?", "write sm_90, or compute_90 for PTX"),
-    "rocm": (
-        rf"(gfx[0-9]{{1,2}}[0-9a-f]{{2}}|{'|'.join(GENERIC)})(:[a-z]+[+-])*",
-        "write it as gfx942, gfx1100 or gfx11-generic",
-    ),
-}
 
 
 def backend_of(
     recipe: Recipe, options: Mapping[str, OptionValue], paths: Sequence[str], used: Sequence[Step]
 ) -> Backend | None:
-    """The recipe's [backend] table, with what it leaves out filled in.
+    """Return the recipe's [backend] table, with defaults for the keys that it leaves out.
 
-    `used` are its requires and build-requires, whose demands on the driver it takes over.
+    `used` are its requires and build-requires. A CUDA variant needs the newest driver that any of
+    them needs.
     """
     if (backend := recipe.backend) is None:
         return None
@@ -47,7 +39,7 @@ def backend_of(
 def with_targets(
     recipe: Recipe, options: Mapping[str, OptionValue], paths: Sequence[str]
 ) -> Recipe:
-    """`recipe` with the GPUs that it is compiled for as its [gpu] targets."""
+    """If `recipe` has `[gpu] backend`, set its `[gpu] targets` from its option `targets`."""
     if not (backend := recipe.gpu.backend):
         return recipe
     if recipe.backend or recipe.gpu.targets:
@@ -57,7 +49,9 @@ def with_targets(
         problem = f"{recipe.name} has [gpu] backend, but no GPU in its option targets"
         raise error_at(paths, "backend", problem, "give that option a list of at least one GPU")
     check_target_names(backend, targets, paths, "targets")
-    gpus = tuple(dict.fromkeys(gpus_of(targets))) if backend == "rocm" else ()
+    if backend != LIBRARY_BACKEND:
+        return recipe
+    gpus = tuple(dict.fromkeys(gpu_backend(backend).gpus_of(targets)))
     return msgspec.structs.replace(recipe, gpu=msgspec.structs.replace(recipe.gpu, targets=gpus))
 
 
@@ -65,11 +59,12 @@ def check_target_names(
     backend: str, targets: Sequence[str], paths: Sequence[str], key: str
 ) -> None:
     """Raise InputError, with the line of `key` in `paths`, for a name that no GPU has."""
-    pattern, hint = _TARGETS[backend]
     for target in targets:
-        if not re.fullmatch(pattern, target):
-            problem = f"{target!r} is not a target of the backend {backend}"
-            raise error_at(paths, key, problem, hint)
+        problem = f"{target!r} is not a target of the backend {backend}"
+        if backend == "cpu":
+            raise error_at(paths, key, problem, "a CPU variant has no targets")
+        if not gpu_backend(backend).is_target(target):
+            raise error_at(paths, key, problem, gpu_backend(backend).target_hint)
 
 
 def check_variants(steps: Sequence[Step]) -> None:
@@ -100,7 +95,7 @@ def _joined(groups: Sequence[_Masks]) -> _Masks:
 def _refuse(step: Step, own: Backend, unsuited: set[str]) -> None:
     for other in closure(step.needs("run", "build"), "run"):
         if (backend := other.derivation.backend) and backend.variant_of in unsuited:
-            wanted = backend.variant_of + f"-{own.name}" * (own.name != "cpu")
+            wanted = backend.variant_of if own.name == "cpu" else f"{backend.variant_of}-{own.name}"
             raise InputError(
                 "backend-mix",
                 f"{step.recipe_path}: {step.name} is for {own.name}, but would be built "

@@ -7,6 +7,8 @@ and lead to the others through `scram_<backend>`.
 import posixpath
 from collections.abc import Mapping, Sequence
 
+from derivations.gpu_backends import LIBRARY_BACKEND
+from derivations.plan.gpus import model_name
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.shells import TOP, csh_lines, sh_lines
@@ -171,9 +173,12 @@ def _scripts(
         text_of("prepend.sh") + text_of("exec.sh", "objects") + host,
         "\n".join(sh_cases(launched)),
     )
+    model = {"model": model_name(), "model_backend": LIBRARY_BACKEND}
     return {
         f"{GENERATED}/choose": file_node(choose_script(closures)),
-        LAUNCH_FILE: file_node(render("export", "launch.sh", functions=functions, body=body)),
+        LAUNCH_FILE: file_node(
+            render("export", "launch.sh", functions=functions, body=body, **model)
+        ),
         "bin/store-backend": file_node(render("export", "store-backend"), "exec"),
         "init.sh": file_node(sh_init("init.sh", VIEW_RECORD, sh, host)),
         "init.csh": file_node(csh_init("init.csh", VIEW_RECORD, csh)),

@@ -70,11 +70,15 @@ def writer() -> str:
     """Return a digest of the code that plans trees. Another release may plan other files."""
     import glob
 
+    from derivations.gpu_backends import GPU_BACKENDS, backend_file
+
     store, digest = os.path.dirname(os.path.dirname(os.path.abspath(__file__))), blake3()
     for package in _PLANNING_PACKAGES:
         for pattern in (f"{package}/**/*.py", f"{package}/templates/[a-z]*"):
             for name in sorted(glob.glob(pattern, root_dir=store, recursive=True)):
                 digest.update(read_bytes(f"{store}/{name}"))
+    for backend in GPU_BACKENDS:
+        digest.update(read_bytes(backend_file(backend)))
     return digest.hexdigest(length=8)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
+from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.plan import gpus
 from derivations.plan.steps import plan
 from store.build.options import BuildOptions
@@ -38,8 +39,8 @@ def run(
         targets, listings = live_checkout.without_python_edits(context, request, targets)
     if model_gpu:
         targets.append(_model(context, targets, model_gpu))
-        words = [gpus.MODEL, model_gpu, *words]
-        inherited["STORE_BACKEND"] = "rocm"
+        words = [gpus.model_name(), model_gpu, *words]
+        inherited["STORE_BACKEND"] = LIBRARY_BACKEND
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
     variables = run_environment(context.store, paths, inherited)
     if is_live and (folders := live_checkout.python_paths(context, targets, listings)):
@@ -64,7 +65,7 @@ def _model(context: Context, targets: Sequence[Step | StorePath], gpu: str) -> S
     steps = closure([target for target in targets if isinstance(target, Step)], "run")
     paths = context.store.closure([target for target in targets if isinstance(target, StorePath)])
     derivations = [*(s.derivation for s in steps), *(p.manifest.derivation for p in paths)]
-    (model,) = plan(context.catalogue, [gpus.MODEL], derivations[0].platform.name)
+    (model,) = plan(context.catalogue, [gpus.model_name()], derivations[0].platform.name)
     gpus.require_modelled(model, gpu)
     gpus.require_built_for(derivations, gpu)
     return model

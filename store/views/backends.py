@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from derivations.errors import InputError
-from derivations.plan.gpus import gpus_of
+from derivations.gpu_backends import gpu_backend
 from derivations.recipes.recipe import Backend, BackendName, variable_name
 from derivations.walk import nearest_first
 from store.base.disk import read_head
@@ -100,7 +100,9 @@ def choose_script(closures: Closures) -> bytes:
         return [backend for backend in backends if backend and backend.name == name]
 
     def targets(name: str) -> str:
-        lists = {",".join(gpus_of(b.targets)) for b in variants(name) if b.targets}
+        lists = {
+            ",".join(gpu_backend(name).gpus_of(b.targets)) for b in variants(name) if b.targets
+        }
         return shlex.quote(" ".join(sorted(lists)))
 
     return render(

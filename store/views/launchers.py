@@ -5,6 +5,7 @@ import posixpath
 import shlex
 from collections.abc import Sequence
 
+from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.recipes.platforms import Platform
 from store.base.disk import read_head
 from store.base.shells import TOP
@@ -62,6 +63,7 @@ def view_launch_script(closure: Sequence[Manifest]) -> bytes:
     if platform.loader and compilers:
         names = "|".join(map(shlex.quote, sorted(compilers)))
         lines.append(os.fsdecode(render("views", "compilers.sh", names=names)).rstrip())
+        lines += filter(None, (gpu_backend(name).launch_script.rstrip() for name in GPU_BACKENDS))
     return launch_script(platform, [TOP], lines, platform.loader)
 
 

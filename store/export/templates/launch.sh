@@ -3,7 +3,7 @@
 [ -n "${store_program-}" ] || store_script=1 store_top=${_s%/bin/*} store_program=bin/${_s##*/}
 store_top=$(CDPATH='' cd -P -- "$store_top" && pwd) || exit 127
 . "$store_top/.store/choose"
-[ "$store_program" != bin/model-gpu ] || STORE_BACKEND=rocm
+[ "$store_program" != bin/@model@ ] || STORE_BACKEND=@model_backend@
 store_choose || exit
 # A build node has no GPU, and still needs the GPU's compiler.
 [ "${STORE_BACKEND:-auto}" != auto ] || for store_try in cpu $store_backends; do

@@ -17,9 +17,3 @@ case ${store_name##*/}:${1-} in
     esac
     ;;
 esac
-# hipcc pastes these into shell commands unquoted, so give it a plain name for the tree.
-case ${store_name##*/}:$store_top in hipcc:*[!A-Za-z0-9/._+-]* | hipconfig:*[!A-Za-z0-9/._+-]*)
-    exec 9<"$store_top"
-    export HIP_CLANG_PATH="/proc/self/fd/9${HIP_CLANG_PATH#"$store_top"}" ROCM_PATH=/proc/self/fd/9
-    ;;
-esac
