@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from derivations.catalogue import Catalogue, RecipeFile
@@ -14,6 +14,7 @@ from derivations.plan.gpus import model_name, with_slimming
 from derivations.plan.project_choices import default_options, project_overrides
 from derivations.plan.stored_paths import held_by, stored_file
 from derivations.plan.variants import with_targets
+from derivations.plan.version_mixes import contested_dependencies, mixes, recipe_member
 from derivations.project_lock import Baseline
 from derivations.recipes.build_systems import check_build, with_system
 from derivations.recipes.conditions import with_cases, with_facts
@@ -239,19 +240,15 @@ def key_of_choice(choice: Choice) -> Key:
 
 def _mixed_versions(graph: Graph, roots: Sequence[Choice]) -> dict[str, set[str]]:
     """The names of which some build for `roots` would see several versions, with those."""
-    choices = graph.ordered(roots)
-    counts = Counter(recipe.name for _, recipe in choices)
+    choices = {key_of_choice(choice): choice for choice in graph.ordered(roots)}
+    members = {key: recipe_member(recipe) for key, (_, recipe) in choices.items()}
+
+    def needs(*kinds: EdgeKind) -> Callable[[Key], Iterator[Key]]:
+        return lambda key: map(key_of_choice, graph.needs(choices[key], *kinds))
+
     mixed: dict[str, set[str]] = {}
-    for name in (name for name, count in counts.items() if count > 1):
-        at_run_time: dict[Key, set[str]] = {}
-        for file, recipe in choices:
-            run = at_run_time[key_of(recipe)] = set()
-            seen = set()
-            for kind, (_, other) in graph.edges(file, recipe):
-                below = at_run_time.get(key_of(other), set())
-                seen |= below
-                run |= below if kind in ("run", "run-only") else set()
-            run |= {recipe.version} if recipe.name == name else set()
-            if len(seen) > 1:
-                mixed.setdefault(name, set()).update(seen)
+    for _, seen in contested_dependencies(members, needs(), needs("run", "run-only")):
+        for mix in mixes(seen):
+            if mix.kind == "name":
+                mixed.setdefault(mix.subject, set()).update((mix.first.version, mix.second.version))
     return mixed

@@ -16,7 +16,7 @@ from derivations.plan.project_choices import check_versions_used
 from derivations.plan.providers import StandIns, stand_ins_among
 from derivations.plan.sdists import importer_of, sdists_of
 from derivations.plan.variants import check_variants
-from derivations.plan.version_checks import check_alignment
+from derivations.plan.version_mixes import check_mixes
 from derivations.walk import dependencies_first
 
 
@@ -49,7 +49,7 @@ def plan(
     for step in steps:
         if step.is_stored:
             _check_stored(graph, step, stand_ins)
-    check_alignment(steps)
+    check_mixes(steps)
     check_variants(steps)
     check_targets(steps)
     for unused in sorted(graph.overrides.keys() - {step.name for step in steps}):

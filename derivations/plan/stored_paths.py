@@ -6,8 +6,8 @@ import msgspec
 
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import Step, closure
-from derivations.errors import InputError
 from derivations.plan.variants import with_targets
+from derivations.plan.version_mixes import mixes, path_member
 
 
 def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
@@ -23,15 +23,9 @@ def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
 
 
 def held_by(named: Sequence[Step]) -> dict[str, Step]:
-    """The run-time closure of `named`, by name. Raises InputError if two hold a name otherwise."""
-    held: dict[str, tuple[Step, Step]] = {}
-    for top in named:
-        for step in closure([top])[:-1]:
-            other, its = held.setdefault(step.name, (step, top))
-            if other.id != step.id:
-                raise InputError(
-                    "version-mix",
-                    f"{its.name} holds {other.path}, but {top.name} holds {step.path}",
-                    "pull packages that were built together",
-                )
-    return {name: step for name, (step, _) in held.items()}
+    """Return all that `named` need at run time, by name. Raises InputError if that is a mix."""
+    held = closure(needed for top in named for needed in top.needs())
+    for mix in mixes(path_member(step.path) for step in held):
+        names = ", ".join(sorted({top.name for top in named}))
+        raise mix.error(f"the pulled packages {names}", "pull packages that were built together")
+    return {step.name: step for step in held}

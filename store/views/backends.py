@@ -7,7 +7,8 @@ from typing import get_args
 
 from derivations.errors import InputError
 from derivations.gpu_backends import gpu_backend
-from derivations.recipes.recipe import Backend, BackendName, variable_name
+from derivations.plan.version_mixes import mixes, path_member
+from derivations.recipes.recipe import Backend, BackendName
 from derivations.walk import nearest_first
 from store.base.disk import read_head
 from store.base.templates import render
@@ -20,7 +21,7 @@ Closures = dict[str, list[StorePath]]
 
 def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -> Closures:
     """The part of `closure` for the CPU, and for each other backend that has a variant in it."""
-    _require_one_of_each(closure)
+    _require_no_mix(closure)
     names = {path.name for path in closure}
     groups: dict[str, dict[str, str]] = {}
     for path in closure:
@@ -64,32 +65,15 @@ def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
     return warnings
 
 
-def _require_one_of_each(closure: Sequence[StorePath]) -> None:
-    """One prefix can hold one platform, and one store path of each name and variable."""
-    named: dict[str, StorePath] = {}
-    for path in closure:
-        other = named.setdefault(path.name, path)
-        if path.platform.name != closure[0].platform.name:
-            other = closure[0]
-        if other.path != path.path:
-            raise InputError(
-                "version-mix",
-                f"{other.path} and {path.path} cannot share one environment",
-                "use them in separate commands",
-            )
-    by_variable: dict[str, StorePath] = {}
-    for path in closure:
-        other = by_variable.setdefault(variable := variable_name(path.name), path)
-        # Planning refuses a package that needs both. One that was stored before must still run.
-        if other is not path and not (
-            resting_on(closure, [other.path]) & resting_on(closure, [path.path])
-        ):
-            raise InputError(
-                "variable-clash",
-                f"{other.name} and {path.name} cannot share one environment, "
-                f"as ${variable}_ROOT can name only one of them",
-                "rename one, or use them in separate commands",
-            )
+def _require_no_mix(closure: Sequence[StorePath]) -> None:
+    named = {path.name: path.path for path in closure}
+    for mix in mixes(path_member(path.path) for path in closure):
+        if mix.kind == "variable":
+            # A stored package that needs both has to run, as the user cannot take them apart.
+            first, second = (resting_on(closure, [named[m.name]]) for m in (mix.first, mix.second))
+            if first & second:
+                continue
+        raise mix.error("one environment", "use them in separate commands")
 
 
 def choose_script(closures: Closures) -> bytes:
