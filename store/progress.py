@@ -40,6 +40,8 @@ class LoggingReporter(Reporter):
 
 
 class LineReporter(Reporter):
+    """Prints progress and warnings on stderr, one line each."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._last: dict[str, float] = {}

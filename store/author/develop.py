@@ -18,10 +18,11 @@ from store.realise.resolve import Request, resolve
 
 
 def develop(context: Context, name: str, directory: str = "", stop: bool = False) -> Written:
-    """Build `name` from `directory`, until `stop`. This is written into the project's file.
+    """Make the project build the package `name` from a checkout in `directory`.
 
-    A directory that is not there gets the recipe's source. The default is the source itself if
-    that is a directory, else `checkouts/NAME` in the project. Raises InputError.
+    The choice is written into store.toml, and `stop` removes it. If the directory does not exist,
+    the recipe's source is unpacked into it. It defaults to the source itself if that is a
+    directory, and else to `checkouts/NAME` in the project. Raises InputError.
     """
     project = context.catalogue.project
     if not project.path:
@@ -47,6 +48,7 @@ def develop(context: Context, name: str, directory: str = "", stop: bool = False
 
 
 def _checkout(context: Context, name: str, directory: str) -> str:
+    """Return the checkout's absolute path, after unpacking the source there if it is missing."""
     project = context.catalogue.project
     context.catalogue.recipe(name)
     # The recipe's own source is wanted, even if an earlier checkout has gone.

@@ -26,7 +26,12 @@ _MAX_BYTES = 1 << 22
 
 
 class Guess(msgspec.Struct):
-    """`build` is the recipe's table. `needs` and `may_use` are as the build files name them."""
+    """How a source tree seems to be built.
+
+    `build` is the recipe's `[build]` table, and `tools` are recipes for its `build-requires`.
+    `needs` are the libraries that the build files require, and `may_use` all that they look for,
+    both under the names that those files use.
+    """
 
     build: dict[str, Any]
     name: str = ""
@@ -37,12 +42,16 @@ class Guess(msgspec.Struct):
 
 
 def guess_build(folder: str, label: str) -> Guess:
-    """Raises InputError if `folder`, which came from `label`, has no build file that we know."""
+    """Guess how the tree in `folder` is built. Errors call the tree `label`.
+
+    Raises InputError if it has no build file of a known kind.
+    """
     top = Path(folder)
     project = text_of(top / "pyproject.toml")
     if (top / "setup.py").is_file() or re.search(r"(?m)^\[(build-system|project)\]", project):
         guess = Guess({"system": "python"})
-        guess.tools = ["gfortran"] * ("fortran" in _project_call(top / "meson.build").lower())
+        if "fortran" in _project_call(top / "meson.build").lower():
+            guess.tools.append("gfortran")
         return guess
     systems: dict[str, Callable[[Path], Guess]] = {
         "meson.build": _meson,
@@ -71,7 +80,7 @@ def guess_build(folder: str, label: str) -> Guess:
 
 
 def text_of(file: Path) -> str:
-    """The start of a file, or '' if there is none."""
+    """Return the first few megabytes of a text file, or '' if there is no such file."""
     if not file.is_file():
         return ""
     with file.open("rb") as stream:
@@ -79,6 +88,7 @@ def text_of(file: Path) -> str:
 
 
 def _code(*files: Path) -> str:
+    """Return the text of build files without their comments."""
     return re.sub(r"(?m)(^|\s)(#|dnl\b).*", "", "\n".join(map(text_of, files)))
 
 
@@ -107,7 +117,8 @@ def _cmake(folder: Path) -> Guess:
         is_on = default.strip('"').upper() not in ("", "OFF", "FALSE", "NO", "0")
         if _EXTRAS.search(option) and "$" not in option and option != "BUILD_TESTING":
             if _NEGATIONS.search(option):
-                args += [] if is_on else [f"-D{option}=ON"]
+                if not is_on:
+                    args.append(f"-D{option}=ON")
             elif is_on:
                 args.append(f"-D{option}=OFF")
     # Only what no condition encloses, which here means: is not indented.
@@ -118,7 +129,7 @@ def _cmake(folder: Path) -> Guess:
         {"system": "cmake", "args": args},
         name,
         _first(r'\bVERSION\s+"?(\d[\w.]*)', call),
-        ["gfortran"] * bool(fortran),
+        ["gfortran"] if fortran else [],
         needs,
         [package for _, package, _ in found],
     )
@@ -140,7 +151,7 @@ def _meson(folder: Path) -> Guess:
         {"system": "meson", "args": args},
         _first(r"'([\w.+-]+)'", call),
         _first(r"\bversion\s*:\s*'(\d[\w.]*)'", call),
-        ["gfortran"] * ("'fortran'" in call.lower()),
+        ["gfortran"] if "'fortran'" in call.lower() else [],
         [package for indent, package, rest in found if not indent and "required" not in rest],
         [package for _, package, _ in found],
     )
@@ -149,7 +160,7 @@ def _meson(folder: Path) -> Guess:
 def _autotools(folder: Path) -> Guess:
     own = _code(folder / "configure.ac", folder / "configure.in")
     options = dict.fromkeys(re.findall(r"AC_ARG_ENABLE\(\s*\[?([\w-]+)", own))
-    args = ["--disable-static"] * bool(re.search(r"\b(LT_INIT|A[CM]_PROG_LIBTOOL)\b", own))
+    args = ["--disable-static"] if re.search(r"\b(LT_INIT|A[CM]_PROG_LIBTOOL)\b", own) else []
     args += [f"--disable-{option}" for option in options if _EXTRAS.search(option)]
     modules = re.findall(r"(?m)^([ \t]*)PKG_CHECK_MODULES\([^,]*,\s*\[?([\w.+-]+)([^)]*)", own)
     libraries = re.findall(r"AC_CHECK_LIB\(\s*\[?([\w.+-]+)", own)
@@ -158,14 +169,14 @@ def _autotools(folder: Path) -> Guess:
         {"system": "autotools", "args": args},
         named[1] if named else "",
         (named and named[2]) or "",
-        ["gfortran"] * bool(re.search(r"(?m)^AC_PROG_(FC|F77)\b", own)),
+        ["gfortran"] if re.search(r"(?m)^AC_PROG_(FC|F77)\b", own) else [],
         [module for indent, module, rest in modules if not indent and "," not in rest],
         [*(module for _, module, _ in modules), *libraries],
     )
 
 
 def _generators(top: Path) -> Iterator[str]:
-    """The tools for the kinds of source file that are there."""
+    """Yield `bison` and `flex` if the tree holds input files for them."""
     suffixes = {os.path.splitext(name)[1] for _, _, names in os.walk(top) for name in names}
     for tool, own in (("bison", {".y", ".yy", ".ypp"}), ("flex", {".l", ".ll", ".lpp"})):
         if suffixes & own:

@@ -1,4 +1,4 @@
-"""Start a project."""
+"""Start a project: write its store.toml, and recipes for a list of pins."""
 
 import glob
 import os
@@ -17,7 +17,7 @@ from store.settings import Settings
 
 
 class Written(msgspec.Struct, frozen=True):
-    """The files that a command wrote, and what it leaves to the user."""
+    """The `files` that a command wrote, and `notes` on what the user must still do."""
 
     files: list[str]
     notes: list[str] = []
@@ -26,16 +26,18 @@ class Written(msgspec.Struct, frozen=True):
 def init(context: Context, directory: str = ".", platform: str = "", pins: str = "") -> Written:
     """Write a `store.toml` into `directory`, and recipes for the pip or conda file `pins`.
 
-    The notes name what `pins` holds and a recipe cannot. Raises InputError, and writes nothing,
-    if one of the files is there with other content, or if `pins` wants packages from another place
-    than the settings give.
+    The notes list what `pins` says that a recipe cannot express. Raises InputError, and writes
+    nothing, if one of the files exists with other content, or if `pins` asks for an index or a
+    channel that the settings do not give.
     """
     settings, top = context.settings, os.path.abspath(directory)
     catalogue = Catalogue([*settings.first_recipes, *settings.recipes])
     facts = catalogue.platform(platform or DEFAULT_PLATFORM)
     found = read_pins(pins, facts) if pins else PinList()
     recipes = _recipes(settings, found, pins)
-    packages = list(recipes)[-1:] or ["python3"] * found.has_python
+    packages = list(recipes)[-1:]
+    if not packages and found.has_python:
+        packages = ["python3"]
     name = name_for(top)
     if catalogue.has(name) or name in recipes:
         # A recipe comes first, so `store pull` could never mean this project.
@@ -54,7 +56,7 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
 
 
 def _recipes(settings: Settings, found: PinList, where: str) -> dict[str, bytes]:
-    """Each requires the one before it."""
+    """Return the text of the recipes for the conda and PyPI pins. Each requires the one before."""
     pypi = found.pypi
     hashes = {name: tuple(digests) for name, digests in pypi.hashes.items()}
     wheels = Import("pypi", (*pypi.packages,), (*pypi.omit,), (*pypi.constraints,), hashes=hashes)

@@ -1,4 +1,4 @@
-"""Do the signed caches of the settings answer, and can their keys be read?"""
+"""Check that the signed caches in the settings answer, and that their keys can be read."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Do the store's directories lie on file systems that can hold them?"""
+"""Check the file systems and the free space of the store, its cache and its reference areas."""
 
 import errno
 import mmap

@@ -1,4 +1,4 @@
-"""What a check found."""
+"""The result of one of `store doctor`'s checks."""
 
 from typing import Literal
 
@@ -8,7 +8,10 @@ from derivations.errors import Error
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
-    """With a `problem` some commands fail; with a `warning` they are slower, or may fail."""
+    """What one check found, and the `remedy` if something is wrong.
+
+    A `problem` makes some commands fail. A `warning` means that they are slower, or may fail.
+    """
 
     check: str
     level: Literal["ok", "warning", "problem"]

@@ -1,4 +1,4 @@
-"""Which GPUs would a program see? Asks the very script by which exports choose a backend."""
+"""Check which GPUs a program would see, with the script by which exports choose a backend."""
 
 import os
 import subprocess
@@ -9,7 +9,8 @@ from store.context import Context
 from store.doctor.findings import Diagnosis
 from store.views.backends import choose_script
 
-# The remark that means no more than "no such GPU here", unless the kernel has the driver.
+# For each backend: the script's remark if there is no such GPU, the kernel driver's file, and the
+# vendor. The remark is a fault only if that file exists.
 _ABSENT = {
     "cuda": ("no nvidia-smi", "/proc/driver/nvidia", "NVIDIA"),
     "rocm": ("no /dev/kfd", "/sys/module/amdgpu", "AMD"),

@@ -1,4 +1,4 @@
-"""Can this host make a sandbox, and do its limits suit the settings?"""
+"""Check that this host can make a sandbox, and has the cores and memory that the settings use."""
 
 import os
 import tempfile

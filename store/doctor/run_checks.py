@@ -1,4 +1,4 @@
-"""Run every check."""
+"""Run all of `store doctor`'s checks."""
 
 from derivations.errors import Error
 from store.context import Context
@@ -19,7 +19,7 @@ _CHECKS = {
 
 
 def examine(context: Context) -> list[Diagnosis]:
-    """Run every check and return the findings. A check that raises gives a problem."""
+    """Run every check and return the findings. A check that raises an error counts as a problem."""
     findings: list[Diagnosis] = []
     for name, check in _CHECKS.items():
         try:

@@ -1,1 +1,1 @@
-"""What is in a closure, how two differ, and why something is about to be built."""
+"""Describe closures, compare them, and say why a package is about to be built."""

@@ -1,4 +1,4 @@
-"""How two derivations differ, in the words of a recipe."""
+"""List the differences between two derivations, under the names of a recipe's keys."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ _OWN_WAY = ("platform", "dependencies", "sources", "patches", "packages")
 
 
 class FieldChange(msgspec.Struct, frozen=True):
-    """None stands for a field that is not there."""
+    """The old and new value of one field. A value is None on the side that lacks the field."""
 
     field: str
     old: str | None
@@ -22,7 +22,10 @@ class FieldChange(msgspec.Struct, frozen=True):
 
 
 def own_changes(old: Derivation, new: Derivation, sources: Sequence[str] = ()) -> list[FieldChange]:
-    """All but the platform and the dependencies' ids. `sources` name those of `new`."""
+    """List what differs between two derivations, except the platform and the dependencies' ids.
+
+    `sources` are the names to show for the sources of `new`.
+    """
     changes = [
         *_between(_fields(old), _fields(new)),
         *_between(_dependencies(old), _dependencies(new)),
@@ -38,7 +41,7 @@ def own_changes(old: Derivation, new: Derivation, sources: Sequence[str] = ()) -
 
 
 def file_changes(old: Mapping[str, str], new: Mapping[str, str], source: str) -> list[FieldChange]:
-    """The first few files that differ between two listings of the directory `source`."""
+    """List the first few files that differ between two listings of the directory `source`."""
     changes = [
         FieldChange(f"source[{source}] {change.field}", change.old, change.new)
         for change in _between(old, new)

@@ -1,4 +1,4 @@
-"""Causes and changes as text."""
+"""Format the causes of a rebuild, and changed fields, as lines of text."""
 
 import difflib
 import re
@@ -12,7 +12,7 @@ _SHOWN_FIELDS = 3
 
 
 def cause_lines(cause: ChangedRecipe) -> Iterator[str]:
-    yield cause.name + (cause.recipe and f" ({cause.recipe})")
+    yield f"{cause.name} ({cause.recipe})" if cause.recipe else cause.name
     for change in cause.changes:
         yield from (f"  {line}" for line in change_lines(change))
     if len(cause.chain) > 1:
@@ -31,7 +31,11 @@ def change_lines(change: FieldChange) -> Iterator[str]:
 
 
 def in_brief(causes: Sequence[ChangedRecipe], name: str) -> str:
-    """One line for the path `name`. Values stand only where the change is its own."""
+    """Say in one line why the package `name` is rebuilt.
+
+    Old and new values are shown only for its own changes. For a dependency, only the fields' names
+    are.
+    """
     parts = []
     for cause in causes:
         own = cause.name == name

@@ -23,6 +23,8 @@ from store.realise.resolve import Request, existing, names_folder
 
 
 class Side(msgspec.Struct, frozen=True):
+    """One of the two store paths of a changed package, with its count of files and their bytes."""
+
     version: str
     path: str
     files: int
@@ -30,6 +32,8 @@ class Side(msgspec.Struct, frozen=True):
 
 
 class FileChange(msgspec.Struct, frozen=True, rename="kebab"):
+    """A file that differs between two store paths. A size is 0 on the side that lacks the file."""
+
     file: str
     state: Literal["added", "removed", "changed"]
     old_size: int
@@ -37,7 +41,10 @@ class FileChange(msgspec.Struct, frozen=True, rename="kebab"):
 
 
 class PackageChange(msgspec.Struct, frozen=True):
-    """A package that `moved` has another id and the same content."""
+    """How one package differs: in the fields of its derivation (`changes`), and in its `files`.
+
+    The state `moved` means that it has another id and the same content.
+    """
 
     name: str
     state: Literal["added", "removed", "changed", "moved"]
@@ -48,19 +55,26 @@ class PackageChange(msgspec.Struct, frozen=True):
 
 
 class Totals(msgspec.Struct, frozen=True):
+    """How many packages, files and bytes one side of a comparison has."""
+
     packages: int
     files: int
     size: int
 
 
 class Diff(msgspec.Struct, frozen=True):
+    """The totals of both sides of a comparison, and the packages that differ."""
+
     old: Totals
     new: Totals
     packages: list[PackageChange]
 
 
 def diff(context: Context, request: Request, closure: bool = False) -> Diff:
-    """Compare two names or directories. The overrides apply to the second."""
+    """Compare the two names or directories of `request`, and with `closure` their dependencies.
+
+    The request's overrides apply only to the second.
+    """
     first, second = request.names
     old = _paths(context, Request([first], request.platform), closure)
     new = _paths(context, Request([second], request.platform, request.overrides), closure)
@@ -69,7 +83,7 @@ def diff(context: Context, request: Request, closure: bool = False) -> Diff:
 
 
 def changed_names(old: Tree, new: Tree) -> list[str]:
-    """The entries that differ. A directory that only one side has is told by what it holds."""
+    """List the entries that differ. For an added or removed directory, list only its contents."""
     names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
     parents = {name.rpartition("/")[0] for name in names}
     return [name for name in names if name not in parents or (name in old and name in new)]
@@ -100,14 +114,15 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
 
 
 def _shown_by(view: str) -> list[StorePath]:
+    """Return the store paths that a view or an export is made of."""
     places = read_tree_record(view).locations.items()
     return [_required(os.path.join(view, place)) for name, place in places if is_store_path(name)]
 
 
 def _offered_by(root: str, area: Area) -> list[StorePath]:
-    """What users run: each view's present version, and the packages published without a view.
+    """Return the paths of each view's current version, and those published without a view.
 
-    An area also holds earlier versions, and after --build-requires the tools that built them.
+    The area's earlier versions of views, and its build tools, are left out.
     """
     versions = (f"{root}/{VERSIONS}/{release.key}" for release in area.views.values())
     return [path for version in versions for path in _shown_by(version)] + [
@@ -128,7 +143,10 @@ def _required(location: str) -> StorePath:
 def _pairs(
     old: Sequence[StorePath], new: Sequence[StorePath]
 ) -> Iterator[tuple[StorePath | None, StorePath | None]]:
-    """By name; where a side has several of one name, those of one version go together first."""
+    """Pair the old and new paths that differ. None stands for a missing partner.
+
+    Paths are paired by name and version first, and the rest by name alone.
+    """
     same = {(p.path, p.manifest.content) for p in old} & {(p.path, p.manifest.content) for p in new}
     gone, come = (
         [p for p in side if (p.path, p.manifest.content) not in same] for side in (old, new)

@@ -1,4 +1,4 @@
-"""A graph as an indented tree, and in Graphviz's language."""
+"""Draw a dependency graph as an indented tree, or in Graphviz's language."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from store.explain.graph import Graph, Node
 
 
 def tree_lines(graph: Graph) -> list[str]:
-    """What a package needs is drawn once; where it comes again, `...` stands for that."""
+    """Draw the graph as a tree. A package's dependencies are drawn once, and later as `...`."""
     lines = []
     # For each node that has been drawn, what goes before the lines of its dependencies.
     indents: dict[Node, str] = {}
@@ -32,7 +32,7 @@ def tree_lines(graph: Graph) -> list[str]:
 
 
 def dot_lines(graph: Graph) -> Iterator[str]:
-    """Names and versions hold no character that would need quoting."""
+    """Draw the graph for Graphviz. Nothing is escaped, as names and versions need no escapes."""
     yield "digraph closure {"
     yield "  rankdir=LR; node [shape=box];"
     for node in graph.nodes:

@@ -1,4 +1,4 @@
-"""What `realise` would do with each path, and why. Builds and pulls nothing."""
+"""Predict what `realise` would do with each path, and why, without building or pulling."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -19,6 +19,8 @@ Action = Literal["keep", "pull", "reuse", "import", "build"]
 
 
 class Forecast(msgspec.Struct, frozen=True):
+    """What `realise` would do with one path. `why` sums up the `causes` in one line."""
+
     name: str
     path: str
     action: Action

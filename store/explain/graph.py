@@ -1,4 +1,4 @@
-"""The dependency graph of recipes or of store paths, and the chains in it."""
+"""Make the dependency graph of recipes or store paths, and find chains of dependencies in it."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,11 @@ from store.realise.resolve import Request, resolve
 
 
 class Node(msgspec.Struct, eq=False):
-    """`derivation` is None for a build-time dependency that has left only its path."""
+    """One package of a graph, with an edge in `needs` for each of its dependencies.
+
+    `step` is None if it was not planned from a recipe, and `found` if it is not realised.
+    `derivation` is None if both are, as for a build tool that gc has removed.
+    """
 
     path: str
     derivation: Derivation | None
@@ -36,14 +40,14 @@ class Node(msgspec.Struct, eq=False):
 
 
 class Graph(msgspec.Struct, frozen=True):
-    """`nodes` holds the `roots` and all they reach, nearest first."""
+    """A dependency graph. `nodes` holds the `roots` and all that they reach, nearest first."""
 
     roots: list[Node]
     nodes: list[Node]
 
 
 class ChainItem(msgspec.Struct, frozen=True):
-    """One package of a chain. `kind` tells how the one before it needs it."""
+    """One package of a chain. `kind` says how the package before it depends on it."""
 
     name: str
     version: str
@@ -52,14 +56,14 @@ class ChainItem(msgspec.Struct, frozen=True):
 
 
 class Chains(msgspec.Struct, frozen=True):
-    """The shortest `chains` of all `count`."""
+    """The shortest `chains` from one package to another, and the `count` of all such chains."""
 
     count: int
     chains: list[list[ChainItem]]
 
 
 class _Chain(msgspec.Struct, frozen=True):
-    """`node` needs the start of `rest` as `kind`. Chains share their ends, so none is copied."""
+    """A chain as a linked list: `node` depends on the first package of `rest`, as `kind` says."""
 
     node: Node
     kind: DependencyKind | None = None
@@ -69,7 +73,7 @@ class _Chain(msgspec.Struct, frozen=True):
 
 
 def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
-    """The run-time closure or, with `build`, also all that it takes to make. Builds nothing."""
+    """Return the run-time graph, and with `build` also the build-time one. Builds nothing."""
     nodes: dict[str, Node] = {}
 
     def node_of(path: str, step: Step | None) -> Node:
@@ -91,9 +95,10 @@ def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
 
 
 def why(context: Context, request: Request, needed: str, most: int = 10) -> Chains:
-    """How the requested package comes to need `needed`: a name, a path, or an imported package.
+    """Find up to `most` chains of dependencies from the requested package to `needed`.
 
-    Chains of run-time dependencies come first.
+    `needed` is a name, a store path, or a package inside an import. Chains of run-time dependencies
+    come first.
     """
     graph = graph_of(context, request, build=True)
     ends = {node for node in graph.nodes if _is(node, needed)} or {

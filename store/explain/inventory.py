@@ -1,4 +1,4 @@
-"""What there is: recipes, and store paths. One that can't be read gets a warning."""
+"""List and describe recipes and store paths. A list warns of each one that it cannot read."""
 
 from fnmatch import fnmatchcase
 from functools import partial
@@ -15,6 +15,8 @@ from store.realise.resolve import Request, resolve_one
 
 
 class RecipeRow(msgspec.Struct, frozen=True, rename="kebab"):
+    """One version of a recipe. `default` marks the one that is chosen among several."""
+
     name: str
     version: str
     default: bool
@@ -24,6 +26,8 @@ class RecipeRow(msgspec.Struct, frozen=True, rename="kebab"):
 
 
 class PathRow(msgspec.Struct, frozen=True):
+    """One store path, with its content digest, its size in bytes and how it was made."""
+
     name: str
     version: str
     path: str
@@ -67,7 +71,10 @@ def stored_rows(context: Context, pattern: str = "*", platform: str = "") -> lis
 
 
 class Shown(msgspec.Struct, frozen=True):
-    """`recipe` is None for a store path, and `manifest` for what has not been realised."""
+    """A package's derivation and, once it has been realised, its manifest.
+
+    `recipe` is the recipe's file, or None if the package was named by its store path.
+    """
 
     name: str
     id: str

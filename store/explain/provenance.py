@@ -1,4 +1,4 @@
-"""A manifest as an in-toto statement with SLSA's provenance predicate, version 1."""
+"""Write a manifest as an in-toto statement with version 1 of SLSA's provenance predicate."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -19,10 +19,10 @@ Json = dict[str, Any]
 
 
 def provenance(context: Context, request: Request, closure: bool = False) -> list[Json]:
-    """One statement for each path, which must be realised, or with `closure` for all they need.
+    """Return a statement for each named path, and with `closure` for each of their dependencies.
 
-    A named path's statement lists all that its build saw. A dependency's leaves out what that
-    only needs through others, which have their own statements.
+    The paths must have been realised. A named path's statement lists all that its build saw. A
+    dependency's statement leaves out its indirect dependencies, which have statements of their own.
     """
     paths = existing(context, request)
     steps = {step.path: step for step in all_steps(context, request)}
@@ -35,7 +35,11 @@ def provenance(context: Context, request: Request, closure: bool = False) -> lis
 
 
 def _built_against(context: Context, path: StorePath) -> list[Reference]:
-    """The manifest's list, and the rest of the closure if that is as the build found it."""
+    """List the packages that the build of `path` saw.
+
+    The manifest names those that it links to, and its tools. The rest of its closure is added if
+    that still has the content that the build saw. Otherwise there is a warning.
+    """
     manifest = path.manifest
     linked = {used.path for used in manifest.references}
     below = context.store.closure([path])[:-1] if manifest.unlinked else ()

@@ -1,4 +1,4 @@
-"""Why a path has the id that it has, and not that of the nearest one that exists."""
+"""Find what makes a package's id differ from that of the most similar path that exists."""
 
 import contextlib
 import glob
@@ -31,7 +31,8 @@ from store.realise.resolve import Request, Resolved, existing, resolve
 class ChangedRecipe(msgspec.Struct, frozen=True):
     """What changed in one recipe or platform.
 
-    `chain` is a shortest chain from there to the request. `moved` names all whose ids it moves.
+    `chain` is a shortest chain of dependants from it to the requested package. `moved` names all
+    packages whose ids it changes.
     """
 
     name: str
@@ -42,7 +43,11 @@ class ChangedRecipe(msgspec.Struct, frozen=True):
 
 
 class Explanation(msgspec.Struct, frozen=True):
-    """`nearest` is empty if `path` is `present`, or if no other path has its name."""
+    """Why `path` differs from `nearest`, the most similar path that exists.
+
+    `nearest` is empty if there was nothing to compare: a recipe's path is already `present`, or no
+    other path has its name.
+    """
 
     name: str
     path: str
@@ -61,7 +66,7 @@ class _Pair(NamedTuple):
 
 
 class _Comparison(NamedTuple):
-    """The causes of a pair, nearest first, and the names of all in it whose ids differ."""
+    """Why a pair's ids differ, nearest cause first, and all packages in it whose ids differ."""
 
     causes: list[ChangedRecipe]
     moved: set[str]
@@ -85,7 +90,7 @@ def explain(context: Context, request: Request, against: str = "") -> list[Expla
 
 
 class Explainer:
-    """Knows the derivations of `steps`' closure, and reads earlier ones from manifests."""
+    """Compares the planned closure of `steps` with the manifests of paths that exist."""
 
     def __init__(self, context: Context, steps: Iterable[Step]) -> None:
         self._context = context
@@ -117,7 +122,7 @@ class Explainer:
         return Explanation(target.name, location, bool(found), nearest.location, causes)
 
     def _since_last_attempt(self, step: Step, location: str) -> Explanation:
-        """With no path to compare, take a build that failed."""
+        """Compare `step` with its last failed build, for when no path of its name exists."""
         for path, earlier in attempts(self._context.store, step.path):
             changes = self._own_changes(earlier.derivation, step.derivation, step)
             if changes and not self._context.store.peek(path):
@@ -131,7 +136,11 @@ class Explainer:
     def _own_changes(
         self, old: Derivation, new: Derivation, step: Step | None
     ) -> list[FieldChange]:
-        """A source directory's files are named, if a build here has recorded the old ones."""
+        """List a package's own changes.
+
+        For a source directory, the changed files are named if an earlier build recorded its
+        listing.
+        """
         labels = [origin.source.label for origin in step.sources] if step else []
         changes = []
         for change in own_changes(old, new, labels):
@@ -151,7 +160,7 @@ class Explainer:
         return changes
 
     def _named(self, name: str) -> dict[str, StorePath]:
-        """The readable paths of that name, by id."""
+        """Return the readable paths called `name` in the store and its reference areas, by id."""
         if name not in self._paths:
             paths = self._paths[name] = {}
             for root in self._roots:
@@ -168,7 +177,10 @@ class Explainer:
         return path.manifest.derivation if path else None
 
     def _causes(self, earlier: StorePath, top: Derivation, id: str) -> list[ChangedRecipe]:
-        """Walk both graphs together, wherever the ids differ. The furthest cause comes first."""
+        """Compare `earlier` with `top`, following each dependency whose id differs.
+
+        The cause that is furthest from `top` comes first.
+        """
         first = _Pair(top.name, (earlier.manifest.id, id), earlier.manifest.derivation, top)
         old_paths = cache(partial(_paths_seen_by, earlier))
         old_ids: dict[str, str] = {}
@@ -230,7 +242,7 @@ class Explainer:
 
 
 def _paths_seen_by(path: StorePath) -> dict[str, str]:
-    """The relative path of each package that its build saw, as far as manifests still tell."""
+    """Map each package that the build of `path` saw to its relative path, where that is known."""
     paths = {used.name: used.path for used in path.manifest.built_against}
     with contextlib.suppress(StoreError):
         paths |= {used.name: used.path for used in closure_of([path])[:-1]}
@@ -246,7 +258,7 @@ def _unknown(ids: tuple[str, str], old_path: str, step: Step | None) -> FieldCha
 def _joined(
     name: str, recipe: str, changes: list[FieldChange], needed: Sequence[_Comparison]
 ) -> _Comparison:
-    """The comparison of the package `name`, from its own `changes` and its dependencies'."""
+    """Combine the package's own `changes` with the comparisons of its dependencies."""
     ways: dict[str, list[ChangedRecipe]] = defaultdict(list)
     inherited = (cause for comparison in needed for cause in comparison.causes)
     for cause in sorted(inherited, key=lambda cause: len(cause.chain)):

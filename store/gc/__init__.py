@@ -1,1 +1,1 @@
-"""Roots, and removing what nothing keeps."""
+"""Garbage collection: keep roots, and remove what no root or running command needs."""

@@ -1,4 +1,4 @@
-"""Decide what goes. Touches no file."""
+"""Choose what gc removes. This module reads and writes no file."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from derivations.walk import nearest_first
 from store.gc.disk_usage import Candidate, Kind, dependants_first
 
 DEFAULT_AGE = 30 * 86400
-# A build that took this long goes only under a limit that was asked for, and for a size last.
+# A build that took this long stays unless a limit is given. Under a size limit, it goes last.
 COSTLY_SECONDS = 600
 # Other stores may share the caches, and we cannot see what their builds hold.
 CACHE_GRACE = 3600
@@ -17,14 +17,21 @@ _WORKED_IN = "someone has worked in it; `store gc --older-than 30d` removes it"
 
 
 class Limits(msgspec.Struct, frozen=True):
-    """Seconds since the last use, and bytes in all. Each one that is given is met."""
+    """What gc must achieve. If both limits are given, both are met.
+
+    It removes what has not been used for `older_than` seconds, and then the least recently used
+    until at most `max_size` bytes are left.
+    """
 
     older_than: float | None = None
     max_size: int | None = None
 
 
 class Removal(msgspec.Struct, frozen=True):
-    """`size` is the space freed: a shared file counts for its last holder."""
+    """One thing that gc removes, and the bytes that this frees.
+
+    A file that several things share is counted for the last of them to go.
+    """
 
     kind: Kind
     path: str
@@ -36,7 +43,11 @@ def _with_needs(names: Iterable[str], paths: Mapping[str, Candidate]) -> set[str
 
 
 class Choice:
-    """`kept` names what is rooted or held."""
+    """Chooses which of `items` go under `limits`. `kept` names what is rooted or in use.
+
+    `chosen` holds what goes, and `size` the bytes that stay. `spared` are old paths that stay
+    because they were costly to build, and `foreign` what stays because it holds a user's files.
+    """
 
     def __init__(
         self, items: Sequence[Candidate], kept: Collection[str], limits: Limits, now: float
@@ -46,7 +57,7 @@ class Choice:
         self._links = Counter(inode for item in items for inode in item.blocks)
         self.size = sum({i: size for item in items for i, size in item.blocks.items()}.values())
         paths = {item.name: item for item in items if item.kind == "path"}
-        # What is not ours alone, and nothing else would have kept.
+        # These stay only because they are another user's, or hold a user's changes.
         self.foreign = [item for item in items if item.stays and item.name not in kept]
         kept = _with_needs([*kept, *(item.name for item in self.foreign)], paths)
         ordered = dependants_first(list(paths.values()))

@@ -1,7 +1,8 @@
-"""Remove what nothing keeps, beside running commands.
+"""Remove what no root or running command needs. Other commands may run meanwhile.
 
-Sizes are measured with no lock. Then, under the lock that `hold` shares, we read what is held and
-rooted, choose, and rename the chosen away. Only after that are their files deleted.
+Sizes are measured with no lock. Then gc takes the lock that stops commands from holding new paths,
+reads what is held and rooted, chooses, and renames the chosen paths away. Their files are deleted
+after that lock is released.
 """
 
 import contextlib
@@ -31,7 +32,7 @@ from store.gc.disk_usage import (
     measure,
     store_items,
 )
-from store.gc.remove_by_name import only, require_free
+from store.gc.remove_by_name import aged_to_select, require_free
 from store.gc.roots import list_roots
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
@@ -49,9 +50,10 @@ _SET_ASIDE = ("path", "view", "failed-build", "log")
 
 
 class Collected(msgspec.Struct, frozen=True):
-    """Sizes are bytes on disk. `spared` are old paths that stay because they were costly.
+    """What gc `removed`, and the bytes on disk that it `freed` and `left`.
 
-    `kept` says of each thing that is not ours alone why it stays.
+    `spared` are old paths that stay because they were costly to build. `kept` gives the reason for
+    each thing that stays because it is another user's, or holds a user's changes.
     """
 
     removed: list[Removal]
@@ -97,7 +99,7 @@ def collect(
 
 
 def remove_paths(context: Context, request: Request, dry_run: bool = False) -> Collected:
-    """Remove these paths, however new or costly. Raises StoreError, naming what holds one."""
+    """Remove the named paths, however new or costly. Raises StoreError if one is still needed."""
     named = list(dict.fromkeys(target.path for target in resolve(context, request)))
     for path in named:
         if not path_below(context.store.root, path):
@@ -148,9 +150,10 @@ def _collect_store(
             kept = held | running | {path for root in roots for path in root.paths}
             known = {inode for item in items for inode in item.blocks}
             strays = {inode: size for inode, size in unshared.items() if inode not in known}
-            items += [Candidate("leftover", store.pool.folder, strays)] if strays else []
+            if strays:
+                items.append(Candidate("leftover", store.pool.folder, strays))
             require_free(named, items, roots, held | running)
-            choice = Choice(only(named, items) if named else items, kept, limits, now)
+            choice = Choice(aged_to_select(named, items) if named else items, kept, limits, now)
             _require_known_needs(store, items, choice)
             if dry_run:
                 return choice
@@ -188,7 +191,7 @@ def _require_known_needs(store: Store, items: Sequence[Candidate], choice: Choic
 
 @contextlib.contextmanager
 def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
-    """Yield what running commands hold, and block new holds meanwhile."""
+    """Yield the paths that running commands hold. They can take no others until the block ends."""
     lock = contextlib.nullcontext() if dry_run else disk.locked(gc_lock(store.state))
     with lock, survey(store.state) as (held, _):
         yield held
@@ -217,7 +220,10 @@ def _sweep_pool(context: Context, choice: Choice) -> None:
 
 
 def _is_stray(file: str, since: float) -> bool:
-    """Whether a pooled file is unused and older than `since`. A newer one may serve a new path."""
+    """Return whether no path links to a pooled file, and it is older than `since`.
+
+    A newer one may belong to a path that is being made.
+    """
     status = os.lstat(file)
     return status.st_nlink == 1 and status.st_ctime < since
 
@@ -252,7 +258,7 @@ def _remove_empty_parents(top: str, held: Collection[str], platforms: Collection
 
 
 def _remove_cached(context: Context, item: Candidate) -> bool:
-    """Remove a cached file. False if it is in use again, or is another user's."""
+    """Remove a cached file. Return False if it is in use again, or is another user's."""
     lock = f"{context.settings.cache}/downloads/locks/{item.name}"
     try:
         with disk.locked_if_free(lock) if item.name else contextlib.nullcontext(True) as free:

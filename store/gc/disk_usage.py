@@ -1,4 +1,4 @@
-"""What takes up space, how much, and when it was last used. Nothing here writes."""
+"""List what gc could remove, with its size and its last use. This module writes nothing."""
 
 import contextlib
 import glob
@@ -36,7 +36,11 @@ _RESCUED = "a repair rescued files of yours; delete them when you have what you 
 
 
 class Candidate(msgspec.Struct, frozen=True, eq=False):
-    """Something that gc may remove. `name` is how it is held, or a download's lock."""
+    """Something that gc may remove.
+
+    `name` is what a command holds it by: its path relative to the store or, for a download, the
+    name of its lock. `used` is the time of its last use.
+    """
 
     kind: Kind
     location: str
@@ -45,7 +49,7 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
     name: str = ""
     # A failed build's directory that someone has worked in.
     touched: bool = False
-    # Why it stays whatever the limits, if it is not ours alone.
+    # Why it stays under any limit: it is another user's, or holds a user's changes.
     stays: str = ""
     # The rest is for store paths.
     needs: tuple[str, ...] = ()
@@ -58,7 +62,7 @@ class Candidate(msgspec.Struct, frozen=True, eq=False):
 
 
 def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
-    """Each comes before all that it needs. The links of a damaged path may form a cycle."""
+    """Sort `items` so that each comes before all that it needs. Cycles are allowed."""
     paths = {item.name: item for item in items if item.kind == "path"}
 
     def needs(item: Candidate) -> list[Candidate]:
@@ -68,7 +72,10 @@ def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
 
 
 def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:
-    """Paths, views, failed builds and logs. What is in `measured` is not walked again."""
+    """List the store's paths, views, failed builds and logs.
+
+    `measured` keeps the results between calls, so that no directory is walked twice.
+    """
     for path in every_path(store.root):
         if path.location not in measured:
             item = _path_item(store, path)
@@ -100,7 +107,7 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
 
 
 def _was_edited(kept: str) -> bool:
-    """Whether a file in a kept build is newer than its record, as after an editor has saved it."""
+    """Return whether a file of a failed build is newer than its record, as after an edit."""
     if not is_present(record := f"{kept}/about.json"):
         return False
     written = os.lstat(record).st_mtime_ns
@@ -110,6 +117,7 @@ def _was_edited(kept: str) -> bool:
 def _noting_foreign(
     store: Store, item: Candidate, foreign: Callable[[], Iterable[str]]
 ) -> Candidate:
+    """Return `item`, marked to stay if another user owns it or `foreign` finds a user's file."""
     # A build may have replaced it meanwhile.
     with contextlib.suppress(FileNotFoundError):
         if store.writable and not is_own(item.location):
@@ -133,13 +141,17 @@ def download_items(folder: str) -> Iterator[Candidate]:
 
 
 def compile_items(folder: str) -> Iterator[Candidate]:
-    """ccache renews a file's time at each hit, and takes a file that has gone for a miss."""
+    """List the compile cache's files.
+
+    ccache renews a file's time at each hit, and treats a file that was removed as a miss.
+    """
     for file, status in _files(folder):
         if COMPILED.fullmatch(file.removeprefix(f"{folder}/")):
             yield Candidate("compile", file, _blocks(status), status.st_mtime)
 
 
 def measure(location: str) -> Blocks:
+    """Return the disk blocks of a file or a tree by inode, so that hard links count once."""
     blocks: Blocks = {}
     with contextlib.suppress(FileNotFoundError):
         blocks = _blocks(os.lstat(location))

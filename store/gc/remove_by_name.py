@@ -1,4 +1,4 @@
-"""Remove paths by name, or say what keeps them."""
+"""Support `store gc NAME`: select the named paths, or say what still needs them."""
 
 import math
 from collections import defaultdict
@@ -14,15 +14,18 @@ from store.gc.roots import Root
 _MOST_NAMED = 5
 
 
-def only(named: Collection[str], items: Sequence[Candidate]) -> list[Candidate]:
-    """`items`, with times at which an age limit takes the paths `named` and nothing else."""
+def aged_to_select(named: Collection[str], items: Sequence[Candidate]) -> list[Candidate]:
+    """Return `items` with their last uses set so that an age limit takes only the paths `named`."""
     return [replace(i, used=0 if i.kind == "path" and i.name in named else math.inf) for i in items]
 
 
 def require_free(
     named: Collection[str], items: Sequence[Candidate], roots: Sequence[Root], busy: Collection[str]
 ) -> None:
-    """Raise StoreError unless all the relative paths `named` can go. `busy` are in use now."""
+    """Raise StoreError unless all the relative paths `named` can be removed.
+
+    `busy` names the paths that running commands and programs use.
+    """
     lines, paths = [], {item.name: item for item in items if item.kind == "path"}
     users = defaultdict(list)
     for item in paths.values():
@@ -33,8 +36,9 @@ def require_free(
             paths[name] for name in nearest_first([path], users.__getitem__) if name in paths
         ]
         holders = list(_holders(path, named, reached, roots, busy))
-        more = [f"and {len(holders) - _MOST_NAMED} more"] * (len(holders) > _MOST_NAMED)
-        lines += [f"\n  {path}: {text}" for text in (*holders[:_MOST_NAMED], *more)]
+        if len(holders) > _MOST_NAMED:
+            holders[_MOST_NAMED:] = [f"and {len(holders) - _MOST_NAMED} more"]
+        lines += [f"\n  {path}: {text}" for text in holders]
     if lines:
         hint = "name its dependants too, run `store root remove LABEL`, or wait for the command"
         raise StoreError("held", f"nothing was removed:{''.join(lines)}", hint)
@@ -47,7 +51,7 @@ def _holders(
     roots: Sequence[Root],
     busy: Collection[str],
 ) -> Iterator[str]:
-    """`users` are the path itself and all that need it, nearest first."""
+    """Yield each reason why `path` must stay. `users` are it and its dependants, nearest first."""
     names = {item.name for item in users}
     yield from (f"the root {root.label} keeps it" for root in roots if names & set(root.paths))
     if names & set(busy):

@@ -1,4 +1,4 @@
-"""Roots: labelled sets of store paths whose closures gc keeps."""
+"""Add, list and remove roots: labelled sets of store paths whose closures gc keeps."""
 
 import os
 import time
@@ -22,6 +22,8 @@ FORMAT = 1
 
 
 class Root(msgspec.Struct, frozen=True):
+    """A labelled set of relative store paths. `added` is in seconds since 1970."""
+
     format: int
     label: str
     paths: tuple[str, ...]
@@ -29,9 +31,10 @@ class Root(msgspec.Struct, frozen=True):
 
 
 def add_roots(context: Context, request: Request, label: str = "") -> list[Root]:
-    """One root for each path or, with `label`, one for all, in place of an earlier such root.
+    """Add a root for each named path or, with `label`, one root for all of them.
 
-    With no names, the project's packages get one root, whose default label is the project's name.
+    A root replaces an earlier one of the same label. With no names, the project's packages get one
+    root, whose label defaults to the project's name.
     """
     if not request.names:
         project = context.catalogue.project
@@ -57,7 +60,7 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
 
 
 def _own_label(context: Context, path: StorePath) -> str:
-    """`NAME@VERSION-ID`, after `PROJECT:` if the recipe is a project's own."""
+    """Return `NAME@VERSION-ID`, with `PROJECT:` before it if the recipe is a project's own."""
     label, project = f"{path.name}@{os.path.basename(path.path)}", owner_of(context, path.name)
     return f"{project}:{label}" if project else label
 
@@ -80,9 +83,11 @@ def list_roots(context: Context) -> list[Root]:
 
 
 def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
-    """A name is a label. A root with no label of its own also goes by NAME, NAME@VERSION or path.
+    """Remove the roots that `names` mean, and return them.
 
-    A project's name stands for all its roots. If any name matches nothing, nothing is removed.
+    A name is a root's label, or a project's name, which means all its roots. A root that was added
+    without a label can also be named by NAME, NAME@VERSION or its store path. Raises InputError,
+    and removes nothing, if a name matches no root.
     """
     context.store.require_writable()
     roots, chosen = list_roots(context), dict[str, Root]()
@@ -98,7 +103,7 @@ def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
 
 
 def _of_package(context: Context, roots: Sequence[Root], name: str) -> list[Root]:
-    """The roots that go by `name`, but not those of another project than the present one."""
+    """Return the roots of the package `name`, except those that belong to another project."""
     found = [root for root in roots if _goes_by(root, name)]
     if own := owner_of(context, name.partition("@")[0]):
         return [root for root in found if _project_of(root) in ("", own)]

@@ -57,6 +57,8 @@ class Selection(msgspec.Struct, frozen=True):
 
 
 class Retired(msgspec.Struct, frozen=True):
+    """The releases and paths that were taken out of an area, and their files and bytes."""
+
     area: str
     releases: list[Release]
     paths: list[str]

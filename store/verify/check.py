@@ -37,6 +37,8 @@ class Scope(msgspec.Struct, frozen=True):
 
 
 class Verification(msgspec.Struct, frozen=True):
+    """How many paths, files and bytes were checked, what is damaged, and what was repaired."""
+
     paths: int
     files: int
     size: int

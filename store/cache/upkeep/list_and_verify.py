@@ -40,6 +40,8 @@ class CachedPath(msgspec.Struct, frozen=True):
 
 
 class Verified(msgspec.Struct, frozen=True, rename="kebab"):
+    """How many paths and sources of a cache were read back, and the problems that were found."""
+
     paths: int
     sources: int
     bytes_received: int
