@@ -15,8 +15,9 @@ from store.export.profiles import profile_files
 from store.export.relocation import relocation_files
 from store.export.view import plan_view
 from store.objects.area import INSTALL_FILE, VERSIONS, Area, read_area
-from store.objects.generated import PATH_RECORD, TreeRecord, listing, read_tree_record, writer
+from store.objects.generated import TreeRecord, listing, read_tree_record, writer
 from store.objects.manifest import PLACE_FILE
+from store.objects.old_formats.paths import read_path_record
 from store.objects.path import StorePath, closure_of
 from store.objects.path_text import is_store_path
 from store.objects.relocate import generated_files
@@ -79,11 +80,9 @@ def _answering(name: str, location: str, audit: Callable[[_Answer], Result]) -> 
 
 
 def _path_result(path: StorePath, result: _Answer) -> Result:
-    if path.platform.rules == 1 and not os.path.lexists(f"{path.location}/{PATH_RECORD}"):
-        return result("inconclusive", _OTHER_RELEASE)
     references = [path.dependency(used) for used in path.manifest.references]
     elsewhere = {used.name: used.location for used in references if used.root != path.root}
-    area, record = read_area(path.root), read_tree_record(path.location, PATH_RECORD)
+    area, record = read_area(path.root), read_path_record(path)
     prefix = _prefix_of(path, elsewhere, area)
     plan = generated_files(path.location, path.manifest, path.tree, references, elsewhere)
     if area or kind_of(path.root) == "export":

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 
 from derivations.derivation import Derivation
 from derivations.tree import Tree
+from store.objects.launch.first_line import interpreter_of
 from store.objects.launch.python import PYTHON
 from store.objects.launch.stub import is_stub
+from store.objects.old_formats.paths import has_profile
 from store.objects.path import StorePath
-from store.views.launchers import interpreter_of
 from store.views.merge import leads_to_dependency
 
 _THROUGH_LINK = re.compile(rb"\.store/deps/([A-Za-z0-9][A-Za-z0-9_.+-]*)")
@@ -47,8 +48,7 @@ def linked_paths(
     return [
         path
         for path in closure
-        # What version 1 published has no init scripts for a dependant's to read.
-        if path.name in names or path.platform.rules == 1 or (programs and is_needed_to_start(path))
+        if path.name in names or not has_profile(path) or (programs and is_needed_to_start(path))
     ]
 
 

@@ -12,6 +12,7 @@ from store.export.scripts import csh_init, sh_init
 from store.objects.environment import add, closure_variables
 from store.objects.generated import TreePlan, file_node
 from store.objects.manifest import GENERATED, MANIFEST_FILE
+from store.objects.old_formats.paths import has_profile
 from store.objects.path import StorePath
 from store.views.variables import shared_library_dirs
 
@@ -79,18 +80,17 @@ def _requires(
     """Where each direct dependency lies, one a line. The last comes first, as on a stack."""
     named = {member.name: member for member in references}
     members = (named[used.name] for used in reversed(path.manifest.requires))
-    places = (elsewhere.get(m.name, m.path) for m in members if m.platform.rules > 1)
+    places = (elsewhere.get(m.name, m.path) for m in members if has_profile(m))
     return os.fsencode("".join(f"{place}\n" for place in places))
 
 
 def _setup(
     path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
 ) -> _Lines:
-    # What version 1 published has no profile.
     parts = [
         _unless_set(member, _own(member, elsewhere.get(member.name, f"{TOP}/{member.path}")))
         for member in references
-        if member.platform.rules == 1
+        if not has_profile(member)
     ]
     return _joined(*parts, _unless_set(path, _own(path, f"{TOP}/{path.path}")))
 

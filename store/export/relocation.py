@@ -13,8 +13,6 @@ from store.objects.path import StorePath
 from store.objects.sites import mapped_back
 from store.objects.unsafe_locations import unsafe_characters
 
-LIST_FILE = SITES_LIST
-
 
 def files_with_sites(closure: Sequence[StorePath]) -> list[str]:
     return sorted(f"{p.path}/{name}" for p in closure for name, e in p.tree.items() if e.sites)
@@ -43,7 +41,7 @@ def relocation_files(closure: Sequence[StorePath]) -> TreePlan:
     check += [shlex.join(["refuse_character", *pair]) for pair in sorted(unsafe.items())]
     script = render("export", "store-relocate", calls="\n".join(check + calls))
     listing = b"".join(os.fsencode(file) + b"\n" for file in files_with_sites(closure))
-    return {"bin/store-relocate": file_node(script, "exec"), LIST_FILE: file_node(listing)}
+    return {"bin/store-relocate": file_node(script, "exec"), SITES_LIST: file_node(listing)}
 
 
 def _rewrite_call(file: str, entry: Entry, where: dict[str, str]) -> str:

@@ -27,11 +27,12 @@ from store.objects.generated import (
     nested,
     recorded,
 )
+from store.objects.launch.first_line import has_trampoline
 from store.objects.launch.script import LAUNCH_FILE
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend
-from store.views.launchers import has_trampoline, plain_trampoline
+from store.views.launchers import plain_trampoline
 from store.views.linked import linked_prefix
 from store.views.variables import cache_variables, host_functions, host_lines, view_variables
 

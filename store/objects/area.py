@@ -13,7 +13,6 @@ from store.base.records import read_record
 from store.objects.manifest import GENERATED
 
 FORMAT = 1
-RECORD_FILE = AREA_RECORD
 # Each version of a view lies here under its key, and `views/<name>` is a link to one of them.
 # Both lie two levels deep, so `..` in a view means the same whether or not the link is resolved.
 VERSIONS = ".versions"
@@ -79,7 +78,7 @@ class Area(msgspec.Struct, frozen=True):
 
 def read_area(folder: str) -> Area | None:
     hint = "restore it from a snapshot or a backup; until then nothing here is changed"
-    return read_record(f"{folder}/{RECORD_FILE}", Area, "area", FORMAT, hint)
+    return read_record(f"{folder}/{AREA_RECORD}", Area, "area", FORMAT, hint)
 
 
 def seen_at(folder: str) -> str:
@@ -147,7 +146,7 @@ def problems(folder: str) -> list[str]:
     ]
     links = os.listdir(f"{folder}/{VIEWS}") if os.path.isdir(f"{folder}/{VIEWS}") else []
     found += [
-        f"{folder}/{VIEWS}/{view} is missing from {RECORD_FILE}; publish it again"
+        f"{folder}/{VIEWS}/{view} is missing from {AREA_RECORD}; publish it again"
         for view in sorted(links)
         if view not in area.views and current_key(folder, view)
     ]

@@ -43,3 +43,8 @@ def version_of(path: str) -> str:
 def id_of(path: str) -> str:
     """Also the key that ends the name of a view or a lock."""
     return path[-_ID_LENGTH:]
+
+
+def names_of(path: str) -> tuple[str, str]:
+    """Return the `NAME` and the `NAME@VERSION` of a store path."""
+    return name_of(path), f"{name_of(path)}@{version_of(path)}"

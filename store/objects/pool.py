@@ -40,7 +40,7 @@ class Pool:
         return f"{self.folder}/{entry.value[:2]}/{entry.value}{'x' * (entry.kind == 'exec')}"
 
     def has(self, entry: Entry) -> bool:
-        """An edited file does not count, nor one with version 1's time."""
+        """Whether the pool has the file of `entry`, with the size, mode and time that we give."""
         try:
             return is_untouched(self.file_of(entry), entry, [EPOCH])
         except FileNotFoundError:

@@ -67,9 +67,7 @@ def note_file(root: str, path: str) -> str:
     return f"{root}/.store/untracked/{id_of(path)}"
 
 
-def require_shippable(
-    store: Store, closure: Sequence[StorePath], steps: Sequence[Step], action: str
-) -> None:
+def require_shippable(closure: Sequence[StorePath], steps: Sequence[Step], action: str) -> None:
     """Raise StoreError if a path holds hand edits, or was built from files that git does not track.
 
     `steps` are the present steps of some of them. `action` is a word such as "pushed".

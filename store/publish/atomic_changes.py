@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Iterator
 
 from store.base import disk
-from store.objects.area import CATALOG, LOCK_FILE, RECORD_FILE, WORK, leftovers
+from store.base.directory_kinds import AREA_RECORD
+from store.objects.area import CATALOG, LOCK_FILE, WORK, leftovers
 from store.objects.manifest import GENERATED
 
 
@@ -72,7 +73,7 @@ class Editor:
         # The next writer may come as soon as the lock's file has gone, so only rmdir follows it.
         for remove, name in (
             (os.rmdir, WORK),
-            (os.unlink, RECORD_FILE),
+            (os.unlink, AREA_RECORD),
             (os.unlink, LOCK_FILE),
             (os.rmdir, GENERATED),
             (os.rmdir, ""),
@@ -80,7 +81,7 @@ class Editor:
             try:
                 remove(f"{folder}/{name}")
             except OSError as error:
-                if name == RECORD_FILE and error.errno != errno.ENOENT:
+                if name == AREA_RECORD and error.errno != errno.ENOENT:
                     raise
 
     @contextlib.contextmanager

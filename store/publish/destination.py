@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from derivations.errors import require_utf8
 from store.base import disk
-from store.base.directory_kinds import require_kind
+from store.base.directory_kinds import AREA_RECORD, require_kind
 from store.context import Context
 from store.errors import refusal
-from store.objects.area import FORMAT, LOCK_FILE, RECORD_FILE, WORK, Area, read_area
+from store.objects.area import FORMAT, LOCK_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
 from store.publish.atomic_changes import Editor
 from store.publish.server import CvmfsLimits
@@ -75,7 +75,7 @@ class Destination:
         require_kind(folder, "area", "the destination", "publish to another directory")
         state = f"{folder}/{GENERATED}"
         names = {f"{GENERATED}/{n}" for n in os.listdir(state)} if os.path.isdir(state) else set()
-        if others := names - {WORK, LOCK_FILE, RECORD_FILE}:
+        if others := names - {WORK, LOCK_FILE, AREA_RECORD}:
             problem = f"{self.folder} holds {min(others)}, and `store publish` did not write it"
             raise refusal(problem, "publish to another directory")
         prefix = self._prefix or self.folder

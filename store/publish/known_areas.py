@@ -11,9 +11,10 @@ import msgspec
 from derivations import canonical
 from derivations.errors import InputError
 from store.base import disk
+from store.base.directory_kinds import AREA_RECORD
 from store.base.records import read_record, write_record
 from store.errors import StoreError
-from store.objects.area import RECORD_FILE, VERSIONS, Area, Release, read_area
+from store.objects.area import VERSIONS, Area, Release, read_area
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
 
@@ -79,8 +80,8 @@ def areas_below(top: str, forgotten: Collection[str], depth: int = SEARCH_DEPTH)
 def areas_beside(folder: str, forgotten: Collection[str]) -> Iterator[Area]:
     """The areas in the directory that holds `folder`, as far as this user may look there."""
     parent = os.path.dirname(folder)
-    for record in glob.glob(f"*/{RECORD_FILE}", root_dir=parent):
-        other = os.path.join(parent, record.removesuffix(f"/{RECORD_FILE}"))
+    for record in glob.glob(f"*/{AREA_RECORD}", root_dir=parent):
+        other = os.path.join(parent, record.removesuffix(f"/{AREA_RECORD}"))
         yield from areas_below(other, forgotten, depth=0)
 
 

@@ -11,6 +11,7 @@ import msgspec
 from derivations import canonical
 from derivations.derivation import Step
 from store.base import disk
+from store.base.directory_kinds import AREA_RECORD
 from store.base.records import encode_record
 from store.base.units import size_text
 from store.context import Context
@@ -20,7 +21,6 @@ from store.export.view import plan_view
 from store.objects.area import (
     CATALOG,
     INSTALL_FILE,
-    RECORD_FILE,
     VERSIONS,
     VIEWS,
     Area,
@@ -126,9 +126,9 @@ class Plan:
         """Write the change, dependencies first, so that the area is usable throughout."""
         if self.area.baselines:
             remember(self._context.store, editor.folder, self.old)
-        if not os.path.exists(f"{editor.folder}/{RECORD_FILE}"):
+        if not os.path.exists(f"{editor.folder}/{AREA_RECORD}"):
             # No path may lie here before the record says which prefix it was written for.
-            editor.put_file(RECORD_FILE, encode_record(self.old))
+            editor.put_file(AREA_RECORD, encode_record(self.old))
         for copy in self.new:
             size = size_text(copy.path.manifest.size)
             self._context.reporter.event(copy.path.name, f"publishing ({size})")
@@ -204,7 +204,7 @@ class Plan:
         if self.on_cvmfs and self.on_cvmfs.sub and not os.path.lexists(f"{self.folder}/{CATALOG}"):
             files[CATALOG] = b""
         if self.area != self.old:
-            files[RECORD_FILE] = encode_record(self.area)
+            files[AREA_RECORD] = encode_record(self.area)
         if (script := install_script(self.area)) != installed:
             files[INSTALL_FILE] = with_digest(script)
         return files

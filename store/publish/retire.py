@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from derivations.errors import InputError, suggest
+from store.base.directory_kinds import AREA_RECORD
 from store.base.records import encode_record
 from store.errors import StoreError, refusal
 from store.objects.area import (
     INSTALL_FILE,
-    RECORD_FILE,
     VERSIONS,
     VIEWS,
     Area,
@@ -168,7 +168,7 @@ class _Retirement:
         if self.ends_area:
             editor.remove_area()
         else:
-            editor.put_file(RECORD_FILE, encode_record(self.area))
+            editor.put_file(AREA_RECORD, encode_record(self.area))
 
 
 def _require_views_recorded(folder: str, area: Area) -> None:
@@ -180,7 +180,7 @@ def _require_views_recorded(folder: str, area: Area) -> None:
         if key and (view, key) not in recorded and os.path.isdir(f"{folder}/{VERSIONS}/{key}"):
             raise StoreError(
                 "outdated-record",
-                f"{area.prefix}/{RECORD_FILE} lacks the version that {VIEWS}/{view} leads to, "
+                f"{area.prefix}/{AREA_RECORD} lacks the version that {VIEWS}/{view} leads to, "
                 "so it is not known what that uses",
                 "nothing was changed; publish that view again, or delete its link",
             )

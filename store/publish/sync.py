@@ -11,9 +11,10 @@ import stat
 
 from derivations.tree import Entry, Tree
 from store.base import disk
+from store.base.directory_kinds import AREA_RECORD
 from store.base.labels import check_label
 from store.export.profiles import tool_file_warnings
-from store.objects.area import RECORD_FILE, VERSIONS, VIEWS
+from store.objects.area import VERSIONS, VIEWS
 from store.objects.generated import TreePlan, listing
 from store.objects.shippable import require_shippable
 from store.publish.cvmfs_limits import Hazards, meant_links, outer_catalogs
@@ -33,7 +34,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     if wanted.view:
         check_label(wanted.view, "a view")
     closure = context.store.closure([*wanted.roots, *wanted.tools])
-    require_shippable(context.store, closure, wanted.steps, "published")
+    require_shippable(closure, wanted.steps, "published")
 
     def make_plan(folder: str) -> Plan:
         plan = Plan(destination, folder, wanted, layouts)
@@ -81,7 +82,7 @@ def _reasons_it_is_closed(plan: Plan) -> list[str]:
 def _check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
     hazards = Hazards(cvmfs.limits)
     hazards.check_place(cvmfs.sub)
-    new = [RECORD_FILE, *plan.files]
+    new = [AREA_RECORD, *plan.files]
     for copy in plan.new:
         elsewhere = plan.place_of(copy).elsewhere
         links: Tree = {name: Entry("link", text) for name, text in elsewhere.items()}

@@ -14,13 +14,13 @@ from store.base.directory_kinds import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
 from store.objects.area import seen_at
-from store.objects.generated import PATH_RECORD
 from store.objects.local import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, damaged
+from store.objects.old_formats.paths import DependencyRecordsError, read_path_record
 from store.objects.path import StorePath, content_conflicts
 from store.objects.path_text import platform_of, store_path_in
 from store.objects.removal.proof import is_present, path_names, shown_in, view_locations
-from store.objects.removal.user_changes import PATH_RECORDS, generated_tree
+from store.objects.removal.user_changes import PATH_RECORDS
 from store.realise.resolve import Request, existing, names_folder
 from store.verify.scan import Damage, Scan
 from store.verify.trees import is_catalog_marker, is_tree, scan_tree, scan_view
@@ -131,10 +131,10 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
         else:
             scan.note(path.location, "", "dependency", f"{used.location} is missing")
     try:
-        expected = generated_tree(path) | path.tree
+        expected = read_path_record(path).tree | path.tree
     except (StoreError, OSError) as error:
-        # Version 1's follow from its dependencies' manifests, whose loss is reported there.
-        if path.platform.rules > 1 or os.path.lexists(f"{path.location}/{PATH_RECORD}"):
+        # A dependency's damage is reported for that dependency.
+        if not isinstance(error, DependencyRecordsError):
             scan.note(path.location, "", "records", str(error).replace(f"{path.location}/", ""))
         scan.folder(path.location, path.tree, path.site_values, lambda name: name == GENERATED)
         return present
@@ -234,7 +234,7 @@ def _scan_views(scan: Scan, store: Store, only: Collection[str] | None) -> None:
     """Check the views that were made for one of the relative paths `only`, or else all of them."""
     scan.skips_hashed = True
     for view in view_locations(store.root):
-        # Version 1's views have no record, and nothing uses them any more.
+        # No command uses a cached view that has no record.
         if not is_present(f"{view}/{VIEW_RECORD}"):
             continue
         if only is None or any(root in only for root in shown_in(view).roots):

@@ -7,16 +7,17 @@ from derivations.tree import Entry
 from store.base.disk import read_bytes, read_head
 from store.base.templates import render
 from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
+from store.objects.launch.first_line import script_trampoline
 from store.objects.launch.python import PYTHON, site_files
 from store.objects.launch.script import LAUNCH_FILE, sidecar
 from store.objects.launch.stub import stub
 from store.objects.manifest import GENERATED
+from store.objects.old_formats.paths import replacement_scripts
 from store.objects.path import StorePath
 from store.views import launchers
 from store.views.library_directory import search_directories
 from store.views.merge import Member, Package, View, link_target, merge
 from store.views.variables import hides_driver
-from store.views.wrappers import unwrapped_scripts
 
 _COPIED_SIZE = 1 << 18
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
@@ -60,7 +61,10 @@ def linked_prefix(
             plan[sidecar(name)] = target
         else:
             plan[name] = _copy(name, member) or target
-    plan |= {name: file_node(script, "exec") for name, script in unwrapped_scripts(view).items()}
+    for path in closure:
+        for name, script in replacement_scripts(path, view).items():
+            if name in view and view[name].owner is path:
+                plan[name] = file_node(script, "exec")
     plan |= store_directory(closure, launchers.view_launch_script([p.manifest for p in closure]))
     if (platform := closure[-1].platform).loader:
         folders, loader = shlex.join(platform.library_dirs), shlex.quote(platform.loader)
@@ -70,7 +74,7 @@ def linked_prefix(
         plan |= site_files(platform)
         # Else the name would find the host's pip, which installs for the host's Python.
         for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
-            plan[name] = file_node(launchers.script_trampoline(name, PYTHON) + _RUN_PIP, "exec")
+            plan[name] = file_node(script_trampoline(name, PYTHON) + _RUN_PIP, "exec")
     return plan | search_directories(closure, view, locate)
 
 

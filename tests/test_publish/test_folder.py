@@ -6,8 +6,9 @@ import pytest
 
 from derivations.errors import Error
 from store.base import disk
+from store.base.directory_kinds import AREA_RECORD
 from store.build.add import add_tree
-from store.objects.area import LOCK_FILE, RECORD_FILE, problems, read_area
+from store.objects.area import LOCK_FILE, problems, read_area
 from tests.support.driver import COMMAND, output_of, write_files
 from tests.support.killing import killed_at, listing
 
@@ -123,10 +124,10 @@ def test_bad_usage(site, area, words, message):
 
 @pytest.mark.parametrize(("text", "message"), [("{", "damaged"), ('{"format": 2}', "format 2")])
 def test_a_record_that_cannot_be_read_stops_everything(site, built, area, text, message):
-    write_files(area, {RECORD_FILE: text})
+    write_files(area, {AREA_RECORD: text})
     with pytest.raises(Error, match=message):
         site.publish(area, built.old)
-    assert list(listing(area)) == [".store", RECORD_FILE]
+    assert list(listing(area)) == [".store", AREA_RECORD]
 
 
 def test_a_damaged_store_file_is_not_published(site, built, area):

@@ -6,7 +6,8 @@ import re
 import shutil
 
 from store.base import disk
-from store.objects.area import RECORD_FILE, read_area
+from store.base.directory_kinds import AREA_RECORD
+from store.objects.area import read_area
 from store.objects.path import list_paths
 from tests.support.killing import killed_at, listing
 
@@ -18,7 +19,7 @@ def sweep(area, change):
     before = listing(area)
     change()
     after, views = listing(area), views_of(area)
-    after.pop(RECORD_FILE, None)
+    after.pop(AREA_RECORD, None)
     known = before | after
     for step in itertools.count():
         disk.remove_tree(str(area))
@@ -29,7 +30,7 @@ def sweep(area, change):
         require_usable(area, known, [s.get("views/main") for s in (before, after)])
         change()
         found = listing(area)
-        found.pop(RECORD_FILE, None)
+        found.pop(AREA_RECORD, None)
         assert found == after and views_of(area) == views, step
 
 

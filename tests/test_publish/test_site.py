@@ -8,7 +8,8 @@ import pytest
 
 from derivations.errors import Error
 from store.base import disk
-from store.objects.area import RECORD_FILE, read_area
+from store.base.directory_kinds import AREA_RECORD
+from store.objects.area import read_area
 from store.publish.cvmfs import Repository
 from tests.support.driver import COMMAND, output_of
 from tests.support.killing import killed_at
@@ -117,8 +118,8 @@ def test_verify_misses_a_view_that_went_with_its_record(site, built, area, tmp_p
     site.publish(area, built.old, view="main")
     shutil.copytree(area, tmp_path / "before", symlinks=True)
     site.publish(area, built.old, view="lost")
-    shutil.copy(tmp_path / "before" / RECORD_FILE, tmp_path / "record")
-    os.replace(tmp_path / "record", area / RECORD_FILE)
+    shutil.copy(tmp_path / "before" / AREA_RECORD, tmp_path / "record")
+    os.replace(tmp_path / "record", area / AREA_RECORD)
     assert "views/lost is missing from" in site("verify", area, code=1).stdout
 
     (area / "views/lost").unlink()

@@ -11,11 +11,11 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import groupby
 
 from store.cache.errors import damaged
-from store.cache.format.history import Push
+from store.cache.format.history import History, Push
 from store.cache.format.history_objects import NAME
 from store.cache.format.records import PushRecord, read_note, require_no_web_page
 from store.cache.transports.transport import Transport, Writable
-from store.objects.path_text import is_store_path, name_of, version_of
+from store.objects.path_text import is_store_path, name_of, names_of, version_of
 
 OLD_NOTE = re.compile(rf"names/({NAME}(?:@{NAME})?)")
 _STAMP = re.compile(r"pushes/(.+)/([0-9]{1,20})")
@@ -98,5 +98,8 @@ def read_old_name(cache: Transport, name: str) -> tuple[str, ...]:
     return paths
 
 
-def names_of(path: str) -> tuple[str, str]:
-    return name_of(path), f"{name_of(path)}@{version_of(path)}"
+def old_history(cache: Transport, name: str) -> History:
+    """Return the history that the note of `NAME` or `NAME@VERSION` alone gives."""
+    bare = name.partition("@")[0]
+    pushes = OldNames({name: read_old_name(cache, name)}).pushes().get(bare, [])
+    return History(cache.label, bare, [], pushes)

@@ -20,7 +20,6 @@ from store.objects.manifest import Manifest, Record
 FORMAT = 1
 # That of the cache as a whole. A release that knows only format 1 would prune by outdated names.
 CACHE_FORMAT = 2
-HEADER_FILE = CACHE_HEADER
 # What a frame holds before compression, and where a larger file is cut.
 FRAME_SIZE = 4 << 20
 MAX_PACK_SIZE = 64 << 20
@@ -269,7 +268,7 @@ def read_note(cache: Transport, name: str) -> str:
 
 def require_cache(cache: Transport) -> None:
     if not _cache_format(cache):
-        raise down(cache.label, f"it has no {HEADER_FILE}", "check its address, or push to it")
+        raise down(cache.label, f"it has no {CACHE_HEADER}", "check its address, or push to it")
 
 
 def create_cache(cache: Writable) -> None:
@@ -284,7 +283,7 @@ def create_cache(cache: Writable) -> None:
         raise
     if not found:
         cache.require_unused()
-    cache.write(HEADER_FILE, msgspec.json.encode(Header(CACHE_FORMAT)))
+    cache.write(CACHE_HEADER, msgspec.json.encode(Header(CACHE_FORMAT)))
 
 
 def decode_versioned(data: bytes, kind: type[_T], label: str, known: int = FORMAT) -> _T:
@@ -312,9 +311,9 @@ def require_no_web_page(data: bytes, label: str) -> None:
 
 def _cache_format(cache: Transport) -> int:
     """0 if there is no header."""
-    if (data := cache.read(HEADER_FILE, MAX_NOTE_SIZE)) is None:
+    if (data := cache.read(CACHE_HEADER, MAX_NOTE_SIZE)) is None:
         return 0
-    return decode_versioned(data, Header, f"{cache.label}/{HEADER_FILE}", CACHE_FORMAT).format
+    return decode_versioned(data, Header, f"{cache.label}/{CACHE_HEADER}", CACHE_FORMAT).format
 
 
 def _message(kind: Kind, subject: str, body: bytes) -> bytes:

@@ -8,7 +8,7 @@ from derivations.walk import levels
 from store.cache.errors import CacheError, untrusted
 from store.cache.format.history import History, Push
 from store.cache.format.history_objects import NAME, history_of, read_envelopes
-from store.cache.format.old_names import OldNames, read_old_name
+from store.cache.format.old_names import old_history, read_old_name
 from store.cache.transfer.lookup import Caches
 from store.cache.transports.transport import Transport
 from store.objects.manifest import Manifest
@@ -29,7 +29,7 @@ def last_push(caches: Caches, name: str, platform: str = "") -> Push | None:
         with caches.unless_down(cache):
             signed = _signed_history(caches, cache, bare)
             push = signed.meaning(version, platform, caches.has)
-            if push := push or _old_history(cache, name).meaning(version, platform, caches.has):
+            if push := push or old_history(cache, name).meaning(version, platform, caches.has):
                 caches.warn_of_failures()
                 return push
             others = (push for push in signed.pushes if push.fits(version, platform))
@@ -42,12 +42,6 @@ def last_push(caches: Caches, name: str, platform: str = "") -> Push | None:
 
 def _signed_history(caches: Caches, cache: Transport, name: str) -> History:
     return history_of(cache, name, read_envelopes(cache, name), caches.keys)
-
-
-def _old_history(cache: Transport, name: str) -> History:
-    bare = name.partition("@")[0]
-    earlier = OldNames({name: read_old_name(cache, name)}).pushes().get(bare, [])
-    return History(cache.label, bare, [], earlier)
 
 
 def named_push(caches: Caches, name: str, platform: str = "") -> Push:

@@ -65,7 +65,7 @@ def push_paths(
     cache = open_writable(to or context.settings.push_to, context.settings)
     signing = load_signing_key(key or context.settings.signing_key)
     closure = context.store.closure([*tools, *paths])
-    require_shippable(context.store, closure, steps, "pushed")
+    require_shippable(closure, steps, "pushed")
     require_without_key(closure, secret_text(signing))
     if sources:
         require_shippable_sources(steps, context.reporter)

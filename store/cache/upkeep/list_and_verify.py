@@ -10,7 +10,6 @@ from blake3 import blake3
 from store.cache.errors import CacheError, damaged, missing
 from store.cache.format.history_objects import read_summary, summary_name
 from store.cache.format.keys import load_trusted
-from store.cache.format.old_names import names_of
 from store.cache.format.records import (
     Body,
     Outcome,
@@ -24,7 +23,7 @@ from store.cache.transports.opening import open_transport
 from store.cache.upkeep.inventory import Inventory, Problem, Stored, problem_of
 from store.cache.upkeep.repacking import blobs_of
 from store.context import Context, map_threads
-from store.objects.path_text import name_of
+from store.objects.path_text import name_of, names_of
 
 
 class CachedPath(msgspec.Struct, frozen=True):

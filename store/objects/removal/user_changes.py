@@ -15,7 +15,8 @@ from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import EPOCH
 from store.errors import StoreError
 from store.objects.generated import DIRECTORY, PATH_RECORD, listing, read_tree_record
-from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE, damaged
+from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE
+from store.objects.old_formats.paths import read_path_record
 from store.objects.path import StorePath
 from store.objects.path_text import is_store_path
 from store.objects.sites import mapped_back
@@ -28,21 +29,9 @@ _FIXED_UNTIL = EPOCH + 7 * 86400
 _COPY_SECONDS = 3600
 
 
-def generated_tree(path: StorePath) -> Tree:
-    """Return the generated entries of `path`. Raises StoreError if its records are damaged."""
-    try:
-        return read_tree_record(path.location, PATH_RECORD).tree
-    except (FileNotFoundError, IsADirectoryError):
-        if path.platform.rules > 1:
-            raise damaged(path.location, f"{PATH_RECORD} is missing") from None
-    from store.objects import version1
-
-    return version1.generated_tree(path)
-
-
 def foreign_in_path(path: StorePath) -> Iterator[str]:
     """Yield the foreign names below `path`. Raises StoreError if its records are damaged."""
-    tree = generated_tree(path) | path.tree
+    tree = read_path_record(path).tree | path.tree
     until = max(os.lstat(f"{path.location}/{MANIFEST_FILE}").st_mtime + _COPY_SECONDS, _FIXED_UNTIL)
 
     def is_record(name: str, found: "os.DirEntry[str]") -> bool:

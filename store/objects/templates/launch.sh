@@ -38,7 +38,7 @@ if [ -n "${store_stub-}" ]; then
     fi
     store_exec "$store_stub" --store-load "$store_loader" --library-path "$store_search" --argv0 "$store_name" "$store_file" "$@"
 fi
-# An interpreter, or a program that version 1 sealed.
+# An interpreter, or a program whose trampoline is a script and not a stub.
 store_line='#!'
 [ -z "$store_loader" ] || read -r store_line <"$store_file"
 case $store_line in '#!'* | ?ELF*store) ;; *)

@@ -1,6 +1,7 @@
-"""The reader of version 1's store paths, which have no record of their generated files.
+"""Works out which files version 1 generated for a store path, as it wrote no record of them.
 
-It knows each script by what was filled in, and by the digest of the text around that.
+Version 1's templates are not kept. A script counts as sound if, with the filled-in parts taken
+out, the rest has the digest of its template.
 """
 
 import os

@@ -1,0 +1,36 @@
+"""The first line of a sealed script, which starts it with its closure's interpreter."""
+
+import os
+import re
+
+from store.base.disk import read_head
+from store.objects.launch.script import LAUNCH_FILE
+
+_SCRIPT_START = "#!/usr/bin/env -S /bin/sh -c '_s="
+# The lines that pip writes in place of a long `#!` line. The groups are the prefix and its Python.
+PIP_WRAPPER = re.compile(
+    rb"""#!/bin/sh\n'''exec' "?(.*)/(bin/python[\d.]*)"? "\$0" "\$@"\n' '''\n"""
+)
+
+
+def script_trampoline(path: str, command: str) -> bytes:
+    """Return a first line for the script `path`, which so keeps its name and its line numbers.
+
+    `command` is a comment to env, and script.sh reads it. So do Perl and Ruby, for their switches.
+    """
+    launch = f"${{_s%/*}}{'/..' * path.count('/')}/{LAUNCH_FILE}"
+    code = f'$(command -p readlink -f "$0");. "{launch}"'
+    return os.fsencode(f"{_SCRIPT_START}{code}' #{command}\n")
+
+
+def has_trampoline(file: str) -> bool:
+    return read_head(file, len(_SCRIPT_START)) == _SCRIPT_START.encode()
+
+
+def interpreter_of(file: str) -> str:
+    """Return the program that the first line of the script `file` starts, or '' if not ours."""
+    if not has_trampoline(file):
+        return ""
+    with open(file, "rb") as script:
+        command = os.fsdecode(script.readline()).partition("' #")[2]
+    return (command.partition(" @")[2] if command.startswith("-S ") else command).split()[0]
