@@ -12,7 +12,7 @@ from store.verify.repair import repair
 from store.views.run import run_environment
 from tests.support.damage import overwrite, unlock
 from tests.test_formats.frozen import thaw
-from tests.test_formats.test_release import FIXTURES
+from tests.test_formats.machine import fixture_file
 
 
 def damage(store, *names):
@@ -36,9 +36,7 @@ def trees(new_store, tmp_path):
 
 def test_a_comment_in_every_template_damages_nothing(trees, tmp_path, monkeypatch):
     store, _ = trees
-    old = [
-        thaw(FIXTURES / f"{n}.jsonl", tmp_path / f"old-{n}") for n in ("store", "export", "area")
-    ]
+    old = [thaw(fixture_file(1, n), tmp_path / f"old-{n}") for n in ("store", "export", "area")]
     read = templates._read
     monkeypatch.setattr(templates, "_read", lambda *name: f"{read(*name)}# A comment.\n")
     assert templates.render("views", "library.sh").endswith(b"# A comment.\n")

@@ -38,9 +38,9 @@ def store_commands(script):
 
 
 def read_example(text, folder, monkeypatch):
-    """By its first key as a project, a system or settings, else as a recipe or a part of one."""
+    """By its keys as a project, a system or settings, else as a recipe or a part of one."""
     table = tomllib.loads(text)
-    if next(iter(table)) == "packages":
+    if "packages" in table:
         write_files(folder, {"store.toml": text, "recipes/.keep": ""})
         return read_project(str(folder))
     if next(iter(table)) == "script":

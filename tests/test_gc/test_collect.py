@@ -113,7 +113,8 @@ def test_roots_are_added_moved_listed_and_removed(empty_store):
     [
         (["gc", "--older-than", "soon"], "is not a duration"),
         (["gc", "--max-size", ""], "is not a size"),
-        (["root", "add"], "does not take these arguments"),
+        (["root", "add"], "there is nothing to keep"),
+        (["root", "list", "a"], "does not take these arguments"),
         (["root", "add", "a", "--as", "../x"], "cannot be named"),
     ],
 )
