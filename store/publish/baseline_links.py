@@ -5,10 +5,12 @@ So it shows the same names and bytes as a whole view, and costs only the directo
 
 import contextlib
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.tree import Entry, Tree
+from derivations.walk import nearest_first
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import read_head
 from store.errors import StoreError
@@ -126,15 +128,14 @@ def _placed(name: str, entry: Entry, view: str) -> Entry:
 
 def _with_dependants(tree: Tree, own: set[str]) -> set[str]:
     """`own`, the directories above them, and the links that lead to any of those."""
-    inner = {n: _target(n, e) for n, e in tree.items() if e.kind == "link" and e.value[0] != "/"}
-    for name, target in inner.items():
-        # It may lead through another link.
-        inner[name] = next((n for n in (target, *_parents(target)) if n in tree or n in own), ".")
-    found, more = {"."}, own
-    while more:
-        found |= more | {above for name in more for above in _parents(name)}
-        more = {name for name, target in inner.items() if target in found and name not in found}
-    return found
+    links_to = defaultdict(list)
+    for name, entry in tree.items():
+        if entry.kind == "link" and entry.value[0] != "/":
+            target = _target(name, entry)
+            # It may lead through another link.
+            known = (n for n in (target, *_parents(target)) if n in tree or n in own)
+            links_to[next(known, ".")].append(name)
+    return set(nearest_first([".", *own], lambda name: [*_parents(name), *links_to[name]]))
 
 
 def _adds_plugins(

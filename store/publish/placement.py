@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from derivations.walk import nearest_first
 from store.errors import StoreError
 from store.objects.area import read_area, seen_at
 from store.objects.local import Store
@@ -65,15 +66,18 @@ def needs(
 ) -> dict[str, tuple[str, ...]]:
     """All that `tops` use, by area, dependencies first. `areas` has where we read each."""
     wanted = needed_by([copy.path for copy in placed.values()], (top.path for top in tops))
-    pending = [copy for path, copy in placed.items() if path in wanted]
-    seen = {(copy.area, copy.path.path) for copy in pending}
-    # A published copy may link to another copy than the placed one, and that to further ones.
-    for copy in pending:
-        for path, area in copy.links().items():
-            if (area, path) not in seen:
-                seen.add((area, path))
-                if other := path_below(areas.get(area, area), path):
-                    pending.append(Placed(other, area))
+    copies = {(copy.area, path): copy for path, copy in placed.items() if path in wanted}
+
+    def linked(place: tuple[str, str]) -> list[tuple[str, str]]:
+        # A published copy may link to another copy than the placed one, and that to further ones.
+        area, path = place
+        if not (copy := copies.get(place)):
+            if not (found := path_below(areas.get(area, area), path)):
+                return []
+            copy = Placed(found, area)
+        return [(its_area, used) for used, its_area in copy.links().items()]
+
+    seen = nearest_first(copies, linked)
     order = {path: number for number, path in enumerate(placed)}
     found: dict[str, list[str]] = {}
     for area, path in sorted(seen, key=lambda pair: (order.get(pair[1], -1), pair)):

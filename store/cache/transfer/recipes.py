@@ -19,6 +19,7 @@ from derivations.recipes.lockfile import Pin
 from derivations.recipes.recipe import Check, Import, Recipe, Source
 from derivations.sources.host_files import HostInput
 from derivations.tree import Entry, Kind, Tree, content_digest, is_inside
+from derivations.walk import dependencies_first
 from store.base import disk
 from store.cache.errors import CacheError, damaged, unless_damaged
 from store.cache.format.keys import SigningKey
@@ -122,14 +123,17 @@ class CachedRecipes:
 
     def step(self, path: str) -> Step:
         """The step of the relative `path`, with all below it. Raises CacheError."""
-        # A stack of our own, since chains can be deeper than Python's.
-        pending, read = [path], dict[str, tuple[RecipeRecord, Step]]()
-        while pending:
-            if (top := pending[-1]) not in self._steps and top not in read:
-                read[top] = self._read(top)
-                pending += read[top][0].needs
-            elif pending.pop() not in self._steps:
-                self._steps[top] = self._linked(*read[top])
+        read: dict[str, tuple[RecipeRecord, Step]] = {}
+
+        def needs(wanted: str) -> Sequence[str]:
+            if wanted in self._steps:
+                return ()
+            read[wanted] = self._read(wanted)
+            return read[wanted][0].needs
+
+        for needed in dependencies_first([path], needs):
+            if needed in read:
+                self._steps[needed] = self._linked(*read[needed])
         return self._steps[path]
 
     def _linked(self, record: RecipeRecord, step: Step) -> Step:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from derivations.derivation import Step
+from derivations.walk import levels
 from store.cache.errors import CacheError
 from store.cache.transfer.lookup import Caches
 from store.cache.transfer.pull import missing_offers, pull_paths
@@ -33,22 +34,17 @@ def _descend(
     context: Context, roots: Sequence[Step], caches: Caches, take: Callable[[Step], object]
 ) -> list[Step]:
     """Call `take` on missing steps; where it fails, on their dependencies. Returns the failed."""
-    left: list[Step] = []
-    seen: set[Step] = set()
+    left: dict[Step, None] = {}
     warned: set[str] = set()
-    pending = list(roots)
-    while steps := [step for step in dict.fromkeys(pending) if step not in seen]:
-        seen.update(steps)
-        steps = [step for step in steps if not context.store.acquire(step.path)]
+    for level in levels(roots, lambda step: step.needs() if step in left else ()):
+        steps = [step for step in level if not context.store.acquire(step.path)]
         caches.ask_ahead([step.path for step in steps])
-        pending = []
         for step in steps:
             problems = []
             try:
                 take(step)
             except CacheError as error:
-                left.append(step)
-                pending += step.needs()
+                left[step] = None
                 problems = [error]
             caches.warn_of_failures()
             for problem in problems:
@@ -58,7 +54,7 @@ def _descend(
                     context.reporter.warn(f"{problem.message}; {problem.hint}")
             if problems:
                 context.reporter.event(step.name, f"{_why(step, problems[0])}, so it is built here")
-    return left
+    return list(left)
 
 
 def _why(step: Step, error: CacheError) -> str:
