@@ -23,7 +23,7 @@ from derivations.recipes.documents import read_text
 from derivations.recipes.platforms import RULES, Platform
 from derivations.recipes.recipe import Recipe, Section
 
-BASELINE_FILE = "store.lock"
+PROJECT_LOCK_FILE = "store.lock"
 FORMAT = 1
 _NOT_IN_IDS = {
     "description", "homepage", "license", "not-run", "mirrors", "rebuild",
@@ -60,7 +60,7 @@ class Change(msgspec.Struct, frozen=True):
         return f"{name}: changed" if {"@", "/"} & set(name) else f"{name}: {self.old} -> {self.new}"
 
 
-class Baseline:
+class ProjectLock:
     """The file of the catalogue's project.
 
     Each `use` notes entries in the catalogue, and raises InputError if the file has other values
@@ -68,7 +68,7 @@ class Baseline:
     """
 
     def __init__(self, catalogue: Catalogue) -> None:
-        self.path = f"{catalogue.project.directory}/{BASELINE_FILE}"
+        self.path = f"{catalogue.project.directory}/{PROJECT_LOCK_FILE}"
         self._catalogue, self._built_in = catalogue, Catalogue()
         self._recorded = _read(self.path)
         self._used = catalogue.used
@@ -159,6 +159,7 @@ class Baseline:
 
 
 def _digest(data: object) -> str:
+    # The label is part of each digest in a stored file, so it cannot change.
     return canonical.digest("baseline", _portable(data))
 
 

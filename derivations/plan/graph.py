@@ -15,7 +15,7 @@ from derivations.plan.project_choices import default_options, project_overrides
 from derivations.plan.stored_paths import held_by, stored_file
 from derivations.plan.variants import with_targets
 from derivations.plan.version_mixes import contested_dependencies, mixes, recipe_member
-from derivations.project_lock import Baseline
+from derivations.project_lock import ProjectLock
 from derivations.recipes.build_systems import check_build, with_system
 from derivations.recipes.conditions import with_cases, with_facts
 from derivations.recipes.options import parse_overrides, resolve
@@ -50,9 +50,9 @@ class Graph:
         self._because = f"{'--platform' if platform else catalogue.project.path} asks for"
         platform = platform or catalogue.project.platform or self._called_for(names)
         self.platform = catalogue.platform(platform)
-        self._baseline = Baseline(catalogue) if catalogue.project.path else None
-        if self._baseline:
-            self._baseline.use_platform(self.platform)
+        self._project_lock = ProjectLock(catalogue) if catalogue.project.path else None
+        if self._project_lock:
+            self._project_lock.use_platform(self.platform)
         self._expansions: dict[Key, Recipe] = {}
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
@@ -82,8 +82,8 @@ class Graph:
             )
         if file.stored:
             return file, recipe
-        if self._baseline:
-            self._baseline.use_recipe(self.platform.name, file, recipe, is_default=not named)
+        if self._project_lock:
+            self._project_lock.use_recipe(self.platform.name, file, recipe, is_default=not named)
         if key_of(recipe) not in self._expansions:
             self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform)
         return file, self._expansions[key_of(recipe)]

@@ -10,7 +10,7 @@ from derivations.derivation import Input, Origin
 from derivations.errors import InputError
 from derivations.recipes.documents import error_at, locate
 from derivations.recipes.recipe import Source
-from derivations.sources.git_ignore import Selection, compile_pattern
+from derivations.sources.git_ignore import FileFilter, compile_pattern
 from derivations.sources.host_files import read_file, read_folder
 from derivations.tree import content_digest, is_inside
 
@@ -136,8 +136,8 @@ _BELONGS_TO = {
 def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:
     _must_exist(source.path, recipe_paths)
     if os.path.isdir(source.path):
-        selection = Selection.of(source.path, source.exclude)
-        host = read_folder(source.path, resolve_links=source.resolve_links, selection=selection)
+        file_filter = FileFilter.of(source.path, source.exclude)
+        host = read_folder(source.path, resolve_links=source.resolve_links, file_filter=file_filter)
         found = Input("folder", content_digest(host.tree), into=into)
     else:
         host = read_file(source.path)

@@ -89,7 +89,7 @@ def _suits(
     known = platforms()
     if not any(fnmatchcase(name, pattern) for name in known):
         respelled = [name for name in known if fnmatchcase(name.lower(), pattern.lower())]
-        # A pattern may be meant for a platform that only another site has.
+        # A pattern may be meant for a platform that only another organisation has.
         if respelled or "*" not in pattern:
             hint = 'give a whole name, or a pattern such as "deb13_*"'
             raise InputError(

@@ -107,7 +107,7 @@ class IgnoreRules(NamedTuple):
         return False
 
 
-class Selection(NamedTuple):
+class FileFilter(NamedTuple):
     """Which entries of one directory of a source count: by the recipe's `exclude`, then by git."""
 
     exclude: Patterns
@@ -135,7 +135,7 @@ class Selection(NamedTuple):
         return rules is not None and rules.base + name in rules.checkout.tracked
 
     def enter(self, path: str, host: str, by_link: bool) -> Self:
-        """The selection in the directory at `path` in the source, whose real path is `host`."""
+        """The filter for the directory at `path` in the source, whose real path is `host`."""
         is_named = self.is_named or self.exclude.excludes(path, True) is False
         if by_link:
             return self._replace(rules=rules_of(host), is_named=is_named)

@@ -9,7 +9,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.files import file_digest, map_files
-from derivations.sources.git_ignore import IgnoreRules, Selection
+from derivations.sources.git_ignore import FileFilter, IgnoreRules
 from derivations.sources.secrets import is_private, is_signing_key
 from derivations.tree import FOLDER, Entry, Tree
 
@@ -45,15 +45,15 @@ def read_folder(
     resolve_links: bool = False,
     keep_links: Sequence[str] = (),
     skip: Sequence[str] = (),
-    selection: Selection | None = None,
+    file_filter: FileFilter | None = None,
     hash_files: bool = True,
     find_untracked: bool = False,
 ) -> HostInput:
     """A link stays one only if it stays inside `folder`, or inside a directory copied for a link.
 
     `resolve_links` replaces those too. Links that match `keep_links` stay as written, and
-    entries named in `skip`, or not in `selection`, are left out.
-    With a `selection`, so are secrets.
+    entries named in `skip`, or that `file_filter` rejects, are left out.
+    With a `file_filter`, so are secrets.
     """
     tree: Tree = {}
     files: dict[str, str] = {}
@@ -62,8 +62,8 @@ def read_folder(
     secrets: list[str] = []
     untracked: list[str] = []
     in_checkout: dict[str, IgnoreRules] = {}
-    pending: list[tuple[str, str, str, tuple[str, ...], Selection | None]]
-    pending = [("", top, top, (), selection)]
+    pending: list[tuple[str, str, str, tuple[str, ...], FileFilter | None]]
+    pending = [("", top, top, (), file_filter)]
     while pending:
         base, real, scope, trail, chosen = pending.pop()
         for name in sorted(os.listdir(real)):
@@ -113,13 +113,15 @@ def read_folder(
     return HostInput(tree, files, *(tuple(sorted(own)) for own in (ignored, secrets, untracked)))
 
 
-def _is_secret(selection: Selection, path: str, host: str, status: os.stat_result) -> bool:
+def _is_secret(file_filter: FileFilter, path: str, host: str, status: os.stat_result) -> bool:
     # A link to a secret would be staged as the secret, or lead to nothing.
     if stat.S_ISLNK(status.st_mode) and os.path.exists(host):
         status = os.stat(host)
     if is_signing_key(host, status):
         return True
-    return is_private(host, status) and not selection.is_chosen(path, stat.S_ISDIR(status.st_mode))
+    return is_private(host, status) and not file_filter.is_chosen(
+        path, stat.S_ISDIR(status.st_mode)
+    )
 
 
 def _drop_empty_folders(tree: Tree, in_checkout: dict[str, IgnoreRules]) -> None:

@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import parse_address, public_page
 from derivations.errors import InputError
-from derivations.project_lock import BASELINE_FILE
+from derivations.project_lock import PROJECT_LOCK_FILE
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import PROJECT_FILE
 from store.context import Context
@@ -101,6 +101,6 @@ def _name_and_version(stem: str) -> tuple[str, str]:
 def _own(folder: str, recipes: str) -> list[str]:
     """What must not count as source: our own files, if they lie in `folder`, and bytecode."""
     project = os.path.dirname(recipes)
-    ours = (recipes, *(f"{project}/{name}" for name in (PROJECT_FILE, BASELINE_FILE, "locks")))
+    ours = (recipes, *(f"{project}/{name}" for name in (PROJECT_FILE, PROJECT_LOCK_FILE, "locks")))
     inside = [f"/{os.path.relpath(p, folder)}" for p in ours if p.startswith(f"{folder}/")]
     return [*inside, "__pycache__"]

@@ -9,7 +9,7 @@ from derivations.derivation import Derivation
 from derivations.errors import InputError
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.recipe import Name, Version
-from derivations.sources.git_ignore import Selection
+from derivations.sources.git_ignore import FileFilter
 from derivations.sources.host_files import read_folder
 from derivations.tree import content_digest
 from store.base.labels import require_form
@@ -40,12 +40,12 @@ def add_tree(
             "reserved-name", f"{folder}/{GENERATED} is kept for generated files", "move it away"
         )
     facts = context.catalogue.platform(platform or DEFAULT_PLATFORM)
-    selection = Selection.of(folder)
-    if selection.rules and not selection.rules.has_tracked_files:
+    file_filter = FileFilter.of(folder)
+    if file_filter.rules and not file_filter.rules.has_tracked_files:
         # Such as an installed tree that only happens to lie in a checkout that ignores *.so.
-        selection = selection._replace(rules=None)
+        file_filter = file_filter._replace(rules=None)
     keep_links = [os.path.normpath(pattern) for pattern in keep_links]
-    host = read_folder(folder, keep_links=keep_links, selection=selection, hash_files=False)
+    host = read_folder(folder, keep_links=keep_links, file_filter=file_filter, hash_files=False)
     links = [path for path, entry in host.tree.items() if entry.kind == "link"]
     for pattern in keep_links:
         if not fnmatch.filter(links, pattern):

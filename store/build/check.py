@@ -74,11 +74,11 @@ def run_check(
             if run := path.manifest.derivation.run:
                 apply(job.variables, run.environment, "/usr")
         prepend(job.variables, "PATH", ["/store/bin", f"{inside}/bin"])
-        # The user's site comes before /usr, so Python imports the copy that has been moved.
-        site = copy.platform.site_packages
-        os.makedirs(user_site := f"{job.build}/home/.local/{site}")
-        line = f"import site; site.addsitedir({f'{inside}/{site}'!r})\n"
-        disk.write_new(f"{user_site}/check.pth", line.encode())
+        # The user's packages come before /usr, so Python imports the copy that has been moved.
+        site_packages = copy.platform.site_packages
+        os.makedirs(user_packages := f"{job.build}/home/.local/{site_packages}")
+        line = f"import site; site.addsitedir({f'{inside}/{site_packages}'!r})\n"
+        disk.write_new(f"{user_packages}/check.pth", line.encode())
         os.mkdir(f"{job.folder}/build/src")
         for number, origin in enumerate(step.check_files):
             assert origin.host

@@ -62,11 +62,11 @@ def is_image_archive(file: str) -> bool:
     errors = (tarfile.TarError, KeyError, msgspec.DecodeError)
     with contextlib.suppress(*errors), tarfile.open(file, "r:") as tar:
         if index := tar.extractfile("index.json"):
-            return _MARK in msgspec.json.decode(index.read(1 << 20), type=_Index).annotations
+            return _MARK in msgspec.json.decode(index.read(1 << 20), type=_ImageIndex).annotations
     return False
 
 
-class _Index(msgspec.Struct):
+class _ImageIndex(msgspec.Struct):
     annotations: dict[str, str] = {}
 
 

@@ -24,7 +24,7 @@ from store.errors import StoreError
 from store.fetch.registries import honour_or_refuse
 from store.lock.changes import changes
 from store.lock.problem import Problem, Solution, UnsolvableError
-from store.realise.project_lock import record_baseline
+from store.realise.project_lock import record_project_lock
 from store.realise.resolve import Request
 
 
@@ -70,7 +70,7 @@ def lock(
             context.reporter.event(solved.name, line)
     if not locker.solved:
         context.reporter.event(" ".join(request.names), "nothing to lock")
-    record_baseline(context)
+    record_project_lock(context)
     return [solved.file for solved in locker.solved.values()]
 
 

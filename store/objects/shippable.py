@@ -10,7 +10,7 @@ from blake3 import blake3
 from derivations.catalogue import is_built_in
 from derivations.derivation import Origin, Step
 from derivations.errors import InputError
-from derivations.sources.git_ignore import Selection
+from derivations.sources.git_ignore import FileFilter
 from derivations.sources.host_files import HostInput, read_folder
 from store.base import disk
 from store.base.records import read_record, write_record
@@ -91,7 +91,7 @@ def require_shippable_sources(steps: Sequence[Step], reporter: _Reporter) -> Non
         _require_none(step.name, _untracked(step), "sent")
     for step in steps:
         for origin in _directories(step):
-            if origin.host and not Selection.of(origin.source.path).rules:
+            if origin.host and not FileFilter.of(origin.source.path).rules:
                 names = "".join(f"\n  {name}" for name in origin.host.files)
                 text = f"git does not track {origin.source.path}; sending all its files:{names}"
                 reporter.event(step.name, text)
@@ -161,5 +161,5 @@ def _still_untracked(path: StorePath) -> list[str]:
 
 
 def _read(directory: str, exclude: Sequence[str]) -> HostInput:
-    selection = Selection.of(directory, exclude)
-    return read_folder(directory, selection=selection, hash_files=False, find_untracked=True)
+    file_filter = FileFilter.of(directory, exclude)
+    return read_folder(directory, file_filter=file_filter, hash_files=False, find_untracked=True)

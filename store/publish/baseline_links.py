@@ -25,7 +25,7 @@ from store.objects.generated import (
     read_tree_record,
     recorded,
 )
-from store.objects.launch.python import site_files
+from store.objects.launch.python import startup_hook_files
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.publish.placement import Placed
@@ -47,7 +47,7 @@ class BaseView(NamedTuple):
 def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -> BaseView | None:
     """The baselines' current view that has most of `members`. `areas` has where we read each."""
     wanted = {member.location: member.path.manifest.files for member in members}
-    offers = []
+    candidates = []
     for area in dict.fromkeys(member.area for member in members if member.area != own):
         folder = areas.get(area, area)
         record = read_area(folder)
@@ -58,8 +58,8 @@ def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -
                 held = {_absolute(f"{area}/{name}", place) for place in view.locations.values()}
                 common = sum(wanted.get(location, 0) for location in held)
                 if common and not base_of(view.locations):
-                    offers.append(((common, -len(held)), BaseView(area, name, view.tree)))
-    return max(offers, key=lambda offer: offer[0])[1] if offers else None
+                    candidates.append(((common, -len(held)), BaseView(area, name, view.tree)))
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
 def base_of(locations: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
@@ -93,7 +93,7 @@ def _shared(
     changed = {name for name in {*tree, *theirs} if tree.get(name) != theirs.get(name)}
     # A view's own files, such as its programs, find their tree by where they really lie.
     files = {name for name, entry in tree.items() if entry.is_file}
-    hook = site_files(members[-1].path.platform)
+    hook = startup_hook_files(members[-1].path.platform)
     files -= {f"{prefix}/{name}" for prefix in prefixes for name in hook}
     if _adds_plugins(changed, prefixes, members, base):
         libraries = {name for name in tree if ".so" in posixpath.basename(name)}
@@ -172,11 +172,11 @@ def _without_standard_library(
     python = next((m for m in members if "bin/python3" in m.path.tree), None)
     if python is None or python.area != base.area or python.path.platform.loader:
         return plan
-    site = python.path.platform.site_packages
-    if not (tops := [p for p in prefixes if plan.get(f"{p}/{site}") == DIRECTORY]):
+    site_packages = python.path.platform.site_packages
+    if not (tops := [p for p in prefixes if plan.get(f"{p}/{site_packages}") == DIRECTORY]):
         return plan
-    library = [n for n in python.path.tree if n.startswith(f"{posixpath.dirname(site)}/")]
-    library = [n for n in library if not f"{n}/".startswith(f"{site}/")]
+    library = [n for n in python.path.tree if n.startswith(f"{posixpath.dirname(site_packages)}/")]
+    library = [n for n in library if not f"{n}/".startswith(f"{site_packages}/")]
     # The top has them too, where a program that embeds Python finds the launcher on PATH.
     tops = ["", *(f"{top}/" for top in tops)]
     dropped = {top + name for top in tops for name in library}

@@ -59,7 +59,7 @@ class Reply(NamedTuple):
 
 
 def read_configuration(name: str) -> Configuration:
-    """STORE_CVMFS_ROOT is put before CVMFS's fixed places, for trials with a stand-in."""
+    """STORE_CVMFS_ROOT is put before CVMFS's fixed places, for trials with a mock server."""
     top, text = os.environ.get("STORE_CVMFS_ROOT", ""), ""
     with contextlib.suppress(FileNotFoundError, PermissionError):
         text = os.fsdecode(read_bytes(f"{top}/etc/cvmfs/repositories.d/{name}/server.conf"))

@@ -3,18 +3,18 @@
 import os
 
 from derivations.errors import InputError
-from derivations.project_lock import BASELINE_FILE, Baseline, Change
+from derivations.project_lock import PROJECT_LOCK_FILE, Change, ProjectLock
 from derivations.recipes.project import PROJECT_FILE
 from store.base.user_files import change_files
 from store.context import Context
 
 
-def record_baseline(context: Context) -> None:
+def record_project_lock(context: Context) -> None:
     """Add the parts of the built-in catalogue that planning has used. Changes no entry."""
     # A project that is only read, such as a published one, still builds.
     if context.catalogue.used and os.access(context.catalogue.project.directory, os.W_OK):
-        path = f"{context.catalogue.project.directory}/{BASELINE_FILE}"
-        change_files({path: lambda _: Baseline(context.catalogue).extended()})
+        path = f"{context.catalogue.project.directory}/{PROJECT_LOCK_FILE}"
+        change_files({path: lambda _: ProjectLock(context.catalogue).extended()})
 
 
 def accept(context: Context) -> list[Change]:
@@ -25,7 +25,7 @@ def accept(context: Context) -> list[Change]:
     if not context.catalogue.project.path:
         hint = "change to the project's directory, or give --project"
         raise InputError("no-project", f"there is no {PROJECT_FILE} here or above", hint)
-    baseline = Baseline(context.catalogue)
-    if changes := baseline.changes():
-        change_files({baseline.path: lambda _: Baseline(context.catalogue).accepted()})
+    lock = ProjectLock(context.catalogue)
+    if changes := lock.changes():
+        change_files({lock.path: lambda _: ProjectLock(context.catalogue).accepted()})
     return changes

@@ -9,7 +9,7 @@ from derivations.walk import nearest_first
 from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
-from store.realise.project_lock import record_baseline
+from store.realise.project_lock import record_project_lock
 from store.realise.resolve import Request, Resolved, all_steps, require_path, resolve
 
 # The steps that must be made, dependencies first, and the existing paths that they need.
@@ -75,7 +75,7 @@ def steps_to_build(context: Context, roots: Sequence[Step]) -> Work:
 
     Every command that may build comes through here, so this also adds to a project's store.lock.
     """
-    record_baseline(context)
+    record_project_lock(context)
     missing, made = missing_steps(roots, context.store.acquire)
     if not missing or not context.settings.pull_from:
         return missing, made

@@ -8,7 +8,7 @@ from store.base.disk import read_bytes, read_head
 from store.base.templates import render
 from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
 from store.objects.launch.first_line import script_trampoline
-from store.objects.launch.python import PYTHON, site_files
+from store.objects.launch.python import PYTHON, startup_hook_files
 from store.objects.launch.script import LAUNCH_FILE, sidecar
 from store.objects.launch.stub import stub
 from store.objects.manifest import GENERATED
@@ -71,7 +71,7 @@ def linked_prefix(
         script = render("export", "store-exec", library_dirs=folders, loader=loader)
         plan |= {"bin": DIRECTORY, "bin/store-exec": file_node(script, "exec")}
     if PYTHON in view:
-        plan |= site_files(platform)
+        plan |= startup_hook_files(platform)
         # Else the name would find the host's pip, which installs for the host's Python.
         for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
             plan[name] = file_node(script_trampoline(name, PYTHON) + _RUN_PIP, "exec")

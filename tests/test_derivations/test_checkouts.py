@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from derivations.errors import InputError
-from derivations.sources.git_ignore import Selection
+from derivations.sources.git_ignore import FileFilter
 from derivations.sources.host_files import read_folder
 from tests.support.driver import write_files
 
@@ -29,7 +29,7 @@ def checkout(folder, files, *flags):
 
 
 def tree(folder, *exclude):
-    return read_folder(str(folder), selection=Selection.of(str(folder), exclude)).tree
+    return read_folder(str(folder), file_filter=FileFilter.of(str(folder), exclude)).tree
 
 
 def files(folder, *exclude):

@@ -54,7 +54,7 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
             yield (short, number), min(FRAME_SIZE, self.size - start)
 
 
-class _Index(msgspec.Struct, frozen=True, array_like=True):
+class _PackIndex(msgspec.Struct, frozen=True, array_like=True):
     """What a pack holds. Only pushers read it."""
 
     format: int
@@ -160,7 +160,7 @@ class Packer:
         for found in map_threads(self._context, search, self._index_names()):
             self._places |= found
 
-    def _read_index(self, name: str) -> _Index | None:
+    def _read_index(self, name: str) -> _PackIndex | None:
         """Return None for an unusable index; its content is then sent again."""
         copy, data = f"{self._copies}/{name}", b""
         if len(name) != 64 or not name.isalnum():
@@ -177,7 +177,7 @@ class Packer:
                 return None
             self._keep_copy(name, data)
         with contextlib.suppress(msgspec.DecodeError, UnicodeError):
-            index = msgspec.msgpack.decode(data, type=_Index)
+            index = msgspec.msgpack.decode(data, type=_PackIndex)
             return index if index.format == FORMAT else None
         return None
 
@@ -210,7 +210,7 @@ class Packer:
         ]
         data = b"".join(parts)
         del parts
-        index = _Index(FORMAT, blake3(data).hexdigest(), rows)
+        index = _PackIndex(FORMAT, blake3(data).hexdigest(), rows)
         self._cache.write(f"packs/{index.pack}", data)
         name = blake3(encoded := msgspec.msgpack.encode(index)).hexdigest()
         self._cache.write(f"indexes/{name}", encoded)
@@ -235,7 +235,7 @@ class Packer:
         return Layout(packs, tuple(Extent(*row) for row in rows))
 
 
-def _places(index: _Index) -> Iterator[tuple[_Key, int, _Place]]:
+def _places(index: _PackIndex) -> Iterator[tuple[_Key, int, _Place]]:
     offset = 0
     for length, chunks in index.frames:
         start = 0

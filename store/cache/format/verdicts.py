@@ -70,7 +70,7 @@ def require_audits(
     where, required = f"{offer.path} in {offer.cache.label}", context.settings.required_audits
     for signer in sorted(key for key, verdict in verdicts.items() if verdict.outcome == "differs"):
         problem = f"{where} is disputed: the trusted key {signer} rebuilt it and got other bytes"
-        # A site with one key would have no way to pull what it knows not to reproduce.
+        # A user with one key would have no way to pull what it knows not to reproduce.
         if not required and has_signed(offer, signer):
             context.reporter.warn(f"{where} does not reproduce, as its own signer has found")
             continue

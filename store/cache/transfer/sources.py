@@ -1,4 +1,4 @@
-"""Keep downloads in a cache, so that a site still builds when an upstream file has gone."""
+"""Keep downloads in a cache, so that recipes still build when an upstream file has gone."""
 
 import os
 from collections import defaultdict

@@ -15,7 +15,7 @@ from store.objects.path import StorePath
 PYTHON = "bin/python3"
 
 
-def site_files(platform: Platform, directories: Sequence[str] = ()) -> TreePlan:
+def startup_hook_files(platform: Platform, directories: Sequence[str] = ()) -> TreePlan:
     """Return a prefix's start-up hook. It adds `directories`, relative to site-packages."""
     hook = render("objects", "site_hook.py") + b"\n\nmain(here, %a)\n" % list(directories)
     # Not `import`, which would let root write bytecode into the tree. `sitedir` is site.py's.
@@ -46,13 +46,13 @@ def virtual_environment(
         return {}
     real = os.path.realpath(f"{tops[owner]}/{PYTHON}")
     up = "../" * (platform.site_packages.count("/") + 1)
-    sites = [
+    site_packages = [
         f"{up}{top}/{name}"
         for top, at in tops.items()
         for name in platform.python_dirs
         if os.path.isdir(f"{at}/{name}") and counts(top, name)
     ]
-    plan = site_files(platform, sites)
+    plan = startup_hook_files(platform, site_packages)
     plan["pyvenv.cfg"] = file_node(b"include-system-site-packages = true\n")
     plan |= {name: link_node(f"../../{name}") for name in ("etc", "share") if name in tree}
     plan[PYTHON] = link_node(f"../{owner}/{PYTHON}")
