@@ -156,6 +156,6 @@ def relative_path(derivation: Derivation, id: str) -> str:
     return f"{d.platform.name}/{d.group}/{d.name}/{d.version}-{id}"
 
 
-def closure(roots: Iterable[Step], *kinds: DependencyKind) -> list[Step]:
-    """`roots` and all they reach through dependencies of `kinds` (or any), dependencies first."""
-    return dependencies_first(roots, lambda step: step.needs(*kinds))
+def closure(goals: Iterable[Step], *kinds: DependencyKind) -> list[Step]:
+    """`goals` and all they reach through dependencies of `kinds` (or any), dependencies first."""
+    return dependencies_first(goals, lambda step: step.needs(*kinds))

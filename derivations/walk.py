@@ -1,6 +1,6 @@
 """The walks over a graph of dependencies. Every other module uses these, and writes none.
 
-A graph is given by its `roots`, and by a function `needs` that returns the nodes which one node
+A graph is given by its `starts`, and by a function `needs` that returns the nodes which one node
 depends on. Each walk calls `needs` once for each node that it reaches, so its cost is linear in
 nodes and edges. None is recursive, so a chain may be deeper than Python's stack.
 
@@ -20,14 +20,14 @@ def _itself(node: object) -> Hashable:
 
 
 def dependencies_first(
-    roots: Iterable[_Node],
+    starts: Iterable[_Node],
     needs: Callable[[_Node], Iterable[_Node]],
     key: Callable[[_Node], Hashable] = _itself,
     cycle_error: Callable[[list[_Node]], Exception] | None = None,
 ) -> list[_Node]:
-    """Return `roots` and all that they reach, each after all that it needs.
+    """Return `starts` and all that they reach, each after all that it needs.
 
-    The walk is depth first, in the order of `roots` and of what `needs` returns, and it takes
+    The walk is depth first, in the order of `starts` and of what `needs` returns, and it takes
     each of those only when it has finished the one before.
 
     An edge that closes a cycle is passed over. If `cycle_error` is given, it is called with the
@@ -35,9 +35,9 @@ def dependencies_first(
     """
     ordered: list[_Node] = []
     seen: set[Hashable] = set()
-    # The nodes on the way from a root to where the walk is, by their keys.
+    # The nodes on the way from a start to where the walk is, by their keys.
     chain: dict[Hashable, _Node] = {}
-    unvisited = [iter(roots)]
+    unvisited = [iter(starts)]
     while unvisited:
         for node in unvisited[-1]:
             identity = key(node)
@@ -57,11 +57,11 @@ def dependencies_first(
 
 
 def levels(
-    roots: Iterable[_Node],
+    starts: Iterable[_Node],
     needs: Callable[[_Node], Iterable[_Node]],
     key: Callable[[_Node], Hashable] = _itself,
 ) -> Iterator[list[_Node]]:
-    """Yield `roots`, then the new nodes that those need, and so on. Cycles do no harm.
+    """Yield `starts`, then the new nodes that those need, and so on. Cycles do no harm.
 
     `needs` is called for a level's nodes only when the caller asks for the next level. So the
     caller can first fetch, in parallel, whatever `needs` will read.
@@ -76,26 +76,26 @@ def levels(
                 new.append(node)
         return new
 
-    level = new_among(roots)
+    level = new_among(starts)
     while level:
         yield level
         level = new_among(needed for node in level for needed in needs(node))
 
 
 def nearest_first(
-    roots: Iterable[_Node],
+    starts: Iterable[_Node],
     needs: Callable[[_Node], Iterable[_Node]],
     key: Callable[[_Node], Hashable] = _itself,
 ) -> list[_Node]:
-    """Return `roots` and all that they reach, breadth first."""
-    return [node for level in levels(roots, needs, key) for node in level]
+    """Return `starts` and all that they reach, breadth first."""
+    return [node for level in levels(starts, needs, key) for node in level]
 
 
 def first_users(
-    roots: Iterable[_Key], needs: Callable[[_Key], Iterable[_Key]]
+    starts: Iterable[_Key], needs: Callable[[_Key], Iterable[_Key]]
 ) -> dict[_Key, _Key | None]:
-    """Like `nearest_first`, and give for each node the one that led to it. A root has None."""
-    users: dict[_Key, _Key | None] = dict.fromkeys(roots)
+    """Like `nearest_first`, and give for each node the one that led to it. A start has None."""
+    users: dict[_Key, _Key | None] = dict.fromkeys(starts)
 
     def noting_user(user: _Key) -> Iterator[_Key]:
         for needed in needs(user):
@@ -107,7 +107,7 @@ def first_users(
 
 
 def chain_to(node: _Key, users: Mapping[_Key, _Key | None]) -> list[_Key]:
-    """Return a shortest chain from a root to `node`. `users` is what `first_users` returned."""
+    """Return a shortest chain from a start to `node`. `users` is what `first_users` returned."""
     chain = [node]
     while (user := users[chain[-1]]) is not None:
         chain.append(user)

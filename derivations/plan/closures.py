@@ -28,16 +28,16 @@ class RunClosures:
         if step.recipe.toolchain.compilers:
             self._with_compilers |= bit
 
-    def with_variable(self, roots: Iterable[Step], variable: str) -> list[Step]:
-        """The steps in the closure of `roots` whose name gives `variable`, such as PY3_TORCH."""
-        return self._members(self._closure(roots) & self._by_variable[variable])
+    def with_variable(self, goals: Iterable[Step], variable: str) -> list[Step]:
+        """The steps in the closure of `goals` whose name gives `variable`, such as PY3_TORCH."""
+        return self._members(self._closure(goals) & self._by_variable[variable])
 
-    def with_compilers(self, roots: Iterable[Step]) -> list[Step]:
-        """The steps in the closure of `roots` that have compilers."""
-        return self._members(self._closure(roots) & self._with_compilers)
+    def with_compilers(self, goals: Iterable[Step]) -> list[Step]:
+        """The steps in the closure of `goals` that have compilers."""
+        return self._members(self._closure(goals) & self._with_compilers)
 
-    def _closure(self, roots: Iterable[Step]) -> int:
-        return reduce(or_, (self._closures[step] for step in roots), 0)
+    def _closure(self, goals: Iterable[Step]) -> int:
+        return reduce(or_, (self._closures[step] for step in goals), 0)
 
     def _members(self, bits: int) -> list[Step]:
         members = []

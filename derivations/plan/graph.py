@@ -97,9 +97,9 @@ class Graph:
         given = self._project.get(recipe.name, {}) | self.overrides.get(recipe.name, {})
         return default_options(self.catalogue.project, recipe) | given
 
-    def ordered(self, roots: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
-        """`roots` and all they reach by edges of `kinds` (or any), dependencies first."""
-        return dependencies_first(roots, lambda choice: self.needs(choice, *kinds), key_of_choice)
+    def ordered(self, goals: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
+        """`goals` and all they reach by edges of `kinds` (or any), dependencies first."""
+        return dependencies_first(goals, lambda choice: self.needs(choice, *kinds), key_of_choice)
 
     def needs(self, choice: Choice, *kinds: EdgeKind) -> list[Choice]:
         """The direct dependencies of these kinds, or of any kind."""
@@ -125,14 +125,14 @@ class Graph:
         other._held = held_by(stored)
         return other
 
-    def _without_mixes(self, root: str) -> "Graph":
+    def _without_mixes(self, goal: str) -> "Graph":
         """Where two named versions meet, or one meets that of --set, the mix stays for an error."""
-        for name, versions in _mixed_versions(self, [self.choose(root)]).items():
+        for name, versions in _mixed_versions(self, [self.choose(goal)]).items():
             given = self._project.get(name, {}) | self.overrides.get(name, {})
             if name not in self._versions and "version" not in given:
                 default = self.catalogue.recipe(name).choose(self.platform)
                 if len(named := versions - {default and default.version}) == 1:
-                    return self._with({name: named.pop()})._without_mixes(root)
+                    return self._with({name: named.pop()})._without_mixes(goal)
         return self
 
     def _find_edges(self, file: RecipeFile, recipe: Recipe) -> Iterator[tuple[EdgeKind, Choice]]:
@@ -214,8 +214,8 @@ class Graph:
             texts = (*at_run_time, *recipe.build_requires, *recipe.check.requires)
             return [(text, file) for text in texts]
 
-        roots: list[_Wanted] = [(name, None) for name in names]
-        nearest_first(roots, needs, key=lambda wanted: wanted[0])
+        goals: list[_Wanted] = [(name, None) for name in names]
+        nearest_first(goals, needs, key=lambda wanted: wanted[0])
         if len(callers) > 1:
             models = {model for name in callers for model in self.catalogue.platform(name).like}
             callers = {name: who for name, who in callers.items() if name not in models}
@@ -238,9 +238,9 @@ def key_of_choice(choice: Choice) -> Key:
     return key_of(choice[1])
 
 
-def _mixed_versions(graph: Graph, roots: Sequence[Choice]) -> dict[str, set[str]]:
-    """The names of which some build for `roots` would see several versions, with those."""
-    choices = {key_of_choice(choice): choice for choice in graph.ordered(roots)}
+def _mixed_versions(graph: Graph, goals: Sequence[Choice]) -> dict[str, set[str]]:
+    """The names of which some build for `goals` would see several versions, with those."""
+    choices = {key_of_choice(choice): choice for choice in graph.ordered(goals)}
     members = {key: recipe_member(recipe) for key, (_, recipe) in choices.items()}
 
     def needs(*kinds: EdgeKind) -> Callable[[Key], Iterator[Key]]:

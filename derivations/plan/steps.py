@@ -44,8 +44,8 @@ def plan(
     recipe that `names` need at run time, if it provides packages of conda or Debian.
     """
     graph = Graph(catalogue, [importer_of(n, catalogue) for n in names], platform, overrides)
-    roots = steps_of(graph, names, stand_ins)
-    steps = closure(roots)
+    goals = steps_of(graph, names, stand_ins)
+    steps = closure(goals)
     for step in steps:
         if step.is_stored:
             _check_stored(graph, step, stand_ins)
@@ -70,7 +70,7 @@ def plan(
             )
     if catalogue.project.set and tuple(names) == catalogue.project.packages:
         check_versions_used(catalogue.project, steps, graph.overrides)
-    return roots
+    return goals
 
 
 def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) -> list[Step]:

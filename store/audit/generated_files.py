@@ -148,13 +148,13 @@ def _planned_view(view: str, record: TreeRecord) -> tuple[Tree, BaseView | None]
             raise _ForgedError(f"its record lacks {name}")
         return members[name]
 
-    roots = list(map(member, record.roots))
-    closure = closure_of(roots, lambda path, reference: member(reference.path))
+    goals = list(map(member, record.roots))
+    closure = closure_of(goals, lambda path, reference: member(reference.path))
     bases = base_of(record.locations)
-    if not roots or len(bases) > 1 or len(closure) + len(bases) != len(record.locations):
+    if not goals or len(bases) > 1 or len(closure) + len(bases) != len(record.locations):
         raise _ForgedError("its record lists other paths than its packages need")
     plan = plan_view(
-        roots, closure, locations, relocation_files(closure) if is_export else {}, record.project
+        goals, closure, locations, relocation_files(closure) if is_export else {}, record.project
     )
     base = None
     for area, (name,) in bases.items():
@@ -163,7 +163,7 @@ def _planned_view(view: str, record: TreeRecord) -> tuple[Tree, BaseView | None]
             raise _ForgedError(f"it cannot share directories with {area}/{name}")
         base = BaseView(area, name, below.tree)
         plan = over_base(
-            base, plan, roots, [Placed(p, p.root) for p in closure], locations, record.project
+            base, plan, goals, [Placed(p, p.root) for p in closure], locations, record.project
         )
     del plan[VIEW_RECORD]
     return listing(plan), base

@@ -27,7 +27,7 @@ def tree_lines(graph: Graph) -> list[str]:
             yield draw(indents[node] + own, indents[node] + below, *edge)
 
     # The walk takes the next edge only when it has finished all below the last.
-    dependencies_first((draw("", "", "run", root) for root in graph.roots), draw_needs)
+    dependencies_first((draw("", "", "run", goal) for goal in graph.roots), draw_needs)
     return lines
 
 

@@ -31,18 +31,18 @@ class Forecast(msgspec.Struct, frozen=True):
 def forecast(context: Context, request: Request) -> list[Forecast]:
     """Return what `realise` would do with each path that it needs, dependencies first."""
     store, targets = context.store, resolve(context, request)
-    roots = [target for target in targets if isinstance(target, Step)]
-    missing, _ = missing_steps(roots, store.peek)
+    goals = [target for target in targets if isinstance(target, Step)]
+    missing, _ = missing_steps(goals, store.peek)
     pulled: set[str] = set()
     if missing and context.settings.pull_from:
         from store.cache.transfer.substitute import pullable
 
-        offered, missing = pullable(context, roots)
+        offered, missing = pullable(context, goals)
         pulled.update(offered)
-    needed = set(closure([*roots, *(need for step in missing for need in step.needs())], "run"))
+    needed = set(closure([*goals, *(need for step in missing for need in step.needs())], "run"))
     rows = [_kept(context, target) for target in targets if isinstance(target, StorePath)]
-    explainer, made = Explainer(context, roots), dict[Step, StorePath]()
-    for step in filter(needed.__contains__, closure(roots)):
+    explainer, made = Explainer(context, goals), dict[Step, StorePath]()
+    for step in filter(needed.__contains__, closure(goals)):
         location = f"{store.root}/{step.path}"
         if found := store.peek(step.path):
             made[step] = found

@@ -123,8 +123,8 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
             for rest in best[need]
         ]
         best[node] = sorted(found, key=lambda chain: (chain.build_edges, chain.edges))[:most]
-    chains = [_items(chain) for root in graph.roots for chain in best[root]]
-    return Chains(sum(counts[root] for root in graph.roots), chains)
+    chains = [_items(chain) for goal in graph.roots for chain in best[goal]]
+    return Chains(sum(counts[goal] for goal in graph.roots), chains)
 
 
 def _items(first: _Chain) -> list[ChainItem]:

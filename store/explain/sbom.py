@@ -60,13 +60,13 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
     if len(graph.roots) == 1:
         top = components[graph.roots[0]]
     else:
-        name = " ".join(root.name for root in graph.roots)
+        name = " ".join(goal.name for goal in graph.roots)
         top = Component(name=name, type=ComponentType.APPLICATION, bom_ref="closure")
     bom = Bom(components=[component for component in components.values() if component is not top])
     bom.metadata.component = top
     bom.metadata.tools.components.add(Component(name="store", type=ComponentType.APPLICATION))
     if len(graph.roots) > 1:
-        bom.register_dependency(top, [components[root] for root in graph.roots])
+        bom.register_dependency(top, [components[goal] for goal in graph.roots])
     for node, component in components.items():
         needs = [components[need] for _, need in node.needs]
         bom.register_dependency(component, [*needs, *component.components])

@@ -44,7 +44,7 @@ Json = dict[str, Any]
 class Image(NamedTuple):
     """`view` is what lies at `prefix` besides the store paths. `base` is a closure with a shell."""
 
-    roots: Sequence[StorePath]
+    goals: Sequence[StorePath]
     closure: Sequence[StorePath]
     base: Sequence[StorePath]
     view: TreePlan
@@ -101,7 +101,7 @@ def write_image(context: Context, image: Image, put: PutPath, file: BinaryIO) ->
             "config": _blob(blobs, "config", config),
             "layers": [descriptor for descriptor, _ in layers],
         }
-        named = {"annotations": {"org.opencontainers.image.ref.name": _reference(image.roots[0])}}
+        named = {"annotations": {"org.opencontainers.image.ref.name": _reference(image.goals[0])}}
         descriptor = _blob(blobs, "manifest", manifest) | named
         index = {"schemaVersion": 2, "manifests": [descriptor], "annotations": {_MARK: "1"}}
         disk.write_new(f"{layout}/index.json", msgspec.json.encode(index))
@@ -198,7 +198,7 @@ def _config(image: Image, layers: Sequence[str], titles: Sequence[str]) -> Json:
         variables.append("NVIDIA_DRIVER_CAPABILITIES=compute,utility")
     return {
         "created": "1980-01-01T00:00:00Z",
-        "architecture": image.roots[0].platform.cpu.debian,
+        "architecture": image.goals[0].platform.cpu.debian,
         "os": "linux",
         "config": {"Env": variables, "Cmd": ["/bin/sh"]},
         "rootfs": {"type": "layers", "diff_ids": layers},

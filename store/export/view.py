@@ -40,18 +40,18 @@ _OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")
 
 
 def plan_view(
-    roots: Sequence[StorePath],
+    goals: Sequence[StorePath],
     closure: Sequence[StorePath],
     locations: Mapping[str, str],
     extra: Mapping[str, Node] = {},
     project: str = "",
 ) -> TreePlan:
-    """All that the view of `roots` holds, and `extra`. Collisions are found here.
+    """All that the view of `goals` holds, and `extra`. Collisions are found here.
 
     `locations` has each `path.path` of `closure`, with where that will lie: absolute, or relative
     to the view. Nothing needs to lie there yet. The module is named for `project`, if any.
     """
-    closures = split_by_backend(roots, closure)
+    closures = split_by_backend(goals, closure)
     for path in closure:
         for name in filter(path.tree.__contains__, _OWN_PROGRAMS):
             raise StoreError(
@@ -78,11 +78,11 @@ def plan_view(
         variables[backend] = everywhere | view_variables(part, prefix, lambda p: locate(p, TOP))
         add(variables[backend], _python_paths(backend, prefixes, closure[-1]))
     # An area's tool files have their paths written out.
-    tools: Environment = {ROOT_VARIABLE: TOP} if roots[0] in within else {}
-    plan |= {**_scripts(roots[0], project, closures, variables, tools), **extra}
+    tools: Environment = {ROOT_VARIABLE: TOP} if goals[0] in within else {}
+    plan |= {**_scripts(goals[0], project, closures, variables, tools), **extra}
     places = {path.path: locations[path.path] for path in closure}
     return recorded(
-        plan, VIEW_RECORD, [root.path for root in roots], list(closures), places, project
+        plan, VIEW_RECORD, [goal.path for goal in goals], list(closures), places, project
     )
 
 

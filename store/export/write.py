@@ -39,7 +39,7 @@ class Export(msgspec.Struct, frozen=True):
 
 def export(
     context: Context,
-    roots: Sequence[StorePath],
+    goals: Sequence[StorePath],
     to: str,
     prefix: str = "",
     link: bool = False,
@@ -54,14 +54,14 @@ def export(
     `project` names the module.
     """
     to, prefix = resolve_destination(context, to, prefix)
-    closure, place = context.store.closure(roots), Place(prefix.rstrip("/"))
-    lacking = omissions(roots, split_by_backend(roots, closure))
+    closure, place = context.store.closure(goals), Place(prefix.rstrip("/"))
+    lacking = omissions(goals, split_by_backend(goals, closure))
     for text in (*content_conflicts(closure), *lacking, *tool_file_warnings(closure)):
         context.reporter.warn(text)
     for path in closure:
         require_room(path, place)
     plan = plan_view(
-        roots,
+        goals,
         closure,
         {path.path: path.path for path in closure},
         relocation_files(closure),
@@ -82,8 +82,8 @@ def export(
     with taking_turn(context, to), staging(to) as new:
         check(to)
         if to.endswith(IMAGE_SUFFIX):
-            backends = list(split_by_backend(roots, closure))
-            image = Image(roots, closure, context.store.closure(base), plan, prefix, backends)
+            backends = list(split_by_backend(goals, closure))
+            image = Image(goals, closure, context.store.closure(base), plan, prefix, backends)
             with open(new, "xb") as file:
                 digest = write_image(context, image, put, file)
         elif packed:

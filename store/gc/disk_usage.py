@@ -84,7 +84,7 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
         if view not in measured:
             name, shown = view.removeprefix(f"{store.root}/"), shown_in(view)
             shows = tuple(shown.locations)
-            item = Candidate("view", view, measure(view), name=name, needs=shown.roots, shows=shows)
+            item = Candidate("view", view, measure(view), name=name, needs=shown.goals, shows=shows)
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
         if is_real_folder(folder := f"{store.root}/{name}"):

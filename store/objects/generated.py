@@ -43,6 +43,7 @@ DIRECTORY = Node(FOLDER)
 class TreeRecord(NamedTuple):
     """`tree` lists all that was written but the record itself. The rest is for views.
 
+    `roots` is the stored name for the goals: the store paths that were asked for.
     `locations` maps each store path to where it lies: absolute, or relative to the view.
     """
 
@@ -52,7 +53,7 @@ class TreeRecord(NamedTuple):
     locations: dict[str, str]
     # What `writer` gave in the release that wrote it. Empty for the first two releases.
     writer: str
-    # The name of the project whose packages the roots are, if it has one.
+    # The name of the project whose packages the goals are, if it has one.
     project: str
 
 
@@ -107,7 +108,7 @@ def listing(plan: Mapping[str, Node]) -> Tree:
 def recorded(
     plan: TreePlan,
     file: str = VIEW_RECORD,
-    roots: Sequence[str] = (),
+    goals: Sequence[str] = (),
     backends: Sequence[str] = (),
     locations: Mapping[str, str] = {},
     project: str = "",
@@ -116,7 +117,7 @@ def recorded(
     tree = listing(plan | {posixpath.dirname(file): DIRECTORY})
     rows = [(os.fsencode(n), e.kind, os.fsencode(e.value), e.size) for n, e in tree.items()]
     places = {path: os.fsencode(place) for path, place in locations.items()}
-    stored = _Stored(FORMAT, roots, backends, places, rows, writer(), project or None)
+    stored = _Stored(FORMAT, goals, backends, places, rows, writer(), project or None)
     return plan | {file: file_node(msgspec.msgpack.encode(stored))}
 
 

@@ -30,14 +30,14 @@ class _Pulled(msgspec.Struct):
 
 def record_pulled(store: Store, pulled: Mapping[str, Sequence[StorePath]]) -> None:
     """Let the names that were asked for, and those of their closure, mean these paths."""
-    roots = {path.path: path for paths in pulled.values() for path in paths}
+    goals = {path.path: path for paths in pulled.values() for path in paths}
     directory = f"{store.state}/names"
     with disk.locked(f"{store.state}/locks/names"):
         os.makedirs(directory, exist_ok=True)
         # Once, and not for each record as `write_record` would: it lists the directory.
         disk.clear_partials(directory)
-        for path in store.closure(roots.values()):
-            record, is_asked = _read(store, path.name), path.path in roots
+        for path in store.closure(goals.values()):
+            record, is_asked = _read(store, path.name), path.path in goals
             paths = record.asked if is_asked else record.needed
             if paths[:1] != [path.path] or (is_asked and record.project):
                 paths[:] = [path.path, *(p for p in paths if p != path.path and store.peek(p))]

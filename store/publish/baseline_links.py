@@ -71,17 +71,17 @@ def base_of(locations: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
 def over_base(
     base: BaseView,
     whole: TreePlan,
-    roots: Sequence[StorePath],
+    goals: Sequence[StorePath],
     members: Sequence[Placed],
     locations: Mapping[str, str],
     project: str,
 ) -> TreePlan:
     """Return the view `whole`, with a link for each directory that `base` has too."""
-    backends = list(split_by_backend(roots, [member.path for member in members]))
+    backends = list(split_by_backend(goals, [member.path for member in members]))
     plan = {name: node for name, node in whole.items() if name != VIEW_RECORD}
     plan = _shared(base, plan, members, backends)
     locations = {**locations, base.name: base.location}
-    return recorded(plan, VIEW_RECORD, [root.path for root in roots], backends, locations, project)
+    return recorded(plan, VIEW_RECORD, [goal.path for goal in goals], backends, locations, project)
 
 
 def _shared(

@@ -45,16 +45,16 @@ _VIEW_LAYOUT = 2
 
 
 class Wanted(msgspec.Struct, frozen=True):
-    """The closures of `roots` and `tools`, and if `view` has a name, a view over the first.
+    """The closures of `goals` and `tools`, and if `view` has a name, a view over the first.
 
     `steps` are what the recipes now say of those paths, as far as they were named by recipes.
     """
 
-    roots: Sequence[StorePath]
+    goals: Sequence[StorePath]
     view: str = ""
     tools: Sequence[StorePath] = ()
     steps: Sequence[Step] = ()
-    # What the view's module is called, in place of the first root's name.
+    # What the view's module is called, in place of the first goal's name.
     project: str = ""
 
 
@@ -76,7 +76,7 @@ class Plan:
         store = self._context.store
         areas = {self.prefix: folder} | baselines_for(store, destination.folder, self.prefix)
         self._areas = areas
-        self._ours = store.closure([*wanted.tools, *wanted.roots])
+        self._ours = store.closure([*wanted.tools, *wanted.goals])
         self.placed = place(self._ours, self.prefix, areas)
         self.new = [copy for copy in self.placed.values() if copy.new]
         self.packages = packages_of(self.placed.values(), self.old, wanted.view, areas)
@@ -103,13 +103,13 @@ class Plan:
     @cached_property
     def key(self) -> str:
         members = [(c.path.path, c.path.manifest.content, c.area) for c in self.in_view]
-        roots = [root.path for root in self._wanted.roots]
+        goals = [goal.path for goal in self._wanted.goals]
         named = [self._wanted.project] if self._wanted.project else []
-        return canonical.digest("published view", [_VIEW_LAYOUT, roots, members, *named])
+        return canonical.digest("published view", [_VIEW_LAYOUT, goals, members, *named])
 
     @cached_property
     def in_view(self) -> list[Placed]:
-        return [self.placed[path.path] for path in self._context.store.closure(self._wanted.roots)]
+        return [self.placed[path.path] for path in self._context.store.closure(self._wanted.goals)]
 
     def place_of(self, copy: Placed) -> Place:
         used = (self.placed[reference.path] for reference in copy.path.manifest.references)
@@ -152,9 +152,9 @@ class Plan:
 
     def _with_releases(self, shared: Mapping[str, tuple[str, ...]]) -> Area:
         wanted, releases = self._wanted, list(self.old.releases)
-        groups = {self.key: wanted.roots} if wanted.view else {r.path: [r] for r in wanted.roots}
-        for key, roots in groups.items():
-            used = _joined(needs(self.placed, [*wanted.tools, *roots], self._areas), shared)
+        groups = {self.key: wanted.goals} if wanted.view else {r.path: [r] for r in wanted.goals}
+        for key, goals in groups.items():
+            used = _joined(needs(self.placed, [*wanted.tools, *goals], self._areas), shared)
             # A slow clock must not make the version that this one replaces look old.
             published = max([int(time.time()), *(release.published for release in releases)])
             at = len(releases)
@@ -184,15 +184,15 @@ class Plan:
             c.path.path: f"../../{c.path.path}" if c.area == self.prefix else c.location
             for c in self.in_view
         }
-        roots = [self.placed[root.path].path for root in self._wanted.roots]
+        goals = [self.placed[goal.path].path for goal in self._wanted.goals]
         if self.key not in self._layouts:
             self._layouts[self.key] = plan_view(
-                roots, [c.path for c in self.in_view], locations, project=self._wanted.project
+                goals, [c.path for c in self.in_view], locations, project=self._wanted.project
             )
         if not (base := choose_base(self.in_view, self.prefix, self._areas)):
             return self._layouts[self.key], {}
         layout = over_base(
-            base, self._layouts[self.key], roots, self.in_view, locations, self._wanted.project
+            base, self._layouts[self.key], goals, self.in_view, locations, self._wanted.project
         )
         return layout, {base.area: (base.name,)}
 

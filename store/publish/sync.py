@@ -33,15 +33,15 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     context, layouts, warned = destination.context, dict[str, TreePlan](), set[str]()
     if wanted.view:
         check_label(wanted.view, "a view")
-    closure = context.store.closure([*wanted.roots, *wanted.tools])
+    closure = context.store.closure([*wanted.goals, *wanted.tools])
     require_shippable(closure, wanted.steps, "published")
 
     def make_plan(folder: str) -> Plan:
         plan = Plan(destination, folder, wanted, layouts)
         warnings = plan.conflicts() + tool_file_warnings(copy.path for copy in plan.new)
         if plan.layout:
-            members = destination.context.store.closure(wanted.roots)
-            warnings += omissions(wanted.roots, split_by_backend(wanted.roots, members))
+            members = destination.context.store.closure(wanted.goals)
+            warnings += omissions(wanted.goals, split_by_backend(wanted.goals, members))
         warnings += _reasons_it_is_closed(plan)
         if plan.on_cvmfs and not plan.is_empty:
             warnings += _check_for_cvmfs(plan, plan.on_cvmfs, wanted.view)
@@ -59,7 +59,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     return Published(
         plan.prefix,
         not plan.is_empty,
-        [plan.placed[root.path].location for root in wanted.roots],
+        [plan.placed[goal.path].location for goal in wanted.goals],
         wanted.view and f"{plan.prefix}/{VIEWS}/{wanted.view}",
         plan.packages,
     )

@@ -13,9 +13,9 @@ def export(
 ) -> Export:
     """Realise the names, and write their closure to `to` for use at `prefix`."""
     is_image = check_destination(context, to, prefix)[0].endswith(IMAGE_SUFFIX)
-    roots = realise(context, request)
-    platform = roots[0].platform
+    goals = realise(context, request)
+    platform = goals[0].platform
     base = realise(context, Request(platform.base, platform.name)) if is_image else []
     return write.export(
-        context, roots, to, prefix, link, base=base, project=project_named_by(context, request)
+        context, goals, to, prefix, link, base=base, project=project_named_by(context, request)
     )

@@ -44,15 +44,15 @@ def publish(
         check_label(view, "a view")
     destination.area(destination.published)
     if urls:
-        roots, tools, project = _from_caches(context, request, urls, trust, build_requires)
-        wanted = sync.Wanted(roots, view, tools, project=project)
+        goals, tools, project = _from_caches(context, request, urls, trust, build_requires)
+        wanted = sync.Wanted(goals, view, tools, project=project)
     else:
-        roots = (existing if dry_run else realise)(context, request)
+        goals = (existing if dry_run else realise)(context, request)
         if build_requires and not dry_run:
             _import_bubblewrap(context)
         tools = build_tools(context, request) if build_requires else []
         steps, project = all_steps(context, request), project_named_by(context, request)
-        wanted = sync.Wanted(roots, view, tools, steps, project)
+        wanted = sync.Wanted(goals, view, tools, steps, project)
     return sync.publish(destination, wanted, dry_run)
 
 
@@ -79,16 +79,16 @@ def _from_caches(
     It reads none of their recipes and runs nothing. Raises CacheError.
     """
     caches = Caches(context, urls, trust)
-    roots = [path for name in request.names for path in named_paths(caches, name, request.platform)]
+    goals = [path for name in request.names for path in named_paths(caches, name, request.platform)]
     # A name must lead to a signed path even if the store has that already.
-    for path in roots:
+    for path in goals:
         caches.offer(path)
     tools = []
     if build_requires:
         sandbox = bubblewrap_step().path
-        if sandbox not in (tools := cached_dependencies(caches, [*roots, sandbox])):
+        if sandbox not in (tools := cached_dependencies(caches, [*goals, sandbox])):
             context.reporter.warn(f"{_NO_SANDBOX}; realise and push `bubblewrap` to add it")
-    pull_paths(context, [*roots, *tools], caches)
+    pull_paths(context, [*goals, *tools], caches)
     first, *more = (name.partition("@")[0] for name in request.names)
-    is_project = not more and "/" not in first and list(map(name_of, roots)) != [first]
-    return stored_among(context, roots), stored_among(context, tools), first if is_project else ""
+    is_project = not more and "/" not in first and list(map(name_of, goals)) != [first]
+    return stored_among(context, goals), stored_among(context, tools), first if is_project else ""

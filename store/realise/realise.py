@@ -56,8 +56,8 @@ def realise_targets(
     return [made[t] if isinstance(t, Step) else require_path(context, t, t.name) for t in targets]
 
 
-def missing_steps(roots: Sequence[Step], find: Callable[[str], StorePath | None]) -> Work:
-    """The work that `roots` take. `find` is the store's `acquire`, or `peek` for a dry run."""
+def missing_steps(goals: Sequence[Step], find: Callable[[str], StorePath | None]) -> Work:
+    """The work that `goals` take. `find` is the store's `acquire`, or `peek` for a dry run."""
     made: dict[Step, StorePath] = {}
 
     def needs(step: Step) -> list[Step]:
@@ -66,23 +66,23 @@ def missing_steps(roots: Sequence[Step], find: Callable[[str], StorePath | None]
             return []
         return step.needs()
 
-    missing = set(nearest_first(roots, needs)) - made.keys()
-    return [step for step in closure(roots) if step in missing], made
+    missing = set(nearest_first(goals, needs)) - made.keys()
+    return [step for step in closure(goals) if step in missing], made
 
 
-def steps_to_build(context: Context, roots: Sequence[Step]) -> Work:
+def steps_to_build(context: Context, goals: Sequence[Step]) -> Work:
     """Like `missing_steps`, after pulling all that the configured caches can give.
 
     Every command that may build comes through here, so this also adds to a project's store.lock.
     """
     record_project_lock(context)
-    missing, made = missing_steps(roots, context.store.acquire)
+    missing, made = missing_steps(goals, context.store.acquire)
     if not missing or not context.settings.pull_from:
         return missing, made
     from store.cache.transfer.substitute import substitute
 
-    substitute(context, roots)
-    return missing_steps(roots, context.store.acquire)
+    substitute(context, goals)
+    return missing_steps(goals, context.store.acquire)
 
 
 def _build(

@@ -237,7 +237,7 @@ def _scan_views(scan: Scan, store: Store, only: Collection[str] | None) -> None:
         # No command uses a cached view that has no record.
         if not is_present(f"{view}/{VIEW_RECORD}"):
             continue
-        if only is None or any(root in only for root in shown_in(view).roots):
+        if only is None or any(goal in only for goal in shown_in(view).goals):
             store.hold(view.removeprefix(f"{store.root}/"))
             if is_present(view):
                 scan_view(scan, view)

@@ -155,7 +155,7 @@ def _repair_view(context: Context, view: str, shown: Shown) -> None:
     found = {name: _shown_path(store, name, place) for name, place in shown.locations.items()}
     paths = [path for path in found.values() if path]
     missing = [shown.locations[name] for name, path in found.items() if not path]
-    if any(f"{store.root}/{root}" in missing for root in shown.roots):
+    if any(f"{store.root}/{root}" in missing for root in shown.goals):
         # What it was made for has left the store, so nothing that rests on it works any more.
         disk.remove_tree(set_aside(view))
         return
@@ -262,8 +262,8 @@ def _repair_export(
             prefix = value.removesuffix(where[name])
     with proving():
         _rescue(context, damage)
-    roots = list(filter(None, map(store.acquire, record.roots)))
-    export(context, roots, root, prefix, check=lambda folder: None, project=record.project)
+    goals = list(filter(None, map(store.acquire, record.roots)))
+    export(context, goals, root, prefix, check=lambda folder: None, project=record.project)
 
 
 @contextlib.contextmanager

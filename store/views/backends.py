@@ -19,7 +19,7 @@ BACKENDS: tuple[str, ...] = get_args(BackendName)
 Closures = dict[str, list[StorePath]]
 
 
-def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -> Closures:
+def split_by_backend(goals: Sequence[StorePath], closure: Sequence[StorePath]) -> Closures:
     """The part of `closure` for the CPU, and for each other backend that has a variant in it."""
     _require_no_mix(closure)
     names = {path.name for path in closure}
@@ -38,10 +38,10 @@ def split_by_backend(roots: Sequence[StorePath], closure: Sequence[StorePath]) -
     for name in groups.keys() & (names - declared):
         groups[name].setdefault("cpu", name)
     present = [b for b in BACKENDS if b == "cpu" or any(b in group for group in groups.values())]
-    return {backend: _part(backend, list(groups.values()), roots, closure) for backend in present}
+    return {backend: _part(backend, list(groups.values()), goals, closure) for backend in present}
 
 
-def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
+def omissions(goals: Sequence[StorePath], closures: Closures) -> list[str]:
     """A warning for each backend that lacks a package that was asked for, or its variant."""
 
     def variant_of(path: StorePath) -> str:
@@ -49,10 +49,10 @@ def omissions(roots: Sequence[StorePath], closures: Closures) -> list[str]:
         return backend.variant_of if backend else path.name
 
     warnings = [
-        f"the backend {backend} goes without {root.name}, which was built against another variant"
+        f"the backend {backend} goes without {goal.name}, which was built against another variant"
         for backend, part in closures.items()
-        for root in roots
-        if variant_of(root) not in map(variant_of, part)
+        for goal in goals
+        if variant_of(goal) not in map(variant_of, part)
     ]
     for backend, part in closures.items():
         variants = list(filter(None, (path.manifest.derivation.backend for path in part)))
@@ -123,7 +123,7 @@ def _has_variants(closures: Closures) -> bool:
 def _part(
     backend: str,
     groups: Sequence[Mapping[str, str]],
-    roots: Sequence[StorePath],
+    goals: Sequence[StorePath],
     closure: Sequence[StorePath],
 ) -> list[StorePath]:
     """A variant gives way only to another one: a lone ROCm torch also serves on the CPU."""
@@ -143,7 +143,7 @@ def _part(
         follows = holds[path.name] & left_out <= {path.name, *replaced}
         if path.name in left_out - chosen_for.keys() and follows and not _is_compiled(path):
             left_out.remove(path.name)
-    wanted = {*(root.name for root in roots), *chosen_for.values()} - left_out
+    wanted = {*(goal.name for goal in goals), *chosen_for.values()} - left_out
     requires = {path.name: {used.name for used in path.manifest.requires} for path in closure}
     taken = set(nearest_first(wanted, lambda name: requires.get(name, set()) - left_out))
     return [path for path in closure if path.name in taken]

@@ -34,6 +34,6 @@ def cached_view(
 def write_view(directory: str, plan: TreePlan, closure: Sequence[StorePath]) -> Tree:
     """Write `plan` and a record that names `closure`. Returns the listing."""
     needed = {used.path for path in closure for used in path.manifest.references}
-    roots = [path.path for path in closure if path.path not in needed]
-    whole = recorded(plan, roots=roots, locations={p.path: p.location for p in closure})
+    goals = [path.path for path in closure if path.path not in needed]
+    whole = recorded(plan, goals=goals, locations={p.path: p.location for p in closure})
     return write_tree(directory, whole, link=True)

@@ -57,8 +57,8 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
                 caches.offer(batch[0].path)
                 context.reporter.warn(error.message)
             refreshed = alone = True
-    roots = [found for path in paths if (found := context.store.acquire(path))]
-    closure = context.store.closure(roots)
+    goals = [found for path in paths if (found := context.store.acquire(path))]
+    closure = context.store.closure(goals)
     conflicts = content_conflicts(closure) if moved else []
     for conflict in conflicts:
         context.reporter.warn(conflict)
@@ -66,7 +66,7 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
         caches.warn_of_failures()
     taken = set(moved)
     present = [path.path for path in closure if path.path not in taken]
-    return transfer(caches.transports, (root.location for root in roots), moved, present, conflicts)
+    return transfer(caches.transports, (goal.location for goal in goals), moved, present, conflicts)
 
 
 def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> list[Offer]:

@@ -11,14 +11,14 @@ from store.cache.transfer.sources import pull_sources
 from store.context import Context
 
 
-def substitute(context: Context, roots: Sequence[Step]) -> None:
+def substitute(context: Context, goals: Sequence[Step]) -> None:
     """Pull what can be pulled, and the sources of the rest. Says why each of those is built."""
     caches = Caches(context)
-    left = _descend(context, roots, caches, lambda step: pull_paths(context, [step.path], caches))
+    left = _descend(context, goals, caches, lambda step: pull_paths(context, [step.path], caches))
     pull_sources(context, left, caches)
 
 
-def pullable(context: Context, roots: Sequence[Step]) -> tuple[list[str], list[Step]]:
+def pullable(context: Context, goals: Sequence[Step]) -> tuple[list[str], list[Step]]:
     """The relative paths that `substitute` would pull, and the steps left to make."""
     caches = Caches(context)
     paths: dict[str, None] = {}
@@ -26,17 +26,17 @@ def pullable(context: Context, roots: Sequence[Step]) -> tuple[list[str], list[S
     def note(step: Step) -> None:
         paths.update({offer.path: None for offer in missing_offers(context, [step.path], caches)})
 
-    left = _descend(context, roots, caches, note)
+    left = _descend(context, goals, caches, note)
     return list(paths), left
 
 
 def _descend(
-    context: Context, roots: Sequence[Step], caches: Caches, take: Callable[[Step], object]
+    context: Context, goals: Sequence[Step], caches: Caches, take: Callable[[Step], object]
 ) -> list[Step]:
     """Call `take` on missing steps; where it fails, on their dependencies. Returns the failed."""
     left: dict[Step, None] = {}
     warned: set[str] = set()
-    for level in levels(roots, lambda step: step.needs() if step in left else ()):
+    for level in levels(goals, lambda step: step.needs() if step in left else ()):
         steps = [step for step in level if not context.store.acquire(step.path)]
         caches.ask_ahead([step.path for step in steps])
         for step in steps:

@@ -90,7 +90,7 @@ def prune(
     with contextlib.nullcontext() if dry_run else leased(context, cache, "prune"):
         inventory = Inventory(context, cache, keys)
         _require_readable(inventory, retention := retention or Retention())
-        kept = inventory.closure(_roots(context, inventory, retention))
+        kept = inventory.closure(_goals(context, inventory, retention))
         going = _going(inventory, kept)
         records = (s for kind in inventory.records.values() for own in kind.values() for s in own)
         gone = set(going)
@@ -137,12 +137,12 @@ def _require_readable(inventory: Inventory, retention: Retention) -> None:
         )
 
 
-def _roots(context: Context, inventory: Inventory, retention: Retention) -> list[str]:
+def _goals(context: Context, inventory: Inventory, retention: Retention) -> list[str]:
     known = {name_of(path) for path in inventory.paths} | inventory.histories.keys()
     for name in set(retention.drop) - known:
         hint = suggest(name, known, "give a package's or a project's name, with no version")
         context.reporter.warn(f"{inventory.cache.label} has no package {name} to drop; {hint}")
-    roots = inventory.resolve(retention.names)
+    goals = inventory.resolve(retention.names)
     age = DEFAULT_AGE if retention.older_than is retention.keep is None else retention.older_than
     since = math.inf if age is None else (time.time() - age) * 1e9
     for name, history in inventory.histories.items():
@@ -150,14 +150,14 @@ def _roots(context: Context, inventory: Inventory, retention: Retention) -> list
             is_dropped = _is_dropped(name, push, retention)
             is_due = later >= (retention.keep or 1) and (age == 0 or history.times[push] < since)
             if not (is_dropped or is_due) and any(map(inventory.has, push.paths)):
-                roots += (*push.paths, *push.record.tools)
+                goals += (*push.paths, *push.record.tools)
     if foreign := [path for path in inventory.paths if not inventory.is_trusted("paths", path)]:
         context.reporter.warn(
             f"no trusted key has signed {count_text(len(foreign), 'path')}, such as {foreign[0]}; "
             "those stay, unless you give their key to --trust"
         )
     recipes = inventory.records["recipes"]
-    return [*roots, *foreign, *(p for p in recipes if not inventory.is_trusted("recipes", p))]
+    return [*goals, *foreign, *(p for p in recipes if not inventory.is_trusted("recipes", p))]
 
 
 def _is_dropped(name: str, push: Push, retention: Retention) -> bool:

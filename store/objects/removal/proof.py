@@ -21,7 +21,7 @@ from store.objects.removal.user_changes import foreign_by_time, foreign_in_path
 class Shown(NamedTuple):
     """The relative store paths that a view was made for, and where all of its paths lie."""
 
-    roots: tuple[str, ...] = ()
+    goals: tuple[str, ...] = ()
     locations: dict[str, str] = {}
     # Packages that no link leads to, where the record is lost.
     unknown: tuple[str, ...] = ()
