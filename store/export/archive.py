@@ -1,4 +1,4 @@
-"""A directory as a .tar.zst that depends on its names, kinds and bytes alone."""
+"""Write a directory as a .tar.zst whose bytes depend only on its names, kinds and contents."""
 
 import contextlib
 import os
@@ -16,7 +16,10 @@ _LEVEL = 6
 
 
 def is_export_archive(file: str) -> bool:
-    """Ours are sorted, so the record comes before any store path."""
+    """Whether `file` is an archive that `store export` wrote.
+
+    Those are sorted, so the view's record comes before any store path, and little is read.
+    """
     with (
         contextlib.suppress(zstandard.ZstdError, tarfile.TarError),
         zstandard.open(file, "rb") as stream,

@@ -71,7 +71,10 @@ def has_export_records(folder: str) -> bool:
 
 
 def require_replaceable(to: str) -> None:
-    """Raise unless all that lies at `to` is as an export wrote it. Call it in our turn."""
+    """Raise an error unless `to` is absent, empty or an unchanged export.
+
+    Call it inside `taking_turn`.
+    """
     if os.path.isdir(to):
         require_kind(to, "export", "--to", "name a new or empty directory")
         names = foreign_in_view(to) if has_export_records(to) else sorted(os.listdir(to))
@@ -86,7 +89,7 @@ def require_replaceable(to: str) -> None:
 
 @contextlib.contextmanager
 def taking_turn(context: Context, to: str) -> Iterator[None]:
-    """Wait until no other export is writing `to`. The lock file lies there only meanwhile."""
+    """Wait until no other export is writing `to`, and keep the others out during the block."""
     name = f"{_PARTIAL}{canonical.digest('export', to)}.lock"
     lock = f"{_staging_parent(to)}/{name}"
     with disk.locked_and_removed(lock, context.waiting("export", f"another export to {to}")):
@@ -94,7 +97,7 @@ def taking_turn(context: Context, to: str) -> Iterator[None]:
 
 
 def _staging_parent(to: str) -> str:
-    """Beside `to`, unless nothing can be moved from there to it."""
+    """Return the directory to write in: the parent of `to`, if a rename from there can work."""
     above = os.path.dirname(to)
     fixed = os.path.ismount(to) or not os.access(above, os.W_OK)
     return to if fixed and os.path.isdir(to) else above
@@ -102,7 +105,7 @@ def _staging_parent(to: str) -> str:
 
 @contextlib.contextmanager
 def staging(to: str) -> Iterator[str]:
-    """A name to write to. What lies there when the block ends takes the place of `to`."""
+    """Yield a temporary name to write to. When the block ends, it is renamed to `to`."""
     parent = _staging_parent(to)
     os.makedirs(parent, exist_ok=True)
     _remove_abandoned(parent)
@@ -132,7 +135,10 @@ def staging(to: str) -> Iterator[str]:
 
 
 def _new_staging(parent: str) -> tuple[str, int]:
-    """A directory and its lock. Until it is locked, another export may take it for abandoned."""
+    """Create a directory, and return it with its lock.
+
+    Until it is locked, another export may take it for abandoned and remove it.
+    """
     while True:
         os.mkdir(staged := f"{parent}/{_PARTIAL}{os.urandom(8).hex()}")
         with contextlib.suppress(FileNotFoundError):

@@ -58,7 +58,7 @@ def check_prefix(prefix: str) -> None:
 
 
 def is_image_archive(file: str) -> bool:
-    """Whether an export wrote it."""
+    """Whether `file` is an image archive that `store export` wrote."""
     errors = (tarfile.TarError, KeyError, msgspec.DecodeError)
     with contextlib.suppress(*errors), tarfile.open(file, "r:") as tar:
         if index := tar.extractfile("index.json"):
@@ -111,10 +111,10 @@ def write_image(context: Context, image: Image, put: PutPath, file: BinaryIO) ->
 
 
 def _layers(closure: Sequence[StorePath]) -> list[list[StorePath]]:
-    """One for each store path, but one for all the smallest if there are too many.
+    """Return the store paths of each layer. Each has its own, unless there are too many.
 
-    Engines share unpacked layers only from the bottom up, so the largest path comes first, with
-    what it needs.
+    Then the smallest share the last layer. Engines share unpacked layers only from the bottom up,
+    so the largest path comes first, with what it needs.
     """
     by_size = sorted(closure, key=lambda path: (-path.manifest.size, path.path))
     own, rest = by_size[:_MOST_PATH_LAYERS], by_size[_MOST_PATH_LAYERS:]
@@ -123,11 +123,12 @@ def _layers(closure: Sequence[StorePath]) -> list[list[StorePath]]:
         needed = needed_by(closure, [path.path]) - {path.path}
         ordered |= {other.path: other for other in own if other.path in needed}
         ordered[path.path] = path
-    return [[path] for path in ordered.values()] + [rest] * bool(rest)
+    layers = [[path] for path in ordered.values()]
+    return [*layers, rest] if rest else layers
 
 
 def _system(base: Sequence[StorePath]) -> TreePlan:
-    """What an export expects of its host: /bin/sh, the usual tools and the C library, as links."""
+    """Plan the links to /bin/sh, the usual tools and the C library that an export needs."""
     platform = base[-1].platform if base else None
     if not platform or not any("bin/sh" in path.tree for path in base):
         raise refusal("an image needs a shell", "add one with bin/sh to the platform's base")
@@ -168,7 +169,7 @@ class _Hashing:
 
 
 def _layer(context: Context, blobs: str, fill: Callable[[str], object]) -> tuple[Json, str]:
-    """Returns its descriptor, and its digest before compression."""
+    """Write one layer. Returns its descriptor, and its digest before compression."""
     with context.store.scratch() as scratch:
         os.mkdir(tree := f"{scratch}/tree")
         fill(tree)

@@ -77,7 +77,7 @@ def tool_file_warnings(paths: Iterable[StorePath]) -> list[str]:
 def _requires(
     path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
 ) -> bytes:
-    """Where each direct dependency lies, one a line. The last comes first, as on a stack."""
+    """Return the location of each direct dependency, one a line, in reverse order for a stack."""
     named = {member.name: member for member in references}
     members = (named[used.name] for used in reversed(path.manifest.requires))
     places = (elsewhere.get(m.name, m.path) for m in members if has_profile(m))
@@ -124,7 +124,10 @@ def _gathering_lines(variables: Environment) -> list[str]:
 
 
 def _unless_set(path: StorePath, lines: _Lines) -> _Lines:
-    """The package whose init script is being read is set up in any case."""
+    """Wrap `lines` so that they run only if the package's `NAME_ROOT` is unset.
+
+    They always run for the package whose own init script is being read.
+    """
     root = f"{variable_name(path.name)}_ROOT"
     begin = (
         [f'if [ -z "${{{root}-}}" ] || [ "$store_first" = {path.name} ]; then'],

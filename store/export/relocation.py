@@ -19,7 +19,10 @@ def files_with_sites(closure: Sequence[StorePath]) -> list[str]:
 
 
 def relocation_files(closure: Sequence[StorePath]) -> TreePlan:
-    """Neither file names the present place, so a run that was cut short can be run again."""
+    """Plan `store-relocate` and its list of the files that hold an absolute path.
+
+    Neither names the export's present place, so a run that was cut short can be run again.
+    """
     where = {path.name: path.path for path in closure}
     rooms, calls, unsafe = [], [], dict[str, str]()
     for path in closure:

@@ -84,7 +84,7 @@ def _tool(path: StorePath, variables: Environment, root: str) -> tuple[Element, 
 
 
 def _libraries(path: StorePath, folders: Sequence[str]) -> list[str]:
-    """Those that a linker can be given, but for links into dependencies."""
+    """Return the libraries of `path` that a linker can be given, except links into dependencies."""
     found = (
         _LIBRARY.fullmatch(posixpath.basename(name))
         for name, entry in path.tree.items()
@@ -95,7 +95,7 @@ def _libraries(path: StorePath, folders: Sequence[str]) -> list[str]:
 
 
 def is_plain(text: str) -> bool:
-    """Whether SCRAM reads it as it is."""
+    """Whether SCRAM would read `text` without changing it."""
     return text.replace(TOP, "").isprintable() and not _VARIABLE.search(text)
 
 

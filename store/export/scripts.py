@@ -9,7 +9,10 @@ from store.base.templates import render
 
 
 def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") -> bytes:
-    """The script `name` of a directory that also holds the file `marker`."""
+    """Return an init script that finds its own tree, and then runs `body`.
+
+    `name` is the script's path in that tree, and `marker` is a file by which it knows the tree.
+    """
     return render(
         "export",
         "init.sh",

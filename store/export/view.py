@@ -46,10 +46,11 @@ def plan_view(
     extra: Mapping[str, Node] = {},
     project: str = "",
 ) -> TreePlan:
-    """All that the view of `goals` holds, and `extra`. Collisions are found here.
+    """Plan the view of `goals`, with `extra` added. Raises StoreError if two files collide.
 
-    `locations` has each `path.path` of `closure`, with where that will lie: absolute, or relative
-    to the view. Nothing needs to lie there yet. The module is named for `project`, if any.
+    `locations` maps the relative path of each member of `closure` to where it will lie: absolute,
+    or relative to the view. Nothing needs to lie there yet. The module is named for `project`, if
+    any.
     """
     closures = split_by_backend(goals, closure)
     for path in closure:
@@ -87,7 +88,10 @@ def plan_view(
 
 
 def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> TreePlan:
-    """Real directories, because CMake installs a link to a directory as a link."""
+    """Plan the view's top directories, such as `lib` and `include`.
+
+    They are real directories, because CMake installs a link to a directory as a link.
+    """
     platform = cpu[-1].platform
     tops = {name for name, node in prefixes["cpu"].items() if node == DIRECTORY and "/" not in name}
     real = {"bin", "lib"} | tops - {platform.name, "modulefiles", "init.sh", "init.csh"}
@@ -115,7 +119,10 @@ def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> 
 
 
 def _launcher(name: str, prefixes: Mapping[str, TreePlan]) -> Node:
-    """A script that all backends share stays itself, so that it can also be read or imported."""
+    """Return what starts the program `name` in the backend that suits the host.
+
+    A script that all backends share stays itself, so that it can also be read or imported.
+    """
     node, *others = {prefix.get(name) for prefix in prefixes.values()}
     if node and not others and isinstance(node.content, str) and has_trampoline(node.content):
         return node
@@ -133,7 +140,10 @@ def _programs(prefix: TreePlan, closure: Sequence[StorePath]) -> list[str]:
 
 
 def _python_paths(backend: str, prefixes: Mapping[str, TreePlan], path: StorePath) -> Environment:
-    """PYTHON3PATH is for CMS's Python. Ours needs none, but the host's does, if it is to serve."""
+    """Return the variables with which a Python outside the view finds the view's packages.
+
+    PYTHON3PATH is for CMS's Python. The view's own Python needs no variable.
+    """
     folders = path.platform.python_dirs
     own = [f"{TOP}/{f}/scram_{backend}" for f in folders if f in prefixes[backend]]
     plain = [f"{TOP}/{f}" for f in folders if f in prefixes["cpu"]]
@@ -150,7 +160,11 @@ def _scripts(
     launched: Mapping[str, Environment],
     tools: Environment,
 ) -> TreePlan:
-    """A launched program's children stay with its backend; a shell's programs choose anew."""
+    """Plan the view's launch script, init scripts and modules.
+
+    The children of a launched program keep its backend. After an init script, each program that the
+    shell starts chooses again.
+    """
     interactive = {
         backend: {**variables, **tools, "PATH": _through_launchers(variables["PATH"], backend)}
         for backend, variables in launched.items()

@@ -27,7 +27,10 @@ from store.views.backends import omissions, split_by_backend
 
 
 class Export(msgspec.Struct, frozen=True):
-    """`sites` are the files that hold `prefix`; like `paths`, they are relative to the export."""
+    """What `export` wrote. `sites` are the files that hold `prefix`.
+
+    Like `paths`, they are relative to the export.
+    """
 
     location: str
     prefix: str
@@ -113,7 +116,7 @@ def _sharing_files(plan: TreePlan, closure: Sequence[StorePath], folder: str) ->
 
 
 def _timeless(manifest: Manifest) -> Manifest:
-    """Without the times and sizes of one machine's build, so that two stores give one archive."""
+    """Drop the times and sizes of the build, so that two stores give one archive."""
     old = manifest.provenance
     return msgspec.structs.replace(
         manifest, provenance=Provenance(old.method, weakened=old.weakened, touched=old.touched)

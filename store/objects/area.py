@@ -26,10 +26,11 @@ LOCK_FILE = f"{GENERATED}/lock"
 
 
 class Release(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One version of a named view or, with no `view`, the closure of the store path `key`.
+    """One thing that was published to an area: a version of the view `view`, named by `key`.
 
-    `paths` lie in this area. `baselines` has the others by the area that they lie in, and the
-    version there that this one links to.
+    If `view` is empty, it is the closure of the store path `key`. `paths` are its store paths that
+    lie in this area. `baselines` maps each other area that it uses to the store paths there, and to
+    the view there that this one links to.
     """
 
     key: Relative
@@ -47,15 +48,19 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{self.view} {self.key}".lstrip()
 
     def places(self, own: str) -> dict[str, tuple[str, ...]]:
-        """All its paths, by their area. `own` stands for this one."""
+        """Return its store paths, grouped by the area that holds them.
+
+        `own` is this area's name.
+        """
         return {own: self.paths, **self.baselines}
 
 
 class Area(msgspec.Struct, frozen=True):
-    """`prefix` is where users see it; if it is `staged`, it was written somewhere else.
+    """The record of an area, which is a directory that `store publish` writes.
 
-    `id` tells it from an earlier area in the same place. `retired` has the identities of the
-    releases that were taken out on purpose.
+    `prefix` is where users see the area. `staged` says that it was written at another place. `id`
+    tells it from an earlier area at the same place. `retired` has the identities of the releases
+    that `store retire` removed.
     """
 
     format: int
@@ -72,7 +77,7 @@ class Area(msgspec.Struct, frozen=True):
 
     @property
     def views(self) -> dict[str, Release]:
-        """The newest version of each."""
+        """The newest release of each view, by the view's name."""
         return {release.view: release for release in self.releases if release.view}
 
 
@@ -82,7 +87,7 @@ def read_area(folder: str) -> Area | None:
 
 
 def seen_at(folder: str) -> str:
-    """Where the users of the tree at `folder` see it."""
+    """Return the location at which users see the tree that lies at `folder`."""
     area = read_area(folder)
     return area.prefix if area and area.staged else folder
 
@@ -113,7 +118,7 @@ def view_link(key: str) -> str:
 
 
 def current_key(folder: str, view: str) -> str:
-    """The version that the view's link leads to, or '' if there is no link of ours."""
+    """Return the key of the version that `views/<view>` leads to, or '' if it is no such link."""
     link = f"{folder}/{VIEWS}/{view}"
     text = os.readlink(link) if os.path.islink(link) else ""
     return text.removeprefix(view_link("")) if text.startswith(view_link("")) else ""
@@ -126,7 +131,7 @@ def leftovers(folder: str) -> list[str]:
 
 
 def problems(folder: str) -> list[str]:
-    """What the record of the area at `folder` promises and is not there. Only reads."""
+    """Return a message for each thing that the area's record lists and that is not there."""
     if not (area := read_area(folder)):
         return []
     found = []

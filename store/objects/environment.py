@@ -1,4 +1,4 @@
-"""The variables that packages ask for."""
+"""Combine the environment variables that packages set."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
 
 
 def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
-    """Take packages, dependencies first, each with its `$prefix`. Return what they set."""
+    """Return the variables that packages set. Each comes with its `$prefix`, dependencies first."""
     variables: Environment = {}
     for manifest, prefix in closure:
         for wanted in manifest.run_environments:
@@ -19,7 +19,7 @@ def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
 
 
 def add(variables: Environment, more: Environment) -> None:
-    """Texts replace, and lists go in front."""
+    """Add `more` to `variables`. A text replaces the old value, and a list goes in front of it."""
     for name, value in more.items():
         old = variables.get(name, ())
         if isinstance(value, str):
@@ -31,7 +31,7 @@ def add(variables: Environment, more: Environment) -> None:
 
 
 def apply(variables: dict[str, str], wanted: Environment, prefix: str = "$prefix") -> None:
-    """Set texts, and put lists in front of what `variables` already has."""
+    """Like `add`, for a process's environment, in which a list is a text joined with colons."""
     for name, value in expand(wanted, prefix).items():
         if isinstance(value, str):
             variables[name] = value
@@ -40,7 +40,7 @@ def apply(variables: dict[str, str], wanted: Environment, prefix: str = "$prefix
 
 
 def expand(wanted: Environment, prefix: str) -> Environment:
-    """`wanted` with `prefix` in the place of each `$prefix`."""
+    """Return `wanted` with `prefix` in the place of each `$prefix`."""
 
     def text(value: str) -> str:
         return prefix.join(_PREFIX.split(value))

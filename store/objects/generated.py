@@ -41,10 +41,11 @@ DIRECTORY = Node(FOLDER)
 
 
 class TreeRecord(NamedTuple):
-    """`tree` lists all that was written but the record itself. The rest is for views.
+    """The record of a generated tree. `tree` lists all that was written but the record itself.
 
-    `roots` is the stored name for the goals: the store paths that were asked for.
-    `locations` maps each store path to where it lies: absolute, or relative to the view.
+    The other fields are for views. `roots` is the stored name for the goals: the store paths that
+    were asked for. `locations` maps each store path to where it lies: absolute, or relative to the
+    view.
     """
 
     tree: Tree
@@ -122,7 +123,10 @@ def recorded(
 
 
 def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
-    """Raises FileNotFoundError if there is none, and StoreError if it is damaged or newer."""
+    """Read the record `file` of the tree at `directory`.
+
+    Raises FileNotFoundError if there is none, and StoreError if it is damaged or of a newer format.
+    """
     file, hint = f"{directory}/{file}", f"remove {directory}, and export or publish it again"
     decode = msgspec.msgpack.decode
     stored = decode_record(read_bytes(file), _Stored, file, "view", FORMAT, hint, decode)
@@ -195,9 +199,9 @@ def lay_out_without_files(tree: Tree, directory: str) -> None:
 
 
 def make_read_only(directory: str, tree: Tree) -> None:
-    """Close the directories of `tree`, and give them and its links our fixed time.
+    """Make the directories of `tree` read-only, and give them and its links our fixed time.
 
-    `directory` itself stays open: only root can move a directory that is read-only.
+    `directory` itself stays writable, as only the superuser can move a read-only directory.
     """
     set_times(directory, tree)
     for name, entry in tree.items():

@@ -33,11 +33,11 @@ class _State(msgspec.Struct):
 
 
 class Index:
-    """Open only for the length of one call, under a lock of our own.
+    """The store's index. It is opened for each call, under a lock of our own, and closed again.
 
-    So a fork or a killed reader leaves nothing behind, and no writable mapping is needed.
-    An index that is missing or damaged is made again from the manifests. LMDB trusts its file,
-    and a wrong page can kill the process, so the file's digest lies beside it.
+    So a fork or a killed reader leaves nothing behind, and no writable mapping is needed. An index
+    that is missing or damaged is made again from the manifests. LMDB trusts its file, and a wrong
+    page can kill the process, so the file's digest is kept beside it and checked first.
     """
 
     def __init__(self, root: str) -> None:
@@ -50,12 +50,14 @@ class Index:
         self._use(lambda transaction: _put(transaction, manifest), write=True)
 
     def built_with(self, build_key: str) -> list[str]:
-        """Paths that were made from the same inputs. They may have been collected since."""
+        """Return the store paths that have this build key. gc may have removed some of them."""
         prefix = f"build/{build_key}/".encode()
 
         def scan(transaction: Any) -> list[str]:
             cursor, paths = transaction.cursor(), []
-            for key, value in cursor if cursor.set_range(prefix) else ():
+            if not cursor.set_range(prefix):
+                return []
+            for key, value in cursor:
                 if not key.startswith(prefix):
                     break
                 paths.append(value.decode())
@@ -64,7 +66,7 @@ class Index:
         return self._use(scan)
 
     def last_build(self, platform: str, name: str) -> Provenance | None:
-        """What making this package cost the last time."""
+        """Return the record of this package's last build, which has its time and memory."""
 
         def read(transaction: Any) -> Provenance | None:
             data = transaction.get(f"last/{platform}/{name}".encode())

@@ -24,7 +24,7 @@ _UNCACHED = 8 << 20
 
 
 def read_finished(folder: str, imported_as: str = "") -> Tree:
-    """List `folder`, which is ours, and give its files their final mode and time."""
+    """List and hash the files of `folder`, and give them their final mode and time in place."""
     found = read_folder(folder, keep_links=["*"], hash_files=False)
 
     def finish(path: str) -> Entry:

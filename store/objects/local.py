@@ -23,10 +23,10 @@ if TYPE_CHECKING:
 
 
 class Store:
-    """Store paths lie below `root`, and all else below `root/.store`.
+    """A store. Its store paths lie below `root`, and all else below `root/.store`.
 
     `areas` are read-only trees whose paths are used where they lie. If the store is read-only or
-    another user's, what using it takes is written below `cache`.
+    another user's, the temporary files that a command needs go below `cache`.
     """
 
     def __init__(self, root: str, areas: Sequence[str] = (), cache: str = "") -> None:
@@ -72,7 +72,7 @@ class Store:
 
     @cached_property
     def areas(self) -> tuple[str, ...]:
-        """Those that were named, each followed by the baselines that it was published over."""
+        """The reference areas that the user named, each followed by its baselines."""
         if not self._named_areas:
             return ()
         from store.objects.area import with_baselines
@@ -113,18 +113,23 @@ class Store:
         return self._found.get(path)
 
     def location_of(self, path: str) -> str:
-        """Where the relative `path` lies, or else would be made."""
+        """Return where the relative `path` lies, or where it would be made if it is absent."""
         return found.location if (found := self.peek(path)) else f"{self.root}/{path}"
 
     def in_areas(self, path: str) -> StorePath | None:
         return next(filter(None, (path_below(area, path) for area in self.areas)), None)
 
     def built_with(self, build_key: str, path: str) -> Iterator[str]:
-        """Paths that were made from the same inputs as `path` would be, here and then in areas."""
+        """Yield the paths that have `build_key`: first the store's, then those in areas.
+
+        In an area, only the other versions and builds of the package `path` are looked at.
+        """
         yield from self.index.built_with(build_key)
         parent = os.path.dirname(path)
         for area in self.areas:
-            for name in os.listdir(f"{area}/{parent}") if os.path.isdir(f"{area}/{parent}") else ():
+            if not os.path.isdir(f"{area}/{parent}"):
+                continue
+            for name in os.listdir(f"{area}/{parent}"):
                 with contextlib.suppress(StoreError):
                     other = path_below(area, f"{parent}/{name}")
                     if other and other.manifest.build_key == build_key:
@@ -148,7 +153,7 @@ class Store:
         return self.peek(path)
 
     def _stranded(self, top: StorePath) -> list[StorePath]:
-        """Those of our paths in the closure of `top` that link into an area that has gone."""
+        """Return the store's paths in the closure of `top` that link into an area that has gone."""
         stranded = []
 
         def needs(relative: str) -> list[str]:
@@ -192,12 +197,12 @@ class Store:
             self._found.pop(path, None)
 
     def hold_through_exec(self) -> None:
-        """What is held stays so for as long as the program that replaces this one runs."""
+        """Keep gc from all that is held for as long as the program runs that `exec` starts."""
         if self._workspace:
             self._workspace.keep_after_exec()
 
     def closure(self, paths: Iterable[StorePath]) -> list[StorePath]:
-        """`paths` and all that they need at run time, dependencies first."""
+        """Return `paths` and all that they need at run time, dependencies first."""
         return closure_of(paths, self._dependency)
 
     def _dependency(self, path: StorePath, reference: Reference) -> StorePath:
@@ -237,14 +242,14 @@ class Store:
                 os.close(os.open(self.use_file(path), os.O_WRONLY | os.O_CREAT, 0o666))
 
     def keeping_pool(self) -> contextlib.AbstractContextManager[None]:
-        """A lock under which gc removes no pooled file, even an unused one."""
+        """Return a lock under which gc removes no file from the pool, even an unused one."""
         if not self.writable and not os.access(pool_lock(self.state), os.R_OK):
             return contextlib.nullcontext()
         return disk.locked(pool_lock(self.state), shared=True)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
-        """An empty directory on the store's file system, removed afterwards."""
+        """Yield an empty directory on the store's file system, and remove it afterwards."""
         folder = self.workspace.scratch()
         try:
             yield folder
@@ -291,7 +296,10 @@ class Store:
         return path
 
     def cached_folder(self, kind: str, key: str, make: Callable[[str], None]) -> str:
-        """`.store/<kind>/<key>`, which `make(folder)` creates if it is not there yet."""
+        """Return the directory `.store/<kind>/<key>`.
+
+        If it is absent, `make(location)` creates it.
+        """
         self.hold(f".store/{kind}/{key}")
         folder = f"{self.state}/{kind}/{key}"
         if not os.path.isdir(folder):

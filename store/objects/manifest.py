@@ -51,7 +51,10 @@ class About(Record, frozen=True):
 
 
 class Provenance(Record, frozen=True):
-    """How the content came to be. After early cutoff it tells of the build that `reused` had."""
+    """How a store path was made, and what that cost.
+
+    If early cutoff took the content from the path `reused`, the figures are those of its build.
+    """
 
     method: Method
     finished: int = 0
@@ -101,19 +104,19 @@ class Manifest(Record, frozen=True, dict=True):
 
     @property
     def closure_size(self) -> int:
-        """More than any dependency's, so sorting by it puts dependencies first."""
+        """The number of paths that it needs at run time. Sorting by it puts dependencies first."""
         return len(self.references) + self.unlinked
 
     @property
     def requires(self) -> list[Reference]:
-        """The references that its derivation names, in that order."""
+        """The references to its direct run-time dependencies, in the derivation's order."""
         listed = {used.name: used for used in self.references}
         direct = (d.name for d in self.derivation.dependencies if d.kind == "run")
         return [listed[name] for name in direct if name in listed]
 
     @cached_property
     def run_environments(self) -> list[Environment]:
-        """The variables to set, in this order, where it is used. The recipe has the last word."""
+        """The tables of variables to set where it is used. A later one wins over an earlier."""
         return [dict(sorted(self.environment.items())), *self.derivation.run_environments]
 
     @property
@@ -152,7 +155,7 @@ def about_of(step: Step) -> About:
 
 
 def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:
-    """The manifest of `tree`, so far without references."""
+    """Return the manifest of a path that holds `tree`. The caller adds its references."""
     stored = msgspec.json.encode(canonical.plain(derivation), order="deterministic")
     return Manifest(
         format=FORMAT,

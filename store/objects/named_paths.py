@@ -1,4 +1,4 @@
-"""Store paths that go by their name with no recipe: those pulled, added, or in an area."""
+"""Find store paths by name where there is no recipe: those pulled, added, or in an area."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -87,7 +87,10 @@ def named_path(store: Store, name: str, platform: str = "") -> StorePath | None:
 
 
 def stored_step(store: Store, name: str, platform: str) -> Step | None:
-    """`named_path` as a step that a recipe can require. It has only its run-time dependencies."""
+    """Return what `named_path` finds as a step, so that a recipe can require it.
+
+    The step has only its run-time dependencies, and cannot be built.
+    """
     if not (top := named_path(store, name, platform)):
         return None
     steps: dict[str, Step] = {}
@@ -107,7 +110,10 @@ def stored_step(store: Store, name: str, platform: str) -> Step | None:
 
 
 def _recipe_of(path: StorePath) -> Recipe:
-    """What those who build on `path` need to know. It provides each package that it holds."""
+    """Make up a recipe for `path`, for planning what is built on it.
+
+    It lists under `provides` each registry package that the path holds.
+    """
     derivation, about = path.manifest.derivation, path.manifest.about
     held: dict[Registry, list[str]] = {key: list(own) for key, own in about.provides.items()}
     for package in derivation.packages:

@@ -31,7 +31,7 @@ ASIDE = ".removed-"
 
 
 class StorePath:
-    """Reads its manifest and tree when they are first asked for."""
+    """The store path `path` below `root`. Its manifest and listing are read at their first use."""
 
     def __init__(self, root: str, path: str) -> None:
         self.root = root
@@ -52,7 +52,7 @@ class StorePath:
 
     @cached_property
     def site_values(self) -> dict[str, str]:
-        """The absolute path that each package's sites were last rewritten to."""
+        """For each package that a site names, the absolute path that the site now holds."""
         try:
             raw = msgspec.msgpack.decode(self._read(PLACE_FILE), type=dict[str, bytes])
         except msgspec.DecodeError as error:
@@ -73,7 +73,10 @@ class StorePath:
         return Reference(self.name, self.path, self.manifest.content)
 
     def links(self) -> list[str]:
-        """The text of each dependency's link: absolute for one that lies below another root."""
+        """Return the text of each link in `.store/deps`.
+
+        It is absolute if it leads to another root.
+        """
         folder = f"{self.location}/{GENERATED}/deps"
         try:
             return [os.readlink(f"{folder}/{name}") for name in os.listdir(folder)]
@@ -81,7 +84,7 @@ class StorePath:
             return []
 
     def dependency(self, reference: Reference) -> "StorePath":
-        """What the link to `reference` leads to, whether or not it is there."""
+        """Return the store path that the link for `reference` leads to. It may be absent."""
         try:
             text = os.readlink(f"{self.location}/{GENERATED}/deps/{reference.name}")
         except OSError:
@@ -103,7 +106,7 @@ def closure_of(
     paths: Iterable[StorePath],
     follow: Callable[[StorePath, Reference], StorePath] = StorePath.dependency,
 ) -> list[StorePath]:
-    """`paths` and all that they need at run time, dependencies first."""
+    """Return `paths` and all that they need at run time, dependencies first."""
 
     # A reference is followed only once, however many paths have it.
     found: dict[str, StorePath] = {}
@@ -131,7 +134,7 @@ def closure_of(
 
 
 def resting_on(closure: Sequence[StorePath], paths: Iterable[str]) -> set[str]:
-    """`paths`, and all of `closure` that need one. All are relative."""
+    """Return the relative `paths`, and the members of `closure` that depend on any of them."""
     if not (found := set(paths)):
         return found
     users = defaultdict(list)
@@ -142,7 +145,7 @@ def resting_on(closure: Sequence[StorePath], paths: Iterable[str]) -> set[str]:
 
 
 def needed_by(closure: Sequence[StorePath], paths: Iterable[str]) -> set[str]:
-    """`paths`, and all of `closure` that one needs. All are relative."""
+    """Return the relative `paths`, and the members of `closure` that any of them depends on."""
     members = {path.path: path for path in closure}
 
     def needs(relative: str) -> list[str]:
@@ -184,7 +187,7 @@ def set_aside(location: str) -> str:
 
 
 def lying_aside(root: str) -> list[str]:
-    """The directories below `root` whose removal was cut short."""
+    """Return the directories that `set_aside` renamed and that were then not removed."""
     import glob
 
     tops = ("*/*/*", f"{GENERATED}/views", f"{GENERATED}/kept/*", f"{GENERATED}/logs/*/*/*")
@@ -214,7 +217,7 @@ def content_conflicts(closure: Sequence[StorePath]) -> list[str]:
 
 
 def path_at(folder: str) -> StorePath | None:
-    """The store path that lies at `folder`, below whatever root."""
+    """Return the store path whose directory is `folder`, or None if that is no store path."""
     real = os.path.realpath(folder)
     relative = store_path_in(real)
     return path_below(real.removesuffix(f"/{relative}"), relative) if relative else None

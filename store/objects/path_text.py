@@ -23,7 +23,7 @@ def is_store_path(text: str) -> bool:
 
 
 def store_path_in(text: str) -> str:
-    """The end of `text`, if that has the form of a store path."""
+    """Return the relative store path at the end of `text`, or '' if it ends in none."""
     relative = "/".join(text.rstrip("/").split("/")[-4:])
     return relative if is_store_path(relative) else ""
 
@@ -41,7 +41,7 @@ def version_of(path: str) -> str:
 
 
 def id_of(path: str) -> str:
-    """Also the key that ends the name of a view or a lock."""
+    """Return the id at the end of a store path, or the key at the end of a view's name."""
     return path[-_ID_LENGTH:]
 
 

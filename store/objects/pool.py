@@ -27,7 +27,10 @@ def is_untouched(
 
 
 class Pool:
-    """Shares equal files between store paths, each of which is complete without it."""
+    """Shares equal files between store paths by hard links.
+
+    No store path needs the pool to work.
+    """
 
     def __init__(self, folder: str, fallback: "Callable[[], Pool] | None" = None) -> None:
         """`fallback` gives the pool that `original` writes to, if this one is read-only."""
@@ -37,7 +40,8 @@ class Pool:
 
     def file_of(self, entry: Entry) -> str:
         # Hard links share a mode, so the same bytes with the execute bit are another file.
-        return f"{self.folder}/{entry.value[:2]}/{entry.value}{'x' * (entry.kind == 'exec')}"
+        suffix = "x" if entry.kind == "exec" else ""
+        return f"{self.folder}/{entry.value[:2]}/{entry.value}{suffix}"
 
     def has(self, entry: Entry) -> bool:
         """Whether the pool has the file of `entry`, with the size, mode and time that we give."""
@@ -65,7 +69,10 @@ class Pool:
                         os.link(source, temporary)
 
     def add(self, chunks: Iterable[bytes], entry: Entry, label: str) -> str:
-        """Write content into the pool, unless it lacks the digest that `entry` gives."""
+        """Write `chunks` into the pool, and return the file.
+
+        Raises StoreError for a wrong digest.
+        """
         pooled = self.file_of(entry)
         os.makedirs(os.path.dirname(pooled), exist_ok=True)
         temporary = f"{os.path.dirname(pooled)}/{disk.PARTIAL}{os.urandom(8).hex()}"
@@ -84,7 +91,7 @@ class Pool:
         return pooled
 
     def original(self, path: StorePath, name: str) -> str:
-        """A file that holds `name` of `path` in placeholder form."""
+        """Return a file that has the content of `name` in `path` as it was before relocation."""
         entry, placed = path.tree[name], f"{path.location}/{name}"
         if not entry.sites:
             return placed

@@ -1,4 +1,4 @@
-"""Make a sealed tree a store path for the place where it will lie."""
+"""Prepare a sealed tree for its location: rewrite its sites, and add its `.store` files."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -58,7 +58,7 @@ def generated_files(
     references: Sequence[StorePath],
     elsewhere: Mapping[str, str],
 ) -> TreePlan:
-    """Return what every copy of a store path gains, for the copy of `tree` at `directory`."""
+    """Plan the links and launch files in `.store`, for the copy of `tree` at `directory`."""
     plan = {f"{GENERATED}/deps": DIRECTORY}
     plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, [r.manifest for r in references]))
     plan |= virtual_environment(directory, manifest.derivation.platform, tree, references)

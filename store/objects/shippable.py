@@ -1,4 +1,4 @@
-"""Only what the user chose leaves this machine. Whatever sends paths or sources asks here first."""
+"""Refuse to push or publish what may be private: hand edits, untracked files, or the key."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -41,9 +41,9 @@ class _Note(msgspec.Struct, frozen=True):
 
 
 def note_untracked(store: Store, step: Step) -> None:
-    """Remember which files that git does not track went into the path of `step`.
+    """Record the source files of `step` that git does not track.
 
-    It may be shipped by its store path, when no recipe gives its id any more.
+    The path may be pushed later by its store path, when no recipe can name its sources any more.
     """
     sources = []
     for origin in _directories(step):
@@ -132,7 +132,7 @@ def _require_none(name: str, files: Sequence[str], action: str) -> None:
 
 
 def _directories(step: Step) -> list[Origin]:
-    """Its source directories on this machine, but not the built-in ones, which are public."""
+    """Return the source directories of `step` on this machine, except the built-in ones."""
     own = (origin for origin in step.sources if origin.input.kind == "folder" and origin.host)
     here = (o for o in own if os.path.isabs(o.source.path) and os.path.isdir(o.source.path))
     return [origin for origin in here if not is_built_in(origin.source.path)]
@@ -150,8 +150,10 @@ def _untracked(step: Step) -> list[str]:
 def _still_untracked(path: StorePath) -> list[str]:
     hint = "name the package by its recipe"
     note = read_record(note_file(path.root, path.path), _Note, "note of files", FORMAT, hint)
+    if not note:
+        return []
     files: list[str] = []
-    for source in note.sources if note else ():
+    for source in note.sources:
         directory, chosen = os.fsdecode(source.directory), set[str]()
         if os.path.isdir(directory):
             now = _read(directory, source.exclude)

@@ -20,15 +20,15 @@ Content = bytes | mmap.mmap
 
 
 def sandbox_prefix(name: str) -> str:
-    """Where builds see the package `name`, and so also its own `$out`."""
+    """Return the directory at which builds see the package `name`. It is also its `$out`."""
     return f"{_PACKAGES}{name}/".ljust(PREFIX_LENGTH, "_")
 
 
 def padded_prefix(length: int) -> bytes:
-    """The merged prefix, stretched to take the place of a conda package's placeholder.
+    """Return a path of `length` bytes for the merged prefix, to replace conda's placeholder.
 
-    Having no name in it, it leaves a package's files the same in every import that holds them.
-    It is never as long as a sandbox prefix, so a site's length tells which of the two it held.
+    It names no package, so a package's files are the same in every import that holds them. It is
+    never as long as a sandbox prefix, so a site's length tells which of the two it held.
     """
     if length == PREFIX_LENGTH:
         return b"/" + padded_prefix(length - 1)
@@ -40,7 +40,10 @@ TEXT_PREFIX = padded_prefix(255)
 
 
 def find_sites(content: Content, imported_as: str = "") -> tuple[Site, ...]:
-    """`imported_as` names the package that padded prefixes belong to; without it they are none."""
+    """Return the places in `content` that hold a sandbox prefix.
+
+    For an import, `imported_as` is its name. Each padded prefix then counts as a site of it too.
+    """
     sites = []
     for found in _matches(content, _PACKAGES.encode(), _OWN_PREFIX):
         name, start = found[1].decode(), found.start()
@@ -65,7 +68,9 @@ def _matches(content: Content, start: bytes, pattern: re.Pattern[bytes]) -> list
 def check_room(label: str, tree: Tree, values: Mapping[str, str]) -> None:
     """Refuse a place that is too long for a site in a binary file."""
     for path, entry in tree.items():
-        for site in entry.sites if entry.binary else ():
+        if not entry.binary:
+            continue
+        for site in entry.sites:
             if (needed := len(os.fsencode(values[site.package]))) > site.length:
                 raise StoreError(
                     "no-room",
@@ -76,7 +81,7 @@ def check_room(label: str, tree: Tree, values: Mapping[str, str]) -> None:
 
 
 def rewritten(original: str, entry: Entry, values: Mapping[str, str]) -> Iterator[bytes]:
-    """The bytes of the placeholder-form file `original`, with its sites set to `values`."""
+    """Yield the bytes of the placeholder-form file `original`, with its sites set to `values`."""
     with open(original, "rb") as file:
         for site in entry.sites:
             yield from _chunks(file, site.offset - file.tell())

@@ -14,7 +14,7 @@ _HIGH_DESCRIPTOR = 200
 
 
 class Workspace:
-    """Locked while its process lives, so that others can tell it from a leftover."""
+    """One process's directory. It is locked while the process lives, so an unlocked one is dead."""
 
     def __init__(self, state: str) -> None:
         self._gc_lock = gc_lock(state)
@@ -32,9 +32,9 @@ class Workspace:
         return folder
 
     def hold(self, path: str) -> None:
-        """From now on gc leaves `path`, relative to the store's root, and its closure alone.
+        """Keep gc from removing `path`, relative to the store's root, and its closure.
 
-        Hold first and look afterwards: then a path that is found stays.
+        Call this before looking for the path. If the path is then found, it stays.
         """
         with self._mutex:
             if path not in self._held:
@@ -60,12 +60,12 @@ class Workspace:
 
 
 def gc_lock(state: str) -> str:
-    """gc holds this alone from reading what is held until it has moved the rest away."""
+    """Return the lock that gc takes from reading the holds until it has moved the garbage away."""
     return f"{state}/locks/gc"
 
 
 def pool_lock(state: str) -> str:
-    """gc holds this alone while it removes the pool's unused files."""
+    """Return the lock that gc takes while it removes the pool's unused files."""
     return f"{state}/locks/pool"
 
 
@@ -78,7 +78,10 @@ def clear_leftovers(state: str) -> None:
 
 @contextlib.contextmanager
 def survey(state: str) -> Iterator[tuple[set[str], list[str]]]:
-    """What living processes hold, and the workspaces of dead ones, which are ours meanwhile."""
+    """Yield the paths that living processes hold, and the workspaces of dead processes.
+
+    Those workspaces stay locked during the block, so that only the caller removes them.
+    """
     held: set[str] = set()
     dead: list[str] = []
     if not os.path.isdir(f"{state}/work"):

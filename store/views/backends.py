@@ -20,7 +20,11 @@ Closures = dict[str, list[StorePath]]
 
 
 def split_by_backend(goals: Sequence[StorePath], closure: Sequence[StorePath]) -> Closures:
-    """The part of `closure` for the CPU, and for each other backend that has a variant in it."""
+    """Return the members of `closure` that each backend's prefix holds.
+
+    There is always one for the CPU, and one for each other backend that has a variant in `closure`.
+    Raises InputError if the paths cannot share a prefix.
+    """
     _require_no_mix(closure)
     names = {path.name for path in closure}
     groups: dict[str, dict[str, str]] = {}
@@ -42,7 +46,7 @@ def split_by_backend(goals: Sequence[StorePath], closure: Sequence[StorePath]) -
 
 
 def omissions(goals: Sequence[StorePath], closures: Closures) -> list[str]:
-    """A warning for each backend that lacks a package that was asked for, or its variant."""
+    """Return a warning for each goal that a backend's prefix lacks, or has only for the CPU."""
 
     def variant_of(path: StorePath) -> str:
         backend = path.manifest.derivation.backend
@@ -77,7 +81,10 @@ def _require_no_mix(closure: Sequence[StorePath]) -> None:
 
 
 def choose_script(closures: Closures) -> bytes:
-    """Defines `store_choose`. It is sh so that an export can run it, and the only such rule."""
+    """Return sh code that defines `store_choose`, which picks the backend for the host.
+
+    It is sh so that an export can run it without Python. `store run` uses the same code.
+    """
 
     def variants(name: str) -> list[Backend]:
         backends = (path.manifest.derivation.backend for path in closures.get(name, ()))
@@ -102,7 +109,7 @@ def choose_script(closures: Closures) -> bytes:
 
 
 def choose(closures: Closures, variables: Mapping[str, str]) -> str:
-    """The backend for a program that is started on this host with `variables`."""
+    """Return the backend for a program that is started on this host with `variables`."""
     if (asked := variables.get("STORE_BACKEND") or "auto") not in (*BACKENDS, "auto"):
         raise InputError(
             "bad-value", f"STORE_BACKEND cannot be {asked}", "give cpu, cuda, rocm or auto"
@@ -126,10 +133,16 @@ def _part(
     goals: Sequence[StorePath],
     closure: Sequence[StorePath],
 ) -> list[StorePath]:
-    """A variant gives way only to another one: a lone ROCm torch also serves on the CPU."""
+    """Return the members of `closure` for `backend`. A group has one package's variants.
+
+    A variant is left out only if another takes its place. So a ROCm torch that is the only torch is
+    in the CPU's prefix too.
+    """
+    requires = {path.name: {used.name for used in path.manifest.requires} for path in closure}
     holds: dict[str, set[str]] = {}
-    for path in closure if groups else ():
-        holds[path.name] = {path.name}.union(*(holds[used.name] for used in path.manifest.requires))
+    if groups:
+        for name, needed in requires.items():
+            holds[name] = {name}.union(*(holds[other] for other in needed))
     left_out: set[str] = set()
     chosen_for: dict[str, str] = {}
     for group in groups:
@@ -138,13 +151,13 @@ def _part(
         rivals = set(group.values()) - holds[chosen]
         left_out |= {name for name, held in holds.items() if held & rivals and chosen not in held}
     replaced = {name for name, chosen in chosen_for.items() if chosen not in left_out}
-    for path in closure if left_out else ():
+    for path in closure:
+        if path.name not in left_out or path.name in chosen_for:
+            continue
         # Scripts and Python modules can use any variant; machine code was linked against one.
-        follows = holds[path.name] & left_out <= {path.name, *replaced}
-        if path.name in left_out - chosen_for.keys() and follows and not _is_compiled(path):
+        if holds[path.name] & left_out <= {path.name, *replaced} and not _is_compiled(path):
             left_out.remove(path.name)
     wanted = {*(goal.name for goal in goals), *chosen_for.values()} - left_out
-    requires = {path.name: {used.name for used in path.manifest.requires} for path in closure}
     taken = set(nearest_first(wanted, lambda name: requires.get(name, set()) - left_out))
     return [path for path in closure if path.name in taken]
 

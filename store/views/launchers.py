@@ -41,5 +41,5 @@ def view_launch_script(closure: Sequence[Manifest]) -> bytes:
 
 
 def sandbox_launch_script(platform: Platform) -> bytes:
-    """The sandbox has the platform's own libc, and its variables are set already."""
+    """Return the launch script for builds. It needs no loader and sets no variables."""
     return launch_script(platform, ["/usr", TOP])

@@ -20,9 +20,10 @@ from store.views.variables import (
 def search_directories(
     closure: Sequence[StorePath], view: View, locate: Callable[[StorePath], str]
 ) -> TreePlan:
-    """Return what `view_variables` names: the files of the packages that were built from source.
+    """Plan the directories that a view puts on LD_LIBRARY_PATH and PKG_CONFIG_PATH.
 
-    `.lib` lies as deep as `lib`, so `$ORIGIN/..` means the same in both.
+    They hold only the files of packages that were built from source. `.lib` lies as deep as `lib`,
+    so `$ORIGIN/..` means the same in both.
     """
     plan: TreePlan = {}
     for path in closure:

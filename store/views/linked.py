@@ -29,9 +29,10 @@ def linked_prefix(
     locate: Callable[[StorePath], str],
     near: Container[StorePath] = (),
 ) -> TreePlan:
-    """`locate` gives each store path's location: absolute, or relative to this prefix.
+    """Plan one prefix that holds all the files of `closure`, mostly as symbolic links.
 
-    The paths in `near` lie on this prefix's file system, so their files are cheap to share.
+    `locate` gives each store path's location: absolute, or relative to this prefix. The paths in
+    `near` lie on this prefix's file system, so their files can be hard-linked.
     """
     view = _host_view(closure)
     modules = _python_modules(view, near)
@@ -85,7 +86,7 @@ def store_directory(packages: Iterable[Package], launch_script: bytes) -> TreePl
 
 
 def _host_view(closure: Sequence[StorePath]) -> View:
-    """The merged prefix outside the sandbox, where the host gives the GPU driver."""
+    """Merge `closure` for use outside the sandbox. The GPU driver's libraries are left out."""
     platform = closure[-1].platform
     view = {n: m for n, m in merge([closure]).items() if not hides_driver(n, platform.library_dirs)}
     if platform.loader and any(path.manifest.derivation.toolchain.compilers for path in closure):
@@ -107,7 +108,10 @@ def _python_program(view: View) -> str:
 
 
 def _python_modules(view: View, near: Container[StorePath]) -> set[str]:
-    """Coverage tools and debuggers tell the user's code from installed code by its real path."""
+    """Return the Python modules that are to be files in the view, and not links.
+
+    Coverage tools and debuggers tell the user's code from installed code by its real path.
+    """
     if PYTHON not in view:
         return set()
     return {
@@ -130,9 +134,10 @@ def _needs_loader(name: str, member: Member[StorePath]) -> bool:
 
 
 def _whole_folders(view: View, modules: Container[str]) -> set[str]:
-    """The directories that one link can stand for, which saves a view most of its entries.
+    """Return the directories that can be one link each, which saves a view most of its entries.
 
-    Below a link to a directory `..` leaves the view, so none may hold what looks around itself.
+    Below such a link, `..` leaves the view. So none of them may hold a program, a library or
+    another file that finds things by a path relative to itself.
     """
     divided: set[str] = set()
     for name, (entry, owner, source) in reversed(view.items()):

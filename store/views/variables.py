@@ -19,7 +19,10 @@ Locate = Callable[[StorePath], str]
 
 
 def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) -> Environment:
-    """For the merged `prefix` of `closure`, whose store paths lie where `locate` says."""
+    """Return the variables for the view of `closure` at `prefix`.
+
+    `locate` gives the location of each store path, for its `NAME_ROOT`.
+    """
     variables: Environment = {f"{variable_name(p.name)}_ROOT": locate(p) for p in closure}
     add(variables, closure_variables((path.manifest, prefix) for path in closure))
     shared = {
@@ -69,7 +72,7 @@ def cache_variables(closure: Iterable[StorePath]) -> list[str]:
 
 
 def driver_stubs(closure: Sequence[StorePath]) -> list[str]:
-    """The driver's libraries that a package holds where a RUNPATH can lead to them."""
+    """Return the GPU driver's libraries of which a package has a stub in a library directory."""
     # Not by their listings, which would take `store run` longer to read than all else.
     folders = [f"{p.location}/{d}" for p in closure for d in p.platform.library_dirs]
     return [n for n in DRIVER_LIBRARIES if any(os.path.lexists(f"{f}/{n}") for f in folders)]
@@ -81,12 +84,12 @@ def hides_driver(name: str, library_dirs: Sequence[str]) -> bool:
 
 
 def host_functions() -> str:
-    """The sh functions that `host_lines` call."""
+    """Return the definitions of the sh functions that `host_lines` call."""
     library = os.fsdecode(render("views", "library.sh"))
     return os.fsdecode(render("views", "host.sh", library=library))
 
 
 def host_lines(closure: Sequence[StorePath]) -> list[str]:
-    """The calls of host.sh's functions that `closure` needs."""
+    """Return sh code that moves the kernel caches of `closure`, and prefers the host's driver."""
     caches = [f"store_move_cache {name}" for name in cache_variables(closure)]
     return caches + [f"store_prefer_driver {name}" for name in driver_stubs(closure)]

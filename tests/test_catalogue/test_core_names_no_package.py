@@ -29,6 +29,7 @@ EXCEPTIONS = {
     "store/author/*": ".*",
     # The sandbox shares out jobs through the build tools that it runs, and reads their messages.
     "store/stage/*": "ninja",
+    "store/objects/staged_package.py": "ninja",
     "store/stage/build_log.py": "gcc",
     # ccache knows this compiler by its name, and its hook has to do the same.
     "store/stage/templates/cache-key.sh": "nvcc",

@@ -1,4 +1,7 @@
-"""How a Python finds a tree's packages as an installed one does, with no variable to inherit."""
+"""Let Python find the packages of a store path or a view without PYTHONPATH.
+
+A variable would also reach the host's Pythons that a program starts.
+"""
 
 import os
 from collections.abc import Sequence
@@ -36,7 +39,7 @@ def virtual_environment(
     tops = {"../..": directory} | {f"../deps/{p.name}": p.location for p in reversed(references)}
 
     def counts(top: str, name: str) -> bool:
-        """Our own links into dependencies do not, whether or not `.store/deps` is written yet."""
+        """Whether the tree at `top` has `name` itself, and not as a link into a dependency."""
         own = f"{os.path.realpath(directory)}/"
         return top != "../.." or os.path.realpath(f"{directory}/{name}").startswith(own)
 

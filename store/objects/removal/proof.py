@@ -1,4 +1,4 @@
-"""Deleting needs proof. gc and repair learn here what there is, what it needs and whose it is.
+"""Find out what a store holds, for gc and repair, without ever mistaking an error for absence.
 
 Only the answer "no such file" shows that something is absent. Any other error stops the command
 before it deletes. Where a record is damaged, the tree's own links and file times are read instead.
@@ -33,7 +33,7 @@ def no_proof(cause: str, hint: str) -> StoreError:
 
 @contextlib.contextmanager
 def proving() -> Iterator[None]:
-    """Wrap all that is read to decide what may go. Raises StoreError if something cannot be."""
+    """Wrap the reading that decides what may be deleted. A failed read becomes a StoreError."""
     try:
         yield
     except OSError as error:
@@ -51,7 +51,7 @@ def names_in(directory: str) -> list[str]:
 
 
 def is_present(file: str) -> bool:
-    """Like `os.path.lexists`, but it raises an error that leaves the answer open."""
+    """Like `os.path.lexists`, but an error such as "permission denied" is raised."""
     try:
         os.lstat(file)
     except (FileNotFoundError, NotADirectoryError):

@@ -30,7 +30,10 @@ _COPY_SECONDS = 3600
 
 
 def foreign_in_path(path: StorePath) -> Iterator[str]:
-    """Yield the foreign names below `path`. Raises StoreError if its records are damaged."""
+    """Yield the files that someone added to `path` or changed in it.
+
+    Raises StoreError if its records are damaged.
+    """
     tree = read_path_record(path).tree | path.tree
     until = max(os.lstat(f"{path.location}/{MANIFEST_FILE}").st_mtime + _COPY_SECONDS, _FIXED_UNTIL)
 
@@ -41,7 +44,7 @@ def foreign_in_path(path: StorePath) -> Iterator[str]:
 
 
 def foreign_in_view(folder: str) -> Iterator[str]:
-    """Yield the foreign names below an export or a view, and in the store paths that it holds."""
+    """Yield the added or changed files of an export or a view, and of its store paths."""
     record = read_tree_record(folder)
     held = list(filter(is_store_path, record.locations.values()))
     tree = listing(dict.fromkeys(held, DIRECTORY)) | record.tree
@@ -75,7 +78,7 @@ def _foreign_in(
 
 
 def foreign_in_cached_view(folder: str) -> Iterator[str]:
-    """Like `foreign_in_view`. A view with no sound record goes by our fixed time alone."""
+    """Like `foreign_in_view`, but files are judged by their time if the record is unusable."""
     try:
         yield from foreign_in_view(folder)
     except (StoreError, FileNotFoundError, NotADirectoryError):
@@ -97,7 +100,8 @@ def _below(folder: str, skip: Collection[str]) -> Iterator[tuple[str, "os.DirEnt
             name, is_folder = base + found.name, found.is_dir(follow_symlinks=False)
             if not (is_folder and name in skip):
                 yield name, found
-                pending += [f"{name}/"] * is_folder
+                if is_folder:
+                    pending.append(f"{name}/")
 
 
 def _matches(
@@ -129,7 +133,7 @@ def _has_fixed_time(found: "os.DirEntry[str]") -> bool:
 
 
 def _is_incidental(found: "os.DirEntry[str]") -> bool:
-    """What Python and CVMFS put there on their own."""
+    """Whether it is a file that Python or CVMFS writes without being asked."""
     if found.name in _CATALOGS:
         return not found.stat(follow_symlinks=False).st_size
     if found.is_dir(follow_symlinks=False):
