@@ -17,7 +17,7 @@ from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.recipe import Recipe, Version
 from store.author.editing import edited, set_text
 from store.author.init import Written
-from store.base.labels import require_form
+from store.base.name_checks import require_form
 from store.base.user_files import change_files
 from store.context import Context
 from store.fetch.downloads import downloads_for

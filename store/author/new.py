@@ -18,7 +18,7 @@ from store.author.guess_build import Guess, guess_build
 from store.author.init import Written
 from store.author.python_project import PythonProject, read_python_project
 from store.author.source_origins import obtain
-from store.base.labels import require_form
+from store.base.name_checks import require_form
 from store.base.user_files import change_files
 from store.context import Context
 from store.lock.write import lock

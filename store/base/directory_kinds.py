@@ -38,26 +38,26 @@ _WORDS: dict[Kind, str] = {
 _MAY_SHARE = {"store", "local cache"}
 
 
-def kind_of(folder: str) -> Kind | None:
+def kind_of(directory: str) -> Kind | None:
     """None for a directory that is absent, empty or someone else's."""
-    return next((kind for kind in _MARKS if _is_marked(folder, kind)), None)
+    return next((kind for kind in _MARKS if _is_marked(directory, kind)), None)
 
 
-def require_kind(folder: str, wanted: Kind, given_as: str, hint: str) -> None:
-    """Raise InputError if `folder`, which the user gave as `given_as`, is of another kind."""
-    found = kind_of(folder)
+def require_kind(directory: str, wanted: Kind, given_as: str, hint: str) -> None:
+    """Raise InputError if `directory`, which the user gave as `given_as`, is of another kind."""
+    found = kind_of(directory)
     if found in (None, wanted) or {found, wanted} == _MAY_SHARE:
         return
     # An older release let a cache be put beside anything else.
-    if wanted.endswith("cache") and _is_marked(folder, wanted):
+    if wanted.endswith("cache") and _is_marked(directory, wanted):
         return
     assert found
-    problem = f"{given_as} {folder} is {_WORDS[found]}, not {_WORDS[wanted]}"
+    problem = f"{given_as} {directory} is {_WORDS[found]}, not {_WORDS[wanted]}"
     raise InputError("wrong-kind", problem, hint)
 
 
-def _is_marked(folder: str, kind: Kind) -> bool:
-    mark = f"{folder}/{_MARKS[kind]}"
+def _is_marked(directory: str, kind: Kind) -> bool:
+    mark = f"{directory}/{_MARKS[kind]}"
     if kind != "signed cache":
         return os.path.exists(mark)
     # Other programs use that name too.

@@ -62,7 +62,7 @@ def commit(staged: str, target: str, move: Callable[[str, str], None] = os.repla
     move(staged, target)
     # One that we may only pass through can be neither opened nor changed.
     with contextlib.suppress(PermissionError):
-        sync_folder(os.path.dirname(target))
+        sync_directory(os.path.dirname(target))
 
 
 @contextlib.contextmanager
@@ -75,11 +75,11 @@ def opened(path: str, flags: int = os.O_RDONLY, mode: int = 0o600) -> Iterator[i
         os.close(descriptor)
 
 
-def clear_partials(folder: str) -> None:
-    """Remove what processes that were killed in `write_atomically` left in `folder`."""
-    for name in os.listdir(folder):
+def clear_partials(directory: str) -> None:
+    """Remove what processes that were killed in `write_atomically` left in `directory`."""
+    for name in os.listdir(directory):
         if name.startswith(PARTIAL):
-            file = f"{folder}/{name}"
+            file = f"{directory}/{name}"
             with contextlib.suppress(OSError), opened(file, os.O_NONBLOCK) as descriptor:
                 if try_lock(descriptor, fcntl.LOCK_SH):
                     os.unlink(file)
@@ -163,9 +163,9 @@ def link_or_copy(source: str, target: str) -> None:
         copy_file(source, target, stat.S_IMODE(os.stat(source).st_mode))
 
 
-def walk(folder: str) -> Iterator["os.DirEntry[str]"]:
-    """All below `folder`, parents first, opening up locked directories and following no link."""
-    pending = [folder]
+def walk(directory: str) -> Iterator["os.DirEntry[str]"]:
+    """All below `directory`, parents first, opening up locked directories and following no link."""
+    pending = [directory]
     while pending:
         current = pending.pop()
         if os.lstat(current).st_mode & 0o700 != 0o700:
@@ -182,14 +182,14 @@ def remove_tree(path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
         return
-    folders = [path]
+    directories = [path]
     for entry in walk(path):
         if entry.is_dir(follow_symlinks=False):
-            folders.append(entry.path)
+            directories.append(entry.path)
         else:
             os.unlink(entry.path)
-    for folder in reversed(folders):
-        os.rmdir(folder)
+    for directory in reversed(directories):
+        os.rmdir(directory)
 
 
 def is_own(path: str) -> bool:
@@ -204,11 +204,11 @@ def is_own(path: str) -> bool:
     return True
 
 
-def disk_used(folder: str) -> int:
-    return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in walk(folder))
+def disk_used(directory: str) -> int:
+    return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in walk(directory))
 
 
-def swap_folders(first: str, second: str) -> None:
+def swap_directories(first: str, second: str) -> None:
     """Swap two directories atomically. On NFS and its like, `second` is briefly absent."""
     import ctypes
 
@@ -261,7 +261,7 @@ def _libc() -> Any:
     return ctypes.CDLL(None, use_errno=True)
 
 
-def sync_folder(path: str) -> None:
+def sync_directory(path: str) -> None:
     with opened(path) as descriptor:
         os.fsync(descriptor)
 
@@ -368,10 +368,10 @@ def umask() -> int:
     return int(read_bytes("/proc/self/status").partition(b"Umask:")[2].split()[0], 8)
 
 
-def reset_directory_modes(folder: str) -> None:
-    """Give `folder` and each directory in it the mode that they would have with the umask 022."""
-    os.chmod(folder, 0o755)
-    for entry in walk(folder):
+def reset_directory_modes(directory: str) -> None:
+    """Set the mode of `directory`, and of each directory below it, to 755."""
+    os.chmod(directory, 0o755)
+    for entry in walk(directory):
         if entry.is_dir(follow_symlinks=False):
             os.chmod(entry.path, 0o755)
 

@@ -28,29 +28,29 @@ def commit_archive(commit: str, rules: int = RULES) -> str:
     return f"git-{commit}.tar" if rules < 3 else f"commit-{commit}.tar"
 
 
-def cache_folder(cache: str, name: str) -> str:
+def cache_directory(cache: str, name: str) -> str:
     """Create `<cache>/<name>`. If the group may write to `cache`, it may write there too."""
-    os.makedirs(folder := cache, exist_ok=True)
+    os.makedirs(directory := cache, exist_ok=True)
     top = os.stat(cache)
     for part in name.split("/"):
         with contextlib.suppress(FileExistsError):
-            os.mkdir(f"{folder}/{part}")
-        folder = f"{folder}/{part}"
-        if top.st_mode & stat.S_IWGRP and not os.path.islink(folder):
-            _open_to_group(folder, top.st_gid)
-    return folder
+            os.mkdir(f"{directory}/{part}")
+        directory = f"{directory}/{part}"
+        if top.st_mode & stat.S_IWGRP and not os.path.islink(directory):
+            _open_to_group(directory, top.st_gid)
+    return directory
 
 
-def compile_folder(cache: str, key: str) -> str:
+def compile_directory(cache: str, key: str) -> str:
     """Create the compile cache of the toolchain `key`, which this user can write to."""
-    folder = cache_folder(cache, f"compile/{key}")
-    if not os.access(folder, os.W_OK):
+    directory = cache_directory(cache, f"compile/{key}")
+    if not os.access(directory, os.W_OK):
         # Another user made it before the cache was opened to the group.
-        return cache_folder(cache, f"compile/{canonical.digest('own', [key, os.geteuid()])}")
-    if os.stat(folder).st_mode & stat.S_IWGRP and not os.path.exists(f"{folder}/ccache.conf"):
-        disk.write_atomically(f"{folder}/ccache.conf", b"umask = 002\n")
-        share_with_group(f"{folder}/ccache.conf")
-    return folder
+        return cache_directory(cache, f"compile/{canonical.digest('own', [key, os.geteuid()])}")
+    if os.stat(directory).st_mode & stat.S_IWGRP and not os.path.exists(f"{directory}/ccache.conf"):
+        disk.write_atomically(f"{directory}/ccache.conf", b"umask = 002\n")
+        share_with_group(f"{directory}/ccache.conf")
+    return directory
 
 
 def share_with_group(*files: str) -> None:
@@ -61,9 +61,9 @@ def share_with_group(*files: str) -> None:
                 os.chmod(file, stat.S_IMODE(os.stat(file).st_mode) | stat.S_IRGRP)
 
 
-def _open_to_group(folder: str, group: int) -> None:
-    status, wanted = os.stat(folder), stat.S_IRWXG | stat.S_ISGID
+def _open_to_group(directory: str, group: int) -> None:
+    status, wanted = os.stat(directory), stat.S_IRWXG | stat.S_ISGID
     if status.st_mode & wanted != wanted:
         with contextlib.suppress(OSError):
-            os.chown(folder, -1, group)
-            os.chmod(folder, stat.S_IMODE(status.st_mode) | wanted)
+            os.chown(directory, -1, group)
+            os.chmod(directory, stat.S_IMODE(status.st_mode) | wanted)

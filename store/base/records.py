@@ -45,7 +45,7 @@ def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> 
         return None
 
 
-def read_if_sound(file: str, kind: type[_T], what: str, known: int) -> _T | None:
+def read_if_undamaged(file: str, kind: type[_T], what: str, known: int) -> _T | None:
     """Like `read_record`, but returns None for a damaged record too."""
     try:
         return read_record(file, kind, what, known, "")
@@ -63,4 +63,4 @@ def write_record(file: str, record: msgspec.Struct) -> None:
     os.makedirs(os.path.dirname(file), exist_ok=True)
     disk.clear_partials(os.path.dirname(file))
     disk.write_atomically(file, encode_record(record))
-    disk.sync_folder(os.path.dirname(file))
+    disk.sync_directory(os.path.dirname(file))

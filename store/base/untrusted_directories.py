@@ -16,7 +16,7 @@ def move_into(
     """
     for name in sorted(os.listdir(source)):
         new, old = f"{source}/{name}", f"{target}/{name}"
-        if is_real_folder(new) and is_real_folder(old):
+        if is_real_directory(new) and is_real_directory(old):
             move_into(new, old, on_clash)
             continue
         if os.path.lexists(old):
@@ -25,27 +25,27 @@ def move_into(
         os.rename(new, old)
 
 
-def is_real_folder(path: str) -> bool:
+def is_real_directory(path: str) -> bool:
     return not os.path.islink(path) and os.path.isdir(path)
 
 
-def make_folders(top: str, path: str) -> str:
+def make_directories(top: str, path: str) -> str:
     """Create the relative `path` below `top`, and refuse to go through a link or a file."""
     for part in filter(None, path.split("/")):
         top = f"{top}/{part}"
         if not os.path.lexists(top):
             os.mkdir(top)
-        elif not is_real_folder(top):
+        elif not is_real_directory(top):
             raise StoreError(
                 "not-a-folder", f"cannot create {path}: {part} is a link or a file", "name another"
             )
     return top
 
 
-def entries(folder: str) -> list["os.DirEntry[str]"]:
+def entries(directory: str) -> list["os.DirEntry[str]"]:
     """List a directory. One that is gone, or that we may not read, is empty."""
     try:
-        return list(os.scandir(folder))
+        return list(os.scandir(directory))
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []
 

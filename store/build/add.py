@@ -12,7 +12,7 @@ from derivations.recipes.recipe import Name, Version
 from derivations.sources.git_ignore import FileFilter
 from derivations.sources.host_files import read_folder
 from derivations.tree import content_digest
-from store.base.labels import require_form
+from store.base.name_checks import require_form
 from store.context import Context
 from store.objects.ingest import copy_and_list
 from store.objects.manifest import GENERATED, Provenance, describe

@@ -15,7 +15,7 @@ from blake3 import blake3
 from derivations import canonical
 from derivations.derivation import Step
 from store.base import disk
-from store.base.records import read_if_sound
+from store.base.records import read_if_undamaged
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance
@@ -116,7 +116,7 @@ class FailedBuild:
 
     def _about(self) -> _About:
         file = f"{self.folder}/about.json"
-        return read_if_sound(file, _About, "kept build", FORMAT) or _About(FORMAT)
+        return read_if_undamaged(file, _About, "kept build", FORMAT) or _About(FORMAT)
 
 
 def copy_output(source: str, target: str) -> None:

@@ -6,7 +6,7 @@ import msgspec
 
 from derivations.recipes.recipe import Environment
 from store.base import disk
-from store.base.untrusted_directories import make_folders
+from store.base.untrusted_directories import make_directories
 from store.build.install_conda import finish_conda
 from store.build.install_debian import finish_debian
 from store.imports.prefix import unpack_packages
@@ -24,7 +24,7 @@ def install_packages(job: Job, scratch: str) -> None:
     finish = {"conda": finish_conda, "debian": finish_debian}.get(step.recipe.imports.registry)
     if finish and (variables := finish(job, packages)):
         data = msgspec.json.encode(variables, order="sorted") + b"\n"
-        disk.write_new(f"{make_folders(out, _VARIABLES)}/{step.name}.json", data)
+        disk.write_new(f"{make_directories(out, _VARIABLES)}/{step.name}.json", data)
 
 
 def installed_variables(out: str, name: str) -> Environment:

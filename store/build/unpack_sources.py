@@ -6,7 +6,7 @@ from derivations.derivation import Origin, Step
 from derivations.files import file_digest, map_files
 from derivations.sources.host_files import HostInput
 from store.base import disk
-from store.base.untrusted_directories import make_folders, move_into
+from store.base.untrusted_directories import make_directories, move_into
 from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
@@ -28,7 +28,7 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
             remove_excluded(staged, origin.input.exclude)
             for sentence in origin.host.left_out if origin.host else ():
                 context.reporter.event(step.name, sentence)
-            move_into(staged, make_folders(folder, origin.input.into))
+            move_into(staged, make_directories(folder, origin.input.into))
     refuse_pointers(folder, pointers, step.recipe_path)
 
 

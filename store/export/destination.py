@@ -121,7 +121,7 @@ def staging(to: str) -> Iterator[str]:
             if not name.startswith(_PARTIAL):
                 os.rename(f"{to}/{name}", f"{staged}/old/{name}")
         move_into(new, to)
-        return disk.sync_folder(to)
+        return disk.sync_directory(to)
 
     try:
         os.mkdir(f"{staged}/old")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from derivations.recipes.recipe import Environment
 from store.base.escapes import without_controls
-from store.base.shells import TOP, lua_word
+from store.base.shell_syntax import TOP, lua_word
 from store.base.templates import render
 from store.objects.generated import TreePlan, file_node
 from store.objects.path import StorePath

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 
 from derivations.recipes.recipe import Environment, variable_name
-from store.base.shells import TOP, csh_lines, csh_word, sh_lines, sh_word
+from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.base.templates import render
 from store.export.scram import ROOT_VARIABLE, is_plain, left_out, present, tool_file
 from store.export.scripts import csh_init, sh_init

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Comment, Element, SubElement, indent, tostring
 
 from derivations.addresses import public_page
 from derivations.recipes.recipe import Environment, Scram, variable_name
-from store.base.shells import TOP
+from store.base.shell_syntax import TOP
 from store.objects.environment import expand
 from store.objects.path import StorePath
 from store.views.merge import leads_to_dependency

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from store.base.shells import csh_word
+from store.base.shell_syntax import csh_word
 from store.base.templates import render
 
 

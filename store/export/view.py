@@ -11,7 +11,7 @@ from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.plan.gpus import model_name
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.directory_kinds import VIEW_RECORD
-from store.base.shells import TOP, csh_lines, sh_lines
+from store.base.shell_syntax import TOP, csh_lines, sh_lines
 from store.base.templates import render
 from store.errors import StoreError
 from store.export.modules import module_files

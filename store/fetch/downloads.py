@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from derivations.addresses import Address, parse_address, split_address
 from store.base import disk
-from store.base.local_cache import cache_folder, share_with_group
+from store.base.local_cache import cache_directory, share_with_group
 from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError
@@ -53,7 +53,7 @@ class Downloads:
         self.folder = f"{context.settings.cache}/downloads"
         # Whoever must write there meets the error again.
         with contextlib.suppress(OSError):
-            cache_folder(context.settings.cache, "downloads/locks")
+            cache_directory(context.settings.cache, "downloads/locks")
 
     @cached_property
     def mirrors(self) -> list[tuple[str, Address]]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from derivations import canonical
 from derivations.recipes.recipe import Source
 from store.base import disk
-from store.base.local_cache import cache_folder, share_with_group
+from store.base.local_cache import cache_directory, share_with_group
 
 Marks = frozenset[str]
 
@@ -40,7 +40,7 @@ def add_marks(cache: str, sha256: str, marks: Iterable[str]) -> None:
         return
     # In a shared cache, the record may be another user's.
     with contextlib.suppress(PermissionError):
-        cache_folder(cache, "downloads/versions")
+        cache_directory(cache, "downloads/versions")
         text = "".join(f"{mark}\n" for mark in sorted(known | marks))
         disk.write_atomically(marks_file(cache, sha256), text.encode())
         share_with_group(marks_file(cache, sha256))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from derivations.sources.git_ignore import Patterns
 from store.base import disk
-from store.base.untrusted_directories import is_real_folder
+from store.base.untrusted_directories import is_real_directory
 from store.errors import StoreError
 from store.fetch.archives import unpack
 
@@ -24,7 +24,7 @@ def unpack_source(archive: str, folder: str, label: str, is_commit: bool) -> str
     if not is_commit:
         _remove_macos_files(folder)
     tops = [f"{folder}/{name}" for name in os.listdir(folder) if name != ".DS_Store"]
-    return tops[0] if len(tops) == 1 and is_real_folder(tops[0]) else folder
+    return tops[0] if len(tops) == 1 and is_real_directory(tops[0]) else folder
 
 
 def remove_excluded(folder: str, exclude: Sequence[str]) -> None:
@@ -33,7 +33,7 @@ def remove_excluded(folder: str, exclude: Sequence[str]) -> None:
     while pending:
         base = pending.pop()
         for name in os.listdir(f"{folder}/{base}"):
-            is_dir = is_real_folder(host := f"{folder}/{base}{name}")
+            is_dir = is_real_directory(host := f"{folder}/{base}{name}")
             if patterns.excludes(base + name, is_dir):
                 disk.remove_tree(host)
             elif is_dir:

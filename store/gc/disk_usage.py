@@ -13,7 +13,7 @@ import msgspec
 from derivations.walk import dependencies_first
 from store.base.disk import is_own
 from store.base.local_cache import COMPILED, DOWNLOAD
-from store.base.untrusted_directories import below, entries, is_real_folder
+from store.base.untrusted_directories import below, entries, is_real_directory
 from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
@@ -87,7 +87,7 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
             item = Candidate("view", view, measure(view), name=name, needs=shown.goals, shows=shows)
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
-        if is_real_folder(folder := f"{store.root}/{name}"):
+        if is_real_directory(folder := f"{store.root}/{name}"):
             known = measured.get(folder)
             blocks = known.blocks if known else measure(folder)
             touched = known.touched if known else _was_edited(folder)

@@ -8,7 +8,7 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from store.base import disk
-from store.base.labels import check_label
+from store.base.name_checks import check_label
 from store.base.records import read_record, write_record
 from store.context import Context
 from store.errors import StoreError

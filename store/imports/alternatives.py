@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from store.base.untrusted_directories import make_folders
+from store.base.untrusted_directories import make_directories
 from store.imports.debian import in_prefix
 
 _PLAIN_CALL = re.compile(r"^[^#\n]*?(update-alternatives\s[^\n;|&]*)", re.M)
@@ -57,6 +57,6 @@ def link_alternatives(
         for link, target in choice.links.items():
             exists = link and target and os.path.lexists(f"{out}/{target}")
             if exists and not is_taken(link) and not os.path.lexists(f"{out}/{link}"):
-                make_folders(out, folder := posixpath.dirname(link))
+                make_directories(out, folder := posixpath.dirname(link))
                 os.symlink(posixpath.relpath(f"/{target}", f"/{folder}"), f"{out}/{link}")
     return passed_over

@@ -12,7 +12,7 @@ from derivations.recipes.platforms import Platform
 from derivations.tree import is_inside
 from store.base import disk
 from store.base.templates import render
-from store.base.untrusted_directories import is_real_folder, make_folders, move_into
+from store.base.untrusted_directories import is_real_directory, make_directories, move_into
 from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
 from store.imports.package import Unpacked
 from store.objects.sites import SHORTEST_PREFIX, TEXT_PREFIX, padded_prefix
@@ -91,7 +91,7 @@ def _replace_placeholder(unpacker: Unpacker, name: str, old: bytes, is_binary: b
     disk.write_new(path, data, os.stat(path).st_mode)
     # Its bytecode still holds the placeholder, and sealing would have Python trust that.
     folder, base = os.path.split(path)
-    if base.endswith(".py") and is_real_folder(cache := f"{folder}/__pycache__"):
+    if base.endswith(".py") and is_real_directory(cache := f"{folder}/__pycache__"):
         for stale in glob.glob(f"{glob.escape(base[:-3])}.*.pyc", root_dir=cache):
             disk.remove_tree(f"{cache}/{stale}")
 
@@ -99,8 +99,8 @@ def _replace_placeholder(unpacker: Unpacker, name: str, old: bytes, is_binary: b
 def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:
     folder = unpacker.folder
     for source, target in (("site-packages", platform.site_packages), ("python-scripts", "bin")):
-        if is_real_folder(f"{folder}/{source}"):
-            move_into(f"{folder}/{source}", make_folders(folder, target))
+        if is_real_directory(f"{folder}/{source}"):
+            move_into(f"{folder}/{source}", make_directories(folder, target))
             disk.remove_tree(f"{folder}/{source}")
     for line in _info(folder, "link.json").get("noarch", {}).get("entry_points", ()):
         name, _, target = (part.strip() for part in line.partition("="))
@@ -110,11 +110,11 @@ def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:
             raise unpacker.refuse(f"the entry point {line!r} is not valid")
         top = function.partition(".")[0]
         script = render("imports", "entry_point", module=module, top=top, function=function)
-        disk.write_new(f"{make_folders(folder, 'bin')}/{name}", script, 0o755)
+        disk.write_new(f"{make_directories(folder, 'bin')}/{name}", script, 0o755)
 
 
 def _keep_licenses(folder: str, name: str) -> None:
     """Move the licence files to share/licenses, since they must ship with the package."""
-    if is_real_folder(f"{folder}/info") and is_real_folder(f"{folder}/info/licenses"):
-        target = make_folders(folder, f"share/licenses/{name if is_inside(name) else ''}")
+    if is_real_directory(f"{folder}/info") and is_real_directory(f"{folder}/info/licenses"):
+        target = make_directories(folder, f"share/licenses/{name if is_inside(name) else ''}")
         move_into(f"{folder}/info/licenses", target)

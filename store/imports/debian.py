@@ -9,7 +9,7 @@ from typing import Any
 
 from derivations.recipes.platforms import Platform
 from store.base import ar, disk
-from store.base.untrusted_directories import is_real_folder, make_folders, move_into
+from store.base.untrusted_directories import is_real_directory, make_directories, move_into
 from store.fetch.archives import unpack_tar, unpacking
 from store.imports.package import Unpacked
 
@@ -46,8 +46,8 @@ def unpack_debian(file: str, folder: str, label: str, platform: Platform) -> Unp
             programs.append(in_prefix(path))
     os.mkdir(folder)
     for top, target in _KEPT.items():
-        if is_real_folder(f"{root}/{top}"):
-            move_into(f"{root}/{top}", make_folders(folder, target))
+        if is_real_directory(f"{root}/{top}"):
+            move_into(f"{root}/{top}", make_directories(folder, target))
     scripts = {
         entry.name: disk.read_bytes(entry.path).decode(errors="replace")
         for entry in os.scandir(control)

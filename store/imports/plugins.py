@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from store.base.untrusted_directories import is_real_folder
+from store.base.untrusted_directories import is_real_directory
 from store.objects.staged_package import StagedPackage
 
 _TAIL = re.compile(rb"/+([\w.+-]+(?:/[\w.+-]+)+)")
@@ -22,7 +22,7 @@ def extended_folders(out: str, closure: Sequence[StagedPackage]) -> dict[str, st
         folder: path.name
         for path in closure
         for folder in _named_by(path)
-        if not _SHARED.match(folder) and is_real_folder(f"{out}/{folder}")
+        if not _SHARED.match(folder) and is_real_directory(f"{out}/{folder}")
     }
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.recipes.lockfile import Pin
-from store.base.clashing_files import is_stray
+from store.base.harmless_clashes import may_clash
 from store.base.untrusted_directories import move_into
 from store.context import Context, map_threads
 from store.errors import StoreError
@@ -65,7 +65,7 @@ def _require_same(step: Step, pin: Pin, out: str, new: str, old: str) -> None:
     else:
         same = filecmp.cmp(new, old, shallow=False)
     removed = any(fnmatchcase(name, gone) for gone in step.derivation.seal.remove)
-    if not (same or removed or is_stray(name)):
+    if not (same or removed or may_clash(name)):
         raise StoreError(
             "collision",
             f"{step.recipe_path}: {pin.name} and an earlier package both hold {name}",

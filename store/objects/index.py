@@ -11,8 +11,8 @@ import msgspec
 
 from derivations.files import file_digest
 from store.base.disk import file_system_of, locked, remove_tree, write_new
-from store.base.records import read_if_sound
-from store.base.untrusted_directories import is_real_folder
+from store.base.records import read_if_undamaged
+from store.base.untrusted_directories import is_real_directory
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import list_paths
@@ -93,7 +93,7 @@ class Index:
 
     def _is_sound(self) -> bool:
         try:
-            state = read_if_sound(self._state, _State, "index", FORMAT)
+            state = read_if_undamaged(self._state, _State, "index", FORMAT)
             return state is not None and state.blake3 == file_digest(self._file)
         except OSError:
             return False
@@ -119,7 +119,9 @@ class Index:
             for manifest in manifests:
                 _put(transaction, manifest)
 
-        for file in (self._state, self._file) if is_real_folder(self._folder) else [self._folder]:
+        for file in (
+            (self._state, self._file) if is_real_directory(self._folder) else [self._folder]
+        ):
             remove_tree(file)
         self._transact(fill, write=True, extra=4096 * len(manifests))
 

@@ -286,7 +286,9 @@ class Store:
         # The index is only ever a hint, so it may know of a path early but must not miss one.
         self.index.record(manifest)
         location = f"{self.root}/{manifest.path}"
-        disk.commit(folder, location, disk.swap_folders if os.path.isdir(location) else os.rename)
+        disk.commit(
+            folder, location, disk.swap_directories if os.path.isdir(location) else os.rename
+        )
         _close_top(location)
         disk.remove_tree(folder)
         self._note_use(manifest.path)

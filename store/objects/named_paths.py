@@ -10,7 +10,7 @@ from derivations.errors import InputError
 from derivations.recipes.platforms import RULES
 from derivations.recipes.recipe import Recipe, Registry
 from store.base import disk
-from store.base.records import encode_record, read_if_sound
+from store.base.records import encode_record, read_if_undamaged
 from store.objects.local import Store
 from store.objects.path import StorePath, list_paths
 from store.objects.path_text import id_of, platform_of, version_of
@@ -48,7 +48,7 @@ def record_pulled(store: Store, pulled: Mapping[str, Sequence[StorePath]]) -> No
                 record = _read(store, name)
                 record.project = [path.path for path in packages]
                 disk.write_atomically(_file(store, name), encode_record(record))
-        disk.sync_folder(directory)
+        disk.sync_directory(directory)
 
 
 def pulled_project(store: Store, name: str) -> list[str]:
@@ -142,7 +142,10 @@ def _recipe_of(path: StorePath) -> Recipe:
 
 
 def _read(store: Store, name: str) -> _Pulled:
-    return read_if_sound(_file(store, name), _Pulled, "record of pulled paths", FORMAT) or _Pulled()
+    return (
+        read_if_undamaged(_file(store, name), _Pulled, "record of pulled paths", FORMAT)
+        or _Pulled()
+    )
 
 
 def _file(store: Store, name: str) -> str:

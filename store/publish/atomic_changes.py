@@ -53,7 +53,7 @@ class Editor:
             try:
                 os.rename(target, staged)
                 if self._durable:
-                    disk.sync_folder(os.path.dirname(target))
+                    disk.sync_directory(os.path.dirname(target))
             except FileNotFoundError:
                 pass
             except OSError as error:

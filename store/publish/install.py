@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from blake3 import blake3
 
 from store.base.disk import read_bytes
-from store.base.shells import csh_lines, csh_word
+from store.base.shell_syntax import csh_lines, csh_word
 from store.base.templates import render
 from store.objects.area import INSTALL_FILE, VIEWS, Area, Release
 from store.objects.path_text import name_of, platform_of

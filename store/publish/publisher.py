@@ -12,7 +12,7 @@ import msgspec
 
 from derivations.errors import Error
 from store.base import disk
-from store.base.records import read_if_sound
+from store.base.records import read_if_undamaged
 from store.base.templates import template_path
 from store.context import Context
 from store.errors import StoreError, refusal
@@ -208,7 +208,7 @@ class Publisher:
 
     def _is_ours(self) -> bool | None:
         """Whether the transaction that `store` opened last is still open; None if we can't tell."""
-        claim = read_if_sound(self._claim, _Claim, "claim", CLAIM_FORMAT)
+        claim = read_if_undamaged(self._claim, _Claim, "claim", CLAIM_FORMAT)
         if claim is None:
             return None
         try:

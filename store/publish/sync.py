@@ -12,7 +12,7 @@ import stat
 from derivations.tree import Entry, Tree
 from store.base import disk
 from store.base.directory_kinds import AREA_RECORD
-from store.base.labels import check_label
+from store.base.name_checks import check_label
 from store.export.profiles import tool_file_warnings
 from store.objects.area import VERSIONS, VIEWS
 from store.objects.generated import TreePlan, listing

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from derivations.errors import Error
-from store.base.labels import check_label
+from store.base.name_checks import check_label
 from store.build.make_all import make_all
 from store.build.options import BuildOptions
 from store.cache.transfer.lookup import Caches

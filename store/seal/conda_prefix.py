@@ -10,7 +10,7 @@ import re
 from derivations.tree import FOLDER, Entry, Tree
 from store.base.disk import read_bytes, write_new
 from store.base.elf import overwrite_search_path, read_elf
-from store.base.untrusted_directories import make_folders
+from store.base.untrusted_directories import make_directories
 from store.objects.launch.python import PYTHON
 from store.seal.output import Output, has_sandbox_prefix, is_listed
 from store.views.merge import OWN_PYTHON, link_target, link_text, route
@@ -54,8 +54,8 @@ def link_python_in(output: Output) -> None:
     names = {found.decode() for file in small for found in _PYTHON_SITE.findall(read_bytes(file))}
     for name in sorted(names):
         if (target := output.find(name)) and target[0]:
-            make_folders(output.folder, "bin")
-            make_folders(output.folder, posixpath.dirname(OWN_PYTHON))
+            make_directories(output.folder, "bin")
+            make_directories(output.folder, posixpath.dirname(OWN_PYTHON))
             write_new(f"{output.folder}/{OWN_PYTHON}", _START_PYTHON, 0o755)
             os.symlink(f"../{OWN_PYTHON}", f"{output.folder}/{name}")
 

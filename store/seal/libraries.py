@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from derivations.walk import nearest_first
 from store.base.disk import copy_file, replacing, write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
-from store.base.untrusted_directories import is_real_folder
+from store.base.untrusted_directories import is_real_directory
 from store.objects.launch.script import sidecar
 from store.objects.staged_package import StagedPackage
 from store.seal.links import add_link
@@ -142,7 +142,7 @@ def _private_folder(output: Output, name: str, elf: Elf) -> str:
         return ""
     # Its own directory first.
     asked.sort(key=lambda folder: folder != posixpath.dirname(name))
-    return next((folder for folder in asked if is_real_folder(f"{output.folder}/{folder}")), "")
+    return next((folder for folder in asked if is_real_directory(f"{output.folder}/{folder}")), "")
 
 
 def _has_room(elf: Elf) -> bool:

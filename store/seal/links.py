@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Sequence
 
-from store.base.untrusted_directories import make_folders
+from store.base.untrusted_directories import make_directories
 from store.objects.sites import sandbox_prefix
 from store.seal.output import Output, PackagePath, is_listed, merged_path
 from store.views.merge import link_text
@@ -45,7 +45,7 @@ def _link_matches(output: Output, folder: str, patterns: Sequence[str]) -> None:
 
 def add_link(output: Output, name: str, target: PackagePath) -> None:
     name = posixpath.normpath(name)
-    make_folders(output.folder, posixpath.dirname(name))
+    make_directories(output.folder, posixpath.dirname(name))
     path, text = f"{output.folder}/{name}", link_text(name, target[1], target[0])
     if not os.path.lexists(path):
         os.symlink(text, path)

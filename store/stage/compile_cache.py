@@ -9,7 +9,7 @@ from derivations import canonical
 from derivations.derivation import Step
 from sandbox.spec import Bind
 from store.base import disk
-from store.base.local_cache import compile_folder
+from store.base.local_cache import compile_directory
 from store.base.templates import render
 from store.context import Context
 from store.objects.launch.script import LAUNCH_FILE, sidecar
@@ -43,7 +43,7 @@ def mounts(context: Context, step: Step, inputs: Inputs, job: str, cache: str) -
     if cache:
         os.makedirs(directory := f"{cache}/{key}", exist_ok=True)
     else:
-        directory = compile_folder(context.settings.cache, key)
+        directory = compile_directory(context.settings.cache, key)
     for name in ("cache-key.sh", "cache-miss.sh"):
         disk.write_new(f"{job}/job/{name}", render("stage", name), 0o555)
     return [Bind(directory, MOUNT, writable=True)]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import msgspec
 
 from sandbox.spec import Bind, Link
-from store.base.untrusted_directories import is_real_folder
+from store.base.untrusted_directories import is_real_directory
 from store.objects.manifest import GENERATED
 from store.stage.job import Job
 from store.views.merge import merge
@@ -44,7 +44,7 @@ def prefix_job(job: Job, name: str, writable: bool = False) -> Iterator[PrefixJo
         if path.rpartition("/")[0] not in real:
             continue
         if os.path.lexists(f"{out}/{path}"):
-            if is_real_folder(f"{out}/{path}"):
+            if is_real_directory(f"{out}/{path}"):
                 real.add(path)
         elif member.entry.kind == "dir":
             os.mkdir(f"{out}/{path}")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.recipes.platforms import Platform
-from store.base.shells import TOP
+from store.base.shell_syntax import TOP
 from store.base.templates import render
 from store.objects.environment import closure_variables
 from store.objects.launch.script import (

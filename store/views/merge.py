@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from derivations.tree import FOLDER, Entry, Tree
 from derivations.walk import chain_to, first_users
-from store.base.clashing_files import is_stray
+from store.base.harmless_clashes import may_clash
 from store.errors import StoreError
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -116,7 +116,7 @@ def _merge_layer(paths: Sequence[P], closure: Mapping[str, P]) -> ViewOf[P]:
                 member = member._replace(entry=Entry("link", link_text(name, target)))
             other = view.setdefault(name, member)
             if other is not member and not _same(other.entry, member.entry):
-                is_needed = "/" in name and not is_stray(name)
+                is_needed = "/" in name and not may_clash(name)
                 if is_needed or "dir" in (other.entry.kind, member.entry.kind):
                     raise _collision(name, other.owner, path, list(closure.values()))
                 private.add(name)

@@ -46,7 +46,7 @@ def remake_view(store: Store, directory: str, closure: Sequence[StorePath]) -> N
     with store.making(os.path.basename(directory)), store.scratch() as scratch:
         new = f"{scratch}/new"
         make_read_only(new, write_view(new, _plan(_LinkedView(closure, store.root)), closure))
-        disk.commit(new, directory, disk.swap_folders)
+        disk.commit(new, directory, disk.swap_directories)
         os.chmod(directory, 0o555)
 
 

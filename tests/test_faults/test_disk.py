@@ -16,7 +16,7 @@ def test_folders_are_swapped(tmp_path, monkeypatch, at_once):
     monkeypatch.setattr(os, "rename", lambda *names: renames.append(rename(*names)))
     if not at_once:
         monkeypatch.setattr(disk, "_libc", lambda: None)
-    disk.swap_folders(f"{tmp_path}/a", f"{tmp_path}/b")
+    disk.swap_directories(f"{tmp_path}/a", f"{tmp_path}/b")
     assert len(renames) == (0 if at_once else 3)
     assert {f.name: os.listdir(f) for f in tmp_path.iterdir()} == {"a": ["second"], "b": ["first"]}
 

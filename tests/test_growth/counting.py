@@ -74,7 +74,7 @@ def _run_counting(words, result):
         result.write_text(json.dumps(lines))
 
     # Waiting for the disk would take most of the time, and an audit's builds are not measured.
-    disk.sync_file_system = disk.sync_folder = os.fsync = lambda *_: None
+    disk.sync_file_system = disk.sync_directory = os.fsync = lambda *_: None
     Roots.rebuild = lambda roots, step, *_, **__: roots._context.store.peek(step.path)
     sys.addaudithook(lambda event, _: event == "os.exec" and save())
     threading.settrace(on_call)

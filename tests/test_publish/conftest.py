@@ -54,7 +54,7 @@ def site(built, tmp_path, monkeypatch):
     """A private store that holds only what was built."""
     # Nothing here cuts the power, and on a busy disk each sync takes long.
     monkeypatch.setattr(disk, "sync_file_system", lambda path: None)
-    monkeypatch.setattr(disk, "sync_folder", lambda path: None)
+    monkeypatch.setattr(disk, "sync_directory", lambda path: None)
     (root := tmp_path / "site").mkdir()
     command = ["cp", "-al", "--parents", built.lib, built.old, built.new, root]
     subprocess.run(command, cwd=built.store.root, check=True)

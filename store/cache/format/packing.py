@@ -12,7 +12,7 @@ from blake3 import blake3
 
 from derivations.files import streamed_digest
 from store.base import disk
-from store.base.local_cache import cache_folder
+from store.base.local_cache import cache_directory
 from store.base.units import size_text
 from store.cache.errors import CacheError
 from store.cache.format.records import (
@@ -139,7 +139,7 @@ class Packer:
 
     def _index_names(self) -> list[str]:
         names = sorted(self._cache.sizes("indexes"))
-        cache_folder(self._context.settings.cache, self._copies_name)
+        cache_directory(self._context.settings.cache, self._copies_name)
         for stale in set(os.listdir(self._copies)).difference(names):
             if re.fullmatch("[0-9a-f]{64}", stale):
                 disk.remove_tree(f"{self._copies}/{stale}")

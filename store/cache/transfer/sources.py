@@ -8,7 +8,7 @@ from functools import partial
 from derivations.derivation import Step
 from derivations.files import streamed_digest
 from store.base import disk
-from store.base.local_cache import cache_folder, commit_archive, share_with_group
+from store.base.local_cache import cache_directory, commit_archive, share_with_group
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.format.keys import SigningKey
 from store.cache.format.packing import Blob, Packer
@@ -87,7 +87,7 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
     if not absent or not (caches or context.settings.pull_from):
         return 0
     asked = caches or Caches(context)
-    cache_folder(context.settings.cache, "downloads/locks")
+    cache_directory(context.settings.cache, "downloads/locks")
 
     def restore(name: str) -> bool:
         problems: list[CacheError] = []

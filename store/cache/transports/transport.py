@@ -174,7 +174,7 @@ class Folder(Writable):
                         self._cleared.add(folder)
                         disk.clear_partials(folder)
                     disk.write_atomically(file, data, 0o666)
-                    disk.sync_folder(folder)
+                    disk.sync_directory(folder)
                     break
                 except (FileNotFoundError, FileExistsError):
                     # Another process has tidied the directory away.
@@ -212,7 +212,7 @@ class Folder(Writable):
         with self._reaching(), contextlib.suppress(FileNotFoundError):
             os.unlink(file := f"{self._folder}/{name}")
             # After a power cut, a record must not be back without the packs that went after it.
-            disk.sync_folder(os.path.dirname(file))
+            disk.sync_directory(os.path.dirname(file))
 
     def tidy(self, folder: str) -> None:
         for parent, _, _ in os.walk(f"{self._folder}/{folder}", topdown=False):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment
-from store.base.shells import TOP, sh_lines_if_absent, sh_word
+from store.base.shell_syntax import TOP, sh_lines_if_absent, sh_word
 from store.base.templates import render
 from store.objects.environment import closure_variables
 from store.objects.launch.stub import stub

@@ -17,7 +17,7 @@ from derivations.recipes.recipe import variable_name
 from derivations.tree import Entry, Tree
 from store.base.directory_kinds import kind_of
 from store.base.disk import read_bytes
-from store.base.shells import TOP, csh_lines, csh_word, sh_lines, sh_lines_if_absent, sh_word
+from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_lines_if_absent, sh_word
 from store.objects.environment import add, closure_variables, expand
 from store.objects.generated import Node, file_node, link_node, listing
 from store.objects.path import StorePath

@@ -2,7 +2,7 @@
 
 import re
 
-_STRAY = re.compile(
+_MAY_CLASH = re.compile(
     r"""
     # Indexes, which an installer adds to.
     (share/)?info/dir | .*/perllocal\.pod | lib/charset\.alias | share/locale/locale\.alias
@@ -18,6 +18,6 @@ _STRAY = re.compile(
 )
 
 
-def is_stray(name: str) -> bool:
+def may_clash(name: str) -> bool:
     """Whether packages may differ in the file `name` and still share a prefix."""
-    return bool(_STRAY.fullmatch(name))
+    return bool(_MAY_CLASH.fullmatch(name))
