@@ -53,7 +53,7 @@ from store.objects.area import Release
 from store.objects.manifest import About, Manifest, Provenance, Reference
 from store.objects.path import StorePath
 from store.progress import LineReporter, Reporter
-from store.publish.cvmfs import Repository
+from store.publish.cvmfs_repository import Repository
 from store.publish.destination import Destination
 from store.publish.report import Amount, Published, PublishedPackage
 from store.publish.retire import Retired, Selection, retire
@@ -70,9 +70,9 @@ from store.realise.resolve import locations as path
 from store.realise.resolve import log_files as log
 from store.realise.run import run
 from store.settings import Settings, load_settings
-from store.verify.check import Verification, verify
+from store.verify.compare_files import Damage
+from store.verify.find_damage import Verification, verify
 from store.verify.repair import repair
-from store.verify.scan import Damage
 
 __all__ = [
     "About", "Amount", "Audit", "AuditOptions", "Backend", "CachedPath", "ChainItem", "Chains",

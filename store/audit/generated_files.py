@@ -22,10 +22,10 @@ from store.objects.path import StorePath, closure_of
 from store.objects.path_text import is_store_path
 from store.objects.relocate import generated_files
 from store.publish.baseline_links import BaseView, base_of, over_base
-from store.publish.install import install_script, installed_script
+from store.publish.install_script import install_script, installed_script
 from store.publish.placement import Placed
-from store.verify.scan import Damage, Scan
-from store.verify.trees import scan_view
+from store.verify.check_views import scan_view
+from store.verify.compare_files import Damage, Scan
 
 _OTHER_RELEASE = (
     "another release generated its files, and this one would write others; "

@@ -9,7 +9,7 @@ import msgspec
 from derivations.recipes.platforms import RULES
 from store.audit.causes.findings import Cause, Finding
 from store.objects.manifest import Manifest, Method
-from store.verify.scan import Damage
+from store.verify.compare_files import Damage
 
 FORMAT = 1
 Verdict = Literal["match", "mismatch", "inconclusive"]

@@ -24,7 +24,7 @@ def destination_of(context: Context, args: argparse.Namespace) -> Destination:
     if args.cvmfs is None and not args.tag:
         return Destination(context, args.directory, args.prefix, wait)
     if args.cvmfs is not None and not args.prefix:
-        from store.publish.cvmfs import Repository
+        from store.publish.cvmfs_repository import Repository
 
         return Repository(context, args.cvmfs, args.tag, wait)
     raise InputError("usage", "--tag goes only with --cvmfs, and --prefix never", "leave it out")

@@ -15,8 +15,8 @@ from store.commands._common_flags import add_building, add_names, add_switch, re
 from store.commands._output import report
 from store.commands._unused_flags import refuse_unused
 from store.context import Context
-from store.verify.check import Verification, verify
-from store.verify.scan import Damage
+from store.verify.compare_files import Damage
+from store.verify.find_damage import Verification, verify
 
 _SHOWN = 20
 

@@ -12,7 +12,7 @@ from store.base.untrusted_directories import below
 from store.errors import StoreError
 from store.objects.area import CATALOG, CATALOG_MARKERS
 from store.objects.path import StorePath
-from store.publish.server import CvmfsLimits
+from store.publish.cvmfs_server import CvmfsLimits
 from store.seal.output import is_listed
 
 _DROPPED = (".wh.", ".cvmfsgraft-")

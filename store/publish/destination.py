@@ -14,7 +14,7 @@ from store.errors import refusal
 from store.objects.area import FORMAT, LOCK_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
 from store.publish.atomic_changes import Editor
-from store.publish.server import CvmfsLimits
+from store.publish.cvmfs_server import CvmfsLimits
 from store.publish.timeout import DEFAULT_WAIT, Timeout
 
 

@@ -35,7 +35,7 @@ from store.objects.relocate import Place
 from store.publish.atomic_changes import Editor
 from store.publish.baseline_links import base_of, choose_base, over_base
 from store.publish.destination import Destination, check_prefix
-from store.publish.install import install_script, installed_script, with_digest
+from store.publish.install_script import install_script, installed_script, with_digest
 from store.publish.known_areas import remember
 from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of

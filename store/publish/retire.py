@@ -27,7 +27,7 @@ from store.objects.path_text import is_store_path, name_of, version_of
 from store.objects.removal.user_changes import foreign_in_path, foreign_in_view
 from store.publish.atomic_changes import Editor
 from store.publish.destination import Destination
-from store.publish.install import install_script, installed_script, with_digest
+from store.publish.install_script import install_script, installed_script, with_digest
 from store.publish.known_areas import (
     areas_below,
     areas_beside,

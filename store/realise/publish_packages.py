@@ -12,7 +12,7 @@ from store.cache.transfer.pull import pull_paths
 from store.context import Context
 from store.objects.path import StorePath
 from store.objects.path_text import name_of
-from store.publish import sync
+from store.publish import publish_closures
 from store.publish.destination import Destination
 from store.publish.report import Published
 from store.realise.push_packages import build_tools
@@ -45,15 +45,15 @@ def publish(
     destination.area(destination.published)
     if urls:
         goals, tools, project = _from_caches(context, request, urls, trust, build_requires)
-        wanted = sync.Wanted(goals, view, tools, project=project)
+        wanted = publish_closures.Wanted(goals, view, tools, project=project)
     else:
         goals = (existing if dry_run else realise)(context, request)
         if build_requires and not dry_run:
             _import_bubblewrap(context)
         tools = build_tools(context, request) if build_requires else []
         steps, project = all_steps(context, request), project_named_by(context, request)
-        wanted = sync.Wanted(goals, view, tools, steps, project)
-    return sync.publish(destination, wanted, dry_run)
+        wanted = publish_closures.Wanted(goals, view, tools, steps, project)
+    return publish_closures.publish(destination, wanted, dry_run)
 
 
 def _import_bubblewrap(context: Context) -> None:

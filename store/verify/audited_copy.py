@@ -18,8 +18,8 @@ from store.objects.manifest import Manifest
 from store.objects.path import StorePath, path_below
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
-from store.verify.check import scan_path
-from store.verify.scan import Damage, Scan
+from store.verify.compare_files import Damage, Scan
+from store.verify.find_damage import scan_path
 
 if TYPE_CHECKING:
     from store.cache.format.signed_path import Offer

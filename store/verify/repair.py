@@ -29,10 +29,17 @@ from store.objects.removal.proof import (
 from store.objects.removal.rescue import rescue_files
 from store.objects.removal.user_changes import foreign_in_cached_view
 from store.realise.resolve import Request
-from store.verify.check import Scope, Verification, check, is_misplaced, scopes_of, whole_scope
-from store.verify.restore import readable, restore
-from store.verify.scan import Damage
-from store.verify.trees import is_export
+from store.verify.check_views import is_export
+from store.verify.compare_files import Damage
+from store.verify.find_damage import (
+    Scope,
+    Verification,
+    check,
+    is_misplaced,
+    scopes_of,
+    whole_scope,
+)
+from store.verify.restore_path import readable, restore
 from store.views.run import remake_view
 
 # Repaired records can bring damage to light that they hid.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from store.publish.destination import Destination
-from store.publish.sync import Wanted, publish
+from store.publish.publish_closures import Wanted, publish
 from store.views.run import run_environment
 from tests.support.exports import export_to
 

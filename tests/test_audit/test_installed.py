@@ -10,7 +10,7 @@ from blake3 import blake3
 
 from store.audit.generated_files import audit_path, audit_view
 from store.objects.path import list_paths
-from store.publish.install import installed_script, with_digest
+from store.publish.install_script import installed_script, with_digest
 from tests.support.damage import overwrite, replace_with_link, unlock
 from tests.support.driver import Driver, opened, write_files
 

@@ -7,7 +7,7 @@ import pytest
 from store import api
 from store.base.disk import remove_tree
 from store.build.add import add_tree
-from store.verify.check import verify
+from store.verify.find_damage import verify
 from store.verify.repair import repair
 from tests.support.damage import DAMAGE, FILES, overwrite, unlock
 from tests.support.driver import output_of, write_files

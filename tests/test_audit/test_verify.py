@@ -8,7 +8,7 @@ import pytest
 from store.api import Request
 from store.build.add import add_tree
 from store.errors import StoreError
-from store.verify.check import verify
+from store.verify.find_damage import verify
 from tests.support.damage import DAMAGE, FILES, overwrite, unlock
 from tests.support.driver import COMMAND, write_files
 

@@ -9,10 +9,10 @@ import pytest
 
 from store import api
 from store.base import disk
-from store.publish import publisher
+from store.publish import cvmfs_transactions
 from store.publish.destination import Destination
+from store.publish.publish_closures import Wanted, publish
 from store.publish.retire import Selection, retire
-from store.publish.sync import Wanted, publish
 from tests.support.driver import Driver
 from tests.test_publish.stand_in import StandIn
 
@@ -87,7 +87,7 @@ def server(site, tmp_path, monkeypatch):
     stand_in, rename = StandIn(tmp_path.resolve() / "host", site), os.rename
     monkeypatch.setenv("STORE_CVMFS_ROOT", str(stand_in.top))
     monkeypatch.setenv("PATH", f"{stand_in.top}/bin:{os.environ['PATH']}")
-    monkeypatch.setattr(publisher, "_ABORT_PAUSES", (0, 0))
+    monkeypatch.setattr(cvmfs_transactions, "_ABORT_PAUSES", (0, 0))
 
     def overlay_rename(source, target):
         published = Path(str(source).replace(str(stand_in.mount), str(stand_in.revision)))

@@ -9,7 +9,7 @@ import pytest
 
 from derivations.errors import Error
 from store.base import disk
-from store.publish.cvmfs import Repository
+from store.publish.cvmfs_repository import Repository
 from tests.support.driver import write_files
 
 R = "sw.test"

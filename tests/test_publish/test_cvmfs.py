@@ -10,7 +10,7 @@ import pytest
 
 from derivations.errors import Error
 from store.build.add import add_tree
-from store.publish.cvmfs import Repository
+from store.publish.cvmfs_repository import Repository
 from tests.support.driver import COMMAND, output_of, write_files
 from tests.support.killing import killed_at, listing
 from tests.test_publish.stand_in import SETTINGS, R

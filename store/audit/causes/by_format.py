@@ -5,7 +5,7 @@ import mmap
 from collections.abc import Iterator
 from functools import partial
 
-from store.audit.causes import archives, bundles
+from store.audit.causes import archives, offload_bundles
 from store.audit.causes.elf import compare_elf
 from store.audit.causes.findings import Data, Finding, Inspect, inside
 from store.audit.causes.raw_bytes import compare_raw
@@ -37,8 +37,8 @@ def _by_format(name: str, old: Data, new: Data, inspect: Inspect) -> list[Findin
 
     if begin(b"\x7fELF"):
         return compare_elf(old, new, inspect)
-    if begin(bundles.PLAIN, bundles.COMPRESSED):
-        return bundles.compare_bundles(old, new, inspect)
+    if begin(offload_bundles.PLAIN, offload_bundles.COMPRESSED):
+        return offload_bundles.compare_bundles(old, new, inspect)
     if begin(_CUDA_FATBIN):
         return inside("gpu-code", "CUDA fat binary", compare_raw(old, new))
     if name.endswith(".pyc") and old[2:4] == new[2:4] == b"\r\n":

@@ -22,8 +22,8 @@ from store.objects.path_text import platform_of, store_path_in
 from store.objects.removal.proof import is_present, path_names, shown_in, view_locations
 from store.objects.removal.user_changes import PATH_RECORDS
 from store.realise.resolve import Request, existing, names_folder
-from store.verify.scan import Damage, Scan
-from store.verify.trees import is_catalog_marker, is_tree, scan_tree, scan_view
+from store.verify.check_views import is_catalog_marker, is_tree, scan_tree, scan_view
+from store.verify.compare_files import Damage, Scan
 
 _POOLED = re.compile(r"([0-9a-f]{64})(x?)")
 

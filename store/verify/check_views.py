@@ -12,7 +12,7 @@ from store.objects.path import StorePath, path_at
 from store.objects.path_text import is_store_path
 from store.objects.removal.proof import names_in
 from store.publish.known_areas import describe_loss, lost_releases
-from store.verify.scan import Scan
+from store.verify.compare_files import Scan
 
 
 def is_export(folder: str) -> bool:

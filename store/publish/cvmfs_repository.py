@@ -14,9 +14,9 @@ from store.context import Context
 from store.errors import StoreError, refusal
 from store.objects.area import WORK
 from store.publish.atomic_changes import Editor
+from store.publish.cvmfs_server import PROGRAM, server
+from store.publish.cvmfs_transactions import Publisher
 from store.publish.destination import AnyChange, Change, Destination, OnCvmfs
-from store.publish.publisher import Publisher
-from store.publish.server import PROGRAM, server
 from store.publish.timeout import DEFAULT_WAIT, Timeout
 
 

@@ -16,7 +16,7 @@ from store.base.records import read_if_undamaged
 from store.base.templates import template_path
 from store.context import Context
 from store.errors import StoreError, refusal
-from store.publish.server import (
+from store.publish.cvmfs_server import (
     PROGRAM,
     Reply,
     mounted_revision,

@@ -17,7 +17,7 @@ from store.objects.pool import Pool, is_untouched
 from store.objects.removal.proof import no_proof
 from store.realise.rebuild import rebuild, step_of
 from store.verify.audited_copy import Subject, offered_subject, subject_of
-from store.verify.check import read_records
+from store.verify.find_damage import read_records
 
 
 def restore(
