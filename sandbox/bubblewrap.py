@@ -13,8 +13,8 @@ from typing import IO
 from msgspec.structs import astuple
 
 from sandbox.errors import diagnose
+from sandbox.resource_usage import usage_of
 from sandbox.spec import Bind, Spec, Usage
-from sandbox.usage import usage_of
 
 _ETC = os.path.join(os.path.dirname(os.path.abspath(__file__)), "templates")
 _SAMPLE_SECONDS = 0.25

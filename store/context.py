@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from derivations.catalogue import Catalogue
 from derivations.recipes.project import read_project
-from sandbox.limits import cpu_limit
+from sandbox.cgroup_limits import cpu_limit
 from store.base.directory_kinds import require_kind
 from store.errors import CancelledError
 from store.objects.local import Store

@@ -12,7 +12,7 @@ from derivations.recipes.documents import convert, dashed, error_at, locate, rea
 from derivations.recipes.misnamed_files import NearMisses
 from derivations.recipes.project import find_project
 from derivations.recipes.recipe import Registry, Section, Size, Text
-from sandbox.limits import cpu_limit
+from sandbox.cgroup_limits import cpu_limit
 from store.base.units import parse_size
 from store.base.user_paths import expand_variables, is_variable, typed_path
 

@@ -283,17 +283,17 @@ def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
 
 def _require_signing(context: Context, options: AuditOptions) -> None:
     """Check the key and the cache before any build starts."""
-    from store.cache.format.keys import load_signing_key
     from store.cache.format.records import create_cache
-    from store.cache.transports.opening import open_writable
+    from store.cache.format.signing_keys import load_signing_key
+    from store.cache.transports.open_by_address import open_writable
 
     load_signing_key(options.key or context.settings.signing_key)
     create_cache(open_writable(options.to or context.settings.push_to, context.settings))
 
 
 def _signed(context: Context, result: Result, manifest: Manifest, options: AuditOptions) -> Result:
+    from store.cache.format.audit_verdicts import push_verdict
     from store.cache.format.records import Outcome
-    from store.cache.format.verdicts import push_verdict
 
     outcome: Outcome = "imported" if result.method == "imported" else "reproduced"
     outcome = outcome if result.verdict == "match" else "differs"

@@ -11,8 +11,8 @@ from store.audit.causes.findings import Finding
 from store.audit.results import Result, difference, why_not_built
 from store.base import disk
 from store.cache.errors import CacheError
-from store.cache.transfer.lookup import Caches
 from store.cache.transfer.name_lookup import last_push, named_paths
+from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.recipes import CachedRecipes
 from store.cache.transfer.sources import named_downloads, pull_sources
 from store.context import Context

@@ -20,7 +20,7 @@ def check_flags(args: argparse.Namespace) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.cache.format.keys import generate_key
+    from store.cache.format.signing_keys import generate_key
 
     id, public = generate_key(args.file), f"{args.file}.pub"
     context.reporter.event(args.file, f"key {id}; keep it secret, and hand out the .pub file")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from derivations.errors import Error
 from store.base.units import count_text
-from store.cache.format.keys import key_id, load_signing_key, load_trusted
 from store.cache.format.records import require_cache
-from store.cache.transports.opening import open_transport, open_writable
+from store.cache.format.signing_keys import key_id, load_signing_key, load_trusted
+from store.cache.transports.open_by_address import open_transport, open_writable
 from store.context import Context
 from store.doctor.findings import Diagnosis, failed
 

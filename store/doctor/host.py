@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterator
 
 from sandbox import bubblewrap
+from sandbox.cgroup_limits import cpu_limit, memory_limit
 from sandbox.errors import SandboxError
-from sandbox.limits import cpu_limit, memory_limit
 from sandbox.spec import Bind, Spec
 from store.base.units import count_text, size_text
 from store.build.make_all import provide_bubblewrap

@@ -12,7 +12,7 @@ import msgspec
 
 from store.base.disk import read_bytes
 from store.cache.errors import CacheError
-from store.cache.transports.opening import open_transport
+from store.cache.transports.open_by_address import open_transport
 from store.context import Context
 from store.errors import StoreError
 

@@ -6,8 +6,8 @@ from derivations.errors import Error
 from store.base.name_checks import check_label
 from store.build.make_all import make_all
 from store.build.options import BuildOptions
-from store.cache.transfer.lookup import Caches
 from store.cache.transfer.name_lookup import cached_dependencies, named_paths
+from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.pull import pull_paths
 from store.context import Context
 from store.objects.path import StorePath

@@ -7,8 +7,8 @@ import msgspec
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from store.cache.errors import CacheError
-from store.cache.transfer.lookup import Caches
 from store.cache.transfer.name_lookup import named_paths, path_by_any_rules
+from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.results import Transfer
 from store.context import Context

@@ -33,7 +33,7 @@ def realise(
     if resume + clean + bool(cluster) > 1:
         raise InputError("usage", "--resume, --clean and --cluster cannot go together", "give one")
     if cluster:
-        from store.cluster.addresses import check_cluster
+        from store.cluster.address_checks import check_cluster
 
         check_cluster(cluster)
     if clean:
@@ -102,7 +102,7 @@ def _build(
     if not importlib.util.find_spec("distributed"):
         hint = "install store with its extra: in its clone, run pip install '.[cluster]'"
         raise InputError("no-extra", "--cluster needs Dask, which is not installed", hint)
-    from store.cluster.drive import make_on_cluster
+    from store.cluster.driver import make_on_cluster
 
     return make_on_cluster(context, options.cluster, missing, made, options)
 

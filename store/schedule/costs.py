@@ -7,7 +7,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.recipes.recipe import Build
-from sandbox.limits import memory_limit
+from sandbox.cgroup_limits import memory_limit
 from store.base.units import parse_duration, parse_size, size_text
 from store.context import Context
 from store.errors import StoreError

@@ -94,7 +94,7 @@ def _whole_copies(
     doubt = ""
     if context.settings.pull_from:
         from store.cache.errors import CacheError
-        from store.cache.transfer.lookup import Caches
+        from store.cache.transfer.path_lookup import Caches
 
         try:
             copy = offered_subject(Caches(context).offer(path))

@@ -4,7 +4,7 @@ import pytest
 
 from store import api
 from store.audit.audit import AuditOptions, audit
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from tests.support.driver import Driver
 from tests.support.stores import seed
 

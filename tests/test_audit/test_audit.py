@@ -13,7 +13,7 @@ from store import api
 from store.audit import audit as auditing
 from store.base.disk import remove_tree
 from store.build.add import add_tree
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from tests.support.driver import write_files
 from tests.support.exports import export_to
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from store.base.disk import remove_tree
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from tests.support.cache_servers import S3_CREDENTIALS, Relay, nginx, seaweedfs
 from tests.support.caches import Site
 from tests.support.driver import Driver

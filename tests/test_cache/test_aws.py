@@ -5,7 +5,7 @@ from botocore.utils import InstanceMetadataFetcher
 
 from derivations.errors import InputError
 from store.cache.errors import CacheError
-from store.cache.transports.opening import open_transport
+from store.cache.transports.open_by_address import open_transport
 from store.settings import Settings
 from tests.support.cache_servers import S3_CREDENTIALS
 from tests.support.routes import RoutedServer

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import InputError
-from store.cache.format.keys import generate_key, key_id, load_signing_key, load_trusted
+from store.cache.format.signing_keys import generate_key, key_id, load_signing_key, load_trusted
 
 
 def test_keygen_writes_a_pair_and_overwrites_nothing(empty_store, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from derivations.errors import Error
 from store import api
-from store.cache.format.verdicts import push_verdict
+from store.cache.format.audit_verdicts import push_verdict
 from tests.support.caches import call, clock, new_key, noise, problems, prune
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from tests.support.caches import flip_byte, packs_in
 from tests.support.driver import Driver, opened, output_of, write_files
 

@@ -9,7 +9,7 @@ import pytest
 
 from store.build.add import add_tree
 from store.cache.format.records import FRAME_SIZE
-from store.cache.transfer.lookup import Caches
+from store.cache.transfer.path_lookup import Caches
 from store.objects.manifest import MANIFEST_FILE, encode_manifest
 from tests.support.caches import content_on_disk, flip_byte, noise, packs_in
 from tests.support.driver import write_files

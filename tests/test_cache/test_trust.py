@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from derivations.derivation import Dependency
 from derivations.tree import FOLDER, Entry, Site
-from store.cache.format.keys import generate_key, load_signing_key
+from store.cache.format.audit_verdicts import push_verdict
 from store.cache.format.records import (
     FRAME_SIZE,
     MAX_RECORD_SIZE,
@@ -22,8 +22,8 @@ from store.cache.format.records import (
     create_cache,
     write_signed,
 )
+from store.cache.format.signing_keys import generate_key, load_signing_key
 from store.cache.format.tree_listings import distinct_files
-from store.cache.format.verdicts import push_verdict
 from store.cache.transports.transport import Folder
 from store.objects.manifest import Provenance, Reference, describe, encode_manifest, encode_tree
 from store.objects.path import StorePath

@@ -12,9 +12,9 @@ import pytest
 
 from derivations.errors import Error
 from store import api
-from store.cache.format.verdicts import push_verdict
+from store.cache.format.audit_verdicts import push_verdict
 from store.cache.transports import leases
-from store.cache.transports.opening import open_writable
+from store.cache.transports.open_by_address import open_writable
 from store.settings import Settings
 from tests.support.caches import (
     DAY,

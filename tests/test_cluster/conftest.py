@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from store.base.disk import remove_tree
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from tests.support.driver import REPOSITORY, Driver
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from derivations.errors import Error
 from store.build.options import Cluster
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from store.cluster import connection
-from store.cluster.addresses import check_cluster
+from store.cluster.address_checks import check_cluster
 from store.cluster.messages import Resources
 from store.progress import LineReporter
 from tests.support.driver import REPOSITORY, output_of

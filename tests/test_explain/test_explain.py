@@ -8,7 +8,7 @@ from derivations.derivation import Input, Package, closure
 from derivations.plan.steps import plan
 from store import api
 from store.base.disk import remove_tree
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from store.explain.derivation_changes import FieldChange, own_changes, platform_changes
 from store.explain.forecast import forecast
 from store.explain.rebuild_causes import explain

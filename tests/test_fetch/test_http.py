@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from derivations.addresses import split_address
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from store.fetch import http
 from store.fetch.downloads import UnavailableError, downloads_for
 from store.progress import LineReporter

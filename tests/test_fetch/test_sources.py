@@ -9,9 +9,9 @@ import pytest
 from derivations.errors import InputError
 from store import api
 from store.build.unpack_sources import stage_sources
-from store.cache.format.keys import generate_key, load_signing_key
 from store.cache.format.packing import Packer
 from store.cache.format.records import create_cache
+from store.cache.format.signing_keys import generate_key, load_signing_key
 from store.cache.transfer.sources import push_sources
 from store.cache.transports.transport import Folder
 from store.errors import StoreError

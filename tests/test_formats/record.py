@@ -11,7 +11,7 @@ from pathlib import Path
 
 import lmdb
 
-from store.cache.format.verdicts import push_verdict
+from store.cache.format.audit_verdicts import push_verdict
 from store.context import Context
 from store.objects.path import list_paths
 from tests.test_faults.scenarios import build, run

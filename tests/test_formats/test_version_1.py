@@ -16,9 +16,9 @@ from derivations.errors import Error
 from derivations.files import file_digest
 from derivations.plan.steps import plan
 from store.base.disk import remove_tree
+from store.cache.format.audit_verdicts import read_verdict
 from store.cache.format.records import SourceRecord, read_signed
-from store.cache.format.verdicts import read_verdict
-from store.cache.transfer.lookup import Caches
+from store.cache.transfer.path_lookup import Caches
 from store.gc.roots import list_roots
 from store.objects.area import read_area
 from store.objects.generated import read_tree_record

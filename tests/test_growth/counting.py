@@ -27,7 +27,7 @@ def import_all_commands():
     """Else each child would import them again."""
     for module in pkgutil.walk_packages(store.__path__, "store."):
         if not module.name.startswith(
-            ("store.cluster", "store.cache.transports.s3", "store.cache.transports.aws")
+            ("store.cluster", "store.cache.transports.s3", "store.cache.transports.aws_config")
         ):
             importlib.import_module(module.name)
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 from store.base.disk import remove_tree
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from tests.support.driver import Driver
 from tests.test_growth.counting import import_all_commands, lines_run
 from tests.test_growth.graphs import SHAPES, register_all, write_project

@@ -18,7 +18,7 @@ import zstandard
 
 import cli
 from store.base.disk import remove_tree
-from store.cache.format import keys
+from store.cache.format import signing_keys
 from store.commands import command_names
 from store.fetch import http
 from store.fetch.packages import downloads_of
@@ -235,12 +235,12 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
 
 
 def test_a_key_can_come_from_a_variable_or_from_stdin(tmp_path, monkeypatch):
-    id = keys.generate_key(str(file := tmp_path / "key"))
+    id = signing_keys.generate_key(str(file := tmp_path / "key"))
     monkeypatch.setenv("CI_KEY", file.read_text().strip())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
     # An audit loads its key twice.
     for name in ("env:CI_KEY", "-", "-"):
-        assert keys.key_id(keys.load_signing_key(name).public_key()) == id
+        assert signing_keys.key_id(signing_keys.load_signing_key(name).public_key()) == id
 
 
 def test_control_characters_stay_text(store, command):

@@ -11,7 +11,7 @@ import tarfile
 
 import pytest
 
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from store.errors import StoreError
 from store.fetch import archives
 from tests.support.archives import tar_of
@@ -131,7 +131,7 @@ def test_a_caches_replies(tmp_path, name):
     os.truncate(next((tmp_path / "cache").glob(name)), 50 << 30)
     with nginx(tmp_path, tmp_path / "cache") as port:
         ask = (
-            "from store.cache.transfer.lookup import *; from store.settings import *; "
+            "from store.cache.transfer.path_lookup import *; from store.settings import *; "
             f"Caches(Context(Settings()), sys.argv[1:], [{key + '.pub'!r}]).offer({path.path!r})"
         )
         for url in (site.url, f"http://127.0.0.1:{port}/whole"):

@@ -14,7 +14,7 @@ from derivations.recipes.options import parse_overrides
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.base.disk import remove_tree
 from store.base.units import parse_duration, parse_size
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from store.imports.conda import unpack_conda
 from store.imports.debian import unpack_debian
 from store.objects.manifest import (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from store.objects.area import read_area
 from store.objects.path_text import name_of
 from tests.support.driver import output_of

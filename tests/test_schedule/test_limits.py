@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from sandbox.limits import cpu_limit, memory_limit
+from sandbox.cgroup_limits import cpu_limit, memory_limit
 from tests.support.driver import opened, write_files
 
 # Each job holds 40 MB.

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from store import api
-from store.cache.format.keys import generate_key
+from store.cache.format.signing_keys import generate_key
 from store.errors import StoreError
 from tests.support.driver import COMMAND, opened
 

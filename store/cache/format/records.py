@@ -11,7 +11,7 @@ from msgspec import Meta
 from store.base.directory_kinds import CACHE_HEADER
 from store.base.records import Header
 from store.cache.errors import CacheError, damaged, down, unless_damaged
-from store.cache.format.keys import SigningKey, Trusted, key_id
+from store.cache.format.signing_keys import SigningKey, Trusted, key_id
 from store.cache.transports.transport import Transport, Writable
 from store.errors import newer_format
 from store.objects.manifest import Manifest, Record

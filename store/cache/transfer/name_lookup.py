@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from derivations.derivation import Step
 from derivations.walk import levels
 from store.cache.errors import CacheError, untrusted
-from store.cache.format.history import History, Push
-from store.cache.format.history_objects import NAME, history_of, read_envelopes
+from store.cache.format.name_history import History, Push
+from store.cache.format.name_history_storage import NAME, history_of, read_envelopes
 from store.cache.format.old_names import old_history, read_old_name
-from store.cache.transfer.lookup import Caches
+from store.cache.transfer.path_lookup import Caches
 from store.cache.transports.transport import Transport
 from store.objects.manifest import Manifest
 from store.objects.path_text import id_of, name_of, platform_of, store_path_in

@@ -9,8 +9,7 @@ import msgspec
 
 from derivations.derivation import Step
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.history_objects import add_push, write_summary
-from store.cache.format.keys import SigningKey, key_id, load_signing_key, secret_text
+from store.cache.format.name_history_storage import add_push, write_summary
 from store.cache.format.object_list import write_contents
 from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
@@ -26,11 +25,12 @@ from store.cache.format.records import (
     write_signed,
 )
 from store.cache.format.signed_path import checked_manifest
+from store.cache.format.signing_keys import SigningKey, key_id, load_signing_key, secret_text
 from store.cache.format.tree_listings import distinct_files, split_listing
 from store.cache.transfer.record_repair import mend_others
 from store.cache.transfer.results import Transfer, transfer
 from store.cache.transports.leases import leased
-from store.cache.transports.opening import open_writable
+from store.cache.transports.open_by_address import open_writable
 from store.cache.transports.transport import Writable
 from store.context import Context, map_threads
 from store.objects.manifest import Manifest, encode_manifest, encode_tree

@@ -22,7 +22,6 @@ from derivations.tree import Entry, Kind, Tree, content_digest, is_inside
 from derivations.walk import dependencies_first
 from store.base import disk
 from store.cache.errors import CacheError, damaged, unless_damaged
-from store.cache.format.keys import SigningKey
 from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
     RecipeRecord,
@@ -33,8 +32,9 @@ from store.cache.format.records import (
     record_name,
     write_signed,
 )
+from store.cache.format.signing_keys import SigningKey
 from store.cache.format.unpacking import FileSink, FramePlan
-from store.cache.transfer.lookup import Caches
+from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.record_repair import mend_others
 from store.cache.transfer.sources import named_downloads
 from store.cache.transports.transport import Transport, Writable

@@ -10,7 +10,6 @@ from derivations.files import streamed_digest
 from store.base import disk
 from store.base.local_cache import cache_directory, commit_archive, share_with_group
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.keys import SigningKey
 from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
     SourceRecord,
@@ -20,8 +19,9 @@ from store.cache.format.records import (
     record_name,
     write_signed,
 )
+from store.cache.format.signing_keys import SigningKey
 from store.cache.format.unpacking import FileSink, FramePlan
-from store.cache.transfer.lookup import Caches
+from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.record_repair import mend_others
 from store.cache.transports.transport import Transport, Writable
 from store.context import Context, map_threads

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from derivations.derivation import Step
 from derivations.walk import levels
 from store.cache.errors import CacheError
-from store.cache.transfer.lookup import Caches
+from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.pull import missing_offers, pull_paths
 from store.cache.transfer.sources import pull_sources
 from store.context import Context

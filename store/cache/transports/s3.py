@@ -24,7 +24,7 @@ class Bucket(Writable):
     def __init__(self, address: Address, certificates: str) -> None:
         super().__init__(str(address).rstrip("/"))
         try:
-            from store.cache.transports.aws import bucket_config
+            from store.cache.transports.aws_config import bucket_config
         except ImportError:
             raise CacheError(
                 "no-s3", f"{self.label} needs the packages obstore and boto3", "install store[s3]"
@@ -109,7 +109,7 @@ class Bucket(Writable):
         """
         from obstore.exceptions import GenericError
 
-        from store.cache.transports.aws import bucket_region
+        from store.cache.transports.aws_config import bucket_region
 
         try:
             return request()

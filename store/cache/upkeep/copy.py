@@ -7,9 +7,9 @@ import msgspec
 
 from store.base.units import count_text
 from store.cache.errors import untrusted
-from store.cache.format.history import History, Push
-from store.cache.format.history_objects import write_summary
-from store.cache.format.keys import SigningKey, key_id, load_signing_key, load_trusted
+from store.cache.format.audit_verdicts import recency
+from store.cache.format.name_history import History, Push
+from store.cache.format.name_history_storage import write_summary
 from store.cache.format.object_list import write_contents
 from store.cache.format.packing import Packer
 from store.cache.format.records import (
@@ -26,9 +26,9 @@ from store.cache.format.records import (
     write_moved,
     write_signed,
 )
-from store.cache.format.verdicts import recency
+from store.cache.format.signing_keys import SigningKey, key_id, load_signing_key, load_trusted
 from store.cache.transports.leases import leased
-from store.cache.transports.opening import open_transport, open_writable
+from store.cache.transports.open_by_address import open_transport, open_writable
 from store.cache.transports.transport import Writable
 from store.cache.upkeep.inventory import Inventory, Problem, Stored
 from store.cache.upkeep.repacking import move_content

@@ -12,9 +12,13 @@ from derivations.errors import InputError, suggest
 from derivations.walk import nearest_first
 from store.base.local_cache import COMMIT, commit_archive
 from store.cache.errors import CacheError, damaged, missing
-from store.cache.format.history import History, Push
-from store.cache.format.history_objects import HISTORY_OBJECT, Envelopes, history_of, read_envelopes
-from store.cache.format.keys import Trusted
+from store.cache.format.name_history import History, Push
+from store.cache.format.name_history_storage import (
+    HISTORY_OBJECT,
+    Envelopes,
+    history_of,
+    read_envelopes,
+)
 from store.cache.format.object_list import list_objects, stale_listing
 from store.cache.format.old_names import OLD_NOTE, OldNames, read_old_name
 from store.cache.format.records import (
@@ -35,6 +39,7 @@ from store.cache.format.records import (
     require_signature,
 )
 from store.cache.format.signed_path import checked_manifest
+from store.cache.format.signing_keys import Trusted
 from store.cache.transports.transport import Transport, Writable
 from store.context import Context, map_threads
 from store.objects.manifest import Manifest

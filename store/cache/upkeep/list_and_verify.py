@@ -8,8 +8,7 @@ import msgspec
 from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, missing
-from store.cache.format.history_objects import read_summary, summary_name
-from store.cache.format.keys import load_trusted
+from store.cache.format.name_history_storage import read_summary, summary_name
 from store.cache.format.records import (
     Body,
     Outcome,
@@ -18,8 +17,9 @@ from store.cache.format.records import (
     layouts_of,
     read_envelope,
 )
+from store.cache.format.signing_keys import load_trusted
 from store.cache.format.unpacking import FileSink, FramePlan, parts_of
-from store.cache.transports.opening import open_transport
+from store.cache.transports.open_by_address import open_transport
 from store.cache.upkeep.inventory import Inventory, Problem, Stored, problem_of
 from store.cache.upkeep.repacking import blobs_of
 from store.context import Context, map_threads

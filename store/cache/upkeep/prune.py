@@ -18,9 +18,8 @@ import msgspec
 from derivations.errors import suggest
 from store.base.units import count_text
 from store.cache.errors import CacheError
-from store.cache.format.history import Push
-from store.cache.format.history_objects import write_summary
-from store.cache.format.keys import load_trusted
+from store.cache.format.name_history import Push
+from store.cache.format.name_history_storage import write_summary
 from store.cache.format.object_list import FOLDERS, write_contents
 from store.cache.format.packing import Packer
 from store.cache.format.records import (
@@ -32,8 +31,9 @@ from store.cache.format.records import (
     signer_name,
     write_moved,
 )
+from store.cache.format.signing_keys import load_trusted
 from store.cache.transports.leases import leased
-from store.cache.transports.opening import open_writable
+from store.cache.transports.open_by_address import open_writable
 from store.cache.transports.transport import Writable
 from store.cache.upkeep.inventory import Inventory, Problem, Stored
 from store.cache.upkeep.repacking import move_content

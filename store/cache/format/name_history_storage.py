@@ -14,8 +14,7 @@ from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, unless_damaged
 from store.cache.format.compressed import read_compressed, write_compressed
-from store.cache.format.history import History, Push
-from store.cache.format.keys import SigningKey, Trusted, key_id
+from store.cache.format.name_history import History, Push
 from store.cache.format.records import (
     FORMAT,
     PushRecord,
@@ -26,6 +25,7 @@ from store.cache.format.records import (
     require_signature,
     write_signed,
 )
+from store.cache.format.signing_keys import SigningKey, Trusted, key_id
 from store.cache.transports.transport import Transport, Writable
 from store.objects.manifest import Record
 from store.objects.path_text import is_store_path

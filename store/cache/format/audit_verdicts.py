@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.keys import Trusted, load_signing_key
 from store.cache.format.object_list import write_contents
 from store.cache.format.records import (
     Outcome,
@@ -15,7 +14,8 @@ from store.cache.format.records import (
     write_signed,
 )
 from store.cache.format.signed_path import Offer
-from store.cache.transports.opening import open_writable
+from store.cache.format.signing_keys import Trusted, load_signing_key
+from store.cache.transports.open_by_address import open_writable
 from store.cache.transports.transport import Transport
 from store.context import Context
 from store.objects.manifest import Manifest

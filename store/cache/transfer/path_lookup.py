@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from derivations.addresses import split_address
 from derivations.errors import InputError
 from store.cache.errors import CacheError, untrusted
-from store.cache.format.keys import load_trusted
+from store.cache.format.audit_verdicts import read_verdict, recency, require_audits
 from store.cache.format.records import (
     PathRecord,
     SignedVerdict,
@@ -16,8 +16,8 @@ from store.cache.format.records import (
     require_cache,
 )
 from store.cache.format.signed_path import Offer, checked_manifest
-from store.cache.format.verdicts import read_verdict, recency, require_audits
-from store.cache.transports.opening import open_transport
+from store.cache.format.signing_keys import load_trusted
+from store.cache.transports.open_by_address import open_transport
 from store.cache.transports.transport import Transport
 from store.context import Context, map_threads
 from store.objects.path_text import is_store_path

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from derivations.errors import InputError
-from store.cache.format.keys import key_id, load_signing_key, load_trusted
-from store.cache.transports.opening import open_writable
+from store.cache.format.signing_keys import key_id, load_signing_key, load_trusted
+from store.cache.transports.open_by_address import open_writable
 from store.settings import Settings, settings_path
 
 

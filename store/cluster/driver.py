@@ -18,11 +18,11 @@ from store.build.options import BuildOptions, Cluster
 from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.push import push_builds
 from store.cluster import worker
-from store.cluster.access import with_cache
+from store.cluster.cache_settings import with_cache
 from store.cluster.connection import Workers, connected, tasks_by_worker
 from store.cluster.messages import BuildRequest, Failure, Progress, Resources, Result
 from store.cluster.placement import place
-from store.cluster.shipping import pack
+from store.cluster.step_shipping import pack
 from store.context import Context, thread_pools
 from store.objects.path import StorePath
 from store.objects.shippable import require_shippable_sources
