@@ -37,6 +37,6 @@ def require_utf8(text: str, what: str, hint: str) -> None:
     JSON and TOML cannot hold those, so check whatever will be written into either.
     """
     try:
-        text.encode()
-    except UnicodeEncodeError:
+        text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
         raise InputError("encoding", f"{what} {text!a} is not UTF-8", hint) from None

@@ -104,7 +104,9 @@ class Index:
         # No sync, since the digest also shows what a power cut has torn.
         with (
             _OPEN,
-            lmdb.open(self._folder, map_size=map_size, lock=False, sync=False) as database,
+            lmdb.open(
+                os.fsencode(self._folder), map_size=map_size, lock=False, sync=False
+            ) as database,
             database.begin(write=write) as transaction,
         ):
             result = action(transaction)

@@ -60,7 +60,7 @@ def test_the_surroundings_are_fixed(store):
     path = store("realise", "facts", umask=0o077).stdout.strip()
     with open(f"{path}/facts") as facts:
         assert facts.read() == "builder localhost 0022 UTC 315532800 /build/src\n1\n"
-    assert os.stat(os.path.dirname(path)).st_mode & 0o555 == 0o555
+    assert os.stat(os.path.dirname(path)).st_mode & 0o777 == 0o700
 
 
 def test_a_c_program_can_end_a_thread_though_it_does_not_link_libgcc(store):
