@@ -114,6 +114,8 @@ class FileFilter(NamedTuple):
     rules: IgnoreRules | None
     # The recipe keeps this directory, or one above it, by a line that starts with `!`.
     is_named: bool = False
+    # A link in a checkout led to this directory, or to one above it.
+    is_linked_from_checkout: bool = False
 
     @classmethod
     def of(cls, folder: str, exclude: Iterable[str] = ()) -> Self:
@@ -134,11 +136,25 @@ class FileFilter(NamedTuple):
         rules, name = self.rules, path.rpartition("/")[2]
         return rules is not None and rules.base + name in rules.checkout.tracked
 
+    @property
+    def needs_tracking(self) -> bool:
+        """Whether a file in this directory may be sent elsewhere only if it `is_chosen`."""
+        return self.rules is not None or self.is_linked_from_checkout
+
+    def is_target_chosen(self, path: str, target: str) -> bool:
+        """Whether the recipe names the link at `path`, or git tracks the file `target`."""
+        directory, name = os.path.split(target)
+        if self._replace(rules=None).is_chosen(path, False):
+            return True
+        return self.of(directory).is_chosen(name, False)
+
     def enter(self, path: str, host: str, by_link: bool) -> Self:
         """The filter for the directory at `path` in the source, whose real path is `host`."""
         is_named = self.is_named or self.exclude.excludes(path, True) is False
         if by_link:
-            return self._replace(rules=rules_of(host), is_named=is_named)
+            return self._replace(
+                rules=rules_of(host), is_named=is_named, is_linked_from_checkout=self.needs_tracking
+            )
         rules = rules_of_top(host)
         if rules is None and self.rules:
             rules = self.rules.enter(path.rpartition("/")[2])

@@ -23,7 +23,8 @@ class HostInput(msgspec.Struct, frozen=True):
     ignored: tuple[str, ...] = ()
     # The signing keys and private dotfiles that were left out.
     secrets: tuple[str, ...] = ()
-    # The files and links in a checkout that git does not track and the recipe does not name.
+    # The files and links in a checkout that git does not track and the recipe does not name,
+    # and such files that a checkout's links bring in.
     untracked: tuple[str, ...] = ()
 
     @property
@@ -60,7 +61,7 @@ def read_folder(
     top = os.path.realpath(folder)
     ignored: list[str] = []
     secrets: list[str] = []
-    untracked: list[str] = []
+    untracked: set[str] = set()
     in_checkout: dict[str, IgnoreRules] = {}
     pending: list[tuple[str, str, str, tuple[str, ...], FileFilter | None]]
     pending = [("", top, top, (), file_filter)]
@@ -77,8 +78,9 @@ def read_folder(
             if chosen and _is_secret(chosen, path, host, status):
                 secrets.append(path)
                 continue
-            if find_untracked and chosen and chosen.rules and not stat.S_ISDIR(status.st_mode):
-                untracked += [] if chosen.is_chosen(path, False) else [path]
+            tracking = chosen if find_untracked and chosen and chosen.needs_tracking else None
+            if tracking and not (stat.S_ISDIR(status.st_mode) or tracking.is_chosen(path, False)):
+                untracked.add(path)
             if is_link := stat.S_ISLNK(status.st_mode):
                 text = os.readlink(host)
                 if not any(fnmatchcase(path, pattern) for pattern in keep_links):
@@ -98,6 +100,8 @@ def read_folder(
             elif stat.S_ISREG(status.st_mode):
                 tree[path] = Entry("exec" if status.st_mode & 0o100 else "file", "", status.st_size)
                 files[path] = host
+                if tracking and is_link and not tracking.is_target_chosen(path, host):
+                    untracked.add(path)
             else:
                 raise InputError(
                     "special-file",

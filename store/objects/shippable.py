@@ -10,6 +10,7 @@ from blake3 import blake3
 from derivations.catalogue import is_built_in
 from derivations.derivation import Origin, Step
 from derivations.errors import InputError
+from derivations.recipes.recipe import Source
 from derivations.sources.git_ignore import FileFilter
 from derivations.sources.host_files import HostInput, read_folder
 from store.base import disk
@@ -33,6 +34,7 @@ class _Untracked(msgspec.Struct, frozen=True):
     directory: bytes
     exclude: tuple[str, ...]
     files: list[bytes]
+    resolve_links: bool = False
 
 
 class _Note(msgspec.Struct, frozen=True):
@@ -49,14 +51,13 @@ def note_untracked(store: Store, step: Step) -> None:
     for origin in _directories(step):
         source = origin.source
         try:
-            files: Iterable[str] = _read(source.path, source.exclude).untracked
+            files: Iterable[str] = _read(source.path, source).untracked
         except InputError:
             # A checkout whose index cannot be read still builds.
             files = origin.host.files if origin.host else ()
         if names := list(map(os.fsencode, files)):
-            sources.append(
-                _Untracked(os.fsencode(os.path.realpath(source.path)), source.exclude, names)
-            )
+            directory = os.fsencode(os.path.realpath(source.path))
+            sources.append(_Untracked(directory, source.exclude, names, source.resolve_links))
     if sources:
         write_record(note_file(store.root, step.path), _Note(FORMAT, sources))
     else:
@@ -126,7 +127,8 @@ def _require_none(name: str, files: Sequence[str], action: str) -> None:
         raise StoreError(
             "untracked",
             f"{name} cannot be {action}, as its source has files that git does not track:{listed}",
-            'to send one, `git add` it or name it in the source, as in exclude = ["!NAME"]; '
+            'to send one, `git add` it or name it in the source, as in exclude = ["!NAME"] '
+            "(for what a link leads to, name the link); "
             "to leave it out, ignore it in .gitignore and realise the package again",
         )
 
@@ -141,9 +143,7 @@ def _directories(step: Step) -> list[Origin]:
 def _untracked(step: Step) -> list[str]:
     sources = (origin.source for origin in _directories(step))
     return [
-        f"{os.path.realpath(s.path)}/{name}"
-        for s in sources
-        for name in _read(s.path, s.exclude).untracked
+        f"{os.path.realpath(s.path)}/{name}" for s in sources for name in _read(s.path, s).untracked
     ]
 
 
@@ -156,12 +156,17 @@ def _still_untracked(path: StorePath) -> list[str]:
     for source in note.sources:
         directory, chosen = os.fsdecode(source.directory), set[str]()
         if os.path.isdir(directory):
-            now = _read(directory, source.exclude)
+            now = _read(directory, source)
             chosen = now.tree.keys() - set(now.untracked)
         files += (f"{directory}/{n}" for n in map(os.fsdecode, source.files) if n not in chosen)
     return files
 
 
-def _read(directory: str, exclude: Sequence[str]) -> HostInput:
-    file_filter = FileFilter.of(directory, exclude)
-    return read_folder(directory, file_filter=file_filter, hash_files=False, find_untracked=True)
+def _read(directory: str, source: Source | _Untracked) -> HostInput:
+    return read_folder(
+        directory,
+        resolve_links=source.resolve_links,
+        file_filter=FileFilter.of(directory, source.exclude),
+        hash_files=False,
+        find_untracked=True,
+    )

@@ -93,6 +93,42 @@ def test_untracked_files_build_and_are_shipped_only_once_chosen(store, project, 
     store("publish", "--to", area, cwd=project)
 
 
+@pytest.mark.parametrize(
+    ("target", "listed"),
+    [
+        ("../home/notes.txt", "link"),
+        ("../home", "link/notes.txt"),
+        ("../other/notes.txt", "link"),
+        ("../other/ignored", "link/notes.txt"),
+        ("../other/tracked.txt", ""),
+    ],
+)
+def test_a_tracked_link_sends_no_target_that_git_does_not_track(store, project, target, listed):
+    names = ("home", "other", "other/ignored")
+    files = {f"{name}/notes.txt": "my own notes" for name in names}
+    write_files(project.parent, files | {"other/.gitignore": "ignored", "other/tracked.txt": ""})
+    git(project.parent / "other", "init")
+    git(project.parent / "other", "add", "tracked.txt")
+    (project / "link").symlink_to(target)
+    git(project, "add", "link")
+    store("realise", cwd=project)
+    if listed:
+        assert f"\n  {project}/{listed}\n" in push(store, project, "--sources", code=1).stderr
+        write_files(project, {"recipes/app.toml": RECIPE % '"!/link"'})
+    push(store, project)
+    assert (b"my own notes" in cached_bytes(project.parent / "cache")) == bool(listed)
+
+
+def test_nor_does_a_link_that_the_recipe_resolves(store, project):
+    recipe = (RECIPE % "").replace("exclude", "resolve-links = true, exclude")
+    write_files(project, {"recipes/app.toml": recipe, "notes": "mine", ".gitignore": "notes"})
+    (project / "link").symlink_to("notes")
+    git(project, "add", "link", ".gitignore")
+    path = store("realise", cwd=project).stdout.strip()
+    for names in ([], [path]):
+        assert f"\n  {project}/link\n" in push(store, project, *names, code=1).stderr
+
+
 def test_a_path_stays_unshippable_when_its_untracked_file_has_gone(store, project):
     write_files(project, {"secret.txt": "mine"})
     path = store("realise", cwd=project).stdout.strip()
