@@ -11,7 +11,13 @@ from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.packages import fetch_source
-from store.fetch.sources import lfs_pointers, refuse_pointers, remove_excluded, unpack_source
+from store.fetch.sources import (
+    any_pointers,
+    lfs_pointers,
+    pointers_left,
+    remove_excluded,
+    unpack_source,
+)
 from store.objects.generated import lay_out_without_files
 
 
@@ -19,17 +25,25 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
     """Create `folder`. A later source lies over an earlier one."""
     os.mkdir(folder)
     pointers: list[str] = []
+    released_pointers: list[str] = []
     for origin in step.sources:
         with context.store.scratch() as scratch:
             staged = stage_source(context, step, origin, scratch)
             if origin.input.kind in ("folder", "git"):
                 found = lfs_pointers(staged, origin.host.files if origin.host else None)
                 pointers += [os.path.join(origin.input.into, path) for path in found]
+            else:
+                found = any_pointers(staged)
+                released_pointers += [os.path.join(origin.input.into, path) for path in found]
             remove_excluded(staged, origin.input.exclude)
             for sentence in origin.host.left_out if origin.host else ():
                 context.reporter.event(step.name, sentence)
             move_into(staged, make_directories(folder, origin.input.into))
-    refuse_pointers(folder, pointers, step.recipe_path)
+    if error := pointers_left(folder, pointers, step.recipe_path):
+        raise error
+    # Many releases hold pointers for test data that no build reads, so these only get a warning.
+    if error := pointers_left(folder, released_pointers, step.recipe_path):
+        context.reporter.warn(f"{error.message}; {error.hint}")
 
 
 def stage_patches(step: Step, folder: str) -> None:

@@ -50,6 +50,11 @@ def lfs_pointers(folder: str, on_host: Mapping[str, str] | None = None) -> list[
     return sorted(p for p, file in files.items() if _is_pointer(file) and _is_for_lfs(file, top))
 
 
+def any_pointers(folder: str) -> list[str]:
+    """All LFS pointers below `folder`. An archive often comes without its .gitattributes."""
+    return sorted(e.path[len(folder) + 1 :] for e in disk.walk(folder) if _is_pointer(e.path))
+
+
 def _is_for_lfs(file: str, top: str) -> bool:
     """Whether a .gitattributes says so, from beside `file` up to `top` or its checkout's top."""
     found: dict[Path, list[list[bytes]]] = {}
@@ -86,16 +91,17 @@ def _filter_among(attributes: Sequence[bytes], macros: Mapping[bytes, Sequence[b
     return b""
 
 
-def refuse_pointers(folder: str, pointers: Sequence[str], recipe_path: str) -> None:
-    """Raises StoreError if one of these paths below `folder` still holds an LFS pointer."""
-    if left := [path for path in pointers if _is_pointer(f"{folder}/{path}")]:
-        more = f", as are {len(left) - 1} more" if len(left) > 1 else ""
-        raise StoreError(
-            "lfs-pointer",
-            f"{recipe_path}: the source file {left[0]} is only a Git LFS pointer{more}",
-            "give its content as a later source, or name it in the source's `exclude`; in a "
-            "checkout of your own, run `git lfs pull`",
-        )
+def pointers_left(folder: str, pointers: Sequence[str], recipe_path: str) -> StoreError | None:
+    """The error for those of these paths below `folder` that still hold an LFS pointer, if any."""
+    if not (left := [path for path in pointers if _is_pointer(f"{folder}/{path}")]):
+        return None
+    more = f", as are {len(left) - 1} more" if len(left) > 1 else ""
+    return StoreError(
+        "lfs-pointer",
+        f"{recipe_path}: the source file {left[0]} is only a Git LFS pointer{more}",
+        "give its content as a later source, or name it in the source's `exclude`; in a "
+        "checkout of your own, run `git lfs pull`",
+    )
 
 
 def _is_pointer(file: str) -> bool:

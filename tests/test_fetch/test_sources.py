@@ -115,6 +115,25 @@ def test_an_lfs_pointer_is_refused_unless_it_is_replaced_or_left_out(staged, tmp
     assert staged(f'{source}, exclude = ["*.bin"]') == {".gitattributes", "example"}
 
 
+def test_an_lfs_pointer_in_an_archive_or_a_download_is_named(empty_store, web):
+    web.files |= {"/a.tar": tar_of({"a/d/a.bin": POINTER, "a/b": ""}), "/a.bin": POINTER.encode()}
+
+    def warnings(file, more=""):
+        sha256 = hashlib.sha256(web.files[file]).hexdigest()
+        source = f'source = [{{ url = "{web.url}{file}", sha256 = "{sha256}"{more} }}]'
+        text = f'name = "one"\nversion = "1"\nbare = true\nbuild.script = "true"\n{source}'
+        write_files(empty_store.recipes, {"one.toml": text})
+        with empty_store.context() as context, context.store.scratch() as scratch:
+            context.reporter.warn = (said := []).append
+            (step,) = resolve(context, api.Request(["one"]))
+            stage_sources(context, step, f"{scratch}/src")
+        return "".join(said)
+
+    assert "file d/a.bin is only a Git LFS pointer" in warnings("/a.tar")
+    assert "file w/a.bin is only a Git LFS pointer" in warnings("/a.bin", ', into = "w"')
+    assert warnings("/a.tar", ', exclude = ["*.bin"]') == ""
+
+
 @pytest.mark.parametrize(
     ("attributes", "is_lfs"),
     [
