@@ -27,9 +27,10 @@ def add_tree(
     platform: str = "",
     keep_links: Sequence[str] = (),
 ) -> StorePath:
-    """Links that leave `folder` are taken as their targets, unless they match `keep_links`.
+    """Copy a directory into the store as it is, and return its store path.
 
-    Of a checkout, `.git` and what git ignores are left out.
+    Links that leave it are taken as their targets, unless they match `keep_links`. Of a checkout,
+    `.git` and what git ignores are left out.
     """
     require_form(name, Name, f"--name cannot be {name!r}")
     require_form(version, Version, f"--version cannot be {version!r}")

@@ -20,7 +20,10 @@ from store.settings import load_settings
 
 
 class Attempt:
-    """Use it in a `with` block, within the life of the directory `scratch`."""
+    """The directories and timings of one build. If its `with` block fails, it keeps the build.
+
+    The directory `scratch` must outlive that block.
+    """
 
     def __init__(
         self, context: Context, step: Step, lease: Lease, options: BuildOptions, scratch: str

@@ -33,9 +33,10 @@ _LIBRARY = "/store/job/vary.so"
 
 
 def vary(job: Job, wanted: Collection[str]) -> tuple[Callable[[Spec], Spec], tuple[str, ...]]:
-    """Prepare `job`. Returns the change to its sandbox, and which of `wanted` that varies.
+    """Prepare `job` to see another date, user, kernel and so on, as `wanted` asks.
 
-    What a recipe sets for itself stays. The number of jobs is the caller's to vary.
+    Returns a function that changes the sandbox, and the names of what is really varied. What a
+    recipe sets for itself stays. The number of jobs is the caller's to vary.
     """
     own = job.step.derivation.build_environment.keys()
     varied = {
@@ -70,7 +71,7 @@ def _changed(varied: set[str], mounts: list[Bind], spec: Spec) -> Spec:
 
 
 def _files(varied: set[str]) -> Iterator[tuple[str, bytes]]:
-    """Each file that the sandbox gets another copy of."""
+    """Yield the path and content of each system file that the audit's sandbox sees changed."""
     if "user" in varied:
         yield "/etc/passwd", f"{_USER}:x:{_USER_ID}:{_USER_ID}::/build/home:/bin/sh\n".encode()
         yield "/etc/group", f"{_USER}:x:{_USER_ID}:\n".encode()

@@ -54,7 +54,7 @@ def run_check(
     tree: Tree,
     attempt: Attempt,
 ) -> None:
-    """Run the script against a read-only copy of the output, at a path that is new to it."""
+    """Run the recipe's check against a read-only copy of the output, at a random path."""
     context.reporter.event(step.name, "checking")
     with context.store.scratch() as scratch:
         copy = StorePath(f"{scratch}/root", manifest.path)

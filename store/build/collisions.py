@@ -12,7 +12,7 @@ from store.views.merge import merge
 def require_one_prefix(
     manifest: Manifest, tree: Tree, out: str, closure: Sequence[StorePath]
 ) -> None:
-    """Raises what `store run` would later. `out` holds the package, which is not yet registered."""
+    """Raise StoreError if the new package in `out` and its `closure` have colliding files."""
     new = StorePath("", manifest.path)
     new.location, new.manifest, new.tree = out, manifest, tree
     paths = [*closure, new]

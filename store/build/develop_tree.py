@@ -48,7 +48,7 @@ class KeptTree:
         self._state = State()
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        """Lock it, as all that writes to it must."""
+        """Return the lock that must be held while the build tree is changed."""
         self._context.store.hold(self.name)
         waiting = self._context.waiting(self._step.name, "another build of its checkout")
         return self._context.store.making(canonical.digest("kept", self.name), waiting)
@@ -61,7 +61,7 @@ class KeptTree:
         return State()
 
     def update(self, build: "Build", clean: bool) -> dict[str, str] | None:
-        """Bring the checkout's edits in, and return the variables that tell the script so.
+        """Copy the checkout's edits into the build tree, and return the script's extra variables.
 
         Returns None if the tree cannot be used. `build` is then empty, for the caller to stage.
         """

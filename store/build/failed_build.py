@@ -25,7 +25,7 @@ FORMAT = 1
 
 
 class Finished(msgspec.Struct, frozen=True):
-    """A script that ran to its end. `key` is the digest of all that it could see."""
+    """The record of a build script that succeeded. `key` is a digest of all that it saw."""
 
     key: str
     provenance: Provenance
@@ -57,7 +57,7 @@ class FailedBuild:
         self.build, self.out, self.log = (f"{self.folder}/{n}" for n in ("build", "out", "log"))
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        """Lock it, as all other methods need. Raises InUseError rather than wait for a shell."""
+        """Return the lock that all other methods need. It raises InUseError if it is taken."""
 
         def refuse() -> None:
             raise InUseError(
@@ -70,7 +70,7 @@ class FailedBuild:
         return self._context.store.making(canonical.digest("kept", self._name), refuse)
 
     def fits(self) -> bool:
-        """Whether it exists, and has the step's present sources and patches."""
+        """Whether a build is kept that has the step's present sources and patches."""
         return self._about().staged == self._staged and os.path.isdir(f"{self.build}/src")
 
     def finished(self, key: str) -> Provenance | None:
@@ -85,7 +85,7 @@ class FailedBuild:
         return about.finished.provenance if same else None
 
     def take(self, build: str, out: str, finished: Finished | None = None) -> None:
-        """Move these directories in, in place of what was kept before. `build` may be our own."""
+        """Keep the directories `build` and `out`, in place of what was kept before."""
         if build != self.build:
             self.clear()
             os.makedirs(self.folder)
@@ -120,7 +120,7 @@ class FailedBuild:
 
 
 def copy_output(source: str, target: str) -> None:
-    """Copy into the empty `target`, with no hard links, since sealing writes into files."""
+    """Copy `source` into the empty `target`. No hard links, as sealing writes into files."""
     for entry in disk.walk(source):
         copy, mode = target + entry.path[len(source) :], entry.stat(follow_symlinks=False).st_mode
         if stat.S_ISDIR(mode):
@@ -136,7 +136,7 @@ def copy_output(source: str, target: str) -> None:
 
 
 def _move_aside(directory: str) -> str:
-    """Rename it to NAME@earlier, or else NAME@earlier-2 and so on. Returns the new name."""
+    """Rename `directory` to NAME@earlier, or NAME@earlier-2 and so on. Returns the new name."""
     numbered = (f"{directory}@earlier-{number}" for number in itertools.count(2))
     names = itertools.chain([f"{directory}@earlier"], numbered)
     aside = next(name for name in names if not os.path.lexists(name))
@@ -150,9 +150,13 @@ def _move(source: str, target: str) -> None:
 
 
 def _fingerprint(folder: str, shared: bool = False) -> str:
-    """Digest names, sizes and ctimes. `shared` files use mtime, as links change their ctime."""
+    """Return a digest of the names, sizes and times of the files, to notice later edits.
+
+    It takes the ctime, but for `shared` files the mtime, since a new hard link changes a ctime.
+    """
     rows = []
-    for entry in disk.walk(folder) if os.path.isdir(folder) else ():
+    entries = disk.walk(folder) if os.path.isdir(folder) else []
+    for entry in entries:
         facts: tuple[int, ...] = ()
         if not entry.is_dir(follow_symlinks=False):
             status = entry.stat(follow_symlinks=False)

@@ -19,7 +19,7 @@ from store.stage.parallelism import parallelism_of
 def make_all(
     context: Context, missing: Sequence[Step], made: dict[Step, StorePath], options: BuildOptions
 ) -> None:
-    """Add `missing`, which lists dependencies first, to `made`, which has all else they need."""
+    """Build the steps in `missing`, dependencies first, and add their store paths to `made`."""
     context.store.require_writable()
     if any(map(_needs_sandbox, missing)):
         provide_bubblewrap(context)
@@ -44,7 +44,7 @@ def make_all(
 
 
 def _needs_sandbox(step: Step) -> bool:
-    """An import needs one to compile bytecode, unless it is bare."""
+    """Whether making `step` runs a command. An import compiles bytecode, unless it is bare."""
     return bool(
         step.derivation.script or step.derivation.check.script or (step.pins and step.needs())
     )

@@ -146,7 +146,7 @@ def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -
 
 
 def made_before(context: Context, key: str, path: str) -> StorePath | None:
-    """A path with the build key `key`, for early cutoff. Touched or weakened ones don't count."""
+    """Return an existing path with the build key `key`, whose content can be reused, or None."""
     for candidate in context.store.built_with(key, path):
         with contextlib.suppress(StoreError, FileNotFoundError):
             earlier = context.store.peek(candidate)

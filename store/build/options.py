@@ -1,4 +1,4 @@
-"""What one command asks of its builds, beyond the settings."""
+"""The options that a command gives to its builds, besides the user's settings."""
 
 from collections.abc import Collection, Sequence
 

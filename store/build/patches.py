@@ -21,7 +21,7 @@ _BLANK = (b"\n", b"\r\n")
 
 
 def checked_patch(data: bytes, path: str) -> bytes:
-    """The unified or context diffs in `data`, with all other text blanked.
+    """Return the patch `data` with all but its unified or context diffs blanked.
 
     Raises InputError, naming `path` and the line, if any part of a change would be skipped.
     """
@@ -87,7 +87,7 @@ class _Reader:
             raise self._refuse("the header above is followed by no change")
 
     def _choose_name(self) -> None:
-        """Of two names, GNU patch takes the shortest that exists. Make it choose as git does."""
+        """Where a header names two files, make GNU patch choose the one that git would."""
         old, new = self._name(0), self._name(1)
         if b"/dev/null" in (old, new):
             return

@@ -34,7 +34,7 @@ from store.stage.job import Job
 def produce(
     context: Context, step: Step, build: Build, attempt: Attempt
 ) -> tuple[Tree, Provenance]:
-    """Leave the sealed content in `attempt.out`."""
+    """Build and seal `step` into `attempt.out`. Return its listing and how it was made."""
     derivation, inputs = build.derivation, build.inputs
     # A cluster's worker gets its steps from another installation.
     if derivation.platform.rules != RULES:

@@ -14,7 +14,7 @@ from store.objects.path import StorePath
 
 
 def require_requirements(step: Step, out: str, closure: Sequence[StorePath]) -> None:
-    """Raises StoreError if the metadata in `out` needs what neither it nor `closure` has."""
+    """Raise StoreError if a Python package in `out` needs one that `closure` does not have."""
     platform = step.derivation.platform
 
     def installed(prefix: str) -> Iterator[tuple[str, metadata.Distribution]]:
@@ -47,7 +47,7 @@ def require_requirements(step: Step, out: str, closure: Sequence[StorePath]) -> 
 
 
 def _file_name(step: Step) -> str:
-    """The name that the step's recipe file has. That of a source distribution is its import's."""
+    """Return the name in the step's recipe path, which for an sdist is that of its import."""
     return step.recipe_path.removesuffix("/recipe.toml").removesuffix(".toml").rpartition("/")[2]
 
 

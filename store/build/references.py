@@ -1,4 +1,4 @@
-"""Which packages of its closure a store path links to.
+"""Choose which packages of its run-time closure a store path gets direct links to.
 
 Were it all of them, each path of a deep stack would cost as much as the whole stack.
 """
@@ -23,7 +23,7 @@ _THROUGH_LINK = re.compile(rb"\.store/deps/([A-Za-z0-9][A-Za-z0-9_.+-]*)")
 def linked_paths(
     derivation: Derivation, tree: Tree, directory: str, closure: Sequence[StorePath]
 ) -> list[StorePath]:
-    """Its own requires, those that its files name, and those that its programs need to start.
+    """Return the packages that it requires, that its files name, or that start its programs.
 
     `tree` lies in `directory`. An import was made for one prefix, and gets all of `closure`. So
     does a path with a link into a dependency: what is reached through it looks around from here.

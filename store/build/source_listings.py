@@ -19,7 +19,7 @@ Listing = dict[str, str]
 
 
 class Attempted(msgspec.Struct, frozen=True):
-    """A build that was started. `folders` are by their content digest."""
+    """The record of a started build, with the listing of each source directory by its digest."""
 
     derivation: Derivation
     folders: dict[str, Listing]
@@ -35,13 +35,13 @@ def folders_of(step: Step) -> dict[str, Listing]:
 
 
 def record_sources(store: Store, step: Step) -> None:
-    """The record lies beside the log, and gc removes them together."""
+    """Record the files of the step's source directories, beside its log."""
     file = store.log_file(step.path).removesuffix(".log") + SOURCES_SUFFIX
     write_json(file, Attempted(step.derivation, folders_of(step)))
 
 
 def attempts(store: Store, path: str) -> Iterator[tuple[str, Attempted]]:
-    """The recorded builds of the package of `path`, each with its path, the latest first."""
+    """Yield the path and record of each build of the same package as `path`, latest first."""
     for file in latest_files(store, path, SOURCES_SUFFIX):
         with contextlib.suppress(OSError, ValueError):
             found = msgspec.convert(json.loads(disk.read_bytes(file)), Attempted)
@@ -50,12 +50,12 @@ def attempts(store: Store, path: str) -> Iterator[tuple[str, Attempted]]:
 
 
 def latest_files(store: Store, path: str, suffix: str) -> list[str]:
-    """The files of this kind in the log directory of the package of `path`, the latest first."""
+    """Return the files that end in `suffix` among that package's logs, latest first."""
     files = glob.glob(f"{glob.escape(os.path.dirname(store.log_file(path)))}/*{suffix}")
     return sorted(files, key=os.path.getmtime, reverse=True)
 
 
 def write_json(file: str, record: msgspec.Struct) -> None:
-    """Not by msgspec's encoder, which refuses a file name that is not UTF-8."""
+    """Write `record` as JSON, even if it holds file names that are not UTF-8."""
     os.makedirs(os.path.dirname(file), exist_ok=True)
     disk.write_atomically(file, json.dumps(msgspec.to_builtins(record)).encode())

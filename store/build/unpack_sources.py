@@ -22,7 +22,7 @@ from store.objects.generated import lay_out_without_files
 
 
 def stage_sources(context: Context, step: Step, folder: str) -> None:
-    """Create `folder`. A later source lies over an earlier one."""
+    """Create `folder` with all the step's sources. A later one lies over an earlier one."""
     os.mkdir(folder)
     pointers: list[str] = []
     released_pointers: list[str] = []
@@ -57,7 +57,7 @@ def stage_patches(step: Step, folder: str) -> None:
 
 
 def copy_input(host: HostInput, folder: str) -> None:
-    """Create `folder` with a copy of what was hashed, and of nothing else.
+    """Copy a source from the host into the new `folder`, and check that it is still as hashed.
 
     A file that was listed without a digest is copied unchecked.
     """

@@ -1,4 +1,4 @@
-"""What making a step will take, from its recipe and from the last time it was made."""
+"""Estimate the time, memory and disk of a build, from its recipe and from its last run."""
 
 import shutil
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def memory_budget(settings: Settings) -> int:
 
 
 def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
-    """`steps` lists dependencies first."""
+    """Return the scheduler's task for each of `steps`, which lists dependencies first."""
     tasks: dict[Step, Task] = {}
     for step in steps:
         tasks[step] = Task(cost_of(context, step), [tasks[n] for n in step.needs() if n in tasks])

@@ -12,7 +12,6 @@ from store.errors import StoreError
 
 class Failures:
     def __init__(self, context: Context, steps: Sequence[Step]) -> None:
-        """`steps` lists dependencies first."""
         self._context = context
         self._steps = steps
         self._failed: dict[Step, Error] = {}
@@ -23,7 +22,10 @@ class Failures:
                 self._users[needed].append(user)
 
     def add(self, step: Step, error: Error) -> list[Step]:
-        """Raise `error`, unless the command keeps going. Returns the steps that now can't start."""
+        """Record that `step` failed, and return the steps that can no longer start.
+
+        Raises `error` at once unless the settings say to keep going.
+        """
         if not self._context.settings.keep_going:
             raise error
         self._failed[step] = error

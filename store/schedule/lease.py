@@ -1,4 +1,4 @@
-"""What one running step has of the budget."""
+"""The share of the machine's jobs and memory that one running build has."""
 
 import msgspec
 
@@ -7,7 +7,7 @@ from store.imports.early_unpack import Ahead
 
 
 class Lease(msgspec.Struct):
-    """Shared by the scheduler and the thread that makes the step. Each field has one writer."""
+    """The state of a running build that its thread shares with the scheduler."""
 
     # Written by the scheduler, which alone resizes the jobserver.
     jobserver: Jobserver

@@ -1,4 +1,4 @@
-"""Which builds start, and how many jobs each has. No clock, threads or files: it is simulated too.
+"""Decide which builds start and how many jobs each gets. It uses no clock, thread or file.
 
 A running build has a reserved share, which it keeps to its end. The slots that no one has reserved
 are lent through jobservers, and can be taken back as jobs end.
@@ -22,7 +22,7 @@ class Budget(msgspec.Struct, frozen=True):
 
 
 class Cost(msgspec.Struct, frozen=True):
-    """Seconds that more jobs don't shorten, and seconds that they divide; bytes."""
+    """What a build is expected to need: serial and parallel seconds, and bytes."""
 
     serial: float
     parallel: float
@@ -67,7 +67,7 @@ class Task(msgspec.Struct, eq=False):
 
 
 class _Later(msgspec.Struct, frozen=True):
-    """What waits for a task."""
+    """A summary of the tasks that cannot start before a given task ends."""
 
     # The longest chain that begins with the task, in seconds, and the heaviest, in core-seconds.
     chain: float
@@ -78,7 +78,7 @@ class _Later(msgspec.Struct, frozen=True):
 
 class Policy:
     def __init__(self, tasks: Sequence[Task], budget: Budget) -> None:
-        """`tasks` lists dependencies first."""
+        """Schedule `tasks`, which lists dependencies first, within `budget`."""
         self.budget = budget
         self._later = _look_ahead(tasks, budget.jobs)
         self._count = len(tasks)
@@ -93,7 +93,7 @@ class Policy:
         self._work -= task.cost.work
 
     def decide(self, ready: Iterable[Task], running: Sequence[Task], now: float) -> dict[Task, int]:
-        """The slots that each running task should have, then those that are to start, in order."""
+        """Return how many jobs each running task should have, and each task that is to start."""
         plan = _Round(self.budget, running, now)
         work = self._work_left(running, now)
         for task in sorted([*running, *ready], key=self.chain, reverse=True):
@@ -120,7 +120,7 @@ class Policy:
         return self._share(task, self._work, fixed=True)
 
     def seconds_left(self, ends: dict[Task, float], waiting: Iterable[Task]) -> float:
-        """Given the seconds that each running task has left: the longest chain, or all the work."""
+        """Estimate when all is built. `ends` gives the seconds left of each running task."""
         jobs = self.budget.jobs
         work = self._work + sum(left * task.busy - task.cost.work for task, left in ends.items())
         chains = [left + self.chain(t) - t.cost.seconds(jobs) for t, left in ends.items()]
@@ -150,7 +150,7 @@ class Policy:
 
 
 class _Round:
-    """What is still free as one decision is made."""
+    """Tracks the jobs, memory and disk that are still free while the policy hands them out."""
 
     def __init__(self, budget: Budget, running: Sequence[Task], now: float) -> None:
         self.grants = {task: task.reserved for task in running}
@@ -172,7 +172,7 @@ class _Round:
             self._memory -= more * task.cost.memory_per_job
 
     def start(self, task: Task, share: int) -> None:
-        """Start it now, unless it would end sooner by waiting for more jobs."""
+        """Start `task` now, unless it would end sooner by waiting for more jobs."""
         cost, share = task.cost, min(share, task.most_jobs)
         if self.grants and cost.disk and cost.disk > self._disk:
             return

@@ -1,4 +1,4 @@
-"""Make many store paths: downloads ahead, and builds side by side within one budget."""
+"""Run the downloads and builds of many store paths side by side, within one budget."""
 
 import os
 import select
@@ -108,7 +108,7 @@ class Scheduler:
         return future
 
     def _sleep(self, grants: dict[Task, int]) -> bool:
-        """Returns whether a build or a download has ended."""
+        """Wait for the next tick. Return whether a build or a download has ended."""
         poll = select.poll()
         poll.register(self._wake, select.POLLIN)
         servers = {run.lease.jobserver: grants[task] for task, run in self._running.items()}
@@ -161,7 +161,7 @@ class Scheduler:
                 run.lease.declared_cpu_seconds = task.cost.work
 
     def _guard_memory(self) -> None:
-        """When builds together pass the budget, evict the one furthest over its estimate."""
+        """If the builds use too much memory, stop the one that is furthest over its estimate."""
         staying = [task for task, run in self._running.items() if not run.lease.evicted]
         if (total := sum(task.memory for task in staying)) > self._budget.memory:
             task = max(staying, key=lambda t: (t.memory > 0, t.memory - t.cost.memory_for(t.busy)))

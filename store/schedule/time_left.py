@@ -20,7 +20,7 @@ class _Sample(NamedTuple):
 
 
 class TimeLeft:
-    """Takes each new count of one command, and answers in seconds."""
+    """Estimates the seconds that a command has left, from samples of its progress."""
 
     def __init__(self) -> None:
         self._samples: list[_Sample] = []
@@ -33,7 +33,7 @@ class TimeLeft:
             self._samples.append(_Sample(now, cpu_seconds, fraction))
 
     def by_count(self, now: float) -> float | None:
-        """Take all steps to be equal. None until the count has moved."""
+        """Estimate the seconds left as if all steps took equally long. None if it is too early."""
         if not self._samples:
             return None
         first, last = self._samples[0], self._samples[-1]
@@ -42,7 +42,7 @@ class TimeLeft:
         return (last.time - first.time) * (1 - last.fraction) / done - (now - last.time)
 
     def by_work(self, now: float, cpu_seconds: float, declared: float, jobs: int) -> float:
-        """Take what is left of the `declared` processor seconds, at the rate that the build gets.
+        """Estimate the seconds left from the processor time that the recipe has `declared`.
 
         Steps can differ a hundredfold, so the count gains weight only as both near their end.
         """

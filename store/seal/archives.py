@@ -23,7 +23,7 @@ def normalise_archives(output: Output) -> None:
 
 
 def _headers(descriptor: int) -> list[int]:
-    """The offsets of those that have a time. None, unless the whole file is an archive."""
+    """Return the offsets of the ar headers that hold a time, or [] for any other file."""
     try:
         entries = ar.entries(partial(os.pread, descriptor))
         return [entry.at for entry in entries if entry.header[16:28].strip()]

@@ -19,7 +19,10 @@ Compiler = Callable[[Sequence[str]], None]
 
 
 def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
-    """`compile_files` is None if the build sees no Python."""
+    """Make the output's .pyc files reproducible, and compile those that are missing.
+
+    `compile_files` is None if the build sees no Python.
+    """
     files = output.files()
     present = set(files)
     wanted = {name for name in files if name.endswith(".py") and name.startswith("lib/python")}
@@ -42,5 +45,5 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
 
 
 def _is_edited(output: Output, name: str) -> bool:
-    """Whether a script has changed an imported file, which had our fixed time."""
+    """Whether the recipe's script has changed an imported file, as its time shows."""
     return output.imported and os.lstat(f"{output.folder}/{name}").st_mtime != EPOCH

@@ -49,7 +49,7 @@ def make_configs_relative(output: Output) -> None:
 
 
 def _name_programs_plainly(output: Output, name: str) -> None:
-    """A Jupyter kernel must start from the tree in use, where PATH leads, to see all of it."""
+    """Replace absolute programs in a Jupyter kernel.json by their names, for PATH to find."""
 
     def plain(found: re.Match[bytes]) -> bytes:
         return b'"%s"' % found[2] if output.locate(os.fsdecode(found[1])) else found[0]
@@ -60,7 +60,7 @@ def _name_programs_plainly(output: Output, name: str) -> None:
 
 
 def _follow_base_prefix(output: Output, name: str) -> None:
-    """Python's build variables must name the tree that it runs in, where the headers are."""
+    """Rewrite Python's _sysconfigdata, so that its paths follow `sys.base_prefix`."""
     text, own = read_bytes(f"{output.folder}/{name}"), output.derivation.name
     if sites := [site for site in find_sites(text, own * output.imported) if site.package == own]:
         for site in reversed(sites):
@@ -72,7 +72,7 @@ def _follow_base_prefix(output: Output, name: str) -> None:
 
 
 def _cmake_parts(text: bytes) -> Iterator[tuple[bytes, bool]]:
-    """The whole text in parts, each with whether CMake evaluates it as it reads this file."""
+    """Split a CMake file into parts, each with whether CMake expands variables there at once."""
     depth = start = 0
     for found in _NOT_EXPANDED_HERE.finditer(text):
         yield text[start : found.start()], depth <= 0
@@ -83,7 +83,7 @@ def _cmake_parts(text: bytes) -> Iterator[tuple[bytes, bool]]:
 
 
 def _relative(output: Output, folder: str, variable: str, text: bytes) -> bytes:
-    """With no `variable`, prefixes stay sites."""
+    """Rewrite the prefixes in `text` as paths from `variable`. Without one, they stay absolute."""
     own = output.derivation.name
 
     def relative(package: str, path: str = ".") -> bytes:

@@ -1,4 +1,4 @@
-"""Find the paths of the sandbox that stay in a built file, where no site can rewrite them."""
+"""Find paths of the sandbox that stay in a built file and cannot be rewritten later."""
 
 import bz2
 import gzip
@@ -40,7 +40,7 @@ _SHOWN = 5
 
 
 def check_leftovers(output: Output, tree: Tree) -> Tree:
-    """Return `tree` without the sites that would break an archive's checksum.
+    """Check the output for such paths. Return `tree` without the sites that lie in archives.
 
     Raises StoreError where a program would get a package's sandbox prefix. Warns of the rest.
     """

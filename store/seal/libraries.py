@@ -23,7 +23,10 @@ _PROGRAMS = ("bin/*", "*/bin/*", "sbin/*", "libexec/*")
 
 
 def connect_libraries(output: Output, visible: Sequence[StagedPackage]) -> None:
-    """`visible` serves only to say which package a missing library was in."""
+    """Set each ELF file's RUNPATH, or add links or a launcher, so that it finds its libraries.
+
+    Raises StoreError if a library is missing, and then names the package of `visible` that has it.
+    """
     loadable = [
         name for name in output.files() if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
     ]
@@ -54,7 +57,7 @@ def connect_libraries(output: Output, visible: Sequence[StagedPackage]) -> None:
 
 
 class _Libraries:
-    """The directories in which each library name can be had at run time."""
+    """An index of the directories that hold each shared library at run time."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
@@ -70,7 +73,7 @@ class _Libraries:
                         self._folders.setdefault(base, []).append((package, folder))
 
     def needs(self, name: str, elf: Elf) -> dict[str, PackagePath | None]:
-        """The directory for each library that is not the host's; None where there is none."""
+        """Return the directory of each library that `elf` needs from the closure, or None."""
         asked = _translated(self._output, name, elf.search)
         return {
             soname: self._best(soname, asked)
@@ -79,7 +82,7 @@ class _Libraries:
         }
 
     def link_in(self, found: dict[str, PackagePath], into: str = "") -> None:
-        """Vendors' files seek libraries in their own lib, or `into`, so link dependencies' there.
+        """Link the libraries in `found` into the output's own lib, or `into`, for vendors' files.
 
         A library loaded through a link looks beside that link, so its own needs follow it.
         """
@@ -116,7 +119,7 @@ def _read(output: Output, file: str) -> Elf | None:
 
 
 def _translated(output: Output, name: str, search: Iterable[str]) -> list[PackagePath]:
-    """The entries of a search path that still mean something after sealing."""
+    """Return the directories of a RUNPATH that will still exist outside the sandbox."""
     targets, usual = [], output.platform.library_dirs
     for entry in (entry.replace("${ORIGIN}", "$ORIGIN") for entry in search):
         if entry.startswith("$ORIGIN"):
@@ -133,9 +136,10 @@ def _translated(output: Output, name: str, search: Iterable[str]) -> list[Packag
 
 
 def _private_folder(output: Output, name: str, elf: Elf) -> str:
-    """Where a file looks if it never looks in lib, as a wheel's don't.
+    """Return a directory that `elf` searches if its RUNPATH lacks lib, as in wheels; else ''.
 
-    It would get the host's libstdc++, and so would all that is loaded after it.
+    Without links there, it would load the host's libstdc++, and so would all that is loaded after
+    it.
     """
     asked = [folder for package, folder in _translated(output, name, elf.search) if not package]
     if any(folder in output.platform.library_dirs for folder in asked):
@@ -150,7 +154,7 @@ def _has_room(elf: Elf) -> bool:
 
 
 def _aliases(output: Output) -> dict[str, list[str]]:
-    """The other directories from which each library can be loaded through a link."""
+    """Return, for each library, the directories that hold a link to it."""
     aliases: dict[str, list[str]] = {}
     top = os.path.realpath(output.folder)
     for name in output.links():
@@ -200,7 +204,7 @@ def _is_loadable(output: Output, folder: PackagePath) -> bool:
 
 
 def _lost(output: Output, name: str, found: dict[str, PackagePath]) -> dict[str, PackagePath]:
-    """Those of `found` that the sealed search path of `name` does not lead to."""
+    """Return the libraries of `found` that the RUNPATH of the file `name` does not lead to."""
     elf = _read(output, f"{output.folder}/{name}")
     searched = [output.on_disk(t) for t in _translated(output, name, elf.search if elf else ())]
     return {
@@ -231,7 +235,7 @@ def _unshare(path: str) -> None:
 
 
 def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) -> None:
-    """A program gets a trampoline if it needs the closure's loader, or can't find a library."""
+    """Put a launcher before a program that needs the closure's loader, or can't find a library."""
     path = f"{output.folder}/{name}"
     loader = output.platform.loader
     lost = [

@@ -73,7 +73,10 @@ def make_links_relative(output: Output) -> None:
 
 
 def _sealed_text(output: Output, name: str, text: str) -> str:
-    """'' for a link of an import that leads to a running system's files, such as /var."""
+    """Return the relative target for the link `name`, or '' if the link is to be removed.
+
+    An import's link to a running system's files, such as /var, is removed.
+    """
     own = sandbox_prefix(output.derivation.name)
     absolute = posixpath.normpath(posixpath.join(own, posixpath.dirname(name), text))
     target = output.locate(absolute)

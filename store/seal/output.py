@@ -20,7 +20,10 @@ PackagePath = tuple[str, str]
 
 
 class Output:
-    """A target is a run-time dependency's name ('' for the output itself) and a path in it."""
+    """The directory that a build has filled, and the packages that it needs at run time.
+
+    A `PackagePath` is a dependency's name, or '' for the output itself, and a path in that package.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Output:
         return next(((name, path) for name in holders), None)
 
     def locate(self, absolute: str) -> PackagePath | None:
-        """What a path in the sandbox means after sealing, if it still means anything."""
+        """Return the package and file that a path of the sandbox refers to, or None."""
         absolute = posixpath.normpath(absolute)
         if name := self.package_named_by(absolute):
             path = absolute.removeprefix(sandbox_prefix(name)).lstrip("/") or "."
@@ -89,7 +92,7 @@ class Output:
 
 
 def merged_path(absolute: str) -> str:
-    """`absolute`, a normal path, relative to the merged prefix; '' if it lies elsewhere."""
+    """Return a sandbox path relative to the merged prefix /usr, or '' if it lies elsewhere."""
     if absolute.startswith("/usr/"):
         return absolute.removeprefix("/usr/")
     return absolute[1:] if absolute.startswith(_INTO_PREFIX) else ""

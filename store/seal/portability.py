@@ -9,7 +9,7 @@ _SHOWN = 5
 
 
 def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
-    """Raises StoreError if a file needs a newer glibc. For an import, whose maker knows, warns."""
+    """Raise StoreError if a file needs a newer glibc than the platform's. An import only warns."""
     promised = tuple(map(int, output.platform.glibc.split(".")))
     if newer := {name: elf.glibc for name, elf in elves.items() if elf.glibc[:2] > promised}:
         version = ".".join(map(str, max(newer.values())))

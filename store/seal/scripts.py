@@ -21,7 +21,10 @@ _ENV = re.compile(
 
 
 class _Line(NamedTuple):
-    """`after` is one argument, unless env is to `split` it. `before` is for env itself."""
+    """A parsed `#!` line: env's own options, the program, and the text after the program.
+
+    That text is one argument, unless env is to `split` it.
+    """
 
     program: str
     after: str

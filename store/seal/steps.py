@@ -31,7 +31,7 @@ _ALWAYS_REMOVED = ("share/info/dir",)
 def seal(
     output: Output, visible: Sequence[StagedPackage], compile_files: Compiler | None, link_pool: str
 ) -> Tree:
-    """Change `output.folder` in place into its placeholder form, and list it."""
+    """Make the output relocatable and reproducible, in place, and return its listing."""
     _tidy(output)
     with _dependency_links(output, link_pool):
         add_declared_links(output)
@@ -56,7 +56,7 @@ def seal(
 def _name_unmatched(
     output: Output, key: str, patterns: Sequence[str], names: Collection[str]
 ) -> None:
-    """Warn of each pattern that matches nothing. A template's need not, so it is no error."""
+    """Warn of each `[seal]` pattern that matches no name. It may come from a template."""
     for pattern in patterns:
         if not any(is_listed(name, [pattern]) for name in names):
             output.warn(f"{output.derivation.name}: [seal] {key}: {pattern} matches nothing")
@@ -95,7 +95,7 @@ def _dependency_links(output: Output, link_pool: str) -> Iterator[None]:
 
 
 def _without_dead_sites(output: Output, tree: Tree) -> Tree:
-    """Drop the sites of build-only packages. Raises StoreError for one in a text file."""
+    """Stop tracking build-only packages' prefixes. Raises StoreError if a text file has one."""
     alive = {output.derivation.name, *output.closure}
     for name, entry in tree.items():
         if not entry.sites:

@@ -1,4 +1,4 @@
-"""What a build's log says of its progress and of its failure."""
+"""Read a build's log to find its progress, and the lines that explain its failure."""
 
 import itertools
 import os
@@ -49,7 +49,7 @@ _Line = tuple[int, str]
 
 
 class BuildError(StoreError):
-    """`cause` is the one line of the log that says most."""
+    """A command failed in the sandbox. `cause` is the line of its log that best says why."""
 
     cause = ""
 
@@ -63,7 +63,7 @@ class _Found(msgspec.Struct):
 
 
 def progress_in(log_file: str, start: int = 0) -> tuple[str, float] | None:
-    """ninja's or make's last count, as text and as a fraction."""
+    """Return the last progress count that ninja or make logged, as text and as a fraction."""
     if not (found := _PROGRESS.findall(_tail(log_file, start))):
         return None
     text, done, total = found[-1]
@@ -71,7 +71,7 @@ def progress_in(log_file: str, start: int = 0) -> tuple[str, float] | None:
 
 
 def failure(step: Step, what: str, status: int, log_file: str, start: int = 0) -> BuildError:
-    """Explain the command whose output begins at the byte `start`."""
+    """Return the error for a failed command, whose output begins at byte `start` of the log."""
     certain, cause, lines = find_cause(log_file, start)
     killed = _KILLED.search(_tail(log_file, start))
     if status == 128 + signal.SIGKILL or (killed and not certain):
@@ -88,9 +88,10 @@ def stopped(step: Step, what: str, reason: str, text: str, log_file: str, start:
 
 
 def find_cause(log_file: str, start: int = 0) -> tuple[bool, str, list[str]]:
-    """Whether a compiler, linker or CMake gave the first real error; its line; the lines to show.
+    """Find the error in a log that made a build fail.
 
-    Those are that error in its context, the start of the last run of errors, and the log's end.
+    Returns whether it is surely from a compiler, a linker or CMake, its line, and the lines to
+    show: that error in its context, the start of the last run of errors, and the log's end.
     """
     recent: deque[_Line] = deque(maxlen=_SHOWN_LINES)
     first: dict[str, _Found] = {}

@@ -11,7 +11,7 @@ from store.objects.launch.stub import stub
 
 
 def require_processor(platform: Platform, scratch: str) -> None:
-    """Raises StoreError unless the kernel starts a program for `platform`, written to `scratch`."""
+    """Raise StoreError unless this machine can run the programs of `platform`."""
     if (host := os.uname().machine) == platform.processor:
         return
     # A container inherits the kernel's emulators without seeing their list, so try one.

@@ -26,6 +26,6 @@ def own_bubblewrap() -> Step | None:
 
 
 def bubblewrap_command(store: Store) -> list[str]:
-    """Call `schedule.provide_bubblewrap` first."""
+    """Return the command that starts bubblewrap. Call `provide_bubblewrap` first."""
     step = own_bubblewrap()
     return [f"{store.location_of(step.path)}/bin/bwrap" if step else str(shutil.which("bwrap"))]

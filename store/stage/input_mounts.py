@@ -1,4 +1,4 @@
-"""The views that a build sees: real files in placeholder form, with nothing copied.
+"""Mount a build's dependencies into its sandbox, both merged in /usr and each one alone.
 
 A view is hard links, and those cannot reach another file system. So the largest entries
 that an area holds just as the build must see them are mounted, and the view holds only the rest.
@@ -131,7 +131,7 @@ def _plan_package(view: _PackageView) -> TreePlan:
 
 
 def mount_points(view: StagedView, own_root: str, budget: int) -> list[str]:
-    """The `budget` largest entries that can be mounted whole from an area."""
+    """Return the `budget` largest entries of `view` that can be mounted whole from an area."""
     owners = {member.owner for member in view.values() if member.owner.files.root != own_root}
     if not owners:
         return []

@@ -35,7 +35,7 @@ from store.views.launchers import sandbox_launch_script
 
 
 def _narrowed(step: Step, build: Build) -> Step:
-    """Return `step` with only `build`, where its sources are, and the limits on its time."""
+    """Return a copy of `step` without the facts that the build key does not cover."""
     recipe = Recipe(
         step.name, step.recipe.version, imports=step.recipe.imports, build=step.recipe.build
     )
@@ -45,8 +45,9 @@ def _narrowed(step: Step, build: Build) -> Step:
 
 
 class Job:
-    """`build` is /build; `folder/job` is /store/job; `out` is `$out`.
+    """The sandbox in which the commands of one build or check run.
 
+    Inside it, the directory `build` is /build, `folder/job` is /store/job, and `out` is `$out`.
     `cache` is a directory to use in place of the shared compile cache.
     """
 
@@ -128,7 +129,7 @@ class Job:
             raise StoreError("sandbox", error.message, error.remedy) from None
 
     def mounts(self) -> tuple[Bind | Link, ...]:
-        """The first call makes the views that are missing."""
+        """Return the sandbox's mounts. The first call writes the files that they need."""
         self._mounts = self._mounts or self._make_mounts()
         return self._mounts
 

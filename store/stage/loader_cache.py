@@ -1,4 +1,4 @@
-"""The sandbox's /etc/ld.so.cache, which serves what no RUNPATH does."""
+"""Write the sandbox's /etc/ld.so.cache, for libraries that no RUNPATH leads to."""
 
 import os
 import posixpath
@@ -24,6 +24,6 @@ def loader_cache(libraries: Iterable[str], kind: int) -> bytes:
 
 
 def _order(path: str) -> list[tuple[bool, int]]:
-    """The loader bisects the names, in which it ranks numbers by value and above all else."""
+    """Return the key by which glibc sorts a library's name: numbers by value, and above letters."""
     parts = re.findall(r"([0-9]+)|(.)", posixpath.basename(path))
     return [(bool(number), int(number) if number else ord(other)) for number, other in parts]

@@ -71,7 +71,7 @@ def job_variables(parallelism: Parallelism, jobs: int) -> dict[str, str]:
 
 
 def write_processors(folder: str, jobs: int) -> None:
-    """A /sys/devices/system/cpu in which only `jobs` are online: glibc counts them there."""
+    """Write a fake /sys/devices/system/cpu, so that glibc counts only `jobs` processors."""
     # Programs size their tables by the directories, and index them by the processor they run on.
     for number in range(max(jobs, os.sysconf("SC_NPROCESSORS_CONF"))):
         os.makedirs(f"{folder}/cpu{number}")

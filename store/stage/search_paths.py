@@ -18,7 +18,7 @@ _NAMED = 32
 
 
 def search_paths(inputs: Inputs) -> dict[str, Environment]:
-    """Return what each package adds, by its name. The last visible package is found first."""
+    """Return each package's additions to the search paths of CMake and pkg-config."""
     built, added = _built(inputs), dict[str, Environment]()
     if len(built) > _NAMED:
         added[built[0].name] = {
@@ -35,7 +35,7 @@ def search_paths(inputs: Inputs) -> dict[str, Environment]:
 
 
 def search_files(inputs: Inputs) -> TreePlan:
-    """Return the files that `search_paths` names in SANDBOX_GENERATED."""
+    """Return the files that list the packages which do not fit into the search variables."""
     if len(built := _built(inputs)) <= _NAMED:
         return {}
     roots = "\n".join(sandbox_prefix(path.name) for path in reversed(built))

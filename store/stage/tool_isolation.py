@@ -18,7 +18,7 @@ TOOLS_PREFIX = "/store/tools"
 
 
 def shadowed_libraries(inputs: Inputs) -> dict[str, StagedPackage]:
-    """Return each library of a tool, with its owner, that `requires` has with other content."""
+    """Return the tools' libraries for which `requires` has another file of the same name."""
     required = {
         posixpath.basename(name): entry.value
         for package in inputs.run
@@ -37,7 +37,7 @@ def shadowed_libraries(inputs: Inputs) -> dict[str, StagedPackage]:
 
 
 def tools_view(inputs: Inputs) -> StagedView:
-    """Return what lies at `TOOLS_PREFIX`."""
+    """Return the merged prefix of the build tools alone, which is mounted at `TOOLS_PREFIX`."""
     required = set(inputs.run)
     # One tool may rest on a required library of which another tool has its own copy.
     own = [package for package in inputs.tools if package not in required]
@@ -56,7 +56,7 @@ def moved_tools(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> set[Stage
 
 
 def build_view(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> StagedView:
-    """The merged prefix, in which the programs of moved tools are links."""
+    """Return the sandbox's /usr. A tool that runs from `TOOLS_PREFIX` has only links there."""
     view = _without_private_files(merge(inputs.layers), inputs)
     if not shadowed:
         return view

@@ -14,7 +14,10 @@ from store.stage.build_log import progress_in, stopped
 
 
 class Watch:
-    """Called with each sample. `start` is where in the log this command's output begins."""
+    """Reports the progress of a running command, and stops it when it passes a limit.
+
+    Call it with each sample of the command's usage. Its output begins at byte `start` of the log.
+    """
 
     def __init__(self, context: Context, step: Step, lease: Lease, what: str, start: int) -> None:
         self._lease = lease
