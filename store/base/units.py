@@ -1,6 +1,7 @@
 """Sizes, durations and counts, from text and as text."""
 
 import re
+from collections.abc import Iterable
 
 from derivations.errors import InputError
 
@@ -28,6 +29,13 @@ def parse_duration(text: str) -> float:
 
 def count_text(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_few(items: Iterable[str], most: int = 5) -> str:
+    """Join the first `most` items with commas, and say how many more there are."""
+    listed = list(items)
+    shown = ", ".join(listed[:most])
+    return f"{shown} and {len(listed) - most} more" if len(listed) > most else shown
 
 
 def size_text(size: float) -> str:

@@ -36,8 +36,9 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
                 found = any_pointers(staged)
                 released_pointers += [os.path.join(origin.input.into, path) for path in found]
             remove_excluded(staged, origin.input.exclude)
-            for sentence in origin.host.left_out if origin.host else ():
-                context.reporter.event(step.name, sentence)
+            if origin.host:
+                for sentence in origin.host.left_out:
+                    context.reporter.event(step.name, sentence)
             move_into(staged, make_directories(folder, origin.input.into))
     if error := pointers_left(folder, pointers, step.recipe_path):
         raise error

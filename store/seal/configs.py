@@ -41,7 +41,7 @@ def make_configs_relative(output: Output) -> None:
             old = read_bytes(f"{output.folder}/{name}")
             parts = _cmake_parts(old) if name.endswith(".cmake") else [(old, True)]
             new = b"".join(
-                _relative(output, posixpath.dirname(name), variable * expanded, text)
+                _relative(output, posixpath.dirname(name), variable if expanded else "", text)
                 for text, expanded in parts
             )
             if new != old:
@@ -62,7 +62,9 @@ def _name_programs_plainly(output: Output, name: str) -> None:
 def _follow_base_prefix(output: Output, name: str) -> None:
     """Rewrite Python's _sysconfigdata, so that its paths follow `sys.base_prefix`."""
     text, own = read_bytes(f"{output.folder}/{name}"), output.derivation.name
-    if sites := [site for site in find_sites(text, own * output.imported) if site.package == own]:
+    if sites := [
+        site for site in find_sites(text, own if output.imported else "") if site.package == own
+    ]:
         for site in reversed(sites):
             text = text[: site.offset] + b"<base_prefix>" + text[site.offset + site.length :]
         output.rewrite(name, text + _FILL_BASE_PREFIX)
@@ -95,7 +97,8 @@ def _relative(output: Output, folder: str, variable: str, text: bytes) -> bytes:
         target = output.find(os.fsdecode(found[1]))
         return relative(*target) if target else found[0]
 
-    for site in reversed(find_sites(text, own if output.imported else "") if variable else ()):
+    sites = find_sites(text, own if output.imported else "") if variable else ()
+    for site in reversed(sites):
         if site.package == own or site.package in output.closure:
             new = relative("" if site.package == own else site.package)
             text = text[: site.offset] + new + text[site.offset + site.length :]

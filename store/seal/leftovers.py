@@ -16,6 +16,7 @@ import msgspec
 import zstandard
 
 from derivations.tree import Entry, Tree
+from store.base.units import first_few
 from store.objects.sites import PREFIX_LENGTH, sandbox_prefix
 from store.seal.output import Output, is_listed
 
@@ -36,7 +37,6 @@ _ONLY_IN_BUILDS = re.compile(rb"/(?:build/(?:src|home)|store/bin)(?:/[^\s\0\"':;
 # Assertions and debugging data name these, and nothing opens them.
 _SOURCE = re.compile(rb".*\.(?:c|cc|cpp|cxx|c\+\+|cuh?|hip|h|hh|hpp|inc|[fF](?:9\d)?|rs|go|S)")
 _DEBUGGING = b"\0.debug_str\0"
-_SHOWN = 5
 
 
 def check_leftovers(output: Output, tree: Tree) -> Tree:
@@ -69,10 +69,9 @@ def check_leftovers(output: Output, tree: Tree) -> Tree:
                 raise output.error("leftover-prefix", f"{name} {problem}", hint)
             output.warn(f"{output.derivation.name}: {name} {problem}")
     if in_build:
-        more = f" and {len(in_build) - _SHOWN} more" * (len(in_build) > _SHOWN)
         output.warn(
             f"{output.derivation.name}: a path under /build or /store/bin, which is there only "
-            f"at build time, stays in {', '.join(in_build[:_SHOWN])}{more}"
+            f"at build time, stays in {first_few(in_build)}"
         )
     return tree
 

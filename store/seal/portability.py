@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from store.base.elf import Elf, is_foreign
+from store.base.units import first_few
 from store.seal.output import Output
-
-_SHOWN = 5
 
 
 def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
@@ -14,7 +13,7 @@ def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
     if newer := {name: elf.glibc for name, elf in elves.items() if elf.glibc[:2] > promised}:
         version = ".".join(map(str, max(newer.values())))
         problem = (
-            f"glibc {version} is needed by {_some(newer)}, but "
+            f"glibc {version} is needed by {first_few(newer)}, but "
             f"{output.platform.name} promises to run on {output.platform.glibc}"
         )
         if not output.imported:
@@ -26,12 +25,5 @@ def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
 def name_foreign_files(output: Output, names: Iterable[str]) -> None:
     machine = output.platform.cpu.elf_machine
     if foreign := [name for name in names if is_foreign(f"{output.folder}/{name}", machine)]:
-        text = (
-            f"the libraries that {_some(foreign)} need are not checked: it is another processor's"
-        )
+        text = f"the libraries that {first_few(foreign)} need are not checked: it is another processor's"
         output.warn(f"{output.derivation.name}: {text}")
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:_SHOWN]) + f" and {len(listed) - _SHOWN} more" * (len(listed) > _SHOWN)

@@ -74,5 +74,6 @@ def _from_path(program: str, line: _Line) -> bytes:
     if program in ("sh", "dash") and not line.split:
         start = "/bin/sh"
     else:
-        start = f"/usr/bin/env {'-S ' * bool(line.before or line.after)}{line.before}{program}"
+        split = "-S " if line.before or line.after else ""
+        start = f"/usr/bin/env {split}{line.before}{program}"
     return os.fsencode(f"#!{start} {line.after}".rstrip() + "\n")
