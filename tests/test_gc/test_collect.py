@@ -179,6 +179,17 @@ def test_a_path_taken_up_between_mark_and_sweep_survives(builder, monkeypatch):
     assert user.exists() and data.exists() and not other.exists()
 
 
+def test_a_path_that_was_only_seen_may_go_and_one_that_is_held_stays(builder):
+    seen, held = (opened(added(builder, name)).path for name in ("seen", "held"))
+    with builder.context() as late:
+        late.store.hold(held)
+        assert late.store.peek(seen) and late.store.peek(held)
+        gc(builder, 0)
+        late.store.hold(seen)
+        assert not late.store.peek(seen)
+        assert late.store.acquire(held)
+
+
 def test_gc_beside_a_build_and_a_running_program(builder):
     user, data = with_dependency(builder)
     builder("root", "remove", "shell")

@@ -12,7 +12,7 @@ from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.errors import InputError
 from derivations.plan.project_choices import languages_of
 from derivations.plan.steps import plan
-from derivations.recipes.project import find_project
+from derivations.recipes.project import find_project, read_project
 from store.context import catalogue_of
 from store.settings import Settings
 from tests.support.driver import REPOSITORY, output_of, write_files
@@ -221,6 +221,17 @@ def test_a_built_in_recipe_is_locked_in_the_project_and_never_in_the_tool(store,
     assert os.stat(shipped).st_mtime_ns == stamp
 
 
+def test_the_project_lock_covers_a_table_of_targets_only_where_it_is_used(folder):
+    def entries(*names):
+        catalogue = Catalogue([], read_project(str(folder)))
+        plan(catalogue, names, "deb13_amd64_gcc14")
+        return catalogue.used["deb13_amd64_gcc14"]
+
+    (folder / "store.toml").write_text("")
+    assert "backends/rocm" not in entries("gcc")
+    assert entries("rocblas")["backends/rocm"]
+
+
 def test_an_upgrade_that_would_move_ids_waits_to_be_accepted(store, folder, tmp_path):
     release = tmp_path / "release"
     shutil.copytree(REPOSITORY / "derivations", release / "derivations")
@@ -244,7 +255,7 @@ def test_an_upgrade_that_would_move_ids_waits_to_be_accepted(store, folder, tmp_
     refused = upgraded("catalogue/systems/cmake.toml", "Release", "Debug", "realise", "c")
     assert refused.returncode == 2 and "systems/cmake: changed" in refused.stderr
     assert "store accept" in refused.stderr
-    accepted = upgraded("platforms.py", "\nRULES = ", "\nRULES = 1 + ", "accept", "--json")
+    accepted = upgraded("recipes/platforms.py", "\nRULES = ", "\nRULES = 1 + ", "accept", "--json")
     assert {row["entry"] for row in json.loads(accepted.stdout)} == {"rules", "systems/cmake"}
-    assert upgraded("platforms.py", "", "", "path", "c").stdout not in ("", path)
+    assert upgraded("recipes/platforms.py", "", "", "path", "c").stdout not in ("", path)
     assert "the build rules" in store("path", "c", cwd=folder, code=2).stderr
