@@ -1,4 +1,4 @@
-"""Walk an ar archive: a static library, or the outside of a Debian package."""
+"""List the members of an ar archive, such as a static library or a .deb file."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ _HEADER_SIZE = 60
 
 
 class Entry(NamedTuple):
-    """`at` is the offset of the header, and `size` that of the bytes after it."""
+    """A member of an ar archive: its header, the header's offset, and the size of its content."""
 
     header: bytes
     at: int
@@ -20,7 +20,7 @@ class Entry(NamedTuple):
 
 
 def entries(read: Callable[[int, int], bytes]) -> Iterator[Entry]:
-    """`read` takes a count and an offset. Raises ValueError where it meets something else."""
+    """Yield the members of the archive that `read(count, offset)` reads. Raises ValueError."""
     if read(len(MAGIC), 0) != MAGIC:
         raise ValueError("not an ar archive")
     at = len(MAGIC)

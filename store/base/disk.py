@@ -1,4 +1,4 @@
-"""Write, lock and remove files."""
+"""Write, copy, sync, lock and remove files, in ways that survive a crash."""
 
 import contextlib
 import errno
@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-# 1980-01-01, the earliest time that a zip file can hold. Version 1 gave it to its files.
+# 1980-01-01, the earliest time that a zip file can hold. The first release gave it to its files.
 SOURCE_DATE_EPOCH = 315532800
-# The time of all our files: noon, which is in 1980 in every time zone.
+# The modification time of all stored files: noon of that day, which is in 1980 in every time zone.
 EPOCH = SOURCE_DATE_EPOCH + 12 * 3600
 PARTIAL = ".partial-"
-_HERE = -100
+_AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 _SYNC_FILE_RANGE_WRITE = 2
 _FICLONE = 0x40049409
@@ -24,9 +24,9 @@ _NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno
 
 @contextlib.contextmanager
 def replacing(path: str, temporary: str = "") -> Iterator[str]:
-    """Yield a name to write to. If the block succeeds, that file replaces `path` in one step.
+    """Yield a temporary name to write to. If the block succeeds, it is renamed to `path`.
 
-    The name is a new one beside `path`, unless `temporary` gives it. Nothing is left there.
+    The name is a new one beside `path`, unless `temporary` gives it. It is always cleaned up.
     """
     temporary = temporary or f"{os.path.dirname(path) or '.'}/{PARTIAL}{os.urandom(8).hex()}"
     try:
@@ -37,7 +37,7 @@ def replacing(path: str, temporary: str = "") -> Iterator[str]:
 
 
 def write_atomically(path: str, data: bytes, mode: int = 0o644) -> None:
-    """Readers, and a machine after a power cut, find the old file or the new one, whole."""
+    """Replace the file `path` so that readers, even after a crash, see all of it or the old one."""
     while True:
         with contextlib.ExitStack() as stack:
             try:
@@ -49,7 +49,7 @@ def write_atomically(path: str, data: bytes, mode: int = 0o644) -> None:
                     write_at(descriptor, data, 0)
                     return os.fsync(descriptor)
             except OSError as error:
-                # `clear_partials` came before the lock, or ran where our lock is not seen.
+                # Try again only if `clear_partials` removed the file without seeing our lock.
                 if error.errno != errno.ENOENT or not error.filename2:
                     error.filename = error.filename or path
                     raise
@@ -60,14 +60,14 @@ def commit(staged: str, target: str, move: Callable[[str, str], None] = os.repla
     os.makedirs(os.path.dirname(target), exist_ok=True)
     sync_file_system(os.path.dirname(staged))
     move(staged, target)
-    # One that we may only pass through can be neither opened nor changed.
+    # A directory that we have no permission to read cannot be opened, and so not synced.
     with contextlib.suppress(PermissionError):
         sync_directory(os.path.dirname(target))
 
 
 @contextlib.contextmanager
 def opened(path: str, flags: int = os.O_RDONLY, mode: int = 0o600) -> Iterator[int]:
-    """A file descriptor, which is closed afterwards."""
+    """Open `path` and yield its file descriptor, which is closed when the block ends."""
     descriptor = os.open(path, flags, mode)
     try:
         yield descriptor
@@ -76,7 +76,7 @@ def opened(path: str, flags: int = os.O_RDONLY, mode: int = 0o600) -> Iterator[i
 
 
 def clear_partials(directory: str) -> None:
-    """Remove what processes that were killed in `write_atomically` left in `directory`."""
+    """Remove the temporary files that killed calls of `write_atomically` left in `directory`."""
     for name in os.listdir(directory):
         if name.startswith(PARTIAL):
             file = f"{directory}/{name}"
@@ -86,7 +86,7 @@ def clear_partials(directory: str) -> None:
 
 
 def write_new(path: str, data: bytes, mode: int = 0o444) -> None:
-    """Put a new file at `path`. Never writes into an old one, which others may share."""
+    """Unlink `path` and write a new file there, so that hard links to the old file keep theirs."""
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
     write_chunks(path, [data], mode)
@@ -99,7 +99,7 @@ def write_chunks(path: str, chunks: Iterable[bytes], mode: int) -> None:
 
 @contextlib.contextmanager
 def creating(path: str, mode: int) -> Iterator[int]:
-    """The descriptor of a new file, which afterwards gets `mode` and our fixed time."""
+    """Create the file `path` and yield its descriptor. Then set its `mode` and a fixed mtime."""
     with opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
         yield descriptor
         os.fchmod(descriptor, mode)
@@ -117,7 +117,7 @@ def read_head(path: str, size: int) -> bytes:
 
 
 def copy_file(source: str, target: str, mode: int) -> None:
-    """Copy to a new file, by reflink where the file system has them."""
+    """Copy `source` to the new file `target`, as a reflink if the file system supports that."""
     with opened(source) as reader, creating(target, mode) as writer:
         if not clone(reader, writer):
             while os.sendfile(writer, reader, None, 1 << 30):
@@ -125,7 +125,7 @@ def copy_file(source: str, target: str, mode: int) -> None:
 
 
 def clone(reader: int, writer: int) -> bool:
-    """Give `writer` the blocks of `reader`, if the file system has reflinks."""
+    """Make the open file `writer` a reflink of `reader`. Return False if that is not supported."""
     try:
         fcntl.ioctl(writer, _FICLONE, reader)
     except OSError:
@@ -140,7 +140,7 @@ def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
 
 
 def write_uncached(descriptor: int, data: memoryview, offset: int) -> None:
-    """`write_at`, past the page cache if the file system and the data's alignment allow it."""
+    """Write `data` at `offset` with O_DIRECT, or normally if the file system refuses that."""
     flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
     try:
         fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_DIRECT)
@@ -164,7 +164,7 @@ def link_or_copy(source: str, target: str) -> None:
 
 
 def walk(directory: str) -> Iterator["os.DirEntry[str]"]:
-    """All below `directory`, parents first, opening up locked directories and following no link."""
+    """Yield each entry below `directory`, parents first. Makes directories accessible by chmod."""
     pending = [directory]
     while pending:
         current = pending.pop()
@@ -177,7 +177,7 @@ def walk(directory: str) -> Iterator["os.DirEntry[str]"]:
 
 
 def remove_tree(path: str) -> None:
-    """Remove whatever is at `path`, if anything. No file's mode changes, as files are shared."""
+    """Remove the file, link or tree at `path`, if any. No file is chmodded: it may be shared."""
     if os.path.islink(path) or not os.path.isdir(path):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
@@ -193,7 +193,7 @@ def remove_tree(path: str) -> None:
 
 
 def is_own(path: str) -> bool:
-    """Whether we may change its mode: as its owner, as root, or where owners are only for show."""
+    """Return whether this process has the owner's rights over `path`, and so may chmod it."""
     status = os.lstat(path)
     if os.geteuid() in (0, status.st_uid):
         return True
@@ -209,14 +209,16 @@ def disk_used(directory: str) -> int:
 
 
 def swap_directories(first: str, second: str) -> None:
-    """Swap two directories atomically. On NFS and its like, `second` is briefly absent."""
+    """Swap two directories atomically. Where that is not supported, `second` is briefly absent."""
     import ctypes
 
     # Only root can move a directory that is read-only.
     os.chmod(second, 0o755)
     exchange = getattr(_libc(), "renameat2", None)
     if exchange:
-        if not exchange(_HERE, os.fsencode(first), _HERE, os.fsencode(second), _RENAME_EXCHANGE):
+        if not exchange(
+            _AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE
+        ):
             return
         if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
             raise OSError(code, os.strerror(code), second)
@@ -226,7 +228,7 @@ def swap_directories(first: str, second: str) -> None:
 
 
 def file_system_of(path: str) -> str:
-    """The type of the file system that holds `path`, such as ext4."""
+    """Return the type of the file system that holds `path`, such as ext4."""
     import psutil
 
     real = f"{os.path.realpath(path)}/"
@@ -238,7 +240,7 @@ def file_system_of(path: str) -> str:
 
 
 def sync_file_system(path: str) -> None:
-    """One syncfs, which costs far less than an fsync for each of many files."""
+    """Flush the whole file system that holds `path`, which is quicker than many calls of fsync."""
     import ctypes
 
     with opened(path) as descriptor:
@@ -270,69 +272,65 @@ def sync_directory(path: str) -> None:
 def locked(
     path: str, *, shared: bool = False, waiting: Callable[[], None] | None = None
 ) -> Iterator[None]:
-    """Hold a lock that dies with its process. `waiting` is called while another holds it.
+    """Hold a lock on the file `path`, and call `waiting` repeatedly while another process has it.
 
-    Its holder may remove the file, as the last thing that it does under the lock.
+    The lock ends with its process. The holder may remove the file as its last act under the lock.
     """
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     while True:
-        with _locked_once(path, shared, waiting) as descriptor:
+        with contextlib.ExitStack() as stack:
+            descriptor = _open_lock_file(path)
+            stack.callback(os.close, descriptor)
+            if waiting:
+                _wait_for_lock(descriptor, kind, waiting)
+            fcntl.flock(descriptor, kind)
+            # Closing is not enough: a child that another thread forked meanwhile shares the lock.
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
             if os.fstat(descriptor).st_nlink:
                 yield
                 return
 
 
-@contextlib.contextmanager
-def _locked_once(path: str, shared: bool, waiting: Callable[[], None] | None) -> Iterator[int]:
+def _wait_for_lock(descriptor: int, kind: int, waiting: Callable[[], None]) -> None:
+    while not try_lock(descriptor, kind):
+        waiting()
+        time.sleep(0.05)
+
+
+def _open_lock_file(path: str) -> int:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        # It is empty, and whoever shares its directory must be able to open it.
+        # The file is empty, and whoever shares its directory must be able to open it.
         if not (mode := stat.S_IMODE(os.fstat(descriptor).st_mode)) & stat.S_IROTH:
             with contextlib.suppress(OSError):
                 os.fchmod(descriptor, mode | 0o044)
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EROFS) or not os.path.exists(path):
             raise
-        # Another user's, or on a read-only mount. Only NFS needs it open for writing.
+        # The file is another user's, or on a read-only mount. Only NFS needs it writable to lock.
         descriptor = os.open(path, os.O_RDONLY)
-    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    try:
-        while waiting and not try_lock(descriptor, kind):
-            waiting()
-            time.sleep(0.05)
-        fcntl.flock(descriptor, kind)
-        try:
-            yield descriptor
-        finally:
-            # Closing is not enough: a child that another thread forked meanwhile shares the lock.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-    finally:
-        os.close(descriptor)
+    return descriptor
 
 
 @contextlib.contextmanager
 def locked_to_read(path: str, *, waiting: Callable[[], None]) -> Iterator[None]:
-    """Share the lock of `locked` without writing anything. With no such file, nobody holds it."""
+    """Hold a shared lock on `path` without creating it. If the file is absent, take no lock."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            descriptor = stack.enter_context(opened(path))
-            while not try_lock(descriptor, fcntl.LOCK_SH):
-                waiting()
-                time.sleep(0.05)
+            _wait_for_lock(stack.enter_context(opened(path)), fcntl.LOCK_SH, waiting)
         yield
 
 
 @contextlib.contextmanager
 def locked_and_removed(path: str, waiting: Callable[[], None]) -> Iterator[None]:
-    """Like `locked`, for a directory of the user's: the file is removed before it is unlocked."""
+    """Hold a lock on the file `path`, and remove the file at the end so that nothing is left."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     while True:
         with open(path, "ab") as file:
             # Some network file systems have no locks.
             with contextlib.suppress(OSError):
-                while not try_lock(file.fileno()):
-                    waiting()
-                    time.sleep(0.05)
+                _wait_for_lock(file.fileno(), fcntl.LOCK_EX, waiting)
             try:
                 if not os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
                     continue
@@ -347,7 +345,7 @@ def locked_and_removed(path: str, waiting: Callable[[], None]) -> Iterator[None]
 
 @contextlib.contextmanager
 def locked_if_free(path: str, timeout: float = 0) -> Iterator[bool]:
-    """Like `locked`, but gives up after `timeout` seconds, and says whether it holds the lock."""
+    """Try for `timeout` seconds to lock the file `path`, and yield whether the lock is held."""
     deadline = time.monotonic() + timeout
 
     def give_up() -> None:
@@ -364,7 +362,7 @@ def locked_if_free(path: str, timeout: float = 0) -> Iterator[bool]:
 
 
 def umask() -> int:
-    """The process's umask. Asking `os.umask` would change it for other threads meanwhile."""
+    """Return the process's umask, without changing it for a moment as `os.umask` would."""
     return int(read_bytes("/proc/self/status").partition(b"Umask:")[2].split()[0], 8)
 
 

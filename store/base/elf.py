@@ -1,4 +1,4 @@
-"""Read what an ELF file needs, and overwrite its RUNPATH in place. No ELF file ever grows."""
+"""Read an ELF file's libraries and search path, and overwrite its RUNPATH without growing it."""
 
 import mmap
 import os
@@ -28,7 +28,7 @@ _NEEDED_FILE = struct.Struct("<2xH4xII")
 _NEEDED_VERSION = struct.Struct("<4xH2xII")
 _WEAK = 2
 _GLIBC_OF_FEATURE = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
-# NVIDIA's and AMD's GPUs, and BPF: no loader reads their files.
+# The `e_machine` of NVIDIA's GPUs, AMD's GPUs and BPF. No dynamic loader reads their files.
 _NOT_PROCESSORS = (190, 224, 247)
 
 
@@ -36,12 +36,12 @@ class Elf(msgspec.Struct, frozen=True):
     is_program: bool
     needed: tuple[str, ...]
     search: tuple[str, ...]
-    # The newest version of glibc that it can't do without.
+    # The highest glibc symbol version that it needs, weak ones aside.
     glibc: tuple[int, ...]
 
 
 def read_elf(path: str, machine: int) -> Elf | None:
-    """Return None unless `path` is an executable or shared object with that `e_machine`."""
+    """Parse the executable or shared library `path`. Return None unless it is one for `machine`."""
     if not _is_for(read_head(path, 20), machine):
         return None
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
@@ -52,7 +52,7 @@ def read_elf(path: str, machine: int) -> Elf | None:
 
 
 def is_foreign(path: str, machine: int) -> bool:
-    """Whether `path` is a program or a shared library for another processor than `machine`."""
+    """Return whether `path` is a program or shared library for another processor than `machine`."""
     head = read_head(path, 20)
     if len(head) < 20 or not head.startswith(b"\x7fELF"):
         return False
@@ -66,7 +66,7 @@ def _is_for(head: bytes, machine: int) -> bool:
 
 
 def _parse(data: mmap.mmap) -> Elf:
-    """By hand, as pyelftools takes a hundred times as long."""
+    """Parse the dynamic section by hand, as pyelftools takes a hundred times as long."""
     table, size, count = _SEGMENT_TABLE.unpack_from(data)
     segments = [_SEGMENT.unpack_from(data, table + size * number) for number in range(count)]
     tags: list[tuple[int, int]] = []
@@ -115,7 +115,7 @@ def _needed_versions(data: mmap.mmap, at: int, files: int) -> Iterator[int]:
 
 
 def overwrite_search_path(path: str, text: str) -> bool:
-    """Put `text` where the RUNPATH or RPATH is. False, with nothing changed, if it does not fit."""
+    """Overwrite the file's RUNPATH or RPATH with `text`. Return False if `text` does not fit."""
     from elftools.elf.elffile import ELFFile
 
     new = os.fsencode(text)

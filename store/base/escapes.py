@@ -16,7 +16,8 @@ def printable(text: str) -> str:
 
 
 def _escaped(code: int) -> str:
-    code -= 0xDC00 * (0xDC80 <= code <= 0xDCFF)
+    if 0xDC80 <= code <= 0xDCFF:
+        code -= 0xDC00
     return f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}"
 
 

@@ -1,4 +1,4 @@
-"""Files that every package of an ecosystem writes under one name, and that none of them needs."""
+"""List the file names that many packages write, and that none of them needs, such as info/dir."""
 
 import re
 
@@ -19,5 +19,5 @@ _MAY_CLASH = re.compile(
 
 
 def may_clash(name: str) -> bool:
-    """Whether packages may differ in the file `name` and still share a prefix."""
+    """Return whether two packages with different files at `name` may still share a prefix."""
     return bool(_MAY_CLASH.fullmatch(name))

@@ -1,4 +1,4 @@
-"""STORE_CACHE: which of its files are ours, and sharing it within a group."""
+"""Name the files of the local cache (STORE_CACHE), and let a Unix group share them."""
 
 import contextlib
 import os
@@ -54,7 +54,7 @@ def compile_directory(cache: str, key: str) -> str:
 
 
 def share_with_group(*files: str) -> None:
-    """Let the group read these new files of a cache that it shares, whatever the umask."""
+    """Make each file group-readable, whatever the umask, if its directory is group-writable."""
     for file in files:
         if os.stat(os.path.dirname(file)).st_mode & stat.S_IWGRP:
             with contextlib.suppress(PermissionError):

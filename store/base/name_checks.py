@@ -1,4 +1,4 @@
-"""Check the names that users give to roots, views and added trees."""
+"""Check that the names and versions which users give are valid, and so are safe as file names."""
 
 import msgspec
 

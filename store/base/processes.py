@@ -1,4 +1,4 @@
-"""What /proc says of the processes on this machine."""
+"""Find out from /proc which processes still run, and which store paths they use."""
 
 import contextlib
 import os
@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from store.base.disk import read_bytes
 
-# The interpreter, an option and the script.
+# A script is among the first words of its command: the interpreter, an option, and the script.
 _SCRIPT_WORDS = 3
 
 
 def identity(pid: int) -> bytes:
-    """Differs for a later process with that id, and on another machine. Empty if it has ended."""
+    """Return bytes that identify the process even if its pid is reused, or b"" if it has ended."""
     try:
         state, *fields = read_bytes(f"/proc/{pid}/stat").rpartition(b")")[2].split()
         boot = read_bytes("/proc/sys/kernel/random/boot_id").strip()
@@ -22,13 +22,13 @@ def identity(pid: int) -> bytes:
 
 
 def is_running(recorded: bytes) -> bool:
-    """Whether the process that had this `identity` still lives."""
+    """Return whether the process for which `identity` returned `recorded` still runs."""
     pid = recorded.partition(b" ")[0]
     return pid.isdigit() and identity(int(pid)) == recorded
 
 
 def used_by_processes(root: str) -> set[str]:
-    """The store paths, views and kept builds below `root` that other processes use.
+    """Return the store paths, views and kept builds below `root` that other processes use.
 
     A process uses what it has mapped or open, what its command or environment names, and its
     working directory. Of another user's process, only the command can be read.
@@ -48,7 +48,7 @@ def used_by_processes(root: str) -> set[str]:
 
 
 def _callers() -> set[int]:
-    """The processes that started this one. Raises OSError if /proc is not mounted."""
+    """Return the pids of this process's ancestors. Raises OSError if /proc is not mounted."""
     found, status = set[int](), read_bytes("/proc/self/stat")
     with contextlib.suppress(OSError):
         while parent := int(status.rpartition(b")")[2].split()[1]):
@@ -58,7 +58,7 @@ def _callers() -> set[int]:
 
 
 def _mentions(process: bytes, is_caller: bool) -> Iterator[bytes]:
-    """Yield the texts in which a process names files. It may end, or close one, at any time."""
+    """Yield a process's open files, mappings, environment and command, as far as it can be read."""
     links = [b"cwd", b"exe"]
     with contextlib.suppress(OSError):
         links += [b"fd/" + number for number in os.listdir(process + b"/fd")]

@@ -1,4 +1,4 @@
-"""Small files that carry a format number."""
+"""Read and write small JSON or msgpack files that carry a format number."""
 
 import os
 from collections.abc import Callable
@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 
 class Header(msgspec.Struct):
-    """Read first, since the rest of a newer format may not decode."""
+    """Only the format number of a file. It is read first, as a newer format may not decode."""
 
     format: int
 
@@ -27,7 +27,7 @@ def decode_record(
     hint: str,
     decode: Callable[..., Any] = msgspec.json.decode,
 ) -> _T:
-    """Refuses a format above `known`. `hint` says what to do if `file` is damaged."""
+    """Decode `data` as `kind`. Raises StoreError if it is damaged, or of a format above `known`."""
     try:
         if (found := decode(data, type=Header).format) > known:
             raise newer_format(file, what, found, known)
@@ -38,7 +38,7 @@ def decode_record(
 
 
 def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> _T | None:
-    """None if there is no such file."""
+    """Read the JSON `file` as `kind`, or return None if it is absent. See `decode_record`."""
     try:
         return decode_record(disk.read_bytes(file), kind, file, what, known, hint)
     except (FileNotFoundError, NotADirectoryError):
@@ -46,7 +46,7 @@ def read_record(file: str, kind: type[_T], what: str, known: int, hint: str) -> 
 
 
 def read_if_undamaged(file: str, kind: type[_T], what: str, known: int) -> _T | None:
-    """Like `read_record`, but returns None for a damaged record too."""
+    """Read the JSON `file` as `kind`, or return None if it is absent or damaged."""
     try:
         return read_record(file, kind, what, known, "")
     except StoreError as error:

@@ -1,4 +1,4 @@
-"""Variables as sh, csh and Lua. `TOP` in a value is the top of the script's tree."""
+"""Write environment variables as sh, csh or Lua. `TOP` in a value means the script's own tree."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from derivations.recipes.recipe import Environment
 
-# No recipe's text and no path can hold it.
+# The placeholder for the tree's top directory. No recipe's text and no path can hold a NUL.
 TOP = "\0"
 
 
@@ -31,7 +31,7 @@ def lua_word(text: str) -> str:
 
 
 def sh_lines(variables: Environment) -> list[str]:
-    """Needs `store_prepend`."""
+    """Return sh lines that set `variables`. They call `store_prepend`, which the script defines."""
     return [
         f"export {name}={sh_word(value)}"
         if isinstance(value, str)
@@ -41,7 +41,7 @@ def sh_lines(variables: Environment) -> list[str]:
 
 
 def sh_lines_if_absent(variables: Environment, top: str = '"$store_top"') -> list[str]:
-    """Like `sh_lines`, but an item that a list already has keeps its position."""
+    """Return sh lines that set `variables`, and prepend only the items that a search path lacks."""
     lines = []
     for name, value in variables.items():
         if isinstance(value, str):

@@ -1,4 +1,4 @@
-"""Fill in the scripts that lie in a subpackage's `templates` directory."""
+"""Find and fill in the scripts that lie in a subpackage's `templates` directory."""
 
 import os
 import re
@@ -11,7 +11,7 @@ def template_path(package: str, name: str) -> str:
 
 
 def render(package: str, name: str, /, **values: str) -> bytes:
-    """Replace each `@key@`, once: the caller quotes its values, and they are not read again."""
+    """Return the template `name` of `package`, with each `@key@` replaced by its value as it is."""
     return os.fsencode(re.sub(r"@([a-z_]+)@", lambda found: values[found[1]], _read(package, name)))
 
 

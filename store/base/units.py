@@ -1,4 +1,4 @@
-"""Sizes, durations and counts, from text and as text."""
+"""Parse and format sizes, durations and counts."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 
 
 def parse_size(text: str) -> int:
-    """`20G` and `20 GB` are powers of 1000, `20Gi` and `20 GiB` of 1024. Only 0 needs no unit."""
+    """Return the bytes in a size such as `20G` (powers of 1000) or `20GiB` (powers of 1024)."""
     found = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(?:([kKMGT])(i?))?B?", text)
     if not found:
         raise InputError("bad-value", f"{text!r} is not a size", "write it as 500M or 20GiB")
@@ -28,7 +28,7 @@ def parse_duration(text: str) -> float:
 
 
 def count_text(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def first_few(items: Iterable[str], most: int = 5) -> str:
@@ -54,4 +54,4 @@ def time_text(seconds: float) -> str:
 
 
 def growth_text(old: int, new: int) -> str:
-    return "+" * (new >= old) + size_text(new - old)
+    return f"+{size_text(new - old)}" if new >= old else size_text(new - old)

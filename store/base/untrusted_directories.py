@@ -1,4 +1,4 @@
-"""Work inside directories whose links we did not choose, and so must not follow."""
+"""List, move and create files inside untrusted directories, without following symbolic links."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ def is_real_directory(path: str) -> bool:
 
 
 def make_directories(top: str, path: str) -> str:
-    """Create the relative `path` below `top`, and refuse to go through a link or a file."""
+    """Create the relative `path` below `top`. Raises StoreError if a part is a link or a file."""
     for part in filter(None, path.split("/")):
         top = f"{top}/{part}"
         if not os.path.lexists(top):
@@ -43,7 +43,7 @@ def make_directories(top: str, path: str) -> str:
 
 
 def entries(directory: str) -> list["os.DirEntry[str]"]:
-    """List a directory. One that is gone, or that we may not read, is empty."""
+    """Return the entries of `directory`, or [] if it is missing or cannot be read."""
     try:
         return list(os.scandir(directory))
     except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -53,7 +53,7 @@ def entries(directory: str) -> list["os.DirEntry[str]"]:
 def below(
     top: str, enter: Callable[[str], bool] = lambda path: True
 ) -> Iterator["os.DirEntry[str]"]:
-    """All `entries` below `top`, in the directories that `enter` accepts. Changes no mode."""
+    """Yield each entry below `top`, going into only the directories that `enter` accepts."""
     pending = [top]
     while pending:
         for entry in entries(pending.pop()):

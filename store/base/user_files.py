@@ -35,7 +35,7 @@ def change_files(changes: Mapping[str, Change]) -> None:
 
 
 def content_of(path: str) -> bytes | None:
-    """The file's bytes, or None if there is no such file."""
+    """Return the file's bytes, or None if there is no such file."""
     try:
         return disk.read_bytes(path)
     except FileNotFoundError:
@@ -43,7 +43,7 @@ def content_of(path: str) -> bytes | None:
 
 
 def _replace_if_unchanged(before: Mapping[str, bytes | None], new: Mapping[str, bytes]) -> bool:
-    # A lock file that is there already may be a killed command's, and then goes with its files.
+    # A killed command may have left a lock file and partial files. Taking its lock clears them.
     locked = {d for d in map(os.path.dirname, before) if os.path.exists(f"{d}/{_LOCK}")}
     with contextlib.ExitStack() as stack:
         for directory in sorted(locked.union(map(os.path.dirname, new))):
@@ -54,7 +54,7 @@ def _replace_if_unchanged(before: Mapping[str, bytes | None], new: Mapping[str, 
             staged[path] = f"{os.path.dirname(path)}/{disk.PARTIAL}{os.urandom(8).hex()}"
             stack.callback(disk.remove_tree, staged[path])
             _write_beside(path, staged[path], data)
-        # An editor takes no lock, so this comes last, after all that is slow.
+        # An editor takes no lock, so compare as late as possible, after the slow writes.
         if any(content_of(path) != data for path, data in before.items()):
             return False
         for path, temporary in staged.items():
@@ -63,7 +63,7 @@ def _replace_if_unchanged(before: Mapping[str, bytes | None], new: Mapping[str, 
 
 
 def _write_beside(path: str, temporary: str, data: bytes) -> None:
-    """Write `temporary`, with the mode of `path` if that exists."""
+    """Write `data` to the new file `temporary`, with the mode of `path` if that exists."""
     try:
         with disk.opened(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666) as descriptor:
             with contextlib.suppress(FileNotFoundError):

@@ -9,10 +9,9 @@ _VARIABLE = r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})"
 
 
 def typed_path(text: str, what: str) -> str:
-    """`text` with its `~` expanded. `what` says where it was given.
+    """Return the path `text` with its `~` expanded. `what` names the flag or setting in errors.
 
-    Raises InputError if it names another machine, or starts with a variable that no shell
-    has expanded.
+    Raises InputError if it names another machine, or starts with an unexpanded variable.
     """
     first = text.partition("/")[0]
     if ":" in first:

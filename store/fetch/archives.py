@@ -1,4 +1,4 @@
-"""Unpack tar and zip files whole, writing nothing outside the directory or through a link."""
+"""Unpack tar and zip files safely: nothing is written outside the directory or through a link."""
 
 import contextlib
 import errno
@@ -15,7 +15,7 @@ from typing import IO, Any
 import zstandard
 from isal import isal_zlib
 
-from store.base.disk import EPOCH, copy_file, write_at
+from store.base.disk import copy_file, creating, write_at
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.tar import Readable, members
@@ -23,7 +23,7 @@ from store.fetch.tar import Readable, members
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 200 << 30
 MAX_DEPTH = 100
-# The system that made a zip file's member. On the others, a backslash separates directories.
+# The `create_system` of a zip member from Unix. On other systems, a backslash separates names.
 _UNIX = 3
 _DAMAGE: Any = (
     *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
@@ -32,7 +32,7 @@ _DAMAGE: Any = (
 
 
 class Unpacker:
-    """Creates entries in a new directory, refusing those that leave it or pass a limit."""
+    """Writes an archive's members into a new directory, and refuses unsafe names and huge sizes."""
 
     def __init__(self, folder: str, label: str) -> None:
         os.mkdir(folder)
@@ -41,7 +41,7 @@ class Unpacker:
         self._kinds = {"": "dir"}
         self._bytes = self._entries = 0
 
-    def add_folder(self, name: str) -> None:
+    def add_directory(self, name: str) -> None:
         if self._kinds.get(path := self._clean(name)) != "dir":
             self._create(path, "dir", os.mkdir)
         else:
@@ -54,21 +54,17 @@ class Unpacker:
 
     def add_file(self, name: str, stream: Readable, executable: bool) -> None:
         def write(target: str) -> None:
-            file, size = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), 0
-            try:
+            with creating(target, 0o755 if executable else 0o644) as file:
+                size = 0
                 while chunk := stream.read(1 << 20):
                     self._count(len(chunk))
                     write_at(file, chunk, size)
                     size += len(chunk)
-                os.fchmod(file, 0o755 if executable else 0o644)
-                os.utime(file, (EPOCH, EPOCH))
-            finally:
-                os.close(file)
 
         self._create(self._clean(name), "file", write)
 
     def add_copy(self, name: str, earlier: str) -> None:
-        """A hard link becomes a copy: sealing may have to change only one of the two."""
+        """Add a hard link as a copy of the member `earlier`, so that each can change alone."""
         if (kind := self._kinds.get(path := self._clean(earlier))) == "link":
             return self.add_link(name, os.readlink(f"{self.folder}/{path}"))
         if kind != "file":
@@ -80,7 +76,7 @@ class Unpacker:
             self._create(own, "file", lambda target: copy_file(source, target, status.st_mode))
 
     def expect(self, size: int, entries: int = 1) -> None:
-        """Refuse at once what the archive says is to come, if that would pass a limit."""
+        """Raise StoreError if `size` more bytes and `entries` more members would pass a limit."""
         if self._bytes + size > MAX_BYTES:
             raise self.refuse(f"it unpacks to over {MAX_BYTES >> 30} GiB")
         if self._entries + entries > MAX_ENTRIES:
@@ -142,7 +138,7 @@ def unpacking(folder: str, label: str) -> Iterator[Unpacker]:
 
 
 def unpack(archive: str, folder: str, label: str) -> None:
-    """Unpack into the new `folder`. The format is told by content, not by name."""
+    """Unpack a tar or zip file into a new directory. The format is detected from the content."""
     with unpacking(folder, label) as unpacker, open(archive, "rb") as file:
         if file.peek(2)[:2] == b"PK" and zipfile.is_zipfile(archive):
             _unpack_zip(file, unpacker)
@@ -156,7 +152,7 @@ def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
             unpacker.expect(member.size)
             unpacker.add_file(member.name, member.content, member.executable)
         elif member.kind == "dir":
-            unpacker.add_folder(member.name)
+            unpacker.add_directory(member.name)
         elif member.kind == "link":
             unpacker.add_link(member.name, member.target)
         elif member.kind == "copy":
@@ -177,7 +173,7 @@ class _Zip(zipfile.ZipFile):
 
 @contextlib.contextmanager
 def open_zip(file: IO[bytes], unpacker: Unpacker) -> Iterator[zipfile.ZipFile]:
-    """Raises BadZipFile unless the list of members, which has no checksum, agrees with the rest."""
+    """Open a zip file. Raises BadZipFile if its central directory disagrees with its members."""
     with _Zip(file) as archive:
         members = archive.infolist()
         unpacker.expect(sum(member.file_size for member in members), len(members))
@@ -185,7 +181,8 @@ def open_zip(file: IO[bytes], unpacker: Unpacker) -> Iterator[zipfile.ZipFile]:
         count = zipfile._EndRecData(file)[4]  # type: ignore[attr-defined]
         if count not in (len(members), len(members) & 0xFFFF, min(len(members), 0xFFFF)):
             raise zipfile.BadZipFile(f"it lists {len(members)} of its {count} members")
-        # A cut file may end with a zip file that was one of its members. 4 is a split mark.
+        # A truncated file may end with a member that is a zip file itself, and so seem whole.
+        # A whole file's first member is at offset 0, or at 4 after the marker of a split archive.
         if min((member.header_offset for member in members), default=file.tell()) > 4:
             raise zipfile.BadZipFile("it is empty or cut short")
         for member in members:
@@ -206,7 +203,7 @@ def _unpack_zip(file: IO[bytes], unpacker: Unpacker) -> None:
                 name = name.replace("\\", "/")
             with archive.open(member) as content:
                 if name.endswith("/"):
-                    unpacker.add_folder(name)
+                    unpacker.add_directory(name)
                 elif stat.S_ISLNK(mode):
                     unpacker.add_link(name, os.fsdecode(content.read(4096)))
                 else:

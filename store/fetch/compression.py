@@ -1,4 +1,4 @@
-"""Read compressed streams. One that is cut short or fails its checksum raises when it is read."""
+"""Decompress gzip, bzip2, xz and zstd streams. Reading a truncated or corrupt one raises."""
 
 import bz2
 import gzip
@@ -13,7 +13,7 @@ _ZSTD_SKIPPABLE = b"\x2a\x4d\x18"
 
 
 def decompressed(stream: IO[bytes]) -> Any:
-    """`stream` from where it stands, through the decompressor that its first bytes ask for."""
+    """Return a reader that decompresses `stream`, or `stream` itself if it is not compressed."""
     start = stream.tell()
     magic = stream.read(6)
     stream.seek(start)
@@ -30,7 +30,7 @@ def decompressed(stream: IO[bytes]) -> Any:
 
 
 class _ZstdFrames:
-    """Passes on a stream of whole frames (RFC 8878): zstandard takes a cut one for the end."""
+    """Passes a zstd stream on, but raises if a frame is truncated, which zstandard would ignore."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream

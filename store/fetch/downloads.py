@@ -1,4 +1,4 @@
-"""The download cache: files named by their SHA-256."""
+"""Download files into the local cache, where each is named by its SHA-256."""
 
 import contextlib
 import hashlib
@@ -30,7 +30,7 @@ _mutex = threading.Lock()
 
 
 class UnavailableError(Exception):
-    """One address failed. `reason` is `gone`, `forbidden`, `checksum` or `download`."""
+    """A download from one address failed. `reason` is gone, forbidden, checksum or download."""
 
     def __init__(self, reason: str, url: Address, cause: str) -> None:
         super().__init__(f"{url}: {cause}")
@@ -38,7 +38,7 @@ class UnavailableError(Exception):
 
 
 def downloads_for(context: Context) -> "Downloads":
-    """The one download cache of `context`, which keeps its connections and what it has checked."""
+    """Return the one `Downloads` of `context`, so that connections and checked files are reused."""
     with _mutex:
         if context not in _by_context:
             _by_context[context] = Downloads(weakref.proxy(context))
@@ -51,13 +51,13 @@ class Downloads:
         self._checked: set[str] = set()
         self._warned: set[str] = set()
         self.folder = f"{context.settings.cache}/downloads"
-        # Whoever must write there meets the error again.
+        # A read-only cache is no error yet. A later attempt to write there will report it.
         with contextlib.suppress(OSError):
             cache_directory(context.settings.cache, "downloads/locks")
 
     @cached_property
     def mirrors(self) -> list[tuple[str, Address]]:
-        """The `mirrors` setting: the start of an address, and what goes in its place."""
+        """The `mirrors` setting, as pairs of an address prefix and the mirror that replaces it."""
         where = f"[mirrors] in {settings_path()}"
         return [
             (split_address(start).reveal(), parse_address(text, where, paths=True, scp=True))
@@ -79,10 +79,10 @@ class Downloads:
         if_gone: str,
         marks: Marks = frozenset(),
     ) -> str:
-        """The cached file with this digest, from the first of `urls` that has it.
+        """Return the path of the cached file with this digest. Download it if it is missing.
 
-        `urls` is read only if the cache lacks the file, or knows it by none of `marks`.
-        `if_gone` is the hint when none has it.
+        It is also downloaded if it was cached for another version, so that it has none of `marks`.
+        `if_gone` is the hint of the error when no address has the file.
         """
         cache = self._context.settings.cache
         file = f"{self.folder}/{sha256}"
@@ -107,7 +107,7 @@ class Downloads:
         return file
 
     def get_new(self, urls: Iterable[Address], label: str) -> str:
-        """Cache a file whose digest is not known yet, and return its SHA-256."""
+        """Download and cache a file whose digest is not known yet, and return its SHA-256."""
         failures = []
         for url in self.mirrored(urls):
             with self._context.store.scratch() as scratch:
@@ -123,7 +123,7 @@ class Downloads:
         raise StoreError("download", f"cannot download {label}{''.join(failures)}", hint)
 
     def read(self, url: Address) -> bytes:
-        """A small file that has no fixed digest, such as an index. Raises UnavailableError."""
+        """Return the content of an uncached file, such as an index. Raises UnavailableError."""
         return self.read_page(url)[0]
 
     def read_page(self, url: Address) -> tuple[bytes, str]:
@@ -150,13 +150,13 @@ class Downloads:
             return self._client.get(url, take)
 
     def warn_once(self, text: str) -> None:
-        """For a fault of a registry, which each of its packages would meet again."""
+        """Show the warning `text`, unless it has been shown before."""
         if text not in self._warned:
             self._warned.add(text)
             self._context.reporter.warn(text)
 
     def mirrored(self, urls: Iterable[Address]) -> Iterator[Address]:
-        """Each address, after what the `mirrors` setting puts in its place."""
+        """Yield each of `urls`, preceded by its addresses on the mirrors that the settings name."""
         for url in urls:
             for start, mirror in self.mirrors:
                 if (text := url.reveal()).startswith(start):
@@ -255,7 +255,7 @@ def _open_local(url: Address, path: str) -> BinaryIO:
 
 
 def note_use(file: str) -> None:
-    """Update the time by which gc judges `file`, unless it is another user's."""
+    """Touch `file`, so that garbage collection sees it as recently used, if we have permission."""
     with contextlib.suppress(PermissionError):
         os.utime(file)
 

@@ -18,7 +18,7 @@ Marks = frozenset[str]
 
 
 def marks_of(source: Source, version: str) -> Marks:
-    """Empty for a git source, whose commit is not checked against any name."""
+    """Return the version and the digest of the address, by which a download is remembered."""
     address = source.url or source.debian or source.pypi
     return frozenset((version, canonical.digest("address", address)) if address else ())
 
@@ -35,7 +35,7 @@ def known_marks(cache: str, sha256: str) -> Marks:
 
 
 def add_marks(cache: str, sha256: str, marks: Iterable[str]) -> None:
-    """Call it with the download's lock held."""
+    """Record that the cached file `sha256` was fetched for `marks`. Hold the download's lock."""
     if not (marks := set(marks)) or marks <= (known := known_marks(cache, sha256)):
         return
     # In a shared cache, the record may be another user's.

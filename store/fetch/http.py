@@ -28,11 +28,11 @@ SILENCE_SECONDS = 60
 
 
 class NetworkError(Exception):
-    """A request failed after all retries. Its text holds no secret."""
+    """An HTTP request failed after all retries. The message holds no password or token."""
 
 
 class Client:
-    """Safe to use from many threads. Waits are reported to `context`, which can cancel them."""
+    """A thread-safe HTTP client that retries. It reports waits to `context`, which can cancel."""
 
     def __init__(self, certificates: str = "", context: Context | None = None) -> None:
         check_proxies()
@@ -63,10 +63,10 @@ class Client:
         take: Callable[[Reply, str], _T],
         headers: Callable[[], Mapping[str, str]] = dict,
     ) -> _T:
-        """Return what `take` makes of the reply and its final address. Raises NetworkError.
+        """Request `address`, and return `take(reply, final_url)`. Raises NetworkError.
 
-        If the body breaks off, both functions are called again. A range that has moved on
-        is progress, and uses up no retry.
+        If the body breaks off, the request is repeated, and `headers` and `take` are called again.
+        A range request that has made progress does not count as a retry.
         """
         stalled = 0
         while True:
@@ -111,7 +111,7 @@ class _Adapter(HTTPAdapter):
 
 
 class _Retry(urllib3.Retry):
-    """urllib3's own waits are silent, can last hours, and cannot be cancelled."""
+    """A retry policy whose waits, unlike urllib3's own, are reported, short and cancellable."""
 
     context: Context | None = None
     host = cause = ""
@@ -135,7 +135,7 @@ class _Retry(urllib3.Retry):
 
 
 def read_up_to(reply: Reply, limit: int, decode: bool = False) -> bytes:
-    """The body, or its first `limit` bytes. Memory is taken only for what arrives."""
+    """Return at most `limit` bytes of the reply's body, allocating only as much as arrives."""
     chunks = []
     while limit and (chunk := reply.read(min(limit, 1 << 24), decode_content=decode)):
         chunks.append(chunk)
@@ -144,7 +144,7 @@ def read_up_to(reply: Reply, limit: int, decode: bool = False) -> bytes:
 
 
 def _cause(error: Exception | None) -> str:
-    """In our own words, as urllib3's may hold the query of an address."""
+    """Describe a network error in our own words, as urllib3's may reveal an address's query."""
     if isinstance(error, urllib3.exceptions.ReadTimeoutError):
         return f"the server sent nothing for {time_text(SILENCE_SECONDS)}"
     if isinstance(error, urllib3.exceptions.ConnectTimeoutError | urllib3.exceptions.ProxyError):

@@ -1,4 +1,4 @@
-"""Check the proxy variables, whose values libraries and git quote when they are malformed."""
+"""Check the proxy variables early, as libraries and git print a malformed one with its password."""
 
 from urllib.request import getproxies
 
@@ -6,7 +6,7 @@ from derivations.addresses import parse_address
 
 
 def check_proxies() -> None:
-    """Raises an InputError that names a variable whose address cannot be parsed."""
+    """Raise InputError if http_proxy, https_proxy or all_proxy holds no valid address."""
     for scheme, text in getproxies().items():
         if scheme in ("http", "https", "all"):
             parse_address(text if "://" in text else f"http://{text}", f"{scheme}_proxy")

@@ -59,9 +59,9 @@ def fetch_sdist(
 
 
 def find_commit(context: Context, url: Address, version: str = "") -> tuple[str, str]:
-    """The commit of the tag for `version`, with that version.
+    """Return the commit that the git repository `url` has tagged as `version`, and the version.
 
-    With no `version`, the newest release's; and with no such tag, the default branch's and ''.
+    With no `version`, take the newest release. If there is none, return the default branch and ''.
     """
     refs = _remote_refs(context, url)
     tagged: dict[str, set[str]] = {}

@@ -1,4 +1,4 @@
-"""Unpack a source as its author meant it, and find files that only stand for their content."""
+"""Unpack a source archive, remove its excluded files, and detect Git LFS pointers in it."""
 
 import codecs
 import os
@@ -18,69 +18,75 @@ _MACRO = b"[attr]"
 _MAX_POINTER_BYTES = 1024
 
 
-def unpack_source(archive: str, folder: str, label: str, is_commit: bool) -> str:
-    """Unpack into the new `folder`. Returns its one top directory if it has one, else `folder`."""
-    unpack(archive, folder, label)
+def unpack_source(archive: str, directory: str, label: str, is_commit: bool) -> str:
+    """Unpack into the new `directory`. Return its only subdirectory if that is all, else itself."""
+    unpack(archive, directory, label)
     if not is_commit:
-        _remove_macos_files(folder)
-    tops = [f"{folder}/{name}" for name in os.listdir(folder) if name != ".DS_Store"]
-    return tops[0] if len(tops) == 1 and is_real_directory(tops[0]) else folder
+        _remove_macos_files(directory)
+    tops = [f"{directory}/{name}" for name in os.listdir(directory) if name != ".DS_Store"]
+    return tops[0] if len(tops) == 1 and is_real_directory(tops[0]) else directory
 
 
-def remove_excluded(folder: str, exclude: Sequence[str]) -> None:
-    """Remove what these lines, in the syntax of .gitignore, match."""
-    patterns, pending = Patterns(map(os.fsencode, exclude)), [""] if exclude else []
+def remove_excluded(directory: str, exclude: Sequence[str]) -> None:
+    """Remove all below `directory` that matches `exclude`, whose lines are as in .gitignore."""
+    if not exclude:
+        return
+    patterns, pending = Patterns(map(os.fsencode, exclude)), [""]
     while pending:
         base = pending.pop()
-        for name in os.listdir(f"{folder}/{base}"):
-            is_dir = is_real_directory(host := f"{folder}/{base}{name}")
+        for name in os.listdir(f"{directory}/{base}"):
+            is_dir = is_real_directory(host := f"{directory}/{base}{name}")
             if patterns.excludes(base + name, is_dir):
                 disk.remove_tree(host)
             elif is_dir:
                 pending.append(f"{base}{name}/")
 
 
-def lfs_pointers(folder: str, on_host: Mapping[str, str] | None = None) -> list[str]:
-    """The files below `folder` that .gitattributes gives to Git LFS, and that lack content.
+def lfs_pointers(directory: str, on_host: Mapping[str, str] | None = None) -> list[str]:
+    """Return the files below `directory` that are Git LFS pointers instead of the real content.
 
-    For a copy, `on_host` has each file's original, as the attributes may lie above the source.
+    If `directory` is a copy, `on_host` gives each file's original, as .gitattributes may lie above.
     """
-    files = on_host or {entry.path[len(folder) + 1 :]: entry.path for entry in disk.walk(folder)}
-    top = "/" if on_host else folder
+    files = on_host or {
+        entry.path[len(directory) + 1 :]: entry.path for entry in disk.walk(directory)
+    }
+    top = "/" if on_host else directory
     return sorted(p for p, file in files.items() if _is_pointer(file) and _is_for_lfs(file, top))
 
 
-def any_pointers(folder: str) -> list[str]:
-    """All LFS pointers below `folder`. An archive often comes without its .gitattributes."""
-    return sorted(e.path[len(folder) + 1 :] for e in disk.walk(folder) if _is_pointer(e.path))
+def any_pointers(directory: str) -> list[str]:
+    """Return all Git LFS pointers below `directory`, whatever its .gitattributes files say."""
+    return sorted(e.path[len(directory) + 1 :] for e in disk.walk(directory) if _is_pointer(e.path))
 
 
 def _is_for_lfs(file: str, top: str) -> bool:
-    """Whether a .gitattributes says so, from beside `file` up to `top` or its checkout's top."""
+    """Return whether a .gitattributes between `file` and `top` gives `file` the filter `lfs`."""
     found: dict[Path, list[list[bytes]]] = {}
-    for folder in Path(file).parents:
-        attributes_file = folder / ".gitattributes"
+    for directory in Path(file).parents:
+        attributes_file = directory / ".gitattributes"
         text = attributes_file.read_bytes() if attributes_file.is_file() else b""
         lines = map(bytes.split, text.removeprefix(codecs.BOM_UTF8).splitlines())
-        found[folder] = [words for words in lines if words and not words[0].startswith(b"#")]
-        if folder == Path(top) or (folder / ".git").exists():
+        found[directory] = [words for words in lines if words and not words[0].startswith(b"#")]
+        if directory == Path(top) or (directory / ".git").exists():
             break
     # Only the file at the top can define macros.
-    macros = {w[0].removeprefix(_MACRO): w[1:] for w in found[folder] if w[0].startswith(_MACRO)}
-    for folder, rows in found.items():
-        # The last line that speaks of the filter decides.
+    macros = {w[0].removeprefix(_MACRO): w[1:] for w in found[directory] if w[0].startswith(_MACRO)}
+    for directory, rows in found.items():
+        # The last line that sets or unsets `filter` decides.
         given = [
             pattern if named == b"filter=lfs" else b"!" + pattern
             for pattern, *attributes in rows
             if not pattern.startswith(_MACRO) and (named := _filter_among(attributes, macros))
         ]
-        if (excludes := Patterns(given).excludes(os.path.relpath(file, folder), False)) is not None:
+        if (
+            excludes := Patterns(given).excludes(os.path.relpath(file, directory), False)
+        ) is not None:
             return excludes
     return False
 
 
 def _filter_among(attributes: Sequence[bytes], macros: Mapping[bytes, Sequence[bytes]]) -> bytes:
-    """The attribute that has the last word on the filter, also through macros. Empty if none."""
+    """Return the last of `attributes` that sets or unsets `filter`, expanding macros, or b""."""
     pending, expanded = list(attributes), set()
     while pending:
         if re.match(rb"[-!]?filter(=|$)", word := pending.pop()):
@@ -91,9 +97,9 @@ def _filter_among(attributes: Sequence[bytes], macros: Mapping[bytes, Sequence[b
     return b""
 
 
-def pointers_left(folder: str, pointers: Sequence[str], recipe_path: str) -> StoreError | None:
-    """The error for those of these paths below `folder` that still hold an LFS pointer, if any."""
-    if not (left := [path for path in pointers if _is_pointer(f"{folder}/{path}")]):
+def pointers_left(directory: str, pointers: Sequence[str], recipe_path: str) -> StoreError | None:
+    """Return an error if one of the files `pointers` in `directory` is still an LFS pointer."""
+    if not (left := [path for path in pointers if _is_pointer(f"{directory}/{path}")]):
         return None
     more = f", as are {len(left) - 1} more" if len(left) > 1 else ""
     return StoreError(
@@ -114,13 +120,13 @@ def _starts_with(file: str, start: bytes) -> bool:
     return is_file and disk.read_head(file, len(start)) == start
 
 
-def _remove_macos_files(folder: str) -> None:
-    """macOS packs each file's attributes as `._NAME`: beside it, or in a zip's `__MACOSX`."""
-    disk.remove_tree(f"{folder}/__MACOSX")
-    for entry in [entry for entry in disk.walk(folder) if entry.name.startswith("._")]:
+def _remove_macos_files(directory: str) -> None:
+    """Remove the `._NAME` files and the `__MACOSX` directory that macOS adds to archives."""
+    disk.remove_tree(f"{directory}/__MACOSX")
+    for entry in [entry for entry in disk.walk(directory) if entry.name.startswith("._")]:
         # Beside the one top directory, such a file would keep that from being stripped.
-        is_of_top = os.path.dirname(entry.path) == folder and os.path.isdir(
-            f"{folder}/{entry.name[2:]}"
+        is_of_top = os.path.dirname(entry.path) == directory and os.path.isdir(
+            f"{directory}/{entry.name[2:]}"
         )
         if not entry.is_dir() and (is_of_top or _starts_with(entry.path, _APPLE_DOUBLE)):
             os.unlink(entry.path)

@@ -23,7 +23,7 @@ class Readable(Protocol):
 
 
 class Member(NamedTuple):
-    """`kind` is file, dir, link, copy (a hard link) or special."""
+    """A member of a tar file. `kind` is file, dir, link, copy (a hard link) or special."""
 
     name: str
     kind: str
@@ -34,7 +34,7 @@ class Member(NamedTuple):
 
 
 def members(stream: IO[bytes], on_padding: Callable[[int], None]) -> Iterator[Member]:
-    """Each member, whose content must be read before the next. Raises tarfile.TarError.
+    """Yield each member. Read its content before taking the next. Raises tarfile.TarError.
 
     `on_padding` is given the number of bytes that have followed the end mark so far.
     """
@@ -64,14 +64,14 @@ def members(stream: IO[bytes], on_padding: Callable[[int], None]) -> Iterator[Me
 
 
 class _Source:
-    """A stream in large chunks. As a file, it is the `left` bytes of the current member."""
+    """Buffers a tar stream. `read` gives only the current member, of which `left` bytes remain."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._chunk, self._at = stream, memoryview(b""), 0
         self.left = 0
 
     def some(self, most: int) -> memoryview:
-        """Empty only at the end."""
+        """Return up to `most` bytes, and none only at the end of the stream."""
         if self._at == len(self._chunk):
             self._chunk, self._at = memoryview(self._stream.read(_CHUNK)), 0
         piece = self._chunk[self._at : self._at + most]
@@ -102,7 +102,7 @@ class _Source:
 
 
 def _next_header(source: _Source) -> tuple[bytes, dict[bytes, bytes], bytes] | None:
-    """A member's header, the records that extend it, and the bytes of both. None at the end."""
+    """Return the next header, its extension records and the raw bytes of both; None at the end."""
     records: dict[bytes, bytes] = {}
     raw = b""
     for _ in range(_MAX_EXTENSIONS):
@@ -135,7 +135,7 @@ def _check_sum(header: bytes) -> None:
 
 
 def _pax_records(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each is `LENGTH KEY=VALUE` and a line end."""
+    """Yield the key and value of each `LENGTH KEY=VALUE` line of a pax header."""
     at = 0
     while at < len(data) and data[at]:
         digits = data[at : at + 20].partition(b" ")[0]
@@ -167,7 +167,7 @@ def _decode(name: bytes) -> str:
 
 
 def _sparse(source: _Source, headers: bytes) -> Iterator[Member]:
-    """Sparse files are rare and come in four formats, so tarfile reads them."""
+    """Yield one sparse member. Those are rare and come in four formats, so tarfile reads them."""
     stream: Any = _Replay(source, headers)
     try:
         tar = tarfile.TarFile(fileobj=stream, errors="surrogateescape")
@@ -183,7 +183,7 @@ def _sparse(source: _Source, headers: bytes) -> Iterator[Member]:
 
 
 class _Replay:
-    """`headers` and then the rest of `source`, as a file that seeks only forward."""
+    """A file object that reads `headers` and then the rest of `source`. It seeks only forward."""
 
     def __init__(self, source: _Source, headers: bytes) -> None:
         self._source, self._headers, self._at = source, headers, 0
@@ -204,7 +204,7 @@ class _Replay:
 
 
 def _read_to_end(source: _Source, on_padding: Callable[[int], None]) -> None:
-    """Read on from the first block of zeros: a compression's checksum comes last."""
+    """Read all that follows the end mark, so that the decompressor verifies its final checksum."""
     hidden, size = any(source.some(_BLOCK)), 0
     while not hidden and (chunk := source.some(_CHUNK)):
         on_padding(size := size + len(chunk))
