@@ -1,4 +1,4 @@
-"""Addresses, parsed where they enter, with their secrets kept apart from their text."""
+"""Parse URLs and git addresses, and keep their passwords and tokens out of messages and files."""
 
 import re
 
@@ -17,7 +17,7 @@ _ESCAPES = "in a login, write / ? # as %2F %3F %23; elsewhere, write @ as %40"
 
 
 class Secret:
-    """Text that shows as stars, and that no encoder takes. Only `reveal` gives it."""
+    """Secret text that prints as `***` and cannot be serialised. `reveal` returns the text."""
 
     def __init__(self, text: str = "") -> None:
         self._text = text
@@ -39,7 +39,7 @@ class Secret:
 
 
 class Address(msgspec.Struct, frozen=True):
-    """`str` gives the form to print or store: no login, no query and no conda token.
+    """A parsed URL. Its `str` is safe to print or store: it has no login, query or token.
 
     The scheme is "" for a local path, and "scp" for git's `user@host:path`.
     """
@@ -60,7 +60,7 @@ class Address(msgspec.Struct, frozen=True):
         return f"{self.scheme}://{self.host}{path}" if self.scheme else path
 
     def reveal(self, login: bool = False) -> str:
-        """The form to send to a server, with the login only if that is asked for."""
+        """Return the full address to send to a server. The login is in it only if `login`."""
         user = f"{self.login.reveal()}@" if login and self.login else ""
         if self.scheme == "scp":
             return f"{user}{self.host}:{self.path.reveal()}"
@@ -68,13 +68,13 @@ class Address(msgspec.Struct, frozen=True):
         return start + self.path.reveal() + (f"?{self.query.reveal()}" if self.query else "")
 
     def __truediv__(self, name: str) -> "Address":
-        """The address of `name`, which has its percent escapes, in this directory."""
+        """Return this address with the already percent-encoded `name` appended to its path."""
         return msgspec.structs.replace(
             self, path=Secret(f"{self.path.reveal().rstrip('/')}/{name}")
         )
 
     def link(self, text: str) -> "Address":
-        """An absolute link on this address's page. On the same server it gets the same login."""
+        """Parse the absolute link `text` from this page. On the same server it keeps the login."""
         found = split_address(text)
         same_server = found.host == self.host and found.scheme in (self.scheme, "https")
         if same_server and not found.login:
@@ -83,7 +83,7 @@ class Address(msgspec.Struct, frozen=True):
 
 
 def split_address(text: str) -> Address:
-    """Take any text apart, with no check. What a user wrote goes through `parse_address`."""
+    """Split `text` into an `Address` without validating it. Use `parse_address` for user input."""
     if found := _URL.fullmatch(re.sub("^file:/(?!/)", "file:///", text)):
         scheme, login, host, path, query = found.groups("")
         return Address(scheme.lower(), host, Secret(path), Secret(query), Secret(login))
@@ -93,7 +93,7 @@ def split_address(text: str) -> Address:
 
 
 def parse_address(text: str, where: str, paths: bool = False, scp: bool = False) -> Address:
-    """Raises an InputError that names `where`, and never repeats `text`.
+    """Parse and validate an address. Raises InputError, which names `where` but hides `text`.
 
     `paths` allows a local path, and `scp` git's `user@host:path`.
     """
@@ -126,7 +126,7 @@ def parse_address(text: str, where: str, paths: bool = False, scp: bool = False)
 
 
 def public_page(text: str) -> str:
-    """A homepage without its secrets. It keeps a query that names none, and its fragment.
+    """Return a homepage's address without its login, and without a query that may be secret.
 
     Text that is no address stays as it is, or gives "" if it may hide a login.
     """
@@ -140,18 +140,18 @@ def public_page(text: str) -> str:
 
 
 def without_logins(text: str) -> str:
-    """For a message that may quote what a user typed in the wrong place."""
+    """Return the message `text` with the `user:password@` removed from each URL in it."""
     return re.sub(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?![0-9]+/)\S*)@", "", text)
 
 
 def redacted(text: str) -> str:
-    """Another program's message, without the logins, queries and conda tokens of its addresses."""
+    """Return another program's message without the logins, queries and tokens of its URLs."""
     text = re.sub(r"\?[^\s'\")]+", "", without_logins(text))
     return re.sub(r"/t/[\w-]{8,}/", "/t/.../", text)
 
 
 def refuse_key(name: str) -> None:
-    """Raises InputError if `name` is a private key: in PEM form, its body, or PEM in base64."""
+    """Raise InputError if `name` is the text of a private key, given by mistake for a file name."""
     if any(mark in name for mark in ("PRIVATE KEY", "MC4CAQAwBQYDK2Vw", "LS0tLS1CRUdJTi")):
         raise InputError(
             "bad-key",

@@ -1,4 +1,4 @@
-"""The one encoding that ids and build keys are hashed from. docs/formats.md defines it."""
+"""Encode values as canonical bytes and hash them, for ids and build keys. See docs/formats.md."""
 
 from functools import cache, lru_cache
 
@@ -27,12 +27,12 @@ def encode(value: object) -> bytes:
 
 
 def digest(purpose: str, value: object) -> str:
-    """128 bits of BLAKE3, in hex. `purpose` keeps the different kinds of key apart."""
+    """Return a 128-bit BLAKE3 of `value` in hex. Different `purpose`s give different digests."""
     return blake3(encode([purpose, value])).hexdigest(length=16)
 
 
 def plain(value: object) -> object:
-    """`value` with each struct as a table of the fields that differ from their default.
+    """Return `value` with each struct turned into a dict of its fields that are not the default.
 
     So a new field or table moves no id. msgspec's `omit_defaults` compares by identity, and would
     keep a table that merely equals its default.
@@ -62,7 +62,7 @@ def _defaults(kind: type[msgspec.Struct]) -> list[tuple[str, object]]:
     ]
 
 
-# Most of a derivation is keys and its platform, which the next one repeats.
+# Cached, as most of a derivation's text is key names and its platform, which all of them share.
 @lru_cache(1024)
 def _text(value: str) -> bytes:
     data = value.encode("utf-8", "surrogateescape")

@@ -22,14 +22,14 @@ _SECTIONS = ("backend", "build", "check", "import", "run", "seal", "toolchain")
 
 
 class RecipeFile(msgspec.Struct, frozen=True):
-    """`paths` is the recipe and then its templates. `default` may be empty: see `choose`."""
+    """A parsed recipe file with all its versions. `paths` are the file and then its templates."""
 
     paths: tuple[str, ...]
     versions: dict[str, Recipe]
     default: str
     # The directories in which its lock files are looked for, in order. The last is its own.
     lock_folders: tuple[str, ...] = ()
-    # The store path that it stands for, if it is no file.
+    # For a package that has no recipe here, such as a pulled one: the step of its store path.
     stored: Step | None = None
 
     @property
@@ -37,7 +37,7 @@ class RecipeFile(msgspec.Struct, frozen=True):
         return self.paths[0]
 
     def lock_to_read(self, recipe: Recipe, platform: Platform) -> str:
-        """The first that exists, else the first."""
+        """Return the path of the recipe's lock file: the first that exists, else the preferred."""
         paths = [
             lock_path(f"{folder}/", recipe, name)
             for name in (platform.name, *platform.locks_of)
@@ -46,11 +46,10 @@ class RecipeFile(msgspec.Struct, frozen=True):
         return next(filter(os.path.exists, paths), paths[0])
 
     def choose(self, platform: Platform) -> Recipe | None:
-        """The default version if it suits `platform`, else the first one listed that does.
+        """Return the default version if it suits `platform`, else the first that does, or None.
 
         A version for the platform itself comes before one for a platform that it is like.
         """
-
         names = (platform.name, *platform.like)
 
         def rank(recipe: Recipe) -> tuple[bool, int]:
@@ -61,10 +60,10 @@ class RecipeFile(msgspec.Struct, frozen=True):
 
 
 class Catalogue:
-    """The user's recipe directories, and then the built-in one."""
+    """Finds recipes by name: in the user's recipe directories first, then in the built-in one."""
 
     def __init__(self, folders: Sequence[str] = (), project: Project | None = None) -> None:
-        """`folders` must include those of `project`."""
+        """Search `folders` in order. They must include the recipe directories of `project`."""
         for folder in folders:
             if not os.path.isdir(folder):
                 raise InputError(
@@ -74,13 +73,13 @@ class Catalogue:
                 )
         self.folders = [*map(os.path.abspath, folders), BUILT_IN]
         self.project = project or Project()
-        # What planning has taken from the built-in catalogue, as in a project's store.lock.
+        # The built-in files that planning has used so far, in the form of a project's store.lock.
         self.used: dict[str, dict[str, str]] = {}
         # Finds the store path that goes by a `NAME[@VERSION]`, if possible on a given platform.
         self.find_stored: Callable[[str, str], Step | None] = lambda name, platform: None
         self._recipes: dict[str, RecipeFile] = {}
         self._systems: dict[str, System] = {}
-        self._near_misses = NearMisses()
+        self._misnamed = NearMisses()
 
     def names(self) -> list[str]:
         return sorted(
@@ -103,7 +102,7 @@ class Catalogue:
     def recipe(self, name: str, wanted_by: RecipeFile | None = None) -> RecipeFile:
         if name not in self._recipes:
             path = self._find(f"{name}.toml", f"{name}/recipe.toml")
-            self._require_no_own_folder(name, path)
+            self._refuse_single_recipe_directory(name, path)
             if path is None:
                 where = f"{locate(wanted_by.paths, '', name)}: " if wanted_by else ""
                 raise InputError(
@@ -115,7 +114,7 @@ class Catalogue:
         return self._recipes[name]
 
     def platform(self, name: str, wanted_by: Sequence[str] = ()) -> Platform:
-        """The platform's file, with this release's rules in place of the lowest that it needs."""
+        """Read the platform `name`, with what it inherits and this release's build rules."""
         path = self.part_path("platform", name, wanted_by[-1:], "like")
         if path in wanted_by:
             raise InputError("cycle", f"{path} is like itself", "remove one like key")
@@ -141,25 +140,25 @@ class Catalogue:
         return msgspec.structs.replace(platform, rules=RULES)
 
     def system(self, name: str, wanted_by: Sequence[str]) -> System:
-        """`wanted_by` are the files of the recipe that names it."""
+        """Read the build system `name`. Errors point to the recipe files `wanted_by`."""
         if name not in self._systems:
             path = self.part_path("system", name, wanted_by)
             self._systems[name] = convert(dashed(read_toml(path), path), System, [path])
         return self._systems[name]
 
     def part_names(self, kind: str) -> list[str]:
-        """The names of all platforms, systems or templates."""
+        """Return the names of all files of one `kind`: "platform", "system" or "template"."""
         folders = filter(os.path.isdir, (f"{folder}/{kind}s" for folder in self.folders))
         files = {file for folder in folders for file in os.listdir(folder)}
         return sorted(file[:-5] for file in files if file.endswith(".toml"))
 
     def part_table(self, kind: str, name: str) -> Table:
-        """The file of a platform, a system or a template, unchecked."""
+        """Return the unvalidated TOML table of a platform, a build system or a template."""
         path = self.part_path(kind, name, ())
         return _tidy(read_toml(path), path)
 
     def lock_to_write(self, file: RecipeFile, recipe: Recipe, platform: str) -> str:
-        """Raises InputError if there is no place for it but the installed tool."""
+        """Return where to write the lock file. Raises InputError if that is inside this tool."""
         if is_built_in(file.lock_folders[0]) and BUILT_IN not in self.folders[:-1]:
             raise InputError(
                 "no-project",
@@ -169,7 +168,7 @@ class Catalogue:
         return lock_path(f"{file.lock_folders[0]}/", recipe, platform)
 
     def _lock_folders(self, path: str) -> tuple[str, ...]:
-        """A project has all its lock files, and the installed tool gets none."""
+        """Return the directories to search for the lock files of the recipe file `path`."""
         own, project = os.path.dirname(path), self.project
         homes = [project.directory] if project.path else []
         if is_built_in(path):
@@ -180,19 +179,20 @@ class Catalogue:
         return (*(f"{home}/locks" for home in homes), own)
 
     def _find(self, *names: str) -> str | None:
-        """The file of one of these names in the first directory that has one."""
+        """Return the file with one of `names` in the first recipe directory that has one."""
         for folder in self.folders:
             found = [path for name in names if os.path.isfile(path := f"{folder}/{name}")]
             if len(found) > 1:
                 raise InputError("near-miss", f"{found[0]} would hide {found[1]}", "keep one")
             if found:
                 return found[0]
-            for name in names if folder != BUILT_IN else ():
-                self._near_misses.check(folder, name)
+            if folder != BUILT_IN:
+                for name in names:
+                    self._misnamed.check(folder, name)
         return None
 
-    def _require_no_own_folder(self, name: str, found: str | None) -> None:
-        """Refuse a recipe's own directory after --recipes, unless `found` comes before it."""
+    def _refuse_single_recipe_directory(self, name: str, found: str | None) -> None:
+        """Raise InputError if --recipes names the recipe's own directory, not its parent."""
         for folder in self.folders:
             if found in (f"{folder}/{name}.toml", f"{folder}/{name}/recipe.toml"):
                 return
@@ -286,7 +286,7 @@ def _check_versions(versions: Any, name: str, paths: Sequence[str]) -> None:
 
 
 def _merge(base: Any, own: Any) -> Any:
-    """Tables merge, lists grow, and anything else is replaced. An option is replaced whole."""
+    """Lay `own` over `base`: tables merge, lists grow, options and other values are replaced."""
     if isinstance(base, dict) and isinstance(own, dict):
         merged = {key: _merge(base[key], own[key]) for key in base.keys() & own.keys()}
         if isinstance(merged.get("options"), dict):
@@ -299,17 +299,14 @@ def _merge(base: Any, own: Any) -> Any:
 
 
 def _tidy(table: Table, path: str) -> Table:
-    """Spell keys with dashes, and make file names absolute while their directory is known."""
+    """Return `table`, read from `path`, with dashes in its keys and with absolute file names."""
     table = dashed(table, path)
     for key in _SECTIONS:
         if isinstance(table.get(key), dict):
             table[key] = dashed(table[key], path)
-    if isinstance(table.get("source"), list):
-        table["source"] = [dashed(s, path) if type(s) is dict else s for s in table["source"]]
-    if isinstance(table.get("case"), list):
-        table["case"] = [
-            _tidy(case, path) if type(case) is dict else case for case in table["case"]
-        ]
+    for key, tidy in (("source", dashed), ("case", _tidy)):
+        if isinstance(table.get(key), list):
+            table[key] = [tidy(item, path) if type(item) is dict else item for item in table[key]]
 
     def anchor(value: Any) -> Any:
         if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""A derivation is all that can change a result; its id is the digest of that."""
+"""Define a derivation, which is all that can change a build's result, and its digest, the id."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -26,7 +26,7 @@ from derivations.sources.host_files import HostInput
 from derivations.walk import dependencies_first
 
 DependencyKind = Literal["run", "build", "base", "check"]
-# `run-only` is `[run] requires`. A derivation has it as `run`, with its name in `run.requires`.
+# `run-only` is a recipe's `[run] requires`. Derivations store it as `run`, and in `run.requires`.
 EdgeKind = DependencyKind | Literal["run-only"]
 
 
@@ -37,7 +37,7 @@ class Dependency(Section, frozen=True):
 
 
 class Input(Section, frozen=True):
-    """A source, patch or check file. `name` counts only where the build can see it."""
+    """A source, patch or check file, by its digest. `name` is set only if the build can see it."""
 
     kind: Literal["folder", "file", "archive", "git"]
     digest: str
@@ -51,7 +51,7 @@ class Package(Section, frozen=True):
     name: str
     version: str
     sha256: str
-    # Only another package asked for it.
+    # The recipe did not name it: it came in as a dependency of another package.
     pulled_in: bool = False
 
 
@@ -62,7 +62,10 @@ class Checks(Section, frozen=True):
 
 
 class Derivation(Section, frozen=True):
-    """A new field needs a default that means "as before", or every id moves."""
+    """All that can change a build's result. Its digest is the id of the store path.
+
+    A new field needs a default that means "as before", or every id changes.
+    """
 
     name: Name
     version: Version
@@ -84,7 +87,7 @@ class Derivation(Section, frozen=True):
     added: str = ""
     backend: Backend | None = None
     run: Run | None = None
-    # The project's words for each language's compilers, and under `link` for linking.
+    # The project's compiler flags by language, and its linker flags under `link`.
     flags: dict[str, tuple[str, ...]] = {}
     # Its main source is a development checkout, and it is built in a kept tree.
     develop: bool = False
@@ -99,14 +102,14 @@ class Derivation(Section, frozen=True):
     def run_environments(self) -> list[Environment]:
         """The variables to set, in this order, where the package is used outside a build."""
         tables = [self.environment, self.run.environment] if self.run else [self.environment]
-        # As in a manifest, so that a recipe's key order changes no generated file.
+        # Sorted as in a manifest, so that a recipe's key order changes no generated file.
         return [dict(sorted(table.items())) for table in tables]
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """Where an input is to be had: on the host, or as its `source` says.
+    """Where to get one input of a build: from files on this machine, or from its addresses.
 
-    The addresses in `source` hold no secret. `addresses` has them whole, with the mirrors.
+    `source` is safe to print. `addresses` are complete, with their logins and the mirrors.
     """
 
     input: Input
@@ -116,7 +119,7 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Step(msgspec.Struct, frozen=True, eq=False):
-    """A derivation, with its dependencies' steps and all else that is needed to realise it."""
+    """A node of the build graph: a derivation with its recipe, inputs and dependencies."""
 
     id: str
     path: str
@@ -138,7 +141,7 @@ class Step(msgspec.Struct, frozen=True, eq=False):
         return self.derivation.name
 
     def needs(self, *kinds: DependencyKind) -> list["Step"]:
-        """The direct dependencies of these kinds, or of any kind."""
+        """Return the direct dependencies of these kinds, or all of them if no kind is given."""
         return [step for kind, step in self.dependencies if kind in kinds or not kinds]
 
     def __repr__(self) -> str:
@@ -146,16 +149,16 @@ class Step(msgspec.Struct, frozen=True, eq=False):
 
 
 def derivation_id(derivation: object) -> str:
-    """The id of a `Derivation`, or of a stored one as plain data."""
+    """Return the id of a `Derivation`, or of the plain data that a manifest stores for one."""
     return canonical.digest("derivation", derivation)
 
 
 def relative_path(derivation: Derivation, id: str) -> str:
-    """Where a derivation lies below the root of a store, an export or a published tree."""
+    """Return the derivation's store path below a root: `PLATFORM/GROUP/NAME/VERSION-ID`."""
     d = derivation
     return f"{d.platform.name}/{d.group}/{d.name}/{d.version}-{id}"
 
 
 def closure(goals: Iterable[Step], *kinds: DependencyKind) -> list[Step]:
-    """`goals` and all they reach through dependencies of `kinds` (or any), dependencies first."""
+    """Return `goals` and their transitive dependencies of `kinds` (or all), dependencies first."""
     return dependencies_first(goals, lambda step: step.needs(*kinds))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class Error(Exception):
-    """One sentence on what is wrong, a hint on what to do, and a reason for programs to test."""
+    """An error for the user: a `message`, a `hint` on what to do, and a `reason` for scripts."""
 
     exit_code = 1
 
@@ -32,7 +32,7 @@ def suggest(word: str, known: Iterable[str], otherwise: str) -> str:
 
 
 def require_utf8(text: str, what: str, hint: str) -> None:
-    """Raise InputError if `text`, from a file's name or the command line, has other bytes.
+    """Raise InputError if `text`, such as a file name or an argument, is not valid UTF-8.
 
     JSON and TOML cannot hold those, so check whatever will be written into either.
     """

@@ -9,7 +9,7 @@ from blake3 import blake3
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
-# From this size on, a file's bytes cost more than the calls that reach them.
+# From this size on, reading a file's bytes takes longer than the system calls to open it.
 LARGE_FILE = 1 << 18
 SLOW_FILE_SECONDS = 0.001
 BATCH = 64
@@ -29,7 +29,7 @@ def file_digest(path: str) -> str:
 
 
 def streamed_digest(file: str) -> str:
-    """As `file_digest`, but reading keeps a file of gigabytes out of the resident set."""
+    """Return the file's BLAKE3, reading it in chunks so that a huge file takes little memory."""
     digest, buffer = blake3(), memoryview(bytearray(1 << 20))
     with open(file, "rb", buffering=0) as stream:
         while size := stream.readinto(buffer):
@@ -40,7 +40,7 @@ def streamed_digest(file: str) -> str:
 def map_files(
     function: Callable[[_T], _R], items: Sequence[_T], size_of: Callable[[_T], int] | None = None
 ) -> list[_R]:
-    """Map over files: the large ones on threads, and the small ones here unless they are slow.
+    """Return `function(item)` for each file, using threads for the large or slow ones.
 
     Threads pay for small files only on a cold disk, NFS or CVMFS. Elsewhere they fight over the
     interpreter's lock.

@@ -1,15 +1,14 @@
 """A project's `store.lock`: the build rules and the built-in catalogue that it was built with.
 
-For each platform it has an entry for each part of this tool that the project's ids rest on:
+For each platform, it has an entry for each part of this tool that the project's ids depend on:
 
-    rules                    their number
+    rules                    the number of the build rules
     NAME                     the version that is taken when none is named
     NAME@VERSION             a digest of the recipe, its files and its lock file
     KINDs/NAME               a digest of a platform, a system, a template or a GPU backend
 """
 
 import os
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -30,7 +29,7 @@ _NOT_IN_IDS = {
     "memory-per-job", "disk", "time-limit", "silence-limit", "jobserver", "cpu-time",
     "target-pattern", "features-pattern", "target-hint", "launch-script",
 }  # fmt: skip
-# By platform, and then as above.
+# By platform, and then by the kinds of entry that the module's docstring lists.
 Entries = dict[str, dict[str, str]]
 
 
@@ -46,7 +45,7 @@ class _File(Section, frozen=True):
 
 
 class Change(msgspec.Struct, frozen=True):
-    """`new` is empty for an entry that this release lacks."""
+    """An entry of store.lock whose value differs in this release. `new` is empty if it is gone."""
 
     platform: str
     entry: str
@@ -61,25 +60,22 @@ class Change(msgspec.Struct, frozen=True):
 
 
 class ProjectLock:
-    """The file of the catalogue's project.
+    """Compares the built-in recipes that planning uses with those in the project's store.lock.
 
-    Each `use` notes entries in the catalogue, and raises InputError if the file has other values
-    for them than this release.
+    The `use_` methods note what was used, and raise InputError if the file has another value for
+    it.
     """
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.path = f"{catalogue.project.directory}/{PROJECT_LOCK_FILE}"
         self._catalogue, self._built_in = catalogue, Catalogue()
         self._recorded = _read(self.path)
-        self._used = catalogue.used
         self._platforms: dict[str, Platform] = {}
 
     def use_platform(self, platform: Platform) -> None:
         self._use(platform.name, "rules")
-        names = (platform.name, *platform.like)
-        self._use_parts(
-            platform.name, [self._catalogue.part_path("platform", n, ()) for n in names]
-        )
+        for name in (platform.name, *platform.like):
+            self._use_file(platform.name, self._catalogue.part_path("platform", name, ()))
 
     def use_recipe(self, platform: str, file: RecipeFile, recipe: Recipe, is_default: bool) -> None:
         if is_built_in(file.path):
@@ -87,18 +83,19 @@ class ProjectLock:
                 self._use(platform, recipe.name)
             self._use(platform, f"{recipe.name}@{recipe.version}")
         else:
-            self._use_parts(platform, file.paths[1:])
+            for template in file.paths[1:]:
+                self._use_file(platform, template)
         if name := recipe.build.system:
-            self._use_parts(platform, [self._catalogue.part_path("system", name, file.paths)])
+            self._use_file(platform, self._catalogue.part_path("system", name, file.paths))
         if recipe.gpu.slim or recipe.gpu.backend or recipe.check.model_gpu:
-            self._use_parts(platform, [backend_file(recipe.gpu.backend or LIBRARY_BACKEND)])
+            self._use_file(platform, backend_file(recipe.gpu.backend or LIBRARY_BACKEND))
 
-    def _use_parts(self, platform: str, paths: Sequence[str]) -> None:
-        for path in filter(is_built_in, paths):
+    def _use_file(self, platform: str, path: str) -> None:
+        if is_built_in(path):
             self._use(platform, path.removeprefix(f"{BUILT_IN}/").removesuffix(".toml"))
 
     def _use(self, platform: str, entry: str) -> None:
-        if entry not in (used := self._used.setdefault(platform, {})):
+        if entry not in (used := self._catalogue.used.setdefault(platform, {})):
             value = self._value(platform, entry)
             if self._recorded.get(platform, {}).get(entry, value) != value:
                 changes = "".join(f"\n  {c}" for c in self.changes() if c.platform == platform)
@@ -119,14 +116,14 @@ class ProjectLock:
         ]
 
     def extended(self) -> bytes | None:
-        """The file's text with what was used for the first time, or None if nothing was."""
+        """Return the file's text with the newly used entries added, or None if there are none."""
         # A copy, since another thread may be planning with the same catalogue.
-        recorded, used = self._recorded, self._used.copy()
+        recorded, used = self._recorded, self._catalogue.used.copy()
         entries = recorded | {p: own | recorded.get(p, {}) for p, own in used.items()}
         return None if entries == recorded else _rendered(entries)
 
     def accepted(self) -> bytes:
-        """The file's text with this release's values."""
+        """Return the file's text with each entry updated to this release's value."""
         return _rendered(
             {
                 platform: {e: value for e in entries if (value := self._value(platform, e))}
@@ -164,7 +161,7 @@ def _digest(data: object) -> str:
 
 
 def _portable(data: Any) -> Any:
-    """`data` without what moves no id, and with the content of each built-in file."""
+    """Return `data` without the keys that change no id, and with built-in files as digests."""
     if isinstance(data, dict):
         kept = ((k, _portable(value)) for k, value in data.items() if k not in _NOT_IN_IDS)
         return {key: value for key, value in kept if value != {}}

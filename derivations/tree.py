@@ -10,7 +10,7 @@ Kind = Literal["dir", "exec", "file", "link"]
 
 
 class Site(msgspec.Struct, frozen=True, array_like=True):
-    """A stretch of a file that holds the sandbox's prefix of `package`."""
+    """A byte range in a file that holds the build-time prefix of `package`, and is relocated."""
 
     offset: int
     length: int
@@ -18,7 +18,10 @@ class Site(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):
-    """`value` is a file's BLAKE3 in hex, or a link's text. A `binary` file keeps its length."""
+    """A file, link or directory in a tree. `value` is a file's BLAKE3 in hex, or a link's target.
+
+    If `binary` is set, relocating the file's `sites` must keep its length.
+    """
 
     kind: Kind
     value: str = ""
@@ -37,20 +40,20 @@ FOLDER = Entry("dir")
 
 
 def content_digest(tree: Tree) -> str:
-    """The Merkle digest of names, kinds, file digests and link text."""
+    """Return the Merkle digest of the tree's names, kinds, file contents and link targets."""
     children: dict[str, list[tuple[bytes, bytes, bytes]]] = {}
     for path, entry in reversed(tree.items()):
         parent, _, name = path.rpartition("/")
-        value = _folder_digest(children.pop(path, [])) if entry.kind == "dir" else entry.value
+        value = _directory_digest(children.pop(path, [])) if entry.kind == "dir" else entry.value
         row = (os.fsencode(name), entry.kind.encode(), os.fsencode(value))
         children.setdefault(parent, []).append(row)
-    return _folder_digest(children.get("", []))
+    return _directory_digest(children.get("", []))
 
 
-def _folder_digest(rows: list[tuple[bytes, bytes, bytes]]) -> str:
+def _directory_digest(rows: list[tuple[bytes, bytes, bytes]]) -> str:
     return blake3(b"".join(b"%s\0%s\0%s\0" % row for row in sorted(rows))).hexdigest()
 
 
 def is_inside(path: str) -> bool:
-    """Whether `path` is relative, normal and stays below the directory it is joined to."""
+    """Return whether `path` is relative and has no empty, `.` or `..` part."""
     return "\0" not in path and not {"", ".", ".."} & set(path.split("/"))

@@ -94,7 +94,7 @@ def nearest_first(
 def first_users(
     starts: Iterable[_Key], needs: Callable[[_Key], Iterable[_Key]]
 ) -> dict[_Key, _Key | None]:
-    """Like `nearest_first`, and give for each node the one that led to it. A start has None."""
+    """Walk breadth first, and map each node to the one that led to it. A start maps to None."""
     users: dict[_Key, _Key | None] = dict.fromkeys(starts)
 
     def noting_user(user: _Key) -> Iterator[_Key]:

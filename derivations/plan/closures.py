@@ -10,7 +10,7 @@ from derivations.recipes.recipe import variable_name
 
 
 class RunClosures:
-    """Holds each closure as an integer, with one bit for each step. Add dependencies first."""
+    """An index of each step's run-time closure, as a bit set. Add dependencies before users."""
 
     def __init__(self) -> None:
         self._steps: list[Step] = []
@@ -29,11 +29,11 @@ class RunClosures:
             self._with_compilers |= bit
 
     def with_variable(self, goals: Iterable[Step], variable: str) -> list[Step]:
-        """The steps in the closure of `goals` whose name gives `variable`, such as PY3_TORCH."""
+        """Return the steps in the closure of `goals` whose `variable_name` is `variable`."""
         return self._members(self._closure(goals) & self._by_variable[variable])
 
     def with_compilers(self, goals: Iterable[Step]) -> list[Step]:
-        """The steps in the closure of `goals` that have compilers."""
+        """Return the steps in the run-time closure of `goals` that provide compilers."""
         return self._members(self._closure(goals) & self._with_compilers)
 
     def _closure(self, goals: Iterable[Step]) -> int:

@@ -1,4 +1,4 @@
-"""Make the step of one recipe, given the steps it depends on."""
+"""Compute the derivation and the id of one recipe, given the steps of its dependencies."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,6 @@ from derivations.plan.develop import as_built
 from derivations.plan.held_packages import holdings_of, own_pins
 from derivations.plan.project_choices import flags_for
 from derivations.recipes import options
-from derivations.recipes.documents import error_at
 from derivations.recipes.lockfile import Pin, read_lock, relock_hint
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import Project
@@ -44,7 +43,7 @@ def derive(
     project: Project,
     closures: RunClosures,
 ) -> Step:
-    """`closures` must have the steps of `edges`."""
+    """Return the `Step` for `recipe`, whose dependencies `edges` are already in `closures`."""
     check_recipe(recipe, file.paths)
     values = options.resolve(recipe, overrides)
     checkout = project.develop.get(recipe.name, "")
@@ -90,7 +89,7 @@ def derive(
         script=script,
         build_environment=given | recipe.build.environment,
         options={name: options.as_text(value) for name, value in values.items()},
-        links=_links(recipe, file),
+        links=recipe.link_targets,
         seal=recipe.seal,
         check=Checks(check_script, tuple(o.input for o in check_files), recipe.check.outputs),
         environment=recipe.environment,
@@ -141,19 +140,13 @@ def _own_pins(
 def _version_variables(
     script: str, dependencies: Sequence[Step], closures: RunClosures
 ) -> dict[str, str]:
-    """Only those that `script` names: a build tool may give CUDA_VERSION a meaning of its own."""
+    """Return the dependencies' `NAME_VERSION` variables, but only those that `script` uses.
+
+    A build tool may give a variable such as CUDA_VERSION a meaning of its own.
+    """
     named = set(re.findall(r"\b(\w+)_VERSION\b", script) if "_VERSION" in script else ())
     return {
         f"{name}_VERSION": step.derivation.version
         for name in sorted(named)
         for step in closures.with_variable(dependencies, name)
     }
-
-
-def _links(recipe: Recipe, file: RecipeFile) -> dict[str, tuple[str, ...]]:
-    for name, targets in recipe.links.items():
-        if not targets and not name.endswith("/"):
-            raise error_at(
-                file.paths, name, f"the link {name} has no target", "name one, or remove the key"
-            )
-    return {k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()}

@@ -1,4 +1,4 @@
-"""Development checkouts: a directory that stands in for a recipe's source."""
+"""Replace a recipe's source by the user's working checkout, for `store develop`."""
 
 import os
 
@@ -13,12 +13,12 @@ _LEFTOVERS = (".*.sw?", "*~", r"\#*#", ".#*", "__pycache__")
 
 
 def main_source(recipe: Recipe) -> int | None:
-    """The place in `recipe.source` of the one that a checkout replaces: the first at the top."""
+    """Return the index of the recipe's first source with no `into`, which a checkout replaces."""
     return next((n for n, source in enumerate(recipe.source) if not source.into.strip("./")), None)
 
 
 def with_checkout(recipe: Recipe, project: Project) -> Recipe:
-    """`recipe` with the project's checkout as its main source, and with no tests or check script.
+    """Return `recipe` with the project's checkout as its main source, and without its tests.
 
     Raises InputError if the directory is missing, or if the recipe has no source to replace.
     """
@@ -48,12 +48,12 @@ def with_checkout(recipe: Recipe, project: Project) -> Recipe:
 
 
 def checkout_of(step: Step) -> Origin:
-    """The checkout of a step whose derivation has `develop`."""
+    """Return the source of `step` that is the user's development checkout."""
     return step.sources[main_source(step.recipe) or 0]
 
 
 def as_built(origins: tuple[Origin, ...], recipe: Recipe, digest: str) -> tuple[Origin, ...]:
-    """`origins` as they were when the checkout had `digest`. They give an id, and no files."""
+    """Return `origins` with the checkout's earlier `digest`, to compute an earlier build's id."""
     number = main_source(recipe) or 0
     earlier = msgspec.structs.replace(origins[number].input, digest=digest)
     return (*origins[:number], Origin(earlier, origins[number].source), *origins[number + 1 :])

@@ -1,4 +1,4 @@
-"""From names to a graph of recipes: choose the platform and the versions. Reads no source."""
+"""Resolve package names to a graph of recipes, choosing the platform and the versions."""
 
 import copy
 from collections import Counter
@@ -30,7 +30,7 @@ _Wanted = tuple[str, RecipeFile | None]
 
 
 class Graph:
-    """The recipes that names mean, and their edges, on the platform that `names` call for."""
+    """Chooses the recipe version for each name on one platform, and finds its dependencies."""
 
     def __init__(
         self,
@@ -42,14 +42,13 @@ class Graph:
         self.catalogue = catalogue
         self.overrides = parse_overrides(overrides)
         self._versions: Mapping[str, str] = {}
-        # The store paths that take the place of recipes, as a required one holds them.
+        # The dependencies of pulled store paths, by name. They are used in place of recipes.
         self._held: Mapping[str, Step] = {}
         self._stored: dict[str, Step | None] = {}
         self._asked_platform = platform or catalogue.project.platform
         self._project = project_overrides(catalogue)
         self._because = f"{'--platform' if platform else catalogue.project.path} asks for"
-        platform = platform or catalogue.project.platform or self._called_for(names)
-        self.platform = catalogue.platform(platform)
+        self.platform = catalogue.platform(self._asked_platform or self._called_for(names))
         self._project_lock = ProjectLock(catalogue) if catalogue.project.path else None
         if self._project_lock:
             self._project_lock.use_platform(self.platform)
@@ -57,9 +56,10 @@ class Graph:
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
     def settled(self, names: Sequence[str]) -> list["Graph"]:
-        """A graph for each of `names`, in which a named version serves those who name none.
+        """Return a graph for each of `names`, in which `NAME` follows a `NAME@VERSION` elsewhere.
 
-        That is a version which `names` give, or one that a build would else see beside another.
+        That version is one that `names` give, or one that a build would otherwise see beside
+        another.
         """
         asked = [name.partition("@") for name in names]
         count = Counter(name for name, _, _ in set(asked))
@@ -70,7 +70,7 @@ class Graph:
         return [shared._without_mixes(name) for name in names]
 
     def choose(self, text: str, user: RecipeFile | None = None) -> Choice:
-        """The version that `NAME[@VERSION]` means here, with its cases and system expanded."""
+        """Return the recipe that `NAME[@VERSION]` means, with its cases and system expanded."""
         file, named = self._named(text, user)
         recipe = named or file.choose(self.platform)
         if recipe is None or not self.platform.takes(recipe.platform):
@@ -89,20 +89,20 @@ class Graph:
         return file, self._expansions[key_of(recipe)]
 
     def adopt(self, file: RecipeFile, recipe: Recipe) -> Choice:
-        """As `choose`, for a recipe that is made from `file` and does not stand in it."""
+        """Expand the cases and system of a generated `recipe`, as if `file` had defined it."""
         return file, self._expanded(file, recipe, self.platform)
 
     def options_of(self, recipe: Recipe) -> dict[str, str]:
-        """What `--set`, and after it the project, give in place of the recipe's defaults."""
+        """Return the option values that the project and `--set` give `recipe`. `--set` wins."""
         given = self._project.get(recipe.name, {}) | self.overrides.get(recipe.name, {})
         return default_options(self.catalogue.project, recipe) | given
 
     def ordered(self, goals: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
-        """`goals` and all they reach by edges of `kinds` (or any), dependencies first."""
+        """Return `goals` and all that they need by `kinds` (or any kind), dependencies first."""
         return dependencies_first(goals, lambda choice: self.needs(choice, *kinds), key_of_choice)
 
     def needs(self, choice: Choice, *kinds: EdgeKind) -> list[Choice]:
-        """The direct dependencies of these kinds, or of any kind."""
+        """Return the direct dependencies of these kinds, or all of them if no kind is given."""
         return [other for kind, other in self.edges(*choice) if kind in kinds or not kinds]
 
     def edges(self, file: RecipeFile, recipe: Recipe) -> list[tuple[EdgeKind, Choice]]:
@@ -117,7 +117,7 @@ class Graph:
         return other
 
     def _over_stored(self, names: Sequence[str]) -> "Graph":
-        """What a pulled path holds is fixed, so that its users get no second Python."""
+        """Return a graph that takes the dependencies of pulled paths in place of their recipes."""
         self.ordered(list(map(self.choose, names)))
         if not (stored := list(filter(None, self._stored.values()))):
             return self
@@ -126,7 +126,7 @@ class Graph:
         return other
 
     def _without_mixes(self, goal: str) -> "Graph":
-        """Where two named versions meet, or one meets that of --set, the mix stays for an error."""
+        """Return a graph in which a named version replaces the default that it would clash with."""
         for name, versions in _mixed_versions(self, [self.choose(goal)]).items():
             given = self._project.get(name, {}) | self.overrides.get(name, {})
             if name not in self._versions and "version" not in given:
@@ -136,8 +136,10 @@ class Graph:
         return self
 
     def _find_edges(self, file: RecipeFile, recipe: Recipe) -> Iterator[tuple[EdgeKind, Choice]]:
-        for step in file.stored.needs() if file.stored else ():
-            yield "run", (held := stored_file(step, self.catalogue), held.versions[held.default])
+        if file.stored:
+            for step in file.stored.needs():
+                held = stored_file(step, self.catalogue)
+                yield "run", (held, held.versions[held.default])
         for text in recipe.requires:
             yield "run", self.choose(text, file)
         for text in recipe.run.requires:
@@ -208,7 +210,7 @@ class Graph:
             if recipe.platform:
                 callers.setdefault(recipe.platform, f"{recipe.name} {recipe.version}")
                 return []
-            # Where the version is yet to be chosen, so are the options that exist.
+            # Options depend on the version, so a recipe is expanded only if that is certain.
             recipe = self._expanded(file, recipe, None) if len(candidates) == 1 else recipe
             at_run_time = (*recipe.requires, *recipe.run.requires)
             texts = (*at_run_time, *recipe.build_requires, *recipe.check.requires)
@@ -239,7 +241,7 @@ def key_of_choice(choice: Choice) -> Key:
 
 
 def _mixed_versions(graph: Graph, goals: Sequence[Choice]) -> dict[str, set[str]]:
-    """The names of which some build for `goals` would see several versions, with those."""
+    """Return each name of which a build for `goals` would see several versions, with those."""
     choices = {key_of_choice(choice): choice for choice in graph.ordered(goals)}
     members = {key: recipe_member(recipe) for key, (_, recipe) in choices.items()}
 

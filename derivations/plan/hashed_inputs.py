@@ -21,7 +21,7 @@ ARCHIVE_SUFFIXES = (
 _VERSIONED = ("url", "debian", "pypi", "into")
 
 
-def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: str = "") -> Origin:
+def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: str) -> Origin:
     """Hash a source on the host, or describe a download. Raises InputError for a bad one.
 
     `checkout` is the recipe's development checkout, if it has one.
@@ -36,13 +36,13 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: 
         commit=source.commit.lower(),
     )
     found = _origin(source, recipe_paths)
-    for key, problem, hint in _idle_keys(source, found.input.kind):
+    for key, problem, hint in _keys_without_effect(source, found.input.kind):
         raise error_at(recipe_paths, key, problem, hint, "bad-source")
     return found
 
 
 def _with_version(path: str, version: str, directories: Sequence[str]) -> str:
-    """Fill in `{version}`, but not where it is part of a real name, as in one of `directories`."""
+    """Return `path` with `{version}` filled in, unless a real directory or file has that name."""
     if "{version}" not in path:
         return path
     above = [directory for directory in directories if f"{path}/".startswith(f"{directory}/")]
@@ -51,8 +51,8 @@ def _with_version(path: str, version: str, directories: Sequence[str]) -> str:
     return path if os.path.exists(path) and not os.path.exists(filled) else filled
 
 
-def _idle_keys(source: Source, kind: str) -> Iterator[tuple[str, str, str]]:
-    """Each key that can have no effect on a source of this kind, with the problem and a hint."""
+def _keys_without_effect(source: Source, kind: str) -> Iterator[tuple[str, str, str]]:
+    """Yield the key, the problem and a hint for each key that does nothing for this `kind`."""
     if not source.unpack and kind in ("folder", "git"):
         yield "unpack", "unpack has no effect on a directory or a commit", "remove it"
     if source.resolve_links and kind != "folder":
@@ -101,7 +101,7 @@ def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
 
 
 def _parsed(source: Source, recipe_paths: Sequence[str]) -> tuple[Source, tuple[Address, ...]]:
-    """`source` without its secrets, and its whole addresses."""
+    """Return `source` with no secret in its addresses, and the complete addresses beside it."""
     key, is_git = "git" if source.git else "url", bool(source.git)
     if not (text := source.git or source.url):
         return source, ()
@@ -117,7 +117,7 @@ def _parsed(source: Source, recipe_paths: Sequence[str]) -> tuple[Source, tuple[
 
 
 def local_file(path: str, recipe_paths: Sequence[str]) -> Origin:
-    """A patch or a check's file."""
+    """Hash the patch or check file at `path`. Raises InputError if it is missing."""
     _must_exist(path, recipe_paths)
     host = read_file(path)
     ((name, entry),) = host.tree.items()

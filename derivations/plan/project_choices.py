@@ -1,4 +1,4 @@
-"""What a project asks of every recipe: versions, options, GPU targets and compiler flags."""
+"""Apply a project's versions, options, GPU targets and compiler flags to recipes."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.plan import variants
 from derivations.recipes import options
-from derivations.recipes.project import Project, Value
+from derivations.recipes.project import Flags, Project, Value
 from derivations.recipes.recipe import Recipe, Toolchain
 
 # Patterns for a compiler's file name. Any other name is taken for a C compiler's.
@@ -28,25 +28,25 @@ def languages_of(toolchain: Toolchain) -> dict[str, str]:
 def flags_for(
     project: Project, recipe: Recipe, tools: Sequence[Step]
 ) -> dict[str, tuple[str, ...]]:
-    """Only those for the compilers of `tools`, which the build sees: no other flag moves its id."""
+    """Return the project's flags for the languages that `tools` compile, and for linking."""
     flags = project.flags
-    if flags == type(flags)() or recipe.name in flags.skip:
+    if flags == Flags() or recipe.name in flags.skip:
         return {}
     seen = {key for step in tools for key in languages_of(step.recipe.toolchain).values()}
-    return {
-        key: words for key in sorted(seen and {*seen, "link"}) if (words := getattr(flags, key))
-    }
+    if not seen:
+        return {}
+    return {key: words for key in sorted({*seen, "link"}) if (words := getattr(flags, key))}
 
 
 def default_options(project: Project, recipe: Recipe) -> dict[str, str]:
-    """The project's GPU targets, if `recipe` is a variant or a library that has their option."""
+    """Return `{"targets": ...}` with the project's GPU targets, if `recipe` has that option."""
     backend = recipe.backend.name if recipe.backend else recipe.gpu.backend or "cpu"
     targets = project.targets.get(backend) if backend != "cpu" else ()
     return {"targets": " ".join(targets)} if targets and "targets" in recipe.options else {}
 
 
 def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
-    """The project's [set], as `--set` would give it.
+    """Check the project against the catalogue, and return its [set] by package and option.
 
     Raises InputError, with the project's line, for anything in it that the recipes lack.
     """
@@ -75,7 +75,7 @@ def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
 def check_versions_used(
     project: Project, steps: Sequence[Step], overrides: Mapping[str, Mapping[str, str]]
 ) -> None:
-    """Raise InputError if the whole stack `steps` holds a package, but not in [set]'s version."""
+    """Raise InputError if the project sets a package's version, and `steps` use only others."""
     for name, own in project.set.items():
         held = {step.derivation.version for step in steps if step.name == name}
         wanted = None if "version" in overrides.get(name, {}) else own.get("version")

@@ -1,4 +1,4 @@
-"""From names to a graph of steps: derive each recipe that they need."""
+"""Plan a build: turn package names into a checked graph of steps, each with its id."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from derivations.walk import dependencies_first
 
 
 class _Node(NamedTuple):
-    """A recipe, and the imports of its run-time closure that take stand-ins."""
+    """A recipe to derive, and the imports below it in which recipes replace imported packages."""
 
     choice: Choice
     takers: frozenset[Key]
@@ -38,7 +38,7 @@ def plan(
     overrides: Sequence[str] = (),
     stand_ins: Sequence[str] = (),
 ) -> list[Step]:
-    """One step for each `NAME` or `NAME@VERSION`. `overrides` are `PKG.OPTION=VALUE` texts.
+    """Return the step of each `NAME[@VERSION]`. `overrides` are `PKG.OPTION=VALUE` texts.
 
     `stand_ins` name recipes that replace the imported packages which they provide. So does any
     recipe that `names` need at run time, if it provides packages of conda or Debian.
@@ -74,7 +74,7 @@ def plan(
 
 
 def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) -> list[Step]:
-    """The steps of `plan`, without its checks."""
+    """Return the step of each name, as `plan` does, but without checking the graph as a whole."""
     owners = [importer_of(name, graph.catalogue) for name in names]
     settled = list(zip(owners, graph.settled(owners), strict=True))
     graphs = dict.fromkeys(graph for _, graph in settled)
@@ -93,7 +93,7 @@ def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) 
 
 
 def _part_of(step: Step, name: str) -> Step:
-    """The step of the source distribution `name` in the import `step`."""
+    """Return the step that builds the pin `name` from source, among those of the import `step`."""
     parts = [
         part for part in step.needs("run") if name in (part.name, "@".join(key_of(part.recipe)))
     ]
@@ -107,7 +107,7 @@ def _part_of(step: Step, name: str) -> Step:
 
 
 class _Planner:
-    """Derives each recipe once. Planners share `by_id` and `closures`, so an id has one step."""
+    """Turns the recipes of a graph into steps, and derives each only once."""
 
     def __init__(
         self, graph: Graph, stand_ins: Sequence[str], by_id: dict[str, Step], closures: RunClosures
@@ -164,7 +164,7 @@ def _step_of(
 
 
 def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:
-    """Raise InputError if the user asks for something else than the store path `step`."""
+    """Raise InputError if an option or a recipe would change `step`, a pulled store path."""
     catalogue, name = graph.catalogue, step.name
     if graph.overrides.get(name, {}).keys() - {"version"} or name in catalogue.project.develop:
         problem = f"{name} cannot be changed, as it is taken from {step.recipe_path}"

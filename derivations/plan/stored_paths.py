@@ -1,4 +1,4 @@
-"""Store paths that have no recipe here, such as pulled ones, as parts of a graph of recipes."""
+"""Let recipes depend on store paths that have no recipe here, such as pulled ones."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from derivations.plan.version_mixes import mixes, path_member
 
 
 def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
-    """What no derivation holds comes from the recipe of the same name and version, if any."""
+    """Wrap a store path as a `RecipeFile`. A local recipe of that version adds GPUs and family."""
     recipe, version = step.recipe, step.derivation.version
     if catalogue.has(step.name) and (own := catalogue.recipe(step.name).versions.get(version)):
         if own.gpu.backend and (targets := step.derivation.options.get("targets")):
@@ -23,7 +23,7 @@ def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
 
 
 def held_by(named: Sequence[Step]) -> dict[str, Step]:
-    """Return all that `named` need at run time, by name. Raises InputError if that is a mix."""
+    """Return the dependencies of the store paths `named`. Raises InputError if versions clash."""
     held = closure(needed for top in named for needed in top.needs())
     for mix in mixes(path_member(step.path) for step in held):
         names = ", ".join(sorted({top.name for top in named}))

@@ -21,7 +21,7 @@ Kind = Literal["platform", "name", "variable", "family"]
 
 
 class Member(NamedTuple):
-    """What the rule needs to know about a package in a prefix."""
+    """The name, version, platform and family of one package in a prefix."""
 
     name: str
     version: str
@@ -39,7 +39,7 @@ class Mix(NamedTuple):
     second: Member
 
     def error(self, holder: str, hint: str = "") -> InputError:
-        """`holder` begins the message. `hint` replaces the advice for two versions."""
+        """Return the error that `holder` would mix the two. `hint` replaces the usual advice."""
         if self.kind == "variable":
             problem = f"{holder} would hold both {self.first.name} and {self.second.name}"
             problem += f", and ${self.subject}_ROOT can name only one of them"
@@ -69,7 +69,7 @@ def recipe_member(recipe: Recipe) -> Member:
 
 
 def path_member(path: str) -> Member:
-    """`path` is a store path, relative to its root."""
+    """Return the name, version and platform of a store path that is relative to its root."""
     above, version_and_id = posixpath.split(path)
     return Member(posixpath.basename(above), version_and_id, path.partition("/")[0])
 

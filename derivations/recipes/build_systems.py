@@ -1,4 +1,4 @@
-"""Build systems: data in a recipe directory's `systems/`, expanded into a recipe's script."""
+"""Expand a recipe's `system`, such as cmake, into its build script and dependencies."""
 
 import re
 import shlex
@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from derivations.errors import InputError
-from derivations.recipes.documents import error_at, locate
+from derivations.recipes.documents import error_at
 from derivations.recipes.recipe import SCRIPT_VARIABLE, Build, Recipe, Requirement, Section, Text
 from derivations.recipes.scripts import script_of, with_unix_line_ends
 
@@ -23,7 +22,7 @@ fi
 
 
 class System(Section, frozen=True):
-    """Its scripts find the arrays `args` and `test_args`, and `$testing` as ON or OFF."""
+    """A build system such as cmake. Its scripts can use `args`, `test_args` and `$testing`."""
 
     script: Text
     description: str = ""
@@ -39,25 +38,22 @@ class System(Section, frozen=True):
 
 
 def check_build(build: Build, paths: Sequence[str]) -> None:
-    """Raise InputError for a key of [build] that the others leave without effect."""
-
-    def refuse(key: str, problem: str, hint: str) -> None:
-        raise error_at(paths, key, problem, hint)
-
+    """Raise InputError if keys of the [build] table conflict, or one of them has no effect."""
     if build.system and (build.script or build.file):
         hint = "keep one; with a system, give commands of your own as before or after"
-        refuse("system", "[build] has both a system and a script", hint)
+        raise error_at(paths, "system", "[build] has both a system and a script", hint)
     for key in ("args", "directory", "before", "after", "test", "test-args"):
         if not build.system and getattr(build, key.replace("-", "_")):
-            refuse(key, f"[build] has {key} but no system", 'add one, such as system = "cmake"')
+            hint = 'add one, such as system = "cmake"'
+            raise error_at(paths, key, f"[build] has {key} but no system", hint)
     if build.test_args and not build.test:
-        refuse("test-args", "[build] has test-args but runs no tests", "add test = true")
+        raise error_at(
+            paths, "test-args", "[build] has test-args but runs no tests", "add test = true"
+        )
 
 
-def with_system(
-    recipe: Recipe, system: System, paths: Sequence[str], is_checkout: bool = False
-) -> Recipe:
-    """`recipe` with the system's script, check and dependencies."""
+def with_system(recipe: Recipe, system: System, paths: Sequence[str], is_checkout: bool) -> Recipe:
+    """Return `recipe` with the build system's script, check and dependencies added."""
     if is_checkout:
         script = _IN_CHECKOUT.format(
             system.script.strip(), system.rebuild.strip() or "system_script"
@@ -65,8 +61,8 @@ def with_system(
         system = msgspec.structs.replace(system, script=script, check="")
     build, check = recipe.build, recipe.check
     if build.test and not system.test:
-        problem = f"{locate(paths, 'test')}: the build system {build.system} cannot run tests"
-        raise InputError("bad-value", problem, "remove test, and run them under after")
+        problem = f"the build system {build.system} cannot run tests"
+        raise error_at(paths, "test", problem, "remove test, and run them under after")
     own_check = script_of(check, "check", paths)
     # Files or tools for a check that has no script stay an error.
     if system.check and (own_check or not (check.files or check.requires)):
@@ -74,12 +70,12 @@ def with_system(
             check,
             script=_joined(system.check, own_check),
             file="",
-            requires=_with(check.requires, system.check_requires),
+            requires=_with_requirements(check.requires, system.check_requires),
         )
     return msgspec.structs.replace(
         recipe,
-        requires=_with(recipe.requires, system.requires),
-        build_requires=_with(recipe.build_requires, system.build_requires),
+        requires=_with_requirements(recipe.requires, system.requires),
+        build_requires=_with_requirements(recipe.build_requires, system.build_requires),
         build=msgspec.structs.replace(build, script=_script(build, system)),
         check=check,
     )
@@ -104,7 +100,7 @@ def _joined(*scripts: str) -> str:
 
 
 def _word(text: str) -> str:
-    """`text` as one word of bash, in which only the script's own variables are expanded."""
+    """Quote `text` as one bash word, in which only a build's own variables, as `$out`, expand."""
     word, end = "", 0
     for found in re.finditer(_VARIABLE, text, re.ASCII):
         word += f'{shlex.quote(text[end : found.start()])}"${{{found[1] or found[2]}}}"'
@@ -112,7 +108,7 @@ def _word(text: str) -> str:
     return word + shlex.quote(text[end:])
 
 
-def _with(own: tuple[str, ...], more: Sequence[str]) -> tuple[str, ...]:
-    """A recipe's own `NAME@VERSION` wins over the system's `NAME`."""
+def _with_requirements(own: tuple[str, ...], more: Sequence[str]) -> tuple[str, ...]:
+    """Return the requirements `own`, and those of `more` whose package `own` does not name."""
     names = {text.partition("@")[0] for text in own}
     return (*own, *(text for text in more if text.partition("@")[0] not in names))

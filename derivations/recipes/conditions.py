@@ -1,4 +1,4 @@
-"""What depends on an option or on the platform: a source's `when`, and a recipe's cases."""
+"""Apply the parts of a recipe that depend on options or the platform: `when` and `[[case]]`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -24,7 +24,7 @@ def with_cases(
     platforms: Callable[[], Sequence[str]],
     paths: Sequence[str],
 ) -> Recipe:
-    """`recipe` with the cases that hold laid over it, and only the sources that are used.
+    """Return `recipe` with its matching cases merged in, and only the sources that apply.
 
     `values` are its options, and `platforms` gives the names of all that exist. Raises InputError
     for a condition that can never hold.
@@ -48,7 +48,7 @@ def with_cases(
 
 
 def with_facts(recipe: Recipe, platform: Platform) -> Recipe:
-    """`recipe` with the platform's values in place of `{processor}` and `{glibc}`."""
+    """Return `recipe` with the platform's values in place of `{processor}` and `{glibc}`."""
 
     def filled(value: Any) -> Any:
         if isinstance(value, str):
@@ -81,7 +81,7 @@ def _suits(
     platforms: Callable[[], Sequence[str]],
     paths: Sequence[str],
 ) -> bool:
-    """Whether `pattern` matches the platform, or one that it is like."""
+    """Return whether `pattern` matches the platform's name, or that of one it inherits from."""
     if platform and fnmatchcase(platform.name, pattern):
         return True
     if platform and any(fnmatchcase(name, pattern) for name in platform.like):
@@ -101,7 +101,7 @@ def _suits(
 
 
 def _names_other_processor(pattern: str, platform: Platform) -> bool:
-    """An Arm platform may be like an x86 one, and must not get the cases for `*_amd64_*`."""
+    """Return whether `pattern`, such as `*_amd64_*`, names a processor that `platform` lacks."""
     others = [(name, cpu.debian) for name, cpu in PROCESSORS.items() if name != platform.processor]
     return any(word in pattern for words in others for word in words)
 

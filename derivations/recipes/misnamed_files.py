@@ -17,18 +17,18 @@ _ENDING = re.compile(r"\.(toml|tml|tmol)(\.toml|\.txt)?\s*$", re.IGNORECASE)
 
 
 def _loose_name(name: str) -> str:
-    """The same for names that differ only in case, `_` for `-`, or a mistyped `.toml`."""
+    """Normalise a file name's case, its `_` and `-`, and a mistyped `.toml` ending."""
     return _ENDING.sub(".toml", name).lower().replace("_", "-").strip()
 
 
 class NearMisses:
-    """Lists each directory once."""
+    """Finds files whose name is a misspelling of the wanted one. It lists each directory once."""
 
     def __init__(self) -> None:
         self._listings: dict[str, dict[str, list[str]]] = {}
 
     def check(self, folder: str, wanted: str) -> None:
-        """Raise InputError if `folder`, which lacks the file `wanted`, holds a near miss of it."""
+        """Raise InputError if `folder` holds a file whose name is a misspelling of `wanted`."""
         for path in self._candidates(folder, wanted):
             if os.path.isfile(path):
                 raise InputError(
@@ -63,7 +63,7 @@ class NearMisses:
 
 
 def _is_another_recipe(path: str, name: str) -> bool:
-    """Whether it is rightly saved under a like name, or is a program's own TOML file."""
+    """Return whether `path` is another recipe with a similar name, or a TOML file that is none."""
     try:
         own = read_toml(path).get("name")
     except InputError:

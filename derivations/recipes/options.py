@@ -1,4 +1,4 @@
-"""Options: their defaults in a recipe, and `--set PKG.OPTION=VALUE`."""
+"""Work out the values of a recipe's options, from its defaults and `--set PKG.OPTION=VALUE`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,13 +6,12 @@ from derivations.errors import InputError, require_utf8, suggest
 from derivations.recipes.documents import locate
 from derivations.recipes.recipe import OptionValue, Recipe
 
-_BOOLEANS = dict.fromkeys(("1", "true", "on", "yes"), True) | dict.fromkeys(
-    ("0", "false", "off", "no"), False
-)
+_BOOLEANS = dict.fromkeys(("1", "true", "on", "yes"), True)
+_BOOLEANS |= dict.fromkeys(("0", "false", "off", "no"), False)
 
 
 def parse_overrides(texts: Sequence[str]) -> dict[str, dict[str, str]]:
-    """`PKG.OPTION=VALUE` texts, by package and option."""
+    """Parse `PKG.OPTION=VALUE` texts into `{package: {option: value}}`. Raises InputError."""
     overrides: dict[str, dict[str, str]] = {}
     for text in texts:
         require_utf8(text, "--set", "give the value in UTF-8")
@@ -27,7 +26,7 @@ def parse_overrides(texts: Sequence[str]) -> dict[str, dict[str, str]]:
 
 
 def resolve(recipe: Recipe, overrides: Mapping[str, str]) -> dict[str, OptionValue]:
-    """Each override is read as the type of the option's default."""
+    """Return the recipe's options with `overrides` applied, each parsed as its default's type."""
     values = dict(recipe.options)
     for option, text in overrides.items():
         if option == "version":
@@ -43,7 +42,7 @@ def resolve(recipe: Recipe, overrides: Mapping[str, str]) -> dict[str, OptionVal
 
 
 def as_text(value: OptionValue) -> str:
-    """What a script finds in `$OPTION_<NAME>`."""
+    """Return an option's value as the text that a script finds in `$OPTION_<NAME>`."""
     if isinstance(value, tuple):
         return " ".join(value)
     return str(int(value)) if isinstance(value, bool) else str(value)
@@ -55,13 +54,13 @@ def holds(
     defaults: Mapping[str, OptionValue],
     paths: Sequence[str],
 ) -> bool:
-    """Whether each named option equals the wanted value or, being a list, holds it.
+    """Return whether each option in `when` equals the wanted value or, as a list, contains it.
 
     The wanted value is read as the option's type. Raises InputError, which names a line of the
     recipe files `paths`, if it cannot be, or if it is another spelling of the option's value.
     """
     try:
-        # Not lazily: a mistake must show whatever the other options are set to.
+        # Test every condition, so that a mistake shows whatever the other options are set to.
         results = [_matches(option, wanted, values) for option, wanted in when.items()]
         for option, wanted in when.items():
             _refuse_respelling(option, str(wanted), values[option])
@@ -91,7 +90,7 @@ def _matches(option: str, wanted: bool | int | str, values: Mapping[str, OptionV
 
 
 def _refuse_respelling(option: str, wanted: str, value: OptionValue) -> None:
-    """Any text may be set later, so only one that is nearly the option's value is a mistake."""
+    """Raise InputError if `wanted` differs from the option's value only by case, `_` or spaces."""
     if isinstance(value, int) or wanted in (items := (value,) if isinstance(value, str) else value):
         return
     for item in items:

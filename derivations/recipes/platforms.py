@@ -1,4 +1,4 @@
-"""A platform: the facts that sealing, the sandbox and launchers need. It is part of each id."""
+"""Define a platform: the processor, glibc, Python and toolchain that packages are built for."""
 
 from derivations.recipes.processors import PROCESSORS, Processor, ProcessorName
 from derivations.recipes.recipe import Environment, Name, Relative, Requirement, Section, Text
@@ -34,7 +34,7 @@ class Platform(Section, frozen=True):
         return PROCESSORS[self.processor]
 
     def takes(self, recipe_platform: str) -> bool:
-        """Whether a recipe with that `platform` key exists here."""
+        """Return whether a recipe whose `platform` key is `recipe_platform` is usable here."""
         return recipe_platform in ("", self.name, *self.like)
 
     def runs_imports_of(self, other: "Platform") -> bool:

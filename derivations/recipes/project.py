@@ -19,7 +19,7 @@ Value = bool | int | str | list[str]
 
 
 class Flags(Section, frozen=True):
-    """Words that are added to each call of a compiler."""
+    """The `[flags]` table: extra compiler flags for each language, and linker flags."""
 
     c: tuple[Text, ...] = ()
     cxx: tuple[Text, ...] = ()
@@ -44,11 +44,11 @@ class _File(Section, frozen=True):
 
 
 class Project(_File, frozen=True):
-    """With absolute directories, and `set` by package and option. No `path` means no project."""
+    """A checked store.toml, with absolute directories. If `path` is empty, there is no project."""
 
     set: dict[str, dict[str, Value]] = {}
     path: str = ""
-    # For `store run`: plan these checkouts with the content digest that they had earlier.
+    # For `store run`: the content digest that each development checkout had at its last build.
     as_built: dict[str, str] = {}
 
     @property
@@ -57,11 +57,11 @@ class Project(_File, frozen=True):
 
     @property
     def title(self) -> str:
-        """What caches and roots call it: its `name`, else its directory's. Empty for no project."""
+        """The project's name in caches and roots: `name`, else its directory's. Empty if none."""
         return self.name or (self.path and name_for(self.directory))
 
     def is_named_by(self, names: Sequence[str]) -> bool:
-        """Whether `names` are the project's packages, as when a command is given no name."""
+        """Return whether `names` are exactly the project's packages."""
         return bool(self.packages) and set(names) == set(self.packages)
 
     def error(self, key: str, problem: str, hint: str, reason: str = "bad-value") -> InputError:
@@ -69,13 +69,13 @@ class Project(_File, frozen=True):
 
 
 def name_for(directory: str) -> str:
-    """The directory's own name, with a dash for what a project's name cannot hold."""
+    """Return a valid project name made from the last part of `directory`."""
     text = re.sub(r"[^A-Za-z0-9_.+-]+", "-", os.path.basename(directory))
     return text.strip("_.+-")[:100] or "project"
 
 
 def find_project(directory: str) -> str:
-    """The project file in `directory` or the nearest above it, or ''.
+    """Return the path of the store.toml in `directory` or its nearest ancestor, or ''.
 
     Raises InputError for one that anybody could have put there, as in /tmp.
     """
@@ -91,7 +91,7 @@ def find_project(directory: str) -> str:
 
 
 def read_project(path: str) -> Project:
-    """`path` is the file or its directory. Raises InputError, with the line, for a mistake."""
+    """Read and check a project file, or the one in the directory `path`. Raises InputError."""
     path = os.path.abspath(os.path.join(path, PROJECT_FILE) if os.path.isdir(path) else path)
     table = dashed(read_toml(path), path)
     project = Project(path=path)
@@ -108,7 +108,7 @@ def read_project(path: str) -> Project:
         if option in given.setdefault(package, {}):
             raise project.error(option, f"[set] gives {key} twice", "keep one", "duplicate-key")
         given[package][option] = value
-    recipes = tuple(_recipe_folder(project, text) for text in file.recipes)
+    recipes = tuple(_recipe_directory(project, text) for text in file.recipes)
     fields = msgspec.structs.asdict(file)
     develop = {name: _checkout(project, name, text) for name, text in file.develop.items()}
     fields.update(recipes=recipes, set=given, develop=develop, path=path)
@@ -128,7 +128,7 @@ def _check(project: Project, file: _File) -> None:
 
 
 def _flattened(table: Table, above: str = "") -> Iterator[tuple[str, Any]]:
-    """`lib.fast`, `"lib.fast"` and `[set.lib]` are one key, and a package's name may have dots."""
+    """Yield each value of the nested `table` with its dotted key, such as `lib.fast`."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{above}{key}.")
@@ -164,7 +164,7 @@ def _checkout(project: Project, name: str, text: str) -> str:
     return os.path.realpath(os.path.join(project.directory, folder))
 
 
-def _recipe_folder(project: Project, text: str) -> str:
+def _recipe_directory(project: Project, text: str) -> str:
     folder = os.path.normpath(os.path.join(project.directory, os.fsdecode(text.encode())))
     if not (text and os.path.isdir(folder)):
         problem = f"the recipe directory {folder if text else repr(text)} does not exist"

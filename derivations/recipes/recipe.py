@@ -13,7 +13,7 @@ _NUMBER = r"[0-9]{1,20}(\.[0-9]{1,20})? ?"
 
 
 def form(pattern: str, description: str) -> Meta:
-    """`description` ends the hint "write ...", and stands in the JSON Schema."""
+    """Return a msgspec constraint that text matches `pattern`. Errors say "write `description`"."""
     return Meta(pattern=rf"^{pattern}$(?!\n)", description=description)
 
 
@@ -75,7 +75,7 @@ class Source(Section, frozen=True):
 
     @property
     def label(self) -> str:
-        """The last part of its path or address, by which messages name it."""
+        """The last part of the source's path or address, by which messages name it."""
         place = self.path or self.url or self.debian or self.pypi or self.git
         return place.partition("?")[0].rstrip("/").rpartition("/")[2]
 
@@ -95,7 +95,7 @@ class Build(Section, frozen=True):
     script: Text = ""
     file: Text = ""
     system: Name = ""
-    # These six are for the system.
+    # These six keys are used only with `system`.
     args: tuple[Text, ...] = ()
     directory: Relative = ""
     before: Text = ""
@@ -126,7 +126,7 @@ class CaseSeal(Section, frozen=True):
 
 
 class Case(Section, frozen=True):
-    """What is added to the recipe where `when` holds."""
+    """A `[[case]]` table: what is added to the recipe when the condition `when` holds."""
 
     when: Annotated[When, Meta(min_length=1)]
     requires: tuple[Requirement, ...] = ()
@@ -158,7 +158,7 @@ class Seal(Section, frozen=True):
 
 
 class Toolchain(Section, frozen=True):
-    """What a package does for the builds that use it."""
+    """The `[toolchain]` table: the compilers and variables that a package gives to other builds."""
 
     compilers: tuple[Relative, ...] = ()
     # The key of a project's [flags] that its compilers take. By default their names decide.
@@ -170,7 +170,7 @@ class Toolchain(Section, frozen=True):
 
 
 class Backend(Section, frozen=True):
-    """Makes a package one of the variants of `variant_of`, among which a host chooses."""
+    """The `[backend]` table: marks a package as the CPU, CUDA or ROCm variant of `variant_of`."""
 
     name: BackendName
     variant_of: Name = ""
@@ -180,21 +180,21 @@ class Backend(Section, frozen=True):
 
 
 class Gpu(Section, frozen=True):
-    """What a library or compiler means for the variants that use it."""
+    """The `[gpu]` table: which GPUs and drivers a library or a compiler supports."""
 
     # The AMD GPUs that it has code for. With none, it limits no variant.
     targets: tuple[AmdTarget, ...] = ()
     # It is compiled for this backend's GPUs in its option `targets`, which a project sets.
     backend: Literal["cuda", "rocm"] | None = None
-    # The libraries in `requires` that it does without, on the targets that they lack.
+    # The libraries in `requires` that it can work without, on GPUs that they have no code for.
     optional: tuple[Name, ...] = ()
-    # Whether a project's targets take the other GPUs' code out of it.
+    # Whether to remove the code for GPUs that are not among the project's targets.
     slim: bool = False
     driver: int = 0
 
 
 class Scram(Section, frozen=True):
-    """What the package's SCRAM tool file says besides its directories and its variables."""
+    """Extra content for the package's tool file for SCRAM, the build tool of CMS."""
 
     # The default is each library that the package has.
     libs: tuple[Name, ...] | None = None
@@ -203,12 +203,12 @@ class Scram(Section, frozen=True):
 
 
 class Run(Section, frozen=True):
-    """What a package needs when it is used, and no build sees."""
+    """The `[run]` table: variables and dependencies for run time only, which no build sees."""
 
     environment: Environment = {}
     # The variables that name its kernel caches, which STORE_KERNEL_CACHE then moves.
     caches: tuple[Variable, ...] = ()
-    # In its closure and its check, but in no build: neither its own nor its dependants'.
+    # Dependencies that are present at run time and in its check, but that no build sees.
     requires: tuple[Requirement, ...] = ()
     scram: Scram = Scram()
 
@@ -247,8 +247,12 @@ class Recipe(Section, frozen=True):
     run: Run = Run()
     case: tuple[Case, ...] = ()
 
+    @property
+    def link_targets(self) -> dict[str, tuple[str, ...]]:
+        return {k: (v,) if isinstance(v, str) else v for k, v in self.links.items()}
+
 
 def variable_name(name: str) -> str:
-    """`py3-torch` as `PY3_TORCH`."""
+    """Return a package or option name as an environment variable: `py3-torch` as `PY3_TORCH`."""
     text = name.upper().replace("-", "_").replace(".", "_").replace("+", "X")
     return f"_{text}" if text[0].isdigit() else text

@@ -10,7 +10,7 @@ from derivations.recipes.recipe import Build, Check
 
 
 def script_of(section: Build | Check, title: str, paths: Sequence[str]) -> str:
-    """The text with LF line ends. Raises InputError if there are two, or it is not for bash."""
+    """Return the script of a [build] or [check] table. Raises InputError if it is not for bash."""
     if section.script and section.file:
         raise error_at(paths, title, f"[{title}] has both a script and a file", "keep one of them")
     script = with_unix_line_ends(read_text(section.file) if section.file else section.script)
@@ -27,7 +27,7 @@ def script_of(section: Build | Check, title: str, paths: Sequence[str]) -> str:
 
 
 def with_unix_line_ends(script: str) -> str:
-    """A CR in quotes is data, as in `tr -d '\\r'`. So is the CRLF of a later here-document."""
+    """Return `script` with LF line ends. A CR that is data, such as one in quotes, is kept."""
     if "\r" not in script:
         return script
     lines = script.split("\n")
@@ -39,7 +39,7 @@ def with_unix_line_ends(script: str) -> str:
 
 
 def _ends_line(text: str) -> bool:
-    """Whether `text` holds a CR, and the first is outside quotes."""
+    """Return whether `text` has a CR, and its first one is outside shell quotes."""
     before, found, _ = text.partition("\r")
     try:
         shlex.split(before if found else "", comments=True)

@@ -16,7 +16,7 @@ _SCRIPT_VARIABLE = re.compile(f"PREFIX|{SCRIPT_VARIABLE}")
 
 
 def check_recipe(recipe: Recipe, paths: Sequence[str]) -> None:
-    """Raise InputError for the first such value. `paths` are the recipe and its templates."""
+    """Raise InputError for a value that would not work as meant. `paths` are the recipe's files."""
     for find in (_options, _limits, _check, _names, _variables, _driver, _homepage, _family):
         _refuse(find(recipe), paths)
 
@@ -89,8 +89,7 @@ def _check(recipe: Recipe) -> Iterator[_Problem]:
 
 
 def _names(recipe: Recipe) -> Iterator[_Problem]:
-    seal = recipe.seal
-    links = {k: (v,) if isinstance(v, str) else v for k, v in recipe.links.items()}
+    seal, links = recipe.seal, recipe.link_targets
     for key, names in {
         "remove": seal.remove,
         "keep-links": seal.keep_links,
@@ -106,6 +105,8 @@ def _names(recipe: Recipe) -> Iterator[_Problem]:
                 hint = "write a plain relative path, such as share/doc or lib/python3*/..."
                 yield key, f"{found[0]} is not expanded in {key}", hint
     for name, targets in links.items():
+        if not name.endswith("/") and not targets:
+            yield name, f"the link {name} has no target", "name one, or remove the key"
         if not name.endswith("/") and (len(targets) > 1 or any("*" in t for t in targets)):
             hint = f'name one target, or write "{name}/" for a directory with a link to each'
             yield name, f"the link {name} can have only one target, and no pattern", hint
@@ -153,7 +154,7 @@ def _environment(table: Environment) -> Iterator[_Problem]:
 
 
 def _references(table: Mapping[str, str | tuple[str, ...]]) -> Iterator[tuple[str, str]]:
-    """Each variable, with each `$NAME` in its value."""
+    """Yield `(variable, NAME)` for each `$NAME` in the value of each variable."""
     for name, value in table.items():
         text = value if isinstance(value, str) else " ".join(value)
         yield from ((name, used) for used in re.findall(r"\$\{?(\w+)", text))

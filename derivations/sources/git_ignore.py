@@ -14,21 +14,21 @@ if TYPE_CHECKING:
 
 
 class Patterns:
-    """Lines in the syntax of .gitignore, for the paths that start with `base`."""
+    """A list of .gitignore patterns. They apply to the paths below the directory `base`."""
 
     def __init__(self, lines: Iterable[bytes], base: str = "") -> None:
         self._base = base
         self._patterns = [pattern for line in lines if (pattern := compile_pattern(line))][::-1]
 
     def excludes(self, path: str, is_dir: bool) -> bool | None:
-        """True to leave `path` out, False to keep it, None if no line matches."""
+        """Return True if `path` is excluded, False if a `!` line keeps it, else None."""
         name = os.fsencode(path[len(self._base) :])
         return next((p.is_exclude for p in self._patterns if p.matches(name, is_dir)), None)
 
 
 @lru_cache(maxsize=4096)
 def compile_pattern(line: bytes) -> "Pattern | None":
-    """None for a malformed line, which to git matches nothing."""
+    """Compile one line of a .gitignore. Return None if it is malformed, and so matches nothing."""
     from dulwich.ignore import Pattern
     from dulwich.wildmatch import MalformedPattern
 
@@ -42,7 +42,7 @@ def compile_pattern(line: bytes) -> "Pattern | None":
 
 
 def _trimmed(line: bytes) -> bytes:
-    """`line` without the spaces at its end, but for an escaped one."""
+    """Return `line` without its trailing spaces, but keep one that a backslash escapes."""
     kept = line.rstrip(b" ")
     return line[: len(kept) + _ends_in_escape(kept)]
 
@@ -52,7 +52,7 @@ def _ends_in_escape(text: bytes) -> bool:
 
 
 class Checkout:
-    """A work tree of git. Its index is read only if something is ignored."""
+    """A git work tree, whose index is read only when the tracked files are first asked for."""
 
     def __init__(self, top: str) -> None:
         self.top = top
@@ -63,11 +63,11 @@ class Checkout:
 
 
 class IgnoreRules(NamedTuple):
-    """What holds in one directory of a checkout. `base` is its path there, with a final slash."""
+    """The .gitignore rules that apply in the directory `base` of a checkout, such as `src/`."""
 
     checkout: Checkout
     base: str = ""
-    # The innermost first.
+    # The .gitignore files that apply, the innermost first.
     files: tuple[Patterns, ...] = ()
     # In an ignored directory, only tracked files count.
     ignored: bool = False
@@ -77,11 +77,11 @@ class IgnoreRules(NamedTuple):
 
     @property
     def is_kept_empty(self) -> bool:
-        """Whether a clone has this directory even with no file in it, as it has a submodule's."""
+        """Whether git creates this directory even when it is empty, as it is a submodule's."""
         return self.checkout.tracked.get(self.base[:-1], False)
 
     def enter(self, name: str) -> Self:
-        """The rules of the directory `name`."""
+        """Return the rules that apply in the subdirectory `name`."""
         ignored = self._matches(name, True)
         return self._replace(base=f"{self.base}{name}/", ignored=ignored).with_own_file()
 
@@ -108,7 +108,7 @@ class IgnoreRules(NamedTuple):
 
 
 class FileFilter(NamedTuple):
-    """Which entries of one directory of a source count: by the recipe's `exclude`, then by git."""
+    """Decides which entries of a source directory a build gets, by `exclude` and .gitignore."""
 
     exclude: Patterns
     rules: IgnoreRules | None
@@ -122,7 +122,7 @@ class FileFilter(NamedTuple):
         return cls(Patterns(map(os.fsencode, exclude)), rules_of(os.path.realpath(folder)))
 
     def leaves_out(self, path: str, is_dir: bool) -> Literal["", "excluded", "ignored"]:
-        """Why the entry at `path` in the source is left out, if it is."""
+        """Return "excluded" if the recipe leaves `path` out, "ignored" if git does, else ""."""
         name = path.rpartition("/")[2]
         if name == ".git" or (excludes := self.exclude.excludes(path, is_dir)):
             return "excluded"
@@ -130,7 +130,7 @@ class FileFilter(NamedTuple):
         return "ignored" if is_ignored else ""
 
     def is_chosen(self, path: str, is_dir: bool) -> bool:
-        """Whether the recipe names the entry at `path`, or git tracks it."""
+        """Return whether git tracks `path`, or a `!` line of the recipe's `exclude` keeps it."""
         if self.is_named or self.exclude.excludes(path, is_dir) is False:
             return True
         rules, name = self.rules, path.rpartition("/")[2]
@@ -138,7 +138,7 @@ class FileFilter(NamedTuple):
 
     @property
     def needs_tracking(self) -> bool:
-        """Whether a file in this directory may be sent elsewhere only if it `is_chosen`."""
+        """Whether this directory belongs to a checkout, so that untracked files are reported."""
         return self.rules is not None or self.is_linked_from_checkout
 
     def is_target_chosen(self, path: str, target: str) -> bool:
@@ -149,7 +149,7 @@ class FileFilter(NamedTuple):
         return self.of(directory).is_chosen(name, False)
 
     def enter(self, path: str, host: str, by_link: bool) -> Self:
-        """The filter for the directory at `path` in the source, whose real path is `host`."""
+        """Return the filter for the source's subdirectory `path`, whose real path is `host`."""
         is_named = self.is_named or self.exclude.excludes(path, True) is False
         if by_link:
             return self._replace(
@@ -164,17 +164,17 @@ class FileFilter(NamedTuple):
 
 
 def rules_of_top(folder: str) -> IgnoreRules | None:
-    """None unless `folder` is the top of a checkout."""
+    """Return the ignore rules of `folder` if it is the top of a git checkout, else None."""
     mark = f"{folder}/.git"
     is_top = os.path.isfile(mark) or os.path.exists(f"{mark}/HEAD")
     return IgnoreRules(Checkout(folder)).with_own_file() if is_top else None
 
 
 def rules_of(folder: str) -> IgnoreRules | None:
-    """The rules in a directory that the user named, by its real path.
+    """Return the ignore rules that apply in `folder`, which must be a real path.
 
-    None where all of it counts: outside any checkout, and if git ignores it as a whole, as it
-    does a build directory or a virtual environment.
+    Returns None if all its files count: outside any checkout, or if git ignores the directory as a
+    whole, as it does a build directory or a virtual environment.
     """
     top, below = folder, []
     while (rules := rules_of_top(top)) is None:

@@ -1,4 +1,4 @@
-"""The paths that git tracks in a checkout. See gitformat-index(5) and gitrepository-layout(5).
+"""Read from a checkout's index which paths git tracks. See gitformat-index(5).
 
 Planning runs no program, and dulwich 1.2 misreads long names in version 4 of the index.
 """
@@ -15,7 +15,7 @@ _EXTENDED_FLAG = 0x4000
 
 
 def tracked_paths(top: str) -> dict[str, bool]:
-    """Each tracked path, and each directory above one, with whether it is a submodule.
+    """Map each path that git tracks, and each directory above one, to whether it is a submodule.
 
     Raises InputError if the index is damaged or split.
     """
@@ -77,7 +77,7 @@ def _entries(data: bytes, hash_size: int) -> list[tuple[bytes, int]]:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """A number in git's offset encoding, and where it ends."""
+    """Decode the variable-length integer at `at`, and return it with the offset after it."""
     value = data[at] & 0x7F
     while data[at] & 0x80:
         at += 1

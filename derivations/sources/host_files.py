@@ -1,4 +1,4 @@
-"""Read an input on the host, staging the links that leave it as their targets."""
+"""List and hash a source file or directory on this machine. Links out of it are followed."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ from derivations.tree import FOLDER, Entry, Tree
 
 
 class HostInput(msgspec.Struct, frozen=True):
-    """What a build gets, and the host file that each of its files comes from."""
+    """A source on this machine: the tree that a build gets, and where each of its files lies."""
 
     tree: Tree
     files: dict[str, str]
@@ -29,7 +29,7 @@ class HostInput(msgspec.Struct, frozen=True):
 
     @property
     def left_out(self) -> list[str]:
-        """A sentence for each kind of entry that was left out although the recipe did not ask."""
+        """Messages that list the files which were left out as ignored by git, or as secrets."""
         sentences = []
         if self.ignored:
             more = f" and {len(self.ignored) - 3} more" if len(self.ignored) > 3 else ""
@@ -45,16 +45,14 @@ def read_folder(
     *,
     resolve_links: bool = False,
     keep_links: Sequence[str] = (),
-    skip: Sequence[str] = (),
     file_filter: FileFilter | None = None,
     hash_files: bool = True,
     find_untracked: bool = False,
 ) -> HostInput:
-    """A link stays one only if it stays inside `folder`, or inside a directory copied for a link.
+    """List and hash the files below `folder`, without secrets and all that `file_filter` rejects.
 
-    `resolve_links` replaces those too. Links that match `keep_links` stay as written, and
-    entries named in `skip`, or that `file_filter` rejects, are left out.
-    With a `file_filter`, so are secrets.
+    A link that leads out of `folder` is replaced by its target. With `resolve_links` every link is,
+    but one that matches `keep_links` always stays as written. With no filter, nothing is left out.
     """
     tree: Tree = {}
     files: dict[str, str] = {}
@@ -68,12 +66,11 @@ def read_folder(
     while pending:
         base, real, scope, trail, chosen = pending.pop()
         for name in sorted(os.listdir(real)):
-            if name in skip:
-                continue
             path, host, inner_scope, inner_trail = base + name, f"{real}/{name}", scope, trail
             status = os.lstat(host)
             if chosen and (cause := chosen.leaves_out(path, stat.S_ISDIR(status.st_mode))):
-                ignored += [path] if cause == "ignored" else []
+                if cause == "ignored":
+                    ignored.append(path)
                 continue
             if chosen and _is_secret(chosen, path, host, status):
                 secrets.append(path)
@@ -109,7 +106,7 @@ def read_folder(
                     "move it out of the input",
                 )
     if in_checkout:
-        _drop_empty_folders(tree, in_checkout)
+        _drop_empty_directories(tree, in_checkout)
     if hash_files:
         digests = map_files(lambda p: file_digest(files[p]), list(files), lambda p: tree[p].size)
         for path, digest in zip(files, digests, strict=True):
@@ -128,8 +125,8 @@ def _is_secret(file_filter: FileFilter, path: str, host: str, status: os.stat_re
     )
 
 
-def _drop_empty_folders(tree: Tree, in_checkout: dict[str, IgnoreRules]) -> None:
-    """Remove directories with no files, as git does, so that leftovers move no id."""
+def _drop_empty_directories(tree: Tree, in_checkout: dict[str, IgnoreRules]) -> None:
+    """Remove empty directories from `tree`, as git does, so that leftover ones change no id."""
     used = set()
     for path in reversed(list(tree)):
         if path in in_checkout and path not in used and not in_checkout[path].is_kept_empty:
@@ -152,7 +149,7 @@ def read_file(path: str) -> HostInput:
 
 
 def _text_within(link: str, text: str, scope: str) -> str:
-    """The relative text by which `link` reaches its target without leaving `scope`, else ''."""
+    """Return a relative target for `link` that stays inside `scope`, or '' if it leads outside."""
     folder = os.path.dirname(link)
     joined = os.path.join(folder, text)
     named = os.path.normpath(joined)

@@ -1,4 +1,4 @@
-"""Tell the files that are left out of every source, because they are someone's secrets."""
+"""Recognise signing keys and private dotfiles, which are left out of every source."""
 
 import os
 import re
@@ -17,7 +17,7 @@ def is_signing_key(file: str, status: os.stat_result) -> bool:
 
 
 def is_private(path: str, status: os.stat_result) -> bool:
-    """Whether `path` has a hidden name, and only its owner can read it, as `.env` or `.ssh`."""
+    """Return whether `path` is a dotfile that only its owner can read, such as `.env` or `.ssh`."""
     parent, name = os.path.split(path)
     if not name.startswith(".") or status.st_mode & 0o044:
         return False

@@ -100,7 +100,8 @@ def clock(seconds):
 
 
 def content_on_disk(location):
-    return content_digest(read_folder(str(location), keep_links=["*"], skip=[".store"]).tree)
+    tree = read_folder(str(location), keep_links=["*"]).tree
+    return content_digest({p: entry for p, entry in tree.items() if ".store" not in p.split("/")})
 
 
 def noise(size, seed=0):
