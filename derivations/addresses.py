@@ -11,7 +11,7 @@ _HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.~-]+)(?::([0-9]{1,5}))?")
 _NOT_A_USER = re.compile(r"localhost|[0-9.]+|\[.*")
 _SCP = re.compile(r"(?:([\w.~-]+)@)?([\w.-]+):([^@]+)")
 # Archives file their packages by first letter, as in pool/main/t/tensorpipe.
-_CONDA_TOKEN = re.compile(r"(?:^/t/[\w-]{8,}|/t/(?![tT])[\w-]{8,}|/t/[\w-]{32,})(?=/)")
+_TOKEN_IN_PATH = re.compile(r"(?:^/t/[\w-]{8,}|/t/(?![tT])[\w-]{8,}|/t/[\w-]{32,})(?=/)")
 _SECRET_PARAMETER = re.compile(r"(?i)(token|key|secret|pass|pwd|sig|auth|credential)[^=&]*=")
 _ESCAPES = "in a login, write / ? # as %2F %3F %23; elsewhere, write @ as %40"
 
@@ -56,7 +56,7 @@ class Address(msgspec.Struct, frozen=True):
         if self.scheme == "scp":
             return f"ssh://{self.host}/{path.lstrip('/')}"
         if self.scheme in ("http", "https"):
-            path = _CONDA_TOKEN.sub("/t/...", path)
+            path = _TOKEN_IN_PATH.sub("/t/...", path)
         return f"{self.scheme}://{self.host}{path}" if self.scheme else path
 
     def reveal(self, login: bool = False) -> str:

@@ -5,7 +5,7 @@ docs/python.md is its manual. Failures raise `derivations.errors.Error`.
 
 from derivations.derivation import Checks, Dependency, Derivation, Input, Package, Step
 from derivations.project_lock import Change
-from derivations.recipes.platforms import Platform
+from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform
 from derivations.recipes.recipe import Backend, Run, Scram, Seal, Toolchain
 from derivations.recipes.schema import recipe_schema as schema
 from derivations.tree import Entry, Site
@@ -78,16 +78,16 @@ __all__ = [
     "About", "Amount", "Audit", "AuditOptions", "Backend", "CachedPath", "ChainItem", "Chains",
     "Change", "ChangedRecipe", "Checks", "Cluster", "Collected", "Context", "Copied", "Copy",
     "Damage", "Dependency", "Derivation", "Destination", "Diagnosis", "Diff", "Difference", "Entry",
-    "Explanation", "Export", "FieldChange", "FileChange", "Finding", "Forecast", "Graph", "Input",
-    "Limits", "LineReporter", "Location", "Manifest", "Node", "Package", "PackageChange", "PathRow",
-    "Platform", "Problem", "Provenance", "Pruned", "Published", "PublishedPackage", "RecipeRow",
-    "Reference", "Release", "Removal", "Reporter", "Repository", "Request", "Result", "Retention",
-    "Retired", "Root", "Run", "Scram", "Seal", "Selection", "Settings", "Shown", "Side", "Site",
-    "Step", "StorePath", "Toolchain", "Totals", "Transfer", "Verification", "Verified", "Written",
-    "accept", "add", "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune",
-    "cache_verify", "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc",
-    "gc_paths", "graph", "init", "keygen", "list_paths", "list_recipes", "list_roots",
-    "load_settings", "lock", "log", "new", "path", "provenance", "publish", "pull", "push",
-    "realise", "remove_roots", "repair", "retire", "run", "sbom", "schema", "shell", "show",
-    "verify", "why",
+    "Explanation", "Export", "FieldChange", "FileChange", "Finding", "Forecast", "Graph",
+    "ImportFacts", "Input", "Limits", "LineReporter", "Location", "Manifest", "Node", "OneRuntime",
+    "Package", "PackageChange", "PathRow", "Platform", "Problem", "Provenance", "Pruned",
+    "Published", "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal", "Reporter",
+    "Repository", "Request", "Result", "Retention", "Retired", "Root", "Run", "Scram", "Seal",
+    "Selection", "Settings", "Shown", "Side", "Site", "Step", "StorePath", "Toolchain", "Totals",
+    "Transfer", "Verification", "Verified", "Written", "accept", "add", "add_roots", "audit",
+    "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify", "develop", "diff", "doctor",
+    "explain", "export", "fetch", "forecast", "gc", "gc_paths", "graph", "init", "keygen",
+    "list_paths", "list_recipes", "list_roots", "load_settings", "lock", "log", "new", "path",
+    "provenance", "publish", "pull", "push", "realise", "remove_roots", "repair", "retire", "run",
+    "sbom", "schema", "shell", "show", "verify", "why",
 ]  # fmt: skip

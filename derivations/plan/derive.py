@@ -29,6 +29,7 @@ from derivations.recipes.lockfile import Pin, read_lock, relock_hint
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import Project
 from derivations.recipes.recipe import Import, Recipe, Run
+from derivations.recipes.registries import rules_of
 from derivations.recipes.scripts import script_of
 from derivations.recipes.value_checks import check_recipe
 from derivations.walk import nearest_first
@@ -107,13 +108,17 @@ def derive(
 
 
 def _packages(imports: Import, pins: Sequence[Pin]) -> tuple[Package, ...]:
-    specs = (text.rpartition("::")[2].strip().lower() for text in imports.packages)
-    asked = {re.split(r"[^\w.+-]", spec)[0] for spec in specs}
-    # A wheel gives compilers nothing.
-    registry, others = imports.registry, imports.registry != "pypi"
+    rules = rules_of(imports.registry)
+    asked = set(map(rules.name_in, imports.packages))
     return tuple(
-        Package(registry, p.name, p.version, p.sha256.lower(), others and p.name not in asked)
-        for p in pins
+        Package(
+            imports.registry,
+            pin.name,
+            pin.version,
+            pin.sha256.lower(),
+            pulled_in=rules.ships_libraries and pin.name not in asked,
+        )
+        for pin in pins
     )
 
 

@@ -7,6 +7,7 @@ import msgspec
 from derivations.derivation import Origin, Step
 from derivations.recipes.project import Project
 from derivations.recipes.recipe import Check, Recipe, Source
+from derivations.recipes.registries import rules_of
 
 # What editors and Python leave beside the sources.
 _LEFTOVERS = (".*.sw?", "*~", r"\#*#", ".#*", "__pycache__")
@@ -35,8 +36,12 @@ def with_checkout(recipe: Recipe, project: Project) -> Recipe:
         path=folder, exclude=(*old.exclude, *_LEFTOVERS), resolve_links=old.resolve_links
     )
     provides = dict(recipe.provides)
-    if old.pypi and number == 0:
-        provides.setdefault("pypi", (old.pypi.partition("/")[0],))
+    if (
+        old.registry
+        and number == 0
+        and (package := rules_of(old.registry).package_of_source(old.registry_file))
+    ):
+        provides.setdefault(old.registry, (package,))
     check = recipe.check
     return replace(
         recipe,

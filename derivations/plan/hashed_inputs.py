@@ -9,7 +9,8 @@ from derivations.addresses import Address, parse_address
 from derivations.derivation import Input, Origin
 from derivations.errors import InputError
 from derivations.recipes.documents import error_at, locate
-from derivations.recipes.recipe import Source
+from derivations.recipes.recipe import SOURCE_REGISTRIES, Source
+from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import FileFilter, compile_pattern
 from derivations.sources.host_files import read_file, read_folder
 from derivations.tree import content_digest, is_inside
@@ -18,7 +19,8 @@ ARCHIVE_SUFFIXES = (
     *(".tar", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"),
     *(".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tar.lzma"),
 )
-_VERSIONED = ("url", "debian", "pypi", "into")
+_VERSIONED = ("url", *SOURCE_REGISTRIES, "into")
+_PLACES = ("path", "url", *SOURCE_REGISTRIES, "git")
 
 
 def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: str) -> Origin:
@@ -70,9 +72,9 @@ def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
     def bad(problem: str, hint: str, key: str = "source") -> InputError:
         return error_at(recipe_paths, key, problem, hint, "bad-source")
 
-    given = [key for key in ("path", "url", "debian", "pypi", "git") if getattr(source, key)]
+    given = [key for key in _PLACES if getattr(source, key)]
     if len(given) != 1:
-        raise bad("a source needs exactly one of path, url, debian, pypi and git", "keep one")
+        raise bad(f"a source needs exactly one of {', '.join(_PLACES[:-1])} and git", "keep one")
     for key, owners in _BELONGS_TO.items():
         if getattr(source, key.replace("-", "_")) and given[0] not in owners:
             raise bad(f"{key} has no meaning beside {given[0]}", "remove it", key)
@@ -88,8 +90,10 @@ def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
     if not source.sha256:
         hint = f'run sha256sum on the file, or write sha256 = "{"0" * 64}" and run `store fetch`'
         raise bad("a download needs a sha256", f"{hint}, whose error gives the real one", given[0])
-    if source.pypi and source.pypi.count("/") != 1:
-        raise bad("pypi names a project and one of its files", "write PROJECT/FILE", "pypi")
+    if source.registry and (
+        fault := rules_of(source.registry).source_problem(source.registry_file)
+    ):
+        raise bad(*fault, source.registry)
     from urllib.parse import unquote
 
     name = unquote(getattr(source, given[0]).split("#")[0].split("?")[0].rpartition("/")[2])
@@ -129,7 +133,7 @@ _BELONGS_TO = {
     "content": ("path",),
     "mirrors": ("url", "git"),
     "resolve-links": ("path",),
-    "sha256": ("url", "debian", "pypi"),
+    "sha256": ("url", *SOURCE_REGISTRIES),
 }
 
 

@@ -1,20 +1,17 @@
-"""Which registry packages a closure already holds, and what that leaves for an import."""
+"""Find the registry packages that a closure already holds, which an import then leaves out."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Lock, Pin, Used
-from derivations.recipes.recipe import Recipe, Registry
-
-# This conda package only chooses the OpenMP runtime, so a lock file holds under either choice.
-_OPENMP_CHOICE = "_openmp_mutex"
+from derivations.recipes.recipe import REGISTRIES, Recipe, Registry
+from derivations.recipes.registries import rules_of
 
 
 class Holding(msgspec.Struct, frozen=True):
-    """A registry package that `recipe` imports as `pin` or, with no pin, provides."""
+    """A package of a closure. `recipe` imports it as `pin`, or provides it and has no pin."""
 
     name: str
     version: str
@@ -25,29 +22,26 @@ class Holding(msgspec.Struct, frozen=True):
 Holdings = Mapping[tuple[Registry, str], Holding]
 
 
-def project_name(name: str) -> str:
-    """A PyPI name in its normal form (PEP 503)."""
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def upstream_version(version: str) -> str:
-    """A Debian version without its epoch, revision and repacking suffix."""
-    return re.sub(r"^[0-9]+:|[-+~].*", "", version)
-
-
 def provided_by(recipe: Recipe) -> Iterator[tuple[Registry, Holding]]:
-    """What `provides` lists, and the PyPI project that the recipe plainly builds."""
-    listed = dict(recipe.provides)
-    if "pypi" not in listed and (project := _built_project(recipe)):
-        listed["pypi"] = (project,)
-    for registry, texts in listed.items():
-        for name, _, version in (text.partition("==") for text in texts):
-            name = project_name(name) if registry == "pypi" else name.lower()
-            yield registry, Holding(name, version or recipe.version, recipe)
+    """Yield the packages that `recipe` takes the place of: those in `provides`, or else implied."""
+    for registry in REGISTRIES:
+        rules = rules_of(registry)
+        for text in filter(None, recipe.provides.get(registry, [rules.built_package(recipe)])):
+            name, _, version = text.partition("==")
+            yield registry, Holding(rules.normal_name(name), version or recipe.version, recipe)
+
+
+def python_projects_of(recipe: Recipe) -> dict[tuple[Registry, str], Holding]:
+    """Return the Python projects among the packages that `recipe` takes the place of."""
+    return {
+        (registry, holding.name): holding
+        for registry, holding in provided_by(recipe)
+        if rules_of(registry).names_python_projects
+    }
 
 
 def holdings_of(members: Iterable[tuple[Recipe, Sequence[Pin]]]) -> Holdings:
-    """`members` are the recipes of a run-time closure, each with its own pins."""
+    """Return the packages held by `members`: a run-time closure's recipes, each with its pins."""
     found: dict[tuple[Registry, str], Holding] = {}
     for recipe, pins in members:
         for registry, holding in provided_by(recipe):
@@ -61,19 +55,19 @@ def holdings_of(members: Iterable[tuple[Recipe, Sequence[Pin]]]) -> Holdings:
 
 
 def own_pins(lock: Lock, held: Holdings, path: str, hint: str) -> tuple[Pin, ...]:
-    """The pins that `held` does not cover. Raises InputError if the lock does not fit `held`."""
+    """Return the pins that `held` lacks. Raises InputError if the lock does not fit `held`."""
     registry = lock.request.registry
     problems = [_unmet(used, registry, held) for used in lock.held]
     own = []
     for pin in sorted(lock.packages, key=lambda pin: pin.name):
         if (other := held.get((registry, pin.name))) is None:
             own.append(pin)
-        elif pin.name == _OPENMP_CHOICE:
+        elif pin.name in other.recipe.decides:
             continue
         elif other.pin and other.pin.sha256.lower() != pin.sha256.lower():
             problems.append(f"pins {pin.file}, but {other.recipe.name} holds {other.pin.file}")
-        # Sealing checks a stand-in for a library. Nothing else would check one for a wheel.
-        elif registry == "pypi" and other.version != pin.version:
+        # Sealing checks a stand-in for a library. Nothing else would check any other stand-in.
+        elif not rules_of(registry).ships_libraries and other.version != pin.version:
             holder = f"{other.recipe.name} provides {other.version}"
             problems.append(f"pins {pin.name} {pin.version}, but {holder}")
     for problem in filter(None, problems):
@@ -87,26 +81,5 @@ def _unmet(used: Used, registry: Registry, held: Holdings) -> str:
         return f"was solved over {used.name} {used.version}, which its requires do not hold"
     if other.version == used.version:
         return ""
-    now = f"{other.recipe.name} holds {other.version}"
-    if registry != "pypi":
-        return f"was solved over {used.name} {used.version}, but {now}"
-    # Imported late, as a run with nothing to do seldom gets here.
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-    try:
-        fits = SpecifierSet(used.needs).contains(upstream_version(other.version), prereleases=True)
-    except (InvalidSpecifier, ValueError):
-        fits = False
-    return "" if fits else f"needs {used.name}{used.needs}, but {now}"
-
-
-def _built_project(recipe: Recipe) -> str:
-    if not recipe.source:
-        return ""
-    if first := recipe.source[0].pypi:
-        return first.partition("/")[0]
-    name = recipe.name
-    if backend := recipe.backend:
-        name = backend.variant_of or name.removesuffix(f"-{backend.name}")
-    installs = recipe.build.system == "python" or "site_packages" in recipe.build.script
-    return name.removeprefix("py3-") if installs or name.startswith("py3-") else ""
+    need = rules_of(registry).unmet_need(used, other.version)
+    return f"{need}, but {other.recipe.name} holds {other.version}" if need else ""

@@ -58,7 +58,7 @@ def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
     for text in project.stand_ins:
         file = catalogue.recipe(text.partition("@")[0])
         if not any(recipe.provides for recipe in file.versions.values()):
-            hint = f'say in {file.path} what it replaces, as in provides.conda = ["libzlib"]'
+            hint = f'say in {file.path} what it replaces, as in provides.REGISTRY = ["PACKAGE"]'
             raise project.error("stand-ins", f"the stand-in {text} provides nothing", hint)
     if project.platform and project.platform not in (known := catalogue.part_names("platform")):
         hint = suggest(project.platform, known, f"choose one of {', '.join(known)}")

@@ -12,17 +12,22 @@ from derivations.derivation import EdgeKind
 from derivations.plan.graph import Choice, Graph, Key, key_of_choice
 from derivations.plan.held_packages import provided_by
 from derivations.recipes.lockfile import read_lock
+from derivations.recipes.registries import rules_of
 from derivations.walk import nearest_first
 
 
 def stand_ins_among(members: Sequence[Choice]) -> list[str]:
-    """The recipes that say they provide a package of conda or Debian: two copies would collide."""
-    recipes = (recipe for file, recipe in members if not file.stored)
-    return [f"{r.name}@{r.version}" for r in recipes if r.provides.keys() - {"pypi"}]
+    """Return the members that provide a registry's libraries, as two copies would collide."""
+    return [
+        f"{recipe.name}@{recipe.version}"
+        for file, recipe in members
+        if not file.stored
+        and any(rules_of(registry).ships_libraries for registry in recipe.provides)
+    ]
 
 
 class StandIns:
-    """Which imports take which of the recipes `names`."""
+    """Decides which imports use which of the stand-ins `names`."""
 
     def __init__(self, graph: Graph, names: Sequence[str]) -> None:
         self._graph = graph
@@ -32,7 +37,10 @@ class StandIns:
         self._takers: dict[Key, frozenset[Key]] = {}
 
     def of(self, choice: Choice) -> list[tuple[EdgeKind, Choice]]:
-        """The edges that `choice` gains: to each stand-in that it lacks and has a use for."""
+        """Return an edge to each stand-in that provides a package of the import `choice`.
+
+        A stand-in that the import already requires gets no edge.
+        """
         file, recipe = choice
         if not (recipe.imports and self._choices):
             return []
@@ -51,7 +59,10 @@ class StandIns:
         return self._edges[key]
 
     def takers(self, choice: Choice, among: frozenset[Key] | None = None) -> frozenset[Key]:
-        """The imports in the run-time closure of `choice` that gain edges, if they are `among`."""
+        """Return the imports in the run-time closure of `choice` that use a stand-in.
+
+        If `among` is given, only those in it are returned.
+        """
         if not self._choices or among == frozenset():
             return frozenset()
         if (key := key_of_choice(choice)) not in self._takers:

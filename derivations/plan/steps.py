@@ -14,7 +14,7 @@ from derivations.plan.gpus import check_targets
 from derivations.plan.graph import Choice, Graph, Key, key_of, key_of_choice
 from derivations.plan.project_choices import check_versions_used
 from derivations.plan.providers import StandIns, stand_ins_among
-from derivations.plan.sdists import importer_of, sdists_of
+from derivations.plan.source_pins import importer_of, source_pins_of
 from derivations.plan.variants import check_variants
 from derivations.plan.version_mixes import check_mixes
 from derivations.walk import dependencies_first
@@ -41,7 +41,7 @@ def plan(
     """Return the step of each `NAME[@VERSION]`. `overrides` are `PKG.OPTION=VALUE` texts.
 
     `stand_ins` name recipes that replace the imported packages which they provide. So does any
-    recipe that `names` need at run time, if it provides packages of conda or Debian.
+    recipe that `names` need at run time, if it provides a registry's libraries.
     """
     graph = Graph(catalogue, [importer_of(n, catalogue) for n in names], platform, overrides)
     goals = steps_of(graph, names, stand_ins)
@@ -142,7 +142,7 @@ class _Planner:
         choice, key = node.choice, key_of_choice(node.choice)
         gained = self._stand_ins.of(choice) if key in node.takers else ()
         if key not in self._sdists:
-            self._sdists[key] = [("run", sdist) for sdist in sdists_of(self._graph, choice)]
+            self._sdists[key] = [("run", sdist) for sdist in source_pins_of(self._graph, choice)]
         return [
             (kind, _Node(other, self._stand_ins.takers(other, node.takers)))
             for kind, other in (*self._graph.edges(*choice), *gained, *self._sdists[key])

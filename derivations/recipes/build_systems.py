@@ -35,6 +35,8 @@ class System(Section, frozen=True):
     # Runs before the recipe's own check.
     check: Text = ""
     check_requires: tuple[Requirement, ...] = ()
+    # The build requirements of a pinned source that are not locked, as the system meets them.
+    meets: tuple[Text, ...] = ()
 
 
 def check_build(build: Build, paths: Sequence[str]) -> None:

@@ -102,7 +102,9 @@ def _suits(
 
 def _names_other_processor(pattern: str, platform: Platform) -> bool:
     """Return whether `pattern`, such as `*_amd64_*`, names a processor that `platform` lacks."""
-    others = [(name, cpu.debian) for name, cpu in PROCESSORS.items() if name != platform.processor]
+    others = [
+        (name, cpu.short_name) for name, cpu in PROCESSORS.items() if name != platform.processor
+    ]
     return any(word in pattern for words in others for word in words)
 
 

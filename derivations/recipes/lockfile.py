@@ -17,9 +17,9 @@ _Word = Annotated[str, form("[A-Za-z0-9_.+:~!=-]{1,200}", "it as the registry do
 
 
 class Pin(Section, frozen=True):
-    """`file` is relative to the registry's root, or for PyPI the file's name.
+    """One locked package. Its registry finds the download from `name` and `file`.
 
-    `build` has the wheels that a source distribution is built with.
+    If the file is a source, `build` has the packages that it is built with.
     """
 
     name: _Word
@@ -32,11 +32,11 @@ class Pin(Section, frozen=True):
 
 
 class Used(Section, frozen=True):
-    """A package of the closure that the pins rest on, where the lock has no pin for it."""
+    """A package that the pins need and that the closure holds, so that the lock has no pin."""
 
     name: _Word
     version: _Word
-    # For PyPI, the versions that would do as well.
+    # The versions that would do as well, if the registry can tell.
     needs: str = ""
     # The package of another registry that holds it, and whose version `version` is.
     through: tuple[Registry, _Word] | None = None
@@ -71,7 +71,7 @@ def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
 
 
 def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
-    """As `read_lock`, whatever table it was solved for."""
+    """Read a lock file as `read_lock` does, but accept one for another [import] table."""
     hint = relock_hint(recipe, platform)
     if not os.path.exists(path):
         raise InputError("no-lock", f"{recipe.name} imports packages but {path} is missing", hint)
@@ -109,7 +109,7 @@ def answers(lock: Lock, table: Import) -> bool:
 
 
 def render_lock(request: Import, pins: Sequence[Pin], held: Sequence[Used] = ()) -> bytes:
-    """One package a line, so that a change reads well in a diff."""
+    """Return a lock file's text. It has one package a line, so that a diff reads well."""
 
     def rows(items: Sequence[Pin] | Sequence[Used]) -> bytes:
         ordered = sorted(items, key=lambda item: item.name)

@@ -1,4 +1,4 @@
-"""Which of a Python package's requirements apply on a platform."""
+"""Evaluate the environment markers of Python requirements for a platform."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def python_release(platform: Platform) -> str:
-    """A platform names only the series, and holds a late release of it."""
+    """Return a late release, such as 3.12.99, of the Python series that the platform names."""
     return f"{platform.python}.99"
 
 

@@ -1,12 +1,39 @@
 """Define a platform: the processor, glibc, Python and toolchain that packages are built for."""
 
 from derivations.recipes.processors import PROCESSORS, Processor, ProcessorName
-from derivations.recipes.recipe import Environment, Name, Relative, Requirement, Section, Text
+from derivations.recipes.recipe import (
+    Environment,
+    Name,
+    Registry,
+    Relative,
+    Requirement,
+    Section,
+    Text,
+    Variable,
+)
 
 DEFAULT_PLATFORM = "el8_amd64_gcc13"
 # The tool's build rules: sealing, trampolines, compiler wrappers, a build's variables and mounts,
 # and unpacking imports. A release that changes built bytes raises this, which moves every id.
 RULES = 3
+
+
+class OneRuntime(Section, frozen=True):
+    """Libraries that a closure may hold only as copies of one file, and the error otherwise."""
+
+    files: tuple[Relative, ...]
+    problem: Text
+    hint: Text
+
+
+class ImportFacts(Section, frozen=True):
+    """What the platform knows of the packages of one registry. Paths are patterns in the prefix."""
+
+    # An import that holds a match gets the variable. A list makes a search path.
+    variables: dict[Variable, Relative | tuple[Relative, ...]] = {}
+    # The directories that imported programs name, but that they work without.
+    optional_directories: tuple[Relative, ...] = ()
+    one_runtime: tuple[OneRuntime, ...] = ()
 
 
 class Platform(Section, frozen=True):
@@ -23,6 +50,7 @@ class Platform(Section, frozen=True):
     loader: Relative = ""
     debian_suites: tuple[Name, ...] = ()
     environment: Environment = {}
+    imports: dict[Registry, ImportFacts] = {}
     processor: ProcessorName = "x86_64"
     # The platforms whose recipes it takes, nearest first. Its file names only that one.
     like: tuple[Name, ...] = ()

@@ -1,4 +1,4 @@
-"""The processors that a platform can be for, and what each ecosystem calls them."""
+"""The processors that a platform can be for, and the facts about each."""
 
 from typing import Literal
 
@@ -9,9 +9,8 @@ ProcessorName = Literal["x86_64", "aarch64"]
 
 
 class Processor(msgspec.Struct, frozen=True):
-    # Also the name in an OCI image.
-    debian: str
-    conda: str
+    # Its name in OCI images, and in the names of many packages and platforms.
+    short_name: str
     elf_machine: int
     # The largest that a kernel may use.
     page_size: int
@@ -22,6 +21,6 @@ class Processor(msgspec.Struct, frozen=True):
 
 
 PROCESSORS: dict[ProcessorName, Processor] = {
-    "x86_64": Processor("amd64", "linux-64", 62, 4096, "/lib64/ld-linux-x86-64.so.2", 0x303),
-    "aarch64": Processor("arm64", "linux-aarch64", 183, 65536, "/lib/ld-linux-aarch64.so.1", 0xA03),
+    "x86_64": Processor("amd64", 62, 4096, "/lib64/ld-linux-x86-64.so.2", 0x303),
+    "aarch64": Processor("arm64", 183, 65536, "/lib/ld-linux-aarch64.so.1", 0xA03),
 }

@@ -1,6 +1,6 @@
 """The recipe format. docs/recipes.md is its manual."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta
@@ -41,6 +41,7 @@ Virtual = Annotated[
     ),
 ]
 Registry = Literal["conda", "debian", "pypi"]
+REGISTRIES: tuple[Registry, ...] = get_args(Registry)
 BackendName = Literal["cpu", "cuda", "rocm"]
 Language = Literal["c", "cxx", "fortran", "cuda", "hip"]
 OptionValue = bool | int | Text | tuple[Text, ...]
@@ -74,10 +75,24 @@ class Source(Section, frozen=True):
     when: When = {}
 
     @property
+    def registry(self) -> Registry | None:
+        """The registry that has its file, if it comes from one."""
+        return next((name for name in SOURCE_REGISTRIES if getattr(self, name)), None)
+
+    @property
+    def registry_file(self) -> str:
+        """How it names its file in that registry, or ""."""
+        return getattr(self, registry) if (registry := self.registry) else ""
+
+    @property
     def label(self) -> str:
         """The last part of the source's path or address, by which messages name it."""
-        place = self.path or self.url or self.debian or self.pypi or self.git
+        place = self.path or self.url or self.registry_file or self.git
         return place.partition("?")[0].rstrip("/").rpartition("/")[2]
+
+
+# The registries that sources can come from. Each has a key of its own name in `Source`.
+SOURCE_REGISTRIES = tuple(name for name in REGISTRIES if name in Source.__struct_fields__)
 
 
 class Import(Section, frozen=True):
@@ -232,6 +247,9 @@ class Recipe(Section, frozen=True):
     build_requires: tuple[Requirement, ...] = ()
     # The registries' packages that it takes the place of. It is not in the id.
     provides: dict[Registry, tuple[Provided, ...]] = {}
+    # The imported packages whose build it chooses for the whole closure, whichever build the lock
+    # files of other imports pin. It is not in the id.
+    decides: tuple[Text, ...] = ()
     options: dict[Name, OptionValue] = {}
     source: tuple[Source, ...] = ()
     patches: tuple[Text, ...] = ()

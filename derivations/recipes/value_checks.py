@@ -7,7 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from derivations.addresses import public_page
 from derivations.recipes.documents import error_at
 from derivations.recipes.platforms import Platform
-from derivations.recipes.recipe import SCRIPT_VARIABLE, Environment, Recipe, variable_name
+from derivations.recipes.recipe import (
+    REGISTRIES,
+    SCRIPT_VARIABLE,
+    Environment,
+    Import,
+    Recipe,
+    variable_name,
+)
+from derivations.recipes.registries import rules_of
 
 # The key whose line to name, what is wrong, and a hint.
 _Problem = tuple[str, str, str]
@@ -111,12 +119,19 @@ def _names(recipe: Recipe) -> Iterator[_Problem]:
             hint = f'name one target, or write "{name}/" for a directory with a link to each'
             yield name, f"the link {name} can have only one target, and no pattern", hint
     yield from _libraries(seal.host_libraries)
-    if recipe.imports and not recipe.imports.packages:
+    if recipe.imports:
+        yield from _import(recipe.imports)
+    elif recipe.decides:
+        yield "decides", "the recipe has decides but no [import]", "remove the key"
+
+
+def _import(table: Import) -> Iterator[_Problem]:
+    if not table.packages:
         yield "packages", "[import] names no package", "name one, or remove the table"
-    if recipe.imports and recipe.imports.virtual and recipe.imports.registry != "conda":
-        yield "virtual", "only conda has virtual packages", "remove the key"
-    if recipe.imports and recipe.imports.hashes and recipe.imports.registry != "pypi":
-        yield "hashes", "only PyPI's packages take hashes", "remove the key"
+    for registry in REGISTRIES:
+        for key in rules_of(registry).import_keys:
+            if getattr(table, key) and key not in rules_of(table.registry).import_keys:
+                yield key, f"only {registry} imports take {key}", "remove the key"
 
 
 def _libraries(names: Sequence[str]) -> Iterator[_Problem]:

@@ -17,11 +17,11 @@ from store.cache.transfer.recipes import CachedRecipes
 from store.cache.transfer.sources import named_downloads, pull_sources
 from store.context import Context
 from store.errors import CancelledError, StoreError
-from store.fetch.packages import downloads_of
 from store.objects.path_text import name_of, store_path_in
 from store.realise.realise import missing_steps
 from store.realise.rebuild import step_of
 from store.realise.resolve import Request
+from store.registries.step_downloads import downloads_of
 from store.verify.audited_copy import Subject, offered_subject
 
 

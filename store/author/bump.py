@@ -7,24 +7,21 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from derivations.addresses import parse_address
 from derivations.catalogue import RecipeFile, is_built_in
 from derivations.errors import InputError
 from derivations.recipes.documents import read_toml
-from derivations.recipes.platforms import DEFAULT_PLATFORM
-from derivations.recipes.recipe import Recipe, Version
+from derivations.recipes.recipe import SOURCE_REGISTRIES, Recipe, Version
 from store.author.editing import edited, set_text
 from store.author.init import Written
 from store.base.name_checks import require_form
 from store.base.user_files import change_files
 from store.context import Context
 from store.fetch.downloads import downloads_for
-from store.fetch.packages import registry_files
-from store.fetch.releases import fetch_sdist, find_commit
+from store.fetch.releases import find_commit
+from store.registries.interface import SourceFile, registry_named
 
-_ADDRESSES = ("url", "debian", "pypi", "path")
+_ADDRESSES = ("url", *SOURCE_REGISTRIES, "path")
 
 
 def bump(context: Context, name: str, version: str) -> Written:
@@ -53,8 +50,7 @@ class _NewSources:
 
     def __init__(self, context: Context) -> None:
         self.commit = cache(partial(find_commit, context))
-        self.on_pypi = cache(partial(_from_pypi, context))
-        self.on_debian = cache(partial(_from_debian, context))
+        self.in_registry = cache(partial(_from_registry, context))
         self.download = cache(downloads_for(context).get_new)
 
 
@@ -134,14 +130,12 @@ def _move(
             raise InputError("missing-source", f"{path} does not exist", "put the new source there")
         if "content" in source:
             notes.append(f"update the content digest of {place}; `store path` gives the new one")
-    elif key == "pypi":
-        project = place.partition("/")[0]
-        name, sha256 = found.on_pypi(project, place.partition("/")[2], new)
-        if place != f"{project}/{name}":
-            text = f"{project}/{name.replace(new, '{version}')}"
-        set_text(source, "sha256", sha256)
-    elif key == "debian":
-        set_text(source, "sha256", found.on_debian(place))
+    elif key in SOURCE_REGISTRIES:
+        fetched = found.in_registry(key, place, new)
+        if fetched.text != place:
+            directory, slash, name = fetched.text.rpartition("/")
+            text = directory + slash + name.replace(new, "{version}")
+        set_text(source, "sha256", fetched.sha256)
     else:
         texts = (url.replace("{version}", new) for url in (place, *mirrors))
         urls = tuple(parse_address(url, f"a source in {file.path}") for url in texts)
@@ -151,22 +145,8 @@ def _move(
     return True
 
 
-def _from_debian(context: Context, file: str) -> str:
-    addresses = registry_files(context, "debian", "", file)
-    return downloads_for(context).get_new(addresses, file.rpartition("/")[2])
-
-
-def _from_pypi(context: Context, project: str, file: str, version: str) -> tuple[str, str]:
-    """The file's name and SHA-256. An archive's spelling often changes between releases."""
-    if file.endswith(".whl"):
-        addresses = registry_files(context, "pypi", project, file, by_digest=False)
-        return file, downloads_for(context).get_new(addresses, file)
-    try:
-        wanted = SpecifierSet(f"=={version}")
-    except InvalidSpecifier:
-        problem = f"{version} is not a version that PyPI can have"
-        raise InputError("bad-value", problem, "write it as PyPI shows it") from None
-    return fetch_sdist(context, project, wanted, context.catalogue.platform(DEFAULT_PLATFORM))[1:]
+def _from_registry(context: Context, registry: str, text: str, version: str) -> SourceFile:
+    return registry_named(registry).fetch_new_source(context, text, version)
 
 
 def _renumbered(text: str, old: str, new: str) -> str:

@@ -11,8 +11,8 @@ from derivations.errors import InputError
 from derivations.recipes.documents import decode_text, read_toml
 from derivations.recipes.recipe import Import
 from store.base.user_files import Change
-from store.fetch.index_requests import Demand
-from store.fetch.registries import honour_or_refuse
+from store.registries.demands import Demand
+from store.registries.interface import registry_named
 from store.settings import Settings
 
 _WIDTH = 80
@@ -61,7 +61,7 @@ def import_table(
     It is empty if there are no packages. Raises InputError unless `demands` are met.
     """
     if request.packages or demands:
-        honour_or_refuse(settings, request, where, demands)
+        registry_named(request.registry).require_sources(settings, request, where, demands)
     return msgspec.structs.asdict(request) if request.packages else {}
 
 

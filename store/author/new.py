@@ -9,10 +9,10 @@ from packaging.requirements import Requirement
 from derivations.catalogue import Catalogue, is_built_in
 from derivations.errors import InputError
 from derivations.plan.graph import Graph
-from derivations.plan.held_packages import project_name
 from derivations.recipes.lockfile import read_lock
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
-from derivations.recipes.recipe import Import, Name, Version
+from derivations.recipes.python_names import project_name
+from derivations.recipes.recipe import SOURCE_REGISTRIES, Import, Name, Version
 from store.author.editing import created, edited, import_table, rendered
 from store.author.guess_build import Guess, guess_build
 from store.author.init import Written
@@ -98,7 +98,7 @@ def new(
 def _with_placeholder(source: dict[str, Any], version: str) -> dict[str, Any]:
     """So that a change of `version` moves the address. A directory's name stays as it is."""
     pattern = rf"(?<![\d.]){re.escape(version)}(?!\.?\d)" if len(version) > 2 else "(?!)"
-    for key in source.keys() & {"url", "pypi", "debian"}:
+    for key in source.keys() & {"url", *SOURCE_REGISTRIES}:
         start = re.match(r"\w+://[^/]*|", source[key])
         assert start
         source[key] = start[0] + re.sub(pattern, "{version}", source[key][start.end() :])

@@ -12,15 +12,15 @@ from derivations.recipes.documents import read_text
 from derivations.recipes.parse_errors import character_hint
 from derivations.recipes.platforms import Platform
 from store.author.requirements import OWN_RECIPE, Requirements, read_requirements
-from store.fetch.index_requests import (
+from store.registries.conda.channels import (
     CHANNEL,
-    Demand,
     channel_words,
     is_channel_name,
     is_public_channel,
     spec_demands,
     split_channel,
 )
+from store.registries.demands import Demand
 
 
 class PinList(msgspec.Struct):

@@ -12,12 +12,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import Secret
 from derivations.errors import InputError
-from derivations.plan.held_packages import project_name
 from derivations.recipes.documents import read_text
 from derivations.recipes.markers import applies
 from derivations.recipes.platforms import Platform
+from derivations.recipes.python_names import project_name
 from store.author.python_project import read_python_project
-from store.fetch.index_requests import Demand, Kind
+from store.registries.demands import Demand, Kind
 
 OWN_RECIPE = "remove that, give the package a recipe with `store new SOURCE`, and require it"
 _PLACES: dict[str, Kind] = {

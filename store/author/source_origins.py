@@ -6,19 +6,19 @@ from typing import Any
 from urllib.parse import unquote
 
 import msgspec
-from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import parse_address, public_page
 from derivations.errors import InputError
 from derivations.project_lock import PROJECT_LOCK_FILE
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import PROJECT_FILE
+from derivations.recipes.recipe import SOURCE_REGISTRIES
 from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.git import fetch_commit
-from store.fetch.packages import registry_files
-from store.fetch.releases import archive_stem, fetch_sdist, find_commit
+from store.fetch.releases import archive_stem, find_commit
 from store.fetch.sources import unpack_source
+from store.registries.interface import registry_named
 
 
 class Obtained(msgspec.Struct, frozen=True):
@@ -53,9 +53,6 @@ def obtain(
         return Obtained(source, folder, *_name_and_version(os.path.basename(folder)))
     if os.path.isfile(text) and archive_stem(text):
         return archive({"path": os.path.relpath(text, recipes)}, text, text)
-    if text.startswith("pool/") and archive_stem(text):
-        sha256 = downloads.get_new(registry_files(context, "debian", "", text), text)
-        return archive({"debian": text, "sha256": sha256}, f"{downloads.folder}/{sha256}", text)
     if re.search(":|@.*/", text):
         address = parse_address(text.removeprefix("git+"), "SOURCE", scp=True)
         if archive_stem(str(address)) and not text.startswith("git+"):
@@ -71,25 +68,18 @@ def obtain(
         shown = shown.replace(f"{address.login.reveal()}@", f"{user}@", 1) if user else shown
         name = str(address).rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2]
         return Obtained({"git": shown, "commit": commit}, folder, name, version)
-    wanted = _requirement(text, version)
-    version, file, sha256 = fetch_sdist(context, wanted.name, wanted.specifier, platform)
-    source = {"pypi": f"{wanted.name.lower()}/{file}", "sha256": sha256}
-    return Obtained(source, unpacked(f"{downloads.folder}/{sha256}", file), wanted.name, version)
-
-
-def _requirement(text: str, version: str) -> Requirement:
-    try:
-        wanted = Requirement(text.replace("@", "=="))
-        wanted.specifier &= f"=={version}" if version else ""
-    except (InvalidRequirement, ValueError):
-        wanted = None
-    if not wanted or wanted.extras or wanted.marker or archive_stem(text) or text.endswith(".whl"):
-        raise InputError(
-            "missing-source",
-            f"{text} is no directory, archive, address or PyPI name",
-            "check the path; write a PyPI release as NAME or NAME==VERSION",
-        )
-    return wanted
+    for registry in SOURCE_REGISTRIES:
+        if found := registry_named(registry).find_source(context, text, version, platform):
+            source = {registry: found.text, "sha256": found.sha256}
+            got = archive(source, f"{downloads.folder}/{found.sha256}", found.text)
+            return Obtained(
+                source, got.folder, found.name or got.name, found.version or got.version
+            )
+    raise InputError(
+        "missing-source",
+        f"{text} is no directory, archive, address or PyPI name",
+        "check the path; write a PyPI release as NAME or NAME==VERSION",
+    )
 
 
 def _name_and_version(stem: str) -> tuple[str, str]:

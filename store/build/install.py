@@ -1,16 +1,19 @@
 """Install an import's packages as their own installer would, and name what is left out."""
 
 import os
+from functools import partial
 
 import msgspec
 
+from derivations.recipes.platforms import ImportFacts
 from derivations.recipes.recipe import Environment
 from store.base import disk
 from store.base.untrusted_directories import make_directories
-from store.build.install_conda import finish_conda
-from store.build.install_debian import finish_debian
-from store.imports.prefix import unpack_packages
+from store.registries.installation import Installation
+from store.registries.interface import registry_named
+from store.registries.unpack_all import unpack_packages
 from store.stage.job import Job
+from store.stage.prefix_job import has_shell, prefix_job
 
 # The variables lie in the content, so that its digest covers them.
 _VARIABLES = "etc/store"
@@ -20,9 +23,19 @@ def install_packages(job: Job, scratch: str) -> None:
     """Fill the job's `$out`. Raises StoreError where a package would be left broken."""
     step, out = job.step, job.out.host
     assert step.recipe.imports
-    packages = unpack_packages(job.context, step, scratch, out, job.lease.ahead)
-    finish = {"conda": finish_conda, "debian": finish_debian}.get(step.recipe.imports.registry)
-    if finish and (variables := finish(job, packages)):
+    registry = step.recipe.imports.registry
+    installation = Installation(
+        step,
+        unpack_packages(job.context, step, scratch, out, job.lease.early_unpacker),
+        out,
+        job.out.inside,
+        job.inputs.run,
+        step.derivation.platform.imports.get(registry, ImportFacts()),
+        job.context.reporter,
+        partial(prefix_job, job) if has_shell(job) else None,
+    )
+    installation.require_one_runtime()
+    if variables := registry_named(registry).finish(installation):
         data = msgspec.json.encode(variables, order="sorted") + b"\n"
         disk.write_new(f"{make_directories(out, _VARIABLES)}/{step.name}.json", data)
 

@@ -8,8 +8,8 @@ from store.build.input_paths import build_of, input_paths
 from store.build.make_path import make_path
 from store.build.options import BuildOptions
 from store.context import Context, thread_pools
-from store.fetch.packages import PARALLEL_DOWNLOADS
 from store.objects.path import StorePath
+from store.registries.step_downloads import PARALLEL_DOWNLOADS
 from store.schedule.lease import Lease
 from store.schedule.scheduler import Scheduler
 from store.stage.find_bubblewrap import own_bubblewrap

@@ -16,7 +16,7 @@ from store.build.input_paths import Closure, build_of, input_paths, require_unda
 from store.build.install import installed_variables
 from store.build.options import BuildOptions
 from store.build.produce import produce
-from store.build.python_requirements import require_requirements
+from store.build.python_requirements import require_requirements, warn_of_empty_provider
 from store.build.references import linked_paths
 from store.build.source_listings import record_sources
 from store.context import Context
@@ -115,6 +115,7 @@ def _check(
     # An import's requirements are its solver's business.
     if step.derivation.script and not step.pins:
         require_requirements(step, attempt.out, required)
+        warn_of_empty_provider(step, attempt.out, context.reporter.warn)
     if step.derivation.check.script:
         with attempt.phase("check"):
             inputs = input_paths(context.store, step, made, "check")

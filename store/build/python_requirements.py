@@ -1,14 +1,16 @@
 """Check that a Python package which was just built finds what it needs at run time."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from importlib import metadata
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from derivations.derivation import Step
-from derivations.plan.held_packages import project_name, provided_by
+from derivations.plan.held_packages import python_projects_of
 from derivations.recipes.markers import applies
+from derivations.recipes.python_names import project_name
 from store.errors import StoreError
 from store.objects.path import StorePath
 
@@ -26,7 +28,7 @@ def require_requirements(step: Step, out: str, closure: Sequence[StorePath]) -> 
         return
     held = {name: package for path in closure for name, package in installed(path.location)} | own
     ignored = set(map(project_name, step.recipe.check.ignore_requirements))
-    ignored |= {given.name for registry, given in provided_by(step.recipe) if registry == "pypi"}
+    ignored |= {name for _, name in python_projects_of(step.recipe)}
     problems = []
     for name, package in own.items():
         for wanted in _requirements(package):
@@ -44,6 +46,20 @@ def require_requirements(step: Step, out: str, closure: Sequence[StorePath]) -> 
             f"{step.recipe_path}: " + "\n  ".join(problems),
             f"add it to {key}; if it works without, list it under [check] ignore-requirements",
         )
+
+
+def warn_of_empty_provider(step: Step, out: str, warn: Callable[[str], None]) -> None:
+    """Warn if a recipe is taken to provide a Python project, and installs no Python package.
+
+    Lock files above it would leave out that project's wheel, and nothing would take its place.
+    """
+    if not any(os.path.isdir(f"{out}/{d}") for d in step.derivation.platform.python_dirs):
+        for registry, name in python_projects_of(step.recipe):
+            if registry not in step.recipe.provides:
+                warn(
+                    f"{step.recipe_path} is taken to provide the Python project {name}, but "
+                    f"installs no Python package; add `provides.{registry} = []` to it"
+                )
 
 
 def _file_name(step: Step) -> str:

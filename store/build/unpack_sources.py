@@ -10,7 +10,6 @@ from store.base.untrusted_directories import make_directories, move_into
 from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.packages import fetch_source
 from store.fetch.sources import (
     any_pointers,
     lfs_pointers,
@@ -19,6 +18,7 @@ from store.fetch.sources import (
     unpack_source,
 )
 from store.objects.generated import lay_out_without_files
+from store.registries.step_downloads import fetch_source
 
 
 def stage_sources(context: Context, step: Step, folder: str) -> None:

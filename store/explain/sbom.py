@@ -29,9 +29,9 @@ from store.explain.graph import Node, graph_of
 from store.explain.package_facts import (
     about,
     as_uri,
-    debian_suites,
     package_licenses,
     package_url,
+    pin_qualifiers,
     source_address,
 )
 from store.objects.path_text import platform_of
@@ -52,9 +52,9 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
             ):
                 planned |= {step.path: step for step in closure([found]) if not step.is_stored}
             node.step = planned.get(node.path)
-    suites = debian_suites(closure(node.step for node in graph.nodes if node.step))
+    qualifiers = pin_qualifiers(closure(node.step for node in graph.nodes if node.step))
     components = {
-        node: _component(node, shipped is None or node.path in shipped, suites)
+        node: _component(node, shipped is None or node.path in shipped, qualifiers)
         for node in graph.nodes
     }
     if len(graph.roots) == 1:
@@ -72,7 +72,7 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
         bom.register_dependency(component, [*needs, *component.components])
     if absent := [node.name for node in graph.nodes if not node.found]:
         context.reporter.warn(
-            f"not realised, so listed without content digests or Debian's licences: "
+            f"not realised, so listed without content digests or the licences in their files: "
             f"{', '.join(absent)}"
         )
     with warnings.catch_warnings():
@@ -82,7 +82,7 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
     return document
 
 
-def _component(node: Node, shipped: bool, suites: Mapping[str, str]) -> Component:
+def _component(node: Node, shipped: bool, qualifiers: Mapping[str, dict[str, str]]) -> Component:
     told, derivation = about(node), node.derivation
     facts = {"id": node.id, "platform": platform_of(node.path)}
     if node.found:
@@ -103,23 +103,23 @@ def _component(node: Node, shipped: bool, suites: Mapping[str, str]) -> Componen
         licenses=_licenses([told.license] if told.license else []),
         external_references=_references(node, public_page(told.homepage)),
         properties=[Property(name=f"store:{key}", value=value) for key, value in facts.items()],
-        components=_packages(node, scope, suites),
+        components=_packages(node, scope, qualifiers),
     )
 
 
-def _packages(node: Node, scope: ComponentScope, suites: Mapping[str, str]) -> Iterator[Component]:
+def _packages(
+    node: Node, scope: ComponentScope, qualifiers: Mapping[str, dict[str, str]]
+) -> Iterator[Component]:
     if not node.derivation:
         return
-    licenses, usual = package_licenses(node), [*node.derivation.platform.debian_suites, ""][0]
-    files = {pin.name: pin.file for pin in node.step.pins} if node.step else {}
+    licenses = package_licenses(node)
     for package in node.derivation.packages:
-        file = files.get(package.name, "")
         yield Component(
             name=package.name,
             version=package.version,
             type=ComponentType.LIBRARY,
             bom_ref=f"{node.path}#{package.name}",
-            purl=package_url(package, file, suites.get(file, usual) if file else ""),
+            purl=package_url(package, qualifiers.get(package.sha256, {})),
             scope=scope,
             hashes=[HashType(alg=HashAlgorithm.SHA_256, content=package.sha256)],
             licenses=_licenses(licenses.get(package.name, [])),

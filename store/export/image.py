@@ -199,7 +199,7 @@ def _config(image: Image, layers: Sequence[str], titles: Sequence[str]) -> Json:
         variables.append("NVIDIA_DRIVER_CAPABILITIES=compute,utility")
     return {
         "created": "1980-01-01T00:00:00Z",
-        "architecture": image.goals[0].platform.cpu.debian,
+        "architecture": image.goals[0].platform.cpu.short_name,
         "os": "linux",
         "config": {"Env": variables, "Cmd": ["/bin/sh"]},
         "rootfs": {"type": "layers", "diff_ids": layers},

@@ -3,14 +3,16 @@
 import contextlib
 import errno
 import gzip
+import io
 import lzma
 import os
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import zstandard
 from isal import isal_zlib
@@ -164,11 +166,73 @@ def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
 class _Zip(zipfile.ZipFile):
     """Inflates with ISA-L, in half the time that zlib takes."""
 
-    def open(self, *arguments: Any, **options: Any) -> IO[bytes]:
-        member: Any = super().open(*arguments, **options)
-        if member._compress_type == zipfile.ZIP_DEFLATED:
-            member._decompressor = isal_zlib.decompressobj(-15)
-        return member  # type: ignore[no-any-return]
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._stream = file
+
+    def open(self, name: Any, *arguments: Any, **options: Any) -> IO[bytes]:
+        member = name if isinstance(name, zipfile.ZipInfo) else self.getinfo(name)
+        if member.compress_type != zipfile.ZIP_DEFLATED:
+            return super().open(member, *arguments, **options)
+        return cast(IO[bytes], _Inflated(self._stream, member))
+
+
+class _Inflated(io.BufferedIOBase):
+    """The content of a deflated member of a zip file. Its size and checksum are checked."""
+
+    def __init__(self, file: IO[bytes], member: zipfile.ZipInfo) -> None:
+        # The member's own header ends with the lengths of its name and of its extra field.
+        file.seek(member.header_offset + 26)
+        self._at = member.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+        self._end = self._at + member.compress_size
+        self._file, self._member = file, member
+        self._inflater = isal_zlib.decompressobj(-15)
+        self._size = self._crc = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1) -> bytes:
+        parts, left = [], self._member.file_size + 1 if size is None or size < 0 else size
+        while left and not self._inflater.eof:
+            if not (packed := self._inflater.unconsumed_tail):
+                self._file.seek(self._at)
+                packed = self._file.read(min(1 << 18, self._end - self._at))
+                self._at += len(packed)
+            parts.append(part := self._inflater.decompress(packed, left))
+            if not (part or packed):
+                break
+            left -= len(part)
+        data = b"".join(parts)
+        self._size, self._crc = self._size + len(data), isal_zlib.crc32(data, self._crc)
+        stated = self._member.file_size, self._member.CRC
+        if self._size > stated[0] or (left and (self._size, self._crc) != stated):
+            raise zipfile.BadZipFile(f"bad size or CRC-32 for {self._member.filename!r}")
+        return data
+
+
+def _stated_count(file: IO[bytes]) -> int:
+    """Return the number of members that the end record of a zip file states."""
+    # A comment may follow the record's 22 bytes. zip64's record and its locator stand before them.
+    file.seek(max(0, file.seek(0, os.SEEK_END) - (76 + 22 + 0xFFFF)))
+    tail = file.read()
+    end = tail.rfind(b"PK\5\6", 0, len(tail) - 18)
+    if end >= 76 and tail.startswith(b"PK\6\6", end - 76):
+        return int.from_bytes(tail[end - 44 : end - 36], "little")
+    return int.from_bytes(tail[end + 10 : end + 12], "little")
+
+
+def _unicode_name(member: zipfile.ZipInfo) -> str:
+    """Return a member's name, from its Unicode Path field if it has one, as Python 3.12 does."""
+    extra = member.extra
+    while len(extra) >= 4:
+        kind, length = struct.unpack("<HH", extra[:4])
+        field, extra = extra[4 : 4 + length], extra[4 + length :]
+        if kind == 0x7075 and field[5:]:
+            plain = member.orig_filename.encode("utf-8" if member.flag_bits & 0x800 else "cp437")
+            if field[:5] == struct.pack("<BI", 1, zlib.crc32(plain)):
+                return field[5:].decode().partition("\0")[0]
+    return member.filename
 
 
 @contextlib.contextmanager
@@ -177,8 +241,8 @@ def open_zip(file: IO[bytes], unpacker: Unpacker) -> Iterator[zipfile.ZipFile]:
     with _Zip(file) as archive:
         members = archive.infolist()
         unpacker.expect(sum(member.file_size for member in members), len(members))
-        # The end record's fifth field counts the members. Without zip64, it wraps or stops.
-        count = zipfile._EndRecData(file)[4]  # type: ignore[attr-defined]
+        # Without zip64, the count wraps or stops at 16 bits.
+        count = _stated_count(file)
         if count not in (len(members), len(members) & 0xFFFF, min(len(members), 0xFFFF)):
             raise zipfile.BadZipFile(f"it lists {len(members)} of its {count} members")
         # A truncated file may end with a member that is a zip file itself, and so seem whole.
@@ -190,6 +254,7 @@ def open_zip(file: IO[bytes], unpacker: Unpacker) -> Iterator[zipfile.ZipFile]:
                 raise unpacker.refuse(f"the member {member.filename!r} is encrypted")
             # Compares the name with that in the member's own header.
             zipfile.ZipFile.open(archive, member).close()
+            member.filename = _unicode_name(member)
         yield archive
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import stat
 import threading
@@ -126,7 +127,7 @@ class Downloads:
         """Return the content of an uncached file, such as an index. Raises UnavailableError."""
         return self.read_page(url)[0]
 
-    def read_page(self, url: Address) -> tuple[bytes, str]:
+    def read_page(self, url: Address, accept: str = "*/*") -> tuple[bytes, str]:
         """As `read`, and also the address after redirects, on which relative links rest."""
 
         def require_small(size: int) -> None:
@@ -147,7 +148,22 @@ class Downloads:
                 require_small(os.fstat(file.fileno()).st_size)
                 return file.read(), url.reveal()
         with _as_unavailable(url):
-            return self._client.get(url, take)
+            return self._client.get(url, take, lambda: {"Accept": accept})
+
+    def read_range(self, url: Address, start: int, count: int) -> tuple[bytes, int] | None:
+        """Return `count` bytes from `start` on, and the file's size. Raises UnavailableError.
+
+        Returns None if the server does not send just those bytes.
+        """
+        wanted = f"{start}-{start + count - 1}"
+
+        def take(reply: "Reply", _: str) -> tuple[bytes, int] | None:
+            _require_success(url, reply.status)
+            sent = re.fullmatch(rf"bytes {wanted}/(\d+)", reply.headers.get("Content-Range", ""))
+            return (reply.read(count), int(sent[1])) if sent and reply.status == 206 else None
+
+        with _as_unavailable(url):
+            return self._client.get(url, take, lambda: {"Range": f"bytes={wanted}"})
 
     def warn_once(self, text: str) -> None:
         """Show the warning `text`, unless it has been shown before."""

@@ -19,7 +19,7 @@ Marks = frozenset[str]
 
 def marks_of(source: Source, version: str) -> Marks:
     """Return the version and the digest of the address, by which a download is remembered."""
-    address = source.url or source.debian or source.pypi
+    address = source.url or source.registry_file
     return frozenset((version, canonical.digest("address", address)) if address else ())
 
 

@@ -3,19 +3,15 @@
 import re
 import subprocess
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from derivations.addresses import Address
 from derivations.errors import InputError
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
-from derivations.recipes.markers import python_release
-from derivations.recipes.platforms import Platform
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
 from store.fetch.git_command import failure_line, git_as_user, remote
-from store.fetch.pypi import listed_sha256, project_files
 
 # As in v1.2, 1.2, zlib-1.2, release_1_2 and R_2_6_4.
 _TAG = re.compile(r"(?:[A-Za-z][\w.+-]*?[-_/]|[A-Za-z]+?)??[vV]?(\d+(?:[._-]\d+)*[\w.+-]*)")
@@ -25,37 +21,6 @@ def archive_stem(name: str) -> str:
     """A file's name without its archive suffix, or '' if it has none."""
     suffix = next((s for s in ARCHIVE_SUFFIXES if name.lower().endswith(s)), "")
     return name[: -len(suffix)] if suffix else ""
-
-
-def fetch_sdist(
-    context: Context, project: str, wanted: SpecifierSet, platform: Platform
-) -> tuple[str, str, str]:
-    """Download the newest source distribution that fits. Returns version, file name and SHA-256."""
-    files = list(project_files(context, project))
-    fitting = {}
-    for link, address in files:
-        version = _version(archive_stem(link.filename).rpartition("-")[2])
-        is_pinned = any(part.operator == "==" and "*" not in part.version for part in wanted)
-        if version and (
-            is_pinned or (not link.is_yanked and _admits(link.requires_python, platform))
-        ):
-            fitting[version] = link, address
-    if not (versions := list(wanted.filter(fitting))):
-        if not files:
-            hint = "check the name; write a directory as ./NAME"
-            raise InputError("unknown-package", f"PyPI has no project named {project}", hint)
-        newest = ", ".join(map(str, sorted(fitting)[-5:]))
-        raise InputError(
-            "unknown-version",
-            f"PyPI has no source distribution of {project}{wanted}",
-            f"the newest are {newest}" if newest else "take its wheel with an [import] table",
-        )
-    link, address = fitting[max(versions)]
-    downloads = downloads_for(context)
-    if sha256 := listed_sha256(link):
-        downloads.get(sha256, [address], link.filename, "try again later")
-    sha256 = sha256 or downloads.get_new([address], link.filename)
-    return archive_stem(link.filename).rpartition("-")[2], link.filename, sha256
 
 
 def find_commit(context: Context, url: Address, version: str = "") -> tuple[str, str]:
@@ -101,10 +66,3 @@ def _version(text: str) -> Version | None:
         return Version(text)
     except InvalidVersion:
         return None
-
-
-def _admits(requires_python: str | None, platform: Platform) -> bool:
-    try:
-        return python_release(platform) in SpecifierSet(requires_python or "")
-    except ValueError:
-        return True

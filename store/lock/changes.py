@@ -1,7 +1,7 @@
 """Say how a new solution differs from the earlier lock file."""
 
 from derivations.recipes.lockfile import Lock, Pin
-from store.lock.problem import Problem, Solution
+from store.registries.problem import Problem, Solution
 
 
 def changes(earlier: Lock | None, solution: Solution, problem: Problem) -> list[str]:

@@ -1,31 +1,25 @@
 """Solve the imports of a request, dependencies first, and write their lock files."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
 from derivations.errors import InputError, suggest
 from derivations.plan.graph import Choice, Graph
-from derivations.plan.held_packages import (
-    Holdings,
-    holdings_of,
-    own_pins,
-    project_name,
-    provided_by,
-)
+from derivations.plan.held_packages import Holdings, holdings_of, own_pins, python_projects_of
 from derivations.recipes.documents import locate
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
-from derivations.recipes.recipe import Registry
+from derivations.recipes.python_names import project_name
 from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.registries import honour_or_refuse
 from store.lock.changes import changes
-from store.lock.problem import Problem, Solution, UnsolvableError
 from store.realise.project_lock import record_project_lock
 from store.realise.resolve import Request
+from store.registries.interface import registry_named
+from store.registries.problem import Problem, Solution, UnsolvableError
 
 
 class _Solved(NamedTuple):
@@ -116,21 +110,20 @@ class _Locker:
         return self._update_all or project_name(pin.name) in self._update
 
     def _held(self, graph: Graph, choice: Choice) -> Holdings:
-        """What its run-time closure holds, and the Python packages of the stack's stand-ins."""
+        """Return what its run-time closure holds, and the Python projects of the stand-ins."""
         members = graph.ordered([choice], "run")[:-1]
         held = dict(holdings_of((c[1], self._own.get(_path(graph, c), ())) for c in members))
         for other in map(
             graph.choose, (*graph.catalogue.project.stand_ins, *self._request.stand_ins)
         ):
             if choice not in graph.ordered([other], "run"):
-                given = (h for registry, h in provided_by(other[1]) if registry == "pypi")
-                held |= {("pypi", holding.name): holding for holding in given}
+                held |= python_projects_of(other[1])
         return held
 
     def _preferred(
         self, graph: Graph, choice: Choice, earlier: Lock | None, stack: Sequence[Choice]
     ) -> Mapping[str, Pin]:
-        """Its own earlier pins, and for a new package that of another import in the stack."""
+        """Return the pins to keep: its own earlier ones, then those of other imports."""
         assert choice[1].imports
         registry = choice[1].imports.registry
         pins: dict[str, Pin] = {}
@@ -156,13 +149,16 @@ class _Locker:
 
     def _solve(self, graph: Graph, choice: Choice, problem: Problem) -> Solution:
         file, table = choice[0], problem.request
-        honour_or_refuse(self._context.settings, table, locate(file.paths, "import"))
+        registry = registry_named(table.registry)
+        registry.require_sources(self._context.settings, table, locate(file.paths, "import"))
         self._context.reporter.event(problem.name, f"solving {table.registry} packages")
         try:
-            return _solver(table.registry)(self._context, problem)
+            return registry.solve(self._context, problem)
         except UnsolvableError as error:
             lines = [*redacted(str(error)).splitlines(), *_holders(graph, choice, error)]
-            otherwise = "loosen [import] packages" + ", or change what is held" * bool(error.held)
+            otherwise = "loosen [import] packages"
+            if error.held:
+                otherwise += ", or change what is held"
             raise StoreError(
                 "unsolvable",
                 f"{file.path}: cannot solve its packages for {graph.platform.name}:"
@@ -185,7 +181,7 @@ def _own_if_valid(lock: Lock | None, choice: Choice, held: Holdings) -> Sequence
 
 
 def _holders(graph: Graph, choice: Choice, error: UnsolvableError) -> Iterator[str]:
-    """Who holds each package that is in the way, and the chain of requires that leads there."""
+    """Say which recipe holds each conflicting package, and which requires lead to that recipe."""
     members = {member[1].name: member for member in graph.ordered([choice], "run")}
     users = first_users(
         [choice[1].name],
@@ -195,18 +191,3 @@ def _holders(graph: Graph, choice: Choice, error: UnsolvableError) -> Iterator[s
         holder = holding.recipe.name
         chain = " -> ".join(chain_to(holder, users)) if holder in users else "a stand-in"
         yield f"{holder} holds {holding.name} {holding.version} ({chain})"
-
-
-def _solver(registry: Registry) -> Callable[[Context, Problem], Solution]:
-    """Imported late, as each brings heavy libraries of its own."""
-    if registry == "conda":
-        from store.lock.conda import solve_conda
-
-        return solve_conda
-    if registry == "debian":
-        from store.lock.debian import solve_debian
-
-        return solve_debian
-    from store.lock.pypi import solve_pypi
-
-    return solve_pypi

@@ -8,7 +8,8 @@ import msgspec
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.recipes.platforms import RULES
-from derivations.recipes.recipe import Recipe, Registry
+from derivations.recipes.recipe import REGISTRIES, Recipe, Registry
+from derivations.recipes.registries import rules_of
 from store.base import disk
 from store.base.records import encode_record, read_if_undamaged
 from store.objects.local import Store
@@ -118,14 +119,9 @@ def _recipe_of(path: StorePath) -> Recipe:
     held: dict[Registry, list[str]] = {key: list(own) for key, own in about.provides.items()}
     for package in derivation.packages:
         held.setdefault(package.registry, []).append(f"{package.name}=={package.version}")
-    for folder in filter(
-        os.path.isdir, (f"{path.location}/{d}" for d in path.platform.python_dirs)
-    ):
-        for entry in sorted(os.listdir(folder)):
-            if entry.endswith((".dist-info", ".egg-info")) and "-" in entry.rpartition(".")[0]:
-                held.setdefault("pypi", []).append(
-                    "==".join(entry.rpartition(".")[0].split("-")[:2])
-                )
+    for registry in REGISTRIES:
+        for text in rules_of(registry).installed_packages(path.location, path.platform):
+            held.setdefault(registry, []).append(text)
     return Recipe(
         name=derivation.name,
         version=derivation.version,

@@ -1,8 +1,8 @@
 """Download the sources of packages, so that they can be built offline."""
 
 from store.context import Context, map_threads
-from store.fetch.packages import PARALLEL_DOWNLOADS, downloads_of
 from store.realise.resolve import Request, all_steps
+from store.registries.step_downloads import PARALLEL_DOWNLOADS, downloads_of
 
 
 def fetch(context: Context, request: Request) -> list[str]:

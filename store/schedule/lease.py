@@ -3,7 +3,7 @@
 import msgspec
 
 from sandbox.jobserver import Jobserver
-from store.imports.early_unpack import Ahead
+from store.registries.early_unpack import EarlyUnpacker
 
 
 class Lease(msgspec.Struct):
@@ -16,7 +16,7 @@ class Lease(msgspec.Struct):
     most_jobs: int = 0
     # An earlier try of the same command ran out of memory.
     retried: bool = False
-    ahead: Ahead | None = None
+    early_unpacker: EarlyUnpacker | None = None
     expected_end: float | None = None
     # Why the build is being stopped for memory, if it is.
     evicted: str = ""

@@ -15,9 +15,9 @@ from derivations.errors import Error
 from sandbox.jobserver import Jobserver
 from store.base.units import count_text, size_text, time_text
 from store.context import Context
-from store.fetch.packages import downloads_of
-from store.imports.early_unpack import Ahead
 from store.objects.path import StorePath
+from store.registries.early_unpack import EarlyUnpacker
+from store.registries.step_downloads import downloads_of
 from store.schedule.costs import memory_budget, tasks_of
 from store.schedule.failures import Failures
 from store.schedule.lease import Lease
@@ -71,14 +71,14 @@ class Scheduler:
         self._retried: set[Task] = set()
         self._running: dict[Task, _Run] = {}
         disks = sorted((task.cost.disk for task in self._steps), reverse=True)
-        self._ahead = Ahead(folder, spare=sum(disks[: settings.jobs]))
+        self._early_unpacker = EarlyUnpacker(folder, reserved_bytes=sum(disks[: settings.jobs]))
         self._shown = time.monotonic()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
     def close(self) -> None:
         for task in list(self._running):
             self._release(task)
-        self._ahead.close()
+        self._early_unpacker.close()
         os.close(self._wake)
         self._context.reporter.board((), "")
 
@@ -137,7 +137,7 @@ class Scheduler:
                 self._ready.append(self._tasks[step])
             elif step.pins and self._budget.jobs > 1:
                 for pin, download in zip(step.pins, downloads[-len(step.pins) :], strict=True):
-                    self._ahead.offer(step, pin, download)
+                    self._early_unpacker.offer(step, pin, download)
 
     def _observe(self, now: float) -> None:
         for task, run in self._running.items():
@@ -201,7 +201,9 @@ class Scheduler:
         task.reserved, task.busy, task.started, task.memory = jobs, jobs, now, 0
         server = Jobserver(f"{self._folder}/{step.id}", jobs)
         retried = task in self._retried
-        lease = Lease(server, jobs, most_jobs=jobs, retried=retried, ahead=self._ahead)
+        lease = Lease(
+            server, jobs, most_jobs=jobs, retried=retried, early_unpacker=self._early_unpacker
+        )
         future = builds.submit(self._make, step, lease)
         self._running[task] = _Run(self._waking(future), lease, now)
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 
+from derivations.traits import traits_of
 from derivations.tree import Tree
 from store.base import disk
 from store.objects.generated import link_node, write_tree
@@ -16,7 +17,7 @@ from store.objects.sites import keep_only
 from store.objects.staged_package import StagedPackage
 from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
-from store.seal.conda_prefix import link_closure_in, link_python_in, mend_search_paths
+from store.seal.closure_links import link_closure_in, link_python_in, mend_search_paths
 from store.seal.configs import make_configs_relative
 from store.seal.leftovers import check_leftovers
 from store.seal.libraries import connect_libraries
@@ -32,22 +33,26 @@ def seal(
     output: Output, visible: Sequence[StagedPackage], compile_files: Compiler | None, link_pool: str
 ) -> Tree:
     """Make the output relocatable and reproducible, in place, and return its listing."""
+    links_closure_in = traits_of(output.derivation).links_closure_in
     _tidy(output)
     with _dependency_links(output, link_pool):
         add_declared_links(output)
         make_links_relative(output)
         fix_interpreter_lines(output)
-        mend_search_paths(output)
+        if links_closure_in:
+            mend_search_paths(output)
         connect_libraries(output, visible)
         make_configs_relative(output)
-        link_python_in(output)
+        if links_closure_in:
+            link_python_in(output)
     normalise_archives(output)
     normalise_bytecode(output, compile_files)
     tree = read_finished(output.folder, output.derivation.name if output.imported else "")
     links = [name for name, entry in tree.items() if entry.kind == "link"]
     _name_unmatched(output, "keep-links", output.derivation.seal.keep_links, links)
     _name_unmatched(output, "keep-prefixes", output.derivation.seal.keep_prefixes, tree)
-    link_closure_in(output, tree)
+    if links_closure_in:
+        link_closure_in(output, tree)
     if not output.imported:
         tree = check_leftovers(output, tree)
     return _without_dead_sites(output, tree)

@@ -12,11 +12,9 @@ import msgspec
 from sandbox.spec import Bind, Link
 from store.base.untrusted_directories import is_real_directory
 from store.objects.manifest import GENERATED
+from store.registries.installation import BELOW
 from store.stage.job import Job
 from store.views.merge import merge
-
-# Where the merged prefix of the dependencies lies, read-only.
-BELOW = "/store/below"
 
 
 class PrefixJob(Job):

@@ -17,6 +17,7 @@ class WebServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files = {}
         self.faults = []
+        self.takes_ranges = True
         self.requests = []
 
 
@@ -32,11 +33,17 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(fault, int) or data is None:
             self.send_error(fault if isinstance(fault, int) else 404)
             return
-        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
-        self.send_response(206 if start else 200)
-        self.send_header("Content-Length", str(len(data) - start))
+        start, end = 0, len(data)
+        if server.takes_ranges and (asked := self.headers.get("Range")):
+            first, last = asked.removeprefix("bytes=").split("-")
+            start, end = int(first), min(int(last or end) + 1, end)
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {start}-{end - 1}/{len(data)}")
+        else:
+            self.send_response(200)
+        self.send_header("Content-Length", str(end - start))
         self.end_headers()
-        self.wfile.write(data[start : (start + len(data)) // 2 if fault else None])
+        self.wfile.write(data[start : (start + end) // 2 if fault else end])
         if fault == "stall":
             self.rfile.read()
 

@@ -12,9 +12,9 @@ import pytest
 from store import api
 from store.base.disk import remove_tree
 from store.fetch.downloads import downloads_for
-from store.fetch.packages import downloads_of
-from store.fetch.pypi import project_files
 from store.realise.resolve import resolve
+from store.registries.pypi.simple_index import project_files
+from store.registries.step_downloads import downloads_of
 from store.settings import load_settings
 from tests.support.driver import COMMAND, Driver, output_of
 from tests.support.stores import seed
@@ -67,8 +67,7 @@ def audit_as_a_stranger(builder, folder, *names):
 @pytest.mark.large
 def test_a_cmake_project_matches_across_roots_users_and_job_counts(store, open_folder):
     with store.context() as context:
-        links = project_files(context, "deflate")
-        urls = (address for link, address in links if link.filename == SDIST)
+        urls = (file.address for file in project_files(context, "deflate") if file.name == SDIST)
         shutil.copy(
             downloads_for(context).get(SDIST_SHA256, urls, SDIST, ""),
             store.recipes / "deflate.tar.gz",

@@ -47,6 +47,7 @@ CHANGES = {
     "requires": Change(["hidden"]),
     "build-requires": Change(["hidden"]),
     "provides": Change({"conda": ["something"]}),
+    "decides": Change(["@name@-one"], CONDA),
     "options": Change({"size": 2}),
     "patches": Change(["fix.patch"]),
     "links": Change({"share/@name@/alias": "share/@name@/data"}),

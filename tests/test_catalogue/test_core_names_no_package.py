@@ -10,7 +10,7 @@ from derivations.gpu_backends import GPU_BACKENDS
 
 TOP = Path(BUILT_IN).parent.parent
 # Programs and hardware that only one of the catalogue's packages has.
-OTHER_NAMES = ["nvcc", "hipconfig", "torch", "gfx[0-9][0-9a-z-]*"]
+OTHER_NAMES = ["nvcc", "hipconfig", "torch", "_openmp_mutex", "gfx[0-9][0-9a-z-]*"]
 # These may be named anywhere.
 FORMAT_WORDS = {
     *GPU_BACKENDS,  # the values of STORE_BACKEND and of [backend] name
@@ -39,13 +39,11 @@ EXCEPTIONS = {
     "store/build/audit_variations.py": "gcc",
     # The reader of old manifests fills in keys that their recipes lacked.
     "store/objects/manifest.py": "nvcc|hipcc",
-    # These know the files and the projects of a registry, and not recipes.
-    "store/imports/*": "bison|gcc|m4|perl",
-    "store/lock/*": "ninja|patchelf",
+    # A directory of every Debian system, which only builds read.
+    "store/registries/debian/host_paths.py": "gcc",
     # A program that begins with `#!perl` is a kind of file.
     "store/objects/unsafe_locations.py": "perl",
     # Examples in advice to the user.
-    "store/build/install_conda.py": "gcc-runtime",
     "store/audit/causes/findings.py": "nvcc",
     "derivations/recipes/*": "gfx90a|gfx942",
 }

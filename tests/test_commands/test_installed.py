@@ -10,7 +10,7 @@ import pytest
 import rattler
 
 from derivations.catalogue import Catalogue
-from store.fetch.registries import registry_urls
+from store.registries.interface import registry_named
 from store.settings import load_settings
 from tests.support.driver import REPOSITORY, output_of
 
@@ -36,7 +36,7 @@ def clone(tmp_path):
 
 def python_of(version, folder):
     async def install():
-        channel = registry_urls(load_settings(), "conda")[0].reveal(login=True)
+        channel = registry_named("conda").places(load_settings()).urls[0].reveal(login=True)
         gateway, host = rattler.Gateway(folder / "index"), rattler.VirtualPackage.detect()
         wanted = [f"python {version}.*", "python-gil" if version == NEWEST else "pip"]
         found = await rattler.solve([channel], wanted, gateway=gateway, virtual_packages=host)

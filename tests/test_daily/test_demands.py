@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from store.fetch.index_requests import public_index
+from store.registries.pypi.indexes import public_index
 from tests.support.driver import write_files
 from tests.support.routes import with_login
 from tests.test_imports.registries import add_conda, add_wheel, sha256

@@ -4,6 +4,9 @@ import contextlib
 import io
 import os
 import random
+import struct
+import zipfile
+import zlib
 
 import pytest
 
@@ -87,3 +90,17 @@ def test_names_that_the_file_system_cannot_tell_apart_are_both_given(tmp_path):
     with pytest.raises(StoreError, match=r"can't tell 'a\.h' from 'A\.h'"):
         unpacker.add_file("a.h", io.BytesIO(b"second"), False)
     assert (tmp_path / "out/A.h").read_bytes() == b"first"
+
+
+@pytest.mark.parametrize("size", [0, 1, 1 << 20, (3 << 20) + 1])
+@pytest.mark.parametrize("is_random", [False, True])
+def test_a_deflated_member_is_read_whole_under_its_unicode_name(tmp_path, size, is_random):
+    """Python's own zipfile reads the Unicode Path field only from 3.12 on."""
+    data = random.Random(0).randbytes(size) if is_random else bytes(size)
+    field = struct.pack("<BI", 1, zlib.crc32(b"plain")) + "\u00e9t\u00e9".encode()
+    member = zipfile.ZipInfo("plain")
+    member.extra = struct.pack("<HH", 0x7075, len(field)) + field
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+    archives.unpack(str(tmp_path / "a.zip"), str(tmp_path / "out"), "a.zip")
+    assert (tmp_path / "out/\u00e9t\u00e9").read_bytes() == data

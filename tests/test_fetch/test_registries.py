@@ -11,9 +11,11 @@ import pytest
 from derivations.errors import InputError
 from store import api
 from store.errors import StoreError
-from store.fetch import http, registries
+from store.fetch import http
 from store.lock.write import lock
 from store.progress import LineReporter
+from store.registries.debian import apt_settings
+from store.registries.interface import registry_named
 from store.settings import Settings
 from tests.support.driver import write_files
 from tests.support.routes import behind_login, with_login
@@ -145,8 +147,8 @@ def test_only_debians_own_enabled_archives_are_taken_from_apt(monkeypatch, tmp_p
         Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg
     """
     write_files(tmp_path, {"sources.list": one_line, "sources.list.d/a.sources": stanzas})
-    monkeypatch.setattr(registries, "APT_FOLDER", str(tmp_path))
-    found = registries.registry_urls(Settings(), "debian")
+    monkeypatch.setattr(apt_settings, "APT_DIRECTORY", str(tmp_path))
+    found = registry_named("debian").places(Settings()).urls
     assert [address.host for address in found] == ["first.test", "second.test", "third.test"]
 
 
@@ -157,4 +159,4 @@ def test_apts_lists_are_those_that_its_settings_name(monkeypatch, tmp_path):
         "sources.list": "deb https://a.test/debian s main",
     }
     monkeypatch.setenv("APT_CONFIG", str(write_files(tmp_path, files) / "apt.conf"))
-    assert [url.host for url in registries.registry_urls(Settings(), "debian")] == ["a.test"]
+    assert [url.host for url in registry_named("debian").places(Settings()).urls] == ["a.test"]

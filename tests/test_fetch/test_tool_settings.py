@@ -5,9 +5,10 @@ import os
 import pytest
 
 from derivations.errors import InputError
-from store.fetch import conda_settings
-from store.fetch.index_requests import public_channel, public_index
-from store.fetch.registries import registry_urls
+from store.registries.conda import conda_settings
+from store.registries.conda.channels import public_channel
+from store.registries.interface import registry_named
+from store.registries.pypi.indexes import public_index
 from store.settings import Settings
 from tests.support.driver import write_files
 
@@ -68,7 +69,7 @@ def found(tmp_path, monkeypatch):
         write_files(tmp_path, files)
         for name, text in ({"HOME": "~", "PATH": "~"} | dict(variables)).items():
             monkeypatch.setenv(name, text.replace("~", str(tmp_path)))
-        return list(map(str, registry_urls(Settings(), registry, **options)))
+        return list(map(str, registry_named(registry).places(Settings(), **options).urls))
 
     return found
 

@@ -13,9 +13,9 @@ import zstandard
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.errors import StoreError
 from store.fetch.archives import unpack
-from store.imports.conda import unpack_conda
-from store.imports.debian import unpack_debian
-from store.imports.wheels import unpack_wheel
+from store.registries.conda.unpack import unpack_conda
+from store.registries.debian.unpack import unpack_debian
+from store.registries.pypi.unpack import unpack_wheel
 from tests.support.archives import tar_of, zip_of
 
 FILES = {f"usr/f{n}": random.Random(n).randbytes(150 * n) for n in range(6)}

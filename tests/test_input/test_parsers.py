@@ -15,8 +15,6 @@ from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.base.disk import remove_tree
 from store.base.units import parse_duration, parse_size
 from store.cache.format.signing_keys import generate_key
-from store.imports.conda import unpack_conda
-from store.imports.debian import unpack_debian
 from store.objects.manifest import (
     MANIFEST_FILE,
     TREE_FILE,
@@ -24,6 +22,8 @@ from store.objects.manifest import (
     decode_tree,
     listing_digest,
 )
+from store.registries.conda.unpack import unpack_conda
+from store.registries.debian.unpack import unpack_debian
 from tests.support.archives import Link, tar_of
 from tests.support.caches import Site
 

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from store.lock.debian_index import Archive, Package
-from store.lock.debian_relations import compare, parse
-from store.lock.debian_solver import NoSolutionError, Wish, choose_packages
+from store.registries.debian.package_index import Archive, Package
+from store.registries.debian.relations import compare, parse
+from store.registries.debian.resolver import NoSolutionError, Wish, choose_packages
 from tests.test_imports.registries import DebianArchive
 
 versions = st.from_regex(r"([01]:)?[0-2][0-2a.+~]{0,3}(-[0-2a+~]{1,2})?", fullmatch=True)

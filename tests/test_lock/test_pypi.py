@@ -1,5 +1,7 @@
 """PyPI locks are what pip would install, over what the closure holds."""
 
+import json
+import random
 import re
 
 import pytest
@@ -287,3 +289,54 @@ def test_a_build_requirement_by_its_address_is_refused(stack, wheel, sdist, web)
     sdist("aa", "1.0", {"pyproject.toml": f'build-system.requires = ["tool @ {web.url}/t.zip"]'})
     stack.imports("pins", "pypi", ["aa"])
     assert "needs tool by its address" in stack.refusal("pins")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "# The bindings, which go into $site_packages, are not built.\nmake install",
+        "make install  # not into ${site_packages}",
+        "cmake -Dinstall_site_packages=OFF .",
+    ],
+)
+def test_a_library_that_only_mentions_site_packages_does_not_replace_its_wheel(
+    stack, wheel, script
+):
+    wheel("protobuf", "5.0")
+    wheel("onnx", "1.0", "protobuf")
+    stack.recipe("protobuf", script=script, files={"main.cc": ""})
+    assert solved(stack, "onnx", requires=["protobuf"]) == {"onnx": "1.0", "protobuf": "5.0"}
+
+
+def test_an_index_may_answer_in_json(stack, wheel, web):
+    files = []
+    for version, facts in (
+        ("1.0", {}),
+        ("2.0", {"yanked": "bad"}),
+        ("3.0", {"requires-python": "<3"}),
+    ):
+        wheel("foo", version)
+        name = f"foo-{version}-py3-none-any.whl"
+        hashes = {"md5": "0" * 32, "sha256": sha256(web.files[f"/files/{name}"])}
+        files.append({"filename": name, "url": f"../files/{name}", "hashes": hashes, **facts})
+    web.files["/foo/"] = json.dumps({"meta": {"api-version": "1.0"}, "files": files}).encode()
+    assert solved(stack, "foo") == {"foo": "1.0"}
+    assert stack.pins["foo"]["sha256"] == files[0]["hashes"]["sha256"]
+    assert "simple.v1+json" in dict(web.requests)["/foo/"]["Accept"]
+    web.files["/foo/"] = b'{"files": 1}'
+    assert "it is not a valid index page" in stack.refusal("pins")
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_only_the_metadata_of_a_large_wheel_is_read_if_the_server_can(
+    stack, wheel, web, takes_ranges
+):
+    web.takes_ranges = takes_ranges
+    wheel("small", "1.0")
+    wheel("large", "1.0", "small", files={"weights": random.Random(0).randbytes(4 << 20).hex()})
+    assert solved(stack, "large") == {"large": "1.0", "small": "1.0"}
+    file = "/files/large-1.0-py3-none-any.whl"
+    asked = [headers.get("Range", "") for path, headers in web.requests if path == file]
+    assert all(asked) == takes_ranges
+    ends = [list(map(int, re.findall(r"\d+", text))) for text in filter(None, asked)]
+    assert sum(last - first for first, last in ends) < 1 << 20

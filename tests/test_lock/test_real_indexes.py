@@ -14,10 +14,10 @@ import pytest
 
 from derivations.recipes.recipe import Import
 from store.context import Context
-from store.fetch.registries import registry_urls
-from store.lock.debian import solve_debian
-from store.lock.problem import Problem, UnsolvableError
-from store.lock.pypi import solve_pypi
+from store.registries.debian.solve import solve_debian
+from store.registries.interface import registry_named
+from store.registries.problem import Problem, UnsolvableError
+from store.registries.pypi.solve import solve_pypi
 from store.settings import Settings
 from tests.support.driver import output_of, write_files
 
@@ -92,7 +92,7 @@ def test_pypi_locks_are_what_pip_would_install(context, tmp_path):
 def test_debian_locks_are_what_apt_would_install(context, tmp_path):
     platform = context.catalogue.platform("deb13_amd64_gcc14")
     suite = platform.debian_suites[0]
-    mirror = registry_urls(context.settings, "debian")[0].reveal()
+    mirror = registry_named("debian").places(context.settings).urls[0].reveal()
     source = f"deb [signed-by={context.settings.debian_keyring}] {mirror} {suite} main\n"
     files = {
         "etc/apt/sources.list": source,

@@ -1,5 +1,14 @@
-"""What planning knows of conda-forge."""
+"""What planning knows of conda packages."""
 
 from derivations.recipes.registries.rules import Rules
 
-RULES = Rules(links_closure_in=True)
+
+class CondaRules(Rules):
+    import_keys = ("virtual",)
+    links_closure_in = True
+
+    def name_in(self, spec: str) -> str:
+        return super().name_in(spec.rpartition("::")[2])
+
+
+RULES = CondaRules()

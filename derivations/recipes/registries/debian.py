@@ -1,4 +1,4 @@
-"""What planning knows of Debian."""
+"""What planning knows of Debian packages. The defaults describe them."""
 
 from derivations.recipes.registries.rules import Rules
 

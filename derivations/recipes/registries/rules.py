@@ -1,8 +1,56 @@
-"""The facts about a registry that need no network and no store."""
+"""The facts about a registry that need no network and no store. Planning reads only these."""
 
-import msgspec
+import re
+from collections.abc import Iterator
+
+from derivations.recipes.lockfile import Lock, Pin, Used
+from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import Recipe
 
 
-class Rules(msgspec.Struct, frozen=True):
+class Rules:
+    """A registry overrides what differs from these defaults."""
+
+    # The keys of `[import]` that it takes, besides registry, packages, omit and prefer.
+    import_keys: tuple[str, ...] = ()
+    # Its packages put libraries and headers into the prefix's own directories. So a recipe that
+    # provides one of them collides with it, and builds do not see those that nobody asked for.
+    ships_libraries = True
+    # Its packages are Python projects, under the names that Python's own metadata uses.
+    names_python_projects = False
+    # Its lock files may pin sources, which `recipe_for_pin` turns into recipes.
+    pins_sources = False
     # Its files look for the files of their dependencies in their own prefix.
-    links_closure_in: bool = False
+    links_closure_in = False
+
+    def normal_name(self, name: str) -> str:
+        """Return a package's name as lock files spell it."""
+        return name.lower()
+
+    def name_in(self, spec: str) -> str:
+        """Return the name of the package that an item of `[import] packages` asks for."""
+        return re.split(r"[^\w.+-]", spec.strip().lower())[0]
+
+    def source_problem(self, text: str) -> tuple[str, str] | None:
+        """Return the problem and a hint if a source cannot name its file in this registry so."""
+        return None
+
+    def package_of_source(self, text: str) -> str:
+        """Return the package that a source's file belongs to, or "" if `text` does not say."""
+        return ""
+
+    def built_package(self, recipe: Recipe) -> str:
+        """Return the package that `recipe` builds though its `provides` does not say so, or ""."""
+        return ""
+
+    def installed_packages(self, directory: str, platform: Platform) -> Iterator[str]:
+        """Yield `NAME==VERSION` for each package that the files of a store path show it to hold."""
+        return iter(())
+
+    def unmet_need(self, used: Used, version: str) -> str:
+        """Say why a lock file that was solved over `used` does not fit `version`, or return ""."""
+        return f"was solved over {used.name} {used.version}"
+
+    def recipe_for_pin(self, pin: Pin, lock: Lock, importer: Recipe) -> Recipe | None:
+        """Return a recipe that builds `pin` if that is a source, and None if it can be unpacked."""
+        return None

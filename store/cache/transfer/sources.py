@@ -41,7 +41,7 @@ def push_sources(
     context: Context, cache: Writable, packer: Packer, steps: Sequence[Step], key: SigningKey
 ) -> int:
     """Send what the cache lacks, downloading it first if need be, and count it."""
-    from store.fetch.packages import downloads_of
+    from store.registries.step_downloads import downloads_of
 
     downloads: dict[str, list[Callable[[], str]]] = defaultdict(list)
     marks: dict[str, set[str]] = defaultdict(set)

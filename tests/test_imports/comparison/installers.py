@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from store.base import disk
-from store.fetch.registries import registry_urls
+from store.registries.interface import registry_named
 from store.settings import load_settings
 
 HOME = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "store-tests/installers").expanduser()
@@ -31,7 +31,7 @@ def pypi(packages, locked):
 
 def debian(packages, locked):
     """apt and dpkg fill a Debian 13 root. This needs root."""
-    mirror = next(iter(registry_urls(load_settings(), "debian"))).reveal()
+    mirror = next(iter(registry_named("debian").places(load_settings()).urls)).reveal()
     create = [_tool("mmdebstrap"), "-q", "--variant=essential", f"--include={','.join(packages)}"]
     root = _once(packages, lambda folder: [*create, "trixie", folder, mirror])
     mounts = ["--ro-bind", root, "/", "--dev", "/dev", "--proc", "/proc", "--bind", ".", "/tmp"]

@@ -9,12 +9,15 @@ import platform
 import sys
 import sysconfig
 import tomllib
+import zipfile
+from collections.abc import Iterator
+from functools import cached_property
 from importlib import metadata
 
 import build
 import installer
 from installer.destinations import SchemeDictionaryDestination
-from installer.sources import WheelFile
+from installer.sources import WheelContentElement, WheelFile
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
@@ -58,8 +61,44 @@ def read_settings(words: list[str]) -> dict[str, str | list[str]]:
     return {key: items[0] if len(items) == 1 else items for key, items in values.items()}
 
 
+class Wheel(WheelFile):
+    """Reads a wheel as pip does, where installer is stricter or fails."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        super().__init__(archive)
+        self.archive = archive
+
+    @cached_property
+    def scripts(self) -> dict[str, str]:
+        """The function of each script. Of two scripts with one name, the later counts."""
+        if "entry_points.txt" not in self.dist_info_filenames:
+            return {}
+        points = metadata.PathDistribution(zipfile.Path(self.archive, f"{self.dist_info_dir}/"))
+        groups = (
+            points.entry_points.select(group=f"{kind}_scripts") for kind in ("console", "gui")
+        )
+        return {point.name: point.value for group in groups for point in group}
+
+    def read_dist_info(self, filename: str) -> str:
+        if filename != "entry_points.txt":
+            return super().read_dist_info(filename)
+        return "\n".join(["[console_scripts]", *map(" = ".join, self.scripts.items())])
+
+    def get_contents(self) -> Iterator[WheelContentElement]:
+        for (path, digest, size), stream, is_executable in super().get_contents():
+            top, _, below = path.partition("/")
+            # The data directory need not be spelt as in the wheel's own name.
+            if top.endswith(".data"):
+                if not below:
+                    sys.exit(f"error: {path} in the project's wheel is no directory")
+                if below.startswith("scripts/") and below.removeprefix("scripts/") in self.scripts:
+                    continue
+                path = f"{self.data_dir}/{below}"
+            yield (path, digest, size), stream, is_executable
+
+
 def install(file: str, out: str, site_packages: str) -> None:
-    with WheelFile.open(file) as wheel:
+    with Wheel.open(file) as wheel:
         wanted = email.message_from_string(wheel.read_dist_info("METADATA"))["Requires-Python"]
         if not SpecifierSet(wanted or "").contains(found := platform.python_version()):
             sys.exit(f"error: the project needs Python {wanted}, and the platform has {found}")

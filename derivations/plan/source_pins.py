@@ -1,0 +1,47 @@
+"""A pin that is a source becomes a recipe of its own, which its import requires.
+
+It is named `IMPORT+PACKAGE`, and has the import's requires and build-requires. Moving another pin
+does not rebuild it.
+"""
+
+import msgspec
+
+from derivations.catalogue import Catalogue
+from derivations.plan.graph import Choice, Graph
+from derivations.plan.held_packages import provided_by
+from derivations.recipes.lockfile import read_lock
+from derivations.recipes.registries import rules_of
+
+_SEPARATOR = "+"
+
+
+def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
+    """Return a recipe for each source that `choice` pins and that its requires do not provide."""
+    file, recipe = choice
+    if not recipe.imports or not recipe.imports.packages:
+        return []
+    registry = recipe.imports.registry
+    if not (rules := rules_of(registry)).pins_sources:
+        return []
+    lock = read_lock(file.lock_to_read(recipe, graph.platform), recipe, graph.platform.name)
+    built = {
+        pin.name: own for pin in lock.packages if (own := rules.recipe_for_pin(pin, lock, recipe))
+    }
+    if not built:
+        return []
+    members = graph.ordered([choice], "run")[:-1]
+    held = {h.name for _, member in members for of, h in provided_by(member) if of == registry}
+    return [
+        graph.adopt(
+            file, msgspec.structs.replace(own, name=f"{recipe.name}{_SEPARATOR}{name}"[:100])
+        )
+        for name, own in built.items()
+        if name not in held
+    ]
+
+
+def importer_of(name: str, catalogue: Catalogue) -> str:
+    """Return IMPORT for `IMPORT+PACKAGE`. Any other name stays as it is."""
+    bare = name.partition("@")[0]
+    importer = bare.rpartition(_SEPARATOR)[0]
+    return importer if importer and not catalogue.has(bare) and catalogue.has(importer) else name

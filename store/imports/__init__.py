@@ -1,1 +1,0 @@
-"""Lay out conda, Debian and PyPI packages as one prefix."""

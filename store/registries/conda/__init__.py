@@ -1,0 +1,1 @@
+"""Import packages from conda-forge."""

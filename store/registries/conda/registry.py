@@ -1,0 +1,68 @@
+"""conda-forge as a registry."""
+
+import re
+from collections.abc import Sequence
+
+from derivations.derivation import Step
+from derivations.recipes.lockfile import Pin
+from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import Environment
+from store.context import Context
+from store.registries.conda import channels
+from store.registries.demands import Demand, Places, addresses_of, by_address
+from store.registries.installation import Installation, Unpacked
+from store.registries.interface import Registry
+from store.registries.problem import Problem, Solution
+from store.settings import Settings, settings_path
+
+
+class Conda(Registry):
+    url_type = "conda"
+    url_qualifiers = {"channel": channels.CHANNEL}
+
+    def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
+        from store.registries.conda.conda_settings import conda_channel
+
+        urls, demands = conda_channel()
+        return Places(addresses_of(urls, "conda's settings")), demands
+
+    def spec_demands(self, spec: str, where: str) -> list[Demand]:
+        channel = channels.split_channel(spec)[1]
+        if channel and not channels.is_channel_name(channel):
+            return [by_address(where)]
+        return super().spec_demands(spec, where) or channels.spec_demands([spec], where)
+
+    def remedy(self, demand: Demand, demands: Sequence[Demand], places: Places) -> str:
+        if channels.is_same_channel(demand, places.urls[0]):
+            return ""
+        return (
+            f"an import reads one channel, so if this one mirrors {channels.CHANNEL}, "
+            f'set [registries] conda = ["ITS ADDRESS"] in {settings_path()}'
+        )
+
+    def solve(self, context: Context, problem: Problem) -> Solution:
+        from store.registries.conda.solve import solve_conda
+
+        return solve_conda(context, problem)
+
+    def likely_python_project(self, pin: Pin) -> str:
+        # The build string of a Python package is like py312h1234 or pyhd8ed.
+        return pin.name if re.search("py[0-9h_]", pin.file.rpartition("-")[2]) else ""
+
+    def unpack(self, file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+        from store.registries.conda.unpack import unpack_conda
+
+        return unpack_conda(file, directory, label, platform)
+
+    def finish(self, installation: Installation) -> Environment:
+        from store.registries.conda.finish import finish_conda
+
+        return finish_conda(installation)
+
+    def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
+        form = r"(?P<subdir>.*)/.*-(?P<build>[^-]+)\.(?P<type>conda|tar\.bz2)"
+        files = (pin.file for step in steps for pin in step.pins)
+        return {file: found.groupdict() for file in files if (found := re.fullmatch(form, file))}
+
+
+REGISTRY = Conda("conda")

@@ -1,0 +1,132 @@
+"""Solve conda packages with rattler, against the channel's index."""
+
+import io
+import re
+import shutil
+import subprocess
+import sys
+
+import msgspec
+
+from derivations.plan.held_packages import Holding
+from derivations.recipes.lockfile import Pin, Used
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.compression import decompressed
+from store.registries.conda import rattler_process
+from store.registries.conda.channels import CHANNEL, is_public_channel, split_channel
+from store.registries.conda.rattler_process import Answer, Package, Question
+from store.registries.interface import registry_named
+from store.registries.problem import Problem, Solution, UnsolvableError
+from store.registries.python_distributions import held_distributions
+
+# The kernel of the oldest system that a platform's glibc stands for.
+_LINUX = "4.18"
+_MAX_LINES = 10
+
+
+def solve_conda(context: Context, problem: Problem) -> Solution:
+    request, held = problem.request, problem.held_here()
+    python = {
+        spelling: distribution
+        for name, distribution in held_distributions(context, problem).items()
+        for spelling in (name, name.replace("-", "_"), f"python-{name}")
+        if spelling not in held
+    }
+    subdirs = (f"linux-{problem.platform.processor.removeprefix('x86_')}", "noarch")
+    with context.store.scratch() as scratch:
+        question = Question(
+            channel=CHANNEL,
+            indexes={subdir: _write_index(context, subdir, scratch) for subdir in subdirs},
+            specs=list(map(_for_solver, request.packages)),
+            constraints=[*map(_for_solver, request.prefer), f"python {problem.platform.python}.*"],
+            omit=request.omit,
+            virtual=_virtual_packages(problem),
+            held=list(map(_held_package, held.values())),
+            held_python=[Package(name, found.version) for name, found in python.items()],
+            preferred=list(map(_package, problem.preferred.values())),
+        )
+        answer = _ask(question)
+    if answer.error:
+        in_the_way = [held.get(name) or python[name].holding for name in answer.in_the_way]
+        raise UnsolvableError(_condensed(answer.error), in_the_way, _virtual_hint(answer.error))
+    pins, used = [], []
+    for package in answer.packages:
+        if holding := held.get(package.name):
+            if holding.pin:
+                pins.append(holding.pin)
+            else:
+                used.append(Used(holding.name, holding.version))
+        elif package.sha256:
+            pins.append(Pin(*msgspec.structs.astuple(package)))
+        elif package.name in python:
+            used.append(python[package.name].used_as(package.name, "conda"))
+        else:
+            raise UnsolvableError(f"the index gives no SHA-256 for {package.file}")
+    notes = {name: f"not {v}, as it does not fit the rest" for name, v in answer.newest.items()}
+    return Solution(pins, used, notes)
+
+
+def _for_solver(spec: str) -> str:
+    """Rename the channel in `spec`, as the solver calls the channel being read conda-forge."""
+    before, channel, after = split_channel(spec)
+    return before + CHANNEL + after if channel and not is_public_channel(channel) else spec
+
+
+def _write_index(context: Context, subdir: str, directory: str) -> str:
+    data = registry_named("conda").read_index(
+        context, f"{subdir}/repodata.json.zst", f"{subdir}/repodata.json"
+    )
+    with open(path := f"{directory}/{subdir}.json", "wb") as file:
+        shutil.copyfileobj(decompressed(io.BytesIO(data)), file)
+    return path
+
+
+def _virtual_packages(problem: Problem) -> dict[str, str]:
+    """The platform's, then those that the imports of the closure give, then the recipe's own."""
+    given = {"__glibc": problem.platform.glibc, "__linux": _LINUX, "__unix": "0", "__archspec": "1"}
+    for table in (*(holding.recipe.imports for holding in problem.held.values()), problem.request):
+        if table:
+            given |= dict(text.split("=", 1) for text in table.virtual)
+    if "=" not in given["__archspec"]:
+        given["__archspec"] += f"={problem.platform.processor}"
+    return given
+
+
+def _virtual_hint(said: str) -> str:
+    """How to state a virtual package that the solver lacked, if it lacked one."""
+    if not (lacking := re.search(r"\b(__[a-z]+)\b(.*?)(?:, for which)? no candidates", said)):
+        return ""
+    value = "VERSION"
+    if lacking[1] == "__archspec":
+        # conda puts the kind of processor into the build string.
+        kind = re.search(r"x86_64_v\d", lacking[2]) or re.search(r"(?!build)[a-z]\w+", lacking[2])
+        value = f"1={kind[0] if kind else 'PROCESSOR'}"
+    return f'if every host has it, set import.virtual = ["{lacking[1]}={value}"]'
+
+
+def _ask(question: Question) -> Answer:
+    command = [sys.executable, "-P", rattler_process.__file__]
+    done = subprocess.run(command, input=msgspec.json.encode(question), capture_output=True)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        message = f"the conda solver ended with status {done.returncode}: {said}"
+        raise StoreError("solver", message, "check that it has enough memory, then retry")
+    return msgspec.json.decode(done.stdout, type=Answer)
+
+
+def _package(pin: Pin) -> Package:
+    return Package(pin.name, pin.version, pin.file, pin.sha256)
+
+
+def _held_package(holding: Holding) -> Package:
+    return _package(holding.pin) if holding.pin else Package(holding.name, holding.version)
+
+
+def _condensed(said: str) -> str:
+    """Shorten rattler's message, which repeats a reason for each build that it tried."""
+    unique = dict.fromkeys(line.strip(" │├└─") for line in said.strip().splitlines())
+    lines = [line if len(line) < 200 else f"{line[:100]} ... {line[-80:]}" for line in unique]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES // 2 : -_MAX_LINES // 2] = ["..."]
+    return "\n".join(lines)

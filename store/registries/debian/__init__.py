@@ -1,0 +1,1 @@
+"""Import packages from Debian's archive."""

@@ -1,0 +1,108 @@
+"""Debian's archive as a registry."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from derivations.derivation import Step
+from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
+from derivations.recipes.lockfile import Pin
+from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import Environment
+from store.base.disk import read_head
+from store.context import Context
+from store.registries.debian.apt_settings import debian_archives
+from store.registries.demands import Demand, Places, addresses_of
+from store.registries.installation import Installation, Unpacked
+from store.registries.interface import Registry, SourceFile
+from store.registries.problem import Problem, Solution
+from store.settings import Settings
+
+# In Debian's machine-readable copyright files, the first line of this field names the licence.
+_DEBIAN_LICENSE = re.compile(rb"^License:[ \t]*(\S[^\n]*)", re.MULTILINE)
+# An older one can only be seen to refer to the licence's text.
+_COMMON_LICENSE = re.compile(rb"/usr/share/common-licenses/([\w.+-]*\w)")
+
+
+class Debian(Registry):
+    url_type = "deb"
+    url_namespace = "debian"
+
+    def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
+        return Places(addresses_of(debian_archives(), "apt's settings")), []
+
+    def hint_if_gone(self) -> str:
+        return (
+            "Debian deletes superseded files, so add a snapshot of its archive under "
+            "[registries] debian in the settings"
+        )
+
+    def solve(self, context: Context, problem: Problem) -> Solution:
+        from store.registries.debian.solve import solve_debian
+
+        return solve_debian(context, problem)
+
+    def likely_python_project(self, pin: Pin) -> str:
+        return pin.name.removeprefix("python3-") if pin.name.startswith("python3-") else ""
+
+    def unpack(self, file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+        from store.registries.debian.unpack import unpack_debian
+
+        return unpack_debian(file, directory, label, platform)
+
+    def finish(self, installation: Installation) -> Environment:
+        from store.registries.debian.finish import finish_debian
+
+        return finish_debian(installation)
+
+    def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
+        """A lock file does not record suites, so a file's suite is worked out from the recipes.
+
+        If a recipe asks for NAME/SUITE, that package and those built with it are of SUITE. Any
+        other is taken to be of the platform's first suite.
+        """
+        asked: dict[tuple[str, str], str] = {}
+        for step in steps:
+            assert step.recipe.imports
+            texts = (*step.recipe.imports.packages, *step.recipe.imports.prefer)
+            named = dict(text.split("/", 1) for text in texts if "/" in text)
+            asked |= {_built_from(pin): named[pin.name] for pin in step.pins if pin.name in named}
+        return {
+            pin.file: {
+                "arch": pin.file.removesuffix(".deb").rpartition("_")[2],
+                "distro": asked.get(
+                    _built_from(pin), next(iter(step.derivation.platform.debian_suites), "")
+                ),
+            }
+            for step in steps
+            for pin in step.pins
+        }
+
+    def licenses(self, directory: str, platform: Platform, package: str) -> list[str]:
+        with contextlib.suppress(OSError):
+            text = read_head(f"{directory}/share/doc/{package}/copyright", 4 << 20)
+            named = _DEBIAN_LICENSE.findall(text) or _COMMON_LICENSE.findall(text)
+            return sorted({name.decode(errors="replace").strip() for name in named})
+        return []
+
+    def source_identity(
+        self, file_name: str, package: str
+    ) -> tuple[str, str | None, dict[str, str]]:
+        name, _, rest = file_name.partition("_")
+        version, _, arch = re.sub(r"\.(orig|debian|tar|diff|dsc|deb)\b.*", "", rest).partition("_")
+        return name, version or None, {"arch": arch or "source", "file_name": file_name}
+
+    def find_source(
+        self, context: Context, text: str, version: str, platform: Platform
+    ) -> SourceFile | None:
+        if text.startswith("pool/") and text.lower().endswith(ARCHIVE_SUFFIXES):
+            return self.fetch_new_source(context, text, version)
+        return None
+
+
+def _built_from(pin: Pin) -> tuple[str, str]:
+    """Packages that were built together lie in one directory of the pool, with one version."""
+    return pin.file.rpartition("/")[0], pin.version
+
+
+REGISTRY = Debian("debian")

@@ -1,0 +1,101 @@
+"""An import whose packages have been unpacked, as its registry gets it to finish."""
+
+import filecmp
+import glob
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+import msgspec
+
+from derivations.derivation import Step
+from derivations.recipes.platforms import ImportFacts
+from derivations.recipes.recipe import Environment
+from store.errors import StoreError
+from store.objects.staged_package import StagedPackage
+from store.progress import Reporter
+
+# Where a `Sandbox` has the merged prefix of the import's dependencies, read-only.
+BELOW = "/store/below"
+
+
+class Unpacked(msgspec.Struct, frozen=True):
+    """What unpacking has learnt about a package, besides its files."""
+
+    name: str
+    version: str = ""
+    build_number: int = 0
+    # The names of the packages whose install scripts must run before its own.
+    depends: tuple[str, ...] = ()
+    # The install scripts that are not among its files, by name.
+    scripts: dict[str, str] = {}
+    # The paths of its programs in the prefix.
+    programs: tuple[str, ...] = ()
+    # The files that only a running system uses, and that were left out.
+    dropped: tuple[str, ...] = ()
+
+
+class Sandbox(Protocol):
+    """Runs install scripts. Its /usr is the import, with all that it depends on linked in."""
+
+    # On the host, `folder/job` is the sandbox's /store/job, and `build` is its /build.
+    folder: str
+    build: str
+    variables: dict[str, str]
+
+    def run(
+        self, what: str, command: Sequence[str], directory: str, variables: Mapping[str, str] = {}
+    ) -> object: ...
+
+
+class Installation(msgspec.Struct, frozen=True):
+    step: Step
+    packages: Sequence[Unpacked]
+    # The directory that holds the import: on the host, and in a sandbox.
+    out: str
+    prefix: str
+    # The import's run-time closure, dependencies first.
+    below: Sequence[StagedPackage]
+    facts: ImportFacts
+    reporter: Reporter
+    # Opens a sandbox of the given name, which may write to the import if the flag is set. It is
+    # None if there is no shell, as for a bare recipe.
+    sandbox: Callable[[str, bool], AbstractContextManager[Sandbox]] | None
+
+    def holder_below(self, path: str) -> str | None:
+        """Return the name of a dependency that holds `path` of the prefix, if there is one."""
+        return next((package.name for package in self.below if path in package.tree), None)
+
+    def directory_variables(self, is_wanted: Callable[[str], bool] = bool) -> Environment:
+        """Return the platform's variables for the paths that the import holds, if `is_wanted`."""
+        variables: Environment = {}
+        for name, patterns in self.facts.variables.items():
+            found = [
+                f"$prefix/{path}"
+                for pattern in ([patterns] if isinstance(patterns, str) else patterns)
+                for path in sorted(glob.glob(pattern, root_dir=self.out))
+                if is_wanted(path)
+            ]
+            if found:
+                variables[name] = found[-1] if isinstance(patterns, str) else tuple(found)
+        return variables
+
+    def paths_in_variables(self, own: Environment) -> list[str]:
+        """Return the paths of the prefix that `own` names, or a variable of the closure does."""
+        tables = [own, *self.step.derivation.run_environments]
+        tables += [table for package in self.below for table in package.run_environments]
+        values = (value for table in tables for value in table.values())
+        items = (
+            item for value in values for item in ([value] if isinstance(value, str) else value)
+        )
+        return [item.removeprefix("$prefix/") for item in items if item.startswith("$prefix/")]
+
+    def require_one_runtime(self) -> None:
+        """Raise StoreError if the closure would hold two runtimes that cannot share a process."""
+        tops = [self.out, *(package.location for package in self.below)]
+        for rule in self.facts.one_runtime:
+            files = list(filter(os.path.isfile, (f"{top}/{n}" for top in tops for n in rule.files)))
+            if not all(filecmp.cmp(files[0], file, shallow=False) for file in files[1:]):
+                problem = f"{self.step.recipe_path}: its closure would hold {rule.problem}"
+                raise StoreError("two-runtimes", problem, rule.hint)

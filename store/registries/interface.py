@@ -1,0 +1,204 @@
+"""What the store asks of a registry.
+
+The registry NAME has a subclass of `Registry`, and `store/registries/NAME/registry.py` holds its
+one instance as `REGISTRY`. That module is loaded for every download, so its methods import solvers
+and other heavy libraries when they are called. What planning knows of a registry lies in
+`derivations/recipes/registries/NAME.py`.
+"""
+
+import abc
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+from derivations.addresses import Address, redacted
+from derivations.derivation import Step
+from derivations.errors import InputError
+from derivations.recipes import recipe
+from derivations.recipes.lockfile import Pin
+from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import Environment, Import
+from derivations.recipes.registries import rules_of
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.downloads import UnavailableError, downloads_for
+from store.registries.demands import Demand, Places, addresses_of, by_address
+from store.registries.installation import Installation, Unpacked
+from store.registries.problem import Problem, Solution
+from store.settings import Settings, settings_path
+
+
+class SourceFile(NamedTuple):
+    """A registry's file that has been downloaded to be a recipe's source."""
+
+    # The value of the source's key.
+    text: str
+    sha256: str
+    # These are empty if only the name of the file tells them.
+    name: str = ""
+    version: str = ""
+
+
+class Registry(abc.ABC):
+    """A registry must solve and unpack. It overrides the other methods where it differs."""
+
+    # The parts that all its package URLs share.
+    url_type = "generic"
+    url_namespace: str | None = None
+    url_qualifiers: Mapping[str, str] = {}
+
+    def __init__(self, name: recipe.Registry) -> None:
+        self.name = name
+        self.rules = rules_of(name)
+
+    # Locate
+
+    def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
+        """Return where the registry's own tools would look, and what else their settings demand.
+
+        It is called if `[registries]` in our settings does not list the registry.
+        """
+        hint = f'add [registries] {self.name} = ["ADDRESS"] to {settings_path()}'
+        raise InputError("no-registry", f"the settings give no address for {self.name}", hint)
+
+    def spec_demands(self, spec: str, where: str) -> list[Demand]:
+        """Return what an item of `[import]` in the file `where` says about its package's origin."""
+        return [by_address(where)] if "@" in spec or "://" in spec or redacted(spec) != spec else []
+
+    def remedy(self, demand: Demand, demands: Sequence[Demand], places: Places) -> str:
+        """Say how to change the settings so that `places` meet `demand`, or "" if they meet it."""
+        return f"list that place under [registries] {self.name} in {settings_path()}"
+
+    def file_addresses(
+        self, context: Context, package: str, file: str, by_digest: bool = True
+    ) -> Iterator[Address]:
+        """Yield the addresses that may have a package's file. See `places` for `by_digest`."""
+        for base in self.places(context.settings, by_digest).urls:
+            yield base / quote(file, safe="/+~")
+
+    def hint_if_gone(self) -> str:
+        """Say what to do about a file that no address has any more."""
+        return f"add a mirror that has it under [registries] {self.name} in the settings"
+
+    # Solve
+
+    @abc.abstractmethod
+    def solve(self, context: Context, problem: Problem) -> Solution:
+        """Choose the packages of an import. Raises UnsolvableError."""
+
+    def likely_python_project(self, pin: Pin) -> str:
+        """Guess the Python project inside a package from its name. "" means that it has none."""
+        return ""
+
+    # Unpack and finish
+
+    @abc.abstractmethod
+    def unpack(self, file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+        """Create `directory` with all that the downloaded package `file` adds to a prefix.
+
+        It may run in another process. Errors call the file `label`.
+        """
+
+    def finish(self, installation: Installation) -> Environment:
+        """Do what the registry's installer does after unpacking. Return the variables to set."""
+        return {}
+
+    # Describe packages in a bill of materials
+
+    def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
+        """Return more qualifiers of a package URL, for each file that the imports `steps` pin."""
+        return {}
+
+    def licenses(self, directory: str, platform: Platform, package: str) -> list[str]:
+        """Read a package's licences from its import in `directory`, if its pin has none."""
+        return []
+
+    # Serve as a recipe's source. These are called only if `Source` has a key for the registry.
+
+    def source_identity(
+        self, file_name: str, package: str
+    ) -> tuple[str, str | None, dict[str, str]]:
+        """Return the name, the version and the qualifiers for the package URL of a source."""
+        return package or file_name, None, {"file_name": file_name}
+
+    def find_source(
+        self, context: Context, text: str, version: str, platform: Platform
+    ) -> SourceFile | None:
+        """Download what `store new TEXT` means, or return None if TEXT is not of this registry."""
+        return None
+
+    def fetch_new_source(self, context: Context, text: str, version: str) -> SourceFile:
+        """Download the source of `version`, whose file is expected to be `text`."""
+        addresses = self.source_addresses(context, text, by_digest=False)
+        return SourceFile(text, downloads_for(context).get_new(addresses, text.rpartition("/")[2]))
+
+    def source_addresses(
+        self, context: Context, text: str, by_digest: bool = True
+    ) -> Iterator[Address]:
+        """Yield the addresses that may have the file which a source names as `text`."""
+        package = self.rules.package_of_source(text)
+        file = text.removeprefix(f"{package}/")
+        return self.file_addresses(context, package, file, by_digest)
+
+    # The same for every registry
+
+    def places(self, settings: Settings, by_digest: bool = False) -> Places:
+        """Return where packages come from: as our settings say, or else as `default_places` does.
+
+        Raises InputError if another tool's settings want packages from a place that is not used.
+        That cannot matter for a file whose digest is known, so `by_digest` leaves the check out.
+        """
+        if own := settings.registries.get(self.name):
+            return Places(addresses_of(own, f"[registries] {self.name} in {settings_path()}"))
+        places, demands = self.default_places(settings)
+        if not by_digest:
+            self._require_met(demands, places)
+        return places
+
+    def require_sources(
+        self, settings: Settings, request: Import, where: str, demands: Sequence[Demand] = ()
+    ) -> None:
+        """Raise InputError unless the packages of `request` would come from where they should.
+
+        Every import passes here before it is written into a recipe, and before it is solved.
+        `demands` are what the file `where` says besides the packages themselves.
+        """
+        specs = (*request.packages, *request.prefer, *request.omit)
+        in_specs = (demand for spec in specs for demand in self.spec_demands(spec, where))
+        self._require_met([*demands, *in_specs], self.places(settings))
+
+    def read_index(self, context: Context, *names: str) -> bytes:
+        """Return the first of the files `names` that any of the registry's addresses has."""
+        downloads, failures = downloads_for(context), list[str]()
+        for base in downloads.mirrored(url / "" for url in self.places(context.settings).urls):
+            earlier = list(failures)
+            for name in names:
+                try:
+                    data = downloads.read(base / name)
+                except UnavailableError as failure:
+                    failures.append(f"\n  {failure}")
+                    continue
+                if earlier:
+                    downloads.warn_once(f"{earlier[-1].strip()}, so {base} is used instead")
+                return data
+        raise StoreError(
+            "download",
+            f"cannot read the {self.name} index{''.join(failures)}",
+            f"check the network, or name a mirror under [registries] {self.name} in the settings",
+        )
+
+    def _require_met(self, demands: Sequence[Demand], places: Places) -> None:
+        for demand in demands:
+            if demand.kind == "own-source":
+                problem = f"{demand.said}, which a lock file cannot hold"
+                raise InputError("bad-address", problem, demand.way_out)
+            if remedy := self.remedy(demand, demands, places):
+                problem = f"{demand.said}, but store would take the packages from elsewhere"
+                raise InputError("other-registry", problem, f"{remedy}; or {demand.way_out}")
+
+
+def registry_named(name: str) -> Registry:
+    """Return a registry that the schema names."""
+    registry: Registry = importlib.import_module(f"store.registries.{name}.registry").REGISTRY
+    return registry

@@ -1,0 +1,1 @@
+"""Import wheels and source distributions from PyPI, or from another Python index."""

@@ -1,0 +1,176 @@
+"""List a Python project's files, from simple indexes in HTML or JSON and from pip's find-links."""
+
+import os
+import re
+from collections.abc import Iterator
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote, urljoin
+
+import msgspec
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from derivations.addresses import Address
+from derivations.recipes.markers import python_release
+from derivations.recipes.platforms import Platform
+from derivations.recipes.python_names import project_name
+from store.context import Context
+from store.errors import StoreError
+from store.fetch.downloads import UnavailableError, downloads_for
+from store.registries.interface import registry_named
+
+# The formats of PEP 691, as pip asks for them.
+_ACCEPT = (
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, "
+    "text/html; q=0.01"
+)
+
+
+class ListedFile(NamedTuple):
+    """What an index says of one file. `sha256` is empty if it gives no digest."""
+
+    address: Address
+    sha256: str = ""
+    requires_python: str | None = None
+    is_yanked: bool = False
+
+    @property
+    def name(self) -> str:
+        return unquote(self.address.path.reveal().rpartition("/")[2])
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.name.endswith(".whl")
+
+
+class _Link(msgspec.Struct, rename="kebab"):
+    """A file as a page in JSON has it."""
+
+    url: str
+    hashes: dict[str, str] = {}
+    requires_python: str | None = None
+    yanked: bool | str | None = False
+
+
+class _JsonPage(msgspec.Struct):
+    files: list[_Link]
+
+
+class _HtmlPage(HTMLParser):
+    """Collects the links of a page in HTML (PEP 503)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.base = ""
+        self.files: list[_Link] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        values = dict(attrs)
+        if tag == "base":
+            self.base = self.base or values.get("href") or ""
+        elif tag == "a" and (url := values.get("href")):
+            hashes = dict(parse_qsl(url.partition("#")[2]))
+            bounds = values.get("data-requires-python")
+            self.files.append(_Link(url, hashes, bounds, "data-yanked" in values))
+
+
+def admits_python(bounds: str | None, platform: Platform) -> bool:
+    """Whether the platform's Python is within `bounds`. As in pip, unreadable ones are ignored."""
+    try:
+        return SpecifierSet(bounds or "").contains(python_release(platform))
+    except InvalidSpecifier:
+        return True
+
+
+def project_files(context: Context, project: str, by_digest: bool = False) -> Iterator[ListedFile]:
+    """Yield the files of `project`. Raises StoreError at the end if a place cannot be read.
+
+    An index is read from its first mirror that has the project. With `by_digest` the caller seeks
+    a file whose digest it knows, and each mirror is read.
+    """
+    name, downloads = project_name(project), downloads_for(context)
+    places = registry_named("pypi").places(context.settings, by_digest)
+    failures: list[UnavailableError] = []
+    for place in places.links:
+        try:
+            yield from (f for f in _listed(context, place) if _is_of(name, f.name))
+        except UnavailableError as error:
+            if error.reason != "gone":
+                failures.append(error)
+            elif not by_digest:
+                downloads.warn_once(f"{place}, of pip's find-links, does not exist")
+    for index in places.urls:
+        unread = []
+        for mirror in downloads.mirrored([index]):
+            try:
+                yield from _links(context, mirror / f"{name}/")
+            except UnavailableError as error:
+                if not _lacks_project(context, mirror, error):
+                    unread.append((mirror, error))
+            else:
+                if not by_digest:
+                    for other, _ in unread:
+                        downloads.warn_once(f"cannot read {other}, so {mirror} is used instead")
+                    break
+        else:
+            failures += [error for _, error in unread]
+    if failures:
+        hint = "check the network, your login and pip's settings"
+        if failures[0].reason == "forbidden":
+            hint += "; an index that says 403 for what it lacks must let its top page be read"
+        raise StoreError("download", f"cannot read the index: {failures[0]}", hint)
+
+
+def _lacks_project(context: Context, index: Address, error: UnavailableError) -> bool:
+    """Whether `error` shows that the index lacks a project, so that another may give it.
+
+    An index in a bucket says 403 for what it lacks. One that refuses our login says so for its top
+    page too, and may well have the project.
+    """
+    if error.reason == "forbidden":
+        try:
+            downloads_for(context).read(index / "")
+        except UnavailableError:
+            return False
+        return True
+    if index.scheme == "file" and not os.path.isdir(unquote(index.path.reveal())):
+        downloads_for(context).warn_once(f"the index {index} does not exist")
+    return error.reason == "gone"
+
+
+def _links(context: Context, page: Address) -> list[ListedFile]:
+    """Read a page. Its content shows its format, since a page in a directory has no media type."""
+    data, base = downloads_for(context).read_page(page, _ACCEPT)
+    try:
+        if data.lstrip().startswith(b"{"):
+            links = msgspec.json.decode(data, type=_JsonPage).files
+        else:
+            parser = _HtmlPage()
+            parser.feed(data.decode(errors="replace"))
+            links, base = parser.files, urljoin(base, parser.base)
+        return [_listed_file(page, base, link) for link in links]
+    except (msgspec.DecodeError, ValueError):
+        # The parser's own message may quote an address with its token.
+        raise UnavailableError("download", page, "it is not a valid index page") from None
+
+
+def _listed_file(page: Address, base: str, link: _Link) -> ListedFile:
+    address = page.link(urljoin(base, link.url).partition("#")[0])
+    digest = link.hashes.get("sha256", "").lower()
+    sha256 = digest if re.fullmatch("[0-9a-f]{64}", digest) else ""
+    return ListedFile(address, sha256, link.requires_python, bool(link.yanked))
+
+
+def _listed(context: Context, place: Address) -> list[ListedFile]:
+    path = unquote(place.path.reveal())
+    if path.endswith((".whl", ".tar.gz", ".zip")):
+        return [ListedFile(place)]
+    if place.scheme == "file" and os.path.isdir(path):
+        return [ListedFile(place.link(file.as_uri())) for file in sorted(Path(path).iterdir())]
+    return _links(context, place)
+
+
+def _is_of(name: str, file: str) -> bool:
+    project = file.partition("-")[0] if file.endswith(".whl") else file.rpartition("-")[0]
+    return project_name(project) == name

@@ -1,0 +1,131 @@
+"""Run uv's solver over an index that this process serves on loopback.
+
+So uv never sees a registry's address or login, and mirrors, proxies and retries work as for every
+other download. uv chooses versions only: each version is offered as one wheel for any platform.
+"""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Protocol
+
+from packaging.version import Version
+from uv import find_uv_bin
+
+from store.base.disk import read_bytes, write_new
+from store.context import Context
+from store.errors import StoreError
+from store.registries.problem import UnsolvableError
+
+_MAX_LINES = 24
+# uv exits with this if the requirements conflict, and with 2 for an error of its own.
+_NO_SOLUTION = 1
+
+
+class Index(Protocol):
+    def versions(self, name: str) -> Iterable[Version]: ...
+
+    def metadata(self, name: str, version: Version) -> str: ...
+
+
+def choose_versions(
+    context: Context,
+    index: Index,
+    python: str,
+    wanted: Sequence[str],
+    bounds: Sequence[str],
+    preferred: Mapping[str, str],
+) -> dict[str, Version]:
+    """The version of each package that `wanted` needs. Raises UnsolvableError, in uv's words."""
+    earlier = [f"{name}=={version}" for name, version in preferred.items()]
+    with context.store.scratch() as scratch, _serving(index) as server:
+        for name, lines in (("wanted", wanted), ("bounds", bounds), ("chosen", earlier)):
+            write_new(f"{scratch}/{name}.txt", "\n".join(lines).encode())
+        command = [find_uv_bin(), "pip", "compile", "wanted.txt", "--constraints=bounds.txt"]
+        command += ["--output-file=chosen.txt", "--no-header", "--no-annotate", "--no-config"]
+        command += ["--no-build", "--no-python-downloads", "--cache-dir=cache", "--color=never"]
+        command += [f"--python={sys.executable}", f"--python-version={python}", "--quiet"]
+        # None of the user's variables: they would name other indexes, or a proxy.
+        variables = {"UV_DEFAULT_INDEX": server.url, "UV_HTTP_TIMEOUT": "86400", "UV_NO_WRAP": "1"}
+        variables |= {"UV_CONCURRENT_DOWNLOADS": "8", "UV_HTTP_RETRIES": "0", "HOME": scratch}
+        variables |= {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ}
+        done = subprocess.run(
+            command, cwd=scratch, env=variables, capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode == 0:
+            pins = (
+                line.split("==") for line in read_bytes(f"{scratch}/chosen.txt").decode().split()
+            )
+            return {name: Version(version) for name, version in pins}
+    if server.errors:
+        raise server.errors[0]
+    said = done.stderr.replace(server.url, "the index").strip()
+    if done.returncode != _NO_SOLUTION:
+        raise StoreError("solver", f"uv failed: {said}", "check that uv is installed whole")
+    lines = [line.strip() for line in said.splitlines() if line.strip()]
+    if len(lines) > _MAX_LINES:
+        lines[_MAX_LINES // 2 : -_MAX_LINES // 2] = ["..."]
+    raise UnsolvableError("\n".join(["uv says:", *(f"  {line}" for line in lines)]))
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def __init__(self, index: Index) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.index = index
+        self.errors: list[Exception] = []
+        # Other users of this machine can reach the port, and must not read a private index.
+        self.top = f"/{os.urandom(16).hex()}"
+        self.url = f"http://127.0.0.1:{self.server_port}{self.top}"
+
+    def handle_error(self, *_: object) -> None:
+        """uv hangs up on what it asked for ahead of need."""
+
+    def answer(self, path: str) -> str | None:
+        found = re.fullmatch(rf"{self.top}/([a-z0-9-]+)/(?:\w+-([^-]+)-.*\.metadata)?", path)
+        if not found:
+            return None
+        name = found[1]
+        if found[2]:
+            return self.index.metadata(name, Version(found[2]))
+        files = [
+            f"{name.replace('-', '_')}-{v}-py3-none-any.whl" for v in self.index.versions(name)
+        ]
+        return "".join(f'<a href="{f}" data-core-metadata="true">{f}</a>\n' for f in files) or None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+
+    def do_GET(self) -> None:
+        try:
+            text = self.server.answer(self.path)
+        except Exception as error:
+            self.server.errors.append(error)
+            self.send_error(500)
+            return
+        body = (text or "").encode()
+        self.send_response(200 if text else 404)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _serving(index: Index) -> Iterator[_Server]:
+    with _Server(index) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

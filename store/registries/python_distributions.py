@@ -1,0 +1,94 @@
+"""Find the Python distributions that a closure holds, whichever registry each came from."""
+
+import re
+from typing import NamedTuple
+
+from packaging.metadata import parse_email
+
+from derivations.plan.held_packages import Holding
+from derivations.recipes.lockfile import Pin, Used
+from derivations.recipes.platforms import Platform
+from derivations.recipes.python_names import project_name, upstream_version
+from derivations.recipes.recipe import Registry
+from derivations.recipes.registries import rules_of
+from store.base import disk
+from store.context import Context, map_threads
+from store.errors import StoreError
+from store.fetch.downloads import downloads_for
+from store.registries.interface import registry_named
+from store.registries.problem import Problem
+from store.registries.step_downloads import PARALLEL_DOWNLOADS
+
+_METADATA = re.compile(
+    r".*/(?:site|dist)-packages/[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)"
+)
+
+
+class Distribution(NamedTuple):
+    """A Python project in a closure: the `version` that Python sees, and the package it is in."""
+
+    version: str
+    registry: Registry
+    holding: Holding
+
+    def used_as(self, name: str, registry: Registry, needs: str = "") -> Used:
+        """Return the record of it for a lock file of `registry`, which knows it as `name`."""
+        through = None if registry == self.registry else (self.registry, self.holding.name)
+        return Used(name, self.holding.version, needs, through)
+
+
+def held_distributions(context: Context, problem: Problem) -> dict[str, Distribution]:
+    """Return the closure's Python projects by their own names.
+
+    A package whose registry has other names is downloaded and read, unless that is the registry
+    being solved, whose solver knows it already.
+    """
+    foreign = [
+        (registry, holding, holding.pin)
+        for (registry, _), holding in problem.held.items()
+        if registry != problem.request.registry
+        and holding.pin
+        and registry_named(registry).likely_python_project(holding.pin)
+    ]
+    listings = map_threads(
+        context,
+        lambda item: _projects_in(context, item[0], item[2], problem.platform),
+        foreign,
+        PARALLEL_DOWNLOADS,
+    )
+    found = {}
+    for (registry, holding, pin), listing in zip(foreign, listings, strict=True):
+        for name, version in listing:
+            # A package built without its version control system calls itself 0.0.0.
+            known = version if version.strip("0.") else upstream_version(pin.version)
+            found[name] = Distribution(known, registry, holding)
+    for (registry, name), holding in problem.held.items():
+        if rules_of(registry).names_python_projects:
+            found[name] = Distribution(holding.version, registry, holding)
+    return found
+
+
+def _projects_in(
+    context: Context, of: Registry, pin: Pin, platform: Platform
+) -> list[tuple[str, str]]:
+    """Return the name and version of each Python project that a package installs."""
+    registry, label = registry_named(of), pin.file.rpartition("/")[2]
+    urls = registry.file_addresses(context, pin.name, pin.file)
+    hint = "run `store lock` for the recipe that pins it"
+    try:
+        file = downloads_for(context).get(pin.sha256.lower(), urls, label, hint)
+    except StoreError as error:
+        if error.reason != "gone":
+            raise
+        # A registry may delete a superseded file, while the store path made from it lives on.
+        name = project_name(registry.likely_python_project(pin))
+        context.reporter.warn(f"{label} is no longer served; it is taken to hold Python's {name}")
+        return [(name, "")]
+    with context.store.scratch() as scratch:
+        registry.unpack(file, directory := f"{scratch}/package", label, platform)
+        found = [
+            parse_email(disk.read_bytes(entry.path))[0]
+            for entry in disk.walk(directory)
+            if _METADATA.fullmatch(entry.path) and entry.is_file(follow_symlinks=False)
+        ]
+    return [(project_name(f["name"]), f.get("version", "")) for f in found if f.get("name")]

@@ -1,0 +1,54 @@
+"""Download what a step needs: its sources, and the packages of its lock file."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from derivations.addresses import Address
+from derivations.derivation import Origin, Step
+from derivations.recipes.lockfile import Pin, relock_hint
+from store.context import Context
+from store.fetch.downloads import downloads_for
+from store.fetch.fetched_versions import marks_of
+from store.fetch.git import fetch_commit
+from store.registries.interface import registry_named
+
+PARALLEL_DOWNLOADS = 8
+
+
+def downloads_of(context: Context, step: Step) -> list[Callable[[], str]]:
+    """One call for each source that is not on the host, then one for each pin, in order.
+
+    Each returns the file's place in the cache.
+    """
+    sources = [partial(fetch_source, context, step, o) for o in step.sources if o.host is None]
+    return [*sources, *(partial(fetch_pin, context, step, pin) for pin in step.pins)]
+
+
+def fetch_source(context: Context, step: Step, origin: Origin) -> str:
+    source = origin.source
+    if source.git:
+        return fetch_commit(context, origin.addresses, source.commit)
+    label = f"{source.label} (a source in {step.recipe_path})"
+    urls: Iterable[Address]
+    if source.registry:
+        registry = registry_named(source.registry)
+        urls, hint = (
+            registry.source_addresses(context, source.registry_file),
+            registry.hint_if_gone(),
+        )
+    else:
+        urls, hint = origin.addresses, "add mirrors to the source or to the settings"
+    marks = marks_of(source, step.recipe.version)
+    return downloads_for(context).get(source.sha256, urls, label, hint, marks)
+
+
+def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
+    assert step.recipe.imports
+    registry = registry_named(step.recipe.imports.registry)
+    relock = f"{relock_hint(step.recipe, step.derivation.platform.name)}, which gives new ids"
+    return downloads_for(context).get(
+        pin.sha256.lower(),
+        registry.file_addresses(context, pin.name, pin.file),
+        f"{pin.file.rpartition('/')[2]} (pinned by {step.name})",
+        f"{registry.hint_if_gone()}; or {relock}",
+    )

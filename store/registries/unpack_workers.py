@@ -1,0 +1,102 @@
+"""Unpack packages in processes: threads would spend half their time on the interpreter's lock."""
+
+import contextlib
+import os
+import pickle
+import select
+import subprocess
+import sys
+import threading
+from typing import NamedTuple
+
+from derivations.derivation import Step
+from derivations.errors import Error
+from derivations.recipes.lockfile import Pin
+from derivations.recipes.platforms import Platform
+from store.errors import StoreError
+from store.registries.installation import Unpacked
+from store.registries.interface import registry_named
+
+
+class Archive(NamedTuple):
+    """A downloaded package, with all that a worker must know of it."""
+
+    registry: str
+    file: str
+    label: str
+    platform: Platform
+
+
+def archive_of(step: Step, pin: Pin, file: str) -> Archive:
+    assert step.recipe.imports
+    label = pin.file.rpartition("/")[2]
+    return Archive(step.recipe.imports.registry, file, label, step.derivation.platform)
+
+
+def unpack(archive: Archive, directory: str) -> Unpacked:
+    """Create `directory` with what the package adds to a prefix."""
+    return registry_named(archive.registry).unpack(
+        archive.file, directory, archive.label, archive.platform
+    )
+
+
+class Workers:
+    """A pool of unpacking processes. It starts another whenever all of them are busy."""
+
+    def __init__(self) -> None:
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._all = contextlib.ExitStack()
+
+    def unpack(self, archive: Archive, directory: str) -> Unpacked:
+        """Takes, returns and raises what `unpack` does."""
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = self._all.enter_context(_start())
+        assert worker.stdin and worker.stdout
+        try:
+            worker.stdin.write(pickle.dumps((archive, directory)))
+            worker.stdin.flush()
+            result = pickle.load(worker.stdout)
+        except (EOFError, BrokenPipeError):
+            problem = f"the process that unpacked {archive.label} ended with status {worker.wait()}"
+            raise StoreError("unpack", problem, "check the free memory, then retry") from None
+        self._idle.append(worker)
+        if not isinstance(result, Unpacked):
+            raise result
+        return result
+
+    def close(self) -> None:
+        self._all.close()
+
+
+def _start() -> "subprocess.Popen[bytes]":
+    # In a session of its own, Ctrl-C reaches only us.
+    top = os.path.abspath(f"{__file__}/../../..")
+    return subprocess.Popen(
+        [sys.executable, "-Pm", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([top, *filter(None, sys.path)])},
+        start_new_session=True,
+    )
+
+
+def _end_with_parent() -> None:
+    """Exit as soon as the parent is gone, since the next command deletes the parent's files."""
+    poll = select.poll()
+    poll.register(sys.stdin, select.POLLHUP)
+    poll.poll()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while request := pickle.load(sys.stdin.buffer):
+            try:
+                reply: object = unpack(*request)
+            except (Error, OSError) as error:
+                reply = error
+            sys.stdout.buffer.write(pickle.dumps(reply))
+            sys.stdout.buffer.flush()

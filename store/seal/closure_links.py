@@ -1,0 +1,108 @@
+"""Link an import's dependencies into it, if its files expect one prefix that holds everything.
+
+The trait `links_closure_in` marks such an import. A RUNPATH, a placeholder or a path beside one of
+its programs may then mean any file of the closure.
+"""
+
+import os
+import posixpath
+import re
+
+from derivations.tree import FOLDER, Entry, Tree
+from store.base.disk import read_bytes, write_new
+from store.base.elf import overwrite_search_path, read_elf
+from store.base.untrusted_directories import make_directories
+from store.objects.launch.python import PYTHON
+from store.seal.output import Output, has_sandbox_prefix, is_listed
+from store.views.merge import OWN_PYTHON, link_target, link_text, route
+from store.views.variables import hides_driver
+
+_SCRIPT_SIZE = 1 << 18
+_PYTHON_SITE = re.compile(rb"////\./(bin/python[\d.]*)(?![\w-])")
+_START_PYTHON = b'#!/bin/sh\nexec "${0%/*}/../.store/python/bin/python3" "$@"\n'
+
+
+def mend_search_paths(output: Output) -> None:
+    """Point a RUNPATH entry that leads nowhere at `lib`, as some abi3 modules need.
+
+    In one prefix the mistake is harmless, since the RPATH of the loading program counts too.
+    """
+    machine = output.platform.cpu.elf_machine
+    for name in output.files():
+        if ".so" in name and (elf := read_elf(file := f"{output.folder}/{name}", machine)):
+            folder = posixpath.dirname(name)
+            places = {
+                entry: posixpath.normpath(entry.replace("$ORIGIN", folder or ".", 1))
+                for entry in elf.search
+                if entry.startswith("$ORIGIN")
+            }
+            dead = [entry for entry, place in places.items() if not output.find(place)]
+            if (
+                dead
+                and "lib" not in places.values()
+                and not has_sandbox_prefix(os.fsencode(":".join(elf.search)))
+            ):
+                kept = [entry for entry in elf.search if entry not in dead]
+                overwrite_search_path(file, ":".join([*kept, f"$ORIGIN/{route(folder, 'lib')}"]))
+
+
+def link_python_in(output: Output) -> None:
+    """If a file names the Python of its own prefix, put one there that sees the whole closure."""
+    if not (held := output.find(PYTHON)) or not held[0]:
+        return
+    files = (name for name in output.files() if not name.endswith((".pyc", ".h", ".so")))
+    small = (f for n in files if os.path.getsize(f := f"{output.folder}/{n}") < _SCRIPT_SIZE)
+    names = {found.decode() for file in small for found in _PYTHON_SITE.findall(read_bytes(file))}
+    for name in sorted(names):
+        if (target := output.find(name)) and target[0]:
+            make_directories(output.folder, "bin")
+            make_directories(output.folder, posixpath.dirname(OWN_PYTHON))
+            write_new(f"{output.folder}/{OWN_PYTHON}", _START_PYTHON, 0o755)
+            os.symlink(f"../{OWN_PYTHON}", f"{output.folder}/{name}")
+
+
+def link_closure_in(output: Output, tree: Tree) -> None:
+    """Link to the files of the closure that the output lacks, and add the links to its `tree`."""
+    if not _looks_around(tree):
+        return
+    holders: dict[str, list[str]] = {}
+    for package, path in output.closure.items():
+        for name, entry in path.tree.items():
+            if not _is_passed_on(name, entry):
+                holders.setdefault(name, []).append(package)
+    # Python finds its packages in another way, and must not see them twice.
+    skipped = (
+        "lib/python3*",
+        "bin/python*",
+        "etc/store",
+        "share/store",
+        *output.derivation.seal.remove,
+    )
+    folders = {""}
+    for name, held_by in holders.items():
+        parent, file = posixpath.dirname(name), f"{output.folder}/{name}"
+        if parent not in folders or is_listed(name, skipped):
+            continue
+        is_folder = all(output.closure[package].tree[name] == FOLDER for package in held_by)
+        if name in tree:
+            if tree[name] == FOLDER:
+                folders.add(name)
+        elif is_folder and (len(held_by) > 1 or name in output.platform.library_dirs or not parent):
+            os.mkdir(file)
+            tree[name] = FOLDER
+            folders.add(name)
+        elif parent and not hides_driver(name, output.platform.library_dirs):
+            os.symlink(text := link_text(name, name, held_by[0]), file)
+            tree[name] = Entry("link", text)
+
+
+def _looks_around(tree: Tree) -> bool:
+    """Whether any file could look for others in its prefix. Plain modules and data do not."""
+    return any(
+        entry.sites or (entry.is_file and (".so" in name or entry.kind == "exec"))
+        for name, entry in tree.items()
+    )
+
+
+def _is_passed_on(name: str, entry: Entry) -> bool:
+    return entry.kind == "link" and link_target(name, entry.value)[1] == name

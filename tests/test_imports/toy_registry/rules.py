@@ -1,0 +1,5 @@
+"""Becomes derivations/recipes/registries/toy.py."""
+
+from derivations.recipes.registries.rules import Rules
+
+RULES = Rules()
