@@ -6,7 +6,6 @@ import fcntl
 import os
 import select
 import termios
-from typing import Self
 
 
 class Jobserver:
@@ -42,7 +41,8 @@ class Jobserver:
     def resize(self, slots: int) -> None:
         """Add or take back tokens. `self.slots` stays above `slots` while clients hold them."""
         if slots > self.slots:
-            self._put(slots - self.slots)
+            with contextlib.suppress(BlockingIOError):
+                self.slots += os.write(self._writer, b"+" * (slots - self.slots))
         elif slots < self.slots:
             self._take(self.slots - slots)
 
@@ -57,10 +57,6 @@ class Jobserver:
             self.resize(slots)
         return lost
 
-    def _put(self, count: int) -> None:
-        with contextlib.suppress(BlockingIOError):
-            self.slots += os.write(self._writer, b"+" * count)
-
     def _take(self, count: int) -> None:
         with contextlib.suppress(BlockingIOError):
             self.slots -= len(os.read(self._reader, count))
@@ -69,9 +65,3 @@ class Jobserver:
         os.close(self._writer)
         os.close(self._reader)
         os.unlink(self.path)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

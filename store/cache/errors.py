@@ -16,9 +16,10 @@ class CacheError(StoreError):
 
 
 def bad_address(address: Address, cause: str = "") -> InputError:
+    problem = f"{str(address)!r} is not the address of a cache"
     return InputError(
         "bad-address",
-        f"{str(address)!r} is not the address of a cache{cause and ': ' + cause}",
+        f"{problem}: {cause}" if cause else problem,
         "write file:///absolute/folder, https://host/folder or s3://bucket/folder",
     )
 
@@ -37,11 +38,6 @@ def damaged(label: str, cause: object) -> CacheError:
         f"{label} is damaged: {cause}",
         "run `store push --repair` on a machine that has the path",
     )
-
-
-def forbidden(label: str, name: str) -> CacheError:
-    hint = "make it readable; if the bucket has archived it, restore it"
-    return down(label, f"{name} is there, and reading it is forbidden", hint)
 
 
 def untrusted(subject: str, signer: str) -> CacheError:

@@ -91,12 +91,10 @@ class Workers:
             self._context.reporter.warn(text)
 
     def _problem(self, answer: tuple[Resources, str, list[str]] | str | BaseException) -> str:
+        if isinstance(answer, Exception):
+            return f"{answer}; install store[cluster] there"
         if not isinstance(answer, tuple):
-            return (
-                f"{answer}; install store[cluster] there"
-                if isinstance(answer, Exception)
-                else str(answer)
-            )
+            return str(answer)
         _, signer, trusted = answer
         if signer not in self._trusted:
             return f"it signs with the key {signer}, which is not among trusted-keys here"

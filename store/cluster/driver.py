@@ -20,7 +20,7 @@ from store.cache.transfer.push import push_builds
 from store.cluster import worker
 from store.cluster.cache_settings import with_cache
 from store.cluster.connection import Workers, connected, tasks_by_worker
-from store.cluster.messages import BuildRequest, Failure, Progress, Resources, Result
+from store.cluster.messages import BuildRequest, Progress, Resources, Result
 from store.cluster.placement import place
 from store.cluster.step_shipping import pack
 from store.context import Context, thread_pools
@@ -228,12 +228,13 @@ class _Driver:
         step, task = running.step, self._tasks[running.step]
         if result.log:
             self._write_log(step, zstandard.decompress(result.log))
-        if result.failure is None:
+        if (error := result.error) is None:
             self._built.add(step)
             self._policy.retire(task)
             self._pulls.append(self._pool.submit(pull_paths, self._context, [step.path]))
             return
-        error = self._error(step, result, result.failure)
+        hint = error.hint.replace(result.log_file, self._context.store.log_file(step.path))
+        error.hint = hint.replace("\nnext: ", "\nnext, with that worker's settings: ")
         most = max((share.memory for share in self._workers.shares.values()), default=0)
         if error.reason == "cancelled":
             self._lose(running)
@@ -253,13 +254,6 @@ class _Driver:
             return
         self._context.reporter.warn(f"{error.message.splitlines()[0]}; trying again {how}")
         self._waiting[step] = None
-
-    def _error(self, step: Step, result: Result, failure: Failure) -> BuildError:
-        hint = failure.hint.replace(result.log_file, self._context.store.log_file(step.path))
-        hint = hint.replace("\nnext: ", "\nnext, with that worker's settings: ")
-        error = BuildError(failure.reason, f"worker {result.worker}: {failure.message}", hint)
-        error.cause = failure.cause
-        return error
 
     def _lose(self, running: _DaskTask, cause: str = "") -> None:
         step = running.step

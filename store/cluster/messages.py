@@ -4,9 +4,10 @@ import msgspec
 
 from derivations.derivation import Step
 from store.build.options import BuildOptions
+from store.stage.build_log import BuildError
 
 # Raise it with any change to these, or to a struct that they hold.
-PROTOCOL = 2
+PROTOCOL = 3
 
 
 class Resources(msgspec.Struct, frozen=True):
@@ -41,18 +42,10 @@ class Progress(msgspec.Struct):
     log: bytes = b""
 
 
-class Failure(msgspec.Struct, frozen=True):
-    reason: str
-    message: str
-    hint: str
-    cause: str = ""
-
-
 class Result(msgspec.Struct, frozen=True):
     """`log` is the whole log, compressed; it lies at `log_file` on the worker."""
 
-    worker: str
     progress: Progress
     log: bytes
     log_file: str
-    failure: Failure | None
+    error: BuildError | None

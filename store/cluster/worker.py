@@ -19,12 +19,13 @@ from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.push import push_builds
 from store.cache.transfer.sources import pull_sources
 from store.cluster.cache_settings import key_ids, with_cache
-from store.cluster.messages import PROTOCOL, BuildRequest, Failure, Progress, Resources, Result
+from store.cluster.messages import PROTOCOL, BuildRequest, Progress, Resources, Result
 from store.cluster.step_shipping import unpack
 from store.context import Context
 from store.progress import Reporter
 from store.schedule.costs import memory_budget
 from store.settings import load_settings
+from store.stage.build_log import BuildError
 
 _REPORT_SECONDS = 0.5
 # Dask's scheduler keeps the last thousand messages.
@@ -59,18 +60,20 @@ def build(request: BuildRequest) -> Result:
         keep_going=False,
     )
     relay, failure = _Relay(request), None
-    name = f"{get_worker().name} on {socket.gethostname()}"
+    who = f"worker {get_worker().name} on {socket.gethostname()}"
     with Context(settings, relay) as context:
         log_file = context.store.log_file(request.step.path)
         try:
             with relay.reporting(context):
                 _make(context, request)
         except Error as error:
-            failure = Failure(error.reason, error.message, error.hint, getattr(error, "cause", ""))
+            failure = BuildError(error.reason, f"{who}: {error.message}", error.hint)
+            failure.cause = getattr(error, "cause", "")
         except OSError as error:
-            failure = Failure("worker", f"{request.step.name}: {error}", "fix that on the worker")
+            problem = f"{who}: {request.step.name}: {error}"
+            failure = BuildError("worker", problem, "fix that on the worker")
     log = zstandard.compress(disk.read_bytes(log_file)) if os.path.exists(log_file) else b""
-    return Result(name, relay.take(), log, log_file, failure)
+    return Result(relay.take(), log, log_file, failure)
 
 
 def _make(context: Context, request: BuildRequest) -> None:

@@ -1,5 +1,6 @@
 """A shell in the sandbox of a step's build."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -60,7 +61,7 @@ def shell(
     with (
         kept.locked(),
         context.store.scratch() as scratch,
-        Jobserver(f"{scratch}/jobserver", jobs) as server,
+        contextlib.closing(Jobserver(f"{scratch}/jobserver", jobs)) as server,
     ):
         out = Bind(kept.out, sandbox_prefix(step.name), writable=True)
         job = Job(context, step, build, f"{scratch}/sandbox", out, Lease(server, jobs))

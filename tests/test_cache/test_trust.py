@@ -50,7 +50,7 @@ def sign(here, folder, key):
         files = edit(pack(content, min(FRAME_SIZE, sum(distinct_files(tree).values()))))
         raw = msgspec.Raw(encode_manifest(manifest))
         record = PathRecord(raw, pieces, pack(listing, len(listing)), files)
-        write_signed(cache, "paths", manifest.path, record, load_signing_key(key))
+        write_signed(cache, manifest.path, record, load_signing_key(key))
         path = StorePath("/elsewhere", manifest.path)
         path.manifest = manifest
         return path

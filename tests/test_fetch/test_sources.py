@@ -12,6 +12,7 @@ from store.build.unpack_sources import stage_sources
 from store.cache.format.packing import Packer
 from store.cache.format.records import create_cache
 from store.cache.format.signing_keys import generate_key, load_signing_key
+from store.cache.transfer.record_writer import RecordWriter
 from store.cache.transfer.sources import push_sources
 from store.cache.transports.transport import Folder
 from store.errors import StoreError
@@ -186,7 +187,8 @@ def test_nor_from_the_old_download_in_a_signed_cache(empty_store, web, tmp_path)
     with empty_store.context() as context:
         create_cache(cache := Folder(f"{tmp_path}/signed"))
         steps = resolve(context, api.Request(["one"]))
-        push_sources(context, cache, Packer(context, cache), steps, load_signing_key(key))
+        writer = RecordWriter(cache, Packer(context, cache), load_signing_key(key))
+        push_sources(context, writer, steps)
     del web.files["/a-1.0"]
     settings = {"pull_from": (f"{tmp_path}/signed",), "trusted_keys": (f"{key}.pub",)}
     with empty_store.context(cache=f"{tmp_path}/second", **settings) as context:

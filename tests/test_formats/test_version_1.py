@@ -16,8 +16,7 @@ from derivations.errors import Error
 from derivations.files import file_digest
 from derivations.plan.steps import plan
 from store.base.disk import remove_tree
-from store.cache.format.audit_verdicts import read_verdict
-from store.cache.format.records import SourceRecord, read_signed
+from store.cache.format.records import SignedVerdict, SourceRecord, read_signed
 from store.cache.transfer.path_lookup import Caches
 from store.gc.roots import list_roots
 from store.objects.area import read_area
@@ -73,11 +72,10 @@ def test_a_cache(stored, empty_store):
     with empty_store.context() as context:
         caches = Caches(context, [str(cache)], [f"{cache}/key.pub"])
         (signer,) = caches.keys
-        assert (
-            read_verdict(caches.transports[0], low.path, signer, caches.keys).outcome == "imported"
-        )
+        verdict = read_signed(caches.transports[0], SignedVerdict, low.path, signer, caches.keys)
+        assert verdict.outcome == "imported"
         name = low.manifest.derivation.packages[0].sha256
-        assert read_signed(caches.transports[0], "sources", name, signer, caches.keys, SourceRecord)
+        assert read_signed(caches.transports[0], SourceRecord, name, signer, caches.keys)
     packs = sorted((cache / "packs").iterdir())
     empty_store("keygen", key := cache.parent / "new.key")
     empty_store("push", low.location, "--to", cache, "--key", key)

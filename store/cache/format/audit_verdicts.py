@@ -10,13 +10,11 @@ from store.cache.format.records import (
     SignedVerdict,
     create_cache,
     read_own,
-    read_signed,
     write_signed,
 )
 from store.cache.format.signed_path import Offer
-from store.cache.format.signing_keys import Trusted, load_signing_key
+from store.cache.format.signing_keys import load_signing_key
 from store.cache.transports.open_by_address import open_writable
-from store.cache.transports.transport import Transport
 from store.context import Context
 from store.objects.manifest import Manifest
 
@@ -40,16 +38,12 @@ def push_verdict(
     now = int(time.time())
     with unless_damaged():
         # A copy keeps the later of two verdicts, so a slow clock must not make this the earlier.
-        if last := read_own(cache, "verdicts", audited.path, signing, SignedVerdict):
+        if last := read_own(cache, SignedVerdict, audited.path, signing):
             now = max(now, last.time + 1)
     verdict = SignedVerdict(*about, outcome, now, tuple(varied))
-    write_signed(cache, "verdicts", audited.path, verdict, signing)
+    write_signed(cache, audited.path, verdict, signing)
     write_contents(cache)
     return verdict
-
-
-def read_verdict(cache: Transport, path: str, signer: str, keys: Trusted) -> SignedVerdict | None:
-    return read_signed(cache, "verdicts", path, signer, keys, SignedVerdict)
 
 
 def recency(verdict: SignedVerdict) -> tuple[int, bool]:
@@ -77,7 +71,7 @@ def require_audits(
         hint = "ask that auditor why; to pull it all the same, stop trusting that key"
         raise CacheError("disputed", problem, hint)
     if required and (agreed := sum(not has_signed(offer, key) for key in verdicts)) < required:
-        own = "; its own signer does not count" * (agreed < len(verdicts))
+        own = "; its own signer does not count" if agreed < len(verdicts) else ""
         raise CacheError(
             "unaudited",
             f"{where} was reproduced by {agreed} of the {required} trusted keys that "

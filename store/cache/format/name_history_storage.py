@@ -13,7 +13,6 @@ import msgspec
 from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, unless_damaged
-from store.cache.format.compressed import read_compressed, write_compressed
 from store.cache.format.name_history import History, Push
 from store.cache.format.records import (
     FORMAT,
@@ -21,8 +20,10 @@ from store.cache.format.records import (
     Signed,
     decode,
     encode_body,
+    read_compressed,
     read_envelope,
     require_signature,
+    write_compressed,
     write_signed,
 )
 from store.cache.format.signing_keys import SigningKey, Trusted, key_id
@@ -116,7 +117,7 @@ def add_push(cache: Writable, name: str, wanted: PushRecord, key: SigningKey) ->
     ids -= {id for push in history.pushes for id in push.record.follows}
     record = msgspec.structs.replace(wanted, time=time.time_ns(), follows=tuple(sorted(ids)))
     if not (len(ids) == 1 and any(_repeats(push, record) for push in history.last())):
-        write_signed(cache, "history", f"{name}/{_id_of(encode_body(record))}", record, key)
+        write_signed(cache, f"{name}/{_id_of(encode_body(record))}", record, key)
     write_summary(cache, name)
 
 

@@ -6,8 +6,7 @@ import msgspec
 from blake3 import blake3
 
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.compressed import read_compressed, write_compressed
-from store.cache.format.records import FORMAT, read_note
+from store.cache.format.records import FORMAT, read_compressed, read_note, write_compressed
 from store.cache.transports.transport import Transport, Writable
 from store.objects.manifest import Record
 

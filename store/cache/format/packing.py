@@ -14,11 +14,13 @@ from derivations.files import streamed_digest
 from store.base import disk
 from store.base.local_cache import cache_directory
 from store.base.units import size_text
-from store.cache.errors import CacheError
+from store.cache.batches import batches
+from store.cache.errors import unless_damaged
 from store.cache.format.records import (
     FORMAT,
     FRAME_SIZE,
     MAX_PACK_SIZE,
+    Body,
     Digest,
     Extent,
     InFrame,
@@ -83,8 +85,8 @@ class Packer:
         self._copies_name = f"pack-indexes/{address}"
         self._copies = f"{context.settings.cache}/{self._copies_name}"
 
-    def holds(self, *layouts: Layout) -> bool:
-        return all(self._has_pack(*pack) for layout in layouts for pack in layout.packs)
+    def holds(self, record: Body) -> bool:
+        return all(self._has_pack(*pack) for layout in record.layouts for pack in layout.packs)
 
     def avoid(self, packs: Iterable[str]) -> None:
         """Build nothing on these packs. Call it before any content is looked for."""
@@ -124,7 +126,8 @@ class Packer:
         # No thread sees all of a large file, and a wrong chunk in the cache would be reused.
         large = {b.digest: b for frame in frames for _, _, b in frame if b.size > FRAME_SIZE}
         map_threads(self._context, _check_large, list(large.values()))
-        map_threads(self._context, self._write, list(_packs(frames)))
+        packs = batches(frames, _frame_size, _CHUNKS_A_PACK, PACK_SIZE, len)
+        map_threads(self._context, self._write, list(packs))
         return [self._layout(group) for group in groups]
 
     def _has_pack(self, pack: str, size: int) -> bool:
@@ -168,11 +171,8 @@ class Packer:
         with contextlib.suppress(FileNotFoundError):
             data = disk.read_bytes(copy)
         if blake3(data).hexdigest() != name:
-            try:
+            with unless_damaged():
                 data = self._cache.read(f"indexes/{name}", _MAX_INDEX_SIZE) or b""
-            except CacheError as error:
-                if error.reason != "cache-damaged":
-                    raise
             if blake3(data).hexdigest() != name:
                 return None
             self._keep_copy(name, data)
@@ -246,18 +246,8 @@ def _places(index: _PackIndex) -> Iterator[tuple[_Key, int, _Place]]:
         offset += length
 
 
-def _packs(frames: Sequence[_Frame]) -> Iterator[list[_Frame]]:
-    pack: list[_Frame] = []
-    size = count = 0
-    for frame in frames:
-        more = sum(chunk[1] for chunk in frame)
-        if pack and (size + more > PACK_SIZE or count + len(frame) > _CHUNKS_A_PACK):
-            yield pack
-            pack, size, count = [], 0, 0
-        pack.append(frame)
-        size, count = size + more, count + len(frame)
-    if pack:
-        yield pack
+def _frame_size(frame: _Frame) -> int:
+    return sum(size for _, size, _ in frame)
 
 
 def _read(key: _Key, size: int, blob: Blob) -> bytes:

@@ -1,10 +1,12 @@
 """The names and formats of a cache's objects, and the signatures on them."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 import msgspec
+import zstandard
 from cryptography.exceptions import InvalidSignature
 from msgspec import Meta
 
@@ -25,6 +27,7 @@ FRAME_SIZE = 4 << 20
 MAX_PACK_SIZE = 64 << 20
 MAX_RECORD_SIZE = 32 << 20
 MAX_NOTE_SIZE = 4096
+_MAX_COMPRESSED_SIZE = 512 << 20
 _MOST_MOVES = 5
 
 Kind = Literal["history", "paths", "recipes", "sources", "verdicts"]
@@ -55,7 +58,31 @@ class Layout(Record, frozen=True):
     extents: tuple[Extent, ...] = ()
 
 
-class PathRecord(Record, frozen=True):
+class Body(Record, frozen=True):
+    """The base class of the records that a key signs. `KIND` is their directory in a cache."""
+
+    KIND: ClassVar[Kind]
+    # The names of the field that identifies the content, and of those that hold its layouts.
+    CONTENT: ClassVar[str]
+    LAYOUTS: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def layouts(self) -> tuple[Layout, ...]:
+        return tuple(getattr(self, field) for field in self.LAYOUTS)
+
+    def with_layouts(self, layouts: Sequence[Layout]) -> Self:
+        return msgspec.structs.replace(self, **dict(zip(self.LAYOUTS, layouts, strict=False)))
+
+    def has_content_of(self, other: "Body") -> bool:
+        """Return whether both records stand for the same bytes, so that they can share layouts."""
+        return bool(getattr(self, self.CONTENT) == getattr(other, other.CONTENT))
+
+
+_B = TypeVar("_B", bound=Body)
+
+
+class PathRecord(Body, frozen=True):
+    KIND, CONTENT, LAYOUTS = "paths", "pieces", ("listing", "files")
     manifest: msgspec.Raw
     # The digest and size of each piece of the tree listing.
     pieces: tuple[tuple[Digest, Count], ...]
@@ -63,7 +90,8 @@ class PathRecord(Record, frozen=True):
     files: Layout
 
 
-class SourceRecord(Record, frozen=True):
+class SourceRecord(Body, frozen=True):
+    KIND, CONTENT, LAYOUTS = "sources", "digest", ("layout",)
     digest: Digest
     size: Count
     layout: Layout
@@ -71,9 +99,10 @@ class SourceRecord(Record, frozen=True):
     marks: tuple[str, ...] = ()
 
 
-class RecipeRecord(Record, frozen=True):
+class RecipeRecord(Body, frozen=True):
     """All that building a path takes, but for its downloads: see `store.cache.transfer.recipes`."""
 
+    KIND, CONTENT, LAYOUTS = "recipes", "blobs", ("layout",)
     # The paths of its direct dependencies of any kind, and the names of its downloads.
     needs: tuple[str, ...]
     sources: tuple[str, ...]
@@ -82,9 +111,10 @@ class RecipeRecord(Record, frozen=True):
     layout: Layout
 
 
-class SignedVerdict(Record, frozen=True):
+class SignedVerdict(Body, frozen=True):
     """`content` and `listing` are the digests of what was audited, not of the rebuild."""
 
+    KIND, CONTENT = "verdicts", "content"
     path: str
     content: Digest
     listing: Digest
@@ -98,9 +128,10 @@ class SignedVerdict(Record, frozen=True):
         return own == (manifest.path, manifest.content, manifest.listing)
 
 
-class PushRecord(Record, frozen=True):
+class PushRecord(Body, frozen=True):
     """One push of a name. Only the name of a project can mean several `paths`."""
 
+    KIND, CONTENT = "history", "paths"
     paths: tuple[str, ...]
     # Nanoseconds since 1970. It tells a release's age, and never the order of two.
     time: int = 0
@@ -119,35 +150,8 @@ class Signed(Record, frozen=True):
     # Replaces the body's layouts. It needs no signature, as all content is checked by its digest.
     moved: tuple[Layout, ...] = ()
 
-
-Body = PathRecord | RecipeRecord | SourceRecord | SignedVerdict
-_B = TypeVar("_B", bound=Body)
-_LAYOUTS: dict[type, tuple[str, ...]] = {
-    PathRecord: ("listing", "files"),
-    RecipeRecord: ("layout",),
-    SourceRecord: ("layout",),
-    SignedVerdict: (),
-}
-
-
-def layouts_of(record: Body) -> tuple[Layout, ...]:
-    return tuple(getattr(record, field) for field in _LAYOUTS[type(record)])
-
-
-def with_layouts(record: _B, layouts: Sequence[Layout]) -> _B:
-    return msgspec.structs.replace(record, **dict(zip(_LAYOUTS[type(record)], layouts)))  # noqa: B905
-
-
-def content_of(record: Body) -> object:
-    """Equal for two records exactly if the layouts of one serve the other."""
-    match record:
-        case PathRecord():
-            return record.pieces
-        case RecipeRecord():
-            return record.blobs
-        case SourceRecord():
-            return record.digest
-    return None
+    def decode_body(self, body: type[_B], label: str) -> _B:
+        return decode(self.body, body, label).with_layouts(self.moved)
 
 
 def record_name(kind: Kind, subject: str, signer: str) -> str:
@@ -183,47 +187,39 @@ def encode_body(body: Record) -> bytes:
     return msgspec.json.encode(body, order="deterministic")
 
 
-def read_own(
-    cache: Transport, kind: Kind, subject: str, key: SigningKey, body: type[_B]
-) -> _B | None:
+def read_own(cache: Transport, body: type[_B], subject: str, key: SigningKey) -> _B | None:
     signer = key_id(public := key.public_key())
-    return read_signed(cache, kind, subject, signer, {signer: public}, body)
+    return read_signed(cache, body, subject, signer, {signer: public})
 
 
-def write_signed(cache: Writable, kind: Kind, subject: str, body: Record, key: SigningKey) -> None:
+def write_signed(cache: Writable, subject: str, body: Body, key: SigningKey) -> None:
     data = encode_body(body)
-    signed = Signed(FORMAT, key.sign(_message(kind, subject, data)), msgspec.Raw(data))
-    name = record_name(kind, subject, key_id(key.public_key()))
-    cache.require_within(name, len(encoded := msgspec.json.encode(signed)), MAX_RECORD_SIZE)
-    cache.write(name, encoded)
+    signed = Signed(FORMAT, key.sign(_message(body.KIND, subject, data)), msgspec.Raw(data))
+    write_envelope(cache, record_name(body.KIND, subject, key_id(key.public_key())), signed, ())
 
 
-def write_moved(cache: Writable, name: str, signed: Signed, layouts: Sequence[Layout]) -> None:
-    """Write anyone's record as `name`, with its signature and with its content at `layouts`."""
+def write_envelope(cache: Writable, name: str, signed: Signed, layouts: Sequence[Layout]) -> None:
+    """Write a record that is already signed as `name`, and say that its content is at `layouts`."""
     encoded = msgspec.json.encode(msgspec.structs.replace(signed, moved=tuple(layouts)))
     cache.require_within(name, len(encoded), MAX_RECORD_SIZE)
     cache.write(name, encoded)
 
 
 def read_signed(
-    cache: Transport, kind: Kind, subject: str, signer: str, keys: Trusted, body: type[_B]
+    cache: Transport, body: type[_B], subject: str, signer: str, keys: Trusted
 ) -> _B | None:
-    """What `signer`, one of `keys`, has signed of `subject`, if anything."""
-    name = record_name(kind, subject, signer)
+    """Return the record about `subject` that the trusted key `signer` signed, or None."""
+    name = record_name(body.KIND, subject, signer)
     if (signed := read_envelope(cache, name)) is None:
         return None
-    require_signature(signed, kind, subject, signer, keys, label := f"{cache.label}/{name}")
-    return body_of(signed, body, label)
+    require_signature(signed, body.KIND, subject, signer, keys, label := f"{cache.label}/{name}")
+    return signed.decode_body(body, label)
 
 
 def read_envelope(cache: Transport, name: str) -> Signed | None:
     """Its signature is not checked."""
     data = cache.read(name, MAX_RECORD_SIZE)
     return None if data is None else decode_versioned(data, Signed, f"{cache.label}/{name}")
-
-
-def body_of(signed: Signed, body: type[_B], label: str) -> _B:
-    return with_layouts(decode(signed.body, body, label), signed.moved)
 
 
 def require_signature(
@@ -243,9 +239,9 @@ def moved_since(cache: Transport, name: str, record: _B) -> _B | None:
     """`record` with the layouts that the object `name` has now, if those are others."""
     cache.fresh = True
     if signed := read_envelope(cache, name):
-        now = body_of(signed, type(record), f"{cache.label}/{name}")
-        if content_of(now) == content_of(record) and layouts_of(now) != layouts_of(record):
-            return with_layouts(record, layouts_of(now))
+        now = signed.decode_body(type(record), f"{cache.label}/{name}")
+        if now.has_content_of(record) and now.layouts != record.layouts:
+            return record.with_layouts(now.layouts)
     return None
 
 
@@ -264,6 +260,22 @@ def following_moves(cache: Transport, name: str, record: _B, read: Callable[[_B]
 def read_note(cache: Transport, name: str) -> str:
     """Read a short, unsigned object, or "" if it is missing. It is only a hint."""
     return (cache.read(name, MAX_NOTE_SIZE) or b"").decode(errors="replace").strip()
+
+
+def read_compressed(cache: Transport, name: str, kind: type[_T]) -> _T | None:
+    """None if there is no such object. Raises CacheError if it is damaged."""
+    if (data := cache.read(name, _MAX_COMPRESSED_SIZE)) is None:
+        return None
+    require_no_web_page(data, label := f"{cache.label}/{name}")
+    with contextlib.suppress(zstandard.ZstdError):
+        if 0 < zstandard.frame_content_size(data) <= _MAX_COMPRESSED_SIZE:
+            return decode_versioned(zstandard.decompress(data), kind, label)
+    raise damaged(label, "it cannot be decompressed")
+
+
+def write_compressed(cache: Writable, name: str, content: msgspec.Struct) -> None:
+    compressor = zstandard.ZstdCompressor(write_checksum=True)
+    cache.write(name, compressor.compress(msgspec.json.encode(content)))
 
 
 def require_cache(cache: Transport) -> None:

@@ -44,28 +44,23 @@ def _signed_history(caches: Caches, cache: Transport, name: str) -> History:
     return history_of(cache, name, read_envelopes(cache, name), caches.keys)
 
 
-def named_push(caches: Caches, name: str, platform: str = "") -> Push:
-    """Like `last_push`, but raises CacheError if there is none."""
+def named_paths(caches: Caches, name: str, platform: str = "") -> tuple[str, ...]:
+    """The relative path of a store path, or the paths last pushed as `NAME` or `NAME@VERSION`.
+
+    Only a project's name can mean several. Raises CacheError if there is none for `platform`.
+    """
+    if path := store_path_in(name):
+        if platform not in ("", platform_of(path)):
+            raise CacheError("not-cached", f"{path} is not for {platform}", "leave out --platform")
+        return (path,)
     if push := last_push(caches, name, platform):
-        return push
+        return push.paths
     where = " or ".join(cache.label for cache in caches.transports)
     if platform and (other := last_push(caches, name)):
         problem = f"{name} in {where} is {other.paths[0]}, which is not for {platform}"
         raise CacheError("not-cached", problem, "give another --platform, or the store path")
     hint = "give a name that `store cache list` shows, or a store path"
     raise CacheError("not-cached", f"{where} has nothing named {name}", hint)
-
-
-def named_paths(caches: Caches, name: str, platform: str = "") -> tuple[str, ...]:
-    """The relative path of a store path, or the paths last pushed as `NAME` or `NAME@VERSION`.
-
-    Only a project's name can mean several. Raises CacheError if there is none for `platform`.
-    """
-    if not (path := store_path_in(name)):
-        return named_push(caches, name, platform).paths
-    if platform not in ("", platform_of(path)):
-        raise CacheError("not-cached", f"{path} is not for {platform}", "leave out --platform")
-    return (path,)
 
 
 def path_by_any_rules(caches: Caches, step: Step) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from derivations.addresses import split_address
 from derivations.errors import InputError
 from store.cache.errors import CacheError, untrusted
-from store.cache.format.audit_verdicts import read_verdict, recency, require_audits
+from store.cache.format.audit_verdicts import recency, require_audits
 from store.cache.format.records import (
     PathRecord,
     SignedVerdict,
@@ -142,7 +142,7 @@ class Caches:
                 with self.noting(cache, problems):
                     if refusal := self._refused.get((cache.label, path, signer)):
                         raise refusal
-                    if record := read_signed(cache, "paths", path, signer, self.keys, PathRecord):
+                    if record := read_signed(cache, PathRecord, path, signer, self.keys):
                         offer = Offer(self.context, cache, path, signer, record)
                         self._require_clean(offer)
                         return offer
@@ -172,15 +172,15 @@ class Caches:
         """
         found: dict[str, SignedVerdict] = {}
         for cache in self.reachable():
-            problems: list[CacheError] = []
-            with self.noting(cache, problems):
-                for signer in self.keys:
-                    verdict = read_verdict(cache, offer.path, signer, self.keys)
-                    if verdict and verdict.is_about(offer.manifest):
-                        found[signer] = max(found.get(signer, verdict), verdict, key=recency)
-            for problem in problems:
-                problem.hint = "have that auditor sign the verdict again, or delete the file"
-                raise problem
+            try:
+                with self.unless_down(cache):
+                    for signer in self.keys:
+                        verdict = read_signed(cache, SignedVerdict, offer.path, signer, self.keys)
+                        if verdict and verdict.is_about(offer.manifest):
+                            found[signer] = max(found.get(signer, verdict), verdict, key=recency)
+            except CacheError as error:
+                error.hint = "have that auditor sign the verdict again, or delete the file"
+                raise
         if failure := self.failures.get(offer.cache.label):
             raise failure
         return found
@@ -190,7 +190,7 @@ class Caches:
         if signer == offer.signer:
             return True
         for cache in self.reachable():
-            if record := read_signed(cache, "paths", offer.path, signer, self.keys, PathRecord):
+            if record := read_signed(cache, PathRecord, offer.path, signer, self.keys):
                 manifest = checked_manifest(record, offer.path, f"{cache.label}/paths/{offer.path}")
                 if manifest.content == offer.manifest.content:
                     return True

@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from derivations import canonical
 from derivations.tree import Entry
 from derivations.walk import levels
 from store.base import disk
 from store.base.units import size_text
+from store.cache.batches import RECORDS_A_BATCH, batches
 from store.cache.errors import CacheError, damaged
 from store.cache.format.records import moved_since
 from store.cache.format.signed_path import Offer
@@ -25,10 +26,6 @@ from store.objects.pool import mode_of
 from store.objects.relocate import Place
 from store.objects.sites import check_room, padded_prefix, sandbox_prefix
 
-# Small paths are fetched together, since they share packs and would each wait for the network.
-_BATCH_SIZE = 256 << 20
-_BATCH_PATHS = 64
-
 
 def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = None) -> Transfer:
     """Make the relative `paths` and their run-time closures exist, or raise CacheError.
@@ -40,7 +37,9 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
     refreshed = alone = False
     while offers := missing_offers(context, paths, caches):
         try:
-            for batch in _batches(offers, 1 if alone else _BATCH_PATHS):
+            for batch in batches(
+                offers, lambda o: o.manifest.size, 1 if alone else RECORDS_A_BATCH
+            ):
                 moved += _take(context, batch)
         except CacheError as error:
             # The cache may have moved the content, or got the path anew, since we asked.
@@ -64,9 +63,7 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
         context.reporter.warn(conflict)
     if moved:
         caches.warn_of_failures()
-    taken = set(moved)
-    present = [path.path for path in closure if path.path not in taken]
-    return transfer(caches.transports, (goal.location for goal in goals), moved, present, conflicts)
+    return transfer(caches.transports, goals, closure, moved, conflicts)
 
 
 def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> list[Offer]:
@@ -102,18 +99,6 @@ def _check_references(offers: Mapping[str, Offer], manifests: Mapping[str, Manif
             or not all(bits[used.path] & closure for used in manifest.references)
         ):
             raise damaged(offers[path].label, "its references are not those of its derivation")
-
-
-def _batches(offers: Sequence[Offer], most: int) -> Iterator[list[Offer]]:
-    batch: list[Offer] = []
-    size = 0
-    for offer in offers:
-        if batch and (len(batch) == most or size + offer.manifest.size > _BATCH_SIZE):
-            yield batch
-            batch, size = [], 0
-        batch.append(offer)
-        size += offer.manifest.size
-    yield batch
 
 
 def _take(context: Context, batch: Sequence[Offer]) -> list[str]:

@@ -15,19 +15,17 @@ from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
     PathRecord,
     PushRecord,
-    body_of,
     create_cache,
     first_signer,
     note_signer,
     read_envelope,
     read_own,
     record_name,
-    write_signed,
 )
 from store.cache.format.signed_path import checked_manifest
-from store.cache.format.signing_keys import SigningKey, key_id, load_signing_key, secret_text
+from store.cache.format.signing_keys import key_id, load_signing_key, secret_text
 from store.cache.format.tree_listings import distinct_files, split_listing
-from store.cache.transfer.record_repair import mend_others
+from store.cache.transfer.record_writer import RecordWriter
 from store.cache.transfer.results import Transfer, transfer
 from store.cache.transports.leases import leased
 from store.cache.transports.open_by_address import open_writable
@@ -71,20 +69,20 @@ def push_paths(
         require_shippable_sources(steps, context.reporter)
     create_cache(cache)
     with leased(context, cache, "push"):
-        packer = Packer(context, cache, repair)
-        needed, conflicts = _needed(context, cache, packer, closure, signing, replace)
+        writer = RecordWriter(cache, Packer(context, cache, repair), signing)
+        needed, conflicts = _paths_to_send(context, writer, closure, replace)
         is_repair = repair and not replace
         repaired = {p.path for p in paths if is_repair and first_signer(cache, p.path)}
-        _send(context, cache, packer, needed, signing)
-        mend = partial(_mend, cache, packer, signing)
-        map_threads(context, mend, closure if repair else needed)
+        _send(context, writer, needed)
+        if repair:
+            map_threads(context, partial(_repair_others, writer), closure)
         sent_sources = 0
         if sources:
             from store.cache.transfer.recipes import push_recipes
             from store.cache.transfer.sources import push_sources
 
-            sent_sources = push_sources(context, cache, packer, steps, signing)
-            push_recipes(context, cache, packer, steps, signing)
+            sent_sources = push_sources(context, writer, steps)
+            push_recipes(context, writer, steps)
         extra = _unnamed_tools(closure, paths)
 
         def give(name: str) -> None:
@@ -97,11 +95,8 @@ def push_paths(
 
         map_threads(context, give, list(names))
         write_contents(cache)
-    moved = dict.fromkeys(path.path for path in needed)
-    present = (path.path for path in closure if path.path not in moved)
-    return transfer(
-        [cache], (path.location for path in paths), moved, present, conflicts, sent_sources
-    )
+    moved = [path.path for path in needed]
+    return transfer([cache], paths, closure, moved, conflicts, sent_sources)
 
 
 def push_builds(context: Context, paths: Sequence[StorePath], steps: Sequence[Step] = ()) -> None:
@@ -120,19 +115,19 @@ def _unnamed_tools(closure: Sequence[StorePath], paths: Sequence[StorePath]) -> 
     return tuple(sorted(path.path for path in closure if path.path not in named))
 
 
-def _needed(
-    context: Context,
-    cache: Writable,
-    packer: Packer,
-    closure: Sequence[StorePath],
-    signing: SigningKey,
-    replace: bool,
+def _paths_to_send(
+    context: Context, writer: RecordWriter, closure: Sequence[StorePath], replace: bool
 ) -> tuple[list[StorePath], list[str]]:
     """The paths to send, and a sentence for each that the cache has with other content."""
+    cache = writer.cache
     conflicts: list[str] = []
 
     def is_needed(path: StorePath) -> bool:
-        own, whole = _own_record(cache, path.path, signing, packer)
+        record, whole = writer.existing(PathRecord, path.path)
+        own = None
+        with unless_damaged():
+            own = record and checked_manifest(record, path.path, f"{cache.label}/paths/{path.path}")
+        whole = whole and own is not None
         other = own or _strangers_manifest(cache, path.path)
         if other and other.content != path.manifest.content:
             ending = "it stays" if whole and not replace else "ours replaces it"
@@ -150,20 +145,9 @@ def _needed(
     return [path for path, need in zip(closure, needs, strict=True) if need], sorted(conflicts)
 
 
-def _mend(cache: Writable, packer: Packer, key: SigningKey, path: StorePath) -> None:
-    if record := read_own(cache, "paths", path.path, key, PathRecord):
-        mend_others(cache, packer, "paths", path.path, record)
-
-
-def _own_record(
-    cache: Writable, path: str, key: SigningKey, packer: Packer
-) -> tuple[Manifest | None, bool]:
-    """What this key has pushed as `path`, and whether all its packs are still there."""
-    with unless_damaged():
-        if record := read_own(cache, "paths", path, key, PathRecord):
-            manifest = checked_manifest(record, path, f"{cache.label}/paths/{path}")
-            return manifest, packer.holds(record.listing, record.files)
-    return None, False
+def _repair_others(writer: RecordWriter, path: StorePath) -> None:
+    if record := read_own(writer.cache, PathRecord, path.path, writer.key):
+        writer.repair_others(path.path, record)
 
 
 def _strangers_manifest(cache: Writable, path: str) -> Manifest | None:
@@ -171,25 +155,23 @@ def _strangers_manifest(cache: Writable, path: str) -> Manifest | None:
     with contextlib.suppress(CacheError):
         signer = first_signer(cache, path)
         if signer and (signed := read_envelope(cache, record_name("paths", path, signer))):
-            manifest = checked_manifest(body_of(signed, PathRecord, path), path, path)
+            manifest = checked_manifest(signed.decode_body(PathRecord, path), path, path)
             return manifest if manifest.content.isalnum() else None
     return None
 
 
-def _send(
-    context: Context, cache: Writable, packer: Packer, paths: Sequence[StorePath], key: SigningKey
-) -> None:
+def _send(context: Context, writer: RecordWriter, paths: Sequence[StorePath]) -> None:
     listings = [_listing_blobs(path) for path in paths]
-    layouts = packer.send([*listings, *(_file_blobs(context, path) for path in paths)])
-    signer = key_id(key.public_key())
+    layouts = writer.packer.send([*listings, *(_file_blobs(context, path) for path in paths)])
+    signer = key_id(writer.key.public_key())
 
     def sign(number: int) -> None:
         path = paths[number]
         pieces = tuple((blob.digest, blob.size) for blob in listings[number])
         manifest = msgspec.Raw(encode_manifest(path.manifest))
         record = PathRecord(manifest, pieces, layouts[number], layouts[len(paths) + number])
-        note_signer(cache, path.path, signer)
-        write_signed(cache, "paths", path.path, record, key)
+        note_signer(writer.cache, path.path, signer)
+        writer.write(path.path, record)
         context.reporter.event(path.name, "pushed")
 
     levels: dict[int, list[int]] = {}

@@ -21,23 +21,20 @@ from derivations.sources.host_files import HostInput
 from derivations.tree import Entry, Kind, Tree, content_digest, is_inside
 from derivations.walk import dependencies_first
 from store.base import disk
-from store.cache.errors import CacheError, damaged, unless_damaged
-from store.cache.format.packing import Blob, Packer
+from store.cache.errors import CacheError, damaged
+from store.cache.format.packing import Blob
 from store.cache.format.records import (
     RecipeRecord,
     decode,
     following_moves,
-    read_own,
     read_signed,
     record_name,
-    write_signed,
 )
-from store.cache.format.signing_keys import SigningKey
 from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transfer.path_lookup import Caches
-from store.cache.transfer.record_repair import mend_others
+from store.cache.transfer.record_writer import RecordWriter
 from store.cache.transfer.sources import named_downloads
-from store.cache.transports.transport import Transport, Writable
+from store.cache.transports.transport import Transport
 from store.context import Context, map_threads
 from store.objects.manifest import Record
 from store.objects.path_text import id_of, is_store_path
@@ -62,26 +59,16 @@ class _Description(Record, frozen=True):
     pins: tuple[Pin, ...]
 
 
-def push_recipes(
-    context: Context, cache: Writable, packer: Packer, steps: Sequence[Step], key: SigningKey
-) -> None:
-    """Send what the cache lacks of `steps`, which come after their dependencies."""
-
-    def is_needed(step: Step) -> bool:
-        with unless_damaged():
-            record = read_own(cache, "recipes", step.path, key, RecipeRecord)
-            return not (record and packer.holds(record.layout))
-        return True
-
-    needs = map_threads(context, is_needed, steps)
-    needed = [step for step, need in zip(steps, needs, strict=True) if need]
+def push_recipes(context: Context, writer: RecordWriter, steps: Sequence[Step]) -> None:
+    """Send the recipes of those `steps` that the cache lacks. Dependencies must come first."""
+    found = map_threads(context, lambda step: writer.existing(RecipeRecord, step.path), steps)
+    needed = [step for step, (_, is_whole) in zip(steps, found, strict=True) if not is_whole]
     groups = [_blobs(step) for step in needed]
-    for step, blobs, layout in zip(needed, groups, packer.send(groups), strict=True):
+    for step, blobs, layout in zip(needed, groups, writer.packer.send(groups), strict=True):
         paths = tuple(dict.fromkeys(need.path for need in step.needs()))
         sources = tuple(name for name, _ in named_downloads(step))
         record = RecipeRecord(paths, sources, tuple((b.digest, b.size) for b in blobs), layout)
-        write_signed(cache, "recipes", step.path, record, key)
-        mend_others(cache, packer, "recipes", step.path, record)
+        writer.write(step.path, record)
 
 
 def _blobs(step: Step) -> list[Blob]:
@@ -145,15 +132,17 @@ class CachedRecipes:
 
     def _read(self, path: str) -> tuple[RecipeRecord, Step]:
         caches = self._caches
-        for cache in caches.reachable() if is_store_path(path) else ():
+        hint = "have its builder run `store push --sources`, or give its recipes with --recipes"
+        absent = CacheError("not-cached", f"the cache has no recipe for {path}", hint)
+        if not is_store_path(path):
+            raise absent
+        for cache in caches.reachable():
             for signer in caches.keys:
-                if record := read_signed(cache, "recipes", path, signer, caches.keys, RecipeRecord):
+                if record := read_signed(cache, RecipeRecord, path, signer, caches.keys):
                     name = record_name("recipes", path, signer)
                     label = f"{cache.label}/{name}"
                     following_moves(cache, name, record, partial(self._download, cache, label))
                     return record, _checked_step(path, record, self._folder, label)
-        hint = "have its builder run `store push --sources`, or give its recipes with --recipes"
-        absent = CacheError("not-cached", f"the cache has no recipe for {path}", hint)
         raise next(iter(caches.failures.values()), absent)
 
     def _download(self, cache: Transport, label: str, record: RecipeRecord) -> None:

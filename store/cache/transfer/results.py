@@ -1,10 +1,11 @@
 """What a push or a pull did."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from store.cache.transports.transport import Transport
+from store.objects.path import StorePath
 
 
 class Transfer(msgspec.Struct, frozen=True, rename="kebab"):
@@ -23,14 +24,19 @@ class Transfer(msgspec.Struct, frozen=True, rename="kebab"):
 
 def transfer(
     caches: Sequence[Transport],
-    paths: Iterable[str],
-    moved: Iterable[str],
-    present: Iterable[str],
-    conflicts: Iterable[str],
+    goals: Sequence[StorePath],
+    closure: Sequence[StorePath],
+    moved: Sequence[str],
+    conflicts: Sequence[str],
     sources: int = 0,
 ) -> Transfer:
+    taken = set(moved)
     return Transfer(
-        *(tuple(paths), tuple(moved), tuple(present), tuple(conflicts), sources),
+        paths=tuple(goal.location for goal in goals),
+        moved=tuple(moved),
+        present=tuple(path.path for path in closure if path.path not in taken),
+        conflicts=tuple(conflicts),
+        sources=sources,
         bytes_sent=sum(cache.bytes_sent for cache in caches),
         bytes_received=sum(cache.bytes_received for cache in caches),
         requests=sum(cache.requests for cache in caches),

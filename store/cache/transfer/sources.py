@@ -9,21 +9,18 @@ from derivations.derivation import Step
 from derivations.files import streamed_digest
 from store.base import disk
 from store.base.local_cache import cache_directory, commit_archive, share_with_group
-from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.packing import Blob, Packer
+from store.cache.errors import CacheError
+from store.cache.format.packing import Blob
 from store.cache.format.records import (
     SourceRecord,
     following_moves,
-    read_own,
     read_signed,
     record_name,
-    write_signed,
 )
-from store.cache.format.signing_keys import SigningKey
 from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transfer.path_lookup import Caches
-from store.cache.transfer.record_repair import mend_others
-from store.cache.transports.transport import Transport, Writable
+from store.cache.transfer.record_writer import RecordWriter
+from store.cache.transports.transport import Transport
 from store.context import Context, map_threads
 from store.fetch.fetched_versions import Marks, add_marks, marks_of
 
@@ -37,9 +34,7 @@ def named_downloads(step: Step) -> list[tuple[str, Marks]]:
     return [*sources, *((pin.sha256.lower(), frozenset()) for pin in step.pins)]
 
 
-def push_sources(
-    context: Context, cache: Writable, packer: Packer, steps: Sequence[Step], key: SigningKey
-) -> int:
+def push_sources(context: Context, writer: RecordWriter, steps: Sequence[Step]) -> int:
     """Send what the cache lacks, downloading it first if need be, and count it."""
     from store.registries.step_downloads import downloads_of
 
@@ -53,24 +48,23 @@ def push_sources(
             marks[name] |= own
 
     def prepare(name: str) -> Blob | None:
-        with unless_damaged():
-            record = read_own(cache, "sources", name, key, SourceRecord)
-            if record and marks[name] <= set(record.marks) and packer.holds(record.layout):
+        record, is_whole = writer.existing(SourceRecord, name)
+        if record:
+            if is_whole and marks[name] <= set(record.marks):
                 return None
-            marks[name].update(record.marks if record else ())
+            marks[name].update(record.marks)
         # Each call checks the file against the version that it is for.
         file, *_ = [download() for download in downloads[name]]
         return Blob(streamed_digest(file), os.path.getsize(file), lambda: file)
 
     prepared = zip(downloads, map_threads(context, prepare, list(downloads)), strict=True)
     blobs = {name: blob for name, blob in prepared if blob}
-    layouts = dict(zip(blobs, packer.send([[blob] for blob in blobs.values()]), strict=True))
+    layouts = dict(zip(blobs, writer.packer.send([[b] for b in blobs.values()]), strict=True))
 
     def sign(name: str) -> None:
         blob = blobs[name]
         record = SourceRecord(blob.digest, blob.size, layouts[name], tuple(sorted(marks[name])))
-        write_signed(cache, "sources", name, record, key)
-        mend_others(cache, packer, "sources", name, record)
+        writer.write(name, record)
 
     map_threads(context, sign, list(blobs))
     return len(blobs)
@@ -94,9 +88,7 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
         for cache in asked.reachable():
             for signer in asked.keys:
                 with asked.noting(cache, problems):
-                    if record := read_signed(
-                        cache, "sources", name, signer, asked.keys, SourceRecord
-                    ):
+                    if record := read_signed(cache, SourceRecord, name, signer, asked.keys):
                         download = partial(_download, context, cache, folder, name)
                         where = record_name("sources", name, signer)
                         following_moves(cache, where, record, download)
@@ -119,7 +111,7 @@ def _download(
         if os.path.exists(file):
             return
         disk.remove_tree(unfinished := f"{file}.partial")
-        try:
+        with disk.replacing(file, unfinished):
             sink, plan = FileSink(), FramePlan()
             sink.expect(record.digest, record.size, unfinished, 0o644, label)
             plan.add(cache, record.layout, {record.digest: record.size}, {record.digest}, label)
@@ -129,6 +121,3 @@ def _download(
                 share_with_group(f"{file}.blake3")
             add_marks(context.settings.cache, name, record.marks)
             os.utime(unfinished)
-            os.replace(unfinished, file)
-        finally:
-            disk.remove_tree(unfinished)

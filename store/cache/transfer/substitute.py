@@ -34,26 +34,23 @@ def _descend(
     context: Context, goals: Sequence[Step], caches: Caches, take: Callable[[Step], object]
 ) -> list[Step]:
     """Call `take` on missing steps; where it fails, on their dependencies. Returns the failed."""
-    left: dict[Step, None] = {}
+    left: dict[Step, CacheError] = {}
     warned: set[str] = set()
     for level in levels(goals, lambda step: step.needs() if step in left else ()):
         steps = [step for step in level if not context.store.acquire(step.path)]
         caches.ask_ahead([step.path for step in steps])
         for step in steps:
-            problems = []
             try:
                 take(step)
             except CacheError as error:
-                left[step] = None
-                problems = [error]
+                left[step] = error
             caches.warn_of_failures()
-            for problem in problems:
+            if problem := left.get(step):
                 is_told = problem in caches.failures.values() or problem.message in warned
                 if problem.reason != "not-cached" and not is_told:
                     warned.add(problem.message)
                     context.reporter.warn(f"{problem.message}; {problem.hint}")
-            if problems:
-                context.reporter.event(step.name, f"{_why(step, problems[0])}, so it is built here")
+                context.reporter.event(step.name, f"{_why(step, problem)}, so it is built here")
     return list(left)
 
 

@@ -37,7 +37,7 @@ def leased(context: Context, cache: Writable, purpose: Purpose) -> Iterator[None
     done, unguarded = threading.Event(), cache.before_change
     renewed = 0.0
 
-    def require_lease(name: str) -> None:
+    def require_lease() -> None:
         if time.time() - renewed > EXPIRY / 2:
             hint = "run the command again, and do not suspend it"
             raise down(cache.label, f"this {purpose} could not renew its lease in time", hint)

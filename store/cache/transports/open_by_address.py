@@ -6,19 +6,17 @@ from urllib.parse import unquote
 from derivations.addresses import parse_address
 from derivations.errors import InputError
 from store.base.user_paths import typed_path
-from store.cache.errors import bad_address
+from store.cache.errors import CacheError, bad_address
 from store.cache.transports.transport import Folder, Transport, Writable
 from store.context import Context
 from store.settings import Settings
-
-_WHERE = "the cache's address"
 
 
 def open_transport(url: str, settings: Settings, context: Context | None = None) -> Transport:
     """Return the transport, without connecting. An address with no scheme is a directory."""
     address = parse_address(url, "a cache", paths=True, scp=True)
     if address.scheme in ("", "scp") and not url.startswith(("file:", "http:", "https:", "s3:")):
-        return Folder(os.path.abspath(typed_path(url, _WHERE)))
+        return Folder(os.path.abspath(typed_path(url, "the cache's address")))
     if address.scheme == "file" and address.host in ("", "localhost"):
         # A directory's name may hold ? and #.
         folder = unquote(url.partition("://")[2].removeprefix("localhost"))
@@ -29,8 +27,11 @@ def open_transport(url: str, settings: Settings, context: Context | None = None)
 
         return Web(address, settings.certificates, context)
     if address.scheme == "s3":
-        from store.cache.transports.s3 import Bucket
-
+        try:
+            from store.cache.transports.s3 import Bucket
+        except ImportError:
+            problem = f"{str(address).rstrip('/')} needs the packages obstore and boto3"
+            raise CacheError("no-s3", problem, "install store[s3]") from None
         return Bucket(address, settings.certificates)
     raise bad_address(address)
 

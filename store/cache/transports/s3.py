@@ -4,17 +4,18 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
+
+from obstore.exceptions import BaseError, GenericError, PermissionDeniedError
+from obstore.store import S3Store
 
 from derivations.addresses import Address, redacted
 from store.base.disk import read_bytes
-from store.cache.errors import CacheError, damaged, down
+from store.cache.errors import damaged, down
+from store.cache.transports.aws_config import bucket_config, bucket_region
 from store.cache.transports.transport import DeniedError, Span, Writable
 from store.fetch.proxies import check_proxies
-
-if TYPE_CHECKING:
-    from obstore.store import S3Store
 
 _RETRIES = 4
 _T = TypeVar("_T")
@@ -23,12 +24,6 @@ _T = TypeVar("_T")
 class Bucket(Writable):
     def __init__(self, address: Address, certificates: str) -> None:
         super().__init__(str(address).rstrip("/"))
-        try:
-            from store.cache.transports.aws_config import bucket_config
-        except ImportError:
-            raise CacheError(
-                "no-s3", f"{self.label} needs the packages obstore and boto3", "install store[s3]"
-            ) from None
         check_proxies()
         self._prefix = unquote(address.path.reveal()).strip("/") or None
         self._certificates = certificates
@@ -36,9 +31,7 @@ class Bucket(Writable):
         with self._reaching():
             self._store = self._connect()
 
-    def _connect(self) -> "S3Store":
-        from obstore.store import S3Store
-
+    def _connect(self) -> S3Store:
         client: Any = {"allow_http": self._config.get("endpoint", "").startswith("http://")}
         client |= {"connect_timeout": "20s", "timeout": "10m"}
         if self._certificates:
@@ -79,7 +72,7 @@ class Bucket(Writable):
         return None
 
     def write(self, name: str, data: bytes) -> None:
-        self.before_change(name)
+        self.before_change()
         with self._reaching():
             self._store.put(name, data, use_multipart=False)
         self.count(sent=len(data))
@@ -97,7 +90,7 @@ class Bucket(Writable):
         return {item["path"]: item["last_modified"].timestamp() for item in listed}
 
     def delete(self, name: str) -> None:
-        self.before_change(name)
+        self.before_change()
         self.count()
         with self._reaching(), contextlib.suppress(FileNotFoundError):
             self._store.delete(name)
@@ -107,10 +100,6 @@ class Bucket(Writable):
 
         Every command starts by reading the cache's header, so only reads need this.
         """
-        from obstore.exceptions import GenericError
-
-        from store.cache.transports.aws_config import bucket_region
-
         try:
             return request()
         except GenericError as error:
@@ -126,8 +115,6 @@ class Bucket(Writable):
 
     @contextlib.contextmanager
     def _reaching(self, reading: str = "") -> Iterator[None]:
-        from obstore.exceptions import BaseError, PermissionDeniedError
-
         try:
             yield
         except (BaseError, OSError, ValueError) as error:

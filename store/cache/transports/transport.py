@@ -14,7 +14,7 @@ from derivations.errors import InputError
 from store.base import disk
 from store.base.directory_kinds import require_kind
 from store.base.units import size_text
-from store.cache.errors import damaged, down, forbidden, missing
+from store.cache.errors import damaged, down, missing
 
 # The first byte, and the one after the last.
 Span = tuple[int, int]
@@ -85,7 +85,8 @@ class Transport(abc.ABC):
         if not self._is_admitted:
             raise down(self.label, f"access to {name} is denied (HTTP 403)")
         if not self._denies_what_it_lacks:
-            raise forbidden(self.label, name)
+            hint = "make it readable; if the bucket has archived it, restore it"
+            raise down(self.label, f"{name} is there, and reading it is forbidden", hint)
 
     def count(self, sent: int = 0, received: int = 0) -> None:
         with self._mutex:
@@ -99,10 +100,10 @@ class Transport(abc.ABC):
 
 
 class Writable(Transport):
-    def __init__(self, label: str) -> None:
-        super().__init__(label)
-        # Called with an object's name before it is written or deleted. It may raise.
-        self.before_change: Callable[[str], None] = lambda name: None
+    """A transport that can also write, list and delete objects: a directory or a bucket."""
+
+    # `leased` sets this to a check that runs before each write or deletion, and may raise.
+    before_change: Callable[[], None] = staticmethod(lambda: None)
 
     @abc.abstractmethod
     def write(self, name: str, data: bytes) -> None:
@@ -165,7 +166,7 @@ class Folder(Writable):
 
     def write(self, name: str, data: bytes) -> None:
         folder = os.path.dirname(file := f"{self._folder}/{name}")
-        self.before_change(name)
+        self.before_change()
         with self._reaching():
             for attempt in reversed(range(_ATTEMPTS)):
                 try:
@@ -208,7 +209,7 @@ class Folder(Writable):
         return found
 
     def delete(self, name: str) -> None:
-        self.before_change(name)
+        self.before_change()
         with self._reaching(), contextlib.suppress(FileNotFoundError):
             os.unlink(file := f"{self._folder}/{name}")
             # After a power cut, a record must not be back without the packs that went after it.

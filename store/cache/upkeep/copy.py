@@ -17,13 +17,10 @@ from store.cache.format.records import (
     Layout,
     Signed,
     SignedVerdict,
-    content_of,
     create_cache,
-    layouts_of,
     note_signer,
     record_name,
-    with_layouts,
-    write_moved,
+    write_envelope,
     write_signed,
 )
 from store.cache.format.signing_keys import SigningKey, key_id, load_signing_key, load_trusted
@@ -96,13 +93,7 @@ class _Copy:
         # The paths that the target now holds with their closures, and those that got a record.
         self.whole: set[str] = set()
         self.written: set[str] = set()
-        self._sound = {
-            stored.name: stored
-            for kind in ours.records.values()
-            for own in kind.values()
-            for stored in own
-            if self._packer.holds(*layouts_of(stored.record))
-        }
+        self._sound = {s.name: s for s in ours.all_records if self._packer.holds(s.record)}
 
     def run(self, subjects: Sequence[tuple[Kind, str]]) -> None:
         records = [stored for subject in subjects for stored in self._wanted(*subject)]
@@ -125,16 +116,18 @@ class _Copy:
     def _wanted(self, kind: Kind, subject: str) -> list[Stored]:
         """Other keys' records come along if they add no content, since others may trust those."""
         records = self._theirs.of(kind, subject)
-        contents = [content_of(stored.record) for stored in records if stored.trusted]
-        return [s for s in records if kind == "verdicts" or content_of(s.record) in contents]
+        if kind == "verdicts":
+            return records
+        trusted = [stored.record for stored in records if stored.trusted]
+        return [stored for stored in records if any(map(stored.record.has_content_of, trusted))]
 
     def _keep(self, stored: Stored, there: Stored) -> None:
         if isinstance(stored.record, SignedVerdict) and isinstance(there.record, SignedVerdict):
             if recency(stored.record) > recency(there.record):
                 self._write(stored, ())
-        elif content_of(stored.record) == content_of(there.record):
+        elif stored.record.has_content_of(there.record):
             if self._has_closure(stored):
-                self._add_signature(stored, layouts_of(there.record))
+                self._add_signature(stored, there.record.layouts)
         elif stored.kind == "paths":
             self.whole.add(stored.subject)
             text = f"{stored.subject} has other content in {self._cache.label}, and stays so"
@@ -161,7 +154,7 @@ class _Copy:
         if stored.kind == "paths":
             note_signer(self._cache, stored.subject, stored.signer)
             self.written.add(stored.subject)
-        write_moved(self._cache, stored.name, stored.signed, layouts)
+        write_envelope(self._cache, stored.name, stored.signed, layouts)
 
     def _add_signature(self, stored: Stored, layouts: Sequence[Layout]) -> None:
         # A verdict is its auditor's own word.
@@ -171,8 +164,8 @@ class _Copy:
         records = self._wanted(stored.kind, stored.subject)
         is_signed = name in self._sound or any(other.name == name for other in records)
         if stored is records[0] and not is_signed:
-            record = with_layouts(stored.record, layouts)
-            write_signed(self._cache, stored.kind, stored.subject, record, self._key)
+            record = stored.record.with_layouts(layouts)
+            write_signed(self._cache, stored.subject, record, self._key)
             if stored.kind == "paths":
                 self.written.add(stored.subject)
 
@@ -208,9 +201,9 @@ class _Copy:
             object_name = record_name("history", subject, signer)
             signed = self._theirs.envelopes[name][object_name]
             if isinstance(signed, Signed) and not isinstance(there.get(object_name), Signed):
-                write_moved(self._cache, object_name, signed, ())
+                write_envelope(self._cache, object_name, signed, ())
         if self._key and push.trusted:
             signer = key_id(self._key.public_key())
             is_there = isinstance(there.get(record_name("history", subject, signer)), Signed)
             if not is_there and signer not in push.signers:
-                write_signed(self._cache, "history", subject, push.record, self._key)
+                write_signed(self._cache, subject, push.record, self._key)

@@ -31,7 +31,6 @@ from store.cache.format.records import (
     Signed,
     SignedVerdict,
     SourceRecord,
-    body_of,
     dropped_name,
     read_envelope,
     record_name,
@@ -45,11 +44,8 @@ from store.context import Context, map_threads
 from store.objects.manifest import Manifest
 from store.objects.path_text import id_of, is_store_path, name_of, store_path_in
 
-_BODIES: dict[str, type[Body]] = {
-    "paths": PathRecord,
-    "recipes": RecipeRecord,
-    "sources": SourceRecord,
-    "verdicts": SignedVerdict,
+_BODIES: dict[Kind, type[Body]] = {
+    body.KIND: body for body in (PathRecord, RecipeRecord, SourceRecord, SignedVerdict)
 }
 _RECORD = re.compile(rf"({'|'.join(_BODIES)})/(.+)/([0-9a-f]{{32}})\.json")
 _SOURCE = re.compile(rf"[0-9a-f]{{64}}|{COMMIT}\.tar")
@@ -99,6 +95,7 @@ class Inventory:
         require_cache(cache)
         self.cache = cache
         self.keys = keys
+        self.all_records: list[Stored] = []
         self.records: dict[Kind, dict[str, list[Stored]]] = defaultdict(dict)
         # The records that cannot be read, or lack the signature of the trusted key that they name.
         self.problems: list[Problem] = []
@@ -107,6 +104,7 @@ class Inventory:
         self._objects = list_objects(cache)
         for found in map_threads(context, self._read, list(self._objects)):
             if isinstance(found, Stored):
+                self.all_records.append(found)
                 self.records[found.kind].setdefault(found.subject, []).append(found)
             elif found:
                 self.problems.append(found)
@@ -169,9 +167,9 @@ class Inventory:
         found = []
         for name in names:
             pushes = [push for _, push in self.pushes_named(name)]
-            paths = (
-                [path] if (path := store_path_in(name)) else [*pushes[0].paths] if pushes else []
-            )
+            paths = pushes[0].paths if pushes else ()
+            if path := store_path_in(name):
+                paths = (path,)
             if not (paths and all(map(self.has, paths))):
                 hint = suggest(name, self.histories, "see `store cache list`")
                 raise InputError("unknown-name", f"{self.cache.label} has no {name}", hint)
@@ -299,24 +297,21 @@ class Inventory:
             raise damaged(f"{self.cache.label}/{name}", "it is listed, and gives no content")
 
     def _read(self, name: str) -> Stored | Problem | None:
-        found = _RECORD.fullmatch(name)
-        if not found or not (_SOURCE.fullmatch if found[1] == "sources" else is_store_path)(
-            found[2]
-        ):
+        if not (found := _RECORD.fullmatch(name)):
             return None
+        kind, subject, signer = cast(Kind, found[1]), found[2], found[3]
+        if not (_SOURCE.fullmatch(subject) if kind == "sources" else is_store_path(subject)):
+            return None
+        label, manifest = f"{self.cache.label}/{name}", None
         try:
-            return self._read_record(cast(Kind, found[1]), found[2], found[3])
+            if not (signed := read_envelope(self.cache, name)):
+                self._require_removed(name)
+                return None
+            if trusted := signer in self.keys:
+                require_signature(signed, kind, subject, signer, self.keys, label)
+            record = signed.decode_body(_BODIES[kind], label)
+            if isinstance(record, PathRecord):
+                manifest = checked_manifest(record, subject, label)
         except CacheError as error:
             return problem_of(name, error)
-
-    def _read_record(self, kind: Kind, subject: str, signer: str) -> Stored | None:
-        if not (signed := read_envelope(self.cache, name := record_name(kind, subject, signer))):
-            self._require_removed(name)
-            return None
-        label = f"{self.cache.label}/{name}"
-        if trusted := signer in self.keys:
-            require_signature(signed, kind, subject, signer, self.keys, label)
-        record = body_of(signed, _BODIES[kind], label)
-        is_path = isinstance(record, PathRecord)
-        manifest = checked_manifest(cast(PathRecord, record), subject, label) if is_path else None
         return Stored(kind, subject, signer, signed, record, trusted, manifest)

@@ -14,7 +14,6 @@ from store.cache.format.records import (
     Outcome,
     SignedVerdict,
     following_moves,
-    layouts_of,
     read_envelope,
 )
 from store.cache.format.signing_keys import load_trusted
@@ -143,9 +142,10 @@ def _check(
 ) -> Problem | None:
     cache = inventory.cache
     try:
-        for used in stored.manifest.references if stored.manifest else ():
-            if inventory.is_lost(used.path):
-                raise missing(f"{used.path}, which {stored.subject} needs,")
+        if stored.manifest:
+            for used in stored.manifest.references:
+                if inventory.is_lost(used.path):
+                    raise missing(f"{used.path}, which {stored.subject} needs,")
         read = partial(_read_content, context, inventory, sound, stored)
         following_moves(cache, stored.name, stored.record, read)
     except CacheError as error:
@@ -161,7 +161,7 @@ def _read_content(
     """Hash each blob, unless `sound` has it at the very same place."""
     cache, label = inventory.cache, f"{inventory.cache.label}/{stored.name}"
     groups = blobs_of(context, cache, msgspec.structs.replace(stored, record=record))
-    for layout, blobs in zip(layouts_of(record), groups, strict=True):
+    for layout, blobs in zip(record.layouts, groups, strict=True):
         places: dict[str, list[object]] = defaultdict(list)
         for place in parts_of(layout, blobs, label):
             places[place[2][0]].append(place)

@@ -26,10 +26,9 @@ from store.cache.format.records import (
     Layout,
     SignedVerdict,
     dropped_name,
-    layouts_of,
     require_cache,
     signer_name,
-    write_moved,
+    write_envelope,
 )
 from store.cache.format.signing_keys import load_trusted
 from store.cache.transports.leases import leased
@@ -92,9 +91,8 @@ def prune(
         _require_readable(inventory, retention := retention or Retention())
         kept = inventory.closure(_goals(context, inventory, retention))
         going = _going(inventory, kept)
-        records = (s for kind in inventory.records.values() for own in kind.values() for s in own)
         gone = set(going)
-        layouts = {stored: layouts_of(stored.record) for stored in records if stored not in gone}
+        layouts = {s: s.record.layouts for s in inventory.all_records if s not in gone}
         packer, packs = Packer(context, cache, repair=True), _packs(cache)
         indexes = packer.indexed()
         used = _used_bytes((one for own in layouts.values() for one in own), indexes)
@@ -247,6 +245,6 @@ def _repack(
         if isinstance(moved, Problem):
             problems.append(moved)
         else:
-            write_moved(cache, stored.name, stored.signed, moved)
+            write_envelope(cache, stored.name, stored.signed, moved)
             layouts[stored] = tuple(moved)
     return problems

@@ -5,6 +5,7 @@ from functools import partial
 
 import msgspec
 
+from store.cache.batches import batches
 from store.cache.errors import CacheError
 from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
@@ -14,7 +15,6 @@ from store.cache.format.records import (
     RecipeRecord,
     SourceRecord,
     following_moves,
-    layouts_of,
 )
 from store.cache.format.signed_path import Offer
 from store.cache.format.tree_listings import distinct_files
@@ -22,10 +22,6 @@ from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transports.transport import Transport
 from store.cache.upkeep.inventory import Problem, Stored, problem_of
 from store.context import Context, map_threads
-
-# Small records go together, so that they share packs. A batch lies on the local disk meanwhile.
-_BATCH_SIZE = 256 << 20
-_BATCH_RECORDS = 64
 
 
 def blobs_of(context: Context, cache: Transport, stored: Stored) -> list[dict[str, int]]:
@@ -52,7 +48,7 @@ def move_content(
     def alone(stored: Stored, record: Body) -> Sequence[Layout]:
         return _move(context, source, packer, [msgspec.structs.replace(stored, record=record)])[0]
 
-    for batch in _batches(records):
+    for batch in batches(records, _content_size):
         moved: list[Sequence[Layout] | Problem] = []
         try:
             moved += _move(context, source, packer, batch)
@@ -67,18 +63,8 @@ def move_content(
         yield from zip(batch, moved, strict=True)
 
 
-def _batches(records: Sequence[Stored]) -> Iterator[list[Stored]]:
-    batch: list[Stored] = []
-    total = 0
-    for stored in records:
-        size = sum(e.size for layout in layouts_of(stored.record) for e in layout.extents)
-        if batch and (len(batch) == _BATCH_RECORDS or total + size > _BATCH_SIZE):
-            yield batch
-            batch, total = [], 0
-        batch.append(stored)
-        total += size
-    if batch:
-        yield batch
+def _content_size(stored: Stored) -> int:
+    return sum(extent.size for layout in stored.record.layouts for extent in layout.extents)
 
 
 def _move(
@@ -95,7 +81,7 @@ def _move(
         sink, plan = FileSink(), FramePlan()
         for stored, own in zip(batch, sizes, strict=True):
             label = f"{source.label}/{stored.name}"
-            for layout, blobs in zip(layouts_of(stored.record), own, strict=True):
+            for layout, blobs in zip(stored.record.layouts, own, strict=True):
                 wanted = lacking & blobs.keys()
                 lacking -= wanted
                 for digest in wanted:

@@ -1,0 +1,43 @@
+"""Sign and write the records of one push, and repair other keys' records of the same content."""
+
+import re
+from typing import TypeVar
+
+from store.cache.errors import unless_damaged
+from store.cache.format.packing import Packer
+from store.cache.format.records import Body, read_envelope, read_own, write_envelope, write_signed
+from store.cache.format.signing_keys import SigningKey
+from store.cache.transports.transport import Writable
+
+_B = TypeVar("_B", bound=Body)
+
+
+class RecordWriter:
+    """Writes records to `cache`, signed with `key`. Their content is sent through `packer`."""
+
+    def __init__(self, cache: Writable, packer: Packer, key: SigningKey) -> None:
+        self.cache, self.packer, self.key = cache, packer, key
+
+    def existing(self, body: type[_B], subject: str) -> tuple[_B | None, bool]:
+        """Return our key's undamaged record of `subject`, and whether its packs are all there."""
+        with unless_damaged():
+            if record := read_own(self.cache, body, subject, self.key):
+                return record, self.packer.holds(record)
+        return None, False
+
+    def write(self, subject: str, record: Body) -> None:
+        write_signed(self.cache, subject, record, self.key)
+        self.repair_others(subject, record)
+
+    def repair_others(self, subject: str, whole: Body) -> None:
+        """Point other keys' records of `subject` at the packs of `whole`, if theirs are lost."""
+        directory = f"{whole.KIND}/{subject}"
+        files = [f for f in self.cache.sizes(directory) if re.fullmatch(r"[0-9a-f]{32}\.json", f)]
+        if len(files) < 2:
+            return
+        for file in files:
+            with unless_damaged():
+                if signed := read_envelope(self.cache, name := f"{directory}/{file}"):
+                    other = signed.decode_body(type(whole), name)
+                    if other.has_content_of(whole) and not self.packer.holds(other):
+                        write_envelope(self.cache, name, signed, whole.layouts)
