@@ -29,6 +29,8 @@ class Pin(Section, frozen=True):
     size: int = 0
     license: str = ""
     build: "tuple[Pin, ...]" = ()
+    # The part of its registry that it came from, if the solver chose another than the first.
+    suite: str = ""
 
 
 class Used(Section, frozen=True):

@@ -157,3 +157,17 @@ def test_an_index_that_has_expired_is_named(stack, web):
         stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
         assert stack.lock("pins") == {"tool": "1"}
     assert "warning: Debian's index of trixie expired on Sat, 01 Jan 2000" in stack.said
+
+
+def test_an_sbom_gives_the_later_suite_that_a_dependency_came_from(stack, web):
+    with tempfile.TemporaryDirectory() as directory:
+        archive = DebianArchive(web, Path(directory, "gpg"), ["trixie", "sid", "experimental"])
+        archive.add("trixie", "tool", "1", {}, depends="helper")
+        archive.add("sid", "helper", "2", {"usr/share/helper": ""})
+        archive.publish()
+        stack.settings["debian_keyring"] = f"{directory}/gpg/keyring.gpg"
+        stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
+        stack.lock("pins")
+    document = stack.store("sbom", "pins").stdout
+    assert "helper@2?arch=amd64&distro=sid" in document
+    assert "tool@1?arch=amd64&distro=trixie" in document

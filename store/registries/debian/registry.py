@@ -56,10 +56,10 @@ class Debian(Registry):
         return finish_debian(installation)
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
-        """A lock file does not record suites, so a file's suite is worked out from the recipes.
+        """Return each file's processor and suite.
 
-        If a recipe asks for NAME/SUITE, that package and those built with it are of SUITE. Any
-        other is taken to be of the platform's first suite.
+        A pin names its suite if the solver chose a later one. If a recipe asks for NAME/SUITE, that
+        package and those built with it are of SUITE. Any other is of the platform's first suite.
         """
         asked: dict[tuple[str, str], str] = {}
         for step in steps:
@@ -67,12 +67,15 @@ class Debian(Registry):
             texts = (*step.recipe.imports.packages, *step.recipe.imports.prefer)
             named = dict(text.split("/", 1) for text in texts if "/" in text)
             asked |= {_built_from(pin): named[pin.name] for pin in step.pins if pin.name in named}
+
+        def suite_of(step: Step, pin: Pin) -> str:
+            first = next(iter(step.derivation.platform.debian_suites), "")
+            return pin.suite or asked.get(_built_from(pin), first)
+
         return {
             pin.file: {
                 "arch": pin.file.removesuffix(".deb").rpartition("_")[2],
-                "distro": asked.get(
-                    _built_from(pin), next(iter(step.derivation.platform.debian_suites), "")
-                ),
+                "distro": suite_of(step, pin),
             }
             for step in steps
             for pin in step.pins

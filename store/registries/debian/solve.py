@@ -47,7 +47,17 @@ def solve_debian(context: Context, problem: Problem) -> Solution:
     except NoSolutionError as error:
         in_the_way = [held.get(name) or python[name].holding for name in error.held]
         raise UnsolvableError(str(error), in_the_way) from None
-    pins = [Pin(p.name, p.version, p.file, p.sha256, p.size) for p in chosen if p.file]
+    asked = {*request.packages, *request.prefer}
+    later = {
+        p.name: p.suite
+        for p in chosen
+        if p.suite in suites[1:] and f"{p.name}/{p.suite}" not in asked
+    }
+    pins = [
+        Pin(p.name, p.version, p.file, p.sha256, p.size, suite=later.get(p.name, ""))
+        for p in chosen
+        if p.file
+    ]
     used = [
         python[p.name].used_as(p.name, "debian")
         if p.name in python
@@ -55,9 +65,7 @@ def solve_debian(context: Context, problem: Problem) -> Solution:
         for p in chosen
         if not p.file
     ]
-    asked = {*request.packages, *request.prefer}
-    later = (p for p in chosen if p.suite in suites[1:] and f"{p.name}/{p.suite}" not in asked)
-    return Solution(pins, used, {p.name: f"from {p.suite}" for p in later})
+    return Solution(pins, used, {name: f"from {suite}" for name, suite in later.items()})
 
 
 def _held_package(archive: Archive, name: str, version: str, pin: Pin | None = None) -> Package:
