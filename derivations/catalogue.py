@@ -11,7 +11,7 @@ from derivations.errors import InputError, suggest
 from derivations.recipes.build_systems import System
 from derivations.recipes.documents import Table, convert, dashed, error_at, locate, read_toml
 from derivations.recipes.lockfile import lock_path
-from derivations.recipes.misnamed_files import NearMisses
+from derivations.recipes.misnamed_files import MisnamedFileFinder
 from derivations.recipes.platforms import RULES, Platform
 from derivations.recipes.project import Project
 from derivations.recipes.recipe import Recipe
@@ -28,7 +28,7 @@ class RecipeFile(msgspec.Struct, frozen=True):
     versions: dict[str, Recipe]
     default: str
     # The directories in which its lock files are looked for, in order. The last is its own.
-    lock_folders: tuple[str, ...] = ()
+    lock_directories: tuple[str, ...] = ()
     # For a package that has no recipe here, such as a pulled one: the step of its store path.
     stored: Step | None = None
 
@@ -39,9 +39,9 @@ class RecipeFile(msgspec.Struct, frozen=True):
     def lock_to_read(self, recipe: Recipe, platform: Platform) -> str:
         """Return the path of the recipe's lock file: the first that exists, else the preferred."""
         paths = [
-            lock_path(f"{folder}/", recipe, name)
+            lock_path(f"{directory}/", recipe, name)
             for name in (platform.name, *platform.locks_of)
-            for folder in self.lock_folders
+            for directory in self.lock_directories
         ]
         return next(filter(os.path.exists, paths), paths[0])
 
@@ -62,16 +62,16 @@ class RecipeFile(msgspec.Struct, frozen=True):
 class Catalogue:
     """Finds recipes by name: in the user's recipe directories first, then in the built-in one."""
 
-    def __init__(self, folders: Sequence[str] = (), project: Project | None = None) -> None:
-        """Search `folders` in order. They must include the recipe directories of `project`."""
-        for folder in folders:
-            if not os.path.isdir(folder):
+    def __init__(self, directories: Sequence[str] = (), project: Project | None = None) -> None:
+        """Search `directories` in order. They must include the recipe directories of `project`."""
+        for directory in directories:
+            if not os.path.isdir(directory):
                 raise InputError(
                     "no-recipe-folder",
-                    f"the recipe directory {folder} does not exist",
+                    f"the recipe directory {directory} does not exist",
                     "check --recipes, STORE_RECIPES and the settings",
                 )
-        self.folders = [*map(os.path.abspath, folders), BUILT_IN]
+        self.directories = [*map(os.path.abspath, directories), BUILT_IN]
         self.project = project or Project()
         # The built-in files that planning has used so far, in the form of a project's store.lock.
         self.used: dict[str, dict[str, str]] = {}
@@ -79,17 +79,17 @@ class Catalogue:
         self.find_stored: Callable[[str, str], Step | None] = lambda name, platform: None
         self._recipes: dict[str, RecipeFile] = {}
         self._systems: dict[str, System] = {}
-        self._misnamed = NearMisses()
+        self._misnamed = MisnamedFileFinder()
 
     def names(self) -> list[str]:
         return sorted(
             {
                 entry.removesuffix(".toml")
-                for folder in self.folders
-                for entry in os.listdir(folder)
+                for directory in self.directories
+                for entry in os.listdir(directory)
                 if not entry.startswith(".")
-                and f"{folder}/{entry}" != self.project.path
-                and (entry.endswith(".toml") or os.path.isfile(f"{folder}/{entry}/recipe.toml"))
+                and f"{directory}/{entry}" != self.project.path
+                and (entry.endswith(".toml") or os.path.isfile(f"{directory}/{entry}/recipe.toml"))
             }
         )
 
@@ -97,7 +97,11 @@ class Catalogue:
         if name in self._recipes:
             return True
         files = (f"{name}.toml", f"{name}/recipe.toml")
-        return any(os.path.isfile(f"{folder}/{file}") for folder in self.folders for file in files)
+        return any(
+            os.path.isfile(f"{directory}/{file}")
+            for directory in self.directories
+            for file in files
+        )
 
     def recipe(self, name: str, wanted_by: RecipeFile | None = None) -> RecipeFile:
         if name not in self._recipes:
@@ -148,8 +152,10 @@ class Catalogue:
 
     def part_names(self, kind: str) -> list[str]:
         """Return the names of all files of one `kind`: "platform", "system" or "template"."""
-        folders = filter(os.path.isdir, (f"{folder}/{kind}s" for folder in self.folders))
-        files = {file for folder in folders for file in os.listdir(folder)}
+        directories = filter(
+            os.path.isdir, (f"{directory}/{kind}s" for directory in self.directories)
+        )
+        files = {file for directory in directories for file in os.listdir(directory)}
         return sorted(file[:-5] for file in files if file.endswith(".toml"))
 
     def part_table(self, kind: str, name: str) -> Table:
@@ -159,20 +165,20 @@ class Catalogue:
 
     def lock_to_write(self, file: RecipeFile, recipe: Recipe, platform: str) -> str:
         """Return where to write the lock file. Raises InputError if that is inside this tool."""
-        if is_built_in(file.lock_folders[0]) and BUILT_IN not in self.folders[:-1]:
+        if is_built_in(file.lock_directories[0]) and BUILT_IN not in self.directories[:-1]:
             raise InputError(
                 "no-project",
                 f"the lock file of {recipe.name} would be written into the installed tool",
                 "lock it in a project, or give --recipes DIR to have it in DIR/locks",
             )
-        return lock_path(f"{file.lock_folders[0]}/", recipe, platform)
+        return lock_path(f"{file.lock_directories[0]}/", recipe, platform)
 
-    def _lock_folders(self, path: str) -> tuple[str, ...]:
+    def _lock_directories(self, path: str) -> tuple[str, ...]:
         """Return the directories to search for the lock files of the recipe file `path`."""
         own, project = os.path.dirname(path), self.project
         homes = [project.directory] if project.path else []
         if is_built_in(path):
-            users = self.folders[:-1]
+            users = self.directories[:-1]
             homes = [] if BUILT_IN in users else homes + users
         elif homes and f"{own}/".startswith(f"{project.directory.rstrip('/')}/"):
             homes = []
@@ -180,28 +186,28 @@ class Catalogue:
 
     def _find(self, *names: str) -> str | None:
         """Return the file with one of `names` in the first recipe directory that has one."""
-        for folder in self.folders:
-            found = [path for name in names if os.path.isfile(path := f"{folder}/{name}")]
+        for directory in self.directories:
+            found = [path for name in names if os.path.isfile(path := f"{directory}/{name}")]
             if len(found) > 1:
                 raise InputError("near-miss", f"{found[0]} would hide {found[1]}", "keep one")
             if found:
                 return found[0]
-            if folder != BUILT_IN:
+            if directory != BUILT_IN:
                 for name in names:
-                    self._misnamed.check(folder, name)
+                    self._misnamed.check(directory, name)
         return None
 
     def _refuse_single_recipe_directory(self, name: str, found: str | None) -> None:
         """Raise InputError if --recipes names the recipe's own directory, not its parent."""
-        for folder in self.folders:
-            if found in (f"{folder}/{name}.toml", f"{folder}/{name}/recipe.toml"):
+        for directory in self.directories:
+            if found in (f"{directory}/{name}.toml", f"{directory}/{name}/recipe.toml"):
                 return
-            own = f"{folder}/recipe.toml"
-            if os.path.basename(folder) == name and own != found and os.path.isfile(own):
+            own = f"{directory}/recipe.toml"
+            if os.path.basename(directory) == name and own != found and os.path.isfile(own):
                 raise InputError(
                     "near-miss",
-                    f"{own} would be ignored, as {folder} is given as a directory of recipes",
-                    f"give {os.path.dirname(folder)} instead",
+                    f"{own} would be ignored, as {directory} is given as a directory of recipes",
+                    f"give {os.path.dirname(directory)} instead",
                 )
 
     def part_path(self, kind: str, name: str, wanted_by: Sequence[str], key: str = "") -> str:
@@ -242,7 +248,7 @@ class Catalogue:
                 "wrong-name",
             )
         by_version = {recipe.version: recipe for recipe in recipes}
-        return RecipeFile(tuple(paths), by_version, default, self._lock_folders(path))
+        return RecipeFile(tuple(paths), by_version, default, self._lock_directories(path))
 
     def _with_template(self, table: Table, paths: list[str]) -> Table:
         seen: list[str] = []

@@ -16,7 +16,7 @@ import msgspec
 from derivations import canonical
 from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
 from derivations.errors import InputError
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from derivations.gpu_backends import LIBRARY_BACKEND, backend_file
 from derivations.recipes.documents import read_text
 from derivations.recipes.platforms import RULES, Platform

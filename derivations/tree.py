@@ -36,7 +36,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
 
 # Keys are relative paths, and a directory comes before what it holds.
 Tree = dict[str, Entry]
-FOLDER = Entry("dir")
+DIRECTORY_ENTRY = Entry("dir")
 
 
 def content_digest(tree: Tree) -> str:

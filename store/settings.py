@@ -9,7 +9,7 @@ import msgspec
 from derivations.addresses import refuse_key
 from derivations.errors import InputError, require_utf8
 from derivations.recipes.documents import convert, dashed, error_at, locate, read_toml
-from derivations.recipes.misnamed_files import NearMisses
+from derivations.recipes.misnamed_files import MisnamedFileFinder
 from derivations.recipes.project import find_project
 from derivations.recipes.recipe import Registry, Section, Size, Text
 from sandbox.cgroup_limits import cpu_limit
@@ -165,7 +165,7 @@ def _nearest_project() -> str:
 
 def _read(path: str) -> Settings:
     if not (os.environ.get("STORE_SETTINGS") or os.path.lexists(path)):
-        NearMisses().check(*os.path.split(path))
+        MisnamedFileFinder().check(*os.path.split(path))
         return Settings()
     settings = convert(dashed(read_toml(path), path), Settings, [path])
     if settings.weakened:

@@ -143,7 +143,7 @@ def _link_files(bench: Bench, steps: list[Step], name: str) -> list[str]:
         for pin in (pin for step in steps for pin in step.pins):
             if not (file := folder / pin.file).exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
-                disk.link_or_copy(f"{downloads_for(context).folder}/{pin.sha256}", str(file))
+                disk.link_or_copy(f"{downloads_for(context).directory}/{pin.sha256}", str(file))
                 lines.append(f"{file.as_uri()}#{pin.sha256}")
     return lines
 

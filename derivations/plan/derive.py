@@ -20,10 +20,10 @@ from derivations.derivation import (
 )
 from derivations.errors import InputError
 from derivations.plan import gpus, hashed_inputs, variants
-from derivations.plan.closures import RunClosures
-from derivations.plan.develop import as_built
+from derivations.plan.development_checkouts import as_built
 from derivations.plan.held_packages import holdings_of, own_pins
 from derivations.plan.project_choices import flags_for
+from derivations.plan.run_closures import RunClosures
 from derivations.recipes import options
 from derivations.recipes.lockfile import Pin, read_lock, relock_hint
 from derivations.recipes.platforms import Platform

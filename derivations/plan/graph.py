@@ -9,10 +9,10 @@ from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import EdgeKind, Step
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND
-from derivations.plan.develop import with_checkout
+from derivations.plan.development_checkouts import with_checkout
 from derivations.plan.gpus import model_name, with_slimming
+from derivations.plan.paths_without_recipes import held_by, stored_file
 from derivations.plan.project_choices import default_options, project_overrides
-from derivations.plan.stored_paths import held_by, stored_file
 from derivations.plan.variants import with_targets
 from derivations.plan.version_mixes import contested_dependencies, mixes, recipe_member
 from derivations.project_lock import ProjectLock

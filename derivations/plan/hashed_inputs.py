@@ -12,7 +12,7 @@ from derivations.recipes.documents import error_at, locate
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Source
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import FileFilter, compile_pattern
-from derivations.sources.host_files import read_file, read_folder
+from derivations.sources.host_files import read_directory, read_file
 from derivations.tree import content_digest, is_inside
 
 ARCHIVE_SUFFIXES = (
@@ -41,6 +41,12 @@ def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: 
     for key, problem, hint in _keys_without_effect(source, found.input.kind):
         raise error_at(recipe_paths, key, problem, hint, "bad-source")
     return found
+
+
+def archive_stem(name: str) -> str:
+    """Return a file's name without its archive suffix, or '' if it has none."""
+    suffix = next((s for s in ARCHIVE_SUFFIXES if name.lower().endswith(s)), "")
+    return name[: -len(suffix)] if suffix else ""
 
 
 def _with_version(path: str, version: str, directories: Sequence[str]) -> str:
@@ -141,7 +147,9 @@ def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:
     _must_exist(source.path, recipe_paths)
     if os.path.isdir(source.path):
         file_filter = FileFilter.of(source.path, source.exclude)
-        host = read_folder(source.path, resolve_links=source.resolve_links, file_filter=file_filter)
+        host = read_directory(
+            source.path, resolve_links=source.resolve_links, file_filter=file_filter
+        )
         found = Input("folder", content_digest(host.tree), into=into)
     else:
         host = read_file(source.path)

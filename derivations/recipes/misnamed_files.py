@@ -21,37 +21,42 @@ def _loose_name(name: str) -> str:
     return _ENDING.sub(".toml", name).lower().replace("_", "-").strip()
 
 
-class NearMisses:
+class MisnamedFileFinder:
     """Finds files whose name is a misspelling of the wanted one. It lists each directory once."""
 
     def __init__(self) -> None:
         self._listings: dict[str, dict[str, list[str]]] = {}
 
-    def check(self, folder: str, wanted: str) -> None:
-        """Raise InputError if `folder` holds a file whose name is a misspelling of `wanted`."""
-        for path in self._candidates(folder, wanted):
+    def check(self, directory: str, wanted: str) -> None:
+        """Raise InputError if `directory` holds a file whose name is a misspelling of `wanted`."""
+        for path in self._candidates(directory, wanted):
             if os.path.isfile(path):
                 raise InputError(
                     "near-miss",
                     f"{path} would be ignored, as only {wanted} is looked for",
-                    f"rename it to {folder}/{wanted}, or move it away",
+                    f"rename it to {directory}/{wanted}, or move it away",
                 )
 
-    def _candidates(self, folder: str, wanted: str) -> Iterator[str]:
+    def _candidates(self, directory: str, wanted: str) -> Iterator[str]:
         parent, _, file = wanted.rpartition("/")
         if not parent:
-            yield from (p for p in self._like(folder, file) if not _is_another_recipe(p, file[:-5]))
+            yield from (
+                p for p in self._like(directory, file) if not _is_another_recipe(p, file[:-5])
+            )
         elif file == "recipe.toml":
-            for directory in self._like(folder, parent):
+            for subdirectory in self._like(directory, parent):
                 for path in (
-                    *self._like(directory, file),
-                    *self._like(directory, f"{parent}.toml"),
+                    *self._like(subdirectory, file),
+                    *self._like(subdirectory, f"{parent}.toml"),
                 ):
                     if not _is_another_recipe(path, parent):
                         yield path
         else:
-            for directory in (*self._like(folder, parent), *self._like(folder, parent[:-1])):
-                yield from self._like(directory, file)
+            for subdirectory in (
+                *self._like(directory, parent),
+                *self._like(directory, parent[:-1]),
+            ):
+                yield from self._like(subdirectory, file)
 
     def _like(self, directory: str, name: str) -> list[str]:
         if directory not in self._listings:

@@ -10,7 +10,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.documents import Table, convert, dashed, error_at, read_toml
-from derivations.recipes.misnamed_files import NearMisses
+from derivations.recipes.misnamed_files import MisnamedFileFinder
 from derivations.recipes.recipe import Name, Requirement, Section, Text
 
 PROJECT_FILE = "store.toml"
@@ -80,7 +80,7 @@ def find_project(directory: str) -> str:
     Raises InputError for one that anybody could have put there, as in /tmp.
     """
     if not os.path.lexists(f"{directory}/{PROJECT_FILE}"):
-        NearMisses().check(directory, PROJECT_FILE)
+        MisnamedFileFinder().check(directory, PROJECT_FILE)
     while not os.path.lexists(path := os.path.join(directory, PROJECT_FILE)):
         if directory == (directory := os.path.dirname(directory)):
             return ""
@@ -160,14 +160,14 @@ def _items(text: str) -> list[str]:
 def _checkout(project: Project, name: str, text: str) -> str:
     if not text:
         raise project.error(name, f"[develop] {name} is empty", "give the checkout's directory")
-    folder = os.path.expanduser(os.fsdecode(text.encode()))
-    return os.path.realpath(os.path.join(project.directory, folder))
+    directory = os.path.expanduser(os.fsdecode(text.encode()))
+    return os.path.realpath(os.path.join(project.directory, directory))
 
 
 def _recipe_directory(project: Project, text: str) -> str:
-    folder = os.path.normpath(os.path.join(project.directory, os.fsdecode(text.encode())))
-    if not (text and os.path.isdir(folder)):
-        problem = f"the recipe directory {folder if text else repr(text)} does not exist"
+    directory = os.path.normpath(os.path.join(project.directory, os.fsdecode(text.encode())))
+    if not (text and os.path.isdir(directory)):
+        problem = f"the recipe directory {directory if text else repr(text)} does not exist"
         hint = f"give it relative to {PROJECT_FILE}, with / between its parts"
         raise project.error("recipes", problem, hint, "no-recipe-folder")
-    return folder
+    return directory

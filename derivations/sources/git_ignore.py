@@ -118,8 +118,8 @@ class FileFilter(NamedTuple):
     is_linked_from_checkout: bool = False
 
     @classmethod
-    def of(cls, folder: str, exclude: Iterable[str] = ()) -> Self:
-        return cls(Patterns(map(os.fsencode, exclude)), rules_of(os.path.realpath(folder)))
+    def of(cls, directory: str, exclude: Iterable[str] = ()) -> Self:
+        return cls(Patterns(map(os.fsencode, exclude)), rules_of(os.path.realpath(directory)))
 
     def leaves_out(self, path: str, is_dir: bool) -> Literal["", "excluded", "ignored"]:
         """Return "excluded" if the recipe leaves `path` out, "ignored" if git does, else ""."""
@@ -163,20 +163,20 @@ class FileFilter(NamedTuple):
         return self._replace(rules=rules, is_named=is_named)
 
 
-def rules_of_top(folder: str) -> IgnoreRules | None:
-    """Return the ignore rules of `folder` if it is the top of a git checkout, else None."""
-    mark = f"{folder}/.git"
+def rules_of_top(directory: str) -> IgnoreRules | None:
+    """Return the ignore rules of `directory` if it is the top of a git checkout, else None."""
+    mark = f"{directory}/.git"
     is_top = os.path.isfile(mark) or os.path.exists(f"{mark}/HEAD")
-    return IgnoreRules(Checkout(folder)).with_own_file() if is_top else None
+    return IgnoreRules(Checkout(directory)).with_own_file() if is_top else None
 
 
-def rules_of(folder: str) -> IgnoreRules | None:
-    """Return the ignore rules that apply in `folder`, which must be a real path.
+def rules_of(directory: str) -> IgnoreRules | None:
+    """Return the ignore rules that apply in `directory`, which must be a real path.
 
     Returns None if all its files count: outside any checkout, or if git ignores the directory as a
     whole, as it does a build directory or a virtual environment.
     """
-    top, below = folder, []
+    top, below = directory, []
     while (rules := rules_of_top(top)) is None:
         top, name = os.path.split(top)
         if not name:
@@ -184,5 +184,5 @@ def rules_of(folder: str) -> IgnoreRules | None:
         below.append(name)
     for name in reversed(below):
         rules = rules.enter(name)
-    hides_itself = os.path.isfile(f"{folder}/.gitignore") and rules.ignores(".gitignore", False)
+    hides_itself = os.path.isfile(f"{directory}/.gitignore") and rules.ignores(".gitignore", False)
     return None if (rules.ignored or hides_itself) and not rules.has_tracked_files else rules

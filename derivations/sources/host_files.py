@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from derivations.errors import InputError
-from derivations.files import file_digest, map_files
+from derivations.file_hashing import file_digest, map_files
 from derivations.sources.git_ignore import FileFilter, IgnoreRules
 from derivations.sources.secrets import is_private, is_signing_key
-from derivations.tree import FOLDER, Entry, Tree
+from derivations.tree import DIRECTORY_ENTRY, Entry, Tree
 
 
 class HostInput(msgspec.Struct, frozen=True):
@@ -40,8 +40,8 @@ class HostInput(msgspec.Struct, frozen=True):
         return sentences
 
 
-def read_folder(
-    folder: str,
+def read_directory(
+    directory: str,
     *,
     resolve_links: bool = False,
     keep_links: Sequence[str] = (),
@@ -49,14 +49,14 @@ def read_folder(
     hash_files: bool = True,
     find_untracked: bool = False,
 ) -> HostInput:
-    """List and hash the files below `folder`, without secrets and all that `file_filter` rejects.
+    """List and hash the files below `directory`, without secrets and what `file_filter` rejects.
 
-    A link that leads out of `folder` is replaced by its target. With `resolve_links` every link is,
-    but one that matches `keep_links` always stays as written. With no filter, nothing is left out.
+    A link that leads out of `directory` is replaced by its target. With `resolve_links` all are,
+    but one that matches `keep_links` stays as written. With no filter, nothing is left out.
     """
     tree: Tree = {}
     files: dict[str, str] = {}
-    top = os.path.realpath(folder)
+    top = os.path.realpath(directory)
     ignored: list[str] = []
     secrets: list[str] = []
     untracked: set[str] = set()
@@ -89,7 +89,7 @@ def read_folder(
                 host = inner_scope = _follow(host, inner_trail)
                 status = os.lstat(host)
             if stat.S_ISDIR(status.st_mode):
-                tree[path] = FOLDER
+                tree[path] = DIRECTORY_ENTRY
                 inner = chosen.enter(path, host, is_link) if chosen else None
                 if inner and inner.rules and inner.rules.base and not is_link:
                     in_checkout[path] = inner.rules
@@ -150,15 +150,15 @@ def read_file(path: str) -> HostInput:
 
 def _text_within(link: str, text: str, scope: str) -> str:
     """Return a relative target for `link` that stays inside `scope`, or '' if it leads outside."""
-    folder = os.path.dirname(link)
-    joined = os.path.join(folder, text)
+    directory = os.path.dirname(link)
+    joined = os.path.join(directory, text)
     named = os.path.normpath(joined)
     if not _within(named, scope) or os.path.realpath(named) != os.path.realpath(link):
         head, tail = os.path.split(joined)
         named = os.path.normpath(os.path.join(os.path.realpath(head), tail))
-        return os.path.relpath(named, folder) if _within(named, scope) else ""
-    climbs = text.split("/").count("..") > folder[len(scope) :].count("/")
-    return os.path.relpath(named, folder) if climbs or os.path.isabs(text) else text
+        return os.path.relpath(named, directory) if _within(named, scope) else ""
+    climbs = text.split("/").count("..") > directory[len(scope) :].count("/")
+    return os.path.relpath(named, directory) if climbs or os.path.isabs(text) else text
 
 
 def _follow(link: str, trail: tuple[str, ...]) -> str:
@@ -169,7 +169,7 @@ def _follow(link: str, trail: tuple[str, ...]) -> str:
             f"{link} is a link to {os.readlink(link)}, which does not exist",
             "restore the target or remove the link",
         )
-    if any(_within(folder, target) for folder in trail):
+    if any(_within(directory, target) for directory in trail):
         raise InputError(
             "link-loop",
             f"{link} leads back to {target}, which holds it, so copying it would never end",
@@ -178,5 +178,5 @@ def _follow(link: str, trail: tuple[str, ...]) -> str:
     return target
 
 
-def _within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+def _within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")

@@ -18,7 +18,7 @@ from store.base.name_checks import require_form
 from store.base.user_files import change_files
 from store.context import Context
 from store.fetch.downloads import downloads_for
-from store.fetch.releases import find_commit
+from store.fetch.git_tags import find_commit
 from store.registries.interface import SourceFile, registry_named
 
 _ADDRESSES = ("url", *SOURCE_REGISTRIES, "path")

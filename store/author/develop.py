@@ -6,7 +6,7 @@ from typing import Any
 
 from derivations.derivation import Step
 from derivations.errors import InputError, require_utf8
-from derivations.plan.develop import main_source
+from derivations.plan.development_checkouts import main_source
 from derivations.recipes.project import PROJECT_FILE
 from store.author.editing import edited
 from store.author.init import Written

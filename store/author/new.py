@@ -41,7 +41,7 @@ def new(
     recipe of that name is there, and StoreError if the source cannot be had.
     """
     catalogue = context.catalogue
-    if is_built_in(folder := catalogue.folders[0]):
+    if is_built_in(folder := catalogue.directories[0]):
         hint = "run `store init` first, or give --recipes DIR"
         raise InputError("no-project", "there is no recipe directory to write into", hint)
     facts = catalogue.platform(platform or catalogue.project.platform or DEFAULT_PLATFORM)

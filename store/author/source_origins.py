@@ -9,6 +9,7 @@ import msgspec
 
 from derivations.addresses import parse_address, public_page
 from derivations.errors import InputError
+from derivations.plan.hashed_inputs import archive_stem
 from derivations.project_lock import PROJECT_LOCK_FILE
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import PROJECT_FILE
@@ -16,8 +17,8 @@ from derivations.recipes.recipe import SOURCE_REGISTRIES
 from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.git import fetch_commit
-from store.fetch.releases import archive_stem, find_commit
-from store.fetch.sources import unpack_source
+from store.fetch.git_tags import find_commit
+from store.fetch.unpacked_sources import unpack_source
 from store.registries.interface import registry_named
 
 
@@ -58,7 +59,7 @@ def obtain(
         if archive_stem(str(address)) and not text.startswith("git+"):
             sha256 = downloads.get_new([address], str(address).rpartition("/")[2])
             source = {"url": public_page(text), "sha256": sha256}
-            return archive(source, f"{downloads.folder}/{sha256}", str(address))
+            return archive(source, f"{downloads.directory}/{sha256}", str(address))
         commit, version = find_commit(context, address, version)
         folder = unpacked(fetch_commit(context, [address], commit), commit, True)
         is_web = address.scheme in ("http", "https")
@@ -71,7 +72,7 @@ def obtain(
     for registry in SOURCE_REGISTRIES:
         if found := registry_named(registry).find_source(context, text, version, platform):
             source = {registry: found.text, "sha256": found.sha256}
-            got = archive(source, f"{downloads.folder}/{found.sha256}", found.text)
+            got = archive(source, f"{downloads.directory}/{found.sha256}", found.text)
             return Obtained(
                 source, got.folder, found.name or got.name, found.version or got.version
             )

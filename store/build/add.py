@@ -10,7 +10,7 @@ from derivations.errors import InputError
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.recipe import Name, Version
 from derivations.sources.git_ignore import FileFilter
-from derivations.sources.host_files import read_folder
+from derivations.sources.host_files import read_directory
 from derivations.tree import content_digest
 from store.base.name_checks import require_form
 from store.context import Context
@@ -46,7 +46,7 @@ def add_tree(
         # Such as an installed tree that only happens to lie in a checkout that ignores *.so.
         file_filter = file_filter._replace(rules=None)
     keep_links = [os.path.normpath(pattern) for pattern in keep_links]
-    host = read_folder(folder, keep_links=keep_links, file_filter=file_filter, hash_files=False)
+    host = read_directory(folder, keep_links=keep_links, file_filter=file_filter, hash_files=False)
     links = [path for path, entry in host.tree.items() if entry.kind == "link"]
     for pattern in keep_links:
         if not fnmatch.filter(links, pattern):

@@ -12,8 +12,8 @@ import msgspec
 
 from derivations import canonical
 from derivations.derivation import Step
-from derivations.files import file_digest
-from derivations.plan.develop import checkout_of
+from derivations.file_hashing import file_digest
+from derivations.plan.development_checkouts import checkout_of
 from store.base import disk
 from store.build.source_listings import Listing, listing_of, write_json
 from store.context import Context

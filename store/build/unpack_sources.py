@@ -3,14 +3,14 @@
 import os
 
 from derivations.derivation import Origin, Step
-from derivations.files import file_digest, map_files
+from derivations.file_hashing import file_digest, map_files
 from derivations.sources.host_files import HostInput
 from store.base import disk
 from store.base.untrusted_directories import make_directories, move_into
 from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.sources import (
+from store.fetch.unpacked_sources import (
     any_pointers,
     lfs_pointers,
     pointers_left,

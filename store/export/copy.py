@@ -1,6 +1,6 @@
 """Copy one store path, prepared for the place where it will lie."""
 
-from derivations.files import file_digest, map_files
+from derivations.file_hashing import file_digest, map_files
 from store.base import disk
 from store.export.profiles import profile_files
 from store.objects.generated import lay_out_without_files, set_times

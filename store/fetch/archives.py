@@ -36,9 +36,9 @@ _DAMAGE: Any = (
 class Unpacker:
     """Writes an archive's members into a new directory, and refuses unsafe names and huge sizes."""
 
-    def __init__(self, folder: str, label: str) -> None:
-        os.mkdir(folder)
-        self.folder = folder
+    def __init__(self, directory: str, label: str) -> None:
+        os.mkdir(directory)
+        self.directory = directory
         self._label = label
         self._kinds = {"": "dir"}
         self._bytes = self._entries = 0
@@ -68,10 +68,10 @@ class Unpacker:
     def add_copy(self, name: str, earlier: str) -> None:
         """Add a hard link as a copy of the member `earlier`, so that each can change alone."""
         if (kind := self._kinds.get(path := self._clean(earlier))) == "link":
-            return self.add_link(name, os.readlink(f"{self.folder}/{path}"))
+            return self.add_link(name, os.readlink(f"{self.directory}/{path}"))
         if kind != "file":
             raise self.refuse(f"{name!r} is a hard link to {earlier!r}, which is no file in it")
-        source = f"{self.folder}/{path}"
+        source = f"{self.directory}/{path}"
         status = os.stat(source)
         self._count(status.st_size)
         if (own := self._clean(name)) != path:
@@ -112,9 +112,9 @@ class Unpacker:
             raise self.refuse(f"{path!r} is both a directory and a {kind}")
         self._count(entries=1)
         if path in self._kinds:
-            os.unlink(f"{self.folder}/{path}")
+            os.unlink(f"{self.directory}/{path}")
         try:
-            make(f"{self.folder}/{path}")
+            make(f"{self.directory}/{path}")
         except FileExistsError:
             twin = next((k for k in self._kinds if k.casefold() == path.casefold()), "another")
             raise self.refuse(f"this file system can't tell {path!r} from {twin!r}") from None
@@ -126,8 +126,8 @@ class Unpacker:
 
 
 @contextlib.contextmanager
-def unpacking(folder: str, label: str) -> Iterator[Unpacker]:
-    unpacker = Unpacker(folder, label)
+def unpacking(directory: str, label: str) -> Iterator[Unpacker]:
+    unpacker = Unpacker(directory, label)
     try:
         yield unpacker
     except _DAMAGE as error:
@@ -139,9 +139,9 @@ def unpacking(folder: str, label: str) -> Iterator[Unpacker]:
         raise
 
 
-def unpack(archive: str, folder: str, label: str) -> None:
+def unpack(archive: str, directory: str, label: str) -> None:
     """Unpack a tar or zip file into a new directory. The format is detected from the content."""
-    with unpacking(folder, label) as unpacker, open(archive, "rb") as file:
+    with unpacking(directory, label) as unpacker, open(archive, "rb") as file:
         if file.peek(2)[:2] == b"PK" and zipfile.is_zipfile(archive):
             _unpack_zip(file, unpacker)
         else:

@@ -51,7 +51,7 @@ class Downloads:
         self._context = context
         self._checked: set[str] = set()
         self._warned: set[str] = set()
-        self.folder = f"{context.settings.cache}/downloads"
+        self.directory = f"{context.settings.cache}/downloads"
         # A read-only cache is no error yet. A later attempt to write there will report it.
         with contextlib.suppress(OSError):
             cache_directory(context.settings.cache, "downloads/locks")
@@ -86,8 +86,8 @@ class Downloads:
         `if_gone` is the hint of the error when no address has the file.
         """
         cache = self._context.settings.cache
-        file = f"{self.folder}/{sha256}"
-        lock = f"{self.folder}/locks/{sha256}"
+        file = f"{self.directory}/{sha256}"
+        lock = f"{self.directory}/locks/{sha256}"
         with disk.locked(lock, waiting=self._context.stop_if_cancelled):
             if sha256 not in self._checked and not (
                 os.path.exists(file) and _sha256(file) == sha256
@@ -180,7 +180,7 @@ class Downloads:
             yield url
 
     def _download(self, sha256: str, urls: Iterable[Address], label: str, if_gone: str) -> None:
-        partial = f"{self.folder}/{sha256}.partial"
+        partial = f"{self.directory}/{sha256}.partial"
         failures: list[UnavailableError] = []
         for url in self.mirrored(urls):
             try:
@@ -189,7 +189,7 @@ class Downloads:
                 failures.append(failure)
             else:
                 share_with_group(partial)
-                os.replace(partial, f"{self.folder}/{sha256}")
+                os.replace(partial, f"{self.directory}/{sha256}")
                 return
         if os.path.exists(partial) and not os.path.getsize(partial):
             os.unlink(partial)
@@ -202,7 +202,7 @@ class Downloads:
                 "if you trust the new file, put its digest in the recipe; else ask why it changed",
             )
         if reasons <= {"gone"}:
-            place = f"copy the file to {self.folder}/{sha256}"
+            place = f"copy the file to {self.directory}/{sha256}"
             raise StoreError(
                 "gone", f"{label} is no longer served{tried}", f"{if_gone}; or {place}"
             )

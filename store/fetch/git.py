@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 
 from derivations.addresses import Address
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from store.base import disk
 from store.base.local_cache import commit_archive, share_with_group
 from store.context import Context
@@ -30,7 +30,7 @@ def fetch_commit(context: Context, urls: Sequence[Address], commit: str, anew: b
     Its BLAKE3 lies beside it, so that damage is noticed. With `anew`, a cached file is not
     trusted: the commit is fetched again, and replaces it.
     """
-    downloads, name = downloads_for(context).folder, commit_archive(commit)
+    downloads, name = downloads_for(context).directory, commit_archive(commit)
     archive, lock = f"{downloads}/{name}", f"{downloads}/locks/{name.removesuffix('.tar')}"
     with disk.locked(lock, waiting=context.stop_if_cancelled):
         if anew or not _is_whole(archive):

@@ -21,7 +21,7 @@ def open_ranges(context: Context, url: Address, sha256: str) -> IO[bytes] | None
     """
     downloads = downloads_for(context)
     url = next(downloads.mirrored([url]))
-    if url.scheme == "file" or os.path.exists(f"{downloads.folder}/{sha256}"):
+    if url.scheme == "file" or os.path.exists(f"{downloads.directory}/{sha256}"):
         return None
     first = downloads.read_range(url, 0, 1)
     if not first or first[1] < 4 * _PART_BYTES:

@@ -240,7 +240,7 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
             if re.fullmatch("[0-9a-f]{32}", entry.name) and entry.name not in wanted:
                 os.unlink(entry.path)
     # A gc that was killed may have removed the last path of a platform.
-    known = (entries(f"{folder}/platforms") for folder in context.catalogue.folders)
+    known = (entries(f"{folder}/platforms") for folder in context.catalogue.directories)
     platforms |= {entry.name.removesuffix(".toml") for listed in known for entry in listed}
     for top in (store.root, f"{store.state}/logs"):
         _remove_empty_parents(top, held, platforms)

@@ -16,7 +16,7 @@ import msgspec
 from blake3 import blake3
 
 from derivations.recipes.recipe import Name
-from derivations.tree import FOLDER, Entry, Kind, Tree
+from derivations.tree import DIRECTORY_ENTRY, Entry, Kind, Tree
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
 from store.base.records import Header, decode_record
@@ -37,7 +37,7 @@ class Node(NamedTuple):
 
 # Keys are relative paths. The directories above a node need no key of their own.
 TreePlan = dict[str, Node]
-DIRECTORY = Node(FOLDER)
+DIRECTORY = Node(DIRECTORY_ENTRY)
 
 
 class TreeRecord(NamedTuple):
@@ -102,7 +102,7 @@ def listing(plan: Mapping[str, Node]) -> Tree:
     tree = {name: node.entry for name, node in plan.items()}
     for name in plan:
         while (name := posixpath.dirname(name)) and name not in tree:
-            tree[name] = FOLDER
+            tree[name] = DIRECTORY_ENTRY
     return dict(sorted(tree.items()))
 
 

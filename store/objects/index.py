@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import lmdb
 import msgspec
 
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from store.base.disk import file_system_of, locked, remove_tree, write_new
 from store.base.records import read_if_undamaged
 from store.base.untrusted_directories import is_real_directory

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from blake3 import blake3
 
-from derivations.files import LARGE_FILE, file_digest, map_files
-from derivations.sources.host_files import HostInput, read_folder
+from derivations.file_hashing import LARGE_FILE, file_digest, map_files
+from derivations.sources.host_files import HostInput, read_directory
 from derivations.tree import Entry, Tree
 from store.base import disk
 from store.base.disk import EPOCH
@@ -25,7 +25,7 @@ _UNCACHED = 8 << 20
 
 def read_finished(folder: str, imported_as: str = "") -> Tree:
     """List and hash the files of `folder`, and give them their final mode and time in place."""
-    found = read_folder(folder, keep_links=["*"], hash_files=False)
+    found = read_directory(folder, keep_links=["*"], hash_files=False)
 
     def finish(path: str) -> Entry:
         entry, file = found.tree[path], found.files[path]

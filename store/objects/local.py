@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from derivations.files import map_files
+from derivations.file_hashing import map_files
 from derivations.tree import Tree
 from derivations.walk import nearest_first
 from store.base import disk

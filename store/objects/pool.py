@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Collection, Iterable
 
-from derivations.files import streamed_digest
+from derivations.file_hashing import streamed_digest
 from derivations.tree import Entry
 from store.base import disk
 from store.base.disk import EPOCH, SOURCE_DATE_EPOCH

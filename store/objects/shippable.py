@@ -12,7 +12,7 @@ from derivations.derivation import Origin, Step
 from derivations.errors import InputError
 from derivations.recipes.recipe import Source
 from derivations.sources.git_ignore import FileFilter
-from derivations.sources.host_files import HostInput, read_folder
+from derivations.sources.host_files import HostInput, read_directory
 from store.base import disk
 from store.base.records import read_record, write_record
 from store.errors import StoreError
@@ -163,7 +163,7 @@ def _still_untracked(path: StorePath) -> list[str]:
 
 
 def _read(directory: str, source: Source | _Untracked) -> HostInput:
-    return read_folder(
+    return read_directory(
         directory,
         resolve_links=source.resolve_links,
         file_filter=FileFilter.of(directory, source.exclude),

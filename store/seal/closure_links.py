@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 
-from derivations.tree import FOLDER, Entry, Tree
+from derivations.tree import DIRECTORY_ENTRY, Entry, Tree
 from store.base.disk import read_bytes, write_new
 from store.base.elf import overwrite_search_path, read_elf
 from store.base.untrusted_directories import make_directories
@@ -83,13 +83,15 @@ def link_closure_in(output: Output, tree: Tree) -> None:
         parent, file = posixpath.dirname(name), f"{output.folder}/{name}"
         if parent not in folders or is_listed(name, skipped):
             continue
-        is_folder = all(output.closure[package].tree[name] == FOLDER for package in held_by)
+        is_folder = all(
+            output.closure[package].tree[name] == DIRECTORY_ENTRY for package in held_by
+        )
         if name in tree:
-            if tree[name] == FOLDER:
+            if tree[name] == DIRECTORY_ENTRY:
                 folders.add(name)
         elif is_folder and (len(held_by) > 1 or name in output.platform.library_dirs or not parent):
             os.mkdir(file)
-            tree[name] = FOLDER
+            tree[name] = DIRECTORY_ENTRY
             folders.add(name)
         elif parent and not hides_driver(name, output.platform.library_dirs):
             os.symlink(text := link_text(name, name, held_by[0]), file)

@@ -2,7 +2,7 @@
 
 import os
 
-from derivations.tree import FOLDER
+from derivations.tree import DIRECTORY_ENTRY
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.errors import StoreError
 from store.objects import area
@@ -57,7 +57,7 @@ def scan_view(scan: Scan, folder: str, with_base: bool = True) -> list[StorePath
     def allowed(name: str) -> bool:
         return name == VIEW_RECORD or name in held or is_catalog_marker(f"{folder}/{name}")
 
-    scan.folder(folder, record.tree | dict.fromkeys(above, FOLDER), allowed=allowed)
+    scan.folder(folder, record.tree | dict.fromkeys(above, DIRECTORY_ENTRY), allowed=allowed)
     paths = []
     for name, place in record.locations.items():
         if not os.path.isdir(location := os.path.join(folder, place)):

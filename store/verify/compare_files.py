@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from blake3 import blake3
 
-from derivations.files import LARGE_FILE, file_digest, map_files
+from derivations.file_hashing import LARGE_FILE, file_digest, map_files
 from derivations.tree import Entry, Tree
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from derivations.errors import Error
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from derivations.tree import Entry, Tree
 from derivations.walk import dependencies_first
 from store.base import disk

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from derivations.tree import FOLDER, Entry, Tree
+from derivations.tree import DIRECTORY_ENTRY, Entry, Tree
 from derivations.walk import chain_to, first_users
 from store.base.harmless_clashes import may_clash
 from store.errors import StoreError
@@ -73,8 +73,8 @@ def members(path: P, closure: Mapping[str, P]) -> ViewOf[P]:
     for name, entry in path.tree.items():
         if entry.kind == "link" and "/" not in name:
             owner, folder = _follow(path, name, closure)
-            if owner.tree.get(folder) == FOLDER:
-                view[name] = Member(FOLDER, owner, folder)
+            if owner.tree.get(folder) == DIRECTORY_ENTRY:
+                view[name] = Member(DIRECTORY_ENTRY, owner, folder)
                 view |= _moved(owner, folder, name, "" if owner is path else owner.name)
     return view
 

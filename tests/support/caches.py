@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from derivations.errors import Error
-from derivations.sources.host_files import read_folder
+from derivations.sources.host_files import read_directory
 from derivations.tree import content_digest
 from store import api
 from store.build.add import add_tree
@@ -100,7 +100,7 @@ def clock(seconds):
 
 
 def content_on_disk(location):
-    tree = read_folder(str(location), keep_links=["*"]).tree
+    tree = read_directory(str(location), keep_links=["*"]).tree
     return content_digest({p: entry for p, entry in tree.items() if ".store" not in p.split("/")})
 
 

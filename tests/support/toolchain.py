@@ -7,7 +7,7 @@ from pathlib import Path
 
 from derivations import canonical
 from derivations.catalogue import Catalogue
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from derivations.plan.steps import plan
 from store.base import disk
 from store.objects.generated import lay_out

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 import tomlkit
 
-from derivations.sources.host_files import read_folder
+from derivations.sources.host_files import read_directory
 from derivations.tree import content_digest
 from store import api
 from store.base.disk import remove_tree
@@ -139,7 +139,7 @@ class Bench:
         write_files(home, files | {"fix.patch": "--- a/new\n+++ b/new\n@@ -0,0 +1 @@\n+new\n"})
         (home / "src/link").symlink_to("install.sh")
         values = self.values | {"name": name, "script": script}
-        values["content"] = content_digest(read_folder(str(home / "src")).tree)
+        values["content"] = content_digest(read_directory(str(home / "src")).tree)
         values["wheel-sha256"] = sha256(
             self.web.files.get(f"/files/{name}one-1-py3-none-any.whl", b"")
         )

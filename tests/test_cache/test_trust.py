@@ -11,7 +11,7 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from derivations.derivation import Dependency
-from derivations.tree import FOLDER, Entry, Site
+from derivations.tree import DIRECTORY_ENTRY, Entry, Site
 from store.cache.format.audit_verdicts import push_verdict
 from store.cache.format.records import (
     FRAME_SIZE,
@@ -64,7 +64,7 @@ def _extent(**changes):
 
 
 def test_a_sound_record_written_by_other_code_is_taken(there, sign):
-    there.pull(sign({"d": FOLDER, "d/a": FILE}))
+    there.pull(sign({"d": DIRECTORY_ENTRY, "d/a": FILE}))
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_sound_record_written_by_other_code_is_taken(there, sign):
     [
         ({"../a": FILE}, "out of place"),
         ({"d": Entry("link", ".."), "d/a": FILE}, "out of place"),
-        ({".store": FOLDER}, "out of place"),
+        ({".store": DIRECTORY_ENTRY}, "out of place"),
         ({"a": replace(FILE, value="../../a")}, "malformed"),
         ({"a": replace(FILE, size=0)}, "does not have the digest"),
         ({"a": replace(FILE, size=1 << 50)}, "extents do not fit"),

@@ -9,7 +9,7 @@ import pytest
 
 from derivations.errors import InputError
 from derivations.sources.git_ignore import FileFilter
-from derivations.sources.host_files import read_folder
+from derivations.sources.host_files import read_directory
 from tests.support.driver import write_files
 
 
@@ -29,7 +29,7 @@ def checkout(folder, files, *flags):
 
 
 def tree(folder, *exclude):
-    return read_folder(str(folder), file_filter=FileFilter.of(str(folder), exclude)).tree
+    return read_directory(str(folder), file_filter=FileFilter.of(str(folder), exclude)).tree
 
 
 def files(folder, *exclude):

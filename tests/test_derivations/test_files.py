@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from derivations.files import LARGE_FILE, SLOW_FILE_SECONDS, map_files
+from derivations.file_hashing import LARGE_FILE, SLOW_FILE_SECONDS, map_files
 
 
 def test_results_keep_their_order_and_large_files_go_to_threads():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from derivations import canonical
 from derivations.catalogue import Catalogue
 from derivations.plan.steps import plan
-from derivations.tree import FOLDER, Entry, content_digest
+from derivations.tree import DIRECTORY_ENTRY, Entry, content_digest
 
 FIXED = Path(__file__).parent / "fixed"
 EXPECTED = json.loads((FIXED / "expected.json").read_text())
@@ -35,7 +35,7 @@ def test_committed_ids(name, tmp_path):
 
 def test_committed_encoding_and_content_digest():
     assert canonical.encode({"b": [1, True, None], "a": "é"}) == b"d2:s1:as2:\xc3\xa9s1:bl3:i1;tn"
-    tree = {"d": FOLDER, "d/x": Entry("exec", "ab" * 32), "l": Entry("link", "d/x")}
+    tree = {"d": DIRECTORY_ENTRY, "d/x": Entry("exec", "ab" * 32), "l": Entry("link", "d/x")}
     assert (
         content_digest(tree) == "684339164a9b63632cab5e273123cfc8b59e0e27e3172e62b121d0c28040bb13"
     )

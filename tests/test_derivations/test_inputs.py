@@ -5,7 +5,7 @@ import os
 import pytest
 
 from derivations.errors import InputError
-from derivations.sources.host_files import read_folder
+from derivations.sources.host_files import read_directory
 from tests.support.driver import write_files
 
 
@@ -16,16 +16,16 @@ def folder(tmp_path):
 
 
 def kinds(folder, **options):
-    tree = read_folder(str(folder), **options).tree
+    tree = read_directory(str(folder), **options).tree
     return {name: e.value if e.kind == "link" else e.kind for name, e in tree.items()}
 
 
 def test_a_two_hop_link_to_an_outside_file_becomes_that_file(folder, tmp_path):
     (tmp_path / "hop").symlink_to("out/lib/libx.so.1")
     (folder / "x").symlink_to("../hop")
-    found = read_folder(str(folder))
+    found = read_directory(str(folder))
     assert found.files["x"] == str(tmp_path / "out/lib/libx.so.1")
-    assert found.tree["x"] == read_folder(str(tmp_path / "out/lib")).tree["libx.so.1"]
+    assert found.tree["x"] == read_directory(str(tmp_path / "out/lib")).tree["libx.so.1"]
 
 
 def test_links_that_stay_inside_remain_and_become_relative(folder):
@@ -48,7 +48,7 @@ def test_a_way_that_only_looks_inside_is_followed(folder, tmp_path):
     (folder / "lib").symlink_to(tmp_path / "out/lib")
     write_files(tmp_path, {"out/real/cc": "other"})
     (folder / "x").symlink_to("lib/../real/cc")
-    assert read_folder(str(folder)).files["x"] == str(tmp_path / "out/real/cc")
+    assert read_directory(str(folder)).files["x"] == str(tmp_path / "out/real/cc")
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,6 @@ def test_a_way_that_only_looks_inside_is_followed(folder, tmp_path):
 def test_what_cannot_be_copied_is_named(folder, make, reason):
     make(folder / "bad")
     with pytest.raises(InputError) as caught:
-        read_folder(str(folder))
+        read_directory(str(folder))
     assert caught.value.reason == reason
     assert "bad" in caught.value.message

@@ -9,7 +9,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from derivations.plan.steps import plan
 from store.explain.graph import Node
 from store.explain.package_facts import package_licenses

@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from tests.support.driver import output_of, write_files
 from tests.support.servers import serving
 

@@ -13,7 +13,7 @@ from msgspec import msgpack
 
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from derivations.plan.steps import plan
 from store.base.disk import remove_tree
 from store.cache.format.records import SignedVerdict, SourceRecord, read_signed

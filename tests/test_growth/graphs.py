@@ -7,7 +7,7 @@ from unittest import mock
 import msgspec
 
 from derivations.derivation import closure
-from derivations.sources.host_files import read_folder
+from derivations.sources.host_files import read_directory
 from store import api
 from store.base import disk
 from store.build.input_paths import build_of, input_paths
@@ -66,7 +66,7 @@ def _register(store, step, made):
     unlinked = [path.reference for path in inputs.run if path not in linked]
     with store.scratch() as scratch, store.making(step.path):
         out = write_files(f"{scratch}/out", {f"share/{step.name}": step.name})
-        tree = read_folder(str(out)).tree
+        tree = read_directory(str(out)).tree
         (out / "share" / step.name).chmod(0o444)
         os.utime(out / "share" / step.name, (disk.EPOCH, disk.EPOCH))
         manifest = msgspec.structs.replace(

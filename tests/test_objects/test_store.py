@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from derivations.files import LARGE_FILE
-from derivations.sources.host_files import read_folder
+from derivations.file_hashing import LARGE_FILE
+from derivations.sources.host_files import read_directory
 from derivations.tree import content_digest
 from store.build.add import add_tree
 from store.errors import StoreError
@@ -42,15 +42,15 @@ def test_files_of_any_size_are_added_as_they_are(empty_store, tmp_path):
     files["prefix"] = sandbox_prefix("data").encode()
     path = add(empty_store, write_files(tmp_path / "tree", files))
     assert {name: (path / name).read_bytes() for name in files} == files
-    assert opened(path).tree == read_folder(str(tmp_path / "tree")).tree
+    assert opened(path).tree == read_directory(str(tmp_path / "tree")).tree
 
 
 def test_a_file_that_changes_after_it_was_listed_is_taken_as_it_was_read(tmp_path):
     folder = write_files(tmp_path / "tree", {"grows": "", "shrinks": "x" * LARGE_FILE})
-    listed = read_folder(str(folder), hash_files=False)
+    listed = read_directory(str(folder), hash_files=False)
     write_files(folder, {"grows": "x" * LARGE_FILE, "shrinks": "x"})
     tree = copy_and_list(listed, str(tmp_path / "copy"))
-    assert tree == read_folder(str(tmp_path / "copy")).tree == read_folder(str(folder)).tree
+    assert tree == read_directory(str(tmp_path / "copy")).tree == read_directory(str(folder)).tree
 
 
 def test_a_file_edited_in_the_store_does_not_spread(empty_store, tmp_path):
@@ -80,8 +80,8 @@ def test_trees_round_trip(tree):
         write(Path(folder, "in"), tree)
         with Driver(f"{folder}/store", f"{folder}/cache", folder).context() as context:
             path = opened(add_tree(context, f"{folder}/in", "tree", "1").location)
-        given = read_folder(f"{folder}/in").tree
-        assert path.tree == given == read_folder(path.location, skip=[".store"]).tree
+        given = read_directory(f"{folder}/in").tree
+        assert path.tree == given == read_directory(path.location, skip=[".store"]).tree
         assert path.manifest.content == content_digest(given)
 
 

@@ -10,7 +10,7 @@ import msgspec
 import zstandard
 from blake3 import blake3
 
-from derivations.files import streamed_digest
+from derivations.file_hashing import streamed_digest
 from store.base import disk
 from store.base.local_cache import cache_directory
 from store.base.units import size_text

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 import zstandard
 from blake3 import blake3
 
-from derivations.files import LARGE_FILE, streamed_digest
+from derivations.file_hashing import LARGE_FILE, streamed_digest
 from store.base.disk import EPOCH, opened, start_writing_back, write_at
 from store.base.units import size_text
 from store.cache.errors import CacheError, damaged

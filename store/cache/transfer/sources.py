@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from derivations.derivation import Step
-from derivations.files import streamed_digest
+from derivations.file_hashing import streamed_digest
 from store.base import disk
 from store.base.local_cache import cache_directory, commit_archive, share_with_group
 from store.cache.errors import CacheError

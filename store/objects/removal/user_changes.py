@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 
 from blake3 import blake3
 
-from derivations.files import file_digest
+from derivations.file_hashing import file_digest
 from derivations.tree import Entry, Tree
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import EPOCH

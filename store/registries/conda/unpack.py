@@ -78,7 +78,7 @@ def _placeholders(directory: str) -> Iterator[tuple[str, str, bool]]:
 
 
 def _replace_placeholder(unpacker: Unpacker, name: str, old: bytes, is_binary: bool) -> None:
-    if not _is_own_file(unpacker.folder, path := f"{unpacker.folder}/{name}"):
+    if not _is_own_file(unpacker.directory, path := f"{unpacker.directory}/{name}"):
         return
     if is_binary and len(old) < SHORTEST_PREFIX:
         raise unpacker.refuse(f"{name} has room for a prefix of only {len(old)} bytes")
@@ -97,7 +97,7 @@ def _replace_placeholder(unpacker: Unpacker, name: str, old: bytes, is_binary: b
 
 
 def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:
-    directory = unpacker.folder
+    directory = unpacker.directory
     for source, target in (("site-packages", platform.site_packages), ("python-scripts", "bin")):
         if is_real_directory(f"{directory}/{source}"):
             move_into(f"{directory}/{source}", make_directories(directory, target))

@@ -6,10 +6,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from derivations.errors import InputError
+from derivations.plan.hashed_inputs import archive_stem
 from derivations.recipes.platforms import Platform
 from store.context import Context
 from store.fetch.downloads import downloads_for
-from store.fetch.releases import archive_stem
 from store.registries.interface import SourceFile
 from store.registries.pypi.simple_index import admits_python, project_files
 

@@ -23,17 +23,17 @@ def with_checkout(recipe: Recipe, project: Project) -> Recipe:
 
     Raises InputError if the directory is missing, or if the recipe has no source to replace.
     """
-    name, folder = recipe.name, project.develop[recipe.name]
+    name, directory = recipe.name, project.develop[recipe.name]
     stop = f"run `store develop {name} --stop`"
     if (number := main_source(recipe)) is None:
         raise project.error(name, f"{name} has no source that a checkout could replace", stop)
-    if not os.path.isdir(folder):
-        problem = f"the checkout {folder} of {name} is not a directory"
+    if not os.path.isdir(directory):
+        problem = f"the checkout {directory} of {name} is not a directory"
         raise project.error(name, problem, f"restore it, or {stop}", "missing-source")
     sources, replace = list(recipe.source), msgspec.structs.replace
     old = sources[number]
     sources[number] = Source(
-        path=folder, exclude=(*old.exclude, *_LEFTOVERS), resolve_links=old.resolve_links
+        path=directory, exclude=(*old.exclude, *_LEFTOVERS), resolve_links=old.resolve_links
     )
     provides = dict(recipe.provides)
     if (

@@ -1,4 +1,4 @@
-"""Find a release's source and its checksum or commit, for a recipe that does not have them yet."""
+"""Find the commit that a remote git repository has tagged as a version."""
 
 import re
 import subprocess
@@ -7,7 +7,6 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.addresses import Address
 from derivations.errors import InputError
-from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
@@ -17,13 +16,7 @@ from store.fetch.git_command import failure_line, git_as_user, remote
 _TAG = re.compile(r"(?:[A-Za-z][\w.+-]*?[-_/]|[A-Za-z]+?)??[vV]?(\d+(?:[._-]\d+)*[\w.+-]*)")
 
 
-def archive_stem(name: str) -> str:
-    """A file's name without its archive suffix, or '' if it has none."""
-    suffix = next((s for s in ARCHIVE_SUFFIXES if name.lower().endswith(s)), "")
-    return name[: -len(suffix)] if suffix else ""
-
-
-def find_commit(context: Context, url: Address, version: str = "") -> tuple[str, str]:
+def find_commit(context: Context, url: Address, version: str) -> tuple[str, str]:
     """Return the commit that the git repository `url` has tagged as `version`, and the version.
 
     With no `version`, take the newest release. If there is none, return the default branch and ''.
