@@ -91,6 +91,8 @@ class Derivation(Section, frozen=True):
     flags: dict[str, tuple[str, ...]] = {}
     # Its main source is a development checkout, and it is built in a kept tree.
     develop: bool = False
+    # The processor that `-march=native` means in its build. If empty, such flags are dropped.
+    processor: str = ""
 
     @property
     def staged_requires(self) -> list[Dependency]:
@@ -135,6 +137,8 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     is_stored: bool = False
     # The newest NVIDIA driver that it or its run-time closure asks for.
     driver: int = 0
+    # Whose code its build runs: see `derivations.plan.owners`. Empty if that is not known.
+    owner: str = ""
 
     @property
     def name(self) -> str:

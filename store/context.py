@@ -43,6 +43,8 @@ class Context:
         hint = "choose another directory; to use a signed cache, set pull-from"
         require_kind(cache, "local cache", "STORE_CACHE", hint)
         self.store = Store(root, self.settings.references, cache)
+        # The directory whose `compile` holds the compile caches. A rebuild has one of its own.
+        self.compile_caches_in = cache
         self.cancelled = threading.Event()
 
     @cached_property

@@ -22,6 +22,7 @@ from derivations.errors import InputError
 from derivations.plan import gpus, hashed_inputs, variants
 from derivations.plan.development_checkouts import as_built
 from derivations.plan.held_packages import holdings_of, own_pins
+from derivations.plan.host_processor import processor_for
 from derivations.plan.project_choices import flags_for
 from derivations.plan.run_closures import RunClosures
 from derivations.recipes import options
@@ -78,6 +79,7 @@ def derive(
     pins = _own_pins(file, recipe, platform, requires)
     given = gpus.target_variables(recipe, requires, file.path)
     given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered], closures)
+    flags = flags_for(project, recipe, closures.with_compilers(used)) if script else {}
     derivation = Derivation(
         name=recipe.name,
         version=recipe.version,
@@ -97,7 +99,8 @@ def derive(
         toolchain=recipe.toolchain,
         backend=variants.backend_of(recipe, values, file.paths, used),
         run=run if run != Run() else None,
-        flags=flags_for(project, recipe, closures.with_compilers(used)) if script else {},
+        flags=flags,
+        processor=processor_for(recipe, flags) if script else "",
         develop=recipe.name in project.develop,
     )
     id = derivation_id(derivation)

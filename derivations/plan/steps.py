@@ -11,6 +11,7 @@ from derivations.errors import InputError
 from derivations.plan.derive import derive
 from derivations.plan.gpus import check_targets
 from derivations.plan.graph import Choice, Graph, Key, key_of, key_of_choice
+from derivations.plan.owners import owner_of
 from derivations.plan.project_choices import check_versions_used
 from derivations.plan.providers import StandIns, stand_ins_among
 from derivations.plan.run_closures import RunClosures
@@ -160,7 +161,7 @@ def _step_of(
         own = graph.options_of(recipe)
         made = derive(file, recipe, graph.platform, needed, own, graph.catalogue.project, closures)
     driver = max([recipe.gpu.driver, *(step.driver for step in made.needs("run"))])
-    return msgspec.structs.replace(made, driver=driver)
+    return msgspec.structs.replace(made, driver=driver, owner=owner_of(graph.catalogue, file, made))
 
 
 def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:

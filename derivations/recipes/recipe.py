@@ -118,6 +118,8 @@ class Build(Section, frozen=True):
     test: bool = False
     test_args: tuple[Text, ...] = ()
     environment: dict[Variable, Text] = {}
+    # `-march=native` and its like take effect, and the builder's processor is in the id.
+    native: bool = False
     # These steer the scheduler, and are not in the id.
     memory_per_job: Size = ""
     disk: Size = ""

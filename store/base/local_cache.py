@@ -5,9 +5,7 @@ import os
 import re
 import stat
 
-from derivations import canonical
 from derivations.recipes.platforms import RULES
-from store.base import disk
 
 # A git commit. Build rules 1 and 2 wrote `git-` archives, which are collected but never read: their
 # content depended on the git settings of whoever fetched them.
@@ -17,9 +15,10 @@ DOWNLOAD = re.compile(
     rf"([0-9a-f]{{64}})(?:\.partial)?|({COMMIT})\.tar(?:\.(?:blake3|partial|work))?"
 )
 DOWNLOAD_LOCK = re.compile(rf"[0-9a-f]{{64}}|{COMMIT}")
-# A path below `compile`: ccache's entries, which are named by a hash, and its temporary files.
-COMPILED = re.compile(
-    r"[0-9a-f]{32}/(?:(?:[0-9a-f]/)+[0-9a-v]{28,}[^/]*|tmp/(?:inode-cache|[^/]*\.tmp\.)[^/]*)"
+# A file below `compile` that build rules 1 and 2 wrote, when all packages shared one cache.
+OLD_COMPILED = re.compile(
+    r"[0-9a-f]{32}/(?:(?:[0-9a-f]/)+(?:[0-9a-v]{28,}[^/]*|stats|CACHEDIR\.TAG)|ccache\.conf"
+    r"|lock/subdir_[^/]*|tmp/(?:inode-cache|\.cleaned|[^/]*\.tmp\.)[^/]*)"
 )
 
 
@@ -38,18 +37,6 @@ def cache_directory(cache: str, name: str) -> str:
         directory = f"{directory}/{part}"
         if top.st_mode & stat.S_IWGRP and not os.path.islink(directory):
             _open_to_group(directory, top.st_gid)
-    return directory
-
-
-def compile_directory(cache: str, key: str) -> str:
-    """Create the compile cache of the toolchain `key`, which this user can write to."""
-    directory = cache_directory(cache, f"compile/{key}")
-    if not os.access(directory, os.W_OK):
-        # Another user made it before the cache was opened to the group.
-        return cache_directory(cache, f"compile/{canonical.digest('own', [key, os.geteuid()])}")
-    if os.stat(directory).st_mode & stat.S_IWGRP and not os.path.exists(f"{directory}/ccache.conf"):
-        disk.write_atomically(f"{directory}/ccache.conf", b"umask = 002\n")
-        share_with_group(f"{directory}/ccache.conf")
     return directory
 
 

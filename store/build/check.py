@@ -65,10 +65,10 @@ def run_check(
 
         inside = f"{place.root}/{manifest.path}"
         with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])
-        out, cache = Bind(copy.location, inside), attempt.options.compile_cache
+        out = Bind(copy.location, inside)
         build = build_of(context.store, step.derivation, with_itself)
         build = build.with_fields(script=step.derivation.check.script)
-        job = Job(context, step, build, f"{scratch}/sandbox", out, attempt.lease, cache)
+        job = Job(context, step, build, f"{scratch}/sandbox", out, attempt.lease)
         # A check uses the package, so it gets the variables that no build sees.
         for path in with_itself.run:
             if run := path.manifest.derivation.run:

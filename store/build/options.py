@@ -29,7 +29,5 @@ class BuildOptions(msgspec.Struct, frozen=True):
     replacing: Collection[str] = ()
     # For a rebuild under a root of its own: no early cutoff, and no advice to `--resume`.
     is_rebuild: bool = False
-    # A directory to use in place of the shared compile cache.
-    compile_cache: str = ""
     # Those of VARIATIONS that the script is to see.
     vary: Collection[str] = ()

@@ -46,10 +46,10 @@ def produce(
         )
     os.mkdir(attempt.out)
     mount = Bind(attempt.out, sandbox_prefix(step.name), writable=True)
-    folder, cache = f"{attempt.scratch}/sandbox", attempt.options.compile_cache
+    folder = f"{attempt.scratch}/sandbox"
     # Installing an import's packages reads `[seal]` and `[links]` too.
     given = build if step.pins else build.without_sealing()
-    job = Job(context, step, given, folder, mount, attempt.lease, cache)
+    job = Job(context, step, given, folder, mount, attempt.lease)
     key = given.key()
     if provenance := attempt.restore(key):
         context.reporter.event(step.name, "resuming from what its script left")
@@ -93,7 +93,9 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
             change, varied = vary(job, attempt.options.vary)
         attempt.build = job.build
         with attempt.phase("script"):
-            peak = job.run("build", ["/usr/bin/bash", "/store/job/build.sh"], change=change)
+            peak = job.run(
+                "build", ["/usr/bin/bash", "/store/job/build.sh"], change=change, cached=True
+            )
     return Provenance(
         method_of(step),
         peak_memory=peak.memory,
@@ -128,7 +130,10 @@ def _fill_from_checkout(job: Job, attempt: Attempt) -> Provenance:
     with attempt.phase("script"):
         try:
             peak = job.run(
-                "build", ["/usr/bin/bash", "/store/job/build.sh"], variables=variables or {}
+                "build",
+                ["/usr/bin/bash", "/store/job/build.sh"],
+                variables=variables or {},
+                cached=True,
             )
         except BuildError as error:
             if error.reason == "build-failed":

@@ -21,7 +21,8 @@ from store.objects.path_text import RESCUED
 
 _WORDS = {
     "download": "downloaded file",
-    "compile": "compile cache file",
+    "compile": "compile cache",
+    "old-compile": "old compile cache file",
     "failed-build": "failed build",
 }
 _KEPT = {"audits": "audit result"}

@@ -11,6 +11,8 @@ from store.gc.disk_usage import Candidate, Kind, dependants_first
 DEFAULT_AGE = 30 * 86400
 # A build that took this long stays unless a limit is given. Under a size limit, it goes last.
 COSTLY_SECONDS = 600
+# The kinds that lie in STORE_CACHE.
+CACHED = ("download", "compile", "old-compile")
 # Other stores may share the caches, and we cannot see what their builds hold.
 CACHE_GRACE = 3600
 _WORKED_IN = "someone has worked in it; `store gc --older-than 30d` removes it"
@@ -89,7 +91,7 @@ class Choice:
                     costly.add(need)
 
         def free(item: Candidate) -> bool:
-            if item.kind in ("download", "compile"):
+            if item.kind in CACHED:
                 return item.used <= now - CACHE_GRACE
             if item.touched and limits.older_than != 0 and now - item.used < DEFAULT_AGE:
                 return False

@@ -16,20 +16,21 @@ from typing import Literal
 import msgspec
 
 from derivations.errors import InputError
-from store.base import disk
+from store.base import compile_caches, disk
 from store.base.directory_kinds import kind_of
 from store.base.local_cache import DOWNLOAD_LOCK
 from store.base.processes import used_by_processes
 from store.base.units import size_text
 from store.base.untrusted_directories import entries
 from store.context import Context
-from store.gc.choose_garbage import Choice, Limits, Removal
+from store.gc.choose_garbage import CACHED, Choice, Limits, Removal
 from store.gc.disk_usage import (
     Candidate,
     compile_items,
     dependants_first,
     download_items,
     measure,
+    old_compile_caches,
     store_items,
 )
 from store.gc.remove_by_name import aged_to_select, require_free
@@ -82,11 +83,13 @@ def collect(
     else:
         choice = Choice(cached, (), limits, time.time())
     if not dry_run:
-        for item in [item for item in choice.chosen if item.kind in ("download", "compile")]:
+        for item in [item for item in choice.chosen if item.kind in CACHED]:
             if not _remove_cached(context, item):
                 choice.size += choice.chosen.pop(item).size
         if "downloads" in parts:
             _remove_download_locks(f"{context.settings.cache}/downloads")
+        if "compile" in parts:
+            _remove_old_compile_directories(f"{context.settings.cache}/compile")
     if limits.max_size is not None and choice.size > limits.max_size:
         context.reporter.warn(
             f"{size_text(choice.size)} stay, which is over {size_text(limits.max_size)}: "
@@ -259,10 +262,12 @@ def _remove_empty_parents(top: str, held: Collection[str], platforms: Collection
 
 def _remove_cached(context: Context, item: Candidate) -> bool:
     """Remove a cached file. Return False if it is in use again, or is another user's."""
+    if item.kind == "compile":
+        return compile_caches.remove(item.location)
     lock = f"{context.settings.cache}/downloads/locks/{item.name}"
     try:
         with disk.locked_if_free(lock) if item.name else contextlib.nullcontext(True) as free:
-            if not free or os.lstat(item.location).st_mtime > item.used + 60:
+            if not free or (item.name and os.lstat(item.location).st_mtime > item.used + 60):
                 return False
             disk.remove_tree(item.location)
     except FileNotFoundError:
@@ -270,6 +275,14 @@ def _remove_cached(context: Context, item: Candidate) -> bool:
     except PermissionError:
         return False
     return True
+
+
+def _remove_old_compile_directories(folder: str) -> None:
+    """Remove the directories of an earlier release's compile caches, as far as they are empty."""
+    for top in [] if os.path.islink(folder) else old_compile_caches(folder):
+        for directory, _, _ in os.walk(top, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(directory)
 
 
 def _remove_download_locks(folder: str) -> None:

@@ -11,8 +11,9 @@ from typing import Literal
 import msgspec
 
 from derivations.walk import dependencies_first
+from store.base import compile_caches
 from store.base.disk import is_own
-from store.base.local_cache import COMPILED, DOWNLOAD
+from store.base.local_cache import DOWNLOAD, OLD_COMPILED
 from store.base.untrusted_directories import below, entries, is_real_directory
 from store.errors import StoreError
 from store.objects.local import Store
@@ -29,7 +30,9 @@ from store.objects.removal.proof import (
 )
 from store.objects.removal.user_changes import foreign_in_cached_view
 
-Kind = Literal["path", "view", "log", "failed-build", "leftover", "download", "compile"]
+Kind = Literal[
+    "path", "view", "log", "failed-build", "leftover", "download", "compile", "old-compile"
+]
 # Bytes on disk, by device and inode.
 Blocks = dict[tuple[int, int], int]
 _RESCUED = "a repair rescued files of yours; delete them when you have what you need"
@@ -141,13 +144,20 @@ def download_items(folder: str) -> Iterator[Candidate]:
 
 
 def compile_items(folder: str) -> Iterator[Candidate]:
-    """List the compile cache's files.
+    """List each package's compile cache, and the files of an earlier release's caches.
 
-    ccache renews a file's time at each hit, and treats a file that was removed as a miss.
+    Those files are never read again, so they count as unused for any length of time.
     """
-    for file, status in _files(folder):
-        if COMPILED.fullmatch(file.removeprefix(f"{folder}/")):
-            yield Candidate("compile", file, _blocks(status), status.st_mtime)
+    for directory, used in compile_caches.last_uses(folder).items():
+        yield Candidate("compile", directory, measure(directory), used)
+    for top in old_compile_caches(folder):
+        for file, status in _files(top):
+            if OLD_COMPILED.fullmatch(file.removeprefix(f"{folder}/")):
+                yield Candidate("old-compile", file, _blocks(status))
+
+
+def old_compile_caches(folder: str) -> list[str]:
+    return list(filter(is_real_directory, glob.glob(f"{glob.escape(folder)}/{'[0-9a-f]' * 32}")))
 
 
 def measure(location: str) -> Blocks:

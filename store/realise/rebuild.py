@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -23,11 +23,10 @@ from store.realise.realise import realise_targets
 # gc treats what lies below `kept` as it does a failed build's directory.
 _AUDITS = f"{GENERATED}/kept/audits"
 _UNFINISHED = f"{GENERATED}/unfinished"
-_CACHE = f"{GENERATED}/compile"
 
 
 class _Root(Store):
-    """Holds one path. All others are used where they lie, and views are the main store's."""
+    """A store that holds one path. It reads the others where they lie, and shares nothing else."""
 
     def __init__(self, root: str, path: str, main: Store, rebuilt: Mapping[str, StorePath]) -> None:
         super().__init__(root)
@@ -39,20 +38,16 @@ class _Root(Store):
             return own
         return self._main.peek(path) or self._rebuilt.get(path)
 
-    def cached_folder(self, kind: str, key: str, make: Callable[[str], None]) -> str:
-        return self._main.cached_folder(kind, key, make)
-
 
 def rebuild(
     context: Context,
     step: Step,
     root: str,
-    cache: str,
     rebuilt: Mapping[str, StorePath] = {},
     vary: Collection[str] = (),
     jobs: int = 0,
 ) -> StorePath:
-    """Build `step` below `root`, with the compile cache `cache`, or else the ordinary one.
+    """Build `step` below `root`, with a pool, views and a compile cache of that root's own.
 
     Dependencies are the store's, else `rebuilt`, else they are realised in the store. Only `step`
     itself gets `vary`, and `jobs` in place of the settings'.
@@ -66,13 +61,14 @@ def rebuild(
     settings = msgspec.structs.replace(settings, jobs=jobs or settings.jobs)
     with Context(settings, context.reporter) as apart:
         apart.store = _Root(root, step.path, context.store, rebuilt)
+        apart.compile_caches_in = apart.store.state
         apart.cancelled = context.cancelled
-        make_all(apart, [step], made, BuildOptions(is_rebuild=True, compile_cache=cache, vary=vary))
+        make_all(apart, [step], made, BuildOptions(is_rebuild=True, vary=vary))
     return made[step]
 
 
 class Roots:
-    """The roots of one audit. Each has a compile cache of its own, which is empty at first."""
+    """The roots of one audit. Each path gets a root of its own, which is empty at first."""
 
     def __init__(self, context: Context, vary: Collection[str] = ()) -> None:
         self._context = context
@@ -102,14 +98,18 @@ class Roots:
             yield
             for folder in folders:
                 os.unlink(f"{folder}/{_UNFINISHED}")
-                disk.remove_tree(f"{folder}/{_CACHE}" if folder in self._kept else folder)
+                if folder in self._kept:
+                    for name in ("compile", "views"):
+                        disk.remove_tree(f"{folder}/{GENERATED}/{name}")
+                else:
+                    disk.remove_tree(folder)
 
     def rebuild(self, step: Step, first_jobs: int = 0) -> StorePath:
         """`first_jobs` is how many jobs the audited build had."""
         root, jobs = self.folder(step), self._context.settings.jobs
         if "jobs" in self._vary and jobs == first_jobs:
             jobs = max(1, jobs - 1)
-        path = rebuild(self._context, step, root, f"{root}/{_CACHE}", self._made, self._vary, jobs)
+        path = rebuild(self._context, step, root, self._made, self._vary, jobs)
         self._made[step.path] = path
         return path
 

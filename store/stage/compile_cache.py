@@ -1,96 +1,78 @@
-"""The compile cache: which directory a build gets, and how ccache is run so that a hit is right."""
+"""Choose and mount the compile cache of a build.
 
+A build can write anything into its cache. So each package has caches of its own: one for each
+owner (see `derivations.plan.owners`) and each set of compilers. Versions and options share them.
+"""
+
+import contextlib
 import os
+import shutil
+import stat
 from collections.abc import Iterator
-
-from blake3 import blake3
 
 from derivations import canonical
 from derivations.derivation import Step
+from derivations.plan.owners import CATALOGUE_OWNER
 from sandbox.spec import Bind
-from store.base import disk
-from store.base.local_cache import compile_directory
+from store.base import compile_caches, disk
 from store.base.templates import render
+from store.base.units import parse_size
 from store.context import Context
-from store.objects.launch.script import LAUNCH_FILE, sidecar
-from store.objects.launch.stub import is_stub
-from store.objects.staged_package import StagedPackage
 from store.stage.inputs import Inputs
+from store.stage.toolchain_key import toolchain_key
 
 MOUNT = "/store/ccache"
-VARIABLES = {
-    "CCACHE_DIR": MOUNT,
-    # For a build that calls ccache itself, perhaps with a compiler that it has just made.
-    "CCACHE_COMPILERCHECK": "content",
-    # Direct mode rereads the headers of an earlier compile, and so misses one that is found now.
-    "CCACHE_NODIRECT": "1",
-    "CCACHE_PREFIX_CPP": "/store/job/cache-key.sh",
-    # ccache refuses precompiled headers without the first two. cache-key.sh hashes what they skip.
-    "CCACHE_SLOPPINESS": "time_macros,pch_defines,locale,include_file_mtime,include_file_ctime",
-}
-# GPU device libraries, and what a driver reads its flags from.
-_COMPILER_DATA = (".bc", "/specs", ".cfg", ".profile")
+# Only cached-compile.sh knows how to run ccache so that a hit is right. With the last two, a build
+# that runs /usr/bin/ccache itself neither reads nor stores an object.
+VARIABLES = {"CCACHE_DIR": MOUNT, "CCACHE_RECACHE": "1", "CCACHE_READONLY": "1"}
 
 
-def mounts(context: Context, step: Step, inputs: Inputs, job: str, cache: str) -> list[Bind]:
-    """Return the mount of a build's compile cache, or nothing if the build sees no compiler.
+@contextlib.contextmanager
+def mounted(context: Context, step: Step, inputs: Inputs, job: str) -> Iterator[list[Bind]]:
+    """Yield the mount of the cache of `step`, or no mount if it sees no compiler.
 
-    Writes the scripts that ccache calls below `job`, the directory of the sandbox.
+    `job` is the directory that the build sees as /store/job. Afterwards, the caches of other
+    packages are removed if all together are over the size limit.
     """
-    key = toolchain_key(inputs)
-    if not key:
-        return []
-    if cache:
-        os.makedirs(directory := f"{cache}/{key}", exist_ok=True)
-    else:
-        directory = compile_directory(context.settings.cache, key)
-    for name in ("cache-key.sh", "cache-miss.sh"):
-        disk.write_new(f"{job}/job/{name}", render("stage", name), 0o555)
-    return [Bind(directory, MOUNT, writable=True)]
+    toolchain = toolchain_key(inputs)
+    if not toolchain:
+        yield []
+        return
+    top, limit = context.compile_caches_in, parse_size(context.settings.compile_cache_size)
+    # A step that was not planned from recipes here shares its cache with no other.
+    name = _name(step, step.owner or step.path, toolchain)
+    try:
+        with compile_caches.using(top, name) as directory:
+            if not os.listdir(directory) and step.owner not in ("", CATALOGUE_OWNER):
+                _copy_cache(top, _name(step, CATALOGUE_OWNER, toolchain), directory)
+            _write_scripts(job, directory, limit)
+            yield [Bind(directory, MOUNT, writable=True)]
+    finally:
+        compile_caches.trim(top, limit)
 
 
-def toolchain_key(inputs: Inputs) -> str:
-    """Return the name of a build's compile cache, or '' if it sees no compiler.
+def _name(step: Step, owner: str, toolchain: str) -> str:
+    # The name of a pin that is built from source may be cut short, so its project counts too.
+    project = step.sources[0].source.pypi.partition("/")[0] if step.sources else ""
+    package = os.path.dirname(step.path), project
+    digest = canonical.digest("compile", [package, owner, toolchain, step.derivation.processor])
+    return f"{step.name}-{digest}"
 
-    It hashes the bytes of the compilers' programs and libraries, and nothing that sealing adds.
+
+def _copy_cache(top: str, name: str, target: str) -> None:
+    """Start a project's cache as a copy of the catalogue's cache of the same package, if any.
+
+    Everyone trusts the catalogue, so a patched torch need not be compiled from nothing.
     """
-    compilers = [path for path in inputs.visible if path.toolchain.compilers]
-    if not compilers:
-        return ""
-    names = {name for path in inputs.with_requirements(compilers) for name in _binaries(path)}
-    # Another package can replace one of them in the merged prefix, such as the assembler.
-    entries = (path.tree[name] for path in inputs.visible for name in names & path.tree.keys())
-    digests = {entry.value for entry in entries if entry.kind != "link"}
-    digests.update(digest for path in compilers for digest in _script_digests(path))
-    return canonical.digest("toolchain", sorted(digests))
+    if os.path.isdir(f"{top}/compile/{name}"):
+        # What cannot be copied is only compiled again.
+        with compile_caches.using(top, name) as source, contextlib.suppress(OSError):
+            shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
 
 
-def _binaries(path: StagedPackage) -> Iterator[str]:
-    for name, entry in path.tree.items():
-        if entry.kind in ("file", "exec") and (
-            name.endswith(_COMPILER_DATA)
-            or (
-                (entry.kind == "exec" or ".so" in name)
-                and disk.read_head(file := f"{path.location}/{name}", 4) == b"\x7fELF"
-                and not is_stub(file)
-            )
-        ):
-            yield name
-
-
-def _script_digests(path: StagedPackage) -> Iterator[str]:
-    """A compiler that is a script counts by its text, with the data of its package."""
-    for name in path.toolchain.compilers:
-        name = sidecar(name) if sidecar(name) in path.tree else name
-        file = f"{path.location}/{name}"
-        if name in path.tree and os.path.isfile(file) and disk.read_head(file, 2) == b"#!":
-            if path.tree[name].kind != "link":
-                file = path.files.original(name)
-            lines = disk.read_bytes(file).splitlines()[1:]
-            own = [line for line in lines if LAUNCH_FILE.encode() not in line]
-            yield blake3(b"\n".join(own)).hexdigest()
-            yield from (
-                entry.value
-                for other, entry in path.tree.items()
-                if entry.kind == "file" and other != name
-            )
+def _write_scripts(job: str, directory: str, limit: int) -> None:
+    for name in ("cached-compile.sh", "cache-key.sh", "cache-miss.sh"):
+        disk.write_new(f"{job}/{name}", render("stage", name), 0o555)
+    umask = "002" if os.stat(directory).st_mode & stat.S_IWGRP else "022"
+    settings = render("stage", "ccache.conf", kilobytes=str(max(1, limit // 1000)), umask=umask)
+    disk.write_new(f"{job}/ccache.conf", settings)

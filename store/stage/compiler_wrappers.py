@@ -8,6 +8,7 @@ from derivations.plan.project_choices import languages_of
 from store.base import disk
 from store.base.templates import render
 from store.stage.inputs import Inputs
+from store.stage.native_flags import NOTE
 
 
 def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inputs) -> None:
@@ -16,6 +17,7 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
     search = shlex.quote(":".join(f"/usr/{name}" for name in platform.library_dirs))
     # Ends in a character that no symbol does, so that the linker shares none of it.
     room = "/~" * (1024 + 96 * min(len(inputs.run), 300))
+    host_flags = " ".join([*flags.get("c", ()), *flags.get("cxx", ())])
     for path in inputs.visible:
         for compiler, language in languages_of(path.toolchain).items():
             wrapper = render(
@@ -25,6 +27,12 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
                 search=search,
                 room=room,
                 flags=shlex.join(flags.get(language, ())),
+                host_flags=shlex.quote(host_flags if language == "cuda" else ""),
+                portable="" if derivation.processor else "1",
+                baseline=platform.cpu.baseline,
+                note=NOTE,
                 link_flags=shlex.join(flags.get("link", ())),
             )
             disk.write_new(f"{directory}/{posixpath.basename(compiler)}", wrapper, 0o555)
+    if any(path.files.has("bin/ccache") for path in inputs.visible):
+        disk.write_new(f"{directory}/ccache", render("stage", "ccache.sh"), 0o555)

@@ -7,7 +7,7 @@ that an area holds just as the build must see them are mounted, and the view hol
 import math
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -21,6 +21,7 @@ from store.objects.manifest import GENERATED
 from store.objects.sites import sandbox_prefix
 from store.objects.staged_package import StagedPackage
 from store.stage.inputs import Inputs
+from store.stage.native_flags import gcc_specs
 from store.stage.tool_isolation import (
     TOOLS_PREFIX,
     StagedView,
@@ -114,6 +115,7 @@ def _plan_merged_prefix(view: _MergedView) -> TreePlan:
     if owner := next((p for layer in inputs.layers for p in layer if "bin/cp" in p.tree), None):
         program = f"{TOOLS_PREFIX if shadowed else sandbox_prefix(owner.name)}/bin/cp"
         generated["bin/cp"] = file_node(render("stage", "cp.sh", program=program), "exec")
+    generated |= gcc_specs(inputs.visible)
     return _plan("top", build_view(inputs, shadowed), generated, view.mounting)
 
 
@@ -126,18 +128,23 @@ def _plan_package(view: _PackageView) -> TreePlan:
     # The prefix's padding lies in the view, which halves the mount table that bubblewrap rereads.
     padding = os.path.basename(sandbox_prefix(package.name))
     entries = members(package, {other.name: other for other in view.packages})
-    generated = {GENERATED: link_node(SANDBOX_GENERATED)}
+    generated = {GENERATED: link_node(SANDBOX_GENERATED)} | gcc_specs([package])
     return _plan(f"top/{padding}", entries, generated, view.mounting)
 
 
-def mount_points(view: StagedView, own_root: str, budget: int) -> list[str]:
-    """Return the `budget` largest entries of `view` that can be mounted whole from an area."""
+def mount_points(
+    view: StagedView, own_root: str, budget: int, generated: Iterable[str] = ()
+) -> list[str]:
+    """Return the `budget` largest entries of `view` that can be mounted whole from an area.
+
+    No mount may hide one of the names `generated`.
+    """
     owners = {member.owner for member in view.values() if member.owner.files.root != own_root}
     if not owners:
         return []
     children = {o: Counter(name.rpartition("/")[0] for name in o.tree) for o in owners}
     whole: set[str] = set()
-    mixed: set[str] = set()
+    mixed = {name.rpartition("/")[0] for name in generated}
     matched: Counter[str] = Counter()
     weight: Counter[str] = Counter()
     for name, member in reversed(view.items()):
@@ -182,7 +189,7 @@ def _finish(folder: str, tree: Tree) -> None:
 def _plan(top: str, whole: StagedView, generated: TreePlan, mounting: _Mounting) -> TreePlan:
     """Plan the directory `top`, and the file `mounts` that lists what is to be mounted in it."""
     view = {name: member for name, member in whole.items() if name not in generated}
-    points = mount_points(view, mounting.own_root, mounting.budget)
+    points = mount_points(view, mounting.own_root, mounting.budget, generated)
     covered, plan = set(points), TreePlan()
     for name, (entry, owner, source) in view.items():
         if name.rpartition("/")[0] in covered:

@@ -26,6 +26,7 @@ from store.stage.find_bubblewrap import bubblewrap_command
 from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
 from store.stage.inputs import Build
 from store.stage.loader_cache import loader_cache
+from store.stage.native_flags import native_variables, prepare_native_flags, warn_of_native_flags
 from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.stage.search_paths import search_files
 from store.stage.tool_isolation import TOOLS_PREFIX, moved_tools, shadowed_libraries
@@ -48,7 +49,6 @@ class Job:
     """The sandbox in which the commands of one build or check run.
 
     Inside it, the directory `build` is /build, `folder/job` is /store/job, and `out` is `$out`.
-    `cache` is a directory to use in place of the shared compile cache.
     """
 
     def __init__(
@@ -59,7 +59,6 @@ class Job:
         folder: str,
         out: Bind,
         lease: Lease,
-        cache: str = "",
     ) -> None:
         self.context = context
         self.given = build
@@ -70,17 +69,14 @@ class Job:
         self.out = out
         self.lease = lease
         self.jobs = lease.jobs
-        self._cache = cache
         self._mounts: tuple[Bind | Link, ...] = ()
         self.parallelism = parallelism_of(build, step.recipe.build.jobserver)
         self._shadowed = shadowed_libraries(inputs)
         moved = moved_tools(inputs, self._shadowed)
-        self.variables = variables_of(build, out.inside, moved)
-        self.variables = (
-            job_variables(self.parallelism, self.jobs)
-            | self.variables
-            | {"CCACHE_MAXSIZE": context.settings.compile_cache_size}
+        self.variables = job_variables(self.parallelism, self.jobs) | native_variables(
+            build.derivation
         )
+        self.variables |= variables_of(build, out.inside, moved)
         os.makedirs(f"{self.build}/home", exist_ok=True)
         for name in ("bin", "generated/deps", "job", "tmp"):
             os.makedirs(f"{folder}/{name}", exist_ok=True)
@@ -92,12 +88,16 @@ class Job:
         directory: str = "/build/src",
         variables: Mapping[str, str] = {},
         change: Callable[[Spec], Spec] = lambda spec: spec,
+        cached: bool = False,
     ) -> Usage:
-        """Run `command`, adding to the step's log. If it fails, the error calls it `what`."""
+        """Run `command`, adding to the step's log. If it fails, the error calls it `what`.
+
+        With `cached` it gets the package's compile cache. Only the build script may have that.
+        """
         context, log_file = self.context, self.context.store.log_file(self.step.path)
         os.makedirs(os.path.dirname(log_file), exist_ok=True)
         with (
-            self._spec(command, directory, variables) as spec,
+            self._spec(command, directory, variables, cached) as spec,
             open(log_file, "a+b", buffering=0) as log,
         ):
             start = log.seek(0, os.SEEK_END)
@@ -106,25 +106,30 @@ class Job:
                 bubblewrap_command(context.store), change(spec), log, watch
             )
         self.lease.memory, self.lease.measured_end = 0, None
+        warn_of_native_flags(context, self.step, f"{self.folder}/tmp")
         if status:
             raise failure(self.step, what, status, log_file, start)
         return peak
 
     def enter(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
         """Run `command` on the user's terminal, and return its exit status."""
-        with self._spec(command, "/build/src", variables) as spec:
+        with self._spec(command, "/build/src", variables, cached=True) as spec:
             return bubblewrap.enter(bubblewrap_command(self.context.store), spec)
 
     @contextlib.contextmanager
     def _spec(
-        self, command: Sequence[str], directory: str, variables: Mapping[str, str]
+        self, command: Sequence[str], directory: str, variables: Mapping[str, str], cached: bool
     ) -> Iterator[Spec]:
         mounts = (*self.mounts(), Bind(self.lease.jobserver.path, JOBSERVER, writable=True))
         environment = {**self.variables, **variables}
         try:
-            yield Spec(
-                tuple(command), mounts, environment, directory, self.context.settings.weakened
-            )
+            with contextlib.ExitStack() as stack:
+                if cached:
+                    job = f"{self.folder}/job"
+                    cache = compile_cache.mounted(self.context, self.step, self.inputs, job)
+                    mounts += tuple(stack.enter_context(cache))
+                weakened = self.context.settings.weakened
+                yield Spec(tuple(command), mounts, environment, directory, weakened)
         except SandboxError as error:
             raise StoreError("sandbox", error.message, error.remedy) from None
 
@@ -160,13 +165,11 @@ class Job:
             entries = loader_cache(cached, platform.cpu.loader_cache_kind)
             disk.write_new(f"{self.folder}/ld.so.cache", entries)
             mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
-        mounts += compile_cache.mounts(
-            self.context, self.step, self.inputs, self.folder, self._cache
-        )
         return tuple(mounts)
 
     def _write_generated(self) -> None:
         platform = self.step.derivation.platform
+        prepare_native_flags(self.step.derivation, f"{self.folder}/job")
         write_compiler_wrappers(f"{self.folder}/bin", self.step.derivation, self.inputs)
         for tool, rule in self.parallelism.capped.items():
             wrapper = render("stage", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)

@@ -104,7 +104,7 @@ def _whole_copies(
         else:
             yield copy, False
     if step := step_of(context, path, overrides, own.manifest.derivation if own else None):
-        yield subject_of(rebuild(context, step, scratch, "")), not doubt
+        yield subject_of(rebuild(context, step, scratch)), not doubt
         if doubt:
             cause = f"a rebuild of {path} has other content, and a cache may have its own: {doubt}"
             raise no_proof(cause, "retry when the cache answers, or without pull-from")

@@ -82,6 +82,7 @@ CHANGES = {
     "build.test": Change(True, SYSTEM),
     "build.test-args": Change(["one"], SYSTEM | {"build.test": True}),
     "build.environment": Change({"OF_BUILD": "1"}),
+    "build.native": Change(True),
     "build.memory-per-job": Change("10M"),
     "build.disk": Change("10M"),
     "build.time-limit": Change("1h"),

@@ -285,22 +285,29 @@ def test_caches(empty_store):
     old, new, busy = (f"downloads/{digit * 64}" for digit in "abc")
     git = f"downloads/git-{'d' * 40}.tar"
     days = {old: 9, f"{old}.partial": 9, new: 0, busy: 9, git: 1, f"{git}.blake3": 9}
-    stale, recent = (f"compile/{'e' * 32}/0/1/{digit * 31}R" for digit in "12")
-    days |= {"downloads/notes": 9, stale: 9, recent: 1}
+    stale, recent, locked = (f"compile/app-{digit * 32}" for digit in "123")
+    earlier = [f"compile/{'e' * 32}/0/{name}" for name in (f"1/{'1' * 31}R", "stats")]
+    for name, count in {stale: 9, recent: 1, locked: 9}.items():
+        write_files(empty_store.cache, {f"{name}/0/anything": "x", f"{name}.lock": ""})
+        age(empty_store.cache / name, count)
+    days |= {"downloads/notes": 9} | dict.fromkeys(earlier, 0)
     write_files(empty_store.cache, dict.fromkeys(days, "x"))
     for name, count in days.items():
         age(empty_store.cache / name, count)
 
     def left():
-        return {name for name in days if (empty_store.cache / name).exists()}
+        return {name for name in names if (empty_store.cache / name).exists()}
 
-    empty_store("gc", "--older-than", "7d", "--only", "compile")
-    assert days.keys() - left() == {stale}
+    names = {*days, stale, recent, locked}
+    with disk.locked(f"{empty_store.cache}/{locked}.lock", shared=True):
+        empty_store("gc", "--older-than", "7d", "--only", "compile")
+    assert names - left() == {stale, *earlier}
     with disk.locked(f"{empty_store.cache}/downloads/locks/{'c' * 64}"):
         gc(empty_store, 7 * DAY)
-    assert days.keys() - left() == {stale, old, f"{old}.partial"}
+    assert names - left() == {stale, locked, *earlier, old, f"{old}.partial"}
     gc(empty_store, None, 0)
     assert left() == {new, "downloads/notes"}
+    assert not os.listdir(empty_store.cache / "compile")
     assert not os.listdir(empty_store.cache / "downloads/locks")
 
 

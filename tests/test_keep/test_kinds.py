@@ -77,9 +77,10 @@ def test_the_releases_export_gives_way_and_its_area_is_retired(released, empty_s
     assert not area.exists()
 
 
-def test_the_releases_downloads_are_collected(released, empty_store):
-    with empty_store.context(cache=str(released("local cache"))) as context:
-        assert [removal.kind for removal in collect(context).removed] == ["download"]
+def test_the_releases_downloads_and_compile_cache_are_collected(released, empty_store):
+    with empty_store.context(cache=str(cache := released("local cache"))) as context:
+        assert {removal.kind for removal in collect(context).removed} == {"download", "old-compile"}
+    assert not list(cache.glob("compile/*"))
 
 
 def test_gc_leaves_a_users_folder_as_it_is(empty_store, tmp_path):

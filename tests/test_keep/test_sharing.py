@@ -56,7 +56,7 @@ def test_a_cache_serves_both(store, common):
     # The second user had a hit for same.c.
     assert sorted(file.stat().st_uid for file in entries) == [FIRST] * 8 + [SECOND] * 7
 
-    for file in [*entries, *common.glob("cache/downloads/*")]:
+    for file in [*common.glob("cache/compile/*"), *common.glob("cache/downloads/*")]:
         os.utime(file, (0, 0))
     run_as(SECOND, own, "gc", "--only", "compile", "--only", "downloads")
     assert not any(map(Path.exists, entries))

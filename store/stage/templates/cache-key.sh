@@ -3,7 +3,7 @@
 #
 # The preprocessor's text shows which headers were found, but not their comments, spacing or unused
 # macros, and those reach debugging data and precompiled headers. So every file it read counts too,
-# and so does the exact command, from which clang derives a HIP unit's id.
+# and so do the exact command, from which clang derives a HIP unit's id, and the files that it names.
 words=()
 while (($#)); do
     case $1 in
@@ -23,8 +23,20 @@ else
 fi || exit
 
 export LC_ALL=C
+# A precompiled header hides its text.
+if grep -qa '^#pragma GCC pch_preprocess' "$work"/*.ii; then
+    "${words[@]/#-fpch-preprocess/-E}" >"$work/whole.ii" || exit
+fi
+# The assembler's .include and .incbin read files that we cannot know, so such a compile is not
+# cached: ccache runs it as it is when this script fails. C can write the word as several strings.
+join='("[[:space:]]*")*'
+directive="\.${join}i${join}n${join}c${join}(l${join}u${join}d${join}e|b${join}i${join}n)"
+grep -qaiE "$directive"'[[:space:]]*(["\\]|/\*)' "$work"/*.ii && exit 1
 cat "$work"/*.ii || exit
-printf '%s\n' "$PWD" "${STORE_COMPILE-}"
+printf '%s\n' "$PWD" "$STORE_COMPILE" "$STORE_HIDDEN"
 # A #line may name a file that is not there.
-grep -ah '^# [0-9]* "[^<]' "$work"/*.ii | cut -d'"' -f2 | sort -u | xargs -rd '\n' b2sum -- 2>&1
+{
+    grep -ah '^# [0-9]* "[^<]' "$work"/*.ii | cut -d'"' -f2
+    printf %s "$STORE_FILES"
+} | sort -u | xargs -rd '\n' b2sum -- 2>&1
 exit 0

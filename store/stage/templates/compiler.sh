@@ -22,12 +22,23 @@ if [[ $linking ]]; then
     [[ "$*" == *-disable-new-dtags* ]] || set -- "$@" -Wl,--enable-new-dtags
     set -- "$@" -Wl,-rpath-link,@search@ -Wl,-rpath,@search@:@room@
 fi
-set -- @compiler@ "$@"
-command=${*@Q}
-# The kernel takes at most 128 kB in one variable.
-if [[ -x /usr/bin/ccache && ${#command} -lt 30000 ]]; then
-    # The cache's directory is named after the compiler, where ccache might see only a trampoline.
-    export CCACHE_COMPILERCHECK=none CCACHE_PREFIX=/store/job/cache-miss.sh
-    STORE_COMPILE=$command exec /usr/bin/ccache "$@"
+# The builder's GPU never decides the code, and its CPU only if that is in the id.
+if [[ $* == *native* ]]; then
+    given=("$@") words=() portable=@portable@
+    while (($#)); do
+        case $portable:$1:${2-} in
+        *:-arch:native | *:--gpu-architecture:native) shift ;;
+        *:-arch=native:* | *:--gpu-architecture=native:* | *:--offload-arch=native:*) ;;
+        1:-march=native*) words+=(-march=@baseline@) ;;
+        1:-mtune=native:* | 1:-mcpu=native*) words+=("${1%%=*}=generic") ;;
+        *) words+=("$1") ;;
+        esac
+        shift
+    done
+    set -- "${words[@]}"
+    [[ $* == "${given[*]}" ]] || : >>@note@
 fi
+set -- @compiler@ "$@"
+host_flags=@host_flags@
+[[ ! -d /store/ccache || ! -x /usr/bin/ccache ]] || . /store/job/cached-compile.sh
 exec "$@"

@@ -1,0 +1,63 @@
+"""A digest of the compilers that a build sees, which is part of its compile cache's name."""
+
+import os
+from collections.abc import Iterator
+
+from blake3 import blake3
+
+from derivations import canonical
+from store.base import disk
+from store.objects.launch.script import LAUNCH_FILE, sidecar
+from store.objects.launch.stub import is_stub
+from store.objects.staged_package import StagedPackage
+from store.stage.inputs import Inputs
+
+# GPU device libraries, what a driver reads its flags from, and the sanitizers' own lists.
+_COMPILER_DATA = (".bc", "specs", ".cfg", ".profile", "_ignorelist.txt", "_abilist.txt")
+
+
+def toolchain_key(inputs: Inputs) -> str:
+    """Return the digest, or '' if the build sees no compiler.
+
+    It hashes the bytes of the compilers' programs and libraries, and nothing that sealing adds.
+    """
+    compilers = [path for path in inputs.visible if path.toolchain.compilers]
+    if not compilers:
+        return ""
+    names = {name for path in inputs.with_requirements(compilers) for name in _binaries(path)}
+    # Another package can replace one of them in the merged prefix, such as the assembler.
+    entries = (path.tree[name] for path in inputs.visible for name in names & path.tree.keys())
+    digests = {entry.value for entry in entries if entry.kind != "link"}
+    digests.update(digest for path in compilers for digest in _script_digests(path))
+    return canonical.digest("toolchain", sorted(digests))
+
+
+def _binaries(path: StagedPackage) -> Iterator[str]:
+    for name, entry in path.tree.items():
+        if entry.kind in ("file", "exec") and (
+            name.endswith(_COMPILER_DATA)
+            or (
+                (entry.kind == "exec" or ".so" in name)
+                and disk.read_head(file := f"{path.location}/{name}", 4) == b"\x7fELF"
+                and not is_stub(file)
+            )
+        ):
+            yield name
+
+
+def _script_digests(path: StagedPackage) -> Iterator[str]:
+    """A compiler that is a script counts by its text, with the data of its package."""
+    for name in path.toolchain.compilers:
+        name = sidecar(name) if sidecar(name) in path.tree else name
+        file = f"{path.location}/{name}"
+        if name in path.tree and os.path.isfile(file) and disk.read_head(file, 2) == b"#!":
+            if path.tree[name].kind != "link":
+                file = path.files.original(name)
+            lines = disk.read_bytes(file).splitlines()[1:]
+            own = [line for line in lines if LAUNCH_FILE.encode() not in line]
+            yield blake3(b"\n".join(own)).hexdigest()
+            yield from (
+                entry.value
+                for other, entry in path.tree.items()
+                if entry.kind == "file" and other != name
+            )
