@@ -14,6 +14,7 @@ from store.audit.causes.findings import Finding
 from store.audit.compare import differences, diffoscope
 from store.audit.installed_files import Wanted, audit_installed, split_view
 from store.audit.provenance_claims import Claim, read_claims
+from store.audit.rebuild_inputs import RebuildInputs
 from store.audit.results import (
     Audit,
     Copy,
@@ -24,6 +25,7 @@ from store.audit.results import (
     summed_up,
     why_not_built,
 )
+from store.base import disk
 from store.build.options import VARIATIONS, BuildOptions
 from store.context import Context
 from store.errors import CancelledError, StoreError
@@ -60,23 +62,29 @@ def audit(context: Context, request: Request, options: AuditOptions | None = Non
         raise InputError("usage", cause, "audit against a cache or a tree")
     if options.sign:
         _require_signing(context, options)
-    roots = Roots(context, _to_vary(options.same))
+    roots, inputs = Roots(context, _to_vary(options.same)), RebuildInputs(context)
     with context.store.scratch() as scratch, contextlib.ExitStack() as cleanup:
         cache = None
         if is_cache(options.against):
             cache = AuditedCache(context, options.against, options.trust, scratch)
         wanted, results, targets = _choose(context, request, options, cache)
         steps = list({step.path: step for step, _ in wanted}.values())
+        for step in steps:
+            # What a signed cache gives in place of such a commit serves this audit alone.
+            for archive in inputs.fetch_commits(step):
+                cleanup.callback(disk.remove_tree, archive)
         if cache:
-            cleanup.enter_context(cache.sources_of(steps))
+            cache.pull_sources(steps)
         own = [step for step, place in wanted if not place]
         realise_targets(context, own, BuildOptions(request.overrides))
         places = {place for _, place in wanted}
-        auditors = {p: _auditor(context, p, roots, options, cache) for p in places}
+        auditors = {p: _auditor(context, p, roots, inputs, options, cache) for p in places}
         with roots.open(steps):
             for step, place in wanted:
                 results.append(auditors[place](step))
                 context.reporter.event(step.name, f"audit: {results[-1].verdict}")
+    reported = {result.path for result in results if result.verdict == "mismatch"}
+    results += [result for path, result in inputs.damaged.items() if path not in reported]
     if not cache and not os.path.isfile(against):
         whole = options.closure or options.build_requires
         scope = Wanted({target.path for target in targets}, whole, against, view)
@@ -167,24 +175,31 @@ def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | 
 
 
 def _auditor(
-    context: Context, place: str, roots: Roots, options: AuditOptions, cache: AuditedCache | None
+    context: Context,
+    place: str,
+    roots: Roots,
+    inputs: RebuildInputs,
+    options: AuditOptions,
+    cache: AuditedCache | None,
 ) -> Callable[[Step], Result]:
     if cache:
-        return partial(_audit_files, context, cache.find, roots, options, cache.doubts)
+        return partial(_audit_files, context, cache.find, roots, inputs, options)
     if os.path.isfile(place):
-        return partial(_audit_claim, place, read_claims(place), roots)
-    return partial(_audit_files, context, finder(context, place), roots, options, {})
+        return partial(_audit_claim, place, read_claims(place), roots, inputs)
+    return partial(_audit_files, context, finder(context, place), roots, inputs, options)
 
 
-def _audit_claim(file: str, claims: Mapping[str, Claim], roots: Roots, step: Step) -> Result:
+def _audit_claim(
+    file: str, claims: Mapping[str, Claim], roots: Roots, inputs: RebuildInputs, step: Step
+) -> Result:
     result = partial(Result, step.name, step.path, method_of(step))
     if not (claim := claims.get(step.path)):
         return result("inconclusive", f"{step.path} is not in {file}")
-    if isinstance(rebuilt := _rebuilt(step, roots, claim.copy), Result):
+    if isinstance(rebuilt := _rebuilt(step, roots, inputs, claim.copy), Result):
         return rebuilt
     done = _matching(result, claim.copy, rebuilt)
     if claim.copy.content == rebuilt.manifest.content:
-        return done
+        return _unless_doubted(done, inputs)
     reason = (
         f"the content is {rebuilt.manifest.content}, not {claim.copy.content}; "
         "to have the files named, audit against a cache or a tree"
@@ -197,36 +212,45 @@ def _audit_files(
     context: Context,
     find: Finder,
     roots: Roots,
+    inputs: RebuildInputs,
     options: AuditOptions,
-    doubts: Mapping[str, str],
     step: Step,
 ) -> Result:
-    """`doubts` says, by path, why a rebuild that matches would prove nothing."""
     result = partial(Result, step.name, step.path, method_of(step))
     if isinstance(audited := _found(find, step.path, result), Result):
         return audited
-    if isinstance(rebuilt := _rebuilt(step, roots, _copy(audited)), Result):
+    if isinstance(rebuilt := _rebuilt(step, roots, inputs, _copy(audited)), Result):
         return rebuilt
     done = _matching(result, _copy(audited), rebuilt)
     if identity(audited.manifest) != identity(rebuilt.manifest):
         done = _examined(context, done, audited, rebuilt, roots.keep(step), options.deep)
-    elif step.path in doubts:
-        done = msgspec.structs.replace(done, verdict="inconclusive", reason=doubts[step.path])
+    else:
+        done = _unless_doubted(done, inputs)
     if options.sign and done.verdict != "inconclusive":
         done = _signed(context, done, audited.manifest, options)
     return done
 
 
-def _rebuilt(step: Step, roots: Roots, audited: Copy) -> Subject | Result:
-    """Return the rebuilt copy, or an inconclusive result if the rebuild fails."""
+def _rebuilt(step: Step, roots: Roots, inputs: RebuildInputs, audited: Copy) -> Subject | Result:
+    """Return the rebuilt copy, or an inconclusive result if there is none to rely on."""
+    undecided = partial(Result, step.name, step.path, method_of(step), "inconclusive")
     try:
-        return subject_of(roots.rebuild(step, audited.jobs))
+        rebuilt = subject_of(roots.rebuild(step, audited.jobs))
     except (CancelledError, InputError):
         raise
     except Error as error:
         reason = f"the rebuild failed: {error.message}\n{error.hint}"
-        result = partial(Result, step.name, step.path, method_of(step))
-        return result("inconclusive", reason, audited, kept=roots.keep(step))
+        return undecided(reason, audited, kept=roots.keep(step))
+    if damaged := inputs.damaged_dependencies(step):
+        reason = f"its rebuild read damaged files of {', '.join(damaged)}"
+        return undecided(f"{reason}; run `store verify --repair`, and audit again", audited)
+    return rebuilt
+
+
+def _unless_doubted(match: Result, inputs: RebuildInputs) -> Result:
+    if doubt := inputs.doubts.get(match.path):
+        return msgspec.structs.replace(match, verdict="inconclusive", reason=doubt)
+    return match
 
 
 def _matching(result: Callable[..., Result], audited: Copy, rebuilt: Subject) -> Result:

@@ -1,7 +1,6 @@
 """Audit a cache's paths with nothing but that cache: their names, recipes and sources are its."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from derivations.derivation import Step
@@ -9,19 +8,16 @@ from derivations.recipes.platforms import RULES
 from derivations.walk import dependencies_first
 from store.audit.causes.findings import Finding
 from store.audit.results import Result, difference, why_not_built
-from store.base import disk
 from store.cache.errors import CacheError
 from store.cache.transfer.name_lookup import last_push, named_paths
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.recipes import CachedRecipes
-from store.cache.transfer.sources import named_downloads, pull_sources
+from store.cache.transfer.sources import pull_sources
 from store.context import Context
-from store.errors import CancelledError, StoreError
 from store.objects.path_text import name_of, store_path_in
 from store.realise.realise import missing_steps
 from store.realise.rebuild import step_of
 from store.realise.resolve import Request
-from store.registries.step_downloads import downloads_of
 from store.verify.audited_copy import Subject, offered_subject
 
 
@@ -30,8 +26,6 @@ class AuditedCache:
 
     def __init__(self, context: Context, url: str, trust: Sequence[str], folder: str) -> None:
         self._context = context
-        # By relative path: why a rebuild from this cache's sources cannot vouch for it.
-        self.doubts: dict[str, str] = {}
         self._caches = Caches(context, [url], trust, for_audit=True)
         self._recipes = CachedRecipes(self._caches, folder)
 
@@ -79,38 +73,11 @@ class AuditedCache:
                 )
             raise
 
-    @contextlib.contextmanager
-    def sources_of(self, steps: Sequence[Step]) -> Iterator[None]:
-        """Fetch those of `steps`, and of what the store lacks to build them.
-
-        Nothing but the builder's word ties a cache's archive to a git commit. So a commit comes
-        from its repository; if it cannot, the archive serves this audit alone, with a doubt.
-        """
+    def pull_sources(self, steps: Sequence[Step]) -> None:
+        """Take from the cache the sources of `steps`, and of what the store lacks to build them."""
         needs = [need for step in steps for need in step.needs()]
         missing, _ = missing_steps(needs, self._context.store.peek)
-        unproven = [name for step in steps for name in self._fetch_commits(step)]
-        try:
-            pull_sources(self._context, [*missing, *steps], self._caches)
-            yield
-        finally:
-            for name in unproven:
-                disk.remove_tree(f"{self._context.settings.cache}/downloads/{name}")
-
-    def _fetch_commits(self, step: Step) -> Iterator[str]:
-        """Yield the names, in the download cache, of the commits that could not be fetched."""
-        downloads = zip(named_downloads(step), downloads_of(self._context, step), strict=True)
-        for (name, _), download in downloads:
-            try:
-                if name.endswith(".tar"):
-                    download()
-            except CancelledError:
-                raise
-            except StoreError as error:
-                self.doubts[step.path] = (
-                    "it reproduces from the cache's archive, but only the builder says that "
-                    f"this is the recipe's commit: {error.message}"
-                )
-                yield name
+        pull_sources(self._context, [*missing, *steps], self._caches)
 
     def _rehash(self, path: str, problem: CacheError | None) -> Result:
         try:
