@@ -22,7 +22,7 @@ def owner_of(catalogue: Catalogue, file: RecipeFile, step: Step) -> str:
         and all(map(is_built_in, _files_read(catalogue, file, step)))
     ):
         return CATALOGUE_OWNER
-    own = [directory for directory in catalogue.folders if directory != BUILT_IN]
+    own = [directory for directory in catalogue.directories if directory != BUILT_IN]
     return os.fsencode("\0".join([catalogue.project.path, *own, file.path])).hex()
 
 
