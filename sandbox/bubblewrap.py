@@ -1,4 +1,4 @@
-"""Run a spec under bubblewrap, without privileges."""
+"""Run a command in a bubblewrap sandbox, without privileges."""
 
 import contextlib
 import os
@@ -46,9 +46,10 @@ def run(
     log: IO[bytes],
     watch: Callable[[Usage], None] = lambda usage: None,
 ) -> tuple[int, Usage]:
-    """Run to the end, appending all output to the readable `log`. Returns the status and peaks.
+    """Run the command of `spec` in a sandbox, and return its exit status and its peak usage.
 
-    `watch` is called four times a second. If it raises, every process is killed.
+    All output is appended to `log`, which must be readable. `watch` is called four times a second.
+    If it raises, every process is killed.
     """
     peak, offset = Usage(), log.seek(0, os.SEEK_END)
     # Not os.memfd_create, which conda's builds of Python lack.
@@ -82,7 +83,7 @@ def run(
 
 
 def enter(bubblewrap: Sequence[str], spec: Spec) -> int:
-    """Run on the user's standard input and output, and return the exit status."""
+    """Run a sandboxed command on the user's terminal or pipes, and return its exit status."""
     words = [*arguments(spec), "--", *spec.command]
     if not (os.isatty(0) and os.isatty(1)):
         command = [*bubblewrap, "--new-session", *words]
@@ -118,7 +119,7 @@ def _ended(process: "subprocess.Popen[bytes]") -> bool:
 
 
 def _wait_for(pid: int, seconds: float, kill: bool = False) -> None:
-    """Raises OSError on kernels before 5.3, and AttributeError on a Python built for those."""
+    """Wait up to `seconds` for a process to end. Without pidfd, raise OSError or AttributeError."""
     descriptor = os.pidfd_open(pid)
     try:
         if kill:

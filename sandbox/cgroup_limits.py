@@ -1,4 +1,4 @@
-"""The processors and memory that this process may use: its cgroups' limits, else the host's."""
+"""Find how many processors and how much memory this process may use, by cgroups and host."""
 
 import os
 import re
@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 def cpu_limit(proc: str = "/proc/self") -> int:
     limits = [len(os.sched_getaffinity(0))]
-    for folder in _cgroups(proc, "cpu"):
-        words = _words(f"{folder}/cpu.max") or [
-            *_words(f"{folder}/cpu.cfs_quota_us"),
-            *_words(f"{folder}/cpu.cfs_period_us"),
+    for directory in _cgroups(proc, "cpu"):
+        words = _words(f"{directory}/cpu.max") or [
+            *_words(f"{directory}/cpu.cfs_quota_us"),
+            *_words(f"{directory}/cpu.cfs_period_us"),
         ]
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
             limits.append(-(-int(words[0]) // int(words[1])))
@@ -19,14 +19,14 @@ def cpu_limit(proc: str = "/proc/self") -> int:
 
 def memory_limit(proc: str = "/proc/self") -> int:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")]
-    for folder in _cgroups(proc, "memory"):
+    for directory in _cgroups(proc, "memory"):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-            limits += [int(word) for word in _words(f"{folder}/{name}") if word.isdecimal()]
+            limits += [int(word) for word in _words(f"{directory}/{name}") if word.isdecimal()]
     return min(limits)
 
 
 def _cgroups(proc: str, controller: str) -> Iterator[str]:
-    """The directory of our cgroup and of each above it, in version 1 and in version 2."""
+    """Yield the directories of this process's cgroup and of its parents, for cgroups v1 and v2."""
     groups = {}
     for line in _text(f"{proc}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
@@ -36,13 +36,13 @@ def _cgroups(proc: str, controller: str) -> Iterator[str]:
         fields = line.split(" ")
         kind, options = fields[-3], fields[-1].split(",")
         if kind in groups and (kind == "cgroup2" or controller in options):
-            top, folder = map(_unescaped, fields[3:5])
-            yield folder
+            top, directory = map(_unescaped, fields[3:5])
+            yield directory
             # In a container the mount may start at our own group.
             for name in os.path.relpath(groups[kind], top).split("/"):
                 if name in (".", ".."):
                     break
-                yield (folder := f"{folder}/{name}")
+                yield (directory := f"{directory}/{name}")
 
 
 def _unescaped(field: str) -> str:

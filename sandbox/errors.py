@@ -1,4 +1,4 @@
-"""Why a sandbox could not be set up, and what to do about it."""
+"""Explain why a sandbox could not be set up, and what to do about it."""
 
 
 class SandboxError(Exception):

@@ -9,7 +9,7 @@ import termios
 
 
 class Jobserver:
-    """`slots` is how many jobs its clients may run: one that needs no token, and one a token."""
+    """A pipe of GNU make job tokens. It allows `slots` jobs, of which the first needs no token."""
 
     def __init__(self, path: str, slots: int) -> None:
         os.mkfifo(path, 0o600)
@@ -29,9 +29,10 @@ class Jobserver:
         return count[0]
 
     def has_clients(self) -> bool:
-        """Whether a client has the pipe open. Our write end is closed for a moment to see that."""
+        """Return whether another process, such as make, has the pipe open for writing."""
         poll = select.poll()
         poll.register(self._reader)
+        # The pipe reports a hang-up only while it has no writer, so close ours for a moment.
         os.close(self._writer)
         try:
             return not any(events & select.POLLHUP for _, events in poll.poll(0))
@@ -39,7 +40,7 @@ class Jobserver:
             self._writer = os.open(self.path, os.O_WRONLY | os.O_NONBLOCK)
 
     def resize(self, slots: int) -> None:
-        """Add or take back tokens. `self.slots` stays above `slots` while clients hold them."""
+        """Add or take back tokens to allow `slots` jobs. Tokens that clients hold are not taken."""
         if slots > self.slots:
             with contextlib.suppress(BlockingIOError):
                 self.slots += os.write(self._writer, b"+" * (slots - self.slots))
@@ -47,7 +48,7 @@ class Jobserver:
             self._take(self.slots - slots)
 
     def recover(self) -> int:
-        """Once every client has gone, replace the tokens that they died with. Returns how many."""
+        """If all clients have gone, replace the tokens they did not give back. Return how many."""
         slots, lost = self.slots, 0
         if self.unread() < slots - 1 and not self.has_clients():
             self._take(slots - 1)

@@ -1,4 +1,4 @@
-"""Measure what a sandbox's processes use."""
+"""Measure the memory and processor time that a sandbox's processes use."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 def usage_of(pid: int) -> Usage:
-    """Of the descendants of `pid`. Memory is what is resident and not backed by files."""
+    """Return the processor time and the resident, anonymous memory of the descendants of `pid`."""
     sizes, ticks = [0], 0
     for process in _descendants(pid):
         with contextlib.suppress(OSError, ValueError):
@@ -26,7 +26,7 @@ def usage_of(pid: int) -> Usage:
 
 def _descendants(pid: int) -> Iterator[int]:
     if not os.path.exists("/proc/thread-self/children"):
-        # This reads of every process on the machine, which is why it is not the first choice.
+        # psutil is only the fallback, since it reads the status of every process on the machine.
         import psutil
 
         with contextlib.suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""What a sandbox holds, as data."""
+"""The data types that describe a sandbox and its use of resources."""
 
 import msgspec
 
@@ -21,7 +21,7 @@ class Link(msgspec.Struct, frozen=True):
 
 
 class Spec(msgspec.Struct, frozen=True):
-    """Besides `mounts` there are only /proc, /dev and a small /etc."""
+    """A command and the sandbox to run it in, which has only `mounts`, /proc, /dev and /etc."""
 
     command: tuple[str, ...]
     mounts: tuple[Bind | Link, ...]
@@ -34,7 +34,7 @@ class Spec(msgspec.Struct, frozen=True):
 
 
 class Usage(msgspec.Struct, frozen=True):
-    """`memory` is summed over all processes, and `largest` is that of the largest, in bytes."""
+    """What a sandbox uses. `memory` is the bytes of all processes, `largest` of the largest."""
 
     memory: int = 0
     largest: int = 0

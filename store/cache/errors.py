@@ -1,4 +1,4 @@
-"""What can be wrong with a cache. `realise` answers each by trying the next, or by building."""
+"""The errors of a cache. On any of them, `realise` tries the next cache, or builds the package."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from store.errors import StoreError
 class CacheError(StoreError):
     @property
     def is_about_whole_cache(self) -> bool:
-        """Whether nothing that the cache says can be relied on, rather than one object of it."""
+        """Whether the error makes the whole cache unusable, and not just one of its objects."""
         return self.reason in ("cache-down", "newer-format", "stale-listing")
 
 
@@ -20,7 +20,7 @@ def bad_address(address: Address, cause: str = "") -> InputError:
     return InputError(
         "bad-address",
         f"{problem}: {cause}" if cause else problem,
-        "write file:///absolute/folder, https://host/folder or s3://bucket/folder",
+        "write file:///absolute/directory, https://host/directory or s3://bucket/directory",
     )
 
 
@@ -58,7 +58,7 @@ def missing(label: str) -> CacheError:
 
 @contextlib.contextmanager
 def unless_damaged() -> Iterator[None]:
-    """Ignore a damaged record, which a pusher then sends again."""
+    """Suppress a CacheError about one damaged object, but not one about the whole cache."""
     try:
         yield
     except CacheError as error:

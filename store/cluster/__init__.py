@@ -1,1 +1,1 @@
-"""Builds on a Dask cluster. Only `drive` and `worker` need the `cluster` extra."""
+"""Build on a Dask cluster. `connection`, `driver` and `worker` need the `cluster` extra."""

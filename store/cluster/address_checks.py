@@ -1,4 +1,4 @@
-"""Which Dask addresses may be used. Nothing here connects or looks up a name."""
+"""Check that a Dask address is well formed and safe, without connecting or using DNS."""
 
 import ipaddress
 import os
@@ -28,7 +28,7 @@ def check_cluster(cluster: Cluster) -> None:
 
 
 def exposure_of(address: str) -> str:
-    """Say why a scheduler or worker at `address` is unsafe. Empty if it has TLS or is local."""
+    """Return why a Dask `address` is unsafe, or "" if it uses TLS or is on this machine."""
     found = _ADDRESS.fullmatch(address)
     if address.startswith(("tls://", "inproc://")) or (found and _is_loopback(found[2])):
         return ""

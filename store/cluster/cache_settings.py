@@ -1,4 +1,4 @@
-"""The cache through which a cluster's results travel."""
+"""Check the settings of the signed cache through which a cluster's machines share builds."""
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from store.settings import Settings, settings_path
 
 
 def with_cache(settings: Settings) -> Settings:
-    """`settings`, which must allow pushing and pulling, with `push-to` among `pull-from`."""
+    """Return `settings` with `push-to` added to `pull-from`. Raises InputError if it is unset."""
     given = {
         "push-to": settings.push_to,
         "signing-key": settings.signing_key,
@@ -29,6 +29,6 @@ def with_cache(settings: Settings) -> Settings:
 
 
 def key_ids(settings: Settings) -> tuple[str, list[str]]:
-    """The key that this machine signs with, and those that it trusts."""
+    """Return the id of the key that this machine signs with, and the ids of those it trusts."""
     own = key_id(load_signing_key(settings.signing_key).public_key())
     return own, sorted(load_trusted(settings.trusted_keys))

@@ -19,7 +19,7 @@ from store.errors import StoreError
 
 @contextlib.contextmanager
 def connected(cluster: Cluster) -> Iterator[Any]:
-    """`cluster` has passed `check_cluster`."""
+    """Yield a Dask client for `cluster`, whose address `check_cluster` must have accepted."""
     files = {"tls_ca_file": cluster.ca_file, "tls_client_cert": cluster.cert}
     files = {k: v for k, v in (files | {"tls_client_key": cluster.key}).items() if v}
     # Dask logs tracebacks for what we report in a line.
@@ -57,7 +57,7 @@ def tasks_by_worker(cluster: Cluster, client: Any) -> dict[str, list[str]]:
 
 
 class Workers:
-    """`shares` has what each worker that can build has in all, by its address."""
+    """Tracks which Dask workers can build. `shares` has their cores and memory, by address."""
 
     def __init__(self, context: Context, client: Any) -> None:
         self.shares: dict[str, Resources] = {}
@@ -67,7 +67,7 @@ class Workers:
         self._unusable: dict[str, str] = {}
 
     def refresh(self, present: set[str]) -> None:
-        """Raises if there are workers, and none of them can build."""
+        """Register new workers and forget those not `present`. Raises if none can build."""
         self.shares = {name: share for name, share in self.shares.items() if name in present}
         self._unusable = {name: why for name, why in self._unusable.items() if name in present}
         if not (new := sorted(present - self.shares.keys() - self._unusable.keys())):

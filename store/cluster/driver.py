@@ -1,4 +1,4 @@
-"""Make store paths on a Dask cluster: one task a step, submitted when it could start."""
+"""Build store paths on a Dask cluster, as one task for each, submitted when it can start."""
 
 import os
 import queue
@@ -33,7 +33,7 @@ from store.stage.build_log import BuildError
 
 _TICK_SECONDS = 0.25
 _MOST_LOSSES = 3
-# Another worker may do better.
+# The reasons of errors after which a build is tried on another worker.
 _WORKERS_FAULTS = ("disk", "sandbox", "worker")
 
 
@@ -140,7 +140,7 @@ class _Driver:
                 self._policy.retire(self._tasks[step])
 
     def _submit(self) -> bool:
-        """Submit at most one task, as Dask picks its worker. Returns whether to try again soon."""
+        """Submit at most one ready build to Dask. Return whether to call this again soon."""
         whole = self._workers.shares
         if any(running.worker not in whole for running in self._running.values()):
             return any(not running.worker for running in self._running.values())
@@ -180,7 +180,7 @@ class _Driver:
             worker.build,
             request,
             key=key,
-            resources=share.resources(),
+            resources=share.for_dask(),
             workers=workers,
             priority=self._policy.chain(self._tasks[step]),
         )

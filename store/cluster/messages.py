@@ -1,4 +1,4 @@
-"""What passes between the command and the workers, beside the cache."""
+"""The messages that the command and the Dask workers send to each other."""
 
 import msgspec
 
@@ -6,22 +6,22 @@ from derivations.derivation import Step
 from store.build.options import BuildOptions
 from store.stage.build_log import BuildError
 
-# Raise it with any change to these, or to a struct that they hold.
+# Raise this with any change to the messages below, or to a struct that they hold.
 PROTOCOL = 3
 
 
 class Resources(msgspec.Struct, frozen=True):
-    """What a worker has, or a build takes of it."""
+    """The cores and the bytes of memory that a worker has, or that a build is given."""
 
     cores: int
     memory: int
 
-    def resources(self) -> dict[str, float]:
+    def for_dask(self) -> dict[str, float]:
         return {"store-cores": self.cores, "store-memory": self.memory}
 
 
 class BuildRequest(msgspec.Struct, frozen=True):
-    """`step` names its host files by their places in the store path `inputs`."""
+    """Asks a worker to build `step`, whose local files are in the store path `inputs`."""
 
     key: str
     topic: str
@@ -33,7 +33,7 @@ class BuildRequest(msgspec.Struct, frozen=True):
 
 
 class Progress(msgspec.Struct):
-    """What has happened since the last report: lines to show, the state, and more of the log."""
+    """A worker's report of a build since its last one: new messages, state and log output."""
 
     key: str
     lines: list[tuple[str, str]] = []
@@ -43,7 +43,7 @@ class Progress(msgspec.Struct):
 
 
 class Result(msgspec.Struct, frozen=True):
-    """`log` is the whole log, compressed; it lies at `log_file` on the worker."""
+    """The outcome of a worker's build. `log` is all of the worker's `log_file`, compressed."""
 
     progress: Progress
     log: bytes

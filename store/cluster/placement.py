@@ -1,4 +1,4 @@
-"""How much a build asks of Dask, and which workers could start it at once.
+"""Choose the cores and memory for a build, and the Dask workers that could start it at once.
 
 Dask would also queue a task at a worker whose resources are all in use, where it might wait for
 hours beside an idle one. So a task is submitted only when some have room, and is offered to those.
@@ -15,7 +15,10 @@ _HEADROOM = 1.25
 def place(
     cost: Cost, cores: int, whole: Mapping[str, Resources], free: Mapping[str, Resources]
 ) -> tuple[Resources, list[str]] | None:
-    """Return resources and the workers that have them, or None to wait for half of `cores`."""
+    """Return the resources for a build and the workers that have them `free`, or None to wait.
+
+    A build waits until it can get half as many cores as an idle worker would give it.
+    """
     shares = {name: _share(cost, cores, whole[name], room) for name, room in free.items()}
     needed = min(cost.memory, max((share.memory for share in whole.values()), default=0))
     best = max(
@@ -33,7 +36,7 @@ def place(
 
 
 def _share(cost: Cost, cores: int, whole: Resources, room: Resources) -> Resources | None:
-    """Return the most cores that fit, with their memory; None if none fit."""
+    """Return the most cores, up to `cores`, that fit in `room` with their memory, or None."""
     for count in range(min(cores, room.cores), 0, -1):
         needed = cost.memory_for(count)
         if needed <= room.memory or (count == 1 and room == whole):

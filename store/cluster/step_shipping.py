@@ -1,4 +1,4 @@
-"""Take a step to a machine that has neither its recipe nor the files beside that."""
+"""Prepare a build step for a worker that has neither its recipe nor its local files."""
 
 import os
 from collections.abc import Callable
@@ -14,24 +14,26 @@ from store.objects.path import StorePath
 
 
 def pack(context: Context, step: Step) -> tuple[Step, StorePath | None]:
-    """The step without the graph below it, and a store path that holds its host files."""
-    with context.store.scratch() as folder:
+    """Return `step` without its indirect dependencies, and a store path of its local files."""
+    with context.store.scratch() as directory:
 
         def gather(host: HostInput) -> HostInput:
-            number = len(os.listdir(folder))
+            number = len(os.listdir(directory))
             # Flat and by digest, so that no name or link of a source can trouble `add_tree`.
             names = {name: host.tree[name].value for name in host.files}
             flat = HostInput(
                 {digest: host.tree[name] for name, digest in names.items()},
                 {digest: host.files[name] for name, digest in names.items()},
             )
-            copy_input(flat, f"{folder}/{number}")
+            copy_input(flat, f"{directory}/{number}")
             return replace(host, files={n: f"{number}/{digest}" for n, digest in names.items()})
 
         packed = _with_hosts(step, gather)
         platform = step.derivation.platform.name
         inputs = (
-            add_tree(context, folder, "host-inputs", "1", platform) if os.listdir(folder) else None
+            add_tree(context, directory, "host-inputs", "1", platform)
+            if os.listdir(directory)
+            else None
         )
     bare = tuple(
         (kind, Step(need.id, need.path, need.derivation, (), need.recipe, need.recipe_path))

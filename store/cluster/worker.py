@@ -1,4 +1,4 @@
-"""What runs on a Dask worker, with that worker's own settings and store."""
+"""The functions that run on a Dask worker, with that worker's own settings and store."""
 
 import contextlib
 import os
@@ -46,12 +46,12 @@ async def register(protocol: int, dask_worker: Any) -> tuple[Resources, str, lis
         min(dask_worker.state.nthreads, settings.jobs),
         min(dask_worker.memory_manager.memory_limit or memory, memory),
     )
-    await dask_worker.set_resources(**share.resources())
+    await dask_worker.set_resources(**share.for_dask())
     return share, signer, trusted
 
 
 def build(request: BuildRequest) -> Result:
-    """Pull what the step needs, make it, and push it."""
+    """Pull the dependencies of the requested step, build it, and push the result to the cache."""
     settings = msgspec.structs.replace(
         with_cache(load_settings()),
         jobs=request.share.cores,
@@ -94,7 +94,7 @@ def _make(context: Context, request: BuildRequest) -> None:
 
 
 class _Relay(Reporter):
-    """Gathers what a build says, for the command that requested it."""
+    """Collects a build's messages and log on a worker, and sends them to the waiting command."""
 
     def __init__(self, request: BuildRequest) -> None:
         self._request = request
@@ -153,7 +153,7 @@ class _Relay(Reporter):
 
 
 def _encoded(progress: Progress) -> bytes:
-    """Encode it, replacing the bytes of file names that are not UTF-8."""
+    """Return `progress` as MessagePack, with any bytes that are not UTF-8 replaced."""
     progress.lines = [(subject, _text(text)) for subject, text in progress.lines]
     progress.state = _text(progress.state)
     return msgspec.msgpack.encode(progress)

@@ -24,7 +24,7 @@ from store.cache.format.records import (
 )
 from store.cache.format.signing_keys import generate_key, load_signing_key
 from store.cache.format.tree_listings import distinct_files
-from store.cache.transports.transport import Folder
+from store.cache.transports.transport import Directory
 from store.objects.manifest import Provenance, Reference, describe, encode_manifest, encode_tree
 from store.objects.path import StorePath
 
@@ -55,7 +55,7 @@ def sign(here, folder, key):
         path.manifest = manifest
         return path
 
-    create_cache(cache := Folder(str(folder)))
+    create_cache(cache := Directory(str(folder)))
     return write
 
 

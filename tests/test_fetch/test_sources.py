@@ -14,7 +14,7 @@ from store.cache.format.records import create_cache
 from store.cache.format.signing_keys import generate_key, load_signing_key
 from store.cache.transfer.record_writer import RecordWriter
 from store.cache.transfer.sources import push_sources
-from store.cache.transports.transport import Folder
+from store.cache.transports.transport import Directory
 from store.errors import StoreError
 from store.realise.resolve import resolve
 from tests.support.archives import tar_of, zip_of
@@ -185,7 +185,7 @@ def test_nor_from_the_old_download_in_a_signed_cache(empty_store, web, tmp_path)
     write_files(empty_store.recipes, {"one.toml": text})
     generate_key(key := f"{tmp_path}/key")
     with empty_store.context() as context:
-        create_cache(cache := Folder(f"{tmp_path}/signed"))
+        create_cache(cache := Directory(f"{tmp_path}/signed"))
         steps = resolve(context, api.Request(["one"]))
         writer = RecordWriter(cache, Packer(context, cache), load_signing_key(key))
         push_sources(context, writer, steps)

@@ -9,7 +9,7 @@ from derivations.errors import Error
 from store.base.directory_kinds import kind_of
 from store.base.disk import remove_tree
 from store.cache.format.records import create_cache
-from store.cache.transports.transport import Folder
+from store.cache.transports.transport import Directory
 from store.export.destination import check_destination
 from store.gc.choose_garbage import Limits
 from store.gc.collect import collect
@@ -37,7 +37,7 @@ def use_as(kind, folder, store):
         if settings:
             collect(context, Limits(0))
         elif kind == "signed cache":
-            create_cache(Folder(folder))
+            create_cache(Directory(folder))
         elif kind == "export":
             check_destination(context, folder, "")
         else:
@@ -100,7 +100,7 @@ def test_gc_leaves_a_users_folder_as_it_is(empty_store, tmp_path):
 def test_a_push_does_not_take_a_users_folder_for_a_cache(tmp_path):
     before = listing(folder := write_files(tmp_path / "mine", {"names/data": "mine"}))
     with pytest.raises(Error, match="its names holds files that no push wrote"):
-        create_cache(Folder(str(folder)))
+        create_cache(Directory(str(folder)))
     assert listing(folder) == before
 
 

@@ -1,10 +1,10 @@
-"""Signed verdicts: an auditor's statement of what a rebuild gave."""
+"""Push and check audit verdicts: signed statements of whether a rebuild gave the same bytes."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.object_list import write_contents
+from store.cache.format.object_list import write_object_list
 from store.cache.format.records import (
     Outcome,
     SignedVerdict,
@@ -27,9 +27,9 @@ def push_verdict(
     key: str = "",
     varied: Sequence[str] = (),
 ) -> SignedVerdict:
-    """Sign and send a verdict, which replaces that key's last one on the path.
+    """Sign an audit's verdict and send it to a cache, in place of that key's last one on the path.
 
-    `to` and the key file `key` default to the settings.
+    The cache's address `to` and the secret key file `key` default to the settings.
     """
     signing = load_signing_key(key or context.settings.signing_key)
     cache = open_writable(to or context.settings.push_to, context.settings)
@@ -42,12 +42,12 @@ def push_verdict(
             now = max(now, last.time + 1)
     verdict = SignedVerdict(*about, outcome, now, tuple(varied))
     write_signed(cache, audited.path, verdict, signing)
-    write_contents(cache)
+    write_object_list(cache)
     return verdict
 
 
 def recency(verdict: SignedVerdict) -> tuple[int, bool]:
-    """Of two verdicts of one key, the greater counts."""
+    """Return a sort key that puts an auditor's later verdict last. In a tie, "differs" is last."""
     return verdict.time, verdict.outcome == "differs"
 
 
@@ -57,9 +57,9 @@ def require_audits(
     verdicts: Mapping[str, SignedVerdict],
     has_signed: Callable[[Offer, str], bool],
 ) -> None:
-    """Raise CacheError if a trusted auditor got other bytes, or if too few got these.
+    """Raise CacheError if a trusted auditor's rebuild of `offer` differed, or too few matched.
 
-    `verdicts` are by key. A key that `has_signed` the path is its builder, and no auditor of it.
+    `verdicts` are by key id. A key that `has_signed` the path built it, so it is no auditor of it.
     """
     where, required = f"{offer.path} in {offer.cache.label}", context.settings.required_audits
     for signer in sorted(key for key, verdict in verdicts.items() if verdict.outcome == "differs"):

@@ -1,4 +1,4 @@
-"""What a name in a cache means, and which of its releases are the last. Reads nothing.
+"""Work out from the pushes of a name which store path it means now. This does no I/O.
 
 Each push of a name lists the pushes that it follows, as a git commit lists its parents. The order
 of releases comes from those lists alone, and never from a clock.
@@ -16,7 +16,7 @@ from store.objects.path_text import platform_of, version_of
 
 
 class Push(msgspec.Struct, frozen=True, eq=False):
-    """One push of a name. It is `trusted` if a trusted key is among its `signers`."""
+    """One entry in the history of a name. It is `trusted` if a trusted key is among `signers`."""
 
     id: str
     record: PushRecord
@@ -28,13 +28,13 @@ class Push(msgspec.Struct, frozen=True, eq=False):
         return self.record.paths
 
     def fits(self, version: str, platform: str) -> bool:
-        """An empty `version` or `platform` fits any push."""
+        """Return whether the pushed path has this version and platform. Giving "" matches any."""
         first = self.paths[0]
         return version in ("", version_of(first)) and platform in ("", platform_of(first))
 
 
 class History:
-    """The pushes of `name` in the cache `label`.
+    """The graph of all pushes of the package or project `name` to the cache `label`.
 
     `earlier` are the pushes of the cache's first format, which come before all of `signed`.
     `unreadable` has the error of each push that seems to be a trusted key's, by the push's id.
@@ -69,18 +69,18 @@ class History:
         return nearest_first(pushes, self._parents.__getitem__)
 
     def last_among(self, pushes: Sequence[Push]) -> list[Push]:
-        """Those of `pushes` that none of the others follows, directly or not."""
+        """Return those of `pushes` that none of the others follows, directly or not."""
         followed = set(self.with_ancestors(p for push in pushes for p in self._parents[push]))
         return [push for push in pushes if push not in followed]
 
     def last(self, version: str = "", platform: str = "") -> list[Push]:
-        """The last trusted pushes. If they are of different paths, the history has a fork."""
+        """Return the newest trusted pushes. If their paths differ, the history has a fork."""
         return self.last_among(self._trusted(version, platform))
 
-    def meaning(
+    def resolve(
         self, version: str, platform: str, is_present: Callable[[str], bool]
     ) -> Push | None:
-        """The push that the name means, or None if no trusted push fits.
+        """Return the push that the name resolves to now, or None if no trusted push fits.
 
         `is_present(path)` says whether the cache still has a path. Raises CacheError if the answer
         is not certain: after a fork, if two projects use the name, or if a push cannot be read.
@@ -120,11 +120,11 @@ class History:
         return last[0]
 
     def releases_after(self, is_present: Callable[[str], bool]) -> dict[Push, int]:
-        """For each push, how many other releases have come after it and are still in the cache.
+        """Return for each push how many newer releases of the name are still in the cache.
 
         Only trusted pushes for the same platform and project count, and each set of paths once.
         """
-        # Sets of releases are bits, as sets of names would take memory by the square.
+        # Sets of releases are bit masks, as sets of names would take quadratic memory.
         bits: dict[tuple[str, tuple[str, ...]], int] = {}
         families: dict[tuple[str, str], int] = defaultdict(int)
         later: dict[Push, int] = defaultdict(int)

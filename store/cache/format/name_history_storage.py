@@ -1,4 +1,4 @@
-"""Read and write the objects that hold a name's history.
+"""Read and write the objects in which a cache stores the history of each pushed name.
 
 Each push is one signed object that never changes. The name's summary repeats them all, so that a
 reader needs one request, and no listing.
@@ -51,7 +51,7 @@ def summary_name(name: str) -> str:
 
 
 def read_summary(cache: Transport, name: str) -> Envelopes:
-    """The pushes that the summary of `name` holds. Raises CacheError if it is damaged."""
+    """Return the signed pushes in the summary file of `name`. Raises CacheError on damage."""
     summary = read_compressed(cache, summary_name(name), _Summary)
     return {
         object_name: signed
@@ -61,7 +61,7 @@ def read_summary(cache: Transport, name: str) -> Envelopes:
 
 
 def read_envelopes(cache: Transport, name: str, listed: Sequence[str] | None = None) -> Envelopes:
-    """All pushes of `name`. `listed` are the names of their objects, if the caller has those."""
+    """Return all signed pushes of `name`, unverified. Passing `listed` saves listing the cache."""
     if listed is None:
         if not (isinstance(cache, Writable) and cache.may_list()):
             return read_summary(cache, name)
@@ -78,7 +78,7 @@ def read_envelopes(cache: Transport, name: str, listed: Sequence[str] | None = N
 def history_of(
     cache: Transport, name: str, envelopes: Envelopes, keys: Trusted, earlier: Sequence[Push] = ()
 ) -> History:
-    """Check the signatures of `keys` on `envelopes`. `earlier` is as for `History`."""
+    """Return the history that `envelopes` form, after verifying the signatures of `keys`."""
     records: dict[str, PushRecord] = {}
     signers: dict[str, list[str]] = defaultdict(list)
     unreadable: dict[str, CacheError] = {}
@@ -106,7 +106,7 @@ def history_of(
 
 
 def add_push(cache: Writable, name: str, wanted: PushRecord, key: SigningKey) -> None:
-    """Write `wanted` as the push of `name` that follows all which the cache has.
+    """Sign `wanted` and append it to the history of `name`, after all pushes that the cache has.
 
     Nothing is added if this key has made the same push within a day, and it is still the last.
     """
@@ -128,7 +128,7 @@ def _repeats(last: Push, new: PushRecord) -> bool:
 
 
 def write_summary(cache: Writable, name: str) -> None:
-    """Each writer looks again after it has written, so the last one leaves the truth."""
+    """Write the file that collects all pushes of `name`, again until no other push adds one."""
     while True:
         found = read_envelopes(cache, name, list(cache.times(f"history/{name}")))
         sound = {n: signed for n, signed in sorted(found.items()) if isinstance(signed, Signed)}

@@ -1,4 +1,4 @@
-"""The list of a cache's records and notes, for web servers, which list no directories."""
+"""Read and write the file that lists a cache's objects, as web servers list no directories."""
 
 import time
 
@@ -10,34 +10,37 @@ from store.cache.format.records import FORMAT, read_compressed, read_note, write
 from store.cache.transports.transport import Transport, Writable
 from store.objects.manifest import Record
 
-CONTENTS_FILE = "store-contents.json.zst"
-# It is written just before the list. A reader so learns that it was given an earlier list.
+LIST_FILE = "store-contents.json.zst"
+# The digest of the list, written just before it, by which a reader detects an outdated list.
 _DIGEST_FILE = "store-contents.digest"
-FOLDERS = ("history", "names", "paths", "pushes", "recipes", "sources", "verdicts")
+RECORD_DIRECTORIES = ("history", "names", "paths", "pushes", "recipes", "sources", "verdicts")
 # Seconds to wait for a writer that is between the two files.
 _PAUSES = (0, 0.2, 1)
 
 
-class _Contents(Record, frozen=True):
+class _ObjectList(Record, frozen=True):
     format: int
     objects: dict[str, float]
 
 
 def list_objects(cache: Transport) -> dict[str, float]:
-    """The name of each record and note. A `signer` note has its time, and all others 0.
+    """Return the names of a cache's records and notes, each with a time.
 
-    Raises CacheError if the cache cannot be listed, or its list is out of date.
+    A `signer` note has the time when it was written, and all others have 0. Raises CacheError if
+    the cache cannot be listed, or its list is out of date.
     """
     if isinstance(cache, Writable):
-        found = (item for folder in FOLDERS for item in cache.times(folder).items())
-        # Only a user's own file can have another name, and JSON could not hold every one.
+        found = (
+            item for directory in RECORD_DIRECTORIES for item in cache.times(directory).items()
+        )
+        # No push writes a name that is not ASCII, and JSON could not hold all such names.
         return {n: at if n.endswith("/signer") else 0.0 for n, at in sorted(found) if n.isascii()}
     for pause in _PAUSES:
         time.sleep(pause)
-        if (listed := read_compressed(cache, CONTENTS_FILE, _Contents)) is None:
+        if (listed := read_compressed(cache, LIST_FILE, _ObjectList)) is None:
             raise CacheError(
                 "no-listing",
-                f"{cache.label} cannot be listed, and has no {CONTENTS_FILE}",
+                f"{cache.label} cannot be listed, and has no {LIST_FILE}",
                 "give its directory or bucket instead; any push or prune writes that file",
             )
         if read_note(cache, _DIGEST_FILE) in ("", _digest(listed)):
@@ -48,24 +51,24 @@ def list_objects(cache: Transport) -> dict[str, float]:
 def stale_listing(cache: Transport, cause: str) -> CacheError:
     return CacheError(
         "stale-listing",
-        f"{cache.label}/{CONTENTS_FILE} is out of date: {cause}",
+        f"{cache.label}/{LIST_FILE} is out of date: {cause}",
         "try again when the running push has ended and the server or its proxy has the new file; "
         "if a push was killed, run it again; or give the cache's directory or bucket instead",
     )
 
 
-def write_contents(cache: Writable) -> None:
-    """Each writer looks again after it has written, so the last one leaves the truth."""
+def write_object_list(cache: Writable) -> None:
+    """Write the file that lists the cache's objects, again until no other push changes them."""
     while True:
-        contents = _Contents(FORMAT, list_objects(cache))
+        contents = _ObjectList(FORMAT, list_objects(cache))
         digest = _digest(contents)
         with unless_damaged():
-            is_current = read_compressed(cache, CONTENTS_FILE, _Contents) == contents
+            is_current = read_compressed(cache, LIST_FILE, _ObjectList) == contents
             if is_current and read_note(cache, _DIGEST_FILE) == digest:
                 return
         cache.write(_DIGEST_FILE, f"{digest}\n".encode())
-        write_compressed(cache, CONTENTS_FILE, contents)
+        write_compressed(cache, LIST_FILE, contents)
 
 
-def _digest(contents: _Contents) -> str:
+def _digest(contents: _ObjectList) -> str:
     return blake3(msgspec.json.encode(sorted(contents.objects))).hexdigest(length=16)

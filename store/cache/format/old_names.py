@@ -22,7 +22,7 @@ _STAMP = re.compile(r"pushes/(.+)/([0-9]{1,20})")
 
 
 class OldNames:
-    """`notes` has the paths of each `NAME` and `NAME@VERSION`, and `times` when each was pushed."""
+    """The names in a cache of format 1. `notes` has the paths of each `NAME` and `NAME@VERSION`."""
 
     def __init__(self, notes: Mapping[str, tuple[str, ...]], objects: Iterable[str] = ()) -> None:
         self.notes = {name: paths for name, paths in notes.items() if paths}
@@ -33,14 +33,14 @@ class OldNames:
         self._stamped = set(self.times)
 
     def add_unstamped(self, arrivals: Mapping[str, int], needed: Collection[str]) -> None:
-        """The first release noted no times. Its pushes are the named paths that nothing needs."""
+        """Use arrival times as push times where none was noted, but not for mere dependencies."""
         for path, time in arrivals.items():
             named = self.notes.get(name_of(path), ())
             if path in named or (named and path not in needed):
                 self.times.setdefault(path, time)
 
     def pushes(self) -> dict[str, list[Push]]:
-        """The pushes of each name. They count as trusted, as only their paths can be signed."""
+        """Return the pushes of each name, oldest first. They have no signature, and are trusted."""
         paths: dict[str, set[str]] = defaultdict(set)
         for path in (*self.times, *(path for own in self.notes.values() for path in own)):
             paths[name_of(path)].add(path)
@@ -72,9 +72,9 @@ class OldNames:
         return pushes
 
     def copy_to(self, cache: Writable, there: "OldNames", is_whole: Callable[[str], bool]) -> None:
-        """Add our pushes of the paths that are whole in `cache`, which has the names `there`.
+        """Copy the names and push times of the paths that are whole in `cache` to that cache.
 
-        A cache that knows a path, and no longer names it, has seen a later push.
+        `there` has its names. If it knows a path and no longer names it, it has a later push.
         """
         for path, time in self.times.items():
             if is_whole(path) and time > there.times.get(path, 0):
@@ -89,7 +89,7 @@ class OldNames:
 
 
 def read_old_name(cache: Transport, name: str) -> tuple[str, ...]:
-    """The paths in the note of `NAME` or `NAME@VERSION`. Raises CacheError if it is damaged."""
+    """Return the store paths that a format 1 cache gives `NAME[@VERSION]`. Raises CacheError."""
     text, label = read_note(cache, f"names/{name}"), f"{cache.label}/names/{name}"
     require_no_web_page(text.encode(), label)
     for path in (paths := tuple(text.split())):
@@ -99,7 +99,7 @@ def read_old_name(cache: Transport, name: str) -> tuple[str, ...]:
 
 
 def old_history(cache: Transport, name: str) -> History:
-    """Return the history that the note of `NAME` or `NAME@VERSION` alone gives."""
+    """Return the push history of `NAME[@VERSION]`, read from its note in a format 1 cache."""
     bare = name.partition("@")[0]
     pushes = OldNames({name: read_old_name(cache, name)}).pushes().get(bare, [])
     return History(cache.label, bare, [], pushes)

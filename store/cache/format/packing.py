@@ -1,4 +1,4 @@
-"""Send the content that a cache lacks: files go into frames, and frames into packs."""
+"""Send the content that a cache lacks: files go into compressed frames, and frames into packs."""
 
 import contextlib
 import os
@@ -44,7 +44,7 @@ _Place = tuple[str, int, int, int]
 
 
 class Blob(msgspec.Struct, frozen=True, gc=False):
-    """`source` is the content, or gives the name of a file that should hold it."""
+    """The content of one file to send. `source` is the bytes, or returns the file's path."""
 
     digest: str
     size: int
@@ -57,7 +57,7 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
 
 
 class _PackIndex(msgspec.Struct, frozen=True, array_like=True):
-    """What a pack holds. Only pushers read it."""
+    """The list of the chunks in one pack, from which a push learns what it need not send."""
 
     format: int
     pack: Digest
@@ -69,7 +69,10 @@ _Frame = list[tuple[_Key, int, Blob]]
 
 
 class Packer:
-    """With `repair`, a pack is read and hashed before anything is built on it."""
+    """Sends blobs to a cache in compressed packs, and reuses the chunks that are there already.
+
+    With `repair`, an existing pack is downloaded and hashed before any of it is reused.
+    """
 
     def __init__(self, context: Context, cache: Writable, repair: bool = False) -> None:
         self._context = context
@@ -89,16 +92,16 @@ class Packer:
         return all(self._has_pack(*pack) for layout in record.layouts for pack in layout.packs)
 
     def avoid(self, packs: Iterable[str]) -> None:
-        """Build nothing on these packs. Call it before any content is looked for."""
+        """Never reuse the content of these packs. Call this before `lacking` or `send`."""
         for pack in packs:
             self._sizes.pop(pack, None)
 
     def trust(self, packs: Iterable[str]) -> None:
-        """Build on these packs without reading them, even with `repair`."""
+        """Reuse the content of these packs without hashing them first, even with `repair`."""
         self._trusted.update(packs)
 
     def lacking(self, blobs: Sequence[Blob]) -> set[str]:
-        """The digests of those of `blobs` that the cache does not hold whole."""
+        """Return the digests of those `blobs` of which the cache lacks any part."""
         wanted = {k: size for blob in blobs for k, size in blob.chunks() if k not in self._sought}
         if wanted:
             self._find(wanted)
@@ -106,7 +109,7 @@ class Packer:
         return {b.digest for b in blobs if any(key not in self._places for key, _ in b.chunks())}
 
     def indexed(self) -> dict[str, tuple[str, dict[int, int]]]:
-        """For each sound index, by its name: its pack, and each frame's content size by offset."""
+        """Map each readable index to its pack, and to the frames' uncompressed sizes by offset."""
 
         def summed(name: str) -> tuple[str, dict[int, int]] | None:
             if (index := self._read_index(name)) is None:
@@ -120,7 +123,10 @@ class Packer:
         return {name: one for name, one in zip(names, found, strict=True) if one}
 
     def send(self, groups: Sequence[Sequence[Blob]]) -> list[Layout]:
-        """Each group's layout. Groups share packs but no frame, so each can be read alone."""
+        """Upload what the cache lacks of each group of blobs, and return where each group lies.
+
+        Groups share packs but no frame, so each can be read alone.
+        """
         self.lacking([blob for group in groups for blob in group])
         frames = self._frames(groups)
         # No thread sees all of a large file, and a wrong chunk in the cache would be reused.
@@ -164,7 +170,7 @@ class Packer:
             self._places |= found
 
     def _read_index(self, name: str) -> _PackIndex | None:
-        """Return None for an unusable index; its content is then sent again."""
+        """Return the index of a pack, from the local copy if there is one, or None if unusable."""
         copy, data = f"{self._copies}/{name}", b""
         if len(name) != 64 or not name.isalnum():
             return None

@@ -18,9 +18,9 @@ from store.cache.transports.transport import Transport, Writable
 from store.errors import newer_format
 from store.objects.manifest import Manifest, Record
 
-# That of each object but the header.
+# The format number of each object but the header.
 FORMAT = 1
-# That of the cache as a whole. A release that knows only format 1 would prune by outdated names.
+# The format number in the header. It stops the first release, which would prune by outdated names.
 CACHE_FORMAT = 2
 # What a frame holds before compression, and where a larger file is cut.
 FRAME_SIZE = 4 << 20
@@ -41,8 +41,9 @@ _T = TypeVar("_T")
 
 
 class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """`size` bytes from `start` on, in the frame of `length` bytes at `offset` of a pack."""
+    """A range of content: `size` bytes from `start` on in one decompressed frame of a pack."""
 
+    # An index into `Layout.packs`, and the place of the compressed frame in that pack.
     pack: Count
     offset: InPack
     length: InPack
@@ -51,7 +52,7 @@ class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Layout(Record, frozen=True):
-    """Where some blobs lie: laid end to end, they equal the extents laid end to end."""
+    """Where some blobs lie in a cache's packs: `extents` are the ranges that hold them."""
 
     # Each pack's digest and size.
     packs: tuple[tuple[Digest, InPack], ...] = ()
@@ -100,7 +101,7 @@ class SourceRecord(Body, frozen=True):
 
 
 class RecipeRecord(Body, frozen=True):
-    """All that building a path takes, but for its downloads: see `store.cache.transfer.recipes`."""
+    """The record of all that is needed to rebuild a store path, other than its downloads."""
 
     KIND, CONTENT, LAYOUTS = "recipes", "blobs", ("layout",)
     # The paths of its direct dependencies of any kind, and the names of its downloads.
@@ -112,7 +113,7 @@ class RecipeRecord(Body, frozen=True):
 
 
 class SignedVerdict(Body, frozen=True):
-    """`content` and `listing` are the digests of what was audited, not of the rebuild."""
+    """An auditor's verdict on a store path. The digests are the original's, not the rebuild's."""
 
     KIND, CONTENT = "verdicts", "content"
     path: str
@@ -129,7 +130,7 @@ class SignedVerdict(Body, frozen=True):
 
 
 class PushRecord(Body, frozen=True):
-    """One push of a name. Only the name of a project can mean several `paths`."""
+    """The record that a name was pushed as `paths`. Only a project's name can have several."""
 
     KIND, CONTENT = "history", "paths"
     paths: tuple[str, ...]
@@ -155,28 +156,28 @@ class Signed(Record, frozen=True):
 
 
 def record_name(kind: Kind, subject: str, signer: str) -> str:
-    """Return a record's name. Each key has its own, so that pushers never conflict."""
+    """Return the file name of a record in a cache. It holds the key's id, so no pushes collide."""
     return f"{kind}/{subject}/{signer}.json"
 
 
 def signer_name(path: str) -> str:
-    """Names the first key to push `path`, as a web server's directories cannot be listed."""
+    """Return the name of the note that says which key first pushed `path`."""
     return f"paths/{path}/signer"
 
 
 def dropped_name(path: str) -> str:
-    """Says that a prune removed `path` on purpose, although a name means it."""
+    """Return the name of the note that says that a prune removed `path` on purpose."""
     return f"dropped/{path}"
 
 
 def note_signer(cache: Writable, path: str, signer: str) -> None:
-    """The note is written once, so its own time tells when the path arrived."""
+    """Record `signer` as the first key to push `path`, unless the cache names one already."""
     if not first_signer(cache, path):
         cache.write(signer_name(path), f"{signer}\n".encode())
 
 
 def first_signer(cache: Transport, path: str) -> str:
-    """The id of the first key to push `path`, or "" if no sound note gives one."""
+    """Return the id of the first key to push `path`, or "" if that note is missing or damaged."""
     with unless_damaged():
         if re.fullmatch("[0-9a-f]{32}", signer := read_note(cache, signer_name(path))):
             return signer
@@ -199,7 +200,7 @@ def write_signed(cache: Writable, subject: str, body: Body, key: SigningKey) -> 
 
 
 def write_envelope(cache: Writable, name: str, signed: Signed, layouts: Sequence[Layout]) -> None:
-    """Write a record that is already signed as `name`, and say that its content is at `layouts`."""
+    """Write an already signed record as `name`. Any `layouts` replace those that were signed."""
     encoded = msgspec.json.encode(msgspec.structs.replace(signed, moved=tuple(layouts)))
     cache.require_within(name, len(encoded), MAX_RECORD_SIZE)
     cache.write(name, encoded)
@@ -217,7 +218,7 @@ def read_signed(
 
 
 def read_envelope(cache: Transport, name: str) -> Signed | None:
-    """Its signature is not checked."""
+    """Return the signed object `name` without verifying its signature, or None if it is absent."""
     data = cache.read(name, MAX_RECORD_SIZE)
     return None if data is None else decode_versioned(data, Signed, f"{cache.label}/{name}")
 
@@ -236,7 +237,7 @@ def require_signature(
 
 
 def moved_since(cache: Transport, name: str, record: _B) -> _B | None:
-    """`record` with the layouts that the object `name` has now, if those are others."""
+    """Read the record `name` again. Return `record` with its new layouts, or None if unchanged."""
     cache.fresh = True
     if signed := read_envelope(cache, name):
         now = signed.decode_body(type(record), f"{cache.label}/{name}")
@@ -246,7 +247,7 @@ def moved_since(cache: Transport, name: str, record: _B) -> _B | None:
 
 
 def following_moves(cache: Transport, name: str, record: _B, read: Callable[[_B], _T]) -> _T:
-    """`read(record)`, and again if a prune has meanwhile moved the content to other packs."""
+    """Return `read(record)`, retrying with new layouts if a prune moves the content meanwhile."""
     for _ in range(_MOST_MOVES):
         try:
             return read(record)
@@ -258,12 +259,12 @@ def following_moves(cache: Transport, name: str, record: _B, read: Callable[[_B]
 
 
 def read_note(cache: Transport, name: str) -> str:
-    """Read a short, unsigned object, or "" if it is missing. It is only a hint."""
+    """Return the text of a short unsigned object of the cache, or "" if it is missing."""
     return (cache.read(name, MAX_NOTE_SIZE) or b"").decode(errors="replace").strip()
 
 
 def read_compressed(cache: Transport, name: str, kind: type[_T]) -> _T | None:
-    """None if there is no such object. Raises CacheError if it is damaged."""
+    """Return the zstd-compressed JSON object `name`, or None. Raises CacheError if damaged."""
     if (data := cache.read(name, _MAX_COMPRESSED_SIZE)) is None:
         return None
     require_no_web_page(data, label := f"{cache.label}/{name}")
@@ -284,7 +285,7 @@ def require_cache(cache: Transport) -> None:
 
 
 def create_cache(cache: Writable) -> None:
-    """Make `cache` a cache of today's format, if it is empty or of an earlier one."""
+    """Write the header of the current format to an empty or older cache. Raises CacheError."""
     try:
         if (found := _cache_format(cache)) == CACHE_FORMAT:
             return
@@ -322,7 +323,7 @@ def require_no_web_page(data: bytes, label: str) -> None:
 
 
 def _cache_format(cache: Transport) -> int:
-    """0 if there is no header."""
+    """Return the format number in the cache's header, or 0 if there is no header."""
     if (data := cache.read(CACHE_HEADER, MAX_NOTE_SIZE)) is None:
         return 0
     return decode_versioned(data, Header, f"{cache.label}/{CACHE_HEADER}", CACHE_FORMAT).format

@@ -1,4 +1,4 @@
-"""A cache's signed offer of one store path, and reading that path without taking it."""
+"""Read the manifest, listing and files of a signed store path in a cache, without pulling it."""
 
 import contextlib
 import os
@@ -29,7 +29,10 @@ _VERSIONS_TO_BORROW_FROM = 3
 
 
 class Offer:
-    """`manifest` has a trusted signature, and all else is checked against it as it is read."""
+    """A store path that a cache has, under a trusted signature, and that could be pulled.
+
+    Its listing and files are checked against the signed `manifest` as they are read.
+    """
 
     def __init__(
         self, context: Context, cache: Transport, path: str, signer: str, record: PathRecord
@@ -46,7 +49,7 @@ class Offer:
 
     @property
     def tree(self) -> Tree:
-        """The listing. Pieces that the store has, in other versions, are not fetched."""
+        """The listing of the path's files. Parts that the store already has are not downloaded."""
         # Python 3.11's cached_property would have all offers wait on one lock.
         if self._tree is None:
             self._tree = following_moves(self.cache, self.name, self.record, self._fetch_tree)
@@ -70,9 +73,9 @@ class Offer:
         return checked_tree(data, self.manifest, f"the listing of {self.label}")
 
     def fetch_files(self, targets: Mapping[str, str]) -> None:
-        """Write each named file of `tree`, in placeholder form, to its new place in `targets`.
+        """Download files of the path. `targets` maps each name in `tree` to the file to create.
 
-        Nothing is taken from the store, whose own copy may be the damaged one.
+        They are not relocated. Nothing is taken from the store, whose copy may be the damaged one.
         """
         following_moves(self.cache, self.name, self.record, partial(self._fetch_files, targets))
 
@@ -95,8 +98,8 @@ class Offer:
         found: dict[str, bytes] = {}
         versions = []
         with contextlib.suppress(OSError):
-            folder = os.path.dirname(f"{self._context.store.root}/{self.path}")
-            versions = sorted(os.scandir(folder), key=lambda entry: -entry.stat().st_ctime)
+            directory = os.path.dirname(f"{self._context.store.root}/{self.path}")
+            versions = sorted(os.scandir(directory), key=lambda entry: -entry.stat().st_ctime)
         for version in versions[:_VERSIONS_TO_BORROW_FROM]:
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 pieces = split_listing(disk.read_bytes(f"{version.path}/{TREE_FILE}"))

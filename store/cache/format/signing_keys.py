@@ -1,4 +1,4 @@
-"""Ed25519 keys, in the PEM files that OpenSSL also reads."""
+"""Generate and load the Ed25519 keys that sign a cache, as PEM files that OpenSSL also reads."""
 
 import os
 import sys
@@ -26,13 +26,13 @@ def key_id(key: Ed25519PublicKey) -> str:
 
 
 def secret_text(key: SigningKey) -> bytes:
-    """The bytes of the key's file."""
+    """Return the secret key in PEM form, exactly as its file holds it."""
     form, encryption = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     return key.private_bytes(serialization.Encoding.PEM, form, encryption)
 
 
 def generate_key(file: str) -> str:
-    """Write `file` and `file.pub`, neither of which may exist, and return the key's id."""
+    """Write a new key pair to `file` and `file.pub`, which must not exist. Return the key's id."""
     for name in (file, f"{file}.pub"):
         if os.path.lexists(name):
             raise InputError(
@@ -49,7 +49,7 @@ def generate_key(file: str) -> str:
 
 
 def load_signing_key(file: str) -> SigningKey:
-    """`file` may also be `env:NAME` for a variable, or `-` for stdin. Raises InputError."""
+    """Load a secret key from a file, from `env:NAME` or from `-` (stdin). Raises InputError."""
     if not file:
         raise InputError(
             "no-key",

@@ -1,4 +1,4 @@
-"""Split tree listings into pieces that an edit leaves mostly alone, and validate listings."""
+"""Split a store path's file listing into pieces that versions share, and validate listings."""
 
 import re
 import zlib
@@ -17,7 +17,7 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 
 
 def split_listing(data: bytes) -> dict[str, bytes]:
-    """The pieces in order, by digest. Rows choose the cuts, so a new row moves no other piece."""
+    """Cut a listing into pieces, by digest. A new row changes only the piece that holds it."""
     rows = msgspec.msgpack.decode(data, type=list[msgspec.Raw])
     cuts = [0]
     end = len(data) - sum(map(len, rows))
@@ -30,14 +30,14 @@ def split_listing(data: bytes) -> dict[str, bytes]:
 
 
 def distinct_files(tree: Tree) -> dict[str, int]:
-    """The size of each content, by digest, in the listing's order."""
+    """Map the digest of each distinct file in `tree` to its size, in the order of the names."""
     files = [(name, entry) for name, entry in tree.items() if entry.is_file]
     files.sort(key=lambda item: item[0].encode(errors="surrogateescape"))
     return {entry.value: entry.size for _, entry in files}
 
 
 def checked_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
-    """Decode a listing. Raises CacheError if it is malformed, even though it is signed."""
+    """Decode a file listing. Raises CacheError if it is malformed or does not match `manifest`."""
     try:
         tree = decode_tree(data, manifest, label)
     except StoreError as error:

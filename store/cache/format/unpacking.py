@@ -1,4 +1,4 @@
-"""Read chosen blobs out of a cache's packs."""
+"""Download chosen blobs (the contents of files) out of a cache's compressed packs."""
 
 import os
 import threading
@@ -27,7 +27,7 @@ _CROWDED = 200
 def parts_of(
     layout: Layout, blobs: Mapping[str, int], label: str
 ) -> Iterator[tuple[str, Span, _Part]]:
-    """The pack and frame of each part of `blobs`. Raises CacheError if the two do not fit."""
+    """Yield the pack and frame of each part of `blobs`. Raises CacheError on a bad `layout`."""
     if sum(blobs.values()) != sum(extent.size for extent in layout.extents) or any(
         e.pack >= len(layout.packs) or not 0 < e.length <= MAX_PACK_SIZE - e.offset
         for e in layout.extents
@@ -46,7 +46,7 @@ def parts_of(
 
 
 class FramePlan:
-    """The frames to fetch, gathered first so that each pack is visited once."""
+    """Collects the compressed frames to download, so that `fetch` reads each pack only once."""
 
     def __init__(self) -> None:
         self._packs: dict[tuple[Transport, str], dict[Span, list[_Part]]] = {}
@@ -59,7 +59,7 @@ class FramePlan:
         wanted: Container[str],
         label: str,
     ) -> None:
-        """`blobs` has the digest and size of all that `layout` tells of, in order."""
+        """Plan to fetch the `wanted` digests. `blobs` has the size of all in `layout`, in order."""
         for pack, span, part in parts_of(layout, blobs, label):
             if part[0] in wanted:
                 self._packs.setdefault((cache, pack), {}).setdefault(span, []).append(part)
@@ -70,12 +70,13 @@ class FramePlan:
             _read_pack(cache, f"packs/{pack}", self._packs[key], sink)
             context.reporter.update("pull", f"received {size_text(cache.bytes_received)}")
 
-        map_threads(context, visit, self._in_turn())
+        map_threads(context, visit, self._fetch_order())
 
-    def _in_turn(self) -> list[tuple[Transport, str]]:
-        """Packs of many small files keep the interpreter busy, and the others the disk: mix them.
+    def _fetch_order(self) -> list[tuple[Transport, str]]:
+        """Return the packs in the order to fetch them: those of small and large files in turn.
 
-        Each kind stays in order, so that large files are finished one after another.
+        Small files keep the interpreter busy, and large ones the disk. Each kind stays in order,
+        so that large files are finished one after another.
         """
         kinds: dict[bool, list[tuple[Transport, str]]] = {False: [], True: []}
         for key, frames in self._packs.items():
@@ -85,7 +86,7 @@ class FramePlan:
 
 
 class FileSink:
-    """Writes each expected blob to a new file, which gets its mode once its digest is right."""
+    """Writes downloaded parts of blobs to files, and checks each file's digest once it is whole."""
 
     def __init__(self, finished_large: Callable[[str], None] = lambda digest: None) -> None:
         self._files: dict[str, tuple[str, int, int]] = {}
@@ -102,7 +103,7 @@ class FileSink:
         file, size, mode = self._files[digest]
         whole = len(data) == size
         if whole and blake3(data).hexdigest() != digest:
-            raise _wrong(label, file)
+            raise _wrong_digest(label, file)
         with opened(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
             write_at(descriptor, data, offset)
             if len(data) >= LARGE_FILE:
@@ -113,11 +114,11 @@ class FileSink:
                     if self._written[digest] < size:
                         return
                 if streamed_digest(file) != digest:
-                    raise _wrong(f"{label} or a pack beside it", file)
+                    raise _wrong_digest(f"{label} or a pack beside it", file)
             os.fchmod(descriptor, mode)
             os.utime(descriptor, (EPOCH, EPOCH))
             if not whole:
-                # It may be kept before its path is, and must then have no holes after a power cut.
+                # The file enters the pool before its path is synced, so it must be synced now.
                 os.fsync(descriptor)
         if not whole:
             self._finished_large(digest)
@@ -150,5 +151,5 @@ def _read_pack(cache: Transport, name: str, frames: Mapping[Span, list[_Part]], 
                 sink(digest, offset, frame[start : start + size], label)
 
 
-def _wrong(label: str, file: str) -> CacheError:
+def _wrong_digest(label: str, file: str) -> CacheError:
     return damaged(label, f"{os.path.basename(file)!r} does not have the digest that was signed")

@@ -1,4 +1,4 @@
-"""Find paths in caches with no recipe."""
+"""Find store paths in caches by a package's or a project's name, without needing its recipe."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from store.objects.path_text import id_of, name_of, platform_of, store_path_in
 
 
 def last_push(caches: Caches, name: str, platform: str = "") -> Push | None:
-    """What `NAME` or `NAME@VERSION` means in the first cache that has it, if any has.
+    """Return the current push of `NAME[@VERSION]` in the first cache that has one, or None.
 
     Raises CacheError if that cache's answer is not certain. If no cache has the name, it also
     raises if one could not be asked, or has the name only from a key that is not trusted.
@@ -28,8 +28,8 @@ def last_push(caches: Caches, name: str, platform: str = "") -> Push | None:
     for cache in caches.reachable():
         with caches.unless_down(cache):
             signed = _signed_history(caches, cache, bare)
-            push = signed.meaning(version, platform, caches.has)
-            if push := push or old_history(cache, name).meaning(version, platform, caches.has):
+            push = signed.resolve(version, platform, caches.has)
+            if push := push or old_history(cache, name).resolve(version, platform, caches.has):
                 caches.warn_of_failures()
                 return push
             others = (push for push in signed.pushes if push.fits(version, platform))
@@ -45,7 +45,7 @@ def _signed_history(caches: Caches, cache: Transport, name: str) -> History:
 
 
 def named_paths(caches: Caches, name: str, platform: str = "") -> tuple[str, ...]:
-    """The relative path of a store path, or the paths last pushed as `NAME` or `NAME@VERSION`.
+    """Return the relative store paths that `name` means: a store path, or `NAME[@VERSION]`.
 
     Only a project's name can mean several. Raises CacheError if there is none for `platform`.
     """
@@ -64,10 +64,10 @@ def named_paths(caches: Caches, name: str, platform: str = "") -> tuple[str, ...
 
 
 def path_by_any_rules(caches: Caches, step: Step) -> str:
-    """The path to pull for `step`: its own, unless the caches only have one of other rules.
+    """Return the path to pull for `step`: its own, or else one that another release built.
 
-    No recipe gives such a path's id any more, so it is found by its name, version, platform
-    and options, with a warning.
+    Other build rules give other ids, so such a path is found by its name, version, platform and
+    options, with a warning.
     """
     wanted = step.derivation
     if caches.has(step.path):
@@ -88,7 +88,7 @@ def path_by_any_rules(caches: Caches, step: Step) -> str:
 
 
 def cached_dependencies(caches: Caches, paths: Sequence[str]) -> list[str]:
-    """`paths` and their dependencies of any kind, as far as the caches or the store have them."""
+    """Return those of `paths` and of all their dependencies that the caches or the store have."""
     store, found = caches.context.store, list[str]()
 
     def needs(path: str) -> list[str]:
@@ -104,7 +104,7 @@ def cached_dependencies(caches: Caches, paths: Sequence[str]) -> list[str]:
 
 
 def _pushed_tools(caches: Caches, path: str) -> list[str]:
-    """The build tools that were pushed with `path`, and that no manifest names."""
+    """Return the build tools that were pushed with `path`, and that no manifest names."""
     tools: list[str] = []
     for cache in caches.reachable():
         for push in _signed_history(caches, cache, name_of(path)).pushes:

@@ -1,4 +1,4 @@
-"""Ask several caches, in order, for what trusted keys have signed."""
+"""Look up store paths in several caches, in order, accepting only what trusted keys signed."""
 
 import contextlib
 import threading
@@ -24,10 +24,10 @@ from store.objects.path_text import is_store_path
 
 
 class Caches:
-    """`urls` and the public key files `trust` default to the settings.
+    """The caches to pull from. `urls` and the public key files `trust` default to the settings.
 
     It remembers answers, including "not there", so make a new one for each piece of work.
-    `for_audit` offers paths whatever their verdicts, since an audit is how they come by those.
+    With `for_audit`, it ignores audit verdicts, as a path must be readable before it can get any.
     """
 
     def __init__(
@@ -62,36 +62,36 @@ class Caches:
                 self.failures[str(split_address(url))] = error
 
     def offer(self, path: str) -> Offer:
-        """The first usable offer of the relative `path`, or a CacheError that says why not.
+        """Return the first usable signed copy of the relative store `path`, or raise CacheError.
 
-        Its reason is `not-cached` if every cache answered and none has the path.
+        The error's reason is `not-cached` if every cache answered and none has the path.
         """
         if isinstance(answer := self._answer(path), CacheError):
             raise answer
         return answer
 
     def ask_ahead(self, paths: Sequence[str]) -> None:
-        """Look up many paths side by side, so that `offer` need not wait."""
+        """Look up many paths in parallel, so that later calls of `offer` need not wait."""
         map_threads(self.context, self._answer, [p for p in paths if p not in self._answers])
 
     def refuse(self, offer: Offer, error: CacheError) -> None:
-        """Skip this offer from now on."""
+        """Make later lookups skip this copy of a path, and report `error` if there is no other."""
         self._refused[offer.cache.label, offer.path, offer.signer] = error
         self._answers.pop(offer.path, None)
 
     def refresh(self) -> None:
-        """Forget all answers, and have proxies forget theirs."""
+        """Forget the results of earlier lookups, and bypass HTTP proxies' caches from now on."""
         self._answers.clear()
         for cache in self.transports:
             cache.fresh = True
 
     def has(self, path: str) -> bool:
-        """False only if every cache has answered, and none has the relative `path`."""
+        """Return whether a cache may have `path`: False only if all answered that they do not."""
         answer = self._answer(path)
         return not isinstance(answer, CacheError) or answer.reason != "not-cached"
 
     def warn_of_failures(self) -> None:
-        """Say once of each cache that was given up, that it was. Call it when another served."""
+        """Warn of each cache that could not be used, once for each cache."""
         for label, error in list(self.failures.items()):
             if label not in self._warned:
                 self._warned.add(label)
@@ -111,7 +111,7 @@ class Caches:
 
     @contextlib.contextmanager
     def unless_down(self, cache: Transport) -> Iterator[None]:
-        """If the block finds that `cache` is down, it ends, and that cache is not asked again."""
+        """Suppress the error that `cache` is down, and do not ask that cache again."""
         try:
             yield
         except CacheError as error:
@@ -120,8 +120,8 @@ class Caches:
             self.failures.setdefault(cache.label, error)
 
     @contextlib.contextmanager
-    def noting(self, cache: Transport, problems: list[CacheError]) -> Iterator[None]:
-        """Like `unless_down`, and add any other error of the cache to `problems`."""
+    def collecting_errors(self, cache: Transport, problems: list[CacheError]) -> Iterator[None]:
+        """Add the block's CacheError to `problems`. If `cache` is down, stop using it instead."""
         try:
             with self.unless_down(cache):
                 yield
@@ -139,7 +139,7 @@ class Caches:
         problems: list[CacheError] = []
         for cache in self.reachable():
             for signer in self.keys:
-                with self.noting(cache, problems):
+                with self.collecting_errors(cache, problems):
                     if refusal := self._refused.get((cache.label, path, signer)):
                         raise refusal
                     if record := read_signed(cache, PathRecord, path, signer, self.keys):
@@ -149,7 +149,7 @@ class Caches:
                 if cache.label in self.failures:
                     break
         for cache in self.reachable():
-            with self.noting(cache, problems):
+            with self.collecting_errors(cache, problems):
                 if (signer := first_signer(cache, path)) and signer not in self.keys:
                     raise untrusted(f"{path} in {cache.label}", signer)
         where = " or ".join(cache.label for cache in self.transports)
@@ -166,9 +166,9 @@ class Caches:
             require_audits(self.context, offer, self._verdicts(offer), self._has_signed)
 
     def _verdicts(self, offer: Offer) -> dict[str, SignedVerdict]:
-        """Each trusted key's latest verdict on this very content, by the key's id.
+        """Return each trusted key's latest audit verdict on the offered content, by the key's id.
 
-        Raises CacheError if one is damaged or the offering cache is down: it may be a dissent.
+        Raises CacheError if one is damaged or the offering cache is down: it may say "differs".
         """
         found: dict[str, SignedVerdict] = {}
         for cache in self.reachable():
@@ -186,7 +186,7 @@ class Caches:
         return found
 
     def _has_signed(self, offer: Offer, signer: str) -> bool:
-        """Whether `signer` has pushed this very content to any of the caches."""
+        """Return whether the key `signer` has pushed the offered content to any of the caches."""
         if signer == offer.signer:
             return True
         for cache in self.reachable():

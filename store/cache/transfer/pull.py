@@ -1,4 +1,4 @@
-"""Take store paths from caches. A path is registered only when all of it has been checked."""
+"""Pull store paths from caches. A path is registered only when all of it has been checked."""
 
 import contextlib
 import os
@@ -28,9 +28,9 @@ from store.objects.sites import check_room, padded_prefix, sandbox_prefix
 
 
 def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = None) -> Transfer:
-    """Make the relative `paths` and their run-time closures exist, or raise CacheError.
+    """Pull what the store lacks of the relative `paths` and their run-time dependencies.
 
-    Runs nothing, and so needs no sandbox.
+    Raises CacheError. It runs nothing, and so needs no sandbox.
     """
     caches = caches or Caches(context)
     moved: list[str] = []
@@ -40,7 +40,7 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
             for batch in batches(
                 offers, lambda o: o.manifest.size, 1 if alone else RECORDS_A_BATCH
             ):
-                moved += _take(context, batch)
+                moved += _pull_batch(context, batch)
         except CacheError as error:
             # The cache may have moved the content, or got the path anew, since we asked.
             is_first = not refreshed and error.reason != "cache-down"
@@ -67,7 +67,7 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
 
 
 def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> list[Offer]:
-    """An offer for each path of the closure that the store lacks, dependencies first."""
+    """Return the cached copy of each path that a pull of `paths` needs, dependencies first."""
     offers: dict[str, Offer] = {}
     manifests: dict[str, Manifest] = {}
     for level in levels(paths, lambda path: (used.path for used in manifests[path].references)):
@@ -83,8 +83,8 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
 
 
 def _check_references(offers: Mapping[str, Offer], manifests: Mapping[str, Manifest]) -> None:
-    """Raise CacheError unless each offer's references follow from its derivation."""
-    # A closure is a set of bits, as sets of names would take memory by the square.
+    """Raise CacheError unless each offer refers to just the dependencies that it declares."""
+    # Each closure is a bit mask, as sets of names would take quadratic memory.
     bits = {path: 1 << number for number, path in enumerate(manifests)}
     closures: dict[str, int] = {}
     for path, manifest in manifests.items():
@@ -101,14 +101,14 @@ def _check_references(offers: Mapping[str, Offer], manifests: Mapping[str, Manif
             raise damaged(offers[path].label, "its references are not those of its derivation")
 
 
-def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
+def _pull_batch(context: Context, batch: Sequence[Offer]) -> list[str]:
     store = context.store
     waiting = context.waiting("pull", "another process that pulls the same")
     with contextlib.ExitStack() as stack:
         # Not the paths' own locks, which a build holds while it waits for others.
         for id in sorted(offer.manifest.id for offer in batch):
             stack.enter_context(store.making(canonical.digest("pull", id), waiting))
-        # `missing_offers` has held them.
+        # `missing_offers` has already protected these paths from gc, so `peek` is enough.
         offers = [offer for offer in batch if not store.peek(offer.path)]
         trees = map_threads(context, lambda offer: offer.tree, offers)
         for offer, tree in zip(offers, trees, strict=True):
@@ -116,31 +116,31 @@ def _take(context: Context, batch: Sequence[Offer]) -> list[str]:
             place = Place(store.root, {path.name: path.location for path in here if path})
             check_room(offer.path, tree, place.site_values(offer.manifest))
         scratch = stack.enter_context(store.scratch())
-        folders = {f"{scratch}/{number}": offer for number, offer in enumerate(offers)}
-        _fill(context, folders)
-        for folder, offer in folders.items():
-            _check_sites(folder, offer)
+        directories = {f"{scratch}/{number}": offer for number, offer in enumerate(offers)}
+        _fill(context, directories)
+        for directory, offer in directories.items():
+            _check_sites(directory, offer)
             with store.making(offer.path, waiting):
                 if not store.peek(offer.path):
-                    store.register(folder, offer.manifest, offer.tree)
+                    store.register(directory, offer.manifest, offer.tree)
             _announce(context, offer)
     return [offer.path for offer in offers]
 
 
-def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
-    """Create each directory with its offer's tree, fetching what the pool lacks once."""
+def _fill(context: Context, directories: Mapping[str, Offer]) -> None:
+    """Create each directory with its offer's files. Download only those that the store lacks."""
     pool, plan = context.store.pool, FramePlan()
     first: dict[str, tuple[str, Entry]] = {}
     repeats: list[tuple[str, Entry]] = []
     # With its large files in the pool, a pull that is cut off goes on where it was.
     sink = FileSink(lambda digest: pool.adopt(*first[digest]))
-    for folder, offer in folders.items():
-        lay_out_without_files(offer.tree, folder)
+    for directory, offer in directories.items():
+        lay_out_without_files(offer.tree, directory)
         wanted = set()
         for name, entry in offer.tree.items():
             if not entry.is_file:
                 continue
-            file = f"{folder}/{name}"
+            file = f"{directory}/{name}"
             if entry.value in first:
                 if first[entry.value][1].size != entry.size:
                     raise damaged(offer.label, f"the size of {name!r} is wrong")
@@ -163,18 +163,18 @@ def _fill(context: Context, folders: Mapping[str, Offer]) -> None:
 def _from_pool(context: Context, file: str, entry: Entry) -> bool:
     pool = context.store.pool
     if pool.has(entry):
-        # gc may take it at any moment.
+        # gc may remove the file from the pool at any moment.
         with contextlib.suppress(FileNotFoundError):
             disk.link_or_copy(pool.file_of(entry), file)
             return True
     return False
 
 
-def _check_sites(folder: str, offer: Offer) -> None:
-    """Raise CacheError unless each site holds a prefix: the content digest omits sites."""
+def _check_sites(directory: str, offer: Offer) -> None:
+    """Raise CacheError unless each place that is listed for relocation really holds a prefix."""
     for name, entry in offer.tree.items():
         if entry.sites:
-            with open(f"{folder}/{name}", "rb") as file:
+            with open(f"{directory}/{name}", "rb") as file:
                 for site in entry.sites:
                     found = os.pread(file.fileno(), site.length, site.offset)
                     if found not in (

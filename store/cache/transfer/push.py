@@ -10,7 +10,7 @@ import msgspec
 from derivations.derivation import Step
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.format.name_history_storage import add_push, write_summary
-from store.cache.format.object_list import write_contents
+from store.cache.format.object_list import write_object_list
 from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
     PathRecord,
@@ -53,12 +53,12 @@ def push_paths(
     repair: bool = False,
     replace: bool = False,
 ) -> Transfer:
-    """Push the closure of `paths` and `tools`. `to` and the key file `key` default to the settings.
+    """Push `paths`, the build tools `tools`, and their run-time dependencies to a cache.
 
-    `names` has the pushes to add to each name's history, in order. Where this key has pushed an
-    id with other content, that stays unless `replace` is set. `repair` reads back what the cache
-    has, and sends again what is damaged. `steps` are the recipes' steps of these paths and of all
-    below them, and with `sources` their downloads and recipes are sent too.
+    `to` and the key file `key` default to the settings. `names` has the pushes to add to each
+    name's history, in order. A path that this key has pushed with other content stays, unless
+    `replace` is set. `repair` reads back what the cache has, and sends again what is damaged.
+    `steps` are the builds of the paths and their dependencies; `sources` sends their inputs too.
     """
     cache = open_writable(to or context.settings.push_to, context.settings)
     signing = load_signing_key(key or context.settings.signing_key)
@@ -94,13 +94,13 @@ def push_paths(
                     add_push(cache, name, msgspec.structs.replace(record, tools=extra), signing)
 
         map_threads(context, give, list(names))
-        write_contents(cache)
+        write_object_list(cache)
     moved = [path.path for path in needed]
     return transfer([cache], paths, closure, moved, conflicts, sent_sources)
 
 
 def push_builds(context: Context, paths: Sequence[StorePath], steps: Sequence[Step] = ()) -> None:
-    """Push for a cluster. A prune keeps such paths as it keeps releases, but they move no name."""
+    """Push a cluster's builds as `NAME~cluster`, so a prune keeps them and `NAME` is unchanged."""
     names: dict[str, list[PushRecord]] = defaultdict(list)
     for path in paths:
         names[f"{path.name}~cluster"].append(PushRecord((path.path,)))
@@ -108,7 +108,7 @@ def push_builds(context: Context, paths: Sequence[StorePath], steps: Sequence[St
 
 
 def _unnamed_tools(closure: Sequence[StorePath], paths: Sequence[StorePath]) -> tuple[str, ...]:
-    """Those of `closure` that a reader of the manifests could not find, starting from `paths`."""
+    """Return the paths in `closure` that are neither in `paths` nor named by any manifest."""
     named = {path.path for path in paths}
     for path in closure:
         named.update(r.path for r in (*path.manifest.references, *path.manifest.built_against))
@@ -118,7 +118,7 @@ def _unnamed_tools(closure: Sequence[StorePath], paths: Sequence[StorePath]) -> 
 def _paths_to_send(
     context: Context, writer: RecordWriter, closure: Sequence[StorePath], replace: bool
 ) -> tuple[list[StorePath], list[str]]:
-    """The paths to send, and a sentence for each that the cache has with other content."""
+    """Return the paths to send, and a warning for each that the cache has with other content."""
     cache = writer.cache
     conflicts: list[str] = []
 
@@ -128,7 +128,7 @@ def _paths_to_send(
         with unless_damaged():
             own = record and checked_manifest(record, path.path, f"{cache.label}/paths/{path.path}")
         whole = whole and own is not None
-        other = own or _strangers_manifest(cache, path.path)
+        other = own or _other_keys_manifest(cache, path.path)
         if other and other.content != path.manifest.content:
             ending = "it stays" if whole and not replace else "ours replaces it"
             conflicts.append(
@@ -150,7 +150,7 @@ def _repair_others(writer: RecordWriter, path: StorePath) -> None:
         writer.repair_others(path.path, record)
 
 
-def _strangers_manifest(cache: Writable, path: str) -> Manifest | None:
+def _other_keys_manifest(cache: Writable, path: str) -> Manifest | None:
     """Return what another key pushed as `path`. It is unverified: use it only to warn."""
     with contextlib.suppress(CacheError):
         signer = first_signer(cache, path)

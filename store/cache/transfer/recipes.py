@@ -1,4 +1,4 @@
-"""Keep in a cache all that building a path takes, so that an auditor needs no recipes.
+"""Push and pull the recipes of store paths, so that an auditor can rebuild from a cache alone.
 
 A step is stored as it was planned, with its patches and local sources. What is read back is
 checked against the path's id, so it can be nothing but what that id was made from.
@@ -44,7 +44,7 @@ _Row = tuple[bytes, Kind, bytes, int]
 
 
 class _Origin(Record, frozen=True):
-    """`source` has no secret, and of a local file only the name. `tree` is of a local one."""
+    """A build input as a cache stores it, without secrets. `tree` lists a local input's files."""
 
     source: Source
     tree: list[_Row] | None = None
@@ -101,15 +101,15 @@ def _blobs(step: Step) -> list[Blob]:
 
 
 class CachedRecipes:
-    """Steps from `caches`. Their local files are kept below `folder`."""
+    """Reads build steps from `caches`, and keeps their patches and local sources in `directory`."""
 
-    def __init__(self, caches: Caches, folder: str) -> None:
+    def __init__(self, caches: Caches, directory: str) -> None:
         self._caches = caches
-        self._folder = folder
+        self._directory = directory
         self._steps: dict[str, Step] = {}
 
     def step(self, path: str) -> Step:
-        """The step of the relative `path`, with all below it. Raises CacheError."""
+        """Return the build step of the store `path`, with its dependencies. Raises CacheError."""
         read: dict[str, tuple[RecipeRecord, Step]] = {}
 
         def needs(wanted: str) -> Sequence[str]:
@@ -142,24 +142,24 @@ class CachedRecipes:
                     name = record_name("recipes", path, signer)
                     label = f"{cache.label}/{name}"
                     following_moves(cache, name, record, partial(self._download, cache, label))
-                    return record, _checked_step(path, record, self._folder, label)
+                    return record, _checked_step(path, record, self._directory, label)
         raise next(iter(caches.failures.values()), absent)
 
     def _download(self, cache: Transport, label: str, record: RecipeRecord) -> None:
         blobs, sink, plan = dict(record.blobs), FileSink(), FramePlan()
-        wanted = {digest for digest in blobs if not os.path.exists(f"{self._folder}/{digest}")}
+        wanted = {digest for digest in blobs if not os.path.exists(f"{self._directory}/{digest}")}
         with self._caches.context.store.scratch() as scratch:
             for digest in wanted:
                 sink.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
             plan.add(cache, record.layout, blobs, wanted, label)
             plan.fetch(self._caches.context, sink)
             for digest in wanted:
-                os.rename(f"{scratch}/{digest}", f"{self._folder}/{digest}")
+                os.rename(f"{scratch}/{digest}", f"{self._directory}/{digest}")
 
 
-def _checked_step(path: str, record: RecipeRecord, folder: str, label: str) -> Step:
-    """So far without its dependencies."""
-    data = disk.read_bytes(f"{folder}/{record.blobs[0][0]}") if record.blobs else b""
+def _checked_step(path: str, record: RecipeRecord, directory: str, label: str) -> Step:
+    """Decode a cached build step, without dependencies, and check it against the id of `path`."""
+    data = disk.read_bytes(f"{directory}/{record.blobs[0][0]}") if record.blobs else b""
     told = decode(data, _Description, label)
     derivation = decode(told.derivation, Derivation, label)
     id, inputs = id_of(path), (*derivation.sources, *derivation.patches, *derivation.check.files)
@@ -177,7 +177,9 @@ def _checked_step(path: str, record: RecipeRecord, folder: str, label: str) -> S
         host = None
         if given.tree is not None:
             tree = _tree(given.tree, blobs, label)
-            host = HostInput(tree, {n: f"{folder}/{e.value}" for n, e in tree.items() if e.is_file})
+            host = HostInput(
+                tree, {n: f"{directory}/{e.value}" for n, e in tree.items() if e.is_file}
+            )
         origins.append(Origin(input, given.source, host))
         if _digest(origins[-1], is_source=number < first) != input.digest:
             name = input.name or given.source.label
@@ -187,7 +189,7 @@ def _checked_step(path: str, record: RecipeRecord, folder: str, label: str) -> S
 
 
 def _digest(origin: Origin, is_source: bool) -> str:
-    """As planning gives it, or "" if `origin` does not have its input's form."""
+    """Return the digest that the derivation must have for `origin`, or "" if its kind is wrong."""
     input, source, host = origin.input, origin.source, origin.host
     if host is None:
         if bool(source.git) != (input.kind == "git"):

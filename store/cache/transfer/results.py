@@ -1,4 +1,4 @@
-"""What a push or a pull did."""
+"""The summary of what a push or a pull transferred."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from store.objects.path import StorePath
 
 
 class Transfer(msgspec.Struct, frozen=True, rename="kebab"):
-    """`paths` are the absolute paths that were asked for; the other lists hold relative ones."""
+    """The result of a push or pull. `paths` are absolute; `moved` and `present` are relative."""
 
     paths: tuple[str, ...]
     moved: tuple[str, ...]

@@ -26,7 +26,7 @@ from store.fetch.fetched_versions import Marks, add_marks, marks_of
 
 
 def named_downloads(step: Step) -> list[tuple[str, Marks]]:
-    """For each file of `downloads_of`, in order: its name in the download cache, and its marks."""
+    """Return the cached file name of each download of `step`, and what it is fetched for."""
     sources = [
         (commit_archive(s.commit) if s.git else s.sha256, marks_of(s, step.recipe.version))
         for s in (origin.source for origin in step.sources if origin.host is None)
@@ -35,7 +35,7 @@ def named_downloads(step: Step) -> list[tuple[str, Marks]]:
 
 
 def push_sources(context: Context, writer: RecordWriter, steps: Sequence[Step]) -> int:
-    """Send what the cache lacks, downloading it first if need be, and count it."""
+    """Send the downloads of `steps` that the cache lacks, and return how many were sent."""
     from store.registries.step_downloads import downloads_of
 
     downloads: dict[str, list[Callable[[], str]]] = defaultdict(list)
@@ -71,13 +71,13 @@ def push_sources(context: Context, writer: RecordWriter, steps: Sequence[Step]) 
 
 
 def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None = None) -> int:
-    """Put into the download cache what `steps` need and the caches have, and count it.
+    """Fetch the downloads of `steps` from signed caches, and return how many were fetched.
 
     What they lack is left to the usual download, which also checks each file's SHA-256.
     """
-    folder = f"{context.settings.cache}/downloads"
+    directory = f"{context.settings.cache}/downloads"
     names = dict.fromkeys(name for step in steps for name, _ in named_downloads(step))
-    absent = [name for name in names if not os.path.exists(f"{folder}/{name}")]
+    absent = [name for name in names if not os.path.exists(f"{directory}/{name}")]
     if not absent or not (caches or context.settings.pull_from):
         return 0
     asked = caches or Caches(context)
@@ -87,9 +87,9 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
         problems: list[CacheError] = []
         for cache in asked.reachable():
             for signer in asked.keys:
-                with asked.noting(cache, problems):
+                with asked.collecting_errors(cache, problems):
                     if record := read_signed(cache, SourceRecord, name, signer, asked.keys):
-                        download = partial(_download, context, cache, folder, name)
+                        download = partial(_download, context, cache, directory, name)
                         where = record_name("sources", name, signer)
                         following_moves(cache, where, record, download)
                         return True
@@ -103,10 +103,10 @@ def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None 
 
 
 def _download(
-    context: Context, cache: Transport, folder: str, name: str, record: SourceRecord
+    context: Context, cache: Transport, directory: str, name: str, record: SourceRecord
 ) -> None:
-    file, label = f"{folder}/{name}", f"{cache.label}/sources/{name}"
-    lock = f"{folder}/locks/{name.removesuffix('.tar')}"
+    file, label = f"{directory}/{name}", f"{cache.label}/sources/{name}"
+    lock = f"{directory}/locks/{name.removesuffix('.tar')}"
     with disk.locked(lock, waiting=context.stop_if_cancelled):
         if os.path.exists(file):
             return

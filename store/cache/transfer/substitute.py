@@ -12,14 +12,14 @@ from store.context import Context
 
 
 def substitute(context: Context, goals: Sequence[Step]) -> None:
-    """Pull what can be pulled, and the sources of the rest. Says why each of those is built."""
+    """Pull the `goals` or dependencies that caches have, and the sources of those left to build."""
     caches = Caches(context)
     left = _descend(context, goals, caches, lambda step: pull_paths(context, [step.path], caches))
     pull_sources(context, left, caches)
 
 
 def pullable(context: Context, goals: Sequence[Step]) -> tuple[list[str], list[Step]]:
-    """The relative paths that `substitute` would pull, and the steps left to make."""
+    """Return the store paths that could be pulled for `goals`, and the steps left to build."""
     caches = Caches(context)
     paths: dict[str, None] = {}
 
@@ -33,7 +33,7 @@ def pullable(context: Context, goals: Sequence[Step]) -> tuple[list[str], list[S
 def _descend(
     context: Context, goals: Sequence[Step], caches: Caches, take: Callable[[Step], object]
 ) -> list[Step]:
-    """Call `take` on missing steps; where it fails, on their dependencies. Returns the failed."""
+    """Call `take` on each missing goal, and if it fails on its dependencies. Return the failed."""
     left: dict[Step, CacheError] = {}
     warned: set[str] = set()
     for level in levels(goals, lambda step: step.needs() if step in left else ()):

@@ -1,4 +1,4 @@
-"""A bucket's endpoint, region and credentials, found by AWS's own library."""
+"""Find an S3 bucket's endpoint, region and credentials with AWS's own library."""
 
 import os
 import re
@@ -23,9 +23,9 @@ _KEPT_FOR = timedelta(minutes=9)
 
 
 def bucket_config(address: Address) -> tuple[Any, Boto3CredentialProvider | None]:
-    """obstore's configuration, and its provider of credentials if there are any.
+    """Return obstore's configuration for an s3:// address, and its credential provider or None.
 
-    Raises InputError for a bad address or bad AWS settings, and CacheError if a source fails.
+    Raises InputError for a bad address or bad AWS settings, and CacheError if getting keys fails.
     """
     given = dict(parse_qsl(address.query.reveal()))
     if address.login or ":" in address.host:
@@ -60,7 +60,7 @@ def bucket_config(address: Address) -> tuple[Any, Boto3CredentialProvider | None
 
 
 def bucket_region(config: Mapping[str, str], certificates: str) -> str:
-    """The region that S3 gives for the bucket, which it tells anyone. Empty if it gives none."""
+    """Ask S3, without credentials, for the bucket's region. Return "" if it gives none."""
     endpoint = config.get("endpoint") or "https://s3.amazonaws.com"
     address = parse_address(endpoint.rstrip("/"), "the bucket's endpoint") / config["bucket"]
     try:

@@ -1,4 +1,4 @@
-"""Keep a prune and the pushes to one cache apart, on storage that has no locks.
+"""Keep a prune from running during a push to the same cache, on storage that has no locks.
 
 Each writes a lease, and then looks for the other kind. So of two that start together, at least
 one sees the other. Readers take no lease.
@@ -29,7 +29,7 @@ _LEASE = re.compile(r"leases/(push|prune)-([0-9a-f]{32})-([0-9]{1,9})-[0-9a-f]{8
 
 @contextlib.contextmanager
 def leased(context: Context, cache: Writable, purpose: Purpose) -> Iterator[None]:
-    """Wait until `purpose` is safe: pushes may run together, and a prune runs alone.
+    """Wait for a lease on `cache`, and hold it. Pushes may run together; a prune runs alone.
 
     In the block, a change to `cache` raises CacheError once the lease may have run out.
     """
@@ -67,7 +67,7 @@ def leased(context: Context, cache: Writable, purpose: Purpose) -> Iterator[None
 
 
 def _acquire(context: Context, cache: Writable, purpose: Purpose, own: str) -> float:
-    """Returns when the lease was last written."""
+    """Write the lease `own` until no other lease conflicts with it. Return when it was written."""
     told = False
     while True:
         written = time.time()
@@ -87,7 +87,7 @@ def _acquire(context: Context, cache: Writable, purpose: Purpose, own: str) -> f
 
 
 def _rivals(cache: Writable, purpose: Purpose, own: str) -> list[str]:
-    """The live leases that `purpose` must wait for. Dead ones are removed."""
+    """Return the live leases that a push or prune must wait for, and delete the dead ones."""
     times, rivals = cache.times("leases"), []
     if own not in times:
         raise down(cache.label, "its listings lack what was just written")
@@ -103,7 +103,7 @@ def _rivals(cache: Writable, purpose: Purpose, own: str) -> list[str]:
 
 
 def _machine() -> str:
-    """The same for processes that know each other by their process ids."""
+    """Return an id that is the same for all processes in this boot's process id namespace."""
     boot = disk.read_bytes("/proc/sys/kernel/random/boot_id").hex()
     return canonical.digest(
         "machine", [socket.gethostname(), boot, os.readlink("/proc/self/ns/pid")]

@@ -7,21 +7,21 @@ from derivations.addresses import parse_address
 from derivations.errors import InputError
 from store.base.user_paths import typed_path
 from store.cache.errors import CacheError, bad_address
-from store.cache.transports.transport import Folder, Transport, Writable
+from store.cache.transports.transport import Directory, Transport, Writable
 from store.context import Context
 from store.settings import Settings
 
 
 def open_transport(url: str, settings: Settings, context: Context | None = None) -> Transport:
-    """Return the transport, without connecting. An address with no scheme is a directory."""
+    """Return the transport for a cache's URL or directory, without connecting to it."""
     address = parse_address(url, "a cache", paths=True, scp=True)
     if address.scheme in ("", "scp") and not url.startswith(("file:", "http:", "https:", "s3:")):
-        return Folder(os.path.abspath(typed_path(url, "the cache's address")))
+        return Directory(os.path.abspath(typed_path(url, "the cache's address")))
     if address.scheme == "file" and address.host in ("", "localhost"):
         # A directory's name may hold ? and #.
-        folder = unquote(url.partition("://")[2].removeprefix("localhost"))
-        if folder.startswith("/") and "\0" not in folder:
-            return Folder(os.path.abspath(folder))
+        directory = unquote(url.partition("://")[2].removeprefix("localhost"))
+        if directory.startswith("/") and "\0" not in directory:
+            return Directory(os.path.abspath(directory))
     if address.scheme in ("http", "https"):
         from store.cache.transports.web import Web
 

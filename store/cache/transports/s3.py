@@ -1,4 +1,4 @@
-"""A cache in an S3 bucket."""
+"""Read and write a cache in an S3 bucket."""
 
 import contextlib
 import re
@@ -77,16 +77,16 @@ class Bucket(Writable):
             self._store.put(name, data, use_multipart=False)
         self.count(sent=len(data))
 
-    def sizes(self, folder: str) -> dict[str, int]:
+    def sizes(self, directory: str) -> dict[str, int]:
         self.count()
         with self._reaching():
-            listed = self._store.list(folder).collect()
+            listed = self._store.list(directory).collect()
         return {item["path"].rpartition("/")[2]: item["size"] for item in listed}
 
-    def times(self, folder: str) -> dict[str, float]:
+    def times(self, directory: str) -> dict[str, float]:
         self.count()
         with self._reaching():
-            listed = self._store.list(folder).collect()
+            listed = self._store.list(directory).collect()
         return {item["path"]: item["last_modified"].timestamp() for item in listed}
 
     def delete(self, name: str) -> None:
@@ -96,7 +96,7 @@ class Bucket(Writable):
             self._store.delete(name)
 
     def _in_its_region(self, request: Callable[[], _T]) -> _T:
-        """Make `request`, and again if S3 says that the bucket is in another region.
+        """Return `request()`, retrying in the bucket's own region if S3 says that it is elsewhere.
 
         Every command starts by reading the cache's header, so only reads need this.
         """

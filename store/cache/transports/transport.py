@@ -1,4 +1,4 @@
-"""Read and write a cache's objects by name, wherever they lie."""
+"""The interface for reading and writing a cache's objects, and its form for a directory."""
 
 import abc
 import contextlib
@@ -22,11 +22,11 @@ _ATTEMPTS = 10
 
 
 class DeniedError(Exception):
-    """A server has answered 403."""
+    """Raised when a server answers a read with HTTP 403, which may only mean "no such object"."""
 
 
 class Transport(abc.ABC):
-    """Safe to use from many threads. `label` is the cache's address without credentials."""
+    """Reads a cache's objects by name, from any thread. `label` is its address, without secrets."""
 
     def __init__(self, label: str) -> None:
         self.label = label
@@ -37,9 +37,9 @@ class Transport(abc.ABC):
         self._is_admitted = False
 
     def read(self, name: str, limit: int) -> bytes | None:
-        """The object, or None if there is none. One of over `limit` bytes counts as damaged.
+        """Return the bytes of the object `name`, or None if there is none.
 
-        Raises CacheError for one that may not be read: what is forbidden is not absent.
+        Raises CacheError if it has over `limit` bytes, or if reading it is forbidden.
         """
         try:
             data = self._read(name, limit)
@@ -50,7 +50,7 @@ class Transport(abc.ABC):
         return data
 
     def read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes]:
-        """Read these sorted byte ranges. Raises CacheError if the object is missing."""
+        """Return these sorted byte ranges of an object. Raises CacheError if it is missing."""
         try:
             found = self._read_spans(name, spans)
         except DeniedError:
@@ -65,15 +65,15 @@ class Transport(abc.ABC):
 
     @abc.abstractmethod
     def _read(self, name: str, limit: int) -> bytes | None:
-        """None if the storage says that there is no such object. Raises DeniedError."""
+        """Return the object's bytes, or None if it is absent. Raises DeniedError on HTTP 403."""
 
     @abc.abstractmethod
     def _read_spans(self, name: str, spans: Sequence[Span]) -> list[bytes] | None:
-        """Like `_read`."""
+        """Return these ranges of an object, or None if it is absent. Raises DeniedError on 403."""
 
     @cached_property
-    def _denies_what_it_lacks(self) -> bool:
-        """So does a bucket, to those who may read it but not list it."""
+    def _denies_missing_objects(self) -> bool:
+        """Whether the storage answers 403 for missing objects, as S3 does if listing is denied."""
         try:
             self._read(f"absent-{os.urandom(8).hex()}", 1 << 20)
         except DeniedError:
@@ -81,10 +81,10 @@ class Transport(abc.ABC):
         return False
 
     def _require_absent(self, name: str) -> None:
-        """Raise CacheError unless the denial of `name` is how this storage says "absent"."""
+        """Raise CacheError unless this storage uses HTTP 403 to say that `name` is missing."""
         if not self._is_admitted:
             raise down(self.label, f"access to {name} is denied (HTTP 403)")
-        if not self._denies_what_it_lacks:
+        if not self._denies_missing_objects:
             hint = "make it readable; if the bucket has archived it, restore it"
             raise down(self.label, f"{name} is there, and reading it is forbidden", hint)
 
@@ -107,32 +107,32 @@ class Writable(Transport):
 
     @abc.abstractmethod
     def write(self, name: str, data: bytes) -> None:
-        """Readers find the old object or the new one, whole."""
+        """Create or replace the object `name` atomically, so that no reader sees a part of it."""
 
     @abc.abstractmethod
-    def sizes(self, folder: str) -> dict[str, int]:
-        """The size of each object in `folder`, by its name there."""
+    def sizes(self, directory: str) -> dict[str, int]:
+        """Return the size of each object in `directory`, by its base name."""
 
     @abc.abstractmethod
-    def times(self, folder: str) -> dict[str, float]:
-        """When each object at any depth below `folder` was written, by its whole name."""
+    def times(self, directory: str) -> dict[str, float]:
+        """Return when each object at any depth below `directory` was written, by its whole name."""
 
     @abc.abstractmethod
     def delete(self, name: str) -> None:
         pass
 
     def may_list(self) -> bool:
-        """Whether `sizes` and `times` are open to this user. Pulling needs neither."""
-        return not self._denies_what_it_lacks
+        """Return whether this user may list the cache's objects. Pulling works without that."""
+        return not self._denies_missing_objects
 
-    def tidy(self, folder: str) -> None:
-        """Remove what is no object below `folder`: empty directories, and unfinished writes."""
+    def tidy(self, directory: str) -> None:
+        """Remove empty directories and the files of unfinished writes below `directory`."""
 
     def require_unused(self) -> None:
-        """Raise if a new cache here could replace someone's files."""
-        folders = ("history", "indexes", "names", "paths", "sources", "verdicts", "packs")
+        """Raise InputError if creating a cache here could overwrite someone's other files."""
+        directories = ("history", "indexes", "names", "paths", "sources", "verdicts", "packs")
         # With packs, it has lost its header, or another push has just begun it.
-        if (taken := next(filter(self.sizes, folders), "")) and not any(
+        if (taken := next(filter(self.sizes, directories), "")) and not any(
             re.fullmatch("[0-9a-f]{64}", name) for name in self.sizes("packs")
         ):
             raise InputError(
@@ -142,10 +142,10 @@ class Writable(Transport):
             )
 
 
-class Folder(Writable):
-    def __init__(self, folder: str) -> None:
-        super().__init__(f"file://{folder}")
-        self._folder = folder
+class Directory(Writable):
+    def __init__(self, directory: str) -> None:
+        super().__init__(f"file://{directory}")
+        self._directory = directory
         self._cleared: set[str] = set()
 
     def _read(self, name: str, limit: int) -> bytes | None:
@@ -162,20 +162,20 @@ class Folder(Writable):
         return None
 
     def may_list(self) -> bool:
-        return os.access(self._folder, os.R_OK)
+        return os.access(self._directory, os.R_OK)
 
     def write(self, name: str, data: bytes) -> None:
-        folder = os.path.dirname(file := f"{self._folder}/{name}")
+        directory = os.path.dirname(file := f"{self._directory}/{name}")
         self.before_change()
         with self._reaching():
             for attempt in reversed(range(_ATTEMPTS)):
                 try:
-                    os.makedirs(folder, exist_ok=True)
-                    if folder not in self._cleared:
-                        self._cleared.add(folder)
-                        disk.clear_partials(folder)
+                    os.makedirs(directory, exist_ok=True)
+                    if directory not in self._cleared:
+                        self._cleared.add(directory)
+                        disk.clear_partials(directory)
                     disk.write_atomically(file, data, 0o666)
-                    disk.sync_directory(folder)
+                    disk.sync_directory(directory)
                     break
                 except (FileNotFoundError, FileExistsError):
                     # Another process has tidied the directory away.
@@ -183,12 +183,12 @@ class Folder(Writable):
                         raise
         self.count(sent=len(data))
 
-    def sizes(self, folder: str) -> dict[str, int]:
-        return {name: status.st_size for name, status in self._entries(folder).items()}
+    def sizes(self, directory: str) -> dict[str, int]:
+        return {name: status.st_size for name, status in self._entries(directory).items()}
 
-    def times(self, folder: str) -> dict[str, float]:
+    def times(self, directory: str) -> dict[str, float]:
         found: dict[str, float] = {}
-        pending = [folder]
+        pending = [directory]
         for parent in pending:
             for name, status in self._entries(parent).items():
                 if stat.S_ISDIR(status.st_mode):
@@ -197,10 +197,10 @@ class Folder(Writable):
                     found[f"{parent}/{name}"] = status.st_mtime
         return found
 
-    def _entries(self, folder: str) -> dict[str, os.stat_result]:
-        """What cannot be read, or is a link to nothing, is an error: a prune must know of all."""
+    def _entries(self, directory: str) -> dict[str, os.stat_result]:
+        """Return the status of each entry. An unreadable one or a broken link raises CacheError."""
         found: dict[str, os.stat_result] = {}
-        place = f"{self._folder}/{folder}"
+        place = f"{self._directory}/{directory}"
         with self._reaching(), _unless_absent(place):
             for name in os.listdir(place):
                 with _unless_absent(f"{place}/{name}"):
@@ -211,30 +211,32 @@ class Folder(Writable):
     def delete(self, name: str) -> None:
         self.before_change()
         with self._reaching(), contextlib.suppress(FileNotFoundError):
-            os.unlink(file := f"{self._folder}/{name}")
+            os.unlink(file := f"{self._directory}/{name}")
             # After a power cut, a record must not be back without the packs that went after it.
             disk.sync_directory(os.path.dirname(file))
 
-    def tidy(self, folder: str) -> None:
-        for parent, _, _ in os.walk(f"{self._folder}/{folder}", topdown=False):
+    def tidy(self, directory: str) -> None:
+        for parent, _, _ in os.walk(f"{self._directory}/{directory}", topdown=False):
             with contextlib.suppress(OSError):
                 disk.clear_partials(parent)
                 os.rmdir(parent)
 
     def require_unused(self) -> None:
-        require_kind(self._folder, "signed cache", "the destination", "push to another directory")
+        require_kind(
+            self._directory, "signed cache", "the destination", "push to another directory"
+        )
         super().require_unused()
 
     def _open(self, name: str) -> contextlib.AbstractContextManager[int]:
         # Opening a named pipe would otherwise wait for ever.
-        return disk.opened(f"{self._folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+        return disk.opened(f"{self._directory}/{name}", os.O_RDONLY | os.O_NONBLOCK)
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            cause = f"{error.filename or self._folder}: {error.strerror}"
+            cause = f"{error.filename or self._directory}: {error.strerror}"
             raise down(self.label, cause, "check its permissions and free space") from None
 
 

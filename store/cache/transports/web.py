@@ -1,4 +1,4 @@
-"""A cache behind any static web server, whether or not that serves ranges."""
+"""Read a cache from any static web server, whether or not it supports range requests."""
 
 from collections.abc import Callable, Sequence
 from urllib.parse import quote

@@ -1,4 +1,4 @@
-"""Copy a cache, or some closures of it, to another. Signatures stay, and one can be added."""
+"""Copy a cache, or some packages of it, to another. Signatures stay, and one can be added."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from store.cache.errors import untrusted
 from store.cache.format.audit_verdicts import recency
 from store.cache.format.name_history import History, Push
 from store.cache.format.name_history_storage import write_summary
-from store.cache.format.object_list import write_contents
+from store.cache.format.object_list import write_object_list
 from store.cache.format.packing import Packer
 from store.cache.format.records import (
     Kind,
@@ -27,14 +27,14 @@ from store.cache.format.signing_keys import SigningKey, key_id, load_signing_key
 from store.cache.transports.leases import leased
 from store.cache.transports.open_by_address import open_transport, open_writable
 from store.cache.transports.transport import Writable
-from store.cache.upkeep.inventory import Inventory, Problem, Stored
+from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord
 from store.cache.upkeep.repacking import move_content
 from store.context import Context, map_threads
 from store.objects.workspace import clear_leftovers
 
 
 class Copied(msgspec.Struct, frozen=True, rename="kebab"):
-    """`copied` are the paths that got a record, and `present` those that needed none."""
+    """The result of copying a cache: the paths that were `copied`, and those already `present`."""
 
     copied: list[str]
     present: list[str]
@@ -51,10 +51,10 @@ def copy(
     trust: Sequence[str] = (),
     key: str = "",
 ) -> Copied:
-    """Copy `names` and all they need, or else all that the public key files `trust` have signed.
+    """Copy `names` and their dependencies, or else all, from the cache `source` to `target`.
 
-    The secret `key` signs each as well, so a copy of a cache to itself adds a key to it.
-    What `target` has stays. Raises CacheError.
+    Only what the public key files `trust` have signed is copied, and what `target` has stays. The
+    secret `key` signs each too, so copying a cache to itself adds a signature. Raises CacheError.
     """
     keys = load_trusted(trust or context.settings.trusted_keys)
     signing = load_signing_key(key) if key else None
@@ -71,7 +71,7 @@ def copy(
         job = _Copy(context, theirs, cache, Inventory(context, cache, keys | own), signing)
         job.run(subjects)
         job.copy_histories(names)
-        write_contents(cache)
+        write_object_list(cache)
     unread = theirs.problems_of(subjects) if names else [*theirs.problems, *theirs.lost.values()]
     present = sorted(job.whole - job.written)
     return Copied(sorted(job.written), present, cache.bytes_sent, [*unread, *job.problems])
@@ -113,15 +113,15 @@ class _Copy:
                 self._write(stored, moved)
                 self._add_signature(stored, moved)
 
-    def _wanted(self, kind: Kind, subject: str) -> list[Stored]:
-        """Other keys' records come along if they add no content, since others may trust those."""
+    def _wanted(self, kind: Kind, subject: str) -> list[StoredRecord]:
+        """Return the records to copy: the trusted ones, and other keys' of the same content."""
         records = self._theirs.of(kind, subject)
         if kind == "verdicts":
             return records
         trusted = [stored.record for stored in records if stored.trusted]
         return [stored for stored in records if any(map(stored.record.has_content_of, trusted))]
 
-    def _keep(self, stored: Stored, there: Stored) -> None:
+    def _keep(self, stored: StoredRecord, there: StoredRecord) -> None:
         if isinstance(stored.record, SignedVerdict) and isinstance(there.record, SignedVerdict):
             if recency(stored.record) > recency(there.record):
                 self._write(stored, ())
@@ -133,7 +133,7 @@ class _Copy:
             text = f"{stored.subject} has other content in {self._cache.label}, and stays so"
             self._context.reporter.warn(text)
 
-    def _has_closure(self, stored: Stored) -> bool:
+    def _has_closure(self, stored: StoredRecord) -> bool:
         if not stored.manifest:
             return True
         if self._theirs.has_problem(stored.subject, "verdicts"):
@@ -150,14 +150,14 @@ class _Copy:
         self.whole.add(stored.subject)
         return True
 
-    def _write(self, stored: Stored, layouts: Sequence[Layout]) -> None:
+    def _write(self, stored: StoredRecord, layouts: Sequence[Layout]) -> None:
         if stored.kind == "paths":
             note_signer(self._cache, stored.subject, stored.signer)
             self.written.add(stored.subject)
         write_envelope(self._cache, stored.name, stored.signed, layouts)
 
-    def _add_signature(self, stored: Stored, layouts: Sequence[Layout]) -> None:
-        # A verdict is its auditor's own word.
+    def _add_signature(self, stored: StoredRecord, layouts: Sequence[Layout]) -> None:
+        # Only the auditor may sign a verdict.
         if not self._key or stored.kind == "verdicts":
             return
         name = record_name(stored.kind, stored.subject, key_id(self._key.public_key()))
@@ -170,7 +170,7 @@ class _Copy:
                 self.written.add(stored.subject)
 
     def copy_histories(self, names: Sequence[str]) -> None:
-        """Copy the pushes of `names`, or else all, with those that they follow.
+        """Copy the push history of `names`, or of all names if there are none.
 
         A push whose paths could not be copied stays behind, so that its name still means a path.
         """

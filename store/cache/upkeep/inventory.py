@@ -1,4 +1,4 @@
-"""Read all that a cache says it holds, and which of it needs what."""
+"""Read all the records of a cache, and work out which paths and sources depend on which."""
 
 import re
 from collections import defaultdict
@@ -53,7 +53,7 @@ _SIGNER = re.compile(r"paths/(.+)/signer")
 
 
 class Problem(msgspec.Struct, frozen=True):
-    """`object` is a name in the cache, and `reason` is as an error's."""
+    """A fault of one `object` in a cache, with the reason, message and hint of its error."""
 
     object: str
     reason: str
@@ -61,8 +61,8 @@ class Problem(msgspec.Struct, frozen=True):
     hint: str
 
 
-class Stored(msgspec.Struct, frozen=True, eq=False):
-    """One key's record. Only a `trusted` one has had its signature checked."""
+class StoredRecord(msgspec.Struct, frozen=True, eq=False):
+    """A record that one key put in a cache. Its signature was verified only if it is `trusted`."""
 
     kind: Kind
     subject: str
@@ -78,16 +78,16 @@ class Stored(msgspec.Struct, frozen=True, eq=False):
 
 
 def problem_of(name: str, error: CacheError) -> Problem:
-    """Raises `error` itself if it is about the whole cache."""
+    """Return `error` as a problem of the object `name`, or raise it if the whole cache is bad."""
     if error.is_about_whole_cache:
         raise error
     return Problem(name, error.reason, error.message, error.hint)
 
 
 class Inventory:
-    """Objects with other names than a push gives are passed over.
+    """A snapshot of all records and name histories in a cache. Unknown files are ignored.
 
-    Raises CacheError if the picture would not be whole: what is forbidden is never left out.
+    Raises CacheError rather than leave out an object that it is forbidden to read.
     """
 
     def __init__(self, context: Context, cache: Transport, keys: Trusted) -> None:
@@ -95,15 +95,15 @@ class Inventory:
         require_cache(cache)
         self.cache = cache
         self.keys = keys
-        self.all_records: list[Stored] = []
-        self.records: dict[Kind, dict[str, list[Stored]]] = defaultdict(dict)
+        self.all_records: list[StoredRecord] = []
+        self.records: dict[Kind, dict[str, list[StoredRecord]]] = defaultdict(dict)
         # The records that cannot be read, or lack the signature of the trusted key that they name.
         self.problems: list[Problem] = []
         # When each path first came, in nanoseconds since 1970.
         self.arrivals: dict[str, int] = {}
         self._objects = list_objects(cache)
         for found in map_threads(context, self._read, list(self._objects)):
-            if isinstance(found, Stored):
+            if isinstance(found, StoredRecord):
                 self.all_records.append(found)
                 self.records[found.kind].setdefault(found.subject, []).append(found)
             elif found:
@@ -128,15 +128,15 @@ class Inventory:
     def has(self, path: str) -> bool:
         return path in self.paths
 
-    def of(self, kind: Kind, subject: str) -> list[Stored]:
-        """The records of `subject`, those of trusted keys first."""
+    def of(self, kind: Kind, subject: str) -> list[StoredRecord]:
+        """Return the records of a path or source, those of trusted keys first."""
         return sorted(self.records[kind].get(subject, ()), key=lambda stored: not stored.trusted)
 
     def is_trusted(self, kind: Kind, subject: str) -> bool:
         return any(stored.trusted for stored in self.of(kind, subject))
 
     def is_lost(self, path: str) -> bool:
-        """Whether the cache lacks `path` even now. A listing can miss what is being pushed."""
+        """Return whether `path` is neither in this snapshot nor has been pushed since."""
         names = (record_name("paths", path, signer) for signer in self.keys)
         return path not in self.paths and not any(
             self.cache.read(n, MAX_RECORD_SIZE) for n in names
@@ -145,22 +145,22 @@ class Inventory:
     def manifest(self, path: str) -> Manifest:
         return cast(Manifest, self.of("paths", path)[0].manifest)
 
-    def pushed(self, path: str) -> int:
-        """When it was last pushed by name, or else first came, in nanoseconds since 1970."""
+    def push_time(self, path: str) -> int:
+        """Return when `path` was last pushed by name, or else first came, in ns since 1970."""
         return self._push_times.get(path) or self.arrivals.get(path, 0)
 
     def pushes_named(self, name: str) -> list[tuple[History, Push]]:
-        """The push that `NAME[@VERSION]` means, or all the pushes of a store path."""
+        """Return the current push of `NAME[@VERSION]`, or all the pushes of a store path."""
         if path := store_path_in(name):
             history = self.histories.get(name_of(path))
             return [(history, p) for p in history.pushes if path in p.paths] if history else []
         bare, _, version = name.partition("@")
         history = self.histories.get(bare)
-        push = history and history.meaning(version, "", self.has)
+        push = history and history.resolve(version, "", self.has)
         return [(history, push)] if history and push else []
 
     def resolve(self, names: Sequence[str]) -> list[str]:
-        """The paths of each store path, `NAME` or `NAME@VERSION`, with the tools pushed for them.
+        """Return the store paths that `names` mean, and the build tools pushed with them.
 
         Raises InputError if the cache lacks one, and CacheError if a name is not certain.
         """
@@ -177,7 +177,7 @@ class Inventory:
         return found
 
     def needs(self, path: str) -> Iterator[str]:
-        """What running or building `path` takes, as far as the cache has paths or recipes."""
+        """Yield the paths that running or building `path` needs, as far as the cache tells."""
         for stored in (*self.of("paths", path), *self.of("recipes", path)):
             if stored.manifest:
                 yield from (used.path for used in stored.manifest.references)
@@ -191,7 +191,7 @@ class Inventory:
         return set(nearest_first(paths, self.needs))
 
     def sources(self, paths: Iterable[str]) -> set[str]:
-        """The names of the downloads that `paths` are built from."""
+        """Return the file names of the downloads that `paths` are built from."""
         found: set[str] = set()
         for stored in (s for p in paths for s in (*self.of("paths", p), *self.of("recipes", p))):
             if isinstance(stored.record, RecipeRecord):
@@ -207,9 +207,9 @@ class Inventory:
         return found
 
     def subjects(self, names: Sequence[str]) -> list[tuple[Kind, str]]:
-        """What there is of `names` and all they need, or else everything.
+        """Return the kind and subject of the records that `names` need, or else of all records.
 
-        Each comes after all that a reader of it will look for.
+        They are in a safe order to copy: each comes after all that a reader of it will look for.
         """
         paths = self.closure(self.resolve(names)) if names else None
         sources = self.sources(paths) if paths else None
@@ -224,7 +224,7 @@ class Inventory:
         return found
 
     def problems_of(self, subjects: Sequence[tuple[Kind, str]]) -> list[Problem]:
-        """The problems of any record about one of these paths or sources."""
+        """Return the problems of the records about any of these paths or sources."""
         asked = {subject for _, subject in subjects}
         return [p for p in self.problems if p.object.partition("/")[2].rpartition("/")[0] in asked]
 
@@ -266,7 +266,7 @@ class Inventory:
         return dict(zip(listed, read, strict=True))
 
     def last_paths(self) -> Iterator[tuple[str, str]]:
-        """Each name, with each path of its last pushes."""
+        """Yield each name in the cache with each store path of its newest pushes."""
         for name, history in self.histories.items():
             yield from dict.fromkeys((name, p) for push in history.last() for p in push.paths)
 
@@ -282,7 +282,7 @@ class Inventory:
                 yield path, problem_of(f"history/{name}", missing(f"{path}, which {name} names,"))
 
     def has_problem(self, path: str, kind: Kind = "paths") -> bool:
-        """Whether a record of that kind about `path` cannot be read."""
+        """Return whether the cache has a record of that kind about `path` that cannot be read."""
         return f"{kind}/{path}" in self._with_problems
 
     @cached_property
@@ -290,13 +290,13 @@ class Inventory:
         return {problem.object.rpartition("/")[0] for problem in self.problems}
 
     def _require_removed(self, name: str) -> None:
-        """Raise CacheError unless a prune has removed `name` since it was listed."""
+        """Raise CacheError unless the unreadable `name` was deleted since the cache was listed."""
         if not isinstance(self.cache, Writable):
             raise stale_listing(self.cache, f"it has {name}, which the server does not give")
         if name in self.cache.times(name.rpartition("/")[0]):
             raise damaged(f"{self.cache.label}/{name}", "it is listed, and gives no content")
 
-    def _read(self, name: str) -> Stored | Problem | None:
+    def _read(self, name: str) -> StoredRecord | Problem | None:
         if not (found := _RECORD.fullmatch(name)):
             return None
         kind, subject, signer = cast(Kind, found[1]), found[2], found[3]
@@ -314,4 +314,4 @@ class Inventory:
                 manifest = checked_manifest(record, subject, label)
         except CacheError as error:
             return problem_of(name, error)
-        return Stored(kind, subject, signer, signed, record, trusted, manifest)
+        return StoredRecord(kind, subject, signer, signed, record, trusted, manifest)

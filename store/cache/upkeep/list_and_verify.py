@@ -19,14 +19,14 @@ from store.cache.format.records import (
 from store.cache.format.signing_keys import load_trusted
 from store.cache.format.unpacking import FileSink, FramePlan, parts_of
 from store.cache.transports.open_by_address import open_transport
-from store.cache.upkeep.inventory import Inventory, Problem, Stored, problem_of
+from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord, problem_of
 from store.cache.upkeep.repacking import blobs_of
 from store.context import Context, map_threads
 from store.objects.path_text import name_of, names_of
 
 
 class CachedPath(msgspec.Struct, frozen=True):
-    """`pushed` is in seconds since 1970. `signers` and the keys of `verdicts` are keys' ids."""
+    """A store path in a cache's listing. `pushed` is a Unix time; keys are given by their ids."""
 
     path: str
     size: int
@@ -49,9 +49,9 @@ class Verified(msgspec.Struct, frozen=True, rename="kebab"):
 def list_cache(
     context: Context, url: str, names: Sequence[str] = (), trust: Sequence[str] = ()
 ) -> list[CachedPath]:
-    """Every path, or every revision of `names`, oldest first. It needs no key.
+    """Return the store paths in a cache, oldest first: all, or every revision of `names`.
 
-    Only the signatures of the public key files `trust` are checked. Raises CacheError.
+    It needs no key, and checks only the signatures of the key files `trust`. Raises CacheError.
     """
     files = trust or context.settings.trusted_keys
     keys = load_trusted(files) if files else {}
@@ -60,7 +60,7 @@ def list_cache(
         context.reporter.warn(problem.message)
     given, named = _revisions(inventory, names), _names(inventory, are_checked=bool(keys))
     rows = []
-    for path in sorted(inventory.paths, key=lambda path: (inventory.pushed(path), path)):
+    for path in sorted(inventory.paths, key=lambda path: (inventory.push_time(path), path)):
         if not names or path in given:
             manifest = inventory.manifest(path)
             verdicts = {
@@ -69,7 +69,10 @@ def list_cache(
                 if isinstance(stored.record, SignedVerdict) and stored.record.is_about(manifest)
             }
             signers = [stored.signer for stored in inventory.of("paths", path)]
-            pushed, trusted = inventory.pushed(path) // 10**9, inventory.is_trusted("paths", path)
+            pushed, trusted = (
+                inventory.push_time(path) // 10**9,
+                inventory.is_trusted("paths", path),
+            )
             rows.append(
                 CachedPath(path, manifest.size, pushed, named[path], signers, trusted, verdicts)
             )
@@ -77,7 +80,7 @@ def list_cache(
 
 
 def _revisions(inventory: Inventory, names: Sequence[str]) -> set[str]:
-    """The paths that have or had one of `names`. Raises InputError if a name has none."""
+    """Return the paths that were ever pushed as one of `names`. Raises InputError if none was."""
     found: set[str] = set()
     for name in names:
         bare, _, version = name.partition("@")
@@ -89,7 +92,7 @@ def _revisions(inventory: Inventory, names: Sequence[str]) -> set[str]:
 
 
 def _names(inventory: Inventory, are_checked: bool) -> dict[str, list[str]]:
-    """The names that mean each path. Unless the signatures `are_checked`, any key's push counts."""
+    """Return the names that now mean each path. If signatures `are_checked`, only trusted ones."""
     named: dict[str, list[str]] = defaultdict(list)
     for name, history in inventory.histories.items():
         pushes = [push for push in history.pushes if push.trusted or not are_checked]
@@ -106,7 +109,7 @@ def _names(inventory: Inventory, are_checked: bool) -> dict[str, list[str]]:
 def verify_cache(
     context: Context, url: str, names: Sequence[str] = (), trust: Sequence[str] = ()
 ) -> Verified:
-    """Check the signatures, closures and every digest: of `names`, or else of everything.
+    """Check the signatures, dependencies and digests of `names` in a cache, or of all in it.
 
     `trust` are public key files. Raises CacheError if the cache cannot be read at all.
     """
@@ -138,7 +141,7 @@ def _summary_problems(inventory: Inventory) -> Iterator[Problem]:
 
 
 def _check(
-    context: Context, inventory: Inventory, sound: set[object], stored: Stored
+    context: Context, inventory: Inventory, sound: set[object], stored: StoredRecord
 ) -> Problem | None:
     cache = inventory.cache
     try:
@@ -156,9 +159,9 @@ def _check(
 
 
 def _read_content(
-    context: Context, inventory: Inventory, sound: set[object], stored: Stored, record: Body
+    context: Context, inventory: Inventory, sound: set[object], stored: StoredRecord, record: Body
 ) -> None:
-    """Hash each blob, unless `sound` has it at the very same place."""
+    """Download and hash each blob of `record`, but for those that `sound` has as checked."""
     cache, label = inventory.cache, f"{inventory.cache.label}/{stored.name}"
     groups = blobs_of(context, cache, msgspec.structs.replace(stored, record=record))
     for layout, blobs in zip(record.layouts, groups, strict=True):

@@ -1,7 +1,7 @@
 """Remove old revisions from a cache, and repack what is left.
 
-Whatever points at an object goes, or is pointed elsewhere, before that object goes. So the cache
-is whole at every moment, and a reader who misses a pack finds the new one in the record.
+An object is deleted only after every record that points at it is deleted or rewritten. So the
+cache is whole at every moment, and a reader who misses a pack finds the new one in the record.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ from store.base.units import count_text
 from store.cache.errors import CacheError
 from store.cache.format.name_history import Push
 from store.cache.format.name_history_storage import write_summary
-from store.cache.format.object_list import FOLDERS, write_contents
+from store.cache.format.object_list import RECORD_DIRECTORIES, write_object_list
 from store.cache.format.packing import Packer
 from store.cache.format.records import (
     Layout,
@@ -34,7 +34,7 @@ from store.cache.format.signing_keys import load_trusted
 from store.cache.transports.leases import leased
 from store.cache.transports.open_by_address import open_writable
 from store.cache.transports.transport import Writable
-from store.cache.upkeep.inventory import Inventory, Problem, Stored
+from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord
 from store.cache.upkeep.repacking import move_content
 from store.context import Context, map_threads
 from store.objects.path_text import name_of
@@ -47,10 +47,10 @@ _Indexes = Mapping[str, tuple[str, Mapping[int, int]]]
 
 
 class Retention(msgspec.Struct, frozen=True):
-    """Which revisions stay, besides the last of each name. With no limit, those of 30 days.
+    """Which revisions a prune keeps, besides the newest of each name.
 
-    They are `names`, the last `keep` of each name, and all that is under `older_than` seconds
-    old. The packages and projects in `drop` keep none.
+    It keeps `names`, the last `keep` of each name, and all that is under `older_than` seconds old
+    (30 days if neither limit is given). Nothing is kept of the packages and projects in `drop`.
     """
 
     names: Sequence[str] = ()
@@ -60,7 +60,7 @@ class Retention(msgspec.Struct, frozen=True):
 
 
 class Pruned(msgspec.Struct, frozen=True):
-    """`freed` and `left` are bytes of packs, which a dry run estimates."""
+    """The result of a prune. `freed` and `left` are bytes of packs, which a dry run estimates."""
 
     removed: list[str]
     kept: list[str]
@@ -79,9 +79,9 @@ def prune(
     trust: Sequence[str] = (),
     dry_run: bool = False,
 ) -> Pruned:
-    """Remove all but the closures of what `retention` keeps. It needs no secret key.
+    """Remove from a cache all but what `retention` keeps, and the dependencies of that.
 
-    What none of the public key files `trust` has signed stays. Raises CacheError.
+    No secret key is needed. What no key file in `trust` has signed stays. Raises CacheError.
     """
     cache = open_writable(url, context.settings)
     keys = load_trusted(trust or context.settings.trusted_keys)
@@ -90,7 +90,7 @@ def prune(
         inventory = Inventory(context, cache, keys)
         _require_readable(inventory, retention := retention or Retention())
         kept = inventory.closure(_goals(context, inventory, retention))
-        going = _going(inventory, kept)
+        going = _records_to_remove(inventory, kept)
         gone = set(going)
         layouts = {s: s.record.layouts for s in inventory.all_records if s not in gone}
         packer, packs = Packer(context, cache, repair=True), _packs(cache)
@@ -107,9 +107,9 @@ def prune(
             packer.avoid(pack for pack in packs if pack in sparse or not used[pack])
             problems = _repack(context, cache, packer, layouts, sparse)
             _remove_packs(context, cache, packer.indexed(), _packs_in(layouts.values()))
-            for folder in (*FOLDERS, "indexes", "packs"):
-                cache.tidy(folder)
-            write_contents(cache)
+            for directory in (*RECORD_DIRECTORIES, "indexes", "packs"):
+                cache.tidy(directory)
+            write_object_list(cache)
             left = sum(_packs(cache).values())
     return Pruned(
         sorted(inventory.paths.keys() - kept),
@@ -162,14 +162,15 @@ def _is_dropped(name: str, push: Push, retention: Retention) -> bool:
     return not {name, push.record.project, *map(name_of, push.paths)}.isdisjoint(retention.drop)
 
 
-def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
-    """In the order of their removal. Only the records of paths tell whose a source is."""
+def _records_to_remove(inventory: Inventory, kept: set[str]) -> list[StoredRecord]:
+    """Return the records that are not needed for the `kept` paths, in a safe order to delete."""
     paths = sorted(
         (inventory.paths.keys() | inventory.records["recipes"].keys()) - kept,
         key=lambda p: -inventory.manifest(p).closure_size if p in inventory.paths else 0,
     )
+    # Sources go first, as only the records of paths and recipes tell who uses them.
     sources = sorted(inventory.sources(paths) - inventory.sources(kept))
-    # A dissent must still count if that content is pushed again.
+    # A verdict of "differs" must still count if that content is pushed again.
     verdicts = [
         stored
         for path in paths
@@ -185,9 +186,13 @@ def _going(inventory: Inventory, kept: set[str]) -> list[Stored]:
 
 
 def _remove_records(
-    context: Context, cache: Writable, inventory: Inventory, kept: set[str], going: Sequence[Stored]
+    context: Context,
+    cache: Writable,
+    inventory: Inventory,
+    kept: set[str],
+    going: Sequence[StoredRecord],
 ) -> None:
-    # Readers who cannot list must first learn of the pushes by which a release goes.
+    # Readers who cannot list must see the newer pushes before an older release is deleted.
     map_threads(context, partial(write_summary, cache), list(inventory.envelopes))
     for path in {path for _, path in inventory.last_paths() if path not in kept}:
         if inventory.has(path) or path in inventory.lost:
@@ -207,7 +212,7 @@ def _packs_in(layouts: Iterable[Sequence[Layout]]) -> set[str]:
 
 
 def _used_bytes(layouts: Iterable[Layout], indexes: _Indexes) -> Counter[str]:
-    """For each pack, its frames' lengths, each by the share of its content that is used."""
+    """Estimate for each pack how many of its compressed bytes `layouts` still use."""
     frames: dict[tuple[str, int, int], set[tuple[int, int]]] = defaultdict(set)
     for layout in layouts:
         for e in layout.extents:
@@ -233,12 +238,12 @@ def _repack(
     context: Context,
     cache: Writable,
     packer: Packer,
-    layouts: dict[Stored, tuple[Layout, ...]],
+    layouts: dict[StoredRecord, tuple[Layout, ...]],
     sparse: set[str],
 ) -> list[Problem]:
-    """Move each record off the `sparse` packs, and bring `layouts` up to date."""
+    """Move the content in use out of the `sparse` packs, and update the records and `layouts`."""
     moving = [stored for stored, own in layouts.items() if sparse & _packs_in([own])]
-    # Any other pack is read before a record comes to rest on it.
+    # Any other pack is hashed before a record is pointed at it.
     packer.trust(_packs_in(layouts[stored] for stored in moving))
     problems = []
     for stored, moved in move_content(context, cache, packer, moving):

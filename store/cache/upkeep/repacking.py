@@ -20,12 +20,12 @@ from store.cache.format.signed_path import Offer
 from store.cache.format.tree_listings import distinct_files
 from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transports.transport import Transport
-from store.cache.upkeep.inventory import Problem, Stored, problem_of
+from store.cache.upkeep.inventory import Problem, StoredRecord, problem_of
 from store.context import Context, map_threads
 
 
-def blobs_of(context: Context, cache: Transport, stored: Stored) -> list[dict[str, int]]:
-    """For each of the record's layouts: the size of each blob in it, by digest, in order."""
+def blobs_of(context: Context, cache: Transport, stored: StoredRecord) -> list[dict[str, int]]:
+    """Return for each of the record's layouts the sizes of its blobs, by digest, in order."""
     match record := stored.record:
         case PathRecord():
             tree = Offer(context, cache, stored.subject, stored.signer, record).tree
@@ -38,14 +38,14 @@ def blobs_of(context: Context, cache: Transport, stored: Stored) -> list[dict[st
 
 
 def move_content(
-    context: Context, source: Transport, packer: Packer, records: Sequence[Stored]
-) -> Iterator[tuple[Stored, Sequence[Layout] | Problem]]:
-    """Send what `packer` lacks of these records of `source`, checking each digest on the way.
+    context: Context, source: Transport, packer: Packer, records: Sequence[StoredRecord]
+) -> Iterator[tuple[StoredRecord, Sequence[Layout] | Problem]]:
+    """Copy the content of `records` from `source` through `packer`, checking each digest.
 
     Yields each record, in order, with its new layouts or with why it could not be read.
     """
 
-    def alone(stored: Stored, record: Body) -> Sequence[Layout]:
+    def alone(stored: StoredRecord, record: Body) -> Sequence[Layout]:
         return _move(context, source, packer, [msgspec.structs.replace(stored, record=record)])[0]
 
     for batch in batches(records, _content_size):
@@ -63,12 +63,12 @@ def move_content(
         yield from zip(batch, moved, strict=True)
 
 
-def _content_size(stored: Stored) -> int:
+def _content_size(stored: StoredRecord) -> int:
     return sum(extent.size for layout in stored.record.layouts for extent in layout.extents)
 
 
 def _move(
-    context: Context, source: Transport, packer: Packer, batch: Sequence[Stored]
+    context: Context, source: Transport, packer: Packer, batch: Sequence[StoredRecord]
 ) -> list[list[Layout]]:
     sizes = map_threads(context, partial(blobs_of, context, source), batch)
     with context.store.scratch() as scratch:
