@@ -96,7 +96,7 @@ class Derivation(Section, frozen=True):
 
     @property
     def staged_requires(self) -> list[Dependency]:
-        """The direct run-time dependencies that builds see too."""
+        """The direct run-time dependencies that are also visible to builds that use this."""
         hidden = self.run.requires if self.run else ()
         return [d for d in self.dependencies if d.kind == "run" and d.name not in hidden]
 

@@ -10,7 +10,7 @@ from derivations.recipes.registries import rules_of
 
 
 class Traits(msgspec.Struct, frozen=True):
-    """The defaults describe a package that was built from source."""
+    """How a store path's files were made. The defaults describe a package built from source."""
 
     # Its files come from a registry's packages, which were made for one merged prefix such as /usr.
     imported: bool = False

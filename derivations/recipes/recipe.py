@@ -76,12 +76,12 @@ class Source(Section, frozen=True):
 
     @property
     def registry(self) -> Registry | None:
-        """The registry that has its file, if it comes from one."""
+        """The registry that this source is downloaded from, or None for any other source."""
         return next((name for name in SOURCE_REGISTRIES if getattr(self, name)), None)
 
     @property
     def registry_file(self) -> str:
-        """How it names its file in that registry, or ""."""
+        """The name of this source's file in its registry, or "" if it comes from none."""
         return getattr(self, registry) if (registry := self.registry) else ""
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class FilePart(io.RawIOBase):
-    """The `size` bytes from `start` on. `read_at` takes a count and an offset, as `os.pread`."""
+    """A read-only file over the `size` bytes from `start` on, read by `read_at(count, offset)`."""
 
     def __init__(self, read_at: Callable[[int, int], bytes], start: int, size: int) -> None:
         self._read_at, self._start, self._size, self._at = read_at, start, size, 0

@@ -128,7 +128,7 @@ class Downloads:
         return self.read_page(url)[0]
 
     def read_page(self, url: Address, accept: str = "*/*") -> tuple[bytes, str]:
-        """As `read`, and also the address after redirects, on which relative links rest."""
+        """Return the content of an uncached page, and its address after redirects."""
 
         def require_small(size: int) -> None:
             if size > MAX_INDEX_BYTES:
