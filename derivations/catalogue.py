@@ -39,7 +39,7 @@ class RecipeFile(msgspec.Struct, frozen=True):
     def lock_to_read(self, recipe: Recipe, platform: Platform) -> str:
         """Return the path of the recipe's lock file: the first that exists, else the preferred."""
         paths = [
-            lock_path(f"{directory}/", recipe, name)
+            lock_path(directory, recipe, name)
             for name in (platform.name, *platform.locks_of)
             for directory in self.lock_directories
         ]
@@ -171,7 +171,7 @@ class Catalogue:
                 f"the lock file of {recipe.name} would be written into the installed tool",
                 "lock it in a project, or give --recipes DIR to have it in DIR/locks",
             )
-        return lock_path(f"{file.lock_directories[0]}/", recipe, platform)
+        return lock_path(file.lock_directories[0], recipe, platform)
 
     def _lock_directories(self, path: str) -> tuple[str, ...]:
         """Return the directories to search for the lock files of the recipe file `path`."""

@@ -19,6 +19,7 @@ from derivations.errors import InputError
 from derivations.file_hashing import file_digest
 from derivations.gpu_backends import LIBRARY_BACKEND, backend_file
 from derivations.recipes.documents import read_text
+from derivations.recipes.lockfile import FormatHeader
 from derivations.recipes.platforms import RULES, Platform
 from derivations.recipes.recipe import Recipe, Section
 
@@ -31,12 +32,6 @@ _NOT_IN_IDS = {
 }  # fmt: skip
 # By platform, and then by the kinds of entry that the module's docstring lists.
 Entries = dict[str, dict[str, str]]
-
-
-class _Header(msgspec.Struct):
-    """Read first, since the rest of a newer format may not decode."""
-
-    format: int
 
 
 class _File(Section, frozen=True):
@@ -181,7 +176,7 @@ def _read(path: str) -> Entries:
         return {}
     text = read_text(path)
     try:
-        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+        if (found := msgspec.json.decode(text, type=FormatHeader).format) > FORMAT:
             problem = f"{path} has format {found}, and this release reads up to {FORMAT}"
             raise InputError("newer-format", problem, "upgrade store")
         return msgspec.json.decode(text, type=_File).platforms

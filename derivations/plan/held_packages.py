@@ -11,7 +11,7 @@ from derivations.recipes.registries import rules_of
 
 
 class Holding(msgspec.Struct, frozen=True):
-    """A package of a closure. `recipe` imports it as `pin`, or provides it and has no pin."""
+    """A registry's package that a dependency supplies: `recipe` pins it as `pin`, or builds it."""
 
     name: str
     version: str

@@ -1,4 +1,4 @@
-"""A pin that is a source becomes a recipe of its own, which its import requires.
+"""Turn each source distribution that an import pins into a recipe, which the import requires.
 
 It is named `IMPORT+PACKAGE`, and has the import's requires and build-requires. Moving another pin
 does not rebuild it.

@@ -13,9 +13,9 @@ from derivations.plan.gpus import check_targets
 from derivations.plan.graph import Choice, Graph, Key, key_of, key_of_choice
 from derivations.plan.owners import owner_of
 from derivations.plan.project_choices import check_versions_used
-from derivations.plan.providers import StandIns, stand_ins_among
 from derivations.plan.run_closures import RunClosures
 from derivations.plan.source_pins import importer_of, source_pins_of
+from derivations.plan.stand_ins import StandIns, stand_ins_among
 from derivations.plan.variants import check_variants
 from derivations.plan.version_mixes import check_mixes
 from derivations.walk import dependencies_first

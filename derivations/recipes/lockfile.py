@@ -13,6 +13,7 @@ from derivations.recipes.documents import as_input_error, line_at, locate, read_
 from derivations.recipes.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
 
 FORMAT = 2
+_JSON_ERROR = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?$")
 _Word = Annotated[str, form("[A-Za-z0-9_.+:~!=-]{1,200}", "it as the registry does")]
 
 
@@ -51,12 +52,14 @@ class Lock(Section, frozen=True):
     held: tuple[Used, ...] = ()
 
 
-class _Header(msgspec.Struct):
+class FormatHeader(msgspec.Struct):
+    """Only the format number of a file. It is read first, as a newer format may not decode."""
+
     format: int
 
 
-def lock_path(recipe_path: str, recipe: Recipe, platform: str) -> str:
-    return f"{os.path.dirname(recipe_path)}/{recipe.name}-{recipe.version}.{platform}.lock"
+def lock_path(directory: str, recipe: Recipe, platform: str) -> str:
+    return f"{directory}/{recipe.name}-{recipe.version}.{platform}.lock"
 
 
 def relock_hint(recipe: Recipe, platform: str) -> str:
@@ -64,7 +67,7 @@ def relock_hint(recipe: Recipe, platform: str) -> str:
 
 
 def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
-    """Raises InputError if the file is missing, damaged, or for another [import] table."""
+    """Read a recipe's lock file. Raises InputError if it is missing, damaged or out of date."""
     lock = read_any_lock(path, recipe, platform)
     if recipe.imports is None or not answers(lock, recipe.imports):
         hint = relock_hint(recipe, platform)
@@ -79,7 +82,7 @@ def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
         raise InputError("no-lock", f"{recipe.name} imports packages but {path} is missing", hint)
     text = read_text(path)
     try:
-        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+        if (found := msgspec.json.decode(text, type=FormatHeader).format) > FORMAT:
             raise InputError(
                 "newer-format",
                 f"{path} has lock format {found}, and this release reads up to {FORMAT}",
@@ -89,9 +92,7 @@ def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
     except msgspec.ValidationError as error:
         raise InputError("bad-lock", as_input_error(error, Lock, [path]).message, hint) from None
     except (msgspec.DecodeError, RecursionError) as error:
-        cause, byte = re.findall(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?$", str(error))[
-            0
-        ]
+        cause, byte = _JSON_ERROR.findall(str(error))[0]
         before = text.encode()[: int(byte)].decode(errors="ignore") if byte else text.rstrip()
         where = f"{path}:{line_at(before, len(before))}"
         raise InputError("bad-lock", f"{where}: not valid JSON: {cause}", hint) from None
@@ -103,7 +104,7 @@ def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
 
 
 def answers(lock: Lock, table: Import) -> bool:
-    """Whether `lock` serves `table`. To omit a package that it never took changes nothing."""
+    """Return whether `lock` was solved for `table`, ignoring new omissions of unpinned names."""
     added = set(table.omit) - set(lock.request.omit)
     pinned = {_loosely(pin.name) for pin in lock.packages}
     omit = tuple(name for name in table.omit if name not in added or _loosely(name) in pinned)

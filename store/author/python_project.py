@@ -16,9 +16,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import Secret
 from derivations.recipes.documents import convert, read_toml
-from derivations.recipes.markers import applies
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_names import project_name
+from derivations.recipes.python_metadata import applies, project_name
 from store.author.guess_build import text_of
 from store.registries.demands import Demand
 from store.registries.pypi.uv_settings import demands_in

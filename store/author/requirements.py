@@ -13,9 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from derivations.addresses import Secret
 from derivations.errors import InputError
 from derivations.recipes.documents import read_text
-from derivations.recipes.markers import applies
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_names import project_name
+from derivations.recipes.python_metadata import applies, project_name
 from store.author.python_project import read_python_project
 from store.registries.demands import Demand, Kind
 

@@ -9,8 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.derivation import Step
 from derivations.plan.held_packages import python_projects_of
-from derivations.recipes.markers import applies
-from derivations.recipes.python_names import project_name
+from derivations.recipes.python_metadata import applies, project_name
 from store.errors import StoreError
 from store.objects.path import StorePath
 

@@ -10,7 +10,7 @@ from derivations.plan.graph import Choice, Graph
 from derivations.plan.held_packages import Holdings, holdings_of, own_pins, python_projects_of
 from derivations.recipes.documents import locate
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
-from derivations.recipes.python_names import project_name
+from derivations.recipes.python_metadata import project_name
 from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context

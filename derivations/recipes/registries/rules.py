@@ -9,7 +9,7 @@ from derivations.recipes.recipe import Recipe
 
 
 class Rules:
-    """A registry overrides what differs from these defaults."""
+    """What planning knows of one package registry. A subclass overrides the defaults."""
 
     # The keys of `[import]` that it takes, besides registry, packages, omit and prefer.
     import_keys: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Rules:
         return re.split(r"[^\w.+-]", spec.strip().lower())[0]
 
     def source_problem(self, text: str) -> tuple[str, str] | None:
-        """Return the problem and a hint if a source cannot name its file in this registry so."""
+        """Return a problem and a hint if `text` is no valid name of a source file here."""
         return None
 
     def package_of_source(self, text: str) -> str:

@@ -12,9 +12,8 @@ import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from derivations.addresses import Address
-from derivations.recipes.markers import python_release
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_names import project_name
+from derivations.recipes.python_metadata import project_name, python_release
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for

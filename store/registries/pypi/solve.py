@@ -11,8 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.errors import suggest
 from derivations.recipes.lockfile import Pin
-from derivations.recipes.markers import applies, python_release
-from derivations.recipes.python_names import project_name, upstream_version
+from derivations.recipes.python_metadata import (
+    applies,
+    project_name,
+    python_release,
+    upstream_version,
+)
 from derivations.recipes.recipe import Import
 from derivations.recipes.registries.pypi import is_sdist
 from derivations.walk import nearest_first

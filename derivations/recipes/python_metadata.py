@@ -1,5 +1,6 @@
-"""Evaluate the environment markers of Python requirements for a platform."""
+"""Normalise Python project names and versions, and evaluate requirements' environment markers."""
 
+import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -9,13 +10,23 @@ if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
 
+def project_name(name: str) -> str:
+    """Return a Python project's name in its normal form (PEP 503)."""
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def upstream_version(version: str) -> str:
+    """Return a distribution's version without its epoch, revision and repacking suffix."""
+    return re.sub(r"^[0-9]+:|[-+~].*", "", version)
+
+
 def python_release(platform: Platform) -> str:
     """Return a late release, such as 3.12.99, of the Python series that the platform names."""
     return f"{platform.python}.99"
 
 
 def applies(requirement: "Requirement", platform: Platform, extras: Collection[str] = ()) -> bool:
-    """Whether its marker holds on `platform`, with none or with one of `extras`."""
+    """Return whether the requirement's marker holds on `platform`, for any of `extras` or none."""
     if requirement.marker is None:
         return True
     values = {

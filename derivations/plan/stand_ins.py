@@ -17,7 +17,7 @@ from derivations.walk import nearest_first
 
 
 def stand_ins_among(members: Sequence[Choice]) -> list[str]:
-    """Return the members that provide a registry's libraries, as two copies would collide."""
+    """Return those recipes of `members` that replace a registry's libraries, as `NAME@VERSION`."""
     return [
         f"{recipe.name}@{recipe.version}"
         for file, recipe in members
@@ -27,7 +27,7 @@ def stand_ins_among(members: Sequence[Choice]) -> list[str]:
 
 
 class StandIns:
-    """Decides which imports use which of the stand-ins `names`."""
+    """Decides in which imports the recipes `names` replace the packages that they provide."""
 
     def __init__(self, graph: Graph, names: Sequence[str]) -> None:
         self._graph = graph
@@ -70,7 +70,7 @@ class StandIns:
         return self._takers[key] if among is None else self._takers[key] & among
 
     def _find_takers(self, top: Choice) -> None:
-        """Fill in the takers of all in the run-time closure of `top`, gained edges included."""
+        """Record, for each recipe in the closure of `top`, its imports that use a stand-in."""
         users: dict[Key, list[Key]] = defaultdict(list)
         # For each taker, the members that are known to hold it.
         holders: dict[Key, list[Key]] = defaultdict(list)
