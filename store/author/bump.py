@@ -57,7 +57,7 @@ class _NewSources:
 def _bump_document(
     found: _NewSources, file: RecipeFile, document: Any, name: str, version: str
 ) -> list[str]:
-    """Edit the recipe's `document`, and return what is left to the user."""
+    """Edit the recipe's `document`, and return notes on what the user must still do."""
     recipe = _movable(file, name, version)
     old, notes = recipe.version, list[str]()
     set_text(document, "version", version)
@@ -80,7 +80,7 @@ def _bump_document(
 
 
 def _movable(file: RecipeFile, name: str, version: str) -> Recipe:
-    """The default version. Raises InputError unless it can move to `version`."""
+    """Return the recipe's default version. Raises InputError if it cannot move to `version`."""
     if is_built_in(file.path):
         hint = f"copy {file.path} into your recipe directory first"
         raise InputError("built-in", f"{name} is a recipe of the installed tool", hint)
@@ -109,7 +109,7 @@ def _sources(table: Any) -> Iterator[Any]:
 def _move(
     found: _NewSources, file: RecipeFile, source: Any, old: str, new: str, notes: list[str]
 ) -> bool:
-    """Edit `source` for the version `new`. Returns whether it follows the version."""
+    """Rewrite the table `source` for the version `new`. Return whether it had to change."""
     if "git" in source:
         if source.get("into"):
             notes.append(f"the commit of the source in {source['into']} is unchanged")
@@ -150,7 +150,10 @@ def _from_registry(context: Context, registry: str, text: str, version: str) -> 
 
 
 def _renumbered(text: str, old: str, new: str) -> str:
-    """`text` with `new` for `old`: as 1.2.3, 1_2_3 or 1-2-3, or as a directory 1.2."""
+    """Replace the version `old` with `new` in the path of an address.
+
+    It finds 1.2.3 also as 1_2_3 and 1-2-3, and as a directory named 1.2.
+    """
     forms = {old.replace(".", mark): new.replace(".", mark) for mark in "-_."}
     pattern = rf"(?<!\d)(?<!\d\.)(?:{'|'.join(map(re.escape, forms))})(?!\.?\d)"
     if old.isdigit():

@@ -19,7 +19,10 @@ _WIDTH = 80
 
 
 def edited(path: str, edit: Callable[[Any], None]) -> Change:
-    """The change that `edit` makes to the file's document. It raises InputError for bad TOML."""
+    """Return a change for `change_files` that calls `edit` on the file's tomlkit document.
+
+    The change raises InputError if the file is not valid TOML.
+    """
 
     def change(data: bytes | None) -> bytes | None:
         read_toml(path)
@@ -33,9 +36,10 @@ def edited(path: str, edit: Callable[[Any], None]) -> Change:
 
 
 def created(path: str, data: bytes, hint: str = "edit it, or move it away") -> Change:
-    """The change that makes a new file. It raises InputError if another file is there.
+    """Return a change for `change_files` that writes a new file.
 
-    The same file may be there, so that a command which was cut off can be run again.
+    The change raises InputError if the file exists with other content. The same content is
+    accepted, so that an interrupted command can be run again.
     """
 
     def change(old: bytes | None) -> bytes:
@@ -47,7 +51,7 @@ def created(path: str, data: bytes, hint: str = "edit it, or move it away") -> C
 
 
 def set_text(table: Any, key: str, text: str) -> None:
-    """Replace a value, in the kind of quotes that it had."""
+    """Set `key` to `text`, and keep the kind of quotes that the old value had."""
     old = table.get(key)
     literal = isinstance(old, String) and old.as_string()[0] == "'" and "'" not in text
     table[key] = tomlkit.string(text, literal=literal)
@@ -56,9 +60,10 @@ def set_text(table: Any, key: str, text: str) -> None:
 def import_table(
     settings: Settings, request: Import, where: str, demands: Sequence[Demand]
 ) -> dict[str, Any]:
-    """The `[import]` of a new recipe, for what was read from the file `where`.
+    """Return the `[import]` table of a new recipe, which is empty if there are no packages.
 
-    It is empty if there are no packages. Raises InputError unless `demands` are met.
+    `demands` are the indexes and channels that the file `where` asks for. Raises InputError if the
+    settings do not give them.
     """
     if request.packages or demands:
         registry_named(request.registry).require_sources(settings, request, where, demands)
@@ -66,7 +71,7 @@ def import_table(
 
 
 def rendered(table: Mapping[str, Any]) -> bytes:
-    """A new file's text. Empty values are left out, and long lists get one item a line."""
+    """Return `table` as TOML. Empty values are left out, and long lists get one item a line."""
     try:
         return tomlkit.dumps(_laid_out(table)).encode()
     except UnicodeEncodeError as error:

@@ -1,4 +1,4 @@
-"""Write a recipe for a source."""
+"""Write a new recipe for a source, as `store new` does."""
 
 import re
 from collections.abc import Iterable
@@ -96,7 +96,7 @@ def new(
 
 
 def _with_placeholder(source: dict[str, Any], version: str) -> dict[str, Any]:
-    """So that a change of `version` moves the address. A directory's name stays as it is."""
+    """Put `{version}` for the version in the source's address. A local path stays as it is."""
     pattern = rf"(?<![\d.]){re.escape(version)}(?!\.?\d)" if len(version) > 2 else "(?!)"
     for key in source.keys() & {"url", *SOURCE_REGISTRIES}:
         start = re.match(r"\w+://[^/]*|", source[key])
@@ -108,7 +108,11 @@ def _with_placeholder(source: dict[str, Any], version: str) -> dict[str, Any]:
 def _library_needs(
     catalogue: Catalogue, name: str, guess: Guess, notes: list[str]
 ) -> dict[str, list[str]]:
-    """What the build looks for: all of the user's own recipes, and others only if it must."""
+    """Return `requires` and `build-requires` for the libraries that the build files look for.
+
+    An optional library is added only if the user has a recipe of their own for it. A required one
+    that has no recipe gets a line in `notes`.
+    """
     found = []
     for wanted in dict.fromkeys(text.lower() for text in (*guess.needs, *guess.may_use)):
         is_needed = wanted in map(str.lower, guess.needs)
@@ -117,7 +121,8 @@ def _library_needs(
         if wanted in _PRESENT or name in names:
             continue
         if other := next(filter(catalogue.has, names), ""):
-            found += [other] * (is_needed or not is_built_in(catalogue.recipe(other).path))
+            if is_needed or not is_built_in(catalogue.recipe(other).path):
+                found.append(other)
         elif is_needed:
             notes.append(f"its build needs {wanted}: write a recipe, and add that to requires")
     found = list(dict.fromkeys(found))
@@ -134,7 +139,11 @@ def _python_needs(
     project: PythonProject,
     imports: dict[str, dict[str, Any]],
 ) -> dict[str, list[str]]:
-    """The recipe's two lists. What no recipe meets is added to `imports`."""
+    """Return `requires` and `build-requires` for a Python project.
+
+    Requirements that no recipe meets go into new recipes that import wheels. Their tables are added
+    to `imports`.
+    """
     catalogue = context.catalogue
 
     def met(wanted: Iterable[Requirement], suffix: str, base: list[str]) -> list[str]:
@@ -160,7 +169,8 @@ def _python_needs(
                 "requires": list(dict.fromkeys([*base, *recipes])) or ["python3"],
                 "import": import_table(context.settings, request, "the source", demands),
             }
-        return list(dict.fromkeys(recipes)) + [f"{name}-{suffix}"] * bool(wheels)
+            recipes.append(f"{name}-{suffix}")
+        return list(dict.fromkeys(recipes))
 
     file, tools = Graph(catalogue, [], platform.name).choose("python-build-tools")
     pins = read_lock(file.lock_to_read(tools, platform), tools, platform.name).packages

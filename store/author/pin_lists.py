@@ -34,7 +34,7 @@ class PinList(msgspec.Struct):
 
 
 def read_pins(path: str, platform: Platform) -> PinList:
-    """Raises InputError if the file is neither kind, or cannot be read."""
+    """Read conda's file if `path` ends in .yml or .yaml, and else pip's. Raises InputError."""
     found = PinList()
     if path.lower().endswith((".yml", ".yaml")):
         _read_environment(path, platform, found)
@@ -126,7 +126,7 @@ def _load_yaml(path: str) -> dict[str, Any]:
     except (yaml.YAMLError, RecursionError) as error:
         line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         lines = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
-        hint = "remove the Markdown fence" * ("```" in text) or character_hint("".join(lines))
+        hint = "remove the Markdown fence" if "```" in text else character_hint("".join(lines))
         problem = f"{path}{line}: not valid YAML"
         raise InputError("syntax", problem, hint or "indent with spaces") from None
     if not isinstance(table, dict) or "dependencies" not in table:

@@ -1,4 +1,4 @@
-"""What a Python project's files say of it. None of its code is run."""
+"""Read a Python project's name, version and requirements without running any of its code."""
 
 import ast
 import configparser
@@ -36,7 +36,7 @@ class PythonProject(msgspec.Struct, frozen=True):
 
 
 def read_python_project(folder: str, platform: Platform) -> PythonProject:
-    """Of several files that give a fact, the one that a build wrote counts."""
+    """Read the project's files. PKG-INFO wins over pyproject.toml, and that over setup.py."""
     top = Path(folder)
     info = email.message_from_string(text_of(top / "PKG-INFO"))
     table: dict[str, Any] = {}
@@ -95,7 +95,10 @@ class _Tool(msgspec.Struct):
 def _demands_of_tools(
     top: Path, table: dict[str, Any]
 ) -> tuple[list[Demand], dict[str, list[Demand]]]:
-    """What the project tells uv, Poetry and PDM: of all its requirements, and of single ones."""
+    """Return the indexes and sources that the project sets for uv, Poetry and PDM.
+
+    The list applies to all requirements, and the table to single ones by name.
+    """
     path, tools = str(top / "pyproject.toml"), table.get("tool", {})
     uv, poetry, pdm = (convert(tools.get(n, {}), _Tool, [path]) for n in ("uv", "poetry", "pdm"))
     demands = demands_in(path, tools.get("uv", {}))
@@ -127,7 +130,7 @@ def _recipe_hint(name: str) -> str:
 
 
 def _setup_arguments(top: Path) -> dict[str, Any]:
-    """Those of setup.cfg, and those that setup.py gives as plain values."""
+    """Return the keys of setup.cfg, and the arguments that setup.py gives as literals."""
     found: dict[str, Any] = {}
     parser = configparser.RawConfigParser()
     with contextlib.suppress(configparser.Error):

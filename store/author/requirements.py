@@ -48,7 +48,7 @@ _NOT_A_NAME = re.compile(r"^[^;]*([/\\@]|^\.|\.(whl|zip|tar\.gz)\s*(;|$))")
 
 
 class Requirements(msgspec.Struct):
-    """The lists are tables with no values, which keep each item once."""
+    """What a requirements file asks for. `packages` and `constraints` serve as ordered sets."""
 
     packages: dict[str, None] = {}
     constraints: dict[str, None] = {}
@@ -71,7 +71,8 @@ def read_requirements(
 ) -> Requirements:
     """Read the file and those that it includes. Raises InputError.
 
-    `lines` stand for the file's own, if it is one of conda's. Each comes with where it stands.
+    If `lines` are given, they are read in place of the file: they are the `pip` items of conda's
+    environment file, each as a pair of its place for errors and its text.
     """
     reader = _Reader(platform)
     # A list and not recursion, as includes may be nested to any depth.
@@ -172,7 +173,10 @@ class _Reader:
             self.found.left_out.append(f"{where}: {option}: a recipe has no such option")
 
     def _take_source(self, where: str, text: str, file: _File) -> None:
-        """A package by its address or path. Only the project's own code can be left for later."""
+        """Handle a requirement that is an address or a path.
+
+        The project's own code (`.`) is left out with a note. Any other will be refused.
+        """
         if not re.fullmatch(r"(file:)?\./?(\[.*\])?", text):
             named = re.match(r"[\w.-]+(?=(\[.*?\])?\s+@)", text)
             said = f"{where} gives {named[0] if named else 'a package'} by its address or path"

@@ -1,4 +1,4 @@
-"""What `store new` is given: an archive, a git address, a directory or a PyPI name."""
+"""Fetch the source that `store new` is given: an archive, a git address, a directory or a name."""
 
 import os
 import re
@@ -23,7 +23,7 @@ from store.registries.interface import registry_named
 
 
 class Obtained(msgspec.Struct, frozen=True):
-    """A recipe's `source` table, the files that it gives, and what its address suggests."""
+    """A fetched source: its table for the recipe, its files, and a guessed name and version."""
 
     source: dict[str, Any]
     folder: str
@@ -90,7 +90,7 @@ def _name_and_version(stem: str) -> tuple[str, str]:
 
 
 def _own(folder: str, recipes: str) -> list[str]:
-    """What must not count as source: our own files, if they lie in `folder`, and bytecode."""
+    """Return patterns that keep the project's own files and bytecode out of a source."""
     project = os.path.dirname(recipes)
     ours = (recipes, *(f"{project}/{name}" for name in (PROJECT_FILE, PROJECT_LOCK_FILE, "locks")))
     inside = [f"/{os.path.relpath(p, folder)}" for p in ours if p.startswith(f"{folder}/")]

@@ -20,7 +20,8 @@ def complete(parser: argparse.ArgumentParser, command: argparse.ArgumentParser |
         "PKG.OPTION=VALUE": _asking(_options),
         "DIR": DirectoriesCompleter(),
     }
-    for action in (*parser._actions, *(command._actions if command else ())):
+    actions = [*parser._actions, *command._actions] if command else parser._actions
+    for action in actions:
         if completer := by_metavar.get(str(action.metavar)):
             vars(action)["completer"] = completer
     argcomplete.autocomplete(parser, always_complete_options=False)

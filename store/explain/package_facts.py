@@ -1,4 +1,4 @@
-"""What bills of materials and provenance say of a package: addresses and licences."""
+"""Find the addresses and licences that bills of materials and provenance give for a package."""
 
 import re
 from collections import defaultdict
@@ -60,14 +60,14 @@ def source_address(source: Source) -> str:
 
 
 def as_uri(address: str) -> str:
-    """With escapes for what a user may write in an address, but a URI cannot hold."""
+    """Return `address` with escapes for the characters that a URI cannot hold."""
     scheme, host, path, query, fragment = urlsplit(re.sub("%(?![0-9A-Fa-f]{2})", "%25", address))
     rest = (quote(part, safe="%/:@!$&'()*+,;=?") for part in (path, query, fragment))
     return urlunsplit((scheme, host, *rest))
 
 
 def package_licenses(node: Node) -> dict[str, list[str]]:
-    """Where a registry's index has no licence, it is read from the imported files."""
+    """Return the licences of each imported package, from its pin or else from its files."""
     found = {name: [text] for name, text in about(node).package_licenses.items()}
     if node.derivation and (path := node.found):
         for package in node.derivation.packages:

@@ -1,4 +1,4 @@
-"""A closure as a CycloneDX 1.6 bill of materials."""
+"""Write a closure as a CycloneDX 1.6 bill of materials."""
 
 import contextlib
 import json
@@ -40,7 +40,10 @@ from store.realise.resolve import Request
 
 
 def sbom(context: Context, request: Request, build: bool = False) -> dict[str, Any]:
-    """The run-time closure. With `build` also the tools, marked as excluded from what ships."""
+    """Return the bill of materials of the run-time closure, as CycloneDX's JSON data.
+
+    With `build`, it also lists the build-time dependencies, with the scope "excluded".
+    """
     graph = graph_of(context, request, build)
     shipped = {node.path for node in graph_of(context, request).nodes} if build else None
     # Nearest first, so that one plan serves a path and all that it needs.
@@ -131,7 +134,9 @@ def _references(node: Node, homepage: str) -> Iterator[ExternalReference]:
     with contextlib.suppress(InvalidUriException, ValueError):
         if homepage:
             yield ExternalReference(type=kinds.WEBSITE, url=XsUri(as_uri(homepage)))
-    for number, source in enumerate(node.derivation.sources if node.derivation else ()):
+    if not node.derivation:
+        return
+    for number, source in enumerate(node.derivation.sources):
         # Only a recipe knows a source's address.
         address = source_address(node.step.sources[number].source) if node.step else ""
         yield ExternalReference(
@@ -151,7 +156,11 @@ def _hash(source: Input) -> HashType:
 
 
 def _licenses(texts: Sequence[str]) -> list[License]:
-    """The schema allows an expression only alone. What SPDX does not know is given by name."""
+    """Turn licence texts into CycloneDX's licences.
+
+    Its schema allows an expression only if it is the sole licence. A text that is no SPDX id is
+    given as a name.
+    """
     if len(texts) == 1 and not fixup_id(texts[0]) and is_expression(texts[0]):
         return [LicenseExpression(texts[0])]
     return [
