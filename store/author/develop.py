@@ -31,20 +31,20 @@ def develop(context: Context, name: str, directory: str = "", stop: bool = False
     if stop and (directory or name not in project.develop):
         problem = "--stop takes no directory" if directory else f"{name} has no checkout"
         raise InputError("usage", problem, f"see [develop] in {project.path}")
-    folder = "" if stop else _checkout(context, name, directory)
+    checkout = "" if stop else _checkout(context, name, directory)
 
     def edit(document: Any) -> None:
         table = document.setdefault("develop", {})
         if stop:
             table.pop(name, None)
         else:
-            table[name] = os.path.relpath(folder, os.path.realpath(project.directory))
+            table[name] = os.path.relpath(checkout, os.path.realpath(project.directory))
         if not table:
             del document["develop"]
 
     change_files({project.path: edited(project.path, edit)})
     del context.catalogue
-    return Written([folder or project.path])
+    return Written([checkout or project.path])
 
 
 def _checkout(context: Context, name: str, directory: str) -> str:
@@ -60,17 +60,17 @@ def _checkout(context: Context, name: str, directory: str) -> str:
         raise InputError("usage", problem, "name a recipe that is built from source")
     origin = step.sources[number]
     own = origin.source.path if origin.input.kind == "folder" else ""
-    folder = os.path.realpath(
+    checkout = os.path.realpath(
         directory or earlier or own or f"{project.directory}/checkouts/{name}"
     )
-    written = os.path.relpath(folder, os.path.realpath(project.directory))
+    written = os.path.relpath(checkout, os.path.realpath(project.directory))
     require_utf8(written, "the checkout's name", f"rename it, so that {PROJECT_FILE} can name it")
-    if not os.path.exists(folder):
-        os.makedirs(os.path.dirname(folder), exist_ok=True)
-        with context.store.scratch() as scratch, disk.replacing(folder) as partial:
+    if not os.path.exists(checkout):
+        os.makedirs(os.path.dirname(checkout), exist_ok=True)
+        with context.store.scratch() as scratch, disk.replacing(checkout) as partial:
             staged = stage_source(context, step, origin, scratch)
             shutil.copytree(staged, partial, symlinks=True)
-        context.reporter.event(name, f"unpacked its source into {folder}")
-    elif not os.path.isdir(folder):
-        raise InputError("missing-source", f"{folder} is not a directory", "check the path")
-    return folder
+        context.reporter.event(name, f"unpacked its source into {checkout}")
+    elif not os.path.isdir(checkout):
+        raise InputError("missing-source", f"{checkout} is not a directory", "check the path")
+    return checkout

@@ -41,12 +41,12 @@ class Guess(msgspec.Struct):
     may_use: list[str] = []
 
 
-def guess_build(folder: str, label: str) -> Guess:
-    """Guess how the tree in `folder` is built. Errors call the tree `label`.
+def guess_build(directory: str, label: str) -> Guess:
+    """Guess how the tree in `directory` is built. Errors call the tree `label`.
 
     Raises InputError if it has no build file of a known kind.
     """
-    top = Path(folder)
+    top = Path(directory)
     project = text_of(top / "pyproject.toml")
     if (top / "setup.py").is_file() or re.search(r"(?m)^\[(build-system|project)\]", project):
         guess = Guess({"system": "python"})
@@ -100,13 +100,16 @@ def _first(pattern: str, text: str) -> str:
     return found[1] if (found := re.search(pattern, text)) else ""
 
 
-def _is_cmake(folder: Path) -> bool:
-    return bool(_project_call(folder / "CMakeLists.txt"))
+def _is_cmake(directory: Path) -> bool:
+    return bool(_project_call(directory / "CMakeLists.txt"))
 
 
-def _cmake(folder: Path) -> Guess:
-    near = [*sorted(folder.glob("*/CMakeLists.txt")), *sorted(folder.glob("[cC][mM]ake/*.cmake"))]
-    own, call = _code(folder / "CMakeLists.txt"), _project_call(folder / "CMakeLists.txt")
+def _cmake(directory: Path) -> Guess:
+    near = [
+        *sorted(directory.glob("*/CMakeLists.txt")),
+        *sorted(directory.glob("[cC][mM]ake/*.cmake")),
+    ]
+    own, call = _code(directory / "CMakeLists.txt"), _project_call(directory / "CMakeLists.txt")
     declared = (
         r'(?i)\b(?:cmake_dependent_)?option\s*\(\s*([\w${}]+)\s+"(?:[^"\\]|\\.)*"\s*([^\s)]*)'
     )
@@ -135,9 +138,9 @@ def _cmake(folder: Path) -> Guess:
     )
 
 
-def _meson(folder: Path) -> Guess:
-    own, call = _code(folder / "meson.build"), _project_call(folder / "meson.build")
-    options = _code(folder / "meson.options", folder / "meson_options.txt")
+def _meson(directory: Path) -> Guess:
+    own, call = _code(directory / "meson.build"), _project_call(directory / "meson.build")
+    options = _code(directory / "meson.options", directory / "meson_options.txt")
     args = []
     for option, rest in re.findall(
         r"(?s)\boption\s*\(\s*'([\w-]+)'(.*?)(?=\boption\s*\(|\Z)", options
@@ -157,8 +160,8 @@ def _meson(folder: Path) -> Guess:
     )
 
 
-def _autotools(folder: Path) -> Guess:
-    own = _code(folder / "configure.ac", folder / "configure.in")
+def _autotools(directory: Path) -> Guess:
+    own = _code(directory / "configure.ac", directory / "configure.in")
     options = dict.fromkeys(re.findall(r"AC_ARG_ENABLE\(\s*\[?([\w-]+)", own))
     args = ["--disable-static"] if re.search(r"\b(LT_INIT|A[CM]_PROG_LIBTOOL)\b", own) else []
     args += [f"--disable-{option}" for option in options if _EXTRAS.search(option)]

@@ -41,15 +41,15 @@ def new(
     recipe of that name is there, and StoreError if the source cannot be had.
     """
     catalogue = context.catalogue
-    if is_built_in(folder := catalogue.directories[0]):
+    if is_built_in(directory := catalogue.directories[0]):
         hint = "run `store init` first, or give --recipes DIR"
         raise InputError("no-project", "there is no recipe directory to write into", hint)
     facts = catalogue.platform(platform or catalogue.project.platform or DEFAULT_PLATFORM)
     with context.store.scratch() as scratch:
-        got = obtain(context, source, version, facts, folder, scratch)
-        guess = guess_build(got.folder, got.name or "the source")
+        got = obtain(context, source, version, facts, directory, scratch)
+        guess = guess_build(got.directory, got.name or "the source")
         is_python = guess.build.get("system") == "python"
-        python = read_python_project(got.folder, facts) if is_python else None
+        python = read_python_project(got.directory, facts) if is_python else None
     if python:
         name = name or f"py3-{project_name(python.name or got.name)}"
     name = name or re.sub(r"[^a-z0-9_.+-]+", "-", (got.name or guess.name).lower()).strip("-")
@@ -72,7 +72,7 @@ def new(
         notes.append("the recipe has no login: put it into ~/.netrc, or git's credentials")
     changes = {}
     for other, own in {**imports, name: table}.items():
-        path = f"{folder}/{other}.toml"
+        path = f"{directory}/{other}.toml"
         hint = f"move it to another version with `store bump {other} VERSION`, or give --name"
         changes[path] = created(path, rendered(own), hint)
         if not catalogue.has(other) or (known := catalogue.recipe(other).path) == path:
@@ -86,7 +86,7 @@ def new(
         if name not in (packages := document.setdefault("packages", [])):
             packages.append(name)
 
-    if folder in (project := catalogue.project).recipes:
+    if directory in (project := catalogue.project).recipes:
         changes[project.path] = edited(project.path, add_package)
     change_files(changes)
     del context.catalogue

@@ -35,9 +35,9 @@ class PythonProject(msgspec.Struct, frozen=True):
     demands_by_name: dict[str, list[Demand]]
 
 
-def read_python_project(folder: str, platform: Platform) -> PythonProject:
+def read_python_project(directory: str, platform: Platform) -> PythonProject:
     """Read the project's files. PKG-INFO wins over pyproject.toml, and that over setup.py."""
-    top = Path(folder)
+    top = Path(directory)
     info = email.message_from_string(text_of(top / "PKG-INFO"))
     table: dict[str, Any] = {}
     with contextlib.suppress(tomllib.TOMLDecodeError):

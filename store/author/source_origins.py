@@ -26,7 +26,7 @@ class Obtained(msgspec.Struct, frozen=True):
     """A fetched source: its table for the recipe, its files, and a guessed name and version."""
 
     source: dict[str, Any]
-    folder: str
+    directory: str
     name: str
     version: str
 
@@ -40,18 +40,18 @@ def obtain(
         return unpack_source(file, f"{scratch}/source", label, is_commit)
 
     def archive(source: dict[str, Any], file: str, place: str) -> Obtained:
-        folder = unpacked(file, label := unquote(place.rpartition("/")[2]))
+        directory = unpacked(file, label := unquote(place.rpartition("/")[2]))
         name, number = _name_and_version(archive_stem(label))
         if not name:
             # As in PROJECT/archive/v1.2.tar.gz, whose top directory is PROJECT-1.2.
-            name = _name_and_version(os.path.basename(folder))[0]
-        return Obtained(source, folder, name, number)
+            name = _name_and_version(os.path.basename(directory))[0]
+        return Obtained(source, directory, name, number)
 
     downloads = downloads_for(context)
     if os.path.isdir(text):
-        folder = os.path.abspath(text)
-        source = {"path": os.path.relpath(folder, recipes), "exclude": _own(folder, recipes)}
-        return Obtained(source, folder, *_name_and_version(os.path.basename(folder)))
+        directory = os.path.abspath(text)
+        source = {"path": os.path.relpath(directory, recipes), "exclude": _own(directory, recipes)}
+        return Obtained(source, directory, *_name_and_version(os.path.basename(directory)))
     if os.path.isfile(text) and archive_stem(text):
         return archive({"path": os.path.relpath(text, recipes)}, text, text)
     if re.search(":|@.*/", text):
@@ -61,20 +61,20 @@ def obtain(
             source = {"url": public_page(text), "sha256": sha256}
             return archive(source, f"{downloads.directory}/{sha256}", str(address))
         commit, version = find_commit(context, address, version)
-        folder = unpacked(fetch_commit(context, [address], commit), commit, True)
+        directory = unpacked(fetch_commit(context, [address], commit), commit, True)
         is_web = address.scheme in ("http", "https")
         # ssh needs its user, which is no secret.
         user = "" if is_web else address.login.reveal().partition(":")[0]
         shown = str(address) if is_web else address.reveal(login=True)
         shown = shown.replace(f"{address.login.reveal()}@", f"{user}@", 1) if user else shown
         name = str(address).rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2]
-        return Obtained({"git": shown, "commit": commit}, folder, name, version)
+        return Obtained({"git": shown, "commit": commit}, directory, name, version)
     for registry in SOURCE_REGISTRIES:
         if found := registry_named(registry).find_source(context, text, version, platform):
             source = {registry: found.text, "sha256": found.sha256}
             got = archive(source, f"{downloads.directory}/{found.sha256}", found.text)
             return Obtained(
-                source, got.folder, found.name or got.name, found.version or got.version
+                source, got.directory, found.name or got.name, found.version or got.version
             )
     raise InputError(
         "missing-source",
@@ -89,9 +89,9 @@ def _name_and_version(stem: str) -> tuple[str, str]:
     return (found[1] or "", found[2].replace("_", ".")) if found else (stem, "")
 
 
-def _own(folder: str, recipes: str) -> list[str]:
+def _own(directory: str, recipes: str) -> list[str]:
     """Return patterns that keep the project's own files and bytecode out of a source."""
     project = os.path.dirname(recipes)
     ours = (recipes, *(f"{project}/{name}" for name in (PROJECT_FILE, PROJECT_LOCK_FILE, "locks")))
-    inside = [f"/{os.path.relpath(p, folder)}" for p in ours if p.startswith(f"{folder}/")]
+    inside = [f"/{os.path.relpath(p, directory)}" for p in ours if p.startswith(f"{directory}/")]
     return [*inside, "__pycache__"]

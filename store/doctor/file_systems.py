@@ -31,8 +31,8 @@ def file_system(context: Context) -> Iterator[Diagnosis]:
         note("problem", "is read-only or another user's: its paths run, but none is added", remedy)
         yield from findings
         return
-    with context.store.scratch() as folder:
-        disk.write_new(file := f"{folder}/a", b"data", 0o755)
+    with context.store.scratch() as directory:
+        disk.write_new(file := f"{directory}/a", b"data", 0o755)
         if not _works(lambda: os.link(file, f"{file}.hard")):
             note("warning", "has no hard links, so each path and view is a full copy")
         if not _works(lambda: os.symlink("a", f"{file}.soft")):
@@ -43,7 +43,7 @@ def file_system(context: Context) -> Iterator[Diagnosis]:
             note("problem", "does not allow mmap, which the index needs")
         if not _works(lambda: _lock_twice(file)):
             note("problem", "has no working flock, so two commands could make one path at once")
-        if os.path.exists(f"{folder}/A"):
+        if os.path.exists(f"{directory}/A"):
             note("problem", "takes A and a for the same name")
         if not os.access(file, os.X_OK):
             note(
@@ -64,16 +64,16 @@ def file_system(context: Context) -> Iterator[Diagnosis]:
 
 def space(context: Context) -> Iterator[Diagnosis]:
     seen = set()
-    for variable, folder in (
+    for variable, directory in (
         ("STORE_ROOT", context.store.root),
         ("STORE_CACHE", context.settings.cache),
     ):
-        if not os.path.isdir(folder) or (device := os.stat(folder).st_dev) in seen:
+        if not os.path.isdir(directory) or (device := os.stat(directory).st_dev) in seen:
             continue
         seen.add(device)
-        status = os.statvfs(folder)
+        status = os.statvfs(directory)
         free = status.f_bavail * status.f_frsize
-        text = f"{folder} has {size_text(free)} free"
+        text = f"{directory} has {size_text(free)} free"
         remedy = f"run `store gc`, or point {variable} at a larger disk"
         if few := bool(status.f_files) and status.f_favail < _FEW_INODES:
             text += f", and room for {count_text(status.f_favail, 'file')}"
@@ -88,8 +88,10 @@ def space(context: Context) -> Iterator[Diagnosis]:
 def local_cache(context: Context) -> Iterator[Diagnosis]:
     cache = context.settings.cache
     os.makedirs(cache, exist_ok=True)
-    folders = (cache, f"{cache}/downloads", f"{cache}/compile")
-    if shut := [f for f in folders if os.path.exists(f) and not os.access(f, os.W_OK | os.X_OK)]:
+    directories = (cache, f"{cache}/downloads", f"{cache}/compile")
+    if shut := [
+        f for f in directories if os.path.exists(f) and not os.access(f, os.W_OK | os.X_OK)
+    ]:
         remedy = "fix its permissions, or point STORE_CACHE at a directory of your own"
         yield Diagnosis("local cache", "problem", f"you cannot write to {shut[0]}", remedy)
     elif os.stat(cache).st_mode & 0o002:

@@ -16,14 +16,16 @@ from store.schedule.costs import memory_budget
 from store.stage.find_bubblewrap import bubblewrap_command
 
 # Enough of the host for its own shell to start.
-_HOST_FOLDERS = ("/bin", "/gnu", "/lib", "/lib64", "/nix", "/usr")
+_HOST_DIRECTORIES = ("/bin", "/gnu", "/lib", "/lib64", "/nix", "/usr")
 _MEMORY_A_JOB = 10**9
 
 
 def sandbox(context: Context) -> Iterator[Diagnosis]:
     provide_bubblewrap(context)
     program, weakened = bubblewrap_command(context.store), context.settings.weakened
-    mounts = tuple(Bind(folder, folder) for folder in _HOST_FOLDERS if os.path.isdir(folder))
+    mounts = tuple(
+        Bind(directory, directory) for directory in _HOST_DIRECTORIES if os.path.isdir(directory)
+    )
     try:
         with tempfile.TemporaryFile("a+b", buffering=0) as log:
             bubblewrap.run(program, Spec(("/bin/sh", "-c", ":"), mounts, {}, "/", weakened), log)

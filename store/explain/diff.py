@@ -96,13 +96,13 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
         return context.store.closure(paths) if closure else paths
     if path := path_at(name):
         return closure_of([path]) if closure else [path]
-    folder = os.path.realpath(name)
-    if os.path.exists(f"{folder}/{VIEW_RECORD}"):
-        paths = _shown_by(folder)
-    elif area := read_area(folder):
-        paths = _offered_by(folder, area)
+    directory = os.path.realpath(name)
+    if os.path.exists(f"{directory}/{VIEW_RECORD}"):
+        paths = _shown_by(directory)
+    elif area := read_area(directory):
+        paths = _offered_by(directory, area)
     else:
-        paths = every_path(folder)
+        paths = every_path(directory)
     if not paths:
         raise InputError(
             "not-a-tree",

@@ -118,11 +118,11 @@ def remove_paths(context: Context, request: Request, dry_run: bool = False) -> C
 def _cache_items(context: Context, parts: Collection[Part]) -> list[Candidate]:
     items: list[Candidate] = []
     for part, read in (("downloads", download_items), ("compile", compile_items)):
-        folder = f"{context.settings.cache}/{part}"
-        if part in parts and os.path.islink(folder):
-            context.reporter.warn(f"{folder} is a link to another cache, and is left as it is")
+        directory = f"{context.settings.cache}/{part}"
+        if part in parts and os.path.islink(directory):
+            context.reporter.warn(f"{directory} is a link to another cache, and is left as it is")
         elif part in parts:
-            items += read(folder)
+            items += read(directory)
     return items
 
 
@@ -169,8 +169,8 @@ def _collect_store(
             context.reporter.update("gc", f"removed {number} of {len(aside)}")
             disk.remove_tree(location)
         clear_leftovers(store.state)
-        for folder in lying_aside(store.root):
-            disk.remove_tree(folder)
+        for directory in lying_aside(store.root):
+            disk.remove_tree(directory)
         _sweep_pool(context, choice)
         with _holding_still(store) as held:
             platforms = {platform_of(i.name) for i in items if i.kind in ("path", "log")}
@@ -201,8 +201,8 @@ def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
 
 
 def _pooled(store: Store) -> Iterator[tuple[str, tuple[int, int], os.stat_result]]:
-    for folder in entries(store.pool.folder):
-        for entry in entries(folder.path):
+    for directory in entries(store.pool.folder):
+        for entry in entries(directory.path):
             with contextlib.suppress(FileNotFoundError):
                 status = entry.stat(follow_symlinks=False)
                 if _POOLED.fullmatch(entry.name):
@@ -238,12 +238,12 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
     present = {id_of(path.path) for path in list_paths(store.root)}
     present |= {id_of(entry.name) for entry in entries(f"{store.state}/views")}
     live = busy | present
-    for folder, wanted in (("locks", busy), ("used", live), ("untracked", live)):
-        for entry in entries(f"{store.state}/{folder}"):
+    for directory, wanted in (("locks", busy), ("used", live), ("untracked", live)):
+        for entry in entries(f"{store.state}/{directory}"):
             if re.fullmatch("[0-9a-f]{32}", entry.name) and entry.name not in wanted:
                 os.unlink(entry.path)
     # A gc that was killed may have removed the last path of a platform.
-    known = (entries(f"{folder}/platforms") for folder in context.catalogue.directories)
+    known = (entries(f"{directory}/platforms") for directory in context.catalogue.directories)
     platforms |= {entry.name.removesuffix(".toml") for listed in known for entry in listed}
     for top in (store.root, f"{store.state}/logs"):
         _remove_empty_parents(top, held, platforms)
@@ -252,12 +252,12 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
 def _remove_empty_parents(top: str, held: Collection[str], platforms: Collection[str]) -> None:
     """Remove the empty platform, group and name directories that none of `held` will lie in."""
     parents = {"/".join(path.split("/")[:depth]) for path in held for depth in (1, 2, 3)}
-    for folder in [f for p in platforms for f in glob.glob(f"{p}/*/*/", root_dir=top)]:
-        folder = folder.rstrip("/")
+    for directory in [f for p in platforms for f in glob.glob(f"{p}/*/*/", root_dir=top)]:
+        directory = directory.rstrip("/")
         with contextlib.suppress(OSError):
-            while folder and folder not in parents:
-                os.rmdir(f"{top}/{folder}")
-                folder = os.path.dirname(folder)
+            while directory and directory not in parents:
+                os.rmdir(f"{top}/{directory}")
+                directory = os.path.dirname(directory)
 
 
 def _remove_cached(context: Context, item: Candidate) -> bool:
@@ -277,22 +277,24 @@ def _remove_cached(context: Context, item: Candidate) -> bool:
     return True
 
 
-def _remove_old_compile_directories(folder: str) -> None:
+def _remove_old_compile_directories(cache: str) -> None:
     """Remove the directories of an earlier release's compile caches, as far as they are empty."""
-    for top in [] if os.path.islink(folder) else old_compile_caches(folder):
+    if os.path.islink(cache):
+        return
+    for top in old_compile_caches(cache):
         for directory, _, _ in os.walk(top, topdown=False):
             with contextlib.suppress(OSError):
                 os.rmdir(directory)
 
 
-def _remove_download_locks(folder: str) -> None:
-    if os.path.islink(folder) or not os.access(folder, os.R_OK):
+def _remove_download_locks(directory: str) -> None:
+    if os.path.islink(directory) or not os.access(directory, os.R_OK):
         return
-    present = {entry.name.partition(".")[0] for entry in entries(folder)}
-    for entry in entries(f"{folder}/locks"):
+    present = {entry.name.partition(".")[0] for entry in entries(directory)}
+    for entry in entries(f"{directory}/locks"):
         if DOWNLOAD_LOCK.fullmatch(entry.name) and entry.name not in present:
             with contextlib.suppress(OSError), disk.locked_if_free(entry.path) as free:
                 if free:
                     with contextlib.suppress(FileNotFoundError):
-                        os.unlink(f"{folder}/versions/{entry.name}")
+                        os.unlink(f"{directory}/versions/{entry.name}")
                     os.unlink(entry.path)

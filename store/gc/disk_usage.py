@@ -90,14 +90,14 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
             item = Candidate("view", view, measure(view), name=name, needs=shown.goals, shows=shows)
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
-        if is_real_directory(folder := f"{store.root}/{name}"):
-            known = measured.get(folder)
-            blocks = known.blocks if known else measure(folder)
-            touched = known.touched if known else _was_edited(folder)
-            touched = touched or is_present(f"{folder}/{TOUCHED}")
+        if is_real_directory(directory := f"{store.root}/{name}"):
+            known = measured.get(directory)
+            blocks = known.blocks if known else measure(directory)
+            touched = known.touched if known else _was_edited(directory)
+            touched = touched or is_present(f"{directory}/{TOUCHED}")
             stays = _RESCUED if name.startswith(f"{RESCUED}/") else ""
-            item = Candidate("failed-build", folder, blocks, 0, name, touched, stays)
-            measured[folder] = _noting_foreign(store, item, lambda: iter(()))
+            item = Candidate("failed-build", directory, blocks, 0, name, touched, stays)
+            measured[directory] = _noting_foreign(store, item, lambda: iter(()))
     items = []
     for item in measured.values():
         with contextlib.suppress(FileNotFoundError):
@@ -131,8 +131,8 @@ def _noting_foreign(
     return item
 
 
-def download_items(folder: str) -> Iterator[Candidate]:
-    for entry in entries(folder):
+def download_items(directory: str) -> Iterator[Candidate]:
+    for entry in entries(directory):
         if named := DOWNLOAD.fullmatch(entry.name):
             # A git archive's digest file is written once, and is in use whenever the archive is.
             archive = entry.path.removesuffix(".blake3")
@@ -143,21 +143,21 @@ def download_items(folder: str) -> Iterator[Candidate]:
                 )
 
 
-def compile_items(folder: str) -> Iterator[Candidate]:
+def compile_items(cache: str) -> Iterator[Candidate]:
     """List each package's compile cache, and the files of an earlier release's caches.
 
     Those files are never read again, so they count as unused for any length of time.
     """
-    for directory, used in compile_caches.last_uses(folder).items():
+    for directory, used in compile_caches.last_uses(cache).items():
         yield Candidate("compile", directory, measure(directory), used)
-    for top in old_compile_caches(folder):
+    for top in old_compile_caches(cache):
         for file, status in _files(top):
-            if OLD_COMPILED.fullmatch(file.removeprefix(f"{folder}/")):
+            if OLD_COMPILED.fullmatch(file.removeprefix(f"{cache}/")):
                 yield Candidate("old-compile", file, _blocks(status))
 
 
-def old_compile_caches(folder: str) -> list[str]:
-    return list(filter(is_real_directory, glob.glob(f"{glob.escape(folder)}/{'[0-9a-f]' * 32}")))
+def old_compile_caches(directory: str) -> list[str]:
+    return list(filter(is_real_directory, glob.glob(f"{glob.escape(directory)}/{'[0-9a-f]' * 32}")))
 
 
 def measure(location: str) -> Blocks:
@@ -205,14 +205,14 @@ def _last_use(store: Store, item: Candidate) -> float:
         return arrived
 
 
-def _below(folder: str) -> Iterator[tuple["os.DirEntry[str]", os.stat_result]]:
-    for entry in below(folder):
+def _below(directory: str) -> Iterator[tuple["os.DirEntry[str]", os.stat_result]]:
+    for entry in below(directory):
         with contextlib.suppress(FileNotFoundError, PermissionError):
             yield entry, entry.stat(follow_symlinks=False)
 
 
-def _files(folder: str) -> Iterator[tuple[str, os.stat_result]]:
-    return ((e.path, status) for e, status in _below(folder) if e.is_file(follow_symlinks=False))
+def _files(directory: str) -> Iterator[tuple[str, os.stat_result]]:
+    return ((e.path, status) for e, status in _below(directory) if e.is_file(follow_symlinks=False))
 
 
 def _blocks(status: os.stat_result) -> Blocks:
