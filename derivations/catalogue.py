@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -12,9 +12,9 @@ from derivations.recipes.build_systems import System
 from derivations.recipes.documents import Table, convert, dashed, error_at, locate, read_toml
 from derivations.recipes.lockfile import lock_path
 from derivations.recipes.misnamed_files import MisnamedFileFinder
-from derivations.recipes.platforms import RULES, Platform
+from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
-from derivations.recipes.recipe import Recipe
+from derivations.recipes.recipe import Recipe, Registry
 from derivations.recipes.value_checks import check_platform
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "catalogue")
@@ -123,9 +123,10 @@ class Catalogue:
         if path in wanted_by:
             raise InputError("cycle", f"{path} is like itself", "remove one like key")
         table = dashed(read_toml(path), path)
-        if "locks-of" in table or not isinstance(like := table.pop("like", ""), str):
-            key = "locks-of" if "locks-of" in table else "like"
-            raise error_at([path], key, f"{key} cannot be set so", 'write like = "PLATFORM"')
+        for key in sorted(table.keys() & {"imports", "locks-of"}):
+            raise error_at([path], key, f"{key} cannot be set in a platform", "remove the key")
+        if not isinstance(like := table.pop("like", ""), str):
+            raise error_at([path], "like", "like cannot be set so", 'write like = "PLATFORM"')
         model = self.platform(like, [*wanted_by, path]) if like else None
         inherited = msgspec.to_builtins(model) | {"locks-of": ()} if model else {}
         platform = convert(inherited | {"name": name, **table}, Platform, [path])
@@ -141,7 +142,16 @@ class Catalogue:
             platform = msgspec.structs.replace(
                 platform, like=(like, *model.like), locks_of=locks_of
             )
-        return msgspec.structs.replace(platform, rules=RULES)
+        imports = {
+            registry: convert(dashed(read_toml(file), file), ImportFacts, [file])
+            for registry, file in self.import_files().items()
+        }
+        return msgspec.structs.replace(platform, rules=RULES, imports=imports)
+
+    def import_files(self) -> dict[Registry, str]:
+        """Return the file in `imports/` of each registry that has one."""
+        found = {name: self._find(f"imports/{name}.toml") for name in get_args(Registry)}
+        return {name: file for name, file in found.items() if file}
 
     def system(self, name: str, wanted_by: Sequence[str]) -> System:
         """Read the build system `name`. Errors point to the recipe files `wanted_by`."""

@@ -71,6 +71,8 @@ class ProjectLock:
         self._use(platform.name, "rules")
         for name in (platform.name, *platform.like):
             self._use_file(platform.name, self._catalogue.part_path("platform", name, ()))
+        for file in self._catalogue.import_files().values():
+            self._use_file(platform.name, file)
 
     def use_recipe(self, platform: str, file: RecipeFile, recipe: Recipe, is_default: bool) -> None:
         if is_built_in(file.path):

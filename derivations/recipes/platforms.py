@@ -27,7 +27,7 @@ class OneRuntime(Section, frozen=True):
 
 
 class ImportFacts(Section, frozen=True):
-    """What the platform knows of the packages of one registry. Paths are patterns in the prefix."""
+    """What the catalogue knows of one registry's packages. Paths are patterns in the prefix."""
 
     # An import that holds a match gets the variable. A list makes a search path.
     variables: dict[Variable, Relative | tuple[Relative, ...]] = {}
@@ -50,6 +50,7 @@ class Platform(Section, frozen=True):
     loader: Relative = ""
     debian_suites: tuple[Name, ...] = ()
     environment: Environment = {}
+    # From the catalogue's `imports/`, so that each id covers them. No platform file sets this.
     imports: dict[Registry, ImportFacts] = {}
     processor: ProcessorName = "x86_64"
     # The platforms whose recipes it takes, nearest first. Its file names only that one.

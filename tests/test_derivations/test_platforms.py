@@ -3,6 +3,8 @@
 import json
 from fnmatch import fnmatchcase
 
+from pathlib import Path
+
 import pytest
 
 from derivations.catalogue import Catalogue
@@ -103,3 +105,8 @@ def test_a_platform_like_el8_goes_without_the_locale_archive(tmp_path, name):
     (step,) = planned(tmp_path, f'like = "{EL8}"', [name])
     archive = "x86_64-conda-linux-gnu/sysroot/usr/lib64/locale/locale-archive.tmpl"
     assert any(fnmatchcase(archive, pattern) for pattern in step.derivation.seal.remove)
+
+
+def test_a_platform_that_is_like_no_other_still_knows_the_registries_packages():
+    own = Catalogue([str(Path(__file__).parent / "fixed")]).platform("fixed")
+    assert own.imports["conda"].one_runtime and "PERL5LIB" in own.imports["debian"].variables
