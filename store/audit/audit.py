@@ -32,7 +32,7 @@ from store.errors import CancelledError, StoreError
 from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
 from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
-from store.realise.rebuild import Roots, step_of
+from store.realise.rebuild import RebuildStores, step_of
 from store.realise.resolve import Request, Resolved, require_path, resolve
 from store.verify.audited_copy import DamagedError, Finder, Subject, finder, is_cache, subject_of
 
@@ -62,7 +62,7 @@ def audit(context: Context, request: Request, options: AuditOptions | None = Non
         raise InputError("usage", cause, "audit against a cache or a tree")
     if options.sign:
         _require_signing(context, options)
-    roots, inputs = Roots(context, _to_vary(options.same)), RebuildInputs(context)
+    stores, inputs = RebuildStores(context, _to_vary(options.same)), RebuildInputs(context)
     with context.store.scratch() as scratch, contextlib.ExitStack() as cleanup:
         cache = None
         if is_cache(options.against):
@@ -78,8 +78,8 @@ def audit(context: Context, request: Request, options: AuditOptions | None = Non
         own = [step for step, place in wanted if not place]
         realise_targets(context, own, BuildOptions(request.overrides))
         places = {place for _, place in wanted}
-        auditors = {p: _auditor(context, p, roots, inputs, options, cache) for p in places}
-        with roots.open(steps):
+        auditors = {p: _auditor(context, p, stores, inputs, options, cache) for p in places}
+        with stores.open(steps):
             for step, place in wanted:
                 results.append(auditors[place](step))
                 context.reporter.event(step.name, f"audit: {results[-1].verdict}")
@@ -118,24 +118,24 @@ def _choose(
         *resolve(context, msgspec.structs.replace(request, names=rest)),
         *placed.values(),
     ]
-    roots: dict[str, list[Step]] = {}
+    stores: dict[str, list[Step]] = {}
     undecided: list[Result] = []
     everything = options.closure or options.build_requires
     for name in (path for paths in cached.values() for path in paths):
         assert cache
         if isinstance(planned := cache.plan(name, request, everything), Step):
-            roots.setdefault(options.against, []).append(planned)
+            stores.setdefault(options.against, []).append(planned)
         else:
             undecided += planned
     for target in targets:
         if isinstance(target, Step):
-            roots.setdefault(options.against, []).append(target)
+            stores.setdefault(options.against, []).append(target)
         elif step := step_of(context, target.path, request.overrides, target.manifest.derivation):
-            roots.setdefault(options.against or target.root, []).append(step)
+            stores.setdefault(options.against or target.root, []).append(step)
         else:
             undecided += _without_recipe(context, target, options)
     wanted = []
-    for place, steps in roots.items():
+    for place, steps in stores.items():
         whole = closure(steps) if options.build_requires else closure(steps, "run")
         chosen = set(whole if everything else steps)
         for step in filter(chosen.__contains__, closure(steps)):
@@ -177,25 +177,25 @@ def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | 
 def _auditor(
     context: Context,
     place: str,
-    roots: Roots,
+    stores: RebuildStores,
     inputs: RebuildInputs,
     options: AuditOptions,
     cache: AuditedCache | None,
 ) -> Callable[[Step], Result]:
     if cache:
-        return partial(_audit_files, context, cache.find, roots, inputs, options)
+        return partial(_audit_files, context, cache.find, stores, inputs, options)
     if os.path.isfile(place):
-        return partial(_audit_claim, place, read_claims(place), roots, inputs)
-    return partial(_audit_files, context, finder(context, place), roots, inputs, options)
+        return partial(_audit_claim, place, read_claims(place), stores, inputs)
+    return partial(_audit_files, context, finder(context, place), stores, inputs, options)
 
 
 def _audit_claim(
-    file: str, claims: Mapping[str, Claim], roots: Roots, inputs: RebuildInputs, step: Step
+    file: str, claims: Mapping[str, Claim], stores: RebuildStores, inputs: RebuildInputs, step: Step
 ) -> Result:
     result = partial(Result, step.name, step.path, method_of(step))
     if not (claim := claims.get(step.path)):
         return result("inconclusive", f"{step.path} is not in {file}")
-    if isinstance(rebuilt := _rebuilt(step, roots, inputs, claim.copy), Result):
+    if isinstance(rebuilt := _rebuilt(step, stores, inputs, claim.copy), Result):
         return rebuilt
     done = _matching(result, claim.copy, rebuilt)
     if claim.copy.content == rebuilt.manifest.content:
@@ -204,14 +204,14 @@ def _audit_claim(
         f"the content is {rebuilt.manifest.content}, not {claim.copy.content}; "
         "to have the files named, audit against a cache or a tree"
     )
-    done = msgspec.structs.replace(done, reason=reason, kept=roots.keep(step))
+    done = msgspec.structs.replace(done, reason=reason, kept=stores.keep(step))
     return _differing(done, claim, rebuilt.manifest)
 
 
 def _audit_files(
     context: Context,
     find: Finder,
-    roots: Roots,
+    stores: RebuildStores,
     inputs: RebuildInputs,
     options: AuditOptions,
     step: Step,
@@ -219,11 +219,11 @@ def _audit_files(
     result = partial(Result, step.name, step.path, method_of(step))
     if isinstance(audited := _found(find, step.path, result), Result):
         return audited
-    if isinstance(rebuilt := _rebuilt(step, roots, inputs, _copy(audited)), Result):
+    if isinstance(rebuilt := _rebuilt(step, stores, inputs, _copy(audited)), Result):
         return rebuilt
     done = _matching(result, _copy(audited), rebuilt)
     if identity(audited.manifest) != identity(rebuilt.manifest):
-        done = _examined(context, done, audited, rebuilt, roots.keep(step), options.deep)
+        done = _examined(context, done, audited, rebuilt, stores.keep(step), options.deep)
     else:
         done = _unless_doubted(done, inputs)
     if options.sign and done.verdict != "inconclusive":
@@ -231,16 +231,18 @@ def _audit_files(
     return done
 
 
-def _rebuilt(step: Step, roots: Roots, inputs: RebuildInputs, audited: Copy) -> Subject | Result:
+def _rebuilt(
+    step: Step, stores: RebuildStores, inputs: RebuildInputs, audited: Copy
+) -> Subject | Result:
     """Return the rebuilt copy, or an inconclusive result if there is none to rely on."""
     undecided = partial(Result, step.name, step.path, method_of(step), "inconclusive")
     try:
-        rebuilt = subject_of(roots.rebuild(step, audited.jobs))
+        rebuilt = subject_of(stores.rebuild(step, audited.jobs))
     except (CancelledError, InputError):
         raise
     except Error as error:
         reason = f"the rebuild failed: {error.message}\n{error.hint}"
-        return undecided(reason, audited, kept=roots.keep(step))
+        return undecided(reason, audited, kept=stores.keep(step))
     if damaged := inputs.damaged_dependencies(step):
         reason = f"its rebuild read damaged files of {', '.join(damaged)}"
         return undecided(f"{reason}; run `store verify --repair`, and audit again", audited)

@@ -25,7 +25,7 @@ _AUDITS = f"{GENERATED}/kept/audits"
 _UNFINISHED = f"{GENERATED}/unfinished"
 
 
-class _Root(Store):
+class _RebuildStore(Store):
     """A store that holds one path. It reads the others where they lie, and shares nothing else."""
 
     def __init__(self, root: str, path: str, main: Store, rebuilt: Mapping[str, StorePath]) -> None:
@@ -60,15 +60,15 @@ def rebuild(
     settings = msgspec.structs.replace(context.settings, root=root, references=(), keep_going=False)
     settings = msgspec.structs.replace(settings, jobs=jobs or settings.jobs)
     with Context(settings, context.reporter) as apart:
-        apart.store = _Root(root, step.path, context.store, rebuilt)
+        apart.store = _RebuildStore(root, step.path, context.store, rebuilt)
         apart.compile_caches_in = apart.store.state
         apart.cancelled = context.cancelled
         make_all(apart, [step], made, BuildOptions(is_rebuild=True, vary=vary))
     return made[step]
 
 
-class Roots:
-    """The roots of one audit. Each path gets a root of its own, which is empty at first."""
+class RebuildStores:
+    """The stores of one audit. Each path gets a root of its own, which is empty at first."""
 
     def __init__(self, context: Context, vary: Collection[str] = ()) -> None:
         self._context = context

@@ -15,7 +15,7 @@ from collections import Counter
 import cli
 import store
 from store.base import disk
-from store.realise.rebuild import Roots
+from store.realise.rebuild import RebuildStores
 from tests.support.driver import REPOSITORY
 
 OUR_CODE = tuple(str(REPOSITORY / name) for name in ("cli.py", "derivations", "sandbox", "store"))
@@ -75,7 +75,7 @@ def _run_counting(words, result):
 
     # Waiting for the disk would take most of the time, and an audit's builds are not measured.
     disk.sync_file_system = disk.sync_directory = os.fsync = lambda *_: None
-    Roots.rebuild = lambda roots, step, *_, **__: roots._context.store.peek(step.path)
+    RebuildStores.rebuild = lambda stores, step, *_, **__: stores._context.store.peek(step.path)
     sys.addaudithook(lambda event, _: event == "os.exec" and save())
     threading.settrace(on_call)
     sys.settrace(on_call)

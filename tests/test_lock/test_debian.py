@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from store.registries.debian.package_index import Archive, Package
+from store.registries.debian.package_index import Package, PackageIndex
 from store.registries.debian.relations import compare, parse
 from store.registries.debian.resolver import NoSolutionError, Wish, choose_packages
 from tests.test_imports.registries import DebianArchive
@@ -30,7 +30,7 @@ def package(name, version="1", suite="stable", **fields):
 
 
 def solve(packages, *wanted, **options):
-    archive = Archive(packages, ["stable", "sid", "experimental"])
+    archive = PackageIndex(packages, ["stable", "sid", "experimental"])
     chosen = choose_packages(archive, Wish(wanted, **options))
     return " ".join(sorted(f"{p.name}{p.version}" for p in chosen))
 
@@ -137,7 +137,7 @@ def test_a_solution_is_found_exactly_where_one_exists(seed):
         valid = [s for s in ([*filter(None, s)] for s in sets) if is_consistent(s)]
         try:
             chosen = choose_packages(
-                Archive(itertools.chain(*pairs), ["stable", "sid"]), Wish(["a"])
+                PackageIndex(itertools.chain(*pairs), ["stable", "sid"]), Wish(["a"])
             )
         except NoSolutionError:
             assert not valid, pairs

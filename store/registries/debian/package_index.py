@@ -57,7 +57,7 @@ def read_index(text: str, suite: str) -> Iterator[Package]:
             )
 
 
-class Archive:
+class PackageIndex:
     """`suites` are in order, the most wanted first."""
 
     def __init__(self, packages: Iterable[Package], suites: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ import msgspec
 import resolvelib
 from resolvelib.resolvers import Resolution
 
-from store.registries.debian.package_index import Archive, Package
+from store.registries.debian.package_index import Package, PackageIndex
 from store.registries.debian.relations import Relation, parse
 
 _MAX_ROUNDS = 20_000
@@ -58,15 +58,15 @@ class _Choice(NamedTuple):
     package: Package | None
 
 
-def choose_packages(archive: Archive, wish: Wish) -> list[Package]:
+def choose_packages(index: PackageIndex, wish: Wish) -> list[Package]:
     """What `wish` needs, held packages included, from as few suites as can give it.
 
     Raises NoSolutionError.
     """
     failure = NoSolutionError(["there are too many combinations to try"])
     for insists in (True, False) if wish.prefer else (False,):
-        for count in range(1, len(archive.suites) + 1):
-            rules = _Rules(archive, wish, archive.suites[:count], insists)
+        for count in range(1, len(index.suites) + 1):
+            rules = _Rules(index, wish, index.suites[:count], insists)
             try:
                 # Resolver would go on to draw a graph, and never ends on some cycles.
                 result = Resolution(rules, rules).resolve(rules.wanted(), _MAX_ROUNDS)
@@ -85,10 +85,12 @@ class _Rules(
 ):
     """With `insists`, a package that `prefer` names may come from that suite only."""
 
-    def __init__(self, archive: Archive, wish: Wish, suites: Sequence[str], insists: bool) -> None:
-        self._archive, self._wish, self._suites = archive, wish, suites
+    def __init__(
+        self, index: PackageIndex, wish: Wish, suites: Sequence[str], insists: bool
+    ) -> None:
+        self._index, self._wish, self._suites = index, wish, suites
         self._held = {package.name: package for package in wish.held}
-        self._held_by_name = Archive([_as_listed(p) for p in wish.held], [""])
+        self._held_by_name = PackageIndex([_as_listed(p) for p in wish.held], [""])
         self._from = dict(t.split("/", 1) for t in (*wish.prefer, *wish.packages) if "/" in t)
         self._insisted = self._from if insists else {}
         self._broken_by_held: dict[str, list[tuple[Relation, Package]]] = defaultdict(list)
@@ -102,7 +104,7 @@ class _Rules(
     def wanted(self) -> Iterator[_Need]:
         for number, text in enumerate(self._wish.packages):
             name, _, suite = text.partition("/")
-            found = self._archive.meeting(Relation(name))
+            found = self._index.meeting(Relation(name))
             if held := self._held.get(name):
                 listed = (p.version for p in found if p.suite == suite and p.name == name)
                 # A pin that no suite lists any more may well have come from this one.
@@ -172,9 +174,7 @@ class _Rules(
         ]
         needed: dict[Package, None] = {}
         for number, group in enumerate(groups):
-            found = [
-                p for relation in group for p in self._archive.meeting(relation) if p in chosen
-            ]
+            found = [p for relation in group for p in self._index.meeting(relation) if p in chosen]
             held = self._held_meeting(group)
             if number < len(self._wish.packages):
                 met = sorted(held + found, key=lambda p: p.name != group[0].name)[:1]
@@ -189,7 +189,7 @@ class _Rules(
 
     def is_consistent(self, packages: Sequence[Package]) -> bool:
         """resolvelib drops the needs of a choice that it means to change, and may then keep it."""
-        found = Archive(map(_as_listed, (*packages, *self._wish.held)), [""]).meeting
+        found = PackageIndex(map(_as_listed, (*packages, *self._wish.held)), [""]).meeting
         new = [package for package in packages if package.name not in self._held]
         return all(
             all(any(map(found, group)) for group in self._groups(p))
@@ -202,7 +202,7 @@ class _Rules(
         omit = self._wish.omit
         for group in parse(package.depends):
             rest = tuple(relation for relation in group if relation.name not in omit)
-            names = {p.name for relation in rest for p in self._archive.meeting(relation)}
+            names = {p.name for relation in rest for p in self._index.meeting(relation)}
             omits = len(rest) < len(group) or any(name in omit for name in names)
             if not omits or any(name not in omit for name in names):
                 yield rest
@@ -212,7 +212,7 @@ class _Rules(
             text = f"conflicts with {relation}"
             for held in self._held_meeting((relation,)):
                 yield _Need(f"not {held.name}", (), text, chain, held=(held.name,))
-            banned = [p for p in self._archive.meeting(relation) if self._is_usable(p)]
+            banned = [p for p in self._index.meeting(relation) if self._is_usable(p)]
             for name in dict.fromkeys(p.name for p in banned if p.name != package.name):
                 yield _Need(
                     name, tuple(p for p in banned if p.name == name), text, chain, bans=True
@@ -227,7 +227,7 @@ class _Rules(
         return [self._held[p.name] for r in group for p in self._held_by_name.meeting(r)]
 
     def _find_options(self, group: tuple[Relation, ...]) -> tuple[Package, ...]:
-        found = dict.fromkeys(p for relation in group for p in self._archive.meeting(relation))
+        found = dict.fromkeys(p for relation in group for p in self._index.meeting(relation))
         return self._ranked(
             [p for p in found if self._is_usable(p) and p.name not in self._wish.omit]
         )
@@ -248,7 +248,7 @@ class _Rules(
             is_other = suite is not None and suite != package.suite
             if package.sha256 in self._wish.earlier and not is_other:
                 return -1, False
-            return 0 if suite == package.suite else self._archive.suites.index(
+            return 0 if suite == package.suite else self._index.suites.index(
                 package.suite
             ), is_other
 

@@ -14,7 +14,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.downloads import downloads_for
-from store.registries.debian.package_index import Archive, Package, read_index
+from store.registries.debian.package_index import Package, PackageIndex, read_index
 from store.registries.debian.resolver import NoSolutionError, Wish, choose_packages
 from store.registries.interface import registry_named
 from store.registries.problem import Problem, Solution, UnsolvableError
@@ -29,21 +29,21 @@ def solve_debian(context: Context, problem: Problem) -> Solution:
         if ("/" in text or text in request.prefer) and text.partition("/")[2] not in suites:
             hint = f"write NAME/SUITE, with one of {', '.join(suites)}"
             raise UnsolvableError(f"{text} names no suite of the platform", hint=hint)
-    archive, held = (
+    package_index, held = (
         read_archive(context, suites, problem.platform.cpu.short_name),
         problem.held_here(),
     )
     python = {
         f"python3-{name}": found
         for name, found in held_distributions(context, problem).items()
-        if f"python3-{name}" not in held and archive.versions(f"python3-{name}")
+        if f"python3-{name}" not in held and package_index.versions(f"python3-{name}")
     }
-    fixed = [_held_package(archive, name, h.version, h.pin) for name, h in held.items()]
-    fixed += [_held_package(archive, name, found.version) for name, found in python.items()]
+    fixed = [_held_package(package_index, name, h.version, h.pin) for name, h in held.items()]
+    fixed += [_held_package(package_index, name, found.version) for name, found in python.items()]
     earlier = {pin.sha256.lower() for pin in problem.preferred.values()}
     try:
         wish = Wish(request.packages, fixed, set(request.omit), request.prefer, earlier)
-        chosen = choose_packages(archive, wish)
+        chosen = choose_packages(package_index, wish)
     except NoSolutionError as error:
         in_the_way = [held.get(name) or python[name].holding for name in error.held]
         raise UnsolvableError(str(error), in_the_way) from None
@@ -68,8 +68,10 @@ def solve_debian(context: Context, problem: Problem) -> Solution:
     return Solution(pins, used, {name: f"from {suite}" for name, suite in later.items()})
 
 
-def _held_package(archive: Archive, name: str, version: str, pin: Pin | None = None) -> Package:
-    listed = archive.versions(name)
+def _held_package(
+    package_index: PackageIndex, name: str, version: str, pin: Pin | None = None
+) -> Package:
+    listed = package_index.versions(name)
     if pin:
         same = (package for package in listed if package.sha256 == pin.sha256.lower())
         return next(same, Package(name, version, "", pin.file, pin.sha256, pin.size))
@@ -79,7 +81,7 @@ def _held_package(archive: Archive, name: str, version: str, pin: Pin | None = N
 
 
 @lru_cache(maxsize=1)
-def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -> Archive:
+def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -> PackageIndex:
     registry = registry_named("debian")
     listed = f"main/binary-{architecture}/Packages.xz"
     packages: list[Package] = []
@@ -96,7 +98,7 @@ def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -
             text = decompressed(file).read().decode()
         # A relation may name its own architecture.
         packages += read_index(text.replace(f":{architecture}", ""), suite)
-    return Archive(packages, suites)
+    return PackageIndex(packages, suites)
 
 
 def _warn_if_expired(context: Context, suite: str, release: str) -> None:

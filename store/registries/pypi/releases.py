@@ -34,7 +34,7 @@ from store.registries.pypi.simple_index import ListedFile, admits_python, projec
 _OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
-class Release(NamedTuple):
+class PypiRelease(NamedTuple):
     name: str
     version: Version
     file: ListedFile
@@ -52,7 +52,7 @@ class Metadata(NamedTuple):
     build_requires: tuple[Requirement, ...] = ()
 
 
-class Releases:
+class PypiReleases:
     """Reads each page and each release's metadata once. Safe to use from many threads."""
 
     def __init__(
@@ -68,7 +68,7 @@ class Releases:
         self.metadata = cache(self._read_metadata)
         self._sha256 = cache(self._find_sha256)
 
-    def pin(self, release: Release) -> Pin:
+    def pin(self, release: PypiRelease) -> Pin:
         file, license = release.file.name, self.metadata(release).license
         return Pin(release.name, str(release.version), file, self._sha256(release), 0, license)
 
@@ -77,8 +77,8 @@ class Releases:
         self.of(pin.name)
         return bool(self._listed[pin.name] & {(pin.file, pin.sha256.lower()), (pin.file, "")})
 
-    def _read_page(self, name: str) -> dict[Version, Release]:
-        found: list[tuple[tuple[bool, bool, int, BuildTag, int], Release]] = []
+    def _read_page(self, name: str) -> dict[Version, PypiRelease]:
+        found: list[tuple[tuple[bool, bool, int, BuildTag, int], PypiRelease]] = []
         with_wheels = set()
         for file in project_files(self._context, name):
             self._listed[name].add((file.name, digest := file.sha256))
@@ -91,7 +91,7 @@ class Releases:
             if project == name and ranks and admits_python(file.requires_python, self._platform):
                 is_allowed = not digest or digest in self._hashes.get(name, [digest])
                 order = is_allowed, not file.is_yanked, -min(ranks), build, -len(found)
-                found.append((order, Release(name, version, file)))
+                found.append((order, PypiRelease(name, version, file)))
         # The best comes last. Of equal files, the first index's wins.
         return {
             r.version: r._replace(lacks_wheel=r.version in with_wheels and not r.file.is_wheel)
@@ -106,7 +106,7 @@ class Releases:
         name, version, build, supported = parse_wheel_filename(file)
         return name, version, build, [self._ranks[tag] for tag in supported if tag in self._ranks]
 
-    def _read_metadata(self, release: Release) -> Metadata:
+    def _read_metadata(self, release: PypiRelease) -> Metadata:
         if release.file.is_wheel:
             fields, _ = parse_email(self._metadata_text(release))
             texts, build_texts = fields.get("requires_dist", []), []
@@ -129,7 +129,7 @@ class Releases:
         extras = frozenset(map(project_name, (*fields.get("provides_extra", ()), *in_markers)))
         return Metadata(requires, extras, license, build_requires=tools)
 
-    def _metadata_text(self, release: Release) -> bytes:
+    def _metadata_text(self, release: PypiRelease) -> bytes:
         url = release.file.address
         beside = msgspec.structs.replace(url, path=Secret(f"{url.path.reveal()}.metadata"))
         # Some mirrors serve this file without saying so, and a wheel can be a gigabyte.
@@ -145,12 +145,12 @@ class Releases:
             return _metadata_in(self._file(release))
         return b""
 
-    def _file(self, release: Release) -> str:
+    def _file(self, release: PypiRelease) -> str:
         label, hint = release.file.name, "exclude that version under [import] prefer"
         urls = [release.file.address]
         return downloads_for(self._context).get(self._sha256(release), urls, label, hint)
 
-    def _find_sha256(self, release: Release) -> str:
+    def _find_sha256(self, release: PypiRelease) -> str:
         downloads = downloads_for(self._context)
         return release.file.sha256 or downloads.get_new([release.file.address], release.file.name)
 

@@ -22,7 +22,7 @@ from derivations.recipes.registries.pypi import is_sdist
 from derivations.walk import nearest_first
 from store.context import Context
 from store.registries.problem import Problem, Solution, UnsolvableError
-from store.registries.pypi.releases import Metadata, Release, Releases
+from store.registries.pypi.releases import Metadata, PypiRelease, PypiReleases
 from store.registries.pypi.uv_process import choose_versions
 from store.registries.python_distributions import Distribution, held_distributions
 
@@ -35,7 +35,7 @@ def solve_pypi(context: Context, problem: Problem) -> Solution:
     held = held_distributions(context, problem)
     given = problem.request.hashes.items()
     hashes = {project_name(name): set(map(str.lower, digests)) for name, digests in given}
-    index = OfferedVersions(Releases(context, problem.platform, hashes), problem, held)
+    index = OfferedVersions(PypiReleases(context, problem.platform, hashes), problem, held)
     solution = _solve(context, index)
     for pin in solution.pins:
         _require_same_index(index, pin)
@@ -148,7 +148,7 @@ class OfferedVersions:
 
     def __init__(
         self,
-        releases: Releases,
+        releases: PypiReleases,
         problem: Problem,
         held: Mapping[str, Distribution],
         wheels_only: bool = False,
@@ -234,7 +234,7 @@ class OfferedVersions:
         exact = [b for bounds in asked for b in bounds if re.fullmatch("===?[^*]+", str(b))]
         earlier = self.problem.preferred.get(name)
 
-        def is_offered(release: Release) -> bool:
+        def is_offered(release: PypiRelease) -> bool:
             if self._wheels_only and not release.file.is_wheel:
                 return False
             if earlier and earlier.file == release.file.name:
@@ -319,7 +319,7 @@ def _unknown_extras(
 
 def _surprises(
     index: OfferedVersions,
-    release: Release,
+    release: PypiRelease,
     askers: list[tuple[tuple[str, ...], Requirement]],
     bounds: list[Requirement],
 ) -> Iterator[str]:

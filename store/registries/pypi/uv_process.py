@@ -27,7 +27,7 @@ _MAX_LINES = 24
 _NO_SOLUTION = 1
 
 
-class Index(Protocol):
+class VersionSource(Protocol):
     def versions(self, name: str) -> Iterable[Version]: ...
 
     def metadata(self, name: str, version: Version) -> str: ...
@@ -35,7 +35,7 @@ class Index(Protocol):
 
 def choose_versions(
     context: Context,
-    index: Index,
+    index: VersionSource,
     python: str,
     wanted: Sequence[str],
     bounds: Sequence[str],
@@ -76,7 +76,7 @@ def choose_versions(
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: VersionSource) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.index = index
         self.errors: list[Exception] = []
@@ -122,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def _serving(index: Index) -> Iterator[_Server]:
+def _serving(index: VersionSource) -> Iterator[_Server]:
     with _Server(index) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -13,7 +13,7 @@ from derivations.recipes.documents import convert, read_text, read_toml
 from store.registries.demands import Demand, Kind
 
 
-class _Index(msgspec.Struct):
+class _IndexSetting(msgspec.Struct):
     url: str
     default: bool = False
     # Only for the packages that a project's `sources` give to it.
@@ -21,7 +21,7 @@ class _Index(msgspec.Struct):
 
 
 class _Options(msgspec.Struct, rename="kebab"):
-    index: list[_Index] = []
+    index: list[_IndexSetting] = []
     index_url: str = ""
     extra_index_url: list[str] = []
     find_links: list[str] = []
