@@ -31,6 +31,8 @@ EXCEPTIONS = {
     "store/stage/*": "ninja",
     "store/objects/staged_package.py": "ninja",
     "store/stage/build_log.py": "gcc",
+    # The directory in which any gcc seeks its specs.
+    "store/stage/native_flags.py": "gcc",
     # ccache knows this compiler by its name, and its hook has to do the same.
     "store/stage/templates/cache-key.sh": "nvcc",
     # The name of an ELF section.

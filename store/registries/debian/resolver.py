@@ -14,6 +14,7 @@ import msgspec
 import resolvelib
 from resolvelib.resolvers import Resolution
 
+from derivations.walk import nearest_first
 from store.registries.debian.package_index import Package, PackageIndex
 from store.registries.debian.relations import Relation, parse
 
@@ -169,23 +170,21 @@ class _Rules(
     def needed(self, choices: Mapping[str, _Choice]) -> list[Package]:
         """What the wanted packages lead to among the chosen and the held ones."""
         chosen = {c.package for c in choices.values() if c.package and c.subject == c.package.name}
-        groups: list[tuple[Relation, ...]] = [
-            (Relation(text.partition("/")[0]),) for text in self._wish.packages
-        ]
-        needed: dict[Package, None] = {}
-        for number, group in enumerate(groups):
-            found = [p for relation in group for p in self._index.meeting(relation) if p in chosen]
-            held = self._held_meeting(group)
-            if number < len(self._wish.packages):
-                met = sorted(held + found, key=lambda p: p.name != group[0].name)[:1]
-            else:
+
+        def chosen_meeting(group: tuple[Relation, ...]) -> list[Package]:
+            return [p for relation in group for p in self._index.meeting(relation) if p in chosen]
+
+        def needs(package: Package) -> Iterator[Package]:
+            for group in self._groups(package):
                 # apt, too, keeps every alternative that is there.
-                met = held[:1] or found
-            for package in met:
-                if package not in needed:
-                    needed[package] = None
-                    groups += self._groups(package)
-        return list(needed)
+                yield from self._held_meeting(group)[:1] or chosen_meeting(group)
+
+        wanted: list[Package] = []
+        for text in self._wish.packages:
+            name = text.partition("/")[0]
+            met = self._held_meeting(group := (Relation(name),)) + chosen_meeting(group)
+            wanted += ([package for package in met if package.name == name] or met)[:1]
+        return nearest_first(wanted, needs)
 
     def is_consistent(self, packages: Sequence[Package]) -> bool:
         """resolvelib drops the needs of a choice that it means to change, and may then keep it."""
