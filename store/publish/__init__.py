@@ -1,1 +1,1 @@
-"""Areas: published trees in a directory or a CVMFS repository, and retiring what they hold."""
+"""Publish packages to an area, a shared directory or CVMFS repository, and retire them again."""

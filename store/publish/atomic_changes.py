@@ -1,4 +1,4 @@
-"""The ways in which an area is changed. Each takes effect whole or not at all."""
+"""Add, replace and remove the files of a published area, each in one atomic step."""
 
 import contextlib
 import errno
@@ -12,22 +12,22 @@ from store.objects.manifest import GENERATED
 
 
 class Editor:
-    """Names are relative to the area. Whoever has one must be the area's only writer.
+    """Changes the area in `directory` by atomic renames. The caller must be its only writer.
 
-    If it is `durable`, each change is on disk before the next, even across a power cut.
+    Names are relative to `directory`. If `durable`, each change is synced to disk before the next.
     """
 
-    def __init__(self, folder: str, durable: bool) -> None:
-        self.folder = folder
+    def __init__(self, directory: str, durable: bool) -> None:
+        self.directory = directory
         self.written: list[str] = []
         self._durable = durable
-        os.makedirs(f"{folder}/{WORK}", exist_ok=True)
-        for leftover in leftovers(folder):
+        os.makedirs(f"{directory}/{WORK}", exist_ok=True)
+        for leftover in leftovers(directory):
             disk.remove_tree(leftover)
 
     def put(self, name: str, make: Callable[[str], None]) -> None:
-        """`make(location)` creates a directory, file or link. The last two replace an old one."""
-        target = f"{self.folder}/{name}"
+        """Have `make(location)` create a directory, file or link, and rename that to `name`."""
+        target = f"{self.directory}/{name}"
         with self._staging() as staged:
             make(staged)
             if self._durable:
@@ -39,7 +39,7 @@ class Editor:
 
     def put_file(self, name: str, data: bytes, mode: int = 0o444) -> None:
         def make(location: str) -> None:
-            # Not our fixed time: rsync would pass over a changed file that has kept its size.
+            # It gets the real time: with a fixed one, rsync would skip a change of equal size.
             with open(location, "xb") as file:
                 file.write(data)
             os.chmod(location, mode)
@@ -47,8 +47,8 @@ class Editor:
         self.put(name, make)
 
     def remove(self, name: str) -> None:
-        """Also removes the directories that this leaves empty."""
-        target = f"{self.folder}/{name}"
+        """Remove the file or tree `name`, and the parent directories that this leaves empty."""
+        target = f"{self.directory}/{name}"
         with self._staging() as staged:
             try:
                 os.rename(target, staged)
@@ -57,18 +57,17 @@ class Editor:
             except FileNotFoundError:
                 pass
             except OSError as error:
-                # CVMFS cannot rename a published directory, and has its transaction instead.
+                # CVMFS cannot rename a published directory. Its transaction makes this atomic.
                 if error.errno not in (errno.EXDEV, errno.ENOSPC, errno.EDQUOT):
                     raise
                 disk.remove_tree(target)
         while name := os.path.dirname(name):
             with contextlib.suppress(OSError):
-                os.rmdir(f"{self.folder}/{name}")
+                os.rmdir(f"{self.directory}/{name}")
 
     def remove_area(self) -> None:
-        """Remove our own records, and then the directory unless it holds something else."""
-        folder = self.folder
-        if set(os.listdir(folder)) == {GENERATED, CATALOG}:
+        """Remove the area's records, and then its directory unless that holds other files."""
+        if set(os.listdir(self.directory)) == {GENERATED, CATALOG}:
             self.remove(CATALOG)
         # The next writer may come as soon as the lock's file has gone, so only rmdir follows it.
         for remove, name in (
@@ -79,16 +78,15 @@ class Editor:
             (os.rmdir, ""),
         ):
             try:
-                remove(f"{folder}/{name}")
+                remove(f"{self.directory}/{name}")
             except OSError as error:
                 if name == AREA_RECORD and error.errno != errno.ENOENT:
                     raise
 
     @contextlib.contextmanager
     def _staging(self) -> Iterator[str]:
-        staged = f"{self.folder}/{WORK}/{os.urandom(8).hex()}"
+        staged = f"{self.directory}/{WORK}/{os.urandom(8).hex()}"
         try:
             yield staged
         finally:
-            if os.path.lexists(staged):
-                disk.remove_tree(staged)
+            disk.remove_tree(staged)

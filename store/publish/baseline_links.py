@@ -1,6 +1,7 @@
-"""A test area's view links to each directory that a view of its baseline has too.
+"""Make a published view small, by linking to the directories that it shares with another view.
 
-So it shows the same names and bytes as a whole view, and costs only the directories that differ.
+A view merges packages into one prefix. The other view lies in a baseline: an area on which this one
+builds. The result shows the same names and bytes as a whole view would.
 """
 
 import contextlib
@@ -33,7 +34,7 @@ from store.views.backends import split_by_backend
 
 
 class BaseView(NamedTuple):
-    """A version of a baseline's view. `name` is relative to `area`, which is as users see it."""
+    """A view of a baseline area that another view links into. `name` is relative to `area`."""
 
     area: str
     name: str
@@ -45,16 +46,20 @@ class BaseView(NamedTuple):
 
 
 def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -> BaseView | None:
-    """The baselines' current view that has most of `members`. `areas` has where we read each."""
+    """Return the current view of an area other than `own` that shares most files with `members`.
+
+    `areas` maps the path at which users see each area to the directory where we read it.
+    """
     wanted = {member.location: member.path.manifest.files for member in members}
     candidates = []
     for area in dict.fromkeys(member.area for member in members if member.area != own):
-        folder = areas.get(area, area)
-        record = read_area(folder)
-        for release in record.views.values() if record else ():
+        directory = areas.get(area, area)
+        if not (record := read_area(directory)):
+            continue
+        for release in record.views.values():
             name = f"{VERSIONS}/{release.key}"
             with contextlib.suppress(StoreError, OSError):
-                view = read_tree_record(f"{folder}/{name}")
+                view = read_tree_record(f"{directory}/{name}")
                 held = {_absolute(f"{area}/{name}", place) for place in view.locations.values()}
                 common = sum(wanted.get(location, 0) for location in held)
                 if common and not base_of(view.locations):
@@ -63,7 +68,7 @@ def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -
 
 
 def base_of(locations: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
-    """Takes a view's locations. Returns the version that it links to, if any, by its area."""
+    """Return `{area: (view,)}` for the baseline view among a view's recorded locations, or `{}`."""
     names = (name for name in locations if name.startswith(f"{VERSIONS}/"))
     return {locations[name].removesuffix(f"/{name}"): (name,) for name in names}
 
@@ -76,20 +81,22 @@ def over_base(
     locations: Mapping[str, str],
     project: str,
 ) -> TreePlan:
-    """Return the view `whole`, with a link for each directory that `base` has too."""
+    """Return the planned view `whole`, with a link in place of each directory that `base` has."""
     backends = list(split_by_backend(goals, [member.path for member in members]))
     plan = {name: node for name, node in whole.items() if name != VIEW_RECORD}
-    plan = _shared(base, plan, members, backends)
+    plan = _with_shared_directories(base, plan, members, backends)
     locations = {**locations, base.name: base.location}
     return recorded(plan, VIEW_RECORD, [goal.path for goal in goals], backends, locations, project)
 
 
-def _shared(
+def _with_shared_directories(
     base: BaseView, plan: TreePlan, members: Sequence[Placed], backends: Sequence[str]
 ) -> TreePlan:
     tree = listing(plan)
     prefixes = [p for b in backends if tree[p := f"{GENERATED}/{b}"].kind == "dir"]
-    theirs = {name: _placed(name, entry, base.location) for name, entry in base.tree.items()}
+    theirs = {
+        name: _with_absolute_link(name, entry, base.location) for name, entry in base.tree.items()
+    }
     changed = {name for name in {*tree, *theirs} if tree.get(name) != theirs.get(name)}
     # A view's own files, such as its programs, find their tree by where they really lie.
     files = {name for name, entry in tree.items() if entry.is_file}
@@ -107,11 +114,9 @@ def _shared(
         for name, entry in tree.items()
         if entry.kind == "dir" and name not in own and name not in prefixes
     }
-    links |= dict(_mirrors(tree))
-    kept = {n: node for n, node in plan.items() if not any(p in links for p in _parents(n))}
-    kept |= {
-        n: link_node(to) for n, to in links.items() if not any(p in links for p in _parents(n))
-    }
+    links |= dict(_links_to_cpu_prefix(tree))
+    linked = plan | {name: link_node(text) for name, text in links.items()}
+    kept = {n: node for n, node in linked.items() if not any(p in links for p in _parents(n))}
     return _without_standard_library(kept, prefixes, members, base)
 
 
@@ -119,15 +124,15 @@ def _is_elf_copy(node: Node) -> bool:
     return isinstance(node.content, str) and read_head(node.content, 4) == b"\x7fELF"
 
 
-def _placed(name: str, entry: Entry, view: str) -> Entry:
-    """`entry`, with an absolute text if it is a link that leaves `view`."""
+def _with_absolute_link(name: str, entry: Entry, view: str) -> Entry:
+    """Return `entry`, with an absolute target if it is a link that leads out of `view`."""
     if entry.kind == "link" and _target(name, entry).startswith("../"):
         return Entry("link", _absolute(view, _target(name, entry)))
     return entry
 
 
 def _with_dependants(tree: Tree, own: set[str]) -> set[str]:
-    """`own`, the directories above them, and the links that lead to any of those."""
+    """Return `own`, the directories above them, and the links that lead to any of those."""
     links_to = defaultdict(list)
     for name, entry in tree.items():
         if entry.kind == "link" and entry.value[0] != "/":
@@ -141,20 +146,20 @@ def _with_dependants(tree: Tree, own: set[str]) -> set[str]:
 def _adds_plugins(
     changed: Iterable[str], prefixes: Sequence[str], members: Sequence[Placed], base: BaseView
 ) -> bool:
-    """Whether something changes in a directory of an unchanged package, as a plugin does.
+    """Return whether a `changed` name lies in a directory of an unchanged package, like a plugin.
 
-    A library in a shared directory that looks around itself would find the baseline's.
+    That package's libraries cannot be shared then, as they would find the baseline's plugins.
     """
-    python = tuple(f"{folder}/" for folder in members[-1].path.platform.python_dirs)
+    python = tuple(f"{directory}/" for directory in members[-1].path.platform.python_dirs)
     names = (n.removeprefix(f"{p}/") for n in changed for p in prefixes if n.startswith(f"{p}/"))
-    folders = {posixpath.dirname(name) for name in names if not name.startswith(python)}
-    folders = {f for f in folders if "/" in f and not f.endswith(("/pkgconfig", "/cmake"))}
+    directories = {posixpath.dirname(name) for name in names if not name.startswith(python)}
+    directories = {f for f in directories if "/" in f and not f.endswith(("/pkgconfig", "/cmake"))}
     unchanged = [member.path for member in members if member.area == base.area]
-    return any(folder in path.tree for folder in folders for path in unchanged)
+    return any(directory in path.tree for directory in directories for path in unchanged)
 
 
-def _mirrors(tree: Tree) -> Iterator[tuple[str, str]]:
-    """The directories at the top that only repeat those of the CPU's prefix, and a link to each."""
+def _links_to_cpu_prefix(tree: Tree) -> Iterator[tuple[str, str]]:
+    """Yield each top directory that only repeats one of the CPU prefix, with a link's target."""
     others = {name.partition("/")[0] for name in tree if "/scram_" in name}
     others |= {"bin", GENERATED, "modulefiles"}
     for name in (n for n, entry in tree.items() if entry.kind == "dir" and "/" not in n):
@@ -194,5 +199,5 @@ def _target(name: str, link: Entry) -> str:
     return _absolute(posixpath.dirname(name), link.value)
 
 
-def _absolute(folder: str, text: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, text))
+def _absolute(directory: str, text: str) -> str:
+    return posixpath.normpath(posixpath.join(directory, text))

@@ -1,18 +1,23 @@
-"""Find what CVMFS would drop, expand or refuse. Only reads."""
+"""Check, before publishing, for files that CVMFS would drop, alter or refuse."""
 
 import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from derivations.tree import Tree
+from derivations.tree import Entry, Tree
+from store.base.directory_kinds import AREA_RECORD
 from store.base.units import size_text
 from store.base.untrusted_directories import below
 from store.errors import StoreError
-from store.objects.area import CATALOG, CATALOG_MARKERS
+from store.objects.area import CATALOG, CATALOG_MARKERS, VERSIONS, VIEWS
+from store.objects.generated import listing
 from store.objects.path import StorePath
 from store.publish.cvmfs_server import CvmfsLimits
+from store.publish.destination import OnCvmfs
+from store.publish.known_areas import SEARCH_DEPTH
+from store.publish.plan import Plan
 from store.seal.output import is_listed
 
 _DROPPED = (".wh.", ".cvmfsgraft-")
@@ -20,14 +25,48 @@ _VARIABLE = re.compile(r"\$\(.*\)", re.DOTALL)
 _SHOWN = 20
 
 
-class Hazards:
+def check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
+    """Raise StoreError if CVMFS cannot hold what `plan` writes. Otherwise return any warnings."""
+    problems = _Problems(cvmfs.limits)
+    problems.check_place(cvmfs.sub)
+    new = [AREA_RECORD, *plan.files]
+    for copy in plan.new:
+        elsewhere = plan.place_of(copy).elsewhere
+        links: Tree = {name: Entry("link", text) for name, text in elsewhere.items()}
+        problems.check_tree(copy.path.path, copy.path.tree, set(_variable_links(copy.path)))
+        problems.check_tree(f"{copy.path.path}/.store/deps", links)
+        new.append(copy.path.path)
+    if plan.layout:
+        tree = listing(plan.layout)
+        texts = {c.path.tree[name].value for c in plan.in_view for name in _variable_links(c.path)}
+        meant = {name for name, entry in tree.items() if entry.value in texts}
+        problems.check_tree(f"{VIEWS}/{view}", tree, meant)
+        new += [f"{VERSIONS}/{plan.key}", f"{VIEWS}/{view}"]
+    if cvmfs.root:
+        names = [posixpath.join(cvmfs.sub, name) for name in new]
+        for directory, entries in _outer_catalogs(cvmfs.root, names, cvmfs.sub).items():
+            problems.check_catalog(f"/{directory}", entries, is_root=not directory)
+    warnings = problems.conclude()
+    if plan.area.baselines and cvmfs.sub.count("/") >= SEARCH_DEPTH:
+        warnings.append(
+            f"this area lies more than {SEARCH_DEPTH} directories deep, so retiring its baseline "
+            "from another store notices it only with --used-by"
+        )
+    return warnings + [
+        f"the baseline {area} is not on CVMFS, so clients must have it mounted too"
+        for area in plan.area.baselines
+        if "/cvmfs/" not in area
+    ]
+
+
+class _Problems:
     def __init__(self, limits: CvmfsLimits) -> None:
         self._limits = limits
         self._faults: list[str] = []
         self._excesses: list[str] = []
 
-    def check_tree(self, top: str, tree: Tree, is_meant: Callable[[str], bool]) -> None:
-        """`tree` is to be the nested catalog `top`. Links that are meant may hold variables."""
+    def check_tree(self, top: str, tree: Tree, meant: Collection[str] = ()) -> None:
+        """Note what CVMFS would do to `tree` at `top`. Links in `meant` may hold `$(VAR)`."""
         marked = {posixpath.dirname(name) for name in tree if name.endswith(f"/{CATALOG}")}
         catalog_of, counts, limit = {"": ""}, Counter[str](), self._limits.file_size
         for name, entry in tree.items():
@@ -39,29 +78,30 @@ class Hazards:
                 self._faults.append(f"{top}/{name} would vanish, for its name")
             elif base == CATALOG and not entry.is_file:
                 self._faults.append(f"{top}/{name} is not a file, as a catalog marker must be")
-            elif entry.kind == "link" and _VARIABLE.search(entry.value) and not is_meant(name):
+            elif entry.kind == "link" and _VARIABLE.search(entry.value) and name not in meant:
                 self._faults.append(f"clients would expand the link {top}/{name} -> {entry.value}")
             elif 0 < limit < entry.size:
                 sizes = f"{size_text(entry.size)}, and the limit is {size_text(limit)}"
                 self._excesses.append(f"{top}/{name} has {sizes}")
-        for folder, count in counts.items():
-            self.check_catalog(f"{top}/{folder}".rstrip("/"), count, is_root=False)
+        for directory, count in counts.items():
+            self.check_catalog(f"{top}/{directory}".rstrip("/"), count, is_root=False)
 
-    def check_place(self, folder: str) -> None:
-        if any(part.startswith(_DROPPED) or part == CATALOG for part in folder.split("/")):
-            self._faults.append(f"the directory {folder} cannot have that name")
+    def check_place(self, directory: str) -> None:
+        if any(part.startswith(_DROPPED) or part == CATALOG for part in directory.split("/")):
+            self._faults.append(f"the directory {directory} cannot have that name")
 
-    def check_catalog(self, folder: str, entries: int, is_root: bool) -> None:
+    def check_catalog(self, directory: str, entries: int, is_root: bool) -> None:
         limit = self._limits.root_catalog if is_root else self._limits.nested_catalog
         if 0 < limit < entries:
             self._excesses.append(
-                f"the {'root' if is_root else 'nested'} catalog at {folder} would have "
+                f"the {'root' if is_root else 'nested'} catalog at {directory} would have "
                 f"{entries} entries, and the limit is {limit}"
             )
 
     def conclude(self) -> list[str]:
-        """Raise for all that would go wrong, or else return what CVMFS would only warn of."""
-        if not (found := self._faults + self._excesses * self._limits.enforced):
+        """Raise StoreError if a noted problem is fatal. Otherwise return the warnings."""
+        found = self._faults + self._excesses if self._limits.enforced else self._faults
+        if not found:
             return self._excesses
         if len(found) > _SHOWN:
             found[_SHOWN:] = [f"and {len(found) - _SHOWN} more"]
@@ -73,8 +113,11 @@ class Hazards:
         )
 
 
-def meant_links(path: StorePath) -> Iterator[str]:
-    """Its links that are to be expanded. An added tree has no recipe that could declare them."""
+def _variable_links(path: StorePath) -> Iterator[str]:
+    """Yield the links in `path` whose `$(VAR)` is there on purpose, for CVMFS to expand.
+
+    A recipe declares them. A tree from `store add` has no recipe, so its dangling links count.
+    """
     derivation = path.manifest.derivation
     for name, entry in path.tree.items():
         if entry.kind == "link" and _VARIABLE.search(entry.value):
@@ -85,16 +128,15 @@ def meant_links(path: StorePath) -> Iterator[str]:
                 yield name
 
 
-def outer_catalogs(root: str, new: Iterable[str], markers: Iterable[str]) -> dict[str, int]:
-    """The entries that each catalog will have which gains any of `new`, by its directory.
+def _outer_catalogs(root: str, new: Iterable[str], area: str) -> dict[str, int]:
+    """Return the future number of entries of each CVMFS catalog that gains any of the `new` names.
 
-    Names are relative to the repository at `root`. `markers` are those that gain a marker.
+    Catalogs are keyed by their directory, relative to `root`. The directory `area` becomes one.
     """
-    marked = set(markers)
 
     def catalog_of(name: str) -> str:
         while name := posixpath.dirname(name):
-            if name in marked or os.path.exists(f"{root}/{name}/{CATALOG}"):
+            if name == area or os.path.exists(f"{root}/{name}/{CATALOG}"):
                 break
         return name
 
@@ -104,11 +146,11 @@ def outer_catalogs(root: str, new: Iterable[str], markers: Iterable[str]) -> dic
             missing.add(name)
             name = posixpath.dirname(name)
     gains = Counter(map(catalog_of, missing))
-    return {folder: gain + _entries(f"{root}/{folder}") for folder, gain in gains.items()}
+    return {directory: gain + _entries(f"{root}/{directory}") for directory, gain in gains.items()}
 
 
 def _entries(top: str) -> int:
-    def is_same_catalog(folder: str) -> bool:
-        return not any(os.path.exists(f"{folder}/{marker}") for marker in CATALOG_MARKERS)
+    def is_same_catalog(directory: str) -> bool:
+        return not any(os.path.exists(f"{directory}/{marker}") for marker in CATALOG_MARKERS)
 
     return sum(1 for _ in below(top, is_same_catalog))

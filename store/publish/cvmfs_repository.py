@@ -1,4 +1,4 @@
-"""An area in a CVMFS repository: each change is one transaction."""
+"""Publish to a CVMFS repository, with one transaction for each change."""
 
 import contextlib
 import os
@@ -10,25 +10,28 @@ from functools import partial
 
 from derivations.tree import is_inside
 from store.base import disk
+from store.base.untrusted_directories import is_real_directory
 from store.context import Context
 from store.errors import StoreError, refusal
 from store.objects.area import WORK
 from store.publish.atomic_changes import Editor
 from store.publish.cvmfs_server import PROGRAM, server
 from store.publish.cvmfs_transactions import Publisher
-from store.publish.destination import AnyChange, Change, Destination, OnCvmfs
-from store.publish.timeout import DEFAULT_WAIT, Timeout
+from store.publish.destination import DEFAULT_WAIT, AnyChange, Change, Destination, OnCvmfs, Timeout
 
 
 class Repository(Destination):
-    """`address` is `REPO` or `REPO/SUB`. Making one mounts the repository's newest revision."""
+    """A CVMFS repository to publish to, given as `REPO` or `REPO/SUBDIRECTORY`.
+
+    Creating the object mounts the repository's newest revision. `tag` names the next revision.
+    """
 
     def __init__(
         self, context: Context, address: str, tag: str = "", wait: float = DEFAULT_WAIT
     ) -> None:
         self.name, _, sub = address.removeprefix("/cvmfs/").rstrip("/").partition("/")
         if not re.fullmatch(r"\w[\w.-]*", self.name, re.ASCII) or not is_inside(sub or "x"):
-            raise refusal(f"--cvmfs cannot be {address!r}", "write REPO or REPO/SUB/FOLDER")
+            raise refusal(f"--cvmfs cannot be {address!r}", "write REPO or REPO/SUB/DIRECTORY")
         # cvmfs_server hands a tag to a shell unquoted.
         if tag and not re.fullmatch(r"\w[\w./+:@-]*", tag, re.ASCII):
             hint = "start with a letter or digit, and use only those and . _ - / + : @"
@@ -44,16 +47,18 @@ class Repository(Destination):
         if not os.path.isdir(mount):
             raise refusal(f"no repository is mounted at {mount}", "check the name after --cvmfs")
         super().__init__(context, f"{mount}/{sub}")
-        if not f"{self.folder}/".startswith(f"{mount}/"):
-            raise refusal(f"{address} is a link to {self.folder}", "name that repository instead")
-        self._sub = self.folder.removeprefix(mount).lstrip("/")
+        if not f"{self.directory}/".startswith(f"{mount}/"):
+            raise refusal(
+                f"{address} is a link to {self.directory}", "name that repository instead"
+            )
+        self._sub = self.directory.removeprefix(mount).lstrip("/")
         # The mount also shows what an open transaction has written, which may never be published.
         rdonly = publisher.configuration.rdonly
         self._revision = rdonly if os.path.isdir(rdonly) else mount
         self.published = os.path.normpath(f"{self._revision}/{self._sub}")
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs:
-        return OnCvmfs(self._sub, self._publisher.configuration.limits, self._revision)
+        return OnCvmfs(self._sub, self._publisher.configuration.limits, self._revision, self._mount)
 
     def change(self, plan: Callable[[str], AnyChange], dry_run: bool = False) -> AnyChange:
         publisher = self._publisher
@@ -66,9 +71,10 @@ class Repository(Destination):
             publisher.catch_up()
             if (change := plan(self.published)).is_empty and self._is_final():
                 return change
-            self._check_tag()
+            if self._tag:
+                self._check_tag()
             with publisher.transaction(partial(self._leases, change.ends_area)) as lease:
-                if (change := plan(self.folder)).is_empty:
+                if (change := plan(self.directory)).is_empty:
                     return change
                 self._write(change, lease)
                 self.context.reporter.event(self.name, "publishing the transaction")
@@ -77,7 +83,7 @@ class Repository(Destination):
         return change
 
     def _is_final(self) -> bool:
-        """Whether what `self.published` shows will stay."""
+        """Return whether `self.published` shows no changes of a transaction that is still open."""
         if self._revision != self._mount:
             return True
         lines = server("list").text.splitlines()
@@ -93,12 +99,15 @@ class Repository(Destination):
                 )
 
     def _check_tag(self) -> None:
-        listed = server("tag", "-l", "-x", self.name).text.splitlines() if self._tag else ()
+        listed = server("tag", "-l", "-x", self.name).text.splitlines()
         if any(line.partition(" ")[0] == self._tag for line in listed):
             raise refusal(f"{self.name} already has the tag {self._tag}", "choose another --tag")
 
     def _leases(self, ends_area: bool) -> Sequence[str]:
-        """Return the paths to try as a lease. An area that ends takes its empty parents along."""
+        """Return the directories to try to lease, widest first.
+
+        If the area is to be removed, they include the parent directories that this leaves empty.
+        """
         own = self._sub
         while own and not os.path.isdir(f"{self._revision}/{posixpath.dirname(own)}"):
             own = posixpath.dirname(own)
@@ -111,22 +120,23 @@ class Repository(Destination):
 
     def _write(self, change: Change, lease: str) -> None:
         try:
-            change.apply(editor := Editor(self.folder, durable=False))
+            change.apply(editor := Editor(self.directory, durable=False))
         except PermissionError as error:
             raise self._explained(error) from None
-        folder = self._sub
-        while change.ends_area and (folder := posixpath.dirname(folder)).startswith(lease or "/"):
+        directory = self._sub
+        while change.ends_area and (directory := posixpath.dirname(directory)).startswith(
+            lease or "/"
+        ):
             with contextlib.suppress(OSError):
-                os.rmdir(f"{self._mount}/{folder}")
+                os.rmdir(f"{self._mount}/{directory}")
         if (owner := self._publisher.configuration.owner) and os.geteuid() == 0:
             self._give_to(owner, [WORK, *editor.written])
 
     def _give_to(self, owner: str, names: Iterable[str]) -> None:
-        """CVMFS keeps root as the owner of what root writes, which locks the real owner out."""
+        """Chown what root has written at `names` to `owner`, who could not change it otherwise."""
         user = pwd.getpwnam(owner)
-        for top in filter(os.path.lexists, (f"{self.folder}/{name}" for name in names)):
-            is_folder = os.path.isdir(top) and not os.path.islink(top)
-            files = [entry.path for entry in disk.walk(top)] if is_folder else []
+        for top in filter(os.path.lexists, (f"{self.directory}/{name}" for name in names)):
+            files = [entry.path for entry in disk.walk(top)] if is_real_directory(top) else []
             while top != self._mount:
                 files.append(top)
                 top = os.path.dirname(top)
@@ -139,7 +149,7 @@ class Repository(Destination):
         if not file.startswith(f"{self._mount}/"):
             return error
         owner = self._publisher.configuration.owner or os.geteuid()
-        top = min(os.path.dirname(file), self.folder, key=len)
+        top = min(os.path.dirname(file), self.directory, key=len)
         return StoreError(
             "cvmfs",
             f"{file} cannot be written, as another user, such as root, has published there",

@@ -1,4 +1,4 @@
-"""A CVMFS repository on its publisher: its settings, and running cvmfs_server."""
+"""Run the program cvmfs_server, and read a CVMFS repository's settings and revisions."""
 
 import contextlib
 import os
@@ -23,7 +23,10 @@ _MAX_MANIFEST_SIZE = 1 << 20
 
 
 class CvmfsLimits(msgspec.Struct, frozen=True):
-    """Entries in a catalog and bytes in a file; 0 is no limit. Unless `enforced`, they warn."""
+    """CVMFS's limits on entries in a catalog and on bytes in a file, where 0 is no limit.
+
+    Unless they are `enforced`, going over one gives only a warning.
+    """
 
     root_catalog: int = 200_000
     nested_catalog: int = 500_000
@@ -41,12 +44,12 @@ class Configuration(msgspec.Struct, frozen=True):
 
     @property
     def rdonly(self) -> str:
-        """Shows the revision that the mount rests on."""
+        """The read-only mount of the last published revision, without an open transaction."""
         return f"{self.spool}/rdonly"
 
 
 class Reply(NamedTuple):
-    """`text` is stdout and stderr together, as cvmfs_server puts errors on either."""
+    """The exit status of a command, and its stdout and stderr as one text."""
 
     status: int
     text: str
@@ -59,7 +62,10 @@ class Reply(NamedTuple):
 
 
 def read_configuration(name: str) -> Configuration:
-    """STORE_CVMFS_ROOT is put before CVMFS's fixed places, for trials with a mock server."""
+    """Read the server.conf of the CVMFS repository `name`, with defaults for what is missing.
+
+    The variable STORE_CVMFS_ROOT is put before CVMFS's fixed paths, for trials with a mock server.
+    """
     top, text = os.environ.get("STORE_CVMFS_ROOT", ""), ""
     with contextlib.suppress(FileNotFoundError, PermissionError):
         text = os.fsdecode(read_bytes(f"{top}/etc/cvmfs/repositories.d/{name}/server.conf"))
@@ -85,7 +91,7 @@ def read_configuration(name: str) -> Configuration:
 
 
 def mounted_revision(configuration: Configuration) -> int | None:
-    """None if the repository is not mounted."""
+    """Return the number of the repository's mounted revision, or None if it is not mounted."""
     try:
         return int(os.getxattr(configuration.rdonly, "user.revision"))
     except OSError:
@@ -93,7 +99,7 @@ def mounted_revision(configuration: Configuration) -> int | None:
 
 
 def newest_revision(context: Context, configuration: Configuration) -> int:
-    """Asks the stratum 0. Raises StoreError if that gives no answer."""
+    """Ask the stratum 0 server for its newest revision. Raises StoreError if it gives no answer."""
     try:
         stratum0 = open_transport(configuration.stratum0, context.settings, context)
         stratum0.fresh = True

@@ -1,4 +1,4 @@
-"""This host as a publisher of one CVMFS repository: its mount, and the transactions we open."""
+"""Open, publish and abort the transactions of a CVMFS repository, and keep its mount current."""
 
 import contextlib
 import errno
@@ -25,11 +25,11 @@ from store.publish.cvmfs_server import (
     run_to_its_end,
     server,
 )
-from store.publish.timeout import Timeout
+from store.publish.destination import Timeout
 
 CLAIM_FORMAT = 1
 _ABORT_PAUSES = (1, 4, 10)
-# Being overtaken by another publisher is no waiting, unless it goes on.
+# How often we retry at once when another host has published just before us.
 _FREE_RETRIES = 3
 _NOT_OPEN = "is not in a transaction"
 _STILL_PUBLISHING = "Could not acquire lock"
@@ -50,7 +50,7 @@ _HINTS = {
 
 
 class _Claim(msgspec.Struct, frozen=True):
-    """CVMFS doesn't say who opened a transaction, but makes a new flag file for each."""
+    """Identifies the CVMFS transaction that we opened, by the inode and time of its flag file."""
 
     format: int
     inode: int
@@ -58,7 +58,10 @@ class _Claim(msgspec.Struct, frozen=True):
 
 
 class Publisher:
-    """The lock and the claim lie in the repository's spool, so all stores of a host share them."""
+    """Runs this host's transactions on the CVMFS repository `name`.
+
+    Its lock and its claim lie in the repository's spool, so all stores of a host share them.
+    """
 
     def __init__(self, context: Context, name: str, timeout: Timeout) -> None:
         self.name = name
@@ -76,22 +79,22 @@ class Publisher:
         return os.access(self.configuration.spool, os.W_OK)
 
     def require_may_publish(self) -> None:
-        if not shutil.which(PROGRAM) or not os.path.isdir(self.configuration.spool):
-            problem = f"this host is no publisher of {self.name}"
-            if not shutil.which(PROGRAM):
-                problem = f"{PROGRAM} is not on PATH"
-            raise refusal(problem, "run this on a publisher, or use a directory")
+        hint = "run this on a publisher, or use a directory"
+        if not shutil.which(PROGRAM):
+            raise refusal(f"{PROGRAM} is not on PATH", hint)
+        if not os.path.isdir(self.configuration.spool):
+            raise refusal(f"this host is no publisher of {self.name}", hint)
         if not self.may_publish:
             hint = f"run this as its owner {self.configuration.owner}".rstrip()
             raise refusal(f"this user may not publish to {self.name}", hint)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        """Keeps other runs of `store` on this host from mounting anew what we read."""
+        """Return the lock that keeps other runs of `store` on this host from remounting."""
         cause = f"another command on this host is changing {self.name}"
         return disk.locked(self._lock, waiting=lambda: self._timeout.wait(cause))
 
     def is_current(self) -> bool:
-        """Whether the mount shows the stratum 0's newest revision, or a checked-out branch."""
+        """Return whether the mount shows the server's newest revision, or a checked-out branch."""
         settings = self.configuration
         if not settings.stratum0:
             return True
@@ -105,7 +108,7 @@ class Publisher:
         """Mount the newest revision, if that is not so yet. The caller holds the lock."""
         while not self.is_current():
             self.abort_earlier()
-            # `mount` would change the ground under an open transaction.
+            # `mount` would replace the revision on which an open transaction rests.
             if os.path.exists(self._flag):
                 self._wait_for_other("another transaction is already open")
             elif not (reply := server("mount", self.name)).status:
@@ -114,14 +117,14 @@ class Publisher:
                 raise self._failure("mount", reply)
 
     def show_published(self) -> None:
-        """Behind a gateway, `publish` leaves this host's mount at the old revision."""
+        """Remount after a publish through a gateway, which leaves the old revision mounted."""
         if self.configuration.gateway and not os.path.exists(self._flag):
             # If this fails, the next command catches up.
             server("mount", self.name)
 
     @contextlib.contextmanager
     def transaction(self, leases: Callable[[], Sequence[str]]) -> Iterator[str]:
-        """Open one on the newest revision, and abort it unless the block has called `publish`.
+        """Open a transaction, and abort it afterwards unless the block has called `publish`.
 
         Yields the first of the directories `leases()` that is granted. The caller holds the lock.
         """
@@ -156,7 +159,7 @@ class Publisher:
                 self._timeout.wait(f"an earlier run is still publishing to {self.name}")
 
     def _open(self, leases: Callable[[], Sequence[str]]) -> str:
-        """Open a transaction. We wait ourselves, since `-t` would outlive us if we are killed."""
+        """Open a transaction, and return its lease. It waits itself, as `-t` would outlive us."""
         overtaken = itertools.count(1)
         while True:
             self.abort_earlier()
@@ -199,7 +202,7 @@ class Publisher:
         )
 
     def _waited_for_files(self, reply: Reply) -> bool:
-        """CVMFS can't mount anew while files are open. Forcing it would break their readers."""
+        """If `reply` says that open files prevent a remount, wait a moment and return True."""
         if not any(text in reply.text for text in _FILES_OPEN):
             return False
         mount = self.configuration.mount
@@ -207,7 +210,7 @@ class Publisher:
         return True
 
     def _is_ours(self) -> bool | None:
-        """Whether the transaction that `store` opened last is still open; None if we can't tell."""
+        """Return whether the last transaction that we opened is still open, or None if unknown."""
         claim = read_if_undamaged(self._claim, _Claim, "claim", CLAIM_FORMAT)
         if claim is None:
             return None
@@ -219,7 +222,7 @@ class Publisher:
         return claim == _Claim(CLAIM_FORMAT, flag.st_ino, f"{seconds}.{rest:09}")
 
     def _close(self) -> str:
-        """Abort the transaction that this run opened, if it is open. Returns what went wrong."""
+        """Abort this run's transaction if it is open. Return an error text, or "" if none."""
         was_open, self._is_open = self._is_open, False
         for pause in (*_ABORT_PAUSES, None):
             if not was_open or self._is_ours() is False:

@@ -1,7 +1,8 @@
-"""Where an area lies, and taking turns to change it."""
+"""The directory that packages are published to, and the locks that let one command change it."""
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
@@ -9,22 +10,26 @@ from typing import NamedTuple, Protocol, TypeVar
 from derivations.errors import require_utf8
 from store.base import disk
 from store.base.directory_kinds import AREA_RECORD, require_kind
+from store.base.units import time_text
 from store.context import Context
-from store.errors import refusal
+from store.errors import StoreError, refusal
 from store.objects.area import FORMAT, LOCK_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
 from store.publish.atomic_changes import Editor
 from store.publish.cvmfs_server import CvmfsLimits
-from store.publish.timeout import DEFAULT_WAIT, Timeout
+
+DEFAULT_WAIT = 600
 
 
 class Change(Protocol):
+    """A planned change to a published area: a publish or a retirement."""
+
     @property
     def is_empty(self) -> bool: ...
 
     @property
     def ends_area(self) -> bool:
-        """Whether it removes the area itself."""
+        """Whether the change removes the whole area."""
 
     def apply(self, editor: Editor) -> None: ...
 
@@ -33,78 +38,116 @@ AnyChange = TypeVar("AnyChange", bound=Change)
 
 
 class OnCvmfs(NamedTuple):
-    """An area lies at `sub` in a repository. `root` shows that repository, if we can see it."""
+    """An area's place on CVMFS: the directory `sub` of the repository at `mount`.
+
+    `root` shows the last published revision. Both are empty if we only write a copy for CVMFS.
+    """
 
     sub: str
     limits: CvmfsLimits = CvmfsLimits()
     root: str = ""
+    mount: str = ""
+
+
+class Timeout:
+    """One time limit, in seconds, for all the waits of a command together."""
+
+    def __init__(self, context: Context, seconds: float) -> None:
+        self._context = context
+        self._seconds = seconds
+        self._waited = 0.0
+        self._cause = ""
+
+    def wait(self, cause: str, hint: str = "") -> None:
+        """Report `cause`, and sleep before another try. Raises StoreError if time is up."""
+        self._context.stop_if_cancelled()
+        if self._waited >= self._seconds:
+            raise StoreError(
+                "busy",
+                f"gave up after {time_text(self._seconds)}: {cause}",
+                f"nothing was changed; retry later, or with a longer --wait{hint}",
+            )
+        reporter = self._context.reporter
+        (reporter.update if cause == self._cause else reporter.event)("waiting", cause)
+        pause = min(0.2 + self._waited, 10, self._seconds - self._waited)
+        time.sleep(pause)
+        self._waited += pause
+        self._cause = cause
 
 
 class Destination:
-    """A directory. `prefix` is where its users will see it, if that is somewhere else."""
+    """A directory to publish to. `prefix` is the path at which users see it, if that differs."""
 
     def __init__(
-        self, context: Context, folder: str, prefix: str = "", wait: float = DEFAULT_WAIT
+        self, context: Context, directory: str, prefix: str = "", wait: float = DEFAULT_WAIT
     ) -> None:
-        if not folder:
+        if not directory:
             raise refusal("the area's name is empty", "name a directory")
         if prefix and not prefix.startswith("/"):
             raise refusal(f"--prefix {prefix} is not absolute", "give the final place from / on")
         self.context = context
-        self.folder = os.path.realpath(folder)
-        require_utf8(self.folder, "the area's directory", "choose another")
-        # Where the last finished state is read.
-        self.published = self.folder
+        self.directory = os.path.realpath(directory)
+        require_utf8(self.directory, "the area's directory", "choose another")
+        # Where the published state is read. For CVMFS, that is without an open transaction.
+        self.published = self.directory
         self._prefix = prefix and os.path.normpath(prefix)
         self._timeout = Timeout(context, wait)
-        if f"{self.folder}/".startswith(f"{os.path.realpath(context.store.root)}/"):
-            raise refusal(f"{self.folder} lies in the store", "name a place outside it")
+        if f"{self.directory}/".startswith(f"{os.path.realpath(context.store.root)}/"):
+            raise refusal(f"{self.directory} lies in the store", "name a place outside it")
 
-    def area(self, folder: str) -> Area:
-        """The record in `folder`, which is `self.folder` or `self.published`, or else a new one."""
-        if area := read_area(folder):
-            prefix = self._prefix or (area.prefix if area.staged else self.folder)
+    def area(self, directory: str) -> Area:
+        """Return the area's record as read from `directory`, or a new record if it has none yet.
+
+        Raises InputError if the directory holds something else, or was written for another prefix.
+        """
+        if area := read_area(directory):
+            prefix = self._prefix or (area.prefix if area.staged else self.directory)
             if prefix != area.prefix:
                 raise refusal(
-                    f"{self.folder} was published for {area.prefix}, not for {prefix}",
+                    f"{self.directory} was published for {area.prefix}, not for {prefix}",
                     f"give --prefix {area.prefix}, or publish to a new directory",
                 )
             return area
-        if os.path.lexists(folder) and not os.path.isdir(folder):
-            raise refusal(f"{self.folder} is not a directory", "name a directory")
-        require_kind(folder, "area", "the destination", "publish to another directory")
-        state = f"{folder}/{GENERATED}"
+        if os.path.lexists(directory) and not os.path.isdir(directory):
+            raise refusal(f"{self.directory} is not a directory", "name a directory")
+        require_kind(directory, "area", "the destination", "publish to another directory")
+        state = f"{directory}/{GENERATED}"
         names = {f"{GENERATED}/{n}" for n in os.listdir(state)} if os.path.isdir(state) else set()
         if others := names - {WORK, LOCK_FILE, AREA_RECORD}:
-            problem = f"{self.folder} holds {min(others)}, and `store publish` did not write it"
+            problem = f"{self.directory} holds {min(others)}, and `store publish` did not write it"
             raise refusal(problem, "publish to another directory")
-        prefix = self._prefix or self.folder
+        prefix = self._prefix or self.directory
         check_prefix(prefix)
-        return Area(FORMAT, prefix, staged=prefix != self.folder, id=os.urandom(8).hex())
+        return Area(FORMAT, prefix, staged=prefix != self.directory, id=os.urandom(8).hex())
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs | None:
-        """A directory that is written for a place below /cvmfs has to meet CVMFS's rules too."""
+        """Return the area's place on CVMFS if `prefix` lies below /cvmfs, and otherwise None."""
         return OnCvmfs("/".join(prefix.split("/")[3:])) if prefix.startswith("/cvmfs/") else None
 
     def change(self, plan: Callable[[str], AnyChange], dry_run: bool = False) -> AnyChange:
-        """`plan(folder)` only reads. It runs beside other readers, and again in our turn."""
-        with self._turn(to_write=False):
+        """Apply the change that `plan(directory)` returns, unless this is a dry run, and return it.
+
+        `plan` must only read. It is called under a shared lock, and again under the write lock.
+        """
+        with self._locked(to_write=False):
             if (change := plan(self.published)).is_empty or dry_run:
                 return change
-        with self._turn(to_write=True):
-            if not (change := plan(self.folder)).is_empty:
-                change.apply(Editor(self.folder, durable=True))
+        with self._locked(to_write=True):
+            if not (change := plan(self.directory)).is_empty:
+                change.apply(Editor(self.directory, durable=True))
         return change
 
     @contextlib.contextmanager
-    def _turn(self, to_write: bool) -> Iterator[None]:
-        """Wait until nobody is changing this area or a reference area, and keep it so."""
+    def _locked(self, to_write: bool) -> Iterator[None]:
+        """Lock this area to read or to write, and each reference area to read."""
         with contextlib.ExitStack() as locks:
-            # All take the locks in one order, so that no two wait for each other.
-            for folder in sorted({self.folder, *self.context.store.areas}):
-                lock = disk.locked if to_write and folder == self.folder else disk.locked_to_read
-                waiting = partial(self._timeout.wait, f"another command is changing {folder}")
-                locks.enter_context(lock(f"{folder}/{LOCK_FILE}", waiting=waiting))
+            # Every command takes the locks in the same order, which prevents a deadlock.
+            for directory in sorted({self.directory, *self.context.store.areas}):
+                lock = (
+                    disk.locked if to_write and directory == self.directory else disk.locked_to_read
+                )
+                waiting = partial(self._timeout.wait, f"another command is changing {directory}")
+                locks.enter_context(lock(f"{directory}/{LOCK_FILE}", waiting=waiting))
             yield
 
 

@@ -1,4 +1,4 @@
-"""An area's install.sh, which follows from its record alone."""
+"""Generate and read the install.sh by which users set up their shell for a published area."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _DIGEST = re.compile(rb"^# blake3 ([0-9a-f]{64})\n", re.MULTILINE)
 
 
 def install_script(area: Area) -> bytes:
-    """It offers the view that was published last or, with none, the newest of each package."""
+    """Return the area's install.sh, which defaults to its last view or its newest packages."""
     cases = [
         _case(area, view, [release], [f"{area.prefix}/{VIEWS}/{view}/init"])
         for view, release in area.views.items()
@@ -46,14 +46,17 @@ def install_script(area: Area) -> bytes:
 
 
 def with_digest(script: bytes) -> bytes:
-    """`script` as it is written to an area."""
+    """Return `script` with a comment that holds its digest, by which a later edit is noticed."""
     line = f"# blake3 {blake3(script).hexdigest()}\n".encode()
     return _MARK + line + script.removeprefix(_MARK)
 
 
-def installed_script(folder: str) -> bytes | None:
-    """Without its digest. Empty if the area has none; None if it was edited or is not ours."""
-    file = f"{folder}/{INSTALL_FILE}"
+def installed_script(directory: str) -> bytes | None:
+    """Return the install.sh in `directory` without its digest line, or b"" if there is none.
+
+    Returns None if someone has edited it, or if `store publish` did not write it.
+    """
+    file = f"{directory}/{INSTALL_FILE}"
     if not os.path.lexists(file):
         return b""
     if not (os.path.isfile(file) and (data := read_bytes(file)).startswith(_MARK)):

@@ -1,4 +1,4 @@
-"""The areas that this store knows of: what it published there, and what rests on a baseline."""
+"""Remember the areas that this store has published to, and find areas that build on another."""
 
 import contextlib
 import glob
@@ -17,6 +17,7 @@ from store.errors import StoreError
 from store.objects.area import VERSIONS, Area, Release, read_area
 from store.objects.local import Store
 from store.objects.manifest import GENERATED
+from store.objects.removal.proof import names_in
 
 FORMAT = 1
 # How many directories below a repository's top an area is still found.
@@ -24,8 +25,8 @@ SEARCH_DEPTH = 6
 _HOLDS_NO_AREA = re.compile(rf".*-[0-9a-f]{{32}}|\{VERSIONS}|\{GENERATED}|\.cvmfs")
 
 
-class Known(msgspec.Struct, frozen=True):
-    """An area that was published from this store, as it last was, and what it had lost by then."""
+class KnownArea(msgspec.Struct, frozen=True):
+    """The store's note of an area: its record as last seen, and the releases that it had lost."""
 
     format: int
     folder: str
@@ -33,26 +34,29 @@ class Known(msgspec.Struct, frozen=True):
     lost: tuple[Release, ...] = ()
 
 
-def remember(store: Store, folder: str, area: Area, replaced: str = "") -> None:
-    """`replaced` is a view that has just been published, so its lost versions no longer count."""
-    file, old = _file(store, folder), None
+def remember(store: Store, directory: str, area: Area, replaced: str = "") -> None:
+    """Save the record of the area at `directory` in the store, so that later losses are noticed.
+
+    `replaced` is a view that has just been published, so its lost versions no longer count.
+    """
+    file, old = _file(store, directory), None
     with contextlib.suppress(StoreError):
         old = _read(file)
     lost = [r for r in (_lost(old, area) if old else ()) if not r.view or r.view != replaced]
-    if (known := Known(FORMAT, folder, area, tuple(lost))) != old:
+    if (known := KnownArea(FORMAT, directory, area, tuple(lost))) != old:
         write_record(file, known)
 
 
-def is_known(store: Store, folder: str) -> bool:
-    return os.path.exists(_file(store, folder))
+def is_known(store: Store, directory: str) -> bool:
+    return os.path.exists(_file(store, directory))
 
 
-def lost_releases(store: Store, folder: str, area: Area) -> list[Release]:
-    """What this store has seen in the area, which now lacks it although nobody retired it.
+def lost_releases(store: Store, directory: str, area: Area) -> list[Release]:
+    """Return the releases that this store has seen in the area, and that have gone unretired.
 
-    An area can't tell by itself: a rollback, or a gateway, takes a release out of its record too.
+    The area cannot tell that itself: a CVMFS rollback takes a release out of its record too.
     """
-    found = (k for k in _remembered(store) if folder in (k.folder, k.area.prefix))
+    found = (k for k in _remembered(store) if directory in (k.folder, k.area.prefix))
     return list({r.identity: r for known in found for r in _lost(known, area)}.values())
 
 
@@ -62,14 +66,21 @@ def describe_loss(release: Release) -> str:
 
 
 def areas_below(top: str, forgotten: Collection[str], depth: int = SEARCH_DEPTH) -> Iterator[Area]:
-    """The areas in `top` and in its directories, `depth` deep. Follows no link.
+    """Yield the record of each published area in `top` or up to `depth` directories below it.
 
-    Raises StoreError for a directory or an area that cannot be read.
+    Links and `forgotten` directories are skipped. Raises StoreError if something cannot be read.
     """
     if top in forgotten:
         return
-    with _needed_as_proof(top):
+    try:
         area, below = read_area(top), list(os.scandir(top)) if depth else []
+    except (StoreError, OSError) as error:
+        cause = error.message if isinstance(error, StoreError) else str(error)
+        raise StoreError(
+            "unreadable-area",
+            f"it is not known whether an area at {top} uses this one: {cause}",
+            f"nothing was changed; make it readable, or if it does not, add --forget {top}",
+        ) from None
     if area:
         yield area
     for entry in below:
@@ -77,79 +88,59 @@ def areas_below(top: str, forgotten: Collection[str], depth: int = SEARCH_DEPTH)
             yield from areas_below(entry.path, forgotten, depth - 1)
 
 
-def areas_beside(folder: str, forgotten: Collection[str]) -> Iterator[Area]:
-    """The areas in the directory that holds `folder`, as far as this user may look there."""
-    parent = os.path.dirname(folder)
+def areas_beside(directory: str, forgotten: Collection[str]) -> Iterator[Area]:
+    """Yield the record of each published area in the parent directory of `directory`."""
+    parent = os.path.dirname(directory)
     for record in glob.glob(f"*/{AREA_RECORD}", root_dir=parent):
         other = os.path.join(parent, record.removesuffix(f"/{AREA_RECORD}"))
         yield from areas_below(other, forgotten, depth=0)
 
 
-def forget(store: Store, folders: Collection[str]) -> None:
+def forget(store: Store, directories: Collection[str]) -> None:
     for known in _remembered(store):
-        if known.folder in folders or known.area.prefix in folders:
+        if known.folder in directories or known.area.prefix in directories:
             disk.remove_tree(_file(store, known.folder))
 
 
 def known_areas(
     store: Store, named: Sequence[str], forgotten: Collection[str] = ()
 ) -> Iterator[tuple[Area, bool]]:
-    """Each with whether it is there just now. `named` are areas, or directories of areas.
+    """Yield the remembered, reference and `named` areas, each with whether it is there right now.
 
-    Raises StoreError for one that is there and cannot be read.
+    `named` are areas or directories of areas. Raises StoreError for one that cannot be read.
     """
     for known in _remembered(store):
         if known.folder not in forgotten and known.area.prefix not in forgotten:
             places = sorted({known.folder, known.area.prefix})
             live = [area for place in places for area in areas_below(place, (), depth=0)]
             yield from [(area, True) for area in live] or [(known.area, False)]
-    for folder in store.areas:
-        yield from ((area, True) for area in areas_below(folder, forgotten, depth=0))
-    for folder in named:
-        places = [folder, *(entry.path for entry in _listed(folder))]
+    for directory in store.areas:
+        yield from ((area, True) for area in areas_below(directory, forgotten, depth=0))
+    for directory in named:
+        places = [directory, *(os.path.join(directory, name) for name in names_in(directory))]
         if not (found := [area for place in places for area in areas_below(place, (), depth=0)]):
-            raise InputError("no-area", f"{folder} is no area and holds none", "fix --used-by")
+            raise InputError("no-area", f"{directory} is no area and holds none", "fix --used-by")
         yield from ((area, True) for area in found)
 
 
-def _lost(known: Known, area: Area) -> list[Release]:
+def _lost(known: KnownArea, area: Area) -> list[Release]:
     if known.area.id != area.id:
         return []
     accounted = {*area.retired, *(release.identity for release in area.releases)}
     return [r for r in (*known.lost, *known.area.releases) if r.identity not in accounted]
 
 
-@contextlib.contextmanager
-def _needed_as_proof(folder: str) -> Iterator[None]:
-    try:
-        yield
-    except (StoreError, OSError) as error:
-        cause = error.message if isinstance(error, StoreError) else str(error)
-        raise StoreError(
-            "unreadable-area",
-            f"it is not known whether an area at {folder} uses this one: {cause}",
-            f"nothing was changed; make it readable, or if it does not, add --forget {folder}",
-        ) from None
+def _remembered(store: Store) -> list[KnownArea]:
+    directories = {f"{store.state}/areas", f"{store.own_state}/areas"}
+    files = (f"{directory}/{name}" for directory in directories for name in names_in(directory))
+    return [known for file in files if file.endswith(".json") and (known := _read(file))]
 
 
-def _listed(folder: str) -> list["os.DirEntry[str]"]:
-    """A directory that is absent is empty, and one that cannot be read raises."""
-    try:
-        return list(os.scandir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def _remembered(store: Store) -> list[Known]:
-    listed = (e for state in {store.state, store.own_state} for e in _listed(f"{state}/areas"))
-    return list(
-        filter(None, (_read(entry.path) for entry in listed if entry.name.endswith(".json")))
+def _read(file: str) -> KnownArea | None:
+    return read_record(
+        file, KnownArea, "known area", FORMAT, "delete it, and publish that area again"
     )
 
 
-def _read(file: str) -> Known | None:
-    return read_record(file, Known, "known area", FORMAT, "delete it, and publish that area again")
-
-
-def _file(store: Store, folder: str) -> str:
-    return os.path.join(store.own_state, "areas", f"{canonical.digest('area', folder)}.json")
+def _file(store: Store, directory: str) -> str:
+    return os.path.join(store.own_state, "areas", f"{canonical.digest('area', directory)}.json")

@@ -1,4 +1,4 @@
-"""Which area each path of a closure is to be used from."""
+"""Decide for each package whether to copy it into an area, or to use a copy that is published."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from store.objects.path import StorePath, needed_by, path_below
 
 
 class Placed(NamedTuple):
-    """`area` is as users see it. `path` is the published copy or, if it is `new`, ours."""
+    """A store path, and the area that users take it from. If `new`, it must be copied there."""
 
     path: StorePath
     area: str
@@ -23,28 +23,32 @@ class Placed(NamedTuple):
         return f"{self.area}/{self.path.path}"
 
     def links(self) -> dict[str, str]:
-        """The area that a published copy takes each of its dependencies from."""
+        """Return the area from which this published copy takes each dependency, by its path."""
         used = () if self.new else map(self.path.dependency, self.path.manifest.references)
         return {u.path: self.area if u.root == self.path.root else u.root for u in used}
 
 
-def baselines_for(store: Store, folder: str, prefix: str) -> dict[str, str]:
-    """Where we read each reference area, by where users see it.
+def baselines_for(store: Store, directory: str, prefix: str) -> dict[str, str]:
+    """Return the store's reference areas: from the path that users see, to the one that we read.
 
-    An area that rests on the destination is none, so a test area's paths can join its baseline.
+    It leaves out the destination and the areas that build on it, whose paths may be copied to it.
     """
     found: dict[str, str] = {}
     for area in store.areas:
         record = read_area(area)
-        if area != folder and prefix not in (seen_at(area), *(record.baselines if record else ())):
+        if area != directory and prefix not in (
+            seen_at(area),
+            *(record.baselines if record else ()),
+        ):
             found.setdefault(seen_at(area), area)
     return found
 
 
 def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> dict[str, Placed]:
-    """`areas` has where we read each, `own` first. The result has dependencies first.
+    """Choose the area that supplies each path of `closure`. The result has dependencies first.
 
-    A path is taken from where a published dependant takes it, as two copies would load twice.
+    `areas` maps each area to where we read it, `own` first. A path is taken from where a published
+    dependant takes it, as two copies would both be loaded. What no area has is new in `own`.
     """
     placed: dict[str, Placed] = {}
     linked: dict[str, str] = {}
@@ -55,7 +59,14 @@ def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> d
                 linked = placed[path.path].links() | linked
                 break
         else:
-            _require_free(path, linked.get(path.path, own), own, areas[own])
+            if (area := linked.get(path.path, own)) != own:
+                raise StoreError(
+                    "area-gone",
+                    f"what is published takes {path.path} from {area}, where it is not",
+                    "mount that baseline, or publish to a new area",
+                )
+            if os.path.lexists(f"{areas[own]}/{path.path}"):
+                raise in_the_way(f"{own}/{path.path}")
             # Read anew, so that what is generated doesn't depend on how the path came to us.
             placed[path.path] = Placed(StorePath(path.root, path.path), own, new=True)
     return dict(reversed(placed.items()))
@@ -64,7 +75,7 @@ def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> d
 def needs(
     placed: Mapping[str, Placed], tops: Sequence[StorePath], areas: Mapping[str, str]
 ) -> dict[str, tuple[str, ...]]:
-    """All that `tops` use, by area, dependencies first. `areas` has where we read each."""
+    """Return the relative paths that `tops` need at run time, by area, dependencies first."""
     wanted = needed_by([copy.path for copy in placed.values()], (top.path for top in tops))
     copies = {(copy.area, path): copy for path, copy in placed.items() if path in wanted}
 
@@ -83,17 +94,6 @@ def needs(
     for area, path in sorted(seen, key=lambda pair: (order.get(pair[1], -1), pair)):
         found.setdefault(area, []).append(path)
     return {area: tuple(paths) for area, paths in found.items()}
-
-
-def _require_free(path: StorePath, area: str, own: str, folder: str) -> None:
-    if area != own:
-        raise StoreError(
-            "area-gone",
-            f"what is published takes {path.path} from {area}, where it is not",
-            "mount that baseline, or publish to a new area",
-        )
-    if os.path.lexists(f"{folder}/{path.path}"):
-        raise in_the_way(f"{own}/{path.path}")
 
 
 def in_the_way(location: str) -> StoreError:

@@ -1,4 +1,4 @@
-"""All that one publish has to write, found by reading alone, and the order of writing it."""
+"""Work out what a publish must write to an area, and write it in a safe order."""
 
 import contextlib
 import os
@@ -45,9 +45,9 @@ _VIEW_LAYOUT = 2
 
 
 class Wanted(msgspec.Struct, frozen=True):
-    """The closures of `goals` and `tools`, and if `view` has a name, a view over the first.
+    """What to publish: `goals`, `tools` and their dependencies, and a view of `goals` if named.
 
-    `steps` are what the recipes now say of those paths, as far as they were named by recipes.
+    `steps` are the planned builds of those paths, as far as they were named by recipes.
     """
 
     goals: Sequence[StorePath]
@@ -59,27 +59,31 @@ class Wanted(msgspec.Struct, frozen=True):
 
 
 class Plan:
-    """`folder` is where `destination` is read. `layouts` spares a second plan some work."""
+    """The changes that publishing `wanted` makes to `destination`, which is read at `directory`.
+
+    Creating it writes nothing. `layouts` caches the planned views, for a second plan to use.
+    """
 
     ends_area = False
 
     def __init__(
-        self, destination: Destination, folder: str, wanted: Wanted, layouts: dict[str, TreePlan]
+        self, destination: Destination, directory: str, wanted: Wanted, layouts: dict[str, TreePlan]
     ) -> None:
         self._context: Context = destination.context
         self._wanted = wanted
         self._layouts = layouts
-        self.folder = folder
-        self.old = destination.area(folder)
+        self.directory = directory
+        self.old = destination.area(directory)
         self.prefix = self.old.prefix
         self.on_cvmfs = destination.on_cvmfs(self.prefix)
         store = self._context.store
-        areas = {self.prefix: folder} | baselines_for(store, destination.folder, self.prefix)
-        self._areas = areas
+        self._areas = {self.prefix: directory} | baselines_for(
+            store, destination.directory, self.prefix
+        )
         self._ours = store.closure([*wanted.tools, *wanted.goals])
-        self.placed = place(self._ours, self.prefix, areas)
+        self.placed = place(self._ours, self.prefix, self._areas)
         self.new = [copy for copy in self.placed.values() if copy.new]
-        self.packages = packages_of(self.placed.values(), self.old, wanted.view, areas)
+        self.packages = packages_of(self.placed.values(), self.old, wanted.view, self._areas)
         for copy in self.new:
             require_room(copy.path, self.place_of(copy))
         self.layout, shared = self._missing_view()
@@ -87,18 +91,20 @@ class Plan:
         for baseline in self.area.baselines:
             check_prefix(baseline)
         self.files = self._changed_files()
-        self._switch = bool(wanted.view) and current_key(folder, wanted.view) != self.key
-        link = f"{VIEWS}/{wanted.view}"
-        if (
-            wanted.view
-            and os.path.lexists(f"{folder}/{link}")
-            and not current_key(folder, wanted.view)
-        ):
+        link, current = f"{VIEWS}/{wanted.view}", current_key(directory, wanted.view)
+        self._switches_view = bool(wanted.view) and current != self.key
+        if wanted.view and not current and os.path.lexists(f"{directory}/{link}"):
             raise in_the_way(f"{self.prefix}/{link}")
 
     @property
     def is_empty(self) -> bool:
-        return not (self.new or self.layout or self.files or self._switch or leftovers(self.folder))
+        return not (
+            self.new
+            or self.layout
+            or self.files
+            or self._switches_view
+            or leftovers(self.directory)
+        )
 
     @cached_property
     def key(self) -> str:
@@ -125,8 +131,8 @@ class Plan:
     def apply(self, editor: Editor) -> None:
         """Write the change, dependencies first, so that the area is usable throughout."""
         if self.area.baselines:
-            remember(self._context.store, editor.folder, self.old)
-        if not os.path.exists(f"{editor.folder}/{AREA_RECORD}"):
+            remember(self._context.store, editor.directory, self.old)
+        if not os.path.exists(f"{editor.directory}/{AREA_RECORD}"):
             # No path may lie here before the record says which prefix it was written for.
             editor.put_file(AREA_RECORD, encode_record(self.old))
         for copy in self.new:
@@ -137,18 +143,18 @@ class Plan:
             editor.put(f"{VERSIONS}/{self.key}", self._write_view)
         for name, data in self.files.items():
             editor.put_file(name, data, 0o555 if name == INSTALL_FILE else 0o444)
-        if self._switch:
+        if self._switches_view:
             editor.put(f"{VIEWS}/{self._wanted.view}", partial(os.symlink, view_link(self.key)))
 
-    def _write_path(self, copy: Placed, folder: str) -> None:
+    def _write_path(self, copy: Placed, directory: str) -> None:
         self._context.stop_if_cancelled()
         with self._context.store.keeping_pool():
-            copy_path(self._context.store, copy.path, folder, self.place_of(copy), movable=False)
-        _mark(folder)
+            copy_path(self._context.store, copy.path, directory, self.place_of(copy), movable=False)
+        _add_catalog_marker(directory)
 
-    def _write_view(self, folder: str) -> None:
-        write_tree(folder, self.layout)
-        _mark(folder)
+    def _write_view(self, directory: str) -> None:
+        write_tree(directory, self.layout)
+        _add_catalog_marker(directory)
 
     def _with_releases(self, shared: Mapping[str, tuple[str, ...]]) -> Area:
         wanted, releases = self._wanted, list(self.old.releases)
@@ -172,11 +178,11 @@ class Plan:
         return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)
 
     def _missing_view(self) -> tuple[TreePlan, dict[str, tuple[str, ...]]]:
-        """Its plan unless it is there, and the version of a baseline's view that it links to."""
+        """Return the view's files, unless it exists, and the baseline's view that it links to."""
         if not self._wanted.view:
             return {}, {}
-        if os.path.isdir(version := f"{self.folder}/{VERSIONS}/{self.key}"):
-            # One that is damaged is for `verify` to report.
+        if os.path.isdir(version := f"{self.directory}/{VERSIONS}/{self.key}"):
+            # If its record is damaged, `verify` reports that.
             with contextlib.suppress(StoreError, FileNotFoundError):
                 return {}, base_of(read_tree_record(version).locations)
             return {}, {}
@@ -189,19 +195,22 @@ class Plan:
             self._layouts[self.key] = plan_view(
                 goals, [c.path for c in self.in_view], locations, project=self._wanted.project
             )
+        layout = self._layouts[self.key]
         if not (base := choose_base(self.in_view, self.prefix, self._areas)):
-            return self._layouts[self.key], {}
-        layout = over_base(
-            base, self._layouts[self.key], goals, self.in_view, locations, self._wanted.project
-        )
+            return layout, {}
+        layout = over_base(base, layout, goals, self.in_view, locations, self._wanted.project)
         return layout, {base.area: (base.name,)}
 
     def _changed_files(self) -> dict[str, bytes]:
-        if (installed := installed_script(self.folder)) is None:
+        if (installed := installed_script(self.directory)) is None:
             raise in_the_way(f"{self.prefix}/{INSTALL_FILE}")
         files = {}
         # A marker at the top of a repository would fail the publish.
-        if self.on_cvmfs and self.on_cvmfs.sub and not os.path.lexists(f"{self.folder}/{CATALOG}"):
+        if (
+            self.on_cvmfs
+            and self.on_cvmfs.sub
+            and not os.path.lexists(f"{self.directory}/{CATALOG}")
+        ):
             files[CATALOG] = b""
         if self.area != self.old:
             files[AREA_RECORD] = encode_record(self.area)
@@ -218,6 +227,6 @@ def _joined(*all_places: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, 
     return joined
 
 
-def _mark(folder: str) -> None:
-    if not os.path.lexists(f"{folder}/{CATALOG}"):
-        disk.write_new(f"{folder}/{CATALOG}", b"")
+def _add_catalog_marker(directory: str) -> None:
+    if not os.path.lexists(f"{directory}/{CATALOG}"):
+        disk.write_new(f"{directory}/{CATALOG}", b"")

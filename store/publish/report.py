@@ -1,4 +1,4 @@
-"""What a publish adds, set against what is there."""
+"""The result of a publish: each package, whether it is new, and its size before and after."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -11,7 +11,7 @@ from store.publish.placement import Placed
 
 
 class Amount(msgspec.Struct, frozen=True):
-    """Files, links among them, and their bytes. Generated files are not counted."""
+    """A store path's number of files and links, and their bytes, without generated files."""
 
     path: str
     files: int
@@ -19,7 +19,7 @@ class Amount(msgspec.Struct, frozen=True):
 
 
 class PublishedPackage(Amount, frozen=True):
-    """`before` is the path of that name which was published last, here or else in a baseline."""
+    """One package of a publish. `before` is the size of the last published version, if any."""
 
     name: str
     state: Literal["new", "present", "baseline"]
@@ -28,7 +28,7 @@ class PublishedPackage(Amount, frozen=True):
 
 
 class Published(msgspec.Struct, frozen=True):
-    """`paths` are those that were asked for, and like `view` are as users see them."""
+    """The result of a publish. `paths` (those asked for) and `view` are where users find them."""
 
     area: str
     changed: bool
@@ -40,11 +40,13 @@ class Published(msgspec.Struct, frozen=True):
 def packages_of(
     placed: Iterable[Placed], area: Area, view: str, areas: Mapping[str, str]
 ) -> list[PublishedPackage]:
-    """`areas` has where we read each area, the destination first."""
+    """Return a report on each package, comparing a new one with its last published version."""
     earlier: dict[str, tuple[str, str]] = {}
-    for seen, folder in list(areas.items())[::-1]:
-        record = area if seen == area.prefix else read_area(folder)
-        for release in sorted(record.releases if record else (), key=lambda r: r.view == view):
+    for seen, directory in list(areas.items())[::-1]:
+        record = area if seen == area.prefix else read_area(directory)
+        if not record:
+            continue
+        for release in sorted(record.releases, key=lambda r: r.view == view):
             for root, paths in release.places(seen).items():
                 earlier |= {p.rpartition("/")[0]: (areas.get(root, root), p) for p in paths}
     packages = []

@@ -1,4 +1,4 @@
-"""Take releases out of an area, with the paths that only they use."""
+"""Remove releases from a published area, with the store paths that only they use."""
 
 import contextlib
 import os
@@ -11,6 +11,7 @@ import msgspec
 from derivations.errors import InputError, suggest
 from store.base.directory_kinds import AREA_RECORD
 from store.base.records import encode_record
+from store.base.untrusted_directories import is_real_directory
 from store.errors import StoreError, refusal
 from store.objects.area import (
     INSTALL_FILE,
@@ -24,6 +25,7 @@ from store.objects.area import (
 )
 from store.objects.path import StorePath, list_paths
 from store.objects.path_text import is_store_path, name_of, version_of
+from store.objects.removal.proof import names_in
 from store.objects.removal.user_changes import foreign_in_path, foreign_in_view
 from store.publish.atomic_changes import Editor
 from store.publish.destination import Destination
@@ -40,10 +42,10 @@ from store.publish.known_areas import (
 
 
 class Selection(msgspec.Struct, frozen=True):
-    """With a limit, the replaced versions of the views in `names`, or of all views, go.
+    """Says which releases to retire: the views or packages in `names`, or `everything`.
 
-    Without one, all that `names` name goes: views, or packages that were published with none.
-    `keep` counts the current version, and `older_than` is the seconds since one was replaced.
+    With `keep` or `older_than`, only replaced versions of those views, or of all views, go. `keep`
+    counts the current version, and `older_than` is the seconds since one was replaced.
     """
 
     names: Sequence[str] = ()
@@ -73,94 +75,98 @@ def retire(
     gone: Sequence[str] = (),
     dry_run: bool = False,
 ) -> Retired:
-    """`used_by` names more areas that may rest on this one, and `gone` some that no longer do."""
+    """Remove the selected releases from an area. Raises StoreError if another area uses them.
+
+    `used_by` names more areas that may use this one, and `gone` some that no longer exist.
+    """
     if selection.everything == bool(selection.names or selection.has_limit):
         hint = "name views or packages, give --keep or --older-than, or give --all alone"
         raise InputError("usage", "it is not clear what to retire", hint)
     store = destination.context.store
-    forgotten = {form(folder) for folder in gone for form in (os.path.abspath, os.path.realpath)}
+    forgotten = {*map(os.path.abspath, gone), *map(os.path.realpath, gone)}
 
-    def make_plan(folder: str) -> _Retirement:
-        if not read_area(folder):
-            # A killed run may have come as far as the record.
-            if is_known(store, destination.folder) and not list_paths(folder):
-                return _Retirement(folder, destination.area(folder), Selection(everything=True))
-            raise refusal(f"{destination.folder} is no published area", "check the name")
-        old = destination.area(folder)
-        # Retiring what the area has lost says that it is no longer missed.
-        lost = lost_releases(store, destination.folder, old)
-        named = [r for r in lost if any(_goes_by(r, name) for name in selection.names)]
+    def make_plan(directory: str) -> _Retirement:
+        if not read_area(directory):
+            # A run that was killed may have removed the record already.
+            if is_known(store, destination.directory) and not list_paths(directory):
+                return _Retirement(
+                    directory, destination.area(directory), Selection(everything=True)
+                )
+            raise refusal(f"{destination.directory} is no published area", "check the name")
+        old = destination.area(directory)
+        # A release that the area has lost can be retired too, which ends the warnings about it.
+        lost = lost_releases(store, destination.directory, old)
+        named = [r for r in lost if any(_has_name(r, name) for name in selection.names)]
         if not selection.has_limit:
             old = msgspec.structs.replace(old, releases=(*named, *old.releases))
-        plan = _Retirement(folder, old, selection)
+        plan = _Retirement(directory, old, selection)
         cvmfs = destination.on_cvmfs(old.prefix)
-        top = destination.folder.removesuffix(cvmfs.sub).rstrip("/") if cvmfs and cvmfs.root else ""
+        top = cvmfs.mount if cvmfs else ""
         for user, is_live in known_areas(store, used_by, forgotten):
-            # In this repository, what is not there has been retired.
+            # An area of this same repository that is not there has been retired.
             if is_live or not (top and user.prefix.startswith(f"{top}/")):
                 _require_unused(plan, user, is_live)
         if not plan.is_empty:
-            near = areas_beside(destination.folder, forgotten)
+            near = areas_beside(destination.directory, forgotten)
             if cvmfs and top:
-                shown = {cvmfs.root + folder.removeprefix(top) for folder in forgotten}
+                shown = {cvmfs.root + directory.removeprefix(top) for directory in forgotten}
                 near = areas_below(cvmfs.root, shown)
             for user in near:
                 _require_unused(plan, user, is_live=True)
         if plan.ends_area and not dry_run:
-            remember(store, destination.folder, old)
+            remember(store, destination.directory, old)
         return plan
 
     plan = destination.change(make_plan, dry_run)
     if not dry_run:
-        forget(store, forgotten | {destination.folder} if plan.ends_area else forgotten)
+        forget(store, forgotten | {destination.directory} if plan.ends_area else forgotten)
         if not plan.ends_area:
-            remember(store, destination.folder, plan.area)
+            remember(store, destination.directory, plan.area)
     return plan.retired
 
 
 class _Retirement:
-    def __init__(self, folder: str, old: Area, selection: Selection) -> None:
-        going = _chosen(folder, old, selection)
+    def __init__(self, directory: str, old: Area, selection: Selection) -> None:
+        going = _chosen(directory, old, selection)
         staying = tuple(release for release in old.releases if release not in going)
         retired = tuple(dict.fromkeys((*old.retired, *(release.identity for release in going))))
         self.area = msgspec.structs.replace(old, releases=staying, retired=retired)
         self.ends_area = not staying
         kept = {path for release in staying for path in release.paths}
-        # Also what a killed publish wrote and no release came to name.
-        paths = [path for path in list_paths(folder) if path.path not in kept]
+        # This includes the paths of a publish that was killed before it recorded its release.
+        paths = [path for path in list_paths(directory) if path.path not in kept]
         amounts = {path.path: _amounts(path) for path in paths}
         order = sorted(amounts, key=lambda path: -amounts[path][0])
         files, size = (sum(amount[i] for amount in amounts.values()) for i in (1, 2))
         self.retired = Retired(old.prefix, going, order, files, size)
 
         keys = {release.key for release in staying}
-        versions = f"{folder}/{VERSIONS}"
-        present = os.listdir(versions) if os.path.isdir(versions) else []
-        present = [key for key in present if re.fullmatch("[0-9a-f]{32}", key)]
-        # Those of a killed run may be gone already, and have left empty directories.
+        versions = names_in(f"{directory}/{VERSIONS}")
+        present = [key for key in versions if re.fullmatch("[0-9a-f]{32}", key)]
+        # What to remove. A killed run may have removed some, and left their empty parents.
         self.names = [
             *(f"{VIEWS}/{view}" for view in old.views if view not in self.area.views),
             *(f"{VERSIONS}/{key}" for key in {*present, *(r.key for r in going if r.view)} - keys),
             *order,
             *{path for release in going for path in release.paths} - kept - set(order),
         ]
-        _require_views_recorded(folder, old)
+        _require_views_recorded(directory, old)
         for name in self.names:
-            for found in _foreign(folder, name):
+            for found in _foreign(directory, name):
                 raise StoreError(
                     "in-the-way",
                     f"{old.prefix}/{found} was added or changed since `store publish` wrote there",
                     "nothing was changed; move it away or delete it, then run again",
                 )
-        remains = self.ends_area and os.path.isdir(folder)
-        self.is_empty = not (self.names or going or remains or leftovers(folder))
+        remains = self.ends_area and os.path.isdir(directory)
+        self.is_empty = not (self.names or going or remains or leftovers(directory))
 
     def apply(self, editor: Editor) -> None:
-        """Remove dependants first, and write the record last, so that a rerun chooses the same."""
-        # Before anything is written, as the disk may be full.
+        """Remove the paths, dependants first. The record changes last, so a rerun can finish."""
+        # Remove before anything is written, as the disk may be full.
         for name in self.names:
             editor.remove(name)
-        if installed_script(editor.folder) is not None:
+        if installed_script(editor.directory) is not None:
             if self.area.releases:
                 editor.put_file(INSTALL_FILE, with_digest(install_script(self.area)), 0o555)
             else:
@@ -171,13 +177,12 @@ class _Retirement:
             editor.put_file(AREA_RECORD, encode_record(self.area))
 
 
-def _require_views_recorded(folder: str, area: Area) -> None:
-    """A record that was restored from a backup does not know what the later views use."""
+def _require_views_recorded(directory: str, area: Area) -> None:
+    """Raise StoreError if a view is missing from the area's record, as after restoring a backup."""
     recorded = {(release.view, release.key) for release in area.releases}
-    views = os.listdir(f"{folder}/{VIEWS}") if os.path.isdir(f"{folder}/{VIEWS}") else []
-    for view in sorted(views):
-        key = current_key(folder, view)
-        if key and (view, key) not in recorded and os.path.isdir(f"{folder}/{VERSIONS}/{key}"):
+    for view in names_in(f"{directory}/{VIEWS}"):
+        key = current_key(directory, view)
+        if key and (view, key) not in recorded and os.path.isdir(f"{directory}/{VERSIONS}/{key}"):
             raise StoreError(
                 "outdated-record",
                 f"{area.prefix}/{AREA_RECORD} lacks the version that {VIEWS}/{view} leads to, "
@@ -186,42 +191,40 @@ def _require_views_recorded(folder: str, area: Area) -> None:
             )
 
 
-def _foreign(folder: str, name: str) -> Iterator[str]:
-    """What we did not write at `name`, which is a view's link, a version or a store path."""
-    location = f"{folder}/{name}"
+def _foreign(directory: str, name: str) -> Iterator[str]:
+    """Yield the files that someone else added or changed at `name`: a view, its link or a path."""
+    location = f"{directory}/{name}"
     if not os.path.lexists(location):
         return
     if not is_store_path(name) and name.startswith(f"{VIEWS}/"):
-        yield from [name] * (not current_key(folder, name.removeprefix(f"{VIEWS}/")))
-    elif os.path.islink(location) or not os.path.isdir(location):
+        if not current_key(directory, name.removeprefix(f"{VIEWS}/")):
+            yield name
+    elif not is_real_directory(location):
         yield name
     else:
-        # What has lost its records must be able to go too.
+        # A tree that has lost its records must be removable too.
         with contextlib.suppress(StoreError, FileNotFoundError):
             if is_store_path(name):
-                found = foreign_in_path(StorePath(folder, name))
+                found = foreign_in_path(StorePath(directory, name))
             else:
                 found = foreign_in_view(location)
             yield from (f"{name}/{below}" for below in found)
 
 
-def _chosen(folder: str, area: Area, selection: Selection) -> list[Release]:
+def _chosen(directory: str, area: Area, selection: Selection) -> list[Release]:
     for name in selection.names:
-        if not any(_goes_by(release, name) for release in area.releases):
+        if not any(_has_name(release, name) for release in area.releases):
             known = (release.view or name_of(release.key) for release in area.releases)
             raise InputError(
                 "unknown-release",
                 f"{area.prefix} has no view or published package named {name}",
                 suggest(name, known, "`store retire --all --dry-run` lists what it has"),
             )
-    named = [
-        release
-        for release in area.releases
-        if not selection.names or any(_goes_by(release, name) for name in selection.names)
-    ]
+    named = list(area.releases)
+    if selection.names:
+        named = [r for r in named if any(_has_name(r, name) for name in selection.names)]
     if not selection.has_limit:
         return named
-
     age = selection.older_than
 
     def is_due(release: Release) -> bool:
@@ -231,13 +234,13 @@ def _chosen(folder: str, area: Area, selection: Selection) -> list[Release]:
             len(newer) >= max(selection.keep or 1, 1)
             and (not age or time.time() - newer[0].published >= age)
             # After a killed publish, the link may not have moved on yet.
-            and current_key(folder, release.view) != release.key
+            and current_key(directory, release.view) != release.key
         )
 
     return [release for release in named if release.view and is_due(release)]
 
 
-def _goes_by(release: Release, name: str) -> bool:
+def _has_name(release: Release, name: str) -> bool:
     if release.view:
         return name == release.view
     package = name_of(release.key)
@@ -246,7 +249,7 @@ def _goes_by(release: Release, name: str) -> bool:
 
 
 def _amounts(path: StorePath) -> tuple[int, int, int]:
-    """Its dependencies, files and bytes. A path that is damaged must be able to go too."""
+    """Return the numbers of the path's dependencies, files and bytes, or zeros if it is damaged."""
     try:
         return path.manifest.closure_size, path.manifest.files, path.manifest.size
     except StoreError:
@@ -262,12 +265,10 @@ def _require_unused(plan: _Retirement, user: Area, is_live: bool) -> None:
             f"nothing was changed; mount it, or if it is gone, add --forget {user.prefix}",
         )
     for release in user.releases:
-        if used := sorted(
-            set(release.baselines.get(retired.area, ())) & set(plan.names), reverse=True
-        ):
-            more = f" and {len(used) - 1} more" * (len(used) > 1)
+        if used := set(release.baselines.get(retired.area, ())) & set(plan.names):
+            what = f"{max(used)} and {len(used) - 1} more" if len(used) > 1 else max(used)
             raise StoreError(
                 "baseline-in-use",
-                f"{release.label} in the area {user.prefix} uses {used[0]}{more} of {retired.area}",
+                f"{release.label} in the area {user.prefix} uses {what} of {retired.area}",
                 "nothing was changed; retire that first",
             )

@@ -14,6 +14,7 @@ from store.objects.path import StorePath
 from store.objects.path_text import name_of
 from store.publish import publish_closures
 from store.publish.destination import Destination
+from store.publish.plan import Wanted
 from store.publish.report import Published
 from store.realise.push_packages import build_tools
 from store.realise.realise import realise
@@ -45,14 +46,14 @@ def publish(
     destination.area(destination.published)
     if urls:
         goals, tools, project = _from_caches(context, request, urls, trust, build_requires)
-        wanted = publish_closures.Wanted(goals, view, tools, project=project)
+        wanted = Wanted(goals, view, tools, project=project)
     else:
         goals = (existing if dry_run else realise)(context, request)
         if build_requires and not dry_run:
             _import_bubblewrap(context)
         tools = build_tools(context, request) if build_requires else []
         steps, project = all_steps(context, request), project_named_by(context, request)
-        wanted = publish_closures.Wanted(goals, view, tools, steps, project)
+        wanted = Wanted(goals, view, tools, steps, project)
     return publish_closures.publish(destination, wanted, dry_run)
 
 

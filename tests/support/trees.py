@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from store.publish.destination import Destination
-from store.publish.publish_closures import Wanted, publish
+from store.publish.plan import Wanted
+from store.publish.publish_closures import publish
 from store.views.run import run_environment
 from tests.support.exports import export_to
 

@@ -6,7 +6,8 @@ from store.api import Request
 from store.base import templates
 from store.export.write import export
 from store.publish.destination import Destination
-from store.publish.publish_closures import Wanted, publish
+from store.publish.plan import Wanted
+from store.publish.publish_closures import publish
 from store.verify.find_damage import verify
 from store.verify.repair import repair
 from store.views.run import run_environment

@@ -13,7 +13,8 @@ from store.export.destination import taking_turn
 from store.gc.choose_garbage import Limits
 from store.gc.collect import collect
 from store.publish.destination import Destination
-from store.publish.publish_closures import Wanted, publish
+from store.publish.plan import Wanted
+from store.publish.publish_closures import publish
 from store.publish.retire import Selection, retire
 from tests.support.damage import replace_with_link, unlock
 from tests.support.driver import Driver, opened

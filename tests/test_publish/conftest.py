@@ -11,7 +11,8 @@ from store import api
 from store.base import disk
 from store.publish import cvmfs_transactions
 from store.publish.destination import Destination
-from store.publish.publish_closures import Wanted, publish
+from store.publish.plan import Wanted
+from store.publish.publish_closures import publish
 from store.publish.retire import Selection, retire
 from tests.support.driver import Driver
 from tests.test_publish.stand_in import StandIn
