@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _POLL_SECONDS = 0.05
-# The ends of the pool that this thread belongs to, and of the pools that this one works for.
+# The events that are set when this thread's pool ends, or a pool whose work started it.
 _POOL_ENDS: ContextVar[tuple[threading.Event, ...]] = ContextVar("pool_ends", default=())
 
 
 class Context:
-    """Use it in a `with` block: paths that it has found stay safe from gc until the end.
+    """The settings, store, recipes and reporter that a command works with. Threads may share it.
 
-    Several threads may use one context at the same time.
+    Use it in a `with` block: the paths that it has found are safe from gc until the block ends.
     """
 
     def __init__(self, settings: Settings | None = None, reporter: Reporter | None = None) -> None:
@@ -54,12 +54,12 @@ class Context:
         return catalogue
 
     def stop_if_cancelled(self) -> None:
-        """Raise if all work of this context was cancelled, or the pool of this thread has ended."""
+        """Raise CancelledError if this context was cancelled, or this thread's pool has ended."""
         if self.cancelled.is_set() or any(ended.is_set() for ended in _POOL_ENDS.get()):
             raise CancelledError
 
     def sleep(self, seconds: float) -> None:
-        """Wait, and raise as soon as the work is cancelled."""
+        """Sleep for `seconds`, but raise CancelledError as soon as the work is cancelled."""
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
             self.stop_if_cancelled()
@@ -67,7 +67,7 @@ class Context:
         self.stop_if_cancelled()
 
     def waiting(self, subject: str, text: str) -> Callable[[], None]:
-        """A callback for a lock: it reports the wait, and raises if the command is cancelled."""
+        """Return a callback for a lock's wait, which reports it and raises if we are cancelled."""
 
         def report() -> None:
             self.stop_if_cancelled()
@@ -83,7 +83,7 @@ class Context:
 
 
 def catalogue_of(settings: Settings) -> Catalogue:
-    """The directories of flags come first, then the project's, then the settings'."""
+    """Return the recipes to use: first those from flags, then the project's, then the settings'."""
     project = read_project(settings.project) if settings.project else None
     own = project.recipes if project else ()
     return Catalogue([*settings.first_recipes, *own, *settings.recipes], project)
@@ -91,10 +91,7 @@ def catalogue_of(settings: Settings) -> Catalogue:
 
 @contextlib.contextmanager
 def thread_pools(*sizes: int) -> Iterator[list["Executor"]]:
-    """Yield a pool of each size. When the block is left, what still runs in them is cancelled.
-
-    The block waits for that work to stop. Work in any other thread goes on.
-    """
+    """Yield a thread pool of each size. Leaving the block cancels their work and waits for it."""
     from concurrent.futures import ThreadPoolExecutor
 
     ended = threading.Event()
@@ -113,7 +110,7 @@ def thread_pools(*sizes: int) -> Iterator[list["Executor"]]:
 def map_threads(
     context: Context, function: Callable[[_T], _R], items: Sequence[_T], threads: int = 0
 ) -> list[_R]:
-    """Map on `threads` threads, in order. The first error is raised, and skips the rest."""
+    """Return `function(item)` for each item, using threads. The first error skips the rest."""
 
     def call(item: _T) -> _R:
         context.stop_if_cancelled()

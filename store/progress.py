@@ -15,23 +15,23 @@ _SECONDS_BETWEEN_UPDATES = 20
 
 
 class Reporter:
-    """Receives progress and prints nothing. Subclasses choose where it goes."""
+    """The base class for receivers of progress and warnings. It ignores them all."""
 
     def event(self, subject: str, text: str) -> None:
-        """Something began or ended."""
+        """Report that some work on `subject` has begun or ended."""
 
     def update(self, subject: str, text: str) -> None:
-        """How far long work has come. May be called often."""
+        """Report how far long work on `subject` has come. It may be called very often."""
 
     def warn(self, text: str) -> None:
-        pass
+        """Report a problem that does not stop the command."""
 
     def board(self, running: Sequence[tuple[str, str]], summary: str) -> None:
-        """What runs now, as subjects and their states. An empty summary ends the showing."""
+        """Show the running work as (subject, state) rows. An empty `summary` removes the table."""
 
 
 class LoggingReporter(Reporter):
-    """Gives warnings to the logger `store`, so that a program's fallbacks are not silent."""
+    """A reporter that sends warnings to the logger `store`, and ignores progress."""
 
     def warn(self, text: str) -> None:
         import logging
@@ -64,7 +64,7 @@ class LineReporter(Reporter):
 
 
 class TerminalReporter(LineReporter):
-    """While builds run, keeps a table of them below the lines."""
+    """Prints progress on stderr line by line, with a live table of the running builds below."""
 
     def __init__(self) -> None:
         super().__init__()

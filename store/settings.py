@@ -1,4 +1,4 @@
-"""The user's settings: the settings file, then the environment."""
+"""Read the user's settings from the settings file and from STORE_ variables, which override it."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from store.base.user_paths import expand_variables, is_variable, typed_path
 
 
 class Settings(Section, frozen=True):
-    """The keys of the settings file. `Context` fills in `root`, `cache` and `jobs` if unset."""
+    """The user's settings. `Context` fills in `root`, `cache` and `jobs` if they are unset."""
 
     root: Text = ""
     cache: Text = ""
@@ -44,12 +44,12 @@ class Settings(Section, frozen=True):
     required_audits: Annotated[int, msgspec.Meta(ge=0)] = 0
     # Only ever set by a flag, so that no build is weakened unawares.
     weakened: tuple[str, ...] = ()
-    # Not in the file either: a store.toml, and the directories that come before its own.
+    # Also set only by flags: a store.toml, and recipe directories to search before the project's.
     project: Text = ""
     first_recipes: tuple[Text, ...] = ()
 
 
-# Other programs use STORE_ too, so only these are refused: each with what to use instead.
+# Variables that users may expect to work, and what to use instead. Other programs use STORE_ too.
 _NOT_VARIABLES = {
     "STORE_RECIPE": "STORE_RECIPES",
     "STORE_REFERENCE": "STORE_REFERENCES",
@@ -73,7 +73,7 @@ def settings_path() -> str:
 def load_settings(project: str = "") -> Settings:
     """Read the settings file and the STORE_ variables. Raises InputError for a bad value.
 
-    `project` is a project's file or directory. By default it is looked for from the working one.
+    `project` is a project's file or directory. By default it is sought from the working directory.
     """
     for name, instead in _NOT_VARIABLES.items():
         if os.environ.get(name):
@@ -97,7 +97,9 @@ def load_settings(project: str = "") -> Settings:
 
     for text in (settings.signing_key, *settings.trusted_keys):
         refuse_key(text)
-    is_file = settings.signing_key != "-" and not settings.signing_key.startswith("env:")
+    signing_key = settings.signing_key
+    if signing_key != "-" and not signing_key.startswith("env:"):
+        signing_key = place("signing-key", signing_key)
 
     return completed(
         msgspec.structs.replace(
@@ -112,9 +114,7 @@ def load_settings(project: str = "") -> Settings:
             ),
             pull_from=tuple(address("pull-from", text) for text in settings.pull_from),
             push_to=address("push-to", settings.push_to),
-            signing_key=place("signing-key", settings.signing_key)
-            if is_file
-            else settings.signing_key,
+            signing_key=signing_key,
             trusted_keys=tuple(place("trusted-keys", text) for text in settings.trusted_keys),
             certificates=place("certificates", settings.certificates),
             debian_keyring=place("debian-keyring", settings.debian_keyring),
@@ -123,9 +123,9 @@ def load_settings(project: str = "") -> Settings:
 
 
 def completed(settings: Settings) -> Settings:
-    """`settings` with defaults filled in, and with the store's places made absolute.
+    """Return `settings` with defaults filled in, and with the store's directories made absolute.
 
-    Raises InputError for a place that search paths cannot hold, or a value of the wrong kind.
+    Raises InputError for a directory that PATH cannot hold, or a value of the wrong kind.
     """
     for key in ("recipes", "references", "pull_from", "trusted_keys"):
         if isinstance(getattr(settings, key), str | os.PathLike):
@@ -180,13 +180,12 @@ def _read(path: str) -> Settings:
         key = "project" if settings.project else "first-recipes"
         problem = f"{locate([path], key)}: unknown key {key}"
         raise InputError("unknown-key", problem, "use --project or --recipes")
-    for key, problem in _idle_values(settings):
-        hint = "correct it, or remove it"
-        raise error_at([path], key, f"{key} {problem}", hint)
+    for key, problem in _useless_values(settings):
+        raise error_at([path], key, f"{key} {problem}", "correct it, or remove it")
     return settings
 
 
-def _idle_values(settings: Settings) -> Iterator[tuple[str, str]]:
+def _useless_values(settings: Settings) -> Iterator[tuple[str, str]]:
     # ccache would take zero for no limit.
     for key in ("memory", "compile-cache-size"):
         if (size := getattr(settings, key.replace("-", "_"))) and not parse_size(size):
@@ -211,6 +210,6 @@ def _listed(name: str) -> list[str]:
 
 
 def _expanded(text: str, name: str) -> str:
-    """Expand ~ and whole parts like $HOME, which cron and systemd leave as they are."""
+    """Expand `~` and components like `$HOME` in a path, as cron and systemd do not."""
     parts = (expand_variables(p, name) if is_variable(p) else p for p in text.split("/"))
     return typed_path("/".join(parts), name)

@@ -19,7 +19,7 @@ from store.objects.generated import read_tree_record
 from store.objects.path import StorePath, closure_of, path_at
 from store.objects.path_text import id_of, is_store_path
 from store.objects.removal.proof import every_path
-from store.realise.resolve import Request, existing, names_folder
+from store.realise.resolve import Request, existing, names_directory
 
 
 class Side(msgspec.Struct, frozen=True):
@@ -91,7 +91,7 @@ def changed_names(old: Tree, new: Tree) -> list[str]:
 
 def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]:
     (name,) = request.names
-    if not names_folder(context, name):
+    if not names_directory(context, name):
         paths = existing(context, request)
         return context.store.closure(paths) if closure else paths
     if path := path_at(name):

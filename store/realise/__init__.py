@@ -1,1 +1,1 @@
-"""From names to store paths: found, pulled, or built here or on a cluster."""
+"""Turn the names of packages into store paths, by finding, pulling or building them."""

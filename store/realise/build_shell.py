@@ -1,4 +1,4 @@
-"""A shell in the sandbox of a step's build."""
+"""Open a shell, or run a command, inside the sandbox of a package's build."""
 
 import contextlib
 import os
@@ -34,9 +34,10 @@ def shell(
     fresh: bool = False,
     tools: Sequence[str] = (),
 ) -> int:
-    """Run `command`, or bash, in the kept build or in a new one, which is then kept.
+    """Run `command`, or bash, in a package's build sandbox, and return its exit status.
 
-    `tools` name more packages to have there, such as a debugger. The build's own files win.
+    It enters the directory that a failed build left or, with `fresh` or if there is none, a new
+    one, which is then kept. `tools` name more packages to have there, such as a debugger.
     """
     step = resolve_one(context, request)
     if not isinstance(step, Step):

@@ -1,4 +1,4 @@
-"""Realise packages by name, and export them."""
+"""Build or pull packages by name, and export them as a directory, an archive or an image."""
 
 from store.context import Context
 from store.export import write
@@ -11,7 +11,7 @@ from store.realise.resolve import Request, project_named_by
 def export(
     context: Context, request: Request, to: str, prefix: str = "", link: bool = False
 ) -> Export:
-    """Realise the names, and write their closure to `to` for use at `prefix`."""
+    """Get the named packages, and write them with all they need to `to`, for use at `prefix`."""
     is_image = check_destination(context, to, prefix)[0].endswith(IMAGE_SUFFIX)
     goals = realise(context, request)
     platform = goals[0].platform

@@ -6,7 +6,7 @@ from store.registries.step_downloads import PARALLEL_DOWNLOADS, downloads_of
 
 
 def fetch(context: Context, request: Request) -> list[str]:
-    """Download all that building the names from nothing takes, and return the cached files."""
+    """Download the sources of the named packages and all their dependencies. Return the files."""
     steps = all_steps(context, request)
     if context.settings.pull_from:
         from store.cache.transfer.sources import pull_sources

@@ -1,7 +1,7 @@
-"""Let `store run` use a development checkout's Python files where they lie, with no build.
+"""Let `store run` use the edited Python files of a development checkout without a rebuild.
 
-A store path never changes. So the files that a build installed as they were are laid over it: in
-a tree of links that mirrors the path, and comes first on PYTHONPATH.
+A store path never changes. So a tree of links mirrors the path and comes first on PYTHONPATH. In
+it, each module that the build only copied is a link into the checkout.
 """
 
 import copy
@@ -30,9 +30,9 @@ def developed(targets: Sequence[Resolved]) -> list[Step]:
 def without_python_edits(
     context: Context, request: Request, targets: list[Resolved]
 ) -> tuple[list[Resolved], dict[str, Listing]]:
-    """`targets`, with the last build of each checkout in which only live files have changed since.
+    """Return `targets`, with each checkout at its last build if only copied modules were edited.
 
-    Also returns what each checkout held when its path was built, by the package's name.
+    Also returns the files that each checkout held when it was built, by the package's name.
     """
     trees = {step.name: (step, KeptTree(context, step)) for step in developed(targets)}
     listings = {name: tree.now for name, (_, tree) in trees.items()}
@@ -57,7 +57,7 @@ def without_python_edits(
 
 
 def _edited(then: Listing, now: Listing) -> set[str]:
-    """The files that differ, if they are all Python files that were there before."""
+    """Return the files that differ, or nothing unless all are Python files on both sides."""
     names = {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
     fit = all(name.endswith(".py") and name in then and name in now for name in names)
     return names if fit else set()
@@ -81,7 +81,7 @@ def _planned(
 
 
 def live_files(path: StorePath, checkout: Listing) -> dict[str, str]:
-    """The modules of `path` that are copies of one file of `checkout` each, with that file."""
+    """Map each module in `path` that is a copy of exactly one file in `checkout` to that file."""
     by_content: dict[str, list[str]] = {}
     for name, value in checkout.items():
         if name.endswith(".py"):
@@ -99,8 +99,8 @@ def live_files(path: StorePath, checkout: Listing) -> dict[str, str]:
 def python_paths(
     context: Context, targets: Sequence[Resolved], listings: Mapping[str, Listing]
 ) -> list[str]:
-    """The directories for PYTHONPATH. `targets` must have been realised."""
-    folders = []
+    """Return directories for PYTHONPATH that link to the checkouts among the built `targets`."""
+    directories = []
     for step in developed(targets):
         path, tree = context.store.acquire(step.path), KeptTree(context, step)
         if path and (live := live_files(path, listings[step.name])):
@@ -112,12 +112,12 @@ def python_paths(
                         _mirror(path, live, tree.origin.source.path, f"{scratch}/new")
                         os.makedirs(os.path.dirname(mirror), exist_ok=True)
                         os.rename(f"{scratch}/new", mirror)
-            folders.append(f"{mirror}/{path.platform.site_packages}")
-    return folders
+            directories.append(f"{mirror}/{path.platform.site_packages}")
+    return directories
 
 
 def _mirror(path: StorePath, live: Mapping[str, str], checkout: str, mirror: str) -> None:
-    """The whole prefix is mirrored, since a compiled module's RUNPATH climbs to its top."""
+    """Write a tree of links to all of `path` at `mirror`, with the `live` files from `checkout`."""
     links = {name: link_node(f"{checkout}/{source}") for name, source in live.items()}
     directories = {"", *(name for name, entry in listing(links).items() if entry.kind == "dir")}
     plan: TreePlan = {}

@@ -10,7 +10,7 @@ from store.context import Context
 
 
 def record_project_lock(context: Context) -> None:
-    """Add the parts of the built-in catalogue that planning has used. Changes no entry."""
+    """Add to the project's store.lock the built-in recipes that were used. No entry changes."""
     # A project that is only read, such as a published one, still builds.
     if context.catalogue.used and os.access(context.catalogue.project.directory, os.W_OK):
         path = f"{context.catalogue.project.directory}/{PROJECT_LOCK_FILE}"
@@ -18,7 +18,7 @@ def record_project_lock(context: Context) -> None:
 
 
 def accept(context: Context) -> list[Change]:
-    """Move the project to this release's catalogue and rules, and return what changed.
+    """Update the project's store.lock to this release's recipes and rules. Return the changes.
 
     Raises InputError if there is no project.
     """

@@ -35,10 +35,10 @@ def publish(
     urls: Sequence[str] = (),
     trust: Sequence[str] = (),
 ) -> Published:
-    """Realise the names, and add their closure to an area. `view` is switched to them.
+    """Build or pull the named packages, and publish them and their dependencies to `destination`.
 
-    With `urls`, the names are those of these caches, and nothing is built. The public key files
-    `trust` default to the settings.
+    The view `view` is switched to them. With `urls`, the names are looked up in those caches and
+    nothing is built. The public key files `trust` default to the settings.
     """
     # Bad arguments must not wait for a build.
     if view:

@@ -20,10 +20,10 @@ from store.realise.resolve import Request, resolve, stored_among
 def pull(
     context: Context, request: Request, urls: Sequence[str] = (), trust: Sequence[str] = ()
 ) -> Transfer:
-    """Take paths from caches. `urls` and the public key files `trust` default to the settings.
+    """Copy the named packages from signed binary caches into the store. Raises CacheError.
 
-    A name may also be a store path of any root, or one that only the cache knows. From then on,
-    a name that has no recipe means what was pulled. Raises CacheError.
+    `urls` and the public key files `trust` default to the settings. A name may also be a store
+    path, or one that only the cache knows, which from then on means what was pulled.
     """
     caches = Caches(context, urls, trust)
     found: dict[str, Sequence[str]] = {}

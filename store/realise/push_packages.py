@@ -8,13 +8,7 @@ from store.cache.transfer.push import push_paths
 from store.cache.transfer.results import Transfer
 from store.context import Context
 from store.objects.path import StorePath
-from store.realise.resolve import (
-    Request,
-    all_steps,
-    existing,
-    owner_of,
-    stored_among,
-)
+from store.realise.resolve import Request, all_steps, existing, owner_of, stored_among
 from store.stage.find_bubblewrap import bubblewrap_step
 
 
@@ -29,7 +23,7 @@ def push(
     repair: bool = False,
     replace: bool = False,
 ) -> Transfer:
-    """Send realised paths to a cache. `to` and the key file `key` default to the settings."""
+    """Send built packages to the signed cache `to`. It and `key` default to the settings."""
     paths = existing(context, request)
     return push_paths(
         context,

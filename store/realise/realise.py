@@ -1,4 +1,4 @@
-"""Make paths exist: from a cache where one has them, else by building here or on a cluster."""
+"""Make store paths exist, by pulling them from a cache or building them here or on a cluster."""
 
 import importlib.util
 from collections.abc import Callable, Sequence
@@ -57,7 +57,10 @@ def realise_targets(
 
 
 def missing_steps(goals: Sequence[Step], find: Callable[[str], StorePath | None]) -> Work:
-    """The work that `goals` take. `find` is the store's `acquire`, or `peek` for a dry run."""
+    """Return the steps to build for `goals`, dependencies first, and the paths that exist already.
+
+    `find` looks a path up in the store: it is `acquire`, or `peek` for a dry run.
+    """
     made: dict[Step, StorePath] = {}
 
     def needs(step: Step) -> list[Step]:
@@ -71,7 +74,7 @@ def missing_steps(goals: Sequence[Step], find: Callable[[str], StorePath | None]
 
 
 def steps_to_build(context: Context, goals: Sequence[Step]) -> Work:
-    """Like `missing_steps`, after pulling all that the configured caches can give.
+    """Pull what the caches have of `goals`, and return the steps to build and the existing paths.
 
     Every command that may build comes through here, so this also adds to a project's store.lock.
     """
@@ -108,7 +111,7 @@ def _build(
 
 
 def _rebuild_touched(context: Context, request: Request) -> None:
-    """Each touched path stays until its clean build has succeeded."""
+    """Rebuild the paths whose builds were edited by hand. Each stays until its rebuild succeeds."""
     from store.objects.removal.rescue import rescue_foreign
 
     steps = all_steps(context, request)
@@ -117,8 +120,8 @@ def _rebuild_touched(context: Context, request: Request) -> None:
         return
     missing, made = steps_to_build(context, [need for step in touched for need in step.needs()])
     for step in touched:
-        if found[step].root == context.store.root and (folder := rescue_foreign(found[step])):
-            text = f"files that were changed or added are kept in {folder}"
+        if found[step].root == context.store.root and (directory := rescue_foreign(found[step])):
+            text = f"files that were changed or added are kept in {directory}"
             context.reporter.event(step.name, text)
     options = BuildOptions(request.overrides, replacing={step.path for step in touched})
     clean = {step: path for step, path in made.items() if step not in touched}

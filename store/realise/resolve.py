@@ -1,4 +1,4 @@
-"""Turn the names that a user gives into steps and store paths."""
+"""Turn the package names that a user gives into planned builds and store paths."""
 
 import os
 from collections.abc import Sequence
@@ -18,9 +18,10 @@ Resolved = Step | StorePath
 
 
 class Request(msgspec.Struct, frozen=True):
-    """`names` are `NAME`, `NAME@VERSION` or store paths; `overrides` are `PKG.OPTION=VALUE`.
+    """The packages that a command is asked for, each as `NAME`, `NAME@VERSION` or a store path.
 
-    `stand_ins` name recipes that replace the imported packages which they provide.
+    `overrides` set options, as `PKG.OPTION=VALUE`. `stand_ins` name recipes to use in place of the
+    imported packages that they provide.
     """
 
     names: Sequence[str]
@@ -38,24 +39,21 @@ class Location(msgspec.Struct, frozen=True):
 
 
 def resolve(context: Context, request: Request) -> list[Resolved]:
-    """A step for each name of a recipe, and a store path for each other name. Writes nothing.
+    """Return a planned build for each name of a recipe, and a store path for each other name.
 
-    The name of a project that was pulled gives a store path for each of its packages.
+    The name of a project that was pulled gives a path for each of its packages. It writes nothing.
     """
     request = _with_projects_expanded(context, request)
+    paths = {n: path for n in request.names if (path := _named_path(context, n, request.platform))}
     found: dict[str, Resolved] = {}
-    for name in request.names:
-        if path := _named_path(context, name, request.platform):
-            found[name] = path
-    names = [name for name in request.names if name not in found]
-    if names:
-        # What these hold serves the recipes too, so that all fit into one prefix.
-        names += [name for name, path in found.items() if "/" not in name and _needs_others(path)]
+    if names := [name for name in request.names if name not in paths]:
+        # The recipes take the dependencies of these paths too, so that all fit into one prefix.
+        names += [n for n, path in paths.items() if "/" not in n and path.manifest.references]
         steps = plan(
             context.catalogue, names, request.platform, request.overrides, request.stand_ins
         )
-        found = dict(zip(names, steps, strict=True)) | found
-    return [found[name] for name in request.names]
+        found = dict(zip(names, steps, strict=True))
+    return [paths.get(name) or found[name] for name in request.names]
 
 
 def _with_projects_expanded(context: Context, request: Request) -> Request:
@@ -67,16 +65,12 @@ def _with_projects_expanded(context: Context, request: Request) -> Request:
 
 
 def resolve_one(context: Context, request: Request) -> Resolved:
-    """For a command that takes one package. Raises InputError for a project of several."""
+    """Resolve a request that must mean one package. Raises InputError if it means several."""
     first, *more = targets = resolve(context, request)
     if more:
         hint = f"give one of {', '.join(target.name for target in targets)}"
         raise InputError("usage", f"{request.names[0]} is a project of several packages", hint)
     return first
-
-
-def _needs_others(path: Resolved) -> bool:
-    return isinstance(path, StorePath) and bool(path.manifest.references)
 
 
 def locations(context: Context, request: Request) -> list[Location]:
@@ -86,13 +80,13 @@ def locations(context: Context, request: Request) -> list[Location]:
 
 
 def all_steps(context: Context, request: Request) -> list[Step]:
-    """The steps of the recipes that are named and of all they depend on, dependencies first."""
+    """Return the planned builds of the named recipes and all they need, dependencies first."""
     steps = closure(target for target in resolve(context, request) if isinstance(target, Step))
     return [step for step in steps if not step.is_stored]
 
 
 def existing(context: Context, request: Request) -> list[StorePath]:
-    """The paths, which must have been realised."""
+    """Return the store paths of the named packages. Raises InputError if one is not built."""
     request = _with_projects_expanded(context, request)
     targets = zip(request.names, resolve(context, request), strict=True)
     return [require_path(context, target, name) for name, target in targets]
@@ -104,7 +98,7 @@ def stored_among(context: Context, paths: Sequence[str]) -> list[StorePath]:
 
 
 def require_path(context: Context, target: Resolved, name: str) -> StorePath:
-    """Its path, kept from gc. Raises InputError, with `name` in the hint, if there is none."""
+    """Return the store path of `target` and keep it from gc. Raises InputError if it is absent."""
     if path := context.store.acquire(target.path):
         return path
     hint = f"run `store realise {name}`"
@@ -112,9 +106,9 @@ def require_path(context: Context, target: Resolved, name: str) -> StorePath:
 
 
 def log_files(context: Context, request: Request) -> list[str]:
-    """The log of each build. After early cutoff, that of the build which was reused.
+    """Return the build log file of each named package. Raises StoreError if one has none.
 
-    For a path that no build has made or tried yet, it is the package's last log.
+    A reused build gives the log of the original, and an unbuilt path its package's last log.
     """
     from store.build.source_listings import latest_files
 
@@ -139,15 +133,17 @@ def log_files(context: Context, request: Request) -> list[str]:
 
 
 def owner_of(context: Context, name: str) -> str:
-    """The project's title if `name` is one of its own recipes, and else ""."""
+    """Return the current project's title if `name` is one of its own recipes, and otherwise ""."""
     catalogue = context.catalogue
-    folders = tuple(f"{folder}/" for folder in catalogue.project.recipes)
-    is_own = folders and catalogue.has(name) and catalogue.recipe(name).path.startswith(folders)
+    directories = tuple(f"{directory}/" for directory in catalogue.project.recipes)
+    is_own = (
+        directories and catalogue.has(name) and catalogue.recipe(name).path.startswith(directories)
+    )
     return catalogue.project.title if is_own else ""
 
 
 def project_named_by(context: Context, request: Request) -> str:
-    """The `name` of the project whose packages `request` asks for: this one, or a pulled one."""
+    """Return the name of the current or pulled project if `request` asks for it, or else ""."""
     if (project := context.catalogue.project).is_named_by(request.names):
         return project.name
     first, *more = request.names
@@ -155,13 +151,13 @@ def project_named_by(context: Context, request: Request) -> str:
     return first.partition("@")[0] if is_pulled else ""
 
 
-def names_folder(context: Context, name: str) -> bool:
-    """Whether `name` means a directory. A recipe's name wins over one."""
+def names_directory(context: Context, name: str) -> bool:
+    """Return whether the argument `name` means a directory. A recipe of that name comes first."""
     return os.path.isdir(name) and ("/" in name or not context.catalogue.has(name))
 
 
 def _named_path(context: Context, name: str, platform: str) -> StorePath | None:
-    """A store path given as such or, where no recipe has the name, one that goes by it."""
+    """Return the store path that `name` spells out or is the name of, or None for a recipe."""
     if "/" in name:
         for text in (name, os.path.realpath(name)):
             if (relative := store_path_in(text)) and (path := context.store.peek(relative)):

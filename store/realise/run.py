@@ -26,7 +26,7 @@ def run(
     *,
     replace_process: bool = False,
 ) -> int:
-    """Realise the names, run `command`, and return its exit status.
+    """Get the named packages, run `command` in their environment, and return its exit status.
 
     With `replace_process`, the command takes the place of this process instead.
     """
@@ -43,8 +43,8 @@ def run(
         inherited["STORE_BACKEND"] = LIBRARY_BACKEND
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
     variables = run_environment(context.store, paths, inherited)
-    if is_live and (folders := live_checkout.python_paths(context, targets, listings)):
-        prepend(variables, "PYTHONPATH", folders)
+    if is_live and (directories := live_checkout.python_paths(context, targets, listings)):
+        prepend(variables, "PYTHONPATH", directories)
     try:
         if not replace_process:
             import subprocess
@@ -61,7 +61,7 @@ def run(
 
 
 def _model(context: Context, targets: Sequence[Step | StorePath], gpu: str) -> Step:
-    """The model for the platform of `targets`. Raises InputError if `gpu` cannot serve them."""
+    """Return the planned build of the GPU model. Raises InputError if `gpu` does not fit."""
     steps = closure([target for target in targets if isinstance(target, Step)], "run")
     paths = context.store.closure([target for target in targets if isinstance(target, StorePath)])
     derivations = [*(s.derivation for s in steps), *(p.manifest.derivation for p in paths)]

@@ -1,1 +1,1 @@
-"""Check stores, exports and areas against their records, and repair them."""
+"""Check the files of stores, exports and published areas against their digests, and repair them."""

@@ -11,6 +11,7 @@ from blake3 import blake3
 
 from derivations.file_hashing import LARGE_FILE, file_digest, map_files
 from derivations.tree import Entry, Tree
+from store.base.disk import opened
 from store.objects.pool import mode_of
 from store.objects.sites import mapped_back
 
@@ -25,7 +26,7 @@ _KINDS = {"dir": "directory", "link": "link", "file": "file", "exec": "file"}
 
 
 class Damage(msgspec.Struct, frozen=True, order=True):
-    """`path` is absolute: a store path, or another checked directory. `file` lies in it."""
+    """One fault found on disk. `file` is relative to `path`, the directory that was checked."""
 
     path: str
     file: str
@@ -34,24 +35,26 @@ class Damage(msgspec.Struct, frozen=True, order=True):
 
 
 class _File(NamedTuple):
-    folder: str
+    directory: str
     name: str
     entry: Entry
     values: Mapping[str, str]
 
 
 class Scan:
-    """Collects damage. `damage` is complete after `wait`."""
+    """Compares files on disk with their listings. `damage` is complete only after `wait`.
+
+    Unless the files are the store's `own`, modes and links may differ as tar or CVMFS alter them.
+    """
 
     def __init__(self, own: bool) -> None:
-        """What is not the store's `own` has passed through tar, a umask or CVMFS."""
         self.own = own
         self.damage: list[Damage] = []
         self.files = 0
         self.size = 0
-        # Of the files that have several names.
+        # The digests of the files that have several hard links, so that each is read once.
         self.digests: dict[Inode, str] = {}
-        # Whether to pass over those, so that damage is reported once.
+        # Whether to skip those files altogether, so that their damage is reported once.
         self.skips_hashed = False
         self._pending: list[_File] = []
 
@@ -60,72 +63,76 @@ class Scan:
         self._pending = []
         self.damage.sort()
 
-    def note(self, folder: str, name: str, problem: Problem, detail: str = "") -> None:
-        self.damage.append(Damage(folder, name, problem, detail))
+    def note(self, directory: str, name: str, problem: Problem, detail: str = "") -> None:
+        self.damage.append(Damage(directory, name, problem, detail))
 
-    def folder(
+    def compare_tree(
         self,
-        folder: str,
+        directory: str,
         tree: Tree,
         values: Mapping[str, str] = {},
         allowed: Callable[[str], bool] = lambda name: False,
     ) -> None:
-        """`values` are what its sites hold. A name that is `allowed` does not count as extra."""
+        """Note each way in which `directory` differs from `tree`, but for extra `allowed` names.
+
+        `values` has the prefix, by package, that was written into its relocated files.
+        """
         unseen, pending = dict(tree), [""]
-        device = os.stat(folder).st_dev if self.skips_hashed else -1
+        device = os.stat(directory).st_dev if self.skips_hashed else -1
         while pending:
             base = pending.pop()
             try:
-                listed = list(os.scandir(f"{folder}/{base}"))
+                listed = list(os.scandir(f"{directory}/{base}"))
             except OSError as error:
-                self.note(folder, base.rstrip("/"), "unreadable", error.strerror or "")
+                self.note(directory, base.rstrip("/"), "unreadable", error.strerror or "")
                 unseen = {name: e for name, e in unseen.items() if not name.startswith(base)}
                 continue
             for found in listed:
                 name = base + found.name
                 if (entry := unseen.pop(name, None)) is None:
                     if not allowed(name):
-                        self.note(folder, name, "extra")
+                        self.note(directory, name, "extra")
                 elif (kind := _kind(found)) != _KINDS[entry.kind]:
-                    self.note(folder, name, "kind", f"a {kind}, not a {_KINDS[entry.kind]}")
+                    self.note(directory, name, "kind", f"a {kind}, not a {_KINDS[entry.kind]}")
                 elif kind == "file":
                     if (device, found.inode()) not in self.digests:
-                        self.file(folder, name, entry, values)
+                        self.compare_file(directory, name, entry, values)
                 elif kind == "directory":
                     pending.append(f"{name}/")
                 elif not self._is_link(text := os.readlink(found.path), entry.value):
-                    self.note(folder, name, "link", f"leads to {text}, not {entry.value}")
+                    self.note(directory, name, "link", f"leads to {text}, not {entry.value}")
         for name in unseen:
-            self.note(folder, name, "missing")
+            self.note(directory, name, "missing")
 
-    def file(self, folder: str, name: str, entry: Entry, values: Mapping[str, str] = {}) -> None:
+    def compare_file(
+        self, directory: str, name: str, entry: Entry, values: Mapping[str, str] = {}
+    ) -> None:
         self.files += 1
         self.size += entry.size
-        self._pending.append(_File(folder, name, entry, values))
+        self._pending.append(_File(directory, name, entry, values))
         if len(self._pending) >= _MAX_PENDING:
             self.wait()
 
     def _is_link(self, found: str, recorded: str) -> bool:
-        """A CVMFS client shows a variable's value in the place of `$(NAME)`."""
+        """Return whether a link's target is the recorded one. CVMFS may have expanded `$(NAME)`."""
         if found == recorded or self.own:
             return found == recorded
         fixed = re.split(r"\$\([^)]*\)", recorded)
         return bool(re.fullmatch(".*".join(map(re.escape, fixed)), found))
 
     def _check(self, file: _File) -> None:
-        folder, name, entry, values = file
+        directory, name, entry, values = file
         try:
-            mode, digest = self._read(f"{folder}/{name}", entry, values)
+            mode, digest = self._read(f"{directory}/{name}", entry, values)
         except OSError as error:
-            return self.note(folder, name, "unreadable", error.strerror or "")
+            return self.note(directory, name, "unreadable", error.strerror or "")
         if digest != entry.value:
-            self.note(folder, name, "changed")
+            self.note(directory, name, "changed")
         elif (mode ^ mode_of(entry)) & (0o7777 if self.own else 0o7100):
-            self.note(folder, name, "mode", f"{mode:04o}, not {mode_of(entry):04o}")
+            self.note(directory, name, "mode", f"{mode:04o}, not {mode_of(entry):04o}")
 
     def _read(self, path: str, entry: Entry, values: Mapping[str, str]) -> tuple[int, str]:
-        descriptor = os.open(path, _OPEN)
-        try:
+        with opened(path, _OPEN) as descriptor:
             status = os.fstat(descriptor)
             mode, inode = stat.S_IMODE(status.st_mode), (status.st_dev, status.st_ino)
             if entry.sites:
@@ -143,8 +150,6 @@ class Scan:
             if status.st_nlink > 1:
                 self.digests[inode] = digest
             return mode, digest
-        finally:
-            os.close(descriptor)
 
 
 def _kind(found: "os.DirEntry[str]") -> str:

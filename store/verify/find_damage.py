@@ -1,4 +1,4 @@
-"""Rehash a store, an export or a published tree. Writes nothing to what it checks."""
+"""Find damage by rehashing a store, an export or a published area. It changes none of them."""
 
 import glob
 import os
@@ -10,7 +10,7 @@ import msgspec
 from derivations.errors import InputError
 from derivations.tree import Entry, content_digest
 from derivations.walk import nearest_first
-from store.base.directory_kinds import VIEW_RECORD
+from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.context import Context
 from store.errors import StoreError
 from store.objects.area import seen_at
@@ -21,15 +21,15 @@ from store.objects.path import StorePath, content_conflicts
 from store.objects.path_text import platform_of, store_path_in
 from store.objects.removal.proof import is_present, path_names, shown_in, view_locations
 from store.objects.removal.user_changes import PATH_RECORDS
-from store.realise.resolve import Request, existing, names_folder
-from store.verify.check_views import is_catalog_marker, is_tree, scan_tree, scan_view
+from store.realise.resolve import Request, existing, names_directory
+from store.verify.check_views import is_catalog_marker, scan_tree, scan_view
 from store.verify.compare_files import Damage, Scan
 
 _POOLED = re.compile(r"([0-9a-f]{64})(x?)")
 
 
 class Scope(msgspec.Struct, frozen=True):
-    """The closures of `paths` below `root`. If it is `whole`, all else that lies there too."""
+    """What to verify below `root`: `paths` with their dependencies, and all else if `whole`."""
 
     root: str
     paths: tuple[str, ...]
@@ -48,7 +48,7 @@ class Verification(msgspec.Struct, frozen=True):
 
 
 def verify(context: Context, request: Request) -> Verification:
-    """Return the damage found. A name may also be an export or an area; none means the store."""
+    """Rehash the named packages, exports or areas, or with no name the store, and report damage."""
     return check(context, scopes_of(context, request))
 
 
@@ -57,8 +57,8 @@ def scopes_of(context: Context, request: Request) -> list[Scope]:
         return [whole_scope(context.store.root, own=True)]
     scopes, names = [], []
     for name in request.names:
-        if names_folder(context, name):
-            scopes.append(_folder_scope(context, name))
+        if names_directory(context, name):
+            scopes.append(_directory_scope(context, name))
         else:
             names.append(name)
     return scopes + _by_root(existing(context, msgspec.structs.replace(request, names=names)))
@@ -67,7 +67,7 @@ def scopes_of(context: Context, request: Request) -> list[Scope]:
 def check(context: Context, scopes: Sequence[Scope]) -> Verification:
     store, seen = context.store, dict[str, StorePath]()
     files, size, damage, warnings = 0, 0, list[Damage](), list[str]()
-    # It grows by what the paths need from other roots, such as reference areas.
+    # The queue grows by what the paths need from other roots, such as reference areas.
     queue = list(scopes)
     for scope in queue:
         own = scope.root == store.root
@@ -84,7 +84,7 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
                 scan.wait()
             _scan_views(scan, store, None if scope.whole else {path.path for path in sound})
         damage += scan.damage
-        warnings += [*content_conflicts(sound), *_misplaced(sound, own)]
+        warnings += [*content_conflicts(sound), *_misplacement_warnings(sound, own)]
     return Verification(len(seen), files, size, damage, list(dict.fromkeys(warnings)))
 
 
@@ -115,9 +115,12 @@ def _scan_closures(
 
 
 def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[StorePath] | None:
-    """Return those of its dependencies that are there; None if its own records are damaged."""
+    """Add the files of `path` to `scan`, and return those of its dependencies that exist.
+
+    Returns None if the path's own records are damaged.
+    """
     try:
-        read_records(path)
+        require_sound_records(path)
     except (StoreError, OSError) as error:
         if isinstance(error, StoreError) and error.reason != "damaged":
             raise
@@ -136,13 +139,15 @@ def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[
         # A dependency's damage is reported for that dependency.
         if not isinstance(error, DependencyRecordsError):
             scan.note(path.location, "", "records", str(error).replace(f"{path.location}/", ""))
-        scan.folder(path.location, path.tree, path.site_values, lambda name: name == GENERATED)
+        scan.compare_tree(
+            path.location, path.tree, path.site_values, lambda name: name == GENERATED
+        )
         return present
 
     def allowed(name: str) -> bool:
         return name in PATH_RECORDS or is_catalog_marker(f"{path.location}/{name}")
 
-    scan.folder(path.location, expected, path.site_values, allowed)
+    scan.compare_tree(path.location, expected, path.site_values, allowed)
     return present
 
 
@@ -153,8 +158,8 @@ def _by_root(paths: Iterable[StorePath]) -> list[Scope]:
     return [Scope(root, tuple(names)) for root, names in grouped.items()]
 
 
-def read_records(path: StorePath) -> None:
-    """Raise unless the manifest, the tree listing and the place agree with each other."""
+def require_sound_records(path: StorePath) -> None:
+    """Raise StoreError unless the path's manifest, file listing and relocation record agree."""
     manifest, tree = path.manifest, path.tree
     if content_digest(tree) != manifest.content:
         raise damaged(f"{path.location}/{MANIFEST_FILE}", "its content digest is not the tree's")
@@ -163,7 +168,7 @@ def read_records(path: StorePath) -> None:
 
 
 def is_misplaced(path: StorePath) -> bool:
-    """Whether its sites were written for another place than where it lies."""
+    """Return whether the absolute prefixes in the path's files were written for another place."""
     if not path.site_values:
         return False
     closure = [*map(path.dependency, path.manifest.references), path]
@@ -174,33 +179,31 @@ def is_misplaced(path: StorePath) -> bool:
     )
 
 
-def _misplaced(paths: Iterable[StorePath], own: bool) -> list[str]:
+def _misplacement_warnings(paths: Iterable[StorePath], own: bool) -> list[str]:
     if not (moved := list(filter(is_misplaced, paths))):
         return []
-    return [
-        f"the sites of {', '.join(path.name for path in moved)} were written for another place, "
-        f"such as {next(iter(moved[0].site_values.values()))}"
-        + "; `store verify --repair` rewrites them"
-        * own
-    ]
+    names, place = ", ".join(path.name for path in moved), next(iter(moved[0].site_values.values()))
+    warning = f"the sites of {names} were written for another place, such as {place}"
+    return [f"{warning}; `store verify --repair` rewrites them" if own else warning]
 
 
 def whole_scope(root: str, own: bool) -> Scope:
-    """Unlike `list_paths`, this also finds a path that has lost its `.store` directory."""
+    """Return the scope of all store paths below `root`, even those that have lost `.store`."""
     found = path_names(root)
     platforms = {platform_of(p) for p in found if own or os.path.isdir(f"{root}/{p}/{GENERATED}")}
     return Scope(root, tuple(p for p in found if platform_of(p) in platforms), whole=True)
 
 
-def _folder_scope(context: Context, name: str) -> Scope:
+def _directory_scope(context: Context, name: str) -> Scope:
     def spelled(root: str) -> str:
         return context.store.root if root == os.path.realpath(context.store.root) else root
 
-    folder = os.path.realpath(name)
-    if path := store_path_in(folder):
-        return Scope(spelled(folder.removesuffix(f"/{path}")), (path,))
-    own = spelled(folder) == context.store.root
-    if not (scope := whole_scope(spelled(folder), own)).paths and not (own or is_tree(folder)):
+    directory = os.path.realpath(name)
+    if path := store_path_in(directory):
+        return Scope(spelled(directory.removesuffix(f"/{path}")), (path,))
+    own = spelled(directory) == context.store.root
+    scope = whole_scope(spelled(directory), own)
+    if not (scope.paths or own or kind_of(directory) in ("export", "view", "area")):
         raise InputError(
             "not-a-tree",
             f"{name} holds no store paths",
@@ -210,24 +213,24 @@ def _folder_scope(context: Context, name: str) -> Scope:
 
 
 def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> None:
-    """Most pooled files have been hashed under another name. Those with sites have not."""
+    """Rehash the pooled files of the paths `only`, or all, unless they were hashed already."""
     pool = store.pool.folder
     if only is not None:
         entries = {entry for path in only for entry in path.tree.values() if entry.sites}
         for entry in entries:
             if os.path.exists(file := store.pool.file_of(entry)):
                 name = file.removeprefix(f"{pool}/")
-                scan.file(pool, name, Entry(entry.kind, entry.value, entry.size))
+                scan.compare_file(pool, name, Entry(entry.kind, entry.value, entry.size))
         return
-    for folder in glob.glob("[0-9a-f][0-9a-f]", root_dir=pool):
-        device = os.stat(f"{pool}/{folder}").st_dev
-        for found in os.scandir(f"{pool}/{folder}"):
+    for directory in glob.glob("[0-9a-f][0-9a-f]", root_dir=pool):
+        device = os.stat(f"{pool}/{directory}").st_dev
+        for found in os.scandir(f"{pool}/{directory}"):
             if scan.digests.get((device, found.inode())) == found.name[:64]:
                 continue
             if named := _POOLED.fullmatch(found.name):
                 size = found.stat(follow_symlinks=False).st_size
                 entry = Entry("exec" if named[2] else "file", named[1], size)
-                scan.file(pool, f"{folder}/{found.name}", entry)
+                scan.compare_file(pool, f"{directory}/{found.name}", entry)
 
 
 def _scan_views(scan: Scan, store: Store, only: Collection[str] | None) -> None:

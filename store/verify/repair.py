@@ -39,15 +39,18 @@ from store.verify.find_damage import (
     scopes_of,
     whole_scope,
 )
-from store.verify.restore_path import readable, restore
+from store.verify.restore_path import readable_copy, restore
 from store.views.run import remake_view
 
-# Repaired records can bring damage to light that they hid.
+# Once a path's records are repaired, a further round may find damage in its files.
 _ROUNDS = 3
 
 
 def repair(context: Context, request: Request) -> Verification:
-    """`damage` is what is left. Files that were edited or added are kept aside."""
+    """Verify as `verify` does, and repair the damage. The result's `damage` is what remains.
+
+    Files that someone edited or added are saved in another directory first.
+    """
     with proving():
         scopes = scopes_of(context, request)
     if own := [scope for scope in scopes if scope.root == context.store.root]:
@@ -60,7 +63,7 @@ def repair(context: Context, request: Request) -> Verification:
                 scopes.append(whole := whole_scope(scope.root, own=False))
                 damage = check(context, [whole]).damage
             found += damage
-            with _reported(context):
+            with _errors_as_warnings(context):
                 _repair_export(context, scope.root, damage, request.overrides)
     result = check(context, [*own, *scopes])
     repaired = sorted(set(found) - set(result.damage))
@@ -68,7 +71,7 @@ def repair(context: Context, request: Request) -> Verification:
 
 
 def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str]) -> list[Damage]:
-    """Adds to `scopes` the paths that share a damaged file."""
+    """Repair `scopes` and return the damage found. Paths that share a bad file join `scopes`."""
     store, found, tried = context.store, list[Damage](), set[str]()
     # An earlier repair may have been killed just as it put a path in place.
     for path in (path for scope in scopes for path in scope.paths):
@@ -82,7 +85,7 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
         with proving():
             views = _damaged_views(store, damage)
             in_paths = [entry for entry in damage if store_path_in(entry.path)]
-            _rescue(context, [*in_paths, *_work_in_views(views)])
+            _rescue(context, [*in_paths, *_edits_in_views(views)])
         for entry in damage:
             if entry.path == store.pool.folder:
                 disk.remove_tree(f"{entry.path}/{entry.file}")
@@ -95,7 +98,7 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
         _restore_all(context, paths, overrides, holders)
         for view, shown in views.items():
             if shown.locations:
-                with _reported(context):
+                with _errors_as_warnings(context):
                     _repair_view(context, view, shown)
         if not paths:
             break
@@ -105,10 +108,10 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
 def _restore_all(
     context: Context, paths: Iterable[str], overrides: Sequence[str], holders: Sequence[StorePath]
 ) -> None:
-    """A path with no source of its own may get its files from one that is restored after it."""
+    """Restore `paths`. One with no source is tried again last, as another may have its files."""
     queue = sorted(paths, key=lambda path: (_depth(StorePath(context.store.root, path)), path))
     for path in queue:
-        with _reported(context):
+        with _errors_as_warnings(context):
             try:
                 restore(context, path, overrides, holders)
                 context.reporter.event(name_of(path), "restored")
@@ -119,11 +122,11 @@ def _restore_all(
 
 
 def _holders(context: Context, damage: Sequence[Damage]) -> list[StorePath]:
-    """The paths that list the content of a damaged file, whether or not they share it."""
+    """Return the store paths whose listings have the same content as one of the damaged files."""
     if not damage:
         return []
     store, digests = context.store, set[str]()
-    paths = [(p, copy.tree) for p in every_path(store.root) if (copy := readable(p))]
+    paths = [(p, copy.tree) for p in every_path(store.root) if (copy := readable_copy(p))]
     trees = {path.location: tree for path, tree in paths}
     for found in damage:
         if found.path == store.pool.folder:
@@ -134,7 +137,7 @@ def _holders(context: Context, damage: Sequence[Damage]) -> list[StorePath]:
 
 
 def _damaged_views(store: Store, damage: Sequence[Damage]) -> dict[str, Shown]:
-    """The store's views that are damaged themselves, or share a damaged file."""
+    """Return the store's views that are damaged, or that have a hard link to a damaged file."""
     inodes = set[int]()
     for found in damage:
         file = f"{found.path}/{found.file}"
@@ -148,11 +151,11 @@ def _damaged_views(store: Store, damage: Sequence[Damage]) -> dict[str, Shown]:
     }
 
 
-def _work_in_views(views: Iterable[str]) -> Iterator[Damage]:
-    """What a view shares with a store path is rescued from there, and so is left out."""
+def _edits_in_views(views: Iterable[str]) -> Iterator[Damage]:
+    """Yield the files that someone added to or changed in `views`, unless a path shares them."""
     for view in views:
         for name in foreign_in_cached_view(view):
-            if _is_single(f"{view}/{name}"):
+            if os.lstat(f"{view}/{name}").st_nlink == 1:
                 yield Damage(view, name, "extra")
 
 
@@ -183,13 +186,13 @@ def _repair_view(context: Context, view: str, shown: Shown) -> None:
 
 
 def _shown_path(store: Store, name: str, location: str) -> StorePath | None:
-    """The copy that a view linked to or, if that has gone, the one that the store uses now."""
+    """Return the path that a view links to or, if that has gone, the store's present copy of it."""
     ours = store.peek(name)
     return ours if ours and ours.location == location else path_at(location) or ours
 
 
 def _rescue(context: Context, damage: Sequence[Damage]) -> None:
-    """Keep what a repair is about to replace: someone may have put work into it."""
+    """Save the changed and added files among `damage`, as they may be someone's work."""
     files = [(d.path, d.file) for d in damage if d.problem in ("changed", "extra", "kind", "link")]
     # Where the scan could not compare, it has not named the files.
     for top in {d.path for d in damage if d.problem in ("records", "unreadable")}:
@@ -198,16 +201,14 @@ def _rescue(context: Context, damage: Sequence[Damage]) -> None:
             files += [(top, name) for name in names]
         elif is_export(top):
             files += [(top, name) for name in foreign_in_cached_view(top)]
-    if folder := rescue_files(context.store.root, dict.fromkeys(files)):
-        context.reporter.event("repair", f"files that were changed or added are kept in {folder}")
+    if directory := rescue_files(context.store.root, dict.fromkeys(files)):
+        context.reporter.event(
+            "repair", f"files that were changed or added are kept in {directory}"
+        )
 
 
-def _is_single(file: str) -> bool:
-    return os.lstat(file).st_nlink == 1
-
-
-def _inodes(folder: str) -> Iterator[int]:
-    for entry in os.scandir(folder):
+def _inodes(directory: str) -> Iterator[int]:
+    for entry in os.scandir(directory):
         yield from _inodes(entry.path) if entry.is_dir(follow_symlinks=False) else [entry.inode()]
 
 
@@ -215,7 +216,7 @@ def _misplaced(context: Context, scopes: Sequence[Scope]) -> list[str]:
     misplaced = []
 
     def examine(path: StorePath) -> Iterable[StorePath]:
-        if path.root != context.store.root or not readable(path):
+        if path.root != context.store.root or not readable_copy(path):
             return ()
         if is_misplaced(path):
             misplaced.append(path.path)
@@ -227,7 +228,7 @@ def _misplaced(context: Context, scopes: Sequence[Scope]) -> list[str]:
 
 
 def _depth(path: StorePath) -> int:
-    """Puts dependencies first: a path's build saw its whole closure."""
+    """Return how many paths the build of `path` saw. Sorting by it puts dependencies first."""
     try:
         return len(path.manifest.built_against) + path.manifest.unlinked
     except (StoreError, OSError):
@@ -237,7 +238,7 @@ def _depth(path: StorePath) -> int:
 def _repair_export(
     context: Context, root: str, damage: Sequence[Damage], overrides: Sequence[str]
 ) -> None:
-    """Write it again from the store, which first gets its paths intact."""
+    """Write the export at `root` again from the store, after repairing its paths in the store."""
     store = context.store
     if not has_export_records(root):
         raise StoreError(
@@ -256,7 +257,7 @@ def _repair_export(
         raise StoreError("damaged", f"{left[0].path} is damaged too", "repair the store first")
     prefix = root
     for ours in store.closure(filter(None, map(store.acquire, record.roots))):
-        if not readable(theirs := copies[ours.path]):
+        if not readable_copy(theirs := copies[ours.path]):
             continue
         if ours.manifest.content != theirs.manifest.content:
             raise StoreError(
@@ -270,12 +271,12 @@ def _repair_export(
     with proving():
         _rescue(context, damage)
     goals = list(filter(None, map(store.acquire, record.roots)))
-    export(context, goals, root, prefix, check=lambda folder: None, project=record.project)
+    export(context, goals, root, prefix, check=lambda directory: None, project=record.project)
 
 
 @contextlib.contextmanager
-def _reported(context: Context) -> Iterator[None]:
-    """What cannot be repaired must not stop the rest."""
+def _errors_as_warnings(context: Context) -> Iterator[None]:
+    """Report an error of the block as a warning, so that the other repairs go on."""
     try:
         yield
     except CancelledError:

@@ -1,4 +1,4 @@
-"""Put one store path back as it should be, from the cheapest source that has its files."""
+"""Restore one damaged store path: from other copies of its files, from a cache, or by a rebuild."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -17,13 +17,16 @@ from store.objects.pool import Pool, is_untouched
 from store.objects.removal.proof import no_proof
 from store.realise.rebuild import rebuild, step_of
 from store.verify.audited_copy import Subject, offered_subject, subject_of
-from store.verify.find_damage import read_records
+from store.verify.find_damage import require_sound_records
 
 
 def restore(
     context: Context, path: str, overrides: Sequence[str], holders: Sequence[StorePath] = ()
 ) -> None:
-    """`path` is relative, and may be missing. `holders` may have some of its files."""
+    """Make the relative store path `path` intact, whether it is damaged or missing.
+
+    `holders` are paths that may have some of its files. Raises StoreError if no source has them.
+    """
     store = context.store
     wanted: dict[str, Subject] = {}
 
@@ -53,10 +56,11 @@ def _fill_pool(
     """Put all the files of `path` into the pool, and return the copy whose records go with them."""
     store = context.store
     with store.making(path), store.scratch() as scratch:
-        wanted = own = readable(StorePath(store.root, path))
-        lacking = _lacking(store.pool, own.tree) if own else {}
-        for donor in [own, *map(readable, holders)] if own else ():
-            if donor:
+        wanted = own = readable_copy(StorePath(store.root, path))
+        lacking: dict[str, Entry] = {}
+        if own:
+            lacking = _lacking(store.pool, own.tree)
+            for donor in filter(None, [own, *map(readable_copy, holders)]):
                 _take(context, donor, lacking)
         whole = _whole_copies(context, path, overrides, own, scratch)
         while wanted is None or lacking:
@@ -74,9 +78,9 @@ def _fill_pool(
         return wanted
 
 
-def readable(path: StorePath) -> Subject | None:
+def readable_copy(path: StorePath) -> Subject | None:
     try:
-        read_records(path)
+        require_sound_records(path)
     except (StoreError, OSError):
         return None
     return subject_of(path)
@@ -85,11 +89,11 @@ def readable(path: StorePath) -> Subject | None:
 def _whole_copies(
     context: Context, path: str, overrides: Sequence[str], own: Subject | None, scratch: str
 ) -> Iterator[tuple[Subject, bool]]:
-    """An area's, a cache's, and at last a rebuild. Raises when there is no further one.
+    """Yield copies of `path` from an area, a cache and a rebuild, and then raise StoreError.
 
-    Each comes with whether it may replace the path even if its content is another.
+    Each comes with whether it may replace the path even if its content differs.
     """
-    if (found := context.store.in_areas(path)) and (copy := readable(found)):
+    if (found := context.store.in_areas(path)) and (copy := readable_copy(found)):
         yield copy, False
     doubt = ""
     if context.settings.pull_from:
@@ -116,7 +120,7 @@ def _whole_copies(
 
 
 def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
-    """The entries whose file the pool does not hold intact, by that file. Drops what is damaged."""
+    """Return the entries of `tree` that the pool lacks, by pool file. It deletes damaged ones."""
     lacking = {}
     for file, entry in {pool.file_of(e): e for e in tree.values() if e.is_file}.items():
         if not (pool.has(entry) and _holds(file, entry)):
@@ -126,7 +130,7 @@ def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
 
 
 def _take(context: Context, donor: Subject, lacking: dict[str, Entry]) -> None:
-    """Move what `donor` has of `lacking` into the pool. It may be damaged itself."""
+    """Add the intact files that `donor` has of `lacking` to the pool, and strike them off."""
     pool = context.store.pool
     names = {pool.file_of(e): name for name, e in donor.tree.items() if e.is_file}
     offered = [file for file in lacking if file in names]

@@ -1,1 +1,1 @@
-"""Guess, from two versions of a file, why a build gave both."""
+"""Compare two builds of one file, and guess why they differ: a time, a path, an order and so on."""

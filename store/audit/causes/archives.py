@@ -1,17 +1,16 @@
-"""Differences in ar, zip and tar archives, and in compressed files."""
+"""Find why two ar, zip or tar archives, or two compressed files, differ."""
 
 import io
 import os
 import tarfile
 import time
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from store.audit.causes.findings import MOST_FINDINGS, Cause, Data, Finding, Inspect, best, inside
-from store.audit.causes.text import compare_lists
+from store.audit.causes.text import by_unique_name, compare_lists
 from store.base import ar
 from store.fetch.compression import decompressed
 
@@ -38,7 +37,7 @@ def reader_of(data: Data) -> Reader | None:
 
 
 def compare_archives(read: Reader, old: Data, new: Data, inspect: Inspect) -> list[Finding]:
-    ours, theirs = _by_name(read(old)), _by_name(read(new))
+    ours, theirs = (by_unique_name((m.name, m) for m in read(data)) for data in (old, new))
     names = compare_lists(list(map(os.fsencode, ours)), list(map(os.fsencode, theirs)))
     findings = inside("archive-member", "list of members", names)
     for name in filter(theirs.__contains__, ours):
@@ -68,14 +67,6 @@ def compare_compressed(
     return findings
 
 
-def _by_name(members: Iterator[Member]) -> dict[str, Member]:
-    found, seen = {}, Counter[str]()
-    for member in members:
-        seen[name := member.name] += 1
-        found[name + f" ({seen[name]})" * (seen[name] > 1)] = member
-    return found
-
-
 def _ar(data: Data) -> Iterator[Member]:
     long_names = b""
     for entry in ar.entries(lambda count, at: data[at : at + count]):
@@ -90,7 +81,7 @@ def _ar(data: Data) -> Iterator[Member]:
             "owner": b":".join(header[28:40].split()).decode(),
             "mode": header[40:48].strip().decode(),
         }
-        # The index follows from the members, but for its time.
+        # The symbol index is derived from the members, so only its header is compared.
         is_index = name in (b"/", b"/SYM64/")
         part = slice(start, start if is_index else start + size)
         title = "(index)" if is_index else os.fsdecode(name.removesuffix(b"/"))

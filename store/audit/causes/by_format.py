@@ -1,4 +1,4 @@
-"""Tell a file's format, and hand it to what understands that."""
+"""Recognise the format of two versions of a file, and compare them by that format."""
 
 import contextlib
 import mmap
@@ -17,7 +17,7 @@ _BYTECODE_HEADER = 16
 
 
 def examine(name: str, audited: str, rebuilt: str) -> list[Finding]:
-    """Why the files at these two places differ. Nothing in them is run or unmarshalled."""
+    """Return the likely causes of the difference between two files. Nothing in them is run."""
     with _mapped(audited) as old, _mapped(rebuilt) as new:
         return compare(name, old, new)
 
@@ -55,10 +55,9 @@ def _bytecode(old: Data, new: Data) -> list[Finding]:
     if not old[4] and not new[4] and old[8:12] != new[8:12]:
         times = (str(int.from_bytes(data[8:12], "little")) for data in (old, new))
         findings.append(Finding(("time",), ("the time of its source",), *times))
-    if old[_BYTECODE_HEADER:] != new[_BYTECODE_HEADER:]:
-        findings += inside(
-            None, "code", compare_raw(old[_BYTECODE_HEADER:], new[_BYTECODE_HEADER:])
-        )
+    before, after = old[_BYTECODE_HEADER:], new[_BYTECODE_HEADER:]
+    if before != after:
+        findings += inside(None, "code", compare_raw(before, after))
     return findings or compare_raw(old, new)
 
 

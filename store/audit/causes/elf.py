@@ -1,9 +1,8 @@
-"""Differences in ELF files, by symbol and by section."""
+"""Find why two ELF files differ, by comparing their symbols and sections."""
 
 import io
 import re
 import struct
-from collections import Counter
 from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
@@ -18,12 +17,12 @@ from store.audit.causes.findings import (
     is_reason,
     shown,
 )
-from store.audit.causes.text import compare_line
+from store.audit.causes.text import by_unique_name, compare_line
 
 _GPU_MACHINES = ("EM_AMDGPU", "EM_CUDA")
 _GPU_SECTIONS = re.compile(r"\.hip_fatbin|\.nv_fatbin|__nv_relfatbin|\.llvm\.offloading|__CLANG_OF")
 _BUILD_ID = ".note.gnu.build-id"
-# These change whenever something else does.
+# These sections change whenever another does, so they seldom show the cause.
 _DERIVED = re.compile(
     r"\.(symtab|strtab|dynsym|dynstr|shstrtab|hash|gnu\.hash|gnu\.version|gnu_debuglink"
     r"|dynamic|eh_frame|rela?\.|got|plt|note\.gnu\.build-id)"
@@ -44,7 +43,7 @@ def compare_elf(old: Data, new: Data, inspect: Inspect) -> list[Finding]:
     ours, theirs = _sections(before), _sections(after)
     names = [n for n in {**ours, **theirs} if _stored(ours.get(n)) != _stored(theirs.get(n))]
     own = [name for name in names if not _DERIVED.match(name)]
-    # Under the limit, data comes before code, since reasons show as strings.
+    # Only so many sections are examined. Data goes first, as causes show up in strings.
     own.sort(key=lambda name: name.startswith(".text"))
     symbols = _symbols(before)
     findings = _compare_symbols(symbols, _symbols(after))
@@ -64,12 +63,8 @@ def compare_elf(old: Data, new: Data, inspect: Inspect) -> list[Finding]:
 
 
 def _sections(elf: Any) -> dict[str, tuple[int, Any]]:
-    """Each with its number. An object file may have several of one name."""
-    found, seen = {}, Counter[str]()
-    for number, section in enumerate(elf.iter_sections()):
-        seen[name := section.name] += 1
-        found[name + f" ({seen[name]})" * (seen[name] > 1)] = number, section
-    return found
+    """Return each section with its index, by name. An object file may repeat a name."""
+    return by_unique_name((s.name, (index, s)) for index, s in enumerate(elf.iter_sections()))
 
 
 def _stored(numbered: tuple[int, Any] | None) -> bytes | None:
@@ -81,9 +76,10 @@ def _stored(numbered: tuple[int, Any] | None) -> bytes | None:
 
 def _symbols(elf: Any) -> dict[bytes, _Symbol]:
     """Return the symbols by name. pyelftools would take minutes for a large library."""
+    if elf.elfclass != 64 or not elf.little_endian:
+        return {}
     found = {}
-    readable = elf.elfclass == 64 and elf.little_endian
-    for table in elf.iter_sections() if readable else ():
+    for table in elf.iter_sections():
         if table["sh_type"] in ("SHT_SYMTAB", "SHT_DYNSYM"):
             names = elf.get_section(table["sh_link"]).data()
             for start, _, section, value, size in _SYMBOL.iter_unpack(table.data()):
@@ -100,14 +96,10 @@ def _compare_symbols(old: dict[bytes, _Symbol], new: dict[bytes, _Symbol]) -> li
             Finding(f.causes, (), shown(before), shown(after)) for f in compare_line(before, after)
         ]
         findings += inside("elf-symbol", f"symbol {shown(before)}", reasons[:1])
-    findings += [
-        Finding(("elf-symbol",), (f"symbol {shown(n)}",), "there", "absent")
-        for n in gone[len(come) :][:4]
-    ]
-    findings += [
-        Finding(("elf-symbol",), (f"symbol {shown(n)}",), "absent", "there")
-        for n in come[len(gone) :][:4]
-    ]
+    for name in gone[len(come) :][:4]:
+        findings.append(Finding(("elf-symbol",), (f"symbol {shown(name)}",), "there", "absent"))
+    for name in come[len(gone) :][:4]:
+        findings.append(Finding(("elf-symbol",), (f"symbol {shown(name)}",), "absent", "there"))
     if not findings:
         for before, after in zip(_placed(old), _placed(new), strict=False):
             if before != after:

@@ -1,4 +1,4 @@
-"""What is found in a file that differs."""
+"""The causes that can make two builds of a file differ, and helpers to nest and rank findings."""
 
 import mmap
 from collections import Counter
@@ -23,7 +23,7 @@ Cause = Literal[
     "damage",
     "unknown",
 ]
-# What each is called, and what most often fixes it.
+# What reports call each cause, and what most often fixes it.
 ADVICE: dict[Cause, tuple[str, str]] = {
     "time": ("a time", "Take the time from $SOURCE_DATE_EPOCH; use gzip -n and tar --mtime."),
     "path": ("a path", "Build in a directory with a fixed name, or pass -ffile-prefix-map."),
@@ -47,7 +47,10 @@ _BLOCK = 1 << 12
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """`causes` and `where` lead inwards: an archive member, a section of it, a time in that."""
+    """One difference between two builds of a file, with its likely causes and both values.
+
+    `causes` and `where` go from the outside in: an archive member, its section, a time in that.
+    """
 
     causes: tuple[Cause, ...]
     where: tuple[str, ...] = ()
@@ -60,7 +63,7 @@ Inspect = Callable[[str, Data, Data], list[Finding]]
 
 
 def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list[Finding]:
-    """Return `findings` nested in the part `where`, with `cause` in place of `unknown`."""
+    """Return `findings` marked as lying in the part `where`, with `cause` as their outer cause."""
     wrapped = []
     for found in findings:
         inner = [c for c in found.causes if not cause or c not in (cause, "unknown")]
@@ -71,7 +74,7 @@ def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list
 
 
 def best(findings: Iterable[Finding]) -> list[Finding]:
-    """Return the most telling findings: one of each kind first, and reasons before effects."""
+    """Return the few most telling findings: one of each kind first, and root causes first."""
     seen = Counter[tuple[Cause, ...]]()
     ranks = {}
     for found in dict.fromkeys(findings):
@@ -85,7 +88,8 @@ def is_reason(found: Finding) -> bool:
 
 
 def shown(data: bytes) -> str:
-    return data[:_SHOWN].decode(errors="backslashreplace") + "..." * (len(data) > _SHOWN)
+    text = data[:_SHOWN].decode(errors="backslashreplace")
+    return f"{text}..." if len(data) > _SHOWN else text
 
 
 def differing(old: Data, new: Data) -> Iterator[int]:
@@ -95,5 +99,5 @@ def differing(old: Data, new: Data) -> Iterator[int]:
 
 
 def first_difference(old: Data, new: Data) -> int:
-    """The length of what both begin with."""
+    """Return the offset of the first byte that differs, or else the length of the shorter one."""
     return next(differing(old, new), min(len(old), len(new)))

@@ -1,4 +1,4 @@
-"""Differences in clang's offload bundles, which hold one code object for each GPU target."""
+"""Find why two of clang's offload bundles, which hold code for several GPU targets, differ."""
 
 import itertools
 import struct
@@ -17,7 +17,7 @@ _MOST_UNPACKED = 1 << 30
 
 
 def compare_bundles(old: Data, new: Data, inspect: Inspect) -> list[Finding]:
-    """A linked section holds a bundle for each source file."""
+    """Compare two runs of offload bundles, one for each source file, code object by code object."""
     findings: list[Finding] = []
     pairs = itertools.zip_longest(_bundles(old), _bundles(new), fillvalue=b"")
     for number, (before, after) in enumerate(pairs, 1):

@@ -1,4 +1,4 @@
-"""Differences in bytes whose structure is not known."""
+"""Guess why two byte strings of unknown format differ."""
 
 import itertools
 import re
@@ -28,7 +28,7 @@ _RANDOM_BYTES = range(6, 65)
 
 
 def compare_raw(old: Data, new: Data) -> list[Finding]:
-    """Looks at a few megabytes, from the first difference on."""
+    """Guess why two byte strings differ, from a few megabytes at their first difference."""
     first = first_difference(old, new)
     start = 0 if first < _WINDOW // 2 else first - _BEFORE
     before, after = old[start : start + _WINDOW], new[start : start + _WINDOW]
@@ -41,7 +41,7 @@ def compare_raw(old: Data, new: Data) -> list[Finding]:
     if (reasons := list(filter(is_reason, strings))) and cause != "time":
         return best(reasons)
     samples = (data[first : first + 16].hex(" ") for data in (old, new))
-    sizes = f", of {len(old)} and {len(new)}" * (len(old) != len(new))
+    sizes = f", of {len(old)} and {len(new)}" if len(old) != len(new) else ""
     return [Finding((cause,), (f"byte {first}{sizes}",), *samples)]
 
 
@@ -68,7 +68,7 @@ def _cause_in_place(old: bytes, new: bytes) -> Cause:
 
 
 def _is_time(old: bytes, new: bytes, first: int, last: int) -> bool:
-    """Whether the bytes that differ lie in an integer that counts from 1970 on both sides."""
+    """Return whether the bytes from `first` to `last` are part of a Unix time on both sides."""
     latest = time.time() + 86400
     for width, unit in ((4, 1), (8, 10**3), (8, 10**6), (8, 10**9)):
         for start in range(max(0, last - width + 1), first + 1):

@@ -1,12 +1,14 @@
-"""Differences in text: lines of a file, strings of a program, names of symbols and files."""
+"""Guess why two texts differ: the lines of a file, a program's strings, or lists of names."""
 
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from store.audit.causes.findings import Cause, Finding, best, first_difference, inside, shown
 
+_T = TypeVar("_T")
 _DAY = rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
 _MONTH = rb"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _TIMES = (
@@ -41,7 +43,7 @@ def compare_text(old: bytes, new: bytes) -> list[Finding]:
 
 
 def compare_lists(old: Sequence[bytes], new: Sequence[bytes], noun: str = "") -> list[Finding]:
-    """With a `noun`, findings say which item they are in."""
+    """Guess why two lists of texts differ. With a `noun`, findings name the item: "line 3"."""
     findings: list[Finding] = []
     reordered = Counter(old) == Counter(new)
     for number, before, after in _pairs(old, new, in_place=reordered):
@@ -70,11 +72,18 @@ def compare_line(old: bytes, new: bytes) -> list[Finding]:
             old, new = pattern.sub(b"\0", old), pattern.sub(b"\0", new)
     if old != new or not findings:
         # Numbers differ in any two unrelated lines.
-        return [
-            *(f for f in findings if f.causes != ("random",)),
-            Finding(("unknown",), (), *whole),
-        ]
+        findings = [f for f in findings if f.causes != ("random",)]
+        findings.append(Finding(("unknown",), (), *whole))
     return findings
+
+
+def by_unique_name(items: Iterable[tuple[str, _T]]) -> dict[str, _T]:
+    """Return a dict of (name, value) pairs. A name that repeats gets a number, as in `a (2)`."""
+    found, seen = {}, Counter[str]()
+    for name, value in items:
+        seen[name] += 1
+        found[f"{name} ({seen[name]})" if seen[name] > 1 else name] = value
+    return found
 
 
 def _pairs(
@@ -87,7 +96,9 @@ def _pairs(
     start = next(unequal, min(len(old), len(new)))
     old, new = old[start : start + _MOST_LINES], new[start : start + _MOST_LINES]
     for tag, a, a_end, b, b_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
-        for n in range(max(a_end - a, b_end - b) * (tag != "equal")):
+        if tag == "equal":
+            continue
+        for n in range(max(a_end - a, b_end - b)):
             before = old[a + n] if a + n < a_end else b""
             yield start + min(a + n, a_end), before, new[b + n] if b + n < b_end else b""
 
