@@ -25,6 +25,8 @@ class GpuBackend(Section, frozen=True):
     features_pattern: str = ""
     # The targets that stand for a family, each with the GPUs on which the runtime loads its code.
     generic_targets: dict[str, tuple[str, ...]] = {}
+    # For a key of a project's [flags], a pattern for the names of the compilers that take it.
+    languages: dict[str, str] = {}
     # The recipe that models one of these GPUs. Its program has the same name.
     model: str = ""
     # The recipe that removes other GPUs' code from an import. Its program has the same name.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
+from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.plan import variants
 from derivations.recipes import options
 from derivations.recipes.project import Flags, Project, Value
@@ -20,7 +21,8 @@ def languages_of(toolchain: Toolchain) -> dict[str, str]:
 
     def by_name(compiler: str) -> str:
         name = compiler.rpartition("/")[2]
-        return next((key for key, pattern in _LANGUAGES.items() if re.search(pattern, name)), "c")
+        tables = [*(gpu_backend(backend).languages for backend in GPU_BACKENDS), _LANGUAGES]
+        return next((key for t in tables for key in t if re.search(t[key], name)), "c")
 
     return {compiler: toolchain.language or by_name(compiler) for compiler in toolchain.compilers}
 

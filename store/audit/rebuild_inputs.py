@@ -6,7 +6,8 @@ dependencies, which the audited build read too.
 
 import os
 
-from derivations.derivation import Step, closure
+from derivations.derivation import Step
+from derivations.walk import dependencies_first
 from store.audit.results import Result, damage_found
 from store.base.local_cache import commit_archive
 from store.context import Context
@@ -22,7 +23,8 @@ class RebuildInputs:
         self.doubts: dict[str, str] = {}
         # By relative path: the result of each dependency whose files are damaged.
         self.damaged: dict[str, Result] = {}
-        self._rehashed: set[str] = set()
+        # For each step that has been rehashed, the damaged packages of its run-time closure.
+        self._damaged_below: dict[Step, set[str]] = {}
 
     def fetch_commits(self, step: Step) -> list[str]:
         """Fetch the commits of `step` from their repositories, even if they are cached.
@@ -48,18 +50,23 @@ class RebuildInputs:
 
     def damaged_dependencies(self, step: Step) -> list[str]:
         """Rehash what the build of `step` sees, and return the names of the damaged packages."""
-        seen = closure(step.needs("run", "build", "base"), "run")
-        for needed in seen:
-            if needed.path not in self._rehashed:
-                self._rehash(needed.path)
-        return [needed.name for needed in seen if needed.path in self.damaged]
+        known = self._damaged_below
+
+        def unknown(steps: list[Step]) -> list[Step]:
+            return [needed for needed in steps if needed not in known]
+
+        direct = step.needs("run", "build", "base")
+        for needed in dependencies_first(unknown(direct), lambda user: unknown(user.needs("run"))):
+            self._rehash(needed.path)
+            own = {needed.name} if needed.path in self.damaged else set()
+            known[needed] = own.union(*(known[below] for below in needed.needs("run")))
+        return sorted(set[str]().union(*(known[needed] for needed in direct)))
 
     def _rehash(self, relative: str) -> None:
         store = self._context.store
         # A path that the store lacks was rebuilt by this audit.
         if not (path := store.peek(relative)):
             return
-        self._rehashed.add(relative)
         # A build sees no file that was added to a path, and none that was generated for it.
         damage = [d for d in damage_in(path, own=path.root == store.root) if d.file in path.tree]
         if damage:

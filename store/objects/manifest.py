@@ -24,10 +24,6 @@ PLACE_FILE = f"{GENERATED}/place"
 _REPAIR = "run `store verify --repair`"
 # What os.fsencode and os.fsdecode use. Calling those costs as much as all else in a listing.
 _NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
-_OLD_COMPILERS: dict[str, dict[str, object]] = {
-    "nvcc": {"language": "cuda", "reads_jobs": True},
-    "hipcc": {"language": "hip"},
-}
 Method = Literal["built", "imported", "gathered", "added"]
 
 
@@ -100,7 +96,7 @@ class Manifest(Record, frozen=True, dict=True):
     @cached_property
     def derivation(self) -> Derivation:
         """The stored derivation, in today's terms."""
-        return _upgraded(msgspec.json.decode(self.stored_derivation, type=Derivation))
+        return msgspec.json.decode(self.stored_derivation, type=Derivation)
 
     @property
     def closure_size(self) -> int:
@@ -130,17 +126,6 @@ class Manifest(Record, frozen=True, dict=True):
 
 
 _Row = tuple[bytes, Kind, bytes, int, tuple[Site, ...], bool]
-
-
-def _upgraded(derivation: Derivation) -> Derivation:
-    """Before rules 3, a GPU's compiler was known by its name and not by keys of [toolchain]."""
-    if derivation.platform.rules >= 3:
-        return derivation
-    for compiler in derivation.toolchain.compilers:
-        if keys := _OLD_COMPILERS.get(compiler.rpartition("/")[2]):
-            toolchain = msgspec.structs.replace(derivation.toolchain, **keys)
-            return msgspec.structs.replace(derivation, toolchain=toolchain)
-    return derivation
 
 
 def method_of(step: Step) -> Method:

@@ -13,6 +13,7 @@ from derivations.errors import InputError
 from derivations.plan.project_choices import languages_of
 from derivations.plan.steps import plan
 from derivations.recipes.project import find_project, read_project
+from derivations.recipes.recipe import Toolchain
 from store.context import catalogue_of
 from store.settings import Settings
 from tests.support.driver import REPOSITORY, output_of, write_files
@@ -95,6 +96,10 @@ def test_flags_move_only_the_ids_of_builds_that_have_their_compiler(folder):
 def test_a_compiler_takes_the_flags_of_its_recipes_language(tool, keys):
     (step,) = plan(Catalogue(), [tool])
     assert set(languages_of(step.recipe.toolchain).values()) == keys
+
+
+def test_a_gpus_compiler_is_known_by_its_name_in_any_recipe():
+    assert list(languages_of(Toolchain(("bin/nvcc", "bin/hipcc"))).values()) == ["cuda", "hip"]
 
 
 def test_flags_reach_a_compiler_that_a_script_calls_and_win(store, folder):
