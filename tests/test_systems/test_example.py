@@ -7,9 +7,11 @@ import pytest
 
 from derivations.derivation import closure
 from derivations.plan.steps import plan
+from store.base.disk import remove_tree
 from store.context import catalogue_of
+from store.objects.path import closure_of
 from store.settings import Settings, load_settings
-from tests.support.driver import REPOSITORY, Driver
+from tests.support.driver import REPOSITORY, Driver, opened
 from tests.support.exports import Host
 
 
@@ -51,3 +53,40 @@ def test_the_job_runs_from_a_moved_export(project, tmp_path):
     assert result["bond-length"] == pytest.approx(0.9572 / 0.529177, rel=1e-5)
     assert (result["zlib"], result["libcerf"]) == ("1.3.1", "2.4")
     assert (host.folder / "peak.png").read_bytes().startswith(b"\x89PNG")
+
+
+# In a file of the project, a text and what takes its place. Some leave the built bytes as they are.
+EDITS = [
+    ("recipes/zlib.toml", "test = true", "test = false"),
+    ("recipes/xxhash.toml", "[[source]]", 'environment.XXHASH_HOME = "$prefix"\n[[source]]'),
+    ("recipes/cjson.toml", '"-DENABLE_CJSON_TEST=OFF"', '"-DENABLE_CJSON_UTILS=ON"'),
+    ("recipes/fit-peak/src/fit-peak.cpp", "int main(", "int edited = 1;\nint main("),
+    ("recipes/libdeflate.toml", "[[source]]", 'requires = ["lz4"]\n[[source]]'),
+    ("recipes/lz4.toml", "[[source]]", 'seal.remove = ["share/man"]\n[[source]]'),
+    ("recipes/pigz.toml", '["gcc"]', '["gcc", "xxhash"]'),
+    ("recipes/xxhash.toml", "[[source]]", 'toolchain.compilers = ["bin/xxhsum"]\n[[source]]'),
+    ("store.toml", "[flags]", '[flags]\nskip = ["inih"]'),
+    ("recipes/z-peak/src/z_peak.py", "def main(", "EDITED = 1\n\n\ndef main("),
+]
+
+
+@pytest.mark.large
+def test_after_ten_edits_a_fresh_store_gives_the_same_digests(project, shared_cache, tmp_path):
+    def new_store(name):
+        (cache := tmp_path / f"{name}-cache").mkdir()
+        (cache / "downloads").symlink_to(shared_cache / "downloads")
+        return Driver(tmp_path / name, cache, tmp_path)
+
+    def digests(store):
+        top = opened(store("realise", cwd=project).stdout.strip())
+        return {path.path: path.manifest.content for path in closure_of([top])}
+
+    used, fresh = new_store("used"), new_store("fresh")
+    last = digests(used)
+    for name, old, new in EDITS:
+        (project / name).write_text((project / name).read_text().replace(old, new, 1))
+        before, last = last, digests(used)
+        assert last != before, name
+    remove_tree(str(used.root))
+    assert digests(fresh) == last
+    remove_tree(str(fresh.root))
