@@ -23,15 +23,19 @@ else
 fi || exit
 
 export LC_ALL=C
-# A precompiled header hides its text.
-if grep -qa '^#pragma GCC pch_preprocess' "$work"/*.ii; then
-    "${words[@]/#-fpch-preprocess/-E}" >"$work/whole.ii" || exit
-fi
 # The assembler's .include and .incbin read files that we cannot know, so such a compile is not
 # cached: ccache runs it as it is when this script fails. C can write the word as several strings.
-join='("[[:space:]]*")*'
-directive="\.${join}i${join}n${join}c${join}(l${join}u${join}d${join}e|b${join}i${join}n)"
-grep -qaiE "$directive"'[[:space:]]*(["\\]|/\*)' "$work"/*.ii && exit 1
+includes_files() {
+    local q='("[[:space:]]*")*'
+    grep -qaiE "\\.${q}i${q}n${q}c${q}(l${q}u${q}d${q}e|b${q}i${q}n)"'[[:space:]]*(["\\]|/\*)' "$@"
+}
+includes_files "$work"/*.ii && exit 1
+# A precompiled header hides its text. Reading that is slow, so it is done once for each.
+header=$(grep -ahm1 '^#pragma GCC pch_preprocess' "$work"/*.ii | cut -d'"' -f2)
+if [[ $header ]] && seen=/tmp/.store-pch-$(stat -Lc %i-%.Z -- "$header") && [[ ! -e $seen ]]; then
+    "${words[@]/#-fpch-preprocess/-E}" >"$work/whole" && ! includes_files "$work/whole" || exit 1
+    : >"$seen"
+fi
 cat "$work"/*.ii || exit
 printf '%s\n' "$PWD" "$STORE_COMPILE" "$STORE_HIDDEN"
 # A #line may name a file that is not there.
