@@ -1,1 +1,1 @@
-"""Is a path intact, and is it what its recipe makes?"""
+"""Audits: build a store path again from its recipe, and compare the two results."""

@@ -1,4 +1,4 @@
-"""Is a store path what its recipe makes? Build it again, and compare."""
+"""Build store paths again from their recipes, and compare each with the audited copy."""
 
 import contextlib
 import os
@@ -38,7 +38,11 @@ from store.verify.audited_copy import DamagedError, Finder, Subject, finder, is_
 
 
 class AuditOptions(msgspec.Struct, frozen=True):
-    """`against`: a tree, a cache or provenance. `trust`, `to` and `key` default to the settings."""
+    """What to audit against, and how.
+
+    `against` names a tree, a cache or a provenance file; by default it is the store. `trust`, `to`
+    and `key` default to the settings.
+    """
 
     against: str = ""
     trust: Sequence[str] = ()
@@ -53,7 +57,10 @@ class AuditOptions(msgspec.Struct, frozen=True):
 
 
 def audit(context: Context, request: Request, options: AuditOptions | None = None) -> Audit:
-    """Without `against`, what is not in the store is first realised as usual."""
+    """Rebuild the packages of `request`, and return a verdict for each.
+
+    Without `options.against`, a package that the store lacks is first realised as usual.
+    """
     options = options or AuditOptions()
     against, view = split_view(options.against)
     options = msgspec.structs.replace(options, against=against)
@@ -105,9 +112,10 @@ def _to_vary(same: Sequence[str]) -> list[str]:
 def _choose(
     context: Context, request: Request, options: AuditOptions, cache: AuditedCache | None
 ) -> tuple[list[tuple[Step, str]], list[Result], list[Resolved]]:
-    """The steps, dependencies first, each with where to find it; and the paths that have none.
+    """Return three lists: what to rebuild, what cannot be rebuilt, and what the user named.
 
-    The third list is what the user named, but for what only a cache knows.
+    The first has each step with the place of its audited copy, dependencies first. The second has
+    results for the paths that no recipe gives. The third leaves out names that only a cache knows.
     """
     cached = {n: p for n in request.names if cache and (p := cache.paths_of(n, request.platform))}
     request = msgspec.structs.replace(request, names=[n for n in request.names if n not in cached])
@@ -149,7 +157,7 @@ def _choose(
 
 
 def _without_recipe(context: Context, path: StorePath, options: AuditOptions) -> list[Result]:
-    """What cannot be built again is only rehashed: where it lies, and in the tree `against`."""
+    """Rehash a path that cannot be built again, where it lies and in the tree `against`."""
     whole = options.closure or options.build_requires
     results = []
     for member in closure_of([path]) if whole else [path]:
@@ -164,7 +172,7 @@ def _without_recipe(context: Context, path: StorePath, options: AuditOptions) ->
 
 
 def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | Result:
-    """The copy to audit or, if that is damaged or absent, the audit's result."""
+    """Return the copy to audit. If it is damaged or absent, return the audit's result."""
     try:
         return find(path)
     except DamagedError as error:
@@ -265,11 +273,11 @@ def _matching(result: Callable[..., Result], audited: Copy, rebuilt: Subject) ->
 
 
 def _examined(
-    context: Context, result: Result, audited: Subject, rebuilt: Subject, folder: str, deep: bool
+    context: Context, result: Result, audited: Subject, rebuilt: Subject, directory: str, deep: bool
 ) -> Result:
     reason = ""
     try:
-        found = differences(context, audited, rebuilt, folder)
+        found = differences(context, audited, rebuilt, directory)
     except CancelledError:
         raise
     except StoreError as error:
@@ -277,9 +285,9 @@ def _examined(
     if not found and not reason:
         where = ("its digests, references or variables",)
         found = [difference(MANIFEST_FILE, [Finding(("damage",), where)])]
-    report = diffoscope(context, folder) if deep else ""
+    report = diffoscope(context, directory) if deep else ""
     result = msgspec.structs.replace(
-        result, reason=reason, differences=found, kept=folder, diffoscope=report
+        result, reason=reason, differences=found, kept=directory, diffoscope=report
     )
     made = audited.manifest
     theirs = {used.path: used.content for used in made.built_against}
@@ -288,7 +296,7 @@ def _examined(
 
 
 def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
-    """A mismatch, unless the contents that the audited build saw are not ours."""
+    """Return `result` as a mismatch, or as inconclusive if the dependencies differ too."""
     reasons, theirs, ours = [result.reason], claim.built_against, rebuilt.built_against
     other = [used.name for used in ours if theirs.get(used.path, used.content) != used.content]
     if not other and rebuilt.unlinked and claim.build_key not in ("", rebuilt.build_key):

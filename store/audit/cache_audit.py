@@ -1,4 +1,4 @@
-"""Audit a cache's paths with nothing but that cache: their names, recipes and sources are its."""
+"""Read from a signed cache all that its audit needs: names, recipes, sources and paths."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -22,22 +22,29 @@ from store.verify.audited_copy import Subject, offered_subject
 
 
 class AuditedCache:
-    """Recipes' own files are kept below `folder`, which must outlast the audit."""
+    """The signed cache that an audit is about.
 
-    def __init__(self, context: Context, url: str, trust: Sequence[str], folder: str) -> None:
+    The patches and local sources of its recipes are written below `directory`, which must exist
+    until the audit ends.
+    """
+
+    def __init__(self, context: Context, url: str, trust: Sequence[str], directory: str) -> None:
         self._context = context
         self._caches = Caches(context, [url], trust, for_audit=True)
-        self._recipes = CachedRecipes(self._caches, folder)
+        self._recipes = CachedRecipes(self._caches, directory)
 
     def paths_of(self, name: str, platform: str) -> tuple[str, ...]:
-        """The relative paths that `name` means in the cache, or none if it is a recipe's here."""
+        """Return the relative paths that `name` means in the cache; none if it is a local recipe."""
         is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
         if is_recipe or ("/" in name and not store_path_in(name)):
             return ()
         return named_paths(self._caches, name, platform)
 
     def plan(self, path: str, request: Request, closure: bool) -> Step | list[Result]:
-        """The step of `path`, by the recipes here or the cache's. Else the results of rehashing."""
+        """Return the step that builds `path`, from the local recipes or else from the cache's.
+
+        If there is none, the path is only rehashed, and the results of that are returned.
+        """
         try:
             manifest = self._caches.offer(path).manifest
         except CacheError as error:
@@ -53,7 +60,7 @@ class AuditedCache:
         return [self._rehash(p, problem) for p in (self._closure(path) if closure else [path])]
 
     def _closure(self, top: str) -> list[str]:
-        """As far as the cache tells, dependencies first."""
+        """Return the closure of `top` as far as the cache has it, dependencies first."""
 
         def needs(path: str) -> list[str]:
             try:

@@ -23,11 +23,11 @@ _KINDS = {"dir": "a directory", "link": "a link", "file": "a file", "exec": "an 
 _MOST_DIFFOSCOPE = 256 << 10
 
 
-def differences(context: Context, old: Subject, new: Subject, folder: str) -> list[Difference]:
-    """Leaves the files that differ in `folder/audited` and `folder/rebuilt`."""
+def differences(context: Context, old: Subject, new: Subject, directory: str) -> list[Difference]:
+    """Return the differences, and write those files into `audited` and `rebuilt` in `directory`."""
     names = changed_names(old.tree, new.tree)
     for side, subject in zip(SIDES, (old, new), strict=True):
-        _write_out(subject, names, f"{folder}/{side}")
+        _write_out(subject, names, f"{directory}/{side}")
     gone = [name for name in names if name not in new.tree]
     come = [name for name in names if name not in old.tree]
     renamed = dict(zip(gone, come, strict=True)) if len(gone) == len(come) else {}
@@ -39,7 +39,7 @@ def differences(context: Context, old: Subject, new: Subject, folder: str) -> li
         context.reporter.update("audit", f"examining file {number + 1} of {len(names)}")
         before, after = old.tree.get(name), new.tree.get(name)
         if before and after and before.is_file and after.is_file and before.value != after.value:
-            findings = examine(name, *(f"{folder}/{side}/{name}" for side in SIDES))
+            findings = examine(name, *(f"{directory}/{side}/{name}" for side in SIDES))
         elif before and after and before.kind == after.kind == "link":
             findings = inside("entry", "link text", _as_text(before.value, after.value))
         else:
@@ -53,18 +53,21 @@ def differences(context: Context, old: Subject, new: Subject, folder: str) -> li
     return found
 
 
-def diffoscope(context: Context, folder: str) -> str:
-    """The start of its report on the kept files, all of which goes to `folder/diffoscope.txt`."""
+def diffoscope(context: Context, directory: str) -> str:
+    """Run diffoscope on the files kept in `directory`, and return the start of its report.
+
+    The whole report is written to `diffoscope.txt` there.
+    """
     if not (program := shutil.which("diffoscope")):
         context.reporter.warn("--deep needs diffoscope, which is not on PATH")
         return ""
-    report = f"{folder}/diffoscope.txt"
+    report = f"{directory}/diffoscope.txt"
     command = [program, "--exclude-directory-metadata=yes", "--text-color=never", *SIDES]
     # Told to write a file itself, it stops at the first name that is not UTF-8.
     variables = os.environ | {"PYTHONIOENCODING": "utf-8:backslashreplace"}
     with open(report, "wb") as out:
         done = subprocess.run(
-            command, cwd=folder, env=variables, stdout=out, stderr=subprocess.PIPE
+            command, cwd=directory, env=variables, stdout=out, stderr=subprocess.PIPE
         )
     if done.returncode not in (0, 1):
         last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -73,11 +76,13 @@ def diffoscope(context: Context, folder: str) -> str:
         return file.read(_MOST_DIFFOSCOPE)
 
 
-def _write_out(subject: Subject, names: Sequence[str], folder: str) -> None:
-    disk.remove_tree(folder)
+def _write_out(subject: Subject, names: Sequence[str], directory: str) -> None:
+    disk.remove_tree(directory)
     entries = {name: subject.tree[name] for name in names if name in subject.tree}
-    lay_out_without_files(listing({name: Node(entry) for name, entry in entries.items()}), folder)
-    subject.fetch({name: f"{folder}/{name}" for name, entry in entries.items() if entry.is_file})
+    lay_out_without_files(
+        listing({name: Node(entry) for name, entry in entries.items()}), directory
+    )
+    subject.fetch({name: f"{directory}/{name}" for name, entry in entries.items() if entry.is_file})
 
 
 def _as_text(old: str, new: str) -> list[Finding]:

@@ -49,7 +49,10 @@ def audit_view(location: str) -> Result:
 
 
 def audit_installer(root: str, area: Area, is_recent: bool) -> Result:
-    """`is_recent` says that this release has published there, and so has written the script."""
+    """Compare an area's install script with the one that this release would write.
+
+    `is_recent` says that this release has published there, so it must have written the script.
+    """
     result = partial(Result, INSTALL_FILE, f"{root}/{INSTALL_FILE}", "generated")
     if (script := installed_script(root)) == install_script(area):
         return result("match")

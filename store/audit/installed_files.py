@@ -28,9 +28,10 @@ _ENTRANCES = ("bin", "init.sh", "init.csh", "modulefiles", VIEWS, INSTALL_FILE)
 
 
 class Wanted(msgspec.Struct, frozen=True):
-    """`named` are the relative paths that the user asked for, and `whole` is --closure.
+    """What the user asked to audit.
 
-    The views of the tree `against` are audited too: all of them, or else only `view`.
+    `named` are relative store paths, and `whole` is --closure. The views of the tree `against` are
+    audited too: all of them, or only `view` if that is set.
     """
 
     named: Collection[str]
@@ -80,7 +81,11 @@ def _links(path: StorePath) -> list[StorePath]:
 
 
 def _audit_copy(copy: StorePath, audited: StorePath) -> Result:
-    """A link or a view may lead to another copy than the one that was compared with a rebuild."""
+    """Audit the generated files of `copy`, which a link or a view leads to.
+
+    It may be another copy than `audited`, which was compared with a rebuild. It must then equal
+    that.
+    """
     result = partial(Result, copy.name, copy.location, "generated")
     if copy is not audited:
         if not os.path.isdir(copy.location):
@@ -121,7 +126,7 @@ def _audit_tree(
 
 
 def _unrecorded(root: str) -> Iterator[Result]:
-    """Another store has nothing but store paths to run."""
+    """Yield an inconclusive result if `root` looks like an export or an area, but has no record."""
     if names := [name for name in _ENTRANCES if os.path.lexists(f"{root}/{name}")]:
         reason = f"it has {names[0]}, but no record of an export or an area to check that by"
         yield Result(os.path.basename(root), root, "generated", "inconclusive", reason)
@@ -142,9 +147,10 @@ def _views_of(root: str, wanted: Wanted, is_area: bool) -> tuple[list[str], list
 def _current_views(
     views: Mapping[str, Mapping[str, StorePath]], wanted: Wanted, covered: Collection[str]
 ) -> Iterator[Result]:
-    """Each is checked, since a forged record can deny what the view holds.
+    """Audit every view, since a forged record could hide what a view holds.
 
-    A view concerns the audit if it holds a named path or, where none does, another of that name.
+    A matching view is reported only if it holds a path that the user named. If no view holds that
+    path, a view that holds another path of the same name is reported.
     """
     unshown = set(wanted.named) - {path for members in views.values() for path in members}
     names = set(map(name_of, unshown))
@@ -161,7 +167,7 @@ def _current_views(
 
 
 def _members(view: str) -> dict[str, StorePath]:
-    """A record that cannot be read is for `audit_view` to report."""
+    """Return the store paths of `view`. If its record is unreadable, `audit_view` reports that."""
     with contextlib.suppress(StoreError, OSError):
         return members_of(os.path.realpath(view), read_tree_record(view))
     return {}

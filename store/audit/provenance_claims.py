@@ -1,4 +1,4 @@
-"""What a file from `store provenance` says of store paths, for an audit that lacks their files."""
+"""Read a file from `store provenance`, for an audit that has digests but no files."""
 
 import codecs
 from typing import Annotated
@@ -55,7 +55,7 @@ class _Statement(_Part, frozen=True):
 
 
 def read_claims(file: str) -> dict[str, Claim]:
-    """By relative store path."""
+    """Return what the file says of each store path, by relative path."""
     claims: dict[str, Claim] = {}
     for statement in _statements(file):
         definition = statement.predicate.build_definition

@@ -21,7 +21,11 @@ def text_lines(audit: Audit) -> Iterator[str]:
 
 
 def junit(audit: Audit) -> bytes:
-    """A mismatch is a failure and no verdict an error. What was not built counts as skipped."""
+    """Return the audit as JUnit XML.
+
+    A mismatch is a failure, an inconclusive result is an error, and a match that compiled nothing
+    is skipped.
+    """
     suite = Element("testsuite", name="store audit", tests=str(len(audit.results)))
     counts = Counter[str]()
     for result in audit.results:
@@ -53,7 +57,7 @@ def named(causes: Iterable[Cause]) -> str:
 
 
 def advice_for(result: Result) -> list[str]:
-    """For the innermost cause of each file's first finding, which is its likeliest."""
+    """Return advice for the likeliest cause in each file: the innermost of its first finding."""
     causes = dict.fromkeys(found.findings[0].causes[-1] for found in result.differences)
     return [ADVICE[cause][1] for cause in causes]
 

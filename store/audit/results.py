@@ -25,7 +25,7 @@ _MATCHES: dict[Origin, str] = {
 
 
 class Difference(msgspec.Struct, frozen=True):
-    """`causes` gathers those of the `findings`."""
+    """A file that differs. `causes` lists the causes of all its `findings`, each once."""
 
     file: str
     causes: list[Cause]
@@ -33,7 +33,7 @@ class Difference(msgspec.Struct, frozen=True):
 
 
 class Copy(msgspec.Struct, frozen=True):
-    """One of the two that are compared."""
+    """The audited or the rebuilt copy of a store path."""
 
     location: str
     content: str
@@ -96,7 +96,7 @@ def damage_found(damage: Sequence[Damage]) -> list[Difference]:
 
 
 def identity(manifest: Manifest) -> object:
-    """All in a manifest, besides its id, that decides what runs."""
+    """Return the parts of a manifest, besides its id, that must be equal for a match."""
     references = sorted((used.name, used.path) for used in manifest.references)
     return manifest.content, manifest.listing, references, manifest.unlinked, manifest.environment
 

@@ -76,37 +76,40 @@ class RebuildStores:
         self._made: dict[str, StorePath] = {}
         self._kept: set[str] = set()
 
-    def folder(self, step: Step) -> str:
+    def directory(self, step: Step) -> str:
         # Short, since the path below it must fit into the sites of binary files.
         return f"{self._context.store.root}/{_AUDITS}/{step.id[:12]}"
 
     @contextlib.contextmanager
     def open(self, steps: Sequence[Step]) -> Iterator[None]:
-        """If the block is interrupted, the next audit of these steps goes on where it was."""
+        """Lock the roots of `steps`, and remove them afterwards unless they are to be kept.
+
+        If the block is interrupted, the next audit of these steps continues where it stopped.
+        """
         context = self._context
         waiting = context.waiting("audit", "another audit of the same path")
-        folders = sorted(map(self.folder, steps))
+        directories = sorted(map(self.directory, steps))
         with contextlib.ExitStack() as locks:
-            for folder in folders:
-                name = folder.removeprefix(f"{context.store.root}/")
+            for directory in directories:
+                name = directory.removeprefix(f"{context.store.root}/")
                 context.store.hold(name)
                 locks.enter_context(context.store.making(f"audit-{name[-12:]}", waiting))
-                if not os.path.exists(f"{folder}/{_UNFINISHED}"):
-                    disk.remove_tree(folder)
-                    os.makedirs(f"{folder}/{GENERATED}")
-                    disk.write_atomically(f"{folder}/{_UNFINISHED}", b"")
+                if not os.path.exists(f"{directory}/{_UNFINISHED}"):
+                    disk.remove_tree(directory)
+                    os.makedirs(f"{directory}/{GENERATED}")
+                    disk.write_atomically(f"{directory}/{_UNFINISHED}", b"")
             yield
-            for folder in folders:
-                os.unlink(f"{folder}/{_UNFINISHED}")
-                if folder in self._kept:
+            for directory in directories:
+                os.unlink(f"{directory}/{_UNFINISHED}")
+                if directory in self._kept:
                     for name in ("compile", "views"):
-                        disk.remove_tree(f"{folder}/{GENERATED}/{name}")
+                        disk.remove_tree(f"{directory}/{GENERATED}/{name}")
                 else:
-                    disk.remove_tree(folder)
+                    disk.remove_tree(directory)
 
     def rebuild(self, step: Step, first_jobs: int = 0) -> StorePath:
-        """`first_jobs` is how many jobs the audited build had."""
-        root, jobs = self.folder(step), self._context.settings.jobs
+        """Build `step` in its root. `first_jobs` is the number of jobs that the audited build had."""
+        root, jobs = self.directory(step), self._context.settings.jobs
         if "jobs" in self._vary and jobs == first_jobs:
             jobs = max(1, jobs - 1)
         path = rebuild(self._context, step, root, self._made, self._vary, jobs)
@@ -114,14 +117,14 @@ class RebuildStores:
         return path
 
     def keep(self, step: Step) -> str:
-        self._kept.add(folder := self.folder(step))
-        return folder
+        self._kept.add(directory := self.directory(step))
+        return directory
 
 
 def step_of(
     context: Context, path: str, overrides: Sequence[str], derivation: Derivation | None
 ) -> Step | None:
-    """The step that gives the relative `path`, if today's recipes still do."""
+    """Return the step that builds the relative `path`, or None if today's recipes give other ids."""
     platform, name = platform_of(path), name_of(path)
     wanted = f"{name}@{version_of(path)}"
 

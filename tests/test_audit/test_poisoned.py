@@ -5,8 +5,8 @@ import shutil
 import tarfile
 
 import pytest
-from derivations.files import file_digest
 
+from derivations.file_hashing import file_digest
 from tests.support.driver import opened, write_files
 from tests.support.stores import seed
 from tests.test_fetch.test_git import commit
