@@ -34,7 +34,7 @@ class AuditedCache:
         self._recipes = CachedRecipes(self._caches, directory)
 
     def paths_of(self, name: str, platform: str) -> tuple[str, ...]:
-        """Return the relative paths that `name` means in the cache; none if it is a local recipe."""
+        """Return the relative paths that `name` means in the cache, unless it is a recipe."""
         is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
         if is_recipe or ("/" in name and not store_path_in(name)):
             return ()

@@ -108,7 +108,7 @@ class RebuildStores:
                     disk.remove_tree(directory)
 
     def rebuild(self, step: Step, first_jobs: int = 0) -> StorePath:
-        """Build `step` in its root. `first_jobs` is the number of jobs that the audited build had."""
+        """Build `step` in its root. `first_jobs` is how many jobs the audited build had."""
         root, jobs = self.directory(step), self._context.settings.jobs
         if "jobs" in self._vary and jobs == first_jobs:
             jobs = max(1, jobs - 1)
@@ -124,7 +124,7 @@ class RebuildStores:
 def step_of(
     context: Context, path: str, overrides: Sequence[str], derivation: Derivation | None
 ) -> Step | None:
-    """Return the step that builds the relative `path`, or None if today's recipes give other ids."""
+    """Return the step that builds the relative `path`, or None if no recipe gives its id."""
     platform, name = platform_of(path), name_of(path)
     wanted = f"{name}@{version_of(path)}"
 

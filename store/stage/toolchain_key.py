@@ -46,7 +46,7 @@ def _binaries(path: StagedPackage) -> Iterator[str]:
 
 
 def _script_digests(path: StagedPackage) -> Iterator[str]:
-    """Yield digests for each compiler that is a script: of its text and its package's data files."""
+    """Yield digests for each compiler that is a script: of its text and its package's data."""
     for name in path.toolchain.compilers:
         name = sidecar(name) if sidecar(name) in path.tree else name
         file = f"{path.location}/{name}"

@@ -48,11 +48,13 @@ def test_a_view(here):
 
 
 def test_a_repair_rebuilds_without_the_stores_views(here):
+    here.recipe("app", "cat /usr/share/plain /usr/share/plain >$out/text", requires=["lib"])
     app = here.made("app")
     (file,) = here.root.glob(".store/views/*/top/share/plain")
     poison(file)
     poison(app / "text", in_place=True)
-    here("verify", "app", "--repair")
+    shutil.rmtree(here.root / ".store/objects")
+    assert "app: building" in here("verify", "app", "--repair").stderr
     assert (app / "text").read_text().count("good") == 2
 
 
