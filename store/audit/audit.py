@@ -11,7 +11,7 @@ from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError, suggest
 from store.audit.cache_audit import AuditedCache
 from store.audit.causes.findings import Finding
-from store.audit.compare import differences, diffoscope
+from store.audit.differing_files import differences, diffoscope
 from store.audit.installed_files import Wanted, audit_installed, split_view
 from store.audit.provenance_claims import Claim, read_claims
 from store.audit.rebuild_inputs import RebuildInputs

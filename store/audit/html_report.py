@@ -3,8 +3,8 @@
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from store.audit.causes.findings import ADVICE
-from store.audit.reports import advice_for, causes_of, named
 from store.audit.results import Audit, Difference, Result
+from store.audit.text_reports import advice_for, causes_of, named
 from store.base.escapes import printable, printable_lines
 from store.base.templates import render
 from store.base.units import time_text

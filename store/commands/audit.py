@@ -60,8 +60,8 @@ def check_flags(args: argparse.Namespace) -> None:
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.audit.audit import AuditOptions, audit
     from store.audit.html_report import page
-    from store.audit.reports import junit, text_lines
     from store.audit.results import EXIT_CODES
+    from store.audit.text_reports import junit, text_lines
 
     options = AuditOptions(**{f: getattr(args, f) for f in AuditOptions.__struct_fields__})
     result = audit(context, request_of(args), options)
