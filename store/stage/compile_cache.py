@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from derivations import canonical
 from derivations.derivation import Step
 from derivations.plan.owners import CATALOGUE_OWNER
+from derivations.recipes.registries import rules_of
 from sandbox.spec import Bind
 from store.base import compile_caches, disk
 from store.base.templates import render
@@ -53,7 +54,9 @@ def mounted(context: Context, step: Step, inputs: Inputs, job: str) -> Iterator[
 
 def _name(step: Step, owner: str, toolchain: str) -> str:
     # The name of a pin that is built from source may be cut short, so its project counts too.
-    project = step.sources[0].source.pypi.partition("/")[0] if step.sources else ""
+    project = ""
+    if step.sources and (source := step.sources[0].source).registry:
+        project = rules_of(source.registry).package_of_source(source.registry_file)
     package = os.path.dirname(step.path), project
     digest = canonical.digest("compile", [package, owner, toolchain, step.derivation.processor])
     return f"{step.name}-{digest}"

@@ -81,7 +81,9 @@ def test_trees_round_trip(tree):
         with Driver(f"{folder}/store", f"{folder}/cache", folder).context() as context:
             path = opened(add_tree(context, f"{folder}/in", "tree", "1").location)
         given = read_directory(f"{folder}/in").tree
-        assert path.tree == given == read_directory(path.location, skip=[".store"]).tree
+        on_disk = read_directory(path.location).tree
+        own = {name: entry for name, entry in on_disk.items() if name.split("/")[0] != ".store"}
+        assert path.tree == given == own
         assert path.manifest.content == content_digest(given)
 
 
