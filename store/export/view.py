@@ -142,15 +142,12 @@ def _programs(prefix: TreePlan, closure: Sequence[StorePath]) -> list[str]:
 def _python_paths(backend: str, prefixes: Mapping[str, TreePlan], path: StorePath) -> Environment:
     """Return the variables with which a Python outside the view finds the view's packages.
 
-    PYTHON3PATH is for CMS's Python. The view's own Python needs no variable.
+    PYTHON3PATH is for CMS's Python. PYTHONPATH would reach the host's Python programs too.
     """
     folders = path.platform.python_dirs
     own = [f"{TOP}/{f}/scram_{backend}" for f in folders if f in prefixes[backend]]
     plain = [f"{TOP}/{f}" for f in folders if f in prefixes["cpu"]]
-    paths: Environment = {"PYTHON3PATH": tuple(plain if backend == "cpu" else own + plain)}
-    if "bin/python3" not in prefixes[backend]:
-        paths["PYTHONPATH"] = tuple(plain if backend == "cpu" else own)
-    return paths
+    return {"PYTHON3PATH": tuple(plain if backend == "cpu" else own + plain)}
 
 
 def _scripts(

@@ -25,19 +25,15 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
     """
     variables: Environment = {f"{variable_name(p.name)}_ROOT": locate(p) for p in closure}
     add(variables, closure_variables((path.manifest, prefix) for path in closure))
-    shared = {
-        name for path in closure for name in shared_library_dirs(path) if _has_library(path, name)
-    }
-    folders = [f"{prefix}/.{name}" for name in closure[-1].platform.library_dirs if name in shared]
-    own = {"PATH": [f"{prefix}/bin"], "CMAKE_PREFIX_PATH": [prefix], "LD_LIBRARY_PATH": folders}
+    own: Environment = {"PATH": (f"{prefix}/bin",), "CMAKE_PREFIX_PATH": (prefix,)}
     if any(pkg_config_dirs(path.tree, path.platform) for path in built_from_source(closure)):
-        own["PKG_CONFIG_PATH"] = [f"{prefix}/{PKG_CONFIG_DIR}"]
-    add(variables, {name: tuple(items) for name, items in own.items() if items})
+        own["PKG_CONFIG_PATH"] = (f"{prefix}/{PKG_CONFIG_DIR}",)
+    add(variables, own)
     return variables
 
 
 def shared_library_dirs(path: StorePath) -> list[str]:
-    """The directories of `path` that can go on LD_LIBRARY_PATH, where host programs see them too.
+    """Return the library directories of `path` that a program from outside the stack may search.
 
     An import's libssl or libtinfo would reach the host's ssh and bash, and so would a newer libc.
     A stub of the driver would hide the real one.
@@ -45,14 +41,11 @@ def shared_library_dirs(path: StorePath) -> list[str]:
     if path.platform.loader or path.manifest.derivation.packages:
         return []
     return [
-        folder
-        for folder in path.platform.library_dirs
-        if folder in path.tree and not any(f"{folder}/{n}" in path.tree for n in DRIVER_LIBRARIES)
+        directory
+        for directory in path.platform.library_dirs
+        if directory in path.tree
+        if not any(f"{directory}/{name}" in path.tree for name in DRIVER_LIBRARIES)
     ]
-
-
-def _has_library(path: StorePath, folder: str) -> bool:
-    return any(".so" in name for name in os.listdir(f"{path.location}/{folder}"))
 
 
 def pkg_config_dirs(tree: Tree, platform: Platform) -> list[str]:

@@ -20,15 +20,15 @@ def after(host, shell, folder, commands, **variables):
 @pytest.mark.parametrize("shell", SHELLS)
 def test_init_chooses_the_backend_and_keeps_text_as_it_is(host, stack, shell):
     host.nvidia("9.0")
-    names = ["CALC_TEXT", "CALC_PATH", "PYTHON3PATH", "LD_LIBRARY_PATH"]
+    names = ["CALC_TEXT", "CALC_PATH", "PYTHON3PATH", "CMAKE_PREFIX_PATH"]
     commands = ["calcrun", *(f"printenv {name}" for name in names)]
-    said, text, path, python, libraries = after(host, shell, stack, commands, CALC_PATH="/mine")
+    said, text, path, python, prefixes = after(host, shell, stack, commands, CALC_PATH="/mine")
     assert said == "cuda cuda"
     assert text == f"{AWKWARD} `g` \\ cuda"
     assert path == f"{stack}/.store/cuda/lib:/mine"
     assert python == f"{stack}/{SITE}/scram_cuda:{stack}/{SITE}"
     # An empty item would be the working directory.
-    assert all(libraries.split(":"))
+    assert all(prefixes.split(":"))
 
 
 @pytest.mark.parametrize("shell", SHELLS)

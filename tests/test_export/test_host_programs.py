@@ -1,0 +1,116 @@
+"""Loading a stack breaks none of the host's programs, and the stack's libraries are still found."""
+
+import os
+
+import pytest
+
+from tests.support.driver import COMMAND, Driver, output_of, write_files
+from tests.support.exports import export_to
+from tests.test_export.test_modules import INIT
+
+# The libraries have the names of the host's, and none of their functions.
+BUILD = r"""
+    mkdir -p $out/{bin,lib64,lib/{pkgconfig,cmake/own,python3.12/site-packages}}
+    echo 'int answer(void) { return 42; }' >answer.c
+    for name in lib/libz.so.1 lib/libcrypto.so.3 lib64/libwide.so.1; do
+        cc -shared -fPIC answer.c -Wl,-soname,${name#*/} -o $out/$name
+        ln -s ${name#*/} $out/${name%.*}
+    done
+    echo 'raise SystemExit("not for the host")' >$out/lib/python3.12/site-packages/json.py
+    printf 'libdir=%s\nName: x\nDescription: x\nVersion: 1\nLibs: -L${libdir} -lz\n' $out/lib \
+        >$out/lib/pkgconfig/own.pc
+    echo "set(OWN_LIBRARY $out/lib/libz.so)" >$out/lib/cmake/own/own-config.cmake
+"""
+PROJECT = {
+    "main.c": '#include <stdio.h>\nint answer(void);\nint main() { printf("%d\\n", answer()); }',
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.21)
+        project(user C)
+        find_package(own REQUIRED)
+        add_executable(main main.c)
+        target_link_libraries(main ${OWN_LIBRARY})
+        install(TARGETS main)
+    """,
+}
+OPENER = """
+    #include <dlfcn.h>
+    char padding[PADDING] = {1};
+    int main(int count, char **words) { return !dlsym(dlopen(words[1], RTLD_NOW), "answer"); }
+"""
+HOST_PROGRAMS = """
+    git hash-object --stdin </dev/null
+    /usr/bin/python3 -c 'import json, ssl, zlib; print(zlib.crc32(b"a"))'
+    /usr/bin/perl -MPOSIX -e 'print floor(2.5), "\\n"'
+"""
+HOST_SAYS = ["e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", "3904355907", "2"]
+
+
+@pytest.fixture(scope="module")
+def own(shared_root, shared_cache, tmp_path_factory):
+    store = Driver(shared_root, shared_cache, tmp_path_factory.mktemp("own"))
+    store.recipe("own-libraries", BUILD, tools=["gcc"])
+    return store
+
+
+@pytest.fixture(scope="module")
+def tree(own, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("tree")
+    return export_to(own, directory / "first", "own-libraries").rename(directory / "moved here")
+
+
+def loaders(store, tree, name):
+    """Return, for each way to load the stack, the words that run a command after it."""
+    rest = 'exec "$@"'
+    module = f'module use "$0/modulefiles"; module load {name}; {rest}'
+    return {
+        "init.sh": ["sh", "-c", f'. "$0/init.sh"; {rest}', tree],
+        "init.csh": ["tcsh", "-fc", f"source '{tree}/init.csh'; exec $argv:q"],
+        "lmod": ["bash", "-c", f"{INIT['lmod']}; {module}", tree],
+        "tcl": ["bash", "-c", f"{INIT['tcl']}; {module}", tree],
+        "run": [*COMMAND, "run", name, "--"],
+    }
+
+
+def said(store, words, script, directory):
+    variables = store.environment() | {"PATH": os.defpath, "HOME": str(directory)}
+    write_files(directory, {"script": script})
+    return output_of(*words, "/bin/sh", "-e", "script", env=variables, cwd=directory).split()
+
+
+@pytest.mark.parametrize("way", ["init.sh", "init.csh", "lmod", "tcl", "run"])
+def test_the_hosts_programs_keep_their_own_libraries_and_modules(own, tree, way, tmp_path):
+    words = loaders(own, tree, "own-libraries")[way]
+    assert said(own, words, HOST_PROGRAMS, tmp_path) == HOST_SAYS
+
+
+@pytest.mark.parametrize("way", ["init.sh", "run"])
+def test_the_hosts_compiler_gets_a_runpath_from_pkg_config_and_cmake(own, tree, way, tmp_path):
+    script = """
+        eval "cc main.c -o by-pkg-config $(pkg-config --libs own)"
+        { cmake -B build -G Ninja && cmake --build build; } >&2
+        cmake --install build --prefix installed >&2
+        env -i ./by-pkg-config
+        env -i installed/bin/main
+    """
+    tools = ":".join(f"{own.realise(name)}/bin" for name in ("cmake", "ninja"))
+    words = loaders(own, tree, "own-libraries")[way]
+    script = f"PATH=$PATH:{tools}\n{script}"
+    assert said(own, words, script, write_files(tmp_path, PROJECT)) == ["42", "42"]
+
+
+def test_the_stacks_programs_open_its_libraries_by_their_bare_names(own, tmp_path):
+    build = """
+        mkdir $out/bin
+        cc -DPADDING=1 opener.c -ldl -o $out/bin/small
+    """
+    own.recipe("opener", build, files={"opener.c": OPENER}, tools=["gcc"])
+    script = "for program in small; do $program libz.so.1; $program libwide.so.1; done"
+    assert said(own, [*COMMAND, "run", "opener", "own-libraries", "--"], script, tmp_path) == []
+
+
+def test_ctypes_finds_a_library_by_its_bare_name(own, tmp_path):
+    # conda's Python has a libz and a libcrypto of its own.
+    own.recipe("wide", BUILD.replace("lib/libz.so.1 lib/libcrypto.so.3", ""), tools=["gcc"])
+    code = "print(CDLL('libwide.so.1').answer(), CDLL(util.find_library('wide')).answer())"
+    script = f'python3 -c "from ctypes import CDLL, util; {code}"'
+    assert said(own, [*COMMAND, "run", "python3", "wide", "--"], script, tmp_path) == ["42", "42"]
