@@ -1,1 +1,1 @@
-"""Audits: build a store path again from its recipe, and compare the two results."""
+"""Audit store paths: build them again, and check that the result is the same, byte for byte."""

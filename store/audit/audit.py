@@ -1,9 +1,10 @@
-"""Build store paths again from their recipes, and compare each with the audited copy."""
+"""Build store paths again, and compare the results with the existing copies."""
 
 import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,7 +13,7 @@ from derivations.errors import Error, InputError, suggest
 from store.audit.cache_audit import AuditedCache
 from store.audit.causes.findings import Finding
 from store.audit.differing_files import differences, diffoscope
-from store.audit.installed_files import Wanted, audit_installed, split_view
+from store.audit.installed_files import AuditScope, audit_installed, split_view
 from store.audit.provenance_claims import Claim, read_claims
 from store.audit.rebuild_inputs import RebuildInputs
 from store.audit.results import (
@@ -34,7 +35,7 @@ from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import RebuildStores, step_of
 from store.realise.resolve import Request, Resolved, require_path, resolve
-from store.verify.audited_copy import DamagedError, Finder, Subject, finder, is_cache, subject_of
+from store.verify.audited_copy import Finder, PathFiles, files_of, finder, is_cache
 
 
 class AuditOptions(msgspec.Struct, frozen=True):
@@ -52,8 +53,12 @@ class AuditOptions(msgspec.Struct, frozen=True):
     sign: bool = False
     to: str = ""
     key: str = ""
-    # What is not to be varied: some of VARIATIONS, or "all".
+    # What the rebuild keeps as it was: some of VARIATIONS, or "all".
     same: Sequence[str] = ()
+
+    @property
+    def with_dependencies(self) -> bool:
+        return self.closure or self.build_requires
 
 
 def audit(context: Context, request: Request, options: AuditOptions | None = None) -> Audit:
@@ -70,6 +75,7 @@ def audit(context: Context, request: Request, options: AuditOptions | None = Non
     if options.sign:
         _require_signing(context, options)
     stores, inputs = RebuildStores(context, _to_vary(options.same)), RebuildInputs(context)
+    auditor = _Auditor(context, options, stores, inputs)
     with context.store.scratch() as scratch, contextlib.ExitStack() as cleanup:
         cache = None
         if is_cache(options.against):
@@ -85,16 +91,15 @@ def audit(context: Context, request: Request, options: AuditOptions | None = Non
         own = [step for step, place in wanted if not place]
         realise_targets(context, own, BuildOptions(request.overrides))
         places = {place for _, place in wanted}
-        auditors = {p: _auditor(context, p, stores, inputs, options, cache) for p in places}
+        checks = {place: auditor.check_for(place, cache) for place in places}
         with stores.open(steps):
             for step, place in wanted:
-                results.append(auditors[place](step))
+                results.append(checks[place](step))
                 context.reporter.event(step.name, f"audit: {results[-1].verdict}")
     reported = {result.path for result in results if result.verdict == "mismatch"}
     results += [result for path, result in inputs.damaged.items() if path not in reported]
     if not cache and not os.path.isfile(against):
-        whole = options.closure or options.build_requires
-        scope = Wanted({target.path for target in targets}, whole, against, view)
+        scope = AuditScope({t.path for t in targets}, options.with_dependencies, against, view)
         trees = (against or (t.root if isinstance(t, StorePath) else "") for t in targets)
         found = [audit_installed(context, tree, results, scope) for tree in dict.fromkeys(trees)]
         results += [result for group in found for result in group]
@@ -122,13 +127,10 @@ def _choose(
     # A store path is audited where it lies, and not as the store's own copy.
     placed = {name: path for name in request.names if "/" in name and (path := path_at(name))}
     rest = [name for name in request.names if name not in placed]
-    targets = [
-        *resolve(context, msgspec.structs.replace(request, names=rest)),
-        *placed.values(),
-    ]
+    targets = [*resolve(context, msgspec.structs.replace(request, names=rest)), *placed.values()]
     stores: dict[str, list[Step]] = {}
     undecided: list[Result] = []
-    everything = options.closure or options.build_requires
+    everything = options.with_dependencies
     for name in (path for paths in cached.values() for path in paths):
         assert cache
         if isinstance(planned := cache.plan(name, request, everything), Step):
@@ -141,28 +143,27 @@ def _choose(
         elif step := step_of(context, target.path, request.overrides, target.manifest.derivation):
             stores.setdefault(options.against or target.root, []).append(step)
         else:
-            undecided += _without_recipe(context, target, options)
+            undecided += _without_recipe(context, target, options.against, everything)
     wanted = []
     for place, steps in stores.items():
         whole = closure(steps) if options.build_requires else closure(steps, "run")
         chosen = set(whole if everything else steps)
         for step in filter(chosen.__contains__, closure(steps)):
             if step.is_stored:
-                alone = msgspec.structs.replace(options, closure=False, build_requires=False)
-                undecided += _without_recipe(context, require_path(context, step, step.name), alone)
+                path = require_path(context, step, step.name)
+                undecided += _without_recipe(context, path, options.against, whole=False)
             else:
                 wanted.append((step, place))
     unique = {(step.path, place): (step, place) for step, place in wanted}
     return list(unique.values()), undecided, targets
 
 
-def _without_recipe(context: Context, path: StorePath, options: AuditOptions) -> list[Result]:
+def _without_recipe(context: Context, path: StorePath, against: str, whole: bool) -> list[Result]:
     """Rehash a path that cannot be built again, where it lies and in the tree `against`."""
-    whole = options.closure or options.build_requires
     results = []
     for member in closure_of([path]) if whole else [path]:
         result = partial(Result, member.name, member.path, member.manifest.provenance.method)
-        places = [member.root, *filter(os.path.isdir, [options.against])]
+        places = [member.root, *filter(os.path.isdir, [against])]
         copies = (_found(finder(context, p), member.path, result) for p in places)
         failures = (copy for copy in copies if isinstance(copy, Result))
         results.append(
@@ -171,99 +172,88 @@ def _without_recipe(context: Context, path: StorePath, options: AuditOptions) ->
     return results
 
 
-def _found(find: Finder, path: str, result: Callable[..., Result]) -> Subject | Result:
+def _found(find: Finder, path: str, result: Callable[..., Result]) -> PathFiles | Result:
     """Return the copy to audit. If it is damaged or absent, return the audit's result."""
     try:
-        return find(path)
-    except DamagedError as error:
-        reason = f"{error.damage[0].path} is not what its own manifest says"
-        return result("mismatch", reason, differences=damage_found(error.damage))
+        found = find(path)
     except StoreError as error:
         return result("inconclusive", _told(error))
+    if isinstance(found, PathFiles):
+        return found
+    reason = f"{found[0].path} is not what its own manifest says"
+    return result("mismatch", reason, differences=damage_found(found))
 
 
-def _auditor(
-    context: Context,
-    place: str,
-    stores: RebuildStores,
-    inputs: RebuildInputs,
-    options: AuditOptions,
-    cache: AuditedCache | None,
-) -> Callable[[Step], Result]:
-    if cache:
-        return partial(_audit_files, context, cache.find, stores, inputs, options)
-    if os.path.isfile(place):
-        return partial(_audit_claim, place, read_claims(place), stores, inputs)
-    return partial(_audit_files, context, finder(context, place), stores, inputs, options)
+class _Auditor(NamedTuple):
+    """Rebuilds store paths, and compares each with the copy that is audited."""
 
+    context: Context
+    options: AuditOptions
+    stores: RebuildStores
+    inputs: RebuildInputs
 
-def _audit_claim(
-    file: str, claims: Mapping[str, Claim], stores: RebuildStores, inputs: RebuildInputs, step: Step
-) -> Result:
-    result = partial(Result, step.name, step.path, method_of(step))
-    if not (claim := claims.get(step.path)):
-        return result("inconclusive", f"{step.path} is not in {file}")
-    if isinstance(rebuilt := _rebuilt(step, stores, inputs, claim.copy), Result):
+    def check_for(self, place: str, cache: AuditedCache | None) -> Callable[[Step], Result]:
+        """Return the function that audits a step against `cache`, or the file or tree `place`."""
+        if cache:
+            return partial(self._audit_files, cache.find)
+        if os.path.isfile(place):
+            return partial(self._audit_claim, place, read_claims(place))
+        return partial(self._audit_files, finder(self.context, place))
+
+    def _audit_claim(self, file: str, claims: Mapping[str, Claim], step: Step) -> Result:
+        result = partial(Result, step.name, step.path, method_of(step))
+        if not (claim := claims.get(step.path)):
+            return result("inconclusive", f"{step.path} is not in {file}")
+        if isinstance(rebuilt := self._rebuilt(step, claim.copy), Result):
+            return rebuilt
+        done = _matching(result, claim.copy, rebuilt)
+        if claim.copy.content == rebuilt.manifest.content:
+            return self._unless_doubted(done)
+        reason = (
+            f"the content is {rebuilt.manifest.content}, not {claim.copy.content}; "
+            "to have the files named, audit against a cache or a tree"
+        )
+        done = msgspec.structs.replace(done, reason=reason, kept=self.stores.keep(step))
+        return _differing(done, claim, rebuilt.manifest)
+
+    def _audit_files(self, find: Finder, step: Step) -> Result:
+        context, options = self.context, self.options
+        result = partial(Result, step.name, step.path, method_of(step))
+        if isinstance(audited := _found(find, step.path, result), Result):
+            return audited
+        if isinstance(rebuilt := self._rebuilt(step, _copy(audited)), Result):
+            return rebuilt
+        done = _matching(result, _copy(audited), rebuilt)
+        if identity(audited.manifest) != identity(rebuilt.manifest):
+            done = _examined(context, done, audited, rebuilt, self.stores.keep(step), options.deep)
+        else:
+            done = self._unless_doubted(done)
+        if options.sign and done.verdict != "inconclusive":
+            done = _signed(context, done, audited.manifest, options)
+        return done
+
+    def _rebuilt(self, step: Step, audited: Copy) -> PathFiles | Result:
+        """Return the rebuilt copy, or an inconclusive result if there is none to rely on."""
+        undecided = partial(Result, step.name, step.path, method_of(step), "inconclusive")
+        try:
+            rebuilt = files_of(self.stores.rebuild(step, audited.jobs))
+        except (CancelledError, InputError):
+            raise
+        except Error as error:
+            reason = f"the rebuild failed: {error.message}\n{error.hint}"
+            return undecided(reason, audited, kept=self.stores.keep(step))
+        if damaged := self.inputs.damaged_dependencies(step):
+            reason = f"its rebuild read damaged files of {', '.join(damaged)}"
+            return undecided(f"{reason}; run `store verify --repair`, and audit again", audited)
         return rebuilt
-    done = _matching(result, claim.copy, rebuilt)
-    if claim.copy.content == rebuilt.manifest.content:
-        return _unless_doubted(done, inputs)
-    reason = (
-        f"the content is {rebuilt.manifest.content}, not {claim.copy.content}; "
-        "to have the files named, audit against a cache or a tree"
-    )
-    done = msgspec.structs.replace(done, reason=reason, kept=stores.keep(step))
-    return _differing(done, claim, rebuilt.manifest)
+
+    def _unless_doubted(self, match: Result) -> Result:
+        if doubt := self.inputs.doubts.get(match.path):
+            return msgspec.structs.replace(match, verdict="inconclusive", reason=doubt)
+        return match
 
 
-def _audit_files(
-    context: Context,
-    find: Finder,
-    stores: RebuildStores,
-    inputs: RebuildInputs,
-    options: AuditOptions,
-    step: Step,
-) -> Result:
-    result = partial(Result, step.name, step.path, method_of(step))
-    if isinstance(audited := _found(find, step.path, result), Result):
-        return audited
-    if isinstance(rebuilt := _rebuilt(step, stores, inputs, _copy(audited)), Result):
-        return rebuilt
-    done = _matching(result, _copy(audited), rebuilt)
-    if identity(audited.manifest) != identity(rebuilt.manifest):
-        done = _examined(context, done, audited, rebuilt, stores.keep(step), options.deep)
-    else:
-        done = _unless_doubted(done, inputs)
-    if options.sign and done.verdict != "inconclusive":
-        done = _signed(context, done, audited.manifest, options)
-    return done
-
-
-def _rebuilt(
-    step: Step, stores: RebuildStores, inputs: RebuildInputs, audited: Copy
-) -> Subject | Result:
-    """Return the rebuilt copy, or an inconclusive result if there is none to rely on."""
-    undecided = partial(Result, step.name, step.path, method_of(step), "inconclusive")
-    try:
-        rebuilt = subject_of(stores.rebuild(step, audited.jobs))
-    except (CancelledError, InputError):
-        raise
-    except Error as error:
-        reason = f"the rebuild failed: {error.message}\n{error.hint}"
-        return undecided(reason, audited, kept=stores.keep(step))
-    if damaged := inputs.damaged_dependencies(step):
-        reason = f"its rebuild read damaged files of {', '.join(damaged)}"
-        return undecided(f"{reason}; run `store verify --repair`, and audit again", audited)
-    return rebuilt
-
-
-def _unless_doubted(match: Result, inputs: RebuildInputs) -> Result:
-    if doubt := inputs.doubts.get(match.path):
-        return msgspec.structs.replace(match, verdict="inconclusive", reason=doubt)
-    return match
-
-
-def _matching(result: Callable[..., Result], audited: Copy, rebuilt: Subject) -> Result:
+def _matching(result: Callable[..., Result], audited: Copy, rebuilt: PathFiles) -> Result:
     made = rebuilt.manifest.provenance
     varied = set(made.varied)
     if rebuilt.manifest.derivation.script and audited.jobs not in (0, made.jobs):
@@ -273,7 +263,12 @@ def _matching(result: Callable[..., Result], audited: Copy, rebuilt: Subject) ->
 
 
 def _examined(
-    context: Context, result: Result, audited: Subject, rebuilt: Subject, directory: str, deep: bool
+    context: Context,
+    result: Result,
+    audited: PathFiles,
+    rebuilt: PathFiles,
+    directory: str,
+    deep: bool,
 ) -> Result:
     reason = ""
     try:
@@ -335,7 +330,7 @@ def _signed(context: Context, result: Result, manifest: Manifest, options: Audit
     return msgspec.structs.replace(result, signed=True)
 
 
-def _copy(subject: Subject) -> Copy:
+def _copy(subject: PathFiles) -> Copy:
     made = subject.manifest.provenance
     return Copy(subject.location, subject.manifest.content, made.jobs, made.seconds, made.weakened)
 

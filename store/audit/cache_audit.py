@@ -1,4 +1,4 @@
-"""Read from a signed cache all that its audit needs: names, recipes, sources and paths."""
+"""Audit the paths in a binary cache, taking their names, recipes and sources from that cache."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,7 +18,7 @@ from store.objects.path_text import name_of, store_path_in
 from store.realise.realise import missing_steps
 from store.realise.rebuild import step_of
 from store.realise.resolve import Request
-from store.verify.audited_copy import Subject, offered_subject
+from store.verify.audited_copy import PathFiles, offered_files
 
 
 class AuditedCache:
@@ -34,17 +34,14 @@ class AuditedCache:
         self._recipes = CachedRecipes(self._caches, directory)
 
     def paths_of(self, name: str, platform: str) -> tuple[str, ...]:
-        """Return the relative paths that `name` means in the cache, unless it is a recipe."""
+        """Return the paths that `name` means in the cache, or none if it names a local recipe."""
         is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
         if is_recipe or ("/" in name and not store_path_in(name)):
             return ()
         return named_paths(self._caches, name, platform)
 
     def plan(self, path: str, request: Request, closure: bool) -> Step | list[Result]:
-        """Return the step that builds `path`, from the local recipes or else from the cache's.
-
-        If there is none, the path is only rehashed, and the results of that are returned.
-        """
+        """Return the step that rebuilds `path` or, if no recipe gives it, results of rehashing."""
         try:
             manifest = self._caches.offer(path).manifest
         except CacheError as error:
@@ -70,9 +67,9 @@ class AuditedCache:
 
         return dependencies_first([top], needs)
 
-    def find(self, path: str) -> Subject:
+    def find(self, path: str) -> PathFiles:
         try:
-            return offered_subject(self._caches.offer(path))
+            return offered_files(self._caches.offer(path))
         except CacheError as error:
             if error.reason == "not-cached" and (other := last_push(self._caches, name_of(path))):
                 error.hint = (

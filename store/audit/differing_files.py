@@ -16,15 +16,20 @@ from store.base import disk
 from store.context import Context
 from store.explain.diff import changed_names
 from store.objects.generated import Node, lay_out_without_files, listing
-from store.verify.audited_copy import Subject
+from store.verify.audited_copy import PathFiles
 
 SIDES = ("audited", "rebuilt")
 _KINDS = {"dir": "a directory", "link": "a link", "file": "a file", "exec": "an executable file"}
 _MOST_DIFFOSCOPE = 256 << 10
 
 
-def differences(context: Context, old: Subject, new: Subject, directory: str) -> list[Difference]:
-    """Return the differences, and write those files into `audited` and `rebuilt` in `directory`."""
+def differences(
+    context: Context, old: PathFiles, new: PathFiles, directory: str
+) -> list[Difference]:
+    """Return each file in which two copies of a package differ, with the likely causes.
+
+    It leaves both versions of those files in `directory/audited` and `directory/rebuilt`.
+    """
     names = changed_names(old.tree, new.tree)
     for side, subject in zip(SIDES, (old, new), strict=True):
         _write_out(subject, names, f"{directory}/{side}")
@@ -46,18 +51,14 @@ def differences(context: Context, old: Subject, new: Subject, directory: str) ->
             findings = [Finding(("entry",), (), _described(before), _described(after))]
             if other := renamed.get(name):
                 guesses = _as_text(*((name, other) if before else (other, name)))
-                findings += inside(
-                    "entry", "name", (f for f in guesses if "unknown" not in f.causes)
-                )
+                known = (guess for guess in guesses if "unknown" not in guess.causes)
+                findings += inside("entry", "name", known)
         found.append(difference(name, [_or_jobs(finding, jobs) for finding in findings]))
     return found
 
 
 def diffoscope(context: Context, directory: str) -> str:
-    """Run diffoscope on the files kept in `directory`, and return the start of its report.
-
-    The whole report is written to `diffoscope.txt` there.
-    """
+    """Run diffoscope in `directory`, save its report as diffoscope.txt, and return the start."""
     if not (program := shutil.which("diffoscope")):
         context.reporter.warn("--deep needs diffoscope, which is not on PATH")
         return ""
@@ -76,12 +77,11 @@ def diffoscope(context: Context, directory: str) -> str:
         return file.read(_MOST_DIFFOSCOPE)
 
 
-def _write_out(subject: Subject, names: Sequence[str], directory: str) -> None:
+def _write_out(subject: PathFiles, names: Sequence[str], directory: str) -> None:
     disk.remove_tree(directory)
     entries = {name: subject.tree[name] for name in names if name in subject.tree}
-    lay_out_without_files(
-        listing({name: Node(entry) for name, entry in entries.items()}), directory
-    )
+    tree = listing({name: Node(entry) for name, entry in entries.items()})
+    lay_out_without_files(tree, directory)
     subject.fetch({name: f"{directory}/{name}" for name, entry in entries.items() if entry.is_file})
 
 
@@ -92,7 +92,8 @@ def _as_text(old: str, new: str) -> list[Finding]:
 def _described(entry: Entry | None) -> str:
     if entry is None:
         return "absent"
-    return _KINDS[entry.kind] + f" with {len(entry.sites)} sites" * bool(entry.sites)
+    kind = _KINDS[entry.kind]
+    return f"{kind} with {len(entry.sites)} sites" if entry.sites else kind
 
 
 def _or_jobs(found: Finding, jobs: tuple[str, ...]) -> Finding:

@@ -1,6 +1,6 @@
-"""Plan a tree's generated files again, and compare them with those that lie there.
+"""Audit the files that the store generates, such as launchers, by generating them again.
 
-A tree's record is not signed. It only says what to plan: the files are held to today's templates.
+A tree's record is not signed, so it is only trusted to say what to generate.
 """
 
 import os
@@ -35,16 +35,16 @@ _Answer = Callable[..., Result]
 
 
 class _ForgedError(Exception):
-    """A record says what this release would not have written."""
+    """Raised if a tree's record holds something that this release would not have written."""
 
 
 def audit_path(path: StorePath) -> Result:
-    """Audit the generated files and the sites of `path`, which matches its own records."""
+    """Check that the files generated for `path`, such as launchers, are what we would write."""
     return _answering(path.name, path.location, partial(_path_result, path))
 
 
 def audit_view(location: str) -> Result:
-    """Audit an export's or an area's view, given its store paths as they lie there."""
+    """Check that the merged prefix of an export or an area is what we would write for its paths."""
     return _answering(os.path.basename(location), location, partial(_view_result, location))
 
 
@@ -63,7 +63,7 @@ def audit_installer(root: str, area: Area, is_recent: bool) -> Result:
 
 
 def members_of(view: str, record: TreeRecord) -> dict[str, StorePath]:
-    """Return the copies that the view at the real path `view` leads to, by relative path."""
+    """Return the store paths that the view at the real path `view` links to, by relative path."""
     roots = {
         name: os.path.normpath(os.path.join(view, place)).removesuffix(f"/{name}")
         for name, place in record.locations.items()
@@ -101,7 +101,7 @@ def _path_result(path: StorePath, result: _Answer) -> Result:
 
 
 def _prefix_of(path: StorePath, elsewhere: Mapping[str, str], area: Area | None) -> str:
-    """Return the one root that the sites of `path`, and its area, were written for."""
+    """Return the one root for which the absolute paths in the files of `path` were written."""
     where = {used.name: used.path for used in (*path.manifest.references, path.reference)}
     prefixes = {area.prefix} if area else set()
     for name, value in path.site_values.items():

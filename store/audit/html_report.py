@@ -1,16 +1,15 @@
-"""An audit as one HTML page, which loads nothing and runs nothing."""
+"""Render an audit's results as one HTML page, with no scripts and no outside resources."""
 
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from store.audit.causes.findings import ADVICE
-from store.audit.results import Audit, Difference, Result
+from store.audit.results import WORST_FIRST, Audit, Difference, Result
 from store.audit.text_reports import advice_for, causes_of, named
 from store.base.escapes import printable, printable_lines
 from store.base.templates import render
 from store.base.units import time_text
 from store.objects.path_text import store_path_in, version_of
 
-_FIRST = ("mismatch", "inconclusive", "match")
 _OPEN_FILES = 10
 
 
@@ -19,7 +18,7 @@ def page(audit: Audit) -> bytes:
     main = Element("main")
     _add(_add(main, "h1", "Audit: "), "span", audit.verdict, audit.verdict)
     _add(main, "p", audit.summary, "summary")
-    results = sorted(audit.results, key=lambda result: _FIRST.index(result.verdict))
+    results = sorted(audit.results, key=lambda result: WORST_FIRST.index(result.verdict))
     table = _table(main, "overview", "Verdict", "Package", "Version", "Outcome", "Likely causes")
     for number, result in enumerate(results):
         row = _add(table, "tr")

@@ -1,6 +1,6 @@
-"""Audit what users run besides the built files: generated files, views, and where links lead.
+"""Audit what users run besides the built files: generated files, views, and the targets of links.
 
-The rebuilds vouch for one copy of each store path. All else must follow from those copies.
+A rebuild vouches for one copy of each store path. All else must be derivable from those copies.
 """
 
 import contextlib
@@ -23,11 +23,11 @@ from store.objects.path_text import name_of
 from store.objects.removal.proof import names_in
 from store.verify.audited_copy import copy_in, damage_in
 
-# What users start a tree by.
+# The names at the top of an export or an area through which users start its programs.
 _ENTRANCES = ("bin", "init.sh", "init.csh", "modulefiles", VIEWS, INSTALL_FILE)
 
 
-class Wanted(msgspec.Struct, frozen=True):
+class AuditScope(msgspec.Struct, frozen=True):
     """What the user asked to audit.
 
     `named` are relative store paths, and `whole` is --closure. The views of the tree `against` are
@@ -49,11 +49,11 @@ def split_view(against: str) -> tuple[str, str]:
 
 
 def audit_installed(
-    context: Context, place: str, results: Sequence[Result], wanted: Wanted
+    context: Context, place: str, results: Sequence[Result], scope: AuditScope
 ) -> list[Result]:
-    """Return the results to add to those of the rebuilds, for the tree `place` or else the store.
+    """Audit the generated files and views in the tree `place`, or else in the store.
 
-    A store path's generated files get a result only if there is something to say of them.
+    `results` are those of the rebuilds. It returns more, but none for a path that is in order.
     """
     root = place and os.path.realpath(place)
     differing = {result.path for result in results if result.verdict == "mismatch"}
@@ -61,9 +61,9 @@ def audit_installed(
     audited = {copy.path: copy for copy in found if copy}
     added, copies = list[Result](), list(audited.values())
     shown: list[StorePath] = []
-    if wanted.against:
-        added, shown = _audit_tree(root, wanted, {result.path for result in results}, copies)
-    if wanted.whole:
+    if scope.against:
+        added, shown = _audit_tree(root, scope, {result.path for result in results}, copies)
+    if scope.whole:
         copies = nearest_first([*copies, *shown], _links, lambda p: os.path.realpath(p.location))
     undecided = {result.path for result in results if result.verdict == "inconclusive"}
     for copy in (copy for copy in copies if copy.path in audited):
@@ -81,11 +81,7 @@ def _links(path: StorePath) -> list[StorePath]:
 
 
 def _audit_copy(copy: StorePath, audited: StorePath) -> Result:
-    """Audit the generated files of `copy`, which a link or a view leads to.
-
-    It may be another copy than `audited`, which was compared with a rebuild. It must then equal
-    that.
-    """
+    """Audit a copy that a link leads to, which need not be the `audited` one that was rebuilt."""
     result = partial(Result, copy.name, copy.location, "generated")
     if copy is not audited:
         if not os.path.isdir(copy.location):
@@ -100,29 +96,29 @@ def _audit_copy(copy: StorePath, audited: StorePath) -> Result:
 
 
 def _audit_tree(
-    root: str, wanted: Wanted, covered: Collection[str], audited: Sequence[StorePath]
+    root: str, scope: AuditScope, covered: Collection[str], audited: Sequence[StorePath]
 ) -> tuple[list[Result], list[StorePath]]:
-    """Return the results of its views and its installer, and the copies that the views lead to.
+    """Return the results for a tree's views and install.sh, and the paths that the views use.
 
-    Without --closure they cannot be vouched for, so only a mismatch is told.
+    Without --closure they cannot be vouched for, so only mismatches are returned.
     """
     area = read_area(root)
     if not area and not os.path.lexists(f"{root}/{VIEW_RECORD}"):
         return list(_unrecorded(root)), []
-    current, earlier = _views_of(root, wanted, bool(area))
+    current, earlier = _views_of(root, scope, bool(area))
     members = {view: _members(view) for view in (*current, *earlier)}
-    results = list(_current_views({view: members[view] for view in current}, wanted, covered))
+    results = list(_current_views({view: members[view] for view in current}, scope, covered))
     # Programs that were started before a view was switched still run from its earlier version.
-    earlier = [view for view in earlier if not members[view].keys().isdisjoint(wanted.named)]
+    earlier = [view for view in earlier if not members[view].keys().isdisjoint(scope.named)]
     results += [result for result in map(audit_view, earlier) if result.verdict == "mismatch"]
-    if area and area.releases and not wanted.view:
+    if area and area.releases and not scope.view:
         records = [(view, VIEW_RECORD) for view in current]
         records += [(path.location, PATH_RECORD) for path in audited if path.root == root]
         installer = audit_installer(root, area, any(_is_recent(*record) for record in records))
         if installer.verdict != "match":
             results.append(installer)
     shown = [path for view in (*current, *earlier) for path in members[view].values()]
-    return [result for result in results if wanted.whole or result.verdict == "mismatch"], shown
+    return [result for result in results if scope.whole or result.verdict == "mismatch"], shown
 
 
 def _unrecorded(root: str) -> Iterator[Result]:
@@ -132,10 +128,10 @@ def _unrecorded(root: str) -> Iterator[Result]:
         yield Result(os.path.basename(root), root, "generated", "inconclusive", reason)
 
 
-def _views_of(root: str, wanted: Wanted, is_area: bool) -> tuple[list[str], list[str]]:
+def _views_of(root: str, scope: AuditScope, is_area: bool) -> tuple[list[str], list[str]]:
     """Return the views that users reach by a name, and an area's other versions."""
-    if wanted.view or not is_area:
-        return [wanted.view or root], []
+    if scope.view or not is_area:
+        return [scope.view or root], []
     named, versions = (
         list(filter(os.path.isdir, (f"{root}/{top}/{name}" for name in names_in(f"{root}/{top}"))))
         for top in (VIEWS, VERSIONS)
@@ -145,20 +141,20 @@ def _views_of(root: str, wanted: Wanted, is_area: bool) -> tuple[list[str], list
 
 
 def _current_views(
-    views: Mapping[str, Mapping[str, StorePath]], wanted: Wanted, covered: Collection[str]
+    views: Mapping[str, Mapping[str, StorePath]], scope: AuditScope, covered: Collection[str]
 ) -> Iterator[Result]:
     """Audit every view, since a forged record could hide what a view holds.
 
     A matching view is reported only if it holds a path that the user named. If no view holds that
     path, a view that holds another path of the same name is reported.
     """
-    unshown = set(wanted.named) - {path for members in views.values() for path in members}
+    unshown = set(scope.named) - {path for members in views.values() for path in members}
     names = set(map(name_of, unshown))
     for view, members in views.items():
         result = audit_view(view)
         if result.verdict != "match":
             yield result
-        elif wanted.view or any(p in wanted.named or name_of(p) in names for p in members):
+        elif scope.view or any(p in scope.named or name_of(p) in names for p in members):
             if others := [path for path in members if path not in covered]:
                 reason = f"it also holds {', '.join(others)}, which this audit does not cover; "
                 reason += "name those too, or give another view to --against"

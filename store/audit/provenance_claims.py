@@ -1,4 +1,4 @@
-"""Read a file from `store provenance`, for an audit that has digests but no files."""
+"""Read the digests that a provenance file claims, for an audit that lacks the files themselves."""
 
 import codecs
 from typing import Annotated
@@ -55,7 +55,7 @@ class _Statement(_Part, frozen=True):
 
 
 def read_claims(file: str) -> dict[str, Claim]:
-    """Return what the file says of each store path, by relative path."""
+    """Return what the provenance `file` claims of each relative store path. Raises InputError."""
     claims: dict[str, Claim] = {}
     for statement in _statements(file):
         definition = statement.predicate.build_definition

@@ -1,4 +1,4 @@
-"""What an audit found. docs/audits.md describes its JSON."""
+"""The results of an audit, whose JSON form docs/audits.md describes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from store.verify.compare_files import Damage
 
 FORMAT = 1
 Verdict = Literal["match", "mismatch", "inconclusive"]
+WORST_FIRST = ("mismatch", "inconclusive", "match")
 EXIT_CODES: dict[Verdict, int] = {"match": 0, "mismatch": 1, "inconclusive": 3}
 # How a store path was made; or `generated`, for a view and the other files that `store` adds.
 Origin = Method | Literal["generated"]
@@ -33,7 +34,7 @@ class Difference(msgspec.Struct, frozen=True):
 
 
 class Copy(msgspec.Struct, frozen=True):
-    """The audited or the rebuilt copy of a store path."""
+    """Where one of the two compared copies of a package lies, its digest, and how it was built."""
 
     location: str
     content: str
@@ -51,7 +52,7 @@ class Result(msgspec.Struct, frozen=True):
     audited: Copy | None = None
     rebuilt: Copy | None = None
     differences: list[Difference] = []
-    # Holds `audited` and `rebuilt`, with the files that differ.
+    # A directory whose subdirectories `audited` and `rebuilt` hold the files that differ.
     kept: str = ""
     diffoscope: str = ""
     signed: bool = False
@@ -73,11 +74,9 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def summed_up(results: Sequence[Result]) -> Audit:
-    """Combine the results. A mismatch outranks an inconclusive one."""
-    verdicts = {result.verdict for result in results}
-    verdict: Verdict = "match"
-    if verdicts - {"match"}:
-        verdict = "mismatch" if "mismatch" in verdicts else "inconclusive"
+    """Return the whole audit for `results`, with the worst of their verdicts."""
+    verdicts: set[Verdict] = {"match", *(result.verdict for result in results)}
+    verdict = min(verdicts, key=WORST_FIRST.index)
     counts = Counter(result.outcome for result in results)
     summary = "; ".join(f"{count} {outcome}" for outcome, count in counts.items())
     return Audit(FORMAT, verdict, summary, list(results))

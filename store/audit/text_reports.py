@@ -1,4 +1,4 @@
-"""An audit as text, and as a JUnit file."""
+"""Render an audit's results as lines of text, or as a JUnit XML file."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,7 @@
-"""The copy of a store path that an audit is about: in a directory, or in a cache."""
+"""Find a copy of a store path in a directory or a cache, and read its files to audit or repair."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -25,8 +25,11 @@ if TYPE_CHECKING:
     from store.cache.format.signed_path import Offer
 
 
-class Subject(msgspec.Struct, frozen=True):
-    """`fetch` writes files, named by its keys, to its values in placeholder form."""
+class PathFiles(msgspec.Struct, frozen=True):
+    """A copy of a store path, on disk or in a cache, whose files can be read.
+
+    `fetch({name: target})` writes those files as they were built, before any relocation.
+    """
 
     location: str
     manifest: Manifest
@@ -34,14 +37,8 @@ class Subject(msgspec.Struct, frozen=True):
     fetch: Callable[[Mapping[str, str]], None]
 
 
-class DamagedError(Exception):
-    """The files are not those that their own manifest lists, so no rebuild could vouch for them."""
-
-    def __init__(self, damage: Sequence[Damage]) -> None:
-        self.damage = damage
-
-
-Finder = Callable[[str], Subject]
+# Takes a relative path. Returns its files, or their damage if they do not match their manifest.
+Finder = Callable[[str], PathFiles | list[Damage]]
 
 
 def is_cache(against: str) -> bool:
@@ -49,9 +46,9 @@ def is_cache(against: str) -> bool:
 
 
 def finder(context: Context, against: str) -> Finder:
-    """Looks for relative paths in the tree `against`, or else in the store."""
+    """Return a function that finds and rehashes a path in the tree `against`, or in the store."""
     if not against:
-        return partial(_in_folder, context, "")
+        return partial(_in_directory, context, "")
     if not os.path.isdir(against):
         parse_address(against, "--against", paths=True)
         raise InputError(
@@ -59,19 +56,19 @@ def finder(context: Context, against: str) -> Finder:
             f"--against {against} is neither a directory nor a file nor a cache's address",
             "name the top of a store, an export or a published area, provenance, or a URL",
         )
-    return partial(_in_folder, context, os.path.realpath(against))
+    return partial(_in_directory, context, os.path.realpath(against))
 
 
-def subject_of(path: StorePath) -> Subject:
-    return Subject(path.location, path.manifest, path.tree, partial(_copy_out, path))
+def files_of(path: StorePath) -> PathFiles:
+    return PathFiles(path.location, path.manifest, path.tree, partial(_copy_out, path))
 
 
-def offered_subject(offer: "Offer") -> Subject:
-    return Subject(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
+def offered_files(offer: "Offer") -> PathFiles:
+    return PathFiles(offer.cache.label, offer.manifest, offer.tree, offer.fetch_files)
 
 
 def copy_in(context: Context, root: str, relative: str) -> StorePath | None:
-    """Find a path below `root` and then in its baselines; with no `root`, in the store."""
+    """Return the path `relative` from `root` or its baselines or, with no `root`, the store."""
     if not root:
         return context.store.acquire(relative)
     from store.objects.area import with_baselines
@@ -80,25 +77,23 @@ def copy_in(context: Context, root: str, relative: str) -> StorePath | None:
 
 
 def damage_in(path: StorePath, own: bool) -> list[Damage]:
-    """Rehash `path` alone. `own` says that it lies in our store."""
+    """Rehash `path` without its dependencies, and return the damage. `own` if it is our store's."""
     scan_path(scan := Scan(own), path, {})
     scan.wait()
     return [damage for damage in scan.damage if damage.problem != "dependency"]
 
 
-def _in_folder(context: Context, root: str, relative: str) -> Subject:
+def _in_directory(context: Context, root: str, relative: str) -> PathFiles | list[Damage]:
     if not (found := copy_in(context, root, relative)):
         raise StoreError("absent", f"{relative} is not in {root or context.store.root}")
     path = StorePath(found.root, relative)
-    if damage := damage_in(path, own=path.root == context.store.root):
-        raise DamagedError(damage)
-    return subject_of(path)
+    return damage_in(path, own=path.root == context.store.root) or files_of(path)
 
 
 def _copy_out(path: StorePath, targets: Mapping[str, str]) -> None:
     for name, target in targets.items():
         entry, source = path.tree[name], f"{path.location}/{name}"
-        # `repair` also asks damaged paths, where anything may lie in a file's place.
+        # A repair also reads damaged paths, where anything may lie in a file's place.
         if os.path.islink(source) or not (os.path.isfile(source) and os.access(source, os.R_OK)):
             continue
         if entry.sites:

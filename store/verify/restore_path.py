@@ -16,7 +16,7 @@ from store.objects.path_text import name_of
 from store.objects.pool import Pool, is_untouched
 from store.objects.removal.proof import no_proof
 from store.realise.rebuild import rebuild, step_of
-from store.verify.audited_copy import Subject, offered_subject, subject_of
+from store.verify.audited_copy import PathFiles, files_of, offered_files
 from store.verify.find_damage import require_sound_records
 
 
@@ -28,7 +28,7 @@ def restore(
     `holders` are paths that may have some of its files. Raises StoreError if no source has them.
     """
     store = context.store
-    wanted: dict[str, Subject] = {}
+    wanted: dict[str, PathFiles] = {}
 
     def missing_needs(relative: str) -> list[str]:
         donors = holders if relative == path else ()
@@ -43,7 +43,7 @@ def restore(
                 _register(context, wanted[relative])
 
 
-def _register(context: Context, wanted: Subject) -> None:
+def _register(context: Context, wanted: PathFiles) -> None:
     store, tree = context.store, wanted.tree
     with store.making(wanted.manifest.path), store.scratch() as scratch:
         lay_out(tree, lambda name: store.pool.file_of(tree[name]), f"{scratch}/out")
@@ -52,7 +52,7 @@ def _register(context: Context, wanted: Subject) -> None:
 
 def _fill_pool(
     context: Context, path: str, overrides: Sequence[str], holders: Sequence[StorePath]
-) -> Subject:
+) -> PathFiles:
     """Put all the files of `path` into the pool, and return the copy whose records go with them."""
     store = context.store
     with store.making(path), store.scratch() as scratch:
@@ -78,17 +78,17 @@ def _fill_pool(
         return wanted
 
 
-def readable_copy(path: StorePath) -> Subject | None:
+def readable_copy(path: StorePath) -> PathFiles | None:
     try:
         require_sound_records(path)
     except (StoreError, OSError):
         return None
-    return subject_of(path)
+    return files_of(path)
 
 
 def _whole_copies(
-    context: Context, path: str, overrides: Sequence[str], own: Subject | None, scratch: str
-) -> Iterator[tuple[Subject, bool]]:
+    context: Context, path: str, overrides: Sequence[str], own: PathFiles | None, scratch: str
+) -> Iterator[tuple[PathFiles, bool]]:
     """Yield copies of `path` from an area, a cache and a rebuild, and then raise StoreError.
 
     Each comes with whether it may replace the path even if its content differs.
@@ -101,14 +101,14 @@ def _whole_copies(
         from store.cache.transfer.path_lookup import Caches
 
         try:
-            copy = offered_subject(Caches(context).offer(path))
+            copy = offered_files(Caches(context).offer(path))
         except CacheError as error:
             context.reporter.event(name_of(path), error.message)
             doubt = "" if error.reason == "not-cached" else error.message
         else:
             yield copy, False
     if step := step_of(context, path, overrides, own.manifest.derivation if own else None):
-        yield subject_of(rebuild(context, step, scratch)), not doubt
+        yield files_of(rebuild(context, step, scratch)), not doubt
         if doubt:
             cause = f"a rebuild of {path} has other content, and a cache may have its own: {doubt}"
             raise no_proof(cause, "retry when the cache answers, or without pull-from")
@@ -129,7 +129,7 @@ def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
     return lacking
 
 
-def _take(context: Context, donor: Subject, lacking: dict[str, Entry]) -> None:
+def _take(context: Context, donor: PathFiles, lacking: dict[str, Entry]) -> None:
     """Add the intact files that `donor` has of `lacking` to the pool, and strike them off."""
     pool = context.store.pool
     names = {pool.file_of(e): name for name, e in donor.tree.items() if e.is_file}

@@ -57,7 +57,7 @@ def test_the_compile_cache_is_its_own_and_lasts_only_through_an_interruption(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(auditing, "subject_of", interrupt)
+        patch.setattr(auditing, "files_of", interrupt)
         store.audit("counts-hits")
     (rebuilt,) = store.root.glob(".store/kept/audits/*/*/*/counts-hits")
     remove_tree(str(rebuilt))
