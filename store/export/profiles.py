@@ -3,17 +3,21 @@
 import os
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
 
 from derivations.recipes.recipe import Environment, variable_name
+from derivations.traits import traits_of
 from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.base.templates import render
 from store.export.scram import ROOT_VARIABLE, is_plain, left_out, present, tool_file
 from store.export.scripts import csh_init, sh_init
 from store.objects.environment import add, closure_variables
 from store.objects.generated import TreePlan, file_node
+from store.objects.launch.python import PYTHON
 from store.objects.manifest import GENERATED, MANIFEST_FILE
 from store.objects.old_formats.paths import has_profile
 from store.objects.path import StorePath
+from store.views.python3path import python3path_files
 from store.views.variables import shared_library_dirs
 
 _SH, _CSH = "etc/profile.d/init.sh", "etc/profile.d/init.csh"
@@ -23,6 +27,7 @@ _PROFILE = f"{GENERATED}/profile"
 _SETUP = f"{GENERATED}/setup"
 _REQUIRES = f"{GENERATED}/requires"
 _ORDER = f"{GENERATED}/order.sh"
+_OWN_PYTHON = f"{GENERATED}/python/bin"
 # The same in sh and in csh.
 _Lines = tuple[list[str], list[str]]
 
@@ -61,7 +66,10 @@ def profile_files(
         profile = render("export", f"profile.{shell}", path=word(location), **fields)
         files[f"{_PROFILE}.{shell}"] = profile
         files[f"{_SETUP}.{shell}"] = os.fsencode("\n".join(lines) + "\n")
-    return {name: file_node(data) for name, data in files.items() if _is_free(path, name)}
+    plan = {name: file_node(data) for name, data in files.items()}
+    if _holds_python(path):
+        plan |= python3path_files(path.platform)
+    return {name: node for name, node in plan.items() if _is_free(path, name)}
 
 
 def tool_file_warnings(paths: Iterable[StorePath]) -> list[str]:
@@ -141,18 +149,33 @@ def _joined(*parts: _Lines) -> _Lines:
 
 
 def _is_free(path: StorePath, name: str) -> bool:
-    above = (path.tree.get(folder) for folder in ("etc", posixpath.dirname(name)))
+    above = (path.tree.get(str(directory)) for directory in PurePosixPath(name).parents)
     return name not in path.tree and all(not entry or entry.kind == "dir" for entry in above)
 
 
+def _holds_python(path: StorePath) -> bool:
+    """Whether `path` is Python itself, and does not only link to the Python of a dependency."""
+    return PYTHON in path.tree and f"lib/python{path.platform.python}/os.py" in path.tree
+
+
+def _program_dirs(path: StorePath) -> list[str]:
+    """Return the directories of `path` that go on PATH."""
+    directories = []
+    has_modules = _holds_python(path) or present(path, path.platform.python_dirs)
+    if path.platform.loader and has_modules and os.path.isdir(f"{path.location}/{_OWN_PYTHON}"):
+        # Only this Python is started with the libraries that the package's modules need.
+        directories.append(_OWN_PYTHON)
+    if not traits_of(path.manifest.derivation).needs_closure_loader:
+        directories += present(path, ["bin"])
+    return directories
+
+
 def _variables(path: StorePath, root: str, libraries: Sequence[str] = ()) -> Environment:
-    derivation, variables = path.manifest.derivation, closure_variables([(path.manifest, root)])
-    # An import's programs can start only from a view where the platform has its own loader.
-    programs = [] if path.platform.loader and derivation.packages else present(path, ["bin"])
-    folders = {
-        "PATH": programs,
+    variables = closure_variables([(path.manifest, root)])
+    directories = {
+        "PATH": _program_dirs(path),
         "LD_LIBRARY_PATH": libraries,
         "PYTHON3PATH": present(path, path.platform.python_dirs),
     }
-    add(variables, {n: tuple(f"{root}/{f}" for f in found) for n, found in folders.items()})
+    add(variables, {n: tuple(f"{root}/{d}" for d in found) for n, found in directories.items()})
     return variables

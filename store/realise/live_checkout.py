@@ -1,6 +1,6 @@
 """Let `store run` use the edited Python files of a development checkout without a rebuild.
 
-A store path never changes. So a tree of links mirrors the path and comes first on PYTHONPATH. In
+A store path never changes. So a tree of links mirrors the path and comes first on PYTHON3PATH. In
 it, each module that the build only copied is a link into the checkout.
 """
 
@@ -99,7 +99,7 @@ def live_files(path: StorePath, checkout: Listing) -> dict[str, str]:
 def python_paths(
     context: Context, targets: Sequence[Resolved], listings: Mapping[str, Listing]
 ) -> list[str]:
-    """Return directories for PYTHONPATH that link to the checkouts among the built `targets`."""
+    """Return directories for PYTHON3PATH that link to the checkouts among the built `targets`."""
     directories = []
     for step in developed(targets):
         path, tree = context.store.acquire(step.path), KeptTree(context, step)

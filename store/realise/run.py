@@ -44,7 +44,7 @@ def run(
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
     variables = run_environment(context.store, paths, inherited)
     if is_live and (directories := live_checkout.python_paths(context, targets, listings)):
-        prepend(variables, "PYTHONPATH", directories)
+        prepend(variables, "PYTHON3PATH", directories)
     try:
         if not replace_process:
             import subprocess

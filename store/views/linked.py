@@ -17,6 +17,7 @@ from store.objects.path import StorePath
 from store.views import launchers
 from store.views.library_directory import search_directories
 from store.views.merge import Member, Package, View, link_target, merge
+from store.views.python3path import python3path_files
 from store.views.variables import hides_driver
 
 _COPIED_SIZE = 1 << 18
@@ -72,7 +73,7 @@ def linked_prefix(
         script = render("export", "store-exec", library_dirs=folders, loader=loader)
         plan |= {"bin": DIRECTORY, "bin/store-exec": file_node(script, "exec")}
     if PYTHON in view:
-        plan |= startup_hook_files(platform)
+        plan |= startup_hook_files(platform) | python3path_files(platform)
         # Else the name would find the host's pip, which installs for the host's Python.
         for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
             plan[name] = file_node(script_trampoline(name, PYTHON) + _RUN_PIP, "exec")

@@ -45,7 +45,9 @@ def virtual_environment(
 
     pythons = (top for top, at in tops.items() if _is_elf(f"{at}/{PYTHON}") and counts(top, PYTHON))
     owner = next(pythons, None)
-    if not owner or not any(entry.kind == "exec" for entry in tree.values()):
+    has_loader = any(os.path.isfile(f"{at}/{platform.loader}") for at in tops.values())
+    has_modules = has_loader and any(".cpython-" in n and n.endswith(".so") for n in tree)
+    if not owner or not (has_modules or any(entry.kind == "exec" for entry in tree.values())):
         return {}
     real = os.path.realpath(f"{tops[owner]}/{PYTHON}")
     up = "../" * (platform.site_packages.count("/") + 1)
