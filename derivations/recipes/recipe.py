@@ -223,6 +223,9 @@ class Run(Section, frozen=True):
     """The `[run]` table: variables and dependencies for run time only, which no build sees."""
 
     environment: Environment = {}
+    # The variables that name the stack's own files, and so replace the user's value. The rest of
+    # what this table and the top-level `environment` set are defaults.
+    fixed: tuple[Variable, ...] = ()
     # The variables that name its kernel caches, which STORE_KERNEL_CACHE then moves.
     caches: tuple[Variable, ...] = ()
     # Dependencies that are present at run time and in its check, but that no build sees.

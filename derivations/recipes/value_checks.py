@@ -144,6 +144,12 @@ def _libraries(names: Sequence[str]) -> Iterator[_Problem]:
 def _variables(recipe: Recipe) -> Iterator[_Problem]:
     for table in (recipe.environment, recipe.toolchain.environment, recipe.run.environment):
         yield from _environment(table)
+    values = recipe.environment | recipe.run.environment
+    for name in recipe.run.fixed:
+        # An import's packages may set variables of their own.
+        if not isinstance(values.get(name, "" if recipe.imports else None), str):
+            hint = "give it a text under [environment] or [run.environment]; a list needs no fixing"
+            yield "fixed", f"{name} is fixed, but the recipe sets it to no text", hint
     hint = "export it in the script instead"
     for name, used in _references(recipe.build.environment):
         if used in (name, "prefix") or _SCRIPT_VARIABLE.fullmatch(used):

@@ -9,6 +9,12 @@ from derivations.recipes.recipe import Environment
 
 # The placeholder for the tree's top directory. No recipe's text and no path can hold a NUL.
 TOP = "\0"
+# Put before a variable's name, this names the variable that notes which default it was given.
+DEFAULT_NOTE = "STORE_DEFAULT_"
+
+
+class Default(str):
+    """A variable's value that gives way to the user's own. A plain text replaces the user's."""
 
 
 def sh_word(text: str, top: str = '"$store_top"') -> str:
@@ -31,13 +37,16 @@ def lua_word(text: str) -> str:
 
 
 def sh_lines(variables: Environment) -> list[str]:
-    """Return sh lines that set `variables`. They call `store_prepend`, which the script defines."""
-    return [
-        f"export {name}={sh_word(value)}"
-        if isinstance(value, str)
-        else f"store_prepend {name} {sh_word(':'.join(value))}"
-        for name, value in variables.items()
-    ]
+    """Return sh lines that set `variables`. They call the functions of variables.sh."""
+    lines = []
+    for name, value in variables.items():
+        if isinstance(value, Default):
+            lines.append(f"store_default {name} {sh_word(value)}")
+        elif isinstance(value, str):
+            lines.append(f"export {name}={sh_word(value)}")
+        else:
+            lines.append(f"store_prepend {name} {sh_word(':'.join(value))}")
+    return lines
 
 
 def sh_lines_if_absent(variables: Environment, top: str = '"$store_top"') -> list[str]:
@@ -58,7 +67,18 @@ def sh_lines_if_absent(variables: Environment, top: str = '"$store_top"') -> lis
 def csh_lines(variables: Environment) -> list[str]:
     lines = []
     for name, value in variables.items():
-        if isinstance(value, str):
+        if isinstance(value, Default):
+            note = DEFAULT_NOTE + name
+            lines += [
+                f"if ($?{name} && $?{note}) then",
+                f"if (x${{{name}:q}} == x${{{note}:q}}) unsetenv {name}",
+                "endif",
+                f"if (! $?{name}) then",
+                f"setenv {name} {csh_word(value)}",
+                f"setenv {note} {csh_word(value)}",
+                "endif",
+            ]
+        elif isinstance(value, str):
             lines.append(f"setenv {name} {csh_word(value)}")
         else:
             word = csh_word(":".join(value))

@@ -73,6 +73,8 @@ def run_check(
         for path in with_itself.run:
             if run := path.manifest.derivation.run:
                 apply(job.variables, run.environment, "/usr")
+        # This tells its launchers to keep those, and not to set them for the copy alone.
+        job.variables["STORE_CHECKED"] = inside
         prepend(job.variables, "PATH", ["/store/bin", f"{inside}/bin"])
         # The user's packages come before /usr, so Python imports the copy that has been moved.
         site_packages = copy.platform.site_packages

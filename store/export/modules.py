@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from derivations.recipes.recipe import Environment
 from store.base.escapes import without_controls
-from store.base.shell_syntax import TOP, lua_word
+from store.base.shell_syntax import TOP, Default, lua_word
 from store.base.templates import render
 from store.objects.generated import TreePlan, file_node
 from store.objects.path import StorePath
@@ -33,6 +33,7 @@ class _Language(NamedTuple):
     word: Callable[[str], str]
     begin: str
     set: str
+    default: str
     prepend: str
     cache: str
     skip: str
@@ -46,6 +47,7 @@ _LANGUAGES = (
         lua_word,
         'if backend == "{}" then',
         '    pushenv("{}", {})',
+        '    set_default("{}", {})',
         '    prepend_path("{}", {})',
         '    move_cache("{}")',
         '    skip("{}")',
@@ -57,6 +59,7 @@ _LANGUAGES = (
         _tcl_word,
         'if {{$backend eq "{}"}} {{',
         "    pushenv {} {}",
+        "    set_default {} {}",
         "    prepend-path {} {}",
         "    move_cache {}",
         "    skip {}",
@@ -83,6 +86,8 @@ def module_files(
                 # Both tools hand a line end to the shell unquoted, so the next line would run.
                 if "\n" in "".join(value):
                     lines.append(language.skip.format(variable))
+                elif isinstance(value, Default):
+                    lines.append(language.default.format(variable, language.word(value)))
                 elif isinstance(value, str):
                     lines.append(language.set.format(variable, language.word(value)))
                 else:

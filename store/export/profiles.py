@@ -124,7 +124,7 @@ def _gathering_lines(variables: Environment) -> list[str]:
     for name, value in variables.items():
         if isinstance(value, str):
             lines += csh_lines({name: value})
-            lines.append(f"if ($?store_list_{name}) set store_list_{name} = {csh_word(value)}")
+            lines.append(f"if ($?store_list_{name}) set store_list_{name} = ${{{name}:q}}")
         else:
             code = render("export", "list.csh", name=name, items=csh_word(":".join(value)))
             lines.append(os.fsdecode(code).rstrip())

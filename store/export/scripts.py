@@ -16,7 +16,7 @@ def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") ->
     return render(
         "export",
         "init.sh",
-        functions=text_of("prepend.sh") + functions,
+        functions=text_of("variables.sh", "objects") + functions,
         find=shlex.quote(_finder()),
         name=name,
         marker=marker,

@@ -28,8 +28,7 @@ from store.objects.generated import (
     recorded,
 )
 from store.objects.launch.first_line import has_trampoline
-from store.objects.launch.script import LAUNCH_FILE
-from store.objects.manifest import GENERATED
+from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend
 from store.views.launchers import plain_trampoline
@@ -182,7 +181,7 @@ def _scripts(
         csh += [*(render("export", "cache.csh", name=n).decode() for n in caches[backend]), "endif"]
     sh = [text_of("choose.sh").rstrip(), *sh_cases(interactive)]
     functions, body = (
-        text_of("prepend.sh") + text_of("exec.sh", "objects") + host,
+        text_of("variables.sh", "objects") + text_of("exec.sh", "objects") + host,
         "\n".join(sh_cases(launched)),
     )
     model = {"model": model_name(), "model_backend": LIBRARY_BACKEND}

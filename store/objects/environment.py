@@ -3,18 +3,27 @@
 import re
 from collections.abc import Iterable
 
-from derivations.recipes.recipe import Environment
+from derivations.recipes.recipe import Environment, variable_name
+from store.base.shell_syntax import DEFAULT_NOTE, Default
 from store.objects.manifest import Manifest
 
 _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
 
 
 def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
-    """Return the variables that packages set. Each comes with its `$prefix`, dependencies first."""
+    """Return the variables that packages set. Each comes with its `$prefix`, dependencies first.
+
+    A text is a `Default`, unless one of the packages fixes that variable or it is a `NAME_ROOT`.
+    """
     variables: Environment = {}
+    fixed: set[str] = set()
     for manifest, prefix in closure:
+        fixed |= {f"{variable_name(manifest.derivation.name)}_ROOT", *manifest.fixed_variables}
         for wanted in manifest.run_environments:
             add(variables, expand(wanted, prefix))
+    for name, value in variables.items():
+        if isinstance(value, str) and name not in fixed:
+            variables[name] = Default(value)
     return variables
 
 
@@ -25,6 +34,7 @@ def add(variables: Environment, more: Environment) -> None:
         if isinstance(value, str):
             variables[name] = value
         elif isinstance(old, str):
+            # With directories in front of it, a default is no longer one.
             variables[name] = ":".join(filter(None, (*value, old)))
         elif items := tuple(dict.fromkeys(filter(None, (*value, *old)))):
             variables[name] = items
@@ -33,7 +43,10 @@ def add(variables: Environment, more: Environment) -> None:
 def apply(variables: dict[str, str], wanted: Environment, prefix: str = "$prefix") -> None:
     """Like `add`, for a process's environment, in which a list is a text joined with colons."""
     for name, value in expand(wanted, prefix).items():
-        if isinstance(value, str):
+        if isinstance(wanted[name], Default):
+            if name not in variables or variables[name] == variables.get(DEFAULT_NOTE + name):
+                variables[name] = variables[DEFAULT_NOTE + name] = str(value)
+        elif isinstance(value, str):
             variables[name] = value
         else:
             prepend(variables, name, value)

@@ -20,6 +20,7 @@ FORMAT = 2
 GENERATED = ".store"
 MANIFEST_FILE = f"{GENERATED}/manifest.json"
 TREE_FILE = f"{GENERATED}/tree.msgpack"
+LAUNCH_FILE = f"{GENERATED}/launch"
 PLACE_FILE = f"{GENERATED}/place"
 _REPAIR = "run `store verify --repair`"
 # What os.fsencode and os.fsdecode use. Calling those costs as much as all else in a listing.
@@ -114,6 +115,22 @@ class Manifest(Record, frozen=True, dict=True):
     def run_environments(self) -> list[Environment]:
         """The tables of variables to set where it is used. A later one wins over an earlier."""
         return [dict(sorted(self.environment.items())), *self.derivation.run_environments]
+
+    @property
+    def fixed_variables(self) -> tuple[str, ...]:
+        """The variables that it sets even if the user has a value for them.
+
+        A recipe of rules 1 or 2 could not say. There, they are those whose text names `$prefix`.
+        """
+        derivation = self.derivation
+        if derivation.platform.rules > 2:
+            return derivation.run.fixed if derivation.run else ()
+        return tuple(
+            name
+            for table in derivation.run_environments
+            for name, value in table.items()
+            if isinstance(value, str) and ("$prefix" in value or "${prefix}" in value)
+        )
 
     @property
     def hashed(self) -> object:

@@ -17,9 +17,10 @@ from store.objects.generated import (
     write_tree,
 )
 from store.objects.launch.python import virtual_environment
-from store.objects.launch.script import LAUNCH_FILE, package_launch_script
+from store.objects.launch.script import package_launch_script
 from store.objects.manifest import (
     GENERATED,
+    LAUNCH_FILE,
     MANIFEST_FILE,
     PLACE_FILE,
     TREE_FILE,

@@ -11,10 +11,10 @@ from store.base.shell_syntax import TOP
 from store.base.templates import render
 from store.objects.environment import closure_variables
 from store.objects.launch.script import (
-    default_lines,
     launch_script,
     program_stub,
     sidecar,
+    variable_lines,
 )
 from store.objects.manifest import Manifest
 
@@ -30,7 +30,7 @@ def plain_trampoline(path: str) -> bytes:
 
 
 def view_launch_script(closure: Sequence[Manifest]) -> bytes:
-    lines = default_lines(closure_variables((manifest, TOP) for manifest in closure))
+    lines = variable_lines(closure_variables((manifest, TOP) for manifest in closure))
     platform = closure[-1].derivation.platform
     compilers = {posixpath.basename(c) for m in closure for c in m.derivation.toolchain.compilers}
     if platform.loader and compilers:

@@ -9,9 +9,9 @@ from store.base.templates import render
 from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
 from store.objects.launch.first_line import script_trampoline
 from store.objects.launch.python import PYTHON, startup_hook_files
-from store.objects.launch.script import LAUNCH_FILE, sidecar
+from store.objects.launch.script import sidecar
 from store.objects.launch.stub import stub
-from store.objects.manifest import GENERATED
+from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.old_formats.paths import replacement_scripts
 from store.objects.path import StorePath
 from store.views import launchers

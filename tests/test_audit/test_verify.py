@@ -83,5 +83,5 @@ def test_a_launch_script_may_set_variables_in_the_order_of_its_recipe(new_store)
     store.recipe("two-variables", toml='[environment]\nZ = ["$prefix/z"]\nA = "1"')
     launch = store.realise("two-variables") / ".store/launch"
     assert problems(store) == set()
-    overwrite(launch, launch.read_bytes().replace(b"A=1", b"A=2"))
+    overwrite(launch, launch.read_bytes().replace(b"default A 1", b"default A 2"))
     assert problems(store) == {(".store/launch", "changed")}

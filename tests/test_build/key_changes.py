@@ -116,6 +116,7 @@ CHANGES = {
     "gpu.slim": Change(True, CONDA | {"build.script": None, "source.path": None}),
     "gpu.driver": Change(580),
     "run.environment": Change({"OF_RUN": "1"}),
+    "run.fixed": Change(["OF_RUN"], {"run.environment": {"OF_RUN": "1"}}),
     "run.caches": Change(["KERNELS"]),
     "run.requires": Change(["hidden"]),
     "run.scram.libs": Change(["one"]),

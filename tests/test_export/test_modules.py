@@ -42,7 +42,9 @@ def test_unloading_gives_back_what_the_user_had(host, stack, tool):
     """
     job, mine = host.folder / "job", {"CALC_TEXT": "mine", "CALC_PATH": "/mine"}
     said = shell(host, tool, script, STORE_KERNEL_CACHE=job, **mine)
-    assert said == ["rocm rocm", f"{AWKWARD} `g` \\ rocm", f"{job}/CALC_CACHE", "mine /mine ."]
+    assert said == ["rocm rocm", "mine", f"{job}/CALC_CACHE", "mine /mine ."]
+    said = shell(host, tool, script.replace("STORE_MODULE_TOP", "STORE_DEFAULT_CALC_TEXT"))
+    assert said == ["rocm rocm", f"{AWKWARD} `g` \\ rocm", "", "  ."]
 
 
 def test_a_link_in_a_sites_own_tree_loads_and_a_copy_says_why_not(host, other, tool):

@@ -7,6 +7,8 @@ import store
 
 READERS = {
     "objects/old_formats/paths.py",
+    # It reads the manifests of each release.
+    "objects/manifest.py",
     # It gives the name that a commit's archive had in the caches of each release.
     "base/local_cache.py",
 }

@@ -38,6 +38,16 @@ if caches ~= "" then setenv("STORE_MODULE_CACHES", caches) end
 local function move_cache(name)
     if caches ~= "" then pushenv(name, caches .. "/" .. name) end
 end
+-- The user's own value stays. That is any but the one that was noted when a default was set.
+local function set_default(name, value)
+    local now, noted = os.getenv(name), os.getenv("STORE_DEFAULT_" .. name)
+    local ours = not now or now == noted
+    if mode() == "unload" then ours = noted == value end
+    if ours then
+        pushenv(name, value)
+        pushenv("STORE_DEFAULT_" .. name, value)
+    end
+end
 local function skip(name)
     if mode() == "load" then
         LmodMessage("warning: " .. name .. " is not set, as a module cannot hold its line end; " ..

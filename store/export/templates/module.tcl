@@ -28,6 +28,19 @@ if {$caches ne ""} { setenv STORE_MODULE_CACHES $caches }
 proc move_cache {name} {
     if {$::caches ne ""} { pushenv $name $::caches/$name }
 }
+# The user's own value stays. That is any but the one that was noted when a default was set.
+proc set_default {name value} {
+    set note STORE_DEFAULT_$name
+    if {[module-info mode unload]} {
+        set ours [expr {[info exists ::env($note)] && $::env($note) eq $value}]
+    } else {
+        set ours [expr {![info exists ::env($name)] || [info exists ::env($note)] && $::env($name) eq $::env($note)}]
+    }
+    if {$ours} {
+        pushenv $name $value
+        pushenv $note $value
+    }
+}
 proc skip {name} {
     if {[module-info mode load]} {
         puts stderr "warning: $name is not set, as a module cannot hold its line end; read $::top/init.sh instead"

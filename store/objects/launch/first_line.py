@@ -4,7 +4,7 @@ import os
 import re
 
 from store.base.disk import read_head
-from store.objects.launch.script import LAUNCH_FILE
+from store.objects.manifest import LAUNCH_FILE
 
 _SCRIPT_START = "#!/usr/bin/env -S /bin/sh -c '_s="
 # The lines that pip writes in place of a long `#!` line. The groups are the prefix and its Python.

@@ -9,14 +9,12 @@ import shlex
 from collections.abc import Sequence
 
 from derivations.recipes.platforms import Platform
-from derivations.recipes.recipe import Environment
-from store.base.shell_syntax import TOP, sh_lines_if_absent, sh_word
+from derivations.recipes.recipe import Environment, variable_name
+from store.base.shell_syntax import TOP, sh_lines, sh_lines_if_absent, sh_word
 from store.base.templates import render
 from store.objects.environment import closure_variables
 from store.objects.launch.stub import stub
-from store.objects.manifest import GENERATED, Manifest
-
-LAUNCH_FILE = f"{GENERATED}/launch"
+from store.objects.manifest import GENERATED, LAUNCH_FILE, Manifest
 
 
 def sidecar(path: str) -> str:
@@ -41,7 +39,11 @@ def package_launch_script(manifest: Manifest, references: Sequence[Manifest]) ->
     """Return the script of a store path, whose closure lies behind `.store/deps`."""
     closure = [(m, f"{TOP}/{GENERATED}/deps/{m.derivation.name}") for m in references]
     closure.append((manifest, TOP))
-    platform, lines = manifest.derivation.platform, default_lines(closure_variables(closure))
+    platform, variables = manifest.derivation.platform, closure_variables(closure)
+    # A view or a check that holds this path has set them for a merged prefix, which has more.
+    loaded = f"${{STORE_CHECKED:-${{{variable_name(manifest.derivation.name)}_ROOT-}}}}"
+    lines = [f'store_loaded=; [ ! "{loaded}" -ef "$store_top" ] || store_loaded=1']
+    lines += variable_lines(variables)
     return launch_script(platform, [top for _, top in reversed(closure)], lines, platform.loader)
 
 
@@ -52,7 +54,7 @@ def launch_script(
     return render(
         "objects",
         "launch.sh",
-        functions=os.fsdecode(render("objects", "exec.sh")),
+        functions=os.fsdecode(render("objects", "exec.sh") + render("objects", "variables.sh")),
         script=os.fsdecode(render("objects", "script.sh")),
         environment="\n".join(lines),
         prefixes=" ".join(map(sh_word, prefixes)),
@@ -62,10 +64,13 @@ def launch_script(
     )
 
 
-def default_lines(variables: Environment) -> list[str]:
-    """Return sh code that sets `variables`, but keeps the values that the program was given."""
-    return [
-        f'[ -n "${{{name}+set}}" ] || {line}' if isinstance(value, str) else line
-        for name, value in variables.items()
-        for line in sh_lines_if_absent({name: value})
-    ]
+def variable_lines(variables: Environment) -> list[str]:
+    """Return sh code that sets `variables`, and adds to a search path only what it lacks."""
+    lines = []
+    for name, value in variables.items():
+        if isinstance(value, str):
+            keep = f'[ "${{store_loaded-}}${{{name}+set}}" = 1set ] || '
+            lines += [keep + line for line in sh_lines({name: value})]
+        else:
+            lines += sh_lines_if_absent({name: value})
+    return lines

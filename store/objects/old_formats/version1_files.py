@@ -13,12 +13,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from blake3 import blake3
 
-from derivations.recipes.recipe import variable_name
+from derivations.recipes.recipe import Environment, variable_name
 from derivations.tree import Entry, Tree
 from store.base.directory_kinds import kind_of
 from store.base.disk import read_bytes
 from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_lines_if_absent, sh_word
-from store.objects.environment import add, closure_variables, expand
+from store.objects.environment import add, expand
 from store.objects.generated import Node, file_node, link_node, listing
 from store.objects.path import StorePath
 
@@ -89,7 +89,9 @@ def _init_bodies(closure: Sequence[StorePath]) -> tuple[str, str]:
             "LD_LIBRARY_PATH": [] if platform.loader or own.packages else libraries,
             "PYTHON3PATH": list(platform.python_dirs),
         }
-        variables = closure_variables([(path.manifest, root)])
+        variables: Environment = {}
+        for table in own.run_environments:
+            add(variables, expand(table, root))
         for variable, names in wanted.items():
             add(variables, {variable: tuple(f"{root}/{d}" for d in names if d in path.tree)})
         in_sh = [*(f"{name}_{n}={sh_word(v)}" for n, v in facts.items()), *sh_lines(variables)]
