@@ -122,7 +122,7 @@ def _mirror(path: StorePath, live: Mapping[str, str], checkout: str, mirror: str
     directories = {"", *(name for name, entry in listing(links).items() if entry.kind == "dir")}
     plan: TreePlan = {}
     for directory in directories:
-        # The store's bytecode is not checked against its source.
+        # Through a link to this directory, Python would write an edit's bytecode into the store.
         for entry in set(os.listdir(f"{path.location}/{directory}")) - {"__pycache__"}:
             if (name := posixpath.join(directory, entry)) not in directories:
                 plan[name] = link_node(f"{path.location}/{name}")

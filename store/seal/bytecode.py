@@ -1,49 +1,58 @@
 """Give Python files bytecode that is the same on every build and valid at any path and time.
 
-It is of the kind that Python does not check against the source. Otherwise a Python run by root,
-whom no mode stops, would write new bytecode into the store.
+Python checks it against a hash of the source, so an edit of a copy takes effect. The bytecode must
+never be stale, as a Python run by root, whom no mode stops, would then write into the store. A
+source with a site differs wherever it is placed, so no hash fits it. Its bytecode is not checked,
+and does nothing but compile and run the source.
 """
 
 import os
 import posixpath
 import re
+import struct
 from collections.abc import Callable, Sequence
 
-from store.base.disk import EPOCH
+from store.base.disk import EPOCH, read_bytes
+from store.objects.sites import find_sites
 from store.seal.output import Output
 
-_CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.([a-z]+-\d+)(\.opt-\d)?\.pyc")
-# PEP 552: the flags that mean "hash-based, unchecked", and a hash that is then never read.
-_UNCHECKED = b"\x01\0\0\0" + bytes(8)
+_CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.[a-z]+-\d+(\.opt-\d)?\.pyc")
+# PEP 552: after the magic number come the flags, and with flags 0 the source's time and size.
+_BY_TIME_AND_SIZE = struct.Struct("<4xII")
+# It gets each source's name, after an "S" if the source has a site and else after a "-".
 Compiler = Callable[[Sequence[str]], None]
 
 
 def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
     """Make the output's .pyc files reproducible, and compile those that are missing.
 
-    `compile_files` is None if the build sees no Python.
+    `compile_files` is None if the build sees no Python. Only a Python can compute its own hashes,
+    so the bytecode of any other than the build's is checked by the source's time and size.
     """
     files = output.files()
     present = set(files)
     wanted = {name for name in files if name.endswith(".py") and name.startswith("lib/python")}
-    tag = f"cpython-{output.platform.python.replace('.', '')}"
+    cached = {}
     for name in files:
-        cached = _CACHED.fullmatch(name) if name.endswith(".pyc") else None
-        if not cached or (source := f"{cached[1] or ''}{cached[2]}.py") not in present:
-            continue
-        if _is_edited(output, source) or (compile_files and not output.imported):
+        found = _CACHED.fullmatch(name) if name.endswith(".pyc") else None
+        if found and (source := f"{found[1] or ''}{found[2]}.py") in present:
+            cached[name] = source
+    wanted.update(cached.values())
+    with_sites = {name for name in wanted if _has_sites(output, name)}
+    for name, source in cached.items():
+        status = os.lstat(f"{output.folder}/{source}")
+        # The time of an imported file shows whether the recipe's script has changed it.
+        is_doubtful = status.st_mtime != EPOCH if output.imported else bool(compile_files)
+        if is_doubtful or source in with_sites:
             os.unlink(f"{output.folder}/{name}")
-            wanted.add(source)
-            continue
-        with open(f"{output.folder}/{name}", "r+b", buffering=0) as file:
-            os.pwrite(file.fileno(), _UNCHECKED, 4)
-        if cached[3] == tag and not cached[4]:
-            wanted.discard(source)
-    folders = {f"{output.folder}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
-    if compile_files and wanted and not any(map(os.path.islink, folders)):
-        compile_files(sorted(wanted))
+        else:
+            with open(f"{output.folder}/{name}", "r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), _BY_TIME_AND_SIZE.pack(EPOCH, status.st_size), 4)
+    caches = {f"{output.folder}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
+    if compile_files and wanted and not any(map(os.path.islink, caches)):
+        compile_files([("S" if name in with_sites else "-") + name for name in sorted(wanted)])
 
 
-def _is_edited(output: Output, name: str) -> bool:
-    """Whether the recipe's script has changed an imported file, as its time shows."""
-    return output.imported and os.lstat(f"{output.folder}/{name}").st_mtime != EPOCH
+def _has_sites(output: Output, name: str) -> bool:
+    imported_as = output.derivation.name if output.imported else ""
+    return bool(find_sites(read_bytes(f"{output.folder}/{name}"), imported_as))

@@ -11,35 +11,64 @@ import os
 import sys
 import warnings
 
-# PEP 552: the flags that mean "hash-based, unchecked".
-UNCHECKED = b"\x01\0\0\0"
+# PEP 552: the flags of hash-based bytecode that Python checks, and that it does not.
+CHECKED, UNCHECKED = b"\x03\0\0\0", b"\x01\0\0\0"
+# The code of a module with a site. As Python loads bytecode, it sets co_filename to the source.
+# It binds no name in the module, and is one line, so that a traceback shows no wrong line number.
+RUN_SOURCE = """(
+    lambda builtins, loader, name: builtins.exec(
+        loader.source_to_code(loader.get_data(name), name), builtins.globals()
+    )
+)(
+    __import__("builtins"),
+    __import__("_frozen_importlib_external").SourceFileLoader("", ""),
+    (lambda: 0).__code__.co_filename,
+)""".replace("\n", "")
 # The modules that lie directly in these belong to different packages.
 SHARED = ("site-packages", "dist-packages")
 
 
-def compile_file(name):
+def replace_header(target, header):
+    """Give `header` to the shipped file `target`. Return False unless it is for this Python."""
+    if os.path.islink(target) or not os.path.isfile(target):
+        return False
+    with open(target, "r+b") as file:
+        if file.read(4) != header[:4]:
+            return False
+        file.write(header[4:])
+    return True
+
+
+def compile_file(name, has_sites):
     with open(name, "rb") as file:
         source = file.read()
+    flags = UNCHECKED if has_sites else CHECKED
+    header = importlib.util.MAGIC_NUMBER + flags + importlib.util.source_hash(source)
+    for level in (1, 2):
+        replace_header(importlib.util.cache_from_source(name, optimization=level), header)
+    target = importlib.util.cache_from_source(name)
+    if replace_header(target, header):
+        return
     try:
-        code = compile(source, name, "exec", dont_inherit=True)
+        code = compile(RUN_SOURCE if has_sites else source, name, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, OverflowError):
         # Templates and tests' samples, which pip and conda pass over too.
         return
-    target = importlib.util.cache_from_source(name)
     os.makedirs(os.path.dirname(target), exist_ok=True)
     if os.path.lexists(target):
         os.unlink(target)
     with open(target, "xb") as file:
-        head = importlib.util.MAGIC_NUMBER + UNCHECKED + importlib.util.source_hash(source)
-        file.write(head + marshal.dumps(code))
+        file.write(header + marshal.dumps(code))
 
 
 warnings.simplefilter("ignore")
 batches = {}
 with open(sys.argv[1], "rb") as listing:
-    for name in map(os.fsdecode, listing.read().split(b"\0")):
-        folder = os.path.dirname(name)
-        batches.setdefault(name if folder.endswith(SHARED) else folder, []).append(name)
+    for line in map(os.fsdecode, listing.read().split(b"\0")):
+        name, has_sites = line[1:], line[0] == "S"
+        directory = os.path.dirname(name)
+        batch = batches.setdefault(name if directory.endswith(SHARED) else directory, [])
+        batch.append((name, has_sites))
 # Each child would otherwise set the compiler up anew, and copy the pages that a collection touches.
 compile("", "", "exec")
 gc.disable()
@@ -49,8 +78,8 @@ for batch in batches.values():
         failed |= os.wait()[1]
         running -= 1
     if os.fork() == 0:
-        for name in batch:
-            compile_file(name)
+        for name, has_sites in batch:
+            compile_file(name, has_sites)
         os._exit(0)
     running += 1
 for _ in range(running):

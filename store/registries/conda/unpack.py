@@ -1,6 +1,5 @@
 """Unpack a conda package as conda links it. `finish.py` runs its scripts."""
 
-import glob
 import json
 import os
 import re
@@ -89,11 +88,6 @@ def _replace_placeholder(unpacker: Unpacker, name: str, old: bytes, is_binary: b
         data = line.replace(old, padded_prefix(64), 1) + end + rest
     data = data.replace(old, padded_prefix(len(old)) if is_binary else TEXT_PREFIX)
     disk.write_new(path, data, os.stat(path).st_mode)
-    # Its bytecode still holds the placeholder, and sealing would have Python trust that.
-    directory, base = os.path.split(path)
-    if base.endswith(".py") and is_real_directory(cache := f"{directory}/__pycache__"):
-        for stale in glob.glob(f"{glob.escape(base[:-3])}.*.pyc", root_dir=cache):
-            disk.remove_tree(f"{cache}/{stale}")
 
 
 def _install_noarch(unpacker: Unpacker, platform: Platform) -> None:

@@ -1,0 +1,63 @@
+"""Sealed bytecode is used, hides no edit, and gives Python no reason to write into the store."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.support.driver import output_of
+
+MODULES = {
+    "pkg/__init__.py": "WORD = 'old'",
+    "pkg/sited.py": '"""Doc."""\nfrom __future__ import annotations\nWORD, HOME = "old", "@out@"\n'
+    "if __name__ == '__main__': print(__doc__, HOME)",
+}
+SHOW = "import pkg.sited; print(pkg.WORD, pkg.sited.WORD, pkg.sited.HOME)"
+
+
+@pytest.fixture
+def package(store):
+    script = """
+        sed -i "s,@out@,$out," pkg/sited.py
+        mkdir -p $out/$site_packages; cp -r pkg $out/$site_packages
+    """
+    store.recipe("editable", script, files=MODULES, requires=["python3"])
+    return store.realise("editable")
+
+
+def test_an_edit_of_a_copied_package_runs(store, package, tmp_path):
+    shutil.copytree(package / "lib/python3.12/site-packages", tmp_path / "own")
+    for name in MODULES:
+        file = tmp_path / "own" / name
+        status = file.stat()
+        file.chmod(0o644)
+        file.write_text(file.read_text().replace("old", "new"))
+        # Neither the size nor the time shows the edit.
+        os.utime(file, (status.st_atime, status.st_mtime))
+    python = store.path("python3") / "bin/python3"
+    assert output_of(python, "-Bc", SHOW, cwd=tmp_path / "own") == f"new new {package}"
+
+
+def test_python_finds_no_bytecode_stale_whatever_the_times(store, package, tmp_path):
+    shutil.copytree(
+        package / "lib/python3.12/site-packages", tmp_path / "own", copy_function=shutil.copy
+    )
+    code = f"{SHOW}; import asyncio, sysconfig; sysconfig.get_config_vars()"
+    for directory in (tmp_path, tmp_path / "own"):
+        done = store("run", "editable", "--", "python3", "-Bvc", code, cwd=directory)
+        loaded = [line for line in done.stderr.splitlines() if "# code object from" in line]
+        assert len(loaded) > 50 and [line for line in loaded if not line.endswith(".pyc'")] == []
+        assert done.stdout == f"old old {package}\n"
+    as_main = store("run", "editable", "--", "python3", "-m", "pkg.sited")
+    assert as_main.stdout == f"Doc. {package}\n"
+
+
+def test_bytecode_of_another_python_is_checked_by_time_and_size(store):
+    script = """
+        mkdir $out/__pycache__; echo 'pass' >$out/m.py
+        printf 'abcd\\1\\0\\0\\0anythingcode' >$out/__pycache__/m.cpython-39.pyc
+    """
+    store.recipe("foreign-bytecode", script)
+    path = store.realise("foreign-bytecode")
+    stamp = int((path / "m.py").stat().st_mtime).to_bytes(4, "little") + b"\5\0\0\0"
+    assert (path / "__pycache__/m.cpython-39.pyc").read_bytes() == b"abcd\0\0\0\0" + stamp + b"code"
