@@ -4,15 +4,18 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from store.base.disk import read_bytes
 from store.objects.sites import find_sites, sandbox_prefix
-from store.seal.output import Output, matches
+from store.objects.staged_package import StagedPackage
+from store.seal.merged_paths import resolve_merged_paths
+from store.seal.output import Output, is_listed, matches
 from store.views.merge import route
 
-_OWN_FOLDER = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
-_MERGED_LIBRARY = re.compile(rb"(?<![\w/.}])/usr/(lib[\w./+-]*\.(?:so[\d.]*|a))(?![\w./+-])")
+_OWN_DIRECTORY = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
+# Other files that give compiler flags to a package's users. They cannot name their own directory.
+_WITH_FLAGS = ("bin/*[-_]config", "*.la", "lib*/*Conf*.sh")
 
 # CMake expands its variables there for the caller, or not at all.
 _NOT_EXPANDED_HERE = re.compile(
@@ -30,18 +33,20 @@ for _name, _value in build_time_vars.items():
 """
 
 
-def make_configs_relative(output: Output) -> None:
+def make_configs_relative(output: Output, visible: Sequence[StagedPackage]) -> None:
+    """Rewrite the output's configuration files. `visible` are the packages that its build saw."""
     for name in output.files():
         if name.endswith("/kernel.json"):
             _name_programs_plainly(output, name)
         if matches(name, ["lib/python3*/_sysconfigdata_*.py"]):
             _follow_base_prefix(output, name)
-        variable = _OWN_FOLDER.get(posixpath.splitext(name)[1])
-        if variable and not matches(name, _TEMPLATES):
-            old = read_bytes(f"{output.folder}/{name}")
+        variable = _OWN_DIRECTORY.get(posixpath.splitext(name)[1], "")
+        if matches(name, _TEMPLATES) or not (variable or matches(name, _WITH_FLAGS)):
+            continue
+        if b"\0" not in (old := read_bytes(f"{output.folder}/{name}")):
             parts = _cmake_parts(old) if name.endswith(".cmake") else [(old, True)]
             new = b"".join(
-                _relative(output, posixpath.dirname(name), variable if expanded else "", text)
+                _relative(output, visible, name, variable if expanded else "", text)
                 for text, expanded in parts
             )
             if new != old:
@@ -84,22 +89,22 @@ def _cmake_parts(text: bytes) -> Iterator[tuple[bytes, bool]]:
     yield text[start:], depth <= 0
 
 
-def _relative(output: Output, folder: str, variable: str, text: bytes) -> bytes:
-    """Rewrite the prefixes in `text` as paths from `variable`. Without one, they stay absolute."""
+def _relative(
+    output: Output, visible: Sequence[StagedPackage], name: str, variable: str, text: bytes
+) -> bytes:
+    """Rewrite the prefixes in `text` as paths from `variable`. Without one, they become sites."""
     own = output.derivation.name
 
-    def relative(package: str, path: str = ".") -> bytes:
+    def spell(package: str, path: str = ".") -> str:
         if not variable:
-            return os.fsencode(f"{sandbox_prefix(package or own)}/{path}")
-        return os.fsencode(f"{variable}/{route(folder, path, package)}")
+            return f"{sandbox_prefix(package or own)}/{path}"
+        return f"{variable}/{route(posixpath.dirname(name), path, package)}"
 
-    def library(found: re.Match[bytes]) -> bytes:
-        target = output.find(os.fsdecode(found[1]))
-        return relative(*target) if target else found[0]
-
-    sites = find_sites(text, own if output.imported else "") if variable else ()
-    for site in reversed(sites):
-        if site.package == own or site.package in output.closure:
-            new = relative("" if site.package == own else site.package)
-            text = text[: site.offset] + new + text[site.offset + site.length :]
-    return text if output.imported else _MERGED_LIBRARY.sub(library, text)
+    if variable:
+        for site in reversed(find_sites(text, own if output.imported else "")):
+            if site.package == own or site.package in output.closure:
+                new = os.fsencode(spell("" if site.package == own else site.package))
+                text = text[: site.offset] + new + text[site.offset + site.length :]
+    if output.imported or is_listed(name, output.derivation.seal.keep_prefixes):
+        return text
+    return resolve_merged_paths(output, visible, name, text, spell)

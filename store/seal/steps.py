@@ -42,7 +42,7 @@ def seal(
         if links_closure_in:
             mend_search_paths(output)
         connect_libraries(output, visible)
-        make_configs_relative(output)
+        make_configs_relative(output, visible)
         if links_closure_in:
             link_python_in(output)
     normalise_archives(output)
