@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import functools
+import mmap
 import os
 import stat
 import time
@@ -83,6 +84,13 @@ def clear_partials(directory: str) -> None:
             with contextlib.suppress(OSError), opened(file, os.O_NONBLOCK) as descriptor:
                 if try_lock(descriptor, fcntl.LOCK_SH):
                     os.unlink(file)
+
+
+@contextlib.contextmanager
+def mapped(path: str) -> Iterator[mmap.mmap]:
+    """Map the file `path` for reading. It must not be empty."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        yield data
 
 
 def write_new(path: str, data: bytes, mode: int = 0o444) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from store.base.disk import read_head
+from store.base.disk import mapped, read_head
 
 # 64 bits and little-endian.
 _IDENT = b"\x7fELF\x02\x01"
@@ -44,7 +44,7 @@ def read_elf(path: str, machine: int) -> Elf | None:
     """Parse the executable or shared library `path`. Return None unless it is one for `machine`."""
     if not _is_for(read_head(path, 20), machine):
         return None
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+    with mapped(path) as data:
         try:
             return _parse(data)
         except (struct.error, ValueError, LookupError, OverflowError):

@@ -1,135 +1,170 @@
 """Find paths of the sandbox that stay in a built file and cannot be rewritten later."""
 
-import bz2
-import gzip
-import lzma
 import mmap
 import os
+import posixpath
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
 
 import msgspec
-import zstandard
 
 from derivations.tree import Entry, Tree
+from store.base.disk import mapped
+from store.base.sections import Section, sections
 from store.base.units import first_few
-from store.objects.sites import PREFIX_LENGTH, sandbox_prefix
+from store.objects.sites import PREFIX_LENGTH, Content, padded_prefix, sandbox_prefix
+from store.seal.hidden_text import Hiding, hidden_texts, section_text
 from store.seal.output import Output, is_listed
 
-_OPENERS: dict[bytes, Callable[[str], Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstandard.open,
-}
-_UNREADABLE = (
-    *(OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile),
-    *(zlib.error, lzma.LZMAError, zstandard.ZstdError),
-)
-_CHUNK = 1 << 20
 # No program opens a path that it read there.
 _FOR_PEOPLE = ("share/man", "share/info", "share/doc", "man")
-_ONLY_IN_BUILDS = re.compile(rb"/(?:build/(?:src|home)|store/bin)(?:/[^\s\0\"':;)]*)?(?![\w.-])")
+_REST_OF_PATH = rb"(?:/[^\0- \"':;)]*)?"
+_PREFIX = re.compile(rb"/store/pkg/([\w.+-]+)/__+(%s)" % _REST_OF_PATH)
+# The last is how an import's files spell the merged prefix while a build sees them.
+_STARTS = (b"/build/", b"/store/", padded_prefix(40)[:-1])
+_ONLY_IN_BUILDS = re.compile(
+    rb"/(?:build/(?:src|home)|store/(?:bin|tools|job|generated)|usr/{32,}\.)%s(?![\w.-])"
+    % _REST_OF_PATH
+)
 # Assertions and debugging data name these, and nothing opens them.
 _SOURCE = re.compile(rb".*\.(?:c|cc|cpp|cxx|c\+\+|cuh?|hip|h|hh|hpp|inc|[fF](?:9\d)?|rs|go|S)")
-_DEBUGGING = b"\0.debug_str\0"
+# x86's `movabs`, which loads the next eight bytes into a register.
+_MOVABS = re.compile(rb"[HI][\xb8-\xbf]")
+_IN_BUILD = "a path such as /build or /store/bin, which is there only at build time, stays in {}"
+_WITHOUT_DWO = (
+    "the debugging data of {} lies in .dwo files of the build directory; install them or a .dwp "
+    "file beside it, or compile without -gsplit-dwarf"
+)
 
 
 def check_leftovers(output: Output, tree: Tree) -> Tree:
-    """Check the output for such paths. Return `tree` without the sites that lie in archives.
+    """Check the output for such paths. Return `tree` without the sites that lie in packed data.
 
     Raises StoreError where a program would get a package's sandbox prefix. Warns of the rest.
     """
     packages = [output.derivation.name, *output.closure]
-    in_build: list[str] = []
+    # The files that each warning is about. Their names take the place of its `{}`.
+    warnings: dict[str, list[str]] = {}
     for name, entry in tree.items():
         if not entry.size or entry.kind not in ("file", "exec"):
             continue
-        file, listed = (
-            f"{output.folder}/{name}",
-            is_listed(name, output.derivation.seal.keep_prefixes),
-        )
-        with open(file, "rb") as stream, mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as data:
-            if problem := _packed_prefix(file, data, packages):
-                tree[name] = msgspec.structs.replace(entry, sites=(), binary=False)
-            problem = problem or _altered_prefix(data, entry, packages)
-            if not listed and _names_the_build(data):
-                in_build.append(name)
-        if problem and not listed:
-            if not is_listed(name, _FOR_PEOPLE):
-                hint = (
-                    "have the program find the path at run time, or give it room for "
-                    f"{PREFIX_LENGTH} bytes; if it is never opened, list the file under "
-                    "[seal] keep-prefixes"
-                )
-                raise output.error("leftover-prefix", f"{name} {problem}", hint)
-            output.warn(f"{output.derivation.name}: {name} {problem}")
-    if in_build:
-        output.warn(
-            f"{output.derivation.name}: a path under /build or /store/bin, which is there only "
-            f"at build time, stays in {first_few(in_build)}"
-        )
+        with mapped(file := f"{output.folder}/{name}") as data:
+            parts = sections(data)
+            hidden, notes = _hidden_paths(hidden_texts(file, data, parts), packages)
+            tree[name] = _without_packed_sites(entry, parts, Hiding.ARCHIVE in hidden)
+            if is_listed(name, output.derivation.seal.keep_prefixes):
+                continue
+            if problem := _problem(hidden, data, entry, packages):
+                if not is_listed(name, _FOR_PEOPLE):
+                    raise output.error("leftover-prefix", f"{name} {problem}", _hint(hidden))
+                output.warn(f"{output.derivation.name}: {name} {problem}")
+            if _names_the_build(data, [part for part in parts if not part.loaded]):
+                notes.add(_IN_BUILD)
+            if _lacks_dwo_files(name, data, parts, tree):
+                notes.add(_WITHOUT_DWO)
+        for note in sorted(notes):
+            warnings.setdefault(note, []).append(name)
+    for note, names in warnings.items():
+        output.warn(f"{output.derivation.name}: {note.format(first_few(sorted(names)))}")
     return tree
 
 
-def _packed_prefix(file: str, data: mmap.mmap, packages: list[str]) -> str:
-    try:
-        for stream in _packed_streams(file, data[:8]):
-            tail = b""
-            for chunk in iter(partial(stream.read, _CHUNK), b""):
-                # In a manual page, a hyphen has a backslash before it.
-                text = (tail + chunk).replace(b"\\-", b"-")
-                for name in re.findall(rb"/store/pkg/([\w.+-]+)/__", text):
-                    if (package := os.fsdecode(name)) in packages:
-                        return (
-                            f"is an archive with the prefix of {package}, which can't be rewritten"
-                        )
-                tail = chunk[-PREFIX_LENGTH:]
-    except _UNREADABLE:
-        # It only looks like an archive, or is a test's damaged one.
-        pass
-    return ""
+def _hidden_paths(
+    texts: Iterator[tuple[Hiding, bytes]], packages: list[str]
+) -> tuple[dict[Hiding, str], set[str]]:
+    """Return the hidden prefixes that a program may open, by package, and warnings for the rest."""
+    opened: dict[Hiding, str] = {}
+    notes = set()
+    for hiding, text in texts:
+        for found in _PREFIX.finditer(text):
+            package, path = os.fsdecode(found[1]), found[2]
+            is_header = path.startswith(b"/include/") or _SOURCE.fullmatch(path)
+            harmless = hiding is Hiding.DEBUGGING or (hiding is Hiding.LTO and is_header)
+            if package in packages and not harmless:
+                opened.setdefault(hiding, package)
+            else:
+                notes.add(f"the sandbox's prefix of {package} stays in {{}}, in {hiding.value}")
+        if hiding is not Hiding.DEBUGGING and _names_the_build(text):
+            notes.add(_IN_BUILD)
+    return opened, notes
 
 
-def _packed_streams(file: str, head: bytes) -> Iterator[IO[bytes]]:
-    if opener := next((o for magic, o in _OPENERS.items() if head.startswith(magic)), None):
-        with opener(file) as stream:
-            yield stream
-    # A jar or a zipapp may start with a script.
-    elif head.startswith((b"PK", b"#!", b"JM")) and zipfile.is_zipfile(file):
-        with zipfile.ZipFile(file) as archive:
-            for member in archive.infolist():
-                with archive.open(member) as stream:
-                    yield stream
+def _without_packed_sites(entry: Entry, parts: Sequence[Section], is_archive: bool) -> Entry:
+    """Drop the sites that a compressor stored as they were. A change would fail its checksum."""
+    if not entry.sites:
+        return entry
+    packed = [range(part.start, part.end) for part in parts if part.packed_at]
+    if is_archive:
+        packed = [range(entry.size)]
+    sites = tuple(site for site in entry.sites if not any(site.offset in span for span in packed))
+    return msgspec.structs.replace(entry, sites=sites, binary=entry.binary and bool(sites))
 
 
-def _altered_prefix(data: mmap.mmap, entry: Entry, packages: list[str]) -> str:
+def _problem(hidden: dict[Hiding, str], data: mmap.mmap, entry: Entry, packages: list[str]) -> str:
+    """Say which prefix of `packages` the file holds in a form that can't be rewritten, if any."""
+    if package := hidden.get(Hiding.ARCHIVE):
+        return f"is an archive with the prefix of {package}, which can't be rewritten"
+    if package := hidden.get(Hiding.LTO):
+        return f"holds the prefix of {package} in {Hiding.LTO.value}, which can't be rewritten"
     whole = {site.offset for site in entry.sites}
-    for at in _offsets(data, b"/store/pkg/"):
+    for at in _offsets(data, b"/store/p"):
         found = re.match(rb"/store/pkg/([\w.+-]+)/_", data[at : at + PREFIX_LENGTH])
         if found and at not in whole and (package := os.fsdecode(found[1])) in packages:
             return f"holds the prefix of {package} cut short, as by a string of fixed length"
+        if _is_operand(data, at) and any(_is_operand(data, n) for n in _offsets(data, b"_" * 8)):
+            return "holds a prefix in pieces, as a compiler writes the text of a local array"
     for encoding in ("utf-16-le", "utf-32-le"):
         if data.find(sandbox_prefix(packages[0])[:32].encode(encoding), 0) >= 0:
             return f"holds the prefix of {packages[0]} in wide characters"
     return ""
 
 
-def _names_the_build(data: mmap.mmap) -> bool:
-    for start in (b"/build/", b"/store/bin/"):
-        for at in _offsets(data, start):
-            found = _ONLY_IN_BUILDS.match(data, at)
-            inside_a_path = at and re.match(rb"[\w.}]", data[at - 1 : at])
-            if found and not inside_a_path and not _SOURCE.fullmatch(found[0]):
-                return data.find(_DEBUGGING, 0) < 0
+def _is_operand(data: mmap.mmap, at: int) -> bool:
+    return bool(_MOVABS.fullmatch(data[at - 2 : at]))
+
+
+def _hint(hidden: dict[Hiding, str]) -> str:
+    cure = (
+        "have the program find the path at run time, or reach it by a pointer to a string "
+        f"with room for {PREFIX_LENGTH} bytes"
+    )
+    if Hiding.LTO in hidden:
+        cure = "compile the source that holds the path with -fno-lto"
+    return f"{cure}; if it is never opened, list the file under [seal] keep-prefixes"
+
+
+def _names_the_build(data: Content, skipped: Sequence[Section] = ()) -> bool:
+    """Whether `data` has a path that exists only in a build, outside the sections `skipped`."""
+    edges = [0, *sorted(at for part in skipped for at in (part.start, part.end)), len(data)]
+    for begin, end in zip(edges[::2], edges[1::2], strict=True):
+        for start in _STARTS:
+            for at in _offsets(data, start, begin, end):
+                found = _ONLY_IN_BUILDS.match(data, at)
+                inside_a_path = at > begin and re.match(rb"[\w.}]", data[at - 1 : at])
+                if found and not inside_a_path and not _SOURCE.fullmatch(found[0]):
+                    return True
     return False
 
 
-def _offsets(data: mmap.mmap, text: bytes) -> Iterator[int]:
-    at = -1
-    while (at := data.find(text, at + 1)) >= 0:
+def _lacks_dwo_files(name: str, data: mmap.mmap, parts: Sequence[Section], tree: Tree) -> bool:
+    """Whether the file `name` has split debugging data that gdb will not find beside it."""
+    # What stays in the file has a table of addresses. This spares most files the search.
+    if not any(part.name.endswith(b"debug_addr") for part in parts):
+        return False
+    directory = posixpath.dirname(name)
+    tables = (section_text(data, part) for part in parts if part.name.endswith(b"debug_str"))
+    wanted = (
+        posixpath.normpath(posixpath.join(directory, os.fsdecode(string)))
+        for table in tables
+        for string in table.split(b"\0")
+        if string.endswith(b".dwo")
+    )
+    if all(dwo in tree for dwo in wanted):
+        return False
+    return not any(n.endswith(".dwp") and posixpath.dirname(n) == directory for n in tree)
+
+
+def _offsets(data: Content, text: bytes, begin: int = 0, end: int | None = None) -> Iterator[int]:
+    at = begin - 1
+    while (at := data.find(text, at + 1, len(data) if end is None else end)) >= 0:
         yield at

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from derivations.walk import nearest_first
 from store.base.disk import copy_file, replacing, write_new
@@ -22,9 +22,12 @@ _LINK_TIME_ONLY = ("*/stubs", "*/sysroot/*", "lib32", "*/32")
 _PROGRAMS = ("bin/*", "*/bin/*", "sbin/*", "libexec/*")
 
 
-def connect_libraries(output: Output, visible: Sequence[StagedPackage]) -> None:
+def connect_libraries(
+    output: Output, visible: Sequence[StagedPackage], debug_files: Collection[str]
+) -> None:
     """Set each ELF file's RUNPATH, or add links or a launcher, so that it finds its libraries.
 
+    `debug_files` get no launcher, as gdb reads them by their names.
     Raises StoreError if a library is missing, and then names the package of `visible` that has it.
     """
     loadable = [
@@ -51,7 +54,8 @@ def connect_libraries(output: Output, visible: Sequence[StagedPackage]) -> None:
             if private := _private_folder(output, name, elf):
                 libraries.link_in(found, private)
         if elf.is_program and matches(name, ["bin/*"] if output.imported else _PROGRAMS):
-            _launch_if_needed(output, name, found)
+            if name not in debug_files:
+                _launch_if_needed(output, name, found)
         elif not (output.imported or output.platform.loader or _has_room(elf)):
             _require_reachable(output, name, found)
 

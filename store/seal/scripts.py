@@ -55,6 +55,10 @@ def _fix(output: Output, name: str, is_program: bool) -> None:
     if target and (is_program or has_sandbox_prefix(first)):
         command = f"-S {line.before}@{target[1]}" if line.split else target[1]
         output.rewrite(name, script_trampoline(name, f"{command} {line.after}".rstrip()) + body)
+    elif base in _SHELLS and line.program == f"/usr/bin/{base}" and not line.split:
+        # The line keeps its length, as the script may read its own data at a byte offset.
+        start = f"#!/bin/{'bash' if base == 'bash' else 'sh'} {line.after}".rstrip()
+        output.rewrite(name, os.fsencode(start).ljust(len(first)) + b"\n" + body)
     elif has_sandbox_prefix(first) or (base in _SHELLS and line.program.startswith("/usr/bin/")):
         output.rewrite(name, _from_path(base, line) + body)
 

@@ -19,10 +19,16 @@ from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
 from store.seal.closure_links import link_closure_in, link_python_in, mend_search_paths
 from store.seal.configs import make_configs_relative
+from store.seal.debugging_data import (
+    find_debug_files,
+    update_debug_links,
+    without_sites_in_debug_files,
+)
 from store.seal.leftovers import check_leftovers
 from store.seal.libraries import connect_libraries
 from store.seal.links import add_declared_links, make_links_relative
 from store.seal.output import Output, is_listed
+from store.seal.payloads import name_moved_payloads, scripts_with_payloads
 from store.seal.scripts import fix_interpreter_lines
 
 # Every package with a manual would bring its own.
@@ -35,16 +41,18 @@ def seal(
     """Make the output relocatable and reproducible, in place, and return its listing."""
     links_closure_in = traits_of(output.derivation).links_closure_in
     _tidy(output)
+    payloads, debug_files = scripts_with_payloads(output), find_debug_files(output)
     with _dependency_links(output, link_pool):
         add_declared_links(output)
         make_links_relative(output)
         fix_interpreter_lines(output)
         if links_closure_in:
             mend_search_paths(output)
-        connect_libraries(output, visible)
+        connect_libraries(output, visible, debug_files.values())
         make_configs_relative(output, visible)
         if links_closure_in:
             link_python_in(output)
+    update_debug_links(output, debug_files)
     normalise_archives(output)
     normalise_bytecode(output, compile_files)
     tree = read_finished(output.folder, output.derivation.name if output.imported else "")
@@ -55,7 +63,9 @@ def seal(
         link_closure_in(output, tree)
     if not output.imported:
         tree = check_leftovers(output, tree)
-    return _without_dead_sites(output, tree)
+    tree = _without_dead_sites(output, without_sites_in_debug_files(output, debug_files, tree))
+    name_moved_payloads(output, payloads, tree)
+    return tree
 
 
 def _name_unmatched(

@@ -1,0 +1,57 @@
+"""Name the scripts that may read data at a byte offset in themselves, if sealing moves that data.
+
+No tool can tell for certain what a script does, so this goes by the usual commands.
+"""
+
+import re
+import zipfile
+
+from derivations.tree import Tree
+from store.base.disk import read_bytes, read_head
+from store.base.units import first_few
+from store.seal.output import Output
+
+_OWN_NAME = re.compile(rb"\$\{?(?:0|BASH_SOURCE)")
+_READS_AT_OFFSET = re.compile(
+    rb"\b(?:(?:tail|head|cut)\b.*\s(?:-[bc]|--bytes)|dd\b.*\bskip=|od\b.*\s-j|xxd\b.*\s-s)"
+)
+# As Python, Perl and Ruby write it.
+_OPENS_ITSELF = re.compile(
+    rb"\bopen\b[^()\n]*\(?[^()\n]*(?:__file__|__FILE__|argv\[0\]|\$0)"
+    rb"|\(__file__\)\.(?:open|read_)|\bseek\W+DATA"
+)
+
+
+def scripts_with_payloads(output: Output) -> dict[str, int]:
+    """Return the size of each script that may read itself at an offset, except in an import."""
+    sizes: dict[str, int] = {}
+    if output.imported:
+        return sizes
+    for name in output.files():
+        if read_head(file := f"{output.folder}/{name}", 2) != b"#!":
+            continue
+        text = read_bytes(file)
+        if b"\0" in text:
+            # A zip file, such as a jar, is read from its end.
+            reads_itself = not zipfile.is_zipfile(file)
+        else:
+            by_command = _OWN_NAME.search(text) and _READS_AT_OFFSET.search(text)
+            reads_itself = bool(by_command or _OPENS_ITSELF.search(text))
+        if reads_itself:
+            sizes[name] = len(text)
+    return sizes
+
+
+def name_moved_payloads(output: Output, sizes: dict[str, int], tree: Tree) -> None:
+    """Warn of the scripts of `sizes` that have another size in `tree`, or will once placed."""
+    moved = [
+        name
+        for name, size in sizes.items()
+        if tree[name].size != size or (tree[name].sites and not tree[name].binary)
+    ]
+    if moved:
+        output.warn(
+            f"{output.derivation.name}: a new first line or a rewritten prefix moves the bytes of "
+            f"{first_few(moved)}; a script that reads its own data at a byte offset must find it "
+            "by a marker line, or in a file of its own"
+        )
