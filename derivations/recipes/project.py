@@ -33,6 +33,8 @@ class Flags(Section, frozen=True):
 
 class _File(Section, frozen=True):
     name: Name = ""
+    # Tells it from another project of the same name.
+    id: Name = ""
     packages: tuple[Requirement, ...] = ()
     recipes: tuple[Text, ...] = ()
     platform: Name = ""
@@ -59,6 +61,13 @@ class Project(_File, frozen=True):
     def title(self) -> str:
         """The project's name in caches and roots: `name`, else its directory's. Empty if none."""
         return self.name or (self.path and name_for(self.directory))
+
+    def require_same(self, other_id: str, holder: str) -> None:
+        """Raise InputError if `holder` has this project's name from a project with another id."""
+        if self.id and other_id not in ("", self.id):
+            problem = f"{holder} belongs to another project that is also named {self.title}"
+            hint = f'choose another name; if both are one project, write id = "{other_id}"'
+            raise self.error("name", problem, hint, "name-taken")
 
     def is_named_by(self, names: Sequence[str]) -> bool:
         """Return whether `names` are exactly the project's packages."""

@@ -5,6 +5,7 @@ import os
 
 import msgspec
 
+from derivations import canonical
 from derivations.catalogue import Catalogue
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
@@ -42,7 +43,11 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     if catalogue.has(name) or name in recipes:
         # A recipe comes first, so `store pull` could never mean this project.
         name = f"{name[:92]}-project"
-    head = rendered({"name": name}) + (rendered({"packages": packages}) or b"packages = []\n")
+    # Not random, so that a run which was cut short writes the same file again.
+    id = canonical.digest("project", [os.uname().nodename, os.getuid(), top])[:12]
+    head = rendered({"name": name, "id": id}) + (
+        rendered({"packages": packages}) or b"packages = []\n"
+    )
     files = {f"{top}/recipes/{name}.toml": data for name, data in recipes.items()}
     if not recipes and not glob.glob("*", root_dir=f"{top}/recipes"):
         # git keeps no empty directory.

@@ -9,7 +9,7 @@ import msgspec
 from derivations.errors import InputError, suggest
 from store.base import disk
 from store.base.name_checks import check_label
-from store.base.records import read_record, write_record
+from store.base.records import read_if_undamaged, read_record, write_record
 from store.context import Context
 from store.errors import StoreError
 from store.objects.local import Store
@@ -28,6 +28,8 @@ class Root(msgspec.Struct, frozen=True):
     label: str
     paths: tuple[str, ...]
     added: int
+    # The id of the project whose packages these are, if the label is that project's name.
+    project_id: str = ""
 
 
 def add_roots(context: Context, request: Request, label: str = "") -> list[Root]:
@@ -36,8 +38,8 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
     A root replaces an earlier one of the same label. With no names, the project's packages get one
     root, whose label defaults to the project's name.
     """
+    project = context.catalogue.project
     if not request.names:
-        project = context.catalogue.project
         if not project.packages:
             raise InputError("usage", "there is nothing to keep", "name a package, or a store path")
         request, label = (
@@ -50,8 +52,12 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
         groups = {check_label(label, "a root"): paths}
     else:
         groups = {_own_label(context, path): [path] for path in paths}
+    project_id = project.id if label == project.title else ""
+    if project_id and (old := read_if_undamaged(_file(store, label), Root, "root", FORMAT)):
+        project.require_same(old.project_id, f"the root {label}")
+    now = int(time.time())
     roots = [
-        Root(FORMAT, name, tuple(dict.fromkeys(path.path for path in group)), int(time.time()))
+        Root(FORMAT, name, tuple(dict.fromkeys(path.path for path in group)), now, project_id)
         for name, group in groups.items()
     ]
     for root in roots:

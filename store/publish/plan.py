@@ -1,6 +1,6 @@
 """Work out what a publish must write to an area, and write it in a safe order."""
 
-import contextlib
+import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ import msgspec
 from derivations import canonical
 from derivations.derivation import Step
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD
+from store.base.directory_kinds import AREA_RECORD, VIEW_RECORD
 from store.base.records import encode_record
 from store.base.units import size_text
 from store.context import Context
@@ -32,6 +32,7 @@ from store.objects.area import (
 from store.objects.generated import TreePlan, read_tree_record, write_tree
 from store.objects.path import StorePath, content_conflicts
 from store.objects.relocate import Place
+from store.objects.removal.user_changes import foreign_in_view
 from store.publish.atomic_changes import Editor
 from store.publish.baseline_links import base_of, choose_base, over_base
 from store.publish.destination import Destination, check_prefix
@@ -182,10 +183,7 @@ class Plan:
         if not self._wanted.view:
             return {}, {}
         if os.path.isdir(version := f"{self.directory}/{VERSIONS}/{self.key}"):
-            # If its record is damaged, `verify` reports that.
-            with contextlib.suppress(StoreError, FileNotFoundError):
-                return {}, base_of(read_tree_record(version).locations)
-            return {}, {}
+            return {}, self._base_of_existing(version)
         locations = {
             c.path.path: f"../../{c.path.path}" if c.area == self.prefix else c.location
             for c in self.in_view
@@ -200,6 +198,22 @@ class Plan:
             return layout, {}
         layout = over_base(base, layout, goals, self.in_view, locations, self._wanted.project)
         return layout, {base.area: (base.name,)}
+
+    def _base_of_existing(self, version: str) -> dict[str, tuple[str, ...]]:
+        """Return the baseline's view that `version` links to. Raises StoreError on damage."""
+        try:
+            record = read_tree_record(version)
+            missing = (name for name in record.tree if not os.path.lexists(f"{version}/{name}"))
+            if not (name := next(itertools.chain(missing, foreign_in_view(version)), "")):
+                return base_of(record.locations)
+        except (StoreError, FileNotFoundError):
+            name = VIEW_RECORD
+        place = f"{self.prefix}/{VERSIONS}/{self.key}"
+        raise StoreError(
+            "damaged",
+            f"the view {self._wanted.view} is published, but {place}/{name} is not as it was",
+            f"move {place} out of the area, and publish again",
+        )
 
     def _changed_files(self) -> dict[str, bytes]:
         if (installed := installed_script(self.directory)) is None:

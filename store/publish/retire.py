@@ -218,7 +218,7 @@ def _chosen(directory: str, area: Area, selection: Selection) -> list[Release]:
             raise InputError(
                 "unknown-release",
                 f"{area.prefix} has no view or published package named {name}",
-                suggest(name, known, "`store retire --all --dry-run` lists what it has"),
+                suggest(name, known, "give --all --dry-run, and no name, to list what it has"),
             )
     named = list(area.releases)
     if selection.names:

@@ -52,7 +52,8 @@ def _without_recipe(context: Context, caches: Caches, name: str, platform: str) 
     except CacheError as error:
         if error.reason != "not-cached":
             raise
-        hint = suggest(name, context.catalogue.names(), error.hint)
+        close = suggest(name, context.catalogue.names(), "")
+        hint = f"{close} If not, {error.hint}" if close else error.hint
         raise InputError(
             "unknown-name", f"{error.message}, and no recipe has that name", hint
         ) from None

@@ -8,7 +8,14 @@ from store.cache.transfer.push import push_paths
 from store.cache.transfer.results import Transfer
 from store.context import Context
 from store.objects.path import StorePath
-from store.realise.resolve import Request, all_steps, existing, owner_of, stored_among
+from store.realise.resolve import (
+    Request,
+    all_steps,
+    existing,
+    owner_of,
+    stored_among,
+    with_projects_expanded,
+)
 from store.stage.find_bubblewrap import bubblewrap_step
 
 
@@ -51,10 +58,12 @@ def _names_to_push(
     """Return a record for each path's name, and one for the project if the request names it."""
     project, names = context.catalogue.project, defaultdict[str, list[PushRecord]](list)
     for path in paths:
-        names[path.name].append(PushRecord((path.path,), project=owner_of(context, path.name)))
-    if project.is_named_by(request.names):
+        owner = owner_of(context, path.name)
+        record = PushRecord((path.path,), project=owner, project_id=project.id if owner else "")
+        names[path.name].append(record)
+    if project.is_named_by(with_projects_expanded(context, request).names):
         packages = tuple(dict.fromkeys(path.path for path in paths))
-        names[project.title] = [PushRecord(packages, project=project.title)]
+        names[project.title] = [PushRecord(packages, project=project.title, project_id=project.id)]
         if not project.name:
             text = f"{project.path} has no `name`, so the cache calls the project {project.title}"
             context.reporter.event("push", text)

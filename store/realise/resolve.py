@@ -43,7 +43,7 @@ def resolve(context: Context, request: Request) -> list[Resolved]:
 
     The name of a project that was pulled gives a path for each of its packages. It writes nothing.
     """
-    request = _with_projects_expanded(context, request)
+    request = with_projects_expanded(context, request)
     paths = {n: path for n in request.names if (path := _named_path(context, n, request.platform))}
     found: dict[str, Resolved] = {}
     if names := [name for name in request.names if name not in paths]:
@@ -56,11 +56,17 @@ def resolve(context: Context, request: Request) -> list[Resolved]:
     return [paths.get(name) or found[name] for name in request.names]
 
 
-def _with_projects_expanded(context: Context, request: Request) -> Request:
+def with_projects_expanded(context: Context, request: Request) -> Request:
+    """Replace the name of the current project, or of a pulled one, by its packages."""
     names: list[str] = []
+    project = context.catalogue.project
     for name in request.names:
-        is_free = "/" not in name and not context.catalogue.has(name.partition("@")[0])
-        names += (is_free and pulled_project(context.store, name)) or [name]
+        if "/" in name or context.catalogue.has(name.partition("@")[0]):
+            names.append(name)
+        elif name == project.title and project.packages:
+            names += project.packages
+        else:
+            names += pulled_project(context.store, name) or [name]
     return msgspec.structs.replace(request, names=names)
 
 
@@ -87,7 +93,7 @@ def all_steps(context: Context, request: Request) -> list[Step]:
 
 def existing(context: Context, request: Request) -> list[StorePath]:
     """Return the store paths of the named packages. Raises InputError if one is not built."""
-    request = _with_projects_expanded(context, request)
+    request = with_projects_expanded(context, request)
     targets = zip(request.names, resolve(context, request), strict=True)
     return [require_path(context, target, name) for name, target in targets]
 
@@ -147,7 +153,7 @@ def project_named_by(context: Context, request: Request) -> str:
     if (project := context.catalogue.project).is_named_by(request.names):
         return project.name
     first, *more = request.names
-    is_pulled = not more and _with_projects_expanded(context, request).names != [first]
+    is_pulled = not more and with_projects_expanded(context, request).names != [first]
     return first.partition("@")[0] if is_pulled else ""
 
 

@@ -183,3 +183,45 @@ def test_two_projects_stay_apart(new_store, sites, there, key, folder, tmp_path)
     assert problems(there) == []
     with there.refusing("not-cached"):
         sites().pull_name("second")
+
+
+def project_with(builder, directory, word):
+    """A project from `init` with the packages `pins` and `more`, realised. Returns their paths."""
+    builder("init", directory)
+    recipes = {
+        f"recipes/{name}.toml": f'name = "{name}"\nversion = "1"\nenvironment.{name} = "{word}"'
+        for name in ("pins", "more")
+    }
+    file = write_files(directory, recipes) / "store.toml"
+    file.write_text(file.read_text().replace("[]", '["pins", "more"]'))
+    return builder("realise", cwd=directory).stdout.split()
+
+
+def test_a_project_cannot_take_the_name_of_another(empty_store, there, key, folder, tmp_path):
+    first, second, to = tmp_path / "x/stack", tmp_path / "y/stack", ("--to", folder, "--key", key)
+    paths = project_with(empty_store, first, "x")
+    project_with(empty_store, second, "y")
+    empty_store("push", "stack", *to, cwd=first)
+    empty_store("root", "add", cwd=first)
+    for words in (["push", *to], ["push", "pins", *to], ["root", "add"]):
+        assert "also named stack" in empty_store(*words, cwd=second, code=2).stderr
+    assert prune(there, keep=1).removed == []
+    assert [root["paths"] for root in empty_store.json("root", "list")] == [paths]
+
+    clone = shutil.copytree(first, tmp_path / "clone")
+    empty_store("push", *to, cwd=clone)
+
+
+def test_dropping_a_package_leaves_a_project_that_has_it(empty_store, there, key, folder, tmp_path):
+    project_with(empty_store, project := tmp_path / "stack", "x")
+    empty_store("push", "--to", folder, "--key", key, cwd=project)
+    trust = ("--trust", f"{key}.pub")
+    assert "pins stays" in there("cache", "prune", folder, "--drop", "pins", *trust).stderr
+    assert len(there("pull", "stack", "--from", folder, *trust).stdout.split()) == 2
+
+
+def test_a_push_says_if_its_umask_locks_out_the_caches_readers(here, key, folder):
+    first, second = releases(here, 2)
+    words = ("--to", folder, "--key", key)
+    assert "umask" not in here("push", first.location, *words, umask=0o022).stderr
+    assert "your umask" in here("push", second.location, *words, umask=0o077).stderr

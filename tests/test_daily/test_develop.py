@@ -82,7 +82,7 @@ def test_a_checkout_that_cannot_be_used_is_named(store, project):
     store.recipe("gone", "true", files={"a": ""})
     with (project / "store.toml").open("a") as file:
         file.write('[develop]\ngone = "nowhere"\n')
-    assert "store.toml:6: the checkout" in store("path", "gone", code=2).stderr
+    assert "store.toml:7: the checkout" in store("path", "gone", code=2).stderr
 
 
 def test_after_an_edit_the_failed_build_can_still_be_examined(store):

@@ -177,3 +177,18 @@ def test_verifying_from_a_read_only_client(site, built, area, empty_store, as_cl
     assert (done := verify()).returncode == 1
     for name in ("share/greeting", "init.sh", f"{built.old} is missing"):
         assert name in done.stdout
+
+
+@pytest.mark.parametrize("damage", [os.unlink, lambda file: file.write_text("echo other")])
+def test_a_damaged_view_is_not_passed_as_published(site, built, area, damage):
+    words = ("publish", "greet", "--to", area, "--view", "main")
+    site(*words)
+    version = (area / "views/main").resolve()
+    text = (version / "init.sh").read_text()
+    version.chmod(0o755)
+    (version / "init.sh").chmod(0o644)
+    damage(version / "init.sh")
+    assert f"move {version} out of the area" in site(*words, code=1).stderr
+    version.rename(area.parent / "damaged")
+    site(*words)
+    assert (area / "views/main/init.sh").read_text() == text

@@ -37,7 +37,10 @@ ADVICE: dict[Cause, tuple[str, str]] = {
     "bytecode": ("Python bytecode", "Install the source, so that sealing compiles it afresh."),
     "gpu-code": ("a GPU code object", "Fix clang's -cuid, or give nvcc a -frandom-seed."),
     "entry": ("a name, kind or link", "Find the step of the script that makes it."),
-    "damage": ("damage", "It was changed after it was built: run `store verify --repair`."),
+    "damage": (
+        "damage",
+        "It was changed after it was built: run `store verify --repair`; in an area, move it away and publish again.",
+    ),
     "unknown": ("no known cause", "Run with --deep, or look at the two kept files."),
 }
 MOST_FINDINGS = 8

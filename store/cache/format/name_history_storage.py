@@ -94,7 +94,7 @@ def history_of(
             signers[id].append(signer)
         except CacheError as error:
             if signer in keys:
-                error.hint = f"it may be the last push of {name}: push {name} again"
+                error.hint = f"it may be the last push of {name}: push {name} again, then delete it"
                 unreadable[id] = error
     pushes = [
         Push(id, record, not keys.keys().isdisjoint(signers[id]), tuple(signers[id]))

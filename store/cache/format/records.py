@@ -140,6 +140,7 @@ class PushRecord(Body, frozen=True):
     follows: tuple[str, ...] = ()
     # The project that the name is of, unless the recipe is from elsewhere.
     project: str = ""
+    project_id: str = ""
     # The build tools that were pushed with it, and that no manifest of its closure names.
     tools: tuple[str, ...] = ()
 

@@ -59,7 +59,7 @@ def named_paths(caches: Caches, name: str, platform: str = "") -> tuple[str, ...
     if platform and (other := last_push(caches, name)):
         problem = f"{name} in {where} is {other.paths[0]}, which is not for {platform}"
         raise CacheError("not-cached", problem, "give another --platform, or the store path")
-    hint = "give a name that `store cache list` shows, or a store path"
+    hint = "give a name that `store cache list` shows, or a store path; dependencies get no name"
     raise CacheError("not-cached", f"{where} has nothing named {name}", hint)
 
 
@@ -72,7 +72,12 @@ def path_by_any_rules(caches: Caches, step: Step) -> str:
     wanted = step.derivation
     if caches.has(step.path):
         return step.path
-    push = last_push(caches, f"{step.name}@{wanted.version}", wanted.platform.name)
+    try:
+        push = last_push(caches, f"{step.name}@{wanted.version}", wanted.platform.name)
+    except CacheError as error:
+        if error.reason not in ("ambiguous", "forked-name"):
+            raise
+        return step.path
     if not push or name_of(path := push.paths[0]) != step.name or not caches.has(path):
         return step.path
     found = caches.offer(path).manifest.derivation

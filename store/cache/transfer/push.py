@@ -9,7 +9,12 @@ import msgspec
 
 from derivations.derivation import Step
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.name_history_storage import add_push, write_summary
+from store.cache.format.name_history_storage import (
+    add_push,
+    history_of,
+    read_envelopes,
+    write_summary,
+)
 from store.cache.format.object_list import write_object_list
 from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
@@ -69,6 +74,7 @@ def push_paths(
         require_shippable_sources(steps, context.reporter)
     create_cache(cache)
     with leased(context, cache, "push"):
+        map_threads(context, partial(_require_own_name, context, cache, names), list(names))
         writer = RecordWriter(cache, Packer(context, cache, repair), signing)
         needed, conflicts = _paths_to_send(context, writer, closure, replace)
         is_repair = repair and not replace
@@ -105,6 +111,17 @@ def push_builds(context: Context, paths: Sequence[StorePath], steps: Sequence[St
     for path in paths:
         names[f"{path.name}~cluster"].append(PushRecord((path.path,)))
     push_paths(context, paths, names=names, steps=steps)
+
+
+def _require_own_name(
+    context: Context, cache: Writable, names: Mapping[str, Sequence[PushRecord]], name: str
+) -> None:
+    """Raise InputError if pushing `name` would replace the release of another project."""
+    for project in {record.project for record in names[name] if record.project_id}:
+        history = history_of(cache, name, read_envelopes(cache, name), {})
+        for push in history.last_among([p for p in history.pushes if p.record.project == project]):
+            holder = f"{name} in {cache.label}"
+            context.catalogue.project.require_same(push.record.project_id, holder)
 
 
 def _unnamed_tools(closure: Sequence[StorePath], paths: Sequence[StorePath]) -> tuple[str, ...]:

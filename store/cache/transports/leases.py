@@ -55,6 +55,11 @@ def leased(context: Context, cache: Writable, purpose: Purpose) -> Iterator[None
         renewed = _acquire(context, cache, purpose, own)
         cache.before_change = require_lease
         renewer.start()
+        if cache.is_hidden_by_umask():
+            context.reporter.warn(
+                f"your umask keeps the readers of {cache.label} from what this writes; "
+                "run `chmod -R a+rX` on the cache, and use the umask 022"
+            )
         yield
     finally:
         done.set()

@@ -125,6 +125,10 @@ class Writable(Transport):
         """Return whether this user may list the cache's objects. Pulling works without that."""
         return not self._denies_missing_objects
 
+    def is_hidden_by_umask(self) -> bool:
+        """Return whether some who can read the cache could not read what this process writes."""
+        return False
+
     def tidy(self, directory: str) -> None:
         """Remove empty directories and the files of unfinished writes below `directory`."""
 
@@ -163,6 +167,10 @@ class Directory(Writable):
 
     def may_list(self) -> bool:
         return os.access(self._directory, os.R_OK)
+
+    def is_hidden_by_umask(self) -> bool:
+        modes = (os.stat(f"{self._directory}/{name}").st_mode for name in (".", "cache.json"))
+        return all(mode & disk.umask() & 0o044 for mode in modes)
 
     def write(self, name: str, data: bytes) -> None:
         directory = os.path.dirname(file := f"{self._directory}/{name}")

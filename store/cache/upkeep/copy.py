@@ -9,7 +9,7 @@ from store.base.units import count_text
 from store.cache.errors import untrusted
 from store.cache.format.audit_verdicts import recency
 from store.cache.format.name_history import History, Push
-from store.cache.format.name_history_storage import write_summary
+from store.cache.format.name_history_storage import history_of, read_summary, write_summary
 from store.cache.format.object_list import write_object_list
 from store.cache.format.packing import Packer
 from store.cache.format.records import (
@@ -190,7 +190,11 @@ class _Copy:
             for push in history.pushes:
                 if push in wanted and push.signers:
                     self._copy_push(history.name, push)
-            write_summary(self._cache, history.name)
+            write_summary(self._cache, name := history.name)
+            joined = history_of(self._cache, name, read_summary(self._cache, name), theirs.keys)
+            if len({push.paths for push in joined.last()}) > 1:
+                text = f"{name} has a fork in {self._cache.label}, which its next push will end"
+                self._context.reporter.warn(text)
 
         theirs.old_names.copy_to(self._cache, self._ours.old_names, self.whole.__contains__)
         map_threads(self._context, copy_history, list(chosen))

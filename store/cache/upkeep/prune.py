@@ -90,6 +90,8 @@ def prune(
         inventory = Inventory(context, cache, keys)
         _require_readable(inventory, retention := retention or Retention())
         kept = inventory.closure(_goals(context, inventory, retention))
+        for name in sorted(set(map(name_of, kept & inventory.paths.keys())) & set(retention.drop)):
+            context.reporter.warn(f"{name} stays, as a package or project that is kept needs it")
         going = _records_to_remove(inventory, kept)
         gone = set(going)
         layouts = {s: s.record.layouts for s in inventory.all_records if s not in gone}
@@ -159,6 +161,9 @@ def _goals(context: Context, inventory: Inventory, retention: Retention) -> list
 
 
 def _is_dropped(name: str, push: Push, retention: Retention) -> bool:
+    if name == push.record.project:
+        # A project's release keeps all its packages, as a package keeps its dependencies.
+        return name in retention.drop
     return not {name, push.record.project, *map(name_of, push.paths)}.isdisjoint(retention.drop)
 
 
