@@ -39,7 +39,8 @@ ADVICE: dict[Cause, tuple[str, str]] = {
     "entry": ("a name, kind or link", "Find the step of the script that makes it."),
     "damage": (
         "damage",
-        "It was changed after it was built: run `store verify --repair`; in an area, move it away and publish again.",
+        "It was changed after it was built: run `store verify --repair`. "
+        "In an area, move it away and publish again.",
     ),
     "unknown": ("no known cause", "Run with --deep, or look at the two kept files."),
 }
