@@ -49,21 +49,6 @@ def sh_lines(variables: Environment) -> list[str]:
     return lines
 
 
-def sh_lines_if_absent(variables: Environment, top: str = '"$store_top"') -> list[str]:
-    """Return sh lines that set `variables`, and prepend only the items that a search path lacks."""
-    lines = []
-    for name, value in variables.items():
-        if isinstance(value, str):
-            lines.append(f"export {name}={sh_word(value, top)}")
-        else:
-            lines += [
-                f'case ":${{{name}-}}:" in *:{word}:*) ;; '
-                f'*) export {name}={word}"${{{name}:+:${name}}}" ;; esac'
-                for word in (sh_word(item, top) for item in reversed(value))
-            ]
-    return lines
-
-
 def csh_lines(variables: Environment) -> list[str]:
     lines = []
     for name, value in variables.items():

@@ -4,11 +4,14 @@ Each backend has a whole merged prefix, `.store/<backend>`. Top directories show
 and lead to the others through `scram_<backend>`.
 """
 
+import os
 import posixpath
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 
 from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.plan.gpus import model_name
+from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.shell_syntax import TOP, csh_lines, sh_lines
@@ -28,14 +31,15 @@ from store.objects.generated import (
     recorded,
 )
 from store.objects.launch.first_line import has_trampoline
+from store.objects.launch.script import EXEC_PROGRAM, launch_script, program_stub, variable_lines
 from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend
-from store.views.launchers import plain_trampoline
+from store.views.launchers import compiler_names, program_lines
 from store.views.linked import linked_prefix
 from store.views.variables import cache_variables, host_functions, host_lines, view_variables
 
-_OWN_PROGRAMS = ("bin/store-backend", "bin/store-exec", "bin/store-relocate")
+_OWN_PROGRAMS = ("bin/store-backend", EXEC_PROGRAM, "bin/store-relocate")
 
 
 def plan_view(
@@ -110,22 +114,23 @@ def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> 
     # A library that is loaded through one of these links seeks its dependencies from here.
     plan |= {f"{GENERATED}/deps/{path.name}": link_node("../cpu") for path in cpu}
     launchers = {
-        name: _launcher(name, prefixes)
+        name: _launcher(name, prefixes, platform)
         for prefix in prefixes.values()
         for name in _programs(prefix, cpu)
     }
     return plan | backend_links | launchers
 
 
-def _launcher(name: str, prefixes: Mapping[str, TreePlan]) -> Node:
+def _launcher(name: str, prefixes: Mapping[str, TreePlan], platform: Platform) -> Node:
     """Return what starts the program `name` in the backend that suits the host.
 
     A script that all backends share stays itself, so that it can also be read or imported.
     """
-    node, *others = {prefix.get(name) for prefix in prefixes.values()}
-    if node and not others and isinstance(node.content, str) and has_trampoline(node.content):
+    node, *others = (prefix.get(name) for prefix in prefixes.values())
+    is_shared = node and all(other and other.entry == node.entry for other in others)
+    if node and is_shared and isinstance(node.content, str) and has_trampoline(node.content):
         return node
-    return file_node(plain_trampoline(name), "exec")
+    return file_node(program_stub(platform, 1, name, is_elf=False), "exec")
 
 
 def _programs(prefix: TreePlan, closure: Sequence[StorePath]) -> list[str]:
@@ -166,35 +171,51 @@ def _scripts(
         for backend, variables in launched.items()
     }
 
-    def sh_cases(variables: Mapping[str, Environment]) -> list[str]:
-        cases = (
-            [f"{backend})", *host_lines(part), *sh_lines(variables[backend]), ";;"]
-            for backend, part in closures.items()
-        )
-        return ["case $store_backend in", *(line for case in cases for line in case), "esac"]
-
     host = host_functions()
     csh = [text_of("choose.csh").rstrip()]
     caches = {backend: cache_variables(part) for backend, part in closures.items()}
     for backend, variables in interactive.items():
         csh += [f"if ($store_backend[1] == {backend}) then", *csh_lines(variables)]
         csh += [*(render("export", "cache.csh", name=n).decode() for n in caches[backend]), "endif"]
-    sh = [text_of("choose.sh").rstrip(), *sh_cases(interactive)]
-    functions, body = (
-        text_of("variables.sh", "objects") + text_of("exec.sh", "objects") + host,
-        "\n".join(sh_cases(launched)),
-    )
-    model = {"model": model_name(), "model_backend": LIBRARY_BACKEND}
+    sh = [text_of("choose.sh").rstrip(), *_by_backend(closures, lambda b: sh_lines(interactive[b]))]
     return {
         f"{GENERATED}/choose": file_node(choose_script(closures)),
-        LAUNCH_FILE: file_node(
-            render("export", "launch.sh", functions=functions, body=body, **model)
-        ),
+        LAUNCH_FILE: file_node(_launch_script(closures, launched)),
         "bin/store-backend": file_node(render("export", "store-backend"), "exec"),
         "init.sh": file_node(sh_init("init.sh", VIEW_RECORD, sh, host)),
         "init.csh": file_node(csh_init("init.csh", VIEW_RECORD, csh)),
         **module_files(first, project, interactive, caches),
     }
+
+
+def _launch_script(closures: Closures, variables: Mapping[str, Environment]) -> bytes:
+    """Return a launcher whose record chooses a backend, and goes on in that one's merged prefix."""
+    manifests = {backend: [path.manifest for path in part] for backend, part in closures.items()}
+
+    def lines(backend: str) -> list[str]:
+        setting = variable_lines(variables[backend], to_front=True)
+        return [*setting, "store_top=$store_prefix", *program_lines(manifests[backend])]
+
+    compilers = compiler_names(manifest for part in manifests.values() for manifest in part)
+    named = ["bin/python", "bin/python3*", *(shlex.quote(f"bin/{name}") for name in compilers)]
+    record = render(
+        "export",
+        "backend.sh",
+        model=model_name(),
+        model_backend=LIBRARY_BACKEND,
+        named="|".join(named),
+        body="\n".join([host_functions(), *_by_backend(closures, lines)]),
+    )
+    platform = closures["cpu"][-1].platform
+    return launch_script(platform, [TOP], [os.fsdecode(record)], platform.loader)
+
+
+def _by_backend(closures: Closures, lines: Callable[[str], list[str]]) -> list[str]:
+    """Return sh code that runs the chosen backend's `host_lines`, and then its `lines`."""
+    code = ["case $store_backend in"]
+    for backend, part in closures.items():
+        code += [f"{backend})", *host_lines(part), *lines(backend), ";;"]
+    return [*code, "esac"]
 
 
 def _through_launchers(path: str | tuple[str, ...], backend: str) -> str | tuple[str, ...]:

@@ -1,5 +1,7 @@
 """One backend's merged prefix, made of links to store paths."""
 
+import os
+import posixpath
 import shlex
 from collections.abc import Callable, Container, Iterable, Sequence
 
@@ -8,9 +10,9 @@ from store.base.disk import read_bytes, read_head
 from store.base.templates import render
 from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
 from store.objects.launch.first_line import script_trampoline
-from store.objects.launch.python import PYTHON, startup_hook_files
-from store.objects.launch.script import sidecar
-from store.objects.launch.stub import stub
+from store.objects.launch.python import PYTHON, PYTHON_LINK, startup_hook_files
+from store.objects.launch.script import EXEC_PROGRAM, program_stub, sidecar, stub_settings
+from store.objects.launch.stub import is_stub_content
 from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.old_formats.paths import replacement_scripts
 from store.objects.path import StorePath
@@ -20,6 +22,8 @@ from store.views.merge import Member, Package, View, link_target, merge
 from store.views.python3path import python3path_files
 from store.views.variables import hides_driver
 
+# What gdb and valgrind need where the platform has its own loader.
+_DEBUGGING_FILES = ("gdbinit", "valgrind.supp")
 _COPIED_SIZE = 1 << 18
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
 _PROGRAMS = ("bin/", "sbin/", "libexec/")
@@ -57,21 +61,24 @@ def linked_prefix(
             )
             plan[sidecar(name)] = target
         elif name == python:
-            # Python follows links to find its prefix, and would leave this one.
-            beside = f"/{sidecar(name).rpartition('/')[2]}"
-            plan[name] = file_node(stub(beside, member.owner.platform.processor), "exec")
-            plan[sidecar(name)] = target
+            # Python follows a link to a file to find its prefix, and would leave this one. It
+            # does not follow a link to a directory.
+            directory, _, base = source.rpartition("/")
+            plan[PYTHON_LINK] = link_node(f"{place}/{directory}")
+            program = program_stub(owner.platform, name.count("/"), f"{PYTHON_LINK}/{base}")
+            plan[name] = file_node(program, "exec")
         else:
-            plan[name] = _copy(name, member) or target
+            plan[name] = _copy(name, member, near) or target
     for path in closure:
         for name, script in replacement_scripts(path, view).items():
             if name in view and view[name].owner is path:
                 plan[name] = file_node(script, "exec")
     plan |= store_directory(closure, launchers.view_launch_script([p.manifest for p in closure]))
     if (platform := closure[-1].platform).loader:
-        folders, loader = shlex.join(platform.library_dirs), shlex.quote(platform.loader)
-        script = render("export", "store-exec", library_dirs=folders, loader=loader)
-        plan |= {"bin": DIRECTORY, "bin/store-exec": file_node(script, "exec")}
+        program = program_stub(platform, 1, EXEC_PROGRAM, is_elf=False)
+        plan |= {"bin": DIRECTORY, EXEC_PROGRAM: file_node(program, "exec")}
+        plan |= {f"{GENERATED}/{n}": file_node(render("views", n)) for n in _DEBUGGING_FILES}
+    plan[launchers.PROGRAMS_FILE] = file_node(_program_table(view, plan))
     if PYTHON in view:
         plan |= startup_hook_files(platform) | python3path_files(platform)
         # Else the name would find the host's pip, which installs for the host's Python.
@@ -96,13 +103,38 @@ def _host_view(closure: Sequence[StorePath]) -> View:
     return view
 
 
-def _python_program(view: View) -> str:
-    """Return the name of the ELF file that `bin/python3` leads to, or ''."""
-    name = PYTHON
+def _followed(view: View, name: str) -> str:
+    """Return the name that `name` leads to through the links of `view`."""
     for _ in range(40):
         if name not in view or view[name].entry.kind != "link":
             break
         name = link_target(name, view[name].entry.value)[1]
+    return name
+
+
+def _program_table(view: View, plan: TreePlan) -> bytes:
+    """Return a sh `case` over the programs in `bin` that cannot simply be executed."""
+    rows = []
+    for name in view:
+        if posixpath.dirname(name) != "bin" or name.startswith("bin/."):
+            continue
+        node = plan.get(file := _followed(view, name))
+        if not node or node.entry.kind != "exec":
+            continue
+        head = node.content if isinstance(node.content, bytes) else read_head(node.content, 4096)
+        if not head.startswith((b"#!", b"\x7fELF")):
+            # The kernel refuses it, and a shell then takes it for a script.
+            rows.append(f"{shlex.quote(name)}) store_before=: ;;")
+        elif is_stub_content(head) and (settings := stub_settings(head)):
+            stub = f"store_stub=$store_top/{shlex.quote(file)}"
+            rows.append(f"{shlex.quote(name)}) {stub} {settings} ;;")
+    naming = "store_name=${store_name:-$store_top/$store_program}"
+    return os.fsencode("\n".join([naming, "case $store_program in", *rows, "esac", ""]))
+
+
+def _python_program(view: View) -> str:
+    """Return the name of the ELF file that `bin/python3` leads to, or ''."""
+    name = _followed(view, PYTHON)
     if not (member := view.get(name)) or member.entry.kind != "exec" or sidecar(name) in view:
         return ""
     return name if read_head(f"{member.owner.location}/{member.source}", 4) == b"\x7fELF" else ""
@@ -162,18 +194,19 @@ def _whole_folders(view: View, modules: Container[str]) -> set[str]:
     }
 
 
-def _copy(name: str, member: Member[StorePath]) -> Node | None:
+def _copy(name: str, member: Member[StorePath], near: Container[StorePath]) -> Node | None:
     """Return a file for what must lie in the prefix itself, and None where a link serves.
 
     A program that looks for its own file would find only its own package. And ld reads the
     absolute names in libc.so as the sysroot's only if that file lies there.
     """
     entry, owner, source = member
-    if entry.size >= _COPIED_SIZE or entry.sites or source != name:
+    if entry.sites or source != name:
         return None
-    file = f"{owner.location}/{source}"
+    file, is_small = f"{owner.location}/{source}", entry.size < _COPIED_SIZE
     if name.endswith((".so", ".a")):
-        wanted = bool(owner.platform.loader) and b"\0" not in read_bytes(file)
+        wanted = is_small and b"\0" not in read_bytes(file)
     else:
-        wanted = entry.kind == "exec" and name.startswith(_PROGRAMS) and "/." not in name
+        is_program = entry.kind == "exec" and name.startswith(_PROGRAMS) and "/." not in name
+        wanted = is_program and (is_small or owner in near)
     return Node(entry, file) if wanted else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from store.base import disk
+from store.base.templates import render
 from store.errors import StoreError
 from store.objects import environment
 from store.objects.generated import TreePlan, make_read_only, write_tree
@@ -74,6 +75,7 @@ def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) ->
     import subprocess
 
     printing = "printf '%s\\0' " + " ".join(f'"${{{name}-}}"' for name in names)
-    script = "\n".join([host_functions(), *lines, printing]).encode()
+    setting = render("objects", "variables.sh").decode()
+    script = "\n".join([setting, host_functions(), *lines, printing]).encode()
     values = subprocess.check_output(["/bin/sh"], input=script, env=variables).split(b"\0")
     return {name: os.fsdecode(value) for name, value in zip(names, values, strict=False) if value}

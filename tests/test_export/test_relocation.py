@@ -107,7 +107,8 @@ def test_scripts_run_under_a_long_root_with_a_space(store, host, tmp_path, lengt
     tree = export_to(store, tmp_path / "first", "scripts", link=True).rename(place)
     for folder in (tree / "bin", own(tree, "scripts") / "bin"):
         assert [host(folder / name) for name in files] == ["False", "True"]
-        assert all(len((folder / n).read_bytes().split(b"\n")[0]) <= 127 for n in files)
+        # An old kernel reads 127 bytes. It need not see the comment that ends the line.
+        assert all(b"' " in (folder / name).read_bytes()[:127] for name in files)
 
 
 def test_program_headers_and_gpu_code_survive_in_bounded_memory(store, tmp_path):

@@ -91,7 +91,8 @@ def test_scripts_run_under_a_long_root_with_a_space(store, scripts, tmp_path, le
     assert output_of(moved / "bin/other", "word") == "-n word"
     assert "e" in output_of(moved / "bin/shell")
     for script in (moved / "bin").iterdir():
-        assert len(script.read_bytes().partition(b"\n")[0]) <= 127
+        # An old kernel reads 127 bytes. It need not see the comment that ends the line.
+        assert len(script.read_bytes().partition(b"\n")[0].partition(b" #")[0]) <= 127
 
 
 def test_a_script_runs_through_a_link_a_view_and_a_build(store, scripts, tmp_path):

@@ -16,4 +16,4 @@ if [ ! -f "$store_top"/@marker@ ]; then
     return 1
 fi
 @body@
-unset store_top store_pid store_rest store_dir store_file store_backend
+unset store_changed store_top store_pid store_rest store_dir store_file store_backend

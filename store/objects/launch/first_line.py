@@ -19,7 +19,10 @@ def script_trampoline(path: str, command: str) -> bytes:
     `command` is a comment to env, and script.sh reads it. So do Perl and Ruby, for their switches.
     """
     launch = f"${{_s%/*}}{'/..' * path.count('/')}/{LAUNCH_FILE}"
-    code = f'$(command -p readlink -f "$0");. "{launch}"'
+    code = f'$(command -p realpath "$0");. "{launch}"'
+    if path.count("/") == 1:
+        # This saves a process, but would make a deeper script's line too long for old kernels.
+        code = f'$0;[ -h "$0" -o -f "${{0%/*}}" ]&&_s={code}'
     return os.fsencode(f"{_SCRIPT_START}{code}' #{command}\n")
 
 

@@ -16,6 +16,8 @@ from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 
 PYTHON = "bin/python3"
+# In a view, the link to the directory of Python's own file. site_hook.py knows it too.
+PYTHON_LINK = ".python-bin"
 
 
 def startup_hook_files(platform: Platform, directories: Sequence[str] = ()) -> TreePlan:
@@ -25,6 +27,8 @@ def startup_hook_files(platform: Platform, directories: Sequence[str] = ()) -> T
     line = b"import io; f = io.open_code(sitedir + '/zz-store.hook'); "
     line += b"exec(f.read(), {'here': sitedir}); f.close()\n"
     files = {"zz-store.hook": file_node(hook), "zz-store.pth": file_node(line)}
+    user_hook = render("objects", "user_site_hook.py") + b"\n\nmain(here, user, ours)\n"
+    files["zz-store.user-hook"] = file_node(user_hook)
     return {f"{platform.site_packages}/{name}": node for name, node in files.items()}
 
 

@@ -1,76 +1,108 @@
-"""The launch script, which a sealed trampoline reads from the top of whatever tree it lies in.
+"""The launcher, `.store/launch`, and the stubs that ask it how to start a program.
 
-It is generated for each tree, so one trampoline works in a store path, a view and the sandbox.
+Each tree has the same launcher around a record of its own. A stub or a script reads the one at the
+top of whatever tree it lies in, so the same bytes work in a store path, a view and the sandbox.
 """
 
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Sequence
 
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, variable_name
-from store.base.shell_syntax import TOP, sh_lines, sh_lines_if_absent, sh_word
+from store.base.shell_syntax import TOP, Default, sh_lines, sh_word
 from store.base.templates import render
 from store.objects.environment import closure_variables
 from store.objects.launch.stub import stub
 from store.objects.manifest import GENERATED, LAUNCH_FILE, Manifest
 
+# It starts the program that its first argument names, with the loader of its tree.
+EXEC_PROGRAM = "bin/store-exec"
+_STUB_SETTINGS = re.compile(rb"(store_program=.*) store_name=\$1( store_libraries=.*) store_stub=")
+
 
 def sidecar(path: str) -> str:
     """Return where a program goes when a stub takes its name: the same directory, for `$ORIGIN`."""
-    folder, name = posixpath.split(path)
-    return posixpath.join(folder, f".{name}-real")
+    directory, name = posixpath.split(path)
+    return posixpath.join(directory, f".{name}-real")
 
 
 def program_stub(
-    platform: Platform, depth: int, program: str, library_dirs: Sequence[str] = ()
+    platform: Platform,
+    depth: int,
+    program: str,
+    library_dirs: Sequence[str] = (),
+    *,
+    is_elf: bool = True,
 ) -> bytes:
-    """Return a stub for `depth` directories below a tree's top, which starts the ELF `program`."""
+    """Return a stub for `depth` directories below a tree's top, which starts `program`.
+
+    Without `is_elf`, `program` may also be a script or another stub.
+    """
     return stub(
-        f"store_top=${{0%/*}}{'/..' * depth} store_program={shlex.quote(program)} store_name=$1 "
-        f"store_libraries={shlex.quote(' '.join(library_dirs))} store_stub=$0; "
+        f"store_top=${{0%{'/*' * (depth + 1)}}} store_program={shlex.quote(program)} store_name=$1 "
+        f"store_libraries={shlex.quote(' '.join(library_dirs))} "
+        f"store_stub={'$0' if is_elf else ''} store_caller=$0; "
         f'shift; . "$store_top/{LAUNCH_FILE}"',
         platform.processor,
     )
 
 
+def stub_settings(content: bytes) -> str:
+    """Return the sh assignments by which a stub names its program and libraries, or ''."""
+    found = _STUB_SETTINGS.search(content)
+    return os.fsdecode(found[1] + found[2]) if found else ""
+
+
 def package_launch_script(manifest: Manifest, references: Sequence[Manifest]) -> bytes:
-    """Return the script of a store path, whose closure lies behind `.store/deps`."""
+    """Return the launcher of a store path, whose closure lies behind `.store/deps`."""
     closure = [(m, f"{TOP}/{GENERATED}/deps/{m.derivation.name}") for m in references]
     closure.append((manifest, TOP))
-    platform, variables = manifest.derivation.platform, closure_variables(closure)
-    # A view or a check that holds this path has set them for a merged prefix, which has more.
+    # A view or a check that holds this path has set the texts for a merged prefix, which has more.
     loaded = f"${{STORE_CHECKED:-${{{variable_name(manifest.derivation.name)}_ROOT-}}}}"
-    lines = [f'store_loaded=; [ ! "{loaded}" -ef "$store_top" ] || store_loaded=1']
-    lines += variable_lines(variables)
-    return launch_script(platform, [top for _, top in reversed(closure)], lines, platform.loader)
+    variables = closure_variables(closure)
+    paths: Environment = {n: value for n, value in variables.items() if isinstance(value, tuple)}
+    record = [f'if [ "{loaded}" -ef "$store_top" ]; then', *variable_lines(paths)]
+    record += ["else", *variable_lines(variables), "fi"]
+    platform = manifest.derivation.platform
+    return launch_script(platform, [top for _, top in reversed(closure)], record, platform.loader)
 
 
 def launch_script(
-    platform: Platform, prefixes: Sequence[str], lines: Sequence[str] = (), loader: str = ""
+    platform: Platform, prefixes: Sequence[str], record: Sequence[str] = (), loader: str = ""
 ) -> bytes:
-    """Return a script that runs `lines`, then seeks a program and its libraries in `prefixes`."""
+    """Return a launcher that runs `record`, then seeks a program and libraries in `prefixes`."""
+    functions = (render("objects", name) for name in ("variables.sh", "exec.sh", "script.sh"))
     return render(
         "objects",
         "launch.sh",
-        functions=os.fsdecode(render("objects", "exec.sh") + render("objects", "variables.sh")),
-        script=os.fsdecode(render("objects", "script.sh")),
-        environment="\n".join(lines),
+        functions=os.fsdecode(b"\n".join(functions)),
+        record="\n".join(record),
         prefixes=" ".join(map(sh_word, prefixes)),
         library_dirs=shlex.join(platform.library_dirs),
         loader=shlex.quote(loader),
         host_loader=platform.cpu.loader,
+        exec_program=EXEC_PROGRAM,
     )
 
 
-def variable_lines(variables: Environment) -> list[str]:
-    """Return sh code that sets `variables`, and adds to a search path only what it lacks."""
-    lines = []
+def variable_lines(variables: Environment, to_front: bool = False) -> list[str]:
+    """Return the lines of a record that set `variables`.
+
+    A search path gains the items that it lacks. With `to_front`, all of them move to its front.
+    """
+    lines, exported = [], []
     for name, value in variables.items():
-        if isinstance(value, str):
-            keep = f'[ "${{store_loaded-}}${{{name}+set}}" = 1set ] || '
-            lines += [keep + line for line in sh_lines({name: value})]
+        if isinstance(value, str) or to_front:
+            lines += sh_lines({name: value})
         else:
-            lines += sh_lines_if_absent({name: value})
-    return lines
+            lines += [
+                f'case ":${{{name}-}}:" in *:{word}:*) ;; *) store_prepend {name} {word} ;; esac'
+                for word in map(sh_word, reversed(value))
+            ]
+        if isinstance(value, str) and not isinstance(value, Default):
+            exported.append(name)
+    # In one step, as `store_set` would be slow for a large stack's many NAME_ROOT.
+    return [*lines, f'store_changed="${{store_changed-}} {" ".join(exported)} "']

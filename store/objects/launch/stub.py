@@ -17,7 +17,11 @@ _ET_DYN, _PT_LOAD, _PT_GNU_STACK = 3, 1, 0x6474E551
 
 
 def is_stub(path: str) -> bool:
-    line, end, _ = read_head(path, _HEADER.size + _SEGMENT.size).partition(b"\n")
+    return is_stub_content(read_head(path, _HEADER.size + _SEGMENT.size))
+
+
+def is_stub_content(content: bytes) -> bool:
+    line, end, _ = content[: _HEADER.size + _SEGMENT.size].partition(b"\n")
     return line.startswith(_IDENT) and (line + end).endswith(_MARK)
 
 
@@ -27,7 +31,7 @@ def stub_code(processor: ProcessorName) -> bytes:
 
 
 def stub(text: str, processor: ProcessorName) -> bytes:
-    """Return a program that runs `text`: sh code, or /NAME for a file in its own directory."""
+    """Return a program that runs the sh code `text`, and then starts what that replies."""
     cpu = PROCESSORS[processor]
     body = stub_code(processor) + os.fsencode(text) + b"\0"
     entry = _HEADER.size + 2 * _SEGMENT.size

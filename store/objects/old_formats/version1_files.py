@@ -17,7 +17,7 @@ from derivations.recipes.recipe import Environment, variable_name
 from derivations.tree import Entry, Tree
 from store.base.directory_kinds import kind_of
 from store.base.disk import read_bytes
-from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_lines_if_absent, sh_word
+from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.objects.environment import add, expand
 from store.objects.generated import Node, file_node, link_node, listing
 from store.objects.path import StorePath
@@ -66,13 +66,28 @@ def _launch_parts(closure: Sequence[StorePath]) -> list[str]:
     tops = [f'"$store_top"/.store/deps/{used.name}' for used in closure[:-1]] + ['"$store_top"']
     for member, top in zip(closure, tops, strict=True):
         for table in member.manifest.derivation.run_environments:
-            lines += sh_lines_if_absent(expand(table, TOP), top)
+            lines += _variable_lines(expand(table, TOP), top)
     return [
         "exit 127\n" + "\n".join(lines) + "\nstore_file=",
         f"={shlex.quote(platform.loader)}\nfor store_prefix in {' '.join(tops[::-1])}; do",
         f"for store_dir in {shlex.join(platform.library_dirs)} $store_libraries",
         f"for store_dir in {shlex.join(platform.python_dirs)}; do",
     ]
+
+
+def _variable_lines(variables: Environment, top: str) -> list[str]:
+    """Return sh lines that set `variables`, and prepend only the items that a search path lacks."""
+    lines = []
+    for name, value in variables.items():
+        if isinstance(value, str):
+            lines.append(f"export {name}={sh_word(value, top)}")
+        else:
+            lines += [
+                f'case ":${{{name}-}}:" in *:{word}:*) ;; '
+                f'*) export {name}={word}"${{{name}:+:${name}}}" ;; esac'
+                for word in (sh_word(item, top) for item in reversed(value))
+            ]
+    return lines
 
 
 def _init_bodies(closure: Sequence[StorePath]) -> tuple[str, str]:

@@ -1,31 +1,9 @@
-"""Run as Python starts: this tree's packages come before the user's own, and pip is there."""
+"""Run as Python starts: this tree's packages are found, and pip is there."""
 
+import io
 import os
 import site
 import sys
-
-
-class ShadowWarning:
-    """Says when an import passes over a package of the user's."""
-
-    def __init__(self, users: list[str], ours: list[str]) -> None:
-        self.users, self.ours = users, ours
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        from _frozen_importlib_external import PathFinder
-
-        theirs = None if path else PathFinder.find_spec(name, self.users)
-        if (
-            theirs
-            and theirs.origin
-            and (own := PathFinder.find_spec(name, self.ours))
-            and own.origin
-        ):
-            print(
-                f"warning: {theirs.origin} is not used, as this stack has its own {name}; "
-                "to replace that, use a virtual environment",
-                file=sys.stderr,
-            )
 
 
 class BundledPip:
@@ -43,6 +21,12 @@ class BundledPip:
 
 def main(here: str, names: list[str]) -> None:
     """`names` are further site directories, relative to this one."""
+    prefix, link, _ = sys.executable.rpartition("/.python-bin/")
+    if link:
+        # A script's launcher cannot choose argv[0], so it started Python by this other name.
+        for name in ("executable", "_base_executable"):
+            if getattr(sys, name).startswith(prefix + link):
+                setattr(sys, name, f"{prefix}/bin/python3")
     sys.meta_path.append(BundledPip())
     ours = [os.path.realpath(f"{here}/{name}") for name in names]
     if new := [directory for directory in ours if directory not in sys.path]:
@@ -51,17 +35,7 @@ def main(here: str, names: list[str]) -> None:
         known = set(sys.path)
         for directory in new:
             site.addsitedir(directory, known)
-    user = site.getusersitepackages()
-    warns = any(type(finder).__name__ == "ShadowWarning" for finder in sys.meta_path)
-    if warns or sys.flags.no_user_site or not os.path.isdir(user):
-        return
-    users, start = [user], len(sys.path)
-    if user in sys.path:
-        # What follows it, up to our first directory, came from the user's .pth files.
-        start, system = sys.path.index(user), {here, *site.getsitepackages()}
-        end = next((n for n in range(start, len(sys.path)) if sys.path[n] in system), start)
-        users = sys.path[start:end]
-        sys.path[start:] = sys.path[end:] + users
-    sys.meta_path.insert(
-        0, ShadowWarning(users, ours + [d for d in sys.path[start:] if d not in users])
-    )
+    # Python compiles this file at each start, so what few users need lies in another.
+    if not sys.flags.no_user_site and os.path.isdir(user := site.getusersitepackages()):
+        with io.open_code(f"{here}/zz-store.user-hook") as file:
+            exec(file.read(), {"here": here, "user": user, "ours": ours})

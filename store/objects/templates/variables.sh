@@ -17,6 +17,8 @@ store_prepend() {
     store_set "$1" "$2${store_rest:+:$store_rest}"
 }
 
+# store_set VARIABLE [VALUE]: export or unset it, and list it for the launcher's reply.
 store_set() {
-    export "$1=$2"
+    if [ $# = 2 ]; then export "$1=$2"; else unset "$1"; fi
+    case ${store_changed-} in *" $1 "*) ;; *) store_changed="${store_changed-} $1 " ;; esac
 }

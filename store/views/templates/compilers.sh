@@ -4,7 +4,7 @@ case ${store_name##*/}:${1-} in
 *)
     case ${store_name##*/} in @names@)
         # gcc would take it for its installation folder, and start programs that have no launcher.
-        unset GCC_ROOT
+        store_set GCC_ROOT
         set -- "--sysroot=$store_top" "$@"
         ;;
     esac

@@ -5,12 +5,12 @@
 store_move_cache() {
     [ -n "${STORE_KERNEL_CACHE-}" ] || return 0
     [ -d "$STORE_KERNEL_CACHE/$1" ] || command -p mkdir -p -- "$STORE_KERNEL_CACHE/$1" || :
-    export "$1=$STORE_KERNEL_CACHE/$1"
+    store_set "$1" "$STORE_KERNEL_CACHE/$1"
 }
 
 # store_prefer_driver LIBRARY: a package holds a stub of that name, so load the host's before it.
 store_prefer_driver() {
     case ${LD_PRELOAD-} in *"/$1"*) return 0 ;; esac
     store_find_library "$1"
-    [ -z "$store_file" ] || export LD_PRELOAD="$store_file${LD_PRELOAD:+:$LD_PRELOAD}"
+    [ -z "$store_file" ] || store_set LD_PRELOAD "$store_file${LD_PRELOAD:+:$LD_PRELOAD}"
 }
