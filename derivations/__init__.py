@@ -1,1 +1,1 @@
-"""Recipes become derivations, and derivations ids. Nothing here uses a network or a store."""
+"""Turn recipes into derivations (exact build descriptions) and ids, with no network or store."""

@@ -74,7 +74,7 @@ class Address(msgspec.Struct, frozen=True):
         )
 
     def link(self, text: str) -> "Address":
-        """Parse the absolute link `text` from this page. On the same server it keeps the login."""
+        """Parse the absolute URL `text`, found on this page. On the same server, keep our login."""
         found = split_address(text)
         same_server = found.host == self.host and found.scheme in (self.scheme, "https")
         if same_server and not found.login:

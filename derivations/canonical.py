@@ -34,8 +34,8 @@ def digest(purpose: str, value: object) -> str:
 def plain(value: object) -> object:
     """Return `value` with each struct turned into a dict of its fields that are not the default.
 
-    So a new field or table moves no id. msgspec's `omit_defaults` compares by identity, and would
-    keep a table that merely equals its default.
+    So adding a field to a struct changes no id. msgspec's `omit_defaults` compares by identity, and
+    would keep a table that merely equals its default.
     """
     if isinstance(value, msgspec.Struct):
         value = _given(value)

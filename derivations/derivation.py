@@ -37,7 +37,7 @@ class Dependency(Section, frozen=True):
 
 
 class Input(Section, frozen=True):
-    """A source, patch or check file, by its digest. `name` is set only if the build can see it."""
+    """A build's source, patch or test file, by digest. `name` is set only if the build sees it."""
 
     kind: Literal["folder", "file", "archive", "git"]
     digest: str
@@ -96,7 +96,7 @@ class Derivation(Section, frozen=True):
 
     @property
     def staged_requires(self) -> list[Dependency]:
-        """The direct run-time dependencies that are also visible to builds that use this."""
+        """The direct run-time dependencies that other packages also see when built against this."""
         hidden = self.run.requires if self.run else ()
         return [d for d in self.dependencies if d.kind == "run" and d.name not in hidden]
 
@@ -121,7 +121,7 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 class Step(msgspec.Struct, frozen=True, eq=False):
-    """A node of the build graph: a derivation with its recipe, inputs and dependencies."""
+    """One planned build: a derivation with its recipe, its inputs and its dependencies' builds."""
 
     id: str
     path: str
@@ -164,5 +164,5 @@ def relative_path(derivation: Derivation, id: str) -> str:
 
 
 def closure(goals: Iterable[Step], *kinds: DependencyKind) -> list[Step]:
-    """Return `goals` and their transitive dependencies of `kinds` (or all), dependencies first."""
+    """Return the builds `goals`, after all their dependencies of `kinds` (or of any kind)."""
     return dependencies_first(goals, lambda step: step.needs(*kinds))

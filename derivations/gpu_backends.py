@@ -1,4 +1,4 @@
-"""What the built-in catalogue's `backends/` directory says about each maker's GPUs.
+"""Read the facts about GPU backends (CUDA, ROCm) from the built-in catalogue's `backends/`.
 
 A recipe directory cannot replace these files. An export and a pulled path are used where there are
 no recipes, and a target must mean the same there.
@@ -39,7 +39,10 @@ class GpuBackend(Section, frozen=True):
         return bool(re.fullmatch(f"({names}){self.features_pattern}", target))
 
     def gpus_of(self, targets: Iterable[str]) -> list[str]:
-        """Return the GPUs that `targets` mean: features are dropped, and families are listed."""
+        """Return the GPUs that compiler `targets` cover, such as gfx90a for `gfx90a:xnack+`.
+
+        A generic target gives all the GPUs of its family.
+        """
         names = (target.partition(":")[0] for target in targets)
         return [gpu for name in names for gpu in self.generic_targets.get(name, [name])]
 
@@ -50,5 +53,5 @@ def backend_file(name: str) -> str:
 
 @cache
 def gpu_backend(name: str) -> GpuBackend:
-    """Return the description of a backend other than `cpu`."""
+    """Return the facts about the GPU backend `name`, such as cuda or rocm."""
     return convert(read_toml(backend_file(name)), GpuBackend, [backend_file(name)])

@@ -113,14 +113,14 @@ class ProjectLock:
         ]
 
     def extended(self) -> bytes | None:
-        """Return the file's text with the newly used entries added, or None if there are none."""
+        """Return the text of store.lock with the newly used entries added, or None if none are."""
         # A copy, since another thread may be planning with the same catalogue.
         recorded, used = self._recorded, self._catalogue.used.copy()
         entries = recorded | {p: own | recorded.get(p, {}) for p, own in used.items()}
         return None if entries == recorded else _rendered(entries)
 
     def accepted(self) -> bytes:
-        """Return the file's text with each entry updated to this release's value."""
+        """Return the text of store.lock with each entry updated to this release's value."""
         return _rendered(
             {
                 platform: {e: value for e in entries if (value := self._value(platform, e))}
@@ -158,7 +158,7 @@ def _digest(data: object) -> str:
 
 
 def _portable(data: Any) -> Any:
-    """Return `data` without the keys that change no id, and with built-in files as digests."""
+    """Return a recipe's `data` less the keys that change no id, with built-in files as digests."""
     if isinstance(data, dict):
         kept = ((k, _portable(value)) for k, value in data.items() if k not in _NOT_IN_IDS)
         return {key: value for key, value in kept if value != {}}

@@ -1,6 +1,7 @@
-"""What staging, sealing and views must know about how the files of a store path were made.
+"""Describe how a store path's files were made, such as built from source or unpacked from conda.
 
-They read these traits, and never ask which registry a package came from.
+Code that sets up builds, post-processes their output or merges packages reads these traits, and
+never asks which registry a package came from.
 """
 
 import msgspec

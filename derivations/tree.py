@@ -20,7 +20,8 @@ class Site(msgspec.Struct, frozen=True, array_like=True):
 class Entry(msgspec.Struct, frozen=True, gc=False):
     """A file, link or directory in a tree. `value` is a file's BLAKE3 in hex, or a link's target.
 
-    If `binary` is set, relocating the file's `sites` must keep its length.
+    `sites` are the places in a file that hold an absolute prefix. If `binary` is set, rewriting
+    them must keep the file's length.
     """
 
     kind: Kind

@@ -1,4 +1,4 @@
-"""The walks over a graph of dependencies. Every other module uses these, and writes none.
+"""Walk a dependency graph, depth first or breadth first. No other module has its own walk.
 
 A graph is given by its `starts`, and by a function `needs` that returns the nodes which one node
 depends on. Each walk calls `needs` once for each node that it reaches, so its cost is linear in

@@ -1,1 +1,1 @@
-"""Everything with state. `store.api` is the way in from Python."""
+"""The store and all that works on it: builds, caches and exports. `store.api` is its API."""

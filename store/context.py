@@ -67,7 +67,10 @@ class Context:
         self.stop_if_cancelled()
 
     def waiting(self, subject: str, text: str) -> Callable[[], None]:
-        """Return a callback for a lock's wait, which reports it and raises if we are cancelled."""
+        """Return a callback to call while waiting for a lock.
+
+        It shows `text`, and raises on cancel.
+        """
 
         def report() -> None:
             self.stop_if_cancelled()

@@ -13,7 +13,7 @@ class CancelledError(StoreError):
 
 
 def refusal(problem: str, hint: str) -> InputError:
-    """Return the error for a destination that an export or an area cannot have."""
+    """Return the error for a directory that cannot be exported or published to."""
     return InputError("bad-destination", problem, hint)
 
 

@@ -1,1 +1,1 @@
-"""Turn the names that a user gives into a graph of steps, each with its derivation."""
+"""Turn the package names that a user gives into a graph of planned builds, called steps."""

@@ -1,4 +1,4 @@
-"""Compute the derivation and the id of one recipe, given the steps of its dependencies."""
+"""Compute the derivation and the id of one recipe, given its dependencies' planned builds."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -45,7 +45,11 @@ def derive(
     project: Project,
     closures: RunClosures,
 ) -> Step:
-    """Return the `Step` for `recipe`, whose dependencies `edges` are already in `closures`."""
+    """Return the planned build of `recipe`, with its derivation and id.
+
+    `edges` are its dependencies' builds, which must already have been added to the index
+    `closures`.
+    """
     check_recipe(recipe, file.paths)
     values = options.resolve(recipe, overrides)
     checkout = project.develop.get(recipe.name, "")

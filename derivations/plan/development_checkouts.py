@@ -14,7 +14,7 @@ _LEFTOVERS = (".*.sw?", "*~", r"\#*#", ".#*", "__pycache__")
 
 
 def main_source(recipe: Recipe) -> int | None:
-    """Return the index of the recipe's first source with no `into`, which a checkout replaces."""
+    """Return the index of the recipe's main source: the first with no `into` subdirectory."""
     return next((n for n, source in enumerate(recipe.source) if not source.into.strip("./")), None)
 
 
@@ -58,7 +58,10 @@ def checkout_of(step: Step) -> Origin:
 
 
 def as_built(origins: tuple[Origin, ...], recipe: Recipe, digest: str) -> tuple[Origin, ...]:
-    """Return `origins` with the checkout's earlier `digest`, to compute an earlier build's id."""
+    """Return a recipe's sources, `origins`, with `digest` as that of its development checkout.
+
+    This gives the id of an earlier build, from before the checkout was edited.
+    """
     number = main_source(recipe) or 0
     earlier = msgspec.structs.replace(origins[number].input, digest=digest)
     return (*origins[:number], Origin(earlier, origins[number].source), *origins[number + 1 :])

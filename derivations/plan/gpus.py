@@ -1,4 +1,4 @@
-"""GPU targets: which ones a library has code for, and which ones can be modelled."""
+"""Check which GPU targets a library has code for, and which can be simulated for tests."""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,7 @@ _KEPT = "KEPT_TARGETS"
 
 
 def model_name() -> str:
-    """Return the name of the recipe that models a GPU, which is also that of its program."""
+    """Return the name of the GPU simulator's recipe, which is also that of its program."""
     return gpu_backend(LIBRARY_BACKEND).model
 
 
@@ -26,7 +26,7 @@ def _gpus_of(targets: Iterable[str]) -> list[str]:
 
 
 def with_slimming(recipe: Recipe, targets: Sequence[str], paths: Sequence[str]) -> Recipe:
-    """If `recipe` has `[gpu] slim`, give it a script that keeps only the code for `targets`."""
+    """If `recipe` has `[gpu] slim`, add a script that strips GPU code for all but `targets`."""
     build = recipe.build
     if recipe.gpu.slim and (not recipe.imports or build.script or build.file or build.system):
         problem = "[gpu] slim is for an import with no script"
@@ -45,7 +45,7 @@ def with_slimming(recipe: Recipe, targets: Sequence[str], paths: Sequence[str]) 
 
 
 def _kept(recipe: Recipe, gpus: Iterable[str]) -> list[str]:
-    """Return those of `gpus` for which the library still has code after slimming."""
+    """Return those of `gpus` whose code the recipe's `[gpu] slim` does not strip."""
     kept = recipe.build.environment.get(_KEPT, "").split() if recipe.gpu.slim else ()
     return [gpu for gpu in gpus if gpu in kept or not kept]
 
@@ -69,9 +69,9 @@ def target_variables(recipe: Recipe, requires: Sequence[Step], path: str) -> dic
 def check_script(
     recipe: Recipe, script: str, path: str, edges: Sequence[tuple[EdgeKind, Step]]
 ) -> str:
-    """Return the check `script` as it is run.
+    """Return the recipe's test `script`, wrapped in what it needs for GPUs.
 
-    It runs on a modelled GPU if the recipe has `[check] model-gpu`, and it is given `$GPU_TARGETS`
+    It runs on a simulated GPU if the recipe has `[check] model-gpu`, and it is given `$GPU_TARGETS`
     if the recipe has `[gpu] targets`.
     """
     if target := recipe.check.model_gpu:
@@ -91,7 +91,7 @@ def check_script(
 
 
 def _other_model(recipe: Recipe, edges: Sequence[tuple[EdgeKind, Step]]) -> str:
-    """Return a GPU that can be modelled and that a slimmed library still runs on, or ''."""
+    """Return a GPU that can be simulated and whose code `[gpu] slim` has kept, or ''."""
     model = next(step for kind, step in edges if kind == "check" and step.name == model_name())
     needed = closure((step for kind, step in edges if kind == "run"), "run")
     lists = [r.gpu.targets for r in (recipe, *(step.recipe for step in needed)) if r.gpu.targets]
@@ -100,7 +100,7 @@ def _other_model(recipe: Recipe, edges: Sequence[tuple[EdgeKind, Step]]) -> str:
 
 
 def check_targets(steps: Sequence[Step]) -> None:
-    """Raise InputError if a variant's library, or a check's model, lacks a target."""
+    """Raise InputError if a build is for a GPU that its libraries or the simulator lack."""
     for step in steps:
         if target := step.recipe.check.model_gpu:
             model = next(tool for tool in step.needs("check") if tool.name == model_name())
@@ -124,7 +124,7 @@ def require_modelled(model: Step, target: str, where: str = "") -> None:
 
 
 def require_built_for(derivations: Iterable[Derivation], gpu: str) -> None:
-    """Raise InputError if a ROCm variant among them has no code for `gpu`."""
+    """Raise InputError if a ROCm package among `derivations` has no code for `gpu`."""
     for derivation in derivations:
         backend = derivation.backend
         built = _gpus_of(backend.targets) if backend and backend.name == LIBRARY_BACKEND else []
@@ -137,7 +137,7 @@ def require_built_for(derivations: Iterable[Derivation], gpu: str) -> None:
 
 
 def _libraries(step: Step) -> list[Step]:
-    """Return the run-time closure of `step`, without the libraries that are optional."""
+    """Return all run-time dependencies of `step`, except the libraries in `[gpu] optional`."""
 
     def required(user: Step) -> list[Step]:
         return [used for used in user.needs("run") if used.name not in user.recipe.gpu.optional]

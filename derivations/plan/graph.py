@@ -56,10 +56,10 @@ class Graph:
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
 
     def settled(self, names: Sequence[str]) -> list["Graph"]:
-        """Return a graph for each of `names`, in which `NAME` follows a `NAME@VERSION` elsewhere.
+        """Return a graph for each of `names`, with versions chosen for unversioned dependencies.
 
-        That version is one that `names` give, or one that a build would otherwise see beside
-        another.
+        A plain `NAME` takes the version of a `NAME@VERSION` among `names`, or of one that the same
+        build also depends on.
         """
         asked = [name.partition("@") for name in names]
         count = Counter(name for name, _, _ in set(asked))
@@ -70,7 +70,10 @@ class Graph:
         return [shared._without_mixes(name) for name in names]
 
     def choose(self, text: str, user: RecipeFile | None = None) -> Choice:
-        """Return the recipe that `NAME[@VERSION]` means, with its cases and system expanded."""
+        """Return the recipe that `NAME[@VERSION]` means, with `[[case]]` and build system applied.
+
+        `user` is the recipe that asks for it, for error messages.
+        """
         file, named = self._named(text, user)
         recipe = named or file.choose(self.platform)
         if recipe is None or not self.platform.takes(recipe.platform):
@@ -89,7 +92,7 @@ class Graph:
         return file, self._expansions[key_of(recipe)]
 
     def adopt(self, file: RecipeFile, recipe: Recipe) -> Choice:
-        """Expand the cases and system of a generated `recipe`, as if `file` had defined it."""
+        """Apply `[[case]]` and the build system to a generated `recipe`, as if from `file`."""
         return file, self._expanded(file, recipe, self.platform)
 
     def options_of(self, recipe: Recipe) -> dict[str, str]:
@@ -98,7 +101,7 @@ class Graph:
         return default_options(self.catalogue.project, recipe) | given
 
     def ordered(self, goals: Sequence[Choice], *kinds: EdgeKind) -> list[Choice]:
-        """Return `goals` and all that they need by `kinds` (or any kind), dependencies first."""
+        """Return the recipes `goals`, after all their dependencies of `kinds` (or any kind)."""
         return dependencies_first(goals, lambda choice: self.needs(choice, *kinds), key_of_choice)
 
     def needs(self, choice: Choice, *kinds: EdgeKind) -> list[Choice]:
@@ -117,7 +120,7 @@ class Graph:
         return other
 
     def _over_stored(self, names: Sequence[str]) -> "Graph":
-        """Return a graph that takes the dependencies of pulled paths in place of their recipes."""
+        """Return a graph in which packages pulled from a cache keep their original dependencies."""
         self.ordered(list(map(self.choose, names)))
         if not (stored := list(filter(None, self._stored.values()))):
             return self
@@ -126,7 +129,7 @@ class Graph:
         return other
 
     def _without_mixes(self, goal: str) -> "Graph":
-        """Return a graph in which a named version replaces the default that it would clash with."""
+        """Return a graph in which a `NAME@VERSION` below `goal` replaces the default version."""
         for name, versions in _mixed_versions(self, [self.choose(goal)]).items():
             given = self._project.get(name, {}) | self.overrides.get(name, {})
             if name not in self._versions and "version" not in given:
@@ -241,7 +244,7 @@ def key_of_choice(choice: Choice) -> Key:
 
 
 def _mixed_versions(graph: Graph, goals: Sequence[Choice]) -> dict[str, set[str]]:
-    """Return each name of which a build for `goals` would see several versions, with those."""
+    """Map each package to its versions, if one build for `goals` would see several of them."""
     choices = {key_of_choice(choice): choice for choice in graph.ordered(goals)}
     members = {key: recipe_member(recipe) for key, (_, recipe) in choices.items()}
 

@@ -24,9 +24,9 @@ _PLACES = ("path", "url", *SOURCE_REGISTRIES, "git")
 
 
 def origin(source: Source, version: str, recipe_paths: Sequence[str], checkout: str) -> Origin:
-    """Hash a source on the host, or describe a download. Raises InputError for a bad one.
+    """Return a recipe's `source` as a build input: hash local files, or describe the download.
 
-    `checkout` is the recipe's development checkout, if it has one.
+    `checkout` is the recipe's development checkout, if it has one. Raises InputError.
     """
     directories = [checkout, *map(os.path.dirname, recipe_paths)]
     source = msgspec.structs.replace(
@@ -60,7 +60,7 @@ def _with_version(path: str, version: str, directories: Sequence[str]) -> str:
 
 
 def _keys_without_effect(source: Source, kind: str) -> Iterator[tuple[str, str, str]]:
-    """Yield the key, the problem and a hint for each key that does nothing for this `kind`."""
+    """Yield the key, a problem and a hint for each key of `source` that its `kind` ignores."""
     if not source.unpack and kind in ("folder", "git"):
         yield "unpack", "unpack has no effect on a directory or a commit", "remove it"
     if source.resolve_links and kind != "folder":

@@ -1,4 +1,7 @@
-"""Find the registry packages that a closure already holds, which an import then leaves out."""
+"""Find the conda, Debian or PyPI packages that a recipe's dependencies already install.
+
+Such a package is called *held*. The recipe does not import it a second time.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -11,7 +14,7 @@ from derivations.recipes.registries import rules_of
 
 
 class Holding(msgspec.Struct, frozen=True):
-    """A registry's package that a dependency supplies: `recipe` pins it as `pin`, or builds it."""
+    """A registry package that the dependency `recipe` installs: imported as `pin`, or built."""
 
     name: str
     version: str
@@ -23,7 +26,7 @@ Holdings = Mapping[tuple[Registry, str], Holding]
 
 
 def provided_by(recipe: Recipe) -> Iterator[tuple[Registry, Holding]]:
-    """Yield the packages that `recipe` takes the place of: those in `provides`, or else implied."""
+    """Yield the registry packages that `recipe` replaces: as `provides` lists, or by its source."""
     for registry in REGISTRIES:
         rules = rules_of(registry)
         for text in filter(None, recipe.provides.get(registry, [rules.built_package(recipe)])):
@@ -32,7 +35,7 @@ def provided_by(recipe: Recipe) -> Iterator[tuple[Registry, Holding]]:
 
 
 def python_projects_of(recipe: Recipe) -> dict[tuple[Registry, str], Holding]:
-    """Return the Python projects among the packages that `recipe` takes the place of."""
+    """Return the Python projects among the registry packages that `recipe` replaces."""
     return {
         (registry, holding.name): holding
         for registry, holding in provided_by(recipe)
@@ -41,7 +44,7 @@ def python_projects_of(recipe: Recipe) -> dict[tuple[Registry, str], Holding]:
 
 
 def holdings_of(members: Iterable[tuple[Recipe, Sequence[Pin]]]) -> Holdings:
-    """Return the packages held by `members`: a run-time closure's recipes, each with its pins."""
+    """Return the registry packages that `members` install: recipes with their locked packages."""
     found: dict[tuple[Registry, str], Holding] = {}
     for recipe, pins in members:
         for registry, holding in provided_by(recipe):
@@ -55,7 +58,10 @@ def holdings_of(members: Iterable[tuple[Recipe, Sequence[Pin]]]) -> Holdings:
 
 
 def own_pins(lock: Lock, held: Holdings, path: str, hint: str) -> tuple[Pin, ...]:
-    """Return the pins that `held` lacks. Raises InputError if the lock does not fit `held`."""
+    """Return the packages of `lock` that are not `held`, that is, installed by dependencies.
+
+    Raises InputError, with the lock file's `path` and `hint`, if the lock conflicts with those.
+    """
     registry = lock.request.registry
     problems = [_unmet(used, registry, held) for used in lock.held]
     own = []

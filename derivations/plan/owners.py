@@ -1,4 +1,4 @@
-"""Whose code a build runs. Builds of different owners never write to one compile cache."""
+"""Decide whose code a build runs, so that different owners never share a compile cache."""
 
 import os
 from collections.abc import Iterator
@@ -10,10 +10,11 @@ CATALOGUE_OWNER = "catalogue"
 
 
 def owner_of(catalogue: Catalogue, file: RecipeFile, step: Step) -> str:
-    """Return `CATALOGUE_OWNER` if nothing but the built-in catalogue decides how `step` is built.
+    """Return whose code the build `step` runs: the built-in catalogue's, or the project's.
 
-    Otherwise the owner is the project with its recipe directories, since any of them may give the
-    build a tool, a flag or a source that runs code. The dependencies of `step` have their owners.
+    It is `CATALOGUE_OWNER` if nothing else decides how `step` is built. Otherwise it is the project
+    with its recipe directories, since any of them may give the build a tool, a flag or a source
+    that runs code. The dependencies of `step` must already have their owners.
     """
     derivation = step.derivation
     if (

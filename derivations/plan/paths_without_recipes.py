@@ -1,4 +1,4 @@
-"""Let recipes depend on store paths that have no recipe here, such as pulled ones."""
+"""Let recipes depend on store paths that have no recipe here, as when pulled from a cache."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,10 @@ from derivations.plan.version_mixes import mixes, path_member
 
 
 def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
-    """Wrap a store path as a `RecipeFile`. A local recipe of that version adds GPUs and family."""
+    """Return a made-up `RecipeFile` for a store path that has no recipe, so others can need it.
+
+    If the catalogue has a recipe of that version, its `[gpu]` and `family` are copied.
+    """
     recipe, version = step.recipe, step.derivation.version
     if catalogue.has(step.name) and (own := catalogue.recipe(step.name).versions.get(version)):
         if own.gpu.backend and (targets := step.derivation.options.get("targets")):

@@ -77,7 +77,7 @@ def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
 def check_versions_used(
     project: Project, steps: Sequence[Step], overrides: Mapping[str, Mapping[str, str]]
 ) -> None:
-    """Raise InputError if the project sets a package's version, and `steps` use only others."""
+    """Raise InputError if store.toml sets a package's version, and the builds use only others."""
     for name, own in project.set.items():
         held = {step.derivation.version for step in steps if step.name == name}
         wanted = None if "version" in overrides.get(name, {}) else own.get("version")

@@ -1,4 +1,4 @@
-"""Look things up in the run-time closures of steps, without a walk for each step."""
+"""Search the run-time dependencies of planned builds, without walking the graph for each."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from derivations.recipes.recipe import variable_name
 
 
 class RunClosures:
-    """An index of each step's run-time closure, as a bit set. Add dependencies before users."""
+    """An index of each planned build's run-time closure, as a bit set. Add dependencies first."""
 
     def __init__(self) -> None:
         self._steps: list[Step] = []
@@ -29,11 +29,14 @@ class RunClosures:
             self._with_compilers |= bit
 
     def with_variable(self, goals: Iterable[Step], variable: str) -> list[Step]:
-        """Return the steps in the closure of `goals` whose `variable_name` is `variable`."""
+        """Return the packages in the closure of `goals` whose name in upper case is `variable`.
+
+        For example, `PY3_TORCH` finds py3-torch.
+        """
         return self._members(self._closure(goals) & self._by_variable[variable])
 
     def with_compilers(self, goals: Iterable[Step]) -> list[Step]:
-        """Return the steps in the run-time closure of `goals` that provide compilers."""
+        """Return the packages that provide compilers, in the run-time closure of builds `goals`."""
         return self._members(self._closure(goals) & self._with_compilers)
 
     def _closure(self, goals: Iterable[Step]) -> int:

@@ -1,7 +1,7 @@
-"""Turn each source distribution that an import pins into a recipe, which the import requires.
+"""Generate a recipe for each source distribution (sdist) in a recipe's lock file.
 
-It is named `IMPORT+PACKAGE`, and has the import's requires and build-requires. Moving another pin
-does not rebuild it.
+It is named `IMPORTER+PACKAGE`, after the recipe with the lock file, which requires it. It has that
+recipe's requires and build-requires. Updating another locked package does not rebuild it.
 """
 
 import msgspec
@@ -16,7 +16,10 @@ _SEPARATOR = "+"
 
 
 def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
-    """Return a recipe for each source that `choice` pins and that its requires do not provide."""
+    """Return a generated recipe for each sdist in the lock file of the recipe `choice`.
+
+    Packages that its dependencies already provide are skipped.
+    """
     file, recipe = choice
     if not recipe.imports or not recipe.imports.packages:
         return []
@@ -41,7 +44,7 @@ def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
 
 
 def importer_of(name: str, catalogue: Catalogue) -> str:
-    """Return IMPORT for `IMPORT+PACKAGE`. Any other name stays as it is."""
+    """Return IMPORTER for `IMPORTER+PACKAGE`, the name of a locked sdist's recipe, else `name`."""
     bare = name.partition("@")[0]
     importer = bare.rpartition(_SEPARATOR)[0]
     return importer if importer and not catalogue.has(bare) and catalogue.has(importer) else name

@@ -1,8 +1,8 @@
-"""Stand-ins: recipes that take the place of packages which an import would bring.
+"""Apply stand-ins: recipes that replace a conda, Debian or PyPI package in other recipes.
 
-An import that pins such a package gets the stand-in among its requires, and loses the pin. That
-holds in a run-time closure only. A build tool keeps its own libraries, so it can build the
-stand-in, unless the package that it builds requires the same import.
+A recipe whose lock file has such a package requires the stand-in instead. That is so only among
+run-time dependencies. A build tool keeps its own libraries, so it can build the stand-in, unless
+the package that it builds requires the same importing recipe.
 """
 
 from collections import defaultdict
@@ -27,7 +27,7 @@ def stand_ins_among(members: Sequence[Choice]) -> list[str]:
 
 
 class StandIns:
-    """Decides in which imports the recipes `names` replace the packages that they provide."""
+    """Decides where the recipes `names` (the stand-ins) replace imported registry packages."""
 
     def __init__(self, graph: Graph, names: Sequence[str]) -> None:
         self._graph = graph
@@ -37,9 +37,9 @@ class StandIns:
         self._takers: dict[Key, frozenset[Key]] = {}
 
     def of(self, choice: Choice) -> list[tuple[EdgeKind, Choice]]:
-        """Return an edge to each stand-in that provides a package of the import `choice`.
+        """Return a dependency on each recipe that replaces a package which `choice` imports.
 
-        A stand-in that the import already requires gets no edge.
+        Recipes that `choice` already requires are left out.
         """
         file, recipe = choice
         if not (recipe.imports and self._choices):
@@ -59,7 +59,7 @@ class StandIns:
         return self._edges[key]
 
     def takers(self, choice: Choice, among: frozenset[Key] | None = None) -> frozenset[Key]:
-        """Return the imports in the run-time closure of `choice` that use a stand-in.
+        """Return the recipes, in the run-time closure of `choice`, that have a package replaced.
 
         If `among` is given, only those in it are returned.
         """
@@ -70,7 +70,7 @@ class StandIns:
         return self._takers[key] if among is None else self._takers[key] & among
 
     def _find_takers(self, top: Choice) -> None:
-        """Record, for each recipe in the closure of `top`, its imports that use a stand-in."""
+        """Compute and remember `takers` for the recipe `top` and all its run-time dependencies."""
         users: dict[Key, list[Key]] = defaultdict(list)
         # For each taker, the members that are known to hold it.
         holders: dict[Key, list[Key]] = defaultdict(list)

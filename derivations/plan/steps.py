@@ -1,4 +1,4 @@
-"""Plan a build: turn package names into a checked graph of steps, each with its id."""
+"""Turn package names into a checked graph of planned builds (steps), each with its id."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from derivations.walk import dependencies_first
 
 
 class _Node(NamedTuple):
-    """A recipe to derive, and the imports below it in which recipes replace imported packages."""
+    """A recipe to plan. `takers` are the recipes in its closure that have a package replaced."""
 
     choice: Choice
     takers: frozenset[Key]
@@ -39,7 +39,7 @@ def plan(
     overrides: Sequence[str] = (),
     stand_ins: Sequence[str] = (),
 ) -> list[Step]:
-    """Return the step of each `NAME[@VERSION]`. `overrides` are `PKG.OPTION=VALUE` texts.
+    """Return the planned build of each `NAME[@VERSION]`. `overrides` are `PKG.OPTION=VALUE`.
 
     `stand_ins` name recipes that replace the imported packages which they provide. So does any
     recipe that `names` need at run time, if it provides a registry's libraries.
@@ -75,7 +75,7 @@ def plan(
 
 
 def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) -> list[Step]:
-    """Return the step of each name, as `plan` does, but without checking the graph as a whole."""
+    """Return the planned build of each name, as `plan` does, without checking the whole graph."""
     owners = [importer_of(name, graph.catalogue) for name in names]
     settled = list(zip(owners, graph.settled(owners), strict=True))
     graphs = dict.fromkeys(graph for _, graph in settled)
@@ -94,7 +94,7 @@ def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) 
 
 
 def _part_of(step: Step, name: str) -> Step:
-    """Return the step that builds the pin `name` from source, among those of the import `step`."""
+    """Return the dependency of `step` that builds `name`, an sdist of its lock file."""
     parts = [
         part for part in step.needs("run") if name in (part.name, "@".join(key_of(part.recipe)))
     ]
@@ -108,7 +108,7 @@ def _part_of(step: Step, name: str) -> Step:
 
 
 class _Planner:
-    """Turns the recipes of a graph into steps, and derives each only once."""
+    """Turns the recipes of a graph into planned builds, and computes each id only once."""
 
     def __init__(
         self, graph: Graph, stand_ins: Sequence[str], by_id: dict[str, Step], closures: RunClosures
@@ -165,7 +165,7 @@ def _step_of(
 
 
 def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:
-    """Raise InputError if an option or a recipe would change `step`, a pulled store path."""
+    """Raise InputError if an option or a recipe would change `step`, which came from a cache."""
     catalogue, name = graph.catalogue, step.name
     if graph.overrides.get(name, {}).keys() - {"version"} or name in catalogue.project.develop:
         problem = f"{name} cannot be changed, as it is taken from {step.recipe_path}"

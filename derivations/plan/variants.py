@@ -1,4 +1,4 @@
-"""Variants: the same package made for several backends."""
+"""Check and complete variants: builds of one package for different backends (CPU, CUDA, ROCm)."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -68,7 +68,7 @@ def check_target_names(
 
 
 def check_variants(steps: Sequence[Step]) -> None:
-    """Raise InputError if a variant would be built against another backend's variant."""
+    """Raise InputError if a package for one backend, such as CUDA, depends on one for another."""
     # Each package that has variants is one bit, so that no closure is walked twice.
     bits: dict[str, int] = {}
     at_run_time: dict[Step, _Masks] = {}

@@ -1,4 +1,4 @@
-"""The one rule for which packages may share a prefix, in a build or at run time.
+"""Check that packages which share a prefix, in a build or at run time, agree on versions.
 
 A prefix holds one platform, one version of each name and one version of each family. It also
 holds only one name for each variable: `a-b` and `a_b` would both set `$A_B_ROOT`.
@@ -31,7 +31,10 @@ class Member(NamedTuple):
 
 
 class Mix(NamedTuple):
-    """Two members that disagree about `subject`, which is a name, a variable or a family."""
+    """Two packages that cannot share a prefix.
+
+    `subject` is the name, variable or family at issue.
+    """
 
     kind: Kind
     subject: str
@@ -39,7 +42,10 @@ class Mix(NamedTuple):
     second: Member
 
     def error(self, holder: str, hint: str = "") -> InputError:
-        """Return the error that `holder` would mix the two. `hint` replaces the usual advice."""
+        """Return the error that `holder`, such as a build, would contain both conflicting packages.
+
+        `hint` replaces the usual advice.
+        """
         if self.kind == "variable":
             problem = f"{holder} would hold both {self.first.name} and {self.second.name}"
             problem += f", and ${self.subject}_ROOT can name only one of them"
@@ -75,7 +81,7 @@ def path_member(path: str) -> Member:
 
 
 def mixes(members: Iterable[Member]) -> Iterator[Mix]:
-    """Yield each way in which `members` break the rule, if they are put into one prefix."""
+    """Yield each conflict, such as two versions of one name, among packages for one prefix."""
     first: dict[tuple[Kind, str], tuple[str, Member]] = {}
     for member in members:
         for key, value in _claims(member).items():
@@ -89,9 +95,9 @@ def contested_dependencies(
     needs: Callable[[_Node], Iterable[_Node]],
     needs_at_run_time: Callable[[_Node], Iterable[_Node]],
 ) -> Iterator[tuple[_Node, list[Member]]]:
-    """Yield each node of a graph, with the members that its build sees and that could be in a mix.
+    """Yield each package of a graph, with those of its dependencies that may conflict in version.
 
-    `members` has the whole graph, dependencies first. Only the members that disagree with some
+    `members` has the whole graph, dependencies first. Only the packages that disagree with some
     other one are followed. There are few of those, which keeps planning linear.
     """
     disputed = {(mix.kind, mix.subject) for mix in mixes(members.values())}
@@ -107,7 +113,10 @@ def contested_dependencies(
 
 
 def check_mixes(steps: Sequence[Step]) -> None:
-    """Raise InputError if the build of one of `steps`, dependencies first, would see a mix."""
+    """Raise InputError if a build would see conflicting versions.
+
+    `steps` are dependencies first.
+    """
     members = {step: recipe_member(step.recipe) for step in steps}
     for step, seen in contested_dependencies(members, Step.needs, lambda step: step.needs("run")):
         for mix in mixes([members[step], *seen]):
@@ -115,7 +124,7 @@ def check_mixes(steps: Sequence[Step]) -> None:
 
 
 def _claims(member: Member) -> dict[tuple[Kind, str], str]:
-    """Return the value that `member` gives to each subject on which a prefix has to agree."""
+    """Return what a package must agree on with the others in a prefix, such as its version."""
     claims: dict[tuple[Kind, str], str] = {
         ("platform", ""): member.platform,
         ("name", member.name): member.version,

@@ -24,7 +24,7 @@ def with_cases(
     platforms: Callable[[], Sequence[str]],
     paths: Sequence[str],
 ) -> Recipe:
-    """Return `recipe` with its matching cases merged in, and only the sources that apply.
+    """Return `recipe` with its matching `[[case]]` tables merged, and only the sources that apply.
 
     `values` are its options, and `platforms` gives the names of all that exist. Raises InputError
     for a condition that can never hold.

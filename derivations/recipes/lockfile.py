@@ -1,4 +1,7 @@
-"""Lock files: the exact packages that an import was solved to. They hold no registry address."""
+"""Read and write lock files: the exact conda, Debian or PyPI packages that a recipe imports.
+
+They hold no registry address.
+"""
 
 import os
 import re
@@ -35,7 +38,7 @@ class Pin(Section, frozen=True):
 
 
 class Used(Section, frozen=True):
-    """A package that the pins need and that the closure holds, so that the lock has no pin."""
+    """A lock file's entry for a needed package that the recipe's dependencies already install."""
 
     name: _Word
     version: _Word
@@ -104,7 +107,10 @@ def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
 
 
 def answers(lock: Lock, table: Import) -> bool:
-    """Return whether `lock` was solved for `table`, ignoring new omissions of unpinned names."""
+    """Return whether `lock` is up to date for a recipe's `[import]` table.
+
+    Names newly added to `omit` do not matter if the lock file has no such package.
+    """
     added = set(table.omit) - set(lock.request.omit)
     pinned = {_loosely(pin.name) for pin in lock.packages}
     omit = tuple(name for name in table.omit if name not in added or _loosely(name) in pinned)

@@ -54,10 +54,11 @@ def holds(
     defaults: Mapping[str, OptionValue],
     paths: Sequence[str],
 ) -> bool:
-    """Return whether each option in `when` equals the wanted value or, as a list, contains it.
+    """Return whether a recipe's `when` condition is true of its option `values`.
 
-    The wanted value is read as the option's type. Raises InputError, which names a line of the
-    recipe files `paths`, if it cannot be, or if it is another spelling of the option's value.
+    Each option must equal the wanted value or, as a list, contain it. The wanted value is read as
+    the option's type. Raises InputError, which names a line of the recipe files `paths`, if it
+    cannot be, or if it is another spelling of the option's value.
     """
     try:
         # Test every condition, so that a mistake shows whatever the other options are set to.

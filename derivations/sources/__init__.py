@@ -1,1 +1,1 @@
-"""Read a source that lies on this host, and choose which of its files count."""
+"""Read a recipe's local source directory, and choose which of its files the build gets."""

@@ -142,7 +142,7 @@ class FileFilter(NamedTuple):
         return self.rules is not None or self.is_linked_from_checkout
 
     def is_target_chosen(self, path: str, target: str) -> bool:
-        """Return whether a `!` line keeps the link at `path`, or git tracks its `target`."""
+        """Return whether a `!` line of `exclude` keeps the link `path`, or git tracks `target`."""
         directory, name = os.path.split(target)
         if self._replace(rules=None).is_chosen(path, False):
             return True

@@ -1,4 +1,4 @@
-"""Move a recipe to another version, with its checksums."""
+"""Update a recipe to another version, with the checksums of its new sources."""
 
 import copy
 import os
@@ -80,7 +80,10 @@ def _bump_document(
 
 
 def _movable(file: RecipeFile, name: str, version: str) -> Recipe:
-    """Return the recipe's default version. Raises InputError if it cannot move to `version`."""
+    """Return the recipe's default version.
+
+    Raises InputError if it cannot be bumped to `version`.
+    """
     if is_built_in(file.path):
         hint = f"copy {file.path} into your recipe directory first"
         raise InputError("built-in", f"{name} is a recipe of the installed tool", hint)
@@ -109,7 +112,7 @@ def _sources(table: Any) -> Iterator[Any]:
 def _move(
     found: _NewSources, file: RecipeFile, source: Any, old: str, new: str, notes: list[str]
 ) -> bool:
-    """Rewrite the table `source` for the version `new`. Return whether it had to change."""
+    """Update a recipe's `source` table from version `old` to `new`. Return whether it changed."""
     if "git" in source:
         if source.get("into"):
             notes.append(f"the commit of the source in {source['into']} is unchanged")

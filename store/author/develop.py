@@ -1,4 +1,4 @@
-"""Start and stop using a development checkout."""
+"""Make a project build a package from the user's own checkout, or stop doing so."""
 
 import os
 import shutil

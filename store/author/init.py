@@ -1,4 +1,4 @@
-"""Start a project: write its store.toml, and recipes for a list of pins."""
+"""Start a project: write its store.toml, and recipes from a pip or conda requirements file."""
 
 import glob
 import os
@@ -61,7 +61,10 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
 
 
 def _recipes(settings: Settings, found: PinList, where: str) -> dict[str, bytes]:
-    """Return the text of the recipes for the conda and PyPI pins. Each requires the one before."""
+    """Return the text of recipes that import the conda and PyPI requirements in `found`.
+
+    Each recipe requires the one before.
+    """
     pypi = found.pypi
     hashes = {name: tuple(digests) for name, digests in pypi.hashes.items()}
     wheels = Import("pypi", (*pypi.packages,), (*pypi.omit,), (*pypi.constraints,), hashes=hashes)

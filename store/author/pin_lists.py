@@ -1,4 +1,4 @@
-"""Read the pins of conda's environment file, or of pip's requirements file."""
+"""Read the packages listed in conda's environment file, or in pip's requirements file."""
 
 import os
 import re
@@ -34,7 +34,10 @@ class PinList(msgspec.Struct):
 
 
 def read_pins(path: str, platform: Platform) -> PinList:
-    """Read conda's file if `path` ends in .yml or .yaml, and else pip's. Raises InputError."""
+    """Read the packages in `path`: a conda environment if it is YAML, else pip's requirements.
+
+    Raises InputError.
+    """
     found = PinList()
     if path.lower().endswith((".yml", ".yaml")):
         _read_environment(path, platform, found)
@@ -81,7 +84,7 @@ def _take_channels(channels: list[str], path: str, found: PinList) -> None:
 
 
 def _take_spec(item: Any, path: str, platform: Platform, found: PinList) -> None:
-    """Add one of conda's match specs."""
+    """Add the conda requirement `item`, from the environment file `path`, to `found`."""
     before, channel, text = split_channel(spec := str(item).strip())
     found.conda_demands += spec_demands([spec], path)
     prefix = ""

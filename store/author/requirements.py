@@ -120,7 +120,7 @@ class _Reader:
         parser.error = _raise_value_error  # type: ignore[method-assign, assignment]
 
     def take(self, where: str, line: str, file: _File) -> _File | None:
-        """Note what one line says. Returns the file that it includes, if any."""
+        """Record one line of a requirements file. Return the file that it includes, if any."""
         line = re.sub(r"(^|\s)#.*", "", line)
         line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1]) or name[0], line)
         text, *rest = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line.strip(), maxsplit=1)

@@ -34,7 +34,10 @@ class Obtained(msgspec.Struct, frozen=True):
 def obtain(
     context: Context, text: str, version: str, platform: Platform, recipes: str, scratch: str
 ) -> Obtained:
-    """Fetch `text` and unpack it into `scratch`. Paths are made relative to `recipes`."""
+    """Fetch the source that the user gave `store new` as `text`, and unpack it into `scratch`.
+
+    Local paths are made relative to the directory `recipes`.
+    """
 
     def unpacked(file: str, label: str, is_commit: bool = False) -> str:
         return unpack_source(file, f"{scratch}/source", label, is_commit)

@@ -1,1 +1,1 @@
-"""Files, records, units and other plumbing that knows nothing of store paths."""
+"""Helpers for files, formats and units that know nothing of store paths."""

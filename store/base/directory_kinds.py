@@ -1,4 +1,4 @@
-"""Recognise a directory as a store, a cache, an export or a published area, by its marker file."""
+"""Tell by its marker file whether a directory is a store, a cache, an export or a published one."""
 
 import os
 import re

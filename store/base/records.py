@@ -27,7 +27,10 @@ def decode_record(
     hint: str,
     decode: Callable[..., Any] = msgspec.json.decode,
 ) -> _T:
-    """Decode `data` as `kind`. Raises StoreError if it is damaged, or of a format above `known`."""
+    """Decode the bytes of `file` as the struct `kind`. Errors call it `what`.
+
+    Raises StoreError if it is damaged, or if its format number is above `known`.
+    """
     try:
         if (found := decode(data, type=Header).format) > known:
             raise newer_format(file, what, found, known)

@@ -1,1 +1,1 @@
-"""Signed caches, through which stores share paths and sources. docs/caches.md has the format."""
+"""Signed binary caches, through which stores share builds and sources. See docs/caches.md."""

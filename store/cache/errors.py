@@ -1,4 +1,4 @@
-"""The errors of a cache. On any of them, `realise` tries the next cache, or builds the package."""
+"""The errors of a binary cache. After one, `realise` tries the next cache, or builds instead."""
 
 import contextlib
 from collections.abc import Iterator

@@ -9,7 +9,10 @@ from store.settings import Settings, settings_path
 
 
 def with_cache(settings: Settings) -> Settings:
-    """Return `settings` with `push-to` added to `pull-from`. Raises InputError if it is unset."""
+    """Return `settings` that also pull from the `push-to` cache.
+
+    Raises InputError if it is unset.
+    """
     given = {
         "push-to": settings.push_to,
         "signing-key": settings.signing_key,

@@ -15,9 +15,11 @@ _HEADROOM = 1.25
 def place(
     cost: Cost, cores: int, whole: Mapping[str, Resources], free: Mapping[str, Resources]
 ) -> tuple[Resources, list[str]] | None:
-    """Return the resources for a build and the workers that have them `free`, or None to wait.
+    """Return the cores and memory for a build and the workers that have them, or None to wait.
 
-    A build waits until it can get half as many cores as an idle worker would give it.
+    `cost` is the build's estimated need, and `cores` the most that it can use. `whole` and `free`
+    are the workers' total and unused resources. A build waits until it can get half as many cores
+    as an idle worker would give it.
     """
     shares = {name: _share(cost, cores, whole[name], room) for name, room in free.items()}
     needed = min(cost.memory, max((share.memory for share in whole.values()), default=0))
@@ -36,7 +38,10 @@ def place(
 
 
 def _share(cost: Cost, cores: int, whole: Resources, room: Resources) -> Resources | None:
-    """Return the most cores, up to `cores`, that fit in `room` with their memory, or None."""
+    """Return the most cores, up to `cores`, that fit with their memory in a worker's free `room`.
+
+    Returns None if not even one does.
+    """
     for count in range(min(cores, room.cores), 0, -1):
         needed = cost.memory_for(count)
         if needed <= room.memory or (count == 1 and room == whole):

@@ -1,4 +1,4 @@
-"""Prepare a build step for a worker that has neither its recipe nor its local files."""
+"""Prepare a planned build for a Dask worker that has neither its recipe nor its local files."""
 
 import os
 from collections.abc import Callable
@@ -14,7 +14,10 @@ from store.objects.path import StorePath
 
 
 def pack(context: Context, step: Step) -> tuple[Step, StorePath | None]:
-    """Return `step` without its indirect dependencies, and a store path of its local files."""
+    """Prepare the build `step` to be sent to a Dask worker.
+
+    Returns it without its indirect dependencies, and a store path that holds its local files.
+    """
     with context.store.scratch() as directory:
 
         def gather(host: HostInput) -> HostInput:

@@ -51,7 +51,7 @@ async def register(protocol: int, dask_worker: Any) -> tuple[Resources, str, lis
 
 
 def build(request: BuildRequest) -> Result:
-    """Pull the dependencies of the requested step, build it, and push the result to the cache."""
+    """On a Dask worker, pull a package's dependencies, build it, and push it to the cache."""
     settings = msgspec.structs.replace(
         with_cache(load_settings()),
         jobs=request.share.cores,

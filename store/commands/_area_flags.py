@@ -1,4 +1,4 @@
-"""The flags by which `publish` and `retire` name the area that they change."""
+"""The flags by which `publish` and `retire` name the directory or CVMFS repository to change."""
 
 import argparse
 

@@ -48,7 +48,10 @@ def add_path(
 
 
 def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
-    """Add the flags of every command. With `top`, they are those before the command's name."""
+    """Add the flags that every command has.
+
+    `top` is set for the parser before the command's name.
+    """
     for flag, name, text in (
         ("--recipes", "recipes", "a directory of recipes, searched first (also STORE_RECIPES)"),
         ("--reference", "references", "a read-only area whose paths are used where they lie"),

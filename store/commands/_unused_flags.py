@@ -19,7 +19,7 @@ def refuse_unused(
 
 
 def refuse_without_recipe(args: argparse.Namespace, flags: Sequence[str]) -> None:
-    """Refuse `flags`, which need a recipe's inputs, if every name is a store path."""
+    """Raise InputError if one of `flags`, which need a recipe, is given with only store paths."""
     if _names_only_store_paths(args):
         where = "on a store path, which does not say what it was built from"
         refuse_unused(args, flags, where, _NAME_THE_RECIPE)

@@ -12,7 +12,7 @@ from store.realise.project_lock import accept
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """Add no flags, as `store accept` has none of its own."""
 
 
 def check_flags(args: argparse.Namespace) -> None:

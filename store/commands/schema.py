@@ -13,7 +13,7 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    """Add no flags, as `store schema` has none of its own."""
 
 
 def check_flags(args: argparse.Namespace) -> None:

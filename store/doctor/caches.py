@@ -30,7 +30,10 @@ def pulling(context: Context) -> Iterator[Diagnosis]:
 
 
 def pushing(context: Context) -> Iterator[Diagnosis]:
-    """Check the address and key for pushing. Writes nothing, so permissions stay untested."""
+    """Check the binary cache and the key that `store push` would use.
+
+    Nothing is written, so write permission stays untested.
+    """
     settings = context.settings
     if not settings.push_to:
         return

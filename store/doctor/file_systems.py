@@ -1,4 +1,4 @@
-"""Check the file systems and the free space of the store, its cache and its reference areas."""
+"""Check the file system and free space of the store, its local cache and any published trees."""
 
 import errno
 import mmap

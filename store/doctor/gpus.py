@@ -1,4 +1,4 @@
-"""Check which GPUs a program would see, with the script by which exports choose a backend."""
+"""Check which GPUs a program would see, with the script that exports use to pick CUDA or ROCm."""
 
 import os
 import subprocess

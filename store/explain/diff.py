@@ -1,4 +1,4 @@
-"""Compare two store paths, closures, exports or published areas. Reads only their records."""
+"""Compare two store paths, closures, exports or published directories, by their metadata alone."""
 
 import os
 from collections import defaultdict
@@ -114,15 +114,16 @@ def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]
 
 
 def _shown_by(view: str) -> list[StorePath]:
-    """Return the store paths that a view or an export is made of."""
+    """Return the store paths that make up a view (a merged prefix of packages) or an export."""
     places = read_tree_record(view).locations.items()
     return [_required(os.path.join(view, place)) for name, place in places if is_store_path(name)]
 
 
 def _offered_by(root: str, area: Area) -> list[StorePath]:
-    """Return the paths of each view's current version, and those published without a view.
+    """Return the store paths that users of a published directory, `area`, are meant to see.
 
-    The area's earlier versions of views, and its build tools, are left out.
+    They are those of each view's (merged prefix's) current version, and those published without a
+    view. Earlier versions of views, and build tools, are left out.
     """
     versions = (f"{root}/{VERSIONS}/{release.key}" for release in area.views.values())
     return [path for version in versions for path in _shown_by(version)] + [

@@ -65,7 +65,10 @@ def _kept(context: Context, path: StorePath) -> Forecast:
 
 
 def _reusable(context: Context, step: Step, made: Mapping[Step, StorePath]) -> StorePath | None:
-    """Return the path that early cutoff would reuse, if all dependencies exist."""
+    """Return an existing store path that makes building `step` needless, if all dependencies exist.
+
+    This is early cutoff: the dependencies' ids have changed, but not their content.
+    """
     if not step.needs() or not all(need in made for need in step.needs()):
         return None
     key = build_of(context.store, step.derivation, input_paths(context.store, step, made)).key()

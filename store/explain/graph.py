@@ -97,8 +97,8 @@ def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
 def why(context: Context, request: Request, needed: str, most: int = 10) -> Chains:
     """Find up to `most` chains of dependencies from the requested package to `needed`.
 
-    `needed` is a name, a store path, or a package inside an import. Chains of run-time dependencies
-    come first.
+    `needed` is a name, a store path, or a conda, Debian or PyPI package that a recipe imports.
+    Chains of run-time dependencies come first.
     """
     graph = graph_of(context, request, build=True)
     ends = {node for node in graph.nodes if _is(node, needed)} or {

@@ -85,7 +85,7 @@ class Shown(msgspec.Struct, frozen=True):
 
 
 def show(context: Context, request: Request) -> Shown:
-    """Describe the one name of `request`. Builds nothing."""
+    """Return the derivation and any manifest of the one package in `request`. Builds nothing."""
     target = resolve_one(context, request)
     found, location = context.store.peek(target.path), context.store.location_of(target.path)
     shown = partial(Shown, target.name, id_of(target.path), location)

@@ -15,19 +15,22 @@ from store.registries.interface import Registry, registry_named
 
 
 def about(node: Node) -> About:
-    """Return the description and licences: the recipe's if there is one, else the manifest's."""
+    """Return a package's description and licences: from its recipe, or else from its manifest."""
     if node.step:
         return about_of(node.step)
     return node.found.manifest.about if node.found else About()
 
 
 def package_url(package: Package, qualifiers: Mapping[str, str] = {}) -> PackageURL:
-    """Return the URL of an imported package, with `qualifiers` from `pin_qualifiers` if known."""
+    """Return the package URL (purl) of an imported package.
+
+    See `pin_qualifiers` for `qualifiers`.
+    """
     return _url(registry_named(package.registry), package.name, package.version, qualifiers)
 
 
 def pin_qualifiers(steps: Iterable[Step]) -> dict[str, dict[str, str]]:
-    """Return what a package URL can say about each file that `steps` pin, by its SHA-256."""
+    """Return package URL (purl) qualifiers for each file that the builds import, by its SHA-256."""
     imports = defaultdict(list)
     for step in steps:
         if step.recipe.imports:
@@ -67,7 +70,7 @@ def as_uri(address: str) -> str:
 
 
 def package_licenses(node: Node) -> dict[str, list[str]]:
-    """Return the licences of each imported package, from its pin or else from its files."""
+    """Return the licences of each package that `node` imports, from its lock file or its files."""
     found = {name: [text] for name, text in about(node).package_licenses.items()}
     if node.derivation and (path := node.found):
         for package in node.derivation.packages:

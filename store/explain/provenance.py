@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 
 def provenance(context: Context, request: Request, closure: bool = False) -> list[Json]:
-    """Return a statement for each named path, and with `closure` for each of their dependencies.
+    """Return SLSA provenance for each named path, and with `closure` for its dependencies too.
 
     The paths must have been realised. A named path's statement lists all that its build saw. A
     dependency's statement leaves out its indirect dependencies, which have statements of their own.
@@ -54,7 +54,10 @@ def _built_against(context: Context, path: StorePath) -> list[Reference]:
 
 
 def statement(manifest: Manifest, seen: Sequence[Reference], step: Step | None = None) -> Json:
-    """Return the in-toto statement. It has the sources' addresses only if `step` is given."""
+    """Return the in-toto provenance statement of a store path that was built against `seen`.
+
+    It has the sources' addresses only if the planned build `step` is given.
+    """
     made = manifest.provenance
     times = {"startedOn": made.finished - made.seconds, "finishedOn": made.finished}
     metadata = {

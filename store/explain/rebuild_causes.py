@@ -66,14 +66,14 @@ class _Pair(NamedTuple):
 
 
 class _Comparison(NamedTuple):
-    """Why a pair's ids differ, nearest cause first, and all packages in it whose ids differ."""
+    """Why a package's old and new ids differ, nearest cause first, and which packages changed."""
 
     causes: list[ChangedRecipe]
     moved: set[str]
 
 
 def explain(context: Context, request: Request, against: str = "") -> list[Explanation]:
-    """Say what changed for each name since the nearest existing path, or since `against`."""
+    """Say why each requested package's id differs from its closest build, or from `against`."""
     targets = resolve(context, request)
     explainer = Explainer(context, [target for target in targets if isinstance(target, Step)])
     other = None
@@ -90,7 +90,7 @@ def explain(context: Context, request: Request, against: str = "") -> list[Expla
 
 
 class Explainer:
-    """Compares the planned closure of `steps` with the manifests of paths that exist."""
+    """Finds why the planned builds `steps` have other ids than the store paths that exist."""
 
     def __init__(self, context: Context, steps: Iterable[Step]) -> None:
         self._context = context
@@ -136,7 +136,7 @@ class Explainer:
     def _own_changes(
         self, old: Derivation, new: Derivation, step: Step | None
     ) -> list[FieldChange]:
-        """List a package's own changes.
+        """List what differs between a package's `old` and `new` derivation, dependencies aside.
 
         For a source directory, the changed files are named if an earlier build recorded its
         listing.
@@ -160,7 +160,7 @@ class Explainer:
         return changes
 
     def _named(self, name: str) -> dict[str, StorePath]:
-        """Return the readable paths called `name` in the store and its reference areas, by id."""
+        """Return by id the builds of `name` in the store and the published trees that it uses."""
         if name not in self._paths:
             paths = self._paths[name] = {}
             for root in self._roots:
@@ -177,9 +177,9 @@ class Explainer:
         return path.manifest.derivation if path else None
 
     def _causes(self, earlier: StorePath, top: Derivation, id: str) -> list[ChangedRecipe]:
-        """Compare `earlier` with `top`, following each dependency whose id differs.
+        """Return why the id of the package `top` differs from that of its `earlier` build.
 
-        The cause that is furthest from `top` comes first.
+        Each dependency whose id differs is followed. The cause furthest from `top` comes first.
         """
         first = _Pair(top.name, (earlier.manifest.id, id), earlier.manifest.derivation, top)
         old_paths = cache(partial(_paths_seen_by, earlier))

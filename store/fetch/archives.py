@@ -164,7 +164,7 @@ def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
 
 
 class _Zip(zipfile.ZipFile):
-    """Inflates with ISA-L, in half the time that zlib takes."""
+    """A zip file reader that inflates with ISA-L, in half the time that zlib takes."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)

@@ -82,8 +82,9 @@ class Downloads:
     ) -> str:
         """Return the path of the cached file with this digest. Download it if it is missing.
 
-        It is also downloaded if it was cached for another version, so that it has none of `marks`.
-        `if_gone` is the hint of the error when no address has the file.
+        `marks` are the version and address that it is wanted for. A file that was cached for none
+        of them is downloaded again. `if_gone` is the hint of the error when no address has the
+        file.
         """
         cache = self._context.settings.cache
         file = f"{self.directory}/{sha256}"

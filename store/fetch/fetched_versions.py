@@ -35,7 +35,10 @@ def known_marks(cache: str, sha256: str) -> Marks:
 
 
 def add_marks(cache: str, sha256: str, marks: Iterable[str]) -> None:
-    """Record that the cached file `sha256` was fetched for `marks`. Hold the download's lock."""
+    """Record the versions and addresses, `marks`, for which the file `sha256` was downloaded.
+
+    The caller must hold the download's lock.
+    """
     if not (marks := set(marks)) or marks <= (known := known_marks(cache, sha256)):
         return
     # In a shared cache, the record may be another user's.

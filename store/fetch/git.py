@@ -1,4 +1,4 @@
-"""Git commits with their submodules, kept in the download cache as plain tar files.
+"""Fetch git commits with their submodules, and keep them in the download cache as tar files.
 
 The user's git settings apply only while objects are fetched, which git checks against the commit's
 hash. Files are checked out without them, so everyone gets the same archive.
@@ -57,7 +57,7 @@ def _is_whole(archive: str) -> bool:
 
 
 def _portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """Leave out `.git`, and the owner, time and umask of this checkout."""
+    """Filter a checkout's tar `member`: drop `.git`, and reset the owner, time and mode."""
     if member.name.rpartition("/")[2] == ".git":
         return None
     member.mode = 0o755 if member.mode & 0o100 else 0o644
@@ -69,7 +69,10 @@ def _portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
 def _check_out_any(
     context: Context, urls: Sequence[Address], commit: str, work: str
 ) -> list[tuple[str, str]]:
-    """Return each repository's place in the archive, with the directory that holds its files."""
+    """Check out `commit` and its submodules below `work`, from the first of `urls` that has it.
+
+    Returns each repository's path in the source tree, with the directory that holds its files.
+    """
     failures = []
     for url in downloads_for(context).mirrored(urls):
         disk.remove_tree(work)
@@ -97,7 +100,10 @@ class _Checkout:
             self._for_submodules.append("protocol.file.allow=always")
 
     def repositories(self, url: str, commit: str, place: str) -> Iterator[tuple[str, str]]:
-        """Yield `place` with the directory of `commit`, and then the same for each submodule."""
+        """Check out `commit`, and yield its path in the source tree, `place`, with its directory.
+
+        Then do the same for each submodule.
+        """
         directory = tempfile.mkdtemp(dir=self._work)
         hashing = "sha1" if len(commit) == 40 else "sha256"
         git_without_settings(directory, "init", "--template=", f"--object-format={hashing}")

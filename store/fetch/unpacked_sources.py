@@ -19,7 +19,10 @@ _MAX_POINTER_BYTES = 1024
 
 
 def unpack_source(archive: str, directory: str, label: str, is_commit: bool) -> str:
-    """Unpack into the new `directory`. Return its only subdirectory if that is all, else itself."""
+    """Unpack a source `archive` into the new `directory`, and return the top of the source tree.
+
+    That is its only subdirectory if it holds nothing else.
+    """
     unpack(archive, directory, label)
     if not is_commit:
         _remove_macos_files(directory)

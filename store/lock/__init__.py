@@ -1,1 +1,1 @@
-"""Solve imports and write their lock files."""
+"""Choose the conda, Debian or PyPI packages that recipes import, and write their lock files."""

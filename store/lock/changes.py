@@ -1,13 +1,14 @@
-"""Say how a new solution differs from the earlier lock file."""
+"""Say how newly chosen package versions differ from those in the earlier lock file."""
 
 from derivations.recipes.lockfile import Lock, Pin
 from store.registries.problem import Problem, Solution
 
 
 def changes(earlier: Lock | None, solution: Solution, problem: Problem) -> list[str]:
-    """A line for each pin that is added, moved or removed, and each held package newly used.
+    """Return a line for each package that the new lock file adds, changes or removes.
 
-    A pin that stays is shown if it was free to move and has a note, or has been yanked.
+    A package newly taken from one of the recipe's dependencies gets a line too. An unchanged one is
+    shown only if it has been yanked, or was free to change and has a note from the solver.
     """
     registry, held = problem.request.registry, problem.held_here()
     old = {pin.name: pin for pin in earlier.packages} if earlier else {}

@@ -1,4 +1,4 @@
-"""Solve the imports of a request, dependencies first, and write their lock files."""
+"""Run `store lock`: choose the registry packages of recipes, and write their lock files."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -41,11 +41,11 @@ class _Solved(NamedTuple):
 def lock(
     context: Context, request: Request, update: Collection[str] = (), update_all: bool = False
 ) -> list[str]:
-    """Solve the named imports, and those they depend on that lack a valid lock file.
+    """Write lock files for the named recipes, and for dependencies that lack a valid one.
 
-    A pin stays as it is wherever it can, unless `update` names its package, or with `update_all`.
-    Those two reach the dependencies too, outside the built-in catalogue. Returns the lock files
-    that were solved. After an error, none has changed.
+    A locked package keeps its version wherever it can, unless `update` names it or `update_all` is
+    set. Those two reach the dependencies too, outside the built-in catalogue. Returns the paths of
+    the lock files that were solved. After an error, none has changed.
     """
     graph = Graph(context.catalogue, request.names, request.platform, request.overrides)
     locker = _Locker(context, request, set(map(project_name, update)), update_all)
@@ -69,7 +69,7 @@ def lock(
 
 
 class _Locker:
-    """Keeps the new locks in memory, so that dependants are solved over them."""
+    """Solves recipes in dependency order, and keeps the new locks in memory for later ones."""
 
     def __init__(
         self, context: Context, request: Request, update: set[str], update_all: bool
@@ -110,7 +110,11 @@ class _Locker:
         return self._update_all or project_name(pin.name) in self._update
 
     def _held(self, graph: Graph, choice: Choice) -> Holdings:
-        """Return what its run-time closure holds, and the Python projects of the stand-ins."""
+        """Return the registry packages that the recipe `choice` gets without importing them.
+
+        They are those of its run-time dependencies, and the Python projects of stand-ins (recipes
+        that the user has chosen to replace imported packages).
+        """
         members = graph.ordered([choice], "run")[:-1]
         held = dict(holdings_of((c[1], self._own.get(_path(graph, c), ())) for c in members))
         for other in map(
@@ -123,7 +127,10 @@ class _Locker:
     def _preferred(
         self, graph: Graph, choice: Choice, earlier: Lock | None, stack: Sequence[Choice]
     ) -> Mapping[str, Pin]:
-        """Return the pins to keep: its own earlier ones, then those of other imports."""
+        """Return the locked packages that the solver should keep for the recipe `choice`.
+
+        Those of its `earlier` lock file win over those of the other recipes in `stack`.
+        """
         assert choice[1].imports
         registry = choice[1].imports.registry
         pins: dict[str, Pin] = {}
@@ -181,7 +188,7 @@ def _own_if_valid(lock: Lock | None, choice: Choice, held: Holdings) -> Sequence
 
 
 def _holders(graph: Graph, choice: Choice, error: UnsolvableError) -> Iterator[str]:
-    """Say which recipe holds each conflicting package, and which requires lead to that recipe."""
+    """Yield a line for each package that blocks solving: which dependency has it, and how."""
     members = {member[1].name: member for member in graph.ordered([choice], "run")}
     users = first_users(
         [choice[1].name],

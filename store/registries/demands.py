@@ -1,7 +1,8 @@
-"""What a user has said about where packages come from. It is honoured or refused, never dropped.
+"""Represent the package indexes and channels that a user's files and settings ask for.
 
-Code that reads such a statement, in any file, makes a `Demand` of it and decides nothing.
-`Registry.require_sources` decides. No message repeats an address, as that may hold a token.
+Code that reads such a setting, as pip's `--index-url`, makes a `Demand` of it and decides nothing.
+`Registry.require_sources` then honours or refuses it. No message repeats an address, as that may
+hold a token.
 """
 
 import os
@@ -20,7 +21,11 @@ Kind = Literal["index", "extra-index", "find-links", "no-index", "channel", "own
 
 
 class Demand(msgspec.Struct, frozen=True):
-    """One statement. `said` tells it and its file, and `way_out` tells how to take it back."""
+    """A user's setting that says where packages must come from, such as pip's `--index-url`.
+
+    For error messages, `said` describes the setting and its file, and `way_out` says how to undo
+    it.
+    """
 
     kind: Kind
     said: str
@@ -30,7 +35,7 @@ class Demand(msgspec.Struct, frozen=True):
 
 
 class Places(msgspec.Struct, frozen=True):
-    """Where the settings say that a registry's packages are."""
+    """The addresses from which a package registry, such as PyPI, is read."""
 
     # Its indexes, or the mirrors of its one index.
     urls: list[Address]
@@ -39,7 +44,7 @@ class Places(msgspec.Struct, frozen=True):
 
 
 def by_address(where: str) -> Demand:
-    """Return the demand of an `[import]` in the file `where` that gives a package's address."""
+    """Return the `Demand` that stands for a package given by URL in the recipe file `where`."""
     way_out = (
         "give its name, and put its index under [registries] in the settings; "
         "or build it with a recipe of its own"
@@ -55,7 +60,7 @@ def addresses_of(texts: Iterable[str], where: str) -> list[Address]:
 
 
 def local_or_remote(text: str, where: str) -> Address:
-    """The address of a registry, which may be given as a path. Raises InputError."""
+    """Parse a package registry's URL or local path into an address. Raises InputError."""
     address = parse_address(text, where, paths=True)
     if address.scheme:
         return address
@@ -63,7 +68,7 @@ def local_or_remote(text: str, where: str) -> Address:
 
 
 def comparable(address: Address) -> str:
-    """Return a text that is the same for all spellings of a place, whatever login they have."""
+    """Return a text that is equal for all spellings of `address`, whatever login they have."""
     if address.scheme == "file":
         return os.path.realpath(unquote(address.path.reveal()))
     lower = msgspec.structs.replace(address, host=address.host.lower())

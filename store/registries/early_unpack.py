@@ -1,4 +1,4 @@
-"""Unpack large packages while the recipes below their import are still being made."""
+"""Unpack large downloaded packages early, while their recipe's dependencies are being built."""
 
 import contextlib
 import os
@@ -30,7 +30,7 @@ class EarlyUnpacker:
         self._offered: dict[tuple[Step, Pin], Future[Unpacked | None] | None] = {}
 
     def offer(self, step: Step, pin: Pin, download: Future[str]) -> None:
-        """Queue the package once `download` has brought it. It may be offered many times."""
+        """Queue the package `pin` for unpacking if `download` is done. Repeated calls are safe."""
         if (step, pin) in self._offered or not download.done() or download.exception():
             return
         self._offered[step, pin] = None

@@ -1,4 +1,4 @@
-"""An import whose packages have been unpacked, as its registry gets it to finish."""
+"""Describe freshly unpacked conda, Debian or PyPI packages, for their post-install steps."""
 
 import filecmp
 import glob
@@ -21,7 +21,7 @@ BELOW = "/store/below"
 
 
 class Unpacked(msgspec.Struct, frozen=True):
-    """What unpacking has learnt about a package, besides its files."""
+    """The metadata of one unpacked registry package, such as its install scripts."""
 
     name: str
     version: str = ""
@@ -37,7 +37,7 @@ class Unpacked(msgspec.Struct, frozen=True):
 
 
 class Sandbox(Protocol):
-    """Runs install scripts. Its /usr is the import, with all that it depends on linked in."""
+    """Runs packages' install scripts. Its /usr holds the packages and all their dependencies."""
 
     # On the host, `folder/job` is the sandbox's /store/job, and `build` is its /build.
     folder: str
@@ -64,11 +64,14 @@ class Installation(msgspec.Struct, frozen=True):
     sandbox: Callable[[str, bool], AbstractContextManager[Sandbox]] | None
 
     def holder_below(self, path: str) -> str | None:
-        """Return the name of a dependency that holds `path` of the prefix, if there is one."""
+        """Return the name of a dependency that has the relative `path` in its prefix, or None."""
         return next((package.name for package in self.below if path in package.tree), None)
 
     def directory_variables(self, is_wanted: Callable[[str], bool] = bool) -> Environment:
-        """Return the platform's variables for the paths that the import holds, if `is_wanted`."""
+        """Return environment variables that point at well-known directories of these packages.
+
+        The platform lists the variables and their paths. Only paths that `is_wanted` accepts count.
+        """
         variables: Environment = {}
         for name, patterns in self.facts.variables.items():
             found = [
@@ -82,7 +85,10 @@ class Installation(msgspec.Struct, frozen=True):
         return variables
 
     def paths_in_variables(self, own: Environment) -> list[str]:
-        """Return the paths of the prefix that `own` names, or a variable of the closure does."""
+        """Return the paths below `$prefix` that the package's environment variables name.
+
+        The variables are `own`, the recipe's, and those of its run-time dependencies.
+        """
         tables = [own, *self.step.derivation.run_environments]
         tables += [table for package in self.below for table in package.run_environments]
         values = (value for table in tables for value in table.values())
@@ -92,7 +98,7 @@ class Installation(msgspec.Struct, frozen=True):
         return [item.removeprefix("$prefix/") for item in items if item.startswith("$prefix/")]
 
     def require_one_runtime(self) -> None:
-        """Raise StoreError if the closure would hold two runtimes that cannot share a process."""
+        """Raise StoreError if these packages and their dependencies mix runtimes, as of OpenMP."""
         tops = [self.out, *(package.location for package in self.below)]
         for rule in self.facts.one_runtime:
             files = list(filter(os.path.isfile, (f"{top}/{n}" for top in tops for n in rule.files)))

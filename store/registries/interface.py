@@ -1,4 +1,4 @@
-"""What the store asks of a registry.
+"""The interface that each package registry (conda-forge, Debian, PyPI) implements.
 
 The registry NAME has a subclass of `Registry`, and `store/registries/NAME/registry.py` holds its
 one instance as `REGISTRY`. That module is loaded for every download, so its methods import solvers
@@ -41,7 +41,7 @@ class SourceFile(NamedTuple):
 
 
 class Registry(abc.ABC):
-    """A registry must solve and unpack. It overrides the other methods where it differs."""
+    """The base class of package registries. A subclass must implement `solve` and `unpack`."""
 
     # The parts that all its package URLs share.
     url_type = "generic"
@@ -55,19 +55,24 @@ class Registry(abc.ABC):
     # Locate
 
     def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
-        """Return where the registry's own tools would look, and what else their settings demand.
+        """Return the addresses that the registry's own tool, such as pip, is set up to use.
 
-        It is called if `[registries]` in our settings does not list the registry.
+        Also returns the further indexes or channels that its settings ask for. It is called if
+        `[registries]` in our settings does not list the registry.
         """
         hint = f'add [registries] {self.name} = ["ADDRESS"] to {settings_path()}'
         raise InputError("no-registry", f"the settings give no address for {self.name}", hint)
 
     def spec_demands(self, spec: str, where: str) -> list[Demand]:
-        """Return what an item of `[import]` in the file `where` says about its package's origin."""
+        """Return the channel or URL, if any, that the requirement `spec` in `where` asks for."""
         return [by_address(where)] if "@" in spec or "://" in spec or redacted(spec) != spec else []
 
     def remedy(self, demand: Demand, demands: Sequence[Demand], places: Places) -> str:
-        """Say how to change the settings so that `places` meet `demand`, or "" if they meet it."""
+        """Return advice on how to make our settings use the index that `demand` asks for.
+
+        Returns "" if `places`, the addresses in use, already satisfy it. `demands` are all that
+        were made together with it.
+        """
         return f"list that place under [registries] {self.name} in {settings_path()}"
 
     def file_addresses(
@@ -85,7 +90,7 @@ class Registry(abc.ABC):
 
     @abc.abstractmethod
     def solve(self, context: Context, problem: Problem) -> Solution:
-        """Choose the packages of an import. Raises UnsolvableError."""
+        """Choose versions of a recipe's packages and their dependencies. Raises UnsolvableError."""
 
     def likely_python_project(self, pin: Pin) -> str:
         """Guess the Python project inside a package from its name. "" means that it has none."""
@@ -107,11 +112,11 @@ class Registry(abc.ABC):
     # Describe packages in a bill of materials
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
-        """Return more qualifiers of a package URL, for each file that the imports `steps` pin."""
+        """Return extra package URL (purl) qualifiers for each file that `steps` import."""
         return {}
 
     def licenses(self, directory: str, platform: Platform, package: str) -> list[str]:
-        """Read a package's licences from its import in `directory`, if its pin has none."""
+        """Read the licences of `package` from its installed files in `directory`."""
         return []
 
     # Serve as a recipe's source. These are called only if `Source` has a key for the registry.
@@ -129,14 +134,14 @@ class Registry(abc.ABC):
         return None
 
     def fetch_new_source(self, context: Context, text: str, version: str) -> SourceFile:
-        """Download the source of `version`, whose file is expected to be `text`."""
+        """Download a recipe's source for a new `version`. `text` is the file's expected name."""
         addresses = self.source_addresses(context, text, by_digest=False)
         return SourceFile(text, downloads_for(context).get_new(addresses, text.rpartition("/")[2]))
 
     def source_addresses(
         self, context: Context, text: str, by_digest: bool = True
     ) -> Iterator[Address]:
-        """Yield the addresses that may have the file which a source names as `text`."""
+        """Yield the addresses that may have the file `text`, which a recipe names as a source."""
         package = self.rules.package_of_source(text)
         file = text.removeprefix(f"{package}/")
         return self.file_addresses(context, package, file, by_digest)
@@ -144,7 +149,7 @@ class Registry(abc.ABC):
     # The same for every registry
 
     def places(self, settings: Settings, by_digest: bool = False) -> Places:
-        """Return where packages come from: as our settings say, or else as `default_places` does.
+        """Return the registry's addresses: from our settings, or else from those of its own tool.
 
         Raises InputError if another tool's settings want packages from a place that is not used.
         That cannot matter for a file whose digest is known, so `by_digest` leaves the check out.
@@ -159,10 +164,11 @@ class Registry(abc.ABC):
     def require_sources(
         self, settings: Settings, request: Import, where: str, demands: Sequence[Demand] = ()
     ) -> None:
-        """Raise InputError unless the packages of `request` would come from where they should.
+        """Raise InputError if the user asks for an index or channel that our settings do not use.
 
-        Every import passes here before it is written into a recipe, and before it is solved.
-        `demands` are what the file `where` says besides the packages themselves.
+        Each `[import]` table, `request`, is checked before it is written into a recipe, and before
+        it is solved. `demands` are the indexes that the file `where` asks for outside its package
+        list.
         """
         specs = (*request.packages, *request.prefer, *request.omit)
         in_specs = (demand for spec in specs for demand in self.spec_demands(spec, where))
@@ -199,6 +205,6 @@ class Registry(abc.ABC):
 
 
 def registry_named(name: str) -> Registry:
-    """Return a registry that the schema names."""
+    """Return the package registry called `name`: conda, debian or pypi."""
     registry: Registry = importlib.import_module(f"store.registries.{name}.registry").REGISTRY
     return registry

@@ -1,4 +1,4 @@
-"""What every solver is given, and what it returns."""
+"""The input and the result of the solvers that choose conda, Debian or PyPI package versions."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,7 +11,10 @@ from derivations.recipes.recipe import Import
 
 
 class UnsolvableError(Exception):
-    """No set of packages meets the request. `held` are the closure's packages that prevent it."""
+    """No set of package versions meets a recipe's request.
+
+    `held` are the packages, already installed by the recipe's dependencies, that are in the way.
+    """
 
     def __init__(self, message: str, held: Sequence[Holding] = (), hint: str = "") -> None:
         super().__init__(message)
@@ -20,10 +23,10 @@ class UnsolvableError(Exception):
 
 
 class Problem(msgspec.Struct, frozen=True):
-    """An import to solve.
+    """A solver's input: the registry packages that the recipe `name` requests.
 
-    The packages of `held` are in its closure already, and cannot change. A solver keeps each pin of
-    `preferred`, which is by name, wherever it can.
+    `held` are the packages that the recipe's dependencies already install, and that cannot change.
+    `preferred` are earlier locked packages by name, which a solver keeps wherever it can.
     """
 
     name: str
@@ -33,13 +36,16 @@ class Problem(msgspec.Struct, frozen=True):
     preferred: Mapping[str, Pin] = {}
 
     def held_here(self) -> dict[str, Holding]:
-        """What is held under the names of the request's own registry."""
+        """Return by name the packages of this registry that the dependencies already install."""
         registry = self.request.registry
         return {name: holding for (of, name), holding in self.held.items() if of == registry}
 
 
 class Solution(msgspec.Struct, frozen=True):
-    """The pins, and the held packages that they need. `notes` explain surprising pins, by name."""
+    """A solver's result: the packages to lock (`pins`), and those reused from dependencies.
+
+    `notes` explain surprising choices to the user, by package name.
+    """
 
     pins: Sequence[Pin]
     held: Sequence[Used] = ()

@@ -1,6 +1,6 @@
-"""List the headers and link-time files of the packages that an import only pulled in.
+"""List the headers and link-time files of packages that were imported only as dependencies.
 
-The recipe did not ask for those packages, so builds on the import do not see these files.
+The recipe did not ask for those packages, so builds that use the recipe do not see these files.
 """
 
 import os
@@ -12,12 +12,12 @@ from store.base import disk
 
 
 def listing_of(package: str) -> str:
-    """The file of a store path that lists those names, with NUL between them."""
+    """Return the path of the NUL-separated list of files that `package` hides from builds."""
     return f"share/store/pulled-in/{package}"
 
 
 def is_for_linking(name: str, is_link: bool, platform: Platform) -> bool:
-    """Whether only compilers, linkers and their configuration read the file or link `name`."""
+    """Return whether only compilers, linkers and their configuration read the file `name`."""
     if posixpath.dirname(name) in platform.library_dirs:
         return name.endswith(".a") or (is_link and name.endswith(".so"))
     tops = (f"{d}/{tool}/" for d in platform.library_dirs for tool in ("pkgconfig", "cmake"))
@@ -25,7 +25,10 @@ def is_for_linking(name: str, is_link: bool, platform: Platform) -> bool:
 
 
 def write_listing(out: str, package: str, directories: Iterable[str], platform: Platform) -> None:
-    """List the files of the unpacked packages in `directories`, except for header-only packages."""
+    """Write into `out` the list of headers and link-time files found in `directories`.
+
+    Each directory is one unpacked package. Header-only packages are not listed.
+    """
     names: list[str] = []
     for directory in directories:
         found = [

@@ -1,4 +1,4 @@
-"""Find the Python distributions that a closure holds, whichever registry each came from."""
+"""Find the Python projects that a recipe's dependencies install, from any registry."""
 
 import re
 from typing import NamedTuple
@@ -25,22 +25,29 @@ _METADATA = re.compile(
 
 
 class Distribution(NamedTuple):
-    """A Python project in a closure: the `version` that Python sees, and the package it is in."""
+    """A Python project that a dependency installs. `holding` is the package that contains it.
+
+    `version` is the one that Python sees, which may differ from the package's.
+    """
 
     version: str
     registry: Registry
     holding: Holding
 
     def used_as(self, name: str, registry: Registry, needs: str = "") -> Used:
-        """Return the record of it for a lock file of `registry`, which knows it as `name`."""
+        """Return the lock file entry saying that a dependency supplies this Python project.
+
+        The lock file is for `registry`, which calls the project `name`. `needs` are the versions
+        that would do as well.
+        """
         through = None if registry == self.registry else (self.registry, self.holding.name)
         return Used(name, self.holding.version, needs, through)
 
 
 def held_distributions(context: Context, problem: Problem) -> dict[str, Distribution]:
-    """Return the closure's Python projects by their own names.
+    """Return the Python projects that the recipe's dependencies install, by their PyPI names.
 
-    A package whose registry has other names is downloaded and read, unless that is the registry
+    A conda or Debian package is downloaded to learn which it contains, unless it is of the registry
     being solved, whose solver knows it already.
     """
     foreign = [

@@ -1,4 +1,4 @@
-"""Download what a step needs: its sources, and the packages of its lock file."""
+"""Download what a build needs: its sources, and the packages of its lock file."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -16,9 +16,9 @@ PARALLEL_DOWNLOADS = 8
 
 
 def downloads_of(context: Context, step: Step) -> list[Callable[[], str]]:
-    """One call for each source that is not on the host, then one for each pin, in order.
+    """Return a function for each download of the build `step`: sources, then locked packages.
 
-    Each returns the file's place in the cache.
+    Each downloads its file, and returns the file's path in the download cache.
     """
     sources = [partial(fetch_source, context, step, o) for o in step.sources if o.host is None]
     return [*sources, *(partial(fetch_pin, context, step, pin) for pin in step.pins)]

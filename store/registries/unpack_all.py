@@ -1,4 +1,4 @@
-"""Unpack all the packages of an import into one directory."""
+"""Unpack all the registry packages of a recipe's lock file into one directory."""
 
 import contextlib
 import filecmp
@@ -28,7 +28,10 @@ _WORTH_PROCESSES = 16 << 20
 def unpack_packages(
     context: Context, step: Step, scratch: str, out: str, unpacker: EarlyUnpacker | None
 ) -> list[Unpacked]:
-    """Fill `out`, each package as soon as it is downloaded. Raises StoreError if two collide."""
+    """Download the locked packages of the build `step`, and unpack them all into `out`.
+
+    Raises StoreError if two have different files of one name.
+    """
     directories = {pin: f"{scratch}/package-{number}" for number, pin in enumerate(step.pins)}
     largest_first = sorted(step.pins, key=lambda pin: -pin.size)
     jobs = min(context.settings.jobs, len(step.pins))

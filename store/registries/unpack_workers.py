@@ -19,7 +19,7 @@ from store.registries.interface import registry_named
 
 
 class Archive(NamedTuple):
-    """A downloaded package, with all that a worker must know of it."""
+    """A downloaded registry package, with all that another process needs to unpack it."""
 
     registry: str
     file: str
@@ -48,7 +48,7 @@ class Workers:
         self._all = contextlib.ExitStack()
 
     def unpack(self, archive: Archive, directory: str) -> Unpacked:
-        """Takes, returns and raises what `unpack` does."""
+        """Unpack `archive` into the new `directory` in a worker process, and raise its errors."""
         try:
             worker = self._idle.pop()
         except IndexError:

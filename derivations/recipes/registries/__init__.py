@@ -1,4 +1,4 @@
-"""What planning knows of each registry. Each registry has a module here, under its own name."""
+"""Facts about each package registry that need no network, in a module named after it."""
 
 import functools
 import importlib
@@ -8,6 +8,6 @@ from derivations.recipes.registries.rules import Rules
 
 @functools.cache
 def rules_of(registry: str) -> Rules:
-    """Return the rules of a registry that the schema names."""
+    """Return the naming and version rules of a package registry: conda, debian or pypi."""
     rules: Rules = importlib.import_module(f"{__name__}.{registry}").RULES
     return rules

@@ -1,4 +1,4 @@
-"""What planning knows of conda packages."""
+"""The rules for conda packages that are needed to plan builds, without a network."""
 
 from derivations.recipes.registries.rules import Rules
 

@@ -1,4 +1,4 @@
-"""What planning knows of Debian packages. The defaults describe them."""
+"""The rules for Debian packages that are needed to plan builds. They are the defaults."""
 
 from derivations.recipes.registries.rules import Rules
 

@@ -1,4 +1,4 @@
-"""What planning knows of PyPI's wheels and source distributions."""
+"""The rules for PyPI's wheels and sdists that are needed to plan builds, without a network."""
 
 import os
 import re

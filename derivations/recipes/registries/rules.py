@@ -9,7 +9,7 @@ from derivations.recipes.recipe import Recipe
 
 
 class Rules:
-    """What planning knows of one package registry. A subclass overrides the defaults."""
+    """How one package registry names and versions its packages. Subclasses override defaults."""
 
     # The keys of `[import]` that it takes, besides registry, packages, omit and prefer.
     import_keys: tuple[str, ...] = ()
@@ -32,15 +32,15 @@ class Rules:
         return re.split(r"[^\w.+-]", spec.strip().lower())[0]
 
     def source_problem(self, text: str) -> tuple[str, str] | None:
-        """Return a problem and a hint if `text` is no valid name of a source file here."""
+        """Return a problem and a hint if `text` cannot name a source file in this registry."""
         return None
 
     def package_of_source(self, text: str) -> str:
-        """Return the package that a source's file belongs to, or "" if `text` does not say."""
+        """Return the registry package that the source file `text` belongs to, or "" if unknown."""
         return ""
 
     def built_package(self, recipe: Recipe) -> str:
-        """Return the package that `recipe` builds though its `provides` does not say so, or ""."""
+        """Return the registry package that `recipe` builds but omits from `provides`, or ""."""
         return ""
 
     def installed_packages(self, directory: str, platform: Platform) -> Iterator[str]:
@@ -48,9 +48,12 @@ class Rules:
         return iter(())
 
     def unmet_need(self, used: Used, version: str) -> str:
-        """Say why a lock file that was solved over `used` does not fit `version`, or return ""."""
+        """Say why a lock file cannot use `version` of a package that a dependency installs.
+
+        `used` is that package as it was when the lock file was made. Returns "" if `version` fits.
+        """
         return f"was solved over {used.name} {used.version}"
 
     def recipe_for_pin(self, pin: Pin, lock: Lock, importer: Recipe) -> Recipe | None:
-        """Return a recipe that builds `pin` if that is a source, and None if it can be unpacked."""
+        """Return a recipe that builds the locked package `pin`, or None if it is prebuilt."""
         return None

@@ -1,1 +1,1 @@
-"""What a cache's objects hold, and how they are signed."""
+"""The formats of the files (objects) in a binary cache, and how they are signed."""

@@ -47,7 +47,7 @@ def push_verdict(
 
 
 def recency(verdict: SignedVerdict) -> tuple[int, bool]:
-    """Return a sort key that puts an auditor's later verdict last. In a tie, "differs" is last."""
+    """Return a key that sorts a rebuild's signed verdicts by time. In a tie, "differs" is last."""
     return verdict.time, verdict.outcome == "differs"
 
 
@@ -57,9 +57,10 @@ def require_audits(
     verdicts: Mapping[str, SignedVerdict],
     has_signed: Callable[[Offer, str], bool],
 ) -> None:
-    """Raise CacheError if a trusted auditor's rebuild of `offer` differed, or too few matched.
+    """Raise CacheError if trusted rebuilds of the cached path `offer` differed, or too few matched.
 
-    `verdicts` are by key id. A key that `has_signed` the path built it, so it is no auditor of it.
+    `verdicts` are the rebuilds' results, by key id. A key that `has_signed` the path built it, so
+    its verdict is no independent audit.
     """
     where, required = f"{offer.path} in {offer.cache.label}", context.settings.required_audits
     for signer in sorted(key for key, verdict in verdicts.items() if verdict.outcome == "differs"):

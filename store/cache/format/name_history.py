@@ -1,7 +1,7 @@
-"""Work out from the pushes of a name which store path it means now. This does no I/O.
+"""Work out which store path a package's name means in a binary cache, from the name's pushes.
 
 Each push of a name lists the pushes that it follows, as a git commit lists its parents. The order
-of releases comes from those lists alone, and never from a clock.
+of releases comes from those lists alone, and never from a clock. This does no I/O.
 """
 
 from collections import defaultdict
@@ -16,7 +16,7 @@ from store.objects.path_text import platform_of, version_of
 
 
 class Push(msgspec.Struct, frozen=True, eq=False):
-    """One entry in the history of a name. It is `trusted` if a trusted key is among `signers`."""
+    """One upload of a package's name to a cache. It is `trusted` if a trusted key signed it."""
 
     id: str
     record: PushRecord
@@ -74,7 +74,7 @@ class History:
         return [push for push in pushes if push not in followed]
 
     def last(self, version: str = "", platform: str = "") -> list[Push]:
-        """Return the newest trusted pushes. If their paths differ, the history has a fork."""
+        """Return the name's newest trusted pushes. Their paths differ if two pushers raced."""
         return self.last_among(self._trusted(version, platform))
 
     def resolve(

@@ -1,4 +1,4 @@
-"""Read and write the objects in which a cache stores the history of each pushed name.
+"""Read and write a binary cache's log of which store paths were pushed under each name.
 
 Each push is one signed object that never changes. The name's summary repeats them all, so that a
 reader needs one request, and no listing.
@@ -51,7 +51,10 @@ def summary_name(name: str) -> str:
 
 
 def read_summary(cache: Transport, name: str) -> Envelopes:
-    """Return the signed pushes in the summary file of `name`. Raises CacheError on damage."""
+    """Return the signed pushes of the package `name`, from the one file that collects them all.
+
+    Raises CacheError if it is damaged.
+    """
     summary = read_compressed(cache, summary_name(name), _Summary)
     return {
         object_name: signed
@@ -61,7 +64,10 @@ def read_summary(cache: Transport, name: str) -> Envelopes:
 
 
 def read_envelopes(cache: Transport, name: str, listed: Sequence[str] | None = None) -> Envelopes:
-    """Return all signed pushes of `name`, unverified. Passing `listed` saves listing the cache."""
+    """Return all signed pushes of the package `name`, without verifying the signatures.
+
+    `listed` saves listing the cache, if the caller has done that already.
+    """
     if listed is None:
         if not (isinstance(cache, Writable) and cache.may_list()):
             return read_summary(cache, name)
@@ -78,7 +84,10 @@ def read_envelopes(cache: Transport, name: str, listed: Sequence[str] | None = N
 def history_of(
     cache: Transport, name: str, envelopes: Envelopes, keys: Trusted, earlier: Sequence[Push] = ()
 ) -> History:
-    """Return the history that `envelopes` form, after verifying the signatures of `keys`."""
+    """Return the push history of `name` from its signed pushes, `envelopes`, verified by `keys`.
+
+    `earlier` are its pushes from the cache's first format.
+    """
     records: dict[str, PushRecord] = {}
     signers: dict[str, list[str]] = defaultdict(list)
     unreadable: dict[str, CacheError] = {}
@@ -106,7 +115,7 @@ def history_of(
 
 
 def add_push(cache: Writable, name: str, wanted: PushRecord, key: SigningKey) -> None:
-    """Sign `wanted` and append it to the history of `name`, after all pushes that the cache has.
+    """Sign the push `wanted`, and append it to the cache's history of the package `name`.
 
     Nothing is added if this key has made the same push within a day, and it is still the last.
     """
@@ -128,7 +137,7 @@ def _repeats(last: Push, new: PushRecord) -> bool:
 
 
 def write_summary(cache: Writable, name: str) -> None:
-    """Write the file that collects all pushes of `name`, again until no other push adds one."""
+    """Write the one file that collects all pushes of `name`. Repeat if another push adds one."""
     while True:
         found = read_envelopes(cache, name, list(cache.times(f"history/{name}")))
         sound = {n: signed for n, signed in sorted(found.items()) if isinstance(signed, Signed)}

@@ -24,9 +24,9 @@ class _ObjectList(Record, frozen=True):
 
 
 def list_objects(cache: Transport) -> dict[str, float]:
-    """Return the names of a cache's records and notes, each with a time.
+    """Return the names of a binary cache's metadata files, each with a time.
 
-    A `signer` note has the time when it was written, and all others have 0. Raises CacheError if
+    A `signer` file has the time when it was written, and all others have 0. Raises CacheError if
     the cache cannot be listed, or its list is out of date.
     """
     if isinstance(cache, Writable):
@@ -58,7 +58,7 @@ def stale_listing(cache: Transport, cause: str) -> CacheError:
 
 
 def write_object_list(cache: Writable) -> None:
-    """Write the file that lists the cache's objects, again until no other push changes them."""
+    """Write the file that lists the cache's objects. Repeat if another push changes them."""
     while True:
         contents = _ObjectList(FORMAT, list_objects(cache))
         digest = _digest(contents)

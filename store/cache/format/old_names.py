@@ -1,4 +1,4 @@
-"""The names of a cache of format 1, which are read as the start of each name's history.
+"""Read which store path each package name means in a binary cache of the old format 1.
 
 That format has the unsigned notes `names/NAME` and `names/NAME@VERSION`, which hold a path, and an
 empty `pushes/PATH/NANOSECONDS` for the time of a push. No push writes them any more. Where a copy
@@ -22,7 +22,7 @@ _STAMP = re.compile(r"pushes/(.+)/([0-9]{1,20})")
 
 
 class OldNames:
-    """The names in a cache of format 1. `notes` has the paths of each `NAME` and `NAME@VERSION`."""
+    """The package names in a cache of format 1. `notes` has the paths of each `NAME[@VERSION]`."""
 
     def __init__(self, notes: Mapping[str, tuple[str, ...]], objects: Iterable[str] = ()) -> None:
         self.notes = {name: paths for name, paths in notes.items() if paths}
@@ -33,7 +33,10 @@ class OldNames:
         self._stamped = set(self.times)
 
     def add_unstamped(self, arrivals: Mapping[str, int], needed: Collection[str]) -> None:
-        """Use arrival times as push times where none was noted, but not for mere dependencies."""
+        """Give paths with no push time the time when they reached the cache, from `arrivals`.
+
+        Paths that came only as dependencies of others get none.
+        """
         for path, time in arrivals.items():
             named = self.notes.get(name_of(path), ())
             if path in named or (named and path not in needed):
@@ -72,9 +75,10 @@ class OldNames:
         return pushes
 
     def copy_to(self, cache: Writable, there: "OldNames", is_whole: Callable[[str], bool]) -> None:
-        """Copy the names and push times of the paths that are whole in `cache` to that cache.
+        """Copy these package names and push times to `cache`, for the paths that it has whole.
 
-        `there` has its names. If it knows a path and no longer names it, it has a later push.
+        `there` are the names already in `cache`. If it has pushed a path and no longer names it, it
+        has a later push, which stays.
         """
         for path, time in self.times.items():
             if is_whole(path) and time > there.times.get(path, 0):

@@ -1,4 +1,4 @@
-"""Send the content that a cache lacks: files go into compressed frames, and frames into packs."""
+"""Upload the file contents that a binary cache lacks, as compressed frames joined into packs."""
 
 import contextlib
 import os
@@ -44,7 +44,7 @@ _Place = tuple[str, int, int, int]
 
 
 class Blob(msgspec.Struct, frozen=True, gc=False):
-    """The content of one file to send. `source` is the bytes, or returns the file's path."""
+    """The content of one file to upload. `source` is the bytes, or returns the file's path."""
 
     digest: str
     size: int
@@ -57,7 +57,7 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
 
 
 class _PackIndex(msgspec.Struct, frozen=True, array_like=True):
-    """The list of the chunks in one pack, from which a push learns what it need not send."""
+    """Lists the chunks in one pack (a cache's archive of file contents), so none is sent twice."""
 
     format: int
     pack: Digest
@@ -69,9 +69,10 @@ _Frame = list[tuple[_Key, int, Blob]]
 
 
 class Packer:
-    """Sends blobs to a cache in compressed packs, and reuses the chunks that are there already.
+    """Uploads file contents to a binary cache in compressed archives, called packs.
 
-    With `repair`, an existing pack is downloaded and hashed before any of it is reused.
+    Chunks that the cache has already are reused. With `repair`, an existing pack is downloaded and
+    hashed before any of it is reused.
     """
 
     def __init__(self, context: Context, cache: Writable, repair: bool = False) -> None:
@@ -92,12 +93,12 @@ class Packer:
         return all(self._has_pack(*pack) for layout in record.layouts for pack in layout.packs)
 
     def avoid(self, packs: Iterable[str]) -> None:
-        """Never reuse the content of these packs. Call this before `lacking` or `send`."""
+        """Never reuse content from these archives of the cache. Call before `lacking` or `send`."""
         for pack in packs:
             self._sizes.pop(pack, None)
 
     def trust(self, packs: Iterable[str]) -> None:
-        """Reuse the content of these packs without hashing them first, even with `repair`."""
+        """Reuse content from these archives of the cache without hashing it, even with `repair`."""
         self._trusted.update(packs)
 
     def lacking(self, blobs: Sequence[Blob]) -> set[str]:
@@ -109,7 +110,10 @@ class Packer:
         return {b.digest for b in blobs if any(key not in self._places for key, _ in b.chunks())}
 
     def indexed(self) -> dict[str, tuple[str, dict[int, int]]]:
-        """Map each readable index to its pack, and to the frames' uncompressed sizes by offset."""
+        """Read the indexes of the cache's packs (archives of compressed frames).
+
+        Maps each readable index to its pack, and to the frames' uncompressed sizes by offset.
+        """
 
         def summed(name: str) -> tuple[str, dict[int, int]] | None:
             if (index := self._read_index(name)) is None:
@@ -123,9 +127,9 @@ class Packer:
         return {name: one for name, one in zip(names, found, strict=True) if one}
 
     def send(self, groups: Sequence[Sequence[Blob]]) -> list[Layout]:
-        """Upload what the cache lacks of each group of blobs, and return where each group lies.
+        """Upload what the cache lacks of each group of file contents, and return where each lies.
 
-        Groups share packs but no frame, so each can be read alone.
+        Groups may share an archive but no compressed frame, so each can be read alone.
         """
         self.lacking([blob for group in groups for blob in group])
         frames = self._frames(groups)
@@ -170,7 +174,10 @@ class Packer:
             self._places |= found
 
     def _read_index(self, name: str) -> _PackIndex | None:
-        """Return the index of a pack, from the local copy if there is one, or None if unusable."""
+        """Return the list of chunks in one of the cache's archives, or None if it is unusable.
+
+        A local copy is used if there is one.
+        """
         copy, data = f"{self._copies}/{name}", b""
         if len(name) != 64 or not name.isalnum():
             return None

@@ -1,4 +1,4 @@
-"""The names and formats of a cache's objects, and the signatures on them."""
+"""Define a binary cache's records: the signed files that describe its paths, sources and pushes."""
 
 import contextlib
 import re
@@ -41,7 +41,7 @@ _T = TypeVar("_T")
 
 
 class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A range of content: `size` bytes from `start` on in one decompressed frame of a pack."""
+    """A range in a cache's archive (pack): `size` bytes from `start`, in one unpacked frame."""
 
     # An index into `Layout.packs`, and the place of the compressed frame in that pack.
     pack: Count
@@ -52,7 +52,7 @@ class Extent(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Layout(Record, frozen=True):
-    """Where some blobs lie in a cache's packs: `extents` are the ranges that hold them."""
+    """Where some files' contents lie in a binary cache: archives (`packs`), and ranges in them."""
 
     # Each pack's digest and size.
     packs: tuple[tuple[Digest, InPack], ...] = ()
@@ -60,7 +60,7 @@ class Layout(Record, frozen=True):
 
 
 class Body(Record, frozen=True):
-    """The base class of the records that a key signs. `KIND` is their directory in a cache."""
+    """The base class of a binary cache's signed records. `KIND` is their directory in the cache."""
 
     KIND: ClassVar[Kind]
     # The names of the field that identifies the content, and of those that hold its layouts.
@@ -75,7 +75,7 @@ class Body(Record, frozen=True):
         return msgspec.structs.replace(self, **dict(zip(self.LAYOUTS, layouts, strict=False)))
 
     def has_content_of(self, other: "Body") -> bool:
-        """Return whether both records stand for the same bytes, so that they can share layouts."""
+        """Return whether both cache records describe the same bytes, and so can share storage."""
         return bool(getattr(self, self.CONTENT) == getattr(other, other.CONTENT))
 
 
@@ -101,7 +101,7 @@ class SourceRecord(Body, frozen=True):
 
 
 class RecipeRecord(Body, frozen=True):
-    """The record of all that is needed to rebuild a store path, other than its downloads."""
+    """A binary cache's record of all that is needed to rebuild a store path, but its downloads."""
 
     KIND, CONTENT, LAYOUTS = "recipes", "blobs", ("layout",)
     # The paths of its direct dependencies of any kind, and the names of its downloads.
@@ -113,7 +113,7 @@ class RecipeRecord(Body, frozen=True):
 
 
 class SignedVerdict(Body, frozen=True):
-    """An auditor's verdict on a store path. The digests are the original's, not the rebuild's."""
+    """A signed result of rebuilding a store path to compare it. The digests are the original's."""
 
     KIND, CONTENT = "verdicts", "content"
     path: str
@@ -130,7 +130,7 @@ class SignedVerdict(Body, frozen=True):
 
 
 class PushRecord(Body, frozen=True):
-    """The record that a name was pushed as `paths`. Only a project's name can have several."""
+    """A cache's record that `paths` were pushed under a name. Only a project's name has several."""
 
     KIND, CONTENT = "history", "paths"
     paths: tuple[str, ...]
@@ -157,17 +157,17 @@ class Signed(Record, frozen=True):
 
 
 def record_name(kind: Kind, subject: str, signer: str) -> str:
-    """Return the file name of a record in a cache. It holds the key's id, so no pushes collide."""
+    """Return the cache's file name for the record that key `signer` signs about `subject`."""
     return f"{kind}/{subject}/{signer}.json"
 
 
 def signer_name(path: str) -> str:
-    """Return the name of the note that says which key first pushed `path`."""
+    """Return the name of the cache's file that says which key first pushed `path`."""
     return f"paths/{path}/signer"
 
 
 def dropped_name(path: str) -> str:
-    """Return the name of the note that says that a prune removed `path` on purpose."""
+    """Return the name of the cache's file that says that pruning removed `path` on purpose."""
     return f"dropped/{path}"
 
 
@@ -201,7 +201,10 @@ def write_signed(cache: Writable, subject: str, body: Body, key: SigningKey) -> 
 
 
 def write_envelope(cache: Writable, name: str, signed: Signed, layouts: Sequence[Layout]) -> None:
-    """Write an already signed record as `name`. Any `layouts` replace those that were signed."""
+    """Write an already signed record to the cache as `name`.
+
+    `layouts`, if given, say where its content lies now, in place of the signed locations.
+    """
     encoded = msgspec.json.encode(msgspec.structs.replace(signed, moved=tuple(layouts)))
     cache.require_within(name, len(encoded), MAX_RECORD_SIZE)
     cache.write(name, encoded)
@@ -210,7 +213,10 @@ def write_envelope(cache: Writable, name: str, signed: Signed, layouts: Sequence
 def read_signed(
     cache: Transport, body: type[_B], subject: str, signer: str, keys: Trusted
 ) -> _B | None:
-    """Return the record about `subject` that the trusted key `signer` signed, or None."""
+    """Return the cache's record of type `body` about `subject`, a store path or source, or None.
+
+    Only the record of the trusted key `signer` is read, and its signature is verified.
+    """
     name = record_name(body.KIND, subject, signer)
     if (signed := read_envelope(cache, name)) is None:
         return None
@@ -238,7 +244,10 @@ def require_signature(
 
 
 def moved_since(cache: Transport, name: str, record: _B) -> _B | None:
-    """Read the record `name` again. Return `record` with its new layouts, or None if unchanged."""
+    """Return the cache's `record` with its content's new location, or None if it has not moved.
+
+    The record is read again from the file `name`.
+    """
     cache.fresh = True
     if signed := read_envelope(cache, name):
         now = signed.decode_body(type(record), f"{cache.label}/{name}")
@@ -248,7 +257,7 @@ def moved_since(cache: Transport, name: str, record: _B) -> _B | None:
 
 
 def following_moves(cache: Transport, name: str, record: _B, read: Callable[[_B], _T]) -> _T:
-    """Return `read(record)`, retrying with new layouts if a prune moves the content meanwhile."""
+    """Return `read(record)`, and retry if a prune of the cache moves the record's content."""
     for _ in range(_MOST_MOVES):
         try:
             return read(record)

@@ -29,7 +29,7 @@ _VERSIONS_TO_BORROW_FROM = 3
 
 
 class Offer:
-    """A store path that a cache has, under a trusted signature, and that could be pulled.
+    """A store path that a binary cache has, under a trusted signature, and that could be pulled.
 
     Its listing and files are checked against the signed `manifest` as they are read.
     """

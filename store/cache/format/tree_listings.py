@@ -17,7 +17,7 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 
 
 def split_listing(data: bytes) -> dict[str, bytes]:
-    """Cut a listing into pieces, by digest. A new row changes only the piece that holds it."""
+    """Cut a store path's file list into pieces, by digest. A new row changes only one piece."""
     rows = msgspec.msgpack.decode(data, type=list[msgspec.Raw])
     cuts = [0]
     end = len(data) - sum(map(len, rows))

@@ -1,4 +1,4 @@
-"""Download chosen blobs (the contents of files) out of a cache's compressed packs."""
+"""Download chosen files' contents (blobs) out of a binary cache's compressed archives (packs)."""
 
 import os
 import threading
@@ -27,7 +27,10 @@ _CROWDED = 200
 def parts_of(
     layout: Layout, blobs: Mapping[str, int], label: str
 ) -> Iterator[tuple[str, Span, _Part]]:
-    """Yield the pack and frame of each part of `blobs`. Raises CacheError on a bad `layout`."""
+    """Yield the cache's archive and compressed frame for each part of the file contents `blobs`.
+
+    Raises CacheError if `layout`, which says where they lie, is bad.
+    """
     if sum(blobs.values()) != sum(extent.size for extent in layout.extents) or any(
         e.pack >= len(layout.packs) or not 0 < e.length <= MAX_PACK_SIZE - e.offset
         for e in layout.extents
@@ -46,7 +49,7 @@ def parts_of(
 
 
 class FramePlan:
-    """Collects the compressed frames to download, so that `fetch` reads each pack only once."""
+    """Collects the parts of a cache's archives to download, so that `fetch` reads each once."""
 
     def __init__(self) -> None:
         self._packs: dict[tuple[Transport, str], dict[Span, list[_Part]]] = {}
@@ -59,7 +62,10 @@ class FramePlan:
         wanted: Container[str],
         label: str,
     ) -> None:
-        """Plan to fetch the `wanted` digests. `blobs` has the size of all in `layout`, in order."""
+        """Plan to download the file contents whose digests are `wanted` from `cache`.
+
+        `layout` says where contents lie, and `blobs` has the size of each of those, in order.
+        """
         for pack, span, part in parts_of(layout, blobs, label):
             if part[0] in wanted:
                 self._packs.setdefault((cache, pack), {}).setdefault(span, []).append(part)
@@ -73,7 +79,7 @@ class FramePlan:
         map_threads(context, visit, self._fetch_order())
 
     def _fetch_order(self) -> list[tuple[Transport, str]]:
-        """Return the packs in the order to fetch them: those of small and large files in turn.
+        """Return the cache's archives in download order: those of small and large files in turn.
 
         Small files keep the interpreter busy, and large ones the disk. Each kind stays in order,
         so that large files are finished one after another.
@@ -86,7 +92,7 @@ class FramePlan:
 
 
 class FileSink:
-    """Writes downloaded parts of blobs to files, and checks each file's digest once it is whole."""
+    """Writes downloaded chunks into files, and checks each file's digest once it is whole."""
 
     def __init__(self, finished_large: Callable[[str], None] = lambda digest: None) -> None:
         self._files: dict[str, tuple[str, int, int]] = {}

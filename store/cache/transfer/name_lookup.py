@@ -16,7 +16,7 @@ from store.objects.path_text import id_of, name_of, platform_of, store_path_in
 
 
 def last_push(caches: Caches, name: str, platform: str = "") -> Push | None:
-    """Return the current push of `NAME[@VERSION]` in the first cache that has one, or None.
+    """Return what `NAME[@VERSION]` was last pushed as, in the first cache that has it, or None.
 
     Raises CacheError if that cache's answer is not certain. If no cache has the name, it also
     raises if one could not be asked, or has the name only from a key that is not trusted.
@@ -64,10 +64,10 @@ def named_paths(caches: Caches, name: str, platform: str = "") -> tuple[str, ...
 
 
 def path_by_any_rules(caches: Caches, step: Step) -> str:
-    """Return the path to pull for `step`: its own, or else one that another release built.
+    """Return the store path to pull for the build `step`, even if another release built it.
 
-    Other build rules give other ids, so such a path is found by its name, version, platform and
-    options, with a warning.
+    Releases of this tool with other build rules give other ids. If no cache has the step's own
+    path, one is found by name, version, platform and options, with a warning.
     """
     wanted = step.derivation
     if caches.has(step.path):

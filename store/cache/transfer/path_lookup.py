@@ -75,7 +75,7 @@ class Caches:
         map_threads(self.context, self._answer, [p for p in paths if p not in self._answers])
 
     def refuse(self, offer: Offer, error: CacheError) -> None:
-        """Make later lookups skip this copy of a path, and report `error` if there is no other."""
+        """Make later lookups skip the cached copy `offer`. If there is no other, raise `error`."""
         self._refused[offer.cache.label, offer.path, offer.signer] = error
         self._answers.pop(offer.path, None)
 
@@ -166,9 +166,9 @@ class Caches:
             require_audits(self.context, offer, self._verdicts(offer), self._has_signed)
 
     def _verdicts(self, offer: Offer) -> dict[str, SignedVerdict]:
-        """Return each trusted key's latest audit verdict on the offered content, by the key's id.
+        """Return each trusted key's latest result of rebuilding the cached path `offer`, by key id.
 
-        Raises CacheError if one is damaged or the offering cache is down: it may say "differs".
+        Raises CacheError if one is damaged or the path's cache is down: it may say "differs".
         """
         found: dict[str, SignedVerdict] = {}
         for cache in self.reachable():
@@ -186,7 +186,7 @@ class Caches:
         return found
 
     def _has_signed(self, offer: Offer, signer: str) -> bool:
-        """Return whether the key `signer` has pushed the offered content to any of the caches."""
+        """Return whether the key `signer` pushed the content of `offer` to any of the caches."""
         if signer == offer.signer:
             return True
         for cache in self.reachable():

@@ -67,7 +67,7 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
 
 
 def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> list[Offer]:
-    """Return the cached copy of each path that a pull of `paths` needs, dependencies first."""
+    """Find in `caches` what the store lacks of `paths` and their closure, dependencies first."""
     offers: dict[str, Offer] = {}
     manifests: dict[str, Manifest] = {}
     for level in levels(paths, lambda path: (used.path for used in manifests[path].references)):
@@ -83,7 +83,7 @@ def missing_offers(context: Context, paths: Sequence[str], caches: Caches) -> li
 
 
 def _check_references(offers: Mapping[str, Offer], manifests: Mapping[str, Manifest]) -> None:
-    """Raise CacheError unless each offer refers to just the dependencies that it declares."""
+    """Raise CacheError unless each cached path refers to just the dependencies that it declares."""
     # Each closure is a bit mask, as sets of names would take quadratic memory.
     bits = {path: 1 << number for number, path in enumerate(manifests)}
     closures: dict[str, int] = {}
@@ -128,7 +128,10 @@ def _pull_batch(context: Context, batch: Sequence[Offer]) -> list[str]:
 
 
 def _fill(context: Context, directories: Mapping[str, Offer]) -> None:
-    """Create each directory with its offer's files. Download only those that the store lacks."""
+    """Create each directory with the files of its cached path.
+
+    Download only what the store lacks.
+    """
     pool, plan = context.store.pool, FramePlan()
     first: dict[str, tuple[str, Entry]] = {}
     repeats: list[tuple[str, Entry]] = []
@@ -171,7 +174,7 @@ def _from_pool(context: Context, file: str, entry: Entry) -> bool:
 
 
 def _check_sites(directory: str, offer: Offer) -> None:
-    """Raise CacheError unless each place that is listed for relocation really holds a prefix."""
+    """Raise CacheError unless pulled files really hold a prefix wherever relocation will write."""
     for name, entry in offer.tree.items():
         if entry.sites:
             with open(f"{directory}/{name}", "rb") as file:

@@ -1,4 +1,4 @@
-"""Send store paths to a cache: content first, and a record only when all it needs is there."""
+"""Upload store paths to a binary cache: first their files, and last their signed records."""
 
 import contextlib
 from collections import defaultdict
@@ -168,7 +168,10 @@ def _repair_others(writer: RecordWriter, path: StorePath) -> None:
 
 
 def _other_keys_manifest(cache: Writable, path: str) -> Manifest | None:
-    """Return what another key pushed as `path`. It is unverified: use it only to warn."""
+    """Return the manifest that another key pushed for `path`.
+
+    It is unverified, so only warn by it.
+    """
     with contextlib.suppress(CacheError):
         signer = first_signer(cache, path)
         if signer and (signed := read_envelope(cache, record_name("paths", path, signer))):

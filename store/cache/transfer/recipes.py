@@ -1,6 +1,6 @@
 """Push and pull the recipes of store paths, so that an auditor can rebuild from a cache alone.
 
-A step is stored as it was planned, with its patches and local sources. What is read back is
+A build is stored as it was planned, with its patches and local sources. What is read back is
 checked against the path's id, so it can be nothing but what that id was made from.
 """
 
@@ -60,7 +60,10 @@ class _Description(Record, frozen=True):
 
 
 def push_recipes(context: Context, writer: RecordWriter, steps: Sequence[Step]) -> None:
-    """Send the recipes of those `steps` that the cache lacks. Dependencies must come first."""
+    """Upload the recipes of the builds `steps` that the cache lacks.
+
+    Dependencies must come first.
+    """
     found = map_threads(context, lambda step: writer.existing(RecipeRecord, step.path), steps)
     needed = [step for step, (_, is_whole) in zip(steps, found, strict=True) if not is_whole]
     groups = [_blobs(step) for step in needed]
@@ -189,7 +192,10 @@ def _checked_step(path: str, record: RecipeRecord, directory: str, label: str) -
 
 
 def _digest(origin: Origin, is_source: bool) -> str:
-    """Return the digest that the derivation must have for `origin`, or "" if its kind is wrong."""
+    """Return the digest that a derivation must have for the cached input `origin`.
+
+    Returns "" if the input is of the wrong kind.
+    """
     input, source, host = origin.input, origin.source, origin.host
     if host is None:
         if bool(source.git) != (input.kind == "git"):

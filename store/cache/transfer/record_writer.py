@@ -1,4 +1,4 @@
-"""Sign and write the records of one push, and repair other keys' records of the same content."""
+"""Sign and write the metadata files (records) of one push to a binary cache."""
 
 import re
 from typing import TypeVar
@@ -13,13 +13,19 @@ _B = TypeVar("_B", bound=Body)
 
 
 class RecordWriter:
-    """Writes records to `cache`, signed with `key`. Their content is sent through `packer`."""
+    """Writes metadata to a binary cache, signed with `key`.
+
+    `packer` uploads the files' contents.
+    """
 
     def __init__(self, cache: Writable, packer: Packer, key: SigningKey) -> None:
         self.cache, self.packer, self.key = cache, packer, key
 
     def existing(self, body: type[_B], subject: str) -> tuple[_B | None, bool]:
-        """Return our key's undamaged record of `subject`, and whether its packs are all there."""
+        """Return what our key has already signed in the cache about a path or source, `subject`.
+
+        Also returns whether all its content is still there. A damaged record counts as absent.
+        """
         with unless_damaged():
             if record := read_own(self.cache, body, subject, self.key):
                 return record, self.packer.holds(record)
@@ -30,7 +36,10 @@ class RecordWriter:
         self.repair_others(subject, record)
 
     def repair_others(self, subject: str, whole: Body) -> None:
-        """Point other keys' records of `subject` at the packs of `whole`, if theirs are lost."""
+        """Repair other keys' cache records of the path or source `subject`, if their data is lost.
+
+        They are pointed at the content of `whole`, an intact record of the same bytes.
+        """
         directory = f"{whole.KIND}/{subject}"
         files = [f for f in self.cache.sizes(directory) if re.fullmatch(r"[0-9a-f]{32}\.json", f)]
         if len(files) < 2:

@@ -26,7 +26,7 @@ from store.fetch.fetched_versions import Marks, add_marks, marks_of
 
 
 def named_downloads(step: Step) -> list[tuple[str, Marks]]:
-    """Return the cached file name of each download of `step`, and what it is fetched for."""
+    """Map the cache's file name for each download of the build `step` to what it is fetched for."""
     sources = [
         (commit_archive(s.commit) if s.git else s.sha256, marks_of(s, step.recipe.version))
         for s in (origin.source for origin in step.sources if origin.host is None)
@@ -35,7 +35,7 @@ def named_downloads(step: Step) -> list[tuple[str, Marks]]:
 
 
 def push_sources(context: Context, writer: RecordWriter, steps: Sequence[Step]) -> int:
-    """Send the downloads of `steps` that the cache lacks, and return how many were sent."""
+    """Upload the sources of the builds `steps` that the cache lacks, and return how many."""
     from store.registries.step_downloads import downloads_of
 
     downloads: dict[str, list[Callable[[], str]]] = defaultdict(list)
@@ -71,7 +71,7 @@ def push_sources(context: Context, writer: RecordWriter, steps: Sequence[Step]) 
 
 
 def pull_sources(context: Context, steps: Sequence[Step], caches: Caches | None = None) -> int:
-    """Fetch the downloads of `steps` from signed caches, and return how many were fetched.
+    """Fetch the sources of the builds `steps` from binary caches, and return how many.
 
     What they lack is left to the usual download, which also checks each file's SHA-256.
     """

@@ -12,14 +12,17 @@ from store.context import Context
 
 
 def substitute(context: Context, goals: Sequence[Step]) -> None:
-    """Pull the `goals` or dependencies that caches have, and the sources of those left to build."""
+    """Pull what binary caches have of the wanted builds, `goals`, and of their dependencies.
+
+    For those that are left to build, pull their sources.
+    """
     caches = Caches(context)
     left = _descend(context, goals, caches, lambda step: pull_paths(context, [step.path], caches))
     pull_sources(context, left, caches)
 
 
 def pullable(context: Context, goals: Sequence[Step]) -> tuple[list[str], list[Step]]:
-    """Return the store paths that could be pulled for `goals`, and the steps left to build."""
+    """Return the store paths that caches have for the wanted builds, and the builds left to run."""
     caches = Caches(context)
     paths: dict[str, None] = {}
 
@@ -33,7 +36,10 @@ def pullable(context: Context, goals: Sequence[Step]) -> tuple[list[str], list[S
 def _descend(
     context: Context, goals: Sequence[Step], caches: Caches, take: Callable[[Step], object]
 ) -> list[Step]:
-    """Call `take` on each missing goal, and if it fails on its dependencies. Return the failed."""
+    """Try `take` on each build of `goals` that the store lacks, and return those where it failed.
+
+    Where it fails, it is tried on that build's dependencies too.
+    """
     left: dict[Step, CacheError] = {}
     warned: set[str] = set()
     for level in levels(goals, lambda step: step.needs() if step in left else ()):

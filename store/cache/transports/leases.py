@@ -29,7 +29,7 @@ _LEASE = re.compile(r"leases/(push|prune)-([0-9a-f]{32})-([0-9]{1,9})-[0-9a-f]{8
 
 @contextlib.contextmanager
 def leased(context: Context, cache: Writable, purpose: Purpose) -> Iterator[None]:
-    """Wait for a lease on `cache`, and hold it. Pushes may run together; a prune runs alone.
+    """Hold a lease (a lock that expires) on `cache`. Pushes may run together; a prune runs alone.
 
     In the block, a change to `cache` raises CacheError once the lease may have run out.
     """
@@ -72,7 +72,10 @@ def leased(context: Context, cache: Writable, purpose: Purpose) -> Iterator[None
 
 
 def _acquire(context: Context, cache: Writable, purpose: Purpose, own: str) -> float:
-    """Write the lease `own` until no other lease conflicts with it. Return when it was written."""
+    """Write our lease file `own` to the cache until no other conflicts.
+
+    Return when it was written.
+    """
     told = False
     while True:
         written = time.time()
@@ -92,7 +95,7 @@ def _acquire(context: Context, cache: Writable, purpose: Purpose, own: str) -> f
 
 
 def _rivals(cache: Writable, purpose: Purpose, own: str) -> list[str]:
-    """Return the live leases that a push or prune must wait for, and delete the dead ones."""
+    """Return the cache's lease files that a push or prune must wait for. Delete expired ones."""
     times, rivals = cache.times("leases"), []
     if own not in times:
         raise down(cache.label, "its listings lack what was just written")

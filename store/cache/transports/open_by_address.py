@@ -1,4 +1,4 @@
-"""Choose the transport for a cache's address."""
+"""Open a binary cache as a directory, a web server or an S3 bucket, as its address says."""
 
 import os
 from urllib.parse import unquote
@@ -13,7 +13,7 @@ from store.settings import Settings
 
 
 def open_transport(url: str, settings: Settings, context: Context | None = None) -> Transport:
-    """Return the transport for a cache's URL or directory, without connecting to it."""
+    """Return an object that reads the cache at a URL or directory, without connecting yet."""
     address = parse_address(url, "a cache", paths=True, scp=True)
     if address.scheme in ("", "scp") and not url.startswith(("file:", "http:", "https:", "s3:")):
         return Directory(os.path.abspath(typed_path(url, "the cache's address")))

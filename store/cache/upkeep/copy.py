@@ -114,7 +114,7 @@ class _Copy:
                 self._add_signature(stored, moved)
 
     def _wanted(self, kind: Kind, subject: str) -> list[StoredRecord]:
-        """Return the records to copy: the trusted ones, and other keys' of the same content."""
+        """Return the signed records to copy for `subject`: trusted ones, and any that agree."""
         records = self._theirs.of(kind, subject)
         if kind == "verdicts":
             return records

@@ -1,4 +1,4 @@
-"""Read all the records of a cache, and work out which paths and sources depend on which."""
+"""Read all of a binary cache's metadata, and work out which paths and sources need which."""
 
 import re
 from collections import defaultdict
@@ -62,7 +62,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class StoredRecord(msgspec.Struct, frozen=True, eq=False):
-    """A record that one key put in a cache. Its signature was verified only if it is `trusted`."""
+    """A signed metadata file in a cache. Its signature was verified only if it is `trusted`."""
 
     kind: Kind
     subject: str
@@ -85,7 +85,7 @@ def problem_of(name: str, error: CacheError) -> Problem:
 
 
 class Inventory:
-    """A snapshot of all records and name histories in a cache. Unknown files are ignored.
+    """A snapshot of a binary cache's signed metadata and push histories, without unknown files.
 
     Raises CacheError rather than leave out an object that it is forbidden to read.
     """
@@ -129,14 +129,14 @@ class Inventory:
         return path in self.paths
 
     def of(self, kind: Kind, subject: str) -> list[StoredRecord]:
-        """Return the records of a path or source, those of trusted keys first."""
+        """Return the cache's signed records of a store path or source, trusted keys' first."""
         return sorted(self.records[kind].get(subject, ()), key=lambda stored: not stored.trusted)
 
     def is_trusted(self, kind: Kind, subject: str) -> bool:
         return any(stored.trusted for stored in self.of(kind, subject))
 
     def is_lost(self, path: str) -> bool:
-        """Return whether `path` is neither in this snapshot nor has been pushed since."""
+        """Return whether the cache lacks `path`: it was not listed, nor has been pushed since."""
         names = (record_name("paths", path, signer) for signer in self.keys)
         return path not in self.paths and not any(
             self.cache.read(n, MAX_RECORD_SIZE) for n in names
@@ -207,9 +207,10 @@ class Inventory:
         return found
 
     def subjects(self, names: Sequence[str]) -> list[tuple[Kind, str]]:
-        """Return the kind and subject of the records that `names` need, or else of all records.
+        """Return the kind and name of each cached path, recipe and source that `names` need.
 
-        They are in a safe order to copy: each comes after all that a reader of it will look for.
+        With no names, all are returned. They are in a safe order to copy: each comes after all that
+        a reader of it will look for.
         """
         paths = self.closure(self.resolve(names)) if names else None
         sources = self.sources(paths) if paths else None
@@ -224,7 +225,7 @@ class Inventory:
         return found
 
     def problems_of(self, subjects: Sequence[tuple[Kind, str]]) -> list[Problem]:
-        """Return the problems of the records about any of these paths or sources."""
+        """Return the faults found in the cache's metadata about any of these paths or sources."""
         asked = {subject for _, subject in subjects}
         return [p for p in self.problems if p.object.partition("/")[2].rpartition("/")[0] in asked]
 

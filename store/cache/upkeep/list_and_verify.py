@@ -49,7 +49,7 @@ class Verified(msgspec.Struct, frozen=True, rename="kebab"):
 def list_cache(
     context: Context, url: str, names: Sequence[str] = (), trust: Sequence[str] = ()
 ) -> list[CachedPath]:
-    """Return the store paths in a cache, oldest first: all, or every revision of `names`.
+    """Return the store paths in a cache, oldest first: all, or those ever pushed as `names`.
 
     It needs no key, and checks only the signatures of the key files `trust`. Raises CacheError.
     """
@@ -92,7 +92,10 @@ def _revisions(inventory: Inventory, names: Sequence[str]) -> set[str]:
 
 
 def _names(inventory: Inventory, are_checked: bool) -> dict[str, list[str]]:
-    """Return the names that now mean each path. If signatures `are_checked`, only trusted ones."""
+    """Map each cached path to the package names that now resolve to it.
+
+    If signatures `are_checked`, only pushes by trusted keys count.
+    """
     named: dict[str, list[str]] = defaultdict(list)
     for name, history in inventory.histories.items():
         pushes = [push for push in history.pushes if push.trusted or not are_checked]
@@ -161,7 +164,7 @@ def _check(
 def _read_content(
     context: Context, inventory: Inventory, sound: set[object], stored: StoredRecord, record: Body
 ) -> None:
-    """Download and hash each blob of `record`, but for those that `sound` has as checked."""
+    """Download and hash the files of a cache's `record`, except those that `sound` lists."""
     cache, label = inventory.cache, f"{inventory.cache.label}/{stored.name}"
     groups = blobs_of(context, cache, msgspec.structs.replace(stored, record=record))
     for layout, blobs in zip(record.layouts, groups, strict=True):

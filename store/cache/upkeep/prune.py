@@ -1,4 +1,4 @@
-"""Remove old revisions from a cache, and repack what is left.
+"""Remove old builds from a binary cache, and repack what is left.
 
 An object is deleted only after every record that points at it is deleted or rewritten. So the
 cache is whole at every moment, and a reader who misses a pack finds the new one in the record.
@@ -47,7 +47,7 @@ _Indexes = Mapping[str, tuple[str, Mapping[int, int]]]
 
 
 class Retention(msgspec.Struct, frozen=True):
-    """Which revisions a prune keeps, besides the newest of each name.
+    """Which builds to keep when a binary cache is pruned, besides the newest of each name.
 
     It keeps `names`, the last `keep` of each name, and all that is under `older_than` seconds old
     (30 days if neither limit is given). Nothing is kept of the packages and projects in `drop`.
@@ -60,7 +60,7 @@ class Retention(msgspec.Struct, frozen=True):
 
 
 class Pruned(msgspec.Struct, frozen=True):
-    """The result of a prune. `freed` and `left` are bytes of packs, which a dry run estimates."""
+    """The result of pruning a cache. `freed` and `left` are bytes, which a dry run estimates."""
 
     removed: list[str]
     kept: list[str]
@@ -168,7 +168,7 @@ def _is_dropped(name: str, push: Push, retention: Retention) -> bool:
 
 
 def _records_to_remove(inventory: Inventory, kept: set[str]) -> list[StoredRecord]:
-    """Return the records that are not needed for the `kept` paths, in a safe order to delete."""
+    """Return the cache's metadata that the `kept` paths do not need, in a safe order to delete."""
     paths = sorted(
         (inventory.paths.keys() | inventory.records["recipes"].keys()) - kept,
         key=lambda p: -inventory.manifest(p).closure_size if p in inventory.paths else 0,
@@ -217,7 +217,7 @@ def _packs_in(layouts: Iterable[Sequence[Layout]]) -> set[str]:
 
 
 def _used_bytes(layouts: Iterable[Layout], indexes: _Indexes) -> Counter[str]:
-    """Estimate for each pack how many of its compressed bytes `layouts` still use."""
+    """Estimate for each of a cache's archives (packs) how many bytes `layouts` still refer to."""
     frames: dict[tuple[str, int, int], set[tuple[int, int]]] = defaultdict(set)
     for layout in layouts:
         for e in layout.extents:
@@ -246,7 +246,10 @@ def _repack(
     layouts: dict[StoredRecord, tuple[Layout, ...]],
     sparse: set[str],
 ) -> list[Problem]:
-    """Move the content in use out of the `sparse` packs, and update the records and `layouts`."""
+    """Move live content out of a cache's mostly unused archives, `sparse`, into new ones.
+
+    The records that point at it, and `layouts`, are updated.
+    """
     moving = [stored for stored, own in layouts.items() if sparse & _packs_in([own])]
     # Any other pack is hashed before a record is pointed at it.
     packer.trust(_packs_in(layouts[stored] for stored in moving))

@@ -1,4 +1,4 @@
-"""Read the content of a cache's records, and pack it anew: in another cache, or in the same."""
+"""Read files out of a binary cache's archives and pack them anew, there or in another cache."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -25,7 +25,10 @@ from store.context import Context, map_threads
 
 
 def blobs_of(context: Context, cache: Transport, stored: StoredRecord) -> list[dict[str, int]]:
-    """Return for each of the record's layouts the sizes of its blobs, by digest, in order."""
+    """Return the sizes, by digest, of the file contents that the cache's record `stored` covers.
+
+    There is one table for each of its layouts (the groups in which content is stored), in order.
+    """
     match record := stored.record:
         case PathRecord():
             tree = Offer(context, cache, stored.subject, stored.signer, record).tree
@@ -40,9 +43,9 @@ def blobs_of(context: Context, cache: Transport, stored: StoredRecord) -> list[d
 def move_content(
     context: Context, source: Transport, packer: Packer, records: Sequence[StoredRecord]
 ) -> Iterator[tuple[StoredRecord, Sequence[Layout] | Problem]]:
-    """Copy the content of `records` from `source` through `packer`, checking each digest.
+    """Copy the files of `records` from the cache `source` to that of `packer`, checking digests.
 
-    Yields each record, in order, with its new layouts or with why it could not be read.
+    Yields each record, in order, with its content's new location or with why it could not be read.
     """
 
     def alone(stored: StoredRecord, record: Body) -> Sequence[Layout]:

@@ -25,9 +25,10 @@ def changed(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
 def as_variables(
     before: Mapping[str, str], plain: Mapping[str, str], over_old: Mapping[str, str]
 ) -> tuple[Environment, list[str]]:
-    """Take the environment before the scripts and after each run, with `$prefix` in the values.
+    """Return the variables that conda's activation scripts set, and the names of unusable ones.
 
-    Return the variables, and the names of those that depend on the user and so can't be stored.
+    `before` is the environment before the scripts, `plain` that after a normal run, and `over_old`
+    that after the run with `OLD`. A variable is unusable if it names a directory of the sandbox.
     """
     variables: Environment = {}
     personal = []

@@ -13,7 +13,10 @@ _SUBDIR = re.compile(r"/(noarch|linux-\w+)/?$")
 
 
 def is_same_channel(demand: Demand, used: Address) -> bool:
-    """Whether the channel at `used` is the one that `demand` asks for, or stands for it."""
+    """Return whether the conda channel at `used` is the one that the user asks for in `demand`.
+
+    Any channel is accepted for conda-forge, as it may be a mirror.
+    """
     text = _SUBDIR.sub("", demand.place.reveal().rstrip("/"))
     if is_public_channel(text):
         return True
@@ -23,7 +26,7 @@ def is_same_channel(demand: Demand, used: Address) -> bool:
 
 
 def is_channel_name(text: str) -> bool:
-    """Whether conda takes `text` for a name, and not for an address or a path."""
+    """Return whether conda takes `text` for a channel's name, and not for an address or a path."""
     return bool(re.fullmatch(r"\w[\w./-]*", text))
 
 
@@ -47,7 +50,7 @@ def split_channel(spec: str) -> tuple[str, str, str]:
 
 
 def spec_demands(specs: Iterable[str], where: str) -> list[Demand]:
-    """Return a demand for each channel that the match specs name."""
+    """Return a `Demand` for each channel that conda's match `specs`, in the file `where`, name."""
     channels = (split_channel(spec)[1] for spec in specs)
     return [
         Demand("channel", f"{where} asks for {channel_words(channel)}", Secret(channel))

@@ -1,4 +1,4 @@
-"""Where conda's settings say that conda-forge is, by conda's search path and rules for merging."""
+"""Read conda's own settings (.condarc files and variables) to find conda-forge's address."""
 
 import os
 import re
@@ -39,7 +39,7 @@ class _Settings(msgspec.Struct):
     mirrored_channels: dict[str, list[str]] = {}
 
     def addresses(self, channel: str) -> list[str]:
-        """Those that conda reads for an item of `channels`."""
+        """Return the URLs that conda reads for `channel`, an item of its `channels` setting."""
         groups = {"defaults": self.default_channels} | self.custom_multichannels
         members = (groups | self.mirrored_channels).get(channel, [channel])
         return [self._address(member).rstrip("/") for member in members]
@@ -57,14 +57,17 @@ class _Settings(msgspec.Struct):
 
 
 class _Value(NamedTuple):
-    """Text, or a list or table of values, with the word of a comment such as `#!final`."""
+    """A value of a .condarc file: text, a list or a table.
+
+    `flag` is from a comment as `#!final`.
+    """
 
     data: Any
     flag: str = ""
 
 
 def conda_channel() -> tuple[list[str], list[Demand]]:
-    """The addresses of conda-forge, and a demand for each channel that conda would prefer to it.
+    """Return conda-forge's addresses, and the channels that conda's settings put before it.
 
     Raises InputError.
     """
@@ -117,7 +120,7 @@ def _read_settings() -> _Settings:
 
 
 def _files() -> Iterator[str]:
-    """The weakest first."""
+    """Yield conda's settings files. A later one overrides an earlier one."""
 
     def within(*directories: str | None) -> list[str]:
         names = (".condarc", "condarc", "condarc.d", ".mambarc")
@@ -176,7 +179,10 @@ def _read_variables() -> _Value:
 
 
 def _merged(values: Sequence[_Value]) -> Any:
-    """Later text wins, later lists go in front, and tables merge by key, up to a `#!final`."""
+    """Merge one setting's values from several .condarc files, as conda does.
+
+    Later text wins, later lists go in front, and tables merge by key, up to a `#!final`.
+    """
     flags = [value.flag for value in values]
     values = values[: flags.index("final") + 1] if "final" in flags else values
     if len({type(value.data) for value in values}) > 1:

@@ -24,7 +24,10 @@ _SKIP = "if the package works without it, list it under [seal] remove"
 
 
 def finish_conda(install: Installation) -> Environment:
-    """Run the scripts, but for those that `[seal] remove` lists. Return the variables they set."""
+    """Run the conda packages' post-link and activation scripts, and return the variables set.
+
+    Scripts that the recipe's `[seal] remove` lists are skipped.
+    """
     for script in _own(install, "bin/.*-pre-link.sh"):
         raise _cannot_run(install, script, "pre-link scripts are not run")
     scripts = _own(install, "bin/.*-post-link.sh")
@@ -62,7 +65,7 @@ def _own(install: Installation, pattern: str) -> list[str]:
 
 
 def _extends(install: Installation, directory: str) -> bool:
-    """Whether the import adds to a directory of an interpreter that another import holds."""
+    """Return whether `directory` lies in one, such as lib/python3.12, that a dependency has."""
     return install.holder_below("/".join(directory.split("/")[:2])) is not None
 
 
@@ -113,7 +116,10 @@ def _show_messages(install: Installation) -> None:
 
 
 def _adopt_written_files(install: Installation) -> None:
-    """Put the placeholder where a script wrote a path of the sandbox."""
+    """Make the files that conda's post-link scripts wrote relocatable.
+
+    The sandbox's paths in them become the placeholder prefix, which relocation later replaces.
+    """
     out = install.out
     for entry in disk.walk(out):
         name = entry.path[len(out) + 1 :]
@@ -138,10 +144,10 @@ def _adopt_written_files(install: Installation) -> None:
 
 
 def _replace_prefixes(install: Installation, text: str, new: str, or_usr: bool = False) -> str:
-    """Put `new` in place of the sandbox's prefixes in `text`.
+    """Replace the paths at which the sandbox showed the packages with `new`, in `text`.
 
-    A tool that normalises our placeholder writes a plain /usr. With `or_usr`, that is replaced too
-    where it leads to a file of the closure.
+    A tool that normalises our padded prefix writes a plain /usr. With `or_usr`, that is replaced
+    too where it leads to a file of these packages or their dependencies.
     """
 
     def replace(found: re.Match[str]) -> str:

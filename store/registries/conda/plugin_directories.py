@@ -1,4 +1,4 @@
-"""Find the plugins of an import that a program in another import would not see.
+"""Find conda plugins that their program would miss, as another recipe installs that program.
 
 Such a program has its plugins' directory compiled in, and that lies in its own store path.
 """
@@ -20,7 +20,10 @@ _SHARED = re.compile(
 
 
 def extended_directories(out: str, closure: Sequence[StagedPackage]) -> dict[str, str]:
-    """Map each such directory of `out` to the dependency that looks for it in its own prefix."""
+    """Map each plugin directory in `out` to the dependency in `closure` that would not see it.
+
+    That dependency has the directory's path compiled in, below its own prefix.
+    """
     return {
         directory: path.name
         for path in closure

@@ -1,4 +1,4 @@
-"""A program that runs rattler's solver: a Question on stdin, an Answer on stdout.
+"""A program that runs rattler, the conda solver: a Question on stdin, an Answer on stdout.
 
 It is a process of its own because the solver's threads cannot be joined, and crash a Python that
 shuts down while they run. It imports nothing of ours, so that it starts from its file.
@@ -28,7 +28,7 @@ from rattler.package import BuildString
 
 
 class Package(msgspec.Struct, frozen=True):
-    """`file` is empty for a package that a recipe provides."""
+    """A conda package for the solver. `file` is empty if one of our recipes builds it instead."""
 
     name: str
     version: str
@@ -117,7 +117,10 @@ class _Solver:
         return {record.name.normalized: record for record in asyncio.run(solving)}
 
     def _chains(self, chosen: dict[str, RepoDataRecord]) -> dict[str, list[str]]:
-        """What the specs need, less what `omit` names, each with the packages that lead to it."""
+        """Map each needed package of `chosen` to the packages that lead to it from the request.
+
+        Packages that the recipe's `omit` names are left out.
+        """
         chains: dict[str, list[str]] = {}
         followed: set[tuple[str, str]] = set()
         queue = [(spec, list[str]()) for spec in self._question.specs]
@@ -142,7 +145,10 @@ class _Solver:
                     yield f"{name} {record.version} has no extra named {extra}; it has {known}"
 
     def _clashes(self, free: dict[str, RepoDataRecord]) -> Iterator[tuple[str, str]]:
-        """Each held package that the solution `free` cannot live with, and why."""
+        """Yield each already installed package that conflicts with the solution `free`, and why.
+
+        `free` was solved as if the packages of the recipe's dependencies could change.
+        """
         asked = [("the recipe", [*self._question.specs, *self._question.constraints])]
         for name, chain in self._chains(free).items():
             if not self._held.keys() & {name, *chain}:
@@ -181,7 +187,7 @@ class _Solver:
 
 
 def _record_of(package: Package) -> RepoDataRecord:
-    """For a held package that the index does not list."""
+    """Make up a conda index entry for a package that a dependency has and the channel lacks."""
     build = re.sub(r".*-|\.conda$|\.tar\.bz2$", "", package.file) or "0"
     version = re.sub(r"[-~]", "_", package.version)
     record = PackageRecord(package.name, version, BuildString(build), 0, "noarch")

@@ -1,4 +1,4 @@
-"""conda-forge as a registry."""
+"""Implement the `Registry` interface for conda-forge."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Solve conda packages with rattler, against the channel's index."""
+"""Choose versions of conda packages with the solver rattler, from the channel's index."""
 
 import io
 import re
@@ -83,7 +83,10 @@ def _write_index(context: Context, subdir: str, directory: str) -> str:
 
 
 def _virtual_packages(problem: Problem) -> dict[str, str]:
-    """The platform's, then those that the imports of the closure give, then the recipe's own."""
+    """Return the versions of conda's virtual packages, such as `__glibc`, to solve with.
+
+    The recipe's own override those of its dependencies, and those override the platform's.
+    """
     given = {"__glibc": problem.platform.glibc, "__linux": _LINUX, "__unix": "0", "__archspec": "1"}
     for table in (*(holding.recipe.imports for holding in problem.held.values()), problem.request):
         if table:
@@ -94,7 +97,7 @@ def _virtual_packages(problem: Problem) -> dict[str, str]:
 
 
 def _virtual_hint(said: str) -> str:
-    """How to state a virtual package that the solver lacked, if it lacked one."""
+    """Return a hint if the solver's error `said` is about a missing virtual package, else ''."""
     if not (lacking := re.search(r"\b(__[a-z]+)\b(.*?)(?:, for which)? no candidates", said)):
         return ""
     value = "VERSION"

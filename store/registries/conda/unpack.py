@@ -1,4 +1,4 @@
-"""Unpack a conda package as conda links it. `finish.py` runs its scripts."""
+"""Unpack a conda package into a prefix as conda would, but without running its scripts."""
 
 import json
 import os
@@ -62,7 +62,7 @@ def _is_own_file(directory: str, path: str) -> bool:
 
 
 def _placeholders(directory: str) -> Iterator[tuple[str, str, bool]]:
-    """Each file that holds the build's prefix, that prefix, and whether the file is binary."""
+    """Yield each file that contains conda's build prefix, that prefix, and whether it is binary."""
     if paths := _info(directory, "paths.json"):
         for entry in paths["paths"]:
             if placeholder := entry.get("prefix_placeholder"):

@@ -14,7 +14,10 @@ _PLAIN_CALL = re.compile(r"^[^#\n]*?(update-alternatives\s[^\n;|&]*)", re.M)
 
 
 class Alternative(NamedTuple):
-    """`links` maps each link to its target, both in the prefix. The first is the group's own."""
+    """One choice in a group of Debian's alternatives, such as mawk for awk.
+
+    `links` maps each link to its target, both relative to the prefix. The first is the main link.
+    """
 
     group: str
     priority: int
@@ -22,7 +25,10 @@ class Alternative(NamedTuple):
 
 
 def parse_call(words: Sequence[str]) -> Alternative | None:
-    """What the arguments of update-alternatives install, if anything. Raises ValueError."""
+    """Return the alternative that these arguments of update-alternatives install, or None.
+
+    Raises ValueError if they are malformed.
+    """
     if "--install" not in words:
         return None
     link, group, target, priority = words[(at := words.index("--install") + 1) : at + 4]
@@ -34,7 +40,10 @@ def parse_call(words: Sequence[str]) -> Alternative | None:
 
 
 def written_calls(script: str) -> list[list[str]]:
-    """The calls in a script, for want of a shell. Raises ValueError if one is not spelt out."""
+    """Return the words of each update-alternatives call in `script`, without running it.
+
+    Raises ValueError if a call uses shell expansion.
+    """
     calls = _PLAIN_CALL.findall(script.replace("\\\n", " "))
     if any("--install" in call and re.search(r"[$`]", call) for call in calls):
         raise ValueError("it takes a shell to work them out")
@@ -44,7 +53,10 @@ def written_calls(script: str) -> list[list[str]]:
 def link_alternatives(
     out: str, offered: Iterable[Alternative], is_taken: Callable[[str], bool]
 ) -> list[Alternative]:
-    """Link the best of each group in `out`. Return those that gave way as their name is taken."""
+    """Create in `out` the links of each group's alternative with the highest priority.
+
+    Returns the alternatives that were skipped because `is_taken` is true of their main link.
+    """
     best: dict[str, Alternative] = {}
     for choice in offered:
         if choice.group not in best or choice.priority > best[choice.group].priority:

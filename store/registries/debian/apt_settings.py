@@ -16,7 +16,7 @@ APT_DIRECTORY = "/etc/apt"
 
 
 def debian_archives() -> list[str]:
-    """Return their addresses. Raises InputError if there is none."""
+    """Return the addresses of the Debian mirrors that apt uses. Raises InputError if none."""
     # Vendors' archives often end in /debian too, but have other components or their own key.
     urls = [
         url
@@ -38,7 +38,7 @@ def debian_archives() -> list[str]:
 
 
 def _apt_lists() -> tuple[str, str]:
-    """apt's list of sources, and its directory of further lists."""
+    """Return the paths of apt's sources.list file and its sources.list.d directory."""
     if not (os.environ.get("APT_CONFIG") and shutil.which("apt-config")):
         return f"{APT_DIRECTORY}/sources.list", f"{APT_DIRECTORY}/sources.list.d"
     command = ["apt-config", "shell", "A", "Dir::Etc::sourcelist/f", "B", "Dir::Etc::sourceparts/d"]
@@ -51,7 +51,7 @@ def _apt_lists() -> tuple[str, str]:
 
 
 def _apt_sources() -> Iterator[dict[str, str]]:
-    """Each source, in either of apt's formats, by the lower-case field names of the newer one."""
+    """Yield each of apt's sources as a dict of lower-case deb822 fields, such as `uris`."""
     main, parts = _apt_lists()
     others = (path for path in glob.glob(f"{parts}/*") if path.endswith((".list", ".sources")))
     for path in filter(os.path.isfile, [main, *sorted(others)]):

@@ -29,7 +29,10 @@ _IDLE_LINE = re.compile(r"\s*(#.*|set -e|exit 0|matically added section|activate
 
 
 def finish_debian(install: Installation) -> Environment:
-    """Return the variables that lead the packages' programs to their own directories."""
+    """Set up unpacked Debian packages, and return the variables that their programs need.
+
+    The variables point the programs at data in the store path, and not in the host's /usr.
+    """
     _make_alternatives(install)
     _name_skipped(install)
     variables = install.directory_variables()
@@ -43,7 +46,7 @@ def _say(install: Installation, text: str, names: Iterable[str]) -> None:
 
 
 def _make_alternatives(install: Installation) -> None:
-    """Make the links, except where a dependency or `[links]` already has that name."""
+    """Make the update-alternatives links, except where a dependency or `[links]` has the name."""
     links = install.step.derivation.links
 
     def is_declared(name: str) -> bool:

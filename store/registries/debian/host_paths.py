@@ -1,6 +1,6 @@
-"""Find where Debian's files name a path below /usr that the closure holds, and the host may not.
+"""Find /usr paths in Debian's files that would lead to the host, and not to our own packages.
 
-A text file is rewritten to name ours. A binary file has no room for that.
+A text file is rewritten to name our copy. A binary file has no room for that.
 """
 
 import mmap
@@ -34,9 +34,10 @@ _HARMLESS = re.compile(
 def redirect_host_paths(
     out: str, holder_of: Callable[[str], str | None], is_skipped: Callable[[str], bool]
 ) -> dict[str, list[str]]:
-    """Rewrite the text files of `out`. Return each path that stays, with the files that name it.
+    """Rewrite /usr paths in the text files below `out`, to name the packages that have them.
 
-    `holder_of` gives the package that holds a path of the prefix, '' for `out` itself.
+    Returns each path that could not be rewritten, with the files that name it. `holder_of` gives
+    the package that has a path: '' for `out` itself, None if there is none.
     """
     left: dict[str, list[str]] = {}
     for entry in disk.walk(out):
@@ -71,7 +72,10 @@ def redirect_host_paths(
 def _held_paths(
     data: Content, holder_of: Callable[[str], str | None]
 ) -> Iterator[tuple[int, str, str]]:
-    """The offset of each such path, as much of it as is held, and its holder."""
+    """Yield the offset, path and package of each /usr path in `data` that our packages have.
+
+    If they have only a directory above the path, that directory is yielded.
+    """
     # Sealing sees to a script's first line.
     at = data.find(b"\n", 0) if data[:2] == b"#!" else -1
     while (at := data.find(b"/usr/", at + 1)) >= 0:

@@ -1,4 +1,4 @@
-"""The packages of Debian's suites, by the names that they have or provide."""
+"""Look up the packages of Debian's suites by their names, or by the names that they provide."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ _PRIORITIES = {"required": 0, "important": 1, "standard": 2, "optional": 3}
 
 
 class Package(msgspec.Struct, frozen=True, cache_hash=True):
-    """`suite` is empty for a held package that no suite lists."""
+    """A Debian package's index entry. `suite` is empty if only a recipe's dependency has it."""
 
     name: str
     version: str
@@ -58,7 +58,7 @@ def read_index(text: str, suite: str) -> Iterator[Package]:
 
 
 class PackageIndex:
-    """`suites` are in order, the most wanted first."""
+    """Finds Debian packages by name. `suites` are in order, the most preferred first."""
 
     def __init__(self, packages: Iterable[Package], suites: Sequence[str]) -> None:
         self.suites = list(suites)
@@ -70,7 +70,7 @@ class PackageIndex:
                 self._providing[given.name].append(package)
 
     def versions(self, name: str) -> list[Package]:
-        """Earlier suites first, and in a suite the newest."""
+        """Return the packages called `name`: preferred suites first, and in each newest first."""
 
         def order(a: Package, b: Package) -> int:
             by_suite = self.suites.index(a.suite) - self.suites.index(b.suite)
@@ -79,7 +79,10 @@ class PackageIndex:
         return sorted(self._named.get(name, ()), key=cmp_to_key(order))
 
     def meeting(self, relation: Relation) -> list[Package]:
-        """As apt ranks them: the package of that name, then its providers by priority."""
+        """Return the packages that satisfy the dependency `relation`, in apt's order.
+
+        The package of that name comes first, and then those that provide it, by priority.
+        """
         providers = sorted(
             self._providing.get(relation.name, ()), key=lambda p: _PRIORITIES.get(p.priority, 4)
         )

@@ -1,4 +1,4 @@
-"""Debian's archive as a registry."""
+"""Implement the `Registry` interface for Debian's archive."""
 
 import contextlib
 import re
@@ -56,7 +56,7 @@ class Debian(Registry):
         return finish_debian(installation)
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
-        """Return each file's processor and suite.
+        """Return the `arch` and `distro` for the package URL of each .deb that `steps` import.
 
         A pin names its suite if the solver chose a later one. If a recipe asks for NAME/SUITE, that
         package and those built with it are of SUITE. Any other is of the platform's first suite.
@@ -104,7 +104,7 @@ class Debian(Registry):
 
 
 def _built_from(pin: Pin) -> tuple[str, str]:
-    """Packages that were built together lie in one directory of the pool, with one version."""
+    """Return a key that is equal for Debian packages built from one source package."""
     return pin.file.rpartition("/")[0], pin.version
 
 

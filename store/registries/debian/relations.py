@@ -24,7 +24,10 @@ class Relation(NamedTuple):
     version: str = ""
 
     def admits(self, version: str | None) -> bool:
-        """None stands for a name provided without a version, which meets no bound."""
+        """Return whether `version` satisfies this dependency's version bound, if it has one.
+
+        None stands for a name provided without a version, which meets no bound.
+        """
         if not self.op:
             return True
         return version is not None and _OPERATORS[self.op](compare(version, self.version), 0)
@@ -35,7 +38,7 @@ class Relation(NamedTuple):
 
 @cache
 def parse(field: str) -> tuple[tuple[Relation, ...], ...]:
-    """Turn `a (>= 1) | b, c` into groups, each met by any one of its members."""
+    """Parse a Debian field like `a (>= 1) | b, c` into groups. Any one member satisfies a group."""
     groups = (
         tuple(Relation(*m.groups("")) for text in group.split("|") if (m := _RELATION.match(text)))
         for group in field.split(",")
@@ -44,7 +47,7 @@ def parse(field: str) -> tuple[tuple[Relation, ...], ...]:
 
 
 def compare(left: str, right: str) -> int:
-    """Negative, zero or positive as `left` is older than, equal to or newer than `right`."""
+    """Return -1, 0 or 1 if the Debian version `left` is older than, equal to or after `right`."""
     for a, b in zip(_parts(left), _parts(right), strict=True):
         x, y = _weights(a), _weights(b)
         width = max(len(x), len(y))

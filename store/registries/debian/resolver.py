@@ -1,4 +1,4 @@
-"""Debian's rules for a set of packages, put to resolvelib.
+"""Choose a consistent set of Debian packages, using resolvelib.
 
 apt itself cannot do this job: it never takes a later suite's version because a dependency needs
 it, many hosts lack it, and importing it would need a Debian lock file first. So choices are made
@@ -23,7 +23,11 @@ _MAX_REASONS = 6
 
 
 class Wish(msgspec.Struct, frozen=True):
-    """`packages` and `prefer` hold `NAME` or `NAME/SUITE`. `earlier` are SHA-256s to keep to."""
+    """A request for Debian packages. `packages` and `prefer` are `NAME` or `NAME/SUITE`.
+
+    `held` are already installed by the recipe's dependencies, and cannot change. `earlier` are the
+    SHA-256s in the last lock file, which are kept where possible.
+    """
 
     packages: Sequence[str]
     held: Sequence[Package] = ()
@@ -33,7 +37,7 @@ class Wish(msgspec.Struct, frozen=True):
 
 
 class NoSolutionError(Exception):
-    """`held` names the held packages that stand in the way."""
+    """No set of Debian packages fits. `held` names already installed ones that are in the way."""
 
     def __init__(self, reasons: Sequence[str], held: Sequence[str] = ()) -> None:
         super().__init__("\n".join(reasons))
@@ -41,7 +45,7 @@ class NoSolutionError(Exception):
 
 
 class _Need(NamedTuple):
-    """One of `packages` must be taken or, if `bans`, none of them."""
+    """A constraint for resolvelib: one of `packages` must be chosen or, if `bans`, none of them."""
 
     # A package's name or, for a choice among several names, those names.
     subject: str
@@ -60,9 +64,9 @@ class _Choice(NamedTuple):
 
 
 def choose_packages(index: PackageIndex, wish: Wish) -> list[Package]:
-    """What `wish` needs, held packages included, from as few suites as can give it.
+    """Return the Debian packages that the request `wish` needs, from as few suites as possible.
 
-    Raises NoSolutionError.
+    Those that the recipe's dependencies already install are included. Raises NoSolutionError.
     """
     failure = NoSolutionError(["there are too many combinations to try"])
     for insists in (True, False) if wish.prefer else (False,):
@@ -84,7 +88,10 @@ def choose_packages(index: PackageIndex, wish: Wish) -> list[Package]:
 class _Rules(
     resolvelib.AbstractProvider[_Need, _Choice, str], resolvelib.BaseReporter[_Need, _Choice, str]
 ):
-    """With `insists`, a package that `prefer` names may come from that suite only."""
+    """Tells resolvelib about Debian's dependencies and conflicts, within `suites`.
+
+    With `insists`, a package that the recipe prefers as `NAME/SUITE` may come only from that suite.
+    """
 
     def __init__(
         self, index: PackageIndex, wish: Wish, suites: Sequence[str], insists: bool
@@ -168,7 +175,7 @@ class _Rules(
         yield from self._conflicts(package, chain)
 
     def needed(self, choices: Mapping[str, _Choice]) -> list[Package]:
-        """What the wanted packages lead to among the chosen and the held ones."""
+        """Return the chosen or already installed packages that the requested ones depend on."""
         chosen = {c.package for c in choices.values() if c.package and c.subject == c.package.name}
 
         def chosen_meeting(group: tuple[Relation, ...]) -> list[Package]:
@@ -187,7 +194,10 @@ class _Rules(
         return nearest_first(wanted, needs)
 
     def is_consistent(self, packages: Sequence[Package]) -> bool:
-        """resolvelib drops the needs of a choice that it means to change, and may then keep it."""
+        """Return whether `packages` have all their dependencies, and no conflicts.
+
+        resolvelib drops the dependencies of a choice that it means to change, and may then keep it.
+        """
         found = PackageIndex(map(_as_listed, (*packages, *self._wish.held)), [""]).meeting
         new = [package for package in packages if package.name not in self._held]
         return all(
@@ -197,7 +207,10 @@ class _Rules(
         )
 
     def _groups(self, package: Package) -> Iterator[tuple[Relation, ...]]:
-        """Its needs without what `omit` names. One that only omitted packages meet is dropped."""
+        """Yield the package's dependencies as groups of alternatives, less the recipe's `omit`.
+
+        A group that only omitted packages satisfy is dropped.
+        """
         omit = self._wish.omit
         for group in parse(package.depends):
             rest = tuple(relation for relation in group if relation.name not in omit)
@@ -240,7 +253,10 @@ class _Rules(
         return named or package.suite in self._suites or package.sha256 in self._wish.earlier
 
     def _ranked(self, packages: Sequence[Package]) -> tuple[Package, ...]:
-        """Pinned before, then by suite, then as written. `prefer` only ranks a name's versions."""
+        """Sort candidates: those of the last lock file first, then by suite, then as given.
+
+        The recipe's `prefer` only ranks the versions of one name.
+        """
 
         def rank(package: Package) -> tuple[int, bool]:
             suite = self._from.get(package.name)
@@ -263,7 +279,7 @@ class _Rules(
 
 
 class _TakenFirst(list[_Choice]):
-    """Among alternatives, one that is in the set by the time of the choice comes first."""
+    """A list of alternative packages that yields first those already chosen by the solver."""
 
     def __init__(self, choices: list[_Choice], rules: _Rules) -> None:
         super().__init__(choices)

@@ -1,4 +1,4 @@
-"""Solve Debian packages against the signed indexes of a platform's suites."""
+"""Choose versions of Debian packages from the signed indexes of a platform's suites."""
 
 import os
 import re
@@ -102,7 +102,7 @@ def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -
 
 
 def _warn_if_expired(context: Context, suite: str, release: str) -> None:
-    """Only warn where apt refuses, since the index of every old snapshot has expired."""
+    """Warn if a suite's Release file has expired. apt refuses it, but old snapshots must work."""
     stated = re.search(r"(?m)^Valid-Until: (.*)", release)
     if stated and (end := parsedate_tz(stated[1])) and mktime_tz(end) < time.time():
         context.reporter.warn(
@@ -112,7 +112,7 @@ def _warn_if_expired(context: Context, suite: str, release: str) -> None:
 
 
 def _verified(context: Context, signed: bytes) -> str:
-    """The text that the signature covers. Mirrors speak plain HTTP, so the pins rest on this."""
+    """Check the signature of Debian's InRelease file with gpgv, and return the signed text."""
     keyring = context.settings.debian_keyring
     if not shutil.which("gpgv") or not os.path.exists(keyring):
         raise StoreError(

@@ -57,7 +57,7 @@ def unpack_debian(file: str, directory: str, label: str, platform: Platform) -> 
 
 
 def in_prefix(absolute: str) -> str:
-    """Where a path of a Debian system lies in the prefix; '' if it is not kept."""
+    """Map a Debian path into our prefix, as /usr/bin/x to bin/x. Return '' if it is not kept."""
     top, _, rest = posixpath.normpath(f"/{absolute}").lstrip("/").partition("/")
     return posixpath.join(_KEPT[top], rest).rstrip("/") if top in _KEPT else ""
 

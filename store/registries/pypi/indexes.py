@@ -13,7 +13,10 @@ from store.settings import Settings, settings_path
 
 
 def configured_indexes(settings: Settings) -> tuple[Places, list[Demand]]:
-    """Return the places that pip would read, and what uv's settings demand. Raises InputError."""
+    """Return the indexes that pip would read, and those that uv's settings ask for.
+
+    Raises InputError.
+    """
     project = os.path.abspath(settings.project or ".")
     pip, uv = pip_settings(), uv_settings(project)
     links = [
@@ -36,7 +39,10 @@ def configured_indexes(settings: Settings) -> tuple[Places, list[Demand]]:
 
 
 def index_remedy(demand: Demand, demands: Sequence[Demand], places: Places) -> str:
-    """Say how to change the settings so that `places` meet `demand`, or "" if they meet it."""
+    """Return advice on how to make our settings use the Python index that `demand` asks for.
+
+    Returns "" if `places`, the indexes in use, already satisfy it.
+    """
     if demand.kind == "no-index":
         return "set no-index and find-links in pip's settings" if places.urls else ""
     place, setting = _place_of(demand), f"[registries] pypi in {settings_path()}"

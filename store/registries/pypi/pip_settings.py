@@ -1,4 +1,4 @@
-"""pip's settings, from the files and variables that pip reads."""
+"""Read pip's settings, from the files and variables that pip reads."""
 
 import configparser
 import os
@@ -9,7 +9,7 @@ from derivations.recipes.documents import read_text
 
 
 def pip_settings() -> dict[str, str]:
-    """What `pip install` would use, by the long names of its options. Raises InputError."""
+    """Return the options that `pip install` would use, by their long names. Raises InputError."""
     sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
     for path in filter(os.path.isfile, map(os.path.expanduser, _files())):
         parser = configparser.RawConfigParser()
@@ -31,7 +31,7 @@ def _option(key: str) -> str:
 
 
 def _files() -> list[str]:
-    """The weakest first."""
+    """Return pip's settings files. A later one overrides an earlier one."""
     if (chosen := os.environ.get("PIP_CONFIG_FILE", "")) == os.devnull:
         return []
     system = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")

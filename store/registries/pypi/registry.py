@@ -1,4 +1,4 @@
-"""PyPI, and any other index of Python packages, as a registry."""
+"""Implement the `Registry` interface for PyPI, and any other index of Python packages."""
 
 import contextlib
 import glob
@@ -84,7 +84,10 @@ class Pypi(Registry):
         return fetch_sdist(context, wanted.name, wanted.specifier, platform)
 
     def fetch_new_source(self, context: Context, text: str, version: str) -> SourceFile:
-        """Ask the index for a source distribution, as its spelling changes between releases."""
+        """Download the source of `version`, by the file name that the index gives for it.
+
+        The expected name `text` may be wrong, as its spelling changes between releases.
+        """
         if text.endswith(".whl"):
             return super().fetch_new_source(context, text, version)
         project, platform = text.partition("/")[0], context.catalogue.platform(DEFAULT_PLATFORM)

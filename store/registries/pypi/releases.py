@@ -1,4 +1,4 @@
-"""A PyPI project's releases for one platform: the file that pip would take, and its metadata."""
+"""Find a PyPI project's releases for one platform: the file that pip would take, and metadata."""
 
 import contextlib
 import re
@@ -43,7 +43,7 @@ class PypiRelease(NamedTuple):
 
 
 class Metadata(NamedTuple):
-    """`unusable` says why pip would pass the release over."""
+    """A PyPI release's requirements and licence. If pip would skip it, `unusable` says why."""
 
     requires: tuple[Requirement, ...] = ()
     extras: frozenset[str] = frozenset()
@@ -53,12 +53,12 @@ class Metadata(NamedTuple):
 
 
 class PypiReleases:
-    """Reads each page and each release's metadata once. Safe to use from many threads."""
+    """Reads PyPI projects' releases and metadata, each only once. Threads may share it."""
 
     def __init__(
         self, context: Context, platform: Platform, hashes: Mapping[str, set[str]]
     ) -> None:
-        """Of a release's files, one with a digest in `hashes` comes before all others."""
+        """`hashes` has allowed SHA-256s by project. A release's file with one is preferred."""
         self._context, self._hashes = context, hashes
         # The name and digest of each file of a project, with "" where the index gives none.
         self._listed: dict[str, set[tuple[str, str]]] = defaultdict(set)
@@ -73,7 +73,7 @@ class PypiReleases:
         return Pin(release.name, str(release.version), file, self._sha256(release), 0, license)
 
     def lists(self, pin: Pin) -> bool:
-        """Whether an index still has the file of an earlier pin."""
+        """Return whether a Python index still offers the file that was locked as `pin`."""
         self.of(pin.name)
         return bool(self._listed[pin.name] & {(pin.file, pin.sha256.lower()), (pin.file, "")})
 
@@ -99,7 +99,10 @@ class PypiReleases:
         }
 
     def _parsed(self, file: str) -> tuple[str, Version, BuildTag, list[int]]:
-        """Parse a file's name. The list has the ranks of its tags that suit the platform."""
+        """Return the project, version, build tag and tag ranks in a wheel's or sdist's name.
+
+        Only tags that suit the platform are ranked, and a lower rank is better.
+        """
         if not file.endswith(".whl"):
             name, version = parse_sdist_filename(re.sub(r"\.(tgz|tar\.(bz2|xz))$", ".tar.gz", file))
             return name, version, (), [len(self._ranks)]

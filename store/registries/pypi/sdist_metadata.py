@@ -1,4 +1,4 @@
-"""What a source distribution says of itself. None of its code is run."""
+"""Read the metadata of a Python source distribution, without running any of its code."""
 
 import contextlib
 import re
@@ -17,7 +17,7 @@ _MAX_BYTES = 1 << 22
 
 
 class Sdist(metadata.Distribution):
-    """`requires` come from PKG-INFO, else from setuptools' egg-info, else from pyproject.toml."""
+    """A Python source archive's metadata: from PKG-INFO, else egg-info, else pyproject.toml."""
 
     def __init__(self, path: str) -> None:
         self._files: dict[str, str] = {}

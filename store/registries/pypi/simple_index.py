@@ -44,7 +44,7 @@ class ListedFile(NamedTuple):
 
 
 class _Link(msgspec.Struct, rename="kebab"):
-    """A file as a page in JSON has it."""
+    """One file's entry in a project's page of a Python index, in the JSON form of PEP 691."""
 
     url: str
     hashes: dict[str, str] = {}
@@ -75,7 +75,10 @@ class _HtmlPage(HTMLParser):
 
 
 def admits_python(bounds: str | None, platform: Platform) -> bool:
-    """Whether the platform's Python is within `bounds`. As in pip, unreadable ones are ignored."""
+    """Return whether the platform's Python meets the Requires-Python `bounds`.
+
+    As in pip, bounds that cannot be parsed are ignored.
+    """
     try:
         return SpecifierSet(bounds or "").contains(python_release(platform))
     except InvalidSpecifier:
@@ -83,10 +86,11 @@ def admits_python(bounds: str | None, platform: Platform) -> bool:
 
 
 def project_files(context: Context, project: str, by_digest: bool = False) -> Iterator[ListedFile]:
-    """Yield the files of `project`. Raises StoreError at the end if a place cannot be read.
+    """Yield the files that the Python indexes list for `project`.
 
-    An index is read from its first mirror that has the project. With `by_digest` the caller seeks
-    a file whose digest it knows, and each mirror is read.
+    Raises StoreError at the end if an index cannot be read. An index is read from its first mirror
+    that has the project. With `by_digest` the caller seeks a file whose digest it knows, and each
+    mirror is read.
     """
     name, downloads = project_name(project), downloads_for(context)
     places = registry_named("pypi").places(context.settings, by_digest)
@@ -122,7 +126,7 @@ def project_files(context: Context, project: str, by_digest: bool = False) -> It
 
 
 def _lacks_project(context: Context, index: Address, error: UnavailableError) -> bool:
-    """Whether `error` shows that the index lacks a project, so that another may give it.
+    """Return whether the HTTP `error` means that the Python index does not have the project.
 
     An index in a bucket says 403 for what it lacks. One that refuses our login says so for its top
     page too, and may well have the project.
@@ -139,7 +143,7 @@ def _lacks_project(context: Context, index: Address, error: UnavailableError) ->
 
 
 def _links(context: Context, page: Address) -> list[ListedFile]:
-    """Read a page. Its content shows its format, since a page in a directory has no media type."""
+    """Return the files that a Python index's `page` lists, in HTML or JSON as its content shows."""
     data, base = downloads_for(context).read_page(page, _ACCEPT)
     try:
         if data.lstrip().startswith(b"{"):

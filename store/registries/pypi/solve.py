@@ -31,7 +31,7 @@ _Askers = dict[str, list[tuple[tuple[str, ...], Requirement]]]
 
 
 def solve_pypi(context: Context, problem: Problem) -> Solution:
-    """Raises UnsolvableError."""
+    """Choose the PyPI files for a recipe's requirements. Raises UnsolvableError."""
     held = held_distributions(context, problem)
     given = problem.request.hashes.items()
     hashes = {project_name(name): set(map(str.lower, digests)) for name, digests in given}
@@ -69,7 +69,7 @@ def _solve(context: Context, index: "OfferedVersions") -> Solution:
 
 
 def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
-    """Raises UnsolvableError if `pin` would replace a file that came from another index.
+    """Raise UnsolvableError if `pin` would replace a file that was locked from another index.
 
     A lock file holds no address, so this is the only sign that it was made with other settings.
     """
@@ -87,7 +87,7 @@ def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
 def _require_hashes(
     index: "OfferedVersions", solution: Solution, hashes: Mapping[str, set[str]]
 ) -> None:
-    """As in pip, one hash means that every file needs one, so that no other can slip in."""
+    """Raise UnsolvableError unless `hashes` allow every chosen file, as pip's hash mode does."""
     for pin in solution.pins:
         if pin.name not in hashes:
             raise UnsolvableError(
@@ -106,7 +106,10 @@ def _require_hashes(
 def _build_tools(
     context: Context, index: "OfferedVersions", pin: Pin, pins: Sequence[Pin]
 ) -> tuple[Pin, ...]:
-    """The wheels to build `pin` with. It uses what is held, and prefers what it runs with."""
+    """Choose the wheels that are needed to build the source distribution `pin`.
+
+    What the recipe's dependencies install is reused, and the versions of `pins` are preferred.
+    """
     problem = index.problem
     needs = index.metadata_of(pin.name, Version(pin.version)).build_requires
     omit = (*problem.request.omit, *context.catalogue.system("python", ()).meets, *index.held)
@@ -139,11 +142,12 @@ def parse_requirement(text: str) -> Requirement:
 
 
 class OfferedVersions:
-    """The versions that uv may choose from. A held package has its one version only.
+    """The versions of PyPI packages that the solver uv may choose from.
 
-    As in pip, a yanked release is offered only once something asks for exactly that one. So is
-    a release whose wheels are all for other platforms, once something asks for what no wheel
-    gives. The offer can thus grow while uv reads it.
+    A package that the recipe's dependencies already install (`held`) has only that version. As in
+    pip, a yanked release is offered only once something asks for exactly that one. So is a release
+    whose wheels are all for other platforms, once something asks for what no wheel gives. The offer
+    can thus grow while uv reads it.
     """
 
     def __init__(
@@ -165,7 +169,10 @@ class OfferedVersions:
     def taken(
         self, requirements: Iterable[Requirement], extras: Collection[str] = ()
     ) -> list[Requirement]:
-        """Those that apply on the platform and are not omitted. The offer grows to suit them."""
+        """Return the `requirements` that apply on the platform and that the recipe does not omit.
+
+        They are also remembered, as they may make further versions available to uv.
+        """
         platform = self.problem.platform
         taken = [
             requirement
@@ -203,21 +210,21 @@ class OfferedVersions:
         return "\n".join(lines) + "\n"
 
     def metadata_of(self, name: str, version: Version) -> Metadata:
-        """A held package is looked up only for its extras, in the index's release of it."""
+        """Return a release's metadata. That of an installed package is read only for its extras."""
         if name not in self.held:
             return self.releases.metadata(self.releases.of(name)[version])
         release = self._extras[name] and self.releases.of(name).get(Version(version.public))
         return self.releases.metadata(release)._replace(unusable="") if release else Metadata()
 
     def refuses_held(self, name: str) -> bool:
-        """Whether any requirement seen so far excludes the version of `name` that is held."""
+        """Return whether a requirement seen so far excludes the installed version of `name`."""
         return any(
             not bounds.contains(_held_version(name, self.held[name]), prereleases=True)
             for bounds in self._bounds[name]
         )
 
     def has_grown(self) -> bool:
-        """Whether uv would now be told something else than it was since the last call."""
+        """Return whether versions or extras were added since uv asked, so it must run again."""
         given, self._given = self._given, {}
         return any(self._state(name) != state for name, state in list(given.items()))
 
@@ -266,7 +273,7 @@ def _choose(
 
 
 def _explained(index: OfferedVersions, said: str) -> UnsolvableError:
-    """Add to uv's message what only we know: why releases are unusable, and what is held."""
+    """Return uv's error `said`, with why releases are unusable and which installed ones clash."""
     in_the_way = [held.holding for name, held in index.held.items() if index.refuses_held(name)]
     lines = [said, *(f"{release}: {why}" for release, why in sorted(index.unusable.items()))]
     return UnsolvableError("\n".join(lines), in_the_way)
@@ -275,7 +282,10 @@ def _explained(index: OfferedVersions, said: str) -> UnsolvableError:
 def _askers(
     index: OfferedVersions, wanted: list[Requirement], chosen: Mapping[str, Version]
 ) -> _Askers:
-    """Raises UnsolvableError for a package that is given by its address, and is not held."""
+    """Map each needed PyPI package to the requirements on it, each with the chain leading there.
+
+    Raises UnsolvableError for a package that is required by URL, unless a dependency installs it.
+    """
     askers: _Askers = defaultdict(list)
     chains: dict[tuple[str, str], tuple[str, ...]] = {}
 

@@ -23,7 +23,7 @@ _ENTRY_POINT = re.compile(r"([^=]+?)\s*=\s*([\w.]+)\s*:\s*([\w.]+)\s*(?:\[.*\])?
 
 
 def unpack_wheel(file: str, directory: str, label: str, platform: Platform) -> Unpacked:
-    """`label` is the wheel's own file name, which starts with the name of its project."""
+    """Install the wheel `file` into the new prefix `directory`. `label` is its original name."""
     project = label.partition("-")[0]
     with (
         unpacking(directory, label) as unpacker,
@@ -87,7 +87,7 @@ def _dist_info(wheel: zipfile.ZipFile, project: str) -> str:
 
 
 def _destination(name: str, project: str, platform: Platform) -> tuple[bool, str]:
-    """Return whether a member is a script, and its path in the prefix."""
+    """Return whether the wheel's file `name` is a script, and the path to install it at."""
     if name.startswith("/"):
         raise ValueError(f"the member {name!r} would lie outside its directory")
     top, _, below = name.partition("/")
@@ -108,7 +108,7 @@ def _destination(name: str, project: str, platform: Platform) -> tuple[bool, str
 
 
 def _with_interpreter(script: IO[bytes]) -> IO[bytes]:
-    """Replace a first line `#!python`. Sealing then points it at the closure's own Python."""
+    """Replace a wheel script's `#!python` with /usr/bin/python3, which is later pointed at ours."""
     data = script.read()
     if data.startswith(b"#!python"):
         data = b"#!/usr/bin/python3\n" + data.partition(b"\n")[2]
@@ -116,7 +116,7 @@ def _with_interpreter(script: IO[bytes]) -> IO[bytes]:
 
 
 def _entry_point_scripts(wheel: zipfile.ZipFile, info: str) -> dict[str, bytes]:
-    """Return the text of each script, by its name. Of two with one name, the later counts."""
+    """Return the script for each of a wheel's entry points, by name. A later duplicate wins."""
     if (file := f"{info}/entry_points.txt") not in wheel.namelist():
         return {}
     groups: dict[str, list[str]] = defaultdict(list)

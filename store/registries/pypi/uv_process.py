@@ -41,7 +41,11 @@ def choose_versions(
     bounds: Sequence[str],
     preferred: Mapping[str, str],
 ) -> dict[str, Version]:
-    """The version of each package that `wanted` needs. Raises UnsolvableError, in uv's words."""
+    """Run uv, and return a version for each package that the requirements `wanted` need.
+
+    `bounds` are constraints, and `preferred` are versions to keep if possible. Raises
+    UnsolvableError with uv's message.
+    """
     earlier = [f"{name}=={version}" for name, version in preferred.items()]
     with context.store.scratch() as scratch, _serving(index) as server:
         for name, lines in (("wanted", wanted), ("bounds", bounds), ("chosen", earlier)):
@@ -85,7 +89,7 @@ class _Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}{self.top}"
 
     def handle_error(self, *_: object) -> None:
-        """uv hangs up on what it asked for ahead of need."""
+        """Ignore broken connections: uv hangs up on requests that it no longer needs."""
 
     def answer(self, path: str) -> str | None:
         found = re.fullmatch(rf"{self.top}/([a-z0-9-]+)/(?:\w+-([^-]+)-.*\.metadata)?", path)

@@ -1,4 +1,4 @@
-"""What uv's settings say about where Python packages come from."""
+"""Read which indexes uv's settings name for Python packages."""
 
 import os
 import re
@@ -30,14 +30,17 @@ class _Options(msgspec.Struct, rename="kebab"):
 
 
 class UvSettings(NamedTuple):
-    """`default_index` replaces the public one. It is never a project's, which is not trusted."""
+    """The Python indexes that uv's settings ask for. `default_index` replaces PyPI.
+
+    It never comes from a project's own files, which are not trusted.
+    """
 
     default_index: str
     demands: list[Demand]
 
 
 def uv_settings(directory: str) -> UvSettings:
-    """As uv finds them when it runs in `directory`. Raises InputError."""
+    """Read the index settings that uv would find if run in `directory`. Raises InputError."""
     own = [("a variable of uv", _variables())]
     demands: list[Demand] = []
     if chosen := os.environ.get("UV_CONFIG_FILE"):
@@ -57,7 +60,7 @@ def uv_settings(directory: str) -> UvSettings:
 
 
 def demands_in(path: str, table: Any) -> list[Demand]:
-    """Those of a project's uv.toml, or of `[tool.uv]` in its pyproject.toml."""
+    """Return the indexes that `table` asks for: a uv.toml, or `[tool.uv]` of a pyproject.toml."""
     return [
         demand
         for where, options in _tables(path, table)
@@ -102,7 +105,10 @@ def _default(options: _Options) -> str:
 
 
 def _demands(where: str, options: _Options, default: str) -> Iterator[Demand]:
-    """A default index counts only if it is `default`, as another has overridden it."""
+    """Yield the indexes that uv's `options`, read from the file `where`, ask for.
+
+    Their default index counts only if it is `default`, the one that won among all files.
+    """
 
     def demand(kind: Kind, what: str, place: str = "") -> Demand:
         if place and "://" not in place:
