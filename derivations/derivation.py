@@ -137,7 +137,7 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     is_stored: bool = False
     # The newest NVIDIA driver that it or its run-time closure asks for.
     driver: int = 0
-    # Whose code its build runs: see `derivations.plan.owners`. Empty if that is not known.
+    # Whose code its build runs, or empty if unknown: see `derivations.plan.compile_cache_owners`.
     owner: str = ""
 
     @property

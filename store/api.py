@@ -19,7 +19,7 @@ from store.author.new import new
 from store.build.add import add_tree as add
 from store.build.options import Cluster
 from store.cache.format.signing_keys import generate_key as keygen
-from store.cache.transfer.results import Transfer
+from store.cache.transfer.summary import Transfer
 from store.cache.upkeep.copy import Copied
 from store.cache.upkeep.copy import copy as cache_copy
 from store.cache.upkeep.inventory import Problem

@@ -9,7 +9,7 @@ import msgspec
 from derivations.addresses import refuse_key
 from derivations.errors import InputError, require_utf8
 from derivations.recipes.documents import convert, dashed, error_at, locate, read_toml
-from derivations.recipes.misnamed_files import MisnamedFileFinder
+from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.project import find_project
 from derivations.recipes.recipe import Registry, Section, Size, Text
 from sandbox.cgroup_limits import cpu_limit

@@ -21,8 +21,8 @@ from derivations.derivation import (
 from derivations.errors import InputError
 from derivations.plan import gpus, hashed_inputs, variants
 from derivations.plan.development_checkouts import as_built
-from derivations.plan.held_packages import holdings_of, own_pins
 from derivations.plan.host_processor import processor_for
+from derivations.plan.packages_in_dependencies import holdings_of, own_pins
 from derivations.plan.project_choices import flags_for
 from derivations.plan.run_closures import RunClosures
 from derivations.recipes import options

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from derivations.derivation import EdgeKind
 from derivations.plan.graph import Choice, Graph, Key, key_of_choice
-from derivations.plan.held_packages import provided_by
+from derivations.plan.packages_in_dependencies import provided_by
 from derivations.recipes.lockfile import read_lock
 from derivations.recipes.registries import rules_of
 from derivations.walk import nearest_first

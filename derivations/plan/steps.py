@@ -8,13 +8,13 @@ import msgspec
 from derivations.catalogue import Catalogue, is_built_in
 from derivations.derivation import EdgeKind, Step, closure
 from derivations.errors import InputError
+from derivations.plan.compile_cache_owners import owner_of
 from derivations.plan.derive import derive
 from derivations.plan.gpus import check_targets
 from derivations.plan.graph import Choice, Graph, Key, key_of, key_of_choice
-from derivations.plan.owners import owner_of
 from derivations.plan.project_choices import check_versions_used
 from derivations.plan.run_closures import RunClosures
-from derivations.plan.source_pins import importer_of, source_pins_of
+from derivations.plan.sdist_recipes import importer_of, source_pins_of
 from derivations.plan.stand_ins import StandIns, stand_ins_among
 from derivations.plan.variants import check_variants
 from derivations.plan.version_mixes import check_mixes

@@ -10,7 +10,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.documents import Table, convert, dashed, error_at, read_toml
-from derivations.recipes.misnamed_files import MisnamedFileFinder
+from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.recipe import Name, Requirement, Section, Text
 
 PROJECT_FILE = "store.toml"

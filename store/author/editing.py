@@ -11,8 +11,8 @@ from derivations.errors import InputError
 from derivations.recipes.documents import decode_text, read_toml
 from derivations.recipes.recipe import Import
 from store.base.user_files import Change
-from store.registries.demands import Demand
 from store.registries.interface import registry_named
+from store.registries.requested_indexes import Demand
 from store.settings import Settings
 
 _WIDTH = 80

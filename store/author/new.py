@@ -14,10 +14,10 @@ from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipes.python_metadata import project_name
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Import, Name, Version
 from store.author.editing import created, edited, import_table, rendered
+from store.author.fetch_new_source import obtain
 from store.author.guess_build import Guess, guess_build
 from store.author.init import Written
 from store.author.python_project import PythonProject, read_python_project
-from store.author.source_origins import obtain
 from store.base.name_checks import require_form
 from store.base.user_files import change_files
 from store.context import Context

@@ -19,8 +19,8 @@ from derivations.recipes.documents import convert, read_toml
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_metadata import applies, project_name
 from store.author.guess_build import text_of
-from store.registries.demands import Demand
 from store.registries.pypi.uv_settings import demands_in
+from store.registries.requested_indexes import Demand
 
 
 class PythonProject(msgspec.Struct, frozen=True):

@@ -16,7 +16,7 @@ from derivations.recipes.documents import read_text
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_metadata import applies, project_name
 from store.author.python_project import read_python_project
-from store.registries.demands import Demand, Kind
+from store.registries.requested_indexes import Demand, Kind
 
 OWN_RECIPE = "remove that, give the package a recipe with `store new SOURCE`, and require it"
 _PLACES: dict[str, Kind] = {

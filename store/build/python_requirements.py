@@ -8,7 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
 from derivations.derivation import Step
-from derivations.plan.held_packages import python_projects_of
+from derivations.plan.packages_in_dependencies import python_projects_of
 from derivations.recipes.python_metadata import applies, project_name
 from store.errors import StoreError
 from store.objects.path import StorePath

@@ -10,7 +10,7 @@ import distributed
 from derivations.errors import InputError
 from store.build.options import Cluster
 from store.cluster.address_checks import USE_TLS, exposure_of
-from store.cluster.cache_settings import key_ids
+from store.cluster.binary_cache_settings import key_ids
 from store.cluster.messages import PROTOCOL, Resources
 from store.cluster.worker import register
 from store.context import Context

@@ -18,7 +18,7 @@ from store.build.options import BuildOptions, Cluster
 from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.push import push_builds
 from store.cluster import worker
-from store.cluster.cache_settings import with_cache
+from store.cluster.binary_cache_settings import with_cache
 from store.cluster.connection import Workers, connected, tasks_by_worker
 from store.cluster.messages import BuildRequest, Progress, Resources, Result
 from store.cluster.placement import place

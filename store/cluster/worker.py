@@ -18,7 +18,7 @@ from store.cache.errors import CacheError
 from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.push import push_builds
 from store.cache.transfer.sources import pull_sources
-from store.cluster.cache_settings import key_ids, with_cache
+from store.cluster.binary_cache_settings import key_ids, with_cache
 from store.cluster.messages import PROTOCOL, BuildRequest, Progress, Resources, Result
 from store.cluster.step_shipping import unpack
 from store.context import Context

@@ -13,8 +13,8 @@ from store.base.units import growth_text, size_text
 from store.commands._common_flags import add_names, add_switch
 from store.commands._output import report
 from store.context import Context
-from store.explain.descriptions import change_lines
 from store.explain.diff import Diff, PackageChange, diff
+from store.explain.rebuild_messages import change_lines
 from store.realise.resolve import Request
 
 _SHOWN = 10

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from store.commands._common_flags import add_names, add_option, request_of
 from store.commands._output import report
 from store.context import Context
-from store.explain.descriptions import cause_lines
 from store.explain.rebuild_causes import Explanation, explain
+from store.explain.rebuild_messages import cause_lines
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

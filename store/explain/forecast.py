@@ -9,8 +9,8 @@ from derivations.derivation import Step, closure
 from store.build.input_paths import build_of, input_paths
 from store.build.make_path import made_before
 from store.context import Context
-from store.explain.descriptions import in_brief
 from store.explain.rebuild_causes import ChangedRecipe, Explainer
+from store.explain.rebuild_messages import in_brief
 from store.objects.path import StorePath
 from store.realise.realise import missing_steps
 from store.realise.resolve import Request, resolve

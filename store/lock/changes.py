@@ -1,7 +1,7 @@
 """Say how newly chosen package versions differ from those in the earlier lock file."""
 
 from derivations.recipes.lockfile import Lock, Pin
-from store.registries.problem import Problem, Solution
+from store.registries.solver_types import Problem, Solution
 
 
 def changes(earlier: Lock | None, solution: Solution, problem: Problem) -> list[str]:

@@ -7,7 +7,12 @@ from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
 from derivations.errors import InputError, suggest
 from derivations.plan.graph import Choice, Graph
-from derivations.plan.held_packages import Holdings, holdings_of, own_pins, python_projects_of
+from derivations.plan.packages_in_dependencies import (
+    Holdings,
+    holdings_of,
+    own_pins,
+    python_projects_of,
+)
 from derivations.recipes.documents import locate
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipes.python_metadata import project_name
@@ -19,7 +24,7 @@ from store.lock.changes import changes
 from store.realise.project_lock import record_project_lock
 from store.realise.resolve import Request
 from store.registries.interface import registry_named
-from store.registries.problem import Problem, Solution, UnsolvableError
+from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 
 class _Solved(NamedTuple):

@@ -10,7 +10,7 @@ from store.cache.errors import CacheError
 from store.cache.transfer.name_lookup import named_paths, path_by_any_rules
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.pull import pull_paths
-from store.cache.transfer.results import Transfer
+from store.cache.transfer.summary import Transfer
 from store.context import Context
 from store.objects.named_paths import record_pulled
 from store.objects.path_text import store_path_in

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from store.cache.format.records import PushRecord
 from store.cache.transfer.push import push_paths
-from store.cache.transfer.results import Transfer
+from store.cache.transfer.summary import Transfer
 from store.context import Context
 from store.objects.path import StorePath
 from store.realise.resolve import (

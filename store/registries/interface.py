@@ -23,9 +23,9 @@ from derivations.recipes.registries import rules_of
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for
-from store.registries.demands import Demand, Places, addresses_of, by_address
 from store.registries.installation import Installation, Unpacked
-from store.registries.problem import Problem, Solution
+from store.registries.requested_indexes import Demand, Places, addresses_of, by_address
+from store.registries.solver_types import Problem, Solution
 from store.settings import Settings, settings_path
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from packaging.metadata import parse_email
 
-from derivations.plan.held_packages import Holding
+from derivations.plan.packages_in_dependencies import Holding
 from derivations.recipes.lockfile import Pin, Used
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_metadata import project_name, upstream_version
@@ -16,7 +16,7 @@ from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
 from store.registries.interface import registry_named
-from store.registries.problem import Problem
+from store.registries.solver_types import Problem
 from store.registries.step_downloads import PARALLEL_DOWNLOADS
 
 _METADATA = re.compile(

@@ -16,8 +16,8 @@ from store.base.untrusted_directories import move_into
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.registries.early_unpack import EarlyUnpacker
+from store.registries.indirect_headers import write_listing
 from store.registries.installation import Unpacked
-from store.registries.pulled_in import write_listing
 from store.registries.step_downloads import PARALLEL_DOWNLOADS, fetch_pin
 from store.registries.unpack_workers import Workers, archive_of, unpack
 

@@ -1,7 +1,8 @@
 """Choose and mount the compile cache of a build.
 
 A build can write anything into its cache. So each package has caches of its own: one for each
-owner (see `derivations.plan.owners`) and each set of compilers. Versions and options share them.
+owner (see `derivations.plan.compile_cache_owners`) and each set of compilers. Versions and
+options share them.
 """
 
 import contextlib
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 
 from derivations import canonical
 from derivations.derivation import Step
-from derivations.plan.owners import CATALOGUE_OWNER
+from derivations.plan.compile_cache_owners import CATALOGUE_OWNER
 from derivations.recipes.registries import rules_of
 from sandbox.spec import Bind
 from store.base import compile_caches, disk

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
-from derivations.plan.owners import CATALOGUE_OWNER
+from derivations.plan.compile_cache_owners import CATALOGUE_OWNER
 from derivations.plan.steps import plan
 from derivations.recipes.project import read_project
 from tests.support.driver import REPOSITORY, write_files

@@ -16,8 +16,8 @@ from derivations.recipes.recipe import Import
 from store.context import Context
 from store.registries.debian.solve import solve_debian
 from store.registries.interface import registry_named
-from store.registries.problem import Problem, UnsolvableError
 from store.registries.pypi.solve import solve_pypi
+from store.registries.solver_types import Problem, UnsolvableError
 from store.settings import Settings
 from tests.support.driver import output_of, write_files
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from derivations.derivation import Step
 from derivations.walk import levels
 from store.cache.errors import CacheError, untrusted
-from store.cache.format.name_history import History, Push
-from store.cache.format.name_history_storage import NAME, history_of, read_envelopes
-from store.cache.format.old_names import old_history, read_old_name
+from store.cache.format.format1_package_names import old_history, read_old_name
+from store.cache.format.push_history import History, Push
+from store.cache.format.push_history_files import NAME, history_of, read_envelopes
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transports.transport import Transport
 from store.objects.manifest import Manifest

@@ -16,7 +16,7 @@ from store.cache.format.signed_path import Offer
 from store.cache.format.tree_listings import distinct_files
 from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transfer.path_lookup import Caches
-from store.cache.transfer.results import Transfer, transfer
+from store.cache.transfer.summary import Transfer, transfer
 from store.context import Context, map_threads
 from store.objects.generated import lay_out_without_files
 from store.objects.manifest import Manifest

@@ -9,14 +9,14 @@ import msgspec
 
 from derivations.derivation import Step
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.name_history_storage import (
+from store.cache.format.object_list import write_object_list
+from store.cache.format.packing import Blob, Packer
+from store.cache.format.push_history_files import (
     add_push,
     history_of,
     read_envelopes,
     write_summary,
 )
-from store.cache.format.object_list import write_object_list
-from store.cache.format.packing import Blob, Packer
 from store.cache.format.records import (
     PathRecord,
     PushRecord,
@@ -31,7 +31,7 @@ from store.cache.format.signed_path import checked_manifest
 from store.cache.format.signing_keys import key_id, load_signing_key, secret_text
 from store.cache.format.tree_listings import distinct_files, split_listing
 from store.cache.transfer.record_writer import RecordWriter
-from store.cache.transfer.results import Transfer, transfer
+from store.cache.transfer.summary import Transfer, transfer
 from store.cache.transports.leases import leased
 from store.cache.transports.open_by_address import open_writable
 from store.cache.transports.transport import Writable

@@ -8,10 +8,10 @@ import msgspec
 from store.base.units import count_text
 from store.cache.errors import untrusted
 from store.cache.format.audit_verdicts import recency
-from store.cache.format.name_history import History, Push
-from store.cache.format.name_history_storage import history_of, read_summary, write_summary
 from store.cache.format.object_list import write_object_list
 from store.cache.format.packing import Packer
+from store.cache.format.push_history import History, Push
+from store.cache.format.push_history_files import history_of, read_summary, write_summary
 from store.cache.format.records import (
     Kind,
     Layout,

@@ -12,15 +12,15 @@ from derivations.errors import InputError, suggest
 from derivations.walk import nearest_first
 from store.base.local_cache import COMMIT, commit_archive
 from store.cache.errors import CacheError, damaged, missing
-from store.cache.format.name_history import History, Push
-from store.cache.format.name_history_storage import (
+from store.cache.format.format1_package_names import OLD_NOTE, OldNames, read_old_name
+from store.cache.format.object_list import list_objects, stale_listing
+from store.cache.format.push_history import History, Push
+from store.cache.format.push_history_files import (
     HISTORY_OBJECT,
     Envelopes,
     history_of,
     read_envelopes,
 )
-from store.cache.format.object_list import list_objects, stale_listing
-from store.cache.format.old_names import OLD_NOTE, OldNames, read_old_name
 from store.cache.format.records import (
     MAX_NOTE_SIZE,
     MAX_RECORD_SIZE,

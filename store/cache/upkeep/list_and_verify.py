@@ -8,7 +8,7 @@ import msgspec
 from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, missing
-from store.cache.format.name_history_storage import read_summary, summary_name
+from store.cache.format.push_history_files import read_summary, summary_name
 from store.cache.format.records import (
     Body,
     Outcome,

@@ -18,10 +18,10 @@ import msgspec
 from derivations.errors import suggest
 from store.base.units import count_text
 from store.cache.errors import CacheError
-from store.cache.format.name_history import Push
-from store.cache.format.name_history_storage import write_summary
 from store.cache.format.object_list import RECORD_DIRECTORIES, write_object_list
 from store.cache.format.packing import Packer
+from store.cache.format.push_history import Push
+from store.cache.format.push_history_files import write_summary
 from store.cache.format.records import (
     Layout,
     SignedVerdict,

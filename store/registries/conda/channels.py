@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from derivations.addresses import Address, Secret
-from store.registries.demands import Demand, comparable, local_or_remote
+from store.registries.requested_indexes import Demand, comparable, local_or_remote
 
 CHANNEL = "conda-forge"
 # In `CHANNEL::NAME` or `CHANNEL:NAMESPACE:NAME`, or in brackets.

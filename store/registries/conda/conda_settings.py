@@ -18,7 +18,7 @@ from store.registries.conda.channels import (
     is_channel_name,
     public_channel,
 )
-from store.registries.demands import Demand
+from store.registries.requested_indexes import Demand
 
 SYSTEM_DIRECTORIES = ("/etc/conda", "/var/lib/conda")
 _WHERE = "conda's settings"

@@ -9,10 +9,10 @@ from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment
 from store.context import Context
 from store.registries.conda import channels
-from store.registries.demands import Demand, Places, addresses_of, by_address
 from store.registries.installation import Installation, Unpacked
 from store.registries.interface import Registry
-from store.registries.problem import Problem, Solution
+from store.registries.requested_indexes import Demand, Places, addresses_of, by_address
+from store.registries.solver_types import Problem, Solution
 from store.settings import Settings, settings_path
 
 
@@ -55,7 +55,7 @@ class Conda(Registry):
         return unpack_conda(file, directory, label, platform)
 
     def finish(self, installation: Installation) -> Environment:
-        from store.registries.conda.finish import finish_conda
+        from store.registries.conda.post_install import finish_conda
 
         return finish_conda(installation)
 

@@ -8,7 +8,7 @@ import sys
 
 import msgspec
 
-from derivations.plan.held_packages import Holding
+from derivations.plan.packages_in_dependencies import Holding
 from derivations.recipes.lockfile import Pin, Used
 from store.context import Context
 from store.errors import StoreError
@@ -17,8 +17,8 @@ from store.registries.conda import rattler_process
 from store.registries.conda.channels import CHANNEL, is_public_channel, split_channel
 from store.registries.conda.rattler_process import Answer, Package, Question
 from store.registries.interface import registry_named
-from store.registries.problem import Problem, Solution, UnsolvableError
 from store.registries.python_distributions import held_distributions
+from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 # The kernel of the oldest system that a platform's glibc stands for.
 _LINUX = "4.18"

@@ -12,10 +12,10 @@ from derivations.recipes.recipe import Environment
 from store.base.disk import read_head
 from store.context import Context
 from store.registries.debian.apt_settings import debian_archives
-from store.registries.demands import Demand, Places, addresses_of
 from store.registries.installation import Installation, Unpacked
 from store.registries.interface import Registry, SourceFile
-from store.registries.problem import Problem, Solution
+from store.registries.requested_indexes import Demand, Places, addresses_of
+from store.registries.solver_types import Problem, Solution
 from store.settings import Settings
 
 # In Debian's machine-readable copyright files, the first line of this field names the licence.
@@ -51,7 +51,7 @@ class Debian(Registry):
         return unpack_debian(file, directory, label, platform)
 
     def finish(self, installation: Installation) -> Environment:
-        from store.registries.debian.finish import finish_debian
+        from store.registries.debian.post_install import finish_debian
 
         return finish_debian(installation)
 

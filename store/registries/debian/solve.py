@@ -17,8 +17,8 @@ from store.fetch.downloads import downloads_for
 from store.registries.debian.package_index import Package, PackageIndex, read_index
 from store.registries.debian.resolver import NoSolutionError, Wish, choose_packages
 from store.registries.interface import registry_named
-from store.registries.problem import Problem, Solution, UnsolvableError
 from store.registries.python_distributions import held_distributions
+from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 
 def solve_debian(context: Context, problem: Problem) -> Solution:

@@ -6,9 +6,15 @@ from urllib.parse import urljoin
 
 from derivations.addresses import parse_address
 from derivations.errors import InputError
-from store.registries.demands import Demand, Places, addresses_of, comparable, local_or_remote
 from store.registries.pypi.pip_settings import pip_settings
 from store.registries.pypi.uv_settings import uv_settings
+from store.registries.requested_indexes import (
+    Demand,
+    Places,
+    addresses_of,
+    comparable,
+    local_or_remote,
+)
 from store.settings import Settings, settings_path
 
 

@@ -14,11 +14,11 @@ from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipes.python_metadata import project_name
 from store.base.disk import read_head
 from store.context import Context
-from store.registries.demands import Demand, Places
 from store.registries.installation import Unpacked
 from store.registries.interface import Registry, SourceFile
-from store.registries.problem import Problem, Solution
 from store.registries.pypi.indexes import configured_indexes, index_remedy
+from store.registries.requested_indexes import Demand, Places
+from store.registries.solver_types import Problem, Solution
 from store.settings import Settings
 
 

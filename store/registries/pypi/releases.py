@@ -27,7 +27,7 @@ from derivations.recipes.platforms import Platform
 from derivations.recipes.python_metadata import project_name
 from store.context import Context
 from store.fetch.downloads import UnavailableError, downloads_for
-from store.fetch.ranges import open_ranges
+from store.fetch.range_requests import open_ranges
 from store.registries.pypi.sdist_metadata import Sdist
 from store.registries.pypi.simple_index import ListedFile, admits_python, project_files
 

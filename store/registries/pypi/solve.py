@@ -21,10 +21,10 @@ from derivations.recipes.recipe import Import
 from derivations.recipes.registries.pypi import is_sdist
 from derivations.walk import nearest_first
 from store.context import Context
-from store.registries.problem import Problem, Solution, UnsolvableError
 from store.registries.pypi.releases import Metadata, PypiRelease, PypiReleases
 from store.registries.pypi.uv_process import choose_versions
 from store.registries.python_distributions import Distribution, held_distributions
+from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 # What asks for each package: a chain of names from the recipe down, and the last one's words.
 _Askers = dict[str, list[tuple[tuple[str, ...], Requirement]]]

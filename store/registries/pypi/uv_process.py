@@ -20,7 +20,7 @@ from uv import find_uv_bin
 from store.base.disk import read_bytes, write_new
 from store.context import Context
 from store.errors import StoreError
-from store.registries.problem import UnsolvableError
+from store.registries.solver_types import UnsolvableError
 
 _MAX_LINES = 24
 # uv exits with this if the requirements conflict, and with 2 for an error of its own.

@@ -10,7 +10,7 @@ import msgspec
 
 from derivations.addresses import Secret
 from derivations.recipes.documents import convert, read_text, read_toml
-from store.registries.demands import Demand, Kind
+from store.registries.requested_indexes import Demand, Kind
 
 
 class _IndexSetting(msgspec.Struct):

@@ -6,7 +6,7 @@ from derivations.recipes.lockfile import Pin
 from store.fetch.archives import unpack
 from store.registries.installation import Unpacked
 from store.registries.interface import Registry
-from store.registries.problem import Solution, UnsolvableError
+from store.registries.solver_types import Solution, UnsolvableError
 
 
 class Toy(Registry):

@@ -8,7 +8,7 @@ import msgspec
 
 from derivations.catalogue import Catalogue
 from derivations.plan.graph import Choice, Graph
-from derivations.plan.held_packages import provided_by
+from derivations.plan.packages_in_dependencies import provided_by
 from derivations.recipes.lockfile import read_lock
 from derivations.recipes.registries import rules_of
 

@@ -13,7 +13,7 @@ import msgspec
 from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, unless_damaged
-from store.cache.format.name_history import History, Push
+from store.cache.format.push_history import History, Push
 from store.cache.format.records import (
     FORMAT,
     PushRecord,

@@ -20,7 +20,7 @@ from store.registries.conda.channels import (
     spec_demands,
     split_channel,
 )
-from store.registries.demands import Demand
+from store.registries.requested_indexes import Demand
 
 
 class PinList(msgspec.Struct):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from derivations.plan.held_packages import Holding, Holdings
+from derivations.plan.packages_in_dependencies import Holding, Holdings
 from derivations.recipes.lockfile import Pin, Used
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Import

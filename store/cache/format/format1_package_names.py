@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import groupby
 
 from store.cache.errors import damaged
-from store.cache.format.name_history import History, Push
-from store.cache.format.name_history_storage import NAME
+from store.cache.format.push_history import History, Push
+from store.cache.format.push_history_files import NAME
 from store.cache.format.records import PushRecord, read_note, require_no_web_page
 from store.cache.transports.transport import Transport, Writable
 from store.objects.path_text import is_store_path, name_of, names_of, version_of
