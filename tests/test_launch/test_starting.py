@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.driver import output_of
+from tests.support.exports import export_to
 from tests.support.trees import tree_of
 
 LIBRARY = """#include <stdlib.h>
@@ -130,6 +131,18 @@ def test_gdb_stops_in_a_library_and_shows_its_lines(top):
     assert re.search(r"#1 .* main \(.*\) at main.c:9", said), said
 
 
+@pytest.mark.large
+def test_gdb_attaches_to_a_running_program(top):
+    command = [top / "bin/python3", "-c", "print(flush=True); input()"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as python:
+        python.stdout.readline()
+        scripts = top.glob(".store/cpu/.store/gdbinit")
+        options = [word for script in scripts for word in ("-x", script, "-ex=store-symbols")]
+        said = under("gdb", "-nx", "-batch", *options, "-ex=backtrace", "-p", str(python.pid))
+        python.communicate(b"\n")
+    assert "Py_BytesMain" in said, said
+
+
 def test_valgrind_finds_an_overflow(top):
     said = under("valgrind", "--error-exitcode=9", top / "bin/work", "overflow", code=9)
     assert re.search(r"Invalid write of size 1\n.* overflow \(work.c:4\)", said), said
@@ -143,3 +156,19 @@ def test_perf_names_the_hot_function(top, tmp_path):
     under("perf", "record", "-N", "-e", "cpu-clock", "-o", data, top / "bin/work", "hot")
     said = under("perf", "report", "-i", data, "--stdio", "-q", "--sort", "symbol")
     assert said.split()[2] == "hot", said
+
+
+@pytest.mark.large
+def test_valgrind_still_checks_when_the_stack_preloads_a_library(store, tmp_path):
+    files = {"work.c": LIBRARY, "main.c": PROGRAM, "script": ""}
+    toml = 'environment.LD_PRELOAD = ["$prefix/lib/libwork.so"]'
+    store.recipe("preloading", BUILD, files=files, tools=["gcc"], toml=toml)
+    work = export_to(store, tmp_path / "tree", "preloading", link=True) / "bin/work"
+    assert "Invalid write" in under("valgrind", "--error-exitcode=9", work, "overflow", code=9)
+
+
+@pytest.mark.large
+def test_each_rank_of_mpich_gets_its_variables_and_its_socket(top):
+    code = "import os; os.fstat(int(os.getenv('PMI_FD'))); print(os.getenv('PMI_RANK'))"
+    said = under("mpirun.mpich", "-n", "2", top / "bin/python3", "-c", code)
+    assert sorted("".join(said.split())) == ["0", "1"]

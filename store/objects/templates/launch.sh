@@ -58,6 +58,12 @@ set -- "$store_file" "$@"
 if [ -n "$store_loader" ] || { store_loader=@host_loader@ && "$store_loader" --version >/dev/null 2>&1; }; then
     set -- --argv0 "$store_name" "$@"
 fi
+# Under valgrind the stub's LD_PRELOAD has valgrind's own library, which this shell's lacks.
+case $store_inside:${store_changed-} in 1:*' LD_PRELOAD '*)
+    store_changed="${store_changed%% LD_PRELOAD *} ${store_changed#* LD_PRELOAD }"
+    set -- --preload "$LD_PRELOAD" "$@"
+    ;;
+esac
 set -- "$store_loader" --library-path "$store_search" "$@"
 if [ -n "$store_inside" ]; then
     [ "$1" != @host_loader@ ] || store_start '' + --store-load "$@"
