@@ -39,10 +39,10 @@ from store.verify.audited_copy import Finder, PathFiles, files_of, finder, is_ca
 
 
 class AuditOptions(msgspec.Struct, frozen=True):
-    """What to audit against, and how.
+    """What an audit compares its rebuilds with, and whether it signs the result.
 
-    `against` names a tree, a cache or a provenance file; by default it is the store. `trust`, `to`
-    and `key` default to the settings.
+    `against` names a directory, a binary cache or a provenance file; by default it is the store.
+    `trust` (public keys), `to` (the cache for signatures) and `key` default to the settings.
     """
 
     against: str = ""
@@ -62,7 +62,7 @@ class AuditOptions(msgspec.Struct, frozen=True):
 
 
 def audit(context: Context, request: Request, options: AuditOptions | None = None) -> Audit:
-    """Rebuild the packages of `request`, and return a verdict for each.
+    """Rebuild the packages of `request`, and return for each whether the bytes are the same.
 
     Without `options.against`, a package that the store lacks is first realised as usual.
     """
@@ -117,10 +117,11 @@ def _to_vary(same: Sequence[str]) -> list[str]:
 def _choose(
     context: Context, request: Request, options: AuditOptions, cache: AuditedCache | None
 ) -> tuple[list[tuple[Step, str]], list[Result], list[Resolved]]:
-    """Return three lists: what to rebuild, what cannot be rebuilt, and what the user named.
+    """Sort the packages to audit into those that can be rebuilt and those that cannot.
 
-    The first has each step with the place of its audited copy, dependencies first. The second has
-    results for the paths that no recipe gives. The third leaves out names that only a cache knows.
+    Returns (1) each build to repeat, with the location of the existing files to compare it with,
+    dependencies first; (2) a finished result for each path that has no recipe; and (3) the packages
+    that the user named, except those that were looked up by name in the binary `cache`.
     """
     cached = {n: p for n in request.names if cache and (p := cache.paths_of(n, request.platform))}
     request = msgspec.structs.replace(request, names=[n for n in request.names if n not in cached])
@@ -159,7 +160,10 @@ def _choose(
 
 
 def _without_recipe(context: Context, path: StorePath, against: str, whole: bool) -> list[Result]:
-    """Rehash a path that cannot be built again, where it lies and in the tree `against`."""
+    """Audit a store path that has no recipe to rebuild it, by checking its files' digests.
+
+    Its copy in the directory `against` is checked too and, if `whole`, so are its dependencies.
+    """
     results = []
     for member in closure_of([path]) if whole else [path]:
         result = partial(Result, member.name, member.path, member.manifest.provenance.method)
@@ -173,7 +177,10 @@ def _without_recipe(context: Context, path: StorePath, against: str, whole: bool
 
 
 def _found(find: Finder, path: str, result: Callable[..., Result]) -> PathFiles | Result:
-    """Return the copy to audit. If it is damaged or absent, return the audit's result."""
+    """Look up the files of the store path `path` with `find`, for comparison with a rebuild.
+
+    If they are damaged or absent, return instead the audit's verdict, made by calling `result`.
+    """
     try:
         found = find(path)
     except StoreError as error:
@@ -185,7 +192,7 @@ def _found(find: Finder, path: str, result: Callable[..., Result]) -> PathFiles 
 
 
 class _Auditor(NamedTuple):
-    """Rebuilds store paths, and compares each with the copy that is audited."""
+    """Rebuilds store paths, and compares each rebuild with the existing files."""
 
     context: Context
     options: AuditOptions
@@ -193,7 +200,10 @@ class _Auditor(NamedTuple):
     inputs: RebuildInputs
 
     def check_for(self, place: str, cache: AuditedCache | None) -> Callable[[Step], Result]:
-        """Return the function that audits a step against `cache`, or the file or tree `place`."""
+        """Return a function that rebuilds a package and compares it with the existing build.
+
+        That lies in the binary `cache` if given, else at `place`: a directory or a provenance file.
+        """
         if cache:
             return partial(self._audit_files, cache.find)
         if os.path.isfile(place):
@@ -233,7 +243,8 @@ class _Auditor(NamedTuple):
         return done
 
     def _rebuilt(self, step: Step, audited: Copy) -> PathFiles | Result:
-        """Return the rebuilt copy, or an inconclusive result if there is none to rely on."""
+        """Build `step` again and return its files, or "inconclusive" if that fails or is unsound.
+        """
         undecided = partial(Result, step.name, step.path, method_of(step), "inconclusive")
         try:
             rebuilt = files_of(self.stores.rebuild(step, audited.jobs))
@@ -291,7 +302,10 @@ def _examined(
 
 
 def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
-    """Return `result` as a mismatch, or as inconclusive if the dependencies differ too."""
+    """Give the verdict on a rebuild whose bytes differ from the original build's (`claim`).
+
+    It is a mismatch, or inconclusive if the two were built against different dependencies.
+    """
     reasons, theirs, ours = [result.reason], claim.built_against, rebuilt.built_against
     other = [used.name for used in ours if theirs.get(used.path, used.content) != used.content]
     if not other and rebuilt.unlinked and claim.build_key not in ("", rebuilt.build_key):
@@ -311,7 +325,7 @@ def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
 
 
 def _require_signing(context: Context, options: AuditOptions) -> None:
-    """Check the key and the cache before any build starts."""
+    """Fail early if the key that signs the audit, or the binary cache it goes to, is unusable."""
     from store.cache.format.records import create_cache
     from store.cache.format.signing_keys import load_signing_key
     from store.cache.transports.open_by_address import open_writable

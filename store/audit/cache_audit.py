@@ -22,7 +22,7 @@ from store.verify.audited_copy import PathFiles, offered_files
 
 
 class AuditedCache:
-    """The signed cache that an audit is about.
+    """A signed binary cache whose packages are being audited by rebuilding them.
 
     The patches and local sources of its recipes are written below `directory`, which must exist
     until the audit ends.
@@ -34,14 +34,19 @@ class AuditedCache:
         self._recipes = CachedRecipes(self._caches, directory)
 
     def paths_of(self, name: str, platform: str) -> tuple[str, ...]:
-        """Return the paths that `name` means in the cache, or none if it names a local recipe."""
+        """Return the store paths pushed to the cache as `name`, or none if a local recipe has it.
+        """
         is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
         if is_recipe or ("/" in name and not store_path_in(name)):
             return ()
         return named_paths(self._caches, name, platform)
 
     def plan(self, path: str, request: Request, closure: bool) -> Step | list[Result]:
-        """Return the step that rebuilds `path` or, if no recipe gives it, results of rehashing."""
+        """Return the planned build that reproduces the cached store path `path`.
+
+        If no recipe gives it, return instead the audit results of only checking its digests and,
+        with `closure`, those of its dependencies.
+        """
         try:
             manifest = self._caches.offer(path).manifest
         except CacheError as error:
@@ -78,7 +83,7 @@ class AuditedCache:
             raise
 
     def pull_sources(self, steps: Sequence[Step]) -> None:
-        """Take from the cache the sources of `steps`, and of what the store lacks to build them."""
+        """Download from the cache the sources of the builds `steps` and of their missing inputs."""
         needs = [need for step in steps for need in step.needs()]
         missing, _ = missing_steps(needs, self._context.store.peek)
         pull_sources(self._context, [*missing, *steps], self._caches)

@@ -1,6 +1,7 @@
 """Audit the files that the store generates, such as launchers, by generating them again.
 
-A tree's record is not signed, so it is only trusted to say what to generate.
+The list of generated files that is stored beside them is not signed, so it is only trusted to say
+what to generate.
 """
 
 import os
@@ -35,7 +36,7 @@ _Answer = Callable[..., Result]
 
 
 class _ForgedError(Exception):
-    """Raised if a tree's record holds something that this release would not have written."""
+    """Raised if a stored list of generated files has something that we would not have written."""
 
 
 def audit_path(path: StorePath) -> Result:
@@ -44,14 +45,14 @@ def audit_path(path: StorePath) -> Result:
 
 
 def audit_view(location: str) -> Result:
-    """Check that the merged prefix of an export or an area is what we would write for its paths."""
+    """Check that the exported or published merged prefix at `location` is what we would write."""
     return _answering(os.path.basename(location), location, partial(_view_result, location))
 
 
 def audit_installer(root: str, area: Area, is_recent: bool) -> Result:
-    """Compare an area's install script with the one that this release would write.
+    """Compare the install.sh of the published directory `root` with what we would write for it.
 
-    `is_recent` says that this release has published there, so it must have written the script.
+    `is_recent` says that this release of `store` has published there, so the two must be equal.
     """
     result = partial(Result, INSTALL_FILE, f"{root}/{INSTALL_FILE}", "generated")
     if (script := installed_script(root)) == install_script(area):
@@ -63,7 +64,10 @@ def audit_installer(root: str, area: Area, is_recent: bool) -> Result:
 
 
 def members_of(view: str, record: TreeRecord) -> dict[str, StorePath]:
-    """Return the store paths that the view at the real path `view` links to, by relative path."""
+    """Return the store paths that the merged prefix in the directory `view` links to.
+
+    They are read from its metadata, `record`, and keyed by relative path.
+    """
     roots = {
         name: os.path.normpath(os.path.join(view, place)).removesuffix(f"/{name}")
         for name, place in record.locations.items()
@@ -101,7 +105,10 @@ def _path_result(path: StorePath, result: _Answer) -> Result:
 
 
 def _prefix_of(path: StorePath, elsewhere: Mapping[str, str], area: Area | None) -> str:
-    """Return the one root for which the absolute paths in the files of `path` were written."""
+    """Return the root directory for which the absolute paths in the files of `path` were written.
+
+    `elsewhere` locates its dependencies below other roots, and `area` is where it is published.
+    """
     where = {used.name: used.path for used in (*path.manifest.references, path.reference)}
     prefixes = {area.prefix} if area else set()
     for name, value in path.site_values.items():
@@ -138,7 +145,10 @@ def _view_result(location: str, result: _Answer) -> Result:
 
 
 def _planned_view(view: str, record: TreeRecord) -> tuple[Tree, BaseView | None]:
-    """Return what today's export or publish would write, and the baseline's view that it uses."""
+    """Generate again the listing of the exported or published merged prefix at `view`.
+
+    Also returns the other published prefix that it links into, if any.
+    """
     members = members_of(view, record)
     is_export = os.path.basename(os.path.dirname(view)) != VERSIONS
     locations = {name: record.locations[name] for name in members}

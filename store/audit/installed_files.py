@@ -1,6 +1,7 @@
 """Audit what users run besides the built files: generated files, views, and the targets of links.
 
-A rebuild vouches for one copy of each store path. All else must be derivable from those copies.
+A rebuild vouches for the files of one copy of each store path. All else, such as views (merged
+prefixes), must be derivable from those copies.
 """
 
 import contextlib
@@ -30,8 +31,9 @@ _ENTRANCES = ("bin", "init.sh", "init.csh", "modulefiles", VIEWS, INSTALL_FILE)
 class AuditScope(msgspec.Struct, frozen=True):
     """What the user asked to audit.
 
-    `named` are relative store paths, and `whole` is --closure. The views of the tree `against` are
-    audited too: all of them, or only `view` if that is set.
+    `named` are relative store paths, and `whole` includes their dependencies. The views (merged
+    prefixes) in the directory `against` are audited too: all of them, or only `view` if that is
+    set.
     """
 
     named: Collection[str]
@@ -41,7 +43,10 @@ class AuditScope(msgspec.Struct, frozen=True):
 
 
 def split_view(against: str) -> tuple[str, str]:
-    """Return the area and the view, if `against` is a view of an area; else `against` and ''."""
+    """Split the --against argument into a published directory and the view (merged prefix) in it.
+
+    If it is no such view, return `against` and ''.
+    """
     area = os.path.dirname(os.path.dirname(os.path.realpath(against)))
     if against and kind_of(against) == "view" and kind_of(area) == "area":
         return area, os.path.abspath(against)
@@ -51,9 +56,10 @@ def split_view(against: str) -> tuple[str, str]:
 def audit_installed(
     context: Context, place: str, results: Sequence[Result], scope: AuditScope
 ) -> list[Result]:
-    """Audit the generated files and views in the tree `place`, or else in the store.
+    """Audit the generated files and merged prefixes in the directory `place`, or else the store.
 
-    `results` are those of the rebuilds. It returns more, but none for a path that is in order.
+    `results` are the verdicts on the rebuilds. It returns more, but none for a path that is in
+    order.
     """
     root = place and os.path.realpath(place)
     differing = {result.path for result in results if result.verdict == "mismatch"}
@@ -81,7 +87,10 @@ def _links(path: StorePath) -> list[StorePath]:
 
 
 def _audit_copy(copy: StorePath, audited: StorePath) -> Result:
-    """Audit a copy that a link leads to, which need not be the `audited` one that was rebuilt."""
+    """Audit `copy`, the copy of a store path that users reach through a link.
+
+    It must equal `audited`, the copy that was compared with a rebuild, which may lie elsewhere.
+    """
     result = partial(Result, copy.name, copy.location, "generated")
     if copy is not audited:
         if not os.path.isdir(copy.location):
@@ -98,9 +107,10 @@ def _audit_copy(copy: StorePath, audited: StorePath) -> Result:
 def _audit_tree(
     root: str, scope: AuditScope, covered: Collection[str], audited: Sequence[StorePath]
 ) -> tuple[list[Result], list[StorePath]]:
-    """Return the results for a tree's views and install.sh, and the paths that the views use.
+    """Audit the merged prefixes and install.sh of the export or published directory `root`.
 
-    Without --closure they cannot be vouched for, so only mismatches are returned.
+    Returns the results, and the store paths that the prefixes use. `covered` are the paths that
+    were rebuilt. Without --closure not all were, so only mismatches are returned.
     """
     area = read_area(root)
     if not area and not os.path.lexists(f"{root}/{VIEW_RECORD}"):
@@ -122,14 +132,17 @@ def _audit_tree(
 
 
 def _unrecorded(root: str) -> Iterator[Result]:
-    """Yield an inconclusive result if `root` looks like an export or an area, but has no record."""
+    """Yield an inconclusive result if `root` looks exported or published, but has no metadata."""
     if names := [name for name in _ENTRANCES if os.path.lexists(f"{root}/{name}")]:
         reason = f"it has {names[0]}, but no record of an export or an area to check that by"
         yield Result(os.path.basename(root), root, "generated", "inconclusive", reason)
 
 
 def _views_of(root: str, scope: AuditScope, is_area: bool) -> tuple[list[str], list[str]]:
-    """Return the views that users reach by a name, and an area's other versions."""
+    """Return the merged prefixes in `root`: those that users reach by name, and older versions.
+
+    `is_area` says that `root` is a published directory, and not an export.
+    """
     if scope.view or not is_area:
         return [scope.view or root], []
     named, versions = (
@@ -143,7 +156,7 @@ def _views_of(root: str, scope: AuditScope, is_area: bool) -> tuple[list[str], l
 def _current_views(
     views: Mapping[str, Mapping[str, StorePath]], scope: AuditScope, covered: Collection[str]
 ) -> Iterator[Result]:
-    """Audit every view, since a forged record could hide what a view holds.
+    """Audit each merged prefix in `views`, since forged metadata could hide what one holds.
 
     A matching view is reported only if it holds a path that the user named. If no view holds that
     path, a view that holds another path of the same name is reported.
@@ -163,7 +176,7 @@ def _current_views(
 
 
 def _members(view: str) -> dict[str, StorePath]:
-    """Return the store paths of `view`. If its record is unreadable, `audit_view` reports that."""
+    """Return the store paths of the merged prefix `view`, or none if its metadata is unreadable."""
     with contextlib.suppress(StoreError, OSError):
         return members_of(os.path.realpath(view), read_tree_record(view))
     return {}

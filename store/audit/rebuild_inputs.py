@@ -1,7 +1,7 @@
-"""Check the two things that an audit's rebuild takes from outside its own root.
+"""Check the two things that an audit's rebuild does not make itself, and so must not just trust.
 
 Those are the archives of git commits, which no digest in a recipe covers, and the files of its
-dependencies, which the audited build read too.
+dependencies, which the original build read too.
 """
 
 import os
@@ -27,7 +27,7 @@ class RebuildInputs:
         self._damaged_below: dict[Step, set[str]] = {}
 
     def fetch_commits(self, step: Step) -> list[str]:
-        """Fetch the commits of `step` from their repositories, even if they are cached.
+        """Fetch the git commits that the build `step` uses from upstream, even if they are cached.
 
         Each failure is noted in `doubts`. Returns the archives that the download cache then lacks.
         """

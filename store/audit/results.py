@@ -26,7 +26,7 @@ _MATCHES: dict[Origin, str] = {
 
 
 class Difference(msgspec.Struct, frozen=True):
-    """A file that differs. `causes` lists the causes of all its `findings`, each once."""
+    """A file that differs between two builds. `causes` lists those of its `findings`, each once."""
 
     file: str
     causes: list[Cause]
@@ -74,7 +74,7 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def summed_up(results: Sequence[Result]) -> Audit:
-    """Return the whole audit for `results`, with the worst of their verdicts."""
+    """Combine the audit `results` of single packages into one report, with the worst verdict."""
     verdicts: set[Verdict] = {"match", *(result.verdict for result in results)}
     verdict = min(verdicts, key=WORST_FIRST.index)
     counts = Counter(result.outcome for result in results)
@@ -95,7 +95,7 @@ def damage_found(damage: Sequence[Damage]) -> list[Difference]:
 
 
 def identity(manifest: Manifest) -> object:
-    """Return the parts of a manifest, besides its id, that must be equal for a match."""
+    """Return the parts of a manifest, besides its id, that must be equal in a faithful rebuild."""
     references = sorted((used.name, used.path) for used in manifest.references)
     return manifest.content, manifest.listing, references, manifest.unlinked, manifest.environment
 

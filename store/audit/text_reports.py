@@ -57,7 +57,7 @@ def named(causes: Iterable[Cause]) -> str:
 
 
 def advice_for(result: Result) -> list[str]:
-    """Return advice for the likeliest cause in each file: the innermost of its first finding."""
+    """Return advice on making a package reproducible, for each differing file's likeliest cause."""
     causes = dict.fromkeys(found.findings[0].causes[-1] for found in result.differences)
     return [ADVICE[cause][1] for cause in causes]
 

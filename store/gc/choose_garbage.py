@@ -45,7 +45,7 @@ def _with_needs(names: Iterable[str], paths: Mapping[str, Candidate]) -> set[str
 
 
 class Choice:
-    """Chooses which of `items` go under `limits`. `kept` names what is rooted or in use.
+    """Chooses which of `items` gc removes to meet `limits`. `kept` names what must stay.
 
     `chosen` holds what goes, and `size` the bytes that stay. `spared` are old paths that stay
     because they were costly to build, and `foreign` what stays because it holds a user's files.

@@ -1,8 +1,8 @@
 """Remove what no root or running command needs. Other commands may run meanwhile.
 
-Sizes are measured with no lock. Then gc takes the lock that stops commands from holding new paths,
-reads what is held and rooted, chooses, and renames the chosen paths away. Their files are deleted
-after that lock is released.
+Sizes are measured with no lock. Then gc takes the lock that stops commands from marking more paths
+as in use, reads what is in use or rooted, chooses, and renames the chosen paths away. Their files
+are deleted after that lock is released.
 """
 
 import contextlib
@@ -70,9 +70,10 @@ def collect(
     parts: Collection[Part] = PARTS,
     dry_run: bool = False,
 ) -> Collected:
-    """Remove from `parts` what no root or running command keeps, until `limits` are met.
+    """Collect garbage: remove what no gc root or running command needs, until `limits` are met.
 
-    With no limits, what has not been used for 30 days goes, except builds that were costly.
+    With no limits, what has not been used for 30 days goes, except builds that were costly. `parts`
+    says where to look: in the store, or in the download or compile caches.
     """
     store, limits = context.store, limits or Limits()
     cached = _cache_items(context, parts)
@@ -179,7 +180,7 @@ def _collect_store(
 
 
 def _require_known_needs(store: Store, items: Sequence[Candidate], choice: Choice) -> None:
-    """Raise StoreError if a path that stays is too damaged to tell which others must stay."""
+    """Raise StoreError if a path that gc keeps is too damaged to tell what it depends on."""
     doubts = {item.name: item.doubt for item in items if item.kind == "path"}
     staying = {item.name for item in items if item.kind == "path" and item not in choice.chosen}
     for name in sorted(filter(is_store_path, choice.kept | staying)):
@@ -194,7 +195,7 @@ def _require_known_needs(store: Store, items: Sequence[Candidate], choice: Choic
 
 @contextlib.contextmanager
 def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
-    """Yield the paths that running commands hold. They can take no others until the block ends."""
+    """Yield the paths that running commands use, and stop them taking more until the block ends."""
     lock = contextlib.nullcontext() if dry_run else disk.locked(gc_lock(store.state))
     with lock, survey(store.state) as (held, _):
         yield held
@@ -223,7 +224,7 @@ def _sweep_pool(context: Context, choice: Choice) -> None:
 
 
 def _is_stray(file: str, since: float) -> bool:
-    """Return whether no path links to a pooled file, and it is older than `since`.
+    """Return whether `file`, in the pool of shared files, is unused and older than `since`.
 
     A newer one may belong to a path that is being made.
     """
@@ -232,7 +233,8 @@ def _is_stray(file: str, since: float) -> bool:
 
 
 def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
-    """Remove the locks, times of use and empty directories that belong to nothing."""
+    """Remove unused lock files, last-use marks and empty directories, except for the paths `held`.
+    """
     store = context.store
     busy = {id_of(name) for name in held}
     present = {id_of(path.path) for path in list_paths(store.root)}
@@ -250,7 +252,8 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
 
 
 def _remove_empty_parents(top: str, held: Collection[str], platforms: Collection[str]) -> None:
-    """Remove the empty platform, group and name directories that none of `held` will lie in."""
+    """Remove the store's empty directories below `top`, except those above the paths in use, `held`.
+    """
     parents = {"/".join(path.split("/")[:depth]) for path in held for depth in (1, 2, 3)}
     for directory in [f for p in platforms for f in glob.glob(f"{p}/*/*/", root_dir=top)]:
         directory = directory.rstrip("/")

@@ -41,8 +41,8 @@ _RESCUED = "a repair rescued files of yours; delete them when you have what you 
 class Candidate(msgspec.Struct, frozen=True, eq=False):
     """Something that gc may remove.
 
-    `name` is what a command holds it by: its path relative to the store or, for a download, the
-    name of its lock. `used` is the time of its last use.
+    `name` is how a running command marks it as in use: its path relative to the store or, for a
+    download, the name of its lock. `used` is the time of its last use.
     """
 
     kind: Kind
@@ -75,7 +75,7 @@ def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
 
 
 def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:
-    """List the store's paths, views, failed builds and logs.
+    """List what gc could remove from the store: paths, merged prefixes, failed builds and logs.
 
     `measured` keeps the results between calls, so that no directory is walked twice.
     """
@@ -110,7 +110,7 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
 
 
 def _was_edited(kept: str) -> bool:
-    """Return whether a file of a failed build is newer than its record, as after an edit."""
+    """Return whether someone edited a file of the failed build in the directory `kept`."""
     if not is_present(record := f"{kept}/about.json"):
         return False
     written = os.lstat(record).st_mtime_ns
@@ -120,7 +120,10 @@ def _was_edited(kept: str) -> bool:
 def _noting_foreign(
     store: Store, item: Candidate, foreign: Callable[[], Iterable[str]]
 ) -> Candidate:
-    """Return `item`, marked to stay if another user owns it or `foreign` finds a user's file."""
+    """Return `item`, marked for gc to keep if another user owns it or it has hand-edited files.
+
+    `foreign()` lists such files.
+    """
     # A build may have replaced it meanwhile.
     with contextlib.suppress(FileNotFoundError):
         if store.writable and not is_own(item.location):

@@ -15,14 +15,14 @@ _MOST_NAMED = 5
 
 
 def aged_to_select(named: Collection[str], items: Sequence[Candidate]) -> list[Candidate]:
-    """Return `items` with their last uses set so that an age limit takes only the paths `named`."""
+    """Return gc's `items` with false times of last use, so that only the paths `named` look old."""
     return [replace(i, used=0 if i.kind == "path" and i.name in named else math.inf) for i in items]
 
 
 def require_free(
     named: Collection[str], items: Sequence[Candidate], roots: Sequence[Root], busy: Collection[str]
 ) -> None:
-    """Raise StoreError unless all the relative paths `named` can be removed.
+    """Raise StoreError if a gc root, a command or another path still needs one of the paths `named`.
 
     `busy` names the paths that running commands and programs use.
     """
@@ -51,7 +51,8 @@ def _holders(
     roots: Sequence[Root],
     busy: Collection[str],
 ) -> Iterator[str]:
-    """Yield each reason why `path` must stay. `users` are it and its dependants, nearest first."""
+    """Yield each reason why gc must keep `path`. `users` are it and its dependants, nearest first.
+    """
     names = {item.name for item in users}
     yield from (f"the root {root.label} keeps it" for root in roots if names & set(root.paths))
     if names & set(busy):

@@ -22,7 +22,7 @@ FORMAT = 1
 
 
 class Root(msgspec.Struct, frozen=True):
-    """A labelled set of relative store paths. `added` is in seconds since 1970."""
+    """A gc root: labelled store paths that gc keeps. `added` is in seconds since 1970."""
 
     format: int
     label: str
@@ -33,7 +33,7 @@ class Root(msgspec.Struct, frozen=True):
 
 
 def add_roots(context: Context, request: Request, label: str = "") -> list[Root]:
-    """Add a root for each named path or, with `label`, one root for all of them.
+    """Protect the named packages from gc, with a root for each or, with `label`, one for all.
 
     A root replaces an earlier one of the same label. With no names, the project's packages get one
     root, whose label defaults to the project's name.
@@ -66,13 +66,14 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
 
 
 def _own_label(context: Context, path: StorePath) -> str:
-    """Return `NAME@VERSION-ID`, with `PROJECT:` before it if the recipe is a project's own."""
+    """Return the default label of a gc root: `NAME@VERSION-ID`, after `PROJECT:` for a project's.
+    """
     label, project = f"{path.name}@{os.path.basename(path.path)}", owner_of(context, path.name)
     return f"{project}:{label}" if project else label
 
 
 def list_roots(context: Context) -> list[Root]:
-    """Return all roots. Raises StoreError for an unreadable one, so that gc stops."""
+    """Return all gc roots. Raises StoreError for an unreadable one, so that gc stops."""
     directory = f"{context.store.state}/roots"
     if os.path.islink(directory):
         # A link that leads nowhere, as to a disk that is not mounted, is not "no roots".
@@ -89,7 +90,7 @@ def list_roots(context: Context) -> list[Root]:
 
 
 def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
-    """Remove the roots that `names` mean, and return them.
+    """Remove the gc roots that `names` mean, and return them.
 
     A name is a root's label, or a project's name, which means all its roots. A root that was added
     without a label can also be named by NAME, NAME@VERSION or its store path. Raises InputError,
@@ -109,7 +110,7 @@ def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
 
 
 def _of_package(context: Context, roots: Sequence[Root], name: str) -> list[Root]:
-    """Return the roots of the package `name`, except those that belong to another project."""
+    """Return the gc roots of the package `name`, except those that belong to another project."""
     found = [root for root in roots if _goes_by(root, name)]
     if own := owner_of(context, name.partition("@")[0]):
         return [root for root in found if _project_of(root) in ("", own)]

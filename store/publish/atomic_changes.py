@@ -1,4 +1,4 @@
-"""Add, replace and remove the files of a published area, each in one atomic step."""
+"""Add, replace and remove the files of a published directory, each in one atomic step."""
 
 import contextlib
 import errno
@@ -12,7 +12,7 @@ from store.objects.manifest import GENERATED
 
 
 class Editor:
-    """Changes the area in `directory` by atomic renames. The caller must be its only writer.
+    """Changes the published `directory` by atomic renames. The caller must be its only writer.
 
     Names are relative to `directory`. If `durable`, each change is synced to disk before the next.
     """
@@ -66,7 +66,7 @@ class Editor:
                 os.rmdir(f"{self.directory}/{name}")
 
     def remove_area(self) -> None:
-        """Remove the area's records, and then its directory unless that holds other files."""
+        """Remove our metadata from the published directory, and the directory too if then empty."""
         if set(os.listdir(self.directory)) == {GENERATED, CATALOG}:
             self.remove(CATALOG)
         # The next writer may come as soon as the lock's file has gone, so only rmdir follows it.

@@ -1,7 +1,8 @@
 """Make a published view small, by linking to the directories that it shares with another view.
 
-A view merges packages into one prefix. The other view lies in a baseline: an area on which this one
-builds. The result shows the same names and bytes as a whole view would.
+A view merges packages into one prefix. The other view lies in a baseline: another published
+directory (area) on which this one builds. The result shows the same names and bytes as a whole view
+would.
 """
 
 import contextlib
@@ -34,7 +35,10 @@ from store.views.backends import split_by_backend
 
 
 class BaseView(NamedTuple):
-    """A view of a baseline area that another view links into. `name` is relative to `area`."""
+    """A published view (merged prefix) that a newer view links into, to save space.
+
+    It lies at `name` below `area`, the published directory on which the newer one builds.
+    """
 
     area: str
     name: str
@@ -46,9 +50,10 @@ class BaseView(NamedTuple):
 
 
 def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -> BaseView | None:
-    """Return the current view of an area other than `own` that shares most files with `members`.
+    """Return the published view (merged prefix) that shares most files with the packages `members`.
 
-    `areas` maps the path at which users see each area to the directory where we read it.
+    Views in `own`, the directory being published to, do not count. `areas` maps the path at which
+    users see each published directory to the directory where we read it.
     """
     wanted = {member.location: member.path.manifest.files for member in members}
     candidates = []
@@ -68,7 +73,10 @@ def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -
 
 
 def base_of(locations: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
-    """Return `{area: (view,)}` for the baseline view among a view's recorded locations, or `{}`."""
+    """Return `{published directory: (view,)}` for the view that another one links into, or `{}`.
+
+    `locations` is the table of link targets from that other view's metadata.
+    """
     names = (name for name in locations if name.startswith(f"{VERSIONS}/"))
     return {locations[name].removesuffix(f"/{name}"): (name,) for name in names}
 
@@ -81,7 +89,10 @@ def over_base(
     locations: Mapping[str, str],
     project: str,
 ) -> TreePlan:
-    """Return the planned view `whole`, with a link in place of each directory that `base` has."""
+    """Shrink the planned view `whole`: link to each directory that the published view `base` has.
+
+    `goals` are the packages asked for, `members` their closure, and `locations` where each lies.
+    """
     backends = list(split_by_backend(goals, [member.path for member in members]))
     plan = {name: node for name, node in whole.items() if name != VIEW_RECORD}
     plan = _with_shared_directories(base, plan, members, backends)
@@ -132,7 +143,7 @@ def _with_absolute_link(name: str, entry: Entry, view: str) -> Entry:
 
 
 def _with_dependants(tree: Tree, own: set[str]) -> set[str]:
-    """Return `own`, the directories above them, and the links that lead to any of those."""
+    """Return the names `own`, their parent directories, and the links in `tree` to any of those."""
     links_to = defaultdict(list)
     for name, entry in tree.items():
         if entry.kind == "link" and entry.value[0] != "/":
@@ -159,7 +170,7 @@ def _adds_plugins(
 
 
 def _links_to_cpu_prefix(tree: Tree) -> Iterator[tuple[str, str]]:
-    """Yield each top directory that only repeats one of the CPU prefix, with a link's target."""
+    """Yield (name, link target) for each top directory of a view that only repeats the CPU's."""
     others = {name.partition("/")[0] for name in tree if "/scram_" in name}
     others |= {"bin", GENERATED, "modulefiles"}
     for name in (n for n, entry in tree.items() if entry.kind == "dir" and "/" not in n):

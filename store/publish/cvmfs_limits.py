@@ -26,7 +26,8 @@ _SHOWN = 20
 
 
 def check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
-    """Raise StoreError if CVMFS cannot hold what `plan` writes. Otherwise return any warnings."""
+    """Raise StoreError if CVMFS cannot hold what `plan` would publish. Otherwise return warnings.
+    """
     problems = _Problems(cvmfs.limits)
     problems.check_place(cvmfs.sub)
     new = [AREA_RECORD, *plan.files]
@@ -66,7 +67,10 @@ class _Problems:
         self._excesses: list[str] = []
 
     def check_tree(self, top: str, tree: Tree, meant: Collection[str] = ()) -> None:
-        """Note what CVMFS would do to `tree` at `top`. Links in `meant` may hold `$(VAR)`."""
+        """Note the files of `tree`, to be published at `top`, that CVMFS would drop or alter.
+
+        `meant` names the links whose `$(VAR)` is there on purpose, for CVMFS to expand.
+        """
         marked = {posixpath.dirname(name) for name in tree if name.endswith(f"/{CATALOG}")}
         catalog_of, counts, limit = {"": ""}, Counter[str](), self._limits.file_size
         for name, entry in tree.items():
@@ -99,7 +103,7 @@ class _Problems:
             )
 
     def conclude(self) -> list[str]:
-        """Raise StoreError if a noted problem is fatal. Otherwise return the warnings."""
+        """Raise StoreError if CVMFS cannot hold the files checked so far. Else return warnings."""
         found = self._faults + self._excesses if self._limits.enforced else self._faults
         if not found:
             return self._excesses

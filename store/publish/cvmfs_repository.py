@@ -83,7 +83,10 @@ class Repository(Destination):
         return change
 
     def _is_final(self) -> bool:
-        """Return whether `self.published` shows no changes of a transaction that is still open."""
+        """Return whether the CVMFS files that we read are free of uncommitted changes.
+
+        They may not be if we must read the writable mount while a transaction is open.
+        """
         if self._revision != self._mount:
             return True
         lines = server("list").text.splitlines()
@@ -104,9 +107,9 @@ class Repository(Destination):
             raise refusal(f"{self.name} already has the tag {self._tag}", "choose another --tag")
 
     def _leases(self, ends_area: bool) -> Sequence[str]:
-        """Return the directories to try to lease, widest first.
+        """Return the directories on which to try to open a CVMFS transaction, widest first.
 
-        If the area is to be removed, they include the parent directories that this leaves empty.
+        With `ends_area`, our directory is to be removed, so they include the parents left empty.
         """
         own = self._sub
         while own and not os.path.isdir(f"{self._revision}/{posixpath.dirname(own)}"):
@@ -133,7 +136,7 @@ class Repository(Destination):
             self._give_to(owner, [WORK, *editor.written])
 
     def _give_to(self, owner: str, names: Iterable[str]) -> None:
-        """Chown what root has written at `names` to `owner`, who could not change it otherwise."""
+        """Chown the files `names` that root has published to the CVMFS repository's `owner`."""
         user = pwd.getpwnam(owner)
         for top in filter(os.path.lexists, (f"{self.directory}/{name}" for name in names)):
             files = [entry.path for entry in disk.walk(top)] if is_real_directory(top) else []

@@ -44,7 +44,7 @@ class Configuration(msgspec.Struct, frozen=True):
 
     @property
     def rdonly(self) -> str:
-        """The read-only mount of the last published revision, without an open transaction."""
+        """The read-only mount of the CVMFS repository, which shows no uncommitted changes."""
         return f"{self.spool}/rdonly"
 
 
@@ -91,7 +91,7 @@ def read_configuration(name: str) -> Configuration:
 
 
 def mounted_revision(configuration: Configuration) -> int | None:
-    """Return the number of the repository's mounted revision, or None if it is not mounted."""
+    """Return the revision number at which a CVMFS repository is mounted, or None if it is not."""
     try:
         return int(os.getxattr(configuration.rdonly, "user.revision"))
     except OSError:
@@ -99,7 +99,10 @@ def mounted_revision(configuration: Configuration) -> int | None:
 
 
 def newest_revision(context: Context, configuration: Configuration) -> int:
-    """Ask the stratum 0 server for its newest revision. Raises StoreError if it gives no answer."""
+    """Ask a CVMFS repository's main server (stratum 0) for its newest revision number.
+
+    Raises StoreError if the server gives no answer.
+    """
     try:
         stratum0 = open_transport(configuration.stratum0, context.settings, context)
         stratum0.fresh = True

@@ -60,7 +60,8 @@ class _Claim(msgspec.Struct, frozen=True):
 class Publisher:
     """Runs this host's transactions on the CVMFS repository `name`.
 
-    Its lock and its claim lie in the repository's spool, so all stores of a host share them.
+    Its lock and its note of the open transaction lie in the repository's spool directory, so all
+    stores of a host share them.
     """
 
     def __init__(self, context: Context, name: str, timeout: Timeout) -> None:
@@ -89,12 +90,12 @@ class Publisher:
             raise refusal(f"this user may not publish to {self.name}", hint)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        """Return the lock that keeps other runs of `store` on this host from remounting."""
+        """Return the lock that keeps this host's other `store` commands from remounting CVMFS."""
         cause = f"another command on this host is changing {self.name}"
         return disk.locked(self._lock, waiting=lambda: self._timeout.wait(cause))
 
     def is_current(self) -> bool:
-        """Return whether the mount shows the server's newest revision, or a checked-out branch."""
+        """Return whether the CVMFS mount shows the newest revision, or a checked-out branch."""
         settings = self.configuration
         if not settings.stratum0:
             return True
@@ -105,7 +106,7 @@ class Publisher:
         return mounted == newest_revision(self._context, settings)
 
     def catch_up(self) -> None:
-        """Mount the newest revision, if that is not so yet. The caller holds the lock."""
+        """Remount the CVMFS repository if its server has a newer revision. Call under `locked`."""
         while not self.is_current():
             self.abort_earlier()
             # `mount` would replace the revision on which an open transaction rests.
@@ -117,16 +118,17 @@ class Publisher:
                 raise self._failure("mount", reply)
 
     def show_published(self) -> None:
-        """Remount after a publish through a gateway, which leaves the old revision mounted."""
+        """Remount the CVMFS repository, as publishing through a gateway leaves the old revision."""
         if self.configuration.gateway and not os.path.exists(self._flag):
             # If this fails, the next command catches up.
             server("mount", self.name)
 
     @contextlib.contextmanager
     def transaction(self, leases: Callable[[], Sequence[str]]) -> Iterator[str]:
-        """Open a transaction, and abort it afterwards unless the block has called `publish`.
+        """Open a CVMFS transaction, and abort it afterwards unless the block has called `publish`.
 
-        Yields the first of the directories `leases()` that is granted. The caller holds the lock.
+        It is opened on the first of the directories `leases()` that CVMFS grants, which is yielded.
+        Call under `locked`.
         """
         try:
             yield self._open(leases)
@@ -150,7 +152,7 @@ class Publisher:
                 raise self._failure("publish", reply)
 
     def abort_earlier(self) -> None:
-        """Abort a transaction that a killed run left open. The caller holds the lock."""
+        """Abort a CVMFS transaction that a killed command left open. Call under `locked`."""
         while self._is_ours():
             self._context.reporter.event(self.name, "aborting a transaction that we left open")
             if (reply := server("abort", "-f", self.name)).status and self._is_ours():
@@ -159,7 +161,10 @@ class Publisher:
                 self._timeout.wait(f"an earlier run is still publishing to {self.name}")
 
     def _open(self, leases: Callable[[], Sequence[str]]) -> str:
-        """Open a transaction, and return its lease. It waits itself, as `-t` would outlive us."""
+        """Open a CVMFS transaction on one of the directories `leases()`, and return which.
+
+        It does its own waiting, as `cvmfs_server transaction -t` would outlive this process.
+        """
         overtaken = itertools.count(1)
         while True:
             self.abort_earlier()
@@ -210,7 +215,7 @@ class Publisher:
         return True
 
     def _is_ours(self) -> bool | None:
-        """Return whether the last transaction that we opened is still open, or None if unknown."""
+        """Return whether the last CVMFS transaction that we opened is open, or None if unknown."""
         claim = read_if_undamaged(self._claim, _Claim, "claim", CLAIM_FORMAT)
         if claim is None:
             return None
@@ -222,7 +227,7 @@ class Publisher:
         return claim == _Claim(CLAIM_FORMAT, flag.st_ino, f"{seconds}.{rest:09}")
 
     def _close(self) -> str:
-        """Abort this run's transaction if it is open. Return an error text, or "" if none."""
+        """Abort this command's CVMFS transaction if it is open. Return an error text, or ""."""
         was_open, self._is_open = self._is_open, False
         for pause in (*_ABORT_PAUSES, None):
             if not was_open or self._is_ours() is False:

@@ -22,14 +22,14 @@ DEFAULT_WAIT = 600
 
 
 class Change(Protocol):
-    """A planned change to a published area: a publish or a retirement."""
+    """A planned change to a published directory: adding packages, or removing old ones."""
 
     @property
     def is_empty(self) -> bool: ...
 
     @property
     def ends_area(self) -> bool:
-        """Whether the change removes the whole area."""
+        """Whether the change removes everything that was published in the directory."""
 
     def apply(self, editor: Editor) -> None: ...
 
@@ -38,9 +38,10 @@ AnyChange = TypeVar("AnyChange", bound=Change)
 
 
 class OnCvmfs(NamedTuple):
-    """An area's place on CVMFS: the directory `sub` of the repository at `mount`.
+    """Where on CVMFS packages are published: the directory `sub` of the repository at `mount`.
 
-    `root` shows the last published revision. Both are empty if we only write a copy for CVMFS.
+    `root` is a mount of the last published revision. `root` and `mount` are empty if we only write
+    a directory that someone will copy to CVMFS.
     """
 
     sub: str
@@ -96,7 +97,7 @@ class Destination:
             raise refusal(f"{self.directory} lies in the store", "name a place outside it")
 
     def area(self, directory: str) -> Area:
-        """Return the area's record as read from `directory`, or a new record if it has none yet.
+        """Read the list of what is published in `directory`, or return a new, empty one.
 
         Raises InputError if the directory holds something else, or was written for another prefix.
         """
@@ -121,7 +122,7 @@ class Destination:
         return Area(FORMAT, prefix, staged=prefix != self.directory, id=os.urandom(8).hex())
 
     def on_cvmfs(self, prefix: str) -> OnCvmfs | None:
-        """Return the area's place on CVMFS if `prefix` lies below /cvmfs, and otherwise None."""
+        """Return where `prefix` lies in its CVMFS repository, or None if it is not below /cvmfs."""
         return OnCvmfs("/".join(prefix.split("/")[3:])) if prefix.startswith("/cvmfs/") else None
 
     def change(self, plan: Callable[[str], AnyChange], dry_run: bool = False) -> AnyChange:
@@ -139,7 +140,7 @@ class Destination:
 
     @contextlib.contextmanager
     def _locked(self, to_write: bool) -> Iterator[None]:
-        """Lock this area to read or to write, and each reference area to read."""
+        """Lock the destination to read or write, and the published directories it uses to read."""
         with contextlib.ExitStack() as locks:
             # Every command takes the locks in the same order, which prevents a deadlock.
             for directory in sorted({self.directory, *self.context.store.areas}):

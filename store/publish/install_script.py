@@ -1,4 +1,4 @@
-"""Generate and read the install.sh by which users set up their shell for a published area."""
+"""Generate and read the install.sh by which users set up their shell for published packages."""
 
 import os
 import re
@@ -19,7 +19,10 @@ _DIGEST = re.compile(rb"^# blake3 ([0-9a-f]{64})\n", re.MULTILINE)
 
 
 def install_script(area: Area) -> bytes:
-    """Return the area's install.sh, which defaults to its last view or its newest packages."""
+    """Return the install.sh of a published directory, with which users set up their shell.
+
+    By default it loads the last published view (merged prefix), or else the newest packages.
+    """
     cases = [
         _case(area, view, [release], [f"{area.prefix}/{VIEWS}/{view}/init"])
         for view, release in area.views.items()

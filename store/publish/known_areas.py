@@ -1,4 +1,4 @@
-"""Remember the areas that this store has published to, and find areas that build on another."""
+"""Remember the directories (areas) that this store has published to, and find who uses one."""
 
 import contextlib
 import glob
@@ -26,7 +26,10 @@ _HOLDS_NO_AREA = re.compile(rf".*-[0-9a-f]{{32}}|\{VERSIONS}|\{GENERATED}|\.cvmf
 
 
 class KnownArea(msgspec.Struct, frozen=True):
-    """The store's note of an area: its record as last seen, and the releases that it had lost."""
+    """The store's note of a directory that it published to, and of what was last seen there.
+
+    `lost` are the releases that vanished from it without `store retire`, as in a CVMFS rollback.
+    """
 
     format: int
     folder: str
@@ -35,9 +38,9 @@ class KnownArea(msgspec.Struct, frozen=True):
 
 
 def remember(store: Store, directory: str, area: Area, replaced: str = "") -> None:
-    """Save the record of the area at `directory` in the store, so that later losses are noticed.
+    """Note in the store what the published `directory` holds, so that later losses are noticed.
 
-    `replaced` is a view that has just been published, so its lost versions no longer count.
+    `replaced` names a view that was just published again, so its lost versions no longer count.
     """
     file, old = _file(store, directory), None
     with contextlib.suppress(StoreError):
@@ -52,9 +55,10 @@ def is_known(store: Store, directory: str) -> bool:
 
 
 def lost_releases(store: Store, directory: str, area: Area) -> list[Release]:
-    """Return the releases that this store has seen in the area, and that have gone unretired.
+    """Return the releases that vanished from the published `directory` without `store retire`.
 
-    The area cannot tell that itself: a CVMFS rollback takes a release out of its record too.
+    Only the store's own notes can tell: a CVMFS rollback also rolls back `area`, the directory's
+    list.
     """
     found = (k for k in _remembered(store) if directory in (k.folder, k.area.prefix))
     return list({r.identity: r for known in found for r in _lost(known, area)}.values())
@@ -66,7 +70,7 @@ def describe_loss(release: Release) -> str:
 
 
 def areas_below(top: str, forgotten: Collection[str], depth: int = SEARCH_DEPTH) -> Iterator[Area]:
-    """Yield the record of each published area in `top` or up to `depth` directories below it.
+    """Yield the metadata of each published directory at `top` or up to `depth` levels below it.
 
     Links and `forgotten` directories are skipped. Raises StoreError if something cannot be read.
     """
@@ -89,7 +93,7 @@ def areas_below(top: str, forgotten: Collection[str], depth: int = SEARCH_DEPTH)
 
 
 def areas_beside(directory: str, forgotten: Collection[str]) -> Iterator[Area]:
-    """Yield the record of each published area in the parent directory of `directory`."""
+    """Yield the metadata of each published directory that has the same parent as `directory`."""
     parent = os.path.dirname(directory)
     for record in glob.glob(f"*/{AREA_RECORD}", root_dir=parent):
         other = os.path.join(parent, record.removesuffix(f"/{AREA_RECORD}"))
@@ -105,9 +109,10 @@ def forget(store: Store, directories: Collection[str]) -> None:
 def known_areas(
     store: Store, named: Sequence[str], forgotten: Collection[str] = ()
 ) -> Iterator[tuple[Area, bool]]:
-    """Yield the remembered, reference and `named` areas, each with whether it is there right now.
+    """Yield the metadata of each published directory we know of, and whether it is there now.
 
-    `named` are areas or directories of areas. Raises StoreError for one that cannot be read.
+    They are those that the store has published to or reads from, and those in or below `named`,
+    less the `forgotten`. Raises StoreError for one that cannot be read.
     """
     for known in _remembered(store):
         if known.folder not in forgotten and known.area.prefix not in forgotten:

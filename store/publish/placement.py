@@ -1,4 +1,4 @@
-"""Decide for each package whether to copy it into an area, or to use a copy that is published."""
+"""Decide for each package whether to publish a new copy, or to use one already published."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,10 @@ from store.objects.path import StorePath, needed_by, path_below
 
 
 class Placed(NamedTuple):
-    """A store path, and the area that users take it from. If `new`, it must be copied there."""
+    """A store path, and the published directory (`area`) that users take it from.
+
+    If `new`, it must still be copied there.
+    """
 
     path: StorePath
     area: str
@@ -23,15 +26,16 @@ class Placed(NamedTuple):
         return f"{self.area}/{self.path.path}"
 
     def links(self) -> dict[str, str]:
-        """Return the area from which this published copy takes each dependency, by its path."""
+        """Map each dependency of this published package to the published directory that has it."""
         used = () if self.new else map(self.path.dependency, self.path.manifest.references)
         return {u.path: self.area if u.root == self.path.root else u.root for u in used}
 
 
 def baselines_for(store: Store, directory: str, prefix: str) -> dict[str, str]:
-    """Return the store's reference areas: from the path that users see, to the one that we read.
+    """Return the other published directories whose packages a publish to `directory` may use.
 
-    It leaves out the destination and the areas that build on it, whose paths may be copied to it.
+    It maps the path that users see to the one that we read. `prefix` is where users see
+    `directory`. Directories that themselves build on `directory` are left out.
     """
     found: dict[str, str] = {}
     for area in store.areas:
@@ -45,10 +49,11 @@ def baselines_for(store: Store, directory: str, prefix: str) -> dict[str, str]:
 
 
 def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> dict[str, Placed]:
-    """Choose the area that supplies each path of `closure`. The result has dependencies first.
+    """Choose the published directory that supplies each path of `closure`, dependencies first.
 
-    `areas` maps each area to where we read it, `own` first. A path is taken from where a published
-    dependant takes it, as two copies would both be loaded. What no area has is new in `own`.
+    `areas` maps each such directory to where we read it. The first is `own`, the destination, which
+    gets what none has. A path is taken from where a published dependant takes it, as two copies
+    would both be loaded.
     """
     placed: dict[str, Placed] = {}
     linked: dict[str, str] = {}
@@ -75,7 +80,10 @@ def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> d
 def needs(
     placed: Mapping[str, Placed], tops: Sequence[StorePath], areas: Mapping[str, str]
 ) -> dict[str, tuple[str, ...]]:
-    """Return the relative paths that `tops` need at run time, by area, dependencies first."""
+    """Return the run-time closure of the packages `tops`, grouped by published directory.
+
+    `placed` and `areas` are the result and the argument of `place`. Dependencies come first.
+    """
     wanted = needed_by([copy.path for copy in placed.values()], (top.path for top in tops))
     copies = {(copy.area, path): copy for path, copy in placed.items() if path in wanted}
 

@@ -1,4 +1,4 @@
-"""Work out what a publish must write to an area, and write it in a safe order."""
+"""Work out what `store publish` must write to its destination, and write it in a safe order."""
 
 import itertools
 import os
@@ -46,9 +46,10 @@ _VIEW_LAYOUT = 2
 
 
 class Wanted(msgspec.Struct, frozen=True):
-    """What to publish: `goals`, `tools` and their dependencies, and a view of `goals` if named.
+    """What to publish: the requested packages (`goals`), build `tools`, and their dependencies.
 
-    `steps` are the planned builds of those paths, as far as they were named by recipes.
+    If `view` is not empty, `goals` are also merged into one prefix of that name. `steps` are the
+    planned builds of the packages that have recipes, used to check their sources for private files.
     """
 
     goals: Sequence[StorePath]
@@ -130,7 +131,7 @@ class Plan:
         ]
 
     def apply(self, editor: Editor) -> None:
-        """Write the change, dependencies first, so that the area is usable throughout."""
+        """Write the planned files, dependencies first, so that what is published always works."""
         if self.area.baselines:
             remember(self._context.store, editor.directory, self.old)
         if not os.path.exists(f"{editor.directory}/{AREA_RECORD}"):
@@ -179,7 +180,8 @@ class Plan:
         return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)
 
     def _missing_view(self) -> tuple[TreePlan, dict[str, tuple[str, ...]]]:
-        """Return the view's files, unless it exists, and the baseline's view that it links to."""
+        """Return the files of the view to publish (none if it exists), and the view it links into.
+        """
         if not self._wanted.view:
             return {}, {}
         if os.path.isdir(version := f"{self.directory}/{VERSIONS}/{self.key}"):
@@ -200,7 +202,10 @@ class Plan:
         return layout, {base.area: (base.name,)}
 
     def _base_of_existing(self, version: str) -> dict[str, tuple[str, ...]]:
-        """Return the baseline's view that `version` links to. Raises StoreError on damage."""
+        """Return the other view that the published view in the directory `version` links into.
+
+        Raises StoreError if the files in `version` are damaged.
+        """
         try:
             record = read_tree_record(version)
             missing = (name for name in record.tree if not os.path.lexists(f"{version}/{name}"))

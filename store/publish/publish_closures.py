@@ -1,4 +1,4 @@
-"""Publish store paths that are already built, with their dependencies, to an area."""
+"""Copy built store paths, with their dependencies, to a shared directory or to CVMFS."""
 
 import os
 import stat

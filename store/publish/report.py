@@ -19,7 +19,7 @@ class Amount(msgspec.Struct, frozen=True):
 
 
 class PublishedPackage(Amount, frozen=True):
-    """One package of a publish. `before` is the size of the last published version, if any."""
+    """The report of `store publish` on one package. `before` is its last published size."""
 
     name: str
     state: Literal["new", "present", "baseline"]
@@ -28,7 +28,7 @@ class PublishedPackage(Amount, frozen=True):
 
 
 class Published(msgspec.Struct, frozen=True):
-    """The result of a publish. `paths` (those asked for) and `view` are where users find them."""
+    """The result of `store publish`, with where users find the requested `paths` and the `view`."""
 
     area: str
     changed: bool
@@ -40,7 +40,11 @@ class Published(msgspec.Struct, frozen=True):
 def packages_of(
     placed: Iterable[Placed], area: Area, view: str, areas: Mapping[str, str]
 ) -> list[PublishedPackage]:
-    """Return a report on each package, comparing a new one with its last published version."""
+    """Report on each package of a publish, comparing a new one with its last published version.
+
+    `area` lists what the destination had, and `areas` says where to read each published directory.
+    Versions in the view named `view` are preferred for the comparison.
+    """
     earlier: dict[str, tuple[str, str]] = {}
     for seen, directory in list(areas.items())[::-1]:
         record = area if seen == area.prefix else read_area(directory)

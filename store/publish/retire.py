@@ -1,4 +1,4 @@
-"""Remove releases from a published area, with the store paths that only they use."""
+"""Remove old releases from a published directory, with the store paths that only they use."""
 
 import contextlib
 import os
@@ -42,7 +42,7 @@ from store.publish.known_areas import (
 
 
 class Selection(msgspec.Struct, frozen=True):
-    """Says which releases to retire: the views or packages in `names`, or `everything`.
+    """Says what to remove from a published directory: the views or packages `names`, or all.
 
     With `keep` or `older_than`, only replaced versions of those views, or of all views, go. `keep`
     counts the current version, and `older_than` is the seconds since one was replaced.
@@ -59,7 +59,7 @@ class Selection(msgspec.Struct, frozen=True):
 
 
 class Retired(msgspec.Struct, frozen=True):
-    """The releases and paths that were taken out of an area, and their files and bytes."""
+    """What `store retire` removed from the published directory `area`, and its files and bytes."""
 
     area: str
     releases: list[Release]
@@ -75,9 +75,10 @@ def retire(
     gone: Sequence[str] = (),
     dry_run: bool = False,
 ) -> Retired:
-    """Remove the selected releases from an area. Raises StoreError if another area uses them.
+    """Remove the selected releases from a published directory, unless another one uses them.
 
-    `used_by` names more areas that may use this one, and `gone` some that no longer exist.
+    If one does, it raises StoreError. `used_by` names more published directories to check for that,
+    and `gone` some that no longer exist.
     """
     if selection.everything == bool(selection.names or selection.has_limit):
         hint = "name views or packages, give --keep or --older-than, or give --all alone"
@@ -162,7 +163,8 @@ class _Retirement:
         self.is_empty = not (self.names or going or remains or leftovers(directory))
 
     def apply(self, editor: Editor) -> None:
-        """Remove the paths, dependants first. The record changes last, so a rerun can finish."""
+        """Remove the published paths, dependants first, and their list last so a rerun can finish.
+        """
         # Remove before anything is written, as the disk may be full.
         for name in self.names:
             editor.remove(name)
@@ -178,7 +180,10 @@ class _Retirement:
 
 
 def _require_views_recorded(directory: str, area: Area) -> None:
-    """Raise StoreError if a view is missing from the area's record, as after restoring a backup."""
+    """Raise StoreError if the published `directory` has a view that its list, `area`, lacks.
+
+    That can happen after a backup is restored.
+    """
     recorded = {(release.view, release.key) for release in area.releases}
     for view in names_in(f"{directory}/{VIEWS}"):
         key = current_key(directory, view)
@@ -192,7 +197,7 @@ def _require_views_recorded(directory: str, area: Area) -> None:
 
 
 def _foreign(directory: str, name: str) -> Iterator[str]:
-    """Yield the files that someone else added or changed at `name`: a view, its link or a path."""
+    """Yield the files that someone added or changed at `name` in the published `directory`."""
     location = f"{directory}/{name}"
     if not os.path.lexists(location):
         return

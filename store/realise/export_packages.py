@@ -11,7 +11,10 @@ from store.realise.resolve import Request, project_named_by
 def export(
     context: Context, request: Request, to: str, prefix: str = "", link: bool = False
 ) -> Export:
-    """Get the named packages, and write them with all they need to `to`, for use at `prefix`."""
+    """Build or pull the named packages, and write them with all they need to `to`.
+
+    They are prepared to run at `prefix`. With `link`, files are hard links to the store's.
+    """
     is_image = check_destination(context, to, prefix)[0].endswith(IMAGE_SUFFIX)
     goals = realise(context, request)
     platform = goals[0].platform

@@ -30,9 +30,10 @@ def developed(targets: Sequence[Resolved]) -> list[Step]:
 def without_python_edits(
     context: Context, request: Request, targets: list[Resolved]
 ) -> tuple[list[Resolved], dict[str, Listing]]:
-    """Return `targets`, with each checkout at its last build if only copied modules were edited.
+    """Avoid rebuilding a development checkout in which only Python modules were edited.
 
-    Also returns the files that each checkout held when it was built, by the package's name.
+    Returns the packages `targets`, with each such checkout replaced by its last build, and the
+    files that each checkout held when it was built, by the package's name.
     """
     trees = {step.name: (step, KeptTree(context, step)) for step in developed(targets)}
     listings = {name: tree.now for name, (_, tree) in trees.items()}
@@ -57,7 +58,7 @@ def without_python_edits(
 
 
 def _edited(then: Listing, now: Listing) -> set[str]:
-    """Return the files that differ, or nothing unless all are Python files on both sides."""
+    """Return the files that differ between two listings, if all are Python files that both have."""
     names = {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
     fit = all(name.endswith(".py") and name in then and name in now for name in names)
     return names if fit else set()
@@ -99,7 +100,10 @@ def live_files(path: StorePath, checkout: Listing) -> dict[str, str]:
 def python_paths(
     context: Context, targets: Sequence[Resolved], listings: Mapping[str, Listing]
 ) -> list[str]:
-    """Return directories for PYTHON3PATH that link to the checkouts among the built `targets`."""
+    """Return PYTHON3PATH directories that load modules straight from development checkouts.
+
+    There is one for each such package in `targets`. `listings` has its files when it was built.
+    """
     directories = []
     for step in developed(targets):
         path, tree = context.store.acquire(step.path), KeptTree(context, step)
@@ -117,7 +121,10 @@ def python_paths(
 
 
 def _mirror(path: StorePath, live: Mapping[str, str], checkout: str, mirror: str) -> None:
-    """Write a tree of links to all of `path` at `mirror`, with the `live` files from `checkout`."""
+    """Write at `mirror` a tree of links to the files of the store path `path`.
+
+    The modules in `live` link to their sources in the development `checkout` instead.
+    """
     links = {name: link_node(f"{checkout}/{source}") for name, source in live.items()}
     directories = {"", *(name for name, entry in listing(links).items() if entry.kind == "dir")}
     plan: TreePlan = {}

@@ -37,8 +37,9 @@ def publish(
 ) -> Published:
     """Build or pull the named packages, and publish them and their dependencies to `destination`.
 
-    The view `view` is switched to them. With `urls`, the names are looked up in those caches and
-    nothing is built. The public key files `trust` default to the settings.
+    `view` names a merged prefix there that is switched to them. With `urls`, the names are looked
+    up in those binary caches and nothing is built. The public key files `trust` default to the
+    settings.
     """
     # Bad arguments must not wait for a build.
     if view:
@@ -58,7 +59,7 @@ def publish(
 
 
 def _import_bubblewrap(context: Context) -> None:
-    """Put bubblewrap into the store, as those who build on the area may have none of their own."""
+    """Put bubblewrap into the store, to be published for builders who have none of their own."""
     if not context.store.acquire((step := bubblewrap_step()).path):
         try:
             make_all(context, [step], {}, BuildOptions())
@@ -74,7 +75,7 @@ def _from_caches(
     trust: Sequence[str],
     build_requires: bool,
 ) -> tuple[list[StorePath], list[StorePath], str]:
-    """Pull the paths that have these names in the caches.
+    """Pull the packages of `request` by name from the binary caches `urls`, to publish them.
 
     Returns the paths, their build tools, and the project's name if the request names one project.
     It reads none of their recipes and runs nothing. Raises CacheError.

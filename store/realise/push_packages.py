@@ -30,7 +30,10 @@ def push(
     repair: bool = False,
     replace: bool = False,
 ) -> Transfer:
-    """Send built packages to the signed cache `to`. It and `key` default to the settings."""
+    """Upload built packages to the binary cache `to`, signed with `key`.
+
+    Both default to the settings.
+    """
     paths = existing(context, request)
     return push_paths(
         context,
@@ -55,7 +58,10 @@ def build_tools(context: Context, request: Request) -> list[StorePath]:
 def _names_to_push(
     context: Context, request: Request, paths: Sequence[StorePath]
 ) -> dict[str, list[PushRecord]]:
-    """Return a record for each path's name, and one for the project if the request names it."""
+    """Return what to write in a binary cache so that the pushed `paths` can be pulled by name.
+
+    There is an entry for each package's name, and one for the project if `request` names it.
+    """
     project, names = context.catalogue.project, defaultdict[str, list[PushRecord]](list)
     for path in paths:
         owner = owner_of(context, path.name)

@@ -57,7 +57,7 @@ def realise_targets(
 
 
 def missing_steps(goals: Sequence[Step], find: Callable[[str], StorePath | None]) -> Work:
-    """Return the steps to build for `goals`, dependencies first, and the paths that exist already.
+    """Return the builds needed to make `goals`, dependencies first, and the paths that exist.
 
     `find` looks a path up in the store: it is `acquire`, or `peek` for a dry run.
     """
@@ -74,9 +74,10 @@ def missing_steps(goals: Sequence[Step], find: Callable[[str], StorePath | None]
 
 
 def steps_to_build(context: Context, goals: Sequence[Step]) -> Work:
-    """Pull what the caches have of `goals`, and return the steps to build and the existing paths.
+    """Pull what binary caches have of the packages `goals`, and return the builds still needed.
 
     Every command that may build comes through here, so this also adds to a project's store.lock.
+    The paths that exist are returned beside the builds.
     """
     record_project_lock(context)
     missing, made = missing_steps(goals, context.store.acquire)

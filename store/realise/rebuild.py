@@ -1,4 +1,4 @@
-"""Make a store path again, under a root of its own."""
+"""Build an existing store path again in a separate, empty store, to audit or repair it."""
 
 import contextlib
 import os
@@ -47,10 +47,10 @@ def rebuild(
     vary: Collection[str] = (),
     jobs: int = 0,
 ) -> StorePath:
-    """Build `step` below `root`, with a pool, views and a compile cache of that root's own.
+    """Build the package `step` again in a new store at `root`, which shares no cache with ours.
 
-    Dependencies are the store's, else `rebuilt`, else they are realised in the store. Only `step`
-    itself gets `vary`, and `jobs` in place of the settings'.
+    Dependencies come from our store, else from `rebuilt`, else they are realised in our store.
+    `vary` names what this build sees changed, such as the date, and `jobs` overrides the setting.
     """
     absent = [
         n for n in step.needs() if not context.store.acquire(n.path) and n.path not in rebuilt
@@ -68,7 +68,7 @@ def rebuild(
 
 
 class RebuildStores:
-    """The stores of one audit. Each path gets a root of its own, which is empty at first."""
+    """The temporary stores in which an audit rebuilds packages: an empty one for each package."""
 
     def __init__(self, context: Context, vary: Collection[str] = ()) -> None:
         self._context = context
@@ -82,7 +82,7 @@ class RebuildStores:
 
     @contextlib.contextmanager
     def open(self, steps: Sequence[Step]) -> Iterator[None]:
-        """Lock the roots of `steps`, and remove them afterwards unless they are to be kept.
+        """Lock the temporary stores of the builds `steps`, and remove them afterwards unless kept.
 
         If the block is interrupted, the next audit of these steps continues where it stopped.
         """
@@ -108,7 +108,7 @@ class RebuildStores:
                     disk.remove_tree(directory)
 
     def rebuild(self, step: Step, first_jobs: int = 0) -> StorePath:
-        """Build `step` in its root. `first_jobs` is how many jobs the audited build had."""
+        """Build `step` again in its temporary store. The original build used `first_jobs` jobs."""
         root, jobs = self.directory(step), self._context.settings.jobs
         if "jobs" in self._vary and jobs == first_jobs:
             jobs = max(1, jobs - 1)
@@ -124,7 +124,8 @@ class RebuildStores:
 def step_of(
     context: Context, path: str, overrides: Sequence[str], derivation: Derivation | None
 ) -> Step | None:
-    """Return the step that builds the relative `path`, or None if no recipe gives its id."""
+    """Return the planned build that gives the relative store path `path`, or None if no recipe does.
+    """
     platform, name = platform_of(path), name_of(path)
     wanted = f"{name}@{version_of(path)}"
 

@@ -21,7 +21,7 @@ class Request(msgspec.Struct, frozen=True):
     """The packages that a command is asked for, each as `NAME`, `NAME@VERSION` or a store path.
 
     `overrides` set options, as `PKG.OPTION=VALUE`. `stand_ins` name recipes to use in place of the
-    imported packages that they provide.
+    conda, Debian or PyPI packages that they provide.
     """
 
     names: Sequence[str]
@@ -104,7 +104,10 @@ def stored_among(context: Context, paths: Sequence[str]) -> list[StorePath]:
 
 
 def require_path(context: Context, target: Resolved, name: str) -> StorePath:
-    """Return the store path of `target` and keep it from gc. Raises InputError if it is absent."""
+    """Return the store path of the package `target`, and keep it from gc.
+
+    Raises InputError, which calls it `name`, if it is not built.
+    """
     if path := context.store.acquire(target.path):
         return path
     hint = f"run `store realise {name}`"

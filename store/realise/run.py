@@ -61,7 +61,10 @@ def run(
 
 
 def _model(context: Context, targets: Sequence[Step | StorePath], gpu: str) -> Step:
-    """Return the planned build of the GPU model. Raises InputError if `gpu` does not fit."""
+    """Return the planned build of the software model that simulates `gpu` for `--model-gpu`.
+
+    Raises InputError if it has no such GPU, or the packages `targets` were not built for it.
+    """
     steps = closure([target for target in targets if isinstance(target, Step)], "run")
     paths = context.store.closure([target for target in targets if isinstance(target, StorePath)])
     derivations = [*(s.derivation for s in steps), *(p.manifest.derivation for p in paths)]

@@ -28,7 +28,8 @@ def memory_budget(settings: Settings) -> int:
 
 
 def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
-    """Return the scheduler's task for each of `steps`, which lists dependencies first."""
+    """Return the scheduler's task for each planned build in `steps`, which has dependencies first.
+    """
     tasks: dict[Step, Task] = {}
     for step in steps:
         tasks[step] = Task(cost_of(context, step), [tasks[n] for n in step.needs() if n in tasks])
@@ -36,7 +37,7 @@ def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
 
 
 def cost_of(context: Context, step: Step) -> Cost:
-    """Estimate a step's cost. The recipe's memory and disk override the recorded ones."""
+    """Estimate the time, memory and disk of the build `step`, from its recipe and its last run."""
     build = step.recipe.build
     last = context.store.index.last_build(step.derivation.platform.name, step.name)
     cost = recorded_cost(last) if last and last.seconds and not last.touched else _guess(step)

@@ -1,4 +1,4 @@
-"""The steps of one command that failed, and those that could not start because of them."""
+"""The builds of one command that failed, and those that could not start because of them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Failures:
                 self._users[needed].append(user)
 
     def add(self, step: Step, error: Error) -> list[Step]:
-        """Record that `step` failed, and return the steps that can no longer start.
+        """Record that the build `step` failed, and return the builds that can no longer start.
 
         Raises `error` at once unless the settings say to keep going.
         """

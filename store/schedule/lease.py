@@ -7,7 +7,7 @@ from store.registries.early_unpack import EarlyUnpacker
 
 
 class Lease(msgspec.Struct):
-    """The state of a running build that its thread shares with the scheduler."""
+    """A running build's share of jobs and memory, which its thread and the scheduler both use."""
 
     # Written by the scheduler, which alone resizes the jobserver.
     jobserver: Jobserver

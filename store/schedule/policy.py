@@ -88,12 +88,13 @@ class Policy:
         return self._later[task].chain
 
     def retire(self, task: Task) -> None:
-        """Forget a task that has ended or will never start."""
+        """Forget a build that has ended or will never start."""
         self._count -= 1
         self._work -= task.cost.work
 
     def decide(self, ready: Iterable[Task], running: Sequence[Task], now: float) -> dict[Task, int]:
-        """Return how many jobs each running task should have, and each task that is to start."""
+        """Return how many parallel jobs each `running` build gets, and each `ready` one to start.
+        """
         plan = _Round(self.budget, running, now)
         work = self._work_left(running, now)
         for task in sorted([*running, *ready], key=self.chain, reverse=True):
@@ -116,7 +117,7 @@ class Policy:
         return plan.grants
 
     def due(self, task: Task) -> int:
-        """Return the jobs to reserve for `task` on a cluster, where none can be lent later."""
+        """Return how many parallel jobs the build `task` gets on a cluster, where that is fixed."""
         return self._share(task, self._work, fixed=True)
 
     def seconds_left(self, ends: dict[Task, float], waiting: Iterable[Task]) -> float:
@@ -131,7 +132,11 @@ class Policy:
         return self._work - sum(done)
 
     def _share(self, task: Task, work: float, fixed: bool = False) -> int:
-        """Return the task's jobs, in proportion to its chain's part of the concurrent work."""
+        """Return how many parallel jobs the build `task` deserves, out of the machine's.
+
+        That is the part of the remaining `work` that lies in it and its longest chain of
+        dependants. `fixed` says that the number cannot change once it has started.
+        """
         later, jobs, cost = self._later[task], self.budget.jobs, task.cost
         # After a failure, some that wait for the task are retired already.
         beside = max(0, self._count - 1 - later.count)
@@ -150,7 +155,7 @@ class Policy:
 
 
 class _Round:
-    """Tracks the jobs, memory and disk that are still free while the policy hands them out."""
+    """Tracks the jobs, memory and disk that are still free while builds are given their shares."""
 
     def __init__(self, budget: Budget, running: Sequence[Task], now: float) -> None:
         self.grants = {task: task.reserved for task in running}
@@ -172,7 +177,8 @@ class _Round:
             self._memory -= more * task.cost.memory_per_job
 
     def start(self, task: Task, share: int) -> None:
-        """Start `task` now, unless it would end sooner by waiting for more jobs."""
+        """Start the build `task` with up to `share` jobs, unless waiting for more ends it sooner.
+        """
         cost, share = task.cost, min(share, task.most_jobs)
         if self.grants and cost.disk and cost.disk > self._disk:
             return
@@ -206,7 +212,10 @@ class _Round:
         return best is not None
 
     def _fitting(self, cost: Cost, jobs: int, slots: float, memory: float) -> int:
-        """Return how many of `jobs` fit. One may always run alone, whatever memory it needs."""
+        """Return how many of a build's `jobs` fit into the free job `slots` and `memory`.
+
+        One job may always run alone, whatever memory it needs.
+        """
         memory -= min(cost.memory_for(1), self._budget.memory)
         if memory < 0:
             return 0

@@ -38,10 +38,10 @@ class _Run(msgspec.Struct):
 
 
 class Scheduler:
-    """Carries out what the policy decides. All of it runs in one thread.
+    """Starts and resizes builds as the scheduling policy decides. It runs in one thread.
 
-    It calls `make` for each of `missing`, and adds the result to `made`. `has_fixed_jobs` says
-    whether a step, whose dependencies are made, must be given all its jobs when it starts.
+    It calls `make` for each planned build in `missing`, and adds the result to `made`.
+    `has_fixed_jobs` says whether a build must be given all its jobs when it starts.
     """
 
     def __init__(
@@ -108,7 +108,7 @@ class Scheduler:
         return future
 
     def _sleep(self, grants: dict[Task, int]) -> bool:
-        """Wait for the next tick. Return whether a build or a download has ended."""
+        """Wait until it is time to schedule again. Return whether a build or download has ended."""
         poll = select.poll()
         poll.register(self._wake, select.POLLIN)
         servers = {run.lease.jobserver: grants[task] for task, run in self._running.items()}
@@ -172,7 +172,7 @@ class Scheduler:
             )
 
     def _apply(self, grants: dict[Task, int], builds: Executor, now: float) -> bool:
-        """Resize jobservers and start builds with the free slots. Returns whether one started."""
+        """Give each build the number of jobs in `grants`. Return whether a new build started."""
         servers = {task: run.lease.jobserver for task, run in self._running.items()}
         for task, server in servers.items():
             server.resize(min(server.slots, grants[task]))
@@ -228,7 +228,10 @@ class Scheduler:
             self._policy.retire(task)
 
     def _retry(self, task: Task, run: _Run, error: Error) -> bool:
-        """Queue `task` again with half the jobs, or else alone. False if it already ran so."""
+        """Queue a build that ran out of memory again, with half the jobs or else alone.
+
+        Returns False if it already ran alone with one job.
+        """
         if run.lease.most_jobs > 1:
             task.most_jobs = run.lease.most_jobs // 2
             how = f"with {count_text(task.most_jobs, 'job')}"

@@ -33,7 +33,10 @@ class TimeLeft:
             self._samples.append(_Sample(now, cpu_seconds, fraction))
 
     def by_count(self, now: float) -> float | None:
-        """Estimate the seconds left as if all steps took equally long. None if it is too early."""
+        """Estimate a build's seconds left, as if all its make or ninja steps took equally long.
+
+        Returns None if it is too early to tell.
+        """
         if not self._samples:
             return None
         first, last = self._samples[0], self._samples[-1]
@@ -42,9 +45,10 @@ class TimeLeft:
         return (last.time - first.time) * (1 - last.fraction) / done - (now - last.time)
 
     def by_work(self, now: float, cpu_seconds: float, declared: float, jobs: int) -> float:
-        """Estimate the seconds left from the processor time that the recipe has `declared`.
+        """Estimate a build's seconds left from the processor time that its recipe has `declared`.
 
-        Steps can differ a hundredfold, so the count gains weight only as both near their end.
+        It has used `cpu_seconds` so far. The steps of make or ninja can differ a hundredfold, so
+        their count gains weight only near the end.
         """
         work = max(declared - cpu_seconds, _OVERRUN * cpu_seconds)
         if not self._samples:

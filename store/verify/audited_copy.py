@@ -1,4 +1,4 @@
-"""Find a copy of a store path in a directory or a cache, and read its files to audit or repair."""
+"""Find a store path in a directory or a binary cache, and read its files to audit or repair."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -46,7 +46,10 @@ def is_cache(against: str) -> bool:
 
 
 def finder(context: Context, against: str) -> Finder:
-    """Return a function that finds and rehashes a path in the tree `against`, or in the store."""
+    """Return a function that looks up a store path and checks its files against their digests.
+
+    It looks in the directory `against` or, if that is empty, in the store.
+    """
     if not against:
         return partial(_in_directory, context, "")
     if not os.path.isdir(against):
@@ -68,7 +71,10 @@ def offered_files(offer: "Offer") -> PathFiles:
 
 
 def copy_in(context: Context, root: str, relative: str) -> StorePath | None:
-    """Return the path `relative` from `root` or its baselines or, with no `root`, the store."""
+    """Find the store path `relative` in the directory `root` or those that it builds on.
+
+    If `root` is empty, look in the store.
+    """
     if not root:
         return context.store.acquire(relative)
     from store.objects.area import with_baselines
@@ -77,7 +83,10 @@ def copy_in(context: Context, root: str, relative: str) -> StorePath | None:
 
 
 def damage_in(path: StorePath, own: bool) -> list[Damage]:
-    """Rehash `path` without its dependencies, and return the damage. `own` if it is our store's."""
+    """Check the files of `path` against their digests, and return the faults.
+
+    `own` says that it lies in our store, where modes and links must be exact too.
+    """
     scan_path(scan := Scan(own), path, {})
     scan.wait()
     return [damage for damage in scan.damage if damage.problem != "dependency"]

@@ -1,4 +1,4 @@
-"""Check views, and what exports and published areas hold besides their store paths."""
+"""Check merged prefixes (views), and the metadata of exports and published directories."""
 
 import os
 
@@ -24,7 +24,10 @@ def is_catalog_marker(file: str) -> bool:
 
 
 def scan_tree(scan: Scan, store: Store, directory: str) -> list[StorePath]:
-    """Check the views and records of an export or an area. Return the paths that they link to."""
+    """Check the merged prefixes and metadata of the exported or published `directory`.
+
+    Faults are noted in `scan`. Returns the store paths that the prefixes link to.
+    """
     if is_export(directory):
         return scan_view(scan, directory)
     for problem in area.problems(directory):
@@ -41,7 +44,10 @@ def scan_tree(scan: Scan, store: Store, directory: str) -> list[StorePath]:
 
 
 def scan_view(scan: Scan, directory: str, with_base: bool = True) -> list[StorePath]:
-    """Compare the view in `directory` with its record. Return the store paths that it links to."""
+    """Compare the merged prefix in `directory` with its stored listing, noting faults in `scan`.
+
+    Returns the store paths that it links to.
+    """
     try:
         record = read_tree_record(directory)
     except (StoreError, OSError) as error:

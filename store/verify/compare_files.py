@@ -1,4 +1,4 @@
-"""Compare directories on disk with the trees that they should hold. Writes nothing."""
+"""Compare directories on disk with the listings of what they should hold. Writes nothing."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Find damage by rehashing a store, an export or a published area. It changes none of them."""
+"""Find damage by rehashing a store, an export or a published directory. It changes nothing."""
 
 import glob
 import os
@@ -48,7 +48,7 @@ class Verification(msgspec.Struct, frozen=True):
 
 
 def verify(context: Context, request: Request) -> Verification:
-    """Rehash the named packages, exports or areas, or with no name the store, and report damage."""
+    """Rehash the named packages or directories, or with no name the store, and report damage."""
     return check(context, scopes_of(context, request))
 
 
@@ -91,7 +91,10 @@ def check(context: Context, scopes: Sequence[Scope]) -> Verification:
 def _scan_closures(
     context: Context, scan: Scan, scope: Scope, seen: dict[str, StorePath]
 ) -> tuple[list[StorePath], list[StorePath]]:
-    """Return the scope's paths whose records are sound, and what they need from other roots."""
+    """Add the store paths of `scope` and their dependencies to `scan`, except those in `seen`.
+
+    Returns those whose metadata is intact, and their dependencies below other root directories.
+    """
     sound: list[StorePath] = []
     elsewhere: list[StorePath] = []
 
@@ -115,9 +118,9 @@ def _scan_closures(
 
 
 def scan_path(scan: Scan, path: StorePath, known: dict[str, StorePath]) -> list[StorePath] | None:
-    """Add the files of `path` to `scan`, and return those of its dependencies that exist.
+    """Have `scan` check the files of `path`, and return those of its dependencies that exist.
 
-    Returns None if the path's own records are damaged.
+    Returns None if its metadata is damaged. `known` has the paths read so far, by location.
     """
     try:
         require_sound_records(path)
@@ -188,7 +191,10 @@ def _misplacement_warnings(paths: Iterable[StorePath], own: bool) -> list[str]:
 
 
 def whole_scope(root: str, own: bool) -> Scope:
-    """Return the scope of all store paths below `root`, even those that have lost `.store`."""
+    """Select for verifying all store paths below `root`, even those that have lost `.store`.
+
+    `own` says that `root` is our store.
+    """
     found = path_names(root)
     platforms = {platform_of(p) for p in found if own or os.path.isdir(f"{root}/{p}/{GENERATED}")}
     return Scope(root, tuple(p for p in found if platform_of(p) in platforms), whole=True)
@@ -213,7 +219,7 @@ def _directory_scope(context: Context, name: str) -> Scope:
 
 
 def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> None:
-    """Rehash the pooled files of the paths `only`, or all, unless they were hashed already."""
+    """Rehash the store's pool of shared files: those of the paths `only`, or with None all."""
     pool = store.pool.folder
     if only is not None:
         entries = {entry for path in only for entry in path.tree.values() if entry.sites}
@@ -234,7 +240,7 @@ def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> No
 
 
 def _scan_views(scan: Scan, store: Store, only: Collection[str] | None) -> None:
-    """Check the views that were made for one of the relative paths `only`, or else all of them."""
+    """Check the store's cached merged prefixes: those for the paths `only`, or with None all."""
     scan.skips_hashed = True
     for view in view_locations(store.root):
         # No command uses a cached view that has no record.

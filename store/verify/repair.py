@@ -71,7 +71,10 @@ def repair(context: Context, request: Request) -> Verification:
 
 
 def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str]) -> list[Damage]:
-    """Repair `scopes` and return the damage found. Paths that share a bad file join `scopes`."""
+    """Repair the store paths in `scopes`, and return the damage that was found.
+
+    Other paths that share a damaged file are added to `scopes`.
+    """
     store, found, tried = context.store, list[Damage](), set[str]()
     # An earlier repair may have been killed just as it put a path in place.
     for path in (path for scope in scopes for path in scope.paths):
@@ -108,7 +111,10 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
 def _restore_all(
     context: Context, paths: Iterable[str], overrides: Sequence[str], holders: Sequence[StorePath]
 ) -> None:
-    """Restore `paths`. One with no source is tried again last, as another may have its files."""
+    """Restore the damaged store `paths`, with files from the paths `holders` where possible.
+
+    One that cannot be restored is tried again last, as another may bring its files.
+    """
     queue = sorted(paths, key=lambda path: (_depth(StorePath(context.store.root, path)), path))
     for path in queue:
         with _errors_as_warnings(context):
@@ -137,7 +143,7 @@ def _holders(context: Context, damage: Sequence[Damage]) -> list[StorePath]:
 
 
 def _damaged_views(store: Store, damage: Sequence[Damage]) -> dict[str, Shown]:
-    """Return the store's views that are damaged, or that have a hard link to a damaged file."""
+    """Return the cached merged prefixes that are damaged, or hard-linked to a damaged file."""
     inodes = set[int]()
     for found in damage:
         file = f"{found.path}/{found.file}"
@@ -152,7 +158,7 @@ def _damaged_views(store: Store, damage: Sequence[Damage]) -> dict[str, Shown]:
 
 
 def _edits_in_views(views: Iterable[str]) -> Iterator[Damage]:
-    """Yield the files that someone added to or changed in `views`, unless a path shares them."""
+    """Yield the files that someone added or changed in the merged prefixes `views` alone."""
     for view in views:
         for name in foreign_in_cached_view(view):
             if os.lstat(f"{view}/{name}").st_nlink == 1:
@@ -160,7 +166,10 @@ def _edits_in_views(views: Iterable[str]) -> Iterator[Damage]:
 
 
 def _repair_view(context: Context, view: str, shown: Shown) -> None:
-    """Write a view of `store run` again where it lies: virtual environments name that place."""
+    """Write the merged prefix of `store run` at `view` again, from the store paths in `shown`.
+
+    It keeps its location, as virtual environments name that.
+    """
     store = context.store
     found = {name: _shown_path(store, name, place) for name, place in shown.locations.items()}
     paths = [path for path in found.values() if path]
@@ -186,7 +195,7 @@ def _repair_view(context: Context, view: str, shown: Shown) -> None:
 
 
 def _shown_path(store: Store, name: str, location: str) -> StorePath | None:
-    """Return the path that a view links to or, if that has gone, the store's present copy of it."""
+    """Return the store path at `location` or, if that has gone, the store's copy of `name`."""
     ours = store.peek(name)
     return ours if ours and ours.location == location else path_at(location) or ours
 

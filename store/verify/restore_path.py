@@ -53,7 +53,10 @@ def _register(context: Context, wanted: PathFiles) -> None:
 def _fill_pool(
     context: Context, path: str, overrides: Sequence[str], holders: Sequence[StorePath]
 ) -> PathFiles:
-    """Put all the files of `path` into the pool, and return the copy whose records go with them."""
+    """Get an intact copy of each file of the damaged `path` into the store's pool of shared files.
+
+    `holders` may have some of them. Returns the copy of `path` whose manifest lists those files.
+    """
     store = context.store
     with store.making(path), store.scratch() as scratch:
         wanted = own = readable_copy(StorePath(store.root, path))
@@ -89,9 +92,10 @@ def readable_copy(path: StorePath) -> PathFiles | None:
 def _whole_copies(
     context: Context, path: str, overrides: Sequence[str], own: PathFiles | None, scratch: str
 ) -> Iterator[tuple[PathFiles, bool]]:
-    """Yield copies of `path` from an area, a cache and a rebuild, and then raise StoreError.
+    """Yield replacements for the damaged `path`: published, from a binary cache, and rebuilt.
 
-    Each comes with whether it may replace the path even if its content differs.
+    Each comes with whether it may replace the path even if its content differs. After the last, it
+    raises StoreError.
     """
     if (found := context.store.in_areas(path)) and (copy := readable_copy(found)):
         yield copy, False
@@ -120,7 +124,8 @@ def _whole_copies(
 
 
 def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
-    """Return the entries of `tree` that the pool lacks, by pool file. It deletes damaged ones."""
+    """Return the files of `tree` that the pool of shared files lacks, deleting damaged ones there.
+    """
     lacking = {}
     for file, entry in {pool.file_of(e): e for e in tree.values() if e.is_file}.items():
         if not (pool.has(entry) and _holds(file, entry)):
@@ -130,7 +135,8 @@ def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
 
 
 def _take(context: Context, donor: PathFiles, lacking: dict[str, Entry]) -> None:
-    """Add the intact files that `donor` has of `lacking` to the pool, and strike them off."""
+    """Copy the `lacking` files that `donor` has intact into the store's pool, and strike them off.
+    """
     pool = context.store.pool
     names = {pool.file_of(e): name for name, e in donor.tree.items() if e.is_file}
     offered = [file for file in lacking if file in names]

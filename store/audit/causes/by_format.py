@@ -17,7 +17,7 @@ _BYTECODE_HEADER = 16
 
 
 def examine(name: str, audited: str, rebuilt: str) -> list[Finding]:
-    """Return the likely causes of the difference between two files. Nothing in them is run."""
+    """Return the likely causes of the difference between two builds of the file `name`."""
     with _mapped(audited) as old, _mapped(rebuilt) as new:
         return compare(name, old, new)
 

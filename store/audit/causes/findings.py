@@ -67,7 +67,10 @@ Inspect = Callable[[str, Data, Data], list[Finding]]
 
 
 def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list[Finding]:
-    """Return `findings` marked as lying in the part `where`, with `cause` as their outer cause."""
+    """Return `findings` marked as lying in the part `where` of a file, such as an archive member.
+
+    `cause` becomes their outermost cause.
+    """
     wrapped = []
     for found in findings:
         inner = [c for c in found.causes if not cause or c not in (cause, "unknown")]
@@ -78,7 +81,7 @@ def inside(cause: Cause | None, where: str, findings: Iterable[Finding]) -> list
 
 
 def best(findings: Iterable[Finding]) -> list[Finding]:
-    """Return the few most telling findings: one of each kind first, and root causes first."""
+    """Return the few most telling differences: one of each kind first, and root causes first."""
     seen = Counter[tuple[Cause, ...]]()
     ranks = {}
     for found in dict.fromkeys(findings):

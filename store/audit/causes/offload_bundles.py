@@ -17,7 +17,10 @@ _MOST_UNPACKED = 1 << 30
 
 
 def compare_bundles(old: Data, new: Data, inspect: Inspect) -> list[Finding]:
-    """Compare two runs of offload bundles, one for each source file, code object by code object."""
+    """Find why two sequences of clang offload bundles (GPU code) differ.
+
+    `inspect` is called to compare each pair of code objects in them.
+    """
     findings: list[Finding] = []
     pairs = itertools.zip_longest(_bundles(old), _bundles(new), fillvalue=b"")
     for number, (before, after) in enumerate(pairs, 1):
