@@ -243,8 +243,7 @@ class _Auditor(NamedTuple):
         return done
 
     def _rebuilt(self, step: Step, audited: Copy) -> PathFiles | Result:
-        """Build `step` again and return its files, or "inconclusive" if that fails or is unsound.
-        """
+        """Build `step` again and return its files, or "inconclusive" if they cannot be trusted."""
         undecided = partial(Result, step.name, step.path, method_of(step), "inconclusive")
         try:
             rebuilt = files_of(self.stores.rebuild(step, audited.jobs))

@@ -34,8 +34,7 @@ class AuditedCache:
         self._recipes = CachedRecipes(self._caches, directory)
 
     def paths_of(self, name: str, platform: str) -> tuple[str, ...]:
-        """Return the store paths pushed to the cache as `name`, or none if a local recipe has it.
-        """
+        """Return the store paths pushed to the cache as `name`, unless it is a local recipe."""
         is_recipe = "/" not in name and self._context.catalogue.has(name.partition("@")[0])
         if is_recipe or ("/" in name and not store_path_in(name)):
             return ()

@@ -1,1 +1,1 @@
-"""From a step to a store path: stage, run, seal, check, register."""
+"""Turn a planned build into a store path: run it, make it relocatable, check it, and store it."""

@@ -1,4 +1,4 @@
-"""Take a tree into the store with no build."""
+"""Copy an existing directory into the store with no build, as `store add` does."""
 
 import fnmatch
 import os

@@ -1,4 +1,4 @@
-"""One attempt to build a step. It can resume a failed build, and keeps its own if it fails."""
+"""One attempt to build a package. It can resume a failed build, and is kept if it fails."""
 
 import contextlib
 import os
@@ -49,7 +49,11 @@ class Attempt:
         self.phases[name] = round(self.phases.get(name, 0) + time.monotonic() - started, 2)
 
     def restore(self, key: str) -> Provenance | None:
-        """On a resume or retry, copy the kept output to `out` and return its provenance."""
+        """When resuming, reuse the output of an earlier build script that succeeded.
+
+        If that script's inputs had the digest `key`, copy its output to `self.out` and return how
+        it was made. Otherwise return None.
+        """
         resume = self.options.resume
         if not (resume or self.lease.retried) or not os.path.exists(self._kept.folder):
             return None
@@ -79,13 +83,16 @@ class Attempt:
         return self._kept.build
 
     def finish(self, key: str, provenance: Provenance) -> None:
-        """Save a copy of the unsealed output, so that `--resume` need not run the script again."""
+        """Save the build script's raw output, so that `--resume` need not run it again.
+
+        `key` is the digest of the script's inputs.
+        """
         os.mkdir(f"{self.scratch}/unsealed")
         copy_output(self.out, f"{self.scratch}/unsealed")
         self._finished = Finished(key, provenance)
 
     def hold(self, lock: contextlib.AbstractContextManager[None]) -> None:
-        """Take `lock` until the attempt ends."""
+        """Take `lock`, and keep it until this build attempt ends."""
         self._locks.enter_context(lock)
 
     def __enter__(self) -> Self:
@@ -125,7 +132,7 @@ class Attempt:
 
 
 def _arguments(context: Context, step: Step, given: Sequence[str]) -> str:
-    """Return the arguments that name `step` on a command line."""
+    """Return the command-line arguments that select the build `step`, for use in a hint."""
     names = {member.name for member in closure([step])}
     overrides = [text for text in given if text.partition("=")[0].rpartition(".")[0] in names]
     settings = context.settings

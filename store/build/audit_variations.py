@@ -33,10 +33,11 @@ _LIBRARY = "/store/job/vary.so"
 
 
 def vary(job: Job, wanted: Collection[str]) -> tuple[Callable[[Spec], Spec], tuple[str, ...]]:
-    """Prepare `job` to see another date, user, kernel and so on, as `wanted` asks.
+    """Make the sandbox `job` of an audit's rebuild see another date, user, kernel and so on.
 
-    Returns a function that changes the sandbox, and the names of what is really varied. What a
-    recipe sets for itself stays. The number of jobs is the caller's to vary.
+    `wanted` names what to vary. Returns a function that changes the sandbox, and the names of what
+    is really varied. What a recipe sets for itself stays. The number of jobs is the caller's to
+    vary.
     """
     own = job.step.derivation.build_environment.keys()
     varied = {
@@ -87,7 +88,7 @@ def _files(varied: set[str]) -> Iterator[tuple[str, bytes]]:
 
 
 def _compile_library(job: Job, flags: list[str]) -> bool:
-    """Compile vary.c with the build's own C compiler, if it has one that can."""
+    """Compile vary.c, which makes an audit's build see a varied system. Return if it worked."""
     compilers = (c for p in job.inputs.visible for c in p.toolchain.compilers)
     compiler = next((c for c in compilers if os.path.basename(c) in ("cc", "gcc", "clang")), "")
     if not (compiler and flags):

@@ -1,4 +1,4 @@
-"""Check sealed content before it becomes a store path."""
+"""Check a build's finished output before it becomes a store path."""
 
 import os
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def require_outputs(step: Step, tree: Tree) -> None:
 
 
 def require_compilers(step: Step, folders: Sequence[str]) -> None:
-    """Raises StoreError unless each listed compiler is in one of `folders`."""
+    """Raise StoreError unless each compiler that the recipe declares is in one of `folders`."""
     for name in step.derivation.toolchain.compilers:
         if not any(os.path.lexists(f"{folder}/{name}") for folder in folders):
             raise StoreError(

@@ -1,4 +1,4 @@
-"""Check that a new package and its requires can share one prefix."""
+"""Check that a new package and its run-time dependencies can be merged into one prefix."""
 
 from collections.abc import Sequence
 

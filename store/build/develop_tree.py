@@ -86,7 +86,7 @@ class KeptTree:
         return variables
 
     def save(self, succeeded: bool = False) -> None:
-        """Record that `build/src` is staged and patched."""
+        """Record that the checkout's build tree is up to date, and if its build `succeeded`."""
         if succeeded:
             self._state.built, self._state.digest = self.now, self.origin.input.digest
         # This also renews the directory's time, by which gc judges it.

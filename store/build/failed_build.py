@@ -57,7 +57,7 @@ class FailedBuild:
         self.build, self.out, self.log = (f"{self.folder}/{n}" for n in ("build", "out", "log"))
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
-        """Return the lock that all other methods need. It raises InUseError if it is taken."""
+        """Return the lock on the failed build's directory. It raises InUseError if it is taken."""
 
         def refuse() -> None:
             raise InUseError(
@@ -70,11 +70,14 @@ class FailedBuild:
         return self._context.store.making(canonical.digest("kept", self._name), refuse)
 
     def fits(self) -> bool:
-        """Whether a build is kept that has the step's present sources and patches."""
+        """Whether a failed build is kept that has the package's present sources and patches."""
         return self._about().staged == self._staged and os.path.isdir(f"{self.build}/src")
 
     def finished(self, key: str) -> Provenance | None:
-        """Return the provenance of `out` if the script with this key finished, else None."""
+        """Return how the kept output was made, if its build script succeeded, and else None.
+
+        `key` is a digest of the script's inputs, which must not have changed.
+        """
         about = self._about()
         if not (about.finished and about.finished.key == key and os.path.isdir(self.out)):
             return None
@@ -85,7 +88,7 @@ class FailedBuild:
         return about.finished.provenance if same else None
 
     def take(self, build: str, out: str, finished: Finished | None = None) -> None:
-        """Keep the directories `build` and `out`, in place of what was kept before."""
+        """Keep a failed build's directories `build` and `out`, replacing an earlier failure's."""
         if build != self.build:
             self.clear()
             os.makedirs(self.folder)
@@ -120,7 +123,7 @@ class FailedBuild:
 
 
 def copy_output(source: str, target: str) -> None:
-    """Copy `source` into the empty `target`. No hard links, as sealing writes into files."""
+    """Copy a build's output to the empty `target`, without hard links as it is edited later."""
     for entry in disk.walk(source):
         copy, mode = target + entry.path[len(source) :], entry.stat(follow_symlinks=False).st_mode
         if stat.S_ISDIR(mode):

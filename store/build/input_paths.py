@@ -1,4 +1,4 @@
-"""Find the store paths that a build sees, and turn them into the values that staging gets."""
+"""Find the store paths of a build's dependencies, and reduce them to what it may know of them."""
 
 import os
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ Closure = list[StorePath]
 
 
 class InputPaths(msgspec.Struct, frozen=True):
-    """The store paths of each layer of `Inputs`."""
+    """The store paths that a build sees: run-time dependencies, tools, and the base system."""
 
     run: Closure
     tools: Closure
@@ -38,7 +38,10 @@ class InputPaths(msgspec.Struct, frozen=True):
 def input_paths(
     store: Store, step: Step, made: Mapping[Step, StorePath], tools: DependencyKind = "build"
 ) -> InputPaths:
-    """Return what the build of `step` sees or, with `tools="check"`, what its check sees."""
+    """Return the dependencies that the build `step` sees or, with `tools="check"`, its tests.
+
+    `made` has the store path of each dependency.
+    """
     staged = {dependency.id for dependency in step.derivation.staged_requires}
     is_for_check = tools == "check"
 
@@ -53,7 +56,7 @@ def input_paths(
 
 
 def build_of(store: Store, derivation: Derivation, paths: InputPaths) -> Build:
-    """Return all that staging and sealing may know of `derivation` and of `paths`."""
+    """Return all that can affect the result of building `derivation` with the inputs `paths`."""
     # Two paths that a build cannot tell apart must be one package, or their ids would matter.
     distinct: dict[str, StagedPackage] = {}
     packages: dict[str, StagedPackage] = {}
@@ -83,7 +86,7 @@ def _as_built(derivation: Derivation) -> Derivation:
 
 
 def require_undamaged(store: Store, paths: Closure) -> None:
-    """Raises StoreError if a file's size, time or mode shows an edit. Reads no content."""
+    """Raise StoreError if the size, time or mode of a file in `paths` shows an edit."""
     for path in paths:
         # A file with sites reaches a build through the pool, which checks it.
         for name, entry in path.tree.items():
@@ -102,7 +105,7 @@ def require_undamaged(store: Store, paths: Closure) -> None:
 
 
 def _staged(store: Store, direct: Closure) -> Closure:
-    """The closure of `direct`, without what only `[run] requires` brings in."""
+    """Return `direct` and their dependencies, except those that only `[run] requires` adds."""
     paths = {path.manifest.id: path for path in store.closure(direct)}
 
     def staged_requires(id: str) -> list[str]:

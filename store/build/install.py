@@ -1,4 +1,4 @@
-"""Install an import's packages as their own installer would, and name what is left out."""
+"""Install conda, Debian or PyPI packages as their own installer would, and name what is omitted."""
 
 import os
 from functools import partial
@@ -20,7 +20,10 @@ _VARIABLES = "etc/store"
 
 
 def install_packages(job: Job, scratch: str) -> None:
-    """Fill the job's `$out`. Raises StoreError where a package would be left broken."""
+    """Install the locked conda, Debian or PyPI packages of the build `job` into its `$out`.
+
+    Raises StoreError where a package would be left broken.
+    """
     step, out = job.step, job.out.host
     assert step.recipe.imports
     registry = step.recipe.imports.registry
@@ -41,7 +44,10 @@ def install_packages(job: Job, scratch: str) -> None:
 
 
 def installed_variables(out: str, name: str) -> Environment:
-    """What the packages of the import `name`, which lies in `out`, set where they are used."""
+    """Return the environment variables set by the registry packages installed in `out`.
+
+    `name` is the name of the recipe that imports them.
+    """
     if os.path.isfile(file := f"{out}/{_VARIABLES}/{name}.json"):
         return msgspec.json.decode(disk.read_bytes(file), type=Environment)
     return {}

@@ -19,7 +19,7 @@ from store.stage.parallelism import parallelism_of
 def make_all(
     context: Context, missing: Sequence[Step], made: dict[Step, StorePath], options: BuildOptions
 ) -> None:
-    """Build the steps in `missing`, dependencies first, and add their store paths to `made`."""
+    """Run the planned builds `missing`, dependencies first, and add their store paths to `made`."""
     context.store.require_writable()
     if any(map(_needs_sandbox, missing)):
         provide_bubblewrap(context)
@@ -44,13 +44,13 @@ def make_all(
 
 
 def _needs_sandbox(step: Step) -> bool:
-    """Whether making `step` runs a command. An import compiles bytecode, unless it is bare."""
+    """Whether the build `step` runs a command: a script, a check, or Python to make bytecode."""
     return bool(
         step.derivation.script or step.derivation.check.script or (step.pins and step.needs())
     )
 
 
 def provide_bubblewrap(context: Context) -> None:
-    """Import bubblewrap, unless the system or the store has it."""
+    """Put the sandbox program bubblewrap into the store, unless the system or the store has it."""
     if (step := own_bubblewrap()) and not context.store.acquire(step.path):
         make_all(context, [step], {}, BuildOptions())

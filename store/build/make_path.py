@@ -1,4 +1,4 @@
-"""Make one store path, given those of its dependencies."""
+"""Build one store path whose dependencies exist, or reuse the files of an identical build."""
 
 import contextlib
 from collections.abc import Mapping
@@ -37,9 +37,10 @@ def make_path(
     lease: Lease,
     options: BuildOptions,
 ) -> StorePath:
-    """Build or reuse the content of `step`, check it, and register it.
+    """Make the store path of the planned build `step`: build or reuse its files, and check them.
 
-    `made` has the paths of its dependencies. Of all who want a step at once, one makes it.
+    `made` has the paths of its dependencies, and `lease` its share of the machine. If several
+    processes want the same path at once, only one makes it.
     """
     store = context.store
     with store.making(step.path, context.waiting(step.name, "another process to make it")):
@@ -147,7 +148,10 @@ def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -
 
 
 def made_before(context: Context, key: str, path: str) -> StorePath | None:
-    """Return an existing path with the build key `key`, whose content can be reused, or None."""
+    """Return a store path that was built from the same inputs as `path` will be, or None.
+
+    `key` is the digest of those inputs. The files of that path can be reused with no build.
+    """
     for candidate in context.store.built_with(key, path):
         with contextlib.suppress(StoreError, FileNotFoundError):
             earlier = context.store.peek(candidate)

@@ -12,7 +12,7 @@ VARIATIONS = (
 
 
 class Cluster(msgspec.Struct, frozen=True):
-    """A Dask scheduler. The files for TLS default to those of Dask's own configuration."""
+    """The address of a Dask scheduler to build on. The TLS files default to Dask's settings."""
 
     address: str
     ca_file: str = ""

@@ -57,7 +57,10 @@ class _Reader:
         return b"".join(self._lines)
 
     def _skip_text(self, after_hunk: bool) -> bool:
-        """Blank one line of description. Returns whether a stray + or - would now be a change."""
+        """Blank one line of a patch's description.
+
+        Returns whether a stray + or - on the next line would be a change that GNU patch skips.
+        """
         line = self._line()
         if _BINARY.match(line):
             raise self._refuse("a binary file cannot be patched", "give that file as a source")

@@ -1,4 +1,4 @@
-"""Make a step's content: unpack its packages, run its script, and seal the result."""
+"""Make a package's files: unpack what it imports, run its build script, and make it relocatable."""
 
 import os
 import time
@@ -34,7 +34,10 @@ from store.stage.job import Job
 def produce(
     context: Context, step: Step, build: Build, attempt: Attempt
 ) -> tuple[Tree, Provenance]:
-    """Build and seal `step` into `attempt.out`. Return its listing and how it was made."""
+    """Run the build `step`, leaving relocatable files in `attempt.out`.
+
+    Returns their listing, and how they were made.
+    """
     derivation, inputs = build.derivation, build.inputs
     # A cluster's worker gets its steps from another installation.
     if derivation.platform.rules != RULES:
@@ -73,7 +76,7 @@ def produce(
 
 
 def _fill(job: Job, attempt: Attempt) -> Provenance:
-    """Unpack the packages and run the script."""
+    """Fill a build's `$out`: unpack the packages that it imports, and run its script."""
     context, step, peak, resumed = job.context, job.step, Usage(), ""
     varied: tuple[str, ...] = ()
     if step.pins:
@@ -111,7 +114,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
 
 
 def _fill_from_checkout(job: Job, attempt: Attempt) -> Provenance:
-    """Run the script in the checkout's kept tree."""
+    """Run the build script of a development checkout, in the build tree kept from last time."""
     context, step, kept = job.context, job.step, KeptTree(job.context, job.step)
     attempt.hold(kept.locked())
     job.build = kept.build
@@ -157,7 +160,7 @@ def _beginning(job: Job, resumed: bool) -> str:
 
 
 def prepare_build(job: Job) -> None:
-    """Stage the sources, the patches and the scripts."""
+    """Put the sources, patches and scripts of a build into the directories of its sandbox."""
     stage_patches(job.step, f"{job.folder}/job/patches")
     stage_sources(job.context, job.step, f"{job.build}/src")
     write_scripts(job)

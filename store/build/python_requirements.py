@@ -62,7 +62,7 @@ def warn_of_empty_provider(step: Step, out: str, warn: Callable[[str], None]) ->
 
 
 def _file_name(step: Step) -> str:
-    """Return the name in the step's recipe path, which for an sdist is that of its import."""
+    """Return the name of the recipe file that defines `step`, or that imports it as an sdist."""
     return step.recipe_path.removesuffix("/recipe.toml").removesuffix(".toml").rpartition("/")[2]
 
 

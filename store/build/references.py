@@ -23,10 +23,11 @@ _THROUGH_LINK = re.compile(rb"\.store/deps/([A-Za-z0-9][A-Za-z0-9_.+-]*)")
 def linked_paths(
     derivation: Derivation, tree: Tree, directory: str, closure: Sequence[StorePath]
 ) -> list[StorePath]:
-    """Return the packages that it requires, that its files name, or that start its programs.
+    """Return the packages of `closure` that a new store path needs direct links to.
 
-    `tree` lies in `directory`. An import was made for one prefix, and gets all of `closure`. So
-    does a path with a link into a dependency: what is reached through it looks around from here.
+    They are those that it requires, that its files (`tree`, in `directory`) name, or that start its
+    programs. Imported registry packages expect one prefix, and get all of `closure`. So does a path
+    with a link into a dependency, as files reached through that link search from here.
     """
     names = {used.name for used in derivation.dependencies if used.kind == "run"}
     passes_on = any(map(leads_to_dependency, tree.values()))

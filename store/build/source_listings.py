@@ -1,4 +1,4 @@
-"""What the source directories of a build held, so that a later command can say what changed."""
+"""Record the files in a build's local source directories, so that we can later say what changed."""
 
 import contextlib
 import glob
@@ -35,7 +35,7 @@ def folders_of(step: Step) -> dict[str, Listing]:
 
 
 def record_sources(store: Store, step: Step) -> None:
-    """Record the files of the step's source directories, beside its log."""
+    """Record the files in the local source directories of the build `step`, beside its log."""
     file = store.log_file(step.path).removesuffix(".log") + SOURCES_SUFFIX
     write_json(file, Attempted(step.derivation, folders_of(step)))
 
@@ -50,7 +50,7 @@ def attempts(store: Store, path: str) -> Iterator[tuple[str, Attempted]]:
 
 
 def latest_files(store: Store, path: str, suffix: str) -> list[str]:
-    """Return the files that end in `suffix` among that package's logs, latest first."""
+    """Return the log files ending in `suffix` of all builds of `path`'s package, latest first."""
     files = glob.glob(f"{glob.escape(os.path.dirname(store.log_file(path)))}/*{suffix}")
     return sorted(files, key=os.path.getmtime, reverse=True)
 

@@ -1,4 +1,4 @@
-"""Put a step's sources and patches into its build directory."""
+"""Put a package's sources and patches into its build directory."""
 
 import os
 
@@ -22,7 +22,7 @@ from store.registries.step_downloads import fetch_source
 
 
 def stage_sources(context: Context, step: Step, folder: str) -> None:
-    """Create `folder` with all the step's sources. A later one lies over an earlier one."""
+    """Create `folder` with all sources of the build `step`. Later ones overwrite earlier ones."""
     os.mkdir(folder)
     pointers: list[str] = []
     released_pointers: list[str] = []
@@ -76,7 +76,7 @@ def copy_input(host: HostInput, folder: str) -> None:
 
 
 def stage_source(context: Context, step: Step, origin: Origin, scratch: str) -> str:
-    """Put one source into `scratch`, and return its top directory."""
+    """Unpack or copy the source `origin` of a build into `scratch`. Return its top directory."""
     folder, source = f"{scratch}/source", origin.source
     if origin.input.kind in ("folder", "file"):
         if origin.host:

@@ -1,1 +1,1 @@
-"""Store paths and views that work at any place, with no store."""
+"""Export packages and a merged prefix over them, so that they work anywhere with no store."""

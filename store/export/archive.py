@@ -18,7 +18,7 @@ _LEVEL = 6
 def is_export_archive(file: str) -> bool:
     """Whether `file` is an archive that `store export` wrote.
 
-    Those are sorted, so the view's record comes before any store path, and little is read.
+    Those are sorted, so our metadata comes before any store path, and little is read.
     """
     with (
         contextlib.suppress(zstandard.ZstdError, tarfile.TarError),

@@ -13,7 +13,7 @@ from store.objects.sites import check_room
 
 
 def require_room(path: StorePath, place: Place) -> None:
-    """Raise what `copy_path` would for a place that is too long, without writing."""
+    """Raise StoreError if the location `place` is too long to write into the binaries of `path`."""
     check_room(path.path, path.tree, place.site_values(path.manifest))
 
 
@@ -27,10 +27,11 @@ def copy_path(
     manifest: Manifest | None = None,
     movable: bool = True,
 ) -> None:
-    """Create `folder`, to become `<place.root>/<path.path>`. Its directories stay writable.
+    """Copy the store path `path` into the new `folder`, relocated to work at `place`.
 
-    With `link`, files are hard links to the store's where that is possible. `manifest` is written
-    in the place of the path's own. Unless it is `movable`, its tool file names that place.
+    Its directories stay writable. With `link`, files are hard links to the store's where that is
+    possible. `manifest` is written in the place of the path's own. Unless it is `movable`, its
+    SCRAM tool file names that place.
     """
     require_room(path, place)
     lay_out_without_files(path.tree, folder)

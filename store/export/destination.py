@@ -1,4 +1,4 @@
-"""Where an export may go, and putting it there whole."""
+"""Check the destination of an export, and put the export there in one step."""
 
 import contextlib
 import fcntl
@@ -25,7 +25,10 @@ _PARTIAL = ".partial-export-"
 
 
 def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
-    """Refuse what `export` could not write to. Returns both as absolute paths."""
+    """Raise an error unless an export can be written to `to`, for use at `prefix`.
+
+    Returns both as absolute paths.
+    """
     to, prefix = resolve_destination(context, to, prefix)
     if os.path.lexists(to):
         with taking_turn(context, to):
@@ -34,7 +37,10 @@ def check_destination(context: Context, to: str, prefix: str) -> tuple[str, str]
 
 
 def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, str]:
-    """Like `check_destination`, but does not look at what lies there now."""
+    """Check an export's destination `to` and final location `prefix`, and return them absolute.
+
+    It does not look at what lies there now.
+    """
     if not to:
         raise refusal("--to is empty", "name a directory, or a file that ends in .tar.zst")
     named, to = os.path.abspath(to), os.path.realpath(to)
@@ -135,7 +141,7 @@ def staging(to: str) -> Iterator[str]:
 
 
 def _new_staging(parent: str) -> tuple[str, int]:
-    """Create a directory, and return it with its lock.
+    """Create a temporary directory for an export in `parent`, and return it with its lock.
 
     Until it is locked, another export may take it for abandoned and remove it.
     """

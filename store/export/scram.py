@@ -1,4 +1,4 @@
-"""A package's tool file for SCRAM 3."""
+"""Generate a package's tool file for SCRAM 3, the build tool of CMS."""
 
 import posixpath
 import re
@@ -21,15 +21,16 @@ _VARIABLE = re.compile(r"\$(\w|\{\w+\})")
 
 
 def tool_file(path: StorePath, variables: Environment, root: str = "") -> bytes:
-    """Return the XML. `variables` are the package's own, with TOP for its location.
+    """Return the XML that describes the package `path` to SCRAM, the build tool of CMS.
 
-    `root` is where its tree will always lie. With none, the file needs an init script.
+    `variables` are the package's own, with TOP for its location. `root` is where the export will
+    always lie. With none, the file works only after an init script.
     """
     return tostring(_tool(path, variables, root)[0], encoding="unicode").encode() + b"\n"
 
 
 def left_out(path: StorePath, variables: Environment) -> list[str]:
-    """Return the names of what the tool file lacks, as SCRAM would change its text."""
+    """Return the names of what a package's SCRAM tool file omits, as SCRAM would alter its text."""
     return list(dict.fromkeys(_tool(path, variables, "")[1]))
 
 

@@ -1,4 +1,4 @@
-"""init.sh and init.csh: scripts that a shell reads, and that find the directory they belong to."""
+"""Generate init.sh and init.csh, which users source to set up their shell for an export."""
 
 import os
 import shlex
@@ -9,9 +9,9 @@ from store.base.templates import render
 
 
 def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") -> bytes:
-    """Return an init script that finds its own tree, and then runs `body`.
+    """Return an init.sh that finds the directory it was installed in, and then runs `body`.
 
-    `name` is the script's path in that tree, and `marker` is a file by which it knows the tree.
+    `name` is the script's path in that directory, and `marker` is a file by which it knows it.
     """
     return render(
         "export",

@@ -1,4 +1,4 @@
-"""Export packages: their closure and a view over it, as a directory or an archive."""
+"""Export packages with their dependencies and a merged prefix, as a directory, archive or image."""
 
 from collections.abc import Callable, Sequence
 
@@ -27,7 +27,7 @@ from store.views.backends import omissions, split_by_backend
 
 
 class Export(msgspec.Struct, frozen=True):
-    """What `export` wrote. `sites` are the files that hold `prefix`.
+    """What `store export` wrote. `sites` are the files that contain the absolute `prefix`.
 
     Like `paths`, they are relative to the export.
     """
@@ -50,11 +50,11 @@ def export(
     base: Sequence[StorePath] = (),
     project: str = "",
 ) -> Export:
-    """Write the directory, archive or image `to`, whole or not at all. An earlier export gives way.
+    """Export the packages `goals` to the directory, archive or image `to`, for use at `prefix`.
 
     With `link`, a directory's files are hard links to the store's. `check(to)` runs before writing,
     and again just before what lies there is replaced. An image takes its shell from `base`.
-    `project` names the module.
+    `project` names the module. It is written whole or not at all, and replaces an earlier export.
     """
     to, prefix = resolve_destination(context, to, prefix)
     closure, place = context.store.closure(goals), Place(prefix.rstrip("/"))
@@ -100,7 +100,10 @@ def export(
 
 
 def _sharing_files(plan: TreePlan, closure: Sequence[StorePath], folder: str) -> TreePlan:
-    """Return `plan` with the export's copy of each stored file, which the view may hard-link."""
+    """Return `plan`, changed to take files from the export in `folder` and not from the store.
+
+    They can then be hard-linked.
+    """
     copies = {path.location: f"{folder}/{path.path}" for path in closure}
 
     def copy_of(file: str) -> str:
@@ -116,7 +119,7 @@ def _sharing_files(plan: TreePlan, closure: Sequence[StorePath], folder: str) ->
 
 
 def _timeless(manifest: Manifest) -> Manifest:
-    """Drop the times and sizes of the build, so that two stores give one archive."""
+    """Return `manifest` without the build's times and sizes, so that exports are reproducible."""
     old = manifest.provenance
     return msgspec.structs.replace(
         manifest, provenance=Provenance(old.method, weakened=old.weakened, touched=old.touched)

@@ -233,8 +233,7 @@ def _is_stray(file: str, since: float) -> bool:
 
 
 def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
-    """Remove unused lock files, last-use marks and empty directories, except for the paths `held`.
-    """
+    """Remove leftover lock files, last-use marks and empty directories. `held` paths are in use."""
     store = context.store
     busy = {id_of(name) for name in held}
     present = {id_of(path.path) for path in list_paths(store.root)}
@@ -252,8 +251,7 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
 
 
 def _remove_empty_parents(top: str, held: Collection[str], platforms: Collection[str]) -> None:
-    """Remove the store's empty directories below `top`, except those above the paths in use, `held`.
-    """
+    """Remove the empty directories of the store at `top`, except above the paths in use, `held`."""
     parents = {"/".join(path.split("/")[:depth]) for path in held for depth in (1, 2, 3)}
     for directory in [f for p in platforms for f in glob.glob(f"{p}/*/*/", root_dir=top)]:
         directory = directory.rstrip("/")

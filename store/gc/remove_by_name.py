@@ -22,7 +22,7 @@ def aged_to_select(named: Collection[str], items: Sequence[Candidate]) -> list[C
 def require_free(
     named: Collection[str], items: Sequence[Candidate], roots: Sequence[Root], busy: Collection[str]
 ) -> None:
-    """Raise StoreError if a gc root, a command or another path still needs one of the paths `named`.
+    """Raise StoreError if a gc root, a command or another path needs one of the paths `named`.
 
     `busy` names the paths that running commands and programs use.
     """
@@ -51,8 +51,7 @@ def _holders(
     roots: Sequence[Root],
     busy: Collection[str],
 ) -> Iterator[str]:
-    """Yield each reason why gc must keep `path`. `users` are it and its dependants, nearest first.
-    """
+    """Yield each reason why gc must keep `path`. `users` are it and its dependants."""
     names = {item.name for item in users}
     yield from (f"the root {root.label} keeps it" for root in roots if names & set(root.paths))
     if names & set(busy):

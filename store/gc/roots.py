@@ -66,8 +66,7 @@ def add_roots(context: Context, request: Request, label: str = "") -> list[Root]
 
 
 def _own_label(context: Context, path: StorePath) -> str:
-    """Return the default label of a gc root: `NAME@VERSION-ID`, after `PROJECT:` for a project's.
-    """
+    """Return a gc root's default label: `NAME@VERSION-ID`, after `PROJECT:` for a project's."""
     label, project = f"{path.name}@{os.path.basename(path.path)}", owner_of(context, path.name)
     return f"{project}:{label}" if project else label
 

@@ -1,1 +1,1 @@
-"""Store paths on disk: manifests, the pool of files they share, and placing them."""
+"""Store paths on disk: their manifests, the files that they share, and their relocation."""

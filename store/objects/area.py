@@ -1,4 +1,4 @@
-"""An area's record of what was published there, and where its parts lie."""
+"""The layout and metadata of an area: a directory that `store publish` writes for others to use."""
 
 import os
 import re
@@ -26,11 +26,11 @@ LOCK_FILE = f"{GENERATED}/lock"
 
 
 class Release(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One thing that was published to an area: a version of the view `view`, named by `key`.
+    """One result of `store publish`: the version `key` of the view (merged prefix) `view`.
 
-    If `view` is empty, it is the closure of the store path `key`. `paths` are its store paths that
-    lie in this area. `baselines` maps each other area that it uses to the store paths there, and to
-    the view there that this one links to.
+    If `view` is empty, it is the closure of the store path `key`. `paths` are its store paths in
+    this published directory. `baselines` maps each other published directory that it uses to the
+    store paths there, and to the view there that this one links to.
     """
 
     key: Relative
@@ -48,9 +48,9 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{self.view} {self.key}".lstrip()
 
     def places(self, own: str) -> dict[str, tuple[str, ...]]:
-        """Return its store paths, grouped by the area that holds them.
+        """Return this release's store paths, grouped by the published directory that has them.
 
-        `own` is this area's name.
+        `own` is the name to use for the release's own directory.
         """
         return {own: self.paths, **self.baselines}
 
@@ -77,7 +77,7 @@ class Area(msgspec.Struct, frozen=True):
 
     @property
     def views(self) -> dict[str, Release]:
-        """The newest release of each view, by the view's name."""
+        """The newest release of each published view (merged prefix), by the view's name."""
         return {release.view: release for release in self.releases if release.view}
 
 
@@ -87,13 +87,16 @@ def read_area(folder: str) -> Area | None:
 
 
 def seen_at(folder: str) -> str:
-    """Return the location at which users see the tree that lies at `folder`."""
+    """Return the path at which users see `folder`, which differs if published with --prefix."""
     area = read_area(folder)
     return area.prefix if area and area.staged else folder
 
 
 def with_baselines(folders: Iterable[str]) -> list[str]:
-    """Return the real paths of these areas and their baselines. Raises InputError."""
+    """Return the real paths of the published `folders`, and of those that they build on.
+
+    Raises InputError if one cannot be used.
+    """
     found = []
     for folder in folders:
         if not os.path.isdir(folder):
@@ -118,7 +121,7 @@ def view_link(key: str) -> str:
 
 
 def current_key(folder: str, view: str) -> str:
-    """Return the key of the version that `views/<view>` leads to, or '' if it is no such link."""
+    """Return the id of the current version of `view` in the published `folder`, or '' if none."""
     link = f"{folder}/{VIEWS}/{view}"
     text = os.readlink(link) if os.path.islink(link) else ""
     return text.removeprefix(view_link("")) if text.startswith(view_link("")) else ""
@@ -131,7 +134,7 @@ def leftovers(folder: str) -> list[str]:
 
 
 def problems(folder: str) -> list[str]:
-    """Return a message for each thing that the area's record lists and that is not there."""
+    """Return a message for each thing that was published in `folder` and is now missing."""
     if not (area := read_area(folder)):
         return []
     found = []

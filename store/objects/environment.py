@@ -11,9 +11,11 @@ _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
 
 
 def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
-    """Return the variables that packages set. Each comes with its `$prefix`, dependencies first.
+    """Return the environment variables that the packages of `closure` set.
 
-    A text is a `Default`, unless one of the packages fixes that variable or it is a `NAME_ROOT`.
+    `closure` pairs each manifest with the value of its `$prefix`, dependencies first. A string is a
+    `Default`, which the user's own value overrides, unless a package fixes that variable or it is a
+    `NAME_ROOT`.
     """
     variables: Environment = {}
     fixed: set[str] = set()
@@ -28,7 +30,10 @@ def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
 
 
 def add(variables: Environment, more: Environment) -> None:
-    """Add `more` to `variables`. A text replaces the old value, and a list goes in front of it."""
+    """Merge the environment variables `more` into `variables`.
+
+    A string replaces the old value, and a list of directories goes in front of it.
+    """
     for name, value in more.items():
         old = variables.get(name, ())
         if isinstance(value, str):
@@ -41,7 +46,10 @@ def add(variables: Environment, more: Environment) -> None:
 
 
 def apply(variables: dict[str, str], wanted: Environment, prefix: str = "$prefix") -> None:
-    """Like `add`, for a process's environment, in which a list is a text joined with colons."""
+    """Set the variables `wanted`, with `prefix` for `$prefix`, in a process's `variables`.
+
+    A list of directories goes in front of the old value, joined with colons.
+    """
     for name, value in expand(wanted, prefix).items():
         if isinstance(wanted[name], Default):
             if name not in variables or variables[name] == variables.get(DEFAULT_NOTE + name):

@@ -1,4 +1,4 @@
-"""Generated trees: how one is planned, written and recorded.
+"""Plan and write the directories of files that the store generates, and record what they hold.
 
 Views, the sandbox's prefix, exports and a store path's own `.store` files are all made here.
 `verify` and gc compare them with the record, so a template may change at any time. An audit plans
@@ -29,7 +29,7 @@ Put = Callable[[str, str], None]
 
 
 class Node(NamedTuple):
-    """A planned entry. A file's `content` is its bytes, or the name of a file that has them."""
+    """A file, link or directory to write. A file's `content` is bytes, or a file to copy."""
 
     entry: Entry
     content: bytes | str = b""
@@ -41,11 +41,10 @@ DIRECTORY = Node(DIRECTORY_ENTRY)
 
 
 class TreeRecord(NamedTuple):
-    """The record of a generated tree. `tree` lists all that was written but the record itself.
+    """The stored listing of a directory that the store generated. `tree` has all but this file.
 
-    The other fields are for views. `roots` is the stored name for the goals: the store paths that
-    were asked for. `locations` maps each store path to where it lies: absolute, or relative to the
-    view.
+    The other fields are for views (merged prefixes). `roots` are the store paths that were asked
+    for. `locations` maps each store path to where it lies: absolute, or relative to the view.
     """
 
     tree: Tree
@@ -69,7 +68,7 @@ class _Stored(Header):
 
 @cache
 def writer() -> str:
-    """Return a digest of the code that plans trees. Another release may plan other files."""
+    """Return a digest of our code that generates files, to tell when they may have changed."""
     import glob
 
     from derivations.gpu_backends import GPU_BACKENDS, backend_file
@@ -93,7 +92,7 @@ def file_node(data: bytes, kind: Kind = "file") -> Node:
 
 
 def nested(directory: str, plan: TreePlan) -> TreePlan:
-    """Return `plan`, moved into `directory`."""
+    """Return the planned files `plan`, with `directory/` put before each name."""
     return {directory: DIRECTORY} | {f"{directory}/{name}": node for name, node in plan.items()}
 
 
@@ -114,7 +113,10 @@ def recorded(
     locations: Mapping[str, str] = {},
     project: str = "",
 ) -> TreePlan:
-    """Return `plan` with its record added at `file`."""
+    """Return the planned files `plan`, plus one named `file` that lists them for later checks.
+
+    The other arguments describe a merged prefix, and are stored there too: see `TreeRecord`.
+    """
     tree = listing(plan | {posixpath.dirname(file): DIRECTORY})
     rows = [(os.fsencode(n), e.kind, os.fsencode(e.value), e.size) for n, e in tree.items()]
     places = {path: os.fsencode(place) for path, place in locations.items()}
@@ -123,7 +125,7 @@ def recorded(
 
 
 def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
-    """Read the record `file` of the tree at `directory`.
+    """Read `file`, the stored listing of what the store generated in `directory`.
 
     Raises FileNotFoundError if there is none, and StoreError if it is damaged or of a newer format.
     """
@@ -141,10 +143,10 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
 
 
 def write_tree(directory: str, plan: TreePlan, link: bool = False, link_pool: str = "") -> Tree:
-    """Add `plan` to `directory`, and return its listing. With `link`, stored files are shared.
+    """Write the planned files `plan` into `directory`, and return their listing.
 
-    A long symbolic link takes a disk block. So for a tree that each build needs again, give a
-    directory as `link_pool`: each link is then made once, and hard-linked from there afterwards.
+    With `link`, existing files are hard-linked and not copied. If `link_pool` names a directory,
+    each symbolic link is made once there and then hard-linked, as a long one takes a disk block.
     """
 
     def write(name: str, target: str) -> None:
@@ -178,7 +180,7 @@ def lay_out(
     put: Put = link_or_copy,
     symlink: Put = os.symlink,
 ) -> None:
-    """Add `tree` to `directory`. `put(source_of(name), target)` makes each file."""
+    """Create the entries of `tree` in `directory`. `put(source_of(name), target)` makes a file."""
     os.makedirs(directory, exist_ok=True)
     for name, entry in tree.items():
         if entry.kind == "link":

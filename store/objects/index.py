@@ -1,4 +1,4 @@
-"""The LMDB index of build keys and past costs. It can be rebuilt from the manifests."""
+"""The store's LMDB index of past builds' inputs and costs. It can be rebuilt from the manifests."""
 
 import contextlib
 import os
@@ -50,7 +50,7 @@ class Index:
         self._use(lambda transaction: _put(transaction, manifest), write=True)
 
     def built_with(self, build_key: str) -> list[str]:
-        """Return the store paths that have this build key. gc may have removed some of them."""
+        """Return the store paths built from inputs with this digest. gc may have removed some."""
         prefix = f"build/{build_key}/".encode()
 
         def scan(transaction: Any) -> list[str]:

@@ -1,4 +1,4 @@
-"""List and hash what is to become a store path."""
+"""List and hash the files of a directory that is to become a store path."""
 
 import mmap
 import os
@@ -24,7 +24,10 @@ _UNCACHED = 8 << 20
 
 
 def read_finished(folder: str, imported_as: str = "") -> Tree:
-    """List and hash the files of `folder`, and give them their final mode and time in place."""
+    """List and hash the files of `folder`, and give them their final mode and time in place.
+
+    If it holds imported registry packages, `imported_as` is the name of their recipe.
+    """
     found = read_directory(folder, keep_links=["*"], hash_files=False)
 
     def finish(path: str) -> Entry:
@@ -41,9 +44,9 @@ def read_finished(folder: str, imported_as: str = "") -> Tree:
 
 
 def copy_and_list(host: HostInput, folder: str) -> Tree:
-    """Create `folder` with a copy of `host`, and list the very bytes that were written.
+    """Copy the files `host` into the new `folder`, and list the very bytes that were written.
 
-    The files get their final mode and time. Sites are not looked for.
+    The files get their final mode and time. They are not searched for prefixes to relocate.
     """
     lay_out_without_files(host.tree, folder)
 

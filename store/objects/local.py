@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 class Store:
     """A store. Its store paths lie below `root`, and all else below `root/.store`.
 
-    `areas` are read-only trees whose paths are used where they lie. If the store is read-only or
-    another user's, the temporary files that a command needs go below `cache`.
+    `areas` are read-only published directories whose paths are used where they lie. If the store is
+    read-only or another user's, the temporary files that a command needs go below `cache`.
     """
 
     def __init__(self, root: str, areas: Sequence[str] = (), cache: str = "") -> None:
@@ -58,7 +58,7 @@ class Store:
 
     @cached_property
     def own_state(self) -> str:
-        """Where this user's workspaces and notes go: `state`, unless that is read-only."""
+        """The directory for this user's temporary files: `.store`, unless that is read-only."""
         if self.writable or not self._cache:
             return self.state
         return f"{self._cache}/user-{os.geteuid()}"
@@ -72,7 +72,7 @@ class Store:
 
     @cached_property
     def areas(self) -> tuple[str, ...]:
-        """The reference areas that the user named, each followed by its baselines."""
+        """The published directories that the user named as references, and those they build on."""
         if not self._named_areas:
             return ()
         from store.objects.area import with_baselines
@@ -101,7 +101,7 @@ class Store:
         self._followed.clear()
 
     def peek(self, path: str) -> StorePath | None:
-        """Find the store path at the relative `path`, here or else in an area. Writes nothing.
+        """Find the relative store path `path` here or in a published directory. Writes nothing.
 
         gc may remove it at any time, unless `hold` was called first.
         """
@@ -120,9 +120,10 @@ class Store:
         return next(filter(None, (path_below(area, path) for area in self.areas)), None)
 
     def built_with(self, build_key: str, path: str) -> Iterator[str]:
-        """Yield the paths that have `build_key`: first the store's, then those in areas.
+        """Yield the store paths that were built from inputs with the digest `build_key`.
 
-        In an area, only the other versions and builds of the package `path` are looked at.
+        The store's come first. In published directories, only other builds of the same package as
+        `path` are looked at.
         """
         yield from self.index.built_with(build_key)
         parent = os.path.dirname(path)
@@ -138,8 +139,9 @@ class Store:
     def acquire(self, path: str) -> StorePath | None:
         """Return the store path ready for use, or None if it is absent. This writes to the store.
 
-        The path is held, counted as used, and linked again if its reference area has gone. A
-        caller that only asks whether a path is there calls `peek`.
+        The path is protected from gc and counted as used. If a published directory that it depends
+        on has gone, it is linked to other copies. A caller that only asks whether a path is there
+        calls `peek`.
         """
         self.hold(path)
         found = self.peek(path)
@@ -153,7 +155,7 @@ class Store:
         return self.peek(path)
 
     def _stranded(self, top: StorePath) -> list[StorePath]:
-        """Return the store's paths in the closure of `top` that link into an area that has gone."""
+        """Return the paths in the closure of `top` that link to a vanished published directory."""
         stranded = []
 
         def needs(relative: str) -> list[str]:
@@ -169,7 +171,7 @@ class Store:
         return stranded
 
     def _relink(self, path: StorePath) -> None:
-        """Point `path` at other copies of its dependencies, after their reference area has gone."""
+        """Point `path` at other copies of its dependencies, after the published ones have gone."""
         from store.objects.generated import lay_out
         from store.objects.removal.rescue import rescue_foreign
 
@@ -189,7 +191,7 @@ class Store:
             self.register(f"{scratch}/out", path.manifest, path.tree)
 
     def hold(self, path: str) -> None:
-        """Keep gc from the relative `path` until `close`. What `peek` finds after this stays."""
+        """Protect the relative store path `path` from gc until `close`, even if it is absent."""
         if self.writable:
             self.workspace.hold(path)
         # gc may have removed it since an earlier `peek`.
@@ -197,7 +199,7 @@ class Store:
             self._found.pop(path, None)
 
     def hold_through_exec(self) -> None:
-        """Keep gc from all that is held for as long as the program runs that `exec` starts."""
+        """Keep the paths in use protected from gc after this process `exec`s another program."""
         if self._workspace:
             self._workspace.keep_after_exec()
 
@@ -229,7 +231,7 @@ class Store:
         return f"{self.state}/logs/{path}.log"
 
     def use_file(self, path: str) -> str:
-        """Return the file whose mtime is the last use of a store path or cached view."""
+        """Return the file whose mtime tells gc when a store path or merged prefix was last used."""
         return f"{self.state}/used/{id_of(path)}"
 
     def _note_use(self, path: str) -> None:
@@ -242,7 +244,7 @@ class Store:
                 os.close(os.open(self.use_file(path), os.O_WRONLY | os.O_CREAT, 0o666))
 
     def keeping_pool(self) -> contextlib.AbstractContextManager[None]:
-        """Return a lock under which gc removes no file from the pool, even an unused one."""
+        """Return a lock under which gc removes nothing from the store's pool of shared files."""
         if not self.writable and not os.access(pool_lock(self.state), os.R_OK):
             return contextlib.nullcontext()
         return disk.locked(pool_lock(self.state), shared=True)
@@ -266,10 +268,11 @@ class Store:
         return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
 
     def register(self, folder: str, manifest: Manifest, tree: Tree) -> StorePath:
-        """Move `folder`, which holds `tree` in placeholder form, into the store.
+        """Move the built `folder`, which holds `tree`, into the store, and relocate it there.
 
-        It replaces a path that is there. The caller holds `making`. Even after a power cut, the
-        path is there whole or not at all.
+        Its files must still have the sandbox's prefixes. It replaces a path that is there. The
+        caller holds the lock `making`. Even after a power cut, the path is there whole or not at
+        all.
         """
         from store.objects.generated import make_read_only
         from store.objects.relocate import Place, relocate

@@ -50,7 +50,8 @@ class About(Record, frozen=True):
 class Provenance(Record, frozen=True):
     """How a store path was made, and what that cost.
 
-    If early cutoff took the content from the path `reused`, the figures are those of its build.
+    If the files were taken from the path `reused`, which had the same inputs, the figures are those
+    of its build.
     """
 
     method: Method
@@ -96,31 +97,34 @@ class Manifest(Record, frozen=True, dict=True):
 
     @cached_property
     def derivation(self) -> Derivation:
-        """The stored derivation, in today's terms."""
+        """The derivation that the path was built from, converted if its format is old."""
         return msgspec.json.decode(self.stored_derivation, type=Derivation)
 
     @property
     def closure_size(self) -> int:
-        """The number of paths that it needs at run time. Sorting by it puts dependencies first."""
+        """The number of store paths that this one needs at run time, directly or not.
+
+        Sorting by it puts dependencies first.
+        """
         return len(self.references) + self.unlinked
 
     @property
     def requires(self) -> list[Reference]:
-        """The references to its direct run-time dependencies, in the derivation's order."""
+        """The package's direct run-time dependencies, in the derivation's order."""
         listed = {used.name: used for used in self.references}
         direct = (d.name for d in self.derivation.dependencies if d.kind == "run")
         return [listed[name] for name in direct if name in listed]
 
     @cached_property
     def run_environments(self) -> list[Environment]:
-        """The tables of variables to set where it is used. A later one wins over an earlier."""
+        """The tables of environment variables to set when using the package. A later one wins."""
         return [dict(sorted(self.environment.items())), *self.derivation.run_environments]
 
     @property
     def fixed_variables(self) -> tuple[str, ...]:
-        """The variables that it sets even if the user has a value for them.
+        """The environment variables that the package sets even if the user has a value for them.
 
-        A recipe of rules 1 or 2 could not say. There, they are those whose text names `$prefix`.
+        Recipes of earlier releases could not say. There, they are those whose text names `$prefix`.
         """
         derivation = self.derivation
         if derivation.platform.rules > 2:
@@ -157,7 +161,7 @@ def about_of(step: Step) -> About:
 
 
 def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:
-    """Return the manifest of a path that holds `tree`. The caller adds its references."""
+    """Return the manifest of a new store path with the files `tree`, without its dependencies."""
     stored = msgspec.json.encode(canonical.plain(derivation), order="deterministic")
     return Manifest(
         format=FORMAT,
@@ -210,7 +214,10 @@ def listing_digest(data: bytes) -> str:
 
 
 def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
-    """Decode a listing. Raises StoreError if it is damaged, or an entry would lie outside."""
+    """Decode `data`, the listing of a store path's files. `label` names it in errors.
+
+    Raises StoreError if it does not match `manifest`, or an entry would lie outside the path.
+    """
     if listing_digest(data) != manifest.listing:
         raise damaged(label, "it does not match the manifest")
     try:

@@ -1,4 +1,4 @@
-"""Find store paths by name where there is no recipe: those pulled, added, or in an area."""
+"""Find store paths by name where there is no recipe: those pulled, added by hand, or published."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ FORMAT = 1
 
 
 class _Pulled(msgspec.Struct):
-    """The paths of one name, the latest first: those asked for, and those that came with others."""
+    """The store paths pulled under one name, latest first: by request, or as dependencies."""
 
     format: int = FORMAT
     asked: list[str] = []
@@ -30,7 +30,10 @@ class _Pulled(msgspec.Struct):
 
 
 def record_pulled(store: Store, pulled: Mapping[str, Sequence[StorePath]]) -> None:
-    """Let the names that were asked for, and those of their closure, mean these paths."""
+    """Remember the names of store paths `pulled` from a binary cache, and of their dependencies.
+
+    Later commands can then use those names with no recipe.
+    """
     goals = {path.path: path for paths in pulled.values() for path in paths}
     directory = f"{store.state}/names"
     with disk.locked(f"{store.state}/locks/names"):
@@ -53,12 +56,12 @@ def record_pulled(store: Store, pulled: Mapping[str, Sequence[StorePath]]) -> No
 
 
 def pulled_project(store: Store, name: str) -> list[str]:
-    """The relative paths of the project `name`, if one was pulled by that name."""
+    """Return the store paths of the project `name`, if it was pulled from a binary cache."""
     return _read(store, name).project
 
 
 def named_path(store: Store, name: str, platform: str = "") -> StorePath | None:
-    """The path that `NAME[@VERSION]` means, if possible one for `platform`.
+    """Return the existing store path that `NAME[@VERSION]` means, if possible for `platform`.
 
     What was pulled last comes first. Raises InputError if several others have the name.
     """
@@ -88,9 +91,10 @@ def named_path(store: Store, name: str, platform: str = "") -> StorePath | None:
 
 
 def stored_step(store: Store, name: str, platform: str) -> Step | None:
-    """Return what `named_path` finds as a step, so that a recipe can require it.
+    """Present the existing store path called `name` as a planned build that recipes can require.
 
-    The step has only its run-time dependencies, and cannot be built.
+    It has only its run-time dependencies, and cannot be built. Returns None if there is no such
+    path.
     """
     if not (top := named_path(store, name, platform)):
         return None

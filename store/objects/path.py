@@ -52,7 +52,7 @@ class StorePath:
 
     @cached_property
     def site_values(self) -> dict[str, str]:
-        """For each package that a site names, the absolute path that the site now holds."""
+        """Map each package whose location is written into this path's files to that location."""
         try:
             raw = msgspec.msgpack.decode(self._read(PLACE_FILE), type=dict[str, bytes])
         except msgspec.DecodeError as error:
@@ -65,7 +65,7 @@ class StorePath:
 
     @property
     def requires(self) -> list[str]:
-        """The names of its direct run-time dependencies."""
+        """The names of the package's direct run-time dependencies."""
         return [d.name for d in self.manifest.derivation.dependencies if d.kind == "run"]
 
     @property
@@ -73,9 +73,9 @@ class StorePath:
         return Reference(self.name, self.path, self.manifest.content)
 
     def links(self) -> list[str]:
-        """Return the text of each link in `.store/deps`.
+        """Return the target of each link to a dependency, in the package's `.store/deps`.
 
-        It is absolute if it leads to another root.
+        A target is absolute if the dependency lies outside this store.
         """
         folder = f"{self.location}/{GENERATED}/deps"
         try:
@@ -205,7 +205,10 @@ def list_paths(root: str) -> list[StorePath]:
 
 
 def content_conflicts(closure: Sequence[StorePath]) -> list[str]:
-    """Return a warning for each dependency whose content is not what its user was built with."""
+    """Warn of each dependency in `closure` whose bytes differ from those built against.
+
+    Returns the warnings. It happens if two builds with the same id gave different files.
+    """
     here = {path.path: path.manifest.content for path in closure}
     return [
         f"{path.path} was built against content {used.content[:12]} of {used.path}, "

@@ -14,7 +14,7 @@ PATH_GLOB = f"*/*/*/*-{'[0-9a-f]' * _ID_LENGTH}"
 
 
 def is_word(text: str) -> bool:
-    """Whether `text` can be a part of a store path. The last part is longer by its id."""
+    """Whether `text` can be one directory name in a store path, with or without an id after it."""
     return bool(re.fullmatch(rf"{_WORD}(-[0-9a-f]{{{_ID_LENGTH}}})?", text))
 
 

@@ -1,4 +1,4 @@
-"""The pool: one hard link to each distinct file, named by its digest."""
+"""The store's pool of shared files: one hard link to each distinct file, named by its digest."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ class Pool:
     """
 
     def __init__(self, folder: str, fallback: "Callable[[], Pool] | None" = None) -> None:
-        """`fallback` gives the pool that `original` writes to, if this one is read-only."""
+        """Use the pool of files in `folder`, or write to `fallback()` if it is read-only."""
         self.folder = folder
         self._fallback = fallback
         self._made: set[str] = set()
@@ -69,7 +69,7 @@ class Pool:
                         os.link(source, temporary)
 
     def add(self, chunks: Iterable[bytes], entry: Entry, label: str) -> str:
-        """Write `chunks` into the pool, and return the file.
+        """Write `chunks` into the pool as the file that `entry` describes, and return its path.
 
         Raises StoreError for a wrong digest.
         """

@@ -1,4 +1,4 @@
-"""Prepare a sealed tree for its location: rewrite its sites, and add its `.store` files."""
+"""Relocate a built package: rewrite the prefixes in its files, and add its `.store` files."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -35,9 +35,9 @@ from store.objects.unsafe_locations import check_quoting
 
 
 class Place(msgspec.Struct, frozen=True):
-    """The root that a store path will lie below, and the references that lie below another.
+    """Where a store path will lie: below `root`.
 
-    `elsewhere` maps a reference's name to its absolute location.
+    `elsewhere` maps the name of each dependency that is not below `root` to its absolute location.
     """
 
     root: str
@@ -59,7 +59,11 @@ def generated_files(
     references: Sequence[StorePath],
     elsewhere: Mapping[str, str],
 ) -> TreePlan:
-    """Plan the links and launch files in `.store`, for the copy of `tree` at `directory`."""
+    """Plan a package's `.store` files: links to its dependencies, and what starts its programs.
+
+    The package has the files `tree` in `directory`. `references` are its dependencies, and
+    `elsewhere` locates those outside its own root.
+    """
     plan = {f"{GENERATED}/deps": DIRECTORY}
     plan[LAUNCH_FILE] = file_node(package_launch_script(manifest, [r.manifest for r in references]))
     plan |= virtual_environment(directory, manifest.derivation.platform, tree, references)
@@ -78,10 +82,10 @@ def relocate(
     place: Place,
     extra: TreePlan | None = None,
 ) -> Tree:
-    """Rewrite the sites of `tree`, which lies in `folder` in placeholder form, for `place`.
+    """Rewrite the sandbox prefixes in the package in `folder`, so that it works at `place`.
 
     Adds the generated files and `extra`, and returns their listing. `references` are the run-time
-    closure. Raises StoreError if a site cannot hold its value.
+    closure. Raises StoreError if a file cannot hold the new prefix.
     """
     values = place.site_values(manifest)
     check_room(manifest.path, tree, values)

@@ -1,4 +1,4 @@
-"""Refuse to push or publish what may be private: hand edits, untracked files, or the key."""
+"""Refuse to push or publish what may be private: hand edits, untracked files, or a signing key."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -43,7 +43,7 @@ class _Note(msgspec.Struct, frozen=True):
 
 
 def note_untracked(store: Store, step: Step) -> None:
-    """Record the source files of `step` that git does not track.
+    """Record the local source files of the build `step` that git does not track.
 
     The path may be pushed later by its store path, when no recipe can name its sources any more.
     """
@@ -71,7 +71,8 @@ def note_file(root: str, path: str) -> str:
 def require_shippable(closure: Sequence[StorePath], steps: Sequence[Step], action: str) -> None:
     """Raise StoreError if a path holds hand edits, or was built from files that git does not track.
 
-    `steps` are the present steps of some of them. `action` is a word such as "pushed".
+    `steps` are the planned builds of those in `closure` that have recipes. `action` is a word for
+    the message, such as "pushed".
     """
     planned = {step.path: step for step in steps}
     for path in closure:
@@ -83,7 +84,10 @@ def require_shippable(closure: Sequence[StorePath], steps: Sequence[Step], actio
 
 
 def require_shippable_sources(steps: Sequence[Step], reporter: _Reporter) -> None:
-    """Like `require_shippable`, for the sources of `steps`. Lists those outside git."""
+    """Raise StoreError if the sources of the builds `steps` may be too private to upload.
+
+    Those are development checkouts and untracked files. Sources outside git are only reported.
+    """
     for step in steps:
         if step.derivation.develop:
             problem = f"{step.name} is a development checkout, so its sources cannot be sent"
@@ -99,7 +103,7 @@ def require_shippable_sources(steps: Sequence[Step], reporter: _Reporter) -> Non
 
 
 def require_without_key(closure: Sequence[StorePath], key: bytes) -> None:
-    """Raise StoreError if a path holds a file with the bytes `key`, as an old build may."""
+    """Raise StoreError if a package in `closure` has a file equal to the private signing `key`."""
     digest = blake3(key).hexdigest()
     for path in closure:
         for name, entry in path.tree.items():

@@ -1,4 +1,4 @@
-"""Sites: the places in a file that hold a sandbox prefix, and rewriting them both ways."""
+"""Find and rewrite sites: the places in a built file that hold a package's absolute prefix."""
 
 import mmap
 import os
@@ -25,10 +25,10 @@ def sandbox_prefix(name: str) -> str:
 
 
 def padded_prefix(length: int) -> bytes:
-    """Return a path of `length` bytes for the merged prefix, to replace conda's placeholder.
+    """Return /usr padded to `length` bytes, to put in the place of conda's prefix placeholder.
 
-    It names no package, so a package's files are the same in every import that holds them. It is
-    never as long as a sandbox prefix, so a site's length tells which of the two it held.
+    It names no package, so a conda package's files are the same whichever recipe imports it. It is
+    never as long as a sandbox prefix, so the length tells the two apart.
     """
     if length == PREFIX_LENGTH:
         return b"/" + padded_prefix(length - 1)
@@ -40,9 +40,10 @@ TEXT_PREFIX = padded_prefix(255)
 
 
 def find_sites(content: Content, imported_as: str = "") -> tuple[Site, ...]:
-    """Return the places in `content` that hold a sandbox prefix.
+    """Return the places in `content` that hold a package's directory in the build sandbox.
 
-    For an import, `imported_as` is its name. Each padded prefix then counts as a site of it too.
+    For imported registry packages, `imported_as` names their recipe, and each padded /usr counts as
+    its directory too.
     """
     sites = []
     for found in _matches(content, _PACKAGES.encode(), _OWN_PREFIX):
@@ -66,7 +67,10 @@ def _matches(content: Content, start: bytes, pattern: re.Pattern[bytes]) -> list
 
 
 def check_room(label: str, tree: Tree, values: Mapping[str, str]) -> None:
-    """Refuse a place that is too long for a site in a binary file."""
+    """Raise StoreError if a new prefix is too long to replace the old one in a binary file.
+
+    `values` has the new prefix of each package, and `label` names `tree` in the error.
+    """
     for path, entry in tree.items():
         if not entry.binary:
             continue
@@ -81,7 +85,10 @@ def check_room(label: str, tree: Tree, values: Mapping[str, str]) -> None:
 
 
 def rewritten(original: str, entry: Entry, values: Mapping[str, str]) -> Iterator[bytes]:
-    """Yield the bytes of the placeholder-form file `original`, with its sites set to `values`."""
+    """Yield the bytes of the built file `original`, with its sandbox prefixes replaced.
+
+    `entry` says where they are, and `values` has the new prefix of each package.
+    """
     with open(original, "rb") as file:
         for site in entry.sites:
             yield from _chunks(file, site.offset - file.tell())
@@ -91,7 +98,10 @@ def rewritten(original: str, entry: Entry, values: Mapping[str, str]) -> Iterato
 
 
 def mapped_back(placed: str, entry: Entry, values: Mapping[str, str]) -> Iterator[bytes]:
-    """The reverse of `rewritten`. A site that holds anything else is passed on as it is."""
+    """Yield the bytes of the relocated file `placed`, with its sandbox prefixes put back.
+
+    `entry` says where the prefixes `values` should be. Anything else there is passed on.
+    """
     done = 0
     with open(placed, "rb") as file:
         for site in entry.sites:

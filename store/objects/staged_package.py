@@ -22,7 +22,7 @@ _JOBSERVER_SINCE = {"make": (4, 4), "ninja": (1, 13)}
 
 
 class PackageFiles:
-    """The files of a store path. A key holds the digest of their listing, and not their place."""
+    """The files of a build's dependency. Their digest counts in cache keys, and their place not."""
 
     def __init__(self, path: StorePath, pool: Pool) -> None:
         self._path = path
@@ -80,7 +80,10 @@ class StagedPackage(msgspec.Struct, frozen=True, eq=False):
 def staged_package(
     path: StorePath, pool: Pool, requires: tuple[str, ...], for_import: bool = False
 ) -> StagedPackage:
-    """Take from `path` what a build may know of it."""
+    """Reduce the dependency `path` to what a build may know of it, which has no id or version.
+
+    `for_import` says that the build installs registry packages, which need more of its variables.
+    """
     manifest, derivation = path.manifest, path.manifest.derivation
     return StagedPackage(
         name=path.name,

@@ -12,9 +12,9 @@ _UNQUOTED = " \t\"'\\`$&;|<>()"
 
 
 def unsafe_characters(name: str, entry: Entry, text: bytes) -> str:
-    """Return the characters that would break a site of `text`, which is in placeholder form.
+    """Return the characters that a new prefix must not have, to be written into the file `name`.
 
-    It goes by the quotes on each site's own line.
+    It goes by the quotes on each line of `text` where `entry` says that a prefix is.
     """
     is_shell = name.endswith(".sh") or bool(_SHELL_LINE.match(text))
     expands = (
@@ -34,7 +34,7 @@ def unsafe_characters(name: str, entry: Entry, text: bytes) -> str:
 
 
 def check_quoting(label: str, entry: Entry, text: bytes, values: Mapping[str, str]) -> None:
-    """Raise StoreError if the file `label` cannot hold its sites' `values`."""
+    """Raise StoreError if the text file `label` would misread one of the new prefixes `values`."""
     for value in sorted({values[site.package] for site in entry.sites}):
         for character in sorted(set(value) & set(unsafe_characters(label, entry, text))):
             raise StoreError(

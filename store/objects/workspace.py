@@ -1,4 +1,4 @@
-"""A process's own directory in the store: its half-made work, and what gc must leave it."""
+"""A process's own directory in the store: its unfinished work, and the paths that gc must keep."""
 
 import contextlib
 import fcntl
@@ -43,7 +43,7 @@ class Workspace:
                 self._held.add(path)
 
     def keep_after_exec(self) -> None:
-        """Keep the holds for the program that replaces this process: by its id, and by a lock."""
+        """Keep our paths protected from gc after this process `exec`s another program."""
         with contextlib.suppress(OSError), open(f"{self.folder}/process", "wb") as file:
             file.write(identity(os.getpid()))
         with contextlib.suppress(OSError):
@@ -60,17 +60,17 @@ class Workspace:
 
 
 def gc_lock(state: str) -> str:
-    """Return the lock that gc takes from reading the holds until it has moved the garbage away."""
+    """Return the lock file that stops commands from taking paths into use while gc chooses."""
     return f"{state}/locks/gc"
 
 
 def pool_lock(state: str) -> str:
-    """Return the lock that gc takes while it removes the pool's unused files."""
+    """Return the lock file that gc takes while it removes unused files from the shared pool."""
     return f"{state}/locks/pool"
 
 
 def clear_leftovers(state: str) -> None:
-    """Remove the workspaces of dead processes."""
+    """Remove the directories that dead processes left in `state`, the store's `.store`."""
     with survey(state) as (_, dead):
         for folder in dead:
             remove_tree(folder)
@@ -78,9 +78,10 @@ def clear_leftovers(state: str) -> None:
 
 @contextlib.contextmanager
 def survey(state: str) -> Iterator[tuple[set[str], list[str]]]:
-    """Yield the paths that living processes hold, and the workspaces of dead processes.
+    """Yield the store paths that running commands use, and the directories of dead processes.
 
-    Those workspaces stay locked during the block, so that only the caller removes them.
+    `state` is the store's `.store`. Those directories stay locked during the block, so that only
+    the caller removes them.
     """
     held: set[str] = set()
     dead: list[str] = []

@@ -26,8 +26,7 @@ _SHOWN = 20
 
 
 def check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
-    """Raise StoreError if CVMFS cannot hold what `plan` would publish. Otherwise return warnings.
-    """
+    """Raise StoreError if CVMFS cannot hold what `plan` would publish. Else return warnings."""
     problems = _Problems(cvmfs.limits)
     problems.check_place(cvmfs.sub)
     new = [AREA_RECORD, *plan.files]

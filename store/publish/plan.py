@@ -180,8 +180,7 @@ class Plan:
         return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)
 
     def _missing_view(self) -> tuple[TreePlan, dict[str, tuple[str, ...]]]:
-        """Return the files of the view to publish (none if it exists), and the view it links into.
-        """
+        """Return the files of the view to publish, unless it exists, and the view it links to."""
         if not self._wanted.view:
             return {}, {}
         if os.path.isdir(version := f"{self.directory}/{VERSIONS}/{self.key}"):

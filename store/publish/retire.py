@@ -163,7 +163,9 @@ class _Retirement:
         self.is_empty = not (self.names or going or remains or leftovers(directory))
 
     def apply(self, editor: Editor) -> None:
-        """Remove the published paths, dependants first, and their list last so a rerun can finish.
+        """Remove the published paths, dependants first.
+
+        Their list changes last, so that a rerun can finish.
         """
         # Remove before anything is written, as the disk may be full.
         for name in self.names:

@@ -124,8 +124,7 @@ class RebuildStores:
 def step_of(
     context: Context, path: str, overrides: Sequence[str], derivation: Derivation | None
 ) -> Step | None:
-    """Return the planned build that gives the relative store path `path`, or None if no recipe does.
-    """
+    """Return the planned build that makes the store path `path`, or None if no recipe does."""
     platform, name = platform_of(path), name_of(path)
     wanted = f"{name}@{version_of(path)}"
 

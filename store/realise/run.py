@@ -61,7 +61,7 @@ def run(
 
 
 def _model(context: Context, targets: Sequence[Step | StorePath], gpu: str) -> Step:
-    """Return the planned build of the software model that simulates `gpu` for `--model-gpu`.
+    """Return the planned build of the package that imitates the AMD `gpu`, for `--model-gpu`.
 
     Raises InputError if it has no such GPU, or the packages `targets` were not built for it.
     """

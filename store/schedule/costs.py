@@ -28,8 +28,7 @@ def memory_budget(settings: Settings) -> int:
 
 
 def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
-    """Return the scheduler's task for each planned build in `steps`, which has dependencies first.
-    """
+    """Return a scheduler task for each planned build in `steps`, which has dependencies first."""
     tasks: dict[Step, Task] = {}
     for step in steps:
         tasks[step] = Task(cost_of(context, step), [tasks[n] for n in step.needs() if n in tasks])

@@ -93,8 +93,7 @@ class Policy:
         self._work -= task.cost.work
 
     def decide(self, ready: Iterable[Task], running: Sequence[Task], now: float) -> dict[Task, int]:
-        """Return how many parallel jobs each `running` build gets, and each `ready` one to start.
-        """
+        """Return how many jobs each `running` build gets, and each `ready` one that starts."""
         plan = _Round(self.budget, running, now)
         work = self._work_left(running, now)
         for task in sorted([*running, *ready], key=self.chain, reverse=True):
@@ -177,8 +176,7 @@ class _Round:
             self._memory -= more * task.cost.memory_per_job
 
     def start(self, task: Task, share: int) -> None:
-        """Start the build `task` with up to `share` jobs, unless waiting for more ends it sooner.
-        """
+        """Start the build `task` with up to `share` jobs, unless waiting would end it sooner."""
         cost, share = task.cost, min(share, task.most_jobs)
         if self.grants and cost.disk and cost.disk > self._disk:
             return

@@ -14,7 +14,7 @@ _NEUTRAL = b"0".ljust(12) + b"0".ljust(6) + b"0".ljust(6)
 
 
 def normalise_archives(output: Output) -> None:
-    """Zero the times and owners in the output's static libraries, except for an import."""
+    """Zero the times and owners in a build's static libraries, unless they were only imported."""
     for name in () if output.imported else output.files():
         if name.endswith(".a"):
             with open(f"{output.folder}/{name}", "r+b") as file:

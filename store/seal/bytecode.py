@@ -2,8 +2,8 @@
 
 Python checks it against a hash of the source, so an edit of a copy takes effect. The bytecode must
 never be stale, as a Python run by root, whom no mode stops, would then write into the store. A
-source with a site differs wherever it is placed, so no hash fits it. Its bytecode is not checked,
-and does nothing but compile and run the source.
+source that holds an absolute prefix differs wherever it is placed, so no hash fits it. Its bytecode
+is not checked, and does nothing but compile and run the source.
 """
 
 import os

@@ -1,7 +1,7 @@
-"""Link an import's dependencies into it, if its files expect one prefix that holds everything.
+"""Link dependencies into imported packages, such as conda's, that expect one prefix for all.
 
-The trait `links_closure_in` marks such an import. A RUNPATH, a placeholder or a path beside one of
-its programs may then mean any file of the closure.
+The trait `links_closure_in` marks such an import. A RUNPATH, an embedded prefix or a path beside
+one of its programs may then mean any file of the closure.
 """
 
 import os
@@ -62,7 +62,7 @@ def link_python_in(output: Output) -> None:
 
 
 def link_closure_in(output: Output, tree: Tree) -> None:
-    """Link to the files of the closure that the output lacks, and add the links to its `tree`."""
+    """Add to a build's `output`, and its listing `tree`, links to its dependencies' files."""
     if not _looks_around(tree):
         return
     holders: dict[str, list[str]] = {}
@@ -99,7 +99,7 @@ def link_closure_in(output: Output, tree: Tree) -> None:
 
 
 def _looks_around(tree: Tree) -> bool:
-    """Whether any file could look for others in its prefix. Plain modules and data do not."""
+    """Whether a file in `tree` could look for others in its prefix, as a program may."""
     return any(
         entry.sites or (entry.is_file and (".so" in name or entry.kind == "exec"))
         for name, entry in tree.items()

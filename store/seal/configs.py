@@ -92,7 +92,11 @@ def _cmake_parts(text: bytes) -> Iterator[tuple[bytes, bool]]:
 def _relative(
     output: Output, visible: Sequence[StagedPackage], name: str, variable: str, text: bytes
 ) -> bytes:
-    """Rewrite the prefixes in `text` as paths from `variable`. Without one, they become sites."""
+    """Rewrite the absolute prefixes in `text`, part of the file `name`, as paths from `variable`.
+
+    That variable holds the file's own directory. If there is none, the paths stay absolute, and are
+    rewritten whenever the package moves.
+    """
     own = output.derivation.name
 
     def spell(package: str, path: str = ".") -> str:

@@ -20,7 +20,10 @@ DebugFiles = dict[tuple[str, bytes], str]
 
 
 def find_debug_files(output: Output) -> DebugFiles:
-    """Return the files that the output's debug links mean. An import's are not looked for."""
+    """Return the separate debug files that a build's ELF files name in .gnu_debuglink.
+
+    Imported registry packages are not searched.
+    """
     links = {link for _, _, link in _debug_links(output)} if not output.imported else set()
     if not links:
         return {}
@@ -31,7 +34,7 @@ def find_debug_files(output: Output) -> DebugFiles:
 
 
 def update_debug_links(output: Output, debug_files: DebugFiles) -> None:
-    """Write into each link the checksum that its debug file has now, with its new RUNPATH."""
+    """Update the checksum in each .gnu_debuglink, after we changed its debug file's RUNPATH."""
     if not debug_files:
         return
     for name, offset, link in list(_debug_links(output)):
@@ -41,7 +44,10 @@ def update_debug_links(output: Output, debug_files: DebugFiles) -> None:
 
 
 def without_sites_in_debug_files(output: Output, debug_files: DebugFiles, tree: Tree) -> Tree:
-    """Stop tracking the sites of debug files, as gdb refuses one whose checksum has changed."""
+    """Return the listing `tree`, changed so that relocation leaves separate debug files alone.
+
+    gdb refuses a debug file whose checksum has changed.
+    """
     if names := sorted(name for name in debug_files.values() if tree[name].sites):
         packages = sorted({site.package for name in names for site in tree[name].sites})
         output.warn(

@@ -1,4 +1,4 @@
-"""Unpack the text that a search of a file's bytes would miss."""
+"""Unpack the compressed or encoded text in a built file, so that it can be searched for paths."""
 
 import bz2
 import contextlib
@@ -53,7 +53,10 @@ class Hiding(enum.Enum):
 def hidden_texts(
     file: str, data: mmap.mmap, sections: Sequence[Section]
 ) -> Iterator[tuple[Hiding, bytes]]:
-    """Yield the hidden text of `file` in pieces. `data` and `sections` are those of the file."""
+    """Yield in pieces the compressed or encoded text in `file`, each with how it was hidden.
+
+    `data` is the file's content, and `sections` are its ELF sections.
+    """
     with contextlib.suppress(*_UNREADABLE):
         for stream in _archived_streams(file, data):
             tail = b""
@@ -72,7 +75,7 @@ def hidden_texts(
 
 
 def section_text(data: mmap.mmap, section: Section) -> bytes:
-    """Return the content of `section`, unpacked if it is compressed, or b'' if that fails."""
+    """Return the ELF `section` of the file content `data`, decompressed, or b'' if that fails."""
     if not section.packed_at:
         return data[section.start : section.end]
     packed = data[section.packed_at : section.end]
@@ -103,7 +106,7 @@ def _archived_streams(file: str, data: mmap.mmap) -> Iterator[IO[bytes]]:
 
 
 def _paths_in_bitcode(data: mmap.mmap, start: int) -> Iterator[bytes]:
-    """Yield the text that follows each /store/ and /build/ in the bitcode from `start` on."""
+    """Yield the text after each /store/ and /build/ in the LLVM bitcode in `data`, from `start`."""
     for width in _CHARACTER_WIDTHS:
         for top in (b"/store/", b"/build/"):
             bits = sum(_encoded(code, width) << width * n for n, code in enumerate(top))

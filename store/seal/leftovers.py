@@ -38,9 +38,10 @@ _WITHOUT_DWO = (
 
 
 def check_leftovers(output: Output, tree: Tree) -> Tree:
-    """Check the output for such paths. Return `tree` without the sites that lie in packed data.
+    """Check a build's files for sandbox paths that cannot be relocated, as in compressed data.
 
-    Raises StoreError where a program would get a package's sandbox prefix. Warns of the rest.
+    Raises StoreError where a program would get a package's sandbox prefix, and warns of the rest.
+    Returns the listing `tree`, changed so that relocation leaves compressed data alone.
     """
     packages = [output.derivation.name, *output.closure]
     # The files that each warning is about. Their names take the place of its `{}`.
@@ -72,7 +73,11 @@ def check_leftovers(output: Output, tree: Tree) -> Tree:
 def _hidden_paths(
     texts: Iterator[tuple[Hiding, bytes]], packages: list[str]
 ) -> tuple[dict[Hiding, str], set[str]]:
-    """Return the hidden prefixes that a program may open, by package, and warnings for the rest."""
+    """Search the decompressed `texts` of a file for the sandbox prefixes of `packages`.
+
+    Returns a package whose prefix a program may open, for each kind of text, and warnings for the
+    harmless rest.
+    """
     opened: dict[Hiding, str] = {}
     notes = set()
     for hiding, text in texts:
@@ -90,7 +95,10 @@ def _hidden_paths(
 
 
 def _without_packed_sites(entry: Entry, parts: Sequence[Section], is_archive: bool) -> Entry:
-    """Drop the sites that a compressor stored as they were. A change would fail its checksum."""
+    """Return a file's `entry`, changed so that prefixes in compressed data are not relocated.
+
+    A compressor may store them as they were, but a change would fail its checksum.
+    """
     if not entry.sites:
         return entry
     packed = [range(part.start, part.end) for part in parts if part.packed_at]

@@ -73,9 +73,9 @@ def make_links_relative(output: Output) -> None:
 
 
 def _sealed_text(output: Output, name: str, text: str) -> str:
-    """Return the relative target for the link `name`, or '' if the link is to be removed.
+    """Return a relative target for the built link `name` to `text`, or '' to remove the link.
 
-    An import's link to a running system's files, such as /var, is removed.
+    An imported package's link to a running system's files, such as /var, is removed.
     """
     own = sandbox_prefix(output.derivation.name)
     absolute = posixpath.normpath(posixpath.join(own, posixpath.dirname(name), text))

@@ -1,4 +1,4 @@
-"""The directory being sealed, and the packages that it may refer to."""
+"""A build's output while it is made relocatable, and the packages that it may refer to."""
 
 import functools
 import os

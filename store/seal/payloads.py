@@ -1,4 +1,4 @@
-"""Name the scripts that may read data at a byte offset in themselves, if sealing moves that data.
+"""Warn of scripts that read data at a byte offset in themselves, if our edits move that data.
 
 No tool can tell for certain what a script does, so this goes by the usual commands.
 """
@@ -23,7 +23,7 @@ _OPENS_ITSELF = re.compile(
 
 
 def scripts_with_payloads(output: Output) -> dict[str, int]:
-    """Return the size of each script that may read itself at an offset, except in an import."""
+    """Return the size of each built script that may read data at a byte offset in itself."""
     sizes: dict[str, int] = {}
     if output.imported:
         return sizes
@@ -43,7 +43,10 @@ def scripts_with_payloads(output: Output) -> dict[str, int]:
 
 
 def name_moved_payloads(output: Output, sizes: dict[str, int], tree: Tree) -> None:
-    """Warn of the scripts of `sizes` that have another size in `tree`, or will once placed."""
+    """Warn of self-extracting scripts whose data our edits have moved, or relocation will.
+
+    `sizes` has their original sizes, and `tree` lists them as they are now.
+    """
     moved = [
         name
         for name, size in sizes.items()

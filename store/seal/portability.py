@@ -8,7 +8,10 @@ from store.seal.output import Output
 
 
 def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
-    """Raise StoreError if a file needs a newer glibc than the platform's. An import only warns."""
+    """Raise StoreError if a built ELF file needs a newer glibc than the platform promises.
+
+    For imported registry packages it only warns.
+    """
     promised = tuple(map(int, output.platform.glibc.split(".")))
     if newer := {name: elf.glibc for name, elf in elves.items() if elf.glibc[:2] > promised}:
         version = ".".join(map(str, max(newer.values())))

@@ -1,4 +1,4 @@
-"""Point scripts' first lines at the closure's own interpreters, wherever that lies."""
+"""Point the `#!` lines of built scripts at their dependencies' interpreters, wherever those lie."""
 
 import os
 import posixpath
@@ -33,7 +33,7 @@ class _Line(NamedTuple):
 
 
 def fix_interpreter_lines(output: Output) -> None:
-    """Rewrite the scripts that are programs, and all whose first line names the sandbox."""
+    """Make the `#!` line relocatable in each built program, and wherever it names the sandbox."""
     top = os.path.realpath(output.folder)
     linked = {os.path.realpath(f"{top}/{n}") for n in output.links() if n.startswith(_PROGRAMS)}
     for name in output.files():
@@ -74,7 +74,7 @@ def _parse(text: str) -> _Line:
 
 
 def _from_path(program: str, line: _Line) -> bytes:
-    """Return a first line for an interpreter that the host is to give."""
+    """Return a `#!` line that finds the interpreter `program` on the user's machine."""
     if program in ("sh", "dash") and not line.split:
         start = "/bin/sh"
     else:

@@ -1,4 +1,7 @@
-"""Sealing, step by step. A change of the results needs a new number in `platforms.RULES`."""
+"""Run the steps of sealing, which makes a build's output relocatable and reproducible.
+
+A change of the results needs a new number in `platforms.RULES`.
+"""
 
 import contextlib
 import os
@@ -38,7 +41,7 @@ _ALWAYS_REMOVED = ("share/info/dir",)
 def seal(
     output: Output, visible: Sequence[StagedPackage], compile_files: Compiler | None, link_pool: str
 ) -> Tree:
-    """Make the output relocatable and reproducible, in place, and return its listing."""
+    """Make a build's output relocatable and reproducible, in place, and return its listing."""
     links_closure_in = traits_of(output.derivation).links_closure_in
     _tidy(output)
     payloads, debug_files = scripts_with_payloads(output), find_debug_files(output)
@@ -110,7 +113,10 @@ def _dependency_links(output: Output, link_pool: str) -> Iterator[None]:
 
 
 def _without_dead_sites(output: Output, tree: Tree) -> Tree:
-    """Stop tracking build-only packages' prefixes. Raises StoreError if a text file has one."""
+    """Return `tree`, changed so that the prefixes of build-only packages are not relocated.
+
+    Raises StoreError if a text file has one.
+    """
     alive = {output.derivation.name, *output.closure}
     for name, entry in tree.items():
         if not entry.sites:

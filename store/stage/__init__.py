@@ -1,1 +1,1 @@
-"""Prepare and run the sandbox of one step: its inputs, mounts and variables."""
+"""Prepare and run the sandbox of one build: its dependencies, mounts and environment variables."""

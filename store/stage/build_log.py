@@ -55,7 +55,7 @@ class BuildError(StoreError):
 
 
 class _Found(msgspec.Struct):
-    """An error: the number of its line, and that line among its neighbours."""
+    """An error in a build log: the number of its line, and that line among its neighbours."""
 
     number: int
     lines: list[_Line]
@@ -71,7 +71,10 @@ def progress_in(log_file: str, start: int = 0) -> tuple[str, float] | None:
 
 
 def failure(step: Step, what: str, status: int, log_file: str, start: int = 0) -> BuildError:
-    """Return the error for a failed command, whose output begins at byte `start` of the log."""
+    """Return the error to raise when a command of the build `step` exits with `status`.
+
+    `what` names the command, such as "build". Its output begins at byte `start` of `log_file`.
+    """
     certain, cause, lines = find_cause(log_file, start)
     killed = _KILLED.search(_tail(log_file, start))
     if status == 128 + signal.SIGKILL or (killed and not certain):
@@ -82,7 +85,10 @@ def failure(step: Step, what: str, status: int, log_file: str, start: int = 0) -
 
 
 def stopped(step: Step, what: str, reason: str, text: str, log_file: str, start: int) -> BuildError:
-    """Return the error for a command that we stopped."""
+    """Return the error to raise when we stop a build's command, as for passing a limit.
+
+    `what` names the command, `reason` is the error's code, and `text` its message.
+    """
     lines = [_shown(line) for line in _tail(log_file, start).splitlines()[-_SHOWN_LINES:]]
     return _error(step, what, reason, text, text, lines, log_file)
 
@@ -163,7 +169,7 @@ def _error(
 
 
 def _shown(line: str) -> str:
-    """Drop control codes, and cut the middle out of a long line."""
+    """Prepare a log line for display: drop control codes, and cut the middle out if it is long."""
     line = _CONTROL.sub("", line)
     return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 100]} ... {line[-95:]}"
 

@@ -31,7 +31,7 @@ VARIABLES = {"CCACHE_DIR": MOUNT, "CCACHE_RECACHE": "1", "CCACHE_READONLY": "1"}
 
 @contextlib.contextmanager
 def mounted(context: Context, step: Step, inputs: Inputs, job: str) -> Iterator[list[Bind]]:
-    """Yield the mount of the cache of `step`, or no mount if it sees no compiler.
+    """Yield the mount of the compile cache for the build `step`, or none if it has no compiler.
 
     `job` is the directory that the build sees as /store/job. Afterwards, the caches of other
     packages are removed if all together are over the size limit.
@@ -64,9 +64,9 @@ def _name(step: Step, owner: str, toolchain: str) -> str:
 
 
 def _copy_cache(top: str, name: str, target: str) -> None:
-    """Start a project's cache as a copy of the catalogue's cache of the same package, if any.
+    """Start a project's compile cache as a copy of the one for the same built-in package.
 
-    Everyone trusts the catalogue, so a patched torch need not be compiled from nothing.
+    Everyone trusts the built-in recipes, so a patched torch need not be compiled from nothing.
     """
     if os.path.isdir(f"{top}/compile/{name}"):
         # What cannot be copied is only compiled again.

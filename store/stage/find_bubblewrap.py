@@ -1,4 +1,4 @@
-"""Find bubblewrap: the system's, else the catalogue's, which takes no sandbox to import."""
+"""Find the sandbox program bubblewrap: the system's, or else one that a built-in recipe unpacks."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ def bubblewrap_step() -> Step:
 
 
 def own_bubblewrap() -> Step | None:
-    """The step that imports bubblewrap, or None if the system has one."""
+    """Return the planned build that puts bubblewrap into the store, or None if it is on PATH."""
     if shutil.which("bwrap"):
         return None
     step, host = bubblewrap_step(), os.uname().machine

@@ -1,7 +1,8 @@
 """Mount a build's dependencies into its sandbox, both merged in /usr and each one alone.
 
-A view is hard links, and those cannot reach another file system. So the largest entries
-that an area holds just as the build must see them are mounted, and the view holds only the rest.
+A merged prefix (view) is made of hard links, and those cannot reach another file system. So the
+largest entries of packages in a published directory (area) are mounted, if they are just as the
+build must see them, and the view holds only the rest.
 """
 
 import math
@@ -46,7 +47,10 @@ _DIRECTORY_MODE = 0o755
 
 
 class _Mounting(msgspec.Struct, frozen=True):
-    """What decides which entries of a view are mounted from an area, and not linked."""
+    """Decides which of a build's inputs are bind-mounted, as they lie outside the store.
+
+    `roots` has the root directory of each package, and `budget` limits the number of mounts.
+    """
 
     own_root: str
     # The root of each package.
@@ -66,7 +70,10 @@ class _PackageView(msgspec.Struct, frozen=True):
 
 
 def merged_mounts(store: Store, inputs: Inputs, has_tools_prefix: bool) -> list[Bind]:
-    """Return the mounts of a build's merged prefix, and perhaps of that of its tools alone."""
+    """Return the sandbox mounts that merge a build's dependencies in /usr.
+
+    With `has_tools_prefix`, they also merge the build tools alone in a second prefix.
+    """
     view = _MergedView(inputs, _mounting(store, inputs.visible, _MERGED_MOUNTS))
     plans = {TOOLS_PREFIX: _plan_tools_prefix} if has_tools_prefix else {}
     mounts = []
@@ -77,7 +84,7 @@ def merged_mounts(store: Store, inputs: Inputs, has_tools_prefix: bool) -> list[
 
 
 def package_mounts(store: Store, inputs: Inputs) -> list[Bind]:
-    """Return the mounts that put each package alone at its sandbox prefix."""
+    """Return the sandbox mounts that show each dependency of a build in a directory of its own."""
     in_areas = [package for package in inputs.visible if package.files.root != store.linked_root]
     budgets = dict(zip(in_areas, share_mounts([p.files.size for p in in_areas]), strict=True))
     mounts = []
@@ -94,7 +101,10 @@ def package_mounts(store: Store, inputs: Inputs) -> list[Bind]:
 
 
 def share_mounts(sizes: Sequence[int]) -> list[int]:
-    """Divide the mounts among packages by size, in powers of two so that builds share views."""
+    """Divide the sandbox's limited number of bind mounts among packages of these `sizes`.
+
+    Each share is a power of two, so that different builds can reuse the same prepared trees.
+    """
     weights = [math.isqrt(size) + 1 for size in sizes]
     total = sum(weights)
     shares = (min(_PACKAGE_MOUNTS * weight // total, 128) for weight in weights)
@@ -135,9 +145,10 @@ def _plan_package(view: _PackageView) -> TreePlan:
 def mount_points(
     view: StagedView, own_root: str, budget: int, generated: Iterable[str] = ()
 ) -> list[str]:
-    """Return the `budget` largest entries of `view` that can be mounted whole from an area.
+    """Choose the largest entries of the merged prefix `view` to bind-mount instead of copying.
 
-    No mount may hide one of the names `generated`.
+    It returns at most `budget`, all from packages outside the store at `own_root`. No mount may
+    hide one of the names `generated`.
     """
     owners = {member.owner for member in view.values() if member.owner.files.root != own_root}
     if not owners:
@@ -187,7 +198,7 @@ def _finish(folder: str, tree: Tree) -> None:
 
 
 def _plan(top: str, whole: StagedView, generated: TreePlan, mounting: _Mounting) -> TreePlan:
-    """Plan the directory `top`, and the file `mounts` that lists what is to be mounted in it."""
+    """Plan a sandbox prefix as the directory `top`, and a file `mounts` of what to mount in it."""
     view = {name: member for name, member in whole.items() if name not in generated}
     points = mount_points(view, mounting.own_root, mounting.budget, generated)
     covered, plan = set(points), TreePlan()
@@ -210,7 +221,10 @@ def _plan(top: str, whole: StagedView, generated: TreePlan, mounting: _Mounting)
 def _binds(
     store: Store, directory: str, packages: Sequence[StagedPackage], inside: str, prefix: str
 ) -> list[Bind]:
-    """Mount the view in `directory` at `inside`, and what it takes from areas below `prefix`."""
+    """Return the mounts that put the prefix prepared in `directory` at `inside` in the sandbox.
+
+    What it takes from `packages` outside the store is mounted below `prefix`.
+    """
     binds = [Bind(f"{directory}/top", inside)]
     places = {p.files.digest: p.location for p in packages if p.files.root != store.linked_root}
     if places:

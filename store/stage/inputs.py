@@ -1,4 +1,4 @@
-"""The values that staging and sealing are given. The build key is their digest."""
+"""All that a build may depend on: its derivation and its dependencies. Their digest is its key."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,10 +16,10 @@ Layer = list[StagedPackage]
 
 
 class Inputs(msgspec.Struct, frozen=True, dict=True):
-    """The packages that a build sees. Each layer is a closure, and lists dependencies first.
+    """The packages that a build sees, in layers: run-time dependencies, tools and base system.
 
-    In the merged prefix, `run` wins over `tools`, that over `base`, and that over `added`. A
-    package that is in several layers is one object.
+    Each layer is a closure, dependencies first. If two have the same file, `run` wins over `tools`,
+    that over `base`, and that over `added`. A package that is in several layers is one object.
     """
 
     platform: Platform
@@ -37,7 +37,7 @@ class Inputs(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def visible(self) -> Layer:
-        """Each package once, with those that win last."""
+        """Each package that the build sees, once. Those whose files win a collision come last."""
         return list(dict.fromkeys(package for layer in self.layers[::-1] for package in layer))
 
     @cached_property
@@ -78,5 +78,8 @@ class Build(msgspec.Struct, frozen=True):
         return Build(msgspec.structs.replace(self.derivation, **fields), self.inputs)
 
     def without_sealing(self) -> "Build":
-        """Return what the script alone is given, so that it need not run again to seal anew."""
+        """Return this build without the settings that only adjust its output after the script.
+
+        If only those change, the script need not run again.
+        """
         return self.with_fields(links={}, seal=Seal())

@@ -1,4 +1,4 @@
-"""One sandbox for one step: its directories, its mounts, and running commands in it."""
+"""The sandbox of one build: its directories, its mounts, and running commands in it."""
 
 import contextlib
 import os
@@ -36,7 +36,7 @@ from store.views.launchers import sandbox_launch_script
 
 
 def _narrowed(step: Step, build: Build) -> Step:
-    """Return a copy of `step` without the facts that the build key does not cover."""
+    """Return the planned build `step` without what must not affect its output, such as ids."""
     recipe = Recipe(
         step.name, step.recipe.version, imports=step.recipe.imports, build=step.recipe.build
     )
@@ -90,7 +90,7 @@ class Job:
         change: Callable[[Spec], Spec] = lambda spec: spec,
         cached: bool = False,
     ) -> Usage:
-        """Run `command`, adding to the step's log. If it fails, the error calls it `what`.
+        """Run `command` in the sandbox, adding to the build log. An error calls it `what`.
 
         With `cached` it gets the package's compile cache. Only the build script may have that.
         """
@@ -112,7 +112,7 @@ class Job:
         return peak
 
     def enter(self, command: Sequence[str], variables: Mapping[str, str]) -> int:
-        """Run `command` on the user's terminal, and return its exit status."""
+        """Run `command` in the sandbox on the user's terminal, and return its exit status."""
         with self._spec(command, "/build/src", variables, cached=True) as spec:
             return bubblewrap.enter(bubblewrap_command(self.context.store), spec)
 

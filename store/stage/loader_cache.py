@@ -13,7 +13,7 @@ _ENTRY = struct.Struct("<iII12x")
 
 
 def loader_cache(libraries: Iterable[str], kind: int) -> bytes:
-    """A cache in which the loader finds each of the absolute `libraries` by its name."""
+    """Return an ld.so.cache in which glibc finds each of the absolute `libraries` by its name."""
     paths = sorted(libraries, key=_order, reverse=True)
     entries, strings = b"", b""
     for path in paths:

@@ -41,7 +41,7 @@ def gcc_specs(packages: Iterable[StagedPackage]) -> TreePlan:
 
 
 def native_variables(derivation: Derivation) -> dict[str, str]:
-    """Return the variables that make clang drop the flags, and gcc on aarch64 find no processor."""
+    """Return variables that stop clang, and gcc on aarch64, from obeying `-march=native`."""
     flags = "--(offload|cuda-gpu)-arch=native"
     variables = {}
     if not derivation.processor:
@@ -52,9 +52,10 @@ def native_variables(derivation: Derivation) -> dict[str, str]:
 
 
 def prepare_native_flags(derivation: Derivation, job: str) -> None:
-    """Write gcc's specs into `job`, which is /store/job, unless the build is for a processor.
+    """Write a gcc specs file that drops `-march=native` into `job`, the sandbox's /store/job.
 
-    Raises StoreError if it is for another processor, as on a cluster or in an audit.
+    A build that is meant for this machine's processor gets none. Raises StoreError if it is meant
+    for another processor, as on a cluster or in an audit.
     """
     if not derivation.processor:
         disk.write_new(f"{job}/native.specs", render("stage", "native.specs", note=NOTE))
@@ -68,7 +69,7 @@ def prepare_native_flags(derivation: Derivation, job: str) -> None:
 
 
 def warn_of_native_flags(context: Context, step: Step, tmp: str) -> None:
-    """Warn if a compiler got such a flag. `tmp` is the directory that the build saw as /tmp."""
+    """Warn if the build `step` gave a compiler `-march=native`. `tmp` was the build's /tmp."""
     if os.path.lexists(note := tmp + NOTE.removeprefix("/tmp")):
         disk.remove_tree(note)
         context.reporter.warn(

@@ -39,7 +39,7 @@ class Parallelism(msgspec.Struct, frozen=True):
 
 
 def parallelism_of(build: Build, wants_jobserver: bool) -> Parallelism:
-    """Decide how the script of `build` is held to its number of jobs."""
+    """Decide how to limit the parallel jobs of `build`: by a make jobserver, or a fixed number."""
     derivation, inputs = build.derivation, build.inputs
     takes_part: dict[str, bool] = {}
     for package in inputs.visible:

@@ -1,6 +1,7 @@
-"""A sandbox whose /usr is an import itself, with all that it depends on linked in.
+"""The sandbox in which the install scripts of conda and Debian packages run.
 
-That is the one prefix that a package's install scripts expect.
+Its /usr is the directory being installed, with all its dependencies linked in, as those scripts
+expect one prefix.
 """
 
 import contextlib
@@ -34,7 +35,10 @@ def has_shell(job: Job) -> bool:
 
 @contextlib.contextmanager
 def prefix_job(job: Job, name: str, writable: bool = False) -> Iterator[PrefixJob]:
-    """Takes the job of an import. The links to its dependencies are gone again afterwards."""
+    """Yield a sandbox whose /usr is the output of `job`, for running packages' install scripts.
+
+    Its dependencies are linked into that output until the block ends.
+    """
     out = job.out.host
     mount = msgspec.structs.replace(job.out, writable=writable)
     folders, links, real = [], {GENERATED: f"{BELOW}/{GENERATED}"}, {""}

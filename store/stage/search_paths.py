@@ -1,7 +1,7 @@
 """Where a build's CMake and pkg-config find the packages that were built from source.
 
-Found under its own root, a package's directories become sites in what is built from them. Imports
-were made for one merged prefix, and are found there.
+Each is found in its own directory, so that what is built records a path that we can relocate.
+Imported conda, Debian and PyPI packages expect one merged prefix, and are found in /usr.
 """
 
 from derivations.recipes.recipe import Environment
@@ -35,7 +35,7 @@ def search_paths(inputs: Inputs) -> dict[str, Environment]:
 
 
 def search_files(inputs: Inputs) -> TreePlan:
-    """Return the files that list the packages which do not fit into the search variables."""
+    """Plan the files that tell CMake and pkg-config of dependencies too many for a variable."""
     if len(built := _built(inputs)) <= _NAMED:
         return {}
     roots = "\n".join(sandbox_prefix(path.name) for path in reversed(built))

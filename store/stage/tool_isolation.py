@@ -18,7 +18,7 @@ TOOLS_PREFIX = "/store/tools"
 
 
 def shadowed_libraries(inputs: Inputs) -> dict[str, StagedPackage]:
-    """Return the tools' libraries for which `requires` has another file of the same name."""
+    """Return the build tools' libraries that clash by name with a run-time dependency's."""
     required = {
         posixpath.basename(name): entry.value
         for package in inputs.run
@@ -45,7 +45,10 @@ def tools_view(inputs: Inputs) -> StagedView:
 
 
 def moved_tools(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> set[StagedPackage]:
-    """Return the tools that need one of `shadowed`, and so run from `TOOLS_PREFIX`."""
+    """Return the build tools that must run from a prefix of their own, `TOOLS_PREFIX`.
+
+    They need one of `shadowed`, the libraries that a run-time dependency replaces in /usr.
+    """
     needing = set(inputs.with_dependants(shadowed.values()))
     return {
         package
@@ -56,7 +59,10 @@ def moved_tools(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> set[Stage
 
 
 def build_view(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> StagedView:
-    """Return the sandbox's /usr. A tool that runs from `TOOLS_PREFIX` has only links there."""
+    """Return the files of the sandbox's /usr, merged from the build's dependencies.
+
+    A tool that needs one of the `shadowed` libraries has only links to `TOOLS_PREFIX` there.
+    """
     view = _without_private_files(merge(inputs.layers), inputs)
     if not shadowed:
         return view
@@ -83,7 +89,7 @@ def _libraries(package: StagedPackage, platform: Platform) -> Iterator[tuple[str
 
 
 def _without_private_files(view: StagedView, inputs: Inputs) -> StagedView:
-    """Drop the headers and link-time libraries that tools have only for their own sake."""
+    """Drop from `view` the headers and link-time libraries that only the build tools need."""
     tools, hidden, kept = set(_tools_only(inputs)), set[str](), set[str]()
     compilers = [p for p in inputs.visible if p.toolchain.compilers]
     whole = set(inputs.with_requirements(compilers))

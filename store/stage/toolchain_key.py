@@ -18,9 +18,9 @@ _COMPILER_DATA = (".bc", "specs", ".cfg", ".profile", "_ignorelist.txt", "_abili
 
 
 def toolchain_key(inputs: Inputs) -> str:
-    """Return the digest, or '' if the build sees no compiler.
+    """Return a digest of the compilers among a build's `inputs`, or '' if there is none.
 
-    It hashes the bytes of the compilers' programs and libraries, and nothing that sealing adds.
+    It hashes the bytes of the compilers' programs and libraries, and none of our launchers.
     """
     compilers = [path for path in inputs.visible if path.toolchain.compilers]
     if not compilers:

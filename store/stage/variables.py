@@ -1,4 +1,4 @@
-"""The environment of a build or a check."""
+"""The environment variables of a build or a check in the sandbox."""
 
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.disk import SOURCE_DATE_EPOCH
@@ -27,7 +27,10 @@ _FIXED = {
 
 
 def variables_of(build: Build, out: str, moved: set[StagedPackage]) -> dict[str, str]:
-    """Return the variables of `build`. The tools in `moved` run from their own prefix."""
+    """Return the environment variables of `build`, which installs into `out`.
+
+    The tools in `moved` run from a prefix of their own, and not from /usr.
+    """
     derivation, inputs, platform = build.derivation, build.inputs, build.inputs.platform
     variables = (
         _FIXED

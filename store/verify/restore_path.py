@@ -124,8 +124,7 @@ def _whole_copies(
 
 
 def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
-    """Return the files of `tree` that the pool of shared files lacks, deleting damaged ones there.
-    """
+    """Return the files of `tree` that the store's file pool lacks. Damaged ones are deleted."""
     lacking = {}
     for file, entry in {pool.file_of(e): e for e in tree.values() if e.is_file}.items():
         if not (pool.has(entry) and _holds(file, entry)):
@@ -135,8 +134,7 @@ def _lacking(pool: Pool, tree: Tree) -> dict[str, Entry]:
 
 
 def _take(context: Context, donor: PathFiles, lacking: dict[str, Entry]) -> None:
-    """Copy the `lacking` files that `donor` has intact into the store's pool, and strike them off.
-    """
+    """Copy into the store's file pool what `donor` has intact of `lacking`, and strike that off."""
     pool = context.store.pool
     names = {pool.file_of(e): name for name, e in donor.tree.items() if e.is_file}
     offered = [file for file in lacking if file in names]

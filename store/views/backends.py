@@ -1,4 +1,4 @@
-"""Which packages each backend's prefix holds, and which backend suits this host."""
+"""Split packages into a prefix for each backend (CPU, CUDA, ROCm), and choose one for this host."""
 
 import os
 import shlex
@@ -20,10 +20,11 @@ Closures = dict[str, list[StorePath]]
 
 
 def split_by_backend(goals: Sequence[StorePath], closure: Sequence[StorePath]) -> Closures:
-    """Return the members of `closure` that each backend's prefix holds.
+    """Return the packages of `closure` for each backend's prefix: CPU, CUDA or ROCm.
 
-    There is always one for the CPU, and one for each other backend that has a variant in `closure`.
-    Raises InputError if the paths cannot share a prefix.
+    `goals` are those that were asked for. There is always a prefix for the CPU, and one for each
+    other backend that has a variant in `closure`. Raises InputError if the paths cannot share a
+    prefix.
     """
     _require_no_mix(closure)
     names = {path.name for path in closure}
@@ -46,7 +47,10 @@ def split_by_backend(goals: Sequence[StorePath], closure: Sequence[StorePath]) -
 
 
 def omissions(goals: Sequence[StorePath], closures: Closures) -> list[str]:
-    """Return a warning for each goal that a backend's prefix lacks, or has only for the CPU."""
+    """Return a warning for each requested package that a GPU's prefix lacks, or has CPU-only.
+
+    `goals` are the requested packages, and `closures` has the packages for CPU, CUDA and ROCm.
+    """
 
     def variant_of(path: StorePath) -> str:
         backend = path.manifest.derivation.backend
@@ -81,7 +85,7 @@ def _require_no_mix(closure: Sequence[StorePath]) -> None:
 
 
 def choose_script(closures: Closures) -> bytes:
-    """Return sh code that defines `store_choose`, which picks the backend for the host.
+    """Return sh code that defines `store_choose`, which picks CPU, CUDA or ROCm for the host.
 
     It is sh so that an export can run it without Python. `store run` uses the same code.
     """
@@ -109,7 +113,7 @@ def choose_script(closures: Closures) -> bytes:
 
 
 def choose(closures: Closures, variables: Mapping[str, str]) -> str:
-    """Return the backend for a program that is started on this host with `variables`."""
+    """Return "cpu", "cuda" or "rocm": which of `closures` suits this host and its `variables`."""
     if (asked := variables.get("STORE_BACKEND") or "auto") not in (*BACKENDS, "auto"):
         raise InputError(
             "bad-value", f"STORE_BACKEND cannot be {asked}", "give cpu, cuda, rocm or auto"

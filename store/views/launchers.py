@@ -1,4 +1,4 @@
-"""The stubs and launchers of merged prefixes."""
+"""Small launchers that start a program with its own libraries and variables, wherever it lies."""
 
 import os
 import posixpath
@@ -18,7 +18,10 @@ PROGRAMS_FILE = f"{GENERATED}/programs"
 
 
 def program_trampoline(platform: Platform, path: str, library_dirs: Sequence[str] = ()) -> bytes:
-    """Return what takes the place of the ELF program `path`, which also needs `library_dirs`."""
+    """Return a launcher to put in the place of the ELF program `path`, which is renamed.
+
+    The launcher adds `library_dirs` to the program's search for libraries.
+    """
     return program_stub(platform, path.count("/"), sidecar(path), library_dirs)
 
 
@@ -44,5 +47,5 @@ def compiler_names(closure: Iterable[Manifest]) -> list[str]:
 
 
 def sandbox_launch_script(platform: Platform) -> bytes:
-    """Return the launch script for builds. It needs no loader and sets no variables."""
+    """Return the script that launchers use to start programs inside a build's sandbox."""
     return launch_script(platform, ["/usr", TOP])

@@ -1,4 +1,4 @@
-"""The files by which programs find a view's libraries without LD_LIBRARY_PATH.
+"""The files by which programs find a merged prefix's libraries without LD_LIBRARY_PATH.
 
 That variable would reach the host's programs too. So the stack's programs search the view's `lib`,
 and what a user builds gets a RUNPATH from the view's pkg-config and CMake files.
@@ -36,9 +36,9 @@ endif()
 def search_directories(
     closure: Sequence[StorePath], view: View, locate: Callable[[StorePath], str]
 ) -> TreePlan:
-    """Plan a view's links in `lib`, its CMake files and its directory for PKG_CONFIG_PATH.
+    """Plan the links in `lib`, CMake files and .pc files that a merged prefix adds to `view`.
 
-    They cover only the packages that were built from source.
+    They cover only the packages that were built from source. `locate` says where each lies.
     """
     plan: TreePlan = {}
     libraries = [path for path in closure if _has_shared_library(path)]

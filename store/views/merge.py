@@ -33,7 +33,7 @@ P = TypeVar("P", bound=Package)
 
 
 class Member(NamedTuple, Generic[P]):
-    """An entry of a view, and its name in the package that it comes from."""
+    """A file, link or directory of a merged prefix, with its package and its name there."""
 
     entry: Entry
     owner: P
@@ -45,10 +45,10 @@ View = ViewOf[StorePath]
 
 
 def merge(layers: Iterable[Sequence[P]]) -> ViewOf[P]:
-    """Merge closures. An earlier layer wins over a later one.
+    """Merge the packages in `layers` into the listing of one prefix. An earlier layer wins.
 
     Within a layer, two packages may hold the same name only with the same content. Files at the
-    very top are on no search path, and strays are of no use, so where those differ they are
+    very top are on no search path, and stray files are of no use, so where those differ they are
     left out instead.
     """
     view: ViewOf[P] = {}
@@ -84,7 +84,7 @@ def leads_to_dependency(entry: Entry) -> bool:
 
 
 def link_target(name: str, text: str) -> tuple[str, str]:
-    """The dependency (or '' for the same package) and the path that a link leads to."""
+    """Return where a package's link `name` to `text` leads: a dependency (or ''), and a path."""
     target = posixpath.normpath(posixpath.join(posixpath.dirname(name), text))
     if target.startswith(_DEPS):
         package, _, rest = target.removeprefix(_DEPS).partition("/")
@@ -93,7 +93,7 @@ def link_target(name: str, text: str) -> tuple[str, str]:
 
 
 def link_text(name: str, target: str, package: str = "") -> str:
-    """The reverse of `link_target`."""
+    """Return the text for a link `name` to `target` in the dependency `package`, or '' for own."""
     return route(posixpath.dirname(name), target, package)
 
 

@@ -14,7 +14,7 @@ _LINE = (
 
 
 def python3path_files(platform: Platform) -> TreePlan:
-    """Return the start-up hook for a prefix that holds Python."""
+    """Plan the start-up files that make a prefix's Python search the directories of PYTHON3PATH."""
     hook = render("views", "python3path.py") + b"\n\nmain(here)\n"
     stem = f"{platform.site_packages}/{_NAME}"
     return {f"{stem}.hook": file_node(hook), f"{stem}.pth": file_node(_LINE.encode())}

@@ -1,4 +1,4 @@
-"""Views that the store keeps, each under a digest of what it is made from."""
+"""Cache merged prefixes (views) in the store, each under a digest of what it is made from."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -19,10 +19,10 @@ def cached_view(
     closure: Sequence[StorePath] = (),
     finish: Callable[[str, Tree], None] = make_read_only,
 ) -> str:
-    """Return the directory that holds `plan(value)`, and write it if it is missing.
+    """Return the store's directory with the files `plan(value)`, and write it if it is missing.
 
-    Its name is a digest of `value` and of the code that plans, so `plan` must read nothing else.
-    gc keeps it while it keeps all of `closure`, as a virtual environment may rest on it.
+    Its name is a digest of `value` and of the code that plans, so `plan` must read nothing else. gc
+    keeps it while it keeps all of `closure`, as a virtual environment may rest on it.
     """
 
     def write(directory: str) -> None:
@@ -32,7 +32,7 @@ def cached_view(
 
 
 def write_view(directory: str, plan: TreePlan, closure: Sequence[StorePath]) -> Tree:
-    """Write `plan` and a record that names `closure`. Returns the listing."""
+    """Write the merged prefix `plan`, with a note of its packages `closure`. Return its listing."""
     needed = {used.path for path in closure for used in path.manifest.references}
     goals = [path.path for path in closure if path.path not in needed]
     whole = recorded(plan, goals=goals, locations={p.path: p.location for p in closure})

@@ -1,4 +1,4 @@
-"""The first line of a sealed script, which starts it with its closure's interpreter."""
+"""The `#!` line that we give a built script, so that it finds its interpreter at any location."""
 
 import os
 import re
@@ -14,9 +14,10 @@ PIP_WRAPPER = re.compile(
 
 
 def script_trampoline(path: str, command: str) -> bytes:
-    """Return a first line for the script `path`, which so keeps its name and its line numbers.
+    """Return a `#!` line that starts the script `path` with `command`, wherever it is moved.
 
-    `command` is a comment to env, and script.sh reads it. So do Perl and Ruby, for their switches.
+    The script keeps its name and line numbers. `command` is a comment to env, and script.sh reads
+    it. So do Perl and Ruby, for their switches.
     """
     launch = f"${{_s%/*}}{'/..' * path.count('/')}/{LAUNCH_FILE}"
     code = f'$(command -p realpath "$0");. "{launch}"'
@@ -31,7 +32,7 @@ def has_trampoline(file: str) -> bool:
 
 
 def interpreter_of(file: str) -> str:
-    """Return the program that the first line of the script `file` starts, or '' if not ours."""
+    """Return the interpreter in the `#!` line that we gave the script `file`, or '' if none."""
     if not has_trampoline(file):
         return ""
     with open(file, "rb") as script:

@@ -21,7 +21,7 @@ PYTHON_LINK = ".python-bin"
 
 
 def startup_hook_files(platform: Platform, directories: Sequence[str] = ()) -> TreePlan:
-    """Return a prefix's start-up hook. It adds `directories`, relative to site-packages."""
+    """Plan the files that make Python add `directories`, relative to site-packages, at start."""
     hook = render("objects", "site_hook.py") + b"\n\nmain(here, %a)\n" % list(directories)
     # Not `import`, which would let root write bytecode into the tree. `sitedir` is site.py's.
     line = b"import io; f = io.open_code(sitedir + '/zz-store.hook'); "
@@ -35,9 +35,10 @@ def startup_hook_files(platform: Platform, directories: Sequence[str] = ()) -> T
 def virtual_environment(
     directory: str, platform: Platform, tree: Tree, references: Sequence[StorePath]
 ) -> TreePlan:
-    """Return `.store/python`, in which the scripts of the store path at `directory` run.
+    """Plan `.store/python`, the virtual environment for the scripts of a store path.
 
-    It is empty if the path has no program, or its closure no Python.
+    The path has the files `tree` in `directory`, and the dependencies `references`. The plan is
+    empty if it has no program, or its closure no Python.
     """
     # Each path's top as `.store/python` sees it, and where it lies now. Nearest first.
     tops = {"../..": directory} | {f"../deps/{p.name}": p.location for p in reversed(references)}

@@ -31,7 +31,7 @@ def stub_code(processor: ProcessorName) -> bytes:
 
 
 def stub(text: str, processor: ProcessorName) -> bytes:
-    """Return a program that runs the sh code `text`, and then starts what that replies."""
+    """Return a tiny ELF program that runs `text`: sh code, or /NAME for a file beside it."""
     cpu = PROCESSORS[processor]
     body = stub_code(processor) + os.fsencode(text) + b"\0"
     entry = _HEADER.size + 2 * _SEGMENT.size

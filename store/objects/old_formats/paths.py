@@ -16,11 +16,11 @@ from store.objects.path import StorePath
 
 
 class DependencyRecordsError(StoreError):
-    """A path's record follows from the records of a dependency, and those cannot be read."""
+    """Raised if an old store path cannot be checked, as a dependency's metadata is unreadable."""
 
 
 def read_path_record(path: StorePath) -> TreeRecord:
-    """Return the record of the files that were generated for `path`.
+    """Return the listing of the files, such as launchers, that the store generated for `path`.
 
     Raises StoreError if it is missing or damaged. Version 1 wrote none, so there it is worked out.
     """
@@ -38,15 +38,15 @@ def read_path_record(path: StorePath) -> TreeRecord:
 
 
 def has_profile(path: StorePath) -> bool:
-    """Whether each published copy of `path` has scripts that the init script of a user can read.
+    """Whether published copies of `path` have shell scripts that set only its own variables.
 
-    If it has none, each path above it links to it, and sets its variables for it.
+    Those of the first release have none, so each dependant sets their variables for them.
     """
     return not _is_version_1(path)
 
 
 def replacement_scripts(path: StorePath, view: Container[str]) -> dict[str, bytes]:
-    """Return new content for the scripts of `path` that cannot start in a view with these names.
+    """Return working versions of an old `path`'s scripts, for the merged prefix with files `view`.
 
     Version 1 kept the conda scripts that pip had wrapped in sh, such as `torchrun`. They name a
     `bin/python` in their own package, where there is none.

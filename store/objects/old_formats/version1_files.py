@@ -32,7 +32,10 @@ _TEMPLATES = {
 
 
 def generated_tree(path: StorePath) -> Tree:
-    """Return what the record would list. Raises StoreError if a dependency's records are lost."""
+    """List the files that the first release generated for `path`, as it stored no such list.
+
+    Raises StoreError if a dependency's metadata is lost.
+    """
     closure = [*map(path.dependency, path.manifest.references), path]
     plan = {_LAUNCH: _script(path, _LAUNCH, _launch_parts(closure))}
     plan[".store/deps"] = Node(Entry("dir"))
@@ -53,7 +56,10 @@ def generated_tree(path: StorePath) -> Tree:
 
 
 def _script(path: StorePath, name: str, parts: Sequence[str]) -> Node:
-    """The file as it lies there if it is sound, and else an entry that no file matches."""
+    """Return the generated script `name` of `path` if intact, else an entry that matches no file.
+
+    `parts` are the texts that were filled into its template.
+    """
     file = f"{path.location}/{name}"
     rest = data = read_bytes(file) if os.path.isfile(file) and os.access(file, os.R_OK) else b""
     for part in parts:

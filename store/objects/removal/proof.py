@@ -19,7 +19,7 @@ from store.objects.removal.user_changes import foreign_by_time, foreign_in_path
 
 
 class Shown(NamedTuple):
-    """The relative store paths that a view was made for, and where all of its paths lie."""
+    """The packages of a merged prefix: those asked for (`goals`), and where all of them lie."""
 
     goals: tuple[str, ...] = ()
     locations: dict[str, str] = {}
@@ -33,7 +33,7 @@ def no_proof(cause: str, hint: str) -> StoreError:
 
 @contextlib.contextmanager
 def proving() -> Iterator[None]:
-    """Wrap the reading that decides what may be deleted. A failed read becomes a StoreError."""
+    """Wrap code that decides what may be deleted, turning any failed read into a StoreError."""
     try:
         yield
     except OSError as error:
@@ -68,19 +68,19 @@ def path_names(root: str) -> list[str]:
 
 
 def every_path(root: str) -> list[StorePath]:
-    """Like `list_paths`, but a directory that cannot be read is an error."""
+    """Return every store path below `root`. A directory that cannot be read is an error."""
     marked = (name for name in path_names(root) if is_present(f"{root}/{name}/{GENERATED}"))
     return [StorePath(root, name) for name in marked]
 
 
 def view_locations(root: str) -> list[str]:
-    """Return the locations of the views that the store at `root` keeps."""
+    """Return the directories of the merged prefixes (views) cached in the store at `root`."""
     views = f"{root}/{GENERATED}/views"
     return [f"{views}/{name}" for name in names_in(views) if re.fullmatch("[0-9a-f]{32}", name)]
 
 
 def needs_of(path: StorePath) -> list[StorePath] | None:
-    """Return what `path` links to, or None if neither its manifest nor its links are left."""
+    """Return the dependencies of `path`, or None if its manifest and its links are both lost."""
     with _unless_damaged():
         return [path.dependency(used) for used in path.manifest.references]
     if not is_present(links := f"{path.location}/{GENERATED}/deps"):
@@ -90,7 +90,7 @@ def needs_of(path: StorePath) -> list[StorePath] | None:
 
 
 def shown_in(view: str) -> Shown:
-    """Return the paths of a view that `store run` made. A build's view shows none."""
+    """Return the store paths merged in the cached prefix `view`, or none if it is a build's."""
     if not any(is_present(f"{view}/{GENERATED}/{name}") for name in ("deps", "launch")):
         return Shown()
     with _unless_damaged():
@@ -108,7 +108,7 @@ def shown_in(view: str) -> Shown:
 
 
 def users_files(path: StorePath) -> list[str]:
-    """Return the names in `path` that someone has added or changed."""
+    """Return the files that someone has added to the store path `path`, or changed in it."""
     with _unless_damaged():
         return list(foreign_in_path(path))
     return list(foreign_by_time(path.location)) if is_present(path.location) else []

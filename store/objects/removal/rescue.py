@@ -1,4 +1,4 @@
-"""Copy someone's files out of a tree that is about to be replaced."""
+"""Save the files that someone edited or added in a directory that is about to be replaced."""
 
 import os
 import shutil
@@ -12,7 +12,10 @@ from store.objects.removal.proof import is_present, proving, users_files
 
 
 def rescue_files(root: str, files: Iterable[tuple[str, str]]) -> str:
-    """Copy each (directory, name) into the store at `root`. Returns where, or '' if none was."""
+    """Save `files`, each a (directory, name), in a new directory of the store at `root`.
+
+    Returns that directory, or '' if there was nothing to save.
+    """
     folder = f"{root}/{RESCUED}/{os.urandom(4).hex()}"
     for top, name in files:
         _copy(f"{top}/{name}", f"{folder}/{os.path.basename(top)}/{name}")
@@ -23,7 +26,7 @@ def rescue_files(root: str, files: Iterable[tuple[str, str]]) -> str:
 
 
 def rescue_foreign(path: StorePath) -> str:
-    """Like `rescue_files`, for all that was added to or changed in a path of our own store."""
+    """Save the files that someone added or changed in `path`. Return where, or '' if none."""
     with proving():
         return rescue_files(path.root, [(path.location, name) for name in users_files(path)])
 

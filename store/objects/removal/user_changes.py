@@ -1,6 +1,7 @@
-"""Compare a tree with its record, to find what someone added or changed before it is removed.
+"""Find the files that someone added or changed in a store path or export, before it is removed.
 
-A file that still has our fixed time is not read. What is merely missing does not count.
+A file that still has the fixed time that we give is not read. What is merely missing does not
+count.
 """
 
 import contextlib
@@ -44,7 +45,7 @@ def foreign_in_path(path: StorePath) -> Iterator[str]:
 
 
 def foreign_in_view(folder: str) -> Iterator[str]:
-    """Yield the added or changed files of an export or a view, and of its store paths."""
+    """Yield the files that someone added or changed in the export or merged prefix `folder`."""
     record = read_tree_record(folder)
     held = list(filter(is_store_path, record.locations.values()))
     tree = listing(dict.fromkeys(held, DIRECTORY)) | record.tree
@@ -65,9 +66,9 @@ def _foreign_in(
     site_values: Callable[[], Mapping[str, str]] = dict,
     skip: Collection[str] = (),
 ) -> Iterator[str]:
-    """The names below `folder` that differ from `tree`, but for those in `skip`.
+    """Yield the files below `folder` that differ from its listing `tree`, except those in `skip`.
 
-    `is_ours` decides on each name that `tree` lacks.
+    `is_ours` says whether the store wrote a name that `tree` lacks.
     """
     for name, found in _below(folder, skip):
         if not (_matches(found, tree[name], site_values) if name in tree else is_ours(name, found)):
@@ -78,7 +79,10 @@ def _foreign_in(
 
 
 def foreign_in_cached_view(folder: str) -> Iterator[str]:
-    """Like `foreign_in_view`, but files are judged by their time if the record is unusable."""
+    """Yield the files that someone added or changed in the store's merged prefix `folder`.
+
+    If its listing is unusable, files are judged by their time.
+    """
     try:
         yield from foreign_in_view(folder)
     except (StoreError, FileNotFoundError, NotADirectoryError):
@@ -87,7 +91,7 @@ def foreign_in_cached_view(folder: str) -> Iterator[str]:
 
 
 def foreign_by_time(directory: str) -> Iterator[str]:
-    """Yield the files that lack our fixed time, for a tree whose records are lost."""
+    """Yield the files whose time shows an edit, for a `directory` whose listing is lost."""
     records = (*PATH_RECORDS, VIEW_RECORD)
     return _foreign_in(directory, {}, lambda name, found: name in records or _is_old(found))
 
@@ -133,7 +137,7 @@ def _has_fixed_time(found: "os.DirEntry[str]") -> bool:
 
 
 def _is_incidental(found: "os.DirEntry[str]") -> bool:
-    """Whether it is a file that Python or CVMFS writes without being asked."""
+    """Whether `found` is a file that Python or CVMFS writes without being asked."""
     if found.name in _CATALOGS:
         return not found.stat(follow_symlinks=False).st_size
     if found.is_dir(follow_symlinks=False):
