@@ -16,7 +16,7 @@ from store.author.bump import bump
 from store.author.develop import develop
 from store.author.init import Written, init
 from store.author.new import new
-from store.build.add import add_tree as add
+from store.build.add_directory import add_tree as add
 from store.build.options import Cluster
 from store.cache.format.signing_keys import generate_key as keygen
 from store.cache.transfer.summary import Transfer
@@ -49,9 +49,9 @@ from store.gc.collect import collect as gc
 from store.gc.collect import remove_paths as gc_paths
 from store.gc.roots import Root, add_roots, list_roots, remove_roots
 from store.lock.write import lock
-from store.objects.area import Release
 from store.objects.manifest import About, Manifest, Provenance, Reference
 from store.objects.path import StorePath
+from store.objects.published_area import Release
 from store.progress import LineReporter, Reporter
 from store.publish.cvmfs_repository import Repository
 from store.publish.destination import Destination

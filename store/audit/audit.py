@@ -35,7 +35,7 @@ from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import RebuildStores, step_of
 from store.realise.resolve import Request, Resolved, require_path, resolve
-from store.verify.audited_copy import Finder, PathFiles, files_of, finder, is_cache
+from store.verify.read_path_files import Finder, PathFiles, files_of, finder, is_cache
 
 
 class AuditOptions(msgspec.Struct, frozen=True):

@@ -18,7 +18,7 @@ from store.objects.path_text import name_of, store_path_in
 from store.realise.realise import missing_steps
 from store.realise.rebuild import step_of
 from store.realise.resolve import Request
-from store.verify.audited_copy import PathFiles, offered_files
+from store.verify.read_path_files import PathFiles, offered_files
 
 
 class AuditedCache:

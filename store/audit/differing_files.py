@@ -16,7 +16,7 @@ from store.base import disk
 from store.context import Context
 from store.explain.diff import changed_names
 from store.objects.generated import Node, lay_out_without_files, listing
-from store.verify.audited_copy import PathFiles
+from store.verify.read_path_files import PathFiles
 
 SIDES = ("audited", "rebuilt")
 _KINDS = {"dir": "a directory", "link": "a link", "file": "a file", "exec": "an executable file"}

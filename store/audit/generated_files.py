@@ -15,16 +15,16 @@ from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.export.profiles import profile_files
 from store.export.relocation import relocation_files
 from store.export.view import plan_view
-from store.objects.area import INSTALL_FILE, VERSIONS, Area, read_area
 from store.objects.generated import TreeRecord, listing, read_tree_record, writer
 from store.objects.manifest import PLACE_FILE
 from store.objects.old_formats.paths import read_path_record
 from store.objects.path import StorePath, closure_of
 from store.objects.path_text import is_store_path
+from store.objects.published_area import INSTALL_FILE, VERSIONS, Area, read_area
 from store.objects.relocate import generated_files
 from store.publish.baseline_links import BaseView, base_of, over_base
 from store.publish.install_script import install_script, installed_script
-from store.publish.placement import Placed
+from store.publish.reuse_published_paths import Placed
 from store.verify.check_views import scan_view
 from store.verify.compare_files import Damage, Scan
 

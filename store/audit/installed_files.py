@@ -17,12 +17,12 @@ from store.audit.results import Result, damage_found, identity
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.context import Context
 from store.errors import StoreError
-from store.objects.area import INSTALL_FILE, VERSIONS, VIEWS, read_area
 from store.objects.generated import PATH_RECORD, read_tree_record, writer
 from store.objects.path import StorePath
 from store.objects.path_text import name_of
-from store.objects.removal.proof import names_in
-from store.verify.audited_copy import copy_in, damage_in
+from store.objects.published_area import INSTALL_FILE, VERSIONS, VIEWS, read_area
+from store.objects.removal.read_before_deleting import names_in
+from store.verify.read_path_files import copy_in, damage_in
 
 # The names at the top of an export or an area through which users start its programs.
 _ENTRANCES = ("bin", "init.sh", "init.csh", "modulefiles", VIEWS, INSTALL_FILE)

@@ -13,7 +13,7 @@ from store.base.local_cache import commit_archive
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.fetch.git import fetch_commit
-from store.verify.audited_copy import damage_in
+from store.verify.read_path_files import damage_in
 
 
 class RebuildInputs:

@@ -15,7 +15,7 @@ from derivations.derivation import Step
 from derivations.file_hashing import file_digest
 from derivations.plan.development_checkouts import checkout_of
 from store.base import disk
-from store.build.source_listings import Listing, listing_of, write_json
+from store.build.record_source_files import Listing, listing_of, write_json
 from store.context import Context
 from store.errors import StoreError
 

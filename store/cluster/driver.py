@@ -25,7 +25,7 @@ from store.cluster.placement import place
 from store.cluster.step_shipping import pack
 from store.context import Context, thread_pools
 from store.objects.path import StorePath
-from store.objects.shippable import require_shippable_sources
+from store.objects.private_content_checks import require_shippable_sources
 from store.schedule.costs import tasks_of
 from store.schedule.failures import Failures
 from store.schedule.policy import Budget, Policy

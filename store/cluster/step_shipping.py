@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from derivations.derivation import Origin, Step
 from derivations.sources.host_files import HostInput
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.build.unpack_sources import copy_input
 from store.context import Context
 from store.objects.path import StorePath

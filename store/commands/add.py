@@ -18,7 +18,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.build.add import add_tree
+    from store.build.add_directory import add_tree
 
     path = add_tree(context, args.directory, args.name, args.version, args.platform, args.keep_link)
     return report(args, {"name": path.name, "path": path.location}, [path.location])

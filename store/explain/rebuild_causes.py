@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from derivations.derivation import Dependency, Derivation, Step, closure, derivation_id
 from derivations.errors import InputError
 from derivations.walk import dependencies_first, nearest_first
-from store.build.source_listings import attempts, folders_of
+from store.build.record_source_files import attempts, folders_of
 from store.context import Context
 from store.errors import StoreError
 from store.explain.derivation_changes import (

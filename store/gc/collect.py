@@ -39,7 +39,7 @@ from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import list_paths, lying_aside, path_below, set_aside
 from store.objects.path_text import id_of, is_store_path, platform_of
-from store.objects.removal.proof import is_present, no_proof, proving
+from store.objects.removal.read_before_deleting import is_present, no_proof, proving
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
 from store.realise.resolve import Request, resolve
 

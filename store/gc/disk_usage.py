@@ -20,7 +20,7 @@ from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.objects.path_text import RESCUED, SOURCES_SUFFIX, TOUCHED, is_store_path
-from store.objects.removal.proof import (
+from store.objects.removal.read_before_deleting import (
     every_path,
     is_present,
     needs_of,

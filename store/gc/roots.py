@@ -15,7 +15,7 @@ from store.errors import StoreError
 from store.objects.local import Store
 from store.objects.path import StorePath
 from store.objects.path_text import id_of
-from store.objects.removal.proof import names_in
+from store.objects.removal.read_before_deleting import names_in
 from store.realise.resolve import Request, existing, owner_of
 
 FORMAT = 1

@@ -75,7 +75,7 @@ class Store:
         """The published directories that the user named as references, and those they build on."""
         if not self._named_areas:
             return ()
-        from store.objects.area import with_baselines
+        from store.objects.published_area import with_baselines
 
         return tuple(area for area in with_baselines(self._named_areas) if area != self.root)
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 
 from store.base import disk
 from store.base.directory_kinds import AREA_RECORD
-from store.objects.area import CATALOG, LOCK_FILE, WORK, leftovers
 from store.objects.manifest import GENERATED
+from store.objects.published_area import CATALOG, LOCK_FILE, WORK, leftovers
 
 
 class Editor:

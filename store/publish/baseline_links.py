@@ -16,7 +16,6 @@ from derivations.walk import nearest_first
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import read_head
 from store.errors import StoreError
-from store.objects.area import VERSIONS, read_area
 from store.objects.generated import (
     DIRECTORY,
     Node,
@@ -30,7 +29,8 @@ from store.objects.generated import (
 from store.objects.launch.python import startup_hook_files
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
-from store.publish.placement import Placed
+from store.objects.published_area import VERSIONS, read_area
+from store.publish.reuse_published_paths import Placed
 from store.views.backends import split_by_backend
 
 

@@ -11,9 +11,9 @@ from store.base.directory_kinds import AREA_RECORD
 from store.base.units import size_text
 from store.base.untrusted_directories import below
 from store.errors import StoreError
-from store.objects.area import CATALOG, CATALOG_MARKERS, VERSIONS, VIEWS
 from store.objects.generated import listing
 from store.objects.path import StorePath
+from store.objects.published_area import CATALOG, CATALOG_MARKERS, VERSIONS, VIEWS
 from store.publish.cvmfs_server import CvmfsLimits
 from store.publish.destination import OnCvmfs
 from store.publish.known_areas import SEARCH_DEPTH

@@ -13,7 +13,7 @@ from store.base import disk
 from store.base.untrusted_directories import is_real_directory
 from store.context import Context
 from store.errors import StoreError, refusal
-from store.objects.area import WORK
+from store.objects.published_area import WORK
 from store.publish.atomic_changes import Editor
 from store.publish.cvmfs_server import PROGRAM, server
 from store.publish.cvmfs_transactions import Publisher

@@ -13,8 +13,8 @@ from store.base.directory_kinds import AREA_RECORD, require_kind
 from store.base.units import time_text
 from store.context import Context
 from store.errors import StoreError, refusal
-from store.objects.area import FORMAT, LOCK_FILE, WORK, Area, read_area
 from store.objects.manifest import GENERATED
+from store.objects.published_area import FORMAT, LOCK_FILE, WORK, Area, read_area
 from store.publish.atomic_changes import Editor
 from store.publish.cvmfs_server import CvmfsLimits
 

@@ -18,7 +18,9 @@ from store.context import Context
 from store.errors import StoreError
 from store.export.copy import copy_path, require_room
 from store.export.view import plan_view
-from store.objects.area import (
+from store.objects.generated import TreePlan, read_tree_record, write_tree
+from store.objects.path import StorePath, content_conflicts
+from store.objects.published_area import (
     CATALOG,
     INSTALL_FILE,
     VERSIONS,
@@ -29,8 +31,6 @@ from store.objects.area import (
     leftovers,
     view_link,
 )
-from store.objects.generated import TreePlan, read_tree_record, write_tree
-from store.objects.path import StorePath, content_conflicts
 from store.objects.relocate import Place
 from store.objects.removal.user_changes import foreign_in_view
 from store.publish.atomic_changes import Editor
@@ -38,8 +38,8 @@ from store.publish.baseline_links import base_of, choose_base, over_base
 from store.publish.destination import Destination, check_prefix
 from store.publish.install_script import install_script, installed_script, with_digest
 from store.publish.known_areas import remember
-from store.publish.placement import Placed, baselines_for, in_the_way, needs, place
 from store.publish.report import packages_of
+from store.publish.reuse_published_paths import Placed, baselines_for, in_the_way, needs, place
 
 # Part of each view's key; raise it to have views that are already published written anew.
 _VIEW_LAYOUT = 2

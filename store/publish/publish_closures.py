@@ -6,9 +6,9 @@ import stat
 from store.base import disk
 from store.base.name_checks import check_label
 from store.export.profiles import tool_file_warnings
-from store.objects.area import VIEWS
 from store.objects.generated import TreePlan
-from store.objects.shippable import require_shippable
+from store.objects.private_content_checks import require_shippable
+from store.objects.published_area import VIEWS
 from store.publish.cvmfs_limits import check_for_cvmfs
 from store.publish.destination import Destination
 from store.publish.known_areas import describe_loss, lost_releases, remember

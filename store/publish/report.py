@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
-from store.objects.area import Area, read_area
 from store.objects.path import StorePath, path_below
-from store.publish.placement import Placed
+from store.objects.published_area import Area, read_area
+from store.publish.reuse_published_paths import Placed
 
 
 class Amount(msgspec.Struct, frozen=True):

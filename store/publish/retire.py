@@ -13,7 +13,9 @@ from store.base.directory_kinds import AREA_RECORD
 from store.base.records import encode_record
 from store.base.untrusted_directories import is_real_directory
 from store.errors import StoreError, refusal
-from store.objects.area import (
+from store.objects.path import StorePath, list_paths
+from store.objects.path_text import is_store_path, name_of, version_of
+from store.objects.published_area import (
     INSTALL_FILE,
     VERSIONS,
     VIEWS,
@@ -23,9 +25,7 @@ from store.objects.area import (
     leftovers,
     read_area,
 )
-from store.objects.path import StorePath, list_paths
-from store.objects.path_text import is_store_path, name_of, version_of
-from store.objects.removal.proof import names_in
+from store.objects.removal.read_before_deleting import names_in
 from store.objects.removal.user_changes import foreign_in_path, foreign_in_view
 from store.publish.atomic_changes import Editor
 from store.publish.destination import Destination

@@ -13,12 +13,12 @@ from sandbox.jobserver import Jobserver
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import template_path
+from store.build.build_and_seal import prepare_build, write_scripts
 from store.build.failed_build import FailedBuild
 from store.build.input_paths import build_of, input_paths
 from store.build.install import install_packages
 from store.build.make_all import provide_bubblewrap
 from store.build.options import BuildOptions
-from store.build.produce import prepare_build, write_scripts
 from store.context import Context
 from store.objects.sites import sandbox_prefix
 from store.realise.realise import realise, realise_targets

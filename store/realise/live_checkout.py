@@ -15,7 +15,7 @@ from derivations.derivation import Step, closure
 from derivations.errors import Error
 from derivations.plan.steps import plan
 from store.build.develop_tree import KeptTree
-from store.build.source_listings import Listing
+from store.build.record_source_files import Listing
 from store.context import Context
 from store.objects.generated import TreePlan, link_node, listing, write_tree
 from store.objects.path import StorePath

@@ -119,7 +119,7 @@ def log_files(context: Context, request: Request) -> list[str]:
 
     A reused build gives the log of the original, and an unbuilt path its package's last log.
     """
-    from store.build.source_listings import latest_files
+    from store.build.record_source_files import latest_files
 
     files = []
     for target in resolve(context, request):

@@ -14,7 +14,7 @@ from derivations.traits import traits_of
 from derivations.tree import Tree
 from store.base import disk
 from store.objects.generated import link_node, write_tree
-from store.objects.ingest import read_finished
+from store.objects.hash_new_files import read_finished
 from store.objects.manifest import GENERATED
 from store.objects.sites import keep_only
 from store.objects.staged_package import StagedPackage

@@ -5,12 +5,12 @@ import os
 from derivations.tree import DIRECTORY_ENTRY
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.errors import StoreError
-from store.objects import area
+from store.objects import published_area
 from store.objects.generated import read_tree_record
 from store.objects.local import Store
 from store.objects.path import StorePath, path_at
 from store.objects.path_text import is_store_path
-from store.objects.removal.proof import names_in
+from store.objects.removal.read_before_deleting import names_in
 from store.publish.known_areas import describe_loss, lost_releases
 from store.verify.compare_files import Scan
 
@@ -20,7 +20,7 @@ def is_export(directory: str) -> bool:
 
 
 def is_catalog_marker(file: str) -> bool:
-    return os.path.basename(file) in area.CATALOG_MARKERS and not os.lstat(file).st_size
+    return os.path.basename(file) in published_area.CATALOG_MARKERS and not os.lstat(file).st_size
 
 
 def scan_tree(scan: Scan, store: Store, directory: str) -> list[StorePath]:
@@ -30,15 +30,15 @@ def scan_tree(scan: Scan, store: Store, directory: str) -> list[StorePath]:
     """
     if is_export(directory):
         return scan_view(scan, directory)
-    for problem in area.problems(directory):
+    for problem in published_area.problems(directory):
         scan.note(directory, "", "records", problem)
-    if record := area.read_area(directory):
+    if record := published_area.read_area(directory):
         lag = (
             "; or this CVMFS client lags by some minutes" if directory.startswith("/cvmfs/") else ""
         )
         for release in lost_releases(store, directory, record):
             scan.note(directory, "", "missing", describe_loss(release) + lag)
-    versions = f"{directory}/{area.VERSIONS}"
+    versions = f"{directory}/{published_area.VERSIONS}"
     views = [f"{versions}/{name}" for name in names_in(versions) if not name.startswith(".")]
     return [path for view in views for path in scan_view(scan, view)]
 

@@ -13,13 +13,18 @@ from derivations.walk import nearest_first
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.context import Context
 from store.errors import StoreError
-from store.objects.area import seen_at
 from store.objects.local import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, damaged
 from store.objects.old_formats.paths import DependencyRecordsError, read_path_record
 from store.objects.path import StorePath, content_conflicts
 from store.objects.path_text import platform_of, store_path_in
-from store.objects.removal.proof import is_present, path_names, shown_in, view_locations
+from store.objects.published_area import seen_at
+from store.objects.removal.read_before_deleting import (
+    is_present,
+    path_names,
+    shown_in,
+    view_locations,
+)
 from store.objects.removal.user_changes import PATH_RECORDS
 from store.realise.resolve import Request, existing, names_directory
 from store.verify.check_views import is_catalog_marker, scan_tree, scan_view

@@ -17,7 +17,7 @@ from store.objects.generated import read_tree_record
 from store.objects.local import Store, close_if_open
 from store.objects.path import StorePath, path_at, set_aside
 from store.objects.path_text import is_store_path, name_of, store_path_in
-from store.objects.removal.proof import (
+from store.objects.removal.read_before_deleting import (
     Shown,
     every_path,
     no_proof,

@@ -14,10 +14,10 @@ from store.objects.generated import lay_out
 from store.objects.path import StorePath
 from store.objects.path_text import name_of
 from store.objects.pool import Pool, is_untouched
-from store.objects.removal.proof import no_proof
+from store.objects.removal.read_before_deleting import no_proof
 from store.realise.rebuild import rebuild, step_of
-from store.verify.audited_copy import PathFiles, files_of, offered_files
 from store.verify.find_damage import require_sound_records
+from store.verify.read_path_files import PathFiles, files_of, offered_files
 
 
 def restore(

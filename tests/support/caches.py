@@ -13,7 +13,7 @@ from derivations.errors import Error
 from derivations.sources.host_files import read_directory
 from derivations.tree import content_digest
 from store import api
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.cache.format.signing_keys import generate_key
 from store.objects.path import list_paths
 from tests.support.driver import Driver, opened, write_files

@@ -12,7 +12,7 @@ from derivations.errors import Error
 from store import api
 from store.audit import audit as auditing
 from store.base.disk import remove_tree
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.cache.format.signing_keys import generate_key
 from tests.support.driver import write_files
 from tests.support.exports import export_to

@@ -6,7 +6,7 @@ import pytest
 
 from store import api
 from store.base.disk import remove_tree
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.verify.find_damage import verify
 from store.verify.repair import repair
 from tests.support.damage import DAMAGE, FILES, overwrite, unlock

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from playwright.sync_api import sync_playwright
 
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from tests.support.driver import write_files
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from store.api import Request
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.errors import StoreError
 from store.verify.find_damage import verify
 from tests.support.damage import DAMAGE, FILES, overwrite, unlock

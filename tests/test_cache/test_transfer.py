@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.cache.format.records import FRAME_SIZE
 from store.cache.transfer.path_lookup import Caches
 from store.objects.manifest import MANIFEST_FILE, encode_manifest

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from store.base import disk
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.gc import collect as collecting
 from store.gc.choose_garbage import Limits
 from store.gc.collect import collect

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from tests.support.driver import write_files
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import Error
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from store.publish.cvmfs_repository import Repository
 from tests.support.driver import COMMAND, output_of, write_files
 from tests.support.killing import killed_at, listing

@@ -7,8 +7,8 @@ import shutil
 
 from store.base import disk
 from store.base.directory_kinds import AREA_RECORD
-from store.objects.area import read_area
 from store.objects.path import list_paths
+from store.objects.published_area import read_area
 from tests.support.killing import killed_at, listing
 
 

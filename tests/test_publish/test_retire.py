@@ -5,7 +5,7 @@ import time
 import pytest
 
 from derivations.errors import Error
-from store.objects.area import problems, read_area
+from store.objects.published_area import problems, read_area
 from store.publish.atomic_changes import Editor
 from tests.support.driver import output_of
 from tests.support.killing import listing

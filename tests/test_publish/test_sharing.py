@@ -6,7 +6,7 @@ import pytest
 
 from derivations.errors import Error
 from store.base import disk
-from store.build.add import add_tree
+from store.build.add_directory import add_tree
 from tests.support.driver import output_of, write_files
 
 WIDE = {f"{top}/lib{n}.so": f"{n}" for top in ("lib", "lib/plugins", "share/a") for n in range(40)}

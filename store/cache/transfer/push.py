@@ -38,7 +38,7 @@ from store.cache.transports.transport import Writable
 from store.context import Context, map_threads
 from store.objects.manifest import Manifest, encode_manifest, encode_tree
 from store.objects.path import StorePath
-from store.objects.shippable import (
+from store.objects.private_content_checks import (
     require_shippable,
     require_shippable_sources,
     require_without_key,

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from store.base import disk
 from store.objects.path import StorePath
 from store.objects.path_text import RESCUED, TOUCHED
-from store.objects.removal.proof import is_present, proving, users_files
+from store.objects.removal.read_before_deleting import is_present, proving, users_files
 
 
 def rescue_files(root: str, files: Iterable[tuple[str, str]]) -> str:

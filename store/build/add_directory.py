@@ -14,7 +14,7 @@ from derivations.sources.host_files import read_directory
 from derivations.tree import content_digest
 from store.base.name_checks import require_form
 from store.context import Context
-from store.objects.ingest import copy_and_list
+from store.objects.hash_new_files import copy_and_list
 from store.objects.manifest import GENERATED, Provenance, describe
 from store.objects.path import StorePath
 

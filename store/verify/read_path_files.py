@@ -77,7 +77,7 @@ def copy_in(context: Context, root: str, relative: str) -> StorePath | None:
     """
     if not root:
         return context.store.acquire(relative)
-    from store.objects.area import with_baselines
+    from store.objects.published_area import with_baselines
 
     return next(filter(None, (path_below(r, relative) for r in with_baselines([root]))), None)
 
