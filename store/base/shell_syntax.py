@@ -11,6 +11,14 @@ from derivations.recipes.recipe import Environment
 TOP = "\0"
 # Put before a variable's name, this names the variable that notes which default it was given.
 DEFAULT_NOTE = "STORE_DEFAULT_"
+# Programs search their own directories only while one of these lists is unset. So it starts from
+# this text, which keeps them in it. For man and info, an empty item stands for those directories.
+SYSTEM_ITEMS = {
+    "INFOPATH": ":",
+    "MANPATH": ":",
+    "XDG_CONFIG_DIRS": "/etc/xdg",
+    "XDG_DATA_DIRS": "/usr/local/share:/usr/share",
+}
 
 
 class Default(str):
@@ -45,6 +53,8 @@ def sh_lines(variables: Environment) -> list[str]:
         elif isinstance(value, str):
             lines.append(f"export {name}={sh_word(value)}")
         else:
+            if name in SYSTEM_ITEMS:
+                lines.append(f': "${{{name}:={SYSTEM_ITEMS[name]}}}"')
             lines.append(f"store_prepend {name} {sh_word(':'.join(value))}")
     return lines
 
@@ -68,7 +78,7 @@ def csh_lines(variables: Environment) -> list[str]:
         else:
             word = csh_word(":".join(value))
             lines += [
-                f"if (! $?{name}) setenv {name} ''",
+                f"if (! $?{name}) setenv {name} '{SYSTEM_ITEMS.get(name, '')}'",
                 f"if (${{%{name}}}) setenv {name} :${{{name}:q}}",
                 f"setenv {name} {word}${{{name}:q}}",
             ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from derivations.recipes.recipe import Environment
 from store.base.escapes import without_controls
-from store.base.shell_syntax import TOP, Default, lua_word
+from store.base.shell_syntax import SYSTEM_ITEMS, TOP, Default, lua_word
 from store.base.templates import render
 from store.objects.generated import TreePlan, file_node
 from store.objects.path import StorePath
@@ -35,6 +35,7 @@ class _Language(NamedTuple):
     set: str
     default: str
     prepend: str
+    append: str
     cache: str
     skip: str
     end: str
@@ -49,6 +50,7 @@ _LANGUAGES = (
         '    pushenv("{}", {})',
         '    set_default("{}", {})',
         '    prepend_path("{}", {})',
+        '    append_path("{}", {})',
         '    move_cache("{}")',
         '    skip("{}")',
         "end",
@@ -61,6 +63,7 @@ _LANGUAGES = (
         "    pushenv {} {}",
         "    set_default {} {}",
         "    prepend-path {} {}",
+        "    append-path {} {}",
         "    move_cache {}",
         "    skip {}",
         "}",
@@ -92,6 +95,9 @@ def module_files(
                     lines.append(language.set.format(variable, language.word(value)))
                 else:
                     lines.append(language.prepend.format(variable, language.word(":".join(value))))
+                    if variable in SYSTEM_ITEMS:
+                        system = language.word(SYSTEM_ITEMS[variable].strip(":"))
+                        lines.append(language.append.format(variable, system))
             lines += [*map(language.cache.format, caches[backend]), language.end]
         fields = {"description": language.word(description), "body": "\n".join(lines)}
         script = file_node(render("export", language.template, **fields))

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from derivations.recipes.recipe import Environment, variable_name
 from derivations.traits import traits_of
-from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_word
+from store.base.shell_syntax import SYSTEM_ITEMS, TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.base.templates import render
 from store.export.scram import ROOT_VARIABLE, is_plain, left_out, present, tool_file
 from store.export.scripts import csh_init, sh_init
@@ -126,7 +126,8 @@ def _gathering_lines(variables: Environment) -> list[str]:
             lines += csh_lines({name: value})
             lines.append(f"if ($?store_list_{name}) set store_list_{name} = ${{{name}:q}}")
         else:
-            code = render("export", "list.csh", name=name, items=csh_word(":".join(value)))
+            items, system = csh_word(":".join(value)), SYSTEM_ITEMS.get(name, "")
+            code = render("export", "list.csh", name=name, items=items, system=system)
             lines.append(os.fsdecode(code).rstrip())
     return lines
 

@@ -37,7 +37,13 @@ from store.objects.path import StorePath
 from store.views.backends import Closures, choose_script, split_by_backend
 from store.views.launchers import compiler_names, program_lines
 from store.views.linked import linked_prefix
-from store.views.variables import cache_variables, host_functions, host_lines, view_variables
+from store.views.variables import (
+    cache_variables,
+    host_functions,
+    host_lines,
+    view_variables,
+    without_code_paths,
+)
 
 _OWN_PROGRAMS = ("bin/store-backend", EXEC_PROGRAM, "bin/store-relocate")
 
@@ -167,7 +173,11 @@ def _scripts(
     shell starts chooses again.
     """
     interactive = {
-        backend: {**variables, **tools, "PATH": _through_launchers(variables["PATH"], backend)}
+        backend: {
+            **without_code_paths(variables),
+            **tools,
+            "PATH": _through_launchers(variables["PATH"], backend),
+        }
         for backend, variables in launched.items()
     }
 

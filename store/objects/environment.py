@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from derivations.recipes.recipe import Environment, variable_name
-from store.base.shell_syntax import DEFAULT_NOTE, Default
+from store.base.shell_syntax import DEFAULT_NOTE, SYSTEM_ITEMS, Default
 from store.objects.manifest import Manifest
 
 _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
@@ -69,8 +69,10 @@ def expand(wanted: Environment, prefix: str) -> Environment:
     return {n: text(v) if isinstance(v, str) else tuple(map(text, v)) for n, v in wanted.items()}
 
 
-def prepend(variables: dict[str, str], name: str, folders: Iterable[str]) -> None:
-    # An empty item would mean the working directory.
-    items = [*folders, *variables.get(name, "").split(":")]
-    if joined := ":".join(dict.fromkeys(filter(None, items))):
+def prepend(variables: dict[str, str], name: str, directories: Iterable[str]) -> None:
+    old = variables.get(name) or SYSTEM_ITEMS.get(name, "")
+    # In most lists, an empty item would mean the working directory.
+    keeps_empty = SYSTEM_ITEMS.get(name) == ":"
+    items = [item for item in (*directories, *old.split(":")) if item or keeps_empty]
+    if joined := ":".join(dict.fromkeys(items)):
         variables[name] = joined

@@ -20,7 +20,7 @@ from store.views import launchers
 from store.views.library_directory import search_directories
 from store.views.merge import Member, Package, View, link_target, merge
 from store.views.python3path import python3path_files
-from store.views.variables import hides_driver
+from store.views.variables import CODE_PATHS, hides_driver
 
 # What gdb and valgrind need where the platform has its own loader.
 _DEBUGGING_FILES = ("gdbinit", "valgrind.supp")
@@ -42,6 +42,7 @@ def linked_prefix(
     view = _host_view(closure)
     modules = _python_modules(view, near)
     whole, python = _whole_folders(view, modules), _python_program(view)
+    launched = _programs_that_need_variables(closure, view) - {python}
     plan: TreePlan = {}
     for name, member in view.items():
         entry, owner, source = member
@@ -55,7 +56,7 @@ def linked_prefix(
             plan[name] = DIRECTORY
         elif name in modules:
             plan[name] = Node(entry, f"{owner.location}/{source}")
-        elif _needs_loader(name, member):
+        elif (owner.platform.loader or name in launched) and _is_bare_program(name, member):
             plan[name] = file_node(
                 launchers.program_trampoline(member.owner.platform, name), "exec"
             )
@@ -155,10 +156,18 @@ def _python_modules(view: View, near: Container[StorePath]) -> set[str]:
     }
 
 
-def _needs_loader(name: str, member: Member[StorePath]) -> bool:
-    """Whether it is an ELF program that the host's loader cannot start, with no trampoline yet."""
+def _programs_that_need_variables(closure: Sequence[StorePath], view: View) -> set[str]:
+    """Return the names in `bin`, if `closure` sets a variable that only a launcher may pass on."""
+    tables = (table for path in closure for table in path.manifest.run_environments)
+    if not any(name in table for table in tables for name in CODE_PATHS):
+        return set()
+    return {_followed(view, name) for name in view if name.startswith("bin/")}
+
+
+def _is_bare_program(name: str, member: Member[StorePath]) -> bool:
+    """Whether it is an ELF program with no trampoline yet."""
     (entry, owner, source), base = member, name.rpartition("/")[2]
-    if entry.kind != "exec" or not owner.platform.loader or base[0] == "." or ".so" in base:
+    if entry.kind != "exec" or base[0] == "." or ".so" in base:
         return False
     from store.base.elf import read_elf
 

@@ -13,7 +13,13 @@ from store.objects.generated import TreePlan, make_read_only, write_tree
 from store.objects.local import Store
 from store.objects.path import StorePath
 from store.views.backends import choose, split_by_backend
-from store.views.variables import cache_variables, host_functions, host_lines, view_variables
+from store.views.variables import (
+    cache_variables,
+    host_functions,
+    host_lines,
+    view_variables,
+    without_code_paths,
+)
 from store.views.view_cache import cached_view, write_view
 
 
@@ -32,7 +38,8 @@ def run_environment(
     if lines := host_lines(closure):
         variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)
     prefix = _view(store, closure)
-    environment.apply(variables, view_variables(closure, prefix, lambda path: path.location))
+    wanted = view_variables(closure, prefix, lambda path: path.location)
+    environment.apply(variables, without_code_paths(wanted))
     return variables
 
 

@@ -15,6 +15,8 @@ from store.objects.path import StorePath
 DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
 # In a directory named pkgconfig, some builds of pkg-config would guess each file's prefix.
 PKG_CONFIG_DIR = ".store/pc"
+# Each makes every program of its kind load code from the directories that it names.
+CODE_PATHS = ("LD_LIBRARY_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH")
 Locate = Callable[[StorePath], str]
 
 
@@ -30,6 +32,14 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
         own["PKG_CONFIG_PATH"] = (f"{prefix}/{PKG_CONFIG_DIR}",)
     add(variables, own)
     return variables
+
+
+def without_code_paths(variables: Environment) -> Environment:
+    """Return the variables that a user's shell may have, where the host's programs see them too.
+
+    The stack's own programs get the others from their launchers.
+    """
+    return {name: value for name, value in variables.items() if name not in CODE_PATHS}
 
 
 def shared_library_dirs(path: StorePath) -> list[str]:

@@ -20,6 +20,18 @@ BUILD = r"""
     printf 'libdir=%s\nName: x\nDescription: x\nVersion: 1\nLibs: -L${libdir} -lz\n' $out/lib \
         >$out/lib/pkgconfig/own.pc
     echo "set(OWN_LIBRARY $out/lib/libz.so)" >$out/lib/cmake/own/own-config.cmake
+    mkdir -p $out/share/{perl,pages/man1}
+    echo 'die "not for the host"' >$out/share/perl/POSIX.pm
+    echo '.TH OWN 1' >$out/share/pages/man1/own.1
+    echo 'char *getenv(); int puts(); int main(int n, char **w) { puts(getenv(w[1])); }' >show.c
+    cc -w show.c -o $out/bin/show-variable
+"""
+VARIABLES = """
+    environment.LD_LIBRARY_PATH = ["$prefix/lib"]
+    environment.MANPATH = ["$prefix/share/pages"]
+    environment.PERL5LIB = ["$prefix/share/perl"]
+    environment.PYTHONPATH = ["$prefix/lib/python3.12/site-packages"]
+    environment.XDG_DATA_DIRS = ["$prefix/share"]
 """
 PROJECT = {
     "main.c": '#include <stdio.h>\nint answer(void);\nint main() { printf("%d\\n", answer()); }',
@@ -38,7 +50,8 @@ OPENER = """
     int main(int count, char **words) { return !dlsym(dlopen(words[1], RTLD_NOW), "answer"); }
 """
 HOST_PROGRAMS = """
-    git hash-object --stdin </dev/null
+    git init -q repository; git -C repository hash-object -w --stdin </dev/null
+    ssh -V
     /usr/bin/python3 -c 'import json, ssl, zlib; print(zlib.crc32(b"a"))'
     /usr/bin/perl -MPOSIX -e 'print floor(2.5), "\\n"'
 """
@@ -49,13 +62,14 @@ HOST_SAYS = ["e69de29bb2d1d6434b8b29ae775ad8c2e48c5391", "3904355907", "2"]
 def own(shared_root, shared_cache, tmp_path_factory):
     store = Driver(shared_root, shared_cache, tmp_path_factory.mktemp("own"))
     store.recipe("own-libraries", BUILD, tools=["gcc"])
+    store.recipe("own-variables", "true", requires=["own-libraries"], toml=VARIABLES)
     return store
 
 
 @pytest.fixture(scope="module")
 def tree(own, tmp_path_factory):
     directory = tmp_path_factory.mktemp("tree")
-    return export_to(own, directory / "first", "own-libraries").rename(directory / "moved here")
+    return export_to(own, directory / "first", "own-variables").rename(directory / "moved here")
 
 
 def loaders(store, tree, name):
@@ -79,8 +93,12 @@ def said(store, words, script, directory):
 
 @pytest.mark.parametrize("way", ["init.sh", "init.csh", "lmod", "tcl", "run"])
 def test_the_hosts_programs_keep_their_own_libraries_and_modules(own, tree, way, tmp_path):
-    words = loaders(own, tree, "own-libraries")[way]
-    assert said(own, words, HOST_PROGRAMS, tmp_path) == HOST_SAYS
+    script = f"""{HOST_PROGRAMS}
+        basename "$(man -w own)"; manpath -q | grep -c /usr/share/man; echo "${{XDG_DATA_DIRS##*:}}"
+        basename "$(show-variable PERL5LIB)"
+    """
+    found = said(own, loaders(own, tree, "own-variables")[way], script, tmp_path)
+    assert found == [*HOST_SAYS, "own.1", "1", "/usr/share", "perl"]
 
 
 @pytest.mark.parametrize("way", ["init.sh", "run"])
@@ -93,7 +111,7 @@ def test_the_hosts_compiler_gets_a_runpath_from_pkg_config_and_cmake(own, tree, 
         env -i installed/bin/main
     """
     tools = ":".join(f"{own.realise(name)}/bin" for name in ("cmake", "ninja"))
-    words = loaders(own, tree, "own-libraries")[way]
+    words = loaders(own, tree, "own-variables")[way]
     script = f"PATH=$PATH:{tools}\n{script}"
     assert said(own, words, script, write_files(tmp_path, PROJECT)) == ["42", "42"]
 
@@ -102,9 +120,10 @@ def test_the_stacks_programs_open_its_libraries_by_their_bare_names(own, tmp_pat
     build = """
         mkdir $out/bin
         cc -DPADDING=1 opener.c -ldl -o $out/bin/small
+        cc -DPADDING=1000000 opener.c -ldl -o $out/bin/large
     """
     own.recipe("opener", build, files={"opener.c": OPENER}, tools=["gcc"])
-    script = "for program in small; do $program libz.so.1; $program libwide.so.1; done"
+    script = "for program in small large; do $program libz.so.1; $program libwide.so.1; done"
     assert said(own, [*COMMAND, "run", "opener", "own-libraries", "--"], script, tmp_path) == []
 
 

@@ -1,5 +1,5 @@
 if (! $?store_list_@name@) then
-    if (! $?@name@) setenv @name@ ''
+    if (! $?@name@) setenv @name@ '@system@'
     set store_list_@name@ = ${@name@:q}
     set store_lists = ($store_lists @name@)
 endif
