@@ -250,6 +250,9 @@ def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) 
     if lost or (loader and not output.imported):
         os.rename(path, f"{output.folder}/{sidecar(name)}")
         write_new(path, program_trampoline(output.platform, name, sorted(set(lost))), 0o755)
+        # gdb looks for split debugging data under the name of the file that runs.
+        if os.path.isfile(f"{path}.dwp"):
+            add_link(output, f"{sidecar(name)}.dwp", ("", f"{name}.dwp"))
 
 
 def _undeclared(

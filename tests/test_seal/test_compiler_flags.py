@@ -4,8 +4,9 @@ import subprocess
 
 import pytest
 
+from store.objects.launch.script import sidecar
 from store.objects.sites import sandbox_prefix
-from tests.support.driver import output_of
+from tests.support.driver import output_of, write_files
 
 FILES = {
     "data.c": "const char *data(void) { return DATA; }",
@@ -111,3 +112,25 @@ def test_a_prefix_in_llvm_bitcode_fails_the_build(store, ending):
     store.recipe("bitcode", "ar rcS $out/liba.a a.o", files={"a.o": code}, tools=["gcc"])
     said = store("realise", "bitcode", code=1).stderr
     assert "liba.a holds the prefix of bitcode in code for link-time optimisation" in said
+
+
+@pytest.mark.large
+def test_a_program_behind_a_launcher_keeps_its_debugging_data(store, tmp_path):
+    # The platform's binutils have no dwp, so the host makes that program.
+    write_files(tmp_path / "host", {"main.c": "\nint main(void) { return 0; }"})
+    script = "cc -gdwarf-4 -gsplit-dwarf -c main.c; cc main.o -o split; dwp -e split; rm main.dwo"
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path / "host", check=True)
+    files = {name: (tmp_path / "host" / name).read_bytes() for name in ("split", "split.dwp")}
+    script = f"""
+        printf 'char *home = "%s";\\nint main(void) {{ return 0; }}' $out >main.c
+        gcc -g main.c -o p; cp p p.debug; {LINK}
+        install -Dt $out/bin p p.debug split split.dwp
+    """
+    toml = 'platform = "deb13_amd64_gcc14"'
+    store.recipe("launched", script, files=files, tools=["gcc"], toml=toml)
+    path = store.realise("launched")
+    for name in ("bin/p", "bin/split"):
+        assert 'Line 2 of "main.c"' in gdb_lines(path / sidecar(name))
+    script += "gcc -c -flto main.c -o $out/main.o"
+    store.recipe("launched", script, files=files, tools=["gcc"], toml=toml)
+    assert "main.o holds the prefix of launched" in store("realise", "launched", code=1).stderr
