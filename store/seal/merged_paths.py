@@ -17,10 +17,12 @@ _PATH = re.compile(
     r"(?<![\w/.})@])(?P<flag>-[IL]|-isystem ?|-Wl,-rpath(?:-link)?[,=])?"
     r"(?P<path>/usr(?:/[\w./+-]*)?)(?![\w./+$@*-])"
 )
+_COMPARISON_AFTER = re.compile(r"""["']?\s+(?:!?=|==|STREQUAL)\s""")
+# The start of a line, up to the end of a shell's pattern such as `-L/usr/lib | -L/lib)`.
+_CASE_PATTERN = re.compile(r"(?:.*\bcase\b.*\bin)?\s*\(?(?:[^\s(|]+\s*\|\s*)*[^\s(|]+\)")
 # These match the text of a line up to a path.
-_COMMENT_OR_COMPARISON = re.compile(
-    r"""\s*#.*|.*\b(?:if|elif|elseif|test)\b.*(?:=|EQUAL)\s+["']?"""
-)
+_COMMENT_OR_COMPARISON = re.compile(r"""\s*#.*|.*(?:if|\btest)\b.*(?:=|EQUAL)\s+["']?""")
+_UNQUOTED_ASSIGNMENT = re.compile(r"""[^"']*\b\w+=""")
 _LIST_OF_DIRECTORIES = re.compile(r"""(?!.*\bPATHS\b).*_DIR(?:ECTORIE)?S\s(?:.*[\s";])?""")
 _LIBRARY = re.compile(r"lib(.+)\.(?:so|a)")
 
@@ -36,27 +38,33 @@ def resolve_merged_paths(
 
     `spell` returns the text for a path in a package. `visible` is all that the build saw.
     """
-    shared = ("include", *output.platform.library_dirs)
+    shared = (".", "include", *output.platform.library_dirs)
+    is_script = not name.endswith((".cmake", ".pc"))
 
     def warn(path: str, problem: str) -> None:
         # Such a module lists places to search on its user's machine.
         if not matches(posixpath.basename(name), ["Find*.cmake"]):
-            output.warn(f"{output.derivation.name}: {name} names /usr/{path}, {problem}")
+            output.warn(f"{output.derivation.name}: {name} names {path}, {problem}")
 
     def resolve(found: re.Match[str]) -> str:
         before = found.string[found.string.rfind("\n", 0, found.start()) + 1 : found.start()]
-        if _COMMENT_OR_COMPARISON.fullmatch(before):
+        if _is_only_compared(found, before, is_script):
             return found[0]
         flag, path = found["flag"] or "", posixpath.relpath(found["path"], "/usr")
         in_list = flag or (name.endswith(".cmake") and _LIST_OF_DIRECTORIES.fullmatch(before))
         if not in_list and (path in shared or "/" not in path):
             if path in shared:
-                warn(path, "which is the host's outside the build; name the package's own root")
+                warn(
+                    found["path"],
+                    "which is the host's outside the build; name the package's own root",
+                )
             return found[0]
         if holders := _holders(output, path):
             words = [flag + spell(package, path) for package in holders]
             if not in_list:
                 return words[0] + found["path"][len(found["path"].rstrip("/")) :]
+            if is_script and _UNQUOTED_ASSIGNMENT.fullmatch(before):
+                return f'"{" ".join(words)}"'
             return (" " if flag else ";").join(words)
         tools = [package for package in visible if package.files.has(path)]
         # The host has a shell and the usual programs at the same paths.
@@ -68,11 +76,21 @@ def resolve_merged_paths(
             return f"-l{library[1]}"
         if not (in_list and (is_compilers or path in shared)):
             cure = f"if its users need that, add {tools[0].name} to requires"
-            warn(path, f"which is there only at build time; {cure}")
+            warn(found["path"], f"which is there only at build time; {cure}")
         # CMake refuses a target with a directory that does not exist.
         return "" if in_list else found[0]
 
     return os.fsencode(_PATH.sub(resolve, os.fsdecode(text)))
+
+
+def _is_only_compared(found: re.Match[str], before: str, is_script: bool) -> bool:
+    """Whether the path stands in a comment, a comparison or a `case`. `before` starts its line."""
+    text, end = found.string, found.end()
+    pattern = _CASE_PATTERN.match(text, found.start() - len(before)) if is_script else None
+    in_pattern = pattern and pattern.end() > end
+    return bool(
+        in_pattern or _COMMENT_OR_COMPARISON.fullmatch(before) or _COMPARISON_AFTER.match(text, end)
+    )
 
 
 def _holders(output: Output, path: str) -> list[str]:

@@ -31,7 +31,12 @@ MAKER = {
     "maker-config.in": """\
         #!/usr/bin/env bash
         PATH=/usr/bin:/bin cli=/usr/include/CLI
-        if test -L$1 != -L/usr/lib; then echo -isystem $cli -I/usr/include -L/usr/lib -lcli @RT@; fi
+        headers=-I/usr/include
+        case $1 in
+            -I/usr/include | -L/usr/lib) exit 1 ;;
+        esac
+        test -I/usr/include != -I$1 || exit 1
+        if test -I$1 != -I/usr/include; then echo -isystem $cli $headers -L/usr/lib -lcli @RT@; fi
     """,
 }
 USER = {
@@ -77,7 +82,7 @@ def test_what_no_requirement_provides_is_named_and_a_search_is_left_alone(store)
     search = "find_path(X x.h PATHS /usr/include /usr/local/include)\n# /usr/lib/libbuilder.a\n"
     files = {
         "FindX.cmake": search,
-        "a.pc": "libdir=/usr/lib\n",
+        "a.pc": "prefix=/usr\nlibdir=/usr/lib\n",
         "liba.la": "dependency_libs=' /usr/lib/libbuilder.a'\n",
         "kept.pc": "Libs: -L/usr/lib /usr/lib/libbuilder.a\n",
     }
@@ -85,5 +90,6 @@ def test_what_no_requirement_provides_is_named_and_a_search_is_left_alone(store)
     store.recipe("unresolved", "cp * $out", files=files, tools=["builder"], toml=toml)
     said, path = store("realise", "unresolved").stderr, store.path("unresolved")
     assert "a.pc names /usr/lib," in said and "liba.la names /usr/lib/libbuilder.a" in said
+    assert "a.pc names /usr," in said
     assert "FindX" not in said and "kept.pc" not in said
     assert {name: (path / name).read_text() for name in files} == files
