@@ -172,7 +172,12 @@ def write_scripts(job: Job) -> None:
 
 
 def _python(job: Job) -> str:
-    if job.inputs.base and job.step.pins and os.path.isfile(f"{job.out.host}/bin/python3"):
+    """Return the sandbox's path of the Python that is to compile the output, or ''."""
+    own = f"{job.out.host}/bin/python3"
+    if os.path.islink(own):
+        # The link is not sealed yet. If it is absolute, it leads to the host's Python from here.
+        own = f"{job.out.host}/bin/{os.path.basename(os.readlink(own))}"
+    if job.inputs.base and job.step.pins and os.path.isfile(own):
         return f"{job.out.inside}/bin/python3"
     return "/usr/bin/python3" if any("bin/python3" in p.tree for p in job.inputs.visible) else ""
 

@@ -30,17 +30,17 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
     so the bytecode of any other than the build's is checked by the source's time and size.
     """
     files = output.files()
-    present = set(files)
-    wanted = {name for name in files if name.endswith(".py") and name.startswith("lib/python")}
+    sources = {name for name in files if name.endswith(".py")} | _linked_sources(output)
+    wanted = {name for name in sources if name.startswith("lib/python")}
     cached = {}
     for name in files:
         found = _CACHED.fullmatch(name) if name.endswith(".pyc") else None
-        if found and (source := f"{found[1] or ''}{found[2]}.py") in present:
+        if found and (source := f"{found[1] or ''}{found[2]}.py") in sources:
             cached[name] = source
     wanted.update(cached.values())
     with_sites = {name for name in wanted if _has_sites(output, name)}
     for name, source in cached.items():
-        status = os.lstat(f"{output.folder}/{source}")
+        status = os.stat(f"{output.folder}/{source}")
         # The time of an imported file shows whether the recipe's script has changed it.
         is_doubtful = status.st_mtime != EPOCH if output.imported else bool(compile_files)
         if is_doubtful or source in with_sites:
@@ -51,6 +51,13 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
     caches = {f"{output.folder}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
     if compile_files and wanted and not any(map(os.path.islink, caches)):
         compile_files([("S" if name in with_sites else "-") + name for name in sorted(wanted)])
+
+
+def _linked_sources(output: Output) -> set[str]:
+    """Return the .py links to the output's own files. Python keeps bytecode by a link's name."""
+    top = os.path.realpath(output.folder)
+    links = {n: os.path.realpath(f"{top}/{n}") for n in output.links() if n.endswith(".py")}
+    return {n for n, file in links.items() if file.startswith(f"{top}/") and os.path.isfile(file)}
 
 
 def _has_sites(output: Output, name: str) -> bool:

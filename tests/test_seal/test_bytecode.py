@@ -18,7 +18,7 @@ SHOW = "import pkg.sited; print(pkg.WORD, pkg.sited.WORD, pkg.sited.HOME)"
 @pytest.fixture
 def package(store):
     script = """
-        sed -i "s,@out@,$out," pkg/sited.py
+        sed -i "s,@out@,$out," pkg/sited.py; ln -s __init__.py pkg/linked.py
         mkdir -p $out/$site_packages; cp -r pkg $out/$site_packages
     """
     store.recipe("editable", script, files=MODULES, requires=["python3"])
@@ -42,7 +42,7 @@ def test_python_finds_no_bytecode_stale_whatever_the_times(store, package, tmp_p
     shutil.copytree(
         package / "lib/python3.12/site-packages", tmp_path / "own", copy_function=shutil.copy
     )
-    code = f"{SHOW}; import asyncio, sysconfig; sysconfig.get_config_vars()"
+    code = f"{SHOW}; import asyncio, pkg.linked, sysconfig; sysconfig.get_config_vars()"
     for directory in (tmp_path, tmp_path / "own"):
         done = store("run", "editable", "--", "python3", "-Bvc", code, cwd=directory)
         loaded = [line for line in done.stderr.splitlines() if "# code object from" in line]
@@ -61,3 +61,9 @@ def test_bytecode_of_another_python_is_checked_by_time_and_size(store):
     path = store.realise("foreign-bytecode")
     stamp = int((path / "m.py").stat().st_mtime).to_bytes(4, "little") + b"\5\0\0\0"
     assert (path / "__pycache__/m.cpython-39.pyc").read_bytes() == b"abcd\0\0\0\0" + stamp + b"code"
+
+
+@pytest.mark.large
+def test_debians_python_gets_bytecode_whichever_python_the_host_has(store):
+    words = ("python3", "--platform", "deb13_amd64_gcc14", "--", "python3", "-Bvc", "import ssl")
+    assert "/__pycache__/ssl.cpython-313.pyc'" in store("run", *words).stderr
