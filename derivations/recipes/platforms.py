@@ -26,6 +26,18 @@ class OneRuntime(Section, frozen=True):
     hint: Text
 
 
+class Replacement(Section, frozen=True):
+    """A string to change in the binary files that match `files`. Both have the same length."""
+
+    files: Relative
+    old: Text
+    new: Text
+
+    def __post_init__(self) -> None:
+        if len(self.old.encode()) != len(self.new.encode()):
+            raise ValueError("`old` and `new` must be equally long")
+
+
 class ImportFacts(Section, frozen=True):
     """What the catalogue knows of one registry's packages. Paths are patterns in the prefix."""
 
@@ -34,6 +46,11 @@ class ImportFacts(Section, frozen=True):
     # The directories that imported programs name, but that they work without.
     optional_directories: tuple[Relative, ...] = ()
     one_runtime: tuple[OneRuntime, ...] = ()
+    replace: tuple[Replacement, ...] = ()
+    # Files that an install script would make by joining the matches of a pattern.
+    joined: dict[Relative, Relative] = {}
+    # For a pattern of TLS libraries, the file in which they seek the trusted authorities.
+    certificates: dict[Relative, Text] = {}
 
 
 class Platform(Section, frozen=True):

@@ -9,6 +9,7 @@ from derivations.recipes.platforms import ImportFacts
 from derivations.recipes.recipe import Environment
 from store.base import disk
 from store.base.untrusted_directories import make_directories
+from store.registries.adjust_files import adjust_files
 from store.registries.installation import Installation
 from store.registries.interface import registry_named
 from store.registries.unpack_all import unpack_packages
@@ -41,6 +42,7 @@ def install_packages(job: Job, scratch: str) -> None:
     if variables := registry_named(registry).finish(installation):
         data = msgspec.json.encode(variables, order="sorted") + b"\n"
         disk.write_new(f"{make_directories(out, _VARIABLES)}/{step.name}.json", data)
+    adjust_files(out, installation.facts)
 
 
 def installed_variables(out: str, name: str) -> Environment:

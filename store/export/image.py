@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import hashlib
+import itertools
 import os
 import re
 import tarfile
@@ -18,6 +19,8 @@ from store.errors import refusal
 from store.export.archive import write_tar
 from store.objects.generated import DIRECTORY, TreePlan, file_node, link_node, write_tree
 from store.objects.path import StorePath, needed_by
+from store.views.loader_cache import loader_cache
+from store.views.system_files import ETC_FILES, FALLBACK_FILES
 
 # Where the platform's shell and C library lie, apart from the export.
 BASE_ROOT = "/opt/store-base"
@@ -31,7 +34,17 @@ _ETC = {
     "etc/passwd": b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n",
     "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
     "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
+    "etc/hosts": b"127.0.0.1 localhost\n::1 localhost\n",
+    "etc/ld.so.conf": b"include /etc/ld.so.conf.d/*.conf\n",
 }
+# What the C library, OpenSSL and programs that seek the GPU driver open by a fixed path.
+_FROM_BASE = (
+    *ETC_FILES,
+    "usr/lib/ssl/cert.pem",
+    "usr/lib64/gconv",
+    "usr/sbin/ldconfig",
+    "usr/share/zoneinfo",
+)
 # A prefix there would be hidden at run time, or clash with the base.
 _TAKEN = re.compile(
     rf"/|/(usr|opt|var)|(/(usr/)?(bin|sbin|lib|lib64)|/(dev|etc|proc|sys|tmp)|{BASE_ROOT})(/.*)?"
@@ -95,19 +108,28 @@ def write_image(context: Context, image: Image, put: PutPath, file: BinaryIO) ->
         pack = partial(_layer, context, blobs)
         layers = map_threads(context, pack, [fill for _, fill in fills], context.settings.jobs)
         config = _config(image, [own for _, own in layers], [title for title, _ in fills])
-        manifest = {
+        manifest: Json = {
             "schemaVersion": 2,
             "mediaType": f"{_MEDIA}.manifest.v1+json",
             "config": _blob(blobs, "config", config),
             "layers": [descriptor for descriptor, _ in layers],
         }
-        named = {"annotations": {"org.opencontainers.image.ref.name": _reference(image.goals[0])}}
+        reference = _reference(image.goals[0])
+        named = {"annotations": {"org.opencontainers.image.ref.name": reference}}
         descriptor = _blob(blobs, "manifest", manifest) | named
         index = {"schemaVersion": 2, "manifests": [descriptor], "annotations": {_MARK: "1"}}
         disk.write_new(f"{layout}/index.json", msgspec.json.encode(index))
         disk.write_new(f"{layout}/oci-layout", b'{"imageLayoutVersion":"1.0.0"}')
+        disk.write_new(f"{layout}/manifest.json", _docker_manifest(manifest, reference))
         write_tar(layout, file)
     return str(descriptor["digest"])
+
+
+def _docker_manifest(manifest: Json, reference: str) -> bytes:
+    """Return the file that Docker's classic image store reads in place of the OCI index."""
+    descriptors = (manifest["config"], *manifest["layers"])
+    config, *layers = (f"blobs/{each['digest'].replace(':', '/')}" for each in descriptors)
+    return msgspec.json.encode([{"Config": config, "RepoTags": [reference], "Layers": layers}])
 
 
 def _layers(closure: Sequence[StorePath]) -> list[list[StorePath]]:
@@ -153,7 +175,25 @@ def _system(base: Sequence[StorePath]) -> TreePlan:
                 # glibc opens it by name, to cancel a thread.
                 plan[f"usr/lib64/{last}"] = link
     plan |= {name: link_node(f"usr/{name}") for name in ("bin", "lib", "lib64", "sbin")}
-    return plan | {name: file_node(text) for name, text in _ETC.items()}
+    return plan | _system_files(base)
+
+
+def _system_files(base: Sequence[StorePath]) -> TreePlan:
+    """Plan /etc, and the other files that programs expect of a system."""
+    platform = base[-1].platform
+    plan = {name: file_node(text) for name, text in _ETC.items()}
+    plan |= {name: file_node(disk.read_bytes(file)) for name, file in FALLBACK_FILES.items()}
+    # Up to 1.17, NVIDIA's container toolkit adds the driver only to a cache that exists.
+    plan["etc/ld.so.cache"] = file_node(loader_cache([], platform.cpu.loader_cache_kind))
+    plan["etc/ld.so.conf.d"] = DIRECTORY
+    sysroot = os.path.dirname(platform.lib64)
+    for place in _FROM_BASE:
+        in_prefix = place.removeprefix("usr/")
+        names = (f"{sysroot}/{place}", f"{sysroot}/{in_prefix}", in_prefix)
+        for path, name in itertools.product(base, names):
+            if name in path.tree:
+                plan[place] = link_node(f"{BASE_ROOT}/{path.path}/{name}")
+    return plan
 
 
 class _Hashing:

@@ -25,7 +25,6 @@ from store.stage.emulation import require_processor
 from store.stage.find_bubblewrap import bubblewrap_command
 from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
 from store.stage.inputs import Build
-from store.stage.loader_cache import loader_cache
 from store.stage.native_flags import native_variables, prepare_native_flags, warn_of_native_flags
 from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.stage.search_paths import search_files
@@ -33,6 +32,8 @@ from store.stage.tool_isolation import TOOLS_PREFIX, moved_tools, shadowed_libra
 from store.stage.variables import variables_of
 from store.stage.watch import Watch
 from store.views.launchers import sandbox_launch_script
+from store.views.loader_cache import loader_cache
+from store.views.system_files import ETC_FILES, FALLBACK_FILES
 
 
 def _narrowed(step: Step, build: Build) -> Step:
@@ -159,6 +160,11 @@ class Job:
             *package_mounts(store, self.inputs),
             self.out,
         ]
+        for name in ETC_FILES:
+            if any(name in package.tree for package in self.inputs.visible):
+                mounts.append(Link(f"/usr/{name}", f"/{name}"))
+            elif name in FALLBACK_FILES:
+                mounts.append(Bind(FALLBACK_FILES[name], f"/{name}"))
         # glibc itself opens libgcc_s, with no RUNPATH, and el8's does not look in /usr/lib.
         cached = [f"{TOOLS_PREFIX}/{name}" for name in self._shadowed]
         if cached := cached if platform.loader else ["/usr/lib/libgcc_s.so.1"]:

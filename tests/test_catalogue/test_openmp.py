@@ -1,6 +1,9 @@
 """A process has one OpenMP runtime, whichever of its names each library asks for."""
 
 import os
+from pathlib import Path
+
+import pytest
 
 from tests.support.driver import output_of
 
@@ -31,3 +34,15 @@ def test_code_built_over_torch_counts_every_item(store, tmp_path):
     store("export", "count", "--link", "--to", tmp_path / "first")
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     assert output_of(moved / "bin/count", env=THREADS) == "1000000"
+
+
+@pytest.mark.large
+def test_a_wheels_own_runtime_beside_torchs_gives_the_numbers_of_one_thread(store, tmp_path):
+    toml = 'import = { registry = "pypi", packages = ["scikit-learn"] }'
+    store.recipe("learn", toml=toml, requires=["py3-torch"])
+    store("lock", "learn")
+    store("export", "learn", "--link", "--to", tmp_path / "first")
+    python = (tmp_path / "first").rename(tmp_path / "moved") / "bin/python3"
+    script = Path(__file__).parent / "scripts/two_runtimes.py"
+    for order in (["torch", "sklearn.cluster"], ["sklearn.cluster", "torch"]):
+        assert output_of(python, script, *order, env={"OMP_NUM_THREADS": "4"}) == "equal"

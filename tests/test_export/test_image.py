@@ -1,7 +1,6 @@
 """OCI images: read by skopeo, and run with nothing of the host."""
 
 import json
-import subprocess
 import tarfile
 
 import pytest
@@ -10,6 +9,7 @@ from derivations.errors import Error
 from store import api
 from store.base.disk import remove_tree
 from tests.support.driver import output_of
+from tests.support.images import unpack_image
 
 SCRIPT = "mkdir $out/bin; printf '#!/bin/sh\\necho %s $(store-backend --name)' {0} >$out/bin/{0}"
 
@@ -23,29 +23,18 @@ def inspected(image):
     return json.loads(output_of("skopeo", "inspect", f"oci-archive:{image}", env=None))
 
 
-def unpacked(image, root):
-    """Apply the layers with tar, and return the image's variables."""
-    with tarfile.open(image) as archive:
-
-        def blob(descriptor):
-            return archive.extractfile(f"blobs/{descriptor['digest'].replace(':', '/')}")
-
-        manifest = json.load(blob(json.load(archive.extractfile("index.json"))["manifests"][0]))
-        root.mkdir()
-        for layer in manifest["layers"]:
-            subprocess.run(["tar", "-xzC", root], input=blob(layer).read(), check=True)
-        variables = json.load(blob(manifest["config"]))["config"]["Env"]
-    return dict(text.split("=", 1) for text in variables)
-
-
 def test_an_image_runs_alone_and_shares_its_layers(store, tmp_path):
     store.recipe("image-lib", "echo $out >$out/site")
     for name in ("image-one", "image-two"):
         store.recipe(name, f"{SCRIPT.format(name)}; chmod +x $out/bin/*", requires=["image-lib"])
     image, root = tmp_path / "stack.oci.tar", tmp_path / "root"
     done = export(store, image, "image-one")
-    first, variables = inspected(image), unpacked(image, root)
+    first, variables = inspected(image), unpack_image(image, root)
     assert first["Digest"] == done.digest
+    # Docker's classic image store reads manifest.json, and so does this transport of skopeo.
+    copy, named = tmp_path / "copy", f"docker-archive:{image}:localhost/image-one:1.0"
+    output_of("skopeo", "copy", "--insecure-policy", named, f"dir:{copy}", env=None)
+    assert len(json.loads((copy / "manifest.json").read_text())["layers"]) == len(first["Layers"])
     run = ["bwrap", "--ro-bind", root, "/", "--dev", "/dev", "--proc", "/proc", "--clearenv"]
     run += [word for pair in variables.items() for word in ("--setenv", *pair)]
     assert output_of(*run, "sh", "-c", "image-one", env=None) == "image-one cpu"

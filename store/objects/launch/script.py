@@ -74,7 +74,8 @@ def launch_script(
     platform: Platform, prefixes: Sequence[str], record: Sequence[str] = (), loader: str = ""
 ) -> bytes:
     """Return a launcher that runs `record`, then seeks a program and libraries in `prefixes`."""
-    functions = (render("objects", name) for name in ("variables.sh", "exec.sh", "script.sh"))
+    names = ("variables.sh", "certificates.sh", "exec.sh", "script.sh")
+    functions = (render("objects", name) for name in names)
     return render(
         "objects",
         "launch.sh",

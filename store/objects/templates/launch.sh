@@ -13,6 +13,7 @@ case $store_name${store_stub-}:$store_program in :bin/python | :bin/python3 | :b
     ;;
 esac
 for store_prefix in @prefixes@; do
+    store_find_certificates "$store_prefix"
     if [ -z "$store_file" ] && [ -f "$store_prefix/$store_program" ]; then
         store_file=$store_prefix/$store_program
     fi

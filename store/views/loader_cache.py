@@ -1,4 +1,4 @@
-"""Write the sandbox's /etc/ld.so.cache, for libraries that no RUNPATH leads to."""
+"""Write /etc/ld.so.cache, by which the loader finds libraries that no RUNPATH leads to."""
 
 import os
 import posixpath
