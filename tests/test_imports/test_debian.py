@@ -2,19 +2,15 @@
 
 import hashlib
 import os
-import tomllib
-from pathlib import Path
 
 import certifi
 import pytest
-import tomlkit
 
-from derivations.catalogue import Catalogue
 from derivations.recipes.lockfile import Pin, render_lock
 from derivations.recipes.recipe import Import
 from store.settings import load_settings
 from tests.support.archives import Link, tar_of
-from tests.support.driver import Driver, output_of, write_files
+from tests.support.driver import Driver, output_of
 from tests.test_imports.registries import importing
 
 PLAIN = """
@@ -103,13 +99,6 @@ def test_a_binary_file_that_names_the_hosts_usr_is_led_refused_or_named(mirrored
     files = {"usr/bin/draw": "\0/usr/share/draw/%s.font\0", "usr/share/draw/a.font": ""}
     files |= {"usr/bin/bison": "\0/usr/share/bison\0", "usr/share/bison/skeleton": "ours"}
     files |= {"usr/lib/libx.so.1": "\0/usr/lib/x/plugins\0", "usr/lib/x/plugins/a": ""}
-    # el8, with what deb13 knows of Debian's programs. A bare recipe needs no shell for it.
-    el8, deb13 = (
-        Path(Catalogue().part_path("platform", name, ())).read_text()
-        for name in ("el8_amd64_gcc13", "deb13_amd64_gcc14")
-    )
-    facts = tomlkit.dumps({"imports": {"debian": tomllib.loads(deb13)["imports"]["debian"]}})
-    write_files(mirrored.recipes, {"platforms/el8_amd64_gcc13.toml": el8 + facts})
     debs("draw", {"draw": (files, "")}, more="bare = true")
     said = mirrored("realise", "draw", code=1).stderr
     assert "bin/draw reads /usr/share/draw\n" in said and "bison" not in said
