@@ -213,8 +213,9 @@ class Gpu(Section, frozen=True):
 class Scram(Section, frozen=True):
     """Extra content for the package's tool file for SCRAM, the build tool of CMS."""
 
-    # The default is each library that the package has.
+    # The default is each library of a built package, and those of an import that are named like it.
     libs: tuple[Name, ...] | None = None
+    # Directories besides `include`. They may hold wildcards.
     include: tuple[Relative, ...] = ()
     flags: dict[Variable, Text] = {}
 

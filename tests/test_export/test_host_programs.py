@@ -101,7 +101,7 @@ def test_the_hosts_programs_keep_their_own_libraries_and_modules(own, tree, way,
     assert found == [*HOST_SAYS, "own.1", "1", "/usr/share", "perl"]
 
 
-@pytest.mark.parametrize("way", ["init.sh", "run"])
+@pytest.mark.parametrize("way", ["init.sh", pytest.param("run", marks=pytest.mark.large)])
 def test_the_hosts_compiler_gets_a_runpath_from_pkg_config_and_cmake(own, tree, way, tmp_path):
     script = """
         eval "cc main.c -o by-pkg-config $(pkg-config --libs own)"
@@ -116,6 +116,16 @@ def test_the_hosts_compiler_gets_a_runpath_from_pkg_config_and_cmake(own, tree, 
     assert said(own, words, script, write_files(tmp_path, PROJECT)) == ["42", "42"]
 
 
+def test_the_stacks_compiler_gives_a_runpath_to_the_whole_stack(own, tmp_path):
+    wide = BUILD.replace("lib/libz.so.1 lib/libcrypto.so.3", "lib/libnarrow.so.1")
+    own.recipe("wide-and-narrow", wide, tools=["gcc"])
+    tree = export_to(own, tmp_path / "first", "gcc", "wide-and-narrow", link=True)
+    init = loaders(own, tree.rename(tmp_path / "moved here"), "gcc")["init.sh"]
+    script = "for name in wide narrow; do gcc main.c -l$name; env -i ./a.out; done"
+    for words in (init, [*COMMAND, "run", "gcc", "wide-and-narrow", "--"]):
+        assert said(own, words, script, write_files(tmp_path, PROJECT)) == ["42", "42"]
+
+
 def test_the_stacks_programs_open_its_libraries_by_their_bare_names(own, tmp_path):
     build = """
         mkdir $out/bin
@@ -127,6 +137,7 @@ def test_the_stacks_programs_open_its_libraries_by_their_bare_names(own, tmp_pat
     assert said(own, [*COMMAND, "run", "opener", "own-libraries", "--"], script, tmp_path) == []
 
 
+@pytest.mark.large
 def test_ctypes_finds_a_library_by_its_bare_name(own, tmp_path):
     # conda's Python has a libz and a libcrypto of its own.
     own.recipe("wide", BUILD.replace("lib/libz.so.1 lib/libcrypto.so.3", ""), tools=["gcc"])
