@@ -55,7 +55,10 @@ Json = dict[str, Any]
 
 
 class Image(NamedTuple):
-    """`view` is what lies at `prefix` besides the store paths. `base` is a closure with a shell."""
+    """What goes into a container image: the packages `closure`, merged by `view`, at `prefix`.
+
+    `goals` are the packages that were asked for, and `base` are those that give a shell.
+    """
 
     goals: Sequence[StorePath]
     closure: Sequence[StorePath]
@@ -84,7 +87,10 @@ class _ImageIndex(msgspec.Struct):
 
 
 def write_image(context: Context, image: Image, put: PutPath, file: BinaryIO) -> str:
-    """Write the archive, and return its digest. Raises InputError for what no image can hold."""
+    """Write `image` to `file` as an OCI archive, and return its digest.
+
+    `put` copies one store path. Raises InputError for what no image can hold.
+    """
     for path in image.closure:
         for name in (name for name in path.tree if "/.wh." in f"/{name}"):
             problem = f"{path.name} holds {name}, which in an image would mean a deletion"
@@ -133,7 +139,7 @@ def _docker_manifest(manifest: Json, reference: str) -> bytes:
 
 
 def _layers(closure: Sequence[StorePath]) -> list[list[StorePath]]:
-    """Return the store paths of each layer. Each has its own, unless there are too many.
+    """Return the store paths of each image layer. Each has its own, unless there are too many.
 
     Then the smallest share the last layer. Engines share unpacked layers only from the bottom up,
     so the largest path comes first, with what it needs.
@@ -197,7 +203,7 @@ def _system_files(base: Sequence[StorePath]) -> TreePlan:
 
 
 class _Hashing:
-    """Passes what is written on to `stream`."""
+    """A writable stream that hashes what is written, and passes it on to `stream`."""
 
     def __init__(self, stream: BinaryIO | gzip.GzipFile) -> None:
         self._stream = stream
@@ -209,7 +215,10 @@ class _Hashing:
 
 
 def _layer(context: Context, blobs: str, fill: Callable[[str], object]) -> tuple[Json, str]:
-    """Write one layer. Returns its descriptor, and its digest before compression."""
+    """Write an OCI layer of the files that `fill(directory)` makes into the directory `blobs`.
+
+    Returns its descriptor, and its digest before compression.
+    """
     with context.store.scratch() as scratch:
         os.mkdir(tree := f"{scratch}/tree")
         fill(tree)
@@ -248,7 +257,7 @@ def _config(image: Image, layers: Sequence[str], titles: Sequence[str]) -> Json:
 
 
 def _reference(path: StorePath) -> str:
-    """`NAME:VERSION`, in the characters that registries allow."""
+    """Return a container image's name for `path`, in the characters that registries allow."""
     words = path.name.lower(), path.manifest.derivation.version
     name, tag = (re.sub(r"[^A-Za-z0-9]{2,}|[+~]", "-", word).rstrip("-_.") for word in words)
     return f"localhost/{name}:{tag}"

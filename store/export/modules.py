@@ -1,4 +1,4 @@
-"""A view's module files: one in Lua for Lmod, and one in Tcl for Environment Modules."""
+"""Generate module files for an export: one in Lua for Lmod, one in Tcl for Environment Modules."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ def _tcl_word(text: str) -> str:
 
 
 class _Language(NamedTuple):
-    """How it quotes a text, and its statements, with a field for each argument."""
+    """The syntax of Lua or Tcl module files: how to quote, and a template for each statement."""
 
     template: str
     suffix: str
@@ -77,7 +77,11 @@ def module_files(
     variables: Mapping[str, Environment],
     caches: Mapping[str, Sequence[str]],
 ) -> TreePlan:
-    """Return the modules, named for `project` or else for `first`. Both mappings go by backend."""
+    """Plan the Lmod and Tcl module files, named for `project` or else the package `first`.
+
+    For each of CPU, CUDA and ROCm, `variables` has what to set, and `caches` the variables that
+    locate GPU kernel caches.
+    """
     description = without_controls(first.manifest.about.description or project or first.name)
     name = f"modulefiles/{project or first.name}/{first.manifest.derivation.version}"
     files: TreePlan = {}

@@ -38,9 +38,11 @@ def profile_files(
     elsewhere: Mapping[str, str],
     fixed_root: str = "",
 ) -> TreePlan:
-    """Return the files that a copy of `path` gains. Names that the package takes stay its own.
+    """Plan the init scripts and SCRAM tool file to add to an exported or published `path`.
 
-    `fixed_root` is given for a tree that will never move.
+    A file that the package has itself is not replaced. `references` are its dependencies, and
+    `elsewhere` locates those outside its own root. `fixed_root` is that root, if it will never
+    move.
     """
     # From here on TOP is the root, four directories above the store path.
     location = f"{TOP}/{path.path}"
@@ -73,7 +75,7 @@ def profile_files(
 
 
 def tool_file_warnings(paths: Iterable[StorePath]) -> list[str]:
-    """Return a warning for each tool file that lacks something which its recipe asks for."""
+    """Return a warning for each package whose SCRAM tool file cannot hold all that it should."""
     return [
         f"the SCRAM tool file of {path.name} goes without {', '.join(names)}, "
         "as SCRAM cannot hold a line end or a literal $NAME"
@@ -85,7 +87,10 @@ def tool_file_warnings(paths: Iterable[StorePath]) -> list[str]:
 def _requires(
     path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
 ) -> bytes:
-    """Return the location of each direct dependency, one a line, in reverse order for a stack."""
+    """Return the file that tells a package's init script where its direct dependencies lie.
+
+    It has one a line, in reverse order, as the script puts them on a stack.
+    """
     named = {member.name: member for member in references}
     members = (named[used.name] for used in reversed(path.manifest.requires))
     places = (elsewhere.get(m.name, m.path) for m in members if has_profile(m))
@@ -119,7 +124,7 @@ def _own(path: StorePath, root: str) -> _Lines:
 
 
 def _gathering_lines(variables: Environment) -> list[str]:
-    """Like `csh_lines`, but lists grow in shell variables, which profile.csh exports at its end."""
+    """Return csh code that sets `variables`, gathering lists for profile.csh to export last."""
     lines = []
     for name, value in variables.items():
         if isinstance(value, str):

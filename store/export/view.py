@@ -1,7 +1,7 @@
-"""A relocatable view: bin, lib, init scripts and a module, over store paths that lie elsewhere.
+"""Plan the top of an export: bin, lib, init scripts and a module, as links to store paths.
 
-Each backend has a whole merged prefix, `.store/<backend>`. Top directories show the CPU's,
-and lead to the others through `scram_<backend>`.
+Each backend (CPU, CUDA, ROCm) has a whole merged prefix, `.store/<backend>`. Top directories show
+the CPU's, and lead to the others through `scram_<backend>`.
 """
 
 import os
@@ -55,11 +55,11 @@ def plan_view(
     extra: Mapping[str, Node] = {},
     project: str = "",
 ) -> TreePlan:
-    """Plan the view of `goals`, with `extra` added. Raises StoreError if two files collide.
+    """Plan a relocatable merged prefix (view) for the packages `goals`, with the files `extra`.
 
     `locations` maps the relative path of each member of `closure` to where it will lie: absolute,
     or relative to the view. Nothing needs to lie there yet. The module is named for `project`, if
-    any.
+    any. Raises StoreError if two files collide.
     """
     closures = split_by_backend(goals, closure)
     for path in closure:
@@ -128,7 +128,7 @@ def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> 
 
 
 def _launcher(name: str, prefixes: Mapping[str, TreePlan], platform: Platform) -> Node:
-    """Return what starts the program `name` in the backend that suits the host.
+    """Return a launcher that starts the CPU, CUDA or ROCm build of `name`, as suits the host.
 
     A script that all backends share stays itself, so that it can also be read or imported.
     """
@@ -199,7 +199,7 @@ def _scripts(
 
 
 def _launch_script(closures: Closures, variables: Mapping[str, Environment]) -> bytes:
-    """Return a launcher whose record chooses a backend, and goes on in that one's merged prefix."""
+    """Return an export's launcher, which chooses the CPU, CUDA or ROCm prefix for the host."""
     manifests = {backend: [path.manifest for path in part] for backend, part in closures.items()}
 
     def lines(backend: str) -> list[str]:

@@ -86,7 +86,7 @@ class _Libraries:
         }
 
     def link_in(self, found: dict[str, PackagePath], into: str = "") -> None:
-        """Link the libraries in `found` into the output's own lib, or `into`, for vendors' files.
+        """Link the libraries `found` into the package's lib, or `into`, for prebuilt files.
 
         A library loaded through a link looks beside that link, so its own needs follow it.
         """
@@ -140,7 +140,7 @@ def _translated(output: Output, name: str, search: Iterable[str]) -> list[Packag
 
 
 def _private_folder(output: Output, name: str, elf: Elf) -> str:
-    """Return a directory that `elf` searches if its RUNPATH lacks lib, as in wheels; else ''.
+    """Return a directory that the ELF file searches if its RUNPATH lacks lib, as in wheels, or ''.
 
     Without links there, it would load the host's libstdc++, and so would all that is loaded after
     it.

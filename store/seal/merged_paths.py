@@ -34,9 +34,10 @@ def resolve_merged_paths(
     text: bytes,
     spell: Callable[[str, str], str],
 ) -> bytes:
-    """Rewrite `text`, which is part of the file `name`, and warn of the paths that must stay.
+    """Point the /usr paths in `text`, from the built file `name`, at the packages that have them.
 
-    `spell` returns the text for a path in a package. `visible` is all that the build saw.
+    It warns of those that must stay. `spell` returns the text for a path in a package. `visible` is
+    all that the build saw.
     """
     shared = (".", "include", *output.platform.library_dirs)
     is_script = not name.endswith((".cmake", ".pc"))

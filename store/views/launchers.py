@@ -32,7 +32,7 @@ def view_launch_script(closure: Sequence[Manifest]) -> bytes:
 
 
 def program_lines(closure: Sequence[Manifest]) -> list[str]:
-    """Return the lines of a record that look a program up in the merged prefix of `closure`."""
+    """Return the sh lines with which a launcher finds a program in `closure`'s merged prefix."""
     lines = [f'[ -n "${{store_stub-}}" ] || . "$store_top/{PROGRAMS_FILE}"']
     if closure[-1].derivation.platform.loader and (compilers := compiler_names(closure)):
         names = "|".join(map(shlex.quote, compilers))

@@ -1,4 +1,4 @@
-"""One backend's merged prefix, made of links to store paths."""
+"""Plan a merged prefix, with one bin and one lib for many packages, as links to store paths."""
 
 import os
 import posixpath
@@ -165,7 +165,7 @@ def _programs_that_need_variables(closure: Sequence[StorePath], view: View) -> s
 
 
 def _is_bare_program(name: str, member: Member[StorePath]) -> bool:
-    """Whether it is an ELF program with no trampoline yet."""
+    """Whether the file is an ELF program that we have not yet put behind a launcher."""
     (entry, owner, source), base = member, name.rpartition("/")[2]
     if entry.kind != "exec" or base[0] == "." or ".so" in base:
         return False
@@ -204,10 +204,10 @@ def _whole_folders(view: View, modules: Container[str]) -> set[str]:
 
 
 def _copy(name: str, member: Member[StorePath], near: Container[StorePath]) -> Node | None:
-    """Return a file for what must lie in the prefix itself, and None where a link serves.
+    """Return the file `member` if a merged prefix needs a real copy of it, or None if a link does.
 
-    A program that looks for its own file would find only its own package. And ld reads the
-    absolute names in libc.so as the sysroot's only if that file lies there.
+    A program that looks for its own file would find only its own package. And ld reads the absolute
+    names in libc.so as the sysroot's only if that file lies there.
     """
     entry, owner, source = member
     if entry.sites or source != name:

@@ -44,13 +44,16 @@ def run_environment(
 
 
 def make_views(store: Store, paths: Sequence[StorePath]) -> None:
-    """Make each backend's merged prefix. Raises StoreError if `paths` cannot share one."""
+    """Merge `paths` and their dependencies into a cached prefix for each of CPU, CUDA and ROCm.
+
+    Raises StoreError if they cannot share one.
+    """
     for closure in split_by_backend(paths, store.closure(paths)).values():
         _view(store, closure)
 
 
 def remake_view(store: Store, directory: str, closure: Sequence[StorePath]) -> None:
-    """Replace the cached view at `directory` in one step, with a new one of `closure`."""
+    """Atomically replace the cached merged prefix at `directory` with a new one of `closure`."""
     with store.making(os.path.basename(directory)), store.scratch() as scratch:
         new = f"{scratch}/new"
         make_read_only(new, write_view(new, _plan(_LinkedView(closure, store.root)), closure))

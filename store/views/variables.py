@@ -1,4 +1,4 @@
-"""The variables with which the programs of a view run, in `store run` and in exports alike."""
+"""The environment variables for a merged prefix (view), in `store run` and in exports alike."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -65,7 +65,7 @@ def pkg_config_dirs(tree: Tree, platform: Platform) -> list[str]:
 
 
 def built_from_source(closure: Iterable[StorePath]) -> list[StorePath]:
-    """Leave out the imports, whose .pc files were made for one merged prefix."""
+    """Return the packages of `closure` that were not imported from conda, Debian or PyPI."""
     return [path for path in closure if not traits_of(path.manifest.derivation).imported]
 
 
@@ -93,6 +93,6 @@ def host_functions() -> str:
 
 
 def host_lines(closure: Sequence[StorePath]) -> list[str]:
-    """Return sh code that moves the kernel caches of `closure`, and prefers the host's driver."""
+    """Return sh code that moves `closure`'s GPU kernel caches, and prefers the host's driver."""
     caches = [f"store_move_cache {name}" for name in cache_variables(closure)]
     return caches + [f"store_prefer_driver {name}" for name in driver_stubs(closure)]

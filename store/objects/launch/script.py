@@ -24,7 +24,10 @@ _STUB_SETTINGS = re.compile(rb"(store_program=.*) store_name=\$1( store_librarie
 
 
 def sidecar(path: str) -> str:
-    """Return where a program goes when a stub takes its name: the same directory, for `$ORIGIN`."""
+    """Return the hidden name that the program `path` gets when a launcher takes its place.
+
+    It stays in the same directory, so that `$ORIGIN` keeps its meaning.
+    """
     directory, name = posixpath.split(path)
     return posixpath.join(directory, f".{name}-real")
 
@@ -73,7 +76,10 @@ def package_launch_script(manifest: Manifest, references: Sequence[Manifest]) ->
 def launch_script(
     platform: Platform, prefixes: Sequence[str], record: Sequence[str] = (), loader: str = ""
 ) -> bytes:
-    """Return a launcher that runs `record`, then seeks a program and libraries in `prefixes`."""
+    """Return a launcher script that seeks a program and its libraries in `prefixes`.
+
+    It first runs the sh lines `record`.
+    """
     names = ("variables.sh", "certificates.sh", "exec.sh", "script.sh")
     functions = (render("objects", name) for name in names)
     return render(
@@ -90,7 +96,7 @@ def launch_script(
 
 
 def variable_lines(variables: Environment, to_front: bool = False) -> list[str]:
-    """Return the lines of a record that set `variables`.
+    """Return the sh lines with which a launcher sets the environment `variables`.
 
     A search path gains the items that it lacks. With `to_front`, all of them move to its front.
     """
