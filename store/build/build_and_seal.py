@@ -26,8 +26,8 @@ from store.objects.sites import sandbox_prefix
 from store.schedule.costs import require_disk
 from store.seal.output import Output
 from store.seal.steps import seal
+from store.stage.build_inputs import Build
 from store.stage.build_log import BuildError
-from store.stage.inputs import Build
 from store.stage.job import Job
 
 

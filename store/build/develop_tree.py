@@ -20,7 +20,7 @@ from store.context import Context
 from store.errors import StoreError
 
 if TYPE_CHECKING:
-    from store.stage.inputs import Build
+    from store.stage.build_inputs import Build
 
 FORMAT = 1
 

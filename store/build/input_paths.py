@@ -13,7 +13,7 @@ from store.objects.manifest import damaged
 from store.objects.path import StorePath
 from store.objects.pool import is_untouched
 from store.objects.staged_package import StagedPackage, key_of, staged_package
-from store.stage.inputs import Build, Inputs, Layer
+from store.stage.build_inputs import Build, Inputs, Layer
 
 Closure = list[StorePath]
 
@@ -79,7 +79,12 @@ def _as_built(derivation: Derivation) -> Derivation:
     """Return `derivation` without ids, and without what matters only after the build."""
     requires = tuple(Dependency(needed.name, "run", "") for needed in derivation.staged_requires)
     own = msgspec.structs.replace(
-        derivation, dependencies=requires, check=Checks(), toolchain=Toolchain(), backend=None
+        derivation,
+        group="",
+        dependencies=requires,
+        check=Checks(),
+        toolchain=Toolchain(),
+        backend=None,
     )
     # An import checks that its variables lead its programs to their files.
     return own if derivation.packages else msgspec.structs.replace(own, environment={}, run=None)

@@ -9,8 +9,8 @@ from derivations.recipes.recipe import Environment, variable_name
 from derivations.traits import traits_of
 from store.base.shell_syntax import SYSTEM_ITEMS, TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.base.templates import render
+from store.export.init_scripts import csh_init, sh_init
 from store.export.scram import ROOT_VARIABLE, is_plain, left_out, present, tool_file
-from store.export.scripts import csh_init, sh_init
 from store.objects.environment import add, closure_variables
 from store.objects.generated import TreePlan, file_node
 from store.objects.launch.python import PYTHON

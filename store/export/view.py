@@ -17,9 +17,9 @@ from store.base.directory_kinds import VIEW_RECORD
 from store.base.shell_syntax import TOP, csh_lines, sh_lines
 from store.base.templates import render
 from store.errors import StoreError
+from store.export.init_scripts import csh_init, sh_init, text_of
 from store.export.modules import module_files
 from store.export.scram import ROOT_VARIABLE
-from store.export.scripts import csh_init, sh_init, text_of
 from store.objects.environment import add
 from store.objects.generated import (
     DIRECTORY,

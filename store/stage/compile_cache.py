@@ -20,7 +20,7 @@ from store.base import compile_caches, disk
 from store.base.templates import render
 from store.base.units import parse_size
 from store.context import Context
-from store.stage.inputs import Inputs
+from store.stage.build_inputs import Inputs
 from store.stage.toolchain_key import toolchain_key
 
 MOUNT = "/store/ccache"

@@ -7,7 +7,7 @@ from derivations.derivation import Derivation
 from derivations.plan.project_choices import languages_of
 from store.base import disk
 from store.base.templates import render
-from store.stage.inputs import Inputs
+from store.stage.build_inputs import Inputs
 from store.stage.native_flags import NOTE
 
 

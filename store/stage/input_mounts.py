@@ -21,7 +21,7 @@ from store.objects.local import Store
 from store.objects.manifest import GENERATED
 from store.objects.sites import sandbox_prefix
 from store.objects.staged_package import StagedPackage
-from store.stage.inputs import Inputs
+from store.stage.build_inputs import Inputs
 from store.stage.native_flags import gcc_specs
 from store.stage.tool_isolation import (
     TOOLS_PREFIX,

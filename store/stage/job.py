@@ -19,12 +19,12 @@ from store.objects.generated import file_node, link_node, write_tree
 from store.objects.sites import sandbox_prefix
 from store.schedule.lease import Lease
 from store.stage import compile_cache
+from store.stage.build_inputs import Build
 from store.stage.build_log import failure
 from store.stage.compiler_wrappers import write_compiler_wrappers
 from store.stage.emulation import require_processor
 from store.stage.find_bubblewrap import bubblewrap_command
 from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
-from store.stage.inputs import Build
 from store.stage.native_flags import native_variables, prepare_native_flags, warn_of_native_flags
 from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.stage.search_paths import search_files

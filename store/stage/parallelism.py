@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from store.base import disk
-from store.stage.inputs import Build
+from store.stage.build_inputs import Build
 
 JOBSERVER = "/store/jobserver"
 _OWN_COUNT = re.compile(

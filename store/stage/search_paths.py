@@ -8,8 +8,8 @@ from derivations.recipes.recipe import Environment
 from store.objects.generated import TreePlan, file_node, nested
 from store.objects.sites import sandbox_prefix
 from store.objects.staged_package import StagedPackage
+from store.stage.build_inputs import Inputs
 from store.stage.input_mounts import SANDBOX_GENERATED
-from store.stage.inputs import Inputs
 from store.views.library_directory import pkg_config_files
 from store.views.variables import pkg_config_dirs
 

@@ -9,7 +9,7 @@ from derivations.tree import Entry
 from store.base.disk import read_bytes
 from store.objects.staged_package import StagedPackage
 from store.registries.indirect_headers import is_for_linking, listing_of
-from store.stage.inputs import Inputs
+from store.stage.build_inputs import Inputs
 from store.views.merge import Member, ViewOf, leads_to_dependency, merge
 
 StagedView = ViewOf[StagedPackage]

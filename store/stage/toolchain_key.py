@@ -11,7 +11,7 @@ from store.objects.launch.script import sidecar
 from store.objects.launch.stub import is_stub
 from store.objects.manifest import LAUNCH_FILE
 from store.objects.staged_package import StagedPackage
-from store.stage.inputs import Inputs
+from store.stage.build_inputs import Inputs
 
 # GPU device libraries, what a driver reads its flags from, and the sanitizers' own lists.
 _COMPILER_DATA = (".bc", "specs", ".cfg", ".profile", "_ignorelist.txt", "_abilist.txt")

@@ -6,7 +6,7 @@ from store.objects.environment import apply
 from store.objects.sites import sandbox_prefix
 from store.objects.staged_package import StagedPackage
 from store.stage import compile_cache
-from store.stage.inputs import Build
+from store.stage.build_inputs import Build
 from store.stage.search_paths import search_paths
 from store.stage.tool_isolation import TOOLS_PREFIX
 

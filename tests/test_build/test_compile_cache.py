@@ -256,10 +256,10 @@ def test_a_project_starts_from_a_copy_of_the_catalogues_cache(store, tmp_path, m
     for directory, name, expected in ((catalogue, "a", 0), (own, "b", 1), (catalogue, "b", 1)):
         store.recipes = directory
         script = f"{LOG} echo 'int a;' >a.c; echo 'int b;' >b.c; gcc -c a.c # {directory.name}"
-        store.recipe("patched", f"{script}\n[ {name} = a ] || gcc -c b.c", tools=["gcc"])
+        store.recipe("adapted", f"{script}\n[ {name} = a ] || gcc -c b.c", tools=["gcc"])
         store.recipes = own
-        assert hits(store.realise("patched")) == expected
-        shutil.rmtree(directory / "patched")
+        assert hits(store.realise("adapted")) == expected
+        shutil.rmtree(directory / "adapted")
 
 
 def test_the_size_limit_is_for_all_packages_together(store, tmp_path):

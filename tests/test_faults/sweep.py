@@ -23,11 +23,11 @@ FAULTS = {"kill": 1, "full": 2}
 NOT_REACHED = 99
 VIEWS = "store/.store/views"
 # Locks and times of use are empty, gc clears them, and a log or a kept build is no leftover.
-# The time of a push is in its name.
 _INCIDENTAL = re.compile(
     r"\.store/(locks|used|logs|kept|views)$|^downloads/(downloads/locks|pack-indexes|compile)"
-    r"|^(cache|mirror)/pushes$"
 )
+# The id of a push covers its time.
+_PUSH_ID = re.compile(r"(/history/[^/]+)/[0-9a-f]{32}")
 _UNFINISHED = re.compile(r"/\.store/(work|logs|kept)/|/\.(partial|removed)|/downloads/")
 
 
@@ -37,7 +37,8 @@ def listing():
         folders[:] = [name for name in folders if not _INCIDENTAL.search(f"{folder}/{name}"[2:])]
         for name in [*folders, *files]:
             mode = os.lstat(path := f"{folder}/{name}").st_mode
-            found[path] = os.readlink(path) if stat.S_ISLNK(mode) else stat.filemode(mode)
+            kind = os.readlink(path) if stat.S_ISLNK(mode) else stat.filemode(mode)
+            found[_PUSH_ID.sub(r"\1/ID", path)] = kind
     return found
 
 

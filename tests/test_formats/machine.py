@@ -35,6 +35,8 @@ class Machine:
 
     def run(self, *words, code=0):
         mount = ["bwrap", "--dev-bind", "/", "/", "--bind", self.folder, "/mnt", "--chdir", "/mnt"]
+        # gc would see the processes of other tests, which name the same paths below /mnt.
+        mount += ["--unshare-pid", "--proc", "/proc"]
         variables = {"PATH": "/usr/bin:/bin", "HOME": "/mnt/home", "REAL_PYTHON": sys.executable}
         variables |= {"STORE_ROOT": "/mnt/store", "STORE_CACHE": "/mnt/local-cache"}
         done = subprocess.run([*mount, *words], env=variables, capture_output=True, text=True)

@@ -120,12 +120,12 @@ def test_a_change_in_an_export_or_an_area_is_kept_and_named(empty_store, data, t
         name = name.replace("PATH", opened(data).path)
         for top in (export, above):
             change(top / name)
-        before = listing(export), listing(area.folder)
+        before = listing(export), listing(area.directory)
         with pytest.raises(Error, match=f"holds {name}, which no export wrote"):
             export_to(empty_store, export, "data")
         with pytest.raises(Error, match=f"/{name} was added or changed"):
             retire(area, Selection(everything=True))
-    assert (listing(export), listing(area.folder)) == before
+    assert (listing(export), listing(area.directory)) == before
 
 
 def test_an_edited_installer_and_a_retargeted_view_stay(empty_store, data, tmp_path):
