@@ -55,7 +55,7 @@ class Attempt:
         it was made. Otherwise return None.
         """
         resume = self.options.resume
-        if not (resume or self.lease.retried) or not os.path.exists(self._kept.folder):
+        if not (resume or self.lease.retried) or not os.path.exists(self._kept.directory):
             return None
         self._lock()
         provenance = self._kept.finished(key)
@@ -70,9 +70,9 @@ class Attempt:
         self.phases = dict(provenance.phases)
         return provenance
 
-    def folder_to_resume(self) -> str:
+    def directory_to_resume(self) -> str:
         """Return the failed build's directory if it is to be resumed, else ""."""
-        if not (self.options.resume and os.path.exists(self._kept.folder)):
+        if not (self.options.resume and os.path.exists(self._kept.directory)):
             return ""
         self._lock()
         if not self._kept.fits():
@@ -101,7 +101,7 @@ class Attempt:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
-            if error is None and os.path.exists(self._kept.folder):
+            if error is None and os.path.exists(self._kept.directory):
                 self._lock()
                 self._kept.clear()
             elif error and (self.build or self._restored):
@@ -136,16 +136,16 @@ def _arguments(context: Context, step: Step, given: Sequence[str]) -> str:
     names = {member.name for member in closure([step])}
     overrides = [text for text in given if text.partition("=")[0].rpartition(".")[0] in names]
     settings = context.settings
-    folders, project = [*settings.first_recipes, *settings.recipes], settings.project
+    directories, project = [*settings.first_recipes, *settings.recipes], settings.project
     with contextlib.suppress(Error):
         usual = load_settings()
-        folders = [
+        directories = [
             *settings.first_recipes,
             *(f for f in settings.recipes if f not in usual.recipes),
         ]
         project = "" if project == usual.project else project
     flags = ["--project", project] if project else []
-    flags += [word for folder in folders for word in ("--recipes", folder)]
+    flags += [word for directory in directories for word in ("--recipes", directory)]
     flags += [word for text in overrides for word in ("--set", text)]
     with contextlib.suppress(Error):
         if plan(context.catalogue, [step.name], "", overrides)[0].id == step.id:

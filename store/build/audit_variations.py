@@ -52,10 +52,10 @@ def vary(job: Job, wanted: Collection[str]) -> tuple[Callable[[Spec], Spec], tup
         for name, program in (("date", "date"), ("kernel", "uname")):
             if name in varied:
                 script = render("build", f"vary-{program}.sh", days=str(_DAYS), suffix=_SUFFIX)
-                disk.write_new(f"{job.folder}/bin/{program}", script, 0o555)
+                disk.write_new(f"{job.directory}/bin/{program}", script, 0o555)
     mounts = []
     for number, (inside, data) in enumerate(files.items()):
-        disk.write_new(host := f"{job.folder}/varied-{number}", data)
+        disk.write_new(host := f"{job.directory}/varied-{number}", data)
         mounts.append(Bind(host, inside))
     return partial(_changed, varied, mounts), tuple(name for name in VARIATIONS if name in varied)
 
@@ -93,7 +93,7 @@ def _compile_library(job: Job, flags: list[str]) -> bool:
     compiler = next((c for c in compilers if os.path.basename(c) in ("cc", "gcc", "clang")), "")
     if not (compiler and flags):
         return False
-    disk.write_new(f"{job.folder}/job/vary.c", render("build", "vary.c"))
+    disk.write_new(f"{job.directory}/job/vary.c", render("build", "vary.c"))
     command = [f"/usr/{compiler}", "-shared", "-fPIC", "-O1", *flags, "/store/job/vary.c", "-ldl"]
     try:
         job.run("audit's library", [*command, "-o", "/tmp/vary.so"], "/tmp")
@@ -101,5 +101,5 @@ def _compile_library(job: Job, flags: list[str]) -> bool:
         job.context.stop_if_cancelled()
         job.context.reporter.warn(f"the order of files is not varied: {error.message}")
         return False
-    os.rename(f"{job.folder}/tmp/vary.so", f"{job.folder}/job/vary.so")
+    os.rename(f"{job.directory}/tmp/vary.so", f"{job.directory}/job/vary.so")
     return True

@@ -49,10 +49,10 @@ def produce(
         )
     os.mkdir(attempt.out)
     mount = Bind(attempt.out, sandbox_prefix(step.name), writable=True)
-    folder = f"{attempt.scratch}/sandbox"
+    directory = f"{attempt.scratch}/sandbox"
     # Installing an import's packages reads `[seal]` and `[links]` too.
     given = build if step.pins else build.without_sealing()
-    job = Job(context, step, given, folder, mount, attempt.lease)
+    job = Job(context, step, given, directory, mount, attempt.lease)
     key = given.key()
     if provenance := attempt.restore(key):
         context.reporter.event(step.name, "resuming from what its script left")
@@ -66,7 +66,7 @@ def produce(
         python = _python(job)
         output = Output(attempt.out, derivation, inputs.run, context.reporter.warn)
         compiler = partial(_compile, job, python) if python else None
-        tree = seal(output, inputs.visible, compiler, context.store.workspace.folder)
+        tree = seal(output, inputs.visible, compiler, context.store.workspace.directory)
     return tree, msgspec.structs.replace(
         provenance,
         finished=int(time.time()),
@@ -85,7 +85,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
             install_packages(job, attempt.scratch)
     if step.derivation.script:
         with attempt.phase("stage"):
-            resumed = attempt.folder_to_resume()
+            resumed = attempt.directory_to_resume()
             context.reporter.event(step.name, _beginning(job, bool(resumed)))
             if resumed:
                 job.build, job.variables["RESUMED"] = resumed, "1"
@@ -161,14 +161,14 @@ def _beginning(job: Job, resumed: bool) -> str:
 
 def prepare_build(job: Job) -> None:
     """Put the sources, patches and scripts of a build into the directories of its sandbox."""
-    stage_patches(job.step, f"{job.folder}/job/patches")
+    stage_patches(job.step, f"{job.directory}/job/patches")
     stage_sources(job.context, job.step, f"{job.build}/src")
     write_scripts(job)
 
 
 def write_scripts(job: Job) -> None:
-    disk.write_new(f"{job.folder}/job/script", job.step.derivation.script.encode())
-    disk.copy_file(template_path("build", "build.sh"), f"{job.folder}/job/build.sh", 0o444)
+    disk.write_new(f"{job.directory}/job/script", job.step.derivation.script.encode())
+    disk.copy_file(template_path("build", "build.sh"), f"{job.directory}/job/build.sh", 0o444)
 
 
 def _python(job: Job) -> str:
@@ -184,13 +184,13 @@ def _python(job: Job) -> str:
 
 def _compile(job: Job, python: str, names: Sequence[str]) -> None:
     script, listing = "job/bytecode.py", "job/files"
-    disk.copy_file(template_path("build", "bytecode.py"), f"{job.folder}/{script}", 0o444)
-    disk.write_new(f"{job.folder}/{listing}", b"\0".join(map(os.fsencode, names)))
-    folders = job.step.derivation.platform.library_dirs
+    disk.copy_file(template_path("build", "bytecode.py"), f"{job.directory}/{script}", 0o444)
+    disk.write_new(f"{job.directory}/{listing}", b"\0".join(map(os.fsencode, names)))
+    directories = job.step.derivation.platform.library_dirs
     search = [
-        f"{top}/{folder}"
+        f"{top}/{directory}"
         for top in (python.removesuffix("/bin/python3"), "/usr")
-        for folder in folders
+        for directory in directories
     ]
     command = [python, "-BSs", f"/store/{script}", f"/store/{listing}"]
     job.run("bytecode", command, job.out.inside, {"LD_LIBRARY_PATH": ":".join(search)})

@@ -35,10 +35,10 @@ def require_outputs(step: Step, tree: Tree) -> None:
         )
 
 
-def require_compilers(step: Step, folders: Sequence[str]) -> None:
-    """Raise StoreError unless each compiler that the recipe declares is in one of `folders`."""
+def require_compilers(step: Step, directories: Sequence[str]) -> None:
+    """Raise StoreError unless each compiler that the recipe declares is in one of `directories`."""
     for name in step.derivation.toolchain.compilers:
-        if not any(os.path.lexists(f"{folder}/{name}") for folder in folders):
+        if not any(os.path.lexists(f"{directory}/{name}") for directory in directories):
             raise StoreError(
                 "missing-output",
                 f"{step.recipe_path} lists the compiler {name}, which {step.name} does not have",
@@ -81,12 +81,12 @@ def run_check(
         os.makedirs(user_packages := f"{job.build}/home/.local/{site_packages}")
         line = f"import site; site.addsitedir({f'{inside}/{site_packages}'!r})\n"
         disk.write_new(f"{user_packages}/check.pth", line.encode())
-        os.mkdir(f"{job.folder}/build/src")
+        os.mkdir(f"{job.directory}/build/src")
         for number, origin in enumerate(step.check_files):
             assert origin.host
             copy_input(origin.host, f"{scratch}/{number}")
             # Its own mode is not in the id.
             os.chmod(f"{scratch}/{number}/{origin.input.name}", 0o755)
-            move_into(f"{scratch}/{number}", f"{job.folder}/build/src")
-        disk.write_new(f"{job.folder}/job/script", step.derivation.check.script.encode())
+            move_into(f"{scratch}/{number}", f"{job.directory}/build/src")
+        disk.write_new(f"{job.directory}/job/script", step.derivation.check.script.encode())
         job.run("check", ["/usr/bin/bash", "-euo", "pipefail", "/store/job/script"])

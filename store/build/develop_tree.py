@@ -42,8 +42,8 @@ class KeptTree:
         self.origin = checkout_of(step)
         place = canonical.digest("checkout", os.fsencode(self.origin.source.path).hex())[:8]
         self.name = f".store/kept/{step.derivation.platform.name}/{step.name}@develop-{place}"
-        self.folder = f"{context.store.root}/{self.name}"
-        self.build = f"{self.folder}/build"
+        self.directory = f"{context.store.root}/{self.name}"
+        self.build = f"{self.directory}/build"
         self.now = listing_of(self.origin.host.tree) if self.origin.host else {}
         self._state = State()
 
@@ -55,7 +55,9 @@ class KeptTree:
 
     def read(self) -> State:
         with contextlib.suppress(FileNotFoundError, ValueError):
-            state = msgspec.convert(json.loads(disk.read_bytes(f"{self.folder}/about.json")), State)
+            state = msgspec.convert(
+                json.loads(disk.read_bytes(f"{self.directory}/about.json")), State
+            )
             if state.format == FORMAT:
                 return state
         return State()
@@ -68,7 +70,7 @@ class KeptTree:
         state, key = self.read(), self._key(build)
         changed = [name for name, value in self.now.items() if state.staged.get(name) != value]
         # Without it, a tree that a kill leaves half changed is not used again.
-        disk.remove_tree(f"{self.folder}/about.json")
+        disk.remove_tree(f"{self.directory}/about.json")
         if why := "--clean asks for it" if clean else self._why_afresh(state, key, changed):
             if state.key:
                 self._context.reporter.event(self._step.name, f"starting afresh, as {why}")
@@ -90,7 +92,7 @@ class KeptTree:
         if succeeded:
             self._state.built, self._state.digest = self.now, self.origin.input.digest
         # This also renews the directory's time, by which gc judges it.
-        write_json(f"{self.folder}/about.json", self._state)
+        write_json(f"{self.directory}/about.json", self._state)
 
     def _key(self, build: "Build") -> str:
         others = tuple(source for source in build.derivation.sources if source != self.origin.input)

@@ -53,8 +53,8 @@ class FailedBuild:
         self._staged = canonical.digest(
             "staged", [step.derivation.sources, step.derivation.patches]
         )
-        self.folder = f"{context.store.root}/{self._name}"
-        self.build, self.out, self.log = (f"{self.folder}/{n}" for n in ("build", "out", "log"))
+        self.directory = f"{context.store.root}/{self._name}"
+        self.build, self.out, self.log = (f"{self.directory}/{n}" for n in ("build", "out", "log"))
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Return the lock on the failed build's directory. It raises InUseError if it is taken."""
@@ -62,7 +62,7 @@ class FailedBuild:
         def refuse() -> None:
             raise InUseError(
                 "in-use",
-                f"another command is using {self.folder}",
+                f"another command is using {self.directory}",
                 f"leave the `store shell` of {self._step.name}, or let its `--resume` end",
             )
 
@@ -91,34 +91,34 @@ class FailedBuild:
         """Keep a failed build's directories `build` and `out`, replacing an earlier failure's."""
         if build != self.build:
             self.clear()
-            os.makedirs(self.folder)
+            os.makedirs(self.directory)
             _move(build, self.build)
         elif os.path.isdir(self.out) and _fingerprint(self.out) != self._about().output:
             aside = _move_aside(self.out)
             self._context.reporter.event(self._step.name, f"what you put in $out is now in {aside}")
         for name in ("about.json", "out", "log"):
-            disk.remove_tree(f"{self.folder}/{name}")
+            disk.remove_tree(f"{self.directory}/{name}")
         _move(out, self.out)
         about = _About(FORMAT, self._staged, finished, _fingerprint(self.out))
         if finished:
             disk.copy_file(self._context.store.log_file(self._step.path), self.log, 0o644)
             about.sources = _fingerprint(f"{self.build}/src", shared=True)
-            disk.sync_file_system(self.folder)
-        disk.write_atomically(f"{self.folder}/about.json", msgspec.json.encode(about))
+            disk.sync_file_system(self.directory)
+        disk.write_atomically(f"{self.directory}/about.json", msgspec.json.encode(about))
 
     def touch(self) -> None:
-        disk.write_atomically(f"{self.folder}/{TOUCHED}", b"")
+        disk.write_atomically(f"{self.directory}/{TOUCHED}", b"")
 
     def clear(self) -> None:
-        if os.path.exists(f"{self.folder}/{TOUCHED}"):
-            aside = _move_aside(self.folder)
+        if os.path.exists(f"{self.directory}/{TOUCHED}"):
+            aside = _move_aside(self.directory)
             text = f"the directory that may hold your edits is now {aside}/build"
             self._context.reporter.event(self._step.name, text)
         else:
-            disk.remove_tree(self.folder)
+            disk.remove_tree(self.directory)
 
     def _about(self) -> _About:
-        file = f"{self.folder}/about.json"
+        file = f"{self.directory}/about.json"
         return read_if_undamaged(file, _About, "kept build", FORMAT) or _About(FORMAT)
 
 
@@ -152,17 +152,17 @@ def _move(source: str, target: str) -> None:
     os.rename(source, target)
 
 
-def _fingerprint(folder: str, shared: bool = False) -> str:
+def _fingerprint(directory: str, shared: bool = False) -> str:
     """Return a digest of the names, sizes and times of the files, to notice later edits.
 
     It takes the ctime, but for `shared` files the mtime, since a new hard link changes a ctime.
     """
     rows = []
-    entries = disk.walk(folder) if os.path.isdir(folder) else []
+    entries = disk.walk(directory) if os.path.isdir(directory) else []
     for entry in entries:
         facts: tuple[int, ...] = ()
         if not entry.is_dir(follow_symlinks=False):
             status = entry.stat(follow_symlinks=False)
             facts = status.st_size, status.st_mtime_ns if shared else status.st_ctime_ns
-        rows.append((os.fsencode(entry.path[len(folder) :]), facts))
+        rows.append((os.fsencode(entry.path[len(directory) :]), facts))
     return blake3(msgspec.msgpack.encode(sorted(rows))).hexdigest()

@@ -34,9 +34,9 @@ def make_all(
         return parallelism_of(with_check, step.recipe.build.jobserver).fixed
 
     with (
-        context.store.scratch() as folder,
+        context.store.scratch() as directory,
         contextlib.closing(
-            Scheduler(context, missing, made, make, has_fixed_jobs, folder)
+            Scheduler(context, missing, made, make, has_fixed_jobs, directory)
         ) as scheduler,
         thread_pools(PARALLEL_DOWNLOADS, context.settings.jobs) as (downloads, builds),
     ):

@@ -29,7 +29,7 @@ def listing_of(tree: Tree) -> Listing:
     return {name: f"{entry.kind} {entry.value}" for name, entry in tree.items()}
 
 
-def folders_of(step: Step) -> dict[str, Listing]:
+def directories_of(step: Step) -> dict[str, Listing]:
     own = (origin for origin in step.sources if origin.input.kind == "folder")
     return {origin.input.digest: listing_of(origin.host.tree) for origin in own if origin.host}
 
@@ -37,7 +37,7 @@ def folders_of(step: Step) -> dict[str, Listing]:
 def record_sources(store: Store, step: Step) -> None:
     """Record the files in the local source directories of the build `step`, beside its log."""
     file = store.log_file(step.path).removesuffix(".log") + SOURCES_SUFFIX
-    write_json(file, Attempted(step.derivation, folders_of(step)))
+    write_json(file, Attempted(step.derivation, directories_of(step)))
 
 
 def attempts(store: Store, path: str) -> Iterator[tuple[str, Attempted]]:

@@ -21,9 +21,9 @@ from store.objects.generated import lay_out_without_files
 from store.registries.step_downloads import fetch_source
 
 
-def stage_sources(context: Context, step: Step, folder: str) -> None:
-    """Create `folder` with all sources of the build `step`. Later ones overwrite earlier ones."""
-    os.mkdir(folder)
+def stage_sources(context: Context, step: Step, directory: str) -> None:
+    """Create `directory` with all the sources of `step`. Later ones overwrite earlier ones."""
+    os.mkdir(directory)
     pointers: list[str] = []
     released_pointers: list[str] = []
     for origin in step.sources:
@@ -39,33 +39,33 @@ def stage_sources(context: Context, step: Step, folder: str) -> None:
             if origin.host:
                 for sentence in origin.host.left_out:
                     context.reporter.event(step.name, sentence)
-            move_into(staged, make_directories(folder, origin.input.into))
-    if error := pointers_left(folder, pointers, step.recipe_path):
+            move_into(staged, make_directories(directory, origin.input.into))
+    if error := pointers_left(directory, pointers, step.recipe_path):
         raise error
     # Many releases hold pointers for test data that no build reads, so these only get a warning.
-    if error := pointers_left(folder, released_pointers, step.recipe_path):
+    if error := pointers_left(directory, released_pointers, step.recipe_path):
         context.reporter.warn(f"{error.message}; {error.hint}")
 
 
-def stage_patches(step: Step, folder: str) -> None:
-    """Create `folder`, with each patch in a numbered directory. Raises InputError for a bad one."""
-    os.mkdir(folder)
+def stage_patches(step: Step, directory: str) -> None:
+    """Create `directory`, with each patch in a numbered one. Raises InputError for a bad patch."""
+    os.mkdir(directory)
     for number, patch in enumerate(step.patches):
         assert patch.host
-        copy_input(patch.host, f"{folder}/{number:04}")
-        file = f"{folder}/{number:04}/{patch.input.name}"
+        copy_input(patch.host, f"{directory}/{number:04}")
+        file = f"{directory}/{number:04}/{patch.input.name}"
         disk.write_new(file, checked_patch(disk.read_bytes(file), patch.source.path))
 
 
-def copy_input(host: HostInput, folder: str) -> None:
-    """Copy a source from the host into the new `folder`, and check that it is still as hashed.
+def copy_input(host: HostInput, directory: str) -> None:
+    """Copy a source from the host into the new `directory`, and check that it is still as hashed.
 
     A file that was listed without a digest is copied unchecked.
     """
-    lay_out_without_files(host.tree, folder)
+    lay_out_without_files(host.tree, directory)
 
     def copy(name: str) -> None:
-        entry, target = host.tree[name], f"{folder}/{name}"
+        entry, target = host.tree[name], f"{directory}/{name}"
         disk.copy_file(host.files[name], target, 0o755 if entry.kind == "exec" else 0o644)
         if entry.value and file_digest(target) != entry.value:
             raise StoreError(
@@ -77,19 +77,19 @@ def copy_input(host: HostInput, folder: str) -> None:
 
 def stage_source(context: Context, step: Step, origin: Origin, scratch: str) -> str:
     """Unpack or copy the source `origin` of a build into `scratch`. Return its top directory."""
-    folder, source = f"{scratch}/source", origin.source
+    directory, source = f"{scratch}/source", origin.source
     if origin.input.kind in ("folder", "file"):
         if origin.host:
-            copy_input(origin.host, folder)
+            copy_input(origin.host, directory)
         else:
-            os.mkdir(folder)
-            target = f"{folder}/{origin.input.name}"
+            os.mkdir(directory)
+            target = f"{directory}/{origin.input.name}"
             disk.copy_file(fetch_source(context, step, origin), target, 0o644)
-        return folder
+        return directory
     if origin.host:
         copy_input(origin.host, f"{scratch}/copy")
         archive = f"{scratch}/copy/{next(iter(origin.host.tree))}"
     else:
         archive = fetch_source(context, step, origin)
     label = f"{source.commit or source.label} (a source in {step.recipe_path})"
-    return unpack_source(archive, folder, label, origin.input.kind == "git")
+    return unpack_source(archive, directory, label, origin.input.kind == "git")

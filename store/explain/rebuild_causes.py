@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from derivations.derivation import Dependency, Derivation, Step, closure, derivation_id
 from derivations.errors import InputError
 from derivations.walk import dependencies_first, nearest_first
-from store.build.record_source_files import attempts, folders_of
+from store.build.record_source_files import attempts, directories_of
 from store.context import Context
 from store.errors import StoreError
 from store.explain.derivation_changes import (
@@ -155,7 +155,9 @@ class Explainer:
                     a.folders.get(sides[0][1]) for _, a in attempts(self._context.store, step.path)
                 )
                 if (then := next(filter(None, recorded), None)) is not None:
-                    files = file_changes(then, folders_of(step)[sides[1][1]], change.field[7:-1])
+                    files = file_changes(
+                        then, directories_of(step)[sides[1][1]], change.field[7:-1]
+                    )
             changes += files or [change]
         return changes
 

@@ -33,19 +33,19 @@ def is_export_archive(file: str) -> bool:
     return False
 
 
-def write_archive(folder: str, file: BinaryIO, threads: int) -> None:
+def write_archive(directory: str, file: BinaryIO, threads: int) -> None:
     # zstd gives the same bytes with any number of threads but none.
     compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True, threads=max(threads, 1))
     with compressor.stream_writer(file, closefd=False) as stream:
-        write_tar(folder, stream)
+        write_tar(directory, stream)
 
 
-def write_tar(folder: str, stream: BinaryIO, shared: Container[str] = ()) -> None:
+def write_tar(directory: str, stream: BinaryIO, shared: Container[str] = ()) -> None:
     """Write a plain tar file. The directories `shared` are open to all, as /tmp is."""
-    names = [entry.path[len(folder) + 1 :] for entry in disk.walk(folder)]
+    names = [entry.path[len(directory) + 1 :] for entry in disk.walk(directory)]
     with tarfile.open(fileobj=stream, mode="w|", format=tarfile.GNU_FORMAT, bufsize=1 << 16) as tar:
         for name in sorted(names, key=lambda name: os.fsencode(name).split(b"/")):
-            path, member = f"{folder}/{name}", tarfile.TarInfo(name)
+            path, member = f"{directory}/{name}", tarfile.TarInfo(name)
             status = os.lstat(path)
             member.mtime, member.mode = disk.EPOCH, 0o1777 if name in shared else 0o755
             if stat.S_ISREG(status.st_mode):

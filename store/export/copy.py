@@ -20,21 +20,21 @@ def require_room(path: StorePath, place: Place) -> None:
 def copy_path(
     store: Store,
     path: StorePath,
-    folder: str,
+    directory: str,
     place: Place,
     *,
     link: bool = False,
     manifest: Manifest | None = None,
     movable: bool = True,
 ) -> None:
-    """Copy the store path `path` into the new `folder`, relocated to work at `place`.
+    """Copy the store path `path` into the new `directory`, relocated to work at `place`.
 
     Its directories stay writable. With `link`, files are hard links to the store's where that is
     possible. `manifest` is written in the place of the path's own. Unless it is `movable`, its
     SCRAM tool file names that place.
     """
     require_room(path, place)
-    lay_out_without_files(path.tree, folder)
+    lay_out_without_files(path.tree, directory)
 
     def put(name: str) -> None:
         entry, source = path.tree[name], store.pool.original(path, name)
@@ -43,14 +43,14 @@ def copy_path(
             raise damaged(f"{path.location}/{name}", "it was changed after it was stored")
         if entry.sites or (link and untouched):
             # `relocate` puts a new file in the place of one with sites.
-            disk.link_or_copy(source, f"{folder}/{name}")
+            disk.link_or_copy(source, f"{directory}/{name}")
         else:
-            disk.copy_file(source, f"{folder}/{name}", mode_of(entry))
+            disk.copy_file(source, f"{directory}/{name}", mode_of(entry))
 
     files = [name for name, entry in path.tree.items() if entry.is_file]
     map_files(put, files, None if link else lambda name: path.tree[name].size)
     references = store.references(path.manifest)
     profiles = profile_files(path, references, place.elsewhere, "" if movable else place.root)
-    relocate(folder, manifest or path.manifest, path.tree, references, place, profiles)
+    relocate(directory, manifest or path.manifest, path.tree, references, place, profiles)
     # A build may see these directories, mounted from an area.
-    set_times(folder, path.tree)
+    set_times(directory, path.tree)

@@ -72,8 +72,8 @@ def resolve_destination(context: Context, to: str, prefix: str) -> tuple[str, st
     return to, prefix
 
 
-def has_export_records(folder: str) -> bool:
-    return all(os.path.exists(f"{folder}/{name}") for name in (SITES_LIST, VIEW_RECORD))
+def has_export_records(directory: str) -> bool:
+    return all(os.path.exists(f"{directory}/{name}") for name in (SITES_LIST, VIEW_RECORD))
 
 
 def require_replaceable(to: str) -> None:

@@ -97,18 +97,18 @@ def write_image(context: Context, image: Image, put: PutPath, file: BinaryIO) ->
             raise refusal(problem, "remove it with [seal] remove, or export to a directory")
     system = _system(image.base)
 
-    def paths(group: Sequence[StorePath], root: str, folder: str) -> None:
+    def paths(group: Sequence[StorePath], root: str, directory: str) -> None:
         for path in group:
-            put(path, f"{folder}{root}/{path.path}", root)
+            put(path, f"{directory}{root}/{path.path}", root)
 
-    def base(folder: str) -> None:
-        paths(image.base, BASE_ROOT, folder)
-        write_tree(folder, system)
+    def base(directory: str) -> None:
+        paths(image.base, BASE_ROOT, directory)
+        write_tree(directory, system)
 
     fills: list[tuple[str, Callable[[str], object]]] = [("base", base)]
     for group in _layers(image.closure):
         fills.append((" ".join(p.path for p in group), partial(paths, group, image.prefix)))
-    fills.append(("view", lambda folder: write_tree(folder + image.prefix, image.view)))
+    fills.append(("view", lambda directory: write_tree(directory + image.prefix, image.view)))
     with context.store.scratch() as layout:
         os.makedirs(blobs := f"{layout}/blobs/sha256")
         pack = partial(_layer, context, blobs)
@@ -164,17 +164,17 @@ def _system(base: Sequence[StorePath]) -> TreePlan:
     places = {"bin": "usr/bin", "sbin": "usr/sbin", "lib/locale": "usr/lib/locale"}
     places[platform.lib64] = "usr/lib64"
     if platform.loader:
-        folder = os.path.dirname(platform.loader)
-        places[folder] = f"usr/{folder}"
+        directory = os.path.dirname(platform.loader)
+        places[directory] = f"usr/{directory}"
     plan = dict.fromkeys(
         (*places.values(), *_SHARED, "dev", "home", "proc", "root", "sys"), DIRECTORY
     )
     for path in base:
         for name in path.tree:
-            folder, _, last = name.rpartition("/")
+            directory, _, last = name.rpartition("/")
             link = link_node(f"{BASE_ROOT}/{path.path}/{name}")
-            if folder in places and not last.startswith("."):
-                plan[f"{places[folder]}/{last}"] = link
+            if directory in places and not last.startswith("."):
+                plan[f"{places[directory]}/{last}"] = link
             elif f"/{name}" == platform.cpu.loader:
                 plan[f"usr/{name}"] = link
             elif name == "lib/libgcc_s.so.1":

@@ -80,7 +80,7 @@ def plan_view(
         else:
             prefixes[backend] = linked_prefix(part, lambda path: locate(path, "../.."), within)
             plan |= nested(f"{GENERATED}/{backend}", prefixes[backend])
-    plan |= _top_folders(prefixes, closures["cpu"])
+    plan |= _top_directories(prefixes, closures["cpu"])
     variables = {}
     for backend, part in closures.items():
         everywhere: Environment = {f"{variable_name(p.name)}_ROOT": locate(p, TOP) for p in closure}
@@ -96,7 +96,7 @@ def plan_view(
     )
 
 
-def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> TreePlan:
+def _top_directories(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> TreePlan:
     """Plan the view's top directories, such as `lib` and `include`.
 
     They are real directories, because CMake installs a link to a directory as a link.
@@ -106,13 +106,13 @@ def _top_folders(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath]) -> 
     real = {"bin", "lib"} | tops - {platform.name, "modulefiles", "init.sh", "init.csh"}
     backend_links: TreePlan = {}
     for backend, prefix in prefixes.items():
-        for folder in ("lib", *platform.python_dirs):
-            if folder in prefix:
-                parts = folder.split("/")
+        for directory in ("lib", *platform.python_dirs):
+            if directory in prefix:
+                parts = directory.split("/")
                 real |= {"/".join(parts[: count + 1]) for count in range(len(parts))}
                 if backend != "cpu":
-                    text = f"{'../' * len(parts)}{GENERATED}/{backend}/{folder}"
-                    backend_links[f"{folder}/scram_{backend}"] = link_node(text)
+                    text = f"{'../' * len(parts)}{GENERATED}/{backend}/{directory}"
+                    backend_links[f"{directory}/scram_{backend}"] = link_node(text)
     plan = dict.fromkeys(sorted(real), DIRECTORY)
     for name in prefixes["cpu"]:
         if name.rpartition("/")[0] in real and name not in real and not name.startswith("bin/."):
@@ -154,9 +154,9 @@ def _python_paths(backend: str, prefixes: Mapping[str, TreePlan], path: StorePat
 
     PYTHON3PATH is for CMS's Python. PYTHONPATH would reach the host's Python programs too.
     """
-    folders = path.platform.python_dirs
-    own = [f"{TOP}/{f}/scram_{backend}" for f in folders if f in prefixes[backend]]
-    plain = [f"{TOP}/{f}" for f in folders if f in prefixes["cpu"]]
+    directories = path.platform.python_dirs
+    own = [f"{TOP}/{f}/scram_{backend}" for f in directories if f in prefixes[backend]]
+    plain = [f"{TOP}/{f}" for f in directories if f in prefixes["cpu"]]
     return {"PYTHON3PATH": tuple(plain if backend == "cpu" else own + plain)}
 
 

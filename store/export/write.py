@@ -77,10 +77,10 @@ def export(
         manifest = _timeless(path.manifest) if packed else None
         copy_path(context.store, path, target, Place(root), link=link or packed, manifest=manifest)
 
-    def fill(folder: str) -> None:
+    def fill(directory: str) -> None:
         for path in closure:
-            put(path, f"{folder}/{path.path}", place.root)
-        write_tree(folder, _sharing_files(plan, closure, folder), link=True)
+            put(path, f"{directory}/{path.path}", place.root)
+        write_tree(directory, _sharing_files(plan, closure, directory), link=True)
 
     with taking_turn(context, to), staging(to) as new:
         check(to)
@@ -99,12 +99,12 @@ def export(
     return Export(to, prefix, [path.path for path in closure], files_with_sites(closure), digest)
 
 
-def _sharing_files(plan: TreePlan, closure: Sequence[StorePath], folder: str) -> TreePlan:
-    """Return `plan`, changed to take files from the export in `folder` and not from the store.
+def _sharing_files(plan: TreePlan, closure: Sequence[StorePath], directory: str) -> TreePlan:
+    """Return `plan`, changed to take files from the export in `directory` and not from the store.
 
     They can then be hard-linked.
     """
-    copies = {path.location: f"{folder}/{path.path}" for path in closure}
+    copies = {path.location: f"{directory}/{path.path}" for path in closure}
 
     def copy_of(file: str) -> str:
         location = file

@@ -155,7 +155,7 @@ def _collect_store(
             known = {inode for item in items for inode in item.blocks}
             strays = {inode: size for inode, size in unshared.items() if inode not in known}
             if strays:
-                items.append(Candidate("leftover", store.pool.folder, strays))
+                items.append(Candidate("leftover", store.pool.directory, strays))
             require_free(named, items, roots, held | running)
             choice = Choice(aged_to_select(named, items) if named else items, kept, limits, now)
             _require_known_needs(store, items, choice)
@@ -202,7 +202,7 @@ def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
 
 
 def _pooled(store: Store) -> Iterator[tuple[str, tuple[int, int], os.stat_result]]:
-    for directory in entries(store.pool.folder):
+    for directory in entries(store.pool.directory):
         for entry in entries(directory.path):
             with contextlib.suppress(FileNotFoundError):
                 status = entry.stat(follow_symlinks=False)

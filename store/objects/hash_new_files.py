@@ -23,12 +23,12 @@ _CHUNK = 1 << 19
 _UNCACHED = 8 << 20
 
 
-def read_finished(folder: str, imported_as: str = "") -> Tree:
-    """List and hash the files of `folder`, and give them their final mode and time in place.
+def read_finished(directory: str, imported_as: str = "") -> Tree:
+    """List and hash the files of `directory`, and give them their final mode and time in place.
 
     If it holds imported registry packages, `imported_as` is the name of their recipe.
     """
-    found = read_directory(folder, keep_links=["*"], hash_files=False)
+    found = read_directory(directory, keep_links=["*"], hash_files=False)
 
     def finish(path: str) -> Entry:
         entry, file = found.tree[path], found.files[path]
@@ -43,15 +43,15 @@ def read_finished(folder: str, imported_as: str = "") -> Tree:
     return _with_entries(found, finish)
 
 
-def copy_and_list(host: HostInput, folder: str) -> Tree:
-    """Copy the files `host` into the new `folder`, and list the very bytes that were written.
+def copy_and_list(host: HostInput, directory: str) -> Tree:
+    """Copy the files `host` into the new `directory`, and list the very bytes that were written.
 
     The files get their final mode and time. They are not searched for prefixes to relocate.
     """
-    lay_out_without_files(host.tree, folder)
+    lay_out_without_files(host.tree, directory)
 
     def copy(path: str) -> Entry:
-        entry, file = host.tree[path], f"{folder}/{path}"
+        entry, file = host.tree[path], f"{directory}/{path}"
         with disk.opened(host.files[path]) as reader, disk.creating(file, mode_of(entry)) as writer:
             if entry.size >= LARGE_FILE and disk.clone(reader, writer):
                 digest, size = file_digest(file), os.fstat(writer).st_size

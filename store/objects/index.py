@@ -42,9 +42,9 @@ class Index:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._folder = f"{root}/.store/index"
-        self._file = f"{self._folder}/data.mdb"
-        self._state = f"{self._folder}/state.json"
+        self._directory = f"{root}/.store/index"
+        self._file = f"{self._directory}/data.mdb"
+        self._state = f"{self._directory}/state.json"
 
     def record(self, manifest: Manifest) -> None:
         self._use(lambda transaction: _put(transaction, manifest), write=True)
@@ -86,7 +86,7 @@ class Index:
             except lmdb.Error as error:
                 raise StoreError(
                     "index",
-                    f"cannot use the index in {self._folder}, on a file system of the type "
+                    f"cannot use the index in {self._directory}, on a file system of the type "
                     f"{file_system_of(self._root)}: {error}",
                     "free some space, or set STORE_ROOT to a file system that allows mmap",
                 ) from None
@@ -105,7 +105,7 @@ class Index:
         with (
             _OPEN,
             lmdb.open(
-                os.fsencode(self._folder), map_size=map_size, lock=False, sync=False
+                os.fsencode(self._directory), map_size=map_size, lock=False, sync=False
             ) as database,
             database.begin(write=write) as transaction,
         ):
@@ -122,7 +122,7 @@ class Index:
                 _put(transaction, manifest)
 
         for file in (
-            (self._state, self._file) if is_real_directory(self._folder) else [self._folder]
+            (self._state, self._file) if is_real_directory(self._directory) else [self._directory]
         ):
             remove_tree(file)
         self._transact(fill, write=True, extra=4096 * len(manifests))

@@ -66,7 +66,7 @@ class Store:
     @cached_property
     def pool(self) -> Pool:
         def fallback() -> Pool:
-            return Pool(f"{self.workspace.folder}/objects")
+            return Pool(f"{self.workspace.directory}/objects")
 
         return Pool(f"{self.state}/objects", None if self.writable else fallback)
 
@@ -252,11 +252,11 @@ class Store:
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
         """Yield an empty directory on the store's file system, and remove it afterwards."""
-        folder = self.workspace.scratch()
+        directory = self.workspace.scratch()
         try:
-            yield folder
+            yield directory
         finally:
-            disk.remove_tree(folder)
+            disk.remove_tree(directory)
 
     def making(
         self, path: str, waiting: Callable[[], None] | None = None
@@ -267,8 +267,8 @@ class Store:
         self.hold(path)
         return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
 
-    def register(self, folder: str, manifest: Manifest, tree: Tree) -> StorePath:
-        """Move the built `folder`, which holds `tree`, into the store, and relocate it there.
+    def register(self, directory: str, manifest: Manifest, tree: Tree) -> StorePath:
+        """Move the built `directory`, which holds `tree`, into the store, and relocate it there.
 
         Its files must still have the sandbox's prefixes. It replaces a path that is there. The
         caller holds the lock `making`. Even after a power cut, the path is there whole or not at
@@ -280,42 +280,42 @@ class Store:
         self.hold(manifest.path)
         files = [path for path, entry in tree.items() if entry.is_file]
         # Else a power cut could leave a pooled file with holes, which later paths would share.
-        disk.sync_file_system(folder)
-        map_files(lambda path: self.pool.adopt(f"{folder}/{path}", tree[path]), files)
+        disk.sync_file_system(directory)
+        map_files(lambda path: self.pool.adopt(f"{directory}/{path}", tree[path]), files)
         references = self.references(manifest)
         elsewhere = {used.name: used.location for used in references if used.root != self.root}
-        generated = relocate(folder, manifest, tree, references, Place(self.root, elsewhere))
-        make_read_only(folder, tree | generated)
+        generated = relocate(directory, manifest, tree, references, Place(self.root, elsewhere))
+        make_read_only(directory, tree | generated)
         # The index is only ever a hint, so it may know of a path early but must not miss one.
         self.index.record(manifest)
         location = f"{self.root}/{manifest.path}"
         disk.commit(
-            folder, location, disk.swap_directories if os.path.isdir(location) else os.rename
+            directory, location, disk.swap_directories if os.path.isdir(location) else os.rename
         )
         _close_top(location)
-        disk.remove_tree(folder)
+        disk.remove_tree(directory)
         self._note_use(manifest.path)
         path = self._found[manifest.path] = StorePath(self.root, manifest.path)
         # Sealing breaks ties by this order, so it must be the one that a later command reads.
         path.manifest, path.tree = manifest, in_listing_order(tree)
         return path
 
-    def cached_folder(self, kind: str, key: str, make: Callable[[str], None]) -> str:
+    def cached_directory(self, kind: str, key: str, make: Callable[[str], None]) -> str:
         """Return the directory `.store/<kind>/<key>`.
 
         If it is absent, `make(location)` creates it.
         """
         self.hold(f".store/{kind}/{key}")
-        folder = f"{self.state}/{kind}/{key}"
-        if not os.path.isdir(folder):
+        directory = f"{self.state}/{kind}/{key}"
+        if not os.path.isdir(directory):
             with self.making(key), self.scratch() as scratch:
-                if not os.path.isdir(folder):
+                if not os.path.isdir(directory):
                     with self.keeping_pool():
                         make(f"{scratch}/new")
-                    disk.commit(f"{scratch}/new", folder)
-                    os.chmod(folder, 0o555)
+                    disk.commit(f"{scratch}/new", directory)
+                    os.chmod(directory, 0o555)
         self._note_use(key)
-        return folder
+        return directory
 
 
 def _has_lost_link(texts: Iterable[str]) -> bool:

@@ -225,16 +225,16 @@ def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
     except msgspec.DecodeError as error:
         raise damaged(label, str(error)) from None
     tree: Tree = {}
-    folders = {""}
+    directories = {""}
     for raw, kind, value, size, sites, binary in rows:
         path = raw.decode(*_NAMES)
         # With its parent checked already, only its last part can lead outside.
         parent, _, base = path.rpartition("/")
         is_odd = base in ("", ".", "..") or "\0" in base or path[0] == "/"
-        if is_odd or parent not in folders or path in tree or path == GENERATED:
+        if is_odd or parent not in directories or path in tree or path == GENERATED:
             raise damaged(label, f"the entry {path!r} is out of place")
         if kind == "dir":
-            folders.add(path)
+            directories.add(path)
         tree[path] = Entry(kind, value.decode(*_NAMES), size, sites, binary)
     return tree
 

@@ -77,9 +77,9 @@ class StorePath:
 
         A target is absolute if the dependency lies outside this store.
         """
-        folder = f"{self.location}/{GENERATED}/deps"
+        directory = f"{self.location}/{GENERATED}/deps"
         try:
-            return [os.readlink(f"{folder}/{name}") for name in os.listdir(folder)]
+            return [os.readlink(f"{directory}/{name}") for name in os.listdir(directory)]
         except OSError:
             return []
 
@@ -219,8 +219,8 @@ def content_conflicts(closure: Sequence[StorePath]) -> list[str]:
     ]
 
 
-def path_at(folder: str) -> StorePath | None:
-    """Return the store path whose directory is `folder`, or None if that is no store path."""
-    real = os.path.realpath(folder)
+def path_at(directory: str) -> StorePath | None:
+    """Return the store path whose directory is `directory`, or None if that is no store path."""
+    real = os.path.realpath(directory)
     relative = store_path_in(real)
     return path_below(real.removesuffix(f"/{relative}"), relative) if relative else None

@@ -32,16 +32,16 @@ class Pool:
     No store path needs the pool to work.
     """
 
-    def __init__(self, folder: str, fallback: "Callable[[], Pool] | None" = None) -> None:
-        """Use the pool of files in `folder`, or write to `fallback()` if it is read-only."""
-        self.folder = folder
+    def __init__(self, directory: str, fallback: "Callable[[], Pool] | None" = None) -> None:
+        """Use the pool of files in `directory`, or write to `fallback()` if it is read-only."""
+        self.directory = directory
         self._fallback = fallback
         self._made: set[str] = set()
 
     def file_of(self, entry: Entry) -> str:
         # Hard links share a mode, so the same bytes with the execute bit are another file.
         suffix = "x" if entry.kind == "exec" else ""
-        return f"{self.folder}/{entry.value[:2]}/{entry.value}{suffix}"
+        return f"{self.directory}/{entry.value[:2]}/{entry.value}{suffix}"
 
     def has(self, entry: Entry) -> bool:
         """Whether the pool has the file of `entry`, with the size, mode and time that we give."""
@@ -53,9 +53,9 @@ class Pool:
     def adopt(self, file: str, entry: Entry) -> None:
         """Hard-link the finished `file` with the pool's copy, adding that if it is missing."""
         pooled = self.file_of(entry)
-        if (folder := os.path.dirname(pooled)) not in self._made:
-            os.makedirs(folder, exist_ok=True)
-            self._made.add(folder)
+        if (directory := os.path.dirname(pooled)) not in self._made:
+            os.makedirs(directory, exist_ok=True)
+            self._made.add(directory)
         # With too many links, none at all, or gc at work, `file` stays a copy of its own.
         with contextlib.suppress(OSError):
             try:

@@ -81,38 +81,38 @@ class Area(msgspec.Struct, frozen=True):
         return {release.view: release for release in self.releases if release.view}
 
 
-def read_area(folder: str) -> Area | None:
+def read_area(directory: str) -> Area | None:
     hint = "restore it from a snapshot or a backup; until then nothing here is changed"
-    return read_record(f"{folder}/{AREA_RECORD}", Area, "area", FORMAT, hint)
+    return read_record(f"{directory}/{AREA_RECORD}", Area, "area", FORMAT, hint)
 
 
-def seen_at(folder: str) -> str:
-    """Return the path at which users see `folder`, which differs if published with --prefix."""
-    area = read_area(folder)
-    return area.prefix if area and area.staged else folder
+def seen_at(directory: str) -> str:
+    """Return the path at which users see `directory`, which differs if published with --prefix."""
+    area = read_area(directory)
+    return area.prefix if area and area.staged else directory
 
 
-def with_baselines(folders: Iterable[str]) -> list[str]:
-    """Return the real paths of the published `folders`, and of those that they build on.
+def with_baselines(directories: Iterable[str]) -> list[str]:
+    """Return the real paths of the published `directories`, and of those that they build on.
 
     Raises InputError if one cannot be used.
     """
     found = []
-    for folder in folders:
-        if not os.path.isdir(folder):
+    for directory in directories:
+        if not os.path.isdir(directory):
             raise InputError(
                 "no-area",
-                f"the reference area {folder} is not a directory",
+                f"the reference area {directory} is not a directory",
                 "mount it, or fix --reference, STORE_REFERENCES or `references` in the settings",
             )
-        if kind_of(folder) == "signed cache":
+        if kind_of(directory) == "signed cache":
             raise InputError(
                 "wrong-kind",
-                f"the reference area {folder} is a signed cache",
+                f"the reference area {directory} is a signed cache",
                 "take paths from it with `store pull --from`, or set pull-from",
             )
-        area = read_area(folder)
-        found += [folder, *filter(os.path.isdir, area.baselines if area else ())]
+        area = read_area(directory)
+        found += [directory, *filter(os.path.isdir, area.baselines if area else ())]
     return list(dict.fromkeys(map(os.path.realpath, found)))
 
 
@@ -120,42 +120,42 @@ def view_link(key: str) -> str:
     return f"../{VERSIONS}/{key}"
 
 
-def current_key(folder: str, view: str) -> str:
-    """Return the id of the current version of `view` in the published `folder`, or '' if none."""
-    link = f"{folder}/{VIEWS}/{view}"
+def current_key(directory: str, view: str) -> str:
+    """Return the id of the current version of `view` in the published `directory`, or ''."""
+    link = f"{directory}/{VIEWS}/{view}"
     text = os.readlink(link) if os.path.islink(link) else ""
     return text.removeprefix(view_link("")) if text.startswith(view_link("")) else ""
 
 
-def leftovers(folder: str) -> list[str]:
-    work = f"{folder}/{WORK}"
+def leftovers(directory: str) -> list[str]:
+    work = f"{directory}/{WORK}"
     names = os.listdir(work) if os.path.isdir(work) else []
     return [f"{work}/{name}" for name in names if re.fullmatch("[0-9a-f]{16}", name)]
 
 
-def problems(folder: str) -> list[str]:
-    """Return a message for each thing that was published in `folder` and is now missing."""
-    if not (area := read_area(folder)):
+def problems(directory: str) -> list[str]:
+    """Return a message for each thing that was published in `directory` and is now missing."""
+    if not (area := read_area(directory)):
         return []
     found = []
     for release in area.releases:
         found += [
             f"{root}/{path} is missing"
-            for root, paths in release.places(folder).items()
+            for root, paths in release.places(directory).items()
             for path in paths
             if not os.path.isdir(f"{root}/{path}/{GENERATED}")
         ]
-        if release.view and not os.path.isdir(f"{folder}/{VERSIONS}/{release.key}"):
-            found.append(f"{folder}/{VERSIONS}/{release.key} is missing")
+        if release.view and not os.path.isdir(f"{directory}/{VERSIONS}/{release.key}"):
+            found.append(f"{directory}/{VERSIONS}/{release.key} is missing")
     found += [
-        f"{folder}/{VIEWS}/{view} does not lead to {view_link(release.key)}"
+        f"{directory}/{VIEWS}/{view} does not lead to {view_link(release.key)}"
         for view, release in area.views.items()
-        if current_key(folder, view) != release.key
+        if current_key(directory, view) != release.key
     ]
-    links = os.listdir(f"{folder}/{VIEWS}") if os.path.isdir(f"{folder}/{VIEWS}") else []
+    links = os.listdir(f"{directory}/{VIEWS}") if os.path.isdir(f"{directory}/{VIEWS}") else []
     found += [
-        f"{folder}/{VIEWS}/{view} is missing from {AREA_RECORD}; publish it again"
+        f"{directory}/{VIEWS}/{view} is missing from {AREA_RECORD}; publish it again"
         for view in sorted(links)
-        if view not in area.views and current_key(folder, view)
+        if view not in area.views and current_key(directory, view)
     ]
     return list(dict.fromkeys(found))

@@ -75,35 +75,35 @@ def generated_files(
 
 
 def relocate(
-    folder: str,
+    directory: str,
     manifest: Manifest,
     tree: Tree,
     references: Sequence[StorePath],
     place: Place,
     extra: TreePlan | None = None,
 ) -> Tree:
-    """Rewrite the sandbox prefixes in the package in `folder`, so that it works at `place`.
+    """Rewrite the sandbox prefixes in the package in `directory`, so that it works at `place`.
 
     Adds the generated files and `extra`, and returns their listing. `references` are the run-time
     closure. Raises StoreError if a file cannot hold the new prefix.
     """
     values = place.site_values(manifest)
     check_room(manifest.path, tree, values)
-    plan = generated_files(folder, manifest, tree, references, place.elsewhere) | (extra or {})
-    generated = write_tree(folder, recorded(plan, PATH_RECORD))
+    plan = generated_files(directory, manifest, tree, references, place.elsewhere) | (extra or {})
+    generated = write_tree(directory, recorded(plan, PATH_RECORD))
     for path, entry in tree.items():
         if entry.sites:
             # An import is left as its own installer would leave it.
             if not entry.binary and not manifest.derivation.packages:
-                data = read_bytes(f"{folder}/{path}")
+                data = read_bytes(f"{directory}/{path}")
                 check_quoting(f"{manifest.path}/{path}", entry, data, values)
-            file = f"{folder}/{path}"
+            file = f"{directory}/{path}"
             with replacing(file) as temporary:
                 write_chunks(temporary, rewritten(file, entry, values), mode_of(entry))
     # These three are not in the record: `store-relocate` rewrites one, and they check each other.
     named = sorted({site.package for entry in tree.values() for site in entry.sites})
     places = {name: os.fsencode(values[name]) for name in named}
-    write_new(f"{folder}/{PLACE_FILE}", msgspec.msgpack.encode(places))
-    write_new(f"{folder}/{TREE_FILE}", encode_tree(tree))
-    write_new(f"{folder}/{MANIFEST_FILE}", encode_manifest(manifest))
+    write_new(f"{directory}/{PLACE_FILE}", msgspec.msgpack.encode(places))
+    write_new(f"{directory}/{TREE_FILE}", encode_tree(tree))
+    write_new(f"{directory}/{MANIFEST_FILE}", encode_manifest(manifest))
     return generated

@@ -18,18 +18,18 @@ class Workspace:
 
     def __init__(self, state: str) -> None:
         self._gc_lock = gc_lock(state)
-        self.folder = f"{state}/work/{os.urandom(8).hex()}"
+        self.directory = f"{state}/work/{os.urandom(8).hex()}"
         self._held: set[str] = set()
         self._mutex = threading.Lock()
         with locked(f"{state}/locks/work"):
-            os.makedirs(self.folder)
-            self._descriptor = os.open(self.folder, os.O_RDONLY)
+            os.makedirs(self.directory)
+            self._descriptor = os.open(self.directory, os.O_RDONLY)
             try_lock(self._descriptor)
 
     def scratch(self) -> str:
-        folder = f"{self.folder}/{os.urandom(6).hex()}"
-        os.mkdir(folder)
-        return folder
+        directory = f"{self.directory}/{os.urandom(6).hex()}"
+        os.mkdir(directory)
+        return directory
 
     def hold(self, path: str) -> None:
         """Keep gc from removing `path`, relative to the store's root, and its closure.
@@ -38,13 +38,16 @@ class Workspace:
         """
         with self._mutex:
             if path not in self._held:
-                with locked(self._gc_lock, shared=True), open(f"{self.folder}/held", "ab") as file:
+                with (
+                    locked(self._gc_lock, shared=True),
+                    open(f"{self.directory}/held", "ab") as file,
+                ):
                     file.write(os.fsencode(path) + b"\n")
                 self._held.add(path)
 
     def keep_after_exec(self) -> None:
         """Keep our paths protected from gc after this process `exec`s another program."""
-        with contextlib.suppress(OSError), open(f"{self.folder}/process", "wb") as file:
+        with contextlib.suppress(OSError), open(f"{self.directory}/process", "wb") as file:
             file.write(identity(os.getpid()))
         with contextlib.suppress(OSError):
             low = self._descriptor
@@ -54,7 +57,7 @@ class Workspace:
 
     def close(self) -> None:
         try:
-            remove_tree(self.folder)
+            remove_tree(self.directory)
         finally:
             os.close(self._descriptor)
 
@@ -72,8 +75,8 @@ def pool_lock(state: str) -> str:
 def clear_leftovers(state: str) -> None:
     """Remove the directories that dead processes left in `state`, the store's `.store`."""
     with survey(state) as (_, dead):
-        for folder in dead:
-            remove_tree(folder)
+        for directory in dead:
+            remove_tree(directory)
 
 
 @contextlib.contextmanager
@@ -91,16 +94,16 @@ def survey(state: str) -> Iterator[tuple[set[str], list[str]]]:
     with contextlib.ExitStack() as descriptors:
         with locked(f"{state}/locks/work"):
             for name in os.listdir(f"{state}/work"):
-                folder = f"{state}/work/{name}"
+                directory = f"{state}/work/{name}"
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
                     descriptors.callback(os.close, descriptor)
-                    if not try_lock(descriptor) or _has_process(folder):
-                        held.update(map(os.fsdecode, read_bytes(f"{folder}/held").splitlines()))
-                    elif is_own(folder):
-                        dead.append(folder)
+                    if not try_lock(descriptor) or _has_process(directory):
+                        held.update(map(os.fsdecode, read_bytes(f"{directory}/held").splitlines()))
+                    elif is_own(directory):
+                        dead.append(directory)
         yield held, dead
 
 
-def _has_process(folder: str) -> bool:
-    return os.path.exists(file := f"{folder}/process") and is_running(read_bytes(file))
+def _has_process(directory: str) -> bool:
+    return os.path.exists(file := f"{directory}/process") and is_running(read_bytes(file))

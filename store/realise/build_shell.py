@@ -83,7 +83,7 @@ def shell(
         context.reporter.event(step.name, f"entering {state}, in {job.build}")
         variables = {}
         if not command:
-            disk.copy_file(template_path("build", "bashrc"), f"{job.folder}/job/bashrc", 0o444)
+            disk.copy_file(template_path("build", "bashrc"), f"{job.directory}/job/bashrc", 0o444)
             command = ["/usr/bin/bash", "--rcfile", "/store/job/bashrc"]
             columns, rows = shutil.get_terminal_size()
             variables = {"TERM": os.environ.get("TERM", "dumb"), "STORE_SHELL": step.name}

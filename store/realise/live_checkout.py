@@ -108,7 +108,7 @@ def python_paths(
     for step in developed(targets):
         path, tree = context.store.acquire(step.path), KeptTree(context, step)
         if path and (live := live_files(path, listings[step.name])):
-            mirror = f"{tree.folder}/live/{step.id}"
+            mirror = f"{tree.directory}/live/{step.id}"
             context.store.hold(tree.name)
             if not os.path.isdir(mirror):
                 with tree.locked(), context.store.scratch() as scratch:

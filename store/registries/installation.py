@@ -39,8 +39,8 @@ class Unpacked(msgspec.Struct, frozen=True):
 class Sandbox(Protocol):
     """Runs packages' install scripts. Its /usr holds the packages and all their dependencies."""
 
-    # On the host, `folder/job` is the sandbox's /store/job, and `build` is its /build.
-    folder: str
+    # On the host, `directory/job` is the sandbox's /store/job, and `build` is its /build.
+    directory: str
     build: str
     variables: dict[str, str]
 

@@ -59,8 +59,8 @@ def recorded_cost(last: Provenance) -> Cost:
     return Cost(serial, parallel, first, further, last.disk, recorded=True)
 
 
-def require_disk(context: Context, step: Step, folder: str) -> None:
-    needed, free = cost_of(context, step).disk, shutil.disk_usage(folder).free
+def require_disk(context: Context, step: Step, directory: str) -> None:
+    needed, free = cost_of(context, step).disk, shutil.disk_usage(directory).free
     if needed > free:
         basis = "as its recipe says" if step.recipe.build.disk else "as it did the last time"
         raise StoreError(

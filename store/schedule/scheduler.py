@@ -51,18 +51,18 @@ class Scheduler:
         made: dict[Step, StorePath],
         make: Callable[[Step, Lease], StorePath],
         has_fixed_jobs: Callable[[Step], bool],
-        folder: str,
+        directory: str,
     ) -> None:
         self._make = make
         self._has_fixed_jobs = has_fixed_jobs
         self._context = context
         self._made = made
-        self._folder = folder
+        self._directory = directory
         self._tasks = tasks_of(context, missing)
         self._steps = {task: step for step, task in self._tasks.items()}
         settings = context.settings
         self._budget = Budget(
-            settings.jobs, memory_budget(settings), shutil.disk_usage(folder).free
+            settings.jobs, memory_budget(settings), shutil.disk_usage(directory).free
         )
         self._policy = Policy(list(self._steps), self._budget)
         self._failures = Failures(context, missing)
@@ -71,7 +71,7 @@ class Scheduler:
         self._retried: set[Task] = set()
         self._running: dict[Task, _Run] = {}
         disks = sorted((task.cost.disk for task in self._steps), reverse=True)
-        self._early_unpacker = EarlyUnpacker(folder, reserved_bytes=sum(disks[: settings.jobs]))
+        self._early_unpacker = EarlyUnpacker(directory, reserved_bytes=sum(disks[: settings.jobs]))
         self._shown = time.monotonic()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
@@ -199,7 +199,7 @@ class Scheduler:
         step = self._steps[task]
         self._ready.remove(task)
         task.reserved, task.busy, task.started, task.memory = jobs, jobs, now, 0
-        server = Jobserver(f"{self._folder}/{step.id}", jobs)
+        server = Jobserver(f"{self._directory}/{step.id}", jobs)
         retried = task in self._retried
         lease = Lease(
             server, jobs, most_jobs=jobs, retried=retried, early_unpacker=self._early_unpacker

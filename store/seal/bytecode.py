@@ -40,26 +40,26 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
     wanted.update(cached.values())
     with_sites = {name for name in wanted if _has_sites(output, name)}
     for name, source in cached.items():
-        status = os.stat(f"{output.folder}/{source}")
+        status = os.stat(f"{output.directory}/{source}")
         # The time of an imported file shows whether the recipe's script has changed it.
         is_doubtful = status.st_mtime != EPOCH if output.imported else bool(compile_files)
         if is_doubtful or source in with_sites:
-            os.unlink(f"{output.folder}/{name}")
+            os.unlink(f"{output.directory}/{name}")
         else:
-            with open(f"{output.folder}/{name}", "r+b", buffering=0) as file:
+            with open(f"{output.directory}/{name}", "r+b", buffering=0) as file:
                 os.pwrite(file.fileno(), _BY_TIME_AND_SIZE.pack(EPOCH, status.st_size), 4)
-    caches = {f"{output.folder}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
+    caches = {f"{output.directory}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
     if compile_files and wanted and not any(map(os.path.islink, caches)):
         compile_files([("S" if name in with_sites else "-") + name for name in sorted(wanted)])
 
 
 def _linked_sources(output: Output) -> set[str]:
     """Return the .py links to the output's own files. Python keeps bytecode by a link's name."""
-    top = os.path.realpath(output.folder)
+    top = os.path.realpath(output.directory)
     links = {n: os.path.realpath(f"{top}/{n}") for n in output.links() if n.endswith(".py")}
     return {n for n, file in links.items() if file.startswith(f"{top}/") and os.path.isfile(file)}
 
 
 def _has_sites(output: Output, name: str) -> bool:
     imported_as = output.derivation.name if output.imported else ""
-    return bool(find_sites(read_bytes(f"{output.folder}/{name}"), imported_as))
+    return bool(find_sites(read_bytes(f"{output.directory}/{name}"), imported_as))

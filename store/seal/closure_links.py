@@ -29,10 +29,10 @@ def mend_search_paths(output: Output) -> None:
     """
     machine = output.platform.cpu.elf_machine
     for name in output.files():
-        if ".so" in name and (elf := read_elf(file := f"{output.folder}/{name}", machine)):
-            folder = posixpath.dirname(name)
+        if ".so" in name and (elf := read_elf(file := f"{output.directory}/{name}", machine)):
+            directory = posixpath.dirname(name)
             places = {
-                entry: posixpath.normpath(entry.replace("$ORIGIN", folder or ".", 1))
+                entry: posixpath.normpath(entry.replace("$ORIGIN", directory or ".", 1))
                 for entry in elf.search
                 if entry.startswith("$ORIGIN")
             }
@@ -43,7 +43,7 @@ def mend_search_paths(output: Output) -> None:
                 and not has_sandbox_prefix(os.fsencode(":".join(elf.search)))
             ):
                 kept = [entry for entry in elf.search if entry not in dead]
-                overwrite_search_path(file, ":".join([*kept, f"$ORIGIN/{route(folder, 'lib')}"]))
+                overwrite_search_path(file, ":".join([*kept, f"$ORIGIN/{route(directory, 'lib')}"]))
 
 
 def link_python_in(output: Output) -> None:
@@ -51,14 +51,14 @@ def link_python_in(output: Output) -> None:
     if not (held := output.find(PYTHON)) or not held[0]:
         return
     files = (name for name in output.files() if not name.endswith((".pyc", ".h", ".so")))
-    small = (f for n in files if os.path.getsize(f := f"{output.folder}/{n}") < _SCRIPT_SIZE)
+    small = (f for n in files if os.path.getsize(f := f"{output.directory}/{n}") < _SCRIPT_SIZE)
     names = {found.decode() for file in small for found in _PYTHON_SITE.findall(read_bytes(file))}
     for name in sorted(names):
         if (target := output.find(name)) and target[0]:
-            make_directories(output.folder, "bin")
-            make_directories(output.folder, posixpath.dirname(OWN_PYTHON))
-            write_new(f"{output.folder}/{OWN_PYTHON}", _START_PYTHON, 0o755)
-            os.symlink(f"../{OWN_PYTHON}", f"{output.folder}/{name}")
+            make_directories(output.directory, "bin")
+            make_directories(output.directory, posixpath.dirname(OWN_PYTHON))
+            write_new(f"{output.directory}/{OWN_PYTHON}", _START_PYTHON, 0o755)
+            os.symlink(f"../{OWN_PYTHON}", f"{output.directory}/{name}")
 
 
 def link_closure_in(output: Output, tree: Tree) -> None:
@@ -78,21 +78,23 @@ def link_closure_in(output: Output, tree: Tree) -> None:
         "share/store",
         *output.derivation.seal.remove,
     )
-    folders = {""}
+    directories = {""}
     for name, held_by in holders.items():
-        parent, file = posixpath.dirname(name), f"{output.folder}/{name}"
-        if parent not in folders or is_listed(name, skipped):
+        parent, file = posixpath.dirname(name), f"{output.directory}/{name}"
+        if parent not in directories or is_listed(name, skipped):
             continue
-        is_folder = all(
+        is_directory = all(
             output.closure[package].tree[name] == DIRECTORY_ENTRY for package in held_by
         )
         if name in tree:
             if tree[name] == DIRECTORY_ENTRY:
-                folders.add(name)
-        elif is_folder and (len(held_by) > 1 or name in output.platform.library_dirs or not parent):
+                directories.add(name)
+        elif is_directory and (
+            len(held_by) > 1 or name in output.platform.library_dirs or not parent
+        ):
             os.mkdir(file)
             tree[name] = DIRECTORY_ENTRY
-            folders.add(name)
+            directories.add(name)
         elif parent and not hides_driver(name, output.platform.library_dirs):
             os.symlink(text := link_text(name, name, held_by[0]), file)
             tree[name] = Entry("link", text)

@@ -43,7 +43,7 @@ def make_configs_relative(output: Output, visible: Sequence[StagedPackage]) -> N
         variable = _OWN_DIRECTORY.get(posixpath.splitext(name)[1], "")
         if matches(name, _TEMPLATES) or not (variable or matches(name, _WITH_FLAGS)):
             continue
-        if b"\0" not in (old := read_bytes(f"{output.folder}/{name}")):
+        if b"\0" not in (old := read_bytes(f"{output.directory}/{name}")):
             parts = _cmake_parts(old) if name.endswith(".cmake") else [(old, True)]
             new = b"".join(
                 _relative(output, visible, name, variable if expanded else "", text)
@@ -59,21 +59,21 @@ def _name_programs_plainly(output: Output, name: str) -> None:
     def plain(found: re.Match[bytes]) -> bytes:
         return b'"%s"' % found[2] if output.locate(os.fsdecode(found[1])) else found[0]
 
-    old = read_bytes(f"{output.folder}/{name}")
+    old = read_bytes(f"{output.directory}/{name}")
     if (new := re.sub(rb'"(/[^"]*/bin/([^"/]+))"', plain, old)) != old:
         output.rewrite(name, new)
 
 
 def _follow_base_prefix(output: Output, name: str) -> None:
     """Rewrite Python's _sysconfigdata, so that its paths follow `sys.base_prefix`."""
-    text, own = read_bytes(f"{output.folder}/{name}"), output.derivation.name
+    text, own = read_bytes(f"{output.directory}/{name}"), output.derivation.name
     if sites := [
         site for site in find_sites(text, own if output.imported else "") if site.package == own
     ]:
         for site in reversed(sites):
             text = text[: site.offset] + b"<base_prefix>" + text[site.offset + site.length :]
         output.rewrite(name, text + _FILL_BASE_PREFIX)
-        directory, base = posixpath.split(f"{output.folder}/{name}")
+        directory, base = posixpath.split(f"{output.directory}/{name}")
         for stale in glob.glob(f"__pycache__/{glob.escape(base[:-3])}.*.pyc", root_dir=directory):
             os.unlink(f"{directory}/{stale}")
 

@@ -39,7 +39,7 @@ def update_debug_links(output: Output, debug_files: DebugFiles) -> None:
         return
     for name, offset, link in list(_debug_links(output)):
         if link in debug_files and (checksum := _checksum(output, debug_files[link])) != link[1]:
-            with open(f"{output.folder}/{name}", "r+b") as file:
+            with open(f"{output.directory}/{name}", "r+b") as file:
                 os.pwrite(file.fileno(), checksum, offset)
 
 
@@ -60,7 +60,7 @@ def without_sites_in_debug_files(output: Output, debug_files: DebugFiles, tree: 
 def _debug_links(output: Output) -> Iterator[tuple[str, int, tuple[str, bytes]]]:
     """Yield each file that has a debug link, the offset of the link's checksum, and the link."""
     for name in output.files():
-        if read_head(file := f"{output.folder}/{name}", 4) != b"\x7fELF":
+        if read_head(file := f"{output.directory}/{name}", 4) != b"\x7fELF":
             continue
         with mapped(file) as data:
             for section in sections(data):
@@ -70,4 +70,4 @@ def _debug_links(output: Output) -> Iterator[tuple[str, int, tuple[str, bytes]]]
 
 
 def _checksum(output: Output, name: str) -> bytes:
-    return zlib.crc32(read_bytes(f"{output.folder}/{name}")).to_bytes(4, "little")
+    return zlib.crc32(read_bytes(f"{output.directory}/{name}")).to_bytes(4, "little")

@@ -49,7 +49,7 @@ def check_leftovers(output: Output, tree: Tree) -> Tree:
     for name, entry in tree.items():
         if not entry.size or entry.kind not in ("file", "exec"):
             continue
-        with mapped(file := f"{output.folder}/{name}") as data:
+        with mapped(file := f"{output.directory}/{name}") as data:
             parts = sections(data)
             hidden, notes = _hidden_paths(hidden_texts(file, data, parts), packages)
             tree[name] = _without_packed_sites(entry, parts, Hiding.ARCHIVE in hidden)

@@ -33,7 +33,7 @@ def connect_libraries(
     loadable = [
         name for name in output.files() if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
     ]
-    elves = {name: elf for name in loadable if (elf := _read(output, f"{output.folder}/{name}"))}
+    elves = {name: elf for name in loadable if (elf := _read(output, f"{output.directory}/{name}"))}
     # An import has thousands of other files, and its registry has one processor.
     name_foreign_files(output, (n for n in loadable if n not in elves and not output.imported))
     if not elves:
@@ -46,12 +46,12 @@ def connect_libraries(
         raise _undeclared(output, unmet, visible)
     aliases = _aliases(output)
     for name, elf in elves.items():
-        found = {soname: folder for soname, folder in needs[name].items() if folder}
+        found = {soname: directory for soname, directory in needs[name].items() if directory}
         if output.derivation.script and (not output.imported or _has_room(elf)):
             _set_runpath(output, name, elf, list(found.values()), aliases.get(name, []))
         if not (output.platform.loader or _has_room(elf)):
             libraries.link_in(found)
-            if private := _private_folder(output, name, elf):
+            if private := _private_directory(output, name, elf):
                 libraries.link_in(found, private)
         if elf.is_program and matches(name, ["bin/*"] if output.imported else _PROGRAMS):
             if name not in debug_files:
@@ -67,14 +67,14 @@ class _Libraries:
         self._output = output
         self._host = (*output.platform.host_libraries, *output.derivation.seal.host_libraries)
         self._linked: set[str] = set()
-        self._folders: dict[str, list[PackagePath]] = {}
+        self._directories: dict[str, list[PackagePath]] = {}
         own = [name for name, entry in output.entries() if entry.is_file()]
         for package, names in [("", own), *((n, p.tree) for n, p in output.closure.items())]:
             for name in names:
                 if ".so" in name:
-                    folder, _, base = name.rpartition("/")
-                    if not matches(folder, _LINK_TIME_ONLY):
-                        self._folders.setdefault(base, []).append((package, folder))
+                    directory, _, base = name.rpartition("/")
+                    if not matches(directory, _LINK_TIME_ONLY):
+                        self._directories.setdefault(base, []).append((package, directory))
 
     def needs(self, name: str, elf: Elf) -> dict[str, PackagePath | None]:
         """Return the directory of each library that `elf` needs from the closure, or None."""
@@ -93,12 +93,12 @@ class _Libraries:
         output = self._output
 
         def link(library: tuple[str, PackagePath]) -> list[tuple[str, PackagePath]]:
-            soname, (package, folder) = library
-            name = f"{into or folder}/{soname}"
-            if package and folder in output.platform.library_dirs and name not in self._linked:
+            soname, (package, directory) = library
+            name = f"{into or directory}/{soname}"
+            if package and directory in output.platform.library_dirs and name not in self._linked:
                 self._linked.add(name)
-                target = (package, f"{folder}/{soname}")
-                if not os.path.lexists(f"{output.folder}/{name}"):
+                target = (package, f"{directory}/{soname}")
+                if not os.path.lexists(f"{output.directory}/{name}"):
                     add_link(output, name, target)
                 if os.path.isfile(file := output.on_disk(target)) and (elf := _read(output, file)):
                     return [(n, by) for n, by in self.needs(target[1], elf).items() if by]
@@ -112,7 +112,7 @@ class _Libraries:
             passes_on = bool(target[0]) and ".store/deps/" in self._link_text(target, soname)
             return target not in asked or passes_on, not usual, passes_on
 
-        return min(self._folders.get(soname, ()), key=rank, default=None)
+        return min(self._directories.get(soname, ()), key=rank, default=None)
 
     def _link_text(self, target: PackagePath, soname: str) -> str:
         return self._output.closure[target[0]].tree[posixpath.join(target[1], soname)].value
@@ -127,30 +127,37 @@ def _translated(output: Output, name: str, search: Iterable[str]) -> list[Packag
     targets, usual = [], output.platform.library_dirs
     for entry in (entry.replace("${ORIGIN}", "$ORIGIN") for entry in search):
         if entry.startswith("$ORIGIN"):
-            folder = posixpath.normpath(entry.replace("$ORIGIN", posixpath.dirname(name) or ".", 1))
-            if not folder.startswith(".."):
-                targets.append(("", folder))
+            directory = posixpath.normpath(
+                entry.replace("$ORIGIN", posixpath.dirname(name) or ".", 1)
+            )
+            if not directory.startswith(".."):
+                targets.append(("", directory))
         elif output.package_named_by(entry) and (target := output.locate(entry)):
             targets.append(target)
-        elif not output.imported and (folder := merged_path(posixpath.normpath(entry))):
+        elif not output.imported and (directory := merged_path(posixpath.normpath(entry))):
             # A directory of the merged prefix is that of each package that has it.
-            holders = () if folder in usual else ("", *output.closure)
-            targets += [(p, folder) for p in holders if output.is_directory((p, folder))]
+            holders = () if directory in usual else ("", *output.closure)
+            targets += [(p, directory) for p in holders if output.is_directory((p, directory))]
     return targets
 
 
-def _private_folder(output: Output, name: str, elf: Elf) -> str:
+def _private_directory(output: Output, name: str, elf: Elf) -> str:
     """Return a directory that the ELF file searches if its RUNPATH lacks lib, as in wheels, or ''.
 
     Without links there, it would load the host's libstdc++, and so would all that is loaded after
     it.
     """
-    asked = [folder for package, folder in _translated(output, name, elf.search) if not package]
-    if any(folder in output.platform.library_dirs for folder in asked):
+    asked = [
+        directory for package, directory in _translated(output, name, elf.search) if not package
+    ]
+    if any(directory in output.platform.library_dirs for directory in asked):
         return ""
     # Its own directory first.
-    asked.sort(key=lambda folder: folder != posixpath.dirname(name))
-    return next((folder for folder in asked if is_real_directory(f"{output.folder}/{folder}")), "")
+    asked.sort(key=lambda directory: directory != posixpath.dirname(name))
+    return next(
+        (directory for directory in asked if is_real_directory(f"{output.directory}/{directory}")),
+        "",
+    )
 
 
 def _has_room(elf: Elf) -> bool:
@@ -160,10 +167,10 @@ def _has_room(elf: Elf) -> bool:
 def _aliases(output: Output) -> dict[str, list[str]]:
     """Return, for each library, the directories that hold a link to it."""
     aliases: dict[str, list[str]] = {}
-    top = os.path.realpath(output.folder)
+    top = os.path.realpath(output.directory)
     for name in output.links():
         if ".so" in name:
-            real = os.path.realpath(f"{output.folder}/{name}").removeprefix(f"{top}/")
+            real = os.path.realpath(f"{output.directory}/{name}").removeprefix(f"{top}/")
             aliases.setdefault(real, []).append(posixpath.dirname(name))
     return aliases
 
@@ -175,7 +182,7 @@ def _set_runpath(
         return
     direct = [d.name for d in output.derivation.staged_requires]
     # These serve dlopen, which no DT_NEEDED tells of.
-    usual = [(p, folder) for p in ("", *direct) for folder in output.platform.library_dirs]
+    usual = [(p, directory) for p in ("", *direct) for directory in output.platform.library_dirs]
     usual = [t for t in usual if output.is_directory(t) and _is_loadable(output, t)]
     # Kept even if missing: a name may hold the loader's $LIB, or be another package's in a view.
     asked = [t for t in _translated(output, name, elf.search) if _is_loadable(output, t)]
@@ -183,14 +190,16 @@ def _set_runpath(
     first = [target for target in asked if not target[0]]
     # Shallow origins first: read from a deeper one, their entries stay inside the package.
     origins = sorted({posixpath.dirname(name), *aliases}, key=lambda f: (f.count("/"), f))
-    path, shipped = f"{output.folder}/{name}", not _has_room(elf)
+    path, shipped = f"{output.directory}/{name}", not _has_room(elf)
     if shipped and not has_sandbox_prefix(os.fsencode(":".join(elf.search))):
         return
     _unshare(path)
     for rest in (needed + asked + usual, needed + asked):
         targets = [*first, ("", posixpath.dirname(name)), *rest]
         relatives = [
-            route(origin, folder, package) for origin in origins for package, folder in targets
+            route(origin, directory, package)
+            for origin in origins
+            for package, directory in targets
         ]
         entries = dict.fromkeys(f"$ORIGIN/{relative}".removesuffix("/.") for relative in relatives)
         if overwrite_search_path(path, ":".join(entries)):
@@ -202,14 +211,14 @@ def _set_runpath(
     )
 
 
-def _is_loadable(output: Output, folder: PackagePath) -> bool:
-    drivers = (os.path.exists(f"{output.on_disk(folder)}/{name}") for name in DRIVER_LIBRARIES)
-    return not matches(folder[1], _LINK_TIME_ONLY) and not any(drivers)
+def _is_loadable(output: Output, directory: PackagePath) -> bool:
+    drivers = (os.path.exists(f"{output.on_disk(directory)}/{name}") for name in DRIVER_LIBRARIES)
+    return not matches(directory[1], _LINK_TIME_ONLY) and not any(drivers)
 
 
 def _lost(output: Output, name: str, found: dict[str, PackagePath]) -> dict[str, PackagePath]:
     """Return the libraries of `found` that the RUNPATH of the file `name` does not lead to."""
-    elf = _read(output, f"{output.folder}/{name}")
+    elf = _read(output, f"{output.directory}/{name}")
     searched = [output.on_disk(t) for t in _translated(output, name, elf.search if elf else ())]
     return {
         soname: target
@@ -240,15 +249,15 @@ def _unshare(path: str) -> None:
 
 def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) -> None:
     """Put a launcher before a program that needs the closure's loader, or can't find a library."""
-    path = f"{output.folder}/{name}"
+    path = f"{output.directory}/{name}"
     loader = output.platform.loader
     lost = [
-        folder
-        for _, folder in _lost(output, name, found).values()
-        if not (loader and folder in output.platform.library_dirs)
+        directory
+        for _, directory in _lost(output, name, found).values()
+        if not (loader and directory in output.platform.library_dirs)
     ]
     if lost or (loader and not output.imported):
-        os.rename(path, f"{output.folder}/{sidecar(name)}")
+        os.rename(path, f"{output.directory}/{sidecar(name)}")
         write_new(path, program_trampoline(output.platform, name, sorted(set(lost))), 0o755)
         # gdb looks for split debugging data under the name of the file that runs.
         if os.path.isfile(f"{path}.dwp"):

@@ -14,30 +14,30 @@ from store.views.merge import link_text
 def add_declared_links(output: Output) -> None:
     """Create the recipe's [links], sorted, since the order of its keys is not in the id."""
     links = dict(sorted(output.derivation.links.items()))
-    folders = [key for key in links if key.endswith("/")]
-    for key in (key for key in links if key not in folders):
+    directories = [key for key in links if key.endswith("/")]
+    for key in (key for key in links if key not in directories):
         add_link(output, key, output.find(links[key][0]) or ("", links[key][0]))
 
     def can_be_filled(key: str) -> bool:
-        return all(glob.glob(pattern, root_dir=output.folder) for pattern in links[key])
+        return all(glob.glob(pattern, root_dir=output.directory) for pattern in links[key])
 
-    while folders:
+    while directories:
         # One directory's patterns may be meant for the links of another.
-        folders.remove(key := next(filter(can_be_filled, folders), folders[0]))
+        directories.remove(key := next(filter(can_be_filled, directories), directories[0]))
         _link_matches(output, key, links[key])
 
 
-def _link_matches(output: Output, folder: str, patterns: Sequence[str]) -> None:
+def _link_matches(output: Output, directory: str, patterns: Sequence[str]) -> None:
     for pattern in patterns:
-        found = sorted(glob.glob(pattern, root_dir=output.folder))
+        found = sorted(glob.glob(pattern, root_dir=output.directory))
         if not found:
             raise output.error(
                 "missing-output",
-                f"[links] {folder} asks for {pattern}, which matches nothing",
+                f"[links] {directory} asks for {pattern}, which matches nothing",
                 "fix the pattern or the build",
             )
         for path in found:
-            name = folder + posixpath.basename(path)
+            name = directory + posixpath.basename(path)
             # A vendor's own copy of libgomp, say, leaves the name to the package that has it.
             holder = output.find(name) if output.imported else None
             add_link(output, name, holder if holder and holder[0] else ("", path))
@@ -45,8 +45,8 @@ def _link_matches(output: Output, folder: str, patterns: Sequence[str]) -> None:
 
 def add_link(output: Output, name: str, target: PackagePath) -> None:
     name = posixpath.normpath(name)
-    make_directories(output.folder, posixpath.dirname(name))
-    path, text = f"{output.folder}/{name}", link_text(name, target[1], target[0])
+    make_directories(output.directory, posixpath.dirname(name))
+    path, text = f"{output.directory}/{name}", link_text(name, target[1], target[0])
     if not os.path.lexists(path):
         os.symlink(text, path)
     elif os.path.realpath(path) != os.path.realpath(output.on_disk(target)):
@@ -63,12 +63,12 @@ def make_links_relative(output: Output) -> None:
     # Absolute ones first: until then, a path through one of them would lead to the host.
     for name in sorted(links, key=lambda name: not links[name].startswith("/")):
         if (text := _sealed_text(output, name, links[name])) != links[name]:
-            os.unlink(f"{output.folder}/{name}")
+            os.unlink(f"{output.directory}/{name}")
             if text:
-                os.symlink(text, f"{output.folder}/{name}")
+                os.symlink(text, f"{output.directory}/{name}")
     # An import's link may be meant for a package that depends on it.
     for name in () if output.imported else links:
-        if not os.path.exists(f"{output.folder}/{name}"):
+        if not os.path.exists(f"{output.directory}/{name}"):
             raise _dangling(output, name, links[name])
 
 

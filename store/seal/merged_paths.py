@@ -99,7 +99,7 @@ def _holders(output: Output, path: str) -> list[str]:
     if path.startswith(".."):
         return []
     holders = [name for name, package in output.closure.items() if package.files.has(path)]
-    if os.path.lexists(f"{output.folder}/{path}"):
+    if os.path.lexists(f"{output.directory}/{path}"):
         holders.insert(0, "")
     # An import may have links to the files of its dependencies.
     distinct: dict[str, str] = {}

@@ -27,12 +27,12 @@ class Output:
 
     def __init__(
         self,
-        folder: str,
+        directory: str,
         derivation: Derivation,
         closure: Sequence[StagedPackage],
         warn: Callable[[str], None],
     ) -> None:
-        self.folder = folder
+        self.directory = directory
         self.derivation = derivation
         self.platform = derivation.platform
         self.imported = traits_of(derivation).imported
@@ -41,7 +41,7 @@ class Output:
         self.warn = warn
 
     def entries(self) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
-        found = [(e.path[len(self.folder) + 1 :], e) for e in disk.walk(self.folder)]
+        found = [(e.path[len(self.directory) + 1 :], e) for e in disk.walk(self.directory)]
         yield from sorted(pair for pair in found if not pair[0].startswith(".store/"))
 
     def files(self) -> list[str]:
@@ -52,7 +52,7 @@ class Output:
 
     def on_disk(self, target: PackagePath) -> str:
         package, path = target
-        return f"{self.closure[package].location if package else self.folder}/{path}"
+        return f"{self.closure[package].location if package else self.directory}/{path}"
 
     def is_directory(self, target: PackagePath) -> bool:
         package, path = target
@@ -61,7 +61,7 @@ class Output:
 
     def find(self, path: str) -> PackagePath | None:
         """Return the package that provides `path` in the merged prefix at run time, if any."""
-        if os.path.lexists(f"{self.folder}/{path}"):
+        if os.path.lexists(f"{self.directory}/{path}"):
             return "", path
         holders = (name for name, package in self.closure.items() if package.files.has(path))
         return next(((name, path) for name in holders), None)
@@ -84,7 +84,7 @@ class Output:
         return parts[3] if named else ""
 
     def rewrite(self, name: str, data: bytes) -> None:
-        path = f"{self.folder}/{name}"
+        path = f"{self.directory}/{name}"
         disk.write_new(path, data, os.stat(path).st_mode)
 
     def error(self, reason: str, message: str, hint: str) -> StoreError:

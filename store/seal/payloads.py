@@ -28,7 +28,7 @@ def scripts_with_payloads(output: Output) -> dict[str, int]:
     if output.imported:
         return sizes
     for name in output.files():
-        if read_head(file := f"{output.folder}/{name}", 2) != b"#!":
+        if read_head(file := f"{output.directory}/{name}", 2) != b"#!":
             continue
         text = read_bytes(file)
         if b"\0" in text:

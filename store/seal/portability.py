@@ -27,7 +27,7 @@ def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
 
 def name_foreign_files(output: Output, names: Iterable[str]) -> None:
     machine = output.platform.cpu.elf_machine
-    if foreign := [name for name in names if is_foreign(f"{output.folder}/{name}", machine)]:
+    if foreign := [name for name in names if is_foreign(f"{output.directory}/{name}", machine)]:
         files = first_few(foreign)
         text = f"the libraries that {files} need are not checked: it is another processor's"
         output.warn(f"{output.derivation.name}: {text}")

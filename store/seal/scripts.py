@@ -34,16 +34,16 @@ class _Line(NamedTuple):
 
 def fix_interpreter_lines(output: Output) -> None:
     """Make the `#!` line relocatable in each built program, and wherever it names the sandbox."""
-    top = os.path.realpath(output.folder)
+    top = os.path.realpath(output.directory)
     linked = {os.path.realpath(f"{top}/{n}") for n in output.links() if n.startswith(_PROGRAMS)}
     for name in output.files():
-        line = read_head(f"{output.folder}/{name}", 2048).partition(b"\n")[0]
+        line = read_head(f"{output.directory}/{name}", 2048).partition(b"\n")[0]
         if line.startswith(b"#!") and line[2:].split() and b"\0" not in line:
             _fix(output, name, name.startswith(_PROGRAMS) or f"{top}/{name}" in linked)
 
 
 def _fix(output: Output, name: str, is_program: bool) -> None:
-    text = read_bytes(path := f"{output.folder}/{name}")
+    text = read_bytes(path := f"{output.directory}/{name}")
     wrapper = PIP_WRAPPER.match(text)
     if wrapper and output.locate(os.fsdecode(b"/".join(wrapper.groups()))):
         text = b"#!%s/%s\n" % wrapper.groups() + text[wrapper.end() :]

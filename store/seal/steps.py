@@ -58,7 +58,7 @@ def seal(
     update_debug_links(output, debug_files)
     normalise_archives(output)
     normalise_bytecode(output, compile_files)
-    tree = read_finished(output.folder, output.derivation.name if output.imported else "")
+    tree = read_finished(output.directory, output.derivation.name if output.imported else "")
     links = [name for name, entry in tree.items() if entry.kind == "link"]
     _name_unmatched(output, "keep-links", output.derivation.seal.keep_links, links)
     _name_unmatched(output, "keep-prefixes", output.derivation.seal.keep_prefixes, tree)
@@ -81,7 +81,7 @@ def _name_unmatched(
 
 
 def _tidy(output: Output) -> None:
-    if os.path.lexists(f"{output.folder}/{GENERATED}"):
+    if os.path.lexists(f"{output.directory}/{GENERATED}"):
         raise output.error(
             "reserved-name", f"$out/{GENERATED} is kept for generated files", "do not install it"
         )
@@ -107,9 +107,9 @@ def _tidy(output: Output) -> None:
 def _dependency_links(output: Output, link_pool: str) -> Iterator[None]:
     """Create `.store/deps` for the block, so that links through it resolve on the host."""
     links = {name: link_node(path.location) for name, path in output.closure.items()}
-    write_tree(f"{output.folder}/{GENERATED}/deps", links, link_pool=link_pool)
+    write_tree(f"{output.directory}/{GENERATED}/deps", links, link_pool=link_pool)
     yield
-    disk.remove_tree(f"{output.folder}/{GENERATED}")
+    disk.remove_tree(f"{output.directory}/{GENERATED}")
 
 
 def _without_dead_sites(output: Output, tree: Tree) -> Tree:

@@ -191,10 +191,10 @@ def _lies_as_it_is(member: Member[StagedPackage], children: int) -> bool:
     )
 
 
-def _finish(folder: str, tree: Tree) -> None:
-    set_times(folder, tree)
+def _finish(directory: str, tree: Tree) -> None:
+    set_times(directory, tree)
     for name in (name for name, entry in tree.items() if entry.kind == "dir"):
-        os.chmod(f"{folder}/{name}", _DIRECTORY_MODE)
+        os.chmod(f"{directory}/{name}", _DIRECTORY_MODE)
 
 
 def _plan(top: str, whole: StagedView, generated: TreePlan, mounting: _Mounting) -> TreePlan:

@@ -49,7 +49,7 @@ def _narrowed(step: Step, build: Build) -> Step:
 class Job:
     """The sandbox in which the commands of one build or check run.
 
-    Inside it, the directory `build` is /build, `folder/job` is /store/job, and `out` is `$out`.
+    Inside it, the directory `build` is /build, `directory/job` is /store/job, and `out` is `$out`.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Job:
         context: Context,
         step: Step,
         build: Build,
-        folder: str,
+        directory: str,
         out: Bind,
         lease: Lease,
     ) -> None:
@@ -65,8 +65,8 @@ class Job:
         self.given = build
         self.inputs = inputs = build.inputs
         self.step = _narrowed(step, build)
-        self.folder = folder
-        self.build = f"{folder}/build"
+        self.directory = directory
+        self.build = f"{directory}/build"
         self.out = out
         self.lease = lease
         self.jobs = lease.jobs
@@ -80,7 +80,7 @@ class Job:
         self.variables |= variables_of(build, out.inside, moved)
         os.makedirs(f"{self.build}/home", exist_ok=True)
         for name in ("bin", "generated/deps", "job", "tmp"):
-            os.makedirs(f"{folder}/{name}", exist_ok=True)
+            os.makedirs(f"{directory}/{name}", exist_ok=True)
 
     def run(
         self,
@@ -107,7 +107,7 @@ class Job:
                 bubblewrap_command(context.store), change(spec), log, watch
             )
         self.lease.memory, self.lease.measured_end = 0, None
-        warn_of_native_flags(context, self.step, f"{self.folder}/tmp")
+        warn_of_native_flags(context, self.step, f"{self.directory}/tmp")
         if status:
             raise failure(self.step, what, status, log_file, start)
         return peak
@@ -126,7 +126,7 @@ class Job:
         try:
             with contextlib.ExitStack() as stack:
                 if cached:
-                    job = f"{self.folder}/job"
+                    job = f"{self.directory}/job"
                     cache = compile_cache.mounted(self.context, self.step, self.inputs, job)
                     mounts += tuple(stack.enter_context(cache))
                 weakened = self.context.settings.weakened
@@ -141,22 +141,22 @@ class Job:
 
     def _make_mounts(self) -> tuple[Bind | Link, ...]:
         store, platform = self.context.store, self.step.derivation.platform
-        require_processor(platform, self.folder)
+        require_processor(platform, self.directory)
         self._write_generated()
         # A build can record the modes that it sees, so the user's umask must not show.
-        for folder in (self.folder, self.out.host):
-            disk.reset_directory_modes(folder)
+        for directory in (self.directory, self.out.host):
+            disk.reset_directory_modes(directory)
         mounts: list[Bind | Link] = [
             *merged_mounts(store, self.inputs, bool(self._shadowed)),
             *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),
             Link(f"usr/{platform.lib64}", "/lib64"),
             Bind(self.build, "/build", writable=True),
-            Bind(f"{self.folder}/tmp", "/tmp", writable=True),
+            Bind(f"{self.directory}/tmp", "/tmp", writable=True),
             Link("../tmp", "/var/tmp"),
-            Bind(f"{self.folder}/bin", "/store/bin"),
-            Bind(f"{self.folder}/job", "/store/job"),
-            Bind(f"{self.folder}/processors", "/sys/devices/system/cpu"),
-            Bind(f"{self.folder}/generated", SANDBOX_GENERATED),
+            Bind(f"{self.directory}/bin", "/store/bin"),
+            Bind(f"{self.directory}/job", "/store/job"),
+            Bind(f"{self.directory}/processors", "/sys/devices/system/cpu"),
+            Bind(f"{self.directory}/generated", SANDBOX_GENERATED),
             *package_mounts(store, self.inputs),
             self.out,
         ]
@@ -169,19 +169,21 @@ class Job:
         cached = [f"{TOOLS_PREFIX}/{name}" for name in self._shadowed]
         if cached := cached if platform.loader else ["/usr/lib/libgcc_s.so.1"]:
             entries = loader_cache(cached, platform.cpu.loader_cache_kind)
-            disk.write_new(f"{self.folder}/ld.so.cache", entries)
-            mounts.append(Bind(f"{self.folder}/ld.so.cache", "/etc/ld.so.cache"))
+            disk.write_new(f"{self.directory}/ld.so.cache", entries)
+            mounts.append(Bind(f"{self.directory}/ld.so.cache", "/etc/ld.so.cache"))
         return tuple(mounts)
 
     def _write_generated(self) -> None:
         platform = self.step.derivation.platform
-        prepare_native_flags(self.step.derivation, f"{self.folder}/job")
-        write_compiler_wrappers(f"{self.folder}/bin", self.step.derivation, self.inputs)
+        prepare_native_flags(self.step.derivation, f"{self.directory}/job")
+        write_compiler_wrappers(f"{self.directory}/bin", self.step.derivation, self.inputs)
         for tool, rule in self.parallelism.capped.items():
             wrapper = render("stage", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
-            disk.write_new(f"{self.folder}/bin/{tool}", wrapper, 0o555)
-        write_processors(f"{self.folder}/processors", self.jobs)
+            disk.write_new(f"{self.directory}/bin/{tool}", wrapper, 0o555)
+        write_processors(f"{self.directory}/processors", self.jobs)
         plan = {f"deps/{p.name}": link_node(sandbox_prefix(p.name)) for p in self.inputs.visible}
         plan |= search_files(self.inputs)
         plan["launch"] = file_node(sandbox_launch_script(platform))
-        write_tree(f"{self.folder}/generated", plan, link_pool=self.context.store.workspace.folder)
+        write_tree(
+            f"{self.directory}/generated", plan, link_pool=self.context.store.workspace.directory
+        )

@@ -70,9 +70,9 @@ def job_variables(parallelism: Parallelism, jobs: int) -> dict[str, str]:
     return variables
 
 
-def write_processors(folder: str, jobs: int) -> None:
+def write_processors(directory: str, jobs: int) -> None:
     """Write a fake /sys/devices/system/cpu, so that glibc counts only `jobs` processors."""
     # Programs size their tables by the directories, and index them by the processor they run on.
     for number in range(max(jobs, os.sysconf("SC_NPROCESSORS_CONF"))):
-        os.makedirs(f"{folder}/cpu{number}")
-    disk.write_new(f"{folder}/online", f"0-{jobs - 1}\n".encode())
+        os.makedirs(f"{directory}/cpu{number}")
+    disk.write_new(f"{directory}/online", f"0-{jobs - 1}\n".encode())

@@ -41,7 +41,7 @@ def prefix_job(job: Job, name: str, writable: bool = False) -> Iterator[PrefixJo
     """
     out = job.out.host
     mount = msgspec.structs.replace(job.out, writable=writable)
-    folders, links, real = [], {GENERATED: f"{BELOW}/{GENERATED}"}, {""}
+    directories, links, real = [], {GENERATED: f"{BELOW}/{GENERATED}"}, {""}
     for path, member in merge(job.inputs.layers).items():
         if path.rpartition("/")[0] not in real:
             continue
@@ -50,14 +50,14 @@ def prefix_job(job: Job, name: str, writable: bool = False) -> Iterator[PrefixJo
                 real.add(path)
         elif member.entry.kind == "dir":
             os.mkdir(f"{out}/{path}")
-            folders.append(path)
+            directories.append(path)
             real.add(path)
         else:
             links[path] = member.entry.value if member.entry.kind == "link" else f"{BELOW}/{path}"
     for path, text in links.items():
         os.symlink(text, f"{out}/{path}")
-    folder = f"{job.folder}-{name}"
-    yield PrefixJob(job.context, job.step, job.given, folder, mount, job.lease)
+    directory = f"{job.directory}-{name}"
+    yield PrefixJob(job.context, job.step, job.given, directory, mount, job.lease)
     top = os.path.realpath(out)
     # A script may have put a link in a directory's place, and that is not to be followed.
     real = {
@@ -67,7 +67,7 @@ def prefix_job(job: Job, name: str, writable: bool = False) -> Iterator[PrefixJo
         with contextlib.suppress(OSError):
             if path.rpartition("/")[0] in real and os.readlink(f"{out}/{path}") == text:
                 os.unlink(f"{out}/{path}")
-    for path in reversed(folders):
+    for path in reversed(directories):
         with contextlib.suppress(OSError):
             if path in real:
                 os.rmdir(f"{out}/{path}")

@@ -225,7 +225,7 @@ def _directory_scope(context: Context, name: str) -> Scope:
 
 def _scan_pool(scan: Scan, store: Store, only: Sequence[StorePath] | None) -> None:
     """Rehash the store's pool of shared files: those of the paths `only`, or with None all."""
-    pool = store.pool.folder
+    pool = store.pool.directory
     if only is not None:
         entries = {entry for path in only for entry in path.tree.values() if entry.sites}
         for entry in entries:

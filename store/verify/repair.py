@@ -90,7 +90,7 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
             in_paths = [entry for entry in damage if store_path_in(entry.path)]
             _rescue(context, [*in_paths, *_edits_in_views(views)])
         for entry in damage:
-            if entry.path == store.pool.folder:
+            if entry.path == store.pool.directory:
                 disk.remove_tree(f"{entry.path}/{entry.file}")
         # A rebuild must not see a damaged file through the view of an earlier build.
         for view in [view for view, shown in views.items() if not shown.locations]:
@@ -135,7 +135,7 @@ def _holders(context: Context, damage: Sequence[Damage]) -> list[StorePath]:
     paths = [(p, copy.tree) for p in every_path(store.root) if (copy := readable_copy(p))]
     trees = {path.location: tree for path, tree in paths}
     for found in damage:
-        if found.path == store.pool.folder:
+        if found.path == store.pool.directory:
             digests.add(os.path.basename(found.file)[:64])
         elif (entry := trees.get(found.path, {}).get(found.file)) and entry.is_file:
             digests.add(entry.value)

@@ -41,7 +41,7 @@ def linked_prefix(
     """
     view = _host_view(closure)
     modules = _python_modules(view, near)
-    whole, python = _whole_folders(view, modules), _python_program(view)
+    whole, python = _whole_directories(view, modules), _python_program(view)
     launched = _programs_that_need_variables(closure, view) - {python}
     plan: TreePlan = {}
     for name, member in view.items():
@@ -175,7 +175,7 @@ def _is_bare_program(name: str, member: Member[StorePath]) -> bool:
     return bool(elf and elf.is_program)
 
 
-def _whole_folders(view: View, modules: Container[str]) -> set[str]:
+def _whole_directories(view: View, modules: Container[str]) -> set[str]:
     """Return the directories that can be one link each, which saves a view most of its entries.
 
     Below such a link, `..` leaves the view. So none of them may hold a program, a library or
@@ -199,7 +199,7 @@ def _whole_folders(view: View, modules: Container[str]) -> set[str]:
         name
         for name, member in view.items()
         if member.entry.kind == "dir" and "/" in name and name not in divided
-        if not any(f"{folder}/".startswith(f"{name}/") for folder in searched)
+        if not any(f"{directory}/".startswith(f"{name}/") for directory in searched)
     }
 
 

@@ -72,10 +72,10 @@ def members(path: P, closure: Mapping[str, P]) -> ViewOf[P]:
     view = {name: Member(entry, path, name) for name, entry in path.tree.items()}
     for name, entry in path.tree.items():
         if entry.kind == "link" and "/" not in name:
-            owner, folder = _follow(path, name, closure)
-            if owner.tree.get(folder) == DIRECTORY_ENTRY:
-                view[name] = Member(DIRECTORY_ENTRY, owner, folder)
-                view |= _moved(owner, folder, name, "" if owner is path else owner.name)
+            owner, directory = _follow(path, name, closure)
+            if owner.tree.get(directory) == DIRECTORY_ENTRY:
+                view[name] = Member(DIRECTORY_ENTRY, owner, directory)
+                view |= _moved(owner, directory, name, "" if owner is path else owner.name)
     return view
 
 
@@ -97,9 +97,9 @@ def link_text(name: str, target: str, package: str = "") -> str:
     return route(posixpath.dirname(name), target, package)
 
 
-def route(folder: str, target: str, package: str = "") -> str:
-    """The relative path from `folder` to `target`, in the same package or in a dependency."""
-    return posixpath.relpath(f"/{package and _DEPS + package}/{target}", f"/{folder}")
+def route(directory: str, target: str, package: str = "") -> str:
+    """The relative path from `directory` to `target`, in the same package or in a dependency."""
+    return posixpath.relpath(f"/{package and _DEPS + package}/{target}", f"/{directory}")
 
 
 def _merge_layer(paths: Sequence[P], closure: Mapping[str, P]) -> ViewOf[P]:
@@ -153,14 +153,14 @@ def _follow(path: P, name: str, closure: Mapping[str, P]) -> tuple[P, str]:
     return path, name
 
 
-def _moved(owner: P, folder: str, top: str, package: str) -> ViewOf[P]:
+def _moved(owner: P, directory: str, top: str, package: str) -> ViewOf[P]:
     view: ViewOf[P] = {}
     for source, entry in owner.tree.items():
-        if source.startswith(f"{folder}/"):
-            name = top + source.removeprefix(folder)
+        if source.startswith(f"{directory}/"):
+            name = top + source.removeprefix(directory)
             if entry.kind == "link" and not entry.value.startswith("/"):
                 beyond, target = link_target(source, entry.value)
-                if beyond or not target.startswith(f"{folder}/"):
+                if beyond or not target.startswith(f"{directory}/"):
                     entry = Entry("link", link_text(name, target, beyond or package))
             view[name] = Member(entry, owner, source)
     return view

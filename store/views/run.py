@@ -76,9 +76,9 @@ def _view(store: Store, closure: Sequence[StorePath]) -> str:
         if error.reason != "read-only-store":
             raise
     # It goes with this process's workspace.
-    folder = f"{store.workspace.scratch()}/view"
-    make_read_only(folder, write_tree(folder, _plan(_LinkedView(closure))))
-    return folder
+    directory = f"{store.workspace.scratch()}/view"
+    make_read_only(directory, write_tree(directory, _plan(_LinkedView(closure))))
+    return directory
 
 
 def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) -> dict[str, str]:

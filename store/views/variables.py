@@ -77,13 +77,13 @@ def cache_variables(closure: Iterable[StorePath]) -> list[str]:
 def driver_stubs(closure: Sequence[StorePath]) -> list[str]:
     """Return the GPU driver's libraries of which a package has a stub in a library directory."""
     # Not by their listings, which would take `store run` longer to read than all else.
-    folders = [f"{p.location}/{d}" for p in closure for d in p.platform.library_dirs]
-    return [n for n in DRIVER_LIBRARIES if any(os.path.lexists(f"{f}/{n}") for f in folders)]
+    directories = [f"{p.location}/{d}" for p in closure for d in p.platform.library_dirs]
+    return [n for n in DRIVER_LIBRARIES if any(os.path.lexists(f"{f}/{n}") for f in directories)]
 
 
 def hides_driver(name: str, library_dirs: Sequence[str]) -> bool:
-    folder, _, base = name.rpartition("/")
-    return base in DRIVER_LIBRARIES and folder in library_dirs
+    directory, _, base = name.rpartition("/")
+    return base in DRIVER_LIBRARIES and directory in library_dirs
 
 
 def host_functions() -> str:

@@ -28,7 +28,7 @@ def cached_view(
     def write(directory: str) -> None:
         finish(directory, write_view(directory, plan(value), closure))
 
-    return store.cached_folder("views", key_of("view", [writer(), plan.__name__, value]), write)
+    return store.cached_directory("views", key_of("view", [writer(), plan.__name__, value]), write)
 
 
 def write_view(directory: str, plan: TreePlan, closure: Sequence[StorePath]) -> Tree:

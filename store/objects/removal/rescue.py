@@ -16,13 +16,13 @@ def rescue_files(root: str, files: Iterable[tuple[str, str]]) -> str:
 
     Returns that directory, or '' if there was nothing to save.
     """
-    folder = f"{root}/{RESCUED}/{os.urandom(4).hex()}"
+    directory = f"{root}/{RESCUED}/{os.urandom(4).hex()}"
     for top, name in files:
-        _copy(f"{top}/{name}", f"{folder}/{os.path.basename(top)}/{name}")
-    if not os.path.isdir(folder):
+        _copy(f"{top}/{name}", f"{directory}/{os.path.basename(top)}/{name}")
+    if not os.path.isdir(directory):
         return ""
-    disk.write_atomically(f"{folder}/{TOUCHED}", b"")
-    return folder
+    disk.write_atomically(f"{directory}/{TOUCHED}", b"")
+    return directory
 
 
 def rescue_foreign(path: StorePath) -> str:

@@ -44,33 +44,35 @@ def foreign_in_path(path: StorePath) -> Iterator[str]:
     return _foreign_in(path.location, tree, is_record, lambda: path.site_values)
 
 
-def foreign_in_view(folder: str) -> Iterator[str]:
-    """Yield the files that someone added or changed in the export or merged prefix `folder`."""
-    record = read_tree_record(folder)
+def foreign_in_view(directory: str) -> Iterator[str]:
+    """Yield the files that someone added or changed in the export or merged prefix `directory`."""
+    record = read_tree_record(directory)
     held = list(filter(is_store_path, record.locations.values()))
     tree = listing(dict.fromkeys(held, DIRECTORY)) | record.tree
-    yield from _foreign_in(folder, tree, lambda name, _: name == VIEW_RECORD, skip=held)
+    yield from _foreign_in(directory, tree, lambda name, _: name == VIEW_RECORD, skip=held)
     for path in held:
-        if os.path.isdir(f"{folder}/{path}"):
+        if os.path.isdir(f"{directory}/{path}"):
             try:
-                yield from (f"{path}/{name}" for name in foreign_in_path(StorePath(folder, path)))
+                yield from (
+                    f"{path}/{name}" for name in foreign_in_path(StorePath(directory, path))
+                )
             except StoreError:
                 # Without its records, nothing in it can be told from someone's work.
                 yield path
 
 
 def _foreign_in(
-    folder: str,
+    directory: str,
     tree: Tree,
     is_ours: Callable[[str, "os.DirEntry[str]"], bool],
     site_values: Callable[[], Mapping[str, str]] = dict,
     skip: Collection[str] = (),
 ) -> Iterator[str]:
-    """Yield the files below `folder` that differ from its listing `tree`, except those in `skip`.
+    """Yield the files below `directory` that differ from its listing `tree`, but not `skip`.
 
     `is_ours` says whether the store wrote a name that `tree` lacks.
     """
-    for name, found in _below(folder, skip):
+    for name, found in _below(directory, skip):
         if not (_matches(found, tree[name], site_values) if name in tree else is_ours(name, found)):
             # A directory is named by the files in it.
             is_full = found.is_dir(follow_symlinks=False) and os.listdir(found.path)
@@ -78,16 +80,16 @@ def _foreign_in(
                 yield name
 
 
-def foreign_in_cached_view(folder: str) -> Iterator[str]:
-    """Yield the files that someone added or changed in the store's merged prefix `folder`.
+def foreign_in_cached_view(directory: str) -> Iterator[str]:
+    """Yield the files that someone added or changed in the store's merged prefix `directory`.
 
     If its listing is unusable, files are judged by their time.
     """
     try:
-        yield from foreign_in_view(folder)
+        yield from foreign_in_view(directory)
     except (StoreError, FileNotFoundError, NotADirectoryError):
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            yield from foreign_by_time(folder)
+            yield from foreign_by_time(directory)
 
 
 def foreign_by_time(directory: str) -> Iterator[str]:
@@ -96,15 +98,15 @@ def foreign_by_time(directory: str) -> Iterator[str]:
     return _foreign_in(directory, {}, lambda name, found: name in records or _is_old(found))
 
 
-def _below(folder: str, skip: Collection[str]) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
+def _below(directory: str, skip: Collection[str]) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
     pending = [""]
     while pending:
         base = pending.pop()
-        for found in sorted(os.scandir(f"{folder}/{base}"), key=lambda entry: entry.name):
-            name, is_folder = base + found.name, found.is_dir(follow_symlinks=False)
-            if not (is_folder and name in skip):
+        for found in sorted(os.scandir(f"{directory}/{base}"), key=lambda entry: entry.name):
+            name, is_directory = base + found.name, found.is_dir(follow_symlinks=False)
+            if not (is_directory and name in skip):
                 yield name, found
-                if is_folder:
+                if is_directory:
                     pending.append(f"{name}/")
 
 

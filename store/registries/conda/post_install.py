@@ -176,7 +176,9 @@ def _activate(install: Installation, scripts: Sequence[str], own: Environment) -
         for table in (*(t for package in install.below for t in package.run_environments), own):
             apply(given, table, prefix)
         disk.copy_file(
-            template_path("registries/conda", "activate.sh"), f"{inside.folder}/job/script", 0o444
+            template_path("registries/conda", "activate.sh"),
+            f"{inside.directory}/job/script",
+            0o444,
         )
         command = ["/usr/bin/bash", "/store/job/script", *(f"{prefix}/{s}" for s in scripts)]
 

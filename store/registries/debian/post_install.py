@@ -93,11 +93,13 @@ def _recorded_calls(
     architecture = install.step.derivation.platform.cpu.short_name
     with install.sandbox("postinst", False) as inside:
         disk.copy_file(
-            template_path("registries/debian", "postinst.sh"), f"{inside.folder}/job/script", 0o444
+            template_path("registries/debian", "postinst.sh"),
+            f"{inside.directory}/job/script",
+            0o444,
         )
         command = ["/usr/bin/timeout", "120", "/usr/bin/bash", "/store/job/script"]
         for package in packages:
-            disk.write_new(f"{inside.folder}/job/postinst", package.scripts["postinst"].encode())
+            disk.write_new(f"{inside.directory}/job/postinst", package.scripts["postinst"].encode())
             disk.write_new(record := f"{inside.build}/calls", b"", 0o644)
             variables = {
                 "DPKG_MAINTSCRIPT_PACKAGE": package.name,
