@@ -15,7 +15,7 @@ from derivations.errors import Error, InputError, suggest
 from store.commands import ALIASES, GROUPS, command_names
 from store.commands._common_flags import add_common, fill_names, settings_of
 from store.commands._parser import Parser, safe_to_print
-from store.commands._unused_flags import refuse_unused_on_store_paths
+from store.commands._refuse_pointless_flags import refuse_unused_on_store_paths
 from store.context import Context
 from store.progress import LineReporter, TerminalReporter
 

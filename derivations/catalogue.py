@@ -9,11 +9,11 @@ import msgspec
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.recipes.build_systems import System
-from derivations.recipes.documents import Table, convert, dashed, error_at, locate, read_toml
 from derivations.recipes.lockfile import lock_path
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
+from derivations.recipes.read_toml_files import Table, convert, dashed, error_at, locate, read_toml
 from derivations.recipes.recipe import Recipe, Registry
 from derivations.recipes.value_checks import check_platform
 

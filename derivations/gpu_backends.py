@@ -10,7 +10,7 @@ from functools import cache
 from typing import Final, get_args
 
 from derivations.catalogue import BUILT_IN
-from derivations.recipes.documents import convert, read_toml
+from derivations.recipes.read_toml_files import convert, read_toml
 from derivations.recipes.recipe import BackendName, Section
 
 GPU_BACKENDS: tuple[str, ...] = tuple(name for name in get_args(BackendName) if name != "cpu")

@@ -18,9 +18,9 @@ from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
 from derivations.errors import InputError
 from derivations.file_hashing import file_digest
 from derivations.gpu_backends import LIBRARY_BACKEND, backend_file
-from derivations.recipes.documents import read_text
 from derivations.recipes.lockfile import FormatHeader
 from derivations.recipes.platforms import RULES, Platform
+from derivations.recipes.read_toml_files import read_text
 from derivations.recipes.recipe import Recipe, Section
 
 PROJECT_LOCK_FILE = "store.lock"

@@ -33,7 +33,7 @@ from store.doctor.findings import Diagnosis
 from store.doctor.run_checks import examine as doctor
 from store.explain.derivation_changes import FieldChange
 from store.explain.diff import Diff, FileChange, PackageChange, Side, Totals, diff
-from store.explain.forecast import Forecast, forecast
+from store.explain.dry_run import Forecast, forecast
 from store.explain.graph import ChainItem, Chains, Graph, Node, why
 from store.explain.graph import graph_of as graph
 from store.explain.inventory import PathRow, RecipeRow, Shown, show
@@ -65,9 +65,9 @@ from store.realise.publish_packages import publish
 from store.realise.pull_packages import pull
 from store.realise.push_packages import push
 from store.realise.realise import realise
-from store.realise.resolve import Location, Request
-from store.realise.resolve import locations as path
-from store.realise.resolve import log_files as log
+from store.realise.resolve_names import Location, Request
+from store.realise.resolve_names import locations as path
+from store.realise.resolve_names import log_files as log
 from store.realise.run import run
 from store.settings import Settings, load_settings
 from store.verify.compare_files import Damage

@@ -13,7 +13,7 @@ from derivations.recipes.project import read_project
 from sandbox.cgroup_limits import cpu_limit
 from store.base.directory_kinds import require_kind
 from store.errors import CancelledError
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.named_paths import stored_step
 from store.progress import LoggingReporter, Reporter
 from store.settings import Settings, completed, load_settings

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from store.base.escapes import without_controls
+from store.base.escape_text import without_controls
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -8,9 +8,9 @@ import msgspec
 
 from derivations.addresses import refuse_key
 from derivations.errors import InputError, require_utf8
-from derivations.recipes.documents import convert, dashed, error_at, locate, read_toml
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.project import find_project
+from derivations.recipes.read_toml_files import convert, dashed, error_at, locate, read_toml
 from derivations.recipes.recipe import Registry, Section, Size, Text
 from sandbox.cgroup_limits import cpu_limit
 from store.base.units import parse_size

@@ -10,11 +10,11 @@ from derivations.derivation import Step
 from store import api
 from store.base import disk
 from store.fetch.downloads import downloads_for
-from store.realise.resolve import all_steps
+from store.realise.resolve_names import all_steps
 from store.settings import Settings, load_settings
 
 _UNCHECKED = (
-    "import sys, cli, store.build.make_path as make; make.run_check = lambda *_: None; "
+    "import sys, cli, store.build.make_store_path as make; make.run_check = lambda *_: None; "
     "sys.exit(cli.main())"
 )
 _TRITON = ("py3-triton", "py3-triton-rocm")

@@ -8,7 +8,7 @@ import msgspec
 from derivations.derivation import Derivation, EdgeKind, Step, closure
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND, gpu_backend
-from derivations.recipes.documents import error_at
+from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import Recipe, variable_name
 from derivations.walk import nearest_first
 

@@ -8,7 +8,7 @@ import msgspec
 from derivations.addresses import Address, parse_address
 from derivations.derivation import Input, Origin
 from derivations.errors import InputError
-from derivations.recipes.documents import error_at, locate
+from derivations.recipes.read_toml_files import error_at, locate
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Source
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import FileFilter, compile_pattern

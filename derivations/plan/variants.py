@@ -9,7 +9,7 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND, gpu_backend
-from derivations.recipes.documents import error_at
+from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import Backend, OptionValue, Recipe
 
 # For each backend, a bit for each package of which a closure holds that variant.

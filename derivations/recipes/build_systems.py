@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from derivations.recipes.documents import error_at
+from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import SCRIPT_VARIABLE, Build, Recipe, Requirement, Section, Text
 from derivations.recipes.scripts import script_of, with_unix_line_ends
 

@@ -12,7 +12,7 @@ from typing import Annotated
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipes.documents import as_input_error, line_at, locate, read_text
+from derivations.recipes.read_toml_files import as_input_error, line_at, locate, read_text
 from derivations.recipes.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
 
 FORMAT = 2

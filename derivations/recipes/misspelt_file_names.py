@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from derivations.errors import InputError
-from derivations.recipes.documents import read_toml
+from derivations.recipes.read_toml_files import read_toml
 
 # Not .bak, .orig or .off: those switch a file off on purpose.
 _ENDING = re.compile(r"\.(toml|tml|tmol)(\.toml|\.txt)?\s*$", re.IGNORECASE)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from derivations.errors import InputError, require_utf8, suggest
-from derivations.recipes.documents import locate
+from derivations.recipes.read_toml_files import locate
 from derivations.recipes.recipe import OptionValue, Recipe
 
 _BOOLEANS = dict.fromkeys(("1", "true", "on", "yes"), True)

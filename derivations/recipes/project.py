@@ -9,8 +9,8 @@ from typing import Any, Literal
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipes.documents import Table, convert, dashed, error_at, read_toml
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
+from derivations.recipes.read_toml_files import Table, convert, dashed, error_at, read_toml
 from derivations.recipes.recipe import Name, Requirement, Section, Text
 
 PROJECT_FILE = "store.toml"

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from derivations.errors import InputError
-from derivations.recipes.documents import error_at, locate, read_text
+from derivations.recipes.read_toml_files import error_at, locate, read_text
 from derivations.recipes.recipe import Build, Check
 
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from derivations.addresses import public_page
-from derivations.recipes.documents import error_at
 from derivations.recipes.platforms import Platform
+from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import (
     REGISTRIES,
     SCRIPT_VARIABLE,

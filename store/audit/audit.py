@@ -34,7 +34,7 @@ from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
 from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
 from store.realise.rebuild import RebuildStores, step_of
-from store.realise.resolve import Request, Resolved, require_path, resolve
+from store.realise.resolve_names import Request, Resolved, require_path, resolve
 from store.verify.read_path_files import Finder, PathFiles, files_of, finder, is_cache
 
 

@@ -17,7 +17,7 @@ from store.context import Context
 from store.objects.path_text import name_of, store_path_in
 from store.realise.realise import missing_steps
 from store.realise.rebuild import step_of
-from store.realise.resolve import Request
+from store.realise.resolve_names import Request
 from store.verify.read_path_files import PathFiles, offered_files
 
 

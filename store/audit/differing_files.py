@@ -10,12 +10,12 @@ import msgspec
 from derivations.tree import Entry
 from store.audit.causes.by_format import examine
 from store.audit.causes.findings import Finding, inside
-from store.audit.causes.text import compare_line
+from store.audit.causes.text_differences import compare_line
 from store.audit.results import Difference, difference
 from store.base import disk
 from store.context import Context
 from store.explain.diff import changed_names
-from store.objects.generated import Node, lay_out_without_files, listing
+from store.objects.generated_trees import Node, lay_out_without_files, listing
 from store.verify.read_path_files import PathFiles
 
 SIDES = ("audited", "rebuilt")

@@ -12,10 +12,10 @@ from derivations.errors import Error
 from derivations.tree import Tree
 from store.audit.results import Result, damage_found
 from store.base.directory_kinds import VIEW_RECORD, kind_of
-from store.export.profiles import profile_files
+from store.export.package_init_scripts import profile_files
 from store.export.relocation import relocation_files
 from store.export.view import plan_view
-from store.objects.generated import TreeRecord, listing, read_tree_record, writer
+from store.objects.generated_trees import TreeRecord, listing, read_tree_record, writer
 from store.objects.manifest import PLACE_FILE
 from store.objects.old_formats.paths import read_path_record
 from store.objects.path import StorePath, closure_of

@@ -17,7 +17,7 @@ from store.audit.results import Result, damage_found, identity
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.context import Context
 from store.errors import StoreError
-from store.objects.generated import PATH_RECORD, read_tree_record, writer
+from store.objects.generated_trees import PATH_RECORD, read_tree_record, writer
 from store.objects.path import StorePath
 from store.objects.path_text import name_of
 from store.objects.published_area import INSTALL_FILE, VERSIONS, VIEWS, read_area

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from store.audit.causes.findings import ADVICE, Cause, Finding
 from store.audit.results import Audit, Result
-from store.base.escapes import printable, printable_lines
+from store.base.escape_text import printable, printable_lines
 from store.objects.path_text import platform_of
 
 _FILES, _FINDINGS = 20, 3

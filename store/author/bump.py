@@ -10,7 +10,7 @@ from typing import Any
 from derivations.addresses import parse_address
 from derivations.catalogue import RecipeFile, is_built_in
 from derivations.errors import InputError
-from derivations.recipes.documents import read_toml
+from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Recipe, Version
 from store.author.editing import edited, set_text
 from store.author.init import Written

@@ -14,7 +14,7 @@ from store.base import disk
 from store.base.user_files import change_files
 from store.build.unpack_sources import stage_source
 from store.context import Context
-from store.realise.resolve import Request, resolve
+from store.realise.resolve_names import Request, resolve
 
 
 def develop(context: Context, name: str, directory: str = "", stop: bool = False) -> Written:

@@ -8,7 +8,7 @@ import tomlkit
 from tomlkit.items import String
 
 from derivations.errors import InputError
-from derivations.recipes.documents import decode_text, read_toml
+from derivations.recipes.read_toml_files import decode_text, read_toml
 from derivations.recipes.recipe import Import
 from store.base.user_files import Change
 from store.registries.interface import registry_named

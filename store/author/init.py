@@ -11,7 +11,7 @@ from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
 from derivations.recipes.recipe import Import
 from store.author.editing import created, import_table, rendered
-from store.author.environment_files import PinList, read_pins
+from store.author.read_environment_files import PinList, read_pins
 from store.base.user_files import change_files
 from store.context import Context
 from store.settings import Settings

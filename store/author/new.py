@@ -22,7 +22,7 @@ from store.base.name_checks import require_form
 from store.base.user_files import change_files
 from store.context import Context
 from store.lock.write import lock
-from store.realise.resolve import Request
+from store.realise.resolve_names import Request
 
 # What every compiler or system brings.
 _PRESENT = {"threads", "pkgconfig", "openmp", "m", "dl", "rt", "pthread", "c", "git", "doxygen"}

@@ -15,9 +15,9 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import Secret
-from derivations.recipes.documents import convert, read_toml
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_metadata import applies, project_name
+from derivations.recipes.read_toml_files import convert, read_toml
 from store.author.guess_build import text_of
 from store.registries.pypi.uv_settings import demands_in
 from store.registries.requested_indexes import Demand

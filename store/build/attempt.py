@@ -15,7 +15,7 @@ from store.build.failed_build import FailedBuild, Finished, InUseError, copy_out
 from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.manifest import Provenance
-from store.schedule.lease import Lease
+from store.schedule.running_build_share import Lease
 from store.settings import load_settings
 
 

@@ -12,7 +12,7 @@ from store.base import disk
 from store.base.templates import render
 from store.build.options import VARIATIONS
 from store.errors import StoreError
-from store.stage.job import Job
+from store.stage.sandbox_job import Job
 
 # Another year, month, day and weekday.
 _DAYS = 398

@@ -18,17 +18,17 @@ from store.base.units import count_text
 from store.build.attempt import Attempt
 from store.build.audit_variations import vary
 from store.build.develop_tree import KeptTree
-from store.build.install import install_packages
+from store.build.install_imports import install_packages
 from store.build.unpack_sources import stage_patches, stage_sources
 from store.context import Context
+from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.manifest import Provenance, method_of
-from store.objects.sites import sandbox_prefix
 from store.schedule.costs import require_disk
 from store.seal.output import Output
 from store.seal.steps import seal
 from store.stage.build_inputs import Build
 from store.stage.build_log import BuildError
-from store.stage.job import Job
+from store.stage.sandbox_job import Job
 
 
 def produce(

@@ -8,10 +8,10 @@ import msgspec
 from derivations.derivation import Checks, Dependency, DependencyKind, Derivation, Step
 from derivations.recipes.recipe import Toolchain
 from derivations.walk import nearest_first
-from store.objects.local import Store
+from store.objects.hard_link_pool import is_untouched
+from store.objects.local_store import Store
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
-from store.objects.pool import is_untouched
 from store.objects.staged_package import StagedPackage, key_of, staged_package
 from store.stage.build_inputs import Build, Inputs, Layer
 

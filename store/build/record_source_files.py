@@ -11,7 +11,7 @@ import msgspec
 from derivations.derivation import Derivation, Step
 from derivations.tree import Tree
 from store.base import disk
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.path_text import SOURCES_SUFFIX
 
 # Each entry's kind, and its digest or link text.

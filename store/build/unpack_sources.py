@@ -17,7 +17,7 @@ from store.fetch.unpacked_sources import (
     remove_excluded,
     unpack_source,
 )
-from store.objects.generated import lay_out_without_files
+from store.objects.generated_trees import lay_out_without_files
 from store.registries.step_downloads import fetch_source
 
 

@@ -13,7 +13,7 @@ from distributed import get_worker
 
 from derivations.errors import Error
 from store.base import disk
-from store.build.make_all import make_all
+from store.build.build_missing_paths import make_all
 from store.cache.errors import CacheError
 from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.push import push_builds

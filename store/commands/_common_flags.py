@@ -15,7 +15,7 @@ from sandbox.spec import WEAKENINGS
 from store.base.units import parse_size
 from store.base.user_paths import typed_path
 from store.context import Context
-from store.realise.resolve import Request
+from store.realise.resolve_names import Request
 from store.settings import Settings, load_settings
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from store.base.escapes import without_controls
+from store.base.escape_text import without_controls
 from store.context import Context
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from derivations.addresses import without_logins
 from derivations.errors import InputError
-from store.base.escapes import without_controls
+from store.base.escape_text import without_controls
 
 # An empty value of these kinds is refused by its own parser, whose error gives an example.
 _QUANTITIES = ("AGE", "SIZE", "TIME")

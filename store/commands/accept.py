@@ -6,7 +6,7 @@ example: store accept --project ./stack
 import argparse
 
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 from store.realise.project_lock import accept
 

@@ -20,7 +20,7 @@ from store.commands._common_flags import (
     request_of,
 )
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 

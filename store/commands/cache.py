@@ -18,7 +18,7 @@ from derivations.errors import InputError
 from store.base.units import count_text, parse_duration, size_text
 from store.commands._common_flags import add_list, add_option, add_switch, positive
 from store.commands._output import report, table
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 if TYPE_CHECKING:

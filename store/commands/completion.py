@@ -8,7 +8,7 @@ import argparse
 from argcomplete.shell_integration import shellcode
 
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 

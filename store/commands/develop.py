@@ -8,7 +8,7 @@ import argparse
 
 from store.commands._common_flags import add_path, add_switch
 from store.commands._output import report_written
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 

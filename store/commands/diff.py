@@ -8,14 +8,14 @@ example: store diff /cvmfs/sw.example.org/week0 /cvmfs/sw.example.org/pr1234
 import argparse
 from collections.abc import Iterator
 
-from store.base.escapes import printable
+from store.base.escape_text import printable
 from store.base.units import growth_text, size_text
 from store.commands._common_flags import add_names, add_switch
 from store.commands._output import report
 from store.context import Context
 from store.explain.diff import Diff, PackageChange, diff
 from store.explain.rebuild_messages import change_lines
-from store.realise.resolve import Request
+from store.realise.resolve_names import Request
 
 _SHOWN = 10
 

@@ -13,7 +13,7 @@ from collections import Counter
 from store.base.units import count_text, parse_duration, parse_size, size_text
 from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 from store.gc.choose_garbage import Limits, Removal
 from store.gc.collect import PARTS, collect, remove_paths

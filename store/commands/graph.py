@@ -7,9 +7,9 @@ import argparse
 
 from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
-from store.explain.drawing import dot_lines, tree_lines
+from store.explain.draw_graph import dot_lines, tree_lines
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ import sys
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
 from store.context import Context
-from store.realise.resolve import log_files
+from store.realise.resolve_names import log_files
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import argparse
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
 from store.context import Context
-from store.realise.resolve import locations
+from store.realise.resolve_names import locations
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

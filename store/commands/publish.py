@@ -19,7 +19,7 @@ from store.commands._common_flags import (
     request_of,
 )
 from store.commands._output import report, table
-from store.commands._unused_flags import refuse_unused, refuse_without_recipe
+from store.commands._refuse_pointless_flags import refuse_unused, refuse_without_recipe
 from store.context import Context
 from store.publish.report import PublishedPackage
 

@@ -8,7 +8,7 @@ import argparse
 from store.base.units import size_text
 from store.commands._common_flags import add_names, add_option, add_switch, request_of
 from store.commands._output import report
-from store.commands._unused_flags import refuse_without_recipe
+from store.commands._refuse_pointless_flags import refuse_without_recipe
 from store.context import Context
 
 

@@ -14,7 +14,7 @@ from store.commands._common_flags import (
     request_of,
 )
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 from store.realise.realise import realise
 
@@ -52,7 +52,7 @@ def check_flags(args: argparse.Namespace) -> None:
 
 def run(context: Context, args: argparse.Namespace) -> int:
     if args.dry_run:
-        from store.explain.forecast import forecast
+        from store.explain.dry_run import forecast
 
         plans = forecast(context, request_of(args))
         return report(args, plans, (f"{p.action:6} {p.path} ({p.why})" for p in plans))

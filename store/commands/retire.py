@@ -11,7 +11,7 @@ from store.base.units import parse_duration, size_text
 from store.commands._area_flags import add_area, destination_of
 from store.commands._common_flags import add_path, add_switch, positive
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 

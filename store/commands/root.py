@@ -8,7 +8,7 @@ import argparse
 from derivations.errors import InputError
 from store.commands._common_flags import add_names, request_of
 from store.commands._output import report, table
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 

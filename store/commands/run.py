@@ -6,7 +6,7 @@ example: store run py3-torch -- python3 -c 'import torch; print(torch.__version_
 import argparse
 
 from store.commands._common_flags import add_building, add_names, add_option, request_of
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 TAKES_COMMAND = True

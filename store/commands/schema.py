@@ -8,7 +8,7 @@ import json
 
 from derivations.recipes.schema import recipe_schema
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 

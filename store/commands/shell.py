@@ -13,7 +13,7 @@ from store.commands._common_flags import (
     add_switch,
     request_of,
 )
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 TAKES_COMMAND = True

@@ -9,11 +9,11 @@ import argparse
 import itertools
 from collections.abc import Iterator, Sequence
 
-from store.base.escapes import printable
+from store.base.escape_text import printable
 from store.base.units import count_text, size_text
 from store.commands._common_flags import add_building, add_names, add_switch, request_of
 from store.commands._output import report
-from store.commands._unused_flags import refuse_unused
+from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 from store.verify.compare_files import Damage
 from store.verify.find_damage import Verification, verify

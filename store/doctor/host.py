@@ -9,7 +9,7 @@ from sandbox.cgroup_limits import cpu_limit, memory_limit
 from sandbox.errors import SandboxError
 from sandbox.spec import Bind, Spec
 from store.base.units import count_text, size_text
-from store.build.make_all import provide_bubblewrap
+from store.build.build_missing_paths import provide_bubblewrap
 from store.context import Context
 from store.doctor.findings import Diagnosis
 from store.schedule.costs import memory_budget

@@ -14,12 +14,12 @@ from store.base.directory_kinds import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
 from store.explain.derivation_changes import FieldChange, own_changes
-from store.objects.generated import read_tree_record
+from store.objects.generated_trees import read_tree_record
 from store.objects.path import StorePath, closure_of, path_at
 from store.objects.path_text import id_of, is_store_path
 from store.objects.published_area import VERSIONS, Area, read_area
 from store.objects.removal.read_before_deleting import every_path
-from store.realise.resolve import Request, existing, names_directory
+from store.realise.resolve_names import Request, existing, names_directory
 
 
 class Side(msgspec.Struct, frozen=True):

@@ -10,7 +10,7 @@ from derivations.walk import dependencies_first, nearest_first
 from store.context import Context
 from store.objects.path import StorePath
 from store.objects.path_text import id_of, name_of, version_of
-from store.realise.resolve import Request, resolve
+from store.realise.resolve_names import Request, resolve
 
 
 class Node(msgspec.Struct, eq=False):

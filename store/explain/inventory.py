@@ -11,7 +11,7 @@ from store.context import Context
 from store.objects.manifest import Manifest
 from store.objects.path import list_paths
 from store.objects.path_text import id_of, platform_of
-from store.realise.resolve import Request, resolve_one
+from store.realise.resolve_names import Request, resolve_one
 
 
 class RecipeRow(msgspec.Struct, frozen=True, rename="kebab"):

@@ -9,7 +9,7 @@ from store.context import Context
 from store.explain.package_facts import package_url, source_address
 from store.objects.manifest import Manifest, Reference, contents_digest
 from store.objects.path import StorePath
-from store.realise.resolve import Request, all_steps, existing
+from store.realise.resolve_names import Request, all_steps, existing
 
 BUILD_TYPE = "urn:store:derivation:1"
 BUILDER = "urn:store:builder"

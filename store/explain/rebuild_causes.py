@@ -25,7 +25,7 @@ from store.explain.derivation_changes import (
 )
 from store.objects.path import StorePath, closure_of, path_at, path_below
 from store.objects.path_text import id_of
-from store.realise.resolve import Request, Resolved, existing, resolve
+from store.realise.resolve_names import Request, Resolved, existing, resolve
 
 
 class ChangedRecipe(msgspec.Struct, frozen=True):

@@ -36,7 +36,7 @@ from store.explain.package_facts import (
 )
 from store.objects.path_text import platform_of
 from store.realise.rebuild import step_of
-from store.realise.resolve import Request
+from store.realise.resolve_names import Request
 
 
 def sbom(context: Context, request: Request, build: bool = False) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from store.base import disk
 from store.context import Context, map_threads
 from store.errors import refusal
 from store.export.archive import write_tar
-from store.objects.generated import DIRECTORY, TreePlan, file_node, link_node, write_tree
+from store.objects.generated_trees import DIRECTORY, TreePlan, file_node, link_node, write_tree
 from store.objects.path import StorePath, needed_by
 from store.views.loader_cache import loader_cache
 from store.views.system_files import ETC_FILES, FALLBACK_FILES

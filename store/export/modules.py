@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.recipes.recipe import Environment
-from store.base.escapes import without_controls
+from store.base.escape_text import without_controls
 from store.base.shell_syntax import SYSTEM_ITEMS, TOP, Default, lua_word
 from store.base.templates import render
-from store.objects.generated import TreePlan, file_node
+from store.objects.generated_trees import TreePlan, file_node
 from store.objects.path import StorePath
 
 # Environment Modules reads what follows one of these as a variant, but lets a name end in `+`.

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from derivations.tree import Entry
 from store.base.directory_kinds import SITES_LIST
 from store.base.templates import render
-from store.objects.generated import TreePlan, file_node
+from store.objects.embedded_prefixes import mapped_back
+from store.objects.generated_trees import TreePlan, file_node
 from store.objects.manifest import PLACE_FILE
 from store.objects.path import StorePath
-from store.objects.sites import mapped_back
 from store.objects.unsafe_locations import unsafe_characters
 
 

@@ -21,7 +21,7 @@ from store.export.init_scripts import csh_init, sh_init, text_of
 from store.export.modules import module_files
 from store.export.scram import ROOT_VARIABLE
 from store.objects.environment import add
-from store.objects.generated import (
+from store.objects.generated_trees import (
     DIRECTORY,
     Node,
     TreePlan,
@@ -34,9 +34,9 @@ from store.objects.launch.first_line import has_trampoline
 from store.objects.launch.script import EXEC_PROGRAM, launch_script, program_stub, variable_lines
 from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.path import StorePath
-from store.views.backends import Closures, choose_script, split_by_backend
+from store.views.choose_gpu_backend import Closures, choose_script, split_by_backend
 from store.views.launchers import compiler_names, program_lines
-from store.views.linked import linked_prefix
+from store.views.symlink_prefix import linked_prefix
 from store.views.variables import (
     cache_variables,
     host_functions,

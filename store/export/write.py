@@ -6,7 +6,7 @@ import msgspec
 
 from store.context import Context
 from store.export.archive import write_archive
-from store.export.copy import copy_path, require_room
+from store.export.copy_store_path import copy_path, require_room
 from store.export.destination import (
     ARCHIVE_SUFFIX,
     IMAGE_SUFFIX,
@@ -16,14 +16,14 @@ from store.export.destination import (
     taking_turn,
 )
 from store.export.image import Image, write_image
-from store.export.profiles import tool_file_warnings
+from store.export.package_init_scripts import tool_file_warnings
 from store.export.relocation import files_with_sites, relocation_files
 from store.export.view import plan_view
-from store.objects.generated import Node, TreePlan, write_tree
+from store.objects.generated_trees import Node, TreePlan, write_tree
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import StorePath, content_conflicts
 from store.objects.relocate import Place
-from store.views.backends import omissions, split_by_backend
+from store.views.choose_gpu_backend import omissions, split_by_backend
 
 
 class Export(msgspec.Struct, frozen=True):

@@ -35,13 +35,13 @@ from store.gc.disk_usage import (
 )
 from store.gc.remove_by_name import aged_to_select, require_free
 from store.gc.roots import list_roots
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import list_paths, lying_aside, path_below, set_aside
 from store.objects.path_text import id_of, is_store_path, platform_of
 from store.objects.removal.read_before_deleting import is_present, no_proof, proving
 from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
-from store.realise.resolve import Request, resolve
+from store.realise.resolve_names import Request, resolve
 
 Part = Literal["store", "downloads", "compile"]
 PARTS: tuple[Part, ...] = ("store", "downloads", "compile")

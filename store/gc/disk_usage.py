@@ -16,7 +16,7 @@ from store.base.disk import is_own
 from store.base.local_cache import DOWNLOAD, OLD_COMPILED
 from store.base.untrusted_directories import below, entries, is_real_directory
 from store.errors import StoreError
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.objects.path_text import RESCUED, SOURCES_SUFFIX, TOUCHED, is_store_path

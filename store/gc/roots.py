@@ -12,11 +12,11 @@ from store.base.name_checks import check_label
 from store.base.records import read_if_undamaged, read_record, write_record
 from store.context import Context
 from store.errors import StoreError
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.path import StorePath
 from store.objects.path_text import id_of
 from store.objects.removal.read_before_deleting import names_in
-from store.realise.resolve import Request, existing, owner_of
+from store.realise.resolve_names import Request, existing, owner_of
 
 FORMAT = 1
 

@@ -13,16 +13,16 @@ from derivations.plan.packages_in_dependencies import (
     own_pins,
     python_projects_of,
 )
-from derivations.recipes.documents import locate
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipes.python_metadata import project_name
+from derivations.recipes.read_toml_files import locate
 from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.changes import changes
 from store.realise.project_lock import record_project_lock
-from store.realise.resolve import Request
+from store.realise.resolve_names import Request
 from store.registries.interface import registry_named
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 

@@ -11,9 +11,9 @@ from derivations.sources.host_files import HostInput, read_directory
 from derivations.tree import Entry, Tree
 from store.base import disk
 from store.base.disk import EPOCH
-from store.objects.generated import lay_out_without_files
-from store.objects.pool import mode_of
-from store.objects.sites import Content, find_sites
+from store.objects.embedded_prefixes import Content, find_sites
+from store.objects.generated_trees import lay_out_without_files
+from store.objects.hard_link_pool import mode_of
 
 _MAPPED_FROM = 1 << 20
 # Small enough to stay in a core's own cache between reading, hashing and writing.

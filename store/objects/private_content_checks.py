@@ -16,7 +16,7 @@ from derivations.sources.host_files import HostInput, read_directory
 from store.base import disk
 from store.base.records import read_record, write_record
 from store.errors import StoreError
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.path import StorePath
 from store.objects.path_text import id_of
 

@@ -7,7 +7,8 @@ import msgspec
 
 from derivations.tree import Tree
 from store.base.disk import read_bytes, replacing, write_chunks, write_new
-from store.objects.generated import (
+from store.objects.embedded_prefixes import check_room, rewritten
+from store.objects.generated_trees import (
     DIRECTORY,
     PATH_RECORD,
     TreePlan,
@@ -16,6 +17,7 @@ from store.objects.generated import (
     recorded,
     write_tree,
 )
+from store.objects.hard_link_pool import mode_of
 from store.objects.launch.python import virtual_environment
 from store.objects.launch.script import package_launch_script
 from store.objects.manifest import (
@@ -29,8 +31,6 @@ from store.objects.manifest import (
     encode_tree,
 )
 from store.objects.path import StorePath
-from store.objects.pool import mode_of
-from store.objects.sites import check_room, rewritten
 from store.objects.unsafe_locations import check_quoting
 
 

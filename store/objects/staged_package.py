@@ -14,8 +14,8 @@ from derivations import canonical
 from derivations.recipes.recipe import Environment, Toolchain
 from derivations.traits import Traits, traits_of
 from derivations.tree import Tree
+from store.objects.hard_link_pool import Pool
 from store.objects.path import StorePath
-from store.objects.pool import Pool
 
 # The first versions that take a jobserver as a named pipe. An older make stops at the sight of one.
 _JOBSERVER_SINCE = {"make": (4, 4), "ninja": (1, 13)}

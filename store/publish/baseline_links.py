@@ -16,7 +16,7 @@ from derivations.walk import nearest_first
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import read_head
 from store.errors import StoreError
-from store.objects.generated import (
+from store.objects.generated_trees import (
     DIRECTORY,
     Node,
     TreePlan,
@@ -31,7 +31,7 @@ from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.objects.published_area import VERSIONS, read_area
 from store.publish.reuse_published_paths import Placed
-from store.views.backends import split_by_backend
+from store.views.choose_gpu_backend import split_by_backend
 
 
 class BaseView(NamedTuple):

@@ -11,7 +11,7 @@ from store.base.directory_kinds import AREA_RECORD
 from store.base.units import size_text
 from store.base.untrusted_directories import below
 from store.errors import StoreError
-from store.objects.generated import listing
+from store.objects.generated_trees import listing
 from store.objects.path import StorePath
 from store.objects.published_area import CATALOG, CATALOG_MARKERS, VERSIONS, VIEWS
 from store.publish.cvmfs_server import CvmfsLimits

@@ -14,7 +14,7 @@ from store.base import disk
 from store.base.directory_kinds import AREA_RECORD
 from store.base.records import read_record, write_record
 from store.errors import StoreError
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.objects.published_area import VERSIONS, Area, Release, read_area
 from store.objects.removal.read_before_deleting import names_in

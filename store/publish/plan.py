@@ -16,9 +16,9 @@ from store.base.records import encode_record
 from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError
-from store.export.copy import copy_path, require_room
+from store.export.copy_store_path import copy_path, require_room
 from store.export.view import plan_view
-from store.objects.generated import TreePlan, read_tree_record, write_tree
+from store.objects.generated_trees import TreePlan, read_tree_record, write_tree
 from store.objects.path import StorePath, content_conflicts
 from store.objects.published_area import (
     CATALOG,

@@ -5,8 +5,8 @@ import stat
 
 from store.base import disk
 from store.base.name_checks import check_label
-from store.export.profiles import tool_file_warnings
-from store.objects.generated import TreePlan
+from store.export.package_init_scripts import tool_file_warnings
+from store.objects.generated_trees import TreePlan
 from store.objects.private_content_checks import require_shippable
 from store.objects.published_area import VIEWS
 from store.publish.cvmfs_limits import check_for_cvmfs
@@ -14,7 +14,7 @@ from store.publish.destination import Destination
 from store.publish.known_areas import describe_loss, lost_releases, remember
 from store.publish.plan import Plan, Wanted
 from store.publish.report import Published
-from store.views.backends import omissions, split_by_backend
+from store.views.choose_gpu_backend import omissions, split_by_backend
 
 _FOR_OTHERS = stat.S_IROTH | stat.S_IXOTH
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from derivations.walk import nearest_first
 from store.errors import StoreError
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.path import StorePath, needed_by, path_below
 from store.objects.published_area import read_area, seen_at
 

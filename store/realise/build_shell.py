@@ -14,17 +14,17 @@ from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import template_path
 from store.build.build_and_seal import prepare_build, write_scripts
+from store.build.build_missing_paths import provide_bubblewrap
 from store.build.failed_build import FailedBuild
 from store.build.input_paths import build_of, input_paths
-from store.build.install import install_packages
-from store.build.make_all import provide_bubblewrap
+from store.build.install_imports import install_packages
 from store.build.options import BuildOptions
 from store.context import Context
-from store.objects.sites import sandbox_prefix
+from store.objects.embedded_prefixes import sandbox_prefix
 from store.realise.realise import realise, realise_targets
-from store.realise.resolve import Request, resolve_one
-from store.schedule.lease import Lease
-from store.stage.job import Job
+from store.realise.resolve_names import Request, resolve_one
+from store.schedule.running_build_share import Lease
+from store.stage.sandbox_job import Job
 
 
 def shell(

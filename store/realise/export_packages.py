@@ -5,7 +5,7 @@ from store.export import write
 from store.export.destination import IMAGE_SUFFIX, check_destination
 from store.export.write import Export
 from store.realise.realise import realise
-from store.realise.resolve import Request, project_named_by
+from store.realise.resolve_names import Request, project_named_by
 
 
 def export(

@@ -1,7 +1,7 @@
 """Download the sources of packages, so that they can be built offline."""
 
 from store.context import Context, map_threads
-from store.realise.resolve import Request, all_steps
+from store.realise.resolve_names import Request, all_steps
 from store.registries.step_downloads import PARALLEL_DOWNLOADS, downloads_of
 
 

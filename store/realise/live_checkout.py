@@ -17,9 +17,9 @@ from derivations.plan.steps import plan
 from store.build.develop_tree import KeptTree
 from store.build.record_source_files import Listing
 from store.context import Context
-from store.objects.generated import TreePlan, link_node, listing, write_tree
+from store.objects.generated_trees import TreePlan, link_node, listing, write_tree
 from store.objects.path import StorePath
-from store.realise.resolve import Request, Resolved
+from store.realise.resolve_names import Request, Resolved
 
 
 def developed(targets: Sequence[Resolved]) -> list[Step]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from derivations.errors import Error
 from store.base.name_checks import check_label
-from store.build.make_all import make_all
+from store.build.build_missing_paths import make_all
 from store.build.options import BuildOptions
 from store.cache.transfer.name_lookup import cached_dependencies, named_paths
 from store.cache.transfer.path_lookup import Caches
@@ -18,7 +18,7 @@ from store.publish.plan import Wanted
 from store.publish.report import Published
 from store.realise.push_packages import build_tools
 from store.realise.realise import realise
-from store.realise.resolve import Request, all_steps, existing, project_named_by, stored_among
+from store.realise.resolve_names import Request, all_steps, existing, project_named_by, stored_among
 from store.stage.find_bubblewrap import bubblewrap_step
 
 _NO_SANDBOX = "the area gets no bubblewrap, so whoever builds on it needs their own or a registry"

@@ -14,7 +14,7 @@ from store.cache.transfer.summary import Transfer
 from store.context import Context
 from store.objects.named_paths import record_pulled
 from store.objects.path_text import store_path_in
-from store.realise.resolve import Request, resolve, stored_among
+from store.realise.resolve_names import Request, resolve, stored_among
 
 
 def pull(

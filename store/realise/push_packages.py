@@ -8,7 +8,7 @@ from store.cache.transfer.push import push_paths
 from store.cache.transfer.summary import Transfer
 from store.context import Context
 from store.objects.path import StorePath
-from store.realise.resolve import (
+from store.realise.resolve_names import (
     Request,
     all_steps,
     existing,

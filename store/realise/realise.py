@@ -10,7 +10,7 @@ from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
 from store.realise.project_lock import record_project_lock
-from store.realise.resolve import Request, Resolved, all_steps, require_path, resolve
+from store.realise.resolve_names import Request, Resolved, all_steps, require_path, resolve
 
 # The steps that must be made, dependencies first, and the existing paths that they need.
 Work = tuple[list[Step], dict[Step, StorePath]]
@@ -100,7 +100,7 @@ def _build(
             problem = f"{step.name} is a development checkout, whose build tree is on this machine"
             raise InputError("usage", problem, "build it without --cluster")
     if not options.cluster:
-        from store.build.make_all import make_all
+        from store.build.build_missing_paths import make_all
 
         return make_all(context, missing, made, options)
     if not importlib.util.find_spec("distributed"):

@@ -11,10 +11,10 @@ from derivations.errors import InputError
 from derivations.plan.graph import Graph
 from derivations.plan.steps import steps_of
 from store.base import disk
-from store.build.make_all import make_all
+from store.build.build_missing_paths import make_all
 from store.build.options import BuildOptions
 from store.context import Context
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.objects.path_text import name_of, platform_of, version_of

@@ -14,7 +14,7 @@ from store.context import Context
 from store.objects.environment import prepend
 from store.objects.path import StorePath
 from store.realise.realise import realise_targets
-from store.realise.resolve import Request, resolve
+from store.realise.resolve_names import Request, resolve
 from store.views.run import run_environment
 
 

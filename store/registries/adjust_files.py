@@ -6,7 +6,7 @@ import os
 from derivations.recipes.platforms import ImportFacts
 from store.base import disk
 from store.base.untrusted_directories import make_directories
-from store.objects.sites import TEXT_PREFIX
+from store.objects.embedded_prefixes import TEXT_PREFIX
 
 # Holds one line, the path at which the import's TLS library seeks the trusted authorities. A
 # launcher reads it to learn whether they are there. It is a site where that path is one.

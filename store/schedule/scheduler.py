@@ -20,8 +20,8 @@ from store.registries.early_unpack import EarlyUnpacker
 from store.registries.step_downloads import downloads_of
 from store.schedule.costs import memory_budget, tasks_of
 from store.schedule.failures import Failures
-from store.schedule.lease import Lease
 from store.schedule.policy import Budget, Policy, Task
+from store.schedule.running_build_share import Lease
 
 _TICK_SECONDS = 0.1
 _BOARD_SECONDS = 0.5

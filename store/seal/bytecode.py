@@ -13,7 +13,7 @@ import struct
 from collections.abc import Callable, Sequence
 
 from store.base.disk import EPOCH, read_bytes
-from store.objects.sites import find_sites
+from store.objects.embedded_prefixes import find_sites
 from store.seal.output import Output
 
 _CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.[a-z]+-\d+(\.opt-\d)?\.pyc")

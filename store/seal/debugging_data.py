@@ -9,7 +9,7 @@ import msgspec
 
 from derivations.tree import Tree
 from store.base.disk import mapped, read_bytes, read_head
-from store.base.sections import sections
+from store.base.elf_sections import sections
 from store.base.units import first_few
 from store.seal.output import Output
 

@@ -15,8 +15,8 @@ from typing import IO, Any
 
 import zstandard
 
-from store.base.sections import GCC_LTO, Section
-from store.objects.sites import PREFIX_LENGTH
+from store.base.elf_sections import GCC_LTO, Section
+from store.objects.embedded_prefixes import PREFIX_LENGTH
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _OPENERS: dict[bytes, Callable[[Any], Any]] = {

@@ -10,9 +10,9 @@ from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.untrusted_directories import is_real_directory
 from store.objects.launch.script import sidecar
 from store.objects.staged_package import StagedPackage
+from store.seal.glibc_and_processor_checks import name_foreign_files, require_glibc
 from store.seal.links import add_link
 from store.seal.output import Output, PackagePath, has_sandbox_prefix, matches, merged_path
-from store.seal.portability import name_foreign_files, require_glibc
 from store.views.launchers import program_trampoline
 from store.views.merge import route
 from store.views.variables import DRIVER_LIBRARIES

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Sequence
 
 from store.base.untrusted_directories import make_directories
-from store.objects.sites import sandbox_prefix
+from store.objects.embedded_prefixes import sandbox_prefix
 from store.seal.output import Output, PackagePath, is_listed, merged_path
 from store.views.merge import link_text
 

@@ -11,7 +11,7 @@ from derivations.derivation import Derivation
 from derivations.traits import traits_of
 from store.base import disk
 from store.errors import StoreError
-from store.objects.sites import padded_prefix, sandbox_prefix
+from store.objects.embedded_prefixes import padded_prefix, sandbox_prefix
 from store.objects.staged_package import StagedPackage
 
 # The sandbox's links into the merged prefix, and Debian's /etc, which we keep beside lib.

@@ -13,26 +13,26 @@ import msgspec
 from derivations.traits import traits_of
 from derivations.tree import Tree
 from store.base import disk
-from store.objects.generated import link_node, write_tree
+from store.objects.embedded_prefixes import keep_only
+from store.objects.generated_trees import link_node, write_tree
 from store.objects.hash_new_files import read_finished
 from store.objects.manifest import GENERATED
-from store.objects.sites import keep_only
 from store.objects.staged_package import StagedPackage
-from store.seal.archives import normalise_archives
 from store.seal.bytecode import Compiler, normalise_bytecode
-from store.seal.closure_links import link_closure_in, link_python_in, mend_search_paths
-from store.seal.configs import make_configs_relative
 from store.seal.debugging_data import (
     find_debug_files,
     update_debug_links,
     without_sites_in_debug_files,
 )
-from store.seal.leftovers import check_leftovers
+from store.seal.leftover_build_paths import check_leftovers
 from store.seal.libraries import connect_libraries
 from store.seal.links import add_declared_links, make_links_relative
+from store.seal.links_to_dependencies import link_closure_in, link_python_in, mend_search_paths
 from store.seal.output import Output, is_listed
-from store.seal.payloads import name_moved_payloads, scripts_with_payloads
-from store.seal.scripts import fix_interpreter_lines
+from store.seal.relocatable_configs import make_configs_relative
+from store.seal.script_payloads import name_moved_payloads, scripts_with_payloads
+from store.seal.shebang_lines import fix_interpreter_lines
+from store.seal.static_libraries import normalise_archives
 
 # Every package with a manual would bring its own.
 _ALWAYS_REMOVED = ("share/info/dir",)

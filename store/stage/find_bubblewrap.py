@@ -7,7 +7,7 @@ from derivations.catalogue import Catalogue
 from derivations.derivation import Step
 from derivations.plan.steps import plan
 from store.errors import StoreError
-from store.objects.local import Store
+from store.objects.local_store import Store
 
 
 def bubblewrap_step() -> Step:

@@ -16,10 +16,10 @@ from derivations.tree import Tree
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import render
-from store.objects.generated import Node, TreePlan, file_node, link_node, nested, set_times
-from store.objects.local import Store
+from store.objects.embedded_prefixes import sandbox_prefix
+from store.objects.generated_trees import Node, TreePlan, file_node, link_node, nested, set_times
+from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
-from store.objects.sites import sandbox_prefix
 from store.objects.staged_package import StagedPackage
 from store.stage.build_inputs import Inputs
 from store.stage.native_flags import gcc_specs
@@ -31,8 +31,8 @@ from store.stage.tool_isolation import (
     tools_view,
 )
 from store.views.launchers import sandbox_launch_script
-from store.views.linked import store_directory
 from store.views.merge import Member, members
+from store.views.symlink_prefix import store_directory
 from store.views.view_cache import cached_view
 
 SANDBOX_GENERATED = "/store/generated"

@@ -15,7 +15,7 @@ from store.base import disk
 from store.base.templates import render
 from store.context import Context
 from store.errors import StoreError
-from store.objects.generated import TreePlan, file_node
+from store.objects.generated_trees import TreePlan, file_node
 from store.objects.staged_package import StagedPackage
 
 NOTE = "/tmp/.store-native"

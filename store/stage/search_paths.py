@@ -5,8 +5,8 @@ Imported conda, Debian and PyPI packages expect one merged prefix, and are found
 """
 
 from derivations.recipes.recipe import Environment
-from store.objects.generated import TreePlan, file_node, nested
-from store.objects.sites import sandbox_prefix
+from store.objects.embedded_prefixes import sandbox_prefix
+from store.objects.generated_trees import TreePlan, file_node, nested
 from store.objects.staged_package import StagedPackage
 from store.stage.build_inputs import Inputs
 from store.stage.input_mounts import SANDBOX_GENERATED

@@ -7,8 +7,8 @@ from blake3 import blake3
 
 from derivations import canonical
 from store.base import disk
+from store.objects.launch.elf_stub import is_stub
 from store.objects.launch.script import sidecar
-from store.objects.launch.stub import is_stub
 from store.objects.manifest import LAUNCH_FILE
 from store.objects.staged_package import StagedPackage
 from store.stage.build_inputs import Inputs

@@ -6,8 +6,8 @@ from derivations.tree import DIRECTORY_ENTRY
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.errors import StoreError
 from store.objects import published_area
-from store.objects.generated import read_tree_record
-from store.objects.local import Store
+from store.objects.generated_trees import read_tree_record
+from store.objects.local_store import Store
 from store.objects.path import StorePath, path_at
 from store.objects.path_text import is_store_path
 from store.objects.removal.read_before_deleting import names_in

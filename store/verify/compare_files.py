@@ -12,8 +12,8 @@ from blake3 import blake3
 from derivations.file_hashing import LARGE_FILE, file_digest, map_files
 from derivations.tree import Entry, Tree
 from store.base.disk import opened
-from store.objects.pool import mode_of
-from store.objects.sites import mapped_back
+from store.objects.embedded_prefixes import mapped_back
+from store.objects.hard_link_pool import mode_of
 
 Problem = Literal[
     "changed", "missing", "extra", "kind", "mode", "link", "unreadable", "records", "dependency"

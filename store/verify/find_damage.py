@@ -13,7 +13,7 @@ from derivations.walk import nearest_first
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.context import Context
 from store.errors import StoreError
-from store.objects.local import Store
+from store.objects.local_store import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, damaged
 from store.objects.old_formats.paths import DependencyRecordsError, read_path_record
 from store.objects.path import StorePath, content_conflicts
@@ -26,7 +26,7 @@ from store.objects.removal.read_before_deleting import (
     view_locations,
 )
 from store.objects.removal.user_changes import PATH_RECORDS
-from store.realise.resolve import Request, existing, names_directory
+from store.realise.resolve_names import Request, existing, names_directory
 from store.verify.check_views import is_catalog_marker, scan_tree, scan_view
 from store.verify.compare_files import Damage, Scan
 

@@ -14,10 +14,10 @@ from store.base import disk
 from store.base.directory_kinds import CACHE_HEADER
 from store.context import Context
 from store.errors import StoreError
+from store.objects.embedded_prefixes import mapped_back
+from store.objects.hard_link_pool import mode_of
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath, path_below
-from store.objects.pool import mode_of
-from store.objects.sites import mapped_back
 from store.verify.compare_files import Damage, Scan
 from store.verify.find_damage import scan_path
 

@@ -13,8 +13,8 @@ from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.export.destination import has_export_records
 from store.export.write import export
-from store.objects.generated import read_tree_record
-from store.objects.local import Store, close_if_open
+from store.objects.generated_trees import read_tree_record
+from store.objects.local_store import Store, close_if_open
 from store.objects.path import StorePath, path_at, set_aside
 from store.objects.path_text import is_store_path, name_of, store_path_in
 from store.objects.removal.read_before_deleting import (
@@ -28,7 +28,7 @@ from store.objects.removal.read_before_deleting import (
 )
 from store.objects.removal.rescue import rescue_files
 from store.objects.removal.user_changes import foreign_in_cached_view
-from store.realise.resolve import Request
+from store.realise.resolve_names import Request
 from store.verify.check_views import is_export
 from store.verify.compare_files import Damage
 from store.verify.find_damage import (

@@ -10,10 +10,10 @@ from derivations.walk import dependencies_first
 from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
-from store.objects.generated import lay_out
+from store.objects.generated_trees import lay_out
+from store.objects.hard_link_pool import Pool, is_untouched
 from store.objects.path import StorePath
 from store.objects.path_text import name_of
-from store.objects.pool import Pool, is_untouched
 from store.objects.removal.read_before_deleting import no_proof
 from store.realise.rebuild import rebuild, step_of
 from store.verify.find_damage import require_sound_records

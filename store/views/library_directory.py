@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Sequence
 
 from derivations.recipes.platforms import Platform
 from store.base.disk import read_bytes
-from store.objects.generated import TreePlan, file_node, link_node
+from store.objects.generated_trees import TreePlan, file_node, link_node
 from store.objects.path import StorePath
 from store.views.merge import P, View
 from store.views.variables import (

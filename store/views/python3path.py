@@ -2,7 +2,7 @@
 
 from derivations.recipes.platforms import Platform
 from store.base.templates import render
-from store.objects.generated import TreePlan, file_node
+from store.objects.generated_trees import TreePlan, file_node
 
 # Python reads .pth files in the order of their names, and this one must come last.
 _NAME = "zzz-python3path"

@@ -9,10 +9,10 @@ from store.base import disk
 from store.base.templates import render
 from store.errors import StoreError
 from store.objects import environment
-from store.objects.generated import TreePlan, make_read_only, write_tree
-from store.objects.local import Store
+from store.objects.generated_trees import TreePlan, make_read_only, write_tree
+from store.objects.local_store import Store
 from store.objects.path import StorePath
-from store.views.backends import choose, split_by_backend
+from store.views.choose_gpu_backend import choose, split_by_backend
 from store.views.variables import (
     cache_variables,
     host_functions,
@@ -62,7 +62,7 @@ def remake_view(store: Store, directory: str, closure: Sequence[StorePath]) -> N
 
 
 def _plan(view: _LinkedView) -> TreePlan:
-    from store.views.linked import linked_prefix
+    from store.views.symlink_prefix import linked_prefix
 
     near = {path for path in view.closure if path.root == view.root}
     return linked_prefix(view.closure, lambda path: path.location, near)

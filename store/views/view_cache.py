@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from derivations.tree import Tree
-from store.objects.generated import TreePlan, make_read_only, recorded, write_tree, writer
-from store.objects.local import Store
+from store.objects.generated_trees import TreePlan, make_read_only, recorded, write_tree, writer
+from store.objects.local_store import Store
 from store.objects.path import StorePath
 from store.objects.staged_package import key_of
 

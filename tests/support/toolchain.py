@@ -10,8 +10,8 @@ from derivations.catalogue import Catalogue
 from derivations.file_hashing import file_digest
 from derivations.plan.steps import plan
 from store.base import disk
-from store.objects.generated import lay_out
-from store.objects.local import Store
+from store.objects.generated_trees import lay_out
+from store.objects.local_store import Store
 from store.objects.path import list_paths
 from tests.support.driver import REPOSITORY, Driver
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from store import api
-from store.audit.causes.raw_bytes import compare_raw
+from store.audit.causes.binary_differences import compare_raw
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 

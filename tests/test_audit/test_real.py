@@ -12,7 +12,7 @@ import pytest
 from store import api
 from store.base.disk import remove_tree
 from store.fetch.downloads import downloads_for
-from store.realise.resolve import resolve
+from store.realise.resolve_names import resolve
 from store.registries.pypi.simple_index import project_files
 from store.registries.step_downloads import downloads_of
 from store.settings import load_settings

@@ -12,8 +12,8 @@ from derivations.recipes.processors import PROCESSORS
 from store.base.elf import read_elf
 from store.base.templates import template_path
 from store.errors import StoreError
-from store.objects.launch.stub import stub, stub_code
-from store.stage.emulation import require_processor
+from store.objects.launch.elf_stub import stub, stub_code
+from store.stage.foreign_processors import require_processor
 from tests.support.driver import output_of
 
 ARM = "deb13_aarch64_gcc14"

@@ -36,7 +36,7 @@ EXCEPTIONS = {
     # ccache knows this compiler by its name, and its hook has to do the same.
     "store/stage/templates/cache-key.sh": "nvcc",
     # The name of an ELF section.
-    "store/audit/causes/elf.py": "llvm",
+    "store/audit/causes/elf_differences.py": "llvm",
     # An audit's variation is a small library, which it compiles.
     "store/build/audit_variations.py": "gcc",
     # The reader of old manifests fills in keys that their recipes lacked.

@@ -98,7 +98,7 @@ def test_a_run_with_nothing_to_do_loads_little(store):
     heavy = (
         "store.cache",
         "store.fetch",
-        "store.build.make_path",
+        "store.build.make_store_path",
         "lmdb",
         "subprocess",
         "requests",

@@ -10,7 +10,7 @@ from store import api
 from store.base.disk import remove_tree
 from store.cache.format.signing_keys import generate_key
 from store.explain.derivation_changes import FieldChange, own_changes, platform_changes
-from store.explain.forecast import forecast
+from store.explain.dry_run import forecast
 from store.explain.rebuild_causes import explain
 from tests.support.driver import Driver
 

@@ -1,6 +1,6 @@
 import subprocess
 
-from store.explain.drawing import tree_lines
+from store.explain.draw_graph import tree_lines
 from store.explain.graph import graph_of, why
 
 

@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from derivations.errors import Error
-from store.objects.sites import mapped_back
+from store.objects.embedded_prefixes import mapped_back
 from tests.support.driver import opened, output_of
 from tests.support.exports import export_to
 

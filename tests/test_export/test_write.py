@@ -8,7 +8,7 @@ import pytest
 
 from derivations.errors import Error
 from store.export.destination import staging
-from store.objects.generated import read_tree_record
+from store.objects.generated_trees import read_tree_record
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 

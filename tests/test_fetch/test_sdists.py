@@ -10,7 +10,7 @@ from store import api
 from store.errors import StoreError
 from store.explain.rebuild_causes import explain
 from store.objects.manifest import Provenance, describe
-from store.realise.resolve import resolve
+from store.realise.resolve_names import resolve
 
 
 def write_recipe(store, value, data):

@@ -16,7 +16,7 @@ from store.cache.transfer.record_writer import RecordWriter
 from store.cache.transfer.sources import push_sources
 from store.cache.transports.transport import Directory
 from store.errors import StoreError
-from store.realise.resolve import resolve
+from store.realise.resolve_names import resolve
 from tests.support.archives import tar_of, zip_of
 from tests.support.driver import output_of, write_files
 from tests.test_fetch.test_git import commit

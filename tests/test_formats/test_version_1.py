@@ -19,7 +19,7 @@ from store.base.disk import remove_tree
 from store.cache.format.records import SignedVerdict, SourceRecord, read_signed
 from store.cache.transfer.path_lookup import Caches
 from store.gc.roots import list_roots
-from store.objects.generated import read_tree_record
+from store.objects.generated_trees import read_tree_record
 from store.objects.index import Index
 from store.objects.path import list_paths
 from store.objects.published_area import read_area

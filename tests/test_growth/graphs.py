@@ -12,7 +12,7 @@ from store import api
 from store.base import disk
 from store.build.input_paths import build_of, input_paths
 from store.objects.manifest import Provenance, contents_digest, describe
-from store.realise.resolve import resolve
+from store.realise.resolve_names import resolve
 from tests.support.driver import write_files
 
 # For the package with a number, the numbers of those that it requires.

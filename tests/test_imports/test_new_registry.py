@@ -20,7 +20,7 @@ SCHEMAS = {"derivations/recipes/recipe.py", "derivations/recipes/platforms.py", 
 # registry they write. None looks at an existing package.
 CONVERTERS = {
     f"store/author/{name}.py"
-    for name in ("init", "new", "environment_files", "python_project", "requirements")
+    for name in ("init", "new", "read_environment_files", "python_project", "read_pip_requirements")
 }
 
 

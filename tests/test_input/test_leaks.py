@@ -21,7 +21,7 @@ from store.base.disk import remove_tree
 from store.cache.format import signing_keys
 from store.commands import command_names
 from store.fetch import http
-from store.realise.resolve import Request, all_steps
+from store.realise.resolve_names import Request, all_steps
 from store.registries.step_downloads import downloads_of
 from tests.support.archives import tar_of
 from tests.support.driver import Driver, write_files

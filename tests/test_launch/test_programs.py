@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from store.base.templates import template_path
-from store.objects.launch.stub import stub_code
+from store.objects.launch.elf_stub import stub_code
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 from tests.support.trees import KINDS, tree_of

@@ -8,7 +8,7 @@ import pytest
 
 from derivations.errors import Error
 from store.api import Request
-from store.objects.sites import mapped_back, sandbox_prefix
+from store.objects.embedded_prefixes import mapped_back, sandbox_prefix
 from store.verify.find_damage import verify
 from tests.support.driver import opened, output_of
 from tests.support.exports import export_to

@@ -15,8 +15,8 @@ from derivations.sources.host_files import read_directory
 from derivations.tree import content_digest
 from store.build.add_directory import add_tree
 from store.errors import StoreError
+from store.objects.embedded_prefixes import mapped_back, padded_prefix, rewritten, sandbox_prefix
 from store.objects.hash_new_files import copy_and_list, read_finished
-from store.objects.sites import mapped_back, padded_prefix, rewritten, sandbox_prefix
 from tests.support.driver import Driver, opened, write_files
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)

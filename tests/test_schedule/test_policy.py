@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import scheduling
 from store import api
-from store.realise.resolve import resolve
+from store.realise.resolve_names import resolve
 from store.schedule.costs import cost_of
 from store.schedule.policy import Budget, Cost, Policy, Task
 

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.launch.script import sidecar
-from store.objects.sites import sandbox_prefix
 from tests.support.driver import output_of, write_files
 
 FILES = {

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from store.objects.sites import sandbox_prefix
+from store.objects.embedded_prefixes import sandbox_prefix
 from tests.support.driver import output_of
 
 OPENER = """

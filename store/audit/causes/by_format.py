@@ -5,10 +5,10 @@ import mmap
 from collections.abc import Iterator
 from functools import partial
 
-from store.audit.causes import archives, offload_bundles
-from store.audit.causes.elf import compare_elf
+from store.audit.causes import archive_differences, offload_bundles
+from store.audit.causes.binary_differences import compare_raw
+from store.audit.causes.elf_differences import compare_elf
 from store.audit.causes.findings import Data, Finding, Inspect, inside
-from store.audit.causes.raw_bytes import compare_raw
 
 _MOST_DEPTH = 8
 _CUDA_FATBIN = b"\x50\xed\x55\xba"
@@ -43,10 +43,10 @@ def _by_format(name: str, old: Data, new: Data, inspect: Inspect) -> list[Findin
         return inside("gpu-code", "CUDA fat binary", compare_raw(old, new))
     if name.endswith(".pyc") and old[2:4] == new[2:4] == b"\r\n":
         return inside("bytecode", "", _bytecode(old, new))
-    if (read := archives.reader_of(old)) and read is archives.reader_of(new):
-        return archives.compare_archives(read, old, new, inspect)
-    for magic in filter(begin, archives.COMPRESSIONS):
-        return archives.compare_compressed(magic, name, old, new, inspect)
+    if (read := archive_differences.reader_of(old)) and read is archive_differences.reader_of(new):
+        return archive_differences.compare_archives(read, old, new, inspect)
+    for magic in filter(begin, archive_differences.COMPRESSIONS):
+        return archive_differences.compare_compressed(magic, name, old, new, inspect)
     return []
 
 

@@ -21,9 +21,9 @@ from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transports.transport import Transport
 from store.context import Context
 from store.errors import StoreError
+from store.objects.hard_link_pool import mode_of
 from store.objects.manifest import TREE_FILE, Manifest, decode_manifest
 from store.objects.path_text import is_store_path, name_of
-from store.objects.pool import mode_of
 
 _VERSIONS_TO_BORROW_FROM = 3
 

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from derivations.addresses import Secret, refuse_key
 from derivations.errors import InputError
-from derivations.recipes.documents import read_text
+from derivations.recipes.read_toml_files import read_text
 from store.base import disk
 
 SigningKey = Ed25519PrivateKey

@@ -18,13 +18,13 @@ from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.summary import Transfer, transfer
 from store.context import Context, map_threads
-from store.objects.generated import lay_out_without_files
+from store.objects.embedded_prefixes import check_room, padded_prefix, sandbox_prefix
+from store.objects.generated_trees import lay_out_without_files
+from store.objects.hard_link_pool import mode_of
 from store.objects.manifest import Manifest
 from store.objects.path import content_conflicts
 from store.objects.path_text import id_of
-from store.objects.pool import mode_of
 from store.objects.relocate import Place
-from store.objects.sites import check_room, padded_prefix, sandbox_prefix
 
 
 def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = None) -> Transfer:

@@ -10,7 +10,7 @@ from derivations.recipes.platforms import Platform
 from derivations.tree import Tree
 from store.base.disk import read_head
 from store.base.templates import render
-from store.objects.generated import TreePlan, file_node, link_node, nested
+from store.objects.generated_trees import TreePlan, file_node, link_node, nested
 from store.objects.launch.script import program_stub, sidecar
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath

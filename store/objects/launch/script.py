@@ -15,7 +15,7 @@ from derivations.recipes.recipe import Environment, variable_name
 from store.base.shell_syntax import TOP, Default, sh_lines, sh_word
 from store.base.templates import render
 from store.objects.environment import closure_variables
-from store.objects.launch.stub import stub
+from store.objects.launch.elf_stub import stub
 from store.objects.manifest import GENERATED, LAUNCH_FILE, Manifest
 
 # It starts the program that its first argument names, with the loader of its tree.

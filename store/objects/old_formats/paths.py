@@ -9,7 +9,7 @@ from collections.abc import Container
 
 from store.base.disk import read_bytes
 from store.errors import StoreError
-from store.objects.generated import PATH_RECORD, TreeRecord, read_tree_record
+from store.objects.generated_trees import PATH_RECORD, TreeRecord, read_tree_record
 from store.objects.launch.first_line import PIP_WRAPPER, script_trampoline
 from store.objects.manifest import damaged
 from store.objects.path import StorePath

@@ -19,7 +19,7 @@ from store.base.directory_kinds import kind_of
 from store.base.disk import read_bytes
 from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.objects.environment import add, expand
-from store.objects.generated import Node, file_node, link_node, listing
+from store.objects.generated_trees import Node, file_node, link_node, listing
 from store.objects.path import StorePath
 
 _LAUNCH, _SH, _CSH = ".store/launch", "etc/profile.d/init.sh", "etc/profile.d/init.csh"

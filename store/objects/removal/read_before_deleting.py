@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from store.errors import StoreError
-from store.objects.generated import read_tree_record
+from store.objects.generated_trees import read_tree_record
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 from store.objects.path_text import is_store_path, is_word, name_of, store_path_in

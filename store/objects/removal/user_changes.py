@@ -15,12 +15,12 @@ from derivations.tree import Entry, Tree
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import EPOCH
 from store.errors import StoreError
-from store.objects.generated import DIRECTORY, PATH_RECORD, listing, read_tree_record
+from store.objects.embedded_prefixes import mapped_back
+from store.objects.generated_trees import DIRECTORY, PATH_RECORD, listing, read_tree_record
 from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE
 from store.objects.old_formats.paths import read_path_record
 from store.objects.path import StorePath
 from store.objects.path_text import is_store_path
-from store.objects.sites import mapped_back
 
 PATH_RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE, PATH_RECORD)
 _CATALOGS = (".cvmfscatalog", ".cvmfsautocatalog")

@@ -11,7 +11,7 @@ import yaml
 
 from derivations.addresses import Secret, redacted
 from derivations.errors import InputError
-from derivations.recipes.documents import read_text
+from derivations.recipes.read_toml_files import read_text
 from store.registries.conda.channels import (
     CHANNEL,
     channel_words,

@@ -12,8 +12,8 @@ from derivations.walk import dependencies_first
 from store.base import disk
 from store.base.templates import template_path
 from store.errors import StoreError
+from store.objects.embedded_prefixes import TEXT_PREFIX
 from store.objects.environment import apply
-from store.objects.sites import TEXT_PREFIX
 from store.registries.conda import activation
 from store.registries.conda.plugin_directories import extended_directories
 from store.registries.installation import BELOW, Installation, Unpacked

@@ -13,7 +13,7 @@ from store.base import disk
 from store.base.templates import render
 from store.base.untrusted_directories import is_real_directory, make_directories, move_into
 from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
-from store.objects.sites import SHORTEST_PREFIX, TEXT_PREFIX, padded_prefix
+from store.objects.embedded_prefixes import SHORTEST_PREFIX, TEXT_PREFIX, padded_prefix
 from store.registries.installation import Unpacked
 
 # What a line of info/has_prefix means when it gives only a path.

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from store.base import disk
-from store.objects.sites import TEXT_PREFIX, Content, sandbox_prefix
+from store.objects.embedded_prefixes import TEXT_PREFIX, Content, sandbox_prefix
 
 _PATH = re.compile(rb"/usr/((?:share|lib|libexec|bin|sbin|games)/[\w.+/-]+)")
 _WORD = re.compile(rb"[\w.})/]")

@@ -5,7 +5,7 @@ import os
 import sys
 
 from derivations.errors import InputError
-from derivations.recipes.documents import read_text
+from derivations.recipes.read_toml_files import read_text
 
 
 def pip_settings() -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from derivations.addresses import Secret
-from derivations.recipes.documents import convert, read_text, read_toml
+from derivations.recipes.read_toml_files import convert, read_text, read_toml
 from store.registries.requested_indexes import Demand, Kind
 
 

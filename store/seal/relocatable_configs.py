@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from store.base.disk import read_bytes
-from store.objects.sites import find_sites, sandbox_prefix
+from store.objects.embedded_prefixes import find_sites, sandbox_prefix
 from store.objects.staged_package import StagedPackage
 from store.seal.merged_paths import resolve_merged_paths
 from store.seal.output import Output, is_listed, matches

@@ -7,13 +7,13 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from store.build.input_paths import build_of, input_paths
-from store.build.make_path import made_before
+from store.build.make_store_path import made_before
 from store.context import Context
 from store.explain.rebuild_causes import ChangedRecipe, Explainer
 from store.explain.rebuild_messages import in_brief
 from store.objects.path import StorePath
 from store.realise.realise import missing_steps
-from store.realise.resolve import Request, resolve
+from store.realise.resolve_names import Request, resolve
 
 Action = Literal["keep", "pull", "reuse", "import", "build"]
 

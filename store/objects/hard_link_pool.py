@@ -8,9 +8,9 @@ from derivations.file_hashing import streamed_digest
 from derivations.tree import Entry
 from store.base import disk
 from store.base.disk import EPOCH, SOURCE_DATE_EPOCH
+from store.objects.embedded_prefixes import mapped_back
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
-from store.objects.sites import mapped_back
 
 
 def mode_of(entry: Entry) -> int:

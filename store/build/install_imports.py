@@ -13,8 +13,8 @@ from store.registries.adjust_files import adjust_files
 from store.registries.installation import Installation
 from store.registries.interface import registry_named
 from store.registries.unpack_all import unpack_packages
-from store.stage.job import Job
-from store.stage.prefix_job import has_shell, prefix_job
+from store.stage.install_script_sandbox import has_shell, prefix_job
+from store.stage.sandbox_job import Job
 
 # The variables lie in the content, so that its digest covers them.
 _VARIABLES = "etc/store"

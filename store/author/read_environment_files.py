@@ -8,10 +8,10 @@ import msgspec
 
 from derivations.addresses import Secret
 from derivations.errors import InputError
-from derivations.recipes.documents import read_text
 from derivations.recipes.parse_errors import character_hint
 from derivations.recipes.platforms import Platform
-from store.author.requirements import OWN_RECIPE, Requirements, read_requirements
+from derivations.recipes.read_toml_files import read_text
+from store.author.read_pip_requirements import OWN_RECIPE, Requirements, read_requirements
 from store.registries.conda.channels import (
     CHANNEL,
     channel_words,

@@ -8,11 +8,11 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from derivations.tree import Entry
 from store.base.disk import read_bytes, read_head
 from store.base.templates import render
-from store.objects.generated import DIRECTORY, Node, TreePlan, file_node, link_node
+from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node
+from store.objects.launch.elf_stub import is_stub_content
 from store.objects.launch.first_line import script_trampoline
 from store.objects.launch.python import PYTHON, PYTHON_LINK, startup_hook_files
 from store.objects.launch.script import EXEC_PROGRAM, program_stub, sidecar, stub_settings
-from store.objects.launch.stub import is_stub_content
 from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.old_formats.paths import replacement_scripts
 from store.objects.path import StorePath

@@ -10,9 +10,9 @@ import msgspec
 
 from derivations.tree import Entry, Tree
 from store.base.disk import mapped
-from store.base.sections import Section, sections
+from store.base.elf_sections import Section, sections
 from store.base.units import first_few
-from store.objects.sites import PREFIX_LENGTH, Content, padded_prefix, sandbox_prefix
+from store.objects.embedded_prefixes import PREFIX_LENGTH, Content, padded_prefix, sandbox_prefix
 from store.seal.hidden_text import Hiding, hidden_texts, section_text
 from store.seal.output import Output, is_listed
 

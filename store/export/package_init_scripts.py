@@ -12,7 +12,7 @@ from store.base.templates import render
 from store.export.init_scripts import csh_init, sh_init
 from store.export.scram import ROOT_VARIABLE, is_plain, left_out, present, tool_file
 from store.objects.environment import add, closure_variables
-from store.objects.generated import TreePlan, file_node
+from store.objects.generated_trees import TreePlan, file_node
 from store.objects.launch.python import PYTHON
 from store.objects.manifest import GENERATED, MANIFEST_FILE
 from store.objects.old_formats.paths import has_profile

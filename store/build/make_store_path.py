@@ -11,21 +11,21 @@ from store.base import disk
 from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.build_and_seal import produce
-from store.build.check import require_compilers, require_outputs, run_check
-from store.build.collisions import require_one_prefix
+from store.build.check_output import require_compilers, require_outputs, run_check
+from store.build.dependency_links import linked_paths
+from store.build.file_collisions import require_one_prefix
 from store.build.input_paths import Closure, build_of, input_paths, require_undamaged
-from store.build.install import installed_variables
+from store.build.install_imports import installed_variables
 from store.build.options import BuildOptions
 from store.build.python_requirements import require_requirements, warn_of_empty_provider
 from store.build.record_source_files import record_sources
-from store.build.references import linked_paths
 from store.context import Context
 from store.errors import StoreError
-from store.objects.generated import lay_out
+from store.objects.generated_trees import lay_out
 from store.objects.manifest import Manifest, about_of, contents_digest, describe
 from store.objects.path import StorePath, content_conflicts
 from store.objects.private_content_checks import note_untracked
-from store.schedule.lease import Lease
+from store.schedule.running_build_share import Lease
 
 _WORTH_DETAIL_SECONDS = 30
 

@@ -7,7 +7,7 @@ import subprocess
 from derivations.recipes.platforms import Platform
 from store.base.disk import write_new
 from store.errors import StoreError
-from store.objects.launch.stub import stub
+from store.objects.launch.elf_stub import stub
 
 
 def require_processor(platform: Platform, scratch: str) -> None:

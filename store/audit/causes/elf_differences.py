@@ -17,7 +17,7 @@ from store.audit.causes.findings import (
     is_reason,
     shown,
 )
-from store.audit.causes.text import by_unique_name, compare_line
+from store.audit.causes.text_differences import by_unique_name, compare_line
 
 _GPU_MACHINES = ("EM_AMDGPU", "EM_CUDA")
 _GPU_SECTIONS = re.compile(r"\.hip_fatbin|\.nv_fatbin|__nv_relfatbin|\.llvm\.offloading|__CLANG_OF")

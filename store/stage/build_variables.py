@@ -2,8 +2,8 @@
 
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.disk import SOURCE_DATE_EPOCH
+from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.environment import apply
-from store.objects.sites import sandbox_prefix
 from store.objects.staged_package import StagedPackage
 from store.stage import compile_cache
 from store.stage.build_inputs import Build

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from store.audit.causes.findings import MOST_FINDINGS, Cause, Data, Finding, Inspect, best, inside
-from store.audit.causes.text import by_unique_name, compare_lists
+from store.audit.causes.text_differences import by_unique_name, compare_lists
 from store.base import ar
 from store.fetch.compression import decompressed
 

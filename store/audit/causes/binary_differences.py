@@ -14,7 +14,7 @@ from store.audit.causes.findings import (
     first_difference,
     is_reason,
 )
-from store.audit.causes.text import compare_lists, compare_text
+from store.audit.causes.text_differences import compare_lists, compare_text
 
 _BEFORE = 1 << 12
 _WINDOW = 4 << 20

@@ -2,14 +2,14 @@
 
 from derivations.file_hashing import file_digest, map_files
 from store.base import disk
-from store.export.profiles import profile_files
-from store.objects.generated import lay_out_without_files, set_times
-from store.objects.local import Store
+from store.export.package_init_scripts import profile_files
+from store.objects.embedded_prefixes import check_room
+from store.objects.generated_trees import lay_out_without_files, set_times
+from store.objects.hard_link_pool import is_untouched, mode_of
+from store.objects.local_store import Store
 from store.objects.manifest import Manifest, damaged
 from store.objects.path import StorePath
-from store.objects.pool import is_untouched, mode_of
 from store.objects.relocate import Place, relocate
-from store.objects.sites import check_room
 
 
 def require_room(path: StorePath, place: Place) -> None:

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 from derivations.derivation import Derivation
 from derivations.tree import Tree
+from store.objects.launch.elf_stub import is_stub
 from store.objects.launch.first_line import interpreter_of
 from store.objects.launch.python import PYTHON
-from store.objects.launch.stub import is_stub
 from store.objects.old_formats.paths import has_profile
 from store.objects.path import StorePath
 from store.views.merge import leads_to_dependency

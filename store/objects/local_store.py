@@ -12,10 +12,10 @@ from derivations.tree import Tree
 from derivations.walk import nearest_first
 from store.base import disk
 from store.errors import StoreError
+from store.objects.hard_link_pool import Pool
 from store.objects.manifest import Manifest, Reference, in_listing_order
 from store.objects.path import StorePath, area_gone, closure_of, path_below
 from store.objects.path_text import id_of, is_store_path
-from store.objects.pool import Pool
 from store.objects.workspace import Workspace, clear_leftovers, pool_lock
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ class Store:
 
     def _relink(self, path: StorePath) -> None:
         """Point `path` at other copies of its dependencies, after the published ones have gone."""
-        from store.objects.generated import lay_out
+        from store.objects.generated_trees import lay_out
         from store.objects.removal.rescue import rescue_foreign
 
         for reference in path.manifest.references:
@@ -274,7 +274,7 @@ class Store:
         caller holds the lock `making`. Even after a power cut, the path is there whole or not at
         all.
         """
-        from store.objects.generated import make_read_only
+        from store.objects.generated_trees import make_read_only
         from store.objects.relocate import Place, relocate
 
         self.hold(manifest.path)

@@ -16,13 +16,13 @@ from store.build.input_paths import InputPaths, build_of
 from store.build.unpack_sources import copy_input
 from store.context import Context
 from store.errors import StoreError
+from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.environment import apply, prepend
-from store.objects.generated import lay_out
+from store.objects.generated_trees import lay_out
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath
 from store.objects.relocate import Place, relocate
-from store.objects.sites import sandbox_prefix
-from store.stage.job import Job
+from store.stage.sandbox_job import Job
 
 
 def require_outputs(step: Step, tree: Tree) -> None:

@@ -14,7 +14,7 @@ from sandbox.spec import Bind, Link
 from store.base.untrusted_directories import is_real_directory
 from store.objects.manifest import GENERATED
 from store.registries.installation import BELOW
-from store.stage.job import Job
+from store.stage.sandbox_job import Job
 from store.views.merge import merge
 
 

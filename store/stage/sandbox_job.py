@@ -15,22 +15,22 @@ from store.base import disk
 from store.base.templates import render
 from store.context import Context
 from store.errors import StoreError
-from store.objects.generated import file_node, link_node, write_tree
-from store.objects.sites import sandbox_prefix
-from store.schedule.lease import Lease
+from store.objects.embedded_prefixes import sandbox_prefix
+from store.objects.generated_trees import file_node, link_node, write_tree
+from store.schedule.running_build_share import Lease
 from store.stage import compile_cache
 from store.stage.build_inputs import Build
 from store.stage.build_log import failure
+from store.stage.build_variables import variables_of
 from store.stage.compiler_wrappers import write_compiler_wrappers
-from store.stage.emulation import require_processor
 from store.stage.find_bubblewrap import bubblewrap_command
+from store.stage.foreign_processors import require_processor
 from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
 from store.stage.native_flags import native_variables, prepare_native_flags, warn_of_native_flags
 from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
 from store.stage.search_paths import search_files
 from store.stage.tool_isolation import TOOLS_PREFIX, moved_tools, shadowed_libraries
-from store.stage.variables import variables_of
-from store.stage.watch import Watch
+from store.stage.watch_running_build import Watch
 from store.views.launchers import sandbox_launch_script
 from store.views.loader_cache import loader_cache
 from store.views.system_files import ETC_FILES, FALLBACK_FILES

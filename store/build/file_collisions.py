@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from derivations.tree import Tree
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath
-from store.views.backends import split_by_backend
+from store.views.choose_gpu_backend import split_by_backend
 from store.views.merge import merge
 
 
