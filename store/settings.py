@@ -13,8 +13,8 @@ from derivations.recipes.project import find_project
 from derivations.recipes.read_toml_files import convert, dashed, error_at, locate, read_toml
 from derivations.recipes.recipe import Registry, Section, Size, Text
 from sandbox.cgroup_limits import cpu_limit
+from store.base.path_arguments import expand_variables, is_variable, typed_path
 from store.base.units import parse_size
-from store.base.user_paths import expand_variables, is_variable, typed_path
 
 
 class Settings(Section, frozen=True):

@@ -12,10 +12,10 @@ from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError, suggest
 from store.audit.cache_audit import AuditedCache
 from store.audit.causes.findings import Finding
+from store.audit.check_rebuild_inputs import RebuildInputs
 from store.audit.differing_files import differences, diffoscope
 from store.audit.installed_files import AuditScope, audit_installed, split_view
 from store.audit.provenance_claims import Claim, read_claims
-from store.audit.rebuild_inputs import RebuildInputs
 from store.audit.results import (
     Audit,
     Copy,

@@ -18,7 +18,7 @@ from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.git import fetch_commit
 from store.fetch.git_tags import find_commit
-from store.fetch.unpacked_sources import unpack_source
+from store.fetch.unpack_source import unpack_source
 from store.registries.interface import registry_named
 
 

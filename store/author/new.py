@@ -11,7 +11,7 @@ from derivations.errors import InputError
 from derivations.plan.graph import Graph
 from derivations.recipes.lockfile import read_lock
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
-from derivations.recipes.python_metadata import project_name
+from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Import, Name, Version
 from store.author.editing import created, edited, import_table, rendered
 from store.author.fetch_new_source import obtain

@@ -16,7 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import Secret
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_metadata import applies, project_name
+from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.read_toml_files import convert, read_toml
 from store.author.guess_build import text_of
 from store.registries.pypi.uv_settings import demands_in

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from derivations.addresses import Secret
 from derivations.errors import InputError
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_metadata import applies, project_name
+from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.read_toml_files import read_text
 from store.author.python_project import read_python_project
 from store.registries.requested_indexes import Demand, Kind

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from derivations import canonical
 from store.base import disk
-from store.base.local_cache import cache_directory, share_with_group
+from store.base.cache_directory_layout import cache_directory, share_with_group
 from store.base.untrusted_directories import below, entries
 
 _NAME = re.compile(r".+-[0-9a-f]{32}")

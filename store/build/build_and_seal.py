@@ -18,7 +18,7 @@ from store.base.units import count_text
 from store.build.attempt import Attempt
 from store.build.audit_variations import vary
 from store.build.develop_tree import KeptTree
-from store.build.install_imports import install_packages
+from store.build.install_registry_packages import install_packages
 from store.build.unpack_sources import stage_patches, stage_sources
 from store.context import Context
 from store.objects.embedded_prefixes import sandbox_prefix

@@ -15,7 +15,7 @@ from blake3 import blake3
 from derivations import canonical
 from derivations.derivation import Step
 from store.base import disk
-from store.base.records import read_if_undamaged
+from store.base.versioned_files import read_if_undamaged
 from store.context import Context
 from store.errors import StoreError
 from store.objects.manifest import Provenance

@@ -15,7 +15,7 @@ from store.build.check_output import require_compilers, require_outputs, run_che
 from store.build.dependency_links import linked_paths
 from store.build.file_collisions import require_one_prefix
 from store.build.input_paths import Closure, build_of, input_paths, require_undamaged
-from store.build.install_imports import installed_variables
+from store.build.install_registry_packages import installed_variables
 from store.build.options import BuildOptions
 from store.build.python_requirements import require_requirements, warn_of_empty_provider
 from store.build.record_source_files import record_sources

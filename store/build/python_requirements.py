@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.derivation import Step
 from derivations.plan.packages_in_dependencies import python_projects_of
-from derivations.recipes.python_metadata import applies, project_name
+from derivations.recipes.python_names_and_markers import applies, project_name
 from store.errors import StoreError
 from store.objects.path import StorePath
 

@@ -10,7 +10,7 @@ from store.base.untrusted_directories import make_directories, move_into
 from store.build.patches import checked_patch
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.unpacked_sources import (
+from store.fetch.unpack_source import (
     any_pointers,
     lfs_pointers,
     pointers_left,

@@ -12,8 +12,8 @@ import msgspec
 from derivations.errors import InputError
 from derivations.recipes.project import PROJECT_FILE
 from sandbox.spec import WEAKENINGS
+from store.base.path_arguments import typed_path
 from store.base.units import parse_size
-from store.base.user_paths import typed_path
 from store.context import Context
 from store.realise.resolve_names import Request
 from store.settings import Settings, load_settings

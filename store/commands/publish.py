@@ -9,7 +9,6 @@ import argparse
 from collections.abc import Sequence
 
 from store.base.units import growth_text, size_text
-from store.commands._area_flags import add_area, destination_of
 from store.commands._common_flags import (
     add_building,
     add_list,
@@ -19,6 +18,7 @@ from store.commands._common_flags import (
     request_of,
 )
 from store.commands._output import report, table
+from store.commands._publish_destination_flags import add_area, destination_of
 from store.commands._refuse_pointless_flags import refuse_unused, refuse_without_recipe
 from store.context import Context
 from store.publish.report import PublishedPackage

@@ -8,9 +8,9 @@ example: store retire --cvmfs sw.example.org/week0 --keep 3 --older-than 7d
 import argparse
 
 from store.base.units import parse_duration, size_text
-from store.commands._area_flags import add_area, destination_of
 from store.commands._common_flags import add_path, add_switch, positive
 from store.commands._output import report
+from store.commands._publish_destination_flags import add_area, destination_of
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 

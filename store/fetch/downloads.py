@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote
 
 from derivations.addresses import Address, parse_address, split_address
 from store.base import disk
-from store.base.local_cache import cache_directory, share_with_group
+from store.base.cache_directory_layout import cache_directory, share_with_group
 from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError

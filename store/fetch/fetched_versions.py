@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from derivations import canonical
 from derivations.recipes.recipe import Source
 from store.base import disk
-from store.base.local_cache import cache_directory, share_with_group
+from store.base.cache_directory_layout import cache_directory, share_with_group
 
 Marks = frozenset[str]
 

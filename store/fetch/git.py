@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from derivations.addresses import Address
 from derivations.file_hashing import file_digest
 from store.base import disk
-from store.base.local_cache import commit_archive, share_with_group
+from store.base.cache_directory_layout import commit_archive, share_with_group
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for, note_use

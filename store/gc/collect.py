@@ -17,9 +17,9 @@ import msgspec
 
 from derivations.errors import InputError
 from store.base import compile_caches, disk
+from store.base.cache_directory_layout import DOWNLOAD_LOCK
 from store.base.directory_kinds import kind_of
-from store.base.local_cache import DOWNLOAD_LOCK
-from store.base.processes import used_by_processes
+from store.base.running_processes import used_by_processes
 from store.base.units import size_text
 from store.base.untrusted_directories import entries
 from store.context import Context

@@ -12,8 +12,8 @@ import msgspec
 
 from derivations.walk import dependencies_first
 from store.base import compile_caches
+from store.base.cache_directory_layout import DOWNLOAD, OLD_COMPILED
 from store.base.disk import is_own
-from store.base.local_cache import DOWNLOAD, OLD_COMPILED
 from store.base.untrusted_directories import below, entries, is_real_directory
 from store.errors import StoreError
 from store.objects.local_store import Store

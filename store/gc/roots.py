@@ -9,7 +9,7 @@ import msgspec
 from derivations.errors import InputError, suggest
 from store.base import disk
 from store.base.name_checks import check_label
-from store.base.records import read_if_undamaged, read_record, write_record
+from store.base.versioned_files import read_if_undamaged, read_record, write_record
 from store.context import Context
 from store.errors import StoreError
 from store.objects.local_store import Store

@@ -14,7 +14,7 @@ from derivations.plan.packages_in_dependencies import (
     python_projects_of,
 )
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
-from derivations.recipes.python_metadata import project_name
+from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import locate
 from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of

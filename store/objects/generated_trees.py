@@ -19,7 +19,7 @@ from derivations.recipes.recipe import Name
 from derivations.tree import DIRECTORY_ENTRY, Entry, Kind, Tree
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
-from store.base.records import Header, decode_record
+from store.base.versioned_files import Header, decode_record
 
 FORMAT = 1
 # A store path's record. That of every other tree is VIEW_RECORD.

@@ -11,8 +11,8 @@ import msgspec
 
 from derivations.file_hashing import file_digest
 from store.base.disk import file_system_of, locked, remove_tree, write_new
-from store.base.records import read_if_undamaged
 from store.base.untrusted_directories import is_real_directory
+from store.base.versioned_files import read_if_undamaged
 from store.errors import StoreError
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import list_paths

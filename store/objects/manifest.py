@@ -13,7 +13,7 @@ from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipes.recipe import Environment, Name, Registry, Relative
 from derivations.tree import Entry, Kind, Site, Tree, content_digest
-from store.base.records import decode_record
+from store.base.versioned_files import decode_record
 from store.errors import StoreError
 
 FORMAT = 2

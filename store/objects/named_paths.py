@@ -11,7 +11,7 @@ from derivations.recipes.platforms import RULES
 from derivations.recipes.recipe import REGISTRIES, Recipe, Registry
 from derivations.recipes.registries import rules_of
 from store.base import disk
-from store.base.records import encode_record, read_if_undamaged
+from store.base.versioned_files import encode_record, read_if_undamaged
 from store.objects.local_store import Store
 from store.objects.path import StorePath, list_paths
 from store.objects.path_text import id_of, platform_of, version_of

@@ -14,7 +14,7 @@ from derivations.recipes.recipe import Source
 from derivations.sources.git_ignore import FileFilter
 from derivations.sources.host_files import HostInput, read_directory
 from store.base import disk
-from store.base.records import read_record, write_record
+from store.base.versioned_files import read_record, write_record
 from store.errors import StoreError
 from store.objects.local_store import Store
 from store.objects.path import StorePath

@@ -9,7 +9,7 @@ import msgspec
 from derivations.errors import InputError
 from derivations.recipes.recipe import Name, Relative
 from store.base.directory_kinds import AREA_RECORD, kind_of
-from store.base.records import read_record
+from store.base.versioned_files import read_record
 from store.objects.manifest import GENERATED
 
 FORMAT = 1

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 
 from store.base.disk import is_own, locked, read_bytes, remove_tree, try_lock
-from store.base.processes import identity, is_running
+from store.base.running_processes import identity, is_running
 
 # Above those that a shell's redirections use.
 _HIGH_DESCRIPTOR = 200

@@ -12,7 +12,7 @@ from derivations import canonical
 from derivations.errors import InputError
 from store.base import disk
 from store.base.directory_kinds import AREA_RECORD
-from store.base.records import read_record, write_record
+from store.base.versioned_files import read_record, write_record
 from store.errors import StoreError
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED

@@ -12,8 +12,8 @@ from derivations import canonical
 from derivations.derivation import Step
 from store.base import disk
 from store.base.directory_kinds import AREA_RECORD, VIEW_RECORD
-from store.base.records import encode_record
 from store.base.units import size_text
+from store.base.versioned_files import encode_record
 from store.context import Context
 from store.errors import StoreError
 from store.export.copy_store_path import copy_path, require_room

@@ -10,8 +10,8 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from store.base.directory_kinds import AREA_RECORD
-from store.base.records import encode_record
 from store.base.untrusted_directories import is_real_directory
+from store.base.versioned_files import encode_record
 from store.errors import StoreError, refusal
 from store.objects.path import StorePath, list_paths
 from store.objects.path_text import is_store_path, name_of, version_of

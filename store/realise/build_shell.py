@@ -17,7 +17,7 @@ from store.build.build_and_seal import prepare_build, write_scripts
 from store.build.build_missing_paths import provide_bubblewrap
 from store.build.failed_build import FailedBuild
 from store.build.input_paths import build_of, input_paths
-from store.build.install_imports import install_packages
+from store.build.install_registry_packages import install_packages
 from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.embedded_prefixes import sandbox_prefix

@@ -8,7 +8,7 @@ from packaging.metadata import parse_email
 from derivations.plan.packages_in_dependencies import Holding
 from derivations.recipes.lockfile import Pin, Used
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_metadata import project_name, upstream_version
+from derivations.recipes.python_names_and_markers import project_name, upstream_version
 from derivations.recipes.recipe import Registry
 from derivations.recipes.registries import rules_of
 from store.base import disk

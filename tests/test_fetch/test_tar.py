@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from store.fetch.archives import unpack
-from store.fetch.unpacked_sources import unpack_source
+from store.fetch.unpack_source import unpack_source
 from tests.support.archives import tar_of
 
 FORMATS = [["--format", name] for name in ("gnu", "oldgnu", "posix", "ustar")]

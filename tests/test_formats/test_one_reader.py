@@ -10,7 +10,7 @@ READERS = {
     # It reads the manifests of each release.
     "objects/manifest.py",
     # It gives the name that a commit's archive had in the caches of each release.
-    "base/local_cache.py",
+    "base/cache_directory_layout.py",
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from derivations.recipes.lockfile import Lock, Pin, Used
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_metadata import project_name, upstream_version
+from derivations.recipes.python_names_and_markers import project_name, upstream_version
 from derivations.recipes.recipe import Build, Check, Recipe, Seal, Source
 from derivations.recipes.registries.rules import Rules
 

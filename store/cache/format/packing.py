@@ -12,7 +12,7 @@ from blake3 import blake3
 
 from derivations.file_hashing import streamed_digest
 from store.base import disk
-from store.base.local_cache import cache_directory
+from store.base.cache_directory_layout import cache_directory
 from store.base.units import size_text
 from store.cache.batches import batches
 from store.cache.errors import unless_damaged

@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature
 from msgspec import Meta
 
 from store.base.directory_kinds import CACHE_HEADER
-from store.base.records import Header
+from store.base.versioned_files import Header
 from store.cache.errors import CacheError, damaged, down, unless_damaged
 from store.cache.format.signing_keys import SigningKey, Trusted, key_id
 from store.cache.transports.transport import Transport, Writable

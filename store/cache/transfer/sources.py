@@ -8,7 +8,7 @@ from functools import partial
 from derivations.derivation import Step
 from derivations.file_hashing import streamed_digest
 from store.base import disk
-from store.base.local_cache import cache_directory, commit_archive, share_with_group
+from store.base.cache_directory_layout import cache_directory, commit_archive, share_with_group
 from store.cache.errors import CacheError
 from store.cache.format.packing import Blob
 from store.cache.format.records import (

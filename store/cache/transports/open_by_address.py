@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from derivations.addresses import parse_address
 from derivations.errors import InputError
-from store.base.user_paths import typed_path
+from store.base.path_arguments import typed_path
 from store.cache.errors import CacheError, bad_address
 from store.cache.transports.transport import Directory, Transport, Writable
 from store.context import Context

@@ -10,7 +10,7 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from derivations.walk import nearest_first
-from store.base.local_cache import COMMIT, commit_archive
+from store.base.cache_directory_layout import COMMIT, commit_archive
 from store.cache.errors import CacheError, damaged, missing
 from store.cache.format.format1_package_names import OLD_NOTE, OldNames, read_old_name
 from store.cache.format.object_list import list_objects, stale_listing

@@ -10,7 +10,7 @@
 # NAME=VALUE or as a NAME to unset; an empty string; the file to execute; and its argv. If the file
 # is empty, the stub begins again with that argv. The rest of the environment never meets the shell.
 #
-# stub.py puts ELF headers before the code, and `text` after it.
+# elf_stub.py puts ELF headers before the code, and `text` after it.
 
 start:
     mov     %rsp, %rbp              # argc, argv, envp, auxv

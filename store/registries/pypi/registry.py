@@ -11,7 +11,7 @@ from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
-from derivations.recipes.python_metadata import project_name
+from derivations.recipes.python_names_and_markers import project_name
 from store.base.disk import read_head
 from store.context import Context
 from store.registries.installation import Unpacked

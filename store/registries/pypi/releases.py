@@ -24,7 +24,7 @@ from packaging.version import InvalidVersion, Version
 from derivations.addresses import Secret
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_metadata import project_name
+from derivations.recipes.python_names_and_markers import project_name
 from store.context import Context
 from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.range_requests import open_ranges

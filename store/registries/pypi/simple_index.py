@@ -13,7 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from derivations.addresses import Address
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_metadata import project_name, python_release
+from derivations.recipes.python_names_and_markers import project_name, python_release
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for

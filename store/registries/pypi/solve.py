@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.errors import suggest
 from derivations.recipes.lockfile import Pin
-from derivations.recipes.python_metadata import (
+from derivations.recipes.python_names_and_markers import (
     applies,
     project_name,
     python_release,

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_metadata import project_name
+from derivations.recipes.python_names_and_markers import project_name
 from store.base.templates import render
 from store.fetch.archives import Unpacker, open_zip, unpacking
 from store.registries.installation import Unpacked

@@ -9,7 +9,7 @@ import os
 from derivations.derivation import Step
 from derivations.walk import dependencies_first
 from store.audit.results import Result, damage_found
-from store.base.local_cache import commit_archive
+from store.base.cache_directory_layout import commit_archive
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.fetch.git import fetch_commit
