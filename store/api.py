@@ -5,7 +5,7 @@ docs/python.md is its manual. Failures raise `derivations.errors.Error`.
 
 from derivations.derivation import Checks, Dependency, Derivation, Input, Package, Step
 from derivations.project_lock import Change
-from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform
+from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform, Replacement
 from derivations.recipes.recipe import Backend, Run, Scram, Seal, Toolchain
 from derivations.recipes.schema import recipe_schema as schema
 from derivations.tree import Entry, Site
@@ -81,8 +81,8 @@ __all__ = [
     "Explanation", "Export", "FieldChange", "FileChange", "Finding", "Forecast", "Graph",
     "ImportFacts", "Input", "Limits", "LineReporter", "Location", "Manifest", "Node", "OneRuntime",
     "Package", "PackageChange", "PathRow", "Platform", "Problem", "Provenance", "Pruned",
-    "Published", "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal", "Reporter",
-    "Repository", "Request", "Result", "Retention", "Retired", "Root", "Run", "Scram", "Seal",
+    "Published", "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal", "Replacement",
+    "Reporter", "Repository", "Request", "Result", "Retention", "Retired", "Root", "Run", "Scram", "Seal",
     "Selection", "Settings", "Shown", "Side", "Site", "Step", "StorePath", "Toolchain", "Totals",
     "Transfer", "Verification", "Verified", "Written", "accept", "add", "add_roots", "audit",
     "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify", "develop", "diff", "doctor",

@@ -184,11 +184,17 @@ def _require_known_needs(store: Store, items: Sequence[Candidate], choice: Choic
     doubts = {item.name: item.doubt for item in items if item.kind == "path"}
     staying = {item.name for item in items if item.kind == "path" and item not in choice.chosen}
     for name in sorted(filter(is_store_path, choice.kept | staying)):
-        if name not in doubts and is_present(f"{store.root}/{name}"):
+        location = f"{store.root}/{name}"
+        # One that a build has registered since the listing is whole, and its maker holds its needs.
+        if (
+            name not in doubts
+            and is_present(location)
+            and not is_present(f"{location}/{GENERATED}")
+        ):
             doubts[name] = f"has lost its {GENERATED} directory"
         if doubt := doubts.get(name):
             raise no_proof(
-                f"{store.root}/{name} stays and {doubt}, so not all that it needs is known",
+                f"{location} stays and {doubt}, so not all that it needs is known",
                 "run `store verify --repair`, or remove its roots and run `store gc PATH`",
             )
 

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Container, Iterable, Sequence
 
@@ -25,6 +26,7 @@ from store.views.variables import CODE_PATHS, hides_driver
 # What gdb and valgrind need where the platform has its own loader.
 _DEBUGGING_FILES = ("gdbinit", "valgrind.supp")
 _COPIED_SIZE = 1 << 18
+_LINKER_SCRIPT = re.compile(rb"[^\0]*\b(GROUP|INPUT)\s*\([^\0]*\Z")
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
 _PROGRAMS = ("bin/", "sbin/", "libexec/")
 
@@ -214,7 +216,7 @@ def _copy(name: str, member: Member[StorePath], near: Container[StorePath]) -> N
         return None
     file, is_small = f"{owner.location}/{source}", entry.size < _COPIED_SIZE
     if name.endswith((".so", ".a")):
-        wanted = is_small and b"\0" not in read_bytes(file)
+        wanted = is_small and bool(_LINKER_SCRIPT.match(read_bytes(file)))
     else:
         is_program = entry.kind == "exec" and name.startswith(_PROGRAMS) and "/." not in name
         wanted = is_program and (is_small or owner in near)

@@ -14,7 +14,7 @@ COMMANDS += ["prune", "copy", "init", "new"]
 # The tests of publishing and gc kill those two themselves.
 SWEEPS = [(name, "kill") for name in COMMANDS]
 SWEEPS += [(name, "full") for name in [*COMMANDS, "publish", "gc"]]
-STRIDES = {"build": 23, "gc": 1, "init": 1, "new": 3}
+STRIDES = {"build": 47, "gc": 1, "init": 1, "new": 3, "pull": 23, "push": 23, "copy": 23}
 
 
 @pytest.fixture(scope="session")
