@@ -8,14 +8,12 @@ from store.base.disk import remove_tree
 from store.cache.format.signing_keys import generate_key
 from tests.support.driver import Driver
 from tests.test_growth.counting import import_all_commands, lines_run
-from tests.test_growth.graphs import register_all, write_project
+from tests.test_growth.graphs import SHAPES, register_all, write_project
 
 SMALL, LARGE, MOST_GROWTH = 10, 100, 15
 # Each function is judged alone too, since the sum would hide a cheap quadratic loop at these sizes.
 # It may pass the limit by this share of the command's lines, as when a batch first fills up.
 SLACK = 0.02
-# The gate runs only the shape that shows an exponential walk.
-LONG = pytest.mark.large
 # Each is run in turn in the project, on the store that it names. `built` has every path, also
 # with base.edition=2. The others start empty, and those that begin with `pulling` have pull-from.
 COMMANDS = [
@@ -100,10 +98,9 @@ def _machine(directory, name):
     return machine
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("command", COMMANDS, ids=": ".join)
-@pytest.mark.parametrize(
-    "shape", ["diamond", *(pytest.param(s, marks=LONG) for s in ("wide", "deep"))]
-)
+@pytest.mark.parametrize("shape", SHAPES)
 def test_work_grows_in_proportion_to_the_graph(measure, shape, command):
     fixed = measure("wide", 0)[command]
     small, large = (measure(shape, count)[command] - fixed for count in (SMALL, LARGE))
