@@ -89,7 +89,7 @@ CHANGES = {
     "build.silence-limit": Change("1h"),
     "build.jobserver": Change(False),
     "build.cpu-time": Change("1s"),
-    "seal.remove": Change(["share/@name@/data"]),
+    "seal.remove": Change(["share/@name@/sources"]),
     "seal.keep-links": Change(["share/@name@/absolute"]),
     "seal.keep-prefixes": Change(["share/@name@/prefix"]),
     "seal.host-libraries": Change(["libX11.so.*"]),
