@@ -128,6 +128,8 @@ def add_push(cache: Writable, name: str, wanted: PushRecord, key: SigningKey) ->
     if not (len(ids) == 1 and any(_repeats(push, record) for push in history.last())):
         write_signed(cache, f"{name}/{_id_of(encode_body(record))}", record, key)
     write_summary(cache, name)
+    # A push that was killed had another id, so nothing else would write into its directory.
+    cache.tidy(f"history/{name}")
 
 
 def _repeats(last: Push, new: PushRecord) -> bool:
