@@ -44,9 +44,11 @@ class Problem(msgspec.Struct, frozen=True):
 class Solution(msgspec.Struct, frozen=True):
     """A solver's result: the packages to lock (`pins`), and those reused from dependencies.
 
-    `notes` explain surprising choices to the user, by package name.
+    `notes` explain surprising choices to the user, by package name. `needed_by` has, for each
+    package, the others that require it. Only PyPI's solver tells that.
     """
 
     pins: Sequence[Pin]
     held: Sequence[Used] = ()
     notes: Mapping[str, str] = {}
+    needed_by: Mapping[str, set[str]] = {}

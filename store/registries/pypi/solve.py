@@ -65,7 +65,8 @@ def _solve(context: Context, index: "OfferedVersions") -> Solution:
         if name in index.held
     ]
     notes = {r.name: ", ".join(_surprises(index, r, askers[r.name], bounds)) for r in own}
-    return Solution([index.releases.pin(release) for release in own], used, notes)
+    needed_by = {name: {chain[-1] for chain, _ in askers[name] if chain[1:]} for name in askers}
+    return Solution([index.releases.pin(release) for release in own], used, notes, needed_by)
 
 
 def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
