@@ -48,6 +48,8 @@ from store.gc.collect import Collected
 from store.gc.collect import collect as gc
 from store.gc.collect import remove_paths as gc_paths
 from store.gc.roots import Root, add_roots, list_roots, remove_roots
+from store.history.by_place import history, rollback
+from store.history.releases import PastRelease, Rollback
 from store.lock.write import lock
 from store.objects.manifest import About, Manifest, Provenance, Reference
 from store.objects.path import StorePath
@@ -80,14 +82,15 @@ __all__ = [
     "Damage", "Dependency", "Derivation", "Destination", "Diagnosis", "Diff", "Difference", "Entry",
     "Explanation", "Export", "FieldChange", "FileChange", "Finding", "Forecast", "Graph",
     "ImportFacts", "Input", "Limits", "LineReporter", "Location", "Manifest", "Node", "OneRuntime",
-    "Package", "PackageChange", "PathRow", "Platform", "Problem", "Provenance", "Pruned",
-    "Published", "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal", "Replacement",
-    "Reporter", "Repository", "Request", "Result", "Retention", "Retired", "Root", "Run", "Scram",
-    "Seal", "Selection", "Settings", "Shown", "Side", "Site", "Step", "StorePath", "Toolchain",
-    "Totals", "Transfer", "Verification", "Verified", "Written", "accept", "add", "add_roots",
-    "audit", "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify", "develop", "diff",
-    "doctor", "explain", "export", "fetch", "forecast", "gc", "gc_paths", "graph", "init", "keygen",
-    "list_paths", "list_recipes", "list_roots", "load_settings", "lock", "log", "new", "path",
-    "provenance", "publish", "pull", "push", "realise", "remove_roots", "repair", "retire", "run",
-    "sbom", "schema", "shell", "show", "verify", "why",
+    "Package", "PackageChange", "PastRelease", "PathRow", "Platform", "Problem", "Provenance",
+    "Pruned", "Published", "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal",
+    "Replacement", "Reporter", "Repository", "Request", "Result", "Retention", "Retired",
+    "Rollback", "Root", "Run", "Scram", "Seal", "Selection", "Settings", "Shown", "Side", "Site",
+    "Step", "StorePath", "Toolchain", "Totals", "Transfer", "Verification", "Verified", "Written",
+    "accept", "add", "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune",
+    "cache_verify", "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc",
+    "gc_paths", "graph", "history", "init", "keygen", "list_paths", "list_recipes", "list_roots",
+    "load_settings", "lock", "log", "new", "path", "provenance", "publish", "pull", "push",
+    "realise", "remove_roots", "repair", "retire", "rollback", "run", "sbom", "schema", "shell",
+    "show", "verify", "why",
 ]  # fmt: skip

@@ -17,7 +17,8 @@ GROUPS = {
     "build and run": ("realise", "run", "shell", "log", "fetch", "add"),
     "write recipes": ("init", "new", "bump", "develop", "lock", "accept", "schema"),
     "inspect": ("list", "path", "show", "explain", "why", "graph", "diff"),
-    "share and ship": ("keygen", "push", "pull", "export", "publish", "retire"),
+    "share and ship": ("keygen", "push", "pull", "export", "publish"),
+    "look after releases": ("history", "rollback", "retire"),
     "check": ("verify", "audit", "sbom", "provenance"),
     "maintain": ("gc", "root", "cache", "doctor", "completion"),
 }

@@ -1,26 +1,31 @@
-"""The flags by which `publish` and `retire` name the directory or CVMFS repository to change."""
+"""The flags by which a command names the directory or CVMFS repository that it changes."""
 
 import argparse
 
 from derivations.errors import InputError
 from store.base.units import parse_duration
-from store.commands._common_flags import add_option, add_path, add_switch
+from store.commands._common_flags import add_path, add_switch
 from store.context import Context
-from store.publish.destination import Destination
+from store.publish.destination import DEFAULT_WAIT, Destination
 
 
-def add_area(parser: argparse.ArgumentParser, flag: str) -> None:
+def add_area(parser: argparse.ArgumentParser, flag: str, or_cache: bool = False) -> None:
     where = parser.add_mutually_exclusive_group(required=True)
-    add_path(where, flag, "DIR", "an area in a directory", dest="directory")
+    if or_cache:
+        where.add_argument(flag, dest="directory", metavar="DIR_OR_URL", help="an area or a cache")
+    else:
+        add_path(where, flag, "DIR", "an area in a directory", dest="directory")
     where.add_argument("--cvmfs", metavar="REPO[/SUB]", help="an area in a CVMFS repository")
     add_path(parser, "--prefix", "FINAL", "where users will see DIR (default: DIR)", default="")
     parser.add_argument("--tag", default="", help="name the new CVMFS revision")
-    add_option(parser, "--wait", "TIME", "for other publishers (default: 10min)", "10min")
+    parser.add_argument("--wait", metavar="TIME", help="for other publishers (default: 10min)")
     add_switch(parser, "--dry-run", "only say what would change")
 
 
 def destination_of(context: Context, args: argparse.Namespace) -> Destination:
-    wait = parse_duration(f"{args.wait}s" if args.wait.isdecimal() else args.wait)
+    wait: float = DEFAULT_WAIT
+    if args.wait is not None:
+        wait = parse_duration(f"{args.wait}s" if args.wait.isdecimal() else args.wait)
     if args.cvmfs is None and not args.tag:
         return Destination(context, args.directory, args.prefix, wait)
     if args.cvmfs is not None and not args.prefix:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -38,6 +38,8 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True):
     paths: tuple[Relative, ...]
     view: Name = ""
     baselines: dict[str, tuple[Relative, ...]] = {}
+    # Set when a rollback has left this version, so that a later rollback passes over it.
+    withdrawn: bool = False
 
     @property
     def label(self) -> str:
@@ -133,20 +135,19 @@ def leftovers(directory: str) -> list[str]:
     return [f"{work}/{name}" for name in names if re.fullmatch("[0-9a-f]{16}", name)]
 
 
+def missing_parts(directory: str, release: Release) -> Iterator[str]:
+    """Yield the location of each store path or view that `release` needs, and that is not there."""
+    for root, paths in release.places(directory).items():
+        yield from (f"{root}/{p}" for p in paths if not os.path.isdir(f"{root}/{p}/{GENERATED}"))
+    if release.view and not os.path.isdir(version := f"{directory}/{VERSIONS}/{release.key}"):
+        yield version
+
+
 def problems(directory: str) -> list[str]:
     """Return a message for each thing that was published in `directory` and is now missing."""
     if not (area := read_area(directory)):
         return []
-    found = []
-    for release in area.releases:
-        found += [
-            f"{root}/{path} is missing"
-            for root, paths in release.places(directory).items()
-            for path in paths
-            if not os.path.isdir(f"{root}/{path}/{GENERATED}")
-        ]
-        if release.view and not os.path.isdir(f"{directory}/{VERSIONS}/{release.key}"):
-            found.append(f"{directory}/{VERSIONS}/{release.key} is missing")
+    found = [f"{part} is missing" for r in area.releases for part in missing_parts(directory, r)]
     found += [
         f"{directory}/{VIEWS}/{view} does not lead to {view_link(release.key)}"
         for view, release in area.views.items()

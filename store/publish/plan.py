@@ -18,7 +18,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.export.copy_store_path import copy_path, require_room
 from store.export.view import plan_view
-from store.objects.generated_trees import TreePlan, read_tree_record, write_tree
+from store.objects.generated_trees import TreePlan, TreeRecord, read_tree_record, write_tree
 from store.objects.path import StorePath, content_conflicts
 from store.objects.published_area import (
     CATALOG,
@@ -183,8 +183,9 @@ class Plan:
         """Return the files of the view to publish, unless it exists, and the view it links to."""
         if not self._wanted.view:
             return {}, {}
-        if os.path.isdir(version := f"{self.directory}/{VERSIONS}/{self.key}"):
-            return {}, self._base_of_existing(version)
+        if os.path.isdir(f"{self.directory}/{VERSIONS}/{self.key}"):
+            record = intact_view(self.directory, self.prefix, self._wanted.view, self.key)
+            return {}, base_of(record.locations)
         locations = {
             c.path.path: f"../../{c.path.path}" if c.area == self.prefix else c.location
             for c in self.in_view
@@ -199,25 +200,6 @@ class Plan:
             return layout, {}
         layout = over_base(base, layout, goals, self.in_view, locations, self._wanted.project)
         return layout, {base.area: (base.name,)}
-
-    def _base_of_existing(self, version: str) -> dict[str, tuple[str, ...]]:
-        """Return the other view that the published view in the directory `version` links into.
-
-        Raises StoreError if the files in `version` are damaged.
-        """
-        try:
-            record = read_tree_record(version)
-            missing = (name for name in record.tree if not os.path.lexists(f"{version}/{name}"))
-            if not (name := next(itertools.chain(missing, foreign_in_view(version)), "")):
-                return base_of(record.locations)
-        except (StoreError, FileNotFoundError):
-            name = VIEW_RECORD
-        place = f"{self.prefix}/{VERSIONS}/{self.key}"
-        raise StoreError(
-            "damaged",
-            f"the view {self._wanted.view} is published, but {place}/{name} is not as it was",
-            f"move {place} out of the area, and publish again",
-        )
 
     def _changed_files(self) -> dict[str, bytes]:
         if (installed := installed_script(self.directory)) is None:
@@ -235,6 +217,26 @@ class Plan:
         if (script := install_script(self.area)) != installed:
             files[INSTALL_FILE] = with_digest(script)
         return files
+
+
+def intact_view(directory: str, prefix: str, view: str, key: str) -> TreeRecord:
+    """Return the record of the version `key` of a view. Raises StoreError if it is damaged.
+
+    The area is read at `directory`, and its users see it at `prefix`.
+    """
+    try:
+        record = read_tree_record(version := f"{directory}/{VERSIONS}/{key}")
+        missing = (name for name in record.tree if not os.path.lexists(f"{version}/{name}"))
+        if not (name := next(itertools.chain(missing, foreign_in_view(version)), "")):
+            return record
+    except (StoreError, FileNotFoundError):
+        name = VIEW_RECORD
+    place = f"{prefix}/{VERSIONS}/{key}"
+    raise StoreError(
+        "damaged",
+        f"the view {view} is published, but {place}/{name} is not as it was",
+        f"move {place} out of the area, and publish again",
+    )
 
 
 def _joined(*all_places: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:

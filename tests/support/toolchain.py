@@ -19,6 +19,7 @@ NAMES = ("gcc", "python3", "make", "cmake", "ninja")
 # import-linter holds that what makes a path imports none of these. Recipes count by their ids.
 _NO_EFFECT = (
     *(f"store/{n}/" for n in ("audit", "commands", "doctor", "explain", "gc", "lock", "verify")),
+    "store/history/",
     "derivations/catalogue/",
 )
 

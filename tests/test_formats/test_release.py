@@ -1,6 +1,7 @@
 """What each release stored still runs and moves."""
 
 import json
+import os
 
 import pytest
 
@@ -233,3 +234,27 @@ def test_a_project_builds_after_accept_with_its_own_pins(store, tmp_path):
     code = "import six; print(six.__version__)"
     assert store("run", "--", "python3", "-c", code, cwd=project).stdout == "1.16.0\n"
     assert lock.read_bytes() == before
+
+
+@second_release
+def test_a_rollback_goes_through_the_old_history_of_a_name(machine):
+    machine.has("cache")
+    machine("keygen", "key")
+    trust = (*TRUST, "--trust", "key.pub")
+    for word in ("third", "second"):
+        machine("rollback", "data", "--from", "cache", "--key", "key", *trust)
+        assert (
+            machine.run("cat", f"{machine('pull', 'data', '--from', 'cache', *trust)}/word") == word
+        )
+    releases = json.loads(machine("history", "data", "--from", "cache", *trust, "--json"))
+    assert [release["state"] for release in releases] == ["current", "withdrawn", "withdrawn"]
+
+
+def test_a_view_is_rolled_back_to_what_an_earlier_release_published(machine):
+    machine.has("area", "store")
+    before = os.readlink(machine.folder / "area/views/now")
+    low = next(path.path for path in list_paths(f"{machine.folder}/store") if path.name == "low")
+    machine("publish", low, "--to", "area", "--view", "now")
+    machine("rollback", "now", "--from", "area")
+    assert os.readlink(machine.folder / "area/views/now") == before
+    machine.runs_in("area", "area/views/now")

@@ -77,6 +77,12 @@ class History:
         """Return the name's newest trusted pushes. Their paths differ if two pushers raced."""
         return self.last_among(self._trusted(version, platform))
 
+    def require_last_readable(self, last: Sequence[Push]) -> None:
+        """Raise CacheError if a push that cannot be read may have come after those in `last`."""
+        followed = {id for push in self.with_ancestors(last) for id in push.record.follows}
+        for id in self.unreadable.keys() - followed:
+            raise self.unreadable[id]
+
     def resolve(
         self, version: str, platform: str, is_present: Callable[[str], bool]
     ) -> Push | None:
@@ -87,9 +93,7 @@ class History:
         """
         asked = f"{self.name}@{version}" if version else self.name
         last = self.last(version, platform)
-        followed = {id for push in self.with_ancestors(last) for id in push.record.follows}
-        for id in self.unreadable.keys() - followed:
-            raise self.unreadable[id]
+        self.require_last_readable(last)
         if not last:
             return None
         if len({push.paths for push in last}) > 1:

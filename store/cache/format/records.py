@@ -143,6 +143,8 @@ class PushRecord(Body, frozen=True):
     project_id: str = ""
     # The build tools that were pushed with it, and that no manifest of its closure names.
     tools: tuple[str, ...] = ()
+    # For a rollback, the ids of the pushes that it takes back.
+    withdraws: tuple[str, ...] = ()
 
 
 class Signed(Record, frozen=True):

@@ -1,0 +1,44 @@
+"""List the releases of a published view or of a name in a cache, newest first.
+
+Each line has a release's id, when it became current, its state, and its packages.
+
+example: store history main --from /cvmfs/sw.example.org/week0
+"""
+
+import argparse
+import time
+from typing import TYPE_CHECKING
+
+from store.base.units import first_few
+from store.commands._common_flags import add_list
+from store.commands._output import report, table
+from store.commands._refuse_pointless_flags import refuse_unused
+from store.context import Context
+from store.objects.path_text import names_of, platform_of
+
+if TYPE_CHECKING:
+    from store.history.releases import PastRelease
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="a view, or a name that was pushed")
+    parser.add_argument(
+        "--from", required=True, dest="place", metavar="DIR_OR_URL", help="an area or a cache"
+    )
+    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.history.by_place import history, is_area
+
+    if is_area(args.place):
+        refuse_unused(args, ["--trust", "--platform"], "on an area")
+    releases = history(context, args.name, args.place, args.trust, args.platform)
+    return report(args, releases, table(list(map(_row, releases))))
+
+
+def _row(release: "PastRelease") -> list[str]:
+    since = time.strftime("%Y-%m-%d %H:%M", time.localtime(release.time))
+    platform = platform_of(release.paths[0]) if release.paths else ""
+    packages = first_few(names_of(path)[1] for path in release.paths) or "(damaged)"
+    return [release.label, since, release.state, platform, packages]
