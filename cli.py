@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from derivations.addresses import refuse_key
 from derivations.errors import Error, InputError, suggest
+from store import __version__
 from store.commands import ALIASES, GROUPS, command_names
 from store.commands._common_flags import add_common, fill_names, settings_of
 from store.commands._parser import Parser, safe_to_print
@@ -71,6 +72,7 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action="version", version=f"store {__version__}")
     add_common(parser, top=True)
     commands = parser.add_subparsers(
         prog="store", dest="command", metavar="COMMAND", required=True, help="one of those below"

@@ -24,6 +24,7 @@ from packageurl import PackageURL
 
 from derivations.addresses import public_page
 from derivations.derivation import Input, Step, closure
+from store import __version__
 from store.context import Context
 from store.explain.graph import Node, graph_of
 from store.explain.package_facts import (
@@ -67,7 +68,9 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
         top = Component(name=name, type=ComponentType.APPLICATION, bom_ref="closure")
     bom = Bom(components=[component for component in components.values() if component is not top])
     bom.metadata.component = top
-    bom.metadata.tools.components.add(Component(name="store", type=ComponentType.APPLICATION))
+    bom.metadata.tools.components.add(
+        Component(name="store", version=__version__, type=ComponentType.APPLICATION)
+    )
     if len(graph.roots) > 1:
         bom.register_dependency(top, [components[goal] for goal in graph.roots])
     for node, component in components.items():

@@ -2,12 +2,13 @@
 
 import gc
 import os
+import re
 import signal
 
 import pytest
 
 import cli
-from tests.support.driver import write_files
+from tests.support.driver import REPOSITORY, write_files
 
 PATH = f"/store/el8_amd64_gcc13/external/app/1.0-{'a' * 32}"
 
@@ -81,3 +82,8 @@ def test_a_push_to_another_machine_makes_no_local_directory(main, tmp_path, monk
     assert code == 2 and "hint: " in said
     assert main(*push, "--to=~/cache")[0] == 0
     assert os.listdir(tmp_path / "cache") and not os.listdir()
+
+
+def test_the_version_is_that_of_the_changelogs_first_section(empty_store):
+    newest = re.search(r"(?m)^## (.*)", (REPOSITORY / "CHANGELOG.md").read_text())[1]
+    assert empty_store("--version").stdout == f"store {newest}\n"
