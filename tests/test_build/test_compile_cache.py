@@ -195,6 +195,18 @@ def test_response_files_and_a_builds_own_ccache_still_hit(store):
     assert hits(store.realise("responds")) == 2
 
 
+def test_links_and_probes_skip_the_cache(store):
+    script = f"""
+        {LOG} mkdir -p CMakeFiles/cmTC_1.dir meson-private; cp t.c conftest.c
+        gcc t.c -o t; gcc -E t.c; gcc -c conftest.c
+        gcc -c t.c -o CMakeFiles/cmTC_1.dir/t.o; gcc -c t.c -o $PWD/meson-private/t.o
+        test ! -e $out/log
+        for time in 1 2; do gcc -c t.c; gcc -S t.c; done
+    """
+    store.recipe("probing", script, files={"t.c": "int main() {}"}, tools=["gcc"])
+    assert hits(store.realise("probing")) == 2
+
+
 def test_a_package_has_its_cache_to_itself(store, tmp_path):
     store.realise("gcc")
     store.cache = tmp_path / "cache"

@@ -20,7 +20,6 @@ done
 if [[ $linking ]]; then
     set -- "$@" @link_flags@
     [[ "$*" == *-disable-new-dtags* ]] || set -- "$@" -Wl,--enable-new-dtags
-    set -- "$@" -Wl,-rpath-link,@search@ -Wl,-rpath,@search@:@room@
 fi
 # The builder's GPU never decides the code, and its CPU only if that is in the id.
 if [[ $* == *native* ]]; then
@@ -38,7 +37,16 @@ if [[ $* == *native* ]]; then
     set -- "${words[@]}"
     [[ $* == "${given[*]}" ]] || : >>@note@
 fi
+# The cache holds only objects. A probe of autoconf, CMake or Meson compiles faster than it is looked up.
+cached=
+for word do
+    case $word in
+    conftest.* | */cmTC_* | */meson-private/*) cached= && break ;;
+    -c | -S | -dc | --device-c | --compile | *-header | @* | --options-file* | -optf*) cached=1 ;;
+    esac
+done
 set -- @compiler@ "$@"
+[[ ! $linking ]] || set -- "$@" -Wl,-rpath-link,@search@ -Wl,-rpath,@search@:@room@
 host_flags=@host_flags@
-[[ ! -d /store/ccache || ! -x /usr/bin/ccache ]] || . /store/job/cached-compile.sh
+[[ ! $cached || ! -d /store/ccache || ! -x /usr/bin/ccache ]] || . /store/job/cached-compile.sh
 exec "$@"
