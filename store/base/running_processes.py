@@ -1,4 +1,4 @@
-"""Find out from /proc which processes still run, and which store paths they use."""
+"""Find out from /proc which store paths other processes use."""
 
 import contextlib
 import os
@@ -9,22 +9,6 @@ from store.base.disk import read_bytes
 
 # A script is among the first words of its command: the interpreter, an option, and the script.
 _SCRIPT_WORDS = 3
-
-
-def identity(pid: int) -> bytes:
-    """Return bytes that identify the process even if its pid is reused, or b"" if it has ended."""
-    try:
-        state, *fields = read_bytes(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-        boot = read_bytes("/proc/sys/kernel/random/boot_id").strip()
-    except (OSError, ValueError):
-        return b""
-    return b"" if state == b"Z" else b"%d %s %s" % (pid, fields[18], boot)
-
-
-def is_running(recorded: bytes) -> bool:
-    """Return whether the process for which `identity` returned `recorded` still runs."""
-    pid = recorded.partition(b" ")[0]
-    return pid.isdigit() and identity(int(pid)) == recorded
 
 
 def used_by_processes(root: str) -> set[str]:

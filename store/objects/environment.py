@@ -1,7 +1,7 @@
 """Combine the environment variables that packages set."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
 
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.shell_syntax import DEFAULT_NOTE, SYSTEM_ITEMS, Default
@@ -45,7 +45,9 @@ def add(variables: Environment, more: Environment) -> None:
             variables[name] = items
 
 
-def apply(variables: dict[str, str], wanted: Environment, prefix: str = "$prefix") -> None:
+def apply(
+    variables: MutableMapping[str, str], wanted: Environment, prefix: str = "$prefix"
+) -> None:
     """Set the variables `wanted`, with `prefix` for `$prefix`, in a process's `variables`.
 
     A list of directories goes in front of the old value, joined with colons.
@@ -69,7 +71,7 @@ def expand(wanted: Environment, prefix: str) -> Environment:
     return {n: text(v) if isinstance(v, str) else tuple(map(text, v)) for n, v in wanted.items()}
 
 
-def prepend(variables: dict[str, str], name: str, directories: Iterable[str]) -> None:
+def prepend(variables: MutableMapping[str, str], name: str, directories: Iterable[str]) -> None:
     old = variables.get(name) or SYSTEM_ITEMS.get(name, "")
     # In most lists, an empty item would mean the working directory.
     keeps_empty = SYSTEM_ITEMS.get(name) == ":"

@@ -1,25 +1,23 @@
 """A process's own directory in the store: its unfinished work, and the paths that gc must keep."""
 
 import contextlib
-import fcntl
 import os
 import threading
 from collections.abc import Iterator
 
 from store.base.disk import is_own, locked, read_bytes, remove_tree, try_lock
-from store.base.running_processes import identity, is_running
-
-# Above those that a shell's redirections use.
-_HIGH_DESCRIPTOR = 200
+from store.shortcut.holding import has_process, keep_after_exec
+from store.shortcut.record import unrecorded
 
 
 class Workspace:
     """One process's directory. It is locked while the process lives, so an unlocked one is dead."""
 
+    @unrecorded()
     def __init__(self, state: str) -> None:
         self._gc_lock = gc_lock(state)
         self.directory = f"{state}/work/{os.urandom(8).hex()}"
-        self._held: set[str] = set()
+        self.held: set[str] = set()
         self._mutex = threading.Lock()
         with locked(f"{state}/locks/work"):
             os.makedirs(self.directory)
@@ -31,29 +29,24 @@ class Workspace:
         os.mkdir(directory)
         return directory
 
+    @unrecorded()
     def hold(self, path: str) -> None:
         """Keep gc from removing `path`, relative to the store's root, and its closure.
 
         Call this before looking for the path. If the path is then found, it stays.
         """
         with self._mutex:
-            if path not in self._held:
+            if path not in self.held:
                 with (
                     locked(self._gc_lock, shared=True),
                     open(f"{self.directory}/held", "ab") as file,
                 ):
                     file.write(os.fsencode(path) + b"\n")
-                self._held.add(path)
+                self.held.add(path)
 
     def keep_after_exec(self) -> None:
         """Keep our paths protected from gc after this process `exec`s another program."""
-        with contextlib.suppress(OSError), open(f"{self.directory}/process", "wb") as file:
-            file.write(identity(os.getpid()))
-        with contextlib.suppress(OSError):
-            low = self._descriptor
-            self._descriptor = fcntl.fcntl(low, fcntl.F_DUPFD, _HIGH_DESCRIPTOR)
-            os.close(low)
-        os.set_inheritable(self._descriptor, True)
+        self._descriptor = keep_after_exec(self.directory, self._descriptor)
 
     def close(self) -> None:
         try:
@@ -72,6 +65,7 @@ def pool_lock(state: str) -> str:
     return f"{state}/locks/pool"
 
 
+@unrecorded()
 def clear_leftovers(state: str) -> None:
     """Remove the directories that dead processes left in `state`, the store's `.store`."""
     with survey(state) as (_, dead):
@@ -98,12 +92,8 @@ def survey(state: str) -> Iterator[tuple[set[str], list[str]]]:
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
                     descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
                     descriptors.callback(os.close, descriptor)
-                    if not try_lock(descriptor) or _has_process(directory):
+                    if not try_lock(descriptor) or has_process(directory):
                         held.update(map(os.fsdecode, read_bytes(f"{directory}/held").splitlines()))
                     elif is_own(directory):
                         dead.append(directory)
         yield held, dead
-
-
-def _has_process(directory: str) -> bool:
-    return os.path.exists(file := f"{directory}/process") and is_running(read_bytes(file))

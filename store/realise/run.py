@@ -1,7 +1,7 @@
 """Run a command in the environment of some packages."""
 
 import os
-import signal
+from collections import ChainMap
 from collections.abc import Sequence
 
 from derivations.derivation import Step, closure
@@ -15,6 +15,8 @@ from store.objects.environment import prepend
 from store.objects.path import StorePath
 from store.realise.realise import realise_targets
 from store.realise.resolve_names import Request, resolve
+from store.shortcut import replay
+from store.shortcut.record import finish_recording
 from store.views.run import run_environment
 
 
@@ -32,29 +34,29 @@ def run(
     """
     if not command:
         raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
-    targets, words, inherited = resolve(context, request), list(command), dict(os.environ)
+    targets, wrapper = resolve(context, request), []
+    own = {"STORE_BACKEND": LIBRARY_BACKEND} if model_gpu else {}
     if is_live := bool(context.catalogue.project.develop):
         from store.realise import live_checkout
 
         targets, listings = live_checkout.without_python_edits(context, request, targets)
     if model_gpu:
         targets.append(_model(context, targets, model_gpu))
-        words = [gpus.model_name(), model_gpu, *words]
-        inherited["STORE_BACKEND"] = LIBRARY_BACKEND
+        wrapper = [gpus.model_name(), model_gpu]
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
-    variables = run_environment(context.store, paths, inherited)
+    variables = run_environment(context.store, paths, ChainMap(own, os.environ))
     if is_live and (directories := live_checkout.python_paths(context, targets, listings)):
         prepend(variables, "PYTHON3PATH", directories)
+    words, changed = [*wrapper, *command], own | dict(variables.maps[0])
     try:
         if not replace_process:
             import subprocess
 
             return subprocess.call(words, env=variables)
-        context.store.hold_through_exec()
-        # Python ignores these, and the command would inherit that.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        os.execvpe(words[0], words, variables)
+        if (store := context.store).writable:
+            finish_recording(store.state, store.workspace.held, wrapper, changed)
+        store.hold_through_exec()
+        replay.replace_process(words, changed)
     except OSError as error:
         hint = "name the package that has it before the --"
         raise InputError("no-command", f"cannot run {words[0]}: {error.strerror}", hint) from None

@@ -13,6 +13,7 @@ from derivations.walk import nearest_first
 from store.base.disk import read_head
 from store.base.templates import render
 from store.objects.path import StorePath, resting_on
+from store.shortcut.record import ask_host
 
 # GPUs are tried in this order.
 BACKENDS: tuple[str, ...] = get_args(BackendName)
@@ -120,11 +121,8 @@ def choose(closures: Closures, variables: Mapping[str, str]) -> str:
         )
     if len(closures) == 1 and (asked in ("auto", "cpu") or not _has_variants(closures)):
         return "cpu"
-    import subprocess
-
     script = choose_script(closures) + b'store_choose; echo "$store_backend"'
-    answer = subprocess.check_output(["/bin/sh"], input=script, env=variables)
-    return os.fsdecode(answer).strip()
+    return os.fsdecode(ask_host(script, variables)).strip()
 
 
 def _has_variants(closures: Closures) -> bool:

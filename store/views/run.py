@@ -1,7 +1,8 @@
 """The environment in which `store run` starts a command."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
 
 import msgspec
 
@@ -12,6 +13,7 @@ from store.objects import environment
 from store.objects.generated_trees import TreePlan, make_read_only, write_tree
 from store.objects.local_store import Store
 from store.objects.path import StorePath
+from store.shortcut.record import ask_host
 from store.views.choose_gpu_backend import choose, split_by_backend
 from store.views.variables import (
     cache_variables,
@@ -30,9 +32,10 @@ class _LinkedView(msgspec.Struct, frozen=True):
 
 
 def run_environment(
-    store: Store, paths: Sequence[StorePath], inherited: Mapping[str, str]
-) -> dict[str, str]:
-    variables = {"PATH": os.defpath, **inherited}
+    store: Store, paths: Sequence[StorePath], inherited: MutableMapping[str, str]
+) -> ChainMap[str, str]:
+    """Return the environment for `paths`. Its first map has what is set on top of `inherited`."""
+    variables = ChainMap({"PATH": inherited.get("PATH", os.defpath)}, inherited)
     closures = split_by_backend(paths, store.closure(paths))
     closure = closures[choose(closures, variables)]
     if lines := host_lines(closure):
@@ -82,10 +85,8 @@ def _view(store: Store, closure: Sequence[StorePath]) -> str:
 
 
 def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) -> dict[str, str]:
-    import subprocess
-
     printing = "printf '%s\\0' " + " ".join(f'"${{{name}-}}"' for name in names)
     setting = render("objects", "variables.sh").decode()
     script = "\n".join([setting, host_functions(), *lines, printing]).encode()
-    values = subprocess.check_output(["/bin/sh"], input=script, env=variables).split(b"\0")
+    values = ask_host(script, variables).split(b"\0")
     return {name: os.fsdecode(value) for name, value in zip(names, values, strict=False) if value}

@@ -10,10 +10,10 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 import pytest
 
-import cli
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
 from derivations.recipes.project import read_project
+from store.commands import _dispatch
 from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, write_files
 from tests.test_docs.pages import PAGES, code_blocks, exchanges, tokens
@@ -88,7 +88,7 @@ def test_commands_parse(page):
             continue
         for words in store_commands(text):
             try:
-                cli._parse(words)
+                _dispatch._parse(words)
             except SystemExit as end:
                 assert end.code == 0, f"store {shlex.join(words)}"
 
@@ -98,7 +98,7 @@ def test_commands_and_flags_in_running_text_exist(page):
     for token in tokens(page):
         if token.type == "code_inline" and re.match("store [a-z]", token.content):
             words = token.content.partition(" -- ")[0].split()[1:]
-            _, parser = cli._parser(cli._command_in(words))
+            _, parser = _dispatch._parser(_dispatch._command_in(words))
             if words[0] != "root":  # Its flags belong to its own commands.
                 flags = {word for word in words if word.startswith("-")}
                 assert flags <= parser._option_string_actions.keys(), token.content

@@ -1,0 +1,155 @@
+"""Parse the command line, run its command, and turn errors into exit codes."""
+
+import argparse
+import atexit
+import errno
+import gc
+import importlib
+import os
+import signal
+import sys
+
+from derivations.addresses import refuse_key
+from derivations.errors import Error, InputError, suggest
+from store import __version__
+from store.commands import ALIASES, GROUPS, command_names
+from store.commands._common_flags import add_common, fill_names, settings_of
+from store.commands._parser import Parser, safe_to_print
+from store.commands._refuse_pointless_flags import refuse_unused_on_store_paths
+from store.context import Context
+from store.progress import LineReporter, TerminalReporter
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_TAKE_VALUES = ("--recipes", "--reference", "--platform", "--project")
+_OS_HINTS = {
+    errno.ENOSPC: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
+    errno.EDQUOT: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
+    errno.EACCES: "check its permissions; STORE_ROOT and STORE_CACHE must be yours to write",
+    errno.EROFS: "choose a place that you can write to",
+}
+
+
+def dispatch(words: list[str]) -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        _complete()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A listing is many small objects and no cycle, and the default walks them again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Python's last collection would take a fifth of a command that has nothing to do.
+    atexit.register(gc.freeze)
+    try:
+        args = _parse(words)
+        terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
+        reporter = TerminalReporter() if terminal else LineReporter()
+        with Context(settings_of(args), reporter) as context:
+            fill_names(context, args)
+            return int(args.module.run(context, args))
+    except Error as error:
+        return _fail(error.message, error.hint, error.exit_code)
+    except KeyboardInterrupt:
+        return _fail("interrupted", "what was finished is kept; run again to continue", 130)
+    except BrokenPipeError:
+        # Python would complain of the closed pipe again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        where = (
+            f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        )
+        hint = _OS_HINTS.get(error.errno or 0, "fix that, then retry")
+        return _fail(f"{where}{error.strerror or error}", hint, 1)
+
+
+def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser | None]:
+    """Return the parser of the whole line and, if a command is `chosen`, that of the command."""
+    parser = Parser(
+        prog="store",
+        description="A declarative, content-addressed build store.",
+        usage="%(prog)s [options] COMMAND ...",
+        epilog=None if chosen else _overview(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"store {__version__}")
+    add_common(parser, top=True)
+    commands = parser.add_subparsers(
+        prog="store", dest="command", metavar="COMMAND", required=True, help="one of those below"
+    )
+    # Only the command that is asked for is loaded: a run with nothing to do must be quick.
+    for name in [chosen] if chosen else command_names():
+        module = importlib.import_module(f"store.commands.{name}")
+        summary, _, rest = (module.__doc__ or "").partition("\n\n")
+        command = commands.add_parser(
+            name,
+            aliases=[alias for alias, real in ALIASES.items() if real == name],
+            description=summary,
+            epilog=rest,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        module.arguments(command)
+        add_common(command)
+        command.set_defaults(module=module, words=[])
+    return parser, command if chosen else None
+
+
+def _overview() -> str:
+    import textwrap
+
+    lines = []
+    for heading, names in GROUPS.items():
+        lines.append(f"{heading}:")
+        for name in names:
+            text = (importlib.import_module(f"store.commands.{name}").__doc__ or "").split("\n")[0]
+            lines += textwrap.wrap(f"  {name:12}{text}", 80, subsequent_indent=" " * 14)
+        lines.append("")
+    return "\n".join([*lines, "`store COMMAND --help` has the flags and an example."])
+
+
+def _complete() -> None:
+    from store.commands._tab_completion import complete
+
+    line = os.environ.get("COMP_LINE", "")[: int(os.environ.get("COMP_POINT", "0"))]
+    try:
+        chosen = _command_in(line.rpartition(" ")[0].split()[1:])
+    except InputError:
+        chosen = ""
+    complete(*_parser(chosen))
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    # The whole line, as a shell splits an unquoted key into words. After -- is another's command.
+    refuse_key(" ".join(words).partition(" -- ")[0])
+    parser, command = _parser(_command_in(words))
+    after: list[str] = []
+    if command and hasattr(command.get_default("module"), "TAKES_COMMAND") and "--" in words:
+        words, after = words[: words.index("--")], words[words.index("--") + 1 :]
+    args, extra = parser.parse_known_args(words)
+    # argparse reads positional arguments in one run only, and users put flags between names.
+    if getattr(args, "many_names", False) and not any(word.startswith("-") for word in extra):
+        args.names += extra
+    elif extra:
+        (command or parser).error(f"unrecognized arguments: {' '.join(extra)}")
+    args.words = after
+    if hasattr(args.module, "check_flags"):
+        args.module.check_flags(args)
+    if hasattr(args, "used_on_paths"):
+        refuse_unused_on_store_paths(args)
+    return args
+
+
+def _command_in(words: list[str]) -> str:
+    for before, word in zip(["", *words], words, strict=False):
+        if not word.startswith("-") and before not in _TAKE_VALUES:
+            if (name := ALIASES.get(word, word)) in command_names():
+                return name
+            hint = suggest(word, command_names(), "see `store --help`")
+            raise InputError("usage", f"there is no command named {word}", hint)
+    return ""
+
+
+def _fail(message: str, hint: str, code: int) -> int:
+    print(safe_to_print(f"error: {message}"), file=sys.stderr)
+    if hint:
+        print(safe_to_print(f"hint: {hint}"), file=sys.stderr)
+    return code
