@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _POLL_SECONDS = 0.05
+# How many small requests may wait for one server at a time.
+PARALLEL_REQUESTS = 64
 # The events that are set when this thread's pool ends, or a pool whose work started it.
 _POOL_ENDS: ContextVar[tuple[threading.Event, ...]] = ContextVar("pool_ends", default=())
 

@@ -14,7 +14,7 @@ from requests.auth import HTTPBasicAuth
 
 from derivations.addresses import Address, redacted
 from store.base.units import time_text
-from store.context import Context
+from store.context import PARALLEL_REQUESTS, Context
 from store.fetch.proxies import check_proxies
 
 _T = TypeVar("_T")
@@ -53,7 +53,7 @@ class Client:
         session.headers.update({"User-Agent": "store", "Accept-Encoding": "identity"})
         # Threads would share the jar. Cookies still last through one chain of redirects.
         session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-        adapter = _Adapter(pool_maxsize=16, max_retries=retry)
+        adapter = _Adapter(pool_maxsize=PARALLEL_REQUESTS, max_retries=retry)
         for scheme in ("http://", "https://"):
             session.mount(scheme, adapter)
 

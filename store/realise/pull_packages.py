@@ -1,6 +1,7 @@
 """Take packages from signed caches, by name."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 
@@ -27,13 +28,17 @@ def pull(
     """
     caches = Caches(context, urls, trust)
     found: dict[str, Sequence[str]] = {}
+    unknown: list[str] = []
     for name in request.names:
         if path := store_path_in(name):
             found[name] = [path]
         elif "/" not in name and not context.catalogue.has(name.partition("@")[0]):
-            found[name] = _without_recipe(context, caches, name, request.platform)
+            unknown.append(name)
+    look_up = partial(_without_recipe, context, caches, request.platform)
+    found.update(zip(unknown, caches.map(look_up, unknown), strict=True))
     rest = [name for name in request.names if name not in found]
     targets = resolve(context, msgspec.structs.replace(request, names=rest))
+    caches.ask_ahead([target.path for target in targets if not context.store.peek(target.path)])
     for name, target in zip(rest, targets, strict=True):
         found[name] = [target.path]
         if isinstance(target, Step) and not (request.overrides or context.store.peek(target.path)):
@@ -46,7 +51,7 @@ def pull(
     return done
 
 
-def _without_recipe(context: Context, caches: Caches, name: str, platform: str) -> Sequence[str]:
+def _without_recipe(context: Context, caches: Caches, platform: str, name: str) -> Sequence[str]:
     try:
         return named_paths(caches, name, platform)
     except CacheError as error:

@@ -78,7 +78,7 @@ class Packer:
     def __init__(self, context: Context, cache: Writable, repair: bool = False) -> None:
         self._context = context
         self._cache = cache
-        self._repair = repair
+        self.repair = repair
         self._sizes = cache.sizes("packs")
         self._places: dict[_Key, _Place] = {}
         self._sought: set[_Key] = set()
@@ -141,7 +141,7 @@ class Packer:
         return [self._layout(group) for group in groups]
 
     def _has_pack(self, pack: str, size: int) -> bool:
-        unread = not self._repair or pack in self._trusted
+        unread = not self.repair or pack in self._trusted
         return self._sizes.get(pack) == size and (unread or self._is_sound(pack))
 
     def _hashes_right(self, pack: str) -> bool:

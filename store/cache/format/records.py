@@ -89,6 +89,8 @@ class PathRecord(Body, frozen=True):
     pieces: tuple[tuple[Digest, Count], ...]
     listing: Layout
     files: Layout
+    # Some paths far down in its closure, which a reader can ask for before it has reached them.
+    waypoints: tuple[str, ...] = ()
 
 
 class SourceRecord(Body, frozen=True):

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -57,20 +57,30 @@ class Offer:
 
     def _fetch_tree(self, record: PathRecord) -> Tree:
         self.record = record
-        sizes = dict(self.record.pieces)
-        if sum(size for _, size in self.record.pieces) > MAX_LISTING_SIZE:
-            raise damaged(self.label, "its listing is over the limit of 1 GiB")
-        known = self._local_pieces(sizes) if len(sizes) > 1 else {}
-        fetched = {d: bytearray(size) for d, size in sizes.items() if d not in known}
+        return self.fetch_trees(self._context, [self])[0]
+
+    @staticmethod
+    def fetch_trees(context: Context, offers: Sequence["Offer"]) -> list[Tree]:
+        """Download the listings of all `offers` together, and return them."""
+        plan, pieces = FramePlan(), dict[str, bytearray]()
+        for offer in offers:
+            sizes = dict(offer.record.pieces)
+            if sum(size for _, size in offer.record.pieces) > MAX_LISTING_SIZE:
+                raise damaged(offer.label, "its listing is over the limit of 1 GiB")
+            if len(sizes) > 1:
+                pieces |= offer._local_pieces(sizes.keys() - pieces.keys())
+            wanted = {d: bytearray(size) for d, size in sizes.items() if d not in pieces}
+            plan.add(offer.cache, offer.record.listing, sizes, wanted, offer.label)
+            pieces |= wanted
 
         def keep(digest: str, offset: int, data: memoryview, label: str) -> None:
-            fetched[digest][offset : offset + len(data)] = data
+            pieces[digest][offset : offset + len(data)] = data
 
-        plan = FramePlan()
-        plan.add(self.cache, self.record.listing, sizes, fetched, self.label)
-        plan.fetch(self._context, keep)
-        data = b"".join(known.get(digest) or fetched[digest] for digest, _ in self.record.pieces)
-        return checked_tree(data, self.manifest, f"the listing of {self.label}")
+        plan.fetch(context, keep)
+        for offer in offers:
+            data = b"".join(pieces[digest] for digest, _ in offer.record.pieces)
+            offer._tree = checked_tree(data, offer.manifest, f"the listing of {offer.label}")
+        return [offer.tree for offer in offers]
 
     def fetch_files(self, targets: Mapping[str, str]) -> None:
         """Download files of the path. `targets` maps each name in `tree` to the file to create.
@@ -94,8 +104,8 @@ class Offer:
             for name, target in targets.items():
                 disk.copy_file(first[self.tree[name].value], target, mode_of(self.tree[name]))
 
-    def _local_pieces(self, wanted: Iterable[str]) -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
+    def _local_pieces(self, wanted: Iterable[str]) -> dict[str, bytearray]:
+        found: dict[str, bytearray] = {}
         versions = []
         with contextlib.suppress(OSError):
             directory = os.path.dirname(f"{self._context.store.root}/{self.path}")
@@ -103,7 +113,7 @@ class Offer:
         for version in versions[:_VERSIONS_TO_BORROW_FROM]:
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 pieces = split_listing(disk.read_bytes(f"{version.path}/{TREE_FILE}"))
-                found |= {digest: pieces[digest] for digest in wanted if digest in pieces}
+                found |= {d: bytearray(pieces[d]) for d in wanted if d in pieces}
         return found
 
 

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import zstandard
 from blake3 import blake3
@@ -22,6 +23,28 @@ _Part = tuple[str, int, int, int]
 Sink = Callable[[str, int, memoryview, str], None]
 # More files than this make a pack one of small files.
 _CROWDED = 200
+# Up to this many unwanted bytes between two frames cost less than another request.
+_MOST_GAP = 4 << 10
+# A download up to this size waits for the server's answer longer than for its bytes.
+_SMALL_DOWNLOAD = 512 << 10
+
+
+class _Download(NamedTuple):
+    """Compressed frames to read from one archive of a cache. A run is frames that lie together."""
+
+    cache: Transport
+    name: str
+    runs: list[list[Span]]
+    parts: Mapping[Span, list[_Part]]
+
+    @property
+    def is_small(self) -> bool:
+        start = self.runs[0][0][0] if self.cache.requests_each_range else 0
+        return self.runs[-1][-1][1] - start <= _SMALL_DOWNLOAD
+
+    @property
+    def is_crowded(self) -> bool:
+        return sum(len(self.parts[span]) for run in self.runs for span in run) > _CROWDED
 
 
 def parts_of(
@@ -71,24 +94,33 @@ class FramePlan:
                 self._packs.setdefault((cache, pack), {}).setdefault(span, []).append(part)
 
     def fetch(self, context: Context, sink: Sink) -> None:
-        def visit(key: tuple[Transport, str]) -> None:
-            cache, pack = key
-            _read_pack(cache, f"packs/{pack}", self._packs[key], sink)
-            context.reporter.update("pull", f"received {size_text(cache.bytes_received)}")
+        def visit(download: _Download) -> None:
+            _read_frames(download, sink)
+            context.reporter.update("pull", f"received {size_text(download.cache.bytes_received)}")
 
-        map_threads(context, visit, self._fetch_order())
+        downloads = list(self._downloads())
+        map_threads(context, visit, _in_turns([each for each in downloads if not each.is_small]))
+        if small := [download for download in downloads if download.is_small]:
+            small[0].cache.map(context, visit, small)
 
-    def _fetch_order(self) -> list[tuple[Transport, str]]:
-        """Return the cache's archives in download order: those of small and large files in turn.
+    def _downloads(self) -> Iterator[_Download]:
+        for (cache, pack), parts in self._packs.items():
+            runs = _runs(sorted(parts), f"{cache.label}/packs/{pack}")
+            for own in [[run] for run in runs] if cache.requests_each_range else [runs]:
+                yield _Download(cache, f"packs/{pack}", own, parts)
 
-        Small files keep the interpreter busy, and large ones the disk. Each kind stays in order,
-        so that large files are finished one after another.
-        """
-        kinds: dict[bool, list[tuple[Transport, str]]] = {False: [], True: []}
-        for key, frames in self._packs.items():
-            kinds[sum(map(len, frames.values())) > _CROWDED].append(key)
-        turns = {key: n / len(keys) for keys in kinds.values() for n, key in enumerate(keys)}
-        return sorted(turns, key=turns.__getitem__)
+
+def _in_turns(downloads: Sequence[_Download]) -> list[_Download]:
+    """Order `downloads` so that those of small files and those of large files take turns.
+
+    Small files keep the interpreter busy, and large ones the disk. Each kind stays in order, so
+    that large files are finished one after another.
+    """
+    kinds: dict[bool, list[_Download]] = {False: [], True: []}
+    for download in downloads:
+        kinds[download.is_crowded].append(download)
+    turns = [(n / len(kind), each) for kind in kinds.values() for n, each in enumerate(kind)]
+    return [download for _, download in sorted(turns, key=lambda turn: turn[0])]
 
 
 class FileSink:
@@ -130,16 +162,21 @@ class FileSink:
             self._finished_large(digest)
 
 
-def _read_pack(cache: Transport, name: str, frames: Mapping[Span, list[_Part]], sink: Sink) -> None:
+def _runs(frames: Sequence[Span], label: str) -> list[list[Span]]:
     runs: list[list[Span]] = []
-    label = f"{cache.label}/{name}"
-    for span in sorted(frames):
+    for span in frames:
         if runs and span[0] < runs[-1][-1][1]:
             raise damaged(label, "the frames that are said to lie in it overlap")
-        if runs and span[0] == runs[-1][-1][1]:
+        if runs and span[0] <= runs[-1][-1][1] + _MOST_GAP:
             runs[-1].append(span)
         else:
             runs.append([span])
+    return runs
+
+
+def _read_frames(download: _Download, sink: Sink) -> None:
+    cache, name, runs, parts = download
+    label = f"{cache.label}/{name}"
     decompressor = zstandard.ZstdDecompressor()
     replies = cache.read_spans(name, [(run[0][0], run[-1][1]) for run in runs])
     for run, reply in zip(runs, replies, strict=True):
@@ -151,7 +188,7 @@ def _read_pack(cache: Transport, name: str, frames: Mapping[Span, list[_Part]], 
                 frame = memoryview(decompressor.decompress(packed))
             except zstandard.ZstdError as error:
                 raise damaged(label, error) from None
-            for digest, offset, start, size in frames[first, end]:
+            for digest, offset, start, size in parts[first, end]:
                 if start + size > len(frame):
                     raise damaged(label, "a frame is shorter than it is said to be")
                 sink(digest, offset, frame[start : start + size], label)

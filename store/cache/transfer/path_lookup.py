@@ -2,10 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from derivations.addresses import split_address
 from derivations.errors import InputError
+from derivations.walk import levels
 from store.cache.errors import CacheError, untrusted
 from store.cache.format.audit_verdicts import recency, require_audits
 from store.cache.format.records import (
@@ -21,6 +23,8 @@ from store.cache.transports.open_by_address import open_transport
 from store.cache.transports.transport import Transport
 from store.context import Context, map_threads
 from store.objects.path_text import is_store_path
+
+_T = TypeVar("_T")
 
 
 class Caches:
@@ -71,8 +75,28 @@ class Caches:
         return answer
 
     def ask_ahead(self, paths: Sequence[str]) -> None:
-        """Look up many paths in parallel, so that later calls of `offer` need not wait."""
-        map_threads(self.context, self._answer, [p for p in paths if p not in self._answers])
+        """Look up `paths` and what the store lacks of their closures, many at a time.
+
+        Later calls of `offer` then need not wait.
+        """
+
+        def unasked_below(path: str) -> list[str]:
+            if not isinstance(offer := self._answers.get(path), Offer):
+                return []
+            below = (*(used.path for used in offer.manifest.references), *offer.record.waypoints)
+            unasked = (used for used in below if used not in self._answers and is_store_path(used))
+            return [used for used in unasked if not self.context.store.peek(used)]
+
+        for level in levels(paths, unasked_below):
+            self.map(self._answer, [path for path in level if path not in self._answers])
+
+    def map(self, request: Callable[[str], _T], items: Sequence[str]) -> list[_T]:
+        """Return `request(item)` for each item, with enough threads to hide the caches' latency."""
+        threads = max((cache.parallel_requests for cache in self.transports), default=1)
+        return map_threads(self.context, request, items, threads)
+
+    def can_offer(self, path: str) -> bool:
+        return isinstance(self._answer(path), Offer)
 
     def refuse(self, offer: Offer, error: CacheError) -> None:
         """Make later lookups skip the cached copy `offer`. If there is no other, raise `error`."""

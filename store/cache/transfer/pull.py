@@ -17,7 +17,7 @@ from store.cache.format.tree_listings import distinct_files
 from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.summary import Transfer, transfer
-from store.context import Context, map_threads
+from store.context import Context
 from store.objects.embedded_prefixes import check_room, padded_prefix, sandbox_prefix
 from store.objects.generated_trees import lay_out_without_files
 from store.objects.hard_link_pool import mode_of
@@ -110,8 +110,7 @@ def _pull_batch(context: Context, batch: Sequence[Offer]) -> list[str]:
             stack.enter_context(store.making(canonical.digest("pull", id), waiting))
         # `missing_offers` has already protected these paths from gc, so `peek` is enough.
         offers = [offer for offer in batch if not store.peek(offer.path)]
-        trees = map_threads(context, lambda offer: offer.tree, offers)
-        for offer, tree in zip(offers, trees, strict=True):
+        for offer, tree in zip(offers, Offer.fetch_trees(context, offers), strict=True):
             here = (store.peek(used.path) for used in offer.manifest.references)
             place = Place(store.root, {path.name: path.location for path in here if path})
             check_room(offer.path, tree, place.site_values(offer.manifest))

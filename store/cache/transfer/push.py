@@ -1,6 +1,7 @@
 """Upload store paths to a binary cache: first their files, and last their signed records."""
 
 import contextlib
+import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,6 +9,7 @@ from functools import partial
 import msgspec
 
 from derivations.derivation import Step
+from store.cache.batches import by_height
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.format.object_list import write_object_list
 from store.cache.format.packing import Blob, Packer
@@ -26,6 +28,7 @@ from store.cache.format.records import (
     read_envelope,
     read_own,
     record_name,
+    write_signed,
 )
 from store.cache.format.signed_path import checked_manifest
 from store.cache.format.signing_keys import key_id, load_signing_key, secret_text
@@ -35,9 +38,10 @@ from store.cache.transfer.summary import Transfer, transfer
 from store.cache.transports.leases import leased
 from store.cache.transports.open_by_address import open_writable
 from store.cache.transports.transport import Writable
-from store.context import Context, map_threads
+from store.context import Context
 from store.objects.manifest import Manifest, encode_manifest, encode_tree
 from store.objects.path import StorePath
+from store.objects.path_text import name_of
 from store.objects.private_content_checks import (
     require_shippable,
     require_shippable_sources,
@@ -74,14 +78,14 @@ def push_paths(
         require_shippable_sources(steps, context.reporter)
     create_cache(cache)
     with leased(context, cache, "push"):
-        map_threads(context, partial(_require_own_name, context, cache, names), list(names))
+        cache.map(context, partial(_require_own_name, context, cache, names), list(names))
         writer = RecordWriter(cache, Packer(context, cache, repair), signing)
         needed, conflicts = _paths_to_send(context, writer, closure, replace)
         is_repair = repair and not replace
         repaired = {p.path for p in paths if is_repair and first_signer(cache, p.path)}
-        _send(context, writer, needed)
+        _send(context, writer, needed, _waypoints(closure))
         if repair:
-            map_threads(context, partial(_repair_others, writer), closure)
+            writer.map(context, partial(_repair_others, writer), closure)
         sent_sources = 0
         if sources:
             from store.cache.transfer.recipes import push_recipes
@@ -99,7 +103,7 @@ def push_paths(
                 else:
                     add_push(cache, name, msgspec.structs.replace(record, tools=extra), signing)
 
-        map_threads(context, give, list(names))
+        cache.map(context, give, list(names))
         write_object_list(cache)
     moved = [path.path for path in needed]
     return transfer([cache], paths, closure, moved, conflicts, sent_sources)
@@ -156,7 +160,7 @@ def _paths_to_send(
             return replace or not whole
         return not whole
 
-    needs = map_threads(context, is_needed, closure)
+    needs = writer.map(context, is_needed, closure)
     for conflict in sorted(conflicts):
         context.reporter.warn(conflict)
     return [path for path, need in zip(closure, needs, strict=True) if need], sorted(conflicts)
@@ -180,25 +184,47 @@ def _other_keys_manifest(cache: Writable, path: str) -> Manifest | None:
     return None
 
 
-def _send(context: Context, writer: RecordWriter, paths: Sequence[StorePath]) -> None:
+def _send(
+    context: Context,
+    writer: RecordWriter,
+    paths: Sequence[StorePath],
+    waypoints: Mapping[str, tuple[str, ...]],
+) -> None:
+    cache, signer = writer.cache, key_id(writer.key.public_key())
     listings = [_listing_blobs(path) for path in paths]
     layouts = writer.packer.send([*listings, *(_file_blobs(context, path) for path in paths)])
-    signer = key_id(writer.key.public_key())
-
-    def sign(number: int) -> None:
-        path = paths[number]
+    records: dict[str, PathRecord] = {}
+    for number, path in enumerate(paths):
         pieces = tuple((blob.digest, blob.size) for blob in listings[number])
         manifest = msgspec.Raw(encode_manifest(path.manifest))
-        record = PathRecord(manifest, pieces, layouts[number], layouts[len(paths) + number])
-        note_signer(writer.cache, path.path, signer)
-        writer.write(path.path, record)
-        context.reporter.event(path.name, "pushed")
+        listing, files = layouts[number], layouts[len(paths) + number]
+        records[path.path] = PathRecord(manifest, pieces, listing, files, waypoints[path.path])
 
-    levels: dict[int, list[int]] = {}
-    for number, path in enumerate(paths):
-        levels.setdefault(path.manifest.closure_size, []).append(number)
-    for _, numbers in sorted(levels.items()):
-        map_threads(context, sign, numbers)
+    def sign(path: str) -> None:
+        write_signed(cache, path, records[path], writer.key)
+        context.reporter.event(name_of(path), "pushed")
+
+    cache.map(context, lambda path: note_signer(cache, path, signer), list(records))
+    # Wherever a push is cut off, the cache has the closure of each path that it has.
+    for level in by_height({p.path: [used.path for used in p.manifest.references] for p in paths}):
+        cache.map(context, sign, level)
+    writer.map(context, lambda path: writer.repair_others(path, records[path]), list(records))
+
+
+def _waypoints(closure: Sequence[StorePath]) -> dict[str, tuple[str, ...]]:
+    """Map each path to those that lie 2, 4, 8, and so on steps below it on a chain of dependencies.
+
+    With them, a reader finds a chain of a thousand paths in ten rounds of requests.
+    """
+    sizes = {path.path: path.manifest.closure_size for path in closure}
+    # The paths that lie 1, 2, 4, and so on steps below each.
+    below: dict[str, list[str]] = {}
+    for path in closure:
+        direct = (used.path for used in path.manifest.requires)
+        own = below[path.path] = heapq.nlargest(1, direct, key=sizes.__getitem__)
+        while own and len(farther := below[own[-1]]) >= len(own):
+            own.append(farther[len(own) - 1])
+    return {path: tuple(own[1:]) for path, own in below.items()}
 
 
 def _listing_blobs(path: StorePath) -> list[Blob]:

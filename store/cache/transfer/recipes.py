@@ -21,6 +21,7 @@ from derivations.sources.host_files import HostInput
 from derivations.tree import Entry, Kind, Tree, content_digest, is_inside
 from derivations.walk import dependencies_first
 from store.base import disk
+from store.cache.batches import by_height
 from store.cache.errors import CacheError, damaged
 from store.cache.format.packing import Blob
 from store.cache.format.records import (
@@ -35,7 +36,7 @@ from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.record_writer import RecordWriter
 from store.cache.transfer.sources import named_downloads
 from store.cache.transports.transport import Transport
-from store.context import Context, map_threads
+from store.context import Context
 from store.objects.manifest import Record
 from store.objects.path_text import id_of, is_store_path
 
@@ -64,14 +65,17 @@ def push_recipes(context: Context, writer: RecordWriter, steps: Sequence[Step]) 
 
     Dependencies must come first.
     """
-    found = map_threads(context, lambda step: writer.existing(RecipeRecord, step.path), steps)
+    found = writer.map(context, lambda step: writer.existing(RecipeRecord, step.path), steps)
     needed = [step for step, (_, is_whole) in zip(steps, found, strict=True) if not is_whole]
     groups = [_blobs(step) for step in needed]
+    records: dict[str, RecipeRecord] = {}
     for step, blobs, layout in zip(needed, groups, writer.packer.send(groups), strict=True):
         paths = tuple(dict.fromkeys(need.path for need in step.needs()))
         sources = tuple(name for name, _ in named_downloads(step))
-        record = RecipeRecord(paths, sources, tuple((b.digest, b.size) for b in blobs), layout)
-        writer.write(step.path, record)
+        sizes = tuple((blob.digest, blob.size) for blob in blobs)
+        records[step.path] = RecipeRecord(paths, sources, sizes, layout)
+    for level in by_height({path: record.needs for path, record in records.items()}):
+        writer.map(context, lambda path: writer.write(path, records[path]), level)
 
 
 def _blobs(step: Step) -> list[Blob]:

@@ -1,5 +1,6 @@
 """Let `realise` take from the configured caches what it would otherwise build."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 from derivations.derivation import Step
@@ -17,7 +18,7 @@ def substitute(context: Context, goals: Sequence[Step]) -> None:
     For those that are left to build, pull their sources.
     """
     caches = Caches(context)
-    left = _descend(context, goals, caches, lambda step: pull_paths(context, [step.path], caches))
+    left = _descend(context, goals, caches, lambda paths: pull_paths(context, paths, caches))
     pull_sources(context, left, caches)
 
 
@@ -26,17 +27,17 @@ def pullable(context: Context, goals: Sequence[Step]) -> tuple[list[str], list[S
     caches = Caches(context)
     paths: dict[str, None] = {}
 
-    def note(step: Step) -> None:
-        paths.update({offer.path: None for offer in missing_offers(context, [step.path], caches)})
+    def note(wanted: Sequence[str]) -> None:
+        paths.update({offer.path: None for offer in missing_offers(context, wanted, caches)})
 
     left = _descend(context, goals, caches, note)
     return list(paths), left
 
 
 def _descend(
-    context: Context, goals: Sequence[Step], caches: Caches, take: Callable[[Step], object]
+    context: Context, goals: Sequence[Step], caches: Caches, take: Callable[[list[str]], object]
 ) -> list[Step]:
-    """Try `take` on each build of `goals` that the store lacks, and return those where it failed.
+    """Try `take` on the builds of `goals` that the store lacks, and return those where it failed.
 
     Where it fails, it is tried on that build's dependencies too.
     """
@@ -45,9 +46,16 @@ def _descend(
     for level in levels(goals, lambda step: step.needs() if step in left else ()):
         steps = [step for step in level if not context.store.acquire(step.path)]
         caches.ask_ahead([step.path for step in steps])
+        # Together, they wait for the network once. After a failure, each is tried alone.
+        if len(offered := [step.path for step in steps if caches.can_offer(step.path)]) > 1:
+            with contextlib.suppress(CacheError):
+                take(offered)
+                taken = set(offered)
+                steps = [step for step in steps if step.path not in taken]
+            caches.warn_of_failures()
         for step in steps:
             try:
-                take(step)
+                take([step.path])
             except CacheError as error:
                 left[step] = error
             caches.warn_of_failures()

@@ -22,6 +22,8 @@ _T = TypeVar("_T")
 
 
 class Bucket(Writable):
+    requests_each_range = True
+
     def __init__(self, address: Address, certificates: str) -> None:
         super().__init__(str(address).rstrip("/"))
         check_proxies()

@@ -9,16 +9,20 @@ import stat
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from derivations.errors import InputError
 from store.base import disk
 from store.base.directory_kinds import require_kind
 from store.base.units import size_text
 from store.cache.errors import damaged, down, missing
+from store.context import PARALLEL_REQUESTS, Context, map_threads
 
 # The first byte, and the one after the last.
 Span = tuple[int, int]
 _ATTEMPTS = 10
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 class DeniedError(Exception):
@@ -28,6 +32,11 @@ class DeniedError(Exception):
 class Transport(abc.ABC):
     """Reads a cache's objects by name, from any thread. `label` is its address, without secrets."""
 
+    # How many threads to use for small requests.
+    parallel_requests = PARALLEL_REQUESTS
+    # Whether each range of an object is known to be a request of its own, which sends no more.
+    requests_each_range = False
+
     def __init__(self, label: str) -> None:
         self.label = label
         self.bytes_sent = self.bytes_received = self.requests = 0
@@ -35,6 +44,10 @@ class Transport(abc.ABC):
         self.fresh = False
         self._mutex = threading.Lock()
         self._is_admitted = False
+
+    def map(self, context: Context, request: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
+        """Return `request(item)` for each item, with enough threads to hide the cache's latency."""
+        return map_threads(context, request, items, self.parallel_requests)
 
     def read(self, name: str, limit: int) -> bytes | None:
         """Return the bytes of the object `name`, or None if there is none.
@@ -147,6 +160,8 @@ class Writable(Transport):
 
 
 class Directory(Writable):
+    parallel_requests = 8
+
     def __init__(self, directory: str) -> None:
         super().__init__(f"file://{directory}")
         self._directory = directory

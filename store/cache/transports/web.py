@@ -64,6 +64,8 @@ class Web(Transport):
 
     def _is_there(self, name: str, reply: Reply) -> bool:
         if reply.status in (200, 206):
+            if reply.status == 206 or reply.headers.get("Accept-Ranges") == "bytes":
+                self.requests_each_range = True
             return True
         if reply.status in (403, 404, 410):
             # Reading the error page to its end keeps the connection open.

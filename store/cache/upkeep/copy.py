@@ -1,11 +1,13 @@
 """Copy a cache, or some packages of it, to another. Signatures stay, and one can be added."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 
 from store.base.units import count_text
+from store.cache.batches import by_height
 from store.cache.errors import untrusted
 from store.cache.format.audit_verdicts import recency
 from store.cache.format.object_list import write_object_list
@@ -29,7 +31,7 @@ from store.cache.transports.open_by_address import open_transport, open_writable
 from store.cache.transports.transport import Writable
 from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord
 from store.cache.upkeep.repacking import move_content
-from store.context import Context, map_threads
+from store.context import Context
 from store.objects.workspace import clear_leftovers
 
 
@@ -94,6 +96,7 @@ class _Copy:
         self.whole: set[str] = set()
         self.written: set[str] = set()
         self._sound = {s.name: s for s in ours.all_records if self._packer.holds(s.record)}
+        self._writes: dict[tuple[Kind, str], list[Callable[[], None]]] = defaultdict(list)
 
     def run(self, subjects: Sequence[tuple[Kind, str]]) -> None:
         records = [stored for subject in subjects for stored in self._wanted(*subject)]
@@ -112,6 +115,20 @@ class _Copy:
             elif self._has_closure(stored):
                 self._write(stored, moved)
                 self._add_signature(stored, moved)
+        self._write_records()
+
+    def _write_records(self) -> None:
+        """Make the planned writes, many at a time, and each after all that its reader will seek."""
+
+        def write(subject: tuple[Kind, str]) -> None:
+            for planned in self._writes[subject]:
+                planned()
+
+        self._cache.map(self._context, write, [key for key in self._writes if key[0] != "paths"])
+        paths = [path for kind, path in self._writes if kind == "paths"]
+        needs = {p: [used.path for used in self._theirs.manifest(p).references] for p in paths}
+        for level in by_height(needs):
+            self._cache.map(self._context, write, [("paths", path) for path in level])
 
     def _wanted(self, kind: Kind, subject: str) -> list[StoredRecord]:
         """Return the signed records to copy for `subject`: trusted ones, and any that agree."""
@@ -151,10 +168,11 @@ class _Copy:
         return True
 
     def _write(self, stored: StoredRecord, layouts: Sequence[Layout]) -> None:
+        writes = self._writes[stored.kind, stored.subject]
         if stored.kind == "paths":
-            note_signer(self._cache, stored.subject, stored.signer)
+            writes.append(partial(note_signer, self._cache, stored.subject, stored.signer))
             self.written.add(stored.subject)
-        write_envelope(self._cache, stored.name, stored.signed, layouts)
+        writes.append(partial(write_envelope, self._cache, stored.name, stored.signed, layouts))
 
     def _add_signature(self, stored: StoredRecord, layouts: Sequence[Layout]) -> None:
         # Only the auditor may sign a verdict.
@@ -165,7 +183,8 @@ class _Copy:
         is_signed = name in self._sound or any(other.name == name for other in records)
         if stored is records[0] and not is_signed:
             record = stored.record.with_layouts(layouts)
-            write_signed(self._cache, stored.subject, record, self._key)
+            sign = partial(write_signed, self._cache, stored.subject, record, self._key)
+            self._writes[stored.kind, stored.subject].append(sign)
             if stored.kind == "paths":
                 self.written.add(stored.subject)
 
@@ -197,7 +216,7 @@ class _Copy:
                 self._context.reporter.warn(text)
 
         theirs.old_names.copy_to(self._cache, self._ours.old_names, self.whole.__contains__)
-        map_threads(self._context, copy_history, list(chosen))
+        self._cache.map(self._context, copy_history, list(chosen))
 
     def _copy_push(self, name: str, push: Push) -> None:
         there, subject = self._ours.envelopes.get(name, {}), f"{name}/{push.id}"

@@ -40,7 +40,7 @@ from store.cache.format.records import (
 from store.cache.format.signed_path import checked_manifest
 from store.cache.format.signing_keys import Trusted
 from store.cache.transports.transport import Transport, Writable
-from store.context import Context, map_threads
+from store.context import Context
 from store.objects.manifest import Manifest
 from store.objects.path_text import id_of, is_store_path, name_of, store_path_in
 
@@ -102,7 +102,7 @@ class Inventory:
         # When each path first came, in nanoseconds since 1970.
         self.arrivals: dict[str, int] = {}
         self._objects = list_objects(cache)
-        for found in map_threads(context, self._read, list(self._objects)):
+        for found in self.cache.map(context, self._read, list(self._objects)):
             if isinstance(found, StoredRecord):
                 self.all_records.append(found)
                 self.records[found.kind].setdefault(found.subject, []).append(found)
@@ -252,7 +252,7 @@ class Inventory:
             return ()
 
         names = [note[1] for note in map(OLD_NOTE.fullmatch, self._objects) if note]
-        notes = dict(zip(names, map_threads(context, read, names), strict=True))
+        notes = dict(zip(names, self.cache.map(context, read, names), strict=True))
         old = OldNames(notes, self._objects)
         if notes:
             needed = {need for path in self.paths for need in self.needs(path)}
@@ -263,7 +263,9 @@ class Inventory:
         listed: dict[str, list[str]] = defaultdict(list)
         for found in filter(None, map(HISTORY_OBJECT.fullmatch, self._objects)):
             listed[found[1]].append(found[0])
-        read = map_threads(context, lambda n: read_envelopes(self.cache, n, listed[n]), [*listed])
+        read = self.cache.map(
+            context, lambda n: read_envelopes(self.cache, n, listed[n]), [*listed]
+        )
         return dict(zip(listed, read, strict=True))
 
     def last_paths(self) -> Iterator[tuple[str, str]]:

@@ -36,7 +36,7 @@ from store.cache.transports.open_by_address import open_writable
 from store.cache.transports.transport import Writable
 from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord
 from store.cache.upkeep.repacking import move_content
-from store.context import Context, map_threads
+from store.context import Context
 from store.objects.path_text import name_of
 from store.objects.workspace import clear_leftovers
 
@@ -198,14 +198,14 @@ def _remove_records(
     going: Sequence[StoredRecord],
 ) -> None:
     # Readers who cannot list must see the newer pushes before an older release is deleted.
-    map_threads(context, partial(write_summary, cache), list(inventory.envelopes))
+    cache.map(context, partial(write_summary, cache), list(inventory.envelopes))
     for path in {path for _, path in inventory.last_paths() if path not in kept}:
         if inventory.has(path) or path in inventory.lost:
             cache.write(dropped_name(path), b"")
     for _, level in groupby(going, lambda s: (s.kind, s.manifest and s.manifest.closure_size)):
-        map_threads(context, cache.delete, [stored.name for stored in level])
+        cache.map(context, cache.delete, [stored.name for stored in level])
     gone = inventory.arrivals.keys() - (kept & inventory.paths.keys())
-    map_threads(context, cache.delete, [signer_name(path) for path in sorted(gone)])
+    cache.map(context, cache.delete, [signer_name(path) for path in sorted(gone)])
 
 
 def _packs(cache: Writable) -> dict[str, int]:
@@ -235,8 +235,8 @@ def _used_bytes(layouts: Iterable[Layout], indexes: _Indexes) -> Counter[str]:
 
 def _remove_packs(context: Context, cache: Writable, indexes: _Indexes, used: set[str]) -> None:
     names = [f"indexes/{name}" for name, (pack, _) in indexes.items() if pack not in used]
-    map_threads(context, cache.delete, names)
-    map_threads(context, cache.delete, [f"packs/{p}" for p in _packs(cache) if p not in used])
+    cache.map(context, cache.delete, names)
+    cache.map(context, cache.delete, [f"packs/{p}" for p in _packs(cache) if p not in used])
 
 
 def _repack(

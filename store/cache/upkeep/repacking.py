@@ -21,7 +21,7 @@ from store.cache.format.tree_listings import distinct_files
 from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transports.transport import Transport
 from store.cache.upkeep.inventory import Problem, StoredRecord, problem_of
-from store.context import Context, map_threads
+from store.context import Context
 
 
 def blobs_of(context: Context, cache: Transport, stored: StoredRecord) -> list[dict[str, int]]:
@@ -73,7 +73,7 @@ def _content_size(stored: StoredRecord) -> int:
 def _move(
     context: Context, source: Transport, packer: Packer, batch: Sequence[StoredRecord]
 ) -> list[list[Layout]]:
-    sizes = map_threads(context, partial(blobs_of, context, source), batch)
+    sizes = source.map(context, partial(blobs_of, context, source), batch)
     with context.store.scratch() as scratch:
         groups = [
             [Blob(digest, size, partial(str, f"{scratch}/{digest}")) for digest, size in g.items()]
