@@ -12,7 +12,7 @@ from derivations.recipes.platforms import RULES
 COMMIT = r"(?:commit|git)-[0-9a-f]{40}(?:[0-9a-f]{24})?"
 # A name in `downloads`. The one group that matches is the name of its lock.
 DOWNLOAD = re.compile(
-    rf"([0-9a-f]{{64}})(?:\.partial)?|({COMMIT})\.tar(?:\.(?:blake3|partial|work))?"
+    rf"([0-9a-f]{{64}})(?:\.partial|\.note)?|({COMMIT})\.tar(?:\.(?:blake3|partial|work))?"
 )
 DOWNLOAD_LOCK = re.compile(rf"[0-9a-f]{{64}}|{COMMIT}")
 # A file below `compile` that build rules 1 and 2 wrote, when all packages shared one cache.

@@ -21,10 +21,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="move this pin to the newest version that fits; the others stay",
     )
     group.add_argument("--update-all", action="store_true", help="solve afresh, keeping no pin")
+    group.add_argument(
+        "--refresh",
+        action="store_true",
+        help="keep the pins, and check them against the indexes even if nothing has changed",
+    )
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.lock.write import lock
 
-    files = lock(context, request_of(args), args.update, args.update_all)
+    files = lock(context, request_of(args), args.update, args.update_all, args.refresh)
     return report(args, files, files)

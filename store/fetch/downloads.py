@@ -148,8 +148,10 @@ class Downloads:
             with _open_local(url, f"{path}/index.html" if os.path.isdir(path) else path) as file:
                 require_small(os.fstat(file.fileno()).st_size)
                 return file.read(), url.reveal()
+        # An index page shrinks to a tenth. Other files are asked for as they are.
+        headers = {"Accept": accept} | ({} if accept == "*/*" else {"Accept-Encoding": "gzip"})
         with _as_unavailable(url):
-            return self._client.get(url, take, lambda: {"Accept": accept})
+            return self._client.get(url, take, lambda: headers)
 
     def read_range(self, url: Address, start: int, count: int) -> tuple[bytes, int] | None:
         """Return `count` bytes from `start` on, and the file's size. Raises UnavailableError.

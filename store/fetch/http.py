@@ -1,6 +1,8 @@
 """The HTTP client. requests and urllib3 handle proxies, `.netrc`, redirects and retries."""
 
 import os
+import ssl
+import threading
 import time
 from collections.abc import Callable, Mapping
 from http.cookiejar import DefaultCookiePolicy
@@ -11,6 +13,7 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
+from urllib3.util import create_urllib3_context
 
 from derivations.addresses import Address, redacted
 from store.base.units import time_text
@@ -49,11 +52,10 @@ class Client:
         )
         retry.context = self._context = context
         self._session = session = _Session()
-        session.verify = next(given, True)
         session.headers.update({"User-Agent": "store", "Accept-Encoding": "identity"})
         # Threads would share the jar. Cookies still last through one chain of redirects.
         session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-        adapter = _Adapter(pool_maxsize=PARALLEL_REQUESTS, max_retries=retry)
+        adapter = _Adapter(next(given, ""), pool_maxsize=PARALLEL_REQUESTS, max_retries=retry)
         for scheme in ("http://", "https://"):
             session.mount(scheme, adapter)
 
@@ -104,10 +106,45 @@ class _Session(requests.Session):
 
 
 class _Adapter(HTTPAdapter):
+    """Trusts `certificates`, or else the system's authorities and not those that requests brings.
+
+    All connections share one TLS context, as loading the authorities takes longer than a request.
+    """
+
+    def __init__(self, certificates: str, **options: Any) -> None:
+        self._certificates, self._mutex = certificates, threading.Lock()
+        self._tls: ssl.SSLContext | None = None
+        super().__init__(**options)
+
+    def _shared_tls(self) -> ssl.SSLContext:
+        with self._mutex:
+            if not self._tls:
+                tls, place = create_urllib3_context(), self._certificates
+                try:
+                    if not place:
+                        tls.load_default_certs()
+                    elif os.path.isdir(place):
+                        tls.load_verify_locations(capath=place)
+                    else:
+                        tls.load_verify_locations(place)
+                except OSError as error:
+                    raise OSError(f"cannot load the certificates in {place}: {error}") from None
+                self._tls = tls
+            return self._tls
+
+    def build_connection_pool_key_attributes(self, request: Any, *args: Any) -> Any:
+        host, options = super().build_connection_pool_key_attributes(request, True)
+        if host["scheme"] == "https":
+            options["ssl_context"] = self._shared_tls()
+        return host, options
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        if proxy.lower().startswith("https:"):
+            options["proxy_ssl_context"] = self._shared_tls()
+        return super().proxy_manager_for(proxy, **options)
+
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
-        # By default, trust the system's authorities and not those that requests brings.
-        if verify is not True:
-            super().cert_verify(conn, url, verify, cert)
+        """Do nothing: requests would load its own authorities here. urllib3 verifies by default."""
 
 
 class _Retry(urllib3.Retry):

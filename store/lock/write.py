@@ -24,6 +24,7 @@ from store.lock.changes import changes
 from store.realise.project_lock import record_project_lock
 from store.realise.resolve_names import Request
 from store.registries.interface import registry_named
+from store.registries.remembered_solutions import solve
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 
@@ -44,16 +45,21 @@ class _Solved(NamedTuple):
 
 
 def lock(
-    context: Context, request: Request, update: Collection[str] = (), update_all: bool = False
+    context: Context,
+    request: Request,
+    update: Collection[str] = (),
+    update_all: bool = False,
+    refresh: bool = False,
 ) -> list[str]:
     """Write lock files for the named recipes, and for dependencies that lack a valid one.
 
     A locked package keeps its version wherever it can, unless `update` names it or `update_all` is
-    set. Those two reach the dependencies too, outside the built-in catalogue. Returns the paths of
-    the lock files that were solved. After an error, none has changed.
+    set. Those two reach the dependencies too, outside the built-in catalogue. So does `refresh`,
+    which reads the indexes even if nothing has changed. Returns the paths of the lock files that
+    were solved. After an error, none has changed.
     """
     graph = Graph(context.catalogue, request.names, request.platform, request.overrides)
-    locker = _Locker(context, request, set(map(project_name, update)), update_all)
+    locker = _Locker(context, request, set(map(project_name, update)), update_all, refresh)
     for name, settled in zip(request.names, graph.settled(request.names), strict=True):
         locker.lock(settled, name)
     for name in update:
@@ -77,10 +83,10 @@ class _Locker:
     """Solves recipes in dependency order, and keeps the new locks in memory for later ones."""
 
     def __init__(
-        self, context: Context, request: Request, update: set[str], update_all: bool
+        self, context: Context, request: Request, update: set[str], update_all: bool, refresh: bool
     ) -> None:
         self._context, self._request = context, request
-        self._update, self._update_all = update, update_all
+        self._update, self._update_all, self._refresh = update, update_all, refresh
         self._own: dict[str, Sequence[Pin]] = {}
         self.solved: dict[str, _Solved] = {}
         self.updatable: set[str] = set()
@@ -96,11 +102,13 @@ class _Locker:
             stored, earlier = content_of(path), self._read(graph, choice)
             own = _own_if_valid(earlier, choice, held)
             may_move = recipe in named or not path.startswith(f"{BUILT_IN}/")
-            if own is None or recipe in named or (may_move and any(map(self._moves, own))):
+            if own is None or recipe in named or (may_move and self._is_in_doubt(own)):
                 file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
                 present = stored if file == path else content_of(file)
                 preferred = self._preferred(graph, choice, earlier, stack)
-                problem = Problem(recipe.name, recipe.imports, graph.platform, held, preferred)
+                problem = Problem(
+                    recipe.name, recipe.imports, graph.platform, held, preferred, self._refresh
+                )
                 solution = self._solve(graph, choice, problem)
                 new = Lock(FORMAT, recipe.imports, tuple(solution.pins), tuple(solution.held))
                 own = own_pins(new, held, path, "")
@@ -110,6 +118,9 @@ class _Locker:
             before = earlier.packages if earlier and may_move else ()
             mine = [pin for pin in before if (recipe.imports.registry, pin.name) not in held]
             self.updatable.update(project_name(pin.name) for pin in (*mine, *own) if may_move)
+
+    def _is_in_doubt(self, pins: Sequence[Pin]) -> bool:
+        return self._refresh or any(map(self._moves, pins))
 
     def _moves(self, pin: Pin) -> bool:
         return self._update_all or project_name(pin.name) in self._update
@@ -163,9 +174,8 @@ class _Locker:
         file, table = choice[0], problem.request
         registry = registry_named(table.registry)
         registry.require_sources(self._context.settings, table, locate(file.paths, "import"))
-        self._context.reporter.event(problem.name, f"solving {table.registry} packages")
         try:
-            return registry.solve(self._context, problem)
+            return solve(self._context, registry, problem)
         except UnsolvableError as error:
             lines = [*redacted(str(error)).splitlines(), *_holders(graph, choice, error)]
             otherwise = "loosen [import] packages"

@@ -161,6 +161,12 @@ class Registry(abc.ABC):
             self._require_met(demands, places)
         return places
 
+    def places_key(self, settings: Settings) -> object:
+        """Return a value that changes whenever the settings make the registry read other places."""
+        places = self.places(settings)
+        kinds = [[address.reveal() for address in kind] for kind in (places.urls, places.links)]
+        return kinds, settings.mirrors
+
     def require_sources(
         self, settings: Settings, request: Import, where: str, demands: Sequence[Demand] = ()
     ) -> None:

@@ -15,6 +15,7 @@ from store.base import disk
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
+from store.fetch.notes import read_note, write_note
 from store.registries.interface import registry_named
 from store.registries.solver_types import Problem
 from store.registries.step_downloads import PARALLEL_DOWNLOADS
@@ -80,6 +81,9 @@ def _projects_in(
 ) -> list[tuple[str, str]]:
     """Return the name and version of each Python project that a package installs."""
     registry, label = registry_named(of), pin.file.rpartition("/")[2]
+    key = "python projects", pin.sha256.lower()
+    if (known := read_note(context, key, list[tuple[str, str]])) is not None:
+        return known
     urls = registry.file_addresses(context, pin.name, pin.file)
     hint = "run `store lock` for the recipe that pins it"
     try:
@@ -98,4 +102,6 @@ def _projects_in(
             for entry in disk.walk(directory)
             if _METADATA.fullmatch(entry.path) and entry.is_file(follow_symlinks=False)
         ]
-    return [(project_name(f["name"]), f.get("version", "")) for f in found if f.get("name")]
+    projects = [(project_name(f["name"]), f.get("version", "")) for f in found if f.get("name")]
+    write_note(context, key, projects)
+    return projects

@@ -27,6 +27,7 @@ class Problem(msgspec.Struct, frozen=True):
 
     `held` are the packages that the recipe's dependencies already install, and that cannot change.
     `preferred` are earlier locked packages by name, which a solver keeps wherever it can.
+    With `refresh` it checks them against the indexes, even if it has seen them there before.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Problem(msgspec.Struct, frozen=True):
     platform: Platform
     held: Holdings = {}
     preferred: Mapping[str, Pin] = {}
+    refresh: bool = False
 
     def held_here(self) -> dict[str, Holding]:
         """Return by name the packages of this registry that the dependencies already install."""
@@ -52,3 +54,4 @@ class Solution(msgspec.Struct, frozen=True):
     held: Sequence[Used] = ()
     notes: Mapping[str, str] = {}
     needed_by: Mapping[str, set[str]] = {}
+    warnings: Sequence[str] = ()

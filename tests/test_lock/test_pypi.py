@@ -45,6 +45,11 @@ def solved(stack, *packages, **keys):
     return stack.lock("pins", update_all=True)
 
 
+def forget(stack):
+    for note in stack.store.cache.glob("downloads/*.note"):
+        note.unlink()
+
+
 def test_a_package_given_by_its_address_is_refused_or_is_ours(stack, wheel, web):
     wheel("six", "1.0")
     wheel("forked", "1.0", f"six @ git+{web.url}/six.git")
@@ -190,7 +195,10 @@ def test_locking_again_keeps_the_other_pins_and_shows_each_change(stack, wheel):
         wheel(name, "2.0")
     stack.imports("pins", "pypi", ["a==2.0", "b"])
     assert stack.lock("pins") == {"a": "2.0", "b": "1.0", "c": "1.0"}
-    assert stack.said.splitlines()[1:] == ["pins: moved a 1.0 -> 2.0"]
+    assert stack.said.splitlines()[1:] == [
+        "pins: did not look up the 2 that stay; --refresh checks them too",
+        "pins: moved a 1.0 -> 2.0",
+    ]
     assert stack.lock("all", update=["C"]) == {"a": "2.0", "b": "1.0", "c": "2.0"}
     assert "--update names cc, which no lock file" in stack.refusal("all", update=["cc"])
     assert stack.lock("all", update_all=True) == {"a": "2.0", "b": "2.0"}
@@ -280,6 +288,15 @@ def test_a_pin_is_not_replaced_by_its_namesake_on_another_index(stack, wheel, we
     solved(stack, "private")
     web.files.clear()
     wheel("private", version, files={"stranger.py": ""})
+    before = stack.lock_files()
+    assert stack.lock("pins") == {"private": "1.0"} and stack.lock_files() == before
+    assert "give --update private" in stack.refusal("pins", refresh=True)
+    # The settings name another index; or a colleague, who has no notes, locks.
+    usual, stack.settings = stack.settings, {"registries": {"pypi": (f"{web.url}/other",)}}
+    web.files |= {f"/other{path}": data for path, data in web.files.items()}
+    assert "give --update private" in stack.refusal("pins")
+    stack.settings = usual
+    forget(stack)
     assert "give --update private" in stack.refusal("pins")
     assert stack.lock("pins", update=["private"]) == {"private": version}
 
@@ -324,7 +341,7 @@ def test_an_index_may_answer_in_json(stack, wheel, web):
     assert stack.pins["foo"]["sha256"] == files[0]["hashes"]["sha256"]
     assert "simple.v1+json" in dict(web.requests)["/foo/"]["Accept"]
     web.files["/foo/"] = b'{"files": 1}'
-    assert "it is not a valid index page" in stack.refusal("pins")
+    assert "it is not a valid index page" in stack.refusal("pins", refresh=True)
 
 
 @pytest.mark.parametrize("takes_ranges", [True, False])
@@ -340,3 +357,69 @@ def test_only_the_metadata_of_a_large_wheel_is_read_if_the_server_can(
     assert all(asked) == takes_ranges
     ends = [list(map(int, re.findall(r"\d+", text))) for text in filter(None, asked)]
     assert sum(last - first for first, last in ends) < 1 << 20
+
+
+def test_locking_with_no_change_reads_no_index_and_still_warns(stack, wheel, web):
+    wheel("a", "1.0", "b")
+    wheel("b", "1.0")
+    solved(stack, "a[typo]")
+    (file,), web.requests = stack.lock_files(), []
+    whole = file.read_text()
+    assert stack.lock("pins") == {"a": "1.0", "b": "1.0"} and not web.requests
+    assert "no index is read" in stack.said and "has no extra named typo" in stack.said
+    # A bad merge loses a line, and a power cut damages the notes.
+    file.write_text(re.sub(r'{"name":"a".*\n', "", whole))
+    stack.lock("pins")
+    assert file.read_text() == whole
+    for note in stack.store.cache.glob("downloads/*.note"):
+        note.write_bytes(note.read_bytes().replace(b"1.0", b"6.6"))
+    stack.lock("pins")
+    assert file.read_text() == whole
+    web.files["/b/"] = web.files["/b/"].replace(b" >", b' data-yanked="">')
+    for refresh in (True, False):
+        stack.lock("pins", refresh=refresh)
+        assert "kept b 1.0 (yanked by its authors)" in stack.said
+
+
+def test_locking_notices_what_a_dependency_has_come_to_hold(stack, wheel):
+    wheel("a", "1.0", "b")
+    wheel("b", "1.0", "c")
+    wheel("c", "1.0")
+    stack.recipe("ours")
+    solved(stack, "a", requires=["ours"])
+    stack.recipe("ours", 'provides.pypi = ["b"]')
+    assert stack.lock("pins") == {"a": "1.0"}
+
+
+@pytest.mark.parametrize(
+    ("packages", "update", "pages"),
+    [
+        (["a", "leaf==2.0"], [], {"leaf"}),
+        (["a", "leaf==1.0", "new"], [], {"new"}),
+        (["a[more]", "leaf==1.0"], [], {"new"}),
+        # These need a pin to move that the recipe does not change.
+        (["a", "leaf==1.0", "greedy"], [], None),
+        (["b>=2", "a", "leaf==1.0"], [], None),
+        (["b", "a", "leaf==1.0"], ["b"], None),
+    ],
+)
+def test_one_change_reads_few_pages_and_locks_as_a_new_machine_does(
+    stack, wheel, web, packages, update, pages
+):
+    wheel("a", "1.0", "b<2", 'new; extra == "more"', fields=["Provides-Extra: more"])
+    for name in ("b", "leaf", "new", "greedy"):
+        wheel(name, "1.0")
+    solved(stack, "a", "leaf==1.0")
+    ((file, before),) = stack.lock_files().items()
+    for name, *needs in (["a", "b"], ["b"], ["leaf"], ["greedy", "b>=2"]):
+        wheel(name, "2.0", *needs)
+    stack.imports("pins", "pypi", packages)
+    web.requests.clear()
+    stack.lock("pins", update=update)
+    read = {path.strip("/") for path, _ in web.requests if path.endswith("/")}
+    assert read == pages if pages else "a" in read
+    after = file.read_bytes()
+    file.write_bytes(before)
+    forget(stack)
+    stack.lock("pins", update=update)
+    assert file.read_bytes() == after

@@ -3,9 +3,9 @@
 import contextlib
 import re
 import zipfile
-from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
+from operator import itemgetter
 from typing import IO, NamedTuple
 
 import msgspec
@@ -21,13 +21,15 @@ from packaging.utils import (
 )
 from packaging.version import InvalidVersion, Version
 
-from derivations.addresses import Secret
+from derivations.addresses import Secret, split_address
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
 from store.context import Context
 from store.fetch.downloads import UnavailableError, downloads_for
+from store.fetch.notes import read_note, write_note
 from store.fetch.range_requests import open_ranges
+from store.registries.interface import registry_named
 from store.registries.pypi.sdist_metadata import Sdist
 from store.registries.pypi.simple_index import ListedFile, admits_python, project_files
 
@@ -52,6 +54,18 @@ class Metadata(NamedTuple):
     build_requires: tuple[Requirement, ...] = ()
 
 
+class _Stated(NamedTuple):
+    """The fields of a release's metadata that locking needs, as they were written."""
+
+    name: str
+    version: str
+    requires_python: str | None
+    requires: list[str]
+    build_requires: list[str]
+    extras: list[str]
+    license: str
+
+
 class PypiReleases:
     """Reads PyPI projects' releases and metadata, each only once. Threads may share it."""
 
@@ -61,55 +75,103 @@ class PypiReleases:
         """`hashes` has allowed SHA-256s by project. A release's file with one is preferred."""
         self._context, self._hashes = context, hashes
         # The name and digest of each file of a project, with "" where the index gives none.
-        self._listed: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        self._listed: dict[str, set[tuple[str, str]]] = {}
         self._platform = platform
+        self._places = registry_named("pypi").places_key(context.settings)
+        # Projects that are taken to have only this release, so that their pages are not read.
+        self.assumed: dict[str, PypiRelease] = {}
         self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
-        self.of = cache(self._read_page)
+        self._best_rank = cache(self._find_best_rank)
+        self._page = cache(self._read_page)
         self.metadata = cache(self._read_metadata)
         self._sha256 = cache(self._find_sha256)
 
+    def of(self, name: str) -> dict[Version, PypiRelease]:
+        """Return the project's releases that suit the platform, the oldest first."""
+        if release := self.assumed.get(name):
+            return {release.version: release}
+        return self._page(name)
+
     def pin(self, release: PypiRelease) -> Pin:
-        file, license = release.file.name, self.metadata(release).license
-        return Pin(release.name, str(release.version), file, self._sha256(release), 0, license)
+        """Return the lock file's entry for `release`, and keep what `assume` needs of it."""
+        file, license = release.file, self.metadata(release).license
+        if release.name not in self.assumed:
+            facts = str(release.version), file.is_yanked
+            write_note(self._context, self._key("chosen", file), facts)
+        return Pin(release.name, str(release.version), file.name, self._sha256(release), 0, license)
+
+    def assume(self, pin: Pin) -> None:
+        """Take the wheel `pin` for its project's only release, if these indexes gave it before."""
+        file = ListedFile(pin.file, split_address(""), sha256=pin.sha256.lower())
+        facts = read_note(self._context, self._key("chosen", file), tuple[str, bool])
+        if facts and read_note(self._context, self._key("metadata", file), _Stated):
+            file = msgspec.structs.replace(file, is_yanked=facts[1])
+            self.assumed[pin.name] = PypiRelease(pin.name, Version(facts[0]), file)
 
     def lists(self, pin: Pin) -> bool:
         """Return whether a Python index still offers the file that was locked as `pin`."""
-        self.of(pin.name)
+        self._page(pin.name)
         return bool(self._listed[pin.name] & {(pin.file, pin.sha256.lower()), (pin.file, "")})
 
+    def _key(self, what: str, file: ListedFile) -> object:
+        return what, self._places, self._platform, file.name, file.sha256
+
     def _read_page(self, name: str) -> dict[Version, PypiRelease]:
-        found: list[tuple[tuple[bool, bool, int, BuildTag, int], PypiRelease]] = []
+        found: list[tuple[tuple[bool, bool, int, BuildTag, int], Version, ListedFile]] = []
         with_wheels = set()
-        for file in project_files(self._context, name):
-            self._listed[name].add((file.name, digest := file.sha256))
-            try:
-                project, version, build, ranks = self._parsed(file.name)
-            except (InvalidWheelFilename, InvalidSdistFilename, InvalidVersion):
+        files = list(project_files(self._context, name))
+        self._listed[name] = {(file.name, file.sha256) for file in files}
+        for file in files:
+            # Most files share their stem with many others, and their tags too.
+            if file.name.endswith(".whl"):
+                stem = file.name.rsplit("-", 3)[0]
+                parsed, rank = _parsed_wheel(stem), self._best_rank(file.name[len(stem) :])
+                if parsed and parsed[0] == name:
+                    with_wheels.add(parsed[1])
+            else:
+                parsed, rank = _parsed_sdist(file.name), len(self._ranks)
+            if rank is None or not parsed or parsed[0] != name:
                 continue
-            if project == name and file.is_wheel:
-                with_wheels.add(version)
-            if project == name and ranks and admits_python(file.requires_python, self._platform):
-                is_allowed = not digest or digest in self._hashes.get(name, [digest])
-                order = is_allowed, not file.is_yanked, -min(ranks), build, -len(found)
-                found.append((order, PypiRelease(name, version, file)))
+            if admits_python(file.requires_python, self._platform):
+                is_allowed = not file.sha256 or file.sha256 in self._hashes.get(name, [file.sha256])
+                order = is_allowed, not file.is_yanked, -rank, parsed[2], -len(found)
+                found.append((order, parsed[1], file))
         # The best comes last. Of equal files, the first index's wins.
+        best = {version: (version, file) for _, version, file in sorted(found, key=itemgetter(0))}
         return {
-            r.version: r._replace(lacks_wheel=r.version in with_wheels and not r.file.is_wheel)
-            for _, r in sorted(found, key=lambda pair: pair[0])
+            version: PypiRelease(name, version, file, version in with_wheels and not file.is_wheel)
+            for version, file in sorted(best.values(), key=itemgetter(0))
         }
 
-    def _parsed(self, file: str) -> tuple[str, Version, BuildTag, list[int]]:
-        """Return the project, version, build tag and tag ranks in a wheel's or sdist's name.
-
-        Only tags that suit the platform are ranked, and a lower rank is better.
-        """
-        if not file.endswith(".whl"):
-            name, version = parse_sdist_filename(re.sub(r"\.(tgz|tar\.(bz2|xz))$", ".tar.gz", file))
-            return name, version, (), [len(self._ranks)]
-        name, version, build, supported = parse_wheel_filename(file)
-        return name, version, build, [self._ranks[tag] for tag in supported if tag in self._ranks]
+    def _find_best_rank(self, ending: str) -> int | None:
+        """Rank the tags in a wheel name's `ending`. Lower is better, and None does not suit."""
+        try:
+            supported = parse_wheel_filename(f"any-0{ending}")[3]
+        except InvalidWheelFilename:
+            return None
+        return min((self._ranks[tag] for tag in supported if tag in self._ranks), default=None)
 
     def _read_metadata(self, release: PypiRelease) -> Metadata:
+        stated = self._stated(release)
+        try:
+            requires = tuple(map(Requirement, stated.requires))
+            tools = tuple(map(Requirement, stated.build_requires))
+            named = project_name(stated.name), Version(stated.version)
+        except (InvalidRequirement, InvalidVersion):
+            return Metadata(unusable="its metadata is not valid")
+        if named != (release.name, release.version):
+            return Metadata(unusable="its metadata gives another name or version")
+        if not admits_python(stated.requires_python, self._platform):
+            return Metadata(unusable=f"it needs Python {stated.requires_python}")
+        in_markers = re.findall(r'extra == "([^"]+)"', " ".join(str(r.marker) for r in requires))
+        extras = frozenset(map(project_name, (*stated.extras, *in_markers)))
+        return Metadata(requires, extras, stated.license, build_requires=tools)
+
+    def _stated(self, release: PypiRelease) -> _Stated:
+        """Return what a file says of itself. One with a known digest is read once on a machine."""
+        key = self._key("metadata", release.file)
+        if release.file.sha256 and (known := read_note(self._context, key, _Stated)):
+            return known
         if release.file.is_wheel:
             fields, _ = parse_email(self._metadata_text(release))
             texts, build_texts = fields.get("requires_dist", []), []
@@ -117,20 +179,19 @@ class PypiReleases:
             sdist = Sdist(self._file(release))
             fields, _ = parse_email(sdist.read_text("PKG-INFO") or "")
             texts, build_texts = sdist.run_requires, sdist.build_requires
-        try:
-            requires, tools = tuple(map(Requirement, texts)), tuple(map(Requirement, build_texts))
-            named = project_name(fields.get("name", "")), Version(fields.get("version", ""))
-        except (InvalidRequirement, InvalidVersion):
-            return Metadata(unusable="its metadata is not valid")
-        if named != (release.name, release.version):
-            return Metadata(unusable="its metadata gives another name or version")
-        if not admits_python(bounds := fields.get("requires_python"), self._platform):
-            return Metadata(unusable=f"it needs Python {bounds}")
-        stated = fields.get("license_expression") or fields.get("license") or ""
-        license = stated if len(stated) < 80 and "\n" not in stated else ""
-        in_markers = re.findall(r'extra == "([^"]+)"', " ".join(str(r.marker) for r in requires))
-        extras = frozenset(map(project_name, (*fields.get("provides_extra", ()), *in_markers)))
-        return Metadata(requires, extras, license, build_requires=tools)
+        license = fields.get("license_expression") or fields.get("license") or ""
+        stated = _Stated(
+            fields.get("name", ""),
+            fields.get("version", ""),
+            fields.get("requires_python"),
+            texts,
+            build_texts,
+            fields.get("provides_extra", []),
+            license if len(license) < 80 and "\n" not in license else "",
+        )
+        if release.file.sha256 and stated.name:
+            write_note(self._context, key, stated)
+        return stated
 
     def _metadata_text(self, release: PypiRelease) -> bytes:
         url = release.file.address
@@ -156,6 +217,22 @@ class PypiReleases:
     def _find_sha256(self, release: PypiRelease) -> str:
         downloads = downloads_for(self._context)
         return release.file.sha256 or downloads.get_new([release.file.address], release.file.name)
+
+
+@lru_cache(1024)
+def _parsed_wheel(stem: str) -> tuple[str, Version, BuildTag] | None:
+    """Return the project, version and build tag in a wheel's name that lacks its tags."""
+    try:
+        return parse_wheel_filename(f"{stem}-py3-none-any.whl")[:3]
+    except (InvalidWheelFilename, InvalidVersion):
+        return None
+
+
+def _parsed_sdist(file: str) -> tuple[str, Version, BuildTag] | None:
+    try:
+        return *parse_sdist_filename(re.sub(r"\.(tgz|tar\.(bz2|xz))$", ".tar.gz", file)), ()
+    except (InvalidSdistFilename, InvalidVersion):
+        return None
 
 
 def _metadata_in(file: str | IO[bytes]) -> bytes:

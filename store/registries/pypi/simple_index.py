@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from html.parser import HTMLParser
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote, urljoin
+from urllib.parse import parse_qsl, quote, unquote, urljoin
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -18,25 +18,40 @@ from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for
 from store.registries.interface import registry_named
+from store.registries.requested_indexes import Places
 
 # The formats of PEP 691, as pip asks for them.
 _ACCEPT = (
     "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, "
     "text/html; q=0.01"
 )
+_SHA256 = re.compile("[0-9a-f]{64}")
 
 
-class ListedFile(NamedTuple):
-    """What an index says of one file. `sha256` is empty if it gives no digest."""
+class ListedFile(msgspec.Struct, frozen=True):
+    """What an index's `page` says of one file. `sha256` is empty if it gives no digest.
 
-    address: Address
+    A page may list 20,000 files, so the address is made from `base` and `url` only when needed.
+    """
+
+    name: str
+    page: Address
+    base: str = ""
+    url: str = ""
     sha256: str = ""
     requires_python: str | None = None
     is_yanked: bool = False
 
     @property
-    def name(self) -> str:
-        return unquote(self.address.path.reveal().rpartition("/")[2])
+    def address(self) -> Address:
+        if not self.url:
+            return self.page
+        try:
+            return self.page.link(urljoin(self.base, self.url).partition("#")[0])
+        except ValueError:
+            # The parser's own message may quote an address with its token.
+            problem = f"{self.page} gives no valid address for {self.name}"
+            raise StoreError("download", problem, "tell the index's maintainers") from None
 
     @property
     def is_wheel(self) -> bool:
@@ -74,15 +89,20 @@ class _HtmlPage(HTMLParser):
             self.files.append(_Link(url, hashes, bounds, "data-yanked" in values))
 
 
+@lru_cache(1024)
+def _admits(bounds: str, release: str) -> bool:
+    try:
+        return SpecifierSet(bounds).contains(release)
+    except InvalidSpecifier:
+        return True
+
+
 def admits_python(bounds: str | None, platform: Platform) -> bool:
     """Return whether the platform's Python meets the Requires-Python `bounds`.
 
     As in pip, bounds that cannot be parsed are ignored.
     """
-    try:
-        return SpecifierSet(bounds or "").contains(python_release(platform))
-    except InvalidSpecifier:
-        return True
+    return _admits(bounds or "", python_release(platform))
 
 
 def project_files(context: Context, project: str, by_digest: bool = False) -> Iterator[ListedFile]:
@@ -93,7 +113,7 @@ def project_files(context: Context, project: str, by_digest: bool = False) -> It
     mirror is read.
     """
     name, downloads = project_name(project), downloads_for(context)
-    places = registry_named("pypi").places(context.settings, by_digest)
+    places = _places(context, by_digest)
     failures: list[UnavailableError] = []
     for place in places.links:
         try:
@@ -123,6 +143,11 @@ def project_files(context: Context, project: str, by_digest: bool = False) -> It
         if failures[0].reason == "forbidden":
             hint += "; an index that says 403 for what it lacks must let its top page be read"
         raise StoreError("download", f"cannot read the index: {failures[0]}", hint)
+
+
+@lru_cache(2)
+def _places(context: Context, by_digest: bool) -> Places:
+    return registry_named("pypi").places(context.settings, by_digest)
 
 
 def _lacks_project(context: Context, index: Address, error: UnavailableError) -> bool:
@@ -159,18 +184,20 @@ def _links(context: Context, page: Address) -> list[ListedFile]:
 
 
 def _listed_file(page: Address, base: str, link: _Link) -> ListedFile:
-    address = page.link(urljoin(base, link.url).partition("#")[0])
+    name = unquote(link.url.partition("#")[0].partition("?")[0].rpartition("/")[2].strip())
     digest = link.hashes.get("sha256", "").lower()
-    sha256 = digest if re.fullmatch("[0-9a-f]{64}", digest) else ""
-    return ListedFile(address, sha256, link.requires_python, bool(link.yanked))
+    sha256 = digest if _SHA256.fullmatch(digest) else ""
+    return ListedFile(name, page, base, link.url, sha256, link.requires_python, bool(link.yanked))
 
 
 def _listed(context: Context, place: Address) -> list[ListedFile]:
     path = unquote(place.path.reveal())
     if path.endswith((".whl", ".tar.gz", ".zip")):
-        return [ListedFile(place)]
+        return [ListedFile(os.path.basename(path), place)]
     if place.scheme == "file" and os.path.isdir(path):
-        return [ListedFile(place.link(file.as_uri())) for file in sorted(Path(path).iterdir())]
+        base = f"{Path(path).as_uri()}/"
+        names = sorted(os.listdir(path))
+        return [ListedFile(name, place, base, quote(os.fsencode(name))) for name in names]
     return _links(context, place)
 
 

@@ -1,5 +1,6 @@
 """Solve PyPI packages with uv, for a platform's Python and glibc, whatever this machine has."""
 
+import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -31,23 +32,60 @@ _Askers = dict[str, list[tuple[tuple[str, ...], Requirement]]]
 
 
 def solve_pypi(context: Context, problem: Problem) -> Solution:
-    """Choose the PyPI files for a recipe's requirements. Raises UnsolvableError."""
+    """Choose the PyPI files for a recipe's requirements. Raises UnsolvableError.
+
+    It first tries without the index pages of the pins that stay. If that leads to any conflict, it
+    solves again with all pages, so the result is that of an index which has not changed.
+    """
     held = held_distributions(context, problem)
     given = problem.request.hashes.items()
     hashes = {project_name(name): set(map(str.lower, digests)) for name, digests in given}
-    index = OfferedVersions(PypiReleases(context, problem.platform, hashes), problem, held)
+    releases = PypiReleases(context, problem.platform, hashes)
+    for pin in _staying(problem, hashes):
+        if pin.name not in held:
+            releases.assume(pin)
+    if releases.assumed:
+        with contextlib.suppress(UnsolvableError):
+            solution = _solve_all(context, OfferedVersions(releases, problem, held), hashes)
+            if count := sum(pin.name in releases.assumed for pin in solution.pins):
+                text = f"did not look up the {count} that stay; --refresh checks them too"
+                context.reporter.event(problem.name, text)
+            return solution
+        releases.assumed.clear()
+    return _solve_all(context, OfferedVersions(releases, problem, held), hashes)
+
+
+def _staying(problem: Problem, hashes: Mapping[str, set[str]]) -> Iterator[Pin]:
+    """Yield the earlier pins that nothing in the recipe itself speaks against."""
+    if problem.refresh:
+        return
+    bounds = defaultdict(list)
+    for wanted in map(parse_requirement, (*problem.request.packages, *problem.request.prefer)):
+        bounds[project_name(wanted.name)].append(wanted.specifier)
+    for name, pin in problem.preferred.items():
+        fits = all(bound.contains(pin.version, prereleases=True) for bound in bounds[name])
+        is_allowed = pin.sha256.lower() in hashes.get(name, [pin.sha256.lower()])
+        # A source is looked up each time, as a wheel may have come for it.
+        if fits and is_allowed and not is_sdist(pin):
+            yield pin
+
+
+def _solve_all(
+    context: Context, index: "OfferedVersions", hashes: Mapping[str, set[str]]
+) -> Solution:
+    """Choose the pins, check them, and choose the tools that build those which are sources."""
     solution = _solve(context, index)
     for pin in solution.pins:
         _require_same_index(index, pin)
     if hashes:
         _require_hashes(index, solution, hashes)
-    pins = [
-        msgspec.structs.replace(pin, build=_build_tools(context, index, pin, solution.pins))
-        if is_sdist(pin)
-        else pin
-        for pin in solution.pins
-    ]
-    return msgspec.structs.replace(solution, pins=pins)
+    pins, warnings = [], list(solution.warnings)
+    for pin in solution.pins:
+        tools = _build_tools(context, index, pin, solution.pins) if is_sdist(pin) else Solution([])
+        build = tuple(sorted(tools.pins, key=lambda tool: tool.name))
+        pins.append(msgspec.structs.replace(pin, build=build))
+        warnings += tools.warnings
+    return msgspec.structs.replace(solution, pins=pins, warnings=warnings)
 
 
 def _solve(context: Context, index: "OfferedVersions") -> Solution:
@@ -55,9 +93,11 @@ def _solve(context: Context, index: "OfferedVersions") -> Solution:
     wanted = index.taken(map(parse_requirement, problem.request.packages))
     bounds = index.taken(map(parse_requirement, problem.request.prefer))
     chosen = _choose(context, index, wanted, bounds)
+    # Only if uv gives up a version that it has tried may it want another of a preferred pin.
+    if index.releases.assumed and not index.tried <= chosen.items():
+        raise UnsolvableError("an earlier pin may have to move")
     askers = _askers(index, wanted, chosen)
-    for warning in _unknown_extras(index, askers, chosen):
-        context.reporter.warn(f"{problem.name}: {warning}")
+    warnings = [f"{problem.name}: {text}" for text in _unknown_extras(index, askers, chosen)]
     own = [index.releases.of(name)[chosen[name]] for name in askers if name not in index.held]
     used = [
         index.held[name].used_as(name, "pypi", str(_joined(r for _, r in askers[name])))
@@ -66,7 +106,9 @@ def _solve(context: Context, index: "OfferedVersions") -> Solution:
     ]
     notes = {r.name: ", ".join(_surprises(index, r, askers[r.name], bounds)) for r in own}
     needed_by = {name: {chain[-1] for chain, _ in askers[name] if chain[1:]} for name in askers}
-    return Solution([index.releases.pin(release) for release in own], used, notes, needed_by)
+    return Solution(
+        [index.releases.pin(release) for release in own], used, notes, needed_by, warnings
+    )
 
 
 def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
@@ -106,7 +148,7 @@ def _require_hashes(
 
 def _build_tools(
     context: Context, index: "OfferedVersions", pin: Pin, pins: Sequence[Pin]
-) -> tuple[Pin, ...]:
+) -> Solution:
     """Choose the wheels that are needed to build the source distribution `pin`.
 
     What the recipe's dependencies install is reused, and the versions of `pins` are preferred.
@@ -125,13 +167,12 @@ def _build_tools(
         preferred={other.name: other for other in (*earlier, *pins)},
     )
     try:
-        found = _solve(context, OfferedVersions(index.releases, tools, {}, wheels_only=True)).pins
+        return _solve(context, OfferedVersions(index.releases, tools, {}, wheels_only=True))
     except UnsolvableError as error:
         raise UnsolvableError(
             f"{pin.name} {pin.version} is built from source, and no wheels can build it:\n{error}",
             hint=f"write a recipe py3-{pin.name} for it, and add that to requires",
         ) from None
-    return tuple(sorted(found, key=lambda tool: tool.name))
 
 
 def parse_requirement(text: str) -> Requirement:
@@ -164,6 +205,7 @@ class OfferedVersions:
         self._bounds: dict[str, set[SpecifierSet]] = defaultdict(set)
         self._extras: dict[str, set[str]] = defaultdict(set)
         self._given: dict[str, object] = {}
+        self.tried: set[tuple[str, Version]] = set()
         # Each release that uv asked about and cannot use, with the reason.
         self.unusable: dict[str, str] = {}
 
@@ -194,6 +236,7 @@ class OfferedVersions:
 
     def metadata(self, name: str, version: Version) -> str:
         """Return the METADATA file that uv gets, with the platform's markers already applied."""
+        self.tried.add((name, version))
         found = self.metadata_of(name, version)
         if found.unusable:
             self.unusable[f"{name} {version}"] = found.unusable
@@ -238,7 +281,7 @@ class OfferedVersions:
         releases = self.releases.of(name).values()
         asked = list(self._bounds[name])
         usual = [r.version for r in releases if not (r.file.is_yanked or r.lacks_wheel)]
-        unmet = [bounds for bounds in asked if not any(map(bounds.contains, usual))]
+        unmet = [bounds for bounds in asked if not any(map(bounds.contains, reversed(usual)))]
         exact = [b for bounds in asked for b in bounds if re.fullmatch("===?[^*]+", str(b))]
         earlier = self.problem.preferred.get(name)
 

@@ -56,7 +56,7 @@ def choose_versions(
         command += [f"--python={sys.executable}", f"--python-version={python}", "--quiet"]
         # None of the user's variables: they would name other indexes, or a proxy.
         variables = {"UV_DEFAULT_INDEX": server.url, "UV_HTTP_TIMEOUT": "86400", "UV_NO_WRAP": "1"}
-        variables |= {"UV_CONCURRENT_DOWNLOADS": "8", "UV_HTTP_RETRIES": "0", "HOME": scratch}
+        variables |= {"UV_CONCURRENT_DOWNLOADS": "32", "UV_HTTP_RETRIES": "0", "HOME": scratch}
         variables |= {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ}
         done = subprocess.run(
             command, cwd=scratch, env=variables, capture_output=True, text=True, errors="replace"
@@ -106,6 +106,8 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
         try:
@@ -117,6 +119,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = (text or "").encode()
         self.send_response(200 if text else 404)
         self.send_header("Content-Type", "text/html")
+        self.send_header("Cache-Control", "no-store")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
