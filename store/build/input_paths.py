@@ -12,7 +12,7 @@ from store.objects.hard_link_pool import is_untouched
 from store.objects.local_store import Store
 from store.objects.manifest import damaged
 from store.objects.path import StorePath
-from store.objects.staged_package import StagedPackage, key_of, staged_package
+from store.objects.staged_package import StagedPackage, staged_package
 from store.stage.build_inputs import Build, Inputs, Layer
 
 Closure = list[StorePath]
@@ -61,11 +61,8 @@ def build_of(store: Store, derivation: Derivation, paths: InputPaths) -> Build:
     distinct: dict[str, StagedPackage] = {}
     packages: dict[str, StagedPackage] = {}
     for path in paths.visible:
-        manifest = path.manifest
-        needed = manifest.requires if paths.is_for_check else manifest.derivation.staged_requires
-        requires = tuple(dependency.name for dependency in needed)
-        package = staged_package(path, store.pool, requires, bool(derivation.packages))
-        packages[path.path] = distinct.setdefault(key_of("package", package), package)
+        package = staged_package(path, store.pool, paths.is_for_check, bool(derivation.packages))
+        packages[path.path] = distinct.setdefault(package.key, package)
 
     def layer(closure: Closure) -> Layer:
         return list(dict.fromkeys(packages[path.path] for path in closure))

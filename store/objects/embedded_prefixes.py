@@ -10,7 +10,7 @@ from derivations.tree import Entry, Site, Tree
 from store.errors import StoreError
 
 PREFIX_LENGTH = 256
-_PACKAGES = "/store/pkg/"
+SANDBOX_PACKAGES = "/store/pkg/"
 _OWN_PREFIX = re.compile(rb"/store/pkg/([A-Za-z0-9][A-Za-z0-9_.+-]{0,99})/(?=_{128})")
 _PADDED_START = b"/usr" + b"/" * 32
 SHORTEST_PREFIX = len(_PADDED_START) + 1
@@ -21,7 +21,7 @@ Content = bytes | mmap.mmap
 
 def sandbox_prefix(name: str) -> str:
     """Return the directory at which builds see the package `name`. It is also its `$out`."""
-    return f"{_PACKAGES}{name}/".ljust(PREFIX_LENGTH, "_")
+    return f"{SANDBOX_PACKAGES}{name}/".ljust(PREFIX_LENGTH, "_")
 
 
 def padded_prefix(length: int) -> bytes:
@@ -46,7 +46,7 @@ def find_sites(content: Content, imported_as: str = "") -> tuple[Site, ...]:
     its directory too.
     """
     sites = []
-    for found in _matches(content, _PACKAGES.encode(), _OWN_PREFIX):
+    for found in _matches(content, SANDBOX_PACKAGES.encode(), _OWN_PREFIX):
         name, start = found[1].decode(), found.start()
         if content[start : start + PREFIX_LENGTH] == sandbox_prefix(name).encode():
             sites.append(Site(start, PREFIX_LENGTH, name))

@@ -38,6 +38,8 @@ class StorePath:
         self.path = path
         self.location = f"{root}/{path}"
         self.name = name_of(path)
+        # What `staged_package` has made of this path, so that many builds share it.
+        self.staged: dict[object, object] = {}
 
     @cached_property
     def manifest(self) -> Manifest:

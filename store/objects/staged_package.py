@@ -7,6 +7,9 @@ its user gets, so a field that is added here is hashed with no further change.
 import os
 import posixpath
 import re
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Concatenate, ParamSpec, TypeVar, cast
 
 import msgspec
 
@@ -19,6 +22,8 @@ from store.objects.path import StorePath
 
 # The first versions that take a jobserver as a named pipe. An older make stops at the sight of one.
 _JOBSERVER_SINCE = {"make": (4, 4), "ninja": (1, 13)}
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 class PackageFiles:
@@ -51,7 +56,7 @@ class PackageFiles:
         return self._pool.original(self._path, name)
 
 
-class StagedPackage(msgspec.Struct, frozen=True, eq=False):
+class StagedPackage(msgspec.Struct, frozen=True, eq=False, dict=True):
     """A dependency of a build. It has no id and no version, so those cannot reach built bytes."""
 
     name: str
@@ -76,19 +81,49 @@ class StagedPackage(msgspec.Struct, frozen=True, eq=False):
     def location(self) -> str:
         return self.files.location
 
+    @cached_property
+    def key(self) -> str:
+        """The digest of all its fields."""
+        return key_of("package", msgspec.structs.asdict(self))
 
-def staged_package(
-    path: StorePath, pool: Pool, requires: tuple[str, ...], for_import: bool = False
-) -> StagedPackage:
+
+def once_for_each_package(
+    function: Callable[Concatenate[StagedPackage, _P], _R],
+) -> Callable[Concatenate[StagedPackage, _P], _R]:
+    """Make `function` remember its last result for each package. Callers must not change a result.
+
+    Without this, each build of a deep stack would read the listings of all its dependencies again.
+    """
+    name = f"{function.__module__}.{function.__name__}"
+
+    @wraps(function)
+    def remembering(package: StagedPackage, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        last = vars(package).get(name)
+        if last is None or last[0] != (args, kwargs):
+            last = vars(package)[name] = (args, kwargs), function(package, *args, **kwargs)
+        return cast(_R, last[1])
+
+    return remembering
+
+
+def staged_package(path: StorePath, pool: Pool, for_check: bool, for_import: bool) -> StagedPackage:
     """Reduce the dependency `path` to what a build may know of it, which has no id or version.
 
-    `for_import` says that the build installs registry packages, which need more of its variables.
+    With `for_check`, its requirements include those of `[run] requires`. `for_import` says that the
+    build installs registry packages, which need more of its variables.
     """
+    if (use := (pool, for_check, for_import)) not in path.staged:
+        path.staged[use] = _reduced(path, *use)
+    return cast(StagedPackage, path.staged[use])
+
+
+def _reduced(path: StorePath, pool: Pool, for_check: bool, for_import: bool) -> StagedPackage:
     manifest, derivation = path.manifest, path.manifest.derivation
+    needed = manifest.requires if for_check else derivation.staged_requires
     return StagedPackage(
         name=path.name,
         files=PackageFiles(path, pool),
-        requires=requires,
+        requires=tuple(dependency.name for dependency in needed),
         traits=traits_of(derivation),
         toolchain=derivation.toolchain,
         imported_environment=manifest.environment,
@@ -104,14 +139,24 @@ def staged_package(
 
 def key_of(purpose: str, value: object) -> str:
     """Return a digest of every field of `value`, which may hold staged packages and store paths."""
-    return canonical.digest(purpose, msgspec.to_builtins(value, enc_hook=_identity))
+    return canonical.digest(purpose, _identity(value))
 
 
-def _identity(files: PackageFiles | StorePath) -> object:
-    # A store path's location holds its id, which covers its whole derivation.
-    return (
-        [files.location, files.manifest.listing] if isinstance(files, StorePath) else files.digest
-    )
+def _identity(value: object) -> object:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, StagedPackage):
+        return value.key
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        return {name: _identity(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_identity(item) for item in value]
+    if isinstance(value, StorePath):
+        # Its location holds its id, which covers its whole derivation.
+        return [value.location, value.manifest.listing]
+    return value.digest if isinstance(value, PackageFiles) else value
 
 
 def _tool_version(path: StorePath, tool: str) -> tuple[int, ...]:

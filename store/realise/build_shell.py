@@ -25,6 +25,7 @@ from store.realise.realise import realise, realise_targets
 from store.realise.resolve_names import Request, resolve_one
 from store.schedule.running_build_share import Lease
 from store.stage.sandbox_job import Job
+from store.views.sandbox_trees import SandboxTrees
 
 
 def shell(
@@ -63,9 +64,10 @@ def shell(
         kept.locked(),
         context.store.scratch() as scratch,
         contextlib.closing(Jobserver(f"{scratch}/jobserver", jobs)) as server,
+        contextlib.closing(SandboxTrees(context.store)) as trees,
     ):
         out = Bind(kept.out, sandbox_prefix(step.name), writable=True)
-        job = Job(context, step, build, f"{scratch}/sandbox", out, Lease(server, jobs))
+        job = Job(context, step, build, f"{scratch}/sandbox", out, Lease(server, jobs, trees))
         if fresh or not kept.fits():
             os.mkdir(f"{scratch}/out")
             if step.pins:

@@ -4,6 +4,7 @@ import msgspec
 
 from sandbox.jobserver import Jobserver
 from store.registries.early_unpack import EarlyUnpacker
+from store.views.sandbox_trees import SandboxTrees
 
 
 class Lease(msgspec.Struct):
@@ -13,6 +14,7 @@ class Lease(msgspec.Struct):
     jobserver: Jobserver
     # The jobs that it starts with, and the most that it has used.
     jobs: int
+    trees: SandboxTrees
     most_jobs: int = 0
     # An earlier try of the same command ran out of memory.
     retried: bool = False

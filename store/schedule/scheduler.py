@@ -22,6 +22,7 @@ from store.schedule.costs import memory_budget, tasks_of
 from store.schedule.failures import Failures
 from store.schedule.policy import Budget, Policy, Task
 from store.schedule.running_build_share import Lease
+from store.views.sandbox_trees import SandboxTrees
 
 _TICK_SECONDS = 0.1
 _BOARD_SECONDS = 0.5
@@ -72,6 +73,7 @@ class Scheduler:
         self._running: dict[Task, _Run] = {}
         disks = sorted((task.cost.disk for task in self._steps), reverse=True)
         self._early_unpacker = EarlyUnpacker(directory, reserved_bytes=sum(disks[: settings.jobs]))
+        self._trees = SandboxTrees(context.store)
         self._shown = time.monotonic()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
@@ -79,6 +81,7 @@ class Scheduler:
         for task in list(self._running):
             self._release(task)
         self._early_unpacker.close()
+        self._trees.close()
         os.close(self._wake)
         self._context.reporter.board((), "")
 
@@ -202,7 +205,12 @@ class Scheduler:
         server = Jobserver(f"{self._directory}/{step.id}", jobs)
         retried = task in self._retried
         lease = Lease(
-            server, jobs, most_jobs=jobs, retried=retried, early_unpacker=self._early_unpacker
+            server,
+            jobs,
+            self._trees,
+            most_jobs=jobs,
+            retried=retried,
+            early_unpacker=self._early_unpacker,
         )
         future = builds.submit(self._make, step, lease)
         self._running[task] = _Run(self._waking(future), lease, now)

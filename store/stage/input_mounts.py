@@ -3,26 +3,29 @@
 A merged prefix (view) is made of hard links, and those cannot reach another file system. So the
 largest entries of packages in a published directory (area) are mounted, if they are just as the
 build must see them, and the view holds only the rest.
+
+bubblewrap reads the whole mount table for each mount, so small packages share one.
 """
 
+import contextlib
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from derivations.tree import Tree
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import render
-from store.objects.embedded_prefixes import sandbox_prefix
-from store.objects.generated_trees import Node, TreePlan, file_node, link_node, nested, set_times
+from store.objects.embedded_prefixes import SANDBOX_PACKAGES, sandbox_prefix
+from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
-from store.objects.staged_package import StagedPackage
+from store.objects.staged_package import StagedPackage, once_for_each_package
 from store.stage.build_inputs import Inputs
 from store.stage.native_flags import gcc_specs
+from store.stage.search_paths import SANDBOX_GENERATED, search_files
 from store.stage.tool_isolation import (
     TOOLS_PREFIX,
     StagedView,
@@ -32,18 +35,17 @@ from store.stage.tool_isolation import (
 )
 from store.views.launchers import sandbox_launch_script
 from store.views.merge import Member, members
+from store.views.sandbox_trees import DIRECTORY_MODE, SandboxPlan, SandboxTrees
 from store.views.symlink_prefix import store_directory
-from store.views.view_cache import cached_view
 
-SANDBOX_GENERATED = "/store/generated"
-# bubblewrap reads the whole mount table for each mount, and takes 9000 arguments at most.
+# bubblewrap takes 9000 arguments at most.
 _MERGED_MOUNTS = 512
 _PACKAGE_MOUNTS = 1024
 # Below this, a copy costs less than a mount in every build.
 _WORTH_A_MOUNT = 1 << 16
 _BLOCK = 4096
-# As in an area, so that a build sees the same wherever its inputs lie. The mounts are read-only.
-_DIRECTORY_MODE = 0o755
+# Up to this many entries, linking a package costs less than mounting it in a deep stack.
+_SMALL_PACKAGE = 100
 
 
 class _Mounting(msgspec.Struct, frozen=True):
@@ -69,35 +71,54 @@ class _PackageView(msgspec.Struct, frozen=True):
     mounting: _Mounting
 
 
-def merged_mounts(store: Store, inputs: Inputs, has_tools_prefix: bool) -> list[Bind]:
-    """Return the sandbox mounts that merge a build's dependencies in /usr.
+@contextlib.contextmanager
+def merged_mounts(
+    store: Store, trees: SandboxTrees, inputs: Inputs, has_tools_prefix: bool
+) -> Iterator[list[Bind]]:
+    """Yield the sandbox mounts that merge a build's dependencies in /usr.
 
     With `has_tools_prefix`, they also merge the build tools alone in a second prefix.
     """
     view = _MergedView(inputs, _mounting(store, inputs.visible, _MERGED_MOUNTS))
     plans = {TOOLS_PREFIX: _plan_tools_prefix} if has_tools_prefix else {}
     mounts = []
-    for inside, plan in (plans | {"/usr": _plan_merged_prefix}).items():
-        directory = cached_view(store, plan, view, finish=_finish)
-        mounts += _binds(store, directory, inputs.visible, inside, inside)
-    return mounts
+    with contextlib.ExitStack() as stack:
+        for inside, plan in (plans | {"/usr": _plan_merged_prefix}).items():
+            directory = stack.enter_context(trees.view(plan, view))
+            mounts += _binds(store, directory, inputs.visible, inside, inside)
+        yield mounts
 
 
-def package_mounts(store: Store, inputs: Inputs) -> list[Bind]:
-    """Return the sandbox mounts that show each dependency of a build in a directory of its own."""
+@contextlib.contextmanager
+def package_mounts(
+    store: Store, trees: SandboxTrees, inputs: Inputs, out: str
+) -> Iterator[list[Bind]]:
+    """Yield the sandbox mounts that show each dependency of a build in a directory of its own.
+
+    They include the packages' common `.store`, and leave a place to mount `out`.
+    """
     in_areas = [package for package in inputs.visible if package.files.root != store.linked_root]
     budgets = dict(zip(in_areas, share_mounts([p.files.size for p in in_areas]), strict=True))
-    mounts = []
-    for package in inputs.visible:
-        # Only a link at the top brings a dependency's files into the view.
-        tops = (entry for name, entry in package.tree.items() if "/" not in name)
-        has_link = any(entry.kind == "link" for entry in tops)
-        packages = inputs.with_requirements([package]) if has_link else [package]
+    mounts, shared = [], _plan_generated(inputs)
+    # Of two packages with one name, the later is seen.
+    for name, package in {package.name: package for package in inputs.visible}.items():
+        if package not in budgets and (files := _plan_small_package(package)):
+            shared |= files
+            continue
+        packages = inputs.with_requirements([package]) if _has_top_link(package) else [package]
         view = _PackageView(packages, _mounting(store, packages, budgets.get(package, 0)))
-        directory = cached_view(store, _plan_package, view, finish=_finish)
-        prefix = sandbox_prefix(package.name)
+        prefix = sandbox_prefix(name)
+        directory = trees.cached(_plan_package, view)
         mounts += _binds(store, directory, packages, os.path.dirname(prefix), prefix)
-    return mounts
+        shared[f"packages/{name}"] = DIRECTORY
+    if out.startswith(SANDBOX_PACKAGES):
+        shared[f"packages/{out.removeprefix(SANDBOX_PACKAGES)}"] = DIRECTORY
+    with trees.temporary("packages", shared) as directory:
+        yield [
+            Bind(f"{directory}/generated", SANDBOX_GENERATED),
+            Bind(f"{directory}/packages", SANDBOX_PACKAGES.rstrip("/")),
+            *mounts,
+        ]
 
 
 def share_mounts(sizes: Sequence[int]) -> list[int]:
@@ -115,11 +136,11 @@ def _mounting(store: Store, packages: Sequence[StagedPackage], budget: int) -> _
     return _Mounting(store.linked_root, [package.files.root for package in packages], budget)
 
 
-def _plan_tools_prefix(view: _MergedView) -> TreePlan:
+def _plan_tools_prefix(view: _MergedView) -> SandboxPlan:
     return _plan("top", tools_view(view.inputs), _store_directory(view.inputs), view.mounting)
 
 
-def _plan_merged_prefix(view: _MergedView) -> TreePlan:
+def _plan_merged_prefix(view: _MergedView) -> SandboxPlan:
     inputs = view.inputs
     generated, shadowed = _store_directory(inputs), shadowed_libraries(inputs)
     if owner := next((p for layer in inputs.layers for p in layer if "bin/cp" in p.tree), None):
@@ -133,13 +154,42 @@ def _store_directory(inputs: Inputs) -> TreePlan:
     return store_directory(inputs.visible, sandbox_launch_script(inputs.platform))
 
 
-def _plan_package(view: _PackageView) -> TreePlan:
+def _plan_generated(inputs: Inputs) -> SandboxPlan:
+    """Plan the directory `generated`, to which each package's `.store` leads, and `packages`."""
+    files = {f"deps/{p.name}": _link_to(p) for p in inputs.visible} | search_files(inputs)
+    files |= {"deps": DIRECTORY, "launch": file_node(sandbox_launch_script(inputs.platform))}
+    return {"packages": DIRECTORY, **_below("generated", files)}
+
+
+@once_for_each_package
+def _link_to(package: StagedPackage) -> Node:
+    return link_node(sandbox_prefix(package.name))
+
+
+@once_for_each_package
+def _plan_small_package(package: StagedPackage) -> SandboxPlan:
+    """Plan `package` below the directory `packages`. The plan is empty if it needs a mount."""
+    if len(package.tree) > _SMALL_PACKAGE or _has_top_link(package):
+        return {}
+    top = f"packages/{sandbox_prefix(package.name).removeprefix(SANDBOX_PACKAGES)}"
+    return _below(top, members(package, {}) | _own_files(package))
+
+
+def _has_top_link(package: StagedPackage) -> bool:
+    """Whether `package` has a link at its top, which alone can bring in a dependency's files."""
+    return any(entry.kind == "link" for name, entry in package.tree.items() if "/" not in name)
+
+
+def _plan_package(view: _PackageView) -> SandboxPlan:
     package = view.packages[0]
     # The prefix's padding lies in the view, which halves the mount table that bubblewrap rereads.
     padding = os.path.basename(sandbox_prefix(package.name))
     entries = members(package, {other.name: other for other in view.packages})
-    generated = {GENERATED: link_node(SANDBOX_GENERATED)} | gcc_specs([package])
-    return _plan(f"top/{padding}", entries, generated, view.mounting)
+    return _plan(f"top/{padding}", entries, _own_files(package), view.mounting)
+
+
+def _own_files(package: StagedPackage) -> TreePlan:
+    return {GENERATED: link_node(SANDBOX_GENERATED)} | gcc_specs([package])
 
 
 def mount_points(
@@ -187,35 +237,31 @@ def _lies_as_it_is(member: Member[StagedPackage], children: int) -> bool:
     # A directory may have gained init scripts or a catalog marker, which builds must not see.
     place = f"{owner.location}/{source}"
     return entry.kind != "dir" or (
-        os.stat(place).st_mode & 0o777 == _DIRECTORY_MODE and len(os.listdir(place)) == children
+        os.stat(place).st_mode & 0o777 == DIRECTORY_MODE and len(os.listdir(place)) == children
     )
 
 
-def _finish(directory: str, tree: Tree) -> None:
-    set_times(directory, tree)
-    for name in (name for name, entry in tree.items() if entry.kind == "dir"):
-        os.chmod(f"{directory}/{name}", _DIRECTORY_MODE)
-
-
-def _plan(top: str, whole: StagedView, generated: TreePlan, mounting: _Mounting) -> TreePlan:
+def _plan(top: str, view: StagedView, generated: TreePlan, mounting: _Mounting) -> SandboxPlan:
     """Plan a sandbox prefix as the directory `top`, and a file `mounts` of what to mount in it."""
-    view = {name: member for name, member in whole.items() if name not in generated}
-    points = mount_points(view, mounting.own_root, mounting.budget, generated)
-    covered, plan = set(points), TreePlan()
-    for name, (entry, owner, source) in view.items():
-        if name.rpartition("/")[0] in covered:
-            covered.add(name)
-        elif not entry.is_file:
-            plan[name] = Node(entry)
-        elif name in covered:
-            plan[name] = file_node(b"")
-        else:
-            plan[name] = Node(entry, owner.files.original(source))
-    rows = [
-        (view[name].owner.files.digest, os.fsencode(view[name].source), os.fsencode(name))
-        for name in points
-    ]
-    return nested(top, plan | generated) | {"mounts": file_node(msgspec.msgpack.encode(rows))}
+    files, rows = view | generated, []
+    if set(mounting.roots) - {mounting.own_root}:
+        view = {name: member for name, member in view.items() if name not in generated}
+        points = mount_points(view, mounting.own_root, mounting.budget, generated)
+        covered = set(points)
+        for name, member in view.items():
+            if name.rpartition("/")[0] in covered:
+                covered.add(name)
+                del files[name]
+            elif name in covered and member.entry.is_file:
+                files[name] = file_node(b"")
+        for name in points:
+            _, owner, source = view[name]
+            rows.append((owner.files.digest, os.fsencode(source), os.fsencode(name)))
+    return _below(top, files) | {"mounts": file_node(msgspec.msgpack.encode(rows))}
+
+
+def _below(top: str, files: SandboxPlan | TreePlan) -> SandboxPlan:
+    return {top: DIRECTORY} | {f"{top}/{name}": file for name, file in files.items()}
 
 
 def _binds(

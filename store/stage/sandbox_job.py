@@ -15,8 +15,6 @@ from store.base import disk
 from store.base.templates import render
 from store.context import Context
 from store.errors import StoreError
-from store.objects.embedded_prefixes import sandbox_prefix
-from store.objects.generated_trees import file_node, link_node, write_tree
 from store.schedule.running_build_share import Lease
 from store.stage import compile_cache
 from store.stage.build_inputs import Build
@@ -25,13 +23,11 @@ from store.stage.build_variables import variables_of
 from store.stage.compiler_wrappers import write_compiler_wrappers
 from store.stage.find_bubblewrap import bubblewrap_command
 from store.stage.foreign_processors import require_processor
-from store.stage.input_mounts import SANDBOX_GENERATED, merged_mounts, package_mounts
+from store.stage.input_mounts import merged_mounts, package_mounts
 from store.stage.native_flags import native_variables, prepare_native_flags, warn_of_native_flags
 from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
-from store.stage.search_paths import search_files
 from store.stage.tool_isolation import TOOLS_PREFIX, moved_tools, shadowed_libraries
 from store.stage.watch_running_build import Watch
-from store.views.launchers import sandbox_launch_script
 from store.views.loader_cache import loader_cache
 from store.views.system_files import ETC_FILES, FALLBACK_FILES
 
@@ -70,7 +66,10 @@ class Job:
         self.out = out
         self.lease = lease
         self.jobs = lease.jobs
-        self._mounts: tuple[Bind | Link, ...] = ()
+        self._own_mounts: list[Bind | Link] = []
+        self._input_mounts: list[Bind] = []
+        # Keeps other builds from changing the trees that `_input_mounts` show.
+        self._holding = contextlib.ExitStack()
         self.parallelism = parallelism_of(build, step.recipe.build.jobserver)
         self._shadowed = shadowed_libraries(inputs)
         moved = moved_tools(inputs, self._shadowed)
@@ -79,7 +78,7 @@ class Job:
         )
         self.variables |= variables_of(build, out.inside, moved)
         os.makedirs(f"{self.build}/home", exist_ok=True)
-        for name in ("bin", "generated/deps", "job", "tmp"):
+        for name in ("bin", "job", "tmp"):
             os.makedirs(f"{directory}/{name}", exist_ok=True)
 
     def run(
@@ -121,10 +120,10 @@ class Job:
     def _spec(
         self, command: Sequence[str], directory: str, variables: Mapping[str, str], cached: bool
     ) -> Iterator[Spec]:
-        mounts = (*self.mounts(), Bind(self.lease.jobserver.path, JOBSERVER, writable=True))
         environment = {**self.variables, **variables}
         try:
-            with contextlib.ExitStack() as stack:
+            with self._holding as stack:
+                mounts = (*self.mounts(), Bind(self.lease.jobserver.path, JOBSERVER, writable=True))
                 if cached:
                     job = f"{self.directory}/job"
                     cache = compile_cache.mounted(self.context, self.step, self.inputs, job)
@@ -135,19 +134,26 @@ class Job:
             raise StoreError("sandbox", error.message, error.remedy) from None
 
     def mounts(self) -> tuple[Bind | Link, ...]:
-        """Return the sandbox's mounts. The first call writes the files that they need."""
-        self._mounts = self._mounts or self._make_mounts()
-        return self._mounts
+        """Return the mounts for the next command, and write the files that they need."""
+        self._own_mounts = self._own_mounts or self._make_own_mounts()
+        if not self._input_mounts:
+            store, trees, inputs = self.context.store, self.lease.trees, self.inputs
+            hold = self._holding.enter_context
+            self._input_mounts = [
+                *hold(merged_mounts(store, trees, inputs, bool(self._shadowed))),
+                *hold(package_mounts(store, trees, inputs, self.out.inside)),
+            ]
+            self._holding.callback(self._input_mounts.clear)
+        return (*self._input_mounts, *self._own_mounts)
 
-    def _make_mounts(self) -> tuple[Bind | Link, ...]:
-        store, platform = self.context.store, self.step.derivation.platform
+    def _make_own_mounts(self) -> list[Bind | Link]:
+        platform = self.step.derivation.platform
         require_processor(platform, self.directory)
         self._write_generated()
         # A build can record the modes that it sees, so the user's umask must not show.
         for directory in (self.directory, self.out.host):
             disk.reset_directory_modes(directory)
         mounts: list[Bind | Link] = [
-            *merged_mounts(store, self.inputs, bool(self._shadowed)),
             *(Link(f"usr/{name}", f"/{name}") for name in ("bin", "lib", "sbin")),
             Link(f"usr/{platform.lib64}", "/lib64"),
             Bind(self.build, "/build", writable=True),
@@ -156,8 +162,6 @@ class Job:
             Bind(f"{self.directory}/bin", "/store/bin"),
             Bind(f"{self.directory}/job", "/store/job"),
             Bind(f"{self.directory}/processors", "/sys/devices/system/cpu"),
-            Bind(f"{self.directory}/generated", SANDBOX_GENERATED),
-            *package_mounts(store, self.inputs),
             self.out,
         ]
         for name in ETC_FILES:
@@ -171,19 +175,12 @@ class Job:
             entries = loader_cache(cached, platform.cpu.loader_cache_kind)
             disk.write_new(f"{self.directory}/ld.so.cache", entries)
             mounts.append(Bind(f"{self.directory}/ld.so.cache", "/etc/ld.so.cache"))
-        return tuple(mounts)
+        return mounts
 
     def _write_generated(self) -> None:
-        platform = self.step.derivation.platform
         prepare_native_flags(self.step.derivation, f"{self.directory}/job")
         write_compiler_wrappers(f"{self.directory}/bin", self.step.derivation, self.inputs)
         for tool, rule in self.parallelism.capped.items():
             wrapper = render("stage", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
             disk.write_new(f"{self.directory}/bin/{tool}", wrapper, 0o555)
         write_processors(f"{self.directory}/processors", self.jobs)
-        plan = {f"deps/{p.name}": link_node(sandbox_prefix(p.name)) for p in self.inputs.visible}
-        plan |= search_files(self.inputs)
-        plan["launch"] = file_node(sandbox_launch_script(platform))
-        write_tree(
-            f"{self.directory}/generated", plan, link_pool=self.context.store.workspace.directory
-        )

@@ -4,15 +4,16 @@ Each is found in its own directory, so that what is built records a path that we
 Imported conda, Debian and PyPI packages expect one merged prefix, and are found in /usr.
 """
 
+from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment
 from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.generated_trees import TreePlan, file_node, nested
-from store.objects.staged_package import StagedPackage
+from store.objects.staged_package import StagedPackage, once_for_each_package
 from store.stage.build_inputs import Inputs
-from store.stage.input_mounts import SANDBOX_GENERATED
 from store.views.library_directory import pkg_config_files
 from store.views.variables import pkg_config_dirs
 
+SANDBOX_GENERATED = "/store/generated"
 # The kernel takes 128 kB in a variable. So only the nearest are named there, and the rest in files.
 _NAMED = 32
 
@@ -40,10 +41,15 @@ def search_files(inputs: Inputs) -> TreePlan:
         return {}
     roots = "\n".join(sandbox_prefix(path.name) for path in reversed(built))
     cmake = f"list(APPEND CMAKE_PREFIX_PATH\n{roots})\nlist(REMOVE_DUPLICATES CMAKE_PREFIX_PATH)\n"
-    files = pkg_config_files(
-        built[:-_NAMED], inputs.platform, lambda path: sandbox_prefix(path.name)
-    )
-    return nested("pc", files) | {"prefixes.cmake": file_node(cmake.encode())}
+    files = {"prefixes.cmake": file_node(cmake.encode())}
+    for path in built[:-_NAMED]:
+        files |= _pkg_config_files(path, inputs.platform)
+    return files
+
+
+@once_for_each_package
+def _pkg_config_files(package: StagedPackage, platform: Platform) -> TreePlan:
+    return nested("pc", pkg_config_files([package], platform, lambda p: sandbox_prefix(p.name)))
 
 
 def _built(inputs: Inputs) -> list[StagedPackage]:

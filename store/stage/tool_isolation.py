@@ -2,12 +2,11 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
 
 from derivations.recipes.platforms import Platform
 from derivations.tree import Entry
 from store.base.disk import read_bytes
-from store.objects.staged_package import StagedPackage
+from store.objects.staged_package import StagedPackage, once_for_each_package
 from store.registries.indirect_headers import is_for_linking, listing_of
 from store.stage.build_inputs import Inputs
 from store.views.merge import Member, ViewOf, leads_to_dependency, merge
@@ -80,12 +79,15 @@ def _tools_only(inputs: Inputs) -> list[StagedPackage]:
     return [package for package in inputs.visible if package not in required]
 
 
-def _libraries(package: StagedPackage, platform: Platform) -> Iterator[tuple[str, Entry]]:
-    for name, entry in package.tree.items():
-        if ".so" in name and posixpath.dirname(name) in platform.library_dirs:
-            passed_on = leads_to_dependency(entry)
-            if not passed_on and not is_for_linking(name, entry.kind == "link", platform):
-                yield name, entry
+@once_for_each_package
+def _libraries(package: StagedPackage, platform: Platform) -> list[tuple[str, Entry]]:
+    return [
+        (name, entry)
+        for name, entry in package.tree.items()
+        if ".so" in name and posixpath.dirname(name) in platform.library_dirs
+        if not leads_to_dependency(entry)
+        and not is_for_linking(name, entry.kind == "link", platform)
+    ]
 
 
 def _without_private_files(view: StagedView, inputs: Inputs) -> StagedView:
@@ -95,27 +97,31 @@ def _without_private_files(view: StagedView, inputs: Inputs) -> StagedView:
     whole = set(inputs.with_requirements(compilers))
     offered = set(inputs.named_tools)
     for package in reversed(inputs.visible):
-        own = list(_for_linking(package, inputs.platform))
-        if package.name not in offered:
-            private = own
-        else:
+        own = _for_linking(package, inputs.platform)
+        private = own
+        if package.name in offered:
             listing = f"{package.location}/{listing_of(package.name)}"
             known = listing_of(package.name) in package.tree
-            private = os.fsdecode(read_bytes(listing)).split("\0") if known else []
+            private = set(os.fsdecode(read_bytes(listing)).split("\0") if known else ())
             is_program = any(name.startswith("bin/") for name in package.tree)
             # A library's headers may include those of its requires. A plain program offers none.
-            if not is_program or set(own) - set(private):
+            if not is_program or own - private:
                 offered.update(package.requires)
         if package not in tools or package in whole:
-            private = []
-        hidden.update(private)
-        kept.update(set(own) - set(private))
-    return {name: member for name, member in view.items() if name not in hidden or name in kept}
+            kept |= own
+        else:
+            hidden |= private
+            kept |= own - private
+    for name in hidden - kept:
+        view.pop(name, None)
+    return view
 
 
-def _for_linking(package: StagedPackage, platform: Platform) -> Iterator[str]:
-    for name, entry in package.tree.items():
-        is_link = entry.kind == "link"
-        is_own = entry.kind != "dir" and not leads_to_dependency(entry)
-        if is_own and is_for_linking(name, is_link, platform):
-            yield name
+@once_for_each_package
+def _for_linking(package: StagedPackage, platform: Platform) -> set[str]:
+    return {
+        name
+        for name, entry in package.tree.items()
+        if entry.kind != "dir" and not leads_to_dependency(entry)
+        if is_for_linking(name, entry.kind == "link", platform)
+    }

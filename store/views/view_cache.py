@@ -13,11 +13,7 @@ T = TypeVar("T")
 
 
 def cached_view(
-    store: Store,
-    plan: Callable[[T], TreePlan],
-    value: T,
-    closure: Sequence[StorePath] = (),
-    finish: Callable[[str, Tree], None] = make_read_only,
+    store: Store, plan: Callable[[T], TreePlan], value: T, closure: Sequence[StorePath]
 ) -> str:
     """Return the store's directory with the files `plan(value)`, and write it if it is missing.
 
@@ -26,9 +22,14 @@ def cached_view(
     """
 
     def write(directory: str) -> None:
-        finish(directory, write_view(directory, plan(value), closure))
+        make_read_only(directory, write_view(directory, plan(value), closure))
 
-    return store.cached_directory("views", key_of("view", [writer(), plan.__name__, value]), write)
+    return store.cached_directory("views", view_key(plan, value), write)
+
+
+def view_key(plan: Callable[[T], object], value: T) -> str:
+    """Return the name under which the store keeps the files `plan(value)`."""
+    return key_of("view", [writer(), plan.__name__, value])
 
 
 def write_view(directory: str, plan: TreePlan, closure: Sequence[StorePath]) -> Tree:
