@@ -1,23 +1,31 @@
 """An export as an OCI image archive, whose bytes depend on its store paths alone."""
 
 import contextlib
-import gzip
 import hashlib
 import itertools
 import os
 import re
 import tarfile
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, BinaryIO, NamedTuple, cast
+from functools import cache, partial
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
+from blake3 import blake3
 
+from derivations.file_hashing import file_digest
 from store.base import disk
 from store.context import Context, map_threads
 from store.errors import refusal
-from store.export.archive import write_tar
-from store.objects.generated_trees import DIRECTORY, TreePlan, file_node, link_node, write_tree
+from store.export.archive import files_in, node_of, tar_chunks
+from store.export.image_layers import SHARED, Layer, LayerSource, make_layer
+from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node, nested
+from store.objects.local_store import Store
+from store.objects.manifest import damaged, encode_manifest
+from store.objects.relocate import generated_files
+from store.objects.staged_package import key_of
 from store.objects.path import StorePath, needed_by
 from store.views.loader_cache import loader_cache
 from store.views.system_files import ETC_FILES, FALLBACK_FILES
@@ -25,11 +33,13 @@ from store.views.system_files import ETC_FILES, FALLBACK_FILES
 # Where the platform's shell and C library lie, apart from the export.
 BASE_ROOT = "/opt/store-base"
 # Container engines stack about 125 layers at most.
-_MOST_PATH_LAYERS = 100
-_LEVEL = 3
+_MOST_PATH_LAYERS = 80
+_SHARED_LAYERS = 12
+_MOST_VIEW_LAYERS = 8
+_LARGE_VIEW_PART = 1 << 20
+_BLOBS = "blobs/sha256"
 _MEDIA = "application/vnd.oci.image"
 _MARK = "store.export.format"
-_SHARED = ("tmp", "var/tmp")
 _ETC = {
     "etc/passwd": b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n",
     "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
@@ -95,40 +105,104 @@ def write_image(context: Context, image: Image, put: PutPath, file: BinaryIO) ->
         for name in (name for name in path.tree if "/.wh." in f"/{name}"):
             problem = f"{path.name} holds {name}, which in an image would mean a deletion"
             raise refusal(problem, "remove it with [seal] remove, or export to a directory")
-    system = _system(image.base)
-
-    def paths(group: Sequence[StorePath], root: str, directory: str) -> None:
-        for path in group:
-            put(path, f"{directory}{root}/{path.path}", root)
-
-    def base(directory: str) -> None:
-        paths(image.base, BASE_ROOT, directory)
-        write_tree(directory, system)
-
-    fills: list[tuple[str, Callable[[str], object]]] = [("base", base)]
-    for group in _layers(image.closure):
-        fills.append((" ".join(p.path for p in group), partial(paths, group, image.prefix)))
-    fills.append(("view", lambda directory: write_tree(directory + image.prefix, image.view)))
-    with context.store.scratch() as layout:
-        os.makedirs(blobs := f"{layout}/blobs/sha256")
-        pack = partial(_layer, context, blobs)
-        layers = map_threads(context, pack, [fill for _, fill in fills], context.settings.jobs)
-        config = _config(image, [own for _, own in layers], [title for title, _ in fills])
+    sources = _layer_sources(context, image, put)
+    with context.store.scratch() as scratch:
+        layers = map_threads(
+            context, partial(make_layer, context, scratch), sources, context.settings.jobs
+        )
+        files = {f"{_BLOBS}/{layer.digest}": node_of(layer.file) for layer in layers}
+        config = _config(image, layers, [source.title for source in sources])
         manifest: Json = {
             "schemaVersion": 2,
             "mediaType": f"{_MEDIA}.manifest.v1+json",
-            "config": _blob(blobs, "config", config),
-            "layers": [descriptor for descriptor, _ in layers],
+            "config": _add_blob(files, "config", config),
+            "layers": [
+                _descriptor("layer.v1.tar+gzip", layer.digest, os.path.getsize(layer.file))
+                for layer in layers
+            ],
         }
         reference = _reference(image.goals[0])
         named = {"annotations": {"org.opencontainers.image.ref.name": reference}}
-        descriptor = _blob(blobs, "manifest", manifest) | named
+        descriptor = _add_blob(files, "manifest", manifest) | named
         index = {"schemaVersion": 2, "manifests": [descriptor], "annotations": {_MARK: "1"}}
-        disk.write_new(f"{layout}/index.json", msgspec.json.encode(index))
-        disk.write_new(f"{layout}/oci-layout", b'{"imageLayoutVersion":"1.0.0"}')
-        disk.write_new(f"{layout}/manifest.json", _docker_manifest(manifest, reference))
-        write_tar(layout, file)
+        files["index.json"] = file_node(msgspec.json.encode(index))
+        files["oci-layout"] = file_node(b'{"imageLayoutVersion":"1.0.0"}')
+        files["manifest.json"] = file_node(_docker_manifest(manifest, reference))
+        file.writelines(tar_chunks(files))
     return str(descriptor["digest"])
+
+
+def _layer_sources(context: Context, image: Image, put: PutPath) -> list[LayerSource]:
+    """Return the image's layers from the bottom up: its base, its store paths, and its view."""
+    store = context.store
+
+    @cache
+    def manifest_digest(path: StorePath) -> str:
+        return blake3(encode_manifest(path.manifest)).hexdigest()
+
+    def inputs(path: StorePath) -> object:
+        used = store.references(path.manifest)
+        generated = generated_files(path.location, path.manifest, path.tree, used, {})
+        return [list(map(manifest_digest, [path, *used])), _plan_digest(generated)]
+
+    def of_paths(title: str, group: Sequence[StorePath], root: str, more: TreePlan) -> LayerSource:
+        def plan(directory: str) -> TreePlan:
+            stored: TreePlan = {}
+            for path in group:
+                put(path, f"{directory}{root}/{path.path}", root)
+                stored |= _stored_files(store, path, f"{root[1:]}/{path.path}")
+            return files_in(directory, stored) | more
+
+        key = key_of("paths", [root, list(map(inputs, group)), _plan_digest(more)])
+        return LayerSource(title, key, plan)
+
+    def of_view(title: str, part: TreePlan) -> LayerSource:
+        key = key_of("view", [image.prefix, _plan_digest(part)])
+        return LayerSource(title, key, lambda directory: nested(image.prefix[1:], part))
+
+    sources = [of_paths("base", image.base, BASE_ROOT, _system(image.base))]
+    for group in _path_groups(image.closure):
+        sources.append(of_paths(" ".join(p.path for p in group), group, image.prefix, {}))
+    return sources + [of_view(title, part) for title, part in _view_parts(image).items()]
+
+
+def _stored_files(store: Store, path: StorePath, top: str) -> TreePlan:
+    """Plan those files of `path` below `top` that need no relocation, and check the others.
+
+    A layer is kept, so damage that shows in no file's size or time must not get into one.
+    """
+    plan: TreePlan = {}
+    for name, entry in path.tree.items():
+        if entry.is_file and not entry.sites:
+            plan[f"{top}/{name}"] = Node(entry, f"{path.location}/{name}")
+        elif entry.sites and file_digest(store.pool.original(path, name)) != entry.value:
+            raise damaged(f"{path.location}/{name}", "it was changed after it was stored")
+    return plan
+
+
+def _plan_digest(plan: TreePlan) -> str:
+    rows = [(name, node.entry.kind, node.entry.value) for name, node in sorted(plan.items())]
+    return blake3(os.fsencode("\0".join(map("\0".join, rows)))).hexdigest()
+
+
+def _view_parts(image: Image) -> dict[str, TreePlan]:
+    """Divide the view into layers, by title. Its copies of a large package's files get their own.
+
+    Then a change to another package does not compress those again.
+    """
+    titles = {path.location: f"view of {path.path}" for path in image.closure}
+    depths = {location.count("/") + 1 for location in titles}
+    parts: dict[str, TreePlan] = defaultdict(dict)
+    for name, node in image.view.items():
+        if isinstance(node.content, str):
+            for depth in depths:
+                if title := titles.get("/".join(node.content.split("/")[:depth])):
+                    parts[title][name] = node
+    sizes = {title: sum(n.entry.size for n in part.values()) for title, part in parts.items()}
+    large = sorted((t for t in sizes if sizes[t] >= _LARGE_VIEW_PART), key=lambda t: (-sizes[t], t))
+    own = {title: parts[title] for title in large[:_MOST_VIEW_LAYERS]}
+    taken = {name for part in own.values() for name in part}
+    return own | {"view": {name: node for name, node in image.view.items() if name not in taken}}
 
 
 def _docker_manifest(manifest: Json, reference: str) -> bytes:
@@ -138,11 +212,12 @@ def _docker_manifest(manifest: Json, reference: str) -> bytes:
     return msgspec.json.encode([{"Config": config, "RepoTags": [reference], "Layers": layers}])
 
 
-def _layers(closure: Sequence[StorePath]) -> list[list[StorePath]]:
+def _path_groups(closure: Sequence[StorePath]) -> list[list[StorePath]]:
     """Return the store paths of each image layer. Each has its own, unless there are too many.
 
-    Then the smallest share the last layer. Engines share unpacked layers only from the bottom up,
-    so the largest path comes first, with what it needs.
+    Then the smallest share a few layers, chosen by their names, so that a new version changes one.
+    Engines share unpacked layers only from the bottom up, so the largest path comes first, with
+    what it needs.
     """
     by_size = sorted(closure, key=lambda path: (-path.manifest.size, path.path))
     own, rest = by_size[:_MOST_PATH_LAYERS], by_size[_MOST_PATH_LAYERS:]
@@ -151,8 +226,10 @@ def _layers(closure: Sequence[StorePath]) -> list[list[StorePath]]:
         needed = needed_by(closure, [path.path]) - {path.path}
         ordered |= {other.path: other for other in own if other.path in needed}
         ordered[path.path] = path
-    layers = [[path] for path in ordered.values()]
-    return [*layers, rest] if rest else layers
+    shared: list[list[StorePath]] = [[] for _ in range(_SHARED_LAYERS)]
+    for path in sorted(rest, key=lambda path: path.path):
+        shared[zlib.crc32(path.name.encode()) % _SHARED_LAYERS].append(path)
+    return [[path] for path in ordered.values()] + [group for group in shared if group]
 
 
 def _system(base: Sequence[StorePath]) -> TreePlan:
@@ -167,7 +244,7 @@ def _system(base: Sequence[StorePath]) -> TreePlan:
         directory = os.path.dirname(platform.loader)
         places[directory] = f"usr/{directory}"
     plan = dict.fromkeys(
-        (*places.values(), *_SHARED, "dev", "home", "proc", "root", "sys"), DIRECTORY
+        (*places.values(), *SHARED, "dev", "home", "proc", "root", "sys"), DIRECTORY
     )
     for path in base:
         for name in path.tree:
@@ -202,38 +279,9 @@ def _system_files(base: Sequence[StorePath]) -> TreePlan:
     return plan
 
 
-class _Hashing:
-    """A writable stream that hashes what is written, and passes it on to `stream`."""
-
-    def __init__(self, stream: BinaryIO | gzip.GzipFile) -> None:
-        self._stream = stream
-        self.digest = hashlib.sha256()
-
-    def write(self, data: bytes) -> int:
-        self.digest.update(data)
-        return self._stream.write(data)
-
-
-def _layer(context: Context, blobs: str, fill: Callable[[str], object]) -> tuple[Json, str]:
-    """Write an OCI layer of the files that `fill(directory)` makes into the directory `blobs`.
-
-    Returns its descriptor, and its digest before compression.
-    """
-    with context.store.scratch() as scratch:
-        os.mkdir(tree := f"{scratch}/tree")
-        fill(tree)
-        with open(file := f"{scratch}/layer", "xb") as stream:
-            packed = _Hashing(stream)
-            with gzip.GzipFile("", "wb", _LEVEL, cast(BinaryIO, packed), mtime=0) as compressor:
-                write_tar(tree, cast(BinaryIO, plain := _Hashing(compressor)), _SHARED)
-        size, digest = os.path.getsize(file), packed.digest.hexdigest()
-        os.replace(file, f"{blobs}/{digest}")
-    return _descriptor("layer.v1.tar+gzip", digest, size), f"sha256:{plain.digest.hexdigest()}"
-
-
-def _blob(blobs: str, kind: str, document: Json) -> Json:
+def _add_blob(files: TreePlan, kind: str, document: Json) -> Json:
     digest = hashlib.sha256(data := msgspec.json.encode(document)).hexdigest()
-    disk.write_new(f"{blobs}/{digest}", data)
+    files[f"{_BLOBS}/{digest}"] = file_node(data)
     return _descriptor(f"{kind}.v1+json", digest, len(data))
 
 
@@ -241,7 +289,7 @@ def _descriptor(kind: str, digest: str, size: int) -> Json:
     return {"mediaType": f"{_MEDIA}.{kind}", "digest": f"sha256:{digest}", "size": size}
 
 
-def _config(image: Image, layers: Sequence[str], titles: Sequence[str]) -> Json:
+def _config(image: Image, layers: Sequence[Layer], titles: Sequence[str]) -> Json:
     variables = [f"PATH={image.prefix}/bin:/usr/bin:/usr/sbin", "LANG=C.UTF-8"]
     if "cuda" in image.backends:
         # NVIDIA's runtime mounts only the parts of the driver that an image asks for.
@@ -251,7 +299,7 @@ def _config(image: Image, layers: Sequence[str], titles: Sequence[str]) -> Json:
         "architecture": image.goals[0].platform.cpu.short_name,
         "os": "linux",
         "config": {"Env": variables, "Cmd": ["/bin/sh"]},
-        "rootfs": {"type": "layers", "diff_ids": layers},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{each.plain_digest}" for each in layers]},
         "history": [{"created_by": f"store export: {title}"} for title in titles],
     }
 
