@@ -24,9 +24,9 @@ from store.export.image_layers import SHARED, Layer, LayerSource, make_layer
 from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node, nested
 from store.objects.local_store import Store
 from store.objects.manifest import damaged, encode_manifest
+from store.objects.path import StorePath, needed_by
 from store.objects.relocate import generated_files
 from store.objects.staged_package import key_of
-from store.objects.path import StorePath, needed_by
 from store.views.loader_cache import loader_cache
 from store.views.system_files import ETC_FILES, FALLBACK_FILES
 
@@ -299,7 +299,10 @@ def _config(image: Image, layers: Sequence[Layer], titles: Sequence[str]) -> Jso
         "architecture": image.goals[0].platform.cpu.short_name,
         "os": "linux",
         "config": {"Env": variables, "Cmd": ["/bin/sh"]},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{each.plain_digest}" for each in layers]},
+        "rootfs": {
+            "type": "layers",
+            "diff_ids": [f"sha256:{each.plain_digest}" for each in layers],
+        },
         "history": [{"created_by": f"store export: {title}"} for title in titles],
     }
 

@@ -130,7 +130,8 @@ def gzip_member(data: bytes) -> bytes:
 def _of_equal_size(chunks: Iterable[bytes]) -> Iterator[bytes]:
     waiting: list[memoryview] = []
     room = _MEMBER_SIZE
-    for chunk in map(memoryview, chunks):
+    for data in chunks:
+        chunk = memoryview(data)
         while len(chunk) >= room:
             yield b"".join([*waiting, chunk[:room]])
             waiting, chunk, room = [], chunk[room:], _MEMBER_SIZE

@@ -12,7 +12,6 @@ import pytest
 
 from derivations.errors import Error
 from derivations.tree import DIRECTORY_ENTRY, Entry
-from store import api
 from store.base.disk import EPOCH
 from store.export import archive, image, image_layers
 from store.export import write as exporting
@@ -104,8 +103,7 @@ def test_a_damaged_file_gets_into_no_layer(used, fresh):
 def test_gc_removes_the_layers_of_rooted_paths_too(used):
     used.image()
     used("root", "add", "large")
-    with used.context() as context:
-        api.collect(context, api.Limits(older_than=0), ["store"])
+    used("gc", "--older-than", "0s", "--only", "store")
     assert not used.kept()
     assert os.path.exists(used.large.location)
 
