@@ -66,7 +66,7 @@ def make_layer(context: Context, scratch: str, source: LayerSource) -> Layer:
 
     if context.store.writable:
         # As a view, it is checked by `verify` and collected by gc.
-        kept = cached_view(context.store, image_layer, source.key)
+        kept = cached_view(context.store, image_layer, source.key, ())
         if _is_sound(kept, source.key):
             return _read_layer(kept)
         context.reporter.warn(
