@@ -42,6 +42,8 @@ class Unpacker:
         self._label = label
         self._kinds = {"": "dir"}
         self._bytes = self._entries = 0
+        # For each file, a value that sorts as the time at which the archive says it was changed.
+        self.times: dict[str, tuple[float, ...]] = {}
 
     def add_directory(self, name: str) -> None:
         if self._kinds.get(path := self._clean(name)) != "dir":
@@ -76,6 +78,9 @@ class Unpacker:
         self._count(status.st_size)
         if (own := self._clean(name)) != path:
             self._create(own, "file", lambda target: copy_file(source, target, status.st_mode))
+
+    def note_time(self, name: str, *time: float) -> None:
+        self.times[self._clean(name)] = time
 
     def expect(self, size: int, entries: int = 1) -> None:
         """Raise StoreError if `size` more bytes and `entries` more members would pass a limit."""
@@ -139,13 +144,17 @@ def unpacking(directory: str, label: str) -> Iterator[Unpacker]:
         raise
 
 
-def unpack(archive: str, directory: str, label: str) -> None:
-    """Unpack a tar or zip file into a new directory. The format is detected from the content."""
+def unpack(archive: str, directory: str, label: str) -> dict[str, tuple[float, ...]]:
+    """Unpack a tar or zip file into a new directory, and return `Unpacker.times`.
+
+    The format is detected from the content.
+    """
     with unpacking(directory, label) as unpacker, open(archive, "rb") as file:
         if file.peek(2)[:2] == b"PK" and zipfile.is_zipfile(archive):
             _unpack_zip(file, unpacker)
         else:
             unpack_tar(file, unpacker)
+    return unpacker.times
 
 
 def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
@@ -153,12 +162,14 @@ def unpack_tar(stream: IO[bytes], unpacker: Unpacker) -> None:
         if member.kind == "file":
             unpacker.expect(member.size)
             unpacker.add_file(member.name, member.content, member.executable)
+            unpacker.note_time(member.name, member.time)
         elif member.kind == "dir":
             unpacker.add_directory(member.name)
         elif member.kind == "link":
             unpacker.add_link(member.name, member.target)
         elif member.kind == "copy":
             unpacker.add_copy(member.name, member.target)
+            unpacker.note_time(member.name, member.time)
         else:
             raise unpacker.refuse(f"the member {member.name!r} is a device or a pipe")
 
@@ -273,3 +284,4 @@ def _unpack_zip(file: IO[bytes], unpacker: Unpacker) -> None:
                     unpacker.add_link(name, os.fsdecode(content.read(4096)))
                 else:
                     unpacker.add_file(name, content, bool(mode & 0o100))
+                    unpacker.note_time(name, *member.date_time)

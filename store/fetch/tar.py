@@ -31,6 +31,8 @@ class Member(NamedTuple):
     size: int
     executable: bool
     content: Readable
+    # When it was last changed, in seconds.
+    time: float
 
 
 def members(stream: IO[bytes], on_padding: Callable[[int], None]) -> Iterator[Member]:
@@ -58,7 +60,8 @@ def members(stream: IO[bytes], on_padding: Callable[[int], None]) -> Iterator[Me
         target = records.get(b"linkpath") or _text(header[157:257])
         executable = bool(_number(header[100:108]) & 0o100)
         if flag != _VOLUME_LABEL:
-            yield Member(_decode(name), kind, _decode(target), size, executable, source)
+            time = _time(header, records)
+            yield Member(_decode(name), kind, _decode(target), size, executable, source, time)
         source.skip(source.left + -size % _BLOCK)
     _read_to_end(source, on_padding)
 
@@ -158,6 +161,14 @@ def _number(field: bytes, base: int = 8) -> int:
     raise tarfile.ReadError("a header is not valid")
 
 
+def _time(header: bytes, records: dict[bytes, bytes]) -> float:
+    """Return a member's time, or 0 if it is not valid or lies before 1970."""
+    try:
+        return max(0, float(records[b"mtime"])) if b"mtime" in records else _number(header[136:148])
+    except (ValueError, tarfile.ReadError):
+        return 0
+
+
 def _text(field: bytes) -> bytes:
     return field.partition(b"\0")[0]
 
@@ -178,7 +189,7 @@ def _sparse(source: _Source, headers: bytes) -> Iterator[Member]:
         raise tarfile.ReadError("a sparse member is no file")
     # In format 0.1 a long name has a `path` record too, with a made-up name that tarfile prefers.
     name = info.pax_headers.get("GNU.sparse.name", info.name)
-    yield Member(name, "file", "", info.size, bool(info.mode & 0o100), content)
+    yield Member(name, "file", "", info.size, bool(info.mode & 0o100), content, info.mtime)
     stream.seek(tar.offset)
 
 

@@ -16,6 +16,7 @@ _APPLE_DOUBLE = b"\0\5\x16\7"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MACRO = b"[attr]"
 _MAX_POINTER_BYTES = 1024
+_SECOND = 10**9
 
 
 def unpack_source(archive: str, directory: str, label: str, is_commit: bool) -> str:
@@ -23,11 +24,25 @@ def unpack_source(archive: str, directory: str, label: str, is_commit: bool) -> 
 
     That is its only subdirectory if it holds nothing else.
     """
-    unpack(archive, directory, label)
+    _keep_order_of_times(directory, unpack(archive, directory, label))
     if not is_commit:
         _remove_macos_files(directory)
     tops = [f"{directory}/{name}" for name in os.listdir(directory) if name != ".DS_Store"]
     return tops[0] if len(tops) == 1 and is_real_directory(tops[0]) else directory
+
+
+def _keep_order_of_times(directory: str, times: Mapping[str, tuple[float, ...]]) -> None:
+    """Give files times in the order of the archive's `times`, so that make sees what is stale.
+
+    The newest keep the time that all other sources and dependencies have. The rest lie before it,
+    but not before 1980, which a zip file or a wheel could not hold.
+    """
+    ranks = {time: rank for rank, time in enumerate(sorted(set(times.values()), reverse=True))}
+    step = min(_SECOND, (disk.EPOCH - disk.SOURCE_DATE_EPOCH) * _SECOND // max(len(ranks), 1))
+    for name, time in times.items():
+        if rank := ranks[time]:
+            given = disk.EPOCH * _SECOND - rank * step
+            os.utime(f"{directory}/{name}", ns=(given, given), follow_symlinks=False)
 
 
 def remove_excluded(directory: str, exclude: Sequence[str]) -> None:

@@ -7,6 +7,8 @@ for patch in /store/job/patches/*/*; do
         echo "${patch##*/}" >>$failed
     }
 done
+# Patched files are newer than the sources, and equally new, wherever the clock ticked between them.
+[ -z "${patch-}" ] || find . -type f -newermt 1981-01-01 -exec touch -d 1981-01-02 {} +
 shopt -u nullglob dotglob
 [ $# -eq 0 ] || exec "$@"
 # The list outlasts this run, so that --resume cannot go on with half a patch.
