@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from derivations.derivation import Step
+from store.build.file_collisions import EarlyCollisions
 from store.build.input_paths import build_of, input_paths
 from store.build.make_store_path import make_path
 from store.build.options import BuildOptions
@@ -24,8 +25,12 @@ def make_all(
     if any(map(_needs_sandbox, missing)):
         provide_bubblewrap(context)
 
+    # A command that keeps going builds all that it can, whatever collides.
+    collisions = EarlyCollisions(() if context.settings.keep_going else missing, made)
+
     def make(step: Step, lease: Lease) -> StorePath:
-        return make_path(context, step, made, lease, options)
+        collisions.add(step, path := make_path(context, step, made, lease, options))
+        return path
 
     def has_fixed_jobs(step: Step) -> bool:
         derivation = step.derivation

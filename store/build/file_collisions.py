@@ -1,8 +1,13 @@
 """Check that a new package and its run-time dependencies can be merged into one prefix."""
 
-from collections.abc import Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
+from derivations.derivation import Step, closure
 from derivations.tree import Tree
+from store.base.harmless_clashes import may_clash
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath
 from store.views.choose_gpu_backend import split_by_backend
@@ -10,12 +15,53 @@ from store.views.merge import merge
 
 
 def require_one_prefix(
-    manifest: Manifest, tree: Tree, out: str, closure: Sequence[StorePath]
+    manifest: Manifest, tree: Tree, out: str, required: Sequence[StorePath]
 ) -> None:
-    """Raise StoreError if the new package in `out` and its `closure` have colliding files."""
+    """Raise StoreError if the new package in `out` and the paths `required` collide."""
     new = StorePath("", manifest.path)
     new.location, new.manifest, new.tree = out, manifest, tree
-    paths = [*closure, new]
+    paths = [*required, new]
     has_variants = any(path.manifest.derivation.backend for path in paths)
     for part in split_by_backend([new], paths).values() if has_variants else [paths]:
         merge([part])
+
+
+class _Prefix(NamedTuple):
+    steps: Sequence[Step]
+    # The digest of each file that the packages made so far hold.
+    files: dict[str, str]
+
+
+class EarlyCollisions:
+    """Finds a collision as soon as both packages exist, before what needs both is built.
+
+    `missing` are the builds of one command, and `made` has the store paths that exist so far.
+    """
+
+    def __init__(self, missing: Sequence[Step], made: Mapping[Step, StorePath]) -> None:
+        self._lock = threading.Lock()
+        self._made = dict(made)
+        scripts = {step for step in missing if step.derivation.script}
+        below = {needed for step in missing for needed in step.needs("run")}
+        prefixes = (closure([step], "run")[:-1] for step in missing if step not in below)
+        # For each package, the prefixes that it will share. Variants never share one.
+        self._prefixes: dict[Step, list[_Prefix]] = defaultdict(list)
+        for steps in prefixes:
+            if scripts.intersection(steps) and not any(s.derivation.backend for s in steps):
+                prefix = _Prefix(steps, {})
+                for step in steps:
+                    self._prefixes[step].append(prefix)
+        for step, path in made.items():
+            self.add(step, path)
+
+    def add(self, step: Step, path: StorePath) -> None:
+        """Note that `path` exists. Raises StoreError if it collides with one in the same prefix."""
+        with self._lock:
+            self._made[step] = path
+            for prefix in self._prefixes.get(step, ()):
+                is_suspect = False
+                for name, entry in path.tree.items():
+                    if entry.is_file and "/" in name and not may_clash(name):
+                        is_suspect |= prefix.files.setdefault(name, entry.value) != entry.value
+                if is_suspect:
+                    merge([[self._made[other] for other in prefix.steps if other in self._made]])
