@@ -158,7 +158,22 @@ class _Locker:
                     pins |= {pin.name: pin for pin in lock.packages}
         if earlier and earlier.request.registry == registry:
             pins |= {pin.name: pin for pin in earlier.packages}
-        return {name: pin for name, pin in pins.items() if not self._moves(pin)}
+        kept = {name: pin for name, pin in pins.items() if not self._moves(pin)}
+        return self._runtime_pins(graph, choice) | kept
+
+    def _runtime_pins(self, graph: Graph, choice: Choice) -> dict[str, Pin]:
+        """Return the pins of the runtime that whatever is compiled over `choice` will also hold.
+
+        An import that does not require that runtime collides with it, unless it has the same files.
+        """
+        base = list(map(graph.choose, graph.platform.base))
+        runtime = [other for other in graph.ordered(base, "run") if other not in base]
+        # A runtime with a C library of its own is newer than an import would ask for.
+        if graph.platform.loader or choice in runtime or not (table := choice[1].imports):
+            return {}
+        locks = (self._read(graph, other) for other in runtime if other[1].imports)
+        same = (lock for lock in locks if lock and lock.request.registry == table.registry)
+        return {pin.name: pin for lock in same for pin in lock.packages}
 
     def _read(self, graph: Graph, choice: Choice) -> Lock | None:
         try:

@@ -134,6 +134,7 @@ def _collision(name: str, first: P, second: P, closure: Sequence[P]) -> StoreErr
         "collision",
         f"{first.name} and {second.name} both hold {name}, with different content"
         + "".join(f"\n  {way}" for way in ways if " -> " in way),
+        "if both import the same package, add one to the other's requires and lock again; "
         "if one is to replace the other's imported package, say so under provides; "
         "else rename the file, list it under [seal] remove, or use the two apart",
     )
