@@ -26,6 +26,8 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
                 compiler=shlex.quote(f"/usr/{compiler}"),
                 search=search,
                 room=room,
+                # Those that come with a runtime are the known families, which take all our options.
+                ask="" if path.toolchain.runtime else "1",
                 flags=shlex.join(flags.get(language, ())),
                 host_flags=shlex.quote(host_flags if language == "cuda" else ""),
                 portable="" if derivation.processor else "1",

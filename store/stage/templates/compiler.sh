@@ -46,7 +46,13 @@ for word do
     esac
 done
 set -- @compiler@ "$@"
-[[ ! $linking ]] || set -- "$@" -Wl,-rpath-link,@search@ -Wl,-rpath,@search@:@room@
+if [[ $linking ]]; then
+    # A compiler with a linker of its own may refuse this option, and then names it.
+    if [[ -z "@ask@" || $("$1" -Wl,-rpath-link,/ 2>&1 </dev/null) != *-rpath-link* ]]; then
+        set -- "$@" -Wl,-rpath-link,@search@
+    fi
+    set -- "$@" -Wl,-rpath,@search@:@room@
+fi
 host_flags=@host_flags@
 [[ ! $cached || ! -d /store/ccache || ! -x /usr/bin/ccache ]] || . /store/job/cached-compile.sh
 exec "$@"
