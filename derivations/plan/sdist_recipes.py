@@ -9,7 +9,9 @@ import msgspec
 from derivations.catalogue import Catalogue
 from derivations.plan.graph import Choice, Graph
 from derivations.plan.packages_in_dependencies import provided_by
-from derivations.recipes.lockfile import read_lock
+from derivations.recipes.build_systems import with_requirements
+from derivations.recipes.lockfile import Pin, read_lock
+from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries import rules_of
 
 _SEPARATOR = "+"
@@ -28,7 +30,9 @@ def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
         return []
     lock = read_lock(file.lock_to_read(recipe, graph.platform), recipe, graph.platform.name)
     built = {
-        pin.name: own for pin in lock.packages if (own := rules.recipe_for_pin(pin, lock, recipe))
+        pin.name: _with_programs(graph.catalogue, own, pin)
+        for pin in lock.packages
+        if (own := rules.recipe_for_pin(pin, lock, recipe))
     }
     if not built:
         return []
@@ -41,6 +45,15 @@ def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
         for name, own in built.items()
         if name not in held
     ]
+
+
+def _with_programs(catalogue: Catalogue, recipe: Recipe, pin: Pin) -> Recipe:
+    """Return the recipe of a source `pin` with the programs that its build calls for."""
+    asked = (*pin.programs, *(tool.name for tool in pin.build))
+    tools = catalogue.system(recipe.build.system, ()).tools_for(asked)
+    return msgspec.structs.replace(
+        recipe, build_requires=with_requirements(recipe.build_requires, tools)
+    )
 
 
 def importer_of(name: str, catalogue: Catalogue) -> str:

@@ -2,16 +2,25 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from derivations.recipes.read_toml_files import error_at
-from derivations.recipes.recipe import SCRIPT_VARIABLE, Build, Recipe, Requirement, Section, Text
+from derivations.recipes.recipe import (
+    SCRIPT_VARIABLE,
+    Build,
+    Environment,
+    Recipe,
+    Requirement,
+    Section,
+    Text,
+)
 from derivations.recipes.scripts import script_of, with_unix_line_ends
 
 _VARIABLE = rf"\$(?:({SCRIPT_VARIABLE})(?!\w)|\{{({SCRIPT_VARIABLE})\}})"
 _IN_CHECKOUT = """
+export IS_CHECKOUT=1
 system_script() {{
 {}
 }}
@@ -35,8 +44,16 @@ class System(Section, frozen=True):
     # Runs before the recipe's own check.
     check: Text = ""
     check_requires: tuple[Requirement, ...] = ()
+    # What each package of this system gives its users, as a recipe's `[environment]`.
+    environment: Environment = {}
     # The build requirements of a pinned source that are not locked, as the system meets them.
     meets: tuple[Text, ...] = ()
+    # The recipes that a source is built with if its build requirements name one of these keys.
+    tools: dict[Text, tuple[Requirement, ...]] = {}
+
+    def tools_for(self, build_requirements: Iterable[str]) -> tuple[str, ...]:
+        """Return the recipes that a source needs, given the names of its build requirements."""
+        return tuple(sorted({t for name in build_requirements for t in self.tools.get(name, ())}))
 
 
 def check_build(build: Build, paths: Sequence[str]) -> None:
@@ -72,14 +89,15 @@ def with_system(recipe: Recipe, system: System, paths: Sequence[str], is_checkou
             check,
             script=_joined(system.check, own_check),
             file="",
-            requires=_with_requirements(check.requires, system.check_requires),
+            requires=with_requirements(check.requires, system.check_requires),
         )
     return msgspec.structs.replace(
         recipe,
-        requires=_with_requirements(recipe.requires, system.requires),
-        build_requires=_with_requirements(recipe.build_requires, system.build_requires),
+        requires=with_requirements(recipe.requires, system.requires),
+        build_requires=with_requirements(recipe.build_requires, system.build_requires),
         build=msgspec.structs.replace(build, script=_script(build, system)),
         check=check,
+        environment=system.environment | recipe.environment,
     )
 
 
@@ -110,7 +128,7 @@ def _word(text: str) -> str:
     return word + shlex.quote(text[end:])
 
 
-def _with_requirements(own: tuple[str, ...], more: Sequence[str]) -> tuple[str, ...]:
+def with_requirements(own: tuple[str, ...], more: Sequence[str]) -> tuple[str, ...]:
     """Return the requirements `own`, and those of `more` whose package `own` does not name."""
     names = {text.partition("@")[0] for text in own}
     return (*own, *(text for text in more if text.partition("@")[0] not in names))

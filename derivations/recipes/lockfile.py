@@ -33,6 +33,8 @@ class Pin(Section, frozen=True):
     size: int = 0
     license: str = ""
     build: "tuple[Pin, ...]" = ()
+    # Its build requirements that call for programs, as its system's `tools` table lists them.
+    programs: tuple[_Word, ...] = ()
     # The part of its registry that it came from, if the solver chose another than the first.
     suite: str = ""
 

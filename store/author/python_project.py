@@ -1,7 +1,5 @@
 """Read a Python project's name, version and requirements without running any of its code."""
 
-import ast
-import configparser
 import contextlib
 import email
 import os
@@ -18,7 +16,8 @@ from derivations.addresses import Secret
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.read_toml_files import convert, read_toml
-from store.author.guess_build import text_of
+from store.author.looked_for import text_of
+from store.registries.pypi.setup_files import requirement_lines, setup_arguments
 from store.registries.pypi.uv_settings import demands_in
 from store.registries.requested_indexes import Demand
 
@@ -42,7 +41,8 @@ def read_python_project(directory: str, platform: Platform) -> PythonProject:
     table: dict[str, Any] = {}
     with contextlib.suppress(tomllib.TOMLDecodeError):
         table = tomllib.loads(text_of(top / "pyproject.toml"))
-    project, setup = table.get("project", {}), _setup_arguments(top)
+    project = table.get("project", {})
+    setup = setup_arguments(text_of(top / "setup.py"), text_of(top / "setup.cfg"))
     eggs = [
         metadata.PathDistribution(p) for p in (*top.glob("*.egg-info"), *top.glob("*/*.egg-info"))
     ]
@@ -57,8 +57,12 @@ def read_python_project(directory: str, platform: Platform) -> PythonProject:
         or (eggs and eggs[0].requires)
         or setup.get("install_requires")
     )
-    tools = table.get("build-system", {}).get("requires") or setup.get("setup_requires")
-    needs, build_needs = _applying(requires or (), platform), _applying(tools or (), platform)
+    tools = requirement_lines(table.get("build-system", {}).get("requires"))
+    tools += requirement_lines(setup.get("setup_requires"))
+    needs, build_needs = (
+        _applying(requirement_lines(requires), platform),
+        _applying(tools, platform),
+    )
     # The tools' tables are for work on a checkout. pip reads none of them in a published release.
     is_release = (top / "PKG-INFO").exists()
     demands, by_name = ([], {}) if is_release else _demands_of_tools(top, table)
@@ -129,29 +133,11 @@ def _recipe_hint(name: str) -> str:
     return f"first write the recipe py3-{project_name(name)}, as with `store new SOURCE`"
 
 
-def _setup_arguments(top: Path) -> dict[str, Any]:
-    """Return the keys of setup.cfg, and the arguments that setup.py gives as literals."""
-    found: dict[str, Any] = {}
-    parser = configparser.RawConfigParser()
-    with contextlib.suppress(configparser.Error):
-        parser.read_string(text_of(top / "setup.cfg"))
-        for section in filter(parser.has_section, ("metadata", "options")):
-            own = parser.items(section)
-            found |= {key: text for key, text in own if not text.startswith(("attr:", "file:"))}
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        for node in ast.walk(ast.parse(text_of(top / "setup.py"))):
-            if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"):
-                for argument in node.keywords:
-                    with contextlib.suppress(ValueError, TypeError):
-                        found[str(argument.arg)] = ast.literal_eval(argument.value)
-    return found
-
-
-def _applying(texts: str | Iterable[object], platform: Platform) -> list[Requirement]:
+def _applying(texts: Iterable[str], platform: Platform) -> list[Requirement]:
     found = []
-    for text in texts.splitlines() if isinstance(texts, str) else texts:
+    for text in texts:
         with contextlib.suppress(InvalidRequirement):
-            if applies(wanted := Requirement(str(text)), platform):
+            if applies(wanted := Requirement(text), platform):
                 wanted.marker = None
                 found.append(wanted)
     return found

@@ -15,10 +15,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="a path, an address or a PyPI name")
     add_option(parser, "--name", "NAME", "the recipe's name; by default the source's")
     add_option(parser, "--version", "VERSION", "its version, and the git tag or release to take")
+    add_option(parser, "--system", "SYSTEM", "the build system to use, if the source has several")
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.author.new import new
 
-    done = new(context, args.source, args.name, args.version, args.platform)
+    done = new(context, args.source, args.name, args.version, args.platform, args.system)
     return report_written(context, args, done)

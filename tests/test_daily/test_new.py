@@ -6,7 +6,6 @@ import pytest
 
 from derivations.errors import Error
 from store import api
-from store.author.guess_build import guess_build
 from tests.support.archives import tar_of
 from tests.support.driver import output_of, write_files
 from tests.test_imports.registries import add_wheel
@@ -151,43 +150,3 @@ def test_bump_refuses_what_would_keep_the_old_source(store):
         with store.context() as context, pytest.raises(Error) as raised:
             api.bump(context, name, "2.0")
         assert raised.value.reason == reason
-
-
-@pytest.mark.parametrize(
-    ("files", "build", "tools", "needs"),
-    [
-        (
-            {
-                "pyproject.toml": "[tool.black]",
-                "build/cmake/CMakeLists.txt": 'project(a Fortran)\noption(A_TESTS "(x)" ON)\n'
-                'option(A_FAST "" ON)\nfind_package(ZLIB REQUIRED)\n# find_package(B REQUIRED)',
-            },
-            {
-                "system": "cmake",
-                "args": ["-DBUILD_SHARED_LIBS=ON", "-DA_TESTS=OFF"],
-                "directory": "build/cmake",
-            },
-            ["gfortran"],
-            ["ZLIB"],
-        ),
-        (
-            {
-                "meson.build": "project('a', 'c')\ndependency('b')\ndependency('c', required: x)",
-                "meson.options": "option('docs', type: 'feature')\noption('x', type: 'boolean')",
-            },
-            {"system": "meson", "args": ["-Ddocs=disabled"], "directory": ""},
-            [],
-            ["b"],
-        ),
-        (
-            {"configure.ac": "LT_INIT\nAC_ARG_ENABLE([man-docs])", "src/p.y": ""},
-            {"system": "autotools", "args": ["--disable-static", "--disable-man-docs"]}
-            | {"directory": ""},
-            ["bison"],
-            [],
-        ),
-    ],
-)
-def test_build_files_decide_the_system_and_its_arguments(tmp_path, files, build, tools, needs):
-    guess = guess_build(str(write_files(tmp_path, files)), "a")
-    assert (guess.build, guess.tools, guess.needs) == (build, tools, needs)

@@ -119,7 +119,8 @@ def python_recipe(store, name, backend, *, needs="", built_with="", python="3", 
     test = "import answer, os\ndef test(): assert answer.__file__.startswith(os.environ['out'])"
     files = BACKENDS[backend] | {"pyproject.toml": project, "tests/test_answer.py": test}
     toml = f'platform = "{platform}"\nbuild = {{ system = "python", test = true }}'
-    store.recipe(name, files=files, toml=toml)
+    tools = {"mesonpy": ["ninja", "patchelf"], "scikit_build_core.build": ["cmake", "ninja"]}
+    store.recipe(name, files=files, toml=toml, tools=tools.get(backend, ()))
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

@@ -10,8 +10,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from store.registries.pypi.setup_files import requirement_lines, setup_arguments
+
 _READ = re.compile(
-    r"(?:\./)?[^/]+/(PKG-INFO|pyproject\.toml|(?:[^/]+/)?[^/]+\.egg-info/requires\.txt)"
+    r"(?:\./)?[^/]+/"
+    r"(PKG-INFO|pyproject\.toml|setup\.py|setup\.cfg|(?:[^/]+/)?[^/]+\.egg-info/requires\.txt)"
 )
 _MAX_BYTES = 1 << 22
 
@@ -39,7 +42,14 @@ class Sdist(metadata.Distribution):
 
     @property
     def build_requires(self) -> list[str]:
-        return self._listed("build-system", "requires")
+        code = self._files.get("setup.py", "")
+        arguments = setup_arguments(code, self._files.get("setup.cfg", ""))
+        return [
+            *self._listed("build-system", "requires"),
+            *requirement_lines(arguments.get("setup_requires")),
+            # Such a setup.py expects the program on the machine.
+            *(["cmake"] if "cmake" in code.lower() else []),
+        ]
 
     def _listed(self, table: str, key: str) -> list[str]:
         with contextlib.suppress(tomllib.TOMLDecodeError, LookupError, TypeError):

@@ -83,7 +83,8 @@ def _solve_all(
     for pin in solution.pins:
         tools = _build_tools(context, index, pin, solution.pins) if is_sdist(pin) else Solution([])
         build = tuple(sorted(tools.pins, key=lambda tool: tool.name))
-        pins.append(msgspec.structs.replace(pin, build=build))
+        programs = _programs(context, index, pin) if is_sdist(pin) else ()
+        pins.append(msgspec.structs.replace(pin, build=build, programs=programs))
         warnings += tools.warnings
     return msgspec.structs.replace(solution, pins=pins, warnings=warnings)
 
@@ -144,6 +145,13 @@ def _require_hashes(
                 f"{pin.file} has the SHA-256 {pin.sha256}, which [import.hashes] does not allow",
                 hint="check that the settings name the index which the hashes were made for",
             )
+
+
+def _programs(context: Context, index: "OfferedVersions", pin: Pin) -> tuple[str, ...]:
+    """Return those build requirements of the source distribution `pin` that call for programs."""
+    needs = index.metadata_of(pin.name, Version(pin.version)).build_requires
+    names = {project_name(r.name) for r in needs if applies(r, index.problem.platform)}
+    return tuple(sorted(names & context.catalogue.system("python", ()).tools.keys()))
 
 
 def _build_tools(

@@ -1,0 +1,163 @@
+"""`store new` finds a source's build system, and the libraries and tools that it looks for."""
+
+import tomllib
+
+import pytest
+
+from store import api
+from store.author.guess_build import guess_build
+from tests.support.driver import write_files
+from tests.test_imports.registries import add_wheel
+
+CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(a C)\n"
+INSTALLING = CMAKE + "install(TARGETS a)\n"
+
+
+def needs_of(directory, files):
+    needs = guess_build(str(write_files(directory, files)), "a").needs
+    return {need.name + need.bounds + ("" if need.is_required else "?") for need in needs}
+
+
+def new_recipe(store, files, **options):
+    top = write_files(store.recipes.parent / "app-1.0", files)
+    with store.context() as context:
+        notes = api.new(context, str(top), name="app", **options).notes
+    return tomllib.loads((store.recipes / "app.toml").read_text()), "\n".join(notes)
+
+
+@pytest.mark.parametrize(
+    ("files", "build"),
+    [
+        (
+            {
+                "pyproject.toml": "[tool.black]",
+                "build/cmake/CMakeLists.txt": 'project(a)\noption(A_TESTS "(x)" ON)\n'
+                'option(A_FAST "" ON)',
+            },
+            {
+                "system": "cmake",
+                "args": ["-DBUILD_SHARED_LIBS=ON", "-DA_TESTS=OFF"],
+                "directory": "build/cmake",
+            },
+        ),
+        (
+            {
+                "meson.build": "project('a', 'c')",
+                "meson.options": "option('docs', type: 'feature')\noption('x', type: 'boolean')",
+            },
+            {"system": "meson", "args": ["-Ddocs=disabled"], "directory": ""},
+        ),
+        (
+            {"configure.ac": "LT_INIT\nAC_ARG_ENABLE([man-docs])"},
+            {"system": "autotools", "args": ["--disable-static", "--disable-man-docs"]}
+            | {"directory": ""},
+        ),
+        (
+            {"src/Makefile": "BINDIR = /usr/local/bin\nXDIR = /usr/x\ninstall:\n\tcp a $(BINDIR)"},
+            {"system": "make", "args": ["BINDIR=$out/bin"], "directory": "src"},
+        ),
+    ],
+)
+def test_build_files_decide_the_system_and_its_arguments(tmp_path, files, build):
+    assert guess_build(str(write_files(tmp_path, files)), "a").build == build
+
+
+@pytest.mark.parametrize(
+    ("files", "system"),
+    [
+        ({"setup.py": "", "configure": "", "Makefile.pre.in": ""}, "autotools"),
+        ({"setup.py": "", "CMakeLists.txt": INSTALLING}, "cmake"),
+        ({"setup.py": "", "CMakeLists.txt": CMAKE}, "python"),
+        ({"setup.py": "", "CMakeLists.txt": INSTALLING, "PKG-INFO": ""}, "python"),
+        ({"setup.py": "run(['cmake'])", "CMakeLists.txt": INSTALLING}, "python"),
+        (
+            {"pyproject.toml": "[build-system]\nbuild-backend='mesonpy'", "meson.build": ""},
+            "python",
+        ),
+        ({"setup.py": "", "Makefile": ""}, "python"),
+        ({"Makefile.PL": "", "Makefile": ""}, "perl"),
+    ],
+)
+def test_of_several_systems_the_one_that_installs_the_project_is_chosen(tmp_path, files, system):
+    assert guess_build(str(write_files(tmp_path, files)), "a").build["system"] == system
+
+
+@pytest.mark.parametrize(
+    ("files", "needs"),
+    [
+        (
+            {
+                "CMakeLists.txt": CMAKE + "find_package(ZLIB 1.2 REQUIRED)\nadd_subdirectory(src)\n"
+                "# find_package(B REQUIRED)\nif(X)\nfind_package(C REQUIRED)\nendif()\n"
+                "add_subdirectory(.)\nenable_language(Fortran)",
+                "src/CMakeLists.txt": "pkg_check_modules(D REQUIRED IMPORTED_TARGET d>=2 e)",
+            },
+            {"ZLIB>=1.2", "C?", "d>=2", "e", "gfortran"},
+        ),
+        ({"CMakeLists.txt": CMAKE + "cmake_policy(SET CMP0026 OLD)"}, {"cmake<4"}),
+        ({"CMakeLists.txt": "cmake_minimum_required(VERSION 2.8...3.20)\nproject(a)"}, set()),
+        (
+            {
+                "meson.build": "project('a')\ndependency('b', version: ['>=1', '<3'])\n"
+                "dependency('c', required: x)\nsubdir('src')",
+                "src/meson.build": "cc.find_library('d', required: true)",
+            },
+            {"b>=1,<3", "c?", "d"},
+        ),
+        (
+            {
+                "configure.ac": "PKG_CHECK_MODULES([A], [a >= 1.2 b])\nAC_CHECK_LIB([c], [f])\n"
+                "AC_CHECK_LIB([d], [f], [],\n [AC_MSG_ERROR([no d, sorry])])\nAM_PATH_PYTHON",
+                "src/p.y": "",
+            },
+            {"a>=1.2", "b", "c?", "d", "python3", "bison"},
+        ),
+        ({"Makefile": "LIBS=-lm -lz\nx:\n\tperl x.pl -o a-lb"}, {"m?", "z?", "perl"}),
+        ({"setup.py": "Extension(libraries=['yaml'])", "Cargo.toml": ""}, {"yaml?", "rust"}),
+        ({"Build.PL": ""}, {"perl-module-build"}),
+    ],
+)
+def test_what_a_build_looks_for_is_found_with_its_bounds(tmp_path, files, needs):
+    assert needs_of(tmp_path, files) == needs
+
+
+def test_bounds_choose_among_the_versions_of_a_recipe(store):
+    versions = 'version = "1.0"\n[versions."1.0"]\n[versions."2.1"]'
+    for name in ("libone", "two"):
+        (store.recipes / f"{name}.toml").write_text(f'name = "{name}"\n{versions}')
+    looks = "".join(f"find_package({text} REQUIRED)\n" for text in ("One 2", "Two 3", "Three 1.1"))
+    old = "cmake_minimum_required(VERSION 2.8)\nproject(a)\n"
+    recipe, notes = new_recipe(store, {"CMakeLists.txt": old + looks})
+    assert recipe["requires"] == ["libone@2.1", "two"]
+    assert recipe["build-requires"] == ["cmake@3.31.8"]
+    assert "asks for two>=3" in notes and "needs three>=1.1" in notes
+
+
+def test_the_user_can_choose_the_system(store):
+    recipe, _ = new_recipe(store, {"setup.py": "", "CMakeLists.txt": INSTALLING}, system="python")
+    assert recipe["build"] == {"system": "python"}
+
+
+@pytest.mark.parametrize(
+    ("requires", "tools"),
+    [
+        ('"setuptools", "Cython>=3.0.5"', ["py3-cython"]),
+        ('"setuptools", "Cython<3"', ["app-tools"]),
+        ('"scikit-build-core"', ["cmake", "ninja"]),
+        ('"meson-python"', ["ninja", "patchelf"]),
+    ],
+)
+def test_a_python_project_gets_the_tools_that_it_asks_for(store, web, requires, tools):
+    add_wheel(web, "cython", "0.29", {"cython.py": ""})
+    store.settings.write_text(f'registries.pypi = ["{web.url}"]')
+    files = {"pyproject.toml": f"[build-system]\nrequires = [{requires}]"}
+    store("new", write_files(store.recipes.parent / "app-1.0", files), "--name", "app")
+    assert tomllib.loads((store.recipes / "app.toml").read_text())["build-requires"] == tools
+
+
+@pytest.mark.large
+def test_a_common_library_that_has_no_recipe_is_imported(store, tmp_path):
+    main = "#include <zlib.h>\nint main(void) { return !zlibVersion(); }"
+    files = {"Makefile": "zip: main.c\n\t$(CC) main.c -o zip -lz", "main.c": main}
+    store("new", write_files(tmp_path / "zipper-1.0", files))
+    store("run", "zipper", "--", store.realise("zipper") / "bin/zip")

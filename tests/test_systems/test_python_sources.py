@@ -1,0 +1,65 @@
+"""The system `python` on projects that are out of the ordinary."""
+
+import json
+
+import pytest
+
+from derivations.catalogue import Catalogue
+from derivations.plan.steps import plan
+from tests.test_daily.test_new import add_sdist
+from tests.test_imports.registries import add_wheel
+
+SYSTEM = "build.system = 'python'"
+
+
+def tools_of(store, name):
+    (step,) = plan(Catalogue([str(store.recipes)]), [name])
+    return {tool.name for tool in step.needs("build")}
+
+
+def test_cmake_is_brought_only_where_it_is_asked_for(store):
+    files = {"pyproject.toml": "[build-system]\nrequires = ['setuptools', 'cmake>=3']"}
+    store.recipe("py3-wants-cmake", files=files, toml=SYSTEM)
+    assert not tools_of(store, "py3-wants-cmake") & {"cmake", "ninja", "patchelf"}
+    assert 'build-requires = ["cmake"]' in store("realise", "py3-wants-cmake", code=1).stderr
+
+
+def test_a_pinned_source_gets_its_setup_requires_and_its_programs(store, web):
+    store.settings.write_text(f'registries.pypi = ["{web.url}"]')
+    add_wheel(web, "helper", "1.0", {"helper.py": ""})
+    setup = """\
+import setuptools, subprocess
+EARLY = ["helper"]
+setuptools.setup(name="old", version="1.0", setup_requires=EARLY, py_modules=["old"])
+import helper
+subprocess.run(["cmake", "--version"], check=True)
+"""
+    files = {"PKG-INFO": "Name: old\nVersion: 1.0\n", "setup.py": setup, "old.py": ""}
+    add_sdist(web, "old", "old-1.0.tar.gz", files)
+    store.recipe("old-pins", toml='template = "pypi"\nimport.packages = ["old"]')
+    with open(store("lock", "old-pins").stdout.strip()) as lock:
+        (pin,) = json.load(lock)["packages"]
+    assert ([tool["name"] for tool in pin["build"]], pin["programs"]) == (["helper"], ["cmake"])
+    store("run", "old-pins", "--", "python3", "-c", "import old")
+
+
+def test_a_version_that_git_could_not_give_is_an_error(store):
+    setup = "import setuptools\nsetuptools.setup(name='described', version='0+unknown')"
+    store.recipe("py3-described", files={"setup.py": setup}, toml=SYSTEM)
+    said = store("realise", "py3-described", code=1).stderr
+    assert "calls itself 0+unknown, and the recipe says 1.0" in said
+
+
+@pytest.mark.parametrize(
+    "platform", ["el8_amd64_gcc13", pytest.param("deb13_amd64_gcc14", marks=pytest.mark.large)]
+)
+def test_a_project_that_python_itself_holds_is_found_before_that_one(store, platform):
+    project = """\
+        build-system = { requires = [], build-backend = "flit_core.buildapi" }
+        project = { name = "setuptools", version = "1.0", description = "ours" }
+        """
+    files = {"pyproject.toml": project, "setuptools/__init__.py": '"ours"'}
+    store.recipe("py3-setuptools", files=files, toml=f"platform = '{platform}'\n{SYSTEM}")
+    code = "import setuptools, importlib.metadata as m\n"
+    code += "print(setuptools.__doc__, m.version('setuptools'))"
+    assert store("run", "py3-setuptools", "--", "python3", "-c", code).stdout == "ours 1.0\n"
