@@ -26,7 +26,7 @@ from derivations.recipes.recipe import Recipe, Section
 PROJECT_LOCK_FILE = "store.lock"
 FORMAT = 1
 _NOT_IN_IDS = {
-    "description", "homepage", "license", "not-run", "mirrors", "rebuild",
+    "description", "homepage", "upstream", "license", "not-run", "mirrors", "rebuild",
     "memory-per-job", "disk", "time-limit", "silence-limit", "jobserver", "cpu-time",
     "target-pattern", "features-pattern", "target-hint", "launch-script",
 }  # fmt: skip

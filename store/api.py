@@ -7,6 +7,7 @@ from derivations.derivation import Checks, Dependency, Derivation, Input, Packag
 from derivations.project_lock import Change
 from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform, Replacement
 from derivations.recipes.recipe import Backend, Run, Scram, Seal, Toolchain
+from derivations.recipes.registries.rules import SourcePackage
 from derivations.recipes.schema import recipe_schema as schema
 from derivations.tree import Entry, Site
 from store.audit.audit import AuditOptions, audit
@@ -71,6 +72,7 @@ from store.realise.resolve_names import Location, Request
 from store.realise.resolve_names import locations as path
 from store.realise.resolve_names import log_files as log
 from store.realise.run import run
+from store.scan.scan import Flagged, ScannedPackage, ScanResult, Unmatched, scan
 from store.settings import Settings, load_settings
 from store.verify.compare_files import Damage
 from store.verify.find_damage import Verification, verify
@@ -80,17 +82,18 @@ __all__ = [
     "About", "Amount", "Audit", "AuditOptions", "Backend", "CachedPath", "ChainItem", "Chains",
     "Change", "ChangedRecipe", "Checks", "Cluster", "Collected", "Context", "Copied", "Copy",
     "Damage", "Dependency", "Derivation", "Destination", "Diagnosis", "Diff", "Difference", "Entry",
-    "Explanation", "Export", "FieldChange", "FileChange", "Finding", "Forecast", "Graph",
+    "Explanation", "Export", "FieldChange", "FileChange", "Finding", "Flagged", "Forecast", "Graph",
     "ImportFacts", "Input", "Limits", "LineReporter", "Location", "Manifest", "Node", "OneRuntime",
     "Package", "PackageChange", "PastRelease", "PathRow", "Platform", "Problem", "Provenance",
     "Pruned", "Published", "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal",
     "Replacement", "Reporter", "Repository", "Request", "Result", "Retention", "Retired",
-    "Rollback", "Root", "Run", "Scram", "Seal", "Selection", "Settings", "Shown", "Side", "Site",
-    "Step", "StorePath", "Toolchain", "Totals", "Transfer", "Verification", "Verified", "Written",
-    "accept", "add", "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune",
-    "cache_verify", "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc",
-    "gc_paths", "graph", "history", "init", "keygen", "list_paths", "list_recipes", "list_roots",
+    "Rollback", "Root", "Run", "ScanResult", "ScannedPackage", "Scram", "Seal", "Selection",
+    "Settings", "Shown", "Side", "Site", "SourcePackage", "Step", "StorePath", "Toolchain",
+    "Totals", "Transfer", "Unmatched", "Verification", "Verified", "Written", "accept", "add",
+    "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify",
+    "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc", "gc_paths",
+    "graph", "history", "init", "keygen", "list_paths", "list_recipes", "list_roots",
     "load_settings", "lock", "log", "new", "path", "provenance", "publish", "pull", "push",
-    "realise", "remove_roots", "repair", "retire", "rollback", "run", "sbom", "schema", "shell",
-    "show", "verify", "why",
+    "realise", "remove_roots", "repair", "retire", "rollback", "run", "sbom", "scan", "schema",
+    "shell", "show", "verify", "why",
 ]  # fmt: skip

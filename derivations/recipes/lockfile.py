@@ -37,6 +37,8 @@ class Pin(Section, frozen=True):
     programs: tuple[_Word, ...] = ()
     # The part of its registry that it came from, if the solver chose another than the first.
     suite: str = ""
+    # The name and version of the source package that it was built from, if its registry has those.
+    source: tuple[_Word, _Word] | None = None
 
 
 class Used(Section, frozen=True):

@@ -1,5 +1,6 @@
 """The project file, `store.toml`. docs/projects.md is its manual."""
 
+import datetime
 import os
 import re
 import stat
@@ -31,6 +32,24 @@ class Flags(Section, frozen=True):
     skip: tuple[Name, ...] = ()
 
 
+class Accepted(Section, frozen=True):
+    """An advisory, by its id or an alias, that `store scan` lets pass up to the day `until`."""
+
+    id: Text
+    reason: Text
+    until: datetime.date
+    # If empty, it holds for each package that the advisory applies to.
+    package: Text = ""
+
+
+class ScanPolicy(Section, frozen=True):
+    """The `[scan]` table. Licences are SPDX ids or names, in which `*` stands for any text."""
+
+    accept: tuple[Accepted, ...] = ()
+    allow_licenses: tuple[Text, ...] = ()
+    deny_licenses: tuple[Text, ...] = ()
+
+
 class _File(Section, frozen=True):
     name: Name = ""
     # Tells it from another project of the same name.
@@ -43,6 +62,7 @@ class _File(Section, frozen=True):
     flags: Flags = Flags()
     targets: dict[Literal["cuda", "rocm"], tuple[Text, ...]] = {}
     develop: dict[Name, Text] = {}
+    scan: ScanPolicy = ScanPolicy()
 
 
 class Project(_File, frozen=True):
@@ -130,6 +150,10 @@ def _check(project: Project, file: _File) -> None:
             if not word or re.search(r"^\s|\s-", word):
                 hint = 'give one word an item, as in ["-O3", "-g"]'
                 raise project.error(language, f"{word!r} in [flags] is not one flag", hint)
+    for accepted in file.scan.accept:
+        if not accepted.reason.strip():
+            problem = f"[[scan.accept]] gives no reason for {accepted.id}"
+            raise project.error("reason", problem, "say why it does not matter here")
     for backend, targets in file.targets.items():
         if not targets or any(len(_items(target)) != 1 for target in targets):
             hint = 'give one target an item, as in rocm = ["gfx90a", "gfx942"]'

@@ -241,6 +241,8 @@ class Recipe(Section, frozen=True):
     version: Version
     description: str = ""
     homepage: str = ""
+    # The repository by which advisories know its code, or `none` for code that has no advisories.
+    upstream: str = ""
     license: str = ""
     not_run: str = ""
     group: Name = "external"

@@ -19,13 +19,12 @@ from store.objects.generated_trees import TreeRecord, listing, read_tree_record,
 from store.objects.manifest import PLACE_FILE
 from store.objects.old_formats.paths import read_path_record
 from store.objects.path import StorePath, closure_of
-from store.objects.path_text import is_store_path
 from store.objects.published_area import INSTALL_FILE, VERSIONS, Area, read_area
 from store.objects.relocate import generated_files
 from store.publish.baseline_links import BaseView, base_of, over_base
 from store.publish.install_script import install_script, installed_script
 from store.publish.reuse_published_paths import Placed
-from store.verify.check_views import scan_view
+from store.verify.check_views import members_of, scan_view
 from store.verify.compare_files import Damage, Scan
 
 _OTHER_RELEASE = (
@@ -61,19 +60,6 @@ def audit_installer(root: str, area: Area, is_recent: bool) -> Result:
         return result("inconclusive", _OTHER_RELEASE)
     damage = Damage(root, INSTALL_FILE, "missing" if script == b"" else "changed")
     return _mismatch(result, [damage])
-
-
-def members_of(view: str, record: TreeRecord) -> dict[str, StorePath]:
-    """Return the store paths that the merged prefix in the directory `view` links to.
-
-    They are read from its metadata, `record`, and keyed by relative path.
-    """
-    roots = {
-        name: os.path.normpath(os.path.join(view, place)).removesuffix(f"/{name}")
-        for name, place in record.locations.items()
-        if is_store_path(name)
-    }
-    return {name: StorePath(root, name) for name, root in roots.items()}
 
 
 def _answering(name: str, location: str, audit: Callable[[_Answer], Result]) -> Result:

@@ -12,7 +12,7 @@ from functools import partial
 import msgspec
 
 from derivations.walk import nearest_first
-from store.audit.generated_files import audit_installer, audit_path, audit_view, members_of
+from store.audit.generated_files import audit_installer, audit_path, audit_view
 from store.audit.results import Result, damage_found, identity
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.context import Context
@@ -22,6 +22,7 @@ from store.objects.path import StorePath
 from store.objects.path_text import name_of
 from store.objects.published_area import INSTALL_FILE, VERSIONS, VIEWS, read_area
 from store.objects.removal.read_before_deleting import names_in
+from store.verify.check_views import members_of
 from store.verify.read_path_files import copy_in, damage_in
 
 # The names at the top of an export or an area through which users start its programs.

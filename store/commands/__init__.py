@@ -19,7 +19,7 @@ GROUPS = {
     "inspect": ("list", "path", "show", "explain", "why", "graph", "diff"),
     "share and ship": ("keygen", "push", "pull", "export", "publish"),
     "look after releases": ("history", "rollback", "retire"),
-    "check": ("verify", "audit", "sbom", "provenance"),
+    "check": ("verify", "audit", "scan", "sbom", "provenance"),
     "maintain": ("gc", "root", "cache", "doctor", "completion"),
 }
 

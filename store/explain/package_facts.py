@@ -7,10 +7,11 @@ from urllib.parse import quote, urlsplit, urlunsplit
 
 from packageurl import PackageURL
 
-from derivations.derivation import Package, Step
+from derivations.derivation import Derivation, Package, Step
 from derivations.recipes.recipe import Source
 from store.explain.graph import Node
 from store.objects.manifest import About, about_of
+from store.objects.path import StorePath
 from store.registries.interface import Registry, registry_named
 
 
@@ -69,14 +70,15 @@ def as_uri(address: str) -> str:
     return urlunsplit((scheme, host, *rest))
 
 
-def package_licenses(node: Node) -> dict[str, list[str]]:
-    """Return the licences of each package that `node` imports, from its lock file or its files."""
-    found = {name: [text] for name, text in about(node).package_licenses.items()}
-    if node.derivation and (path := node.found):
-        for package in node.derivation.packages:
-            if package.name not in found:
-                registry = registry_named(package.registry)
-                found[package.name] = registry.licenses(
-                    path.location, node.derivation.platform, package.name
-                )
+def imported_licenses(
+    derivation: Derivation, told: About, path: StorePath | None
+) -> dict[str, list[str]]:
+    """Return the licences of each imported package, from its lock file or its files in `path`."""
+    found = {name: [text] for name, text in told.package_licenses.items()}
+    for package in derivation.packages:
+        if path and package.name not in found:
+            registry = registry_named(package.registry)
+            found[package.name] = registry.licenses(
+                path.location, derivation.platform, package.name
+            )
     return found

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cyclonedx.exception.model import InvalidUriException
@@ -24,13 +24,15 @@ from packageurl import PackageURL
 
 from derivations.addresses import public_page
 from derivations.derivation import Input, Step, closure
+from derivations.upstreams import Upstreams, read_upstreams
 from store import __version__
 from store.context import Context
+from store.explain.advisory_names import Software, software_in
 from store.explain.graph import Node, graph_of
 from store.explain.package_facts import (
     about,
     as_uri,
-    package_licenses,
+    imported_licenses,
     package_url,
     pin_qualifiers,
     source_address,
@@ -57,8 +59,9 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
                 planned |= {step.path: step for step in closure([found]) if not step.is_stored}
             node.step = planned.get(node.path)
     qualifiers = pin_qualifiers(closure(node.step for node in graph.nodes if node.step))
+    upstreams = read_upstreams(context.catalogue.directories)
     components = {
-        node: _component(node, shipped is None or node.path in shipped, qualifiers)
+        node: _component(node, shipped is None or node.path in shipped, qualifiers, upstreams)
         for node in graph.nodes
     }
     if len(graph.roots) == 1:
@@ -88,8 +91,12 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
     return document
 
 
-def _component(node: Node, shipped: bool, qualifiers: Mapping[str, dict[str, str]]) -> Component:
+def _component(
+    node: Node, shipped: bool, qualifiers: Mapping[str, dict[str, str]], upstreams: Upstreams
+) -> Component:
     told, derivation = about(node), node.derivation
+    files = node.found.tree if node.found else ()
+    software = software_in(derivation, told, files, node.step, upstreams) if derivation else []
     facts = {"id": node.id, "platform": platform_of(node.path)}
     if node.found:
         facts["content"] = node.found.manifest.content
@@ -108,17 +115,24 @@ def _component(node: Node, shipped: bool, qualifiers: Mapping[str, dict[str, str
         description=told.description or None,
         licenses=_licenses([told.license] if told.license else []),
         external_references=_references(node, public_page(told.homepage)),
-        properties=[Property(name=f"store:{key}", value=value) for key, value in facts.items()],
-        components=_packages(node, scope, qualifiers),
+        properties=[
+            *(Property(name=f"store:{key}", value=value) for key, value in facts.items()),
+            *_known_as(one for one in software if not one.is_imported),
+        ],
+        components=_packages(node, scope, qualifiers, software),
     )
 
 
 def _packages(
-    node: Node, scope: ComponentScope, qualifiers: Mapping[str, dict[str, str]]
+    node: Node,
+    scope: ComponentScope,
+    qualifiers: Mapping[str, dict[str, str]],
+    software: Sequence[Software],
 ) -> Iterator[Component]:
     if not node.derivation:
         return
-    licenses = package_licenses(node)
+    licenses = imported_licenses(node.derivation, about(node), node.found)
+    imported = {one.name: one for one in software if one.is_imported}
     for package in node.derivation.packages:
         yield Component(
             name=package.name,
@@ -129,7 +143,14 @@ def _packages(
             scope=scope,
             hashes=[HashType(alg=HashAlgorithm.SHA_256, content=package.sha256)],
             licenses=_licenses(licenses.get(package.name, [])),
+            properties=_known_as([imported[package.name]]),
         )
+
+
+def _known_as(software: Iterable[Software]) -> Iterator[Property]:
+    for known in (name for one in software for name in one.names):
+        value = f"{known.ecosystems[0]} {known.name} {known.version}"
+        yield Property(name="store:advisory-name", value=value)
 
 
 def _references(node: Node, homepage: str) -> Iterator[ExternalReference]:

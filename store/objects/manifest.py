@@ -12,6 +12,8 @@ from derivations import canonical
 from derivations.addresses import public_page
 from derivations.derivation import Derivation, Step, derivation_id, relative_path
 from derivations.recipes.recipe import Environment, Name, Registry, Relative
+from derivations.recipes.registries import rules_of
+from derivations.recipes.registries.rules import SourcePackage
 from derivations.tree import Entry, Kind, Site, Tree, content_digest
 from store.base.versioned_files import decode_record
 from store.errors import StoreError
@@ -45,6 +47,8 @@ class About(Record, frozen=True):
     package_licenses: dict[str, str] = {}
     # The recipe's, for those who build on the path without it.
     provides: dict[Registry, tuple[str, ...]] = {}
+    upstream: str = ""
+    source_packages: dict[str, SourcePackage] = {}
 
 
 class Provenance(Record, frozen=True):
@@ -156,8 +160,13 @@ def method_of(step: Step) -> Method:
 def about_of(step: Step) -> About:
     recipe = step.recipe
     licenses = {pin.name: pin.license for pin in step.pins if pin.license}
-    page = public_page(recipe.homepage)
-    return About(recipe.description, page, recipe.license, licenses, recipe.provides)
+    page, upstream, sources = public_page(recipe.homepage), public_page(recipe.upstream), {}
+    if request := recipe.imports:
+        rules = rules_of(request.registry)
+        sources = rules.source_packages(request, step.pins, step.derivation.platform)
+    return About(
+        recipe.description, page, recipe.license, licenses, recipe.provides, upstream, sources
+    )
 
 
 def describe(derivation: Derivation, tree: Tree, provenance: Provenance) -> Manifest:

@@ -9,7 +9,7 @@ and other heavy libraries when they are called. What planning knows of a registr
 import abc
 import importlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from derivations.addresses import Address, redacted
@@ -47,6 +47,8 @@ class Registry(abc.ABC):
     url_type = "generic"
     url_namespace: str | None = None
     url_qualifiers: Mapping[str, str] = {}
+    # What advisories in OSV's format call this registry, if any are filed by its packages' names.
+    ecosystem = ""
 
     def __init__(self, name: recipe.Registry) -> None:
         self.name = name
@@ -109,11 +111,15 @@ class Registry(abc.ABC):
         """Do what the registry's installer does after unpacking. Return the variables to set."""
         return {}
 
-    # Describe packages in a bill of materials
+    # Describe packages in a bill of materials and to a scan
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
         """Return extra package URL (purl) qualifiers for each file that `steps` import."""
         return {}
+
+    def version_order(self, version: str) -> Any:
+        """Return a key that sorts the versions of `ecosystem`. Raises ValueError for a bad one."""
+        raise ValueError(version)
 
     def licenses(self, directory: str, platform: Platform, package: str) -> list[str]:
         """Read the licences of `package` from its installed files in `directory`."""

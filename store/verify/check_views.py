@@ -6,7 +6,7 @@ from derivations.tree import DIRECTORY_ENTRY
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.errors import StoreError
 from store.objects import published_area
-from store.objects.generated_trees import read_tree_record
+from store.objects.generated_trees import TreeRecord, read_tree_record
 from store.objects.local_store import Store
 from store.objects.path import StorePath, path_at
 from store.objects.path_text import is_store_path
@@ -76,3 +76,16 @@ def scan_view(scan: Scan, directory: str, with_base: bool = True) -> list[StoreP
             # The baseline's view, to whose directories this one links.
             scan_view(scan, location, with_base=False)
     return paths
+
+
+def members_of(view: str, record: TreeRecord) -> dict[str, StorePath]:
+    """Return the store paths that the merged prefix in the directory `view` links to.
+
+    They are read from its metadata, `record`, and keyed by relative path.
+    """
+    roots = {
+        name: os.path.normpath(os.path.join(view, place)).removesuffix(f"/{name}")
+        for name, place in record.locations.items()
+        if is_store_path(name)
+    }
+    return {name: StorePath(root, name) for name, root in roots.items()}

@@ -20,6 +20,7 @@ NAMES = ("gcc", "python3", "make", "cmake", "ninja")
 _NO_EFFECT = (
     *(f"store/{n}/" for n in ("audit", "commands", "doctor", "explain", "gc", "lock", "verify")),
     "store/history/",
+    "store/scan/",
     "derivations/catalogue/",
 )
 

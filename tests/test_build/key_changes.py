@@ -37,6 +37,7 @@ CHANGES = {
     "template": Change("common"),
     "description": Change("Other words"),
     "homepage": Change("https://example.org"),
+    "upstream": Change("https://example.org/repository"),
     "license": Change("MIT"),
     "not-run": Change("on a GPU"),
     "group": Change("cms"),

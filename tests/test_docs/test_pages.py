@@ -13,6 +13,7 @@ import pytest
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
 from derivations.recipes.project import read_project
+from derivations.upstreams import read_upstreams
 from store.commands import _dispatch
 from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, write_files
@@ -43,6 +44,8 @@ def read_example(text, folder, monkeypatch):
     if "packages" in table:
         write_files(folder, {"store.toml": text, "recipes/.keep": ""})
         return read_project(str(folder))
+    if isinstance(table.get("upstream"), dict):
+        return read_upstreams([str(write_files(folder, {"imports/upstreams.toml": text}))])
     if next(iter(table)) == "script":
         write_files(folder, {"systems/own.toml": text})
         return Catalogue([str(folder)]).system("own", ())

@@ -11,9 +11,9 @@ from derivations.catalogue import Catalogue
 from derivations.derivation import closure
 from derivations.file_hashing import file_digest
 from derivations.plan.steps import plan
-from store.explain.graph import Node
-from store.explain.package_facts import package_licenses
+from store.explain.package_facts import imported_licenses
 from store.explain.sbom import sbom
+from store.objects.manifest import about_of
 from store.objects.path import StorePath
 from tests.support.driver import write_files
 
@@ -89,7 +89,7 @@ def test_a_wheels_licence_is_read_from_its_metadata(tmp_path):
     info = f"{step.derivation.platform.site_packages}/installer-0.7.0.dist-info/METADATA"
     write_files(tmp_path / step.path, {info: text})
     found = SimpleNamespace(location=tmp_path / step.path, platform=step.derivation.platform)
-    assert package_licenses(Node(step.path, step.derivation, step, found)) == {
+    assert imported_licenses(step.derivation, about_of(step), found) == {
         "installer": ["MIT License"]
     }
 
@@ -98,8 +98,10 @@ def test_debians_licences_are_read_from_copyright_files(tmp_path):
     (step,) = plan(Catalogue(), ["make"], "deb13_amd64_gcc14")
     text = "Files: *\nLicense: GPL-3+\n License: no field\n\nFiles: doc/*\nLicense: GFDL-1.3\n"
     write_files(tmp_path / step.path, {"share/doc/make/copyright": text.encode()})
-    node = Node(step.path, step.derivation, step, StorePath(str(tmp_path), step.path))
-    assert package_licenses(node) == {"make": ["GFDL-1.3", "GPL-3+"]}
+    path = StorePath(str(tmp_path), step.path)
+    assert imported_licenses(step.derivation, about_of(step), path) == {
+        "make": ["GFDL-1.3", "GPL-3+"]
+    }
 
 
 def test_provenance_names_the_subject_and_all_that_went_into_it(stack):

@@ -69,13 +69,13 @@ class DebianArchive:
     def gpg(self, *words, **options):
         return output_of("/usr/bin/gpg", "--batch", "--homedir", self.folder, *words, **options)
 
-    def add(self, suite, name, version, files, depends=""):
+    def add(self, suite, name, version, files, depends="", source=""):
         data, file = b"!<arch>\n", f"pool/{name}_{version}_amd64.deb"
         for member, body in (("debian-binary", b"2.0\n"), ("data.tar.xz", tar_of(files, "xz"))):
             data += f"{member:48}{len(body):<10}`\n".encode() + body + b"\n" * (len(body) % 2)
         self.web.files[f"/{file}"] = data
         fields = {"Package": name, "Version": version, "Depends": depends, "Filename": file}
-        fields |= {"Size": len(data), "SHA256": sha256(data)}
+        fields |= {"Size": len(data), "SHA256": sha256(data), "Source": source}
         self.stanzas[suite] += "".join(f"{key}: {value}\n" for key, value in fields.items()) + "\n"
 
     def publish(self, head=""):

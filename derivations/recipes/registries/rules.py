@@ -1,11 +1,20 @@
 """The facts about a registry that need no network and no store. Planning reads only these."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from derivations.recipes.lockfile import Lock, Pin, Used
 from derivations.recipes.platforms import Platform
-from derivations.recipes.recipe import Recipe
+from derivations.recipes.recipe import Import, Recipe
+
+
+class SourcePackage(NamedTuple):
+    """What a registry built a package from, and in which `suite`. An unknown version is empty."""
+
+    suite: str
+    name: str
+    version: str
 
 
 class Rules:
@@ -42,6 +51,12 @@ class Rules:
     def built_package(self, recipe: Recipe) -> str:
         """Return the registry package that `recipe` builds but omits from `provides`, or ""."""
         return ""
+
+    def source_packages(
+        self, request: Import, pins: Sequence[Pin], platform: Platform
+    ) -> dict[str, SourcePackage]:
+        """Return the source package of each of an import's `pins` that has one, by its name."""
+        return {}
 
     def installed_packages(self, directory: str, platform: Platform) -> Iterator[str]:
         """Yield `NAME==VERSION` for each package that the files of a store path show it to hold."""

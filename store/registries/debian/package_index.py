@@ -24,6 +24,14 @@ class Package(msgspec.Struct, frozen=True, cache_hash=True):
     breaks: str = ""
     provides: str = ""
     priority: str = ""
+    # `NAME` or `NAME (VERSION)` of its source package. What is left out is as the package's own.
+    source: str = ""
+
+    @property
+    def built_from(self) -> tuple[str, str]:
+        """The name and version of its source package."""
+        name, _, version = self.source.partition(" ")
+        return name or self.name, version.strip("()") or self.version
 
     def meets(self, relation: Relation) -> bool:
         if self.name == relation.name and relation.admits(self.version):
@@ -54,6 +62,7 @@ def read_index(text: str, suite: str) -> Iterator[Package]:
                 breaks=f"{fields.get('Breaks', '')},{fields.get('Conflicts', '')}",
                 provides=fields.get("Provides", ""),
                 priority=fields.get("Priority", ""),
+                source=fields.get("Source", ""),
             )
 
 

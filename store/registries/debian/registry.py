@@ -3,6 +3,8 @@
 import contextlib
 import re
 from collections.abc import Sequence
+from functools import cmp_to_key
+from typing import Any
 
 from derivations.derivation import Step
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
@@ -12,6 +14,7 @@ from derivations.recipes.recipe import Environment
 from store.base.disk import read_head
 from store.context import Context
 from store.registries.debian.apt_settings import debian_archives
+from store.registries.debian.relations import compare
 from store.registries.installation import Installation, Unpacked
 from store.registries.interface import Registry, SourceFile
 from store.registries.requested_indexes import Demand, Places, addresses_of
@@ -27,6 +30,7 @@ _COMMON_LICENSE = re.compile(rb"/usr/share/common-licenses/([\w.+-]*\w)")
 class Debian(Registry):
     url_type = "deb"
     url_namespace = "debian"
+    ecosystem = "Debian"
 
     def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
         return Places(addresses_of(debian_archives(), "apt's settings")), []
@@ -56,30 +60,18 @@ class Debian(Registry):
         return finish_debian(installation)
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
-        """Return the `arch` and `distro` for the package URL of each .deb that `steps` import.
-
-        A pin names its suite if the solver chose a later one. If a recipe asks for NAME/SUITE, that
-        package and those built with it are of SUITE. Any other is of the platform's first suite.
-        """
-        asked: dict[tuple[str, str], str] = {}
+        found = {}
         for step in steps:
             assert step.recipe.imports
-            texts = (*step.recipe.imports.packages, *step.recipe.imports.prefer)
-            named = dict(text.split("/", 1) for text in texts if "/" in text)
-            asked |= {_built_from(pin): named[pin.name] for pin in step.pins if pin.name in named}
+            platform = step.derivation.platform
+            sources = self.rules.source_packages(step.recipe.imports, step.pins, platform)
+            for pin in step.pins:
+                arch = pin.file.removesuffix(".deb").rpartition("_")[2]
+                found[pin.file] = {"arch": arch, "distro": sources[pin.name].suite}
+        return found
 
-        def suite_of(step: Step, pin: Pin) -> str:
-            first = next(iter(step.derivation.platform.debian_suites), "")
-            return pin.suite or asked.get(_built_from(pin), first)
-
-        return {
-            pin.file: {
-                "arch": pin.file.removesuffix(".deb").rpartition("_")[2],
-                "distro": suite_of(step, pin),
-            }
-            for step in steps
-            for pin in step.pins
-        }
+    def version_order(self, version: str) -> Any:
+        return cmp_to_key(compare)(version)
 
     def licenses(self, directory: str, platform: Platform, package: str) -> list[str]:
         with contextlib.suppress(OSError):
@@ -101,11 +93,6 @@ class Debian(Registry):
         if text.startswith("pool/") and text.lower().endswith(ARCHIVE_SUFFIXES):
             return self.fetch_new_source(context, text, version)
         return None
-
-
-def _built_from(pin: Pin) -> tuple[str, str]:
-    """Return a key that is equal for Debian packages built from one source package."""
-    return pin.file.rpartition("/")[0], pin.version
 
 
 REGISTRY = Debian("debian")

@@ -54,7 +54,15 @@ def solve_debian(context: Context, problem: Problem) -> Solution:
         if p.suite in suites[1:] and f"{p.name}/{p.suite}" not in asked
     }
     pins = [
-        Pin(p.name, p.version, p.file, p.sha256, p.size, suite=later.get(p.name, ""))
+        Pin(
+            p.name,
+            p.version,
+            p.file,
+            p.sha256,
+            p.size,
+            suite=later.get(p.name, ""),
+            source=p.built_from,
+        )
         for p in chosen
         if p.file
     ]

@@ -5,6 +5,7 @@ import glob
 import re
 from collections.abc import Iterator, Sequence
 from email.parser import HeaderParser
+from typing import Any
 
 from derivations.addresses import Address
 from derivations.derivation import Step
@@ -24,6 +25,7 @@ from store.settings import Settings
 
 class Pypi(Registry):
     url_type = "pypi"
+    ecosystem = "PyPI"
 
     def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
         return configured_indexes(settings)
@@ -52,6 +54,12 @@ class Pypi(Registry):
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
         return {pin.file: {"file_name": pin.file} for step in steps for pin in step.pins}
+
+    def version_order(self, version: str) -> Any:
+        from packaging.version import Version
+
+        # A build such as 2.11.0+cpu has the faults of its release.
+        return Version(Version(version).public)
 
     def licenses(self, directory: str, platform: Platform, package: str) -> list[str]:
         site_packages = f"{directory}/{platform.site_packages}"

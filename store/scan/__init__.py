@@ -1,0 +1,1 @@
+"""Hold packages against security advisories, and against a project's policy for licences."""

@@ -1,0 +1,151 @@
+"""Scan store paths, and gather what applies to them and what could not be matched."""
+
+import datetime
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import msgspec
+
+from derivations.errors import InputError
+from derivations.recipes.project import ScanPolicy
+from derivations.upstreams import read_upstreams
+from store.context import Context
+from store.explain.advisory_names import Software, software_in
+from store.explain.package_facts import imported_licenses
+from store.objects.manifest import About, about_of
+from store.realise.resolve_names import Request
+from store.scan.advisory_index import AdvisoryIndex, Match
+from store.scan.bundled_libraries import bundled_libraries
+from store.scan.license_policy import is_allowed
+from store.scan.osv_files import read_advisories
+from store.scan.scanned_paths import Scanned, paths_to_scan
+
+
+class ScannedPackage(msgspec.Struct, frozen=True):
+    """A package in the store path `path`. `chain` has what brings it in, from the top down."""
+
+    package: str
+    version: str
+    path: str
+    chain: list[str]
+
+
+class Flagged(ScannedPackage, frozen=True):
+    """An advisory that applies to a package, or a licence of it that the project does not allow.
+
+    `ids` are the advisory's id and aliases, or the licence. `command` takes the `fixed` version.
+    `accepted` is the project's reason for letting it pass.
+    """
+
+    kind: Literal["advisory", "license"]
+    ids: tuple[str, ...]
+    summary: str
+    fixed: str = ""
+    command: str = ""
+    accepted: str = ""
+
+
+class Unmatched(ScannedPackage, frozen=True):
+    """A package of which the scan cannot say that it is clean, and the reason."""
+
+    reason: str
+
+
+class ScanResult(msgspec.Struct, frozen=True):
+    """The result of a scan of so many `packages` against so many `advisories`."""
+
+    packages: int
+    advisories: int
+    findings: list[Flagged]
+    accepted: list[Flagged]
+    unmatched: list[Unmatched]
+
+
+def scan(
+    context: Context, request: Request, advisories: Sequence[str], trust: Sequence[str] = ()
+) -> ScanResult:
+    """Hold packages against the advisories at these places, and the project's `[scan]` table.
+
+    A name may also be an export, a published area or view, or a cache, which needs the public key
+    files `trust` or those of the settings. No list of packages leaves this machine.
+    """
+    policy = context.catalogue.project.scan
+    has_policy = bool(policy.allow_licenses or policy.deny_licenses)
+    if not (advisories or has_policy):
+        hint = "give --advisories DIR_OR_URL; docs/scanning.md says where to get them"
+        raise InputError("usage", "there are no advisories to scan for", hint)
+    paths = paths_to_scan(context, request, trust)
+    records = [record for place in advisories for record in read_advisories(context, place)]
+    index, upstreams = AdvisoryIndex(records), read_upstreams(context.catalogue.directories)
+    flagged: list[Flagged] = []
+    unmatched: list[Unmatched] = []
+    count = 0
+    for path in paths:
+        context.stop_if_cancelled()
+        manifest = path.files.manifest
+        about = about_of(path.step) if path.step else manifest.about
+        licenses = imported_licenses(manifest.derivation, about, path.on_disk) if has_policy else {}
+        for software in (
+            *software_in(manifest.derivation, about, path.files.tree, path.step, upstreams),
+            *bundled_libraries(context, path.files, upstreams),
+        ):
+            count += 1
+            where = _where(path, software)
+            matches, doubt = index.look_up(software) if advisories else ([], "")
+            for match in matches:
+                command = _command(path, software, match)
+                flagged.append(Flagged(*where, "advisory", *match, command))
+            texts = _licenses(software, about, licenses) if has_policy else []
+            for text in (text for text in texts if not is_allowed(text, policy)):
+                flagged.append(Flagged(*where, "license", (text,), "the project does not allow it"))
+            doubts = [doubt, "its licence is not known" if has_policy and not texts else ""]
+            if reason := "; ".join(filter(None, doubts)):
+                unmatched.append(Unmatched(*where, reason))
+    flagged = list(_with_acceptances(context, flagged, policy))
+    findings, accepted = (
+        [f for f in flagged if bool(f.accepted) == side] for side in (False, True)
+    )
+    return ScanResult(count, len(records), findings, accepted, unmatched)
+
+
+def _where(path: Scanned, software: Software) -> tuple[str, str, str, list[str]]:
+    is_own = not software.is_imported and software.name == path.chain[-1] and not software.inside
+    chain = path.chain[:-1] if is_own else [*path.chain, *filter(None, [software.inside])]
+    return software.name, software.version, path.files.manifest.path, chain
+
+
+def _licenses(software: Software, about: About, imported: dict[str, list[str]]) -> list[str]:
+    if software.is_imported:
+        return imported.get(software.name, [])
+    return [about.license] if about.license and not software.inside else []
+
+
+def _command(path: Scanned, software: Software, match: Match) -> str:
+    """Return the command that takes a newer version, or "" if there is no fix to take."""
+    if not match.fixed:
+        return ""
+    derivation = path.files.manifest.derivation
+    if derivation.packages:
+        return f"store lock {derivation.name} --update {software.inside or software.name}"
+    is_release = not software.inside and not match.fixed.startswith("commit ")
+    return f"store bump {derivation.name} {match.fixed if is_release else 'VERSION'}"
+
+
+def _with_acceptances(
+    context: Context, flagged: Sequence[Flagged], policy: ScanPolicy
+) -> Iterator[Flagged]:
+    today = datetime.date.today()
+    for finding in flagged:
+        fitting = [
+            accepted
+            for accepted in policy.accept
+            if accepted.id in finding.ids and accepted.package in ("", finding.package)
+        ]
+        last = max(fitting, key=lambda accepted: accepted.until, default=None)
+        if last and last.until >= today:
+            finding = msgspec.structs.replace(
+                finding, accepted=f"{last.reason} (until {last.until})"
+            )
+        elif last:
+            context.reporter.warn(f"{last.id} in {finding.package} was accepted until {last.until}")
+        yield finding
