@@ -211,6 +211,7 @@ def _launch_script(closures: Closures, variables: Mapping[str, Environment]) -> 
     record = render(
         "export",
         "backend.sh",
+        backends=shlex.quote(" ".join(name for name in closures if name != "cpu")),
         model=model_name(),
         model_backend=LIBRARY_BACKEND,
         named="|".join(named),

@@ -83,7 +83,7 @@ def linked_prefix(
         plan |= {f"{GENERATED}/{n}": file_node(render("views", n)) for n in _DEBUGGING_FILES}
     plan[launchers.PROGRAMS_FILE] = file_node(_program_table(view, plan))
     if PYTHON in view:
-        plan |= startup_hook_files(platform) | python3path_files(platform)
+        plan |= startup_hook_files(platform) | python3path_files(platform, at_start=False)
         # Else the name would find the host's pip, which installs for the host's Python.
         for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
             plan[name] = file_node(script_trampoline(name, PYTHON) + _RUN_PIP, "exec")

@@ -1,7 +1,6 @@
 """The platform for aarch64, on such a machine or under qemu-user."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -10,11 +9,11 @@ from derivations.derivation import closure
 from derivations.plan.steps import plan
 from derivations.recipes.processors import PROCESSORS
 from store.base.elf import read_elf
-from store.base.templates import template_path
 from store.errors import StoreError
-from store.objects.launch.elf_stub import stub, stub_code
+from store.objects.launch.elf_stub import stub
 from store.stage.foreign_processors import require_processor
 from tests.support.driver import output_of
+from tests.support.stub import assert_stub_matches_its_source
 
 ARM = "deb13_aarch64_gcc14"
 
@@ -66,11 +65,8 @@ def test_an_aarch64_program_finds_its_library_in_a_moved_export(arm, moved):
 
 
 @pytest.mark.large
-def test_the_aarch64_stub_is_what_its_source_assembles_to(arm):
-    files = {"stub.s": Path(template_path("objects", "stub-aarch64.s")).read_bytes()}
-    script = "as stub.s; objcopy -O binary -j .text a.out $out/code"
-    arm.recipe("stub", script, files=files, tools=["gcc"])
-    assert (arm.realise("stub", "--platform", ARM) / "code").read_bytes() == stub_code("aarch64")
+def test_the_aarch64_stub_is_what_its_source_compiles_to(arm):
+    assert_stub_matches_its_source(arm, "aarch64", "--platform", ARM)
 
 
 @pytest.mark.large

@@ -1,13 +1,10 @@
 """A sealed ELF program sees its own name and file."""
 
-from pathlib import Path
-
 import pytest
 
-from store.base.templates import template_path
-from store.objects.launch.elf_stub import stub_code
 from tests.support.driver import output_of
 from tests.support.exports import export_to
+from tests.support.stub import assert_stub_matches_its_source
 from tests.support.trees import KINDS, tree_of
 
 SELF = r"""
@@ -50,13 +47,8 @@ def test_a_program_finds_its_data_and_starts_itself_again(built, kind, tmp_path)
     assert output_of(top / "bin/self", "plugin").endswith("absent" if kind == "path" else "other")
 
 
-def test_the_stub_is_what_its_source_assembles_to(store):
-    source = Path(template_path("objects", "stub-x86_64.s")).read_bytes()
-    script = "as stub.s; objcopy -O binary -j .text a.out $out/code"
-    store.recipe("stub", script, files={"stub.s": source}, tools=["gcc"])
-    code = (store.realise("stub") / "code").read_bytes()
-    lines = "\n".join(f"#= {line}" for line in code.hex("\n", -48).split())
-    assert code == stub_code("x86_64"), f"end stub-x86_64.s with:\n{lines}"
+def test_the_stub_is_what_its_source_compiles_to(store):
+    assert_stub_matches_its_source(store, "x86_64")
 
 
 def test_gcc_compiles_in_an_export_whose_name_has_a_space(store, tmp_path):

@@ -1,6 +1,6 @@
-. "$store_top/.store/choose"
+store_backend=cpu store_backends=@backends@
 [ "$store_program" != bin/@model@ ] || STORE_BACKEND=@model_backend@
-store_choose || exit
+[ -z "$store_backends${STORE_BACKEND-}" ] || { . "$store_top/.store/choose" && store_choose; } || exit
 [ -z "${STORE_NVIDIA_GPUS-}" ] || store_set STORE_NVIDIA_GPUS "$STORE_NVIDIA_GPUS"
 # A build node has no GPU, and still needs the GPU's compiler.
 [ "${STORE_BACKEND:-auto}" != auto ] || for store_try in cpu $store_backends; do

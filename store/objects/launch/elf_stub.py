@@ -1,7 +1,6 @@
-"""Stubs: tiny ELF programs that take a program's name and start it. See templates/stub-*.s."""
+"""Stubs: tiny ELF programs that take a program's name and start it. See templates/stub.c."""
 
 import os
-import re
 import struct
 
 from derivations.recipes.processors import PROCESSORS, ProcessorName
@@ -26,12 +25,11 @@ def is_stub_content(content: bytes) -> bool:
 
 
 def stub_code(processor: ProcessorName) -> bytes:
-    lines = re.findall(r"(?m)^(?:#|//)= (\w+)", render("objects", f"stub-{processor}.s").decode())
-    return bytes.fromhex("".join(lines))
+    return bytes.fromhex(render("objects", f"stub-{processor}.hex").decode())
 
 
 def stub(text: str, processor: ProcessorName) -> bytes:
-    """Return a tiny ELF program that runs `text`: sh code, or /NAME for a file beside it."""
+    """Return a tiny ELF program that asks the sh code `text` what to start."""
     cpu = PROCESSORS[processor]
     body = stub_code(processor) + os.fsencode(text) + b"\0"
     entry = _HEADER.size + 2 * _SEGMENT.size

@@ -20,16 +20,26 @@ PYTHON = "bin/python3"
 PYTHON_LINK = ".python-bin"
 
 
-def startup_hook_files(platform: Platform, directories: Sequence[str] = ()) -> TreePlan:
-    """Plan the files that make Python add `directories`, relative to site-packages, at start."""
-    hook = render("objects", "site_hook.py") + b"\n\nmain(here, %a)\n" % list(directories)
-    # Not `import`, which would let root write bytecode into the tree. `sitedir` is site.py's.
-    line = b"import io; f = io.open_code(sitedir + '/zz-store.hook'); "
-    line += b"exec(f.read(), {'here': sitedir}); f.close()\n"
-    files = {"zz-store.hook": file_node(hook), "zz-store.pth": file_node(line)}
-    user_hook = render("objects", "user_site_hook.py") + b"\n\nmain(here, user, ours)\n"
-    files["zz-store.user-hook"] = file_node(user_hook)
-    return {f"{platform.site_packages}/{name}": node for name, node in files.items()}
+def hook_files(platform: Platform, name: str, code: bytes, *, at_start: bool = True) -> TreePlan:
+    """Plan `NAME.hook` in site-packages: Python `code` that gets that directory as `sitedir`.
+
+    Those with `at_start` run in the order of their names as Python starts. site_hook.py runs the
+    others if they are needed.
+    """
+    plan = {f"{platform.site_packages}/{name}.hook": file_node(code)}
+    if at_start:
+        # Not `import`, which would let root write bytecode into the tree.
+        line = f"import io; f = io.open_code(sitedir + '/{name}.hook'); "
+        line += "exec(f.read(), {'sitedir': sitedir}); f.close()\n"
+        plan[f"{platform.site_packages}/{name}.pth"] = file_node(line.encode())
+    return plan
+
+
+def startup_hook_files(platform: Platform) -> TreePlan:
+    """Plan the hooks that give Python a pip, and put this tree's packages before the user's."""
+    user_hook = render("objects", "user_site_hook.py") + b"\n\nmain(sitedir)\n"
+    plan = hook_files(platform, "zz-store", render("objects", "site_hook.py"))
+    return plan | hook_files(platform, "zz-user", user_hook, at_start=False)
 
 
 def virtual_environment(
@@ -62,7 +72,8 @@ def virtual_environment(
         for name in platform.python_dirs
         if os.path.isdir(f"{at}/{name}") and counts(top, name)
     ]
-    plan = startup_hook_files(platform, site_packages)
+    hook = render("objects", "closure_hook.py") + b"\n\nmain(sitedir, %a)\n" % site_packages
+    plan = startup_hook_files(platform) | hook_files(platform, "zz-closure", hook)
     plan["pyvenv.cfg"] = file_node(b"include-system-site-packages = true\n")
     plan |= {name: link_node(f"../../{name}") for name in ("etc", "share") if name in tree}
     plan[PYTHON] = link_node(f"../{owner}/{PYTHON}")

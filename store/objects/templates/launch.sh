@@ -2,8 +2,14 @@
 # It is given store_top, store_program, store_libraries, store_name (argv[0]) and the arguments.
 # store_stub is set if store_program is the ELF program behind that stub. store_caller is the stub
 # that waits for our reply; if there is none, this shell becomes the program.
+
+# Whether the path $1 is absolute, and has no link or `..` in it. Asking `cd` would take a process.
+store_is_real() {
+    case $1 in '') return 0 ;; [!/]* | */ | */. | */..) return 1 ;; esac
+    [ ! -L "$1" ] && store_is_real "${1%/*}"
+}
 @functions@
-[ -n "${store_caller-}" ] || store_top=$(CDPATH='' cd -P -- "$store_top" && pwd) || exit 127
+store_is_real "$store_top" || store_top=$(CDPATH='' cd -P -- "$store_top" && pwd) || exit 127
 @record@
 [ -z "${store_script-}" ] || set -- ${store_option:+"$store_option"} "$store_script" "$@"
 store_file='' store_loader='' store_search='' store_own_loader=@loader@

@@ -9,7 +9,7 @@ if [ -z "${store_program-}" ]; then
     store_path=${_s#"$store_top"}
     # A view may hold a link to the script. The first tree on the way there is the one to run in.
     case $0 in */*) store_self=$0 ;; *) store_self=./$0 ;; esac
-    while store_top=${store_self%/*}$store_up
+    store_is_real "$0" || while store_top=${store_self%/*}$store_up
         [ -L "$store_self" ] && ! { [ -f "$store_top/.store/launch" ] && [ "$store_top$store_path" -ef "$0" ]; }
     do
         store_link=$(command -p readlink -- "$store_self")

@@ -27,17 +27,16 @@ class ShadowWarning:
             )
 
 
-def main(here: str, user: str, ours: list[str]) -> None:
-    """`user` is the user's site directory. `here` and `ours` are this tree's."""
+def main(here: str) -> None:
+    """`here` is the first site directory of this tree."""
     if any(type(finder).__name__ == "ShadowWarning" for finder in sys.meta_path):
         return
-    users, start = [user], len(sys.path)
+    users = [user := site.getusersitepackages()]
     if user in sys.path:
         # What follows it, up to our first directory, came from the user's .pth files.
         start, system = sys.path.index(user), {here, *site.getsitepackages()}
         end = next((n for n in range(start, len(sys.path)) if sys.path[n] in system), start)
         users = sys.path[start:end]
         sys.path[start:] = sys.path[end:] + users
-    sys.meta_path.insert(
-        0, ShadowWarning(users, ours + [d for d in sys.path[start:] if d not in users])
-    )
+    ours = [directory for directory in sys.path[sys.path.index(here) :] if directory not in users]
+    sys.meta_path.insert(0, ShadowWarning(users, ours))
