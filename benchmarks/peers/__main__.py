@@ -6,11 +6,19 @@ example: python -m benchmarks.peers /var/tmp/bench --only add verify
 import argparse
 import os
 
-from benchmarks.peers import builds, growth, images, imports, small_paths, stacks, trees
+from benchmarks.peers import builds, daily, growth, images, imports, small_paths, stacks, trees
 from benchmarks.peers.bench import Bench
 from benchmarks.peers.tools import describe_tools
 
-JOBS = trees.JOBS | builds.JOBS | imports.JOBS | growth.JOBS | stacks.JOBS | small_paths.JOBS
+JOBS = (
+    trees.JOBS
+    | builds.JOBS
+    | imports.JOBS
+    | daily.JOBS
+    | growth.JOBS
+    | stacks.JOBS
+    | small_paths.JOBS
+)
 JOBS |= images.JOBS
 
 

@@ -12,6 +12,7 @@ from store.base.disk import file_system_of
 NIX = "peers/bin/nix --extra-experimental-features nix-command"
 OSTREE, B3SUM, ZSTD = (f"peers/bin/{name}" for name in ("ostree", "b3sum", "zstd"))
 MICROMAMBA = "micromamba/bin/micromamba"
+PIXI = "pixi/bin/pixi"
 _WHEEL = "torch==2.11.0 --no-deps --python-version 3.12 --only-binary :all:"
 
 
@@ -20,7 +21,7 @@ def describe_tools(bench: Bench) -> str:
     shutil.copytree(
         Path(__file__).with_name("recipes"), bench.folder / "recipes", dirs_exist_ok=True
     )
-    for name in ("peers", "micromamba"):
+    for name in ("peers", "micromamba", "pixi"):
         if not (bench.folder / name).exists():
             bench.run(store("ready/tools", f"--recipes recipes lock {name}"))
             bench.run(store("ready/tools", f"--recipes recipes export {name} --to {name}"))
@@ -29,6 +30,7 @@ def describe_tools(bench: Bench) -> str:
         "OSTree": bench.run(f"{OSTREE} --version").split("'")[1],
         "b3sum": bench.run(f"{B3SUM} --version").split()[-1],
         "micromamba": bench.run(f"{MICROMAMBA} --version"),
+        "pixi": bench.run(f"{PIXI} --version").split()[-1],
         "Python": platform.python_version(),
     }
     lines = Path("/proc/cpuinfo").read_text().splitlines()

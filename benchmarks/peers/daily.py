@@ -1,0 +1,100 @@
+"""The commands that are typed all day: `store lock` beside uv's, and `store run` beside pixi's."""
+
+import json
+import shutil
+import sys
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
+from benchmarks.peers.tools import PIXI
+
+_EXAMPLE = Path(__file__).parents[2] / "examples/stack"
+_PINS = "recipes/pins/recipe.toml"
+# Each is one of the requirements, and what it is changed to and from.
+_EXAMPLE_CHANGE = "humanize==4.17.0", "humanize==4.16.0"
+_LOOSE_CHANGE = "tenacity==9.1.2", "tenacity==9.0.0"
+_LOOSE = ["jupyterlab", "pandas", "scikit-learn", "fastapi[standard]", "boto3", _LOOSE_CHANGE[0]]
+_NO_NETWORK = "https_proxy=http://127.0.0.1:9 http_proxy=http://127.0.0.1:9 no_proxy="
+_UV_PROJECT = """
+[project]
+name = "pins"
+version = "1"
+requires-python = "==3.12.*"
+dependencies = {packages}
+[tool.uv]
+environments = ["sys_platform == 'linux' and platform_machine == 'x86_64'"]
+exclude-dependencies = {held}
+"""
+_PIXI_PROJECT = """
+[workspace]
+channels = ["conda-forge"]
+platforms = ["linux-64"]
+[dependencies]
+python = "3.12.*"
+"""
+
+
+def lock(bench: Bench) -> Iterator[Row]:
+    """Both have locked the project before, and uv solves for our one platform only."""
+    bench.once("python", store("ready/built", "export python3 --link --to ready/python"))
+    example, loose = bench.folder / "ready/example", bench.folder / "ready/loose"
+    shutil.copytree(_EXAMPLE, example, ignore=shutil.ignore_patterns("store.lock"))
+    (loose / _PINS).parent.mkdir(parents=True)
+    (loose / "store.toml").write_text('packages = ["pins"]\nrecipes = ["recipes"]\n')
+    recipe = 'name = "pins"\nversion = "1"\nrequires = ["python3"]\nimport.registry = "pypi"\n'
+    (loose / _PINS).write_text(f"{recipe}import.packages = {json.dumps(_LOOSE)}\n")
+    yield from _locks(bench, example, *_EXAMPLE_CHANGE)
+    yield from _locks(bench, loose, *_LOOSE_CHANGE)
+
+
+def _locks(bench: Bench, project: Path, one: str, other: str) -> Iterator[Row]:
+    ours = store("ready/built", f"lock pins --project {quoted(project)}")
+    locked = json.loads(Path(bench.run(ours)).read_text())
+    packages = tomllib.loads((project / _PINS).read_text())["import"]["packages"]
+    held = [used["name"] for used in locked.get("held", ())]
+    text = _UV_PROJECT.format(packages=json.dumps(packages), held=json.dumps(held))
+    (project / "pyproject.toml").write_text(text)
+    uv = f"{quoted(find_uv_bin())} lock --system-certs --project {quoted(project)}"
+    uv += " --python $PWD/ready/python/bin/python3 --cache-dir ready/uv"
+    bench.run(uv)
+    job = f"`store lock`, {len(locked['packages'])} pins"
+
+    times = bench.race({"store": f"{_NO_NETWORK} {ours}", "uv": uv}, 3 * bench.runs)
+    cells = time_of(times["store"]), times_of(times), "", "0.3 s"
+    yield Row(f"{job}, no change and no network", *cells, times["store"] <= 0.3)
+
+    swap = f"sed -i 's/{one}/{other}/;t;s/{other}/{one}/'"
+    commands = {
+        "store": f"{swap} {quoted(project / _PINS)}; {ours}",
+        "uv": f"{swap} {quoted(project / 'pyproject.toml')}; {uv}",
+    }
+    times = bench.race(commands)
+    ratio = times["store"] / times["uv"]
+    cells = time_of(times["store"]), times_of(times), f"{ratio:.2f} times its time"
+    yield Row(f"{job}, one change", *cells, "at most 1.5", ratio <= 1.5)
+
+
+def rerun(bench: Bench) -> Iterator[Row]:
+    for name, more in (("py3-torch", 'pytorch-cpu = "*"'), ("python3", "")):
+        (project := bench.folder / f"ready/rerun-{name}").mkdir()
+        (project / "store.toml").write_text(f'packages = ["{name}"]\n')
+        (project / "pixi.toml").write_text(_PIXI_PROJECT + more)
+        pixi = f"PIXI_CACHE_DIR=$PWD/pixi-cache {PIXI} run --tls-root-certs system"
+        commands = {
+            "store": store("ready/built", f"run --project {quoted(project)} -- true"),
+            "pixi": f"{pixi} --manifest-path {quoted(project / 'pixi.toml')} true",
+            "`python -c pass`": f"{quoted(sys.executable)} -c pass",
+        }
+        # The first run builds, and a later one is recorded.
+        bench.race(commands, 3)
+        times = bench.race(commands, 10 * bench.runs + 1)
+        ratio = times["store"] / times["pixi"]
+        cells = time_of(times["store"]), times_of(times), f"{ratio:.2f} times its time"
+        yield Row(f"`store run -- true`, warm, with `{name}`", *cells, "at most 0.5", ratio <= 0.5)
+
+
+JOBS = {"lock": lock, "rerun": rerun}
