@@ -5,11 +5,11 @@ import os
 import re
 import struct
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
 from store.base.disk import mapped, read_head
+from store.base.elf_sections import sections
 
 # 64 bits and little-endian.
 _IDENT = b"\x7fELF\x02\x01"
@@ -20,7 +20,8 @@ _SEGMENT_TABLE = struct.Struct("<32xQ14xHH")
 _SEGMENT = struct.Struct("<I4xQQ8xQ")
 _TAG = struct.Struct("<qQ")
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP = 1, 2, 3
-_DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_DT_NEEDED, _DT_STRTAB, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 14, 15, 29
+_SHT_DYNSYM = 11
 _DT_VERNEED, _DT_VERNEEDNUM = 0x6FFFFFFE, 0x6FFFFFFF
 # Of a needed file: how many versions, and the offsets of the first and of the next file.
 _NEEDED_FILE = struct.Struct("<2xH4xII")
@@ -65,38 +66,48 @@ def _is_for(head: bytes, machine: int) -> bool:
     return head.startswith(_IDENT) and head[16:20] in loadable
 
 
-def _parse(data: mmap.mmap) -> Elf:
-    """Parse the dynamic section by hand, as pyelftools takes a hundred times as long."""
-    table, size, count = _SEGMENT_TABLE.unpack_from(data)
-    segments = [_SEGMENT.unpack_from(data, table + size * number) for number in range(count)]
-    tags: list[tuple[int, int]] = []
-    for kind, offset, _, length in segments:
-        if kind == _PT_DYNAMIC and length:
-            while (tag := _TAG.unpack_from(data, offset + _TAG.size * len(tags)))[0]:
-                tags.append(tag)
+class _Dynamic:
+    """The dynamic section of a file, parsed by hand as pyelftools takes a hundred times as long."""
 
-    values = dict(tags)
+    def __init__(self, data: mmap.mmap) -> None:
+        table, size, count = _SEGMENT_TABLE.unpack_from(data)
+        self.segments = [_SEGMENT.unpack_from(data, table + size * n) for n in range(count)]
+        self.tags: list[tuple[int, int]] = []
+        for kind, offset, _, length in self.segments:
+            if kind == _PT_DYNAMIC and length:
+                while (tag := _TAG.unpack_from(data, offset + _TAG.size * len(self.tags)))[0]:
+                    self.tags.append(tag)
 
-    def offset_of(tag: int) -> int:
+    def values(self, *kinds: int) -> list[int]:
+        return [value for kind, value in self.tags if kind in kinds]
+
+    def offset_of(self, tag: int) -> int:
+        """Return the place in the file of the address that `tag` holds."""
+        wanted = self.values(tag)[-1]
         offsets: list[int] = [
-            offset + values[tag] - address
-            for kind, offset, address, length in segments
-            if kind == _PT_LOAD and address <= values[tag] < address + length
+            offset + wanted - address
+            for kind, offset, address, length in self.segments
+            if kind == _PT_LOAD and address <= wanted < address + length
         ]
         return max(offsets)
+
+
+def _parse(data: mmap.mmap) -> Elf:
+    dynamic = _Dynamic(data)
+    tags, offset_of = dynamic.tags, dynamic.offset_of
 
     def text(index: int) -> str:
         start = offset_of(_DT_STRTAB) + index
         return os.fsdecode(data[start : data.find(b"\0", start)])
 
     def texts(*kinds: int) -> Iterator[str]:
-        return (text(value) for kind, value in tags if kind in kinds)
+        return map(text, dynamic.values(*kinds))
 
-    files = min(values.get(_DT_VERNEEDNUM, 0), len(tags))
+    files = min(dict(tags).get(_DT_VERNEEDNUM, 0), len(tags))
     versions = map(text, _needed_versions(data, offset_of(_DT_VERNEED), files) if files else ())
     glibc = (re.fullmatch(r"GLIBC_(\d+(?:\.\d+)*)", _GLIBC_OF_FEATURE.get(v, v)) for v in versions)
     return Elf(
-        is_program=bool(tags) and any(segment[0] == _PT_INTERP for segment in segments),
+        is_program=bool(tags) and any(segment[0] == _PT_INTERP for segment in dynamic.segments),
         needed=tuple(texts(_DT_NEEDED)),
         search=tuple(filter(None, ":".join(texts(_DT_RPATH, _DT_RUNPATH)).split(":"))),
         glibc=max((tuple(map(int, found[1].split("."))) for found in glibc if found), default=()),
@@ -116,24 +127,22 @@ def _needed_versions(data: mmap.mmap, at: int, files: int) -> Iterator[int]:
 
 def overwrite_search_path(path: str, text: str) -> bool:
     """Overwrite the file's RUNPATH or RPATH with `text`. Return False if `text` does not fit."""
-    from elftools.elf.elffile import ELFFile
-
     new = os.fsencode(text)
-    with open(path, "r+b") as file:
-        elf: Any = ELFFile(file)
-        dynamic = next(elf.iter_segments("PT_DYNAMIC"))
-        tags = list(dynamic.iter_tags())
-        starts = {tag["d_val"] for tag in tags if tag["d_tag"] in ("DT_RUNPATH", "DT_RPATH")}
+    with mapped(path) as data:
+        dynamic = _Dynamic(data)
+        starts = set(dynamic.values(_DT_RUNPATH, _DT_RPATH))
         if len(starts) != 1:
             return False
-        (start,), table = starts, dynamic.get_table_offset("DT_STRTAB")[1]
-        end = start + os.pread(file.fileno(), 1 << 20, table + start).index(b"\0")
+        (start,), table = starts, dynamic.offset_of(_DT_STRTAB)
+        end = data.find(b"\0", table + start) - table
         # Linkers let a name share the tail of a longer string, so the tail may not be ours.
-        names = [tag["d_val"] for tag in tags if tag["d_tag"] in ("DT_NEEDED", "DT_SONAME")]
-        for symbols in elf.iter_sections("SHT_DYNSYM"):
-            names += [name for (name,) in _SYMBOL_NAME.iter_unpack(symbols.data())]
-        room = min([end + 1, *(name for name in names if start <= name < end)]) - start
-        if len(new) >= room:
-            return False
+        names = dynamic.values(_DT_NEEDED, _DT_SONAME)
+        for part in sections(data):
+            if part.kind == _SHT_DYNSYM:
+                names += [name for (name,) in _SYMBOL_NAME.iter_unpack(data[part.start : part.end])]
+    room = min([end + 1, *(name for name in names if start <= name < end)]) - start
+    if len(new) >= room:
+        return False
+    with open(path, "r+b") as file:
         os.pwrite(file.fileno(), new.ljust(room, b"\0"), table + start)
     return True

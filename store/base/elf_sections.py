@@ -27,6 +27,7 @@ class Section(NamedTuple):
     """A section and its place in the whole file. A program has the `loaded` ones in its memory."""
 
     name: bytes
+    kind: int
     start: int
     end: int
     loaded: bool
@@ -67,5 +68,5 @@ def _of_object(data: bytes | mmap.mmap, base: int) -> list[Section]:
             packed_at = start + _OLD_COMPRESSION_HEADER
         elif name.startswith(GCC_LTO) and data[start : start + 1] in (b"\x78", b"\x28"):
             packed_at = start
-        found.append(Section(name, start, start + size, bool(flags & _SHF_ALLOC), packed_at))
+        found.append(Section(name, kind, start, start + size, bool(flags & _SHF_ALLOC), packed_at))
     return found

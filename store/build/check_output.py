@@ -1,12 +1,13 @@
 """Check a build's finished output before it becomes a store path."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 import msgspec
 
 from derivations.derivation import Step
+from derivations.plan.packages_in_dependencies import python_projects_of
 from derivations.tree import Tree
 from sandbox.spec import Bind
 from store.base import disk
@@ -43,6 +44,28 @@ def require_compilers(step: Step, directories: Sequence[str]) -> None:
                 "missing-output",
                 f"{step.recipe_path} lists the compiler {name}, which {step.name} does not have",
                 "give its path within the package or its requires, such as bin/cc",
+            )
+
+
+def check_python_packages(
+    step: Step, out: str, closure: Sequence[StorePath], warn: Callable[[str], None]
+) -> None:
+    """Raise StoreError if a Python package in `out` needs one that `closure` does not have.
+
+    Warn if the recipe is taken to provide a Python project, and installs no Python package. Lock
+    files above it would leave out that project's wheel, and nothing would take its place.
+    """
+    if any(os.path.isdir(f"{out}/{d}") for d in step.derivation.platform.python_dirs):
+        # Its libraries take longer to import than a small build takes to stage.
+        from store.build.python_requirements import require_requirements
+
+        require_requirements(step, out, closure)
+        return
+    for registry, name in python_projects_of(step.recipe):
+        if registry not in step.recipe.provides:
+            warn(
+                f"{step.recipe_path} is taken to provide the Python project {name}, but "
+                f"installs no Python package; add `provides.{registry} = []` to it"
             )
 
 

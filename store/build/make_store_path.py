@@ -11,13 +11,17 @@ from store.base import disk
 from store.base.units import size_text, time_text
 from store.build.attempt import Attempt
 from store.build.build_and_seal import produce
-from store.build.check_output import require_compilers, require_outputs, run_check
+from store.build.check_output import (
+    check_python_packages,
+    require_compilers,
+    require_outputs,
+    run_check,
+)
 from store.build.dependency_links import linked_paths
 from store.build.file_collisions import require_one_prefix
 from store.build.input_paths import Closure, build_of, input_paths, require_undamaged
 from store.build.install_registry_packages import installed_variables
 from store.build.options import BuildOptions
-from store.build.python_requirements import require_requirements, warn_of_empty_provider
 from store.build.record_source_files import record_sources
 from store.context import Context
 from store.errors import StoreError
@@ -115,8 +119,7 @@ def _check(
     require_one_prefix(manifest, tree, attempt.out, required)
     # An import's requirements are its solver's business.
     if step.derivation.script and not step.pins:
-        require_requirements(step, attempt.out, required)
-        warn_of_empty_provider(step, attempt.out, context.reporter.warn)
+        check_python_packages(step, attempt.out, required, context.reporter.warn)
     if step.derivation.check.script:
         with attempt.phase("check"):
             inputs = input_paths(context.store, step, made, "check")

@@ -1,7 +1,6 @@
 """Check that a Python package which was just built finds what it needs at run time."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -45,20 +44,6 @@ def require_requirements(step: Step, out: str, closure: Sequence[StorePath]) -> 
             f"{step.recipe_path}: " + "\n  ".join(problems),
             f"add it to {key}; if it works without, list it under [check] ignore-requirements",
         )
-
-
-def warn_of_empty_provider(step: Step, out: str, warn: Callable[[str], None]) -> None:
-    """Warn if a recipe is taken to provide a Python project, and installs no Python package.
-
-    Lock files above it would leave out that project's wheel, and nothing would take its place.
-    """
-    if not any(os.path.isdir(f"{out}/{d}") for d in step.derivation.platform.python_dirs):
-        for registry, name in python_projects_of(step.recipe):
-            if registry not in step.recipe.provides:
-                warn(
-                    f"{step.recipe_path} is taken to provide the Python project {name}, but "
-                    f"installs no Python package; add `provides.{registry} = []` to it"
-                )
 
 
 def _file_name(step: Step) -> str:

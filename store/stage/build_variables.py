@@ -46,11 +46,8 @@ def variables_of(build: Build, out: str, moved: set[StagedPackage]) -> dict[str,
     search = search_paths(inputs)
     for package in inputs.visible:
         variables[f"{variable_name(package.name)}_ROOT"] = sandbox_prefix(package.name)
-        for table in (
-            package.imported_environment,
-            package.environment,
-            package.toolchain.environment,
-        ):
+        tables = package.imported_environment, package.environment, package.toolchain.environment
+        for table in filter(None, tables):
             apply(variables, table, "/usr")
         if package in moved:
             # What names its own place follows it. Its search paths are for the libraries in /usr.
@@ -58,7 +55,8 @@ def variables_of(build: Build, out: str, moved: set[StagedPackage]) -> dict[str,
                 name: text for name, text in package.environment.items() if isinstance(text, str)
             }
             apply(variables, own, TOOLS_PREFIX)
-        apply(variables, search.get(package.name, {}))
+        if package.name in search:
+            apply(variables, search[package.name])
     for name, value in derivation.options.items():
         variables[f"OPTION_{variable_name(name)}"] = value
     # A build can see the order of its variables, and no key covers the order of a table.

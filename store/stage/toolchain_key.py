@@ -10,7 +10,7 @@ from store.base import disk
 from store.objects.launch.elf_stub import is_stub
 from store.objects.launch.script import sidecar
 from store.objects.manifest import LAUNCH_FILE
-from store.objects.staged_package import StagedPackage
+from store.objects.staged_package import StagedPackage, once_for_each_package
 from store.stage.build_inputs import Inputs
 
 # GPU device libraries, what a driver reads its flags from, and the sanitizers' own lists.
@@ -33,17 +33,19 @@ def toolchain_key(inputs: Inputs) -> str:
     return canonical.digest("toolchain", sorted(digests))
 
 
-def _binaries(path: StagedPackage) -> Iterator[str]:
-    for name, entry in path.tree.items():
-        if entry.kind in ("file", "exec") and (
-            name.endswith(_COMPILER_DATA)
-            or (
-                (entry.kind == "exec" or ".so" in name)
-                and disk.read_head(file := f"{path.location}/{name}", 4) == b"\x7fELF"
-                and not is_stub(file)
-            )
-        ):
-            yield name
+@once_for_each_package
+def _binaries(path: StagedPackage) -> list[str]:
+    def is_machine_code(name: str) -> bool:
+        file = f"{path.location}/{name}"
+        return disk.read_head(file, 4) == b"\x7fELF" and not is_stub(file)
+
+    return [
+        name
+        for name, entry in path.tree.items()
+        if entry.is_file
+        if name.endswith(_COMPILER_DATA)
+        or ((entry.kind == "exec" or ".so" in name) and is_machine_code(name))
+    ]
 
 
 def _script_digests(path: StagedPackage) -> Iterator[str]:
