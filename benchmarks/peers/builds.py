@@ -1,9 +1,11 @@
-"""The jobs on recipes: nothing to do, a small build, and a sandbox over ROCm."""
+"""The jobs on recipes: nothing to do, a small build, configure, and a sandbox over ROCm."""
 
 import itertools
 import os
+import statistics
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
 
@@ -13,6 +15,16 @@ version = "1"
 build-requires = ["{compiler}"]
 source = [{{ path = "main.c" }}]
 build.script = "mkdir $out/bin; gcc main.c -o $out/bin/main"
+"""
+_EXAMPLE_RECIPES = Path(__file__).parents[2] / "examples/stack/recipes"
+# Prints the seconds of each run: with the compiler's wrapper on PATH, and then without.
+_CONFIGURE = """
+TIMEFORMAT=%R
+for run in $(seq {runs}); do
+    for search in $PATH /usr/bin; do
+        cd $(mktemp -d) && {{ time PATH=$search sh /build/src/configure &>log; }} 2>&1 || exit
+    done
+done
 """
 _numbers = itertools.count(os.getpid() * 1000)
 
@@ -39,6 +51,19 @@ def small(bench: Bench) -> Iterator[Row]:
     more = times["store"] - times["gcc alone"]
     cells = time_of(times["store"]), times_of(times), f"{time_of(more)} on top"
     yield Row("A one-file gcc build", *cells, "under 0.5 s", more < 0.5)
+
+
+def configure(bench: Bench) -> Iterator[Row]:
+    """libmd's configure script, which calls the compiler about 90 times."""
+    script = quoted(_CONFIGURE.format(runs=2 * bench.runs + 1))
+    for platform in ("el8_amd64_gcc13", "deb13_amd64_gcc14"):
+        words = f"--platform {platform} --recipes {quoted(_EXAMPLE_RECIPES)} shell libmd --fresh"
+        printed = bench.run(store("ready/built", f"{words} -- bash -c {script}"))
+        times = list(map(float, printed.split()))
+        ours, bare = statistics.median(times[::2]), statistics.median(times[1::2])
+        cells = time_of(ours), f"with the bare compiler {time_of(bare)}", f"{ours / bare:.2f} times"
+        job = f"A configure script in the sandbox, on {platform.partition('_')[0]}"
+        yield Row(job, *cells, "at most 1.1", ours <= 1.1 * bare)
 
 
 def staging(bench: Bench) -> Iterator[Row]:
@@ -68,4 +93,4 @@ def _write_program(bench: Bench, *tools: str) -> None:
     (folder / "main.c").write_text(f"int main(void) {{ return {next(_numbers)} < 0; }}\n")
 
 
-JOBS = {job.__name__: job for job in (nothing, small, staging)}
+JOBS = {job.__name__: job for job in (nothing, small, configure, staging)}

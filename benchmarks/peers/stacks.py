@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
+from store.base.disk import remove_tree
 
 _SMALL, _LARGE = 64, 640
 _MOST_MEMORY = 200_000_000
+# Each job's seconds, the bytes of disk that it takes, and its peak memory.
+_Costs = dict[str, tuple[float, int, int]]
 # A stand-in: it has the files of a small library, and compiles nothing that could hide our cost.
 _PACKAGE = """
 name = "p{number}"
@@ -24,12 +27,31 @@ printf 'prefix=%s\\nName: p\\nVersion: 1\\nDescription: p\\n' $out >$out/lib/pkg
 """
 
 
+def chain(bench: Bench) -> Iterator[Row]:
+    """Build both stacks by turns, each time in a store that has only the shell."""
+    found: dict[int, list[tuple[float, int, int]]] = {_SMALL: [], _LARGE: []}
+    for _ in range(bench.runs):
+        for count, costs in found.items():
+            remove_tree(str(bench.folder / (root := f"ready/stack-{count}")))
+            bench.run(store(root, "realise shell"))
+            before = _disk(bench, root)
+            bench.settle()
+            seconds, peak = bench.measure(_build(bench, count))
+            costs.append((seconds, _disk(bench, root) - before, peak))
+    small, large = ({"Build": sorted(costs)[len(costs) // 2]} for costs in found.values())
+    yield from _growth(small, large, most=15)
+
+
 def deep(bench: Bench) -> Iterator[Row]:
     bench.once("stack-key", store("ready/stack", "keygen ready/stack-key"))
     small, large = (_costs(bench, count) for count in (_SMALL, _LARGE))
+    yield from _growth(small, large, most=13)
+    yield from _starts(bench)
+
+
+def _growth(small: _Costs, large: _Costs, most: int) -> Iterator[Row]:
     for job, (seconds, written, _) in large.items():
         ratios = [seconds / small[job][0], *([written / small[job][1]] if written else [])]
-        most = 20 if job == "Build" else 13
         yield Row(
             f"{job} {_LARGE} packages",
             _cost_text(seconds, written),
@@ -45,18 +67,19 @@ def deep(bench: Bench) -> Iterator[Row]:
     met = max(peak for *_, peak in large.values()) < _MOST_MEMORY
     cells = f"{ours} MB", f"{others} MB for {_SMALL}", ""
     yield Row(f"Peak memory over {_LARGE} packages", *cells, "under 200 MB", met)
-    yield from _starts(bench)
 
 
-def _costs(bench: Bench, count: int) -> dict[str, tuple[float, int, int]]:
-    """Each job's seconds, the bytes of disk that it takes, and its peak memory."""
-    top, root, cache = f"p{count - 1}", f"ready/stack-{count}", f"ready/stack-cache-{count}"
+def _build(bench: Bench, count: int) -> str:
+    """Write the recipes of a stack, and return the command that builds it."""
+    root = f"ready/stack-{count}"
     _write_stack(bench.folder / f"{root}-recipes", count)
-    recipes = f"--recipes {root}-recipes"
-    bench.run(store(root, "realise shell"))
-    before = _disk(bench, root)
-    seconds, peak = bench.measure(store(root, f"{recipes} realise {top}"))
-    costs = {"Build": (seconds, _disk(bench, root) - before, peak)}
+    return store(root, f"--recipes {root}-recipes realise p{count - 1}")
+
+
+def _costs(bench: Bench, count: int) -> _Costs:
+    top, root, cache = f"p{count - 1}", f"ready/stack-{count}", f"ready/stack-cache-{count}"
+    recipes, costs = f"--recipes {root}-recipes", _Costs()
+    bench.run(_build(bench, count))
     push = f"{recipes} push {top} --key ready/stack-key --to"
     pull = store("out/store", f"pull {top} --from {cache} --trust ready/stack-key.pub")
     bench.run(store(root, f"{push} {cache}"))
@@ -121,4 +144,4 @@ def _cost_text(seconds: float, written: int) -> str:
     return time_of(seconds) + f", {written / 1e6:.1f} MB" * bool(written)
 
 
-JOBS = {"deep": deep}
+JOBS = {"chain": chain, "deep": deep}
