@@ -9,8 +9,9 @@ import msgspec
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.recipes.build_systems import System
-from derivations.recipes.lockfile import lock_path
+from derivations.recipes.lockfile import Lock, lock_path, read_lock
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
+from derivations.recipes.pin_tables import ALL_PINS, names_pins, recipe_to_lock
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
 from derivations.recipes.read_toml_files import Table, convert, dashed, error_at, locate, read_toml
@@ -31,6 +32,8 @@ class RecipeFile(msgspec.Struct, frozen=True):
     lock_directories: tuple[str, ...] = ()
     # For a package that has no recipe here, such as a pulled one: the step of its store path.
     stored: Step | None = None
+    # For one pin of a project: its share of the project's lock file.
+    lock: Lock | None = None
 
     @property
     def path(self) -> str:
@@ -44,6 +47,10 @@ class RecipeFile(msgspec.Struct, frozen=True):
             for directory in self.lock_directories
         ]
         return next(filter(os.path.exists, paths), paths[0])
+
+    def read_lock(self, recipe: Recipe, platform: Platform) -> Lock:
+        """Return the recipe's lock. Raises InputError if it is missing, damaged or out of date."""
+        return self.lock or read_lock(self.lock_to_read(recipe, platform), recipe, platform.name)
 
     def choose(self, platform: Platform) -> Recipe | None:
         """Return the default version if it suits `platform`, else the first that does, or None.
@@ -77,6 +84,8 @@ class Catalogue:
         self.used: dict[str, dict[str, str]] = {}
         # Finds the store path that goes by a `NAME[@VERSION]`, if possible on a given platform.
         self.find_stored: Callable[[str, str], Step | None] = lambda name, platform: None
+        # The recipe `pins`, while it is being moved into the project's file.
+        self.ignored_files: set[str] = set()
         self._recipes: dict[str, RecipeFile] = {}
         self._systems: dict[str, System] = {}
         self._misnamed = MisnamedFileFinder()
@@ -94,7 +103,7 @@ class Catalogue:
         )
 
     def has(self, name: str) -> bool:
-        if name in self._recipes:
+        if name in self._recipes or self.is_pin(name):
             return True
         files = (f"{name}.toml", f"{name}/recipe.toml")
         return any(
@@ -103,7 +112,14 @@ class Catalogue:
             for file in files
         )
 
+    def is_pin(self, text: str) -> bool:
+        """Return whether `NAME[@VERSION]` means some of the project's pins, and not a recipe."""
+        return bool(self.project.pypi) and names_pins(text)
+
     def recipe(self, name: str, wanted_by: RecipeFile | None = None) -> RecipeFile:
+        """Read the recipe `name`. For a project's `pins`, it is the one that is locked."""
+        if name not in self._recipes and self.is_pin(name):
+            self._recipes[name] = self._pins_file(name)
         if name not in self._recipes:
             path = self._find(f"{name}.toml", f"{name}/recipe.toml")
             self._refuse_single_recipe_directory(name, path)
@@ -182,6 +198,20 @@ class Catalogue:
                 "lock it in a project, or give --recipes DIR to have it in DIR/locks",
             )
         return lock_path(file.lock_directories[0], recipe, platform)
+
+    def _pins_file(self, name: str) -> RecipeFile:
+        project = self.project
+        if name != ALL_PINS:
+            problem = f"{name} is a pin of the project, and has no recipe"
+            raise InputError("unknown-recipe", problem, f"change it under [pypi] in {project.path}")
+        path = self._find(f"{name}.toml", f"{name}/recipe.toml")
+        if path and path not in self.ignored_files:
+            problem = f"the pins under [pypi] are called {name}, and so is {path}"
+            hint = "rename that recipe, or move its packages into [pypi] with `store migrate`"
+            raise project.error("pypi", problem, hint, "name-taken")
+        recipe = recipe_to_lock(project.pypi, project.pypi_options)
+        locks = (f"{project.directory}/locks",)
+        return RecipeFile((project.path,), {recipe.version: recipe}, recipe.version, locks)
 
     def _lock_directories(self, path: str) -> tuple[str, ...]:
         """Return the directories to search for the lock files of the recipe file `path`."""

@@ -53,6 +53,8 @@ class Package(Section, frozen=True):
     sha256: str
     # The recipe did not name it: it came in as a dependency of another package.
     pulled_in: bool = False
+    # As in its lock file.
+    reaches_out: bool = False
 
 
 class Checks(Section, frozen=True):

@@ -16,6 +16,7 @@ from store.audit.results import Audit, Copy, Difference, Result
 from store.author.bump import bump
 from store.author.develop import develop
 from store.author.init import Written, init
+from store.author.migrate import migrate
 from store.author.new import new
 from store.build.add_directory import add_tree as add
 from store.build.options import Cluster
@@ -93,7 +94,7 @@ __all__ = [
     "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify",
     "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc", "gc_paths",
     "graph", "history", "init", "keygen", "list_paths", "list_recipes", "list_roots",
-    "load_settings", "lock", "log", "new", "path", "provenance", "publish", "pull", "push",
-    "realise", "remove_roots", "repair", "retire", "rollback", "run", "sbom", "scan", "schema",
-    "shell", "show", "verify", "why",
+    "load_settings", "lock", "log", "migrate", "new", "path", "provenance", "publish", "pull",
+    "push", "realise", "remove_roots", "repair", "retire", "rollback", "run", "sbom", "scan",
+    "schema", "shell", "show", "verify", "why",
 ]  # fmt: skip

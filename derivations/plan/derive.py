@@ -26,7 +26,7 @@ from derivations.plan.packages_in_dependencies import holdings_of, own_pins
 from derivations.plan.project_choices import flags_for
 from derivations.plan.run_closures import RunClosures
 from derivations.recipes import options
-from derivations.recipes.lockfile import Pin, read_lock, relock_hint
+from derivations.recipes.lockfile import Pin, relock_hint
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import Project
 from derivations.recipes.recipe import Import, Recipe, Run
@@ -124,6 +124,7 @@ def _packages(imports: Import, pins: Sequence[Pin]) -> tuple[Package, ...]:
             pin.version,
             pin.sha256.lower(),
             pulled_in=rules.ships_libraries and pin.name not in asked,
+            reaches_out=pin.reaches_out,
         )
         for pin in pins
     )
@@ -143,10 +144,12 @@ def _own_pins(
 ) -> tuple[Pin, ...]:
     if recipe.imports is None:
         return ()
+    if file.lock:
+        return file.lock.packages
     path = file.lock_to_read(recipe, platform)
     held = holdings_of((step.recipe, step.pins) for step in _staged_closure(requires))
     hint = relock_hint(recipe, platform.name)
-    return own_pins(read_lock(path, recipe, platform.name), held, path, hint)
+    return own_pins(file.read_lock(recipe, platform), held, path, hint)
 
 
 def _version_variables(

@@ -3,7 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import EdgeKind, Step
@@ -11,14 +11,18 @@ from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.plan.development_checkouts import with_checkout
 from derivations.plan.gpus import model_name, with_slimming
+from derivations.plan.packages_in_dependencies import Holdings, holdings_of, python_projects_of
 from derivations.plan.paths_without_recipes import held_by, stored_file
 from derivations.plan.project_choices import default_options, project_overrides
+from derivations.plan.project_pins import ProjectPins
 from derivations.plan.variants import with_targets
 from derivations.plan.version_mixes import contested_dependencies, mixes, recipe_member
 from derivations.project_lock import ProjectLock
 from derivations.recipes.build_systems import check_build, with_system
 from derivations.recipes.conditions import with_cases, with_facts
+from derivations.recipes.lockfile import Lock
 from derivations.recipes.options import parse_overrides, resolve
+from derivations.recipes.pin_tables import ALL_PINS, PYTHON, names_pins, path_name
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipes.recipe import Recipe
 from derivations.walk import dependencies_first, nearest_first
@@ -48,12 +52,23 @@ class Graph:
         self._asked_platform = platform or catalogue.project.platform
         self._project = project_overrides(catalogue)
         self._because = f"{'--platform' if platform else catalogue.project.path} asks for"
+        # The copies of this graph share them. None while the pins are left out.
+        self._pins: Callable[[], ProjectPins] | None = None
         self.platform = catalogue.platform(self._asked_platform or self._called_for(names))
         self._project_lock = ProjectLock(catalogue) if catalogue.project.path else None
         if self._project_lock:
             self._project_lock.use_platform(self.platform)
         self._expansions: dict[Key, Recipe] = {}
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
+        # Locks that have been solved and not yet saved, by the paths of their files.
+        self.unsaved_locks: dict[str, Lock] = {}
+        self._pins = cache(self._project_pins)
+
+    def without_pins(self) -> "Graph":
+        """Return a graph with no edge to the project's pins, which needs no lock file of theirs."""
+        other = self._with({})
+        other._pins = None
+        return other
 
     def settled(self, names: Sequence[str]) -> list["Graph"]:
         """Return a graph for each of `names`, with versions chosen for unversioned dependencies.
@@ -61,7 +76,7 @@ class Graph:
         A plain `NAME` takes the version of a `NAME@VERSION` among `names`, or of one that the same
         build also depends on.
         """
-        asked = [name.partition("@") for name in names]
+        asked = [path_name(name).partition("@") for name in names]
         count = Counter(name for name, _, _ in set(asked))
         shared = self._with({name: v for name, _, v in asked if v and count[name] == 1})
         shared = shared._over_stored(names)
@@ -113,6 +128,47 @@ class Graph:
             self._edges[key_of(recipe)] = list(self._find_edges(file, recipe))
         return self._edges[key_of(recipe)]
 
+    def under_pins(self) -> tuple[list[Choice], list[Choice]]:
+        """Return the recipes whose Python packages the project's pins use in place of PyPI's.
+
+        They are the run-time closure of its packages, its stand-ins and `[pypi-options] requires`,
+        dependencies first. The first list has those that need no pin, and the second the rest.
+        """
+        project, plain = self.catalogue.project, self.without_pins()
+        named = (*project.pypi_options.requires, *project.packages, *project.stand_ins, PYTHON)
+        names = plain._among(list(dict.fromkeys(named)))
+        below: dict[str, Choice] = {}
+        above: dict[str, Choice] = {}
+        for name, settled in zip(names, plain.settled(names), strict=True):
+            for file, recipe in settled.ordered([settled.choose(name)], "run", "run-only"):
+                texts = (*recipe.requires, *recipe.run.requires)
+                needs_pin = any(names_pins(t) or t.partition("@")[0] in above for t in texts)
+                (above if needs_pin else below).setdefault(recipe.name, (file, recipe))
+        return list(below.values()), list(above.values())
+
+    def held_under_pins(self, below: Sequence[Choice], above: Sequence[Choice]) -> Holdings:
+        """Return the registry packages of the recipes of `under_pins`, each with its first holder.
+
+        An import that needs a pin is locked over the pins, so its packages do not count.
+        """
+        held: Holdings = {}
+        for file, recipe in below:
+            pins = self._lock_of(file, recipe).packages if recipe.imports else ()
+            held = {**holdings_of([(recipe, pins)]), **held}
+        for _, recipe in above:
+            held = {**python_projects_of(recipe), **held}
+        return held
+
+    def _project_pins(self) -> ProjectPins:
+        lock = self._lock_of(*self.without_pins().choose(ALL_PINS))
+        below, above = self.under_pins()
+        held, taken = self.held_under_pins(below, above), {recipe.name for _, recipe in below}
+        return ProjectPins(self.catalogue, self.platform, lock, held, taken)
+
+    def _lock_of(self, file: RecipeFile, recipe: Recipe) -> Lock:
+        unsaved = self.unsaved_locks.get(file.lock_to_read(recipe, self.platform))
+        return unsaved or file.read_lock(recipe, self.platform)
+
     def _with(self, versions: Mapping[str, str]) -> "Graph":
         other = copy.copy(self)
         other._versions = {**self._versions, **versions}
@@ -132,7 +188,8 @@ class Graph:
         """Return a graph in which a `NAME@VERSION` below `goal` replaces the default version."""
         for name, versions in _mixed_versions(self, [self.choose(goal)]).items():
             given = self._project.get(name, {}) | self.overrides.get(name, {})
-            if name not in self._versions and "version" not in given:
+            is_chosen = name in self._versions or "version" in given or self.catalogue.is_pin(name)
+            if not is_chosen:
                 default = self.catalogue.recipe(name).choose(self.platform)
                 if len(named := versions - {default and default.version}) == 1:
                     return self._with({name: named.pop()})._without_mixes(goal)
@@ -143,22 +200,25 @@ class Graph:
             for step in file.stored.needs():
                 held = stored_file(step, self.catalogue)
                 yield "run", (held, held.versions[held.default])
-        for text in recipe.requires:
+        for text in self._among(recipe.requires):
             yield "run", self.choose(text, file)
-        for text in recipe.run.requires:
+        for text in self._among(recipe.run.requires):
             yield "run-only", self.choose(text, file)
-        for text in recipe.build_requires:
+        for text in self._among(recipe.build_requires):
             tool = self.choose(text, file)
             yield "build", tool
             for runtime in tool[1].toolchain.runtime:
                 yield "run", self.choose(runtime, tool[0])
-        for text in recipe.check.requires:
+        for text in self._among(recipe.check.requires):
             yield "check", self.choose(text, file)
         if recipe.check.model_gpu:
             yield "check", self.choose(model_name(), file)
         if not recipe.bare:
             for text in self.platform.base:
                 yield "base", self.choose(text)
+
+    def _among(self, texts: Sequence[str]) -> Sequence[str]:
+        return texts if self._pins else [text for text in texts if not self.catalogue.is_pin(text)]
 
     def _expanded(self, file: RecipeFile, recipe: Recipe, platform: Platform | None) -> Recipe:
         values = resolve(recipe, self.options_of(recipe))
@@ -177,12 +237,24 @@ class Graph:
         return recipe
 
     def _named(self, text: str, user: RecipeFile | None) -> tuple[RecipeFile, Recipe | None]:
-        name, _, version = text.partition("@")
+        name, _, version = path_name(text).partition("@")
+        if self.catalogue.is_pin(name) and not self._pins:
+            file = self.catalogue.recipe(ALL_PINS)
+            return file, file.versions[file.default]
         version = version or self.overrides.get(name, {}).get("version", "")
         version = version or self._versions.get(name, "")
         version = version or self._project.get(name, {}).get("version", "")
-        step = self._stored_step(name, version)
-        file = stored_file(step, self.catalogue) if step else self.catalogue.recipe(name, user)
+        if self._pins and self.catalogue.is_pin(name):
+            file = self._pins().file(name, user)
+        elif step := self._stored_step(name, version):
+            file = stored_file(step, self.catalogue)
+        elif name != text.partition("@")[0]:
+            problem = f"{user.path + ': ' if user else ''}{text} names a pin, and there are none"
+            raise InputError(
+                "unknown-recipe", problem, "add it to [pypi] in a project's store.toml"
+            )
+        else:
+            file = self.catalogue.recipe(name, user)
         if version and version not in file.versions:
             raise InputError(
                 "unknown-version",
@@ -215,9 +287,7 @@ class Graph:
                 return []
             # Options depend on the version, so a recipe is expanded only if that is certain.
             recipe = self._expanded(file, recipe, None) if len(candidates) == 1 else recipe
-            at_run_time = (*recipe.requires, *recipe.run.requires)
-            texts = (*at_run_time, *recipe.build_requires, *recipe.check.requires)
-            return [(text, file) for text in texts]
+            return [(text, file) for text in recipe.all_requires]
 
         goals: list[_Wanted] = [(name, None) for name in names]
         nearest_first(goals, needs, key=lambda wanted: wanted[0])

@@ -16,7 +16,8 @@ def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
     If the catalogue has a recipe of that version, its `[gpu]` and `family` are copied.
     """
     recipe, version = step.recipe, step.derivation.version
-    if catalogue.has(step.name) and (own := catalogue.recipe(step.name).versions.get(version)):
+    has_recipe = catalogue.has(step.name) and not catalogue.is_pin(step.name)
+    if has_recipe and (own := catalogue.recipe(step.name).versions.get(version)):
         if own.gpu.backend and (targets := step.derivation.options.get("targets")):
             own = with_targets(own, {"targets": tuple(targets.split())}, [step.recipe_path])
         recipe = msgspec.structs.replace(

@@ -10,7 +10,7 @@ from derivations.catalogue import Catalogue
 from derivations.plan.graph import Choice, Graph
 from derivations.plan.packages_in_dependencies import provided_by
 from derivations.recipes.build_systems import with_requirements
-from derivations.recipes.lockfile import Pin, read_lock
+from derivations.recipes.lockfile import Pin
 from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries import rules_of
 
@@ -28,7 +28,7 @@ def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
     registry = recipe.imports.registry
     if not (rules := rules_of(registry)).pins_sources:
         return []
-    lock = read_lock(file.lock_to_read(recipe, graph.platform), recipe, graph.platform.name)
+    lock = file.read_lock(recipe, graph.platform)
     built = {
         pin.name: _with_programs(graph.catalogue, own, pin)
         for pin in lock.packages

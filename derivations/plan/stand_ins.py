@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from derivations.derivation import EdgeKind
 from derivations.plan.graph import Choice, Graph, Key, key_of_choice
 from derivations.plan.packages_in_dependencies import provided_by
-from derivations.recipes.lockfile import read_lock
 from derivations.recipes.registries import rules_of
 from derivations.walk import nearest_first
 
@@ -42,11 +41,11 @@ class StandIns:
         Recipes that `choice` already requires are left out.
         """
         file, recipe = choice
-        if not (recipe.imports and self._choices):
+        # A project's pins were matched with its stand-ins when their recipes were generated.
+        if file.lock or not (recipe.imports and self._choices):
             return []
         if (key := key_of_choice(choice)) not in self._edges:
-            platform = self._graph.platform
-            lock = read_lock(file.lock_to_read(recipe, platform), recipe, platform.name)
+            lock = file.read_lock(recipe, self._graph.platform)
             names = [pin.name for pin in lock.packages] + [used.name for used in lock.held]
             wanted = {(lock.request.registry, name) for name in names}
             present = {r.name for _, r in self._graph.ordered([choice], "run")}

@@ -12,6 +12,7 @@ from typing import Annotated
 import msgspec
 
 from derivations.errors import InputError
+from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.read_toml_files import as_input_error, line_at, locate, read_text
 from derivations.recipes.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
 
@@ -39,6 +40,13 @@ class Pin(Section, frozen=True):
     suite: str = ""
     # The name and version of the source package that it was built from, if its registry has those.
     source: tuple[_Word, _Word] | None = None
+    # The rest is only for a project's pins. These are the packages that it requires.
+    needs: tuple[_Word, ...] = ()
+    # The shared libraries that it loads from other packages than Python, and those that it has.
+    loads: tuple[str, ...] = ()
+    offers: tuple[str, ...] = ()
+    # Its machine code seeks libraries in a directory of site-packages that is not its own.
+    reaches_out: bool = False
 
 
 class Used(Section, frozen=True):
@@ -78,7 +86,8 @@ def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
     lock = read_any_lock(path, recipe, platform)
     if recipe.imports is None or not answers(lock, recipe.imports):
         hint = relock_hint(recipe, platform)
-        raise InputError("stale-lock", f"{path} was solved for another [import] table", hint)
+        table = "[pypi]" if recipe.group == GROUP else "[import]"
+        raise InputError("stale-lock", f"{path} was solved for another {table} table", hint)
     return lock
 
 

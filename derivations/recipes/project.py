@@ -11,6 +11,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
+from derivations.recipes.pin_tables import ALL_PINS, PinOptions, PinSpec, PinTable, check_pins
 from derivations.recipes.read_toml_files import Table, convert, dashed, error_at, read_toml
 from derivations.recipes.recipe import Name, Requirement, Section, Text
 
@@ -63,10 +64,15 @@ class _File(Section, frozen=True):
     targets: dict[Literal["cuda", "rocm"], tuple[Text, ...]] = {}
     develop: dict[Name, Text] = {}
     scan: ScanPolicy = ScanPolicy()
+    pypi: PinTable = {}
+    pypi_options: PinOptions = PinOptions()
 
 
 class Project(_File, frozen=True):
-    """A checked store.toml, with absolute directories. If `path` is empty, there is no project."""
+    """A checked store.toml, with absolute directories. If `path` is empty, there is no project.
+
+    If it has pins, `packages` include the name for all of them.
+    """
 
     set: dict[str, dict[str, Value]] = {}
     path: str = ""
@@ -128,8 +134,14 @@ def read_project(path: str) -> Project:
         if key in table:
             problem = f"{key} is a setting: a project says what to build, not whom to trust"
             raise project.error(key, problem, "move it to your settings file", "unknown-key")
+    if isinstance(options := table.get("pypi-options"), dict):
+        table["pypi-options"] = dashed(options, path)
+    if isinstance(pins := table.get("pypi"), dict):
+        _check_dots(project, pins)
+        table["pypi"] = {n: dashed(v, path) if isinstance(v, dict) else v for n, v in pins.items()}
     file = convert(table, _File, [path])
     _check(project, file)
+    check_pins(file.pypi, file.pypi_options, path)
     given: dict[str, dict[str, Value]] = {}
     for key, value in _flattened(file.set):
         package, _, option = key.rpartition(".")
@@ -141,6 +153,8 @@ def read_project(path: str) -> Project:
     fields = msgspec.structs.asdict(file)
     develop = {name: _checkout(project, name, text) for name, text in file.develop.items()}
     fields.update(recipes=recipes, set=given, develop=develop, path=path)
+    if file.pypi and ALL_PINS not in file.packages:
+        fields.update(packages=(*file.packages, ALL_PINS))
     return Project(**fields)
 
 
@@ -158,6 +172,17 @@ def _check(project: Project, file: _File) -> None:
         if not targets or any(len(_items(target)) != 1 for target in targets):
             hint = 'give one target an item, as in rocm = ["gfx90a", "gfx942"]'
             raise project.error(backend, f"[targets] {backend} is not a list of targets", hint)
+
+
+def _check_dots(project: Project, pins: Table) -> None:
+    """Raise InputError for `zope.interface = "*"`, which TOML reads as a table `zope`."""
+    for name, value in pins.items():
+        for key, inner in value.items() if isinstance(value, dict) else ():
+            is_pin = isinstance(inner, dict) or str(inner).startswith(tuple("*<>=!~"))
+            if is_pin and key not in PinSpec.__struct_encode_fields__:
+                problem = f"unknown key {key} in pypi.{name}"
+                hint = f"if the package is called {name}.{key}, put that name in quotes"
+                raise project.error(name, problem, hint, "unknown-key")
 
 
 def _flattened(table: Table, above: str = "") -> Iterator[tuple[str, Any]]:

@@ -19,7 +19,9 @@ def form(pattern: str, description: str) -> Meta:
 
 Name = Annotated[str, form(_NAME, "up to 100 letters, digits and . _ + -, a letter or digit first")]
 Version = Annotated[str, form(_VERSION, "up to 100 letters, digits and . _ + ~ -, such as 1.10")]
-Requirement = Annotated[str, form(f"{_NAME}(@{_VERSION})?", "one NAME or NAME@VERSION, no range")]
+Requirement = Annotated[
+    str, form(f"(pypi:)?{_NAME}(@{_VERSION})?", "one NAME or NAME@VERSION, no range")
+]
 Variable = Annotated[str, form("[A-Za-z_][A-Za-z0-9_]*", "a variable's name: letters, digits, _")]
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$", description="text without a NUL")]
 Sha256 = Annotated[str, form("[0-9A-Fa-f]{64}", "64 hex digits and nothing else")]
@@ -272,6 +274,11 @@ class Recipe(Section, frozen=True):
     gpu: Gpu = Gpu()
     run: Run = Run()
     case: tuple[Case, ...] = ()
+
+    @property
+    def all_requires(self) -> tuple[str, ...]:
+        """What it names as a dependency of any kind."""
+        return (*self.requires, *self.run.requires, *self.build_requires, *self.check.requires)
 
     @property
     def link_targets(self) -> dict[str, tuple[str, ...]]:

@@ -35,6 +35,17 @@ def edited(path: str, edit: Callable[[Any], None]) -> Change:
     return change
 
 
+def appended(path: str, tables: bytes) -> Change:
+    """Return a change for `change_files` that adds the TOML `tables` at the end of the file."""
+
+    def change(data: bytes | None) -> bytes:
+        saved = decode_text(data or b"", path)
+        text = f"{saved.text.rstrip()}\n\n{tables.decode()}"
+        return text.replace("\n", saved.line_end).encode(saved.encoding)
+
+    return change
+
+
 def created(path: str, data: bytes, hint: str = "edit it, or move it away") -> Change:
     """Return a change for `change_files` that writes a new file.
 

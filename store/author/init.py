@@ -1,4 +1,4 @@
-"""Start a project: write its store.toml, and recipes from a pip or conda requirements file."""
+"""Start a project: write its store.toml, with the pins of a pip or conda requirements file."""
 
 import glob
 import os
@@ -7,11 +7,13 @@ import msgspec
 
 from derivations import canonical
 from derivations.catalogue import Catalogue
+from derivations.recipes.pin_tables import ALL_PINS, PYTHON
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
 from derivations.recipes.recipe import Import
 from store.author.editing import created, import_table, rendered
 from store.author.read_environment_files import PinList, read_pins
+from store.author.write_pin_tables import pin_tables
 from store.base.user_files import change_files
 from store.context import Context
 from store.settings import Settings
@@ -25,7 +27,7 @@ class Written(msgspec.Struct, frozen=True):
 
 
 def init(context: Context, directory: str = ".", platform: str = "", pins: str = "") -> Written:
-    """Write a `store.toml` into `directory`, and recipes for the pip or conda file `pins`.
+    """Write a `store.toml` into `directory`, with the packages of the pip or conda file `pins`.
 
     The notes list what `pins` says that a recipe cannot express. Raises InputError, and writes
     nothing, if one of the files exists with other content, or if `pins` asks for an index or a
@@ -35,12 +37,11 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     catalogue = Catalogue([*settings.first_recipes, *settings.recipes])
     facts = catalogue.platform(platform or DEFAULT_PLATFORM)
     found = read_pins(pins, facts) if pins else PinList()
-    recipes = _recipes(settings, found, pins)
-    packages = list(recipes)[-1:]
-    if not packages and found.has_python:
-        packages = ["python3"]
+    recipes = _conda_recipe(settings, found, pins)
+    tables = _pin_tables(settings, found, pins, list(recipes))
+    packages = list(recipes) or ([PYTHON] if found.has_python and not tables else [])
     name = name_for(top)
-    if catalogue.has(name) or name in recipes:
+    if catalogue.has(name) or name in (*recipes, ALL_PINS):
         # A recipe comes first, so `store pull` could never mean this project.
         name = f"{name[:92]}-project"
     # Not random, so that a run which was cut short writes the same file again.
@@ -53,31 +54,27 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
         # git keeps no empty directory.
         files[f"{top}/recipes/.gitkeep"] = b""
     # This comes last, so that there is no project until all of it is there.
-    files[f"{top}/{PROJECT_FILE}"] = head + rendered(
-        {"recipes": ["recipes"], "platform": facts.name}
-    )
+    head += rendered({"recipes": ["recipes"], "platform": facts.name})
+    files[f"{top}/{PROJECT_FILE}"] = head + tables
     change_files({path: created(path, data) for path, data in files.items()})
     return Written(list(reversed(files)), [f"not carried over: {text}" for text in found.left_out])
 
 
-def _recipes(settings: Settings, found: PinList, where: str) -> dict[str, bytes]:
-    """Return the text of recipes that import the conda and PyPI requirements in `found`.
+def _conda_recipe(settings: Settings, found: PinList, where: str) -> dict[str, bytes]:
+    """Return the text of a recipe that imports the conda requirements in `found`, by its name."""
+    request = Import("conda", tuple(found.conda))
+    if not (table := import_table(settings, request, where, found.conda_demands)):
+        return {}
+    head = {"name": "conda-pins", "version": "1", "requires": [PYTHON] if found.has_python else []}
+    return {"conda-pins": rendered(head | {"import": table, "environment": found.variables})}
 
-    Each recipe requires the one before.
-    """
+
+def _pin_tables(settings: Settings, found: PinList, where: str, requires: list[str]) -> bytes:
+    """Return the project's tables for the PyPI requirements in `found`."""
     pypi = found.pypi
     hashes = {name: tuple(digests) for name, digests in pypi.hashes.items()}
     wheels = Import("pypi", (*pypi.packages,), (*pypi.omit,), (*pypi.constraints,), hashes=hashes)
-    imports = {
-        "conda-pins": (Import("conda", tuple(found.conda)), found.conda_demands),
-        "pins": (wheels, pypi.demands),
-    }
-    recipes: dict[str, bytes] = {}
-    requires = ["python3"] if found.has_python else []
-    for name, (request, demands) in imports.items():
-        if table := import_table(settings, request, where, demands):
-            head = {"name": name, "version": "1", "requires": requires}
-            variables = {} if recipes else found.variables
-            recipes[name] = rendered(head | {"import": table, "environment": variables})
-            requires = [name]
-    return recipes
+    if not import_table(settings, wheels, where, pypi.demands):
+        return b""
+    options = {"requires": requires, "environment": {} if requires else found.variables}
+    return b"\n" + pin_tables(wheels, options)

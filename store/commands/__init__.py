@@ -15,7 +15,7 @@ ALIASES = {"realize": "realise"}
 # Every command, under its heading in `store --help`.
 GROUPS = {
     "build and run": ("realise", "run", "shell", "log", "fetch", "add"),
-    "write recipes": ("init", "new", "bump", "develop", "lock", "accept", "schema"),
+    "write recipes": ("init", "new", "bump", "develop", "lock", "accept", "migrate", "schema"),
     "inspect": ("list", "path", "show", "explain", "why", "graph", "diff"),
     "share and ship": ("keygen", "push", "pull", "export", "publish"),
     "look after releases": ("history", "rollback", "retire"),

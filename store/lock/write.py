@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
+from derivations.derivation import EdgeKind
 from derivations.errors import InputError, suggest
 from derivations.plan.graph import Choice, Graph
 from derivations.plan.packages_in_dependencies import (
@@ -14,6 +15,7 @@ from derivations.plan.packages_in_dependencies import (
     python_projects_of,
 )
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
+from derivations.recipes.pin_tables import ALL_PINS, names_pins
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import locate
 from derivations.walk import chain_to, first_users
@@ -21,6 +23,7 @@ from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.changes import changes
+from store.lock.pin_edges import with_edges
 from store.realise.project_lock import record_project_lock
 from store.realise.resolve_names import Request
 from store.registries.interface import registry_named
@@ -28,7 +31,7 @@ from store.registries.remembered_solutions import solve
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 
-class _Solved(NamedTuple):
+class Solved(NamedTuple):
     name: str
     file: str
     lock: Lock
@@ -58,8 +61,30 @@ def lock(
     which reads the indexes even if nothing has changed. Returns the paths of the lock files that
     were solved. After an error, none has changed.
     """
+    locks = solve_locks(context, request, update, update_all, refresh)
+    change_files({solved.file: solved.replace for solved in locks})
+    for solved in locks:
+        for line in solved.changes or ["no pin has changed"]:
+            context.reporter.event(solved.name, line)
+    if not locks:
+        context.reporter.event(" ".join(request.names), "nothing to lock")
+    record_project_lock(context)
+    return [solved.file for solved in locks]
+
+
+def solve_locks(
+    context: Context,
+    request: Request,
+    update: Collection[str] = (),
+    update_all: bool = False,
+    refresh: bool = False,
+    kept: Sequence[Pin] = (),
+) -> list[Solved]:
+    """Solve as `lock` does, and write nothing. The project's pins stay as in `kept` if they can."""
     graph = Graph(context.catalogue, request.names, request.platform, request.overrides)
     locker = _Locker(context, request, set(map(project_name, update)), update_all, refresh)
+    if context.catalogue.project.pypi:
+        locker.lock_pins(graph, kept)
     for name, settled in zip(request.names, graph.settled(request.names), strict=True):
         locker.lock(settled, name)
     for name in update:
@@ -69,14 +94,7 @@ def lock(
                 f"--update names {name}, which no lock file of {' '.join(request.names)} pins",
                 suggest(name, locker.updatable, "name the recipe that imports it"),
             )
-    change_files({solved.file: solved.replace for solved in locker.solved.values()})
-    for solved in locker.solved.values():
-        for line in solved.changes or ["no pin has changed"]:
-            context.reporter.event(solved.name, line)
-    if not locker.solved:
-        context.reporter.event(" ".join(request.names), "nothing to lock")
-    record_project_lock(context)
-    return [solved.file for solved in locker.solved.values()]
+    return list(locker.solved.values())
 
 
 class _Locker:
@@ -88,36 +106,64 @@ class _Locker:
         self._context, self._request = context, request
         self._update, self._update_all, self._refresh = update, update_all, refresh
         self._own: dict[str, Sequence[Pin]] = {}
-        self.solved: dict[str, _Solved] = {}
+        self.solved: dict[str, Solved] = {}
         self.updatable: set[str] = set()
 
-    def lock(self, graph: Graph, root: str) -> None:
-        named = [graph.choose(name)[1] for name in self._request.names]
-        stack = graph.ordered([graph.choose(root)])
+    def lock_pins(self, graph: Graph, kept: Sequence[Pin]) -> None:
+        """Lock the project's pins if the request needs them, after the imports that they use."""
+        plain, names = graph.without_pins(), self._request.names
+        stack = plain.ordered(list(map(plain.choose, names)))
+        if not any(map(names_pins, (*names, *(t for _, r in stack for t in r.all_requires)))):
+            return
+        below, above = graph.under_pins()
+        imports = [f"{recipe.name}@{recipe.version}" for _, recipe in below if recipe.imports]
+        for name, settled in zip(imports, plain.settled(imports), strict=True):
+            self.lock(settled, name, "run")
+        self._lock(plain, plain.choose(ALL_PINS), graph.held_under_pins(below, above), [], kept)
+
+    def lock(self, graph: Graph, root: str, *kinds: EdgeKind) -> None:
+        stack = graph.ordered([graph.choose(root)], *kinds)
         for choice in stack:
-            recipe = choice[1]
-            if not recipe.imports or (path := _path(graph, choice)) in self._own:
-                continue
-            held = self._held(graph, choice)
-            stored, earlier = content_of(path), self._read(graph, choice)
-            own = _own_if_valid(earlier, choice, held)
-            may_move = recipe in named or not path.startswith(f"{BUILT_IN}/")
-            if own is None or recipe in named or (may_move and self._is_in_doubt(own)):
-                file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
-                present = stored if file == path else content_of(file)
-                preferred = self._preferred(graph, choice, earlier, stack)
-                problem = Problem(
-                    recipe.name, recipe.imports, graph.platform, held, preferred, self._refresh
-                )
-                solution = self._solve(graph, choice, problem)
-                new = Lock(FORMAT, recipe.imports, tuple(solution.pins), tuple(solution.held))
-                own = own_pins(new, held, path, "")
-                lines = changes(earlier, solution, problem)
-                self.solved[path] = _Solved(recipe.name, file, new, lines, present)
-            self._own[path] = own
-            before = earlier.packages if earlier and may_move else ()
-            mine = [pin for pin in before if (recipe.imports.registry, pin.name) not in held]
-            self.updatable.update(project_name(pin.name) for pin in (*mine, *own) if may_move)
+            if choice[0].lock:
+                self._own[_path(graph, choice)] = choice[0].lock.packages
+            elif choice[1].imports and _path(graph, choice) not in self._own:
+                self._lock(graph, choice, self._held(graph, choice), stack)
+
+    def _lock(
+        self,
+        graph: Graph,
+        choice: Choice,
+        held: Holdings,
+        stack: Sequence[Choice],
+        kept: Sequence[Pin] = (),
+    ) -> None:
+        recipe, path = choice[1], _path(graph, choice)
+        assert recipe.imports
+        is_named = recipe in [graph.choose(name)[1] for name in self._request.names]
+        stored, earlier = content_of(path), self._read(graph, choice)
+        own = _own_if_valid(earlier, choice, held)
+        may_move = is_named or not path.startswith(f"{BUILT_IN}/")
+        if own is None or is_named or (may_move and self._is_in_doubt(own)):
+            file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
+            present = stored if file == path else content_of(file)
+            preferred = {pin.name: pin for pin in kept}
+            preferred = {**self._preferred(graph, choice, earlier, stack), **preferred}
+            problem = Problem(
+                recipe.name, recipe.imports, graph.platform, held, preferred, self._refresh
+            )
+            solution = self._solve(graph, choice, problem)
+            pins = solution.pins
+            if graph.catalogue.is_pin(recipe.name):
+                pins = with_edges(self._context, problem, solution, earlier)
+            new = Lock(FORMAT, recipe.imports, tuple(pins), tuple(solution.held))
+            own = own_pins(new, held, path, "")
+            lines = changes(earlier, solution, problem)
+            self.solved[path] = Solved(recipe.name, file, new, lines, present)
+            graph.unsaved_locks[path] = new
+        self._own[path] = own
+        before = earlier.packages if earlier and may_move else ()
+        mine = [pin for pin in before if (recipe.imports.registry, pin.name) not in held]
+        self.updatable.update(project_name(pin.name) for pin in (*mine, *own) if may_move)
 
     def _is_in_doubt(self, pins: Sequence[Pin]) -> bool:
         return self._refresh or any(map(self._moves, pins))
@@ -193,7 +239,8 @@ class _Locker:
             return solve(self._context, registry, problem)
         except UnsolvableError as error:
             lines = [*redacted(str(error)).splitlines(), *_holders(graph, choice, error)]
-            otherwise = "loosen [import] packages"
+            is_pin = graph.catalogue.is_pin(problem.name)
+            otherwise = f"loosen {'[pypi]' if is_pin else '[import] packages'}"
             if error.held:
                 otherwise += ", or change what is held"
             raise StoreError(
@@ -226,5 +273,5 @@ def _holders(graph: Graph, choice: Choice, error: UnsolvableError) -> Iterator[s
     )
     for holding in error.held:
         holder = holding.recipe.name
-        chain = " -> ".join(chain_to(holder, users)) if holder in users else "a stand-in"
+        chain = " -> ".join(chain_to(holder, users)) if holder in users else "in the project"
         yield f"{holder} holds {holding.name} {holding.version} ({chain})"

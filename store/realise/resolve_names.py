@@ -8,6 +8,7 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
 from derivations.plan.steps import plan
+from derivations.recipes.pin_tables import path_name
 from store.context import Context
 from store.errors import StoreError
 from store.objects.named_paths import named_path, pulled_project
@@ -60,7 +61,7 @@ def with_projects_expanded(context: Context, request: Request) -> Request:
     """Replace the name of the current project, or of a pulled one, by its packages."""
     names: list[str] = []
     project = context.catalogue.project
-    for name in request.names:
+    for name in map(path_name, request.names):
         if "/" in name or context.catalogue.has(name.partition("@")[0]):
             names.append(name)
         elif name == project.title and project.packages:
@@ -142,10 +143,10 @@ def log_files(context: Context, request: Request) -> list[str]:
 
 
 def owner_of(context: Context, name: str) -> str:
-    """Return the current project's title if `name` is one of its own recipes, and otherwise ""."""
+    """Return the current project's title if `name` is one of its own recipes or pins, else ""."""
     catalogue = context.catalogue
     directories = tuple(f"{directory}/" for directory in catalogue.project.recipes)
-    is_own = (
+    is_own = catalogue.is_pin(name) or (
         directories and catalogue.has(name) and catalogue.recipe(name).path.startswith(directories)
     )
     return catalogue.project.title if is_own else ""
@@ -156,7 +157,7 @@ def project_named_by(context: Context, request: Request) -> str:
     if (project := context.catalogue.project).is_named_by(request.names):
         return project.name
     first, *more = request.names
-    is_pulled = not more and with_projects_expanded(context, request).names != [first]
+    is_pulled = not more and with_projects_expanded(context, request).names != [path_name(first)]
     return first.partition("@")[0] if is_pulled else ""
 
 

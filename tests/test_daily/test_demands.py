@@ -31,9 +31,9 @@ def init(store, web, tmp_path):
 def locked(store, top, name):
     """The pins' files. No file that we wrote holds an address."""
     store("lock", cwd=top)
-    for file in [top / "store.toml", *top.glob("recipes/*")]:
+    for file in [top / "store.toml", *top.glob("*s/*")]:
         assert "127.0.0.1" not in file.read_text() and "hunter2" not in file.read_text()
-    (file,) = top.glob(f"recipes/{name}-1.*.lock")
+    (file,) = top.glob(f"*/{name}-*.lock")
     return [pin["file"] for pin in json.loads(file.read_text())["packages"]]
 
 
@@ -80,7 +80,7 @@ def test_the_index_of_the_settings_and_the_hashes_are_honoured(store, init, web)
     index = with_login(web.url, "me:${TOKEN}")
     assert not init(f"--index-url {index}/\nfoo==1.0 --hash=sha256:{digest}")
     assert locked(store, init.top, "pins") == [file]
-    recipe = init.top / "recipes/pins.toml"
+    recipe = init.top / "store.toml"
     recipe.write_text(recipe.read_text().replace(digest, "0" * 64))
     assert "does not allow" in store("lock", cwd=init.top, code=1).stderr
 

@@ -43,8 +43,8 @@ def start(store, folder, name, files):
         notes = api.init(context, str(folder), pins=str(folder / name)).notes
     project = read_project(str(folder))
     catalogue = Catalogue(project.recipes, project)
-    recipes = {path.stem: catalogue.recipe(path.stem) for path in folder.glob("recipes/*.toml")}
-    return project, {name: file.versions["1"] for name, file in recipes.items()}, notes
+    files = {name: catalogue.recipe(name) for name in project.packages}
+    return project, {name: file.versions[file.default] for name, file in files.items()}, notes
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_requirements_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
     project, recipes, notes = start(store, tmp_path, "r.txt", files)
     assert project.packages == ("pins",)
     pins = recipes["pins"].imports
-    assert pins.packages == ('rich[jupyter]>=14 ; python_version >= "3.9"', "six==1.16.0", "attrs")
+    assert pins.packages == ("rich[jupyter]>=14 ; python_version >= '3.9'", "six==1.16.0", "attrs")
     assert pins.prefer == ("idna<4",)
     assert pins.hashes == {"six": ("0" * 64, "a" * 64)}
     assert "ours" in pins.omit
@@ -70,8 +70,8 @@ def test_an_environment_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
     conda, pins = recipes["conda-pins"], recipes["pins"]
     assert conda.imports.packages == ("numpy=2.1", "blas=2.120=mkl", "scipy >=1.14")
     assert (conda.requires, conda.environment) == (("python3",), {"LEVEL": "3.10"})
-    assert (pins.requires, pins.imports.packages) == (("conda-pins",), ("rich==14.0.0",))
-    assert project.packages == ("pins",)
+    assert (pins.requires, pins.imports.packages) == (("python3", "conda-pins"), ("rich==14.0.0",))
+    assert project.packages == ("conda-pins", "pins")
     wanted = ["channel defaults", "python=3.10", "item 2 under pip"]
     assert all(text in note for text, note in zip(wanted, notes, strict=True))
 
@@ -107,7 +107,7 @@ def test_the_pins_lock_and_run_and_a_second_init_is_refused(store, web, tmp_path
     store("lock", cwd=top)
     assert store("run", "--", "python3", "-m", "brought", cwd=top).stdout == "brought along\n"
     assert "is there already" in store("init", cwd=top, code=2).stderr
-    assert tomllib.loads((top / "store.toml").read_text())["packages"] == ["pins"]
+    assert tomllib.loads((top / "store.toml").read_text())["pypi"] == {"brought": "==1.0"}
 
 
 def test_a_file_that_a_constraints_file_requires_gives_requirements(store, tmp_path):

@@ -85,7 +85,7 @@ def init():
 
 def _whole_or_no_project():
     if os.path.exists("project/store.toml"):
-        assert {"conda-pins.toml", "pins.toml"} <= set(os.listdir("project/recipes"))
+        assert "conda-pins.toml" in os.listdir("project/recipes")
 
 
 def new():

@@ -234,6 +234,9 @@ def test_a_project_builds_after_accept_with_its_own_pins(store, tmp_path):
     code = "import six; print(six.__version__)"
     assert store("run", "--", "python3", "-c", code, cwd=project).stdout == "1.16.0\n"
     assert lock.read_bytes() == before
+    store("migrate", cwd=project)
+    assert store("run", "--", "python3", "-c", code, cwd=project).stdout == "1.16.0\n"
+    assert "/pypi+six/1.16.0-" in store("path", "pypi+six", cwd=project).stdout
 
 
 @second_release

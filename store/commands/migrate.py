@@ -1,0 +1,24 @@
+"""Move a project's recipe `pins` into store.toml, so that each pin gets a store path of its own.
+
+example: store migrate --project ./stack
+"""
+
+import argparse
+
+from store.commands._output import report_written
+from store.commands._refuse_pointless_flags import refuse_unused
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    """Add no flags, as `store migrate` has none of its own."""
+
+
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store migrate`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.migrate import migrate
+
+    return report_written(context, args, migrate(context))
