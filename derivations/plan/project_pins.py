@@ -18,6 +18,7 @@ from derivations.plan.packages_in_dependencies import (
     Holdings,
     own_pins,
 )
+from derivations.recipes.build_systems import with_requirements
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, relock_hint
 from derivations.recipes.pin_tables import (
     ALL_PINS,
@@ -53,7 +54,7 @@ class ProjectPins:
         self._whole = self._file.versions[self._file.default]
         self._options = catalogue.project.pypi_options
         self._specs = {project_name(name): spec for name, spec in specs_of(catalogue.project.pypi)}
-        self._lock, self._taken = lock, taken
+        self._catalogue, self._lock, self._taken = catalogue, lock, taken
         self._of_host = platform.host_libraries
         path = self._file.lock_to_read(self._whole, platform)
         own = own_pins(lock, held, path, relock_hint(self._whole, platform.name))
@@ -91,6 +92,8 @@ class ProjectPins:
         return msgspec.structs.replace(
             self._whole,
             name=self._free(ALL_PINS),
+            # A graph tells it by this from the recipe that is locked.
+            version="1",
             requires=(*self._whole.requires, *self._recipes_of([*self._pins, *self._holders])),
             build_requires=(),
             imports=None,
@@ -115,6 +118,7 @@ class ProjectPins:
         recipes = (*self._whole.requires, *holders)
         importer = msgspec.structs.replace(self._whole, requires=recipes)
         if built := rules_of("pypi").recipe_for_pin(pin, self._lock, importer):
+            built = with_programs(self._catalogue, built, pin)
             return msgspec.structs.replace(built, name=ONE_PIN + pin.name, seal=seal)
         requires = [PYTHON]
         for library in pin.loads:
@@ -153,6 +157,15 @@ class ProjectPins:
         problem = f"{where}the project has no pin named {package}"
         hint = f"add it to [pypi] in {self._file.path}, and run `store lock`"
         return InputError("unknown-recipe", problem, suggest(package, self._pins, hint))
+
+
+def with_programs(catalogue: Catalogue, recipe: Recipe, pin: Pin) -> Recipe:
+    """Return the recipe of a source `pin` with the programs that its build calls for."""
+    asked = (*pin.programs, *(tool.name for tool in pin.build))
+    tools = catalogue.system(recipe.build.system, ()).tools_for(asked)
+    return msgspec.structs.replace(
+        recipe, build_requires=with_requirements(recipe.build_requires, tools)
+    )
 
 
 def _holder(holding: Holding) -> str:

@@ -9,9 +9,7 @@ import msgspec
 from derivations.catalogue import Catalogue
 from derivations.plan.graph import Choice, Graph
 from derivations.plan.packages_in_dependencies import provided_by
-from derivations.recipes.build_systems import with_requirements
-from derivations.recipes.lockfile import Pin
-from derivations.recipes.recipe import Recipe
+from derivations.plan.project_pins import with_programs
 from derivations.recipes.registries import rules_of
 
 _SEPARATOR = "+"
@@ -30,7 +28,7 @@ def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
         return []
     lock = file.read_lock(recipe, graph.platform)
     built = {
-        pin.name: _with_programs(graph.catalogue, own, pin)
+        pin.name: with_programs(graph.catalogue, own, pin)
         for pin in lock.packages
         if (own := rules.recipe_for_pin(pin, lock, recipe))
     }
@@ -45,15 +43,6 @@ def source_pins_of(graph: Graph, choice: Choice) -> list[Choice]:
         for name, own in built.items()
         if name not in held
     ]
-
-
-def _with_programs(catalogue: Catalogue, recipe: Recipe, pin: Pin) -> Recipe:
-    """Return the recipe of a source `pin` with the programs that its build calls for."""
-    asked = (*pin.programs, *(tool.name for tool in pin.build))
-    tools = catalogue.system(recipe.build.system, ()).tools_for(asked)
-    return msgspec.structs.replace(
-        recipe, build_requires=with_requirements(recipe.build_requires, tools)
-    )
 
 
 def importer_of(name: str, catalogue: Catalogue) -> str:

@@ -12,7 +12,7 @@ from typing import Annotated
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipes.pin_tables import GROUP
+from derivations.recipes.pin_tables import ALL_PINS, GROUP
 from derivations.recipes.read_toml_files import as_input_error, line_at, locate, read_text
 from derivations.recipes.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
 
@@ -78,7 +78,8 @@ def lock_path(directory: str, recipe: Recipe, platform: str) -> str:
 
 
 def relock_hint(recipe: Recipe, platform: str) -> str:
-    return f"run `store lock {recipe.name}@{recipe.version} --platform {platform}`"
+    name = ALL_PINS if recipe.group == GROUP else f"{recipe.name}@{recipe.version}"
+    return f"run `store lock {name} --platform {platform}`"
 
 
 def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:

@@ -12,6 +12,7 @@ from store.objects.manifest import Manifest
 from store.objects.path import StorePath
 from store.views.choose_gpu_backend import split_by_backend
 from store.views.merge import merge
+from store.views.whole_pins import pin_outlines
 
 
 def require_one_prefix(
@@ -20,10 +21,11 @@ def require_one_prefix(
     """Raise StoreError if the new package in `out` and the paths `required` collide."""
     new = StorePath("", manifest.path)
     new.location, new.manifest, new.tree = out, manifest, tree
+    new.outline = tree
     paths = [*required, new]
     has_variants = any(path.manifest.derivation.backend for path in paths)
     for part in split_by_backend([new], paths).values() if has_variants else [paths]:
-        merge([part])
+        merge([part], pin_outlines(part))
 
 
 class _Prefix(NamedTuple):

@@ -1,5 +1,6 @@
 """The manifest and the tree listing that lie in each store path's `.store` directory."""
 
+import re
 import sys
 from collections.abc import Iterable
 from functools import cached_property
@@ -222,9 +223,10 @@ def listing_digest(data: bytes) -> str:
     return blake3(data).hexdigest()
 
 
-def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
+def decode_tree(data: bytes, manifest: Manifest, label: str, outlined: str = "") -> Tree:
     """Decode `data`, the listing of a store path's files. `label` names it in errors.
 
+    The directories in the directory `outlined` are given as empty, except `__pycache__`.
     Raises StoreError if it does not match `manifest`, or an entry would lie outside the path.
     """
     if listing_digest(data) != manifest.listing:
@@ -233,6 +235,9 @@ def decode_tree(data: bytes, manifest: Manifest, label: str) -> Tree:
         rows = msgspec.msgpack.decode(data, type=list[_Row])
     except msgspec.DecodeError as error:
         raise damaged(label, str(error)) from None
+    if outlined:
+        is_deep = re.compile(rb"%s/(?!__pycache__/)[^/]+/" % re.escape(outlined.encode())).match
+        rows = [row for row in rows if not is_deep(row[0])]
     tree: Tree = {}
     directories = {""}
     for raw, kind, value, size, sites, binary in rows:

@@ -53,6 +53,12 @@ class StorePath:
         return decode_tree(self._read(TREE_FILE), self.manifest, f"{self.location}/{TREE_FILE}")
 
     @cached_property
+    def outline(self) -> Tree:
+        """Its listing without what lies inside its Python packages, which is quicker to read."""
+        label, site_packages = f"{self.location}/{TREE_FILE}", self.platform.site_packages
+        return decode_tree(self._read(TREE_FILE), self.manifest, label, site_packages)
+
+    @cached_property
     def site_values(self) -> dict[str, str]:
         """Map each package whose location is written into this path's files to that location."""
         try:

@@ -44,18 +44,18 @@ ViewOf = dict[str, Member[P]]
 View = ViewOf[StorePath]
 
 
-def merge(layers: Iterable[Sequence[P]]) -> ViewOf[P]:
+def merge(layers: Iterable[Sequence[P]], listings: Mapping[P, Tree] = {}) -> ViewOf[P]:
     """Merge the packages in `layers` into the listing of one prefix. An earlier layer wins.
 
     Within a layer, two packages may hold the same name only with the same content. Files at the
     very top are on no search path, and stray files are of no use, so where those differ they are
-    left out instead.
+    left out instead. `listings` take the place of their packages' own.
     """
     view: ViewOf[P] = {}
     seen: set[P] = set()
     for layer in layers:
         packages = {path.name: path for path in layer}
-        own = _merge_layer([path for path in layer if path not in seen], packages)
+        own = _merge_layer([path for path in layer if path not in seen], packages, listings)
         seen.update(layer)
         if not view:
             view = own
@@ -67,10 +67,11 @@ def merge(layers: Iterable[Sequence[P]]) -> ViewOf[P]:
     return view
 
 
-def members(path: P, closure: Mapping[str, P]) -> ViewOf[P]:
+def members(path: P, closure: Mapping[str, P], listing: Tree | None = None) -> ViewOf[P]:
     """The entries of one package, with a real directory for each top-level link to a directory."""
-    view = {name: Member(entry, path, name) for name, entry in path.tree.items()}
-    for name, entry in path.tree.items():
+    listing = listing or path.tree
+    view = {name: Member(entry, path, name) for name, entry in listing.items()}
+    for name, entry in listing.items():
         if entry.kind == "link" and "/" not in name:
             owner, directory = _follow(path, name, closure)
             if owner.tree.get(directory) == DIRECTORY_ENTRY:
@@ -102,11 +103,13 @@ def route(directory: str, target: str, package: str = "") -> str:
     return posixpath.relpath(f"/{package and _DEPS + package}/{target}", f"/{directory}")
 
 
-def _merge_layer(paths: Sequence[P], closure: Mapping[str, P]) -> ViewOf[P]:
+def _merge_layer(
+    paths: Sequence[P], closure: Mapping[str, P], listings: Mapping[P, Tree]
+) -> ViewOf[P]:
     view: ViewOf[P] = {}
     private: set[str] = set()
     for path in paths:
-        for name, member in members(path, closure).items():
+        for name, member in members(path, closure, listings.get(path)).items():
             if member.entry.kind == "link" and member.entry.value == f"../{OWN_PYTHON}":
                 continue
             if leads_to_dependency(member.entry):

@@ -4,9 +4,9 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
-from derivations.tree import Entry
+from derivations.tree import Entry, Tree
 from store.base.disk import read_bytes, read_head
 from store.base.templates import render
 from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node
@@ -22,6 +22,7 @@ from store.views.library_directory import search_directories
 from store.views.merge import Member, Package, View, link_target, merge
 from store.views.python3path import python3path_files
 from store.views.variables import CODE_PATHS, hides_driver
+from store.views.whole_pins import pin_outlines
 
 # What gdb and valgrind need where the platform has its own loader.
 _DEBUGGING_FILES = ("gdbinit", "valgrind.supp")
@@ -29,6 +30,9 @@ _COPIED_SIZE = 1 << 18
 _LINKER_SCRIPT = re.compile(rb"[^\0]*\b(GROUP|INPUT)\s*\([^\0]*\Z")
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
 _PROGRAMS = ("bin/", "sbin/", "libexec/")
+# Where Python's "home" scheme installs. Coverage tools take the code whose real path lies there for
+# installed code, and not the user's. So it leads to the pins, whose modules are no files of a view.
+_HOME_SCHEME = "lib/python"
 
 
 def linked_prefix(
@@ -41,7 +45,8 @@ def linked_prefix(
     `locate` gives each store path's location: absolute, or relative to this prefix. The paths in
     `near` lie on this prefix's file system, so their files can be hard-linked.
     """
-    view = _host_view(closure)
+    outlines = pin_outlines(closure)
+    view = _host_view(closure, outlines)
     modules = _python_modules(view, near)
     whole, python = _whole_directories(view, modules), _python_program(view)
     launched = _programs_that_need_variables(closure, view) - {python}
@@ -87,6 +92,8 @@ def linked_prefix(
         # Else the name would find the host's pip, which installs for the host's Python.
         for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
             plan[name] = file_node(script_trampoline(name, PYTHON) + _RUN_PIP, "exec")
+    if outlines and _HOME_SCHEME not in view:
+        plan[_HOME_SCHEME] = _link_to_group(locate(list(outlines)[-1]))
     return plan | search_directories(closure, view, locate)
 
 
@@ -96,10 +103,16 @@ def store_directory(packages: Iterable[Package], launch_script: bytes) -> TreePl
     return links | {LAUNCH_FILE: file_node(launch_script)}
 
 
-def _host_view(closure: Sequence[StorePath]) -> View:
+def _link_to_group(place: str) -> Node:
+    """Return a link from `lib` to the directory that holds the group of the store path `place`."""
+    return link_node(posixpath.normpath(posixpath.join("..", place, "../..")))
+
+
+def _host_view(closure: Sequence[StorePath], outlines: Mapping[StorePath, Tree]) -> View:
     """Merge `closure` for use outside the sandbox. The GPU driver's libraries are left out."""
     platform = closure[-1].platform
-    view = {n: m for n, m in merge([closure]).items() if not hides_driver(n, platform.library_dirs)}
+    merged = merge([closure], outlines)
+    view = {n: m for n, m in merged.items() if not hides_driver(n, platform.library_dirs)}
     if platform.loader and any(path.manifest.derivation.toolchain.compilers for path in closure):
         # The prefix is the compilers' sysroot.
         view.setdefault("usr", Member(Entry("link", "."), closure[-1], "usr"))
