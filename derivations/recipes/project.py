@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from derivations.errors import InputError
+from derivations.errors import InputError, suggest
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.pin_tables import ALL_PINS, PinOptions, PinSpec, PinTable, check_pins
 from derivations.recipes.read_toml_files import Table, convert, dashed, error_at, read_toml
@@ -182,6 +182,7 @@ def _check_dots(project: Project, pins: Table) -> None:
             if is_pin and key not in PinSpec.__struct_encode_fields__:
                 problem = f"unknown key {key} in pypi.{name}"
                 hint = f"if the package is called {name}.{key}, put that name in quotes"
+                hint = suggest(key, PinSpec.__struct_encode_fields__, hint)
                 raise project.error(name, problem, hint, "unknown-key")
 
 

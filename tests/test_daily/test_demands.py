@@ -31,7 +31,7 @@ def init(store, web, tmp_path):
 def locked(store, top, name):
     """The pins' files. No file that we wrote holds an address."""
     store("lock", cwd=top)
-    for file in [top / "store.toml", *top.glob("*s/*")]:
+    for file in [top / "store.toml", *top.glob("recipes/*"), *top.glob("locks/*")]:
         assert "127.0.0.1" not in file.read_text() and "hunter2" not in file.read_text()
     (file,) = top.glob(f"*/{name}-*.lock")
     return [pin["file"] for pin in json.loads(file.read_text())["packages"]]

@@ -1,7 +1,5 @@
 """Pins in views, and in all that ships or checks a closure."""
 
-import json
-
 import pytest
 
 from store.objects.path import closure_of
@@ -74,11 +72,11 @@ def test_a_wheel_rests_on_the_pin_whose_library_it_loads(project, web, tmp_path)
 
 def test_two_pins_with_one_file_collide_until_one_gives_it_up(project, web):
     for name in ("one", "two"):
-        add_wheel(web, name, "1", {"tests/conftest.py": f"# {name}"})
+        add_wheel(web, name, "1", {"shared/word.py": f"# {name}"})
     project.lock('one = "*"\ntwo = "*"')
     assert "pypi+one and pypi+two both hold" in project("realise", code=1).stderr
-    project.write('one = "*"\ntwo = { remove = ["lib/python3*/site-packages/tests"] }')
-    assert project.python("import tests.conftest as c; print(open(c.__file__).read())") == "# one"
+    project.write('one = "*"\ntwo = { remove = ["lib/python3*/site-packages/shared"] }')
+    assert project.python("import shared.word as c; print(open(c.__file__).read())") == "# one"
 
 
 def test_pins_ship_and_are_explained(farm, new_store, tmp_path):
@@ -91,7 +89,7 @@ def test_pins_ship_and_are_explained(farm, new_store, tmp_path):
     farm.pin(2)
     farm("export", "--to", tmp_path / "export", "--link")
     assert output_of((tmp_path / "export").rename(tmp_path / "moved") / "bin/cluck") == "small 2"
-    changes = json.dumps(json.loads(farm("diff", first, "pins", "--json").stdout))
+    changes = farm("diff", first, "pins", "--closure").stdout
     assert "pypi+small" in changes and "pypi+hen" not in changes
     farm("audit", "pypi+small")
 

@@ -22,9 +22,10 @@ def project(tmp_path):
 
 
 def test_the_stack_has_one_torch_and_only_its_own_zlib(project):
-    steps = closure(plan(catalogue_of(Settings(project=str(project))), ["stack"]), "run")
+    steps = closure(plan(catalogue_of(Settings(project=str(project))), ["stack", "pins"]), "run")
     pins = [pin.name for step in steps for pin in step.pins]
     assert "pytorch" in pins and not {"torch", "libzlib", "particle", "xxhash"} & set(pins)
+    assert sum(step.name.startswith("pypi+") for step in steps) == 57
     (python,) = (step for step in steps if step.name == "python3")
     assert "zlib" in {step.name for step in python.needs("run")}
     assert {"cmake", "autotools", "meson", "python"} <= {step.recipe.build.system for step in steps}
@@ -78,8 +79,8 @@ def test_after_ten_edits_a_fresh_store_gives_the_same_digests(project, shared_ca
         return Driver(tmp_path / name, cache, tmp_path)
 
     def digests(store):
-        top = opened(store("realise", cwd=project).stdout.strip())
-        return {path.path: path.manifest.content for path in closure_of([top])}
+        tops = map(opened, store("realise", cwd=project).stdout.splitlines())
+        return {path.path: path.manifest.content for path in closure_of(tops)}
 
     used, fresh = new_store("used"), new_store("fresh")
     last = digests(used)
