@@ -174,6 +174,8 @@ class Seal(Section, frozen=True):
     keep_prefixes: tuple[Relative, ...] = ()
     host_libraries: tuple[Text, ...] = ()
     host_paths: tuple[Relative, ...] = ()
+    # Lines to add to the end of files. Unlike a script, this lets an import share its layers.
+    append: dict[Relative, Text] = {}
 
 
 class Toolchain(Section, frozen=True):

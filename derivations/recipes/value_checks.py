@@ -100,6 +100,7 @@ def _names(recipe: Recipe) -> Iterator[_Problem]:
     seal, links = recipe.seal, recipe.link_targets
     for key, names in {
         "remove": seal.remove,
+        "append": list(seal.append),
         "keep-links": seal.keep_links,
         "keep-prefixes": seal.keep_prefixes,
         "outputs": recipe.check.outputs,

@@ -114,6 +114,26 @@ def creating(path: str, mode: int) -> Iterator[int]:
         os.utime(descriptor, (EPOCH, EPOCH))
 
 
+def set_mode_and_time(path: str, status: os.stat_result, mode: int) -> None:
+    """Give `mode` and our fixed mtime to the file `path`, unless its `status` shows them."""
+    if stat.S_IMODE(status.st_mode) != mode:
+        os.chmod(path, mode)
+    if status.st_mtime != EPOCH:
+        os.utime(path, (EPOCH, EPOCH))
+
+
+def make_editable(path: str) -> str:
+    """Make the file `path` writable, and return it. If it has other names, a copy replaces it."""
+    status = os.stat(path)
+    mode = stat.S_IMODE(status.st_mode) | 0o600
+    if status.st_nlink > 1:
+        with replacing(path) as copy:
+            copy_file(path, copy, mode)
+    elif mode != stat.S_IMODE(status.st_mode):
+        os.chmod(path, mode)
+    return path
+
+
 def read_bytes(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read()

@@ -14,6 +14,7 @@ from store.base import disk
 from store.build.failed_build import FailedBuild, Finished, InUseError, copy_output
 from store.build.options import BuildOptions
 from store.context import Context
+from store.objects.layers import BuildLayers
 from store.objects.manifest import Provenance
 from store.schedule.running_build_share import Lease
 from store.settings import load_settings
@@ -32,6 +33,7 @@ class Attempt:
         self.options = options
         self.scratch = scratch
         self.out = f"{scratch}/out"
+        self.layers = BuildLayers(context.store, self.out)
         # The build directory, once a script has started in it.
         self.build = ""
         self.phases: dict[str, float] = {}
@@ -107,6 +109,9 @@ class Attempt:
             elif error and (self.build or self._restored):
                 self._lock()
                 if self.build:
+                    if not self._finished:
+                        # `store shell` lets the user write to what is kept.
+                        self.layers.unshare()
                     out = f"{self.scratch}/unsealed" if self._finished else self.out
                     self._kept.take(self.build, out, self._finished)
                 if not self.options.is_rebuild:

@@ -2,8 +2,6 @@
 
 import os
 import time
-from collections.abc import Sequence
-from functools import partial
 
 import msgspec
 
@@ -17,6 +15,7 @@ from store.base.templates import template_path
 from store.base.units import count_text
 from store.build.attempt import Attempt
 from store.build.audit_variations import vary
+from store.build.compile_bytecode import bytecode_compiler
 from store.build.develop_tree import KeptTree
 from store.build.install_registry_packages import install_packages
 from store.build.unpack_sources import stage_patches, stage_sources
@@ -63,9 +62,9 @@ def produce(
             with attempt.phase("seal"):
                 attempt.finish(key, provenance)
     with attempt.phase("seal"):
-        python = _python(job)
-        output = Output(attempt.out, derivation, inputs.run, context.reporter.warn)
-        compiler = partial(_compile, job, python) if python else None
+        scanned = attempt.layers.scanned
+        output = Output(attempt.out, derivation, inputs.run, context.reporter.warn, scanned)
+        compiler = bytecode_compiler(job, attempt.layers)
         tree = seal(output, inputs.visible, compiler, context.store.workspace.directory)
     return tree, msgspec.structs.replace(
         provenance,
@@ -82,9 +81,10 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
     if step.pins:
         context.reporter.event(step.name, f"importing {len(step.pins)} packages")
         with attempt.phase("stage"):
-            install_packages(job, attempt.scratch)
+            install_packages(job, attempt.scratch, attempt.layers)
     if step.derivation.script:
         with attempt.phase("stage"):
+            attempt.layers.unshare()
             resumed = attempt.directory_to_resume()
             context.reporter.event(step.name, _beginning(job, bool(resumed)))
             if resumed:
@@ -102,7 +102,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
     return Provenance(
         method_of(step),
         peak_memory=peak.memory,
-        disk=disk.disk_used(attempt.scratch),
+        disk=disk.disk_used(attempt.scratch) if step.derivation.script else attempt.layers.size,
         jobs=job.lease.most_jobs,
         weakened=context.settings.weakened,
         touched=bool(resumed),
@@ -120,7 +120,8 @@ def _fill_from_checkout(job: Job, attempt: Attempt) -> Provenance:
     job.build = kept.build
     with attempt.phase("stage"):
         if step.pins:
-            install_packages(job, attempt.scratch)
+            install_packages(job, attempt.scratch, attempt.layers)
+            attempt.layers.unshare()
         variables = kept.update(job.given, clean=step.path in attempt.options.replacing)
         if variables is None:
             prepare_build(job)
@@ -169,28 +170,3 @@ def prepare_build(job: Job) -> None:
 def write_scripts(job: Job) -> None:
     disk.write_new(f"{job.directory}/job/script", job.step.derivation.script.encode())
     disk.copy_file(template_path("build", "build.sh"), f"{job.directory}/job/build.sh", 0o444)
-
-
-def _python(job: Job) -> str:
-    """Return the sandbox's path of the Python that is to compile the output, or ''."""
-    own = f"{job.out.host}/bin/python3"
-    if os.path.islink(own):
-        # The link is not sealed yet. If it is absolute, it leads to the host's Python from here.
-        own = f"{job.out.host}/bin/{os.path.basename(os.readlink(own))}"
-    if job.inputs.base and job.step.pins and os.path.isfile(own):
-        return f"{job.out.inside}/bin/python3"
-    return "/usr/bin/python3" if any("bin/python3" in p.tree for p in job.inputs.visible) else ""
-
-
-def _compile(job: Job, python: str, names: Sequence[str]) -> None:
-    script, listing = "job/bytecode.py", "job/files"
-    disk.copy_file(template_path("build", "bytecode.py"), f"{job.directory}/{script}", 0o444)
-    disk.write_new(f"{job.directory}/{listing}", b"\0".join(map(os.fsencode, names)))
-    directories = job.step.derivation.platform.library_dirs
-    search = [
-        f"{top}/{directory}"
-        for top in (python.removesuffix("/bin/python3"), "/usr")
-        for directory in directories
-    ]
-    command = [python, "-BSs", f"/store/{script}", f"/store/{listing}"]
-    job.run("bytecode", command, job.out.inside, {"LD_LIBRARY_PATH": ":".join(search)})

@@ -1,7 +1,7 @@
 """Install conda, Debian or PyPI packages as their own installer would, and name what is omitted."""
 
 import os
-from functools import partial
+from contextlib import AbstractContextManager
 
 import msgspec
 
@@ -9,8 +9,9 @@ from derivations.recipes.platforms import ImportFacts
 from derivations.recipes.recipe import Environment
 from store.base import disk
 from store.base.untrusted_directories import make_directories
+from store.objects.layers import BuildLayers
 from store.registries.adjust_files import adjust_files
-from store.registries.installation import Installation
+from store.registries.installation import Installation, Sandbox
 from store.registries.interface import registry_named
 from store.registries.unpack_all import unpack_packages
 from store.stage.install_script_sandbox import has_shell, prefix_job
@@ -20,23 +21,29 @@ from store.stage.sandbox_job import Job
 _VARIABLES = "etc/store"
 
 
-def install_packages(job: Job, scratch: str) -> None:
+def install_packages(job: Job, scratch: str, layers: BuildLayers) -> None:
     """Install the locked conda, Debian or PyPI packages of the build `job` into its `$out`.
 
-    Raises StoreError where a package would be left broken.
+    Its files are then shared with `layers`. Raises StoreError where a package would be left broken.
     """
     step, out = job.step, job.out.host
     assert step.recipe.imports
     registry = step.recipe.imports.registry
+
+    def sandbox(name: str, writable: bool) -> AbstractContextManager[Sandbox]:
+        if writable:
+            layers.unshare()
+        return prefix_job(job, name, writable)
+
     installation = Installation(
         step,
-        unpack_packages(job.context, step, scratch, out, job.lease.early_unpacker),
+        unpack_packages(job.context, step, scratch, out, layers, job.lease.early_unpacker),
         out,
         job.out.inside,
         job.inputs.run,
         step.derivation.platform.imports.get(registry, ImportFacts()),
         job.context.reporter,
-        partial(prefix_job, job) if has_shell(job) else None,
+        sandbox if has_shell(job) else None,
     )
     installation.require_one_runtime()
     if variables := registry_named(registry).finish(installation):

@@ -131,7 +131,7 @@ def _register(context: Context, manifest: Manifest, tree: Tree, attempt: Attempt
         provenance = msgspec.structs.replace(manifest.provenance, phases=dict(attempt.phases))
         manifest = msgspec.structs.replace(manifest, provenance=provenance)
     with attempt.phase("register"):
-        return context.store.register(attempt.out, manifest, tree)
+        return context.store.register(attempt.out, manifest, tree, attempt.layers.save(tree))
 
 
 def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -> None:

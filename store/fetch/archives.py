@@ -20,7 +20,8 @@ from isal import isal_zlib
 from store.base.disk import copy_file, creating, write_at
 from store.errors import StoreError
 from store.fetch.compression import decompressed
-from store.fetch.tar import Readable, members
+from store.fetch.tar import CHUNK, Readable, members
+from store.objects.scanned_files import ScannedFiles, StreamScanner
 
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 200 << 30
@@ -34,12 +35,16 @@ _DAMAGE: Any = (
 
 
 class Unpacker:
-    """Writes an archive's members into a new directory, and refuses unsafe names and huge sizes."""
+    """Writes an archive's members into a new directory, and refuses unsafe names and huge sizes.
 
-    def __init__(self, directory: str, label: str) -> None:
+    With `scanned`, each file is scanned as it is written, and gets the mode of a stored file.
+    """
+
+    def __init__(self, directory: str, label: str, scanned: ScannedFiles | None = None) -> None:
         os.mkdir(directory)
         self.directory = directory
         self._label = label
+        self._scanned = scanned
         self._kinds = {"": "dir"}
         self._bytes = self._entries = 0
         # For each file, a value that sorts as the time at which the archive says it was changed.
@@ -58,12 +63,17 @@ class Unpacker:
 
     def add_file(self, name: str, stream: Readable, executable: bool) -> None:
         def write(target: str) -> None:
-            with creating(target, 0o755 if executable else 0o644) as file:
-                size = 0
-                while chunk := stream.read(1 << 20):
+            scanner, size = StreamScanner() if self._scanned else None, 0
+            mode = 0o555 if executable else 0o444
+            with creating(target, mode if scanner else mode | 0o200) as file:
+                while chunk := stream.read(CHUNK):
                     self._count(len(chunk))
                     write_at(file, chunk, size)
                     size += len(chunk)
+                    if scanner:
+                        scanner.update(chunk)
+            if self._scanned and scanner and (scan := scanner.result()):
+                self._scanned.note(os.stat(target), scan)
 
         self._create(self._clean(name), "file", write)
 
@@ -131,8 +141,10 @@ class Unpacker:
 
 
 @contextlib.contextmanager
-def unpacking(directory: str, label: str) -> Iterator[Unpacker]:
-    unpacker = Unpacker(directory, label)
+def unpacking(
+    directory: str, label: str, scanned: ScannedFiles | None = None
+) -> Iterator[Unpacker]:
+    unpacker = Unpacker(directory, label, scanned)
     try:
         yield unpacker
     except _DAMAGE as error:
@@ -142,14 +154,18 @@ def unpacking(directory: str, label: str) -> Iterator[Unpacker]:
         if error.errno in (None, errno.EINVAL):
             raise unpacker.refuse(f"it is damaged ({error})") from None
         raise
+    if scanned:
+        scanned.settle(directory)
 
 
-def unpack(archive: str, directory: str, label: str) -> dict[str, tuple[float, ...]]:
+def unpack(
+    archive: str, directory: str, label: str, scanned: ScannedFiles | None = None
+) -> dict[str, tuple[float, ...]]:
     """Unpack a tar or zip file into a new directory, and return `Unpacker.times`.
 
     The format is detected from the content.
     """
-    with unpacking(directory, label) as unpacker, open(archive, "rb") as file:
+    with unpacking(directory, label, scanned) as unpacker, open(archive, "rb") as file:
         if file.peek(2)[:2] == b"PK" and zipfile.is_zipfile(archive):
             _unpack_zip(file, unpacker)
         else:

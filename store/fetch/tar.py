@@ -7,7 +7,8 @@ from typing import IO, Any, NamedTuple, Protocol
 
 MAX_HEADER = 16 << 20
 _BLOCK = 512
-_CHUNK = 1 << 20
+# Small enough to stay in a core's own cache between inflating, writing and hashing.
+CHUNK = 1 << 18
 _END_MARK = bytes(_BLOCK)
 # Headers that describe the next member: GNU's long name and long link, and pax's records.
 _LONG = {b"L": b"path", b"K": b"linkpath"}
@@ -76,7 +77,7 @@ class _Source:
     def some(self, most: int) -> memoryview:
         """Return up to `most` bytes, and none only at the end of the stream."""
         if self._at == len(self._chunk):
-            self._chunk, self._at = memoryview(self._stream.read(_CHUNK)), 0
+            self._chunk, self._at = memoryview(self._stream.read(CHUNK)), 0
         piece = self._chunk[self._at : self._at + most]
         self._at += len(piece)
         return piece
@@ -217,7 +218,7 @@ class _Replay:
 def _read_to_end(source: _Source, on_padding: Callable[[int], None]) -> None:
     """Read all that follows the end mark, so that the decompressor verifies its final checksum."""
     hidden, size = any(source.some(_BLOCK)), 0
-    while not hidden and (chunk := source.some(_CHUNK)):
+    while not hidden and (chunk := source.some(CHUNK)):
         on_padding(size := size + len(chunk))
         # Old versions of tar pad with junk, so only another header counts.
         hidden = b"ustar" in bytes(chunk)

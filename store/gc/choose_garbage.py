@@ -70,11 +70,11 @@ class Choice:
         kept = _with_needs(kept, paths)
         self.kept = kept
         self._path_links = Counter(inode for item in paths.values() for inode in item.blocks)
-        # The views that may go, under each path that they need and each inode that they hold.
+        # The views and layers that may go, under each path that they need and inode that they hold.
         self._views: dict[object, list[Candidate]] = defaultdict(list)
         self._logs: dict[str, list[Candidate]] = defaultdict(list)
         for item in items:
-            if item.kind == "view" and item.name not in kept:
+            if item.kind in ("view", "layer") and item.name not in kept:
                 for held in (*item.needs, *item.blocks):
                     self._views[held].append(item)
             elif item.kind == "log" and item.name not in kept:
@@ -129,7 +129,7 @@ class Choice:
         self.size -= freed
         if item.kind != "path":
             return
-        # Views are hard links, and would keep the space.
+        # Views and layers share the path's files, and would keep the space.
         self._path_links.subtract(item.blocks.keys())
         orphans = {inode for inode in item.blocks if not self._path_links[inode]}
         for held in (item.name, *sorted(orphans)):

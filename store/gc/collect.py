@@ -169,6 +169,9 @@ def _collect_store(
         for number, location in enumerate(aside):
             context.reporter.update("gc", f"removed {number} of {len(aside)}")
             disk.remove_tree(location)
+        for item in going:
+            if item.kind == "layer":
+                disk.remove_tree(item.location)
         clear_leftovers(store.state)
         for directory in lying_aside(store.root):
             disk.remove_tree(directory)

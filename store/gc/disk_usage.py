@@ -16,6 +16,7 @@ from store.base.cache_directory_layout import DOWNLOAD, OLD_COMPILED
 from store.base.disk import is_own
 from store.base.untrusted_directories import below, entries, is_real_directory
 from store.errors import StoreError
+from store.objects.layers import listing_files, read_listing
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
@@ -31,7 +32,7 @@ from store.objects.removal.read_before_deleting import (
 from store.objects.removal.user_changes import foreign_in_cached_view
 
 Kind = Literal[
-    "path", "view", "log", "failed-build", "leftover", "download", "compile", "old-compile"
+    "path", "view", "layer", "log", "failed-build", "leftover", "download", "compile", "old-compile"
 ]
 # Bytes on disk, by device and inode.
 Blocks = dict[tuple[int, int], int]
@@ -75,7 +76,7 @@ def dependants_first(items: Sequence[Candidate]) -> list[Candidate]:
 
 
 def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]:
-    """List what gc could remove from the store: paths, merged prefixes, failed builds and logs.
+    """List what gc could remove from the store: paths, views, layers, failed builds and logs.
 
     `measured` keeps the results between calls, so that no directory is walked twice.
     """
@@ -89,6 +90,9 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
             shows = tuple(shown.locations)
             item = Candidate("view", view, measure(view), name=name, needs=shown.goals, shows=shows)
             measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
+    for layer in listing_files(store):
+        if layer not in measured:
+            measured[layer] = _layer_item(store, layer)
     for name in glob.glob(f"{GENERATED}/kept/*/*", root_dir=store.root):
         if is_real_directory(directory := f"{store.root}/{name}"):
             known = measured.get(directory)
@@ -200,7 +204,18 @@ def _path_item(store: Store, path: StorePath) -> Candidate:
     )
 
 
+def _layer_item(store: Store, file: str) -> Candidate:
+    blocks, layer = measure(file), read_listing(file)
+    if layer:
+        for _, entry in layer.files():
+            with contextlib.suppress(FileNotFoundError):
+                blocks |= _blocks(os.lstat(store.pool.file_of(entry)))
+    return Candidate("layer", file, blocks)
+
+
 def _last_use(store: Store, item: Candidate) -> float:
+    if item.kind == "layer":
+        return os.lstat(item.location).st_mtime
     arrived = os.lstat(item.location).st_ctime
     try:
         return os.stat(store.use_file(item.name)).st_mtime

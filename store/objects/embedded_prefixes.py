@@ -12,6 +12,7 @@ from store.errors import StoreError
 PREFIX_LENGTH = 256
 SANDBOX_PACKAGES = "/store/pkg/"
 _OWN_PREFIX = re.compile(rb"/store/pkg/([A-Za-z0-9][A-Za-z0-9_.+-]{0,99})/(?=_{128})")
+_OWN_PADDING = b"_" * 128
 _PADDED_START = b"/usr" + b"/" * 32
 SHORTEST_PREFIX = len(_PADDED_START) + 1
 _PADDED = re.compile(re.escape(_PADDED_START) + rb"/*\.")
@@ -46,14 +47,21 @@ def find_sites(content: Content, imported_as: str = "") -> tuple[Site, ...]:
     its directory too.
     """
     sites = []
-    for found in _matches(content, SANDBOX_PACKAGES.encode(), _OWN_PREFIX):
-        name, start = found[1].decode(), found.start()
-        if content[start : start + PREFIX_LENGTH] == sandbox_prefix(name).encode():
-            sites.append(Site(start, PREFIX_LENGTH, name))
+    # The longer a text, the quicker the search for it.
+    if content.find(_OWN_PADDING, 0) >= 0:
+        for found in _matches(content, SANDBOX_PACKAGES.encode(), _OWN_PREFIX):
+            name, start = found[1].decode(), found.start()
+            if content[start : start + PREFIX_LENGTH] == sandbox_prefix(name).encode():
+                sites.append(Site(start, PREFIX_LENGTH, name))
     if imported_as:
         padded = _matches(content, _PADDED_START, _PADDED)
         sites += [Site(found.start(), len(found[0]), imported_as) for found in padded]
     return tuple(sorted(sites, key=lambda site: site.offset))
+
+
+def may_hold_sites(piece: bytes) -> bool:
+    """Whether `piece`, a part of a file, has the padding of a site."""
+    return _OWN_PADDING in piece or _PADDED_START in piece
 
 
 def _matches(content: Content, start: bytes, pattern: re.Pattern[bytes]) -> list[re.Match[bytes]]:

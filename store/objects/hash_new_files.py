@@ -7,15 +7,13 @@ from collections.abc import Callable
 from blake3 import blake3
 
 from derivations.file_hashing import LARGE_FILE, file_digest, map_files
-from derivations.sources.host_files import HostInput, read_directory
+from derivations.sources.host_files import HostInput
 from derivations.tree import Entry, Tree
 from store.base import disk
-from store.base.disk import EPOCH
-from store.objects.embedded_prefixes import Content, find_sites
 from store.objects.generated_trees import lay_out_without_files
 from store.objects.hard_link_pool import mode_of
+from store.objects.scanned_files import ScannedFiles, finish_and_list
 
-_MAPPED_FROM = 1 << 20
 # Small enough to stay in a core's own cache between reading, hashing and writing.
 _CHUNK = 1 << 19
 # Larger files go to the disk in pieces of this size. They must be synced in any case, and filling
@@ -23,24 +21,16 @@ _CHUNK = 1 << 19
 _UNCACHED = 8 << 20
 
 
-def read_finished(directory: str, imported_as: str = "") -> Tree:
+def read_finished(
+    directory: str, imported_as: str = "", scanned: ScannedFiles | None = None
+) -> Tree:
     """List and hash the files of `directory`, and give them their final mode and time in place.
 
-    If it holds imported registry packages, `imported_as` is the name of their recipe.
+    If it holds imported registry packages, `imported_as` is the name of their recipe. Files that
+    `scanned` knows are not read.
     """
-    found = read_directory(directory, keep_links=["*"], hash_files=False)
-
-    def finish(path: str) -> Entry:
-        entry, file = found.tree[path], found.files[path]
-        os.chmod(file, mode_of(entry))
-        os.utime(file, (EPOCH, EPOCH))
-        with open(file, "rb", buffering=0) as stream:
-            if entry.size < _MAPPED_FROM:
-                return _describe(entry, stream.readall(), imported_as)
-            with mmap.mmap(stream.fileno(), 0, prot=mmap.PROT_READ) as content:
-                return _describe(entry, content, imported_as)
-
-    return _with_entries(found, finish)
+    members = finish_and_list(directory, scanned or ScannedFiles())
+    return {name: member.entry(imported_as) for name, member in members.items()}
 
 
 def copy_and_list(host: HostInput, directory: str) -> Tree:
@@ -82,9 +72,3 @@ def _with_entries(found: HostInput, entry_of: Callable[[str], Entry]) -> Tree:
     paths = list(found.files)
     entries = map_files(entry_of, paths, lambda path: found.tree[path].size)
     return found.tree | dict(zip(paths, entries, strict=True))
-
-
-def _describe(entry: Entry, content: Content, imported_as: str) -> Entry:
-    sites = find_sites(content, imported_as)
-    binary = bool(sites) and content.find(b"\0", 0) >= 0
-    return Entry(entry.kind, blake3(content).hexdigest(), len(content), sites, binary)

@@ -3,12 +3,12 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from derivations.file_hashing import map_files
-from derivations.tree import Tree
+from derivations.tree import Entry, Tree
 from derivations.walk import nearest_first
 from store.base import disk
 from store.errors import StoreError
@@ -267,21 +267,24 @@ class Store:
         self.hold(path)
         return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
 
-    def register(self, directory: str, manifest: Manifest, tree: Tree) -> StorePath:
+    def register(
+        self, directory: str, manifest: Manifest, tree: Tree, others: Mapping[str, Entry] = {}
+    ) -> StorePath:
         """Move the built `directory`, which holds `tree`, into the store, and relocate it there.
 
         Its files must still have the sandbox's prefixes. It replaces a path that is there. The
         caller holds the lock `making`. Even after a power cut, the path is there whole or not at
-        all.
+        all. `others` are further finished files for the pool.
         """
         from store.objects.generated_trees import make_read_only
         from store.objects.relocate import Place, relocate
 
         self.hold(manifest.path)
-        files = [path for path, entry in tree.items() if entry.is_file]
+        files = {f"{directory}/{name}": entry for name, entry in tree.items() if entry.is_file}
+        files.update(others)
         # Else a power cut could leave a pooled file with holes, which later paths would share.
         disk.sync_file_system(directory)
-        map_files(lambda path: self.pool.adopt(f"{directory}/{path}", tree[path]), files)
+        map_files(lambda file: self.pool.adopt(file, files[file]), list(files))
         references = self.references(manifest)
         elsewhere = {used.name: used.location for used in references if used.root != self.root}
         generated = relocate(directory, manifest, tree, references, Place(self.root, elsewhere))

@@ -21,6 +21,7 @@ from store.build.install_registry_packages import install_packages
 from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.embedded_prefixes import sandbox_prefix
+from store.objects.layers import BuildLayers
 from store.realise.realise import realise, realise_targets
 from store.realise.resolve_names import Request, resolve_one
 from store.schedule.running_build_share import Lease
@@ -73,7 +74,9 @@ def shell(
             if step.pins:
                 fresh_out = Bind(f"{scratch}/out", out.inside, writable=True)
                 installing = Job(context, step, build, f"{scratch}/install", fresh_out, job.lease)
-                install_packages(installing, scratch)
+                layers = BuildLayers(context.store, fresh_out.host)
+                install_packages(installing, scratch, layers)
+                layers.unshare()
             prepare_build(job)
             kept.take(job.build, f"{scratch}/out")
             state = "a fresh build"

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 
 from derivations.recipes.platforms import Platform
 from store.base import disk
+from store.base.untrusted_directories import make_directories
+from store.objects.layers import Layer
 
 
 def listing_of(package: str) -> str:
@@ -24,23 +26,20 @@ def is_for_linking(name: str, is_link: bool, platform: Platform) -> bool:
     return name.startswith(("include/", "share/pkgconfig/", *tops))
 
 
-def write_listing(out: str, package: str, directories: Iterable[str], platform: Platform) -> None:
-    """Write into `out` the list of headers and link-time files found in `directories`.
+def write_listing(out: str, package: str, layers: Iterable[Layer], platform: Platform) -> None:
+    """Write into `out` the list of headers and link-time files found in `layers`.
 
-    Each directory is one unpacked package. Header-only packages are not listed.
+    Each layer is one unpacked package. Header-only packages are not listed.
     """
     names: list[str] = []
-    for directory in directories:
+    for layer in layers:
         found = [
             name
-            for entry in disk.walk(directory)
-            if not entry.is_dir(follow_symlinks=False)
-            if is_for_linking(
-                name := entry.path[len(directory) + 1 :], entry.is_symlink(), platform
-            )
+            for name, member in layer.members.items()
+            if member.kind != "dir" and is_for_linking(name, member.kind == "link", platform)
         ]
         if any(posixpath.dirname(name) in platform.library_dirs for name in found):
             names += found
     if names:
-        os.makedirs(os.path.dirname(file := f"{out}/{listing_of(package)}"), exist_ok=True)
-        disk.write_new(file, os.fsencode("\0".join(sorted(names))))
+        make_directories(out, posixpath.dirname(listing := listing_of(package)))
+        disk.write_new(f"{out}/{listing}", os.fsencode("\0".join(sorted(names))))

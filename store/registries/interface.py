@@ -23,6 +23,7 @@ from derivations.recipes.registries import rules_of
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for
+from store.objects.scanned_files import ScannedFiles
 from store.registries.installation import Installation, Unpacked
 from store.registries.requested_indexes import Demand, Places, addresses_of, by_address
 from store.registries.solver_types import Problem, Solution
@@ -101,10 +102,13 @@ class Registry(abc.ABC):
     # Unpack and finish
 
     @abc.abstractmethod
-    def unpack(self, file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+    def unpack(
+        self, file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles
+    ) -> Unpacked:
         """Create `directory` with all that the downloaded package `file` adds to a prefix.
 
-        It may run in another process. Errors call the file `label`.
+        It may run in another process. Errors call the file `label`. Pass `scanned` on to
+        `store.fetch.archives`, so that the files need not be read again.
         """
 
     def finish(self, installation: Installation) -> Environment:

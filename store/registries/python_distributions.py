@@ -16,6 +16,7 @@ from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
 from store.fetch.notes import read_note, write_note
+from store.objects.scanned_files import ScannedFiles
 from store.registries.interface import registry_named
 from store.registries.solver_types import Problem
 from store.registries.step_downloads import PARALLEL_DOWNLOADS
@@ -96,7 +97,7 @@ def _projects_in(
         context.reporter.warn(f"{label} is no longer served; it is taken to hold Python's {name}")
         return [(name, "")]
     with context.store.scratch() as scratch:
-        registry.unpack(file, directory := f"{scratch}/package", label, platform)
+        registry.unpack(file, directory := f"{scratch}/package", label, platform, ScannedFiles())
         found = [
             parse_email(disk.read_bytes(entry.path))[0]
             for entry in disk.walk(directory)

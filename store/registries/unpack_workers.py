@@ -9,12 +9,16 @@ import sys
 import threading
 from typing import NamedTuple
 
+import msgspec
+
+from derivations import canonical
 from derivations.derivation import Step
 from derivations.errors import Error
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from store.errors import StoreError
-from store.registries.installation import Unpacked
+from store.objects.layers import Layer
+from store.objects.scanned_files import ScannedFiles, finish_and_list
 from store.registries.interface import registry_named
 
 
@@ -33,11 +37,16 @@ def archive_of(step: Step, pin: Pin, file: str) -> Archive:
     return Archive(step.recipe.imports.registry, file, label, step.derivation.platform)
 
 
-def unpack(archive: Archive, directory: str) -> Unpacked:
-    """Create `directory` with what the package adds to a prefix."""
-    return registry_named(archive.registry).unpack(
-        archive.file, directory, archive.label, archive.platform
-    )
+def layer_key(step: Step, pin: Pin) -> str:
+    """Return the name of the layer of `pin`: a digest of all that `unpack` is given for it."""
+    return canonical.digest("layer", msgspec.to_builtins(archive_of(step, pin, pin.sha256.lower())))
+
+
+def unpack(archive: Archive, directory: str) -> Layer:
+    """Create `directory` with what the package adds to a prefix. The notes are an `Unpacked`."""
+    registry, scanned = registry_named(archive.registry), ScannedFiles()
+    package = registry.unpack(archive.file, directory, archive.label, archive.platform, scanned)
+    return Layer(finish_and_list(directory, scanned), msgspec.to_builtins(package))
 
 
 class Workers:
@@ -46,13 +55,15 @@ class Workers:
     def __init__(self) -> None:
         self._idle: list[subprocess.Popen[bytes]] = []
         self._all = contextlib.ExitStack()
+        self.has_started = False
 
-    def unpack(self, archive: Archive, directory: str) -> Unpacked:
+    def unpack(self, archive: Archive, directory: str) -> Layer:
         """Unpack `archive` into the new `directory` in a worker process, and raise its errors."""
         try:
             worker = self._idle.pop()
         except IndexError:
             worker = self._all.enter_context(_start())
+            self.has_started = True
         assert worker.stdin and worker.stdout
         try:
             worker.stdin.write(pickle.dumps((archive, directory)))
@@ -62,7 +73,7 @@ class Workers:
             problem = f"the process that unpacked {archive.label} ended with status {worker.wait()}"
             raise StoreError("unpack", problem, "check the free memory, then retry") from None
         self._idle.append(worker)
-        if not isinstance(result, Unpacked):
+        if not isinstance(result, Layer):
             raise result
         return result
 

@@ -16,8 +16,7 @@ from sandbox.jobserver import Jobserver
 from store.base.units import count_text, size_text, time_text
 from store.context import Context
 from store.objects.path import StorePath
-from store.registries.early_unpack import EarlyUnpacker
-from store.registries.step_downloads import downloads_of
+from store.registries.early_unpack import EarlyUnpacker, needed_downloads
 from store.schedule.costs import memory_budget, tasks_of
 from store.schedule.failures import Failures
 from store.schedule.policy import Budget, Policy, Task
@@ -88,7 +87,7 @@ class Scheduler:
     def run(self, downloads: Executor, builds: Executor) -> None:
         # A download that fails here is tried again, and reported, by the step that needs it.
         for task in sorted(self._steps, key=self._policy.chain, reverse=True):
-            calls = downloads_of(self._context, self._steps[task])
+            calls = needed_downloads(self._context, self._steps[task])
             self._waiting[self._steps[task]] = [self._waking(downloads.submit(c)) for c in calls]
         woken = True
         while self._waiting or self._ready or self._running:

@@ -10,17 +10,29 @@ import os
 import posixpath
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
-from store.base.disk import EPOCH, read_bytes
-from store.objects.embedded_prefixes import find_sites
+from store.base.disk import EPOCH
+from store.objects.scanned_files import OWN
 from store.seal.output import Output
 
 _CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.[a-z]+-\d+(\.opt-\d)?\.pyc")
 # PEP 552: after the magic number come the flags, and with flags 0 the source's time and size.
 _BY_TIME_AND_SIZE = struct.Struct("<4xII")
-# It gets each source's name, after an "S" if the source has a site and else after a "-".
-Compiler = Callable[[Sequence[str]], None]
+
+
+class Source(NamedTuple):
+    """All that the bytecode of a Python file is made from, besides its name and the Python."""
+
+    digest: str
+    has_sites: bool
+    # The name and digest of each file of bytecode that came with it.
+    shipped: list[tuple[str, str]]
+
+
+# Puts the bytecode of these sources into the output, and returns the names of those files.
+Compiler = Callable[[Mapping[str, Source]], Collection[str]]
 
 
 def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
@@ -30,27 +42,39 @@ def normalise_bytecode(output: Output, compile_files: Compiler | None) -> None:
     so the bytecode of any other than the build's is checked by the source's time and size.
     """
     files = output.files()
-    sources = {name for name in files if name.endswith(".py")} | _linked_sources(output)
-    wanted = {name for name in sources if name.startswith("lib/python")}
-    cached = {}
-    for name in files:
-        found = _CACHED.fullmatch(name) if name.endswith(".pyc") else None
-        if found and (source := f"{found[1] or ''}{found[2]}.py") in sources:
-            cached[name] = source
-    wanted.update(cached.values())
-    with_sites = {name for name in wanted if _has_sites(output, name)}
-    for name, source in cached.items():
-        status = os.stat(f"{output.directory}/{source}")
+    present = {name for name in files if name.endswith(".py")} | _linked_sources(output)
+    cached = {name: origin for name in files if (origin := source_of(name)) in present}
+    wanted = {name for name in present if name.startswith("lib/python")} | set(cached.values())
+    sources = {name: _source(output, name) for name in sorted(wanted)}
+    shipped = {}
+    for name, origin in cached.items():
+        status = os.stat(f"{output.directory}/{origin}")
         # The time of an imported file shows whether the recipe's script has changed it.
         is_doubtful = status.st_mtime != EPOCH if output.imported else bool(compile_files)
-        if is_doubtful or source in with_sites:
+        if is_doubtful or sources[origin].has_sites:
             os.unlink(f"{output.directory}/{name}")
         else:
-            with open(f"{output.directory}/{name}", "r+b", buffering=0) as file:
-                os.pwrite(file.fileno(), _BY_TIME_AND_SIZE.pack(EPOCH, status.st_size), 4)
+            sources[origin].shipped.append((name, output.scan(name).digest))
+            shipped[name] = _BY_TIME_AND_SIZE.pack(EPOCH, status.st_size)
     caches = {f"{output.directory}/{posixpath.dirname(name)}/__pycache__" for name in wanted}
+    compiled: Collection[str] = ()
     if compile_files and wanted and not any(map(os.path.islink, caches)):
-        compile_files([("S" if name in with_sites else "-") + name for name in sorted(wanted)])
+        compiled = compile_files(sources)
+    for name, header in shipped.items():
+        if name not in compiled:
+            with open(output.editable(name), "r+b", buffering=0) as file:
+                os.pwrite(file.fileno(), header, 4)
+
+
+def source_of(name: str) -> str:
+    """Return the name of the Python file whose bytecode `name` would be, or ''."""
+    found = _CACHED.fullmatch(name) if name.endswith(".pyc") else None
+    return f"{found[1] or ''}{found[2]}.py" if found else ""
+
+
+def _source(output: Output, name: str) -> Source:
+    scan = output.scan(name)
+    return Source(scan.digest, any(output.imported or s.package != OWN for s in scan.sites), [])
 
 
 def _linked_sources(output: Output) -> set[str]:
@@ -58,8 +82,3 @@ def _linked_sources(output: Output) -> set[str]:
     top = os.path.realpath(output.directory)
     links = {n: os.path.realpath(f"{top}/{n}") for n in output.links() if n.endswith(".py")}
     return {n for n, file in links.items() if file.startswith(f"{top}/") and os.path.isfile(file)}
-
-
-def _has_sites(output: Output, name: str) -> bool:
-    imported_as = output.derivation.name if output.imported else ""
-    return bool(find_sites(read_bytes(f"{output.directory}/{name}"), imported_as))

@@ -39,7 +39,7 @@ def update_debug_links(output: Output, debug_files: DebugFiles) -> None:
         return
     for name, offset, link in list(_debug_links(output)):
         if link in debug_files and (checksum := _checksum(output, debug_files[link])) != link[1]:
-            with open(f"{output.directory}/{name}", "r+b") as file:
+            with open(output.editable(name), "r+b") as file:
                 os.pwrite(file.fileno(), checksum, offset)
 
 

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Collection, Iterable, Sequence
 
 from derivations.walk import nearest_first
-from store.base.disk import copy_file, replacing, write_new
+from store.base.disk import write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.untrusted_directories import is_real_directory
 from store.objects.launch.script import sidecar
@@ -31,7 +31,7 @@ def connect_libraries(
     Raises StoreError if a library is missing, and then names the package of `visible` that has it.
     """
     loadable = [
-        name for name in output.files() if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
+        name for name in output.programs if not matches(posixpath.dirname(name), _LINK_TIME_ONLY)
     ]
     elves = {name: elf for name in loadable if (elf := _read(output, f"{output.directory}/{name}"))}
     # An import has thousands of other files, and its registry has one processor.
@@ -190,10 +190,9 @@ def _set_runpath(
     first = [target for target in asked if not target[0]]
     # Shallow origins first: read from a deeper one, their entries stay inside the package.
     origins = sorted({posixpath.dirname(name), *aliases}, key=lambda f: (f.count("/"), f))
-    path, shipped = f"{output.directory}/{name}", not _has_room(elf)
-    if shipped and not has_sandbox_prefix(os.fsencode(":".join(elf.search))):
+    if not _has_room(elf) and not has_sandbox_prefix(os.fsencode(":".join(elf.search))):
         return
-    _unshare(path)
+    path = output.editable(name)
     for rest in (needed + asked + usual, needed + asked):
         targets = [*first, ("", posixpath.dirname(name)), *rest]
         relatives = [
@@ -238,13 +237,6 @@ def _require_reachable(output: Output, name: str, found: dict[str, PackagePath])
                 "link it with the compiler on PATH, or give it the RUNPATH $ORIGIN in the script; "
                 "if the host's will do, list it under [seal] host-libraries",
             )
-
-
-def _unshare(path: str) -> None:
-    """Replace a hard-linked file with a copy, which can then have its own RUNPATH."""
-    if (status := os.stat(path)).st_nlink > 1:
-        with replacing(path) as copy:
-            copy_file(path, copy, status.st_mode)
 
 
 def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) -> None:

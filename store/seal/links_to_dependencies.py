@@ -28,8 +28,8 @@ def mend_search_paths(output: Output) -> None:
     In one prefix the mistake is harmless, since the RPATH of the loading program counts too.
     """
     machine = output.platform.cpu.elf_machine
-    for name in output.files():
-        if ".so" in name and (elf := read_elf(file := f"{output.directory}/{name}", machine)):
+    for name in output.programs:
+        if ".so" in name and (elf := read_elf(f"{output.directory}/{name}", machine)):
             directory = posixpath.dirname(name)
             places = {
                 entry: posixpath.normpath(entry.replace("$ORIGIN", directory or ".", 1))
@@ -43,7 +43,8 @@ def mend_search_paths(output: Output) -> None:
                 and not has_sandbox_prefix(os.fsencode(":".join(elf.search)))
             ):
                 kept = [entry for entry in elf.search if entry not in dead]
-                overwrite_search_path(file, ":".join([*kept, f"$ORIGIN/{route(directory, 'lib')}"]))
+                search = ":".join([*kept, f"$ORIGIN/{route(directory, 'lib')}"])
+                overwrite_search_path(output.editable(name), search)
 
 
 def link_python_in(output: Output) -> None:
@@ -51,7 +52,8 @@ def link_python_in(output: Output) -> None:
     if not (held := output.find(PYTHON)) or not held[0]:
         return
     files = (name for name in output.files() if not name.endswith((".pyc", ".h", ".so")))
-    small = (f for n in files if os.path.getsize(f := f"{output.directory}/{n}") < _SCRIPT_SIZE)
+    scans = {f"{output.directory}/{name}": output.scan(name) for name in files}
+    small = (file for file, scan in scans.items() if scan.sites and scan.size < _SCRIPT_SIZE)
     names = {found.decode() for file in small for found in _PYTHON_SITE.findall(read_bytes(file))}
     for name in sorted(names):
         if (target := output.find(name)) and target[0]:

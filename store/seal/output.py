@@ -12,6 +12,7 @@ from derivations.traits import traits_of
 from store.base import disk
 from store.errors import StoreError
 from store.objects.embedded_prefixes import padded_prefix, sandbox_prefix
+from store.objects.scanned_files import Scan, ScannedFiles
 from store.objects.staged_package import StagedPackage
 
 # The sandbox's links into the merged prefix, and Debian's /etc, which we keep beside lib.
@@ -31,6 +32,7 @@ class Output:
         derivation: Derivation,
         closure: Sequence[StagedPackage],
         warn: Callable[[str], None],
+        scanned: ScannedFiles | None = None,
     ) -> None:
         self.directory = directory
         self.derivation = derivation
@@ -39,6 +41,7 @@ class Output:
         # Nearest first, so that a package can stand in front of one that it depends on.
         self.closure = {path.name: path for path in reversed(closure)}
         self.warn = warn
+        self.scanned = scanned or ScannedFiles()
 
     def entries(self) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
         found = [(e.path[len(self.directory) + 1 :], e) for e in disk.walk(self.directory)]
@@ -46,6 +49,18 @@ class Output:
 
     def files(self) -> list[str]:
         return [name for name, entry in self.entries() if entry.is_file(follow_symlinks=False)]
+
+    @functools.cached_property
+    def programs(self) -> list[str]:
+        """The scripts and ELF files that the build has left, without those that sealing adds."""
+        return [n for n in self.files() if self.scanned.is_program(f"{self.directory}/{n}")]
+
+    def scan(self, name: str) -> Scan:
+        return self.scanned.scan(f"{self.directory}/{name}")
+
+    def editable(self, name: str) -> str:
+        """Return the path at which to change the file `name` in place. Other paths may share it."""
+        return disk.make_editable(f"{self.directory}/{name}")
 
     def links(self) -> dict[str, str]:
         return {name: os.readlink(e.path) for name, e in self.entries() if e.is_symlink()}

@@ -27,7 +27,7 @@ def scripts_with_payloads(output: Output) -> dict[str, int]:
     sizes: dict[str, int] = {}
     if output.imported:
         return sizes
-    for name in output.files():
+    for name in output.programs:
         if read_head(file := f"{output.directory}/{name}", 2) != b"#!":
             continue
         text = read_bytes(file)

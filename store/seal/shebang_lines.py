@@ -36,7 +36,7 @@ def fix_interpreter_lines(output: Output) -> None:
     """Make the `#!` line relocatable in each built program, and wherever it names the sandbox."""
     top = os.path.realpath(output.directory)
     linked = {os.path.realpath(f"{top}/{n}") for n in output.links() if n.startswith(_PROGRAMS)}
-    for name in output.files():
+    for name in output.programs:
         line = read_head(f"{output.directory}/{name}", 2048).partition(b"\n")[0]
         if line.startswith(b"#!") and line[2:].split() and b"\0" not in line:
             _fix(output, name, name.startswith(_PROGRAMS) or f"{top}/{name}" in linked)

@@ -17,7 +17,7 @@ def normalise_archives(output: Output) -> None:
     """Zero the times and owners in a build's static libraries, unless they were only imported."""
     for name in () if output.imported else output.files():
         if name.endswith(".a"):
-            with open(f"{output.directory}/{name}", "r+b") as file:
+            with open(output.editable(name), "r+b") as file:
                 for header in _headers(file.fileno()):
                     os.pwrite(file.fileno(), _NEUTRAL, header + 16)
 

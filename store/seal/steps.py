@@ -44,6 +44,7 @@ def seal(
     """Make a build's output relocatable and reproducible, in place, and return its listing."""
     links_closure_in = traits_of(output.derivation).links_closure_in
     _tidy(output)
+    _append(output)
     payloads, debug_files = scripts_with_payloads(output), find_debug_files(output)
     with _dependency_links(output, link_pool):
         add_declared_links(output)
@@ -58,7 +59,8 @@ def seal(
     update_debug_links(output, debug_files)
     normalise_archives(output)
     normalise_bytecode(output, compile_files)
-    tree = read_finished(output.directory, output.derivation.name if output.imported else "")
+    imported_as = output.derivation.name if output.imported else ""
+    tree = read_finished(output.directory, imported_as, output.scanned)
     links = [name for name, entry in tree.items() if entry.kind == "link"]
     _name_unmatched(output, "keep-links", output.derivation.seal.keep_links, links)
     _name_unmatched(output, "keep-prefixes", output.derivation.seal.keep_prefixes, tree)
@@ -92,15 +94,25 @@ def _tidy(output: Output) -> None:
         # This holds too for all that lay in a removed directory.
         if is_listed(name, removed):
             disk.remove_tree(entry.path)
-        elif stat.S_ISREG(mode := entry.stat(follow_symlinks=False).st_mode):
-            if mode & 0o600 != 0o600:
-                os.chmod(entry.path, mode | 0o600)
-        elif not stat.S_ISDIR(mode) and not stat.S_ISLNK(mode):
+        elif entry.is_file(follow_symlinks=False):
+            if not (mode := entry.stat().st_mode) & stat.S_IRUSR:
+                os.chmod(entry.path, mode | stat.S_IRUSR)
+        elif not entry.is_dir(follow_symlinks=False) and not entry.is_symlink():
             raise output.error(
                 "special-file",
                 f"{name} is neither a file, a directory nor a link",
                 "do not install it",
             )
+
+
+def _append(output: Output) -> None:
+    for name, text in output.derivation.seal.append.items():
+        if name not in output.files():
+            problem = f"[seal] append names {name}, which is no file of the package"
+            raise output.error("missing-output", problem, "name a file, and not a link to it")
+        with open(output.editable(name), "r+b") as file:
+            start = b"" if file.read()[-1:] in (b"", b"\n") else b"\n"
+            file.write(start + text.removesuffix("\n").encode() + b"\n")
 
 
 @contextlib.contextmanager

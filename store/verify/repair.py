@@ -14,6 +14,7 @@ from store.errors import CancelledError, StoreError
 from store.export.destination import has_export_records
 from store.export.write import export
 from store.objects.generated_trees import read_tree_record
+from store.objects.layers import forget_layers
 from store.objects.local_store import Store, close_if_open
 from store.objects.path import StorePath, path_at, set_aside
 from store.objects.path_text import is_store_path, name_of, store_path_in
@@ -89,6 +90,9 @@ def _repair_store(context: Context, scopes: list[Scope], overrides: Sequence[str
             views = _damaged_views(store, damage)
             in_paths = [entry for entry in damage if store_path_in(entry.path)]
             _rescue(context, [*in_paths, *_edits_in_views(views)])
+        if damage:
+            # Bytecode may have been compiled from a damaged file.
+            forget_layers(store)
         for entry in damage:
             if entry.path == store.pool.directory:
                 disk.remove_tree(f"{entry.path}/{entry.file}")

@@ -91,6 +91,7 @@ CHANGES = {
     "build.jobserver": Change(False),
     "build.cpu-time": Change("1s"),
     "seal.remove": Change(["share/@name@/sources"]),
+    "seal.append": Change({"share/@name@/prefix": "more"}),
     "seal.keep-links": Change(["share/@name@/absolute"]),
     "seal.keep-prefixes": Change(["share/@name@/prefix"]),
     "seal.host-libraries": Change(["libX11.so.*"]),

@@ -1,4 +1,4 @@
-"""Compile the listed files. Runs in the sandbox, under the package's own Python.
+"""Compile the listed files into another directory. Runs in the sandbox, under the build's Python.
 
 A file's bytecode can depend on what the process compiled before it. So each directory gets a new
 process, and its files then come out the same in every import that holds them, at any job count.
@@ -28,14 +28,23 @@ RUN_SOURCE = """(
 SHARED = ("site-packages", "dist-packages")
 
 
+def write(name, data):
+    target = os.path.join(sys.argv[2], name)
+    if not os.path.isdir(os.path.dirname(target)):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+    with open(target, "xb") as file:
+        file.write(data)
+
+
 def replace_header(target, header):
-    """Give `header` to the shipped file `target`. Return False unless it is for this Python."""
+    """Copy the shipped file `target` with `header`. Return False unless it is for this Python."""
     if os.path.islink(target) or not os.path.isfile(target):
         return False
-    with open(target, "r+b") as file:
-        if file.read(4) != header[:4]:
-            return False
-        file.write(header[4:])
+    with open(target, "rb") as file:
+        shipped = file.read()
+    if shipped[:4] != header[:4]:
+        return False
+    write(target, header + shipped[len(header) :])
     return True
 
 
@@ -54,11 +63,7 @@ def compile_file(name, has_sites):
     except (SyntaxError, ValueError, RecursionError, OverflowError):
         # Templates and tests' samples, which pip and conda pass over too.
         return
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    if os.path.lexists(target):
-        os.unlink(target)
-    with open(target, "xb") as file:
-        file.write(header + marshal.dumps(code))
+    write(target, header + marshal.dumps(code))
 
 
 warnings.simplefilter("ignore")

@@ -8,6 +8,7 @@ from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment
 from store.context import Context
+from store.objects.scanned_files import ScannedFiles
 from store.registries.conda import channels
 from store.registries.installation import Installation, Unpacked
 from store.registries.interface import Registry
@@ -49,10 +50,12 @@ class Conda(Registry):
         # The build string of a Python package is like py312h1234 or pyhd8ed.
         return pin.name if re.search("py[0-9h_]", pin.file.rpartition("-")[2]) else ""
 
-    def unpack(self, file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+    def unpack(
+        self, file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles
+    ) -> Unpacked:
         from store.registries.conda.unpack import unpack_conda
 
-        return unpack_conda(file, directory, label, platform)
+        return unpack_conda(file, directory, label, platform, scanned)
 
     def finish(self, installation: Installation) -> Environment:
         from store.registries.conda.post_install import finish_conda

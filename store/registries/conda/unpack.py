@@ -14,14 +14,17 @@ from store.base.templates import render
 from store.base.untrusted_directories import is_real_directory, make_directories, move_into
 from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
 from store.objects.embedded_prefixes import SHORTEST_PREFIX, TEXT_PREFIX, padded_prefix
+from store.objects.scanned_files import ScannedFiles
 from store.registries.installation import Unpacked
 
 # What a line of info/has_prefix means when it gives only a path.
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
-def unpack_conda(file: str, directory: str, label: str, platform: Platform) -> Unpacked:
-    with unpacking(directory, label) as unpacker, open(file, "rb") as stream:
+def unpack_conda(
+    file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles | None = None
+) -> Unpacked:
+    with unpacking(directory, label, scanned) as unpacker, open(file, "rb") as stream:
         if stream.peek(2)[:2] == b"PK":
             with open_zip(stream, unpacker) as outer:
                 for member in outer.infolist():

@@ -13,6 +13,7 @@ from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment
 from store.base.disk import read_head
 from store.context import Context
+from store.objects.scanned_files import ScannedFiles
 from store.registries.debian.apt_settings import debian_archives
 from store.registries.debian.relations import compare
 from store.registries.installation import Installation, Unpacked
@@ -49,10 +50,12 @@ class Debian(Registry):
     def likely_python_project(self, pin: Pin) -> str:
         return pin.name.removeprefix("python3-") if pin.name.startswith("python3-") else ""
 
-    def unpack(self, file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+    def unpack(
+        self, file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles
+    ) -> Unpacked:
         from store.registries.debian.unpack import unpack_debian
 
-        return unpack_debian(file, directory, label, platform)
+        return unpack_debian(file, directory, label, platform, scanned)
 
     def finish(self, installation: Installation) -> Environment:
         from store.registries.debian.post_install import finish_debian

@@ -11,6 +11,7 @@ from store.base import ar, disk
 from store.base.file_part import FilePart
 from store.base.untrusted_directories import is_real_directory, make_directories, move_into
 from store.fetch.archives import unpack_tar, unpacking
+from store.objects.scanned_files import ScannedFiles
 from store.registries.installation import Unpacked
 
 # Where each top-level directory goes. The rest, such as /var, belongs to a running system.
@@ -18,10 +19,12 @@ _KEPT = {"usr": ""} | {name: name for name in ("bin", "sbin", "lib", "lib64", "e
 _SCRIPTS = ("preinst", "postinst", "triggers")
 
 
-def unpack_debian(file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+def unpack_debian(
+    file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles | None = None
+) -> Unpacked:
     root, control = f"{directory}.root", f"{directory}.control"
     for place, name in ((root, b"data.tar"), (control, b"control.tar")):
-        with unpacking(place, label) as unpacker, open(file, "rb") as stream:
+        with unpacking(place, label, scanned) as unpacker, open(file, "rb") as stream:
             if member := _member(stream, name):
                 unpack_tar(io.BufferedReader(member), unpacker)
             elif place == root:

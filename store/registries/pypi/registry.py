@@ -15,6 +15,7 @@ from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipes.python_names_and_markers import project_name
 from store.base.disk import read_head
 from store.context import Context
+from store.objects.scanned_files import ScannedFiles
 from store.registries.installation import Unpacked
 from store.registries.interface import Registry, SourceFile
 from store.registries.pypi.indexes import configured_indexes, index_remedy
@@ -47,10 +48,12 @@ class Pypi(Registry):
 
         return solve_pypi(context, problem)
 
-    def unpack(self, file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+    def unpack(
+        self, file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles
+    ) -> Unpacked:
         from store.registries.pypi.unpack import unpack_wheel
 
-        return unpack_wheel(file, directory, label, platform)
+        return unpack_wheel(file, directory, label, platform, scanned)
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
         return {pin.file: {"file_name": pin.file} for step in steps for pin in step.pins}

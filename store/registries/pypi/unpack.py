@@ -17,16 +17,19 @@ from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
 from store.base.templates import render
 from store.fetch.archives import Unpacker, open_zip, unpacking
+from store.objects.scanned_files import ScannedFiles
 from store.registries.installation import Unpacked
 
 _ENTRY_POINT = re.compile(r"([^=]+?)\s*=\s*([\w.]+)\s*:\s*([\w.]+)\s*(?:\[.*\])?")
 
 
-def unpack_wheel(file: str, directory: str, label: str, platform: Platform) -> Unpacked:
+def unpack_wheel(
+    file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles | None = None
+) -> Unpacked:
     """Install the wheel `file` into the new prefix `directory`. `label` is its original name."""
     project = label.partition("-")[0]
     with (
-        unpacking(directory, label) as unpacker,
+        unpacking(directory, label, scanned) as unpacker,
         open(file, "rb") as raw,
         open_zip(raw, unpacker) as wheel,
     ):

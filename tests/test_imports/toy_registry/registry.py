@@ -16,8 +16,8 @@ class Toy(Registry):
             raise UnsolvableError(f"there is no toy named {min(unknown)}")
         return Solution([Pin(name, **index[name]) for name in problem.request.packages])
 
-    def unpack(self, file, directory, label, platform):
-        unpack(file, directory, label)
+    def unpack(self, file, directory, label, platform, scanned):
+        unpack(file, directory, label, scanned)
         return Unpacked(label)
 
     def finish(self, installation):

@@ -1,0 +1,114 @@
+"""Compile a build's Python files in a sandbox, or link their bytecode from an earlier build.
+
+The bytecode of each top-level Python package is a layer. Its key is a digest of all that the
+sandbox reads for it: the package's files, and a Python that sees none of the build's other inputs.
+"""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from functools import partial
+
+import msgspec
+from blake3 import blake3
+
+from derivations.derivation import Derivation
+from store.base import disk
+from store.base.templates import render
+from store.base.untrusted_directories import is_real_directory, make_directories
+from store.objects.launch.python import PYTHON
+from store.objects.layers import BuildLayers, Layer
+from store.objects.scanned_files import Member, finish_and_list
+from store.objects.staged_package import StagedPackage, key_of
+from store.seal.bytecode import Compiler, Source, source_of
+from store.stage.build_inputs import Build, Inputs
+from store.stage.sandbox_job import Job
+from store.views.merge import OWN_PYTHON
+
+_TOP_LEVEL = re.compile(r".*?/(?:site|dist)-packages/[^/]+")
+_VISIBLE_PYTHON = f"/usr/{PYTHON}"
+
+
+def bytecode_compiler(job: Job, layers: BuildLayers) -> Compiler | None:
+    """Return the function that compiles the output of `job`, or None if it sees no Python."""
+    own = f"{job.out.host}/{PYTHON}"
+    if os.path.islink(own):
+        # The link is not sealed yet. If it is absolute, it leads to the host's Python from here.
+        own = f"{job.out.host}/bin/{os.path.basename(os.readlink(own))}"
+    if job.inputs.base and job.step.pins and os.path.isfile(own):
+        return partial(_compile, job, layers, f"{job.out.inside}/{PYTHON}", job.inputs)
+    if pythons := list(filter(_has_python, job.inputs.visible)):
+        needed, given = set(job.inputs.with_requirements(pythons)), job.inputs
+        run, tools = ([p for p in layer if p in needed] for layer in (given.run, given.tools))
+        inputs = Inputs(given.platform, run, tools, given.base, [], ())
+        return partial(_compile, job, layers, _VISIBLE_PYTHON, inputs)
+    return None
+
+
+def _has_python(package: StagedPackage) -> bool:
+    return PYTHON in package.tree and package.tree[PYTHON].value != f"../{OWN_PYTHON}"
+
+
+def _compile(
+    job: Job, layers: BuildLayers, python: str, inputs: Inputs, sources: Mapping[str, Source]
+) -> Collection[str]:
+    script = render("build", "bytecode.py")
+    compiler = key_of("bytecode", [inputs, blake3(script).hexdigest()])
+    packages: dict[str, dict[str, Source]] = defaultdict(dict)
+    for name, source in sources.items():
+        packages[_package_of(name)][name] = source
+    # The output's own Python is not among the inputs, so no key could cover it.
+    keys = {
+        package: blake3(ascii([compiler, files]).encode()).hexdigest(16)
+        for package, files in packages.items()
+        if python == _VISIBLE_PYTHON
+    }
+    members: dict[str, tuple[Member, str]] = {}
+    with job.context.store.keeping_pool():
+        for package, key in keys.items():
+            if layer := layers.find(key):
+                members |= {name: (member, "") for name, member in layer.members.items()}
+                del packages[package]
+        if packages:
+            missing = {name: s for files in packages.values() for name, s in files.items()}
+            directory = _run(job, python, inputs, script, missing)
+            made: dict[str, dict[str, Member]] = {package: {} for package in packages}
+            for name, member in finish_and_list(directory, layers.scanned).items():
+                if member.scan and (origin := source_of(name)) in missing:
+                    made[_package_of(origin)][name] = member
+                    members[name] = member, directory
+            for package, files in made.items():
+                layers.add(keys.get(package, ""), Layer(files), directory)
+        for cache in {posixpath.dirname(name) for name in members}:
+            if not is_real_directory(f"{job.out.host}/{cache}"):
+                make_directories(job.out.host, cache)
+        for name in members:
+            disk.remove_tree(f"{job.out.host}/{name}")
+        layers.link(members)
+    return members.keys()
+
+
+def _package_of(name: str) -> str:
+    """Return the top-level package or module that has the source `name`, or '' for all the rest."""
+    return found[0] if (found := _TOP_LEVEL.match(name)) else ""
+
+
+def _run(
+    job: Job, python: str, inputs: Inputs, script: bytes, sources: Mapping[str, Source]
+) -> str:
+    """Compile `sources` with the sandbox's `python`. Return the directory that has the results."""
+    platform = inputs.platform
+    build = Build(Derivation(job.step.name, "0", "", platform), inputs)
+    # The output shares files with other store paths.
+    out = msgspec.structs.replace(job.out, writable=False)
+    inside = Job(job.context, job.step, build, f"{job.directory}-bytecode", out, job.lease)
+    lines = (("S" if source.has_sites else "-") + name for name, source in sources.items())
+    disk.write_new(f"{inside.directory}/job/files", b"\0".join(map(os.fsencode, lines)))
+    disk.write_new(f"{inside.directory}/job/bytecode.py", script)
+    tops = (python.removesuffix(f"/{PYTHON}"), "/usr")
+    search = ":".join(f"{top}/{directory}" for top in tops for directory in platform.library_dirs)
+    command = [python, "-BSs", "/store/job/bytecode.py", "/store/job/files", "/build"]
+    inside.run("bytecode", command, out.inside, {"LD_LIBRARY_PATH": search})
+    return inside.build
