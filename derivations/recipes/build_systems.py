@@ -28,6 +28,19 @@ if [ -z "${{REBUILD-}}" ]; then system_script; else
 {}
 fi
 """
+# A function for systems' scripts. It runs an install command, which is its arguments.
+_INSTALL = """
+install_into_out() {
+    "$@" && return
+    echo "Installing again with DESTDIR, in case the package names a place outside its prefix."
+    rm -rf /build/staged
+    DESTDIR=/build/staged "$@"
+    for place in "/build/staged$out" /build/staged/{usr/local,usr,}; do
+        [ ! -d "$place" ] || { cp -a --remove-destination "$place/." "$out" && rm -rf "$place"; }
+        rm -rf /build/staged/store
+    done
+}
+"""
 
 
 class System(Section, frozen=True):
@@ -106,6 +119,7 @@ def _script(build: Build, system: System) -> str:
     test_arguments = f"test_args=({' '.join(map(_word, build.test_args))})"
     return _joined(
         f"{arguments}\n{test_arguments}\ntesting={'ON' if build.test else 'OFF'}",
+        _INSTALL if "install_into_out" in system.script else "",
         build.before,
         f"cd {shlex.quote(f'/build/src/{build.directory}')}",
         system.script,

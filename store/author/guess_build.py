@@ -18,7 +18,7 @@ _PLACES = ("", "build/cmake", "cmake", "build/meson", "src", "c", "cpp")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 # Parts that are not the software, and often need more than it does.
 _EXTRAS = re.compile(
-    r"(?i)(^|[-_])(tests?|testing|unit_?tests?|examples?|samples|demos?|docs?|documentation|"
+    r"(?i)(^|[-_])(tests?|testers?|testing|unit_?tests?|examples?|samples|demos?|docs?|documentation|"
     r"doxygen|gtk[-_]doc|manpages|benchmarks?|fuzz(ers?|ing)?|werror|introspection|vapi)$"
 )
 _NEGATIONS = re.compile(r"(?i)(^|[-_])(no|disable|skip|without)([-_]|$)")
@@ -187,7 +187,9 @@ def _autotools(directory: Path) -> Guess:
 
 
 def _make(directory: Path) -> Guess:
-    code = code_of(*(directory / name for name in _MAKEFILES), *sorted(directory.glob("*.mk")))
+    code = code_of(*(directory / name for name in _MAKEFILES))
+    included = re.findall(r"(?m)^-?include +(\w[\w.-]*(?:/\w[\w.-]*)*) *$", code)
+    code += code_of(*(directory / name for name in included))
     # The system sets PREFIX and prefix. These are the makefile's other names for where to install.
     places = re.findall(
         r"(?im)^(\w*(?:prefix|dir|dest|install|path|root)\w*)[ \t]*[:?]?=[ \t]*"

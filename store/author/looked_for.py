@@ -118,6 +118,8 @@ def meson_needs(directory: Path, is_certain: bool = True) -> Iterator[Need]:
 
 def autoconf_needs(directory: Path) -> Iterator[Need]:
     own = code_of(directory / "configure.ac", directory / "configure.in")
+    if not (directory / "configure").is_file():
+        yield from _macro_packages(directory, own)
     for found in re.finditer(r"(?m)^([ \t]*)[^\n]*?\b((?:A[CM]|PKG)_[A-Z0-9_]+)", own):
         macro, is_certain = found[2], not found[1]
         given = [*_macro_arguments(own, found.end()), "", "", "", ""]
@@ -133,6 +135,16 @@ def autoconf_needs(directory: Path) -> Iterator[Need]:
             yield Need("python3", is_certain, is_tool=True)
         elif macro in ("AC_PROG_FC", "AC_PROG_F77") and is_certain:
             yield Need("gfortran", is_tool=True)
+
+
+def _macro_packages(directory: Path, code: str) -> Iterator[Need]:
+    """Yield the packages that autoreconf needs for the macros which `code` calls."""
+    if re.search(r"\bAM_(GNU_GETTEXT|ICONV)\b", code):
+        yield Need("gettext", is_tool=True)
+    own = code + code_of(*directory.glob("**/*.m4"))
+    defined = re.findall(r"_DEFUN\(\[?(AX_\w+)", own)
+    if set(re.findall(r"(?m)^\s*(AX_[A-Z0-9_]+)\b(?!=)", code)) - set(defined):
+        yield Need("autoconf-archive", is_tool=True)
 
 
 def _macro_arguments(text: str, start: int) -> list[str]:

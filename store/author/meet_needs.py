@@ -29,12 +29,13 @@ _PRESENT = {
 _OTHER_NAMES = {
     **dict.fromkeys(("python", "pythoninterp", "pythonlibs"), "python3"),
     "torch": "py3-torch",
+    "msgfmt": "gettext",
     "yacc": "bison",
     "lex": "flex",
     "f77": "gfortran",
 }
 # Build files look for these as they do for libraries.
-_TOOLS = {"bison", "flex", "perl", "python3"}
+_TOOLS = {"bison", "flex", "gettext", "perl", "python3"}
 
 
 class _Library(msgspec.Struct):

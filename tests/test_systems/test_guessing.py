@@ -48,13 +48,17 @@ def new_recipe(store, files, **options):
             {"system": "meson", "args": ["-Ddocs=disabled"], "directory": ""},
         ),
         (
-            {"configure.ac": "LT_INIT\nAC_ARG_ENABLE([man-docs])"},
-            {"system": "autotools", "args": ["--disable-static", "--disable-man-docs"]}
-            | {"directory": ""},
+            {"configure.ac": "LT_INIT\nAC_ARG_ENABLE([man-docs])\nAC_ARG_ENABLE(tester)"},
+            {"system": "autotools", "directory": ""}
+            | {"args": ["--disable-static", "--disable-man-docs", "--disable-tester"]},
         ),
         (
             {"src/Makefile": "BINDIR = /usr/local/bin\nXDIR = /usr/x\ninstall:\n\tcp a $(BINDIR)"},
             {"system": "make", "args": ["BINDIR=$out/bin"], "directory": "src"},
+        ),
+        (
+            {"makefile": "include makevars", "makevars": "DESTDIR=/usr/local"},
+            {"system": "make", "args": ["DESTDIR=$out"], "directory": ""},
         ),
     ],
 )
@@ -114,6 +118,8 @@ def test_of_several_systems_the_one_that_installs_the_project_is_chosen(tmp_path
         ),
         ({"Makefile": "LIBS=-lm -lz\nx:\n\tperl x.pl -o a-lb"}, {"m?", "z?", "perl"}),
         ({"setup.py": "Extension(libraries=['yaml'])", "Cargo.toml": ""}, {"yaml?", "rust"}),
+        ({"configure.ac": "AM_GNU_GETTEXT\nAX_PTHREAD"}, {"gettext", "autoconf-archive"}),
+        ({"configure.ac": "AX_OWN", "m4/own.m4": "AC_DEFUN([AX_OWN])"}, set()),
         ({"Build.PL": ""}, {"perl-module-build"}),
     ],
 )

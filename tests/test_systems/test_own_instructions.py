@@ -73,12 +73,26 @@ def test_a_patched_source_of_configure_takes_effect(store):
 @pytest.mark.large
 def test_a_plugin_keeps_the_file_by_which_libltdl_loads_it(store):
     files = {
-        "configure.ac": "AC_INIT([a], [1])\nAM_INIT_AUTOMAKE\nLT_INIT\nAC_OUTPUT([Makefile])",
+        # automake warns of this use of AC_OUTPUT, and of the missing AM_PROG_AR.
+        "configure.ac": "AC_INIT([a], [1])\nAM_INIT_AUTOMAKE([-Wall -Werror])\n"
+        "LT_INIT\nAC_OUTPUT([Makefile])",
         "Makefile.am": "pkglib_LTLIBRARIES = plug.la\nplug_la_LDFLAGS = -module\n",
         "plug.c": "int plug;",
     }
     store.recipe("plugin", files=files, toml="build.system = 'autotools'")
     assert (store.realise("plugin") / "lib/a/plug.la").exists()
+
+
+def test_what_a_package_installs_outside_its_prefix_is_kept(store):
+    places = {"own": "share", "system": "/usr/share/metainfo", "settings": "/etc/a"}
+    lines = [f"install(FILES {name} DESTINATION {place})" for name, place in places.items()]
+    text = "\n".join(["cmake_minimum_required(VERSION 3.20)", "project(a NONE)", *lines])
+    files = dict.fromkeys(places, "x") | {"CMakeLists.txt": text}
+    store.recipe("outside", files=files, toml="build.system = 'cmake'")
+    path = store.realise("outside")
+    for name in ("share/own", "share/metainfo/system", "etc/a/settings"):
+        assert (path / name).exists()
+    assert not (path / "store").exists() and not (path / "usr").exists()
 
 
 @pytest.mark.parametrize(
