@@ -13,7 +13,6 @@ from derivations.tree import Tree
 from store.audit.results import Result, damage_found
 from store.base.directory_kinds import VIEW_RECORD, kind_of
 from store.export.package_init_scripts import profile_files
-from store.export.relocation import relocation_files
 from store.export.view import plan_view
 from store.objects.generated_trees import TreeRecord, listing, read_tree_record, writer
 from store.objects.manifest import PLACE_FILE
@@ -152,9 +151,7 @@ def _planned_view(view: str, record: TreeRecord) -> tuple[Tree, BaseView | None]
     bases = base_of(record.locations)
     if not goals or len(bases) > 1 or len(closure) + len(bases) != len(record.locations):
         raise _ForgedError("its record lists other paths than its packages need")
-    plan = plan_view(
-        goals, closure, locations, relocation_files(closure) if is_export else {}, record.project
-    )
+    plan = plan_view(goals, closure, locations, record.project)
     base = None
     for area, (name,) in bases.items():
         below = read_tree_record(f"{area}/{name}")

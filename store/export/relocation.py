@@ -8,17 +8,27 @@ from derivations.tree import Entry
 from store.base.directory_kinds import SITES_LIST
 from store.base.templates import render
 from store.objects.embedded_prefixes import mapped_back
-from store.objects.generated_trees import TreePlan, file_node
+from store.objects.generated_trees import TreePlan, file_node, is_twin
 from store.objects.manifest import PLACE_FILE
 from store.objects.path import StorePath
 from store.objects.unsafe_locations import unsafe_characters
 
 
-def files_with_sites(closure: Sequence[StorePath]) -> list[str]:
-    return sorted(f"{p.path}/{name}" for p in closure for name, e in p.tree.items() if e.sites)
+def files_with_sites(closure: Sequence[StorePath], view: TreePlan) -> list[str]:
+    own = (f"{p.path}/{name}" for p in closure for name, e in p.tree.items() if e.sites)
+    return sorted([*own, *_twins(view)])
 
 
-def relocation_files(closure: Sequence[StorePath]) -> TreePlan:
+def _twins(view: TreePlan) -> dict[str, str]:
+    """Map each twin in `view` to its original."""
+    return {
+        name: os.path.normpath(f"{name}/../{node.entry.value}")
+        for name, node in view.items()
+        if is_twin(node.entry)
+    }
+
+
+def relocation_files(closure: Sequence[StorePath], view: TreePlan) -> TreePlan:
     """Plan `store-relocate` and its list of the files that hold an absolute path.
 
     Neither names the export's present place, so a run that was cut short can be run again.
@@ -40,10 +50,11 @@ def relocation_files(closure: Sequence[StorePath]) -> TreePlan:
         if used:
             pairs = (word for name in sorted(used) for word in (name, where[name]))
             calls.append(shlex.join(["record", f"{path.path}/{PLACE_FILE}", *pairs]))
+    calls += [shlex.join(["twin", *pair]) for pair in sorted(_twins(view).items())]
     check = [shlex.join(["require_room", str(room), file]) for room, file in sorted(rooms)[:1]]
     check += [shlex.join(["refuse_character", *pair]) for pair in sorted(unsafe.items())]
     script = render("export", "store-relocate", calls="\n".join(check + calls))
-    listing = b"".join(os.fsencode(file) + b"\n" for file in files_with_sites(closure))
+    listing = b"".join(os.fsencode(file) + b"\n" for file in files_with_sites(closure, view))
     return {"bin/store-relocate": file_node(script, "exec"), SITES_LIST: file_node(listing)}
 
 

@@ -19,6 +19,7 @@ from store.base.templates import render
 from store.errors import StoreError
 from store.export.init_scripts import csh_init, sh_init, text_of
 from store.export.modules import module_files
+from store.export.relocation import relocation_files
 from store.export.scram import ROOT_VARIABLE
 from store.objects.environment import add
 from store.objects.generated_trees import (
@@ -52,10 +53,9 @@ def plan_view(
     goals: Sequence[StorePath],
     closure: Sequence[StorePath],
     locations: Mapping[str, str],
-    extra: Mapping[str, Node] = {},
     project: str = "",
 ) -> TreePlan:
-    """Plan a relocatable merged prefix (view) for the packages `goals`, with the files `extra`.
+    """Plan a relocatable merged prefix (view) for the packages `goals`.
 
     `locations` maps the relative path of each member of `closure` to where it will lie: absolute,
     or relative to the view. Nothing needs to lie there yet. The module is named for `project`, if
@@ -87,9 +87,12 @@ def plan_view(
         prefix = f"{TOP}/{GENERATED}/{backend}"
         variables[backend] = everywhere | view_variables(part, prefix, lambda p: locate(p, TOP))
         add(variables[backend], _python_paths(backend, prefixes, closure[-1]))
-    # An area's tool files have their paths written out.
-    tools: Environment = {ROOT_VARIABLE: TOP} if goals[0] in within else {}
-    plan |= {**_scripts(goals[0], project, closures, variables, tools), **extra}
+    # An area's tool files have their paths written out, and it is never moved.
+    tools: Environment = {}
+    if goals[0] in within:
+        tools[ROOT_VARIABLE] = TOP
+        plan |= relocation_files(closure, plan)
+    plan |= _scripts(goals[0], project, closures, variables, tools)
     places = {path.path: locations[path.path] for path in closure}
     return recorded(
         plan, VIEW_RECORD, [goal.path for goal in goals], list(closures), places, project

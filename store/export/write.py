@@ -17,12 +17,12 @@ from store.export.destination import (
 )
 from store.export.image import Image, write_image
 from store.export.package_init_scripts import tool_file_warnings
-from store.export.relocation import files_with_sites, relocation_files
+from store.export.relocation import files_with_sites
 from store.export.view import plan_view
 from store.objects.generated_trees import Node, TreePlan, write_tree
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import StorePath, content_conflicts
-from store.objects.relocate import Place
+from store.objects.relocate import Place, with_relocated_twins
 from store.views.choose_gpu_backend import omissions, split_by_backend
 
 
@@ -63,13 +63,7 @@ def export(
         context.reporter.warn(text)
     for path in closure:
         require_room(path, place)
-    plan = plan_view(
-        goals,
-        closure,
-        {path.path: path.path for path in closure},
-        relocation_files(closure),
-        project,
-    )
+    plan = plan_view(goals, closure, {path.path: path.path for path in closure}, project)
     packed, digest = to.endswith((ARCHIVE_SUFFIX, IMAGE_SUFFIX)), ""
 
     def put(path: StorePath, target: str, root: str) -> None:
@@ -86,7 +80,8 @@ def export(
         check(to)
         if to.endswith(IMAGE_SUFFIX):
             backends = list(split_by_backend(goals, closure))
-            image = Image(goals, closure, context.store.closure(base), plan, prefix, backends)
+            view = with_relocated_twins(plan, dict.fromkeys(closure, place))
+            image = Image(goals, closure, context.store.closure(base), view, prefix, backends)
             with open(new, "xb") as file:
                 digest = write_image(context, image, put, file)
         elif packed:
@@ -96,7 +91,8 @@ def export(
         else:
             fill(new)
         check(to)
-    return Export(to, prefix, [path.path for path in closure], files_with_sites(closure), digest)
+    sites = files_with_sites(closure, plan)
+    return Export(to, prefix, [path.path for path in closure], sites, digest)
 
 
 def _sharing_files(plan: TreePlan, closure: Sequence[StorePath], directory: str) -> TreePlan:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 from blake3 import blake3
 
+from derivations.file_hashing import file_digest
 from derivations.recipes.recipe import Name
 from derivations.tree import DIRECTORY_ENTRY, Entry, Kind, Tree
 from store.base.directory_kinds import VIEW_RECORD
@@ -89,6 +90,27 @@ def link_node(text: str) -> Node:
 
 def file_node(data: bytes, kind: Kind = "file") -> Node:
     return Node(Entry(kind, blake3(data).hexdigest(), len(data)), data)
+
+
+def twin_node(original: Entry, route: str, file: str) -> Node:
+    """Return a *twin*: a second name or a copy of a store path's `file`, which has sites.
+
+    Its bytes depend on where the tree lies. So in place of a digest, its entry has the `route` to
+    the original, as a link's would.
+    """
+    return Node(Entry(original.kind, route, original.size), file)
+
+
+def is_twin(entry: Entry) -> bool:
+    return entry.is_file and "/" in entry.value
+
+
+def expected_digest(file: str, entry: Entry) -> str:
+    """Return the digest that `file` must have. A twin whose original has gone cannot be wrong."""
+    if not is_twin(entry):
+        return entry.value
+    original = os.path.join(os.path.dirname(file), entry.value)
+    return file_digest(original if os.path.isfile(original) else file)
 
 
 def nested(directory: str, plan: TreePlan) -> TreePlan:

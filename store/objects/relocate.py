@@ -11,8 +11,10 @@ from store.objects.embedded_prefixes import check_room, rewritten
 from store.objects.generated_trees import (
     DIRECTORY,
     PATH_RECORD,
+    Node,
     TreePlan,
     file_node,
+    is_twin,
     link_node,
     recorded,
     write_tree,
@@ -72,6 +74,18 @@ def generated_files(
         text = elsewhere.get(used.name) or "../" * 6 + used.path
         plan[f"{GENERATED}/deps/{used.name}"] = link_node(text)
     return plan
+
+
+def with_relocated_twins(plan: TreePlan, places: Mapping[StorePath, Place]) -> TreePlan:
+    """Return the view `plan`, with its twins as they will be once those paths lie at `places`."""
+    twins = {name: node for name, node in plan.items() if is_twin(node.entry)}
+    for path, place in places.items():
+        for name, (entry, file) in twins.items():
+            if isinstance(file, str) and file.startswith(f"{path.location}/"):
+                original = path.tree[file.removeprefix(f"{path.location}/")]
+                chunks = rewritten(file, original, place.site_values(path.manifest))
+                twins[name] = Node(entry, b"".join(chunks))
+    return plan | twins
 
 
 def relocate(

@@ -21,6 +21,7 @@ from store.objects.generated_trees import (
     Node,
     TreePlan,
     file_node,
+    is_twin,
     link_node,
     listing,
     read_tree_record,
@@ -136,9 +137,9 @@ def _is_elf_copy(node: Node) -> bool:
 
 
 def _with_absolute_link(name: str, entry: Entry, view: str) -> Entry:
-    """Return `entry`, with an absolute target if it is a link that leads out of `view`."""
-    if entry.kind == "link" and _target(name, entry).startswith("../"):
-        return Entry("link", _absolute(view, _target(name, entry)))
+    """Return `entry`, with an absolute target if it is a link or twin that leads out of `view`."""
+    if (entry.kind == "link" or is_twin(entry)) and _target(name, entry).startswith("../"):
+        return Entry(entry.kind, _absolute(view, _target(name, entry)), entry.size)
     return entry
 
 

@@ -31,7 +31,7 @@ from store.objects.published_area import (
     leftovers,
     view_link,
 )
-from store.objects.relocate import Place
+from store.objects.relocate import Place, with_relocated_twins
 from store.objects.removal.user_changes import foreign_in_view
 from store.publish.atomic_changes import Editor
 from store.publish.baseline_links import base_of, choose_base, over_base
@@ -155,7 +155,8 @@ class Plan:
         _add_catalog_marker(directory)
 
     def _write_view(self, directory: str) -> None:
-        write_tree(directory, self.layout)
+        places = {copy.path: self.place_of(copy) for copy in self.new}
+        write_tree(directory, with_relocated_twins(self.layout, places))
         _add_catalog_marker(directory)
 
     def _with_releases(self, shared: Mapping[str, tuple[str, ...]]) -> Area:

@@ -13,6 +13,7 @@ from derivations.file_hashing import LARGE_FILE, file_digest, map_files
 from derivations.tree import Entry, Tree
 from store.base.disk import opened
 from store.objects.embedded_prefixes import mapped_back
+from store.objects.generated_trees import expected_digest
 from store.objects.hard_link_pool import mode_of
 
 Problem = Literal[
@@ -124,9 +125,10 @@ class Scan:
         directory, name, entry, values = file
         try:
             mode, digest = self._read(f"{directory}/{name}", entry, values)
+            expected = expected_digest(f"{directory}/{name}", entry)
         except OSError as error:
             return self.note(directory, name, "unreadable", error.strerror or "")
-        if digest != entry.value:
+        if digest != expected:
             self.note(directory, name, "changed")
         elif (mode ^ mode_of(entry)) & (0o7777 if self.own else 0o7100):
             self.note(directory, name, "mode", f"{mode:04o}, not {mode_of(entry):04o}")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from derivations.tree import Entry, Tree
 from store.base.disk import read_bytes, read_head
 from store.base.templates import render
-from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node
+from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node, twin_node
 from store.objects.launch.elf_stub import is_stub_content
 from store.objects.launch.first_line import script_trampoline
 from store.objects.launch.python import PYTHON, PYTHON_LINK, startup_hook_files
@@ -29,7 +29,6 @@ _DEBUGGING_FILES = ("gdbinit", "valgrind.supp")
 _COPIED_SIZE = 1 << 18
 _LINKER_SCRIPT = re.compile(rb"[^\0]*\b(GROUP|INPUT)\s*\([^\0]*\Z")
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
-_PROGRAMS = ("bin/", "sbin/", "libexec/")
 # Where Python's "home" scheme installs. Coverage tools take the code whose real path lies there for
 # installed code, and not the user's. So it leads to the pins, whose modules are no files of a view.
 _HOME_SCHEME = "lib/python"
@@ -76,7 +75,7 @@ def linked_prefix(
             program = program_stub(owner.platform, name.count("/"), f"{PYTHON_LINK}/{base}")
             plan[name] = file_node(program, "exec")
         else:
-            plan[name] = _copy(name, member, near) or target
+            plan[name] = _copy(name, member, target.entry.value, near) or target
     for path in closure:
         for name, script in replacement_scripts(path, view).items():
             if name in view and view[name].owner is path:
@@ -218,19 +217,25 @@ def _whole_directories(view: View, modules: Container[str]) -> set[str]:
     }
 
 
-def _copy(name: str, member: Member[StorePath], near: Container[StorePath]) -> Node | None:
-    """Return the file `member` if a merged prefix needs a real copy of it, or None if a link does.
+def _copy(
+    name: str, member: Member[StorePath], route: str, near: Container[StorePath]
+) -> Node | None:
+    """Return the file `member` if a merged prefix needs a real copy, or None if a link does.
 
     A program that looks for its own file would find only its own package. And ld reads the absolute
-    names in libc.so as the sysroot's only if that file lies there.
+    names in libc.so as the sysroot's only if that file lies there. `route` is the link's text.
     """
     entry, owner, source = member
-    if entry.sites or source != name:
-        return None
     file, is_small = f"{owner.location}/{source}", entry.size < _COPIED_SIZE
+    if source != name or (entry.sites and not entry.binary):
+        return None
     if name.endswith((".so", ".a")):
         wanted = is_small and bool(_LINKER_SCRIPT.match(read_bytes(file)))
     else:
-        is_program = entry.kind == "exec" and name.startswith(_PROGRAMS) and "/." not in name
-        wanted = is_program and (is_small or owner in near)
-    return Node(entry, file) if wanted else None
+        # A compiler's helpers are too large to copy into each view, and it tells them its prefix.
+        is_helper = name.startswith("libexec/") and not entry.sites and (is_small or owner in near)
+        is_program = is_helper or name.startswith(("bin/", "sbin/"))
+        wanted = is_program and entry.kind == "exec" and "/." not in name
+    if not wanted:
+        return None
+    return twin_node(entry, route, file) if entry.sites else Node(entry, file)

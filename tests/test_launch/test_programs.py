@@ -2,6 +2,7 @@
 
 import pytest
 
+from store.audit.generated_files import audit_view
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 from tests.support.stub import assert_stub_matches_its_source
@@ -13,8 +14,10 @@ SELF = r"""
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+const char prefix[] = PREFIX, padding[300000] = {1};
 int main(int argc, char **argv) {
     if (argc == 1) return execl("/proc/self/exe", "again", "word", NULL);
+    if (argc == 3) return !puts(prefix);
     char file[5000] = "", data[20] = "absent";
     readlink("/proc/self/exe", file, 4096);
     printf("%s %s ", argv[0], strrchr(file, '/') + 1);
@@ -31,7 +34,11 @@ int main(int argc, char **argv) {
 )
 def built(request, module_store):
     store, on = module_store, f'platform = "{request.param}"\n'
-    script = "mkdir $out/bin $out/share; cc -w self.c -o $out/bin/self; echo own >$out/share/word"
+    script = """
+        mkdir $out/bin $out/share; echo own >$out/share/word
+        cc -w -DPREFIX='""' self.c -o $out/bin/self
+        cc -w -DPREFIX=\\"$out\\" self.c -o $out/bin/sited
+    """
     check = """check.script = 'test "$(self)" = "again self own"'"""
     store.recipe("self", script, files={"self.c": SELF}, tools=["gcc"], toml=on + check)
     store.recipe(
@@ -43,8 +50,29 @@ def built(request, module_store):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_program_finds_its_data_and_starts_itself_again(built, kind, tmp_path):
     top = tree_of(kind, built, "self" if kind == "path" else "self-plugin", tmp_path)
-    assert output_of(top / "bin/self") == "again self own"
-    assert output_of(top / "bin/self", "plugin").endswith("absent" if kind == "path" else "other")
+    for name in ("self", "sited"):
+        assert output_of(top / "bin" / name) == f"again {name} own"
+        found = output_of(top / "bin" / name, "plugin")
+        assert found.endswith("absent" if kind == "path" else "other")
+    if kind == "export":
+        output_of(top / "bin/store-relocate")
+    own = output_of(top / "bin/sited", "its", "prefix").rstrip("/")
+    assert own.startswith(str(tmp_path if kind in ("export", "area") else built.root))
+    assert output_of(f"{own}/bin/sited", "its", "prefix").rstrip("/") == own
+
+
+@pytest.mark.parametrize("kind", ["export", "area"])
+def test_verify_and_audit_cover_the_prefixs_copy_of_a_program(built, kind, tmp_path):
+    top = tree_of(kind, built, "self-plugin", tmp_path)
+    if kind == "export":
+        output_of(top / "bin/store-relocate")
+    built("verify", whole := top if kind == "export" else tmp_path / "area")
+    assert audit_view(str(top)).verdict == "match"
+    data = (copy := top / ".store/cpu/bin/sited").read_bytes()
+    copy.unlink()
+    copy.write_bytes(data[:-1] + b"?")
+    copy.chmod(0o555)
+    assert "bin/sited" in built("verify", whole, code=1).stdout
 
 
 def test_the_stub_is_what_its_source_compiles_to(store):

@@ -16,7 +16,13 @@ from store.base.directory_kinds import VIEW_RECORD
 from store.base.disk import EPOCH
 from store.errors import StoreError
 from store.objects.embedded_prefixes import mapped_back
-from store.objects.generated_trees import DIRECTORY, PATH_RECORD, listing, read_tree_record
+from store.objects.generated_trees import (
+    DIRECTORY,
+    PATH_RECORD,
+    expected_digest,
+    listing,
+    read_tree_record,
+)
 from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE
 from store.objects.old_formats.paths import read_path_record
 from store.objects.path import StorePath
@@ -122,7 +128,7 @@ def _matches(
     if _has_fixed_time(found) and (entry.sites or found.stat().st_size == entry.size):
         return True
     if not entry.sites:
-        return file_digest(found.path) == entry.value
+        return file_digest(found.path) == expected_digest(found.path, entry)
     digest = blake3()
     with contextlib.suppress(StoreError):
         for chunk in mapped_back(found.path, entry, site_values()):
