@@ -31,7 +31,7 @@ from store.objects.generated_trees import (
     nested,
     recorded,
 )
-from store.objects.launch.first_line import has_trampoline
+from store.objects.launch.first_line import has_trampoline, with_trampoline
 from store.objects.launch.script import EXEC_PROGRAM, launch_script, program_stub, variable_lines
 from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.path import StorePath
@@ -133,13 +133,23 @@ def _top_directories(prefixes: Mapping[str, TreePlan], cpu: Sequence[StorePath])
 def _launcher(name: str, prefixes: Mapping[str, TreePlan], platform: Platform) -> Node:
     """Return a launcher that starts the CPU, CUDA or ROCm build of `name`, as suits the host.
 
-    A script that all backends share stays itself, so that it can also be read or imported.
+    A script that all backends share stays a script, so that it can also be read, and sees the name
+    of a link to it.
     """
-    node, *others = (prefix.get(name) for prefix in prefixes.values())
+    node, *others = (_followed(prefix, name) for prefix in prefixes.values())
     is_shared = node and all(other and other.entry == node.entry for other in others)
-    if node and is_shared and isinstance(node.content, str) and has_trampoline(node.content):
-        return node
+    if node and is_shared and isinstance(node.content, str):
+        if has_trampoline(node.content):
+            return node
+        if script := with_trampoline(name, node.content):
+            return file_node(script, "exec")
     return file_node(program_stub(platform, 1, name, is_elf=False), "exec")
+
+
+def _followed(prefix: TreePlan, name: str) -> Node | None:
+    """Return the node `name`, or the one beside it if it is a link to that."""
+    node = prefix.get(name)
+    return prefix.get(f"bin/{node.entry.value}") if node and node.entry.kind == "link" else node
 
 
 def _programs(prefix: TreePlan, closure: Sequence[StorePath]) -> list[str]:

@@ -40,8 +40,12 @@ import sys
 print(sys.executable.removeprefix(sys.prefix))
 print(open("/proc/self/environ").read().replace("\\0", "\\n"))
 """
+NAMED = """#!/bin/bash -u
+[[ $0 == "$BASH_SOURCE" && $- == *u* ]] && echo "${0##*/}" $LINENO ${WORK_ROOT:+set}
+"""
 BUILD = """
 mkdir $out/lib $out/bin; install script $out/bin; echo 'echo plain' >plain; install plain $out/bin
+install named $out/bin; ln -s named $out/bin/renamed
 gcc -g -shared -fPIC work.c -o $out/lib/libwork.so
 gcc -g main.c -L$out/lib -lwork -o $out/bin/work
 """
@@ -54,7 +58,7 @@ ODD = {"BASH_FUNC_module%%": "() { echo 'it'; }", "a.b": "c", "IFS": "x", "PWD":
     params=["el8_amd64_gcc13", pytest.param("deb13_amd64_gcc14", marks=pytest.mark.large)],
 )
 def top(request, module_store, tmp_path_factory):
-    files = {"work.c": LIBRARY, "main.c": PROGRAM, "script": SCRIPT}
+    files = {"work.c": LIBRARY, "main.c": PROGRAM, "script": SCRIPT, "named": NAMED}
     toml = f'platform = "{request.param}"'
     module_store.recipe("work", BUILD, files=files, tools=["gcc"], requires=["python3"], toml=toml)
     return tree_of("export", module_store, "work", tmp_path_factory.mktemp("tree"))
@@ -71,7 +75,7 @@ def not_ours(lines):
     return sorted(line for line in lines if not ours.match(line))
 
 
-@pytest.mark.parametrize("command", [["work"], ["python3", "-c", ""], ["script"]])
+@pytest.mark.parametrize("command", [["work"], ["python3", "-c", ""], ["script"], ["named"]])
 def test_it_starts_in_three_exec_calls(top, command, tmp_path):
     program, *arguments = command
     trace = ["strace", "-f", "-e", "trace=execve", "-o", tmp_path / "calls"]
@@ -102,6 +106,14 @@ def test_a_script_gets_its_environment_as_given(top, given):
 def test_a_script_starts_by_a_bare_name_and_with_no_first_line(top):
     bare = output_of("script", env={"PATH": ""}, cwd=top / "bin")
     assert bare.startswith("/bin/python3") and output_of(top / "bin/plain") == "plain"
+
+
+@pytest.mark.parametrize("name", ["named", "renamed"])
+def test_a_shell_script_sees_the_name_of_a_link_to_it_and_can_be_read(top, name, tmp_path):
+    (tmp_path / "alias").symlink_to(top / "bin" / name)
+    assert output_of(tmp_path / "alias") == "alias 2 set"
+    assert output_of(top / "bin" / name) == f"{name} 2 set"
+    assert output_of("bash", "-u", top / "bin" / name) == f"{name} 2"
 
 
 def test_closed_files_and_an_ignored_sigchld_are_handed_on(top):
@@ -160,7 +172,7 @@ def test_perf_names_the_hot_function(top, tmp_path):
 
 @pytest.mark.large
 def test_valgrind_still_checks_when_the_stack_preloads_a_library(store, tmp_path):
-    files = {"work.c": LIBRARY, "main.c": PROGRAM, "script": ""}
+    files = {"work.c": LIBRARY, "main.c": PROGRAM, "script": "", "named": ""}
     toml = 'environment.LD_PRELOAD = ["$prefix/lib/libwork.so"]'
     store.recipe("preloading", BUILD, files=files, tools=["gcc"], toml=toml)
     work = export_to(store, tmp_path / "tree", "preloading", link=True) / "bin/work"

@@ -2,12 +2,14 @@ store_backend=cpu store_backends=@backends@
 [ "$store_program" != bin/@model@ ] || STORE_BACKEND=@model_backend@
 [ -z "$store_backends${STORE_BACKEND-}" ] || { . "$store_top/.store/choose" && store_choose; } || exit
 [ -z "${STORE_NVIDIA_GPUS-}" ] || store_set STORE_NVIDIA_GPUS "$STORE_NVIDIA_GPUS"
+# An absolute name is a script's interpreter on the host, which suits every backend.
+store_sought=${store_program##/*}
 # A build node has no GPU, and still needs the GPU's compiler.
 [ "${STORE_BACKEND:-auto}" != auto ] || for store_try in cpu $store_backends; do
-    [ -x "$store_top/.store/$store_backend/$store_program" ] || store_backend=$store_try
+    [ -x "$store_top/.store/$store_backend/$store_sought" ] || store_backend=$store_try
 done
 store_prefix=$store_top/.store/$store_backend
-if [ ! -x "$store_prefix/$store_program" ]; then
+if [ ! -x "$store_prefix/$store_sought" ]; then
     printf '%s: the backend %s has no such program; unset STORE_BACKEND, or copy the whole tree\n' \
         "$0" "$store_backend" >&2
     exit 127

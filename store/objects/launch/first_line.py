@@ -3,7 +3,7 @@
 import os
 import re
 
-from store.base.disk import read_head
+from store.base.disk import read_bytes, read_head
 from store.objects.manifest import LAUNCH_FILE
 
 _SCRIPT_START = "#!/usr/bin/env -S /bin/sh -c '_s="
@@ -25,6 +25,18 @@ def script_trampoline(path: str, command: str) -> bytes:
         # This saves a process, but would make a deeper script's line too long for old kernels.
         code = f'$0;[ -h "$0" -o -f "${{0%/*}}" ]&&_s={code}'
     return os.fsencode(f"{_SCRIPT_START}{code}' #{command}\n")
+
+
+def with_trampoline(path: str, file: str) -> bytes:
+    """Return the script `file`, whose interpreter is the host's, with our line for `path`.
+
+    The result is empty for any other file, and for a script with data that the line would move.
+    """
+    if read_head(file, 2) != b"#!" or b"\0" in (text := read_bytes(file)):
+        return b""
+    line, _, body = text[2:].partition(b"\n")
+    command = " ".join(os.fsdecode(line).strip().split(None, 1))
+    return script_trampoline(path, command) + body if command.startswith("/") else b""
 
 
 def has_trampoline(file: str) -> bool:

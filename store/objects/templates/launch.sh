@@ -13,6 +13,7 @@ store_is_real "$store_top" || store_top=$(CDPATH='' cd -P -- "$store_top" && pwd
 @record@
 [ -z "${store_script-}" ] || set -- ${store_option:+"$store_option"} "$store_script" "$@"
 store_file='' store_loader='' store_search='' store_own_loader=@loader@
+case $store_program in /*) store_file=$store_program store_own_loader='' ;; esac
 case $store_name${store_stub-}:$store_program in :bin/python | :bin/python3 | :bin/python3.*)
     # A store path has a virtual environment that holds its closure's packages.
     [ ! -e "$store_top/.store/python/bin/python3" ] || store_start "$store_top/.store/python/bin/python3" '' "$@"
