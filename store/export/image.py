@@ -25,7 +25,7 @@ from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, 
 from store.objects.local_store import Store
 from store.objects.manifest import damaged, encode_manifest
 from store.objects.path import StorePath, needed_by
-from store.objects.relocate import generated_files
+from store.objects.relocate import Place, generated_files, with_relocated_twins
 from store.objects.staged_package import key_of
 from store.views.loader_cache import loader_cache
 from store.views.system_files import ETC_FILES, FALLBACK_FILES
@@ -157,6 +157,7 @@ def _layer_sources(context: Context, image: Image, put: PutPath) -> list[LayerSo
         return LayerSource(title, key, plan)
 
     def of_view(title: str, part: TreePlan) -> LayerSource:
+        part = with_relocated_twins(part, dict.fromkeys(image.closure, Place(image.prefix)))
         key = key_of("view", [image.prefix, _plan_digest(part)])
         return LayerSource(title, key, lambda directory: nested(image.prefix[1:], part))
 

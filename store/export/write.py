@@ -22,7 +22,7 @@ from store.export.view import plan_view
 from store.objects.generated_trees import Node, TreePlan, write_tree
 from store.objects.manifest import Manifest, Provenance
 from store.objects.path import StorePath, content_conflicts
-from store.objects.relocate import Place, with_relocated_twins
+from store.objects.relocate import Place
 from store.views.choose_gpu_backend import omissions, split_by_backend
 
 
@@ -80,8 +80,7 @@ def export(
         check(to)
         if to.endswith(IMAGE_SUFFIX):
             backends = list(split_by_backend(goals, closure))
-            view = with_relocated_twins(plan, dict.fromkeys(closure, place))
-            image = Image(goals, closure, context.store.closure(base), view, prefix, backends)
+            image = Image(goals, closure, context.store.closure(base), plan, prefix, backends)
             with open(new, "xb") as file:
                 digest = write_image(context, image, put, file)
         elif packed:

@@ -11,7 +11,6 @@ from store.objects.embedded_prefixes import check_room, rewritten
 from store.objects.generated_trees import (
     DIRECTORY,
     PATH_RECORD,
-    Node,
     TreePlan,
     file_node,
     is_twin,
@@ -84,7 +83,7 @@ def with_relocated_twins(plan: TreePlan, places: Mapping[StorePath, Place]) -> T
             if isinstance(file, str) and file.startswith(f"{path.location}/"):
                 original = path.tree[file.removeprefix(f"{path.location}/")]
                 chunks = rewritten(file, original, place.site_values(path.manifest))
-                twins[name] = Node(entry, b"".join(chunks))
+                twins[name] = file_node(b"".join(chunks), entry.kind)
     return plan | twins
 
 
