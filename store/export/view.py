@@ -143,7 +143,7 @@ def _launcher(name: str, prefixes: Mapping[str, TreePlan], platform: Platform) -
             return node
         if script := with_trampoline(name, node.content):
             return file_node(script, "exec")
-    return file_node(program_stub(platform, 1, name, is_elf=False), "exec")
+    return file_node(program_stub(platform, name, name, is_elf=False), "exec")
 
 
 def _followed(prefix: TreePlan, name: str) -> Node | None:

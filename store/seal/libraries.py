@@ -8,12 +8,11 @@ from derivations.walk import nearest_first
 from store.base.disk import write_new
 from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.untrusted_directories import is_real_directory
-from store.objects.launch.script import sidecar
+from store.objects.launch.script import program_stub, sidecar
 from store.objects.staged_package import StagedPackage
 from store.seal.glibc_and_processor_checks import name_foreign_files, require_glibc
 from store.seal.links import add_link
 from store.seal.output import Output, PackagePath, has_sandbox_prefix, matches, merged_path
-from store.views.launchers import program_trampoline
 from store.views.merge import route
 from store.views.variables import DRIVER_LIBRARIES
 
@@ -250,7 +249,7 @@ def _launch_if_needed(output: Output, name: str, found: dict[str, PackagePath]) 
     ]
     if lost or (loader and not output.imported):
         os.rename(path, f"{output.directory}/{sidecar(name)}")
-        write_new(path, program_trampoline(output.platform, name, sorted(set(lost))), 0o755)
+        write_new(path, program_stub(output.platform, name, "", sorted(set(lost))), 0o755)
         # gdb looks for split debugging data under the name of the file that runs.
         if os.path.isfile(f"{path}.dwp"):
             add_link(output, f"{sidecar(name)}.dwp", ("", f"{name}.dwp"))

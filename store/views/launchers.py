@@ -10,19 +10,11 @@ from derivations.recipes.platforms import Platform
 from store.base.shell_syntax import TOP
 from store.base.templates import render
 from store.objects.environment import closure_variables
-from store.objects.launch.script import launch_script, program_stub, sidecar, variable_lines
+from store.objects.launch.script import launch_script, variable_lines
 from store.objects.manifest import GENERATED, Manifest
 
 # It says what each stub in `bin` would start, so that a launcher can start that at once.
 PROGRAMS_FILE = f"{GENERATED}/programs"
-
-
-def program_trampoline(platform: Platform, path: str, library_dirs: Sequence[str] = ()) -> bytes:
-    """Return a launcher to put in the place of the ELF program `path`, which is renamed.
-
-    The launcher adds `library_dirs` to the program's search for libraries.
-    """
-    return program_stub(platform, path.count("/"), sidecar(path), library_dirs)
 
 
 def view_launch_script(closure: Sequence[Manifest]) -> bytes:

@@ -63,16 +63,14 @@ def linked_prefix(
         elif name in modules:
             plan[name] = Node(entry, f"{owner.location}/{source}")
         elif (owner.platform.loader or name in launched) and _is_bare_program(name, member):
-            plan[name] = file_node(
-                launchers.program_trampoline(member.owner.platform, name), "exec"
-            )
+            plan[name] = file_node(program_stub(owner.platform, name), "exec")
             plan[sidecar(name)] = target
         elif name == python:
             # Python follows a link to a file to find its prefix, and would leave this one. It
             # does not follow a link to a directory.
             directory, _, base = source.rpartition("/")
             plan[PYTHON_LINK] = link_node(f"{place}/{directory}")
-            program = program_stub(owner.platform, name.count("/"), f"{PYTHON_LINK}/{base}")
+            program = program_stub(owner.platform, name, f"{PYTHON_LINK}/{base}")
             plan[name] = file_node(program, "exec")
         else:
             plan[name] = _copy(name, member, target.entry.value, near) or target
@@ -82,7 +80,7 @@ def linked_prefix(
                 plan[name] = file_node(script, "exec")
     plan |= store_directory(closure, launchers.view_launch_script([p.manifest for p in closure]))
     if (platform := closure[-1].platform).loader:
-        program = program_stub(platform, 1, EXEC_PROGRAM, is_elf=False)
+        program = program_stub(platform, EXEC_PROGRAM, EXEC_PROGRAM, is_elf=False)
         plan |= {"bin": DIRECTORY, EXEC_PROGRAM: file_node(program, "exec")}
         plan |= {f"{GENERATED}/{n}": file_node(render("views", n)) for n in _DEBUGGING_FILES}
     plan[launchers.PROGRAMS_FILE] = file_node(_program_table(view, plan))

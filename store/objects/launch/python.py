@@ -82,7 +82,8 @@ def virtual_environment(
         program = f"bin/{os.path.basename(real)}"
         program = sidecar(program) if os.path.exists(sidecar(real)) else program
         plan[PYTHON] = link_node(f"../base/{PYTHON}")
-        plan[f"base/{PYTHON}"] = file_node(program_stub(platform, 4, program), "exec")
+        stub = program_stub(platform, f"{GENERATED}/python/base/{PYTHON}", program)
+        plan[f"base/{PYTHON}"] = file_node(stub, "exec")
         plan |= {f"base/{name}": link_node(f"../{owner}/{name}") for name in ("include", "lib")}
     return nested(f"{GENERATED}/python", plan)
 

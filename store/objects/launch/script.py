@@ -34,16 +34,18 @@ def sidecar(path: str) -> str:
 
 def program_stub(
     platform: Platform,
-    depth: int,
-    program: str,
+    path: str,
+    program: str = "",
     library_dirs: Sequence[str] = (),
     *,
     is_elf: bool = True,
 ) -> bytes:
-    """Return a stub for `depth` directories below a tree's top, which starts `program`.
+    """Return a stub to lie at `path` in a tree, which starts `program`, or else its sidecar.
 
-    Without `is_elf`, `program` may also be a script or another stub.
+    It adds `library_dirs` to the search for libraries. Without `is_elf`, `program` may also be a
+    script or another stub.
     """
+    depth, program = path.count("/"), program or sidecar(path)
     return stub(
         f"store_top=${{0%{'/*' * (depth + 1)}}} store_program={shlex.quote(program)} store_name=$1 "
         f"store_libraries={shlex.quote(' '.join(library_dirs))} "
