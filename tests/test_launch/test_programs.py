@@ -5,6 +5,7 @@ import pytest
 from store.audit.generated_files import audit_view
 from tests.support.driver import output_of
 from tests.support.exports import export_to
+from tests.support.images import unpack_image
 from tests.support.stub import assert_stub_matches_its_source
 from tests.support.trees import KINDS, tree_of
 
@@ -73,6 +74,14 @@ def test_verify_and_audit_cover_the_prefixs_copy_of_a_program(built, kind, tmp_p
     copy.write_bytes(data[:-1] + b"?")
     copy.chmod(0o555)
     assert "bin/sited" in built("verify", whole, code=1).stdout
+
+
+@pytest.mark.large
+def test_an_images_copy_of_a_program_holds_the_images_prefix(built, tmp_path):
+    built("export", "self-plugin", "--to", image := tmp_path / "self.oci.tar")
+    unpack_image(image, tmp_path / "root")
+    built("verify", top := tmp_path / "root/opt/store-export")
+    assert output_of(top / "bin/sited", "its", "prefix").startswith("/opt/store-export/")
 
 
 def test_the_stub_is_what_its_source_compiles_to(store):
