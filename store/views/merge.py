@@ -6,8 +6,10 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from derivations.tree import DIRECTORY_ENTRY, Entry, Tree
 from derivations.walk import chain_to, first_users
+from store.base.disk import read_bytes
 from store.base.harmless_clashes import may_clash
 from store.errors import StoreError
+from store.objects.launch.first_line import has_trampoline
 from store.objects.manifest import GENERATED
 from store.objects.path import StorePath
 
@@ -118,7 +120,11 @@ def _merge_layer(
                     continue
                 member = member._replace(entry=Entry("link", link_text(name, target)))
             other = view.setdefault(name, member)
-            if other is not member and not _same(other.entry, member.entry):
+            if other is member or _same(other.entry, member.entry):
+                continue
+            if script := _one_script(other, member):
+                view[name] = script
+            else:
                 is_needed = "/" in name and not may_clash(name)
                 if is_needed or "dir" in (other.entry.kind, member.entry.kind):
                     raise _collision(name, other.owner, path, list(closure.values()))
@@ -145,6 +151,34 @@ def _collision(name: str, first: P, second: P, closure: Sequence[P]) -> StoreErr
 
 def _same(a: Entry, b: Entry) -> bool:
     return a.kind == b.kind and a.value == b.value
+
+
+def _one_script(a: Member[P], b: Member[P]) -> Member[P] | None:
+    """If the two are one script, and sealing found its interpreter for only one, return that one.
+
+    This happens when two imports hold one package, and only one of them also has the interpreter.
+    """
+    if a.entry.kind == b.entry.kind == "exec":
+        sealed = [m for m in (a, b) if has_trampoline(f"{m.owner.location}/{m.source}")]
+        if len(sealed) == 1 and (body := _script_body(a)) and body == _script_body(b):
+            return sealed[0]
+    return None
+
+
+def _script_body(member: Member[P]) -> list[bytes]:
+    """Return what follows a script's first line, as the parts around its own package's prefix."""
+    entry, owner, source = member
+    data = read_bytes(f"{owner.location}/{source}")
+    kinds = {(site.package, site.length) for site in entry.sites}
+    if not data.startswith(b"#!") or len(kinds) > 1 or any(n != owner.name for n, _ in kinds):
+        return []
+    # The file may be relocated already. Then each of its sites has grown by the same amount.
+    growth = (len(data) - entry.size) // max(len(entry.sites), 1)
+    parts, start = [], data.find(b"\n")
+    for count, site in enumerate(entry.sites):
+        parts.append(data[start : site.offset + count * growth])
+        start = site.offset + site.length + (count + 1) * growth
+    return [*parts, data[start:]]
 
 
 def _follow(path: P, name: str, closure: Mapping[str, P]) -> tuple[P, str]:

@@ -109,6 +109,18 @@ def test_a_placeholder_may_mean_the_environments_python(mirrored, web):
     )
 
 
+def test_two_imports_share_a_script_though_only_one_has_its_interpreter(mirrored, web):
+    both = ("plain", "with-python")
+    script = f"#!/usr/bin/env python3\nprint(open('{PLACEHOLDER}/share/word').read())"
+    for name, text in (("common", script), ("other", script.replace("print", "input"))):
+        add_conda(web, name, "1.0", {"bin/common": text, "share/word": "shared"})
+    imported(mirrored, web, "plain", ["common"])
+    imported(mirrored, web, "with-python", ["common"], ["python3"])
+    assert mirrored("run", *both, "--", "common").stdout == "shared\n"
+    imported(mirrored, web, "plain", ["other"])
+    assert "both hold bin/common" in mirrored("run", *both, "--", "true", code=1).stderr
+
+
 def test_a_lock_file_holds_whichever_openmp_runtime_it_was_solved_with(store):
     importing(store, "plain", "conda", ["_openmp_mutex"], ["gcc-runtime"])
     pin = Pin("_openmp_mutex", "4.5", "linux-64/_openmp_mutex-4.5-20_gnu.conda", "0" * 64)
