@@ -40,10 +40,10 @@ from store.views.launchers import compiler_names, program_lines
 from store.views.symlink_prefix import linked_prefix
 from store.views.variables import (
     cache_variables,
+    for_a_shell,
     host_functions,
     host_lines,
     view_variables,
-    without_code_paths,
 )
 
 _OWN_PROGRAMS = ("bin/store-backend", EXEC_PROGRAM, "bin/store-relocate")
@@ -187,7 +187,7 @@ def _scripts(
     """
     interactive = {
         backend: {
-            **without_code_paths(variables),
+            **for_a_shell(variables, closures[backend]),
             **tools,
             "PATH": _through_launchers(variables["PATH"], backend),
         }

@@ -29,6 +29,16 @@ def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
     return variables
 
 
+def directory_variables(manifest: Manifest) -> set[str]:
+    """Return the variables that an import has in place of its programs' compiled-in directories.
+
+    They come from the catalogue's facts about its registry. Its own installer would not set them.
+    """
+    derivation = manifest.derivation
+    facts = derivation.packages and derivation.platform.imports.get(derivation.packages[0].registry)
+    return facts.variables.keys() & manifest.environment.keys() if facts else set()
+
+
 def add(variables: Environment, more: Environment) -> None:
     """Merge the environment variables `more` into `variables`.
 

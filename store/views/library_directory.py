@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Container, Sequence
 
 from derivations.recipes.platforms import Platform
+from derivations.traits import traits_of
 from store.base.disk import read_bytes
 from store.objects.generated_trees import TreePlan, file_node, link_node
 from store.objects.path import StorePath
@@ -24,6 +25,7 @@ from store.views.variables import (
 _LIBS_LINE = re.compile(rb"^Libs:(?:.*\\\n)*.*", re.MULTILINE)
 # A directory of the stack starts with a variable. One with stubs is only there to link against.
 _LIBRARY_FLAG = re.compile(rb"""(?<=[\s:])-L(?!\S*/stubs\b)(["']?\$\{\S+)""")
+_USR = re.compile(rb"""(?:(?<=[\s=,:"'])|(?<=-[IL]))/usr(?![\w.-])""")
 _CMAKE_CONFIG = ("Config.cmake", "-config.cmake")
 # CMake gives a program a RUNPATH as it builds it, but by default removes that as it installs it.
 _KEEP_RUNPATH = b"""\
@@ -38,12 +40,13 @@ def search_directories(
 ) -> TreePlan:
     """Plan the links in `lib`, CMake files and .pc files that a merged prefix adds to `view`.
 
-    They cover only the packages that were built from source. `locate` says where each lies.
+    Only the packages that were built from source give a RUNPATH. `locate` says where each lies.
     """
     plan: TreePlan = {}
     libraries = [path for path in closure if _has_shared_library(path)]
     for path in libraries:
         plan |= _links_in_lib(path, view) | _cmake_configs(path, view)
+    plan |= _pkg_config_files_made_for_usr(closure, view)
     files = pkg_config_files(
         built_from_source(closure),
         closure[-1].platform,
@@ -75,6 +78,22 @@ def _cmake_configs(path: StorePath, view: View) -> TreePlan:
         for name, entry in path.tree.items()
         if name.endswith(_CMAKE_CONFIG) and name in view and entry.is_file and not entry.sites
     }
+
+
+def _pkg_config_files_made_for_usr(closure: Sequence[StorePath], view: View) -> TreePlan:
+    """Return the imported .pc files that name /usr, changed to name the merged prefix.
+
+    In a build that is the same directory. Anywhere else /usr has the host's headers and libraries.
+    """
+    plan: TreePlan = {}
+    for path in (p for p in closure if traits_of(p.manifest.derivation).needs_closure_loader):
+        directories = pkg_config_dirs(path.tree, path.platform)
+        for name in (name for name in path.tree if name.endswith(".pc") and name in view):
+            file = f"{view[name].owner.location}/{view[name].source}"
+            if posixpath.dirname(name) in directories and os.path.isfile(file):
+                top = b"${pcfiledir}" + b"/.." * name.count("/")
+                plan[name] = file_node(_USR.sub(top, read_bytes(file)))
+    return plan
 
 
 def pkg_config_files(

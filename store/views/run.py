@@ -17,10 +17,10 @@ from store.shortcut.record import ask_host
 from store.views.choose_gpu_backend import choose, split_by_backend
 from store.views.variables import (
     cache_variables,
+    for_a_shell,
     host_functions,
     host_lines,
     view_variables,
-    without_code_paths,
 )
 from store.views.view_cache import cached_view, write_view
 
@@ -42,7 +42,7 @@ def run_environment(
         variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)
     prefix = _view(store, closure)
     wanted = view_variables(closure, prefix, lambda path: path.location)
-    environment.apply(variables, without_code_paths(wanted))
+    environment.apply(variables, for_a_shell(wanted, closure))
     return variables
 
 

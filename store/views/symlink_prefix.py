@@ -9,6 +9,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from derivations.tree import Entry, Tree
 from store.base.disk import read_bytes, read_head
 from store.base.templates import render
+from store.objects.environment import directory_variables
 from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node, twin_node
 from store.objects.launch.elf_stub import is_stub_content
 from store.objects.launch.first_line import script_trampoline
@@ -21,7 +22,7 @@ from store.views import launchers
 from store.views.library_directory import search_directories
 from store.views.merge import Member, Package, View, link_target, merge
 from store.views.python3path import python3path_files
-from store.views.variables import CODE_PATHS, hides_driver
+from store.views.variables import hides_driver, launcher_only_variables
 from store.views.whole_pins import pin_outlines
 
 # What gdb and valgrind need where the platform has its own loader.
@@ -169,9 +170,9 @@ def _python_modules(view: View, near: Container[StorePath]) -> set[str]:
 
 
 def _programs_that_need_variables(closure: Sequence[StorePath], view: View) -> set[str]:
-    """Return the names in `bin`, if `closure` sets a variable that only a launcher may pass on."""
-    tables = (table for path in closure for table in path.manifest.run_environments)
-    if not any(name in table for table in tables for name in CODE_PATHS):
+    """Return the names in `bin`, if `closure` has a variable that a launcher must set."""
+    has_directories = any(directory_variables(path.manifest) for path in closure)
+    if not (has_directories or launcher_only_variables(closure)):
         return set()
     return {_followed(view, name) for name in view if name.startswith("bin/")}
 

@@ -8,7 +8,7 @@ from derivations.recipes.recipe import Environment, variable_name
 from derivations.traits import traits_of
 from derivations.tree import Tree
 from store.base.templates import render
-from store.objects.environment import add, closure_variables
+from store.objects.environment import add, closure_variables, directory_variables
 from store.objects.path import StorePath
 
 # The host's GPU driver must match its kernel, so no view holds a library of these names.
@@ -16,7 +16,7 @@ DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
 # In a directory named pkgconfig, some builds of pkg-config would guess each file's prefix.
 PKG_CONFIG_DIR = ".store/pc"
 # Each makes every program of its kind load code from the directories that it names.
-CODE_PATHS = ("LD_LIBRARY_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH")
+_CODE_PATHS = ("LD_LIBRARY_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH")
 Locate = Callable[[StorePath], str]
 
 
@@ -28,18 +28,44 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
     variables: Environment = {f"{variable_name(p.name)}_ROOT": locate(p) for p in closure}
     add(variables, closure_variables((path.manifest, prefix) for path in closure))
     own: Environment = {"PATH": (f"{prefix}/bin",), "CMAKE_PREFIX_PATH": (prefix,)}
-    if any(pkg_config_dirs(path.tree, path.platform) for path in built_from_source(closure)):
-        own["PKG_CONFIG_PATH"] = (f"{prefix}/{PKG_CONFIG_DIR}",)
+    own["PKG_CONFIG_PATH"] = tuple(f"{prefix}/{name}" for name in _pkg_config_path(closure))
     add(variables, own)
     return variables
 
 
-def without_code_paths(variables: Environment) -> Environment:
-    """Return the variables that a user's shell may have, where the host's programs see them too.
+def _pkg_config_path(closure: Sequence[StorePath]) -> list[str]:
+    """Return the directories of the merged prefix that pkg-config must be told of.
 
-    The stack's own programs get the others from their launchers.
+    The host's pkg-config is not shown what imports pulled in, such as OpenSSL. The stack's own sees
+    all, as after its installer; by itself it would search only its own store path, or /usr.
     """
-    return {name: value for name, value in variables.items() if name not in CODE_PATHS}
+    built = built_from_source(closure)
+    names = [PKG_CONFIG_DIR] if any(pkg_config_dirs(p.tree, p.platform) for p in built) else []
+    if any(os.path.lexists(f"{path.location}/bin/pkg-config") for path in closure):
+        names += [f"{name}/pkgconfig" for name in (*closure[-1].platform.library_dirs, "share")]
+    return names
+
+
+def launcher_only_variables(closure: Iterable[StorePath]) -> set[str]:
+    """Return the variables of `closure` that its launchers set, and that no user's shell gets.
+
+    The host's programs would see them there, and load the stack's code or data in place of their
+    own. They are the search paths for code and, where each program has a launcher because of the
+    platform's loader, the variables that make up for compiled-in directories.
+    """
+    names: set[str] = set()
+    for path in closure:
+        tables = path.manifest.run_environments
+        names.update(name for table in tables for name in table if name in _CODE_PATHS)
+        if path.platform.loader:
+            names |= directory_variables(path.manifest)
+    return names
+
+
+def for_a_shell(variables: Environment, closure: Iterable[StorePath]) -> Environment:
+    """Return those of the `variables` of `closure` that a user's shell may have."""
+    hidden = launcher_only_variables(closure)
+    return {name: value for name, value in variables.items() if name not in hidden}
 
 
 def shared_library_dirs(path: StorePath) -> list[str]:

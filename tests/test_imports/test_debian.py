@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from pathlib import Path
 
 import certifi
 import pytest
@@ -19,6 +20,8 @@ if [ "$1" = configure ]; then
         --slave /usr/share/edit.txt edit.txt /usr/share/{0}.txt
 fi
 """
+DEB13 = "deb13_amd64_gcc14"
+KIT_PC = "prefix=/usr\nName: kit\nDescription: kit\nVersion: 1\nCflags: -I${prefix}/include/kit\n"
 COMPUTED = """#!/bin/sh
 set -e
 . /usr/share/debconf/confmodule
@@ -34,7 +37,7 @@ for tool in one two absent; do [ ! -e /usr/lib/kit/$tool ] || offer $tool; done
 def debs(mirrored, web):
     """Writes a locked import. On el8, as the gate does not rest on Debian's own shell."""
 
-    def write(name, packages, requires=(), more=""):
+    def write(name, packages, requires=(), more="", platform="el8_amd64_gcc13"):
         pins = []
         for package, (files, postinst) in packages.items():
             members = {"control.tar.gz": tar_of({"./postinst": postinst}, "gz")}
@@ -44,7 +47,7 @@ def debs(mirrored, web):
             web.files[f"/{package}.deb"] = data
             pins.append(Pin(package, "1", f"{package}.deb", hashlib.sha256(data).hexdigest()))
         importing(mirrored, name, "debian", list(packages), requires, more)
-        lock = mirrored.recipes / name / f"{name}-1.0.el8_amd64_gcc13.lock"
+        lock = mirrored.recipes / name / f"{name}-1.0.{platform}.lock"
         lock.write_bytes(render_lock(Import("debian", tuple(packages)), pins))
 
     return write
@@ -107,6 +110,35 @@ def test_a_binary_file_that_names_the_hosts_usr_is_led_refused_or_named(mirrored
         assert "has its own: /usr/lib/x/plugins\n" in mirrored("realise", "draw").stderr
     job = "cat $BISON_PKGDATADIR/skeleton"
     assert mirrored("run", "draw", "--", "sh", "-c", job).stdout == "ours"
+
+
+@pytest.fixture
+def on_deb13(mirrored, debs, tmp_path):
+    """Returns what a job prints under `store run`, which must be the same in a moved export."""
+    files = {"usr/share/misc/magic": "", "usr/share/perl5/A.pm": "", "usr/include/kit/kit.h": ""}
+    files["usr/lib/x86_64-linux-gnu/pkgconfig/kit.pc"] = KIT_PC
+    for name, source in (("show", "printenv"), ("pkg-config", "pkg-config")):
+        files[f"usr/bin/{name}"] = Path("/usr/bin", source).read_bytes()
+    more = 'bare = true\nseal.host-libraries = ["*"]'
+    debs("kit13", {"kit": (files, "")}, more=more, platform=DEB13)
+    mirrored("export", "kit13", "--platform", DEB13, "--link", "--to", tmp_path / "first")
+    moved = (tmp_path / "first").rename(tmp_path / "moved")
+
+    def said(job):
+        found = mirrored("run", "kit13", "--platform", DEB13, "--", "sh", "-c", job).stdout.strip()
+        script = f". {moved}/init.sh; {job}"
+        assert output_of("bash", "-c", script, env={"PATH": os.defpath}) == found
+        return found
+
+    return said
+
+
+def test_only_the_stacks_programs_are_told_where_debians_data_lies(on_deb13):
+    assert on_deb13('echo ${MAGIC-unset} $(basename "$(show MAGIC)")') == "unset magic"
+
+
+def test_a_pc_file_names_the_stack_whose_own_pkg_config_finds_it(on_deb13):
+    assert on_deb13("ls $(pkg-config --cflags kit | sed s/^-I//)") == "kit.h"
 
 
 @pytest.mark.large
