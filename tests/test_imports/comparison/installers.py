@@ -13,15 +13,17 @@ from store.settings import load_settings
 HOME = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "store-tests/installers").expanduser()
 
 
-def conda(packages, locked):
-    """`locked` maps names to the versions that store took."""
+def conda(packages, locked, compiles=False):
+    """`locked` maps names to the versions that store took. `compiles` adds a compiler and tools."""
     specs = [f"{name}=={version}" for name, version in sorted(locked.items())]
+    if compiles:
+        specs += ["gcc 13.*", "cmake", "make", "pkg-config"]
     create = [_tool("micromamba"), "create", "-qy", "-r", HOME / "mamba", "-c", "conda-forge"]
     prefix = _once(specs, lambda folder: [*create, "-p", folder, *specs])
     return [_tool("micromamba"), "run", "-r", HOME / "mamba", "-p", prefix]
 
 
-def pypi(packages, locked):
+def pypi(packages, locked, compiles):
     python = conda([], {"python": "3.12.*", "pip": "25.*"})
     specs = [f"{name}=={version}" for name, version in sorted(locked.items())]
     script = 'python -m venv --without-pip "$0" && pip --python "$0" install -q "$@"'
@@ -29,8 +31,9 @@ def pypi(packages, locked):
     return ["env", f"PATH={prefix}/bin:{os.defpath}"]
 
 
-def debian(packages, locked):
-    """apt and dpkg fill a Debian 13 root. This needs root."""
+def debian(packages, locked, compiles):
+    """apt and dpkg fill one Debian 13 root for all cases. This needs root."""
+    packages = [*packages, "man-db", "gcc", "libc6-dev", "cmake", "make", "pkgconf"]
     mirror = next(iter(registry_named("debian").places(load_settings()).urls)).reveal()
     create = [_tool("mmdebstrap"), "-q", "--variant=essential", f"--include={','.join(packages)}"]
     root = _once(packages, lambda folder: [*create, "trixie", folder, mirror])

@@ -1,12 +1,12 @@
-"""Real packages do the same under `store run`, and from a moved export, as after their installer.
+"""Real packages do the same from each of our six places as after their own installer.
 
-`pytest -m large tests/test_imports/comparison` runs all cases, in your own store. It needs
-micromamba, and for Debian mmdebstrap and root. The gate runs a few against their recorded output.
+`pytest -m large tests/test_imports/comparison` runs all cases, in your own store; choose some with
+`-k "conda-proj and export"`. It needs micromamba, and for Debian mmdebstrap and root. Lock files
+and the installers' trees are kept between runs. The gate runs a few jobs against recorded output.
 """
 
+import functools
 import json
-import os
-import subprocess
 import tomllib
 from pathlib import Path
 
@@ -14,13 +14,40 @@ import pytest
 
 from store.base.disk import remove_tree
 from store.settings import load_settings
-from tests.support import driver
 from tests.support.driver import Driver
 from tests.test_imports.comparison import installers
+from tests.test_imports.comparison.places import Places, run_script
+from tests.test_imports.comparison.steps import (
+    HOST_PROGRAMS,
+    HOST_STEPS,
+    TOOLS,
+    outputs_in,
+    script_of,
+    steps_of,
+)
 
 CASES = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
 ALL = [(registry, name) for registry, cases in CASES.items() for name in cases]
+WORKING = [(registry, name) for registry, name in ALL if "refused" not in CASES[registry][name]]
 PLATFORMS = dict.fromkeys(["conda", "pypi"], "el8_amd64_gcc13") | {"debian": "deb13_amd64_gcc14"}
+PLACES = ["store_path", "check", "run", "export", "area", "image"]
+
+
+def impossible_steps(place, registry, case):
+    """Return the steps that `place` cannot have by its nature."""
+    steps = []
+    if place == "store_path" and registry == "debian":
+        # Debian's programs lie there as shipped. Only a view starts them with their own glibc.
+        steps += ["job", "variable", "starts", "pkg-config", "cmake"]
+    if place == "store_path" and "needs-view" in case:
+        steps += ["job", "variable"]
+    if place in ("check", "image"):
+        # There is no host, so no git, ssh or python3 of the host's, and no man to read a page.
+        steps += [*HOST_STEPS, "manual"]
+    if place in ("store_path", "image") and case.get("needs-init"):
+        # Nothing has read an init script, so the user's own shell lacks the package's variables.
+        steps += ["job"]
+    return steps
 
 
 def packages_of(registry, name):
@@ -45,64 +72,102 @@ def write_recipe(store, registry, name, pinned=False):
     return [*below, f"{registry}-{name}"]
 
 
-def lock(store, recipes):
-    """Returns the version of each package in the lock files."""
-    store("lock", recipes[-1])
+def lock_if_needed(store, recipes):
+    """Keep the lock files of an earlier run while they fit."""
+    with store.start("path", *recipes) as planning:
+        planning.communicate()
+    if planning.returncode:
+        store("lock", *recipes)
+
+
+def locked_versions(store, recipes):
     files = (next((store.recipes / name).glob("*.lock")) for name in recipes)
     locks = (json.loads(file.read_text()) for file in files)
     return {pin["name"]: pin["version"] for found in locks for pin in found["packages"]}
 
 
-def outcome(words, job, folder, env):
-    folder.mkdir()
-    env = {"PATH": os.defpath, "HOME": str(folder), "LANG": "C.UTF-8"} | env
-    command = [*map(str, words), "bash", "-ec", job]
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, input="")
-    return done.stdout if not done.returncode else f"failed: {done.stdout}{done.stderr}"
+class Comparison:
+    """Makes each installer's results, and each group's places, when they are first asked for."""
+
+    def __init__(self, directory):
+        settings = load_settings()
+        self.store = Driver(settings.root, settings.cache, installers.HOME.with_name("comparison"))
+        self.directory = directory
+        self.places = functools.cache(self._places)
+        self.expected = functools.cache(self._expected)
+
+    def _places(self, registry, group):
+        cases = {n: CASES[r][n] for r, n in WORKING if r == registry}
+        cases = {name: case for name, case in cases.items() if case.get("group") == group}
+        names = [write_recipe(self.store, registry, name)[-1] for name in cases]
+        lock_if_needed(self.store, names)
+        tools = TOOLS if any("project" in case for case in cases.values()) else []
+        (directory := self.directory / f"{registry}-{group}").mkdir()
+        return Places(self.store, names, tools, directory)
+
+    def _expected(self, registry, name):
+        case = CASES[registry][name]
+        locked = locked_versions(self.store, write_recipe(self.store, registry, name))
+        everything = [package for n in CASES[registry] for package in packages_of(registry, n)]
+        words = getattr(installers, registry)(everything, locked, "project" in case)
+        steps = steps_of(case)
+        own = {step: code for step, code in steps.items() if step not in HOST_STEPS}
+        found = outputs_in(run_script(words, script_of(own), self.directory))
+        host = outputs_in(run_script([], script_of({"host": HOST_PROGRAMS}), self.directory))
+        found |= {step: host["host"] for step in HOST_STEPS if step in steps}
+        for step, output in found.items():
+            assert output.strip() and "failed:" not in output, f"{step} is wrong: {output}"
+        return found
 
 
-def outcomes_in_store(store, recipe, case, tmp_path):
-    store("export", recipe, "--link", "--to", tmp_path / "first")
-    moved = (tmp_path / "first").rename(tmp_path / "moved")
-    subprocess.run([moved / "bin/store-relocate"], check=True)
-    exported = ["bash", "-c", '. "$0"/init.sh; exec "$@"', moved]
-    own = {name: value for name, value in store.environment().items() if name.startswith("STORE_")}
-    try:
-        found = {
-            "run": outcome(
-                [*driver.COMMAND, "run", recipe, "--"], case["job"], tmp_path / "run", own
-            ),
-            "export": outcome(exported, case["job"], tmp_path / "export", {}),
-        }
-        if "suite" in case:
-            said = outcome(exported, case["suite"], tmp_path / "suite", {})
-            assert not said.startswith("failed"), said
-    finally:
-        remove_tree(str(moved))
-    return found
+@pytest.fixture(scope="module")
+def comparison(tmp_path_factory):
+    yield Comparison(directory := tmp_path_factory.mktemp("comparison"))
+    remove_tree(str(directory))
 
 
 @pytest.mark.large
-@pytest.mark.parametrize(("registry", "name"), ALL)
-def test_as_after_its_own_installer(registry, name, tmp_path):
-    settings, case = load_settings(), CASES[registry][name]
-    store = Driver(settings.root, settings.cache, tmp_path)
-    recipes = write_recipe(store, registry, name)
-    everything = [package for other in CASES[registry] for package in packages_of(registry, other)]
-    theirs = getattr(installers, registry)(everything, lock(store, recipes))
-    expected = outcome(theirs, case["job"], tmp_path / "theirs", {})
-    assert expected.strip() and not expected.startswith("failed"), f"the job is wrong: {expected}"
-    if "refused" in case:
-        assert case["refused"] in store("realise", recipes[-1], code=1).stderr
-    else:
-        found = outcomes_in_store(store, recipes[-1], case, tmp_path)
-        assert found == dict.fromkeys(found, expected), f"{found}, and not {expected!r}"
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(("registry", "name"), WORKING)
+def test_as_after_its_own_installer(comparison, registry, name, place):
+    case = CASES[registry][name]
+    run_there = getattr(comparison.places(registry, case.get("group")), place)
+    expected = comparison.expected(registry, name)
+    impossible = impossible_steps(place, registry, case)
+    steps = {step: code for step, code in steps_of(case).items() if step not in impossible}
+    found = outputs_in(run_there(f"{registry}-{name}", script_of(steps)))
+    differences = [
+        f"{step} differs: {found[step]!r}, and not {expected[step]!r}"
+        for step in steps
+        if found[step] != expected[step]
+    ]
+    if differences:
+        pytest.fail("\n".join(differences), pytrace=False)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("registry", "name"), [c for c in ALL if "suite" in CASES[c[0]][c[1]]])
+def test_its_own_suite_passes_from_a_moved_export(comparison, registry, name):
+    case = CASES[registry][name]
+    places = comparison.places(registry, case.get("group"))
+    said = outputs_in(places.export(name, script_of({"suite": case["suite"]})))["suite"]
+    assert "failed:" not in said, said
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("registry", "name"), sorted({*ALL} - {*WORKING}))
+def test_what_cannot_work_is_refused(comparison, registry, name):
+    (recipe,) = write_recipe(comparison.store, registry, name)
+    lock_if_needed(comparison.store, [recipe])
+    assert CASES[registry][name]["refused"] in comparison.store("realise", recipe, code=1).stderr
 
 
 @pytest.mark.parametrize(("registry", "name"), [c for c in ALL if "gate" in CASES[c[0]][c[1]]])
 def test_as_recorded_from_its_own_installer(store, registry, name, tmp_path):
     case = CASES[registry][name]
     (recipe,) = write_recipe(store, registry, name, pinned=True)
-    lock(store, [recipe])
-    found = outcomes_in_store(store, recipe, case, tmp_path)
-    assert found == dict.fromkeys(found, case["gate"]["output"])
+    store("lock", recipe)
+    places, script = Places(store, [recipe], [], tmp_path), script_of({"job": case["job"]})
+    for run_there in (places.run, places.export):
+        assert outputs_in(run_there(recipe, script)) == {"job": case["gate"]["output"]}
+    remove_tree(str(tmp_path / "moved"))
