@@ -15,9 +15,9 @@ from store.base import disk
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
-from store.fetch.notes import read_note, write_note
 from store.objects.scanned_files import ScannedFiles
 from store.registries.interface import registry_named
+from store.registries.notes import read_note, write_note
 from store.registries.solver_types import Problem
 from store.registries.step_downloads import PARALLEL_DOWNLOADS
 

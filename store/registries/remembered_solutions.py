@@ -3,8 +3,8 @@
 import msgspec
 
 from store.context import Context
-from store.fetch.notes import read_note, write_note
 from store.registries.interface import Registry
+from store.registries.notes import read_note, write_note
 from store.registries.solver_types import Problem, Solution
 
 

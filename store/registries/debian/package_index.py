@@ -1,5 +1,6 @@
 """Look up the packages of Debian's suites by their names, or by the names that they provide."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cmp_to_key
@@ -9,9 +10,10 @@ import msgspec
 from store.registries.debian.relations import Relation, compare, parse
 
 _PRIORITIES = {"required": 0, "important": 1, "standard": 2, "optional": 3}
+_PROVIDED = re.compile(r"(?:^|,)\s*([^\s(,:|]+)")
 
 
-class Package(msgspec.Struct, frozen=True, cache_hash=True):
+class Package(msgspec.Struct, frozen=True, cache_hash=True, array_like=True, gc=False):
     """A Debian package's index entry. `suite` is empty if only a recipe's dependency has it."""
 
     name: str
@@ -75,8 +77,9 @@ class PackageIndex:
         self._providing: dict[str, list[Package]] = defaultdict(list)
         for package in packages:
             self._named[package.name].append(package)
-            for given, *_ in parse(package.provides):
-                self._providing[given.name].append(package)
+            # Only the names, as parsing every package's versions would take seconds.
+            for name in _PROVIDED.findall(package.provides):
+                self._providing[name].append(package)
 
     def versions(self, name: str) -> list[Package]:
         """Return the packages called `name`: preferred suites first, and in each newest first."""
@@ -93,7 +96,8 @@ class PackageIndex:
         The package of that name comes first, and then those that provide it, by priority.
         """
         providers = sorted(
-            self._providing.get(relation.name, ()), key=lambda p: _PRIORITIES.get(p.priority, 4)
+            self._providing.get(relation.name.partition(":")[0], ()),
+            key=lambda p: _PRIORITIES.get(p.priority, 4),
         )
         names = dict.fromkeys([relation.name, *(package.name for package in providers)])
         return [p for name in names for p in self.versions(name) if p.meets(relation)]

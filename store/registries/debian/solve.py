@@ -6,17 +6,22 @@ import shutil
 import subprocess
 import time
 from email.utils import mktime_tz, parsedate_tz
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain
+
+import msgspec
+import zstandard
 
 from derivations.recipes.lockfile import Pin, Used
 from store.base.disk import read_bytes, write_new
-from store.context import Context
+from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.downloads import downloads_for
 from store.registries.debian.package_index import Package, PackageIndex, read_index
 from store.registries.debian.resolver import NoSolutionError, Wish, choose_packages
 from store.registries.interface import registry_named
+from store.registries.notes import read_note, write_note
 from store.registries.python_distributions import held_distributions
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
@@ -90,23 +95,32 @@ def _held_package(
 
 @lru_cache(maxsize=1)
 def read_archive(context: Context, suites: tuple[str, ...], architecture: str) -> PackageIndex:
+    listings = map_threads(context, partial(_read_suite, context, architecture), suites)
+    return PackageIndex(chain.from_iterable(listings), suites)
+
+
+def _read_suite(context: Context, architecture: str, suite: str) -> list[Package]:
+    """Return a suite's packages. Each version of its index is parsed once on a machine."""
     registry = registry_named("debian")
     listed = f"main/binary-{architecture}/Packages.xz"
-    packages: list[Package] = []
-    for suite in suites:
-        release = _verified(context, registry.read_index(context, f"dists/{suite}/InRelease"))
-        _warn_if_expired(context, suite, release)
-        digest = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(listed)}$", release, re.MULTILINE)
-        if not digest:
-            raise UnsolvableError(f"the suite {suite} lists no {listed}")
-        name = f"dists/{suite}/{listed}"
-        urls = [base / name for base in registry.places(context.settings).urls]
-        index = downloads_for(context).get(digest[1], urls, name, "use another mirror")
-        with open(index, "rb") as file:
-            text = decompressed(file).read().decode()
-        # A relation may name its own architecture.
-        packages += read_index(text.replace(f":{architecture}", ""), suite)
-    return PackageIndex(packages, suites)
+    release = _verified(context, registry.read_index(context, f"dists/{suite}/InRelease"))
+    _warn_if_expired(context, suite, release)
+    digest = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(listed)}$", release, re.MULTILINE)
+    if not digest:
+        raise UnsolvableError(f"the suite {suite} lists no {listed}")
+    key = "debian index", digest[1], suite, architecture
+    if known := read_note(context, key, bytes):
+        return msgspec.msgpack.decode(zstandard.decompress(known), type=list[Package])
+    name = f"dists/{suite}/{listed}"
+    urls = [base / name for base in registry.places(context.settings).urls]
+    with open(
+        downloads_for(context).get(digest[1], urls, name, "use another mirror"), "rb"
+    ) as file:
+        text = decompressed(file).read().decode()
+    # A relation may name its own architecture.
+    packages = list(read_index(text.replace(f":{architecture}", ""), suite))
+    write_note(context, key, zstandard.compress(msgspec.msgpack.encode(packages), 1))
+    return packages
 
 
 def _warn_if_expired(context: Context, suite: str, release: str) -> None:

@@ -27,9 +27,9 @@ from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
 from store.context import Context
 from store.fetch.downloads import UnavailableError, downloads_for
-from store.fetch.notes import read_note, write_note
 from store.fetch.range_requests import open_ranges
 from store.registries.interface import registry_named
+from store.registries.notes import read_note, write_note
 from store.registries.pypi.sdist_metadata import Sdist
 from store.registries.pypi.simple_index import ListedFile, admits_python, project_files
 

@@ -1,7 +1,9 @@
 """Keep small facts that took a download or a solver to learn, beside the cached downloads."""
 
 import contextlib
+import glob
 import os
+from functools import cache
 from typing import TypeVar
 
 import msgspec
@@ -41,5 +43,14 @@ def write_note(context: Context, key: object, value: object) -> None:
 
 
 def _file(context: Context, key: object) -> str:
-    name = blake3(msgspec.msgpack.encode([__version__, os.geteuid(), key])).hexdigest()
+    name = blake3(msgspec.msgpack.encode([_code_digest(), os.geteuid(), key])).hexdigest()
     return f"{downloads_for(context).directory}/{name}.note"
+
+
+@cache
+def _code_digest() -> str:
+    """Return a digest of the code that writes notes, which may change between two releases."""
+    directory, digest = os.path.dirname(__file__), blake3(__version__.encode())
+    for name in sorted(glob.glob("**/*.py", root_dir=directory, recursive=True)):
+        digest.update(disk.read_bytes(f"{directory}/{name}"))
+    return digest.hexdigest()
