@@ -1,12 +1,14 @@
 """Trees of files, links and directories, and their content digest."""
 
-import os
+import sys
 from typing import Literal
 
 import msgspec
 from blake3 import blake3
 
 Kind = Literal["dir", "exec", "file", "link"]
+# What os.fsencode and os.fsdecode use. Calling those costs as much as all else in a listing.
+NAME_ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 class Site(msgspec.Struct, frozen=True, array_like=True):
@@ -42,17 +44,17 @@ DIRECTORY_ENTRY = Entry("dir")
 
 def content_digest(tree: Tree) -> str:
     """Return the Merkle digest of the tree's names, kinds, file contents and link targets."""
-    children: dict[str, list[tuple[bytes, bytes, bytes]]] = {}
+    children: dict[str, list[bytes]] = {}
     for path, entry in reversed(tree.items()):
         parent, _, name = path.rpartition("/")
         value = _directory_digest(children.pop(path, [])) if entry.kind == "dir" else entry.value
-        row = (os.fsencode(name), entry.kind.encode(), os.fsencode(value))
+        row = f"{name}\0{entry.kind}\0{value}\0".encode(*NAME_ENCODING)
         children.setdefault(parent, []).append(row)
     return _directory_digest(children.get("", []))
 
 
-def _directory_digest(rows: list[tuple[bytes, bytes, bytes]]) -> str:
-    return blake3(b"".join(b"%s\0%s\0%s\0" % row for row in sorted(rows))).hexdigest()
+def _directory_digest(rows: list[bytes]) -> str:
+    return blake3(b"".join(sorted(rows))).hexdigest()
 
 
 def is_inside(path: str) -> bool:

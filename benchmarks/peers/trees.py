@@ -1,6 +1,7 @@
 """The jobs on the torch tree: add, verify, push, pull and export."""
 
 import json
+import statistics
 from collections.abc import Iterator, Mapping
 
 from benchmarks.peers.bench import Bench, Row, store, time_of, times_of
@@ -25,7 +26,7 @@ def add(bench: Bench) -> Iterator[Row]:
             "the disk alone": f"{_WRITE_ZEROS} count={_size(bench, tree) >> 23}",
         }
     )
-    yield _against_disk("Add a tree", times)
+    yield _against_nix("Add a tree", times, 2)
 
 
 def verify(bench: Bench) -> Iterator[Row]:
@@ -36,8 +37,29 @@ def verify(bench: Bench) -> Iterator[Row]:
         "OSTree": f"{OSTREE} fsck --repo=ready/ostree",
         "b3sum": f"find torch -type f -exec {B3SUM} {{}} + >/dev/null",
     }
+    yield _first_verify(bench)
     bench.race(commands, 1)
     yield _against_nix("Verify", bench.race(commands, 2 * bench.runs + 1), 2)
+
+
+def _first_verify(bench: Bench) -> Row:
+    """Each tool verifies what it has just added, with whatever that left in the page cache."""
+    tree = torch_tree(bench)
+    steps = {
+        "store": (store("out/store", _ADD.format(tree, 1)), store("out/store", "verify torch@1")),
+        "Nix": (
+            f"{NIX} store add --store $PWD/out/nix {tree}",
+            f"{NIX} store verify --no-trust --store $PWD/out/nix --all",
+        ),
+    }
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for _ in range(bench.runs):
+        for name, (adding, verifying) in steps.items():
+            bench.settle()
+            bench.run(adding)
+            times[name].append(bench.seconds(verifying))
+    medians = {name: statistics.median(found) for name, found in times.items()}
+    return _against_nix("The first verify after adding", medians, 2)
 
 
 def push(bench: Bench) -> Iterator[Row]:

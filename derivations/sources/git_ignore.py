@@ -22,6 +22,8 @@ class Patterns:
 
     def excludes(self, path: str, is_dir: bool) -> bool | None:
         """Return True if `path` is excluded, False if a `!` line keeps it, else None."""
+        if not self._patterns:
+            return None
         name = os.fsencode(path[len(self._base) :])
         return next((p.is_exclude for p in self._patterns if p.matches(name, is_dir)), None)
 

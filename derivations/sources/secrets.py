@@ -18,8 +18,10 @@ def is_signing_key(file: str, status: os.stat_result) -> bool:
 
 def is_private(path: str, status: os.stat_result) -> bool:
     """Return whether `path` is a dotfile that only its owner can read, such as `.env` or `.ssh`."""
+    if status.st_mode & 0o044:
+        return False
     parent, name = os.path.split(path)
-    if not name.startswith(".") or status.st_mode & 0o044:
+    if not name.startswith("."):
         return False
     # With the umask 077 every directory has that mode, and a wheel's `.libs` is no secret.
     return not stat.S_ISDIR(status.st_mode) or bool(os.stat(parent).st_mode & 0o044)

@@ -66,14 +66,22 @@ def commit(staged: str, target: str, move: Callable[[str, str], None] = os.repla
         sync_directory(os.path.dirname(target))
 
 
-@contextlib.contextmanager
-def opened(path: str, flags: int = os.O_RDONLY, mode: int = 0o600) -> Iterator[int]:
-    """Open `path` and yield its file descriptor, which is closed when the block ends."""
-    descriptor = os.open(path, flags, mode)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+class _Descriptor:
+    """Closes a file descriptor. A generator would cost as much as reading a small file."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def __enter__(self) -> int:
+        return self._number
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._number)
+
+
+def opened(path: str, flags: int = os.O_RDONLY, mode: int = 0o600) -> _Descriptor:
+    """Open `path` for a `with` block, which gets its file descriptor and closes it at its end."""
+    return _Descriptor(os.open(path, flags, mode))
 
 
 def clear_partials(directory: str) -> None:
@@ -165,21 +173,6 @@ def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
     done = os.pwrite(descriptor, data, offset)
     while done < len(data):
         done += os.pwrite(descriptor, data[done:], offset + done)
-
-
-def write_uncached(descriptor: int, data: memoryview, offset: int) -> None:
-    """Write `data` at `offset` with O_DIRECT, or normally if the file system refuses that."""
-    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
-    try:
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_DIRECT)
-        return write_at(descriptor, data, offset)
-    except OSError as error:
-        if error.errno != errno.EINVAL:
-            raise
-    finally:
-        fcntl.fcntl(descriptor, fcntl.F_SETFL, flags)
-    write_at(descriptor, data, offset)
-    start_writing_back(descriptor, offset, len(data))
 
 
 def link_or_copy(source: str, target: str) -> None:

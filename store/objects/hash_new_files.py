@@ -16,9 +16,8 @@ from store.objects.scanned_files import ScannedFiles, finish_and_list
 
 # Small enough to stay in a core's own cache between reading, hashing and writing.
 _CHUNK = 1 << 19
-# Larger files go to the disk in pieces of this size. They must be synced in any case, and filling
-# the page cache with them takes longer than the disk does.
-_UNCACHED = 8 << 20
+# The disk starts on each piece of this size at once, so that the final sync has little to wait for.
+_WRITTEN_BACK = 8 << 20
 
 
 def read_finished(
@@ -53,18 +52,15 @@ def copy_and_list(host: HostInput, directory: str) -> Tree:
 
 
 def _copy_hashing(reader: int, writer: int, expected: int) -> tuple[str, int]:
-    if expected >= _UNCACHED:
-        # A mapping is aligned to a page.
-        buffer = memoryview(mmap.mmap(-1, _UNCACHED, mmap.MAP_PRIVATE))
-        write = disk.write_uncached
-    else:
-        buffer = memoryview(bytearray(max(min(expected + 1, _CHUNK), mmap.PAGESIZE)))
-        write = disk.write_at
-    hasher, size = blake3(), 0
+    hasher, size, sent = blake3(), 0, 0
+    buffer = memoryview(bytearray(max(min(expected + 1, _CHUNK), mmap.PAGESIZE)))
     while count := os.readv(reader, [buffer]):
         hasher.update(buffer[:count])
-        write(writer, buffer[:count], size)
+        disk.write_at(writer, buffer[:count], size)
         size += count
+        if size - sent >= _WRITTEN_BACK:
+            disk.start_writing_back(writer, sent, size - sent)
+            sent = size
     return hasher.hexdigest(), size
 
 

@@ -1,7 +1,6 @@
 """The manifest and the tree listing that lie in each store path's `.store` directory."""
 
 import re
-import sys
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
@@ -15,7 +14,7 @@ from derivations.derivation import Derivation, Step, derivation_id, relative_pat
 from derivations.recipes.recipe import Environment, Name, Registry, Relative
 from derivations.recipes.registries import rules_of
 from derivations.recipes.registries.rules import SourcePackage
-from derivations.tree import Entry, Kind, Site, Tree, content_digest
+from derivations.tree import NAME_ENCODING, Entry, Kind, Site, Tree, content_digest
 from store.base.versioned_files import decode_record
 from store.errors import StoreError
 
@@ -26,8 +25,6 @@ TREE_FILE = f"{GENERATED}/tree.msgpack"
 LAUNCH_FILE = f"{GENERATED}/launch"
 PLACE_FILE = f"{GENERATED}/place"
 _REPAIR = "run `store verify --repair`"
-# What os.fsencode and os.fsdecode use. Calling those costs as much as all else in a listing.
-_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 Method = Literal["built", "imported", "gathered", "added"]
 
 
@@ -208,12 +205,19 @@ def decode_manifest(data: bytes, label: str) -> Manifest:
 
 
 def in_listing_order(tree: Tree) -> Tree:
-    return {path: tree[path] for path in sorted(tree, key=lambda path: path.encode(*_NAMES))}
+    return {path: tree[path] for path in sorted(tree, key=lambda path: path.encode(*NAME_ENCODING))}
 
 
 def encode_tree(tree: Tree) -> bytes:
     rows = [
-        (path.encode(*_NAMES), e.kind, e.value.encode(*_NAMES), e.size, e.sites, e.binary)
+        (
+            path.encode(*NAME_ENCODING),
+            e.kind,
+            e.value.encode(*NAME_ENCODING),
+            e.size,
+            e.sites,
+            e.binary,
+        )
         for path, e in in_listing_order(tree).items()
     ]
     return msgspec.msgpack.encode(rows)
@@ -241,7 +245,7 @@ def decode_tree(data: bytes, manifest: Manifest, label: str, outlined: str = "")
     tree: Tree = {}
     directories = {""}
     for raw, kind, value, size, sites, binary in rows:
-        path = raw.decode(*_NAMES)
+        path = raw.decode(*NAME_ENCODING)
         # With its parent checked already, only its last part can lead outside.
         parent, _, base = path.rpartition("/")
         is_odd = base in ("", ".", "..") or "\0" in base or path[0] == "/"
@@ -249,7 +253,7 @@ def decode_tree(data: bytes, manifest: Manifest, label: str, outlined: str = "")
             raise damaged(label, f"the entry {path!r} is out of place")
         if kind == "dir":
             directories.add(path)
-        tree[path] = Entry(kind, value.decode(*_NAMES), size, sites, binary)
+        tree[path] = Entry(kind, value.decode(*NAME_ENCODING), size, sites, binary)
     return tree
 
 
