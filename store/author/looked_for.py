@@ -120,6 +120,8 @@ def autoconf_needs(directory: Path) -> Iterator[Need]:
     own = code_of(directory / "configure.ac", directory / "configure.in")
     if not (directory / "configure").is_file():
         yield from _macro_packages(directory, own)
+    yield from linked_libraries(own)
+    yield from (Need(name.lower(), False) for name in re.findall(r"\bAX_CHECK_(OPENSSL|ZLIB)", own))
     for found in re.finditer(r"(?m)^([ \t]*)[^\n]*?\b((?:A[CM]|PKG)_[A-Z0-9_]+)", own):
         macro, is_certain = found[2], not found[1]
         given = [*_macro_arguments(own, found.end()), "", "", "", ""]
@@ -164,8 +166,6 @@ def _macro_arguments(text: str, start: int) -> list[str]:
 def makefile_needs(code: str) -> Iterator[Need]:
     """Yield what the text of a plain makefile links with and runs."""
     yield from linked_libraries(code)
-    for modules in re.findall(r"(?:pkg-config|PKG_?CONFIG[)}])((?: +[\w.+-]+)+)", code):
-        yield from _modules(re.sub(r" -\S+", "", modules), False)
     for tool in re.findall(r"(?m)(?:^\t@?|= *)(perl|python3?|m4|cmake|gfortran|f77)(?:\s|$)", code):
         yield Need(tool, is_tool=True)
     if re.search(r"\$[({](FC|F77|F90)[)}]", code):
@@ -173,7 +173,9 @@ def makefile_needs(code: str) -> Iterator[Need]:
 
 
 def linked_libraries(code: str) -> Iterator[Need]:
-    """Yield the libraries that `code` names as `-lNAME`, or in a list `libraries=[...]`."""
+    """Yield the libraries that `code` names as `-lNAME`, to pkg-config, or in `libraries=[...]`."""
+    for modules in re.findall(r'(?:pkg-config|PKG_?CONFIG[)}"])((?: +[\w.+-]+)+)', code):
+        yield from _modules(re.sub(r" -\S+", "", modules), False)
     for name in re.findall(r"""(?<![^\s='"])-l([A-Za-z][\w+.-]*)""", code):
         yield Need(name, False)
     for names in re.findall(r"\blibraries\s*=\s*\[([^\]]*)", code):

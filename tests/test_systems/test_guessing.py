@@ -120,6 +120,10 @@ def test_of_several_systems_the_one_that_installs_the_project_is_chosen(tmp_path
         ({"setup.py": "Extension(libraries=['yaml'])", "Cargo.toml": ""}, {"yaml?", "rust"}),
         ({"configure.ac": "AM_GNU_GETTEXT\nAX_PTHREAD"}, {"gettext", "autoconf-archive"}),
         ({"configure.ac": "AX_OWN", "m4/own.m4": "AC_DEFUN([AX_OWN])"}, set()),
+        (
+            {"configure": "", "configure.ac": 'AX_CHECK_OPENSSL\n"$PKG_CONFIG" libffi --libs'},
+            {"openssl?", "libffi?"},
+        ),
         ({"Build.PL": ""}, {"perl-module-build"}),
     ],
 )
