@@ -10,7 +10,6 @@ from packaging.specifiers import SpecifierSet
 
 from derivations.catalogue import is_built_in
 from derivations.plan.graph import Graph
-from derivations.recipes.lockfile import read_lock
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import, Recipe
@@ -101,7 +100,7 @@ class Requirements:
     def meet_python(self, project: PythonProject) -> None:
         """Meet a Python project's requirements with recipes, and the rest with imported wheels."""
         file, tools = self._graph.choose("python-build-tools")
-        lock = read_lock(file.lock_to_read(tools, self._platform), tools, self._platform.name)
+        lock = file.read_lock(tools, self._platform)
         versions = {pin.name: pin.version for pin in lock.packages}
         lacking = [
             one
@@ -193,10 +192,10 @@ class Requirements:
     def _version_of(self, recipe: Recipe) -> str:
         """Return the number of the release that a recipe holds, which its lock file may refine."""
         version = recipe.version
-        path = self._catalogue.recipe(recipe.name).lock_to_read(recipe, self._platform)
-        if recipe.imports and is_built_in(path):
+        file = self._catalogue.recipe(recipe.name)
+        if recipe.imports and is_built_in(file.path):
             own = re.sub("^py3-", "", recipe.name)
-            for pin in read_lock(path, recipe, self._platform.name).packages:
+            for pin in file.read_lock(recipe, self._platform).packages:
                 if pin.name.removeprefix("python3-") == own:
                     version = pin.version.rpartition(":")[2]
         return found[0] if (found := re.search(r"\d+(\.\d+)*", version)) else "0"

@@ -71,6 +71,18 @@ def test_a_patched_source_of_configure_takes_effect(store):
 
 
 @pytest.mark.large
+@pytest.mark.parametrize("can_be_made", [True, False])
+def test_a_stale_configure_is_made_again_if_it_can_be(store, can_be_made):
+    files = {name: RELEASE[name] for name in ("configure", "configure.ac", "Makefile.am")}
+    files["Makefile.in"] = RELEASE["Makefile.in"] + "$(top_srcdir)/configure: configure.ac\n"
+    files["configure.ac"] += "" if can_be_made else "AC_NO_SUCH_MACRO\n"
+    pack(store.recipes / "stale-configure/a.tar", files)
+    toml = 'source = [{ path = "a.tar" }]\nbuild.system = "autotools"'
+    store.recipe("stale-configure", toml=toml)
+    assert (store.realise("stale-configure") / "configured").exists() != can_be_made
+
+
+@pytest.mark.large
 def test_a_plugin_keeps_the_file_by_which_libltdl_loads_it(store):
     files = {
         # automake warns of this use of AC_OUTPUT, and of the missing AM_PROG_AR.

@@ -8,6 +8,7 @@ from derivations.catalogue import Catalogue
 from derivations.plan.steps import plan
 from tests.test_daily.test_new import add_sdist
 from tests.test_imports.registries import add_wheel
+from tests.test_systems.test_building import BACKENDS
 
 SYSTEM = "build.system = 'python'"
 
@@ -22,6 +23,19 @@ def test_cmake_is_brought_only_where_it_is_asked_for(store):
     store.recipe("py3-wants-cmake", files=files, toml=SYSTEM)
     assert not tools_of(store, "py3-wants-cmake") & {"cmake", "ninja", "patchelf"}
     assert 'build-requires = ["cmake"]' in store("realise", "py3-wants-cmake", code=1).stderr
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("backend", "tool"), [("mesonpy", "ninja"), ("scikit_build_core.build", "cmake")]
+)
+def test_a_backend_that_lacks_its_program_names_the_line_to_add(store, backend, tool):
+    project = f"""\
+        build-system = {{ requires = [], build-backend = "{backend}" }}
+        project = {{ name = "answer", version = "1.0" }}
+        """
+    store.recipe("py3-lacking", files=BACKENDS[backend] | {"pyproject.toml": project}, toml=SYSTEM)
+    assert f'build-requires = ["{tool}"' in store("realise", "py3-lacking", code=1).stderr
 
 
 def test_a_pinned_source_gets_its_setup_requires_and_its_programs(store, web):
