@@ -123,7 +123,7 @@ def _view_result(location: str, result: _Answer) -> Result:
         raise
     if damage := list(_differences(view, record.tree, planned)):
         return _unplanned(result, record, damage)
-    if base and (below := audit_view(base.location)).verdict != "match":
+    if base and (below := audit_view(os.path.join(view, base.location))).verdict != "match":
         reason = f"it shares directories with {base.location}: {below.reason}"
         return result(below.verdict, reason, differences=below.differences)
     return result("match")
@@ -154,7 +154,7 @@ def _planned_view(view: str, record: TreeRecord) -> tuple[Tree, BaseView | None]
     plan = plan_view(goals, closure, locations, record.project)
     base = None
     for area, (name,) in bases.items():
-        below = read_tree_record(f"{area}/{name}")
+        below = read_tree_record(os.path.join(view, area, name))
         if is_export or base_of(below.locations):
             raise _ForgedError(f"it cannot share directories with {area}/{name}")
         base = BaseView(area, name, below.tree)

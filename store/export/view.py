@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.plan.gpus import model_name
 from derivations.recipes.platforms import Platform
-from derivations.recipes.recipe import Environment, variable_name
+from derivations.recipes.recipe import Environment
 from store.base.directory_kinds import VIEW_RECORD
 from store.base.shell_syntax import TOP, csh_lines, sh_lines
 from store.base.templates import render
@@ -43,6 +43,7 @@ from store.views.variables import (
     for_a_shell,
     host_functions,
     host_lines,
+    root_variables,
     view_variables,
 )
 
@@ -83,7 +84,7 @@ def plan_view(
     plan |= _top_directories(prefixes, closures["cpu"])
     variables = {}
     for backend, part in closures.items():
-        everywhere: Environment = {f"{variable_name(p.name)}_ROOT": locate(p, TOP) for p in closure}
+        everywhere = root_variables(closure, lambda p: locate(p, TOP))
         prefix = f"{TOP}/{GENERATED}/{backend}"
         variables[backend] = everywhere | view_variables(part, prefix, lambda p: locate(p, TOP))
         add(variables[backend], _python_paths(backend, prefixes, closure[-1]))

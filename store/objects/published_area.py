@@ -29,8 +29,8 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True):
     """One result of `store publish`: the version `key` of the view (merged prefix) `view`.
 
     If `view` is empty, it is the closure of the store path `key`. `paths` are its store paths in
-    this published directory. `baselines` maps each other published directory that it uses to the
-    store paths there, and to the view there that this one links to.
+    this published directory, and the view here that this one links to, if any. `baselines` has the
+    same for each other published directory that it uses.
     """
 
     key: Relative
@@ -48,6 +48,12 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def identity(self) -> str:
         return f"{self.view} {self.key}".lstrip()
+
+    @property
+    def view_names(self) -> list[str]:
+        """Where its view lies in its own area, and the view there to which that links, if any."""
+        shared = (path for path in self.paths if path.startswith(f"{VERSIONS}/"))
+        return [f"{VERSIONS}/{self.key}", *shared] if self.view else []
 
     def places(self, own: str) -> dict[str, tuple[str, ...]]:
         """Return this release's store paths, grouped by the published directory that has them.

@@ -1,8 +1,9 @@
 """Make a published view small, by linking to the directories that it shares with another view.
 
 A view merges packages into one prefix. The other view lies in a baseline: another published
-directory (area) on which this one builds. The result shows the same names and bytes as a whole view
-would.
+directory (area) on which this one builds. Or it lies in the same area, and holds what needs none of
+a project's pins, so that all releases which differ only in their pins share it. The result shows
+the same names and bytes as a whole view would.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from derivations.recipes.pin_tables import ONE_PIN
 from derivations.tree import Entry, Tree
 from derivations.walk import nearest_first
 from store.base.directory_kinds import VIEW_RECORD
@@ -29,16 +31,20 @@ from store.objects.generated_trees import (
 )
 from store.objects.launch.python import startup_hook_files
 from store.objects.manifest import GENERATED
-from store.objects.path import StorePath
+from store.objects.path import StorePath, resting_on
 from store.objects.published_area import VERSIONS, read_area
 from store.publish.reuse_published_paths import Placed
 from store.views.choose_gpu_backend import split_by_backend
+
+# A view's own area, as that view sees it.
+SAME_AREA = "../.."
 
 
 class BaseView(NamedTuple):
     """A published view (merged prefix) that a newer view links into, to save space.
 
-    It lies at `name` below `area`, the published directory on which the newer one builds.
+    It lies at `name` below `area`, the published directory on which the newer one builds. That may
+    be `SAME_AREA`.
     """
 
     area: str
@@ -62,8 +68,7 @@ def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -
         directory = areas.get(area, area)
         if not (record := read_area(directory)):
             continue
-        for release in record.views.values():
-            name = f"{VERSIONS}/{release.key}"
+        for name in (name for release in record.views.values() for name in release.view_names):
             with contextlib.suppress(StoreError, OSError):
                 view = read_tree_record(f"{directory}/{name}")
                 held = {_absolute(f"{area}/{name}", place) for place in view.locations.values()}
@@ -71,6 +76,13 @@ def choose_base(members: Sequence[Placed], own: str, areas: Mapping[str, str]) -
                 if common and not base_of(view.locations):
                     candidates.append(((common, -len(held)), BaseView(area, name, view.tree)))
     return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
+
+
+def under_pins(closure: Sequence[StorePath]) -> list[StorePath]:
+    """Return the packages of `closure` that are not a project's pins and need none of them."""
+    pins = [path.path for path in closure if path.name.startswith(ONE_PIN)]
+    above = resting_on(closure, pins)
+    return [path for path in closure if path.path not in above]
 
 
 def base_of(locations: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
@@ -106,9 +118,9 @@ def _with_shared_directories(
 ) -> TreePlan:
     tree = listing(plan)
     prefixes = [p for b in backends if tree[p := f"{GENERATED}/{b}"].kind == "dir"]
-    theirs = {
-        name: _with_absolute_link(name, entry, base.location) for name, entry in base.tree.items()
-    }
+    theirs = base.tree
+    if base.area != SAME_AREA:
+        theirs = {name: _with_absolute_link(name, e, base.location) for name, e in theirs.items()}
     changed = {name for name in {*tree, *theirs} if tree.get(name) != theirs.get(name)}
     # A view's own files, such as its programs, find their tree by where they really lie.
     files = {name for name, entry in tree.items() if entry.is_file}
@@ -122,7 +134,7 @@ def _with_shared_directories(
         own = _with_dependants(tree, changed | {n for n in files if not _is_elf_copy(plan[n])})
         own |= {above for name in files for above in _parents(name)}
     links = {
-        name: f"{base.location}/{name}"
+        name: posixpath.join("../" * name.count("/"), base.location, name)
         for name, entry in tree.items()
         if entry.kind == "dir" and name not in own and name not in prefixes
     }
@@ -148,7 +160,8 @@ def _with_dependants(tree: Tree, own: set[str]) -> set[str]:
     links_to = defaultdict(list)
     for name, entry in tree.items():
         if entry.kind == "link" and entry.value[0] != "/":
-            target = _target(name, entry)
+            if (target := _target(name, entry)).startswith("../"):
+                continue
             # It may lead through another link.
             known = (n for n in (target, *_parents(target)) if n in tree or n in own)
             links_to[next(known, ".")].append(name)
@@ -167,6 +180,8 @@ def _adds_plugins(
     directories = {posixpath.dirname(name) for name in names if not name.startswith(python)}
     directories = {f for f in directories if "/" in f and not f.endswith(("/pkgconfig", "/cmake"))}
     unchanged = [member.path for member in members if member.area == base.area]
+    if base.area == SAME_AREA:
+        unchanged = under_pins([member.path for member in members])
     return any(directory in path.tree for directory in directories for path in unchanged)
 
 

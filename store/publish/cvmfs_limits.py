@@ -13,7 +13,7 @@ from store.base.untrusted_directories import below
 from store.errors import StoreError
 from store.objects.generated_trees import listing
 from store.objects.path import StorePath
-from store.objects.published_area import CATALOG, CATALOG_MARKERS, VERSIONS, VIEWS
+from store.objects.published_area import CATALOG, CATALOG_MARKERS, VIEWS
 from store.publish.cvmfs_server import CvmfsLimits
 from store.publish.destination import OnCvmfs
 from store.publish.known_areas import SEARCH_DEPTH
@@ -36,12 +36,12 @@ def check_for_cvmfs(plan: Plan, cvmfs: OnCvmfs, view: str) -> list[str]:
         problems.check_tree(copy.path.path, copy.path.tree, set(_variable_links(copy.path)))
         problems.check_tree(f"{copy.path.path}/.store/deps", links)
         new.append(copy.path.path)
-    if plan.layout:
-        tree = listing(plan.layout)
+    for version, layout in plan.views.items():
+        tree = listing(layout)
         texts = {c.path.tree[name].value for c in plan.in_view for name in _variable_links(c.path)}
         meant = {name for name, entry in tree.items() if entry.value in texts}
         problems.check_tree(f"{VIEWS}/{view}", tree, meant)
-        new += [f"{VERSIONS}/{plan.key}", f"{VIEWS}/{view}"]
+        new += [version, f"{VIEWS}/{view}"]
     if cvmfs.root:
         names = [posixpath.join(cvmfs.sub, name) for name in new]
         for directory, entries in _outer_catalogs(cvmfs.root, names, cvmfs.sub).items():

@@ -18,7 +18,14 @@ from store.context import Context
 from store.errors import StoreError
 from store.export.copy_store_path import copy_path, require_room
 from store.export.view import plan_view
-from store.objects.generated_trees import TreePlan, TreeRecord, read_tree_record, write_tree
+from store.objects.generated_trees import (
+    TreePlan,
+    TreeRecord,
+    listing,
+    read_tree_record,
+    write_tree,
+    writer,
+)
 from store.objects.path import StorePath, content_conflicts
 from store.objects.published_area import (
     CATALOG,
@@ -34,7 +41,14 @@ from store.objects.published_area import (
 from store.objects.relocate import Place, with_relocated_twins
 from store.objects.removal.user_changes import foreign_in_view
 from store.publish.atomic_changes import Editor
-from store.publish.baseline_links import base_of, choose_base, over_base
+from store.publish.baseline_links import (
+    SAME_AREA,
+    BaseView,
+    base_of,
+    choose_base,
+    over_base,
+    under_pins,
+)
 from store.publish.destination import Destination, check_prefix
 from store.publish.install_script import install_script, installed_script, with_digest
 from store.publish.known_areas import remember
@@ -88,7 +102,11 @@ class Plan:
         self.packages = packages_of(self.placed.values(), self.old, wanted.view, self._areas)
         for copy in self.new:
             require_room(copy.path, self.place_of(copy))
-        self.layout, shared = self._missing_view()
+        # The views to write, by where they will lie. One comes after the one that it links to.
+        self.views: dict[str, TreePlan] = {}
+        shared = self._plan_missing_views()
+        if SAME_AREA in shared:
+            shared = {self.prefix: shared[SAME_AREA]}
         self.area = self._with_releases(shared)
         for baseline in self.area.baselines:
             check_prefix(baseline)
@@ -101,16 +119,12 @@ class Plan:
     @property
     def is_empty(self) -> bool:
         return not (
-            self.new
-            or self.layout
-            or self.files
-            or self._switches_view
-            or leftovers(self.directory)
+            self.new or self.views or self.files or self._switches_view or leftovers(self.directory)
         )
 
     @cached_property
     def key(self) -> str:
-        members = [(c.path.path, c.path.manifest.content, c.area) for c in self.in_view]
+        members = _identities(self.in_view)
         goals = [goal.path for goal in self._wanted.goals]
         named = [self._wanted.project] if self._wanted.project else []
         return canonical.digest("published view", [_VIEW_LAYOUT, goals, members, *named])
@@ -141,8 +155,8 @@ class Plan:
             size = size_text(copy.path.manifest.size)
             self._context.reporter.event(copy.path.name, f"publishing ({size})")
             editor.put(copy.path.path, partial(self._write_path, copy))
-        if self.layout:
-            editor.put(f"{VERSIONS}/{self.key}", self._write_view)
+        for name, layout in self.views.items():
+            editor.put(name, partial(self._write_view, layout))
         for name, data in self.files.items():
             editor.put_file(name, data, 0o555 if name == INSTALL_FILE else 0o444)
         if self._switches_view:
@@ -154,9 +168,9 @@ class Plan:
             copy_path(self._context.store, copy.path, directory, self.place_of(copy), movable=False)
         _add_catalog_marker(directory)
 
-    def _write_view(self, directory: str) -> None:
+    def _write_view(self, layout: TreePlan, directory: str) -> None:
         places = {copy.path: self.place_of(copy) for copy in self.new}
-        write_tree(directory, with_relocated_twins(self.layout, places))
+        write_tree(directory, with_relocated_twins(layout, places))
         _add_catalog_marker(directory)
 
     def _with_releases(self, shared: Mapping[str, tuple[str, ...]]) -> Area:
@@ -180,27 +194,54 @@ class Plan:
         retired = tuple(identity for identity in self.old.retired if identity not in back)
         return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)
 
-    def _missing_view(self) -> tuple[TreePlan, dict[str, tuple[str, ...]]]:
-        """Return the files of the view to publish, unless it exists, and the view it links to."""
-        if not self._wanted.view:
-            return {}, {}
-        if os.path.isdir(f"{self.directory}/{VERSIONS}/{self.key}"):
-            record = intact_view(self.directory, self.prefix, self._wanted.view, self.key)
-            return {}, base_of(record.locations)
-        locations = {
-            c.path.path: f"../../{c.path.path}" if c.area == self.prefix else c.location
-            for c in self.in_view
+    def _plan_missing_views(self) -> dict[str, tuple[str, ...]]:
+        """Fill `views`. Return the view that the published one links to, as `base_of` does."""
+        wanted, name = self._wanted, f"{VERSIONS}/{self.key}"
+        if not wanted.view:
+            return {}
+        if os.path.isdir(f"{self.directory}/{name}"):
+            locations = intact_view(self.directory, self.prefix, wanted.view, self.key).locations
+            return base_of(locations)
+        base = choose_base(self.in_view, self.prefix, self._areas) or self._view_under_pins()
+        goals = [self.placed[goal.path].path for goal in wanted.goals]
+        self.views[name] = whole = self._whole_view(self.key, goals, self.in_view, wanted.project)
+        if not base:
+            return {}
+        locations = self._locations(self.in_view)
+        self.views[name] = over_base(base, whole, goals, self.in_view, locations, wanted.project)
+        return {base.area: (base.name,)}
+
+    def _view_under_pins(self) -> BaseView | None:
+        """Return a view of the packages that need none of a project's pins, if there are pins."""
+        paths = under_pins([copy.path for copy in self.in_view])
+        if len(paths) == len(self.in_view):
+            return None
+        needed = {used.path for path in paths for used in path.manifest.references}
+        goals = sorted((path for path in paths if path.path not in needed), key=lambda p: p.path)
+        members = [self.placed[path.path] for path in self._context.store.closure(goals)]
+        key = canonical.digest("published base view", [writer(), _identities(members)])
+        name = f"{VERSIONS}/{key}"
+        if os.path.isdir(f"{self.directory}/{name}"):
+            record = intact_view(self.directory, self.prefix, self._wanted.view, key)
+            return BaseView(SAME_AREA, name, record.tree)
+        self.views[name] = layout = self._whole_view(key, goals, members)
+        return BaseView(
+            SAME_AREA, name, listing({n: layout[n] for n in layout if n != VIEW_RECORD})
+        )
+
+    def _whole_view(
+        self, key: str, goals: Sequence[StorePath], members: Sequence[Placed], project: str = ""
+    ) -> TreePlan:
+        if key not in self._layouts:
+            paths, locations = [copy.path for copy in members], self._locations(members)
+            self._layouts[key] = plan_view(goals, paths, locations, project=project)
+        return self._layouts[key]
+
+    def _locations(self, members: Sequence[Placed]) -> dict[str, str]:
+        return {
+            c.path.path: f"{SAME_AREA}/{c.path.path}" if c.area == self.prefix else c.location
+            for c in members
         }
-        goals = [self.placed[goal.path].path for goal in self._wanted.goals]
-        if self.key not in self._layouts:
-            self._layouts[self.key] = plan_view(
-                goals, [c.path for c in self.in_view], locations, project=self._wanted.project
-            )
-        layout = self._layouts[self.key]
-        if not (base := choose_base(self.in_view, self.prefix, self._areas)):
-            return layout, {}
-        layout = over_base(base, layout, goals, self.in_view, locations, self._wanted.project)
-        return layout, {base.area: (base.name,)}
 
     def _changed_files(self) -> dict[str, bytes]:
         if (installed := installed_script(self.directory)) is None:
@@ -246,6 +287,10 @@ def _joined(*all_places: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, 
         for area, paths in places.items():
             joined[area] = tuple(dict.fromkeys((*joined.get(area, ()), *paths)))
     return joined
+
+
+def _identities(members: Sequence[Placed]) -> list[tuple[str, str, str]]:
+    return [(copy.path.path, copy.path.manifest.content, copy.area) for copy in members]
 
 
 def _add_catalog_marker(directory: str) -> None:

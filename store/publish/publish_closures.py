@@ -30,7 +30,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     def make_plan(directory: str) -> Plan:
         plan = Plan(destination, directory, wanted, layouts)
         warnings = plan.conflicts() + tool_file_warnings(copy.path for copy in plan.new)
-        if plan.layout:
+        if plan.views:
             members = context.store.closure(wanted.goals)
             warnings += omissions(wanted.goals, split_by_backend(wanted.goals, members))
         warnings += _permission_warnings(plan)

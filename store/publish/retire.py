@@ -141,7 +141,7 @@ class _Retirement:
         files, size = (sum(amount[i] for amount in amounts.values()) for i in (1, 2))
         self.retired = Retired(old.prefix, going, order, files, size)
 
-        keys = {release.key for release in staying}
+        keys = {os.path.basename(name) for release in staying for name in release.view_names}
         versions = names_in(f"{directory}/{VERSIONS}")
         present = [key for key in versions if re.fullmatch("[0-9a-f]{32}", key)]
         # What to remove. A killed run may have removed some, and left their empty parents.

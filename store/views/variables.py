@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 
+from derivations.recipes.pin_tables import ONE_PIN, WITH_NEEDS
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, variable_name
 from derivations.traits import traits_of
@@ -25,12 +26,18 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
 
     `locate` gives the location of each store path, for its `NAME_ROOT`.
     """
-    variables: Environment = {f"{variable_name(p.name)}_ROOT": locate(p) for p in closure}
+    variables = root_variables(closure, locate)
     add(variables, closure_variables((path.manifest, prefix) for path in closure))
     own: Environment = {"PATH": (f"{prefix}/bin",), "CMAKE_PREFIX_PATH": (prefix,)}
     own["PKG_CONFIG_PATH"] = tuple(f"{prefix}/{name}" for name in _pkg_config_path(closure))
     add(variables, own)
     return variables
+
+
+def root_variables(closure: Sequence[StorePath], locate: Locate) -> Environment:
+    """Return each package's `NAME_ROOT`. A project's pins, which may be hundreds, get none."""
+    named = (path for path in closure if not path.name.startswith((ONE_PIN, WITH_NEEDS)))
+    return {f"{variable_name(path.name)}_ROOT": locate(path) for path in named}
 
 
 def _pkg_config_path(closure: Sequence[StorePath]) -> list[str]:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from store import api
+from store.audit.generated_files import audit_view
 from store.objects.path import closure_of
 from tests.support.driver import opened, output_of, write_files
 from tests.test_imports.registries import add_wheel
@@ -109,3 +111,31 @@ def test_pins_go_through_a_cache_and_survive_gc(farm, new_store, tmp_path):
     assert farm("realise", store=here).stderr == ""
     farm("export", "--to", tmp_path / "image.oci.tar", store=here)
     here("verify")
+
+
+def entries_of(directory):
+    return set(output_of("/usr/bin/find", directory, "-printf", r"%P %y %l\n").splitlines())
+
+
+def test_publishing_a_changed_pin_writes_little_and_gives_what_a_new_area_has(farm, tmp_path):
+    def publish(area):
+        with farm.context() as context:
+            destination = api.Destination(context, str(area))
+            api.publish(context, api.Request(["pins"]), destination, view="main")
+
+    publish(used := tmp_path / "area")
+    before = entries_of(used)
+    farm.pin(2)
+    publish(used)
+    assert len(entries_of(used) - before) < 800
+    farm("retire", "--from", used, "--keep", "1")
+    assert not list(used.glob("*/*/pypi+small/1-*"))
+    assert output_of(used / "views/main/bin/cluck") == "small 2"
+    with farm.context() as context:
+        assert not api.verify(context, api.Request([str(used)])).damage
+    assert audit_view(str(used / "views/main")).verdict == "match"
+    kept = entries_of(used)
+    farm("retire", "--from", used, "--all")
+    assert not used.exists()
+    publish(used)
+    assert entries_of(used) == kept
