@@ -21,6 +21,7 @@ from store.build.install_registry_packages import install_packages
 from store.build.unpack_sources import stage_patches, stage_sources
 from store.context import Context
 from store.objects.embedded_prefixes import sandbox_prefix
+from store.objects.generated_trees import link_node
 from store.objects.manifest import Provenance, method_of
 from store.schedule.costs import require_disk
 from store.seal.output import Output
@@ -28,6 +29,7 @@ from store.seal.steps import seal
 from store.stage.build_inputs import Build
 from store.stage.build_log import BuildError
 from store.stage.sandbox_job import Job
+from store.views.sandbox_trees import SandboxPlan
 
 
 def produce(
@@ -61,11 +63,13 @@ def produce(
         if derivation.script and not (step.pins or derivation.develop):
             with attempt.phase("seal"):
                 attempt.finish(key, provenance)
-    with attempt.phase("seal"):
-        scanned = attempt.layers.scanned
-        output = Output(attempt.out, derivation, inputs.run, context.reporter.warn, scanned)
+    output = Output(
+        attempt.out, derivation, inputs.run, context.reporter.warn, attempt.layers.scanned
+    )
+    links: SandboxPlan = {name: link_node(p.location) for name, p in output.closure.items()}
+    with attempt.phase("seal"), attempt.lease.trees.temporary("closure", links) as deps:
         compiler = bytecode_compiler(job, attempt.layers)
-        tree = seal(output, inputs.visible, compiler, context.store.workspace.directory)
+        tree = seal(output, inputs.visible, compiler, deps)
     return tree, msgspec.structs.replace(
         provenance,
         finished=int(time.time()),

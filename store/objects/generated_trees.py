@@ -5,7 +5,6 @@ Views, the sandbox's prefix, exports and a store path's own `.store` files are a
 them again, since whoever can change a tree can change its record too.
 """
 
-import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
@@ -164,11 +163,10 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
     )
 
 
-def write_tree(directory: str, plan: TreePlan, link: bool = False, link_pool: str = "") -> Tree:
+def write_tree(directory: str, plan: TreePlan, link: bool = False) -> Tree:
     """Write the planned files `plan` into `directory`, and return their listing.
 
-    With `link`, existing files are hard-linked and not copied. If `link_pool` names a directory,
-    each symbolic link is made once there and then hard-linked, as a long one takes a disk block.
+    With `link`, existing files are hard-linked and not copied.
     """
 
     def write(name: str, target: str) -> None:
@@ -181,17 +179,8 @@ def write_tree(directory: str, plan: TreePlan, link: bool = False, link_pool: st
         else:
             copy_file(content, target, mode)
 
-    def pooled_symlink(text: str, target: str) -> None:
-        pooled = f"{link_pool}/link-{blake3(os.fsencode(text)).hexdigest(length=16)}"
-        try:
-            os.link(pooled, target, follow_symlinks=False)
-        except OSError:
-            os.symlink(text, target)
-            with contextlib.suppress(OSError):
-                os.link(target, pooled, follow_symlinks=False)
-
     tree = listing(plan)
-    lay_out(tree, str, directory, write, pooled_symlink if link_pool else os.symlink)
+    lay_out(tree, str, directory, write)
     return tree
 
 
@@ -200,13 +189,12 @@ def lay_out(
     source_of: Callable[[str], str],
     directory: str,
     put: Put = link_or_copy,
-    symlink: Put = os.symlink,
 ) -> None:
     """Create the entries of `tree` in `directory`. `put(source_of(name), target)` makes a file."""
     os.makedirs(directory, exist_ok=True)
     for name, entry in tree.items():
         if entry.kind == "link":
-            symlink(entry.value, f"{directory}/{name}")
+            os.symlink(entry.value, f"{directory}/{name}")
         elif entry.is_file:
             put(source_of(name), f"{directory}/{name}")
         else:

@@ -14,7 +14,6 @@ from derivations.traits import traits_of
 from derivations.tree import Tree
 from store.base import disk
 from store.objects.embedded_prefixes import keep_only
-from store.objects.generated_trees import link_node, write_tree
 from store.objects.hash_new_files import read_finished
 from store.objects.manifest import GENERATED
 from store.objects.staged_package import StagedPackage
@@ -39,14 +38,17 @@ _ALWAYS_REMOVED = ("share/info/dir",)
 
 
 def seal(
-    output: Output, visible: Sequence[StagedPackage], compile_files: Compiler | None, link_pool: str
+    output: Output, visible: Sequence[StagedPackage], compile_files: Compiler | None, deps: str
 ) -> Tree:
-    """Make a build's output relocatable and reproducible, in place, and return its listing."""
+    """Make a build's output relocatable and reproducible, in place, and return its listing.
+
+    The directory `deps` has a link to each package of the output's closure, by its name.
+    """
     links_closure_in = traits_of(output.derivation).links_closure_in
     _tidy(output)
     _append(output)
     payloads, debug_files = scripts_with_payloads(output), find_debug_files(output)
-    with _dependency_links(output, link_pool):
+    with _dependency_links(output, deps):
         add_declared_links(output)
         make_links_relative(output)
         fix_interpreter_lines(output)
@@ -116,10 +118,10 @@ def _append(output: Output) -> None:
 
 
 @contextlib.contextmanager
-def _dependency_links(output: Output, link_pool: str) -> Iterator[None]:
+def _dependency_links(output: Output, deps: str) -> Iterator[None]:
     """Create `.store/deps` for the block, so that links through it resolve on the host."""
-    links = {name: link_node(path.location) for name, path in output.closure.items()}
-    write_tree(f"{output.directory}/{GENERATED}/deps", links, link_pool=link_pool)
+    os.mkdir(f"{output.directory}/{GENERATED}")
+    os.symlink(os.path.abspath(deps), f"{output.directory}/{GENERATED}/deps")
     yield
     disk.remove_tree(f"{output.directory}/{GENERATED}")
 
