@@ -64,6 +64,15 @@ def test_patches_of_generated_files_hold_or_are_an_error(store):
     assert "undo the change to ./configure" in store("realise", "one-lost", code=1).stderr
 
 
+def test_make_does_not_call_for_the_automake_that_the_authors_had(store):
+    rule = "AUTOMAKE = automake-0.1\nall: configure\n"
+    rule += "configure: VERSION\n\t$(AUTOMAKE)\n"
+    files = {"configure": RELEASE["configure"], "Makefile.in": RELEASE["Makefile.in"] + rule}
+    pack(store.recipes / "newer-input/a.tar", files | {"VERSION": "1"})
+    store.recipe("newer-input", toml='source = [{ path = "a.tar" }]\nbuild.system = "autotools"')
+    assert (store.realise("newer-input") / "made").exists()
+
+
 @pytest.mark.large
 def test_a_patched_source_of_configure_takes_effect(store):
     patched(store, "made-again", RELEASE, ["configure.ac"])
