@@ -269,6 +269,17 @@ def sync_file_system(path: str) -> None:
             raise OSError(code := ctypes.get_errno(), os.strerror(code), path)
 
 
+@contextlib.contextmanager
+def syncing_meanwhile(path: str) -> Iterator[None]:
+    """Flush the file system of `path` in a thread during the block. A sync must still follow."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        flushed = thread.submit(sync_file_system, path)
+        yield
+        flushed.result()
+
+
 def start_writing_back(descriptor: int, offset: int, size: int) -> None:
     """Start writing a range to disk in the background. A sync must still follow."""
     import ctypes

@@ -4,6 +4,7 @@ The bytecode of each top-level Python package is a layer. Its key is a digest of
 sandbox reads for it: the package's files, and a Python that sees none of the build's other inputs.
 """
 
+import contextlib
 import os
 import posixpath
 import re
@@ -29,6 +30,8 @@ from store.views.merge import OWN_PYTHON
 
 _TOP_LEVEL = re.compile(r".*?/(?:site|dist)-packages/[^/]+")
 _VISIBLE_PYTHON = f"/usr/{PYTHON}"
+# From this size on, the disk takes an import's files while the processors compile.
+_WORTH_SYNCING_EARLY = 64 << 20
 
 
 def bytecode_compiler(job: Job, layers: BuildLayers) -> Compiler | None:
@@ -73,7 +76,9 @@ def _compile(
                 del packages[package]
         if packages:
             missing = {name: s for files in packages.values() for name, s in files.items()}
-            directory = _run(job, python, inputs, script, missing)
+            is_large = layers.size > _WORTH_SYNCING_EARLY
+            with disk.syncing_meanwhile(job.out.host) if is_large else contextlib.nullcontext():
+                directory = _run(job, python, inputs, script, missing)
             made: dict[str, dict[str, Member]] = {package: {} for package in packages}
             for name, member in finish_and_list(directory, layers.scanned).items():
                 if member.scan and (origin := source_of(name)) in missing:

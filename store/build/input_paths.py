@@ -87,9 +87,12 @@ def _as_built(derivation: Derivation) -> Derivation:
     return own if derivation.packages else msgspec.structs.replace(own, environment={}, run=None)
 
 
-def require_undamaged(store: Store, paths: Closure) -> None:
-    """Raise StoreError if the size, time or mode of a file in `paths` shows an edit."""
-    for path in paths:
+def require_undamaged(store: Store, paths: Closure, checked: set[str]) -> None:
+    """Raise StoreError if the size, time or mode of a file in `paths` shows an edit.
+
+    It passes over the locations in `checked`, and adds the others.
+    """
+    for path in (path for path in paths if path.location not in checked):
         # A file with sites reaches a build through the pool, which checks it.
         for name, entry in path.tree.items():
             if entry.is_file and not entry.sites:
@@ -104,6 +107,7 @@ def require_undamaged(store: Store, paths: Closure) -> None:
                     is_whole = False
                 if not is_whole:
                     raise damaged(path.location, f"{name} has been changed or removed")
+        checked.add(path.location)
 
 
 def _staged(store: Store, direct: Closure) -> Closure:

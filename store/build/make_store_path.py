@@ -78,14 +78,14 @@ def _reuse_or_produce(
     key = build.key()
     found = None if attempt.options.is_rebuild else made_before(context, key, step.path)
     if found and (earlier := store.acquire(found.path)):
-        require_undamaged(store, [earlier])
+        require_undamaged(store, [earlier], attempt.lease.undamaged)
         lay_out(earlier.tree, lambda name: store.pool.original(earlier, name), attempt.out)
         tree, old = earlier.tree, earlier.manifest.provenance
         provenance = msgspec.structs.replace(old, reused=old.reused or earlier.path)
     else:
         # A checkout's result is never shipped as clean, and each edit would pay for this.
         if (step.derivation.script or step.pins) and not step.derivation.develop:
-            require_undamaged(store, inputs.visible)
+            require_undamaged(store, inputs.visible, attempt.lease.undamaged)
         tree, provenance = produce(context, step, build, attempt)
         if any(path.manifest.provenance.touched for path in inputs.visible):
             provenance = msgspec.structs.replace(provenance, touched=True)

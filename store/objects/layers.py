@@ -59,6 +59,14 @@ def read_listing(file: str) -> Layer | None:
     return None
 
 
+def _write_listing(file: str, layer: Layer) -> None:
+    # Unlike msgspec, json can hold a name that is not UTF-8.
+    text = json.dumps(msgspec.to_builtins(layer), separators=(",", ":")).encode()
+    os.makedirs(os.path.dirname(file), exist_ok=True)
+    with open(file, "wb") as stream:
+        stream.write(_checksum(file, text) + text)
+
+
 def _checksum(file: str, text: bytes) -> bytes:
     return blake3(os.path.basename(file).encode() + text).digest()
 
@@ -90,6 +98,9 @@ class BuildLayers:
         self.size = 0
         # Each new layer's key and listing, and the directory that holds its files.
         self._new: list[tuple[str, Layer, str]] = []
+        self._unwanted: set[str] = set()
+        # The pool's file for each name in the output that was linked to one.
+        self._from_pool: dict[str, str] = {}
 
     def find(self, key: str) -> Layer | None:
         """Return the layer `key` if it is whole. Hold `Store.keeping_pool` until it is linked."""
@@ -105,22 +116,34 @@ class BuildLayers:
         return layer
 
     def add(self, key: str, layer: Layer, directory: str) -> None:
-        """Record a new `layer`, whose files lie in `directory`. With no `key` it is not saved."""
-        self._new.append((key, layer, directory))
+        """Record a new `layer`, whose files lie in `directory`, before they are linked.
+
+        With no `key` it is not saved, and `link` removes its directory.
+        """
+        if key:
+            self._new.append((key, layer, directory))
+        else:
+            self._unwanted.add(directory)
 
     def link(self, members: Mapping[str, tuple[Member, str]]) -> None:
         """Create `members` in the output. Each comes with its directory, or '' for the pool."""
         self._is_sharing, scans = True, {}
         for name, (member, directory) in members.items():
             target = f"{self._out}/{name}"
-            if member.scan:
-                source = f"{directory}/{name}" if directory else self.pool.file_of(member.entry())
-                disk.link_or_copy(source, target)
-                scans[name] = member.scan
-            elif member.kind == "link":
-                os.symlink(member.target, target)
+            if not member.scan:
+                if member.kind == "link":
+                    os.symlink(member.target, target)
+                else:
+                    os.mkdir(target)
+                continue
+            scans[name] = member.scan
+            if directory:
+                disk.link_or_copy(f"{directory}/{name}", target)
             else:
-                os.mkdir(target)
+                self._from_pool[name] = source = self.pool.file_of(member.entry())
+                disk.link_or_copy(source, target)
+        while self._unwanted:
+            disk.remove_tree(self._unwanted.pop())
         self.scanned.remember(self._out, scans)
         self.size += sum(scan.size + _BLOCK // 2 for scan in scans.values())
 
@@ -140,25 +163,24 @@ class BuildLayers:
             disk.remove_tree(directory)
         for found in files:
             disk.make_editable(found.path)
-        self._is_sharing = False
+        self._is_sharing, self._from_pool = False, {}
         self.scanned.remember(self._out, {name: scan for name, scan in scans.items() if scan})
 
     def save(self, tree: Tree) -> dict[str, Entry]:
         """Write the listings of the new layers, once the output `tree` is finished.
 
-        Returns the files of those layers that `tree` lacks, which must go to the pool with it.
+        Returns the files that must go to the pool: those of the output that did not come from
+        there, and those of the new layers that the output lacks.
         """
-        if not (wanted := [new for new in self._new if new[0]]):
-            return {}
-        os.makedirs(self._directory, exist_ok=True)
+        files = {
+            f"{self._out}/{name}": entry
+            for name, entry in tree.items()
+            if entry.is_file and self._from_pool.get(name) != self.pool.file_of(entry)
+        }
         held = {(entry.kind, entry.value) for entry in tree.values()}
-        others: dict[str, Entry] = {}
-        for key, layer, directory in wanted:
+        for key, layer, directory in self._new:
             own = {f"{directory}/{n}": e for n, e in layer.files() if (e.kind, e.value) not in held}
             if not own or os.path.isdir(directory):
-                others |= own
-                # Unlike msgspec, json can hold a name that is not UTF-8.
-                text = json.dumps(msgspec.to_builtins(layer), separators=(",", ":")).encode()
-                with open(file := f"{self._directory}/{key}", "wb") as stream:
-                    stream.write(_checksum(file, text) + text)
-        return others
+                files |= own
+                _write_listing(f"{self._directory}/{key}", layer)
+        return files

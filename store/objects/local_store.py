@@ -268,20 +268,25 @@ class Store:
         return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
 
     def register(
-        self, directory: str, manifest: Manifest, tree: Tree, others: Mapping[str, Entry] = {}
+        self,
+        directory: str,
+        manifest: Manifest,
+        tree: Tree,
+        for_pool: Mapping[str, Entry] | None = None,
     ) -> StorePath:
         """Move the built `directory`, which holds `tree`, into the store, and relocate it there.
 
         Its files must still have the sandbox's prefixes. It replaces a path that is there. The
         caller holds the lock `making`. Even after a power cut, the path is there whole or not at
-        all. `others` are further finished files for the pool.
+        all. `for_pool` are the finished files to share through the pool, by default all of `tree`.
         """
         from store.objects.generated_trees import make_read_only
         from store.objects.relocate import Place, relocate
 
         self.hold(manifest.path)
-        files = {f"{directory}/{name}": entry for name, entry in tree.items() if entry.is_file}
-        files.update(others)
+        files = for_pool
+        if files is None:
+            files = {f"{directory}/{name}": entry for name, entry in tree.items() if entry.is_file}
         # Else a power cut could leave a pooled file with holes, which later paths would share.
         disk.sync_file_system(directory)
         map_files(lambda file: self.pool.adopt(file, files[file]), list(files))

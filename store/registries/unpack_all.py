@@ -49,9 +49,10 @@ def unpack_packages(
             if pin not in found
         }
         found |= _unpack(context, step, directories, unpacker)
+        for pin, directory in directories.items():
+            key = keys[pin] if _is_worth_keeping(step, found[pin]) else ""
+            layers.add(key, found[pin], directory)
         layers.link(_merged(step, found, directories))
-    for pin, directory in directories.items():
-        layers.add(keys[pin] if _is_worth_keeping(step, found[pin]) else "", found[pin], directory)
     pulled_in = {package.name for package in step.derivation.packages if package.pulled_in}
     unasked = [layer for pin, layer in found.items() if pin.name in pulled_in]
     write_listing(out, step.name, unasked, step.derivation.platform)

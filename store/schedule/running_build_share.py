@@ -19,6 +19,8 @@ class Lease(msgspec.Struct):
     # An earlier try of the same command ran out of memory.
     retried: bool = False
     early_unpacker: EarlyUnpacker | None = None
+    # The store paths whose files an earlier build of the same command has found unchanged.
+    undamaged: set[str] = set()
     expected_end: float | None = None
     # Why the build is being stopped for memory, if it is.
     evicted: str = ""

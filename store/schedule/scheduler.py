@@ -73,6 +73,7 @@ class Scheduler:
         disks = sorted((task.cost.disk for task in self._steps), reverse=True)
         self._early_unpacker = EarlyUnpacker(directory, reserved_bytes=sum(disks[: settings.jobs]))
         self._trees = SandboxTrees(context.store)
+        self._undamaged: set[str] = set()
         self._shown = time.monotonic()
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
@@ -210,6 +211,7 @@ class Scheduler:
             most_jobs=jobs,
             retried=retried,
             early_unpacker=self._early_unpacker,
+            undamaged=self._undamaged,
         )
         future = builds.submit(self._make, step, lease)
         self._running[task] = _Run(self._waking(future), lease, now)

@@ -67,7 +67,7 @@ class _Libraries:
         self._host = (*output.platform.host_libraries, *output.derivation.seal.host_libraries)
         self._linked: set[str] = set()
         self._directories: dict[str, list[PackagePath]] = {}
-        own = [name for name, entry in output.entries() if entry.is_file()]
+        own = sorted(name for name, entry in output.entries() if ".so" in name and entry.is_file())
         for package, names in [("", own), *((n, p.tree) for n, p in output.closure.items())]:
             for name in names:
                 if ".so" in name:

@@ -44,11 +44,14 @@ class Output:
         self.scanned = scanned or ScannedFiles()
 
     def entries(self) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
-        found = [(e.path[len(self.directory) + 1 :], e) for e in disk.walk(self.directory)]
-        yield from sorted(pair for pair in found if not pair[0].startswith(".store/"))
+        """Yield each name and entry, parents first and in no other order."""
+        start = len(self.directory) + 1
+        for entry in disk.walk(self.directory):
+            if not (name := entry.path[start:]).startswith(".store/"):
+                yield name, entry
 
     def files(self) -> list[str]:
-        return [name for name, entry in self.entries() if entry.is_file(follow_symlinks=False)]
+        return sorted(name for name, e in self.entries() if e.is_file(follow_symlinks=False))
 
     @functools.cached_property
     def programs(self) -> list[str]:
@@ -63,7 +66,8 @@ class Output:
         return disk.make_editable(f"{self.directory}/{name}")
 
     def links(self) -> dict[str, str]:
-        return {name: os.readlink(e.path) for name, e in self.entries() if e.is_symlink()}
+        names = sorted(name for name, entry in self.entries() if entry.is_symlink())
+        return {name: os.readlink(f"{self.directory}/{name}") for name in names}
 
     def on_disk(self, target: PackagePath) -> str:
         package, path = target

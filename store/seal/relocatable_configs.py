@@ -16,6 +16,8 @@ from store.views.merge import route
 _OWN_DIRECTORY = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
 # Other files that give compiler flags to a package's users. They cannot name their own directory.
 _WITH_FLAGS = ("bin/*[-_]config", "*.la", "lib*/*Conf*.sh")
+_SYSCONFIG_DATA = "lib/python3*/_sysconfigdata_*.py"
+_CANDIDATES = ("*/kernel.json", _SYSCONFIG_DATA, "*.pc", "*.cmake", *_WITH_FLAGS)
 
 # CMake expands its variables there for the caller, or not at all.
 _NOT_EXPANDED_HERE = re.compile(
@@ -36,9 +38,11 @@ for _name, _value in build_time_vars.items():
 def make_configs_relative(output: Output, visible: Sequence[StagedPackage]) -> None:
     """Rewrite the output's configuration files. `visible` are the packages that its build saw."""
     for name in output.files():
+        if not matches(name, _CANDIDATES):
+            continue
         if name.endswith("/kernel.json"):
             _name_programs_plainly(output, name)
-        if matches(name, ["lib/python3*/_sysconfigdata_*.py"]):
+        if matches(name, [_SYSCONFIG_DATA]):
             _follow_base_prefix(output, name)
         variable = _OWN_DIRECTORY.get(posixpath.splitext(name)[1], "")
         if matches(name, _TEMPLATES) or not (variable or matches(name, _WITH_FLAGS)):

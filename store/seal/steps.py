@@ -7,6 +7,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Collection, Iterator, Sequence
+from operator import itemgetter
 
 import msgspec
 
@@ -90,7 +91,7 @@ def _tidy(output: Output) -> None:
             "reserved-name", f"$out/{GENERATED} is kept for generated files", "do not install it"
         )
     removed = (*_ALWAYS_REMOVED, *output.derivation.seal.remove)
-    entries = list(output.entries())
+    entries = sorted(output.entries(), key=itemgetter(0))
     _name_unmatched(output, "remove", output.derivation.seal.remove, [name for name, _ in entries])
     for name, entry in entries:
         # This holds too for all that lay in a removed directory.
@@ -108,8 +109,9 @@ def _tidy(output: Output) -> None:
 
 
 def _append(output: Output) -> None:
+    top = os.path.realpath(output.directory)
     for name, text in output.derivation.seal.append.items():
-        if name not in output.files():
+        if os.path.realpath(path := f"{top}/{name}") != path or not os.path.isfile(path):
             problem = f"[seal] append names {name}, which is no file of the package"
             raise output.error("missing-output", problem, "name a file, and not a link to it")
         with open(output.editable(name), "r+b") as file:
