@@ -12,7 +12,7 @@ from derivations.recipes.lockfile import Pin
 from store.context import Context
 from store.objects.layers import Layer, layers_directory
 from store.registries.step_downloads import downloads_of
-from store.registries.unpack_workers import Workers, archive_of, layer_key
+from store.registries.unpack_workers import Archive, Workers, archive_of, layer_key
 
 # A smaller package is unpacked in about the time that a process takes to start.
 _WORTH_IT = 4 << 20
@@ -40,36 +40,38 @@ class EarlyUnpacker:
         # The builds use these too, so that each process is started once in a command.
         self.workers = Workers()
         self._thread = ThreadPoolExecutor(1)
-        self._offered: dict[tuple[Step, Pin], Future[Layer | None] | None] = {}
+        # By the key of the layer, since a build is not told which step it is.
+        self._offered: dict[str, Future[tuple[Layer, str] | None]] = {}
+        self._seen: set[tuple[Step, Pin]] = set()
 
     def offer(self, step: Step, pin: Pin, download: Future[str]) -> None:
         """Queue the package `pin` for unpacking if `download` is done. Repeated calls are safe."""
-        if (step, pin) in self._offered or not download.done() or download.exception():
+        if (step, pin) in self._seen or not download.done() or download.exception():
             return
-        self._offered[step, pin] = None
-        if (file := download.result()) and os.path.getsize(file) >= _WORTH_IT:
-            self._offered[step, pin] = self._thread.submit(self._unpack, step, pin, file)
+        self._seen.add((step, pin))
+        is_large = (file := download.result()) and os.path.getsize(file) >= _WORTH_IT
+        if is_large and (key := layer_key(step, pin)) not in self._offered:
+            directory = f"{self._directory}/{key}-{len(self._seen)}"
+            self._offered[key] = self._thread.submit(
+                self._unpack, archive_of(step, pin, file), directory
+            )
 
-    def take(self, step: Step, pin: Pin, directory: str) -> Layer | None:
-        """Move the unpacked package to `directory`. None means that the caller must unpack it."""
-        if future := self._offered.pop((step, pin), None):
+    def take(self, key: str, directory: str) -> Layer | None:
+        """Move the files of the layer `key` to `directory`. With None, the caller must unpack."""
+        if future := self._offered.pop(key, None):
             future.cancel()
             with contextlib.suppress(CancelledError, Error, OSError):
-                if layer := future.result():
-                    os.rename(self._place(step, pin), directory)
-                    return layer
+                if unpacked := future.result():
+                    os.rename(unpacked[1], directory)
+                    return unpacked[0]
         return None
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
         self.workers.close()
 
-    def _unpack(self, step: Step, pin: Pin, file: str) -> Layer | None:
-        if shutil.disk_usage(self._directory).free < self._reserved + _GROWTH * os.path.getsize(
-            file
-        ):
+    def _unpack(self, archive: Archive, directory: str) -> tuple[Layer, str] | None:
+        needed = self._reserved + _GROWTH * os.path.getsize(archive.file)
+        if shutil.disk_usage(self._directory).free < needed:
             return None
-        return self.workers.unpack(archive_of(step, pin, file), self._place(step, pin))
-
-    def _place(self, step: Step, pin: Pin) -> str:
-        return f"{self._directory}/{step.id}-{step.pins.index(pin)}"
+        return self.workers.unpack(archive, directory), directory

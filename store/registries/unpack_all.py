@@ -77,7 +77,7 @@ def _unpack(
             context.stop_if_cancelled()
             is_large = context.settings.jobs > 1 and sum(sizes.values()) > _WORTH_PROCESSES
             call = workers.unpack if is_large or workers.has_started else unpack
-            early = unpacker.take(step, pin, directories[pin]) if unpacker else None
+            early = unpacker.take(layer_key(step, pin), directories[pin]) if unpacker else None
             layer = early or call(archive, directories[pin])
         context.reporter.update(step.name, f"unpacked {archive.label}")
         return layer

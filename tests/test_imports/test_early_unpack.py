@@ -1,6 +1,7 @@
 """A large package is unpacked while the recipes below its import are made."""
 
 import glob
+import os
 import random
 import signal
 import time
@@ -37,6 +38,21 @@ def test_it_lies_ready_before_its_turn_and_goes_when_the_command_is_stopped(stac
         process.send_signal(signal.SIGINT)
         process.communicate()
     assert not glob.glob(early)
+
+
+def test_the_import_takes_what_lies_ready(stack):
+    store = stack("sleep 3; touch $out/below", {"share/large": LARGE})
+    early = f"{store.root}/.store/work/*/*/{'?' * 32}-*/share/large"
+    with store.start("realise", "above", "-j2") as process:
+        while not (found := glob.glob(early)):
+            assert process.poll() is None
+            time.sleep(0.02)
+        # While it is open, no other file gets its inode.
+        with open(found[0]) as file:
+            process.communicate()
+            assert os.path.samestat(
+                os.fstat(file.fileno()), os.stat(store.path("above") / "share/large")
+            )
 
 
 def test_the_content_is_that_of_one_job(stack, new_store):
