@@ -8,6 +8,7 @@ from blake3 import blake3
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.format.records import FORMAT, read_compressed, read_note, write_compressed
 from store.cache.transports.transport import Transport, Writable
+from store.context import thread_pools
 from store.objects.manifest import Record
 
 LIST_FILE = "store-contents.json.zst"
@@ -30,9 +31,9 @@ def list_objects(cache: Transport) -> dict[str, float]:
     the cache cannot be listed, or its list is out of date.
     """
     if isinstance(cache, Writable):
-        found = (
-            item for directory in RECORD_DIRECTORIES for item in cache.times(directory).items()
-        )
+        with thread_pools(len(RECORD_DIRECTORIES)) as (pool,):
+            listings = list(pool.map(cache.times, RECORD_DIRECTORIES))
+        found = (item for listing in listings for item in listing.items())
         # No push writes a name that is not ASCII, and JSON could not hold all such names.
         return {n: at if n.endswith("/signer") else 0.0 for n, at in sorted(found) if n.isascii()}
     for pause in _PAUSES:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache as memoised
+from typing import TypeVar
 
 import msgspec
 import zstandard
@@ -36,6 +37,8 @@ PACK_SIZE = 16 << 20
 _CHUNKS_A_PACK = 1 << 16
 _MAX_INDEX_SIZE = 8 << 20
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=22)
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 # The first half of a blob's digest, and which FRAME_SIZE bytes of it.
 _Key = tuple[bytes, int]
@@ -78,7 +81,7 @@ class Packer:
     def __init__(self, context: Context, cache: Writable, repair: bool = False) -> None:
         self._context = context
         self._cache = cache
-        self.repair = repair
+        self._repair = repair
         self._sizes = cache.sizes("packs")
         self._places: dict[_Key, _Place] = {}
         self._sought: set[_Key] = set()
@@ -88,6 +91,12 @@ class Packer:
         address = blake3(os.fsencode(cache.label)).hexdigest(length=16)
         self._copies_name = f"pack-indexes/{address}"
         self._copies = f"{context.settings.cache}/{self._copies_name}"
+
+    def map(self, request: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
+        """As `Transport.map`, but a repair gets few threads, as each may read a whole pack."""
+        if self._repair:
+            return map_threads(self._context, request, items)
+        return self._cache.map(self._context, request, items)
 
     def holds(self, record: Body) -> bool:
         return all(self._has_pack(*pack) for layout in record.layouts for pack in layout.packs)
@@ -141,7 +150,7 @@ class Packer:
         return [self._layout(group) for group in groups]
 
     def _has_pack(self, pack: str, size: int) -> bool:
-        unread = not self.repair or pack in self._trusted
+        unread = not self._repair or pack in self._trusted
         return self._sizes.get(pack) == size and (unread or self._is_sound(pack))
 
     def _hashes_right(self, pack: str) -> bool:
@@ -170,7 +179,7 @@ class Packer:
                 return {}
             return found
 
-        for found in map_threads(self._context, search, self._index_names()):
+        for found in self.map(search, self._index_names()):
             self._places |= found
 
     def _read_index(self, name: str) -> _PackIndex | None:

@@ -178,7 +178,11 @@ def dropped_name(path: str) -> str:
 def note_signer(cache: Writable, path: str, signer: str) -> None:
     """Record `signer` as the first key to push `path`, unless the cache names one already."""
     if not first_signer(cache, path):
-        cache.write(signer_name(path), f"{signer}\n".encode())
+        write_signer(cache, path, signer)
+
+
+def write_signer(cache: Writable, path: str, signer: str) -> None:
+    cache.write(signer_name(path), f"{signer}\n".encode())
 
 
 def first_signer(cache: Transport, path: str) -> str:

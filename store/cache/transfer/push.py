@@ -1,9 +1,10 @@
 """Upload store paths to a binary cache: first their files, and last their signed records."""
 
 import contextlib
+import functools
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -24,11 +25,11 @@ from store.cache.format.records import (
     PushRecord,
     create_cache,
     first_signer,
-    note_signer,
     read_envelope,
     read_own,
     record_name,
     write_signed,
+    write_signer,
 )
 from store.cache.format.signed_path import checked_manifest
 from store.cache.format.signing_keys import key_id, load_signing_key, secret_text
@@ -47,6 +48,9 @@ from store.objects.private_content_checks import (
     require_shippable_sources,
     require_without_key,
 )
+
+# Returns the key that had first pushed a path when this push began, or "" if none had.
+_Signers = Callable[[str], str]
 
 
 def push_paths(
@@ -80,12 +84,13 @@ def push_paths(
     with leased(context, cache, "push"):
         cache.map(context, partial(_require_own_name, context, cache, names), list(names))
         writer = RecordWriter(cache, Packer(context, cache, repair), signing)
-        needed, conflicts = _paths_to_send(context, writer, closure, replace)
+        signers = functools.cache(partial(first_signer, cache))
+        needed, conflicts = _paths_to_send(context, writer, closure, signers, replace)
         is_repair = repair and not replace
-        repaired = {p.path for p in paths if is_repair and first_signer(cache, p.path)}
-        _send(context, writer, needed, _waypoints(closure))
+        repaired = {p.path for p in paths if is_repair and signers(p.path)}
+        _send(context, writer, needed, signers, _waypoints(closure))
         if repair:
-            writer.map(context, partial(_repair_others, writer), closure)
+            writer.packer.map(partial(_repair_others, writer), closure)
         sent_sources = 0
         if sources:
             from store.cache.transfer.recipes import push_recipes
@@ -137,7 +142,11 @@ def _unnamed_tools(closure: Sequence[StorePath], paths: Sequence[StorePath]) -> 
 
 
 def _paths_to_send(
-    context: Context, writer: RecordWriter, closure: Sequence[StorePath], replace: bool
+    context: Context,
+    writer: RecordWriter,
+    closure: Sequence[StorePath],
+    signers: _Signers,
+    replace: bool,
 ) -> tuple[list[StorePath], list[str]]:
     """Return the paths to send, and a warning for each that the cache has with other content."""
     cache = writer.cache
@@ -149,7 +158,7 @@ def _paths_to_send(
         with unless_damaged():
             own = record and checked_manifest(record, path.path, f"{cache.label}/paths/{path.path}")
         whole = whole and own is not None
-        other = own or _other_keys_manifest(cache, path.path)
+        other = own or _other_keys_manifest(cache, path.path, signers)
         if other and other.content != path.manifest.content:
             ending = "it stays" if whole and not replace else "ours replaces it"
             conflicts.append(
@@ -160,7 +169,7 @@ def _paths_to_send(
             return replace or not whole
         return not whole
 
-    needs = writer.map(context, is_needed, closure)
+    needs = writer.packer.map(is_needed, closure)
     for conflict in sorted(conflicts):
         context.reporter.warn(conflict)
     return [path for path, need in zip(closure, needs, strict=True) if need], sorted(conflicts)
@@ -171,13 +180,13 @@ def _repair_others(writer: RecordWriter, path: StorePath) -> None:
         writer.repair_others(path.path, record)
 
 
-def _other_keys_manifest(cache: Writable, path: str) -> Manifest | None:
+def _other_keys_manifest(cache: Writable, path: str, signers: _Signers) -> Manifest | None:
     """Return the manifest that another key pushed for `path`.
 
     It is unverified, so only warn by it.
     """
     with contextlib.suppress(CacheError):
-        signer = first_signer(cache, path)
+        signer = signers(path)
         if signer and (signed := read_envelope(cache, record_name("paths", path, signer))):
             manifest = checked_manifest(signed.decode_body(PathRecord, path), path, path)
             return manifest if manifest.content.isalnum() else None
@@ -188,6 +197,7 @@ def _send(
     context: Context,
     writer: RecordWriter,
     paths: Sequence[StorePath],
+    signers: _Signers,
     waypoints: Mapping[str, tuple[str, ...]],
 ) -> None:
     cache, signer = writer.cache, key_id(writer.key.public_key())
@@ -204,11 +214,14 @@ def _send(
         write_signed(cache, path, records[path], writer.key)
         context.reporter.event(name_of(path), "pushed")
 
-    cache.map(context, lambda path: note_signer(cache, path, signer), list(records))
+    first = dict(zip(records, cache.map(context, signers, list(records)), strict=True))
+    new = [path for path in records if not first[path]]
+    cache.map(context, lambda path: write_signer(cache, path, signer), new)
     # Wherever a push is cut off, the cache has the closure of each path that it has.
     for level in by_height({p.path: [used.path for used in p.manifest.references] for p in paths}):
         cache.map(context, sign, level)
-    writer.map(context, lambda path: writer.repair_others(path, records[path]), list(records))
+    known = [path for path in records if first[path]]
+    writer.packer.map(lambda path: writer.repair_others(path, records[path]), known)
 
 
 def _waypoints(closure: Sequence[StorePath]) -> dict[str, tuple[str, ...]]:

@@ -65,7 +65,7 @@ def push_recipes(context: Context, writer: RecordWriter, steps: Sequence[Step]) 
 
     Dependencies must come first.
     """
-    found = writer.map(context, lambda step: writer.existing(RecipeRecord, step.path), steps)
+    found = writer.packer.map(lambda step: writer.existing(RecipeRecord, step.path), steps)
     needed = [step for step, (_, is_whole) in zip(steps, found, strict=True) if not is_whole]
     groups = [_blobs(step) for step in needed]
     records: dict[str, RecipeRecord] = {}
@@ -75,7 +75,7 @@ def push_recipes(context: Context, writer: RecordWriter, steps: Sequence[Step]) 
         sizes = tuple((blob.digest, blob.size) for blob in blobs)
         records[step.path] = RecipeRecord(paths, sources, sizes, layout)
     for level in by_height({path: record.needs for path, record in records.items()}):
-        writer.map(context, lambda path: writer.write(path, records[path]), level)
+        writer.packer.map(lambda path: writer.write(path, records[path]), level)
 
 
 def _blobs(step: Step) -> list[Blob]:

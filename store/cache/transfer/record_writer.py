@@ -1,7 +1,6 @@
 """Sign and write the metadata files (records) of one push to a binary cache."""
 
 import re
-from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from store.cache.errors import unless_damaged
@@ -9,11 +8,8 @@ from store.cache.format.packing import Packer
 from store.cache.format.records import Body, read_envelope, read_own, write_envelope, write_signed
 from store.cache.format.signing_keys import SigningKey
 from store.cache.transports.transport import Writable
-from store.context import Context, map_threads
 
 _B = TypeVar("_B", bound=Body)
-_T = TypeVar("_T")
-_R = TypeVar("_R")
 
 
 class RecordWriter:
@@ -24,12 +20,6 @@ class RecordWriter:
 
     def __init__(self, cache: Writable, packer: Packer, key: SigningKey) -> None:
         self.cache, self.packer, self.key = cache, packer, key
-
-    def map(self, context: Context, request: Callable[[_T], _R], items: Sequence[_T]) -> list[_R]:
-        """As `Transport.map`, but a repair gets few threads, as each may read a whole pack."""
-        if self.packer.repair:
-            return map_threads(context, request, items)
-        return self.cache.map(context, request, items)
 
     def existing(self, body: type[_B], subject: str) -> tuple[_B | None, bool]:
         """Return what our key has already signed in the cache about a path or source, `subject`.

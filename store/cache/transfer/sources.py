@@ -66,7 +66,7 @@ def push_sources(context: Context, writer: RecordWriter, steps: Sequence[Step]) 
         record = SourceRecord(blob.digest, blob.size, layouts[name], tuple(sorted(marks[name])))
         writer.write(name, record)
 
-    writer.map(context, sign, list(blobs))
+    writer.packer.map(sign, list(blobs))
     return len(blobs)
 
 
