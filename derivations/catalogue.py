@@ -14,7 +14,16 @@ from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.pin_tables import ALL_PINS, names_pins, recipe_to_lock
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
-from derivations.recipes.read_toml_files import Table, convert, dashed, error_at, locate, read_toml
+from derivations.recipes.read_toml_files import (
+    NO_DRAFTS,
+    Drafts,
+    Table,
+    convert,
+    dashed,
+    error_at,
+    locate,
+    read_toml,
+)
 from derivations.recipes.recipe import Recipe, Registry
 from derivations.recipes.value_checks import check_platform
 
@@ -34,6 +43,7 @@ class RecipeFile(msgspec.Struct, frozen=True):
     stored: Step | None = None
     # For one pin of a project: its share of the project's lock file.
     lock: Lock | None = None
+    drafts: Drafts = {}
 
     @property
     def path(self) -> str:
@@ -46,11 +56,13 @@ class RecipeFile(msgspec.Struct, frozen=True):
             for name in (platform.name, *platform.locks_of)
             for directory in self.lock_directories
         ]
-        return next(filter(os.path.exists, paths), paths[0])
+        return next((p for p in paths if p in self.drafts or os.path.exists(p)), paths[0])
 
     def read_lock(self, recipe: Recipe, platform: Platform) -> Lock:
         """Return the recipe's lock. Raises InputError if it is missing, damaged or out of date."""
-        return self.lock or read_lock(self.lock_to_read(recipe, platform), recipe, platform.name)
+        if self.lock:
+            return self.lock
+        return read_lock(self.lock_to_read(recipe, platform), recipe, platform.name, self.drafts)
 
     def choose(self, platform: Platform) -> Recipe | None:
         """Return the default version if it suits `platform`, else the first that does, or None.
@@ -69,7 +81,12 @@ class RecipeFile(msgspec.Struct, frozen=True):
 class Catalogue:
     """Finds recipes by name: in the user's recipe directories first, then in the built-in one."""
 
-    def __init__(self, directories: Sequence[str] = (), project: Project | None = None) -> None:
+    def __init__(
+        self,
+        directories: Sequence[str] = (),
+        project: Project | None = None,
+        drafts: Drafts = NO_DRAFTS,
+    ) -> None:
         """Search `directories` in order. They must include the recipe directories of `project`."""
         for directory in directories:
             if not os.path.isdir(directory):
@@ -80,6 +97,7 @@ class Catalogue:
                 )
         self.directories = [*map(os.path.abspath, directories), BUILT_IN]
         self.project = project or Project()
+        self.drafts = drafts
         # The built-in files that planning has used so far, in the form of a project's store.lock.
         self.used: dict[str, dict[str, str]] = {}
         # Finds the store path that goes by a `NAME[@VERSION]`, if possible on a given platform.
@@ -90,11 +108,12 @@ class Catalogue:
         self._systems: dict[str, System] = {}
         self._misnamed = MisnamedFileFinder()
 
-    def names(self) -> list[str]:
+    def names(self, directories: Sequence[str] | None = None) -> list[str]:
+        """Return the names of the recipes in `directories`, by default in all."""
         return sorted(
             {
                 entry.removesuffix(".toml")
-                for directory in self.directories
+                for directory in (self.directories if directories is None else directories)
                 for entry in os.listdir(directory)
                 if not entry.startswith(".")
                 and f"{directory}/{entry}" != self.project.path
@@ -107,9 +126,7 @@ class Catalogue:
             return True
         files = (f"{name}.toml", f"{name}/recipe.toml")
         return any(
-            os.path.isfile(f"{directory}/{file}")
-            for directory in self.directories
-            for file in files
+            self._is_file(f"{directory}/{file}") for directory in self.directories for file in files
         )
 
     def is_pin(self, text: str) -> bool:
@@ -211,7 +228,8 @@ class Catalogue:
             raise project.error("pypi", problem, hint, "name-taken")
         recipe = recipe_to_lock(project.pypi, project.pypi_options)
         locks = (f"{project.directory}/locks",)
-        return RecipeFile((project.path,), {recipe.version: recipe}, recipe.version, locks)
+        versions = {recipe.version: recipe}
+        return RecipeFile((project.path,), versions, recipe.version, locks, drafts=self.drafts)
 
     def _lock_directories(self, path: str) -> tuple[str, ...]:
         """Return the directories to search for the lock files of the recipe file `path`."""
@@ -227,7 +245,7 @@ class Catalogue:
     def _find(self, *names: str) -> str | None:
         """Return the file with one of `names` in the first recipe directory that has one."""
         for directory in self.directories:
-            found = [path for name in names if os.path.isfile(path := f"{directory}/{name}")]
+            found = [path for name in names if self._is_file(path := f"{directory}/{name}")]
             if len(found) > 1:
                 raise InputError("near-miss", f"{found[0]} would hide {found[1]}", "keep one")
             if found:
@@ -236,6 +254,9 @@ class Catalogue:
                 for name in names:
                     self._misnamed.check(directory, name)
         return None
+
+    def _is_file(self, path: str) -> bool:
+        return path in self.drafts or os.path.isfile(path)
 
     def _refuse_single_recipe_directory(self, name: str, found: str | None) -> None:
         """Raise InputError if --recipes names the recipe's own directory, not its parent."""
@@ -267,7 +288,7 @@ class Catalogue:
 
     def _read(self, name: str, path: str) -> RecipeFile:
         paths = [path]
-        table = _tidy(read_toml(path), path)
+        table = _tidy(read_toml(path, self.drafts), path)
         versions = table.pop("versions", {})
         _check_versions(versions, name, paths)
         table = self._with_template(table, paths)
@@ -288,7 +309,8 @@ class Catalogue:
                 "wrong-name",
             )
         by_version = {recipe.version: recipe for recipe in recipes}
-        return RecipeFile(tuple(paths), by_version, default, self._lock_directories(path))
+        locks = self._lock_directories(path)
+        return RecipeFile(tuple(paths), by_version, default, locks, drafts=self.drafts)
 
     def _with_template(self, table: Table, paths: list[str]) -> Table:
         seen: list[str] = []

@@ -13,6 +13,8 @@ class Error(Exception):
         self.reason = reason
         self.message = message
         self.hint = hint
+        # More facts for `--json`, such as which builds failed.
+        self.details: dict[str, object] = {}
 
     def __str__(self) -> str:
         return self.message

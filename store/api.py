@@ -16,8 +16,10 @@ from store.audit.results import Audit, Copy, Difference, Result
 from store.author.bump import bump
 from store.author.develop import develop
 from store.author.init import Written, init
+from store.author.install import Installed, install, uninstall
 from store.author.migrate import migrate
 from store.author.new import new
+from store.author.outdated import Outdated, outdated
 from store.build.add_directory import add_tree as add
 from store.build.options import Cluster
 from store.cache.format.signing_keys import generate_key as keygen
@@ -61,6 +63,7 @@ from store.publish.cvmfs_repository import Repository
 from store.publish.destination import Destination
 from store.publish.report import Amount, Published, PublishedPackage
 from store.publish.retire import Retired, Selection, retire
+from store.realise.activate import activate
 from store.realise.build_shell import shell
 from store.realise.export_packages import export
 from store.realise.fetch_sources import fetch
@@ -84,17 +87,17 @@ __all__ = [
     "Change", "ChangedRecipe", "Checks", "Cluster", "Collected", "Context", "Copied", "Copy",
     "Damage", "Dependency", "Derivation", "Destination", "Diagnosis", "Diff", "Difference", "Entry",
     "Explanation", "Export", "FieldChange", "FileChange", "Finding", "Flagged", "Forecast", "Graph",
-    "ImportFacts", "Input", "Limits", "LineReporter", "Location", "Manifest", "Node", "OneRuntime",
-    "Package", "PackageChange", "PastRelease", "PathRow", "Platform", "Problem", "Provenance",
-    "Pruned", "Published", "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal",
-    "Replacement", "Reporter", "Repository", "Request", "Result", "Retention", "Retired",
-    "Rollback", "Root", "Run", "ScanResult", "ScannedPackage", "Scram", "Seal", "Selection",
-    "Settings", "Shown", "Side", "Site", "SourcePackage", "Step", "StorePath", "Toolchain",
-    "Totals", "Transfer", "Unmatched", "Verification", "Verified", "Written", "accept", "add",
-    "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune", "cache_verify",
-    "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc", "gc_paths",
-    "graph", "history", "init", "keygen", "list_paths", "list_recipes", "list_roots",
-    "load_settings", "lock", "log", "migrate", "new", "path", "provenance", "publish", "pull",
-    "push", "realise", "remove_roots", "repair", "retire", "rollback", "run", "sbom", "scan",
-    "schema", "shell", "show", "verify", "why",
+    "ImportFacts", "Input", "Installed", "Limits", "LineReporter", "Location", "Manifest", "Node",
+    "OneRuntime", "Outdated", "Package", "PackageChange", "PastRelease", "PathRow", "Platform",
+    "Problem", "Provenance", "Pruned", "Published", "PublishedPackage", "RecipeRow", "Reference",
+    "Release", "Removal", "Replacement", "Reporter", "Repository", "Request", "Result", "Retention",
+    "Retired", "Rollback", "Root", "Run", "ScanResult", "ScannedPackage", "Scram", "Seal",
+    "Selection", "Settings", "Shown", "Side", "Site", "SourcePackage", "Step", "StorePath",
+    "Toolchain", "Totals", "Transfer", "Unmatched", "Verification", "Verified", "Written", "accept",
+    "activate", "add", "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune",
+    "cache_verify", "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc",
+    "gc_paths", "graph", "history", "init", "install", "keygen", "list_paths", "list_recipes",
+    "list_roots", "load_settings", "lock", "log", "migrate", "new", "outdated", "path",
+    "provenance", "publish", "pull", "push", "realise", "remove_roots", "repair", "retire",
+    "rollback", "run", "sbom", "scan", "schema", "shell", "show", "uninstall", "verify", "why",
 ]  # fmt: skip

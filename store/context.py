@@ -1,6 +1,7 @@
 """What all commands share: the settings, the store, the catalogue and a way to report."""
 
 import contextlib
+import copy
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from derivations.catalogue import Catalogue
 from derivations.recipes.project import read_project
+from derivations.recipes.read_toml_files import NO_DRAFTS, Drafts
 from sandbox.cgroup_limits import cpu_limit
 from store.base.directory_kinds import require_kind
 from store.errors import CancelledError
@@ -51,7 +53,16 @@ class Context:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        catalogue = catalogue_of(self.settings)
+        return self._catalogue({})
+
+    def with_drafts(self, drafts: Drafts) -> Self:
+        """Return a context that shares this one's store, and reads `drafts` in place of files."""
+        other = copy.copy(self)
+        other.catalogue = self._catalogue(drafts)
+        return other
+
+    def _catalogue(self, drafts: Drafts) -> Catalogue:
+        catalogue = catalogue_of(self.settings, drafts)
         catalogue.find_stored = partial(stored_step, self.store)
         return catalogue
 
@@ -87,11 +98,11 @@ class Context:
         self.store.close()
 
 
-def catalogue_of(settings: Settings) -> Catalogue:
+def catalogue_of(settings: Settings, drafts: Drafts = NO_DRAFTS) -> Catalogue:
     """Return the recipes to use: first those from flags, then the project's, then the settings'."""
-    project = read_project(settings.project) if settings.project else None
+    project = read_project(settings.project, drafts) if settings.project else None
     own = project.recipes if project else ()
-    return Catalogue([*settings.first_recipes, *own, *settings.recipes], project)
+    return Catalogue([*settings.first_recipes, *own, *settings.recipes], project, drafts)
 
 
 @contextlib.contextmanager

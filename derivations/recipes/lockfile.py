@@ -13,7 +13,14 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.pin_tables import ALL_PINS, GROUP
-from derivations.recipes.read_toml_files import as_input_error, line_at, locate, read_text
+from derivations.recipes.read_toml_files import (
+    NO_DRAFTS,
+    Drafts,
+    as_input_error,
+    line_at,
+    locate,
+    read_text,
+)
 from derivations.recipes.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
 
 FORMAT = 2
@@ -82,9 +89,9 @@ def relock_hint(recipe: Recipe, platform: str) -> str:
     return f"run `store lock {name} --platform {platform}`"
 
 
-def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
+def read_lock(path: str, recipe: Recipe, platform: str, drafts: Drafts = NO_DRAFTS) -> Lock:
     """Read a recipe's lock file. Raises InputError if it is missing, damaged or out of date."""
-    lock = read_any_lock(path, recipe, platform)
+    lock = read_any_lock(path, recipe, platform, drafts)
     if recipe.imports is None or not answers(lock, recipe.imports):
         hint = relock_hint(recipe, platform)
         table = "[pypi]" if recipe.group == GROUP else "[import]"
@@ -92,12 +99,12 @@ def read_lock(path: str, recipe: Recipe, platform: str) -> Lock:
     return lock
 
 
-def read_any_lock(path: str, recipe: Recipe, platform: str) -> Lock:
+def read_any_lock(path: str, recipe: Recipe, platform: str, drafts: Drafts = NO_DRAFTS) -> Lock:
     """Read a lock file as `read_lock` does, but accept one for another [import] table."""
     hint = relock_hint(recipe, platform)
-    if not os.path.exists(path):
+    if not (path in drafts or os.path.exists(path)):
         raise InputError("no-lock", f"{recipe.name} imports packages but {path} is missing", hint)
-    text = read_text(path)
+    text = read_text(path, drafts)
     try:
         if (found := msgspec.json.decode(text, type=FormatHeader).format) > FORMAT:
             raise InputError(

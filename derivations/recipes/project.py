@@ -12,7 +12,15 @@ import msgspec
 from derivations.errors import InputError, suggest
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.pin_tables import ALL_PINS, PinOptions, PinSpec, PinTable, check_pins
-from derivations.recipes.read_toml_files import Table, convert, dashed, error_at, read_toml
+from derivations.recipes.read_toml_files import (
+    NO_DRAFTS,
+    Drafts,
+    Table,
+    convert,
+    dashed,
+    error_at,
+    read_toml,
+)
 from derivations.recipes.recipe import Name, Requirement, Section, Text
 
 PROJECT_FILE = "store.toml"
@@ -88,6 +96,12 @@ class Project(_File, frozen=True):
         """The project's name in caches and roots: `name`, else its directory's. Empty if none."""
         return self.name or (self.path and name_for(self.directory))
 
+    def require_present(self) -> None:
+        """Raise InputError if there is no project."""
+        if not self.path:
+            hint = "change to the project's directory, give --project, or run `store init`"
+            raise InputError("no-project", f"there is no {PROJECT_FILE} here or above", hint)
+
     def require_same(self, other_id: str, holder: str) -> None:
         """Raise InputError if `holder` has this project's name from a project with another id."""
         if self.id and other_id not in ("", self.id):
@@ -125,10 +139,10 @@ def find_project(directory: str) -> str:
     return path
 
 
-def read_project(path: str) -> Project:
+def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
     """Read and check a project file, or the one in the directory `path`. Raises InputError."""
     path = os.path.abspath(os.path.join(path, PROJECT_FILE) if os.path.isdir(path) else path)
-    table = dashed(read_toml(path), path)
+    table = dashed(read_toml(path, drafts), path)
     project = Project(path=path)
     for key in _SETTINGS:
         if key in table:

@@ -2,9 +2,10 @@
 
 import io
 import json
+import os
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -26,6 +27,11 @@ _STRING_OR_COMMENT = (
 )
 
 
+# By path, what files will hold once a command has succeeded. They are read in place of the files.
+Drafts = Mapping[str, bytes]
+NO_DRAFTS: Drafts = {}
+
+
 class SavedText(msgspec.Struct, frozen=True):
     """A file's text with LF line ends, and the encoding and line end that it was saved with."""
 
@@ -34,8 +40,10 @@ class SavedText(msgspec.Struct, frozen=True):
     line_end: str
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, drafts: Drafts = NO_DRAFTS) -> str:
     """Return the file's text, with no byte-order mark and with LF line ends. Raises InputError."""
+    if path in drafts:
+        return decode_text(drafts[path], path).text
     try:
         with open(path, "rb") as file:
             # Python allocates all that it is asked for, which costs more than a small file does.
@@ -71,9 +79,9 @@ def decode_text(data: bytes, path: str) -> SavedText:
     return SavedText(stream.read(), encoding, "\n")
 
 
-def read_toml(path: str) -> Table:
+def read_toml(path: str, drafts: Drafts = NO_DRAFTS) -> Table:
     """Parse a TOML file. Raises InputError, with the line and a hint, if it is not valid."""
-    text = read_text(path)
+    text = read_text(path, drafts)
     too_deep = InputError("too-deep", f"{path} is nested over {MAX_DEPTH} deep", "flatten it")
     if text.count(".") >= MAX_DEPTH and _DEEP_KEY.search(re.sub(_STRING_OR_COMMENT, "x", text)):
         raise too_deep
@@ -117,7 +125,8 @@ def convert(table: Table, kind: type[_T], paths: Sequence[str], version: str = "
 def locate(paths: Sequence[str], key: str, value: str = "") -> str:
     """Return `file:line` of the first line that sets `key` or holds `value`, or the first file."""
     pattern = re.compile(re.escape(value)) if value else parse_errors.key_pattern(key)
-    for path in paths:
+    # A draft may have no file yet.
+    for path in filter(os.path.exists, paths):
         text = read_text(path)
         if found := pattern.search(text):
             return f"{path}:{line_at(text, found.end())}"

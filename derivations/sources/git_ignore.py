@@ -12,6 +12,9 @@ from derivations.sources.git_index import tracked_paths
 if TYPE_CHECKING:
     from dulwich.ignore import Pattern
 
+# The link beside store.toml that leads to the project's environment. It is in no source.
+ENVIRONMENT_LINK = ".store-env"
+
 
 class Patterns:
     """A list of .gitignore patterns. They apply to the paths below the directory `base`."""
@@ -126,7 +129,9 @@ class FileFilter(NamedTuple):
     def leaves_out(self, path: str, is_dir: bool) -> Literal["", "excluded", "ignored"]:
         """Return "excluded" if the recipe leaves `path` out, "ignored" if git does, else ""."""
         name = path.rpartition("/")[2]
-        if name == ".git" or (excludes := self.exclude.excludes(path, is_dir)):
+        if name == ".git" or name.startswith(ENVIRONMENT_LINK):
+            return "excluded"
+        if excludes := self.exclude.excludes(path, is_dir):
             return "excluded"
         is_ignored = excludes is None and self.rules and self.rules.ignores(name, is_dir)
         return "ignored" if is_ignored else ""

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
-from derivations.addresses import parse_address
+from derivations.addresses import parse_address, redacted
 from derivations.catalogue import RecipeFile, is_built_in
 from derivations.errors import InputError
+from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Recipe, Version
 from store.author.editing import edited, set_text
 from store.author.init import Written
+from store.author.outdated import newer_version
 from store.base.name_checks import require_form
 from store.base.user_files import change_files
 from store.context import Context
@@ -24,11 +26,21 @@ from store.registries.interface import SourceFile, registry_named
 _ADDRESSES = ("url", *SOURCE_REGISTRIES, "path")
 
 
-def bump(context: Context, name: str, version: str) -> Written:
+def bump(context: Context, name: str, version: str = "") -> Written:
     """Download the sources of `version`, and write it and their checksums into the recipe.
 
-    A recipe that has a table for each version gets one more. After an error the file is as it was.
+    The default is the newest release. A recipe that has a table for each version gets one more.
+    After an error the file is as it was.
     """
+    if not version:
+        recipe = _movable(context.catalogue.recipe(name), name, "")
+        platform = context.catalogue.platform(
+            recipe.platform or context.catalogue.project.platform or DEFAULT_PLATFORM
+        )
+        if not (version := newer_version(context, recipe, platform)):
+            context.reporter.event(name, f"{recipe.version} is its newest release")
+            return Written([])
+        context.reporter.event(name, f"moving from {recipe.version} to {version}")
     require_form(version, Version, f"the version cannot be {version!r}")
     path, notes, sources = context.catalogue.recipe(name).path, list[str](), _NewSources(context)
 
@@ -66,7 +78,13 @@ def _bump_document(
         if old in (versions := document.get("versions", {})):
             versions[version] = copy.deepcopy(versions[old])
             table = versions[version]
-        moved = [_move(found, file, source, old, version, notes) for source in _sources(table)]
+        moved: list[bool] = []
+        for source in _sources(table):
+            is_by_chance = any(moved) and "{version}" not in str(source)
+            moved.append(_move(found, file, source, old, version, notes))
+            if is_by_chance and moved[-1]:
+                place = redacted(next(source[key] for key in ("git", *_ADDRESSES) if key in source))
+                notes.append(f"a further source named {old} too, and is now {place}; check that")
         # A directory is whatever version its owner says.
         if not any(moved) and not all(os.path.isdir(s.path) for s in recipe.source):
             raise InputError(

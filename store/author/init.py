@@ -16,6 +16,7 @@ from store.author.read_environment_files import PinList, read_pins
 from store.author.write_pin_tables import pin_tables
 from store.base.user_files import change_files
 from store.context import Context
+from store.realise.environment_link import ignoring_link
 from store.settings import Settings
 
 
@@ -56,7 +57,8 @@ def init(context: Context, directory: str = ".", platform: str = "", pins: str =
     # This comes last, so that there is no project until all of it is there.
     head += rendered({"recipes": ["recipes"], "platform": facts.name})
     files[f"{top}/{PROJECT_FILE}"] = head + tables
-    change_files({path: created(path, data) for path, data in files.items()})
+    changes = {path: created(path, data) for path, data in files.items()}
+    change_files({f"{top}/.gitignore": ignoring_link} | changes)
     return Written(list(reversed(files)), [f"not carried over: {text}" for text in found.left_out])
 
 

@@ -13,7 +13,7 @@ from derivations.catalogue import Catalogue, RecipeFile
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Pin, read_lock
 from derivations.recipes.pin_tables import ALL_PINS, PYTHON, PinOptions, PinTable
-from derivations.recipes.project import PROJECT_FILE, Project
+from derivations.recipes.project import Project
 from derivations.recipes.recipe import Recipe, Seal
 from store.author.editing import appended
 from store.author.init import Written
@@ -32,9 +32,7 @@ def migrate(context: Context) -> Written:
     raises an Error and changes nothing. If it is cut off, running it again finishes it.
     """
     project, directories = context.catalogue.project, context.catalogue.directories[:-1]
-    if not project.path:
-        hint = "change to the project's directory, or give --project"
-        raise InputError("no-project", f"there is no {PROJECT_FILE} here or above", hint)
+    project.require_present()
     old = Catalogue(project.recipes, msgspec.structs.replace(project, pypi={}))
     if not old.has(ALL_PINS):
         return Written([], [f"there is nothing to move, as the project has no recipe {ALL_PINS}"])

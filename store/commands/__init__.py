@@ -14,8 +14,9 @@ A command's module has:
 ALIASES = {"realize": "realise"}
 # Every command, under its heading in `store --help`.
 GROUPS = {
+    "work in a project": ("init", "install", "uninstall", "activate", "outdated", "lock"),
     "build and run": ("realise", "run", "shell", "log", "fetch", "add"),
-    "write recipes": ("init", "new", "bump", "develop", "lock", "accept", "migrate", "schema"),
+    "write recipes": ("new", "bump", "develop", "accept", "migrate", "schema"),
     "inspect": ("list", "path", "show", "explain", "why", "graph", "diff"),
     "share and ship": ("keygen", "push", "pull", "export", "publish"),
     "look after releases": ("history", "rollback", "retire"),

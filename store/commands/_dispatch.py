@@ -5,6 +5,7 @@ import atexit
 import errno
 import gc
 import importlib
+import json
 import os
 import signal
 import sys
@@ -37,17 +38,20 @@ def dispatch(words: list[str]) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Python's last collection would take a fifth of a command that has nothing to do.
     atexit.register(gc.freeze)
+    as_json = False
     try:
-        args = _parse(words)
+        as_json = (args := _parse(words)).json
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
         reporter = TerminalReporter() if terminal else LineReporter()
         with Context(settings_of(args), reporter) as context:
             fill_names(context, args)
             return int(args.module.run(context, args))
     except Error as error:
-        return _fail(error.message, error.hint, error.exit_code)
+        return _fail(error, as_json)
     except KeyboardInterrupt:
-        return _fail("interrupted", "what was finished is kept; run again to continue", 130)
+        hint = "what was finished is kept; run again to continue"
+        _fail(Error("interrupted", "interrupted", hint), as_json)
+        return 130
     except BrokenPipeError:
         # Python would complain of the closed pipe again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -57,7 +61,7 @@ def dispatch(words: list[str]) -> int:
             f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
         )
         hint = _OS_HINTS.get(error.errno or 0, "fix that, then retry")
-        return _fail(f"{where}{error.strerror or error}", hint, 1)
+        return _fail(Error("system", f"{where}{error.strerror or error}", hint), as_json)
 
 
 def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentParser | None]:
@@ -144,12 +148,18 @@ def _command_in(words: list[str]) -> str:
             if (name := ALIASES.get(word, word)) in command_names():
                 return name
             hint = suggest(word, command_names(), "see `store --help`")
+            if word in ("remove", "rm"):
+                hint = "`store uninstall` takes a package out of a project; `store gc` frees space"
             raise InputError("usage", f"there is no command named {word}", hint)
     return ""
 
 
-def _fail(message: str, hint: str, code: int) -> int:
-    print(safe_to_print(f"error: {message}"), file=sys.stderr)
+def _fail(error: Error, as_json: bool) -> int:
+    message, hint = safe_to_print(error.message), safe_to_print(error.hint)
+    print(f"error: {message}", file=sys.stderr)
     if hint:
-        print(safe_to_print(f"hint: {hint}"), file=sys.stderr)
-    return code
+        print(f"hint: {hint}", file=sys.stderr)
+    if as_json:
+        told = {"reason": error.reason, "message": message, "hint": hint, **error.details}
+        print(json.dumps({"error": told}, indent=2))
+    return error.exit_code

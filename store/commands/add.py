@@ -4,7 +4,9 @@ example: store add ./calibration --name calibration --version 2026.1
 """
 
 import argparse
+import os
 
+from derivations.errors import InputError
 from store.commands._common_flags import add_list
 from store.commands._output import report
 from store.context import Context
@@ -12,9 +14,20 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", metavar="DIR", help="the directory to take")
-    parser.add_argument("--name", required=True, help="the package's name")
-    parser.add_argument("--version", required=True, help="the package's version")
+    parser.add_argument("--name", help="the package's name")
+    parser.add_argument("--version", help="the package's version")
     add_list(parser, "--keep-link", "PATTERN", "keep these links, wherever they lead")
+
+
+def check_flags(args: argparse.Namespace) -> None:
+    if not (args.name and args.version):
+        problem = "`store add` takes a directory into the store, and needs --name and --version"
+        hint = (
+            "give both"
+            if os.path.isdir(args.directory)
+            else f"try `store install {args.directory}`"
+        )
+        raise InputError("usage", problem, hint)
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

@@ -12,7 +12,9 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="a recipe of yours")
-    parser.add_argument("version", metavar="VERSION", help="the version to move it to")
+    parser.add_argument(
+        "version", nargs="?", default="", metavar="VERSION", help="by default the newest release"
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -15,13 +15,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--paths", action="store_true", help="only the store's paths")
     only.add_argument("--catalogue", action="store_true", help="only the recipes")
+    only.add_argument(
+        "--search", default="", metavar="WORDS", help="only recipes that mention them"
+    )
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.explain.inventory import recipe_rows, stored_rows
 
-    recipes = [] if args.paths else recipe_rows(context, args.pattern, args.platform)
-    paths = [] if args.catalogue else stored_rows(context, args.pattern, args.platform)
+    recipes = [] if args.paths else recipe_rows(context, args.pattern, args.platform, args.search)
+    paths = (
+        [] if args.catalogue or args.search else stored_rows(context, args.pattern, args.platform)
+    )
     if args.platform and not paths:
         # Raises for a misspelt name. A stored path's platform may have left the catalogue.
         context.catalogue.platform(args.platform)

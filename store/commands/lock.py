@@ -5,7 +5,7 @@ example: store lock --recipes ./recipes py3-rich
 
 import argparse
 
-from store.commands._common_flags import add_names, request_of
+from store.commands._common_flags import add_names, add_switch, request_of
 from store.commands._output import report
 from store.context import Context
 
@@ -26,10 +26,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep the pins, and check them against the indexes even if nothing has changed",
     )
+    add_switch(parser, "--dry-run", "only say which pins would change")
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.lock.write import lock
 
-    files = lock(context, request_of(args), args.update, args.update_all, args.refresh)
+    files = lock(
+        context, request_of(args), args.update, args.update_all, args.refresh, args.dry_run
+    )
     return report(args, files, files)

@@ -65,6 +65,11 @@ def software_in(
     ]
 
 
+def repository_in(address: str) -> str:
+    """Return the repository on GitHub or GitLab that `address` lies in, or ""."""
+    return found[0] if (found := _ON_A_FORGE.match(address)) else ""
+
+
 def repository_key(address: str) -> str:
     """Return the part of a git repository's address that all its spellings share."""
     bare = re.sub(r"^[\w+]+://(?:[^/@]*@)?(?:www\.)?|^[\w.-]+@", "", address.strip().lower())
@@ -130,8 +135,7 @@ def _built(
     by_name = (_by_name(label, version, python, known) or () for label in labels)
     names = [found for some in by_name for found in some]
     addresses = (step.sources[0].source.git, main.url) if step and main else ("", "")
-    on_forge = _ON_A_FORGE.match(addresses[1]) or _ON_A_FORGE.match(about.homepage)
-    if repository := addresses[0] or (on_forge and on_forge[0]):
+    if repository := addresses[0] or repository_in(addresses[1]) or repository_in(about.homepage):
         names += in_repositories([repository], version)
     doubt = "" if names else 'its recipe does not say `upstream = "REPOSITORY"` or "none"'
     return Software(name, version, tuple(dict.fromkeys(names)), doubt=doubt)

@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import chain
 
 import msgspec
 
@@ -36,8 +37,13 @@ class PathRow(msgspec.Struct, frozen=True):
     method: str
 
 
-def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> list[RecipeRow]:
-    """List each version of the recipes whose names match the shell pattern `pattern`."""
+def recipe_rows(
+    context: Context, pattern: str = "*", platform: str = "", search: str = ""
+) -> list[RecipeRow]:
+    """List each version of the recipes whose names match the shell pattern `pattern`.
+
+    Each word of `search` must be in the name, the description or what the recipe provides.
+    """
     chosen = context.catalogue.platform(platform) if platform else None
     rows = []
     for name in (name for name in context.catalogue.names() if fnmatchcase(name, pattern)):
@@ -48,7 +54,9 @@ def recipe_rows(context: Context, pattern: str = "*", platform: str = "") -> lis
             continue
         for r in file.versions.values():
             default = r.version == file.default and len(file.versions) > 1
-            if not chosen or chosen.takes(r.platform):
+            text = " ".join([name, r.description, *chain(*r.provides.values())]).lower()
+            is_found = all(word in text for word in search.lower().split())
+            if is_found and (not chosen or chosen.takes(r.platform)):
                 rows.append(
                     RecipeRow(name, r.version, default, r.platform, r.description, r.not_run)
                 )

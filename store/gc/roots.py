@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -15,7 +15,13 @@ from store.errors import StoreError
 from store.objects.local_store import Store
 from store.objects.path import StorePath
 from store.objects.path_text import id_of
-from store.objects.removal.read_before_deleting import names_in
+from store.objects.removal.read_before_deleting import (
+    is_present,
+    names_in,
+    shown_in,
+    view_locations,
+)
+from store.realise.environment_link import LINKS_DIRECTORY
 from store.realise.resolve_names import Request, existing, owner_of
 
 FORMAT = 1
@@ -85,7 +91,19 @@ def list_roots(context: Context) -> list[Root]:
             roots.append(root)
         elif os.path.islink(file):
             raise StoreError("damaged", f"the root {file} is a link that leads nowhere", hint)
-    return roots
+    return roots + list(_environment_roots(context.store))
+
+
+def _environment_roots(store: Store) -> Iterator[Root]:
+    """Yield a root for each project whose `.store-env` leads into this store. It is its label."""
+    views = {os.path.basename(view): view for view in view_locations(store.root)}
+    for name in names_in(directory := f"{store.state}/{LINKS_DIRECTORY}"):
+        link = os.readlink(f"{directory}/{name}")
+        if not (is_present(link) and os.path.islink(link)):
+            continue
+        if view := views.get(os.path.basename(os.readlink(link))):
+            shown = shown_in(view)
+            yield Root(FORMAT, link, shown.goals, int(os.lstat(link).st_mtime))
 
 
 def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
@@ -96,8 +114,11 @@ def remove_roots(context: Context, names: Sequence[str]) -> list[Root]:
     and removes nothing, if a name matches no root.
     """
     context.store.require_writable()
-    roots, chosen = list_roots(context), dict[str, Root]()
+    every, chosen = list_roots(context), dict[str, Root]()
+    roots = [root for root in every if not os.path.isabs(root.label)]
     for name in names:
+        if any(root.label == os.path.abspath(name) for root in every):
+            raise InputError("usage", f"{name} is a root while it exists", "delete that link")
         labelled = [root for root in roots if name in (root.label, _project_of(root))]
         if not (found := labelled or _of_package(context, roots, name)):
             hint = suggest(name, (root.label for root in roots), "see `store root list`")

@@ -53,23 +53,30 @@ def lock(
     update: Collection[str] = (),
     update_all: bool = False,
     refresh: bool = False,
+    dry_run: bool = False,
 ) -> list[str]:
     """Write lock files for the named recipes, and for dependencies that lack a valid one.
 
     A locked package keeps its version wherever it can, unless `update` names it or `update_all` is
     set. Those two reach the dependencies too, outside the built-in catalogue. So does `refresh`,
     which reads the indexes even if nothing has changed. Returns the paths of the lock files that
-    were solved. After an error, none has changed.
+    were solved. After an error, none has changed. A `dry_run` writes none, and returns those whose
+    pins would change.
     """
     locks = solve_locks(context, request, update, update_all, refresh)
-    change_files({solved.file: solved.replace for solved in locks})
+    if not dry_run:
+        change_files({solved.file: solved.replace for solved in locks})
+        record_project_lock(context)
+    report_changes(context, locks)
+    if not locks:
+        context.reporter.event(" ".join(request.names), "nothing to lock")
+    return [solved.file for solved in locks if solved.changes or not dry_run]
+
+
+def report_changes(context: Context, locks: Sequence[Solved]) -> None:
     for solved in locks:
         for line in solved.changes or ["no pin has changed"]:
             context.reporter.event(solved.name, line)
-    if not locks:
-        context.reporter.event(" ".join(request.names), "nothing to lock")
-    record_project_lock(context)
-    return [solved.file for solved in locks]
 
 
 def solve_locks(
@@ -79,10 +86,15 @@ def solve_locks(
     update_all: bool = False,
     refresh: bool = False,
     kept: Sequence[Pin] = (),
+    only_stale: bool = False,
 ) -> list[Solved]:
-    """Solve as `lock` does, and write nothing. The project's pins stay as in `kept` if they can."""
+    """Solve as `lock` does, and write nothing. The project's pins stay as in `kept` if they can.
+
+    With `only_stale`, a lock file that still holds is left alone, even if its recipe is named.
+    """
     graph = Graph(context.catalogue, request.names, request.platform, request.overrides)
-    locker = _Locker(context, request, set(map(project_name, update)), update_all, refresh)
+    named = () if only_stale else request.names
+    locker = _Locker(context, request, named, set(map(project_name, update)), update_all, refresh)
     if context.catalogue.project.pypi:
         locker.lock_pins(graph, kept)
     for name, settled in zip(request.names, graph.settled(request.names), strict=True):
@@ -101,9 +113,15 @@ class _Locker:
     """Solves recipes in dependency order, and keeps the new locks in memory for later ones."""
 
     def __init__(
-        self, context: Context, request: Request, update: set[str], update_all: bool, refresh: bool
+        self,
+        context: Context,
+        request: Request,
+        named: Sequence[str],
+        update: set[str],
+        update_all: bool,
+        refresh: bool,
     ) -> None:
-        self._context, self._request = context, request
+        self._context, self._request, self._named = context, request, named
         self._update, self._update_all, self._refresh = update, update_all, refresh
         self._own: dict[str, Sequence[Pin]] = {}
         self.solved: dict[str, Solved] = {}
@@ -139,7 +157,7 @@ class _Locker:
     ) -> None:
         recipe, path = choice[1], _path(graph, choice)
         assert recipe.imports
-        is_named = recipe in [graph.choose(name)[1] for name in self._request.names]
+        is_named = recipe in [graph.choose(name)[1] for name in self._named]
         stored, earlier = content_of(path), self._read(graph, choice)
         own = _own_if_valid(earlier, choice, held)
         may_move = is_named or not path.startswith(f"{BUILT_IN}/")

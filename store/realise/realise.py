@@ -28,7 +28,8 @@ def realise(
     """Return the path of each name: found, else pulled from the configured caches, else built.
 
     `resume` continues failed builds. `clean` first rebuilds what was touched by hand.
-    With `together`, it is an error if the paths cannot share one prefix.
+    With `together`, it is an error if the paths cannot share one prefix. Realising a project as it
+    is written moves its `.store-env`.
     """
     if resume + clean + bool(cluster) > 1:
         raise InputError("usage", "--resume, --clean and --cluster cannot go together", "give one")
@@ -44,6 +45,10 @@ def realise(
         from store.views.run import make_views
 
         make_views(context.store, paths)
+    if context.catalogue.project.packages and not context.catalogue.drafts:
+        from store.realise.environment_link import follow_project
+
+        follow_project(context, request, paths)
     return paths
 
 

@@ -13,11 +13,12 @@ from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.environment import prepend
 from store.objects.path import StorePath
+from store.realise.environment_link import is_project_as_written, move_environment_link
 from store.realise.realise import realise_targets
 from store.realise.resolve_names import Request, resolve
 from store.shortcut import replay
 from store.shortcut.record import finish_recording
-from store.views.run import run_environment
+from store.views.run import environment_of, host_closure
 
 
 def run(
@@ -44,7 +45,10 @@ def run(
         targets.append(_model(context, targets, model_gpu))
         wrapper = [gpus.model_name(), model_gpu]
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
-    variables = run_environment(context.store, paths, ChainMap(own, os.environ))
+    members = host_closure(context.store, paths, inherited := ChainMap(own, os.environ))
+    variables = environment_of(context.store, members, inherited)
+    if not model_gpu and is_project_as_written(context, request):
+        move_environment_link(context, members)
     if is_live and (directories := live_checkout.python_paths(context, targets, listings)):
         prepend(variables, "PYTHON3PATH", directories)
     words, changed = [*wrapper, *command], own | dict(variables.maps[0])

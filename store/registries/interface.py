@@ -95,6 +95,13 @@ class Registry(abc.ABC):
     def solve(self, context: Context, problem: Problem) -> Solution:
         """Choose versions of a recipe's packages and their dependencies. Raises UnsolvableError."""
 
+    def newest_versions(
+        self, context: Context, platform: Platform, pins: Sequence[Pin]
+    ) -> dict[str, str]:
+        """Return by name the newest release of each of `pins` that has a newer one."""
+        problem = f"the {self.name} registry cannot say which releases are newer"
+        raise InputError("usage", problem, "see `store lock --update-all --dry-run`")
+
     def likely_python_project(self, pin: Pin) -> str:
         """Guess the Python project inside a package from its name. "" means that it has none."""
         return ""

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from derivations.errors import InputError
+from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.project import ScanPolicy
 from derivations.upstreams import read_upstreams
 from store.context import Context
@@ -125,6 +126,8 @@ def _command(path: Scanned, software: Software, match: Match) -> str:
     if not match.fixed:
         return ""
     derivation = path.files.manifest.derivation
+    if derivation.group == GROUP:
+        return f"store lock --update {derivation.name.partition('+')[2]}"
     if derivation.packages:
         return f"store lock {derivation.name} --update {software.inside or software.name}"
     is_release = not software.inside and not match.fixed.startswith("commit ")

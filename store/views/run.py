@@ -35,12 +35,25 @@ def run_environment(
     store: Store, paths: Sequence[StorePath], inherited: MutableMapping[str, str]
 ) -> ChainMap[str, str]:
     """Return the environment for `paths`. Its first map has what is set on top of `inherited`."""
-    variables = ChainMap({"PATH": inherited.get("PATH", os.defpath)}, inherited)
+    return environment_of(store, host_closure(store, paths, inherited), inherited)
+
+
+def host_closure(
+    store: Store, paths: Sequence[StorePath], inherited: MutableMapping[str, str]
+) -> Sequence[StorePath]:
+    """Return `paths` and their dependencies, for the one of CPU, CUDA and ROCm that suits us."""
     closures = split_by_backend(paths, store.closure(paths))
-    closure = closures[choose(closures, variables)]
+    return closures[choose(closures, _with_path(inherited))]
+
+
+def environment_of(
+    store: Store, closure: Sequence[StorePath], inherited: MutableMapping[str, str]
+) -> ChainMap[str, str]:
+    """Return what `run_environment` does, for the result of `host_closure`."""
+    variables = _with_path(inherited)
     if lines := host_lines(closure):
         variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)
-    prefix = _view(store, closure)
+    prefix = linked_view(store, closure)
     wanted = view_variables(closure, prefix, lambda path: path.location)
     environment.apply(variables, for_a_shell(wanted, closure))
     return variables
@@ -52,7 +65,7 @@ def make_views(store: Store, paths: Sequence[StorePath]) -> None:
     Raises StoreError if they cannot share one.
     """
     for closure in split_by_backend(paths, store.closure(paths)).values():
-        _view(store, closure)
+        linked_view(store, closure)
 
 
 def remake_view(store: Store, directory: str, closure: Sequence[StorePath]) -> None:
@@ -71,7 +84,7 @@ def _plan(view: _LinkedView) -> TreePlan:
     return linked_prefix(view.closure, lambda path: path.location, near)
 
 
-def _view(store: Store, closure: Sequence[StorePath]) -> str:
+def linked_view(store: Store, closure: Sequence[StorePath]) -> str:
     """Return the merged prefix. It is made of links, so the closure may lie on any file system."""
     try:
         return cached_view(store, _plan, _LinkedView(closure, store.root), closure)
@@ -82,6 +95,10 @@ def _view(store: Store, closure: Sequence[StorePath]) -> str:
     directory = f"{store.workspace.scratch()}/view"
     make_read_only(directory, write_tree(directory, _plan(_LinkedView(closure))))
     return directory
+
+
+def _with_path(inherited: MutableMapping[str, str]) -> ChainMap[str, str]:
+    return ChainMap({"PATH": inherited.get("PATH", os.defpath)}, inherited)
 
 
 def _set_by(lines: list[str], names: list[str], variables: Mapping[str, str]) -> dict[str, str]:

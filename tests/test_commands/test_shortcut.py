@@ -143,13 +143,15 @@ def test_the_gpus_are_looked_at_each_time(runner, tmp_path):
 
 
 def test_gc_keeps_what_runs_and_counts_the_use(runner):
+    # Not the project's own packages, which its .store-env would keep.
+    runner.words += ["app", "low"]
     runner.repeated()
     store, used = runner.store, runner.store.root / ".store/used"
     marks = [used / store.path("app").name[-32:], *(store.root / ".store/views").iterdir()]
     for mark in marks:
         os.utime(used / mark.name, (0, 0))
     code = "import os; os.closerange(3, 9999); print(flush=True); input()"
-    words = "run", "--", "env", "-i", sys.executable, "-c", code
+    words = *runner.words, "--", "env", "-i", sys.executable, "-c", code
     with store.start(*words, cwd=runner.project, stdin=-1) as process, store.context() as context:
         process.stdout.readline()
         runner.run()

@@ -51,6 +51,8 @@ class Question(msgspec.Struct, frozen=True):
     # These are held too, if the channel has a Python package of the name.
     held_python: Sequence[Package]
     preferred: Sequence[Package]
+    # If given, nothing is solved, and the answer has only the newer versions of these.
+    to_compare: Sequence[Package] = ()
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -76,6 +78,8 @@ class _Solver:
             record.constrains, record.depends = [*record.constrains, *record.depends], []
 
     def answer(self) -> Answer:
+        if self._question.to_compare:
+            return Answer(newest=dict(self._newer_versions()))
         held, specs = list(self._held.values()), self._question.specs
         preferred = [self._find(p) for p in self._question.preferred if p.name not in self._held]
         try:
@@ -93,6 +97,13 @@ class _Solver:
             return Answer(error="\n".join(unknown))
         packages = [_package_of(chosen[name]) for name in self._chains(chosen)]
         return Answer(packages, dict(self._passed_over(chosen)))
+
+    def _newer_versions(self) -> Iterator[tuple[str, str]]:
+        for package in self._question.to_compare:
+            name = PackageName(package.name)
+            versions = [r.version for index in self._indexes for r in index.load_records(name)]
+            if (newest := max(versions, default=None)) and newest > Version(package.version):
+                yield package.name, str(newest)
 
     def _solve(
         self, specs: Sequence[str], preferred: list[RepoDataRecord], fixed: list[RepoDataRecord]

@@ -46,6 +46,13 @@ class Conda(Registry):
 
         return solve_conda(context, problem)
 
+    def newest_versions(
+        self, context: Context, platform: Platform, pins: Sequence[Pin]
+    ) -> dict[str, str]:
+        from store.registries.conda.solve import newest_conda
+
+        return newest_conda(context, platform, pins)
+
     def likely_python_project(self, pin: Pin) -> str:
         # The build string of a Python package is like py312h1234 or pyhd8ed.
         return pin.name if re.search("py[0-9h_]", pin.file.rpartition("-")[2]) else ""

@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 
 import msgspec
 
 from derivations.plan.packages_in_dependencies import Holding
 from derivations.recipes.lockfile import Pin, Used
+from derivations.recipes.platforms import Platform
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.compression import decompressed
@@ -33,11 +35,10 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
         for spelling in (name, name.replace("-", "_"), f"python-{name}")
         if spelling not in held
     }
-    subdirs = (f"linux-{problem.platform.processor.removeprefix('x86_')}", "noarch")
     with context.store.scratch() as scratch:
         question = Question(
             channel=CHANNEL,
-            indexes={subdir: _write_index(context, subdir, scratch) for subdir in subdirs},
+            indexes=_write_indexes(context, problem.platform, scratch),
             specs=list(map(_for_solver, request.packages)),
             constraints=[*map(_for_solver, request.prefer), f"python {problem.platform.python}.*"],
             omit=request.omit,
@@ -65,6 +66,19 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
             raise UnsolvableError(f"the index gives no SHA-256 for {package.file}")
     notes = {name: f"not {v}, as it does not fit the rest" for name, v in answer.newest.items()}
     return Solution(pins, used, notes)
+
+
+def newest_conda(context: Context, platform: Platform, pins: Sequence[Pin]) -> dict[str, str]:
+    """Return by name the newest version in the channel of each of `pins` that has a newer one."""
+    with context.store.scratch() as scratch:
+        indexes = _write_indexes(context, platform, scratch)
+        question = Question(CHANNEL, indexes, (), (), (), {}, (), (), (), list(map(_package, pins)))
+        return _ask(question).newest
+
+
+def _write_indexes(context: Context, platform: Platform, directory: str) -> dict[str, str]:
+    subdirs = (f"linux-{platform.processor.removeprefix('x86_')}", "noarch")
+    return {subdir: _write_index(context, subdir, directory) for subdir in subdirs}
 
 
 def _for_solver(spec: str) -> str:

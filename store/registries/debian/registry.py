@@ -47,6 +47,20 @@ class Debian(Registry):
 
         return solve_debian(context, problem)
 
+    def newest_versions(
+        self, context: Context, platform: Platform, pins: Sequence[Pin]
+    ) -> dict[str, str]:
+        """Look in the first suite that has the package at the pin's version or a later one."""
+        from store.registries.debian.solve import read_archive
+
+        index, found = read_archive(context, platform.debian_suites, platform.cpu.short_name), {}
+        for pin in pins:
+            versions = (package.version for package in index.versions(pin.name))
+            newest = next((v for v in versions if compare(v, pin.version) >= 0), pin.version)
+            if newest != pin.version:
+                found[pin.name] = newest
+        return found
+
     def likely_python_project(self, pin: Pin) -> str:
         return pin.name.removeprefix("python3-") if pin.name.startswith("python3-") else ""
 

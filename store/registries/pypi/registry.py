@@ -5,16 +5,18 @@ import glob
 import re
 from collections.abc import Iterator, Sequence
 from email.parser import HeaderParser
+from functools import partial
 from typing import Any
 
 from derivations.addresses import Address
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
+from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipes.python_names_and_markers import project_name
 from store.base.disk import read_head
-from store.context import Context
+from store.context import Context, map_threads
 from store.objects.scanned_files import ScannedFiles
 from store.registries.installation import Unpacked
 from store.registries.interface import Registry, SourceFile
@@ -47,6 +49,14 @@ class Pypi(Registry):
         from store.registries.pypi.solve import solve_pypi
 
         return solve_pypi(context, problem)
+
+    def newest_versions(
+        self, context: Context, platform: Platform, pins: Sequence[Pin]
+    ) -> dict[str, str]:
+        from store.registries.pypi.newest_release import newer_release
+
+        found = map_threads(context, partial(newer_release, context, platform), pins)
+        return {pin.name: version for pin, version in zip(pins, found, strict=True) if version}
 
     def unpack(
         self, file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles

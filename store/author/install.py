@@ -1,0 +1,231 @@
+"""Add packages to a project or take them out, and then lock and realise it.
+
+The changed files are drafts in memory until the new environment is there. So an error, or a kill,
+leaves the project as it was.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import tomlkit
+
+from derivations.errors import InputError, suggest
+from derivations.recipes.pin_tables import ALL_PINS, PYTHON
+from derivations.recipes.project import Project
+from derivations.recipes.python_names_and_markers import project_name
+from derivations.recipes.recipe import Import
+from derivations.recipes.registries import rules_of
+from derivations.sources.git_ignore import ENVIRONMENT_LINK
+from store.author.editing import edited, import_table, rendered
+from store.author.package_specs import Spec, read_spec, split_origin
+from store.author.write_pin_tables import pin_tables
+from store.base import disk
+from store.base.user_files import Change, change_files, content_of
+from store.context import Context
+from store.lock.write import Solved, report_changes, solve_locks
+from store.realise.realise import realise
+from store.realise.resolve_names import Request
+
+CONDA_PINS = "conda-pins"
+
+
+class Installed(msgspec.Struct, frozen=True):
+    """The `files` that were changed, and the project's `environment`, or "" if it has none."""
+
+    files: list[str]
+    environment: str
+
+
+def install(context: Context, specs: Sequence[str]) -> Installed:
+    """Add the packages `specs` to the project, or change their versions, and move `.store-env`.
+
+    A spec may start with `recipe:`, `pypi:` or `conda:`. After an error nothing has changed.
+    """
+    (project := context.catalogue.project).require_present()
+    wanted = [read_spec(context.catalogue, text) for text in specs]
+    for spec in wanted:
+        _announce(context, spec)
+    by_origin = {o: [s for s in wanted if s.origin == o] for o in ("recipe", "pypi", "conda")}
+    changes: dict[str, Change] = {}
+    if conda := by_origin["conda"]:
+        changes[_conda_recipe(context)] = _with_conda(context, conda)
+        by_origin["recipe"].append(Spec("recipe", CONDA_PINS, CONDA_PINS))
+    request = Import("pypi", tuple(spec.text for spec in by_origin["pypi"]))
+    import_table(context.settings, request, "the command line", ())
+    pins = tomlkit.parse(pin_tables(request, {}))["pypi"]
+
+    def edit(document: Any) -> None:
+        for spec in by_origin["recipe"]:
+            _put(document.setdefault("packages", []), spec, _recipe_name)
+        if by_origin["pypi"]:
+            _put_pins(document.setdefault("pypi", tomlkit.table()), pins)
+
+    return _apply(context, changes | {project.path: edited(project.path, edit)})
+
+
+def uninstall(context: Context, names: Sequence[str]) -> Installed:
+    """Take the packages `names` out of the project, with all that only they need.
+
+    It moves `.store-env`. After an error nothing has changed.
+    """
+    (project := context.catalogue.project).require_present()
+    listed = _listed(context)
+    going = [_one_named(listed, name) for name in names]
+    conda = {spec.text for spec in going if spec.origin == "conda"}
+    changes: dict[str, Change] = {}
+    emptied = []
+    if conda and conda == {spec.text for spec in listed if spec.origin == "conda"}:
+        going.append(Spec("recipe", CONDA_PINS, CONDA_PINS))
+        emptied.append(_conda_recipe(context))
+    elif conda:
+        path = _conda_recipe(context)
+        changes[path] = edited(path, lambda recipe: _drop(recipe["import"]["packages"], conda))
+
+    def edit(document: Any) -> None:
+        recipes = {spec.text for spec in going if spec.origin == "recipe"}
+        _drop(document.get("packages", []), recipes)
+        _drop(document.get("pypi-options", {}).get("requires", []), recipes)
+        for name in {spec.text for spec in going if spec.origin == "pypi"}:
+            document["pypi"].pop(name, None)
+        if project.pypi and not document["pypi"]:
+            for key in ("pypi", "pypi-options"):
+                document.pop(key, None)
+            _drop(document.get("packages", []), {ALL_PINS})
+
+    done = _apply(context, changes | {project.path: edited(project.path, edit)})
+    for path in emptied:
+        context.reporter.event(CONDA_PINS, f"it is no longer used, so you can delete {path}")
+    return done
+
+
+def _announce(context: Context, spec: Spec) -> None:
+    origin = {"recipe": "a recipe", "pypi": "from PyPI", "conda": "from conda-forge"}[spec.origin]
+    context.reporter.event(spec.name, origin)
+    catalogue, own = context.catalogue, f"py3-{spec.name}"
+    if spec.origin == "pypi" and catalogue.has(own) and own not in catalogue.project.packages:
+        variants = [name for name in catalogue.names() if name in (f"{own}-cuda", f"{own}-rocm")]
+        others = f", and {' and '.join(variants)} for GPUs" if variants else ""
+        context.reporter.warn(f"there is also the recipe {own}{others}; name it to take it instead")
+
+
+def _apply(context: Context, changes: dict[str, Change]) -> Installed:
+    """Lock and realise the project as `changes` would leave it, and only then save them."""
+    drafts = {path: change(content_of(path)) or b"" for path, change in changes.items()}
+    request = Request(context.with_drafts(drafts).catalogue.project.packages)
+    locks: list[Solved] = []
+    if request.names:
+        locks = solve_locks(context.with_drafts(drafts), request, only_stale=True)
+        drafts |= {solved.file: solved.replace(solved.before) for solved in locks}
+        realise(context.with_drafts(drafts), request, together=True)
+    changes = {solved.file: solved.replace for solved in locks} | changes
+    changed = [path for path in changes if content_of(path) != drafts[path]]
+    change_files(changes)
+    report_changes(context, locks)
+    del context.catalogue
+    link = f"{context.catalogue.project.directory}/{ENVIRONMENT_LINK}"
+    if request.names:
+        realise(context, request)
+    elif os.path.islink(link):
+        disk.remove_tree(link)
+    return Installed(changed, link if os.path.islink(link) else "")
+
+
+def _conda_recipe(context: Context) -> str:
+    """Return the path that the recipe of the project's conda pins has, or is to have."""
+    catalogue, project = context.catalogue, context.catalogue.project
+    if not project.recipes:
+        hint = 'add recipes = ["recipes"], and make that directory'
+        raise project.error("recipes", "conda packages need a directory for their recipe", hint)
+    if CONDA_PINS not in catalogue.names(project.recipes):
+        return f"{project.recipes[0]}/{CONDA_PINS}.toml"
+    file = catalogue.recipe(CONDA_PINS)
+    if [recipe.imports and recipe.imports.registry for recipe in file.versions.values()] != [
+        "conda"
+    ]:
+        raise InputError("bad-value", f"{file.path} is not one import from conda", "rename it")
+    return file.path
+
+
+def _with_conda(context: Context, specs: Sequence[Spec]) -> Change:
+    request = Import("conda", tuple(spec.text for spec in specs))
+    table = import_table(context.settings, request, "the command line", ())
+    if not os.path.exists(path := _conda_recipe(context)):
+        head = {"name": CONDA_PINS, "version": "1", "requires": [PYTHON]}
+        return lambda _: rendered(head | {"import": table})
+    if CONDA_PINS not in context.catalogue.project.packages:
+        context.reporter.event(CONDA_PINS, f"installing all that {path} lists")
+
+    def edit(recipe: Any) -> None:
+        packages = recipe["import"]["packages"]
+        for spec in specs:
+            _put(packages, spec, rules_of("conda").name_in)
+
+    return edited(path, edit)
+
+
+def _listed(context: Context) -> list[Spec]:
+    """Return what the project asks for by name. A pin's `text` is its key in the file."""
+    project: Project = context.catalogue.project
+    names = [text for text in project.packages if not context.catalogue.is_pin(text)]
+    specs = [Spec("recipe", _recipe_name(text), text) for text in names]
+    specs += [Spec("pypi", project_name(name), name) for name in project.pypi]
+    if CONDA_PINS in (*names, *project.pypi_options.requires):
+        _conda_recipe(context)
+        (recipe,) = context.catalogue.recipe(CONDA_PINS).versions.values()
+        texts = recipe.imports.packages if recipe.imports else ()
+        specs += [Spec("conda", rules_of("conda").name_in(text), text) for text in texts]
+    return specs
+
+
+def _one_named(listed: Sequence[Spec], text: str) -> Spec:
+    origin, name = split_origin(text)
+    fitting = [spec for spec in listed if origin in (None, spec.origin)]
+    found = [spec for spec in fitting if project_name(spec.name) == project_name(name)]
+    if not found:
+        hint = "give a name that store.toml lists; what only others need goes with them"
+        problem = f"the project does not ask for {text}"
+        raise InputError("unknown-name", problem, suggest(name, (s.name for s in fitting), hint))
+    if len(origins := sorted({f"{spec.origin}:{name}" for spec in found})) > 1:
+        raise InputError(
+            "ambiguous", f"the project has several {name}", f"write {' or '.join(origins)}"
+        )
+    return found[0]
+
+
+def _recipe_name(text: str) -> str:
+    return text.partition("@")[0]
+
+
+def _put(items: Any, spec: Spec, name_of: Callable[[str], str]) -> None:
+    """Add `spec` to a TOML array. It replaces an item of its name, unless it has no version."""
+    at = next((at for at, text in enumerate(items) if name_of(text) == spec.name), None)
+    if at is None:
+        items.append(spec.text)
+    elif spec.text != spec.name:
+        items[at] = spec.text
+
+
+def _put_pins(table: Any, pins: Any) -> None:
+    """Add `pins` to the table `[pypi]`. A pin that is there keeps what they do not say anew."""
+    keys = {project_name(key): key for key in table}
+    for name, new in pins.items():
+        old = table.get(key := keys.get(name, name))
+        if old is None or isinstance(old, list) or isinstance(new, list):
+            table[key] = new
+            continue
+        said = new if isinstance(new, dict) else {"version": new}
+        said = {k: value for k, value in said.items() if value != "*"}
+        if isinstance(old, dict):
+            old.update(said)
+        elif said.keys() == {"version"}:
+            table[key] = said["version"]
+        elif said:
+            (merged := tomlkit.inline_table()).update({"version": str(old)} | said)
+            table[key] = merged
+
+
+def _drop(items: Any, texts: set[str]) -> None:
+    for text in texts.intersection(items):
+        items.remove(text)

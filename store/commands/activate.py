@@ -1,0 +1,31 @@
+"""Print the code that puts the project's environment into this shell, with a prompt that shows it.
+
+In sh, bash or zsh, write eval "$(store activate)". In csh, save the output and `source` it.
+
+example: store activate --shell csh >activate.csh
+"""
+
+import argparse
+
+from store.commands._common_flags import add_building
+from store.commands._refuse_pointless_flags import refuse_unused
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shell", choices=("sh", "csh"), default="sh", help="default: sh")
+    add_building(parser)
+
+
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--json", "--platform"], "on `store activate`")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    import os
+    import sys
+
+    from store.realise.activate import activate
+
+    sys.stdout.buffer.write(os.fsencode(activate(context, args.shell)) + b"\n")
+    return 0

@@ -1,0 +1,33 @@
+"""Add packages to the project, lock and realise it, and print its environment.
+
+A SPEC is a recipe if there is one of that name, and else from PyPI. recipe:, pypi: or conda: before
+it says which. After an error the project is as it was.
+
+example: store install py3-torch 'rich>=14' conda:hdf5
+"""
+
+import argparse
+
+from store.commands._common_flags import add_building
+from store.commands._output import report
+from store.commands._refuse_pointless_flags import refuse_unused
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names", nargs="+", metavar="SPEC", help="NAME, NAME@VERSION, or a requirement"
+    )
+    parser.set_defaults(many_names=True)
+    add_building(parser)
+
+
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store install`", "set platform in store.toml")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.install import install
+
+    done = install(context, args.names)
+    return report(args, done, filter(None, [done.environment]))

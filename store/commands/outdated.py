@@ -1,0 +1,27 @@
+"""List the pins and recipes that have a newer release, each with the command that takes it.
+
+A pin moves only within the bounds that you have given it.
+
+example: store outdated --project ./stack
+"""
+
+import argparse
+
+from store.commands._common_flags import add_names, request_of
+from store.commands._output import report, table
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.outdated import outdated
+
+    rows = outdated(context, request_of(args))
+    if not rows:
+        context.reporter.event("outdated", "nothing has a newer release")
+    return report(
+        args, rows, table([(r.name, r.version, r.newest or "?", r.command) for r in rows])
+    )

@@ -1,0 +1,30 @@
+"""Take packages out of the project, lock and realise it, and print its environment.
+
+example: store uninstall rich
+"""
+
+import argparse
+
+from store.commands._common_flags import add_building
+from store.commands._output import report
+from store.commands._refuse_pointless_flags import refuse_unused
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names", nargs="+", metavar="NAME", help="with pypi: or the like if it is ambiguous"
+    )
+    parser.set_defaults(many_names=True)
+    add_building(parser)
+
+
+def check_flags(args: argparse.Namespace) -> None:
+    refuse_unused(args, ["--platform"], "on `store uninstall`", "set platform in store.toml")
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.author.install import uninstall
+
+    done = uninstall(context, args.names)
+    return report(args, done, filter(None, [done.environment]))

@@ -1,0 +1,181 @@
+"""Installing into a project, and the environment that editors and shells use."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support.driver import COMMAND, output_of, write_files
+from tests.support.killing import listing
+from tests.test_imports.registries import add_conda, add_wheel
+
+
+@pytest.fixture
+def site(store, project, web):
+    """A new project in a git checkout, with registries on loopback."""
+    store("realise", "python3")
+    for version in ("1.0", "2.0", "3.0rc1"):
+        add_wheel(web, "alpha", version, {"alpha/__init__.py": f"V = '{version}'"}, ["beta"])
+    add_wheel(web, "beta", "1.0", {"beta.py": ""})
+    for version in ("1.0", "1.10"):
+        add_conda(web, "tool", version, {"bin/tool": f"#!/bin/sh\necho {version}"})
+    store.settings.write_text(f'registries = {{ conda = ["{web.url}"], pypi = ["{web.url}"] }}')
+    subprocess.run(["git", "init", "-q"], check=True)
+    return store
+
+
+def alpha_of(python):
+    return output_of(python, "-c", "import alpha; print(alpha.V)")
+
+
+def test_each_origin_is_installed_changed_and_uninstalled(site, project):
+    site.recipe("greeter", "mkdir $out/bin; echo 'echo hi' >$out/bin/hi; chmod +x $out/bin/hi")
+    (project / "store.toml").write_text("# Ours.\n" + (project / "store.toml").read_text())
+    done = site("install", "greeter", "Alpha<2", "conda:tool=1.0")
+    assert done.stdout == f"{project}/.store-env\n"
+    assert "greeter: a recipe" in done.stderr and "alpha: from PyPI" in done.stderr
+    python = project / ".store-env/bin/python3"
+    assert alpha_of(python) == output_of(project / ".store-env/bin/tool") == "1.0"
+    output_of(python, "-m", "venv", "--without-pip", "--system-site-packages", project / "venv")
+    kernel = output_of(python, "-c", "import sys; print(sys.executable)")
+
+    rows = {row["name"]: row["newest"] for row in site.json("outdated")}
+    assert rows == {"alpha": "2.0", "tool": "1.10"}
+    site("install", "alpha>=2", "conda:tool>=1.5")
+    assert output_of(project / ".store-env/bin/tool") == "1.10"
+    assert [alpha_of(one) for one in (python, project / "venv/bin/python3", kernel)] == ["2.0"] * 3
+    assert site.json("install", "alpha")["files"] == []
+    assert (project / "store.toml").read_text().startswith("# Ours.\n")
+    assert ".store-env" not in output_of("git", "status", "--porcelain")
+
+    assert "does not ask for beta" in site("uninstall", "beta", code=2).stderr
+    site("uninstall", "alpha", "tool")
+    assert os.listdir(project / ".store-env/bin") == ["hi"]
+    site("uninstall", "greeter")
+    assert not os.path.lexists(project / ".store-env")
+
+
+@pytest.mark.parametrize(
+    ("spec", "code", "said"),
+    [
+        ("alpha>>1", 2, "is not a requirement"),
+        ("pip:alpha", 2, "recipe:, pypi: or conda:"),
+        ("./alpha", 2, "store new"),
+        ("alpha@1.0", 2, "alpha==1.0"),
+        ("brokne", 2, "the project has broken"),
+        ("alpha>9", 1, "alpha"),
+        ("conda:absent", 1, "absent"),
+        ("broken", 1, "broken"),
+    ],
+)
+def test_an_error_leaves_the_project_as_it_was(site, project, spec, code, said):
+    site.recipe("broken", "exit 3")
+    site("install", "beta")
+    before = listing(project)
+    assert said in site("install", "alpha", spec, code=code).stderr
+    assert listing(project) == before
+
+
+def test_a_kill_leaves_the_project_as_it_was(site, project):
+    site.recipe("slow", "echo begun; sleep 60")
+    site("install", "beta")
+    before = listing(project)
+    with site.start("install", "alpha", "slow") as process:
+        while "slow: building" not in (line := process.stderr.readline()):
+            assert line
+        process.send_signal(signal.SIGKILL)
+    assert listing(project) == before
+
+
+def test_only_the_project_as_written_moves_the_link(site, project):
+    site.recipe("worded", "echo $OPTION_WORD >$out/word; mkdir $out/share", toml='options.word="a"')
+    site("install", "worded")
+    view = os.readlink(project / ".store-env")
+    site("realise", "--set", "worded.word=b")
+    site("run", "python3", "--", "true")
+    assert os.readlink(project / ".store-env") == view
+    with (project / "store.toml").open("a") as file:
+        file.write('[set]\nworded.word = "b"\n')
+    site("run", "--", "true")
+    assert os.readlink(project / ".store-env") != view
+
+
+def test_the_link_is_in_no_source(site, project):
+    source = '[[source]]\npath = "../.."\nexclude = ["recipes", "store.*", "settings.toml"]'
+    site.recipe("whole", "ls -A >$out/names", toml=source)
+    os.remove(project / ".gitignore")
+    path = site.path("whole")
+    site("install", "whole")
+    assert site.path("whole") == path
+    assert ".store-env" not in output_of("git", "status", "--porcelain")
+
+
+def test_gc_keeps_the_environment_while_its_link_is_there(site, new_store, project):
+    site.recipe("kept", "mkdir $out/share; touch $out/share/kept")
+    own = new_store("kept")
+    own.env = site.env
+    own("install", "kept")
+    own("gc", "--older-than", "0s", "--only", "store")
+    assert (project / ".store-env/share/kept").exists()
+    assert f"{project}/.store-env" in own("root", "list").stdout
+    assert "delete that link" in own("root", "remove", ".store-env", code=2).stderr
+    (project / ".store-env").unlink()
+    own("gc", "--older-than", "0s", "--only", "store")
+    assert own.json("list", "--paths")["paths"] == []
+
+
+def test_an_activated_shell_shows_it_and_sees_later_installs(site, project):
+    site("install", "alpha<2")
+    store = " ".join(COMMAND)
+    script = f"""PS1='$ '; eval "$({store} activate)"; eval "$({store} activate)"; echo "$PS1"
+        {store} install alpha==2.0 >/dev/null; python3 -c 'import alpha; print(alpha.V)'"""
+    lines = output_of("bash", "-ec", script, env=site.environment()).splitlines()
+    assert lines == [f"({project.name}) $ ", "2.0"]
+    write_files(project, {"a.csh": site("activate", "--shell", "csh").stdout.encode()})
+    found = output_of("tcsh", "-fc", "source a.csh; which python3", env={"PATH": os.defpath})
+    assert found == f"{project}/.store-env/bin/python3"
+
+
+def test_a_dry_run_of_lock_says_what_would_move(site, project):
+    site("install", "alpha<2")
+    (project / "store.toml").write_text((project / "store.toml").read_text().replace("<2", "==2.0"))
+    before = listing(project)
+    assert "moved alpha 1.0 -> 2.0" in site("lock", "--dry-run").stderr
+    assert listing(project) == before
+
+
+def test_bump_takes_the_newest_tag(store, project, tmp_path_factory):
+    repository = write_files(tmp_path_factory.mktemp("upstream"), {"a": "a"})
+    git = ["git", "-C", repository, "-c", "user.name=A", "-c", "user.email=a@example.org"]
+    for words in ("init -q", "add a", "commit -qm a", "tag v1.0", "tag v1.10", "tag v1.9"):
+        output_of(*git, *words.split())
+    commit = output_of(*git, "rev-parse", "HEAD")
+    store.recipe("tagged", "true", toml=f'[[source]]\ngit = "{repository}"\ncommit = "{commit}"')
+    source = f'[[source]]\nurl = "https://example.org/a.tar"\nsha256 = "{"0" * 64}"'
+    store.recipe("silent", "true", toml=source)
+    rows = store.json("outdated", "tagged", "silent")
+    assert [(row["name"], row["newest"]) for row in rows] == [("tagged", "1.10"), ("silent", "")]
+    store("bump", "tagged")
+    assert "1.10 is its newest release" in store("bump", "tagged").stderr
+    assert "upstream" in store("bump", "silent", code=2).stderr
+
+
+def test_other_tools_words_lead_to_ours(store):
+    assert "store install numpy" in store("add", "numpy", code=2).stderr
+    assert "store uninstall" in store("remove", "numpy", code=2).stderr
+    found = {row["name"] for row in store.json("list", "--search", "FORTRAN compiler")["recipes"]}
+    assert "gfortran" in found and "cmake" not in found
+
+
+def test_json_reports_what_was_made_skipped_and_failed(store):
+    store.recipe("fine", f"touch $out/{time.time_ns()}")
+    store.recipe("failing", "echo the cause; exit 3")
+    store.recipe("above", "touch $out/a", requires=["failing"])
+    error = json.loads(store("realise", "-k", "fine", "above", "--json", code=1).stdout)["error"]
+    assert [path.split("/")[2] for path in (*error["made"], *error["skipped"])] == ["fine", "above"]
+    with open(error["failed"][0]["log"]) as log:
+        assert "the cause" in log.read()
+    assert store.json("path", "absent", code=2)["error"]["reason"] == "unknown-recipe"
