@@ -54,11 +54,13 @@ def milliseconds(top: Path, command: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS))
     args = parser.parse_args()
     excesses = []
     with tempfile.TemporaryDirectory() as directory:
         trees = make_trees(Path(directory))
-        for name, command in COMMANDS.items():
+        for name in args.only:
+            command = COMMANDS[name]
             runs = [[milliseconds(top, command) for top in trees] for _ in range(args.runs)]
             ours, theirs = map(statistics.median, zip(*runs, strict=True))
             excesses.append(ours - theirs)
