@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,8 +16,9 @@ from cyclonedx.model import (
 )
 from cyclonedx.model.bom import Bom
 from cyclonedx.model.component import Component, ComponentScope, ComponentType
+from cyclonedx.model.dependency import Dependency
 from cyclonedx.model.license import DisjunctiveLicense, License, LicenseExpression
-from cyclonedx.output.json import JsonV1Dot6
+from cyclonedx.schema.schema import SchemaVersion1Dot6
 from cyclonedx.spdx import fixup_id, is_expression
 from packageurl import PackageURL
 
@@ -40,6 +40,12 @@ from store.explain.package_facts import (
 from store.objects.path_text import platform_of
 from store.realise.rebuild import step_of
 from store.realise.resolve_names import Request
+
+_HEADER = {
+    "$schema": "http://cyclonedx.org/schema/bom-1.6.schema.json",
+    "bomFormat": "CycloneDX",
+    "specVersion": "1.6",
+}
 
 
 def sbom(context: Context, request: Request, build: bool = False) -> dict[str, Any]:
@@ -74,21 +80,23 @@ def sbom(context: Context, request: Request, build: bool = False) -> dict[str, A
     bom.metadata.tools.components.add(
         Component(name="store", version=__version__, type=ComponentType.APPLICATION)
     )
-    if len(graph.roots) > 1:
-        bom.register_dependency(top, [components[goal] for goal in graph.roots])
+    needs = {top.bom_ref: [components[goal] for goal in graph.roots]}
     for node, component in components.items():
-        needs = [components[need] for _, need in node.needs]
-        bom.register_dependency(component, [*needs, *component.components])
+        needs[component.bom_ref] = [*(components[n] for _, n in node.needs), *component.components]
+        needs |= {package.bom_ref: [] for package in component.components}
+    bom.dependencies = [
+        Dependency(ref, [Dependency(other.bom_ref) for other in others])
+        for ref, others in needs.items()
+    ]
     if absent := [node.name for node in graph.nodes if not node.found]:
         context.reporter.warn(
             f"not realised, so listed without content digests or the licences in their files: "
             f"{', '.join(absent)}"
         )
-    with warnings.catch_warnings():
-        # The library takes a package that needs nothing for a mistake.
-        warnings.simplefilter("ignore", UserWarning)
-        document: dict[str, Any] = json.loads(JsonV1Dot6(bom).output_as_string())
-    return document
+    # The library's `register_dependency`, which its writer calls too, takes quadratic time.
+    text = bom.as_json(view_=SchemaVersion1Dot6)  # type: ignore[attr-defined]
+    document: dict[str, Any] = json.loads(text)
+    return document | _HEADER
 
 
 def _component(
