@@ -25,6 +25,18 @@ status = os.system(sys.argv[1])
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(bool(status))
 """
+# bubblewrap does not wait for a sandbox's first process, so its time would be counted nowhere. This
+# process adopts such orphans (PR_SET_CHILD_SUBREAPER), and waits for them.
+_COUNT = """
+import contextlib, ctypes, os, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+status = os.system(sys.argv[1])
+with contextlib.suppress(ChildProcessError):
+    while True:
+        os.wait()
+print(os.times().children_user + os.times().children_system)
+sys.exit(bool(status))
+"""
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -111,6 +123,11 @@ class Bench:
         words = (sys.executable, "-Sc", _MEASURE, f"{command} >/dev/null")
         seconds, kilobytes = self.run(shlex.join(words)).split()
         return float(seconds), 1024 * int(kilobytes)
+
+    def processor_seconds(self, command: str) -> float:
+        """The user and system time of all its processes, with those in sandboxes."""
+        words = (sys.executable, "-Sc", _COUNT, f"set -e; ({command}) >/dev/null")
+        return float(self.run(shlex.join(words)))
 
     def race(
         self,

@@ -1,6 +1,5 @@
 """A container image of torch, and a second one that differs by a small package."""
 
-import os
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
@@ -38,21 +37,12 @@ def image(bench: Bench) -> Iterator[Row]:
         remove_tree(f"{bench.folder}/{_ROOT}/.store/views")
         for name, command in commands.items():
             bench.settle()
-            found[name].append(_processor_seconds(bench, command))
+            found[name].append(bench.processor_seconds(command))
     first, second, peer = map(statistics.median, found.values())
     beside = f"tar, `gzip -1` and `sha256sum` {peer:.1f}"
     for job, ours, goal in (("A torch image", first, 15), ("A second, by one pin", second, 3)):
         ratio = f"{ours / peer:.2f} times their time"
         yield Row(job, f"{ours:.1f} processor-seconds", beside, ratio, str(goal), ours <= goal)
-
-
-def _processor_seconds(bench: Bench, command: str) -> float:
-    before = os.times()
-    bench.run(command)
-    after = os.times()
-    return (
-        after.children_user + after.children_system - before.children_user - before.children_system
-    )
 
 
 JOBS = {"image": image}

@@ -1,12 +1,15 @@
 """The jobs on imports: conda's torch, the CUDA torch's wheels, and ROCm."""
 
 import shutil
+import statistics
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
-from benchmarks.peers.tools import MICROMAMBA
-from derivations.derivation import Step
+from benchmarks.peers.tools import MICROMAMBA, PIXI
+from derivations.catalogue import BUILT_IN
+from derivations.derivation import Step, closure
 from store import api
 from store.base import disk
 from store.fetch.downloads import downloads_for
@@ -17,20 +20,43 @@ _UNCHECKED = (
     "import sys, cli, store.build.make_store_path as make; make.run_check = lambda *_: None; "
     "sys.exit(cli.main())"
 )
+_TENSOR = "-c 'import torch; torch.ones(3)'"
+_FILELOCK_BELOW = 20
 _TRITON = ("py3-triton", "py3-triton-rocm")
 
 
 def conda(bench: Bench) -> Iterator[Row]:
-    """Both start from the same archives and from nothing unpacked, and both compile bytecode."""
-    create = _create_environment(bench, "out")
+    """All start from the same archives and from nothing unpacked. pixi compiles no bytecode."""
+    pixi = _locked_pixi(bench)
     times = bench.race(
         {
-            "store": store("out/store", "realise py3-torch"),
-            "micromamba": create,
-            "micromamba and `sync`": f"{create}; sync -f out",
+            "store": store("out/store", f"run py3-torch -- python3 {_TENSOR}"),
+            "micromamba": f"{_create_environment(bench, 'out')}; out/prefix/bin/python3 {_TENSOR}",
+            "pixi": f"cp -r ready/pixi out; {pixi} python3 {_TENSOR}",
         }
     )
-    yield _against("`realise py3-torch`, downloads cached", times, "micromamba", 1)
+    job = "`py3-torch`, from cached downloads to the first tensor"
+    yield _against(job, times, "micromamba", 0.5)
+    yield _against("The same", times, "pixi", 1)
+
+
+def conda_pin(bench: Bench) -> Iterator[Row]:
+    """Each run gets another release of one small package. The time includes torch's check."""
+    recipe = Path(BUILT_IN, "py3-torch/recipe.toml").read_text()
+    directory = bench.folder / "ready/changed/py3-torch"
+    shutil.copytree(Path(BUILT_IN, "py3-torch"), directory, dirs_exist_ok=True)
+    bench.once("py3-torch", store("ready/built", "realise py3-torch"))
+    words, times = "--recipes ready/changed {} py3-torch@2.13.0", []
+    for number in range(bench.runs):
+        pinned = f'"numpy", "filelock <3.{_FILELOCK_BELOW - number}"]'
+        (directory / "recipe.toml").write_text(recipe.replace('"numpy"]', pinned))
+        for command in ("lock", "fetch"):
+            bench.run(store("ready/built", words.format(command)))
+        bench.settle()
+        times.append(bench.processor_seconds(store("ready/built", words.format("realise"))))
+    ours = statistics.median(times)
+    job = "One of the CPU torch's conda pins changes"
+    yield Row(job, f"{ours:.1f} processor-seconds", "", "", "3", ours <= 3)
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -53,16 +79,20 @@ def wheels(bench: Bench) -> Iterator[Row]:
     _link_files(bench, from_pypi, "wheels")
     bench.run(store("ready/below", f"realise {others} torch-self-test"))
     bench.once("python", store("ready/below", "export python3 --link --to ready/python"))
-    uv = f"{quoted(sys.executable)} -m uv pip install --compile-bytecode --no-config --no-deps"
-    uv += " --no-index --python ready/python/bin/python3 --cache-dir out/uv --target out/prefix"
+    uv = f"{quoted(sys.executable)} -m uv pip install --no-config --no-deps --no-index"
+    uv += " --python ready/python/bin/python3 --cache-dir out/uv --target out/prefix"
     uv += " ready/wheels/*.whl"
+    use = "PYTHONPATH=out/prefix ready/python/bin/python3 -c 'import torch'"
+    ours = "run py3-torch-cuda --reference ready/below -- python3 -c 'import torch'"
     commands = {
-        "store": store("out/store", "realise py3-torch-cuda --reference ready/below"),
-        "uv": uv,
-        "uv and `sync`": f"{uv}; sync -f out",
+        "store": store("out/store", ours),
+        "uv with bytecode": f"{uv} --compile-bytecode; {use}",
+        "uv": f"{uv}; {use}",
     }
     times = bench.race(commands, before=lambda: bench.warm("ready/wheels"))
-    yield _against("The CUDA torch's wheels, downloads cached", times, "uv", 1.2)
+    job = "The CUDA torch's wheels, from cached downloads to `import torch`"
+    yield _against(job, times, "uv with bytecode", 1.55)
+    yield _against("The same", times, "uv", 1.2)
 
 
 def rocm(bench: Bench) -> Iterator[Row]:
@@ -109,15 +139,34 @@ def _torch_needs(bench: Bench) -> list[str]:
 
 def _against(job: str, times: dict[str, float], peer: str, goal: float) -> Row:
     ratio = times["store"] / times[peer]
-    cells = time_of(times["store"]), times_of(times), f"{ratio:.2f} times its time"
+    cells = time_of(times["store"]), times_of(times), f"{ratio:.2f} times the time of {peer}"
     return Row(job, *cells, f"at most {goal}", ratio <= goal)
 
 
 def _create_environment(bench: Bench, top: str) -> str:
-    lines = ["@EXPLICIT", *_link_files(bench, _steps(bench, "py3-torch"), "channel")]
+    lines = ["@EXPLICIT", *_link_files(bench, _torch_steps(bench), "channel")]
     (bench.folder / "ready/channel/list.txt").write_text("\n".join(lines))
     create = f"HOME=$PWD/{top} {MICROMAMBA} create --no-rc --yes --root-prefix $PWD/{top}/mamba"
     return f"{create} --prefix $PWD/{top}/prefix --file ready/channel/list.txt"
+
+
+def _locked_pixi(bench: Bench) -> str:
+    """Lock a pixi project of torch's pins in `ready/pixi`. Returns `pixi run` for a copy in out."""
+    lines = ["[workspace]", "channels = []", 'platforms = ["linux-64"]', "[dependencies]"]
+    steps = _torch_steps(bench)
+    _link_files(bench, steps, "channel")
+    for pin in {pin.name: pin for step in steps for pin in step.pins}.values():
+        lines.append(f'"{pin.name}".url = "{(bench.folder / "ready/channel" / pin.file).as_uri()}"')
+    (project := bench.folder / "ready/pixi").mkdir(exist_ok=True)
+    (project / "pixi.toml").write_text("\n".join(lines))
+    pixi = f"PIXI_CACHE_DIR=$PWD/out/pixi-cache {PIXI}"
+    bench.run(f"{pixi} lock --manifest-path ready/pixi")
+    return f"{pixi} run --frozen --manifest-path out/pixi"
+
+
+def _torch_steps(bench: Bench) -> list[Step]:
+    """What torch needs to run. Only we need a shell besides, for our sandboxes."""
+    return closure([_steps(bench, "py3-torch")[-1]], "run")
 
 
 def _context(bench: Bench) -> api.Context:
@@ -148,4 +197,4 @@ def _link_files(bench: Bench, steps: list[Step], name: str) -> list[str]:
     return lines
 
 
-JOBS = {job.__name__: job for job in (conda, run, wheels, rocm, slim)}
+JOBS = {job.__name__: job for job in (conda, conda_pin, run, wheels, rocm, slim)}
