@@ -25,6 +25,10 @@ class Default(str):
     """A variable's value that gives way to the user's own. A plain text replaces the user's."""
 
 
+class Fallback(tuple[str, ...]):
+    """Directories that a launcher puts behind the user's own. A plain list goes in front."""
+
+
 def sh_word(text: str, top: str = '"$store_top"') -> str:
     return _joined(text, top, shlex.quote, "")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, MutableMapping
 
 from derivations.recipes.recipe import Environment, variable_name
-from store.base.shell_syntax import DEFAULT_NOTE, SYSTEM_ITEMS, Default
+from store.base.shell_syntax import DEFAULT_NOTE, SYSTEM_ITEMS, Default, Fallback
 from store.objects.manifest import Manifest
 
 _PREFIX = re.compile(r"\$(?:prefix\b|\{prefix\})")
@@ -15,17 +15,21 @@ def closure_variables(closure: Iterable[tuple[Manifest, str]]) -> Environment:
 
     `closure` pairs each manifest with the value of its `$prefix`, dependencies first. A string is a
     `Default`, which the user's own value overrides, unless a package fixes that variable or it is a
-    `NAME_ROOT`.
+    `NAME_ROOT`. A list that makes up for compiled-in directories is a `Fallback`.
     """
     variables: Environment = {}
     fixed: set[str] = set()
+    compiled_in: set[str] = set()
     for manifest, prefix in closure:
+        compiled_in |= directory_variables(manifest)
         fixed |= {f"{variable_name(manifest.derivation.name)}_ROOT", *manifest.fixed_variables}
         for wanted in manifest.run_environments:
             add(variables, expand(wanted, prefix))
     for name, value in variables.items():
         if isinstance(value, str) and name not in fixed:
             variables[name] = Default(value)
+        elif isinstance(value, tuple) and name in compiled_in:
+            variables[name] = Fallback(value)
     return variables
 
 
@@ -52,7 +56,7 @@ def add(variables: Environment, more: Environment) -> None:
             # With directories in front of it, a default is no longer one.
             variables[name] = ":".join(filter(None, (*value, old)))
         elif items := tuple(dict.fromkeys(filter(None, (*value, *old)))):
-            variables[name] = items
+            variables[name] = type(value)(items)
 
 
 def apply(

@@ -31,7 +31,8 @@ _COPIED_SIZE = 1 << 18
 _LINKER_SCRIPT = re.compile(rb"[^\0]*\b(GROUP|INPUT)\s*\([^\0]*\Z")
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
 # Where Python's "home" scheme installs. Coverage tools take the code whose real path lies there for
-# installed code, and not the user's. So it leads to the pins, whose modules are no files of a view.
+# installed code, and not the user's. So it leads to the modules that are no files of a view: to the
+# pins' group, or in an area to the whole platform.
 _HOME_SCHEME = "lib/python"
 
 
@@ -90,8 +91,11 @@ def linked_prefix(
         # Else the name would find the host's pip, which installs for the host's Python.
         for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
             plan[name] = file_node(script_trampoline(name, PYTHON) + _RUN_PIP, "exec")
-    if outlines and _HOME_SCHEME not in view:
-        plan[_HOME_SCHEME] = _link_to_group(locate(list(outlines)[-1]))
+    if PYTHON in view and _HOME_SCHEME not in view:
+        if (owner := view[PYTHON].owner) not in near:
+            plan[_HOME_SCHEME] = _link_from_lib(f"{locate(owner)}/../../..")
+        elif outlines:
+            plan[_HOME_SCHEME] = _link_from_lib(f"{locate(list(outlines)[-1])}/../..")
     return plan | search_directories(closure, view, locate)
 
 
@@ -101,9 +105,9 @@ def store_directory(packages: Iterable[Package], launch_script: bytes) -> TreePl
     return links | {LAUNCH_FILE: file_node(launch_script)}
 
 
-def _link_to_group(place: str) -> Node:
-    """Return a link from `lib` to the directory that holds the group of the store path `place`."""
-    return link_node(posixpath.normpath(posixpath.join("..", place, "../..")))
+def _link_from_lib(directory: str) -> Node:
+    """Return a link in `lib` to `directory`, which is absolute or relative to the prefix."""
+    return link_node(posixpath.normpath(posixpath.join("..", directory)))
 
 
 def _host_view(closure: Sequence[StorePath], outlines: Mapping[StorePath, Tree]) -> View:

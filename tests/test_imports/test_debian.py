@@ -137,6 +137,13 @@ def test_only_the_stacks_programs_are_told_where_debians_data_lies(on_deb13):
     assert on_deb13('echo ${MAGIC-unset} $(basename "$(show MAGIC)")') == "unset magic"
 
 
+def test_the_users_directories_come_before_those_that_were_compiled_in(on_deb13):
+    job = "export PERL5LIB=/own; show PERL5LIB | tr : '\\n' | sed 's,.*/,,'"
+    assert on_deb13(job).split() == ["own", "perl5"]
+    other_stack = "export PERL5LIB=/own:/other STORE_DEFAULT_PERL5LIB=/other"
+    assert on_deb13(job.replace("export PERL5LIB=/own", other_stack)).split() == ["own", "perl5"]
+
+
 def test_a_pc_file_names_the_stack_whose_own_pkg_config_finds_it(on_deb13):
     assert on_deb13("ls $(pkg-config --cflags kit | sed s/^-I//)") == "kit.h"
 

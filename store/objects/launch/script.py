@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, variable_name
-from store.base.shell_syntax import TOP, Default, sh_lines, sh_word
+from store.base.shell_syntax import DEFAULT_NOTE, TOP, Default, Fallback, sh_lines, sh_word
 from store.base.templates import render
 from store.objects.environment import closure_variables
 from store.objects.launch.elf_stub import stub
@@ -68,8 +68,12 @@ def package_launch_script(manifest: Manifest, references: Sequence[Manifest]) ->
     # A view or a check that holds this path has set the texts for a merged prefix, which has more.
     loaded = f"${{STORE_CHECKED:-${{{variable_name(manifest.derivation.name)}_ROOT-}}}}"
     variables = closure_variables(closure)
-    paths: Environment = {n: value for n, value in variables.items() if isinstance(value, tuple)}
+    paths: Environment = {n: value for n, value in variables.items() if type(value) is tuple}
     record = [f'if [ "{loaded}" -ef "$store_top" ]; then', *variable_lines(paths)]
+    for name, value in variables.items():
+        if isinstance(value, Fallback):
+            record.append(f"store_line={sh_word(':'.join(value))}")
+            record.append(f'store_append {name} "${{{DEFAULT_NOTE}{name}:-$store_line}}"')
     record += ["else", *variable_lines(variables), "fi"]
     platform = manifest.derivation.platform
     return launch_script(platform, [top for _, top in reversed(closure)], record, platform.loader)
@@ -101,10 +105,13 @@ def variable_lines(variables: Environment, to_front: bool = False) -> list[str]:
     """Return the sh lines with which a launcher sets the environment `variables`.
 
     A search path gains the items that it lacks. With `to_front`, all of them move to its front.
+    A `Fallback` goes to its end.
     """
     lines, exported = [], []
     for name, value in variables.items():
-        if isinstance(value, str) or to_front:
+        if isinstance(value, Fallback):
+            lines.append(f"store_append {name} {sh_word(':'.join(value))}")
+        elif isinstance(value, str) or to_front:
             lines += sh_lines({name: value})
         else:
             lines += [

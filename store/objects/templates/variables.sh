@@ -17,6 +17,17 @@ store_prepend() {
     store_set "$1" "$2${store_rest:+:$store_rest}"
 }
 
+# store_append VARIABLE DIRECTORIES: put them behind the user's own, in place of those that
+# STORE_DEFAULT_VARIABLE notes, which another launcher put there.
+store_append() {
+    eval "store_rest=:\${$1-}: store_word=:\${STORE_DEFAULT_$1:-\$2}:"
+    case $store_rest in *"$store_word"*) store_rest=${store_rest%%"$store_word"*}:${store_rest#*"$store_word"} ;; esac
+    store_rest=${store_rest#:}
+    store_rest=${store_rest%:}
+    store_set "$1" "${store_rest:+$store_rest:}$2"
+    store_set "STORE_DEFAULT_$1" "$2"
+}
+
 # store_set VARIABLE [VALUE]: export or unset it, and list it for the launcher's reply.
 store_set() {
     if [ $# = 2 ]; then export "$1=$2"; else unset "$1"; fi
