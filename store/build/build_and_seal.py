@@ -8,6 +8,7 @@ import msgspec
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.recipes.platforms import RULES
+from derivations.recipes.recipe import Seal
 from derivations.tree import Tree
 from sandbox.spec import Bind, Usage
 from store.base import disk
@@ -49,6 +50,9 @@ def produce(
             "install the same release of store on the client and on each worker",
         )
     os.mkdir(attempt.out)
+    if not (derivation.script or step.pins or derivation.links) and derivation.seal == Seal():
+        # It has no files, so the listings of all that it gathers need not be read.
+        return {}, Provenance("gathered", int(time.time()), weakened=context.settings.weakened)
     mount = Bind(attempt.out, sandbox_prefix(step.name), writable=True)
     directory = f"{attempt.scratch}/sandbox"
     # Installing an import's packages reads `[seal]` and `[links]` too.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import msgspec
 
 from derivations.derivation import Step
+from derivations.recipes.pin_tables import ONE_PIN
 from derivations.tree import Tree
 from store.base import disk
 from store.base.units import size_text, time_text
@@ -116,7 +117,9 @@ def _check(
 ) -> None:
     require_outputs(step, tree)
     require_compilers(step, [attempt.out, *(path.location for path in required)])
-    require_one_prefix(manifest, tree, attempt.out, required)
+    # A project's pin is used through a path that gathers it, and that one checks them all at once.
+    if not step.name.startswith(ONE_PIN):
+        require_one_prefix(manifest, tree, attempt.out, required)
     # An import's requirements are its solver's business.
     if step.derivation.script and not step.pins:
         check_python_packages(step, attempt.out, required, context.reporter.warn)
