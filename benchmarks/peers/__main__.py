@@ -6,7 +6,17 @@ example: python -m benchmarks.peers /var/tmp/bench --only add verify
 import argparse
 import os
 
-from benchmarks.peers import builds, daily, growth, images, imports, small_paths, stacks, trees
+from benchmarks.peers import (
+    builds,
+    daily,
+    growth,
+    images,
+    imports,
+    pins,
+    small_paths,
+    stacks,
+    trees,
+)
 from benchmarks.peers.bench import Bench
 from benchmarks.peers.tools import describe_tools
 
@@ -15,6 +25,7 @@ JOBS = (
     | builds.JOBS
     | imports.JOBS
     | daily.JOBS
+    | pins.JOBS
     | growth.JOBS
     | stacks.JOBS
     | small_paths.JOBS

@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,9 +10,10 @@ from uv import find_uv_bin
 
 from benchmarks.peers.bench import Bench, Row, quoted, store, time_of, times_of
 from benchmarks.peers.tools import PIXI
+from derivations.recipes.recipe import Import
+from store.author.write_pin_tables import pin_tables
 
 _EXAMPLE = Path(__file__).parents[2] / "examples/stack"
-_PINS = "recipes/pins/recipe.toml"
 # Each is one of the requirements, and what it is changed to and from.
 _EXAMPLE_CHANGE = "humanize==4.17.0", "humanize==4.16.0"
 _LOOSE_CHANGE = "tenacity==9.1.2", "tenacity==9.0.0"
@@ -43,10 +43,8 @@ def lock(bench: Bench) -> Iterator[Row]:
     bench.once("python", store("ready/built", "export python3 --link --to ready/python"))
     example, loose = bench.folder / "ready/example", bench.folder / "ready/loose"
     shutil.copytree(_EXAMPLE, example, ignore=shutil.ignore_patterns("store.lock"))
-    (loose / _PINS).parent.mkdir(parents=True)
-    (loose / "store.toml").write_text('packages = ["pins"]\nrecipes = ["recipes"]\n')
-    recipe = 'name = "pins"\nversion = "1"\nrequires = ["python3"]\nimport.registry = "pypi"\n'
-    (loose / _PINS).write_text(f"{recipe}import.packages = {json.dumps(_LOOSE)}\n")
+    loose.mkdir()
+    (loose / "store.toml").write_bytes(pin_tables(Import("pypi", tuple(_LOOSE)), {}))
     yield from _locks(bench, example, *_EXAMPLE_CHANGE)
     yield from _locks(bench, loose, *_LOOSE_CHANGE)
 
@@ -54,7 +52,7 @@ def lock(bench: Bench) -> Iterator[Row]:
 def _locks(bench: Bench, project: Path, one: str, other: str) -> Iterator[Row]:
     ours = store("ready/built", f"lock pins --project {quoted(project)}")
     locked = json.loads(Path(bench.run(ours)).read_text())
-    packages = tomllib.loads((project / _PINS).read_text())["import"]["packages"]
+    packages = locked["request"]["packages"]
     held = [used["name"] for used in locked.get("held", ())]
     text = _UV_PROJECT.format(packages=json.dumps(packages), held=json.dumps(held))
     (project / "pyproject.toml").write_text(text)
@@ -67,10 +65,13 @@ def _locks(bench: Bench, project: Path, one: str, other: str) -> Iterator[Row]:
     cells = time_of(times["store"]), times_of(times), "", "0.3 s"
     yield Row(f"{job}, no change and no network", *cells, times["store"] <= 0.3)
 
-    swap = f"sed -i 's/{one}/{other}/;t;s/{other}/{one}/'"
+    def swap(one: str, other: str) -> str:
+        return f"sed -i 's/{one}/{other}/;t;s/{other}/{one}/'"
+
+    in_table = (text.replace("==", ' = "==') for text in (one, other))
     commands = {
-        "store": f"{swap} {quoted(project / _PINS)}; {ours}",
-        "uv": f"{swap} {quoted(project / 'pyproject.toml')}; {uv}",
+        "store": f"{swap(*in_table)} {quoted(project / 'store.toml')}; {ours}",
+        "uv": f"{swap(one, other)} {quoted(project / 'pyproject.toml')}; {uv}",
     }
     times = bench.race(commands)
     ratio = times["store"] / times["uv"]

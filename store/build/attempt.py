@@ -10,6 +10,7 @@ from typing import Self
 from derivations.derivation import Step, closure
 from derivations.errors import Error
 from derivations.plan.steps import plan
+from derivations.recipes.pin_tables import GROUP
 from store.base import disk
 from store.build.failed_build import FailedBuild, Finished, InUseError, copy_output
 from store.build.options import BuildOptions
@@ -101,6 +102,10 @@ class Attempt:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        is_pin = self._step.derivation.group == GROUP
+        if is_pin and isinstance(error, Error) and "[seal]" in error.hint:
+            error.hint += "\nfor pins, write the keys of [seal] in the pin's table under [pypi], "
+            error.hint += "and requires under [pypi-options]"
         # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
             if error is None and os.path.exists(self._kept.directory):

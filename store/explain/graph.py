@@ -6,6 +6,7 @@ import msgspec
 
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
+from derivations.recipes.pin_tables import ONE_PIN, WITH_NEEDS, path_name
 from derivations.walk import dependencies_first, nearest_first
 from store.context import Context
 from store.objects.path import StorePath
@@ -101,6 +102,8 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
     Chains of run-time dependencies come first.
     """
     graph = graph_of(context, request, build=True)
+    if needed.startswith("pypi:"):
+        needed = path_name(needed).replace(WITH_NEEDS, ONE_PIN, 1)
     ends = {node for node in graph.nodes if _is(node, needed)} or {
         node
         for node in graph.nodes

@@ -7,7 +7,6 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
-from derivations.recipes.pin_tables import path_name
 from store.cache.errors import CacheError
 from store.cache.transfer.name_lookup import named_paths, path_by_any_rules
 from store.cache.transfer.path_lookup import Caches
@@ -28,7 +27,6 @@ def pull(
     path, or one that only the cache knows, which from then on means what was pulled.
     """
     caches = Caches(context, urls, trust)
-    request = msgspec.structs.replace(request, names=list(map(path_name, request.names)))
     found: dict[str, Sequence[str]] = {}
     unknown: list[str] = []
     for name in request.names:

@@ -21,6 +21,7 @@ Resolved = Step | StorePath
 class Request(msgspec.Struct, frozen=True):
     """The packages that a command is asked for, each as `NAME`, `NAME@VERSION` or a store path.
 
+    `pypi:NAME` is taken too, and becomes the name of its store path.
     `overrides` set options, as `PKG.OPTION=VALUE`. `stand_ins` name recipes to use in place of the
     conda, Debian or PyPI packages that they provide.
     """
@@ -29,6 +30,9 @@ class Request(msgspec.Struct, frozen=True):
     platform: str = ""
     overrides: Sequence[str] = ()
     stand_ins: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "names", list(map(path_name, self.names)))
 
 
 class Location(msgspec.Struct, frozen=True):
@@ -61,7 +65,7 @@ def with_projects_expanded(context: Context, request: Request) -> Request:
     """Replace the name of the current project, or of a pulled one, by its packages."""
     names: list[str] = []
     project = context.catalogue.project
-    for name in map(path_name, request.names):
+    for name in request.names:
         if "/" in name or context.catalogue.has(name.partition("@")[0]):
             names.append(name)
         elif name == project.title and project.packages:
@@ -157,7 +161,7 @@ def project_named_by(context: Context, request: Request) -> str:
     if (project := context.catalogue.project).is_named_by(request.names):
         return project.name
     first, *more = request.names
-    is_pulled = not more and with_projects_expanded(context, request).names != [path_name(first)]
+    is_pulled = not more and with_projects_expanded(context, request).names != [first]
     return first.partition("@")[0] if is_pulled else ""
 
 

@@ -277,7 +277,7 @@ def test_hashes_choose_the_file_and_every_pin_needs_one(stack, wheel, sdist, web
     stack.lock("pins")
     assert stack.pins["aa"]["file"] == "aa-1.0.tar.gz"
     hashed("aa==1.0", aa="bb-1.0-py3-none-any.whl")
-    assert "which [import.hashes] does not allow" in stack.refusal("pins")
+    assert "which the key hashes does not allow" in stack.refusal("pins")
     hashed("bb==1.0", bb="bb-1.0-py3-none-any.whl")
     assert "aa 1.0 is needed, and has no entry" in stack.refusal("pins")
 

@@ -76,7 +76,8 @@ def test_two_pins_with_one_file_collide_until_one_gives_it_up(project, web):
     for name in ("one", "two"):
         add_wheel(web, name, "1", {"shared/word.py": f"# {name}"})
     project.lock('one = "*"\ntwo = "*"')
-    assert "pypi+one and pypi+two both hold" in project("realise", code=1).stderr
+    said = project("realise", code=1).stderr
+    assert "pypi+one and pypi+two both hold" in said and "under [pypi]" in said
     project.write('one = "*"\ntwo = { remove = ["lib/python3*/site-packages/shared"] }')
     assert project.python("import shared.word as c; print(open(c.__file__).read())") == "# one"
 
@@ -85,7 +86,7 @@ def test_pins_ship_and_are_explained(farm, new_store, tmp_path):
     farm.store.recipe("coop", "mkdir $out/share; cluck >$out/share/word", requires=["pypi:hen"])
     coop = opened(farm("realise", "coop", "pins").stdout.split()[0])
     assert output_of("/bin/cat", f"{coop.location}/share/word") == "small 1"
-    assert "pins+hen" in farm("why", "coop", "small").stdout
+    assert "pins+hen" in farm("why", "coop", "pypi:small").stdout
     assert "pkg:pypi/small@1" in farm("sbom").stdout
     first = farm("path").stdout.strip()
     farm.pin(2)

@@ -210,7 +210,7 @@ class PypiReleases:
         return b""
 
     def _file(self, release: PypiRelease) -> str:
-        label, hint = release.file.name, "exclude that version under [import] prefer"
+        label, hint = release.file.name, "exclude that version with the key prefer"
         urls = [release.file.address]
         return downloads_for(self._context).get(self._sha256(release), urls, label, hint)
 

@@ -135,14 +135,14 @@ def _require_hashes(
     for pin in solution.pins:
         if pin.name not in hashes:
             raise UnsolvableError(
-                f"{pin.name} {pin.version} is needed, and has no entry in [import.hashes]",
+                f"{pin.name} {pin.version} is needed, and has no entry in the table of hashes",
                 hint="add one; or remove that table, and rely on the digests of the lock file",
             )
     held = (index.held[used.name].holding.pin for used in solution.held if not used.through)
     for pin in (*solution.pins, *filter(None, held)):
         if pin.name in hashes and pin.sha256.lower() not in hashes[pin.name]:
             raise UnsolvableError(
-                f"{pin.file} has the SHA-256 {pin.sha256}, which [import.hashes] does not allow",
+                f"{pin.file} has the SHA-256 {pin.sha256}, which the key hashes does not allow",
                 hint="check that the settings name the index which the hashes were made for",
             )
 
