@@ -134,13 +134,10 @@ class Graph:
         They are the run-time closure of its packages, its stand-ins and `[pypi-options] requires`,
         dependencies first. The first list has those that need no pin, and the second the rest.
         """
-        project, plain = self.catalogue.project, self.without_pins()
-        named = (*project.pypi_options.requires, *project.packages, *project.stand_ins, PYTHON)
-        names = plain._among(list(dict.fromkeys(named)))
         below: dict[str, Choice] = {}
         above: dict[str, Choice] = {}
-        for name, settled in zip(names, plain.settled(names), strict=True):
-            for file, recipe in settled.ordered([settled.choose(name)], "run", "run-only"):
+        for members in self._closures_beside_pins():
+            for file, recipe in members:
                 texts = (*recipe.requires, *recipe.run.requires)
                 needs_pin = any(names_pins(t) or t.partition("@")[0] in above for t in texts)
                 (above if needs_pin else below).setdefault(recipe.name, (file, recipe))
@@ -162,8 +159,22 @@ class Graph:
     def _project_pins(self) -> ProjectPins:
         lock = self._lock_of(*self.without_pins().choose(ALL_PINS))
         below, above = self.under_pins()
-        held, taken = self.held_under_pins(below, above), {recipe.name for _, recipe in below}
-        return ProjectPins(self.catalogue, self.platform, lock, held, taken)
+        pulled = {
+            recipe.name: members[-1][1]
+            for members in self._closures_beside_pins()
+            for _, recipe in members
+            if names_pins(recipe.name)
+        }
+        held = self.held_under_pins(below, above)
+        return ProjectPins(self.catalogue, self.platform, lock, held, pulled)
+
+    def _closures_beside_pins(self) -> Iterator[list[Choice]]:
+        """Yield the run-time closure, less the pins, of each recipe that the project names."""
+        project, plain = self.catalogue.project, self.without_pins()
+        named = (*project.pypi_options.requires, *project.packages, *project.stand_ins, PYTHON)
+        names = plain._among(list(dict.fromkeys(named)))
+        for name, settled in zip(names, plain.settled(names), strict=True):
+            yield settled.ordered([settled.choose(name)], "run", "run-only")
 
     def _lock_of(self, file: RecipeFile, recipe: Recipe) -> Lock:
         unsaved = self.unsaved_locks.get(file.lock_to_read(recipe, self.platform))

@@ -6,7 +6,7 @@ have no files: `pins+NAME` requires all that NAME needs, and `pins` requires eve
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -14,7 +14,6 @@ import msgspec
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.errors import InputError, suggest
 from derivations.plan.packages_in_dependencies import (
-    Holding,
     Holdings,
     own_pins,
 )
@@ -39,7 +38,8 @@ class ProjectPins:
     """The generated recipes of a project's pins on one platform.
 
     `held` are the packages that the project's recipes install. Raises InputError if `lock` does not
-    fit them. `taken` are the names of those recipes.
+    fit them. A package that was pulled may hold pins of another project: `pulled` maps the name of
+    each of those to that package, through which it must be required.
     """
 
     def __init__(
@@ -48,13 +48,13 @@ class ProjectPins:
         platform: Platform,
         lock: Lock,
         held: Holdings,
-        taken: Container[str],
+        pulled: Mapping[str, Recipe],
     ) -> None:
         self._file = catalogue.recipe(ALL_PINS)
         self._whole = self._file.versions[self._file.default]
         self._options = catalogue.project.pypi_options
         self._specs = {project_name(name): spec for name, spec in specs_of(catalogue.project.pypi)}
-        self._catalogue, self._lock, self._taken = catalogue, lock, taken
+        self._catalogue, self._lock, self._pulled = catalogue, lock, pulled
         self._of_host = platform.host_libraries
         path = self._file.lock_to_read(self._whole, platform)
         own = own_pins(lock, held, path, relock_hint(self._whole, platform.name))
@@ -63,7 +63,11 @@ class ProjectPins:
         keys |= {u.name: ("pypi", u.name) for u in lock.held}
         keys |= {u.name: u.through for u in lock.held if u.through and keys[u.name] not in held}
         # For each package that the lock file names and a recipe installs: that recipe.
-        self._holders = {name: _holder(held[key]) for name, key in keys.items() if key in held}
+        self._holders = {
+            name: _required_as(held[key].recipe, pulled)
+            for name, key in keys.items()
+            if key in held
+        }
         self._offering: dict[str, list[str]] = defaultdict(list)
         for pin in own:
             for library in pin.offers:
@@ -147,8 +151,8 @@ class ProjectPins:
         return tuple(dict.fromkeys(self._holders.get(name, ONE_PIN + name) for name in packages))
 
     def _free(self, name: str) -> str:
-        # A stack that was pulled may have pins of its own, and one prefix holds a name only once.
-        while name in self._taken:
+        # One prefix holds a name only once.
+        while name in self._pulled:
             name += "+"
         return name
 
@@ -168,8 +172,9 @@ def with_programs(catalogue: Catalogue, recipe: Recipe, pin: Pin) -> Recipe:
     )
 
 
-def _holder(holding: Holding) -> str:
-    return f"{holding.recipe.name}@{holding.recipe.version}"
+def _required_as(holder: Recipe, pulled: Mapping[str, Recipe]) -> str:
+    recipe = pulled.get(holder.name, holder)
+    return f"{recipe.name}@{recipe.version}"
 
 
 def _version(pin: Pin) -> str:

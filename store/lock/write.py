@@ -196,7 +196,8 @@ class _Locker:
         that the user has chosen to replace imported packages).
         """
         members = graph.ordered([choice], "run")[:-1]
-        held = dict(holdings_of((c[1], self._own.get(_path(graph, c), ())) for c in members))
+        pins = (self._own.get(_path(graph, c), ()) if c[1].imports else () for c in members)
+        held = dict(holdings_of(zip((recipe for _, recipe in members), pins, strict=True)))
         for other in map(
             graph.choose, (*graph.catalogue.project.stand_ins, *self._request.stand_ins)
         ):

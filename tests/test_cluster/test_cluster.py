@@ -150,3 +150,12 @@ def test_a_build_is_offered_to_the_workers_that_have_its_cores_and_memory():
     # Two jobs on the small one would take four times as long.
     assert place(hungry, 16, whole, whole | {"big": Resources(1, 4)}) is None
     assert place(Cost(1, 1, 999, 999), 4, whole, whole) == (Resources(1, 64), ["big"])
+
+
+@pytest.mark.large
+def test_a_projects_pins_are_made_on_workers(client, cluster, tmp_path):
+    (tmp_path / "store.toml").write_text('pypi.six = "==1.16.0"')
+    client("lock", cwd=tmp_path)
+    client("realise", *cluster.flags, cwd=tmp_path)
+    assert [w for w, _ in cluster.workers.values() if list(w.root.glob("*/*/pypi+six/1.16.0-*"))]
+    client("run", "--", "python3", "-c", "import six", cwd=tmp_path)

@@ -1,5 +1,7 @@
 """Pins in views, and in all that ships or checks a closure."""
 
+import shutil
+
 import pytest
 
 from store import api
@@ -140,3 +142,15 @@ def test_publishing_a_changed_pin_writes_little_and_gives_what_a_new_area_has(fa
     assert not used.exists()
     publish(used)
     assert entries_of(used) == kept
+
+
+def test_a_project_has_pins_over_a_published_package_that_has_its_own(farm, web, tmp_path):
+    farm.store.recipe("coop", requires=["pins"])
+    farm("publish", "coop", "--to", tmp_path / "area")
+    shutil.rmtree(farm.store.recipes / "coop")
+    shutil.rmtree(farm.top)
+    add_wheel(web, "fox", "1", {"fox.py": "import hen; hen.main()"}, ["hen"])
+    farm.write('fox = "*"', 'packages = ["coop"]')
+    farm.store.env["STORE_REFERENCES"] = str(tmp_path / "area")
+    assert "uses hen 1" in farm("lock").stderr
+    assert farm.python("import fox") == "small 1"
