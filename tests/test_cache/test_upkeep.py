@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from derivations.errors import Error
 from store import api
@@ -274,3 +275,23 @@ def test_fifty_revisions_of_a_stack_on_s3(new_store, sites, s3, key, tmp_path):
         sites().pull(path, s3.url)
     print(f"{before} B pruned to {size(s3.url)}; a fresh cache has {size(fresh)}; {pulls} pulls")
     assert size(s3.url) < 1.1 * size(fresh)
+
+
+def test_a_copy_compresses_nothing_again(here, there, folder, tmp_path, monkeypatch):
+    here.push(path := here.add({"large": noise(100, 1) * 100_000, "small": "text " * 100}))
+    compressed, real = [], zstandard.ZstdCompressor
+
+    class Counting:
+        def __init__(self, **options):
+            self._compressor = real(**options)
+
+        def compress(self, data):
+            compressed.append(len(data))
+            return self._compressor.compress(data)
+
+    monkeypatch.setattr(zstandard, "ZstdCompressor", Counting)
+    call(here, api.cache_copy, here.url, url := str(tmp_path / "copy"))
+    # Only a frame that is too short to shrink is not kept.
+    assert sum(compressed) < 1000
+    assert {p.name for p in packs_in(tmp_path / "copy")} == {p.name for p in packs_in(folder)}
+    there.pull(path, url)

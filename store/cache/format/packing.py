@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache as memoised
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -71,6 +72,26 @@ class _PackIndex(msgspec.Struct, frozen=True, array_like=True):
 _Frame = list[tuple[_Key, int, Blob]]
 
 
+class PackedFrames:
+    """Keeps a cache's compressed frames in `directory`, so that a copy need not compress again."""
+
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+        self._kept: dict[str, str] = {}
+
+    def keep(self, packed: memoryview, content: memoryview) -> None:
+        # A frame that is padded might not fit into a pack.
+        if len(packed) < len(content):
+            file = f"{self._directory}/frame-{os.urandom(8).hex()}"
+            disk.write_new(file, bytes(packed))
+            self._kept[blake3(content).hexdigest()] = file
+
+    def find(self, content: bytes) -> bytes | None:
+        """Return a frame that was seen to unpack to `content`, if there is one."""
+        file = self._kept.get(blake3(content).hexdigest())
+        return disk.read_bytes(file) if file else None
+
+
 class Packer:
     """Uploads file contents to a binary cache in compressed archives, called packs.
 
@@ -135,7 +156,9 @@ class Packer:
         found = map_threads(self._context, summed, names := self._index_names())
         return {name: one for name, one in zip(names, found, strict=True) if one}
 
-    def send(self, groups: Sequence[Sequence[Blob]]) -> list[Layout]:
+    def send(
+        self, groups: Sequence[Sequence[Blob]], packed: PackedFrames | None = None
+    ) -> list[Layout]:
         """Upload what the cache lacks of each group of file contents, and return where each lies.
 
         Groups may share an archive but no compressed frame, so each can be read alone.
@@ -146,7 +169,7 @@ class Packer:
         large = {b.digest: b for frame in frames for _, _, b in frame if b.size > FRAME_SIZE}
         map_threads(self._context, _check_large, list(large.values()))
         packs = batches(frames, _frame_size, _CHUNKS_A_PACK, PACK_SIZE, len)
-        map_threads(self._context, self._write, list(packs))
+        map_threads(self._context, partial(self._write, packed), list(packs))
         return [self._layout(group) for group in groups]
 
     def _has_pack(self, pack: str, size: int) -> bool:
@@ -223,9 +246,10 @@ class Packer:
                         room -= size
         return frames
 
-    def _write(self, frames: list[_Frame]) -> None:
+    def _write(self, packed: PackedFrames | None, frames: list[_Frame]) -> None:
         compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
-        parts = [compressor.compress(b"".join(_read(*chunk) for chunk in f)) for f in frames]
+        contents = (b"".join(_read(*chunk) for chunk in frame) for frame in frames)
+        parts = [(packed and packed.find(one)) or compressor.compress(one) for one in contents]
         rows = [
             (len(part), [(*key, size) for key, size, _ in frame])
             for part, frame in zip(parts, frames, strict=True)

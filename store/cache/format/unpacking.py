@@ -21,6 +21,8 @@ from store.context import Context, map_threads
 _Part = tuple[str, int, int, int]
 # Takes a blob's digest, an offset in it, the bytes there, and the pack's label.
 Sink = Callable[[str, int, memoryview, str], None]
+# Takes a frame as it lies in its pack, and what it holds.
+FrameSink = Callable[[memoryview, memoryview], None]
 # More files than this make a pack one of small files.
 _CROWDED = 200
 # Up to this many unwanted bytes between two frames cost less than another request.
@@ -93,9 +95,9 @@ class FramePlan:
             if part[0] in wanted:
                 self._packs.setdefault((cache, pack), {}).setdefault(span, []).append(part)
 
-    def fetch(self, context: Context, sink: Sink) -> None:
+    def fetch(self, context: Context, sink: Sink, frames: FrameSink | None = None) -> None:
         def visit(download: _Download) -> None:
-            _read_frames(download, sink)
+            _read_frames(download, sink, frames)
             context.reporter.update("pull", f"received {size_text(download.cache.bytes_received)}")
 
         downloads = list(self._downloads())
@@ -124,9 +126,15 @@ def _in_turns(downloads: Sequence[_Download]) -> list[_Download]:
 
 
 class FileSink:
-    """Writes downloaded chunks into files, and checks each file's digest once it is whole."""
+    """Writes downloaded chunks into files, and checks each file's digest once it is whole.
 
-    def __init__(self, finished_large: Callable[[str], None] = lambda digest: None) -> None:
+    If the files are `temporary`, they are not synced.
+    """
+
+    def __init__(
+        self, finished_large: Callable[[str], None] = lambda digest: None, temporary: bool = False
+    ) -> None:
+        self._is_synced = not temporary
         self._files: dict[str, tuple[str, int, int]] = {}
         self._written: dict[str, int] = defaultdict(int)
         self._mutex = threading.Lock()
@@ -144,7 +152,7 @@ class FileSink:
             raise _wrong_digest(label, file)
         with opened(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
             write_at(descriptor, data, offset)
-            if len(data) >= LARGE_FILE:
+            if len(data) >= LARGE_FILE and self._is_synced:
                 start_writing_back(descriptor, offset, len(data))
             if not whole:
                 with self._mutex:
@@ -155,7 +163,7 @@ class FileSink:
                     raise _wrong_digest(f"{label} or a pack beside it", file)
             os.fchmod(descriptor, mode)
             os.utime(descriptor, (EPOCH, EPOCH))
-            if not whole:
+            if not whole and self._is_synced:
                 # The file enters the pool before its path is synced, so it must be synced now.
                 os.fsync(descriptor)
         if not whole:
@@ -174,7 +182,7 @@ def _runs(frames: Sequence[Span], label: str) -> list[list[Span]]:
     return runs
 
 
-def _read_frames(download: _Download, sink: Sink) -> None:
+def _read_frames(download: _Download, sink: Sink, frames: FrameSink | None) -> None:
     cache, name, runs, parts = download
     label = f"{cache.label}/{name}"
     decompressor = zstandard.ZstdDecompressor()
@@ -188,6 +196,8 @@ def _read_frames(download: _Download, sink: Sink) -> None:
                 frame = memoryview(decompressor.decompress(packed))
             except zstandard.ZstdError as error:
                 raise damaged(label, error) from None
+            if frames:
+                frames(packed, frame)
             for digest, offset, start, size in parts[first, end]:
                 if start + size > len(frame):
                     raise damaged(label, "a frame is shorter than it is said to be")

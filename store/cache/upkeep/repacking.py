@@ -7,7 +7,7 @@ import msgspec
 
 from store.cache.batches import batches
 from store.cache.errors import CacheError
-from store.cache.format.packing import Blob, Packer
+from store.cache.format.packing import Blob, PackedFrames, Packer
 from store.cache.format.records import (
     Body,
     Layout,
@@ -81,7 +81,7 @@ def _move(
             for g in own
         ]
         lacking = packer.lacking([blob for group in groups for blob in group])
-        sink, plan = FileSink(), FramePlan()
+        sink, plan, packed = FileSink(temporary=True), FramePlan(), PackedFrames(scratch)
         for stored, own in zip(batch, sizes, strict=True):
             label = f"{source.label}/{stored.name}"
             for layout, blobs in zip(stored.record.layouts, own, strict=True):
@@ -90,6 +90,6 @@ def _move(
                 for digest in wanted:
                     sink.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
                 plan.add(source, layout, blobs, wanted, label)
-        plan.fetch(context, sink)
-        layouts = iter(packer.send(groups))
+        plan.fetch(context, sink, packed.keep)
+        layouts = iter(packer.send(groups, packed))
     return [[next(layouts) for _ in own] for own in sizes]
