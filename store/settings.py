@@ -33,6 +33,8 @@ class Settings(Section, frozen=True):
     mirrors: dict[str, tuple[str, ...]] = {}
     registries: dict[Registry, tuple[str, ...]] = {}
     debian_keyring: Text = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    # The Debian archive is frozen on purpose, so its indexes may have expired.
+    debian_snapshot: bool = False
     # Read-only published areas whose paths are used where they lie.
     references: tuple[Text, ...] = ()
     # Signed caches. `cache`, above, is this machine's directory of downloads.

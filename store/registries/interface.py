@@ -197,10 +197,16 @@ class Registry(abc.ABC):
         in_specs = (demand for spec in specs for demand in self.spec_demands(spec, where))
         self._require_met([*demands, *in_specs], self.places(settings))
 
-    def read_index(self, context: Context, *names: str) -> bytes:
-        """Return the first of the files `names` that any of the registry's addresses has."""
+    def read_index(
+        self, context: Context, *names: str, mirrors: Sequence[Address] | None = None
+    ) -> bytes:
+        """Return the first of the files `names` that any of the registry's addresses has.
+
+        With `mirrors`, only those addresses are asked.
+        """
+        mirrors = self.places(context.settings).urls if mirrors is None else mirrors
         downloads, failures = downloads_for(context), list[str]()
-        for base in downloads.mirrored(url / "" for url in self.places(context.settings).urls):
+        for base in downloads.mirrored(url / "" for url in mirrors):
             earlier = list(failures)
             for name in names:
                 try:

@@ -58,8 +58,9 @@ def add_wheel(web, name, version, files, requires=(), tag="py3-none-any"):
 
 
 class DebianArchive:
-    def __init__(self, web, folder, suites):
+    def __init__(self, web, folder, suites, place=""):
         self.web = web
+        self.place = place
         self.folder = folder
         self.stanzas = dict.fromkeys(suites, "")
         folder.mkdir(mode=0o700)
@@ -69,20 +70,26 @@ class DebianArchive:
     def gpg(self, *words, **options):
         return output_of("/usr/bin/gpg", "--batch", "--homedir", self.folder, *words, **options)
 
+    def top(self, suite):
+        is_security = suite.endswith("-security")
+        return self.place.replace("/debian", "/debian-security") if is_security else self.place
+
     def add(self, suite, name, version, files, depends="", source=""):
-        data, file = b"!<arch>\n", f"pool/{name}_{version}_amd64.deb"
+        pool = "pool/updates" if suite.endswith("-security") else "pool"
+        data, file = b"!<arch>\n", f"{pool}/{name}_{version}_amd64.deb"
         for member, body in (("debian-binary", b"2.0\n"), ("data.tar.xz", tar_of(files, "xz"))):
             data += f"{member:48}{len(body):<10}`\n".encode() + body + b"\n" * (len(body) % 2)
-        self.web.files[f"/{file}"] = data
+        self.web.files[f"{self.top(suite)}/{file}"] = data
         fields = {"Package": name, "Version": version, "Depends": depends, "Filename": file}
         fields |= {"Size": len(data), "SHA256": sha256(data), "Source": source}
         self.stanzas[suite] += "".join(f"{key}: {value}\n" for key, value in fields.items()) + "\n"
 
-    def publish(self, head=""):
+    def publish(self, heads=None):
         for suite, text in self.stanzas.items():
             index, name = lzma.compress(text.encode()), "main/binary-amd64/Packages.xz"
+            head, top = (heads or {}).get(suite, ""), f"{self.top(suite)}/dists/{suite}"
             release = f"{head}SHA256:\n {sha256(index)} {len(index)} {name}\n"
-            self.web.files[f"/dists/{suite}/{name}"] = index
+            self.web.files[f"{top}/{name}"] = index
             signed = self.gpg("--clearsign", input=release)
-            self.web.files[f"/dists/{suite}/InRelease"] = f"{signed}\n".encode()
+            self.web.files[f"{top}/InRelease"] = f"{signed}\n".encode()
         output_of("/usr/bin/gpgconf", "--homedir", self.folder, "--kill", "gpg-agent")

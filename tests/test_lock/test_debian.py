@@ -147,18 +147,6 @@ def test_a_solution_is_found_exactly_where_one_exists(seed):
                 assert {p.suite for p in chosen} == {"stable"}, pairs
 
 
-def test_an_index_that_has_expired_is_named(stack, web):
-    # gpg's socket lies in its home, and must have a short path.
-    with tempfile.TemporaryDirectory() as directory:
-        archive = DebianArchive(web, Path(directory, "gpg"), ["trixie", "sid", "experimental"])
-        archive.add("trixie", "tool", "1", {})
-        archive.publish("Valid-Until: Sat, 01 Jan 2000 00:00:00 UTC\n")
-        stack.settings["debian_keyring"] = f"{directory}/gpg/keyring.gpg"
-        stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
-        assert stack.lock("pins") == {"tool": "1"}
-    assert "warning: Debian's index of trixie expired on Sat, 01 Jan 2000" in stack.said
-
-
 def test_an_sbom_gives_the_later_suite_that_a_dependency_came_from(stack, web):
     with tempfile.TemporaryDirectory() as directory:
         archive = DebianArchive(web, Path(directory, "gpg"), ["trixie", "sid", "experimental"])

@@ -16,7 +16,7 @@ APT_DIRECTORY = "/etc/apt"
 
 
 def debian_archives() -> list[str]:
-    """Return the addresses of the Debian mirrors that apt uses. Raises InputError if none."""
+    """Return the addresses of the Debian archives that apt uses. Raises InputError if none."""
     # Vendors' archives often end in /debian too, but have other components or their own key.
     urls = [
         url
@@ -26,7 +26,7 @@ def debian_archives() -> list[str]:
         and "main" in source.get("components", "").split()
         and "debian-archive" in source.get("signed-by", "debian-archive")
         for url in source.get("uris", "").split()
-        if re.fullmatch(r"(https?|file):.*/debian/?", url)
+        if re.fullmatch(r"(https?|file):.*/debian(-security)?/?", url)
     ]
     if not urls:
         raise InputError(

@@ -2,10 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cmp_to_key
 from typing import Any
+from urllib.parse import quote
 
+from derivations.addresses import Address
 from derivations.derivation import Step
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
 from derivations.recipes.lockfile import Pin
@@ -15,6 +17,7 @@ from store.base.disk import read_head
 from store.context import Context
 from store.objects.scanned_files import ScannedFiles
 from store.registries.debian.apt_settings import debian_archives
+from store.registries.debian.archive_addresses import main_archives, security_archives
 from store.registries.debian.relations import compare
 from store.registries.installation import Installation, Unpacked
 from store.registries.interface import Registry, SourceFile
@@ -26,6 +29,7 @@ from store.settings import Settings
 _DEBIAN_LICENSE = re.compile(rb"^License:[ \t]*(\S[^\n]*)", re.MULTILINE)
 # An older one can only be seen to refer to the licence's text.
 _COMMON_LICENSE = re.compile(rb"/usr/share/common-licenses/([\w.+-]*\w)")
+_SECURITY_POOL = "pool/updates/"
 
 
 class Debian(Registry):
@@ -35,6 +39,17 @@ class Debian(Registry):
 
     def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
         return Places(addresses_of(debian_archives(), "apt's settings")), []
+
+    def file_addresses(
+        self, context: Context, package: str, file: str, by_digest: bool = True
+    ) -> Iterator[Address]:
+        addresses, name = self.places(context.settings, by_digest).urls, quote(file, safe="/+~")
+        if name.startswith(_SECURITY_POOL):
+            yield from (base / name for base in security_archives(addresses))
+        # The next point release moves a security update into the main archive.
+        yield from (
+            base / name.replace(_SECURITY_POOL, "pool/") for base in main_archives(addresses)
+        )
 
     def hint_if_gone(self) -> str:
         return (
@@ -51,9 +66,12 @@ class Debian(Registry):
         self, context: Context, platform: Platform, pins: Sequence[Pin]
     ) -> dict[str, str]:
         """Look in the first suite that has the package at the pin's version or a later one."""
-        from store.registries.debian.solve import read_archive
+        from store.registries.debian.signed_indexes import read_suites
 
-        index, found = read_archive(context, platform.debian_suites, platform.cpu.short_name), {}
+        index, expired = read_suites(context, platform.debian_suites, platform.cpu.short_name)
+        for one in expired:
+            context.reporter.warn(f"{one.text}, so there may be newer releases than it lists")
+        found = {}
         for pin in pins:
             versions = (package.version for package in index.versions(pin.name))
             newest = next((v for v in versions if compare(v, pin.version) >= 0), pin.version)
