@@ -14,6 +14,7 @@ import pytest
 
 from derivations.recipes.recipe import Import
 from store.context import Context
+from store.registries.debian.archive_addresses import main_archives, security_archives
 from store.registries.debian.solve import solve_debian
 from store.registries.interface import registry_named
 from store.registries.pypi.solve import solve_pypi
@@ -43,7 +44,9 @@ REQUESTS = """
 
 @pytest.fixture
 def context(store):
-    with Context(Settings(root=str(store.root), cache=str(store.cache))) as context:
+    # The mirror that tests use may lag behind.
+    settings = Settings(root=str(store.root), cache=str(store.cache), debian_snapshot=True)
+    with Context(settings) as context:
         yield context
 
 
@@ -92,8 +95,10 @@ def test_pypi_locks_are_what_pip_would_install(context, tmp_path):
 def test_debian_locks_are_what_apt_would_install(context, tmp_path):
     platform = context.catalogue.platform("deb13_amd64_gcc14")
     suite = platform.debian_suites[0]
-    mirror = registry_named("debian").places(context.settings).urls[0].reveal()
-    source = f"deb [signed-by={context.settings.debian_keyring}] {mirror} {suite} main\n"
+    addresses = registry_named("debian").places(context.settings).urls
+    start = f"deb [signed-by={context.settings.debian_keyring}]"
+    source = f"{start} {main_archives(addresses)[0].reveal()} {suite} main\n"
+    source += f"{start} {security_archives(addresses)[0].reveal()} {suite}-security main\n"
     files = {
         "etc/apt/sources.list": source,
         "var/lib/dpkg/status": "",

@@ -92,6 +92,8 @@ class Comparison:
     def __init__(self, directory):
         settings = load_settings()
         self.store = Driver(settings.root, settings.cache, installers.HOME.with_name("comparison"))
+        # The mirror that tests use may lag behind.
+        self.store.settings.write_text("debian-snapshot = true\n")
         self.directory = directory
         self.places = functools.cache(self._places)
         self.expected = functools.cache(self._expected)
