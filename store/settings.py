@@ -32,6 +32,9 @@ class Settings(Section, frozen=True):
     # The start of an address, and what to try in its place first.
     mirrors: dict[str, tuple[str, ...]] = {}
     registries: dict[Registry, tuple[str, ...]] = {}
+    # The address of each Python index and conda channel that a project may name.
+    indexes: dict[str, str] = {}
+    channels: dict[str, str] = {}
     debian_keyring: Text = "/usr/share/keyrings/debian-archive-keyring.gpg"
     # The Debian archive is frozen on purpose, so its indexes may have expired.
     debian_snapshot: bool = False
@@ -195,7 +198,7 @@ def _useless_values(settings: Settings) -> Iterator[tuple[str, str]]:
     for key in ("recipes", "references", "pull-from", "trusted-keys"):
         if "" in getattr(settings, key.replace("-", "_")):
             yield key, "has an empty item"
-    for key in ("mirrors", "registries"):
+    for key in ("mirrors", "registries", "indexes", "channels"):
         if not all(urls and all(urls) for urls in getattr(settings, key).values()):
             yield key, "has an entry with no address"
     # A source's address has a scheme, is a whole path, or is git's user@host:path.

@@ -8,10 +8,13 @@ pypi+NAME   the files of one pin
 import re
 from collections.abc import Iterator
 
+import msgspec
+
 from derivations.errors import InputError
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import (
+    Build,
     Environment,
     Import,
     Name,
@@ -42,6 +45,26 @@ class PinSpec(Section, frozen=True):
     # These two are the keys of a recipe's `[seal]`.
     remove: tuple[Relative, ...] = ()
     host_libraries: tuple[Text, ...] = ()
+    # One of these four says where it comes from. `index` is a name in the settings.
+    index: Name = ""
+    git: Text = ""
+    url: Text = ""
+    path: Text = ""
+    rev: Text = ""
+    sha256: Sha256 = ""
+    subdirectory: Relative = ""
+    editable: bool = False
+    # None leaves it to `[pypi-options]`.
+    no_binary: bool | None = None
+    # These four are the keys of a recipe.
+    requires: tuple[Requirement, ...] = ()
+    build_requires: tuple[Requirement, ...] = ()
+    patches: tuple[Text, ...] = ()
+    build: Build = Build()
+    # These correct its metadata. A requirement takes the place of those on the same package.
+    dependencies: tuple[Text, ...] = ()
+    build_dependencies: tuple[Text, ...] = ()
+    omit: tuple[Name, ...] = ()
 
 
 class PinOptions(Section, frozen=True):
@@ -54,6 +77,8 @@ class PinOptions(Section, frozen=True):
     hashes: dict[Name, tuple[Sha256, ...]] = {}
     host_libraries: tuple[Text, ...] = ()
     environment: Environment = {}
+    # As pip's --no-binary: all the pins, or those that it names.
+    no_binary: bool | tuple[Name, ...] = False
 
 
 # Text stands for a table with only `version`. Each table of a list is a requirement of its own.
@@ -79,6 +104,10 @@ def check_pins(table: PinTable, options: PinOptions, path: str) -> None:
     for name, spec in specs_of(table):
         if not _BOUNDS.fullmatch(spec.version):
             raise _bad_version(name, spec.version, path)
+        for key in msgspec.to_builtins(spec).keys() - PinSpec.__struct_encode_fields__[:5]:
+            raise error_at([path], name, f"{key} does not work yet", "remove it", "not-yet")
+    if options.no_binary:
+        raise error_at([path], "no-binary", "no-binary does not work yet", "remove it", "not-yet")
     if options != PinOptions() and not table:
         problem = "[pypi-options] has no effect, as [pypi] names no package"
         raise error_at([path], "pypi-options", problem, "name one, or remove the table")

@@ -73,6 +73,7 @@ class _File(Section, frozen=True):
     develop: dict[Name, Text] = {}
     scan: ScanPolicy = ScanPolicy()
     pypi: PinTable = {}
+    pypi_groups: dict[Name, PinTable] = {}
     pypi_options: PinOptions = PinOptions()
 
 
@@ -155,6 +156,8 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
         table["pypi"] = {n: dashed(v, path) if isinstance(v, dict) else v for n, v in pins.items()}
     file = convert(table, _File, [path])
     _check(project, file)
+    if file.pypi_groups:
+        raise project.error("pypi-groups", "groups do not work yet", "use [pypi]", "not-yet")
     check_pins(file.pypi, file.pypi_options, path)
     given: dict[str, dict[str, Value]] = {}
     for key, value in _flattened(file.set):

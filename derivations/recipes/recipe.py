@@ -106,6 +106,8 @@ class Import(Section, frozen=True):
     virtual: tuple[Virtual, ...] = ()
     # As pip's --hash: the files that each PyPI project may be locked to.
     hashes: dict[Name, tuple[Sha256, ...]] = {}
+    # conda's channels, by their names in the settings. The first that has a package gives it.
+    channels: tuple[Name, ...] = ()
 
 
 class Build(Section, frozen=True):

@@ -1,13 +1,17 @@
 """Write PyPI requirements as a project's tables `[pypi]` and `[pypi-options]`."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import parse_qsl, unquote
 
+import msgspec
 import tomlkit
 from packaging.requirements import InvalidRequirement, Requirement
 
+from derivations.addresses import redacted, split_address
 from derivations.errors import InputError
+from derivations.recipes.pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
 from store.author.editing import rendered
@@ -15,27 +19,50 @@ from store.author.editing import rendered
 
 def pin_tables(request: Import, options: Mapping[str, Any]) -> bytes:
     """Return the TOML for `request`, one pin a line. `options` go into `[pypi-options]`."""
-    specs: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for text in request.packages:
-        try:
-            wanted = Requirement(text.strip())
-        except InvalidRequirement:
-            raise InputError("bad-value", f"{text!r} is not a requirement", "correct it") from None
-        bounds = ",".join(sorted(map(str, wanted.specifier), reverse=True))
-        marker = str(wanted.marker or "").replace('"', "'")
-        spec = {"version": bounds or "*", "extras": sorted(wanted.extras), "marker": marker}
-        specs[project_name(wanted.name)].append({key: v for key, v in spec.items() if v})
-    lines = ["[pypi]", *(f"{name} = {_value(own).as_string()}" for name, own in specs.items()), ""]
+    specs: dict[str, list[PinSpec]] = defaultdict(list)
+    for name, spec in map(spec_of, request.packages):
+        specs[name].append(spec)
+    rows = (f"{name} = {pin_value(own).as_string()}" for name, own in specs.items())
     options = {**options, "omit": request.omit, "prefer": request.prefer, "hashes": request.hashes}
     tail = b"\n" + rendered({"pypi-options": options}) if any(options.values()) else b""
-    return "\n".join(lines).encode() + tail
+    return "\n".join(["[pypi]", *rows, ""]).encode() + tail
 
 
-def _value(specs: list[dict[str, Any]]) -> Any:
-    if len(specs) == 1 and len(specs[0]) == 1:
-        return tomlkit.string(specs[0]["version"])
+def spec_of(text: str) -> tuple[str, PinSpec]:
+    """Return the name and the pin that a requirement asks for, also one as `NAME @ ADDRESS`."""
+    try:
+        wanted = Requirement(text.strip())
+    except InvalidRequirement:
+        problem = f"{redacted(text)!r} is not a requirement"
+        raise InputError("bad-value", problem, "correct it") from None
+    bounds = ",".join(sorted(map(str, wanted.specifier), reverse=True))
+    marker = str(wanted.marker or "").replace('"', "'")
+    source = _source_keys(wanted.url) if wanted.url else {}
+    spec = PinSpec(bounds or "*", tuple(sorted(wanted.extras)), marker, **source)
+    return project_name(wanted.name), spec
+
+
+def pin_value(specs: Sequence[PinSpec]) -> Any:
+    """Return the value that a package with the requirements `specs` has under `[pypi]`."""
+    if list(specs) == [PinSpec(specs[0].version)]:
+        return tomlkit.string(specs[0].version)
     tables = tomlkit.array()
     for spec in specs:
-        (table := tomlkit.inline_table()).update(spec)
+        (table := tomlkit.inline_table()).update(msgspec.to_builtins(spec))
         tables.append(table)
     return tables.multiline(True) if len(specs) > 1 else tables[0]
+
+
+def _source_keys(url: str) -> dict[str, Any]:
+    """Return the keys of a pin that say what pip's `url` does."""
+    text, _, fragment = url.partition("#")
+    keys = {key: value for key, value in parse_qsl(fragment) if key in ("subdirectory", "sha256")}
+    address = split_address(text)
+    path = address.path.reveal()
+    if text.startswith("git+"):
+        rev = path.rpartition("@")[2] if "@" in path else ""
+        repository = text.removeprefix("git+").removesuffix(f"@{rev}")
+        return keys | {"git": repository, "rev": unquote(rev)}
+    if address.scheme in ("", "file") or text.startswith("file:"):
+        return keys | {"path": unquote(path)}
+    return keys | {"url": text}

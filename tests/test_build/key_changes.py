@@ -72,6 +72,7 @@ CHANGES = {
     "import.omit": Change(["@name@-two"], CONDA),
     "import.prefer": Change(["@name@-two 1"], CONDA),
     "import.virtual": Change(["__cuda=12.9"], CONDA),
+    "import.channels": Change(["conda-forge"], CONDA),
     "import.hashes": Change({"@name@one": ["@wheel-sha256@"]}, WHEEL),
     "build.script": Change("@script@ # reworded"),
     "build.file": Change("build.sh", {}, {"build.script": None}),

@@ -4,7 +4,7 @@ from derivations.recipes.registries.rules import Rules
 
 
 class CondaRules(Rules):
-    import_keys = ("virtual",)
+    import_keys = ("virtual", "channels")
     links_closure_in = True
 
     def name_in(self, spec: str) -> str:

@@ -29,6 +29,8 @@ _MAX_LINES = 10
 
 def solve_conda(context: Context, problem: Problem) -> Solution:
     request, held = problem.request, problem.held_here()
+    if set(request.channels) - {CHANNEL}:
+        raise UnsolvableError("channels does not work yet", hint="remove it")
     python = {
         spelling: distribution
         for name, distribution in held_distributions(context, problem).items()
