@@ -96,7 +96,8 @@ class Graph:
             raise InputError(
                 "platform-mix",
                 f"{text} does not exist for {self.platform.name}, which {self._because}",
-                f"{file.path} has {offered}",
+                f"{file.path} has {offered}; ask for such a platform, "
+                f'or give the recipe a version with platform = "{self.platform.name}"',
             )
         if file.stored:
             return file, recipe

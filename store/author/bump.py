@@ -3,13 +3,13 @@
 import copy
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
 from derivations.addresses import parse_address, redacted
 from derivations.catalogue import RecipeFile, is_built_in
-from derivations.errors import InputError
+from derivations.errors import Error, InputError
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Recipe, Version
@@ -78,15 +78,16 @@ def _bump_document(
         if old in (versions := document.get("versions", {})):
             versions[version] = copy.deepcopy(versions[old])
             table = versions[version]
-        moved: list[bool] = []
-        for source in _sources(table):
-            is_by_chance = any(moved) and "{version}" not in str(source)
-            moved.append(_move(found, file, source, old, version, notes))
-            if is_by_chance and moved[-1]:
-                place = redacted(next(source[key] for key in ("git", *_ADDRESSES) if key in source))
-                notes.append(f"a further source named {old} too, and is now {place}; check that")
+        moved = False
+        # The package's own sources come first. Another may have the same version by chance.
+        for source in sorted(_sources(table), key=lambda s: not _is_versioned(s, name)):
+            move = partial(_move, found, file, source, old, version, notes)
+            if moved and "{version}" not in str(source):
+                notes += _move_further(move, source, old)
+            else:
+                moved |= move()
         # A directory is whatever version its owner says.
-        if not any(moved) and not all(os.path.isdir(s.path) for s in recipe.source):
+        if not moved and not all(os.path.isdir(s.path) for s in recipe.source):
             raise InputError(
                 "bad-source",
                 f"{file.path}: no source of {name} {old} in this file names its version",
@@ -95,6 +96,27 @@ def _bump_document(
     if recipe.patches:
         notes.append(f"the patches of {name} are unchanged, and may no longer apply")
     return notes
+
+
+def _is_versioned(source: Any, name: str) -> bool:
+    return "{version}" in str(source) or name in _place_of(source).rpartition("/")[2]
+
+
+def _place_of(source: Any) -> str:
+    return redacted(next((source[key] for key in ("git", *_ADDRESSES) if key in source), ""))
+
+
+def _move_further(move: Callable[[], bool], source: Any, old: str) -> list[str]:
+    """Move a source that may name the version `old` by chance, and return a note on it."""
+    before = _place_of(source)
+    try:
+        if not move():
+            return []
+    except Error as error:
+        if error.reason == "cancelled":
+            raise
+        return [f"the source {before} stays as it is, though it names {old} too: {error.message}"]
+    return [f"the source {before} named {old} too, and is now {_place_of(source)}; check that"]
 
 
 def _movable(file: RecipeFile, name: str, version: str) -> Recipe:
@@ -143,9 +165,7 @@ def _move(
     place = text.replace("{version}", new)
     if place == before.replace("{version}", old):
         return False
-    mirrors = source.get("mirrors", [])
-    for number, mirror in enumerate(mirrors):
-        mirrors[number] = _renumbered(mirror, old, new)
+    mirrors = [_renumbered(mirror, old, new) for mirror in source.get("mirrors", [])]
     if key == "path":
         if not os.path.exists(path := os.path.join(os.path.dirname(file.path), place)):
             raise InputError("missing-source", f"{path} does not exist", "put the new source there")
@@ -163,6 +183,8 @@ def _move(
         label = place.partition("?")[0].rpartition("/")[2]
         set_text(source, "sha256", found.download(urls, label))
     set_text(source, key, text)
+    for number, mirror in enumerate(mirrors):
+        source["mirrors"][number] = mirror
     return True
 
 

@@ -10,7 +10,7 @@ from store.base import disk
 from store.base.templates import render
 from store.errors import StoreError
 from store.objects import environment
-from store.objects.generated_trees import TreePlan, make_read_only, write_tree
+from store.objects.generated_trees import TreePlan, file_node, make_read_only, write_tree
 from store.objects.local_store import Store
 from store.objects.path import StorePath
 from store.shortcut.record import ask_host
@@ -81,7 +81,12 @@ def _plan(view: _LinkedView) -> TreePlan:
     from store.views.symlink_prefix import linked_prefix
 
     near = {path for path in view.closure if path.root == view.root}
-    return linked_prefix(view.closure, lambda path: path.location, near)
+    plan = linked_prefix(view.closure, lambda path: path.location, near)
+    # Installers refuse to write for a Python whose standard library has this file (PEP 668).
+    if (library := f"lib/python{view.closure[-1].platform.python}") in plan:
+        refusal = render("views", "externally-managed.ini")
+        plan[f"{library}/EXTERNALLY-MANAGED"] = file_node(refusal)
+    return plan
 
 
 def linked_view(store: Store, closure: Sequence[StorePath]) -> str:

@@ -139,6 +139,21 @@ def test_an_activated_shell_shows_it_and_sees_later_installs(site, project):
     assert found == f"{project}/.store-env/bin/python3"
 
 
+def test_pip_is_refused_with_the_command_to_use(site, project, web):
+    site("install", "beta")
+    site.env["HOME"] = str(project / "home")
+    said = site("run", "--", "pip", "install", "--index-url", web.url, "alpha", code=1).stderr
+    assert "store install NAME" in said and not (project / "home/.local").exists()
+
+
+def test_the_template_for_wheels_is_locked_for_the_projects_platform(site, project):
+    toml = 'template = "pypi"\nimport.packages = ["beta"]'
+    site.recipe("wheels", toml=toml, requires=["py3-torch-rocm"])
+    (project / "store.toml").write_text('recipes = ["recipes"]\npackages = ["wheels"]')
+    assert site("lock").stdout.endswith("/wheels-1.0.deb13_amd64_gcc14.lock\n")
+    assert "/deb13_amd64_gcc14/" in site("path").stdout
+
+
 def test_a_dry_run_of_lock_says_what_would_move(site, project):
     site("install", "alpha<2")
     (project / "store.toml").write_text((project / "store.toml").read_text().replace("<2", "==2.0"))

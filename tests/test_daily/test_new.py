@@ -128,6 +128,22 @@ def test_bump_changes_only_versions_and_checksums(store, web, saved):
     assert file.read_bytes() == saved(wanted.replace("'1.0'", "'1.1'").replace("1_0", "1_1"))
 
 
+@pytest.mark.parametrize("music", ["0.4.0", "0.4.1"], ids=["stays", "is named"])
+def test_bump_names_a_source_that_has_the_version_by_chance(store, web, music):
+    web.files |= {"/game-0.4.1.tar.gz": b"game", f"/music-{music}.tar.gz": b"music"}
+    sources = "".join(
+        f'[[source]]\nurl = "{web.url}/{name}-0.4.0.tar.gz"\nsha256 = "{"0" * 64}"\n'
+        for name in ("music", "game")
+    )
+    head = 'name = "game"\nversion = "0.4.0"\nbuild.script = "true"\n'
+    (store.recipes / "game.toml").write_text(head + sources)
+    with store.context() as context:
+        (note,) = api.bump(context, "game", "0.4.1").notes
+    assert note.startswith(f"the source {web.url}/music-0.4.0.tar.gz ")
+    files = [source["url"].rpartition("/")[2] for source in table_of(store, "game")["source"]]
+    assert files == [f"music-{music}.tar.gz", "game-0.4.1.tar.gz"]
+
+
 def test_bump_adds_a_table_where_each_version_has_one(store, web):
     web.files["/lib-2.0.tar.gz"] = b"two"
     source = f'source = [{{ url = "{web.url}/lib-{{version}}.tar.gz", sha256 = "{"0" * 64}" }}]'

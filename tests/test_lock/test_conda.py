@@ -34,6 +34,10 @@ def test_a_held_packages_constraint_binds_what_is_added(stack, package):
     said = stack.refusal("high")
     assert "needs bb 2.0, but aa allows only bb <2" in said
     assert "low holds aa 1.0 (high -> low)" in said
+    package("viewer", "1.0", "toolkit")
+    package("toolkit", "1.0", "bb >=2")
+    stack.imports("high", "conda", ["viewer"], ["low"])
+    assert "viewer -> toolkit needs bb 2.0, but aa allows only bb <2" in stack.refusal("high")
 
 
 def test_a_conflict_with_a_held_package_takes_a_few_lines(stack, package):

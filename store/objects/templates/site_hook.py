@@ -23,6 +23,9 @@ class BundledPip:
             from glob import escape, glob
             from importlib.machinery import PathFinder
 
+            # The refusal of `store run` is for those who did not ask for their home directory.
+            if "--user" in sys.argv:
+                os.environ.setdefault("PIP_BREAK_SYSTEM_PACKAGES", "1")
             stdlib = escape(os.path.dirname(os.__file__))
             return PathFinder.find_spec(name, glob(stdlib + "/ensurepip/_bundled/pip-*.whl"))
 

@@ -161,7 +161,7 @@ class _Solver:
         `free` was solved as if the packages of the recipe's dependencies could change.
         """
         asked = [("the recipe", [*self._question.specs, *self._question.constraints])]
-        for name, chain in self._chains(free).items():
+        for name, chain in (chains := self._chains(free)).items():
             if not self._held.keys() & {name, *chain}:
                 who = " -> ".join([*chain, f"{name} {free[name].version}"])
                 asked.append((who, [*free[name].depends, *free[name].constrains]))
@@ -171,10 +171,12 @@ class _Solver:
                     yield held.name.normalized, f"{who} needs {spec}"
         for name, held in self._held.items():
             for spec in held.constrains:
-                other = None if _name_in(spec) in self._held else free.get(_name_in(spec))
-                if other and not MatchSpec(spec).matches(other):
-                    taken = f"{other.name.normalized} {other.version}"
-                    yield name, f"the recipe needs {taken}, but {name} allows only {spec}"
+                other = _name_in(spec)
+                is_new = other in chains and other not in self._held
+                if is_new and not MatchSpec(spec).matches(free[other]):
+                    who = " -> ".join(chains[other]) or "the recipe"
+                    taken = f"{other} {free[other].version}"
+                    yield name, f"{who} needs {taken}, but {name} allows only {spec}"
 
     def _passed_over(self, chosen: dict[str, RepoDataRecord]) -> Iterator[tuple[str, str]]:
         for spec in self._question.specs:
