@@ -124,14 +124,28 @@ def thread_pools(*sizes: int) -> Iterator[list["Executor"]]:
 
 
 def map_threads(
-    context: Context, function: Callable[[_T], _R], items: Sequence[_T], threads: int = 0
+    context: Context,
+    function: Callable[[_T], _R],
+    items: Sequence[_T],
+    threads: int = 0,
+    title: str = "",
 ) -> list[_R]:
-    """Return `function(item)` for each item, using threads. The first error skips the rest."""
+    """Return `function(item)` for each item, using threads. The first error skips the rest.
 
-    def call(item: _T) -> _R:
-        context.stop_if_cancelled()
-        return function(item)
+    With a `title`, a progress bar counts the items.
+    """
+    with (context.reporter if title else Reporter()).bar(title, len(items)) as bar:
 
+        def call(item: _T) -> _R:
+            context.stop_if_cancelled()
+            result = function(item)
+            bar.advance()
+            return result
+
+        return _map_in_pool(call, items, threads)
+
+
+def _map_in_pool(call: Callable[[_T], _R], items: Sequence[_T], threads: int) -> list[_R]:
     if len(items) < 2:
         return [call(item) for item in items]
     # Even one core needs a few, to hide the wait for the network and the disk.

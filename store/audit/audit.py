@@ -92,10 +92,11 @@ def audit(context: Context, request: Request, options: AuditOptions | None = Non
         realise_targets(context, own, BuildOptions(request.overrides))
         places = {place for _, place in wanted}
         checks = {place: auditor.check_for(place, cache) for place in places}
-        with stores.open(steps):
+        with stores.open(steps), context.reporter.bar("audit", len(wanted)) as bar:
             for step, place in wanted:
                 results.append(checks[place](step))
                 context.reporter.event(step.name, f"audit: {results[-1].verdict}")
+                bar.advance()
     reported = {result.path for result in results if result.verdict == "mismatch"}
     results += [result for path, result in inputs.damaged.items() if path not in reported]
     if not cache and not os.path.isfile(against):

@@ -14,6 +14,7 @@ from sandbox.spec import Bind, Usage
 from store.base import disk
 from store.base.templates import template_path
 from store.base.units import count_text
+from store.base.units import count_text
 from store.build.attempt import Attempt
 from store.build.audit_variations import vary
 from store.build.compile_bytecode import bytecode_compiler
@@ -87,7 +88,7 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
     context, step, peak, resumed = job.context, job.step, Usage(), ""
     varied: tuple[str, ...] = ()
     if step.pins:
-        context.reporter.event(step.name, f"importing {len(step.pins)} packages")
+        context.reporter.step(step.name, f"importing {count_text(len(step.pins), 'package')}")
         with attempt.phase("stage"):
             install_packages(job, attempt.scratch, attempt.layers)
     if step.derivation.script:

@@ -39,13 +39,14 @@ def make_all(
         return parallelism_of(with_check, step.recipe.build.jobserver).fixed
 
     with (
+        context.reporter.bar("realise") as bar,
         context.store.scratch() as directory,
         contextlib.closing(
             Scheduler(context, missing, made, make, has_fixed_jobs, directory)
         ) as scheduler,
         thread_pools(PARALLEL_DOWNLOADS, context.settings.jobs) as (downloads, builds),
     ):
-        scheduler.run(downloads, builds)
+        scheduler.run(downloads, builds, bar)
 
 
 def _needs_sandbox(step: Step) -> bool:

@@ -78,7 +78,7 @@ def run_check(
     attempt: Attempt,
 ) -> None:
     """Run the recipe's check against a read-only copy of the output, at a random path."""
-    context.reporter.event(step.name, "checking")
+    context.reporter.step(step.name, "checking")
     with context.store.scratch() as scratch:
         copy = StorePath(f"{scratch}/root", manifest.path)
         lay_out(tree, lambda name: f"{attempt.out}/{name}", copy.location)

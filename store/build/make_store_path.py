@@ -140,12 +140,13 @@ def _register(context: Context, manifest: Manifest, tree: Tree, attempt: Attempt
 def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -> None:
     name, provenance, reporter = manifest.derivation.name, manifest.provenance, context.reporter
     if provenance.reused:
-        reporter.event(name, f"reused {provenance.reused}, which had the same inputs")
+        reporter.step(name, f"reused {provenance.reused}, which had the same inputs")
     else:
         took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"
         if provenance.seconds >= _WORTH_DETAIL_SECONDS:
             took += "; " + ", ".join(f"{k} {time_text(v)}" for k, v in phases.items())
-        reporter.event(name, f"{provenance.method} ({took})")
+        tell = reporter.event if provenance.method == "built" else reporter.step
+        tell(name, f"{provenance.method} ({took})")
     if provenance.touched and not context.catalogue.project.develop:
         reporter.warn(
             f"{name} is marked as touched by hand, and cannot be pushed; "

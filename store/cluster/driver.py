@@ -23,6 +23,7 @@ from store.cluster.connection import Workers, connected, tasks_by_worker
 from store.cluster.messages import BuildRequest, Progress, Resources, Result
 from store.cluster.placement import place
 from store.cluster.step_shipping import pack
+from store.progress import Bar
 from store.context import Context, thread_pools
 from store.objects.path import StorePath
 from store.objects.private_content_checks import require_shippable_sources
@@ -50,10 +51,8 @@ def make_on_cluster(
         connected(cluster) as client,
         thread_pools(2) as (pulls,),
     ):
-        try:
-            _Driver(own, cluster, client, missing, pulls, options).run(made)
-        finally:
-            context.reporter.board((), "")
+        with context.reporter.bar("realise", len(missing)) as bar:
+            _Driver(own, cluster, client, missing, pulls, options).run(made, bar)
         made |= {step: path for step in missing if (path := context.store.acquire(step.path))}
 
 
@@ -96,7 +95,7 @@ class _Driver:
         self._topic = f"store-{os.urandom(8).hex()}"
         self._inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-    def run(self, made: dict[Step, StorePath]) -> None:
+    def run(self, made: dict[Step, StorePath], bar: Bar) -> None:
         self._client.subscribe_topic(self._topic, lambda event: self._inbox.put(event[1]))
         self._refresh()
         self._send_inputs(made)
@@ -104,7 +103,7 @@ class _Driver:
             self._refresh()
             self._collect()
             submitted = self._submit()
-            self._show()
+            self._show(bar)
             time.sleep(_TICK_SECONDS / 10 if submitted else _TICK_SECONDS)
         for pull in self._pulls:
             pull.result()
@@ -279,13 +278,13 @@ class _Driver:
     def _report(self, step: Step, text: str) -> None:
         self._context.reporter.event(step.name, text)
 
-    def _show(self) -> None:
+    def _show(self, bar: Bar) -> None:
         reporter, now, shares = self._context.reporter, time.monotonic(), self._workers.shares
         if not shares:
             reporter.update("cluster", "waiting for a worker")
-        rows = [
+        bar.running = [
             (f.step.name, f"{time_text(now - f.started)}, {f.share.cores} cores of {f.worker}")
             for f in self._running.values()
         ]
-        done = f"{len(self._built)} of {len(self._tasks)} done"
-        reporter.board(rows, f"{done}, {count_text(len(shares), 'worker')}")
+        bar.done = len(self._built)
+        bar.summary = f"{bar.done} of {bar.total} done, {count_text(len(shares), 'worker')}"

@@ -17,8 +17,9 @@ from store.commands import ALIASES, GROUPS, command_names
 from store.commands._common_flags import add_common, fill_names, settings_of
 from store.commands._parser import Parser, safe_to_print
 from store.commands._refuse_pointless_flags import refuse_unused_on_store_paths
+from store.commands._terminal_progress import TerminalReporter
 from store.context import Context
-from store.progress import LineReporter, TerminalReporter
+from store.progress import LineReporter
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _TAKE_VALUES = ("--recipes", "--reference", "--platform", "--project")

@@ -108,7 +108,7 @@ def write_image(context: Context, image: Image, put: PutPath, file: BinaryIO) ->
     sources = _layer_sources(context, image, put)
     with context.store.scratch() as scratch:
         layers = map_threads(
-            context, partial(make_layer, context, scratch), sources, context.settings.jobs
+            context, partial(make_layer, context, scratch), sources, context.settings.jobs, "layers"
         )
         files = {f"{_BLOBS}/{layer.digest}": node_of(layer.file) for layer in layers}
         config = _config(image, layers, [source.title for source in sources])

@@ -67,16 +67,18 @@ def export(
     packed, digest = to.endswith((ARCHIVE_SUFFIX, IMAGE_SUFFIX)), ""
 
     def put(path: StorePath, target: str, root: str) -> None:
-        context.reporter.event(path.name, "exporting")
+        context.reporter.step(path.name, "exporting")
         manifest = _timeless(path.manifest) if packed else None
         copy_path(context.store, path, target, Place(root), link=link or packed, manifest=manifest)
 
     def fill(directory: str) -> None:
+        bar.total = len(closure)
         for path in closure:
             put(path, f"{directory}/{path.path}", place.root)
+            bar.advance()
         write_tree(directory, _sharing_files(plan, closure, directory), link=True)
 
-    with taking_turn(context, to), staging(to) as new:
+    with taking_turn(context, to), staging(to) as new, context.reporter.bar("export") as bar:
         check(to)
         if to.endswith(IMAGE_SUFFIX):
             backends = list(split_by_backend(goals, closure))

@@ -51,6 +51,8 @@ class Downloads:
         self._context = context
         self._checked: set[str] = set()
         self._warned: set[str] = set()
+        # For each file whose download has begun: the bytes that have come, and its size.
+        self._received: dict[str, tuple[int, int]] = {}
         self.directory = f"{context.settings.cache}/downloads"
         # A read-only cache is no error yet. A later attempt to write there will report it.
         with contextlib.suppress(OSError):
@@ -239,15 +241,21 @@ class Downloads:
             _require_success(url, reply.status)
             if reply.status != 206:
                 file.truncate(file.seek(0))
-            total = size_text(file.tell() + (reply.length_remaining or 0))
+            size = file.tell() + (reply.length_remaining or 0)
             while chunk := reply.read1(1 << 20):
                 self._context.stop_if_cancelled()
                 file.write(chunk)
-                done = size_text(file.tell())
-                self._context.reporter.update(label, f"downloaded {done} of {total}")
+                self._report_received(label, file.tell(), size)
 
         with _as_unavailable(url), open(partial, "ab") as file:
             self._client.get(url, take, rest)
+
+    def _report_received(self, label: str, received: int, size: int) -> None:
+        """Report all downloads as one, however many there are."""
+        self._received[label] = received, max(received, size)
+        done, total = map(sum, zip(*self._received.copy().values(), strict=True))
+        text = f"{size_text(done)} of {size_text(total)}, now {label}"
+        self._context.reporter.update("downloads", text)
 
 
 @contextlib.contextmanager

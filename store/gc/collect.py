@@ -166,9 +166,11 @@ def _collect_store(
             aside = [set_aside(i.location) for i in going if i.kind in _SET_ASIDE]
             if aside:
                 disk.sync_file_system(store.root)
-        for number, location in enumerate(aside):
-            context.reporter.update("gc", f"removed {number} of {len(aside)}")
-            disk.remove_tree(location)
+        with context.reporter.bar("gc", len(aside)) as bar:
+            for location in aside:
+                context.reporter.update("gc", f"removed {bar.done} of {len(aside)}")
+                disk.remove_tree(location)
+                bar.advance()
         for item in going:
             if item.kind == "layer":
                 disk.remove_tree(item.location)

@@ -37,4 +37,4 @@ def with_edges(
             pin, loads=old.loads, offers=old.offers, reaches_out=old.reaches_out
         )
 
-    return map_threads(context, completed, solution.pins, PARALLEL_DOWNLOADS)
+    return map_threads(context, completed, solution.pins, PARALLEL_DOWNLOADS, "reading wheels")

@@ -151,10 +151,12 @@ class Plan:
         if not os.path.exists(f"{editor.directory}/{AREA_RECORD}"):
             # No path may lie here before the record says which prefix it was written for.
             editor.put_file(AREA_RECORD, encode_record(self.old))
-        for copy in self.new:
-            size = size_text(copy.path.manifest.size)
-            self._context.reporter.event(copy.path.name, f"publishing ({size})")
-            editor.put(copy.path.path, partial(self._write_path, copy))
+        with self._context.reporter.bar("publish", len(self.new)) as bar:
+            for copy in self.new:
+                size = size_text(copy.path.manifest.size)
+                self._context.reporter.step(copy.path.name, f"publishing ({size})")
+                editor.put(copy.path.path, partial(self._write_path, copy))
+                bar.advance()
         for name, layout in self.views.items():
             editor.put(name, partial(self._write_view, layout))
         for name, data in self.files.items():

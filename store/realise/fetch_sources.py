@@ -13,4 +13,5 @@ def fetch(context: Context, request: Request) -> list[str]:
 
         pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]
-    return list(dict.fromkeys(map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS)))
+    files = map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS, "fetch")
+    return list(dict.fromkeys(files))

@@ -18,10 +18,11 @@ def solve(context: Context, registry: Registry, problem: Problem) -> Solution:
     solution = None if problem.refresh else read_note(context, key, Solution)
     if solution and _is_preferred(solution, problem):
         text = "solved before, so no index is read; --refresh checks the pins against them"
-        context.reporter.event(problem.name, text)
+        context.reporter.step(problem.name, text)
     else:
-        context.reporter.event(problem.name, f"solving {registry.name} packages")
-        solution = registry.solve(context, problem)
+        context.reporter.step(problem.name, f"solving {registry.name} packages")
+        with context.reporter.bar(f"solving {problem.name}"):
+            solution = registry.solve(context, problem)
         write_note(context, key, solution)
     for warning in solution.warnings:
         context.reporter.warn(warning)

@@ -16,6 +16,7 @@ from sandbox.jobserver import Jobserver
 from store.base.units import count_text, size_text, time_text
 from store.context import Context
 from store.objects.path import StorePath
+from store.progress import Bar
 from store.registries.early_unpack import EarlyUnpacker, needed_downloads
 from store.schedule.costs import memory_budget, tasks_of
 from store.schedule.failures import Failures
@@ -74,7 +75,7 @@ class Scheduler:
         self._early_unpacker = EarlyUnpacker(directory, reserved_bytes=sum(disks[: settings.jobs]))
         self._trees = SandboxTrees(context.store)
         self._undamaged: set[str] = set()
-        self._shown = time.monotonic()
+        self._shown = 0.0
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
 
     def close(self) -> None:
@@ -83,13 +84,13 @@ class Scheduler:
         self._early_unpacker.close()
         self._trees.close()
         os.close(self._wake)
-        self._context.reporter.board((), "")
 
-    def run(self, downloads: Executor, builds: Executor) -> None:
+    def run(self, downloads: Executor, builds: Executor, bar: Bar) -> None:
         # A download that fails here is tried again, and reported, by the step that needs it.
         for task in sorted(self._steps, key=self._policy.chain, reverse=True):
             calls = needed_downloads(self._context, self._steps[task])
             self._waiting[self._steps[task]] = [self._waking(downloads.submit(c)) for c in calls]
+        files = [download for needed in self._waiting.values() for download in needed]
         woken = True
         while self._waiting or self._ready or self._running:
             self._context.stop_if_cancelled()
@@ -101,7 +102,7 @@ class Scheduler:
             self._guard_memory()
             grants = self._policy.decide(self._ready, list(self._running), now)
             woken = self._apply(grants, builds, now)
-            self._show(now)
+            self._show(bar, files, now)
             if not woken and (self._waiting or self._running):
                 woken = self._sleep(grants)
         self._failures.sum_up()
@@ -257,7 +258,7 @@ class Scheduler:
         self._ready.append(task)
         return True
 
-    def _show(self, now: float) -> None:
+    def _show(self, bar: Bar, downloads: Sequence[Future[str]], now: float) -> None:
         if now - self._shown < _BOARD_SECONDS:
             return
         self._shown = now
@@ -270,8 +271,12 @@ class Scheduler:
                 ends[task] = end - now
         waiting = [*self._ready, *(self._tasks[step] for step in self._waiting)]
         total, busy = len(self._tasks), sum(task.busy for task in self._running)
-        summary = f"{total - len(waiting) - len(rows)} of {total} done, "
+        done, fetched = total - len(waiting) - len(rows), sum(d.done() for d in downloads)
+        summary = f"{done} of {total} done, "
+        if fetched < len(downloads):
+            summary += f"{fetched} of {len(downloads)} downloaded, "
         summary += f"{busy} of {count_text(self._budget.jobs, 'job')} busy"
         if rows and len(ends) == len(rows) and all(task.cost.recorded for task in waiting):
             summary += f", about {time_text(self._policy.seconds_left(ends, waiting))} left"
-        self._context.reporter.board(rows, summary)
+        bar.done, bar.total = done + fetched, total + len(downloads)
+        bar.running, bar.summary = rows, summary

@@ -115,10 +115,15 @@ def _scan_closures(
             return []
         sound.append(path)
         elsewhere.extend(used for used in needed if used.root != scope.root)
-        return [used for used in needed if used.root == scope.root]
+        here = [used for used in needed if used.root == scope.root]
+        known.update(used.path for used in here)
+        bar.done, bar.total = len(sound), len(known)
+        return here
 
-    tops = [StorePath(scope.root, path) for path in scope.paths]
-    nearest_first(tops, scan_one, key=lambda path: path.location)
+    tops, known = [StorePath(scope.root, path) for path in scope.paths], set(scope.paths)
+    with context.reporter.bar("verify", len(known)) as bar:
+        nearest_first(tops, scan_one, key=lambda path: path.location)
+        scan.wait()
     return sound, elsewhere
 
 

@@ -1,7 +1,9 @@
 """Run the `store` command as a user would, on recipes that a test writes."""
 
+import contextlib
 import json
 import os
+import pty
 import subprocess
 import sys
 import textwrap
@@ -79,6 +81,20 @@ class Driver:
         # A build's own traceback is quoted with an indent.
         assert "\nTraceback" not in f"\n{err}", err
         return subprocess.CompletedProcess(process.args, code, out, err)
+
+    def on_a_terminal(self, *words):
+        """Run a command with a terminal as its stderr. Returns its stdout, and what that got."""
+        self.env |= {"TERM": "xterm", "COLUMNS": "100"}
+        ours, theirs = pty.openpty()
+        process = self.start(*words, stderr=theirs)
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+            while data := terminal.read(4096):
+                shown += data
+        printed = process.communicate()[0]
+        assert process.returncode == 0, shown
+        return printed, shown
 
     def json(self, *words, code=0):
         return json.loads(self(*words, "--json", code=code).stdout)

@@ -128,15 +128,8 @@ def test_ctrl_c_stops_every_child_and_loses_nothing_finished(store):
 
 
 def on_a_terminal(store, name, *flags):
-    store.env |= {"TERM": "xterm", "COLUMNS": "100"}
-    ours, theirs = pty.openpty()
-    process = store.start("realise", name, *flags, stderr=theirs)
-    os.close(theirs)
-    shown = b""
-    with pytest.raises(OSError), open(ours, "rb", buffering=0) as terminal:
-        while True:
-            shown += terminal.read(4096)
-    assert process.communicate()[0] == f"{store.path(name)}\n"
+    printed, shown = store.on_a_terminal("realise", name, *flags)
+    assert printed == f"{store.path(name)}\n"
     return shown
 
 

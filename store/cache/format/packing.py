@@ -169,7 +169,7 @@ class Packer:
         large = {b.digest: b for frame in frames for _, _, b in frame if b.size > FRAME_SIZE}
         map_threads(self._context, _check_large, list(large.values()))
         packs = batches(frames, _frame_size, _CHUNKS_A_PACK, PACK_SIZE, len)
-        map_threads(self._context, partial(self._write, packed), list(packs))
+        map_threads(self._context, partial(self._write, packed), list(packs), title="push")
         return [self._layout(group) for group in groups]
 
     def _has_pack(self, pack: str, size: int) -> bool:

@@ -101,7 +101,8 @@ class FramePlan:
             context.reporter.update("pull", f"received {size_text(download.cache.bytes_received)}")
 
         downloads = list(self._downloads())
-        map_threads(context, visit, _in_turns([each for each in downloads if not each.is_small]))
+        large = _in_turns([each for each in downloads if not each.is_small])
+        map_threads(context, visit, large, title="pull")
         if small := [download for download in downloads if download.is_small]:
             small[0].cache.map(context, visit, small)
 

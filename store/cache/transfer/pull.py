@@ -189,6 +189,6 @@ def _check_sites(directory: str, offer: Offer) -> None:
 def _announce(context: Context, offer: Offer) -> None:
     manifest = offer.manifest
     text = f"pulled from {offer.cache.label} ({size_text(manifest.size)})"
-    context.reporter.event(manifest.derivation.name, text)
+    context.reporter.step(manifest.derivation.name, text)
     if weakened := manifest.provenance.weakened:
         context.reporter.warn(f"{offer.path} was built in a weakened sandbox: {list(weakened)}")

@@ -212,7 +212,7 @@ def _send(
 
     def sign(path: str) -> None:
         write_signed(cache, path, records[path], writer.key)
-        context.reporter.event(name_of(path), "pushed")
+        context.reporter.step(name_of(path), "pushed")
 
     first = dict(zip(records, cache.map(context, signers, list(records)), strict=True))
     new = [path for path in records if not first[path]]

@@ -49,7 +49,7 @@ def solve_pypi(context: Context, problem: Problem) -> Solution:
             solution = _solve_all(context, OfferedVersions(releases, problem, held), hashes)
             if count := sum(pin.name in releases.assumed for pin in solution.pins):
                 text = f"did not look up the {count} that stay; --refresh checks them too"
-                context.reporter.event(problem.name, text)
+                context.reporter.step(problem.name, text)
             return solution
         releases.assumed.clear()
     return _solve_all(context, OfferedVersions(releases, problem, held), hashes)

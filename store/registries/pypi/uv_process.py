@@ -20,6 +20,7 @@ from uv import find_uv_bin
 from store.base.disk import read_bytes, write_new
 from store.context import Context
 from store.errors import StoreError
+from store.progress import Bar
 from store.registries.solver_types import UnsolvableError
 
 _MAX_LINES = 24
@@ -47,7 +48,11 @@ def choose_versions(
     UnsolvableError with uv's message.
     """
     earlier = [f"{name}=={version}" for name, version in preferred.items()]
-    with context.store.scratch() as scratch, _serving(index) as server:
+    with (
+        context.store.scratch() as scratch,
+        context.reporter.bar("solving") as bar,
+        _serving(index, bar) as server,
+    ):
         for name, lines in (("wanted", wanted), ("bounds", bounds), ("chosen", earlier)):
             write_new(f"{scratch}/{name}.txt", "\n".join(lines).encode())
         command = [find_uv_bin(), "pip", "compile", "wanted.txt", "--constraints=bounds.txt"]
@@ -80,9 +85,11 @@ def choose_versions(
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, index: VersionSource) -> None:
+    def __init__(self, index: VersionSource, bar: Bar) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.index = index
+        self.index, self._bar = index, bar
+        # Whether each package that uv has asked for has had its requirements read.
+        self._read: dict[str, bool] = {}
         self.errors: list[Exception] = []
         # Other users of this machine can reach the port, and must not read a private index.
         self.top = f"/{os.urandom(16).hex()}"
@@ -97,11 +104,19 @@ class _Server(ThreadingHTTPServer):
             return None
         name = found[1]
         if found[2]:
-            return self.index.metadata(name, Version(found[2]))
+            text = self.index.metadata(name, Version(found[2]))
+            self._count(name, is_read=True)
+            return text
+        self._count(name, is_read=False)
         files = [
             f"{name.replace('-', '_')}-{v}-py3-none-any.whl" for v in self.index.versions(name)
         ]
         return "".join(f'<a href="{f}" data-core-metadata="true">{f}</a>\n' for f in files) or None
+
+    def _count(self, name: str, is_read: bool) -> None:
+        self._read[name] = is_read
+        self._bar.done, self._bar.total = sum(self._read.copy().values()), len(self._read)
+        self._bar.summary = f"read {self._bar.done} of the {self._bar.total} packages found so far"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -129,8 +144,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def _serving(index: VersionSource) -> Iterator[_Server]:
-    with _Server(index) as server:
+def _serving(index: VersionSource, bar: Bar) -> Iterator[_Server]:
+    with _Server(index, bar) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
