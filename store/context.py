@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import msgspec
 
 from derivations.catalogue import Catalogue
 from derivations.recipes.project import read_project
@@ -59,6 +61,13 @@ class Context:
         """Return a context that shares this one's store, and reads `drafts` in place of files."""
         other = copy.copy(self)
         other.catalogue = self._catalogue(drafts)
+        return other
+
+    def with_settings(self, **changes: Any) -> Self:
+        """Return a context that shares this one's store, and has other values for some settings."""
+        other = copy.copy(self)
+        other.settings = msgspec.structs.replace(self.settings, **changes)
+        other.catalogue = other._catalogue({})
         return other
 
     def _catalogue(self, drafts: Drafts) -> Catalogue:

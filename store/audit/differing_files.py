@@ -4,15 +4,17 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from typing import cast
 
 import msgspec
 
 from derivations.tree import Entry
 from store.audit.causes.by_format import examine
-from store.audit.causes.findings import Finding, inside
+from store.audit.causes.findings import Cause, Finding, inside
 from store.audit.causes.text_differences import compare_line
 from store.audit.results import Difference, difference
 from store.base import disk
+from store.build.audit_variations import TRACES
 from store.context import Context
 from store.explain.diff import changed_names
 from store.objects.generated_trees import Node, lay_out_without_files, listing
@@ -38,7 +40,7 @@ def differences(
     renamed = dict(zip(gone, come, strict=True)) if len(gone) == len(come) else {}
     renamed |= {after: before for before, after in renamed.items()}
     jobs = tuple(str(subject.manifest.provenance.jobs) for subject in (old, new))
-    found = []
+    found, varied = [], new.manifest.provenance.varied
     for number, name in enumerate(names):
         context.stop_if_cancelled()
         context.reporter.update("audit", f"examining file {number + 1} of {len(names)}")
@@ -53,7 +55,7 @@ def differences(
                 guesses = _as_text(*((name, other) if before else (other, name)))
                 known = (guess for guess in guesses if "unknown" not in guess.causes)
                 findings += inside("entry", "name", known)
-        found.append(difference(name, [_or_jobs(finding, jobs) for finding in findings]))
+        found.append(difference(name, [_or_variation(one, jobs, varied) for one in findings]))
     return found
 
 
@@ -96,7 +98,16 @@ def _described(entry: Entry | None) -> str:
     return f"{kind} with {len(entry.sites)} sites" if entry.sites else kind
 
 
-def _or_jobs(found: Finding, jobs: tuple[str, ...]) -> Finding:
+def _or_variation(found: Finding, jobs: tuple[str, ...], varied: Sequence[str]) -> Finding:
+    """Name as the cause what the audit has `varied`, or the count of `jobs`, if that shows."""
+    causes = [
+        cast(Cause, name)
+        for name, trace in TRACES.items()
+        if name in varied and trace in found.rebuilt and trace not in found.audited
+    ]
     if found.causes[-1] == "random" and (found.audited, found.rebuilt) == jobs:
-        return msgspec.structs.replace(found, causes=(*found.causes[:-1], "jobs"))
-    return found
+        causes.append("jobs")
+    if not causes:
+        return found
+    known = (cause for cause in found.causes if cause not in ("unknown", "random"))
+    return msgspec.structs.replace(found, causes=(*known, *causes))

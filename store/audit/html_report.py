@@ -1,5 +1,6 @@
 """Render an audit's results as one HTML page, with no scripts and no outside resources."""
 
+from collections.abc import Mapping
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from store.audit.causes.findings import ADVICE
@@ -11,13 +12,28 @@ from store.base.units import time_text
 from store.objects.path_text import store_path_in, version_of
 
 _OPEN_FILES = 10
+_METHOD = (
+    "An audit makes each package again from its recipe, in a place of its own, and compares every "
+    "byte with the audited copy. It covers only what is listed below, and does not judge whether "
+    "the sources are safe. "
+)
+_MEANINGS = {
+    "match": "Here, all of them are the same.",
+    "mismatch": "Here, at least one differs.",
+    "inconclusive": "Here, at least one could not be decided; its section says why.",
+}
 
 
-def page(audit: Audit) -> bytes:
-    """Return the report as HTML, with all names escaped."""
+def page(audit: Audit, facts: Mapping[str, str]) -> bytes:
+    """Return the report as HTML, with all names escaped. `facts` say who made it, when and how."""
     main = Element("main")
     _add(_add(main, "h1", "Audit: "), "span", audit.verdict, audit.verdict)
     _add(main, "p", audit.summary, "summary")
+    _add(main, "p", _METHOD + _MEANINGS[audit.verdict])
+    listed = _add(main, "dl", style="facts")
+    for title, text in facts.items():
+        _add(listed, "dt", title)
+        _add(listed, "dd", text)
     results = sorted(audit.results, key=lambda result: WORST_FIRST.index(result.verdict))
     table = _table(main, "overview", "Verdict", "Package", "Version", "Outcome", "Likely causes")
     for number, result in enumerate(results):
@@ -44,7 +60,7 @@ def _section(section: Element, result: Result) -> None:
             if copy:
                 row = _add(table, "tr")
                 _add(row, "th", title)
-                _add(_add(row, "td"), "code", copy.content[:16]).set("title", copy.content)
+                _add(_add(row, "td"), "code", copy.content)
                 _add(row, "td", str(copy.jobs))
                 _add(row, "td", time_text(copy.seconds))
                 gone = title == "Rebuilt" and not result.kept
@@ -52,6 +68,13 @@ def _section(section: Element, result: Result) -> None:
                 _add(_add(row, "td"), "code", place)
     if result.varied:
         _add(section, "p", f"The rebuild varied: {', '.join(result.varied)}.")
+    if result.audited and result.audited.weakened:
+        parts = ", ".join(result.audited.weakened)
+        _add(
+            section, "p", f"The audited copy was built without these parts of the sandbox: {parts}."
+        )
+    if result.signed:
+        _add(section, "p", "This verdict was signed and pushed to the cache.")
     for advice in advice_for(result):
         _add(section, "p", advice, "advice")
     for number, found in enumerate(result.differences):

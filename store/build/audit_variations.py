@@ -18,8 +18,17 @@ from store.stage.sandbox_job import Job
 _DAYS = 398
 _SUFFIX = ".audit"
 _USER, _USER_ID, _HOST = "auditor", 1001, "audit-host"
+_ZONE, _PROCESSOR = "AUDIT", "Audit processor"
+# The text by which each variation shows in a build's output.
+TRACES = {
+    "user": _USER,
+    "host-name": _HOST,
+    "time-zone": _ZONE,
+    "kernel": _SUFFIX,
+    "processor": _PROCESSOR,
+}
 _VARIABLES = {
-    "time-zone": {"TZ": "AUDIT-13:45"},
+    "time-zone": {"TZ": f"{_ZONE}-13:45"},
     "locale": {"LC_ALL": "C"},
     "user": {"USER": _USER, "LOGNAME": _USER},
 }
@@ -84,7 +93,8 @@ def _files(varied: set[str]) -> Iterator[tuple[str, bytes]]:
             yield file, disk.read_bytes(file).replace(release, release + _SUFFIX.encode())
     if "processor" in varied:
         text = disk.read_bytes("/proc/cpuinfo")
-        yield "/proc/cpuinfo", re.sub(rb"(?m)^(model name\s*:).*", rb"\1 Audit processor", text)
+        model = rb"\1 " + _PROCESSOR.encode()
+        yield "/proc/cpuinfo", re.sub(rb"(?m)^(model name\s*:).*", model, text)
 
 
 def _compile_library(job: Job, flags: list[str]) -> bool:

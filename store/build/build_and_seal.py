@@ -14,7 +14,6 @@ from sandbox.spec import Bind, Usage
 from store.base import disk
 from store.base.templates import template_path
 from store.base.units import count_text
-from store.base.units import count_text
 from store.build.attempt import Attempt
 from store.build.audit_variations import vary
 from store.build.compile_bytecode import bytecode_compiler

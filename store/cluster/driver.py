@@ -23,10 +23,10 @@ from store.cluster.connection import Workers, connected, tasks_by_worker
 from store.cluster.messages import BuildRequest, Progress, Resources, Result
 from store.cluster.placement import place
 from store.cluster.step_shipping import pack
-from store.progress import Bar
 from store.context import Context, thread_pools
 from store.objects.path import StorePath
 from store.objects.private_content_checks import require_shippable_sources
+from store.progress import Bar
 from store.schedule.costs import tasks_of
 from store.schedule.failures import Failures
 from store.schedule.policy import Budget, Policy

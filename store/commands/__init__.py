@@ -17,7 +17,7 @@ GROUPS = {
     "work in a project": ("init", "install", "uninstall", "activate", "outdated", "lock"),
     "build and run": ("realise", "run", "shell", "log", "fetch", "add"),
     "write recipes": ("new", "bump", "develop", "accept", "migrate", "schema"),
-    "inspect": ("list", "path", "show", "explain", "why", "graph", "diff"),
+    "inspect": ("list", "path", "show", "explain", "why", "graph", "diff", "report"),
     "share and ship": ("keygen", "push", "pull", "export", "publish"),
     "look after releases": ("history", "rollback", "retire"),
     "check": ("verify", "audit", "scan", "sbom", "provenance"),

@@ -15,7 +15,7 @@ from sandbox.spec import WEAKENINGS
 from store.base.path_arguments import typed_path
 from store.base.units import parse_size
 from store.context import Context
-from store.realise.resolve_names import Request
+from store.realise.resolve_names import Request, last_failed
 from store.settings import Settings, load_settings
 
 
@@ -131,12 +131,27 @@ def fill_names(context: Context, args: argparse.Namespace) -> None:
         project = context.catalogue.project
         args.names = list(project.packages)
         if not args.names:
-            where = project.path or f"a {PROJECT_FILE} here or above"
-            hint = f"name a package, or list some under packages in {where}"
+            hint = f"name a package, or list some under packages in a {PROJECT_FILE} here or above"
+            if project.path:
+                hint = "name a package, or add one to the project with `store install NAME`"
             raise InputError("usage", f"`store {args.command}` needs a NAME", hint)
+        if getattr(args.module, "DEFAULTS_TO_FAILED_BUILD", False):
+            args.names = last_failed(context, request_of(args)) or args.names
     if count == "?" and len(args.names) > 1:
         hint = f"give one of {', '.join(args.names)}"
         raise InputError("usage", f"`store {args.command}` takes one NAME", hint)
+
+
+def add_release_name(parser: argparse.ArgumentParser) -> None:
+    text = "a view, or a name that was pushed; by default the project's name"
+    parser.add_argument("name", nargs="?", default="", metavar="NAME", help=text)
+
+
+def release_name(context: Context, args: argparse.Namespace) -> str:
+    if not (name := args.name or context.catalogue.project.title):
+        hint = "name a view, or what was pushed"
+        raise InputError("usage", f"`store {args.command}` needs a NAME outside a project", hint)
+    return name
 
 
 def request_of(args: argparse.Namespace) -> Request:

@@ -135,7 +135,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
         args.names += extra
     elif extra:
         (command or parser).error(f"unrecognized arguments: {' '.join(extra)}")
-    args.words = after
+    args.words, args.typed = after, words
     if hasattr(args.module, "check_flags"):
         args.module.check_flags(args)
     if hasattr(args, "used_on_paths"):

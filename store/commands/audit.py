@@ -7,8 +7,13 @@ example: store audit py3-torch-rocm --against /cvmfs/sw.example.org/week0 --html
 
 import argparse
 import os
+import shlex
+import time
+from functools import partial
 
+from derivations.addresses import redacted
 from derivations.errors import InputError
+from store import __version__
 from store.build.options import VARIATIONS
 from store.commands._common_flags import (
     add_building,
@@ -30,6 +35,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_building(parser)
     add_option(parser, "--against", "PLACE", "a cache's URL, a tree or a provenance file")
     add_path(parser, "--html", "FILE", "also write the report as one page")
+    add_option(parser, "--auditor", "NAME", "who the page says made it (default: your login name)")
     add_path(parser, "--junit", "FILE", "also write the report for a CI server")
     add_option(parser, "--to", "URL", "the cache for --sign (or push-to)")
     add_option(parser, "--key", "FILE", "the secret key for --sign (or signing-key)")
@@ -48,6 +54,8 @@ def check_flags(args: argparse.Namespace) -> None:
         refuse_unused(
             args, ["--trust"], "without --against", "add --against with the cache's address"
         )
+    if not args.html:
+        refuse_unused(args, ["--auditor"], "without --html", "add --html FILE")
     if args.html == args.junit:
         refuse_unused(args, ["--html"], "when --junit names the same file", "name two files")
     if (args.to or args.key) and not args.sign:
@@ -65,9 +73,32 @@ def run(context: Context, args: argparse.Namespace) -> int:
 
     options = AuditOptions(**{f: getattr(args, f) for f in AuditOptions.__struct_fields__})
     result = audit(context, request_of(args), options)
-    for file, write in ((args.html, page), (args.junit, junit)):
+    for file, write in (
+        (args.html, partial(page, facts=_facts(context, args))),
+        (args.junit, junit),
+    ):
         if file:
             with open(file, "wb") as stream:
                 stream.write(write(result))
     report(args, result, text_lines(result))
     return EXIT_CODES[result.verdict]
+
+
+def _facts(context: Context, args: argparse.Namespace) -> dict[str, str]:
+    import getpass
+
+    try:
+        auditor = args.auditor or getpass.getuser()
+    except (KeyError, OSError):
+        auditor = f"user {os.getuid()}"
+    system = os.uname()
+    facts = {
+        "Date": time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime()),
+        "Auditor": auditor,
+        "Project": context.catalogue.project.title,
+        "Compared with": redacted(args.against) or "the auditor's own copies",
+        "Command": shlex.join(["store", *map(redacted, args.typed)]),
+        "Release": f"store {__version__}",
+        "System": f"{system.sysname} {system.release} on {system.machine}",
+    }
+    return {title: text for title, text in facts.items() if text}

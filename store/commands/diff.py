@@ -1,6 +1,6 @@
 """Compare two paths, closures, exports or published areas by packages, files and sizes.
 
---set applies to the second only.
+With only OLD, it compares that with the project's packages. --set does not apply to OLD.
 
 example: store diff /cvmfs/sw.example.org/week0 /cvmfs/sw.example.org/pr1234
 """
@@ -21,8 +21,8 @@ _SHOWN = 10
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", help="a NAME, or the directory of an export or area")
-    add_names(parser, 1, used_on_paths=["--platform"])
+    parser.add_argument("old", metavar="OLD", help="a NAME, an export, an area, or a project")
+    add_names(parser, used_on_paths=["--platform"])
     add_switch(parser, "--closure", "compare the dependencies too")
     add_switch(parser, "--files", "list every file that differs")
 

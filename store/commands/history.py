@@ -10,7 +10,7 @@ import time
 from typing import TYPE_CHECKING
 
 from store.base.units import first_few
-from store.commands._common_flags import add_list
+from store.commands._common_flags import add_list, add_release_name, release_name
 from store.commands._output import report, table
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="a view, or a name that was pushed")
+    add_release_name(parser)
     parser.add_argument(
         "--from", required=True, dest="place", metavar="DIR_OR_URL", help="an area or a cache"
     )
@@ -33,7 +33,7 @@ def run(context: Context, args: argparse.Namespace) -> int:
 
     if is_area(args.place):
         refuse_unused(args, ["--trust", "--platform"], "on an area")
-    releases = history(context, args.name, args.place, args.trust, args.platform)
+    releases = history(context, release_name(context, args), args.place, args.trust, args.platform)
     return report(args, releases, table(list(map(_row, releases))))
 
 

@@ -1,7 +1,8 @@
 """Add packages to the project, lock and realise it, and print its environment.
 
 A SPEC is a recipe if there is one of that name, and else from PyPI. recipe:, pypi: or conda: before
-it says which. After an error the project is as it was.
+it says which. After an error the project is as it was. With no SPEC, it installs what the
+project lists, and first locks what you have changed by hand.
 
 example: store install py3-torch 'rich>=14' conda:hdf5
 """
@@ -16,7 +17,7 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "names", nargs="+", metavar="SPEC", help="NAME, NAME@VERSION, or a requirement"
+        "names", nargs="*", metavar="SPEC", help="NAME, NAME@VERSION, or a requirement"
     )
     parser.set_defaults(many_names=True)
     add_building(parser)

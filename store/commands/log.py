@@ -1,5 +1,7 @@
 """Print the log of a build, whether it is running, finished or failed.
 
+With no NAME, it takes the project's latest build that has failed or is running.
+
 example: store log py3-torch-rocm | tail
 """
 
@@ -11,6 +13,8 @@ from store.commands._common_flags import add_names, request_of
 from store.commands._output import report
 from store.context import Context
 from store.realise.resolve_names import log_files
+
+DEFAULTS_TO_FAILED_BUILD = True
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

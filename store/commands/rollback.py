@@ -7,7 +7,7 @@ example: store rollback main --cvmfs sw.example.org/week0
 
 import argparse
 
-from store.commands._common_flags import add_list, add_option
+from store.commands._common_flags import add_list, add_option, add_release_name, release_name
 from store.commands._output import report
 from store.commands._publish_destination_flags import add_area, destination_of
 from store.commands._refuse_pointless_flags import refuse_unused
@@ -16,7 +16,7 @@ from store.publish.destination import Destination
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="a view, or a name that was pushed")
+    add_release_name(parser)
     add_area(parser, "--from", or_cache=True)
     add_option(parser, "--to", "ID", "a release that `store history` shows (default: the previous)")
     add_option(parser, "--key", "FILE", "for a cache, the secret key (or signing-key)")
@@ -26,6 +26,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.history.by_place import is_area, rollback
 
+    name = release_name(context, args)
     place: Destination | str = args.directory
     if args.cvmfs or is_area(args.directory):
         refuse_unused(args, ["--key", "--trust", "--platform"], "on an area")
@@ -34,7 +35,7 @@ def run(context: Context, args: argparse.Namespace) -> int:
         refuse_unused(args, ["--prefix", "--tag", "--wait"], "on a cache")
     done = rollback(
         context,
-        args.name,
+        name,
         place,
         args.to,
         key=args.key,
@@ -45,5 +46,5 @@ def run(context: Context, args: argparse.Namespace) -> int:
     text = f"{'would be' if args.dry_run else 'is now'} release {done.release.label}"
     if done.withdrawn:
         text += f", in place of {', '.join(release.label for release in done.withdrawn)}"
-    context.reporter.event(args.name, text)
+    context.reporter.event(name, text)
     return report(args, done, [done.release.label])

@@ -16,7 +16,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
     add_option(parser, "--model-gpu", "TARGET", "model an AMD GPU; no instruction runs")
-    parser.usage = "%(prog)s NAME... [options] -- COMMAND..."
+    parser.usage = "%(prog)s [NAME...] [options] -- COMMAND..."
 
 
 def check_flags(args: argparse.Namespace) -> None:

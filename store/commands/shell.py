@@ -1,5 +1,7 @@
 """Enter the sandbox of a failed build, or of a fresh one.
 
+With no NAME, it takes the project's latest failed build.
+
 example: store shell app            # fix something, then: store realise app --resume
          store shell app -- make -n
 """
@@ -17,6 +19,7 @@ from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 TAKES_COMMAND = True
+DEFAULTS_TO_FAILED_BUILD = True
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +27,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_building(parser)
     add_switch(parser, "--fresh", "start from the sources again")
     add_list(parser, "--with", "NAME", "also have this package there, such as gdb", "tools")
-    parser.usage = "%(prog)s NAME [options] [-- COMMAND...]"
+    parser.usage = "%(prog)s [NAME] [options] [-- COMMAND...]"
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from derivations.errors import InputError
+from derivations.recipes.project import PROJECT_FILE
 from derivations.tree import Entry, Tree
 from store.base.directory_kinds import VIEW_RECORD
 from store.context import Context
@@ -71,15 +72,18 @@ class Diff(msgspec.Struct, frozen=True):
 
 
 def diff(context: Context, request: Request, closure: bool = False) -> Diff:
-    """Compare the two names or directories of `request`, and with `closure` their dependencies.
+    """Compare the first name or directory of `request` with the rest, which get its overrides.
 
-    The request's overrides apply only to the second.
+    With `closure` their dependencies count too. So they do if the rest are the project's packages,
+    and the first is a whole tree.
     """
-    first, second = request.names
-    old = _paths(context, Request([first], request.platform), closure)
-    new = _paths(context, Request([second], request.platform, request.overrides), closure)
-    changed = [_compared(was, now) for was, now in _pairs(old, new)]
-    return Diff(_totals(old), _totals(new), sorted(changed, key=lambda change: change.name))
+    first, *rest = request.names
+    is_tree = names_directory(context, first) and not path_at(first)
+    closure |= is_tree and context.catalogue.project.is_named_by(rest)
+    old = paths_at(context, Request([first], request.platform), closure)
+    new = paths_at(context, Request(rest, request.platform, request.overrides), closure)
+    changed = [compared(was, now) for was, now in _pairs(old, new)]
+    return Diff(totals(old), totals(new), sorted(changed, key=lambda change: change.name))
 
 
 def changed_names(old: Tree, new: Tree) -> list[str]:
@@ -89,9 +93,21 @@ def changed_names(old: Tree, new: Tree) -> list[str]:
     return [name for name in names if name not in parents or (name in old and name in new)]
 
 
-def _paths(context: Context, request: Request, closure: bool) -> list[StorePath]:
-    (name,) = request.names
-    if not names_directory(context, name):
+def project_at(context: Context, name: str) -> Context | None:
+    """Return a context for the project in the directory `name`, such as another checkout."""
+    if not (names_directory(context, name) and os.path.isfile(f"{name}/{PROJECT_FILE}")):
+        return None
+    return context.with_settings(project=os.path.abspath(f"{name}/{PROJECT_FILE}"))
+
+
+def paths_at(context: Context, request: Request, closure: bool) -> list[StorePath]:
+    """Return the store paths of the named packages, or those of one named directory."""
+    name, *more = request.names
+    if not more and (other := project_at(context, name)):
+        packages = other.catalogue.project.packages
+        paths = existing(other, msgspec.structs.replace(request, names=packages))
+        return context.store.closure(paths)
+    if more or not names_directory(context, name):
         paths = existing(context, request)
         return context.store.closure(paths) if closure else paths
     if path := path_at(name):
@@ -171,7 +187,8 @@ def _without_id(path: StorePath) -> str:
     return path.path.removesuffix(id_of(path.path))
 
 
-def _compared(old: StorePath | None, new: StorePath | None) -> PackageChange:
+def compared(old: StorePath | None, new: StorePath | None) -> PackageChange:
+    """Return how two builds of a package differ. One of them may be None."""
     if old is None:
         assert new
         return PackageChange(new.name, "added", None, _side(new), [], [])
@@ -195,6 +212,6 @@ def _side(path: StorePath) -> Side:
     return Side(manifest.derivation.version, path.location, manifest.files, manifest.size)
 
 
-def _totals(paths: Sequence[StorePath]) -> Totals:
+def totals(paths: Sequence[StorePath]) -> Totals:
     manifests = [path.manifest for path in paths]
     return Totals(len(paths), sum(m.files for m in manifests), sum(m.size for m in manifests))

@@ -1,16 +1,19 @@
 """Make the dependency graph of recipes or store paths, and find chains of dependencies in it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
 
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
-from derivations.recipes.pin_tables import ONE_PIN, WITH_NEEDS, path_name
-from derivations.walk import dependencies_first, nearest_first
+from derivations.recipes.pin_tables import ALL_PINS, ONE_PIN, WITH_NEEDS, path_name
+from derivations.recipes.python_names_and_markers import project_name
+from derivations.recipes.registries import rules_of
+from derivations.walk import dependencies_first, first_users, nearest_first
 from store.context import Context
 from store.objects.path import StorePath
-from store.objects.path_text import id_of, name_of, version_of
+from store.objects.path_text import id_of, name_of, platform_of, version_of
 from store.realise.resolve_names import Request, resolve
 
 
@@ -96,21 +99,26 @@ def graph_of(context: Context, request: Request, build: bool = False) -> Graph:
 
 
 def why(context: Context, request: Request, needed: str, most: int = 10) -> Chains:
-    """Find up to `most` chains of dependencies from the requested package to `needed`.
+    """Find up to `most` chains of dependencies from each requested package to `needed`.
 
     `needed` is a name, a store path, or a conda, Debian or PyPI package that a recipe imports.
     Chains of run-time dependencies come first.
     """
     graph = graph_of(context, request, build=True)
-    if needed.startswith("pypi:"):
-        needed = path_name(needed).replace(WITH_NEEDS, ONE_PIN, 1)
-    ends = {node for node in graph.nodes if _is(node, needed)} or {
-        node
-        for node in graph.nodes
-        if node.derivation and any(package.name == needed for package in node.derivation.packages)
-    }
-    bare = needed.partition("@")[0]
-    if not ends and "/" not in needed and not context.catalogue.has(bare):
+    bare = needed.removeprefix("pypi:").partition("@")[0]
+    spellings = {bare, project_name(bare)}
+    pin = path_name(f"pypi:{needed.removeprefix('pypi:')}").replace(WITH_NEEDS, ONE_PIN, 1)
+    ends = (
+        {node for node in graph.nodes if _is(node, needed)}
+        or {node for node in graph.nodes if _is(node, pin)}
+        or {
+            node
+            for node in graph.nodes
+            if node.derivation and spellings & {one.name for one in node.derivation.packages}
+        }
+    )
+    locked = _follow_lock_file(context, graph, project_name(bare.removeprefix(ONE_PIN)), ends)
+    if not ends and "/" not in needed and not context.catalogue.has(bare) and not locked:
         hint = suggest(bare, (node.name for node in graph.nodes), "see `store graph --build`")
         raise InputError("unknown-name", f"no recipe and nothing in the closure is {bare}", hint)
     counts: dict[Node, int] = {}
@@ -119,15 +127,46 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
         if node in ends:
             counts[node], best[node] = 1, [_Chain(node)]
             continue
-        counts[node] = sum(counts[need] for _, need in node.needs)
+        counts[node] = sum(counts.get(need, 0) for _, need in node.needs)
         found = [
             _Chain(node, kind, rest, rest.build_edges + (kind != "run"), rest.edges + 1)
             for kind, need in node.needs
-            for rest in best[need]
+            for rest in best.get(need, ())
         ]
         best[node] = sorted(found, key=lambda chain: (chain.build_edges, chain.edges))[:most]
     chains = [_items(chain) for goal in graph.roots for chain in best[goal]]
     return Chains(sum(counts[goal] for goal in graph.roots), chains)
+
+
+def _follow_lock_file(context: Context, graph: Graph, package: str, ends: set[Node]) -> bool:
+    """Give each of the project's pins that needs `package` the edge of its shortest way there.
+
+    Store paths lack these edges, which only the lock file has. `ends` are what holds `package`.
+    Returns whether the lock file pins it.
+    """
+    catalogue = context.catalogue
+    planned = [node for node in graph.nodes if node.step and catalogue.is_pin(node.name)]
+    if not (groups := [node for node in planned if not node.name.startswith(ONE_PIN)]):
+        return False
+    file, platform = catalogue.recipe(ALL_PINS), catalogue.platform(platform_of(groups[0].path))
+    lock = file.read_lock(file.versions[file.default], platform)
+    users = defaultdict(list)
+    for pin in lock.packages:
+        for name in pin.needs:
+            users[name].append(pin.name)
+    next_on_way = first_users([package], users.__getitem__)
+    pins = {n.name.removeprefix(ONE_PIN): n for n in planned if n not in groups}
+    for name, following in next_on_way.items():
+        if following and name in pins:
+            nodes = [pins[following]] if following in pins else ends
+            pins[name].needs = [("run", node) for node in nodes]
+    written = {project_name(rules_of("pypi").name_in(text)) for text in lock.request.packages}
+    for group in groups:
+        asked = written if group.name == ALL_PINS else {group.name.removeprefix(WITH_NEEDS)}
+        if asked & next_on_way.keys():
+            others = {node for name, node in pins.items() if name not in asked}
+            group.needs = [(kind, node) for kind, node in group.needs if node not in others]
+    return any(pin.name == package for pin in lock.packages)
 
 
 def _items(first: _Chain) -> list[ChainItem]:

@@ -146,6 +146,15 @@ def log_files(context: Context, request: Request) -> list[str]:
     return files
 
 
+def last_failed(context: Context, request: Request) -> list[str]:
+    """Return the name of the latest unfinished build that `request` needs, in a list, if any."""
+    store = context.store
+    missing = (step for step in all_steps(context, request) if not store.peek(step.path))
+    logs = {log: s for s in missing if os.path.exists(log := store.log_file(s.path))}
+    latest = [logs[log] for log in sorted(logs, key=os.path.getmtime)[-1:]]
+    return [f"{step.name}@{step.recipe.version}" for step in latest]
+
+
 def owner_of(context: Context, name: str) -> str:
     """Return the current project's title if `name` is one of its own recipes or pins, else ""."""
     catalogue = context.catalogue

@@ -38,6 +38,8 @@ def test_each_variation_shows_in_a_build_that_embeds_it(shared, tmp_path, tools)
     expected = [item for item in VARIATIONS if tools or item != "file-order"]
     assert list(result.varied) == expected
     assert {found.file for found in result.differences} == set(expected)
+    causes = {found.file: found.causes for found in result.differences}
+    assert all(causes[name] == [name] for name in ("user", "host-name", "kernel", "processor"))
     if not tools:
         said = store("audit", name, "-j2", "--same", "date,jobs", "--same", "user", code=1).stdout
         assert "varied: time-zone, locale, host-name, kernel, processor\n" in said

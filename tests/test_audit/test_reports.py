@@ -1,11 +1,14 @@
 """One audit with every verdict, as text, JSON, JUnit and a page in a real browser."""
 
 import json
+import shlex
 import shutil
+import time
 from xml.etree import ElementTree
 
 from playwright.sync_api import sync_playwright
 
+from store import __version__
 from store.build.add_directory import add_tree
 from tests.support.driver import write_files
 
@@ -15,7 +18,8 @@ def test_a_file_named_like_a_tag_stays_text_in_every_report(shared, tmp_path):
         add_tree(context, str(write_files(tmp_path / "tree", {"a": ""})), "vendor-blob", "1")
     html, junit = tmp_path / "audit.html", tmp_path / "audit.xml"
     names = ["leaks-markup", "ninja", "vendor-blob"]
-    done = shared("audit", *names, "--deep", "--html", html, "--junit", junit, code=1)
+    flags = ["--deep", "--html", html, "--junit", junit, "--auditor", "Ada <img>"]
+    done = shared("audit", *names, *flags, code=1)
     assert "diffoscope failed" not in done.stderr
     odd = r"odd\x1b[31m\x0a\xff"
     assert f"\n  {odd}: a " in done.stdout
@@ -33,6 +37,11 @@ def test_a_file_named_like_a_tag_stays_text_in_every_report(shared, tmp_path):
         page.goto(html.as_uri())
         assert requests == [html.as_uri()]
         assert page.title() == "Audit: mismatch"
+        titles, texts = (page.locator(f".facts {tag}").all_inner_texts() for tag in ("dt", "dd"))
+        facts = dict(zip(titles, texts, strict=True))
+        assert (facts["Auditor"], facts["Release"]) == ("Ada <img>", f"store {__version__}")
+        assert shlex.split(facts["Command"]) == ["store", "audit", *names, *map(str, flags)]
+        assert time.strptime(facts["Date"], "%Y-%m-%d %H:%M UTC")
         assert page.locator("script, img").count() == 0
         assert page.locator(".file summary code").all_inner_texts() == ["<script>", odd]
         verdicts = page.locator(".overview td:first-child").all_inner_texts()

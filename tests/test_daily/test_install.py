@@ -1,15 +1,18 @@
 """Installing into a project, and the environment that editors and shells use."""
 
+import itertools
 import json
 import os
 import signal
 import subprocess
 import time
+import tomllib
 
 import pytest
 
+from store import api
 from tests.support.driver import COMMAND, output_of, write_files
-from tests.support.killing import listing
+from tests.support.killing import killed_at, listing
 from tests.test_imports.registries import add_conda, add_wheel
 
 
@@ -88,6 +91,37 @@ def test_a_kill_leaves_the_project_as_it_was(site, project):
             assert line
         process.send_signal(signal.SIGKILL)
     assert listing(project) == before
+
+
+def test_after_a_kill_at_any_write_the_environment_works_and_the_command_finishes(site, project):
+    def install(*specs):
+        with site.context(project=str(project), registries=registries) as context:
+            api.install(context, specs)
+
+    registries = tomllib.loads(site.settings.read_text())["registries"]
+    install("alpha==2.0")
+    for step in itertools.count():
+        install("alpha==1.0")
+        before = (project / "store.toml").read_text()
+        if not killed_at(step, lambda: install("alpha==2.0"), project):
+            break
+        if (project / "store.toml").read_text() == before:
+            assert alpha_of(project / ".store-env/bin/python3") == "1.0"
+        install()
+        wanted = tomllib.loads((project / "store.toml").read_text())["pypi"]["alpha"]
+        assert f"=={alpha_of(project / '.store-env/bin/python3')}" == wanted
+    assert step > 3
+
+
+def test_why_follows_the_pins_from_what_was_written(site, web):
+    add_wheel(web, "gamma", "1.0", {}, ["alpha", "delta"])
+    add_wheel(web, "delta", "1.0", {}, ["gamma"])
+    add_wheel(web, "other", "1.0", {})
+    site("install", "gamma", "other")
+    chain = "pins -> pypi+gamma -> pypi+alpha -> pypi+beta\n"
+    assert site("why", "pins", "--most", "5", "beta").stdout == site("why", "Beta").stdout == chain
+    assert "pypi+delta -> pypi+gamma -> pypi+alpha" in site("why", "pypi:delta", "alpha").stdout
+    site("why", "pypi:other", "pypi:beta", code=1)
 
 
 def test_only_the_project_as_written_moves_the_link(site, project):

@@ -1,7 +1,5 @@
 """What the user is shown when a build fails, or is stopped."""
 
-import os
-import pty
 import re
 import signal
 import time

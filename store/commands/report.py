@@ -1,0 +1,34 @@
+"""Build a change, and print the Markdown for its review: what was rebuilt, why, and the sizes.
+
+It builds all that it can after a failure, and then exits with 1.
+
+example: store report --against /cvmfs/sw.example.org/week0 >report.md
+"""
+
+import argparse
+
+from derivations.errors import Error
+from store.commands._common_flags import add_building, add_names, add_option, request_of
+from store.commands._output import report
+from store.context import Context
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_names(parser)
+    add_building(parser)
+    text = "an area, a view, an export, a pulled name, or a checkout of the project to compare with"
+    add_option(parser, "--against", "OLD", text)
+
+
+def run(context: Context, args: argparse.Namespace) -> int:
+    from store.explain.review import review
+    from store.explain.review_markdown import error_markdown, markdown
+
+    try:
+        result = review(context, request_of(args), args.against)
+    except Error as error:
+        if not args.json:
+            report(args, None, [error_markdown(f"{error.message}\n{error.hint}")])
+        raise
+    report(args, result, [markdown(result)])
+    return int(result.has_failed)
