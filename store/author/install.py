@@ -27,6 +27,7 @@ from store.context import Context
 from store.lock.write import Solved, report_changes, solve_locks
 from store.realise.realise import realise
 from store.realise.resolve_names import Request
+from store.views.run import make_views
 
 CONDA_PINS = "conda-pins"
 
@@ -118,7 +119,7 @@ def _apply(context: Context, changes: dict[str, Change]) -> Installed:
     if request.names:
         locks = solve_locks(context.with_drafts(drafts), request, only_stale=True)
         drafts |= {solved.file: solved.replace(solved.before) for solved in locks}
-        realise(context.with_drafts(drafts), request, together=True)
+        make_views(context.store, realise(context.with_drafts(drafts), request))
     changes = {solved.file: solved.replace for solved in locks} | changes
     changed = [path for path in changes if content_of(path) != drafts[path]]
     change_files(changes)

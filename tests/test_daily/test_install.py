@@ -212,6 +212,16 @@ def test_bump_takes_the_newest_tag(store, project, tmp_path_factory):
     assert "upstream" in store("bump", "silent", code=2).stderr
 
 
+def test_history_and_rollback_default_to_the_projects_name(store, project, tmp_path_factory):
+    area = tmp_path_factory.mktemp("area")
+    for word in ("first", "second"):
+        store.recipe("released", f"mkdir $out/share; echo {word} >$out/share/word")
+        store("publish", "released", "--to", area, "--view", project.name)
+    assert len(store("history", "--from", area).stdout.splitlines()) == 2
+    store("rollback", "--from", area)
+    assert (area / f"views/{project.name}/share/word").read_text() == "first\n"
+
+
 def test_other_tools_words_lead_to_ours(store):
     assert "store install numpy" in store("add", "numpy", code=2).stderr
     assert "store uninstall" in store("remove", "numpy", code=2).stderr
