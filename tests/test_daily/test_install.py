@@ -180,12 +180,15 @@ def test_pip_is_refused_with_the_command_to_use(site, project, web):
     assert "store install NAME" in said and not (project / "home/.local").exists()
 
 
-def test_the_template_for_wheels_is_locked_for_the_projects_platform(site, project):
+@pytest.mark.parametrize("locks", [False, pytest.param(True, marks=pytest.mark.large)])
+def test_the_template_for_wheels_is_for_the_projects_platform(site, project, locks):
     toml = 'template = "pypi"\nimport.packages = ["beta"]'
     site.recipe("wheels", toml=toml, requires=["py3-torch-rocm"])
     (project / "store.toml").write_text('recipes = ["recipes"]\npackages = ["wheels"]')
-    assert site("lock").stdout.endswith("/wheels-1.0.deb13_amd64_gcc14.lock\n")
-    assert "/deb13_amd64_gcc14/" in site("path").stdout
+    assert "store lock wheels@1.0 --platform deb13_amd64_gcc14" in site("path", code=2).stderr
+    if locks:
+        assert site("lock").stdout.endswith("/wheels-1.0.deb13_amd64_gcc14.lock\n")
+        assert "/deb13_amd64_gcc14/" in site("path").stdout
 
 
 def test_a_dry_run_of_lock_says_what_would_move(site, project):

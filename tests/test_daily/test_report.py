@@ -78,7 +78,7 @@ def test_a_failure_is_reported_with_the_rest_and_its_log_stays_text(main):
     assert page.find("h2").text == "Build failed" and not page.findall(".//img")
     assert "``` <img src=x> error: no luck" in page.find("pre/code").text
     assert "no luck" in store("log").stdout
-    assert store("shell", "--", "sh", "-c", "echo $name").stdout == "lib\n"
+    assert "lib: entering the kept build" in store("shell", "--", "true").stderr
     store.recipe("lib", requires=["absent"])
     assert "absent" in rendered(store("report", code=2).stdout).find("pre/code").text
 
