@@ -11,6 +11,7 @@ from derivations.errors import InputError, suggest
 from derivations.recipes.build_systems import System
 from derivations.recipes.lockfile import Lock, lock_path, read_lock
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
+from derivations.recipes.pin_choices import NO_CHOICES, PinChoices, choices_of
 from derivations.recipes.pin_tables import ALL_PINS, names_pins, recipe_to_lock
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
@@ -44,6 +45,8 @@ class RecipeFile(msgspec.Struct, frozen=True):
     # For one pin of a project: its share of the project's lock file.
     lock: Lock | None = None
     drafts: Drafts = {}
+    # For the recipe that locks a project's pins: that project.
+    project: Project | None = None
 
     @property
     def path(self) -> str:
@@ -62,7 +65,12 @@ class RecipeFile(msgspec.Struct, frozen=True):
         """Return the recipe's lock. Raises InputError if it is missing, damaged or out of date."""
         if self.lock:
             return self.lock
-        return read_lock(self.lock_to_read(recipe, platform), recipe, platform.name, self.drafts)
+        path = self.lock_to_read(recipe, platform)
+        return read_lock(path, recipe, platform.name, self.drafts, self.choices(platform))
+
+    def choices(self, platform: Platform) -> PinChoices:
+        """Return what its lock file must have been solved for, besides its `[import]`."""
+        return choices_of(self.project, platform) if self.project else NO_CHOICES
 
     def choose(self, platform: Platform) -> Recipe | None:
         """Return the default version if it suits `platform`, else the first that does, or None.
@@ -131,7 +139,7 @@ class Catalogue:
 
     def is_pin(self, text: str) -> bool:
         """Return whether `NAME[@VERSION]` means some of the project's pins, and not a recipe."""
-        return bool(self.project.pypi) and names_pins(text)
+        return names_pins(text) and bool(self.project.pin_tables)
 
     def recipe(self, name: str, wanted_by: RecipeFile | None = None) -> RecipeFile:
         """Read the recipe `name`. For a project's `pins`, it is the one that is locked."""
@@ -226,10 +234,12 @@ class Catalogue:
             problem = f"the pins under [pypi] are called {name}, and so is {path}"
             hint = "rename that recipe, or move its packages into [pypi] with `store migrate`"
             raise project.error("pypi", problem, hint, "name-taken")
-        recipe = recipe_to_lock(project.pypi, project.pypi_options)
+        recipe = recipe_to_lock(project.pin_tables, project.pypi_options)
         locks = (f"{project.directory}/locks",)
         versions = {recipe.version: recipe}
-        return RecipeFile((project.path,), versions, recipe.version, locks, drafts=self.drafts)
+        return RecipeFile(
+            (project.path,), versions, recipe.version, locks, drafts=self.drafts, project=project
+        )
 
     def _lock_directories(self, path: str) -> tuple[str, ...]:
         """Return the directories to search for the lock files of the recipe file `path`."""

@@ -10,7 +10,7 @@ from derivations.recipes.recipe import Check, Recipe, Source
 from derivations.recipes.registries import rules_of
 
 # What editors and Python leave beside the sources.
-_LEFTOVERS = (".*.sw?", "*~", r"\#*#", ".#*", "__pycache__")
+LEFTOVERS = (".*.sw?", "*~", r"\#*#", ".#*", "__pycache__")
 
 
 def main_source(recipe: Recipe) -> int | None:
@@ -33,7 +33,7 @@ def with_checkout(recipe: Recipe, project: Project) -> Recipe:
     sources, replace = list(recipe.source), msgspec.structs.replace
     old = sources[number]
     sources[number] = Source(
-        path=directory, exclude=(*old.exclude, *_LEFTOVERS), resolve_links=old.resolve_links
+        path=directory, exclude=(*old.exclude, *LEFTOVERS), resolve_links=old.resolve_links
     )
     provides = dict(recipe.provides)
     if (

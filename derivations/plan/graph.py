@@ -22,6 +22,7 @@ from derivations.recipes.build_systems import check_build, with_system
 from derivations.recipes.conditions import with_cases, with_facts
 from derivations.recipes.lockfile import Lock
 from derivations.recipes.options import parse_overrides, resolve
+from derivations.recipes.pin_choices import pin_keys
 from derivations.recipes.pin_tables import ALL_PINS, PYTHON, names_pins, path_name
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipes.recipe import Recipe
@@ -172,7 +173,9 @@ class Graph:
     def _closures_beside_pins(self) -> Iterator[list[Choice]]:
         """Yield the run-time closure, less the pins, of each recipe that the project names."""
         project, plain = self.catalogue.project, self.without_pins()
-        named = (*project.pypi_options.requires, *project.packages, *project.stand_ins, PYTHON)
+        keys = pin_keys(project, self.platform).values()
+        required = (*project.pypi_options.requires, *(t for spec in keys for t in spec.requires))
+        named = (*required, *project.packages, *project.stand_ins, PYTHON)
         names = plain._among(list(dict.fromkeys(named)))
         for name, settled in zip(names, plain.settled(names), strict=True):
             yield settled.ordered([settled.choose(name)], "run", "run-only")

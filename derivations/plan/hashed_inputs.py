@@ -137,6 +137,7 @@ def local_file(path: str, recipe_paths: Sequence[str]) -> Origin:
 _BELONGS_TO = {
     "commit": ("git",),
     "content": ("path",),
+    "index": ("pypi",),
     "mirrors": ("url", "git"),
     "resolve-links": ("path",),
     "sha256": ("url", *SOURCE_REGISTRIES),

@@ -2,34 +2,43 @@
 
 A pin's own recipe requires only its Python and what its machine code loads, so few ids move when
 another pin changes. The lock file's edges, which may form cycles, are followed by recipes that
-have no files: `pins+NAME` requires all that NAME needs, and `pins` requires every pin.
+have no files: `pins+NAME` requires all that NAME needs, and `pins` requires every pin
+that the project ships.
 """
 
+import os
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from urllib.parse import quote
 
 import msgspec
 
-from derivations.catalogue import Catalogue, RecipeFile
+from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile
 from derivations.errors import InputError, suggest
+from derivations.plan.development_checkouts import LEFTOVERS
 from derivations.plan.packages_in_dependencies import (
     Holdings,
     own_pins,
 )
+from derivations.project_lock import PROJECT_LOCK_FILE
 from derivations.recipes.build_systems import with_requirements
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, relock_hint
+from derivations.recipes.pin_choices import pin_keys
 from derivations.recipes.pin_tables import (
     ALL_PINS,
+    EDITABLE,
     GROUP,
+    LOCAL_PINS,
     ONE_PIN,
     PYTHON,
     WITH_NEEDS,
-    specs_of,
+    PinSpec,
 )
 from derivations.recipes.platforms import Platform
-from derivations.recipes.python_names_and_markers import project_name
-from derivations.recipes.recipe import Import, Recipe, Registry, Seal
+from derivations.recipes.project import Project
+from derivations.recipes.recipe import Build, Check, Import, Recipe, Registry, Seal, Source
 from derivations.recipes.registries import rules_of
 from derivations.walk import nearest_first
 
@@ -53,7 +62,8 @@ class ProjectPins:
         self._file = catalogue.recipe(ALL_PINS)
         self._whole = self._file.versions[self._file.default]
         self._options = catalogue.project.pypi_options
-        self._specs = {project_name(name): spec for name, spec in specs_of(catalogue.project.pypi)}
+        self._specs = defaultdict(PinSpec, pin_keys(catalogue.project, platform))
+        self._local = set(lock.local)
         self._catalogue, self._lock, self._pulled = catalogue, lock, pulled
         self._of_host = platform.host_libraries
         path = self._file.lock_to_read(self._whole, platform)
@@ -78,30 +88,67 @@ class ProjectPins:
         """Return the generated recipe called `name`. `user` asks for it, and is named in errors."""
         if name not in self._files:
             package = name.partition("+")[2]
-            known = self._pins if name.startswith(ONE_PIN) else self._pins | self._holders
-            if name != ALL_PINS and package not in known:
+            known = self._pins | self._holders if name.startswith(WITH_NEEDS) else self._pins
+            if "+" in name and package not in known:
                 raise self._unknown(package, user)
             lock = None
             if name.startswith(ONE_PIN):
-                recipe = self._one_pin(self._pins[package])
-                lock = recipe.imports and Lock(FORMAT, recipe.imports, (self._pins[package],))
+                recipe = self._one_pin(pin := self._pins[package])
+                lock = recipe.imports and Lock(FORMAT, recipe.imports, (self._located(pin),))
+            elif name.startswith(WITH_NEEDS):
+                recipe = self._with_needs(package)
+            elif name.startswith(EDITABLE):
+                recipe = self._editable(self._pins[package])
             else:
-                recipe = self._all_pins() if name == ALL_PINS else self._with_needs(package)
+                recipe = self._all_pins() if name == ALL_PINS else self._local_pins()
             self._files[name] = msgspec.structs.replace(
                 self._file, versions={recipe.version: recipe}, default=recipe.version, lock=lock
             )
         return self._files[name]
 
     def _all_pins(self) -> Recipe:
+        shipped = (name for name in (*self._pins, *self._holders) if name not in self._local)
         return msgspec.structs.replace(
             self._whole,
             name=self._free(ALL_PINS),
             # A graph tells it by this from the recipe that is locked.
             version="1",
-            requires=(*self._whole.requires, *self._recipes_of([*self._pins, *self._holders])),
+            requires=(*self._whole.requires, *self._recipes_of(shipped)),
             build_requires=(),
             imports=None,
             environment=self._options.environment,
+        )
+
+    def _local_pins(self) -> Recipe:
+        editable = (EDITABLE + name for name in self._pins if self._specs[name].editable)
+        return Recipe(
+            self._free(LOCAL_PINS),
+            "1",
+            description="The project's pins, with those that it does not ship",
+            group=GROUP,
+            requires=(ALL_PINS, *self._recipes_of(self._lock.local), *editable),
+        )
+
+    def _editable(self, pin: Pin) -> Recipe:
+        spec = self._specs[pin.name]
+        if not spec.editable:
+            hint = "give it a path and editable = true"
+            raise self._catalogue.project.error(pin.name, f"{pin.name} is not editable", hint)
+        words = shlex.join([pin.name, spec.path])
+        return Recipe(
+            EDITABLE + pin.name,
+            _version(pin),
+            description=f"Makes Python import the modules of {pin.name} from their directory",
+            group=GROUP,
+            requires=(PYTHON, ONE_PIN + pin.name),
+            source=(
+                msgspec.structs.replace(
+                    _own_source(self._catalogue.project, pin, spec), into="own"
+                ),
+                Source(path=f"{BUILT_IN}/editable", exclude=("__pycache__",)),
+            ),
+            build=Build(script=f"python3 write_finder.py {words}\n"),
+            provides={"pypi": ()},
         )
 
     def _with_needs(self, package: str) -> Recipe:
@@ -115,16 +162,16 @@ class ProjectPins:
         )
 
     def _one_pin(self, pin: Pin) -> Recipe:
-        spec = self._specs.get(pin.name)
-        host_libraries = (*self._options.host_libraries, *(spec.host_libraries if spec else ()))
-        seal = Seal(remove=spec.remove if spec else (), host_libraries=host_libraries)
+        spec = self._specs[pin.name]
+        host_libraries = (*self._options.host_libraries, *spec.host_libraries)
+        seal = Seal(remove=spec.remove, host_libraries=host_libraries)
         holders = self._recipes_of(n for n in self._needed(pin.name) if n in self._holders)
-        recipes = (*self._whole.requires, *holders)
+        recipes = with_requirements(spec.requires, (*self._whole.requires, *holders))
         importer = msgspec.structs.replace(self._whole, requires=recipes)
         if built := rules_of("pypi").recipe_for_pin(pin, self._lock, importer):
-            built = with_programs(self._catalogue, built, pin)
+            built = with_programs(self._catalogue, self._with_own_keys(built, pin, spec), pin)
             return msgspec.structs.replace(built, name=ONE_PIN + pin.name, seal=seal)
-        requires = [PYTHON]
+        requires = [PYTHON, *spec.requires]
         for library in pin.loads:
             if not any(fnmatchcase(library, p) for p in (*self._of_host, *host_libraries)):
                 requires += self._givers(library, pin) or recipes
@@ -138,6 +185,34 @@ class ProjectPins:
             seal=seal,
         )
 
+    def _with_own_keys(self, built: Recipe, pin: Pin, spec: PinSpec) -> Recipe:
+        """Return the recipe of a source `pin` with what the project says of its build."""
+        main, *wheels = built.source
+        if spec.own_source:
+            main = _own_source(self._catalogue.project, pin, spec)
+        tools = (*built.build_requires, *self._recipes_of(pin.built_with))
+        # What only groups have would be missing where this pin is shipped.
+        absent = set() if pin.name in self._local else self._local
+        met = [name for name in built.check.ignore_requirements if name not in absent]
+        return msgspec.structs.replace(
+            built,
+            source=(main, *wheels),
+            patches=spec.patches,
+            build_requires=with_requirements(spec.build_requires, tools),
+            build=msgspec.structs.replace(
+                spec.build,
+                system=built.build.system,
+                directory=spec.subdirectory,
+                before=built.build.before + spec.build.before,
+            ),
+            check=Check(ignore_requirements=(*met, *spec.omit)),
+        )
+
+    def _located(self, wheel: Pin) -> Pin:
+        spec = self._specs[wheel.name]
+        address = f"file://{quote(os.fsencode(spec.path))}" if spec.path else spec.url
+        return msgspec.structs.replace(wheel, address=address)
+
     def _givers(self, library: str, user: Pin) -> tuple[str, ...]:
         """Return the recipe of a pin that has `library`, if any. One that `user` needs is best."""
         needed = self._needed(user.name)
@@ -145,7 +220,14 @@ class ProjectPins:
 
     def _needed(self, package: str) -> list[str]:
         """Return `package` and all that it needs by the lock file's edges."""
-        return nearest_first([package], lambda n: self._pins[n].needs if n in self._pins else ())
+        # A group may ask for an extra of a pin that is shipped, which adds edges.
+        hidden = set() if package in self._local else self._local
+
+        def needs(name: str) -> list[str]:
+            pin = self._pins.get(name)
+            return [other for other in pin.needs if other not in hidden] if pin else []
+
+        return nearest_first([package], needs)
 
     def _recipes_of(self, packages: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self._holders.get(name, ONE_PIN + name) for name in packages))
@@ -165,11 +247,23 @@ class ProjectPins:
 
 def with_programs(catalogue: Catalogue, recipe: Recipe, pin: Pin) -> Recipe:
     """Return the recipe of a source `pin` with the programs that its build calls for."""
-    asked = (*pin.programs, *(tool.name for tool in pin.build))
+    asked = (*pin.programs, *pin.built_with, *(tool.name for tool in pin.build))
     tools = catalogue.system(recipe.build.system, ()).tools_for(asked)
     return msgspec.structs.replace(
         recipe, build_requires=with_requirements(recipe.build_requires, tools)
     )
+
+
+def _own_source(project: Project, pin: Pin, spec: PinSpec) -> Source:
+    if spec.git:
+        return Source(git=spec.git, commit=pin.file)
+    if spec.url:
+        return Source(url=spec.url, sha256=pin.sha256)
+    # Else each change to the project or to its lock files would build this pin again.
+    names = (PROJECT_LOCK_FILE, "locks")
+    ours = (project.path, *project.recipes, *(f"{project.directory}/{name}" for name in names))
+    inside = (path.removeprefix(spec.path) for path in ours if path.startswith(f"{spec.path}/"))
+    return Source(path=spec.path, exclude=(*inside, *LEFTOVERS) if os.path.isdir(spec.path) else ())
 
 
 def _required_as(holder: Recipe, pulled: Mapping[str, Recipe]) -> str:

@@ -18,6 +18,7 @@ from derivations.plan.sdist_recipes import importer_of, source_pins_of
 from derivations.plan.stand_ins import StandIns, stand_ins_among
 from derivations.plan.variants import check_variants
 from derivations.plan.version_mixes import check_mixes
+from derivations.recipes.pin_tables import LOCAL_PINS
 from derivations.walk import dependencies_first
 
 
@@ -69,7 +70,10 @@ def plan(
                 f"as {name} is only asked for as {name}@VERSION",
                 f"remove that --set, or the @VERSION; `store why NAME {name}` shows who asks",
             )
-    if catalogue.project.set and tuple(names) == catalogue.project.packages:
+    if (
+        catalogue.project.set
+        and tuple(n for n in names if n != LOCAL_PINS) == catalogue.project.packages
+    ):
         check_versions_used(catalogue.project, steps, graph.overrides)
     return goals
 

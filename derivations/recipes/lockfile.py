@@ -12,6 +12,7 @@ from typing import Annotated
 import msgspec
 
 from derivations.errors import InputError
+from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
 from derivations.recipes.pin_tables import ALL_PINS, GROUP
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
@@ -21,7 +22,16 @@ from derivations.recipes.read_toml_files import (
     locate,
     read_text,
 )
-from derivations.recipes.recipe import Import, Recipe, Registry, Relative, Section, Sha256, form
+from derivations.recipes.recipe import (
+    Import,
+    Name,
+    Recipe,
+    Registry,
+    Relative,
+    Section,
+    Sha256,
+    form,
+)
 
 FORMAT = 2
 _JSON_ERROR = re.compile(r"(?:JSON is malformed: )?(.*?)(?: \(byte (\d+)\))?$")
@@ -31,7 +41,9 @@ _Word = Annotated[str, form("[A-Za-z0-9_.+:~!=-]{1,200}", "it as the registry do
 class Pin(Section, frozen=True):
     """One locked package. Its registry finds the download from `name` and `file`.
 
-    If the file is a source, `build` has the packages that it is built with.
+    If the file is a source, `build` has the packages that it is built with. A project's pin from
+    git has its commit as `file`, and one from a directory has ".". The `sha256` of those two is
+    only that of this text.
     """
 
     name: _Word
@@ -47,6 +59,8 @@ class Pin(Section, frozen=True):
     suite: str = ""
     # The name and version of the source package that it was built from, if its registry has those.
     source: tuple[_Word, _Word] | None = None
+    # The name of its index or channel in the settings, unless that is the registry's usual one.
+    index: Name = ""
     # The rest is only for a project's pins. These are the packages that it requires.
     needs: tuple[_Word, ...] = ()
     # The shared libraries that it loads from other packages than Python, and those that it has.
@@ -54,6 +68,10 @@ class Pin(Section, frozen=True):
     offers: tuple[str, ...] = ()
     # Its machine code seeks libraries in a directory of site-packages that is not its own.
     reaches_out: bool = False
+    # The project's other pins that it is built with, besides the wheels in `build`.
+    built_with: tuple[_Word, ...] = ()
+    # Where a wheel lies that is in no index. Planning takes it from the project; no file holds it.
+    address: str = ""
 
 
 class Used(Section, frozen=True):
@@ -72,6 +90,9 @@ class Lock(Section, frozen=True):
     request: Import
     packages: tuple[Pin, ...]
     held: tuple[Used, ...] = ()
+    # These two are only for a project's pins. `local` are the packages that only its groups need.
+    choices: PinChoices = NO_CHOICES
+    local: tuple[_Word, ...] = ()
 
 
 class FormatHeader(msgspec.Struct):
@@ -89,13 +110,24 @@ def relock_hint(recipe: Recipe, platform: str) -> str:
     return f"run `store lock {name} --platform {platform}`"
 
 
-def read_lock(path: str, recipe: Recipe, platform: str, drafts: Drafts = NO_DRAFTS) -> Lock:
+def read_lock(
+    path: str,
+    recipe: Recipe,
+    platform: str,
+    drafts: Drafts = NO_DRAFTS,
+    choices: PinChoices = NO_CHOICES,
+) -> Lock:
     """Read a recipe's lock file. Raises InputError if it is missing, damaged or out of date."""
     lock = read_any_lock(path, recipe, platform, drafts)
+    hint = relock_hint(recipe, platform)
     if recipe.imports is None or not answers(lock, recipe.imports):
-        hint = relock_hint(recipe, platform)
         table = "[pypi]" if recipe.group == GROUP else "[import]"
         raise InputError("stale-lock", f"{path} was solved for another {table} table", hint)
+    if lock.choices != choices:
+        names = choices.packages.keys() | lock.choices.packages.keys()
+        changed = ", ".join(sorted(n for n in names if choices.of(n) != lock.choices.of(n)))
+        what = f"the keys or the source of {changed}" if changed else "the groups or no-binary"
+        raise InputError("stale-lock", f"{path} was solved before {what} changed", hint)
     return lock
 
 
@@ -138,21 +170,33 @@ def answers(lock: Lock, table: Import) -> bool:
     return _comparable(lock.request) == _comparable(msgspec.structs.replace(table, omit=omit))
 
 
-def render_lock(request: Import, pins: Sequence[Pin], held: Sequence[Used] = ()) -> bytes:
+def render_lock(
+    request: Import,
+    pins: Sequence[Pin],
+    held: Sequence[Used] = (),
+    choices: PinChoices = NO_CHOICES,
+    local: Sequence[str] = (),
+) -> bytes:
     """Return a lock file's text. It has one package a line, so that a diff reads well."""
 
     def rows(items: Sequence[Pin] | Sequence[Used]) -> bytes:
         ordered = sorted(items, key=lambda item: item.name)
         return b"[\n%s\n]" % b",\n".join(map(msgspec.json.encode, ordered))
 
-    head = b'{"format":%d,\n"request":%s,\n' % (FORMAT, msgspec.json.encode(request))
-    tail = b',\n"held":%s' % rows(held) if held else b""
-    return b'%s"packages":%s%s}\n' % (head, rows(pins), tail)
+    parts = [b'{"format":%d' % FORMAT, b'"request":%s' % msgspec.json.encode(request)]
+    if choices != NO_CHOICES:
+        parts.append(b'"choices":%s' % msgspec.json.encode(choices))
+    parts.append(b'"packages":%s' % rows(pins))
+    if held:
+        parts.append(b'"held":%s' % rows(held))
+    if local:
+        parts.append(b'"local":%s' % msgspec.json.encode(local))
+    return b",\n".join(parts) + b"}\n"
 
 
 def _comparable(table: Import) -> object:
     values = msgspec.structs.astuple(table)
-    return [set(value) if isinstance(value, tuple) else value for value in values]
+    return [set(value) if isinstance(value, tuple) else value for value in values], table.channels
 
 
 def _loosely(name: str) -> str:

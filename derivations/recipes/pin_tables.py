@@ -1,18 +1,19 @@
-"""The tables `[pypi]` and `[pypi-options]` of a project, and the names of its pins' store paths.
+"""The tables of a project's pins from PyPI, and the names of the pins' store paths.
 
-pins        all the pins together
-pins+NAME   one pin with all that it needs, which users write as `pypi:NAME`
-pypi+NAME   the files of one pin
+pins           the pins of `[pypi]` together, which is what the project ships
+pins-local     those, with the pins of `[pypi-groups]` and what makes pins editable
+pins+NAME      one pin with all that it needs, which users write as `pypi:NAME`
+pypi+NAME      the files of one pin
+editable+NAME  what makes Python import a pin's modules from its directory
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-import msgspec
-
+from derivations.addresses import parse_address, public_page
 from derivations.errors import InputError
 from derivations.recipes.python_names_and_markers import project_name
-from derivations.recipes.read_toml_files import error_at
+from derivations.recipes.read_toml_files import error_at, locate
 from derivations.recipes.recipe import (
     Build,
     Environment,
@@ -27,12 +28,21 @@ from derivations.recipes.recipe import (
 )
 
 ALL_PINS = "pins"
+LOCAL_PINS = "pins-local"
 WITH_NEEDS = "pins+"
 ONE_PIN = "pypi+"
+EDITABLE = "editable+"
 GROUP = "pypi-pins"
 PYTHON = "python3"
 _BOUND = r"\s*(?:[<>]=?|[=!~]=|===)\s*[\w.*+!-]+\s*"
 _BOUNDS = re.compile(rf"\*|{_BOUND}(?:,{_BOUND})*")
+_PLACES = ("index", "git", "url", "path")
+_BELONGS_TO = {
+    "rev": ("git",),
+    "sha256": ("url",),
+    "editable": ("path",),
+    "subdirectory": ("git", "url", "path"),
+}
 
 
 class PinSpec(Section, frozen=True):
@@ -66,6 +76,22 @@ class PinSpec(Section, frozen=True):
     build_dependencies: tuple[Text, ...] = ()
     omit: tuple[Name, ...] = ()
 
+    @property
+    def own_source(self) -> str:
+        """The address or path that it comes from, or "" if it comes from an index."""
+        return self.git or self.url or self.path
+
+    @property
+    def is_wheel(self) -> bool:
+        """Whether its own source is a wheel."""
+        return self.own_source.partition("?")[0].endswith(".whl")
+
+    @property
+    def asks_for_build(self) -> bool:
+        """Whether it has a key that only a build from source can honour."""
+        keys = self.no_binary, self.build_requires, self.patches, self.build_dependencies
+        return any(keys) or self.build != Build()
+
 
 class PinOptions(Section, frozen=True):
     """The `[pypi-options]` table: what holds for all of a project's pins."""
@@ -92,25 +118,58 @@ def specs_of(table: PinTable) -> Iterator[tuple[str, PinSpec]]:
             yield name, PinSpec(spec) if isinstance(spec, str) else spec
 
 
-def check_pins(table: PinTable, options: PinOptions, path: str) -> None:
-    """Raise InputError for a value of the two tables that would not work as meant."""
-    spelt: dict[str, str] = {}
-    for name, value in table.items():
-        if (other := spelt.setdefault(project_name(name), name)) != name:
-            problem = f"{other} and {name} in [pypi] are one package"
-            raise error_at([path], name, problem, "keep one", "duplicate-key")
-        if value == ():
-            raise error_at([path], name, f"{name} in [pypi] is an empty list", 'write "*"')
-    for name, spec in specs_of(table):
-        if not _BOUNDS.fullmatch(spec.version):
-            raise _bad_version(name, spec.version, path)
-        for key in msgspec.to_builtins(spec).keys() - PinSpec.__struct_encode_fields__[:5]:
-            raise error_at([path], name, f"{key} does not work yet", "remove it", "not-yet")
-    if options.no_binary:
-        raise error_at([path], "no-binary", "no-binary does not work yet", "remove it", "not-yet")
-    if options != PinOptions() and not table:
+def check_pins(tables: Sequence[PinTable], options: PinOptions, path: str) -> None:
+    """Raise InputError for a value of the pins' tables that would not work as meant."""
+    for table in tables:
+        spelt: dict[str, str] = {}
+        for name, value in table.items():
+            if (other := spelt.setdefault(project_name(name), name)) != name:
+                problem = f"{other} and {name} in [pypi] are one package"
+                raise error_at([path], name, problem, "keep one", "duplicate-key")
+            if value == ():
+                raise error_at([path], name, f"{name} in [pypi] is an empty list", 'write "*"')
+        for name, spec in specs_of(table):
+            if not _BOUNDS.fullmatch(spec.version):
+                raise _bad_version(name, spec.version, path)
+            if spec.git or spec.url:
+                _check_address(name, spec, path)
+            for problem, hint in _problems(spec):
+                raise error_at([path], name, f"the pin {name} {problem}", hint)
+    if options != PinOptions() and not any(tables):
         problem = "[pypi-options] has no effect, as [pypi] names no package"
         raise error_at([path], "pypi-options", problem, "name one, or remove the table")
+
+
+def _check_address(name: str, spec: PinSpec, path: str) -> None:
+    where, is_git = f"{locate([path], name)}: the pin {name}", bool(spec.git)
+    address = parse_address(spec.own_source, where, paths=is_git, scp=is_git)
+    is_web = address.scheme in ("http", "https")
+    # ssh needs its user, which is no secret.
+    if ":" in address.login.reveal() or (is_web and public_page(text := spec.own_source) != text):
+        problem = f"{where} has a login or a token in its address"
+        raise InputError("bad-address", problem, "move it to ~/.netrc, or to git's credentials")
+
+
+def _problems(spec: PinSpec) -> Iterator[tuple[str, str]]:
+    """Yield what is wrong with the keys of a pin, and a hint."""
+    places = [key for key in _PLACES if getattr(spec, key)]
+    if len(places) > 1:
+        yield f"has both {places[0]} and {places[1]}", "keep one"
+    for key, owners in _BELONGS_TO.items():
+        if getattr(spec, key) and not set(places) & set(owners):
+            yield f"has {key}, which needs {' or '.join(owners)}", "add that, or remove it"
+    if spec.git.startswith("git+") or spec.url.startswith("git+") or "#" in spec.git + spec.url:
+        hint = 'write git = "ADDRESS" or url = "ADDRESS", with rev, subdirectory or sha256 as keys'
+        yield "has an address in pip's form", hint
+    if spec.is_wheel and (spec.asks_for_build or spec.editable or spec.subdirectory):
+        yield "is a wheel, and has keys for a build from source", "remove those, or give a source"
+    if spec.no_binary is False and spec.asks_for_build:
+        yield "has no-binary = false, and keys for a build from source", "keep one of them"
+    if spec.build.system or spec.build.script or spec.build.file or spec.build.directory:
+        hint = "use build.before, build.after or subdirectory; or give it a recipe of its own"
+        yield "is built by its backend, and takes no system, script, file or directory", hint
+    if any("@" in text for text in (*spec.dependencies, *spec.build_dependencies)):
+        yield "has a dependency with an address", "give only its name, and a pin of its own"
 
 
 def _bad_version(name: str, text: str, path: str) -> InputError:
@@ -120,13 +179,15 @@ def _bad_version(name: str, text: str, path: str) -> InputError:
     return error_at([path], name, f"the version of {name} in [pypi] cannot be {text!r}", hint)
 
 
-def recipe_to_lock(table: PinTable, options: PinOptions) -> Recipe:
+def requirement_text(name: str, spec: PinSpec) -> str:
+    extras = f"[{','.join(spec.extras)}]" if spec.extras else ""
+    marker = f" ; {spec.marker}" if spec.marker else ""
+    return f"{name}{extras}{spec.version.removeprefix('*')}{marker}"
+
+
+def recipe_to_lock(tables: Sequence[PinTable], options: PinOptions) -> Recipe:
     """Return all the pins as one recipe with an `[import]`. It is locked, and never built."""
-    texts = []
-    for name, spec in specs_of(table):
-        extras = f"[{','.join(spec.extras)}]" if spec.extras else ""
-        marker = f" ; {spec.marker}" if spec.marker else ""
-        texts.append(f"{name}{extras}{spec.version.removeprefix('*')}{marker}")
+    texts = dict.fromkeys(requirement_text(*pin) for table in tables for pin in specs_of(table))
     return Recipe(
         ALL_PINS,
         "pypi",
@@ -149,4 +210,4 @@ def path_name(text: str) -> str:
 def names_pins(text: str) -> bool:
     """Return whether `NAME[@VERSION]` has one of the forms that a project with pins keeps."""
     name = path_name(text).partition("@")[0]
-    return name == ALL_PINS or name.startswith((WITH_NEEDS, ONE_PIN))
+    return name in (ALL_PINS, LOCAL_PINS) or name.startswith((WITH_NEEDS, ONE_PIN, EDITABLE))

@@ -76,6 +76,11 @@ class _File(Section, frozen=True):
     pypi_groups: dict[Name, PinTable] = {}
     pypi_options: PinOptions = PinOptions()
 
+    @property
+    def pin_tables(self) -> list[PinTable]:
+        """Those of `[pypi]` and of the groups that name a pin."""
+        return list(filter(None, (self.pypi, *self.pypi_groups.values())))
+
 
 class Project(_File, frozen=True):
     """A checked store.toml, with absolute directories. If `path` is empty, there is no project.
@@ -151,14 +156,14 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
             raise project.error(key, problem, "move it to your settings file", "unknown-key")
     if isinstance(options := table.get("pypi-options"), dict):
         table["pypi-options"] = dashed(options, path)
-    if isinstance(pins := table.get("pypi"), dict):
-        _check_dots(project, pins)
-        table["pypi"] = {n: dashed(v, path) if isinstance(v, dict) else v for n, v in pins.items()}
+    groups = table.get("pypi-groups")
+    for pins in (table.get("pypi"), *(groups.values() if isinstance(groups, dict) else ())):
+        if isinstance(pins, dict):
+            _check_dots(project, pins)
+            pins |= {name: dashed(v, path) for name, v in pins.items() if isinstance(v, dict)}
     file = convert(table, _File, [path])
     _check(project, file)
-    if file.pypi_groups:
-        raise project.error("pypi-groups", "groups do not work yet", "use [pypi]", "not-yet")
-    check_pins(file.pypi, file.pypi_options, path)
+    check_pins(file.pin_tables, file.pypi_options, path)
     given: dict[str, dict[str, Value]] = {}
     for key, value in _flattened(file.set):
         package, _, option = key.rpartition(".")
@@ -170,7 +175,7 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
     fields = msgspec.structs.asdict(file)
     develop = {name: _checkout(project, name, text) for name, text in file.develop.items()}
     fields.update(recipes=recipes, set=given, develop=develop, path=path)
-    if file.pypi and ALL_PINS not in file.packages:
+    if file.pin_tables and ALL_PINS not in file.packages:
         fields.update(packages=(*file.packages, ALL_PINS))
     return Project(**fields)
 
@@ -196,7 +201,7 @@ def _check_dots(project: Project, pins: Table) -> None:
     for name, value in pins.items():
         for key, inner in value.items() if isinstance(value, dict) else ():
             is_pin = isinstance(inner, dict) or str(inner).startswith(tuple("*<>=!~"))
-            if is_pin and key not in PinSpec.__struct_encode_fields__:
+            if is_pin and key.replace("_", "-") not in PinSpec.__struct_encode_fields__:
                 problem = f"unknown key {key} in pypi.{name}"
                 hint = f"if the package is called {name}.{key}, put that name in quotes"
                 hint = suggest(key, PinSpec.__struct_encode_fields__, hint)

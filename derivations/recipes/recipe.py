@@ -65,6 +65,8 @@ class Source(Section, frozen=True):
     mirrors: tuple[Text, ...] = ()
     debian: Relative = ""
     pypi: Relative = ""
+    # The name in the settings of the index that has `pypi`, unless that is the usual one.
+    index: Name = ""
     sha256: Sha256 = ""
     git: Text = ""
     commit: Commit = ""

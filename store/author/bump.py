@@ -171,6 +171,9 @@ def _move(
             raise InputError("missing-source", f"{path} does not exist", "put the new source there")
         if "content" in source:
             notes.append(f"update the content digest of {place}; `store path` gives the new one")
+    elif "index" in source:
+        problem = f"{file.path}: {place} comes from a named index, which bump cannot read"
+        raise InputError("usage", problem, "write the new version and its sha256 into the recipe")
     elif key in SOURCE_REGISTRIES:
         fetched = found.in_registry(key, place, new)
         if fetched.text != place:

@@ -5,14 +5,15 @@ leaves the project as it was.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 import tomlkit
 
 from derivations.errors import InputError, suggest
-from derivations.recipes.pin_tables import ALL_PINS, PYTHON
+from derivations.recipes.pin_tables import ALL_PINS, PYTHON, PinSpec
 from derivations.recipes.project import Project
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
@@ -20,16 +21,17 @@ from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import ENVIRONMENT_LINK
 from store.author.editing import edited, import_table, rendered
 from store.author.package_specs import Spec, read_spec, split_origin
-from store.author.write_pin_tables import pin_tables
+from store.author.write_pin_tables import pin_value, spec_of
 from store.base import disk
 from store.base.user_files import Change, change_files, content_of
 from store.context import Context
 from store.lock.write import Solved, report_changes, solve_locks
 from store.realise.realise import realise
-from store.realise.resolve_names import Request
+from store.realise.resolve_names import Request, with_local_pins
 from store.views.run import make_views
 
 CONDA_PINS = "conda-pins"
+_SOURCE_KEYS = {"index", "git", "rev", "url", "sha256", "path", "editable", "subdirectory"}
 
 
 class Installed(msgspec.Struct, frozen=True):
@@ -39,28 +41,43 @@ class Installed(msgspec.Struct, frozen=True):
     environment: str
 
 
-def install(context: Context, specs: Sequence[str]) -> Installed:
+def install(
+    context: Context,
+    specs: Sequence[str],
+    *,
+    group: str = "",
+    index: str = "",
+    no_binary: bool = False,
+    editable: bool = False,
+) -> Installed:
     """Add the packages `specs` to the project, or change their versions, and move `.store-env`.
 
     A spec may start with `recipe:`, `pypi:` or `conda:`. After an error nothing has changed.
+    Pins from PyPI go into `group` if that is given, and get the other arguments as their keys.
     """
     (project := context.catalogue.project).require_present()
     wanted = [read_spec(context.catalogue, text) for text in specs]
+    keys = PinSpec(index=index, no_binary=no_binary or None, editable=editable)
     for spec in wanted:
+        if spec.origin != "pypi" and (group or keys != PinSpec()):
+            problem = f"{spec.name} is no pin from PyPI, and only those take these flags"
+            hint = f"install it by itself, or write pypi:{spec.name}"
+            raise InputError("usage", problem, hint)
         _announce(context, spec)
     by_origin = {o: [s for s in wanted if s.origin == o] for o in ("recipe", "pypi", "conda")}
     changes: dict[str, Change] = {}
     if conda := by_origin["conda"]:
         changes[_conda_recipe(context)] = _with_conda(context, conda)
         by_origin["recipe"].append(Spec("recipe", CONDA_PINS, CONDA_PINS))
-    request = Import("pypi", tuple(spec.text for spec in by_origin["pypi"]))
-    import_table(context.settings, request, "the command line", ())
-    pins = tomlkit.parse(pin_tables(request, {}))["pypi"]
+    pins = _pin_values(project, by_origin["pypi"], keys)
 
     def edit(document: Any) -> None:
         for spec in by_origin["recipe"]:
             _put(document.setdefault("packages", []), spec, _recipe_name)
-        if by_origin["pypi"]:
+        if group:
+            groups = document.setdefault("pypi-groups", tomlkit.table(is_super_table=True))
+            _put_pins(groups.setdefault(group, tomlkit.table()), pins)
+        elif pins:
             _put_pins(document.setdefault("pypi", tomlkit.table()), pins)
 
     return _apply(context, changes | {project.path: edited(project.path, edit)})
@@ -88,10 +105,13 @@ def uninstall(context: Context, names: Sequence[str]) -> Installed:
         recipes = {spec.text for spec in going if spec.origin == "recipe"}
         _drop(document.get("packages", []), recipes)
         _drop(document.get("pypi-options", {}).get("requires", []), recipes)
-        for name in {spec.text for spec in going if spec.origin == "pypi"}:
-            document["pypi"].pop(name, None)
-        if project.pypi and not document["pypi"]:
-            for key in ("pypi", "pypi-options"):
+        names = {spec.name for spec in going if spec.origin == "pypi"}
+        tables = [document.get("pypi", {}), *document.get("pypi-groups", {}).values()]
+        for table in tables:
+            for key in [key for key in table if project_name(key) in names]:
+                del table[key]
+        if project.pin_tables and not any(tables):
+            for key in ("pypi", "pypi-groups", "pypi-options"):
                 document.pop(key, None)
             _drop(document.get("packages", []), {ALL_PINS})
 
@@ -103,6 +123,8 @@ def uninstall(context: Context, names: Sequence[str]) -> Installed:
 
 def _announce(context: Context, spec: Spec) -> None:
     origin = {"recipe": "a recipe", "pypi": "from PyPI", "conda": "from conda-forge"}[spec.origin]
+    if spec.origin != "recipe" and ("@" in spec.text or "::" in spec.text):
+        origin = "from the place that you gave"
     context.reporter.event(spec.name, origin)
     catalogue, own = context.catalogue, f"py3-{spec.name}"
     if spec.origin == "pypi" and catalogue.has(own) and own not in catalogue.project.packages:
@@ -119,7 +141,8 @@ def _apply(context: Context, changes: dict[str, Change]) -> Installed:
     if request.names:
         locks = solve_locks(context.with_drafts(drafts), request, only_stale=True)
         drafts |= {solved.file: solved.replace(solved.before) for solved in locks}
-        make_views(context.store, realise(context.with_drafts(drafts), request))
+        drafted = context.with_drafts(drafts)
+        make_views(context.store, realise(drafted, with_local_pins(drafted, request)))
     changes = {solved.file: solved.replace for solved in locks} | changes
     changed = [path for path in changes if content_of(path) != drafts[path]]
     change_files(changes)
@@ -171,7 +194,7 @@ def _listed(context: Context) -> list[Spec]:
     project: Project = context.catalogue.project
     names = [text for text in project.packages if not context.catalogue.is_pin(text)]
     specs = [Spec("recipe", _recipe_name(text), text) for text in names]
-    specs += [Spec("pypi", project_name(name), name) for name in project.pypi]
+    specs += [Spec("pypi", project_name(name), name) for t in project.pin_tables for name in t]
     if CONDA_PINS in (*names, *project.pypi_options.requires):
         _conda_recipe(context)
         (recipe,) = context.catalogue.recipe(CONDA_PINS).versions.values()
@@ -208,7 +231,17 @@ def _put(items: Any, spec: Spec, name_of: Callable[[str], str]) -> None:
         items[at] = spec.text
 
 
-def _put_pins(table: Any, pins: Any) -> None:
+def _pin_values(project: Project, specs: Sequence[Spec], keys: PinSpec) -> dict[str, Any]:
+    """Return by name the values of the pins `specs`, each with `keys`, for the project's file."""
+    found: dict[str, list[PinSpec]] = defaultdict(list)
+    for name, spec in (spec_of(spec.text) for spec in specs):
+        path = spec.path and os.path.relpath(spec.path, project.directory)
+        flags = {"index": keys.index, "no_binary": keys.no_binary, "editable": keys.editable}
+        found[name].append(msgspec.structs.replace(spec, path=path, **flags))
+    return {name: pin_value(own) for name, own in found.items()}
+
+
+def _put_pins(table: Any, pins: Mapping[str, Any]) -> None:
     """Add `pins` to the table `[pypi]`. A pin that is there keeps what they do not say anew."""
     keys = {project_name(key): key for key in table}
     for name, new in pins.items():
@@ -218,7 +251,12 @@ def _put_pins(table: Any, pins: Any) -> None:
             continue
         said = new if isinstance(new, dict) else {"version": new}
         said = {k: value for k, value in said.items() if value != "*"}
-        if isinstance(old, dict):
+        if said.keys() & {"git", "url", "path"} and not isinstance(old, dict):
+            table[key] = new
+        elif isinstance(old, dict):
+            if said.keys() & _SOURCE_KEYS:
+                for gone in (_SOURCE_KEYS - said.keys()) & old.keys():
+                    del old[gone]
             old.update(said)
         elif said.keys() == {"version"}:
             table[key] = said["version"]

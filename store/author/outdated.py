@@ -11,6 +11,7 @@ from derivations.catalogue import is_built_in
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Pin
+from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries import rules_of
@@ -18,7 +19,7 @@ from store.context import Context, map_threads
 from store.errors import CancelledError, StoreError
 from store.explain.advisory_names import repository_in
 from store.fetch.git_tags import find_commit
-from store.realise.resolve_names import Request, all_steps
+from store.realise.resolve_names import Request, all_steps, with_local_pins
 from store.registries.interface import registry_named
 
 
@@ -41,13 +42,17 @@ def outdated(context: Context, request: Request) -> list[Outdated]:
     The bounds that you have set for a pin do not count. Nothing is changed.
     """
     named = {name.partition("@")[0] for name in request.names}
-    steps = all_steps(context, request)
+    steps = all_steps(context, with_local_pins(context, request))
     steps = [step for step in steps if step.name in named or not is_built_in(step.recipe_path)]
     by_registry: dict[str, list[tuple[Step, Pin]]] = defaultdict(list)
     recipes = []
     for step in steps:
         if step.recipe.imports:
-            by_registry[step.recipe.imports.registry] += [(step, pin) for pin in step.pins]
+            listed = [(step, pin) for pin in step.pins if not pin.address]
+            by_registry[step.recipe.imports.registry] += listed
+        elif step.derivation.group == GROUP and not any(s.pypi for s in step.recipe.source[:1]):
+            # A pin with a source of its own has no index that could tell.
+            continue
         elif step.recipe.source and not step.derivation.develop:
             recipes.append(step)
     rows = list(
@@ -75,7 +80,7 @@ def newer_version(context: Context, recipe: Recipe, platform: Platform) -> str:
     try:
         own = Version(recipe.version)
         if main and main.registry and (name := rules_of(main.registry).built_package(recipe)):
-            pin = Pin(name, recipe.version, "", "")
+            pin = Pin(name, recipe.version, "", "", index=main.index)
             return (
                 registry_named(main.registry)
                 .newest_versions(context, platform, [pin])

@@ -1,17 +1,22 @@
 """Read what a user names to `store install`: a recipe, a PyPI package or a conda package."""
 
+import os
 import re
 from typing import Literal, NamedTuple, cast, get_args
+from urllib.parse import quote
 
 from derivations.addresses import redacted
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.registries import rules_of
+from store.registries.pypi.sdist_metadata import Sdist
 
 Origin = Literal["recipe", "pypi", "conda"]
 # Two letters of a shorter name are too much of it to be a slip of the hand.
 _LONG_NAME = 6
+_WITH_ADDRESS = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(\[[^]]*\])?\s*@\s*([a-z+]+:|[./])")
+_NOT_PYTHON = "`store new` takes a source that is not Python's"
 
 
 class Spec(NamedTuple):
@@ -38,8 +43,12 @@ def read_spec(catalogue: Catalogue, text: str) -> Spec:
     origin, rest = split_origin(text)
     if origin == "conda":
         return Spec(origin, rules_of(origin).name_in(rest), rest)
+    if origin != "recipe" and rest.startswith((".", "/")):
+        return _at_path(rest)
+    if origin != "recipe" and (found := _WITH_ADDRESS.match(rest)):
+        return Spec("pypi", project_name(found[1]), rest)
     if not (found := re.match(r"[A-Za-z0-9][\w.+-]*", rest)) or "/" in rest:
-        hint = "give a name, with a version if you like; `store new` takes addresses and paths"
+        hint = f"give a name, 'NAME @ ADDRESS' or ./PATH; {_NOT_PYTHON}"
         raise InputError("bad-value", f"{redacted(text)!r} names no package", hint)
     name, version = found[0], rest[found.end() :]
     if origin == "recipe" or (not origin and catalogue.has(name)):
@@ -53,6 +62,19 @@ def read_spec(catalogue: Catalogue, text: str) -> Spec:
         problem = f"{name} is no recipe, and PyPI's versions are not written with @"
         raise InputError("bad-value", problem, f"write {name}=={version[1:]}")
     return Spec("pypi", project_name(name), rest)
+
+
+def _at_path(text: str) -> Spec:
+    """Return the Python package in the directory or archive `text`, which may end in extras."""
+    found = re.fullmatch(r"(.*?)(\[[\w ,.-]*\])?", text, re.DOTALL)
+    path, extras = found.groups("") if found and not os.path.exists(text) else (text, "")
+    is_wheel = path.endswith(".whl") and os.path.isfile(path)
+    name = os.path.basename(path).partition("-")[0] if is_wheel else Sdist(path).stated().name
+    if not name:
+        problem = f"{path} is no Python package that states its name"
+        hint = f"check the path, or write 'NAME @ {path}'; {_NOT_PYTHON}"
+        raise InputError("bad-value", problem, hint)
+    return Spec("pypi", project_name(name), f"{name}{extras} @ file:{quote(os.fsencode(path))}")
 
 
 def _refuse_near_miss(catalogue: Catalogue, name: str) -> None:

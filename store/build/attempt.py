@@ -104,8 +104,9 @@ class Attempt:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         is_pin = self._step.derivation.group == GROUP
         if is_pin and isinstance(error, Error) and "[seal]" in error.hint:
-            error.hint += "\nfor pins, write the keys of [seal] in the pin's table under [pypi], "
-            error.hint += "and requires under [pypi-options]"
+            error.hint += (
+                "\nfor pins, write requires and the keys of [seal] in the pin's table under [pypi]"
+            )
         # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
             if error is None and os.path.exists(self._kept.directory):

@@ -8,6 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.derivation import Step
 from derivations.plan.packages_in_dependencies import python_projects_of
+from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.python_names_and_markers import applies, project_name
 from store.errors import StoreError
 from store.objects.path import StorePath
@@ -39,11 +40,11 @@ def require_requirements(step: Step, out: str, closure: Sequence[StorePath]) -> 
                 problems.append(f"{need}, but its requires hold {held[other].version}")
     if problems:
         key = "[import] packages" if step.name != _file_name(step) else "requires"
-        raise StoreError(
-            "missing-requirement",
-            f"{step.recipe_path}: " + "\n  ".join(problems),
-            f"add it to {key}; if it works without, list it under [check] ignore-requirements",
-        )
+        hint = f"add it to {key}; if it works without, list it under [check] ignore-requirements"
+        if step.derivation.group == GROUP:
+            hint = "add it to the pin's dependencies, or to its omit; then run `store lock`"
+        said = "\n  ".join(problems)
+        raise StoreError("missing-requirement", f"{step.recipe_path}: {said}", hint)
 
 
 def _file_name(step: Step) -> str:

@@ -1,4 +1,4 @@
-"""Find the commit that a remote git repository has tagged as a version."""
+"""Find the commit that a remote git repository means by a version, a tag or a branch."""
 
 import re
 import subprocess
@@ -6,7 +6,7 @@ import subprocess
 from packaging.version import InvalidVersion, Version
 
 from derivations.addresses import Address
-from derivations.errors import InputError
+from derivations.errors import InputError, suggest
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
@@ -24,8 +24,7 @@ def find_commit(context: Context, url: Address, version: str) -> tuple[str, str]
     refs = _remote_refs(context, url)
     tagged: dict[str, set[str]] = {}
     for ref in refs:
-        if ref.startswith("refs/tags/") and (found := _TAG.fullmatch(ref[10:])):
-            number = re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1])
+        if ref.startswith("refs/tags/") and (number := version_in_tag(ref[10:])):
             tagged.setdefault(number, set()).add(refs.get(f"{ref}^{{}}", refs[ref]))
     releases = sorted(
         (v for v in tagged if re.fullmatch(r"[\d.]+", v) and _version(v)), key=Version
@@ -40,10 +39,28 @@ def find_commit(context: Context, url: Address, version: str) -> tuple[str, str]
     return commits.pop(), version
 
 
-def _remote_refs(context: Context, url: Address) -> dict[str, str]:
+def commit_of(context: Context, url: Address, rev: str) -> str:
+    """Return the commit that `rev` means: a full hash, a tag, a branch, or "" for the default."""
+    if re.fullmatch(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", rev):
+        return rev.lower()
+    refs = _remote_refs(context, url, "refs/heads/*", rev or "HEAD")
+    for ref in (f"refs/tags/{rev}", f"refs/heads/{rev}", rev or "HEAD"):
+        if ref in refs:
+            return refs.get(f"{ref}^{{}}", refs[ref])
+    hint = suggest(rev, (ref.split("/", 2)[-1] for ref in refs), "write a commit's hash in full")
+    raise InputError("unknown-version", f"{url} has no tag or branch {rev or 'HEAD'}", hint)
+
+
+def version_in_tag(tag: str) -> str:
+    """Return the version that a tag such as `v1.2` stands for, or ""."""
+    found = _TAG.fullmatch(tag)
+    return re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1]) if found else ""
+
+
+def _remote_refs(context: Context, url: Address, *more: str) -> dict[str, str]:
     failures = []
     for address in downloads_for(context).mirrored([url]):
-        words = ["ls-remote", "--", remote(address), "HEAD", "refs/tags/*"]
+        words = ["ls-remote", "--", remote(address), "HEAD", "refs/tags/*", *more]
         try:
             lines = git_as_user(None, words, [address]).splitlines()
         except subprocess.CalledProcessError as error:

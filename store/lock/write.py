@@ -15,6 +15,7 @@ from derivations.plan.packages_in_dependencies import (
     python_projects_of,
 )
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
+from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
 from derivations.recipes.pin_tables import ALL_PINS, names_pins
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import locate
@@ -40,7 +41,8 @@ class Solved(NamedTuple):
     before: bytes | None
 
     def replace(self, present: bytes | None) -> bytes:
-        data = render_lock(self.lock.request, self.lock.packages, self.lock.held)
+        new = self.lock
+        data = render_lock(new.request, new.packages, new.held, new.choices, new.local)
         if present not in (self.before, data):
             problem = f"{self.file} was changed while {self.name} was being solved"
             raise StoreError("changed", problem, "run the command again, to start from that file")
@@ -95,7 +97,7 @@ def solve_locks(
     graph = Graph(context.catalogue, request.names, request.platform, request.overrides)
     named = () if only_stale else request.names
     locker = _Locker(context, request, named, set(map(project_name, update)), update_all, refresh)
-    if context.catalogue.project.pypi:
+    if context.catalogue.project.pin_tables:
         locker.lock_pins(graph, kept)
     for name, settled in zip(request.names, graph.settled(request.names), strict=True):
         locker.lock(settled, name)
@@ -159,21 +161,27 @@ class _Locker:
         assert recipe.imports
         is_named = recipe in [graph.choose(name)[1] for name in self._named]
         stored, earlier = content_of(path), self._read(graph, choice)
-        own = _own_if_valid(earlier, choice, held)
+        choices = choice[0].choices(graph.platform)
+        own = (
+            _own_if_valid(earlier, choice, held) if earlier and earlier.choices == choices else None
+        )
         may_move = is_named or not path.startswith(f"{BUILT_IN}/")
         if own is None or is_named or (may_move and self._is_in_doubt(own)):
             file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
             present = stored if file == path else content_of(file)
             preferred = {pin.name: pin for pin in kept}
             preferred = {**self._preferred(graph, choice, earlier, stack), **preferred}
+            preferred = _from_same_place(preferred, earlier, choices)
             problem = Problem(
-                recipe.name, recipe.imports, graph.platform, held, preferred, self._refresh
+                recipe.name, recipe.imports, graph.platform, held, preferred, self._refresh, choices
             )
             solution = self._solve(graph, choice, problem)
             pins = solution.pins
             if graph.catalogue.is_pin(recipe.name):
                 pins = with_edges(self._context, problem, solution, earlier)
-            new = Lock(FORMAT, recipe.imports, tuple(pins), tuple(solution.held))
+            new = Lock(
+                FORMAT, recipe.imports, tuple(pins), tuple(solution.held), choices, solution.local
+            )
             own = own_pins(new, held, path, "")
             lines = changes(earlier, solution, problem)
             self.solved[path] = Solved(recipe.name, file, new, lines, present)
@@ -274,8 +282,20 @@ def _path(graph: Graph, choice: Choice) -> str:
     return choice[0].lock_to_read(choice[1], graph.platform)
 
 
-def _own_if_valid(lock: Lock | None, choice: Choice, held: Holdings) -> Sequence[Pin] | None:
-    if not (lock and choice[1].imports and answers(lock, choice[1].imports)):
+def _from_same_place(
+    pins: Mapping[str, Pin], earlier: Lock | None, new: PinChoices
+) -> dict[str, Pin]:
+    """Return those of `pins` that the project has not given another index or source."""
+    old = earlier.choices if earlier else NO_CHOICES
+    return {
+        name: pin
+        for name, pin in pins.items()
+        if (old.of(name).index, old.of(name).source) == (new.of(name).index, new.of(name).source)
+    }
+
+
+def _own_if_valid(lock: Lock, choice: Choice, held: Holdings) -> Sequence[Pin] | None:
+    if not (choice[1].imports and answers(lock, choice[1].imports)):
         return None
     try:
         return own_pins(lock, held, "", "")

@@ -10,7 +10,7 @@ from store.base.templates import render
 from store.context import Context
 from store.realise.environment_link import is_project_as_written, move_environment_link
 from store.realise.realise import realise_targets
-from store.realise.resolve_names import Request, resolve
+from store.realise.resolve_names import Request, resolve, with_local_pins
 from store.views.run import host_closure, linked_view
 from store.views.variables import for_a_shell, host_functions, host_lines, view_variables
 
@@ -23,7 +23,8 @@ def activate(context: Context, shell: Literal["sh", "csh"] = "sh") -> str:
     (project := context.catalogue.project).require_present()
     if not project.packages:
         raise InputError("usage", f"{project.path} has no packages", "run `store install NAME`")
-    paths = realise_targets(context, resolve(context, request := Request(project.packages)))
+    request = Request(project.packages)
+    paths = realise_targets(context, resolve(context, with_local_pins(context, request)))
     closure = host_closure(context.store, paths, os.environ)
     link = is_project_as_written(context, request) and move_environment_link(context, closure)
     prefix = link or linked_view(context.store, closure)

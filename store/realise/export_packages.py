@@ -4,7 +4,7 @@ from store.context import Context
 from store.export import write
 from store.export.destination import IMAGE_SUFFIX, check_destination
 from store.export.write import Export
-from store.realise.realise import realise
+from store.realise.realise import realise_to_ship
 from store.realise.resolve_names import Request, project_named_by
 
 
@@ -16,9 +16,9 @@ def export(
     They are prepared to run at `prefix`. With `link`, files are hard links to the store's.
     """
     is_image = check_destination(context, to, prefix)[0].endswith(IMAGE_SUFFIX)
-    goals = realise(context, request)
+    goals = realise_to_ship(context, request)
     platform = goals[0].platform
-    base = realise(context, Request(platform.base, platform.name)) if is_image else []
+    base = realise_to_ship(context, Request(platform.base, platform.name)) if is_image else []
     return write.export(
         context, goals, to, prefix, link, base=base, project=project_named_by(context, request)
     )

@@ -17,7 +17,7 @@ from store.publish.destination import Destination
 from store.publish.plan import Wanted
 from store.publish.report import Published
 from store.realise.push_packages import build_tools
-from store.realise.realise import realise
+from store.realise.realise import realise_to_ship
 from store.realise.resolve_names import Request, all_steps, existing, project_named_by, stored_among
 from store.stage.find_bubblewrap import bubblewrap_step
 
@@ -49,7 +49,7 @@ def publish(
         goals, tools, project = _from_caches(context, request, urls, trust, build_requires)
         wanted = Wanted(goals, view, tools, project=project)
     else:
-        goals = (existing if dry_run else realise)(context, request)
+        goals = (existing if dry_run else realise_to_ship)(context, request)
         if build_requires and not dry_run:
             _import_bubblewrap(context)
         tools = build_tools(context, request) if build_requires else []

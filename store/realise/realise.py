@@ -10,7 +10,14 @@ from store.build.options import BuildOptions, Cluster
 from store.context import Context
 from store.objects.path import StorePath
 from store.realise.project_lock import record_project_lock
-from store.realise.resolve_names import Request, Resolved, all_steps, require_path, resolve
+from store.realise.resolve_names import (
+    Request,
+    Resolved,
+    all_steps,
+    require_path,
+    resolve,
+    with_local_pins,
+)
 
 # The steps that must be made, dependencies first, and the existing paths that they need.
 Work = tuple[list[Step], dict[Step, StorePath]]
@@ -40,7 +47,8 @@ def realise(
     if clean:
         _rebuild_touched(context, request)
     options = BuildOptions(request.overrides, resume, cluster)
-    paths = realise_targets(context, resolve(context, request), options)
+    whole = with_local_pins(context, request)
+    paths = realise_targets(context, resolve(context, whole), options)
     if together and len(paths) > 1:
         from store.views.run import make_views
 
@@ -49,7 +57,12 @@ def realise(
         from store.realise.environment_link import follow_project
 
         follow_project(context, request, paths)
-    return paths
+    return paths if whole is request else paths[:-1]
+
+
+def realise_to_ship(context: Context, request: Request) -> list[StorePath]:
+    """Return what `realise` does, without making or moving the project's own environment."""
+    return realise_targets(context, resolve(context, request), BuildOptions(request.overrides))
 
 
 def realise_targets(

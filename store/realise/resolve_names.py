@@ -8,7 +8,7 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
 from derivations.plan.steps import plan
-from derivations.recipes.pin_tables import path_name
+from derivations.recipes.pin_tables import LOCAL_PINS, path_name, specs_of
 from store.context import Context
 from store.errors import StoreError
 from store.objects.named_paths import named_path, pulled_project
@@ -73,6 +73,17 @@ def with_projects_expanded(context: Context, request: Request) -> Request:
         else:
             names += pulled_project(context.store, name) or [name]
     return msgspec.structs.replace(request, names=names)
+
+
+def with_local_pins(context: Context, request: Request) -> Request:
+    """Add the project's groups and editable pins to a `request` for all its packages."""
+    project = context.catalogue.project
+    is_editable = (spec.editable for _, spec in specs_of(project.pypi))
+    if not (any(project.pypi_groups.values()) or any(is_editable)):
+        return request
+    if not project.is_named_by(with_projects_expanded(context, request).names):
+        return request
+    return msgspec.structs.replace(request, names=[*request.names, LOCAL_PINS])
 
 
 def resolve_one(context: Context, request: Request) -> Resolved:

@@ -15,7 +15,7 @@ from store.objects.environment import prepend
 from store.objects.path import StorePath
 from store.realise.environment_link import is_project_as_written, move_environment_link
 from store.realise.realise import realise_targets
-from store.realise.resolve_names import Request, resolve
+from store.realise.resolve_names import Request, resolve, with_local_pins
 from store.shortcut import replay
 from store.shortcut.record import finish_recording
 from store.views.run import environment_of, host_closure
@@ -35,12 +35,13 @@ def run(
     """
     if not command:
         raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
-    targets, wrapper = resolve(context, request), []
+    whole = with_local_pins(context, request)
+    targets, wrapper = resolve(context, whole), []
     own = {"STORE_BACKEND": LIBRARY_BACKEND} if model_gpu else {}
     if is_live := bool(context.catalogue.project.develop):
         from store.realise import live_checkout
 
-        targets, listings = live_checkout.without_python_edits(context, request, targets)
+        targets, listings = live_checkout.without_python_edits(context, whole, targets)
     if model_gpu:
         targets.append(_model(context, targets, model_gpu))
         wrapper = [gpus.model_name(), model_gpu]

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from derivations.addresses import Address, redacted
+from derivations.addresses import Address, redacted, split_address
 from derivations.derivation import Step
-from derivations.errors import InputError
+from derivations.errors import InputError, suggest
 from derivations.recipes import recipe
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
@@ -50,6 +50,8 @@ class Registry(abc.ABC):
     url_qualifiers: Mapping[str, str] = {}
     # What advisories in OSV's format call this registry, if any are filed by its packages' names.
     ecosystem = ""
+    # The table of the settings that gives the address of each further index by its name, if any.
+    named_in = ""
 
     def __init__(self, name: recipe.Registry) -> None:
         self.name = name
@@ -79,10 +81,10 @@ class Registry(abc.ABC):
         return f"list that place under [registries] {self.name} in {settings_path()}"
 
     def file_addresses(
-        self, context: Context, package: str, file: str, by_digest: bool = True
+        self, context: Context, package: str, file: str, by_digest: bool = True, index: str = ""
     ) -> Iterator[Address]:
-        """Yield the addresses that may have a package's file. See `places` for `by_digest`."""
-        for base in self.places(context.settings, by_digest).urls:
+        """Yield the addresses that may have a package's file. See `places` for the last two."""
+        for base in self.places(context.settings, by_digest, index).urls:
             yield base / quote(file, safe="/+~")
 
     def hint_if_gone(self) -> str:
@@ -156,21 +158,38 @@ class Registry(abc.ABC):
         return SourceFile(text, downloads_for(context).get_new(addresses, text.rpartition("/")[2]))
 
     def source_addresses(
-        self, context: Context, text: str, by_digest: bool = True
+        self, context: Context, text: str, by_digest: bool = True, index: str = ""
     ) -> Iterator[Address]:
         """Yield the addresses that may have the file `text`, which a recipe names as a source."""
         package = self.rules.package_of_source(text)
         file = text.removeprefix(f"{package}/")
-        return self.file_addresses(context, package, file, by_digest)
+        return self.file_addresses(context, package, file, by_digest, index)
 
     # The same for every registry
 
-    def places(self, settings: Settings, by_digest: bool = False) -> Places:
+    def pin_addresses(self, context: Context, pin: Pin) -> Iterator[Address]:
+        """Yield the addresses that may have the file of a locked package."""
+        if pin.address:
+            return iter([split_address(pin.address)])
+        return self.file_addresses(context, pin.name, pin.file, index=pin.index)
+
+    def named_places(self, settings: Settings) -> Mapping[str, str]:
+        """Return the address of each index or channel that the settings give a name."""
+        return getattr(settings, self.named_in) if self.named_in else {}
+
+    def places(self, settings: Settings, by_digest: bool = False, index: str = "") -> Places:
         """Return the registry's addresses: from our settings, or else from those of its own tool.
 
         Raises InputError if another tool's settings want packages from a place that is not used.
         That cannot matter for a file whose digest is known, so `by_digest` leaves the check out.
+        With `index`, it is only the index or channel of that name.
         """
+        if index:
+            table = f"[{self.named_in}] in {settings_path()}"
+            if index not in (named := self.named_places(settings)):
+                hint = suggest(index, named, f'add {index} = "ADDRESS" under {table}')
+                raise InputError("no-registry", f"{table} gives no address for {index}", hint)
+            return Places(addresses_of([named[index]], table))
         if own := settings.registries.get(self.name):
             return Places(addresses_of(own, f"[registries] {self.name} in {settings_path()}"))
         places, demands = self.default_places(settings)
@@ -182,7 +201,7 @@ class Registry(abc.ABC):
         """Return a value that changes whenever the settings make the registry read other places."""
         places = self.places(settings)
         kinds = [[address.reveal() for address in kind] for kind in (places.urls, places.links)]
-        return kinds, settings.mirrors
+        return kinds, settings.mirrors, self.named_places(settings)
 
     def require_sources(
         self, settings: Settings, request: Import, where: str, demands: Sequence[Demand] = ()
@@ -195,7 +214,8 @@ class Registry(abc.ABC):
         """
         specs = (*request.packages, *request.prefer, *request.omit)
         in_specs = (demand for spec in specs for demand in self.spec_demands(spec, where))
-        self._require_met([*demands, *in_specs], self.places(settings))
+        unnamed = (d for d in in_specs if d.place.reveal() not in self.named_places(settings))
+        self._require_met([*demands, *unnamed], self.places(settings))
 
     def read_index(
         self, context: Context, *names: str, mirrors: Sequence[Address] | None = None

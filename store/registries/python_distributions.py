@@ -85,7 +85,7 @@ def _projects_in(
     key = "python projects", pin.sha256.lower()
     if (known := read_note(context, key, list[tuple[str, str]])) is not None:
         return known
-    urls = registry.file_addresses(context, pin.name, pin.file)
+    urls = registry.pin_addresses(context, pin)
     hint = "run `store lock` for the recipe that pins it"
     try:
         file = downloads_for(context).get(pin.sha256.lower(), urls, label, hint)

@@ -6,6 +6,7 @@ import msgspec
 
 from derivations.plan.packages_in_dependencies import Holding, Holdings
 from derivations.recipes.lockfile import Pin, Used
+from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Import
 
@@ -36,6 +37,7 @@ class Problem(msgspec.Struct, frozen=True):
     held: Holdings = {}
     preferred: Mapping[str, Pin] = {}
     refresh: bool = False
+    choices: PinChoices = NO_CHOICES
 
     def held_here(self) -> dict[str, Holding]:
         """Return by name the packages of this registry that the dependencies already install."""
@@ -55,3 +57,5 @@ class Solution(msgspec.Struct, frozen=True):
     notes: Mapping[str, str] = {}
     needed_by: Mapping[str, set[str]] = {}
     warnings: Sequence[str] = ()
+    # The packages that only the requirements of a project's groups need.
+    local: tuple[str, ...] = ()

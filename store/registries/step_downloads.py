@@ -33,7 +33,7 @@ def fetch_source(context: Context, step: Step, origin: Origin) -> str:
     if source.registry:
         registry = registry_named(source.registry)
         urls, hint = (
-            registry.source_addresses(context, source.registry_file),
+            registry.source_addresses(context, source.registry_file, index=source.index),
             registry.hint_if_gone(),
         )
     else:
@@ -48,7 +48,7 @@ def fetch_pin(context: Context, step: Step, pin: Pin) -> str:
     relock = f"{relock_hint(step.recipe, step.derivation.platform.name)}, which gives new ids"
     return downloads_for(context).get(
         pin.sha256.lower(),
-        registry.file_addresses(context, pin.name, pin.file),
+        registry.pin_addresses(context, pin),
         f"{pin.file.rpartition('/')[2]} (pinned by {step.name})",
         f"{registry.hint_if_gone()}; or {relock}",
     )

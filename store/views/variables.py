@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from derivations.recipes.pin_tables import ONE_PIN, WITH_NEEDS
+from derivations.recipes.pin_tables import EDITABLE, ONE_PIN, WITH_NEEDS
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, variable_name
 from derivations.traits import traits_of
@@ -36,7 +36,7 @@ def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) ->
 
 def root_variables(closure: Sequence[StorePath], locate: Locate) -> Environment:
     """Return each package's `NAME_ROOT`. A project's pins, which may be hundreds, get none."""
-    named = (path for path in closure if not path.name.startswith((ONE_PIN, WITH_NEEDS)))
+    named = (path for path in closure if not path.name.startswith((ONE_PIN, WITH_NEEDS, EDITABLE)))
     return {f"{variable_name(path.name)}_ROOT": locate(path) for path in named}
 
 

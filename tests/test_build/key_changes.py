@@ -59,6 +59,7 @@ CHANGES = {
     "source.sha256": Change(OTHER_SHA256, DOWNLOAD, {"source.url": "@web@/b.tar.gz"}),
     "source.debian": Change("pool/a.tar.gz", DOWNLOAD, {"source.url": None}),
     "source.pypi": Change("a/a.tar.gz", DOWNLOAD, {"source.url": None}),
+    "source.index": Change("lab", DOWNLOAD | {"source.url": None, "source.pypi": "a/a.tar.gz"}),
     "source.git": Change("@git@/.git", COMMIT),
     "source.commit": Change("@second-commit@", COMMIT),
     "source.content": Change("@content@"),

@@ -148,7 +148,8 @@ class Bench:
     def realise(self, root, names):
         """Return the id and the content digest of each of `names`."""
         registries = dict.fromkeys(("conda", "debian", "pypi"), (self.web.url,))
-        with Driver(root, self.cache, self.directory).context(registries=registries) as context:
+        driver = Driver(root, self.cache, self.directory)
+        with driver.context(registries=registries, indexes={"lab": self.web.url}) as context:
             for recipe in self.recipes.glob("*/recipe.toml"):
                 if recipe.parent.name in names and "[import" in recipe.read_text():
                     api.lock(context, api.Request([recipe.parent.name]))

@@ -41,7 +41,7 @@ def store_commands(script):
 def read_example(text, folder, monkeypatch):
     """By its keys as a project, a system or settings, else as a recipe or a part of one."""
     table = tomllib.loads(text)
-    if "packages" in table:
+    if table.keys() & {"packages", "pypi"}:
         write_files(folder, {"store.toml": text, "recipes/.keep": ""})
         return read_project(str(folder))
     if isinstance(table.get("upstream"), dict):

@@ -1,9 +1,11 @@
 """conda locks, over what the closure holds."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from store.registries.step_downloads import fetch_pin
 from tests.test_imports.registries import sha256
 
 
@@ -143,3 +145,29 @@ def test_a_channel_that_cannot_be_read_is_named_when_its_mirror_is_used(stack, p
     stack.settings["registries"]["conda"] = (f"{web.url}/gone", web.url)
     assert stack.lock("pins") == {"foo": "1.0"}
     assert f"HTTP 404, so {web.url}/ is used instead" in stack.said
+
+
+def test_named_channels_are_read_in_their_order(stack, package, web):
+    package("tool", "9")
+    package("library", "1")
+    names = ("tool", "library", "only")
+    records = {
+        f"{name}-2-0.conda": package.records["tool-9-0.conda"]
+        | {"name": name, "version": "2", "sha256": sha256(name.encode())}
+        for name in names
+    }
+    web.files["/lab/linux-64/repodata.json"] = json.dumps({"packages.conda": records}).encode()
+    web.files["/lab/noarch/repodata.json"] = b"{}"
+    stack.imports("ours", "conda", names, channels=["lab"])
+    assert 'add lab = "ADDRESS" under [channels]' in stack.refusal("ours")
+    stack.settings["channels"] = {"lab": f"{web.url}/lab"}
+    assert stack.lock("ours") == {"tool": "2", "library": "2", "only": "2"}
+    stack.imports("ours", "conda", names, channels=["conda-forge", "lab"])
+    assert stack.lock("ours") == {"tool": "9", "library": "1", "only": "2"}
+    stack.imports("ours", "conda", ["lab::tool", "library"])
+    assert stack.lock("ours") == {"tool": "2", "library": "1"}
+    assert (stack.pins["tool"]["index"], stack.pins["library"].get("index")) == ("lab", None)
+    web.files["/lab/linux-64/tool-2-0.conda"] = b"tool"
+    with stack.store.context(**stack.settings) as context:
+        (step,) = stack.plan("ours")
+        assert Path(fetch_pin(context, step, step.pins[1])).read_bytes() == b"tool"

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from derivations.recipes.lockfile import Lock, Pin, Used
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name, upstream_version
@@ -25,6 +27,10 @@ export PATH=/build/tools/bin:$PATH PYTHONPATH=/build/tools/lib${PYTHONPATH:+:$PY
 
 def is_sdist(pin: Pin) -> bool:
     return not pin.file.endswith(".whl")
+
+
+def _source(pin: Pin) -> Source:
+    return Source(pypi=f"{pin.name}/{pin.file}", index=pin.index, sha256=pin.sha256)
 
 
 class PypiRules(Rules):
@@ -76,11 +82,7 @@ class PypiRules(Rules):
     def recipe_for_pin(self, pin: Pin, lock: Lock, importer: Recipe) -> Recipe | None:
         if not is_sdist(pin):
             return None
-        sources = [Source(pypi=f"{pin.name}/{pin.file}", sha256=pin.sha256)]
-        sources += [
-            Source(pypi=f"{tool.name}/{tool.file}", sha256=tool.sha256, into=".tools", unpack=False)
-            for tool in pin.build
-        ]
+        tools = (replace(_source(tool), into=".tools", unpack=False) for tool in pin.build)
         # The solver has met these requirements, and the import holds them.
         solved = [
             *lock.request.omit,
@@ -95,7 +97,7 @@ class PypiRules(Rules):
             requires=importer.requires,
             build_requires=importer.build_requires,
             provides={"pypi": (f"{pin.name}=={pin.version}",)},
-            source=tuple(sources),
+            source=(_source(pin), *tools),
             build=Build(system="python", before=_INSTALL_TOOLS if pin.build else ""),
             seal=Seal(host_libraries=importer.seal.host_libraries),
             check=Check(ignore_requirements=(*solved, *importer.check.ignore_requirements)),

@@ -36,12 +36,12 @@ class Package(msgspec.Struct, frozen=True):
     sha256: str = ""
     size: int = 0
     license: str = ""
+    channel: str = ""
 
 
 class Question(msgspec.Struct, frozen=True):
-    channel: str
-    # The repodata file of each subdir.
-    indexes: dict[str, str]
+    # For each channel, in order of priority: the repodata file of each subdir.
+    indexes: dict[str, dict[str, str]]
     specs: Sequence[str]
     constraints: Sequence[str]
     omit: Sequence[str]
@@ -66,9 +66,12 @@ class Answer(msgspec.Struct, frozen=True):
 class _Solver:
     def __init__(self, question: Question) -> None:
         self._question = question
+        channels = {n: Channel(n, ChannelConfig(root_dir="/")) for n in question.indexes}
+        self._names = {channel.base_url: name for name, channel in channels.items()}
         self._indexes = [
-            SparseRepoData(Channel(question.channel, ChannelConfig(root_dir="/")), subdir, path)
-            for subdir, path in question.indexes.items()
+            SparseRepoData(channels[name], subdir, path)
+            for name, files in question.indexes.items()
+            for subdir, path in files.items()
         ]
         python = (p for p in question.held_python if self._is_python_package(p.name))
         self._held = {p.name: self._find(p) or _record_of(p) for p in (*python, *question.held)}
@@ -81,7 +84,7 @@ class _Solver:
         if self._question.to_compare:
             return Answer(newest=dict(self._newer_versions()))
         held, specs = list(self._held.values()), self._question.specs
-        preferred = [self._find(p) for p in self._question.preferred if p.name not in self._held]
+        preferred = [self._find(p) for p in self._question.preferred if self._may_stay(p)]
         try:
             try:
                 chosen = self._solve([*specs, *self._held], list(filter(None, preferred)), held)
@@ -95,8 +98,18 @@ class _Solver:
             return Answer(error=str(error))
         if unknown := list(self._unknown_extras(chosen)):
             return Answer(error="\n".join(unknown))
-        packages = [_package_of(chosen[name]) for name in self._chains(chosen)]
+        packages = [self._package_of(chosen[name]) for name in self._chains(chosen)]
         return Answer(packages, dict(self._passed_over(chosen)))
+
+    def _may_stay(self, earlier: Package) -> bool:
+        """Return whether it is of the channel that is to supply it. The solver would not check."""
+        first = next(self._records(earlier.name), None)
+        if earlier.name in self._held or not first:
+            return False
+        specs = (*self._question.specs, *self._question.constraints)
+        named = (MatchSpec(spec).channel for spec in specs if _name_in(spec) == earlier.name)
+        address = next((channel.base_url for channel in named if channel), first.channel or "")
+        return self._names.get(address) == earlier.channel
 
     def _newer_versions(self) -> Iterator[tuple[str, str]]:
         for package in self._question.to_compare:
@@ -195,6 +208,13 @@ class _Solver:
         found = self._records(package.name) if package.file else ()
         return next((r for r in found if (r.sha256 or b"").hex() == package.sha256.lower()), None)
 
+    def _package_of(self, record: RepoDataRecord) -> Package:
+        name, file = record.name.normalized, f"{record.subdir}/{record.file_name}"
+        facts = (record.sha256 or b"").hex(), record.size or 0, record.license or ""
+        return Package(
+            name, str(record.version), file, *facts, self._names.get(record.channel or "", "")
+        )
+
     def _is_python_package(self, name: str) -> bool:
         return any("python" in map(_name_in, record.depends) for record in self._records(name))
 
@@ -206,12 +226,6 @@ def _record_of(package: Package) -> RepoDataRecord:
     record = PackageRecord(package.name, version, BuildString(build), 0, "noarch")
     file = f"{package.name}-{version}-{build}.conda"
     return RepoDataRecord(record, file, f"file:///held/{file}", "file:///held")
-
-
-def _package_of(record: RepoDataRecord) -> Package:
-    name, file = record.name.normalized, f"{record.subdir}/{record.file_name}"
-    digest = (record.sha256 or b"").hex()
-    return Package(name, str(record.version), file, digest, record.size or 0, record.license or "")
 
 
 def _name_in(spec: str) -> str:

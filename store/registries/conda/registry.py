@@ -19,6 +19,7 @@ from store.settings import Settings, settings_path
 
 class Conda(Registry):
     url_type = "conda"
+    named_in = "channels"
     url_qualifiers = {"channel": channels.CHANNEL}
 
     def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
@@ -37,8 +38,9 @@ class Conda(Registry):
         if channels.is_same_channel(demand, places.urls[0]):
             return ""
         return (
-            f"an import reads one channel, so if this one mirrors {channels.CHANNEL}, "
-            f'set [registries] conda = ["ITS ADDRESS"] in {settings_path()}'
+            f'give it a name under [channels] in {settings_path()}, as NAME = "ITS ADDRESS", and '
+            f"list that under the import's channels; or, if it mirrors {channels.CHANNEL}, "
+            f'set [registries] conda = ["ITS ADDRESS"] there'
         )
 
     def solve(self, context: Context, problem: Problem) -> Solution:
@@ -71,8 +73,12 @@ class Conda(Registry):
 
     def file_qualifiers(self, steps: Sequence[Step]) -> dict[str, dict[str, str]]:
         form = r"(?P<subdir>.*)/.*-(?P<build>[^-]+)\.(?P<type>conda|tar\.bz2)"
-        files = (pin.file for step in steps for pin in step.pins)
-        return {file: found.groupdict() for file in files if (found := re.fullmatch(form, file))}
+        return {
+            pin.file: found.groupdict() | {"channel": pin.index or channels.CHANNEL}
+            for step in steps
+            for pin in step.pins
+            if (found := re.fullmatch(form, pin.file))
+        }
 
 
 REGISTRY = Conda("conda")

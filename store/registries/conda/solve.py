@@ -12,6 +12,7 @@ import msgspec
 from derivations.plan.packages_in_dependencies import Holding
 from derivations.recipes.lockfile import Pin, Used
 from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import Import
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.compression import decompressed
@@ -29,8 +30,7 @@ _MAX_LINES = 10
 
 def solve_conda(context: Context, problem: Problem) -> Solution:
     request, held = problem.request, problem.held_here()
-    if set(request.channels) - {CHANNEL}:
-        raise UnsolvableError("channels does not work yet", hint="remove it")
+    named = _named_channels(context, request)
     python = {
         spelling: distribution
         for name, distribution in held_distributions(context, problem).items()
@@ -39,10 +39,14 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
     }
     with context.store.scratch() as scratch:
         question = Question(
-            channel=CHANNEL,
-            indexes=_write_indexes(context, problem.platform, scratch),
-            specs=list(map(_for_solver, request.packages)),
-            constraints=[*map(_for_solver, request.prefer), f"python {problem.platform.python}.*"],
+            indexes={
+                name: _write_indexes(context, name, problem.platform, scratch) for name in named
+            },
+            specs=[_for_solver(spec, named) for spec in request.packages],
+            constraints=[
+                *(_for_solver(spec, named) for spec in request.prefer),
+                f"python {problem.platform.python}.*",
+            ],
             omit=request.omit,
             virtual=_virtual_packages(problem),
             held=list(map(_held_package, held.values())),
@@ -61,7 +65,8 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
             else:
                 used.append(Used(holding.name, holding.version))
         elif package.sha256:
-            pins.append(Pin(*msgspec.structs.astuple(package)))
+            *facts, channel = msgspec.structs.astuple(package)
+            pins.append(msgspec.structs.replace(Pin(*facts), index=_index_of(channel)))
         elif package.name in python:
             used.append(python[package.name].used_as(package.name, "conda"))
         else:
@@ -71,29 +76,49 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
 
 
 def newest_conda(context: Context, platform: Platform, pins: Sequence[Pin]) -> dict[str, str]:
-    """Return by name the newest version in the channel of each of `pins` that has a newer one."""
-    with context.store.scratch() as scratch:
-        indexes = _write_indexes(context, platform, scratch)
-        question = Question(CHANNEL, indexes, (), (), (), {}, (), (), (), list(map(_package, pins)))
-        return _ask(question).newest
+    """Return by name the newest version in its channel of each of `pins` that has a newer one."""
+    newest: dict[str, str] = {}
+    for index in sorted({pin.index for pin in pins}):
+        channel, own = index or CHANNEL, [_package(pin) for pin in pins if pin.index == index]
+        with context.store.scratch() as scratch:
+            indexes = {channel: _write_indexes(context, channel, platform, scratch)}
+            newest |= _ask(Question(indexes, (), (), (), {}, (), (), (), own)).newest
+    return newest
 
 
-def _write_indexes(context: Context, platform: Platform, directory: str) -> dict[str, str]:
-    subdirs = (f"linux-{platform.processor.removeprefix('x86_')}", "noarch")
-    return {subdir: _write_index(context, subdir, directory) for subdir in subdirs}
+def _named_channels(context: Context, request: Import) -> list[str]:
+    """Return the channels to read, in order of priority. Those that only a spec names come last."""
+    in_specs = (split_channel(spec)[1] for spec in (*request.packages, *request.prefer))
+    known = (name for name in in_specs if name in context.settings.channels)
+    return list(dict.fromkeys((*request.channels, CHANNEL, *known)))
 
 
-def _for_solver(spec: str) -> str:
-    """Rename the channel in `spec`, as the solver calls the channel being read conda-forge."""
+def _index_of(channel: str) -> str:
+    return "" if channel == CHANNEL else channel
+
+
+def _for_solver(spec: str, named: Sequence[str]) -> str:
+    """Rename any other channel in `spec`, as the solver calls the usual one conda-forge."""
     before, channel, after = split_channel(spec)
-    return before + CHANNEL + after if channel and not is_public_channel(channel) else spec
+    is_known = not channel or channel in named or is_public_channel(channel)
+    return spec if is_known else before + CHANNEL + after
 
 
-def _write_index(context: Context, subdir: str, directory: str) -> str:
-    data = registry_named("conda").read_index(
-        context, f"{subdir}/repodata.json.zst", f"{subdir}/repodata.json"
+def _write_indexes(
+    context: Context, channel: str, platform: Platform, directory: str
+) -> dict[str, str]:
+    subdirs = (f"linux-{platform.processor.removeprefix('x86_')}", "noarch")
+    return {subdir: _write_index(context, channel, subdir, directory) for subdir in subdirs}
+
+
+def _write_index(context: Context, channel: str, subdir: str, directory: str) -> str:
+    registry, names = (
+        registry_named("conda"),
+        (f"{subdir}/repodata.json{end}" for end in (".zst", "")),
     )
-    with open(path := f"{directory}/{subdir}.json", "wb") as file:
+    mirrors = registry.places(context.settings, index=_index_of(channel)).urls
+    data = registry.read_index(context, *names, mirrors=mirrors)
+    with open(path := f"{directory}/{channel}.{subdir}.json", "wb") as file:
         shutil.copyfileobj(decompressed(io.BytesIO(data)), file)
     return path
 
@@ -135,7 +160,7 @@ def _ask(question: Question) -> Answer:
 
 
 def _package(pin: Pin) -> Package:
-    return Package(pin.name, pin.version, pin.file, pin.sha256)
+    return Package(pin.name, pin.version, pin.file, pin.sha256, channel=pin.index or CHANNEL)
 
 
 def _held_package(holding: Holding) -> Package:

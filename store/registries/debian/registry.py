@@ -41,7 +41,7 @@ class Debian(Registry):
         return Places(addresses_of(debian_archives(), "apt's settings")), []
 
     def file_addresses(
-        self, context: Context, package: str, file: str, by_digest: bool = True
+        self, context: Context, package: str, file: str, by_digest: bool = True, index: str = ""
     ) -> Iterator[Address]:
         addresses, name = self.places(context.settings, by_digest).urls, quote(file, safe="/+~")
         if name.startswith(_SECURITY_POOL):

@@ -15,9 +15,9 @@ from store.registries.pypi.simple_index import admits_python, project_files
 def newer_release(context: Context, platform: Platform, pin: Pin) -> str:
     """Return the newest final release for the platform's Python, or "" unless it is after `pin`.
 
-    Only the pin's name and version are read. Raises StoreError if no index has the project.
+    The pin's file and digest are not read. Raises StoreError if no index has the project.
     """
-    if not (files := list(project_files(context, pin.name))):
+    if not (files := list(project_files(context, pin.name, named=pin.index))):
         raise StoreError("unknown-package", f"no index has a project named {pin.name}", "check it")
     versions = {Version(pin.version): ""}
     for file in files:

@@ -29,6 +29,7 @@ from store.settings import Settings
 class Pypi(Registry):
     url_type = "pypi"
     ecosystem = "PyPI"
+    named_in = "indexes"
 
     def default_places(self, settings: Settings) -> tuple[Places, list[Demand]]:
         return configured_indexes(settings)
@@ -37,11 +38,11 @@ class Pypi(Registry):
         return index_remedy(demand, demands, places)
 
     def file_addresses(
-        self, context: Context, package: str, file: str, by_digest: bool = True
+        self, context: Context, package: str, file: str, by_digest: bool = True, index: str = ""
     ) -> Iterator[Address]:
         from store.registries.pypi.simple_index import project_files
 
-        for listed in project_files(context, package, by_digest):
+        for listed in project_files(context, package, by_digest, index):
             if listed.name == file:
                 yield listed.address
 

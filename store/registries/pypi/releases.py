@@ -6,11 +6,10 @@ import zipfile
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from operator import itemgetter
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from packaging import tags
-from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import (
     BuildTag,
@@ -30,8 +29,11 @@ from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.range_requests import open_ranges
 from store.registries.interface import registry_named
 from store.registries.notes import read_note, write_note
-from store.registries.pypi.sdist_metadata import Sdist
+from store.registries.pypi.own_sources import read_own_sources
+from store.registries.pypi.requirements import corrected
+from store.registries.pypi.sdist_metadata import Sdist, Stated, stated_in, wheel_metadata
 from store.registries.pypi.simple_index import ListedFile, admits_python, project_files
+from store.registries.solver_types import Problem, UnsolvableError
 
 _OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
@@ -42,6 +44,8 @@ class PypiRelease(NamedTuple):
     file: ListedFile
     # It is a source distribution, and its authors give wheels for other platforms.
     lacks_wheel: bool = False
+    # It is a source distribution that is taken in place of this wheel.
+    wheel: ListedFile | None = None
 
 
 class Metadata(NamedTuple):
@@ -54,78 +58,83 @@ class Metadata(NamedTuple):
     build_requires: tuple[Requirement, ...] = ()
 
 
-class _Stated(NamedTuple):
-    """The fields of a release's metadata that locking needs, as they were written."""
-
-    name: str
-    version: str
-    requires_python: str | None
-    requires: list[str]
-    build_requires: list[str]
-    extras: list[str]
-    license: str
-
-
 class PypiReleases:
     """Reads PyPI projects' releases and metadata, each only once. Threads may share it."""
 
-    def __init__(
-        self, context: Context, platform: Platform, hashes: Mapping[str, set[str]]
-    ) -> None:
+    def __init__(self, context: Context, problem: Problem, hashes: Mapping[str, set[str]]) -> None:
         """`hashes` has allowed SHA-256s by project. A release's file with one is preferred."""
-        self._context, self._hashes = context, hashes
-        # The name and digest of each file of a project, with "" where the index gives none.
-        self._listed: dict[str, set[tuple[str, str]]] = {}
-        self._platform = platform
+        self._context, self._hashes, self._choices = context, hashes, problem.choices
+        self._platform = platform = problem.platform
         self._places = registry_named("pypi").places_key(context.settings)
         # Projects that are taken to have only this release, so that their pages are not read.
         self.assumed: dict[str, PypiRelease] = {}
         self._ranks = {tag: rank for rank, tag in enumerate(_tags(platform))}
         self._best_rank = cache(self._find_best_rank)
+        self._files = cache(self._read_files)
         self._page = cache(self._read_page)
         self.metadata = cache(self._read_metadata)
         self._sha256 = cache(self._find_sha256)
+        self._own = read_own_sources(context, problem)
+        # The projects that are to be built from source, and have only wheels.
+        self.without_source: set[str] = set()
 
-    def of(self, name: str) -> dict[Version, PypiRelease]:
-        """Return the project's releases that suit the platform, the oldest first."""
-        if release := self.assumed.get(name):
+    def of(self, name: str, for_build: bool = False) -> dict[Version, PypiRelease]:
+        """Return the project's releases that suit the platform, the oldest first.
+
+        What is only needed `for_build` of another comes as a wheel, whatever `no-binary` says.
+        """
+        if release := self.assumed.get(name) or self._own_release(name):
             return {release.version: release}
-        return self._page(name)
+        return self._page(name, self._choices.wants_source(name) and not for_build)
 
     def pin(self, release: PypiRelease) -> Pin:
         """Return the lock file's entry for `release`, and keep what `assume` needs of it."""
         file, license = release.file, self.metadata(release).license
-        if release.name not in self.assumed:
+        if release.name not in self.assumed and release.name not in self._own:
             facts = str(release.version), file.is_yanked
             write_note(self._context, self._key("chosen", file), facts)
-        return Pin(release.name, str(release.version), file.name, self._sha256(release), 0, license)
+        version, index = str(release.version), self._choices.of(release.name).index
+        return Pin(release.name, version, file.name, self._sha256(release), 0, license, index=index)
 
     def assume(self, pin: Pin) -> None:
         """Take the wheel `pin` for its project's only release, if these indexes gave it before."""
         file = ListedFile(pin.file, split_address(""), sha256=pin.sha256.lower())
         facts = read_note(self._context, self._key("chosen", file), tuple[str, bool])
-        if facts and read_note(self._context, self._key("metadata", file), _Stated):
+        if facts and read_note(self._context, self._key("metadata", file), Stated):
             file = msgspec.structs.replace(file, is_yanked=facts[1])
             self.assumed[pin.name] = PypiRelease(pin.name, Version(facts[0]), file)
 
     def lists(self, pin: Pin) -> bool:
         """Return whether a Python index still offers the file that was locked as `pin`."""
-        self._page(pin.name)
-        return bool(self._listed[pin.name] & {(pin.file, pin.sha256.lower()), (pin.file, "")})
+        listed = {(file.name, file.sha256) for file in self._files(pin.name)}
+        return bool(listed & {(pin.file, pin.sha256.lower()), (pin.file, "")})
 
     def _key(self, what: str, file: ListedFile) -> object:
         return what, self._places, self._platform, file.name, file.sha256
 
-    def _read_page(self, name: str) -> dict[Version, PypiRelease]:
+    def _own_release(self, name: str) -> PypiRelease | None:
+        if not (own := self._own.get(name)):
+            return None
+        file = ListedFile(own.file, split_address(""), sha256=own.sha256)
+        if file.is_wheel and self._rank_of(file) is None:
+            hint = "give another wheel, or its source"
+            raise UnsolvableError(f"{file.name} is no wheel for {self._platform.name}", hint=hint)
+        try:
+            return PypiRelease(name, Version(own.stated.version), file)
+        except InvalidVersion:
+            problem = f"the source of {name} has the version {own.stated.version!r}"
+            raise UnsolvableError(problem, hint="write one there that pip would take") from None
+
+    def _read_files(self, name: str) -> list[ListedFile]:
+        return list(project_files(self._context, name, named=self._choices.of(name).index))
+
+    def _read_page(self, name: str, from_source: bool) -> dict[Version, PypiRelease]:
         found: list[tuple[tuple[bool, bool, int, BuildTag, int], Version, ListedFile]] = []
         with_wheels = set()
-        files = list(project_files(self._context, name))
-        self._listed[name] = {(file.name, file.sha256) for file in files}
-        for file in files:
+        for file in self._files(name):
             # Most files share their stem with many others, and their tags too.
             if file.name.endswith(".whl"):
-                stem = file.name.rsplit("-", 3)[0]
-                parsed, rank = _parsed_wheel(stem), self._best_rank(file.name[len(stem) :])
+                parsed, rank = _parsed_wheel(file.name.rsplit("-", 3)[0]), self._rank_of(file)
                 if parsed and parsed[0] == name:
                     with_wheels.add(parsed[1])
             else:
@@ -137,11 +146,19 @@ class PypiReleases:
                 order = is_allowed, not file.is_yanked, -rank, parsed[2], -len(found)
                 found.append((order, parsed[1], file))
         # The best comes last. Of equal files, the first index's wins.
-        best = {version: (version, file) for _, version, file in sorted(found, key=itemgetter(0))}
+        found.sort(key=itemgetter(0))
+        wheels = {version: file for _, version, file in found if file.is_wheel and from_source}
+        best = {v: (v, file) for _, v, file in found if not (file.is_wheel and from_source)}
+        if wheels and not best:
+            self.without_source.add(name)
+        unexpected = set() if from_source else with_wheels
         return {
-            version: PypiRelease(name, version, file, version in with_wheels and not file.is_wheel)
-            for version, file in sorted(best.values(), key=itemgetter(0))
+            v: PypiRelease(name, v, file, v in unexpected and not file.is_wheel, wheels.get(v))
+            for v, file in sorted(best.values(), key=itemgetter(0))
         }
+
+    def _rank_of(self, wheel: ListedFile) -> int | None:
+        return self._best_rank(wheel.name.removeprefix(wheel.name.rsplit("-", 3)[0]))
 
     def _find_best_rank(self, ending: str) -> int | None:
         """Rank the tags in a wheel name's `ending`. Lower is better, and None does not suit."""
@@ -152,7 +169,11 @@ class PypiReleases:
         return min((self._ranks[tag] for tag in supported if tag in self._ranks), default=None)
 
     def _read_metadata(self, release: PypiRelease) -> Metadata:
-        stated = self._stated(release)
+        stated, choice = self._stated(release), self._choices.of(release.name)
+        if release.wheel:
+            # A source may compute its requirements, and the wheel has those for this platform.
+            built = self._stated(release._replace(file=release.wheel))
+            stated = built._replace(build_requires=stated.build_requires)
         try:
             requires = tuple(map(Requirement, stated.requires))
             tools = tuple(map(Requirement, stated.build_requires))
@@ -165,30 +186,21 @@ class PypiReleases:
             return Metadata(unusable=f"it needs Python {stated.requires_python}")
         in_markers = re.findall(r'extra == "([^"]+)"', " ".join(str(r.marker) for r in requires))
         extras = frozenset(map(project_name, (*stated.extras, *in_markers)))
+        requires = corrected(requires, choice.dependencies, choice.omit)
+        tools = corrected(tools, choice.build_dependencies)
         return Metadata(requires, extras, stated.license, build_requires=tools)
 
-    def _stated(self, release: PypiRelease) -> _Stated:
+    def _stated(self, release: PypiRelease) -> Stated:
         """Return what a file says of itself. One with a known digest is read once on a machine."""
+        if own := self._own.get(release.name):
+            return own.stated
         key = self._key("metadata", release.file)
-        if release.file.sha256 and (known := read_note(self._context, key, _Stated)):
+        if release.file.sha256 and (known := read_note(self._context, key, Stated)):
             return known
         if release.file.is_wheel:
-            fields, _ = parse_email(self._metadata_text(release))
-            texts, build_texts = fields.get("requires_dist", []), []
+            stated = stated_in(self._metadata_text(release))
         else:
-            sdist = Sdist(self._file(release))
-            fields, _ = parse_email(sdist.read_text("PKG-INFO") or "")
-            texts, build_texts = sdist.run_requires, sdist.build_requires
-        license = fields.get("license_expression") or fields.get("license") or ""
-        stated = _Stated(
-            fields.get("name", ""),
-            fields.get("version", ""),
-            fields.get("requires_python"),
-            texts,
-            build_texts,
-            fields.get("provides_extra", []),
-            license if len(license) < 80 and "\n" not in license else "",
-        )
+            stated = Sdist(self._file(release)).stated()
         if release.file.sha256 and stated.name:
             write_note(self._context, key, stated)
         return stated
@@ -204,9 +216,9 @@ class PypiReleases:
         if release.file.sha256:
             with contextlib.suppress(UnavailableError, zipfile.BadZipFile):
                 if remote := open_ranges(self._context, url, release.file.sha256):
-                    return _metadata_in(remote)
+                    return wheel_metadata(remote)
         with contextlib.suppress(zipfile.BadZipFile):
-            return _metadata_in(self._file(release))
+            return wheel_metadata(self._file(release))
         return b""
 
     def _file(self, release: PypiRelease) -> str:
@@ -233,14 +245,6 @@ def _parsed_sdist(file: str) -> tuple[str, Version, BuildTag] | None:
         return *parse_sdist_filename(re.sub(r"\.(tgz|tar\.(bz2|xz))$", ".tar.gz", file)), ()
     except (InvalidSdistFilename, InvalidVersion):
         return None
-
-
-def _metadata_in(file: str | IO[bytes]) -> bytes:
-    with zipfile.ZipFile(file) as wheel:
-        for name in wheel.namelist():
-            if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
-                return wheel.read(name)
-    return b""
 
 
 def _tags(platform: Platform) -> list[tags.Tag]:

@@ -1,6 +1,7 @@
-"""Read the metadata of a Python source distribution, without running any of its code."""
+"""Read what a wheel or a Python source says of itself, without running any of its code."""
 
 import contextlib
+import os
 import re
 import tarfile
 import tomllib
@@ -8,26 +9,68 @@ import zipfile
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
+from packaging.metadata import parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+
+from store.base.disk import read_head
 from store.registries.pypi.setup_files import requirement_lines, setup_arguments
 
-_READ = re.compile(
-    r"(?:\./)?[^/]+/"
-    r"(PKG-INFO|pyproject\.toml|setup\.py|setup\.cfg|(?:[^/]+/)?[^/]+\.egg-info/requires\.txt)"
-)
+_DECLARING = ("pyproject.toml", "setup.py", "setup.cfg")
+_READ = r"(PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/requires\.txt)"
 _MAX_BYTES = 1 << 22
 
 
-class Sdist(metadata.Distribution):
-    """A Python source archive's metadata: from PKG-INFO, else egg-info, else pyproject.toml."""
+class Stated(NamedTuple):
+    """The fields of a release's metadata that locking needs, as they were written."""
 
-    def __init__(self, path: str) -> None:
+    name: str
+    version: str
+    requires_python: str | None
+    requires: list[str]
+    build_requires: list[str]
+    extras: list[str]
+    license: str
+
+
+def stated_in(text: bytes | str) -> Stated:
+    """Return what the `text` of a METADATA or PKG-INFO file says."""
+    fields, _ = parse_email(text)
+    license = fields.get("license_expression") or fields.get("license") or ""
+    return Stated(
+        fields.get("name", ""),
+        fields.get("version", ""),
+        fields.get("requires_python"),
+        fields.get("requires_dist", []),
+        [],
+        fields.get("provides_extra", []),
+        license if len(license) < 80 and "\n" not in license else "",
+    )
+
+
+def wheel_metadata(file: str | IO[bytes]) -> bytes:
+    """Return a wheel's METADATA file, or nothing. Raises BadZipFile."""
+    with zipfile.ZipFile(file) as wheel:
+        for name in wheel.namelist():
+            if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
+                return wheel.read(name)
+    return b""
+
+
+class Sdist(metadata.Distribution):
+    """The metadata of a Python source, which is an archive or a directory.
+
+    It is taken from PKG-INFO, else egg-info, else pyproject.toml, else setup.py and setup.cfg.
+    """
+
+    def __init__(self, path: str, subdirectory: str = "") -> None:
         self._files: dict[str, str] = {}
         with contextlib.suppress(tarfile.TarError, zipfile.BadZipFile, EOFError, OSError):
             # The one nearest the top wins.
-            for name, data in sorted(_members(path), key=lambda pair: -pair[0].count("/")):
+            for name, data in sorted(_members(path, subdirectory), key=lambda m: -m[0].count("/")):
                 self._files[name.rpartition("/")[2]] = data.decode(errors="replace")
+        self._setup = setup_arguments(*(self._files.get(n, "") for n in ("setup.py", "setup.cfg")))
 
     def read_text(self, filename: str) -> str | None:
         return self._files.get(filename)
@@ -36,35 +79,72 @@ class Sdist(metadata.Distribution):
         raise NotImplementedError
 
     @property
-    def run_requires(self) -> list[str]:
-        stated = self.requires if "PKG-INFO" in self._files else None
-        return stated or self._listed("project", "dependencies")
+    def is_project(self) -> bool:
+        return any(name in self._files for name in _DECLARING)
 
-    @property
-    def build_requires(self) -> list[str]:
-        code = self._files.get("setup.py", "")
-        arguments = setup_arguments(code, self._files.get("setup.cfg", ""))
+    def stated(self) -> Stated:
+        if "PKG-INFO" in self._files:
+            found = stated_in(self._files["PKG-INFO"])._replace(requires=self.requires or [])
+        else:
+            python = self._text("requires-python", "python_requires")
+            found = Stated(self._text("name"), self._text("version"), python, [], [], [], "")
+        requires = found.requires or self._declared_requires()
+        return found._replace(requires=requires, build_requires=self._build_requires())
+
+    def _declared_requires(self) -> list[str]:
+        texts = requirement_lines(self._value("dependencies", "install_requires"))
+        extras = self._value("optional-dependencies", "extras_require")
+        for key, listed in extras.items() if isinstance(extras, dict) else ():
+            texts += [_under(str(key), text) for text in requirement_lines(listed)]
+        return texts
+
+    def _build_requires(self) -> list[str]:
         return [
-            *self._listed("build-system", "requires"),
-            *requirement_lines(arguments.get("setup_requires")),
+            *requirement_lines(self._table("build-system").get("requires")),
+            *requirement_lines(self._setup.get("setup_requires")),
             # Such a setup.py expects the program on the machine.
-            *(["cmake"] if "cmake" in code.lower() else []),
+            *(["cmake"] if "cmake" in self._files.get("setup.py", "").lower() else []),
         ]
 
-    def _listed(self, table: str, key: str) -> list[str]:
-        with contextlib.suppress(tomllib.TOMLDecodeError, LookupError, TypeError):
-            return list(map(str, tomllib.loads(self._files["pyproject.toml"])[table][key]))
-        return []
+    def _text(self, key: str, setup_key: str = "") -> str:
+        value = self._value(key, setup_key or key)
+        return value if isinstance(value, str) else ""
+
+    def _value(self, key: str, setup_key: str) -> object:
+        return self._table("project").get(key, self._setup.get(setup_key))
+
+    def _table(self, name: str) -> dict[str, Any]:
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            return dict(tomllib.loads(self._files["pyproject.toml"])[name])
+        return {}
 
 
-def _members(path: str) -> Iterator[tuple[str, bytes]]:
-    if zipfile.is_zipfile(path):
+def _under(key: str, text: str) -> str:
+    """Return the requirement `text` with the marker for `key`, which is `EXTRA[:MARKER]`."""
+    try:
+        wanted = Requirement(text)
+    except InvalidRequirement:
+        return text
+    extra, _, condition = key.partition(":")
+    parts = wanted.marker, condition, extra and f'extra == "{extra}"'
+    wanted.marker = None
+    marker = " and ".join(f"({part})" for part in parts if part)
+    return f"{wanted} ; {marker}" if marker else text
+
+
+def _members(path: str, subdirectory: str) -> Iterator[tuple[str, bytes]]:
+    below = f"{os.path.normpath(subdirectory)}/".removeprefix("./")
+    is_read = re.compile(rf"(\./)?[^/]+/{re.escape(below)}{_READ}").fullmatch
+    if os.path.isdir(path):
+        # What earlier builds have left there may be out of date.
+        for file in filter(os.path.isfile, (f"{path}/{below}{name}" for name in _DECLARING)):
+            yield file, read_head(file, _MAX_BYTES)
+    elif zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            for name in filter(_READ.fullmatch, archive.namelist()):
+            for name in filter(is_read, archive.namelist()):
                 yield name, archive.open(name).read(_MAX_BYTES)
-        return
-    with tarfile.open(path) as tar:
-        for member in tar:
-            is_wanted = member.isfile() and _READ.fullmatch(member.name)
-            if is_wanted and (file := tar.extractfile(member)):
-                yield member.name, file.read(_MAX_BYTES)
+    else:
+        with tarfile.open(path) as tar:
+            for member in tar:
+                if member.isfile() and is_read(member.name) and (data := tar.extractfile(member)):
+                    yield member.name, data.read(_MAX_BYTES)

@@ -18,6 +18,8 @@ def setup_arguments(setup_py: str, setup_cfg: str) -> dict[str, Any]:
         for section in filter(parser.has_section, ("metadata", "options")):
             own = parser.items(section)
             found |= {key: text for key, text in own if not text.startswith(("attr:", "file:"))}
+        if parser.has_section(extras := "options.extras_require"):
+            found["extras_require"] = dict(parser.items(extras))
     with contextlib.suppress(SyntaxError, ValueError, RecursionError):
         nodes = list(ast.walk(ast.parse(setup_py)))
         assignments = (node for node in reversed(nodes) if isinstance(node, ast.Assign))

@@ -105,15 +105,17 @@ def admits_python(bounds: str | None, platform: Platform) -> bool:
     return _admits(bounds or "", python_release(platform))
 
 
-def project_files(context: Context, project: str, by_digest: bool = False) -> Iterator[ListedFile]:
-    """Yield the files that the Python indexes list for `project`.
+def project_files(
+    context: Context, project: str, by_digest: bool = False, named: str = ""
+) -> Iterator[ListedFile]:
+    """Yield the files that the Python indexes list for `project`, or only the index `named`.
 
     Raises StoreError at the end if an index cannot be read. An index is read from its first mirror
     that has the project. With `by_digest` the caller seeks a file whose digest it knows, and each
     mirror is read.
     """
     name, downloads = project_name(project), downloads_for(context)
-    places = _places(context, by_digest)
+    places = _places(context, by_digest, named)
     failures: list[UnavailableError] = []
     for place in places.links:
         try:
@@ -139,15 +141,16 @@ def project_files(context: Context, project: str, by_digest: bool = False) -> It
         else:
             failures += [error for _, error in unread]
     if failures:
-        hint = "check the network, your login and pip's settings"
+        settings = "[indexes] in the settings" if named else "pip's settings"
+        hint = f"check the network, your login and {settings}"
         if failures[0].reason == "forbidden":
             hint += "; an index that says 403 for what it lacks must let its top page be read"
         raise StoreError("download", f"cannot read the index: {failures[0]}", hint)
 
 
-@lru_cache(2)
-def _places(context: Context, by_digest: bool) -> Places:
-    return registry_named("pypi").places(context.settings, by_digest)
+@lru_cache(16)
+def _places(context: Context, by_digest: bool, named: str) -> Places:
+    return registry_named("pypi").places(context.settings, by_digest, named)
 
 
 def _lacks_project(context: Context, index: Address, error: UnavailableError) -> bool:

@@ -4,14 +4,17 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 import msgspec
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from derivations.errors import suggest
 from derivations.recipes.lockfile import Pin
+from derivations.recipes.pin_choices import PinChoice
+from derivations.recipes.pin_tables import PYTHON
 from derivations.recipes.python_names_and_markers import (
     applies,
     project_name,
@@ -23,6 +26,7 @@ from derivations.recipes.registries.pypi import is_sdist
 from derivations.walk import nearest_first
 from store.context import Context
 from store.registries.pypi.releases import Metadata, PypiRelease, PypiReleases
+from store.registries.pypi.requirements import parse_requirement, plain
 from store.registries.pypi.uv_process import choose_versions
 from store.registries.python_distributions import Distribution, held_distributions
 from store.registries.solver_types import Problem, Solution, UnsolvableError
@@ -37,10 +41,10 @@ def solve_pypi(context: Context, problem: Problem) -> Solution:
     It first tries without the index pages of the pins that stay. If that leads to any conflict, it
     solves again with all pages, so the result is that of an index which has not changed.
     """
-    held = held_distributions(context, problem)
+    held = _held(context, problem)
     given = problem.request.hashes.items()
     hashes = {project_name(name): set(map(str.lower, digests)) for name, digests in given}
-    releases = PypiReleases(context, problem.platform, hashes)
+    releases = PypiReleases(context, problem, hashes)
     for pin in _staying(problem, hashes):
         if pin.name not in held:
             releases.assume(pin)
@@ -55,6 +59,24 @@ def solve_pypi(context: Context, problem: Problem) -> Solution:
     return _solve_all(context, OfferedVersions(releases, problem, held), hashes)
 
 
+def _held(context: Context, problem: Problem) -> dict[str, Distribution]:
+    """Return the Python projects that the recipe's dependencies install, and that stay.
+
+    One that comes with Python gives way to a pin that is built from source. Raises UnsolvableError
+    if the project says how to get any other.
+    """
+    held, choices = held_distributions(context, problem), problem.choices
+    asked = {project_name(parse_requirement(text).name) for text in problem.request.packages}
+    for name in sorted(held.keys() & (asked | choices.packages.keys())):
+        choice, holding = choices.of(name), held[name].holding
+        if holding.recipe.name == PYTHON and (choices.wants_source(name) or choice.source):
+            del held[name]
+        elif choice not in (PinChoice(), PinChoice(no_binary=False)):
+            said = f"the project says how to get {name}, but a recipe installs that already"
+            raise UnsolvableError(said, [holding], "remove those keys, or do without that recipe")
+    return held
+
+
 def _staying(problem: Problem, hashes: Mapping[str, set[str]]) -> Iterator[Pin]:
     """Yield the earlier pins that nothing in the recipe itself speaks against."""
     if problem.refresh:
@@ -66,7 +88,9 @@ def _staying(problem: Problem, hashes: Mapping[str, set[str]]) -> Iterator[Pin]:
         fits = all(bound.contains(pin.version, prereleases=True) for bound in bounds[name])
         is_allowed = pin.sha256.lower() in hashes.get(name, [pin.sha256.lower()])
         # A source is looked up each time, as a wheel may have come for it.
-        if fits and is_allowed and not is_sdist(pin):
+        is_wheel = not (is_sdist(pin) or problem.choices.wants_source(name))
+        choice = problem.choices.of(name)
+        if fits and is_allowed and is_wheel and pin.index == choice.index and not choice.source:
             yield pin
 
 
@@ -79,14 +103,18 @@ def _solve_all(
         _require_same_index(index, pin)
     if hashes:
         _require_hashes(index, solution, hashes)
-    pins, warnings = [], list(solution.warnings)
-    for pin in solution.pins:
-        tools = _build_tools(context, index, pin, solution.pins) if is_sdist(pin) else Solution([])
-        build = tuple(sorted(tools.pins, key=lambda tool: tool.name))
-        programs = _programs(context, index, pin) if is_sdist(pin) else ()
-        pins.append(msgspec.structs.replace(pin, build=build, programs=programs))
-        warnings += tools.warnings
-    return msgspec.structs.replace(solution, pins=pins, warnings=warnings)
+    problem, chosen = index.problem, {pin.name: pin for pin in solution.pins}
+    warnings = [
+        f"no-binary names {name}, which no pin needs"
+        for name, choice in problem.choices.packages.items()
+        if choice.no_binary and name not in chosen
+    ]
+    for name in sorted(name for name, pin in chosen.items() if is_sdist(pin)):
+        chosen[name], more = _with_build_tools(context, index, chosen[name], chosen)
+        warnings += more
+    return msgspec.structs.replace(
+        solution, pins=list(chosen.values()), warnings=[*solution.warnings, *warnings]
+    )
 
 
 def _solve(context: Context, index: "OfferedVersions") -> Solution:
@@ -99,7 +127,7 @@ def _solve(context: Context, index: "OfferedVersions") -> Solution:
         raise UnsolvableError("an earlier pin may have to move")
     askers = _askers(index, wanted, chosen)
     warnings = [f"{problem.name}: {text}" for text in _unknown_extras(index, askers, chosen)]
-    own = [index.releases.of(name)[chosen[name]] for name in askers if name not in index.held]
+    own = [index.of(name)[chosen[name]] for name in askers if name not in index.held]
     used = [
         index.held[name].used_as(name, "pypi", str(_joined(r for _, r in askers[name])))
         for name in askers
@@ -107,9 +135,12 @@ def _solve(context: Context, index: "OfferedVersions") -> Solution:
     ]
     notes = {r.name: ", ".join(_surprises(index, r, askers[r.name], bounds)) for r in own}
     needed_by = {name: {chain[-1] for chain, _ in askers[name] if chain[1:]} for name in askers}
-    return Solution(
-        [index.releases.pin(release) for release in own], used, notes, needed_by, warnings
-    )
+    local: tuple[str, ...] = ()
+    if grouped := problem.choices.grouped:
+        shipped = map(parse_requirement, set(problem.request.packages).difference(grouped))
+        local = tuple(sorted(askers.keys() - _askers(index, index.taken(shipped), chosen).keys()))
+    pins = [index.releases.pin(release) for release in own]
+    return Solution(pins, used, notes, needed_by, warnings, local)
 
 
 def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
@@ -118,7 +149,7 @@ def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
     A lock file holds no address, so this is the only sign that it was made with other settings.
     """
     earlier = index.problem.preferred.get(pin.name)
-    if not earlier or earlier.sha256.lower() == pin.sha256:
+    if not earlier or earlier.sha256.lower() == pin.sha256 or index.has_own_source(pin.name):
         return
     if earlier.file == pin.file or not index.releases.lists(earlier):
         raise UnsolvableError(
@@ -133,7 +164,7 @@ def _require_hashes(
 ) -> None:
     """Raise UnsolvableError unless `hashes` allow every chosen file, as pip's hash mode does."""
     for pin in solution.pins:
-        if pin.name not in hashes:
+        if pin.name not in hashes and not index.has_own_source(pin.name):
             raise UnsolvableError(
                 f"{pin.name} {pin.version} is needed, and has no entry in the table of hashes",
                 hint="add one; or remove that table, and rely on the digests of the lock file",
@@ -147,48 +178,72 @@ def _require_hashes(
             )
 
 
-def _programs(context: Context, index: "OfferedVersions", pin: Pin) -> tuple[str, ...]:
-    """Return those build requirements of the source distribution `pin` that call for programs."""
-    needs = index.metadata_of(pin.name, Version(pin.version)).build_requires
-    names = {project_name(r.name) for r in needs if applies(r, index.problem.platform)}
-    return tuple(sorted(names & context.catalogue.system("python", ()).tools.keys()))
-
-
-def _build_tools(
-    context: Context, index: "OfferedVersions", pin: Pin, pins: Sequence[Pin]
-) -> Solution:
-    """Choose the wheels that are needed to build the source distribution `pin`.
+def _with_build_tools(
+    context: Context, index: "OfferedVersions", pin: Pin, pins: Mapping[str, Pin]
+) -> tuple[Pin, Sequence[str]]:
+    """Return the source `pin` with what it is built with, and the solver's warnings.
 
     What the recipe's dependencies install is reused, and the versions of `pins` are preferred.
     """
-    problem = index.problem
-    needs = index.metadata_of(pin.name, Version(pin.version)).build_requires
-    omit = (*problem.request.omit, *context.catalogue.system("python", ()).meets, *index.held)
+    problem, system = index.problem, context.catalogue.system("python", ())
+    stated = index.metadata_of(pin.name, Version(pin.version)).build_requires
+    needs = [r for r in stated if applies(r, problem.platform)]
+    omit = (*problem.request.omit, *system.meets, *_held_tools(index, pin, needs))
     earlier = problem.preferred[pin.name].build if pin.name in problem.preferred else ()
     # One that is given by its address keeps that, and is refused.
-    needed = (r for r in needs if applies(r, problem.platform))
-    texts = tuple(f"{_plain(r)} @ {r.url}" if r.url else _plain(r) for r in needed)
-    tools = msgspec.structs.replace(
+    texts = tuple(f"{plain(r)} @ {r.url}" if r.url else plain(r) for r in needs)
+    wanted = msgspec.structs.replace(
         problem,
         name=f"the build of {pin.name}",
         request=Import("pypi", texts, omit),
-        preferred={other.name: other for other in (*earlier, *pins)},
+        preferred={other.name: other for other in (*earlier, *pins.values())},
     )
+    is_project = context.catalogue.is_pin(problem.name)
+    own = _usable_as_tools(index, pin, pins) if is_project else {}
     try:
-        return _solve(context, OfferedVersions(index.releases, tools, {}, wheels_only=True))
+        tools = _solve(context, OfferedVersions(index.releases, wanted, {}, own_tools=own))
     except UnsolvableError as error:
-        raise UnsolvableError(
-            f"{pin.name} {pin.version} is built from source, and no wheels can build it:\n{error}",
-            hint=f"write a recipe py3-{pin.name} for it, and add that to requires",
-        ) from None
+        hint = f"write a recipe py3-{pin.name} for it, and add that to requires"
+        if is_project:
+            hint = "correct its build-dependencies; or, if a tool has no wheel, make that a pin too"
+        said = f"{pin.name} {pin.version} is built from source, and no wheels can build it"
+        raise UnsolvableError(f"{said}:\n{error}", hint=hint) from None
+    built = {t.name for t in tools.pins if t.name in own and t.file == own[t.name].file.name}
+    return msgspec.structs.replace(
+        pin,
+        build=tuple(sorted((t for t in tools.pins if t.name not in built), key=lambda t: t.name)),
+        built_with=tuple(sorted(built)),
+        programs=tuple(sorted({project_name(r.name) for r in needs} & system.tools.keys())),
+    ), tools.warnings
 
 
-def parse_requirement(text: str) -> Requirement:
-    try:
-        return Requirement(text.strip())
-    except InvalidRequirement:
-        hint = 'write one requirement as pip takes it, such as "rich>=14" or "rich==14.1.0"'
-        raise UnsolvableError(f"{text!r} is not a requirement", hint=hint) from None
+def _held_tools(index: "OfferedVersions", pin: Pin, needs: Sequence[Requirement]) -> set[str]:
+    """Return the packages of the recipe's dependencies that the build of `pin` takes as they are.
+
+    One that does not fit is replaced only if it comes with Python, or if the project asks for that.
+    Any other may be a library, which the pin must be built against as it will find it.
+    """
+    given = index.problem.choices.of(pin.name).build_dependencies
+    asked = {project_name(parse_requirement(text).name) for text in given}
+    kept = set(index.held)
+    for wanted in needs:
+        held = index.held.get(name := project_name(wanted.name))
+        may_go = held and (name in asked or held.holding.recipe.name == PYTHON)
+        if held and may_go and not wanted.specifier.contains(_held_version(name, held), True):
+            kept.discard(name)
+    return kept
+
+
+def _usable_as_tools(
+    index: "OfferedVersions", pin: Pin, pins: Mapping[str, Pin]
+) -> dict[str, PypiRelease]:
+    """Return those of a project's `pins` that no index has as wheels, and that need no `pin`."""
+    return {
+        name: index.of(name)[Version(other.version)]
+        for name, other in pins.items()
+        if is_sdist(other) or index.has_own_source(name)
+        if pin.name not in nearest_first([name], lambda tool: pins[tool].built_with)
+    }
 
 
 class OfferedVersions:
@@ -198,6 +253,8 @@ class OfferedVersions:
     pip, a yanked release is offered only once something asks for exactly that one. So is a release
     whose wheels are all for other platforms, once something asks for what no wheel gives. The offer
     can thus grow while uv reads it.
+
+    With `own_tools`, it offers what a build can use: those releases, and otherwise only wheels.
     """
 
     def __init__(
@@ -205,10 +262,11 @@ class OfferedVersions:
         releases: PypiReleases,
         problem: Problem,
         held: Mapping[str, Distribution],
-        wheels_only: bool = False,
+        own_tools: Mapping[str, PypiRelease] | None = None,
     ) -> None:
         self.releases, self.problem, self.held = releases, problem, held
-        self._wheels_only = wheels_only
+        self._own_tools = own_tools
+        self.of = cache(self._releases_of)
         self._omit = set(map(project_name, problem.request.omit))
         self._bounds: dict[str, set[SpecifierSet]] = defaultdict(set)
         self._extras: dict[str, set[str]] = defaultdict(set)
@@ -226,7 +284,7 @@ class OfferedVersions:
         """
         platform = self.problem.platform
         taken = [
-            requirement
+            Requirement(plain(requirement)) if self._is_settled(requirement) else requirement
             for requirement in requirements
             if project_name(requirement.name) not in self._omit
             and applies(requirement, platform, extras)
@@ -237,6 +295,9 @@ class OfferedVersions:
                 map(project_name, requirement.extras)
             )
         return taken
+
+    def has_own_source(self, name: str) -> bool:
+        return bool(self.problem.choices.of(name).source)
 
     def versions(self, name: str) -> list[Version]:
         self._given[name] = self._state(name)
@@ -253,19 +314,19 @@ class OfferedVersions:
         always = self.taken(found.requires)
         # What a held package always needs, its own recipe has seen to.
         lines += [
-            f"Requires-Dist: {_plain(r)}" for r in always if not r.url and name not in self.held
+            f"Requires-Dist: {plain(r)}" for r in always if not r.url and name not in self.held
         ]
         for extra in sorted(self._extras[name] & found.extras):
             more = [r for r in self.taken(found.requires, [extra]) if r not in always and not r.url]
             lines.append(f"Provides-Extra: {extra}")
-            lines += [f'Requires-Dist: {_plain(r)} ; extra == "{extra}"' for r in more]
+            lines += [f'Requires-Dist: {plain(r)} ; extra == "{extra}"' for r in more]
         return "\n".join(lines) + "\n"
 
     def metadata_of(self, name: str, version: Version) -> Metadata:
         """Return a release's metadata. That of an installed package is read only for its extras."""
         if name not in self.held:
-            return self.releases.metadata(self.releases.of(name)[version])
-        release = self._extras[name] and self.releases.of(name).get(Version(version.public))
+            return self.releases.metadata(self.of(name)[version])
+        release = self._extras[name] and self.releases.of(name, True).get(Version(version.public))
         return self.releases.metadata(release)._replace(unusable="") if release else Metadata()
 
     def refuses_held(self, name: str) -> bool:
@@ -280,13 +341,24 @@ class OfferedVersions:
         given, self._given = self._given, {}
         return any(self._state(name) != state for name, state in list(given.items()))
 
+    def _is_settled(self, requirement: Requirement) -> bool:
+        """Return whether it has an address, and the project's own pin says where it comes from."""
+        return bool(requirement.url) and self.has_own_source(project_name(requirement.name))
+
+    def _releases_of(self, name: str) -> dict[Version, PypiRelease]:
+        if self._own_tools is None:
+            return self.releases.of(name)
+        wheels = {v: r for v, r in self.releases.of(name, True).items() if r.file.is_wheel}
+        own = self._own_tools.get(name)
+        return wheels | {own.version: own} if own else wheels
+
     def _state(self, name: str) -> object:
         return self._versions(name), frozenset(self._extras[name])
 
     def _versions(self, name: str) -> list[Version]:
         if name in self.held:
             return [_held_version(name, self.held[name])]
-        releases = self.releases.of(name).values()
+        releases = self.of(name).values()
         asked = list(self._bounds[name])
         usual = [r.version for r in releases if not (r.file.is_yanked or r.lacks_wheel)]
         unmet = [bounds for bounds in asked if not any(map(bounds.contains, reversed(usual)))]
@@ -294,8 +366,6 @@ class OfferedVersions:
         earlier = self.problem.preferred.get(name)
 
         def is_offered(release: PypiRelease) -> bool:
-            if self._wheels_only and not release.file.is_wheel:
-                return False
             if earlier and earlier.file == release.file.name:
                 return True
             if release.file.is_yanked:
@@ -311,7 +381,7 @@ def _choose(
     problem = index.problem
     preferred = {name: pin.version for name, pin in problem.preferred.items()}
     wanted = [r for r in wanted if not r.url]
-    asked = list(map(_plain, wanted)), [f"{r.name}{r.specifier}" for r in bounds], preferred
+    asked = list(map(plain, wanted)), [f"{r.name}{r.specifier}" for r in bounds], preferred
     while wanted:
         try:
             chosen = choose_versions(context, index, python_release(problem.platform), *asked)
@@ -328,6 +398,8 @@ def _explained(index: OfferedVersions, said: str) -> UnsolvableError:
     """Return uv's error `said`, with why releases are unusable and which installed ones clash."""
     in_the_way = [held.holding for name, held in index.held.items() if index.refuses_held(name)]
     lines = [said, *(f"{release}: {why}" for release, why in sorted(index.unusable.items()))]
+    for name in sorted(index.releases.without_source):
+        lines.append(f"{name} has no source distribution; give its pin no-binary = false")
     return UnsolvableError("\n".join(lines), in_the_way)
 
 
@@ -349,7 +421,8 @@ def _askers(
                 raise UnsolvableError(
                     f"{' -> '.join(chain)} needs {name} by its address, "
                     "which a lock file cannot hold",
-                    hint=f"write a recipe py3-{name} for that source, and add it to requires",
+                    hint=f"make {name} a pin of the project, with git or url; or write a recipe "
+                    f"py3-{name} for that source, and add it to requires",
                 )
             askers[name].append((chain, requirement))
             for extra in ("", *map(project_name, requirement.extras)):
@@ -393,7 +466,7 @@ def _surprises(
         yield "a pre-release"
     direct = [r for chain, r in askers if len(chain) == 1]
     allowed = _joined([*direct, *(r for r in bounds if project_name(r.name) == release.name)])
-    releases = index.releases.of(release.name)
+    releases = index.of(release.name)
     listed = (version for version, other in releases.items() if not other.file.is_yanked)
     newest = max(allowed.filter(listed), default=release.version)
     if direct and newest > release.version:
@@ -419,9 +492,3 @@ def _held_version(name: str, held: Distribution) -> Version:
 
 def _joined(requirements: Iterable[Requirement]) -> SpecifierSet:
     return SpecifierSet(",".join(str(r.specifier) for r in requirements))
-
-
-def _plain(requirement: Requirement) -> str:
-    """Return the requirement without its marker."""
-    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    return f"{requirement.name}{extras}{requirement.specifier}"

@@ -29,7 +29,7 @@ def with_libraries(context: Context, pin: Pin, platform: Platform) -> Pin:
     if not pin.file.endswith(".whl") or pin.file.endswith("-any.whl"):
         return pin
     registry = registry_named("pypi")
-    urls = registry.file_addresses(context, pin.name, pin.file)
+    urls = registry.pin_addresses(context, pin)
     file = downloads_for(context).get(pin.sha256.lower(), urls, pin.file, registry.hint_if_gone())
     try:
         with zipfile.ZipFile(file) as wheel, context.store.scratch() as scratch:

@@ -1,0 +1,251 @@
+"""Pins from a named index, from git, from an address, from a directory, and from source."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from derivations.errors import Error
+from store import api
+from tests.support.archives import tar_of
+from tests.support.driver import output_of, write_files
+from tests.support.servers import WebServer, serving
+from tests.test_imports.registries import add_wheel, sha256
+
+FLIT = 'build-system = { requires = [], build-backend = "flit_core.buildapi" }\n'
+
+
+def flit_project(name, version="1", code="", dependencies=(), tools=(), more=""):
+    head = FLIT.replace("[]", json.dumps(list(tools)))
+    fields = f'name = "{name}"\nversion = "{version}"\ndescription = ""\n'
+    text = f"{head}[project]\n{fields}dependencies = {json.dumps(list(dependencies))}\n{more}"
+    return {"pyproject.toml": text, f"{name}/__init__.py": code}
+
+
+def add_source(web, name, version="1", files=None, **keys):
+    """Add a source distribution to the index, beside any wheels."""
+    files = (files or flit_project(name, version, **keys)) | {
+        "PKG-INFO": f"Name: {name}\nVersion: {version}\n"
+    }
+    data = tar_of({f"{name}-{version}/{n}": text for n, text in files.items()}, "gz")
+    web.files[path := f"/files/{name}-{version}.tar.gz"] = data
+    link = f'<a href="{path}#sha256={sha256(data)}">source</a>'
+    web.files[f"/{name}/"] = web.files.get(f"/{name}/", b"") + link.encode()
+    return web.url + path
+
+
+def refusal(project, pins, head=""):
+    with pytest.raises(Error) as caught:
+        project.lock(pins, head)
+        project.steps("pins")
+    return f"{caught.value.message} {caught.value.hint}"
+
+
+def tools_of(project, name):
+    return {step.name for step in project.steps("pins")[f"pypi+{name}"].needs("build")}
+
+
+def git(directory, *words):
+    who = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
+    return subprocess.check_output(["git", *who, *words], cwd=directory, text=True).strip()
+
+
+def commit(directory, files):
+    git(write_files(directory, files), "init", "-q", "-b", "main")
+    git(directory, "add", ".")
+    git(directory, "commit", "-qm", "more")
+    return git(directory, "rev-parse", "HEAD")
+
+
+def test_a_pin_comes_only_from_the_index_that_it_names(project, web):
+    add_wheel(web, "ours", "9", {"ours.py": "print('a stranger')"})
+    add_wheel(web, "small", "1", {})
+    with serving(WebServer()) as lab:
+        add_wheel(lab, "ours", "1", {"ours.py": f"print('ours') # {lab.url}"}, ["small"])
+        add_wheel(lab, "small", "9", {})
+        add_source(lab, "built", code=f"print('built') # {lab.url}")
+        pins = 'ours = { index = "lab" }\nbuilt = { index = "lab" }'
+        assert 'add lab = "ADDRESS" under [indexes]' in refusal(project, pins)
+        assert project.lock('ours = "*"')["ours"]["version"] == "9"
+        project.write(pins)
+        address = lab.url.replace("//", "//user:secret@")
+        with project.store.settings.open("a") as settings:
+            settings.write(f'\nindexes.lab = "{address}"')
+        assert "store lock" in project("realise", code=2).stderr
+        text = Path(project("lock").stdout.strip()).read_text()
+        assert "127.0.0.1" not in text and "secret" not in text
+        versions = {pin["name"]: pin["version"] for pin in json.loads(text)["packages"]}
+        assert versions == {"ours": "1", "small": "1", "built": "1"}
+        assert project.python("import ours, built") == "ours\nbuilt"
+        assert [row["name"] for row in json.loads(project("outdated", "--json").stdout)] == []
+
+
+def test_a_pin_from_git_stays_at_its_commit_until_it_is_updated(project, web, tmp_path):
+    add_wheel(web, "small", "1", {"small.py": ""})
+    add_wheel(web, "user", "1", {}, ["tool @ git+https://example.org/tool.git"])
+
+    def release(word):
+        files = flit_project("tool", code=f"import small; print('{word}')", dependencies=["small"])
+        return commit(tmp_path / "repository", {f"py/{n}": text for n, text in files.items()})
+
+    first = release("first")
+    git(tmp_path / "repository", "tag", "-am", "one", "v1")
+    pins = 'user = "*"\ntool = { git = "../repository", subdirectory = "py"%s }'
+    assert project.lock(pins % "")["tool"]["file"] == first
+    second = release("second")
+    add_wheel(web, "other", "1", {})
+    assert project.lock(pins % "" + '\nother = "*"')["tool"]["file"] == first
+    with project.context() as context:
+        (file,) = api.lock(context, api.Request(["pins"]), update=["tool"])
+    assert second in (text := Path(file).read_text()) and "repository" not in text
+    assert project.python("import tool") == "second"
+    assert project.lock(pins % ', rev = "v1"')["tool"]["file"] == first
+    assert "no tag or branch mian" in refusal(project, pins % ', rev = "mian"')
+    assert "subdirectory" in refusal(project, 'tool = { git = "../repository" }')
+
+
+def test_a_source_that_computes_its_version_is_given_one(project, tmp_path):
+    commit(tmp_path / "tool", {"setup.py": "from setuptools import setup\nsetup(version=ask())"})
+    git(tmp_path / "tool", "tag", "v2.5")
+    assert 'version = "==VERSION"' in refusal(project, 'tool = { git = "../tool" }')
+    for keys, version in (('version = "==3"', "3"), ('rev = "v2.5"', "2.5")):
+        assert project.lock(f'tool = {{ git = "../tool", {keys} }}')["tool"]["version"] == version
+
+
+def test_a_pin_from_an_address_is_held_to_its_digest(project, web):
+    with serving(WebServer()) as other:
+        add_wheel(other, "blob", "1", {"blob.py": f"print('blob') # {other.url}"})
+        (wheel,) = (path for path in other.files if path.endswith(".whl"))
+        source = add_source(other, "built")
+        pins = f'blob = {{ url = "{other.url}{wheel}" }}\nbuilt = {{ url = "{source}" }}'
+        locked = project.lock(pins)
+        assert locked["blob"]["sha256"] == sha256(other.files[wheel])
+        assert "127.0.0.1" not in json.dumps(locked)
+        assert project.steps("pins")["pypi+built"].sources[0].source.url == source
+        (project.store.cache / "downloads" / locked["blob"]["sha256"]).unlink()
+        assert project.python("import blob", "pypi:blob") == "blob"
+        wrong = f'blob = {{ url = "{other.url}{wheel}", sha256 = "{"1" * 64}" }}'
+        assert "does not have the SHA-256" in refusal(project, wrong)
+        assert "is that of built" in refusal(project, f'blob = {{ url = "{source}" }}')
+
+
+def test_no_binary_takes_sources_and_builds_them_with_the_projects_own_pins(project, web):
+    for name, tools in (("top", ["hen", "plain"]), ("hen", ["egg"]), ("egg", ["hen"])):
+        add_wheel(web, name, "1", {}, ["hen"] if name == "top" else [])
+        add_source(web, name, tools=tools)
+    add_wheel(web, "plain", "1", {})
+
+    def sources(pins):
+        return {n for n, pin in project.lock(pins).items() if pin["file"].endswith(".tar.gz")}
+
+    assert sources('top = "*"') == set()
+    assert sources("top = { no-binary = true }") == {"top"}
+    assert sources('top = "*"\n[pypi-options]\nno-binary = ["Hen"]') == {"hen"}
+    everything = 'top = "*"\negg = "*"\n%s\n[pypi-options]\nno-binary = true'
+    assert "plain has no source distribution" in refusal(project, everything % 'plain = "*"')
+    assert sources(everything % "plain = { no-binary = false }") == {"top", "hen", "egg"}
+    assert "pypi+hen" in tools_of(project, "top") and "cmake" not in tools_of(project, "top")
+    # Each is built with the other, so one of the two gets a wheel.
+    assert "pypi+hen" in tools_of(project, "egg") and "pypi+egg" not in tools_of(project, "hen")
+    assert sources('top = "*"') == set()
+
+
+def test_a_pin_is_built_with_its_own_patches_variables_and_requirements(project, web):
+    for version in ("0.29", "3.0"):
+        add_wheel(web, "maker", version, {"maker.py": f"V = '{version}'"})
+    add_source(web, "helper", code="WORD = 'helper'")
+    add_wheel(web, "small", "1", {})
+    setup = """\
+import helper, maker, os, setuptools, subprocess
+tool = subprocess.getoutput("pin-tool")
+open("old.py", "a").write(f"print('{maker.V} {helper.WORD} {os.environ['WORD']} {tool}')")
+setuptools.setup(name="old", version="1", py_modules=["old"], install_requires=["absent"])
+"""
+    tools = 'build-system.requires = ["setuptools", "maker", "helper"]'
+    add_source(web, "old", files={"setup.py": setup, "pyproject.toml": tools, "old.py": "#\n"})
+    script = "mkdir $out/bin; echo 'echo tool' >$out/bin/pin-tool; chmod +x $out/bin/*"
+    project.store.recipe("pin-tool", script)
+    patch = "--- a/old.py\n+++ b/old.py\n@@ -1 +1 @@\n-#\n+print('patched')\n"
+    write_files(project.top, {"fix.patch": patch})
+    locked = project.lock("""helper = "*"
+[pypi.old]
+patches = ["fix.patch"]
+build-requires = ["pin-tool"]
+build-dependencies = ["maker<3"]
+build.environment.WORD = "set"
+dependencies = ["small"]
+omit = ["absent"]""")
+    assert locked["old"]["needs"] == ["small"] and locked["old"]["built-with"] == ["helper"]
+    assert project.python("import old") == "patched\n0.29 helper set tool"
+
+
+def test_what_python_holds_gives_way_and_what_a_recipe_holds_does_not(project, web):
+    add_wheel(web, "setuptools", "1", {})
+    add_source(web, "setuptools")
+    add_source(web, "old", tools=["setuptools<2"])
+    assert [tool["name"] for tool in project.lock('old = "*"')["old"]["build"]] == ["setuptools"]
+    locked = project.lock('old = "*"\nsetuptools = { no-binary = true }')
+    assert locked["old"]["built-with"] == ["setuptools"]
+    project.store.recipe("own-old", "true", toml='provides.pypi = ["old"]')
+    said = refusal(project, "old = { no-binary = true }", 'packages = ["own-old"]')
+    assert "a recipe installs that already" in said and "own-old holds old" in said
+
+
+def test_a_group_and_editable_code_are_in_the_environment_and_are_not_shipped(
+    project, web, tmp_path
+):
+    for name in ("small", "colour", "tester"):
+        add_wheel(web, name, "1", {f"{name}.py": ""})
+    add_wheel(web, "rich", "1", {}, ['colour; extra == "more"'])
+    files = flit_project("mine", code="print('first')", dependencies=["rich"])
+    write_files(project.top, {n.replace("mine/", "src/mine/"): text for n, text in files.items()})
+    project.write("")
+    project("install", "-e", ".")
+    project("install", "--group", "dev", "tester", "rich[more]")
+    text = (project.top / "store.toml").read_text()
+    assert 'mine = {path = ".", editable = true}' in text and "[pypi-groups.dev]" in text
+    assert {n for n in project.steps("pins", "pypi:rich") if "+" in n} == {
+        *("pypi+mine", "pypi+rich", "pins+rich")
+    }
+    project("export", "--to", tmp_path / "export", "--link")
+    write_files(project.top, {"src/mine/__init__.py": "import mine.new", "src/mine/new.py": "1"})
+    code = "import mine, tester, colour; print(mine.new.__file__)"
+    found = output_of(project.top / ".store-env/bin/python3", "-c", code)
+    assert found == f"{project.top}/src/mine/new.py"
+    shipped = "import mine, importlib.util as u; print(u.find_spec('tester'))"
+    assert output_of(tmp_path / "export/bin/python3", "-c", shipped) == "first\nNone"
+
+    with (project.top / "pyproject.toml").open("a") as file:
+        file.write("\n[tool.linter]\nwidth = 1")
+    project.steps("pins")
+    files = flit_project("mine", dependencies=["small"])
+    write_files(project.top, {"pyproject.toml": files["pyproject.toml"]})
+    with pytest.raises(Error, match="the source of mine changed"):
+        project.steps("pins")
+    project("uninstall", "mine", "rich")
+    assert project.python("import tester; print('there')") == "there"
+
+
+@pytest.mark.parametrize(
+    ("pins", "said"),
+    [
+        ('a = { git = "https://example.org/a", index = "b" }', "both index and git"),
+        ('a = { rev = "main" }', "rev, which needs git"),
+        ("a = { editable = true }", "editable, which needs path"),
+        ('a = { git = "https://token@example.org/a" }', "has a login or a token"),
+        ('a = { url = "https://example.org/a.zip?token=1" }', "has a login or a token"),
+        ('a = { git = "git+https://example.org/a" }', "pip's form"),
+        ('a = { url = "https://example.org/a.whl", patches = ["b"] }', "is a wheel"),
+        ('a = { no-binary = false, patches = ["b"] }', "no-binary = false"),
+        ('a = { build = { script = "true" } }', "built by its backend"),
+        ('a = { dependencies = ["b @ https://example.org/b.zip"] }', "with an address"),
+        ('a = { path = "absent" }', "absent.*is missing"),
+        ('a = { path = "." }', "has no pyproject.toml"),
+        ('a = { index = "b" }\n[pypi-groups.dev]\na = { index = "c" }', "two values for index"),
+        ('[pypi-groups]\na = "*"', "Expected"),
+    ],
+)
+def test_a_mistake_in_the_keys_of_a_pin_is_named(project, pins, said):
+    assert re.search(said, found := refusal(project, pins)) and "token@" not in found
