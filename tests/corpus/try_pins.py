@@ -51,7 +51,9 @@ def lockable(options, versions, known, names):
     if len(names) == 1:
         return known
     half = len(names) // 2
-    return lockable(options, versions, lockable(options, versions, known, names[:half]), names[half:])
+    return lockable(
+        options, versions, lockable(options, versions, known, names[:half]), names[half:]
+    )
 
 
 def outcome(project, name):
