@@ -25,7 +25,8 @@ from derivations.recipes.recipe import (
 from derivations.sources.host_files import HostInput
 from derivations.walk import dependencies_first
 
-DependencyKind = Literal["run", "build", "base", "check"]
+# `original` is the same package as it is without the project's `[replace]`.
+DependencyKind = Literal["run", "build", "base", "check", "original"]
 # `run-only` is a recipe's `[run] requires`. Derivations store it as `run`, and in `run.requires`.
 EdgeKind = DependencyKind | Literal["run-only"]
 
@@ -55,6 +56,23 @@ class Package(Section, frozen=True):
     pulled_in: bool = False
     # As in its lock file.
     reaches_out: bool = False
+
+
+class ReplacedPackage(Section, frozen=True):
+    """A recipe or a pin of `registry` that runs as version `new`, where `old` was planned."""
+
+    name: str
+    old: str
+    new: str
+    registry: Registry | None = None
+
+    @property
+    def key(self) -> str:
+        """Its key under a project's `[replace]`."""
+        return f"{self.registry}:{self.name}" if self.registry else self.name
+
+    def __str__(self) -> str:
+        return f"{self.key} {self.old} by {self.new}"
 
 
 class Checks(Section, frozen=True):
@@ -95,6 +113,10 @@ class Derivation(Section, frozen=True):
     develop: bool = False
     # The processor that `-march=native` means in its build. If empty, such flags are dropped.
     processor: str = ""
+    # What the project's `[replace]` has changed in it, or below it.
+    replaces: tuple[ReplacedPackage, ...] = ()
+    # It is not built: it takes the files of its `original` dependency, and gets new links.
+    relinked: bool = False
 
     @property
     def staged_requires(self) -> list[Dependency]:
@@ -145,6 +167,11 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     @property
     def name(self) -> str:
         return self.derivation.name
+
+    @property
+    def real_build(self) -> "Step":
+        """The build that makes its files: itself or, if it is only relinked, its original."""
+        return self.needs("original")[0] if self.derivation.relinked else self
 
     def needs(self, *kinds: DependencyKind) -> list["Step"]:
         """Return the direct dependencies of these kinds, or all of them if no kind is given."""

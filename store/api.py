@@ -3,7 +3,15 @@
 docs/python.md is its manual. Failures raise `derivations.errors.Error`.
 """
 
-from derivations.derivation import Checks, Dependency, Derivation, Input, Package, Step
+from derivations.derivation import (
+    Checks,
+    Dependency,
+    Derivation,
+    Input,
+    Package,
+    ReplacedPackage,
+    Step,
+)
 from derivations.project_lock import Change
 from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform, Replacement
 from derivations.recipes.recipe import Backend, Run, Scram, Seal, Toolchain
@@ -58,7 +66,7 @@ from store.gc.roots import Root, add_roots, list_roots, remove_roots
 from store.history.by_place import history, rollback
 from store.history.releases import PastRelease, Rollback
 from store.lock.write import lock
-from store.objects.manifest import About, Manifest, Provenance, Reference
+from store.objects.manifest import About, Manifest, OldCopy, Provenance, Reference
 from store.objects.path import StorePath
 from store.objects.published_area import Release
 from store.progress import LineReporter, Reporter
@@ -126,6 +134,7 @@ __all__ = [
     "Location",
     "Manifest",
     "Node",
+    "OldCopy",
     "OneRuntime",
     "Outdated",
     "Package",
@@ -142,6 +151,7 @@ __all__ = [
     "Reference",
     "Release",
     "Removal",
+    "ReplacedPackage",
     "Replacement",
     "Reporter",
     "Repository",

@@ -11,6 +11,7 @@ from derivations.plan import variants
 from derivations.recipes import options
 from derivations.recipes.project import Flags, Project, Value
 from derivations.recipes.recipe import Recipe, Toolchain
+from derivations.recipes.replace_table import check_replace, replaced_recipes
 
 # Patterns for a compiler's file name. Any other name is taken for a C compiler's.
 _LANGUAGES = {"cxx": r"\+\+|cxx|icpx", "fortran": "fort|flang|ifx"}
@@ -53,6 +54,7 @@ def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
     Raises InputError, with the project's line, for anything in it that the recipes lack.
     """
     project = catalogue.project
+    check_replace(project.replace, project.path)
     for key, name in _named_recipes(project):
         if not catalogue.has(name):
             hint = suggest(name, catalogue.names(), "see `store list`, and check recipes")
@@ -89,6 +91,8 @@ def check_versions_used(
 
 def _named_recipes(project: Project) -> Iterator[tuple[str, str]]:
     yield from ((name, name) for name in (*project.set, *project.develop))
+    for name, text in replaced_recipes(project.replace).items():
+        yield from ((name, name), (name, text.partition("@")[0]))
     yield from (("skip", name) for name in project.flags.skip)
     yield from (("stand-ins", text.partition("@")[0]) for text in project.stand_ins)
 

@@ -13,12 +13,14 @@ from derivations.plan.derive import derive
 from derivations.plan.gpus import check_targets
 from derivations.plan.graph import Choice, Graph, Key, key_of, key_of_choice
 from derivations.plan.project_choices import check_versions_used
+from derivations.plan.replacements import Replacer
 from derivations.plan.run_closures import RunClosures
 from derivations.plan.sdist_recipes import importer_of, source_pins_of
 from derivations.plan.stand_ins import StandIns, stand_ins_among
 from derivations.plan.variants import check_variants
 from derivations.plan.version_mixes import check_mixes
 from derivations.recipes.pin_tables import LOCAL_PINS
+from derivations.recipes.replace_table import replaced_recipes
 from derivations.walk import dependencies_first
 
 
@@ -54,7 +56,9 @@ def plan(
     check_mixes(steps)
     check_variants(steps)
     check_targets(steps)
-    for unused in sorted(graph.overrides.keys() - {step.name for step in steps}):
+    project = catalogue.project
+    successors = {text.partition("@")[0] for text in replaced_recipes(project.replace).values()}
+    for unused in sorted(graph.overrides.keys() - {step.name for step in steps} - successors):
         catalogue.recipe(unused)
         raise InputError(
             "unused-option",
@@ -70,12 +74,26 @@ def plan(
                 f"as {name} is only asked for as {name}@VERSION",
                 f"remove that --set, or the @VERSION; `store why NAME {name}` shows who asks",
             )
-    if (
-        catalogue.project.set
-        and tuple(n for n in names if n != LOCAL_PINS) == catalogue.project.packages
-    ):
-        check_versions_used(catalogue.project, steps, graph.overrides)
+    is_project = tuple(name for name in names if name != LOCAL_PINS) == project.packages
+    if project.set and is_project:
+        check_versions_used(project, steps, graph.overrides)
+    if project.replace:
+        replacer = replacer_for(graph, stand_ins)
+        goals = replacer.apply(goals)
+        if is_project and platform in ("", project.platform):
+            replacer.require_all_used()
     return goals
+
+
+def replacer_for(graph: Graph, stand_ins: Sequence[str] = ()) -> Replacer:
+    """Return what applies the project's `[replace]` to the builds that `steps_of` plans."""
+
+    def plan_one(text: str) -> Step:
+        (step,) = steps_of(graph, [text], stand_ins)
+        check_mixes(closure([step]))
+        return step
+
+    return Replacer(graph.catalogue, graph.platform.name, plan_one)
 
 
 def steps_of(graph: Graph, names: Sequence[str], stand_ins: Sequence[str] = ()) -> list[Step]:

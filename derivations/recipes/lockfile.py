@@ -72,6 +72,8 @@ class Pin(Section, frozen=True):
     built_with: tuple[_Word, ...] = ()
     # Where a wheel lies that is in no index. Planning takes it from the project; no file holds it.
     address: str = ""
+    # Only for a project's `[replace]`: the versions that it takes the place of.
+    replaces: tuple[_Word, ...] = ()
 
 
 class Used(Section, frozen=True):

@@ -72,6 +72,8 @@ class _File(Section, frozen=True):
     targets: dict[Literal["cuda", "rocm"], tuple[Text, ...]] = {}
     develop: dict[Name, Text] = {}
     scan: ScanPolicy = ScanPolicy()
+    # Planning checks it, as that takes the registries' rules.
+    replace: dict[Text, Any] = {}
     pypi: PinTable = {}
     pypi_groups: dict[Name, PinTable] = {}
     pypi_options: PinOptions = PinOptions()

@@ -307,6 +307,8 @@ def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
     It is a mismatch, or inconclusive if the two were built against different dependencies.
     """
     reasons, theirs, ours = [result.reason], claim.built_against, rebuilt.built_against
+    # The original of a relinked path has been built again too, so it is no excuse.
+    ours = tuple(u for u in ours if not (rebuilt.derivation.relinked and u == rebuilt.original))
     other = [used.name for used in ours if theirs.get(used.path, used.content) != used.content]
     if not other and rebuilt.unlinked and claim.build_key not in ("", rebuilt.build_key):
         other = ["what its requires need"]

@@ -83,7 +83,7 @@ class AuditedCache:
 
     def pull_sources(self, steps: Sequence[Step]) -> None:
         """Download from the cache the sources of the builds `steps` and of their missing inputs."""
-        needs = [need for step in steps for need in step.needs()]
+        needs = [need for step in steps for need in (*step.needs(), *step.real_build.needs())]
         missing, _ = missing_steps(needs, self._context.store.peek)
         pull_sources(self._context, [*missing, *steps], self._caches)
 

@@ -55,7 +55,7 @@ class RebuildInputs:
         def unknown(steps: list[Step]) -> list[Step]:
             return [needed for needed in steps if needed not in known]
 
-        direct = step.needs("run", "build", "base")
+        direct = [*step.needs("run"), *step.real_build.needs("run", "build", "base")]
         for needed in dependencies_first(unknown(direct), lambda user: unknown(user.needs("run"))):
             self._rehash(needed.path)
             own = {needed.name} if needed.path in self.damaged else set()

@@ -9,7 +9,7 @@ from derivations.derivation import Step, closure
 from derivations.tree import Tree
 from store.base.harmless_clashes import may_clash
 from store.objects.manifest import Manifest
-from store.objects.path import StorePath
+from store.objects.path import StorePath, unregistered_path
 from store.views.choose_gpu_backend import split_by_backend
 from store.views.merge import merge
 from store.views.whole_pins import pin_outlines
@@ -19,9 +19,7 @@ def require_one_prefix(
     manifest: Manifest, tree: Tree, out: str, required: Sequence[StorePath]
 ) -> None:
     """Raise StoreError if the new package in `out` and the paths `required` collide."""
-    new = StorePath("", manifest.path)
-    new.location, new.manifest, new.tree = out, manifest, tree
-    new.outline = tree
+    new = unregistered_path(manifest, tree, out)
     paths = [*required, new]
     has_variants = any(path.manifest.derivation.backend for path in paths)
     for part in split_by_backend([new], paths).values() if has_variants else [paths]:

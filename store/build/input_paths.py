@@ -82,6 +82,7 @@ def _as_built(derivation: Derivation) -> Derivation:
         check=Checks(),
         toolchain=Toolchain(),
         backend=None,
+        replaces=(),
     )
     # An import checks that its variables lead its programs to their files.
     return own if derivation.packages else msgspec.structs.replace(own, environment={}, run=None)

@@ -24,11 +24,12 @@ from store.build.input_paths import Closure, build_of, input_paths, require_unda
 from store.build.install_registry_packages import installed_variables
 from store.build.options import BuildOptions
 from store.build.record_source_files import record_sources
+from store.build.replace_libraries import compared_with_original, relink
 from store.context import Context
 from store.errors import StoreError
 from store.objects.generated_trees import lay_out
 from store.objects.manifest import Manifest, about_of, contents_digest, describe
-from store.objects.path import StorePath, content_conflicts
+from store.objects.path import StorePath, content_conflicts, unregistered_path
 from store.objects.private_content_checks import note_untracked
 from store.schedule.running_build_share import Lease
 
@@ -58,6 +59,9 @@ def make_path(
         with store.scratch() as scratch, Attempt(context, step, lease, options, scratch) as attempt:
             required = store.closure(made[needed] for needed in step.needs("run"))
             manifest, tree = _reuse_or_produce(context, step, made, required, attempt)
+            for original in step.needs("original"):
+                new = unregistered_path(manifest, tree, attempt.out)
+                manifest = compared_with_original(context, new, made[original], required)
             _check(context, step, made, required, manifest, tree, attempt)
             path = _register(context, manifest, tree, attempt)
     _report(context, path.manifest, attempt.phases)
@@ -76,9 +80,13 @@ def _reuse_or_produce(
     for conflict in content_conflicts(inputs.visible):
         context.reporter.warn(conflict)
     build = build_of(store, step.derivation, inputs)
-    key = build.key()
-    found = None if attempt.options.is_rebuild else made_before(context, key, step.path)
-    if found and (earlier := store.acquire(found.path)):
+    # No build may take relinked files for its own.
+    key = "" if step.derivation.relinked else build.key()
+    found = made_before(context, key, step.path) if key and not attempt.options.is_rebuild else None
+    if step.derivation.relinked:
+        require_undamaged(store, [original := made[step.real_build]], attempt.lease.undamaged)
+        tree, provenance = relink(context, step, build, original, required, attempt.out)
+    elif found and (earlier := store.acquire(found.path)):
         require_undamaged(store, [earlier], attempt.lease.undamaged)
         lay_out(earlier.tree, lambda name: store.pool.original(earlier, name), attempt.out)
         tree, old = earlier.tree, earlier.manifest.provenance
@@ -139,7 +147,10 @@ def _register(context: Context, manifest: Manifest, tree: Tree, attempt: Attempt
 
 def _report(context: Context, manifest: Manifest, phases: Mapping[str, float]) -> None:
     name, provenance, reporter = manifest.derivation.name, manifest.provenance, context.reporter
-    if provenance.reused:
+    if manifest.derivation.relinked:
+        replaces = ", ".join(map(str, manifest.derivation.replaces))
+        reporter.step(name, f"relinked, to replace {replaces}")
+    elif provenance.reused:
         reporter.step(name, f"reused {provenance.reused}, which had the same inputs")
     else:
         took = f"{time_text(provenance.seconds)}, {size_text(manifest.size)}"

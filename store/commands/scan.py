@@ -53,6 +53,8 @@ def _finding(finding: "Flagged") -> Iterator[str]:
     details = [textwrap.shorten(finding.summary, 100, placeholder=" ...")]
     if finding.fixed:
         details.append(f"fixed in {finding.fixed}: {finding.command}")
+        if finding.replace:
+            details.append(f"or, with no rebuild, under [replace] in store.toml: {finding.replace}")
     elif finding.kind == "advisory":
         details.append("no fix is known")
     yield from (f"{'':10} {line}" for line in details if line)

@@ -40,6 +40,7 @@ def _planned(derivation: Derivation) -> Iterator[tuple[str, str]]:
             yield label, " ".join(names)
     yield from (("option", f"{name}={value}") for name, value in derivation.options.items())
     yield from (("source", f"{s.kind} {s.digest} {s.name}") for s in derivation.sources)
+    yield from (("replaces", str(replacement)) for replacement in derivation.replaces)
     yield from (("patch", patch.name) for patch in derivation.patches)
     yield from (("package", f"{p.name} {p.version} ({p.registry})") for p in derivation.packages)
 
@@ -53,5 +54,7 @@ def _made(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "cost", f"{made.jobs} jobs, {memory} of memory at the peak, {disk} of disk"
     if made.reused:
         yield "reused", made.reused
+    for copy in manifest.old_copies:
+        yield "static copy", f"{copy.replacement.key} {copy.replacement.old} in {copy.file}"
     if made.weakened:
         yield "weakened", " ".join(made.weakened)

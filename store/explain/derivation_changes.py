@@ -68,6 +68,8 @@ def _between(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[FieldCh
 def _fields(derivation: Derivation) -> dict[str, str]:
     table = msgspec.to_builtins(derivation)
     table.get("check", {}).pop("files", None)
+    if derivation.replaces:
+        table["replaces"] = ", ".join(map(str, derivation.replaces))
     kept = {_RECIPE_KEYS.get(key, key): v for key, v in table.items() if key not in _OWN_WAY}
     return dict(_flat("", kept))
 
@@ -84,6 +86,7 @@ def _dependencies(derivation: Derivation) -> dict[str, str]:
     return {
         f"{_DEPENDENCY_KEYS.get(used.kind, 'base')}[{used.name}]": used.name
         for used in derivation.dependencies
+        if used.kind != "original"
     }
 
 

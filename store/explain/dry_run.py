@@ -53,7 +53,9 @@ def forecast(context: Context, request: Request) -> list[Forecast]:
             told = explainer.explain(step)
             why = in_brief(told.causes, step.name) or "no path of that name exists yet"
             action: Action = "import" if step.pins else "build"
-            if earlier := _reusable(context, step, made):
+            if step.derivation.relinked:
+                action, why = "reuse", f"[replace] gives it the files of {step.real_build.path}"
+            elif earlier := _reusable(context, step, made):
                 action, why = "reuse", f"{why}; its build sees what that of {earlier.path} saw"
             rows.append(Forecast(step.name, location, action, why, told.causes))
     return rows

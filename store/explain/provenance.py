@@ -41,6 +41,8 @@ def _built_against(context: Context, path: StorePath) -> list[Reference]:
     that still has the content that the build saw. Otherwise there is a warning.
     """
     manifest = path.manifest
+    if manifest.derivation.relinked:
+        return list(manifest.built_against)
     linked = {used.path for used in manifest.references}
     below = context.store.closure([path])[:-1] if manifest.unlinked else ()
     unlinked = [other.reference for other in below if other.path not in linked]
@@ -84,11 +86,20 @@ def statement(manifest: Manifest, seen: Sequence[Reference], step: Step | None =
                 "resolvedDependencies": [
                     *_resolved(manifest, step),
                     *({"name": used.path, "digest": {_TREE: used.content}} for used in seen),
+                    *_runs_with(manifest),
                 ],
             },
             "runDetails": {"builder": {"id": BUILDER}, "metadata": metadata},
         },
     }
+
+
+def _runs_with(manifest: Manifest) -> Iterator[Json]:
+    """Yield what a relinked path links to in place of that which it was built against."""
+    for used in manifest.references if manifest.derivation.relinked else ():
+        if used not in manifest.built_against:
+            marks = {"runsWith": True}
+            yield {"name": used.path, "digest": {_TREE: used.content}, "annotations": marks}
 
 
 def _resolved(manifest: Manifest, step: Step | None) -> Iterator[Json]:

@@ -109,7 +109,13 @@ def _component(
     if node.found:
         facts["content"] = node.found.manifest.content
         facts["method"] = node.found.manifest.provenance.method
+        for copy in node.found.manifest.old_copies:
+            facts[f"static-copy:{copy.replacement.key}:{copy.file}"] = copy.replacement.old
     if derivation:
+        for one in derivation.replaces:
+            facts[f"runs-with:{one.key}"] = one.new
+            if any(used.kind == "original" for used in derivation.dependencies):
+                facts[f"built-against:{one.key}"] = one.old
         facts |= {f"option:{name}": value for name, value in derivation.options.items()}
         facts |= {f"patch:{patch.name}": patch.digest for patch in derivation.patches}
     scope = ComponentScope.REQUIRED if shipped else ComponentScope.EXCLUDED

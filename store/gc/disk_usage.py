@@ -192,6 +192,9 @@ def _path_item(store: Store, path: StorePath) -> Candidate:
     for entry in tree.values():
         if entry.sites:
             item.blocks.update(measure(store.pool.file_of(entry)))
+    # The next change of `[replace]` starts from the original, which would have to be built again.
+    if manifest.original and is_present(f"{store.root}/{manifest.original.path}"):
+        item = msgspec.structs.replace(item, needs=(*item.needs, manifest.original.path))
     doubt = ""
     # What it does not link to is known only from the manifests of what it does.
     for used in needed:

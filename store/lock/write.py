@@ -7,7 +7,7 @@ from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
 from derivations.derivation import EdgeKind
 from derivations.errors import InputError, suggest
-from derivations.plan.graph import Choice, Graph
+from derivations.plan.graph import Choice, Graph, Key, key_of
 from derivations.plan.packages_in_dependencies import (
     Holdings,
     holdings_of,
@@ -19,12 +19,15 @@ from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
 from derivations.recipes.pin_tables import ALL_PINS, names_pins
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import locate
+from derivations.recipes.recipe import Recipe
+from derivations.recipes.replace_table import replaced_recipes
 from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.changes import changes
 from store.lock.pin_edges import with_edges
+from store.lock.replaced_pins import lock_replaced_pins
 from store.realise.project_lock import record_project_lock
 from store.realise.resolve_names import Request
 from store.registries.interface import registry_named
@@ -101,6 +104,8 @@ def solve_locks(
         locker.lock_pins(graph, kept)
     for name, settled in zip(request.names, graph.settled(request.names), strict=True):
         locker.lock(settled, name)
+    if context.catalogue.project.replace:
+        locker.lock_replacements(graph)
     for name in update:
         if project_name(name) not in locker.updatable:
             raise InputError(
@@ -140,6 +145,21 @@ class _Locker:
         for name, settled in zip(imports, plain.settled(imports), strict=True):
             self.lock(settled, name, "run")
         self._lock(plain, plain.choose(ALL_PINS), graph.held_under_pins(below, above), [], kept)
+
+    def lock_replacements(self, graph: Graph) -> None:
+        """Lock what the project's `[replace]` asks for, once all else has been locked."""
+        stack: dict[Key, tuple[Recipe, Sequence[Pin]]] = {}
+        successors = replaced_recipes(graph.catalogue.project.replace).values()
+        for names in (self._request.names, *([text] for text in successors)):
+            for name, settled in zip(names, graph.settled(names), strict=True):
+                self.lock(settled, name)
+                for choice in settled.ordered([settled.choose(name)], "run", "run-only"):
+                    file, recipe = choice
+                    own = self._own.get(_path(settled, choice), ()) if recipe.imports else ()
+                    stack[key_of(recipe)] = recipe, file.lock.packages if file.lock else own
+        changed = lock_replaced_pins(self._context, graph.platform, list(stack.values()))
+        for path, new, lines in changed:
+            self.solved[path] = Solved("[replace]", path, new, lines, content_of(path))
 
     def lock(self, graph: Graph, root: str, *kinds: EdgeKind) -> None:
         stack = graph.ordered([graph.choose(root)], *kinds)

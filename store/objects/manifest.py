@@ -10,13 +10,14 @@ from blake3 import blake3
 
 from derivations import canonical
 from derivations.addresses import public_page
-from derivations.derivation import Derivation, Step, derivation_id, relative_path
+from derivations.derivation import Derivation, ReplacedPackage, Step, derivation_id, relative_path
 from derivations.recipes.recipe import Environment, Name, Registry, Relative
 from derivations.recipes.registries import rules_of
 from derivations.recipes.registries.rules import SourcePackage
 from derivations.tree import NAME_ENCODING, Entry, Kind, Site, Tree, content_digest
 from store.base.versioned_files import decode_record
 from store.errors import StoreError
+from store.objects.path_text import id_of
 
 FORMAT = 2
 GENERATED = ".store"
@@ -74,6 +75,13 @@ class Provenance(Record, frozen=True):
     varied: tuple[str, ...] = ()
 
 
+class OldCopy(Record, frozen=True):
+    """A `file` that was linked statically, and so keeps the old code of a replaced library."""
+
+    file: str
+    replacement: ReplacedPackage
+
+
 class Manifest(Record, frozen=True, dict=True):
     format: int
     id: str
@@ -96,6 +104,7 @@ class Manifest(Record, frozen=True, dict=True):
     about: About = About()
     # What the packages of an import set, as by conda's activation.
     environment: Environment = {}
+    old_copies: tuple[OldCopy, ...] = ()
 
     @cached_property
     def derivation(self) -> Derivation:
@@ -116,6 +125,12 @@ class Manifest(Record, frozen=True, dict=True):
         listed = {used.name: used for used in self.references}
         direct = (d.name for d in self.derivation.dependencies if d.kind == "run")
         return [listed[name] for name in direct if name in listed]
+
+    @property
+    def original(self) -> Reference | None:
+        """The same package as it is without a project's `[replace]`, if it was made from that."""
+        ids = [used.id for used in self.derivation.dependencies if used.kind == "original"]
+        return next((used for used in self.built_against if id_of(used.path) in ids), None)
 
     @cached_property
     def run_environments(self) -> list[Environment]:

@@ -110,6 +110,14 @@ class StorePath:
         return f"StorePath({self.location})"
 
 
+def unregistered_path(manifest: Manifest, tree: Tree, directory: str) -> StorePath:
+    """Return a store path whose files, `tree`, still lie in a build's `directory`."""
+    path = StorePath("", manifest.path)
+    path.location, path.manifest = directory, manifest
+    path.tree = path.outline = tree
+    return path
+
+
 def closure_of(
     paths: Iterable[StorePath],
     follow: Callable[[StorePath, Reference], StorePath] = StorePath.dependency,

@@ -46,6 +46,7 @@ def shell(
         raise InputError(
             "usage", f"{request.names[0]} is a store path, and has no build", "name a recipe"
         )
+    step = step.real_build
     needs = step.needs("run", "build", "base")
     paths = realise_targets(context, needs, BuildOptions(request.overrides))
     made, jobs = dict(zip(needs, paths, strict=True)), context.settings.jobs

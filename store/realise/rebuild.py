@@ -9,7 +9,8 @@ import msgspec
 from derivations.derivation import Derivation, Step
 from derivations.errors import InputError
 from derivations.plan.graph import Graph
-from derivations.plan.steps import steps_of
+from derivations.plan.steps import replacer_for, steps_of
+from derivations.recipes.pin_tables import GROUP
 from store.base import disk
 from store.build.build_missing_paths import make_all
 from store.build.options import BuildOptions
@@ -26,15 +27,17 @@ _UNFINISHED = f"{GENERATED}/unfinished"
 
 
 class _RebuildStore(Store):
-    """A store that holds one path. It reads the others where they lie, and shares nothing else."""
+    """A store that holds only `paths`. It reads the others where they lie, and shares no more."""
 
-    def __init__(self, root: str, path: str, main: Store, rebuilt: Mapping[str, StorePath]) -> None:
+    def __init__(
+        self, root: str, paths: Collection[str], main: Store, rebuilt: Mapping[str, StorePath]
+    ) -> None:
         super().__init__(root)
         self.linked_root = main.root
-        self._path, self._main, self._rebuilt = path, main, rebuilt
+        self._paths, self._main, self._rebuilt = paths, main, rebuilt
 
     def peek(self, path: str) -> StorePath | None:
-        if (own := super().peek(path)) or path == self._path:
+        if (own := super().peek(path)) or path in self._paths:
             return own
         return self._main.peek(path) or self._rebuilt.get(path)
 
@@ -51,19 +54,20 @@ def rebuild(
 
     Dependencies come from our store, else from `rebuilt`, else they are realised in our store.
     `vary` names what this build sees changed, such as the date, and `jobs` overrides the setting.
+    A relinked package is first built against what it was built against.
     """
-    absent = [
-        n for n in step.needs() if not context.store.acquire(n.path) and n.path not in rebuilt
-    ]
+    steps = list(dict.fromkeys([step.real_build, step]))
+    needs = [need for one in steps for need in one.needs() if need not in steps]
+    absent = [n for n in needs if not context.store.acquire(n.path) and n.path not in rebuilt]
     realise_targets(context, absent)
-    made = {need: context.store.acquire(need.path) or rebuilt[need.path] for need in step.needs()}
+    made = {need: context.store.acquire(need.path) or rebuilt[need.path] for need in needs}
     settings = msgspec.structs.replace(context.settings, root=root, references=(), keep_going=False)
     settings = msgspec.structs.replace(settings, jobs=jobs or settings.jobs)
     with Context(settings, context.reporter) as apart:
-        apart.store = _RebuildStore(root, step.path, context.store, rebuilt)
+        apart.store = _RebuildStore(root, {one.path for one in steps}, context.store, rebuilt)
         apart.compile_caches_in = apart.store.state
         apart.cancelled = context.cancelled
-        make_all(apart, [step], made, BuildOptions(is_rebuild=True, vary=vary))
+        make_all(apart, steps, made, BuildOptions(is_rebuild=True, vary=vary))
     return made[step]
 
 
@@ -127,13 +131,22 @@ def step_of(
     """Return the planned build that makes the store path `path`, or None if no recipe does."""
     platform, name = platform_of(path), name_of(path)
     wanted = f"{name}@{version_of(path)}"
+    project = context.catalogue.project
+    # The recipe that is asked for may lack the version that `[replace]` has given its path.
+    if name in project.replace or (
+        derivation and derivation.replaces and derivation.group == GROUP
+    ):
+        wanted = name
 
     def planned(options: Sequence[str]) -> Step:
         # An import that took a stand-in has it among its dependencies.
         needs = derivation.dependencies if derivation and derivation.packages else ()
         stand_ins = [needed.name for needed in needs if needed.kind == "run"]
         graph = Graph(context.catalogue, [wanted], platform, options)
-        return steps_of(graph, [wanted], stand_ins)[0]
+        (step,) = steps_of(graph, [wanted], stand_ins)
+        if step.path == path or not project.replace:
+            return step
+        return replacer_for(graph, stand_ins).apply([step])[0]
 
     with contextlib.suppress(InputError):
         step = planned(overrides)

@@ -22,6 +22,8 @@ _GROWTH = 10
 
 def needed_downloads(context: Context, step: Step) -> list[Callable[[], str]]:
     """Return `downloads_of(step)`, but for a pin that has a layer, a function that returns ''."""
+    if step.derivation.relinked:
+        return []
     calls = downloads_of(context, step)
     for number, pin in enumerate(step.pins, len(calls) - len(step.pins)):
         if os.path.exists(f"{layers_directory(context.store)}/{layer_key(step, pin)}"):

@@ -97,6 +97,10 @@ class Registry(abc.ABC):
     def solve(self, context: Context, problem: Problem) -> Solution:
         """Choose versions of a recipe's packages and their dependencies. Raises UnsolvableError."""
 
+    def exact_spec(self, context: Context, platform: Platform, pin: Pin, version: str) -> str:
+        """Return the item of `[import] packages` that asks for just this version of `pin`."""
+        return f"{pin.name}=={version}"
+
     def newest_versions(
         self, context: Context, platform: Platform, pins: Sequence[Pin]
     ) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Scan store paths, and gather what applies to them and what could not be matched."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -9,12 +9,13 @@ import msgspec
 from derivations.errors import InputError
 from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.project import ScanPolicy
-from derivations.upstreams import read_upstreams
+from derivations.upstreams import Upstreams, read_upstreams
 from store.context import Context
 from store.explain.advisory_names import Software, software_in
 from store.explain.package_facts import imported_licenses
-from store.objects.manifest import About, about_of
+from store.objects.manifest import About, OldCopy, about_of
 from store.realise.resolve_names import Request
+from store.replace.static_copies import remedy
 from store.scan.advisory_index import AdvisoryIndex, Match
 from store.scan.bundled_libraries import bundled_libraries
 from store.scan.license_policy import is_allowed
@@ -35,6 +36,7 @@ class Flagged(ScannedPackage, frozen=True):
     """An advisory that applies to a package, or a licence of it that the project does not allow.
 
     `ids` are the advisory's id and aliases, or the licence. `command` takes the `fixed` version.
+    `replace` is a line for the project's `[replace]` that takes it with no rebuild, if one can.
     `accepted` is the project's reason for letting it pass.
     """
 
@@ -43,6 +45,7 @@ class Flagged(ScannedPackage, frozen=True):
     summary: str
     fixed: str = ""
     command: str = ""
+    replace: str = ""
     accepted: str = ""
 
 
@@ -81,21 +84,22 @@ def scan(
     flagged: list[Flagged] = []
     unmatched: list[Unmatched] = []
     count = 0
-    for path in paths:
+    listed = [_software(path, upstreams) for path in paths]
+    libraries = {(s.name, s.version): s for _, own in listed for s in own if not s.inside}
+    for path, (about, own) in zip(paths, listed, strict=True):
         context.stop_if_cancelled()
         manifest = path.files.manifest
-        about = about_of(path.step) if path.step else manifest.about
         licenses = imported_licenses(manifest.derivation, about, path.on_disk) if has_policy else {}
-        for software in (
-            *software_in(manifest.derivation, about, path.files.tree, path.step, upstreams),
-            *bundled_libraries(context, path.files, upstreams),
-        ):
+        name = manifest.derivation.name
+        copies = {_as_it_was(copy, libraries): remedy(name, copy) for copy in manifest.old_copies}
+        for software in (*own, *bundled_libraries(context, path.files, upstreams), *copies):
             count += 1
             where = _where(path, software)
             matches, doubt = index.look_up(software) if advisories else ([], "")
             for match in matches:
-                command = _command(path, software, match)
-                flagged.append(Flagged(*where, "advisory", *match, command))
+                command = copies.get(software) or _command(path, software, match)
+                line = _replace_line(path, software, match)
+                flagged.append(Flagged(*where, "advisory", *match, command, line))
             texts = _licenses(software, about, licenses) if has_policy else []
             for text in (text for text in texts if not is_allowed(text, policy)):
                 flagged.append(Flagged(*where, "license", (text,), "the project does not allow it"))
@@ -107,6 +111,21 @@ def scan(
         [f for f in flagged if bool(f.accepted) == side] for side in (False, True)
     )
     return ScanResult(count, len(records), findings, accepted, unmatched)
+
+
+def _software(path: Scanned, upstreams: Upstreams) -> tuple[About, list[Software]]:
+    manifest = path.files.manifest
+    about = about_of(path.step) if path.step else manifest.about
+    return about, software_in(manifest.derivation, about, path.files.tree, path.step, upstreams)
+
+
+def _as_it_was(copy: OldCopy, libraries: Mapping[tuple[str, str], Software]) -> Software:
+    """Return a static copy of a replaced library, known by the names of its successor."""
+    one = copy.replacement
+    if not (new := libraries.get((one.name, one.new))):
+        return Software(one.name, one.old, (), inside=copy.file, doubt="its upstream is not known")
+    names = tuple(msgspec.structs.replace(name, version=one.old) for name in new.names)
+    return Software(one.name, one.old, names, inside=copy.file, doubt=new.doubt)
 
 
 def _where(path: Scanned, software: Software) -> tuple[str, str, str, list[str]]:
@@ -132,6 +151,20 @@ def _command(path: Scanned, software: Software, match: Match) -> str:
         return f"store lock {derivation.name} --update {software.inside or software.name}"
     is_release = not software.inside and not match.fixed.startswith("commit ")
     return f"store bump {derivation.name} {match.fixed if is_release else 'VERSION'}"
+
+
+def _replace_line(path: Scanned, software: Software, match: Match) -> str:
+    """Return the line of `[replace]` that takes the fix, or "" if that would spare no build."""
+    if not match.fixed or software.inside:
+        return ""
+    version = "VERSION" if match.fixed.startswith("commit ") else match.fixed
+    derivation = path.files.manifest.derivation
+    if software.is_imported:
+        return f'"{derivation.packages[0].registry}:{software.name}" = "{version}"'
+    is_used = software.name == derivation.name and len(path.chain) > 1
+    if is_used and derivation.group != GROUP and any(".so" in name for name in path.files.tree):
+        return f'"{software.name}" = "{software.name}@{version}"'
+    return ""
 
 
 def _with_acceptances(

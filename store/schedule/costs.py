@@ -20,6 +20,7 @@ _SCRIPT_SECONDS = 300
 _SECONDS_A_BYTE_OF_DISK = 2000 / 1e9
 _SECONDS_A_BYTE_IMPORTED = 100 / 1e9
 _PARALLEL_PART = 0.95
+_RELINK_SECONDS = 1
 
 
 def memory_budget(settings: Settings) -> int:
@@ -37,6 +38,8 @@ def tasks_of(context: Context, steps: Sequence[Step]) -> dict[Step, Task]:
 
 def cost_of(context: Context, step: Step) -> Cost:
     """Estimate the time, memory and disk of the build `step`, from its recipe and its last run."""
+    if step.derivation.relinked:
+        return Cost(_RELINK_SECONDS, 0)
     build = step.recipe.build
     last = context.store.index.last_build(step.derivation.platform.name, step.name)
     cost = recorded_cost(last) if last and last.seconds and not last.touched else _guess(step)

@@ -132,14 +132,15 @@ class Scheduler:
     def _promote(self) -> None:
         for step, downloads in list(self._waiting.items()):
             # A plain import unpacks each package as it comes.
-            enough = any if step.pins and not step.derivation.script else all
+            unpacks = bool(step.pins and downloads)
+            enough = any if unpacks and not step.derivation.script else all
             if all(need in self._made for need in step.needs()) and enough(
                 download.done() for download in downloads
             ):
                 del self._waiting[step]
                 self._tasks[step].fixed = self._has_fixed_jobs(step)
                 self._ready.append(self._tasks[step])
-            elif step.pins and self._budget.jobs > 1:
+            elif unpacks and self._budget.jobs > 1:
                 for pin, download in zip(step.pins, downloads[-len(step.pins) :], strict=True):
                     self._early_unpacker.offer(step, pin, download)
 

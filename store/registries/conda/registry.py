@@ -48,6 +48,9 @@ class Conda(Registry):
 
         return solve_conda(context, problem)
 
+    def exact_spec(self, context: Context, platform: Platform, pin: Pin, version: str) -> str:
+        return f"{pin.index or channels.CHANNEL}::{pin.name}=={version}"
+
     def newest_versions(
         self, context: Context, platform: Platform, pins: Sequence[Pin]
     ) -> dict[str, str]:

@@ -22,7 +22,7 @@ from store.registries.debian.relations import compare
 from store.registries.installation import Installation, Unpacked
 from store.registries.interface import Registry, SourceFile
 from store.registries.requested_indexes import Demand, Places, addresses_of
-from store.registries.solver_types import Problem, Solution
+from store.registries.solver_types import Problem, Solution, UnsolvableError
 from store.settings import Settings
 
 # In Debian's machine-readable copyright files, the first line of this field names the licence.
@@ -61,6 +61,17 @@ class Debian(Registry):
         from store.registries.debian.solve import solve_debian
 
         return solve_debian(context, problem)
+
+    def exact_spec(self, context: Context, platform: Platform, pin: Pin, version: str) -> str:
+        """Name the suite that has the version. Raises UnsolvableError if none has."""
+        from store.registries.debian.signed_indexes import read_suites
+
+        index, _ = read_suites(context, platform.debian_suites, platform.cpu.short_name)
+        for package in (listed := index.versions(pin.name)):
+            if package.version == version:
+                return f"{pin.name}/{package.suite}"
+        known = ", ".join(dict.fromkeys(package.version for package in listed)) or "none"
+        raise UnsolvableError(f"no suite has {pin.name} {version}; its versions are: {known}")
 
     def newest_versions(
         self, context: Context, platform: Platform, pins: Sequence[Pin]

@@ -1,0 +1,118 @@
+"""Lock the new pins that a project's `[replace]` asks for. The old ones stay locked too."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from derivations.addresses import redacted
+from derivations.plan.packages_in_dependencies import holdings_of
+from derivations.plan.replacements import replacement_lock, stands_for
+from derivations.recipes.lockfile import FORMAT, Lock, Pin
+from derivations.recipes.pin_choices import PinChoices, choices_of
+from derivations.recipes.platforms import Platform
+from derivations.recipes.recipe import Import, Recipe, Registry
+from derivations.recipes.registries import rules_of
+from derivations.recipes.replace_table import replaced_pins
+from store.context import Context
+from store.errors import StoreError
+from store.lock.pin_edges import with_edges
+from store.registries.interface import registry_named
+from store.registries.remembered_solutions import solve
+from store.registries.solver_types import Problem, UnsolvableError
+
+# Recipes, dependencies first, each with the pins that it imports or builds.
+Stack = Sequence[tuple[Recipe, Sequence[Pin]]]
+
+
+class _Wanted(NamedTuple):
+    """A pin of the import `table`, and the version that is to take its place."""
+
+    table: Import
+    old: Pin
+    version: str
+
+
+def lock_replaced_pins(
+    context: Context, platform: Platform, stack: Stack
+) -> Iterator[tuple[str, Lock, list[str]]]:
+    """Yield each lock file that must change for `stack`: its path, its content, and what is new."""
+    versions = replaced_pins(context.catalogue.project.replace)
+    by_registry: dict[Registry, list[_Wanted]] = defaultdict(list)
+    for table, pin in ((r.imports, pin) for r, pins in stack if r.imports for pin in pins):
+        if (version := versions.get((table.registry, pin.name), pin.version)) != pin.version:
+            by_registry[table.registry].append(_Wanted(table, pin, version))
+    for registry, wanted in by_registry.items():
+        path, earlier = replacement_lock(context.catalogue, registry, platform.name)
+        locked = earlier.packages if earlier else ()
+        pins = {p.name: p for p in locked if versions.get((registry, p.name)) == p.version}
+        lacking = [w for w in wanted if not any(stands_for(pin, w.old) for pin in pins.values())]
+        if not lacking:
+            continue
+        try:
+            solved = _solve(context, platform, stack, wanted, pins)
+        except UnsolvableError as error:
+            problem = f"{context.catalogue.project.path}: [replace] cannot be locked:"
+            hint = "choose another version, or add the pins that must move with it; "
+            hint += "else remove the line, and run `store lock --update PACKAGE`"
+            lines = [problem, *redacted(str(error)).splitlines()]
+            raise StoreError("unsolvable", "\n  ".join(lines), error.hint or hint) from None
+        for _, old, _ in wanted:
+            known = pins[old.name].replaces if old.name in pins else ()
+            pins[old.name] = replace(
+                solved[old.name], replaces=tuple(sorted({*known, old.version}))
+            )
+        request = Import(registry, tuple(f"{name}=={pins[name].version}" for name in sorted(pins)))
+        lines = sorted({f"{w.old.name} {w.version} replaces {w.old.version}" for w in lacking})
+        yield path, Lock(FORMAT, request, tuple(pins.values())), lines
+
+
+def _solve(
+    context: Context,
+    platform: Platform,
+    stack: Stack,
+    wanted: Sequence[_Wanted],
+    preferred: Mapping[str, Pin],
+) -> dict[str, Pin]:
+    """Return by name the new pins, which fit all else that `stack` holds."""
+    project, tables = context.catalogue.project, [one.table for one in wanted]
+    registry, names = registry_named(tables[0].registry), {one.old.name for one in wanted}
+    has_own_paths = bool(project.pin_tables) and registry.rules.names_python_projects
+    if has_own_paths:
+        options = project.pypi_options
+        tables.append(Import(registry.name, (), options.omit, hashes=options.hashes))
+    request = Import(
+        registry.name,
+        tuple(sorted({registry.exact_spec(context, platform, w.old, w.version) for w in wanted})),
+        omit=tuple(sorted({text for table in tables for text in table.omit})),
+        virtual=tuple(sorted({text for table in tables for text in table.virtual})),
+        hashes={name: allowed for table in tables for name, allowed in table.hashes.items()},
+    )
+    registry.require_sources(context.settings, request, project.path)
+    moving = {(registry.name, name) for name in names}
+    held = {key: holding for key, holding in holdings_of(stack).items() if key not in moving}
+    told = choices_of(project, platform).packages if has_own_paths else {}
+    choices = PinChoices({name: choice for name, choice in told.items() if name in names})
+    problem = Problem("[replace]", request, platform, held, preferred, choices=choices)
+    solution = solve(context, registry, problem)
+    pins = with_edges(context, problem, solution, None) if has_own_paths else solution.pins
+    new = {pin.name: pin for pin in pins if (registry.name, pin.name) not in held}
+    lines = [f"{n} {new[n].version} would be needed too" for n in sorted(new.keys() - names)]
+    lines += filter(None, (_misfit(one, new.get(one.old.name)) for one in wanted))
+    if lines:
+        raise UnsolvableError("\n".join(lines))
+    return new
+
+
+def _misfit(wanted: _Wanted, new: Pin | None) -> str:
+    """Say why `new` cannot stand for the `wanted` pin, or return "" if it can."""
+    table, old, version = wanted
+    if not new or (new.version, new.index) != (version, old.index):
+        found = f"; it has {new.version}" if new else ""
+        return f"the index that {old.name} came from has no version spelt {version}{found}"
+    rules, lock = rules_of(table.registry), Lock(FORMAT, table, ())
+    for pin in (old, new):
+        if rules.recipe_for_pin(pin, lock, Recipe(pin.name, "0")):
+            return f"{pin.name} {pin.version} is built from source"
+    return ""
