@@ -11,7 +11,7 @@ from store.base.harmless_clashes import may_clash
 from store.objects.manifest import Manifest
 from store.objects.path import StorePath, unregistered_path
 from store.views.choose_gpu_backend import split_by_backend
-from store.views.merge import merge
+from store.views.merge import Package, merge
 from store.views.whole_pins import pin_outlines
 
 
@@ -32,6 +32,18 @@ class _Prefix(NamedTuple):
     files: dict[str, str]
 
 
+class _Unbuilt(NamedTuple):
+    """Takes the place of a package that is yet to be made, so that an error has the whole chain."""
+
+    name: str
+    requires: tuple[str, ...]
+    location: str = ""
+
+    @property
+    def tree(self) -> Tree:
+        return {}
+
+
 class EarlyCollisions:
     """Finds a collision as soon as both packages exist, before what needs both is built.
 
@@ -43,13 +55,14 @@ class EarlyCollisions:
         self._made = dict(made)
         scripts = {step for step in missing if step.derivation.script}
         below = {needed for step in missing for needed in step.needs("run")}
-        prefixes = (closure([step], "run")[:-1] for step in missing if step not in below)
+        prefixes = (closure([step], "run") for step in missing if step not in below)
         # For each package, the prefixes that it will share. Variants never share one.
         self._prefixes: dict[Step, list[_Prefix]] = defaultdict(list)
         for steps in prefixes:
-            if scripts.intersection(steps) and not any(s.derivation.backend for s in steps):
+            needed = steps[:-1]
+            if scripts.intersection(needed) and not any(s.derivation.backend for s in needed):
                 prefix = _Prefix(steps, {})
-                for step in steps:
+                for step in needed:
                     self._prefixes[step].append(prefix)
         for step, path in made.items():
             self.add(step, path)
@@ -64,4 +77,7 @@ class EarlyCollisions:
                     if entry.is_file and "/" in name and not may_clash(name):
                         is_suspect |= prefix.files.setdefault(name, entry.value) != entry.value
                 if is_suspect:
-                    merge([[self._made[other] for other in prefix.steps if other in self._made]])
+                    merge([list(map(self._package, prefix.steps))])
+
+    def _package(self, step: Step) -> Package:
+        return self._made.get(step) or _Unbuilt(step.name, tuple(s.name for s in step.needs("run")))

@@ -1,6 +1,5 @@
 """A name means its last push, whatever the clocks, keys and flags."""
 
-import json
 import os
 import shutil
 
@@ -175,7 +174,7 @@ def test_two_projects_stay_apart(new_store, sites, there, key, folder, tmp_path)
     assert "first and second" in builder("root", "remove", "pins", code=2).stderr
     builder("root", "remove", "pins", cwd=tmp_path / "second")
     builder("root", "add", cwd=tmp_path / "second")
-    roots = json.loads(builder("root", "list", "--json").stdout)
+    roots = added_roots(builder)
     assert [root["paths"] for root in roots] == [paths["first"][:1], paths["second"]]
     assert roots[1]["label"] == "second"
 
@@ -183,6 +182,11 @@ def test_two_projects_stay_apart(new_store, sites, there, key, folder, tmp_path)
     assert problems(there) == []
     with there.refusing("not-cached"):
         sites().pull_name("second")
+
+
+def added_roots(store):
+    """The roots, without the `.store-env` of each project."""
+    return [root for root in store.json("root", "list") if ".store-env" not in root["label"]]
 
 
 def project_with(builder, directory, word):
@@ -206,9 +210,9 @@ def test_a_project_cannot_take_the_name_of_another(empty_store, there, key, fold
     for words in (["push", *to], ["push", "pins", *to], ["root", "add"]):
         assert "also named stack" in empty_store(*words, cwd=second, code=2).stderr
     assert prune(there, keep=1).removed == []
-    assert [root["paths"] for root in empty_store.json("root", "list")] == [paths]
+    assert [root["paths"] for root in added_roots(empty_store)] == [paths]
 
-    clone = shutil.copytree(first, tmp_path / "clone")
+    clone = shutil.copytree(first, tmp_path / "clone", symlinks=True)
     empty_store("push", *to, cwd=clone)
 
 

@@ -155,7 +155,7 @@ def test_debian_packages_come_from_signed_suites(mirrored, web):
         web.files["/dists/sid/InRelease"] = web.files["/dists/sid/InRelease"].replace(
             b"SHA256:", b"SHA257:"
         )
-        assert "no good signature" in mirrored("lock", "debs", code=1).stderr
+        assert "no good signature" in mirrored("lock", "debs", "--refresh", code=1).stderr
     path = mirrored.realise("debs")
     assert [(path / "lib" / name).read_text() for name in ("base", "setting")] == ["new", "setting"]
     assert os.listdir(path / "share") == ["base"]

@@ -184,6 +184,15 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         command("bump", "moving", "1.1")
         command("bump", "moving", "1.2", code=1)
         command("develop", "moving", "--project", "new")
+        command("init", "daily")
+        command("install", "pypi:absent", "--project", "daily", code=1)
+        command("uninstall", "absent", "--project", "daily", code=2)
+        command("activate", "--project", "daily", code=(1, 2))
+        command("migrate", "--project", "daily")
+        command("outdated", "wheels")
+        command("history", "secretive", "--from", cache)
+        command("rollback", "secretive", "--from", "cache", code=(1, 2))
+        command("scan", cache, "--advisories", f"{url}/osv.zip?token={MARK}", code=(1, 2))
         assert {words[0] for words, _ in command.seen} == set(command_names())
 
         for text in (pem, body, base64.b64encode(pem.encode()).decode()):

@@ -120,7 +120,7 @@ def test_downloads_overlap_with_builds(store, web):
     """The server holds the file back until the other build has ended."""
     data, waited = b"fetched while another was built", []
     source = f'url = "{web.url}/late.txt", sha256 = "{hashlib.sha256(data).hexdigest()}"'
-    store.recipe("early", "touch $out/x")
+    store.recipe("early", "sleep 2; touch $out/x")
     store.recipe("late", "cp late.txt $out", toml=f"source = [{{ {source} }}]")
     early = store.path("early")
 
