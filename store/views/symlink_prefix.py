@@ -139,7 +139,7 @@ def _program_table(view: View, plan: TreePlan) -> bytes:
         node = plan.get(file := _followed(view, name))
         if not node or node.entry.kind != "exec":
             continue
-        head = node.content if isinstance(node.content, bytes) else read_head(node.content, 4096)
+        head = node.content if isinstance(node.content, bytes) else read_head(node.content, 1 << 15)
         if not head.startswith((b"#!", b"\x7fELF")):
             # The kernel refuses it, and a shell then takes it for a script.
             rows.append(f"{shlex.quote(name)}) store_before=: ;;")

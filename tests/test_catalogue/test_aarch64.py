@@ -13,7 +13,6 @@ from store.errors import StoreError
 from store.objects.launch.elf_stub import stub
 from store.stage.foreign_processors import require_processor
 from tests.support.driver import output_of
-from tests.support.stub import assert_stub_matches_its_source
 
 ARM = "deb13_aarch64_gcc14"
 
@@ -62,11 +61,6 @@ def test_an_aarch64_program_finds_its_library_in_a_moved_export(arm, moved):
     assert output_of(path / "bin/answer", "a b") == "42 a b"
     tree, host = moved("answer", platform=ARM)
     assert host(tree / "bin/answer", "a b") == "42 a b"
-
-
-@pytest.mark.large
-def test_the_aarch64_stub_is_what_its_source_compiles_to(arm):
-    assert_stub_matches_its_source(arm, "aarch64", "--platform", ARM)
 
 
 @pytest.mark.large

@@ -6,7 +6,6 @@ from store.audit.generated_files import audit_view
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 from tests.support.images import unpack_image
-from tests.support.stub import assert_stub_matches_its_source
 from tests.support.trees import KINDS, tree_of
 
 SELF = r"""
@@ -82,10 +81,6 @@ def test_an_images_copy_of_a_program_holds_the_images_prefix(built, tmp_path):
     unpack_image(image, tmp_path / "root")
     built("verify", top := tmp_path / "root/opt/store-export")
     assert output_of(top / "bin/sited", "its", "prefix").startswith("/opt/store-export/")
-
-
-def test_the_stub_is_what_its_source_compiles_to(store):
-    assert_stub_matches_its_source(store, "x86_64")
 
 
 def test_gcc_compiles_in_an_export_whose_name_has_a_space(store, tmp_path):

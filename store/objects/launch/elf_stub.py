@@ -1,7 +1,8 @@
-"""Stubs: tiny ELF programs that take a program's name and start it. See templates/stub.c."""
+"""Stubs: tiny ELF programs that take a program's name and start it. See templates/stub.py."""
 
 import os
 import struct
+from functools import cache
 
 from derivations.recipes.processors import PROCESSORS, ProcessorName
 from store.base.disk import read_head
@@ -24,14 +25,17 @@ def is_stub_content(content: bytes) -> bool:
     return line.startswith(_IDENT) and (line + end).endswith(_MARK)
 
 
-def stub_code(processor: ProcessorName) -> bytes:
-    return bytes.fromhex(render("objects", f"stub-{processor}.hex").decode())
+@cache
+def _code(processor: ProcessorName) -> bytes:
+    from store.objects.launch.stub_compiler import compile_stub
+
+    return compile_stub(render("objects", "stub.py").decode(), processor)
 
 
 def stub(text: str, processor: ProcessorName) -> bytes:
     """Return a tiny ELF program that asks the sh code `text` what to start."""
     cpu = PROCESSORS[processor]
-    body = stub_code(processor) + os.fsencode(text) + b"\0"
+    body = _code(processor) + os.fsencode(text) + b"\0"
     entry = _HEADER.size + 2 * _SEGMENT.size
     end = entry + len(body)
     sizes = (_HEADER.size, _SEGMENT.size, 2, 0, 0, 0)
