@@ -43,6 +43,9 @@ class ImportFacts(Section, frozen=True):
 
     # An import that holds a match gets the variable. A list makes a search path.
     variables: dict[Variable, Relative | tuple[Relative, ...]] = {}
+    # For a search path, the start of a file's name that ends in its reader's version. The reader
+    # must also search the directory of that name below each item.
+    versioned: dict[Variable, Relative] = {}
     # The directories that imported programs name, but that they work without.
     optional_directories: tuple[Relative, ...] = ()
     one_runtime: tuple[OneRuntime, ...] = ()

@@ -3,6 +3,7 @@
 import filecmp
 import glob
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
@@ -12,12 +13,15 @@ import msgspec
 from derivations.derivation import Step
 from derivations.recipes.platforms import ImportFacts
 from derivations.recipes.recipe import Environment
+from store.base.untrusted_directories import make_directories
 from store.errors import StoreError
 from store.objects.staged_package import StagedPackage
 from store.progress import Reporter
 
 # Where a `Sandbox` has the merged prefix of the import's dependencies, read-only.
 BELOW = "/store/below"
+_IN_PREFIX = re.compile(r"\$prefix/(?:etc/store/\w+/)?(.*)")
+_VERSION = re.compile(r"[\d.]+")
 
 
 class Unpacked(msgspec.Struct, frozen=True):
@@ -75,7 +79,7 @@ class Installation(msgspec.Struct, frozen=True):
         variables: Environment = {}
         for name, patterns in self.facts.variables.items():
             found = [
-                f"$prefix/{path}"
+                f"$prefix/{self._for_one_version(name, path)}"
                 for pattern in ([patterns] if isinstance(patterns, str) else patterns)
                 for path in sorted(glob.glob(pattern, root_dir=self.out))
                 if is_wanted(path)
@@ -83,6 +87,23 @@ class Installation(msgspec.Struct, frozen=True):
             if found:
                 variables[name] = found[-1] if isinstance(patterns, str) else tuple(found)
         return variables
+
+    def _for_one_version(self, variable: str, path: str) -> str:
+        """Return a directory in which only the closure's reader of `variable` finds `path`.
+
+        It holds a link that is named for the reader's version. If there is none, return `path`.
+        """
+        if not (start := self.facts.versioned.get(variable)):
+            return path
+        tops = [self.out, *(package.location for package in self.below)]
+        names = (name for top in tops for name in sorted(glob.glob(f"{start}*", root_dir=top)))
+        ends = (name.removeprefix(start) for name in names)
+        if not (version := next(filter(_VERSION.fullmatch, ends), "")):
+            return path
+        directory = f"etc/store/{variable}/{path}"
+        link = f"{make_directories(self.out, directory)}/{version}"
+        os.symlink(os.path.relpath(path, directory), link)
+        return directory
 
     def paths_in_variables(self, own: Environment) -> list[str]:
         """Return the paths below `$prefix` that the package's environment variables name.
@@ -95,7 +116,7 @@ class Installation(msgspec.Struct, frozen=True):
         items = (
             item for value in values for item in ([value] if isinstance(value, str) else value)
         )
-        return [item.removeprefix("$prefix/") for item in items if item.startswith("$prefix/")]
+        return [found[1] for found in map(_IN_PREFIX.fullmatch, items) if found]
 
     def require_one_runtime(self) -> None:
         """Raise StoreError if these packages and their dependencies mix runtimes, as of OpenMP."""

@@ -115,8 +115,8 @@ def test_a_binary_file_that_names_the_hosts_usr_is_led_refused_or_named(mirrored
 @pytest.fixture
 def on_deb13(mirrored, debs, tmp_path):
     """Returns what a job prints under `store run`, which must be the same in a moved export."""
-    files = {"usr/share/misc/magic": "", "usr/share/perl5/A.pm": "", "usr/include/kit/kit.h": ""}
-    files["usr/lib/x86_64-linux-gnu/pkgconfig/kit.pc"] = KIT_PC
+    files = {"usr/share/proj/a": "", "usr/share/perl5/A.pm": "", "usr/include/kit/kit.h": ""}
+    files |= {"usr/lib/x86_64-linux-gnu/pkgconfig/kit.pc": KIT_PC, "usr/bin/perl5.2.1": ""}
     for name, source in (("show", "printenv"), ("pkg-config", "pkg-config")):
         files[f"usr/bin/{name}"] = Path("/usr/bin", source).read_bytes()
     more = 'bare = true\nseal.host-libraries = ["*"]'
@@ -134,7 +134,13 @@ def on_deb13(mirrored, debs, tmp_path):
 
 
 def test_only_the_stacks_programs_are_told_where_debians_data_lies(on_deb13):
-    assert on_deb13('echo ${MAGIC-unset} $(basename "$(show MAGIC)")') == "unset magic"
+    assert on_deb13('echo ${PROJ_DATA-unset} $(basename "$(show PROJ_DATA)")') == "unset proj"
+
+
+def test_a_perl_of_another_version_does_not_find_debians_modules(on_deb13):
+    host = "PERL5LIB=$(show PERL5LIB) /usr/bin/perl -MA -e1 2>&1 | grep -o 'locate A.pm'"
+    said = on_deb13(f'ls "$(show PERL5LIB)/5.2.1"; {host}')
+    assert said.splitlines() == ["A.pm", "locate A.pm"]
 
 
 def test_the_users_directories_come_before_those_that_were_compiled_in(on_deb13):
