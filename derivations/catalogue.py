@@ -9,12 +9,13 @@ import msgspec
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.recipes.build_systems import System
-from derivations.recipes.lockfile import Lock, lock_path, read_lock
+from derivations.recipes.lockfile import Lock, lock_path, read_lock, relock_hint
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.pin_choices import NO_CHOICES, PinChoices, choices_of
 from derivations.recipes.pin_tables import ALL_PINS, names_pins, recipe_to_lock
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
+from derivations.recipes.python_versions import is_for_other_python, suits_python
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
     Drafts,
@@ -66,7 +67,11 @@ class RecipeFile(msgspec.Struct, frozen=True):
         if self.lock:
             return self.lock
         path = self.lock_to_read(recipe, platform)
-        return read_lock(path, recipe, platform.name, self.drafts, self.choices(platform))
+        lock = read_lock(path, recipe, platform.name, self.drafts, self.choices(platform))
+        if is_for_other_python(lock, platform):
+            problem = f"{path} was solved for another Python than {platform.python}"
+            raise InputError("stale-lock", problem, relock_hint(recipe, platform.name))
+        return lock
 
     def choices(self, platform: Platform) -> PinChoices:
         """Return what its lock file must have been solved for, besides its `[import]`."""
@@ -75,12 +80,14 @@ class RecipeFile(msgspec.Struct, frozen=True):
     def choose(self, platform: Platform) -> Recipe | None:
         """Return the default version if it suits `platform`, else the first that does, or None.
 
-        A version for the platform itself comes before one for a platform that it is like.
+        A version for the platform itself comes before one for a platform that it is like. One
+        for another Python is returned only if there is no other.
         """
         names = (platform.name, *platform.like)
 
-        def rank(recipe: Recipe) -> tuple[bool, int]:
-            return recipe.version != self.default, names.index(recipe.platform or names[-1])
+        def rank(recipe: Recipe) -> tuple[bool, bool, int]:
+            distance = names.index(recipe.platform or names[-1])
+            return not suits_python(recipe, platform), recipe.version != self.default, distance
 
         suited = (recipe for recipe in self.versions.values() if platform.takes(recipe.platform))
         return min(suited, key=rank, default=None)
@@ -158,17 +165,21 @@ class Catalogue:
             self._recipes[name] = self._read(name, path)
         return self._recipes[name]
 
-    def platform(self, name: str, wanted_by: Sequence[str] = ()) -> Platform:
+    def platform(self, name: str) -> Platform:
+        """Return the platform `name`, with the project's Python."""
+        return self.read_platform(name).with_python(self.project.python)
+
+    def read_platform(self, name: str, wanted_by: Sequence[str] = ()) -> Platform:
         """Read the platform `name`, with what it inherits and this release's build rules."""
         path = self.part_path("platform", name, wanted_by[-1:], "like")
         if path in wanted_by:
             raise InputError("cycle", f"{path} is like itself", "remove one like key")
         table = dashed(read_toml(path), path)
-        for key in sorted(table.keys() & {"imports", "locks-of"}):
+        for key in sorted(table.keys() & {"imports", "locks-of", "chosen-python"}):
             raise error_at([path], key, f"{key} cannot be set in a platform", "remove the key")
         if not isinstance(like := table.pop("like", ""), str):
             raise error_at([path], "like", "like cannot be set so", 'write like = "PLATFORM"')
-        model = self.platform(like, [*wanted_by, path]) if like else None
+        model = self.read_platform(like, [*wanted_by, path]) if like else None
         inherited = msgspec.to_builtins(model) | {"locks-of": ()} if model else {}
         platform = convert(inherited | {"name": name, **table}, Platform, [path])
         if platform.name != name:

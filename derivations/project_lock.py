@@ -130,7 +130,7 @@ class ProjectLock:
 
     def _platform(self, name: str) -> Platform | None:
         if name not in self._platforms and name in self._catalogue.part_names("platform"):
-            self._platforms[name] = self._catalogue.platform(name)
+            self._platforms[name] = self._catalogue.read_platform(name)
         return self._platforms.get(name)
 
     def _value(self, platform: str, entry: str) -> str:

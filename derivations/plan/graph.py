@@ -13,7 +13,12 @@ from derivations.plan.development_checkouts import with_checkout
 from derivations.plan.gpus import model_name, with_slimming
 from derivations.plan.packages_in_dependencies import Holdings, holdings_of, python_projects_of
 from derivations.plan.paths_without_recipes import held_by, stored_file
-from derivations.plan.project_choices import default_options, project_overrides
+from derivations.plan.project_choices import (
+    check_python,
+    default_options,
+    project_overrides,
+    require_suited_python,
+)
 from derivations.plan.project_pins import ProjectPins
 from derivations.plan.variants import with_targets
 from derivations.plan.version_mixes import contested_dependencies, mixes, recipe_member
@@ -56,6 +61,7 @@ class Graph:
         # The copies of this graph share them. None while the pins are left out.
         self._pins: Callable[[], ProjectPins] | None = None
         self.platform = catalogue.platform(self._asked_platform or self._called_for(names))
+        check_python(catalogue, self.platform)
         self._project_lock = ProjectLock(catalogue) if catalogue.project.path else None
         if self._project_lock:
             self._project_lock.use_platform(self.platform)
@@ -100,6 +106,7 @@ class Graph:
                 f"{file.path} has {offered}; ask for such a platform, "
                 f'or give the recipe a version with platform = "{self.platform.name}"',
             )
+        require_suited_python(file, recipe, self.platform, is_named=bool(named))
         if file.stored:
             return file, recipe
         if self._project_lock:

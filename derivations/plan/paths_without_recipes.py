@@ -15,7 +15,8 @@ def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
 
     If the catalogue has a recipe of that version, its `[gpu]` and `family` are copied.
     """
-    recipe, version = step.recipe, step.derivation.version
+    recipe = msgspec.structs.replace(step.recipe, pythons=(step.derivation.platform.python,))
+    version = step.derivation.version
     has_recipe = catalogue.has(step.name) and not catalogue.is_pin(step.name)
     if has_recipe and (own := catalogue.recipe(step.name).versions.get(version)):
         if own.gpu.backend and (targets := step.derivation.options.get("targets")):

@@ -1,15 +1,18 @@
-"""Apply a project's versions, options, GPU targets and compiler flags to recipes."""
+"""Apply a project's Python, versions, options, GPU targets and compiler flags to recipes."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from derivations.catalogue import Catalogue, RecipeFile
+from derivations.catalogue import Catalogue, RecipeFile, is_built_in
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.plan import variants
 from derivations.recipes import options
-from derivations.recipes.project import Flags, Project, Value
+from derivations.recipes.pin_tables import PYTHON
+from derivations.recipes.platforms import Platform
+from derivations.recipes.project import PROJECT_FILE, Flags, Project, Value
+from derivations.recipes.python_versions import listed_pythons, suits_python
 from derivations.recipes.recipe import Recipe, Toolchain
 from derivations.recipes.replace_table import check_replace, replaced_recipes
 
@@ -74,6 +77,34 @@ def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
         name: {key: _checked(project, catalogue.recipe(name), key, v) for key, v in own.items()}
         for name, own in project.set.items()
     }
+
+
+def check_python(catalogue: Catalogue, platform: Platform) -> None:
+    """Raise InputError if no recipe gives `platform` the Python that the project has chosen."""
+    if not platform.chosen_python:
+        return
+    file = catalogue.recipe(PYTHON)
+    offered = [recipe for recipe in file.versions.values() if platform.takes(recipe.platform)]
+    if not any(suits_python(recipe, platform) for recipe in offered):
+        holder = platform.name if is_built_in(file.path) else file.path
+        problem = f"{holder} has no Python {platform.python}, only {listed_pythons(offered)}"
+        hint = f"choose one that it has, or build Python {platform.python} in a recipe {PYTHON}"
+        raise catalogue.project.error("python", problem, hint, "python-mix")
+
+
+def require_suited_python(
+    file: RecipeFile, recipe: Recipe, platform: Platform, is_named: bool
+) -> None:
+    """Raise InputError if `recipe` is for another Python. `is_named`: its version was asked for."""
+    if not suits_python(recipe, platform):
+        others = [r for r in file.versions.values() if platform.takes(r.platform)]
+        label = f"{recipe.name} {recipe.version}" if is_named else recipe.name
+        raise InputError(
+            "python-mix",
+            f"{file.path}: {label} does not exist for Python {platform.python} on {platform.name}, "
+            f"only for {listed_pythons([recipe] if is_named else others)}",
+            f"choose one of those with the key python in the project's {PROJECT_FILE}",
+        )
 
 
 def check_versions_used(

@@ -13,7 +13,7 @@ from derivations.recipes.processors import PROCESSORS
 from derivations.recipes.read_toml_files import error_at, locate
 from derivations.recipes.recipe import Case, OptionValue, Recipe, When
 
-# The tables in which `{processor}` and `{glibc}` stand for the platform's.
+# The tables in which `{processor}`, `{glibc}` and `{python}` stand for the platform's.
 _WITH_FACTS = ("imports", "links", "seal", "environment", "toolchain", "run")
 
 
@@ -48,13 +48,18 @@ def with_cases(
 
 
 def with_facts(recipe: Recipe, platform: Platform) -> Recipe:
-    """Return `recipe` with the platform's values in place of `{processor}` and `{glibc}`."""
+    """Return `recipe` with the platform's values in place of `{processor}` and its like."""
+    facts = {
+        "{processor}": platform.processor,
+        "{glibc}": platform.glibc,
+        "{python}": platform.python,
+    }
 
     def filled(value: Any) -> Any:
         if isinstance(value, str):
-            return value.replace("{processor}", platform.processor).replace(
-                "{glibc}", platform.glibc
-            )
+            for name, fact in facts.items():
+                value = value.replace(name, fact)
+            return value
         if isinstance(value, msgspec.Struct):
             return type(value)(*filled(msgspec.structs.astuple(value)))
         if isinstance(value, dict):
@@ -63,7 +68,7 @@ def with_facts(recipe: Recipe, platform: Platform) -> Recipe:
 
     tables = {key: getattr(recipe, key) for key in _WITH_FACTS}
     text = msgspec.json.encode(tables)
-    if b"{processor}" not in text and b"{glibc}" not in text:
+    if not any(name.encode() in text for name in facts):
         return recipe
     return msgspec.structs.replace(recipe, **filled(tables))
 

@@ -95,6 +95,8 @@ class Lock(Section, frozen=True):
     # These two are only for a project's pins. `local` are the packages that only its groups need.
     choices: PinChoices = NO_CHOICES
     local: tuple[_Word, ...] = ()
+    # The Python that it was solved for, if that is not its platform's own.
+    python: str = ""
 
 
 class FormatHeader(msgspec.Struct):
@@ -178,6 +180,7 @@ def render_lock(
     held: Sequence[Used] = (),
     choices: PinChoices = NO_CHOICES,
     local: Sequence[str] = (),
+    python: str = "",
 ) -> bytes:
     """Return a lock file's text. It has one package a line, so that a diff reads well."""
 
@@ -186,6 +189,8 @@ def render_lock(
         return b"[\n%s\n]" % b",\n".join(map(msgspec.json.encode, ordered))
 
     parts = [b'{"format":%d' % FORMAT, b'"request":%s' % msgspec.json.encode(request)]
+    if python:
+        parts.append(b'"python":%s' % msgspec.json.encode(python))
     if choices != NO_CHOICES:
         parts.append(b'"choices":%s' % msgspec.json.encode(choices))
     parts.append(b'"packages":%s' % rows(pins))

@@ -1,5 +1,7 @@
 """Define a platform: the processor, glibc, Python and toolchain that packages are built for."""
 
+import msgspec
+
 from derivations.recipes.processors import PROCESSORS, Processor, ProcessorName
 from derivations.recipes.recipe import (
     Environment,
@@ -77,6 +79,8 @@ class Platform(Section, frozen=True):
     like: tuple[Name, ...] = ()
     # Those of them whose lock files serve it too. No file sets this.
     locks_of: tuple[Name, ...] = ()
+    # The same as `python` if a project chose that in place of the platform's own, and else empty.
+    chosen_python: Text = ""
 
     @property
     def cpu(self) -> Processor:
@@ -85,6 +89,13 @@ class Platform(Section, frozen=True):
     def takes(self, recipe_platform: str) -> bool:
         """Return whether a recipe whose `platform` key is `recipe_platform` is usable here."""
         return recipe_platform in ("", self.name, *self.like)
+
+    def with_python(self, python: str) -> "Platform":
+        """Return this platform with the Python series `python`, which may be empty for its own."""
+        if python in ("", self.python):
+            return self
+        dirs = tuple(d.replace(f"python{self.python}", f"python{python}") for d in self.python_dirs)
+        return msgspec.structs.replace(self, python=python, python_dirs=dirs, chosen_python=python)
 
     def runs_imports_of(self, other: "Platform") -> bool:
         def facts(p: Platform) -> tuple[object, ...]:

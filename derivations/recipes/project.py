@@ -21,7 +21,7 @@ from derivations.recipes.read_toml_files import (
     error_at,
     read_toml,
 )
-from derivations.recipes.recipe import Name, Requirement, Section, Text
+from derivations.recipes.recipe import Name, PythonSeries, Requirement, Section, Text
 
 PROJECT_FILE = "store.toml"
 _SETTINGS = ("pull-from", "push-to", "trusted-keys", "signing-key", "references", "registries")
@@ -66,6 +66,7 @@ class _File(Section, frozen=True):
     packages: tuple[Requirement, ...] = ()
     recipes: tuple[Text, ...] = ()
     platform: Name = ""
+    python: PythonSeries = ""
     stand_ins: tuple[Requirement, ...] = ()
     set: dict[str, Any] = {}
     flags: Flags = Flags()

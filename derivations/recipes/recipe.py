@@ -42,6 +42,9 @@ Virtual = Annotated[
         "__NAME=VERSION or __NAME=VERSION=BUILD, such as __cuda=12.9 or __archspec=1=x86_64_v3",
     ),
 ]
+PythonSeries = Annotated[
+    str, form(r"3\.(9|[1-9][0-9])", 'two numbers in quotes, from "3.9" on, such as "3.11"')
+]
 Registry = Literal["conda", "debian", "pypi"]
 REGISTRIES: tuple[Registry, ...] = get_args(Registry)
 BackendName = Literal["cpu", "cuda", "rocm"]
@@ -255,6 +258,8 @@ class Recipe(Section, frozen=True):
     not_run: str = ""
     group: Name = "external"
     platform: Name = ""
+    # The Pythons that this version exists for. If empty, it suits any. It is not in the id.
+    pythons: tuple[PythonSeries, ...] = ()
     family: Name = ""
     # The version of its family that it is meant to go with, if that is not its own.
     family_version: Version = ""

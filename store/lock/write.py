@@ -17,7 +17,9 @@ from derivations.plan.packages_in_dependencies import (
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
 from derivations.recipes.pin_tables import ALL_PINS, names_pins
+from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
+from derivations.recipes.python_versions import is_for_other_python
 from derivations.recipes.read_toml_files import locate
 from derivations.recipes.recipe import Recipe
 from derivations.recipes.replace_table import replaced_recipes
@@ -45,7 +47,7 @@ class Solved(NamedTuple):
 
     def replace(self, present: bytes | None) -> bytes:
         new = self.lock
-        data = render_lock(new.request, new.packages, new.held, new.choices, new.local)
+        data = render_lock(new.request, new.packages, new.held, new.choices, new.local, new.python)
         if present not in (self.before, data):
             problem = f"{self.file} was changed while {self.name} was being solved"
             raise StoreError("changed", problem, "run the command again, to start from that file")
@@ -182,9 +184,7 @@ class _Locker:
         is_named = recipe in [graph.choose(name)[1] for name in self._named]
         stored, earlier = content_of(path), self._read(graph, choice)
         choices = choice[0].choices(graph.platform)
-        own = (
-            _own_if_valid(earlier, choice, held) if earlier and earlier.choices == choices else None
-        )
+        own = _own_if_valid(earlier, choice, held, graph.platform)
         may_move = is_named or not path.startswith(f"{BUILT_IN}/")
         if own is None or is_named or (may_move and self._is_in_doubt(own)):
             file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
@@ -200,7 +200,13 @@ class _Locker:
             if graph.catalogue.is_pin(recipe.name):
                 pins = with_edges(self._context, problem, solution, earlier)
             new = Lock(
-                FORMAT, recipe.imports, tuple(pins), tuple(solution.held), choices, solution.local
+                FORMAT,
+                recipe.imports,
+                tuple(pins),
+                tuple(solution.held),
+                choices,
+                solution.local,
+                graph.platform.chosen_python,
             )
             own = own_pins(new, held, path, "")
             lines = changes(earlier, solution, problem)
@@ -314,8 +320,12 @@ def _from_same_place(
     }
 
 
-def _own_if_valid(lock: Lock, choice: Choice, held: Holdings) -> Sequence[Pin] | None:
-    if not (choice[1].imports and answers(lock, choice[1].imports)):
+def _own_if_valid(
+    lock: Lock | None, choice: Choice, held: Holdings, platform: Platform
+) -> Sequence[Pin] | None:
+    if not (lock and choice[1].imports and answers(lock, choice[1].imports)):
+        return None
+    if lock.choices != choice[0].choices(platform) or is_for_other_python(lock, platform):
         return None
     try:
         return own_pins(lock, held, "", "")

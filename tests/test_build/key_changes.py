@@ -42,6 +42,7 @@ CHANGES = {
     "not-run": Change("on a GPU"),
     "group": Change("cms"),
     "platform": Change("el8_amd64_gcc13"),
+    "pythons": Change(["3.12"]),
     "family": Change("kin"),
     "family-version": Change("2", {"family": "kin"}),
     "bare": Change(True, {"build-requires": ["shell"]}),

@@ -29,7 +29,14 @@ def losses(store, name):
 def test_every_version_of_every_recipe_can_be_planned():
     catalogue = Catalogue()
     for name in catalogue.names():
-        for version in catalogue.recipe(name).versions:
+        for version, recipe in catalogue.recipe(name).versions.items():
+            if (
+                recipe.imports
+                and "python {python}.*" in recipe.imports.packages
+                and version != "3.12"
+            ):
+                # Only a project can choose and lock these.
+                continue
             assert plan(catalogue, [f"{name}@{version}"])[0].derivation.version == version
 
 

@@ -18,8 +18,8 @@ _SITE_PACKAGES = re.compile(r"\$\{?site_packages\b")
 _INSTALL_TOOLS = """
 mv .tools /build/tools
 for wheel in /build/tools/*.whl; do
-    python3 -P -c 'import sys, install_project as p; p.install(*sys.argv[1:])' \\
-        "$wheel" /build/tools lib
+    python3 -c 'import sys; del sys.path[0]; import install_project
+install_project.install(*sys.argv[1:])' "$wheel" /build/tools lib
 done
 export PATH=/build/tools/bin:$PATH PYTHONPATH=/build/tools/lib${PYTHONPATH:+:$PYTHONPATH}
 """

@@ -62,6 +62,10 @@ class Rules:
         """Yield `NAME==VERSION` for each package that the files of a store path show it to hold."""
         return iter(())
 
+    def depends_on_python(self, lock: Lock) -> bool:
+        """Return whether solving for another Python could give other packages than `lock` has."""
+        return self.names_python_projects
+
     def unmet_need(self, used: Used, version: str) -> str:
         """Say why a lock file cannot use `version` of a package that a dependency installs.
 

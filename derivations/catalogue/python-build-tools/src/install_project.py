@@ -1,6 +1,6 @@
 """Build the project in the working directory, and install it into $out.
 
-The arguments are settings for its PEP 517 backend, as KEY=VALUE.
+The arguments are settings for its PEP 517 backend, as KEY=VALUE. It runs on Python 3.9 and later.
 """
 
 import contextlib
@@ -11,11 +11,11 @@ import platform
 import shutil
 import sys
 import sysconfig
-import tomllib
 import zipfile
 from collections.abc import Iterator
 from functools import cached_property
 from importlib import metadata
+from typing import Union
 
 import build
 import installer
@@ -25,6 +25,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 # On PyPI these only wrap the program of that name.
 PROGRAMS = {"cmake", "ninja", "patchelf"}
@@ -38,7 +43,7 @@ IN_FRONT = (
 )
 # These would otherwise compile in a directory of a random name, which reaches the result.
 TAKE_BUILD_DIR = ("mesonpy", "scikit_build_core")
-Settings = dict[str, str | list[str]]
+Settings = dict[str, Union[str, list[str]]]
 
 
 def check_build_requirements(texts: set[str]) -> None:
@@ -139,10 +144,10 @@ class Wheel(WheelFile):
         if "entry_points.txt" not in self.dist_info_filenames:
             return {}
         points = metadata.PathDistribution(zipfile.Path(self.archive, f"{self.dist_info_dir}/"))
-        groups = (
-            points.entry_points.select(group=f"{kind}_scripts") for kind in ("console", "gui")
-        )
-        return {point.name: point.value for group in groups for point in group}
+        groups = ("console_scripts", "gui_scripts")
+        return {
+            p.name: p.value for group in groups for p in points.entry_points if p.group == group
+        }
 
     def read_dist_info(self, filename: str) -> str:
         if filename != "entry_points.txt":
