@@ -20,10 +20,10 @@ from derivations.derivation import (
 )
 from derivations.errors import InputError
 from derivations.plan import gpus, hashed_inputs, variants
+from derivations.plan.compiler_flags import flags_for
 from derivations.plan.development_checkouts import as_built
 from derivations.plan.host_processor import processor_for
 from derivations.plan.packages_in_dependencies import holdings_of, own_pins
-from derivations.plan.project_choices import flags_for
 from derivations.plan.run_closures import RunClosures
 from derivations.recipes import options
 from derivations.recipes.lockfile import Pin, relock_hint
@@ -83,7 +83,7 @@ def derive(
     pins = _own_pins(file, recipe, platform, requires)
     given = gpus.target_variables(recipe, requires, file.path)
     given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered], closures)
-    flags = flags_for(project, recipe, closures.with_compilers(used)) if script else {}
+    flags = flags_for(project, recipe, platform, closures.with_compilers(used) if script else ())
     derivation = Derivation(
         name=recipe.name,
         version=recipe.version,

@@ -1,47 +1,19 @@
-"""Apply a project's Python, versions, options, GPU targets and compiler flags to recipes."""
+"""Apply a project's Python, versions, options and GPU targets to recipes."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from derivations.catalogue import Catalogue, RecipeFile, is_built_in
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
-from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.plan import variants
+from derivations.plan.compiler_flags import check_flagged_packages
 from derivations.recipes import options
 from derivations.recipes.pin_tables import PYTHON
 from derivations.recipes.platforms import Platform
-from derivations.recipes.project import PROJECT_FILE, Flags, Project, Value
+from derivations.recipes.project import PROJECT_FILE, Project, Value
 from derivations.recipes.python_versions import listed_pythons, suits_python
-from derivations.recipes.recipe import Recipe, Toolchain
+from derivations.recipes.recipe import Recipe
 from derivations.recipes.replace_table import check_replace, replaced_recipes
-
-# Patterns for a compiler's file name. Any other name is taken for a C compiler's.
-_LANGUAGES = {"cxx": r"\+\+|cxx|icpx", "fortran": "fort|flang|ifx"}
-
-
-def languages_of(toolchain: Toolchain) -> dict[str, str]:
-    """Return each compiler of `toolchain`, with the key of a project's [flags] that it takes."""
-
-    def by_name(compiler: str) -> str:
-        name = compiler.rpartition("/")[2]
-        tables = [*(gpu_backend(backend).languages for backend in GPU_BACKENDS), _LANGUAGES]
-        return next((key for t in tables for key in t if re.search(t[key], name)), "c")
-
-    return {compiler: toolchain.language or by_name(compiler) for compiler in toolchain.compilers}
-
-
-def flags_for(
-    project: Project, recipe: Recipe, tools: Sequence[Step]
-) -> dict[str, tuple[str, ...]]:
-    """Return the project's flags for the languages that `tools` compile, and for linking."""
-    flags = project.flags
-    if flags == Flags() or recipe.name in flags.skip:
-        return {}
-    seen = {key for step in tools for key in languages_of(step.recipe.toolchain).values()}
-    if not seen:
-        return {}
-    return {key: words for key in sorted({*seen, "link"}) if (words := getattr(flags, key))}
 
 
 def default_options(project: Project, recipe: Recipe) -> dict[str, str]:
@@ -62,6 +34,7 @@ def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
         if not catalogue.has(name):
             hint = suggest(name, catalogue.names(), "see `store list`, and check recipes")
             raise project.error(key, f"there is no recipe named {name}", hint, "unknown-recipe")
+    check_flagged_packages(catalogue)
     for text in project.stand_ins:
         file = catalogue.recipe(text.partition("@")[0])
         if not any(recipe.provides for recipe in file.versions.values()):
@@ -124,7 +97,6 @@ def _named_recipes(project: Project) -> Iterator[tuple[str, str]]:
     yield from ((name, name) for name in (*project.set, *project.develop))
     for name, text in replaced_recipes(project.replace).items():
         yield from ((name, name), (name, text.partition("@")[0]))
-    yield from (("skip", name) for name in project.flags.skip)
     yield from (("stand-ins", text.partition("@")[0]) for text in project.stand_ins)
 
 

@@ -5,13 +5,14 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
 from derivations.errors import InputError, suggest
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.pin_tables import ALL_PINS, PinOptions, PinSpec, PinTable, check_pins
+from derivations.recipes.processors import ProcessorName
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
     Drafts,
@@ -21,15 +22,15 @@ from derivations.recipes.read_toml_files import (
     error_at,
     read_toml,
 )
-from derivations.recipes.recipe import Name, PythonSeries, Requirement, Section, Text
+from derivations.recipes.recipe import Language, Name, PythonSeries, Requirement, Section, Text
 
 PROJECT_FILE = "store.toml"
 _SETTINGS = ("pull-from", "push-to", "trusted-keys", "signing-key", "references", "registries")
 Value = bool | int | str | list[str]
 
 
-class Flags(Section, frozen=True):
-    """The `[flags]` table: extra compiler flags for each language, and linker flags."""
+class FlagSet(Section, frozen=True):
+    """Extra compiler flags for each language, and linker flags."""
 
     c: tuple[Text, ...] = ()
     cxx: tuple[Text, ...] = ()
@@ -37,8 +38,36 @@ class Flags(Section, frozen=True):
     cuda: tuple[Text, ...] = ()
     hip: tuple[Text, ...] = ()
     link: tuple[Text, ...] = ()
-    # The recipes that are built without them.
-    skip: tuple[Name, ...] = ()
+    # Link-time optimisation. A case that does not say leaves it as it is.
+    lto: bool | None = None
+
+    @property
+    def words(self) -> dict[str, tuple[str, ...]]:
+        return {key: getattr(self, key) for key in (*get_args(Language), "link")}
+
+
+class FlagCondition(Section, frozen=True):
+    package: Requirement | Annotated[tuple[Requirement, ...], msgspec.Meta(min_length=1)] = ""
+    processor: ProcessorName | None = None
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        texts = (self.package,) if isinstance(self.package, str) else self.package
+        return tuple(filter(None, texts))
+
+
+class FlagCase(FlagSet, frozen=True):
+    """A `[[flags.case]]` table: further flags for some packages, for one processor, or both."""
+
+    when: FlagCondition = FlagCondition()
+
+
+class Flags(FlagSet, frozen=True):
+    """The `[flags]` table."""
+
+    # The packages that get only the cases which name them.
+    skip: tuple[Requirement, ...] = ()
+    case: tuple[FlagCase, ...] = ()
 
 
 class Accepted(Section, frozen=True):
@@ -184,8 +213,13 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
 
 
 def _check(project: Project, file: _File) -> None:
-    for language in Flags.__struct_fields__:
-        for word in getattr(file.flags, language):
+    for case in file.flags.case:
+        if case.when == FlagCondition():
+            hint = 'give when.package = "NAME", or when.processor = "x86_64"'
+            raise project.error("case", "[[flags.case]] has no condition", hint)
+    tables = (file.flags, *file.flags.case)
+    for language, words in (item for table in tables for item in table.words.items()):
+        for word in words:
             if not word or re.search(r"^\s|\s-", word):
                 hint = 'give one word an item, as in ["-O3", "-g"]'
                 raise project.error(language, f"{word!r} in [flags] is not one flag", hint)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Comment, Element, SubElement, indent, tostring
 
 from derivations.addresses import public_page
-from derivations.plan.project_choices import languages_of
+from derivations.plan.compiler_flags import languages_of
 from derivations.recipes.recipe import Environment, Scram, variable_name
 from derivations.traits import traits_of
 from store.base.shell_syntax import TOP

@@ -9,7 +9,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from derivations.plan.project_choices import languages_of
+from derivations.plan.compiler_flags import languages_of
 from store.objects.staged_package import StagedPackage
 from store.seal.output import Output, matches
 

@@ -4,7 +4,7 @@ import posixpath
 import shlex
 
 from derivations.derivation import Derivation
-from derivations.plan.project_choices import languages_of
+from derivations.plan.compiler_flags import languages_of, march_in
 from store.base import disk
 from store.base.templates import render
 from store.stage.build_inputs import Inputs
@@ -20,6 +20,8 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
     host_flags = " ".join([*flags.get("c", ()), *flags.get("cxx", ())])
     for path in inputs.visible:
         for compiler, language in languages_of(path.toolchain).items():
+            words = flags.get(language, ())
+            march = march_in(words)
             wrapper = render(
                 "stage",
                 "compiler.sh",
@@ -28,7 +30,9 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
                 room=room,
                 # Those that come with a runtime are the known families, which take all our options.
                 ask="" if path.toolchain.runtime else "1",
-                flags=shlex.join(flags.get(language, ())),
+                flags=shlex.join(word for word in words if not word.startswith("-march=")),
+                march=shlex.quote(march),
+                lower=shlex.quote(" ".join(platform.cpu.below(march))),
                 host_flags=shlex.quote(host_flags if language == "cuda" else ""),
                 portable="" if derivation.processor else "1",
                 baseline=platform.cpu.baseline,

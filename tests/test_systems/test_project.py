@@ -10,7 +10,7 @@ import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.errors import InputError
-from derivations.plan.project_choices import languages_of
+from derivations.plan.compiler_flags import languages_of
 from derivations.plan.steps import plan
 from derivations.recipes.project import find_project, read_project
 from derivations.recipes.recipe import Toolchain
@@ -143,6 +143,12 @@ def test_a_project_means_the_same_however_it_is_saved(folder, saved):
         ("set.fast = true", "names no package"),
         ('flags.c = ["-O3 -g"]', "not one flag"),
         ('flags.skip = ["lob"]', "no recipe named lob"),
+        ('flags.case = [{ c = ["-O3"] }]', "no condition"),
+        ('flags.case = [{ when.package = "c", c = ["-O3 -g"] }]', "not one flag"),
+        ('flags.case = [{ when.package = "lob", lto = true }]', "no recipe named lob"),
+        ('flags.case = [{ when.package = "pypi:lib", lto = true }]', "not under [pypi]"),
+        ('flags.case = [{ when.package = "lib", lto = true }]', "nothing in it is compiled"),
+        ('flags.case = [{ when.processor = "amd64", lto = true }]', "amd64"),
         ('targets.rocm = ["sm_90"]', "not a target"),
     ],
 )

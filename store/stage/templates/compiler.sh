@@ -37,6 +37,16 @@ if [[ $* == *native* ]]; then
     set -- "${words[@]}"
     [[ $* == "${given[*]}" ]] || : >>@note@
 fi
+# A build's own -march stays, as its code may need it, unless it gives less than the project's.
+march=@march@ lower=@lower@ own=
+if [[ $march && ${1-} != -cc1* ]]; then
+    for word do [[ $word != -march=* ]] || own=${word#*=}; done
+    if [[ ! $own ]]; then
+        set -- "-march=$march" "$@"
+    elif [[ " $lower " == *" $own "* ]]; then
+        set -- "$@" "-march=$march"
+    fi
+fi
 # The cache holds only objects. A probe of autoconf, CMake or Meson compiles faster than it is looked up.
 cached=
 for word do
