@@ -6,14 +6,21 @@ from operator import or_
 
 import msgspec
 
+from derivations.catalogue import Catalogue
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
-from derivations.gpu_backends import LIBRARY_BACKEND, gpu_backend
+from derivations.gpu_backends import GPU_BACKENDS, LIBRARY_BACKEND, gpu_backend
 from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import Backend, OptionValue, Recipe
 
 # For each backend, a bit for each package of which a closure holds that variant.
 _Masks = dict[str, int]
+
+
+def gpu_variants(catalogue: Catalogue, name: str) -> list[str]:
+    """Return the recipes that are the recipe `name` for a GPU, by the usual way to name them."""
+    names = (f"{name}-{backend}" for backend in GPU_BACKENDS)
+    return list(filter(catalogue.has, names)) if catalogue.has(name) else []
 
 
 def backend_of(

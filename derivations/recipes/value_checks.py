@@ -144,7 +144,7 @@ def _libraries(names: Sequence[str]) -> Iterator[_Problem]:
 
 def _variables(recipe: Recipe) -> Iterator[_Problem]:
     for table in (recipe.environment, recipe.toolchain.environment, recipe.run.environment):
-        yield from _environment(table)
+        yield from environment_problems(table)
     values = recipe.environment | recipe.run.environment
     for name in recipe.run.fixed:
         # An import's packages may set variables of their own.
@@ -162,7 +162,8 @@ def _variables(recipe: Recipe) -> Iterator[_Problem]:
         yield "CCACHE_MAXSIZE", "a recipe cannot set CCACHE_MAXSIZE", hint
 
 
-def _environment(table: Environment) -> Iterator[_Problem]:
+def environment_problems(table: Environment) -> Iterator[_Problem]:
+    """Yield each variable of `table` that would not work as meant, with why and a hint."""
     for name, used in _references(table):
         problem = f"${used} is not expanded in {name}"
         if used == name:
@@ -199,4 +200,4 @@ def _platform(platform: Platform) -> Iterator[_Problem]:
         if (found := re.search(r"python(\d+\.\d+)", directory)) and found[1] != platform.python:
             yield "python-dirs", f"{directory} is not for Python {platform.python}", "change both"
     yield from _libraries(platform.host_libraries)
-    yield from _environment(platform.environment)
+    yield from environment_problems(platform.environment)

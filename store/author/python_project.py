@@ -96,6 +96,20 @@ class _Tool(msgspec.Struct):
     sources: dict[str, _Place | list[_Place]] = {}
 
 
+def indexes_of_tools(path: str, table: dict[str, Any]) -> list[Demand]:
+    """Return the indexes that the pyproject.toml `path`, or a uv.toml beside it, sets for all."""
+    tools = table.get("tool", {})
+    demands = demands_in(path, tools.get("uv", {}))
+    if os.path.isfile(file := os.path.join(os.path.dirname(path), "uv.toml")):
+        demands += demands_in(file, read_toml(file))
+    for name in ("poetry", "pdm"):
+        for place in convert(tools.get(name, {}), _Tool, [path]).source:
+            if place.url:
+                said = f"{path} asks for an index"
+                demands.append(Demand("extra-index", said, Secret(place.url)))
+    return demands
+
+
 def _demands_of_tools(
     top: Path, table: dict[str, Any]
 ) -> tuple[list[Demand], dict[str, list[Demand]]]:
@@ -103,14 +117,8 @@ def _demands_of_tools(
 
     The list applies to all requirements, and the table to single ones by name.
     """
-    path, tools = str(top / "pyproject.toml"), table.get("tool", {})
-    uv, poetry, pdm = (convert(tools.get(n, {}), _Tool, [path]) for n in ("uv", "poetry", "pdm"))
-    demands = demands_in(path, tools.get("uv", {}))
-    if os.path.isfile(file := str(top / "uv.toml")):
-        demands += demands_in(file, read_toml(file))
-    for place in (*poetry.source, *pdm.source):
-        if place.url:
-            demands.append(Demand("extra-index", f"{path} asks for an index", Secret(place.url)))
+    path = str(top / "pyproject.toml")
+    uv = convert(table.get("tool", {}).get("uv", {}), _Tool, [path])
     indexes = {place.name: place.url for place in uv.index}
     by_name: dict[str, list[Demand]] = {}
     for name, places in uv.sources.items():
@@ -121,7 +129,7 @@ def _demands_of_tools(
             else _own_source(name)
             for place in (places if isinstance(places, list) else [places])
         ]
-    return demands, by_name
+    return indexes_of_tools(path, table), by_name
 
 
 def _own_source(name: str) -> Demand:

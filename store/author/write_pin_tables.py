@@ -1,7 +1,7 @@
 """Write PyPI requirements as a project's tables `[pypi]` and `[pypi-options]`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -19,13 +19,22 @@ from store.author.editing import rendered
 
 def pin_tables(request: Import, options: Mapping[str, Any]) -> bytes:
     """Return the TOML for `request`, one pin a line. `options` go into `[pypi-options]`."""
-    specs: dict[str, list[PinSpec]] = defaultdict(list)
-    for name, spec in map(spec_of, request.packages):
-        specs[name].append(spec)
-    rows = (f"{name} = {pin_value(own).as_string()}" for name, own in specs.items())
     options = {**options, "omit": request.omit, "prefer": request.prefer, "hashes": request.hashes}
-    tail = b"\n" + rendered({"pypi-options": options}) if any(options.values()) else b""
-    return "\n".join(["[pypi]", *rows, ""]).encode() + tail
+    return pin_table(map(spec_of, request.packages)) + options_table(options)
+
+
+def pin_table(pins: Iterable[tuple[str, PinSpec]], group: str = "") -> bytes:
+    """Return the table `[pypi]`, or that of a `group`. Names must be in their normal form."""
+    specs: dict[str, list[PinSpec]] = defaultdict(list)
+    for name, spec in pins:
+        if spec not in specs[name]:
+            specs[name].append(spec)
+    rows = (f"{name} = {pin_value(own).as_string()}" for name, own in specs.items())
+    return "\n".join([f"[pypi-groups.{group}]" if group else "[pypi]", *rows, ""]).encode()
+
+
+def options_table(options: Mapping[str, Any]) -> bytes:
+    return b"\n" + rendered({"pypi-options": options}) if any(options.values()) else b""
 
 
 def spec_of(text: str) -> tuple[str, PinSpec]:

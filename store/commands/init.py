@@ -5,6 +5,7 @@ example: store init --from requirements.txt
 
 import argparse
 
+from derivations.errors import InputError
 from store.commands._common_flags import add_path
 from store.commands._output import report_written
 from store.commands._refuse_pointless_flags import refuse_unused
@@ -13,16 +14,20 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_path(parser, "directory", "DIR", "by default, here", nargs="?", default=".")
-    text = "take the pins of pip's requirements.txt or conda's environment.yml"
+    text = "take the packages of a requirements.txt, environment.yml, pyproject.toml or pixi.toml"
     add_path(parser, "--from", "FILE", text, default="", dest="pins")
+    text = "also take this extra, dependency group or feature, or take this environment of pixi"
+    parser.add_argument("--with", metavar="NAME", help=text, action="append", default=[], dest="parts")
 
 
 def check_flags(args: argparse.Namespace) -> None:
     refuse_unused(args, ["--project"], "on `store init`", "give the directory as DIR")
+    if args.parts and not args.pins:
+        raise InputError("usage", "--with has no effect without --from", "name the file")
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.author.init import init
 
-    done = init(context, args.directory, args.platform, args.pins)
+    done = init(context, args.directory, args.platform, args.pins, args.parts)
     return report_written(context, args, done)

@@ -18,9 +18,8 @@ TOY = Path(__file__).with_name("toy_registry")
 SCHEMAS = {"derivations/recipes/recipe.py", "derivations/recipes/platforms.py", "store/settings.py"}
 # These turn pip's, conda's and Python projects' own files into new recipes, so they know which
 # registry they write. None looks at an existing package.
-CONVERTERS = {
-    f"store/author/{name}.py"
-    for name in ("init", "new", "read_environment_files", "python_project", "read_pip_requirements")
+CONVERTERS = {f"store/author/{name}.py" for name in ("init", "new", "python_project")} | {
+    str(file.relative_to(REPOSITORY)) for file in REPOSITORY.glob("store/author/other_tools/*.py")
 }
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from derivations.addresses import Address, Secret
+from derivations.recipes.platforms import Platform
 from store.registries.requested_indexes import Demand, comparable, local_or_remote
 
 CHANNEL = "conda-forge"
@@ -17,12 +18,21 @@ def is_same_channel(demand: Demand, used: Address) -> bool:
 
     Any channel is accepted for conda-forge, as it may be a mirror.
     """
-    text = _SUBDIR.sub("", demand.place.reveal().rstrip("/"))
+    text = without_subdir(demand.place.reveal())
     if is_public_channel(text):
         return True
     if is_channel_name(text):
         return comparable(used).endswith(f"/{text}")
     return comparable(local_or_remote(text, demand.said)) == comparable(used)
+
+
+def without_subdir(text: str) -> str:
+    """Return a channel's name or address without an ending such as `/linux-64`."""
+    return _SUBDIR.sub("", text.rstrip("/"))
+
+
+def subdir_of(platform: Platform) -> str:
+    return f"linux-{platform.processor.removeprefix('x86_')}"
 
 
 def is_channel_name(text: str) -> bool:
@@ -31,7 +41,7 @@ def is_channel_name(text: str) -> bool:
 
 
 def is_public_channel(text: str) -> bool:
-    name = _SUBDIR.sub("", text.rstrip("/"))
+    name = without_subdir(text)
     return name == CHANNEL or (not is_channel_name(name) and name == public_channel())
 
 

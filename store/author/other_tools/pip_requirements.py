@@ -7,18 +7,15 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import msgspec
-from packaging.requirements import InvalidRequirement, Requirement
+from msgspec.structs import replace
 
-from derivations.addresses import Secret
 from derivations.errors import InputError
-from derivations.recipes.platforms import Platform
-from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.read_toml_files import read_text
-from store.author.python_project import read_python_project
-from store.registries.requested_indexes import Demand, Kind
+from derivations.recipes.recipe import Build
+from store.author.other_tools.package_list import AskedPin, PackageList
+from store.author.other_tools.requirement_texts import read_requirement
+from store.registries.requested_indexes import Kind
 
-OWN_RECIPE = "remove that, give the package a recipe with `store new SOURCE`, and require it"
 _PLACES: dict[str, Kind] = {
     "--index-url": "index",
     "--extra-index-url": "extra-index",
@@ -33,7 +30,7 @@ _IDLE_OPTIONS = (
     "--use-feature",
 )
 _IDLE_FLAGS = ("--pre", "--prefer-binary", "--no-require-hashes")
-_BUILD_OPTIONS = ("--no-binary", "--config-settings", "--global-option", "--install-option")
+_BUILD_OPTIONS = ("--no-binary", "--global-option", "--install-option")
 _OTHER_NAMES = {
     "--requirement": ["-r"],
     "--constraint": ["-c"],
@@ -44,19 +41,6 @@ _OTHER_NAMES = {
     "--config-settings": ["-C"],
     "--hash": [],
 }
-_NOT_A_NAME = re.compile(r"^[^;]*([/\\@]|^\.|\.(whl|zip|tar\.gz)\s*(;|$))")
-
-
-class Requirements(msgspec.Struct):
-    """What a requirements file asks for. `packages` and `constraints` serve as ordered sets."""
-
-    packages: dict[str, None] = {}
-    constraints: dict[str, None] = {}
-    omit: list[str] = []
-    hashes: dict[str, list[str]] = {}
-    demands: list[Demand] = []
-    # What is not carried over: where it stands, and why. None repeats an address.
-    left_out: list[str] = []
 
 
 class _File(NamedTuple):
@@ -67,14 +51,14 @@ class _File(NamedTuple):
 
 
 def read_requirements(
-    path: str, platform: Platform, lines: Iterable[tuple[str, str]] | None = None
-) -> Requirements:
+    found: PackageList, path: str, lines: Iterable[tuple[str, str]] | None = None
+) -> None:
     """Read the file and those that it includes. Raises InputError.
 
     If `lines` are given, they are read in place of the file: they are the `pip` items of conda's
     environment file, each as a pair of its place for errors and its text.
     """
-    reader = _Reader(platform)
+    reader = _Reader(found, path if lines is not None else "")
     # A list and not recursion, as includes may be nested to any depth.
     files = [_File(path, _logical_lines(path) if lines is None else iter(lines))]
     reading, done = {os.path.realpath(path)}, set[tuple[str, bool]]()
@@ -88,10 +72,17 @@ def read_requirements(
                 done.add((real, other.is_constraint))
                 reading.add(real)
                 files.append(other)
-    if reader.needs_hashes and not reader.found.hashes:
+    if reader.needs_hashes and not found.hashes:
         problem = f"{reader.needs_hashes} says --require-hashes, and no requirement has a --hash"
         raise InputError("bad-value", problem, "add the hashes, or remove the option")
-    return reader.found
+
+
+def add_constraint(found: PackageList, pin: AskedPin) -> None:
+    if pin.spec.own_source:
+        problem = f"{pin.where}: a constraint gives {pin.name} by its address or path"
+        raise InputError("bad-address", problem, "list it as a requirement")
+    marker = f" ; {pin.spec.marker}" if pin.spec.marker else ""
+    found.constraints.append(f"{pin.name}{pin.spec.version.removeprefix('*')}{marker}")
 
 
 def _logical_lines(path: str) -> Iterator[tuple[str, str]]:
@@ -106,11 +97,12 @@ def _logical_lines(path: str) -> Iterator[tuple[str, str]]:
 
 
 class _Reader:
-    def __init__(self, platform: Platform) -> None:
-        self.found = Requirements()
+    def __init__(self, found: PackageList, conda_file: str) -> None:
+        self._found = found
+        # Paths start where pip runs. conda runs it beside its own file.
+        self._directory = os.path.dirname(conda_file) or "."
         # Where --require-hashes stands.
         self.needs_hashes = ""
-        self._platform = platform
         self._parser = parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
         for name in dict.fromkeys([*_OTHER_NAMES, *_IDLE_OPTIONS, *_BUILD_OPTIONS]):
             parser.add_argument(name, *_OTHER_NAMES.get(name, ()), dest=name, action="append")
@@ -121,14 +113,26 @@ class _Reader:
 
     def take(self, where: str, line: str, file: _File) -> _File | None:
         """Record one line of a requirements file. Return the file that it includes, if any."""
-        line = re.sub(r"(^|\s)#.*", "", line)
-        line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1]) or name[0], line)
+        written = re.sub(r"(^|\s)#.*", "", line)
+        line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1]) or name[0], written)
+        if unset := re.search(r"\$\{[A-Z0-9_]+\}", line):
+            raise InputError("bad-value", f"{where}: {unset[0]} is not set", "set that variable")
         text, *rest = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line.strip(), maxsplit=1)
         options = self._options(where, "".join(rest))
-        hashes = options.pop("--hash", [])
+        if editable := options.pop("--editable", []):
+            text = editable[0]
         if text := text.strip():
-            self._take_requirement(where, text, hashes, file)
-        elif hashes:
+            pin = self._pin(where, text, bool(editable), options.pop("--config-settings", []))
+            if line != written and (pin.spec.git or pin.spec.url):
+                problem = f"{where}: a variable in the address of {pin.name} may hold a secret"
+                hint = "write the address out, and put any login into ~/.netrc"
+                raise InputError("bad-address", problem, hint)
+            self._take_hashes(pin, options.pop("--hash", []))
+            if file.is_constraint:
+                add_constraint(self._found, pin)
+            else:
+                self._found.add_pin(pin)
+        elif "--hash" in options:
             hint = "end the line above with \\"
             raise InputError("syntax", f"{where}: --hash belongs to no requirement", hint)
         included = None
@@ -155,59 +159,47 @@ class _Reader:
         return {option: values for option, values in given.items() if values}
 
     def _take_option(self, where: str, option: str, value: str, file: _File) -> None:
-        said, demands = f"{where} says {option}", self.found.demands
+        said, found = f"{where} says {option}", self._found
         if option in _PLACES:
             beside = os.path.join(os.path.dirname(file.path), value)
             place = beside if option == "--find-links" and os.path.exists(beside) else value
-            demands.append(Demand(_PLACES[option], said, Secret(place)))
+            found.demand(_PLACES[option], said, place)
         elif option == "--no-index":
-            demands.append(Demand("no-index", said))
+            found.demand("no-index", said)
         elif option == "--require-hashes":
             self.needs_hashes = where
-        elif option == "--editable":
-            self._take_source(where, value, file)
-        elif option in _BUILD_OPTIONS and value != ":none:":
-            problem = f"{where} asks for a build from source with {option}"
-            demands.append(Demand("own-source", problem, way_out=OWN_RECIPE))
+        elif option == "--no-binary":
+            for name in filter(None, value.split(",")):
+                if name == ":none:":
+                    found.no_binary = False
+                else:
+                    found.add_no_binary(name == ":all:" or [name])
         else:
-            self.found.left_out.append(f"{where}: {option}: a recipe has no such option")
+            found.leave_out(where, option, "a project has no such option")
 
-    def _take_source(self, where: str, text: str, file: _File) -> None:
-        """Handle a requirement that is an address or a path.
+    def _pin(
+        self, where: str, text: str, is_editable: bool, settings: list[str]
+    ) -> AskedPin:
+        pin = read_requirement(self._found, where, text, self._directory)
+        spec = replace(pin.spec, editable=is_editable)
+        if spec.own_source:
+            spec = replace(spec, build=Build(args=tuple(settings)))
+        elif settings:
+            why = "to build it with them, give the pin build.args"
+            self._found.leave_out(where, "--config-settings", why)
+        return pin._replace(spec=spec)
 
-        The project's own code (`.`) is left out with a note. Any other will be refused.
-        """
-        if not re.fullmatch(r"(file:)?\./?(\[.*\])?", text):
-            named = re.match(r"[\w.-]+(?=(\[.*?\])?\s+@)", text)
-            said = f"{where} gives {named[0] if named else 'a package'} by its address or path"
-            self.found.demands.append(Demand("own-source", said, way_out=OWN_RECIPE))
-            return
-        advice = "give it a recipe with `store new .`, then use `store develop`"
-        self.found.left_out.append(f"{where}: the project's own code: {advice}")
-        # So that a pin which needs it does not bring the index's package of that name.
-        for directory in (".", os.path.dirname(file.path)):
-            name = read_python_project(directory, self._platform).name
-            if name and name not in self.found.omit:
-                self.found.omit.append(name)
-
-    def _take_requirement(self, where: str, text: str, hashes: list[str], file: _File) -> None:
-        if _NOT_A_NAME.search(text):
-            return self._take_source(where, text, file)
-        try:
-            wanted = Requirement(text)
-        except InvalidRequirement:
-            hint = "write it as pip takes it, such as rich==14.0.0; conda's file must end in .yml"
-            raise InputError("syntax", f"{where}: this is not a requirement", hint) from None
-        (self.found.constraints if file.is_constraint else self.found.packages)[text] = None
-        if hashes and applies(wanted, self._platform):
-            name = project_name(wanted.name)
+    def _take_hashes(self, pin: AskedPin, hashes: list[str]) -> None:
+        known = self._found.hashes
+        if hashes and self._found.applies(pin.spec.marker):
             digests = [h[7:].lower() for h in hashes if re.fullmatch("sha256:[0-9A-Fa-f]{64}", h)]
             # Where two lines give hashes for one package, pip takes a file that both allow.
-            earlier = self.found.hashes.get(name, digests)
-            self.found.hashes[name] = [d for d in dict.fromkeys(digests) if d in earlier]
-            if not self.found.hashes[name]:
-                problem = f"{where}: no --hash of {name} is a SHA-256 that its other lines allow"
-                raise InputError("bad-value", problem, "write --hash=sha256: and 64 hex digits")
+            earlier = known.get(pin.name, digests)
+            known[pin.name] = [digest for digest in dict.fromkeys(digests) if digest in earlier]
+            if not known[pin.name]:
+                problem = f"no --hash of {pin.name} is a SHA-256 that its other lines allow"
+                hint = "write --hash=sha256: and 64 hex digits"
+                raise InputError("bad-value", f"{pin.where}: {problem}", hint)
 
 
 def _raise_value_error(message: str) -> None:
