@@ -13,8 +13,9 @@ from derivations.errors import InputError
 from derivations.recipes.pin_tables import ALL_PINS, PYTHON, PinSpec
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
-from derivations.recipes.read_toml_files import convert, read_toml
+from derivations.recipes.read_toml_files import convert
 from derivations.recipes.recipe import Import
+from store.registries.pypi.read_other_toml import read_other_toml
 from store.author.editing import created, rendered
 from store.author.other_tools.catalogue_packages import (
     leave_out_pythons_own,
@@ -98,7 +99,7 @@ def init(
 def _read(found: PackageList, path: str, parts: Collection[str]) -> None:
     ending = os.path.splitext(path)[1].lower()
     if ending == ".toml":
-        read = read_pixi if is_pixi_manifest(read_toml(path)) else read_pyproject
+        read = read_pixi if is_pixi_manifest(read_other_toml(path)) else read_pyproject
         read(found, path, parts)
     elif parts:
         problem = f"{path} has no optional parts for --with"

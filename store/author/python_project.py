@@ -3,7 +3,6 @@
 import contextlib
 import email
 import os
-import tomllib
 from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
@@ -13,9 +12,11 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.addresses import Secret
+from derivations.errors import InputError
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import applies, project_name
-from derivations.recipes.read_toml_files import convert, read_toml
+from derivations.recipes.read_toml_files import convert
+from store.registries.pypi.read_other_toml import read_other_toml
 from store.author.looked_for import text_of
 from store.registries.pypi.setup_files import requirement_lines, setup_arguments
 from store.registries.pypi.uv_settings import demands_in
@@ -39,8 +40,8 @@ def read_python_project(directory: str, platform: Platform) -> PythonProject:
     top = Path(directory)
     info = email.message_from_string(text_of(top / "PKG-INFO"))
     table: dict[str, Any] = {}
-    with contextlib.suppress(tomllib.TOMLDecodeError):
-        table = tomllib.loads(text_of(top / "pyproject.toml"))
+    with contextlib.suppress(InputError):
+        table = read_other_toml(str(top / "pyproject.toml"))
     project = table.get("project", {})
     setup = setup_arguments(text_of(top / "setup.py"), text_of(top / "setup.cfg"))
     eggs = [
@@ -101,7 +102,7 @@ def indexes_of_tools(path: str, table: dict[str, Any]) -> list[Demand]:
     tools = table.get("tool", {})
     demands = demands_in(path, tools.get("uv", {}))
     if os.path.isfile(file := os.path.join(os.path.dirname(path), "uv.toml")):
-        demands += demands_in(file, read_toml(file))
+        demands += demands_in(file, read_other_toml(file))
     for name in ("poetry", "pdm"):
         for place in convert(tools.get(name, {}), _Tool, [path]).source:
             if place.url:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import msgspec
 
+from derivations.plan.variants import gpu_variants
 from derivations.recipes.lockfile import Lock, Pin
 from derivations.walk import nearest_first
 from store.context import Context, map_threads
@@ -21,6 +22,13 @@ def with_edges(
     from store.registries.pypi.wheel_libraries import with_libraries
 
     known = {pin.sha256.lower(): pin for pin in earlier.packages} if earlier else {}
+    for pin in solution.pins:
+        variants = gpu_variants(context.catalogue, recipe := f"py3-{pin.name}")
+        if variants and pin.sha256.lower() not in known:
+            context.reporter.warn(
+                f"{pin.name} comes as a pin, and may need gigabytes of downloads. To use the "
+                f"catalogue's, add {recipe} to `packages`, or {' or '.join(variants)} for a GPU"
+            )
     held = {used.name for used in solution.held}
     needs: dict[str, list[str]] = defaultdict(list)
     for name, users in solution.needed_by.items():

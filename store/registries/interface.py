@@ -112,6 +112,10 @@ class Registry(abc.ABC):
         """Guess the Python project inside a package from its name. "" means that it has none."""
         return ""
 
+    def listed_files(self, context: Context, pin: Pin) -> list[str]:
+        """Return the paths in a package, or [] if only downloading it would tell them."""
+        return []
+
     # Unpack and finish
 
     @abc.abstractmethod

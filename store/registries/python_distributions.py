@@ -24,6 +24,7 @@ from store.registries.step_downloads import PARALLEL_DOWNLOADS
 _METADATA = re.compile(
     r".*/(?:site|dist)-packages/[^/]+\.(?:dist-info/METADATA|egg-info(?:/PKG-INFO)?)"
 )
+_NAMED = re.compile(r"-packages/([^-/]+)-([0-9][^-/]*)\.dist-info/")
 
 
 class Distribution(NamedTuple):
@@ -49,8 +50,8 @@ class Distribution(NamedTuple):
 def held_distributions(context: Context, problem: Problem) -> dict[str, Distribution]:
     """Return the Python projects that the recipe's dependencies install, by their PyPI names.
 
-    A conda or Debian package is downloaded to learn which it contains, unless it is of the registry
-    being solved, whose solver knows it already.
+    A conda or Debian package is read to learn which it contains, unless it is of the registry being
+    solved, whose solver knows it already.
     """
     foreign = [
         (registry, holding, holding.pin)
@@ -85,6 +86,9 @@ def _projects_in(
     key = "python projects", pin.sha256.lower()
     if (known := read_note(context, key, list[tuple[str, str]])) is not None:
         return known
+    if projects := _projects_by_names(registry.listed_files(context, pin)):
+        write_note(context, key, projects)
+        return projects
     urls = registry.pin_addresses(context, pin)
     hint = "run `store lock` for the recipe that pins it"
     try:
@@ -106,3 +110,9 @@ def _projects_in(
     projects = [(project_name(f["name"]), f.get("version", "")) for f in found if f.get("name")]
     write_note(context, key, projects)
     return projects
+
+
+def _projects_by_names(paths: list[str]) -> list[tuple[str, str]]:
+    """Return what the names of the metadata directories among `paths` say, if all give a version."""
+    found = [_NAMED.search(path) for path in paths if _METADATA.fullmatch(f"/{path}")]
+    return [(project_name(own[1]), own[2]) for own in found if own] if all(found) else []

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from derivations.errors import InputError
 from derivations.recipes.pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
-from derivations.recipes.read_toml_files import Table, convert, locate, read_toml
+from derivations.recipes.read_toml_files import Table, convert, locate
+from store.registries.pypi.read_other_toml import read_other_toml
 from store.author.other_tools.conda_specs import add_channels, add_spec, bound_python, read_spec
 from store.author.other_tools.package_list import AskedPin, PackageList
 from store.author.other_tools.pyproject import Pyproject, choose_parts
@@ -128,7 +129,7 @@ class _Reader:
     def __init__(self, found: PackageList, path: str) -> None:
         self._found, self._path = found, path
         self._directory = os.path.dirname(os.path.abspath(path))
-        self._table = table = read_toml(path)
+        self._table = table = read_other_toml(path)
         self._pyproject = None
         if inner := _below(table, "tool", "pixi"):
             self._pyproject, self._table = Pyproject(found, path), inner

@@ -17,7 +17,8 @@ from derivations.addresses import without_logins
 from derivations.errors import InputError, suggest
 from derivations.recipes.pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
-from derivations.recipes.read_toml_files import Table, convert, locate, read_text, read_toml
+from derivations.recipes.read_toml_files import Table, convert, locate, read_text
+from store.registries.pypi.read_other_toml import read_other_toml
 from store.author.other_tools.package_list import AskedPin, PackageList
 from store.author.other_tools.pip_requirements import add_constraint, read_requirements
 from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
@@ -117,7 +118,7 @@ class Pyproject:
     def __init__(self, found: PackageList, path: str) -> None:
         self._found, self.path = found, path
         self.directory = os.path.dirname(os.path.abspath(path))
-        self.table = read_toml(path)
+        self.table = read_other_toml(path)
         self.file = convert(self.table, _File, [path])
         self.name = project_name(self.file.project.name)
         self._files = self.file.tool.setuptools.dynamic

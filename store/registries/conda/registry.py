@@ -62,6 +62,12 @@ class Conda(Registry):
         # The build string of a Python package is like py312h1234 or pyhd8ed.
         return pin.name if re.search("py[0-9h_]", pin.file.rpartition("-")[2]) else ""
 
+    def listed_files(self, context: Context, pin: Pin) -> list[str]:
+        from store.registries.conda.remote_listing import remote_listing
+
+        url = next(self.file_addresses(context, pin.name, pin.file))
+        return remote_listing(context, url, pin.sha256.lower()) if pin.file.endswith(".conda") else []
+
     def unpack(
         self, file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles
     ) -> Unpacked:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from derivations.addresses import Secret
-from derivations.recipes.read_toml_files import convert, read_text, read_toml
+from derivations.recipes.read_toml_files import convert, read_text
+from store.registries.pypi.read_other_toml import read_other_toml
 from store.registries.requested_indexes import Demand, Kind
 
 
@@ -44,14 +45,14 @@ def uv_settings(directory: str) -> UvSettings:
     own = [("a variable of uv", _variables())]
     demands: list[Demand] = []
     if chosen := os.environ.get("UV_CONFIG_FILE"):
-        own += _tables(chosen, read_toml(chosen))
+        own += _tables(chosen, read_other_toml(chosen))
     elif os.environ.get("UV_NO_CONFIG", "").lower() in ("", "0", "false", "no", "off"):
         home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
         system = [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"]
         for places in ([home], system):
             files = filter(os.path.isfile, (f"{place}/uv/uv.toml" for place in places))
             if path := next(files, ""):
-                own += _tables(path, read_toml(path))
+                own += _tables(path, read_other_toml(path))
         demands = _project_demands(directory)
     index = next(filter(None, (_default(options) for _, options in own)), "")
     for where, options in own:
@@ -71,12 +72,12 @@ def demands_in(path: str, table: Any) -> list[Demand]:
 def _project_demands(directory: str) -> list[Demand]:
     for above in (Path(directory), *Path(directory).parents):
         if os.path.isfile(path := f"{above}/uv.toml"):
-            return demands_in(path, read_toml(path))
+            return demands_in(path, read_other_toml(path))
         # A file that says nothing to uv is not parsed, so that its mistakes stop nothing.
         if os.path.isfile(path := f"{above}/pyproject.toml") and re.search(
             r"\buv\b", read_text(path)
         ):
-            tools = read_toml(path).get("tool")
+            tools = read_other_toml(path).get("tool")
             if isinstance(tools, dict) and "uv" in tools:
                 return demands_in(path, tools["uv"])
     return []
