@@ -40,8 +40,9 @@ def read_python_project(directory: str, platform: Platform) -> PythonProject:
     top = Path(directory)
     info = email.message_from_string(text_of(top / "PKG-INFO"))
     table: dict[str, Any] = {}
-    with contextlib.suppress(InputError):
-        table = read_other_toml(str(top / "pyproject.toml"))
+    if (top / "pyproject.toml").is_file():
+        with contextlib.suppress(InputError):
+            table = read_other_toml(str(top / "pyproject.toml"))
     project = table.get("project", {})
     setup = setup_arguments(text_of(top / "setup.py"), text_of(top / "setup.cfg"))
     eggs = [

@@ -19,8 +19,8 @@ def importing(store, name, registry, packages, requires=(), more=""):
     store.recipe(name, toml=toml, requires=requires)
 
 
-def add_conda(web, name, version, files, depends=(), entry_points=None, archive=None):
-    record = {"name": name, "version": version, "build": "0", "build_number": 0}
+def add_conda(web, name, version, files, depends=(), entry_points=None, archive=None, build="0"):
+    record = {"name": name, "version": version, "build": build, "build_number": 0}
     record |= {"depends": list(depends), "subdir": "linux-64"}
     if entry_points is not None:
         record |= {"subdir": "noarch", "noarch": "python"}
@@ -29,12 +29,13 @@ def add_conda(web, name, version, files, depends=(), entry_points=None, archive=
         for path, text in files.items()
         if PLACEHOLDER in str(text) and (mode := "binary" if "\0" in text else "text")
     ]
+    paths += [{"_path": path} for path, text in files.items() if PLACEHOLDER not in str(text)]
     info = {"index": record, "paths": {"paths": paths}}
     info["link"] = {"noarch": {"entry_points": entry_points or []}}
     info = {f"info/{key}.json": json.dumps(value) for key, value in info.items()}
     data = zip_of({"info-x.tar.zst": tar_of(info, "zst"), "pkg-x.tar.zst": tar_of(files, "zst")})
     data = archive or data
-    file = f"{name}-{version}-0.conda"
+    file = f"{name}-{version}-{build}.conda"
     web.files[f"/{record['subdir']}/{file}"] = data
     for subdir in ("linux-64", "noarch"):
         index = json.loads(web.files.get(f"/{subdir}/repodata.json", '{"packages.conda": {}}'))
