@@ -15,7 +15,6 @@ from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
 from derivations.recipes.read_toml_files import convert
 from derivations.recipes.recipe import Import
-from store.registries.pypi.read_other_toml import read_other_toml
 from store.author.editing import created, rendered
 from store.author.other_tools.catalogue_packages import (
     leave_out_pythons_own,
@@ -33,6 +32,7 @@ from store.context import Context
 from store.realise.environment_link import ignoring_link
 from store.registries.conda.channels import CHANNEL
 from store.registries.interface import registry_named
+from store.registries.pypi.read_other_toml import read_other_toml
 
 CONDA_PINS = "conda-pins"
 
@@ -156,4 +156,6 @@ def _pin_tables(found: PackageList, where: str, requires: list[str], top: str) -
 
 
 def _relative(pin: AskedPin, top: str) -> PinSpec:
-    return replace(pin.spec, path=os.path.relpath(pin.spec.path, top)) if pin.spec.path else pin.spec
+    return (
+        replace(pin.spec, path=os.path.relpath(pin.spec.path, top)) if pin.spec.path else pin.spec
+    )

@@ -17,7 +17,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     text = "take the packages of a requirements.txt, environment.yml, pyproject.toml or pixi.toml"
     add_path(parser, "--from", "FILE", text, default="", dest="pins")
     text = "also take this extra, dependency group or feature, or take this environment of pixi"
-    parser.add_argument("--with", metavar="NAME", help=text, action="append", default=[], dest="parts")
+    parser.add_argument(
+        "--with", metavar="NAME", help=text, action="append", default=[], dest="parts"
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -113,6 +113,6 @@ def _projects_in(
 
 
 def _projects_by_names(paths: list[str]) -> list[tuple[str, str]]:
-    """Return what the names of the metadata directories among `paths` say, if all give a version."""
+    """Return what the names of the metadata directories in `paths` say, if all have a version."""
     found = [_NAMED.search(path) for path in paths if _METADATA.fullmatch(f"/{path}")]
     return [(project_name(own[1]), own[2]) for own in found if own] if all(found) else []

@@ -1,3 +1,4 @@
+import contextlib
 import tomllib
 
 import pytest
@@ -39,7 +40,7 @@ variables:
 
 def start(store, folder, name, files):
     write_files(folder, files)
-    with store.context() as context:
+    with store.context() as context, contextlib.chdir(folder):
         notes = api.init(context, str(folder), pins=str(folder / name)).notes
     project = read_project(str(folder))
     catalogue = Catalogue(project.recipes, project)
@@ -56,23 +57,24 @@ def test_a_requirements_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
     project, recipes, notes = start(store, tmp_path, "r.txt", files)
     assert project.packages == ("pins",)
     pins = recipes["pins"].imports
-    assert pins.packages == ("rich[jupyter]>=14 ; python_version >= '3.9'", "six==1.16.0", "attrs")
+    rich = "rich[jupyter]>=14 ; python_version >= '3.9'"
+    assert pins.packages == (rich, "six==1.16.0", "attrs", "ours")
     assert pins.prefer == ("idna<4",)
     assert pins.hashes == {"six": ("0" * 64, "a" * 64)}
-    assert "ours" in pins.omit
-    wanted = ["2: --trusted-host", "9: the project's own code"]
-    assert all(f"r.txt:{text}" in note for text, note in zip(wanted, notes, strict=True))
+    assert project.pypi["ours"].editable
+    assert len(notes) == 1 and "r.txt:2: --trusted-host" in notes[0]
     assert "hunter2" not in str(notes)
 
 
 def test_an_environment_file_is_carried_over_and_the_rest_is_named(store, tmp_path):
     project, recipes, notes = start(store, tmp_path, "e.yml", {"e.yml": ENVIRONMENT})
     conda, pins = recipes["conda-pins"], recipes["pins"]
-    assert conda.imports.packages == ("numpy=2.1", "blas=2.120=mkl", "scipy >=1.14")
+    assert conda.imports.packages == ("numpy=2.1", "blas=2.120=mkl", "scipy >=1.14", "pip")
     assert (conda.requires, conda.environment) == (("python3",), {"LEVEL": "3.10"})
     assert (pins.requires, pins.imports.packages) == (("python3", "conda-pins"), ("rich==14.0.0",))
     assert project.packages == ("conda-pins", "pins")
-    wanted = ["channel defaults", "python=3.10", "item 2 under pip"]
+    assert project.python == "3.10"
+    wanted = ["channel defaults", "item 2 under pip"]
     assert all(text in note for text, note in zip(wanted, notes, strict=True))
 
 

@@ -103,7 +103,10 @@ def test_locking_over_a_gpu_recipe_reads_only_metadata(store, web, tmp_path):
     assert "py3-tensors-cuda" in store("init", "--from", "r.txt", cwd=top).stderr
     store("lock", cwd=top)
     lock = json.loads(next(top.glob("locks/pins-*")).read_text())
-    assert [[pin["name"] for pin in lock[key]] for key in ("packages", "held")] == [["model"], ["tensors"]]
+    assert [[pin["name"] for pin in lock[key]] for key in ("packages", "held")] == [
+        ["model"],
+        ["tensors"],
+    ]
     assert not [path for path, sent in web.requests if "tensors-" in path and "Range" not in sent]
     top = write_files(tmp_path / "indirect", {"r.txt": "model"})
     store("init", "--from", "r.txt", cwd=top)
@@ -135,8 +138,13 @@ dependencies:
 def test_condas_own_lists_are_read(start, store):
     store.settings.write_text('channels.lab = "https://example.org/lab"')
     lines = ["# $ conda create --name <env> --file <this file>", "zarr=2.1=py_0", "six=1.0=pypi_0"]
-    made = start({"r.txt": "\n".join([*lines, f"https://example.org/lab/noarch/a-b-1-h_0.conda#{'0' * 32}"])})
-    assert made["conda"]["import"]["packages"] == ["zarr=2.1=py_0", f"lab::a-b ==1 h_0[md5={'0' * 32}]"]
+    made = start(
+        {"r.txt": "\n".join([*lines, f"https://example.org/lab/noarch/a-b-1-h_0.conda#{'0' * 32}"])}
+    )
+    assert made["conda"]["import"]["packages"] == [
+        "zarr=2.1=py_0",
+        f"lab::a-b ==1 h_0[md5={'0' * 32}]",
+    ]
     assert made["pypi"] == {"six": "==1.0"}
 
 
@@ -206,7 +214,9 @@ def test_a_member_of_a_workspace_gets_the_sources_of_its_root(start):
 
 
 def test_dependencies_that_setuptools_reads_from_a_file(start):
-    text = f'{OURS}dynamic = ["dependencies"]\n[tool.setuptools.dynamic]\ndependencies.file = "r.in"'
+    text = (
+        f'{OURS}dynamic = ["dependencies"]\n[tool.setuptools.dynamic]\ndependencies.file = "r.in"'
+    )
     assert start({"pyproject.toml": text, "r.in": "six>1"})["pypi"] == {"six": ">1"}
 
 

@@ -57,7 +57,9 @@ def take_gpu_recipes(catalogue: Catalogue, found: PackageList) -> list[str]:
     for name in dict.fromkeys(pin.name for pin in found.pins if found.applies(pin.spec.marker)):
         if not (variants := gpu_variants(catalogue, f"py3-{name}")):
             continue
-        choices = f"for a GPU, write {' or '.join(variants)} there, or several for each host to choose"
+        choices = (
+            f"for a GPU, write {' or '.join(variants)} there, or several for each host to choose"
+        )
         recipe, obstacle = _fitting_recipe(catalogue, found, name)
         if obstacle:
             found.notes.append(
@@ -66,7 +68,9 @@ def take_gpu_recipes(catalogue: Catalogue, found: PackageList) -> list[str]:
             )
         else:
             taken.append(recipe)
-            found.notes.append(f"{name} is the catalogue's {recipe} in `packages`, for the CPU; {choices}")
+            found.notes.append(
+                f"{name} is the catalogue's {recipe} in `packages`, for the CPU; {choices}"
+            )
     return taken
 
 
@@ -106,7 +110,9 @@ def _brought(catalogue: Catalogue, platform: Platform, name: str) -> _Brought:
             for pin in file.read_lock(recipe, graph.platform).packages:
                 if registry.name == "conda":
                     brought.conda[pin.name] = pin
-                python = pin.name if registry.name == "pypi" else registry.likely_python_project(pin)
+                python = (
+                    pin.name if registry.name == "pypi" else registry.likely_python_project(pin)
+                )
                 brought.python[project_name(python)] = upstream_version(pin.version)
     return brought
 

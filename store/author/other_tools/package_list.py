@@ -136,7 +136,9 @@ class PackageList:
                 hint = f'a project holds no address, so add NAME = "THAT ADDRESS" {setting}'
                 raise InputError("other-registry", problem, hint)
         if name not in known:
-            self.notes.append(f'before you lock, add "{name}" = "ADDRESS OF THE {kind.upper()}" {setting}')
+            self.notes.append(
+                f'before you lock, add "{name}" = "ADDRESS OF THE {kind.upper()}" {setting}'
+            )
         return name
 
     def demand(self, kind: Kind, said: str, place: str = "") -> None:

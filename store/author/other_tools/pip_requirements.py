@@ -114,7 +114,9 @@ class _Reader:
     def take(self, where: str, line: str, file: _File) -> _File | None:
         """Record one line of a requirements file. Return the file that it includes, if any."""
         written = re.sub(r"(^|\s)#.*", "", line)
-        line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1]) or name[0], written)
+        line = re.sub(
+            r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1]) or name[0], written
+        )
         if unset := re.search(r"\$\{[A-Z0-9_]+\}", line):
             raise InputError("bad-value", f"{where}: {unset[0]} is not set", "set that variable")
         text, *rest = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line.strip(), maxsplit=1)
@@ -177,9 +179,7 @@ class _Reader:
         else:
             found.leave_out(where, option, "a project has no such option")
 
-    def _pin(
-        self, where: str, text: str, is_editable: bool, settings: list[str]
-    ) -> AskedPin:
+    def _pin(self, where: str, text: str, is_editable: bool, settings: list[str]) -> AskedPin:
         pin = read_requirement(self._found, where, text, self._directory)
         spec = replace(pin.spec, editable=is_editable)
         if spec.own_source:

@@ -14,12 +14,12 @@ from derivations.errors import InputError
 from derivations.recipes.pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate
-from store.registries.pypi.read_other_toml import read_other_toml
 from store.author.other_tools.conda_specs import add_channels, add_spec, bound_python, read_spec
 from store.author.other_tools.package_list import AskedPin, PackageList
 from store.author.other_tools.pyproject import Pyproject, choose_parts
 from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
 from store.registries.conda.channels import subdir_of
+from store.registries.pypi.read_other_toml import read_other_toml
 
 _Specs = dict[str, str | Table]
 # These describe the workspace, or how pixi itself works.
@@ -177,18 +177,26 @@ class _Reader:
             name: _Environment(features=own) if isinstance(own, list) else own
             for name, own in manifest.environments.items()
         }
-        features = [*manifest.feature, *([*pyproject.extras, *pyproject.groups] if pyproject else [])]
+        features = [
+            *manifest.feature,
+            *([*pyproject.extras, *pyproject.groups] if pyproject else []),
+        ]
         spelt = {project_name(name) for name in (*features, "default")}
         usual = [] if any(name in known for name in chosen) else ["default"]
         more = [name for name in chosen if name in features and name not in known]
         used = {name for own in known.values() for name in own.features}
         parts = [*known, *(name for name in features if name not in used or name in more)]
         taken = choose_parts(self._found, self._path, parts, chosen, usual)
-        environments = {name: known.get(name) or _Environment(features=[name], no_default_feature=True) for name in taken}
+        environments = {
+            name: known.get(name) or _Environment(features=[name], no_default_feature=True)
+            for name in taken
+        }
         for name, own in environments.items():
             for feature in own.features:
                 if project_name(feature) not in spelt:
-                    problem = f"{self._path}: the environment {name} has the unknown feature {feature}"
+                    problem = (
+                        f"{self._path}: the environment {name} has the unknown feature {feature}"
+                    )
                     raise InputError("unknown-name", problem, "define it, or take it out")
         return environments
 
@@ -208,7 +216,12 @@ class _Reader:
         ours = [p for p in listed if p.get("platform", p.get("name")) == self._subdir]
         for feature in features:
             if feature.platforms is not None:
-                ours = [p for p in ours if p.get("name", self._subdir) in feature.platforms or self._subdir in feature.platforms]
+                ours = [
+                    p
+                    for p in ours
+                    if p.get("name", self._subdir) in feature.platforms
+                    or self._subdir in feature.platforms
+                ]
         if listed and not ours:
             why = f"the environment is not meant for {self._subdir}, so it may not lock"
             self._found.leave_out(self._path, "platforms", why)
@@ -234,7 +247,10 @@ class _Reader:
         given = (channel for feature in features for channel in feature.channels)
         channels = [_Channel(c) if isinstance(c, str) else c for c in given]
         channels.sort(key=lambda channel: -channel.priority)
-        beside = [os.path.join(self._directory, c.channel) if c.channel[:1] == "." else c.channel for c in channels]
+        beside = [
+            os.path.join(self._directory, c.channel) if c.channel[:1] == "." else c.channel
+            for c in channels
+        ]
         add_channels(self._found, self._path, beside)
 
     def _read_pypi_options(self, table: Table) -> None:
@@ -255,7 +271,14 @@ class _Reader:
         """Add a feature. What it says for our platform replaces what it says for all."""
         found = self._found
         ours = ("linux", "unix", self._subdir)
-        targets = [feature, *(own for key, own in feature.target.items() if key in ours or fnmatchcase(self._platform_name, key))]
+        targets = [
+            feature,
+            *(
+                own
+                for key, own in feature.target.items()
+                if key in ours or fnmatchcase(self._platform_name, key)
+            ),
+        ]
         conda: _Specs = {}
         constraints: _Specs = {}
         pypi: dict[str, str | _Pin] = {}
@@ -310,7 +333,9 @@ class _Reader:
                 self._found.conda_omit.append(name)
                 if os.path.abspath(os.path.join(self._directory, place)) == self._directory:
                     needs = _below(self._table, "package", "run-dependencies")
-                    yield from self._match_specs({n: v for n, v in needs.items() if "(" not in n and n != name})
+                    yield from self._match_specs(
+                        {n: v for n, v in needs.items() if "(" not in n and n != name}
+                    )
             else:
                 yield where, _match_spec(name, keys)
 
@@ -340,8 +365,13 @@ def _as_table(value: str | Table) -> Table:
 def _match_spec(name: str, keys: Table) -> str:
     channel = f"{keys.pop('channel')}::" if "channel" in keys else ""
     version, build = keys.pop("version", "*"), keys.pop("build", "")
-    text = f"{name} {version} {build}".strip().removesuffix(" *") if version != "*" or build else name
-    more = [f"{'fn' if key == 'file-name' else key.replace('-', '_')}={_in_brackets(key, value)}" for key, value in keys.items()]
+    text = (
+        f"{name} {version} {build}".strip().removesuffix(" *") if version != "*" or build else name
+    )
+    more = [
+        f"{'fn' if key == 'file-name' else key.replace('-', '_')}={_in_brackets(key, value)}"
+        for key, value in keys.items()
+    ]
     return channel + text + (f"[{','.join(more)}]" if more else "")
 
 

@@ -18,11 +18,11 @@ from derivations.errors import InputError, suggest
 from derivations.recipes.pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate, read_text
-from store.registries.pypi.read_other_toml import read_other_toml
 from store.author.other_tools.package_list import AskedPin, PackageList
 from store.author.other_tools.pip_requirements import add_constraint, read_requirements
 from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
 from store.author.python_project import indexes_of_tools, read_python_project
+from store.registries.pypi.read_other_toml import read_other_toml
 
 # These keys of [tool.uv] would change what is installed. The rest say how uv itself works.
 _UV_NOT_CARRIED = re.compile(
@@ -139,7 +139,9 @@ class Pyproject:
         if self._files.dependencies.file:
             self._read_files(self._files.dependencies)
         elif "dependencies" in self.file.project.dynamic or "project" not in self.table:
-            texts = list(map(str, read_python_project(self.directory, self._found.platform).requires))
+            texts = list(
+                map(str, read_python_project(self.directory, self._found.platform).requires)
+            )
             if not texts and "build-system" in self.table:
                 why = "only the build can tell them, so add them with `store install`"
                 self._found.leave_out(self.path, "dependencies that are not under [project]", why)
@@ -309,7 +311,9 @@ class _Sources:
             for name, given in project.file.tool.uv.sources.items():
                 if project_name(name) == pin.name:
                     sources = given if isinstance(given, list) else [given]
-                    return [(project, s) for s in sources if project_name(s.extra or s.group) in active]
+                    return [
+                        (project, s) for s in sources if project_name(s.extra or s.group) in active
+                    ]
         return []
 
     def _with_source(self, project: Pyproject, pin: AskedPin, source: _Source) -> PinSpec:

@@ -66,7 +66,9 @@ class Conda(Registry):
         from store.registries.conda.remote_listing import remote_listing
 
         url = next(self.file_addresses(context, pin.name, pin.file))
-        return remote_listing(context, url, pin.sha256.lower()) if pin.file.endswith(".conda") else []
+        return (
+            remote_listing(context, url, pin.sha256.lower()) if pin.file.endswith(".conda") else []
+        )
 
     def unpack(
         self, file: str, directory: str, label: str, platform: Platform, scanned: ScannedFiles
