@@ -46,18 +46,13 @@ def locked(store, top, name):
         (f"foo --extra-index-url {PRIVATE}", "--extra-index-url"),
         ("-f ./wheels\nfoo", "--find-links"),
         ("--no-index\nfoo", "--no-index"),
-        ("--no-binary foo\nfoo", "a build from source"),
-        (f"foo @ git+{PRIVATE}", "gives foo by its address"),
-        (f"-e git+{PRIVATE}#egg=foo", "by its address"),
-        ("./wheels/foo-1-py3-none-any.whl", "by its address or path"),
+        (f"foo @ git+{PRIVATE}", "r.txt:1: the pin foo has a login"),
+        (f"-e git+{PRIVATE}#egg=foo", "has a login"),
+        ("./wheels/foo-1-py3-none-any.whl", "is not there"),
         (f"-r {PRIVATE}/more.txt", "a local file"),
-        (ENVIRONMENT.format("conda-forge, bioconda", "foo"), "the channel bioconda"),
-        (ENVIRONMENT.format("defaults, conda-forge", "foo"), "the channel defaults"),
-        (ENVIRONMENT.format(PRIVATE, "foo"), "a channel by its address"),
-        (ENVIRONMENT.format("", "conda-forge/label/dev::foo"), "channel conda-forge/label/dev"),
-        (ENVIRONMENT.format("", "'foo[channel=ours]'"), "the channel ours"),
-        (ENVIRONMENT.format("", "ours::python"), "the channel ours"),
-        (ENVIRONMENT.format("", f"{PRIVATE}/noarch/foo-1-0.conda"), "by its address"),
+        (ENVIRONMENT.format(PRIVATE, "foo"), "an address that the settings lack"),
+        (ENVIRONMENT.format("", f"{PRIVATE}/noarch/foo-1-0.conda"), "that the settings lack"),
+        (ENVIRONMENT.format("t/hunter2/ours", "foo"), "a name with slashes"),
         (ENVIRONMENT.format("", f"pip: [foo, -i {PRIVATE}]"), "item 2 under pip says --index"),
     ],
 )
@@ -65,6 +60,21 @@ def test_another_place_than_the_settings_is_refused(init, text, said):
     error = init(text, code=2)
     assert said in error and "hint:" in error and "hunter2" not in error
     assert len(list(init.top.iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("channels", "spec", "name"),
+    [
+        ("conda-forge, bioconda", "foo", "bioconda"),
+        ("defaults, conda-forge", "foo", "defaults"),
+        ("", "conda-forge/label/dev::foo", "conda-forge-label-dev"),
+        ("", "'foo[channel=ours]'", "ours"),
+    ],
+)
+def test_a_channel_that_the_settings_lack_stops_the_lock(store, init, web, channels, spec, name):
+    add_conda(web, "foo", "1.0", {})
+    assert f'add "{name}" = ' in init(ENVIRONMENT.format(channels, spec))
+    assert name in store("lock", cwd=init.top, code=2).stderr
 
 
 def test_an_index_that_replaces_the_others_must_be_the_only_one(store, init, web):
@@ -99,14 +109,13 @@ def test_the_channel_of_the_settings_is_honoured_wherever_it_is_locked(store, in
         add_conda(web, name, "1.0", {})
     web.files |= {f"/conda-forge/label/dev{path}": data for path, data in web.files.items()}
     plain = store.settings.read_text()
-    store.settings.write_text(
-        f'registries.conda = ["{(dev := web.url + "/conda-forge/label/dev")}"]'
-    )
+    dev = f"{web.url}/conda-forge/label/dev"
+    store.settings.write_text(f'{plain}\nchannels.conda-forge-label-dev = "{dev}"')
     specs = f"conda-forge/label/dev::foo, {with_login(dev, 'me:hunter2')}::bar, baz=1.0=0"
     init(ENVIRONMENT.format(dev, specs))
     assert len(locked(store, init.top, "conda-pins")) == 3
     store.settings.write_text(plain)
-    assert "conda-forge/label/dev" in store("lock", cwd=init.top, code=2).stderr
+    assert "conda-forge-label-dev" in store("lock", cwd=init.top, code=2).stderr
 
 
 @pytest.mark.parametrize(

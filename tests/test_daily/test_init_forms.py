@@ -18,13 +18,19 @@ GIT = "https://example.org/a/tool.git"
 
 
 @pytest.fixture
-def start(store, tmp_path, monkeypatch):
+def start(tmp_path, monkeypatch):
     """Runs `init` on the first file. Returns store.toml, with conda's recipe and the notes."""
     monkeypatch.chdir(top := write_files(tmp_path / "top", {"README": ""}))
+    settings = api.Settings(
+        root=f"{tmp_path}/root",
+        cache=f"{tmp_path}/cache",
+        registries={"pypi": ("https://example.org/simple",), "conda": ("https://example.org/c",)},
+        channels={"known": "https://example.org/known"},
+    )
 
     def start(files, *parts):
         write_files(top, files)
-        with store.context() as context:
+        with api.Context(settings) as context:
             notes = api.init(context, pins=next(iter(files)), parts=parts).notes
         project = read_project(str(top))
         made = tomllib.loads((top / "store.toml").read_text()) | {"notes": "\n".join(notes)}
@@ -135,15 +141,18 @@ dependencies:
     assert all(text in made["notes"] for text in wanted)
 
 
-def test_condas_own_lists_are_read(start, store):
-    store.settings.write_text('channels.lab = "https://example.org/lab"')
+def test_condas_own_lists_are_read(start):
     lines = ["# $ conda create --name <env> --file <this file>", "zarr=2.1=py_0", "six=1.0=pypi_0"]
     made = start(
-        {"r.txt": "\n".join([*lines, f"https://example.org/lab/noarch/a-b-1-h_0.conda#{'0' * 32}"])}
+        {
+            "r.txt": "\n".join(
+                [*lines, f"https://example.org/known/noarch/a-b-1-h_0.conda#{'0' * 32}"]
+            )
+        }
     )
     assert made["conda"]["import"]["packages"] == [
         "zarr=2.1=py_0",
-        f"lab::a-b ==1 h_0[md5={'0' * 32}]",
+        f"known::a-b ==1 h_0[md5={'0' * 32}]",
     ]
     assert made["pypi"] == {"six": "==1.0"}
 
@@ -337,7 +346,11 @@ WORKSPACE = "[workspace]\nchannels = []\n"
         ("p.toml", f'{WORKSPACE}[environments]\ndefault = ["a"]', "unknown feature a"),
         ("p.toml", f'{WORKSPACE}[dependencies]\nsix = ">>"', "p.toml:4"),
         ("p.toml", f'{WORKSPACE}[pypi-dependencies]\nsix.index = "{GIT}"', "settings lack"),
-        ("p.toml", f'{WORKSPACE}[pypi-options]\nindex-url = "{GIT}"', "from elsewhere"),
+        (
+            "p.toml",
+            f'{WORKSPACE}[pypi-dependencies]\nsix = "*"\n[pypi-options]\nindex-url = "{GIT}"',
+            "from elsewhere",
+        ),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(start, name, text, said):

@@ -24,7 +24,7 @@ _FILE = re.compile(
     r"\.(?:conda|tar\.bz2)(?:#(?:sha256:)?(?P<digest>[0-9a-f]{32}|[0-9a-f]{64}))?"
 )
 _BEFORE_NAME = re.compile(r"([^\[]+):[\w-]*:(?=\w)")
-_IN_BRACKETS = re.compile(r"\bchannel\s*=\s*['\"]?([^'\",\]\s]+)['\"]?\s*,?")
+_IN_BRACKETS = re.compile(r"\bchannel\s*=\s*['\"]?([^'\",\]\s]+)['\"]?\s*,?\s*")
 
 
 def add_channels(found: PackageList, where: str, channels: Sequence[str]) -> None:

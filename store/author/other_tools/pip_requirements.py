@@ -182,7 +182,7 @@ class _Reader:
     def _pin(self, where: str, text: str, is_editable: bool, settings: list[str]) -> AskedPin:
         pin = read_requirement(self._found, where, text, self._directory)
         spec = replace(pin.spec, editable=is_editable)
-        if spec.own_source:
+        if settings and spec.own_source:
             spec = replace(spec, build=Build(args=tuple(settings)))
         elif settings:
             why = "to build it with them, give the pin build.args"

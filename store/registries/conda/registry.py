@@ -65,7 +65,7 @@ class Conda(Registry):
     def listed_files(self, context: Context, pin: Pin) -> list[str]:
         from store.registries.conda.remote_listing import remote_listing
 
-        url = next(self.file_addresses(context, pin.name, pin.file))
+        url = next(self.pin_addresses(context, pin))
         return (
             remote_listing(context, url, pin.sha256.lower()) if pin.file.endswith(".conda") else []
         )
