@@ -117,6 +117,8 @@ class Derivation(Section, frozen=True):
     replaces: tuple[ReplacedPackage, ...] = ()
     # It is not built: it takes the files of its `original` dependency, and gets new links.
     relinked: bool = False
+    # The values of `-march` for which its script runs again, for their shared libraries.
+    cpu_targets: tuple[str, ...] = ()
 
     @property
     def staged_requires(self) -> list[Dependency]:

@@ -18,7 +18,7 @@ def owner_of(catalogue: Catalogue, file: RecipeFile, step: Step) -> str:
     """
     derivation = step.derivation
     if (
-        not (derivation.flags or derivation.develop or step.is_stored)
+        not (derivation.flags or derivation.cpu_targets or derivation.develop or step.is_stored)
         and all(needed.owner == CATALOGUE_OWNER for needed in step.needs())
         and all(map(is_built_in, _files_read(catalogue, file, step)))
     ):

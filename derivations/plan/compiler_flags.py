@@ -1,11 +1,11 @@
-"""Choose the compiler flags that a project gives to one package on one processor."""
+"""Choose the compiler flags and CPU targets that a project gives to one package."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import Step
-from derivations.errors import suggest
+from derivations.errors import InputError, suggest
 from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.recipes.pin_tables import ONE_PIN
 from derivations.recipes.platforms import Platform
@@ -66,6 +66,35 @@ def flags_for(
 def march_in(words: Sequence[str]) -> str:
     """Return the value of the last `-march` among the flags `words`, or ''."""
     return next((w.partition("=")[2] for w in reversed(words) if w.startswith("-march=")), "")
+
+
+def cpu_targets_for(
+    project: Project, recipe: Recipe, platform: Platform, flags: Mapping[str, Sequence[str]]
+) -> tuple[str, ...]:
+    """Return the project's CPU targets that give `recipe` more than its `flags` do, if it asks."""
+    levels, wanted = platform.cpu.levels, project.targets.get("cpu", ())
+    targets = [level for level in levels[1:] if level in wanted]
+    if not (recipe.build.cpu_targets and targets) or recipe.name in project.develop:
+        return ()
+    given = {march_in(flags.get(key, ())) or levels[0] for key in HOST_LANGUAGES}
+    for march in sorted(given - set(levels)):
+        raise InputError(
+            "bad-value",
+            f"{project.path}: {recipe.name} gets -march={march}, which cannot be ranked among "
+            "the targets under [targets] cpu",
+            f"give it one of {', '.join(levels)}, or list it under [flags] skip",
+        )
+    # A host would prefer a lower target to the plain build.
+    plain = max(map(levels.index, given))
+    return tuple(target for target in targets if levels.index(target) > plain)
+
+
+def check_cpu_targets(project: Project) -> None:
+    known = [level for cpu in PROCESSORS.values() for level in cpu.levels[1:]]
+    for target in project.targets["cpu"]:
+        if target not in known:
+            hint = f"choose among {', '.join(known)}; every other host gets the plain build"
+            raise project.error("cpu", f"{target!r} is not a CPU target", hint)
 
 
 def check_flagged_packages(catalogue: Catalogue) -> None:

@@ -20,7 +20,7 @@ from derivations.derivation import (
 )
 from derivations.errors import InputError
 from derivations.plan import gpus, hashed_inputs, variants
-from derivations.plan.compiler_flags import flags_for
+from derivations.plan.compiler_flags import cpu_targets_for, flags_for
 from derivations.plan.development_checkouts import as_built
 from derivations.plan.host_processor import processor_for
 from derivations.plan.packages_in_dependencies import holdings_of, own_pins
@@ -105,6 +105,7 @@ def derive(
         run=run if run != Run() else None,
         flags=flags,
         processor=processor_for(recipe, flags) if script else "",
+        cpu_targets=cpu_targets_for(project, recipe, platform, flags),
         develop=recipe.name in project.develop,
     )
     id = derivation_id(derivation)

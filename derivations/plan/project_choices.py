@@ -6,7 +6,7 @@ from derivations.catalogue import Catalogue, RecipeFile, is_built_in
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.plan import variants
-from derivations.plan.compiler_flags import check_flagged_packages
+from derivations.plan.compiler_flags import check_cpu_targets, check_flagged_packages
 from derivations.recipes import options
 from derivations.recipes.pin_tables import PYTHON
 from derivations.recipes.platforms import Platform
@@ -45,7 +45,10 @@ def project_overrides(catalogue: Catalogue) -> dict[str, dict[str, str]]:
         problem = f"there is no platform named {project.platform}"
         raise project.error("platform", problem, hint, "unknown-platform")
     for backend, targets in project.targets.items():
-        variants.check_target_names(backend, targets, [project.path], backend)
+        if backend == "cpu":
+            check_cpu_targets(project)
+        else:
+            variants.check_target_names(backend, targets, [project.path], backend)
     return {
         name: {key: _checked(project, catalogue.recipe(name), key, v) for key, v in own.items()}
         for name, own in project.set.items()

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
 
@@ -22,7 +22,15 @@ from derivations.recipes.read_toml_files import (
     error_at,
     read_toml,
 )
-from derivations.recipes.recipe import Language, Name, PythonSeries, Requirement, Section, Text
+from derivations.recipes.recipe import (
+    BackendName,
+    Language,
+    Name,
+    PythonSeries,
+    Requirement,
+    Section,
+    Text,
+)
 
 PROJECT_FILE = "store.toml"
 _SETTINGS = ("pull-from", "push-to", "trusted-keys", "signing-key", "references", "registries")
@@ -99,7 +107,7 @@ class _File(Section, frozen=True):
     stand_ins: tuple[Requirement, ...] = ()
     set: dict[str, Any] = {}
     flags: Flags = Flags()
-    targets: dict[Literal["cuda", "rocm"], tuple[Text, ...]] = {}
+    targets: dict[BackendName, tuple[Text, ...]] = {}
     develop: dict[Name, Text] = {}
     scan: ScanPolicy = ScanPolicy()
     # Planning checks it, as that takes the registries' rules.

@@ -129,6 +129,8 @@ class Build(Section, frozen=True):
     environment: dict[Variable, Text] = {}
     # `-march=native` and its like take effect, and the builder's processor is in the id.
     native: bool = False
+    # Its shared libraries are also built for each of the project's CPU targets.
+    cpu_targets: bool = False
     # These steer the scheduler, and are not in the id.
     memory_per_job: Size = ""
     disk: Size = ""

@@ -83,6 +83,9 @@ def _limits(recipe: Recipe) -> Iterator[_Problem]:
 
 def _check(recipe: Recipe) -> Iterator[_Problem]:
     check, build = recipe.check, recipe.build
+    if build.cpu_targets and (recipe.imports or build.native or not (build.script or build.file)):
+        problem = "cpu-targets needs a script or a system, and neither [import] nor native"
+        yield "cpu-targets", problem, "remove it"
     if not (check.script or check.file):
         if check.files or check.requires:
             key = "files" if check.files else "requires"

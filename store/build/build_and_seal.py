@@ -7,6 +7,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.errors import InputError
+from derivations.plan.compiler_flags import HOST_LANGUAGES
 from derivations.recipes.platforms import RULES
 from derivations.recipes.recipe import Seal
 from derivations.tree import Tree
@@ -21,16 +22,20 @@ from store.build.develop_tree import KeptTree
 from store.build.install_registry_packages import install_packages
 from store.build.unpack_sources import stage_patches, stage_sources
 from store.context import Context
+from store.errors import StoreError
 from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.generated_trees import link_node
 from store.objects.manifest import Provenance, method_of
 from store.schedule.costs import require_disk
+from store.seal.cpu_targets import take_libraries
 from store.seal.output import Output
 from store.seal.steps import seal
 from store.stage.build_inputs import Build
 from store.stage.build_log import BuildError
 from store.stage.sandbox_job import Job
 from store.views.sandbox_trees import SandboxPlan
+
+_RUN_SCRIPT = ("/usr/bin/bash", "/store/job/build.sh")
 
 
 def produce(
@@ -104,9 +109,13 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
             change, varied = vary(job, attempt.options.vary)
         attempt.build = job.build
         with attempt.phase("script"):
-            peak = job.run(
-                "build", ["/usr/bin/bash", "/store/job/build.sh"], change=change, cached=True
-            )
+            peak = job.run("build", _RUN_SCRIPT, change=change, cached=True)
+            for target in step.derivation.cpu_targets:
+                more = _add_cpu_target(job, attempt, target)
+                seconds = peak.cpu_seconds + more.cpu_seconds
+                peak = Usage(
+                    max(peak.memory, more.memory), max(peak.largest, more.largest), seconds
+                )
     return Provenance(
         method_of(step),
         peak_memory=peak.memory,
@@ -119,6 +128,35 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
         phases=dict(attempt.phases),
         varied=varied,
     )
+
+
+def _add_cpu_target(plain: Job, attempt: Attempt, target: str) -> Usage:
+    """Run the script of the build `plain` again for `target`, and add its libraries to `$out`."""
+    context, step, derivation = plain.context, plain.step, plain.step.derivation
+    context.reporter.event(step.name, f"building again for {target}")
+    flags = {key: (*derivation.flags.get(key, ()), f"-march={target}") for key in HOST_LANGUAGES}
+    build = plain.given.with_fields(
+        flags=derivation.flags | flags,
+        build_environment=derivation.build_environment | {"CPU_TARGET": target},
+    )
+    os.makedirs(built := f"{attempt.scratch}/{target}/out")
+    out = msgspec.structs.replace(plain.out, host=built)
+    job = Job(context, step, build, f"{attempt.scratch}/{target}/sandbox", out, plain.lease)
+    prepare_build(job)
+    job.mounts()
+    change, _ = vary(job, attempt.options.vary)
+    try:
+        usage = job.run("build", _RUN_SCRIPT, change=change, cached=True)
+    except BuildError as error:
+        error.hint += f"\nthis was the build for {target}; if it runs what it compiles, "
+        error.hint += "this machine's processor must have that level"
+        raise
+    if not take_libraries(built, attempt.out, target, derivation.platform.cpu.elf_machine):
+        problem = f"{step.name} has cpu-targets, but installs no shared library"
+        hint = f"build one, or remove that key from {step.recipe_path}"
+        raise StoreError("missing-output", problem, hint)
+    disk.remove_tree(f"{attempt.scratch}/{target}")
+    return usage
 
 
 def _fill_from_checkout(job: Job, attempt: Attempt) -> Provenance:
@@ -143,7 +181,7 @@ def _fill_from_checkout(job: Job, attempt: Attempt) -> Provenance:
         try:
             peak = job.run(
                 "build",
-                ["/usr/bin/bash", "/store/job/build.sh"],
+                _RUN_SCRIPT,
                 variables=variables or {},
                 cached=True,
             )

@@ -10,6 +10,7 @@ from store.base.elf import Elf, overwrite_search_path, read_elf
 from store.base.untrusted_directories import is_real_directory
 from store.objects.launch.script import program_stub, sidecar
 from store.objects.staged_package import StagedPackage
+from store.seal.cpu_targets import link_targets_too, plain_directory
 from store.seal.glibc_and_processor_checks import name_foreign_files, require_glibc
 from store.seal.links import add_link
 from store.seal.output import Output, PackagePath, has_sandbox_prefix, matches, merged_path
@@ -43,6 +44,8 @@ def connect_libraries(
     unmet = [(name, soname) for name in needs for soname, by in needs[name].items() if not by]
     if unmet:
         raise _undeclared(output, unmet, visible)
+    if libraries.has_cpu_targets:
+        link_targets_too(output)
     aliases = _aliases(output)
     for name, elf in elves.items():
         found = {soname: directory for soname, directory in needs[name].items() if directory}
@@ -57,6 +60,9 @@ def connect_libraries(
                 _launch_if_needed(output, name, found)
         elif not (output.imported or output.platform.loader or _has_room(elf)):
             _require_reachable(output, name, found)
+    if libraries.has_cpu_targets:
+        # For the links that `link_in` has added.
+        link_targets_too(output)
 
 
 class _Libraries:
@@ -66,13 +72,17 @@ class _Libraries:
         self._output = output
         self._host = (*output.platform.host_libraries, *output.derivation.seal.host_libraries)
         self._linked: set[str] = set()
+        self.has_cpu_targets = False
         self._directories: dict[str, list[PackagePath]] = {}
         own = sorted(name for name, entry in output.entries() if ".so" in name and entry.is_file())
         for package, names in [("", own), *((n, p.tree) for n, p in output.closure.items())]:
             for name in names:
                 if ".so" in name:
                     directory, _, base = name.rpartition("/")
-                    if not matches(directory, _LINK_TIME_ONLY):
+                    # Only the loader may choose such a directory, as not every host can run it.
+                    if plain_directory(directory) != directory:
+                        self.has_cpu_targets = True
+                    elif not matches(directory, _LINK_TIME_ONLY):
                         self._directories.setdefault(base, []).append((package, directory))
 
     def needs(self, name: str, elf: Elf) -> dict[str, PackagePath | None]:
@@ -124,11 +134,13 @@ def _read(output: Output, file: str) -> Elf | None:
 def _translated(output: Output, name: str, search: Iterable[str]) -> list[PackagePath]:
     """Return the directories of a RUNPATH that will still exist outside the sandbox."""
     targets, usual = [], output.platform.library_dirs
+    origin = posixpath.dirname(name)
+    if output.derivation.cpu_targets:
+        # A target's library was linked to lie where the plain one does.
+        origin = plain_directory(origin)
     for entry in (entry.replace("${ORIGIN}", "$ORIGIN") for entry in search):
         if entry.startswith("$ORIGIN"):
-            directory = posixpath.normpath(
-                entry.replace("$ORIGIN", posixpath.dirname(name) or ".", 1)
-            )
+            directory = posixpath.normpath(entry.replace("$ORIGIN", origin or ".", 1))
             if not directory.startswith(".."):
                 targets.append(("", directory))
         elif output.package_named_by(entry) and (target := output.locate(entry)):

@@ -87,6 +87,7 @@ CHANGES = {
     "build.test-args": Change(["one"], SYSTEM | {"build.test": True}),
     "build.environment": Change({"OF_BUILD": "1"}),
     "build.native": Change(True),
+    "build.cpu-targets": Change(True),
     "build.memory-per-job": Change("10M"),
     "build.disk": Change("10M"),
     "build.time-limit": Change("1h"),

@@ -149,6 +149,7 @@ def test_a_project_means_the_same_however_it_is_saved(folder, saved):
         ('flags.case = [{ when.package = "pypi:lib", lto = true }]', "not under [pypi]"),
         ('flags.case = [{ when.package = "lib", lto = true }]', "nothing in it is compiled"),
         ('flags.case = [{ when.processor = "amd64", lto = true }]', "amd64"),
+        ('targets.cpu = ["haswell"]', "not a CPU target"),
         ('targets.rocm = ["sm_90"]', "not a target"),
     ],
 )

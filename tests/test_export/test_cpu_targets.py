@@ -1,0 +1,120 @@
+"""A library is built for several CPU targets, and each host loads the best that it can run."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from derivations.errors import InputError
+from derivations.plan.steps import plan
+from tests.support.driver import output_of, write_files
+
+pytestmark = pytest.mark.skipif(
+    " avx2" not in Path("/proc/cpuinfo").read_text(), reason="needs an x86-64 with AVX2"
+)
+TARGETS = 'targets.cpu = ["x86-64-v3", "x86-64-v2"]\n'
+LEVEL = """
+    const char *LEVEL(void) {
+    #if defined __AVX2__
+        return "v3";
+    #elif defined __SSE4_2__
+        return "v2";
+    #endif
+        return "plain";
+    }
+"""
+FILES = {
+    "level.c": LEVEL,
+    "both.c": """
+        #include <stdio.h>
+        const char *own(void), *inner(void), *below(void);
+        void show(void) { printf("%s %s %s", own(), inner(), below()); }
+    """,
+}
+# As OpenBLAS does, it names its file for the target. One library lies in a directory of its own.
+SCRIPT = """
+    mkdir -p $out/lib/private; file=libshow-${CPU_TARGET-plain}.so
+    gcc -shared -fPIC -DLEVEL=inner level.c -o $out/lib/private/libinner.so
+    gcc -shared -fPIC -DLEVEL=own level.c both.c -Wl,-soname,libshow.so.1 -o $out/lib/$file \\
+        -L$out/lib/private -linner -lbelow '-Wl,-rpath,$ORIGIN/private'
+    ln -s $out/lib/$file $out/lib/libshow.so.1
+    ln -s libshow.so.1 $out/lib/libshow.so
+"""
+MAIN = {"main.c": "void show(void); int main(void) { show(); }"}
+
+
+def asking(script):
+    return f"[build]\ncpu-targets = true\nscript = {json.dumps(script)}"
+
+
+@pytest.fixture
+def project(store, tmp_path):
+    script = "mkdir $out/lib; gcc -shared -fPIC -DLEVEL=below level.c -o $out/lib/libbelow.so"
+    store.recipe("cpu-below", script, files=FILES, tools=["gcc"])
+    store.recipe("cpu-lib", files=FILES, toml=asking(SCRIPT), tools=["gcc"], requires=["cpu-below"])
+    script = "mkdir $out/bin; gcc main.c -lshow -o $out/bin/show"
+    store.recipe("cpu-app", script, files=MAIN, tools=["gcc"], requires=["cpu-lib"])
+    return write_files(tmp_path / "work", {"store.toml": TARGETS})
+
+
+def moved_export(store, project, *words):
+    store("export", "cpu-app", "--to", project.parent / "tree", *words, cwd=project)
+    return (project.parent / "tree").rename(project.parent / "moved")
+
+
+def shown_without(features, *command):
+    return output_of(*command, env={"GLIBC_TUNABLES": f"glibc.cpu.hwcaps={features}"})
+
+
+def test_a_host_gets_the_best_that_it_can_run(store, project):
+    path = store.realise("cpu-app", "--project", project)
+    for top in (path, moved_export(store, project)):
+        shown = [shown_without(lacked, top / "bin/show") for lacked in ("", "-AVX2", "-SSE4_2")]
+        assert shown == ["v3 v3 plain", "v2 v2 plain", "plain plain plain"]
+
+
+def test_a_prebuilt_library_above_it_gets_the_best_too(store, project):
+    script = "mkdir $out/lib; gcc -shared -fPIC -DLEVEL=own level.c -o $out/lib/libown.so"
+    store.recipe("cpu-own", files=FILES, toml=asking(script), tools=["gcc"])
+    main = {"main.c": "int puts(const char *); char *own(void); void run(void) { puts(own()); }"}
+    script = """
+        mkdir $out/bin $out/lib
+        /usr/bin/gcc -shared -fPIC main.c -lown -o $out/lib/librun.so -Wl,-R'$ORIGIN'
+        echo 'int run(void); int main(void) { run(); }' | gcc -xc - -L$out/lib -lrun -o $out/bin/run
+    """
+    store.recipe("cpu-prebuilt", script, files=main, tools=["gcc"], requires=["cpu-own"])
+    path = store.realise("cpu-prebuilt", "--project", project)
+    assert (path / "lib/libown.so").is_symlink()
+    assert shown_without("", path / "bin/run") == "v3"
+
+
+def test_only_targets_above_the_plain_build_are_built(store, project):
+    def targets(text, name="cpu-lib", platform=""):
+        write_files(project, {"store.toml": text})
+        with store.context(project=str(project)) as context:
+            return plan(context.catalogue, [name], platform)[0].derivation.cpu_targets
+
+    assert targets(TARGETS) == ("x86-64-v2", "x86-64-v3")
+    assert targets(f'{TARGETS}flags.c = ["-march=x86-64-v2"]') == ("x86-64-v3",)
+    assert targets("") == targets(TARGETS, "cpu-app") == ()
+    assert targets(TARGETS, platform="deb13_aarch64_gcc14") == ()
+    with pytest.raises(InputError, match="-march=znver3, which cannot be ranked"):
+        targets(f'{TARGETS}flags.c = ["-march=znver3"]')
+
+
+def test_a_package_without_a_shared_library_is_refused(store, project):
+    store.recipe("cpu-nothing", toml=asking("touch $out/data"))
+    assert (
+        "installs no shared library" in store("realise", "cpu-nothing", cwd=project, code=1).stderr
+    )
+
+
+@pytest.mark.large
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user")
+@pytest.mark.parametrize("platform", ["el8_amd64_gcc13", "deb13_amd64_gcc14"])
+def test_one_export_under_three_models_of_qemu(store, project, platform):
+    program = moved_export(store, project, "--platform", platform) / "bin/show"
+    qemu = shutil.which("qemu-x86_64")
+    shown = [output_of(qemu, "-cpu", cpu, program) for cpu in ("Haswell", "Nehalem", "core2duo")]
+    assert shown == ["v3 v3 plain", "v2 v2 plain", "plain plain plain"]
