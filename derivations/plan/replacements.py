@@ -172,7 +172,8 @@ class Replacer:
             if pin.version == wanted.new and stands_for(pin, old):
                 return pin
         problem = f"[replace] would replace {wanted}, and {path} does not hold that"
-        raise InputError("stale-lock", problem, f"run `store lock --platform {self._platform}`")
+        hint = f"run `store lock --platform {self._platform}`, with the names that you gave here"
+        raise InputError("stale-lock", problem, hint)
 
     def _with(self, step: Step, derivation: Derivation, edges: Sequence[_Edge]) -> Step:
         """Return `step` with another derivation and other dependencies, and so with a new id."""

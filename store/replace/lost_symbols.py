@@ -85,7 +85,7 @@ class _Comparison:
         """
 
         def offered(one: _Libraries, other: _Libraries) -> dict[tuple[str, int | None], File]:
-            files = filter(one.needed_by, only_in(one.packages, other.packages))
+            files = filter(_readable_symbols, only_in(one.packages, other.packages))
             return {
                 (name, definition.size): file
                 for file in files
@@ -109,7 +109,7 @@ class _Comparison:
             return
         old, new = self._old.loaded_with(needed), self._new.loaded_with(needed)
         gone = {n: file for n, file in old.items() if n not in new or new[n].digest != file.digest}
-        if not (gone or (self._lost and dynamic_symbols(user.location))):
+        if not (gone or (self._lost and _readable_symbols(user))):
             return
         symbols = _symbols(user)
         for soname, version in symbols.needed_versions:
@@ -140,8 +140,12 @@ def _first(use: Use, files: Iterable[File]) -> tuple[File, Definition] | None:
 
 
 @lru_cache(maxsize=64)
+def _readable_symbols(file: File) -> Symbols | None:
+    return dynamic_symbols(file.location)
+
+
 def _symbols(file: File) -> Symbols:
-    if symbols := dynamic_symbols(file.location):
+    if symbols := _readable_symbols(file):
         return symbols
     raise StoreError(
         "incompatible",

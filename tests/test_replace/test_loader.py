@@ -150,3 +150,17 @@ def test_the_verdict_is_the_loaders(store, tmp_path, seeds):
         verdicts[bool(ours)] += 1
     print(f"{verdicts[True]} refused and {verdicts[False]} accepted")
     assert min(verdicts[True], verdicts[False]) >= len(seeds) // 5
+
+
+def test_a_plugin_that_names_no_library_is_checked_against_what_loads_it(store, tmp_path):
+    script = """
+    mkdir old new user
+    build() { echo "$2" | cc -nostdlib -shared -fPIC -xc - -o $1; }
+    build old/host.so 'void kept(void) {} void dropped(void) {}'
+    build new/host.so 'void kept(void) {}'
+    build user/fine.so 'void kept(void); void f(void) { kept(); }'
+    build user/broken.so 'void dropped(void); void f(void) { dropped(); }'
+    """
+    store("run", "gcc", "--", "sh", "-ec", script, cwd=tmp_path)
+    lines = check_complains(tmp_path, Catalogue().platform(DEFAULT_PLATFORM)).splitlines()
+    assert lines[1:] == ["  broken.so uses dropped of host.so, which would be gone or resized"]

@@ -42,6 +42,7 @@ def conda(mirrored, web, tmp_path, project_of):  # noqa: F811
     importing(mirrored, "holed-top", "conda", ["tool"], requires=["holed-base"])
     project = project_of(mirrored, head='packages = ["holed-top"]')
     project("lock")
+    project.code = folder
     for number in (2, 3, 4):
         release(number)
     add_conda(web, "holed", "2.0", {"share/holed": ""})
@@ -125,3 +126,13 @@ def test_a_debian_pin_is_replaced_by_its_update_from_another_suite(
     path = opened(project("realise").stdout.strip())
     assert Path(path.location, "share/holed/version").read_text() == "new"
     assert [one.old for one in path.manifest.derivation.replaces] == ["1:1.0-1"]
+
+
+def test_a_copied_program_gets_links_to_what_the_new_library_needs(conda):
+    files = {"main": (conda.code / "main").read_bytes()}
+    script = "install -D main $out/bin/copied"
+    conda.store.recipe("holed-copied", script, files=files, requires=["holed-base"])
+    conda.replace('"conda:holed" = "1.3"')
+    conda("lock")
+    path = Path(conda("realise", "holed-copied").stdout.strip())
+    assert output_of(path / "bin/copied") == "3" and (path / "lib/libextra.so.1").is_symlink()
