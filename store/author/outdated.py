@@ -66,7 +66,7 @@ def outdated(context: Context, request: Request) -> list[Outdated]:
                 "pin", pin.name, pin.version, newest[pin.name], _update(context, step, pin.name)
             )
             for step, pin in pins
-            if pin.name in newest
+            if newest.get(pin.name, pin.version) != pin.version
         ]
     return sorted(set(rows), key=lambda row: (not row.newest, row.kind, row.name))
 

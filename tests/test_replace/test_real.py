@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from derivations.catalogue import BUILT_IN
+from derivations.file_hashing import file_digest
 from store.base import disk
 from store.base.units import size_text
 from store.cache.format.signing_keys import generate_key
@@ -62,10 +63,12 @@ def own(tmp_path):
 
 
 def measured(area):
-    """The bytes of an area's distinct files, and its entries."""
+    """An area's files by their content, which CVMFS stores once, and its count of entries."""
     entries = list(disk.walk(str(area)))
     files = (entry for entry in entries if entry.is_file(follow_symlinks=False))
-    return {file.inode(): (file.stat().st_size, file.path) for file in files}, len(entries)
+    return {file_digest(file.path): (file.stat().st_size, file.path) for file in files}, len(
+        entries
+    )
 
 
 def switch(project, area, line):
@@ -77,7 +80,7 @@ def switch(project, area, line):
     said = project("lock").stderr + project(*publish).stderr
     took, seconds = time.monotonic() - started, sum(os.times()[2:4]) - sum(used[2:4])
     now, count = measured(area)
-    new = sorted((now[inode] for inode in now.keys() - files.keys()), reverse=True)
+    new = sorted((now[digest] for digest in now.keys() - files.keys()), reverse=True)
     print(f"\n{said}\nfrom the edit to the view: {took:.1f} s, and {seconds:.1f} processor-seconds")
     print(f"the area had {size_text(sum(size for size, _ in files.values()))} in {entries} entries")
     print(f"it gains {size_text(sum(size for size, _ in new))} and {count - entries} entries")
