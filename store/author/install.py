@@ -25,6 +25,7 @@ from store.author.write_pin_tables import pin_value, spec_of
 from store.base import disk
 from store.base.user_files import Change, change_files, content_of
 from store.context import Context
+from store.errors import StoreError
 from store.lock.write import Solved, report_changes, solve_locks
 from store.realise.realise import realise
 from store.realise.resolve_names import Request, with_local_pins
@@ -80,7 +81,12 @@ def install(
         elif pins:
             _put_pins(document.setdefault("pypi", tomlkit.table()), pins)
 
-    return _apply(context, changes | {project.path: edited(project.path, edit)})
+    try:
+        return _apply(context, changes | {project.path: edited(project.path, edit)})
+    except StoreError as error:
+        if specs and error.reason == "unsolvable":
+            error.hint = f"nothing has changed; check the names that you gave, or {error.hint}"
+        raise
 
 
 def uninstall(context: Context, names: Sequence[str]) -> Installed:

@@ -42,6 +42,9 @@ def outdated(context: Context, request: Request) -> list[Outdated]:
     The bounds that you have set for a pin do not count. Nothing is changed.
     """
     named = {name.partition("@")[0] for name in request.names}
+    if context.catalogue.project.is_named_by(request.names):
+        # The catalogue's versions move with a release of this tool, and not with the project.
+        named.clear()
     steps = all_steps(context, with_local_pins(context, request))
     steps = [step for step in steps if step.name in named or not is_built_in(step.recipe_path)]
     by_registry: dict[str, list[tuple[Step, Pin]]] = defaultdict(list)

@@ -39,7 +39,7 @@ def make_all(
         return parallelism_of(with_check, step.recipe.build.jobserver).fixed
 
     with (
-        context.reporter.bar("realise") as bar,
+        context.reporter.bar("realise", len(missing)) as bar,
         context.store.scratch() as directory,
         contextlib.closing(
             Scheduler(context, missing, made, make, has_fixed_jobs, directory)

@@ -23,6 +23,17 @@ from store.progress import LineReporter
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _TAKE_VALUES = ("--recipes", "--reference", "--platform", "--project")
+# Commands of other package managers, and what does their job here.
+_OTHER_TOOLS = {
+    ("remove", "rm"): "`store uninstall` takes a package out of a project; `store gc` frees space",
+    ("update", "upgrade"): "run `store lock --update NAME` or `--update-all`, then `store install`",
+    ("sync",): "`store install` installs what the project lists",
+    ("search",): "`store list --search WORDS` finds recipes",
+    ("freeze",): "`store list --installed` shows the project's packages",
+    ("tree",): "`store graph` draws the dependencies",
+    ("build",): "`store realise` builds what is missing",
+    ("clean",): "`store gc` frees space",
+}
 _OS_HINTS = {
     errno.ENOSPC: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
     errno.EDQUOT: "free some space, or point STORE_ROOT and STORE_CACHE at a larger disk",
@@ -134,7 +145,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     if getattr(args, "many_names", False) and not any(word.startswith("-") for word in extra):
         args.names += extra
     elif extra:
-        (command or parser).error(f"unrecognized arguments: {' '.join(extra)}")
+        hint = "; put -- before a command" if hasattr(args.module, "TAKES_COMMAND") else ""
+        (command or parser).error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     args.words, args.typed = after, words
     if hasattr(args.module, "check_flags"):
         args.module.check_flags(args)
@@ -149,8 +161,7 @@ def _command_in(words: list[str]) -> str:
             if (name := ALIASES.get(word, word)) in command_names():
                 return name
             hint = suggest(word, command_names(), "see `store --help`")
-            if word in ("remove", "rm"):
-                hint = "`store uninstall` takes a package out of a project; `store gc` frees space"
+            hint = next((text for known, text in _OTHER_TOOLS.items() if word in known), hint)
             raise InputError("usage", f"there is no command named {word}", hint)
     return ""
 

@@ -15,14 +15,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     only = parser.add_mutually_exclusive_group()
     only.add_argument("--paths", action="store_true", help="only the store's paths")
     only.add_argument("--catalogue", action="store_true", help="only the recipes")
+    only.add_argument("--installed", action="store_true", help="the project's packages instead")
     only.add_argument(
         "--search", default="", metavar="WORDS", help="only recipes that mention them"
     )
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.explain.inventory import recipe_rows, stored_rows
+    from store.explain.inventory import installed_rows, recipe_rows, stored_rows
 
+    if args.installed:
+        rows = installed_rows(context, args.pattern, args.platform)
+        return report(args, rows, table([(r.name, r.version, r.origin) for r in rows]))
     recipes = [] if args.paths else recipe_rows(context, args.pattern, args.platform, args.search)
     paths = (
         [] if args.catalogue or args.search else stored_rows(context, args.pattern, args.platform)

@@ -8,7 +8,9 @@ import msgspec
 
 from derivations.derivation import Derivation, Step
 from derivations.errors import Error
+from derivations.recipes.pin_tables import ONE_PIN, names_pins
 from store.context import Context
+from store.explain.graph import graph_of
 from store.objects.manifest import Manifest
 from store.objects.path import list_paths
 from store.objects.path_text import id_of, platform_of
@@ -76,6 +78,31 @@ def stored_rows(context: Context, pattern: str = "*", platform: str = "") -> lis
             version, method = m.derivation.version, m.provenance.method
             rows.append(PathRow(path.name, version, path.location, m.content, m.size, method))
     return rows
+
+
+class InstalledRow(msgspec.Struct, frozen=True):
+    """A package of the project. `origin` is `recipe` or a registry, and `path` holds its files."""
+
+    name: str
+    version: str
+    origin: str
+    path: str
+
+
+def installed_rows(context: Context, pattern: str = "*", platform: str = "") -> list[InstalledRow]:
+    """List the recipes and registry packages that the project has at run time. Builds nothing."""
+    (project := context.catalogue.project).require_present()
+    rows = []
+    for node in graph_of(context, Request(project.packages, platform)).nodes:
+        location = context.store.location_of(node.path)
+        if not names_pins(node.name):
+            rows.append(InstalledRow(node.name, node.version, "recipe", location))
+        packages = node.derivation.packages if node.derivation else ()
+        rows += [InstalledRow(p.name, p.version, p.registry, location) for p in packages]
+        if node.name.startswith(ONE_PIN) and not packages:
+            name = node.name.removeprefix(ONE_PIN)
+            rows.append(InstalledRow(name, node.version, "pypi", location))
+    return sorted((row for row in rows if fnmatchcase(row.name, pattern)), key=lambda r: r.name)
 
 
 class Shown(msgspec.Struct, frozen=True):

@@ -34,7 +34,8 @@ def run(
     With `replace_process`, the command takes the place of this process instead.
     """
     if not command:
-        raise InputError("usage", "there is no command to run", "write `store run NAME -- COMMAND`")
+        hint = "write `store run NAME -- COMMAND`, or in a project `store run -- COMMAND`"
+        raise InputError("usage", "there is no command to run", hint)
     whole = with_local_pins(context, request)
     targets, wrapper = resolve(context, whole), []
     own = {"STORE_BACKEND": LIBRARY_BACKEND} if model_gpu else {}

@@ -279,5 +279,4 @@ class Scheduler:
         summary += f"{busy} of {count_text(self._budget.jobs, 'job')} busy"
         if rows and len(ends) == len(rows) and all(task.cost.recorded for task in waiting):
             summary += f", about {time_text(self._policy.seconds_left(ends, waiting))} left"
-        bar.done, bar.total = done + fetched, total + len(downloads)
-        bar.running, bar.summary = rows, summary
+        bar.done, bar.running, bar.summary = done, rows, summary

@@ -45,6 +45,8 @@ def test_each_origin_is_installed_changed_and_uninstalled(site, project):
     output_of(python, "-m", "venv", "--without-pip", "--system-site-packages", project / "venv")
     kernel = output_of(python, "-c", "import sys; print(sys.executable)")
 
+    listed = {tuple(line.split()) for line in site("list", "--installed").stdout.splitlines()}
+    assert {("beta", "1.0", "pypi"), ("tool", "1.0", "conda"), ("greeter", "1.0", "recipe")} < listed
     rows = {row["name"]: row["newest"] for row in site.json("outdated")}
     assert rows == {"alpha": "2.0", "tool": "1.10"}
     site("install", "alpha>=2", "conda:tool>=1.5")
@@ -228,6 +230,8 @@ def test_history_and_rollback_default_to_the_projects_name(store, project, tmp_p
 def test_other_tools_words_lead_to_ours(store):
     assert "store install numpy" in store("add", "numpy", code=2).stderr
     assert "store uninstall" in store("remove", "numpy", code=2).stderr
+    assert "store lock --update" in store("update", code=2).stderr
+    assert "put -- before" in store("run", "python", "-c", "1", code=2).stderr
     found = {row["name"] for row in store.json("list", "--search", "FORTRAN compiler")["recipes"]}
     assert "gfortran" in found and "cmake" not in found
 
