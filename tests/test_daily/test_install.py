@@ -46,7 +46,11 @@ def test_each_origin_is_installed_changed_and_uninstalled(site, project):
     kernel = output_of(python, "-c", "import sys; print(sys.executable)")
 
     listed = {tuple(line.split()) for line in site("list", "--installed").stdout.splitlines()}
-    assert {("beta", "1.0", "pypi"), ("tool", "1.0", "conda"), ("greeter", "1.0", "recipe")} < listed
+    assert {
+        ("beta", "1.0", "pypi"),
+        ("tool", "1.0", "conda"),
+        ("greeter", "1.0", "recipe"),
+    } < listed
     rows = {row["name"]: row["newest"] for row in site.json("outdated")}
     assert rows == {"alpha": "2.0", "tool": "1.10"}
     site("install", "alpha>=2", "conda:tool>=1.5")
@@ -95,6 +99,7 @@ def test_a_kill_leaves_the_project_as_it_was(site, project):
     assert listing(project) == before
 
 
+@pytest.mark.large
 def test_after_a_kill_at_any_write_the_environment_works_and_the_command_finishes(site, project):
     def install(*specs):
         with site.context(project=str(project), registries=registries) as context:

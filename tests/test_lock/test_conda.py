@@ -42,6 +42,16 @@ def test_a_held_packages_constraint_binds_what_is_added(stack, package):
     assert "viewer -> toolkit needs bb 2.0, but aa allows only bb <2" in stack.refusal("high")
 
 
+def test_a_constraint_that_the_catalogue_waives_keeps_nothing_out(stack, package):
+    package("libsqlite", "3.0", constrains=["icu <0.0a0"])
+    package("icu", "78.3")
+    package("nodejs", "12.0")
+    package("nodejs", "26.0", "icu")
+    stack.imports("low", "conda", ["libsqlite"])
+    stack.imports("high", "conda", ["nodejs"], ["low"])
+    assert stack.lock("high") == {"nodejs": "26.0", "icu": "78.3"}
+
+
 def test_a_conflict_with_a_held_package_takes_a_few_lines(stack, package):
     package("libprotobuf", "7")
     package("libprotobuf", "6")

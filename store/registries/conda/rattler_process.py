@@ -53,6 +53,8 @@ class Question(msgspec.Struct, frozen=True):
     preferred: Sequence[Package]
     # If given, nothing is solved, and the answer has only the newer versions of these.
     to_compare: Sequence[Package] = ()
+    # For a held package, those of its constraints that do not count.
+    waived: dict[str, list[str]] = {}
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -77,8 +79,9 @@ class _Solver:
         self._held = {p.name: self._find(p) or _record_of(p) for p in (*python, *question.held)}
         self._depends = {name: record.depends for name, record in self._held.items()}
         # What a held package needs is held too, or was omitted: only its bounds are left.
-        for record in self._held.values():
-            record.constrains, record.depends = [*record.constrains, *record.depends], []
+        for name, record in self._held.items():
+            bounds = (c for c in record.constrains if c not in question.waived.get(name, ()))
+            record.constrains, record.depends = [*bounds, *record.depends], []
 
     def answer(self) -> Answer:
         if self._question.to_compare:

@@ -9,9 +9,11 @@ from collections.abc import Sequence
 
 import msgspec
 
+from derivations.catalogue import BUILT_IN
 from derivations.plan.packages_in_dependencies import Holding
 from derivations.recipes.lockfile import Pin, Used
 from derivations.recipes.platforms import Platform
+from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import Import
 from store.context import Context
 from store.errors import StoreError
@@ -52,6 +54,7 @@ def solve_conda(context: Context, problem: Problem) -> Solution:
             held=list(map(_held_package, held.values())),
             held_python=[Package(name, found.version) for name, found in python.items()],
             preferred=list(map(_package, problem.preferred.values())),
+            waived=read_toml(f"{BUILT_IN}/imports/conda-constraints.toml"),
         )
         answer = _ask(question)
     if answer.error:
