@@ -18,9 +18,11 @@ _Masks = dict[str, int]
 
 
 def gpu_variants(catalogue: Catalogue, name: str) -> list[str]:
-    """Return the recipes that are the recipe `name` for a GPU, by the usual way to name them."""
+    """Return the GPU variants of the CPU variant `name`, by the usual way to name them."""
     names = (f"{name}-{backend}" for backend in GPU_BACKENDS)
-    return list(filter(catalogue.has, names)) if catalogue.has(name) else []
+    variants = list(filter(catalogue.has, names)) if catalogue.has(name) else []
+    is_for_cpu = variants and any(r.backend for r in catalogue.recipe(name).versions.values())
+    return variants if is_for_cpu else []
 
 
 def backend_of(

@@ -13,6 +13,7 @@ import msgspec
 import tomlkit
 
 from derivations.errors import InputError, suggest
+from derivations.plan.variants import gpu_variants
 from derivations.recipes.pin_tables import ALL_PINS, PYTHON, PinSpec
 from derivations.recipes.project import Project
 from derivations.recipes.python_names_and_markers import project_name
@@ -20,6 +21,7 @@ from derivations.recipes.recipe import Import
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import ENVIRONMENT_LINK
 from store.author.editing import edited, import_table, rendered
+from store.author.other_tools.package_list import CONDA_PINS
 from store.author.package_specs import Spec, read_spec, split_origin
 from store.author.write_pin_tables import pin_value, spec_of
 from store.base import disk
@@ -31,7 +33,6 @@ from store.realise.realise import realise
 from store.realise.resolve_names import Request, with_local_pins
 from store.views.run import make_views
 
-CONDA_PINS = "conda-pins"
 _SOURCE_KEYS = {"index", "git", "rev", "url", "sha256", "path", "editable", "subdirectory"}
 
 
@@ -134,7 +135,7 @@ def _announce(context: Context, spec: Spec) -> None:
     context.reporter.event(spec.name, origin)
     catalogue, own = context.catalogue, f"py3-{spec.name}"
     if spec.origin == "pypi" and catalogue.has(own) and own not in catalogue.project.packages:
-        variants = [name for name in catalogue.names() if name in (f"{own}-cuda", f"{own}-rocm")]
+        variants = gpu_variants(catalogue, own)
         others = f", and {' and '.join(variants)} for GPUs" if variants else ""
         context.reporter.warn(f"there is also the recipe {own}{others}; name it to take it instead")
 

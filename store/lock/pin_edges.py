@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import msgspec
 
-from derivations.plan.variants import gpu_variants
 from derivations.recipes.lockfile import Lock, Pin
 from derivations.walk import nearest_first
 from store.context import Context, map_threads
+from store.lock.gpu_recipe_advice import name_needed_variants, offer_recipes
 from store.registries.solver_types import Problem, Solution
 from store.registries.step_downloads import PARALLEL_DOWNLOADS
 
@@ -22,13 +22,7 @@ def with_edges(
     from store.registries.pypi.wheel_libraries import with_libraries
 
     known = {pin.sha256.lower(): pin for pin in earlier.packages} if earlier else {}
-    for pin in solution.pins:
-        variants = gpu_variants(context.catalogue, recipe := f"py3-{pin.name}")
-        if variants and pin.sha256.lower() not in known:
-            context.reporter.warn(
-                f"{pin.name} comes as a pin, and may need gigabytes of downloads. To use the "
-                f"catalogue's, add {recipe} to `packages`, or {' or '.join(variants)} for a GPU"
-            )
+    offer_recipes(context, [pin for pin in solution.pins if pin.sha256.lower() not in known])
     held = {used.name for used in solution.held}
     needs: dict[str, list[str]] = defaultdict(list)
     for name, users in solution.needed_by.items():
@@ -45,4 +39,6 @@ def with_edges(
             pin, loads=old.loads, offers=old.offers, reaches_out=old.reaches_out
         )
 
-    return map_threads(context, completed, solution.pins, PARALLEL_DOWNLOADS, "reading wheels")
+    pins = map_threads(context, completed, solution.pins, PARALLEL_DOWNLOADS, "reading wheels")
+    name_needed_variants(context, pins, {holding.recipe.name for holding in problem.held.values()})
+    return pins

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 from packaging.requirements import Requirement
 
@@ -17,6 +18,18 @@ from derivations.recipes.recipe import Environment
 from derivations.recipes.value_checks import environment_problems
 from store.registries.requested_indexes import Demand, Kind, comparable, local_or_remote
 from store.settings import Settings, settings_path
+
+CONDA_PINS = "conda-pins"
+
+
+class Carried(msgspec.Struct, frozen=True):
+    """What a new project gets from a file: two keys, the pins' tables, and recipes by name."""
+
+    packages: list[str] = []
+    python: str = ""
+    tables: bytes = b""
+    recipes: dict[str, bytes] = {}
+    notes: list[str] = []
 
 
 class AskedPin(NamedTuple):

@@ -1,0 +1,118 @@
+"""Turn another tool's file into the keys, tables and recipes of a new project."""
+
+import os
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from derivations.catalogue import Catalogue
+from derivations.errors import InputError
+from derivations.recipes.pin_tables import PYTHON, PinSpec
+from derivations.recipes.platforms import Platform
+from derivations.recipes.read_toml_files import convert
+from derivations.recipes.recipe import Import
+from store.author.editing import rendered
+from store.author.other_tools.catalogue_packages import (
+    leave_out_pythons_own,
+    offered_pythons,
+    take_gpu_recipes,
+)
+from store.author.other_tools.conda_files import is_conda_list, read_conda_list, read_environment
+from store.author.other_tools.package_list import CONDA_PINS, AskedPin, Carried, PackageList
+from store.author.other_tools.pip_requirements import read_requirements
+from store.author.other_tools.pixi_manifest import is_pixi_manifest, read_pixi
+from store.author.other_tools.pyproject import read_pyproject
+from store.author.write_pin_tables import options_table, pin_table
+from store.registries.conda.channels import CHANNEL
+from store.registries.interface import registry_named
+from store.registries.pypi.read_other_toml import read_other_toml
+from store.settings import Settings
+
+
+def carry_over(
+    settings: Settings,
+    catalogue: Catalogue,
+    platform: Platform,
+    path: str,
+    parts: Collection[str],
+    top: str,
+) -> Carried:
+    """Read the file `path`, with its optional `parts`, for a project in `top`."""
+    found = PackageList(settings, platform, offered_pythons(catalogue, platform))
+    _read(found, path, parts)
+    if found.has_python or found.pins:
+        leave_out_pythons_own(catalogue, found)
+    packages = take_gpu_recipes(catalogue, found)
+    recipes = _conda_recipe(found, path, packages)
+    tables = _pin_tables(found, path, list(recipes), top)
+    if not (recipes or tables):
+        packages.append(PYTHON)
+        for variable in found.variables:
+            found.leave_out(path, f"the variable {variable}", "there is no package to hold it")
+    notes = list(dict.fromkeys(found.notes))
+    return Carried([*packages, *recipes], found.platform.chosen_python, tables, recipes, notes)
+
+
+def _read(found: PackageList, path: str, parts: Collection[str]) -> None:
+    ending = os.path.splitext(path)[1].lower()
+    if ending == ".toml":
+        read = read_pixi if is_pixi_manifest(read_other_toml(path)) else read_pyproject
+        read(found, path, parts)
+    elif parts:
+        problem = f"{path} has no optional parts for --with"
+        raise InputError("usage", problem, "only a pyproject.toml or a pixi.toml has them")
+    elif ending in (".yml", ".yaml"):
+        read_environment(found, path)
+    elif is_conda_list(path):
+        read_conda_list(found, path)
+    else:
+        read_requirements(found, path)
+    if not (found.pins or found.conda or found.has_python):
+        problem = "\n  ".join([f"{path} names no package", *found.notes])
+        raise InputError("bad-value", problem, "check it, or leave --from out")
+
+
+def _conda_recipe(found: PackageList, where: str, below: Sequence[str]) -> dict[str, bytes]:
+    """Return the text of a recipe that imports the conda requirements in `found`, by its name."""
+    if not found.conda:
+        return {}
+    table = {
+        "registry": "conda",
+        "channels": [] if found.channels == [CHANNEL] else found.channels,
+        "packages": list(dict.fromkeys(asked.spec for asked in found.conda)),
+        "omit": found.conda_omit,
+        "prefer": found.conda_constraints,
+        "virtual": [f"{name}={version}" for name, version in found.virtual.items()],
+    }
+    convert(table, Import, [where])
+    requires = [PYTHON, *below] if found.has_python or found.pins else []
+    head = {"name": CONDA_PINS, "version": "1", "requires": requires}
+    return {CONDA_PINS: rendered(head | {"import": table, "environment": found.variables})}
+
+
+def _pin_tables(found: PackageList, where: str, requires: list[str], top: str) -> bytes:
+    """Return the tables for the Python requirements in `found`, of a project in `top`."""
+    if found.pins or found.demands:
+        request = Import("pypi", ())
+        registry_named("pypi").require_sources(found.settings, request, where, found.demands)
+    if not found.pins:
+        return b""
+    tables = [
+        pin_table([(p.name, _relative(p, top)) for p in found.pins if p.group == group], group)
+        for group in sorted({pin.group for pin in found.pins})
+    ]
+    options = {
+        "requires": requires,
+        "no-binary": found.no_binary,
+        "omit": found.omit,
+        "prefer": list(dict.fromkeys(found.constraints)),
+        "hashes": found.hashes,
+        "environment": {} if requires else found.variables,
+    }
+    return b"\n" + b"\n".join(tables) + options_table(options)
+
+
+def _relative(pin: AskedPin, top: str) -> PinSpec:
+    return (
+        replace(pin.spec, path=os.path.relpath(pin.spec.path, top)) if pin.spec.path else pin.spec
+    )
