@@ -47,7 +47,7 @@ def init(
         # Imported late, as it loads conda's library.
         from store.author.other_tools.carry_over import carry_over
 
-        carried = carry_over(settings, catalogue, facts, pins, parts, top)
+        carried = carry_over(context, catalogue, facts, pins, parts, top)
     recipes = carried.recipes
     name = name_for(top)
     if catalogue.has(name) or name in (*recipes, ALL_PINS):

@@ -49,7 +49,6 @@ def locked(store, top, name):
         (f"foo @ git+{PRIVATE}", "r.txt:1: the pin foo has a login"),
         (f"-e git+{PRIVATE}#egg=foo", "has a login"),
         ("./wheels/foo-1-py3-none-any.whl", "is not there"),
-        (f"-r {PRIVATE}/more.txt", "a local file"),
         (ENVIRONMENT.format(PRIVATE, "foo"), "an address that the settings lack"),
         (ENVIRONMENT.format("", f"{PRIVATE}/noarch/foo-1-0.conda"), "that the settings lack"),
         (ENVIRONMENT.format("t/hunter2/ours", "foo"), "a name with slashes"),

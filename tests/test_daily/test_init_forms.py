@@ -13,6 +13,7 @@ from derivations.recipes.project import read_project
 from store import api
 from store.lock.gpu_recipe_advice import name_needed_variants
 from tests.support.driver import write_files
+from tests.support.routes import with_login
 from tests.test_imports.registries import add_conda, add_wheel
 
 OURS = '[project]\nname = "ours"\nversion = "1"\n'
@@ -50,6 +51,17 @@ def test_variables_and_tabs_are_read_as_pip_reads_them(start, monkeypatch):
     files = {"r.txt": "alpha==${V}\n-r ${DIR}/common.txt\n-r\tmore.txt"}
     made = start(files | {"shared/common.txt": "beta", "more.txt": "gamma"})
     assert (made["pypi"], made["notes"]) == ({"alpha": "==1.5", "beta": "*", "gamma": "*"}, "")
+
+
+def test_included_files_may_lie_on_a_server(start, web):
+    web.files["/a/base.txt"] = b"alpha\n--pre\n-c ../bounds.txt"
+    web.files["/bounds.txt"] = b"beta<2"
+    web.files["/nosy.txt"] = b"-r ${HOME}/more.txt"
+    with pytest.raises(InputError, match=r"nosy.txt:1: a downloaded file may not read"):
+        start({"r.txt": f"-r {web.url}/nosy.txt"})
+    made = start({"r.txt": f"-r {with_login(web.url, 'me:hunter2')}/a/base.txt"})
+    assert (made["pypi"], made["pypi-options"]) == ({"alpha": "*"}, {"prefer": ["beta<2"]})
+    assert "base.txt:2: --pre" in made["notes"] and "hunter2" not in made["notes"]
 
 
 def test_addresses_and_paths_become_pins(start):
@@ -308,6 +320,13 @@ def test_a_pixi_manifest_gives_its_default_environment(start):
 def test_another_environment_of_pixi_can_be_chosen(start):
     made = start({"pixi.toml": PIXI}, "lint")
     assert made["conda"]["import"]["packages"] == ["ruff"] and "pypi" not in made
+
+
+def test_a_directory_in_pixi_keeps_its_sources(start):
+    text = '[workspace]\n[pypi-dependencies]\nmember.path = "parts/a"'
+    made = start({"pixi.toml": text, "pyproject.toml": PYPROJECT, **MEMBERS})
+    inner = {"path": "parts/b", "editable": True}
+    assert made["pypi"] == {"member": {"path": "parts/a"}, "inner": inner}
 
 
 def test_pixis_tables_in_a_pyproject(start):

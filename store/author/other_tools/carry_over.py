@@ -26,11 +26,11 @@ from store.author.write_pin_tables import options_table, pin_table
 from store.registries.conda.channels import CHANNEL
 from store.registries.interface import registry_named
 from store.registries.pypi.read_other_toml import read_other_toml
-from store.settings import Settings
+from store.context import Context
 
 
 def carry_over(
-    settings: Settings,
+    context: Context,
     catalogue: Catalogue,
     platform: Platform,
     path: str,
@@ -38,7 +38,7 @@ def carry_over(
     top: str,
 ) -> Carried:
     """Read the file `path`, with its optional `parts`, for a project in `top`."""
-    found = PackageList(settings, platform, offered_pythons(catalogue, platform))
+    found = PackageList(context, platform, offered_pythons(catalogue, platform))
     _read(found, path, parts)
     if found.has_python or found.pins:
         leave_out_pythons_own(catalogue, found)

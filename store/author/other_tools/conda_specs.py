@@ -28,13 +28,15 @@ _IN_BRACKETS = re.compile(r"\bchannel\s*=\s*['\"]?([^'\",\]\s]+)['\"]?\s*,?\s*")
 
 
 def add_channels(found: PackageList, where: str, channels: Sequence[str]) -> None:
-    channels = [channel for channel in channels if channel != "nodefaults"]
     for number, channel in enumerate(channels):
+        item = f"{where}: channel {number + 1}"
         # `conda env export` lists it. conda takes from there only what the others lack.
         is_spare = channel == "defaults" and CHANNEL in channels[:number]
         if is_spare and channel not in found.settings.channels:
             found.leave_out(where, "the channel defaults", "what the others lack will not lock")
-        elif (name := _channel_name(found, where, channel)) not in found.channels:
+        elif channel == "nodefaults":
+            continue
+        elif (name := _channel_name(found, item, channel)) not in found.channels:
             found.channels.append(name)
 
 
@@ -102,4 +104,8 @@ def _channel_name(found: PackageList, where: str, text: str) -> str:
     mirrors = registry_named("conda").places(found.settings).urls
     if comparable(local_or_remote(text, where)) in map(comparable, mirrors):
         return CHANNEL
-    return found.name_of_channel(where, address=text)
+    try:
+        return found.name_of_channel(where, address=text)
+    except InputError as error:
+        hint = f"{error.hint}; if it mirrors {CHANNEL}, list it under [registries] conda instead"
+        raise InputError(error.reason, error.message, hint) from None

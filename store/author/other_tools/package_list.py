@@ -16,6 +16,7 @@ from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.recipe import Environment
 from derivations.recipes.value_checks import environment_problems
+from store.context import Context
 from store.registries.requested_indexes import Demand, Kind, comparable, local_or_remote
 from store.settings import Settings, settings_path
 
@@ -50,9 +51,10 @@ class AskedConda(NamedTuple):
 class PackageList:
     """The readers of files add to this. No message repeats an address, as it may hold a token."""
 
-    def __init__(self, settings: Settings, platform: Platform, pythons: Sequence[str]) -> None:
+    def __init__(self, context: Context, platform: Platform, pythons: Sequence[str]) -> None:
         """`pythons` are those that the catalogue has for `platform`, the most wanted first."""
-        self.settings, self.platform, self._pythons = settings, platform, pythons
+        self.context, self.settings = context, context.settings
+        self.platform, self._pythons = platform, pythons
         self._plain_platform = platform
         self.has_python = False
         self.variables: Environment = {}
@@ -145,7 +147,7 @@ class PackageList:
             if same:
                 return name if name in same else same[0]
             if not name or name in known:
-                problem = f"{where} asks for the {kind} at an address that the settings lack"
+                problem = f"{where} gives an address that the settings lack"
                 hint = f'a project holds no address, so add NAME = "THAT ADDRESS" {setting}'
                 raise InputError("other-registry", problem, hint)
         if name not in known:

@@ -6,14 +6,17 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+from urllib.parse import urljoin
 
 from msgspec.structs import replace
 
+from derivations.addresses import Address, parse_address
 from derivations.errors import InputError
-from derivations.recipes.read_toml_files import read_text
+from derivations.recipes.read_toml_files import decode_text, read_text
 from derivations.recipes.recipe import Build
 from store.author.other_tools.package_list import AskedPin, PackageList
 from store.author.other_tools.requirement_texts import read_requirement
+from store.fetch.downloads import downloads_for
 from store.registries.requested_indexes import Kind
 
 _PLACES: dict[str, Kind] = {
@@ -48,6 +51,8 @@ class _File(NamedTuple):
     # Where each stands, and its text.
     lines: Iterator[tuple[str, str]]
     is_constraint: bool = False
+    # If it was downloaded. `path` is then the part of this that is safe to print.
+    address: Address | None = None
 
 
 def read_requirements(
@@ -60,7 +65,7 @@ def read_requirements(
     """
     reader = _Reader(found, path if lines is not None else "")
     # A list and not recursion, as includes may be nested to any depth.
-    files = [_File(path, _logical_lines(path) if lines is None else iter(lines))]
+    files = [_File(path, _logical_lines(path, read_text(path)) if lines is None else iter(lines))]
     reading, done = {os.path.realpath(path)}, set[tuple[str, bool]]()
     while files:
         if not (line := next(files[-1].lines, None)):
@@ -85,9 +90,9 @@ def add_constraint(found: PackageList, pin: AskedPin) -> None:
     found.constraints.append(f"{pin.name}{pin.spec.version.removeprefix('*')}{marker}")
 
 
-def _logical_lines(path: str) -> Iterator[tuple[str, str]]:
+def _logical_lines(path: str, text: str) -> Iterator[tuple[str, str]]:
     start, joined = 1, ""
-    for number, line in enumerate([*read_text(path).splitlines(), ""], 1):
+    for number, line in enumerate([*text.splitlines(), ""], 1):
         start = start if joined else number
         if line.endswith("\\") and not line.lstrip().startswith("#"):
             joined += line[:-1]
@@ -117,6 +122,9 @@ class _Reader:
         line = re.sub(
             r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1]) or name[0], written
         )
+        if file.address and line != written:
+            problem = f"{where}: a downloaded file may not read your variables"
+            raise InputError("bad-value", problem, "check the file, and include a local copy")
         if unset := re.search(r"\$\{[A-Z0-9_]+\}", line):
             raise InputError("bad-value", f"{where}: {unset[0]} is not set", "set that variable")
         text, *rest = re.split(r"(?:^|\s)(?=--?[a-zA-Z])", line.strip(), maxsplit=1)
@@ -142,15 +150,23 @@ class _Reader:
             for value in values:
                 if option not in ("--requirement", "--constraint"):
                     self._take_option(where, option, value, file)
-                elif "://" in value or included or text:
-                    problem = (
-                        f"{where}: {option} must stand alone on its line, and name a local file"
-                    )
-                    raise InputError("bad-value", problem, "download the file if it has an address")
+                elif included or text:
+                    problem = f"{where}: {option} must stand alone on its line"
+                    raise InputError("bad-value", problem, "give it a line of its own")
                 else:
-                    path = os.path.join(os.path.dirname(file.path), value)
-                    included = _File(path, _logical_lines(path), option == "--constraint")
+                    included = self._included(where, value, file, option == "--constraint")
         return included
+
+    def _included(self, where: str, name: str, file: _File, is_constraint: bool) -> _File:
+        if not (file.address or "://" in name):
+            path = os.path.join(os.path.dirname(file.path), name)
+            return _File(path, _logical_lines(path, read_text(path)), is_constraint)
+        if file.address:
+            address = file.address.link(urljoin(file.address.reveal(), name))
+        else:
+            address = parse_address(name, where)
+        text = decode_text(downloads_for(self._found.context).read(address), str(address)).text
+        return _File(str(address), _logical_lines(str(address), text), is_constraint, address)
 
     def _options(self, where: str, text: str) -> dict[str, list[str]]:
         try:

@@ -16,7 +16,7 @@ from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate
 from store.author.other_tools.conda_specs import add_channels, add_spec, bound_python, read_spec
 from store.author.other_tools.package_list import AskedPin, PackageList
-from store.author.other_tools.pyproject import Pyproject, choose_parts
+from store.author.other_tools.pyproject import Pyproject, add_sources_of, choose_parts
 from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
 from store.registries.conda.channels import subdir_of
 from store.registries.pypi.read_other_toml import read_other_toml
@@ -298,7 +298,10 @@ class _Reader:
             else:
                 found.conda_constraints.append(spec)
         for name, value in pypi.items():
-            found.add_pin(self._pin(name, value))
+            found.add_pin(pin := self._pin(name, value))
+            # pixi reads uv's sources in every project but its own manifest.
+            if not (self._pyproject and pin.spec.path == self._directory):
+                add_sources_of(found, pin)
 
     def _read_activation(self, activation: _Activation) -> None:
         for script in activation.scripts:

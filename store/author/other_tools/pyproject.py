@@ -187,7 +187,8 @@ class Pyproject:
 def read_pyproject(found: PackageList, path: str, chosen: Collection[str]) -> None:
     """Add what `uv sync` would install, and the extras and dependency groups in `chosen`."""
     own = Pyproject(found, path)
-    sources = _Sources(found, own, set(map(project_name, chosen)))
+    chosen = set(map(project_name, chosen))
+    sources = _Sources(found, own, chosen)
     uv = own.file.tool.uv
     own.bound_python()
     _read_python_version(found, os.path.join(os.path.dirname(path), ".python-version"))
@@ -199,13 +200,19 @@ def read_pyproject(found: PackageList, path: str, chosen: Collection[str]) -> No
     taken = choose_parts(found, path, [*own.extras, *groups], chosen, usual)
     pins = list(own.dependencies())
     for name in taken:
-        pins += own.extra(name) if name in own.extras and name not in usual else []
+        pins += own.extra(name) if name in own.extras and project_name(name) in chosen else []
         pins += own.group(name) if name in own.groups else []
     if "dev" in taken:
         pins += (pin._replace(group="dev") for pin in own.pins(uv.dev_dependencies))
     sources.add(own, pins)
     if own.name and ("build-system" in own.table if uv.package is None else uv.package):
         found.add_pin(AskedPin(own.name, PinSpec(path=own.directory, editable=True), path))
+
+
+def add_sources_of(found: PackageList, pin: AskedPin) -> None:
+    """If `pin` is a directory, add what its `[tool.uv.sources]` take from special places."""
+    if pin.spec.path and os.path.isfile(path := f"{pin.spec.path}/pyproject.toml"):
+        _Sources(found, Pyproject(found, path), ()).follow(pin, is_package=True)
 
 
 def choose_parts(
@@ -258,11 +265,11 @@ def _read_options(found: PackageList, project: Pyproject) -> None:
 class _Sources:
     """Adds pins as `[tool.uv.sources]` of their project, or of its workspace, places them."""
 
-    def __init__(self, found: PackageList, own: Pyproject, chosen: set[str]) -> None:
+    def __init__(self, found: PackageList, own: Pyproject, chosen: Collection[str]) -> None:
         self._found, self._chosen = found, chosen
         self.root = own
         self._members: dict[str, str] = {}
-        self._followed: set[object] = {(own.directory, ())}
+        self._followed: set[object] = set()
         above = (f"{directory}/pyproject.toml" for directory in Path(own.directory).parents)
         for path in (own.path, *filter(os.path.isfile, above)):
             if path != own.path and "workspace" not in read_text(path):
@@ -279,9 +286,9 @@ class _Sources:
             for pin, is_package in self._placed(user, asked):
                 if is_package and (not only_placed or pin.spec.own_source or pin.spec.index):
                     self._found.add_pin(pin)
-                self._follow(pin, is_package)
+                self.follow(pin, is_package)
 
-    def _follow(self, pin: AskedPin, is_package: bool) -> None:
+    def follow(self, pin: AskedPin, is_package: bool) -> None:
         """Add what a directory needs from other sources, so that no index gives a namesake."""
         path, key = f"{pin.spec.path}/pyproject.toml", (pin.spec.path, pin.spec.extras)
         if pin.spec.path and os.path.isfile(path) and key not in self._followed:
