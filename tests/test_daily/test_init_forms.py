@@ -149,6 +149,7 @@ dependencies:
 """
     made = start({"e.yml": text})
     packages = ["samtools=1.20", "lab-label-dev::tool", "lab::other[version='>=1']", "strace"]
+    packages.append("pip")
     assert made["python"] == "3.11" and made["conda"]["import"]["packages"] == packages
     assert made["conda"]["import"]["channels"] == ["conda-forge", "bioconda"]
     wanted = ("exact release", "openssl=3.0.0", "setuptools==60.0", '"bioconda" =', '"lab" =')

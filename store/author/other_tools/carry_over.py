@@ -23,10 +23,10 @@ from store.author.other_tools.pip_requirements import read_requirements
 from store.author.other_tools.pixi_manifest import is_pixi_manifest, read_pixi
 from store.author.other_tools.pyproject import read_pyproject
 from store.author.write_pin_tables import options_table, pin_table
+from store.context import Context
 from store.registries.conda.channels import CHANNEL
 from store.registries.interface import registry_named
 from store.registries.pypi.read_other_toml import read_other_toml
-from store.context import Context
 
 
 def carry_over(

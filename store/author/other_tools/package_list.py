@@ -18,7 +18,7 @@ from derivations.recipes.recipe import Environment
 from derivations.recipes.value_checks import environment_problems
 from store.context import Context
 from store.registries.requested_indexes import Demand, Kind, comparable, local_or_remote
-from store.settings import Settings, settings_path
+from store.settings import settings_path
 
 CONDA_PINS = "conda-pins"
 
