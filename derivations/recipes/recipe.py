@@ -195,6 +195,8 @@ class Toolchain(Section, frozen=True):
     language: Language | None = None
     # Its compilers start as many threads as `$JOBS` gives, so a build with them reserves that many.
     reads_jobs: bool = False
+    # A build that sees it gets the crates of its source's Cargo.lock.
+    reads_crates: bool = False
     runtime: tuple[Requirement, ...] = ()
     environment: Environment = {}
 

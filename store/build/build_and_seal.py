@@ -23,6 +23,7 @@ from store.build.install_registry_packages import install_packages
 from store.build.unpack_sources import stage_patches, stage_sources
 from store.context import Context
 from store.errors import StoreError
+from store.fetch.crates import CARGO_CONFIG, stage_crates
 from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.generated_trees import link_node
 from store.objects.manifest import Provenance, method_of
@@ -210,9 +211,20 @@ def prepare_build(job: Job) -> None:
     """Put the sources, patches and scripts of a build into the directories of its sandbox."""
     stage_patches(job.step, f"{job.directory}/job/patches")
     stage_sources(job.context, job.step, f"{job.build}/src")
+    if _reads_crates(job):
+        # cargo finds it from any directory below /build, whatever its home is.
+        os.makedirs(f"{job.build}/.cargo", exist_ok=True)
+        config = CARGO_CONFIG.format("/store/job/crates")
+        disk.write_new(f"{job.build}/.cargo/config.toml", config.encode())
     write_scripts(job)
 
 
 def write_scripts(job: Job) -> None:
     disk.write_new(f"{job.directory}/job/script", job.step.derivation.script.encode())
     disk.copy_file(template_path("build", "build.sh"), f"{job.directory}/job/build.sh", 0o444)
+    if _reads_crates(job):
+        stage_crates(job.context, job.step, f"{job.build}/src", f"{job.directory}/job/crates")
+
+
+def _reads_crates(job: Job) -> bool:
+    return any(package.toolchain.reads_crates for package in job.inputs.visible)

@@ -82,6 +82,7 @@ def shell(
             kept.take(job.build, f"{scratch}/out")
             state = "a fresh build"
         else:
+            job.build = kept.build
             write_scripts(job)
             state = "the kept build"
         job.build = kept.build

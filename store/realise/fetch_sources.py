@@ -1,6 +1,9 @@
 """Download the sources of packages, so that they can be built offline."""
 
+from derivations.derivation import Step
+from store.build.unpack_sources import stage_sources
 from store.context import Context, map_threads
+from store.fetch.crates import fetch_crates
 from store.realise.resolve_names import Request, all_steps, with_local_pins
 from store.registries.step_downloads import PARALLEL_DOWNLOADS, downloads_of
 
@@ -13,5 +16,13 @@ def fetch(context: Context, request: Request) -> list[str]:
 
         pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]
-    files = map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS, "fetch")
+    files = list(map_threads(context, lambda call: call(), calls, PARALLEL_DOWNLOADS, "fetch"))
+    with_cargo: set[Step] = set()
+    for step in steps:
+        if step.derivation.toolchain.reads_crates or with_cargo.intersection(step.needs("run")):
+            with_cargo.add(step)
+        if step.sources and with_cargo.intersection(step.needs("run", "build")):
+            with context.store.scratch() as scratch:
+                stage_sources(context, step, source := f"{scratch}/src")
+                files += [file for _, file in fetch_crates(context, step, source).values()]
     return list(dict.fromkeys(files))

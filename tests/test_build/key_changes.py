@@ -112,6 +112,7 @@ CHANGES = {
     "toolchain.environment": Change({"CC": "@name@"}),
     "toolchain.language": Change("cxx", COMPILER),
     "toolchain.reads-jobs": Change(True, COMPILER),
+    "toolchain.reads-crates": Change(True),
     "backend.name": Change("cpu"),
     "backend.variant-of": Change("common-name", VARIANT),
     "backend.targets": Change(["sm_80"], VARIANT),

@@ -38,6 +38,8 @@ def push_sources(context: Context, writer: RecordWriter, steps: Sequence[Step]) 
     """Upload the sources of the builds `steps` that the cache lacks, and return how many."""
     from store.registries.step_downloads import downloads_of
 
+    if any(step.derivation.toolchain.reads_crates for step in steps):
+        context.reporter.warn("the crates of a Cargo.lock are not pushed with the sources")
     downloads: dict[str, list[Callable[[], str]]] = defaultdict(list)
     marks: dict[str, set[str]] = defaultdict(set)
     for step in steps:
