@@ -27,9 +27,9 @@ def refusal(project, head, name, platform=""):
         ("python = 3.10", "gcc", "store.toml:1: "),
         ('python = "3.8"', "gcc", "store.toml:1: "),
         ('python = "3.11.4"', "gcc", "store.toml:1: "),
-        ('python = "3.40"', "gcc", "no Python 3.40, only 3.9, 3.10, 3.11, 3.12, 3.13, 3.14"),
+        ('python = "3.40"', "gcc", "no Python 3.40, only 3.9, 3.10, 3.11, 3.12, 3.13, 3.14, 3.15"),
         ('python = "3.11"', "py3-torch-rocm", "deb13_amd64_gcc14 has no Python 3.11, only 3.13"),
-        ('python = "3.9"', "py3-torch", "Python 3.9 on el8_amd64_gcc13, only for 3.10, 3.11, "),
+        ('python = "3.9"', "py3-torch", "Python 3.9 on el8_amd64_gcc13, only for 3.11, 3.12"),
         ('python = "3.11"', "py3-torch@2.11.0", "only for 3.12"),
         ("", "python3@3.11", "python3 3.11 does not exist for Python 3.12"),
     ],
@@ -146,7 +146,7 @@ def test_pins_are_built_on_the_projects_own_python(project, web, tmp_path):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("python", ["3.9", "3.10", "3.11", "3.13", "3.14"])
+@pytest.mark.parametrize("python", ["3.9", "3.10", "3.11", "3.13", "3.14", "3.15"])
 def test_each_python_of_conda_forge_builds_a_package_and_runs_from_an_export(
     store, tmp_path, python
 ):
