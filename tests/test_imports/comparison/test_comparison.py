@@ -29,6 +29,7 @@ from tests.test_imports.comparison.steps import (
 CASES = tomllib.loads(Path(__file__).with_name("cases.toml").read_text())
 ALL = [(registry, name) for registry, cases in CASES.items() for name in cases]
 WORKING = [(registry, name) for registry, name in ALL if "refused" not in CASES[registry][name]]
+WORKING.sort(key=lambda case: (case[0], CASES[case[0]][case[1]].get("group", "")))
 PLATFORMS = dict.fromkeys(["conda", "pypi"], "el8_amd64_gcc13") | {"debian": "deb13_amd64_gcc14"}
 PLACES = ["store_path", "check", "run", "export", "area", "image"]
 
@@ -95,7 +96,7 @@ class Comparison:
         # The mirror that tests use may lag behind.
         self.store.settings.write_text("debian-snapshot = true\n")
         self.directory = directory
-        self.places = functools.cache(self._places)
+        self.places = functools.lru_cache(1)(self._places)
         self.expected = functools.cache(self._expected)
 
     def _places(self, registry, group):
@@ -104,7 +105,9 @@ class Comparison:
         names = [write_recipe(self.store, registry, name)[-1] for name in cases]
         lock_if_needed(self.store, names)
         tools = TOOLS if any("project" in case for case in cases.values()) else []
-        (directory := self.directory / f"{registry}-{group}").mkdir()
+        # A group's places take gigabytes, so only one group has them at a time.
+        remove_tree(str(directory := self.directory / "places"))
+        directory.mkdir()
         return Places(self.store, names, tools, directory)
 
     def _expected(self, registry, name):
