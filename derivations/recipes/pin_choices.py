@@ -81,7 +81,7 @@ def choices_of(project: Project, platform: Platform) -> PinChoices:
         is_built = spec.asks_for_build or (name in listed and spec.no_binary is None)
         choice = PinChoice(
             spec.index,
-            spec.own_source and _source_digest(spec),
+            spec.own_source and _source_digest(project, spec),
             True if is_built else spec.no_binary,
             spec.dependencies,
             spec.build_dependencies,
@@ -106,9 +106,9 @@ def _holds(name: str, spec: PinSpec, platform: Platform) -> bool:
 
 def _with_whole_paths(project: Project, name: str, spec: PinSpec) -> PinSpec:
     def whole(text: str) -> str:
-        return os.path.normpath(os.path.join(project.directory, os.fsdecode(text.encode())))
+        return os.path.join(project.directory, os.fsdecode(text.encode()))
 
-    path = spec.path and whole(spec.path)
+    path = spec.path and os.path.normpath(whole(spec.path))
     if path and not (os.path.isdir(f"{path}/{spec.subdirectory}") or os.path.isfile(path)):
         problem = f"{os.path.join(path, spec.subdirectory)}, where the pin {name} lies, is missing"
         raise project.error(name, problem, "give its path from store.toml", "missing-source")
@@ -121,13 +121,12 @@ def _with_whole_paths(project: Project, name: str, spec: PinSpec) -> PinSpec:
     )
 
 
-def _source_digest(spec: PinSpec) -> str:
+def _source_digest(project: Project, spec: PinSpec) -> str:
     """Return a digest of a pin's own source that stays as it is if the project is moved."""
     if spec.path:
         facts = [file_digest(spec.path)] if os.path.isfile(spec.path) else _declared(spec)
     else:
-        is_local = spec.git.startswith("/")
-        facts = ["" if is_local else spec.own_source, spec.rev, spec.sha256.lower()]
+        facts = [spec.own_source.removeprefix(project.directory), spec.rev, spec.sha256.lower()]
     return canonical.digest("pin source", [*facts, spec.subdirectory])[:16]
 
 

@@ -33,7 +33,7 @@ def migrate(context: Context) -> Written:
     """
     project, directories = context.catalogue.project, context.catalogue.directories[:-1]
     project.require_present()
-    old = Catalogue(project.recipes, msgspec.structs.replace(project, pypi={}))
+    old = Catalogue(project.recipes, msgspec.structs.replace(project, pypi={}, pypi_groups={}))
     if not old.has(ALL_PINS):
         return Written([], [f"there is nothing to move, as the project has no recipe {ALL_PINS}"])
     file = old.recipe(ALL_PINS)

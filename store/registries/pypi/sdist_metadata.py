@@ -99,8 +99,10 @@ class Sdist(metadata.Distribution):
         return texts
 
     def _build_requires(self) -> list[str]:
+        # As PEP 518 has it.
+        default = ["setuptools"] if self.is_project else []
         return [
-            *requirement_lines(self._table("build-system").get("requires")),
+            *requirement_lines(self._table("build-system").get("requires", default)),
             *requirement_lines(self._setup.get("setup_requires")),
             # Such a setup.py expects the program on the machine.
             *(["cmake"] if "cmake" in self._files.get("setup.py", "").lower() else []),
