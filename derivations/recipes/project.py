@@ -197,7 +197,11 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
     if isinstance(options := table.get("pypi-options"), dict):
         table["pypi-options"] = dashed(options, path)
     groups = table.get("pypi-groups")
-    for pins in (table.get("pypi"), *(groups.values() if isinstance(groups, dict) else ())):
+    groups = groups if isinstance(groups, dict) else {}
+    for name in (name for name, pins in groups.items() if not isinstance(pins, dict)):
+        hint = 'write [pypi-groups.dev], and below it pins as under [pypi], such as pytest = "*"'
+        raise project.error(name, f"{name} in [pypi-groups] is not a table of pins", hint)
+    for pins in (table.get("pypi"), *groups.values()):
         if isinstance(pins, dict):
             _check_dots(project, pins)
             pins |= {name: dashed(v, path) for name, v in pins.items() if isinstance(v, dict)}

@@ -244,7 +244,7 @@ def test_a_group_and_editable_code_are_in_the_environment_and_are_not_shipped(
         ('a = { path = "absent" }', "absent.*is missing"),
         ('a = { path = "." }', "has no pyproject.toml"),
         ('a = { index = "b" }\n[pypi-groups.dev]\na = { index = "c" }', "two values for index"),
-        ('[pypi-groups]\na = "*"', "Expected"),
+        ('[pypi-groups]\ndev = ["a"]', "not a table of pins"),
     ],
 )
 def test_a_mistake_in_the_keys_of_a_pin_is_named(project, pins, said):
