@@ -293,7 +293,11 @@ class _Locker:
         except UnsolvableError as error:
             lines = [*redacted(str(error)).splitlines(), *_holders(graph, choice, error)]
             is_pin = graph.catalogue.is_pin(problem.name)
-            otherwise = f"loosen {'[pypi]' if is_pin else '[import] packages'}"
+            otherwise = "loosen [import] packages"
+            if is_pin:
+                otherwise = (
+                    "loosen [pypi], or correct what a pin asks for with its key dependencies"
+                )
             if error.held:
                 otherwise += ", or change what is held"
             raise StoreError(

@@ -44,16 +44,15 @@ def locks(options, versions, names):
     return store(options.directory, "lock") is not None
 
 
-def lockable(options, versions, known, names):
-    """Return `known`, which can be locked together, with those of `names` that fit."""
-    if locks(options, versions, [*known, *names]):
-        return [*known, *names]
-    if len(names) == 1:
-        return known
-    half = len(names) // 2
-    return lockable(
-        options, versions, lockable(options, versions, known, names[:half]), names[half:]
-    )
+def lockable(options, versions, names):
+    """Lock `names`, less each pin that an error blames. Return those that are left."""
+    names = list(names)
+    while names and not locks(options, versions, names):
+        error = (options.directory / "log").read_text().rpartition("\nerror: ")[2]
+        if not (blamed := [word for word in re.findall(r"[\w-]+", error) if word in names]):
+            raise SystemExit(error)
+        names.remove(blamed[0])
+    return names
 
 
 def outcome(project, name):
@@ -76,13 +75,15 @@ def main():
     parser.add_argument("--keys", type=Path)
     options = parser.parse_args()
     options.directory.mkdir(parents=True, exist_ok=True)
+    # The tool may have been changed since the last run.
+    (options.directory / "store.lock").unlink(missing_ok=True)
     lines = re.findall(r"(?m)^([\w.-]+)\s*==\s*([^\s;#]+)", options.list.read_text())
     versions = {project_name(name): version for name, version in lines}
     names = random.Random(options.seed).sample(list(versions), len(versions))
     names = options.only or names[: options.sample]
-    locked = lockable(options, versions, [], names)
+    locked = lockable(options, versions, names)
     if locked:
-        locks(options, versions, locked)
+        store(options.directory, "realise", "--keep-going")
     passed = 0
     for name in names:
         result = outcome(options.directory, name) if name in locked else "does not lock"

@@ -93,7 +93,8 @@ def test_an_own_python_must_be_the_projects(project):
 EXTENSION = {
     "PKG-INFO": "Name: mark\nVersion: 1.0\n",
     "setup.py": "from setuptools import *\n"
-    "setup(name='mark', version='1.0', ext_modules=[Extension('mark', ['mark.c'])])",
+    "setup(name='mark', version='1.0', ext_modules=[Extension('mark', ['mark.c'])],\n"
+    "      entry_points={'console_scripts': ['mark = mark:main']})",
     "mark.c": """#include <Python.h>
         static PyModuleDef module = {PyModuleDef_HEAD_INIT, "mark", OWN_PYTHON};
         PyMODINIT_FUNC PyInit_mark(void) { return PyModule_Create(&module); }""",

@@ -11,11 +11,10 @@ import platform
 import shutil
 import sys
 import sysconfig
-import zipfile
 from collections.abc import Iterator
 from functools import cached_property
 from importlib import metadata
-from typing import Union
+from typing import NoReturn, Union
 
 import build
 import installer
@@ -131,19 +130,28 @@ def read_settings(words: list[str]) -> Settings:
     return {key: items[0] if len(items) == 1 else items for key, items in values.items()}
 
 
+class EntryPoints(metadata.Distribution):
+    """Parses the text of entry_points.txt, which the standard library does only for a package."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def read_text(self, filename: str) -> str:
+        return self.text
+
+    def locate_file(self, path: object) -> NoReturn:
+        raise NotImplementedError
+
+
 class Wheel(WheelFile):
     """Reads a wheel as pip does, where installer is stricter or fails."""
-
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        super().__init__(archive)
-        self.archive = archive
 
     @cached_property
     def scripts(self) -> dict[str, str]:
         """The function of each script. Of two scripts with one name, the later counts."""
         if "entry_points.txt" not in self.dist_info_filenames:
             return {}
-        points = metadata.PathDistribution(zipfile.Path(self.archive, f"{self.dist_info_dir}/"))
+        points = EntryPoints(super().read_dist_info("entry_points.txt"))
         groups = ("console_scripts", "gui_scripts")
         return {
             p.name: p.value for group in groups for p in points.entry_points if p.group == group
