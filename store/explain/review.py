@@ -9,6 +9,7 @@ from derivations.addresses import redacted
 from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError
 from store.context import Context
+from store.errors import CancelledError
 from store.explain.diff import PackageChange, Totals, compared, paths_at, project_at, totals
 from store.explain.dry_run import forecast
 from store.explain.rebuild_causes import ChangedRecipe, Explainer, Explanation
@@ -61,7 +62,9 @@ def review(context: Context, request: Request, against: str = "") -> Review:
     of the result, and raises nothing.
     """
     goals = _planned(context, request)
-    base = _base(context, request, against) if against else []
+    if against and not _can_realise(context, request, against):
+        against = ""
+    base = paths_at(context, Request([against], request.platform), True) if against else []
     earlier, running = {path.name: path for path in base}, set(closure(goals, "run"))
     missing = {plan.path for plan in forecast(context, request) if plan.action != "keep"}
     in_base = {path.path for path in base}
@@ -96,11 +99,18 @@ def _planned(context: Context, request: Request) -> list[Step]:
     return cast(list[Step], targets)
 
 
-def _base(context: Context, request: Request, against: str) -> list[StorePath]:
-    if other := project_at(context, against):
-        theirs = Request(other.catalogue.project.packages, request.platform)
-        realise_targets(other, resolve(other, theirs))
-    return paths_at(context, Request([against], request.platform), closure=True)
+def _can_realise(context: Context, request: Request, against: str) -> bool:
+    """Realise the project in `against`, if it is one. It may be broken, and the change its fix."""
+    try:
+        if other := project_at(context, against):
+            theirs = Request(other.catalogue.project.packages, request.platform)
+            realise_targets(other, resolve(other, theirs))
+    except CancelledError:
+        raise
+    except Error as error:
+        context.reporter.warn(f"{against} is not compared with, as it fails: {error.message}")
+        return False
+    return True
 
 
 def _realise_most(context: Context, request: Request) -> dict[str, str]:

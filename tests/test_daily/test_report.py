@@ -83,6 +83,19 @@ def test_a_failure_is_reported_with_the_rest_and_its_log_stays_text(main):
     assert "absent" in rendered(store("report", code=2).stdout).find("pre/code").text
 
 
+def test_a_published_area_can_be_the_earlier_side_and_a_broken_checkout_cannot(main, project):
+    store, other = main
+    store("publish", "--to", area := project / "area", "--view", "main")
+    store.recipe("lib", "head -c 5000 /dev/zero >$out/lib.data")
+    assert list(rows_of(rendered(store("report", "app", "--against", area).stdout))) == [
+        "lib",
+        "app",
+    ]
+    (other / "recipes/lib/recipe.toml").write_text("broken")
+    done = store("report", "--against", other)
+    assert "is not compared with" in done.stderr and done.stdout.startswith("## Build passed")
+
+
 def test_a_long_report_fits_into_a_comment():
     packages = [
         api.Reviewed(f"p{n}", "1", "failed", "x" * 999, error="y" * 9999) for n in range(999)
