@@ -21,13 +21,13 @@ GIT = "https://example.org/a/tool.git"
 
 
 @pytest.fixture
-def start(tmp_path, monkeypatch):
+def start(web, tmp_path, monkeypatch):
     """Runs `init` on the first file. Returns store.toml, with conda's recipe and the notes."""
     monkeypatch.chdir(top := write_files(tmp_path / "top", {"README": ""}))
     settings = api.Settings(
         root=f"{tmp_path}/root",
         cache=f"{tmp_path}/cache",
-        registries={"pypi": ("https://example.org/simple",), "conda": ("https://example.org/c",)},
+        registries={"pypi": (web.url,), "conda": (web.url,)},
         channels={"known": "https://example.org/known"},
     )
 
@@ -154,6 +154,18 @@ dependencies:
     assert made["conda"]["import"]["channels"] == ["conda-forge", "bioconda"]
     wanted = ("exact release", "openssl=3.0.0", "setuptools==60.0", '"bioconda" =', '"lab" =')
     assert all(text in made["notes"] for text in wanted)
+
+
+@pytest.mark.parametrize(
+    ("package", "requires", "more"), [("module", ["python3"], ["pip"]), ("tool", None, [])]
+)
+def test_conda_packages_stand_on_python_only_if_they_need_it(start, web, package, requires, more):
+    add_conda(web, "python", "3.12.0", {})
+    add_conda(web, "module", "1", {}, ["python"])
+    add_conda(web, "tool", "1", {})
+    made = start({"e.yml": f"dependencies: [{package}]"})
+    assert made["conda"].get("requires") == requires and not made["notes"]
+    assert made["conda"]["import"]["packages"] == [package, *more]
 
 
 def test_condas_own_lists_are_read(start):

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Collection, Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from derivations.catalogue import Catalogue
-from derivations.errors import InputError
+from derivations.errors import Error, InputError
 from derivations.recipes.pin_tables import PYTHON, PinSpec
 from derivations.recipes.platforms import Platform
 from derivations.recipes.read_toml_files import convert
@@ -18,6 +18,7 @@ from store.author.other_tools.catalogue_packages import (
     take_gpu_recipes,
 )
 from store.author.other_tools.conda_files import is_conda_list, read_conda_list, read_environment
+from store.author.other_tools.conda_specs import add_spec
 from store.author.other_tools.package_list import CONDA_PINS, AskedPin, Carried, PackageList
 from store.author.other_tools.pip_requirements import read_requirements
 from store.author.other_tools.pixi_manifest import is_pixi_manifest, read_pixi
@@ -27,6 +28,7 @@ from store.context import Context
 from store.registries.conda.channels import CHANNEL
 from store.registries.interface import registry_named
 from store.registries.pypi.read_other_toml import read_other_toml
+from store.registries.solver_types import Problem, UnsolvableError
 
 
 def carry_over(
@@ -40,8 +42,11 @@ def carry_over(
     """Read the file `path`, with its optional `parts`, for a project in `top`."""
     found = PackageList(context, platform, offered_pythons(catalogue, platform))
     _read(found, path, parts)
-    if found.has_python or found.pins:
+    found.has_python = found.has_python or bool(found.pins) or _brings_python(found, path)
+    if found.has_python:
         leave_out_pythons_own(catalogue, found)
+        if found.pip_with_python and all(asked.name != "pip" for asked in found.conda):
+            add_spec(found, path, "pip")
     packages = take_gpu_recipes(catalogue, found)
     recipes = _conda_recipe(found, path, packages)
     tables = _pin_tables(found, path, list(recipes), top)
@@ -72,10 +77,7 @@ def _read(found: PackageList, path: str, parts: Collection[str]) -> None:
         raise InputError("bad-value", problem, "check it, or leave --from out")
 
 
-def _conda_recipe(found: PackageList, where: str, below: Sequence[str]) -> dict[str, bytes]:
-    """Return the text of a recipe that imports the conda requirements in `found`, by its name."""
-    if not found.conda:
-        return {}
+def _conda_request(found: PackageList, where: str) -> Import:
     table = {
         "registry": "conda",
         "channels": [] if found.channels == [CHANNEL] else found.channels,
@@ -84,8 +86,32 @@ def _conda_recipe(found: PackageList, where: str, below: Sequence[str]) -> dict[
         "prefer": found.conda_constraints,
         "virtual": [f"{name}={version}" for name, version in found.virtual.items()],
     }
-    convert(table, Import, [where])
-    requires = [PYTHON, *below] if found.has_python or found.pins else []
+    return convert(table, Import, [where])
+
+
+def _brings_python(found: PackageList, where: str) -> bool:
+    """Solve the conda packages, to learn whether they need Python though the file names none.
+
+    They must then stand on the catalogue's, or a later pin would add a second Python.
+    """
+    problem = Problem(CONDA_PINS, _conda_request(found, where), found.platform, {}, {})
+    try:
+        solution = registry_named("conda").solve(found.context, problem)
+    except (Error, UnsolvableError):
+        found.notes.append(
+            f"the packages of {where} cannot be solved yet, so they are taken to need Python; "
+            f"if none does, take {PYTHON} out of the requires of {CONDA_PINS}"
+        )
+        return True
+    return any(pin.name == "python" for pin in solution.pins)
+
+
+def _conda_recipe(found: PackageList, where: str, below: Sequence[str]) -> dict[str, bytes]:
+    """Return the text of a recipe that imports the conda requirements in `found`, by its name."""
+    if not found.conda:
+        return {}
+    table = asdict(_conda_request(found, where))
+    requires = [PYTHON, *below] if found.has_python else []
     head = {"name": CONDA_PINS, "version": "1", "requires": requires}
     return {CONDA_PINS: rendered(head | {"import": table, "environment": found.variables})}
 

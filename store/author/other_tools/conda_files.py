@@ -50,9 +50,7 @@ def read_environment(found: PackageList, path: str) -> None:
                 raise InputError("syntax", f"{where} is not a package", hint)
             elif _SELECTORS[key] and value:
                 add_spec(found, where, value)
-    # conda installs pip with each Python.
-    if (found.has_python or lines) and all(asked.name != "pip" for asked in found.conda):
-        add_spec(found, path, "pip")
+    found.pip_with_python = True
     placed = ((f"{path}: item {n} under pip", str(line)) for n, line in enumerate(lines, 1))
     read_requirements(found, path, placed)
 

@@ -57,6 +57,8 @@ class PackageList:
         self.platform, self._pythons = platform, pythons
         self._plain_platform = platform
         self.has_python = False
+        # conda installs pip with each Python, and pixi does not.
+        self.pip_with_python = False
         self.variables: Environment = {}
         self.notes: list[str] = []
 
