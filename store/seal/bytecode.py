@@ -17,7 +17,7 @@ from store.base.disk import EPOCH
 from store.objects.scanned_files import OWN
 from store.seal.output import Output
 
-_CACHED = re.compile(r"(.*/)?__pycache__/([^/]+)\.[a-z]+-\d+(\.opt-\d)?\.pyc")
+_CACHED = re.compile(r"(.*/)?__pycache__/([^/]+?)\.[a-z]+-\d+(\.opt-\d)?\.pyc")
 # PEP 552: after the magic number come the flags, and with flags 0 the source's time and size.
 _BY_TIME_AND_SIZE = struct.Struct("<4xII")
 

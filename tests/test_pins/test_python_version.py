@@ -114,6 +114,7 @@ tar -c --exclude=__pycache__ --exclude='site-packages/*' --exclude=idlelib --exc
     lib/python3.12 lib/lib*.so* | tar -x --no-same-permissions -C $out
 chmod -R u+w $out
 find $out/lib -maxdepth 1 \\( -lname '*.store*' -o -name 'libt[ck]*' \\) -delete
+python3 -O -m compileall -q $out/lib/python3.12/json
 echo '#define OWN_PYTHON "ours"' >>$out/include/python3.12/Python.h
 """
 
@@ -144,6 +145,8 @@ def test_pins_are_built_on_the_projects_own_python(project, web, tmp_path):
     assert project.python("import mark; print(mark.__doc__)") == "ours"
     assert project.steps("pins")["python3"].path in str(own)
     assert list(own.glob("lib/python3.12/site-packages/setuptools/__pycache__/*.pyc"))
+    # As `make install` leaves them, they would hold the place of the build.
+    assert not list(own.glob("lib/python3.12/json/__pycache__/*.opt-1.pyc"))
 
 
 @pytest.mark.large
