@@ -88,7 +88,9 @@ def test_a_pin_of_the_project_is_replaced_under_what_was_built_on_it(mirrored, w
     web.files["/holed-py/"] = web.files["/holed_py/"]
     script = "python3 -c 'import holed_py; print(holed_py.N)' >$out/saw"
     mirrored.recipe("holed-user", script, requires=["pypi:holed-py"])
-    project = project_of(mirrored, head='packages = ["holed-user"]\n[pypi]\nholed-py = "==1.0"')
+    add_wheel(web, "bystander", "1", {"bystander.py": ""})
+    pins = '[pypi]\nholed-py = "==1.0"\nbystander = "*"'
+    project = project_of(mirrored, head=f'packages = ["holed-user"]\n{pins}')
     add_wheel(web, "holed_py", "1.1", {"holed_py.py": "N = 2"})
     web.files["/holed-py/"] = web.files["/holed_py/"]
     project.replace('"pypi:Holed_Py" = "1.1"')
