@@ -103,10 +103,12 @@ class Attempt:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         is_pin = self._step.derivation.group == GROUP
-        if is_pin and isinstance(error, Error) and "[seal]" in error.hint:
-            error.hint += (
-                "\nfor pins, write requires and the keys of [seal] in the pin's table under [pypi]"
-            )
+        if is_pin and isinstance(error, Error):
+            if "[seal]" in error.hint:
+                error.hint += "\nfor pins, write requires and the keys of [seal] in the pin's "
+                error.hint += "table under [pypi]"
+            if "build-requires" in error.message:
+                error.hint += "\nfor pins, a tool from PyPI goes under the key build-dependencies"
         # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
             if error is None and os.path.exists(self._kept.directory):

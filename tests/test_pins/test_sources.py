@@ -249,3 +249,16 @@ def test_a_group_and_editable_code_are_in_the_environment_and_are_not_shipped(
 )
 def test_a_mistake_in_the_keys_of_a_pin_is_named(project, pins, said):
     assert re.search(said, found := refusal(project, pins)) and "token@" not in found
+
+
+def test_a_source_gets_the_tools_that_it_asks_for_indirectly(project, web):
+    for name, version in (("numpy", "1"), ("numpy", "2"), ("hook", "1"), ("second", "1")):
+        add_wheel(web, name, version, {})
+    more = """[tool.hatch.build]
+hooks.one.dependencies = ["hook"]
+hooks.off = { dependencies = ["absent"], enable-by-default = false }
+targets.wheel.hooks.two.dependencies = ["second"]
+"""
+    add_source(web, "old", tools=["oldest-supported-numpy"], more=more)
+    tools = project.lock('old = "*"\nnumpy = "==1"')["old"]["build"]
+    assert {t["name"]: t["version"] for t in tools} == {"hook": "1", "numpy": "1", "second": "1"}

@@ -70,6 +70,9 @@ class Sdist(metadata.Distribution):
             # The one nearest the top wins.
             for name, data in sorted(_members(path, subdirectory), key=lambda m: -m[0].count("/")):
                 self._files[name.rpartition("/")[2]] = data.decode(errors="replace")
+        self._pyproject: dict[str, Any] = {}
+        with contextlib.suppress(ValueError, RecursionError):
+            self._pyproject = tomllib.loads(self._files.get("pyproject.toml", ""))
         self._setup = setup_arguments(*(self._files.get(n, "") for n in ("setup.py", "setup.cfg")))
 
     def read_text(self, filename: str) -> str | None:
@@ -104,9 +107,18 @@ class Sdist(metadata.Distribution):
         return [
             *requirement_lines(self._table("build-system").get("requires", default)),
             *requirement_lines(self._setup.get("setup_requires")),
+            *self._hatch_requires(),
             # Such a setup.py expects the program on the machine.
             *(["cmake"] if "cmake" in self._files.get("setup.py", "").lower() else []),
         ]
+
+    def _hatch_requires(self) -> Iterator[str]:
+        """Yield what hatchling would ask for once it runs: its hooks' and its own dependencies."""
+        for keys in (("tool", "hatch", "build"), ("tool", "hatch", "build", "targets", "wheel")):
+            hooks = (self._table(*keys, "hooks", name) for name in self._table(*keys, "hooks"))
+            for table in (self._table(*keys), *hooks):
+                if table.get("enable-by-default", True):
+                    yield from requirement_lines(table.get("dependencies"))
 
     def _text(self, key: str, setup_key: str = "") -> str:
         value = self._value(key, setup_key or key)
@@ -115,10 +127,12 @@ class Sdist(metadata.Distribution):
     def _value(self, key: str, setup_key: str) -> object:
         return self._table("project").get(key, self._setup.get(setup_key))
 
-    def _table(self, name: str) -> dict[str, Any]:
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            return dict(tomllib.loads(self._files["pyproject.toml"])[name])
-        return {}
+    def _table(self, *keys: str) -> dict[str, Any]:
+        """Return the table of pyproject.toml that `keys` lead to, or an empty one."""
+        table = self._pyproject
+        for key in keys:
+            table = inner if isinstance(inner := table.get(key), dict) else {}
+        return table
 
 
 def _under(key: str, text: str) -> str:

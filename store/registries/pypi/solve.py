@@ -187,7 +187,11 @@ def _with_build_tools(
     """
     problem, system = index.problem, context.catalogue.system("python", ())
     stated = index.metadata_of(pin.name, Version(pin.version)).build_requires
-    needs = [r for r in stated if applies(r, problem.platform)]
+    needs = [
+        Requirement(other) if (other := system.stands_for.get(project_name(r.name))) else r
+        for r in stated
+        if applies(r, problem.platform)
+    ]
     omit = (*problem.request.omit, *system.meets, *_held_tools(index, pin, needs))
     earlier = problem.preferred[pin.name].build if pin.name in problem.preferred else ()
     # One that is given by its address keeps that, and is refused.
