@@ -61,7 +61,7 @@ class System(Section, frozen=True):
     environment: Environment = {}
     # The build requirements of a pinned source that are not locked, as the system meets them.
     meets: tuple[Text, ...] = ()
-    # The build requirements of a pinned source that are locked as another package.
+    # The build requirements that another package meets.
     stands_for: dict[Text, Text] = {}
     # The recipes that a source is built with if its build requirements name one of these keys.
     tools: dict[Text, tuple[Requirement, ...]] = {}

@@ -107,10 +107,7 @@ class Requirements:
             for one in project.build_requires
             if (key := project_name(one.name)) in project.demands_by_name
             or not (
-                (
-                    key in (*self._system.meets, "meson", "setuptools")
-                    and key != "oldest-supported-numpy"
-                )
+                key in (*self._system.meets, "meson", "setuptools")
                 or (key in versions and one.specifier.contains(versions[key], prereleases=True))
             )
         ]
@@ -128,7 +125,7 @@ class Requirements:
     ) -> list[str]:
         recipes, wheels, demands = [], [], list(project.demands)
         for one in wanted:
-            key = project_name(one.name).removeprefix("oldest-supported-")
+            key = self._system.stands_for.get(name := project_name(one.name), name)
             met = ""
             if (recipe := f"py3-{key}") != self._name and self._exists(recipe):
                 if key in project.demands_by_name:
