@@ -112,7 +112,12 @@ class Replacer:
 
     def _plan_successor(self, name: str) -> Step:
         """Plan the recipe that replaces `name`. It takes that name, which links lead to."""
-        step = self._plan_one(text := self._recipes[name])
+        try:
+            step = self._plan_one(text := self._recipes[name])
+        except InputError as error:
+            if error.reason == "unknown-version":
+                error.hint += '; add the new one there as [versions."VERSION"], and keep the old'
+            raise
         if step.is_stored or any(below.name == name for below in closure(step.needs(), "run")):
             cause = "has no recipe here" if step.is_stored else f"needs {name} itself"
             hint = f"give it a recipe whose requires and build-requires do not hold {name}"

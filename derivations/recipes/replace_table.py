@@ -12,6 +12,7 @@ from derivations.recipes.registries import rules_of
 
 PinName = tuple[Registry, str]
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+-]*")
+_BARE_VERSION = re.compile(r"[0-9]+(?:\.[0-9]|$)")
 _PIN_VERSION = re.compile(r"[0-9][A-Za-z0-9_.+:~!-]{0,199}")
 
 
@@ -53,7 +54,8 @@ def check_replace(table: Mapping[str, Any], path: str) -> None:
         if pin and not _PIN_VERSION.fullmatch(value):
             hint = 'write one exact version as its registry does, such as "3.5.4"'
             raise error_at([path], key, f"{key} in [replace] cannot be {value!r}", hint)
-        if not pin and (names_pins(key) or names_pins(value) or not _NAME.match(value)):
+        is_recipe = _NAME.match(value) and not _BARE_VERSION.match(value)
+        if not pin and (names_pins(key) or names_pins(value) or not is_recipe):
             hint = (
                 'name a recipe, as NAME or NAME@VERSION; for a pin, write "pypi:NAME" = "VERSION"'
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import get_args
 
 import msgspec
+from packaging.utils import canonicalize_version
 
 from derivations.derivation import Derivation, Package, Step
 from derivations.recipes import recipe
@@ -110,8 +111,11 @@ def _imported(
         names = (AdvisoryName((registry.ecosystem,), project_name(name), version),)
     elif registry.ecosystem:
         names, doubt = (), "its source package is not recorded, and no recipe here gives its path"
-    elif (names := _by_name(name, version, python, known)) is None:
-        names, doubt = (), "its upstream is not known"
+    else:
+        # A C library often has the name of its Python binding, which another package installs.
+        own = [project for project in python if _is_same_release(project.version, version)]
+        if (names := _by_name(name, version, own, known)) is None:
+            names, doubt = (), "its upstream is not known"
     return Software(name, version, names, is_imported=True, doubt=doubt)
 
 
@@ -144,12 +148,16 @@ def _built(
 def _by_name(
     name: str, version: str, python: list[Software], known: Upstreams
 ) -> tuple[AdvisoryName, ...] | None:
-    """Return the names of the Python project in a package, or else of its upstream, or None."""
-    normal = project_name(name)
+    """Return the names of the Python project in a package and of its upstream, or None."""
+    normal, upstream = project_name(name), known.of_package(name)
+    names = in_repositories(upstream.repositories, version) if upstream else ()
     for project in (project for project in python if not project.inside):
         # As in pytorch and matplotlib-base.
-        is_like = project.name in normal and project.version.partition("+")[0] == version
+        is_like = project.name in normal and _is_same_release(project.version, version)
         if project.name in (normal, normal.removeprefix("py3-")) or is_like:
-            return project.names
-    upstream = known.of_package(name)
-    return in_repositories(upstream.repositories, version) if upstream else None
+            return (*project.names, *names)
+    return names if upstream else None
+
+
+def _is_same_release(in_metadata: str, version: str) -> bool:
+    return canonicalize_version(in_metadata.partition("+")[0]) == canonicalize_version(version)

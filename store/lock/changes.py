@@ -1,6 +1,9 @@
 """Say how newly chosen package versions differ from those in the earlier lock file."""
 
+from collections.abc import Collection, Iterator
+
 from derivations.recipes.lockfile import Lock, Pin
+from derivations.recipes.python_names_and_markers import project_name
 from store.registries.solver_types import Problem, Solution
 
 
@@ -32,6 +35,17 @@ def changes(earlier: Lock | None, solution: Solution, problem: Problem) -> list[
             holding = problem.held[used.through or (registry, used.name)]
             lines[used.name] = f"uses {used.name} {used.version} of {holding.recipe.name}"
     return [lines[name] for name in sorted(lines)]
+
+
+def unmoved(earlier: Lock | None, solution: Solution, update: Collection[str]) -> Iterator[str]:
+    """Yield a line for each package that the user asked to `update`, and that is as it was."""
+    old = {pin.sha256.lower() for pin in earlier.packages} if earlier else set()
+    for pin in solution.pins:
+        is_asked = project_name(pin.name) in update and not solution.notes.get(pin.name)
+        if is_asked and pin.sha256.lower() in old:
+            users = ", ".join(sorted(solution.needed_by.get(pin.name, ())))
+            bounds = f"your bounds and those of {users}" if users else "your bounds"
+            yield f"{pin.name} stays at {pin.version}, the newest within {bounds}"
 
 
 def _change(before: Pin | None, pin: Pin) -> str:

@@ -27,7 +27,7 @@ from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
-from store.lock.changes import changes
+from store.lock.changes import changes, unmoved
 from store.lock.pin_edges import with_edges
 from store.lock.replaced_pins import lock_replaced_pins
 from store.realise.project_lock import record_project_lock
@@ -210,6 +210,8 @@ class _Locker:
             )
             own = own_pins(new, held, path, "")
             lines = changes(earlier, solution, problem)
+            for line in unmoved(earlier, solution, self._update):
+                self._context.reporter.event(recipe.name, line)
             self.solved[path] = Solved(recipe.name, file, new, lines, present)
             graph.unsaved_locks[path] = new
         self._own[path] = own

@@ -68,7 +68,12 @@ def realise_to_ship(context: Context, request: Request) -> list[StorePath]:
 def realise_targets(
     context: Context, targets: Sequence[Resolved], options: BuildOptions | None = None
 ) -> list[StorePath]:
-    missing, made = steps_to_build(context, [t for t in targets if isinstance(t, Step)])
+    goals = [target for target in targets if isinstance(target, Step)]
+    if any(goal.derivation.replaces for goal in goals):
+        from store.replace.downgrades import warn_of_downgrades
+
+        warn_of_downgrades(context, goals)
+    missing, made = steps_to_build(context, goals)
     if missing:
         _build(context, missing, made, options or BuildOptions())
     return [made[t] if isinstance(t, Step) else require_path(context, t, t.name) for t in targets]

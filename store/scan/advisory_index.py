@@ -12,7 +12,8 @@ from store.explain.advisory_names import (
     registries_with_advisories,
     repository_key,
 )
-from store.scan.affected_versions import judge, upstream_order
+from store.registries.version_order import upstream_order
+from store.scan.affected_versions import judge
 from store.scan.osv_files import Advisory, Affected
 
 

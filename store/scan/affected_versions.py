@@ -1,14 +1,10 @@
 """Decide whether an advisory applies to a version, by OSV's rules and the ecosystem's order."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from store.registries.version_order import Order
 from store.scan.osv_files import Affected, Range
-
-# Gives a version's sort key, or raises ValueError.
-Order = Callable[[str], Any]
-_PART = re.compile(r"(\d+)|(alpha|beta|dev|pre|rc|[ab](?=\d))|([a-z]+)")
 
 
 class Verdict(NamedTuple):
@@ -16,24 +12,6 @@ class Verdict(NamedTuple):
 
     applies: Literal["yes", "no", "unknown"]
     fixed: str = ""
-
-
-def upstream_order(repository: str) -> Order:
-    """Return the order of a repository's versions and tags, such as R_2_5_0 and curl-8_5_0."""
-    own_name = re.escape(repository.rpartition("/")[2])
-
-    def key(version: str) -> tuple[tuple[int, int, str], ...]:
-        text = re.sub(rf"^(?:{own_name}(?=\D))?\D*|\+.*", "", version.lower())
-        if not text:
-            raise ValueError(version)
-        text = re.sub(r"(?:[._-]0+)+(?![\d._-]*\d)", "", text)
-        parts = [
-            (0 if early else 2, int(n or 0), early + late) for n, early, late in _PART.findall(text)
-        ]
-        # The end sorts after `rc1`, and before a further number or a letter, as in 1.1.1w.
-        return (*parts, (1, 0, ""))
-
-    return key
 
 
 def judge(affected: Affected, version: str, order: Order) -> Verdict:

@@ -1,6 +1,7 @@
 """Decide whether a project's policy lets a licence pass."""
 
 import fnmatch
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from license_expression import ExpressionError, Licensing
 from derivations.recipes.project import ScanPolicy
 
 _LICENSING = Licensing()
+_GNU = re.compile(r"((?:[al]?gpl|gfdl)-\d\.\d)(\+|-or-later|-only)?")
 
 
 def is_allowed(text: str, policy: ScanPolicy) -> bool:
@@ -36,4 +38,13 @@ def is_allowed(text: str, policy: ScanPolicy) -> bool:
 
 
 def _matches(names: Sequence[str], patterns: Sequence[str]) -> bool:
-    return any(fnmatch.fnmatchcase(n.lower(), p.lower()) for n in names for p in patterns)
+    spelt = [spelling for name in names for spelling in _spellings(name.lower())]
+    return any(fnmatch.fnmatchcase(name, p.lower()) for name in spelt for p in patterns)
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """Return a licence's present and former SPDX ids, such as GPL-3.0-only and GPL-3.0."""
+    if not (found := _GNU.fullmatch(name)):
+        return (name,)
+    stem, is_later = found[1], found[2] in ("+", "-or-later")
+    return (stem, f"{stem}+", f"{stem}-or-later") if is_later else (stem, f"{stem}-only")

@@ -1,7 +1,7 @@
 """Scan store paths, and gather what applies to them and what could not be matched."""
 
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -9,12 +9,14 @@ import msgspec
 from derivations.errors import InputError
 from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.project import ScanPolicy
+from derivations.recipes.python_names_and_markers import project_name
 from derivations.upstreams import Upstreams, read_upstreams
 from store.context import Context
 from store.explain.advisory_names import Software, software_in
 from store.explain.package_facts import imported_licenses
 from store.objects.manifest import About, OldCopy, about_of
 from store.realise.resolve_names import Request
+from store.registries.version_order import order_of
 from store.replace.static_copies import remedy
 from store.scan.advisory_index import AdvisoryIndex, Match
 from store.scan.bundled_libraries import bundled_libraries
@@ -86,6 +88,7 @@ def scan(
     count = 0
     listed = [_software(path, upstreams) for path in paths]
     libraries = {(s.name, s.version): s for _, own in listed for s in own if not s.inside}
+    replaced = {(r.name, r.new) for path in paths for r in path.files.manifest.derivation.replaces}
     for path, (about, own) in zip(paths, listed, strict=True):
         context.stop_if_cancelled()
         manifest = path.files.manifest
@@ -96,9 +99,10 @@ def scan(
             count += 1
             where = _where(path, software)
             matches, doubt = index.look_up(software) if advisories else ([], "")
+            fixed = _fix_for_all(path, software, matches)
             for match in matches:
-                command = copies.get(software) or _command(path, software, match)
-                line = _replace_line(path, software, match)
+                command, line = _advice(path, software, fixed if match.fixed else "", replaced)
+                command = copies.get(software, command)
                 flagged.append(Flagged(*where, "advisory", *match, command, line))
             texts = _licenses(software, about, licenses) if has_policy else []
             for text in (text for text in texts if not is_allowed(text, policy)):
@@ -140,24 +144,43 @@ def _licenses(software: Software, about: About, imported: dict[str, list[str]]) 
     return [about.license] if about.license and not software.inside else []
 
 
-def _command(path: Scanned, software: Software, match: Match) -> str:
-    """Return the command that takes a newer version, or "" if there is no fix to take."""
-    if not match.fixed:
-        return ""
+def _fix_for_all(path: Scanned, software: Software, matches: Sequence[Match]) -> str:
+    """Return the first release that has all the fixes, or VERSION if only commits are known."""
+    packages = path.files.manifest.derivation.packages
+    order = order_of(packages[0].registry if software.is_imported else None, software.name)
+    releases = (m.fixed for m in matches if m.fixed and not m.fixed.startswith("commit "))
+    return max(releases, key=order, default="VERSION")
+
+
+def _advice(
+    path: Scanned, software: Software, version: str, replaced: Collection[tuple[str, str]]
+) -> tuple[str, str]:
+    """Return the command and the line of `[replace]` that take the fixed `version`, if any.
+
+    `replaced` has the name and version of each package that a line has put there.
+    """
+    if not version:
+        return "", ""
+    line = _replace_line(path, software, version)
+    if not software.inside and (software.name, software.version) in replaced:
+        # That line would undo an update of the pin or the recipe.
+        return f"change its line under [replace] in store.toml to {line or version}", ""
+    return _command(path, software, version), line
+
+
+def _command(path: Scanned, software: Software, version: str) -> str:
     derivation = path.files.manifest.derivation
     if derivation.group == GROUP:
         return f"store lock --update {derivation.name.partition('+')[2]}"
     if derivation.packages:
         return f"store lock {derivation.name} --update {software.inside or software.name}"
-    is_release = not software.inside and not match.fixed.startswith("commit ")
-    return f"store bump {derivation.name} {match.fixed if is_release else 'VERSION'}"
+    return f"store bump {derivation.name} {'VERSION' if software.inside else version}"
 
 
-def _replace_line(path: Scanned, software: Software, match: Match) -> str:
+def _replace_line(path: Scanned, software: Software, version: str) -> str:
     """Return the line of `[replace]` that takes the fix, or "" if that would spare no build."""
-    if not match.fixed or software.inside:
+    if software.inside:
         return ""
-    version = "VERSION" if match.fixed.startswith("commit ") else match.fixed
     derivation = path.files.manifest.derivation
     if software.is_imported:
         return f'"{derivation.packages[0].registry}:{software.name}" = "{version}"'
@@ -175,7 +198,8 @@ def _with_acceptances(
         fitting = [
             accepted
             for accepted in policy.accept
-            if accepted.id in finding.ids and accepted.package in ("", finding.package)
+            if accepted.id.lower() in map(str.lower, finding.ids)
+            and project_name(accepted.package) in ("", project_name(finding.package))
         ]
         last = max(fitting, key=lambda accepted: accepted.until, default=None)
         if last and last.until >= today:

@@ -200,6 +200,8 @@ def test_locking_again_keeps_the_other_pins_and_shows_each_change(stack, wheel):
         "pins: moved a 1.0 -> 2.0",
     ]
     assert stack.lock("all", update=["C"]) == {"a": "2.0", "b": "1.0", "c": "2.0"}
+    stack.lock("all", update=["a"])
+    assert "pins: a stays at 2.0, the newest within your bounds" in stack.said
     assert "--update names cc, which no lock file" in stack.refusal("all", update=["cc"])
     assert stack.lock("all", update_all=True) == {"a": "2.0", "b": "2.0"}
     assert stack.said.splitlines()[1:] == ["pins: moved b 1.0 -> 2.0", "pins: removed c 2.0"]

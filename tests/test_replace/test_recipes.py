@@ -144,6 +144,22 @@ def test_scan_names_the_line_and_then_passes_and_a_rollback_undoes_it(project, t
     assert output_of(view / "bin/leaky-app") == "1"
 
 
+def test_a_line_that_has_fallen_behind_is_warned_of_and_is_what_scan_says_to_change(
+    project, tmp_path
+):
+    assert "older" not in project.said
+    library(project.store, "leaky-older", 0)
+    project.replace('leaky = "leaky-older"')
+    project("realise")
+    said = project("publish", "--to", tmp_path / "area").stderr
+    assert "takes leaky back from 1.1 to the older 1.0" in said
+    fault = advisory("CVE-8", "GIT", UPSTREAM, "introduced 0", "fixed abc", versions=["v1.0"])
+    told = project("scan", "--advisories", database(tmp_path / "osv", fault), code=1).stdout
+    assert "change its line under [replace]" in told and "store bump" not in told
+    project.replace(FIXED)
+    project("realise")
+
+
 def test_it_is_pushed_pulled_and_exported_without_the_old_one(project, empty_store, tmp_path):
     generate_key(key := str(tmp_path / "key"))
     project("push", "leaky-app", "--to", tmp_path / "cache", "--key", key)
@@ -183,6 +199,8 @@ def test_gc_keeps_the_original_for_the_next_replacement(project, new_store):
     [
         ('leeky = "leaky-fixed"', "no recipe named leeky"),
         ('leaky = "leaky@7"', "leaky has no version 7"),
+        ('leaky = "leaky@7"', 'add the new one there as [versions."VERSION"]'),
+        ('leaky = "1.2"', "as NAME or NAME@VERSION"),
         ("leaky = 1.2", "put the value in quotes"),
         ('leaky = "leaky-app"', "needs leaky itself"),
         ('cmake = "ninja"', "cmake in [replace] has no effect"),

@@ -64,6 +64,13 @@ def test_a_finding_has_its_chain_its_fix_and_the_command(site):
     assert lines[-1] == "3 findings and 0 accepted in 5 packages; 1 could not be matched"
 
 
+def test_all_findings_of_a_package_advise_the_version_that_fixes_them_all(site, tmp_path):
+    later = advisory("PYSEC-4", "PyPI", "jinja2", "introduced 0", "fixed 2.11.10")
+    words = ("scanned", "--advisories", database(tmp_path / "osv", JINJA, later))
+    commands = [finding["command"] for finding in site.json("scan", *words, code=1)["findings"]]
+    assert commands == ["store bump py3-jinja2 2.11.10"] * 2
+
+
 def test_an_export_an_area_a_view_and_a_cache_need_no_recipes(site, empty_store, tmp_path):
     generate_key(key := str(tmp_path / "key"))
     site("export", "scanned", "--to", tmp_path / "export")
@@ -120,7 +127,7 @@ def test_a_project_accepts_findings_until_a_day(site, tmp_path):
         words = ("scanned", "--advisories", site.advisories, "--project", tmp_path)
         return site("scan", *words, code=code)
 
-    ids = ("CVE-1", "CVE-2", "PYSEC-3")
+    ids = ("CVE-1", "cve-2", "PYSEC-3")
     assert "0 findings and 3 accepted" in scan("2999-01-01", 0).stdout
     assert "CVE-1 in py3-jinja2 was accepted until 2020-01-01" in scan("2020-01-01", 1).stderr
     assert "store.toml:1" in scan('"soon"', 2).stderr
@@ -152,13 +159,28 @@ def test_licence_expressions(text, expected):
     assert is_allowed(text, policy) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "denied", "expected"),
+    [
+        ("GPL-3.0-or-later", "GPL-3.0", False),
+        ("GPL-3.0", "GPL-3.0-only", False),
+        ("LGPL-2.1+", "LGPL-2.1-or-later", False),
+        ("GPL-2.0-or-later", "GPL-2.0-only", True),
+    ],
+)
+def test_a_licence_is_also_denied_by_its_former_id(text, denied, expected):
+    assert is_allowed(text, ScanPolicy(deny_licenses=(denied,))) == expected
+
+
 def test_conda_packages_go_by_their_python_project_or_their_upstream(store, web, tmp_path):
     add_conda(web, "jinja2-base", "2.10", {f"{PACKAGES}/jinja2-2.10.dist-info/RECORD": ""})
-    for name in ("openssl", "ours", "mystery"):
+    libraries = ["openssl", "ours", "mystery"]
+    for name in libraries:
         add_conda(web, name, "3.0.7", {f"share/{name}": ""})
-    importing(
-        store, "old", "conda", ["jinja2-base", "openssl", "ours", "mystery"], more="bare=true"
-    )
+    # Python projects with the names of those libraries must not stand for them.
+    namesakes = ("openssl-1.0", "ours-3.0.7", "mystery-1.0")
+    add_conda(web, "nomkl", "1", {f"{PACKAGES}/{n}.dist-info/RECORD": "" for n in namesakes})
+    importing(store, "old", "conda", ["jinja2-base", "nomkl", *libraries], more="bare=true")
     own = f'upstream.ours.repositories = ["{OPENSSL}"]'
     write_files(store.recipes, {"imports/upstreams.toml": own})
     store.settings.write_text(f'registries.conda = ["{web.url}"]')

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from store.registries.interface import registry_named
-from store.scan.affected_versions import judge, upstream_order
+from store.registries.version_order import upstream_order
+from store.scan.affected_versions import judge
 from store.scan.osv_files import Advisory
 from tests.test_scan.advisories import advisory
 
