@@ -7,14 +7,14 @@ import msgspec
 
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
-from derivations.recipes.pin_tables import ALL_PINS, ONE_PIN, WITH_NEEDS, path_name
+from derivations.recipes.pin_tables import ALL_PINS, LOCAL_PINS, ONE_PIN, WITH_NEEDS, path_name
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.registries import rules_of
 from derivations.walk import dependencies_first, first_users, nearest_first
 from store.context import Context
 from store.objects.path import StorePath
 from store.objects.path_text import id_of, name_of, platform_of, version_of
-from store.realise.resolve_names import Request, resolve
+from store.realise.resolve_names import Request, resolve, with_local_pins
 
 
 class Node(msgspec.Struct, eq=False):
@@ -104,7 +104,10 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
     `needed` is a name, a store path, or a conda, Debian or PyPI package that a recipe imports.
     Chains of run-time dependencies come first.
     """
-    graph = graph_of(context, request, build=True)
+    names = with_local_pins(context, request).names
+    # Those hold all the pins, so each chain would come twice.
+    names = [name for name in names if name != ALL_PINS or LOCAL_PINS not in names]
+    graph = graph_of(context, msgspec.structs.replace(request, names=names), build=True)
     bare = needed.removeprefix("pypi:").partition("@")[0]
     spellings = {bare, project_name(bare)}
     pin = path_name(f"pypi:{needed.removeprefix('pypi:')}").replace(WITH_NEEDS, ONE_PIN, 1)
@@ -162,7 +165,7 @@ def _follow_lock_file(context: Context, graph: Graph, package: str, ends: set[No
             pins[name].needs = [("run", node) for node in nodes]
     written = {project_name(rules_of("pypi").name_in(text)) for text in lock.request.packages}
     for group in groups:
-        asked = written if group.name == ALL_PINS else {group.name.removeprefix(WITH_NEEDS)}
+        asked = {group.name.partition("+")[2]} if group.name.startswith(WITH_NEEDS) else written
         if asked & next_on_way.keys():
             others = {node for name, node in pins.items() if name not in asked}
             group.needs = [(kind, node) for kind, node in group.needs if node not in others]

@@ -14,7 +14,7 @@ from store.explain.graph import graph_of
 from store.objects.manifest import Manifest
 from store.objects.path import list_paths
 from store.objects.path_text import id_of, platform_of
-from store.realise.resolve_names import Request, resolve_one
+from store.realise.resolve_names import Request, resolve_one, with_local_pins
 
 
 class RecipeRow(msgspec.Struct, frozen=True, rename="kebab"):
@@ -93,7 +93,8 @@ def installed_rows(context: Context, pattern: str = "*", platform: str = "") -> 
     """List the recipes and registry packages that the project has at run time. Builds nothing."""
     (project := context.catalogue.project).require_present()
     rows = []
-    for node in graph_of(context, Request(project.packages, platform)).nodes:
+    request = with_local_pins(context, Request(project.packages, platform))
+    for node in graph_of(context, request).nodes:
         location = context.store.location_of(node.path)
         if not names_pins(node.name):
             rows.append(InstalledRow(node.name, node.version, "recipe", location))

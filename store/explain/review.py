@@ -17,7 +17,7 @@ from store.explain.rebuild_messages import in_brief
 from store.objects.manifest import Method
 from store.objects.path import StorePath, closure_of, path_at
 from store.realise.realise import realise, realise_targets
-from store.realise.resolve_names import Request, resolve
+from store.realise.resolve_names import Request, resolve, with_local_pins
 
 Outcome = Literal["failed", "skipped", "reused", "removed"] | Method
 
@@ -61,23 +61,25 @@ def review(context: Context, request: Request, against: str = "") -> Review:
     that is missing now is compared with the most similar one that exists. A failed build is part
     of the result, and raises nothing.
     """
-    goals = _planned(context, request)
+    whole = with_local_pins(context, request)
+    goals, every_goal = _planned(context, request), _planned(context, whole)
     if against and not _can_realise(context, request, against):
         against = ""
     base = paths_at(context, Request([against], request.platform), True) if against else []
-    earlier, running = {path.name: path for path in base}, set(closure(goals, "run"))
-    missing = {plan.path for plan in forecast(context, request) if plan.action != "keep"}
+    earlier, running = {path.name: path for path in base}, closure(goals, "run")
+    shipped = {step.path for step in running}
+    missing = {plan.path for plan in forecast(context, whole) if plan.action != "keep"}
     in_base = {path.path for path in base}
-    explainer = Explainer(context, goals)
+    explainer = Explainer(context, every_goal)
     # Before building, while the most similar path is not yet the new one.
     told = {
         step: explainer.explain(step, earlier.get(step.name))
-        for step in closure(goals)
+        for step in closure(every_goal)
         if step.path not in in_base
-        if context.store.location_of(step.path) in missing or (against and step in running)
+        if context.store.location_of(step.path) in missing or (against and step.path in shipped)
     }
     if against:
-        unheard_of = (step for step in told if step in running and step.name not in earlier)
+        unheard_of = (step for step in told if step.path in shipped and step.name not in earlier)
         told |= {step: Explanation(step.name, step.path, False) for step in unheard_of}
     errors = _realise_most(context, request)
     packages = [_reviewed(context, step, why, errors) for step, why in told.items()]

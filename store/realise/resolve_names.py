@@ -160,7 +160,8 @@ def log_files(context: Context, request: Request) -> list[str]:
 def last_failed(context: Context, request: Request) -> list[str]:
     """Return the name of the latest unfinished build that `request` needs, in a list, if any."""
     store = context.store
-    missing = (step for step in all_steps(context, request) if not store.peek(step.path))
+    steps = all_steps(context, with_local_pins(context, request))
+    missing = (step for step in steps if not store.peek(step.path))
     logs = {log: s for s in missing if os.path.exists(log := store.log_file(s.path))}
     latest = [logs[log] for log in sorted(logs, key=os.path.getmtime)[-1:]]
     return [f"{step.name}@{step.recipe.version}" for step in latest]

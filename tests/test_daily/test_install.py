@@ -120,7 +120,7 @@ def test_after_a_kill_at_any_write_the_environment_works_and_the_command_finishe
     assert step > 3
 
 
-def test_why_follows_the_pins_from_what_was_written(site, web):
+def test_why_follows_the_pins_from_what_was_written(site, project, web):
     add_wheel(web, "gamma", "1.0", {}, ["alpha", "delta"])
     add_wheel(web, "delta", "1.0", {}, ["gamma"])
     add_wheel(web, "other", "1.0", {})
@@ -129,6 +129,12 @@ def test_why_follows_the_pins_from_what_was_written(site, web):
     assert site("why", "pins", "--most", "5", "beta").stdout == site("why", "Beta").stdout == chain
     assert "pypi+delta -> pypi+gamma -> pypi+alpha" in site("why", "pypi:delta", "alpha").stdout
     site("why", "pypi:other", "pypi:beta", code=1)
+    file = project / "store.toml"
+    file.write_text(file.read_text().replace('gamma = "*"', "") + '[pypi-groups.dev]\ngamma = "*"')
+    site("lock")
+    assert site("why", "beta").stdout == chain.replace("pins", "pins-local")
+    assert site("list", "--installed", "g*a").stdout.split() == ["gamma", "1.0", "pypi"]
+    assert "`pins-local`" in site("report").stdout
 
 
 def test_only_the_project_as_written_moves_the_link(site, project):
