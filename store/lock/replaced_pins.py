@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from derivations.addresses import redacted
+from derivations.errors import suggest
 from derivations.plan.packages_in_dependencies import holdings_of
 from derivations.plan.replacements import replacement_lock, stands_for
 from derivations.recipes.lockfile import FORMAT, Lock, Pin
@@ -66,6 +67,16 @@ def lock_replaced_pins(
         request = Import(registry, tuple(f"{name}=={pins[name].version}" for name in sorted(pins)))
         lines = sorted({f"{w.old.name} {w.version} replaces {w.old.version}" for w in lacking})
         yield path, Lock(FORMAT, request, tuple(pins.values())), lines
+
+
+def warn_of_unused_pins(context: Context, stack: Stack) -> None:
+    """Warn of each pin under `[replace]` that `stack` lacks, as its name may be misspelt."""
+    project = context.catalogue.project
+    held = {(r.imports.registry, pin.name) for r, pins in stack if r.imports for pin in pins}
+    for registry, name in sorted(replaced_pins(project.replace).keys() - held):
+        hint = suggest(f"{registry}:{name}", map(":".join, held), "correct or remove its line")
+        problem = f"{registry}:{name} in [replace] has no effect, as no such pin is used"
+        context.reporter.warn(f"{project.path}: {problem}; {hint}")
 
 
 def _solve(

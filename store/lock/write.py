@@ -29,7 +29,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.lock.changes import changes, unmoved
 from store.lock.pin_edges import with_edges
-from store.lock.replaced_pins import lock_replaced_pins
+from store.lock.replaced_pins import lock_replaced_pins, warn_of_unused_pins
 from store.realise.project_lock import record_project_lock
 from store.realise.resolve_names import Request
 from store.registries.interface import registry_named
@@ -159,6 +159,8 @@ class _Locker:
                     file, recipe = choice
                     own = self._own.get(_path(settled, choice), ()) if recipe.imports else ()
                     stack[key_of(recipe)] = recipe, file.lock.packages if file.lock else own
+        if graph.catalogue.project.is_named_by(self._request.names):
+            warn_of_unused_pins(self._context, list(stack.values()))
         changed = lock_replaced_pins(self._context, graph.platform, list(stack.values()))
         for path, new, lines in changed:
             self.solved[path] = Solved("[replace]", path, new, lines, content_of(path))

@@ -121,6 +121,8 @@ def test_a_debian_pin_is_replaced_by_its_update_from_another_suite(
     project("lock")
     archive.add(suites[1], "libholed1", "1:1.0-1+deb13u1", {"./usr/share/holed/version": "new"})
     archive.publish()
+    project.replace('"debian:libholed" = "1:1.0-2"')
+    assert "did you mean debian:libholed1" in project("lock").stderr
     project.replace('"debian:libholed1" = "1:1.0-2"')
     assert "its versions are" in project("lock", code=1).stderr
     project.replace('"debian:libholed1" = "1:1.0-1+deb13u1"')
