@@ -262,3 +262,14 @@ targets.wheel.hooks.two.dependencies = ["second"]
     add_source(web, "old", tools=["oldest-supported-numpy"], more=more)
     tools = project.lock('old = "*"\nnumpy = "==1"')["old"]["build"]
     assert {t["name"]: t["version"] for t in tools} == {"hook": "1", "numpy": "1", "second": "1"}
+
+
+def test_semicolons_part_the_requirements_on_one_line_of_setup_cfg(project, web):
+    for name in ("one", "two"):
+        add_wheel(web, name, "1", {})
+    text = (
+        "[options]\nsetup_requires = one>=1; two\ninstall_requires =\n one; os_name == 'nt'\n two"
+    )
+    add_source(web, "old", files={"setup.cfg": text})
+    pin = project.lock('old = "*"')["old"]
+    assert ([tool["name"] for tool in pin["build"]], pin["needs"]) == (["one", "two"], ["two"])

@@ -19,7 +19,10 @@ def setup_arguments(setup_py: str, setup_cfg: str) -> dict[str, Any]:
             own = parser.items(section)
             found |= {key: text for key, text in own if not text.startswith(("attr:", "file:"))}
         if parser.has_section(extras := "options.extras_require"):
-            found["extras_require"] = dict(parser.items(extras))
+            literal = (pair for pair in parser.items(extras) if not pair[1].startswith("file:"))
+            found["extras_require"] = {key: _as_lines(text) for key, text in literal}
+        for key in found.keys() & {"install_requires", "setup_requires"}:
+            found[key] = _as_lines(found[key])
     with contextlib.suppress(SyntaxError, ValueError, RecursionError):
         nodes = list(ast.walk(ast.parse(setup_py)))
         assignments = (node for node in reversed(nodes) if isinstance(node, ast.Assign))
@@ -39,3 +42,8 @@ def requirement_lines(value: object) -> list[str]:
     lines = value.splitlines() if isinstance(value, str) else value
     items = map(str, lines) if isinstance(lines, list | tuple | set) else ()
     return [text for item in items if (text := item.partition(" #")[0].strip()) and text[0] != "#"]
+
+
+def _as_lines(text: str) -> str:
+    """Return a list of requirements in setup.cfg as lines. On one line, semicolons part them."""
+    return text if "\n" in text else text.replace(";", "\n")
