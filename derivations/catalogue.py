@@ -12,7 +12,7 @@ from derivations.recipes.build_systems import System
 from derivations.recipes.lockfile import Lock, lock_path, read_lock, relock_hint
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.pin_choices import NO_CHOICES, PinChoices, choices_of
-from derivations.recipes.pin_tables import ALL_PINS, names_pins, recipe_to_lock
+from derivations.recipes.pin_tables import ALL_PINS, PIN_REGISTRY, names_pins, recipe_to_lock
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
 from derivations.recipes.python_versions import is_for_other_python, suits_python
@@ -244,8 +244,8 @@ class Catalogue:
         if path and path not in self.ignored_files:
             problem = f"the pins under [pypi] are called {name}, and so is {path}"
             hint = "rename that recipe, or move its packages into [pypi] with `store migrate`"
-            raise project.error("pypi", problem, hint, "name-taken")
-        recipe = recipe_to_lock(project.pin_tables, project.pypi_options)
+            raise project.error(PIN_REGISTRY, problem, hint, "name-taken")
+        recipe = recipe_to_lock(project.pin_tables, project.pin_options)
         locks = (f"{project.directory}/locks",)
         versions = {recipe.version: recipe}
         return RecipeFile(

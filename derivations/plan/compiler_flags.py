@@ -7,7 +7,7 @@ from derivations.catalogue import Catalogue
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
-from derivations.recipes.pin_tables import ONE_PIN
+from derivations.recipes.pin_tables import ONE_PIN, PIN_PREFIX
 from derivations.recipes.platforms import Platform
 from derivations.recipes.processors import PROCESSORS
 from derivations.recipes.project import Flags, FlagSet, Project
@@ -107,8 +107,8 @@ def check_flagged_packages(catalogue: Catalogue) -> None:
         if "@" in text:
             raise project.error(key, f"{text} in [flags] has a version", "give only the name")
         if name.startswith(ONE_PIN):
-            if name.removeprefix(ONE_PIN) not in map(project_name, project.pypi):
-                hint = suggest(name.removeprefix(ONE_PIN), project.pypi, "add it to [pypi]")
+            if name.removeprefix(ONE_PIN) not in map(project_name, project.pins):
+                hint = suggest(name.removeprefix(ONE_PIN), project.pins, "add it to [pypi]")
                 raise project.error(key, f"{text} is not under [pypi]", hint, "unknown-recipe")
         elif not catalogue.has(name):
             hint = suggest(name, catalogue.names(), "see `store list`; a pin is named pypi:NAME")
@@ -121,4 +121,8 @@ def _names(texts: Iterable[str], recipe: Recipe) -> bool:
 
 def _recipe_name(text: str) -> str:
     """Return the name of the recipe that builds `text`, which may be `pypi:NAME`."""
-    return ONE_PIN + project_name(text.removeprefix("pypi:")) if text.startswith("pypi:") else text
+    return (
+        ONE_PIN + project_name(text.removeprefix(PIN_PREFIX))
+        if text.startswith(PIN_PREFIX)
+        else text
+    )

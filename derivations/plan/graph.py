@@ -181,7 +181,7 @@ class Graph:
         """Yield the run-time closure, less the pins, of each recipe that the project names."""
         project, plain = self.catalogue.project, self.without_pins()
         keys = pin_keys(project, self.platform).values()
-        required = (*project.pypi_options.requires, *(t for spec in keys for t in spec.requires))
+        required = (*project.pin_options.requires, *(t for spec in keys for t in spec.requires))
         named = (*required, *project.packages, *project.stand_ins, PYTHON)
         names = plain._among(list(dict.fromkeys(named)))
         for name, settled in zip(names, plain.settled(names), strict=True):

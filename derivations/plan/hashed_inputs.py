@@ -9,7 +9,7 @@ from derivations.addresses import Address, parse_address
 from derivations.derivation import Input, Origin
 from derivations.errors import InputError
 from derivations.recipes.read_toml_files import error_at, locate
-from derivations.recipes.recipe import SOURCE_REGISTRIES, Source
+from derivations.recipes.recipe import SOURCE_KEY_KINDS, SOURCE_REGISTRIES, Source
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import FileFilter, compile_pattern
 from derivations.sources.host_files import read_directory, read_file
@@ -81,7 +81,7 @@ def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
     given = [key for key in _PLACES if getattr(source, key)]
     if len(given) != 1:
         raise bad(f"a source needs exactly one of {', '.join(_PLACES[:-1])} and git", "keep one")
-    for key, owners in _BELONGS_TO.items():
+    for key, owners in SOURCE_KEY_KINDS.items():
         if getattr(source, key.replace("-", "_")) and given[0] not in owners:
             raise bad(f"{key} has no meaning beside {given[0]}", "remove it", key)
     into = os.path.normpath(source.into) if source.into.strip("./") else ""
@@ -132,16 +132,6 @@ def local_file(path: str, recipe_paths: Sequence[str]) -> Origin:
     host = read_file(path)
     ((name, entry),) = host.tree.items()
     return Origin(Input("file", entry.value, name), Source(path=path), host)
-
-
-_BELONGS_TO = {
-    "commit": ("git",),
-    "content": ("path",),
-    "index": ("pypi",),
-    "mirrors": ("url", "git"),
-    "resolve-links": ("path",),
-    "sha256": ("url", *SOURCE_REGISTRIES),
-}
 
 
 def _local(source: Source, into: str, recipe_paths: Sequence[str]) -> Origin:

@@ -32,6 +32,7 @@ from derivations.recipes.pin_tables import (
     GROUP,
     LOCAL_PINS,
     ONE_PIN,
+    PIN_REGISTRY,
     PYTHON,
     WITH_NEEDS,
     PinSpec,
@@ -61,7 +62,7 @@ class ProjectPins:
     ) -> None:
         self._file = catalogue.recipe(ALL_PINS)
         self._whole = self._file.versions[self._file.default]
-        self._options = catalogue.project.pypi_options
+        self._options = catalogue.project.pin_options
         self._specs = defaultdict(PinSpec, pin_keys(catalogue.project, platform))
         self._local = set(lock.local)
         self._catalogue, self._lock, self._pulled = catalogue, lock, pulled
@@ -69,8 +70,10 @@ class ProjectPins:
         path = self._file.lock_to_read(self._whole, platform)
         own = own_pins(lock, held, path, relock_hint(self._whole, platform.name))
         self._pins = {pin.name: pin for pin in own}
-        keys: dict[str, tuple[Registry, str]] = {p.name: ("pypi", p.name) for p in lock.packages}
-        keys |= {u.name: ("pypi", u.name) for u in lock.held}
+        keys: dict[str, tuple[Registry, str]] = {
+            p.name: (PIN_REGISTRY, p.name) for p in lock.packages
+        }
+        keys |= {u.name: (PIN_REGISTRY, u.name) for u in lock.held}
         keys |= {u.name: u.through for u in lock.held if u.through and keys[u.name] not in held}
         # For each package that the lock file names and a recipe installs: that recipe.
         self._holders = {
@@ -148,7 +151,7 @@ class ProjectPins:
                 Source(path=f"{BUILT_IN}/editable", exclude=("__pycache__",)),
             ),
             build=Build(script=f"python3 write_finder.py {words}\n"),
-            provides={"pypi": ()},
+            provides={PIN_REGISTRY: ()},
         )
 
     def _with_needs(self, package: str) -> Recipe:
@@ -168,7 +171,7 @@ class ProjectPins:
         holders = self._recipes_of(n for n in self._needed(pin.name) if n in self._holders)
         recipes = with_requirements(spec.requires, (*self._whole.requires, *holders))
         importer = msgspec.structs.replace(self._whole, requires=recipes)
-        if built := rules_of("pypi").recipe_for_pin(pin, self._lock, importer):
+        if built := rules_of(PIN_REGISTRY).recipe_for_pin(pin, self._lock, importer):
             built = with_programs(self._catalogue, self._with_own_keys(built, pin, spec), pin)
             return msgspec.structs.replace(built, name=ONE_PIN + pin.name, seal=seal)
         requires = [PYTHON, *spec.requires]
@@ -181,7 +184,7 @@ class ProjectPins:
             license=pin.license,
             group=GROUP,
             requires=tuple(dict.fromkeys(requires)),
-            imports=Import("pypi", (pin.name,)),
+            imports=Import(PIN_REGISTRY, (pin.name,)),
             seal=seal,
         )
 

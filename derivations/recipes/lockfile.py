@@ -13,7 +13,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
-from derivations.recipes.pin_tables import ALL_PINS, GROUP
+from derivations.recipes.pin_tables import ALL_PINS, GROUP, PIN_REGISTRY
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
     Drafts,
@@ -125,8 +125,8 @@ def read_lock(
     lock = read_any_lock(path, recipe, platform, drafts)
     hint = relock_hint(recipe, platform)
     if recipe.imports is None or not answers(lock, recipe.imports):
-        table = "[pypi]" if recipe.group == GROUP else "[import]"
-        raise InputError("stale-lock", f"{path} was solved for another {table} table", hint)
+        table = PIN_REGISTRY if recipe.group == GROUP else "import"
+        raise InputError("stale-lock", f"{path} was solved for another [{table}] table", hint)
     if lock.choices != choices:
         names = choices.packages.keys() | lock.choices.packages.keys()
         changed = ", ".join(sorted(n for n in names if choices.of(n) != lock.choices.of(n)))

@@ -73,7 +73,7 @@ def pin_keys(project: Project, platform: Platform) -> dict[str, PinSpec]:
 
 def choices_of(project: Project, platform: Platform) -> PinChoices:
     """Return what the solver must know of the project's pins. Raises InputError."""
-    no_binary, keys = project.pypi_options.no_binary, pin_keys(project, platform)
+    no_binary, keys = project.pin_options.no_binary, pin_keys(project, platform)
     listed = set() if isinstance(no_binary, bool) else set(map(project_name, no_binary))
     packages = {}
     for name in sorted(keys.keys() | listed):
@@ -89,8 +89,8 @@ def choices_of(project: Project, platform: Platform) -> PinChoices:
         )
         if choice != PinChoice():
             packages[name] = choice
-    grouped = {requirement_text(*pin) for t in project.pypi_groups.values() for pin in specs_of(t)}
-    grouped -= {requirement_text(*pin) for pin in specs_of(project.pypi)}
+    grouped = {requirement_text(*pin) for t in project.pin_groups.values() for pin in specs_of(t)}
+    grouped -= {requirement_text(*pin) for pin in specs_of(project.pins)}
     return PinChoices(packages, no_binary is True, tuple(sorted(grouped)))
 
 

@@ -20,6 +20,7 @@ from derivations.recipes.recipe import (
     Import,
     Name,
     Recipe,
+    Registry,
     Relative,
     Requirement,
     Section,
@@ -27,6 +28,10 @@ from derivations.recipes.recipe import (
     Text,
 )
 
+# The pins' registry. Their table in store.toml has the same name.
+PIN_REGISTRY: Registry = "pypi"
+# What users write before the name of one pin.
+PIN_PREFIX = f"{PIN_REGISTRY}:"
 ALL_PINS = "pins"
 LOCAL_PINS = "pins-local"
 WITH_NEEDS = "pins+"
@@ -195,15 +200,17 @@ def recipe_to_lock(tables: Sequence[PinTable], options: PinOptions) -> Recipe:
         group=GROUP,
         requires=(PYTHON, *options.requires),
         build_requires=options.build_requires,
-        imports=Import("pypi", tuple(texts), options.omit, options.prefer, hashes=options.hashes),
+        imports=Import(
+            PIN_REGISTRY, tuple(texts), options.omit, options.prefer, hashes=options.hashes
+        ),
     )
 
 
 def path_name(text: str) -> str:
     """Return the name of the store path that `pypi:NAME` means. Any other text stays as it is."""
-    if not text.startswith("pypi:"):
+    if not text.startswith(PIN_PREFIX):
         return text
-    name, at, version = text.removeprefix("pypi:").partition("@")
+    name, at, version = text.removeprefix(PIN_PREFIX).partition("@")
     return f"{WITH_NEEDS}{project_name(name)}{at}{version}"
 
 

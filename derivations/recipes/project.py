@@ -112,14 +112,14 @@ class _File(Section, frozen=True):
     scan: ScanPolicy = ScanPolicy()
     # Planning checks it, as that takes the registries' rules.
     replace: dict[Text, Any] = {}
-    pypi: PinTable = {}
-    pypi_groups: dict[Name, PinTable] = {}
-    pypi_options: PinOptions = PinOptions()
+    pins: PinTable = msgspec.field(default_factory=dict, name="pypi")
+    pin_groups: dict[Name, PinTable] = msgspec.field(default_factory=dict, name="pypi-groups")
+    pin_options: PinOptions = msgspec.field(default=PinOptions(), name="pypi-options")
 
     @property
     def pin_tables(self) -> list[PinTable]:
         """Those of `[pypi]` and of the groups that name a pin."""
-        return list(filter(None, (self.pypi, *self.pypi_groups.values())))
+        return list(filter(None, (self.pins, *self.pin_groups.values())))
 
 
 class Project(_File, frozen=True):
@@ -207,7 +207,7 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
             pins |= {name: dashed(v, path) for name, v in pins.items() if isinstance(v, dict)}
     file = convert(table, _File, [path])
     _check(project, file)
-    check_pins(file.pin_tables, file.pypi_options, path)
+    check_pins(file.pin_tables, file.pin_options, path)
     given: dict[str, dict[str, Value]] = {}
     for key, value in _flattened(file.set):
         package, _, option = key.rpartition(".")

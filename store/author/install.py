@@ -202,7 +202,7 @@ def _listed(context: Context) -> list[Spec]:
     names = [text for text in project.packages if not context.catalogue.is_pin(text)]
     specs = [Spec("recipe", _recipe_name(text), text) for text in names]
     specs += [Spec("pypi", project_name(name), name) for t in project.pin_tables for name in t]
-    if CONDA_PINS in (*names, *project.pypi_options.requires):
+    if CONDA_PINS in (*names, *project.pin_options.requires):
         _conda_recipe(context)
         (recipe,) = context.catalogue.recipe(CONDA_PINS).versions.values()
         texts = recipe.imports.packages if recipe.imports else ()

@@ -33,7 +33,7 @@ def migrate(context: Context) -> Written:
     """
     project, directories = context.catalogue.project, context.catalogue.directories[:-1]
     project.require_present()
-    old = Catalogue(project.recipes, msgspec.structs.replace(project, pypi={}, pypi_groups={}))
+    old = Catalogue(project.recipes, msgspec.structs.replace(project, pins={}, pin_groups={}))
     if not old.has(ALL_PINS):
         return Written([], [f"there is nothing to move, as the project has no recipe {ALL_PINS}"])
     file = old.recipe(ALL_PINS)
@@ -51,7 +51,7 @@ def migrate(context: Context) -> Written:
         locks += _solved_alike(solving, platform, read_lock(path, recipe, platform).packages)
     changes = {solved.file: solved.replace for solved in locks}
     change_files(
-        changes if project.pypi else changes | {project.path: appended(project.path, text)}
+        changes if project.pins else changes | {project.path: appended(project.path, text)}
     )
     for path in (*old_locks, file.path):
         os.unlink(path)
@@ -93,10 +93,10 @@ def _with_tables(project: Project, file: RecipeFile, text: bytes) -> Project:
     tables: dict[str, Any] = tomllib.loads(text.decode())
     pins = msgspec.convert(tables["pypi"], PinTable)
     options = msgspec.convert(tables.get("pypi-options", {}), PinOptions)
-    if project.pypi and (project.pypi, project.pypi_options) != (pins, options):
+    if project.pins and (project.pins, project.pin_options) != (pins, options):
         problem = f"[pypi] has other pins than {file.path}"
         raise project.error("pypi", problem, "move them by hand, and remove that recipe")
-    return msgspec.structs.replace(project, pypi=pins, pypi_options=options)
+    return msgspec.structs.replace(project, pins=pins, pin_options=options)
 
 
 def _solved_alike(context: Context, platform: str, old: tuple[Pin, ...]) -> list[Solved]:

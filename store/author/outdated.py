@@ -53,7 +53,7 @@ def outdated(context: Context, request: Request) -> list[Outdated]:
         if step.recipe.imports:
             listed = [(step, pin) for pin in step.pins if not pin.address]
             by_registry[step.recipe.imports.registry] += listed
-        elif step.derivation.group == GROUP and not any(s.pypi for s in step.recipe.source[:1]):
+        elif step.derivation.group == GROUP and not any(s.registry for s in step.recipe.source[:1]):
             # A pin with a source of its own has no index that could tell.
             continue
         elif step.recipe.source and not step.derivation.develop:

@@ -7,7 +7,15 @@ import msgspec
 
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
-from derivations.recipes.pin_tables import ALL_PINS, LOCAL_PINS, ONE_PIN, WITH_NEEDS, path_name
+from derivations.recipes.pin_tables import (
+    ALL_PINS,
+    LOCAL_PINS,
+    ONE_PIN,
+    PIN_PREFIX,
+    PIN_REGISTRY,
+    WITH_NEEDS,
+    path_name,
+)
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.registries import rules_of
 from derivations.walk import dependencies_first, first_users, nearest_first
@@ -108,9 +116,9 @@ def why(context: Context, request: Request, needed: str, most: int = 10) -> Chai
     # Those hold all the pins, so each chain would come twice.
     names = [name for name in names if name != ALL_PINS or LOCAL_PINS not in names]
     graph = graph_of(context, msgspec.structs.replace(request, names=names), build=True)
-    bare = needed.removeprefix("pypi:").partition("@")[0]
+    bare = needed.removeprefix(PIN_PREFIX).partition("@")[0]
     spellings = {bare, project_name(bare)}
-    pin = path_name(f"pypi:{needed.removeprefix('pypi:')}").replace(WITH_NEEDS, ONE_PIN, 1)
+    pin = path_name(PIN_PREFIX + needed.removeprefix(PIN_PREFIX)).replace(WITH_NEEDS, ONE_PIN, 1)
     ends = (
         {node for node in graph.nodes if _is(node, needed)}
         or {node for node in graph.nodes if _is(node, pin)}
@@ -163,7 +171,7 @@ def _follow_lock_file(context: Context, graph: Graph, package: str, ends: set[No
         if following and name in pins:
             nodes = [pins[following]] if following in pins else ends
             pins[name].needs = [("run", node) for node in nodes]
-    written = {project_name(rules_of("pypi").name_in(text)) for text in lock.request.packages}
+    written = {project_name(rules_of(PIN_REGISTRY).name_in(text)) for text in lock.request.packages}
     for group in groups:
         asked = {group.name.partition("+")[2]} if group.name.startswith(WITH_NEEDS) else written
         if asked & next_on_way.keys():

@@ -8,7 +8,7 @@ import msgspec
 
 from derivations.derivation import Derivation, Step
 from derivations.errors import Error
-from derivations.recipes.pin_tables import ONE_PIN, names_pins
+from derivations.recipes.pin_tables import ONE_PIN, PIN_REGISTRY, names_pins
 from store.context import Context
 from store.explain.graph import graph_of
 from store.objects.manifest import Manifest
@@ -102,7 +102,7 @@ def installed_rows(context: Context, pattern: str = "*", platform: str = "") -> 
         rows += [InstalledRow(p.name, p.version, p.registry, location) for p in packages]
         if node.name.startswith(ONE_PIN) and not packages:
             name = node.name.removeprefix(ONE_PIN)
-            rows.append(InstalledRow(name, node.version, "pypi", location))
+            rows.append(InstalledRow(name, node.version, PIN_REGISTRY, location))
     return sorted((row for row in rows if fnmatchcase(row.name, pattern)), key=lambda r: r.name)
 
 

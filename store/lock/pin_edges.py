@@ -8,6 +8,7 @@ from derivations.recipes.lockfile import Lock, Pin
 from derivations.walk import nearest_first
 from store.context import Context, map_threads
 from store.lock.gpu_recipe_advice import name_needed_variants, offer_recipes
+from store.registries.interface import registry_named
 from store.registries.solver_types import Problem, Solution
 from store.registries.step_downloads import PARALLEL_DOWNLOADS
 
@@ -19,8 +20,7 @@ def with_edges(
 
     A wheel that the `earlier` lock has is not opened again.
     """
-    from store.registries.pypi.wheel_libraries import with_libraries
-
+    registry = registry_named(problem.request.registry)
     known = {pin.sha256.lower(): pin for pin in earlier.packages} if earlier else {}
     offer_recipes(context, [pin for pin in solution.pins if pin.sha256.lower() not in known])
     held = {used.name for used in solution.held}
@@ -34,7 +34,7 @@ def with_edges(
         needed = nearest_first(needs[pin.name], lambda name: needs[name] if name in held else ())
         pin = msgspec.structs.replace(pin, needs=tuple(sorted(set(needed) - {pin.name})))
         if not (old := known.get(pin.sha256.lower())):
-            return with_libraries(context, pin, problem.platform)
+            return registry.with_libraries(context, pin, problem.platform)
         return msgspec.structs.replace(
             pin, loads=old.loads, offers=old.offers, reaches_out=old.reaches_out
         )

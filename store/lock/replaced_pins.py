@@ -91,7 +91,7 @@ def _solve(
     registry, names = registry_named(tables[0].registry), {one.old.name for one in wanted}
     has_own_paths = bool(project.pin_tables) and registry.rules.names_python_projects
     if has_own_paths:
-        options = project.pypi_options
+        options = project.pin_options
         tables.append(Import(registry.name, (), options.omit, hashes=options.hashes))
     request = Import(
         registry.name,

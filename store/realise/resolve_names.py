@@ -78,8 +78,8 @@ def with_projects_expanded(context: Context, request: Request) -> Request:
 def with_local_pins(context: Context, request: Request) -> Request:
     """Add the project's groups and editable pins to a `request` for all its packages."""
     project = context.catalogue.project
-    is_editable = (spec.editable for _, spec in specs_of(project.pypi))
-    if not (any(project.pypi_groups.values()) or any(is_editable)):
+    is_editable = (spec.editable for _, spec in specs_of(project.pins))
+    if not (any(project.pin_groups.values()) or any(is_editable)):
         return request
     if not project.is_named_by(with_projects_expanded(context, request).names):
         return request

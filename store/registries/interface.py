@@ -108,6 +108,10 @@ class Registry(abc.ABC):
         problem = f"the {self.name} registry cannot say which releases are newer"
         raise InputError("usage", problem, "see `store lock --update-all --dry-run`")
 
+    def with_libraries(self, context: Context, pin: Pin, platform: Platform) -> Pin:
+        """Return a project's `pin` with the shared libraries that it loads and offers."""
+        return pin
+
     def likely_python_project(self, pin: Pin) -> str:
         """Guess the Python project inside a package from its name. "" means that it has none."""
         return ""

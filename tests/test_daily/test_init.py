@@ -61,7 +61,7 @@ def test_a_requirements_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
     assert pins.packages == (rich, "six==1.16.0", "attrs", "ours")
     assert pins.prefer == ("idna<4",)
     assert pins.hashes == {"six": ("0" * 64, "a" * 64)}
-    assert project.pypi["ours"].editable
+    assert project.pins["ours"].editable
     assert len(notes) == 1 and "r.txt:2: --trusted-host" in notes[0]
     assert "hunter2" not in str(notes)
 

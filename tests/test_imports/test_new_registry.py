@@ -15,10 +15,13 @@ from tests.test_imports.registries import importing, sha256
 
 TOY = Path(__file__).with_name("toy_registry")
 # These define the keys that users write, such as a source's `pypi` and `debian-suites`.
-SCHEMAS = {"derivations/recipes/recipe.py", "derivations/recipes/platforms.py", "store/settings.py"}
-# These turn pip's, conda's and Python projects' own files into new recipes, so they know which
-# registry they write. None looks at an existing package.
-CONVERTERS = {f"store/author/{name}.py" for name in ("init", "new", "python_project")} | {
+SCHEMAS = {"store/settings.py"} | {
+    f"derivations/recipes/{name}.py" for name in ("recipe", "platforms", "project", "pin_tables")
+}
+# These write new recipes and pins, from a command's words or from other tools' files, so they know
+# which registry they write. None looks at an existing package.
+_WRITERS = "init install meet_needs migrate new package_specs python_project write_pin_tables"
+CONVERTERS = {f"store/author/{name}.py" for name in _WRITERS.split()} | {
     str(file.relative_to(REPOSITORY)) for file in REPOSITORY.glob("store/author/other_tools/*.py")
 }
 

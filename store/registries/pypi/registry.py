@@ -51,6 +51,11 @@ class Pypi(Registry):
 
         return solve_pypi(context, problem)
 
+    def with_libraries(self, context: Context, pin: Pin, platform: Platform) -> Pin:
+        from store.registries.pypi.wheel_libraries import with_libraries
+
+        return with_libraries(context, pin, platform)
+
     def newest_versions(
         self, context: Context, platform: Platform, pins: Sequence[Pin]
     ) -> dict[str, str]:
