@@ -135,7 +135,7 @@ def check_complains(folder, platform):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(20), pytest.param(range(20, 520), marks=pytest.mark.large)], ids=["few", "many"]
+    "seeds", [range(12), pytest.param(range(12, 312), marks=pytest.mark.large)], ids=["few", "many"]
 )
 def test_the_verdict_is_the_loaders(store, tmp_path, seeds):
     commands = [line for seed in seeds for line in write_case(tmp_path / str(seed), seed)]

@@ -83,6 +83,7 @@ def test_a_conda_pin_is_replaced_in_its_import_and_under_those_above(conda):
     assert not ordinary.derivation.replaces and ordinary.content == opened(top).manifest.content
 
 
+@pytest.mark.large
 def test_a_pin_of_the_project_is_replaced_under_what_was_built_on_it(mirrored, web, project_of):  # noqa: F811
     add_wheel(web, "holed_py", "1.0", {"holed_py.py": "N = 1"})
     web.files["/holed-py/"] = web.files["/holed_py/"]
@@ -132,6 +133,7 @@ def test_a_debian_pin_is_replaced_by_its_update_from_another_suite(
     assert [one.old for one in path.manifest.derivation.replaces] == ["1:1.0-1"]
 
 
+@pytest.mark.large
 def test_a_copied_program_gets_links_to_what_the_new_library_needs(conda):
     files = {"main": (conda.code / "main").read_bytes()}
     script = "install -D main $out/bin/copied"

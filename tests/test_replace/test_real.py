@@ -81,7 +81,8 @@ def switch(project, area, line):
     took, seconds = time.monotonic() - started, sum(os.times()[2:4]) - sum(used[2:4])
     now, count = measured(area)
     new = sorted((now[digest] for digest in now.keys() - files.keys()), reverse=True)
-    print(f"\n{said}\nfrom the edit to the view: {took:.1f} s, and {seconds:.1f} processor-seconds")
+    print(f"\n{said}\nfrom the edit to the view: {took:.1f} s")
+    print(f"outside the sandboxes, that took {seconds:.1f} processor-seconds")
     print(f"the area had {size_text(sum(size for size, _ in files.values()))} in {entries} entries")
     print(f"it gains {size_text(sum(size for size, _ in new))} and {count - entries} entries")
     print(

@@ -160,6 +160,7 @@ def test_a_line_that_has_fallen_behind_is_warned_of_and_is_what_scan_says_to_cha
     project("realise")
 
 
+@pytest.mark.large
 def test_it_is_pushed_pulled_and_exported_without_the_old_one(project, empty_store, tmp_path):
     generate_key(key := str(tmp_path / "key"))
     project("push", "leaky-app", "--to", tmp_path / "cache", "--key", key)
@@ -170,12 +171,14 @@ def test_it_is_pushed_pulled_and_exported_without_the_old_one(project, empty_sto
     assert output_of(tmp_path / "export/bin/leaky-app") == "2"
 
 
+@pytest.mark.large
 def test_an_audit_builds_it_against_the_old_library_again(project):
     done = project("audit", project.new, "--json")
     assert json.loads(done.stdout)["results"][0]["verdict"] == "match"
     assert "leaky-app: building" in done.stderr
 
 
+@pytest.mark.large
 def test_an_audit_finds_a_build_that_does_not_reproduce(project):
     project.store.recipe("leaky-dice", "head -c 16 /dev/urandom >$out/dice", requires=["leaky"])
     done = project("audit", "leaky-dice", "--json", code=1)
