@@ -87,7 +87,8 @@ def test_scripts_run_under_a_long_root_with_a_space(store, scripts, tmp_path, le
     for name in ("python3", "gcc-runtime"):
         (moved.parent.parent / name).symlink_to(store.path(name).parent)
     assert output_of(moved / "bin/by-env", "x y") == "(3, 12) own Doc. ['x y']"
-    assert output_of(moved / "bin/flagged") == "False 2"
+    # As root, -O would write its own bytecode into the Python that other tests verify.
+    assert output_of(moved / "bin/flagged", env={"PYTHONDONTWRITEBYTECODE": "1"}) == "False 2"
     assert output_of(moved / "bin/other", "word") == "-n word"
     assert "e" in output_of(moved / "bin/shell")
     for script in (moved / "bin").iterdir():
