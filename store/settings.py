@@ -31,7 +31,7 @@ class Settings(Section, frozen=True):
     certificates: Text = ""
     # The start of an address, and what to try in its place first.
     mirrors: dict[str, tuple[str, ...]] = {}
-    registries: dict[Registry | Literal["crates"], tuple[str, ...]] = {}
+    registries: dict[Literal[Registry, "crates"], tuple[str, ...]] = {}
     # The address of each Python index and conda channel that a project may name.
     indexes: dict[str, str] = {}
     channels: dict[str, str] = {}

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,10 @@ def pytest_configure():
         signal.signal(signal.SIGINT, signal.default_int_handler)
     # Else each of the thousands of commands would compile our source anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture
+def gpg_home():
+    """A place for gpg's home, whose socket must have a shorter path than `tmp_path` gives."""
+    with tempfile.TemporaryDirectory() as directory:
+        yield Path(directory, "gpg")

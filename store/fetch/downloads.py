@@ -30,12 +30,11 @@ _by_context: "weakref.WeakKeyDictionary[Context, Downloads]" = weakref.WeakKeyDi
 _mutex = threading.Lock()
 
 
-class UnavailableError(Exception):
+class UnavailableError(StoreError):
     """A download from one address failed. `reason` is gone, forbidden, checksum or download."""
 
     def __init__(self, reason: str, url: Address, cause: str) -> None:
-        super().__init__(f"{url}: {cause}")
-        self.reason = reason
+        super().__init__(reason, f"{url}: {cause}", "check that address, and the network")
 
 
 def downloads_for(context: Context) -> "Downloads":

@@ -3,7 +3,6 @@
 import json
 import os
 import tarfile
-import tempfile
 from pathlib import Path
 
 from tests.support.archives import Link
@@ -137,25 +136,23 @@ def test_a_real_wheel_by_the_users_pip_settings(store):
     assert "xn--9ca.example" in store("run", "py3-idna", "--", "python3", "-c", code).stdout
 
 
-def test_debian_packages_come_from_signed_suites(mirrored, web):
-    # gpg's socket lies in its home, and must have a short path.
-    with tempfile.TemporaryDirectory() as folder:
-        archive = DebianArchive(web, Path(folder, "gpg"), ["trixie", "sid", "experimental"])
-        archive.add("trixie", "base", "1.0", {"./usr/share/base": "old"})
-        files = {"./usr/share/base": "new", "./etc/base": "setting", "./var/log/base": ""}
-        archive.add("sid", "base", "2.0", files | {"./usr/share/log": Link("/var/log/base")})
-        files = {"./usr/lib/setting": Link("/etc/base"), "./lib/base": Link("../usr/share/base")}
-        archive.add("experimental", "top", "1.0", files, "base (>= 2.0~) | other")
-        archive.publish()
-        keyring = f'debian-keyring = "{folder}/gpg/keyring.gpg"\n'
-        mirrored.settings.write_text(keyring + mirrored.settings.read_text())
-        more = 'bare = true\nplatform = "deb13_amd64_gcc14"'
-        importing(mirrored, "debs", "debian", ["top"], more=more)
-        assert locked(mirrored, "debs") == {"base": "2.0", "top": "1.0"}
-        web.files["/dists/sid/InRelease"] = web.files["/dists/sid/InRelease"].replace(
-            b"SHA256:", b"SHA257:"
-        )
-        assert "no good signature" in mirrored("lock", "debs", "--refresh", code=1).stderr
+def test_debian_packages_come_from_signed_suites(mirrored, web, gpg_home):
+    archive = DebianArchive(web, gpg_home, ["trixie", "sid", "experimental"])
+    archive.add("trixie", "base", "1.0", {"./usr/share/base": "old"})
+    files = {"./usr/share/base": "new", "./etc/base": "setting", "./var/log/base": ""}
+    archive.add("sid", "base", "2.0", files | {"./usr/share/log": Link("/var/log/base")})
+    files = {"./usr/lib/setting": Link("/etc/base"), "./lib/base": Link("../usr/share/base")}
+    archive.add("experimental", "top", "1.0", files, "base (>= 2.0~) | other")
+    archive.publish()
+    keyring = f'debian-keyring = "{gpg_home}/keyring.gpg"\n'
+    mirrored.settings.write_text(keyring + mirrored.settings.read_text())
+    more = 'bare = true\nplatform = "deb13_amd64_gcc14"'
+    importing(mirrored, "debs", "debian", ["top"], more=more)
+    assert locked(mirrored, "debs") == {"base": "2.0", "top": "1.0"}
+    web.files["/dists/sid/InRelease"] = web.files["/dists/sid/InRelease"].replace(
+        b"SHA256:", b"SHA257:"
+    )
+    assert "no good signature" in mirrored("lock", "debs", "--refresh", code=1).stderr
     path = mirrored.realise("debs")
     assert [(path / "lib" / name).read_text() for name in ("base", "setting")] == ["new", "setting"]
     assert os.listdir(path / "share") == ["base"]

@@ -78,7 +78,7 @@ def test_however_it_is_saved_it_means_the_same(documents, way):
         ("settings", '["https://example.org/cache"]', '"/cache"', 5, "write a list"),
         ("settings", "jobs = 8", 'weakened = ["network"]', 3, "--weaken"),
         ("settings", "störe", r"a\u0000b", 2, "without a NUL"),
-        ("settings", "conda =", "jobs =", 7, "one of conda, debian, pypi"),
+        ("settings", "conda =", "jobs =", 7, "one of conda, crates, debian, pypi"),
     ],
 )
 def test_a_slip_gets_the_file_the_line_and_the_cure(documents, kind, old, new, line, cure):

@@ -211,7 +211,7 @@ def test_variables_in_paths_are_expanded(settings, tmp_path):
         ('memory = "0G"', {}, "memory cannot be zero"),
         ('compile-cache-size = "0G"', {}, "compile-cache-size cannot be zero"),
         ('mirrors."example.org/" = ["https://a.example/"]', {}, "starts no address"),
-        ('registries.pip = ["https://a.example/"]', {}, "write one of conda, debian, pypi"),
+        ('registries.pip = ["https://a.example/"]', {}, "one of conda, crates, debian, pypi"),
         ("registries.pypi = []", {}, "no address"),
         ("", {"file": "settings.toml.txt"}, "settings.toml.txt would be ignored"),
         ("", {"STORE_ROOT": "/a:b"}, "choose another STORE_ROOT"),

@@ -175,7 +175,7 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
             command.seen.append(((name,), done.stdout + done.stderr))
         for line in (f"-i {url}/other", f"six @ {url}/six.zip", f"-r {url}/more.txt", f"--x {url}"):
             (work / "pins.txt").write_text(f"{line}\nsix")
-            command("init", "new", "--from", "pins.txt", code=2)
+            command("init", "new", "--from", "pins.txt", code=(1, 2))
         (work / "pins.txt").write_text(f"--trusted-host {url}\nsix")
         command("init", "new", "--from", "pins.txt")
         (work / "pins.txt").unlink()
@@ -190,6 +190,7 @@ def test_no_command_prints_or_writes_a_secret(store, command, tmp_path, monkeypa
         command("activate", "--project", "daily", code=(1, 2))
         command("migrate", "--project", "daily")
         command("outdated", "wheels")
+        command("report", "secretive", "failing", code=1)
         command("history", "secretive", "--from", cache)
         command("rollback", "secretive", "--from", "cache", code=(1, 2))
         command("scan", cache, "--advisories", f"{url}/osv.zip?token={MARK}", code=(1, 2))

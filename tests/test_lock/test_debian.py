@@ -3,8 +3,6 @@
 import itertools
 import random
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -147,15 +145,14 @@ def test_a_solution_is_found_exactly_where_one_exists(seed):
                 assert {p.suite for p in chosen} == {"stable"}, pairs
 
 
-def test_an_sbom_gives_the_later_suite_that_a_dependency_came_from(stack, web):
-    with tempfile.TemporaryDirectory() as directory:
-        archive = DebianArchive(web, Path(directory, "gpg"), ["trixie", "sid", "experimental"])
-        archive.add("trixie", "tool", "1", {}, depends="helper")
-        archive.add("sid", "helper", "2", {"usr/share/helper": ""})
-        archive.publish()
-        stack.settings["debian_keyring"] = f"{directory}/gpg/keyring.gpg"
-        stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
-        stack.lock("pins")
+def test_an_sbom_gives_the_later_suite_that_a_dependency_came_from(stack, web, gpg_home):
+    archive = DebianArchive(web, gpg_home, ["trixie", "sid", "experimental"])
+    archive.add("trixie", "tool", "1", {}, depends="helper")
+    archive.add("sid", "helper", "2", {"usr/share/helper": ""})
+    archive.publish()
+    stack.settings["debian_keyring"] = f"{gpg_home}/keyring.gpg"
+    stack.imports("pins", "debian", ["tool"], toml='platform = "deb13_amd64_gcc14"')
+    stack.lock("pins")
     document = stack.store("sbom", "pins").stdout
     assert "helper@2?arch=amd64&distro=sid" in document
     assert "tool@1?arch=amd64&distro=trixie" in document

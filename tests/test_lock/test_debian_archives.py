@@ -1,7 +1,5 @@
 """Debian's security archive, and indexes that have expired."""
 
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -13,19 +11,17 @@ SUITES = ["trixie", "trixie-security", "sid", "experimental"]
 
 
 @pytest.fixture
-def archive(stack, web):
+def archive(stack, web, gpg_home):
     """It has `tool` in trixie, with a security update, and `new` in sid."""
-    # gpg's socket lies in its home, and must have a short path.
-    with tempfile.TemporaryDirectory() as directory:
-        archive = DebianArchive(web, Path(directory, "gpg"), SUITES, "/debian")
-        archive.add("trixie", "tool", "1", {"usr/share/tool": "open"})
-        archive.add("trixie-security", "tool", "1+deb13u1", {"usr/share/tool": "fixed"})
-        archive.add("sid", "new", "2", {"usr/share/new": ""})
-        stack.settings["debian_keyring"] = f"{directory}/gpg/keyring.gpg"
-        stack.settings["registries"] = {"debian": (f"{web.url}/debian",)}
-        for name in ("tool", "new"):
-            stack.imports(name, "debian", [name], toml='platform = "deb13_amd64_gcc14"')
-        yield archive
+    archive = DebianArchive(web, gpg_home, SUITES, "/debian")
+    archive.add("trixie", "tool", "1", {"usr/share/tool": "open"})
+    archive.add("trixie-security", "tool", "1+deb13u1", {"usr/share/tool": "fixed"})
+    archive.add("sid", "new", "2", {"usr/share/new": ""})
+    stack.settings["debian_keyring"] = f"{gpg_home}/keyring.gpg"
+    stack.settings["registries"] = {"debian": (f"{web.url}/debian",)}
+    for name in ("tool", "new"):
+        stack.imports(name, "debian", [name], toml='platform = "deb13_amd64_gcc14"')
+    yield archive
 
 
 def move(web, old, new):

@@ -106,14 +106,14 @@ def test_a_pin_of_the_project_is_replaced_under_what_was_built_on_it(mirrored, w
 
 
 def test_a_debian_pin_is_replaced_by_its_update_from_another_suite(
-    empty_store, web, tmp_path, project_of
+    empty_store, web, gpg_home, project_of
 ):
     store = empty_store
     with store.context() as context:
         suites = context.catalogue.platform("deb13_amd64_gcc14").debian_suites
-    archive = DebianArchive(web, tmp_path / "gpg", suites)
+    archive = DebianArchive(web, gpg_home, suites)
     store.settings.write_text(
-        f'debian-keyring = "{tmp_path}/gpg/keyring.gpg"\n[registries]\ndebian = ["{web.url}"]'
+        f'debian-keyring = "{gpg_home}/keyring.gpg"\n[registries]\ndebian = ["{web.url}"]'
     )
     archive.add("trixie", "libholed1", "1:1.0-1", {"./usr/share/holed/version": "old"})
     archive.publish()

@@ -1,8 +1,6 @@
 """`store scan` on packages of each origin, wherever they lie."""
 
 import json
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -194,20 +192,19 @@ def test_conda_packages_go_by_their_python_project_or_their_upstream(store, web,
     assert "PyPI jinja2 2.10" in document and "GIT github.com/openssl/openssl 3.0.7" in document
 
 
-def test_debian_packages_go_by_their_source_package(store, empty_store, web, tmp_path):
+def test_debian_packages_go_by_their_source_package(store, empty_store, web, tmp_path, gpg_home):
     platform = 'like = "el8_amd64_gcc13"\ndebian-suites = ["trixie", "sid"]'
     write_files(store.recipes, {"platforms/mixed.toml": platform})
-    with tempfile.TemporaryDirectory() as directory:
-        archive = DebianArchive(web, Path(directory, "gpg"), ["trixie", "sid"])
-        python = {f"usr/{PACKAGES}/jinja2-2.10.dist-info/RECORD": ""}
-        archive.add("trixie", "bsdutils", "1:2.41-5", python, source="util-linux (2.41-5)")
-        archive.add("sid", "libmount1", "2.42-1", {"usr/share/a": ""}, source="util-linux")
-        archive.publish()
-        keyring = f'debian-keyring = "{directory}/gpg/keyring.gpg"'
-        store.settings.write_text(f'{keyring}\nregistries.debian = ["{web.url}"]')
-        more = 'bare = true\nplatform = "mixed"'
-        importing(store, "debs", "debian", ["bsdutils", "libmount1"], more=more)
-        store("lock", "debs")
+    archive = DebianArchive(web, gpg_home, ["trixie", "sid"])
+    python = {f"usr/{PACKAGES}/jinja2-2.10.dist-info/RECORD": ""}
+    archive.add("trixie", "bsdutils", "1:2.41-5", python, source="util-linux (2.41-5)")
+    archive.add("sid", "libmount1", "2.42-1", {"usr/share/a": ""}, source="util-linux")
+    archive.publish()
+    keyring = f'debian-keyring = "{gpg_home}/keyring.gpg"'
+    store.settings.write_text(f'{keyring}\nregistries.debian = ["{web.url}"]')
+    more = 'bare = true\nplatform = "mixed"'
+    importing(store, "debs", "debian", ["bsdutils", "libmount1"], more=more)
+    store("lock", "debs")
     store("export", "debs", "--to", tmp_path / "export")
     stable = advisory("DSA-1", "Debian:13", "util-linux", "introduced 0", "fixed 2.41-5+deb13u1")
     words = (tmp_path / "export", "--advisories", database(tmp_path / "osv", stable, JINJA))
