@@ -1,6 +1,5 @@
 """Debian's security archive, and indexes that have expired."""
 
-
 import pytest
 
 from tests.test_imports.registries import DebianArchive
