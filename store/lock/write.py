@@ -186,7 +186,7 @@ class _Locker:
         is_named = recipe in [graph.choose(name)[1] for name in self._named]
         stored, earlier = content_of(path), self._read(graph, choice)
         choices = choice[0].choices(graph.platform)
-        own = _own_if_valid(earlier, choice, held, graph.platform)
+        own = _own_if_valid(earlier, choice, held, graph.platform, choices)
         may_move = is_named or not path.startswith(f"{BUILT_IN}/")
         if own is None or is_named or (may_move and self._is_in_doubt(own)):
             file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
@@ -329,11 +329,11 @@ def _from_same_place(
 
 
 def _own_if_valid(
-    lock: Lock | None, choice: Choice, held: Holdings, platform: Platform
+    lock: Lock | None, choice: Choice, held: Holdings, platform: Platform, choices: PinChoices
 ) -> Sequence[Pin] | None:
     if not (lock and choice[1].imports and answers(lock, choice[1].imports)):
         return None
-    if lock.choices != choice[0].choices(platform) or is_for_other_python(lock, platform):
+    if lock.choices != choices or is_for_other_python(lock, platform):
         return None
     try:
         return own_pins(lock, held, "", "")

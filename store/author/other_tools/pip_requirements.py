@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from derivations.addresses import Address, parse_address
 from derivations.errors import InputError
+from derivations.recipes.pin_tables import requirement_text
 from derivations.recipes.read_toml_files import decode_text, read_text
 from derivations.recipes.recipe import Build
 from store.author.other_tools.package_list import AskedPin, PackageList
@@ -86,8 +87,7 @@ def add_constraint(found: PackageList, pin: AskedPin) -> None:
     if pin.spec.own_source:
         problem = f"{pin.where}: a constraint gives {pin.name} by its address or path"
         raise InputError("bad-address", problem, "list it as a requirement")
-    marker = f" ; {pin.spec.marker}" if pin.spec.marker else ""
-    found.constraints.append(f"{pin.name}{pin.spec.version.removeprefix('*')}{marker}")
+    found.constraints.append(requirement_text(pin.name, replace(pin.spec, extras=())))
 
 
 def _logical_lines(path: str, text: str) -> Iterator[tuple[str, str]]:

@@ -11,12 +11,12 @@ import msgspec
 from msgspec.structs import replace
 
 from derivations.errors import InputError
-from derivations.recipes.pin_tables import PinSpec
+from derivations.recipes.pin_tables import PinSpec, requirement_text
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate
 from store.author.other_tools.conda_specs import add_channels, add_spec, bound_python, read_spec
 from store.author.other_tools.package_list import AskedPin, PackageList
-from store.author.other_tools.pyproject import Pyproject, add_sources_of, choose_parts
+from store.author.other_tools.pyproject import Keys, Place, Pyproject, add_sources_of, choose_parts
 from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
 from store.registries.conda.channels import subdir_of
 from store.registries.pypi.read_other_toml import read_other_toml
@@ -31,43 +31,32 @@ _IDLE_KEYS = {
 _OTHER_SYSTEMS = ("name", "platform", "unix", "macos", "osx", "windows")
 
 
-class _Keys(msgspec.Struct, rename="kebab"):
-    """A table of which only some keys are read."""
-
-
-class _Activation(_Keys):
+class _Activation(Keys):
     scripts: list[str] = []
     env: dict[str, str] = {}
 
 
-class _Channel(_Keys):
+class _Channel(Keys):
     channel: str
     priority: int = 0
 
 
-class _PypiOptions(_Keys):
+class _PypiOptions(Keys):
     index_url: str = ""
     extra_index_urls: list[str] = []
     find_links: list[dict[str, str]] = []
     no_binary: bool | list[str] = False
 
 
-class _Pin(_Keys):
+class _Pin(Place):
     version: str = "*"
     extras: list[str] = []
     env_markers: str = ""
     index: str = ""
-    git: str = ""
-    rev: str = ""
-    tag: str = ""
-    branch: str = ""
-    url: str = ""
-    path: str = ""
-    subdirectory: str = ""
     editable: bool = False
 
 
-class _Target(_Keys):
+class _Target(Keys):
     dependencies: _Specs = {}
     host_dependencies: _Specs = {}
     build_dependencies: _Specs = {}
@@ -98,11 +87,11 @@ class _Manifest(_Feature):
     environments: dict[str, list[str] | _Environment] = {}
 
 
-class _Tools(_Keys):
+class _Tools(Keys):
     pixi: _Manifest
 
 
-class _Pyproject(_Keys):
+class _Pyproject(Keys):
     tool: _Tools
 
 
@@ -201,7 +190,7 @@ class _Reader:
         return environments
 
     def _name_other_keys(self, environments: Collection[str], features: Collection[str]) -> None:
-        places: list[tuple[tuple[str, ...], type[_Keys]]] = [((), _Manifest)]
+        places: list[tuple[tuple[str, ...], type[Keys]]] = [((), _Manifest)]
         places += [((key,), _Feature) for key in ("workspace", "project")]
         places += [(("feature", name), _Feature) for name in features]
         places += [(("environments", name), _Environment) for name in environments]
@@ -343,21 +332,12 @@ class _Reader:
                 yield where, _match_spec(name, keys)
 
     def _pin(self, name: str, value: str | _Pin) -> AskedPin:
-        given, where = _Pin(value) if isinstance(value, str) else value, locate([self._path], name)
-        extras = f"[{','.join(given.extras)}]" if given.extras else ""
-        marker = f" ; {given.env_markers}" if given.env_markers else ""
-        text = f"{name}{extras}{given.version.strip().removeprefix('*')}{marker}"
-        pin = read_requirement(self._found, where, text, self._directory)
-        spec: PinSpec = replace(
-            pin.spec,
-            index=given.index and self._found.name_of_index(where, given.index),
-            git=given.git.removeprefix("git+"),
-            rev=given.rev or given.tag or given.branch,
-            url=given.url,
-            path=given.path,
-            subdirectory=given.subdirectory,
-            editable=given.editable,
-        )
+        given = _Pin(version=value) if isinstance(value, str) else value
+        where = locate([self._path], name)
+        asked = PinSpec(given.version.strip(), tuple(given.extras), given.env_markers)
+        pin = read_requirement(self._found, where, requirement_text(name, asked), self._directory)
+        index = given.index and self._found.name_of_index(where, given.index)
+        spec = replace(given.applied_to(pin.spec), index=index, editable=given.editable)
         return pin._replace(spec=with_absolute_path(spec, self._directory))
 
 

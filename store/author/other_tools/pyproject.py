@@ -32,11 +32,11 @@ _UV_NOT_CARRIED = re.compile(
 )
 
 
-class _Keys(msgspec.Struct, rename="kebab"):
+class Keys(msgspec.Struct, rename="kebab"):
     """A table of which only some keys are read."""
 
 
-class _Project(_Keys):
+class _Project(Keys):
     name: str = ""
     requires_python: str = ""
     dependencies: list[str] = []
@@ -44,7 +44,9 @@ class _Project(_Keys):
     dynamic: list[str] = []
 
 
-class _Source(_Keys):
+class Place(Keys):
+    """The keys by which both uv and pixi take a Python package from git, an address or a path."""
+
     git: str = ""
     rev: str = ""
     tag: str = ""
@@ -52,6 +54,19 @@ class _Source(_Keys):
     url: str = ""
     path: str = ""
     subdirectory: str = ""
+
+    def applied_to(self, spec: PinSpec) -> PinSpec:
+        return replace(
+            spec,
+            git=self.git.removeprefix("git+"),
+            rev=self.rev or self.tag or self.branch,
+            url=self.url,
+            path=self.path,
+            subdirectory=self.subdirectory,
+        )
+
+
+class _Source(Place):
     editable: bool | None = None
     package: bool | None = None
     workspace: bool = False
@@ -61,17 +76,17 @@ class _Source(_Keys):
     group: str = ""
 
 
-class _Index(_Keys):
+class _Index(Keys):
     url: str
     name: str = ""
 
 
-class _Workspace(_Keys):
+class _Workspace(Keys):
     members: list[str] = []
     exclude: list[str] = []
 
 
-class _Uv(_Keys):
+class _Uv(Keys):
     package: bool | None = None
     dev_dependencies: list[str] = []
     default_groups: Literal["all"] | list[str] | None = None
@@ -86,27 +101,27 @@ class _Uv(_Keys):
     workspace: _Workspace | None = None
 
 
-class _Files(_Keys):
+class _Files(Keys):
     file: str | list[str] = []
 
 
-class _Dynamic(_Keys):
+class _Dynamic(Keys):
     dependencies: _Files = msgspec.field(default_factory=_Files)
     optional_dependencies: dict[str, _Files] = {}
 
 
-class _Setuptools(_Keys):
+class _Setuptools(Keys):
     dynamic: _Dynamic = msgspec.field(default_factory=_Dynamic)
 
 
-class _Tools(_Keys):
+class _Tools(Keys):
     uv: _Uv = msgspec.field(default_factory=_Uv)
     setuptools: _Setuptools = msgspec.field(default_factory=_Setuptools)
     poetry: Table = {}
     pdm: Table = {}
 
 
-class _File(_Keys):
+class _File(Keys):
     project: _Project = msgspec.field(default_factory=_Project)
     dependency_groups: dict[str, list[str | dict[str, str]]] = {}
     tool: _Tools = msgspec.field(default_factory=_Tools)
@@ -337,16 +352,9 @@ class _Sources:
         if not (path or source.git or source.url) or (source.git and path):
             hint = "give git, url, path or index; or workspace = true for a member of the workspace"
             raise InputError("bad-value", f"{where} is not one place that is known", hint)
-        spec = PinSpec(
-            extras=pin.spec.extras,
-            marker=pin.spec.marker,
-            git=source.git.removeprefix("git+"),
-            rev=source.rev or source.tag or source.branch,
-            url=source.url,
-            path=path,
-            subdirectory=source.subdirectory,
-            editable=source.workspace if source.editable is None else source.editable,
-        )
+        editable = source.workspace if source.editable is None else source.editable
+        spec = PinSpec(extras=pin.spec.extras, marker=pin.spec.marker, editable=editable)
+        spec = replace(source.applied_to(spec), path=path)
         return with_absolute_path(spec, project.directory)
 
 

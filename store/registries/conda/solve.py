@@ -19,7 +19,7 @@ from store.context import Context
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.registries.conda import rattler_process
-from store.registries.conda.channels import CHANNEL, is_public_channel, split_channel
+from store.registries.conda.channels import CHANNEL, is_public_channel, split_channel, subdir_of
 from store.registries.conda.rattler_process import Answer, Package, Question
 from store.registries.interface import registry_named
 from store.registries.python_distributions import held_distributions
@@ -110,7 +110,7 @@ def _for_solver(spec: str, named: Sequence[str]) -> str:
 def _write_indexes(
     context: Context, channel: str, platform: Platform, directory: str
 ) -> dict[str, str]:
-    subdirs = (f"linux-{platform.processor.removeprefix('x86_')}", "noarch")
+    subdirs = (subdir_of(platform), "noarch")
     return {subdir: _write_index(context, channel, subdir, directory) for subdir in subdirs}
 
 
