@@ -6,7 +6,10 @@ from markdown_it import MarkdownIt
 
 from tests.support.driver import REPOSITORY
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in REPOSITORY.glob("docs/*.md"))]
+PAGES = [
+    "README.md",
+    *sorted(str(page.relative_to(REPOSITORY)) for page in REPOSITORY.glob("docs/**/*.md")),
+]
 
 
 def tokens(page):
