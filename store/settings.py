@@ -21,32 +21,74 @@ class Settings(Section, frozen=True):
     """The user's settings. `Context` fills in `root`, `cache` and `jobs` if they are unset."""
 
     root: Text = ""
+    """The store directory. The variable `STORE_ROOT` overrides this key. Default:
+    `~/.local/share/store`.
+    """
     cache: Text = ""
+    """The local cache directory, which holds the download cache and the compile cache. Several
+    stores may share it. The variable `STORE_CACHE` overrides this key. Default: `~/.cache/store`.
+    """
     recipes: tuple[Text, ...] = ()
+    """Recipe directories. They are searched after those of `--recipes`, of the project and of
+    `STORE_RECIPES`, and before the catalogue.
+    """
     jobs: Annotated[int, msgspec.Meta(ge=0)] = 0
-    # For all builds together; by default most of what the cgroup allows.
+    """The job budget. The flag `-j` overrides this key. The value 0 means the number of processors
+    that the CPU affinity and the cgroup allow.
+    """
     memory: Size = ""
+    """The memory that all builds of one command may use together. The flag `--memory` overrides
+    this key. Default: 90% of the memory of the cgroup or of the host.
+    """
     keep_going: bool = False
+    """If true, a command builds all that it still can after one build has failed, as with `-k`."""
     compile_cache_size: Size = "20G"
+    """The largest size of the compile caches of all packages together. Above this size, the compile
+    caches of the least recently built packages are removed.
+    """
     certificates: Text = ""
-    # The start of an address, and what to try in its place first.
+    """A file of the certificate authorities to trust for downloads. Default: the file that the
+    first of `SSL_CERT_FILE`, `REQUESTS_CA_BUNDLE`, `CURL_CA_BUNDLE` and `PIP_CERT` names, or else
+    the host's authorities.
+    """
     mirrors: dict[str, tuple[str, ...]] = {}
+    """Mirrors for downloads. Each key is the start of an address. For an address with that start,
+    `store` first tries each item of the value in place of the start.
+    """
     registries: dict[Literal[Registry, "crates"], tuple[str, ...]] = {}
-    # The address of each Python index and conda channel that a project may name.
+    """For each registry, the addresses from which its packages come. For a registry that is not
+    listed, `store` follows your settings of conda, pip, uv or apt. `crates` is a sparse index of
+    Rust crates, and has no default.
+    """
     indexes: dict[str, str] = {}
+    """The address of each PyPI index that a pin or a source may name with its key `index`."""
     channels: dict[str, str] = {}
+    """The address of each conda channel that an import may name."""
     debian_keyring: Text = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    # The Debian archive is frozen on purpose, so its indexes may have expired.
+    """The keyring with which the signatures of Debian's indexes are checked."""
     debian_snapshot: bool = False
-    # Read-only published areas whose paths are used where they lie.
+    """Set this if your Debian archive is a snapshot that is frozen on purpose. `store lock` then
+    accepts an index that has expired, with a warning.
+    """
     references: tuple[Text, ...] = ()
-    # Signed caches. `cache`, above, is this machine's directory of downloads.
+    """Reference areas, whose store paths are used where they are. They are searched after those of
+    `--reference` and of `STORE_REFERENCES`.
+    """
     pull_from: tuple[Text, ...] = ()
+    """The caches from which commands pull what they would otherwise build. They are tried in order.
+    """
     push_to: Text = ""
+    """The cache to which `store push` sends store paths if you give no `--to`."""
     signing_key: Text = ""
+    """The file of your signing key, for commands that get no `--key`. Write `env:NAME` to read the
+    signing key from a variable, or `-` to read it from stdin.
+    """
     trusted_keys: tuple[Text, ...] = ()
-    # How many trusted keys must have reproduced a path before it is pulled.
+    """The files of the public keys whose signatures you accept, for commands that get no `--trust`.
+    """
     required_audits: Annotated[int, msgspec.Meta(ge=0)] = 0
+    """How many trusted keys must have confirmed a store path by an audit before `store` pulls it.
+    """
     # Only ever set by a flag, so that no build is weakened unawares.
     weakened: tuple[str, ...] = ()
     # Also set only by flags: a store.toml, and recipe directories to search before the project's.

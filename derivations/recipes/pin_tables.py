@@ -51,35 +51,70 @@ _BELONGS_TO = {
 
 
 class PinSpec(Section, frozen=True):
-    """What a project asks of one PyPI package."""
+    """What a project asks of one PyPI package.
+
+    Give at most one of `index`, `git`, `url` and `path`. Each of `build-requires`, `patches`,
+    `build` and `build-dependencies` makes `store` build the pin from source.
+    """
 
     version: Text = "*"
+    """Bounds on the version as pip takes them, such as `">=14,<15"`, or `"*"` for any version."""
     extras: tuple[Name, ...] = ()
-    # An environment marker, as after the semicolon of a requirement.
+    """The package's extras to install."""
     marker: Text = ""
-    # These two are the keys of a recipe's `[seal]`.
+    """An environment marker, as after the semicolon of a requirement. The package is installed only
+    if the marker is true for the platform.
+    """
     remove: tuple[Relative, ...] = ()
+    """Patterns of files to delete from the pin. Use this when two pins have a file of the same
+    name.
+    """
     host_libraries: tuple[Text, ...] = ()
-    # One of these four says where it comes from. `index` is a name in the settings.
+    """Shared libraries that the pin may load from the host."""
     index: Name = ""
+    """The only index from which this pin may come. Give a name from `[indexes]` in the settings."""
     git: Text = ""
+    """The address of a git repository from which the pin is built."""
     url: Text = ""
+    """The address of a wheel or of a source archive."""
     path: Text = ""
+    """A directory, a wheel or a source archive, relative to `store.toml`."""
     rev: Text = ""
+    """With `git`: a tag, a branch or a commit's full hash. Default: the repository's default
+    branch.
+    """
     sha256: Sha256 = ""
+    """With `url`: the SHA-256 that the file must have."""
     subdirectory: Relative = ""
+    """With `git`, `url` or `path`: the directory of the source that holds the Python project."""
     editable: bool = False
-    # None leaves it to `[pypi-options]`.
+    """With `path`: if true, the project's environment imports the package's modules from your
+    directory, so an edit needs no build.
+    """
     no_binary: bool | None = None
-    # These four are the keys of a recipe.
+    """If true, the pin is built from its source distribution even if there is a wheel. Default:
+    what `no-binary` under `[pypi-options]` says.
+    """
     requires: tuple[Requirement, ...] = ()
+    """Recipes with the libraries that the pin loads."""
     build_requires: tuple[Requirement, ...] = ()
+    """Recipes that the pin's build needs, or other pins as `pypi:NAME`."""
     patches: tuple[Text, ...] = ()
+    """Patch files to apply to the pin's source, relative to `store.toml`."""
     build: Build = Build()
-    # These correct its metadata. A requirement takes the place of those on the same package.
+    """Changes to the pin's build, such as `environment`, `args`, `before` and `after`. A pin cannot
+    have `system`, `script`, `file` or `directory`.
+    """
     dependencies: tuple[Text, ...] = ()
+    """Corrections to the pin's run-time requirements. Each item is added, or replaces the
+    requirements that the pin's metadata has on the same package.
+    """
     build_dependencies: tuple[Text, ...] = ()
+    """Corrections to the pin's build requirements. Each item is added, or replaces the build
+    requirements that the pin's source has on the same package.
+    """
     omit: tuple[Name, ...] = ()
+    """Packages that the pin's metadata asks for, but that are not to be installed for it."""
 
     @property
     def own_source(self) -> str:
@@ -99,17 +134,34 @@ class PinSpec(Section, frozen=True):
 
 
 class PinOptions(Section, frozen=True):
-    """The `[pypi-options]` table: what holds for all of a project's pins."""
+    """Choices that apply to all pins of the project."""
 
     requires: tuple[Requirement, ...] = ()
+    """Recipes with libraries that the pins load. A Python package that one of these recipes
+    provides is not taken from PyPI.
+    """
     build_requires: tuple[Requirement, ...] = ()
+    """Recipes that are present when a pin is built from source."""
     omit: tuple[Text, ...] = ()
+    """Packages to leave out even if pins ask for them. A package that only the omitted packages
+    need is left out too.
+    """
     prefer: tuple[Text, ...] = ()
+    """Bounds on packages that the project gets only as dependencies. A package listed here is not
+    installed unless a pin needs it.
+    """
     hashes: dict[Name, tuple[Sha256, ...]] = {}
+    """For each package, the SHA-256s that its file may have, as with pip's `--hash`. If you use
+    this table, every pin needs an entry.
+    """
     host_libraries: tuple[Text, ...] = ()
+    """Shared libraries that any pin may load from the host."""
     environment: Environment = {}
-    # As pip's --no-binary: all the pins, or those that it names.
+    """Variables that are set wherever the project's pins are used."""
     no_binary: bool | tuple[Name, ...] = False
+    """The names of the pins to build from source, or `true` for all pins. A pin's own `no-binary`
+    wins over this key.
+    """
 
 
 # Text stands for a table with only `version`. Each table of a list is a requirement of its own.

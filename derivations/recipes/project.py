@@ -1,4 +1,7 @@
-"""The project file, `store.toml`. docs/projects.md is its manual."""
+"""The project file, `store.toml`. docs/projects.md is its manual.
+
+The text below each field is for users: docs/reference/project.md shows it.
+"""
 
 import datetime
 import os
@@ -41,13 +44,21 @@ class FlagSet(Section, frozen=True):
     """Extra compiler flags for each language, and linker flags."""
 
     c: tuple[Text, ...] = ()
+    """Compiler flags for C."""
     cxx: tuple[Text, ...] = ()
+    """Compiler flags for C++."""
     fortran: tuple[Text, ...] = ()
+    """Compiler flags for Fortran."""
     cuda: tuple[Text, ...] = ()
+    """Compiler flags for CUDA."""
     hip: tuple[Text, ...] = ()
+    """Compiler flags for HIP."""
     link: tuple[Text, ...] = ()
-    # Link-time optimisation. A case that does not say leaves it as it is.
+    """Flags that are added when a compiler links."""
     lto: bool | None = None
+    """Turns link-time optimisation on or off for C, C++ and Fortran. A case that leaves this key
+    out does not change the choice.
+    """
 
     @property
     def words(self) -> dict[str, tuple[str, ...]]:
@@ -55,8 +66,14 @@ class FlagSet(Section, frozen=True):
 
 
 class FlagCondition(Section, frozen=True):
+    """The condition of a `[[flags.case]]`. Give at least one of these keys."""
+
     package: Requirement | Annotated[tuple[Requirement, ...], msgspec.Meta(min_length=1)] = ""
+    """The case applies only to this package, or to these packages. Write a project's pin as
+    `pypi:NAME`.
+    """
     processor: ProcessorName | None = None
+    """The case applies only on platforms for this processor."""
 
     @property
     def packages(self) -> tuple[str, ...]:
@@ -65,56 +82,109 @@ class FlagCondition(Section, frozen=True):
 
 
 class FlagCase(FlagSet, frozen=True):
-    """A `[[flags.case]]` table: further flags for some packages, for one processor, or both."""
+    """Further compiler flags for some packages, for one processor, or for both."""
 
     when: FlagCondition = FlagCondition()
+    """The packages or the processor that these flags are for."""
 
 
 class Flags(FlagSet, frozen=True):
-    """The `[flags]` table."""
+    """Compiler flags that are added to every call of a compiler, after the build's own flags.
 
-    # The packages that get only the cases which name them.
+    Each item of a list is one flag.
+    """
+
     skip: tuple[Requirement, ...] = ()
+    """Packages that are built without these flags. Such a package still gets the flags of a case
+    that names it.
+    """
     case: tuple[FlagCase, ...] = ()
+    """Further flags that apply only under a condition."""
 
 
 class Accepted(Section, frozen=True):
-    """An advisory, by its id or an alias, that `store scan` lets pass up to the day `until`."""
+    """A finding that `store scan` lets pass for a limited time."""
 
     id: Text
+    """The advisory's id, one of its aliases, or the text of a licence."""
     reason: Text
+    """Why the finding does not matter for this project."""
     until: datetime.date
-    # If empty, it holds for each package that the advisory applies to.
+    """The last day on which the finding is accepted, such as `2027-06-30`, without quotes."""
     package: Text = ""
+    """The one package for which the finding is accepted. Default: every package."""
 
 
 class ScanPolicy(Section, frozen=True):
-    """The `[scan]` table. Licences are SPDX ids or names, in which `*` stands for any text."""
+    """What `store scan` accepts.
+
+    A licence is an SPDX id or a name, in which `*` stands for any text.
+    """
 
     accept: tuple[Accepted, ...] = ()
+    """Findings that are accepted for a limited time."""
     allow_licenses: tuple[Text, ...] = ()
+    """If this list is not empty, every package's licence must match one of its items."""
     deny_licenses: tuple[Text, ...] = ()
+    """Licences that no package may have, even if they match `allow-licenses`."""
 
 
-class _File(Section, frozen=True):
+class ProjectFile(Section, frozen=True):
     name: Name = ""
-    # Tells it from another project of the same name.
+    """The project's name, which its pushes, its root and its module file get. Without this key,
+    pushes and the root are named after the project's directory, and the module file is named after
+    the first package.
+    """
     id: Name = ""
+    """A text that tells this project from another project of the same name. `store init` generates
+    it. It has nothing to do with the ids of store paths.
+    """
     packages: tuple[Requirement, ...] = ()
+    """The project's packages. A command works on them if you give it no name."""
     recipes: tuple[Text, ...] = ()
+    """The project's recipe directories, relative to `store.toml`."""
     platform: Name = ""
+    """The platform for which the project is built. Default: the platform that its recipes name, or
+    else `el8_amd64_gcc13`.
+    """
     python: PythonSeries = ""
+    """The version of Python for the whole project. Default: the platform's own Python. Run `store
+    lock` after you change it.
+    """
     stand_ins: tuple[Requirement, ...] = ()
+    """Recipes that are used in place of the imported packages which they provide."""
     set: dict[str, Any] = {}
+    """Values for the options and versions of recipes, as with `--set`. For example, write
+    `lib.version = "1"` or `lib.fast = true`.
+    """
     flags: Flags = Flags()
+    """Compiler flags for all builds of the project."""
     targets: dict[BackendName, tuple[Text, ...]] = {}
+    """For `rocm` and `cuda`, the GPU targets for which the project's variants and GPU libraries are
+    built. For `cpu`, the CPU targets of the recipes that set `cpu-targets`.
+    """
     develop: dict[Name, Text] = {}
+    """For each package that it names, the development checkout from which that package is built.
+    `store develop` writes this table.
+    """
     scan: ScanPolicy = ScanPolicy()
-    # Planning checks it, as that takes the registries' rules.
+    """The findings and licences that `store scan` accepts."""
+    # Planning checks its values, as that takes the registries' rules.
     replace: dict[Text, Any] = {}
+    """Libraries to replace without compiling their dependants again. For a recipe, write `zlib =
+    "zlib@1.3.2"`. For a pin, write `"conda:openssl" = "3.6.5"`.
+    """
     pins: PinTable = msgspec.field(default_factory=dict, name="pypi")
+    """The PyPI packages that the project asks for. Each value is a text with bounds on the version,
+    such as `">=14,<15"`, or a table of keys. A list of tables gives several requirements on one
+    package.
+    """
     pin_groups: dict[Name, PinTable] = msgspec.field(default_factory=dict, name="pypi-groups")
+    """The pin groups, each of which is a table like `[pypi]`. Their pins are for local work, and
+    are not exported, pushed or published.
+    """
     pin_options: PinOptions = msgspec.field(default=PinOptions(), name="pypi-options")
+    """Choices that apply to all pins of the project."""
 
     @property
     def pin_tables(self) -> list[PinTable]:
@@ -122,7 +192,7 @@ class _File(Section, frozen=True):
         return list(filter(None, (self.pins, *self.pin_groups.values())))
 
 
-class Project(_File, frozen=True):
+class Project(ProjectFile, frozen=True):
     """A checked store.toml, with absolute directories. If `path` is empty, there is no project.
 
     If it has pins, `packages` include the name for all of them.
@@ -205,7 +275,7 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
         if isinstance(pins, dict):
             _check_dots(project, pins)
             pins |= {name: dashed(v, path) for name, v in pins.items() if isinstance(v, dict)}
-    file = convert(table, _File, [path])
+    file = convert(table, ProjectFile, [path])
     _check(project, file)
     check_pins(file.pin_tables, file.pin_options, path)
     given: dict[str, dict[str, Value]] = {}
@@ -224,7 +294,7 @@ def read_project(path: str, drafts: Drafts = NO_DRAFTS) -> Project:
     return Project(**fields)
 
 
-def _check(project: Project, file: _File) -> None:
+def _check(project: Project, file: ProjectFile) -> None:
     for case in file.flags.case:
         if case.when == FlagCondition():
             hint = 'give when.package = "NAME", or when.processor = "x86_64"'
@@ -269,7 +339,7 @@ def _flattened(table: Table, above: str = "") -> Iterator[tuple[str, Any]]:
 def _check_value(project: Project, package: str, option: str, value: Any) -> None:
     if not (package and option):
         hint = f'write {option or package}.version = "..." or {option or package}.OPTION = ...'
-        if option.replace("_", "-") in _File.__struct_encode_fields__:
+        if option.replace("_", "-") in ProjectFile.__struct_encode_fields__:
             hint = f"move {option} above the first [table], as all below one belongs to it"
         raise project.error(option, f"[set] {package}{option} names no package and option", hint)
     label = f"[set] {package}.{option}"

@@ -1,4 +1,7 @@
-"""The recipe format. docs/recipes.md is its manual."""
+"""The recipe format. docs/recipes.md is its manual.
+
+The text below each field is for users: `store schema` and docs/reference/recipe.md show it.
+"""
 
 from typing import Annotated, Literal, get_args
 
@@ -63,23 +66,51 @@ class Section(
 
 
 class Source(Section, frozen=True):
+    """One source of a recipe.
+
+    It has exactly one of the keys `path`, `url`, `git`, `debian` and `pypi`. If two sources have a
+    file of the same name, the later source wins.
+    """
+
     path: Text = ""
+    """A directory, a file or an archive on the host. A relative path starts at the recipe's own
+    directory.
+    """
     url: Text = ""
+    """The address of a file to download. The source also needs `sha256`."""
     mirrors: tuple[Text, ...] = ()
+    """Further addresses that serve the same `url` or `git` source."""
     debian: Relative = ""
+    """A file in Debian's archive, such as `pool/main/z/zlib/FILE`. The source also needs `sha256`.
+    """
     pypi: Relative = ""
-    # The name in the settings of the index that has `pypi`, unless that is the usual one.
+    """A file on PyPI, written as `PROJECT/FILE`. The source also needs `sha256`."""
     index: Name = ""
+    """The index that has the `pypi` file, if that is not your usual index. Give a name from
+    `[indexes]` in the settings.
+    """
     sha256: Sha256 = ""
+    """The SHA-256 that the downloaded file must have."""
     git: Text = ""
+    """The address of a git repository. The source also needs `commit`."""
     commit: Commit = ""
+    """The git commit to take, together with its submodules."""
     content: Sha256 = ""
+    """The content digest that a `path` source must have. If the files differ, the command stops."""
     into: Relative = ""
+    """A subdirectory of the build's source directory, into which this source is put."""
     unpack: bool = True
+    """If false, an archive stays one file and is not unpacked."""
     resolve_links: bool = False
-    # Lines in the syntax of .gitignore.
+    """If true, every symbolic link in a `path` source is replaced by a copy of its target.
+    Otherwise only the links that lead out of the source are replaced.
+    """
     exclude: tuple[Text, ...] = ()
+    """Files to leave out of the source. Each item is a line in the syntax of `.gitignore`."""
     when: When = {}
+    """The condition under which this source is used. It has the same form as `when` in a
+    `[[case]]`.
+    """
 
     @property
     def registry(self) -> Registry | None:
@@ -112,192 +143,408 @@ SOURCE_KEY_KINDS = {
 
 
 class Import(Section, frozen=True):
+    """Makes the recipe an import, which installs ready-made packages of a registry.
+
+    `store lock` chooses their versions.
+    """
+
     registry: Registry
+    """The registry from which the packages come."""
     packages: tuple[Text, ...]
+    """The packages to install, in the registry's own syntax: match specs for conda, requirements
+    for PyPI, and `NAME` or `NAME/SUITE` for Debian.
+    """
     omit: tuple[Text, ...] = ()
+    """Packages to leave out even if others ask for them. A package that only the omitted packages
+    need is left out too.
+    """
     prefer: tuple[Text, ...] = ()
-    # conda's virtual packages, besides the platform's.
+    """Limits on packages that the import gets only as dependencies. A package listed here is not
+    installed unless another package needs it. For Debian, write `NAME/SUITE`.
+    """
     virtual: tuple[Virtual, ...] = ()
-    # As pip's --hash: the files that each PyPI project may be locked to.
+    """For conda only. Virtual packages that the solver may assume of the host, besides those of the
+    platform.
+    """
     hashes: dict[Name, tuple[Sha256, ...]] = {}
-    # conda's channels, by their names in the settings. The first that has a package gives it.
+    """For PyPI only. For each package, the SHA-256s that its file may have, as with pip's `--hash`.
+    If you use this table, every pin needs an entry.
+    """
     channels: tuple[Name, ...] = ()
+    """For conda only. The channels to read, by their names under `[channels]` in the settings. The
+    first channel that has a package supplies it. conda-forge is read last if you do not list it.
+    """
 
 
 class Build(Section, frozen=True):
+    """Says how the package is built.
+
+    Give one of `script`, `file` and `system`. The keys from `memory-per-job` to `cpu-time` only
+    guide the scheduling of builds, and are not part of the id.
+    """
+
     script: Text = ""
+    """A bash script that builds the package and installs it into `$out`. It starts in the unpacked
+    source.
+    """
     file: Text = ""
+    """A file beside the recipe that holds the build script."""
     system: Name = ""
-    # These six keys are used only with `system`.
+    """The build system to use instead of a script, such as `cmake`, `autotools`, `meson`, `make`,
+    `perl` or `python`.
+    """
     args: tuple[Text, ...] = ()
+    """Arguments for the tool that the build system runs, such as `cmake` or `configure`. Each item
+    is one argument. This key needs `system`.
+    """
     directory: Relative = ""
+    """The subdirectory of the source in which the build system runs. This key needs `system`."""
     before: Text = ""
+    """Shell commands to run before the build system. This key needs `system`."""
     after: Text = ""
+    """Shell commands to run after the build system has installed the package. This key needs
+    `system`.
+    """
     test: bool = False
+    """If true, the build system also runs the package's own tests, and a failed test fails the
+    build. This key needs `system`.
+    """
     test_args: tuple[Text, ...] = ()
+    """Arguments for the command that runs those tests. This key needs `system`."""
     environment: dict[Variable, Text] = {}
-    # `-march=native` and its like take effect, and the builder's processor is in the id.
+    """Variables that are set during this build. Nothing is expanded in their values."""
     native: bool = False
-    # Its shared libraries are also built for each of the project's CPU targets.
+    """If true, `-march=native` and similar compiler flags take effect. The model of the building
+    machine's processor is then part of the id.
+    """
     cpu_targets: bool = False
-    # These steer the scheduler, and are not in the id.
+    """If true, the package's shared libraries are also built for each CPU target of the project."""
     memory_per_job: Size = ""
+    """The memory that one job of this build needs. The build gets only as many jobs as fit into
+    memory. Default: the memory that the last build used.
+    """
     disk: Size = ""
+    """The free disk space without which the build does not start. Default: the disk space that the
+    last build used.
+    """
     time_limit: Duration = ""
+    """The build script or the check is stopped when it has run for this long."""
     silence_limit: Duration = ""
+    """The build script or the check is stopped when it has printed nothing for this long."""
     jobserver: bool = True
+    """If false, the build runs only its reserved share of jobs, and does not borrow free jobs
+    through make's jobserver.
+    """
     cpu_time: Duration = ""
+    """An estimate of the processor time that the build takes. Until the package has been built
+    once, `store` uses it to order the builds and to show the time left.
+    """
 
 
 class CaseBuild(Section, frozen=True):
+    """What a case adds to `[build]`."""
+
     args: tuple[Text, ...] = ()
+    """Further arguments for the build system."""
     environment: dict[Variable, Text] = {}
+    """Further variables for the build."""
 
 
 class CaseImport(Section, frozen=True):
+    """What a case adds to `[import]`."""
+
     packages: tuple[Text, ...]
+    """Further packages to import."""
 
 
 class CaseSeal(Section, frozen=True):
+    """What a case adds to `[seal]`."""
+
     remove: tuple[Relative, ...] = ()
+    """Further files to delete from the package."""
 
 
 class Case(Section, frozen=True):
-    """A `[[case]]` table: what is added to the recipe when the condition `when` holds."""
+    """Additions to the recipe that apply only when a condition is true."""
 
     when: Annotated[When, Meta(min_length=1)]
+    """The condition. Each key names an option, which must equal the value or, if the option is a
+    list, contain it. The key `platform` takes a platform's name or a pattern such as `el8_*`. The
+    key `processor` takes `x86_64` or `aarch64`.
+    """
     requires: tuple[Requirement, ...] = ()
+    """Further dependencies for build time and run time."""
     build_requires: tuple[Requirement, ...] = ()
+    """Further dependencies for build time only."""
     source: tuple[Source, ...] = ()
+    """Further sources."""
     patches: tuple[Text, ...] = ()
+    """Further patches."""
     build: CaseBuild = CaseBuild()
+    """Additions to `[build]`."""
     seal: CaseSeal = CaseSeal()
+    """Additions to `[seal]`."""
     imports: CaseImport | None = msgspec.field(default=None, name="import")
+    """Additions to `[import]`."""
 
 
 class Check(Section, frozen=True):
+    """Tests the sealed package. If the check fails, no store path is made."""
+
     script: Text = ""
+    """A bash script that tests the package. It runs in a sandbox of its own, with the package at
+    `$out` and without the recipe's `build-requires`.
+    """
     file: Text = ""
+    """A file beside the recipe that holds the check's script, instead of `script`."""
     files: tuple[Text, ...] = ()
+    """Files beside the recipe that are put into the check's working directory."""
     requires: tuple[Requirement, ...] = ()
+    """Packages that the check needs, besides the package's own run-time dependencies."""
     outputs: tuple[Relative, ...] = ()
+    """Patterns of files that the package must have. Each pattern must match at least one file."""
     model_gpu: Text = ""
-    # The Python packages that its metadata asks for, and that it does without. Not in the id.
+    """An AMD GPU target, such as `gfx942`. The check's script then runs on a modelled GPU of that
+    kind.
+    """
     ignore_requirements: tuple[Name, ...] = ()
+    """Python packages that may be missing from `requires` although the installed package's metadata
+    asks for them. This key is not part of the id.
+    """
 
 
 class Seal(Section, frozen=True):
+    """Makes exceptions to sealing.
+
+    The lists of paths take patterns, in which `*` also matches `/`. A directory stands for
+    everything below it.
+    """
+
     remove: tuple[Relative, ...] = ()
+    """Files to delete from the package before it is sealed."""
     keep_links: tuple[Relative, ...] = ()
+    """Symbolic links that stay as they were written, even if they lead nowhere."""
     keep_prefixes: tuple[Relative, ...] = ()
+    """Files in which absolute prefixes are not rewritten."""
     host_libraries: tuple[Text, ...] = ()
+    """Shared libraries that the package may load from the host, such as `libX11.so.*`. Any other
+    library must be in the package's closure, or be one that the platform takes from the host.
+    """
     host_paths: tuple[Relative, ...] = ()
-    # Lines to add to the end of files. Unlike a script, this lets an import share its layers.
+    """For a Debian import. Paths below `/usr` that its programs may name although they would then
+    read the host's files, such as `share/figlet`.
+    """
     append: dict[Relative, Text] = {}
+    """For each file that it names, text to add at the end of that file. For an import this is
+    faster than a build script, which needs its own copy of every file.
+    """
 
 
 class Toolchain(Section, frozen=True):
-    """The `[toolchain]` table: the compilers and variables that a package gives to other builds."""
+    """The compilers and variables that this package gives to the builds that use it."""
 
     compilers: tuple[Relative, ...] = ()
-    # The key of a project's [flags] that its compilers take. By default their names decide.
+    """The package's compilers, such as `bin/mycc`. Builds call them through a wrapper, which uses
+    the compile cache and reserves room for RUNPATHs.
+    """
     language: Language | None = None
-    # Its compilers start as many threads as `$JOBS` gives, so a build with them reserves that many.
+    """Which list of a project's `[flags]` these compilers get. By default the name of each compiler
+    decides.
+    """
     reads_jobs: bool = False
-    # A build that sees it gets the crates of its source's Cargo.lock.
+    """Set this if the compilers start as many threads as `$JOBS` says. A build that uses them then
+    reserves that many jobs.
+    """
     reads_crates: bool = False
+    """If true, a build that uses this package gets the Rust crates that its source's `Cargo.lock`
+    lists.
+    """
     runtime: tuple[Requirement, ...] = ()
+    """Packages that are added to the `requires` of everything that these compilers build, such as
+    their run-time libraries.
+    """
     environment: Environment = {}
+    """Variables that are set in each build that uses this package, such as `CC`."""
 
 
 class Backend(Section, frozen=True):
-    """The `[backend]` table: marks a package as the CPU, CUDA or ROCm variant of `variant_of`."""
+    """Marks the package as the CPU, CUDA or ROCm variant of another package."""
 
     name: BackendName
+    """The backend for which this variant is built."""
     variant_of: Name = ""
+    """The package of which this is a variant. Default: the recipe's name without a final `-cpu`,
+    `-cuda` or `-rocm`.
+    """
     targets: tuple[Text, ...] = ()
-    # The lowest major version of NVIDIA's driver on which it runs.
+    """The GPU targets that this variant has code for. Default: the recipe's option `targets`. If
+    there are none, the variant suits every GPU of its backend.
+    """
     driver: int = 0
+    """For a CUDA variant, the lowest major version of NVIDIA's driver that it runs on, such as 580.
+    If a dependency needs a newer driver, that version counts.
+    """
 
 
 class Gpu(Section, frozen=True):
-    """The `[gpu]` table: which GPUs and drivers a library or a compiler supports."""
+    """Says which GPUs and drivers a library or a compiler supports."""
 
-    # The AMD GPUs that it has code for. With none, it limits no variant.
     targets: tuple[AmdTarget, ...] = ()
-    # It is compiled for this backend's GPUs in its option `targets`, which a project sets.
+    """The AMD GPU targets that the library has code for. Planning refuses a variant that needs the
+    library for another GPU target. The check finds the list in `$GPU_TARGETS`.
+    """
     backend: Literal["cuda", "rocm"] | None = None
-    # The libraries in `requires` that it can work without, on GPUs that they have no code for.
+    """Set this for a library that is compiled for the GPU targets in its option `targets`. A
+    project's `[targets]` for this backend then sets that option.
+    """
     optional: tuple[Name, ...] = ()
-    # Whether to remove the code for GPUs that are not among the project's targets.
+    """Libraries in `requires` that the package can work without on GPUs for which they have no
+    code. The build finds the GPU targets of each such library in `$NAME_TARGETS`.
+    """
     slim: bool = False
+    """For an import. If true, and the project lists `[targets]`, the code for all other GPU targets
+    is removed.
+    """
     driver: int = 0
+    """The lowest major version of NVIDIA's driver that the package needs, such as 580. A CUDA
+    variant that depends on the package then needs that version too.
+    """
 
 
 class Scram(Section, frozen=True):
-    """Extra content for the package's tool file for SCRAM, the build tool of CMS."""
+    """Changes the tool file that exports and areas hold for SCRAM, the build tool of CMS."""
 
-    # The default is each library of a built package, and those of an import that are named like it.
     libs: tuple[Name, ...] | None = None
-    # Directories besides `include`. They may hold wildcards.
+    """The libraries that the tool file lists. Default: all libraries of a built package, and those
+    of an import that are named like the recipe or like one of its `import.packages`.
+    """
     include: tuple[Relative, ...] = ()
+    """Directories of headers that the tool file lists besides `include`. They may contain
+    wildcards.
+    """
     flags: dict[Variable, Text] = {}
+    """Further flags for the tool file, such as `CPPDEFINES`."""
 
 
 class Run(Section, frozen=True):
-    """The `[run]` table: variables and dependencies for run time only, which no build sees."""
+    """Variables and dependencies that apply only when the package is run. No build sees them."""
 
     environment: Environment = {}
-    # The variables that name the stack's own files, and so replace the user's value. The rest of
-    # what this table and the top-level `environment` set are defaults.
+    """Variables that are set when the package is run. They have the same form as those of the
+    top-level `[environment]`.
+    """
     fixed: tuple[Variable, ...] = ()
-    # The variables that name its kernel caches, which STORE_KERNEL_CACHE then moves.
+    """Variables for which the recipe's value replaces a value that the user has set. For all other
+    variables the user's value wins. List here the variables that name the stack's own files, such
+    as `ROCM_PATH`.
+    """
     caches: tuple[Variable, ...] = ()
-    # Dependencies that are present at run time and in its check, but that no build sees.
+    """Variables that name the package's kernel caches. If a user sets `STORE_KERNEL_CACHE=DIR`,
+    each of them is set to `DIR/VARIABLE`.
+    """
     requires: tuple[Requirement, ...] = ()
+    """Dependencies that are present at run time and in the check, but in no build. Changing them
+    compiles nothing again.
+    """
     scram: Scram = Scram()
+    """Changes to the package's tool file for SCRAM."""
 
 
 class Recipe(Section, frozen=True):
     """One version of a recipe, with its template merged in."""
 
     name: Name
+    """The package's name."""
     version: Version
+    """The package's version, in quotes. If the recipe has `[versions]`, this is the default
+    version, and it may be left out.
+    """
     description: str = ""
+    """One line that says what the package is. `store list` shows it. It is not part of the id."""
     homepage: str = ""
-    # The repository by which advisories know its code, or `none` for code that has no advisories.
+    """The address of the package's web page. It is not part of the id."""
     upstream: str = ""
+    """The repository by which security advisories know the package's code, or `none` for code that
+    has no advisories. It is not part of the id.
+    """
     license: str = ""
+    """The package's licence, best as an SPDX expression. SBOMs and scans use it. It is not part of
+    the id.
+    """
     not_run: str = ""
+    """A note that says what has never been tried with this recipe. `store list` shows it. It is not
+    part of the id.
+    """
     group: Name = "external"
+    """The second part of the store path, after the platform."""
     platform: Name = ""
-    # The Pythons that this version exists for. If empty, it suits any. It is not in the id.
+    """The platform that this version of the recipe is for. Default: any platform."""
     pythons: tuple[PythonSeries, ...] = ()
+    """The versions of Python for which this version of the package exists. Default: any Python.
+    This key is not part of the id.
+    """
     family: Name = ""
-    # The version of its family that it is meant to go with, if that is not its own.
+    """The family that the recipe belongs to. Recipes of one family must have the same version when
+    they are used together.
+    """
     family_version: Version = ""
+    """The version of the family that this recipe goes with, if that differs from the recipe's own
+    version.
+    """
     bare: bool = False
+    """If true, the build does not get the platform's package `shell`, which holds bash and the
+    basic tools. This is only for the packages that `shell` itself needs.
+    """
     requires: tuple[Requirement, ...] = ()
+    """Dependencies for build time and run time."""
     build_requires: tuple[Requirement, ...] = ()
-    # The registries' packages that it takes the place of. It is not in the id.
+    """Dependencies for build time only, such as compilers."""
     provides: dict[Registry, tuple[Provided, ...]] = {}
-    # The imported packages whose build it chooses for the whole closure, whichever build the lock
-    # files of other imports pin. It is not in the id.
+    """For each registry, the packages in whose place this recipe can serve. Their version defaults
+    to the recipe's. This key is not part of the id.
+    """
     decides: tuple[Text, ...] = ()
+    """For an import. Packages for which this import's pin is used in the whole closure, even if
+    another import's lock file pins a different build. This key is not part of the id.
+    """
     options: dict[Name, OptionValue] = {}
+    """The recipe's options, each with its default value. Users change an option with `--set`, and
+    the script reads it as `$OPTION_NAME`.
+    """
     source: tuple[Source, ...] = ()
+    """The sources from which the package is built."""
     patches: tuple[Text, ...] = ()
+    """Patch files beside the recipe. They are applied in order, as by `patch -p1`, before the build
+    script runs.
+    """
     imports: Import | None = msgspec.field(default=None, name="import")
+    """The packages to install from a registry."""
     build: Build = Build()
+    """How the package is built."""
     links: dict[Relative, Relative | tuple[Relative, ...]] = {}
+    """Symbolic links to add to the package. Each key is a link's path, and its value is the target.
+    A key that ends in `/` is a directory, which gets one link for each file that matches the
+    value's patterns.
+    """
     seal: Seal = Seal()
+    """Exceptions to sealing."""
     check: Check = Check()
+    """The test of the finished package."""
     environment: Environment = {}
+    """Variables that are set wherever the package is used: in builds, in `store run` and in
+    exports. A text sets the variable, and a list is put in front of a search path. `$prefix` stands
+    for the merged prefix, and nothing else is expanded.
+    """
     toolchain: Toolchain = Toolchain()
+    """The compilers and variables that the package gives to other builds."""
     backend: Backend | None = None
+    """Marks the package as a variant for one backend."""
     gpu: Gpu = Gpu()
+    """The GPUs and drivers that the package supports."""
     run: Run = Run()
+    """Variables and dependencies for run time only."""
     case: tuple[Case, ...] = ()
+    """Additions that apply only under a condition."""
 
     @property
     def all_requires(self) -> tuple[str, ...]:

@@ -53,18 +53,29 @@ def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
     `top` is set for the parser before the command's name.
     """
     for flag, name, text in (
-        ("--recipes", "recipes", "a directory of recipes, searched first (also STORE_RECIPES)"),
-        ("--reference", "references", "a read-only area whose paths are used where they lie"),
+        ("--recipes", "recipes", "a recipe directory, which is searched before all others"),
+        (
+            "--reference",
+            "references",
+            "a reference area, whose store paths are used where they are",
+        ),
     ):
         dest = f"early_{name}" if top else name
         add_path(parser, flag, "DIR", text, action="append", default=[], dest=dest)
     # A default in the command's parser would overwrite what stood before its name.
     keep = argparse.SUPPRESS
-    text = "a store.toml or its directory; by default the nearest from here upwards"
+    text = "a store.toml or its directory (default: the nearest, from the working directory up)"
     add_path(parser, "--project", "PATH", text, default="" if top else keep)
-    parser.add_argument("--platform", default="" if top else keep, help="the platform to use")
     parser.add_argument(
-        "--json", action="store_true", default=False if top else keep, help="print JSON"
+        "--platform",
+        default="" if top else keep,
+        help="the platform to use, such as `deb13_amd64_gcc14`",
+    )
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        default=False if top else keep,
+        help="print the result, or the error, as JSON",
     )
 
 
@@ -76,29 +87,50 @@ def add_names(
     `count` is argparse's `nargs`, but with `+` and `?` the names default to the project's packages.
     If all names are store paths, --set and --platform are refused unless they are `used_on_paths`.
     """
-    text = "NAME, NAME@VERSION or a store path"
+    text = "a package, as NAME or NAME@VERSION, or a store path"
     if count in ("+", "?"):
-        parser.add_argument(
-            "names", nargs="*", metavar="NAME", help=f"{text}; by default the project's"
-        )
+        text += " (default: the project's packages)"
+        parser.add_argument("names", nargs="*", metavar="NAME", help=text)
     else:
         parser.add_argument("names", nargs=count, metavar="NAME", help=text)
     parser.set_defaults(
         many_names=count in ("+", "*"), name_count=count, used_on_paths=used_on_paths
     )
-    add_list(parser, "--set", "PKG.OPTION=VALUE", "set an option, or PKG.version")
+    add_list(
+        parser,
+        "--set",
+        "PKG.OPTION=VALUE",
+        "set an option of the recipe PKG; `PKG.version=VERSION` chooses its version",
+    )
 
 
 def add_building(parser: argparse.ArgumentParser) -> None:
     """Add the flags of a command that builds what is missing."""
-    parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="the job budget")
     parser.add_argument(
-        "--memory", type=_size, metavar="SIZE", help="the memory of all builds together, as 32G"
+        "-j",
+        "--jobs",
+        type=positive,
+        metavar="N",
+        help="the number of jobs that all builds together may run",
     )
     parser.add_argument(
-        "-k", "--keep-going", action="store_true", help="build the rest after a failure"
+        "--memory",
+        type=_size,
+        metavar="SIZE",
+        help="the memory that all builds together may use, such as 32G",
+    )
+    parser.add_argument(
+        "-k",
+        "--keep-going",
+        action="store_true",
+        help="after a failure, build all that can still be built",
     )
     add_weaken(parser)
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    text = "accept a cache's signatures by this public key (default: the setting `trusted-keys`)"
+    add_list(parser, "--trust", "FILE.pub", text)
 
 
 def add_weaken(parser: argparse.ArgumentParser) -> None:
@@ -106,7 +138,10 @@ def add_weaken(parser: argparse.ArgumentParser) -> None:
         "--weaken",
         action="append",
         choices=sorted(WEAKENINGS),
-        help="do without a part of the sandbox; the manifest records it",
+        help=(
+            "let builds see the host's network or its /proc, on a host where the whole sandbox "
+            "cannot start; the manifest records this"
+        ),
     )
 
 
@@ -143,7 +178,7 @@ def fill_names(context: Context, args: argparse.Namespace) -> None:
 
 
 def add_release_name(parser: argparse.ArgumentParser) -> None:
-    text = "a view, or a name that was pushed; by default the project's name"
+    text = "a published view or a pushed name (default: the project's name)"
     parser.add_argument("name", nargs="?", default="", metavar="NAME", help=text)
 
 

@@ -81,7 +81,7 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
     parser = Parser(
         prog="store",
         description="A declarative, content-addressed build store.",
-        usage="%(prog)s [options] COMMAND ...",
+        usage="%(prog)s [flags] COMMAND ...",
         epilog=None if chosen else _overview(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -89,7 +89,11 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
     parser.add_argument("--version", action="version", version=f"store {__version__}")
     add_common(parser, top=True)
     commands = parser.add_subparsers(
-        prog="store", dest="command", metavar="COMMAND", required=True, help="one of those below"
+        prog="store",
+        dest="command",
+        metavar="COMMAND",
+        required=True,
+        help="one of the commands below",
     )
     # Only the command that is asked for is loaded: a run with nothing to do must be quick.
     for name in [chosen] if chosen else command_names():
@@ -119,7 +123,7 @@ def _overview() -> str:
             text = (importlib.import_module(f"store.commands.{name}").__doc__ or "").split("\n")[0]
             lines += textwrap.wrap(f"  {name:12}{text}", 80, subsequent_indent=" " * 14)
         lines.append("")
-    return "\n".join([*lines, "`store COMMAND --help` has the flags and an example."])
+    return "\n".join([*lines, "`store COMMAND --help` shows a command's flags and an example."])
 
 
 def _complete() -> None:

@@ -12,13 +12,31 @@ from store.publish.destination import DEFAULT_WAIT, Destination
 def add_area(parser: argparse.ArgumentParser, flag: str, or_cache: bool = False) -> None:
     where = parser.add_mutually_exclusive_group(required=True)
     if or_cache:
-        where.add_argument(flag, dest="directory", metavar="DIR_OR_URL", help="an area or a cache")
+        where.add_argument(
+            flag, dest="directory", metavar="DIR_OR_URL", help="the area's directory, or the cache"
+        )
     else:
-        add_path(where, flag, "DIR", "an area in a directory", dest="directory")
-    where.add_argument("--cvmfs", metavar="REPO[/SUB]", help="an area in a CVMFS repository")
-    add_path(parser, "--prefix", "FINAL", "where users will see DIR (default: DIR)", default="")
-    parser.add_argument("--tag", default="", help="name the new CVMFS revision")
-    parser.add_argument("--wait", metavar="TIME", help="for other publishers (default: 10min)")
+        add_path(where, flag, "DIR", "the area's directory", dest="directory")
+    where.add_argument(
+        "--cvmfs",
+        metavar="REPO[/SUB]",
+        help="the area's CVMFS repository, and its subdirectory there",
+    )
+    add_path(
+        parser,
+        "--prefix",
+        "FINAL",
+        "the path at which users will see the area's directory (default: where it is)",
+        default="",
+    )
+    parser.add_argument(
+        "--tag", default="", help="with --cvmfs: the tag that the new CVMFS revision gets"
+    )
+    parser.add_argument(
+        "--wait",
+        metavar="TIME",
+        help="the longest time to wait for other publishers (default: 10min)",
+    )
     add_switch(parser, "--dry-run", "only say what would change")
 
 

@@ -1,6 +1,6 @@
-"""Print the code that puts the project's environment into this shell, with a prompt that shows it.
+"""Print shell code that activates the project's environment and shows it in the prompt.
 
-In sh, bash or zsh, write eval "$(store activate)". In csh, save the output and `source` it.
+In sh, bash or zsh, run `eval "$(store activate)"`. In csh, save the output and `source` it.
 
 example: store activate --shell csh >activate.csh
 """
@@ -13,7 +13,12 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--shell", choices=("sh", "csh"), default="sh", help="default: sh")
+    parser.add_argument(
+        "--shell",
+        choices=("sh", "csh"),
+        default="sh",
+        help="the kind of shell to print code for (default: sh)",
+    )
     add_building(parser)
 
 

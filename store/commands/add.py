@@ -1,4 +1,6 @@
-"""Take a directory into the store as it is, and print its store path.
+"""Copy a directory into the store as it is, and print its store path.
+
+To add a package to a project, use `store install` instead.
 
 example: store add ./calibration --name calibration --version 2026.1
 """
@@ -13,10 +15,15 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", metavar="DIR", help="the directory to take")
-    parser.add_argument("--name", help="the package's name")
-    parser.add_argument("--version", help="the package's version")
-    add_list(parser, "--keep-link", "PATTERN", "keep these links, wherever they lead")
+    parser.add_argument("directory", metavar="DIR", help="the directory to copy")
+    parser.add_argument("--name", help="the name of the new package (required)")
+    parser.add_argument("--version", help="the version of the new package (required)")
+    add_list(
+        parser,
+        "--keep-link",
+        "PATTERN",
+        "keep the symbolic links that match, instead of copying their targets",
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

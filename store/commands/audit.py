@@ -1,6 +1,6 @@
-"""Build again under another root, compare, and name the likely cause of each difference.
+"""Build packages again, compare the results, and name the likely cause of each difference.
 
-Exits with 0 for a match, 1 for a mismatch, and 3 if it could not decide.
+The exit code is 0 for a match, 1 for a mismatch, and 3 if the audit could not decide.
 
 example: store audit py3-torch-rocm --against /cvmfs/sw.example.org/week0 --html audit.html
 """
@@ -22,6 +22,7 @@ from store.commands._common_flags import (
     add_option,
     add_path,
     add_switch,
+    add_trust,
     request_of,
 )
 from store.commands._output import report
@@ -33,20 +34,34 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     # A store path's recipe is planned again, with the options that the path was built with.
     add_names(parser, used_on_paths=["--set"])
     add_building(parser)
-    add_option(parser, "--against", "PLACE", "a cache's URL, a tree or a provenance file")
-    add_path(parser, "--html", "FILE", "also write the report as one page")
-    add_option(parser, "--auditor", "NAME", "who the page says made it (default: your login name)")
-    add_path(parser, "--junit", "FILE", "also write the report for a CI server")
-    add_option(parser, "--to", "URL", "the cache for --sign (or push-to)")
-    add_option(parser, "--key", "FILE", "the secret key for --sign (or signing-key)")
-    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
-    add_list(
-        parser, "--same", "WHAT", f"do not vary these: all, or some of {', '.join(VARIATIONS)}"
+    add_option(
+        parser,
+        "--against",
+        "PLACE",
+        "compare with this cache, export, area, other store or provenance file",
     )
-    add_switch(parser, "--closure", "audit the run-time dependencies too")
-    add_switch(parser, "--build-requires", "audit all dependencies, of any kind")
+    add_path(parser, "--html", "FILE", "also write the report as one HTML page")
+    add_option(
+        parser, "--auditor", "NAME", "the auditor's name on that page (default: your login name)"
+    )
+    add_path(parser, "--junit", "FILE", "also write the report as JUnit XML, for a CI server")
+    add_option(parser, "--to", "URL", "the cache for --sign (default: the setting `push-to`)")
+    add_option(
+        parser, "--key", "FILE", "the signing key for --sign (default: the setting `signing-key`)"
+    )
+    add_trust(parser)
+    add_list(
+        parser,
+        "--same",
+        "WHAT",
+        f"keep these as in the first build: all, or some of {', '.join(VARIATIONS)}",
+    )
+    add_switch(parser, "--closure", "also audit the run-time dependencies")
+    add_switch(
+        parser, "--build-requires", "also audit the run-time and the build-time dependencies"
+    )
     add_switch(parser, "--deep", "run diffoscope on the files that differ")
-    add_switch(parser, "--sign", "sign each verdict and push it")
+    add_switch(parser, "--sign", "sign each verdict, and push it to a cache")
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Move a recipe to another version, with the checksums of its sources.
+"""Change a recipe to another version of its package, and update the checksums of its sources.
 
 example: store bump libfoo 1.1
 """
@@ -11,9 +11,13 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="a recipe of yours")
+    parser.add_argument("name", metavar="NAME", help="one of your own recipes")
     parser.add_argument(
-        "version", nargs="?", default="", metavar="VERSION", help="by default the newest release"
+        "version",
+        nargs="?",
+        default="",
+        metavar="VERSION",
+        help="the new version (default: the newest upstream release)",
     )
 
 

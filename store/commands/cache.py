@@ -1,10 +1,11 @@
-"""Look after a signed cache: list, verify, prune or copy it.
+"""List, verify, prune or copy a cache.
 
-  list URL [NAME...]      its paths, or the revisions of these names
-  verify URL [NAME...]    reads everything back; exits with 1 if there is damage
-  prune URL [NAME...]     keeps the closures of these, of each name's last push, and of what is
-                          recent: by default, what was pushed in the last 30 days
-  copy FROM TO [NAME...]  with all signatures; --key adds one, and FROM may be TO
+- `list URL [NAME...]` lists the cache's store paths, or the releases of these names.
+- `verify URL [NAME...]` reads everything back, and exits with 1 if there is damage.
+- `prune URL [NAME...]` deletes old releases. It keeps the names that you give, the last release
+  of every name and, by default, all that was pushed in the last 30 days.
+- `copy FROM TO [NAME...]` copies store paths with their signatures. FROM and TO may be the same
+  cache, to add a signature with --key.
 
 example: store cache prune s3://builds/cache --keep 5 --trust group.key.pub --dry-run
 """
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from derivations.errors import InputError
 from store.base.units import count_text, parse_duration, size_text
-from store.commands._common_flags import add_list, add_option, add_switch, positive
+from store.commands._common_flags import add_list, add_option, add_switch, add_trust, positive
 from store.commands._output import report, table
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
@@ -26,18 +27,33 @@ if TYPE_CHECKING:
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("list", "verify", "prune", "copy"))
-    parser.add_argument("url", metavar="URL", help="file://, s3://, or for reading http(s)://")
+    parser.add_argument("action", choices=("list", "verify", "prune", "copy"), help="what to do")
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="NAME or NAME@VERSION as pushed, or a store path"
+        "url",
+        metavar="URL",
+        help="the cache: a directory, or a file://, s3:// or (read-only) http(s):// address",
+    )
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="a pushed name, as NAME or NAME@VERSION, or a store path",
     )
     parser.set_defaults(many_names=True)
-    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
-    parser.add_argument("--keep", type=positive, metavar="N", help="the last N of each name stay")
-    parser.add_argument("--older-than", metavar="AGE", help="what was pushed since stays: 90d")
-    add_list(parser, "--drop", "NAME", "keep no push of this package")
-    add_switch(parser, "--dry-run", "only say what a prune would remove")
-    add_option(parser, "--key", "FILE", "a secret key to sign a copy with")
+    add_trust(parser)
+    parser.add_argument(
+        "--keep", type=positive, metavar="N", help="prune: keep the last N releases of each name"
+    )
+    parser.add_argument(
+        "--older-than",
+        metavar="AGE",
+        help="prune: delete only what was pushed longer ago than this, such as 90d",
+    )
+    add_list(parser, "--drop", "NAME", "prune: delete every release of this package or project")
+    add_switch(parser, "--dry-run", "prune: only say what would be deleted")
+    add_option(
+        parser, "--key", "FILE", "copy: also sign the copied store paths with this signing key"
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -13,7 +13,9 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "fish", "tcsh", "zsh"))
+    parser.add_argument(
+        "shell", choices=("bash", "fish", "tcsh", "zsh"), help="the shell to print code for"
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -1,4 +1,6 @@
-"""Build a package from a checkout, keeping its build tree. Prints the directory.
+"""Make the project build a package from a development checkout, and print its directory.
+
+The build tree is kept, so the next build compiles only what you have changed.
 
 example: store develop libfoo ../libfoo
          store develop libfoo --stop
@@ -13,10 +15,12 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help="a recipe")
-    text = "the checkout; if it is not there, the recipe's source is unpacked into it"
+    parser.add_argument("name", metavar="NAME", help="the package to work on")
+    text = "the checkout; if it does not exist, the recipe's source is unpacked into it"
     add_path(parser, "directory", "DIR", text, nargs="?", default="")
-    add_switch(parser, "--stop", "use the recipe's source again; the checkout stays")
+    add_switch(
+        parser, "--stop", "build from the recipe's source again; the checkout is not deleted"
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

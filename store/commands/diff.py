@@ -1,6 +1,7 @@
-"""Compare two paths, closures, exports or published areas by packages, files and sizes.
+"""Compare the packages, files and sizes of two store paths, exports, areas or projects.
 
-With only OLD, it compares that with the project's packages. --set does not apply to OLD.
+OLD is the earlier side, and NAME is the later side. Without NAME, the later side is the
+project's packages. --set applies only to the later side.
 
 example: store diff /cvmfs/sw.example.org/week0 /cvmfs/sw.example.org/pr1234
 """
@@ -21,9 +22,13 @@ _SHOWN = 10
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", help="a NAME, an export, an area, or a project")
+    parser.add_argument(
+        "old",
+        metavar="OLD",
+        help="a package, a store path, an export, an area, a view or a project's directory",
+    )
     add_names(parser, used_on_paths=["--platform"])
-    add_switch(parser, "--closure", "compare the dependencies too")
+    add_switch(parser, "--closure", "also compare the run-time dependencies")
     add_switch(parser, "--files", "list every file that differs")
 
 

@@ -1,6 +1,6 @@
-"""Check the sandbox, the file system, disk, caches and GPUs, with a remedy for each problem.
+"""Check the sandbox, file system, disk, caches and GPUs, and give a remedy for each problem.
 
-Exits with 1 if there is a problem, and with 0 if there are only warnings.
+The exit code is 1 if there is a problem, and 0 if there are only warnings.
 
 example: store doctor --weaken proc
 """

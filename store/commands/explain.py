@@ -1,6 +1,6 @@
-"""Say why a package would be built: what changed since the nearest path that exists.
+"""Say why a package would be built, by comparing it with the most similar store path that exists.
 
-Given a store path, says why that one was built.
+If you name a store path, the command says why that store path was built.
 
 example: store explain py3-torch-rocm --reference /cvmfs/sw.example.org/week0
 """
@@ -17,7 +17,9 @@ from store.explain.rebuild_messages import cause_lines
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    add_option(parser, "--against", "PATH", "compare with this path, not the nearest")
+    add_option(
+        parser, "--against", "PATH", "compare with this store path instead of the most similar one"
+    )
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

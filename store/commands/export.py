@@ -1,4 +1,4 @@
-"""Write packages and all they need as a tree that works at any path, without store.
+"""Write packages and their closures as one tree that runs in any directory, without store.
 
 example: store export torch-stack --to torch.tar.zst --prefix /opt/torch
 """
@@ -21,9 +21,25 @@ from store.context import Context
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    add_path(parser, "--to", "DIR", "a directory, a .tar.zst, or an image: .oci.tar", required=True)
-    add_path(parser, "--prefix", "FINAL", "where it will end up (default: DIR)", default="")
-    add_switch(parser, "--link", "hard-link the store's files; an edit then damages the store")
+    add_path(
+        parser,
+        "--to",
+        "DIR",
+        "where to write: a directory, an archive `NAME.tar.zst` or an image `NAME.oci.tar`",
+        required=True,
+    )
+    add_path(
+        parser,
+        "--prefix",
+        "FINAL",
+        "where the export will be used (default: DIR, or for a file /opt/store-export)",
+        default="",
+    )
+    add_switch(
+        parser,
+        "--link",
+        "use hard links instead of copies; editing a file then also damages the store",
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

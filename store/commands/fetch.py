@@ -1,4 +1,4 @@
-"""Download all that names are built from, so that they can be realised offline.
+"""Download everything that packages are built from, so that you can realise them offline.
 
 example: store fetch py3-torch-rocm
 """

@@ -1,8 +1,9 @@
-"""Free space in the store and in the download and compile caches.
+"""Free disk space in the store, the download cache and the compile cache.
 
-Roots, what running commands use, and their closures always stay. With no limit given, what has
-not been used for 30 days goes, except builds that took over 10 minutes. Given names, it removes
-only those paths, or says what holds them.
+The command always keeps the roots, what running commands use, and the closures of both. If you
+give no limit, it removes what has not been used for 30 days, except store paths that took 10
+minutes or more to build. If you name packages, it removes only those, or says what still needs
+them.
 
 example: store gc --max-size 50G --dry-run
 """
@@ -31,13 +32,22 @@ _KEPT = {"audits": "audit result"}
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "*")
     parser.add_argument(
-        "--older-than", metavar="AGE", help="remove what has not been used for this long: 7d, 0s"
+        "--older-than",
+        metavar="AGE",
+        help="remove what has not been used for this long, such as 7d or 0s",
     )
     parser.add_argument(
-        "--max-size", metavar="SIZE", help="remove the least recently used until this is left: 50G"
+        "--max-size",
+        metavar="SIZE",
+        help="remove the least recently used things until this size is left, such as 50G",
     )
-    parser.add_argument("--only", action="append", choices=PARTS, help="look only at this part")
-    add_switch(parser, "--dry-run", "only say what would go")
+    parser.add_argument(
+        "--only",
+        action="append",
+        choices=PARTS,
+        help="free space only in the store, the download cache or the compile cache",
+    )
+    add_switch(parser, "--dry-run", "only say what would be removed")
 
 
 def check_flags(args: argparse.Namespace) -> None:

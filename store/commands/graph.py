@@ -1,4 +1,4 @@
-"""Draw a closure, as a tree or for Graphviz.
+"""Draw the dependencies of packages, as a tree of text or for Graphviz.
 
 example: store graph py3-torch-rocm --dot | dot -Tsvg >closure.svg
 """
@@ -14,8 +14,8 @@ from store.explain.draw_graph import dot_lines, tree_lines
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    add_switch(parser, "--build", "add the build-time dependencies")
-    add_switch(parser, "--dot", "write Graphviz's language")
+    add_switch(parser, "--build", "also draw the build-time dependencies")
+    add_switch(parser, "--dot", "print the graph in Graphviz's DOT language")
 
 
 def check_flags(args: argparse.Namespace) -> None:

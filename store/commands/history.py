@@ -1,6 +1,6 @@
-"""List the releases of a published view or of a name in a cache, newest first.
+"""List the releases of a published view or of a pushed name, newest first.
 
-Each line has a release's id, when it became current, its state, and its packages.
+Each line shows a release's id, the time when it became current, its state and its packages.
 
 example: store history main --from /cvmfs/sw.example.org/week0
 """
@@ -10,7 +10,7 @@ import time
 from typing import TYPE_CHECKING
 
 from store.base.units import first_few
-from store.commands._common_flags import add_list, add_release_name, release_name
+from store.commands._common_flags import add_release_name, add_trust, release_name
 from store.commands._output import report, table
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
@@ -23,9 +23,13 @@ if TYPE_CHECKING:
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_release_name(parser)
     parser.add_argument(
-        "--from", required=True, dest="place", metavar="DIR_OR_URL", help="an area or a cache"
+        "--from",
+        required=True,
+        dest="place",
+        metavar="DIR_OR_URL",
+        help="the area or the cache to read",
     )
-    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
+    add_trust(parser)
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""Start a project: write a store.toml, and print each new file.
+"""Start a project: write a store.toml, and print the name of each new file.
 
 example: store init --from requirements.txt
 """
@@ -13,10 +13,20 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_path(parser, "directory", "DIR", "by default, here", nargs="?", default=".")
+    add_path(
+        parser,
+        "directory",
+        "DIR",
+        "the project's directory (default: the working directory)",
+        nargs="?",
+        default=".",
+    )
     text = "take the packages of a requirements.txt, environment.yml, pyproject.toml or pixi.toml"
     add_path(parser, "--from", "FILE", text, default="", dest="pins")
-    text = "also take this extra, dependency group or feature, or take this environment of pixi"
+    text = (
+        "with --from: also take this extra, dependency group or pixi feature, or take this "
+        "pixi environment instead of the default one"
+    )
     parser.add_argument(
         "--with", metavar="NAME", help=text, action="append", default=[], dest="parts"
     )

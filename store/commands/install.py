@@ -1,9 +1,11 @@
-"""Add packages to the project, lock and realise it, and print its environment.
+"""Add packages to the project, lock and realise it, and print the path of its environment.
 
-A SPEC is a recipe if there is one of that name, and else from PyPI. recipe:, pypi: or conda: before
-it says which. A Python package may also be ./PATH or 'NAME @ ADDRESS'. After an error the project
-is as it was. With no SPEC, it installs what the project lists, and first locks what you have
-changed by hand.
+A SPEC means a recipe if there is one of that name, and otherwise a package from PyPI. To choose
+yourself, start the SPEC with `recipe:`, `pypi:` or `conda:`. A Python package may also be given
+as `./PATH` or `'NAME @ ADDRESS'`. If the command fails, the project stays as it was.
+
+With no SPEC, the command installs what the project lists. It first locks what you have changed
+by hand.
 
 example: store install py3-torch 'rich>=14' conda:hdf5
          store install --group dev pytest
@@ -19,14 +21,30 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "names", nargs="*", metavar="SPEC", help="NAME, NAME@VERSION, or a requirement"
+        "names",
+        nargs="*",
+        metavar="SPEC",
+        help="a package to add: NAME, NAME@VERSION, or a requirement such as `'rich>=14'`",
     )
     parser.set_defaults(many_names=True)
-    add_option(parser, "--group", "NAME", "put the pins into a group, which is never shipped")
-    add_option(parser, "--index", "NAME", "take the pins from an index that the settings name")
-    add_switch(parser, "--no-binary", "build the pins from source")
+    add_option(
+        parser,
+        "--group",
+        "NAME",
+        "put the pins into this pin group, which is not exported, pushed or published",
+    )
+    add_option(
+        parser,
+        "--index",
+        "NAME",
+        "take the pins from this index, which `[indexes]` in the settings names",
+    )
+    add_switch(parser, "--no-binary", "build the pins from source, even if they have wheels")
     parser.add_argument(
-        "-e", "--editable", action="store_true", help="import a directory's code where it lies"
+        "-e",
+        "--editable",
+        action="store_true",
+        help="let Python import the package's modules from its directory, so edits take effect",
     )
     add_building(parser)
 

@@ -1,4 +1,4 @@
-"""Write a key for signing what you push, and its public half as FILE.pub.
+"""Write a new signing key to FILE, and its public key to FILE.pub.
 
 example: store keygen ~/.config/store/group.key
 """
@@ -12,7 +12,7 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add_path(parser, "file", "FILE", "where the secret key goes")
+    add_path(parser, "file", "FILE", "the file for the signing key, which you must keep secret")
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""List the recipes, and the paths that the store holds.
+"""List the recipes, and the store paths that the store holds.
 
 example: store list --paths 'roc*'
 """
@@ -11,13 +11,30 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pattern", nargs="?", default="*", help="only names that match this")
+    parser.add_argument(
+        "pattern",
+        nargs="?",
+        metavar="PATTERN",
+        default="*",
+        help="list only the names that match this shell pattern",
+    )
     only = parser.add_mutually_exclusive_group()
-    only.add_argument("--paths", action="store_true", help="only the store's paths")
-    only.add_argument("--catalogue", action="store_true", help="only the recipes")
-    only.add_argument("--installed", action="store_true", help="the project's packages instead")
+    only.add_argument("--paths", action="store_true", help="list only the store paths")
     only.add_argument(
-        "--search", default="", metavar="WORDS", help="only recipes that mention them"
+        "--catalogue",
+        action="store_true",
+        help="list only the recipes, both yours and the catalogue's",
+    )
+    only.add_argument(
+        "--installed",
+        action="store_true",
+        help="list the project's packages, with their versions and origins",
+    )
+    only.add_argument(
+        "--search",
+        default="",
+        metavar="WORDS",
+        help="list only the recipes whose name, description or `provides` has all these words",
     )
 
 

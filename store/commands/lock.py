@@ -1,4 +1,6 @@
-"""Solve the packages that recipes import, and write their lock files.
+"""Choose exact versions for the project's pins and for imports, and write their lock files.
+
+A pin that is already locked keeps its version if it can.
 
 example: store lock --recipes ./recipes py3-rich
 """
@@ -18,13 +20,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="PACKAGE",
-        help="move this pin to the newest version that fits; the others stay",
+        help="move this pin to the newest version that its bounds allow, and keep the others",
     )
-    group.add_argument("--update-all", action="store_true", help="solve afresh, keeping no pin")
+    group.add_argument(
+        "--update-all", action="store_true", help="choose the version of every pin again"
+    )
     group.add_argument(
         "--refresh",
         action="store_true",
-        help="keep the pins, and check them against the indexes even if nothing has changed",
+        help="keep the pins, and check that the indexes still offer each of them",
     )
     add_switch(parser, "--dry-run", "only say which pins would change")
 

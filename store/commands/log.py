@@ -1,6 +1,6 @@
-"""Print the log of a build, whether it is running, finished or failed.
+"""Print the log of a build, whether it is running, has finished or has failed.
 
-With no NAME, it takes the project's latest build that has failed or is running.
+With no NAME, the command takes the project's latest build that has failed or is running.
 
 example: store log py3-torch-rocm | tail
 """

@@ -1,4 +1,4 @@
-"""Write a recipe for an archive, a git address, a directory or a PyPI name.
+"""Write a recipe for an archive, a git repository, a directory or a package on PyPI.
 
 example: store new https://example.org/libfoo-1.0.tar.gz
          store new bitarray==3.4.0
@@ -12,9 +12,20 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help="a path, an address or a PyPI name")
-    add_option(parser, "--name", "NAME", "the recipe's name; by default the source's")
-    add_option(parser, "--version", "VERSION", "its version, and the git tag or release to take")
+    parser.add_argument(
+        "source",
+        metavar="SOURCE",
+        help="a path, an address, or a name on PyPI as NAME or NAME==VERSION",
+    )
+    add_option(
+        parser, "--name", "NAME", "the recipe's name (default: the name that the source gives)"
+    )
+    add_option(
+        parser,
+        "--version",
+        "VERSION",
+        "the recipe's version, which also chooses the git tag or upstream release",
+    )
     add_option(parser, "--system", "SYSTEM", "the build system to use, if the source has several")
 
 

@@ -1,6 +1,6 @@
-"""List the pins and recipes that have a newer release, each with the command that takes it.
+"""List the pins and recipes that have a newer upstream release, and how to update each.
 
-A pin moves only within the bounds that you have given it.
+The list ignores the bounds that you have set on a pin, but `store lock --update` keeps to them.
 
 example: store outdated --project ./stack
 """

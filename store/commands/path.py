@@ -1,4 +1,4 @@
-"""Print the store paths that names stand for, without building.
+"""Print the store path that each package has or would have, without building anything.
 
 example: store path py3-torch
 """

@@ -1,4 +1,4 @@
-"""Write how paths were made in SLSA's format, one in-toto statement a line.
+"""Print how store paths were made, in SLSA's format, as one in-toto statement on each line.
 
 example: store provenance py3-torch-rocm --closure >torch.intoto.jsonl
 """
@@ -13,7 +13,7 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    add_switch(parser, "--closure", "also for their dependencies")
+    add_switch(parser, "--closure", "also print the provenance of the dependencies")
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

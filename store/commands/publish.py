@@ -1,6 +1,7 @@
-"""Sync closures to a directory or a CVMFS repository, and print where users find each path.
+"""Copy packages and their closures into an area, and print where users find them.
 
-What an area given by --reference holds is linked to, not copied.
+The area is a directory or a part of a CVMFS repository. A store path that a reference area
+already holds is not copied: the new area links to it.
 
 example: store publish py3-torch --cvmfs sw.example.org/week0 --view torch --build-requires
 """
@@ -15,6 +16,7 @@ from store.commands._common_flags import (
     add_names,
     add_option,
     add_switch,
+    add_trust,
     request_of,
 )
 from store.commands._output import report, table
@@ -28,10 +30,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
     add_area(parser, "--to")
-    add_list(parser, "--from", "URL", "take the names from this cache, and build nothing", "urls")
-    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
-    add_option(parser, "--view", "NAME", "switch views/NAME to these packages")
-    add_switch(parser, "--build-requires", "also the build-time dependencies at hand")
+    add_list(
+        parser, "--from", "URL", "take the packages from this cache, and build nothing", "urls"
+    )
+    add_trust(parser)
+    add_option(
+        parser, "--view", "NAME", "make the view `views/NAME` of the area show these packages"
+    )
+    add_switch(
+        parser,
+        "--build-requires",
+        "also publish the build-time dependencies that the store or the cache has",
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

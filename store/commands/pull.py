@@ -1,4 +1,6 @@
-"""Take paths and their run-time closures from a cache, and print each. Builds nothing.
+"""Copy packages and their closures from a cache into the store, and print their store paths.
+
+The command builds nothing.
 
 example: store pull py3-torch-rocm --from https://builds.example.org/cache --trust group.key.pub
 """
@@ -6,15 +8,21 @@ example: store pull py3-torch-rocm --from https://builds.example.org/cache --tru
 import argparse
 
 from store.base.units import size_text
-from store.commands._common_flags import add_list, add_names, request_of
+from store.commands._common_flags import add_list, add_names, add_trust, request_of
 from store.commands._output import report
 from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    add_list(parser, "--from", "URL", "a cache; tried in order (or pull-from)", "urls")
-    add_list(parser, "--trust", "FILE.pub", "a public key to accept (or trusted-keys)")
+    add_list(
+        parser,
+        "--from",
+        "URL",
+        "a cache; several are tried in order (default: the setting `pull-from`)",
+        "urls",
+    )
+    add_trust(parser)
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""Send realised paths and their run-time closures to a cache, signed, and print each.
+"""Sign realised packages, send them with their closures to a cache, and print their store paths.
 
 example: store push py3-torch-rocm --to s3://builds/cache --key group.key --sources
 """
@@ -14,12 +14,27 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    add_option(parser, "--to", "URL", "file:// or s3:// (or push-to)")
-    add_option(parser, "--key", "FILE", "the secret key (or signing-key)")
-    add_switch(parser, "--sources", "also send all downloads that building from nothing takes")
-    add_switch(parser, "--build-requires", "also the stored build-time dependencies")
+    add_option(
+        parser,
+        "--to",
+        "URL",
+        "the cache: a directory, or a file:// or s3:// address (default: the setting `push-to`)",
+    )
+    add_option(parser, "--key", "FILE", "the signing key (default: the setting `signing-key`)")
+    add_switch(
+        parser,
+        "--sources",
+        "also send the recipes, sources and downloads that are needed to build them again",
+    )
+    add_switch(
+        parser, "--build-requires", "also send the build-time dependencies that the store has"
+    )
     add_switch(parser, "--repair", "read back what the cache has, and send again what is damaged")
-    add_switch(parser, "--replace", "overwrite an id that this key has pushed with other content")
+    add_switch(
+        parser,
+        "--replace",
+        "overwrite a store path that this signing key has pushed before with other content",
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Make store paths exist, and print each on its own line.
+"""Find, pull or build the store path of each package, and print each on its own line.
 
 example: store realise py3-torch-rocm --set py3-torch-rocm.targets=gfx90a,gfx942
 """
@@ -19,21 +19,30 @@ from store.context import Context
 from store.realise.realise import realise
 
 _TLS_FLAGS = {
-    "--tls-ca-file": "the authority that signed the scheduler's certificate",
+    "--tls-ca-file": "the certificate of the authority that signed the scheduler's certificate",
     "--tls-cert": "this client's certificate",
-    "--tls-key": "its secret key",
+    "--tls-key": "the secret key of that certificate",
 }
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    add_switch(parser, "--resume", "continue a failed build; edits mark the result as touched")
-    add_switch(parser, "--clean", "build again what is marked as touched by hand")
-    add_switch(parser, "--dry-run", "only say what would happen, and why")
+    add_switch(
+        parser,
+        "--resume",
+        (
+            "continue a failed build; the result is touched if the script runs again or you "
+            "have edited `$out`"
+        ),
+    )
+    add_switch(parser, "--clean", "build touched store paths again from the start")
+    add_switch(parser, "--dry-run", "only say what would be built, pulled or kept, and why")
     group = parser.add_argument_group("building on a Dask cluster")
     group.add_argument(
-        "--cluster", metavar="ADDRESS", help="tls://HOST:PORT, or tcp:// on loopback"
+        "--cluster",
+        metavar="ADDRESS",
+        help="build on the Dask cluster at tls://HOST:PORT; tcp:// is allowed only on loopback",
     )
     for flag, text in _TLS_FLAGS.items():
         add_path(group, flag, "FILE", text, default="")

@@ -1,6 +1,7 @@
-"""Build a change, and print the Markdown for its review: what was rebuilt, why, and the sizes.
+"""Build packages, and print a Markdown report for the reviewer of a pull request.
 
-It builds all that it can after a failure, and then exits with 1.
+The report says what failed, what was rebuilt and why, and how the sizes changed. After a
+failure, the command builds all that it still can, and then exits with 1.
 
 example: store report --against /cvmfs/sw.example.org/week0 >report.md
 """
@@ -16,7 +17,7 @@ from store.context import Context
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    text = "an area, a view, an export, a pulled name, or a checkout of the project to compare with"
+    text = "compare with this area, view, export, pulled name or checkout of the project"
     add_option(parser, "--against", "OLD", text)
 
 

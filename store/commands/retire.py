@@ -1,6 +1,7 @@
-"""Take views or packages out of a published area, with the paths that only they use.
+"""Delete views or packages from an area, together with the store paths that only they use.
 
-With --keep or --older-than, only versions of a view that a newer one has replaced go.
+With --keep or --older-than, the command deletes only earlier releases of a view, never the
+current one.
 
 example: store retire --cvmfs sw.example.org/week0 --keep 3 --older-than 7d
 """
@@ -17,23 +18,37 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="a view, or a package that was published with none"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="a view, or a package that was published without a view",
     )
     parser.set_defaults(many_names=True)
     add_area(parser, "--from")
-    parser.add_argument("--keep", type=positive, metavar="N", help="versions to keep of each view")
-    parser.add_argument("--older-than", metavar="AGE", help="replaced at least this long ago")
-    add_switch(parser, "--all", "retire all that the area holds")
+    parser.add_argument(
+        "--keep", type=positive, metavar="N", help="keep the newest N releases of each view"
+    )
+    parser.add_argument(
+        "--older-than",
+        metavar="AGE",
+        help="delete only releases that were replaced at least this long ago, such as 7d",
+    )
+    add_switch(parser, "--all", "retire everything that the area holds")
     add_path(
         parser,
         "--used-by",
         "DIR",
-        "an area that may use this one, or a directory of them",
+        "keep what this other area uses; DIR may also be a directory of areas",
         action="append",
         default=[],
     )
     add_path(
-        parser, "--forget", "DIR", "a known area that no longer exists", action="append", default=[]
+        parser,
+        "--forget",
+        "DIR",
+        "stop asking what this other area uses, because it no longer exists",
+        action="append",
+        default=[],
     )
 
 

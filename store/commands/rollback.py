@@ -1,13 +1,19 @@
-"""Switch a published view, or a name in a cache, back to an earlier release, and print its id.
+"""Switch a published view or a pushed name back to an earlier release, and print that release's id.
 
-It needs no recipes and builds nothing. A second rollback goes further back.
+The command needs no recipes and builds nothing. A second rollback goes one release further
+back.
 
 example: store rollback main --cvmfs sw.example.org/week0
 """
 
 import argparse
 
-from store.commands._common_flags import add_list, add_option, add_release_name, release_name
+from store.commands._common_flags import (
+    add_option,
+    add_release_name,
+    add_trust,
+    release_name,
+)
 from store.commands._output import report
 from store.commands._publish_destination_flags import add_area, destination_of
 from store.commands._refuse_pointless_flags import refuse_unused
@@ -18,9 +24,16 @@ from store.publish.destination import Destination
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_release_name(parser)
     add_area(parser, "--from", or_cache=True)
-    add_option(parser, "--to", "ID", "a release that `store history` shows (default: the previous)")
-    add_option(parser, "--key", "FILE", "for a cache, the secret key (or signing-key)")
-    add_list(parser, "--trust", "FILE.pub", "for a cache, a public key to accept (or trusted-keys)")
+    add_option(
+        parser,
+        "--to",
+        "ID",
+        "the release to switch to, as `store history` shows it (default: the previous one)",
+    )
+    add_option(
+        parser, "--key", "FILE", "for a cache, the signing key (default: the setting `signing-key`)"
+    )
+    add_trust(parser)
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

@@ -1,4 +1,7 @@
-"""Add, list or remove the roots, whose closures gc keeps.
+"""Add, list or remove roots, which protect store paths and their closures from `store gc`.
+
+`add` takes packages, and by default those of the project. `remove` takes labels, packages or
+store paths.
 
 example: store root add py3-torch-rocm --as production
 """
@@ -13,13 +16,16 @@ from store.context import Context
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("add", "list", "remove"))
+    parser.add_argument("action", choices=("add", "list", "remove"), help="what to do")
     add_names(parser, "*")
     parser.add_argument(
         "--as",
         dest="label",
         metavar="LABEL",
-        help="add one root of this name, in place of what it kept before",
+        help=(
+            "add: make one root with this label for all the packages; it replaces an earlier "
+            "root with that label"
+        ),
     )
 
 

@@ -1,4 +1,4 @@
-"""Run a command in the environment of some packages, realising them first.
+"""Realise packages, and run a command with them.
 
 example: store run py3-torch -- python3 -c 'import torch; print(torch.__version__)'
 """
@@ -15,8 +15,16 @@ TAKES_COMMAND = True
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     add_building(parser)
-    add_option(parser, "--model-gpu", "TARGET", "model an AMD GPU; no instruction runs")
-    parser.usage = "%(prog)s [NAME...] [options] -- COMMAND..."
+    add_option(
+        parser,
+        "--model-gpu",
+        "TARGET",
+        (
+            "run on a modelled AMD GPU, such as gfx942, which launches GPU kernels but computes"
+            " nothing"
+        ),
+    )
+    parser.usage = "%(prog)s [NAME...] [flags] -- COMMAND..."
 
 
 def check_flags(args: argparse.Namespace) -> None:

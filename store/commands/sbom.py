@@ -1,4 +1,4 @@
-"""Write a closure's bill of materials in CycloneDX's JSON format.
+"""Print the software bill of materials of packages and their closures, as CycloneDX JSON.
 
 example: store sbom py3-torch-rocm >torch.cdx.json
 """
@@ -12,7 +12,7 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    add_switch(parser, "--build", "add the build-time dependencies")
+    add_switch(parser, "--build", "also list the build-time dependencies")
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

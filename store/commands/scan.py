@@ -1,7 +1,8 @@
-"""Hold packages against security advisories in OSV's format, and the project's licence policy.
+"""Check packages against security advisories in OSV's format, and against a licence policy.
 
-A NAME may also be an export, a published area or view, or a cache. It exits with 1 if something
-applies. The last line counts the packages that could not be matched.
+A NAME may also be an export, an area, a published view or a cache. The exit code is 1 if an
+advisory applies or a licence is not allowed. The last line counts the packages that could not
+be matched with the advisories.
 
 example: store scan py3-torch --advisories pypi.zip --advisories git.zip
 """
@@ -12,7 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from store.base.units import count_text, first_few
-from store.commands._common_flags import add_list, add_names, add_switch, request_of
+from store.commands._common_flags import add_list, add_names, add_switch, add_trust, request_of
 from store.commands._output import report
 from store.context import Context
 
@@ -22,8 +23,13 @@ if TYPE_CHECKING:
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
-    add_list(parser, "--advisories", "DIR_OR_URL", "a directory, archive or address of advisories")
-    add_list(parser, "--trust", "FILE.pub", "for a cache, a public key to accept (or trusted-keys)")
+    add_list(
+        parser,
+        "--advisories",
+        "DIR_OR_URL",
+        "a directory, an archive, a file or an address that holds advisories",
+    )
+    add_trust(parser)
     add_switch(parser, "--strict", "exit with 3 if a package could not be matched")
 
 

@@ -1,6 +1,6 @@
-"""Enter the sandbox of a failed build, or of a fresh one.
+"""Open a shell in the sandbox of a failed build, or of a build that has not started yet.
 
-With no NAME, it takes the project's latest failed build.
+With no NAME, the command takes the project's latest failed build.
 
 example: store shell app            # fix something, then: store realise app --resume
          store shell app -- make -n
@@ -25,9 +25,15 @@ DEFAULTS_TO_FAILED_BUILD = True
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, "?")
     add_building(parser)
-    add_switch(parser, "--fresh", "start from the sources again")
-    add_list(parser, "--with", "NAME", "also have this package there, such as gdb", "tools")
-    parser.usage = "%(prog)s [NAME] [options] [-- COMMAND...]"
+    add_switch(parser, "--fresh", "start from the patched sources, not from the failed build")
+    add_list(
+        parser,
+        "--with",
+        "NAME",
+        "also put this package into the sandbox, such as a debugger",
+        "tools",
+    )
+    parser.usage = "%(prog)s [NAME] [flags] [-- COMMAND...]"
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Show a derivation and, if it has been realised, its manifest.
+"""Show a package's derivation and, if the package has been realised, its manifest.
 
 example: store show rocblas --json
 """

@@ -1,4 +1,4 @@
-"""Take packages out of the project, lock and realise it, and print its environment.
+"""Remove packages from the project, lock and realise it, and print the path of its environment.
 
 example: store uninstall rich
 """
@@ -13,7 +13,13 @@ from store.context import Context
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "names", nargs="+", metavar="NAME", help="with pypi: or the like if it is ambiguous"
+        "names",
+        nargs="+",
+        metavar="NAME",
+        help=(
+            "a package to remove; if the name is ambiguous, start it with `recipe:`, `pypi:` or"
+            " `conda:`"
+        ),
     )
     parser.set_defaults(many_names=True)
     add_building(parser)

@@ -1,6 +1,7 @@
-"""Rehash the store, some closures in it, an export or a published tree.
+"""Hash the files of the store, of some packages, of an export or of an area, to find damage.
 
-Exits with 1 if there is damage, or with --repair if some is left.
+With no NAME, the command verifies the whole store. The exit code is 1 if there is damage or,
+with --repair, if some damage is left.
 
 example: store verify /cvmfs/sw.example.org/stack
 """
@@ -25,7 +26,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     # A store path's recipe is planned again, with the options that the path was built with.
     add_names(parser, "*", used_on_paths=["--set"])
     add_building(parser)
-    add_switch(parser, "--repair", "restore from a copy or a cache, else by rebuilding")
+    add_switch(
+        parser,
+        "--repair",
+        "restore damaged files from another copy or a cache, or else by building again",
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
-"""Show the chains of dependencies by which one package needs another.
+"""Show the chains of dependencies through which one package needs another.
 
-NEEDED is a NAME too, or a pin, or a package inside an import. Exits with 1 if it is not needed.
+NEEDED is the package to look for. It may also be a pin, or a package inside an import. The exit
+code is 1 if it is not needed.
 
 example: store why py3-torch-rocm comgr
 """
@@ -17,9 +18,13 @@ from store.explain.graph import Chains, why
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser, used_on_paths=["--set", "--platform"])
-    parser.usage = "%(prog)s [NAME...] NEEDED [options]"
+    parser.usage = "%(prog)s [NAME...] NEEDED [flags]"
     parser.add_argument(
-        "--most", type=positive, default=10, metavar="N", help="how many chains to show (10)"
+        "--most",
+        type=positive,
+        default=10,
+        metavar="N",
+        help="the largest number of chains to show (default: 10)",
     )
 
 
