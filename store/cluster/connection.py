@@ -92,7 +92,7 @@ class Workers:
 
     def _problem(self, answer: tuple[Resources, str, list[str]] | str | BaseException) -> str:
         if isinstance(answer, Exception):
-            return f"{answer}; install store[cluster] there"
+            return f"{answer}; install store there from its source, with `pip install '.[cluster]'`"
         if not isinstance(answer, tuple):
             return str(answer)
         _, signer, trusted = answer

@@ -1,5 +1,7 @@
 """What a bucket is asked with. The server is a stand-in for S3 that notes each request."""
 
+import sys
+
 import pytest
 from botocore.utils import InstanceMetadataFetcher
 
@@ -25,6 +27,14 @@ def bucket(monkeypatch, tmp_path):
 def sent(bucket, url):
     assert open_transport(url, Settings()).read("there", 10) == b"data"
     return bucket.requests[-1][1]
+
+
+def test_the_hint_for_missing_packages_installs_from_the_source(monkeypatch):
+    """On PyPI the name `store` is someone else's."""
+    monkeypatch.setitem(sys.modules, "store.cache.transports.s3", None)
+    with pytest.raises(CacheError, match="needs the packages obstore and boto3") as raised:
+        open_transport("s3://builds", Settings())
+    assert "pip install '.[s3]'" in raised.value.hint
 
 
 def test_403_for_a_missing_key_is_a_miss_once_we_are_let_in(bucket):

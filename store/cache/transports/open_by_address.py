@@ -31,7 +31,8 @@ def open_transport(url: str, settings: Settings, context: Context | None = None)
             from store.cache.transports.s3 import Bucket
         except ImportError:
             problem = f"{str(address).rstrip('/')} needs the packages obstore and boto3"
-            raise CacheError("no-s3", problem, "install store[s3]") from None
+            hint = "run `pip install '.[s3]'` in the directory from which you installed store"
+            raise CacheError("no-s3", problem, hint) from None
         return Bucket(address, settings.certificates)
     raise bad_address(address)
 
