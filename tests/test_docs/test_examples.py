@@ -21,7 +21,9 @@ def test_the_readme(new_store, tmp_path):
     run_page("README.md", new_store(), tmp_path)
 
 
-@pytest.mark.parametrize("page", ["audits", "caches", "explain", "exports", "gc", "publishing"])
+@pytest.mark.parametrize(
+    "page", ["audits", "caches", "explain", "exports", "gc", "publishing", "rollback"]
+)
 def test_a_page_about_app(page, new_store, tmp_path):
     store = new_store("shell")
     for name, requires, script in (
