@@ -1,6 +1,6 @@
 """A simulation: the real scheduling policy on an invented graph, beside plain orders.
 
-Nothing is built. Run it as `python -m benchmarks.scheduling`; docs/builds.md describes the model.
+Nothing is built. Run it as `python -m benchmarks.scheduling`; docs/speed.md has the results.
 """
 
 import argparse

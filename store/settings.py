@@ -184,7 +184,7 @@ def completed(settings: Settings) -> Settings:
         return os.path.abspath(os.path.expanduser(text))
 
     root = absolute(settings.root or _variable("STORE_ROOT") or "~/.local/share/store")
-    require_utf8(root, "the store's root", "choose another STORE_ROOT")
+    require_utf8(root, "the store directory", "choose another STORE_ROOT")
     references = tuple(map(absolute, settings.references))
     for place in (root, *references):
         if ":" in place or "\n" in place:

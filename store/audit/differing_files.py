@@ -95,7 +95,7 @@ def _described(entry: Entry | None) -> str:
     if entry is None:
         return "absent"
     kind = _KINDS[entry.kind]
-    return f"{kind} with {len(entry.sites)} sites" if entry.sites else kind
+    return f"{kind} with {len(entry.sites)} embedded prefixes" if entry.sites else kind
 
 
 def _or_variation(found: Finding, jobs: tuple[str, ...], varied: Sequence[str]) -> Finding:

@@ -101,7 +101,7 @@ def _prefix_of(path: StorePath, elsewhere: Mapping[str, str], area: Area | None)
         if is_sound and name not in elsewhere:
             prefixes.add(value.removesuffix(f"/{where[name]}"))
         if not is_sound or value != elsewhere.get(name, value) or len(prefixes) > 1:
-            raise _ForgedError(f"its {PLACE_FILE} leads its sites to {value}")
+            raise _ForgedError(f"its {PLACE_FILE} points its embedded prefixes to {value}")
     return prefixes.pop() if prefixes else path.root
 
 

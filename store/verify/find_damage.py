@@ -177,7 +177,8 @@ def require_sound_records(path: StorePath) -> None:
     if content_digest(tree) != manifest.content:
         raise damaged(f"{path.location}/{MANIFEST_FILE}", "its content digest is not the tree's")
     if {site.package for e in tree.values() for site in e.sites} - path.site_values.keys():
-        raise damaged(f"{path.location}/{PLACE_FILE}", "it lacks a package that sites name")
+        problem = "it lacks a package that an embedded prefix names"
+        raise damaged(f"{path.location}/{PLACE_FILE}", problem)
 
 
 def is_misplaced(path: StorePath) -> bool:
@@ -196,7 +197,7 @@ def _misplacement_warnings(paths: Iterable[StorePath], own: bool) -> list[str]:
     if not (moved := list(filter(is_misplaced, paths))):
         return []
     names, place = ", ".join(path.name for path in moved), next(iter(moved[0].site_values.values()))
-    warning = f"the sites of {names} were written for another place, such as {place}"
+    warning = f"the embedded prefixes of {names} were written for another place, such as {place}"
     return [f"{warning}; `store verify --repair` rewrites them" if own else warning]
 
 
