@@ -19,7 +19,7 @@ from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, write_files
 from tests.test_docs.pages import PAGES, code_blocks, exchanges, tokens
 
-every_page = pytest.mark.parametrize("page", PAGES)
+every_page = pytest.mark.parametrize("page", [*PAGES, "CONTRIBUTING.md"])
 
 
 def store_commands(script):
