@@ -1,17 +1,21 @@
 """Run the kinds of work that users give torch on the GPU, and compare each result with the CPU's.
 
 On a modelled GPU no instruction runs, so there it checks only that each case launches kernels.
+The cases of FlashAttention, torchvision and torchaudio run if those packages are installed.
 Exits with 1 if a case fails, and with 2 if there is no GPU.
 """
 
 import argparse
 import copy
 import ctypes
+import importlib.util
 import inspect
 import os
 import sys
 import time
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -20,6 +24,7 @@ from torch import nn
 # The largest error of any one tensor, as a share of its norm.
 TOLERANCE = {torch.float32: 2e-3, torch.float16: 2e-2, torch.bfloat16: 8e-2}
 REAL = tuple(TOLERANCE)
+HALF = (torch.float16, torch.bfloat16)
 
 
 class Function(nn.Module):
@@ -38,6 +43,70 @@ class Recurrent(nn.Module):
 
     def forward(self, x):
         return self.lstm(x)[0]
+
+
+class Attention(nn.Module):
+    """Plain attention. The input's heads are those of the queries, the keys and the values."""
+
+    def __init__(self, heads, causal=False, lengths=None):
+        super().__init__()
+        self.heads, self.causal, self.lengths = heads, causal, lengths
+
+    def forward(self, x):
+        if self.lengths:
+            return torch.cat([self.attend(sequence) for sequence in x.split(self.lengths)])
+        return self.attend(x)
+
+    def attend(self, x):
+        q, k, v = (part.transpose(-2, -3) for part in x.split(self.heads, -2))
+        k, v = (part.repeat_interleave(self.heads[0] // self.heads[1], -3) for part in (k, v))
+        scores = q @ k.mT * q.shape[-1] ** -0.5
+        if self.causal:
+            scores = scores + torch.full_like(scores, -torch.inf).triu(1)
+        return (scores.softmax(-1) @ v).transpose(-2, -3)
+
+
+def flash_attention(module, x):
+    """The same as `module`, which is an Attention."""
+    import flash_attn
+
+    function = flash_attn.flash_attn_func
+    if module.lengths:
+        starts = torch.tensor([0, *module.lengths]).cumsum(0).int().to(x.device)
+        function = partial(
+            flash_attn.flash_attn_varlen_func,
+            cu_seqlens_q=starts,
+            cu_seqlens_k=starts,
+            max_seqlen_q=max(module.lengths),
+            max_seqlen_k=max(module.lengths),
+        )
+    return lambda x: function(*x.split(module.heads, -2), causal=module.causal)
+
+
+def boxes(count):
+    """Overlapping boxes within 32 by 32, whose corners are exact in every type."""
+    numbers = torch.randint(0, 14, (count, 4), generator=torch.Generator().manual_seed(0))
+    return torch.cat([numbers[:, :2], numbers[:, :2] + numbers[:, 2:] + 4], 1)
+
+
+def nms(scores):
+    import torchvision
+
+    # No overlap of these boxes is so near the threshold that rounding would decide.
+    return torchvision.ops.nms(boxes(len(scores)).to(scores), scores, 0.4371)
+
+
+def roi_align(images):
+    import torchvision
+
+    regions = torch.cat([torch.arange(12).view(12, 1) % len(images), boxes(12)], 1).to(images)
+    return torchvision.ops.roi_align(images, regions, 5, 0.5, sampling_ratio=2, aligned=True)
+
+
+def spectrogram():
+    import torchaudio
+
+    return torchaudio.transforms.Spectrogram(n_fft=128)
 
 
 def convolution():
@@ -105,12 +174,24 @@ def compiled(module, x):
     return torch.compile(module, fullgraph=True)
 
 
+@dataclass
 class Case:
     """`make()` gives a module. `convert(module, x)` gives the form of it that the GPU runs."""
 
-    def __init__(self, name, make, shape, types=(torch.float32,), convert=None, random=False):
-        self.name, self.make, self.shape, self.types = name, make, shape, types
-        self.convert, self.random = convert, random
+    name: str
+    make: Callable
+    shape: tuple
+    types: tuple = (torch.float32,)
+    convert: Callable = None
+    random: bool = False
+    # The result is a list of indices, which has no gradient and must be equal to the CPU's.
+    indices: bool = False
+    package: str = "torch"
+
+
+def flash_case(name, shape, **options):
+    make = partial(Attention, **options)
+    return Case(name, make, shape, HALF, flash_attention, package="flash_attn")
 
 
 CASES = [
@@ -126,6 +207,13 @@ CASES = [
     Case("run-time-kernels", partial(Function, run_time_kernels), (8, 32)),
     Case("torchscript", partial(Function, elementwise), (64, 64), REAL, scripted),
     Case("torch.compile", partial(Function, elementwise), (64, 64), convert=compiled),
+    # No length is a multiple of the kernels' blocks, and the longer ones need several blocks.
+    flash_case("flash", (2, 300, 12, 64), heads=(4, 4, 4)),
+    flash_case("flash-causal", (2, 300, 8, 128), heads=(4, 2, 2), causal=True),
+    flash_case("flash-lengths", (400, 6, 64), heads=(4, 1, 1), causal=True, lengths=(99, 1, 300)),
+    Case("nms", partial(Function, nms), (300,), indices=True, package="torchvision"),
+    Case("roi-align", partial(Function, roi_align), (2, 8, 16, 16), package="torchvision"),
+    Case("spectrogram", spectrogram, (4, 2000), package="torchaudio"),
 ]
 
 
@@ -143,10 +231,31 @@ def weights_like(result):
     return torch.arange(result.numel()).cos().view(result.shape).to(result)
 
 
+def run_for_indices(module, x):
+    gpu_x = x.cuda()
+    before = launches()
+    if before is None:
+        found, expected = module(gpu_x).cpu(), module(x)
+        if not torch.equal(found, expected):
+            raise RuntimeError(f"the GPU chose {found.tolist()}, and the CPU {expected.tolist()}")
+        return f"the same {len(found)} indices as the CPU"
+    try:
+        module(gpu_x)
+    except RuntimeError as error:
+        # The number of indices is read back. From the model it is noise, which torch may refuse.
+        if "HIP error" in str(error) or launches() == before:
+            raise
+    if not (count := launches() - before):
+        raise RuntimeError("no kernel was launched")
+    return f"launched {count} kernels"
+
+
 def run(case, dtype):
     """Return a line for the report. Raises if the case fails."""
     torch.manual_seed(0)
     module, x = case.make().to(dtype), torch.randn(case.shape).to(dtype)
+    if case.indices:
+        return run_for_indices(module, x)
     on_gpu, gpu_x = copy.deepcopy(module).cuda(), x.cuda().requires_grad_()
     function = case.convert(on_gpu, gpu_x) if case.convert else on_gpu
     before = launches()
@@ -180,16 +289,23 @@ def main():
     names = [case.name for case in CASES]
     parser = argparse.ArgumentParser(prog="torch-self-test", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(names)}")
-    wanted = parser.parse_args().cases or names
-    if unknown := set(wanted) - set(names):
+    named = parser.parse_args().cases
+    if unknown := set(named) - set(names):
         parser.error(f"there is no case {', '.join(sorted(unknown))}")
+    cases = [case for case in CASES if case.name in (named or names)]
+    absent = [case for case in cases if not importlib.util.find_spec(case.package)]
+    if named and absent:
+        parser.error(f"the case {absent[0].name} needs {absent[0].package}, which is not installed")
     if not torch.cuda.is_available():
         parser.exit(2, f"torch {torch.__version__} finds no GPU; `store doctor` lists the host's\n")
     warnings.simplefilter("ignore", UserWarning)
     torch.backends.cudnn.allow_tf32 = False
     started, failed, passed = time.monotonic(), 0, 0
     print(f"torch {torch.__version__} on {torch.cuda.get_device_name()}")
-    for case in (case for case in CASES if case.name in wanted):
+    for case in cases:
+        if case in absent:
+            print(f"{case.name:27} skipped {case.package} is not installed")
+            continue
         for dtype in case.types:
             try:
                 verdict = f"ok      {run(case, dtype)}"
