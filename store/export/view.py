@@ -39,6 +39,7 @@ from store.views.choose_gpu_backend import Closures, choose_script, split_by_bac
 from store.views.launchers import compiler_names, program_lines
 from store.views.symlink_prefix import linked_prefix
 from store.views.variables import (
+    CACHE_LIST,
     cache_variables,
     for_a_shell,
     host_functions,
@@ -218,6 +219,8 @@ def _launch_script(closures: Closures, variables: Mapping[str, Environment]) -> 
 
     def lines(backend: str) -> list[str]:
         setting = variable_lines(variables[backend], to_front=True)
+        if caches := " ".join(cache_variables(closures[backend])):
+            setting = [*setting, f"[ -z \"$store_is_model\" ] || store_set {CACHE_LIST} '{caches}'"]
         return [*setting, "store_top=$store_prefix", *program_lines(manifests[backend])]
 
     compilers = compiler_names(manifest for part in manifests.values() for manifest in part)

@@ -19,6 +19,7 @@ from store.realise.resolve_names import Request, resolve, with_local_pins
 from store.shortcut import replay
 from store.shortcut.record import finish_recording
 from store.views.run import environment_of, host_closure
+from store.views.variables import CACHE_LIST, cache_variables
 
 
 def run(
@@ -49,7 +50,9 @@ def run(
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
     members = host_closure(context.store, paths, inherited := ChainMap(own, os.environ))
     variables = environment_of(context.store, members, inherited)
-    if not model_gpu and is_project_as_written(context, request):
+    if model_gpu:
+        variables[CACHE_LIST] = " ".join(cache_variables(members))
+    elif is_project_as_written(context, request):
         move_environment_link(context, members)
     if is_live and (directories := live_checkout.python_paths(context, targets, listings)):
         prepend(variables, "PYTHON3PATH", directories)

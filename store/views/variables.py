@@ -19,6 +19,8 @@ PKG_CONFIG_DIR = ".store/pc"
 # Each makes every program of its kind load code from the directories that it names.
 _CODE_PATHS = ("LD_LIBRARY_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH")
 Locate = Callable[[StorePath], str]
+# Tells the modelled GPU which variables name kernel caches, as it must share none with a real GPU.
+CACHE_LIST = "STORE_KERNEL_CACHE_VARIABLES"
 
 
 def view_variables(closure: Sequence[StorePath], prefix: str, locate: Locate) -> Environment:

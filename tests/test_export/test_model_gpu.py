@@ -1,5 +1,7 @@
 """What --model-gpu chooses and refuses. test_catalogue/test_rocm.py runs ROCm on the model."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.exports import AWKWARD, export_to
@@ -41,3 +43,36 @@ def test_a_check_runs_on_the_model_with_the_variables_of_a_run(store):
     """
     store.recipe("modelled", toml=toml)
     assert "gfx1100, gfx900 gfx942, /usr/share" in store("realise", "modelled", code=1).stderr
+
+
+CACHES = [
+    *("AMD_COMGR_CACHE_DIR", "MIOPEN_CUSTOM_CACHE_DIR", "MIOPEN_USER_DB_PATH", "TRITON_CACHE_DIR"),
+    *("PYTORCH_KERNEL_CACHE_PATH", "PYTORCH_TUNABLEOP_FILENAME", "ROCFFT_RTC_CACHE_PATH"),
+    *("TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TUNED_CACHE"),
+]
+
+
+@pytest.mark.parametrize("way", ["run", "export"])
+@pytest.mark.parametrize("top", ["HOME", "XDG_CACHE_HOME", "STORE_KERNEL_CACHE"])
+def test_the_model_shares_no_cache_with_a_real_gpu(store, host, tmp_path, way, top):
+    script = "mkdir $out/bin; install tuned $out/bin"
+    files = {"tuned": f"#!/bin/sh\nprintenv {' '.join(CACHES)}\n"}
+    store.recipe("tuned", script, files=files, toml='run.caches = ["TUNED_CACHE"]')
+    given = dict.fromkeys(CACHES, "/real") | {"XDG_CACHE_HOME": "", top: str(host.folder / "a b")}
+    if way == "run":
+        store.env |= given
+        done = store("run", "tuned", "--model-gpu", "gfx942", "--", "tuned")
+    else:
+        tree = export_to(store, tmp_path / "tree", "tuned", "model-gpu")
+        done = host.run(tree / "bin/model-gpu", "gfx942", "tuned", **given)
+    own = host.folder / "a b" / (".cache" if top == "HOME" else "") / "model-gpu/gfx942"
+    assert [Path(line).parent for line in done.stdout.splitlines()] == [own] * len(CACHES)
+    assert (own / "PYTORCH_KERNEL_CACHE_PATH").is_dir()
+
+
+def test_with_no_writable_home_the_caches_are_temporary(store, host, tmp_path):
+    model = (export_to(store, tmp_path / "tree", "model-gpu") / "bin/model-gpu", "gfx942")
+    done = host.run(*model, "printenv", "MIOPEN_USER_DB_PATH", HOME="/usr")
+    assert done.stdout.startswith("/dev/shm/model-gpu.")
+    refused = host.run(*model, "true", HOME="/usr", TMPDIR="/usr", code=2)
+    assert "set STORE_KERNEL_CACHE" in refused.stderr

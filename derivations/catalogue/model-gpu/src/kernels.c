@@ -1,4 +1,4 @@
-/* Names each launched kernel, from the code object that the runtime loaded into GPU memory. */
+/* Finds each launched kernel in the code object that the runtime loaded into GPU memory. */
 #define _GNU_SOURCE
 #include "kernels.h"
 
@@ -12,6 +12,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "metadata.h"
 #include "model-gpu.h"
 
 enum { PAGE = 4096 };
@@ -69,35 +70,45 @@ static const char *symbol_at(const char *image, uint64_t size, uint64_t offset) 
   return NULL;
 }
 
-/* Null for the HSA runtime's own kernels, which lie in no code object. */
-static const char *name_of(uint64_t descriptor) {
+/* The code object around a kernel's descriptor. The HSA runtime's own kernels lie in none. */
+static struct range code_object_at(uint64_t descriptor) {
   const struct range *range = allocation_at(descriptor);
   for (uint64_t at = descriptor & -(uint64_t)PAGE; range && at >= range->start; at -= PAGE)
-    if (!memcmp(aperture + at, ELFMAG, SELFMAG))
-      return symbol_at(aperture + at, range->end - at, descriptor - at);
-  return NULL;
+    if (!memcmp(aperture + at, ELFMAG, SELFMAG)) return (struct range){at, range->end};
+  return (struct range){0, 0};
 }
 
-static void log_launch(const char *name) {
-  const char *path = getenv("MODEL_GPU_LOG");
+/* Add a line to the file that `variable` names, if it is set. */
+static void log_launch(const char *variable, const char *name, const char *rest) {
+  const char *path = getenv(variable);
   if (!path || !*path) return;
-  /* One write a line, as processes share the file. A descriptor's symbol ends in ".kd". */
-  struct iovec line[] = {{(void *)name, strlen(name) - 3}, {"\n", 1}};
+  /* One write a line, as processes share the file. */
+  struct iovec line[] = {{(void *)name, strlen(name)}, {(void *)rest, strlen(rest)}, {"\n", 1}};
   int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (file < 0 || writev(file, line, 2) < 0) {
-    fprintf(stderr, "error: cannot write MODEL_GPU_LOG, %s: %m\n", path);
+  if (file < 0 || writev(file, line, 3) < 0) {
+    fprintf(stderr, "error: cannot write %s, %s: %m\n", variable, path);
     _exit(2);
   }
   close(file);
 }
 
-void record_launch(uint64_t descriptor) {
+void record_launch(const struct launch *launch) {
   static const char runtime[] = "__amd_rocclr_";
   pthread_mutex_lock(&lock);
-  const char *name = name_of(descriptor);
-  if (name && strncmp(name, runtime, sizeof runtime - 1)) {
+  struct range object = code_object_at(launch->descriptor);
+  const char *image = aperture + object.start;
+  uint64_t size = object.end - object.start;
+  const char *symbol = size ? symbol_at(image, size, launch->descriptor - object.start) : NULL;
+  if (symbol && strncmp(symbol, runtime, sizeof runtime - 1)) {
+    struct compiled compiled = compiled_for(image, size, symbol);
+    /* A descriptor's symbol ends in ".kd". */
+    char *name = strndup(symbol, strlen(symbol) - 3), sizes[256];
+    describe_sizes(launch, &compiled, sizes, sizeof sizes);
     __atomic_add_fetch(&launches, 1, __ATOMIC_SEQ_CST);
-    log_launch(name);
+    log_launch("MODEL_GPU_LOG", name, "");
+    log_launch("MODEL_GPU_SIZES_LOG", name, sizes);
+    check_sizes(name, launch, &compiled);
+    free(name);
   }
   pthread_mutex_unlock(&lock);
 }

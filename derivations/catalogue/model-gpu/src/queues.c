@@ -14,14 +14,15 @@ struct signal { int64_t kind, value, event[2], start_time, end_time; };
 
 /* The HSA specification's 64-byte packet. */
 struct packet {
-  uint8_t type, rest_of_header[7];
   union {
-    struct signal *awaited[5];
-    struct { uint64_t sizes[3], descriptor; };
+    struct { uint8_t type, rest_of_header[7]; struct signal *awaited[5]; };
+    struct launch launch;
   };
   uint64_t reserved;
   struct signal *completion;
 };
+
+_Static_assert(sizeof(struct packet) == 64, "a packet has 64 bytes");
 
 struct queue_info {
   struct packet *ring;
@@ -53,7 +54,7 @@ static void *serve(void *argument) {
       continue;
     }
     pause = 0;
-    if (packet->type == DISPATCH) record_launch(packet->descriptor);
+    if (packet->type == DISPATCH) record_launch(&packet->launch);
     struct signal *completion = packet->completion;
     STORE(&packet->type, INVALID);
     STORE(info->read_index, index + 1);
