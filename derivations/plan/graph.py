@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from derivations.catalogue import Catalogue, RecipeFile
@@ -10,6 +10,7 @@ from derivations.derivation import EdgeKind, Step
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.plan.development_checkouts import with_checkout
+from derivations.plan.extensions import Extension, find_extension, not_held
 from derivations.plan.gpus import model_name, with_slimming
 from derivations.plan.packages_in_dependencies import Holdings, holdings_of, python_projects_of
 from derivations.plan.paths_without_recipes import held_by, stored_file
@@ -137,20 +138,32 @@ class Graph:
             self._edges[key_of(recipe)] = list(self._find_edges(file, recipe))
         return self._edges[key_of(recipe)]
 
-    def under_pins(self) -> tuple[list[Choice], list[Choice]]:
+    def under_pins(self, extensions: Iterable[Extension] = ()) -> tuple[list[Choice], list[Choice]]:
         """Return the recipes whose Python packages the project's pins use in place of PyPI's.
 
-        They are the run-time closure of its packages, its stand-ins and `[pypi-options] requires`,
-        dependencies first. The first list has those that need no pin, and the second the rest.
+        They are the run-time closure of its packages, its stand-ins, `[pypi-options] requires` and
+        `extensions`, dependencies first. The first list has those that need no pin, and the second
+        the rest.
         """
         below: dict[str, Choice] = {}
         above: dict[str, Choice] = {}
-        for members in self._closures_beside_pins():
+        for members in self._closures_beside_pins(extensions):
             for file, recipe in members:
                 texts = (*recipe.requires, *recipe.run.requires)
                 needs_pin = any(names_pins(t) or t.partition("@")[0] in above for t in texts)
                 (above if needs_pin else below).setdefault(recipe.name, (file, recipe))
         return list(below.values()), list(above.values())
+
+    def extensions(self, packages: Iterable[str]) -> dict[str, Extension]:
+        """Return the extension for each of the Python `packages` that has one for this project."""
+        if not (names := sorted(set(packages))):
+            return {}
+        members = {recipe.name: recipe for part in self.under_pins() for _, recipe in part}
+        if not any(recipe.backend for recipe in members.values()):
+            return {}
+        expanded = partial(self._expanded, platform=self.platform)
+        found = (find_extension(self.catalogue, self.platform, n, members, expanded) for n in names)
+        return {name: one for name, one in zip(names, found, strict=True) if one}
 
     def held_under_pins(self, below: Sequence[Choice], above: Sequence[Choice]) -> Holdings:
         """Return the registry packages of the recipes of `under_pins`, each with its first holder.
@@ -167,22 +180,24 @@ class Graph:
 
     def _project_pins(self) -> ProjectPins:
         lock = self._lock_of(*self.without_pins().choose(ALL_PINS))
-        below, above = self.under_pins()
         pulled = {
             recipe.name: members[-1][1]
             for members in self._closures_beside_pins()
             for _, recipe in members
             if names_pins(recipe.name)
         }
-        held = self.held_under_pins(below, above)
-        return ProjectPins(self.catalogue, self.platform, lock, held, pulled)
+        held = self.held_under_pins(*self.under_pins())
+        if extensions := self.extensions(not_held(lock.held, held)):
+            held = self.held_under_pins(*self.under_pins(extensions.values()))
+        return ProjectPins(self.catalogue, self.platform, lock, held, pulled, extensions)
 
-    def _closures_beside_pins(self) -> Iterator[list[Choice]]:
+    def _closures_beside_pins(self, extensions: Iterable[Extension] = ()) -> Iterator[list[Choice]]:
         """Yield the run-time closure, less the pins, of each recipe that the project names."""
         project, plain = self.catalogue.project, self.without_pins()
         keys = pin_keys(project, self.platform).values()
         required = (*project.pin_options.requires, *(t for spec in keys for t in spec.requires))
         named = (*required, *project.packages, *project.stand_ins, PYTHON)
+        named += tuple(text for extension in extensions for text in extension.names)
         names = plain._among(list(dict.fromkeys(named)))
         for name, settled in zip(names, plain.settled(names), strict=True):
             yield settled.ordered([settled.choose(name)], "run", "run-only")

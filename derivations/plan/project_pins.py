@@ -9,7 +9,7 @@ that the project ships.
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from urllib.parse import quote
 
@@ -18,6 +18,7 @@ import msgspec
 from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile
 from derivations.errors import InputError, suggest
 from derivations.plan.development_checkouts import LEFTOVERS
+from derivations.plan.extensions import Extension
 from derivations.plan.packages_in_dependencies import (
     Holdings,
     own_pins,
@@ -39,7 +40,7 @@ from derivations.recipes.pin_tables import (
 )
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import Project
-from derivations.recipes.recipe import Build, Check, Import, Recipe, Registry, Seal, Source
+from derivations.recipes.recipe import Build, Check, Import, Recipe, Registry, Run, Seal, Source
 from derivations.recipes.registries import rules_of
 from derivations.walk import nearest_first
 
@@ -49,7 +50,8 @@ class ProjectPins:
 
     `held` are the packages that the project's recipes install. Raises InputError if `lock` does not
     fit them. A package that was pulled may hold pins of another project: `pulled` maps the name of
-    each of those to that package, through which it must be required.
+    each of those to that package, through which it must be required. `extensions` give those held
+    packages that the project does not name itself.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class ProjectPins:
         lock: Lock,
         held: Holdings,
         pulled: Mapping[str, Recipe],
+        extensions: Mapping[str, Extension],
     ) -> None:
         self._file = catalogue.recipe(ALL_PINS)
         self._whole = self._file.versions[self._file.default]
@@ -66,6 +69,7 @@ class ProjectPins:
         self._specs = defaultdict(PinSpec, pin_keys(catalogue.project, platform))
         self._local = set(lock.local)
         self._catalogue, self._lock, self._pulled = catalogue, lock, pulled
+        self._extensions = extensions
         self._of_host = platform.host_libraries
         path = self._file.lock_to_read(self._whole, platform)
         own = own_pins(lock, held, path, relock_hint(self._whole, platform.name))
@@ -110,13 +114,14 @@ class ProjectPins:
         return self._files[name]
 
     def _all_pins(self) -> Recipe:
-        shipped = (name for name in (*self._pins, *self._holders) if name not in self._local)
+        shipped = [name for name in (*self._pins, *self._holders) if name not in self._local]
         return msgspec.structs.replace(
             self._whole,
             name=self._free(ALL_PINS),
             # A graph tells it by this from the recipe that is locked.
             version="1",
             requires=(*self._whole.requires, *self._recipes_of(shipped)),
+            run=self._other_variants(shipped),
             build_requires=(),
             imports=None,
             environment=self._options.environment,
@@ -130,6 +135,7 @@ class ProjectPins:
             description="The project's pins, with those that it does not ship",
             group=GROUP,
             requires=(ALL_PINS, *self._recipes_of(self._lock.local), *editable),
+            run=self._other_variants(self._lock.local),
         )
 
     def _editable(self, pin: Pin) -> Recipe:
@@ -162,6 +168,7 @@ class ProjectPins:
             description=f"The pin {package}, with all that it needs",
             group=GROUP,
             requires=self._recipes_of(self._needed(package)),
+            run=self._other_variants(self._needed(package)),
         )
 
     def _one_pin(self, pin: Pin) -> Recipe:
@@ -234,6 +241,13 @@ class ProjectPins:
 
     def _recipes_of(self, packages: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self._holders.get(name, ONE_PIN + name) for name in packages))
+
+    def _other_variants(self, packages: Sequence[str]) -> Run:
+        """Return what the extensions among `packages` add, so that each backend has its own."""
+        extensions = (self._extensions[name] for name in packages if name in self._extensions)
+        recipes = (recipe for one in extensions for recipe in (*one.bases, *one.recipes))
+        names = {_required_as(recipe, self._pulled) for recipe in recipes}
+        return Run(requires=tuple(sorted(names.difference(self._recipes_of(packages)))))
 
     def _free(self, name: str) -> str:
         # One prefix holds a name only once.

@@ -1,28 +1,30 @@
 """Add to a project's solved pins what planning needs to give each a store path of its own."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import msgspec
 
-from derivations.recipes.lockfile import Lock, Pin
+from derivations.recipes.lockfile import Pin
 from derivations.walk import nearest_first
 from store.context import Context, map_threads
-from store.lock.gpu_recipe_advice import name_needed_variants, offer_recipes
+from store.lock.gpu_recipe_advice import offer_recipes
 from store.registries.interface import registry_named
 from store.registries.solver_types import Problem, Solution
 from store.registries.step_downloads import PARALLEL_DOWNLOADS
 
 
 def with_edges(
-    context: Context, problem: Problem, solution: Solution, earlier: Lock | None
+    context: Context, problem: Problem, solution: Solution, earlier: Sequence[Pin]
 ) -> list[Pin]:
     """Return the solution's pins, each with the packages that it needs and its shared libraries.
 
-    A wheel that the `earlier` lock has is not opened again.
+    A wheel that is among the `earlier` pins is not opened again.
     """
     registry = registry_named(problem.request.registry)
-    known = {pin.sha256.lower(): pin for pin in earlier.packages} if earlier else {}
-    offer_recipes(context, [pin for pin in solution.pins if pin.sha256.lower() not in known])
+    known = {pin.sha256.lower(): pin for pin in earlier}
+    new = [pin for pin in solution.pins if pin.sha256.lower() not in known]
+    offer_recipes(context, problem.platform, new)
     held = {used.name for used in solution.held}
     needs: dict[str, list[str]] = defaultdict(list)
     for name, users in solution.needed_by.items():
@@ -39,6 +41,4 @@ def with_edges(
             pin, loads=old.loads, offers=old.offers, reaches_out=old.reaches_out
         )
 
-    pins = map_threads(context, completed, solution.pins, PARALLEL_DOWNLOADS, "reading wheels")
-    name_needed_variants(context, pins, {holding.recipe.name for holding in problem.held.values()})
-    return pins
+    return map_threads(context, completed, solution.pins, PARALLEL_DOWNLOADS, "reading wheels")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from derivations.recipes.registries import rules_of
 from derivations.recipes.replace_table import replaced_pins
 from store.context import Context
 from store.errors import StoreError
-from store.lock.pin_edges import with_edges
+from store.lock.foreign_wheels import Importer, without_foreign_wheels
 from store.registries.interface import registry_named
 from store.registries.remembered_solutions import solve
 from store.registries.solver_types import Problem, UnsolvableError
@@ -107,8 +108,13 @@ def _solve(
     choices = PinChoices({name: choice for name, choice in told.items() if name in names})
     problem = Problem("[replace]", request, platform, held, preferred, choices=choices)
     solution = solve(context, registry, problem)
-    pins = with_edges(context, problem, solution, None) if has_own_paths else solution.pins
-    new = {pin.name: pin for pin in pins if (registry.name, pin.name) not in held}
+    if has_own_paths:
+        importer = Importer(project.path, [recipe for recipe, _ in stack if recipe.backend])
+        solver = partial(solve, context, registry)
+        solution = without_foreign_wheels(context, importer, problem, solution, (), solver)
+    for warning in solution.warnings:
+        context.reporter.warn(warning)
+    new = {pin.name: pin for pin in solution.pins if (registry.name, pin.name) not in held}
     lines = [f"{n} {new[n].version} would be needed too" for n in sorted(new.keys() - names)]
     lines += filter(None, (_misfit(one, new.get(one.old.name)) for one in wanted))
     if lines:

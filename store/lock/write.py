@@ -1,12 +1,14 @@
 """Run `store lock`: choose the registry packages of recipes, and write their lock files."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
 from derivations.derivation import EdgeKind
 from derivations.errors import InputError, suggest
+from derivations.plan.extensions import Extension, not_held
 from derivations.plan.graph import Choice, Graph, Key, key_of
 from derivations.plan.packages_in_dependencies import (
     Holdings,
@@ -16,7 +18,7 @@ from derivations.plan.packages_in_dependencies import (
 )
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
-from derivations.recipes.pin_tables import ALL_PINS, names_pins
+from derivations.recipes.pin_tables import ALL_PINS, PIN_REGISTRY, names_pins
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.python_versions import is_for_other_python
@@ -28,7 +30,12 @@ from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.changes import changes, unmoved
-from store.lock.pin_edges import with_edges
+from store.lock.extension_choice import (
+    offered_extensions,
+    solve_with_extensions,
+    warn_of_missing_backends,
+)
+from store.lock.foreign_wheels import Importer, without_foreign_wheels
 from store.lock.replaced_pins import lock_replaced_pins, warn_of_unused_pins
 from store.realise.project_lock import record_project_lock
 from store.realise.resolve_names import Request
@@ -142,11 +149,15 @@ class _Locker:
         stack = plain.ordered(list(map(plain.choose, names)))
         if not any(map(names_pins, (*names, *(t for _, r in stack for t in r.all_requires)))):
             return
-        below, above = graph.under_pins()
+        self._lock(plain, plain.choose(ALL_PINS), self._held_under_pins(plain), [], kept)
+
+    def _held_under_pins(self, graph: Graph, extensions: Iterable[Extension] = ()) -> Holdings:
+        """Lock the imports that the project's pins use, and return all that those pins get."""
+        below, above = graph.under_pins(extensions)
         imports = [f"{recipe.name}@{recipe.version}" for _, recipe in below if recipe.imports]
-        for name, settled in zip(imports, plain.settled(imports), strict=True):
+        for name, settled in zip(imports, graph.settled(imports), strict=True):
             self.lock(settled, name, "run")
-        self._lock(plain, plain.choose(ALL_PINS), graph.held_under_pins(below, above), [], kept)
+        return graph.held_under_pins(below, above)
 
     def lock_replacements(self, graph: Graph) -> None:
         """Lock what the project's `[replace]` asks for, once all else has been locked."""
@@ -186,7 +197,12 @@ class _Locker:
         is_named = recipe in [graph.choose(name)[1] for name in self._named]
         stored, earlier = content_of(path), self._read(graph, choice)
         choices = choice[0].choices(graph.platform)
-        own = _own_if_valid(earlier, choice, held, graph.platform, choices)
+        is_project = graph.catalogue.is_pin(recipe.name)
+        extensions = graph.extensions(
+            not_held(earlier.held, held) if earlier and is_project else ()
+        )
+        held_before = self._held_under_pins(graph, extensions.values()) if extensions else held
+        own = _own_if_valid(earlier, choice, held_before, graph.platform, choices)
         may_move = is_named or not path.startswith(f"{BUILT_IN}/")
         if own is None or is_named or (may_move and self._is_in_doubt(own)):
             file = graph.catalogue.lock_to_write(*choice, graph.platform.name)
@@ -197,20 +213,17 @@ class _Locker:
             problem = Problem(
                 recipe.name, recipe.imports, graph.platform, held, preferred, self._refresh, choices
             )
-            solution = self._solve(graph, choice, problem)
-            pins = solution.pins
-            if graph.catalogue.is_pin(recipe.name):
-                pins = with_edges(self._context, problem, solution, earlier)
+            problem, solution = self._solve(graph, choice, problem, earlier, kept)
             new = Lock(
                 FORMAT,
                 recipe.imports,
-                tuple(pins),
+                tuple(solution.pins),
                 tuple(solution.held),
                 choices,
                 solution.local,
                 graph.platform.chosen_python,
             )
-            own = own_pins(new, held, path, "")
+            own = own_pins(new, problem.held, path, "")
             lines = changes(earlier, solution, problem)
             for line in unmoved(earlier, solution, self._update):
                 self._context.reporter.event(recipe.name, line)
@@ -288,15 +301,44 @@ class _Locker:
                 self._context.reporter.warn(f"{error}; its pins are not kept")
             return None
 
-    def _solve(self, graph: Graph, choice: Choice, problem: Problem) -> Solution:
+    def _solve(
+        self,
+        graph: Graph,
+        choice: Choice,
+        problem: Problem,
+        earlier: Lock | None,
+        kept: Sequence[Pin],
+    ) -> tuple[Problem, Solution]:
+        """Return the solution, and `problem` with what the extensions that it takes hold."""
         file, table = choice[0], problem.request
         registry = registry_named(table.registry)
         registry.require_sources(self._context.settings, table, locate(file.paths, "import"))
+        context, solver = self._context, partial(solve, self._context, registry)
+        is_pin = graph.catalogue.is_pin(problem.name)
         try:
-            return solve(self._context, registry, problem)
+            if is_pin:
+                offered = offered_extensions(context, graph, problem)
+                for pin in kept:
+                    offered.pop(pin.name, None)
+                used = [entry.name for entry in earlier.held] if earlier else []
+                held_with = partial(self._held_under_pins, graph)
+                problem, solution, taken = solve_with_extensions(
+                    context, problem, offered, used, held_with, solver
+                )
+                below, above = graph.under_pins(taken.values())
+                variants = [recipe for _, recipe in (*below, *above) if recipe.backend]
+                warn_of_missing_backends(context, taken, variants)
+            else:
+                solution = solver(problem)
+                variants = [r for _, r in graph.ordered([choice], "run")[:-1] if r.backend]
+            if table.registry == PIN_REGISTRY:
+                importer = Importer(file.path, variants, None if is_pin else choice[1])
+                pins = earlier.packages if earlier else ()
+                solution = without_foreign_wheels(
+                    context, importer, problem, solution, pins, solver
+                )
         except UnsolvableError as error:
             lines = [*redacted(str(error)).splitlines(), *_holders(graph, choice, error)]
-            is_pin = graph.catalogue.is_pin(problem.name)
             otherwise = "loosen [import] packages"
             if is_pin:
                 otherwise = (
@@ -310,6 +352,9 @@ class _Locker:
                 + "".join(f"\n  {line}" for line in lines),
                 error.hint or otherwise,
             ) from None
+        for warning in solution.warnings:
+            context.reporter.warn(warning)
+        return problem, solution
 
 
 def _path(graph: Graph, choice: Choice) -> str:

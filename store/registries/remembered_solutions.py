@@ -24,8 +24,6 @@ def solve(context: Context, registry: Registry, problem: Problem) -> Solution:
         with context.reporter.bar(f"solving {problem.name}"):
             solution = registry.solve(context, problem)
         write_note(context, key, solution)
-    for warning in solution.warnings:
-        context.reporter.warn(warning)
     return solution
 
 

@@ -8,10 +8,8 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
-from derivations.recipes.lockfile import Pin
 from derivations.recipes.project import read_project
 from store import api
-from store.lock.gpu_recipe_advice import name_needed_variants
 from tests.support.driver import write_files
 from tests.support.routes import with_login
 from tests.test_imports.registries import add_conda, add_wheel
@@ -391,13 +389,3 @@ def test_what_cannot_be_honoured_is_refused(start, name, text, said):
     with pytest.raises(InputError, match=said):
         start({name: text})
     assert not os.path.exists("store.toml")
-
-
-def test_a_wheel_that_needs_the_gpu_variant_is_named(tmp_path, caplog):
-    vision = Pin("vision", "1", "vision.whl", "0" * 64, loads=("libtorch_cuda.so",))
-    plain = Pin("plain", "1", "plain.whl", "1" * 64, loads=("libtorch_cpu.so",))
-    with api.Context(api.Settings(root=f"{tmp_path}/root", cache=f"{tmp_path}/cache")) as context:
-        name_needed_variants(context, [vision, plain], ["py3-torch", "py3-torch-cuda"])
-        name_needed_variants(context, [vision, plain], ["py3-torch"])
-    (warning,) = caplog.messages
-    assert "vision loads libtorch_cuda.so" in warning and "Write py3-torch-cuda" in warning
