@@ -1,9 +1,14 @@
-"""For torchrun: train with DistributedDataParallel over Gloo, each rank on data of its own."""
+"""Train with DistributedDataParallel, each rank on data of its own.
+
+The argument names the back end, which is Gloo by default.
+"""
+
+import sys
 
 import torch
 from torch import distributed, nn
 
-distributed.init_process_group("gloo")
+distributed.init_process_group(sys.argv[1] if sys.argv[1:] else "gloo")
 torch.manual_seed(distributed.get_rank())
 model = nn.parallel.DistributedDataParallel(nn.Linear(4, 1))
 optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
