@@ -1,29 +1,54 @@
 """What the tests on the modelled GPUs share."""
 
 import os
+import shutil
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from store.settings import load_settings
 from tests.support.driver import Driver
+from tests.support.exports import Host
 
+SCRIPTS = Path(__file__).with_name("scripts")
 WARPS = {"gfx942": 64, "gfx1100": 32}
-BOTH_GPUS = 'platform = "deb13_amd64_gcc14"\ntargets.rocm = ["gfx942", "gfx1100"]\n'
+DEB13 = 'platform = "deb13_amd64_gcc14"'
+BOTH_GPUS = [DEB13, 'targets.rocm = ["gfx942", "gfx1100"]']
 
 
-def project_store(directory, lines=""):
-    """Your own store, with your settings, and a project in `directory` if there are lines for one.
+def project_store(directory, *lines, extra=True):
+    """Your own store and settings, with a project in `directory` if there are lines for one.
 
-    STORE_TEST_PROJECT adds lines, such as `set.py3-torch-rocm.quick = true`.
+    STORE_TEST_PROJECT holds the extra lines, such as `set.py3-torch-rocm.quick = true`.
     """
     settings = load_settings()
     store = Driver(settings.root, settings.cache, directory)
     if own := os.environ.get("STORE_SETTINGS"):
-        store.settings = Path(own)
-    extra = [line for line in os.environ.get("STORE_TEST_PROJECT", "").splitlines() if line]
-    if text := "\n".join(dict.fromkeys([*lines.splitlines(), *extra])):
-        (directory / "store.toml").write_text(text + "\n")
+        shutil.copy(own, store.settings)
+    if extra:
+        lines += tuple(os.environ.get("STORE_TEST_PROJECT", "").splitlines())
+    if lines:
+        (directory / "store.toml").write_text("\n".join(dict.fromkeys(lines)) + "\n")
+        store.start = partial(store.start, cwd=directory)
     return store
+
+
+def add_test_recipes(store):
+    shutil.copytree(Path(__file__).with_name("recipes"), store.recipes, dirs_exist_ok=True)
+
+
+def moved_export(store, directory, *words, length=1):
+    """An export that was moved to an awkward path, and a host that lacks the store."""
+    place = directory / ("a long name " * length) / "with a space"
+    place.parent.mkdir()
+    store("export", *words, "--link", "--to", directory / "first")
+    return (directory / "first").rename(place), Host(directory / "host", hidden=store.root)
+
+
+def on_model(tree, host, *command, gpu="gfx942", **variables):
+    """From an empty environment, but for a home to keep the kernel caches in."""
+    model = (tree / "bin/model-gpu", gpu)
+    return host.run(*model, *command, PATH=None, HOME=host.folder, **variables).stdout
 
 
 class Launch(NamedTuple):
@@ -34,6 +59,10 @@ class Launch(NamedTuple):
     static_shared: int
     max_threads: int
     warp: int
+
+    @property
+    def dynamic(self):
+        return self.shared - self.static_shared
 
 
 def launch_sizes(log):

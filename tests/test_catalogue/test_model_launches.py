@@ -1,12 +1,10 @@
 """What HIP finds on the modelled GPUs, and which launches they refuse."""
 
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.test_catalogue.rocm import BOTH_GPUS, launch_sizes, project_store
+from tests.test_catalogue.rocm import BOTH_GPUS, add_test_recipes, launch_sizes, project_store
 
 pytestmark = pytest.mark.large
 ABORTED = -6
@@ -14,9 +12,9 @@ ABORTED = -6
 
 @pytest.fixture(scope="module")
 def paths(tmp_path_factory):
-    store = project_store(directory := tmp_path_factory.mktemp("launches"), BOTH_GPUS)
-    shutil.copytree(Path(__file__).with_name("recipes"), store.recipes, dirs_exist_ok=True)
-    return [store.realise(name, "--project", directory) for name in ("launches", "model-gpu")]
+    store = project_store(tmp_path_factory.mktemp("launches"), *BOTH_GPUS)
+    add_test_recipes(store)
+    return [store.realise(name) for name in ("launches", "model-gpu")]
 
 
 @pytest.fixture

@@ -1,17 +1,15 @@
 """ROCm and its torch on the modelled GPU, where kernels launch and no instruction runs."""
 
-import json
 import re
 import socket
-from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from derivations.catalogue import BUILT_IN
 from tests.support.exports import Host
+from tests.test_catalogue.rocm import SCRIPTS, on_model
 
-SCRIPTS = Path(__file__).with_name("scripts")
 TYPES = ("float32", "float16", "bfloat16")
 CALLS = """
     mkdir $out/bin
@@ -19,12 +17,6 @@ CALLS = """
 """
 # These need MIOpen's cures: no assembly kernels, and rocRAND's header.
 MIOPEN_STEPS = ("conv", "dropout")
-
-
-def on_model(tree, host, *command):
-    """From an empty environment, but for a home to keep the kernel caches in."""
-    model = (tree / "bin/model-gpu", "gfx942")
-    return host.run(*model, *command, PATH=None, HOME=host.folder).stdout
 
 
 def caller(store, name, library):
@@ -61,6 +53,18 @@ def test_miopen_trains_in_three_types_from_a_moved_export(own_store, moved):
 
 
 @pytest.mark.large
+def test_miopen_leaves_the_caches_of_a_real_gpu_alone(own_store, moved):
+    tree, host = moved(name := caller(own_store, "miopen", "MIOpen"), "model-gpu")
+    on_model(tree, host, name, "conv", MIOPEN_USER_DB_PATH=host.folder / "real")
+    own = host.folder / ".cache/model-gpu/gfx942"
+    written = [path for path in host.folder.rglob("*") if path.is_file()]
+    assert [path for path in written if own not in path.parents] == []
+    assert {"MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR", "AMD_COMGR_CACHE_DIR"} <= {
+        path.relative_to(own).parts[0] for path in written
+    }
+
+
+@pytest.mark.large
 def test_an_rccl_group_of_one_starts_from_a_moved_export(own_store, moved):
     name = caller(own_store, "rccl", "rccl")
     on_model(*moved(name, "model-gpu"), name)
@@ -82,16 +86,6 @@ def test_the_self_test_launches_each_case_from_a_moved_export(moved):
     others = ("fft", "solve", "sparse", "run-time-kernels", "torch.compile")
     wanted = {(n, t) for n in networks for t in TYPES} | {(name, "float32") for name in others}
     assert wanted <= set(re.findall(row, report, re.MULTILINE))
-
-
-@pytest.mark.hours
-def test_no_operator_fails_to_find_compile_or_load_its_kernel(moved):
-    tree, host = moved("py3-torch-rocm", "py3-expecttest", "model-gpu")
-    rows = json.loads(on_model(tree, host, "python3", SCRIPTS / "operators.py"))
-    counts = Counter(state for _, state, _ in rows)
-    print(counts, *(row for row in rows if row[1] != "launched"), sep="\n")
-    assert not [row for row in rows if row[1] == "no-kernel"]
-    assert counts["launched"] > len(rows) / 2 > 300
 
 
 @pytest.mark.parametrize(

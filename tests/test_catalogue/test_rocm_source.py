@@ -10,7 +10,8 @@ from derivations.errors import InputError
 from derivations.plan.steps import plan
 from derivations.recipes.project import read_project
 from tests.support.driver import write_files
-from tests.test_catalogue.test_rocm import caller, on_model
+from tests.test_catalogue.rocm import on_model
+from tests.test_catalogue.test_rocm import caller
 
 LIBRARIES = ["rocprim", "rocrand", "rocfft", "hipfft"]
 FROM_SOURCE = [f"{name}@6.4.3" for name in LIBRARIES]

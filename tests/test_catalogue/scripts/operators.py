@@ -28,6 +28,8 @@ NO_KERNEL = re.compile(
 
 
 def failed(text, otherwise):
+    if "error: bad launch of" in text:
+        otherwise = "bad-launch"
     return ["no-kernel" if NO_KERNEL.search(text) else otherwise, text.strip()[-1000:]]
 
 
