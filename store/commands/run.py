@@ -19,10 +19,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         parser,
         "--model-gpu",
         "TARGET",
-        (
-            "run on a modelled AMD GPU, such as gfx942, which launches GPU kernels but computes"
-            " nothing"
-        ),
+        "run on a model of this GPU target, which launches GPU kernels but computes nothing",
     )
     parser.usage = "%(prog)s [NAME...] [flags] -- COMMAND..."
 
