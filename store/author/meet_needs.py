@@ -28,6 +28,7 @@ _PRESENT = {
 _OTHER_NAMES = {
     **dict.fromkeys(("python", "pythoninterp", "pythonlibs"), "python3"),
     "torch": "py3-torch",
+    **dict.fromkeys(("mpi", "ompi"), "openmpi"),
     "msgfmt": "gettext",
     "yacc": "bison",
     "lex": "flex",
@@ -85,7 +86,8 @@ class Requirements:
             )
             if name in _PRESENT or self._name in names:
                 continue
-            recipe = next(filter(self._exists, names), "")
+            recipes = list(filter(self._exists, names))
+            recipe = next(filter(self._is_users, recipes), recipes[0] if recipes else "")
             if recipe and (need.is_required or need.is_tool or self._is_users(recipe)):
                 self._add(recipe, need)
             elif name in known and not need.is_tool and (need.is_required or known[name].usual):

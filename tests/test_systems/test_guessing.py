@@ -143,6 +143,21 @@ def test_bounds_choose_among_the_versions_of_a_recipe(store):
     assert "asks for two>=3" in notes and "needs three>=1.1" in notes
 
 
+@pytest.mark.parametrize(
+    ("looks", "own", "taken"),
+    [
+        ("find_package(MPI REQUIRED)", "", "openmpi"),
+        ("pkg_check_modules(M REQUIRED ompi)", "", "openmpi"),
+        ("find_package(MPI REQUIRED)", "mpi", "mpi"),
+    ],
+)
+def test_mpi_is_the_catalogues_unless_the_user_has_one(store, looks, own, taken):
+    if own:
+        store.recipe(own)
+    recipe, notes = new_recipe(store, {"CMakeLists.txt": CMAKE + looks})
+    assert recipe["requires"] == [taken] and not notes
+
+
 def test_the_user_can_choose_the_system(store):
     recipe, _ = new_recipe(store, {"setup.py": "", "CMakeLists.txt": INSTALLING}, system="python")
     assert recipe["build"] == {"system": "python"}
