@@ -24,6 +24,17 @@ def code_blocks(page):
     return [(t.info, t.content) for t in tokens(page) if t.type in ("fence", "code_block")]
 
 
+def marked_blocks(page):
+    """The language, text and mark of each code block. A mark is an HTML comment just above it."""
+    blocks, mark = [], ""
+    for token in tokens(page):
+        if token.type == "fence":
+            blocks.append((token.info, token.content, mark))
+        comment = token.type == "html_block" and re.fullmatch(r"<!-- (.*) -->\n", token.content)
+        mark = comment[1] if comment else ""
+    return blocks
+
+
 def exchanges(text):
     """Each command of a `console` block, with the output that is shown for it."""
     parts = re.split(r"^\$ ((?:.*\\\n)*.*)\n", text, flags=re.MULTILINE)
