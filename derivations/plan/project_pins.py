@@ -184,7 +184,7 @@ class ProjectPins:
         requires = [PYTHON, *spec.requires]
         for library in pin.loads:
             if not any(fnmatchcase(library, p) for p in (*self._of_host, *host_libraries)):
-                requires += self._givers(library, pin) or recipes
+                requires += self._givers(library, pin) or self._usual(library, spec) or recipes
         return Recipe(
             ONE_PIN + pin.name,
             _version(pin),
@@ -227,6 +227,13 @@ class ProjectPins:
         """Return the recipe of a pin that has `library`, if any. One that `user` needs is best."""
         needed = self._needed(user.name)
         return self._recipes_of(sorted(self._offering[library], key=lambda n: n not in needed)[:1])
+
+    def _usual(self, library: str, spec: PinSpec) -> list[str]:
+        """Return the catalogue's recipe for `library`, unless the project names its own recipes."""
+        if spec.requires or self._options.requires:
+            return []
+        known = self._catalogue.system("python", ()).wheel_libraries
+        return [name for name, libraries in known.items() if library in libraries]
 
     def _needed(self, package: str) -> list[str]:
         """Return `package` and all that it needs by the lock file's edges."""

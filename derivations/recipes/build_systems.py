@@ -65,6 +65,8 @@ class System(Section, frozen=True):
     stands_for: dict[Text, Text] = {}
     # The recipes that a source is built with if its build requirements name one of these keys.
     tools: dict[Text, tuple[Requirement, ...]] = {}
+    # For each of these recipes, the libraries for which a project's pin gets it.
+    wheel_libraries: dict[Text, tuple[Text, ...]] = {}
 
     def tools_for(self, build_requirements: Iterable[str]) -> tuple[str, ...]:
         """Return the recipes that a source needs, given the names of its build requirements."""

@@ -15,6 +15,7 @@ import tomlkit
 from derivations.errors import InputError, suggest
 from derivations.plan.variants import gpu_variants
 from derivations.recipes.pin_tables import ALL_PINS, PYTHON, PinSpec
+from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import Project
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
@@ -28,6 +29,7 @@ from store.base import disk
 from store.base.user_files import Change, change_files, content_of
 from store.context import Context
 from store.errors import StoreError
+from store.lock.gpu_recipe_advice import catalogue_builds
 from store.lock.write import Solved, report_changes, solve_locks
 from store.realise.realise import realise
 from store.realise.resolve_names import Request, with_local_pins
@@ -135,6 +137,11 @@ def _announce(context: Context, spec: Spec) -> None:
     context.reporter.event(spec.name, origin)
     catalogue, own = context.catalogue, f"py3-{spec.name}"
     if spec.origin == "pypi" and catalogue.has(own) and own not in catalogue.project.packages:
+        # Locking takes an extension by itself, or says why it cannot.
+        if catalogue_builds(
+            catalogue, catalogue.platform(catalogue.project.platform or DEFAULT_PLATFORM), spec.name
+        ):
+            return
         variants = gpu_variants(catalogue, own)
         others = f", and {' and '.join(variants)} for GPUs" if variants else ""
         context.reporter.warn(f"there is also the recipe {own}{others}; name it to take it instead")

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
+
 from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
 from derivations.derivation import EdgeKind
@@ -29,6 +31,7 @@ from derivations.walk import chain_to, first_users
 from store.base.user_files import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
+from store.lock.backend_gaps import backend_gaps, warn_of_gaps, without_gaps
 from store.lock.changes import changes, unmoved
 from store.lock.extension_choice import (
     offered_extensions,
@@ -317,17 +320,7 @@ class _Locker:
         is_pin = graph.catalogue.is_pin(problem.name)
         try:
             if is_pin:
-                offered = offered_extensions(context, graph, problem)
-                for pin in kept:
-                    offered.pop(pin.name, None)
-                used = [entry.name for entry in earlier.held] if earlier else []
-                held_with = partial(self._held_under_pins, graph)
-                problem, solution, taken = solve_with_extensions(
-                    context, problem, offered, used, held_with, solver
-                )
-                below, above = graph.under_pins(taken.values())
-                variants = [recipe for _, recipe in (*below, *above) if recipe.backend]
-                warn_of_missing_backends(context, taken, variants)
+                problem, solution, variants = self._solve_pins(graph, problem, earlier, kept)
             else:
                 solution = solver(problem)
                 variants = [r for _, r in graph.ordered([choice], "run")[:-1] if r.backend]
@@ -355,6 +348,30 @@ class _Locker:
         for warning in solution.warnings:
             context.reporter.warn(warning)
         return problem, solution
+
+    def _solve_pins(
+        self, graph: Graph, problem: Problem, earlier: Lock | None, kept: Sequence[Pin]
+    ) -> tuple[Problem, Solution, list[Recipe]]:
+        """Solve the project's pins with the extensions that they need. Return the variants too."""
+        context, first = self._context, problem
+
+        def held_with(extensions: Sequence[Extension]) -> Holdings:
+            whole = msgspec.structs.replace(first, held=self._held_under_pins(graph, extensions))
+            return without_gaps(context, graph, whole, graph.under_pins(extensions)[0])
+
+        offered = offered_extensions(context, graph, problem)
+        for pin in kept:
+            offered.pop(pin.name, None)
+        used = [entry.name for entry in earlier.held] if earlier else []
+        solver = partial(solve, context, registry_named(PIN_REGISTRY))
+        problem, solution, taken = solve_with_extensions(
+            context, problem, offered, used, held_with, solver
+        )
+        below, above = graph.under_pins(taken.values())
+        variants = [recipe for _, recipe in (*below, *above) if recipe.backend]
+        warn_of_missing_backends(context, taken, variants)
+        warn_of_gaps(context, backend_gaps(context, graph, problem, below), solution)
+        return problem, solution, variants
 
 
 def _path(graph: Graph, choice: Choice) -> str:

@@ -117,6 +117,14 @@ def test_a_backend_without_the_extension_is_named(flame, caplog):
     assert "no recipe gives sight for py3-flame 2.6.0" in caplog.text
 
 
+def test_a_package_that_only_one_backend_has_is_named(flame, caplog):
+    recipe = flame.store.recipes / "py3-flame.toml"
+    recipe.write_text(recipe.read_text().replace('pypi = ["flame"]', 'pypi = ["flame", "spark"]'))
+    flame.lock('spark = "*"\nzoo = "*"', BOTH)
+    (warning,) = caplog.messages
+    assert "use spark of py3-flame, and will lack it where py3-flame-cuda is" in warning
+
+
 def test_a_lock_file_that_pins_the_package_stays_in_use(flame, tmp_path):
     (recipe := flame.store.recipes / "py3-sight.toml").rename(tmp_path / "later")
     flame.lock('zoo = "*"', CPU)
