@@ -116,7 +116,7 @@ def test_toml_and_python_examples_are_valid(page, tmp_path, monkeypatch):
             ast.parse(text)
 
 
-@every_page
+@pytest.mark.parametrize("page", [*PAGES, "CONTRIBUTING.md", "CHANGELOG.md"])
 def test_relative_links_resolve(page):
     relative = [link for link in links(page) if not urlsplit(link).scheme]
     assert [link for link in relative if not resolves(page, link)] == []
