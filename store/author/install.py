@@ -134,14 +134,13 @@ def _announce(context: Context, spec: Spec) -> None:
     origin = {"recipe": "a recipe", "pypi": "from PyPI", "conda": "from conda-forge"}[spec.origin]
     if spec.origin != "recipe" and ("@" in spec.text or "::" in spec.text):
         origin = "from the place that you gave"
-    context.reporter.event(spec.name, origin)
     catalogue, own = context.catalogue, f"py3-{spec.name}"
+    platform = catalogue.platform(catalogue.project.platform or DEFAULT_PLATFORM)
+    if origin == "from PyPI" and catalogue_builds(catalogue, platform, spec.name):
+        context.reporter.event(spec.name, "from a recipe if one fits the project, else from PyPI")
+        return
+    context.reporter.event(spec.name, origin)
     if spec.origin == "pypi" and catalogue.has(own) and own not in catalogue.project.packages:
-        # Locking takes an extension by itself, or says why it cannot.
-        if catalogue_builds(
-            catalogue, catalogue.platform(catalogue.project.platform or DEFAULT_PLATFORM), spec.name
-        ):
-            return
         variants = gpu_variants(catalogue, own)
         others = f", and {' and '.join(variants)} for GPUs" if variants else ""
         context.reporter.warn(f"there is also the recipe {own}{others}; name it to take it instead")
