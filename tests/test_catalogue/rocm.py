@@ -14,19 +14,18 @@ SCRIPTS = Path(__file__).with_name("scripts")
 WARPS = {"gfx942": 64, "gfx1100": 32}
 DEB13 = 'platform = "deb13_amd64_gcc14"'
 BOTH_GPUS = [DEB13, 'targets.rocm = ["gfx942", "gfx1100"]']
+# Such as `set.py3-torch-rocm.quick = true`, so that the tests use a torch that you have built.
+EXTRA_LINES = tuple(os.environ.get("STORE_TEST_PROJECT", "").splitlines())
 
 
 def project_store(directory, *lines, extra=True):
-    """Your own store and settings, with a project in `directory` if there are lines for one.
-
-    STORE_TEST_PROJECT holds the extra lines, such as `set.py3-torch-rocm.quick = true`.
-    """
+    """Your own store and settings, with a project in `directory` if there are lines for one."""
     settings = load_settings()
     store = Driver(settings.root, settings.cache, directory)
     if own := os.environ.get("STORE_SETTINGS"):
         shutil.copy(own, store.settings)
     if extra:
-        lines += tuple(os.environ.get("STORE_TEST_PROJECT", "").splitlines())
+        lines += EXTRA_LINES
     if lines:
         (directory / "store.toml").write_text("\n".join(dict.fromkeys(lines)) + "\n")
         store.start = partial(store.start, cwd=directory)

@@ -1,7 +1,6 @@
 """Popular packages from PyPI, each as the only pin of a project, over the catalogue's torches."""
 
 import json
-import os
 import re
 from pathlib import Path
 from textwrap import dedent
@@ -9,6 +8,7 @@ from textwrap import dedent
 import pytest
 
 from tests.support.driver import write_files
+from tests.test_catalogue.rocm import DEB13, EXTRA_LINES
 from tests.test_imports.registries import add_wheel
 from tests.test_pins.test_sources import add_source
 
@@ -16,8 +16,7 @@ SCRIPT = Path(__file__).with_name("scripts") / "torch_users.py"
 PACKAGES = [
     name.replace("_", "-") for name in re.findall(r"@example\ndef (\w+)", SCRIPT.read_text())
 ]
-# STORE_TEST_PROJECT_KEYS may add the targets and options of a ROCm torch that you have built.
-HEAD = f'platform = "deb13_amd64_gcc14"\n{os.environ.get("STORE_TEST_PROJECT_KEYS", "")}\n'
+HEAD = "".join(f"{line}\n" for line in dict.fromkeys([DEB13, *EXTRA_LINES]))
 
 
 def locked_project(store, top, torches, packages):
