@@ -20,6 +20,17 @@ from store.objects.manifest import Provenance
 from store.schedule.running_build_share import Lease
 from store.settings import load_settings
 
+# Hints name the keys of a recipe. A pin has no recipe, so these reasons get one more hint.
+_SEAL_HINT = "for a pin, write requires, remove or host-libraries in the pin's table under [pypi]"
+_HINTS_FOR_PINS = {
+    "build-failed": "if a tool from PyPI is missing, list it in the pin's key build-dependencies",
+    "collision": _SEAL_HINT,
+    "dangling-link": _SEAL_HINT,
+    "leftover-prefix": _SEAL_HINT,
+    "undeclared-library": _SEAL_HINT,
+    "unreachable-library": _SEAL_HINT,
+}
+
 
 class Attempt:
     """The directories and timings of one build. If its `with` block fails, it keeps the build.
@@ -103,12 +114,8 @@ class Attempt:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         is_pin = self._step.derivation.group == GROUP
-        if is_pin and isinstance(error, Error):
-            if "[seal]" in error.hint:
-                error.hint += "\nfor pins, write requires and the keys of [seal] in the pin's "
-                error.hint += "table under [pypi]"
-            if "build-requires" in error.message:
-                error.hint += "\nfor pins, a tool from PyPI goes under the key build-dependencies"
+        if is_pin and isinstance(error, Error) and error.reason in _HINTS_FOR_PINS:
+            error.hint += f"\n{_HINTS_FOR_PINS[error.reason]}"
         # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
             if error is None and os.path.exists(self._kept.directory):
