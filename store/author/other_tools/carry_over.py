@@ -61,8 +61,9 @@ def carry_over(
 def _read(found: PackageList, path: str, parts: Collection[str]) -> None:
     ending = os.path.splitext(path)[1].lower()
     if ending == ".toml":
-        read = read_pixi if is_pixi_manifest(read_other_toml(path)) else read_pyproject
-        read(found, path, parts)
+        table = read_other_toml(path)
+        read = read_pixi if is_pixi_manifest(table) else read_pyproject
+        read(found, path, table, parts)
     elif parts:
         problem = f"{path} has no optional parts for --with"
         raise InputError("usage", problem, "only a pyproject.toml or a pixi.toml has them")

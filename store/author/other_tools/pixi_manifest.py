@@ -19,7 +19,6 @@ from store.author.other_tools.package_list import AskedPin, PackageList
 from store.author.other_tools.pyproject import Keys, Place, Pyproject, add_sources_of, choose_parts
 from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
 from store.registries.conda.channels import subdir_of
-from store.registries.pypi.read_other_toml import read_other_toml
 
 _Specs = dict[str, str | Table]
 # These describe the workspace, or how pixi itself works.
@@ -103,9 +102,9 @@ def is_pixi_manifest(table: Table) -> bool:
     return False
 
 
-def read_pixi(found: PackageList, path: str, chosen: Collection[str]) -> None:
+def read_pixi(found: PackageList, path: str, table: Table, chosen: Collection[str]) -> None:
     """Add the default environment, or the environments in `chosen`, and the features there."""
-    _Reader(found, path).read(chosen)
+    _Reader(found, path, table).read(chosen)
 
 
 def _below(table: Any, *keys: str) -> Table:
@@ -115,13 +114,12 @@ def _below(table: Any, *keys: str) -> Table:
 
 
 class _Reader:
-    def __init__(self, found: PackageList, path: str) -> None:
-        self._found, self._path = found, path
+    def __init__(self, found: PackageList, path: str, table: Table) -> None:
+        self._found, self._path, self._table = found, path, table
         self._directory = os.path.dirname(os.path.abspath(path))
-        self._table = table = read_other_toml(path)
         self._pyproject = None
         if inner := _below(table, "tool", "pixi"):
-            self._pyproject, self._table = Pyproject(found, path), inner
+            self._pyproject, self._table = Pyproject(found, path, table), inner
             self._manifest = convert(table, _Pyproject, [path]).tool.pixi
         else:
             self._manifest = convert(table, _Manifest, [path])

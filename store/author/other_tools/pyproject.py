@@ -130,10 +130,10 @@ class _File(Keys):
 class Pyproject:
     """The standard tables of one pyproject.toml. The constructor raises InputError."""
 
-    def __init__(self, found: PackageList, path: str) -> None:
+    def __init__(self, found: PackageList, path: str, table: Table | None = None) -> None:
         self._found, self.path = found, path
         self.directory = os.path.dirname(os.path.abspath(path))
-        self.table = read_other_toml(path)
+        self.table = read_other_toml(path) if table is None else table
         self.file = convert(self.table, _File, [path])
         self.name = project_name(self.file.project.name)
         self._files = self.file.tool.setuptools.dynamic
@@ -199,9 +199,9 @@ class Pyproject:
             read_requirements(self._found, os.path.join(os.path.dirname(self.path), name))
 
 
-def read_pyproject(found: PackageList, path: str, chosen: Collection[str]) -> None:
+def read_pyproject(found: PackageList, path: str, table: Table, chosen: Collection[str]) -> None:
     """Add what `uv sync` would install, and the extras and dependency groups in `chosen`."""
-    own = Pyproject(found, path)
+    own = Pyproject(found, path, table)
     chosen = set(map(project_name, chosen))
     sources = _Sources(found, own, chosen)
     uv = own.file.tool.uv
