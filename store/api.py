@@ -13,7 +13,7 @@ from derivations.derivation import (
     Step,
 )
 from derivations.project_lock import Change
-from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform, Replacement
+from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform, StringEdit
 from derivations.recipes.recipe import Backend, Run, Scram, Seal, Toolchain
 from derivations.recipes.registries.rules import SourcePackage
 from derivations.recipes.schema import recipe_schema as schema
@@ -103,9 +103,9 @@ __all__ = [
     "Manifest", "Node", "OldCopy", "OneRuntime", "Outdated", "Package", "PackageChange",
     "PastRelease", "PathRow", "Platform", "Problem", "Provenance", "Pruned", "Published",
     "PublishedPackage", "RecipeRow", "Reference", "Release", "Removal", "ReplacedPackage",
-    "Replacement", "Reporter", "Repository", "Request", "Result", "Retention", "Retired", "Review",
-    "Reviewed", "Rollback", "Root", "Run", "ScanResult", "ScannedPackage", "Scram", "Seal",
-    "Selection", "Settings", "Shown", "Side", "Site", "SourcePackage", "Step", "StorePath",
+    "Reporter", "Repository", "Request", "Result", "Retention", "Retired", "Review", "Reviewed",
+    "Rollback", "Root", "Run", "ScanResult", "ScannedPackage", "Scram", "Seal", "Selection",
+    "Settings", "Shown", "Side", "Site", "SourcePackage", "Step", "StorePath", "StringEdit",
     "Toolchain", "Totals", "Transfer", "Unmatched", "Verification", "Verified", "Written", "accept",
     "activate", "add", "add_roots", "audit", "bump", "cache_copy", "cache_list", "cache_prune",
     "cache_verify", "develop", "diff", "doctor", "explain", "export", "fetch", "forecast", "gc",

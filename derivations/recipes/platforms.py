@@ -28,7 +28,7 @@ class OneRuntime(Section, frozen=True):
     hint: Text
 
 
-class Replacement(Section, frozen=True):
+class StringEdit(Section, frozen=True):
     """A string to change in the binary files that match `files`. Both have the same length."""
 
     files: Relative
@@ -51,7 +51,7 @@ class ImportFacts(Section, frozen=True):
     # The directories that imported programs name, but that they work without.
     optional_directories: tuple[Relative, ...] = ()
     one_runtime: tuple[OneRuntime, ...] = ()
-    replace: tuple[Replacement, ...] = ()
+    replace: tuple[StringEdit, ...] = ()
     # Files that an install script would make by joining the matches of a pattern.
     joined: dict[Relative, Relative] = {}
     # For a pattern of TLS libraries, the file in which they seek the trusted authorities.
