@@ -9,8 +9,9 @@ from derivations.addresses import Address, parse_address
 from derivations.derivation import Input, Origin
 from derivations.errors import InputError
 from derivations.recipes.read_toml_files import error_at, locate
-from derivations.recipes.recipe import SOURCE_KEY_KINDS, SOURCE_REGISTRIES, Source
+from derivations.recipes.recipe import SOURCE_REGISTRIES, Source
 from derivations.recipes.registries import rules_of
+from derivations.recipes.source_key_checks import misplaced_keys
 from derivations.sources.git_ignore import FileFilter, compile_pattern
 from derivations.sources.host_files import read_directory, read_file
 from derivations.tree import content_digest, is_inside
@@ -79,11 +80,10 @@ def _origin(source: Source, recipe_paths: Sequence[str]) -> Origin:
         return error_at(recipe_paths, key, problem, hint, "bad-source")
 
     given = [key for key in _PLACES if getattr(source, key)]
-    if len(given) != 1:
-        raise bad(f"a source needs exactly one of {', '.join(_PLACES[:-1])} and git", "keep one")
-    for key, owners in SOURCE_KEY_KINDS.items():
-        if getattr(source, key.replace("-", "_")) and given[0] not in owners:
-            raise bad(f"{key} has no meaning beside {given[0]}", "remove it", key)
+    if not given:
+        raise bad(f"a source needs one of {', '.join(_PLACES[:-1])} and git", "add one")
+    for key, problem, hint in misplaced_keys(source, _PLACES):
+        raise bad(f"a source {problem}", hint, key)
     into = os.path.normpath(source.into) if source.into.strip("./") else ""
     if source.path:
         return _local(source, into, recipe_paths)

@@ -27,6 +27,7 @@ from derivations.recipes.recipe import (
     Sha256,
     Text,
 )
+from derivations.recipes.source_key_checks import misplaced_keys
 
 # The pins' registry. Their table in store.toml has the same name.
 PIN_REGISTRY: Registry = "pypi"
@@ -42,12 +43,6 @@ PYTHON = "python3"
 _BOUND = r"\s*(?:[<>]=?|[=!~]=|===)\s*[\w.*+!-]+\s*"
 _BOUNDS = re.compile(rf"\*|{_BOUND}(?:,{_BOUND})*")
 _PLACES = ("index", "git", "url", "path")
-_BELONGS_TO = {
-    "rev": ("git",),
-    "sha256": ("url",),
-    "editable": ("path",),
-    "subdirectory": ("git", "url", "path"),
-}
 
 
 class PinSpec(Section, frozen=True):
@@ -209,12 +204,8 @@ def _check_address(name: str, spec: PinSpec, path: str) -> None:
 
 def _problems(spec: PinSpec) -> Iterator[tuple[str, str]]:
     """Yield what is wrong with the keys of a pin, and a hint."""
-    places = [key for key in _PLACES if getattr(spec, key)]
-    if len(places) > 1:
-        yield f"has both {places[0]} and {places[1]}", "keep one"
-    for key, owners in _BELONGS_TO.items():
-        if getattr(spec, key) and not set(places) & set(owners):
-            yield f"has {key}, which needs {' or '.join(owners)}", "add that, or remove it"
+    for _, problem, hint in misplaced_keys(spec, _PLACES):
+        yield problem, hint
     if spec.git.startswith("git+") or spec.url.startswith("git+") or "#" in spec.git + spec.url:
         hint = 'write git = "ADDRESS" or url = "ADDRESS", with rev, subdirectory or sha256 as keys'
         yield "has an address in pip's form", hint

@@ -131,15 +131,6 @@ class Source(Section, frozen=True):
 
 # The registries that sources can come from. Each has a key of its own name in `Source`.
 SOURCE_REGISTRIES = tuple(name for name in REGISTRIES if name in Source.__struct_fields__)
-# The keys that only some kinds of source take, and those kinds.
-SOURCE_KEY_KINDS = {
-    "commit": ("git",),
-    "content": ("path",),
-    "index": ("pypi",),
-    "mirrors": ("url", "git"),
-    "resolve-links": ("path",),
-    "sha256": ("url", *SOURCE_REGISTRIES),
-}
 
 
 class Import(Section, frozen=True):

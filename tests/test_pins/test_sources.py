@@ -181,6 +181,13 @@ omit = ["absent"]""")
     assert project.python("import old") == "patched\n0.29 helper set tool"
 
 
+def test_a_failed_build_of_a_pin_names_the_key_for_its_tools(project, web):
+    add_source(web, "old", files={"setup.py": "import absent_tool"})
+    project.lock('old = "*"')
+    said = project("realise", code=1).stderr
+    assert "absent_tool" in said and "the pin's key build-dependencies" in said
+
+
 def test_what_python_holds_gives_way_and_what_a_recipe_holds_does_not(project, web):
     add_wheel(web, "setuptools", "1", {})
     add_source(web, "setuptools")
@@ -233,6 +240,7 @@ def test_a_group_and_editable_code_are_in_the_environment_and_are_not_shipped(
     [
         ('a = { git = "https://example.org/a", index = "b" }', "both index and git"),
         ('a = { rev = "main" }', "rev, which needs git"),
+        (f'a = {{ sha256 = "{"0" * 64}" }}', "sha256, which needs url add url"),
         ("a = { editable = true }", "editable, which needs path"),
         ('a = { git = "https://token@example.org/a" }', "has a login or a token"),
         ('a = { url = "https://example.org/a.zip?token=1" }', "has a login or a token"),
