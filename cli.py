@@ -2,7 +2,7 @@
 
 import sys
 
-from store.shortcut.replay import replay
+from store.repeat_run.replay import replay
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -14,7 +14,7 @@ def main(argv: list[str] | None = None) -> int:
                 replay(words, argv[len(words) + 1 :])
             except KeyboardInterrupt:
                 return 130
-            from store.shortcut.record import start_recording
+            from store.repeat_run.record import start_recording
 
             start_recording(words)
     from store.commands._dispatch import dispatch

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from store.schedule.policy import Budget, Cost, Policy, Task
+from store.schedule.job_allocation_policy import Budget, Cost, Policy, Task
 
 # Core-hours of the few very long packages, and how far down the graph each lies.
 _GIANTS = {0.01: 3, 0.15: 12, 0.45: 6, 0.7: 20, 0.75: 30, 0.8: 24}

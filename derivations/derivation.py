@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from derivations import canonical
-from derivations.addresses import Address
+from derivations.graph_walk import dependencies_first
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import (
@@ -22,8 +22,8 @@ from derivations.recipes.recipe import (
     Toolchain,
     Version,
 )
-from derivations.sources.host_files import HostInput
-from derivations.walk import dependencies_first
+from derivations.sources.hash_local_files import HostInput
+from derivations.url_parsing import Address
 
 # `original` is the same package as it is without the project's `[replace]`.
 DependencyKind = Literal["run", "build", "base", "check", "original"]
@@ -163,7 +163,7 @@ class Step(msgspec.Struct, frozen=True, eq=False):
     is_stored: bool = False
     # The newest NVIDIA driver that it or its run-time closure asks for.
     driver: int = 0
-    # Whose code its build runs, or empty if unknown: see `derivations.plan.compile_cache_owners`.
+    # Whose code its build runs, or "" if unknown: see `derivations.plan.compile_cache_isolation`.
     owner: str = ""
 
     @property

@@ -15,10 +15,10 @@ from derivations.catalogue import Catalogue
 from derivations.recipes.project import read_project
 from derivations.recipes.read_toml_files import NO_DRAFTS, Drafts
 from sandbox.cgroup_limits import cpu_limit
-from store.base.directory_kinds import require_kind
+from store.base.detect_directory_kind import require_kind
 from store.errors import CancelledError
+from store.objects.find_path_by_name import stored_step
 from store.objects.local_store import Store
-from store.objects.named_paths import stored_step
 from store.progress import LoggingReporter, Reporter
 from store.settings import Settings, completed, load_settings
 

@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from derivations.addresses import refuse_key
 from derivations.errors import InputError, require_utf8
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.project import find_project
 from derivations.recipes.read_toml_files import convert, dashed, error_at, locate, read_toml
 from derivations.recipes.recipe import Registry, Section, Size, Text
+from derivations.url_parsing import refuse_key
 from sandbox.cgroup_limits import cpu_limit
 from store.base.path_arguments import expand_variables, is_variable, typed_path
 from store.base.units import parse_size

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from store.base.disk import remove_tree
-from store.objects.path import closure_of
+from store.objects.store_path import closure_of
 from tests.support.driver import Driver, opened
 from tests.support.servers import WebServer, serving
 from tests.support.toolchain import seed

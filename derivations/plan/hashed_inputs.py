@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from derivations.addresses import Address, parse_address
 from derivations.derivation import Input, Origin
 from derivations.errors import InputError
+from derivations.file_tree import content_digest, is_inside
 from derivations.recipes.read_toml_files import error_at, locate
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Source
 from derivations.recipes.registries import rules_of
 from derivations.recipes.source_key_checks import misplaced_keys
 from derivations.sources.git_ignore import FileFilter, compile_pattern
-from derivations.sources.host_files import read_directory, read_file
-from derivations.tree import content_digest, is_inside
+from derivations.sources.hash_local_files import read_directory, read_file
+from derivations.url_parsing import Address, parse_address
 
 ARCHIVE_SUFFIXES = (
     *(".tar", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst"),

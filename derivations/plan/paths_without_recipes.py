@@ -6,8 +6,8 @@ import msgspec
 
 from derivations.catalogue import Catalogue, RecipeFile
 from derivations.derivation import Step, closure
-from derivations.plan.variants import with_targets
-from derivations.plan.version_mixes import mixes, path_member
+from derivations.plan.gpu_variant_checks import with_targets
+from derivations.plan.version_conflict_checks import mixes, path_member
 
 
 def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:

@@ -7,9 +7,9 @@ recipe's requires and build-requires. Updating another locked package does not r
 import msgspec
 
 from derivations.catalogue import Catalogue
-from derivations.plan.graph import Choice, Graph
-from derivations.plan.packages_in_dependencies import provided_by
-from derivations.plan.project_pins import with_programs
+from derivations.plan.already_installed_packages import provided_by
+from derivations.plan.recipes_for_pins import with_programs
+from derivations.plan.resolve_recipe_graph import Choice, Graph
 from derivations.recipes.registries import rules_of
 
 _SEPARATOR = "+"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from derivations.recipes.build_and_check_scripts import script_of, with_unix_line_ends
 from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import (
     SCRIPT_VARIABLE,
@@ -16,7 +17,6 @@ from derivations.recipes.recipe import (
     Section,
     Text,
 )
-from derivations.recipes.scripts import script_of, with_unix_line_ends
 
 _VARIABLE = rf"\$(?:({SCRIPT_VARIABLE})(?!\w)|\{{({SCRIPT_VARIABLE})\}})"
 _IN_CHECKOUT = """

@@ -8,8 +8,8 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from derivations.recipes import options
+from derivations.recipes.cpu_architectures import PROCESSORS
 from derivations.recipes.platforms import Platform
-from derivations.recipes.processors import PROCESSORS
 from derivations.recipes.read_toml_files import error_at, locate
 from derivations.recipes.recipe import Case, OptionValue, Recipe, When
 

@@ -12,8 +12,8 @@ from typing import Annotated
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
-from derivations.recipes.pin_tables import ALL_PINS, GROUP, PIN_REGISTRY
+from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices
+from derivations.recipes.pypi_pin_tables import ALL_PINS, GROUP, PIN_REGISTRY
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
     Drafts,

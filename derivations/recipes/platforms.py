@@ -2,7 +2,7 @@
 
 import msgspec
 
-from derivations.recipes.processors import PROCESSORS, Processor, ProcessorName
+from derivations.recipes.cpu_architectures import PROCESSORS, Processor, ProcessorName
 from derivations.recipes.recipe import (
     Environment,
     Name,

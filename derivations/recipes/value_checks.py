@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from derivations.addresses import public_page
 from derivations.recipes.platforms import Platform
 from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import (
@@ -16,6 +15,7 @@ from derivations.recipes.recipe import (
     variable_name,
 )
 from derivations.recipes.registries import rules_of
+from derivations.url_parsing import public_page
 
 # The key whose line to name, what is wrong, and a hint.
 _Problem = tuple[str, str, str]

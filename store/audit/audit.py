@@ -10,12 +10,12 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from derivations.errors import Error, InputError, suggest
-from store.audit.cache_audit import AuditedCache
-from store.audit.causes.findings import Finding
+from store.audit.audit_binary_cache import AuditedCache
+from store.audit.causes.kinds_of_cause import Finding
 from store.audit.check_rebuild_inputs import RebuildInputs
+from store.audit.check_views_and_links import AuditScope, audit_installed, split_view
 from store.audit.differing_files import differences, diffoscope
-from store.audit.installed_files import AuditScope, audit_installed, split_view
-from store.audit.provenance_claims import Claim, read_claims
+from store.audit.digests_from_provenance import Claim, read_claims
 from store.audit.results import (
     Audit,
     Copy,
@@ -31,11 +31,11 @@ from store.build.options import VARIATIONS, BuildOptions
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.manifest import MANIFEST_FILE, Manifest, method_of
-from store.objects.path import StorePath, closure_of, path_at
+from store.objects.store_path import StorePath, closure_of, path_at
 from store.realise.realise import realise_targets
-from store.realise.rebuild import RebuildStores, step_of
+from store.realise.rebuild_in_empty_store import RebuildStores, step_of
 from store.realise.resolve_names import Request, Resolved, require_path, resolve
-from store.verify.read_path_files import Finder, PathFiles, files_of, finder, is_cache
+from store.verify.read_store_path_files import Finder, PathFiles, files_of, finder, is_cache
 
 
 class AuditOptions(msgspec.Struct, frozen=True):
@@ -328,7 +328,7 @@ def _differing(result: Result, claim: Claim, rebuilt: Manifest) -> Result:
 
 def _require_signing(context: Context, options: AuditOptions) -> None:
     """Fail early if the key that signs the audit, or the binary cache it goes to, is unusable."""
-    from store.cache.format.records import create_cache
+    from store.cache.format.signed_records import create_cache
     from store.cache.format.signing_keys import load_signing_key
     from store.cache.transports.open_by_address import open_writable
 
@@ -338,7 +338,7 @@ def _require_signing(context: Context, options: AuditOptions) -> None:
 
 def _signed(context: Context, result: Result, manifest: Manifest, options: AuditOptions) -> Result:
     from store.cache.format.audit_verdicts import push_verdict
-    from store.cache.format.records import Outcome
+    from store.cache.format.signed_records import Outcome
 
     outcome: Outcome = "imported" if result.method == "imported" else "reproduced"
     outcome = outcome if result.verdict == "match" else "differs"

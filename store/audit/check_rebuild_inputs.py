@@ -7,13 +7,13 @@ dependencies, which the original build read too.
 import os
 
 from derivations.derivation import Step
-from derivations.walk import dependencies_first
+from derivations.graph_walk import dependencies_first
 from store.audit.results import Result, damage_found
 from store.base.cache_directory_layout import commit_archive
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.fetch.git import fetch_commit
-from store.verify.read_path_files import damage_in
+from store.verify.read_store_path_files import damage_in
 
 
 class RebuildInputs:

@@ -8,17 +8,17 @@ from typing import cast
 
 import msgspec
 
-from derivations.tree import Entry
-from store.audit.causes.by_format import examine
-from store.audit.causes.findings import Cause, Finding, inside
+from derivations.file_tree import Entry
+from store.audit.causes.compare_by_file_format import examine
+from store.audit.causes.kinds_of_cause import Cause, Finding, inside
 from store.audit.causes.text_differences import compare_line
 from store.audit.results import Difference, difference
 from store.base import disk
-from store.build.audit_variations import TRACES
+from store.build.vary_environment_for_audit import TRACES
 from store.context import Context
 from store.explain.diff import changed_names
 from store.objects.generated_trees import Node, lay_out_without_files, listing
-from store.verify.read_path_files import PathFiles
+from store.verify.read_store_path_files import PathFiles
 
 SIDES = ("audited", "rebuilt")
 _KINDS = {"dir": "a directory", "link": "a link", "file": "a file", "exec": "an executable file"}

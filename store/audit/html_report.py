@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from store.audit.causes.findings import ADVICE
+from store.audit.causes.kinds_of_cause import ADVICE
 from store.audit.results import WORST_FIRST, Audit, Difference, Result
 from store.audit.text_reports import advice_for, causes_of, named
 from store.base.escape_text import printable, printable_lines
 from store.base.templates import render
 from store.base.units import time_text
-from store.objects.path_text import store_path_in, version_of
+from store.objects.store_path_syntax import store_path_in, version_of
 
 _OPEN_FILES = 10
 _METHOD = (

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from derivations.recipes.platforms import RULES
-from store.audit.causes.findings import Cause, Finding
+from store.audit.causes.kinds_of_cause import Cause, Finding
 from store.objects.manifest import Manifest, Method
 from store.verify.compare_files import Damage
 

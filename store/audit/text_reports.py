@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from store.audit.causes.findings import ADVICE, Cause, Finding
+from store.audit.causes.kinds_of_cause import ADVICE, Cause, Finding
 from store.audit.results import Audit, Result
 from store.base.escape_text import printable, printable_lines
-from store.objects.path_text import platform_of
+from store.objects.store_path_syntax import platform_of
 
 _FILES, _FINDINGS = 20, 3
 

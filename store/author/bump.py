@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
-from derivations.addresses import parse_address, redacted
 from derivations.catalogue import RecipeFile, is_built_in
 from derivations.errors import Error, InputError
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Recipe, Version
-from store.author.editing import edited, set_text
+from derivations.url_parsing import parse_address, redacted
+from store.author.edit_toml_files import edited, set_text
 from store.author.init import Written
 from store.author.outdated import newer_version
 from store.base.name_checks import require_form
-from store.base.user_files import change_files
+from store.base.safe_user_file_edits import change_files
 from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.git_tags import find_commit

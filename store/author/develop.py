@@ -8,10 +8,10 @@ from derivations.derivation import Step
 from derivations.errors import InputError, require_utf8
 from derivations.plan.development_checkouts import main_source
 from derivations.recipes.project import PROJECT_FILE
-from store.author.editing import edited
+from store.author.edit_toml_files import edited
 from store.author.init import Written
 from store.base import disk
-from store.base.user_files import change_files
+from store.base.safe_user_file_edits import change_files
 from store.build.unpack_sources import stage_source
 from store.context import Context
 from store.realise.resolve_names import Request, resolve

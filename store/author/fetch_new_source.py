@@ -7,13 +7,13 @@ from urllib.parse import unquote
 
 import msgspec
 
-from derivations.addresses import parse_address, public_page
+from derivations.accepted_catalogue import PROJECT_LOCK_FILE
 from derivations.errors import InputError
 from derivations.plan.hashed_inputs import archive_stem
-from derivations.project_lock import PROJECT_LOCK_FILE
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import PROJECT_FILE
 from derivations.recipes.recipe import SOURCE_REGISTRIES
+from derivations.url_parsing import parse_address, public_page
 from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.git import fetch_commit

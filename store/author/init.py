@@ -8,14 +8,14 @@ import msgspec
 
 from derivations import canonical
 from derivations.catalogue import Catalogue
-from derivations.recipes.pin_tables import ALL_PINS
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
-from store.author.editing import created, rendered
-from store.author.other_tools.package_list import Carried
-from store.base.user_files import change_files
+from derivations.recipes.pypi_pin_tables import ALL_PINS
+from store.author.edit_toml_files import created, rendered
+from store.author.other_tools.requested_packages import Carried
+from store.base.safe_user_file_edits import change_files
 from store.context import Context
-from store.realise.environment_link import ignoring_link
+from store.realise.store_env_symlink import ignoring_link
 
 
 class Written(msgspec.Struct, frozen=True):
@@ -45,7 +45,7 @@ def init(
     carried = Carried()
     if pins:
         # Imported late, as it loads conda's library.
-        from store.author.other_tools.carry_over import carry_over
+        from store.author.other_tools.convert_to_project import carry_over
 
         carried = carry_over(context, catalogue, facts, pins, parts, top)
     recipes = carried.recipes

@@ -13,27 +13,27 @@ import msgspec
 import tomlkit
 
 from derivations.errors import InputError, suggest
-from derivations.plan.variants import gpu_variants
-from derivations.recipes.pin_tables import ALL_PINS, PYTHON, PinSpec
+from derivations.plan.gpu_variant_checks import gpu_variants
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import Project
+from derivations.recipes.pypi_pin_tables import ALL_PINS, PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import ENVIRONMENT_LINK
-from store.author.editing import edited, import_table, rendered
-from store.author.other_tools.package_list import CONDA_PINS
-from store.author.package_specs import Spec, read_spec, split_origin
+from store.author.edit_toml_files import edited, import_table, rendered
+from store.author.install_arguments import Spec, read_spec, split_origin
+from store.author.other_tools.requested_packages import CONDA_PINS
 from store.author.write_pin_tables import pin_value, spec_of
 from store.base import disk
-from store.base.user_files import Change, change_files, content_of
+from store.base.safe_user_file_edits import Change, change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.gpu_recipe_advice import catalogue_builds
 from store.lock.write import Solved, report_changes, solve_locks
 from store.realise.realise import realise
 from store.realise.resolve_names import Request, with_local_pins
-from store.views.run import make_views
+from store.views.run_environment import make_views
 
 _SOURCE_KEYS = {"index", "git", "rev", "url", "sha256", "path", "editable", "subdirectory"}
 

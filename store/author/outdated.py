@@ -6,18 +6,18 @@ from typing import Literal
 import msgspec
 from packaging.version import InvalidVersion, Version
 
-from derivations.addresses import parse_address
 from derivations.catalogue import is_built_in
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Pin
-from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.platforms import Platform
+from derivations.recipes.pypi_pin_tables import GROUP
 from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries import rules_of
+from derivations.url_parsing import parse_address
 from store.context import Context, map_threads
 from store.errors import CancelledError, StoreError
-from store.explain.advisory_names import repository_in
+from store.explain.names_in_security_advisories import repository_in
 from store.fetch.git_tags import find_commit
 from store.realise.resolve_names import Request, all_steps, with_local_pins
 from store.registries.interface import registry_named

@@ -9,12 +9,12 @@ import msgspec
 import tomlkit
 from packaging.requirements import InvalidRequirement, Requirement
 
-from derivations.addresses import redacted, split_address
 from derivations.errors import InputError
-from derivations.recipes.pin_tables import PinSpec
+from derivations.recipes.pypi_pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
-from store.author.editing import rendered
+from derivations.url_parsing import redacted, split_address
+from store.author.edit_toml_files import rendered
 
 
 def pin_tables(request: Import, options: Mapping[str, Any]) -> bytes:

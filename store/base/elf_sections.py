@@ -8,7 +8,7 @@ import mmap
 import struct
 from typing import NamedTuple
 
-from store.base import ar
+from store.base import ar_archives
 
 # See elf(5). Only files of 64 bits and little-endian are read.
 _IDENT = b"\x7fELF\x02\x01"
@@ -40,8 +40,10 @@ def sections(data: bytes | mmap.mmap) -> list[Section]:
     found = []
     with contextlib.suppress(ValueError, LookupError, OverflowError, struct.error):
         starts = [0]
-        if data[: len(ar.MAGIC)] == ar.MAGIC:
-            starts = [entry.start for entry in ar.entries(lambda size, at: data[at : at + size])]
+        if data[: len(ar_archives.MAGIC)] == ar_archives.MAGIC:
+            starts = [
+                entry.start for entry in ar_archives.entries(lambda size, at: data[at : at + size])
+            ]
         for start in starts:
             if data[start : start + len(_IDENT)] == _IDENT:
                 found += _of_object(data, start)

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 from derivations.derivation import Derivation
 from derivations.errors import InputError
+from derivations.file_tree import content_digest
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.recipe import Name, Version
 from derivations.sources.git_ignore import FileFilter
-from derivations.sources.host_files import read_directory
-from derivations.tree import content_digest
+from derivations.sources.hash_local_files import read_directory
 from store.base.name_checks import require_form
 from store.context import Context
 from store.objects.hash_new_files import copy_and_list
 from store.objects.manifest import GENERATED, Provenance, describe
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 
 
 def add_tree(

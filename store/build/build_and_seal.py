@@ -7,34 +7,34 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.errors import InputError
+from derivations.file_tree import Tree
 from derivations.plan.compiler_flags import HOST_LANGUAGES
 from derivations.recipes.platforms import RULES
 from derivations.recipes.recipe import Seal
-from derivations.tree import Tree
 from sandbox.spec import Bind, Usage
 from store.base import disk
 from store.base.templates import template_path
 from store.base.units import count_text
-from store.build.attempt import Attempt
-from store.build.audit_variations import vary
 from store.build.compile_bytecode import bytecode_compiler
-from store.build.develop_tree import KeptTree
+from store.build.development_build_directory import KeptTree
 from store.build.install_registry_packages import install_packages
+from store.build.resumable_attempt import Attempt
 from store.build.unpack_sources import stage_patches, stage_sources
+from store.build.vary_environment_for_audit import vary
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.crates import CARGO_CONFIG, stage_crates
+from store.fetch.rust_crates import CARGO_CONFIG, stage_crates
 from store.objects.embedded_prefixes import sandbox_prefix
 from store.objects.generated_trees import link_node
 from store.objects.manifest import Provenance, method_of
-from store.schedule.costs import require_disk
-from store.seal.cpu_targets import take_libraries
-from store.seal.output import Output
-from store.seal.steps import seal
+from store.schedule.estimate_build_resources import require_disk
+from store.seal.output_being_sealed import Output
+from store.seal.place_cpu_optimised_libraries import take_libraries
+from store.seal.run_all_steps import seal
 from store.stage.build_inputs import Build
 from store.stage.build_log import BuildError
 from store.stage.sandbox_job import Job
-from store.views.sandbox_trees import SandboxPlan
+from store.views.hard_link_trees_for_sandboxes import SandboxPlan
 
 _RUN_SCRIPT = ("/usr/bin/bash", "/store/job/build.sh")
 

@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import Sequence
 
 from derivations.derivation import Step
+from store.build.dependency_store_paths import build_of, input_paths
 from store.build.file_collisions import EarlyCollisions
-from store.build.input_paths import build_of, input_paths
 from store.build.make_store_path import make_path
 from store.build.options import BuildOptions
 from store.context import Context, thread_pools
-from store.objects.path import StorePath
-from store.registries.step_downloads import PARALLEL_DOWNLOADS
-from store.schedule.running_build_share import Lease
+from store.objects.store_path import StorePath
+from store.registries.download_build_inputs import PARALLEL_DOWNLOADS
+from store.schedule.resources_of_running_build import Lease
 from store.schedule.scheduler import Scheduler
 from store.stage.find_bubblewrap import own_bubblewrap
 from store.stage.parallelism import parallelism_of

@@ -7,22 +7,22 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from derivations.derivation import Step
-from derivations.plan.packages_in_dependencies import python_projects_of
-from derivations.tree import Tree
+from derivations.file_tree import Tree
+from derivations.plan.already_installed_packages import python_projects_of
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.untrusted_directories import move_into
-from store.build.attempt import Attempt
-from store.build.input_paths import InputPaths, build_of
+from store.build.dependency_store_paths import InputPaths, build_of
+from store.build.resumable_attempt import Attempt
 from store.build.unpack_sources import copy_input
 from store.context import Context
 from store.errors import StoreError
 from store.objects.embedded_prefixes import sandbox_prefix
-from store.objects.environment import apply, prepend
 from store.objects.generated_trees import lay_out
 from store.objects.manifest import Manifest
-from store.objects.path import StorePath
+from store.objects.merge_environment_variables import apply, prepend
 from store.objects.relocate import Place, relocate
+from store.objects.store_path import StorePath
 from store.stage.sandbox_job import Job
 
 
@@ -57,7 +57,7 @@ def check_python_packages(
     """
     if any(os.path.isdir(f"{out}/{d}") for d in step.derivation.platform.python_dirs):
         # Its libraries take longer to import than a small build takes to stage.
-        from store.build.python_requirements import require_requirements
+        from store.build.check_python_requirements import require_requirements
 
         require_requirements(step, out, closure)
         return

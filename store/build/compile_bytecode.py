@@ -16,18 +16,18 @@ import msgspec
 from blake3 import blake3
 
 from derivations.derivation import Derivation
-from derivations.recipes import pin_tables
+from derivations.recipes import pypi_pin_tables
 from store.base import disk
 from store.base.templates import render
 from store.base.untrusted_directories import is_real_directory, make_directories
-from store.objects.launch.python import PYTHON
-from store.objects.layers import BuildLayers, Layer
-from store.objects.scanned_files import Member, finish_and_list
-from store.objects.staged_package import StagedPackage, key_of
+from store.objects.dependency_seen_by_build import StagedPackage, key_of
+from store.objects.file_digest_cache import Member, finish_and_list
+from store.objects.launch.python_search_path import PYTHON
+from store.objects.reusable_unpacked_layers import BuildLayers, Layer
 from store.seal.bytecode import Compiler, Source, source_of
 from store.stage.build_inputs import Build, Inputs
 from store.stage.sandbox_job import Job
-from store.views.merge import OWN_PYTHON
+from store.views.merge_and_collision_rules import OWN_PYTHON
 
 _TOP_LEVEL = re.compile(r".*?/(?:site|dist)-packages/[^/]+")
 _VISIBLE_PYTHON = f"/usr/{PYTHON}"
@@ -41,7 +41,7 @@ def bytecode_compiler(job: Job, layers: BuildLayers) -> Compiler | None:
     if os.path.islink(own):
         # The link is not sealed yet. If it is absolute, it leads to the host's Python from here.
         own = f"{job.out.host}/bin/{os.path.basename(os.readlink(own))}"
-    may_hold_python = job.step.pins or job.step.name == pin_tables.PYTHON
+    may_hold_python = job.step.pins or job.step.name == pypi_pin_tables.PYTHON
     if job.inputs.base and may_hold_python and os.path.isfile(own):
         return partial(_compile, job, layers, f"{job.out.inside}/{PYTHON}", job.inputs)
     if pythons := list(filter(_has_python, job.inputs.visible)):

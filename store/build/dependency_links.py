@@ -9,13 +9,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from derivations.derivation import Derivation
-from derivations.tree import Tree
+from derivations.file_tree import Tree
 from store.objects.launch.elf_stub import is_stub
-from store.objects.launch.first_line import interpreter_of
-from store.objects.launch.python import PYTHON
-from store.objects.old_formats.paths import has_profile
-from store.objects.path import StorePath
-from store.views.merge import leads_to_dependency
+from store.objects.launch.python_search_path import PYTHON
+from store.objects.launch.shebang_line import interpreter_of
+from store.objects.old_formats.read_old_store_paths import has_profile
+from store.objects.store_path import StorePath
+from store.views.merge_and_collision_rules import leads_to_dependency
 
 _THROUGH_LINK = re.compile(rb"\.store/deps/([A-Za-z0-9][A-Za-z0-9_.+-]*)")
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.derivation import Step, closure
-from derivations.tree import Tree
-from store.base.harmless_clashes import may_clash
+from derivations.file_tree import Tree
+from store.base.harmless_file_collisions import may_clash
 from store.objects.manifest import Manifest
-from store.objects.path import StorePath, unregistered_path
+from store.objects.store_path import StorePath, unregistered_path
 from store.views.choose_gpu_backend import split_by_backend
-from store.views.merge import Package, merge
-from store.views.whole_pins import pin_outlines
+from store.views.link_pin_directories import pin_outlines
+from store.views.merge_and_collision_rules import Package, merge
 
 
 def require_one_prefix(

@@ -9,10 +9,10 @@ from derivations.recipes.platforms import ImportFacts
 from derivations.recipes.recipe import Environment
 from store.base import disk
 from store.base.untrusted_directories import make_directories
-from store.objects.layers import BuildLayers
-from store.registries.adjust_files import adjust_files
-from store.registries.installation import Installation, Sandbox
+from store.objects.reusable_unpacked_layers import BuildLayers
+from store.registries.apply_catalogue_fixes import adjust_files
 from store.registries.interface import registry_named
+from store.registries.post_install_context import Installation, Sandbox
 from store.registries.unpack_all import unpack_packages
 from store.stage.install_script_sandbox import has_shell, prefix_job
 from store.stage.sandbox_job import Job

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 import msgspec
 
 from derivations.derivation import Step
-from derivations.recipes.pin_tables import ONE_PIN
-from derivations.tree import Tree
+from derivations.file_tree import Tree
+from derivations.recipes.pypi_pin_tables import ONE_PIN
 from store.base import disk
 from store.base.units import size_text, time_text
-from store.build.attempt import Attempt
 from store.build.build_and_seal import produce
 from store.build.check_output import (
     check_python_packages,
@@ -19,19 +18,20 @@ from store.build.check_output import (
     run_check,
 )
 from store.build.dependency_links import linked_paths
+from store.build.dependency_store_paths import Closure, build_of, input_paths, require_undamaged
 from store.build.file_collisions import require_one_prefix
-from store.build.input_paths import Closure, build_of, input_paths, require_undamaged
 from store.build.install_registry_packages import installed_variables
 from store.build.options import BuildOptions
 from store.build.record_source_files import record_sources
 from store.build.replace_libraries import compared_with_original, relink
+from store.build.resumable_attempt import Attempt
 from store.context import Context
 from store.errors import StoreError
 from store.objects.generated_trees import lay_out
 from store.objects.manifest import Manifest, about_of, contents_digest, describe
-from store.objects.path import StorePath, content_conflicts, unregistered_path
 from store.objects.private_content_checks import note_untracked
-from store.schedule.running_build_share import Lease
+from store.objects.store_path import StorePath, content_conflicts, unregistered_path
+from store.schedule.resources_of_running_build import Lease
 
 _WORTH_DETAIL_SECONDS = 30
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import msgspec
 
 from derivations.derivation import Derivation, Step
-from derivations.tree import Tree
+from derivations.file_tree import Tree
 from store.base import disk
 from store.objects.local_store import Store
-from store.objects.path_text import SOURCES_SUFFIX
+from store.objects.store_path_syntax import SOURCES_SUFFIX
 
 # Each entry's kind, and its digest or link text.
 Listing = dict[str, str]

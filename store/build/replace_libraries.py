@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import msgspec
 
 from derivations.derivation import Step
-from derivations.traits import traits_of
-from derivations.tree import Tree
+from derivations.file_tree import Tree
+from derivations.package_traits import traits_of
 from store.base.units import first_few
 from store.context import Context
 from store.objects.generated_trees import lay_out
 from store.objects.manifest import Manifest, Provenance
-from store.objects.path import StorePath
-from store.replace.lost_symbols import require_symbols
+from store.objects.store_path import StorePath
+from store.replace.missing_symbol_checks import require_symbols
 from store.replace.relink import relinked_tree
-from store.replace.static_copies import remedy, static_copies
+from store.replace.statically_linked_copies import remedy, static_copies
 from store.seal.links_to_dependencies import link_closure_in
-from store.seal.output import Output
+from store.seal.output_being_sealed import Output
 from store.stage.build_inputs import Build
 
 

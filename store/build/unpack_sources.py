@@ -4,10 +4,10 @@ import os
 
 from derivations.derivation import Origin, Step
 from derivations.file_hashing import file_digest, map_files
-from derivations.sources.host_files import HostInput
+from derivations.sources.hash_local_files import HostInput
 from store.base import disk
 from store.base.untrusted_directories import make_directories, move_into
-from store.build.patches import checked_patch
+from store.build.patch_checks import checked_patch
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.unpack_source import (
@@ -18,7 +18,7 @@ from store.fetch.unpack_source import (
     unpack_source,
 )
 from store.objects.generated_trees import lay_out_without_files
-from store.registries.step_downloads import fetch_source
+from store.registries.download_build_inputs import fetch_source
 
 
 def stage_sources(context: Context, step: Step, directory: str) -> None:

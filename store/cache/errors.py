@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from derivations.addresses import Address
 from derivations.errors import InputError
+from derivations.url_parsing import Address
 from store.errors import StoreError
 
 

@@ -1,1 +1,1 @@
-"""Build on a Dask cluster. `connection`, `driver` and `worker` need the `cluster` extra."""
+"""Build on a Dask cluster. Modules that import Dask need the `cluster` extra."""

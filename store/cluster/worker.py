@@ -17,13 +17,13 @@ from store.build.build_missing_paths import make_all
 from store.cache.errors import CacheError
 from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.push import push_builds
-from store.cache.transfer.sources import pull_sources
+from store.cache.transfer.source_downloads import pull_sources
 from store.cluster.binary_cache_settings import key_ids, with_cache
 from store.cluster.messages import PROTOCOL, BuildRequest, Progress, Resources, Result
-from store.cluster.step_shipping import unpack
+from store.cluster.prepare_build_for_worker import unpack
 from store.context import Context
 from store.progress import Reporter
-from store.schedule.costs import memory_budget
+from store.schedule.estimate_build_resources import memory_budget
 from store.settings import load_settings
 from store.stage.build_log import BuildError
 

@@ -10,8 +10,8 @@ import os
 import signal
 import sys
 
-from derivations.addresses import refuse_key
 from derivations.errors import Error, InputError, suggest
+from derivations.url_parsing import refuse_key
 from store import __version__
 from store.commands import ALIASES, GROUPS, command_names
 from store.commands._common_flags import add_common, fill_names, settings_of

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any, NoReturn
 
-from derivations.addresses import without_logins
 from derivations.errors import InputError
+from derivations.url_parsing import without_logins
 from store.base.escape_text import without_controls
 
 # An empty value of these kinds is refused by its own parser, whose error gives an example.

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from derivations.errors import InputError
-from store.objects.path_text import platform_of, store_path_in
+from store.objects.store_path_syntax import platform_of, store_path_in
 
 _NAME_THE_RECIPE = "give the recipe's name instead"
 

@@ -11,7 +11,7 @@ import argparse
 from store.commands._output import report
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
-from store.realise.project_lock import accept
+from store.realise.record_accepted_catalogue import accept
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

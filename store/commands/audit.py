@@ -11,8 +11,8 @@ import shlex
 import time
 from functools import partial
 
-from derivations.addresses import redacted
 from derivations.errors import InputError
+from derivations.url_parsing import redacted
 from store import __version__
 from store.build.options import VARIATIONS
 from store.commands._common_flags import (

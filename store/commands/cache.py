@@ -23,7 +23,7 @@ from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 
 if TYPE_CHECKING:
-    from store.cache.upkeep.inventory import Problem
+    from store.cache.upkeep.read_all_metadata import Problem
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

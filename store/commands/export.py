@@ -5,7 +5,7 @@ example: store export torch-stack --to torch.tar.zst --prefix /opt/torch
 
 import argparse
 
-from store.base.directory_kinds import SITES_LIST
+from store.base.detect_directory_kind import SITES_LIST
 from store.commands._common_flags import (
     add_building,
     add_names,

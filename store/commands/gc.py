@@ -18,7 +18,7 @@ from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 from store.gc.choose_garbage import Limits, Removal
 from store.gc.collect import PARTS, collect, remove_paths
-from store.objects.path_text import RESCUED
+from store.objects.store_path_syntax import RESCUED
 
 _WORDS = {
     "download": "downloaded file",

@@ -14,10 +14,10 @@ from store.commands._common_flags import add_release_name, add_trust, release_na
 from store.commands._output import report, table
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
-from store.objects.path_text import names_of, platform_of
+from store.objects.store_path_syntax import names_of, platform_of
 
 if TYPE_CHECKING:
-    from store.history.releases import PastRelease
+    from store.history.choose_rollback_release import PastRelease
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.history.by_place import history, is_area
+    from store.history.dispatch_to_area_or_cache import history, is_area
 
     if is_area(args.place):
         refuse_unused(args, ["--trust", "--platform"], "on an area")

@@ -39,7 +39,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.explain.inventory import installed_rows, recipe_rows, stored_rows
+    from store.explain.list_recipes_and_paths import installed_rows, recipe_rows, stored_rows
 
     if args.installed:
         rows = installed_rows(context, args.pattern, args.platform)

@@ -21,6 +21,6 @@ def check_flags(args: argparse.Namespace) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.author.migrate import migrate
+    from store.author.migrate_pins import migrate
 
     return report_written(context, args, migrate(context))

@@ -30,7 +30,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.author.new import new
+    from store.author.new_recipe import new
 
     done = new(context, args.source, args.name, args.version, args.platform, args.system)
     return report_written(context, args, done)

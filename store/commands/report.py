@@ -22,8 +22,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.explain.review import review
-    from store.explain.review_markdown import error_markdown, markdown
+    from store.explain.pull_request_markdown import error_markdown, markdown
+    from store.explain.pull_request_report import review
 
     try:
         result = review(context, request_of(args), args.against)

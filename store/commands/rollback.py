@@ -37,7 +37,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.history.by_place import is_area, rollback
+    from store.history.dispatch_to_area_or_cache import is_area, rollback
 
     name = release_name(context, args)
     place: Destination | str = args.directory

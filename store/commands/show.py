@@ -21,7 +21,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.explain.inventory import show
+    from store.explain.list_recipes_and_paths import show
 
     shown = show(context, request_of(args))
     derivation, manifest = shown.derivation, shown.manifest

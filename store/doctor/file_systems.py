@@ -9,8 +9,8 @@ from typing import Literal
 from store.base import disk
 from store.base.units import count_text, size_text
 from store.context import Context
-from store.doctor.findings import Diagnosis
-from store.objects.path import list_paths
+from store.doctor.check_result import Diagnosis
+from store.objects.store_path import list_paths
 
 _MOVE = "point STORE_ROOT at a local file system such as ext4, XFS or Btrfs"
 _REMOTE = ("afs", "beegfs", "ceph", "cifs", "fuse", "gpfs", "lustre", "nfs", "9p")

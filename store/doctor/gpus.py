@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from store.base.templates import render
 from store.context import Context
-from store.doctor.findings import Diagnosis
+from store.doctor.check_result import Diagnosis
 from store.views.choose_gpu_backend import choose_script
 
 # For each backend: the script's remark if there is no such GPU, the kernel driver's file, and the

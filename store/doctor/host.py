@@ -11,8 +11,8 @@ from sandbox.spec import Bind, Spec
 from store.base.units import count_text, size_text
 from store.build.build_missing_paths import provide_bubblewrap
 from store.context import Context
-from store.doctor.findings import Diagnosis
-from store.schedule.costs import memory_budget
+from store.doctor.check_result import Diagnosis
+from store.schedule.estimate_build_resources import memory_budget
 from store.stage.find_bubblewrap import bubblewrap_command
 
 # Enough of the host for its own shell to start.

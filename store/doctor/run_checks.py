@@ -2,8 +2,8 @@
 
 from derivations.errors import Error
 from store.context import Context
-from store.doctor import caches, file_systems, gpus, host
-from store.doctor.findings import Diagnosis, failed
+from store.doctor import binary_caches, file_systems, gpus, host
+from store.doctor.check_result import Diagnosis, failed
 
 _CHECKS = {
     "sandbox": host.sandbox,
@@ -12,8 +12,8 @@ _CHECKS = {
     "disk": file_systems.space,
     "local cache": file_systems.local_cache,
     "references": file_systems.references,
-    "caches": caches.pulling,
-    "pushing": caches.pushing,
+    "caches": binary_caches.pulling,
+    "pushing": binary_caches.pushing,
     "gpus": gpus.gpus,
 }
 

@@ -9,17 +9,17 @@ from typing import Literal
 import msgspec
 
 from derivations.errors import InputError
+from derivations.file_tree import Entry, Tree
 from derivations.recipes.project import PROJECT_FILE
-from derivations.tree import Entry, Tree
-from store.base.directory_kinds import VIEW_RECORD
+from store.base.detect_directory_kind import VIEW_RECORD
 from store.context import Context
 from store.errors import StoreError
 from store.explain.derivation_changes import FieldChange, own_changes
 from store.objects.generated_trees import read_tree_record
-from store.objects.path import StorePath, closure_of, path_at
-from store.objects.path_text import id_of, is_store_path
 from store.objects.published_area import VERSIONS, Area, read_area
-from store.objects.removal.read_before_deleting import every_path
+from store.objects.removal.strict_listing_for_gc import every_path
+from store.objects.store_path import StorePath, closure_of, path_at
+from store.objects.store_path_syntax import id_of, is_store_path
 from store.realise.resolve_names import Request, existing, names_directory
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from derivations.derivation import DependencyKind
-from derivations.walk import dependencies_first
+from derivations.graph_walk import dependencies_first
 from store.base.units import size_text
 from store.explain.graph import Graph, Node
 

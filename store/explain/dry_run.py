@@ -6,12 +6,12 @@ from typing import Literal
 import msgspec
 
 from derivations.derivation import Step, closure
-from store.build.input_paths import build_of, input_paths
+from store.build.dependency_store_paths import build_of, input_paths
 from store.build.make_store_path import made_before
 from store.context import Context
 from store.explain.rebuild_causes import ChangedRecipe, Explainer
 from store.explain.rebuild_messages import in_brief
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 from store.realise.realise import missing_steps
 from store.realise.resolve_names import Request, resolve
 
@@ -35,7 +35,7 @@ def forecast(context: Context, request: Request) -> list[Forecast]:
     missing, _ = missing_steps(goals, store.peek)
     pulled: set[str] = set()
     if missing and context.settings.pull_from:
-        from store.cache.transfer.substitute import pullable
+        from store.cache.transfer.pull_instead_of_building import pullable
 
         offered, missing = pullable(context, goals)
         pulled.update(offered)

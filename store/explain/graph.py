@@ -7,7 +7,8 @@ import msgspec
 
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
-from derivations.recipes.pin_tables import (
+from derivations.graph_walk import dependencies_first, first_users, nearest_first
+from derivations.recipes.pypi_pin_tables import (
     ALL_PINS,
     LOCAL_PINS,
     ONE_PIN,
@@ -18,10 +19,9 @@ from derivations.recipes.pin_tables import (
 )
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.registries import rules_of
-from derivations.walk import dependencies_first, first_users, nearest_first
 from store.context import Context
-from store.objects.path import StorePath
-from store.objects.path_text import id_of, name_of, platform_of, version_of
+from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import id_of, name_of, platform_of, version_of
 from store.realise.resolve_names import Request, resolve, with_local_pins
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from derivations.derivation import Input, Step
 from store.context import Context
-from store.explain.package_facts import package_url, source_address
+from store.explain.package_urls_and_licences import package_url, source_address
 from store.objects.manifest import Manifest, Reference, contents_digest
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 from store.realise.resolve_names import Request, all_steps, existing
 
 BUILD_TYPE = "urn:store:derivation:1"

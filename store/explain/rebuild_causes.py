@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from derivations.derivation import Dependency, Derivation, Step, closure, derivation_id
 from derivations.errors import InputError
-from derivations.walk import dependencies_first, nearest_first
+from derivations.graph_walk import dependencies_first, nearest_first
 from store.build.record_source_files import attempts, directories_of
 from store.context import Context
 from store.errors import StoreError
@@ -23,8 +23,8 @@ from store.explain.derivation_changes import (
     own_changes,
     platform_changes,
 )
-from store.objects.path import StorePath, closure_of, path_at, path_below
-from store.objects.path_text import id_of
+from store.objects.store_path import StorePath, closure_of, path_at, path_below
+from store.objects.store_path_syntax import id_of
 from store.realise.resolve_names import Request, Resolved, existing, resolve
 
 

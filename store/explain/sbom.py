@@ -22,14 +22,14 @@ from cyclonedx.schema.schema import SchemaVersion1Dot6
 from cyclonedx.spdx import fixup_id, is_expression
 from packageurl import PackageURL
 
-from derivations.addresses import public_page
 from derivations.derivation import Input, Step, closure
-from derivations.upstreams import Upstreams, read_upstreams
+from derivations.upstream_repositories import Upstreams, read_upstreams
+from derivations.url_parsing import public_page
 from store import __version__
 from store.context import Context
-from store.explain.advisory_names import Software, software_in
 from store.explain.graph import Node, graph_of
-from store.explain.package_facts import (
+from store.explain.names_in_security_advisories import Software, software_in
+from store.explain.package_urls_and_licences import (
     about,
     as_uri,
     imported_licenses,
@@ -37,8 +37,8 @@ from store.explain.package_facts import (
     pin_qualifiers,
     source_address,
 )
-from store.objects.path_text import platform_of
-from store.realise.rebuild import step_of
+from store.objects.store_path_syntax import platform_of
+from store.realise.rebuild_in_empty_store import step_of
 from store.realise.resolve_names import Request
 
 _HEADER = {

@@ -8,8 +8,8 @@ from store.objects.generated_trees import lay_out_without_files, set_times
 from store.objects.hard_link_pool import is_untouched, mode_of
 from store.objects.local_store import Store
 from store.objects.manifest import Manifest, damaged
-from store.objects.path import StorePath
 from store.objects.relocate import Place, relocate
+from store.objects.store_path import StorePath
 
 
 def require_room(path: StorePath, place: Place) -> None:

@@ -9,12 +9,12 @@ from derivations import canonical
 from derivations.errors import require_utf8
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
 from store.base import disk
-from store.base.directory_kinds import SITES_LIST, VIEW_RECORD, require_kind
+from store.base.detect_directory_kind import SITES_LIST, VIEW_RECORD, require_kind
 from store.base.untrusted_directories import move_into
 from store.context import Context
 from store.errors import refusal
-from store.export.archive import is_export_archive
-from store.export.image import check_prefix, is_image_archive
+from store.export.container_image import check_prefix, is_image_archive
+from store.export.reproducible_tar import is_export_archive
 from store.objects.removal.user_changes import foreign_in_view
 
 ARCHIVE_SUFFIX = ".tar.zst"

@@ -11,11 +11,11 @@ import msgspec
 from blake3 import blake3
 
 from derivations.file_hashing import file_digest
-from derivations.tree import Entry
+from derivations.file_tree import Entry
 from store.base import disk
 from store.context import Context, thread_pools
 from store.errors import StoreError
-from store.export.archive import tar_chunks
+from store.export.reproducible_tar import tar_chunks
 from store.objects.generated_trees import Node, TreePlan, file_node, read_tree_record
 from store.views.view_cache import cached_view, write_view
 

@@ -34,4 +34,4 @@ def text_of(template: str, package: str = "export") -> str:
 
 
 def _finder() -> str:
-    return " ".join(line.strip() for line in text_of("find.sh").splitlines())
+    return " ".join(line.strip() for line in text_of("find-own-directory.sh").splitlines())

@@ -5,20 +5,20 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
+from derivations.package_traits import traits_of
 from derivations.recipes.recipe import Environment, variable_name
-from derivations.traits import traits_of
 from store.base.shell_syntax import SYSTEM_ITEMS, TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.base.templates import render
 from store.export.init_scripts import csh_init, sh_init
-from store.export.scram import ROOT_VARIABLE, is_plain, left_out, present, tool_file
-from store.objects.environment import add, closure_variables
+from store.export.scram_tool_files import ROOT_VARIABLE, is_plain, left_out, present, tool_file
 from store.objects.generated_trees import TreePlan, file_node
-from store.objects.launch.python import PYTHON
+from store.objects.launch.python_search_path import PYTHON
 from store.objects.manifest import GENERATED, MANIFEST_FILE
-from store.objects.old_formats.paths import has_profile
-from store.objects.path import StorePath
-from store.views.python3path import python3path_files
-from store.views.variables import shared_library_dirs
+from store.objects.merge_environment_variables import add, closure_variables
+from store.objects.old_formats.read_old_store_paths import has_profile
+from store.objects.store_path import StorePath
+from store.views.environment_variables import shared_library_dirs
+from store.views.python3path_variable import python3path_files
 
 _SH, _CSH = "etc/profile.d/init.sh", "etc/profile.d/init.csh"
 # Sets up a path and its closure. Paths that earlier releases published read their requires' too.
@@ -58,7 +58,9 @@ def profile_files(
     files = {
         _SH: sh_init(_SH, MANIFEST_FILE, [*sh, end]),
         _CSH: csh_init(_CSH, MANIFEST_FILE, [*csh, end]),
-        _ORDER: render("export", "order.sh", requires=_REQUIRES, profile=_PROFILE, setup=_SETUP),
+        _ORDER: render(
+            "export", "dependency-order.sh", requires=_REQUIRES, profile=_PROFILE, setup=_SETUP
+        ),
         _REQUIRES: _requires(path, references, elsewhere),
         f"etc/scram.d/{path.name}.xml": tool_file(path, _variables(path, TOP), fixed_root),
     }
@@ -132,7 +134,7 @@ def _gathering_lines(variables: Environment) -> list[str]:
             lines.append(f"if ($?store_list_{name}) set store_list_{name} = ${{{name}:q}}")
         else:
             items, system = csh_word(":".join(value)), SYSTEM_ITEMS.get(name, "")
-            code = render("export", "list.csh", name=name, items=items, system=system)
+            code = render("export", "add-to-search-path.csh", name=name, items=items, system=system)
             lines.append(os.fsdecode(code).rstrip())
     return lines
 

@@ -4,14 +4,14 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from derivations.tree import Entry
-from store.base.directory_kinds import SITES_LIST
+from derivations.file_tree import Entry
+from store.base.detect_directory_kind import SITES_LIST
 from store.base.templates import render
 from store.objects.embedded_prefixes import mapped_back
 from store.objects.generated_trees import TreePlan, file_node, is_twin
 from store.objects.manifest import PLACE_FILE
-from store.objects.path import StorePath
-from store.objects.unsafe_locations import unsafe_characters
+from store.objects.store_path import StorePath
+from store.objects.unsafe_path_characters import unsafe_characters
 
 
 def files_with_sites(closure: Sequence[StorePath], view: TreePlan) -> list[str]:

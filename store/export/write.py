@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from store.context import Context
-from store.export.archive import write_archive
+from store.export.container_image import Image, write_image
 from store.export.copy_store_path import copy_path, require_room
 from store.export.destination import (
     ARCHIVE_SUFFIX,
@@ -15,14 +15,14 @@ from store.export.destination import (
     staging,
     taking_turn,
 )
-from store.export.image import Image, write_image
 from store.export.package_init_scripts import tool_file_warnings
+from store.export.plan_top_directory import plan_view
 from store.export.relocation import files_with_sites
-from store.export.view import plan_view
+from store.export.reproducible_tar import write_archive
 from store.objects.generated_trees import Node, TreePlan, write_tree
 from store.objects.manifest import Manifest, Provenance
-from store.objects.path import StorePath, content_conflicts
 from store.objects.relocate import Place
+from store.objects.store_path import StorePath, content_conflicts
 from store.views.choose_gpu_backend import omissions, split_by_backend
 
 

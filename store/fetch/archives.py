@@ -21,7 +21,7 @@ from store.base.disk import copy_file, creating, write_at
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.tar import CHUNK, Readable, members
-from store.objects.scanned_files import ScannedFiles, StreamScanner
+from store.objects.file_digest_cache import ScannedFiles, StreamScanner
 
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 200 << 30

@@ -13,13 +13,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import quote, unquote
 
-from derivations.addresses import Address, parse_address, split_address
+from derivations.url_parsing import Address, parse_address, split_address
 from store.base import disk
 from store.base.cache_directory_layout import cache_directory, share_with_group
 from store.base.units import size_text
 from store.context import Context
 from store.errors import StoreError
-from store.fetch.fetched_versions import Marks, add_marks, known_marks, marks_file
+from store.fetch.detect_stale_checksums import Marks, add_marks, known_marks, marks_file
 from store.settings import settings_path
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import tarfile
 import tempfile
 from collections.abc import Iterator, Sequence
 
-from derivations.addresses import Address
 from derivations.file_hashing import file_digest
+from derivations.url_parsing import Address
 from store.base import disk
 from store.base.cache_directory_layout import commit_archive, share_with_group
 from store.context import Context

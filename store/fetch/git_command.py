@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import unquote
 
-from derivations.addresses import Address, redacted
+from derivations.url_parsing import Address, redacted
 from store.errors import StoreError
 from store.fetch.proxies import check_proxies
 

@@ -5,8 +5,8 @@ import subprocess
 
 from packaging.version import InvalidVersion, Version
 
-from derivations.addresses import Address
 from derivations.errors import InputError, suggest
+from derivations.url_parsing import Address
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for

@@ -15,7 +15,7 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 from urllib3.util import create_urllib3_context
 
-from derivations.addresses import Address, redacted
+from derivations.url_parsing import Address, redacted
 from store.base.units import time_text
 from store.context import PARALLEL_REQUESTS, Context
 from store.fetch.proxies import check_proxies

@@ -1,6 +1,6 @@
 """Check the proxy variables early, as libraries and git print a malformed one with its password."""
 
-from derivations.addresses import parse_address
+from derivations.url_parsing import parse_address
 
 
 def check_proxies() -> None:

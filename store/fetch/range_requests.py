@@ -4,8 +4,8 @@ import io
 import os
 from typing import IO
 
-from derivations.addresses import Address
-from store.base.file_part import FilePart
+from derivations.url_parsing import Address
+from store.base.byte_range_reader import FilePart
 from store.context import Context
 from store.fetch.downloads import UnavailableError, downloads_for
 

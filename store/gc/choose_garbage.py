@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import msgspec
 
-from derivations.walk import nearest_first
-from store.gc.disk_usage import Candidate, Kind, dependants_first
+from derivations.graph_walk import nearest_first
+from store.gc.removal_candidates import Candidate, Kind, dependants_first
 
 DEFAULT_AGE = 30 * 86400
 # A build that took this long stays unless a limit is given. Under a size limit, it goes last.

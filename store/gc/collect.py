@@ -18,13 +18,13 @@ import msgspec
 from derivations.errors import InputError
 from store.base import compile_caches, disk
 from store.base.cache_directory_layout import DOWNLOAD_LOCK
-from store.base.directory_kinds import kind_of
+from store.base.detect_directory_kind import kind_of
 from store.base.running_processes import used_by_processes
 from store.base.units import size_text
 from store.base.untrusted_directories import entries
 from store.context import Context
 from store.gc.choose_garbage import CACHED, Choice, Limits, Removal
-from store.gc.disk_usage import (
+from store.gc.removal_candidates import (
     Candidate,
     compile_items,
     dependants_first,
@@ -37,10 +37,10 @@ from store.gc.remove_by_name import aged_to_select, require_free
 from store.gc.roots import list_roots
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
-from store.objects.path import list_paths, lying_aside, path_below, set_aside
-from store.objects.path_text import id_of, is_store_path, platform_of
-from store.objects.removal.read_before_deleting import is_present, no_proof, proving
-from store.objects.workspace import clear_leftovers, gc_lock, pool_lock, survey
+from store.objects.process_work_directory import clear_leftovers, gc_lock, pool_lock, survey
+from store.objects.removal.strict_listing_for_gc import is_present, no_proof, proving
+from store.objects.store_path import list_paths, lying_aside, path_below, set_aside
+from store.objects.store_path_syntax import id_of, is_store_path, platform_of
 from store.realise.resolve_names import Request, resolve
 
 Part = Literal["store", "downloads", "compile"]

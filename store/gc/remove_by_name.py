@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from derivations.walk import nearest_first
+from derivations.graph_walk import nearest_first
 from store.errors import StoreError
-from store.gc.disk_usage import Candidate
+from store.gc.removal_candidates import Candidate
 from store.gc.roots import Root
 
 _MOST_NAMED = 5

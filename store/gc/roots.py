@@ -8,21 +8,21 @@ import msgspec
 
 from derivations.errors import InputError, suggest
 from store.base import disk
+from store.base.files_with_format_version import read_if_undamaged, read_record, write_record
 from store.base.name_checks import check_label
-from store.base.versioned_files import read_if_undamaged, read_record, write_record
 from store.context import Context
 from store.errors import StoreError
 from store.objects.local_store import Store
-from store.objects.path import StorePath
-from store.objects.path_text import id_of
-from store.objects.removal.read_before_deleting import (
+from store.objects.removal.strict_listing_for_gc import (
     is_present,
     names_in,
     shown_in,
     view_locations,
 )
-from store.realise.environment_link import LINKS_DIRECTORY
+from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import id_of
 from store.realise.resolve_names import Request, existing, owner_of
+from store.realise.store_env_symlink import LINKS_DIRECTORY
 
 FORMAT = 1
 

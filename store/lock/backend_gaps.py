@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from derivations.plan.extensions import package_of
-from derivations.plan.graph import Choice, Graph
-from derivations.plan.packages_in_dependencies import Holdings
+from derivations.plan.already_installed_packages import Holdings
+from derivations.plan.match_extensions_to_variants import package_of
+from derivations.plan.resolve_recipe_graph import Choice, Graph
 from store.context import Context
-from store.registries.python_distributions import Distribution, held_distributions
+from store.registries.installed_python_packages import Distribution, held_distributions
 from store.registries.solver_types import Problem, Solution
 
 

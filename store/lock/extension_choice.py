@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import msgspec
 
-from derivations.plan.extensions import Extension, package_of
-from derivations.plan.graph import Graph
-from derivations.plan.packages_in_dependencies import Holding, Holdings, python_projects_of
-from derivations.recipes.pin_choices import PinChoice
-from derivations.recipes.pin_tables import PIN_REGISTRY
+from derivations.plan.already_installed_packages import Holding, Holdings, python_projects_of
+from derivations.plan.match_extensions_to_variants import Extension, package_of
+from derivations.plan.resolve_recipe_graph import Graph
+from derivations.recipes.pin_requests_for_platform import PinChoice
+from derivations.recipes.pypi_pin_tables import PIN_REGISTRY
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Recipe
 from store.context import Context
-from store.registries.python_distributions import held_distributions
+from store.registries.installed_python_packages import held_distributions
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 

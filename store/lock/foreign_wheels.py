@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from packaging.version import Version
 
-from derivations.plan.extensions import package_of
+from derivations.plan.match_extensions_to_variants import package_of
 from derivations.recipes.lockfile import Pin
-from derivations.recipes.pin_choices import pin_keys
+from derivations.recipes.pin_requests_for_platform import pin_keys
 from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries.pypi import is_sdist
 from store.context import Context, map_threads

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from derivations.catalogue import Catalogue
-from derivations.plan.extensions import package_of, variants_for, versions_on
-from derivations.plan.variants import gpu_variants
+from derivations.plan.gpu_variant_checks import gpu_variants
+from derivations.plan.match_extensions_to_variants import package_of, variants_for, versions_on
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Recipe

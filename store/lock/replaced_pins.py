@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from derivations.addresses import redacted
 from derivations.errors import suggest
-from derivations.plan.packages_in_dependencies import holdings_of
-from derivations.plan.replacements import replacement_lock, stands_for
+from derivations.plan.already_installed_packages import holdings_of
+from derivations.plan.library_replacements import replacement_lock, stands_for
+from derivations.recipes.library_replacement_table import replaced_pins
 from derivations.recipes.lockfile import FORMAT, Lock, Pin
-from derivations.recipes.pin_choices import PinChoices, choices_of
+from derivations.recipes.pin_requests_for_platform import PinChoices, choices_of
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Import, Recipe, Registry
 from derivations.recipes.registries import rules_of
-from derivations.recipes.replace_table import replaced_pins
+from derivations.url_parsing import redacted
 from store.context import Context
 from store.errors import StoreError
 from store.lock.foreign_wheels import Importer, without_foreign_wheels
 from store.registries.interface import registry_named
-from store.registries.remembered_solutions import solve
+from store.registries.solver_result_cache import solve
 from store.registries.solver_types import Problem, UnsolvableError
 
 # Recipes, dependencies first, each with the pins that it imports or builds.

@@ -11,10 +11,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from derivations.catalogue import Catalogue
-from derivations.plan.extensions import package_of, variants_for
+from derivations.plan.match_extensions_to_variants import package_of, variants_for
 from derivations.recipes.lockfile import Pin
-from derivations.recipes.pin_tables import PIN_REGISTRY
 from derivations.recipes.platforms import Platform
+from derivations.recipes.pypi_pin_tables import PIN_REGISTRY
 from derivations.recipes.recipe import Recipe
 from store.context import Context
 from store.registries.pypi.wheel_libraries import bounds_on, elf_files

@@ -6,29 +6,29 @@ from typing import NamedTuple
 
 import msgspec
 
-from derivations.addresses import redacted
 from derivations.catalogue import BUILT_IN
 from derivations.derivation import EdgeKind
 from derivations.errors import InputError, suggest
-from derivations.plan.extensions import Extension, not_held
-from derivations.plan.graph import Choice, Graph, Key, key_of
-from derivations.plan.packages_in_dependencies import (
+from derivations.graph_walk import chain_to, first_users
+from derivations.plan.already_installed_packages import (
     Holdings,
     holdings_of,
     own_pins,
     python_projects_of,
 )
+from derivations.plan.match_extensions_to_variants import Extension, not_held
+from derivations.plan.resolve_recipe_graph import Choice, Graph, Key, key_of
+from derivations.recipes.library_replacement_table import replaced_recipes
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
-from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
-from derivations.recipes.pin_tables import ALL_PINS, PIN_REGISTRY, names_pins
+from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices
 from derivations.recipes.platforms import Platform
+from derivations.recipes.pypi_pin_tables import ALL_PINS, PIN_REGISTRY, names_pins
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.python_versions import is_for_other_python
 from derivations.recipes.read_toml_files import locate
 from derivations.recipes.recipe import Recipe
-from derivations.recipes.replace_table import replaced_recipes
-from derivations.walk import chain_to, first_users
-from store.base.user_files import change_files, content_of
+from derivations.url_parsing import redacted
+from store.base.safe_user_file_edits import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.backend_gaps import backend_gaps, warn_of_gaps, without_gaps
@@ -40,10 +40,10 @@ from store.lock.extension_choice import (
 )
 from store.lock.foreign_wheels import Importer, without_foreign_wheels
 from store.lock.replaced_pins import lock_replaced_pins, warn_of_unused_pins
-from store.realise.project_lock import record_project_lock
+from store.realise.record_accepted_catalogue import record_project_lock
 from store.realise.resolve_names import Request
 from store.registries.interface import registry_named
-from store.registries.remembered_solutions import solve
+from store.registries.solver_result_cache import solve
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import BinaryIO
 
-from derivations.tree import Entry, Site, Tree
+from derivations.file_tree import Entry, Site, Tree
 from store.errors import StoreError
 
 PREFIX_LENGTH = 256

@@ -15,11 +15,11 @@ import msgspec
 from blake3 import blake3
 
 from derivations.file_hashing import file_digest
+from derivations.file_tree import DIRECTORY_ENTRY, Entry, Kind, Tree
 from derivations.recipes.recipe import Name
-from derivations.tree import DIRECTORY_ENTRY, Entry, Kind, Tree
-from store.base.directory_kinds import VIEW_RECORD
+from store.base.detect_directory_kind import VIEW_RECORD
 from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
-from store.base.versioned_files import Header, decode_record
+from store.base.files_with_format_version import Header, decode_record
 
 FORMAT = 1
 # A store path's record. That of every other tree is VIEW_RECORD.

@@ -5,12 +5,12 @@ import os
 from collections.abc import Callable, Collection, Iterable
 
 from derivations.file_hashing import streamed_digest
-from derivations.tree import Entry
+from derivations.file_tree import Entry
 from store.base import disk
 from store.base.disk import EPOCH, SOURCE_DATE_EPOCH
 from store.objects.embedded_prefixes import mapped_back
 from store.objects.manifest import damaged
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 
 
 def mode_of(entry: Entry) -> int:

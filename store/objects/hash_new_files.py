@@ -7,12 +7,12 @@ from collections.abc import Callable
 from blake3 import blake3
 
 from derivations.file_hashing import LARGE_FILE, file_digest, map_files
-from derivations.sources.host_files import HostInput
-from derivations.tree import Entry, Tree
+from derivations.file_tree import Entry, Tree
+from derivations.sources.hash_local_files import HostInput
 from store.base import disk
+from store.objects.file_digest_cache import ScannedFiles, finish_and_list
 from store.objects.generated_trees import lay_out_without_files
 from store.objects.hard_link_pool import mode_of
-from store.objects.scanned_files import ScannedFiles, finish_and_list
 
 # Small enough to stay in a core's own cache between reading, hashing and writing.
 _CHUNK = 1 << 19

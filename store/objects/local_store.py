@@ -8,18 +8,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from derivations.file_hashing import map_files
-from derivations.tree import Entry, Tree
-from derivations.walk import nearest_first
+from derivations.file_tree import Entry, Tree
+from derivations.graph_walk import nearest_first
 from store.base import disk
 from store.errors import StoreError
 from store.objects.hard_link_pool import Pool
 from store.objects.manifest import Manifest, Reference, in_listing_order
-from store.objects.path import StorePath, area_gone, closure_of, path_below
-from store.objects.path_text import id_of, is_store_path
-from store.objects.workspace import Workspace, clear_leftovers, pool_lock
+from store.objects.process_work_directory import Workspace, clear_leftovers, pool_lock
+from store.objects.store_path import StorePath, area_gone, closure_of, path_below
+from store.objects.store_path_syntax import id_of, is_store_path
 
 if TYPE_CHECKING:
-    from store.objects.index import Index
+    from store.objects.build_database import Index
 
 
 class Store:
@@ -81,7 +81,7 @@ class Store:
 
     @cached_property
     def index(self) -> "Index":
-        from store.objects.index import Index
+        from store.objects.build_database import Index
 
         return Index(self.root)
 
@@ -173,7 +173,7 @@ class Store:
     def _relink(self, path: StorePath) -> None:
         """Point `path` at other copies of its dependencies, after the published ones have gone."""
         from store.objects.generated_trees import lay_out
-        from store.objects.removal.rescue import rescue_foreign
+        from store.objects.removal.rescue_edited_files import rescue_foreign
 
         for reference in path.manifest.references:
             linked = path.dependency(reference)

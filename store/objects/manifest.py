@@ -9,15 +9,15 @@ import msgspec
 from blake3 import blake3
 
 from derivations import canonical
-from derivations.addresses import public_page
 from derivations.derivation import Derivation, ReplacedPackage, Step, derivation_id, relative_path
+from derivations.file_tree import NAME_ENCODING, Entry, Kind, Site, Tree, content_digest
 from derivations.recipes.recipe import Environment, Name, Registry, Relative
 from derivations.recipes.registries import rules_of
 from derivations.recipes.registries.rules import SourcePackage
-from derivations.tree import NAME_ENCODING, Entry, Kind, Site, Tree, content_digest
-from store.base.versioned_files import decode_record
+from derivations.url_parsing import public_page
+from store.base.files_with_format_version import decode_record
 from store.errors import StoreError
-from store.objects.path_text import id_of
+from store.objects.store_path_syntax import id_of
 
 FORMAT = 2
 GENERATED = ".store"

@@ -12,13 +12,13 @@ from derivations.derivation import Origin, Step
 from derivations.errors import InputError
 from derivations.recipes.recipe import Source
 from derivations.sources.git_ignore import FileFilter
-from derivations.sources.host_files import HostInput, read_directory
+from derivations.sources.hash_local_files import HostInput, read_directory
 from store.base import disk
-from store.base.versioned_files import read_record, write_record
+from store.base.files_with_format_version import read_record, write_record
 from store.errors import StoreError
 from store.objects.local_store import Store
-from store.objects.path import StorePath
-from store.objects.path_text import id_of
+from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import id_of
 
 FORMAT = 1
 _MOST_LISTED = 20

@@ -8,8 +8,8 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.recipe import Name, Relative
-from store.base.directory_kinds import AREA_RECORD, kind_of
-from store.base.versioned_files import read_record
+from store.base.detect_directory_kind import AREA_RECORD, kind_of
+from store.base.files_with_format_version import read_record
 from store.objects.manifest import GENERATED
 
 FORMAT = 1

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from derivations.tree import Tree
+from derivations.file_tree import Tree
 from store.base.disk import read_bytes, replacing, write_chunks, write_new
 from store.objects.embedded_prefixes import check_room, rewritten
 from store.objects.generated_trees import (
@@ -19,8 +19,8 @@ from store.objects.generated_trees import (
     write_tree,
 )
 from store.objects.hard_link_pool import mode_of
-from store.objects.launch.python import virtual_environment
-from store.objects.launch.script import package_launch_script
+from store.objects.launch.launcher_script import package_launch_script
+from store.objects.launch.python_search_path import virtual_environment
 from store.objects.manifest import (
     GENERATED,
     LAUNCH_FILE,
@@ -31,8 +31,8 @@ from store.objects.manifest import (
     encode_manifest,
     encode_tree,
 )
-from store.objects.path import StorePath
-from store.objects.unsafe_locations import check_quoting
+from store.objects.store_path import StorePath
+from store.objects.unsafe_path_characters import check_quoting
 
 
 class Place(msgspec.Struct, frozen=True):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD
+from store.base.detect_directory_kind import AREA_RECORD
 from store.objects.manifest import GENERATED
 from store.objects.published_area import CATALOG, LOCK_FILE, WORK, leftovers
 

@@ -12,10 +12,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from derivations.recipes.pin_tables import ONE_PIN
-from derivations.tree import Entry, Tree
-from derivations.walk import nearest_first
-from store.base.directory_kinds import VIEW_RECORD
+from derivations.file_tree import Entry, Tree
+from derivations.graph_walk import nearest_first
+from derivations.recipes.pypi_pin_tables import ONE_PIN
+from store.base.detect_directory_kind import VIEW_RECORD
 from store.base.disk import read_head
 from store.errors import StoreError
 from store.objects.generated_trees import (
@@ -29,10 +29,10 @@ from store.objects.generated_trees import (
     read_tree_record,
     recorded,
 )
-from store.objects.launch.python import startup_hook_files
+from store.objects.launch.python_search_path import startup_hook_files
 from store.objects.manifest import GENERATED
-from store.objects.path import StorePath, resting_on
 from store.objects.published_area import VERSIONS, read_area
+from store.objects.store_path import StorePath, resting_on
 from store.publish.reuse_published_paths import Placed
 from store.views.choose_gpu_backend import split_by_backend
 

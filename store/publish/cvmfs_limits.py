@@ -6,19 +6,19 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
-from derivations.tree import Entry, Tree
-from store.base.directory_kinds import AREA_RECORD
+from derivations.file_tree import Entry, Tree
+from store.base.detect_directory_kind import AREA_RECORD
 from store.base.units import size_text
 from store.base.untrusted_directories import below
 from store.errors import StoreError
 from store.objects.generated_trees import listing
-from store.objects.path import StorePath
 from store.objects.published_area import CATALOG, CATALOG_MARKERS, VIEWS
+from store.objects.store_path import StorePath
 from store.publish.cvmfs_server import CvmfsLimits
 from store.publish.destination import OnCvmfs
 from store.publish.known_areas import SEARCH_DEPTH
 from store.publish.plan import Plan
-from store.seal.output import is_listed
+from store.seal.output_being_sealed import is_listed
 
 _DROPPED = (".wh.", ".cvmfsgraft-")
 _VARIABLE = re.compile(r"\$\(.*\)", re.DOTALL)

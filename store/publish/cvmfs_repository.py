@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from derivations.tree import is_inside
+from derivations.file_tree import is_inside
 from store.base import disk
 from store.base.untrusted_directories import is_real_directory
 from store.context import Context

@@ -12,8 +12,8 @@ import msgspec
 
 from derivations.errors import Error
 from store.base import disk
+from store.base.files_with_format_version import read_if_undamaged
 from store.base.templates import template_path
-from store.base.versioned_files import read_if_undamaged
 from store.context import Context
 from store.errors import StoreError, refusal
 from store.publish.cvmfs_server import (

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from derivations.errors import require_utf8
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD, require_kind
+from store.base.detect_directory_kind import AREA_RECORD, require_kind
 from store.base.units import time_text
 from store.context import Context
 from store.errors import StoreError, refusal

@@ -11,13 +11,13 @@ import msgspec
 from derivations import canonical
 from derivations.errors import InputError
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD
-from store.base.versioned_files import read_record, write_record
+from store.base.detect_directory_kind import AREA_RECORD
+from store.base.files_with_format_version import read_record, write_record
 from store.errors import StoreError
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.objects.published_area import VERSIONS, Area, Release, read_area
-from store.objects.removal.read_before_deleting import names_in
+from store.objects.removal.strict_listing_for_gc import names_in
 
 FORMAT = 1
 # How many directories below a repository's top an area is still found.

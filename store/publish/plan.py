@@ -11,13 +11,13 @@ import msgspec
 from derivations import canonical
 from derivations.derivation import Step
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD, VIEW_RECORD
+from store.base.detect_directory_kind import AREA_RECORD, VIEW_RECORD
+from store.base.files_with_format_version import encode_record
 from store.base.units import size_text
-from store.base.versioned_files import encode_record
 from store.context import Context
 from store.errors import StoreError
 from store.export.copy_store_path import copy_path, require_room
-from store.export.view import plan_view
+from store.export.plan_top_directory import plan_view
 from store.objects.generated_trees import (
     TreePlan,
     TreeRecord,
@@ -26,7 +26,6 @@ from store.objects.generated_trees import (
     write_tree,
     writer,
 )
-from store.objects.path import StorePath, content_conflicts
 from store.objects.published_area import (
     CATALOG,
     INSTALL_FILE,
@@ -40,6 +39,7 @@ from store.objects.published_area import (
 )
 from store.objects.relocate import Place, with_relocated_twins
 from store.objects.removal.user_changes import foreign_in_view
+from store.objects.store_path import StorePath, content_conflicts
 from store.publish.atomic_changes import Editor
 from store.publish.baseline_links import (
     SAME_AREA,

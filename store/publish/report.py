@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from store.objects.path import StorePath, path_below
 from store.objects.published_area import Area, read_area
+from store.objects.store_path import StorePath, path_below
 from store.publish.reuse_published_paths import Placed
 
 

@@ -9,12 +9,10 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from derivations.errors import InputError, suggest
-from store.base.directory_kinds import AREA_RECORD
+from store.base.detect_directory_kind import AREA_RECORD
+from store.base.files_with_format_version import encode_record
 from store.base.untrusted_directories import is_real_directory
-from store.base.versioned_files import encode_record
 from store.errors import StoreError, refusal
-from store.objects.path import StorePath, list_paths
-from store.objects.path_text import is_store_path, name_of, version_of
 from store.objects.published_area import (
     INSTALL_FILE,
     VERSIONS,
@@ -25,8 +23,10 @@ from store.objects.published_area import (
     leftovers,
     read_area,
 )
-from store.objects.removal.read_before_deleting import names_in
+from store.objects.removal.strict_listing_for_gc import names_in
 from store.objects.removal.user_changes import foreign_in_path, foreign_in_view
+from store.objects.store_path import StorePath, list_paths
+from store.objects.store_path_syntax import is_store_path, name_of, version_of
 from store.publish.atomic_changes import Editor
 from store.publish.destination import Destination
 from store.publish.install_script import install_script, installed_script, with_digest

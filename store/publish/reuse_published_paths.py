@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from derivations.walk import nearest_first
+from derivations.graph_walk import nearest_first
 from store.errors import StoreError
 from store.objects.local_store import Store
-from store.objects.path import StorePath, needed_by, path_below
 from store.objects.published_area import read_area, seen_at
+from store.objects.store_path import StorePath, needed_by, path_below
 
 
 class Placed(NamedTuple):

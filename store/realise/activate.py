@@ -8,11 +8,16 @@ from derivations.errors import InputError
 from store.base.shell_syntax import csh_lines, csh_word, sh_lines
 from store.base.templates import render
 from store.context import Context
-from store.realise.environment_link import is_project_as_written, move_environment_link
 from store.realise.realise import realise_targets
 from store.realise.resolve_names import Request, resolve, with_local_pins
-from store.views.run import host_closure, linked_view
-from store.views.variables import for_a_shell, host_functions, host_lines, view_variables
+from store.realise.store_env_symlink import is_project_as_written, move_environment_link
+from store.views.environment_variables import (
+    for_a_shell,
+    host_functions,
+    host_lines,
+    view_variables,
+)
+from store.views.run_environment import host_closure, linked_view
 
 
 def activate(context: Context, shell: Literal["sh", "csh"] = "sh") -> str:

@@ -15,18 +15,18 @@ from store.base import disk
 from store.base.templates import template_path
 from store.build.build_and_seal import prepare_build, write_scripts
 from store.build.build_missing_paths import provide_bubblewrap
-from store.build.failed_build import FailedBuild
-from store.build.input_paths import build_of, input_paths
+from store.build.dependency_store_paths import build_of, input_paths
 from store.build.install_registry_packages import install_packages
+from store.build.kept_failed_build import FailedBuild
 from store.build.options import BuildOptions
 from store.context import Context
 from store.objects.embedded_prefixes import sandbox_prefix
-from store.objects.layers import BuildLayers
+from store.objects.reusable_unpacked_layers import BuildLayers
 from store.realise.realise import realise, realise_targets
 from store.realise.resolve_names import Request, resolve_one
-from store.schedule.running_build_share import Lease
+from store.schedule.resources_of_running_build import Lease
 from store.stage.sandbox_job import Job
-from store.views.sandbox_trees import SandboxTrees
+from store.views.hard_link_trees_for_sandboxes import SandboxTrees
 
 
 def shell(

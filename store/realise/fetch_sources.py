@@ -3,16 +3,16 @@
 from derivations.derivation import Step
 from store.build.unpack_sources import stage_sources
 from store.context import Context, map_threads
-from store.fetch.crates import fetch_crates
+from store.fetch.rust_crates import fetch_crates
 from store.realise.resolve_names import Request, all_steps, with_local_pins
-from store.registries.step_downloads import PARALLEL_DOWNLOADS, downloads_of
+from store.registries.download_build_inputs import PARALLEL_DOWNLOADS, downloads_of
 
 
 def fetch(context: Context, request: Request) -> list[str]:
     """Download the sources of the named packages and all their dependencies. Return the files."""
     steps = all_steps(context, with_local_pins(context, request))
     if context.settings.pull_from:
-        from store.cache.transfer.sources import pull_sources
+        from store.cache.transfer.source_downloads import pull_sources
 
         pull_sources(context, steps)
     calls = [call for step in steps for call in downloads_of(context, step)]

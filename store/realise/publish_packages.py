@@ -10,8 +10,8 @@ from store.cache.transfer.name_lookup import cached_dependencies, named_paths
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.pull import pull_paths
 from store.context import Context
-from store.objects.path import StorePath
-from store.objects.path_text import name_of
+from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import name_of
 from store.publish import publish_closures
 from store.publish.destination import Destination
 from store.publish.plan import Wanted

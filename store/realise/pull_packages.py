@@ -13,8 +13,8 @@ from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.pull import pull_paths
 from store.cache.transfer.summary import Transfer
 from store.context import Context
-from store.objects.named_paths import record_pulled
-from store.objects.path_text import store_path_in
+from store.objects.find_path_by_name import record_pulled
+from store.objects.store_path_syntax import store_path_in
 from store.realise.resolve_names import Request, resolve, stored_among
 
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from store.cache.format.records import PushRecord
+from store.cache.format.signed_records import PushRecord
 from store.cache.transfer.push import push_paths
 from store.cache.transfer.summary import Transfer
 from store.context import Context
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 from store.realise.resolve_names import (
     Request,
     all_steps,

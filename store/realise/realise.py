@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
-from derivations.walk import nearest_first
+from derivations.graph_walk import nearest_first
 from store.build.options import BuildOptions, Cluster
 from store.context import Context
-from store.objects.path import StorePath
-from store.realise.project_lock import record_project_lock
+from store.objects.store_path import StorePath
+from store.realise.record_accepted_catalogue import record_project_lock
 from store.realise.resolve_names import (
     Request,
     Resolved,
@@ -50,11 +50,11 @@ def realise(
     whole = with_local_pins(context, request)
     paths = realise_targets(context, resolve(context, whole), options)
     if together and len(paths) > 1:
-        from store.views.run import make_views
+        from store.views.run_environment import make_views
 
         make_views(context.store, paths)
     if context.catalogue.project.packages and not context.catalogue.drafts:
-        from store.realise.environment_link import follow_project
+        from store.realise.store_env_symlink import follow_project
 
         follow_project(context, request, paths)
     return paths if whole is request else paths[:-1]
@@ -70,7 +70,7 @@ def realise_targets(
 ) -> list[StorePath]:
     goals = [target for target in targets if isinstance(target, Step)]
     if any(goal.derivation.replaces for goal in goals):
-        from store.replace.downgrades import warn_of_downgrades
+        from store.replace.downgrade_warnings import warn_of_downgrades
 
         warn_of_downgrades(context, goals)
     missing, made = steps_to_build(context, goals)
@@ -106,7 +106,7 @@ def steps_to_build(context: Context, goals: Sequence[Step]) -> Work:
     missing, made = missing_steps(goals, context.store.acquire)
     if not missing or not context.settings.pull_from:
         return missing, made
-    from store.cache.transfer.substitute import substitute
+    from store.cache.transfer.pull_instead_of_building import substitute
 
     substitute(context, goals)
     return missing_steps(goals, context.store.acquire)
@@ -129,14 +129,14 @@ def _build(
     if not importlib.util.find_spec("distributed"):
         hint = "install store with its extra: in its clone, run pip install '.[cluster]'"
         raise InputError("no-extra", "--cluster needs Dask, which is not installed", hint)
-    from store.cluster.driver import make_on_cluster
+    from store.cluster.submit_builds import make_on_cluster
 
     return make_on_cluster(context, options.cluster, missing, made, options)
 
 
 def _rebuild_touched(context: Context, request: Request) -> None:
     """Rebuild the paths whose builds were edited by hand. Each stays until its rebuild succeeds."""
-    from store.objects.removal.rescue import rescue_foreign
+    from store.objects.removal.rescue_edited_files import rescue_foreign
 
     steps = all_steps(context, request)
     found = {step: path for step in steps if (path := context.store.acquire(step.path))}

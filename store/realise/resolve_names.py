@@ -7,13 +7,13 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
-from derivations.plan.steps import plan
-from derivations.recipes.pin_tables import LOCAL_PINS, path_name, specs_of
+from derivations.plan.plan_builds import plan
+from derivations.recipes.pypi_pin_tables import LOCAL_PINS, path_name, specs_of
 from store.context import Context
 from store.errors import StoreError
-from store.objects.named_paths import named_path, pulled_project
-from store.objects.path import StorePath, list_paths
-from store.objects.path_text import store_path_in
+from store.objects.find_path_by_name import named_path, pulled_project
+from store.objects.store_path import StorePath, list_paths
+from store.objects.store_path_syntax import store_path_in
 
 Resolved = Step | StorePath
 

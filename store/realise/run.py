@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND
-from derivations.plan import gpus
-from derivations.plan.steps import plan
+from derivations.plan import gpu_target_checks
+from derivations.plan.plan_builds import plan
 from store.build.options import BuildOptions
 from store.context import Context
-from store.objects.environment import prepend
-from store.objects.path import StorePath
-from store.realise.environment_link import is_project_as_written, move_environment_link
+from store.objects.merge_environment_variables import prepend
+from store.objects.store_path import StorePath
 from store.realise.realise import realise_targets
 from store.realise.resolve_names import Request, resolve, with_local_pins
-from store.shortcut import replay
-from store.shortcut.record import finish_recording
-from store.views.run import environment_of, host_closure
-from store.views.variables import CACHE_LIST, cache_variables
+from store.realise.store_env_symlink import is_project_as_written, move_environment_link
+from store.repeat_run import replay
+from store.repeat_run.record import finish_recording
+from store.views.environment_variables import CACHE_LIST, cache_variables
+from store.views.run_environment import environment_of, host_closure
 
 
 def run(
@@ -41,12 +41,14 @@ def run(
     targets, wrapper = resolve(context, whole), []
     own = {"STORE_BACKEND": LIBRARY_BACKEND} if model_gpu else {}
     if is_live := bool(context.catalogue.project.develop):
-        from store.realise import live_checkout
+        from store.realise import python_edits_without_rebuild
 
-        targets, listings = live_checkout.without_python_edits(context, whole, targets)
+        targets, listings = python_edits_without_rebuild.without_python_edits(
+            context, whole, targets
+        )
     if model_gpu:
         targets.append(_model(context, targets, model_gpu))
-        wrapper = [gpus.model_name(), model_gpu]
+        wrapper = [gpu_target_checks.model_name(), model_gpu]
     paths = realise_targets(context, targets, BuildOptions(request.overrides))
     members = host_closure(context.store, paths, inherited := ChainMap(own, os.environ))
     variables = environment_of(context.store, members, inherited)
@@ -54,7 +56,9 @@ def run(
         variables[CACHE_LIST] = " ".join(cache_variables(members))
     elif is_project_as_written(context, request):
         move_environment_link(context, members)
-    if is_live and (directories := live_checkout.python_paths(context, targets, listings)):
+    if is_live and (
+        directories := python_edits_without_rebuild.python_paths(context, targets, listings)
+    ):
         prepend(variables, "PYTHON3PATH", directories)
     words, changed = [*wrapper, *command], own | dict(variables.maps[0])
     try:
@@ -79,7 +83,9 @@ def _model(context: Context, targets: Sequence[Step | StorePath], gpu: str) -> S
     steps = closure([target for target in targets if isinstance(target, Step)], "run")
     paths = context.store.closure([target for target in targets if isinstance(target, StorePath)])
     derivations = [*(s.derivation for s in steps), *(p.manifest.derivation for p in paths)]
-    (model,) = plan(context.catalogue, [gpus.model_name()], derivations[0].platform.name)
-    gpus.require_modelled(model, gpu)
-    gpus.require_built_for(derivations, gpu)
+    (model,) = plan(
+        context.catalogue, [gpu_target_checks.model_name()], derivations[0].platform.name
+    )
+    gpu_target_checks.require_modelled(model, gpu)
+    gpu_target_checks.require_built_for(derivations, gpu)
     return model

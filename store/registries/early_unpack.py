@@ -10,8 +10,8 @@ from derivations.derivation import Step
 from derivations.errors import Error
 from derivations.recipes.lockfile import Pin
 from store.context import Context
-from store.objects.layers import Layer, layers_directory
-from store.registries.step_downloads import downloads_of
+from store.objects.reusable_unpacked_layers import Layer, layers_directory
+from store.registries.download_build_inputs import downloads_of
 from store.registries.unpack_workers import Archive, Workers, archive_of, layer_key
 
 # A smaller package is unpacked in about the time that a process takes to start.

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from derivations.addresses import Address, redacted, split_address
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.recipes import recipe
@@ -20,11 +19,12 @@ from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, Import
 from derivations.recipes.registries import rules_of
+from derivations.url_parsing import Address, redacted, split_address
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for
-from store.objects.scanned_files import ScannedFiles
-from store.registries.installation import Installation, Unpacked
+from store.objects.file_digest_cache import ScannedFiles
+from store.registries.post_install_context import Installation, Unpacked
 from store.registries.requested_indexes import Demand, Places, addresses_of, by_address
 from store.registries.solver_types import Problem, Solution
 from store.settings import Settings, settings_path

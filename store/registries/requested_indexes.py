@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from derivations.addresses import Address, Secret, parse_address
+from derivations.url_parsing import Address, Secret, parse_address
 
 # `index` takes the place of all others, as pip's --index-url does. `own-source` is a package
 # that is to come from an address or a path, or to be built, and not from a registry.

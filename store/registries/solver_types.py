@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from derivations.plan.packages_in_dependencies import Holding, Holdings
+from derivations.plan.already_installed_packages import Holding, Holdings
 from derivations.recipes.lockfile import Pin, Used
-from derivations.recipes.pin_choices import NO_CHOICES, PinChoices
+from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Import
 

@@ -10,17 +10,17 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.recipes.lockfile import Pin
-from store.base.harmless_clashes import may_clash
+from store.base.harmless_file_collisions import may_clash
 from store.context import Context, map_threads
 from store.errors import StoreError
-from store.objects.layers import BuildLayers, Layer
-from store.objects.scanned_files import Member
+from store.objects.file_digest_cache import Member
+from store.objects.reusable_unpacked_layers import BuildLayers, Layer
+from store.registries.download_build_inputs import PARALLEL_DOWNLOADS, fetch_pin
 from store.registries.early_unpack import EarlyUnpacker
-from store.registries.indirect_headers import write_listing
-from store.registries.installation import Unpacked
-from store.registries.step_downloads import PARALLEL_DOWNLOADS, fetch_pin
+from store.registries.headers_of_indirect_packages import write_listing
+from store.registries.post_install_context import Unpacked
 from store.registries.unpack_workers import Workers, archive_of, layer_key, unpack
-from store.seal.output import is_listed
+from store.seal.output_being_sealed import is_listed
 
 # From this many bytes of packages on, processes repay the time that they take to start.
 _WORTH_PROCESSES = 16 << 20

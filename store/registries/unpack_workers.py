@@ -17,8 +17,8 @@ from derivations.errors import Error
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from store.errors import StoreError
-from store.objects.layers import Layer
-from store.objects.scanned_files import ScannedFiles, finish_and_list
+from store.objects.file_digest_cache import ScannedFiles, finish_and_list
+from store.objects.reusable_unpacked_layers import Layer
 from store.registries.interface import registry_named
 
 

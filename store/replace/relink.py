@@ -5,13 +5,13 @@ import posixpath
 from collections.abc import Iterator
 
 from derivations.derivation import Derivation
-from derivations.traits import traits_of
-from derivations.tree import Entry, Tree
-from derivations.walk import nearest_first
+from derivations.file_tree import Entry, Tree
+from derivations.graph_walk import nearest_first
+from derivations.package_traits import traits_of
 from store.base.elf import read_elf
-from store.objects.path import StorePath
-from store.replace.changed_files import Packages, file_at, is_same, refusal
-from store.views.merge import leads_to_dependency, link_target, link_text
+from store.objects.store_path import StorePath
+from store.replace.compare_old_and_new_files import Packages, file_at, is_same, refusal
+from store.views.merge_and_collision_rules import leads_to_dependency, link_target, link_text
 
 
 def relinked_tree(

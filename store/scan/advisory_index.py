@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from store.base.units import count_text, first_few
-from store.explain.advisory_names import (
+from store.explain.names_in_security_advisories import (
     GIT,
     AdvisoryName,
     Software,

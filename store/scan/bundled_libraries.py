@@ -6,11 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from derivations.upstreams import Upstreams
+from derivations.upstream_repositories import Upstreams
 from store.base.disk import read_bytes
 from store.context import Context
-from store.explain.advisory_names import Software, in_repositories
-from store.verify.read_path_files import PathFiles
+from store.explain.names_in_security_advisories import Software, in_repositories
+from store.verify.read_store_path_files import PathFiles
 
 # auditwheel writes PACKAGE.libs/NAME-DIGEST.so.VERSION, and once wrote PACKAGE/.libs.
 _BUNDLED = re.compile(

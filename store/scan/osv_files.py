@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from derivations.addresses import parse_address
 from derivations.errors import InputError
+from derivations.url_parsing import parse_address
 from store.base.disk import read_bytes
 from store.base.path_arguments import typed_path
 from store.context import Context

@@ -7,22 +7,22 @@ from typing import Literal
 import msgspec
 
 from derivations.errors import InputError
-from derivations.recipes.pin_tables import GROUP
 from derivations.recipes.project import ScanPolicy
+from derivations.recipes.pypi_pin_tables import GROUP
 from derivations.recipes.python_names_and_markers import project_name
-from derivations.upstreams import Upstreams, read_upstreams
+from derivations.upstream_repositories import Upstreams, read_upstreams
 from store.context import Context
-from store.explain.advisory_names import Software, software_in
-from store.explain.package_facts import imported_licenses
+from store.explain.names_in_security_advisories import Software, software_in
+from store.explain.package_urls_and_licences import imported_licenses
 from store.objects.manifest import About, OldCopy, about_of
 from store.realise.resolve_names import Request
 from store.registries.version_order import order_of
-from store.replace.static_copies import remedy
+from store.replace.statically_linked_copies import remedy
 from store.scan.advisory_index import AdvisoryIndex, Match
 from store.scan.bundled_libraries import bundled_libraries
+from store.scan.choose_paths_to_scan import Scanned, paths_to_scan
 from store.scan.license_policy import is_allowed
 from store.scan.osv_files import read_advisories
-from store.scan.scanned_paths import Scanned, paths_to_scan
 
 
 class ScannedPackage(msgspec.Struct, frozen=True):

@@ -4,10 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 
-from derivations.addresses import without_logins
 from derivations.derivation import Step
 from derivations.errors import Error
-from derivations.walk import nearest_first
+from derivations.graph_walk import nearest_first
+from derivations.url_parsing import without_logins
 from store.context import Context
 from store.errors import StoreError
 

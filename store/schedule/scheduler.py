@@ -15,14 +15,14 @@ from derivations.errors import Error
 from sandbox.jobserver import Jobserver
 from store.base.units import count_text, size_text, time_text
 from store.context import Context
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 from store.progress import Bar
 from store.registries.early_unpack import EarlyUnpacker, needed_downloads
-from store.schedule.costs import memory_budget, tasks_of
+from store.schedule.estimate_build_resources import memory_budget, tasks_of
 from store.schedule.failures import Failures
-from store.schedule.policy import Budget, Policy, Task
-from store.schedule.running_build_share import Lease
-from store.views.sandbox_trees import SandboxTrees
+from store.schedule.job_allocation_policy import Budget, Policy, Task
+from store.schedule.resources_of_running_build import Lease
+from store.views.hard_link_trees_for_sandboxes import SandboxTrees
 
 _TICK_SECONDS = 0.1
 _BOARD_SECONDS = 0.5

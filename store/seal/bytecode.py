@@ -14,8 +14,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from store.base.disk import EPOCH
-from store.objects.scanned_files import OWN
-from store.seal.output import Output
+from store.objects.file_digest_cache import OWN
+from store.seal.output_being_sealed import Output
 
 _CACHED = re.compile(r"(.*/)?__pycache__/([^/]+?)\.[a-z]+-\d+(\.opt-\d)?\.pyc")
 # PEP 552: after the magic number come the flags, and with flags 0 the source's time and size.

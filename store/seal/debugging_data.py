@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from derivations.tree import Tree
+from derivations.file_tree import Tree
 from store.base.disk import mapped, read_bytes, read_head
 from store.base.elf_sections import sections
 from store.base.units import first_few
-from store.seal.output import Output
+from store.seal.output_being_sealed import Output
 
 # What `objcopy --add-gnu-debuglink` writes: the debug file's name, padding, and its CRC-32.
 _DEBUG_LINK = b".gnu_debuglink"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from store.base.elf import Elf, is_foreign
 from store.base.units import first_few
-from store.seal.output import Output
+from store.seal.output_being_sealed import Output
 
 
 def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from derivations.tree import Entry, Tree
+from derivations.file_tree import Entry, Tree
 from store.base.disk import mapped
 from store.base.elf_sections import Section, sections
 from store.base.units import first_few
 from store.objects.embedded_prefixes import PREFIX_LENGTH, Content, padded_prefix, sandbox_prefix
-from store.seal.hidden_text import Hiding, hidden_texts, section_text
-from store.seal.output import Output, is_listed
+from store.seal.decompress_for_path_search import Hiding, hidden_texts, section_text
+from store.seal.output_being_sealed import Output, is_listed
 
 # No program opens a path that it read there.
 _FOR_PEOPLE = ("share/man", "share/info", "share/doc", "man")

@@ -8,14 +8,14 @@ import os
 import posixpath
 import re
 
-from derivations.tree import DIRECTORY_ENTRY, Entry, Tree
+from derivations.file_tree import DIRECTORY_ENTRY, Entry, Tree
 from store.base.disk import read_bytes, write_new
 from store.base.elf import overwrite_search_path, read_elf
 from store.base.untrusted_directories import make_directories
-from store.objects.launch.python import PYTHON
-from store.seal.output import Output, has_sandbox_prefix, is_listed
-from store.views.merge import OWN_PYTHON, link_target, link_text, route
-from store.views.variables import hides_driver
+from store.objects.launch.python_search_path import PYTHON
+from store.seal.output_being_sealed import Output, has_sandbox_prefix, is_listed
+from store.views.environment_variables import hides_driver
+from store.views.merge_and_collision_rules import OWN_PYTHON, link_target, link_text, route
 
 _SCRIPT_SIZE = 1 << 18
 _PYTHON_SITE = re.compile(rb"////\./(bin/python[\d.]*)(?![\w-])")

@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from store.base.disk import read_bytes
+from store.objects.dependency_seen_by_build import StagedPackage
 from store.objects.embedded_prefixes import find_sites, sandbox_prefix
-from store.objects.staged_package import StagedPackage
-from store.seal.merged_paths import resolve_merged_paths
-from store.seal.output import Output, is_listed, matches
-from store.views.merge import route
+from store.seal.output_being_sealed import Output, is_listed, matches
+from store.seal.rewrite_usr_paths import resolve_merged_paths
+from store.views.merge_and_collision_rules import route
 
 _OWN_DIRECTORY = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
 # Other files that give compiler flags to a package's users. They cannot name their own directory.

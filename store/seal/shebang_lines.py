@@ -6,8 +6,8 @@ import re
 from typing import NamedTuple
 
 from store.base.disk import read_bytes, read_head
-from store.objects.launch.first_line import PIP_WRAPPER, script_trampoline
-from store.seal.output import Output, has_sandbox_prefix
+from store.objects.launch.shebang_line import PIP_WRAPPER, script_trampoline
+from store.seal.output_being_sealed import Output, has_sandbox_prefix
 
 _SHELLS = ("sh", "bash", "dash")
 _PROGRAMS = ("bin/", "sbin/", "libexec/")

@@ -6,8 +6,8 @@ conda-forge's ar writes the clock into an archive's index, whatever SOURCE_DATE_
 import os
 from functools import partial
 
-from store.base import ar
-from store.seal.output import Output
+from store.base import ar_archives
+from store.seal.output_being_sealed import Output
 
 # A member's time, user and group, as ar's D modifier writes them.
 _NEUTRAL = b"0".ljust(12) + b"0".ljust(6) + b"0".ljust(6)
@@ -25,7 +25,7 @@ def normalise_archives(output: Output) -> None:
 def _headers(descriptor: int) -> list[int]:
     """Return the offsets of the ar headers that hold a time, or [] for any other file."""
     try:
-        entries = ar.entries(partial(os.pread, descriptor))
+        entries = ar_archives.entries(partial(os.pread, descriptor))
         return [entry.at for entry in entries if entry.header[16:28].strip()]
     except ValueError:
         return []

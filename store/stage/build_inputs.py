@@ -7,10 +7,10 @@ from functools import cached_property
 import msgspec
 
 from derivations.derivation import Derivation
+from derivations.graph_walk import nearest_first
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Seal
-from derivations.walk import nearest_first
-from store.objects.staged_package import StagedPackage, key_of
+from store.objects.dependency_seen_by_build import StagedPackage, key_of
 
 Layer = list[StagedPackage]
 

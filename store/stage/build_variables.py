@@ -2,13 +2,13 @@
 
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.disk import SOURCE_DATE_EPOCH
+from store.objects.dependency_seen_by_build import StagedPackage
 from store.objects.embedded_prefixes import sandbox_prefix
-from store.objects.environment import apply
-from store.objects.staged_package import StagedPackage
+from store.objects.merge_environment_variables import apply
 from store.stage import compile_cache
 from store.stage.build_inputs import Build
-from store.stage.search_paths import search_paths
-from store.stage.tool_isolation import TOOLS_PREFIX
+from store.stage.cmake_and_pkgconfig_paths import search_paths
+from store.stage.separate_tool_libraries import TOOLS_PREFIX
 
 _FIXED = {
     "PATH": "/store/bin:/usr/bin",

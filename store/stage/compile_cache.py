@@ -1,7 +1,7 @@
 """Choose and mount the compile cache of a build.
 
 A build can write anything into its cache. So each package has caches of its own: one for each
-owner (see `derivations.plan.compile_cache_owners`) and each set of compilers. Versions and
+owner (see `derivations.plan.compile_cache_isolation`) and each set of compilers. Versions and
 options share them.
 """
 
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from derivations import canonical
 from derivations.derivation import Step
-from derivations.plan.compile_cache_owners import CATALOGUE_OWNER
+from derivations.plan.compile_cache_isolation import CATALOGUE_OWNER
 from derivations.recipes.registries import rules_of
 from sandbox.spec import Bind
 from store.base import compile_caches, disk
@@ -21,7 +21,7 @@ from store.base.templates import render
 from store.base.units import parse_size
 from store.context import Context
 from store.stage.build_inputs import Inputs
-from store.stage.toolchain_key import toolchain_key
+from store.stage.compiler_digest_for_ccache import toolchain_key
 
 MOUNT = "/store/ccache"
 # Only cached-compile.sh knows how to run ccache so that a hit is right. With the last two, a build

@@ -8,7 +8,7 @@ from derivations.plan.compiler_flags import languages_of, march_in
 from store.base import disk
 from store.base.templates import render
 from store.stage.build_inputs import Inputs
-from store.stage.native_flags import NOTE
+from store.stage.cancel_march_native import NOTE
 
 
 def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inputs) -> None:
@@ -24,7 +24,7 @@ def write_compiler_wrappers(directory: str, derivation: Derivation, inputs: Inpu
             march = march_in(words)
             wrapper = render(
                 "stage",
-                "compiler.sh",
+                "compiler-wrapper.sh",
                 compiler=shlex.quote(f"/usr/{compiler}"),
                 search=search,
                 room=room,

@@ -5,7 +5,7 @@ import shutil
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import Step
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.errors import StoreError
 from store.objects.local_store import Store
 

@@ -18,24 +18,24 @@ import msgspec
 from sandbox.spec import Bind
 from store.base import disk
 from store.base.templates import render
+from store.objects.dependency_seen_by_build import StagedPackage, once_for_each_package
 from store.objects.embedded_prefixes import SANDBOX_PACKAGES, sandbox_prefix
 from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
-from store.objects.staged_package import StagedPackage, once_for_each_package
 from store.stage.build_inputs import Inputs
-from store.stage.native_flags import gcc_specs
-from store.stage.search_paths import SANDBOX_GENERATED, search_files
-from store.stage.tool_isolation import (
+from store.stage.cancel_march_native import gcc_specs
+from store.stage.cmake_and_pkgconfig_paths import SANDBOX_GENERATED, search_files
+from store.stage.separate_tool_libraries import (
     TOOLS_PREFIX,
     StagedView,
     build_view,
     shadowed_libraries,
     tools_view,
 )
+from store.views.hard_link_trees_for_sandboxes import DIRECTORY_MODE, SandboxPlan, SandboxTrees
 from store.views.launchers import sandbox_launch_script
-from store.views.merge import Member, members
-from store.views.sandbox_trees import DIRECTORY_MODE, SandboxPlan, SandboxTrees
+from store.views.merge_and_collision_rules import Member, members
 from store.views.symlink_prefix import store_directory
 
 # bubblewrap takes 9000 arguments at most.

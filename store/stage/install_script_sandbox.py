@@ -13,9 +13,9 @@ import msgspec
 from sandbox.spec import Bind, Link
 from store.base.untrusted_directories import is_real_directory
 from store.objects.manifest import GENERATED
-from store.registries.installation import BELOW
+from store.registries.post_install_context import BELOW
 from store.stage.sandbox_job import Job
-from store.views.merge import merge
+from store.views.merge_and_collision_rules import merge
 
 
 class PrefixJob(Job):

@@ -34,7 +34,7 @@ class Parallelism(msgspec.Struct, frozen=True):
     fixed: bool
     # Its make or ninja can take tokens while it runs.
     borrows: bool
-    # The tools whose `-j` is held to `$JOBS`. capped.sh explains the rules.
+    # The tools whose `-j` is held to `$JOBS`. limit-jobs-wrapper.sh has the rules.
     capped: dict[str, Rule]
 
 

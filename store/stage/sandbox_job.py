@@ -15,21 +15,25 @@ from store.base import disk
 from store.base.templates import render
 from store.context import Context
 from store.errors import StoreError
-from store.schedule.running_build_share import Lease
+from store.schedule.resources_of_running_build import Lease
 from store.stage import compile_cache
 from store.stage.build_inputs import Build
 from store.stage.build_log import failure
 from store.stage.build_variables import variables_of
+from store.stage.cancel_march_native import (
+    native_variables,
+    prepare_native_flags,
+    warn_of_native_flags,
+)
 from store.stage.compiler_wrappers import write_compiler_wrappers
+from store.stage.cpu_emulation_check import require_processor
 from store.stage.find_bubblewrap import bubblewrap_command
-from store.stage.foreign_processors import require_processor
 from store.stage.input_mounts import merged_mounts, package_mounts
-from store.stage.native_flags import native_variables, prepare_native_flags, warn_of_native_flags
 from store.stage.parallelism import JOBSERVER, job_variables, parallelism_of, write_processors
-from store.stage.tool_isolation import TOOLS_PREFIX, moved_tools, shadowed_libraries
+from store.stage.separate_tool_libraries import TOOLS_PREFIX, moved_tools, shadowed_libraries
 from store.stage.watch_running_build import Watch
-from store.views.loader_cache import loader_cache
-from store.views.system_files import ETC_FILES, FALLBACK_FILES
+from store.views.etc_files import ETC_FILES, FALLBACK_FILES
+from store.views.ld_so_cache import loader_cache
 
 
 def _narrowed(step: Step, build: Build) -> Step:
@@ -181,6 +185,8 @@ class Job:
         prepare_native_flags(self.step.derivation, f"{self.directory}/job")
         write_compiler_wrappers(f"{self.directory}/bin", self.step.derivation, self.inputs)
         for tool, rule in self.parallelism.capped.items():
-            wrapper = render("stage", "capped.sh", tool=tool, limit=str(self.jobs), rule=rule)
+            wrapper = render(
+                "stage", "limit-jobs-wrapper.sh", tool=tool, limit=str(self.jobs), rule=rule
+            )
             disk.write_new(f"{self.directory}/bin/{tool}", wrapper, 0o555)
         write_processors(f"{self.directory}/processors", self.jobs)

@@ -8,7 +8,7 @@ from derivations.derivation import Step
 from sandbox.spec import Usage
 from store.base.units import parse_duration, time_text
 from store.context import Context
-from store.schedule.running_build_share import Lease
+from store.schedule.resources_of_running_build import Lease
 from store.schedule.time_left import TimeLeft
 from store.stage.build_log import progress_in, stopped
 

@@ -2,15 +2,15 @@
 
 import os
 
-from derivations.tree import DIRECTORY_ENTRY
-from store.base.directory_kinds import VIEW_RECORD, kind_of
+from derivations.file_tree import DIRECTORY_ENTRY
+from store.base.detect_directory_kind import VIEW_RECORD, kind_of
 from store.errors import StoreError
 from store.objects import published_area
 from store.objects.generated_trees import TreeRecord, read_tree_record
 from store.objects.local_store import Store
-from store.objects.path import StorePath, path_at
-from store.objects.path_text import is_store_path
-from store.objects.removal.read_before_deleting import names_in
+from store.objects.removal.strict_listing_for_gc import names_in
+from store.objects.store_path import StorePath, path_at
+from store.objects.store_path_syntax import is_store_path
 from store.publish.known_areas import describe_loss, lost_releases
 from store.verify.compare_files import Scan
 

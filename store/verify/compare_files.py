@@ -10,7 +10,7 @@ import msgspec
 from blake3 import blake3
 
 from derivations.file_hashing import LARGE_FILE, file_digest, map_files
-from derivations.tree import Entry, Tree
+from derivations.file_tree import Entry, Tree
 from store.base.disk import opened
 from store.objects.embedded_prefixes import mapped_back
 from store.objects.generated_trees import expected_digest

@@ -8,24 +8,24 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 
 from derivations.errors import InputError
-from derivations.tree import Entry, content_digest
-from derivations.walk import nearest_first
-from store.base.directory_kinds import VIEW_RECORD, kind_of
+from derivations.file_tree import Entry, content_digest
+from derivations.graph_walk import nearest_first
+from store.base.detect_directory_kind import VIEW_RECORD, kind_of
 from store.context import Context
 from store.errors import StoreError
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED, MANIFEST_FILE, PLACE_FILE, damaged
-from store.objects.old_formats.paths import DependencyRecordsError, read_path_record
-from store.objects.path import StorePath, content_conflicts
-from store.objects.path_text import platform_of, store_path_in
+from store.objects.old_formats.read_old_store_paths import DependencyRecordsError, read_path_record
 from store.objects.published_area import seen_at
-from store.objects.removal.read_before_deleting import (
+from store.objects.removal.strict_listing_for_gc import (
     is_present,
     path_names,
     shown_in,
     view_locations,
 )
 from store.objects.removal.user_changes import PATH_RECORDS
+from store.objects.store_path import StorePath, content_conflicts
+from store.objects.store_path_syntax import platform_of, store_path_in
 from store.realise.resolve_names import Request, existing, names_directory
 from store.verify.check_views import is_catalog_marker, scan_tree, scan_view
 from store.verify.compare_files import Damage, Scan

@@ -7,18 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from derivations.errors import Error
-from derivations.walk import dependencies_first, nearest_first
+from derivations.graph_walk import dependencies_first, nearest_first
 from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.export.destination import has_export_records
 from store.export.write import export
 from store.objects.generated_trees import read_tree_record
-from store.objects.layers import forget_layers
 from store.objects.local_store import Store, close_if_open
-from store.objects.path import StorePath, path_at, set_aside
-from store.objects.path_text import is_store_path, name_of, store_path_in
-from store.objects.removal.read_before_deleting import (
+from store.objects.removal.rescue_edited_files import rescue_files
+from store.objects.removal.strict_listing_for_gc import (
     Shown,
     every_path,
     no_proof,
@@ -27,8 +25,10 @@ from store.objects.removal.read_before_deleting import (
     users_files,
     view_locations,
 )
-from store.objects.removal.rescue import rescue_files
 from store.objects.removal.user_changes import foreign_in_cached_view
+from store.objects.reusable_unpacked_layers import forget_layers
+from store.objects.store_path import StorePath, path_at, set_aside
+from store.objects.store_path_syntax import is_store_path, name_of, store_path_in
 from store.realise.resolve_names import Request
 from store.verify.check_views import is_export
 from store.verify.compare_files import Damage
@@ -41,7 +41,7 @@ from store.verify.find_damage import (
     whole_scope,
 )
 from store.verify.restore_path import readable_copy, restore
-from store.views.run import remake_view
+from store.views.run_environment import remake_view
 
 # Once a path's records are repaired, a further round may find damage in its files.
 _ROUNDS = 3

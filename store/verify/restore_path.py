@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 
 from derivations.errors import Error
 from derivations.file_hashing import file_digest
-from derivations.tree import Entry, Tree
-from derivations.walk import dependencies_first
+from derivations.file_tree import Entry, Tree
+from derivations.graph_walk import dependencies_first
 from store.base import disk
 from store.context import Context
 from store.errors import CancelledError, StoreError
 from store.objects.generated_trees import lay_out
 from store.objects.hard_link_pool import Pool, is_untouched
-from store.objects.path import StorePath
-from store.objects.path_text import name_of
-from store.objects.removal.read_before_deleting import no_proof
-from store.realise.rebuild import rebuild, step_of
+from store.objects.removal.strict_listing_for_gc import no_proof
+from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import name_of
+from store.realise.rebuild_in_empty_store import rebuild, step_of
 from store.verify.find_damage import require_sound_records
-from store.verify.read_path_files import PathFiles, files_of, offered_files
+from store.verify.read_store_path_files import PathFiles, files_of, offered_files
 
 
 def restore(

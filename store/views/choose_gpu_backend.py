@@ -7,13 +7,13 @@ from typing import get_args
 
 from derivations.errors import InputError
 from derivations.gpu_backends import gpu_backend
-from derivations.plan.version_mixes import mixes, path_member
+from derivations.graph_walk import nearest_first
+from derivations.plan.version_conflict_checks import mixes, path_member
 from derivations.recipes.recipe import Backend, BackendName
-from derivations.walk import nearest_first
 from store.base.disk import read_head
 from store.base.templates import render
-from store.objects.path import StorePath, resting_on
-from store.shortcut.record import ask_host
+from store.objects.store_path import StorePath, resting_on
+from store.repeat_run.record import ask_host
 
 # GPUs are tried in this order.
 BACKENDS: tuple[str, ...] = get_args(BackendName)
@@ -103,8 +103,8 @@ def choose_script(closures: Closures) -> bytes:
 
     return render(
         "views",
-        "choose.sh",
-        library=os.fsdecode(render("views", "library.sh")),
+        "choose-backend.sh",
+        library=os.fsdecode(render("views", "find-host-library.sh")),
         backends=shlex.quote(" ".join(name for name in closures if name != "cpu")),
         has_variants="1" if _has_variants(closures) else "",
         cuda_targets=targets("cuda"),

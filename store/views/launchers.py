@@ -9,9 +9,9 @@ from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.recipes.platforms import Platform
 from store.base.shell_syntax import TOP
 from store.base.templates import render
-from store.objects.environment import closure_variables
-from store.objects.launch.script import launch_script, variable_lines
+from store.objects.launch.launcher_script import launch_script, variable_lines
 from store.objects.manifest import GENERATED, Manifest
+from store.objects.merge_environment_variables import closure_variables
 
 # It says what each stub in `bin` would start, so that a launcher can start that at once.
 PROGRAMS_FILE = f"{GENERATED}/programs"
@@ -28,7 +28,7 @@ def program_lines(closure: Sequence[Manifest]) -> list[str]:
     lines = [f'[ -n "${{store_stub-}}" ] || . "$store_top/{PROGRAMS_FILE}"']
     if closure[-1].derivation.platform.loader and (compilers := compiler_names(closure)):
         names = "|".join(map(shlex.quote, compilers))
-        lines.append(os.fsdecode(render("views", "compilers.sh", names=names)).rstrip())
+        lines.append(os.fsdecode(render("views", "compiler-search-paths.sh", names=names)).rstrip())
         lines += filter(None, (gpu_backend(name).launch_script.rstrip() for name in GPU_BACKENDS))
     return lines
 

@@ -6,24 +6,24 @@ import re
 import shlex
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
-from derivations.tree import Entry, Tree
+from derivations.file_tree import Entry, Tree
 from store.base.disk import read_bytes, read_head
 from store.base.templates import render
-from store.objects.environment import directory_variables
 from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node, twin_node
 from store.objects.launch.elf_stub import is_stub_content
-from store.objects.launch.first_line import script_trampoline
-from store.objects.launch.python import PYTHON, PYTHON_LINK, startup_hook_files
-from store.objects.launch.script import EXEC_PROGRAM, program_stub, sidecar, stub_settings
+from store.objects.launch.launcher_script import EXEC_PROGRAM, program_stub, sidecar, stub_settings
+from store.objects.launch.python_search_path import PYTHON, PYTHON_LINK, startup_hook_files
+from store.objects.launch.shebang_line import script_trampoline
 from store.objects.manifest import GENERATED, LAUNCH_FILE
-from store.objects.old_formats.paths import replacement_scripts
-from store.objects.path import StorePath
+from store.objects.merge_environment_variables import directory_variables
+from store.objects.old_formats.read_old_store_paths import replacement_scripts
+from store.objects.store_path import StorePath
 from store.views import launchers
-from store.views.library_directory import search_directories
-from store.views.merge import Member, Package, View, link_target, merge
-from store.views.python3path import python3path_files
-from store.views.variables import hides_driver, launcher_only_variables
-from store.views.whole_pins import pin_outlines
+from store.views.environment_variables import hides_driver, launcher_only_variables
+from store.views.link_pin_directories import pin_outlines
+from store.views.merge_and_collision_rules import Member, Package, View, link_target, merge
+from store.views.python3path_variable import python3path_files
+from store.views.shared_library_lookup import search_directories
 
 # What gdb and valgrind need where the platform has its own loader.
 _DEBUGGING_FILES = ("gdbinit", "valgrind.supp")

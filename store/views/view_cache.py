@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from derivations.tree import Tree
+from derivations.file_tree import Tree
+from store.objects.dependency_seen_by_build import key_of
 from store.objects.generated_trees import TreePlan, make_read_only, recorded, write_tree, writer
 from store.objects.local_store import Store
-from store.objects.path import StorePath
-from store.objects.staged_package import key_of
+from store.objects.store_path import StorePath
 
 T = TypeVar("T")
 

@@ -10,12 +10,12 @@ from unittest import mock
 import pytest
 
 from derivations.errors import Error
-from derivations.sources.host_files import read_directory
-from derivations.tree import content_digest
+from derivations.file_tree import content_digest
+from derivations.sources.hash_local_files import read_directory
 from store import api
 from store.build.add_directory import add_tree
 from store.cache.format.signing_keys import generate_key
-from store.objects.path import list_paths
+from store.objects.store_path import list_paths
 from tests.support.driver import Driver, opened, write_files
 
 DAY = 86400

@@ -9,9 +9,9 @@ import sys
 import textwrap
 from pathlib import Path
 
-from derivations.tree import content_digest
+from derivations.file_tree import content_digest
 from store.context import Context
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 from store.settings import Settings
 
 REPOSITORY = Path(__file__).resolve().parents[2]

@@ -8,11 +8,11 @@ from pathlib import Path
 from derivations import canonical
 from derivations.catalogue import Catalogue
 from derivations.file_hashing import file_digest
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.base import disk
 from store.objects.generated_trees import lay_out
 from store.objects.local_store import Store
-from store.objects.path import list_paths
+from store.objects.store_path import list_paths
 from tests.support.driver import REPOSITORY, Driver
 
 NAMES = ("gcc", "python3", "make", "cmake", "ninja")

@@ -5,7 +5,7 @@ from pathlib import Path
 from store.publish.destination import Destination
 from store.publish.plan import Wanted
 from store.publish.publish_closures import publish
-from store.views.run import run_environment
+from store.views.run_environment import run_environment
 from tests.support.exports import export_to
 
 KINDS = ("path", "view", "export", "area")

@@ -15,7 +15,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from store.audit.causes.by_format import compare
+from store.audit.causes.compare_by_file_format import compare
 
 NOW = int(time.time())
 

@@ -8,7 +8,7 @@ import pytest
 
 from store import api
 from store.build.options import VARIATIONS
-from store.cache.transfer import recipes
+from store.cache.transfer import recipes_for_auditors
 from tests.support.driver import Driver, write_files
 
 EMBEDS = {
@@ -92,13 +92,13 @@ def test_a_cache_cannot_give_other_inputs_than_the_id_names(
     pushed, new_auditor, cache, monkeypatch
 ):
     builder, (push, settings) = pushed[0], cache
-    honest = recipes._blobs
+    honest = recipes_for_auditors._blobs
 
     def swapped(step):
         patches = step.check_files if step.patches else ()
         return honest(msgspec.structs.replace(step, patches=patches))
 
-    monkeypatch.setattr(recipes, "_blobs", swapped)
+    monkeypatch.setattr(recipes_for_auditors, "_blobs", swapped)
     builder.call(api.push, "app", **push, sources=True)
     settings |= {"recipes": (), "pull_from": ()}
     (result,) = new_auditor().audit("app", against=push["to"], settings=settings).results

@@ -8,8 +8,8 @@ import msgspec
 import pytest
 from blake3 import blake3
 
-from store.audit.generated_files import audit_path, audit_view
-from store.objects.path import list_paths
+from store.audit.regenerate_and_compare import audit_path, audit_view
+from store.objects.store_path import list_paths
 from store.publish.install_script import installed_script, with_digest
 from tests.support.damage import overwrite, replace_with_link, unlock
 from tests.support.driver import Driver, opened, write_files

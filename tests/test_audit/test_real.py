@@ -13,8 +13,8 @@ from store import api
 from store.base.disk import remove_tree
 from store.fetch.downloads import downloads_for
 from store.realise.resolve_names import resolve
+from store.registries.download_build_inputs import downloads_of
 from store.registries.pypi.simple_index import project_files
-from store.registries.step_downloads import downloads_of
 from store.settings import load_settings
 from tests.support.driver import COMMAND, Driver, output_of
 from tests.support.stores import seed

@@ -10,7 +10,7 @@ from store.publish.plan import Wanted
 from store.publish.publish_closures import publish
 from store.verify.find_damage import verify
 from store.verify.repair import repair
-from store.views.run import run_environment
+from store.views.run_environment import run_environment
 from tests.support.damage import overwrite, unlock
 from tests.test_formats.frozen import thaw
 from tests.test_formats.machine import fixture_file
@@ -40,7 +40,7 @@ def test_a_comment_in_every_template_damages_nothing(trees, tmp_path, monkeypatc
     old = [thaw(fixture_file(1, n), tmp_path / f"old-{n}") for n in ("store", "export", "area")]
     read = templates._read
     monkeypatch.setattr(templates, "_read", lambda *name: f"{read(*name)}# A comment.\n")
-    assert templates.render("views", "library.sh").endswith(b"# A comment.\n")
+    assert templates.render("views", "find-host-library.sh").endswith(b"# A comment.\n")
     assert not damage(store) | damage(store, tmp_path / "export", tmp_path / "area", *old)
 
 

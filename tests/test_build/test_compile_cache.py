@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
-from derivations.plan.compile_cache_owners import CATALOGUE_OWNER
-from derivations.plan.steps import plan
+from derivations.plan.compile_cache_isolation import CATALOGUE_OWNER
+from derivations.plan.plan_builds import plan
 from derivations.recipes.project import read_project
 from tests.support.driver import REPOSITORY, write_files
 
@@ -316,7 +316,7 @@ def test_it_still_hits_after_the_compilers_are_sealed_with_another_trampoline(
     later = new_store("gcc", "shell")
     assert hits(store.realise("resealed")) == 0
 
-    module = copy_of_the_code(tmp_path, monkeypatch) / "store/objects/launch/first_line.py"
+    module = copy_of_the_code(tmp_path, monkeypatch) / "store/objects/launch/shebang_line.py"
     module.write_text(module.read_text().replace("$(command", "$(: another trampoline; command"))
     assert later.content("awk-gcc") != store.content("awk-gcc")
     assert hits(later.realise("resealed")) == 2

@@ -11,8 +11,8 @@ import subprocess
 import pytest
 import tomlkit
 
-from derivations.sources.host_files import read_directory
-from derivations.tree import content_digest
+from derivations.file_tree import content_digest
+from derivations.sources.hash_local_files import read_directory
 from store import api
 from store.base.disk import remove_tree
 from tests.support.driver import Driver, output_of, write_files

@@ -8,7 +8,7 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.plan import host_processor
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.errors import StoreError
 from store.realise.realise import realise_targets
 from tests.support.driver import COMMAND, opened, write_files

@@ -11,7 +11,7 @@ import pytest
 
 from derivations.errors import InputError
 from store.base.templates import template_path
-from store.build.patches import checked_patch
+from store.build.patch_checks import checked_patch
 from tests.support.driver import write_files
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from store.base.disk import remove_tree
-from store.objects.path import closure_of
+from store.objects.store_path import closure_of
 from tests.support.damage import overwrite
 from tests.support.driver import opened, output_of
 

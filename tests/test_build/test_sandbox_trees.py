@@ -10,7 +10,7 @@ import pytest
 from store.base.disk import remove_tree
 from store.objects.generated_trees import file_node
 from store.objects.local_store import Store
-from store.views.sandbox_trees import SandboxTrees
+from store.views.hard_link_trees_for_sandboxes import SandboxTrees
 from tests.support.driver import COMMAND, Driver
 from tests.support.stores import seed
 from tests.support.users import as_user

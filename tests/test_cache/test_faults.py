@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from store.base.disk import locked
-from store.cache.format.packing import PACK_SIZE
 from store.cache.format.signing_keys import generate_key
+from store.cache.format.write_packs import PACK_SIZE
 from store.cache.transports.open_by_address import open_writable
 from store.settings import Settings
 from tests.support.caches import flip_byte, noise, packs_in

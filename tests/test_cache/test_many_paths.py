@@ -10,8 +10,8 @@ from store.cache.format.audit_verdicts import push_verdict
 from store.cache.format.signing_keys import generate_key
 from store.cache.transfer import push
 from store.cache.transfer.path_lookup import Caches
-from store.cache.transports.transport import Directory
-from store.objects.path import closure_of, list_paths
+from store.cache.transports.base_class_and_directory import Directory
+from store.objects.store_path import closure_of, list_paths
 from tests.support.caches import content_on_disk, noise
 from tests.support.driver import opened
 from tests.test_growth.graphs import register_all, write_project

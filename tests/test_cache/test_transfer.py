@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from store.build.add_directory import add_tree
-from store.cache.format.records import FRAME_SIZE
+from store.cache.format.signed_records import FRAME_SIZE
 from store.cache.transfer.path_lookup import Caches
 from store.objects.manifest import MANIFEST_FILE, encode_manifest
 from tests.support.caches import content_on_disk, flip_byte, noise, packs_in

@@ -11,9 +11,9 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from derivations.derivation import Dependency
-from derivations.tree import DIRECTORY_ENTRY, Entry, Site
+from derivations.file_tree import DIRECTORY_ENTRY, Entry, Site
 from store.cache.format.audit_verdicts import push_verdict
-from store.cache.format.records import (
+from store.cache.format.signed_records import (
     FRAME_SIZE,
     MAX_RECORD_SIZE,
     Extent,
@@ -24,9 +24,9 @@ from store.cache.format.records import (
 )
 from store.cache.format.signing_keys import generate_key, load_signing_key
 from store.cache.format.tree_listings import distinct_files
-from store.cache.transports.transport import Directory
+from store.cache.transports.base_class_and_directory import Directory
 from store.objects.manifest import Provenance, Reference, describe, encode_manifest, encode_tree
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 
 TEXT = b"content " * 100
 FILE = Entry("file", blake3(TEXT).hexdigest(), len(TEXT))

@@ -14,7 +14,7 @@ import zstandard
 from derivations.errors import Error
 from store import api
 from store.cache.format.audit_verdicts import push_verdict
-from store.cache.transports import leases
+from store.cache.transports import push_and_prune_locks
 from store.cache.transports.open_by_address import open_writable
 from store.settings import Settings
 from tests.support.caches import (
@@ -202,13 +202,13 @@ def test_a_lease_is_waited_for_until_it_runs_out_and_its_holder_then_stops(
     (folder / "leases").mkdir()
     (lease := folder / f"leases/prune-{'0' * 32}-1-{'0' * 8}").touch()
     monkeypatch.setattr(
-        time, "sleep", lambda _: os.utime(lease, (0, time.time() - leases.EXPIRY - 9))
+        time, "sleep", lambda _: os.utime(lease, (0, time.time() - push_and_prune_locks.EXPIRY - 9))
     )
     here.push(path)
     assert not lease.parent.exists()
     cache, now = open_writable(here.url, Settings()), time.time()
-    with here.context() as context, leases.leased(context, cache, "prune"):
-        monkeypatch.setattr(time, "time", lambda: now + leases.EXPIRY)
+    with here.context() as context, push_and_prune_locks.leased(context, cache, "prune"):
+        monkeypatch.setattr(time, "time", lambda: now + push_and_prune_locks.EXPIRY)
         with pytest.raises(Error, match="could not renew"):
             cache.delete("cache.json")
 

@@ -6,12 +6,12 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
-from derivations.plan.steps import plan
-from derivations.recipes.processors import PROCESSORS
+from derivations.plan.plan_builds import plan
+from derivations.recipes.cpu_architectures import PROCESSORS
 from store.base.elf import read_elf
 from store.errors import StoreError
 from store.objects.launch.elf_stub import stub
-from store.stage.foreign_processors import require_processor
+from store.stage.cpu_emulation_check import require_processor
 from tests.support.driver import output_of
 
 ARM = "deb13_aarch64_gcc14"

@@ -10,7 +10,7 @@ from elftools.elf.elffile import ELFFile
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.support.driver import output_of
 
 TRAIN = Path(__file__).with_name("train.py")

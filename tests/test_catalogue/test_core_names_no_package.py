@@ -29,24 +29,24 @@ EXCEPTIONS = {
     "store/author/*": ".*",
     # The sandbox shares out jobs through the build tools that it runs, and reads their messages.
     "store/stage/*": "ninja",
-    "store/objects/staged_package.py": "ninja",
+    "store/objects/dependency_seen_by_build.py": "ninja",
     "store/stage/build_log.py": "gcc",
     # The directory in which any gcc seeks its specs.
-    "store/stage/native_flags.py": "gcc",
+    "store/stage/cancel_march_native.py": "gcc",
     # ccache knows this compiler by its name, and its hook has to do the same.
     "store/stage/templates/cache-key.sh": "nvcc",
     # The name of an ELF section.
     "store/audit/causes/elf_differences.py": "llvm",
     # An audit's variation is a small library, which it compiles.
-    "store/build/audit_variations.py": "gcc",
+    "store/build/vary_environment_for_audit.py": "gcc",
     # The reader of old manifests fills in keys that their recipes lacked.
     "store/objects/manifest.py": "nvcc|hipcc",
     # A directory of every Debian system, which only builds read.
-    "store/registries/debian/host_paths.py": "gcc",
+    "store/registries/debian/hardcoded_usr_paths.py": "gcc",
     # A program that begins with `#!perl` is a kind of file.
-    "store/objects/unsafe_locations.py": "perl",
+    "store/objects/unsafe_path_characters.py": "perl",
     # Examples in advice to the user.
-    "store/audit/causes/findings.py": "nvcc",
+    "store/audit/causes/kinds_of_cause.py": "nvcc",
     "derivations/recipes/*": "gfx90a|gfx942",
 }
 

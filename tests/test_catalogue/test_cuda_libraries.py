@@ -7,7 +7,7 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.support.driver import output_of
 
 LIBRARIES = ["cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl"]

@@ -3,7 +3,7 @@
 import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 
 EL8, EL9 = "el8_amd64_gcc13", "el9_amd64_gcc14"
 

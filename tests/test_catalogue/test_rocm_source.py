@@ -7,7 +7,7 @@ import pytest
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from derivations.recipes.project import read_project
 from tests.support.driver import write_files
 from tests.test_catalogue.rocm import on_model

@@ -10,9 +10,9 @@ import zstandard
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.derivation import closure
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from derivations.recipes.project import read_project
-from store.objects.path import closure_of
+from store.objects.store_path import closure_of
 from tests.support.driver import opened, output_of, write_files
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"

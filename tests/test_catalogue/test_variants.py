@@ -10,7 +10,7 @@ import pytest
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.derivation import closure
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.support.driver import opened, output_of, write_files
 
 RECIPES = Path(__file__).with_name("recipes")

@@ -6,7 +6,7 @@ import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.derivation import closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 
 CHECKS = [
     Path(BUILT_IN, "templates/torchvision/vision.py"),

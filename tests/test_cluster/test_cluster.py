@@ -6,9 +6,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from store.cluster.choose_workers import place
 from store.cluster.messages import Resources
-from store.cluster.placement import place
-from store.schedule.policy import Cost
+from store.schedule.job_allocation_policy import Cost
 from tests.support.driver import opened
 
 PATCH = "--- a/word\n+++ b/word\n@@ -1 +1 @@\n-old\n+patched\n"

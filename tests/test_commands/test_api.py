@@ -6,7 +6,7 @@ import typing
 
 import pytest
 
-from derivations.walk import nearest_first
+from derivations.graph_walk import nearest_first
 from store import api
 from store.commands import GROUPS, command_names
 from tests.support.driver import REPOSITORY, output_of

@@ -8,7 +8,7 @@ import pytest
 
 from derivations.errors import Error
 from store import api
-from store.base.user_files import change_files
+from store.base.safe_user_file_edits import change_files
 from tests.support.driver import write_files
 from tests.support.routes import RoutedServer
 from tests.support.servers import serving

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from derivations.addresses import parse_address, public_page, without_logins
 from derivations.errors import InputError
+from derivations.url_parsing import parse_address, public_page, without_logins
 
 
 @pytest.mark.parametrize(

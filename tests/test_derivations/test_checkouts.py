@@ -9,7 +9,7 @@ import pytest
 
 from derivations.errors import InputError
 from derivations.sources.git_ignore import FileFilter
-from derivations.sources.host_files import read_directory
+from derivations.sources.hash_local_files import read_directory
 from tests.support.driver import write_files
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 
 VARIANT = 'backend.name = "rocm"\noptions.targets = ["gfx942"]\n'
 

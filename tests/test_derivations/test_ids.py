@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from derivations import canonical
 from derivations.catalogue import Catalogue
-from derivations.plan.steps import plan
-from derivations.tree import DIRECTORY_ENTRY, Entry, content_digest
+from derivations.file_tree import DIRECTORY_ENTRY, Entry, content_digest
+from derivations.plan.plan_builds import plan
 
 FIXED = Path(__file__).parent / "fixed"
 EXPECTED = json.loads((FIXED / "expected.json").read_text())

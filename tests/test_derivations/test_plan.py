@@ -4,7 +4,7 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 
 EL8, DEB13 = "el8_amd64_gcc13", "deb13_amd64_gcc14"
 

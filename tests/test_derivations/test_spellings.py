@@ -2,7 +2,7 @@
 
 import pytest
 
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.context import catalogue_of
 from store.settings import Settings
 from tests.support.driver import write_files

@@ -2,7 +2,7 @@
 
 import pytest
 
-from derivations.plan.version_mixes import mixes, path_member
+from derivations.plan.version_conflict_checks import mixes, path_member
 
 ID, OTHER_ID = "1" * 32, "2" * 32
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from derivations.walk import chain_to, dependencies_first, first_users, levels, nearest_first
+from derivations.graph_walk import chain_to, dependencies_first, first_users, levels, nearest_first
 
 DIAMOND = {"app": ["left", "right"], "left": ["base"], "right": ["base", "left"], "base": []}
 CYCLE = {"app": ["a"], "a": ["b"], "b": ["leaf", "a"], "leaf": []}

@@ -13,7 +13,7 @@ import pytest
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
 from derivations.recipes.project import read_project
-from derivations.upstreams import read_upstreams
+from derivations.upstream_repositories import read_upstreams
 from store.commands import _dispatch
 from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, write_files

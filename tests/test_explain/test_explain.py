@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from derivations.catalogue import Catalogue
 from derivations.derivation import Input, Package, closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store import api
 from store.base.disk import remove_tree
 from store.cache.format.signing_keys import generate_key

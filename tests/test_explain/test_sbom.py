@@ -10,11 +10,11 @@ from cyclonedx.validation.json import JsonStrictValidator
 from derivations.catalogue import Catalogue
 from derivations.derivation import closure
 from derivations.file_hashing import file_digest
-from derivations.plan.steps import plan
-from store.explain.package_facts import imported_licenses
+from derivations.plan.plan_builds import plan
+from store.explain.package_urls_and_licences import imported_licenses
 from store.explain.sbom import sbom
 from store.objects.manifest import about_of
-from store.objects.path import StorePath
+from store.objects.store_path import StorePath
 from tests.support.driver import write_files
 
 

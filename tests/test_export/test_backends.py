@@ -4,7 +4,7 @@ import pytest
 
 from derivations.errors import Error
 from store import api
-from store.views.run import run_environment
+from store.views.run_environment import run_environment
 from tests.support.driver import output_of, write_files
 from tests.support.exports import export_to
 

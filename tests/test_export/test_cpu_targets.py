@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.support.driver import output_of, write_files
 
 pytestmark = pytest.mark.skipif(

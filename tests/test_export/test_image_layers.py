@@ -11,9 +11,9 @@ from unittest import mock
 import pytest
 
 from derivations.errors import Error
-from derivations.tree import DIRECTORY_ENTRY, Entry
+from derivations.file_tree import DIRECTORY_ENTRY, Entry
 from store.base.disk import EPOCH
-from store.export import archive, image, image_layers
+from store.export import container_image, image_layers, reproducible_tar
 from store.export import write as exporting
 from store.objects.generated_trees import DIRECTORY, file_node, link_node
 from tests.support.caches import Site, flip_byte, noise
@@ -40,7 +40,7 @@ class Maker(Site):
             return original(context, scratch, source._replace(plan=plan))
 
         self.file = self.folder / "out.oci.tar"
-        with self.context() as context, mock.patch.object(image, "make_layer", noting):
+        with self.context() as context, mock.patch.object(container_image, "make_layer", noting):
             goals = [context.store.acquire(path.path) for path in (self.large, *paths)]
             base = [context.store.acquire(self.base.path)]
             exporting.export(context, goals, str(self.file), prefix, base=base)
@@ -109,8 +109,8 @@ def test_gc_removes_the_layers_of_rooted_paths_too(used):
 
 
 def test_many_paths_share_layers_and_a_new_version_changes_one(used, tmp_path, monkeypatch):
-    monkeypatch.setattr(image, "_MOST_PATH_LAYERS", 1)
-    monkeypatch.setattr(image, "_SHARED_LAYERS", 3)
+    monkeypatch.setattr(container_image, "_MOST_PATH_LAYERS", 1)
+    monkeypatch.setattr(container_image, "_SHARED_LAYERS", 3)
     pins = [used.add({f"share/pin{n}": "1"}, f"pin{n}") for n in range(8)]
     assert len(used.image(*pins)[1]) == 1 + 1 + 3 + 2
     pins[0] = used.add({"share/pin0": "a longer text"}, "pin0")
@@ -133,9 +133,11 @@ def test_tar_files_are_those_of_tarfile():
     with tarfile.open(fileobj=expected, mode="w", format=tarfile.GNU_FORMAT) as tar:
         for name, (entry, content) in plan.items():
             tar.addfile(member_of(name, entry), io.BytesIO(content))
-    assert b"".join(archive.tar_chunks(plan)) == expected.getvalue()
+    assert b"".join(reproducible_tar.tar_chunks(plan)) == expected.getvalue()
     huge = Entry("file", "", 9 << 30)
-    assert archive._headers("a", huge, False) == member_of("a", huge).tobuf(tarfile.GNU_FORMAT)
+    assert reproducible_tar._headers("a", huge, False) == member_of("a", huge).tobuf(
+        tarfile.GNU_FORMAT
+    )
 
 
 def member_of(name, entry):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from store.views.run import run_environment
+from store.views.run_environment import run_environment
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 

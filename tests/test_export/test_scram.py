@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from derivations.walk import nearest_first
+from derivations.graph_walk import nearest_first
 from tests.support.driver import output_of, write_files
 from tests.support.exports import export_to
 

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from store import api
 from store.errors import StoreError
-from store.objects import index as module
-from store.objects.index import Index
+from store.objects import build_database as module
+from store.objects.build_database import Index
 from tests.support.driver import opened, output_of
 
 FORK = multiprocessing.get_context("fork")

@@ -14,7 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from derivations.addresses import split_address
+from derivations.url_parsing import split_address
 from store.errors import StoreError
 from store.fetch.downloads import downloads_for
 from tests.support.archives import tar_of, zip_of

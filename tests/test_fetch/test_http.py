@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from derivations.addresses import split_address
+from derivations.url_parsing import split_address
 from store.cache.format.signing_keys import generate_key
 from store.fetch import http
 from store.fetch.downloads import UnavailableError, downloads_for

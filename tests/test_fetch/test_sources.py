@@ -9,12 +9,12 @@ import pytest
 from derivations.errors import InputError
 from store import api
 from store.build.unpack_sources import stage_sources
-from store.cache.format.packing import Packer
-from store.cache.format.records import create_cache
+from store.cache.format.signed_records import create_cache
 from store.cache.format.signing_keys import generate_key, load_signing_key
+from store.cache.format.write_packs import Packer
 from store.cache.transfer.record_writer import RecordWriter
-from store.cache.transfer.sources import push_sources
-from store.cache.transports.transport import Directory
+from store.cache.transfer.source_downloads import push_sources
+from store.cache.transports.base_class_and_directory import Directory
 from store.errors import StoreError
 from store.realise.resolve_names import resolve
 from tests.support.archives import tar_of, zip_of

@@ -13,7 +13,7 @@ import lmdb
 
 from store.cache.format.audit_verdicts import push_verdict
 from store.context import Context
-from store.objects.path import list_paths
+from store.objects.store_path import list_paths
 from tests.test_faults.scenarios import build, run
 from tests.test_formats.frozen import freeze
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import store
 
 READERS = {
-    "objects/old_formats/paths.py",
+    "objects/old_formats/read_old_store_paths.py",
     # It reads the manifests of each release.
     "objects/manifest.py",
     # It gives the name that a commit's archive had in the caches of each release.

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from store.base.disk import remove_tree
-from store.objects.path import list_paths
+from store.objects.store_path import list_paths
 from tests.test_formats.frozen import thaw
 from tests.test_formats.machine import PROGRAMS, SAID, TRUST, fixture_file
 

@@ -14,15 +14,15 @@ from msgspec import msgpack
 from derivations.catalogue import Catalogue
 from derivations.errors import Error
 from derivations.file_hashing import file_digest
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.base.disk import remove_tree
-from store.cache.format.records import SignedVerdict, SourceRecord, read_signed
+from store.cache.format.signed_records import SignedVerdict, SourceRecord, read_signed
 from store.cache.transfer.path_lookup import Caches
 from store.gc.roots import list_roots
+from store.objects.build_database import Index
 from store.objects.generated_trees import read_tree_record
-from store.objects.index import Index
-from store.objects.path import list_paths
 from store.objects.published_area import read_area
+from store.objects.store_path import list_paths
 from tests.support.driver import output_of
 from tests.test_formats.frozen import thaw
 

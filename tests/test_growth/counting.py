@@ -15,7 +15,7 @@ from collections import Counter
 import cli
 import store
 from store.base import disk
-from store.realise.rebuild import RebuildStores
+from store.realise.rebuild_in_empty_store import RebuildStores
 from tests.support.driver import REPOSITORY
 
 OUR_CODE = tuple(str(REPOSITORY / name) for name in ("cli.py", "derivations", "sandbox", "store"))

@@ -7,10 +7,10 @@ from unittest import mock
 import msgspec
 
 from derivations.derivation import closure
-from derivations.sources.host_files import read_directory
+from derivations.sources.hash_local_files import read_directory
 from store import api
 from store.base import disk
-from store.build.input_paths import build_of, input_paths
+from store.build.dependency_store_paths import build_of, input_paths
 from store.objects.manifest import Provenance, contents_digest, describe
 from store.realise.resolve_names import resolve
 from tests.support.driver import write_files

@@ -1,7 +1,7 @@
 import pytest
 
 from derivations.catalogue import Catalogue
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.settings import load_settings
 
 SHA256 = "ab" * 32

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from store.base import ar
+from store.base import ar_archives
 
 
 def made_by_ar(folder, modifier):
@@ -19,7 +19,7 @@ def made_by_ar(folder, modifier):
 
 
 def walk(data):
-    return list(ar.entries(lambda count, at: data[at : at + count]))
+    return list(ar_archives.entries(lambda count, at: data[at : at + count]))
 
 
 def test_the_walk_finds_what_ar_wrote(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from store.settings import load_settings
 from store.stage.build_log import failure

@@ -22,7 +22,7 @@ from store.cache.format import signing_keys
 from store.commands import command_names
 from store.fetch import http
 from store.realise.resolve_names import Request, all_steps
-from store.registries.step_downloads import downloads_of
+from store.registries.download_build_inputs import downloads_of
 from tests.support.archives import tar_of
 from tests.support.driver import Driver, write_files
 from tests.support.routes import RoutedServer, basic, with_login

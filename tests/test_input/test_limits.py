@@ -27,7 +27,7 @@ try:
 except Error as error:
     print(error.message)
 """
-PLAN = "from derivations.plan.steps import *; plan(Catalogue([sys.argv[1]]), ['app'])"
+PLAN = "from derivations.plan.plan_builds import *; plan(Catalogue([sys.argv[1]]), ['app'])"
 UNPACK = "from store.fetch.archives import *; unpack(sys.argv[1], sys.argv[1] + '.out', 'it')"
 
 

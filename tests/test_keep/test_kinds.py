@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import Error
-from store.base.directory_kinds import kind_of
+from store.base.detect_directory_kind import kind_of
 from store.base.disk import remove_tree
-from store.cache.format.records import create_cache
-from store.cache.transports.transport import Directory
+from store.cache.format.signed_records import create_cache
+from store.cache.transports.base_class_and_directory import Directory
 from store.export.destination import check_destination
 from store.gc.choose_garbage import Limits
 from store.gc.collect import collect

@@ -2,7 +2,7 @@
 
 import pytest
 
-from store.audit.generated_files import audit_view
+from store.audit.regenerate_and_compare import audit_view
 from tests.support.driver import output_of
 from tests.support.exports import export_to
 from tests.support.images import unpack_image

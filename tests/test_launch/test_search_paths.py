@@ -29,7 +29,7 @@ PROJECT = """
 @pytest.mark.parametrize("count", [3, pytest.param(700, marks=pytest.mark.large)])
 def test_a_build_and_a_view_find_each_of_many_packages(store, count, monkeypatch):
     if count == 3:
-        monkeypatch.setattr("store.stage.search_paths._NAMED", 1)
+        monkeypatch.setattr("store.stage.cmake_and_pkgconfig_paths._NAMED", 1)
     names = [f"leaf{number:03}" for number in range(count)]
     for name in names:
         store.recipe(name, LEAF.replace("NAME", name))

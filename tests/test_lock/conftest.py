@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import Error
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.api import Request
 from store.lock.write import lock
 from store.progress import Reporter

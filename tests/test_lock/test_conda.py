@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from store.registries.step_downloads import fetch_pin
+from store.registries.download_build_inputs import fetch_pin
 from tests.test_imports.registries import sha256
 
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from store.registries.debian.package_index import Package, PackageIndex
-from store.registries.debian.relations import compare, parse
 from store.registries.debian.resolver import NoSolutionError, Wish, choose_packages
+from store.registries.debian.versions_and_dependency_syntax import compare, parse
 from tests.test_imports.registries import DebianArchive
 
 versions = st.from_regex(r"([01]:)?[0-2][0-2a.+~]{0,3}(-[0-2a+~]{1,2})?", fullmatch=True)

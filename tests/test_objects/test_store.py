@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from derivations.file_hashing import LARGE_FILE
-from derivations.sources.host_files import read_directory
-from derivations.tree import content_digest
+from derivations.file_tree import content_digest
+from derivations.sources.hash_local_files import read_directory
 from store.build.add_directory import add_tree
 from store.errors import StoreError
 from store.objects.embedded_prefixes import mapped_back, padded_prefix, rewritten, sandbox_prefix

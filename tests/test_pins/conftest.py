@@ -5,7 +5,7 @@ import json
 import pytest
 
 from derivations.derivation import closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store import api
 from tests.support.driver import write_files
 

@@ -7,7 +7,7 @@ import pytest
 
 from derivations.catalogue import BUILT_IN
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store import api
 from tests.support.driver import output_of, write_files
 from tests.test_daily.test_new import add_sdist

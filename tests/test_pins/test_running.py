@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from store import api
-from store.audit.generated_files import audit_view
-from store.objects.path import closure_of
+from store.audit.regenerate_and_compare import audit_view
+from store.objects.store_path import closure_of
 from tests.support.driver import opened, output_of, write_files
 from tests.test_imports.registries import add_wheel
 

@@ -7,7 +7,7 @@ import pytest
 
 from derivations.derivation import closure
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.support.driver import Driver, write_files
 from tests.test_imports.registries import add_wheel
 from tests.test_pins.test_sources import add_source, refusal

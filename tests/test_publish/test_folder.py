@@ -6,7 +6,7 @@ import pytest
 
 from derivations.errors import Error
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD
+from store.base.detect_directory_kind import AREA_RECORD
 from store.build.add_directory import add_tree
 from store.objects.published_area import LOCK_FILE, problems, read_area
 from tests.support.driver import COMMAND, output_of, write_files

@@ -3,8 +3,8 @@
 import pytest
 
 from store.cache.format.signing_keys import generate_key
-from store.objects.path_text import name_of
 from store.objects.published_area import read_area
+from store.objects.store_path_syntax import name_of
 from tests.support.driver import output_of
 
 

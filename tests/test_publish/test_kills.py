@@ -6,9 +6,9 @@ import re
 import shutil
 
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD
-from store.objects.path import list_paths
+from store.base.detect_directory_kind import AREA_RECORD
 from store.objects.published_area import read_area
+from store.objects.store_path import list_paths
 from tests.support.killing import killed_at, listing
 
 

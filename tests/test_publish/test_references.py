@@ -10,7 +10,7 @@ import pytest
 from derivations.errors import Error
 from store import api
 from store.base import disk
-from store.objects.path import list_paths
+from store.objects.store_path import list_paths
 from tests.support.driver import COMMAND, Driver, output_of, write_files
 
 LIBRARY = """

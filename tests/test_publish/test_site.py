@@ -8,7 +8,7 @@ import pytest
 
 from derivations.errors import Error
 from store.base import disk
-from store.base.directory_kinds import AREA_RECORD
+from store.base.detect_directory_kind import AREA_RECORD
 from store.objects.published_area import read_area
 from store.publish.cvmfs_repository import Repository
 from tests.support.driver import COMMAND, output_of

@@ -9,11 +9,11 @@ import pytest
 from derivations.catalogue import Catalogue
 from derivations.derivation import Derivation
 from derivations.recipes.platforms import DEFAULT_PLATFORM
-from derivations.sources.host_files import read_directory
+from derivations.sources.hash_local_files import read_directory
 from store.errors import StoreError
 from store.objects.manifest import Provenance, describe
-from store.objects.path import unregistered_path
-from store.replace.lost_symbols import require_symbols
+from store.objects.store_path import unregistered_path
+from store.replace.missing_symbol_checks import require_symbols
 from tests.support.driver import write_files
 
 LOADER = "/lib64/ld-linux-x86-64.so.2"

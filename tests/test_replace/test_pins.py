@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from store.objects.path import closure_of
+from store.objects.store_path import closure_of
 from tests.support.archives import Link
 from tests.support.driver import opened, output_of, write_files
 from tests.test_imports.conftest import mirrored  # noqa: F401

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.cache.format.signing_keys import generate_key
 from tests.support.driver import Driver, opened, output_of
 from tests.test_replace.conftest import Project

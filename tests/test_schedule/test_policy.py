@@ -5,8 +5,8 @@ import pytest
 from benchmarks import scheduling
 from store import api
 from store.realise.resolve_names import resolve
-from store.schedule.costs import cost_of
-from store.schedule.policy import Budget, Cost, Policy, Task
+from store.schedule.estimate_build_resources import cost_of
+from store.schedule.job_allocation_policy import Budget, Cost, Policy, Task
 
 GB = 10**9
 

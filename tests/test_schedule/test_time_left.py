@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from derivations.catalogue import Catalogue
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.base.units import parse_duration
 from store.schedule.time_left import TimeLeft
 

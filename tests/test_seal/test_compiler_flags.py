@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from store.objects.embedded_prefixes import sandbox_prefix
-from store.objects.launch.script import sidecar
+from store.objects.launch.launcher_script import sidecar
 from tests.support.driver import output_of, write_files
 
 FILES = {

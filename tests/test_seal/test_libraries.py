@@ -6,7 +6,7 @@ import shutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from derivations.recipes.processors import PROCESSORS
+from derivations.recipes.cpu_architectures import PROCESSORS
 from store.base.elf import read_elf
 from tests.support.driver import output_of
 

@@ -6,10 +6,10 @@ import tomllib
 import pytest
 
 from derivations.derivation import closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from store.base.disk import remove_tree
 from store.context import catalogue_of
-from store.objects.path import closure_of
+from store.objects.store_path import closure_of
 from store.settings import Settings, load_settings
 from tests.support.driver import REPOSITORY, Driver, opened
 from tests.support.exports import Host

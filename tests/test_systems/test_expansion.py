@@ -6,7 +6,7 @@ import pytest
 
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.support.driver import write_files
 
 DEB13 = "deb13_amd64_gcc14"

@@ -1,7 +1,7 @@
 """Flags for one package and for one processor."""
 
 from derivations.derivation import closure
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.support.driver import output_of, write_files
 
 V2 = '[flags]\nc = ["-O3", "-march=x86-64-v2"]\n'

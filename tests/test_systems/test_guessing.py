@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from store import api
-from store.author.guess_build import guess_build
+from store.author.guess_build_system import guess_build
 from tests.support.driver import write_files
 from tests.test_imports.registries import add_wheel
 

@@ -11,7 +11,7 @@ import pytest
 from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.errors import InputError
 from derivations.plan.compiler_flags import languages_of
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from derivations.recipes.project import find_project, read_project
 from derivations.recipes.recipe import Toolchain
 from store.context import catalogue_of

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from derivations.catalogue import Catalogue
-from derivations.plan.steps import plan
+from derivations.plan.plan_builds import plan
 from tests.test_daily.test_new import add_sdist
 from tests.test_imports.registries import add_wheel
 from tests.test_systems.test_building import BACKENDS

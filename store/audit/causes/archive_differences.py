@@ -9,9 +9,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from store.audit.causes.findings import MOST_FINDINGS, Cause, Data, Finding, Inspect, best, inside
+from store.audit.causes.kinds_of_cause import (
+    MOST_FINDINGS,
+    Cause,
+    Data,
+    Finding,
+    Inspect,
+    best,
+    inside,
+)
 from store.audit.causes.text_differences import by_unique_name, compare_lists
-from store.base import ar
+from store.base import ar_archives
 from store.fetch.compression import decompressed
 
 _MOST_UNPACKED = 256 << 20
@@ -29,7 +37,7 @@ Reader = Callable[[Data], Iterator[Member]]
 
 
 def reader_of(data: Data) -> Reader | None:
-    if data[:8] == ar.MAGIC:
+    if data[:8] == ar_archives.MAGIC:
         return _ar
     if data[:4] == b"PK\x03\x04":
         return _zip
@@ -69,7 +77,7 @@ def compare_compressed(
 
 def _ar(data: Data) -> Iterator[Member]:
     long_names = b""
-    for entry in ar.entries(lambda count, at: data[at : at + count]):
+    for entry in ar_archives.entries(lambda count, at: data[at : at + count]):
         header, start, size = entry.header, entry.start, entry.size
         if (name := header[:16].rstrip()) == b"//":
             long_names = data[start : start + size]

@@ -5,7 +5,7 @@ import re
 import time
 from collections import Counter
 
-from store.audit.causes.findings import (
+from store.audit.causes.kinds_of_cause import (
     Cause,
     Data,
     Finding,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
-from store.audit.causes.findings import (
+from store.audit.causes.kinds_of_cause import (
     Data,
     Finding,
     Inspect,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import zstandard
 
-from store.audit.causes.findings import MOST_FINDINGS, Data, Finding, Inspect, best, inside
+from store.audit.causes.kinds_of_cause import MOST_FINDINGS, Data, Finding, Inspect, best, inside
 
 PLAIN, COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 # After the magic, the version and the method: the whole size, the unpacked size, and a hash.

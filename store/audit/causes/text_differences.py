@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from store.audit.causes.findings import Cause, Finding, best, first_difference, inside, shown
+from store.audit.causes.kinds_of_cause import Cause, Finding, best, first_difference, inside, shown
 
 _T = TypeVar("_T")
 _DAY = rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"

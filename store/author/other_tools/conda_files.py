@@ -8,8 +8,8 @@ from derivations.errors import InputError
 from derivations.recipes.parse_errors import character_hint
 from derivations.recipes.read_toml_files import read_text
 from store.author.other_tools.conda_specs import add_channels, add_spec
-from store.author.other_tools.package_list import PackageList
 from store.author.other_tools.pip_requirements import read_requirements
+from store.author.other_tools.requested_packages import PackageList
 
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables")
 # mamba's conditions, with whether each holds.

@@ -9,7 +9,7 @@ from rattler.exceptions import InvalidMatchSpecError
 
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Pin
-from store.author.other_tools.package_list import AskedConda, PackageList
+from store.author.other_tools.requested_packages import AskedConda, PackageList
 from store.registries.conda.channels import (
     CHANNEL,
     is_channel_name,

@@ -10,13 +10,13 @@ from urllib.parse import urljoin
 
 from msgspec.structs import replace
 
-from derivations.addresses import Address, parse_address
 from derivations.errors import InputError
-from derivations.recipes.pin_tables import requirement_text
+from derivations.recipes.pypi_pin_tables import requirement_text
 from derivations.recipes.read_toml_files import decode_text, read_text
 from derivations.recipes.recipe import Build
-from store.author.other_tools.package_list import AskedPin, PackageList
-from store.author.other_tools.requirement_texts import read_requirement
+from derivations.url_parsing import Address, parse_address
+from store.author.other_tools.parse_pip_requirement import read_requirement
+from store.author.other_tools.requested_packages import AskedPin, PackageList
 from store.fetch.downloads import downloads_for
 from store.registries.requested_indexes import Kind
 

@@ -11,13 +11,13 @@ import msgspec
 from msgspec.structs import replace
 
 from derivations.errors import InputError
-from derivations.recipes.pin_tables import PinSpec, requirement_text
+from derivations.recipes.pypi_pin_tables import PinSpec, requirement_text
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate
 from store.author.other_tools.conda_specs import add_channels, add_spec, bound_python, read_spec
-from store.author.other_tools.package_list import AskedPin, PackageList
+from store.author.other_tools.parse_pip_requirement import read_requirement, with_absolute_path
 from store.author.other_tools.pyproject import Keys, Place, Pyproject, add_sources_of, choose_parts
-from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
+from store.author.other_tools.requested_packages import AskedPin, PackageList
 from store.registries.conda.channels import subdir_of
 
 _Specs = dict[str, str | Table]

@@ -13,15 +13,15 @@ from packaging.dependency_groups import resolve_dependency_groups
 from packaging.markers import InvalidMarker, Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from derivations.addresses import without_logins
 from derivations.errors import InputError, suggest
-from derivations.recipes.pin_tables import PinSpec
+from derivations.recipes.pypi_pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate, read_text
-from store.author.other_tools.package_list import AskedPin, PackageList
+from derivations.url_parsing import without_logins
+from store.author.other_tools.parse_pip_requirement import read_requirement, with_absolute_path
 from store.author.other_tools.pip_requirements import add_constraint, read_requirements
-from store.author.other_tools.requirement_texts import read_requirement, with_absolute_path
-from store.author.python_project import indexes_of_tools, read_python_project
+from store.author.other_tools.requested_packages import AskedPin, PackageList
+from store.author.read_python_metadata import indexes_of_tools, read_python_project
 from store.registries.pypi.read_other_toml import read_other_toml
 
 # These keys of [tool.uv] would change what is installed. The rest say how uv itself works.

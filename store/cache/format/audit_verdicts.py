@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.object_list import write_object_list
-from store.cache.format.records import (
+from store.cache.format.contents_list_for_http import write_object_list
+from store.cache.format.read_signed_store_path import Offer
+from store.cache.format.signed_records import (
     Outcome,
     SignedVerdict,
     create_cache,
     read_own,
     write_signed,
 )
-from store.cache.format.signed_path import Offer
 from store.cache.format.signing_keys import load_signing_key
 from store.cache.transports.open_by_address import open_writable
 from store.context import Context

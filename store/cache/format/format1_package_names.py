@@ -13,9 +13,9 @@ from itertools import groupby
 from store.cache.errors import damaged
 from store.cache.format.push_history import History, Push
 from store.cache.format.push_history_files import NAME
-from store.cache.format.records import PushRecord, read_note, require_no_web_page
-from store.cache.transports.transport import Transport, Writable
-from store.objects.path_text import is_store_path, name_of, names_of, version_of
+from store.cache.format.signed_records import PushRecord, read_note, require_no_web_page
+from store.cache.transports.base_class_and_directory import Transport, Writable
+from store.objects.store_path_syntax import is_store_path, name_of, names_of, version_of
 
 OLD_NOTE = re.compile(rf"names/({NAME}(?:@{NAME})?)")
 _STAMP = re.compile(r"pushes/(.+)/([0-9]{1,20})")

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 
-from derivations.walk import dependencies_first, nearest_first
+from derivations.graph_walk import dependencies_first, nearest_first
 from store.cache.errors import CacheError
-from store.cache.format.records import PushRecord
-from store.objects.path_text import platform_of, version_of
+from store.cache.format.signed_records import PushRecord
+from store.objects.store_path_syntax import platform_of, version_of
 
 
 class Push(msgspec.Struct, frozen=True, eq=False):

@@ -14,7 +14,7 @@ from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, unless_damaged
 from store.cache.format.push_history import History, Push
-from store.cache.format.records import (
+from store.cache.format.signed_records import (
     FORMAT,
     PushRecord,
     Signed,
@@ -27,9 +27,9 @@ from store.cache.format.records import (
     write_signed,
 )
 from store.cache.format.signing_keys import SigningKey, Trusted, key_id
-from store.cache.transports.transport import Transport, Writable
+from store.cache.transports.base_class_and_directory import Transport, Writable
 from store.objects.manifest import Record
-from store.objects.path_text import is_store_path
+from store.objects.store_path_syntax import is_store_path
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.+~-]{0,199}"
 # The groups are the name, the push's id and the signer.

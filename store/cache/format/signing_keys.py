@@ -10,9 +10,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from derivations.addresses import Secret, refuse_key
 from derivations.errors import InputError
 from derivations.recipes.read_toml_files import read_text
+from derivations.url_parsing import Secret, refuse_key
 from store.base import disk
 
 SigningKey = Ed25519PrivateKey

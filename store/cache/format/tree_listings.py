@@ -6,7 +6,7 @@ import zlib
 import msgspec
 from blake3 import blake3
 
-from derivations.tree import Entry, Tree, content_digest
+from derivations.file_tree import Entry, Tree, content_digest
 from store.cache.errors import damaged
 from store.errors import StoreError
 from store.objects.manifest import Manifest, decode_tree, encode_tree

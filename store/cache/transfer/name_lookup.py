@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 
 from derivations.derivation import Step
-from derivations.walk import levels
+from derivations.graph_walk import levels
 from store.cache.errors import CacheError, untrusted
 from store.cache.format.format1_package_names import old_history, read_old_name
 from store.cache.format.push_history import History, Push
 from store.cache.format.push_history_files import NAME, history_of, read_envelopes
 from store.cache.transfer.path_lookup import Caches
-from store.cache.transports.transport import Transport
+from store.cache.transports.base_class_and_directory import Transport
 from store.objects.manifest import Manifest
-from store.objects.path_text import id_of, name_of, platform_of, store_path_in
+from store.objects.store_path_syntax import id_of, name_of, platform_of, store_path_in
 
 
 def last_push(caches: Caches, name: str, platform: str = "") -> Push | None:

@@ -5,24 +5,24 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from derivations.addresses import split_address
 from derivations.errors import InputError
-from derivations.walk import levels
+from derivations.graph_walk import levels
+from derivations.url_parsing import split_address
 from store.cache.errors import CacheError, untrusted
 from store.cache.format.audit_verdicts import recency, require_audits
-from store.cache.format.records import (
+from store.cache.format.read_signed_store_path import Offer, checked_manifest
+from store.cache.format.signed_records import (
     PathRecord,
     SignedVerdict,
     first_signer,
     read_signed,
     require_cache,
 )
-from store.cache.format.signed_path import Offer, checked_manifest
 from store.cache.format.signing_keys import load_trusted
+from store.cache.transports.base_class_and_directory import Transport
 from store.cache.transports.open_by_address import open_transport
-from store.cache.transports.transport import Transport
 from store.context import Context, map_threads
-from store.objects.path_text import is_store_path
+from store.objects.store_path_syntax import is_store_path
 
 _T = TypeVar("_T")
 

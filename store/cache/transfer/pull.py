@@ -5,16 +5,16 @@ import os
 from collections.abc import Mapping, Sequence
 
 from derivations import canonical
-from derivations.tree import Entry
-from derivations.walk import levels
+from derivations.file_tree import Entry
+from derivations.graph_walk import levels
 from store.base import disk
 from store.base.units import size_text
 from store.cache.batches import RECORDS_A_BATCH, batches
 from store.cache.errors import CacheError, damaged
-from store.cache.format.records import moved_since
-from store.cache.format.signed_path import Offer
+from store.cache.format.read_packs import FileSink, FramePlan
+from store.cache.format.read_signed_store_path import Offer
+from store.cache.format.signed_records import moved_since
 from store.cache.format.tree_listings import distinct_files
-from store.cache.format.unpacking import FileSink, FramePlan
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transfer.summary import Transfer, transfer
 from store.context import Context
@@ -22,9 +22,9 @@ from store.objects.embedded_prefixes import check_room, padded_prefix, sandbox_p
 from store.objects.generated_trees import lay_out_without_files
 from store.objects.hard_link_pool import mode_of
 from store.objects.manifest import Manifest
-from store.objects.path import content_conflicts
-from store.objects.path_text import id_of
 from store.objects.relocate import Place
+from store.objects.store_path import content_conflicts
+from store.objects.store_path_syntax import id_of
 
 
 def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = None) -> Transfer:

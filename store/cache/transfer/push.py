@@ -12,15 +12,15 @@ import msgspec
 from derivations.derivation import Step
 from store.cache.batches import by_height
 from store.cache.errors import CacheError, unless_damaged
-from store.cache.format.object_list import write_object_list
-from store.cache.format.packing import Blob, Packer
+from store.cache.format.contents_list_for_http import write_object_list
 from store.cache.format.push_history_files import (
     add_push,
     history_of,
     read_envelopes,
     write_summary,
 )
-from store.cache.format.records import (
+from store.cache.format.read_signed_store_path import checked_manifest
+from store.cache.format.signed_records import (
     PathRecord,
     PushRecord,
     create_cache,
@@ -31,23 +31,23 @@ from store.cache.format.records import (
     write_signed,
     write_signer,
 )
-from store.cache.format.signed_path import checked_manifest
 from store.cache.format.signing_keys import key_id, load_signing_key, secret_text
 from store.cache.format.tree_listings import distinct_files, split_listing
+from store.cache.format.write_packs import Blob, Packer
 from store.cache.transfer.record_writer import RecordWriter
 from store.cache.transfer.summary import Transfer, transfer
-from store.cache.transports.leases import leased
+from store.cache.transports.base_class_and_directory import Writable
 from store.cache.transports.open_by_address import open_writable
-from store.cache.transports.transport import Writable
+from store.cache.transports.push_and_prune_locks import leased
 from store.context import Context
 from store.objects.manifest import Manifest, encode_manifest, encode_tree
-from store.objects.path import StorePath
-from store.objects.path_text import name_of
 from store.objects.private_content_checks import (
     require_shippable,
     require_shippable_sources,
     require_without_key,
 )
+from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import name_of
 
 # Returns the key that had first pushed a path when this push began, or "" if none had.
 _Signers = Callable[[str], str]
@@ -93,8 +93,8 @@ def push_paths(
             writer.packer.map(partial(_repair_others, writer), closure)
         sent_sources = 0
         if sources:
-            from store.cache.transfer.recipes import push_recipes
-            from store.cache.transfer.sources import push_sources
+            from store.cache.transfer.recipes_for_auditors import push_recipes
+            from store.cache.transfer.source_downloads import push_sources
 
             sent_sources = push_sources(context, writer, steps)
             push_recipes(context, writer, steps)

@@ -4,10 +4,16 @@ import re
 from typing import TypeVar
 
 from store.cache.errors import unless_damaged
-from store.cache.format.packing import Packer
-from store.cache.format.records import Body, read_envelope, read_own, write_envelope, write_signed
+from store.cache.format.signed_records import (
+    Body,
+    read_envelope,
+    read_own,
+    write_envelope,
+    write_signed,
+)
 from store.cache.format.signing_keys import SigningKey
-from store.cache.transports.transport import Writable
+from store.cache.format.write_packs import Packer
+from store.cache.transports.base_class_and_directory import Writable
 
 _B = TypeVar("_B", bound=Body)
 

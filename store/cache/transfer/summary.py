@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from store.cache.transports.transport import Transport
-from store.objects.path import StorePath
+from store.cache.transports.base_class_and_directory import Transport
+from store.objects.store_path import StorePath
 
 
 class Transfer(msgspec.Struct, frozen=True, rename="kebab"):

@@ -12,8 +12,8 @@ from botocore.configprovider import ConfiguredEndpointProvider
 from botocore.exceptions import BotoCoreError, ClientError, ProfileNotFound
 from obstore.auth.boto3 import Boto3CredentialProvider
 
-from derivations.addresses import Address, parse_address, redacted
 from derivations.errors import InputError
+from derivations.url_parsing import Address, parse_address, redacted
 from store.cache.errors import bad_address, down
 from store.fetch.http import Client, NetworkError
 

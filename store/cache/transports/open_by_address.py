@@ -3,11 +3,11 @@
 import os
 from urllib.parse import unquote
 
-from derivations.addresses import parse_address
 from derivations.errors import InputError
+from derivations.url_parsing import parse_address
 from store.base.path_arguments import typed_path
 from store.cache.errors import CacheError, bad_address
-from store.cache.transports.transport import Directory, Transport, Writable
+from store.cache.transports.base_class_and_directory import Directory, Transport, Writable
 from store.context import Context
 from store.settings import Settings
 

@@ -10,11 +10,11 @@ from urllib.parse import unquote
 from obstore.exceptions import BaseError, GenericError, PermissionDeniedError
 from obstore.store import S3Store
 
-from derivations.addresses import Address, redacted
+from derivations.url_parsing import Address, redacted
 from store.base.disk import read_bytes
 from store.cache.errors import damaged, down
 from store.cache.transports.aws_config import bucket_config, bucket_region
-from store.cache.transports.transport import DeniedError, Span, Writable
+from store.cache.transports.base_class_and_directory import DeniedError, Span, Writable
 from store.fetch.proxies import check_proxies
 
 _RETRIES = 4

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
-from derivations.addresses import Address
+from derivations.url_parsing import Address
 from store.cache.errors import damaged, down
-from store.cache.transports.transport import DeniedError, Span, Transport
+from store.cache.transports.base_class_and_directory import DeniedError, Span, Transport
 from store.context import Context
 from store.fetch.http import Client, NetworkError, Reply, read_up_to
 

@@ -10,11 +10,10 @@ from store.base.units import count_text
 from store.cache.batches import by_height
 from store.cache.errors import untrusted
 from store.cache.format.audit_verdicts import recency
-from store.cache.format.object_list import write_object_list
-from store.cache.format.packing import Packer
+from store.cache.format.contents_list_for_http import write_object_list
 from store.cache.format.push_history import History, Push
 from store.cache.format.push_history_files import history_of, read_summary, write_summary
-from store.cache.format.records import (
+from store.cache.format.signed_records import (
     Kind,
     Layout,
     Signed,
@@ -26,13 +25,14 @@ from store.cache.format.records import (
     write_signed,
 )
 from store.cache.format.signing_keys import SigningKey, key_id, load_signing_key, load_trusted
-from store.cache.transports.leases import leased
+from store.cache.format.write_packs import Packer
+from store.cache.transports.base_class_and_directory import Writable
 from store.cache.transports.open_by_address import open_transport, open_writable
-from store.cache.transports.transport import Writable
-from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord
+from store.cache.transports.push_and_prune_locks import leased
+from store.cache.upkeep.read_all_metadata import Inventory, Problem, StoredRecord
 from store.cache.upkeep.repacking import move_content
 from store.context import Context
-from store.objects.workspace import clear_leftovers
+from store.objects.process_work_directory import clear_leftovers
 
 
 class Copied(msgspec.Struct, frozen=True, rename="kebab"):

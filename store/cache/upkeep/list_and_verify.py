@@ -9,7 +9,8 @@ from blake3 import blake3
 
 from store.cache.errors import CacheError, damaged, missing
 from store.cache.format.push_history_files import read_summary, summary_name
-from store.cache.format.records import (
+from store.cache.format.read_packs import FileSink, FramePlan, parts_of
+from store.cache.format.signed_records import (
     Body,
     Outcome,
     SignedVerdict,
@@ -17,12 +18,11 @@ from store.cache.format.records import (
     read_envelope,
 )
 from store.cache.format.signing_keys import load_trusted
-from store.cache.format.unpacking import FileSink, FramePlan, parts_of
 from store.cache.transports.open_by_address import open_transport
-from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord, problem_of
+from store.cache.upkeep.read_all_metadata import Inventory, Problem, StoredRecord, problem_of
 from store.cache.upkeep.repacking import blobs_of
 from store.context import Context, map_threads
-from store.objects.path_text import name_of, names_of
+from store.objects.store_path_syntax import name_of, names_of
 
 
 class CachedPath(msgspec.Struct, frozen=True):

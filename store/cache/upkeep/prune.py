@@ -18,11 +18,10 @@ import msgspec
 from derivations.errors import suggest
 from store.base.units import count_text
 from store.cache.errors import CacheError
-from store.cache.format.object_list import RECORD_DIRECTORIES, write_object_list
-from store.cache.format.packing import Packer
+from store.cache.format.contents_list_for_http import RECORD_DIRECTORIES, write_object_list
 from store.cache.format.push_history import Push
 from store.cache.format.push_history_files import write_summary
-from store.cache.format.records import (
+from store.cache.format.signed_records import (
     Layout,
     SignedVerdict,
     dropped_name,
@@ -31,14 +30,15 @@ from store.cache.format.records import (
     write_envelope,
 )
 from store.cache.format.signing_keys import load_trusted
-from store.cache.transports.leases import leased
+from store.cache.format.write_packs import Packer
+from store.cache.transports.base_class_and_directory import Writable
 from store.cache.transports.open_by_address import open_writable
-from store.cache.transports.transport import Writable
-from store.cache.upkeep.inventory import Inventory, Problem, StoredRecord
+from store.cache.transports.push_and_prune_locks import leased
+from store.cache.upkeep.read_all_metadata import Inventory, Problem, StoredRecord
 from store.cache.upkeep.repacking import move_content
 from store.context import Context
-from store.objects.path_text import name_of
-from store.objects.workspace import clear_leftovers
+from store.objects.process_work_directory import clear_leftovers
+from store.objects.store_path_syntax import name_of
 
 DEFAULT_AGE = 30 * 86400
 # A pack is written anew if more of it than this is of no more use.

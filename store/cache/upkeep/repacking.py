@@ -7,8 +7,9 @@ import msgspec
 
 from store.cache.batches import batches
 from store.cache.errors import CacheError
-from store.cache.format.packing import Blob, PackedFrames, Packer
-from store.cache.format.records import (
+from store.cache.format.read_packs import FileSink, FramePlan
+from store.cache.format.read_signed_store_path import Offer
+from store.cache.format.signed_records import (
     Body,
     Layout,
     PathRecord,
@@ -16,11 +17,10 @@ from store.cache.format.records import (
     SourceRecord,
     following_moves,
 )
-from store.cache.format.signed_path import Offer
 from store.cache.format.tree_listings import distinct_files
-from store.cache.format.unpacking import FileSink, FramePlan
-from store.cache.transports.transport import Transport
-from store.cache.upkeep.inventory import Problem, StoredRecord, problem_of
+from store.cache.format.write_packs import Blob, PackedFrames, Packer
+from store.cache.transports.base_class_and_directory import Transport
+from store.cache.upkeep.read_all_metadata import Problem, StoredRecord, problem_of
 from store.context import Context
 
 

@@ -1,4 +1,5 @@
-# Follows choose.sh. One line a backend: its name, its visible GPUs, whether the host has a GPU of
+# Follows choose-backend.sh.
+# One line a backend: its name, its visible GPUs, whether the host has a GPU of
 # that vendor at all, and the remarks.
 for store_try in cuda rocm; do
     store_reason=

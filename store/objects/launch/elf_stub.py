@@ -4,7 +4,7 @@ import os
 import struct
 from functools import cache
 
-from derivations.recipes.processors import PROCESSORS, ProcessorName
+from derivations.recipes.cpu_architectures import PROCESSORS, ProcessorName
 from store.base.disk import read_head
 from store.base.templates import render
 

@@ -3,14 +3,14 @@
 The language is the part of Python that the stub uses. Each value is a 64-bit integer, and a string
 is its address. A name in capitals is global, and any other belongs to its function, which may not
 call itself. `a, b = c, d` assigns one after the other. Only `and` joins conditions.
-A call names a function, a system call, or an operation of instructions.py.
+A call names a function, a system call, or an operation of machine_code_encoding.py.
 """
 
 import ast
 from itertools import accumulate
 
-from derivations.recipes.processors import ProcessorName
-from store.objects.launch.instructions import SYSTEM_CALLS, A, B, encode
+from derivations.recipes.cpu_architectures import ProcessorName
+from store.objects.launch.machine_code_encoding import SYSTEM_CALLS, A, B, encode
 
 # The instruction that fetches a value, with a number, a variable or a label.
 _Operand = tuple[str, object]

@@ -13,14 +13,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from blake3 import blake3
 
+from derivations.file_tree import Entry, Tree
 from derivations.recipes.recipe import Environment, variable_name
-from derivations.tree import Entry, Tree
-from store.base.directory_kinds import kind_of
+from store.base.detect_directory_kind import kind_of
 from store.base.disk import read_bytes
 from store.base.shell_syntax import TOP, csh_lines, csh_word, sh_lines, sh_word
-from store.objects.environment import add, expand
 from store.objects.generated_trees import Node, file_node, link_node, listing
-from store.objects.path import StorePath
+from store.objects.merge_environment_variables import add, expand
+from store.objects.store_path import StorePath
 
 _LAUNCH, _SH, _CSH = ".store/launch", "etc/profile.d/init.sh", "etc/profile.d/init.csh"
 _DRIVER = re.compile(r"/(libcuda|libnvidia-ml)\.so\.1$")

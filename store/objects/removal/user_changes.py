@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from blake3 import blake3
 
 from derivations.file_hashing import file_digest
-from derivations.tree import Entry, Tree
-from store.base.directory_kinds import VIEW_RECORD
+from derivations.file_tree import Entry, Tree
+from store.base.detect_directory_kind import VIEW_RECORD
 from store.base.disk import EPOCH
 from store.errors import StoreError
 from store.objects.embedded_prefixes import mapped_back
@@ -24,9 +24,9 @@ from store.objects.generated_trees import (
     read_tree_record,
 )
 from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE
-from store.objects.old_formats.paths import read_path_record
-from store.objects.path import StorePath
-from store.objects.path_text import is_store_path
+from store.objects.old_formats.read_old_store_paths import read_path_record
+from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import is_store_path
 
 PATH_RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE, PATH_RECORD)
 _CATALOGS = (".cvmfscatalog", ".cvmfsautocatalog")

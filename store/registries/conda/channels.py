@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from derivations.addresses import Address, Secret
 from derivations.recipes.platforms import Platform
+from derivations.url_parsing import Address, Secret
 from store.registries.requested_indexes import Demand, comparable, local_or_remote
 
 CHANNEL = "conda-forge"

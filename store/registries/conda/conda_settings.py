@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import msgspec
 import yaml
 
-from derivations.addresses import Secret, redacted
 from derivations.errors import InputError
 from derivations.recipes.read_toml_files import read_text
+from derivations.url_parsing import Secret, redacted
 from store.registries.conda.channels import (
     CHANNEL,
     channel_words,

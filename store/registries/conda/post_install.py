@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from derivations.graph_walk import dependencies_first
 from derivations.recipes.recipe import Environment, Text, Variable
-from derivations.walk import dependencies_first
 from store.base import disk
 from store.base.templates import template_path
 from store.errors import StoreError
 from store.objects.embedded_prefixes import TEXT_PREFIX
-from store.objects.environment import apply
+from store.objects.merge_environment_variables import apply
 from store.registries.conda import activation
-from store.registries.conda.plugin_directories import extended_directories
-from store.registries.installation import BELOW, Installation, Unpacked
-from store.seal.output import is_listed
+from store.registries.conda.unreachable_plugin_warnings import extended_directories
+from store.registries.post_install_context import BELOW, Installation, Unpacked
+from store.seal.output_being_sealed import is_listed
 
 _MESSAGES = ".messages.txt"
 _SKIP = "if the package works without it, list it under [seal] remove"

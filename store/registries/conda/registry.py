@@ -8,10 +8,10 @@ from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment
 from store.context import Context
-from store.objects.scanned_files import ScannedFiles
+from store.objects.file_digest_cache import ScannedFiles
 from store.registries.conda import channels
-from store.registries.installation import Installation, Unpacked
 from store.registries.interface import Registry
+from store.registries.post_install_context import Installation, Unpacked
 from store.registries.requested_indexes import Demand, Places, addresses_of, by_address
 from store.registries.solver_types import Problem, Solution
 from store.settings import Settings, settings_path
@@ -63,7 +63,7 @@ class Conda(Registry):
         return pin.name if re.search("py[0-9h_]", pin.file.rpartition("-")[2]) else ""
 
     def listed_files(self, context: Context, pin: Pin) -> list[str]:
-        from store.registries.conda.remote_listing import remote_listing
+        from store.registries.conda.list_files_without_download import remote_listing
 
         url = next(self.pin_addresses(context, pin))
         return (

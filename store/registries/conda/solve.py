@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import msgspec
 
 from derivations.catalogue import BUILT_IN
-from derivations.plan.packages_in_dependencies import Holding
+from derivations.plan.already_installed_packages import Holding
 from derivations.recipes.lockfile import Pin, Used
 from derivations.recipes.platforms import Platform
 from derivations.recipes.read_toml_files import read_toml
@@ -21,8 +21,8 @@ from store.fetch.compression import decompressed
 from store.registries.conda import rattler_process
 from store.registries.conda.channels import CHANNEL, is_public_channel, split_channel, subdir_of
 from store.registries.conda.rattler_process import Answer, Package, Question
+from store.registries.installed_python_packages import held_distributions
 from store.registries.interface import registry_named
-from store.registries.python_distributions import held_distributions
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 # The kernel of the oldest system that a platform's glibc stands for.

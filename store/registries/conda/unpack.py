@@ -7,15 +7,15 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from derivations.file_tree import is_inside
 from derivations.recipes.platforms import Platform
-from derivations.tree import is_inside
 from store.base import disk
 from store.base.templates import render
 from store.base.untrusted_directories import is_real_directory, make_directories, move_into
 from store.fetch.archives import Unpacker, open_zip, unpack_tar, unpacking
 from store.objects.embedded_prefixes import SHORTEST_PREFIX, TEXT_PREFIX, padded_prefix
-from store.objects.scanned_files import ScannedFiles
-from store.registries.installation import Unpacked
+from store.objects.file_digest_cache import ScannedFiles
+from store.registries.post_install_context import Unpacked
 
 # What a line of info/has_prefix means when it gives only a path.
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from derivations.addresses import Address, Secret
+from derivations.url_parsing import Address, Secret
 
 # A snapshot's address ends with its time, as in /archive/debian/20260101T000000Z.
 _SNAPSHOT = r"/\d{8}(?:T\d{6}Z)?"

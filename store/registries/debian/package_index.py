@@ -7,7 +7,7 @@ from functools import cmp_to_key
 
 import msgspec
 
-from store.registries.debian.relations import Relation, compare, parse
+from store.registries.debian.versions_and_dependency_syntax import Relation, compare, parse
 
 _PRIORITIES = {"required": 0, "important": 1, "standard": 2, "optional": 3}
 _PROVIDED = re.compile(r"(?:^|,)\s*([^\s(,:|]+)")

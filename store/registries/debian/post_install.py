@@ -16,9 +16,9 @@ from store.registries.debian.alternatives import (
     parse_call,
     written_calls,
 )
-from store.registries.debian.host_paths import redirect_host_paths
-from store.registries.installation import Installation, Unpacked
-from store.seal.output import is_listed
+from store.registries.debian.hardcoded_usr_paths import redirect_host_paths
+from store.registries.post_install_context import Installation, Unpacked
+from store.seal.output_being_sealed import is_listed
 
 # What debhelper adds for bytecode, which sealing writes, and for upgrades.
 _ROUTINE = re.compile(

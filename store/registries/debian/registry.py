@@ -7,20 +7,20 @@ from functools import cmp_to_key
 from typing import Any
 from urllib.parse import quote
 
-from derivations.addresses import Address
 from derivations.derivation import Step
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment
+from derivations.url_parsing import Address
 from store.base.disk import read_head
 from store.context import Context
-from store.objects.scanned_files import ScannedFiles
+from store.objects.file_digest_cache import ScannedFiles
 from store.registries.debian.apt_settings import debian_archives
 from store.registries.debian.archive_addresses import main_archives, security_archives
-from store.registries.debian.relations import compare
-from store.registries.installation import Installation, Unpacked
+from store.registries.debian.versions_and_dependency_syntax import compare
 from store.registries.interface import Registry, SourceFile
+from store.registries.post_install_context import Installation, Unpacked
 from store.registries.requested_indexes import Demand, Places, addresses_of
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 from store.settings import Settings

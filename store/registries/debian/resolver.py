@@ -14,9 +14,9 @@ import msgspec
 import resolvelib
 from resolvelib.resolvers import Resolution
 
-from derivations.walk import nearest_first
+from derivations.graph_walk import nearest_first
 from store.registries.debian.package_index import Package, PackageIndex
-from store.registries.debian.relations import Relation, parse
+from store.registries.debian.versions_and_dependency_syntax import Relation, parse
 
 _MAX_ROUNDS = 20_000
 _MAX_REASONS = 6

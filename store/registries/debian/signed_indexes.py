@@ -13,16 +13,16 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 
-from derivations.addresses import Address
+from derivations.url_parsing import Address
 from store.base.disk import read_bytes, write_new
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.fetch.compression import decompressed
 from store.fetch.downloads import downloads_for
+from store.registries.cached_lookups import read_note, write_note
 from store.registries.debian.archive_addresses import is_snapshot, main_archives, security_archives
 from store.registries.debian.package_index import Package, PackageIndex, read_index
 from store.registries.interface import registry_named
-from store.registries.notes import read_note, write_note
 from store.registries.solver_types import UnsolvableError
 from store.settings import settings_path
 

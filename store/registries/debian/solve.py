@@ -5,7 +5,7 @@ from store.context import Context
 from store.registries.debian.package_index import Package, PackageIndex
 from store.registries.debian.resolver import NoSolutionError, Wish, choose_packages
 from store.registries.debian.signed_indexes import read_suites, require_current
-from store.registries.python_distributions import held_distributions
+from store.registries.installed_python_packages import held_distributions
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 
 from derivations.recipes.platforms import Platform
-from store.base import ar, disk
-from store.base.file_part import FilePart
+from store.base import ar_archives, disk
+from store.base.byte_range_reader import FilePart
 from store.base.untrusted_directories import is_real_directory, make_directories, move_into
 from store.fetch.archives import unpack_tar, unpacking
-from store.objects.scanned_files import ScannedFiles
-from store.registries.installation import Unpacked
+from store.objects.file_digest_cache import ScannedFiles
+from store.registries.post_install_context import Unpacked
 
 # Where each top-level directory goes. The rest, such as /var, belongs to a running system.
 _KEPT = {"usr": ""} | {name: name for name in ("bin", "sbin", "lib", "lib64", "etc", "opt")}
@@ -69,7 +69,7 @@ def _member(stream: io.BufferedReader, name: bytes) -> FilePart | None:
     """Find a member of a .deb, which is an ar archive: see deb(5)."""
     read = partial(os.pread, stream.fileno())
     with suppress(ValueError):
-        for entry in ar.entries(read):
+        for entry in ar_archives.entries(read):
             if entry.header.startswith(name):
                 return FilePart(read, entry.start, entry.size)
     return None

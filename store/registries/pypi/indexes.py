@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from urllib.parse import urljoin
 
-from derivations.addresses import parse_address
 from derivations.errors import InputError
+from derivations.url_parsing import parse_address
 from store.registries.pypi.pip_settings import pip_settings
 from store.registries.pypi.uv_settings import uv_settings
 from store.registries.requested_indexes import (

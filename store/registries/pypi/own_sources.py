@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from derivations.addresses import parse_address, split_address
 from derivations.plan.hashed_inputs import archive_stem
 from derivations.recipes.lockfile import Pin
-from derivations.recipes.pin_choices import pin_keys
-from derivations.recipes.pin_tables import PinSpec
+from derivations.recipes.pin_requests_for_platform import pin_keys
+from derivations.recipes.pypi_pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import applies, project_name
+from derivations.url_parsing import parse_address, split_address
 from store.context import Context
 from store.fetch.downloads import downloads_for
 from store.fetch.git import fetch_commit

@@ -8,18 +8,18 @@ from email.parser import HeaderParser
 from functools import partial
 from typing import Any
 
-from derivations.addresses import Address
 from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
 from derivations.recipes.python_names_and_markers import project_name
+from derivations.url_parsing import Address
 from store.base.disk import read_head
 from store.context import Context, map_threads
-from store.objects.scanned_files import ScannedFiles
-from store.registries.installation import Unpacked
+from store.objects.file_digest_cache import ScannedFiles
 from store.registries.interface import Registry, SourceFile
+from store.registries.post_install_context import Unpacked
 from store.registries.pypi.indexes import configured_indexes, index_remedy
 from store.registries.requested_indexes import Demand, Places
 from store.registries.solver_types import Problem, Solution

@@ -20,15 +20,15 @@ from packaging.utils import (
 )
 from packaging.version import InvalidVersion, Version
 
-from derivations.addresses import Secret, split_address
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
+from derivations.url_parsing import Secret, split_address
 from store.context import Context
 from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.range_requests import open_ranges
+from store.registries.cached_lookups import read_note, write_note
 from store.registries.interface import registry_named
-from store.registries.notes import read_note, write_note
 from store.registries.pypi.own_sources import read_own_sources
 from store.registries.pypi.requirements import corrected
 from store.registries.pypi.sdist_metadata import Sdist, Stated, stated_in, wheel_metadata

@@ -11,9 +11,9 @@ from urllib.parse import parse_qsl, quote, unquote, urljoin
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from derivations.addresses import Address
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name, python_release
+from derivations.url_parsing import Address
 from store.context import Context
 from store.errors import StoreError
 from store.fetch.downloads import UnavailableError, downloads_for

@@ -12,9 +12,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from derivations.errors import suggest
+from derivations.graph_walk import nearest_first
 from derivations.recipes.lockfile import Pin
-from derivations.recipes.pin_choices import PinChoice
-from derivations.recipes.pin_tables import PYTHON
+from derivations.recipes.pin_requests_for_platform import PinChoice
+from derivations.recipes.pypi_pin_tables import PYTHON
 from derivations.recipes.python_names_and_markers import (
     applies,
     project_name,
@@ -23,12 +24,11 @@ from derivations.recipes.python_names_and_markers import (
 )
 from derivations.recipes.recipe import Import
 from derivations.recipes.registries.pypi import is_sdist
-from derivations.walk import nearest_first
 from store.context import Context
+from store.registries.installed_python_packages import Distribution, held_distributions
 from store.registries.pypi.releases import Metadata, PypiRelease, PypiReleases
 from store.registries.pypi.requirements import parse_requirement, plain
 from store.registries.pypi.uv_process import choose_versions
-from store.registries.python_distributions import Distribution, held_distributions
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 # What asks for each package: a chain of names from the recipe down, and the last one's words.

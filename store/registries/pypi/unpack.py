@@ -17,8 +17,8 @@ from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
 from store.base.templates import render
 from store.fetch.archives import Unpacker, open_zip, unpacking
-from store.objects.scanned_files import ScannedFiles
-from store.registries.installation import Unpacked
+from store.objects.file_digest_cache import ScannedFiles
+from store.registries.post_install_context import Unpacked
 
 _ENTRY_POINT = re.compile(r"([^=]+?)\s*=\s*([\w.]+)\s*:\s*([\w.]+)\s*(?:\[.*\])?")
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from derivations.addresses import Secret
 from derivations.recipes.read_toml_files import convert, read_text
+from derivations.url_parsing import Secret
 from store.registries.pypi.read_other_toml import read_other_toml
 from store.registries.requested_indexes import Demand, Kind
 

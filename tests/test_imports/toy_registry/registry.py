@@ -4,8 +4,8 @@ import json
 
 from derivations.recipes.lockfile import Pin
 from store.fetch.archives import unpack
-from store.registries.installation import Unpacked
 from store.registries.interface import Registry
+from store.registries.post_install_context import Unpacked
 from store.registries.solver_types import Solution, UnsolvableError
 
 

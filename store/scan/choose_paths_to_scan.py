@@ -1,0 +1,92 @@
+"""Gather the store paths to scan: of named packages, an export, a published area or a cache."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from derivations.derivation import Step, closure
+from derivations.errors import InputError
+from derivations.graph_walk import chain_to, first_users
+from store.base.detect_directory_kind import kind_of
+from store.cache.transfer.path_lookup import Caches
+from store.cache.upkeep.read_all_metadata import Inventory
+from store.context import Context
+from store.objects.generated_trees import read_tree_record
+from store.objects.store_path import StorePath, closure_of, list_paths, path_at
+from store.objects.store_path_syntax import name_of
+from store.realise.rebuild_in_empty_store import step_of
+from store.realise.resolve_names import Request, all_steps, existing, names_directory
+from store.verify.check_views import members_of
+from store.verify.read_store_path_files import PathFiles, files_of, is_cache, offered_files
+
+
+class Scanned(NamedTuple):
+    """A store path to scan. `chain` has the packages that lead to it, and ends with its own name.
+
+    `step` is its build, if a recipe here gives it. `on_disk` is None for a path in a cache.
+    """
+
+    files: PathFiles
+    chain: list[str]
+    step: Step | None
+    on_disk: StorePath | None
+
+
+def paths_to_scan(context: Context, request: Request, trust: Sequence[str]) -> list[Scanned]:
+    """Return all that the names of `request` hold or need at run time, the nearest first."""
+    files: dict[str, PathFiles] = {}
+    tops: list[StorePath] = []
+    names = []
+    for name in request.names:
+        is_directory = names_directory(context, name)
+        if is_cache(name) and (is_directory or "://" in name):
+            files |= _in_cache(context, name, trust)
+        elif is_directory:
+            tops += _in_directory(name)
+        else:
+            names.append(name)
+    request = msgspec.structs.replace(request, names=names)
+    on_disk = {path.path: path for path in closure_of([*tops, *existing(context, request)])}
+    files |= {name: files_of(path) for name, path in on_disk.items()}
+
+    def needs(path: str) -> list[str]:
+        return [used.path for used in files[path].manifest.requires if used.path in files]
+
+    needed = {used for path in files for used in needs(path)}
+    users = first_users([path for path in files if path not in needed], needs)
+    steps = {step.path: step for step in all_steps(context, request)}
+    for path in users:
+        derivation = files[path].manifest.derivation
+        if path not in steps and (found := step_of(context, path, (), derivation)):
+            steps |= {step.path: step for step in closure([found]) if not step.is_stored}
+    return [
+        Scanned(files[p], list(map(name_of, chain_to(p, users))), steps.get(p), on_disk.get(p))
+        for p in users
+    ]
+
+
+def _in_directory(name: str) -> list[StorePath]:
+    directory = os.path.realpath(name)
+    if path := path_at(directory):
+        return [path]
+    if kind_of(directory) in ("view", "export"):
+        # By its record, so that a path which has gone is an error.
+        return list(members_of(directory, read_tree_record(directory)).values())
+    if not (found := list_paths(directory)):
+        hint = "name a package, a store path, an export, a published area or view, or a cache"
+        raise InputError("not-a-tree", f"{name} holds no store paths", hint)
+    return found
+
+
+def _in_cache(context: Context, url: str, trust: Sequence[str]) -> Iterator[tuple[str, PathFiles]]:
+    """Yield each path of a cache. Raises CacheError for one that no trusted key has signed."""
+    caches = Caches(context, [url], trust, for_audit=True)
+    for failure in caches.failures.values():
+        raise failure
+    inventory = Inventory(context, caches.transports[0], caches.keys)
+    for problem in inventory.problems:
+        raise InputError(problem.reason, f"{problem.object}: {problem.message}", problem.hint)
+    caches.ask_ahead(paths := list(inventory.paths))
+    return ((path, offered_files(caches.offer(path))) for path in paths)
