@@ -21,30 +21,31 @@ class Settings(Section, frozen=True):
     """The user's settings. `Context` fills in `root`, `cache` and `jobs` if they are unset."""
 
     root: Text = ""
-    """The store directory. The variable `STORE_ROOT` overrides this key. Default:
+    """The store directory. The variable `STORE_ROOT` overrides the setting `root`. Default:
     `~/.local/share/store`.
     """
     cache: Text = ""
     """The local cache directory, which holds the download cache and the compile cache. Several
-    stores may share it. The variable `STORE_CACHE` overrides this key. Default: `~/.cache/store`.
+    stores may share one local cache directory. The variable `STORE_CACHE` overrides the setting
+    `cache`. Default: `~/.cache/store`.
     """
     recipes: tuple[Text, ...] = ()
-    """Recipe directories. They are searched after those of `--recipes`, of the project and of
+    """Recipe directories, which are searched after those of `--recipes`, of the project and of
     `STORE_RECIPES`, and before the catalogue.
     """
     jobs: Annotated[int, msgspec.Meta(ge=0)] = 0
-    """The job budget. The flag `-j` overrides this key. The value 0 means the number of processors
-    that the CPU affinity and the cgroup allow.
+    """The job budget. The flag `-j` overrides the setting `jobs`. A `jobs` of 0 means the number of
+    processors that the CPU affinity and the cgroup allow.
     """
     memory: Size = ""
-    """The memory that all builds of one command may use together. The flag `--memory` overrides
-    this key. Default: 90% of the memory of the cgroup or of the host.
+    """The memory that all builds of one command may use together. The flag `--memory` overrides the
+    setting `memory`. Default: 90% of the memory of the cgroup or of the host.
     """
     keep_going: bool = False
     """If true, a command builds all that it still can after one build has failed, as with `-k`."""
     compile_cache_size: Size = "20G"
-    """The largest size of the compile caches of all packages together. Above this size, the compile
-    caches of the least recently built packages are removed.
+    """The largest size of the compile caches of all packages together. Above `compile-cache-size`,
+    the compile caches of the least recently built packages are removed.
     """
     certificates: Text = ""
     """A file of the certificate authorities to trust for downloads. Default: the file that the
@@ -67,15 +68,16 @@ class Settings(Section, frozen=True):
     debian_keyring: Text = "/usr/share/keyrings/debian-archive-keyring.gpg"
     """The keyring with which the signatures of Debian's indexes are checked."""
     debian_snapshot: bool = False
-    """Set this if your Debian archive is a snapshot that is frozen on purpose. `store lock` then
-    accepts an index that has expired, with a warning.
+    """Set `debian-snapshot` if your Debian archive is a snapshot that is frozen on purpose, so that
+    `store lock` accepts an index that has expired, with a warning.
     """
     references: tuple[Text, ...] = ()
-    """Reference areas, whose store paths are used where they are. They are searched after those of
-    `--reference` and of `STORE_REFERENCES`.
+    """Reference areas, whose store paths are used where they are. The areas of this setting are
+    searched after those of `--reference` and of `STORE_REFERENCES`.
     """
     pull_from: tuple[Text, ...] = ()
-    """The caches from which commands pull what they would otherwise build. They are tried in order.
+    """The caches from which commands pull what they would otherwise build. The caches are tried in
+    order.
     """
     push_to: Text = ""
     """The cache to which `store push` sends store paths if you give no `--to`."""

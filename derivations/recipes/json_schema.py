@@ -18,8 +18,9 @@ class RecipeFile(Recipe, frozen=True):
     Tables are merged, lists are joined, and for any other key the recipe's value wins.
     """
     versions: dict[Version, dict[str, Any]] = {}
-    """One table for each version of the package, such as `[versions."1.9"]`. Its keys are merged
-    over the top-level keys, in the same way as a recipe's keys over a template's.
+    """One table for each version of the package, such as `[versions."1.9"]`. The keys of a
+    version's table are merged over the top-level keys, in the same way as a recipe's keys over a
+    template's.
     """
 
 

@@ -56,8 +56,8 @@ class FlagSet(Section, frozen=True):
     link: tuple[Text, ...] = ()
     """Flags that are added when a compiler links."""
     lto: bool | None = None
-    """Turns link-time optimisation on or off for C, C++ and Fortran. A case that leaves this key
-    out does not change the choice.
+    """Turns link-time optimisation on or off for C, C++ and Fortran. A case that leaves `lto` out
+    does not change whether link-time optimisation is on.
     """
 
     @property
@@ -95,8 +95,8 @@ class Flags(FlagSet, frozen=True):
     """
 
     skip: tuple[Requirement, ...] = ()
-    """Packages that are built without these flags. Such a package still gets the flags of a case
-    that names it.
+    """Packages that are built without these flags. A package in `skip` still gets the flags of a
+    case that names it.
     """
     case: tuple[FlagCase, ...] = ()
     """Further flags that apply only under a condition."""
@@ -131,16 +131,16 @@ class ScanPolicy(Section, frozen=True):
 
 class ProjectFile(Section, frozen=True):
     name: Name = ""
-    """The project's name, which its pushes, its root and its module file get. Without this key,
+    """The project's name, which its pushes, its root and its module file get. Without `name`,
     pushes and the root are named after the project's directory, and the module file is named after
     the first package.
     """
     id: Name = ""
     """A text that tells this project from another project of the same name. `store init` generates
-    it. It has nothing to do with the ids of store paths.
+    the project's `id`, which has nothing to do with the ids of store paths.
     """
     packages: tuple[Requirement, ...] = ()
-    """The project's packages. A command works on them if you give it no name."""
+    """The project's packages. A command works on these packages if you give it no package name."""
     recipes: tuple[Text, ...] = ()
     """The project's recipe directories, relative to `store.toml`."""
     platform: Name = ""
@@ -148,8 +148,8 @@ class ProjectFile(Section, frozen=True):
     else `el8_amd64_gcc13`.
     """
     python: PythonSeries = ""
-    """The version of Python for the whole project. Default: the platform's own Python. Run `store
-    lock` after you change it.
+    """The version of Python for the whole project. Default: the platform's own Python. Run
+    `store lock` after you change `python`.
     """
     stand_ins: tuple[Requirement, ...] = ()
     """Recipes that are used in place of the imported packages which they provide."""
@@ -180,8 +180,8 @@ class ProjectFile(Section, frozen=True):
     package.
     """
     pin_groups: dict[Name, PinTable] = msgspec.field(default_factory=dict, name="pypi-groups")
-    """The pin groups, each of which is a table like `[pypi]`. Their pins are for local work, and
-    are not exported, pushed or published.
+    """The pin groups, each of which is a table like `[pypi]`. The pins of a pin group are for local
+    work, and are not exported, pushed or published.
     """
     pin_options: PinOptions = msgspec.field(default=PinOptions(), name="pypi-options")
     """Choices that apply to all pins of the project."""

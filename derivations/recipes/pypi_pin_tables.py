@@ -61,7 +61,7 @@ class PinSpec(Section, frozen=True):
     if the marker is true for the platform.
     """
     remove: tuple[Relative, ...] = ()
-    """Patterns of files to delete from the pin. Use this when two pins have a file of the same
+    """Patterns of files to delete from the pin. Use `remove` when two pins have a file of the same
     name.
     """
     host_libraries: tuple[Text, ...] = ()
@@ -147,7 +147,7 @@ class PinOptions(Section, frozen=True):
     """
     hashes: dict[Name, tuple[Sha256, ...]] = {}
     """For each package, the SHA-256s that its file may have, as with pip's `--hash`. If you use
-    this table, every pin needs an entry.
+    `hashes`, every pin needs an entry.
     """
     host_libraries: tuple[Text, ...] = ()
     """Shared libraries that any pin may load from the host."""
@@ -155,7 +155,7 @@ class PinOptions(Section, frozen=True):
     """Variables that are set wherever the project's pins are used."""
     no_binary: bool | tuple[Name, ...] = False
     """The names of the pins to build from source, or `true` for all pins. A pin's own `no-binary`
-    wins over this key.
+    wins over the one in `[pypi-options]`.
     """
 
 

@@ -68,8 +68,8 @@ class Section(
 class Source(Section, frozen=True):
     """One source of a recipe.
 
-    It has exactly one of the keys `path`, `url`, `git`, `debian` and `pypi`. If two sources have a
-    file of the same name, the later source wins.
+    A source has exactly one of the keys `path`, `url`, `git`, `debian` and `pypi`. If two sources
+    have a file of the same name, the later source wins.
     """
 
     path: Text = ""
@@ -77,14 +77,15 @@ class Source(Section, frozen=True):
     directory.
     """
     url: Text = ""
-    """The address of a file to download. The source also needs `sha256`."""
+    """The address of a file to download. A source with `url` also needs `sha256`."""
     mirrors: tuple[Text, ...] = ()
     """Further addresses that serve the same `url` or `git` source."""
     debian: Relative = ""
-    """A file in Debian's archive, such as `pool/main/z/zlib/FILE`. The source also needs `sha256`.
+    """A file in Debian's archive, such as `pool/main/z/zlib/FILE`. A source with `debian` also
+    needs `sha256`.
     """
     pypi: Relative = ""
-    """A file on PyPI, written as `PROJECT/FILE`. The source also needs `sha256`."""
+    """A file on PyPI, written as `PROJECT/FILE`. A source with `pypi` also needs `sha256`."""
     index: Name = ""
     """The index that has the `pypi` file, if that is not your usual index. Give a name from
     `[indexes]` in the settings.
@@ -92,23 +93,25 @@ class Source(Section, frozen=True):
     sha256: Sha256 = ""
     """The SHA-256 that the downloaded file must have."""
     git: Text = ""
-    """The address of a git repository. The source also needs `commit`."""
+    """The address of a git repository. A source with `git` also needs `commit`."""
     commit: Commit = ""
     """The git commit to take, together with its submodules."""
     content: Sha256 = ""
-    """The content digest that a `path` source must have. If the files differ, the command stops."""
+    """The content digest that a `path` source must have. If the source's files have another digest,
+    `store` stops with an error.
+    """
     into: Relative = ""
     """A subdirectory of the build's source directory, into which this source is put."""
     unpack: bool = True
     """If false, an archive stays one file and is not unpacked."""
     resolve_links: bool = False
     """If true, every symbolic link in a `path` source is replaced by a copy of its target.
-    Otherwise only the links that lead out of the source are replaced.
+    If false, only the links that lead out of the source are replaced.
     """
     exclude: tuple[Text, ...] = ()
     """Files to leave out of the source. Each item is a line in the syntax of `.gitignore`."""
     when: When = {}
-    """The condition under which this source is used. It has the same form as `when` in a
+    """The condition under which this source is used. The condition has the same form as `when` in a
     `[[case]]`.
     """
 
@@ -136,7 +139,7 @@ SOURCE_REGISTRIES = tuple(name for name in REGISTRIES if name in Source.__struct
 class Import(Section, frozen=True):
     """Makes the recipe an import, which installs ready-made packages of a registry.
 
-    `store lock` chooses their versions.
+    `store lock` chooses the versions of the imported packages.
     """
 
     registry: Registry
@@ -154,15 +157,15 @@ class Import(Section, frozen=True):
     installed unless another package needs it. For Debian, write `NAME/SUITE`.
     """
     virtual: tuple[Virtual, ...] = ()
-    """For conda only. Virtual packages that the solver may assume of the host, besides those of the
+    """For conda only: virtual packages that the solver may assume of the host, besides those of the
     platform.
     """
     hashes: dict[Name, tuple[Sha256, ...]] = {}
-    """For PyPI only. For each package, the SHA-256s that its file may have, as with pip's `--hash`.
-    If you use this table, every pin needs an entry.
+    """For PyPI only: for each package, the SHA-256s that its file may have, as with pip's `--hash`.
+    If you use `hashes`, every pin needs an entry.
     """
     channels: tuple[Name, ...] = ()
-    """For conda only. The channels to read, by their names under `[channels]` in the settings. The
+    """For conda only: the channels to read, by their names under `[channels]` in the settings. The
     first channel that has a package supplies it. conda-forge is read last if you do not list it.
     """
 
@@ -175,8 +178,8 @@ class Build(Section, frozen=True):
     """
 
     script: Text = ""
-    """A bash script that builds the package and installs it into `$out`. It starts in the unpacked
-    source.
+    """A bash script that builds the package and installs it into `$out`. The script starts in the
+    unpacked source.
     """
     file: Text = ""
     """A file beside the recipe that holds the build script."""
@@ -186,27 +189,33 @@ class Build(Section, frozen=True):
     """
     args: tuple[Text, ...] = ()
     """Arguments for the tool that the build system runs, such as `cmake` or `configure`. Each item
-    is one argument. This key needs `system`.
+    is one argument. `args` works only together with `system`.
     """
     directory: Relative = ""
-    """The subdirectory of the source in which the build system runs. This key needs `system`."""
+    """The subdirectory of the source in which the build system runs. `directory` works only
+    together with `system`.
+    """
     before: Text = ""
-    """Shell commands to run before the build system. This key needs `system`."""
+    """Shell commands to run before the build system. `before` works only together with `system`."""
     after: Text = ""
-    """Shell commands to run after the build system has installed the package. This key needs
-    `system`.
+    """Shell commands to run after the build system has installed the package. `after` works only
+    together with `system`.
     """
     test: bool = False
     """If true, the build system also runs the package's own tests, and a failed test fails the
-    build. This key needs `system`.
+    build. `test` works only together with `system`.
     """
     test_args: tuple[Text, ...] = ()
-    """Arguments for the command that runs those tests. This key needs `system`."""
+    """Arguments for the command that runs the package's own tests. `test-args` works only together
+    with `system`.
+    """
     environment: dict[Variable, Text] = {}
-    """Variables that are set during this build. Nothing is expanded in their values."""
+    """Variables that are set during this build. Nothing is expanded in the values of these
+    variables.
+    """
     native: bool = False
-    """If true, `-march=native` and similar compiler flags take effect. The model of the building
-    machine's processor is then part of the id.
+    """If true, `-march=native` and similar compiler flags take effect. With `native = true`, the
+    model of the building machine's processor is part of the id.
     """
     cpu_targets: bool = False
     """If true, the package's shared libraries are also built for each CPU target of the project."""
@@ -228,7 +237,7 @@ class Build(Section, frozen=True):
     """
     cpu_time: Duration = ""
     """An estimate of the processor time that the build takes. Until the package has been built
-    once, `store` uses it to order the builds and to show the time left.
+    once, `store` uses the estimate to order the builds and to show the time left.
     """
 
 
@@ -283,8 +292,8 @@ class Check(Section, frozen=True):
     """Tests the sealed package. If the check fails, no store path is made."""
 
     script: Text = ""
-    """A bash script that tests the package. It runs in a sandbox of its own, with the package at
-    `$out` and without the recipe's `build-requires`.
+    """A bash script that tests the package. The check's script runs in a sandbox of its own, with
+    the package at `$out` and without the recipe's `build-requires`.
     """
     file: Text = ""
     """A file beside the recipe that holds the check's script, instead of `script`."""
@@ -295,20 +304,19 @@ class Check(Section, frozen=True):
     outputs: tuple[Relative, ...] = ()
     """Patterns of files that the package must have. Each pattern must match at least one file."""
     model_gpu: Text = ""
-    """An AMD GPU target, such as `gfx942`. The check's script then runs on a modelled GPU of that
-    kind.
+    """An AMD GPU target, such as `gfx942`, on whose modelled GPU the check's script runs.
     """
     ignore_requirements: tuple[Name, ...] = ()
     """Python packages that may be missing from `requires` although the installed package's metadata
-    asks for them. This key is not part of the id.
+    asks for them. The key `ignore-requirements` is not part of the id.
     """
 
 
 class Seal(Section, frozen=True):
     """Makes exceptions to sealing.
 
-    The lists of paths take patterns, in which `*` also matches `/`. A directory stands for
-    everything below it.
+    The lists of paths take patterns, in which `*` also matches `/`. In those lists, a directory
+    stands for everything below it.
     """
 
     remove: tuple[Relative, ...] = ()
@@ -322,12 +330,12 @@ class Seal(Section, frozen=True):
     library must be in the package's closure, or be one that the platform takes from the host.
     """
     host_paths: tuple[Relative, ...] = ()
-    """For a Debian import. Paths below `/usr` that its programs may name although they would then
-    read the host's files, such as `share/figlet`.
+    """For an import from Debian: paths below `/usr` that the imported programs may name although
+    they would then read the host's files, such as `share/figlet`.
     """
     append: dict[Relative, Text] = {}
-    """For each file that it names, text to add at the end of that file. For an import this is
-    faster than a build script, which needs its own copy of every file.
+    """For each file that it names, text to add at the end of that file. For an import recipe,
+    `append` is faster than a build script, which needs its own copy of every file.
     """
 
 
@@ -335,16 +343,16 @@ class Toolchain(Section, frozen=True):
     """The compilers and variables that this package gives to the builds that use it."""
 
     compilers: tuple[Relative, ...] = ()
-    """The package's compilers, such as `bin/mycc`. Builds call them through a wrapper, which uses
-    the compile cache and reserves room for RUNPATHs.
+    """The package's compilers, such as `bin/mycc`. Builds call these compilers through a wrapper,
+    which uses the compile cache and reserves room for RUNPATHs.
     """
     language: Language | None = None
     """Which list of a project's `[flags]` these compilers get. By default the name of each compiler
-    decides.
+    decides which list it gets.
     """
     reads_jobs: bool = False
-    """Set this if the compilers start as many threads as `$JOBS` says. A build that uses them then
-    reserves that many jobs.
+    """Set `reads-jobs` if the compilers start as many threads as `$JOBS` says, so that a build
+    which uses them reserves that many jobs.
     """
     reads_crates: bool = False
     """If true, a build that uses this package gets the Rust crates that its source's `Cargo.lock`
@@ -368,12 +376,12 @@ class Backend(Section, frozen=True):
     `-cuda` or `-rocm`.
     """
     targets: tuple[Text, ...] = ()
-    """The GPU targets that this variant has code for. Default: the recipe's option `targets`. If
-    there are none, the variant suits every GPU of its backend.
+    """The GPU targets that this variant has code for. Default: the recipe's option `targets`. If no
+    GPU target is listed, the variant suits every GPU of its backend.
     """
     driver: int = 0
     """For a CUDA variant, the lowest major version of NVIDIA's driver that it runs on, such as 580.
-    If a dependency needs a newer driver, that version counts.
+    If a dependency needs a newer driver, the variant needs that newer driver too.
     """
 
 
@@ -382,23 +390,23 @@ class Gpu(Section, frozen=True):
 
     targets: tuple[AmdTarget, ...] = ()
     """The AMD GPU targets that the library has code for. Planning refuses a variant that needs the
-    library for another GPU target. The check finds the list in `$GPU_TARGETS`.
+    library for another GPU target. The check finds the library's GPU targets in `$GPU_TARGETS`.
     """
     backend: Literal["cuda", "rocm"] | None = None
-    """Set this for a library that is compiled for the GPU targets in its option `targets`. A
-    project's `[targets]` for this backend then sets that option.
+    """Set `backend` for a library that is compiled for the GPU targets in its option `targets`, so
+    that a project's `[targets]` for this backend sets that option.
     """
     optional: tuple[Name, ...] = ()
     """Libraries in `requires` that the package can work without on GPUs for which they have no
-    code. The build finds the GPU targets of each such library in `$NAME_TARGETS`.
+    code. The build finds the GPU targets of each optional library in `$NAME_TARGETS`.
     """
     slim: bool = False
-    """For an import. If true, and the project lists `[targets]`, the code for all other GPU targets
-    is removed.
+    """For an import recipe: if true, and the project has `[targets]`, the code for the GPU targets
+    that the project does not list is removed.
     """
     driver: int = 0
     """The lowest major version of NVIDIA's driver that the package needs, such as 580. A CUDA
-    variant that depends on the package then needs that version too.
+    variant that depends on the package needs at least the same driver.
     """
 
 
@@ -410,7 +418,7 @@ class Scram(Section, frozen=True):
     of an import that are named like the recipe or like one of its `import.packages`.
     """
     include: tuple[Relative, ...] = ()
-    """Directories of headers that the tool file lists besides `include`. They may contain
+    """Directories of headers that the tool file lists besides `include`. The paths may contain
     wildcards.
     """
     flags: dict[Variable, Text] = {}
@@ -418,24 +426,24 @@ class Scram(Section, frozen=True):
 
 
 class Run(Section, frozen=True):
-    """Variables and dependencies that apply only when the package is run. No build sees them."""
+    """Variables and dependencies that apply only when the package is run, and never in a build."""
 
     environment: Environment = {}
-    """Variables that are set when the package is run. They have the same form as those of the
+    """Variables that are set when the package is run, in the same form as those of the
     top-level `[environment]`.
     """
     fixed: tuple[Variable, ...] = ()
-    """Variables for which the recipe's value replaces a value that the user has set. For all other
-    variables the user's value wins. List here the variables that name the stack's own files, such
-    as `ROCM_PATH`.
+    """Variables for which the recipe's value replaces a value that the user has set. For variables
+    that are not in `fixed`, the user's value wins. List in `fixed` the variables that name the
+    stack's own files, such as `ROCM_PATH`.
     """
     caches: tuple[Variable, ...] = ()
     """Variables that name the package's kernel caches. If a user sets `STORE_KERNEL_CACHE=DIR`,
-    each of them is set to `DIR/VARIABLE`.
+    each variable in `caches` is set to `DIR/VARIABLE`.
     """
     requires: tuple[Requirement, ...] = ()
-    """Dependencies that are present at run time and in the check, but in no build. Changing them
-    compiles nothing again.
+    """Dependencies that are present at run time and in the check, but in no build. Changing
+    `run.requires` compiles nothing again.
     """
     scram: Scram = Scram()
     """Changes to the package's tool file for SCRAM."""
@@ -451,28 +459,30 @@ class Recipe(Section, frozen=True):
     version, and it may be left out.
     """
     description: str = ""
-    """One line that says what the package is. `store list` shows it. It is not part of the id."""
+    """One line that says what the package is, which `store list` shows. The description is not part
+    of the id.
+    """
     homepage: str = ""
-    """The address of the package's web page. It is not part of the id."""
+    """The address of the package's web page. The address is not part of the id."""
     upstream: str = ""
     """The repository by which security advisories know the package's code, or `none` for code that
-    has no advisories. It is not part of the id.
+    has no advisories. The key `upstream` is not part of the id.
     """
     license: str = ""
-    """The package's licence, best as an SPDX expression. SBOMs and scans use it. It is not part of
-    the id.
+    """The package's licence, best as an SPDX expression. SBOMs and scans use the licence, which is
+    not part of the id.
     """
     not_run: str = ""
-    """A note that says what has never been tried with this recipe. `store list` shows it. It is not
-    part of the id.
+    """A note that says what has never been tried with this recipe. `store list` shows the note,
+    which is not part of the id.
     """
     group: Name = "external"
     """The second part of the store path, after the platform."""
     platform: Name = ""
     """The platform that this version of the recipe is for. Default: any platform."""
     pythons: tuple[PythonSeries, ...] = ()
-    """The versions of Python for which this version of the package exists. Default: any Python.
-    This key is not part of the id.
+    """The versions of Python for which this version of the package exists. Default: any Python. The
+    key `pythons` is not part of the id.
     """
     family: Name = ""
     """The family that the recipe belongs to. Recipes of one family must have the same version when
@@ -484,29 +494,30 @@ class Recipe(Section, frozen=True):
     """
     bare: bool = False
     """If true, the build does not get the platform's package `shell`, which holds bash and the
-    basic tools. This is only for the packages that `shell` itself needs.
+    basic tools. Set `bare` only for the packages that `shell` itself needs.
     """
     requires: tuple[Requirement, ...] = ()
     """Dependencies for build time and run time."""
     build_requires: tuple[Requirement, ...] = ()
     """Dependencies for build time only, such as compilers."""
     provides: dict[Registry, tuple[Provided, ...]] = {}
-    """For each registry, the packages in whose place this recipe can serve. Their version defaults
-    to the recipe's. This key is not part of the id.
+    """For each registry, the packages in whose place this recipe can serve. The version of a
+    provided package defaults to the recipe's version. The key `provides` is not part of the id.
     """
     decides: tuple[Text, ...] = ()
-    """For an import. Packages for which this import's pin is used in the whole closure, even if
-    another import's lock file pins a different build. This key is not part of the id.
+    """For an import recipe: the packages for which this import's pin is used in the whole closure,
+    even if another import's lock file pins a different build. The key `decides` is not part of the
+    id.
     """
     options: dict[Name, OptionValue] = {}
     """The recipe's options, each with its default value. Users change an option with `--set`, and
-    the script reads it as `$OPTION_NAME`.
+    the build script reads the option as `$OPTION_NAME`.
     """
     source: tuple[Source, ...] = ()
     """The sources from which the package is built."""
     patches: tuple[Text, ...] = ()
-    """Patch files beside the recipe. They are applied in order, as by `patch -p1`, before the build
-    script runs.
+    """Patch files beside the recipe. The patches are applied in order, as by `patch -p1`, before
+    the build script runs.
     """
     imports: Import | None = msgspec.field(default=None, name="import")
     """The packages to install from a registry."""
@@ -529,7 +540,7 @@ class Recipe(Section, frozen=True):
     toolchain: Toolchain = Toolchain()
     """The compilers and variables that the package gives to other builds."""
     backend: Backend | None = None
-    """Marks the package as a variant for one backend."""
+    """Marks the package as a variant for one backend (CPU, CUDA or ROCm)."""
     gpu: Gpu = Gpu()
     """The GPUs and drivers that the package supports."""
     run: Run = Run()

@@ -1,7 +1,7 @@
 """After an upgrade of store, let the project use the new catalogue and build rules.
 
-It updates store.lock, and prints each change. `store realise --dry-run` then shows what will be
-built again.
+The command updates store.lock, and prints each change. After `store accept`,
+`store realise --dry-run` shows what will be built again.
 
 example: store accept --project ./stack
 """

@@ -42,7 +42,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_path(parser, "--html", "FILE", "also write the report as one HTML page")
     add_option(
-        parser, "--auditor", "NAME", "the auditor's name on that page (default: your login name)"
+        parser,
+        "--auditor",
+        "NAME",
+        "the auditor's name on the HTML page (default: your login name)",
     )
     add_path(parser, "--junit", "FILE", "also write the report as JUnit XML, for a CI server")
     add_option(parser, "--to", "URL", "the cache for --sign (default: the setting `push-to`)")

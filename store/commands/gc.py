@@ -1,9 +1,9 @@
 """Free disk space in the store, the download cache and the compile cache.
 
 The command always keeps the roots, what running commands use, and the closures of both. If you
-give no limit, it removes what has not been used for 30 days, except store paths that took 10
-minutes or more to build. If you name packages, it removes only those, or says what still needs
-them.
+give no limit, the command removes what has not been used for 30 days, except store paths that
+took 10 minutes or more to build. If you name packages, the command removes only those packages,
+or says what still needs them.
 
 example: store gc --max-size 50G --dry-run
 """

@@ -1,11 +1,12 @@
 """Add packages to the project, lock and realise it, and print the path of its environment.
 
 A SPEC means a recipe if there is one of that name, and otherwise a package from PyPI. To choose
-yourself, start the SPEC with `recipe:`, `pypi:` or `conda:`. A Python package may also be given
-as `./PATH` or `'NAME @ ADDRESS'`. If the command fails, the project stays as it was.
+where a package comes from, start the SPEC with `recipe:`, `pypi:` or `conda:`. A Python package
+may also be given as `./PATH` or `'NAME @ ADDRESS'`. If the command fails, the project stays as
+it was.
 
-With no SPEC, the command installs what the project lists. It first locks what you have changed
-by hand.
+With no SPEC, the command installs what the project lists. Before installing, the command locks
+what you have changed by hand.
 
 example: store install py3-torch 'rich>=14' conda:hdf5
          store install --group dev pytest

@@ -1,6 +1,6 @@
 """Move the pins of a project from its old recipe `pins` into store.toml.
 
-Each pin then gets a store path of its own, and keeps its locked version.
+After the move, each pin gets a store path of its own, and keeps its locked version.
 
 example: store migrate --project ./stack
 """

@@ -21,7 +21,7 @@ from store.realise.realise import realise
 _TLS_FLAGS = {
     "--tls-ca-file": "the certificate of the authority that signed the scheduler's certificate",
     "--tls-cert": "this client's certificate",
-    "--tls-key": "the secret key of that certificate",
+    "--tls-key": "the secret key of this client's certificate",
 }
 
 
