@@ -40,6 +40,8 @@ class Release(msgspec.Struct, frozen=True, omit_defaults=True):
     baselines: dict[str, tuple[Relative, ...]] = {}
     # Set when a rollback has left this version, so that a later rollback passes over it.
     withdrawn: bool = False
+    # The other areas that it was published over, and from which it happens to take nothing.
+    unused_baselines: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -82,6 +84,11 @@ class Area(msgspec.Struct, frozen=True):
     @property
     def baselines(self) -> list[str]:
         return list(dict.fromkeys(b for release in self.releases[::-1] for b in release.baselines))
+
+    @property
+    def published_over(self) -> set[str]:
+        """The areas of which this one is a test area, whether or not it links into them."""
+        return {b for r in self.releases for b in (*r.baselines, *r.unused_baselines)}
 
     @property
     def views(self) -> dict[str, Release]:

@@ -53,7 +53,14 @@ from store.publish.destination import Destination, check_prefix
 from store.publish.install_script import install_script, installed_script, with_digest
 from store.publish.known_areas import remember
 from store.publish.report import packages_of
-from store.publish.reuse_published_paths import Placed, baselines_for, in_the_way, needs, place
+from store.publish.reuse_published_paths import (
+    Placed,
+    baselines_for,
+    in_the_way,
+    needs,
+    place,
+    prefixes_under,
+)
 
 # Part of each view's key; raise it to have views that are already published written anew.
 _VIEW_LAYOUT = 2
@@ -93,9 +100,9 @@ class Plan:
         self.prefix = self.old.prefix
         self.on_cvmfs = destination.on_cvmfs(self.prefix)
         store = self._context.store
-        self._areas = {self.prefix: directory} | baselines_for(
-            store, destination.directory, self.prefix
-        )
+        baselines = baselines_for(store, destination.directory, self.old)
+        self._areas = {self.prefix: directory} | baselines
+        self._published_over = prefixes_under(baselines.values())
         self._ours = store.closure([*wanted.tools, *wanted.goals])
         self.placed = place(self._ours, self.prefix, self._areas)
         self.new = [copy for copy in self.placed.values() if copy.new]
@@ -182,16 +189,16 @@ class Plan:
             used = _joined(needs(self.placed, [*wanted.tools, *goals], self._areas), shared)
             # A slow clock must not make the version that this one replaces look old.
             published = max([int(time.time()), *(release.published for release in releases)])
-            at = len(releases)
+            at, unused = len(releases), tuple(sorted(self._published_over - used.keys()))
             if old := next((r for r in releases if (r.view, r.key) == (wanted.view, key)), None):
-                used = _joined(old.places(self.prefix), used)
+                used, unused = _joined(old.places(self.prefix), used), old.unused_baselines
                 # Going back to an earlier version makes it the newest again.
                 if not old.view or self.old.views[old.view] is old:
                     published, at = old.published, releases.index(old)
                 releases.remove(old)
-            releases.insert(
-                at, Release(key, published, used.pop(self.prefix, ()), wanted.view, used)
-            )
+            paths = used.pop(self.prefix, ())
+            release = Release(key, published, paths, wanted.view, used, unused_baselines=unused)
+            releases.insert(at, release)
         back = {release.identity for release in releases}
         retired = tuple(identity for identity in self.old.retired if identity not in back)
         return msgspec.structs.replace(self.old, releases=tuple(releases), retired=retired)

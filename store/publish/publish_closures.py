@@ -33,7 +33,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
         if plan.views:
             members = context.store.closure(wanted.goals)
             warnings += omissions(wanted.goals, split_by_backend(wanted.goals, members))
-        warnings += _permission_warnings(plan)
+        warnings += _baseline_warnings(plan) + _permission_warnings(plan)
         if plan.on_cvmfs and not plan.is_empty:
             warnings += check_for_cvmfs(plan, plan.on_cvmfs, wanted.view)
         for warning in warnings:
@@ -54,6 +54,18 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
         wanted.view and f"{plan.prefix}/{VIEWS}/{wanted.view}",
         plan.packages,
     )
+
+
+def _baseline_warnings(plan: Plan) -> list[str]:
+    """Return a warning for each baseline that `plan` adds to an area which exists already."""
+    if not plan.old.releases:
+        return []
+    return [
+        f"{plan.prefix} now depends on {baseline}, which was not one of its baselines; "
+        "its new release works only as long as that area stays"
+        for baseline in plan.area.baselines
+        if baseline not in plan.old.published_over
+    ]
 
 
 def _permission_warnings(plan: Plan) -> list[str]:

@@ -1,13 +1,13 @@
 """Decide for each package whether to publish a new copy, or to use one already published."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from derivations.graph_walk import nearest_first
 from store.errors import StoreError
 from store.objects.local_store import Store
-from store.objects.published_area import read_area, seen_at
+from store.objects.published_area import Area, read_area, seen_at
 from store.objects.store_path import StorePath, needed_by, path_below
 
 
@@ -31,21 +31,26 @@ class Placed(NamedTuple):
         return {u.path: self.area if u.root == self.path.root else u.root for u in used}
 
 
-def baselines_for(store: Store, directory: str, prefix: str) -> dict[str, str]:
-    """Return the other published directories whose packages a publish to `directory` may use.
+def baselines_for(store: Store, directory: str, own: Area) -> dict[str, str]:
+    """Return the other areas whose packages a publish to `directory`, the area `own`, may use.
 
-    It maps the path that users see to the one that we read. `prefix` is where users see
-    `directory`. Directories that themselves build on `directory` are left out.
+    It maps the path that users see to the one that we read. A baseline must never link into its
+    test area, so those of `own` are left out. As a test area's record may not name its baseline,
+    an area that was published over no other gets none at all.
     """
+    if own.releases and not own.published_over:
+        return {}
     found: dict[str, str] = {}
     for area in store.areas:
-        record = read_area(area)
-        if area != directory and prefix not in (
-            seen_at(area),
-            *(record.baselines if record else ()),
-        ):
+        if area != directory and own.prefix not in (seen_at(area), *prefixes_under([area])):
             found.setdefault(seen_at(area), area)
     return found
+
+
+def prefixes_under(directories: Iterable[str]) -> set[str]:
+    """Return the prefixes of the areas at `directories`, and of all that they are test areas of."""
+    records = filter(None, map(read_area, directories))
+    return {prefix for record in records for prefix in (record.prefix, *record.published_over)}
 
 
 def place(closure: Sequence[StorePath], own: str, areas: Mapping[str, str]) -> dict[str, Placed]:

@@ -107,9 +107,12 @@ def test_verify_and_gc_look_through_an_area(store, chain, new_store, tmp_path):
 def test_a_release_keeps_all_the_copies_that_it_links_to(store, chain, tmp_path):
     area, baseline = tmp_path / "area", tmp_path / "baseline"
     store.recipe("beside", PROGRAM.format("beside"), requires=["link1"])
-    store("publish", "link2", "--to", area, "--view", "old")
+    store.recipe("unrelated", "touch $out/unrelated")
+    store("publish", "unrelated", "--to", baseline)
+    store("publish", "link2", "--to", area, "--view", "old", "--reference", baseline)
     store("publish", "beside", "--to", baseline)
     store("publish", "link2", "beside", "--to", area, "--view", "new", "--reference", baseline)
+    assert not list(area.glob("*/*/beside"))
     store("retire", "old", "--from", area)
     assert len(closure_of([opened(next(area.glob("*/*/link2/*")))])) == 3
     assert next(area.glob("*/*/link0/*/bin/link0")).exists()

@@ -7,7 +7,7 @@ import pytest
 from derivations.errors import Error
 from store.objects.published_area import problems, read_area
 from store.publish.atomic_changes import Editor
-from tests.support.driver import output_of
+from tests.support.driver import output_of, write_files
 from tests.support.killing import listing
 
 
@@ -105,6 +105,46 @@ def test_a_test_areas_paths_can_join_its_baseline(site, built, base, area, empty
     shutil.rmtree(area)
     assert output_of(base / "views/main/bin/greet") == "hello new"
     assert not read_area(base).baselines
+
+
+@pytest.mark.parametrize("named", [["base"], []], ids=["over it", "with no record of it"])
+def test_a_test_area_that_shares_nothing_joins_its_baseline_too(site, built, tmp_path, named):
+    base, area = tmp_path / "base", tmp_path / "area"
+    site.publish(base, added(site, "other"))
+    site.publish(area, built.new, over=[tmp_path / name for name in named])
+    site.publish(base, built.new, view="main", over=[area])
+    shutil.rmtree(area)
+    assert output_of(base / "views/main/bin/greet") == "hello new"
+    assert not read_area(base).baselines
+
+
+def test_a_baseline_that_has_a_baseline_links_to_none_of_its_test_areas(site, built, tmp_path):
+    tools, week, first, second = (tmp_path / name for name in ("tools", "week", "1", "2"))
+    site.publish(tools, built.lib)
+    site.publish(week, built.old, over=[tools])
+    site.publish(first, one := added(site, "one"), over=[week])
+    site.publish(second, two := added(site, "two"), over=[first])
+    site.publish(week, one, two, over=[first, second])
+    assert read_area(week).baselines == [str(tools)]
+    assert (week / one).is_dir() and (week / two).is_dir()
+
+
+def test_a_test_area_can_use_its_baseline_later_and_says_when_it_gets_another(
+    site, built, base, area, tmp_path
+):
+    site.publish(area, added(site, "one"), over=[base])
+    assert "now depends" not in site("publish", built.new, "--to", area, "--reference", base).stderr
+    site.publish(later := tmp_path / "later", two := added(site, "two"))
+    said = site("publish", two, "--to", area, "--reference", later).stderr
+    assert f"{area} now depends on {later}" in said
+    assert read_area(area).baselines == [str(later), str(base)]
+
+
+def added(site, name):
+    """Return a new store path that needs no other."""
+    data = write_files(site.recipes.parent / f"data-{name}", {name: name})
+    location = site("add", data, "--name", name, "--version", "1").stdout.strip()
+    return os.path.relpath(location, site.root)
 
 
 def test_an_area_beside_the_baseline_is_seen_from_any_store(site, built, base, area):
