@@ -5,17 +5,19 @@ import atexit
 import errno
 import gc
 import importlib
+import itertools
 import json
 import os
 import signal
 import sys
 
 from derivations.errors import Error, InputError, suggest
-from derivations.url_parsing import refuse_key
+from derivations.url_parsing import refuse_key, without_logins
 from store import __version__
+from store.base.escape_text import without_controls
 from store.commands import ALIASES, GROUPS, command_names
 from store.commands._common_flags import add_common, fill_names, settings_of
-from store.commands._parser import Parser, safe_to_print
+from store.commands._parser import Parser
 from store.commands._refuse_pointless_flags import refuse_unused_on_store_paths
 from store.commands._terminal_progress import TerminalReporter
 from store.context import Context
@@ -50,9 +52,10 @@ def dispatch(words: list[str]) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Python's last collection would take a fifth of a command that has nothing to do.
     atexit.register(gc.freeze)
-    as_json = False
+    # A line that cannot be parsed must be answered in JSON too. After -- is another's command.
+    as_json = "--json" in itertools.takewhile(lambda word: word != "--", words)
     try:
-        as_json = (args := _parse(words)).json
+        args = _parse(words)
         terminal = os.isatty(2) and os.environ.get("TERM", "dumb") != "dumb"
         reporter = TerminalReporter() if terminal else LineReporter()
         with Context(settings_of(args), reporter) as context:
@@ -171,7 +174,7 @@ def _command_in(words: list[str]) -> str:
 
 
 def _fail(error: Error, as_json: bool) -> int:
-    message, hint = safe_to_print(error.message), safe_to_print(error.hint)
+    message, hint = _safe_to_print(error.message), _safe_to_print(error.hint)
     print(f"error: {message}", file=sys.stderr)
     if hint:
         print(f"hint: {hint}", file=sys.stderr)
@@ -179,3 +182,8 @@ def _fail(error: Error, as_json: bool) -> int:
         told = {"reason": error.reason, "message": message, "hint": hint, **error.details}
         print(json.dumps({"error": told}, indent=2))
     return error.exit_code
+
+
+def _safe_to_print(message: str) -> str:
+    """Return an error's text without the logins and control characters that it may quote."""
+    return without_controls(without_logins(message))

@@ -4,15 +4,13 @@ import argparse
 from typing import Any, NoReturn
 
 from derivations.errors import InputError
-from derivations.url_parsing import without_logins
-from store.base.escape_text import without_controls
 
 # An empty value of these kinds is refused by its own parser, whose error gives an example.
 _QUANTITIES = ("AGE", "SIZE", "TIME")
 
 
 class Parser(argparse.ArgumentParser):
-    """Raises InputError for an empty value, and for a second value of a flag that takes one."""
+    """Raises InputError for each mistake, such as an empty value or a flag's second value."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -20,12 +18,7 @@ class Parser(argparse.ArgumentParser):
         self.register("action", "append", _Append)
 
     def error(self, message: str) -> NoReturn:
-        super().error(safe_to_print(message))
-
-
-def safe_to_print(message: str) -> str:
-    """Return an error's text without the logins and control characters that it may quote."""
-    return without_controls(without_logins(message))
+        raise InputError("usage", message, f"see `{self.prog} --help`")
 
 
 class _StoreOnce(argparse.Action):

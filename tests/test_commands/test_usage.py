@@ -1,6 +1,7 @@
 """A flag is honoured or refused."""
 
 import gc
+import json
 import os
 import re
 import signal
@@ -31,6 +32,7 @@ def main(empty_store, tmp_path, monkeypatch, capfd):
     ("line", "words"),
     [
         ("gc --max-size 100", "the size 100 has no unit"),
+        ("realise app --memory 32", "such as 500M"),
         ("gc --platform deb13_amd64_gcc14", "--platform has no effect"),
         ("--platform deb13_amd64_gcc14 retire --from a --all", "--platform has no effect"),
         ("list --platform deb13", "no platform named deb13"),
@@ -66,10 +68,26 @@ def test_a_flag_with_no_effect_is_refused_before_anything_is_written(main, line,
     assert not os.listdir()
 
 
-def test_memory_needs_its_unit(main, capfd):
-    with pytest.raises(SystemExit):
-        main("realise", "app", "--memory", "32")
-    assert "such as 500M" in capfd.readouterr().err
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("path app --json --fast", "unrecognized arguments: --fast"),
+        ("--json pth app", "no command named pth"),
+        ("--json", "required: COMMAND"),
+        ("root lost --json", "invalid choice"),
+        ("realise app --memory 32 --json", "such as 500M"),
+        ("push app --to a --to b --json", "--to is given twice"),
+        ("realise app --clean --resume --json", "--resume has no effect"),
+    ],
+)
+def test_json_reports_a_mistake_in_the_command_line(empty_store, line, words):
+    done = empty_store(*line.split(), code=2)
+    error = json.loads(done.stdout)["error"]
+    assert words in error["message"] and words in done.stderr and error["hint"]
+
+
+def test_the_json_flag_of_another_command_is_not_ours(empty_store):
+    assert not empty_store("run", "--fast", "--", "tool", "--json", code=2).stdout
 
 
 def test_a_push_to_another_machine_makes_no_local_directory(main, tmp_path, monkeypatch):
