@@ -1,4 +1,4 @@
-"""Recognise signing keys and private dotfiles, which are left out of every source."""
+"""Recognise what is secret in a source: signing keys, private dotfiles, and files of logins."""
 
 import os
 import re
@@ -7,6 +7,10 @@ import stat
 # An Ed25519 key in PKCS #8 has one length, and always starts so. Editors may add a little.
 _SIGNING_KEY = re.compile(rb"PRIVATE KEY-----\s+MC4CAQAwBQYDK2VwBCIEI")
 _KEY_SIZES = range(110, 256)
+_LOGIN_FILE = re.compile(
+    r"(^|/)\.(env|env\.[^/]*|envrc|secrets?|netrc|pypirc|npmrc|pgpass|s3cfg|git-credentials"
+    r"|aws|azure|gnupg|kube|ssh)(/|$)"
+)
 
 
 def is_signing_key(file: str, status: os.stat_result) -> bool:
@@ -25,3 +29,8 @@ def is_private(path: str, status: os.stat_result) -> bool:
         return False
     # With the umask 077 every directory has that mode, and a wheel's `.libs` is no secret.
     return not stat.S_ISDIR(status.st_mode) or bool(os.stat(parent).st_mode & 0o044)
+
+
+def may_hold_logins(path: str) -> bool:
+    """Return whether `path`, or a directory above it, has a name under which tools keep logins."""
+    return bool(_LOGIN_FILE.search(path))

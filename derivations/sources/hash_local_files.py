@@ -10,7 +10,7 @@ import msgspec
 from derivations.errors import InputError
 from derivations.file_hashing import file_digest, map_files
 from derivations.file_tree import DIRECTORY_ENTRY, Entry, Tree
-from derivations.sources.exclude_secret_files import is_private, is_signing_key
+from derivations.sources.exclude_secret_files import is_private, is_signing_key, may_hold_logins
 from derivations.sources.git_ignore import FileFilter, IgnoreRules
 
 
@@ -24,7 +24,7 @@ class HostInput(msgspec.Struct, frozen=True):
     # The signing keys and private dotfiles that were left out.
     secrets: tuple[str, ...] = ()
     # The files and links in a checkout that git does not track and the recipe does not name,
-    # and such files that a checkout's links bring in.
+    # and such files that a checkout's links bring in. Outside git, those that may hold logins.
     untracked: tuple[str, ...] = ()
 
     @property
@@ -75,7 +75,9 @@ def read_directory(
             if chosen and _is_secret(chosen, path, host, status):
                 secrets.append(path)
                 continue
-            tracking = chosen if find_untracked and chosen and chosen.needs_tracking else None
+            tracking = None
+            if find_untracked and chosen and (chosen.needs_tracking or may_hold_logins(path)):
+                tracking = chosen
             if tracking and not (stat.S_ISDIR(status.st_mode) or tracking.is_chosen(path, False)):
                 untracked.add(path)
             if is_link := stat.S_ISLNK(status.st_mode):

@@ -86,7 +86,7 @@ def require_shippable(closure: Sequence[StorePath], steps: Sequence[Step], actio
 def require_shippable_sources(steps: Sequence[Step], reporter: _Reporter) -> None:
     """Raise StoreError if the sources of the builds `steps` may be too private to upload.
 
-    Those are development checkouts and untracked files. Sources outside git are only reported.
+    Those are development checkouts and untracked files. A source outside git is listed as well.
     """
     for step in steps:
         if step.derivation.develop:
@@ -133,7 +133,8 @@ def _require_none(name: str, files: Sequence[str], action: str) -> None:
             f"{name} cannot be {action}, as its source has files that git does not track:{listed}",
             'to send one, `git add` it or name it in the source, as in exclude = ["!NAME"] '
             "(for what a link leads to, name the link); "
-            "to leave it out, ignore it in .gitignore and realise the package again",
+            'to leave it out, write exclude = ["NAME"] or, in a checkout, ignore it in .gitignore, '
+            "and realise the package again",
         )
 
 

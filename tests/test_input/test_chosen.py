@@ -1,6 +1,7 @@
 """Only what the user chose leaves the machine, and the umask holds."""
 
 import os
+import shutil
 import stat
 import subprocess
 
@@ -142,6 +143,22 @@ def test_outside_git_the_files_of_a_source_are_listed_first(store, tmp_path):
     store("keygen", key := tmp_path / "key")
     said = store("push", "loose", "--sources", "--to", tmp_path / "cache", "--key", key).stderr
     assert said.index("\n  a.c\n  notes/b.txt") < said.index("pushed")
+
+
+@pytest.mark.parametrize("cure", ["", "!"], ids=["left out", "named"])
+def test_outside_git_a_readable_file_of_logins_is_sent_only_once_chosen(store, project, cure):
+    shutil.rmtree(project / ".git")
+    logins = [".env", "deploy/.aws/config", "deploy/.env.local"]
+    write_files(project, dict.fromkeys(logins, "TOKEN=hunter2") | {".clang-format": ""})
+    path = store("realise", cwd=project).stdout.strip()
+    listed = "".join(f"\n  {project}/{name}" for name in logins) + "\nhint: "
+    for words in (["--sources"], [], [path]):
+        assert listed in push(store, project, *words, code=1).stderr
+    assert not (project.parent / "cache").exists()
+    write_files(project, {"recipes/app.toml": RECIPE % f'"{cure}.env*", "{cure}.aws"'})
+    assert (store("realise", cwd=project).stdout.strip() == path) == bool(cure)
+    push(store, project, "--sources")
+    assert (b"TOKEN=hunter2" in cached_bytes(project.parent / "cache")) == bool(cure)
 
 
 @pytest.mark.parametrize("needs", ['build-requires = ["gen"]', 'check.requires = ["gen"]'])
