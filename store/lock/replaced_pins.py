@@ -1,7 +1,7 @@
 """Lock the new pins that a project's `[replace]` asks for. The old ones stay locked too."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from store.errors import StoreError
 from store.lock.foreign_wheels import Importer, without_foreign_wheels
 from store.registries.interface import registry_named
 from store.registries.solver_result_cache import solve
-from store.registries.solver_types import Problem, UnsolvableError
+from store.registries.solver_types import Imported, Problem, UnsolvableError
 
 # Recipes, dependencies first, each with the pins that it imports or builds.
 Stack = Sequence[tuple[Recipe, Sequence[Pin]]]
@@ -37,9 +37,17 @@ class _Wanted(NamedTuple):
 
 
 def lock_replaced_pins(
-    context: Context, platform: Platform, stack: Stack
+    context: Context,
+    platform: Platform,
+    stack: Stack,
+    project_pins: Imported,
+    just_solved: Collection[Registry],
 ) -> Iterator[tuple[str, Lock, list[str]]]:
-    """Yield each lock file that must change for `stack`: its path, its content, and what is new."""
+    """Yield each lock file that must change for `stack`: its path, its content, and what is new.
+
+    `project_pins` are all of the project's, as `stack` lacks those that are built from source. New
+    pins that are locked already are checked again if their registry's pins were `just_solved`.
+    """
     versions = replaced_pins(context.catalogue.project.replace)
     by_registry: dict[Registry, list[_Wanted]] = defaultdict(list)
     for table, pin in ((r.imports, pin) for r, pins in stack if r.imports for pin in pins):
@@ -50,16 +58,18 @@ def lock_replaced_pins(
         locked = earlier.packages if earlier else ()
         pins = {p.name: p for p in locked if versions.get((registry, p.name)) == p.version}
         lacking = [w for w in wanted if not any(stands_for(pin, w.old) for pin in pins.values())]
-        if not lacking:
+        if not lacking and registry not in just_solved:
             continue
         try:
-            solved = _solve(context, platform, stack, wanted, pins)
+            solved = _solve(context, platform, stack, project_pins, wanted, pins)
         except UnsolvableError as error:
             problem = f"{context.catalogue.project.path}: [replace] cannot be locked:"
             hint = "choose another version, or add the pins that must move with it; "
             hint += "else remove the line, and run `store lock --update PACKAGE`"
             lines = [problem, *redacted(str(error)).splitlines()]
             raise StoreError("unsolvable", "\n  ".join(lines), error.hint or hint) from None
+        if not lacking:
+            continue
         for _, old, _ in wanted:
             known = pins[old.name].replaces if old.name in pins else ()
             pins[old.name] = replace(
@@ -84,6 +94,7 @@ def _solve(
     context: Context,
     platform: Platform,
     stack: Stack,
+    project_pins: Imported,
     wanted: Sequence[_Wanted],
     preferred: Mapping[str, Pin],
 ) -> dict[str, Pin]:
@@ -104,8 +115,8 @@ def _solve(
     registry.require_sources(context.settings, request, project.path)
     moving = {(registry.name, name) for name in names}
     held = {key: holding for key, holding in holdings_of(stack).items() if key not in moving}
-    told = choices_of(project, platform).packages if has_own_paths else {}
-    choices = PinChoices({name: choice for name, choice in told.items() if name in names})
+    told = choices_of(project, platform) if has_own_paths else PinChoices()
+    choices = PinChoices({name: choice for name, choice in told.packages.items() if name in names})
     problem = Problem("[replace]", request, platform, held, preferred, choices=choices)
     solution = solve(context, registry, problem)
     if has_own_paths:
@@ -117,9 +128,23 @@ def _solve(
     new = {pin.name: pin for pin in solution.pins if (registry.name, pin.name) not in held}
     lines = [f"{n} {new[n].version} would be needed too" for n in sorted(new.keys() - names)]
     lines += filter(None, (_misfit(one, new.get(one.old.name)) for one in wanted))
+    if not lines:
+        imports = _imports_of(registry.name, stack, project_pins)
+        lines = registry.unmet_needs(context, replace(problem, choices=told), imports, new)
     if lines:
         raise UnsolvableError("\n".join(lines))
     return new
+
+
+def _imports_of(registry: Registry, stack: Stack, project_pins: Imported) -> Imported:
+    """Return the imports from `registry`. The project's pins count as one, with their own table."""
+    found = [(table, pins) for table, pins in project_pins if table.registry == registry]
+    listed = {pin.name for _, pins in found for pin in pins}
+    for recipe, pins in stack:
+        own = [pin for pin in pins if pin.name not in listed]
+        if own and recipe.imports and recipe.imports.registry == registry:
+            found.append((recipe.imports, own))
+    return found
 
 
 def _misfit(wanted: _Wanted, new: Pin | None) -> str:

@@ -44,7 +44,7 @@ from store.realise.record_accepted_catalogue import record_project_lock
 from store.realise.resolve_names import Request
 from store.registries.interface import registry_named
 from store.registries.solver_result_cache import solve
-from store.registries.solver_types import Problem, Solution, UnsolvableError
+from store.registries.solver_types import Imported, Problem, Solution, UnsolvableError
 
 
 class Solved(NamedTuple):
@@ -143,6 +143,7 @@ class _Locker:
         self._context, self._request, self._named = context, request, named
         self._update, self._update_all, self._refresh = update, update_all, refresh
         self._own: dict[str, Sequence[Pin]] = {}
+        self._project_pins: Imported = ()
         self.solved: dict[str, Solved] = {}
         self.updatable: set[str] = set()
 
@@ -152,7 +153,10 @@ class _Locker:
         stack = plain.ordered(list(map(plain.choose, names)))
         if not any(map(names_pins, (*names, *(t for _, r in stack for t in r.all_requires)))):
             return
-        self._lock(plain, plain.choose(ALL_PINS), self._held_under_pins(plain), [], kept)
+        choice = plain.choose(ALL_PINS)
+        self._lock(plain, choice, self._held_under_pins(plain), [], kept)
+        assert choice[1].imports
+        self._project_pins = [(choice[1].imports, self._own[_path(plain, choice)])]
 
     def _held_under_pins(self, graph: Graph, extensions: Iterable[Extension] = ()) -> Holdings:
         """Lock the imports that the project's pins use, and return all that those pins get."""
@@ -175,8 +179,10 @@ class _Locker:
                     stack[key_of(recipe)] = recipe, file.lock.packages if file.lock else own
         if graph.catalogue.project.is_named_by(self._request.names):
             warn_of_unused_pins(self._context, list(stack.values()))
-        changed = lock_replaced_pins(self._context, graph.platform, list(stack.values()))
-        for path, new, lines in changed:
+        just_solved = {solved.lock.request.registry for solved in self.solved.values()}
+        for path, new, lines in lock_replaced_pins(
+            self._context, graph.platform, list(stack.values()), self._project_pins, just_solved
+        ):
             self.solved[path] = Solved("[replace]", path, new, lines, content_of(path))
 
     def lock(self, graph: Graph, root: str, *kinds: EdgeKind) -> None:

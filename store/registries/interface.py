@@ -26,7 +26,7 @@ from store.fetch.downloads import UnavailableError, downloads_for
 from store.objects.file_digest_cache import ScannedFiles
 from store.registries.post_install_context import Installation, Unpacked
 from store.registries.requested_indexes import Demand, Places, addresses_of, by_address
-from store.registries.solver_types import Problem, Solution
+from store.registries.solver_types import Imported, Problem, Solution
 from store.settings import Settings, settings_path
 
 
@@ -100,6 +100,15 @@ class Registry(abc.ABC):
     def exact_spec(self, context: Context, platform: Platform, pin: Pin, version: str) -> str:
         """Return the item of `[import] packages` that asks for just this version of `pin`."""
         return f"{pin.name}=={version}"
+
+    def unmet_needs(
+        self, context: Context, problem: Problem, imports: Imported, new: Mapping[str, Pin]
+    ) -> list[str]:
+        """Say which needs of the pins of `imports` fail if those of `new` take their places.
+
+        `new` solves `problem`. A registry whose solver has seen to those needs has nothing to say.
+        """
+        return []
 
     def newest_versions(
         self, context: Context, platform: Platform, pins: Sequence[Pin]

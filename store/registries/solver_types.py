@@ -10,6 +10,9 @@ from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices
 from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Import
 
+# The `[import]` tables of a stack, each with the pins that it gives.
+Imported = Sequence[tuple[Import, Sequence[Pin]]]
+
 
 class UnsolvableError(Exception):
     """No set of package versions meets a recipe's request.

@@ -105,6 +105,58 @@ def test_a_pin_of_the_project_is_replaced_under_what_was_built_on_it(mirrored, w
     assert json.loads(project("audit", pin, "--json").stdout)["results"][0]["verdict"] == "match"
 
 
+@pytest.fixture
+def pypi(empty_store, web, project_of):
+    """Makes a project with the lines `pins`, in which holed 1.0 is to be replaced by 2.0."""
+    empty_store.settings.write_text(f'registries.pypi = ["{web.url}"]')
+    add_wheel(web, "holed", "1.0", {"holed.py": ""})
+    add_wheel(web, "holed", "2.0", {"holed.py": ""}, ['absent ; extra == "more"'])
+    add_wheel(web, "strict", "1", {"strict.py": ""}, ["holed<2"])
+    add_wheel(web, "strict", "2", {"strict.py": ""}, ["holed"])
+    needs = ['holed<2 ; extra == "old"', 'holed<2 ; os_name == "nt"']
+    add_wheel(web, "lenient", "1", {"lenient.py": ""}, needs)
+    add_wheel(web, "top", "1", {"top.py": ""}, ["lenient[old]"])
+    add_wheel(web, "greedy", "1", {"greedy.py": ""}, ["holed[more]"])
+
+    def make(pins, head=""):
+        project = project_of(empty_store, head=f'{head}\n[pypi]\nholed = "==1.0"\n{pins}')
+        project.replace('"pypi:holed" = "2.0"')
+        return project
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("pins", "told"),
+    [
+        ('strict = "==1"', "strict 1 needs holed<2"),
+        ('strict = { version = "==1", dependencies = ["holed"] }', ""),
+        ('lenient = "*"', ""),
+        ('lenient = { extras = ["old"] }', "lenient 1 needs holed<2"),
+        ('top = "*"', "lenient 1 needs holed<2"),
+        ('greedy = "*"', "holed 2.0 needs absent"),
+    ],
+)
+def test_a_new_pypi_pin_must_fit_the_other_pins(pypi, pins, told):
+    project = pypi(pins)
+    assert told in project("lock", code=1 if told else 0).stderr
+    assert bool(list(project.folder.glob("locks/replace-*"))) == (not told)
+
+
+def test_so_must_it_fit_a_pin_that_comes_later_unless_that_moves_too(pypi):
+    pypi("")("lock")
+    project = pypi('strict = "==1"')
+    assert "strict 1 needs holed<2" in project("lock", code=1).stderr
+    project.replace('"pypi:holed" = "2.0"', '"pypi:strict" = "2"')
+    project("lock")
+
+
+def test_and_the_pins_of_an_import(pypi, empty_store):
+    importing(empty_store, "py3-strict", "pypi", ["strict==1"])
+    project = pypi("", head='packages = ["py3-strict"]')
+    assert "strict 1 needs holed<2" in project("lock", code=1).stderr
+
+
 def test_a_debian_pin_is_replaced_by_its_update_from_another_suite(
     empty_store, web, gpg_home, project_of
 ):

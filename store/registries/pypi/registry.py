@@ -3,7 +3,7 @@
 import contextlib
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from email.parser import HeaderParser
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ from store.registries.interface import Registry, SourceFile
 from store.registries.post_install_context import Unpacked
 from store.registries.pypi.indexes import configured_indexes, index_remedy
 from store.registries.requested_indexes import Demand, Places
-from store.registries.solver_types import Problem, Solution
+from store.registries.solver_types import Imported, Problem, Solution
 from store.settings import Settings
 
 
@@ -50,6 +50,13 @@ class Pypi(Registry):
         from store.registries.pypi.solve import solve_pypi
 
         return solve_pypi(context, problem)
+
+    def unmet_needs(
+        self, context: Context, problem: Problem, imports: Imported, new: Mapping[str, Pin]
+    ) -> list[str]:
+        from store.registries.pypi.unmet_needs import unmet_needs
+
+        return unmet_needs(context, problem, imports, new)
 
     def with_libraries(self, context: Context, pin: Pin, platform: Platform) -> Pin:
         from store.registries.pypi.wheel_libraries import with_libraries
