@@ -46,6 +46,11 @@ class Input(Section, frozen=True):
     into: str = ""
     exclude: tuple[str, ...] = ()
 
+    @property
+    def kind_in_words(self) -> str:
+        """What messages call its kind. The spelling of `kind` itself is part of ids."""
+        return "directory" if self.kind == "folder" else self.kind
+
 
 class Package(Section, frozen=True):
     registry: Registry

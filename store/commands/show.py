@@ -39,7 +39,7 @@ def _planned(derivation: Derivation) -> Iterator[tuple[str, str]]:
         if names := [d.name for d in derivation.dependencies if d.kind == kind]:
             yield label, " ".join(names)
     yield from (("option", f"{name}={value}") for name, value in derivation.options.items())
-    yield from (("source", f"{s.kind} {s.digest} {s.name}") for s in derivation.sources)
+    yield from (("source", f"{s.kind_in_words} {s.digest} {s.name}") for s in derivation.sources)
     yield from (("replaces", str(replacement)) for replacement in derivation.replaces)
     yield from (("patch", patch.name) for patch in derivation.patches)
     yield from (("package", f"{p.name} {p.version} ({p.registry})") for p in derivation.packages)

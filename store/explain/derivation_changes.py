@@ -92,7 +92,7 @@ def _dependencies(derivation: Derivation) -> dict[str, str]:
 
 def _described(source: Input) -> str:
     into = source.into and f"into {source.into}"
-    return " ".join(filter(None, (source.kind, source.name, source.digest, into)))
+    return " ".join(filter(None, (source.kind_in_words, source.name, source.digest, into)))
 
 
 def _sources(

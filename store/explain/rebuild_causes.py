@@ -149,7 +149,7 @@ class Explainer:
             if (
                 step
                 and change.field.startswith("source[")
-                and sides[0][0] == sides[1][0] == "folder"
+                and sides[0][0] == sides[1][0] == "directory"
             ):
                 recorded = (
                     a.folders.get(sides[0][1]) for _, a in attempts(self._context.store, step.path)

@@ -224,7 +224,7 @@ def _directory_scope(context: Context, name: str) -> Scope:
         raise InputError(
             "not-a-tree",
             f"{name} holds no store paths",
-            "name a package, a store path, or the top directory of an export or a published tree",
+            "name a package, a store path, or the top directory of an export or an area",
         )
     return scope
 

@@ -1,5 +1,7 @@
 """Change one thing, and see that it is named, and nothing else."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -126,3 +128,12 @@ def test_a_cuda_option_moves_no_rocm_id(empty_store, option):
         "kernels-cuda",
         "everything",
     }
+
+
+def test_a_source_directory_is_called_a_directory(empty_store):
+    empty_store.recipe("local", "true", files={"a": ""})
+    assert re.search(r"(?m)^source +directory ", empty_store("show", "local").stdout)
+    with empty_store.context() as context:
+        (step,) = plan(context.catalogue, ["local"])
+    (change,) = own_changes(replace(step.derivation, sources=()), step.derivation, [])
+    assert change.new.startswith("directory ")
