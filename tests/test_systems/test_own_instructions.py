@@ -1,6 +1,7 @@
 """A package builds as it would by its own instructions, and keeps all that they install."""
 
 import io
+import shutil
 import tarfile
 import textwrap
 import zipfile
@@ -125,6 +126,16 @@ def test_a_plain_makefile_builds_with_or_without_an_install_target(store, instal
     path = store.realise("plain")
     assert output_of(path / "bin/hi") == "hi" and (path / "tested").exists()
     assert not (path / "sbin").exists()
+
+
+@pytest.mark.parametrize("install", ["", "install:\n\tcp hi $(PREFIX)/bin/\n"])
+def test_make_does_not_keep_what_a_build_by_hand_has_left(store, tmp_path, install):
+    top = write_files(tmp_path / "own", {"Makefile": f"hi: hi.o\n{install}", "hi.c": MAIN})
+    for name in ("hi", "hi.o"):
+        shutil.copy("/bin/true", top / name)
+    recipe = f"name = 'own'\nversion = '1'\nsource = [{{ path = '{top}' }}]\nbuild.system = 'make'"
+    (store.recipes / "own.toml").write_text(recipe)
+    assert output_of(store.realise("own") / "bin/hi") == "hi"
 
 
 @pytest.mark.parametrize(
