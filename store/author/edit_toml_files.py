@@ -25,7 +25,7 @@ def edited(path: str, edit: Callable[[Any], None]) -> Change:
     """
 
     def change(data: bytes | None) -> bytes | None:
-        read_toml(path)
+        read_toml(path, {} if data is None else {path: data})
         if data is None:
             return None
         saved = decode_text(data, path)

@@ -21,6 +21,7 @@ from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import ENVIRONMENT_LINK
+from store.author.conda_overlap import overlapping_imports
 from store.author.edit_toml_files import edited, import_table, rendered
 from store.author.install_arguments import Spec, read_spec, split_origin
 from store.author.other_tools.requested_packages import CONDA_PINS
@@ -155,7 +156,12 @@ def _apply(context: Context, changes: dict[str, Change]) -> Installed:
         locks = solve_locks(context.with_drafts(drafts), request, only_stale=True)
         drafts |= {solved.file: solved.replace(solved.before) for solved in locks}
         drafted = context.with_drafts(drafts)
-        make_views(context.store, realise(drafted, with_local_pins(drafted, request)))
+        try:
+            make_views(context.store, realise(drafted, with_local_pins(drafted, request)))
+        except StoreError as error:
+            if error.reason == "collision" and (shared := _sharing_conda(drafted, changes)):
+                return _apply(context, changes | shared)
+            raise
     changes = {solved.file: solved.replace for solved in locks} | changes
     changed = [path for path in changes if content_of(path) != drafts[path]]
     change_files(changes)
@@ -167,6 +173,24 @@ def _apply(context: Context, changes: dict[str, Change]) -> Installed:
     elif os.path.islink(link):
         disk.remove_tree(link)
     return Installed(changed, link if os.path.islink(link) else "")
+
+
+def _sharing_conda(drafted: Context, changes: dict[str, Change]) -> dict[str, Change]:
+    """Return a change that makes the conda pins require one more import that they overlap.
+
+    One at a time is enough, and seldom reaches a variant, which the user may want to exchange.
+    """
+    if not (others := overlapping_imports(drafted.catalogue)):
+        return {}
+    path = _conda_recipe(drafted)
+    (recipe,) = drafted.catalogue.recipe(CONDA_PINS).versions.values()
+    if not (others := [name for name in others if name not in map(_recipe_name, recipe.requires)]):
+        return {}
+    text = f"solving again, to use the conda packages that {others[0]} already has"
+    drafted.reporter.event(CONDA_PINS, text)
+    earlier = changes.get(path, lambda data: data)
+    require = edited(path, lambda table: table.setdefault("requires", []).append(others[0]))
+    return {path: lambda data: require(earlier(data))}
 
 
 def _conda_recipe(context: Context) -> str:

@@ -43,7 +43,8 @@ def spec_of(text: str) -> tuple[str, PinSpec]:
         wanted = Requirement(text.strip())
     except InvalidRequirement:
         problem = f"{redacted(text)!r} is not a requirement"
-        raise InputError("bad-value", problem, "correct it") from None
+        hint = "write it as for pip, such as 'NAME==1.2' or 'NAME>=1.2,<2'"
+        raise InputError("bad-value", problem, hint) from None
     bounds = ",".join(sorted(map(str, wanted.specifier), reverse=True))
     marker = str(wanted.marker or "").replace('"', "'")
     source = _source_keys(wanted.url) if wanted.url else {}

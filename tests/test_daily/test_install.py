@@ -67,10 +67,24 @@ def test_each_origin_is_installed_changed_and_uninstalled(site, project):
     assert not os.path.lexists(project / ".store-env")
 
 
+@pytest.mark.parametrize("order", [["older conda:user"], ["conda:user", "older"]])
+def test_conda_pins_share_a_package_that_a_recipe_imports(site, project, web, order):
+    add_conda(web, "user", "1.0", {"share/user": ""}, ["tool"])
+    (site.recipes / "older.toml").write_text(
+        'name = "older"\nversion = "1"\nimport = { registry = "conda", packages = ["tool=1.0"] }'
+    )
+    for specs in order:
+        site("install", *specs.split())
+    assert output_of(project / ".store-env/bin/tool") == "1.0"
+    assert (project / ".store-env/share/user").exists()
+    assert site.json("install")["files"] == []
+
+
 @pytest.mark.parametrize(
     ("spec", "code", "said"),
     [
         ("alpha>>1", 2, "is not a requirement"),
+        ("alpha=1.0", 2, "NAME==1.2"),
         ("pip:alpha", 2, "recipe:, pypi: or conda:"),
         ("./alpha", 2, "store new"),
         ("alpha@1.0", 2, "alpha==1.0"),
