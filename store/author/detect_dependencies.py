@@ -28,6 +28,9 @@ class Need(NamedTuple):
     is_tool: bool = False
 
 
+HIP_NEEDS = (Need("hip"), Need("hipcc", is_tool=True))
+
+
 def text_of(file: Path) -> str:
     """Return the first few megabytes of a text file, or '' if there is no such file."""
     if not file.is_file():
@@ -72,8 +75,12 @@ def cmake_needs(directory: Path) -> Iterator[Need]:
         elif command in ("find_library", "find_program"):
             for name in [word for word in words[1:] if word != "NAMES"][:1]:
                 yield Need(name, is_required, is_tool=command == "find_program")
-        elif command in ("project", "enable_language") and "Fortran" in words and is_certain:
-            yield Need("gfortran", is_tool=True)
+        elif command in ("project", "enable_language") and is_certain:
+            languages = words[1:] if command == "project" else words
+            if "Fortran" in languages:
+                yield Need("gfortran", is_tool=True)
+            if "HIP" in languages:
+                yield from HIP_NEEDS
 
 
 def _cmake_calls(directory: Path, is_certain: bool) -> Iterator[tuple[str, str, bool]]:
@@ -166,8 +173,13 @@ def _macro_arguments(text: str, start: int) -> list[str]:
 def makefile_needs(code: str) -> Iterator[Need]:
     """Yield what the text of a plain makefile links with and runs."""
     yield from linked_libraries(code)
-    for tool in re.findall(r"(?m)(?:^\t@?|= *)(perl|python3?|m4|cmake|gfortran|f77)(?:\s|$)", code):
-        yield Need(tool, is_tool=True)
+    for program in re.findall(r"(?m)(?:^\t@?|= *)([\w+]+)(?=\s|$)", code):
+        if re.fullmatch(r"perl|python3?|m4|cmake|gfortran|f77", program):
+            yield Need(program, is_tool=True)
+        elif re.fullmatch(r"mpi(cc|CC|cxx|c\+\+)", program):
+            yield Need("mpi")
+        elif program == "hipcc":
+            yield from HIP_NEEDS
     if re.search(r"\$[({](FC|F77|F90)[)}]", code):
         yield Need("gfortran", is_tool=True)
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from derivations.catalogue import is_built_in
 from derivations.errors import InputError
+from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.recipes.platforms import DEFAULT_PLATFORM
+from derivations.recipes.project import Project
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Name, Version
 from store.author.choose_dependency_recipes import Requirements
@@ -19,6 +21,8 @@ from store.base.safe_user_file_edits import change_files
 from store.context import Context
 from store.lock.write import lock
 from store.realise.resolve_names import Request
+
+_USUAL_GPU = "gfx942"
 
 
 def new(
@@ -64,6 +68,8 @@ def new(
         if python.name and project_name(python.name) != name.removeprefix("py3-"):
             table["provides"] = {"pypi": [project_name(python.name)]}
     table |= {"requires": found.requires, "build-requires": found.build_requires}
+    if "hipcc" in found.build_requires:
+        table |= _for_amd_gpus(catalogue.project, guess.build, notes)
     table |= {"source": [_with_placeholder(got.source, version)], "build": guess.build}
     if "@" in source.partition("://")[2].partition("/")[0] and source.startswith(("http", "git+h")):
         notes.append("the recipe has no login: put it into ~/.netrc, or git's credentials")
@@ -90,6 +96,23 @@ def new(
     if imports:
         files += lock(context, Request(list(imports), facts.name))
     return Written(files, notes)
+
+
+def _for_amd_gpus(project: Project, build: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    """Give `build` the GPU targets, and return the keys that make the recipe a ROCm variant.
+
+    Without GPU targets the compiler silently chooses one, and the program crashes on any other.
+    """
+    if build["system"] != "cmake":
+        notes.append("its build must give hipcc --offload-arch=TARGET for each of your GPU targets")
+        return {}
+    if not (targets := project.targets.get(LIBRARY_BACKEND)):
+        targets = (_USUAL_GPU,)
+        notes.append(
+            f"it is compiled for {_USUAL_GPU}; list your GPUs as targets.rocm in store.toml"
+        )
+    build["before"] = 'args+=("-DCMAKE_HIP_ARCHITECTURES=${OPTION_TARGETS// /;}")'
+    return {"backend": {"name": LIBRARY_BACKEND}, "options": {"targets": targets}}
 
 
 def _with_placeholder(source: dict[str, Any], version: str) -> dict[str, Any]:
