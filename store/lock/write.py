@@ -344,7 +344,7 @@ class _Locker:
                     "loosen [pypi], or correct what a pin asks for with its key dependencies"
                 )
             if error.held:
-                otherwise += ", or change what is held"
+                otherwise += ", or use another version of a recipe that is named above"
             raise StoreError(
                 "unsolvable",
                 f"{file.path}: cannot solve its packages for {graph.platform.name}:"

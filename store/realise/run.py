@@ -71,7 +71,7 @@ def run(
         store.hold_through_exec()
         replay.replace_process(words, changed)
     except OSError as error:
-        hint = "name the package that has it before the --"
+        hint = "add the package that has it with `store install`, or name it before the --"
         raise InputError("no-command", f"cannot run {words[0]}: {error.strerror}", hint) from None
 
 
