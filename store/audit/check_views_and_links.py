@@ -129,7 +129,22 @@ def _audit_tree(
         if installer.verdict != "match":
             results.append(installer)
     shown = [path for view in (*current, *earlier) for path in members[view].values()]
-    return [result for result in results if scope.whole or result.verdict == "mismatch"], shown
+    results = [result for result in results if scope.whole or result.verdict == "mismatch"]
+    if scope.view and all(result.verdict == "match" for result in results):
+        named = [path.path for path in audited if path.path in scope.named]
+        results = list(_not_held(scope.view, members[scope.view], named)) or results
+    return results, shown
+
+
+def _not_held(view: str, members: Collection[str], named: Sequence[str]) -> Iterator[Result]:
+    """Yield an inconclusive result if `view` lacks a path that was compared in the view's area.
+
+    The area also has the paths of other views and of earlier releases.
+    """
+    if absent := [path for path in named if path not in members]:
+        reason = f"it does not hold {', '.join(absent)}, which only lies in the same area; "
+        reason += "`store diff VIEW` shows how the view differs from your recipes"
+        yield Result(os.path.basename(view), view, "generated", "inconclusive", reason)
 
 
 def _unrecorded(root: str) -> Iterator[Result]:

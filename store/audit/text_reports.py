@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from store.audit.causes.kinds_of_cause import ADVICE, Cause, Finding
+from store.audit.causes.kinds_of_cause import ADVICE, ROOT_CAUSES, Cause, Finding
 from store.audit.results import Audit, Result
 from store.base.escape_text import printable, printable_lines
 from store.objects.store_path_syntax import platform_of
@@ -57,9 +57,12 @@ def named(causes: Iterable[Cause]) -> str:
 
 
 def advice_for(result: Result) -> list[str]:
-    """Return advice on making a package reproducible, for each differing file's likeliest cause."""
-    causes = dict.fromkeys(found.findings[0].causes[-1] for found in result.differences)
-    return [ADVICE[cause][1] for cause in causes]
+    """Return advice on making a package reproducible, for the causes in each differing file."""
+    causes = list[Cause]()
+    for found in result.differences:
+        roots = [cause for cause in found.causes if cause in ROOT_CAUSES]
+        causes += roots or found.findings[0].causes[-1:]
+    return [ADVICE[cause][1] for cause in dict.fromkeys(causes)]
 
 
 def _details(result: Result, most: int | None) -> Iterator[str]:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
+import tomlkit
+
 from derivations.catalogue import RecipeFile, is_built_in
 from derivations.errors import Error, InputError
 from derivations.recipes.platforms import DEFAULT_PLATFORM
@@ -26,10 +28,11 @@ from store.registries.interface import SourceFile, registry_named
 _ADDRESSES = ("url", *SOURCE_REGISTRIES, "path")
 
 
-def bump(context: Context, name: str, version: str = "") -> Written:
+def bump(context: Context, name: str, version: str = "", *, add: bool = False) -> Written:
     """Download the sources of `version`, and write it and their checksums into the recipe.
 
     The default is the newest release. A recipe that has a table for each version gets one more.
+    With `add`, the recipe gets the version beside its default, which stays, as `[replace]` needs.
     After an error the file is as it was.
     """
     if not version:
@@ -40,18 +43,20 @@ def bump(context: Context, name: str, version: str = "") -> Written:
         if not (version := newer_version(context, recipe, platform)):
             context.reporter.event(name, f"{recipe.version} is its newest release")
             return Written([])
-        context.reporter.event(name, f"moving from {recipe.version} to {version}")
+        action = f"adding {version}" if add else f"moving from {recipe.version} to {version}"
+        context.reporter.event(name, action)
     require_form(version, Version, f"the version cannot be {version!r}")
     path, notes, sources = context.catalogue.recipe(name).path, list[str](), _NewSources(context)
 
     def edit(document: Any) -> None:
         # This runs again if the recipe is saved during a download, so it reads the recipe anew.
         del context.catalogue
-        notes[:] = _bump_document(sources, context.catalogue.recipe(name), document, name, version)
+        change = _add_version if add else _bump_document
+        notes[:] = change(sources, context.catalogue.recipe(name), document, name, version)
 
     change_files({path: edited(path, edit)})
     project = context.catalogue.project
-    if (held := project.set.get(name, {}).get("version", version)) != version:
+    if not add and (held := project.set.get(name, {}).get("version", version)) != version:
         notes.append(f"[set] in {project.path} still asks for {name} {held}")
     del context.catalogue
     return Written([path], notes)
@@ -95,6 +100,29 @@ def _bump_document(
             )
     if recipe.patches:
         notes.append(f"the patches of {name} are unchanged, and may no longer apply")
+    return notes
+
+
+def _add_version(
+    found: _NewSources, file: RecipeFile, document: Any, name: str, version: str
+) -> list[str]:
+    """Give the recipe's `document` a table for `version`, and leave the other versions' ids."""
+    old = _movable(file, name, version).version
+    if version in file.versions:
+        raise InputError("usage", f"{file.path} has {version} already", "give another version")
+    if any("source" in case for case in document.get("case", ())):
+        problem = f"{file.path} has a source in a [[case]] that all versions would share"
+        raise InputError("usage", problem, f'move that case into [versions."{old}"]')
+    versions = document.setdefault("versions", tomlkit.table(is_super_table=True))
+    versions.setdefault(old, tomlkit.table(is_super_table=True))
+    # A version's sources are added to those at the top, so the top can keep none.
+    if shared := document.pop("source", None):
+        for table in versions.values():
+            own = table.pop("source", ())
+            table["source"] = copy.deepcopy(shared)
+            table["source"].extend(source.unwrap() for source in own)
+    notes = _bump_document(found, file, document, name, version)
+    set_text(document, "version", old)
     return notes
 
 

@@ -5,6 +5,7 @@ example: store bump libfoo 1.1
 
 import argparse
 
+from store.commands._common_flags import add_switch
 from store.commands._output import report_written
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
@@ -19,6 +20,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VERSION",
         help="the new version (default: the newest upstream release)",
     )
+    add_switch(
+        parser, "--add", "add the version to the recipe, and keep the default, as `[replace]` needs"
+    )
 
 
 def check_flags(args: argparse.Namespace) -> None:
@@ -28,4 +32,4 @@ def check_flags(args: argparse.Namespace) -> None:
 def run(context: Context, args: argparse.Namespace) -> int:
     from store.author.bump import bump
 
-    return report_written(context, args, bump(context, args.name, args.version))
+    return report_written(context, args, bump(context, args.name, args.version, add=args.add))

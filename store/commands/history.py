@@ -1,6 +1,7 @@
 """List the releases of a published view or of a pushed name, newest first.
 
-Each line shows a release's id, the time when it became current, its state and its packages.
+Each line shows a release's id, the time when it became current, its state and its packages. In an
+area, it also shows the packages in which the release differs from the current one.
 
 example: store history main --from /cvmfs/sw.example.org/week0
 """
@@ -45,4 +46,12 @@ def _row(release: "PastRelease") -> list[str]:
     since = time.strftime("%Y-%m-%d %H:%M", time.localtime(release.time))
     platform = platform_of(release.paths[0]) if release.paths else ""
     packages = first_few(names_of(path)[1] for path in release.paths) or "(damaged)"
-    return [release.label, since, release.state, platform, packages]
+    differs = first_few(names_of(path)[1] for path in release.differs)
+    return [
+        release.label,
+        since,
+        release.state,
+        platform,
+        packages,
+        differs and f"differs in {differs}",
+    ]

@@ -9,7 +9,7 @@ example: store publish py3-torch --cvmfs sw.example.org/week0 --view torch --bui
 import argparse
 from collections.abc import Sequence
 
-from store.base.units import growth_text, size_text
+from store.base.units import count_text, growth_text, size_text
 from store.commands._common_flags import (
     add_building,
     add_list,
@@ -75,7 +75,13 @@ def run(context: Context, args: argparse.Namespace) -> int:
 
 
 def _row(package: PublishedPackage) -> list[str]:
-    row = [package.state, package.path, f"{package.files} files", size_text(package.size), ""]
+    row = [
+        package.state,
+        package.path,
+        count_text(package.files, "file"),
+        size_text(package.size),
+        "",
+    ]
     if before := package.before:
         files, size = f"{package.files - before.files:+}", growth_text(before.size, package.size)
         row[-1] = f"{files} files, {size} against {before.path.rpartition('/')[2]}"
@@ -85,7 +91,8 @@ def _row(package: PublishedPackage) -> list[str]:
 def _totals(packages: Sequence[PublishedPackage]) -> list[str]:
     groups = {s: [p for p in packages if p.state == s] for s in ("new", "present", "baseline")}
     return [
-        f"{state}: {len(group)} packages, {sum(p.files for p in group)} files, "
+        f"{state}: {count_text(len(group), 'package')}, "
+        f"{count_text(sum(p.files for p in group), 'file')}, "
         + size_text(sum(p.size for p in group))
         for state, group in groups.items()
         if group or state == "new"

@@ -8,7 +8,7 @@ example: store retire --cvmfs sw.example.org/week0 --keep 3 --older-than 7d
 
 import argparse
 
-from store.base.units import parse_duration, size_text
+from store.base.units import count_text, parse_duration, size_text
 from store.commands._common_flags import add_path, add_switch, positive
 from store.commands._output import report
 from store.commands._publish_destination_flags import add_area, destination_of
@@ -65,5 +65,6 @@ def run(context: Context, args: argparse.Namespace) -> int:
     end, remove = ("would retire", "would remove") if args.dry_run else ("retired", "removed")
     lines = [f"{end} {release.label}" for release in done.releases]
     lines += [f"{remove} {done.area}/{path}" for path in done.paths]
-    lines.append(f"{remove} {len(done.paths)} packages, {done.files} files, {size_text(done.size)}")
+    counts = f"{count_text(len(done.paths), 'package')}, {count_text(done.files, 'file')}"
+    lines.append(f"{remove} {counts}, {size_text(done.size)}")
     return report(args, done, lines)

@@ -57,10 +57,15 @@ def _lines(done: "ScanResult") -> Iterator[str]:
 def _finding(finding: "Flagged") -> Iterator[str]:
     yield f"{finding.kind:10} {_named(finding)}: {first_few(finding.ids, 3)}"
     details = [textwrap.shorten(finding.summary, 100, placeholder=" ...")]
-    if finding.fixed:
+    if finding.only_in:
+        releases = first_few(finding.only_in, 3)
+        details.append(f"only in earlier releases, which `store retire` deletes: {releases}")
+    elif finding.fixed:
         details.append(f"fixed in {finding.fixed}: {finding.command}")
         if finding.replace:
             details.append(f"or, with no rebuild, under [replace] in store.toml: {finding.replace}")
+            if finding.command.startswith("store bump "):
+                details.append(f"that line needs both versions: {finding.command} --add")
     elif finding.kind == "advisory":
         details.append("no fix is known")
     yield from (f"{'':10} {line}" for line in details if line)

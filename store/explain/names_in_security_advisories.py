@@ -141,8 +141,10 @@ def _built(
     addresses = (step.sources[0].source.git, main.url) if step and main else ("", "")
     if repository := addresses[0] or repository_in(addresses[1]) or repository_in(about.homepage):
         names += in_repositories([repository], version)
-    doubt = "" if names else 'its recipe does not say `upstream = "REPOSITORY"` or "none"'
-    return Software(name, version, tuple(dict.fromkeys(names)), doubt=doubt)
+    doubt = 'its recipe does not say `upstream = "REPOSITORY"` or "none"'
+    if not step:
+        doubt = "it was built without `upstream`, and no recipe here gives it; scan with its recipe"
+    return Software(name, version, tuple(dict.fromkeys(names)), doubt="" if names else doubt)
 
 
 def _by_name(

@@ -20,12 +20,18 @@ _SECTION_LENGTH = 15_000
 _BLOCK_LENGTH = 5_000
 _CELL_LENGTH = 160
 _FILES_SHOWN = 5
+_NO_BASE = (
+    "**This report may lack some changes.** It lists only what the store did not have yet, "
+    "because the checkout to compare with fails:"
+)
 
 
 def markdown(review: Review) -> str:
     """Return the review as GitHub's and GitLab's Markdown, shortened if it is long."""
     packages = sorted(review.packages, key=_importance)
     parts = ["## Build failed" if review.has_failed else "## Build passed", _summary(review)]
+    if review.base_error:
+        parts += [_NO_BASE, _code(review.base_error.partition("\n")[0])]
     if failed := [package for package in packages if package.outcome == "failed"]:
         errors = (f"{_code(p.name)} failed:\n\n{_block(p.error)}\n" for p in failed)
         parts += ["### Failures", _fitting(errors)]

@@ -42,12 +42,14 @@ class Review(msgspec.Struct, frozen=True):
     """What differs from `against`, dependencies first.
 
     `old` and `new` count the run-time closures. They are None if there is no such whole to count.
+    `base_error` says why the checkout that was to be compared with could not be realised.
     """
 
     against: str
     packages: list[Reviewed]
     old: Totals | None
     new: Totals | None
+    base_error: str = ""
 
     @property
     def has_failed(self) -> bool:
@@ -63,7 +65,7 @@ def review(context: Context, request: Request, against: str = "") -> Review:
     """
     whole = with_local_pins(context, request)
     goals, every_goal = _planned(context, request), _planned(context, whole)
-    if against and not _can_realise(context, request, against):
+    if base_error := against and _realise_base(context, request, against):
         against = ""
     base = paths_at(context, Request([against], request.platform), True) if against else []
     earlier, running = {path.name: path for path in base}, closure(goals, "run")
@@ -89,7 +91,7 @@ def review(context: Context, request: Request, against: str = "") -> Review:
     packages += [_removed(path) for path in base if path.name not in names]
     made = [path for step in running if (path := context.store.peek(step.path))]
     new = totals(made) if len(made) == len(running) else None
-    return Review(redacted(against), packages, totals(base) if against else None, new)
+    return Review(redacted(against), packages, totals(base) if against else None, new, base_error)
 
 
 def _planned(context: Context, request: Request) -> list[Step]:
@@ -101,8 +103,11 @@ def _planned(context: Context, request: Request) -> list[Step]:
     return cast(list[Step], targets)
 
 
-def _can_realise(context: Context, request: Request, against: str) -> bool:
-    """Realise the project in `against`, if it is one. It may be broken, and the change its fix."""
+def _realise_base(context: Context, request: Request, against: str) -> str:
+    """Realise the project in `against`, if it is one, and return why that fails, or "".
+
+    It may be broken, and the change its fix.
+    """
     try:
         if other := project_at(context, against):
             theirs = Request(other.catalogue.project.packages, request.platform)
@@ -111,8 +116,8 @@ def _can_realise(context: Context, request: Request, against: str) -> bool:
         raise
     except Error as error:
         context.reporter.warn(f"{against} is not compared with, as it fails: {error.message}")
-        return False
-    return True
+        return error.message
+    return ""
 
 
 def _realise_most(context: Context, request: Request) -> dict[str, str]:

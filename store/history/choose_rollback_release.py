@@ -16,6 +16,7 @@ class PastRelease(msgspec.Struct, frozen=True):
     """What a name means, or once meant: the store `paths`, from the Unix `time` on.
 
     It is `withdrawn` if a rollback has left it. Its `state` is `pruned` if its paths have gone.
+    In an area, `differs` has those of its paths, dependencies too, that the current release lacks.
     """
 
     id: str
@@ -23,6 +24,7 @@ class PastRelease(msgspec.Struct, frozen=True):
     state: State
     paths: tuple[str, ...]
     withdrawn: bool
+    differs: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from store.objects.published_area import (
     missing_parts,
     view_link,
 )
+from store.objects.store_path_syntax import is_store_path
 from store.publish.atomic_changes import Editor
 from store.publish.destination import Destination
 from store.publish.install_script import install_script, installed_script, with_digest
@@ -37,14 +39,22 @@ def view_releases(directory: str, area: Area, view: str) -> list[PastRelease]:
         problem = f"{area.prefix} has no view named {view}"
         raise InputError("unknown-release", problem, suggest(view, area.views, known))
     found, current = [], current_key(directory, view)
-    for release in (release for release in area.releases if release.view == view):
+    releases = [release for release in area.releases if release.view == view]
+    paths = {
+        r.key: list(filter(is_store_path, chain(*r.places(directory).values()))) for r in releases
+    }
+    in_use = set(paths.get(current, ()))
+    for release in releases:
         state: State = "withdrawn" if release.withdrawn else "earlier"
         goals: tuple[str, ...] = ()
         # A rollback reports a damaged view. The other releases must still be listed.
         with contextlib.suppress(StoreError, FileNotFoundError):
             goals = read_tree_record(f"{directory}/{VERSIONS}/{release.key}").roots
         state = "current" if release.key == current else state
-        found.append(PastRelease(release.key, release.published, state, goals, release.withdrawn))
+        differs = tuple(path for path in paths[release.key] if path not in in_use)
+        found.append(
+            PastRelease(release.key, release.published, state, goals, release.withdrawn, differs)
+        )
     return found
 
 

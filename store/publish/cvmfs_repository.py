@@ -5,6 +5,7 @@ import os
 import posixpath
 import pwd
 import re
+import shutil
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
@@ -45,7 +46,10 @@ class Repository(Destination):
             with publisher.locked():
                 publisher.catch_up()
         if not os.path.isdir(mount):
-            raise refusal(f"no repository is mounted at {mount}", "check the name after --cvmfs")
+            hint = "check the name after --cvmfs"
+            if not shutil.which(PROGRAM):
+                hint = f"{PROGRAM} is not on PATH; use a publisher machine, or a plain directory"
+            raise refusal(f"no repository is mounted at {mount}", hint)
         super().__init__(context, f"{mount}/{sub}")
         if not f"{self.directory}/".startswith(f"{mount}/"):
             raise refusal(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +15,7 @@ from store.cache.transfer.path_lookup import Caches
 from store.cache.upkeep.read_all_metadata import Inventory
 from store.context import Context
 from store.objects.generated_trees import read_tree_record
+from store.objects.published_area import Release, current_key, read_area
 from store.objects.store_path import StorePath, closure_of, list_paths, path_at
 from store.objects.store_path_syntax import name_of
 from store.realise.rebuild_in_empty_store import step_of
@@ -26,12 +28,14 @@ class Scanned(NamedTuple):
     """A store path to scan. `chain` has the packages that lead to it, and ends with its own name.
 
     `step` is its build, if a recipe here gives it. `on_disk` is None for a path in a cache.
+    `only_in` has the earlier releases of the scanned area that hold it, if no current one does.
     """
 
     files: PathFiles
     chain: list[str]
     step: Step | None
     on_disk: StorePath | None
+    only_in: tuple[str, ...]
 
 
 def paths_to_scan(context: Context, request: Request, trust: Sequence[str]) -> list[Scanned]:
@@ -39,12 +43,15 @@ def paths_to_scan(context: Context, request: Request, trust: Sequence[str]) -> l
     files: dict[str, PathFiles] = {}
     tops: list[StorePath] = []
     names = []
+    earlier: dict[str, tuple[str, ...]] = {}
     for name in request.names:
         is_directory = names_directory(context, name)
         if is_cache(name) and (is_directory or "://" in name):
             files |= _in_cache(context, name, trust)
         elif is_directory:
             tops += _in_directory(name)
+            if len(request.names) == 1:
+                earlier = _only_in_earlier_releases(name)
         else:
             names.append(name)
     request = msgspec.structs.replace(request, names=names)
@@ -62,7 +69,13 @@ def paths_to_scan(context: Context, request: Request, trust: Sequence[str]) -> l
         if path not in steps and (found := step_of(context, path, (), derivation)):
             steps |= {step.path: step for step in closure([found]) if not step.is_stored}
     return [
-        Scanned(files[p], list(map(name_of, chain_to(p, users))), steps.get(p), on_disk.get(p))
+        Scanned(
+            files[p],
+            list(map(name_of, chain_to(p, users))),
+            steps.get(p),
+            on_disk.get(p),
+            earlier.get(p, ()),
+        )
         for p in users
     ]
 
@@ -78,6 +91,23 @@ def _in_directory(name: str) -> list[StorePath]:
         hint = "name a package, a store path, an export, a published area or view, or a cache"
         raise InputError("not-a-tree", f"{name} holds no store paths", hint)
     return found
+
+
+def _only_in_earlier_releases(directory: str) -> dict[str, tuple[str, ...]]:
+    """Map each path of an area that no current release uses to the releases that do use it."""
+    if not (area := read_area(directory)):
+        return {}
+    holders: dict[str, list[Release]] = {}
+    for release in area.releases:
+        for path in chain(*release.places(directory).values()):
+            holders.setdefault(path, []).append(release)
+    # By the links, as those are what users follow.
+    current = {current_key(directory, view) for view in area.views}
+    return {
+        path: tuple(release.label for release in releases)
+        for path, releases in holders.items()
+        if all(release.view and release.key not in current for release in releases)
+    }
 
 
 def _in_cache(context: Context, url: str, trust: Sequence[str]) -> Iterator[tuple[str, PathFiles]]:

@@ -39,7 +39,8 @@ class Flagged(ScannedPackage, frozen=True):
 
     `ids` are the advisory's id and aliases, or the licence. `command` takes the `fixed` version.
     `replace` is a line for the project's `[replace]` that takes it with no rebuild, if one can.
-    `accepted` is the project's reason for letting it pass.
+    `accepted` is the project's reason for letting it pass. In a scan of an area, `only_in` has the
+    earlier releases that hold the package, if no current release does.
     """
 
     kind: Literal["advisory", "license"]
@@ -49,6 +50,7 @@ class Flagged(ScannedPackage, frozen=True):
     command: str = ""
     replace: str = ""
     accepted: str = ""
+    only_in: tuple[str, ...] = ()
 
 
 class Unmatched(ScannedPackage, frozen=True):
@@ -103,7 +105,7 @@ def scan(
             for match in matches:
                 command, line = _advice(path, software, fixed if match.fixed else "", replaced)
                 command = copies.get(software, command)
-                flagged.append(Flagged(*where, "advisory", *match, command, line))
+                flagged.append(Flagged(*where, "advisory", *match, command, line, "", path.only_in))
             texts = _licenses(software, about, licenses) if has_policy else []
             for text in (text for text in texts if not is_allowed(text, policy)):
                 flagged.append(Flagged(*where, "license", (text,), "the project does not allow it"))

@@ -66,3 +66,13 @@ def test_folders_process_ids_dates_and_bytecode_are_the_same_from_another_root(s
     python = export_to(shared, tmp_path / "export", "steady") / "bin/python3"
     trace = output_of("sh", "-c", '"$0" -v -c "import steady" 2>&1', python)
     assert "code object from '" in trace and "__pycache__/steady.cpython-312.pyc'" in trace
+
+
+def test_a_name_in_a_program_is_shown_and_each_cause_has_its_hint(store):
+    script = (
+        """echo "char *by = \\"built by $(whoami) on $(uname -n)\\";" | cc -xc -c - -o $out/by.o"""
+    )
+    store.recipe("signed", script, tools=["gcc"])
+    text = store("audit", "signed", code=1).stdout
+    assert "built by builder on" in text and "built by auditor on audit-host" in text
+    assert "hint: Keep $USER" in text and "hint: Keep hostname" in text

@@ -186,3 +186,13 @@ def test_untouched_trees_with_python_and_two_backends_are_what_is_planned(builde
     results += [audit_path(path) for top in (export, week, pr) for path in list_paths(str(top))]
     results.append(audit_path(opened(builder.path("run-snake"))))
     assert {(result.verdict, result.reason) for result in results} == {("match", "")}
+
+
+def test_a_view_is_not_vouched_for_by_a_path_of_its_earlier_release(builder, tmp_path):
+    for text in ("old", "new"):
+        builder.recipe("run-moved", f"echo {text} >$out/text")
+        builder("publish", "run-moved", "--to", tmp_path / "area", "--view", "now")
+    words = ("audit", "run-moved", "--same", "all", "--against", tmp_path / "area/views/now")
+    builder(*words)
+    builder.recipe("run-moved", "echo old >$out/text")
+    assert "it does not hold" in builder(*words, code=3).stdout

@@ -159,6 +159,28 @@ def test_bump_adds_a_table_where_each_version_has_one(store, web):
     )
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        'source = [{{ url = "{}", sha256 = "{}" }}]\nbuild.script = "true"\n',
+        '[[source]]\nurl = "{}"\nsha256 = "{}"\n\n[build]\nscript = "true"\n',
+        'build.script = "true"\n[[source]]\nurl = "{}"\nsha256 = "{}"\n[versions."0.9"]\n',
+    ],
+)
+def test_bump_adds_a_version_and_leaves_the_id_of_the_default(store, web, layout):
+    web.files |= {"/lib-2.0.tar.gz": b"two", "/lib-3.0.tar.gz": b"three"}
+    source = layout.format(f"{web.url}/lib-{{version}}.tar.gz", "0" * 64)
+    (store.recipes / "lib.toml").write_text(f'name = "lib"\nversion = "1.0"\n{source}')
+    before = store("path", "lib").stdout
+    for version in ("2.0", "3.0"):
+        store("bump", "lib", version, "--add")
+    assert store("path", "lib").stdout == before
+    with store.context() as context:
+        (added,) = context.catalogue.recipe("lib").versions["2.0"].source
+    assert added.sha256 == hashlib.sha256(b"two").hexdigest()
+    assert "has 2.0 already" in store("bump", "lib", "2.0", "--add", code=2).stderr
+
+
 def test_bump_refuses_what_would_keep_the_old_source(store):
     toml = f'source = [{{ url = "http://127.0.0.1/latest.tar.gz", sha256 = "{"0" * 64}" }}]'
     store.recipe("fixed", "true", toml=toml)

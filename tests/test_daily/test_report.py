@@ -94,6 +94,7 @@ def test_a_published_area_can_be_the_earlier_side_and_a_broken_checkout_cannot(m
     (other / "recipes/lib/recipe.toml").write_text("broken")
     done = store("report", "--against", other)
     assert "is not compared with" in done.stderr and done.stdout.startswith("## Build passed")
+    assert "may lack some changes" in done.stdout and "recipe.toml" in done.stdout
 
 
 def test_a_long_report_fits_into_a_comment():

@@ -225,6 +225,7 @@ def test_bad_arguments_open_nothing(server, built, monkeypatch):
     monkeypatch.chdir(server.mount)
     assert "the working directory is in" in server.failure(built.old)
     monkeypatch.setenv("PATH", str(server.mount))
+    assert "or a plain directory" in server.failure(built.old, to="typo.test")
     assert "cvmfs_server is not on PATH" in server.failure(built.old)
     assert server.calls() == ["tag"]
 

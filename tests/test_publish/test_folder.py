@@ -64,9 +64,9 @@ def test_a_dry_run_counts_against_what_is_there(site, built, area):
     size = site.publish(area, built.new, dry_run=True).packages[-1].size
     assert size > 256
     assert lines[1:] == [
-        f"new {built.new} 1 files {size} B +0 files, +0 B against {os.path.basename(built.old)}",
-        f"new: 1 packages, 1 files, {size} B",
-        "present: 1 packages, 2 files, 263 B",
+        f"new {built.new} 1 file {size} B +0 files, +0 B against {os.path.basename(built.old)}",
+        f"new: 1 package, 1 file, {size} B",
+        "present: 1 package, 2 files, 263 B",
     ]
     assert listing(area) == before
 

@@ -37,6 +37,7 @@ def test_a_rollback_needs_no_recipes_and_no_store(empty_store, area, ids):
     lines = empty_store("history", "main", "--from", area).stdout.splitlines()
     assert [line.split()[0] for line in lines] == [id[:12] for id in reversed(ids)]
     assert "current" in lines[0] and "greet@1.0, greeting@1.0" in lines[1]
+    assert "differs" not in lines[0] and lines[1].endswith("differs in greet@1.0")
     before = listing(area)
     assert empty_store("rollback", "main", "--from", area, "--dry-run").stdout == f"{ids[1][:12]}\n"
     assert listing(area) == before

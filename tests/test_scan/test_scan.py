@@ -209,3 +209,18 @@ def test_debian_packages_go_by_their_source_package(store, empty_store, web, tmp
     stable = advisory("DSA-1", "Debian:13", "util-linux", "introduced 0", "fixed 2.41-5+deb13u1")
     words = (tmp_path / "export", "--advisories", database(tmp_path / "osv", stable, JINJA))
     assert found(empty_store, *words) == ({("bsdutils", "DSA-1")}, {"libmount1"})
+
+
+def test_a_scan_of_an_area_says_what_only_earlier_releases_hold(site, tmp_path):
+    def scan():
+        return site("scan", area, "--advisories", site.advisories, code=1).stdout
+
+    site.recipe("harmless", "touch $out/file")
+    for name in ("scanned", "harmless"):
+        site("publish", name, "--to", area := tmp_path / "area", "--view", "main")
+    assert scan().count("only in earlier releases") == 3 and "store bump" not in scan()
+    site("rollback", "main", "--from", area)
+    assert "only in earlier releases" not in scan()
+    words = ("--advisories", site.advisories)
+    site.recipe("harmless", "touch $out/other")
+    assert "no recipe here gives it" in site("scan", area, *words, code=1).stdout

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 from store.audit.causes.kinds_of_cause import (
+    MOST_FINDINGS,
     Cause,
     Data,
     Finding,
@@ -13,8 +14,10 @@ from store.audit.causes.kinds_of_cause import (
     differing,
     first_difference,
     is_reason,
+    shown,
 )
 from store.audit.causes.text_differences import compare_lists, compare_text
+from store.build.vary_environment_for_audit import TRACES
 
 _BEFORE = 1 << 12
 _WINDOW = 4 << 20
@@ -22,6 +25,7 @@ _STRING = re.compile(rb"[\x20-\x7e]{4,}")
 # Machine code is full of short runs that happen to be printable.
 _WORDY = re.compile(rb"[\w./: -]{4}")
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a]")
+_TRACE = re.compile("|".join(map(re.escape, TRACES.values())).encode())
 # No path that is audited was built before 2017.
 _EARLIEST = 1_500_000_000
 _RANDOM_BYTES = range(6, 65)
@@ -36,10 +40,13 @@ def compare_raw(old: Data, new: Data) -> list[Finding]:
         found = compare_text(before, after)
         where = (f"from byte {first}",)
         return [Finding(f.causes, where, f.audited, f.rebuilt) for f in found] if start else found
-    strings = _compare_strings(_strings(before), _strings(after))
+    texts = _strings(before), _strings(after)
+    strings = _compare_strings(*texts)
     cause = _cause_in_place(before, after) if len(old) == len(new) else "unknown"
     if (reasons := list(filter(is_reason, strings))) and cause != "time":
         return best(reasons)
+    if traced := _traced(*texts):
+        return traced
     samples = (data[first : first + 16].hex(" ") for data in (old, new))
     sizes = f", of {len(old)} and {len(new)}" if len(old) != len(new) else ""
     return [Finding((cause,), (f"byte {first}{sizes}",), *samples)]
@@ -54,6 +61,17 @@ def _compare_strings(old: list[bytes], new: list[bytes]) -> list[Finding]:
     shared = set(old) & set(new)
     gone, come = ([text for text in side if text not in shared] for side in (old, new))
     return list(filter(is_reason, compare_lists(gone, come))) or compare_lists(old, new)
+
+
+def _traced(old: list[bytes], new: list[bytes]) -> list[Finding]:
+    """Find the new strings that hold a value which an audit sets, such as its user's name."""
+    gone, come = sorted(set(old) - set(new)), sorted(set(new) - set(old))
+    findings = []
+    for text in [text for text in come if _TRACE.search(text)][:MOST_FINDINGS]:
+        start = _TRACE.split(text)[0]
+        earlier = next((other for other in gone if other.startswith(start)), b"absent")
+        findings.append(Finding(("unknown",), ("a string",), shown(earlier), shown(text)))
+    return findings
 
 
 def _cause_in_place(old: bytes, new: bytes) -> Cause:

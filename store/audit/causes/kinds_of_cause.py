@@ -7,6 +7,8 @@ from typing import Literal
 
 import msgspec
 
+from store.build.vary_environment_for_audit import TRACES
+
 Cause = Literal[
     "time",
     "path",
@@ -31,7 +33,7 @@ Cause = Literal[
 # What reports call each cause, and what most often fixes it.
 ADVICE: dict[Cause, tuple[str, str]] = {
     "time": ("a time", "Take the time from $SOURCE_DATE_EPOCH; use gzip -n and tar --mtime."),
-    "path": ("a path", "Build in a directory with a fixed name, or pass -ffile-prefix-map."),
+    "path": ("a path", "Use a fixed name in place of mktemp's, or pass -ffile-prefix-map."),
     "order": ("an order", "Sort what find, a glob, a hash table or parallel jobs give."),
     "random": ("a random or process id", "Fix the seed or the name, as with -frandom-seed."),
     "jobs": ("the job count", "Keep $JOBS and make's flags out of what is installed."),
@@ -54,6 +56,8 @@ ADVICE: dict[Cause, tuple[str, str]] = {
     ),
     "unknown": ("no known cause", "Run with --deep, or look at the two kept files."),
 }
+# The causes that say why a file differs. The others say only where.
+ROOT_CAUSES = ("time", "path", "order", "random", "jobs", *TRACES)
 MOST_FINDINGS = 8
 Data = bytes | mmap.mmap
 _SHOWN = 160
@@ -101,7 +105,7 @@ def best(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def is_reason(found: Finding) -> bool:
-    return found.causes[-1] in ("time", "path", "order", "random", "jobs")
+    return found.causes[-1] in ROOT_CAUSES
 
 
 def shown(data: bytes) -> str:
