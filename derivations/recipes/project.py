@@ -66,7 +66,7 @@ class FlagSet(Section, frozen=True):
 
 
 class FlagCondition(Section, frozen=True):
-    """The condition of a `[[flags.case]]`. Give at least one of these keys."""
+    """The condition of a `[[flags.case]]`. The condition needs at least one key."""
 
     package: Requirement | Annotated[tuple[Requirement, ...], msgspec.Meta(min_length=1)] = ""
     """The case applies only to this package, or to these packages. Write a project's pin as

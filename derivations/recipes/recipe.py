@@ -173,8 +173,9 @@ class Import(Section, frozen=True):
 class Build(Section, frozen=True):
     """Says how the package is built.
 
-    Give one of `script`, `file` and `system`. The keys from `memory-per-job` to `cpu-time` only
-    guide the scheduling of builds, and are not part of the id.
+    Give one of `script`, `file` and `system`. The keys `memory-per-job`, `disk`, `time-limit`,
+    `silence-limit`, `jobserver` and `cpu-time` only guide the scheduling of builds, and are not
+    part of the id.
     """
 
     script: Text = ""
@@ -242,7 +243,7 @@ class Build(Section, frozen=True):
 
 
 class CaseBuild(Section, frozen=True):
-    """What a case adds to `[build]`."""
+    """What a `[[case]]` adds to `[build]` when its condition is true."""
 
     args: tuple[Text, ...] = ()
     """Further arguments for the build system."""
@@ -251,14 +252,14 @@ class CaseBuild(Section, frozen=True):
 
 
 class CaseImport(Section, frozen=True):
-    """What a case adds to `[import]`."""
+    """What a `[[case]]` adds to `[import]` when its condition is true."""
 
     packages: tuple[Text, ...]
     """Further packages to import."""
 
 
 class CaseSeal(Section, frozen=True):
-    """What a case adds to `[seal]`."""
+    """What a `[[case]]` adds to `[seal]` when its condition is true."""
 
     remove: tuple[Relative, ...] = ()
     """Further files to delete from the package."""
@@ -315,7 +316,7 @@ class Check(Section, frozen=True):
 class Seal(Section, frozen=True):
     """Makes exceptions to sealing.
 
-    The lists of paths take patterns, in which `*` also matches `/`. In those lists, a directory
+    The lists of paths take patterns, in which `*` also matches `/`. A directory in a list of paths
     stands for everything below it.
     """
 
@@ -411,7 +412,7 @@ class Gpu(Section, frozen=True):
 
 
 class Scram(Section, frozen=True):
-    """Changes the tool file that exports and areas hold for SCRAM, the build tool of CMS."""
+    """Changes the package's tool file for SCRAM, the build tool of CMS, in an export or area."""
 
     libs: tuple[Name, ...] | None = None
     """The libraries that the tool file lists. Default: all libraries of a built package, and those

@@ -1,9 +1,10 @@
 """List, verify, prune or copy a cache.
 
 - `list URL [NAME...]` lists the cache's store paths, or the releases of these names.
-- `verify URL [NAME...]` reads everything back, and exits with 1 if there is damage.
-- `prune URL [NAME...]` deletes old releases. It keeps the names that you give, the last release
-  of every name and, by default, all that was pushed in the last 30 days.
+- `verify URL [NAME...]` reads and checks the cache's files, and exits with 1 if there is
+  damage.
+- `prune URL [NAME...]` deletes old releases. `prune` keeps the packages that you name, the last
+  release of every pushed name and, by default, all that was pushed in the last 30 days.
 - `copy FROM TO [NAME...]` copies store paths with their signatures. FROM and TO may be the same
   cache, to add a signature with --key.
 

@@ -1,7 +1,7 @@
 """Compare the packages, files and sizes of two store paths, exports, areas or projects.
 
-OLD is the earlier side, and NAME is the later side. Without NAME, the later side is the
-project's packages. --set applies only to the later side.
+The command shows what has changed from OLD to NAME. Without NAME, it compares OLD with the
+project's packages. --set applies to NAME or to the project's packages, and never to OLD.
 
 example: store diff /cvmfs/sw.example.org/week0 /cvmfs/sw.example.org/pr1234
 """

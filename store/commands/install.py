@@ -5,8 +5,8 @@ where a package comes from, start the SPEC with `recipe:`, `pypi:` or `conda:`. 
 may also be given as `./PATH` or `'NAME @ ADDRESS'`. If the command fails, the project stays as
 it was.
 
-With no SPEC, the command installs what the project lists. Before installing, the command locks
-what you have changed by hand.
+With no SPEC, the command installs what the project lists. If you have edited the project's
+requirements by hand, the command first updates the lock files to match.
 
 example: store install py3-torch 'rich>=14' conda:hdf5
          store install --group dev pytest

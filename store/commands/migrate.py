@@ -1,4 +1,4 @@
-"""Move the pins of a project from its old recipe `pins` into store.toml.
+"""Move a project's pins into store.toml from the recipe `pins`, which earlier releases used.
 
 After the move, each pin gets a store path of its own, and keeps its locked version.
 

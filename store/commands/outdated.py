@@ -1,6 +1,7 @@
 """List the pins and recipes that have a newer upstream release, and how to update each.
 
-The list ignores the bounds that you have set on a pin, but `store lock --update` keeps to them.
+The command also lists a release that lies outside the version bounds that you have set on a
+pin, but `store lock --update` keeps to those bounds.
 
 example: store outdated --project ./stack
 """

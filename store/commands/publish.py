@@ -1,7 +1,7 @@
 """Copy packages and their closures into an area, and print where users find them.
 
 The area is a directory or a part of a CVMFS repository. A store path that a reference area
-already holds is not copied: the new area links to it.
+already holds is not copied: the new area has symbolic links to it.
 
 example: store publish py3-torch --cvmfs sw.example.org/week0 --view torch --build-requires
 """

@@ -1,7 +1,7 @@
 """Add, list or remove roots, which protect store paths and their closures from `store gc`.
 
-`add` takes packages, and by default those of the project. `remove` takes labels, packages or
-store paths.
+`add` takes packages, and by default those of the project. `remove` takes a root's label, such
+as the one that you gave with --as, or its package or store path.
 
 example: store root add py3-torch-rocm --as production
 """

@@ -1,7 +1,8 @@
 """Show the chains of dependencies through which one package needs another.
 
-NEEDED is the package to look for. NEEDED may also be a pin, or a package inside an import. The
-exit code is 1 if the packages do not depend on NEEDED.
+NEEDED is the package to look for. NEEDED may also be a pin, or one of the conda, Debian or PyPI
+packages that an import recipe installs. The exit code is 1 if the packages do not depend on
+NEEDED.
 
 example: store why py3-torch-rocm comgr
 """
