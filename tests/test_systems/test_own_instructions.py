@@ -138,6 +138,17 @@ def test_make_does_not_keep_what_a_build_by_hand_has_left(store, tmp_path, insta
     assert output_of(store.realise("own") / "bin/hi") == "hi"
 
 
+def test_a_makefile_that_installs_nothing_fails(store):
+    store.recipe("idle", files={"Makefile": b"all:\ninstall:\n"}, toml="build.system = 'make'")
+    assert "the makefile installed no file" in store("realise", "idle", code=1).stderr
+
+
+def test_a_recipe_may_install_what_its_makefile_does_not(store):
+    build = "build = { system = 'make', after = 'cp Makefile $out' }"
+    store.recipe("copied", files={"Makefile": b"all:\ninstall:\n"}, toml=build)
+    assert (store.realise("copied") / "Makefile").is_file()
+
+
 @pytest.mark.parametrize(
     ("tool", "platform"),
     [
