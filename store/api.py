@@ -66,7 +66,7 @@ from store.gc.collect import remove_paths as gc_paths
 from store.gc.roots import Root, add_roots, list_roots, remove_roots
 from store.history.choose_rollback_release import PastRelease, Rollback
 from store.history.dispatch_to_area_or_cache import history, rollback
-from store.lock.write import lock
+from store.lock.write_lock_files import lock
 from store.objects.manifest import About, Manifest, OldCopy, Provenance, Reference
 from store.objects.published_area import Release
 from store.objects.store_path import StorePath

@@ -20,8 +20,8 @@ from store.objects.old_formats.read_old_store_paths import read_path_record
 from store.objects.published_area import INSTALL_FILE, VERSIONS, Area, read_area
 from store.objects.relocate import generated_files
 from store.objects.store_path import StorePath, closure_of
-from store.publish.baseline_links import BaseView, base_of, over_base
 from store.publish.install_script import install_script, installed_script
+from store.publish.link_view_to_baseline import BaseView, base_of, over_base
 from store.publish.reuse_published_paths import Placed
 from store.verify.check_views import members_of, scan_view
 from store.verify.compare_files import Damage, Scan

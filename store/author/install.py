@@ -21,17 +21,17 @@ from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import ENVIRONMENT_LINK
-from store.author.conda_overlap import overlapping_imports
 from store.author.edit_toml_files import edited, import_table, rendered
 from store.author.install_arguments import Spec, read_spec, split_origin
 from store.author.other_tools.requested_packages import CONDA_PINS
+from store.author.share_imported_conda_packages import overlapping_imports
 from store.author.write_pin_tables import pin_value, spec_of
 from store.base import disk
 from store.base.safe_user_file_edits import Change, change_files, content_of
 from store.context import Context
 from store.errors import StoreError
-from store.lock.gpu_recipe_advice import catalogue_builds
-from store.lock.write import Solved, report_changes, solve_locks
+from store.lock.suggest_gpu_recipes import catalogue_builds
+from store.lock.write_lock_files import Solved, report_changes, solve_locks
 from store.realise.realise import realise
 from store.realise.resolve_names import Request, with_local_pins
 from store.views.run_environment import make_views

@@ -19,7 +19,7 @@ from store.author.read_python_metadata import read_python_project
 from store.base.name_checks import require_form
 from store.base.safe_user_file_edits import change_files
 from store.context import Context
-from store.lock.write import lock
+from store.lock.write_lock_files import lock
 from store.realise.resolve_names import Request
 
 _USUAL_GPU = "gfx942"

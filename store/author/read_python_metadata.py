@@ -17,7 +17,7 @@ from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.read_toml_files import convert
 from derivations.url_parsing import Secret
 from store.author.detect_dependencies import text_of
-from store.registries.pypi.read_other_toml import read_other_toml
+from store.registries.pypi.read_toml_1_1 import read_other_toml
 from store.registries.pypi.setup_files import requirement_lines, setup_arguments
 from store.registries.pypi.uv_settings import demands_in
 from store.registries.requested_indexes import Demand

@@ -34,7 +34,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.lock.write import lock
+    from store.lock.write_lock_files import lock
 
     files = lock(
         context, request_of(args), args.update, args.update_all, args.refresh, args.dry_run

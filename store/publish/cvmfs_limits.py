@@ -16,8 +16,8 @@ from store.objects.published_area import CATALOG, CATALOG_MARKERS, VIEWS
 from store.objects.store_path import StorePath
 from store.publish.cvmfs_server import CvmfsLimits
 from store.publish.destination import OnCvmfs
-from store.publish.known_areas import SEARCH_DEPTH
 from store.publish.plan import Plan
+from store.publish.remember_published_areas import SEARCH_DEPTH
 from store.seal.output_being_sealed import is_listed
 
 _DROPPED = (".wh.", ".cvmfsgraft-")

@@ -41,7 +41,9 @@ from store.objects.relocate import Place, with_relocated_twins
 from store.objects.removal.user_changes import foreign_in_view
 from store.objects.store_path import StorePath, content_conflicts
 from store.publish.atomic_changes import Editor
-from store.publish.baseline_links import (
+from store.publish.destination import Destination, check_prefix
+from store.publish.install_script import install_script, installed_script, with_digest
+from store.publish.link_view_to_baseline import (
     SAME_AREA,
     BaseView,
     base_of,
@@ -49,9 +51,7 @@ from store.publish.baseline_links import (
     over_base,
     under_pins,
 )
-from store.publish.destination import Destination, check_prefix
-from store.publish.install_script import install_script, installed_script, with_digest
-from store.publish.known_areas import remember
+from store.publish.remember_published_areas import remember
 from store.publish.report import packages_of
 from store.publish.reuse_published_paths import (
     Placed,

@@ -11,8 +11,8 @@ from store.objects.private_content_checks import require_shippable
 from store.objects.published_area import VIEWS
 from store.publish.cvmfs_limits import check_for_cvmfs
 from store.publish.destination import Destination
-from store.publish.known_areas import describe_loss, lost_releases, remember
 from store.publish.plan import Plan, Wanted
+from store.publish.remember_published_areas import describe_loss, lost_releases, remember
 from store.publish.report import Published
 from store.views.choose_gpu_backend import omissions, split_by_backend
 

@@ -30,7 +30,7 @@ from store.objects.store_path_syntax import is_store_path, name_of, version_of
 from store.publish.atomic_changes import Editor
 from store.publish.destination import Destination
 from store.publish.install_script import install_script, installed_script, with_digest
-from store.publish.known_areas import (
+from store.publish.remember_published_areas import (
     areas_below,
     areas_beside,
     forget,

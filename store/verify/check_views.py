@@ -11,7 +11,7 @@ from store.objects.local_store import Store
 from store.objects.removal.strict_listing_for_gc import names_in
 from store.objects.store_path import StorePath, path_at
 from store.objects.store_path_syntax import is_store_path
-from store.publish.known_areas import describe_loss, lost_releases
+from store.publish.remember_published_areas import describe_loss, lost_releases
 from store.verify.compare_files import Scan
 
 

@@ -12,7 +12,7 @@ from derivations.errors import InputError
 from store import api
 from store.errors import StoreError
 from store.fetch import http
-from store.lock.write import lock
+from store.lock.write_lock_files import lock
 from store.progress import LineReporter
 from store.registries.debian import apt_settings
 from store.registries.interface import registry_named

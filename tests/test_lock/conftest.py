@@ -9,7 +9,7 @@ import pytest
 from derivations.errors import Error
 from derivations.plan.plan_builds import plan
 from store.api import Request
-from store.lock.write import lock
+from store.lock.write_lock_files import lock
 from store.progress import Reporter
 
 

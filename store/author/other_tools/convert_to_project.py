@@ -27,7 +27,7 @@ from store.author.write_pin_tables import options_table, pin_table
 from store.context import Context
 from store.registries.conda.channels import CHANNEL
 from store.registries.interface import registry_named
-from store.registries.pypi.read_other_toml import read_other_toml
+from store.registries.pypi.read_toml_1_1 import read_other_toml
 from store.registries.solver_types import Problem, UnsolvableError
 
 

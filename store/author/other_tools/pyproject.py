@@ -22,7 +22,7 @@ from store.author.other_tools.parse_pip_requirement import read_requirement, wit
 from store.author.other_tools.pip_requirements import add_constraint, read_requirements
 from store.author.other_tools.requested_packages import AskedPin, PackageList
 from store.author.read_python_metadata import indexes_of_tools, read_python_project
-from store.registries.pypi.read_other_toml import read_other_toml
+from store.registries.pypi.read_toml_1_1 import read_other_toml
 
 # These keys of [tool.uv] would change what is installed. The rest say how uv itself works.
 _UV_NOT_CARRIED = re.compile(

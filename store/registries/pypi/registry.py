@@ -54,7 +54,7 @@ class Pypi(Registry):
     def unmet_needs(
         self, context: Context, problem: Problem, imports: Imported, new: Mapping[str, Pin]
     ) -> list[str]:
-        from store.registries.pypi.unmet_needs import unmet_needs
+        from store.registries.pypi.unmet_requirements import unmet_needs
 
         return unmet_needs(context, problem, imports, new)
 

@@ -26,7 +26,7 @@ from derivations.recipes.recipe import Import
 from derivations.recipes.registries.pypi import is_sdist
 from store.context import Context
 from store.registries.installed_python_packages import Distribution, held_distributions
-from store.registries.pypi.releases import Metadata, PypiRelease, PypiReleases
+from store.registries.pypi.choose_release_files import Metadata, PypiRelease, PypiReleases
 from store.registries.pypi.requirements import parse_requirement, plain
 from store.registries.pypi.uv_process import choose_versions
 from store.registries.solver_types import Problem, Solution, UnsolvableError

@@ -10,7 +10,7 @@ import msgspec
 
 from derivations.recipes.read_toml_files import convert, read_text
 from derivations.url_parsing import Secret
-from store.registries.pypi.read_other_toml import read_other_toml
+from store.registries.pypi.read_toml_1_1 import read_other_toml
 from store.registries.requested_indexes import Demand, Kind
 
 

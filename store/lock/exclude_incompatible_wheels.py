@@ -14,9 +14,9 @@ from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries.pypi import is_sdist
 from store.context import Context, map_threads
 from store.errors import StoreError
-from store.lock.gpu_recipe_advice import catalogue_builds
-from store.lock.pin_edges import with_edges
-from store.lock.wheel_fit import Base, Misfit, base_of, misfits, variant_libraries
+from store.lock.dependencies_between_pins import with_edges
+from store.lock.suggest_gpu_recipes import catalogue_builds
+from store.lock.wheel_binary_compatibility import Base, Misfit, base_of, misfits, variant_libraries
 from store.registries.pypi.wheel_libraries import with_libraries
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 

@@ -16,7 +16,7 @@ from derivations.recipes.registries.pypi import is_sdist
 from store.context import Context, map_threads
 from store.registries.download_build_inputs import PARALLEL_DOWNLOADS
 from store.registries.installed_python_packages import held_distributions
-from store.registries.pypi.releases import PypiReleases
+from store.registries.pypi.choose_release_files import PypiReleases
 from store.registries.pypi.requirements import parse_requirement, plain
 from store.registries.solver_types import Imported, Problem
 

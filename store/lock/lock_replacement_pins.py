@@ -19,7 +19,7 @@ from derivations.recipes.registries import rules_of
 from derivations.url_parsing import redacted
 from store.context import Context
 from store.errors import StoreError
-from store.lock.foreign_wheels import Importer, without_foreign_wheels
+from store.lock.exclude_incompatible_wheels import Importer, without_foreign_wheels
 from store.registries.interface import registry_named
 from store.registries.solver_result_cache import solve
 from store.registries.solver_types import Imported, Problem, UnsolvableError

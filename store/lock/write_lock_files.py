@@ -31,15 +31,15 @@ from derivations.url_parsing import redacted
 from store.base.safe_user_file_edits import change_files, content_of
 from store.context import Context
 from store.errors import StoreError
-from store.lock.backend_gaps import backend_gaps, warn_of_gaps, without_gaps
-from store.lock.changes import changes, unmoved
-from store.lock.extension_choice import (
+from store.lock.choose_catalogue_extensions import (
     offered_extensions,
     solve_with_extensions,
     warn_of_missing_backends,
 )
-from store.lock.foreign_wheels import Importer, without_foreign_wheels
-from store.lock.replaced_pins import lock_replaced_pins, warn_of_unused_pins
+from store.lock.describe_pin_changes import changes, unmoved
+from store.lock.exclude_incompatible_wheels import Importer, without_foreign_wheels
+from store.lock.lock_replacement_pins import lock_replaced_pins, warn_of_unused_pins
+from store.lock.packages_missing_in_variants import backend_gaps, warn_of_gaps, without_gaps
 from store.realise.record_accepted_catalogue import record_project_lock
 from store.realise.resolve_names import Request
 from store.registries.interface import registry_named

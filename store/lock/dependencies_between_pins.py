@@ -8,7 +8,7 @@ import msgspec
 from derivations.graph_walk import nearest_first
 from derivations.recipes.lockfile import Pin
 from store.context import Context, map_threads
-from store.lock.gpu_recipe_advice import offer_recipes
+from store.lock.suggest_gpu_recipes import offer_recipes
 from store.registries.download_build_inputs import PARALLEL_DOWNLOADS
 from store.registries.interface import registry_named
 from store.registries.solver_types import Problem, Solution

@@ -29,7 +29,7 @@ from store.fetch.downloads import UnavailableError, downloads_for
 from store.fetch.range_requests import open_ranges
 from store.registries.cached_lookups import read_note, write_note
 from store.registries.interface import registry_named
-from store.registries.pypi.own_sources import read_own_sources
+from store.registries.pypi.git_url_and_path_pins import read_own_sources
 from store.registries.pypi.requirements import corrected
 from store.registries.pypi.sdist_metadata import Sdist, Stated, stated_in, wheel_metadata
 from store.registries.pypi.simple_index import ListedFile, admits_python, project_files
