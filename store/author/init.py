@@ -59,6 +59,7 @@ def init(
         rendered({"packages": carried.packages}) or b"packages = []\n"
     )
     files = {f"{top}/recipes/{name}.toml": data for name, data in recipes.items()}
+    files |= {f"{top}/{path}": data for path, data in carried.locks.items()}
     if not recipes and not glob.glob("*", root_dir=f"{top}/recipes"):
         # git keeps no empty directory.
         files[f"{top}/recipes/.gitkeep"] = b""

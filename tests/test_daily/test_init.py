@@ -66,7 +66,8 @@ def test_a_requirements_file_is_carried_over_and_the_rest_is_named(store, tmp_pa
     assert "hunter2" not in str(notes)
 
 
-def test_an_environment_file_is_carried_over_and_the_rest_is_named(store, tmp_path):
+def test_an_environment_file_is_carried_over_and_the_rest_is_named(store, web, tmp_path):
+    store.settings.write_text(f'registries.conda = ["{web.url}"]')
     project, recipes, notes = start(store, tmp_path, "e.yml", {"e.yml": ENVIRONMENT})
     conda, pins = recipes["conda-pins"], recipes["pins"]
     assert conda.imports.packages == ("numpy=2.1", "blas=2.120=mkl", "scipy >=1.14", "pip")

@@ -12,6 +12,7 @@ from derivations.recipes.project import read_project
 from store import api
 from tests.support.driver import write_files
 from tests.support.routes import with_login
+from tests.test_fetch.test_git import git
 from tests.test_imports.registries import add_conda, add_wheel
 
 OURS = '[project]\nname = "ours"\nversion = "1"\n'
@@ -26,7 +27,7 @@ def start(web, tmp_path, monkeypatch):
         root=f"{tmp_path}/root",
         cache=f"{tmp_path}/cache",
         registries={"pypi": (web.url,), "conda": (web.url,)},
-        channels={"known": "https://example.org/known"},
+        channels={"known": f"{web.url}/known"},
     )
 
     def start(files, *parts):
@@ -96,6 +97,10 @@ def test_addresses_and_paths_become_pins(start):
     [
         ("torch>=2\nnumpy\ntriton", ["py3-torch"], "py3-torch-cuda or py3-torch-rocm"),
         ("torch==2.11.0", ["py3-torch@2.11.0"], "for the CPU"),
+        ("torchvision\ntorch\ntorch-sparse", ["py3-torch"], "py3-torch-cuda or py3-torch-rocm"),
+        ("torch==2.11.0\ntorch-scatter", ["py3-torch@2.11.0"], "for the CPU"),
+        ("torch==2.11.0\ntorchvision", ["py3-torch@2.11.0"], "that brings torch 2.13.0"),
+        ("torch==2.1.0\ntorchvision", [], "needs the catalogue's torch"),
         ("torch==2.1.0", [], "that has 2.13.0, 2.11.0"),
         ("torch\nnumpy<2", [], "the file asks for numpy<2"),
         (f"torch==2.13.0 --hash=sha256:{'0' * 64}", [], "the file says where it comes from"),
@@ -104,6 +109,19 @@ def test_addresses_and_paths_become_pins(start):
 def test_torch_is_the_catalogues_where_that_fits(start, text, packages, said):
     made = start({"r.txt": text})
     assert made["packages"] == packages and "torch" in made["pypi"] and said in made["notes"]
+    assert "torch-scatter is not" not in made["notes"]
+
+
+def test_an_extension_alone_gives_the_project_its_torch(start):
+    made = start({"r.txt": "torchvision"})
+    assert (made["packages"], made["pypi"]) == (["py3-torch"], {"torchvision": "*"})
+
+
+def test_conda_packages_stand_on_the_extensions_too(start):
+    made = start({"e.yml": "dependencies: ['tool[execute]!=6', pip: [torchvision]]"})
+    assert made["packages"] == ["py3-torch", "conda-pins"]
+    assert made["conda"]["requires"] == ["python3", "py3-torch", "py3-torchvision"]
+    assert made["conda"]["import"]["packages"] == ["tool!=6", "pip"]
 
 
 def test_locking_over_a_gpu_recipe_reads_only_metadata(store, web, tmp_path):
@@ -166,14 +184,60 @@ def test_conda_packages_stand_on_python_only_if_they_need_it(start, web, package
     assert made["conda"]["import"]["packages"] == [package, *more]
 
 
-def test_condas_own_lists_are_read(start):
+@pytest.mark.parametrize(
+    ("packages", "python", "locked", "said"),
+    [
+        ("plain", None, {"libz": "2", "plain": "1"}, ""),
+        ("old", "3.11", {"python": "3.11.0", "libz": "2"}, "cannot be solved for 3.12"),
+        ("python=3.11, picky", "3.11", {"python": "3.11.0", "libz": "1"}, "other versions of libz"),
+        ("old, setuptools<70", "3.11", {"setuptools": "60"}, "other versions of setuptools"),
+    ],
+)
+def test_python_is_fitted_to_the_conda_packages(
+    store, web, tmp_path, packages, python, locked, said
+):
+    for text in ("python 3.12.0 libz", "python 3.11.0 libz", "libz 1", "libz 2", "pip 1"):
+        name, version, *depends = text.split()
+        add_conda(web, name, version, {}, depends)
+    for version in ("60", "80"):
+        add_conda(web, "setuptools", version, {})
+    add_conda(web, "old", "1", {}, ["python <3.12"])
+    add_conda(web, "picky", "1", {}, ["python", "libz <2"])
+    add_conda(web, "plain", "1", {}, ["python", "libz"])
+    store.settings.write_text(f'registries.conda = ["{web.url}"]')
+    top = write_files(tmp_path / "top", {"e.yml": f"dependencies: [{packages}]"})
+    notes = store("init", "--from", "e.yml", cwd=top).stderr
+    assert said in notes and "not carried over" not in notes and "solved yet" not in notes
+    assert (top / "locks").exists() == ("other versions" in said)
+    assert tomllib.loads((top / "store.toml").read_text()).get("python") == python
+    store("lock", cwd=top)
+    locks = [json.loads(path.read_text()) for path in top.glob("*/*.lock")]
+    pins = {(pin["name"], pin["version"]) for lock in locks for pin in lock["packages"]}
+    assert {(name, version) for name, version in pins if name in locked} == set(locked.items())
+
+
+def test_locking_names_the_pythons_that_have_a_wheel(store, web, tmp_path):
+    for version, python in (("1.0", "cp310"), ("1.0", "cp311"), ("2.0", "cp312")):
+        add_wheel(web, "aged", version, {}, tag=f"{python}-{python}-manylinux_2_17_x86_64")
+    store.settings.write_text(f'registries.pypi = ["{web.url}"]')
+    top = write_files(tmp_path / "top", {"r.txt": "aged==1.0"})
+    store("init", "--from", "r.txt", cwd=top)
+    said = store("lock", cwd=top, code=1).stderr
+    assert "aged==1.0 has wheels only for Python 3.10, 3.11" in said and 'python = "3.11"' in said
+
+
+@pytest.mark.parametrize(("tool", "version"), [("hatch-vcs", "==1.2"), ("flit_core", None)])
+def test_a_checkout_has_the_version_of_its_tag_if_its_build_reads_tags(start, tool, version):
+    text = f'build-system.requires = ["{tool}"]\n[project]\nname = "ours"\ndynamic = ["version"]'
+    for words in (["init"], ["commit", "--allow-empty", "-mone"], ["tag", "v1.2"]):
+        git(".", *words)
+    assert start({"pyproject.toml": text})["pypi"]["ours"].get("version") == version
+
+
+def test_condas_own_lists_are_read(start, web):
     lines = ["# $ conda create --name <env> --file <this file>", "zarr=2.1=py_0", "six=1.0=pypi_0"]
     made = start(
-        {
-            "r.txt": "\n".join(
-                [*lines, f"https://example.org/known/noarch/a-b-1-h_0.conda#{'0' * 32}"]
-            )
-        }
+        {"r.txt": "\n".join([*lines, f"{web.url}/known/noarch/a-b-1-h_0.conda#{'0' * 32}"])}
     )
     assert made["conda"]["import"]["packages"] == [
         "zarr=2.1=py_0",

@@ -78,7 +78,8 @@ def add():
 
 
 def init():
-    write_files(".", {"e.yml": "dependencies: [zstd, pip: [six]]", "settings.toml": ""})
+    settings = f'registries.conda = ["{Path.cwd().as_uri()}/no-channel"]'
+    write_files(".", {"e.yml": "dependencies: [zstd, pip: [six]]", "settings.toml": settings})
     os.makedirs("recipes", exist_ok=True)
     return ["init", "project", "--from", "e.yml"], _whole_or_no_project
 

@@ -25,6 +25,8 @@ _FILE = re.compile(
 )
 _BEFORE_NAME = re.compile(r"([^\[]+):[\w-]*:(?=\w)")
 _IN_BRACKETS = re.compile(r"\bchannel\s*=\s*['\"]?([^'\",\]\s]+)['\"]?\s*,?\s*")
+# conda reads only KEY=VALUE in brackets, and passes over the rest, as in nbconvert[execute].
+_PIPS_EXTRAS = re.compile(r"(?<=\w)\[[\w\s,.-]*\]")
 
 
 def add_channels(found: PackageList, where: str, channels: Sequence[str]) -> None:
@@ -57,7 +59,7 @@ def bound_python(found: PackageList, where: str, spec: str) -> None:
 
 def read_spec(found: PackageList, where: str, text: str) -> tuple[str, str]:
     """Return a package's name, and its match spec with any channel named as in the settings."""
-    channel, text = "", text.strip()
+    channel, text = "", _PIPS_EXTRAS.sub("", text.strip())
     if file := _FILE.fullmatch(text):
         channel, text = file["channel"], f"{file['name']} =={file['version']} {file['build']}"
         if digest := file["digest"]:

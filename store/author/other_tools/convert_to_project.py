@@ -12,12 +12,14 @@ from derivations.recipes.pypi_pin_tables import PYTHON, PinSpec
 from derivations.recipes.read_toml_files import convert
 from derivations.recipes.recipe import Import
 from store.author.edit_toml_files import rendered
+from store.author.other_tools.choose_python import choose_python
 from store.author.other_tools.conda_files import is_conda_list, read_conda_list, read_environment
 from store.author.other_tools.conda_specs import add_spec
 from store.author.other_tools.pip_requirements import read_requirements
 from store.author.other_tools.pixi_manifest import is_pixi_manifest, read_pixi
 from store.author.other_tools.pyproject import read_pyproject
 from store.author.other_tools.requested_packages import CONDA_PINS, AskedPin, Carried, PackageList
+from store.author.other_tools.tagged_version import with_tagged_version
 from store.author.other_tools.use_catalogue_recipes import (
     leave_out_pythons_own,
     offered_pythons,
@@ -42,20 +44,32 @@ def carry_over(
     """Read the file `path`, with its optional `parts`, for a project in `top`."""
     found = PackageList(context, platform, offered_pythons(catalogue, platform))
     _read(found, path, parts)
-    found.has_python = found.has_python or bool(found.pins) or _brings_python(found, path)
+    brings_python = found.has_python or bool(found.pins) or _brings_python(found, path)
+    found.has_python = brings_python is not False
     if found.has_python:
-        leave_out_pythons_own(catalogue, found)
         if found.pip_with_python and all(asked.name != "pip" for asked in found.conda):
             add_spec(found, path, "pip")
-    packages = take_gpu_recipes(catalogue, found)
-    recipes = _conda_recipe(found, path, packages)
+        # What lies below Python is the platform's, and cannot be fitted to the file.
+        leave_out_pythons_own(catalogue, found, ())
+        if found.conda:
+            choose_python(catalogue, found, _conda_request(found, path))
+        leave_out_pythons_own(catalogue, found, found.python_pins)
+    if brings_python is None and found.python_pins is None:
+        found.notes.append(
+            f"the packages of {path} cannot be solved yet, so they are taken to need Python; "
+            f"if none does, take {PYTHON} out of the requires of {CONDA_PINS}"
+        )
+    packages, extensions = take_gpu_recipes(catalogue, found)
+    # Otherwise the conda packages would bring their own builds of an extension's libraries.
+    recipes = _conda_recipe(found, path, [*packages, *extensions])
     tables = _pin_tables(found, path, list(recipes), top)
     if not (recipes or tables):
         packages.append(PYTHON)
         for variable in found.variables:
             found.leave_out(path, f"the variable {variable}", "there is no package to hold it")
     notes = list(dict.fromkeys(found.notes))
-    return Carried([*packages, *recipes], found.platform.chosen_python, tables, recipes, notes)
+    python = found.platform.chosen_python
+    return Carried([*packages, *recipes], python, tables, recipes, notes, found.locks)
 
 
 def _read(found: PackageList, path: str, parts: Collection[str]) -> None:
@@ -90,20 +104,17 @@ def _conda_request(found: PackageList, where: str) -> Import:
     return convert(table, Import, [where])
 
 
-def _brings_python(found: PackageList, where: str) -> bool:
+def _brings_python(found: PackageList, where: str) -> bool | None:
     """Solve the conda packages, to learn whether they need Python though the file names none.
 
     They must then stand on the catalogue's, or a later pin would add a second Python.
+    Returns None if they cannot be solved.
     """
     problem = Problem(CONDA_PINS, _conda_request(found, where), found.platform, {}, {})
     try:
         solution = registry_named("conda").solve(found.context, problem)
     except (Error, UnsolvableError):
-        found.notes.append(
-            f"the packages of {where} cannot be solved yet, so they are taken to need Python; "
-            f"if none does, take {PYTHON} out of the requires of {CONDA_PINS}"
-        )
-        return True
+        return None
     return any(pin.name == "python" for pin in solution.pins)
 
 
@@ -124,9 +135,10 @@ def _pin_tables(found: PackageList, where: str, requires: list[str], top: str) -
         registry_named("pypi").require_sources(found.settings, request, where, found.demands)
     if not found.pins:
         return b""
+    pins = [with_tagged_version(found, pin) for pin in found.pins]
     tables = [
-        pin_table([(p.name, _relative(p, top)) for p in found.pins if p.group == group], group)
-        for group in sorted({pin.group for pin in found.pins})
+        pin_table([(p.name, _relative(p, top)) for p in pins if p.group == group], group)
+        for group in sorted({pin.group for pin in pins})
     ]
     options = {
         "requires": requires,

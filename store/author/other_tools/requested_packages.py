@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from derivations.errors import InputError
+from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.pypi_pin_tables import PinOptions, PinSpec, check_pins
 from derivations.recipes.python_names_and_markers import applies, project_name
@@ -24,13 +25,17 @@ CONDA_PINS = "conda-pins"
 
 
 class Carried(msgspec.Struct, frozen=True):
-    """What a new project gets from a file: two keys, the pins' tables, and recipes by name."""
+    """What a new project gets from a file: two keys, the pins' tables, and recipes by name.
+
+    `locks` are lock files, by their paths in the project.
+    """
 
     packages: list[str] = []
     python: str = ""
     tables: bytes = b""
     recipes: dict[str, bytes] = {}
     notes: list[str] = []
+    locks: dict[str, bytes] = {}
 
 
 class AskedPin(NamedTuple):
@@ -54,9 +59,12 @@ class PackageList:
     def __init__(self, context: Context, platform: Platform, pythons: Sequence[str]) -> None:
         """`pythons` are those that the catalogue has for `platform`, the most wanted first."""
         self.context, self.settings = context, context.settings
-        self.platform, self._pythons = platform, pythons
+        self.platform, self.pythons = platform, pythons
         self._plain_platform = platform
         self.has_python = False
+        # Python's own conda packages, once they have been fitted to the file's.
+        self.python_pins: Sequence[Pin] | None = None
+        self.locks: dict[str, bytes] = {}
         # conda installs pip with each Python, and pixi does not.
         self.pip_with_python = False
         self.variables: Environment = {}
@@ -85,16 +93,16 @@ class PackageList:
     def bound_python(self, where: str, text: str, allows: Callable[[str], bool]) -> None:
         """Keep to the Pythons of which `allows` takes a release, such as 3.11.4."""
         self.has_python = True
-        fitting = [p for p in self._pythons if any(allows(f"{p}.{n}") for n in range(100))]
+        fitting = [p for p in self.pythons if any(allows(f"{p}.{n}") for n in range(100))]
         if not fitting:
-            known = ", ".join(self._pythons)
+            known = ", ".join(self.pythons)
             return self.leave_out(where, text, f"the project can have only Python {known}")
         whole = [python for python in fitting if allows(f"{python}.99")]
         if not whole:
             why = f"a project names only the series, and gets a recent release of {fitting[0]}"
             self.leave_out(where, f"the exact release in {text}", why)
-        self._pythons = whole or fitting
-        self.platform = self._plain_platform.with_python(self._pythons[0])
+        self.pythons = whole or fitting
+        self.platform = self._plain_platform.with_python(self.pythons[0])
 
     def add_pin(self, pin: AskedPin) -> None:
         """Raises InputError for a pin that a project cannot hold, as with a login."""

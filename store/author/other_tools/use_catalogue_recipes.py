@@ -1,7 +1,7 @@
 """Fit another tool's list of packages to the catalogue: to its Python, and its GPU recipes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -16,7 +16,12 @@ from derivations.recipes.pypi_pin_tables import PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name, upstream_version
 from derivations.recipes.python_versions import pythons_of, suits_python
 from store.author.other_tools.conda_specs import allows_file
-from store.author.other_tools.requested_packages import AskedConda, AskedPin, PackageList
+from store.author.other_tools.requested_packages import (
+    CONDA_PINS,
+    AskedConda,
+    AskedPin,
+    PackageList,
+)
 from store.registries.interface import registry_named
 
 
@@ -35,12 +40,16 @@ def offered_pythons(catalogue: Catalogue, platform: Platform) -> list[str]:
     return [f"3.{n}" for n in sorted(minors | {own}, key=lambda n: (abs(n - own), -n))]
 
 
-def leave_out_pythons_own(catalogue: Catalogue, found: PackageList) -> None:
+def leave_out_pythons_own(
+    catalogue: Catalogue, found: PackageList, python_pins: Sequence[Pin] | None
+) -> None:
     """Drop each requirement for another version of a package that comes with our Python.
 
     A list that a tool has exported names all of those, and could otherwise never be locked.
+    `python_pins` stand for the lock file of Python itself, unless they are None.
     """
-    for asked, version in list(_clashes(found, _brought(catalogue, found.platform, PYTHON))):
+    brought = _brought(catalogue, found.platform, [PYTHON], python_pins)
+    for asked, version in list(_clashes(found, brought)):
         if isinstance(asked, AskedPin):
             found.pins.remove(asked)
         else:
@@ -48,34 +57,59 @@ def leave_out_pythons_own(catalogue: Catalogue, found: PackageList) -> None:
         found.leave_out(asked.where, _text(asked), f"the catalogue's {PYTHON} brings {version}")
 
 
-def take_gpu_recipes(catalogue: Catalogue, found: PackageList) -> list[str]:
+def take_gpu_recipes(catalogue: Catalogue, found: PackageList) -> tuple[list[str], list[str]]:
     """Return the recipes to use for those Python packages that the catalogue has for GPUs too.
 
-    The pins stay, so that locking checks their bounds. A recipe that does not fit is only offered.
+    The second list has the extensions, such as torchvision. A project does not list them, as their
+    pins follow whichever variant it lists. The pins stay, so that locking checks their bounds. A
+    recipe that does not fit is only offered.
     """
-    taken = []
+    packages: list[str] = []
+    extensions: list[str] = []
     for name in dict.fromkeys(pin.name for pin in found.pins if found.applies(pin.spec.marker)):
-        if not (variants := gpu_variants(catalogue, f"py3-{name}")):
+        if not gpu_variants(catalogue, f"py3-{name}"):
             continue
-        choices = (
-            f"for a GPU, write {' or '.join(variants)} there, or several for each host to choose"
-        )
-        recipe, obstacle = _fitting_recipe(catalogue, found, name)
-        if obstacle:
+        base = _base_of(catalogue, found.platform, name)
+        listed, obstacle = _fitting_recipe(catalogue, found, base)
+        if base != name and obstacle:
+            obstacle = f"that needs the catalogue's {base}, which does not fit the file"
+        elif base != name:
+            extension, obstacle = _fitting_recipe(catalogue, found, name, listed)
+            extensions += [extension] if extension else []
+        variants = " or ".join(gpu_variants(catalogue, f"py3-{base}"))
+        also = f" and in the requires of {CONDA_PINS}" if found.conda else ""
+        choices = f"for a GPU, write {variants} there{also}, or several for each host to choose"
+        if obstacle and base != name:
+            found.notes.append(f"{name} is not the catalogue's, as {obstacle}")
+        elif obstacle:
             found.notes.append(
                 f"{name} is not the catalogue's, as {obstacle}. Locking may download gigabytes for "
                 f"it. To avoid that, resolve this, and put py3-{name} into `packages`; {choices}"
             )
         else:
-            taken.append(recipe)
+            packages.append(listed)
             found.notes.append(
-                f"{name} is the catalogue's {recipe} in `packages`, for the CPU; {choices}"
+                f"{base} is the catalogue's {listed} in `packages`, for the CPU; {choices}"
             )
-    return taken
+    return list(dict.fromkeys(packages)), extensions
 
 
-def _fitting_recipe(catalogue: Catalogue, found: PackageList, name: str) -> tuple[str, str]:
-    """Return the recipe for the Python package `name`, or else why none can be used."""
+def _base_of(catalogue: Catalogue, platform: Platform, name: str) -> str:
+    """Return the Python package that `name` is an extension of, or else `name` itself."""
+    file = catalogue.recipe(f"py3-{name}")
+    recipe = file.choose(platform) or file.versions[file.default]
+    required = (text.partition("@")[0] for text in recipe.requires)
+    base = next((other for other in required if gpu_variants(catalogue, other)), "")
+    return _base_of(catalogue, platform, base.removeprefix("py3-")) if base else name
+
+
+def _fitting_recipe(
+    catalogue: Catalogue, found: PackageList, name: str, *beside: str
+) -> tuple[str, str]:
+    """Return the recipe for the Python package `name`, or else why none can be used.
+
+    `beside` are recipes that the project lists, and that settle versions of its dependencies.
+    """
     file, platform = catalogue.recipe(f"py3-{name}"), found.platform
     specs = [pin.spec for pin in found.pins if pin.name == name and found.applies(pin.spec.marker)]
     is_placed = any(spec.own_source or spec.index for spec in specs)
@@ -91,15 +125,24 @@ def _fitting_recipe(catalogue: Catalogue, found: PackageList, name: str) -> tupl
         versions = ", ".join(recipe.version for recipe in recipes) or "no version"
         return "", f"that has {versions} for {platform.name} with Python {platform.python}"
     text = fitting[0].name if fitting[0] == usual else f"{fitting[0].name}@{fitting[0].version}"
-    for asked, version in _clashes(found, _brought(catalogue, platform, text)):
+    brought = _brought(catalogue, platform, [text, *beside], found.python_pins)
+    for asked, version in _clashes(found, brought):
         return "", f"that brings {version}, and the file asks for {_text(asked)}"
     return text, ""
 
 
-def _brought(catalogue: Catalogue, platform: Platform, name: str) -> _Brought:
-    """Read the catalogue's lock files. Those for the platform's own Python stand for any."""
-    graph, brought = Graph(catalogue, [name], platform.name), _Brought({}, {})
-    for file, recipe in graph.ordered([graph.choose(name)], "run"):
+def _brought(
+    catalogue: Catalogue,
+    platform: Platform,
+    names: Sequence[str],
+    python_pins: Sequence[Pin] | None,
+) -> _Brought:
+    """Return what the first of `names` brings, by the catalogue's lock files.
+
+    Those for the platform's own Python stand for any.
+    """
+    graph, brought = Graph(catalogue, names, platform.name).settled(names)[0], _Brought({}, {})
+    for file, recipe in graph.ordered([graph.choose(names[0])], "run"):
         if recipe.backend:
             brought.python[recipe.name.removeprefix("py3-")] = recipe.version
         if not recipe.imports:
@@ -107,7 +150,8 @@ def _brought(catalogue: Catalogue, platform: Platform, name: str) -> _Brought:
         registry = registry_named(recipe.imports.registry)
         # If it is not locked yet, `store lock` will tell of any clash.
         with contextlib.suppress(InputError):
-            for pin in file.read_lock(recipe, graph.platform).packages:
+            pins = python_pins if recipe.name == PYTHON else None
+            for pin in file.read_lock(recipe, graph.platform).packages if pins is None else pins:
                 if registry.name == "conda":
                     brought.conda[pin.name] = pin
                 python = (

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 from packaging import tags
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import (
     BuildTag,
     InvalidSdistFilename,
@@ -108,6 +109,18 @@ class PypiReleases:
         """Return whether a Python index still offers the file that was locked as `pin`."""
         listed = {(file.name, file.sha256) for file in self._files(pin.name)}
         return bool(listed & {(pin.file, pin.sha256.lower()), (pin.file, "")})
+
+    def pythons_with_wheels(self, name: str, bounds: SpecifierSet) -> list[str]:
+        """Return the Pythons for which a release within `bounds` has a wheel for this system."""
+        systems, minors = {tag.platform for tag in self._ranks}, set[int]()
+        for file in self._files(name):
+            with contextlib.suppress(InvalidWheelFilename, InvalidVersion):
+                _, version, _, supported = parse_wheel_filename(file.name)
+                for tag in supported:
+                    minor = re.fullmatch(r"cp3(\d+)", tag.interpreter)
+                    if minor and tag.platform in systems and version in bounds:
+                        minors.add(int(minor[1]))
+        return [f"3.{minor}" for minor in sorted(minors)]
 
     def _key(self, what: str, file: ListedFile) -> object:
         return what, self._places, self._platform, file.name, file.sha256

@@ -391,20 +391,28 @@ def _choose(
             chosen = choose_versions(context, index, python_release(problem.platform), *asked)
         except UnsolvableError as error:
             if not index.has_grown():
-                raise _explained(index, str(error)) from None
+                raise _explained(index, wanted, str(error)) from None
         else:
             if not index.has_grown():
                 return chosen
     return {}
 
 
-def _explained(index: OfferedVersions, said: str) -> UnsolvableError:
+def _explained(index: OfferedVersions, wanted: list[Requirement], said: str) -> UnsolvableError:
     """Return uv's error `said`, with why releases are unusable and which installed ones clash."""
     in_the_way = [held.holding for name, held in index.held.items() if index.refuses_held(name)]
     lines = [said, *(f"{release}: {why}" for release, why in sorted(index.unusable.items()))]
     for name in sorted(index.releases.without_source):
         lines.append(f"{name} has no source distribution; give its pin no-binary = false")
-    return UnsolvableError("\n".join(lines), in_the_way)
+    python, hint = index.problem.platform.python, ""
+    for asked in wanted:
+        name, bounds = project_name(asked.name), asked.specifier
+        if name in index.held or index.has_own_source(name) or any(bounds.filter(index.of(name))):
+            continue
+        if (pythons := index.releases.pythons_with_wheels(name, bounds)) and python not in pythons:
+            lines.append(f"{name}{bounds} has wheels only for Python {', '.join(pythons)}")
+            hint = f'loosen that, or write python = "{pythons[-1]}" in store.toml'
+    return UnsolvableError("\n".join(lines), in_the_way, hint)
 
 
 def _askers(
