@@ -36,6 +36,26 @@ platforms = ["linux-64"]
 [dependencies]
 python = "3.12.*"
 """
+_CELL = """
+from transformers import pipeline
+
+classify = pipeline(model="distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+print(classify("This works very well.")[0]["label"])
+"""
+_KERNEL = {
+    "store": (
+        "store init",
+        "store install py3-torch transformers ipykernel",
+        ".store-env/bin/python3 -m ipykernel install --user --name analysis",
+        ".store-env/bin/jupyter run --kernel analysis",
+    ),
+    "pixi": (
+        "pixi init",
+        "pixi add pytorch-cpu transformers ipykernel",
+        "pixi run python -m ipykernel install --user --name analysis",
+        "pixi run jupyter run --kernel analysis",
+    ),
+}
 
 
 def lock(bench: Bench) -> Iterator[Row]:
@@ -98,4 +118,30 @@ def rerun(bench: Bench) -> Iterator[Row]:
         yield Row(f"`store run -- true`, warm, with `{name}`", *cells, "at most 0.5", ratio <= 0.5)
 
 
-JOBS = {"lock": lock, "rerun": rerun}
+def jupyter(bench: Bench) -> Iterator[Row]:
+    """The first commands of the guide to Jupyter, once. pixi's cache holds unpacked packages."""
+    (bench.folder / "ready/cell.py").write_text(_CELL)
+    (warm := bench.folder / "ready/warm").mkdir()
+    pins = pin_tables(Import("pypi", ("transformers", "ipykernel")), {})
+    (warm / "store.toml").write_bytes(b'packages = ["py3-torch"]\n' + pins)
+    for command in ("lock", "fetch"):
+        bench.run(store("ready/built", f"{command} --project ready/warm"))
+
+    def task(directory: str, tool: str) -> str:
+        return (
+            f"top=$PWD; mkdir {directory}; cd {directory}; export STORE_ROOT=$top/out/root "
+            "JUPYTER_DATA_DIR=$PWD/jupyter IPYTHONDIR=$PWD/ipython PIXI_TLS_ROOT_CERTS=system "
+            f"PIXI_CACHE_DIR=$top/pixi-cache PATH=$top/{Path(PIXI).parent}:$PATH; "
+            f"{'; '.join(_KERNEL[tool])} $top/ready/cell.py | grep POSITIVE"
+        )
+
+    # This downloads the model too.
+    bench.run(task("ready/pixi-warm", "pixi"))
+    times = {tool: bench.processor_seconds(task(f"out/{tool}", tool)) for tool in _KERNEL}
+    ours, theirs = (f"{len(_KERNEL[t])} commands, {times[t]:.1f} processor-seconds" for t in times)
+    job, ratio = "A Jupyter kernel that runs a model", times["store"] / times["pixi"]
+    cells = ours, f"pixi {theirs}", f"{ratio:.2f} times its time", "4 commands"
+    yield Row(job, *cells, len(_KERNEL["store"]) <= 4)
+
+
+JOBS = {"lock": lock, "rerun": rerun, "jupyter": jupyter}
