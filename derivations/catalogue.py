@@ -14,7 +14,12 @@ from derivations.recipes.misspelt_file_names import MisnamedFileFinder
 from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices, choices_of
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
-from derivations.recipes.pypi_pin_tables import ALL_PINS, PIN_REGISTRY, names_pins, recipe_to_lock
+from derivations.recipes.project_pin_tables import (
+    ALL_PINS,
+    PIN_REGISTRY,
+    names_pins,
+    recipe_to_lock,
+)
 from derivations.recipes.python_versions import is_for_other_python, suits_python
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,

@@ -14,10 +14,10 @@ from derivations.derivation import (
     Step,
 )
 from derivations.file_tree import Entry, Site
-from derivations.recipes.json_schema import recipe_schema as schema
 from derivations.recipes.platforms import ImportFacts, OneRuntime, Platform, StringEdit
 from derivations.recipes.recipe import Backend, Run, Scram, Seal, Toolchain
 from derivations.recipes.registries.rules import SourcePackage
+from derivations.recipes.schema.json_schema import recipe_schema as schema
 from store.audit.audit import AuditOptions, audit
 from store.audit.causes.kinds_of_cause import Finding
 from store.audit.results import Audit, Copy, Difference, Result

@@ -11,7 +11,7 @@ from derivations.recipes import options
 from derivations.recipes.library_replacement_table import check_replace, replaced_recipes
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import PROJECT_FILE, Project, Value
-from derivations.recipes.pypi_pin_tables import PYTHON
+from derivations.recipes.project_pin_tables import PYTHON
 from derivations.recipes.python_versions import listed_pythons, suits_python
 from derivations.recipes.recipe import Recipe
 

@@ -10,7 +10,7 @@ from derivations.gpu_backends import GPU_BACKENDS, gpu_backend
 from derivations.recipes.cpu_architectures import PROCESSORS
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import Flags, FlagSet, Project
-from derivations.recipes.pypi_pin_tables import ONE_PIN, PIN_PREFIX
+from derivations.recipes.project_pin_tables import ONE_PIN, PIN_PREFIX
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Recipe, Toolchain
 

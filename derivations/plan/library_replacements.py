@@ -26,7 +26,7 @@ from derivations.graph_walk import dependencies_first
 from derivations.plan.version_conflict_checks import mixes, recipe_member
 from derivations.recipes.library_replacement_table import pin_named, replaced_pins, replaced_recipes
 from derivations.recipes.lockfile import Lock, Pin, lock_path, read_any_lock
-from derivations.recipes.pypi_pin_tables import GROUP, ONE_PIN, WITH_NEEDS
+from derivations.recipes.project_pin_tables import GROUP, ONE_PIN, WITH_NEEDS
 from derivations.recipes.recipe import Recipe, Registry, variable_name
 
 _Edge = tuple[DependencyKind, Step]

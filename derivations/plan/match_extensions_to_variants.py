@@ -13,7 +13,7 @@ from derivations.gpu_backends import GPU_BACKENDS
 from derivations.plan.already_installed_packages import Holdings
 from derivations.recipes.lockfile import Used
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import PIN_REGISTRY
+from derivations.recipes.project_pin_tables import PIN_REGISTRY
 from derivations.recipes.python_versions import suits_python
 from derivations.recipes.recipe import Recipe
 

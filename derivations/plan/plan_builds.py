@@ -21,7 +21,7 @@ from derivations.plan.runtime_closure_search import RunClosures
 from derivations.plan.sdist_recipes import importer_of, source_pins_of
 from derivations.plan.version_conflict_checks import check_mixes
 from derivations.recipes.library_replacement_table import replaced_recipes
-from derivations.recipes.pypi_pin_tables import LOCAL_PINS
+from derivations.recipes.project_pin_tables import LOCAL_PINS
 
 
 class _Node(NamedTuple):

@@ -30,7 +30,7 @@ from derivations.recipes.lockfile import FORMAT, Lock, Pin, relock_hint
 from derivations.recipes.pin_requests_for_platform import pin_keys
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import Project
-from derivations.recipes.pypi_pin_tables import (
+from derivations.recipes.project_pin_tables import (
     ALL_PINS,
     EDITABLE,
     GROUP,

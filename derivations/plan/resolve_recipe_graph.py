@@ -31,7 +31,7 @@ from derivations.recipes.lockfile import Lock
 from derivations.recipes.options import parse_overrides, resolve
 from derivations.recipes.pin_requests_for_platform import pin_keys
 from derivations.recipes.platforms import DEFAULT_PLATFORM, Platform
-from derivations.recipes.pypi_pin_tables import ALL_PINS, PYTHON, names_pins, path_name
+from derivations.recipes.project_pin_tables import ALL_PINS, PYTHON, names_pins, path_name
 from derivations.recipes.recipe import Recipe
 
 Key = tuple[str, str]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from derivations.errors import suggest
-from derivations.recipes.pypi_pin_tables import names_pins
+from derivations.recipes.project_pin_tables import names_pins
 from derivations.recipes.read_toml_files import error_at
 from derivations.recipes.recipe import REGISTRIES, Registry
 from derivations.recipes.registries import rules_of

@@ -13,7 +13,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices
-from derivations.recipes.pypi_pin_tables import ALL_PINS, GROUP, PIN_REGISTRY
+from derivations.recipes.project_pin_tables import ALL_PINS, GROUP, PIN_REGISTRY
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
     Drafts,

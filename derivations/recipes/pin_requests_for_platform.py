@@ -12,7 +12,7 @@ from derivations.errors import InputError
 from derivations.file_hashing import file_digest
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import Project
-from derivations.recipes.pypi_pin_tables import PinSpec, requirement_text, specs_of
+from derivations.recipes.project_pin_tables import PinSpec, requirement_text, specs_of
 from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import Section

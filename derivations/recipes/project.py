@@ -15,7 +15,13 @@ import msgspec
 from derivations.errors import InputError, suggest
 from derivations.recipes.cpu_architectures import ProcessorName
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
-from derivations.recipes.pypi_pin_tables import ALL_PINS, PinOptions, PinSpec, PinTable, check_pins
+from derivations.recipes.project_pin_tables import (
+    ALL_PINS,
+    PinOptions,
+    PinSpec,
+    PinTable,
+    check_pins,
+)
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
     Drafts,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from derivations.recipes.lockfile import Lock
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import PYTHON
+from derivations.recipes.project_pin_tables import PYTHON
 from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries import rules_of
 

@@ -13,9 +13,9 @@ import msgspec
 from msgspec import inspect as types
 
 from derivations.recipes import recipe
-from derivations.recipes.json_schema import RecipeFile
-from derivations.recipes.key_descriptions import key_descriptions, tables_in
 from derivations.recipes.project import ProjectFile
+from derivations.recipes.schema.json_schema import RecipeFile
+from derivations.recipes.schema.key_descriptions import key_descriptions, tables_in
 from store.commands import GROUPS, _common_flags, _dispatch
 from store.settings import Settings
 

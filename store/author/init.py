@@ -10,7 +10,7 @@ from derivations import canonical
 from derivations.catalogue import Catalogue
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
-from derivations.recipes.pypi_pin_tables import ALL_PINS
+from derivations.recipes.project_pin_tables import ALL_PINS
 from store.author.edit_toml_files import created, rendered
 from store.author.other_tools.requested_packages import Carried
 from store.base.safe_user_file_edits import change_files

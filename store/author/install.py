@@ -16,15 +16,15 @@ from derivations.errors import InputError, suggest
 from derivations.plan.gpu_variant_checks import gpu_variants
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import Project
-from derivations.recipes.pypi_pin_tables import ALL_PINS, PYTHON, PinSpec
+from derivations.recipes.project_pin_tables import ALL_PINS, PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
 from derivations.recipes.registries import rules_of
 from derivations.sources.git_ignore import ENVIRONMENT_LINK
 from store.author.edit_toml_files import edited, import_table, rendered
+from store.author.find_overlapping_imports import overlapping_imports
 from store.author.install_arguments import Spec, read_spec, split_origin
 from store.author.other_tools.requested_packages import CONDA_PINS
-from store.author.share_imported_conda_packages import overlapping_imports
 from store.author.write_pin_tables import pin_value, spec_of
 from store.base import disk
 from store.base.safe_user_file_edits import Change, change_files, content_of
@@ -180,7 +180,7 @@ def _sharing_conda(drafted: Context, changes: dict[str, Change]) -> dict[str, Ch
 
     One at a time is enough, and seldom reaches a variant, which the user may want to exchange.
     """
-    if not (others := overlapping_imports(drafted.catalogue)):
+    if not (others := overlapping_imports(drafted.catalogue, CONDA_PINS)):
         return {}
     path = _conda_recipe(drafted)
     (recipe,) = drafted.catalogue.recipe(CONDA_PINS).versions.values()

@@ -13,7 +13,7 @@ from derivations.catalogue import Catalogue, RecipeFile
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Pin, read_lock
 from derivations.recipes.project import Project
-from derivations.recipes.pypi_pin_tables import ALL_PINS, PYTHON, PinOptions, PinTable
+from derivations.recipes.project_pin_tables import ALL_PINS, PYTHON, PinOptions, PinTable
 from derivations.recipes.recipe import Recipe, Seal
 from store.author.edit_toml_files import appended
 from store.author.init import Written

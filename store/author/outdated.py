@@ -11,7 +11,7 @@ from derivations.derivation import Step
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import GROUP
+from derivations.recipes.project_pin_tables import GROUP
 from derivations.recipes.recipe import Recipe
 from derivations.recipes.registries import rules_of
 from derivations.url_parsing import parse_address

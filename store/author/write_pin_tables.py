@@ -10,7 +10,7 @@ import tomlkit
 from packaging.requirements import InvalidRequirement, Requirement
 
 from derivations.errors import InputError
-from derivations.recipes.pypi_pin_tables import PinSpec
+from derivations.recipes.project_pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Import
 from derivations.url_parsing import redacted, split_address

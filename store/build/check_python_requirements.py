@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from derivations.derivation import Step
 from derivations.plan.already_installed_packages import python_projects_of
-from derivations.recipes.pypi_pin_tables import GROUP
+from derivations.recipes.project_pin_tables import GROUP
 from derivations.recipes.python_names_and_markers import applies, project_name
 from store.errors import StoreError
 from store.objects.store_path import StorePath

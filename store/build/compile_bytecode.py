@@ -16,7 +16,7 @@ import msgspec
 from blake3 import blake3
 
 from derivations.derivation import Derivation
-from derivations.recipes import pypi_pin_tables
+from derivations.recipes import project_pin_tables
 from store.base import disk
 from store.base.templates import render
 from store.base.untrusted_directories import is_real_directory, make_directories
@@ -41,7 +41,7 @@ def bytecode_compiler(job: Job, layers: BuildLayers) -> Compiler | None:
     if os.path.islink(own):
         # The link is not sealed yet. If it is absolute, it leads to the host's Python from here.
         own = f"{job.out.host}/bin/{os.path.basename(os.readlink(own))}"
-    may_hold_python = job.step.pins or job.step.name == pypi_pin_tables.PYTHON
+    may_hold_python = job.step.pins or job.step.name == project_pin_tables.PYTHON
     if job.inputs.base and may_hold_python and os.path.isfile(own):
         return partial(_compile, job, layers, f"{job.out.inside}/{PYTHON}", job.inputs)
     if pythons := list(filter(_has_python, job.inputs.visible)):

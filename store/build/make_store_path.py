@@ -7,7 +7,7 @@ import msgspec
 
 from derivations.derivation import Step
 from derivations.file_tree import Tree
-from derivations.recipes.pypi_pin_tables import ONE_PIN
+from derivations.recipes.project_pin_tables import ONE_PIN
 from store.base import disk
 from store.base.units import size_text, time_text
 from store.build.build_and_seal import produce

@@ -10,7 +10,7 @@ from typing import Self
 from derivations.derivation import Step, closure
 from derivations.errors import Error
 from derivations.plan.plan_builds import plan
-from derivations.recipes.pypi_pin_tables import GROUP
+from derivations.recipes.project_pin_tables import GROUP
 from store.base import disk
 from store.build.kept_failed_build import FailedBuild, Finished, InUseError, copy_output
 from store.build.options import BuildOptions

@@ -6,7 +6,7 @@ example: store schema > recipes/recipe.schema.json
 import argparse
 import json
 
-from derivations.recipes.json_schema import recipe_schema
+from derivations.recipes.schema.json_schema import recipe_schema
 from store.commands._output import report
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context

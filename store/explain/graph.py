@@ -8,7 +8,7 @@ import msgspec
 from derivations.derivation import DependencyKind, Derivation, Step
 from derivations.errors import InputError, suggest
 from derivations.graph_walk import dependencies_first, first_users, nearest_first
-from derivations.recipes.pypi_pin_tables import (
+from derivations.recipes.project_pin_tables import (
     ALL_PINS,
     LOCAL_PINS,
     ONE_PIN,

@@ -8,7 +8,7 @@ import msgspec
 
 from derivations.derivation import Derivation, Step
 from derivations.errors import Error
-from derivations.recipes.pypi_pin_tables import ONE_PIN, PIN_REGISTRY, names_pins
+from derivations.recipes.project_pin_tables import ONE_PIN, PIN_REGISTRY, names_pins
 from store.context import Context
 from store.explain.graph import graph_of
 from store.objects.manifest import Manifest

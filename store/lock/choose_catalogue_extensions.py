@@ -8,7 +8,7 @@ from derivations.plan.already_installed_packages import Holding, Holdings, pytho
 from derivations.plan.match_extensions_to_variants import Extension, package_of
 from derivations.plan.resolve_recipe_graph import Graph
 from derivations.recipes.pin_requests_for_platform import PinChoice
-from derivations.recipes.pypi_pin_tables import PIN_REGISTRY
+from derivations.recipes.project_pin_tables import PIN_REGISTRY
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import Recipe
 from store.context import Context

@@ -10,14 +10,14 @@ from packaging.version import Version
 from derivations.plan.match_extensions_to_variants import package_of
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.pin_requests_for_platform import pin_keys
+from derivations.recipes.project_pin_tables import PIN_REGISTRY
 from derivations.recipes.recipe import Recipe
-from derivations.recipes.registries.pypi import is_sdist
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.lock.dependencies_between_pins import with_edges
 from store.lock.suggest_gpu_recipes import catalogue_builds
 from store.lock.wheel_binary_compatibility import Base, Misfit, base_of, misfits, variant_libraries
-from store.registries.pypi.wheel_libraries import with_libraries
+from store.registries.interface import registry_named
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
 
@@ -78,6 +78,7 @@ def _doubtful(
         if variant_libraries(context.catalogue, package := package_of(variant.name)):
             builds[package].append(base_of(variant))
     if builds and importer.recipe:
+        with_libraries = registry_named(PIN_REGISTRY).with_libraries
         pins = map_threads(context, lambda p: with_libraries(context, p, problem.platform), pins)
     # No source can be built against a package that is itself a pin.
     pinned = [p for p in solution.pins if p.offers and variant_libraries(context.catalogue, p.name)]
@@ -131,7 +132,7 @@ def _from_source(
             said = f"{wheel.file} {misfit.why}, so its source is needed.\n{error}"
             raise UnsolvableError(said, error.held, error.hint) from None
         return None
-    is_built = any(pin.name == wheel.name and is_sdist(pin) for pin in solution.pins)
+    is_built = any(pin.name == wheel.name and pin.file != wheel.file for pin in solution.pins)
     return (problem, solution) if is_built else None
 
 

@@ -14,10 +14,10 @@ from derivations.catalogue import Catalogue
 from derivations.plan.match_extensions_to_variants import package_of, variants_for
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import PIN_REGISTRY
+from derivations.recipes.project_pin_tables import PIN_REGISTRY
 from derivations.recipes.recipe import Recipe
 from store.context import Context
-from store.registries.pypi.wheel_libraries import bounds_on, elf_files
+from store.registries.interface import registry_named
 from store.replace.elf_symbols import dynamic_symbols
 
 # `const std::string &` as it is mangled under -D_GLIBCXX_USE_CXX11_ABI=0.
@@ -65,7 +65,7 @@ def misfits(
     if not (loaded := known.keys() & wheel.loads):
         return
     symbols = _foreign_cxx_symbols(context, platform, wheel)
-    bounds = bounds_on(context, wheel, platform, package)
+    bounds = SpecifierSet(registry_named(PIN_REGISTRY).bounds_on(context, wheel, platform, package))
     wanted = f"{package}{bounds}"
     for base in bases:
         ours = f"{base.name} {base.version}"
@@ -92,7 +92,7 @@ def _foreign_cxx_symbols(context: Context, platform: Platform, wheel: Pin) -> se
     """Return the C++ symbols that `wheel` takes from others than the C++ runtime."""
     used: set[str] = set()
     defined: set[str] = set()
-    for file in elf_files(context, wheel, platform):
+    for file in registry_named(PIN_REGISTRY).elf_files(context, wheel, platform):
         if symbols := dynamic_symbols(file):
             defined.update(symbols.definitions)
             # Those of the C++ runtime have versions.

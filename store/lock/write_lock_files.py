@@ -22,7 +22,7 @@ from derivations.recipes.library_replacement_table import replaced_recipes
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
 from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import ALL_PINS, PIN_REGISTRY, names_pins
+from derivations.recipes.project_pin_tables import ALL_PINS, PIN_REGISTRY, names_pins
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.python_versions import is_for_other_python
 from derivations.recipes.read_toml_files import locate

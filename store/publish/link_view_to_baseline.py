@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from derivations.file_tree import Entry, Tree
 from derivations.graph_walk import nearest_first
-from derivations.recipes.pypi_pin_tables import ONE_PIN
+from derivations.recipes.project_pin_tables import ONE_PIN
 from store.base.detect_directory_kind import VIEW_RECORD
 from store.base.disk import read_head
 from store.errors import StoreError

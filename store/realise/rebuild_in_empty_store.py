@@ -10,7 +10,7 @@ from derivations.derivation import Derivation, Step
 from derivations.errors import InputError
 from derivations.plan.plan_builds import replacer_for, steps_of
 from derivations.plan.resolve_recipe_graph import Graph
-from derivations.recipes.pypi_pin_tables import GROUP
+from derivations.recipes.project_pin_tables import GROUP
 from store.base import disk
 from store.build.build_missing_paths import make_all
 from store.build.options import BuildOptions

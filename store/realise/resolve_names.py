@@ -8,7 +8,7 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
 from derivations.plan.plan_builds import plan
-from derivations.recipes.pypi_pin_tables import LOCAL_PINS, path_name, specs_of
+from derivations.recipes.project_pin_tables import LOCAL_PINS, path_name, specs_of
 from store.context import Context
 from store.errors import StoreError
 from store.objects.find_path_by_name import named_path, pulled_project

@@ -121,6 +121,14 @@ class Registry(abc.ABC):
         """Return a project's `pin` with the shared libraries that it loads and offers."""
         return pin
 
+    def elf_files(self, context: Context, pin: Pin, platform: Platform) -> Iterator[str]:
+        """Yield a copy of each program and library of a project's `pin`, valid until the next."""
+        return iter(())
+
+    def bounds_on(self, context: Context, pin: Pin, platform: Platform, package: str) -> str:
+        """Return the versions of `package` that a project's `pin` asks for, such as ">=2,<3"."""
+        return ""
+
     def likely_python_project(self, pin: Pin) -> str:
         """Guess the Python project inside a package from its name. "" means that it has none."""
         return ""

@@ -8,7 +8,7 @@ import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.project import ScanPolicy
-from derivations.recipes.pypi_pin_tables import GROUP
+from derivations.recipes.project_pin_tables import GROUP
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.upstream_repositories import Upstreams, read_upstreams
 from store.context import Context

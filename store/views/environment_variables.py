@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from derivations.file_tree import Tree
 from derivations.package_traits import traits_of
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import EDITABLE, ONE_PIN, WITH_NEEDS
+from derivations.recipes.project_pin_tables import EDITABLE, ONE_PIN, WITH_NEEDS
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.templates import render
 from store.objects.merge_environment_variables import add, closure_variables, directory_variables

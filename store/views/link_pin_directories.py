@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from derivations.file_tree import Tree
-from derivations.recipes.pypi_pin_tables import GROUP
+from derivations.recipes.project_pin_tables import GROUP
 from store.objects.store_path import StorePath
 
 

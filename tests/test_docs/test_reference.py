@@ -3,9 +3,9 @@
 import pytest
 
 from derivations.errors import InputError
-from derivations.recipes.json_schema import recipe_schema
-from derivations.recipes.key_descriptions import key_descriptions
 from derivations.recipes.recipe import Recipe, Section
+from derivations.recipes.schema.json_schema import recipe_schema
+from derivations.recipes.schema.key_descriptions import key_descriptions
 from docs.reference import generate
 from store.settings import load_settings
 

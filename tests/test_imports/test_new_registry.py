@@ -15,12 +15,14 @@ from tests.test_imports.registries import importing, sha256
 
 TOY = Path(__file__).with_name("toy_registry")
 # These define the keys that users write, such as a source's `pypi` and `debian-suites`.
-SCHEMAS = {"store/settings.py"} | {
-    f"derivations/recipes/{name}.py" for name in ("recipe", "platforms", "project", "pin_tables")
-}
+_KEYS = "recipe platforms project project_pin_tables source_key_checks"
+SCHEMAS = {"store/settings.py"} | {f"derivations/recipes/{name}.py" for name in _KEYS.split()}
 # These write new recipes and pins, from a command's words or from other tools' files, so they know
 # which registry they write. None looks at an existing package.
-_WRITERS = "init install meet_needs migrate new package_specs python_project write_pin_tables"
+_WRITERS = """
+    choose_dependency_recipes init install install_arguments migrate_pins new_recipe
+    read_python_metadata write_pin_tables
+"""
 CONVERTERS = {f"store/author/{name}.py" for name in _WRITERS.split()} | {
     str(file.relative_to(REPOSITORY)) for file in REPOSITORY.glob("store/author/other_tools/*.py")
 }

@@ -47,7 +47,9 @@ def test_what_a_record_cannot_hold_is_refused_and_nothing_changes(empty_store, t
 
 
 def test_the_commands_work_in_a_project_below_such_a_directory(new_store, shared_cache, tmp_path):
-    project = write_files(tmp_path / ODD, PROJECT | {"made/Makefile": "install:"})
+    project = write_files(
+        tmp_path / ODD, PROJECT | {"made/Makefile": "install:\n\tcp Makefile $(PREFIX)"}
+    )
     store = Driver(new_store("shell").root, project / ".cache", project / ".settings")
     store.cache.mkdir()
     (store.cache / "downloads").symlink_to(shared_cache / "downloads")

@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from derivations.catalogue import Catalogue
-from derivations.recipes.json_schema import recipe_schema
+from derivations.recipes.schema.json_schema import recipe_schema
 
 VALIDATOR = Draft202012Validator(recipe_schema())
 

@@ -15,7 +15,7 @@ from derivations.plan.already_installed_packages import holdings_of
 from derivations.plan.resolve_recipe_graph import Graph
 from derivations.recipes.lockfile import Pin, lock_path, render_lock
 from derivations.recipes.project import Project
-from derivations.recipes.pypi_pin_tables import PYTHON
+from derivations.recipes.project_pin_tables import PYTHON
 from derivations.recipes.recipe import Import
 from store.author.other_tools.requested_packages import CONDA_PINS, PackageList
 from store.registries.interface import registry_named

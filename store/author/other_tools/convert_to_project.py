@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from derivations.catalogue import Catalogue
 from derivations.errors import Error, InputError
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import PYTHON, PinSpec
+from derivations.recipes.project_pin_tables import PYTHON, PinSpec
 from derivations.recipes.read_toml_files import convert
 from derivations.recipes.recipe import Import
 from store.author.edit_toml_files import rendered

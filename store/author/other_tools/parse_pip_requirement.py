@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote
 from msgspec.structs import replace
 
 from derivations.errors import InputError
-from derivations.recipes.pypi_pin_tables import PinSpec
+from derivations.recipes.project_pin_tables import PinSpec
 from store.author.other_tools.requested_packages import AskedPin, PackageList
 from store.author.read_python_metadata import read_python_project
 from store.author.write_pin_tables import spec_of

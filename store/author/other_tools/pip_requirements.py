@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 from msgspec.structs import replace
 
 from derivations.errors import InputError
-from derivations.recipes.pypi_pin_tables import requirement_text
+from derivations.recipes.project_pin_tables import requirement_text
 from derivations.recipes.read_toml_files import decode_text, read_text
 from derivations.recipes.recipe import Build
 from derivations.url_parsing import Address, parse_address

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from derivations.errors import InputError
-from derivations.recipes.pypi_pin_tables import PinSpec, requirement_text
+from derivations.recipes.project_pin_tables import PinSpec, requirement_text
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate
 from store.author.other_tools.conda_specs import add_channels, add_spec, bound_python, read_spec

@@ -14,7 +14,7 @@ from packaging.markers import InvalidMarker, Marker
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from derivations.errors import InputError, suggest
-from derivations.recipes.pypi_pin_tables import PinSpec
+from derivations.recipes.project_pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.read_toml_files import Table, convert, locate, read_text
 from derivations.url_parsing import without_logins

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from derivations.errors import InputError
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import PinOptions, PinSpec, check_pins
+from derivations.recipes.project_pin_tables import PinOptions, PinSpec, check_pins
 from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.recipes.recipe import Environment
 from derivations.recipes.value_checks import environment_problems

@@ -12,7 +12,7 @@ from derivations.plan.gpu_variant_checks import gpu_variants
 from derivations.plan.resolve_recipe_graph import Graph
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
-from derivations.recipes.pypi_pin_tables import PYTHON, PinSpec
+from derivations.recipes.project_pin_tables import PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name, upstream_version
 from derivations.recipes.python_versions import pythons_of, suits_python
 from store.author.other_tools.conda_specs import allows_file

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from derivations.plan.hashed_inputs import archive_stem
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.pin_requests_for_platform import pin_keys
-from derivations.recipes.pypi_pin_tables import PinSpec
+from derivations.recipes.project_pin_tables import PinSpec
 from derivations.recipes.python_names_and_markers import applies, project_name
 from derivations.url_parsing import parse_address, split_address
 from store.context import Context

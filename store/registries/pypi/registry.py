@@ -63,6 +63,16 @@ class Pypi(Registry):
 
         return with_libraries(context, pin, platform)
 
+    def elf_files(self, context: Context, pin: Pin, platform: Platform) -> Iterator[str]:
+        from store.registries.pypi.wheel_libraries import elf_files
+
+        return elf_files(context, pin, platform)
+
+    def bounds_on(self, context: Context, pin: Pin, platform: Platform, package: str) -> str:
+        from store.registries.pypi.wheel_libraries import bounds_on
+
+        return bounds_on(context, pin, platform, package)
+
     def newest_versions(
         self, context: Context, platform: Platform, pins: Sequence[Pin]
     ) -> dict[str, str]:

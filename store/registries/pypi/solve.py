@@ -15,7 +15,7 @@ from derivations.errors import suggest
 from derivations.graph_walk import nearest_first
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.pin_requests_for_platform import PinChoice
-from derivations.recipes.pypi_pin_tables import PYTHON
+from derivations.recipes.project_pin_tables import PYTHON
 from derivations.recipes.python_names_and_markers import (
     applies,
     project_name,

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 import msgspec
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
@@ -58,11 +57,11 @@ def elf_files(context: Context, pin: Pin, platform: Platform) -> Iterator[str]:
         yield from (copy for _ in _elves(wheel, copy, platform))
 
 
-def bounds_on(context: Context, pin: Pin, platform: Platform, package: str) -> SpecifierSet:
+def bounds_on(context: Context, pin: Pin, platform: Platform, package: str) -> str:
     """Return the versions of `package` that a wheel asks for, without the project's corrections."""
     stated = map(Requirement, stated_in(wheel_metadata(_downloaded(context, pin))).requires)
     own = (r for r in stated if project_name(r.name) == package and applies(r, platform))
-    return SpecifierSet(",".join(str(requirement.specifier) for requirement in own))
+    return ",".join(str(requirement.specifier) for requirement in own)
 
 
 def _downloaded(context: Context, pin: Pin) -> str:

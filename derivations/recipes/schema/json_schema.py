@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from derivations.recipes.key_descriptions import key_descriptions, tables_in
 from derivations.recipes.recipe import Name, Recipe, Version
+from derivations.recipes.schema.key_descriptions import key_descriptions, tables_in
 
 _Schema = dict[str, Any]
 

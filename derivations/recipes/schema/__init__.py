@@ -1,0 +1,1 @@
+"""Describe the keys of the files that users write, for editors and for the manual."""
