@@ -2,16 +2,6 @@ for patch in $(grep -v '^#' debian/patches/series); do
     patch --silent --fuzz=0 -p1 <"debian/patches/$patch"
 done
 
-# Host code sizes its launches by this constant, so one build can serve only one warp size.
-warp_size=$(for target in $OPTION_TARGETS; do
-    case $target in gfx9*) echo 64 ;; *) echo 32 ;; esac
-done | sort -u)
-if [[ $warp_size != 32 && $warp_size != 64 ]]; then
-    echo "error: targets must be all gfx9 (warp size 64) or all later (32), not: $OPTION_TARGETS" >&2
-    exit 1
-fi
-sed -i "s/@WARP_SIZE@/$warp_size/" c10/macros/Macros.h
-
 if [[ $OPTION_AVX512 == 0 ]]; then
     sed -i '/^CHECK_SSE(.*"AVX512"/d' cmake/Modules/FindAVX.cmake
 fi

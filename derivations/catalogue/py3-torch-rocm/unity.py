@@ -29,7 +29,10 @@ for line in Path(sys.argv[1]).read_text().splitlines():
     folder, *names = line.split()
     for name in names:
         source = Path(folder, name)
-        source.rename(f"{source}.part")
+        # With #line, messages name the source as torch has it.
+        line_one = f'#line 1 "{source.resolve()}"\n'
+        Path(f"{source}.part").write_bytes(line_one.encode() + source.read_bytes())
+        source.unlink()
         # CMake finds HIP sources by a pattern, and the others by name.
         if source.suffix != ".hip":
             source.touch()
