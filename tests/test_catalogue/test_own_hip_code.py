@@ -44,5 +44,7 @@ def test_cmake_finds_hip_in_a_moved_export(moved):
 @pytest.mark.hours
 def test_torch_compiles_and_loads_an_extension_in_a_moved_export(moved):
     tree, host = moved("py3-torch-rocm", "rocm", "ninja", "model-gpu")
+    # torch writes its own directories into shell commands without quotes.
+    tree = tree.rename(host.folder.with_name("plain"))
     command = ("python3", HERE / "scripts/load_extension.py", host.folder)
     assert "add_one" in launched(host, tree, "gfx942", *command)

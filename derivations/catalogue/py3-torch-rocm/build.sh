@@ -25,3 +25,6 @@ MAX_JOBS=$JOBS python3 setup.py install --single-version-externally-managed --ro
 cp -a --remove-destination torch/lib/*.so* "$out/$site_packages/torch/lib"
 # torch's headers include pybind11's, so extensions need them. The makers' wheels have them here too.
 cp -rL /usr/include/pybind11 "$out/$site_packages/torch/include"
+# This file names /usr/include, where Debian's own package puts the headers.
+sed -i 's|"/usr/include"|"${CMAKE_CURRENT_LIST_DIR}/../../../include"|' \
+    "$out/$site_packages/torch/share/cmake/ATen/ATenConfig.cmake"
