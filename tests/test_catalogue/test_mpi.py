@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from derivations.catalogue import BUILT_IN
+from tests.test_catalogue.rocm import SCRIPTS
 
 DEB13 = "deb13_amd64_gcc14"
 
@@ -34,6 +35,6 @@ def test_mpicc_and_mpirun_work(moved, platform):
 )
 def test_torch_trains_over_its_mpi_back_end(moved, names):
     tree, host = moved(*names, platform=DEB13)
-    script = Path(__file__).with_name("scripts") / "parallel.py"
+    script = SCRIPTS / "parallel.py"
     printed = two_ranks(tree, host, tree / "bin/python3", script, "mpi")
     assert re.findall("bias .*", printed) == ["bias 0.50"] * 2

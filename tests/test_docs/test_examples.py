@@ -16,6 +16,7 @@ import pytest
 from store.base import disk
 from store.settings import load_settings
 from tests.support.driver import COMMAND, Driver, write_files
+from tests.test_catalogue.rocm import EXTRA_LINES
 from tests.test_docs.pages import exchanges, marked_blocks
 from tests.test_publish.stand_in import R, StandIn
 
@@ -82,8 +83,8 @@ def test_the_guide_to_mpi(own, tmp_path):
 )
 def test_the_guide_to_rocm(hours, own, tmp_path):
     """STORE_TEST_PROJECT adds lines to the project, so that it shares other tests' torch."""
-    lines = os.environ.get("STORE_TEST_PROJECT", "").splitlines()
-    added = "".join(f"{line}\n" for line in lines if not line.startswith(("platform", "targets")))
+    lines = (line for line in EXTRA_LINES if not line.startswith(("platform", "targets")))
+    added = "".join(f"{line}\n" for line in lines)
     run_guide("rocm", own, tmp_path, hours=hours, renamed={"\n[pypi]": f"\n{added}[pypi]"})
 
 
