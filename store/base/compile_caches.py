@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from derivations import canonical
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.cache_directory_layout import cache_directory, share_with_group
 from store.base.untrusted_directories import below, entries
 
@@ -25,7 +25,7 @@ def using(cache: str, name: str) -> Iterator[str]:
     if os.path.isdir(f"{top}/{name}") and not os.access(f"{top}/{name}", os.W_OK):
         # Another user made it before the cache was opened to the group.
         name = f"{name[:-33]}-{canonical.digest('own', [name, os.geteuid()])}"
-    with disk.locked(f"{top}/{name}.lock", shared=True):
+    with file_locks.locked(f"{top}/{name}.lock", shared=True):
         directory = cache_directory(cache, f"compile/{name}")
         os.utime(directory)
         try:
@@ -50,7 +50,10 @@ def last_uses(top: str) -> dict[str, float]:
 
 def remove(directory: str) -> bool:
     """Remove a compile cache. Returns False if a build uses it, or if it is another user's."""
-    with contextlib.suppress(PermissionError), disk.locked_if_free(f"{directory}.lock") as free:
+    with (
+        contextlib.suppress(PermissionError),
+        file_locks.locked_if_free(f"{directory}.lock") as free,
+    ):
         if free:
             for path in (directory, f"{directory}.size", f"{directory}.lock"):
                 disk.remove_tree(path)

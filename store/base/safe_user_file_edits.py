@@ -9,7 +9,7 @@ import os
 import stat
 from collections.abc import Callable, Mapping
 
-from store.base import disk
+from store.base import disk, file_locks
 
 # Takes a file's bytes, or None if it is absent. Returns its new bytes, or None to leave it alone.
 Change = Callable[[bytes | None], bytes | None]
@@ -47,7 +47,7 @@ def _replace_if_unchanged(before: Mapping[str, bytes | None], new: Mapping[str, 
     locked = {d for d in map(os.path.dirname, before) if os.path.exists(f"{d}/{_LOCK}")}
     with contextlib.ExitStack() as stack:
         for directory in sorted(locked.union(map(os.path.dirname, new))):
-            stack.enter_context(disk.locked_and_removed(f"{directory}/{_LOCK}", lambda: None))
+            stack.enter_context(file_locks.locked_and_removed(f"{directory}/{_LOCK}", lambda: None))
             disk.clear_partials(directory)
         staged = {}
         for path, data in new.items():

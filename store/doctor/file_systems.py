@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.units import count_text, size_text
 from store.context import Context
 from store.doctor.check_result import Diagnosis
@@ -126,4 +126,4 @@ def _map(file: str) -> None:
 
 def _lock_twice(file: str) -> bool:
     with open(file, "r+b") as first, open(file, "r+b") as second:
-        return disk.try_lock(first.fileno()) and not disk.try_lock(second.fileno())
+        return file_locks.try_lock(first.fileno()) and not file_locks.try_lock(second.fileno())

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from derivations import canonical
 from derivations.errors import require_utf8
 from derivations.plan.hashed_inputs import ARCHIVE_SUFFIXES
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.detect_directory_kind import SITES_LIST, VIEW_RECORD, require_kind
 from store.base.untrusted_directories import move_into
 from store.context import Context
@@ -98,7 +98,7 @@ def taking_turn(context: Context, to: str) -> Iterator[None]:
     """Wait until no other export is writing `to`, and keep the others out during the block."""
     name = f"{_PARTIAL}{canonical.digest('export', to)}.lock"
     lock = f"{_staging_parent(to)}/{name}"
-    with disk.locked_and_removed(lock, context.waiting("export", f"another export to {to}")):
+    with file_locks.locked_and_removed(lock, context.waiting("export", f"another export to {to}")):
         yield
 
 
@@ -161,5 +161,5 @@ def _remove_abandoned(parent: str) -> None:
     for name in os.listdir(parent):
         if name.startswith(_PARTIAL):
             with contextlib.suppress(OSError), disk.opened(f"{parent}/{name}") as lock:
-                if disk.try_lock(lock):
+                if file_locks.try_lock(lock):
                     disk.remove_tree(f"{parent}/{name}")

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from urllib.parse import quote, unquote
 
 from derivations.url_parsing import Address, parse_address, split_address
-from store.base import disk
+from store.base import file_locks
 from store.base.cache_directory_layout import cache_directory, share_with_group
 from store.base.units import size_text
 from store.context import Context
@@ -90,7 +90,7 @@ class Downloads:
         cache = self._context.settings.cache
         file = f"{self.directory}/{sha256}"
         lock = f"{self.directory}/locks/{sha256}"
-        with disk.locked(lock, waiting=self._context.stop_if_cancelled):
+        with file_locks.locked(lock, waiting=self._context.stop_if_cancelled):
             if sha256 not in self._checked and not (
                 os.path.exists(file) and _sha256(file) == sha256
             ):

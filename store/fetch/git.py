@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from derivations.file_hashing import file_digest
 from derivations.url_parsing import Address
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.cache_directory_layout import commit_archive, share_with_group
 from store.context import Context
 from store.errors import StoreError
@@ -32,7 +32,7 @@ def fetch_commit(context: Context, urls: Sequence[Address], commit: str, anew: b
     """
     downloads, name = downloads_for(context).directory, commit_archive(commit)
     archive, lock = f"{downloads}/{name}", f"{downloads}/locks/{name.removesuffix('.tar')}"
-    with disk.locked(lock, waiting=context.stop_if_cancelled):
+    with file_locks.locked(lock, waiting=context.stop_if_cancelled):
         if anew or not _is_whole(archive):
             try:
                 checkouts = _check_out_any(context, urls, commit, f"{archive}.work")

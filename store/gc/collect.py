@@ -16,10 +16,9 @@ from typing import Literal
 import msgspec
 
 from derivations.errors import InputError
-from store.base import compile_caches, disk
+from store.base import compile_caches, disk, file_locks
 from store.base.cache_directory_layout import DOWNLOAD_LOCK
 from store.base.detect_directory_kind import kind_of
-from store.base.running_processes import used_by_processes
 from store.base.units import size_text
 from store.base.untrusted_directories import entries
 from store.context import Context
@@ -35,6 +34,7 @@ from store.gc.removal_candidates import (
 )
 from store.gc.remove_by_name import aged_to_select, require_free
 from store.gc.roots import list_roots
+from store.gc.running_processes import used_by_processes
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.objects.process_work_directory import clear_leftovers, gc_lock, pool_lock, survey
@@ -135,7 +135,9 @@ def _collect_store(
     named: Sequence[str] = (),
 ) -> Choice:
     store, measured = context.store, dict[str, Candidate]()
-    alone = disk.locked(f"{store.state}/locks/collect", waiting=context.waiting("gc", "another gc"))
+    alone = file_locks.locked(
+        f"{store.state}/locks/collect", waiting=context.waiting("gc", "another gc")
+    )
     with contextlib.nullcontext() if dry_run else alone:
         with proving():
             store_items(store, measured)
@@ -207,7 +209,7 @@ def _require_known_needs(store: Store, items: Sequence[Candidate], choice: Choic
 @contextlib.contextmanager
 def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
     """Yield the paths that running commands use, and stop them taking more until the block ends."""
-    lock = contextlib.nullcontext() if dry_run else disk.locked(gc_lock(store.state))
+    lock = contextlib.nullcontext() if dry_run else file_locks.locked(gc_lock(store.state))
     with lock, survey(store.state) as (held, _):
         yield held
 
@@ -222,7 +224,7 @@ def _pooled(store: Store) -> Iterator[tuple[str, tuple[int, int], os.stat_result
 
 
 def _sweep_pool(context: Context, choice: Choice) -> None:
-    with disk.locked_if_free(pool_lock(context.store.state), _POOL_TIMEOUT) as free:
+    with file_locks.locked_if_free(pool_lock(context.store.state), _POOL_TIMEOUT) as free:
         if not free:
             context.reporter.warn("another command is using the pool; the next gc frees that space")
             return
@@ -278,7 +280,7 @@ def _remove_cached(context: Context, item: Candidate) -> bool:
         return compile_caches.remove(item.location)
     lock = f"{context.settings.cache}/downloads/locks/{item.name}"
     try:
-        with disk.locked_if_free(lock) if item.name else contextlib.nullcontext(True) as free:
+        with file_locks.locked_if_free(lock) if item.name else contextlib.nullcontext(True) as free:
             if not free or (item.name and os.lstat(item.location).st_mtime > item.used + 60):
                 return False
             disk.remove_tree(item.location)
@@ -305,7 +307,7 @@ def _remove_download_locks(directory: str) -> None:
     present = {entry.name.partition(".")[0] for entry in entries(directory)}
     for entry in entries(f"{directory}/locks"):
         if DOWNLOAD_LOCK.fullmatch(entry.name) and entry.name not in present:
-            with contextlib.suppress(OSError), disk.locked_if_free(entry.path) as free:
+            with contextlib.suppress(OSError), file_locks.locked_if_free(entry.path) as free:
                 if free:
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(f"{directory}/versions/{entry.name}")

@@ -10,7 +10,8 @@ import lmdb
 import msgspec
 
 from derivations.file_hashing import file_digest
-from store.base.disk import file_system_of, locked, remove_tree, write_new
+from store.base.disk import file_system_of, remove_tree, write_new
+from store.base.file_locks import locked
 from store.base.files_with_format_version import read_if_undamaged
 from store.base.untrusted_directories import is_real_directory
 from store.errors import StoreError

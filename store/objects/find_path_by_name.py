@@ -10,7 +10,7 @@ from derivations.errors import InputError
 from derivations.recipes.platforms import RULES
 from derivations.recipes.recipe import REGISTRIES, Recipe, Registry
 from derivations.recipes.registries import rules_of
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.files_with_format_version import encode_record, read_if_undamaged
 from store.objects.local_store import Store
 from store.objects.store_path import StorePath, list_paths
@@ -36,7 +36,7 @@ def record_pulled(store: Store, pulled: Mapping[str, Sequence[StorePath]]) -> No
     """
     goals = {path.path: path for paths in pulled.values() for path in paths}
     directory = f"{store.state}/names"
-    with disk.locked(f"{store.state}/locks/names"):
+    with file_locks.locked(f"{store.state}/locks/names"):
         os.makedirs(directory, exist_ok=True)
         # Once, and not for each record as `write_record` would: it lists the directory.
         disk.clear_partials(directory)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from derivations.file_hashing import map_files
 from derivations.file_tree import Entry, Tree
 from derivations.graph_walk import nearest_first
-from store.base import disk
+from store.base import disk, file_locks
 from store.errors import StoreError
 from store.objects.hard_link_pool import Pool
 from store.objects.manifest import Manifest, Reference, in_listing_order
@@ -181,7 +181,7 @@ class Store:
                 raise area_gone(path, linked)
         self.closure([path])
         # Not `making`, which the caller may hold.
-        with disk.locked(f"{self.state}/locks/relink"), self.scratch() as scratch:
+        with file_locks.locked(f"{self.state}/locks/relink"), self.scratch() as scratch:
             path = StorePath(path.root, path.path)
             if not _has_lost_link(path.links()):
                 self._found[path.path] = path
@@ -247,7 +247,7 @@ class Store:
         """Return a lock under which gc removes nothing from the store's pool of shared files."""
         if not self.writable and not os.access(pool_lock(self.state), os.R_OK):
             return contextlib.nullcontext()
-        return disk.locked(pool_lock(self.state), shared=True)
+        return file_locks.locked(pool_lock(self.state), shared=True)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[str]:
@@ -265,7 +265,7 @@ class Store:
         self.require_writable()
         # gc removes the lock files of what is not held.
         self.hold(path)
-        return disk.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
+        return file_locks.locked(f"{self.state}/locks/{id_of(path)}", waiting=waiting)
 
     def register(
         self,

@@ -5,7 +5,8 @@ import os
 import threading
 from collections.abc import Iterator
 
-from store.base.disk import is_own, locked, read_bytes, remove_tree, try_lock
+from store.base.disk import is_own, read_bytes, remove_tree
+from store.base.file_locks import locked, try_lock
 from store.repeat_run.protect_paths_from_gc import has_process, keep_after_exec
 from store.repeat_run.record import unrecorded
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 import msgspec
 
 from derivations.errors import Error
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.files_with_format_version import read_if_undamaged
 from store.base.templates import template_path
 from store.context import Context
@@ -92,7 +92,7 @@ class Publisher:
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Return the lock that keeps this host's other `store` commands from remounting CVMFS."""
         cause = f"another command on this host is changing {self.name}"
-        return disk.locked(self._lock, waiting=lambda: self._timeout.wait(cause))
+        return file_locks.locked(self._lock, waiting=lambda: self._timeout.wait(cause))
 
     def is_current(self) -> bool:
         """Return whether the CVMFS mount shows the newest revision, or a checked-out branch."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 from derivations.errors import require_utf8
-from store.base import disk
+from store.base import file_locks
 from store.base.detect_directory_kind import AREA_RECORD, require_kind
 from store.base.units import time_text
 from store.context import Context
@@ -145,7 +145,9 @@ class Destination:
             # Every command takes the locks in the same order, which prevents a deadlock.
             for directory in sorted({self.directory, *self.context.store.areas}):
                 lock = (
-                    disk.locked if to_write and directory == self.directory else disk.locked_to_read
+                    file_locks.locked
+                    if to_write and directory == self.directory
+                    else file_locks.locked_to_read
                 )
                 waiting = partial(self._timeout.wait, f"another command is changing {directory}")
                 locks.enter_context(lock(f"{directory}/{LOCK_FILE}", waiting=waiting))

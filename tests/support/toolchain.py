@@ -9,7 +9,7 @@ from derivations import canonical
 from derivations.catalogue import Catalogue
 from derivations.file_hashing import file_digest
 from derivations.plan.plan_builds import plan
-from store.base import disk
+from store.base import disk, file_locks
 from store.objects.generated_trees import lay_out
 from store.objects.local_store import Store
 from store.objects.store_path import list_paths
@@ -43,7 +43,7 @@ def toolchain_key(repository=REPOSITORY):
 def seed(root, cache, scratch):
     """Give the store `root` the toolchain, unless another worker of this run has done so."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "store-tests").expanduser()
-    with disk.locked(f"{home}/lock"):
+    with file_locks.locked(f"{home}/lock"):
         if not root.exists():
             kept = home / "toolchain" / toolchain_key()
             for old in set(kept.parent.glob("*")) - {kept}:

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from store.base.disk import locked
+from store.base.file_locks import locked
 from store.cache.format.signing_keys import generate_key
 from store.cache.format.write_packs import PACK_SIZE
 from store.cache.transports.open_by_address import open_writable

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from store.base import disk
+from store.base import disk, file_locks
 from store.build.add_directory import add_tree
 from store.gc import collect as collecting
 from store.gc.choose_garbage import Limits
@@ -299,10 +299,10 @@ def test_caches(empty_store):
         return {name for name in names if (empty_store.cache / name).exists()}
 
     names = {*days, stale, recent, locked}
-    with disk.locked(f"{empty_store.cache}/{locked}.lock", shared=True):
+    with file_locks.locked(f"{empty_store.cache}/{locked}.lock", shared=True):
         empty_store("gc", "--older-than", "7d", "--only", "compile")
     assert names - left() == {stale, *earlier}
-    with disk.locked(f"{empty_store.cache}/downloads/locks/{'c' * 64}"):
+    with file_locks.locked(f"{empty_store.cache}/downloads/locks/{'c' * 64}"):
         gc(empty_store, 7 * DAY)
     assert names - left() == {stale, locked, *earlier, old, f"{old}.partial"}
     gc(empty_store, None, 0)

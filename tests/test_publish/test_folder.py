@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from derivations.errors import Error
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.detect_directory_kind import AREA_RECORD
 from store.build.add_directory import add_tree
 from store.objects.published_area import LOCK_FILE, problems, read_area
@@ -139,7 +139,7 @@ def test_a_damaged_store_file_is_not_published(site, built, area):
 
 
 def test_publishers_take_turns_and_the_wait_is_bounded(site, built, area):
-    with disk.locked(f"{area}/{LOCK_FILE}"), pytest.raises(Error, match="gave up after"):
+    with file_locks.locked(f"{area}/{LOCK_FILE}"), pytest.raises(Error, match="gave up after"):
         site.publish(area, built.old, wait=0.1)
     jobs = {"a": built.old, "b": built.new, "c": built.old}
     with ThreadPoolExecutor() as pool:

@@ -7,7 +7,7 @@ from functools import partial
 
 from derivations.derivation import Step
 from derivations.file_hashing import streamed_digest
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.cache_directory_layout import cache_directory, commit_archive, share_with_group
 from store.cache.errors import CacheError
 from store.cache.format.read_packs import FileSink, FramePlan
@@ -109,7 +109,7 @@ def _download(
 ) -> None:
     file, label = f"{directory}/{name}", f"{cache.label}/sources/{name}"
     lock = f"{directory}/locks/{name.removesuffix('.tar')}"
-    with disk.locked(lock, waiting=context.stop_if_cancelled):
+    with file_locks.locked(lock, waiting=context.stop_if_cancelled):
         if os.path.exists(file):
             return
         disk.remove_tree(unfinished := f"{file}.partial")

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from store.base import disk
+from store.base import disk, file_locks
 from store.registries.interface import registry_named
 from store.settings import load_settings
 
@@ -50,7 +50,7 @@ def _tool(name):
 def _once(key, command):
     """The folder that `command(folder)` makes, which is kept between runs."""
     folder = HOME / hashlib.sha256(repr(key).encode()).hexdigest()[:12]
-    with disk.locked(f"{folder}.lock"):
+    with file_locks.locked(f"{folder}.lock"):
         if not (done := folder.with_suffix(".done")).exists():
             disk.remove_tree(str(folder))
             subprocess.run(command(folder), check=True)
