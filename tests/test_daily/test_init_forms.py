@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 
 import pytest
@@ -99,22 +100,30 @@ def test_addresses_and_paths_become_pins(start):
         ("torch==2.11.0", ["py3-torch@2.11.0"], "for the CPU"),
         ("torchvision\ntorch\ntorch-sparse", ["py3-torch"], "py3-torch-cuda or py3-torch-rocm"),
         ("torch==2.11.0\ntorch-scatter", ["py3-torch@2.11.0"], "for the CPU"),
-        ("torch==2.11.0\ntorchvision", ["py3-torch@2.11.0"], "that brings torch 2.13.0"),
+        ("torch==2.11.0\ntorchvision", ["py3-torch@2.11.0"], "recipe brings torch 2.13.0"),
         ("torch==2.1.0\ntorchvision", [], "needs the catalogue's torch"),
-        ("torch==2.1.0", [], "that has 2.13.0, 2.11.0"),
-        ("torch\nnumpy<2", [], "the file asks for numpy<2"),
-        (f"torch==2.13.0 --hash=sha256:{'0' * 64}", [], "the file says where it comes from"),
+        ("torch==2.1.0", [], "that recipe has 2.13.0, 2.11.0"),
+        ("torch\nnumpy<2", [], "r.txt:2 asks for numpy<2"),
+        (f"torch==2.13.0 --hash=sha256:{'0' * 64}", [], "the file says where torch comes from"),
     ],
 )
 def test_torch_is_the_catalogues_where_that_fits(start, text, packages, said):
     made = start({"r.txt": text})
     assert made["packages"] == packages and "torch" in made["pypi"] and said in made["notes"]
-    assert "torch-scatter is not" not in made["notes"]
+    assert "py3-torch-scatter, because" not in made["notes"]
 
 
 def test_an_extension_alone_gives_the_project_its_torch(start):
     made = start({"r.txt": "torchvision"})
     assert (made["packages"], made["pypi"]) == (["py3-torch"], {"torchvision": "*"})
+
+
+@pytest.mark.parametrize("name", ["torch", "torchvision"])
+def test_a_bound_that_rules_out_the_catalogues_torch_is_named_with_the_way_out(start, name):
+    notes = start({"r.txt": f"{name}\nnumpy<2.1"})["notes"]
+    assert "does not get the catalogue's py3-torch, because that recipe brings numpy" in notes
+    assert "r.txt:2 asks for numpy<2.1" in notes and "gigabytes" in notes
+    assert re.search(r"allow numpy \S+ under \[pypi\], and add py3-torch to `packages`", notes)
 
 
 def test_conda_packages_stand_on_the_extensions_too(start):

@@ -12,6 +12,7 @@ from derivations.plan.gpu_variant_checks import gpu_variants
 from derivations.plan.resolve_recipe_graph import Graph
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
+from derivations.recipes.project import PROJECT_FILE
 from derivations.recipes.project_pin_tables import PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name, upstream_version
 from derivations.recipes.python_versions import pythons_of, suits_python
@@ -30,6 +31,13 @@ class _Brought(NamedTuple):
 
     python: dict[str, str]
     conda: dict[str, Pin]
+
+
+class _Obstacle(NamedTuple):
+    """Why a recipe does not fit another tool's file, and what the user can change."""
+
+    cause: str
+    way_out: str
 
 
 def offered_pythons(catalogue: Catalogue, platform: Platform) -> list[str]:
@@ -70,28 +78,34 @@ def take_gpu_recipes(catalogue: Catalogue, found: PackageList) -> tuple[list[str
         if not gpu_variants(catalogue, f"py3-{name}"):
             continue
         base = _base_of(catalogue, found.platform, name)
-        listed, obstacle = _fitting_recipe(catalogue, found, base)
-        if base != name and obstacle:
-            obstacle = f"that needs the catalogue's {base}, which does not fit the file"
-        elif base != name:
-            extension, obstacle = _fitting_recipe(catalogue, found, name, listed)
-            extensions += [extension] if extension else []
         variants = " or ".join(gpu_variants(catalogue, f"py3-{base}"))
         also = f" and in the requires of {CONDA_PINS}" if found.conda else ""
         choices = f"for a GPU, write {variants} there{also}, or several for each host to choose"
-        if obstacle and base != name:
-            found.notes.append(f"{name} is not the catalogue's, as {obstacle}")
-        elif obstacle:
+        listed = _fitting_recipe(catalogue, found, base)
+        if isinstance(listed, _Obstacle):
             found.notes.append(
-                f"{name} is not the catalogue's, as {obstacle}. Locking may download gigabytes for "
-                f"it. To avoid that, resolve this, and put py3-{name} into `packages`; {choices}"
+                f"{_not_taken(base, listed.cause)}. Locking may download gigabytes for another "
+                f"{base}, with GPU libraries that you may not need. To get the catalogue's, "
+                f"{listed.way_out}, and add py3-{base} to `packages` in {PROJECT_FILE}; {choices}"
             )
-        else:
-            packages.append(listed)
-            found.notes.append(
-                f"{base} is the catalogue's {listed} in `packages`, for the CPU; {choices}"
-            )
+            if base != name:
+                found.notes.append(_not_taken(name, f"that recipe needs the catalogue's {base}"))
+            continue
+        if base != name:
+            extension = _fitting_recipe(catalogue, found, name, listed)
+            if isinstance(extension, _Obstacle):
+                found.notes.append(_not_taken(name, extension.cause))
+                continue
+            extensions.append(extension)
+        packages.append(listed)
+        found.notes.append(
+            f"{base} is the catalogue's {listed} in `packages`, for the CPU; {choices}"
+        )
     return list(dict.fromkeys(packages)), extensions
+
+
+def _not_taken(name: str, cause: str) -> str:
+    return f"the project does not get the catalogue's py3-{name}, because {cause}"
 
 
 def _base_of(catalogue: Catalogue, platform: Platform, name: str) -> str:
@@ -105,7 +119,7 @@ def _base_of(catalogue: Catalogue, platform: Platform, name: str) -> str:
 
 def _fitting_recipe(
     catalogue: Catalogue, found: PackageList, name: str, *beside: str
-) -> tuple[str, str]:
+) -> str | _Obstacle:
     """Return the recipe for the Python package `name`, or else why none can be used.
 
     `beside` are recipes that the project lists, and that settle versions of its dependencies.
@@ -114,21 +128,28 @@ def _fitting_recipe(
     specs = [pin.spec for pin in found.pins if pin.name == name and found.applies(pin.spec.marker)]
     is_placed = any(spec.own_source or spec.index for spec in specs)
     if is_placed or found.demands or name in found.hashes or found.builds_from_source(name):
-        return "", "the file says where it comes from"
+        way_out = "remove the index, address, hash or no-binary that applies to it"
+        return _Obstacle(f"the file says where {name} comes from", way_out)
     if other := next((asked.name for asked in found.conda if name in asked.name), ""):
-        return "", f"the file also takes {other} from conda"
+        way_out = f"take {other} out of {CONDA_PINS}"
+        return _Obstacle(f"the file also takes {other} from conda", way_out)
     usual = file.choose(platform)
     recipes = sorted(file.versions.values(), key=lambda recipe: recipe != usual)
     recipes = [r for r in recipes if platform.takes(r.platform) and suits_python(r, platform)]
     fitting = [r for r in recipes if all(_allows(spec, r.version) for spec in specs)]
     if not fitting:
         versions = ", ".join(recipe.version for recipe in recipes) or "no version"
-        return "", f"that has {versions} for {platform.name} with Python {platform.python}"
+        cause = f"that recipe has {versions} for {platform.name} with Python {platform.python}"
+        if not recipes:
+            return _Obstacle(cause, "choose another platform or Python")
+        return _Obstacle(cause, f"allow one of those versions of {name} under [pypi]")
     text = fitting[0].name if fitting[0] == usual else f"{fitting[0].name}@{fitting[0].version}"
     brought = _brought(catalogue, platform, [text, *beside], found.python_pins)
     for asked, version in _clashes(found, brought):
-        return "", f"that brings {version}, and the file asks for {_text(asked)}"
-    return text, ""
+        cause = f"that recipe brings {version}, and {asked.where} asks for {_text(asked)}"
+        place = "under [pypi]" if isinstance(asked, AskedPin) else f"in {CONDA_PINS}"
+        return _Obstacle(cause, f"allow {version} {place}")
+    return text
 
 
 def _brought(
