@@ -82,7 +82,10 @@ def import_table(
 
 
 def rendered(table: Mapping[str, Any]) -> bytes:
-    """Return `table` as TOML. Empty values are left out, and long lists get one item a line."""
+    """Return `table` as TOML, in which long lists get one item a line.
+
+    Empty values are left out, except in a table `environment`, where "" sets a variable.
+    """
     try:
         return tomlkit.dumps(_laid_out(table)).encode()
     except UnicodeEncodeError as error:
@@ -90,9 +93,10 @@ def rendered(table: Mapping[str, Any]) -> bytes:
         raise InputError("encoding", f"{line} is not UTF-8", "rename it") from None
 
 
-def _laid_out(value: Any) -> Any:
+def _laid_out(value: Any, name: str = "") -> Any:
     if isinstance(value, Mapping):
-        return {key: _laid_out(item) for key, item in value.items() if item}
+        kept = (key for key, item in value.items() if item or (name, item) == ("environment", ""))
+        return {key: _laid_out(value[key], key) for key in kept}
     if isinstance(value, str):
         if "\n" not in value:
             return value

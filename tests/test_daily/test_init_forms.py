@@ -406,6 +406,13 @@ def test_another_environment_of_pixi_can_be_chosen(start):
     assert made["conda"]["import"]["packages"] == ["ruff"] and "pypi" not in made
 
 
+@pytest.mark.parametrize("table", ["dependencies", "pypi-dependencies"])
+def test_a_variable_that_is_set_to_nothing_is_carried_over(start, table):
+    text = f'workspace.channels = []\n{table}.tool = "*"\nactivation.env.DEVICES = ""'
+    made = start({"pixi.toml": text})
+    assert (made.get("conda") or made["pypi-options"])["environment"] == {"DEVICES": ""}
+
+
 def test_a_directory_in_pixi_keeps_its_sources(start):
     text = '[workspace]\n[pypi-dependencies]\nmember.path = "parts/a"'
     made = start({"pixi.toml": text, "pyproject.toml": PYPROJECT, **MEMBERS})
