@@ -100,7 +100,7 @@ def uninstall(context: Context, names: Sequence[str]) -> Installed:
     """
     (project := context.catalogue.project).require_present()
     listed = _listed(context)
-    going = [_one_named(listed, name) for name in names]
+    going = [spec for name in names for spec in _named(listed, name)]
     conda = {spec.text for spec in going if spec.origin == "conda"}
     changes: dict[str, Change] = {}
     emptied = []
@@ -240,7 +240,8 @@ def _listed(context: Context) -> list[Spec]:
     return specs
 
 
-def _one_named(listed: Sequence[Spec], text: str) -> Spec:
+def _named(listed: Sequence[Spec], text: str) -> list[Spec]:
+    """Return each requirement on the package `text`. A list may have several on one package."""
     origin, name = split_origin(text)
     fitting = [spec for spec in listed if origin in (None, spec.origin)]
     found = [spec for spec in fitting if project_name(spec.name) == project_name(name)]
@@ -252,7 +253,7 @@ def _one_named(listed: Sequence[Spec], text: str) -> Spec:
         raise InputError(
             "ambiguous", f"the project has several {name}", f"write {' or '.join(origins)}"
         )
-    return found[0]
+    return found
 
 
 def _recipe_name(text: str) -> str:
@@ -260,12 +261,14 @@ def _recipe_name(text: str) -> str:
 
 
 def _put(items: Any, spec: Spec, name_of: Callable[[str], str]) -> None:
-    """Add `spec` to a TOML array. It replaces an item of its name, unless it has no version."""
-    at = next((at for at, text in enumerate(items) if name_of(text) == spec.name), None)
-    if at is None:
+    """Add `spec` to a TOML array. If it has a version, it replaces all items of its name."""
+    places = [at for at, text in enumerate(items) if name_of(text) == spec.name]
+    if not places:
         items.append(spec.text)
     elif spec.text != spec.name:
-        items[at] = spec.text
+        items[places[0]] = spec.text
+        for at in reversed(places[1:]):
+            del items[at]
 
 
 def _pin_values(project: Project, specs: Sequence[Spec], keys: PinSpec) -> dict[str, Any]:
@@ -283,18 +286,18 @@ def _put_pins(table: Any, pins: Mapping[str, Any]) -> None:
     keys = {project_name(key): key for key in table}
     for name, new in pins.items():
         old = table.get(key := keys.get(name, name))
-        if old is None or isinstance(old, list) or isinstance(new, list):
+        if old is None or isinstance(new, list):
             table[key] = new
             continue
         said = new if isinstance(new, dict) else {"version": new}
         said = {k: value for k, value in said.items() if value != "*"}
-        if said.keys() & {"git", "url", "path"} and not isinstance(old, dict):
+        if isinstance(old, dict):
+            _update_pin(old, said)
+        elif isinstance(old, list) and not said.keys() & {"version", "marker"}:
+            for requirement in old:
+                _update_pin(requirement, said)
+        elif isinstance(old, list) or said.keys() & {"git", "url", "path"}:
             table[key] = new
-        elif isinstance(old, dict):
-            if said.keys() & _SOURCE_KEYS:
-                for gone in (_SOURCE_KEYS - said.keys()) & old.keys():
-                    del old[gone]
-            old.update(said)
         elif said.keys() == {"version"}:
             table[key] = said["version"]
         elif said:
@@ -302,6 +305,14 @@ def _put_pins(table: Any, pins: Mapping[str, Any]) -> None:
             table[key] = merged
 
 
+def _update_pin(pin: Any, said: Mapping[str, Any]) -> None:
+    """Put the keys `said` into a pin's table. A new source replaces all keys of the old one."""
+    if said.keys() & _SOURCE_KEYS:
+        for gone in (_SOURCE_KEYS - said.keys()) & pin.keys():
+            del pin[gone]
+    pin.update(said)
+
+
 def _drop(items: Any, texts: set[str]) -> None:
-    for text in texts.intersection(items):
+    for text in [text for text in items if text in texts]:
         items.remove(text)

@@ -67,6 +67,30 @@ def test_each_origin_is_installed_changed_and_uninstalled(site, project):
     assert not os.path.lexists(project / ".store-env")
 
 
+def test_a_package_that_is_listed_twice_is_changed_and_uninstalled_whole(site, project, web):
+    add_conda(web, "other", "1.0", {"share/other": ""})
+    site("install", "conda:other")
+    file = project / "recipes/conda-pins.toml"
+    twice = file.read_text().replace('"other"', '"tool>=1", "other", "tool<1.5"')
+    for words, left in (
+        (["install", "conda:tool=1.10"], ["tool=1.10", "other"]),
+        (["uninstall", "tool"], ["other"]),
+    ):
+        file.write_text(twice)
+        site(*words)
+        assert tomllib.loads(file.read_text())["import"]["packages"] == left
+
+
+def test_a_pin_with_several_requirements_keeps_them_until_a_version_is_given(site, project):
+    file = project / "store.toml"
+    several = 'alpha = [{ version = "<2" }, { version = ">=2", marker = "os_name == \'nt\'" }]'
+    file.write_text(f"{file.read_text()}[pypi]\n{several}\n")
+    site("install", "alpha")
+    assert several in file.read_text() and alpha_of(project / ".store-env/bin/python3") == "1.0"
+    site("install", "alpha==2.0")
+    assert tomllib.loads(file.read_text())["pypi"] == {"alpha": "==2.0"}
+
+
 @pytest.mark.parametrize("order", [["older conda:user"], ["conda:user", "older"]])
 def test_conda_pins_share_a_package_that_a_recipe_imports(site, project, web, order):
     add_conda(web, "user", "1.0", {"share/user": ""}, ["tool"])
