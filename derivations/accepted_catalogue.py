@@ -14,10 +14,11 @@ from typing import Annotated, Any
 import msgspec
 
 from derivations import canonical
-from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
+from derivations.catalogue import BUILT_IN, Catalogue, is_built_in
 from derivations.errors import InputError
 from derivations.file_hashing import file_digest
 from derivations.gpu_backends import LIBRARY_BACKEND, backend_file
+from derivations.recipe_file import RecipeFile
 from derivations.recipes.lockfile import FormatHeader
 from derivations.recipes.platforms import RULES, Platform
 from derivations.recipes.read_toml_files import read_text

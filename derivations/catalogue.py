@@ -1,17 +1,18 @@
 """Find recipes, templates, build systems and platforms in directories, and read them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import get_args
 
 import msgspec
 
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
+from derivations.recipe_file import RecipeFile, read_recipe_file, tidied
 from derivations.recipes.build_systems import System
-from derivations.recipes.lockfile import Lock, lock_path, read_lock, relock_hint
+from derivations.recipes.lockfile import lock_path
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
-from derivations.recipes.pin_requests_for_platform import NO_CHOICES, PinChoices, choices_of
 from derivations.recipes.platforms import RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
 from derivations.recipes.project_pin_tables import (
@@ -20,7 +21,6 @@ from derivations.recipes.project_pin_tables import (
     names_pins,
     recipe_to_lock,
 )
-from derivations.recipes.python_versions import is_for_other_python, suits_python
 from derivations.recipes.read_toml_files import (
     NO_DRAFTS,
     Drafts,
@@ -35,67 +35,6 @@ from derivations.recipes.recipe import Recipe, Registry
 from derivations.recipes.value_checks import check_platform
 
 BUILT_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "catalogue")
-_SECTIONS = ("backend", "build", "check", "import", "run", "seal", "toolchain")
-
-
-class RecipeFile(msgspec.Struct, frozen=True):
-    """A parsed recipe file with all its versions. `paths` are the file and then its templates."""
-
-    paths: tuple[str, ...]
-    versions: dict[str, Recipe]
-    default: str
-    # The directories in which its lock files are looked for, in order. The last is its own.
-    lock_directories: tuple[str, ...] = ()
-    # For a package that has no recipe here, such as a pulled one: the step of its store path.
-    stored: Step | None = None
-    # For one pin of a project: its share of the project's lock file.
-    lock: Lock | None = None
-    drafts: Drafts = {}
-    # For the recipe that locks a project's pins: that project.
-    project: Project | None = None
-
-    @property
-    def path(self) -> str:
-        return self.paths[0]
-
-    def lock_to_read(self, recipe: Recipe, platform: Platform) -> str:
-        """Return the path of the recipe's lock file: the first that exists, else the preferred."""
-        paths = [
-            lock_path(directory, recipe, name)
-            for name in (platform.name, *platform.locks_of)
-            for directory in self.lock_directories
-        ]
-        return next((p for p in paths if p in self.drafts or os.path.exists(p)), paths[0])
-
-    def read_lock(self, recipe: Recipe, platform: Platform) -> Lock:
-        """Return the recipe's lock. Raises InputError if it is missing, damaged or out of date."""
-        if self.lock:
-            return self.lock
-        path = self.lock_to_read(recipe, platform)
-        lock = read_lock(path, recipe, platform.name, self.drafts, self.choices(platform))
-        if is_for_other_python(lock, platform):
-            problem = f"{path} was solved for another Python than {platform.python}"
-            raise InputError("stale-lock", problem, relock_hint(recipe, platform.name))
-        return lock
-
-    def choices(self, platform: Platform) -> PinChoices:
-        """Return what its lock file must have been solved for, besides its `[import]`."""
-        return choices_of(self.project, platform) if self.project else NO_CHOICES
-
-    def choose(self, platform: Platform) -> Recipe | None:
-        """Return the default version if it suits `platform`, else the first that does, or None.
-
-        A version for the platform itself comes before one for a platform that it is like. One
-        for another Python is returned only if there is no other.
-        """
-        names = (platform.name, *platform.like)
-
-        def rank(recipe: Recipe) -> tuple[bool, bool, int]:
-            distance = names.index(recipe.platform or names[-1])
-            return not suits_python(recipe, platform), recipe.version != self.default, distance
-
-        suited = (recipe for recipe in self.versions.values() if platform.takes(recipe.platform))
-        return min(suited, key=rank, default=None)
 
 
 class Catalogue:
@@ -167,7 +106,8 @@ class Catalogue:
                     f"{where}there is no recipe named {name}",
                     suggest(name, self.names(), "see `store list`, or add --recipes DIR"),
                 )
-            self._recipes[name] = self._read(name, path)
+            locks, find = self._lock_directories(path), partial(self.part_path, "template")
+            self._recipes[name] = read_recipe_file(name, path, locks, self.drafts, find)
         return self._recipes[name]
 
     def platform(self, name: str) -> Platform:
@@ -228,7 +168,7 @@ class Catalogue:
     def part_table(self, kind: str, name: str) -> Table:
         """Return the unvalidated TOML table of a platform, a build system or a template."""
         path = self.part_path(kind, name, ())
-        return _tidy(read_toml(path), path)
+        return tidied(read_toml(path), path)
 
     def lock_to_write(self, file: RecipeFile, recipe: Recipe, platform: str) -> str:
         """Return where to write the lock file. Raises InputError if that is inside this tool."""
@@ -312,111 +252,6 @@ class Catalogue:
             )
         return path
 
-    def _read(self, name: str, path: str) -> RecipeFile:
-        paths = [path]
-        table = _tidy(read_toml(path, self.drafts), path)
-        versions = table.pop("versions", {})
-        _check_versions(versions, name, paths)
-        table = self._with_template(table, paths)
-        default = table.get("version", "")
-        tables = [
-            _merge(table, {**self._with_template(_tidy(own, path), paths), "version": version})
-            for version, own in versions.items()
-        ]
-        if not versions or (default and (type(default) is not str or default not in versions)):
-            tables.insert(0, table)
-        recipes = [convert(own, Recipe, paths, str(own.get("version"))) for own in tables]
-        if recipes[0].name != name:
-            raise error_at(
-                paths,
-                "name",
-                f"the recipe is named {recipes[0].name}, its file {name}",
-                "rename one of them",
-                "wrong-name",
-            )
-        by_version = {recipe.version: recipe for recipe in recipes}
-        locks = self._lock_directories(path)
-        return RecipeFile(tuple(paths), by_version, default, locks, drafts=self.drafts)
-
-    def _with_template(self, table: Table, paths: list[str]) -> Table:
-        seen: list[str] = []
-        while (name := table.pop("template", None)) is not None:
-            path = self.part_path("template", str(name), paths)
-            if path in seen:
-                raise InputError("cycle", f"{path} is its own template", "remove one template key")
-            seen.append(path)
-            table = _merge(_tidy(read_toml(path), path), table)
-        paths += seen
-        return table
-
 
 def is_built_in(path: str) -> bool:
     return path == BUILT_IN or path.startswith(f"{BUILT_IN}/")
-
-
-def _check_versions(versions: Any, name: str, paths: Sequence[str]) -> None:
-    if not isinstance(versions, dict) or not all(type(v) is dict for v in versions.values()):
-        raise error_at(
-            paths,
-            "versions",
-            "versions must hold one table a version",
-            'write [versions."1.0"], with the quotes',
-        )
-    for version, own in versions.items():
-        # TOML reads [versions.1.10] as the table 10 in the table 1.
-        if inner := next((key for key in own if key[:1].isdigit()), ""):
-            raise InputError(
-                "bad-value",
-                f"{locate(paths, '', f'{version}.{inner}')}: a version's dots need quotes",
-                f'write [versions."{version}.{inner}"]',
-            )
-        if own.get("version", version) != version or own.get("name", name) != name:
-            raise error_at(
-                paths,
-                version,
-                f"the table of {version} sets another name or version",
-                "remove that key, or move it above the first [table]",
-            )
-
-
-def _merge(base: Any, own: Any) -> Any:
-    """Lay `own` over `base`: tables merge, lists grow, options and other values are replaced."""
-    if isinstance(base, dict) and isinstance(own, dict):
-        merged = {key: _merge(base[key], own[key]) for key in base.keys() & own.keys()}
-        if isinstance(merged.get("options"), dict):
-            merged["options"] |= own["options"]
-        return base | own | merged
-    if isinstance(base, list) and isinstance(own, list):
-        known = {item for item in base if isinstance(item, str)}
-        return base + [i for i in own if i not in (known if isinstance(i, str) else base)]
-    return own
-
-
-def _tidy(table: Table, path: str) -> Table:
-    """Return `table`, read from `path`, with dashes in its keys and with absolute file names."""
-    table = dashed(table, path)
-    for key in _SECTIONS:
-        if isinstance(table.get(key), dict):
-            table[key] = dashed(table[key], path)
-    for key, tidy in (("source", dashed), ("case", _tidy)):
-        if isinstance(table.get(key), list):
-            table[key] = [tidy(item, path) if type(item) is dict else item for item in table[key]]
-
-    def anchor(value: Any) -> Any:
-        if isinstance(value, list):
-            return [anchor(item) for item in value]
-        return os.path.join(os.path.dirname(path), value) if type(value) is str and value else value
-
-    for holder, key in _file_keys(table):
-        if isinstance(holder, dict) and key in holder:
-            holder[key] = anchor(holder[key])
-    return table
-
-
-def _file_keys(table: Table) -> Iterator[tuple[Any, str]]:
-    yield table, "patches"
-    yield table.get("build"), "file"
-    yield table.get("check"), "file"
-    yield table.get("check"), "files"
-    if isinstance(table.get("source"), list):
-        yield from ((source, "path") for source in table["source"])

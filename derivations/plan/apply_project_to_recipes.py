@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from derivations.catalogue import Catalogue, RecipeFile, is_built_in
+from derivations.catalogue import Catalogue, is_built_in
 from derivations.derivation import Step
 from derivations.errors import InputError, suggest
 from derivations.plan import gpu_variant_checks
 from derivations.plan.compiler_flags import check_cpu_targets, check_flagged_packages
+from derivations.recipe_file import RecipeFile
 from derivations.recipes import options
 from derivations.recipes.library_replacement_table import check_replace, replaced_recipes
 from derivations.recipes.platforms import Platform

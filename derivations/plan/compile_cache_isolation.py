@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator
 
-from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile, is_built_in
+from derivations.catalogue import BUILT_IN, Catalogue, is_built_in
 from derivations.derivation import Step
+from derivations.recipe_file import RecipeFile
 
 CATALOGUE_OWNER = "catalogue"
 

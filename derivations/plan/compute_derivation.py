@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from derivations.catalogue import RecipeFile
 from derivations.derivation import (
     Checks,
     Dependency,
@@ -26,6 +25,7 @@ from derivations.plan.compiler_flags import cpu_targets_for, flags_for
 from derivations.plan.development_checkouts import as_built
 from derivations.plan.host_processor import processor_for
 from derivations.plan.runtime_closure_search import RunClosures
+from derivations.recipe_file import RecipeFile
 from derivations.recipes import options
 from derivations.recipes.build_and_check_scripts import script_of
 from derivations.recipes.lockfile import Pin, relock_hint

@@ -8,9 +8,10 @@ was compiled for some other build of that variant.
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from derivations.catalogue import Catalogue, RecipeFile
+from derivations.catalogue import Catalogue
 from derivations.gpu_backends import GPU_BACKENDS
 from derivations.plan.already_installed_packages import Holdings
+from derivations.recipe_file import RecipeFile
 from derivations.recipes.lockfile import Used
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project_pin_tables import PIN_REGISTRY

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from derivations.catalogue import Catalogue, RecipeFile
+from derivations.catalogue import Catalogue
 from derivations.derivation import Step, closure
 from derivations.plan.gpu_variant_checks import with_targets
 from derivations.plan.version_conflict_checks import mixes, path_member
+from derivations.recipe_file import RecipeFile
 
 
 def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:

@@ -16,7 +16,7 @@ from urllib.parse import quote
 import msgspec
 
 from derivations.accepted_catalogue import PROJECT_LOCK_FILE
-from derivations.catalogue import BUILT_IN, Catalogue, RecipeFile
+from derivations.catalogue import BUILT_IN, Catalogue
 from derivations.errors import InputError, suggest
 from derivations.graph_walk import nearest_first
 from derivations.plan.already_installed_packages import (
@@ -25,6 +25,7 @@ from derivations.plan.already_installed_packages import (
 )
 from derivations.plan.development_checkouts import LEFTOVERS
 from derivations.plan.match_extensions_to_variants import Extension
+from derivations.recipe_file import RecipeFile
 from derivations.recipes.build_systems import with_requirements
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, relock_hint
 from derivations.recipes.pin_requests_for_platform import pin_keys

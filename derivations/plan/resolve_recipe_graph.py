@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from derivations.accepted_catalogue import ProjectLock
-from derivations.catalogue import Catalogue, RecipeFile
+from derivations.catalogue import Catalogue
 from derivations.derivation import EdgeKind, Step
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND
@@ -25,6 +25,7 @@ from derivations.plan.match_extensions_to_variants import Extension, find_extens
 from derivations.plan.paths_without_recipes import held_by, stored_file
 from derivations.plan.recipes_for_pins import ProjectPins
 from derivations.plan.version_conflict_checks import contested_dependencies, mixes, recipe_member
+from derivations.recipe_file import RecipeFile
 from derivations.recipes.build_systems import check_build, with_system
 from derivations.recipes.conditions import with_cases, with_facts
 from derivations.recipes.lockfile import Lock

@@ -9,8 +9,9 @@ from typing import Any
 
 import tomlkit
 
-from derivations.catalogue import RecipeFile, is_built_in
+from derivations.catalogue import is_built_in
 from derivations.errors import Error, InputError
+from derivations.recipe_file import RecipeFile
 from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Recipe, Version

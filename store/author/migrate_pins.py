@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
-from derivations.catalogue import Catalogue, RecipeFile
+from derivations.catalogue import Catalogue
 from derivations.errors import InputError
+from derivations.recipe_file import RecipeFile
 from derivations.recipes.lockfile import Pin, read_lock
 from derivations.recipes.project import Project
 from derivations.recipes.project_pin_tables import ALL_PINS, PYTHON, PinOptions, PinTable
