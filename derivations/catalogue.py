@@ -13,7 +13,7 @@ from derivations.recipe_file import RecipeFile, read_recipe_file, tidied
 from derivations.recipes.build_systems import System
 from derivations.recipes.lockfile import lock_path
 from derivations.recipes.misspelt_file_names import MisnamedFileFinder
-from derivations.recipes.platforms import RULES, ImportFacts, Platform
+from derivations.recipes.platforms import DEFAULT_PLATFORM, RULES, ImportFacts, Platform
 from derivations.recipes.project import Project
 from derivations.recipes.project_pin_tables import (
     ALL_PINS,
@@ -88,6 +88,10 @@ class Catalogue:
             self._is_file(f"{directory}/{file}") for directory in self.directories for file in files
         )
 
+    def has_file(self, name: str) -> bool:
+        """Return whether `name` has a recipe file. The project's pins have none."""
+        return self.has(name) and not self.is_pin(name)
+
     def is_pin(self, text: str) -> bool:
         """Return whether `NAME[@VERSION]` means some of the project's pins, and not a recipe."""
         return names_pins(text) and bool(self.project.pin_tables)
@@ -110,8 +114,9 @@ class Catalogue:
             self._recipes[name] = read_recipe_file(name, path, locks, self.drafts, find)
         return self._recipes[name]
 
-    def platform(self, name: str) -> Platform:
-        """Return the platform `name`, with the project's Python."""
+    def platform(self, name: str = "") -> Platform:
+        """Return the platform `name`, or else the project's, with the project's Python."""
+        name = name or self.project.platform or DEFAULT_PLATFORM
         return self.read_platform(name).with_python(self.project.python)
 
     def read_platform(self, name: str, wanted_by: Sequence[str] = ()) -> Platform:

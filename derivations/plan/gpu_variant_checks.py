@@ -20,8 +20,7 @@ _Masks = dict[str, int]
 def gpu_variants(catalogue: Catalogue, name: str) -> list[str]:
     """Return the GPU variants of the CPU variant `name`, by the usual way to name them."""
     names = (f"{name}-{backend}" for backend in GPU_BACKENDS)
-    is_recipe = catalogue.has(name) and not catalogue.is_pin(name)
-    variants = list(filter(catalogue.has, names)) if is_recipe else []
+    variants = list(filter(catalogue.has, names)) if catalogue.has_file(name) else []
     is_for_cpu = variants and any(r.backend for r in catalogue.recipe(name).versions.values())
     return variants if is_for_cpu else []
 

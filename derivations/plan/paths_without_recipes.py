@@ -18,8 +18,7 @@ def stored_file(step: Step, catalogue: Catalogue) -> RecipeFile:
     """
     recipe = msgspec.structs.replace(step.recipe, pythons=(step.derivation.platform.python,))
     version = step.derivation.version
-    has_recipe = catalogue.has(step.name) and not catalogue.is_pin(step.name)
-    if has_recipe and (own := catalogue.recipe(step.name).versions.get(version)):
+    if catalogue.has_file(step.name) and (own := catalogue.recipe(step.name).versions.get(version)):
         if own.gpu.backend and (targets := step.derivation.options.get("targets")):
             own = with_targets(own, {"targets": tuple(targets.split())}, [step.recipe_path])
         recipe = msgspec.structs.replace(

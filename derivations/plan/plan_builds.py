@@ -192,8 +192,7 @@ def _check_stored(graph: Graph, step: Step, stand_ins: Sequence[str]) -> None:
     if graph.overrides.get(name, {}).keys() - {"version"} or name in catalogue.project.develop:
         problem = f"{name} cannot be changed, as it is taken from {step.recipe_path}"
         raise InputError("unused-option", problem, "build what requires it from recipes too")
-    has_recipe = catalogue.has(name) and not catalogue.is_pin(name)
-    if has_recipe and not is_built_in(path := catalogue.recipe(name).path):
+    if catalogue.has_file(name) and not is_built_in(path := catalogue.recipe(name).path):
         (own,) = steps_of(Graph(catalogue, [name], graph.platform.name), [name], stand_ins)
         if own.id != step.id:
             raise InputError(

@@ -12,7 +12,6 @@ import tomlkit
 from derivations.catalogue import is_built_in
 from derivations.errors import Error, InputError
 from derivations.recipe_file import RecipeFile
-from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.read_toml_files import read_toml
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Recipe, Version
 from derivations.url_parsing import parse_address, redacted
@@ -38,9 +37,7 @@ def bump(context: Context, name: str, version: str = "", *, add: bool = False) -
     """
     if not version:
         recipe = _movable(context.catalogue.recipe(name), name, "")
-        platform = context.catalogue.platform(
-            recipe.platform or context.catalogue.project.platform or DEFAULT_PLATFORM
-        )
+        platform = context.catalogue.platform(recipe.platform)
         if not (version := newer_version(context, recipe, platform)):
             context.reporter.event(name, f"{recipe.version} is its newest release")
             return Written([])

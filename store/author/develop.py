@@ -25,9 +25,7 @@ def develop(context: Context, name: str, directory: str = "", stop: bool = False
     directory, and else to `checkouts/NAME` in the project. Raises InputError.
     """
     project = context.catalogue.project
-    if not project.path:
-        hint = "run `store init`, or give --project"
-        raise InputError("no-project", f"there is no {PROJECT_FILE} here or above", hint)
+    project.require_present()
     if stop and (directory or name not in project.develop):
         problem = "--stop takes no directory" if directory else f"{name} has no checkout"
         raise InputError("usage", problem, f"see [develop] in {project.path}")

@@ -8,7 +8,6 @@ import msgspec
 
 from derivations import canonical
 from derivations.catalogue import Catalogue
-from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import PROJECT_FILE, name_for
 from derivations.recipes.project_pin_tables import ALL_PINS
 from store.author.edit_toml_files import created, rendered
@@ -41,7 +40,7 @@ def init(
     """
     settings, top = context.settings, os.path.abspath(directory)
     catalogue = Catalogue([*settings.first_recipes, *settings.recipes])
-    facts = catalogue.platform(platform or DEFAULT_PLATFORM)
+    facts = catalogue.platform(platform)
     carried = Carried()
     if pins:
         # Imported late, as it loads conda's library.

@@ -14,7 +14,6 @@ import tomlkit
 
 from derivations.errors import InputError, suggest
 from derivations.plan.gpu_variant_checks import gpu_variants
-from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import Project
 from derivations.recipes.project_pin_tables import ALL_PINS, PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name
@@ -136,8 +135,7 @@ def _announce(context: Context, spec: Spec) -> None:
     if spec.origin != "recipe" and ("@" in spec.text or "::" in spec.text):
         origin = "from the place that you gave"
     catalogue, own = context.catalogue, f"py3-{spec.name}"
-    platform = catalogue.platform(catalogue.project.platform or DEFAULT_PLATFORM)
-    if origin == "from PyPI" and catalogue_builds(catalogue, platform, spec.name):
+    if origin == "from PyPI" and catalogue_builds(catalogue, catalogue.platform(), spec.name):
         context.reporter.event(spec.name, "from a recipe if one fits the project, else from PyPI")
         return
     context.reporter.event(spec.name, origin)

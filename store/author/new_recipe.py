@@ -6,7 +6,6 @@ from typing import Any
 from derivations.catalogue import is_built_in
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND
-from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.project import Project
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.recipes.recipe import SOURCE_REGISTRIES, Name, Version
@@ -44,7 +43,7 @@ def new(
     if is_built_in(directory := catalogue.directories[0]):
         hint = "run `store init` first, or give --recipes DIR"
         raise InputError("no-project", "there is no recipe directory to write into", hint)
-    facts = catalogue.platform(platform or catalogue.project.platform or DEFAULT_PLATFORM)
+    facts = catalogue.platform(platform)
     with context.store.scratch() as scratch:
         got = obtain(context, source, version, facts, directory, scratch)
         guess = guess_build(got.directory, got.name or "the source", system)

@@ -9,13 +9,14 @@ from packaging.specifiers import SpecifierSet
 from derivations.catalogue import Catalogue
 from derivations.errors import InputError
 from derivations.plan.gpu_variant_checks import gpu_variants
+from derivations.plan.match_extensions_to_variants import versions_on
 from derivations.plan.resolve_recipe_graph import Graph
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.platforms import Platform
 from derivations.recipes.project import PROJECT_FILE
 from derivations.recipes.project_pin_tables import PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name, upstream_version
-from derivations.recipes.python_versions import pythons_of, suits_python
+from derivations.recipes.python_versions import pythons_of
 from store.author.other_tools.conda_specs import allows_file
 from store.author.other_tools.requested_packages import (
     CONDA_PINS,
@@ -133,9 +134,7 @@ def _fitting_recipe(
     if other := next((asked.name for asked in found.conda if name in asked.name), ""):
         way_out = f"take {other} out of {CONDA_PINS}"
         return _Obstacle(f"the file also takes {other} from conda", way_out)
-    usual = file.choose(platform)
-    recipes = sorted(file.versions.values(), key=lambda recipe: recipe != usual)
-    recipes = [r for r in recipes if platform.takes(r.platform) and suits_python(r, platform)]
+    usual, recipes = file.choose(platform), versions_on(platform, file)
     fitting = [r for r in recipes if all(_allows(spec, r.version) for spec in specs)]
     if not fitting:
         versions = ", ".join(recipe.version for recipe in recipes) or "no version"
