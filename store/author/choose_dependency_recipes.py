@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from derivations.catalogue import is_built_in
+from derivations.plan.match_extensions_to_variants import versions_on
 from derivations.plan.resolve_recipe_graph import Graph
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import project_name
@@ -181,17 +182,16 @@ class Requirements:
         """Return `NAME` or `NAME@VERSION` for a version of a recipe within `bounds`, or ''."""
         file = self._catalogue.recipe(name)
         default = file.choose(self._platform)
-        for recipe in filter(None, (default, *file.versions.values())):
-            if self._platform.takes(recipe.platform) and (
-                not bounds or SpecifierSet(bounds).contains(self._version_of(recipe), True)
-            ):
+        for recipe in versions_on(self._platform, file):
+            if not bounds or SpecifierSet(bounds).contains(self._version_of(recipe), True):
                 return name if recipe is default else f"{name}@{recipe.version}"
         return ""
 
     def _version_of(self, recipe: Recipe) -> str:
         """Return the number of the release that a recipe holds, which its lock file may refine."""
         version = recipe.version
-        file = self._catalogue.recipe(recipe.name)
+        # A lock file answers the `[import]` with its cases and placeholders filled in.
+        file, recipe = self._graph.choose(f"{recipe.name}@{version}")
         if recipe.imports and is_built_in(file.path):
             own = re.sub("^py3-", "", recipe.name)
             for pin in file.read_lock(recipe, self._platform).packages:

@@ -14,7 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from derivations.errors import InputError
 from derivations.recipes.platforms import Platform
 from derivations.recipes.python_names_and_markers import applies, project_name
-from derivations.recipes.read_toml_files import convert
+from derivations.recipes.read_toml_files import Table, convert
 from derivations.url_parsing import Secret
 from store.author.detect_dependencies import text_of
 from store.registries.pypi.read_toml_1_1 import read_other_toml
@@ -35,6 +35,12 @@ class PythonProject(msgspec.Struct, frozen=True):
     demands_by_name: dict[str, list[Demand]]
 
 
+class _Pyproject(msgspec.Struct, rename="kebab"):
+    project: Table = {}
+    build_system: Table = {}
+    tool: Table = {}
+
+
 def read_python_project(directory: str, platform: Platform) -> PythonProject:
     """Read the project's files. PKG-INFO wins over pyproject.toml, and that over setup.py."""
     top = Path(directory)
@@ -43,7 +49,8 @@ def read_python_project(directory: str, platform: Platform) -> PythonProject:
     if (top / "pyproject.toml").is_file():
         with contextlib.suppress(InputError):
             table = read_other_toml(str(top / "pyproject.toml"))
-    project = table.get("project", {})
+    pyproject = convert(table, _Pyproject, [str(top / "pyproject.toml")])
+    project = pyproject.project
     setup = setup_arguments(text_of(top / "setup.py"), text_of(top / "setup.cfg"))
     eggs = [
         metadata.PathDistribution(p) for p in (*top.glob("*.egg-info"), *top.glob("*/*.egg-info"))
@@ -59,7 +66,7 @@ def read_python_project(directory: str, platform: Platform) -> PythonProject:
         or (eggs and eggs[0].requires)
         or setup.get("install_requires")
     )
-    tools = requirement_lines(table.get("build-system", {}).get("requires"))
+    tools = requirement_lines(pyproject.build_system.get("requires"))
     tools += requirement_lines(setup.get("setup_requires"))
     needs, build_needs = (
         _applying(requirement_lines(requires), platform),

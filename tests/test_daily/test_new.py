@@ -87,6 +87,22 @@ def test_a_pypi_name_gets_its_requirements(store, project, web):
     store("fetch", "py3-top-pkg-pins")
 
 
+@pytest.mark.parametrize(("lowest", "is_met"), [("3.8", True), ("3.13", False)])
+def test_a_bound_on_python_is_compared_with_the_projects_python(store, project, lowest, is_met):
+    start = "cmake_minimum_required(VERSION 3.20)\nproject(app C)\n"
+    text = f"{start}find_package(Python {lowest} REQUIRED)"
+    write_files(project / "app", {"CMakeLists.txt": text})
+    assert ("has no such version" not in store("new", "app").stderr) == is_met
+    assert table_of(store, "app")["build-requires"] == ["python3"]
+    store("path", "app")
+
+
+@pytest.mark.parametrize("line", ['project = "app"', "build-system = 1", "tool = []"])
+def test_a_pyproject_with_a_value_in_place_of_a_table_is_refused(store, project, line):
+    write_files(project / "app", {"setup.py": "", "pyproject.toml": line})
+    assert "app/pyproject.toml:1" in store("new", "app", code=2).stderr
+
+
 LAYOUT = """\
 # Ours. 1.0 was the first.
 name    = "lib"
