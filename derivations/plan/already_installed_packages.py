@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from derivations.errors import InputError
+from derivations.plan.match_extensions_to_variants import package_of
 from derivations.recipes.lockfile import Lock, Pin, Used
+from derivations.recipes.project_pin_tables import PIN_REGISTRY
 from derivations.recipes.recipe import REGISTRIES, Recipe, Registry
 from derivations.recipes.registries import rules_of
 
@@ -57,6 +59,11 @@ def holdings_of(members: Iterable[tuple[Recipe, Sequence[Pin]]]) -> Holdings:
     return found
 
 
+def not_held(used: Iterable[Used], held: Holdings) -> list[str]:
+    """Return those packages that a lock file rests on, and that `held` lacks."""
+    return [u.name for u in used if (PIN_REGISTRY, u.name) not in held and u.through not in held]
+
+
 def own_pins(lock: Lock, held: Holdings, path: str, hint: str) -> tuple[Pin, ...]:
     """Return the packages of `lock` that are not `held`, that is, installed by dependencies.
 
@@ -64,6 +71,7 @@ def own_pins(lock: Lock, held: Holdings, path: str, hint: str) -> tuple[Pin, ...
     """
     registry = lock.request.registry
     problems = [_unmet(used, registry, held) for used in lock.held]
+    problems += _uncompared(lock, held)
     own = []
     for pin in sorted(lock.packages, key=lambda pin: pin.name):
         if (other := held.get((registry, pin.name))) is None:
@@ -79,6 +87,16 @@ def own_pins(lock: Lock, held: Holdings, path: str, hint: str) -> tuple[Pin, ...
     for problem in filter(None, problems):
         raise InputError("stale-lock", f"{path} {problem}", hint)
     return tuple(own)
+
+
+def _uncompared(lock: Lock, held: Holdings) -> Iterator[str]:
+    """Describe each variant in `held` that a locked wheel would load, and may not be built for."""
+    for variant in (holding.recipe for holding in held.values() if holding.recipe.backend):
+        build = f"{variant.name} {variant.version}"
+        compared = lock.compared_with.get(package_of(variant.name))
+        if compared and build not in compared:
+            earlier = " and ".join(compared)
+            yield f"has wheels that were compared with {earlier}, and not with {build}"
 
 
 def _unmet(used: Used, registry: Registry, held: Holdings) -> str:

@@ -5,16 +5,13 @@ variants, as torchvision requires torch. Pins that need NAME get it in place of 
 was compiled for some other build of that variant.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from derivations.catalogue import Catalogue
 from derivations.gpu_backends import GPU_BACKENDS
-from derivations.plan.already_installed_packages import Holdings
 from derivations.recipe_file import RecipeFile
-from derivations.recipes.lockfile import Used
 from derivations.recipes.platforms import Platform
-from derivations.recipes.project_pin_tables import PIN_REGISTRY
 from derivations.recipes.python_versions import suits_python
 from derivations.recipes.recipe import Recipe
 
@@ -54,11 +51,6 @@ def versions_on(platform: Platform, file: RecipeFile) -> list[Recipe]:
     usual = file.choose(platform)
     recipes = sorted(file.versions.values(), key=lambda recipe: recipe is not usual)
     return [r for r in recipes if platform.takes(r.platform) and suits_python(r, platform)]
-
-
-def not_held(used: Iterable[Used], held: Holdings) -> list[str]:
-    """Return those packages that a lock file rests on, and that `held` lacks."""
-    return [u.name for u in used if (PIN_REGISTRY, u.name) not in held and u.through not in held]
 
 
 def find_extension(

@@ -11,7 +11,12 @@ from derivations.derivation import EdgeKind, Step
 from derivations.errors import InputError
 from derivations.gpu_backends import LIBRARY_BACKEND
 from derivations.graph_walk import dependencies_first, nearest_first
-from derivations.plan.already_installed_packages import Holdings, holdings_of, python_projects_of
+from derivations.plan.already_installed_packages import (
+    Holdings,
+    holdings_of,
+    not_held,
+    python_projects_of,
+)
 from derivations.plan.apply_project_to_recipes import (
     check_python,
     default_options,
@@ -21,7 +26,7 @@ from derivations.plan.apply_project_to_recipes import (
 from derivations.plan.development_checkouts import with_checkout
 from derivations.plan.gpu_target_checks import model_name, with_slimming
 from derivations.plan.gpu_variant_checks import with_targets
-from derivations.plan.match_extensions_to_variants import Extension, find_extension, not_held
+from derivations.plan.match_extensions_to_variants import Extension, find_extension
 from derivations.plan.paths_without_recipes import held_by, stored_file
 from derivations.plan.recipes_for_pins import ProjectPins
 from derivations.plan.version_conflict_checks import contested_dependencies, mixes, recipe_member

@@ -6,7 +6,7 @@ They hold no registry address.
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import msgspec
@@ -97,6 +97,9 @@ class Lock(Section, frozen=True):
     local: tuple[_Word, ...] = ()
     # The Python that it was solved for, if that is not its platform's own.
     python: str = ""
+    # For each Python package with variants whose libraries its wheels load: the builds of that
+    # package, as `NAME VERSION`, with which those wheels were compared.
+    compared_with: dict[str, tuple[str, ...]] = {}
 
 
 class FormatHeader(msgspec.Struct):
@@ -181,6 +184,7 @@ def render_lock(
     choices: PinChoices = NO_CHOICES,
     local: Sequence[str] = (),
     python: str = "",
+    compared_with: Mapping[str, Sequence[str]] = {},
 ) -> bytes:
     """Return a lock file's text. It has one package a line, so that a diff reads well."""
 
@@ -196,6 +200,8 @@ def render_lock(
     parts.append(b'"packages":%s' % rows(pins))
     if held:
         parts.append(b'"held":%s' % rows(held))
+    if compared_with:
+        parts.append(b'"compared-with":%s' % msgspec.json.encode(compared_with, order="sorted"))
     if local:
         parts.append(b'"local":%s' % msgspec.json.encode(local))
     return b",\n".join(parts) + b"}\n"

@@ -1,7 +1,7 @@
 """Keep wheels that were built for another variant out of a lock file, or warn of them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -19,6 +19,9 @@ from store.lock.suggest_gpu_recipes import catalogue_builds
 from store.lock.wheel_binary_compatibility import Base, Misfit, base_of, misfits, variant_libraries
 from store.registries.interface import registry_named
 from store.registries.solver_types import Problem, Solution, UnsolvableError
+
+# The builds of each Python package that has variants.
+_Builds = Mapping[str, Sequence[Base]]
 
 
 class Importer(NamedTuple):
@@ -40,19 +43,24 @@ def without_foreign_wheels(
 ) -> Solution:
     """Return `solution` with a source in place of each wheel that does not fit the variants.
 
-    A project's pins get their edges too. Raises StoreError if such a wheel has no source.
+    A project's pins get their edges too, and `compared_with` is set. Raises StoreError if such a
+    wheel has no source.
     """
     locked_before = {pin.sha256.lower() for pin in earlier}
-    judged: set[str] = set()
+    # The pins by their files, each with the libraries that it loads.
+    judged: dict[str, Pin] = {}
     notes: dict[str, str] = {}
     while True:
         if not importer.recipe:
             solution = replace(solution, pins=with_edges(context, problem, solution, earlier))
             earlier = (*earlier, *solution.pins)
+        builds = _builds(context, importer, solution)
         unjudged = [pin for pin in solution.pins if pin.file not in judged]
-        judged.update(pin.file for pin in unjudged)
+        if builds and importer.recipe:
+            unjudged = _with_libraries(context, problem, unjudged)
+        judged |= {pin.file: pin for pin in unjudged}
         first = solution
-        for wheel, misfit, is_wanted in _doubtful(context, importer, problem, solution, unjudged):
+        for wheel, misfit, is_wanted in _doubtful(context, importer, problem, builds, unjudged):
             said = f"{wheel.file} {misfit.why}"
             if is_wanted or (not misfit.is_certain and wheel.sha256.lower() in locked_before):
                 context.reporter.warn(f"{said}, so it may fail to load with that")
@@ -66,30 +74,52 @@ def without_foreign_wheels(
                     raise StoreError("unsolvable", text, hint)
                 context.reporter.warn(f"{said}. It has no source. If it fails to load, {hint}")
         if solution is first:
-            return replace(solution, notes={**solution.notes, **notes})
+            compared = _loaded_builds(context, builds, [judged[pin.file] for pin in solution.pins])
+            return replace(solution, notes={**solution.notes, **notes}, compared_with=compared)
 
 
-def _doubtful(
-    context: Context, importer: Importer, problem: Problem, solution: Solution, pins: Sequence[Pin]
-) -> Iterator[tuple[Pin, Misfit, bool]]:
-    """Yield each wheel among `pins` that may not fit, why, and whether it is to stay anyway."""
+def _builds(context: Context, importer: Importer, solution: Solution) -> _Builds:
+    """Return the builds that wheels must fit: the variants, and a pin of the variants' package."""
     builds: dict[str, list[Base]] = defaultdict(list)
     for variant in importer.variants:
         if variant_libraries(context.catalogue, package := package_of(variant.name)):
             builds[package].append(base_of(variant))
-    if builds and importer.recipe:
-        with_libraries = registry_named(PIN_REGISTRY).with_libraries
-        pins = map_threads(context, lambda p: with_libraries(context, p, problem.platform), pins)
-    # No source can be built against a package that is itself a pin.
-    pinned = [p for p in solution.pins if p.offers and variant_libraries(context.catalogue, p.name)]
-    for pin in pinned:
-        builds[pin.name] = [Base(pin.name, pin.name, pin.version, frozenset(pin.offers), True)]
+    for pin in solution.pins:
+        if pin.offers and variant_libraries(context.catalogue, pin.name):
+            base = Base(pin.name, pin.name, pin.version, frozenset(pin.offers), True)
+            builds[pin.name].append(base)
+    return builds
+
+
+def _with_libraries(context: Context, problem: Problem, pins: Sequence[Pin]) -> list[Pin]:
+    with_libraries = registry_named(PIN_REGISTRY).with_libraries
+    return map_threads(context, lambda pin: with_libraries(context, pin, problem.platform), pins)
+
+
+def _loaded_builds(
+    context: Context, builds: _Builds, pins: Sequence[Pin]
+) -> dict[str, tuple[str, ...]]:
+    """Name the `builds` of each package that has a library which one of `pins` loads."""
+    loaded = {library for pin in pins for library in pin.loads}
+    return {
+        package: tuple(sorted(f"{base.name} {base.version}" for base in bases))
+        for package, bases in builds.items()
+        if loaded.intersection(variant_libraries(context.catalogue, package))
+    }
+
+
+def _doubtful(
+    context: Context, importer: Importer, problem: Problem, builds: _Builds, pins: Sequence[Pin]
+) -> Iterator[tuple[Pin, Misfit, bool]]:
+    """Yield each wheel among `pins` that may not fit, why, and whether it is to stay anyway."""
     insisted = _insisted_on(context, importer, problem, pins)
     for wheel in pins:
         for package, bases in builds.items():
             found = list(misfits(context, problem.platform, wheel, bases))
             fits_one = len(found) < len(bases)
-            if fits_one or wheel.name in insisted or any(pin.name == package for pin in pinned):
+            # No source can be built against a package that is itself a pin.
+            is_pinned = any(base.name == package for base in bases)
+            if fits_one or is_pinned or wheel.name in insisted:
                 yield from ((wheel, misfit, True) for misfit in found)
             else:
                 yield wheel, min(found, key=lambda misfit: misfit.is_certain), False

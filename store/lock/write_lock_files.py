@@ -13,10 +13,11 @@ from derivations.graph_walk import chain_to, first_users
 from derivations.plan.already_installed_packages import (
     Holdings,
     holdings_of,
+    not_held,
     own_pins,
     python_projects_of,
 )
-from derivations.plan.match_extensions_to_variants import Extension, not_held
+from derivations.plan.match_extensions_to_variants import Extension
 from derivations.plan.resolve_recipe_graph import Choice, Graph, Key, key_of
 from derivations.recipes.library_replacement_table import replaced_recipes
 from derivations.recipes.lockfile import FORMAT, Lock, Pin, answers, read_any_lock, render_lock
@@ -57,7 +58,15 @@ class Solved(NamedTuple):
 
     def replace(self, present: bytes | None) -> bytes:
         new = self.lock
-        data = render_lock(new.request, new.packages, new.held, new.choices, new.local, new.python)
+        data = render_lock(
+            new.request,
+            new.packages,
+            new.held,
+            new.choices,
+            new.local,
+            new.python,
+            new.compared_with,
+        )
         if present not in (self.before, data):
             problem = f"{self.file} was changed while {self.name} was being solved"
             raise StoreError("changed", problem, "run the command again, to start from that file")
@@ -231,6 +240,7 @@ class _Locker:
                 choices,
                 solution.local,
                 graph.platform.chosen_python,
+                solution.compared_with,
             )
             own = own_pins(new, problem.held, path, "")
             lines = changes(earlier, solution, problem)
@@ -329,7 +339,10 @@ class _Locker:
                 problem, solution, variants = self._solve_pins(graph, problem, earlier, kept)
             else:
                 solution = solver(problem)
-                variants = [r for _, r in graph.ordered([choice], "run")[:-1] if r.backend]
+                closure = (recipe for _, recipe in graph.ordered([choice], "run")[:-1])
+                # Stand-ins are among the holders, and not in the closure.
+                holders = (holding.recipe for holding in problem.held.values())
+                variants = list({key_of(r): r for r in (*closure, *holders) if r.backend}.values())
             if table.registry == PIN_REGISTRY:
                 importer = Importer(file.path, variants, None if is_pin else choice[1])
                 pins = earlier.packages if earlier else ()

@@ -62,3 +62,5 @@ class Solution(msgspec.Struct, frozen=True):
     warnings: Sequence[str] = ()
     # The packages that only the requirements of a project's groups need.
     local: tuple[str, ...] = ()
+    # As in `Lock`. No solver sets it: the wheels are compared afterwards.
+    compared_with: dict[str, tuple[str, ...]] = {}

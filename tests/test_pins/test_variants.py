@@ -224,3 +224,55 @@ def test_an_import_takes_no_foreign_wheel(flame, web, compiled):
     flame.store("lock", "uses-ops", "--refresh")
     (file,) = recipe.glob("*.lock")
     assert [pin["file"] for pin in json.loads(file.read_text())["packages"]] == ["ops-1.tar.gz"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "needs", "before", "after"),
+    [
+        ("cuda", ["flame==2.6.0"], CUDA, CPU),
+        ("new", ["flame==2.6.*"], CPU, 'packages = ["py3-flame@2.5.0"]'),
+    ],
+)
+def test_a_wheel_is_compared_again_when_the_variant_changes(
+    flame, web, compiled, kind, needs, before, after
+):
+    add_wheel(web, "ops", "1", compiled(kind), needs, NATIVE)
+    add_source(web, "ops", "1")
+    assert flame.lock(OPS, before)["ops"]["file"].endswith(".whl")
+    flame.write(OPS, after)
+    with pytest.raises(InputError, match=r"compared with py3-flame.*, and not with") as caught:
+        flame.steps("pins")
+    assert "store lock pins" in caught.value.hint
+    assert flame.lock(OPS, after)["ops"]["file"] == "ops-1.tar.gz"
+    assert "pypi+ops" in flame.steps("pins")
+
+
+def test_a_wheel_is_compared_again_when_a_recipe_replaces_the_pin_it_loads(flame, web, compiled):
+    add_wheel(
+        web, "flame", "2.6.0", {"libflame.so": compiled("libflame")["ops/ops.so"]}, [], NATIVE
+    )
+    add_wheel(web, "ops", "1", compiled("old"), ["flame==2.6.0"], NATIVE)
+    flame.lock(OPS)
+    assert "pypi+flame" in flame.steps("pins")
+    flame.write(OPS, CPU)
+    with pytest.raises(InputError, match=r"compared with flame 2.6.0, and not with py3-flame"):
+        flame.steps("pins")
+
+
+def test_an_imports_wheel_is_compared_again_when_the_variant_changes(flame, web, compiled):
+    add_wheel(web, "ops", "1", compiled("cuda"), ["flame==2.6.0"], NATIVE)
+    table = 'import = { registry = "pypi", packages = ["ops"] }'
+    flame.store.recipe("uses-ops", toml=table, requires=["py3-flame-cuda"])
+    flame.lock('picture = "*"', names=("pins", "uses-ops"))
+    assert "uses-ops" in flame.steps("uses-ops")
+    flame.store.recipe("uses-ops", toml=table, requires=["py3-flame"])
+    with pytest.raises(InputError, match=r"compared with py3-flame-cuda 2.6.0, and not with"):
+        flame.steps("uses-ops")
+
+
+def test_an_imports_wheel_is_compared_with_a_stand_in(flame, web, compiled):
+    add_wheel(web, "ops", "1", compiled("cuda"), ["flame==2.6.0"], NATIVE)
+    table = 'import = { registry = "pypi", packages = ["ops"] }'
+    flame.store.recipe("uses-ops", toml=table, requires=["python3"])
+    flame.write('picture = "*"', 'stand-ins = ["py3-flame"]')
+    assert "which py3-flame 2.6.0 lacks" in flame("lock", "uses-ops", code=1).stderr
