@@ -175,7 +175,12 @@ class ProjectPins:
     def _one_pin(self, pin: Pin) -> Recipe:
         spec = self._specs[pin.name]
         host_libraries = (*self._options.host_libraries, *spec.host_libraries)
-        seal = Seal(remove=spec.remove, host_libraries=host_libraries)
+        seal = Seal(
+            remove=spec.remove,
+            keep_links=spec.keep_links,
+            keep_prefixes=spec.keep_prefixes,
+            host_libraries=host_libraries,
+        )
         holders = self._recipes_of(n for n in self._needed(pin.name) if n in self._holders)
         recipes = with_requirements(spec.requires, (*self._whole.requires, *holders))
         importer = msgspec.structs.replace(self._whole, requires=recipes)

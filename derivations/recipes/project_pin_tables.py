@@ -64,6 +64,12 @@ class PinSpec(Section, frozen=True):
     """Patterns of files to delete from the pin. Use `remove` when two pins have a file of the same
     name.
     """
+    keep_links: tuple[Relative, ...] = ()
+    """Patterns of the pin's symbolic links that stay as they were written, even if they lead
+    nowhere.
+    """
+    keep_prefixes: tuple[Relative, ...] = ()
+    """Patterns of the pin's files in which absolute prefixes are not rewritten."""
     host_libraries: tuple[Text, ...] = ()
     """Shared libraries that the pin may load from the host."""
     index: Name = ""

@@ -20,16 +20,9 @@ from store.objects.reusable_unpacked_layers import BuildLayers
 from store.schedule.resources_of_running_build import Lease
 from store.settings import load_settings
 
-# Hints name the keys of a recipe. A pin has no recipe, so these reasons get one more hint.
-_SEAL_HINT = "for a pin, write requires, remove or host-libraries in the pin's table under [pypi]"
-_HINTS_FOR_PINS = {
-    "build-failed": "if a tool from PyPI is missing, list it in the pin's key build-dependencies",
-    "collision": _SEAL_HINT,
-    "dangling-link": _SEAL_HINT,
-    "leftover-prefix": _SEAL_HINT,
-    "undeclared-library": _SEAL_HINT,
-    "unreachable-library": _SEAL_HINT,
-}
+# Hints name the keys of a recipe. A pin has no recipe, so it gets one more hint.
+_PIN_TOOLS_HINT = "if a tool from PyPI is missing, list it in the pin's key build-dependencies"
+_PIN_SEAL_HINT = "for a pin, write requires and the keys of [seal] in the pin's table under [pypi]"
 
 
 class Attempt:
@@ -113,9 +106,11 @@ class Attempt:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        is_pin = self._step.derivation.group == GROUP
-        if is_pin and isinstance(error, Error) and error.reason in _HINTS_FOR_PINS:
-            error.hint += f"\n{_HINTS_FOR_PINS[error.reason]}"
+        if self._step.derivation.group == GROUP and isinstance(error, Error):
+            if error.reason == "build-failed":
+                error.hint += f"\n{_PIN_TOOLS_HINT}"
+            elif "[seal]" in error.hint:
+                error.hint += f"\n{_PIN_SEAL_HINT}"
         # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
             if error is None and os.path.exists(self._kept.directory):

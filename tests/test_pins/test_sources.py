@@ -1,6 +1,7 @@
 """Pins from a named index, from git, from an address, from a directory, and from source."""
 
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from derivations.errors import Error
 from store import api
+from store.objects.embedded_prefixes import sandbox_prefix
 from tests.support.archives import tar_of
 from tests.support.driver import output_of, write_files
 from tests.support.servers import WebServer, serving
@@ -186,6 +188,19 @@ def test_a_failed_build_of_a_pin_names_the_key_for_its_tools(project, web):
     project.lock('old = "*"')
     said = project("realise", code=1).stderr
     assert "absent_tool" in said and "the pin's key build-dependencies" in said
+
+
+def test_a_pin_takes_the_keys_that_sealing_asks_for(project, web):
+    add_source(web, "odd")
+    script = "ln -s /nowhere $out/link; echo $out >$out/text"
+    pin = f'[pypi.odd]\nbuild.after = "{script}"\n'
+    project.lock(pin)
+    said = project("realise", code=1).stderr
+    assert "[seal] keep-links" in said and "the keys of [seal] in the pin's table" in said
+    project.write(f'{pin}keep-links = ["link"]\nkeep-prefixes = ["text"]')
+    made = Path(project("realise", "pypi+odd").stdout.strip())
+    assert os.readlink(made / "link") == "/nowhere"
+    assert (made / "text").read_text() == f"{sandbox_prefix('pypi+odd')}\n"
 
 
 def test_what_python_holds_gives_way_and_what_a_recipe_holds_does_not(project, web):
