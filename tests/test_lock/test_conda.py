@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from derivations.errors import Error
+from store import api
 from store.registries.download_build_inputs import fetch_pin
 from tests.test_imports.registries import sha256
 
@@ -181,3 +183,16 @@ def test_named_channels_are_read_in_their_order(stack, package, web):
     with stack.store.context(**stack.settings) as context:
         (step,) = stack.plan("ours")
         assert Path(fetch_pin(context, step, step.pins[1])).read_bytes() == b"tool"
+
+
+@pytest.mark.parametrize(
+    ("file", "data"), [("repodata.json", b"<html>"), ("repodata.json.zst", b"\x28\xb5\x2f\xfd")]
+)
+def test_a_damaged_index_does_not_pass_for_one_with_nothing_newer(stack, package, web, file, data):
+    package("aa", "1.0")
+    stack.imports("low", "conda", ["aa"])
+    stack.lock("low")
+    web.files[f"/linux-64/{file}"] = data
+    with stack.store.context(**stack.settings) as context, pytest.raises(Error, match="index"):
+        api.outdated(context, api.Request(["low"]))
+    assert "index" in stack.refusal("low", refresh=True)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 import msgspec
+import zstandard
 
 from derivations.catalogue import BUILT_IN
 from derivations.plan.already_installed_packages import Holding
@@ -85,7 +86,10 @@ def newest_conda(context: Context, platform: Platform, pins: Sequence[Pin]) -> d
         channel, own = index or CHANNEL, [_package(pin) for pin in pins if pin.index == index]
         with context.store.scratch() as scratch:
             indexes = {channel: _write_indexes(context, channel, platform, scratch)}
-            newest |= _ask(Question(indexes, (), (), (), {}, (), (), (), own)).newest
+            answer = _ask(Question(indexes, (), (), (), {}, (), (), (), own))
+        if answer.error:
+            raise _unreadable(channel, answer.error)
+        newest |= answer.newest
     return newest
 
 
@@ -115,15 +119,21 @@ def _write_indexes(
 
 
 def _write_index(context: Context, channel: str, subdir: str, directory: str) -> str:
-    registry, names = (
-        registry_named("conda"),
-        (f"{subdir}/repodata.json{end}" for end in (".zst", "")),
-    )
+    registry = registry_named("conda")
+    names = f"{subdir}/repodata.json.zst", f"{subdir}/repodata.json"
     mirrors = registry.places(context.settings, index=_index_of(channel)).urls
     data = registry.read_index(context, *names, mirrors=mirrors)
     with open(path := f"{directory}/{channel}.{subdir}.json", "wb") as file:
-        shutil.copyfileobj(decompressed(io.BytesIO(data)), file)
+        try:
+            shutil.copyfileobj(decompressed(io.BytesIO(data)), file)
+        except (EOFError, zstandard.ZstdError) as error:
+            raise _unreadable(channel, str(error)) from None
     return path
+
+
+def _unreadable(channel: str, cause: str) -> StoreError:
+    problem = f"cannot use the index of the channel {channel}: {cause}"
+    return StoreError("download", problem, "try again, or name another mirror in the settings")
 
 
 def _virtual_packages(problem: Problem) -> dict[str, str]:
