@@ -4,7 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 
 import msgspec
 
@@ -106,7 +105,7 @@ def _merged(
 
 def _require_harmless(step: Step, pin: Pin, name: str, old: Member, new: Member) -> None:
     same_bytes = old.scan and old.scan == new.scan
-    removed = any(fnmatchcase(name, gone) for gone in step.derivation.seal.remove)
+    removed = is_listed(name, step.derivation.seal.remove)
     if not (same_bytes or removed or may_clash(name)):
         raise StoreError(
             "collision",

@@ -154,3 +154,13 @@ def test_a_second_openmp_runtime_is_refused(mirrored, web):
     add_conda(web, "omp", "1.0", {"lib/libgomp.so.1": "GNU's", "lib/libomp.so": "LLVM's"})
     imported(mirrored, web, "twice", ["omp"])
     assert "OpenMP" in mirrored("realise", "twice", code=1).stderr
+
+
+def test_removing_a_directory_settles_a_collision_below_it(mirrored, web):
+    for name in ("one", "two"):
+        add_conda(web, name, "1.0", {"share/notes/word": name, f"share/{name}": ""})
+    imported(mirrored, web, "clashing", ["one", "two"])
+    assert "both hold share/notes/word" in mirrored("realise", "clashing", code=1).stderr
+    imported(mirrored, web, "clashing", ["one", "two"], more='seal.remove = ["share/notes"]')
+    share = mirrored.realise("clashing") / "share"
+    assert (share / "one").exists() and not (share / "notes").exists()
