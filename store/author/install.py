@@ -29,8 +29,9 @@ from store.base import disk
 from store.base.safe_user_file_edits import Change, change_files, content_of
 from store.context import Context
 from store.errors import StoreError
+from store.lock.solve_lock_files import Solved, solve_locks
 from store.lock.suggest_gpu_recipes import catalogue_builds
-from store.lock.write_lock_files import Solved, report_changes, solve_locks
+from store.lock.write_lock_files import report_changes
 from store.realise.realise import realise
 from store.realise.resolve_names import Request, with_local_pins
 from store.views.run_environment import make_views

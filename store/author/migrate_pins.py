@@ -22,7 +22,7 @@ from store.author.write_pin_tables import pin_tables
 from store.base.safe_user_file_edits import change_files
 from store.context import Context
 from store.errors import StoreError
-from store.lock.write_lock_files import Solved, solve_locks
+from store.lock.solve_lock_files import Solved, solve_locks
 from store.realise.resolve_names import Request
 
 
