@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from derivations.errors import InputError, suggest
 from derivations.url_parsing import Address
@@ -26,9 +26,7 @@ def find_commit(context: Context, url: Address, version: str) -> tuple[str, str]
     for ref in refs:
         if ref.startswith("refs/tags/") and (number := version_in_tag(ref[10:])):
             tagged.setdefault(number, set()).add(refs.get(f"{ref}^{{}}", refs[ref]))
-    releases = sorted(
-        (v for v in tagged if re.fullmatch(r"[\d.]+", v) and _version(v)), key=Version
-    )
+    releases = sorted((v for v in tagged if re.fullmatch(r"[0-9]+(\.[0-9]+)*", v)), key=Version)
     if not (version or releases) and "HEAD" in refs:
         return refs["HEAD"], ""
     version = version or (releases or [""])[-1]
@@ -69,10 +67,3 @@ def _remote_refs(context: Context, url: Address, *more: str) -> dict[str, str]:
             return {ref: commit for commit, ref in map(str.split, lines)}
     hint = "check the address; that of an archive must end in .tar.gz, .zip or the like"
     raise StoreError("download", f"cannot read the git repository{''.join(failures)}", hint)
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None

@@ -116,7 +116,7 @@ class Pypi(Registry):
     ) -> SourceFile | None:
         from packaging.requirements import Requirement
 
-        from store.registries.pypi.find_sdist import fetch_sdist
+        from store.registries.pypi.newest_release import fetch_sdist
 
         try:
             wanted = Requirement(text.replace("@", "=="))
