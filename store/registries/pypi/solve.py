@@ -1,15 +1,13 @@
 """Solve PyPI packages with uv, for a platform's Python and glibc, whatever this machine has."""
 
 import contextlib
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from derivations.errors import suggest
 from derivations.graph_walk import nearest_first
@@ -17,17 +15,16 @@ from derivations.recipes.lockfile import Pin
 from derivations.recipes.pin_requests_for_platform import PinChoice
 from derivations.recipes.project_pin_tables import PYTHON
 from derivations.recipes.python_names_and_markers import (
-    applies,
     project_name,
     python_release,
-    upstream_version,
 )
-from derivations.recipes.recipe import Import
 from derivations.recipes.registries.pypi import is_sdist
 from store.context import Context
 from store.registries.installed_python_packages import Distribution, held_distributions
-from store.registries.pypi.choose_release_files import Metadata, PypiRelease, PypiReleases
+from store.registries.pypi.choose_release_files import PypiRelease, PypiReleases
+from store.registries.pypi.offered_versions import OfferedVersions
 from store.registries.pypi.requirements import parse_requirement, plain
+from store.registries.pypi.source_build_tools import with_build_tools
 from store.registries.pypi.uv_process import choose_versions
 from store.registries.solver_types import Problem, Solution, UnsolvableError
 
@@ -95,7 +92,7 @@ def _staying(problem: Problem, hashes: Mapping[str, set[str]]) -> Iterator[Pin]:
 
 
 def _solve_all(
-    context: Context, index: "OfferedVersions", hashes: Mapping[str, set[str]]
+    context: Context, index: OfferedVersions, hashes: Mapping[str, set[str]]
 ) -> Solution:
     """Choose the pins, check them, and choose the tools that build those which are sources."""
     solution = _solve(context, index)
@@ -110,14 +107,14 @@ def _solve_all(
         if choice.no_binary and name not in chosen
     ]
     for name in sorted(name for name, pin in chosen.items() if is_sdist(pin)):
-        chosen[name], more = _with_build_tools(context, index, chosen[name], chosen)
+        chosen[name], more = with_build_tools(context, index, chosen[name], chosen, _solve)
         warnings += more
     return msgspec.structs.replace(
         solution, pins=list(chosen.values()), warnings=[*solution.warnings, *warnings]
     )
 
 
-def _solve(context: Context, index: "OfferedVersions") -> Solution:
+def _solve(context: Context, index: OfferedVersions) -> Solution:
     problem = index.problem
     wanted = index.taken(map(parse_requirement, problem.request.packages))
     bounds = index.taken(map(parse_requirement, problem.request.prefer))
@@ -143,7 +140,7 @@ def _solve(context: Context, index: "OfferedVersions") -> Solution:
     return Solution(pins, used, notes, needed_by, warnings, local)
 
 
-def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
+def _require_same_index(index: OfferedVersions, pin: Pin) -> None:
     """Raise UnsolvableError if `pin` would replace a file that was locked from another index.
 
     A lock file holds no address, so this is the only sign that it was made with other settings.
@@ -160,7 +157,7 @@ def _require_same_index(index: "OfferedVersions", pin: Pin) -> None:
 
 
 def _require_hashes(
-    index: "OfferedVersions", solution: Solution, hashes: Mapping[str, set[str]]
+    index: OfferedVersions, solution: Solution, hashes: Mapping[str, set[str]]
 ) -> None:
     """Raise UnsolvableError unless `hashes` allow every chosen file, as pip's hash mode does."""
     for pin in solution.pins:
@@ -176,207 +173,6 @@ def _require_hashes(
                 f"{pin.file} has the SHA-256 {pin.sha256}, which the key hashes does not allow",
                 hint="check that the settings name the index which the hashes were made for",
             )
-
-
-def _with_build_tools(
-    context: Context, index: "OfferedVersions", pin: Pin, pins: Mapping[str, Pin]
-) -> tuple[Pin, Sequence[str]]:
-    """Return the source `pin` with what it is built with, and the solver's warnings.
-
-    What the recipe's dependencies install is reused, and the versions of `pins` are preferred.
-    """
-    problem, system = index.problem, context.catalogue.system("python", ())
-    stated = index.metadata_of(pin.name, Version(pin.version)).build_requires
-    needs = [
-        Requirement(other) if (other := system.stands_for.get(project_name(r.name))) else r
-        for r in stated
-        if applies(r, problem.platform)
-    ]
-    omit = (*problem.request.omit, *system.meets, *_held_tools(index, pin, needs))
-    earlier = problem.preferred[pin.name].build if pin.name in problem.preferred else ()
-    # One that is given by its address keeps that, and is refused.
-    texts = tuple(f"{plain(r)} @ {r.url}" if r.url else plain(r) for r in needs)
-    wanted = msgspec.structs.replace(
-        problem,
-        name=f"the build of {pin.name}",
-        request=Import("pypi", texts, omit),
-        preferred={other.name: other for other in (*earlier, *pins.values())},
-    )
-    is_project = context.catalogue.is_pin(problem.name)
-    own = _usable_as_tools(index, pin, pins) if is_project else {}
-    try:
-        tools = _solve(context, OfferedVersions(index.releases, wanted, {}, own_tools=own))
-    except UnsolvableError as error:
-        hint = f"write a recipe py3-{pin.name} for it, and add that to requires"
-        if is_project:
-            hint = "correct its build-dependencies; or, if a tool has no wheel, make that a pin too"
-        said = f"{pin.name} {pin.version} is built from source, and no wheels can build it"
-        raise UnsolvableError(f"{said}:\n{error}", hint=hint) from None
-    built = {t.name for t in tools.pins if t.name in own and t.file == own[t.name].file.name}
-    return msgspec.structs.replace(
-        pin,
-        build=tuple(sorted((t for t in tools.pins if t.name not in built), key=lambda t: t.name)),
-        built_with=tuple(sorted(built)),
-        programs=tuple(sorted({project_name(r.name) for r in needs} & system.tools.keys())),
-    ), tools.warnings
-
-
-def _held_tools(index: "OfferedVersions", pin: Pin, needs: Sequence[Requirement]) -> set[str]:
-    """Return the packages of the recipe's dependencies that the build of `pin` takes as they are.
-
-    One that does not fit is replaced only if it comes with Python, or if the project asks for that.
-    Any other may be a library, which the pin must be built against as it will find it.
-    """
-    given = index.problem.choices.of(pin.name).build_dependencies
-    asked = {project_name(parse_requirement(text).name) for text in given}
-    kept = set(index.held)
-    for wanted in needs:
-        held = index.held.get(name := project_name(wanted.name))
-        may_go = held and (name in asked or held.holding.recipe.name == PYTHON)
-        if held and may_go and not wanted.specifier.contains(_held_version(name, held), True):
-            kept.discard(name)
-    return kept
-
-
-def _usable_as_tools(
-    index: "OfferedVersions", pin: Pin, pins: Mapping[str, Pin]
-) -> dict[str, PypiRelease]:
-    """Return those of a project's `pins` that no index has as wheels, and that need no `pin`."""
-    return {
-        name: index.of(name)[Version(other.version)]
-        for name, other in pins.items()
-        if is_sdist(other) or index.has_own_source(name)
-        if pin.name not in nearest_first([name], lambda tool: pins[tool].built_with)
-    }
-
-
-class OfferedVersions:
-    """The versions of PyPI packages that the solver uv may choose from.
-
-    A package that the recipe's dependencies already install (`held`) has only that version. As in
-    pip, a yanked release is offered only once something asks for exactly that one. So is a release
-    whose wheels are all for other platforms, once something asks for what no wheel gives. The offer
-    can thus grow while uv reads it.
-
-    With `own_tools`, it offers what a build can use: those releases, and otherwise only wheels.
-    """
-
-    def __init__(
-        self,
-        releases: PypiReleases,
-        problem: Problem,
-        held: Mapping[str, Distribution],
-        own_tools: Mapping[str, PypiRelease] | None = None,
-    ) -> None:
-        self.releases, self.problem, self.held = releases, problem, held
-        self._own_tools = own_tools
-        self.of = cache(self._releases_of)
-        self._omit = set(map(project_name, problem.request.omit))
-        self._bounds: dict[str, set[SpecifierSet]] = defaultdict(set)
-        self._extras: dict[str, set[str]] = defaultdict(set)
-        self._given: dict[str, object] = {}
-        self.tried: set[tuple[str, Version]] = set()
-        # Each release that uv asked about and cannot use, with the reason.
-        self.unusable: dict[str, str] = {}
-
-    def taken(
-        self, requirements: Iterable[Requirement], extras: Collection[str] = ()
-    ) -> list[Requirement]:
-        """Return the `requirements` that apply on the platform and that the recipe does not omit.
-
-        They are also remembered, as they may make further versions available to uv.
-        """
-        platform = self.problem.platform
-        taken = [
-            Requirement(plain(requirement)) if self._is_settled(requirement) else requirement
-            for requirement in requirements
-            if project_name(requirement.name) not in self._omit
-            and applies(requirement, platform, extras)
-        ]
-        for requirement in taken:
-            self._bounds[project_name(requirement.name)].add(requirement.specifier)
-            self._extras[project_name(requirement.name)].update(
-                map(project_name, requirement.extras)
-            )
-        return taken
-
-    def has_own_source(self, name: str) -> bool:
-        return bool(self.problem.choices.of(name).source)
-
-    def versions(self, name: str) -> list[Version]:
-        self._given[name] = self._state(name)
-        return self._versions(name)
-
-    def metadata(self, name: str, version: Version) -> str:
-        """Return the METADATA file that uv gets, with the platform's markers already applied."""
-        self.tried.add((name, version))
-        found = self.metadata_of(name, version)
-        if found.unusable:
-            self.unusable[f"{name} {version}"] = found.unusable
-            return "not valid"
-        lines = ["Metadata-Version: 2.3", f"Name: {name}", f"Version: {version}"]
-        always = self.taken(found.requires)
-        # What a held package always needs, its own recipe has seen to.
-        lines += [
-            f"Requires-Dist: {plain(r)}" for r in always if not r.url and name not in self.held
-        ]
-        for extra in sorted(self._extras[name] & found.extras):
-            more = [r for r in self.taken(found.requires, [extra]) if r not in always and not r.url]
-            lines.append(f"Provides-Extra: {extra}")
-            lines += [f'Requires-Dist: {plain(r)} ; extra == "{extra}"' for r in more]
-        return "\n".join(lines) + "\n"
-
-    def metadata_of(self, name: str, version: Version) -> Metadata:
-        """Return a release's metadata. That of an installed package is read only for its extras."""
-        if name not in self.held:
-            return self.releases.metadata(self.of(name)[version])
-        release = self._extras[name] and self.releases.of(name, True).get(Version(version.public))
-        return self.releases.metadata(release)._replace(unusable="") if release else Metadata()
-
-    def refuses_held(self, name: str) -> bool:
-        """Return whether a requirement seen so far excludes the installed version of `name`."""
-        return any(
-            not bounds.contains(_held_version(name, self.held[name]), prereleases=True)
-            for bounds in self._bounds[name]
-        )
-
-    def has_grown(self) -> bool:
-        """Return whether versions or extras were added since uv asked, so it must run again."""
-        given, self._given = self._given, {}
-        return any(self._state(name) != state for name, state in list(given.items()))
-
-    def _is_settled(self, requirement: Requirement) -> bool:
-        """Return whether it has an address, and the project's own pin says where it comes from."""
-        return bool(requirement.url) and self.has_own_source(project_name(requirement.name))
-
-    def _releases_of(self, name: str) -> dict[Version, PypiRelease]:
-        if self._own_tools is None:
-            return self.releases.of(name)
-        wheels = {v: r for v, r in self.releases.of(name, True).items() if r.file.is_wheel}
-        own = self._own_tools.get(name)
-        return wheels | {own.version: own} if own else wheels
-
-    def _state(self, name: str) -> object:
-        return self._versions(name), frozenset(self._extras[name])
-
-    def _versions(self, name: str) -> list[Version]:
-        if name in self.held:
-            return [_held_version(name, self.held[name])]
-        releases = self.of(name).values()
-        asked = list(self._bounds[name])
-        usual = [r.version for r in releases if not (r.file.is_yanked or r.lacks_wheel)]
-        unmet = [bounds for bounds in asked if not any(map(bounds.contains, reversed(usual)))]
-        exact = [b for bounds in asked for b in bounds if re.fullmatch("===?[^*]+", str(b))]
-        earlier = self.problem.preferred.get(name)
-
-        def is_offered(release: PypiRelease) -> bool:
-            if earlier and earlier.file == release.file.name:
-                return True
-            if release.file.is_yanked:
-                return any(release.version in bound for bound in exact)
-            return not release.lacks_wheel or any(release.version in bounds for bounds in unmet)
-
-        return [release.version for release in releases if is_offered(release)]
 
 
 def _choose(
@@ -487,19 +283,6 @@ def _surprises(
         else:
             why = index.metadata_of(release.name, newest).unusable or "it does not fit the rest"
         yield f"not {newest}, as {why}"
-
-
-def _held_version(name: str, held: Distribution) -> Version:
-    for text in (held.version, upstream_version(held.version)):
-        try:
-            return Version(text)
-        except InvalidVersion:
-            continue
-    raise UnsolvableError(
-        f"{held.version} is not a version that PyPI knows",
-        [held.holding],
-        f'give one in that recipe, as in provides.pypi = ["{name}==1.0"]',
-    )
 
 
 def _joined(requirements: Iterable[Requirement]) -> SpecifierSet:
