@@ -10,9 +10,8 @@ import re
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Protocol
 
 from packaging.version import Version
 from uv import find_uv_bin
@@ -21,6 +20,7 @@ from store.base.disk import read_bytes, write_new
 from store.context import Context
 from store.errors import StoreError
 from store.progress import Bar
+from store.registries.pypi.offered_versions import OfferedVersions
 from store.registries.solver_types import UnsolvableError
 
 _MAX_LINES = 24
@@ -28,15 +28,9 @@ _MAX_LINES = 24
 _NO_SOLUTION = 1
 
 
-class VersionSource(Protocol):
-    def versions(self, name: str) -> Iterable[Version]: ...
-
-    def metadata(self, name: str, version: Version) -> str: ...
-
-
 def choose_versions(
     context: Context,
-    index: VersionSource,
+    index: OfferedVersions,
     python: str,
     wanted: Sequence[str],
     bounds: Sequence[str],
@@ -85,7 +79,7 @@ def choose_versions(
 class _Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, index: VersionSource, bar: Bar) -> None:
+    def __init__(self, index: OfferedVersions, bar: Bar) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.index, self._bar = index, bar
         # Whether each package that uv has asked for has had its requirements read.
@@ -144,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def _serving(index: VersionSource, bar: Bar) -> Iterator[_Server]:
+def _serving(index: OfferedVersions, bar: Bar) -> Iterator[_Server]:
     with _Server(index, bar) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
