@@ -64,7 +64,7 @@ def _finding(finding: "Flagged") -> Iterator[str]:
         details.append(f"fixed in {finding.fixed}: {finding.command}")
         if finding.replace:
             details.append(f"or, with no rebuild, under [replace] in store.toml: {finding.replace}")
-            if finding.command.startswith("store bump "):
+            if "store bump " in finding.command:
                 details.append(f"that line needs both versions: {finding.command} --add")
     elif finding.kind == "advisory":
         details.append("no fix is known")

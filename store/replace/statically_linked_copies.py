@@ -33,7 +33,10 @@ def remedy(name: str, copy: OldCopy) -> str:
     """Say how to rid the package `name` of the old code `copy`."""
     library = copy.replacement
     if library.registry:
-        return f"run `store lock --update {library.name}`, and remove it from [replace]"
+        return (
+            f"let your bounds on {library.name} allow {library.new}, "
+            f"run `store lock --update {library.name}`, and remove it from [replace]"
+        )
     return f"add {library.name} to the build-requires of {name}, which is then built again"
 
 

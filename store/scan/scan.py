@@ -1,14 +1,13 @@
 """Scan store paths, and gather what applies to them and what could not be matched."""
 
 import datetime
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 import msgspec
 
 from derivations.errors import InputError
 from derivations.recipes.project import ScanPolicy
-from derivations.recipes.project_pin_tables import GROUP
 from derivations.recipes.python_names_and_markers import project_name
 from derivations.upstream_repositories import Upstreams, read_upstreams
 from store.context import Context
@@ -16,9 +15,9 @@ from store.explain.names_in_security_advisories import Software, software_in
 from store.explain.package_urls_and_licences import imported_licenses
 from store.objects.manifest import About, OldCopy, about_of
 from store.realise.resolve_names import Request
-from store.registries.version_order import order_of
 from store.replace.statically_linked_copies import remedy
-from store.scan.advisory_index import AdvisoryIndex, Match
+from store.scan.advise_fix import advice, fix_for_all
+from store.scan.advisory_index import AdvisoryIndex
 from store.scan.bundled_libraries import bundled_libraries
 from store.scan.choose_paths_to_scan import Scanned, paths_to_scan
 from store.scan.license_policy import is_allowed
@@ -37,8 +36,9 @@ class ScannedPackage(msgspec.Struct, frozen=True):
 class Flagged(ScannedPackage, frozen=True):
     """An advisory that applies to a package, or a licence of it that the project does not allow.
 
-    `ids` are the advisory's id and aliases, or the licence. `command` takes the `fixed` version.
-    `replace` is a line for the project's `[replace]` that takes it with no rebuild, if one can.
+    `ids` are the advisory's id and aliases, or the licence. `command` takes the `fixed` version. If
+    a file must be edited first, it says so in words before the command. `replace` is a line for the
+    project's `[replace]` that takes that version with no rebuild, if one can.
     `accepted` is the project's reason for letting it pass. In a scan of an area, `only_in` has the
     earlier releases that hold the package, if no current release does.
     """
@@ -101,9 +101,11 @@ def scan(
             count += 1
             where = _where(path, software)
             matches, doubt = index.look_up(software) if advisories else ([], "")
-            fixed = _fix_for_all(path, software, matches)
+            fixed = fix_for_all(path, software, matches)
             for match in matches:
-                command, line = _advice(path, software, fixed if match.fixed else "", replaced)
+                command = line = ""
+                if match.fixed:
+                    command, line = advice(context.catalogue, path, software, fixed, replaced)
                 command = copies.get(software, command)
                 flagged.append(Flagged(*where, "advisory", *match, command, line, "", path.only_in))
             texts = _licenses(software, about, licenses) if has_policy else []
@@ -144,52 +146,6 @@ def _licenses(software: Software, about: About, imported: dict[str, list[str]]) 
     if software.is_imported:
         return imported.get(software.name, [])
     return [about.license] if about.license and not software.inside else []
-
-
-def _fix_for_all(path: Scanned, software: Software, matches: Sequence[Match]) -> str:
-    """Return the first release that has all the fixes, or VERSION if only commits are known."""
-    packages = path.files.manifest.derivation.packages
-    order = order_of(packages[0].registry if software.is_imported else None, software.name)
-    releases = (m.fixed for m in matches if m.fixed and not m.fixed.startswith("commit "))
-    return max(releases, key=order, default="VERSION")
-
-
-def _advice(
-    path: Scanned, software: Software, version: str, replaced: Collection[tuple[str, str]]
-) -> tuple[str, str]:
-    """Return the command and the line of `[replace]` that take the fixed `version`, if any.
-
-    `replaced` has the name and version of each package that a line has put there.
-    """
-    if not version:
-        return "", ""
-    line = _replace_line(path, software, version)
-    if not software.inside and (software.name, software.version) in replaced:
-        # That line would undo an update of the pin or the recipe.
-        return f"change its line under [replace] in store.toml to {line or version}", ""
-    return _command(path, software, version), line
-
-
-def _command(path: Scanned, software: Software, version: str) -> str:
-    derivation = path.files.manifest.derivation
-    if derivation.group == GROUP:
-        return f"store lock --update {derivation.name.partition('+')[2]}"
-    if derivation.packages:
-        return f"store lock {derivation.name} --update {software.inside or software.name}"
-    return f"store bump {derivation.name} {'VERSION' if software.inside else version}"
-
-
-def _replace_line(path: Scanned, software: Software, version: str) -> str:
-    """Return the line of `[replace]` that takes the fix, or "" if that would spare no build."""
-    if software.inside:
-        return ""
-    derivation = path.files.manifest.derivation
-    if software.is_imported:
-        return f'"{derivation.packages[0].registry}:{software.name}" = "{version}"'
-    is_used = software.name == derivation.name and len(path.chain) > 1
-    if is_used and derivation.group != GROUP and any(".so" in name for name in path.files.tree):
-        return f'"{software.name}" = "{software.name}@{version}"'
-    return ""
 
 
 def _with_acceptances(
