@@ -16,8 +16,9 @@ from store.cache.upkeep.read_all_metadata import Inventory
 from store.context import Context
 from store.objects.generated_trees import read_tree_record
 from store.objects.published_area import Release, current_key, read_area
-from store.objects.store_path import StorePath, closure_of, list_paths, path_at
-from store.objects.store_path_syntax import name_of
+from store.objects.removal.strict_listing_for_gc import every_path
+from store.objects.store_path import StorePath, closure_of, path_at
+from store.objects.store_path_syntax import is_store_path, name_of
 from store.realise.rebuild_in_empty_store import step_of
 from store.realise.resolve_names import Request, all_steps, existing, names_directory
 from store.verify.check_views import members_of
@@ -87,7 +88,13 @@ def _in_directory(name: str) -> list[StorePath]:
     if kind_of(directory) in ("view", "export"):
         # By its record, so that a path which has gone is an error.
         return list(members_of(directory, read_tree_record(directory)).values())
-    if not (found := list_paths(directory)):
+    found = every_path(directory)
+    if area := read_area(directory):
+        # A release may take a package from a baseline, to which no path here leads.
+        for release in area.releases:
+            for root, paths in release.places(directory).items():
+                found += [StorePath(root, path) for path in paths if is_store_path(path)]
+    if not found:
         hint = "name a package, a store path, an export, a published area or view, or a cache"
         raise InputError("not-a-tree", f"{name} holds no store paths", hint)
     return found

@@ -110,7 +110,8 @@ def scan(
                 flagged.append(Flagged(*where, "advisory", *match, command, line, "", path.only_in))
             texts = _licenses(software, about, licenses) if has_policy else []
             for text in (text for text in texts if not is_allowed(text, policy)):
-                flagged.append(Flagged(*where, "license", (text,), "the project does not allow it"))
+                why = "the project does not allow it"
+                flagged.append(Flagged(*where, "license", (text,), why, only_in=path.only_in))
             doubts = [doubt, "its licence is not known" if has_policy and not texts else ""]
             if reason := "; ".join(filter(None, doubts)):
                 unmatched.append(Unmatched(*where, reason))

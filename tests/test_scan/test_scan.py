@@ -5,6 +5,7 @@ import json
 import pytest
 
 from derivations.recipes.project import ScanPolicy
+from store.base.disk import remove_tree
 from store.cache.format.signing_keys import generate_key
 from store.scan.license_policy import is_allowed
 from tests.support.archives import tar_of, zip_of
@@ -224,3 +225,30 @@ def test_a_scan_of_an_area_says_what_only_earlier_releases_hold(site, tmp_path):
     words = ("--advisories", site.advisories)
     site.recipe("harmless", "touch $out/other")
     assert "no recipe here gives it" in site("scan", area, *words, code=1).stdout
+
+
+def test_an_area_is_scanned_with_what_it_takes_from_its_baseline(site, tmp_path):
+    site.recipe("harmless", "touch $out/file")
+    site("publish", "scanned", "--to", baseline := tmp_path / "baseline")
+    area = tmp_path / "area"
+    site("publish", "scanned", "harmless", "--to", area, "--reference", baseline, "--view", "main")
+    assert found(site, area, "--advisories", site.advisories) == (
+        EXPECTED[0],
+        {*EXPECTED[1], "harmless"},
+    )
+
+
+def test_an_area_that_has_lost_a_package_is_not_clean(site, tmp_path):
+    site.recipe("harmless", "touch $out/file")
+    site("publish", "scanned", "harmless", "--to", area := tmp_path / "area")
+    for name in ("scanned", "py3-jinja2"):
+        remove_tree(str(*area.glob(f"*/*/{name}")))
+    assert "error: " in site("scan", area, "--advisories", site.advisories, code=1).stderr
+
+
+def test_a_licence_that_only_earlier_releases_hold_names_them(site, tmp_path):
+    site.recipe("harmless", "touch $out/file")
+    for name in ("scanned", "harmless"):
+        site("publish", name, "--to", area := tmp_path / "area", "--view", "main")
+    write_files(tmp_path, {"store.toml": 'scan.deny-licenses = ["AGPL*"]'})
+    assert "only in earlier releases" in site("scan", area, "--project", tmp_path, code=1).stdout
