@@ -146,7 +146,7 @@ def _choose(
             stores.setdefault(options.against or target.root, []).append(step)
         else:
             undecided += _without_recipe(context, target, options.against, everything)
-    wanted = []
+    wanted = {}
     for place, steps in stores.items():
         whole = closure(steps) if options.build_requires else closure(steps, "run")
         chosen = set(whole if everything else steps)
@@ -155,9 +155,8 @@ def _choose(
                 path = require_path(context, step, step.name)
                 undecided += _without_recipe(context, path, options.against, whole=False)
             else:
-                wanted.append((step, place))
-    unique = {(step.path, place): (step, place) for step, place in wanted}
-    return list(unique.values()), undecided, targets
+                wanted[step.path, place] = step, place
+    return list(wanted.values()), undecided, targets
 
 
 def _without_recipe(context: Context, path: StorePath, against: str, whole: bool) -> list[Result]:

@@ -19,18 +19,16 @@ from store.realise.resolve_names import Request, last_failed
 from store.settings import Settings, load_settings
 
 
-def add_switch(parser: argparse.ArgumentParser, flag: str, text: str) -> None:
+def add_switch(parser: argparse._ActionsContainer, flag: str, text: str) -> None:
     parser.add_argument(flag, action="store_true", help=text)
 
 
-def add_option(
-    parser: argparse.ArgumentParser, flag: str, value: str, text: str, default: str = ""
-) -> None:
-    parser.add_argument(flag, default=default, metavar=value, help=text)
+def add_option(parser: argparse._ActionsContainer, flag: str, value: str, text: str) -> None:
+    parser.add_argument(flag, default="", metavar=value, help=text)
 
 
 def add_list(
-    parser: argparse.ArgumentParser, flag: str, value: str, text: str, dest: str | None = None
+    parser: argparse._ActionsContainer, flag: str, value: str, text: str, dest: str | None = None
 ) -> None:
     """Add a flag that may be repeated."""
     parser.add_argument(flag, action="append", default=[], dest=dest, metavar=value, help=text)
@@ -80,7 +78,7 @@ def add_common(parser: argparse.ArgumentParser, top: bool = False) -> None:
 
 
 def add_names(
-    parser: argparse.ArgumentParser, count: str | int = "+", used_on_paths: Sequence[str] = ()
+    parser: argparse.ArgumentParser, count: str = "+", used_on_paths: Sequence[str] = ()
 ) -> None:
     """Add the names of packages, and --set.
 
@@ -90,12 +88,8 @@ def add_names(
     text = "a package, as NAME or NAME@VERSION, or a store path"
     if count in ("+", "?"):
         text += " (default: the project's packages)"
-        parser.add_argument("names", nargs="*", metavar="NAME", help=text)
-    else:
-        parser.add_argument("names", nargs=count, metavar="NAME", help=text)
-    parser.set_defaults(
-        many_names=count in ("+", "*"), name_count=count, used_on_paths=used_on_paths
-    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help=text)
+    parser.set_defaults(name_count=count, used_on_paths=used_on_paths)
     add_list(
         parser,
         "--set",

@@ -149,7 +149,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
         words, after = words[: words.index("--")], words[words.index("--") + 1 :]
     args, extra = parser.parse_known_args(words)
     # argparse reads positional arguments in one run only, and users put flags between names.
-    if getattr(args, "many_names", False) and not any(word.startswith("-") for word in extra):
+    takes_many = hasattr(args, "names") and getattr(args, "name_count", "*") != "?"
+    if takes_many and not any(word.startswith("-") for word in extra):
         args.names += extra
     elif extra:
         hint = "; put -- before a command" if hasattr(args.module, "TAKES_COMMAND") else ""

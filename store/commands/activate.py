@@ -6,6 +6,8 @@ example: store activate --shell csh >activate.csh
 """
 
 import argparse
+import os
+import sys
 
 from store.commands._common_flags import add_building
 from store.commands._refuse_pointless_flags import refuse_unused
@@ -27,9 +29,6 @@ def check_flags(args: argparse.Namespace) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    import os
-    import sys
-
     from store.realise.activate import activate
 
     sys.stdout.buffer.write(os.fsencode(activate(context, args.shell)) + b"\n")

@@ -40,7 +40,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a pushed name, as NAME or NAME@VERSION, or a store path",
     )
-    parser.set_defaults(many_names=True)
     add_trust(parser)
     parser.add_argument(
         "--keep", type=positive, metavar="N", help="prune: keep the last N releases of each name"

@@ -10,6 +10,7 @@ from store.commands._output import report
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
 from store.explain.draw_graph import dot_lines, tree_lines
+from store.explain.graph import graph_of
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +25,6 @@ def check_flags(args: argparse.Namespace) -> None:
 
 
 def run(context: Context, args: argparse.Namespace) -> int:
-    from store.explain.graph import graph_of
-
     graph = graph_of(context, request_of(args), args.build)
     nodes = [
         {

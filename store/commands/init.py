@@ -6,7 +6,7 @@ example: store init --from requirements.txt
 import argparse
 
 from derivations.errors import InputError
-from store.commands._common_flags import add_path
+from store.commands._common_flags import add_list, add_path
 from store.commands._output import report_written
 from store.commands._refuse_pointless_flags import refuse_unused
 from store.context import Context
@@ -27,9 +27,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "with --from: also take this extra, dependency group or pixi feature, or take this "
         "pixi environment instead of the default one"
     )
-    parser.add_argument(
-        "--with", metavar="NAME", help=text, action="append", default=[], dest="parts"
-    )
+    add_list(parser, "--with", "NAME", text, "parts")
 
 
 def check_flags(args: argparse.Namespace) -> None:

@@ -27,7 +27,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SPEC",
         help="a package to add: NAME, NAME@VERSION, or a requirement such as `'rich>=14'`",
     )
-    parser.set_defaults(many_names=True)
     add_option(
         parser,
         "--group",

@@ -6,6 +6,7 @@ example: store list --paths 'roc*'
 import argparse
 
 from store.base.units import size_text
+from store.commands._common_flags import add_option, add_switch
 from store.commands._output import report, table
 from store.context import Context
 
@@ -19,23 +20,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="list only the names that match this shell pattern",
     )
     only = parser.add_mutually_exclusive_group()
-    only.add_argument("--paths", action="store_true", help="list only the store paths")
-    only.add_argument(
-        "--catalogue",
-        action="store_true",
-        help="list only the recipes, both yours and the catalogue's",
-    )
-    only.add_argument(
-        "--installed",
-        action="store_true",
-        help="list the project's packages, with their versions and origins",
-    )
-    only.add_argument(
-        "--search",
-        default="",
-        metavar="WORDS",
-        help="list only the recipes whose name, description or `provides` has all these words",
-    )
+    add_switch(only, "--paths", "list only the store paths")
+    add_switch(only, "--catalogue", "list only the recipes, both yours and the catalogue's")
+    add_switch(only, "--installed", "list the project's packages, with their versions and origins")
+    text = "list only the recipes whose name, description or `provides` has all these words"
+    add_option(only, "--search", "WORDS", text)
 
 
 def run(context: Context, args: argparse.Namespace) -> int:

@@ -7,7 +7,7 @@ example: store lock --recipes ./recipes py3-rich
 
 import argparse
 
-from store.commands._common_flags import add_names, add_switch, request_of
+from store.commands._common_flags import add_list, add_names, add_switch, request_of
 from store.commands._output import report
 from store.context import Context
 
@@ -15,21 +15,11 @@ from store.context import Context
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_names(parser)
     group = parser.add_mutually_exclusive_group()
-    group.add_argument(
-        "--update",
-        action="append",
-        default=[],
-        metavar="PACKAGE",
-        help="move this pin to the newest version that its bounds allow, and keep the others",
-    )
-    group.add_argument(
-        "--update-all", action="store_true", help="choose the version of every pin again"
-    )
-    group.add_argument(
-        "--refresh",
-        action="store_true",
-        help="keep the pins, and check that the indexes still offer each of them",
-    )
+    text = "move this pin to the newest version that its bounds allow, and keep the others"
+    add_list(group, "--update", "PACKAGE", text)
+    add_switch(group, "--update-all", "choose the version of every pin again")
+    text = "keep the pins, and check that the indexes still offer each of them"
+    add_switch(group, "--refresh", text)
     add_switch(parser, "--dry-run", "only say which pins would change")
 
 

@@ -23,7 +23,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a view, or a package that was published without a view",
     )
-    parser.set_defaults(many_names=True)
     add_area(parser, "--from")
     parser.add_argument(
         "--keep", type=positive, metavar="N", help="keep the newest N releases of each view"

@@ -21,7 +21,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
             " `conda:`"
         ),
     )
-    parser.set_defaults(many_names=True)
     add_building(parser)
 
 

@@ -29,7 +29,7 @@ def provenance(context: Context, request: Request, closure: bool = False) -> lis
     seen = {path.path: _built_against(context, path) for path in paths}
     chosen = context.store.closure(paths) if closure else paths
     return [
-        statement(p.manifest, seen.get(p.path, p.manifest.built_against), steps.get(p.path))
+        _statement(p.manifest, seen.get(p.path, p.manifest.built_against), steps.get(p.path))
         for p in chosen
     ]
 
@@ -55,7 +55,7 @@ def _built_against(context: Context, path: StorePath) -> list[Reference]:
     return list(dict.fromkeys((*unlinked, *manifest.built_against)))
 
 
-def statement(manifest: Manifest, seen: Sequence[Reference], step: Step | None = None) -> Json:
+def _statement(manifest: Manifest, seen: Sequence[Reference], step: Step | None) -> Json:
     """Return the in-toto provenance statement of a store path that was built against `seen`.
 
     It has the sources' addresses only if the planned build `step` is given.
@@ -96,8 +96,8 @@ def statement(manifest: Manifest, seen: Sequence[Reference], step: Step | None =
 
 def _runs_with(manifest: Manifest) -> Iterator[Json]:
     """Yield what a relinked path links to in place of that which it was built against."""
-    for used in manifest.references if manifest.derivation.relinked else ():
-        if used not in manifest.built_against:
+    for used in manifest.references:
+        if manifest.derivation.relinked and used not in manifest.built_against:
             marks = {"runsWith": True}
             yield {"name": used.path, "digest": {_TREE: used.content}, "annotations": marks}
 

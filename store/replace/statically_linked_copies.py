@@ -23,7 +23,9 @@ def static_copies(name: str, before: Packages, now: Packages) -> Iterator[OldCop
     if derivation.packages:
         return
     archives = [file for file in only_in(before, now) if file.name.endswith(".a")]
-    for user in code_files(now[name]) if archives else ():
+    if not archives:
+        return
+    for user in code_files(now[name]):
         functions = defined_functions(user.location, only_global=False)
         for package in dict.fromkeys(a.package for a in archives if _holds(user, functions, a)):
             yield from (OldCopy(user.name, one) for one in _causes(derivation, before[package]))

@@ -10,7 +10,6 @@ import msgspec
 from derivations.derivation import Step, closure
 from derivations.errors import InputError
 from derivations.graph_walk import chain_to, first_users
-from store.base.detect_directory_kind import kind_of
 from store.cache.transfer.path_lookup import Caches
 from store.cache.upkeep.read_all_metadata import Inventory
 from store.context import Context
@@ -21,7 +20,7 @@ from store.objects.store_path import StorePath, closure_of, path_at
 from store.objects.store_path_syntax import is_store_path, name_of
 from store.realise.rebuild_in_empty_store import step_of
 from store.realise.resolve_names import Request, all_steps, existing, names_directory
-from store.verify.check_views import members_of
+from store.verify.check_views import is_export, members_of
 from store.verify.read_store_path_files import PathFiles, files_of, is_cache, offered_files
 
 
@@ -85,7 +84,7 @@ def _in_directory(name: str) -> list[StorePath]:
     directory = os.path.realpath(name)
     if path := path_at(directory):
         return [path]
-    if kind_of(directory) in ("view", "export"):
+    if is_export(directory):
         # By its record, so that a path which has gone is an error.
         return list(members_of(directory, read_tree_record(directory)).values())
     found = every_path(directory)

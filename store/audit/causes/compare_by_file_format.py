@@ -1,14 +1,14 @@
 """Recognise the format of two versions of a file, and compare them by that format."""
 
 import contextlib
-import mmap
-from collections.abc import Iterator
+import os
 from functools import partial
 
 from store.audit.causes import archive_differences, offload_bundles
 from store.audit.causes.binary_differences import compare_raw
 from store.audit.causes.elf_differences import compare_elf
 from store.audit.causes.kinds_of_cause import Data, Finding, Inspect, inside
+from store.base.disk import mapped
 
 _MOST_DEPTH = 8
 _CUDA_FATBIN = b"\x50\xed\x55\xba"
@@ -61,11 +61,5 @@ def _bytecode(old: Data, new: Data) -> list[Finding]:
     return findings or compare_raw(old, new)
 
 
-@contextlib.contextmanager
-def _mapped(path: str) -> Iterator[Data]:
-    with open(path, "rb") as file:
-        if not file.read(1):
-            yield b""
-            return
-        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            yield data
+def _mapped(path: str) -> contextlib.AbstractContextManager[Data]:
+    return mapped(path) if os.path.getsize(path) else contextlib.nullcontext(b"")
