@@ -46,6 +46,7 @@ def test_it_agrees_with_plain_attention_under_the_interpreter(own_store, over_cp
     report = own_store("run", over_cpu_torch, "--", "python3", RECIPE / "compare.py").stdout
     passed = set(re.findall(r"^(\S+) float16 ok ", report, re.MULTILINE))
     assert {"full", "causal", "grouped", "grouped-causal", "dropout", "refusals"} <= passed
+    assert {"wrong-shapes", "wrong-lengths"} <= passed
 
 
 @pytest.mark.large

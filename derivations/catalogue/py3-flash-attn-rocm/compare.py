@@ -150,10 +150,10 @@ def dropout(dtype, causal=False):
     return compare(lambda *inputs: [call(*inputs, seed=7)], reference, (q, k, v), weights)
 
 
-def cache(dtype, used=(70, 0, 190), new=2, size=40, causal=True):
+def cache(dtype, used=(70, 0, 190), new=2, size=40, causal=True, spare=9):
     """Decoding, from a cache whose unused part holds NaN."""
     q, k, v = (noise(dtype, len(used), new, heads, size) for heads in (2, 1, 1))
-    caches = [noise(dtype, len(used), max(used) + new + 9, 1, size) for _ in range(2)]
+    caches = [noise(dtype, len(used), max(used) + new + spare, 1, size) for _ in range(2)]
     expected = []
     for row, count in enumerate(used):
         whole = [
@@ -169,6 +169,15 @@ def cache(dtype, used=(70, 0, 190), new=2, size=40, causal=True):
     return error_of(found, [torch.stack(parts) for parts in zip(*expected, strict=True)])
 
 
+def require_error(kind, text, function, *arguments, **keywords):
+    try:
+        function(*arguments, **keywords)
+    except kind as error:
+        assert text in str(error), error
+    else:
+        raise AssertionError(f"{function.__name__} did not say {text!r}")
+
+
 def refusals(dtype):
     x = noise(dtype, 1, 20, 1, 32)
     starts, zero = (torch.tensor(each).int().to(x.device) for each in ([0, 20], [0]))
@@ -180,14 +189,39 @@ def refusals(dtype):
     for options in ({"window_size": (18, -1)}, {"window_size": (-1, 18)}, {"softcap": 30.0}):
         calls += [partial(function, **options) for function in (fixed, varlen, decode)]
     for call in calls:
-        try:
-            call()
-        except NotImplementedError as error:
-            assert all(name in str(error) for name in call.keywords), error
-        else:
-            raise AssertionError(f"{call.func.__name__} did not refuse {call.keywords}")
+        (name,) = call.keywords
+        require_error(NotImplementedError, name, call.func, *call.args, **call.keywords)
     # A window that hides nothing needs no support.
     return error_of([fixed(window_size=(19, 19))[0]], plain(*[x[0].double()] * 3)[:1])
+
+
+def wrong_shapes(dtype):
+    one, two, heads = (noise(dtype, n, 16, h, 32) for n, h in ((1, 2), (2, 2), (1, 3)))
+    decode = flash_attn.flash_attn_with_kvcache
+    for function in (flash_attn.flash_attn_func, decode):
+        require_error(ValueError, "batch", function, two, one, one)
+        require_error(ValueError, "must divide", function, heads, one, one)
+        require_error(ValueError, "one shape", function, one, one, one[:, :8])
+        require_error(ValueError, "one type", function, one, one, one.double())
+    require_error(ValueError, "k and v", decode, one, one, one, one, cache_seqlens=0)
+    require_error(ValueError, "k and v", decode, one, one, one, heads, heads, cache_seqlens=0)
+    return 0
+
+
+def wrong_lengths(dtype):
+    """On a GPU these abort the process, so they are always tried on the CPU."""
+    guarded = flash_attn.flash_attn_interface.flash_attn_gpu
+    x, new = torch.zeros(1, 16, 2, 32, dtype=dtype), torch.ones(1, 1, 2, 32, dtype=dtype)
+    decode = flash_attn.flash_attn_with_kvcache
+    require_error(RuntimeError, "do not fit", decode, new, x, x, new, new, cache_seqlens=16)
+    require_error(RuntimeError, "outside", decode, new, x, x, cache_batch_idx=torch.ones(1).int())
+    for end, longest, text in ((17, 17, "outside"), (16, 15, "over max_seqlen")):
+        starts = torch.tensor([0, end]).int()
+        names = ("cu_seqlens_q", "cu_seqlens_k", "max_seqlen_q", "max_seqlen_k")
+        given = dict(zip(names, (starts, starts, longest, longest), strict=True))
+        given |= {"window_size_left": -1, "window_size_right": -1, "softcap": 0}
+        require_error(RuntimeError, text, guarded.varlen_fwd, *[x[0]] * 3, **given)
+    return x.abs().max().item()
 
 
 def untouched(dtype):
@@ -214,7 +248,10 @@ CASES = {
     "dropout-causal": partial(dropout, causal=True),
     "cache": cache,
     "cache-full": partial(cache, size=32, causal=False),
+    "cache-to-the-end": partial(cache, used=(30, 3), spare=0),
     "refusals": refusals,
+    "wrong-shapes": wrong_shapes,
+    "wrong-lengths": wrong_lengths,
     "random-state": untouched,
 }
 
