@@ -38,6 +38,9 @@ def resolve(recipe: Recipe, overrides: Mapping[str, str]) -> dict[str, OptionVal
                 suggest(option, values, f"its options are: {', '.join(values) or 'none'}"),
             )
         values[option] = _read(text, values[option], f"{recipe.name}.{option}")
+    if (recipe.backend or recipe.gpu.backend) and isinstance(gpus := values.get("targets"), tuple):
+        # GPUs are a set, so the order in which they are written must not change an id.
+        values["targets"] = tuple(sorted(set(gpus), key=lambda gpu: (len(gpu), gpu)))
     return values
 
 

@@ -33,6 +33,11 @@ def test_the_torch_does_without_hipblaslt_and_its_script_is_told_where(targets):
     assert "gfx90a" in served and "gfx942" not in served
 
 
+def test_the_order_of_gpu_targets_changes_no_id():
+    assert torch("gfx1100,gfx942,gfx1100").derivation == torch("gfx942,gfx1100").derivation
+    assert torch("gfx1100,gfx942").derivation != torch("gfx942").derivation
+
+
 def test_a_way_round_holds_only_for_the_recipe_that_has_it(recipes):
     recipes.add("lib", 'gpu.targets = ["gfx90a"]')
     recipes.add("careful", 'requires = ["lib"]\ngpu.optional = ["lib"]')
