@@ -28,6 +28,9 @@ def test_a_moved_export_has_the_model_too(calc, host, tmp_path):
     done = host.run(tree / "bin/model-gpu", "gfx942", "sh", "-c", SHOW, CUDA_VISIBLE_DEVICES="")
     assert done.stdout.startswith("rocm rocm\ngfx_target_version 90402\n")
     assert len(done.stderr.splitlines()) == 1
+    assert host.run(tree / "bin/model-gpu", "gfx942", "--", "calcrun").stdout == "rocm rocm\n"
+    unbuilt = host.run(tree / "bin/model-gpu", "gfx1100", "calcrun", code=2)
+    assert "no code for gfx1100" in unbuilt.stderr and "gfx942" in unbuilt.stderr
     refused = host.run(tree / "bin/model-gpu", "gfx90a", "true", code=2).stderr
     offered = set(refused.partition("choose one of")[2].split())
     with calc.context() as context:

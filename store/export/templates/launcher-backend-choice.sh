@@ -1,6 +1,7 @@
 store_backend=cpu store_backends=@backends@ store_is_model=
 [ ! "${store_script:-$store_top/$store_program}" -ef "$store_top/bin/@model@" ] || STORE_BACKEND=@model_backend@ store_is_model=1
 [ -z "$store_backends${STORE_BACKEND-}" ] || { . "$store_top/.store/choose" && store_choose; } || exit
+[ -z "$store_is_model" ] || store_set STORE_BUILT_FOR "$store_@model_backend@_targets"
 [ -z "${STORE_NVIDIA_GPUS-}" ] || store_set STORE_NVIDIA_GPUS "$STORE_NVIDIA_GPUS"
 # An absolute name is a script's interpreter on the host, which suits every backend.
 store_sought=${store_program##/*}
