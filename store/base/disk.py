@@ -24,13 +24,18 @@ _FICLONE = 0x40049409
 _NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno.EROFS)
 
 
+def partial_beside(path: str) -> str:
+    """Return a new name for a temporary file in the directory of `path`."""
+    return f"{os.path.dirname(path) or '.'}/{PARTIAL}{os.urandom(8).hex()}"
+
+
 @contextlib.contextmanager
 def replacing(path: str, temporary: str = "") -> Iterator[str]:
     """Yield a temporary name to write to. If the block succeeds, it is renamed to `path`.
 
     The name is a new one beside `path`, unless `temporary` gives it. It is always cleaned up.
     """
-    temporary = temporary or f"{os.path.dirname(path) or '.'}/{PARTIAL}{os.urandom(8).hex()}"
+    temporary = temporary or partial_beside(path)
     try:
         yield temporary
         os.replace(temporary, path)

@@ -51,7 +51,7 @@ def _replace_if_unchanged(before: Mapping[str, bytes | None], new: Mapping[str, 
             disk.clear_partials(directory)
         staged = {}
         for path, data in new.items():
-            staged[path] = f"{os.path.dirname(path)}/{disk.PARTIAL}{os.urandom(8).hex()}"
+            staged[path] = disk.partial_beside(path)
             stack.callback(disk.remove_tree, staged[path])
             _write_beside(path, staged[path], data)
         # An editor takes no lock, so compare as late as possible, after the slow writes.

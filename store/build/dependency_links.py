@@ -3,13 +3,13 @@
 Were it all of them, each path of a deep stack would cost as much as the whole stack.
 """
 
-import mmap
 import os
 import re
 from collections.abc import Iterator, Sequence
 
 from derivations.derivation import Derivation
 from derivations.file_tree import Tree
+from store.base.disk import mapped
 from store.objects.launch.elf_stub import is_stub
 from store.objects.launch.python_search_path import PYTHON
 from store.objects.launch.shebang_line import interpreter_of
@@ -57,8 +57,5 @@ def _named(tree: Tree, directory: str) -> Iterator[str]:
     for name, entry in tree.items():
         yield from (site.package for site in entry.sites)
         if entry.is_file and entry.size:
-            with (
-                open(f"{directory}/{name}", "rb") as file,
-                mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content,
-            ):
+            with mapped(f"{directory}/{name}") as content:
                 yield from map(os.fsdecode, _THROUGH_LINK.findall(content))

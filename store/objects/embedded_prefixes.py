@@ -3,8 +3,10 @@
 import mmap
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO
+
+import msgspec
 
 from derivations.file_tree import Entry, Site, Tree
 from store.errors import StoreError
@@ -121,8 +123,9 @@ def mapped_back(placed: str, entry: Entry, values: Mapping[str, str]) -> Iterato
         yield from iter(lambda: file.read(_CHUNK), b"")
 
 
-def keep_only(sites: tuple[Site, ...], packages: Collection[str]) -> tuple[Site, ...]:
-    return tuple(site for site in sites if site.package in packages)
+def with_sites(entry: Entry, sites: tuple[Site, ...]) -> Entry:
+    """Return the file's `entry`, changed so that relocation rewrites only `sites`."""
+    return msgspec.structs.replace(entry, sites=sites, binary=entry.binary and bool(sites))
 
 
 def _placeholder(site: Site) -> bytes:

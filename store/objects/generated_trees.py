@@ -9,7 +9,7 @@ import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from blake3 import blake3
@@ -25,7 +25,7 @@ FORMAT = 1
 # A store path's record. That of every other tree is VIEW_RECORD.
 PATH_RECORD = ".store/generated.msgpack"
 _PLANNING_PACKAGES = ("base", "objects", "views", "export", "publish", "stage")
-Put = Callable[[str, str], None]
+_File = TypeVar("_File")
 
 
 class Node(NamedTuple):
@@ -112,7 +112,7 @@ def expected_digest(file: str, entry: Entry) -> str:
     return file_digest(original if os.path.isfile(original) else file)
 
 
-def nested(directory: str, plan: TreePlan) -> TreePlan:
+def nested(directory: str, plan: Mapping[str, _File]) -> dict[str, _File | Node]:
     """Return the planned files `plan`, with `directory/` put before each name."""
     return {directory: DIRECTORY} | {f"{directory}/{name}": node for name, node in plan.items()}
 
@@ -188,7 +188,7 @@ def lay_out(
     tree: Tree,
     source_of: Callable[[str], str],
     directory: str,
-    put: Put = link_or_copy,
+    put: Callable[[str, str], None] = link_or_copy,
 ) -> None:
     """Create the entries of `tree` in `directory`. `put(source_of(name), target)` makes a file."""
     os.makedirs(directory, exist_ok=True)

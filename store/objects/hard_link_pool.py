@@ -64,8 +64,7 @@ class Pool:
                 source, target = (pooled, file) if self.has(entry) else (file, pooled)
                 if not os.path.samefile(source, target):
                     # Beside `file`, where it goes with the workspace if we are killed.
-                    temporary = f"{os.path.dirname(file)}/{disk.PARTIAL}{os.urandom(8).hex()}"
-                    with disk.replacing(target, temporary):
+                    with disk.replacing(target, disk.partial_beside(file)) as temporary:
                         os.link(source, temporary)
 
     def add(self, chunks: Iterable[bytes], entry: Entry, label: str) -> str:
@@ -75,7 +74,7 @@ class Pool:
         """
         pooled = self.file_of(entry)
         os.makedirs(os.path.dirname(pooled), exist_ok=True)
-        temporary = f"{os.path.dirname(pooled)}/{disk.PARTIAL}{os.urandom(8).hex()}"
+        temporary = disk.partial_beside(pooled)
         try:
             disk.write_chunks(temporary, chunks, mode_of(entry))
             with disk.opened(temporary) as descriptor:

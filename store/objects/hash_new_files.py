@@ -2,7 +2,6 @@
 
 import mmap
 import os
-from collections.abc import Callable
 
 from blake3 import blake3
 
@@ -48,7 +47,9 @@ def copy_and_list(host: HostInput, directory: str) -> Tree:
                 digest, size = _copy_hashing(reader, writer, entry.size)
         return Entry(entry.kind, digest, size)
 
-    return _with_entries(host, copy)
+    paths = list(host.files)
+    entries = map_files(copy, paths, lambda path: host.tree[path].size)
+    return host.tree | dict(zip(paths, entries, strict=True))
 
 
 def _copy_hashing(reader: int, writer: int, expected: int) -> tuple[str, int]:
@@ -62,9 +63,3 @@ def _copy_hashing(reader: int, writer: int, expected: int) -> tuple[str, int]:
             disk.start_writing_back(writer, sent, size - sent)
             sent = size
     return hasher.hexdigest(), size
-
-
-def _with_entries(found: HostInput, entry_of: Callable[[str], Entry]) -> Tree:
-    paths = list(found.files)
-    entries = map_files(entry_of, paths, lambda path: found.tree[path].size)
-    return found.tree | dict(zip(paths, entries, strict=True))

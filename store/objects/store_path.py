@@ -215,9 +215,8 @@ def list_paths(root: str) -> list[StorePath]:
     """Every store path below `root`."""
     import glob
 
-    found = glob.glob(PATH_GLOB, root_dir=root)
-    marked = (path for path in sorted(found) if os.path.isdir(f"{root}/{path}/{GENERATED}"))
-    return [StorePath(root, path) for path in marked]
+    names = sorted(glob.glob(PATH_GLOB, root_dir=root))
+    return [path for name in names if (path := path_below(root, name))]
 
 
 def content_conflicts(closure: Sequence[StorePath]) -> list[str]:

@@ -17,11 +17,10 @@ from store.views.run_environment import host_closure, linked_view
 LINKS_DIRECTORY = "environments"
 
 
-def follow_project(context: Context, request: Request, paths: Sequence[StorePath]) -> str:
-    """Move `.store-env` if the realised `paths` are the project's. Return the link, or ""."""
-    if not is_project_as_written(context, request):
-        return ""
-    return move_environment_link(context, host_closure(context.store, paths, os.environ))
+def follow_project(context: Context, request: Request, paths: Sequence[StorePath]) -> None:
+    """Move `.store-env` if the realised `paths` are the project's."""
+    if is_project_as_written(context, request):
+        move_environment_link(context, host_closure(context.store, paths, os.environ))
 
 
 def is_project_as_written(context: Context, request: Request) -> bool:

@@ -5,12 +5,11 @@ import posixpath
 import zlib
 from collections.abc import Iterator
 
-import msgspec
-
 from derivations.file_tree import Tree
 from store.base.disk import mapped, read_bytes, read_head
 from store.base.elf_sections import sections
 from store.base.units import first_few
+from store.objects.embedded_prefixes import with_sites
 from store.seal.output_being_sealed import Output
 
 # What `objcopy --add-gnu-debuglink` writes: the debug file's name, padding, and its CRC-32.
@@ -51,10 +50,10 @@ def without_sites_in_debug_files(output: Output, debug_files: DebugFiles, tree: 
     if names := sorted(name for name in debug_files.values() if tree[name].sites):
         packages = sorted({site.package for name in names for site in tree[name].sites})
         output.warn(
-            f"{output.derivation.name}: the sandbox's prefix of {', '.join(packages)} stays in "
+            f"the sandbox's prefix of {', '.join(packages)} stays in "
             f"{first_few(names)}, as a debug link holds the checksum of such a file"
         )
-    return tree | {n: msgspec.structs.replace(tree[n], sites=(), binary=False) for n in names}
+    return tree | {name: with_sites(tree[name], ()) for name in names}
 
 
 def _debug_links(output: Output) -> Iterator[tuple[str, int, tuple[str, bytes]]]:

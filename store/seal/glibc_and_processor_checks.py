@@ -22,12 +22,11 @@ def require_glibc(output: Output, elves: Mapping[str, Elf]) -> None:
         if not output.imported:
             hint = "build it from source, take a build for older systems, or use a newer platform"
             raise output.error("newer-glibc", problem, hint)
-        output.warn(f"{output.derivation.name}: {problem}")
+        output.warn(problem)
 
 
 def name_foreign_files(output: Output, names: Iterable[str]) -> None:
     machine = output.platform.cpu.elf_machine
     if foreign := [name for name in names if is_foreign(f"{output.directory}/{name}", machine)]:
         files = first_few(foreign)
-        text = f"the libraries that {files} need are not checked: it is another processor's"
-        output.warn(f"{output.derivation.name}: {text}")
+        output.warn(f"the libraries that {files} need are not checked: it is another processor's")

@@ -6,13 +6,17 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
 from derivations.file_tree import Entry, Tree
 from store.base.disk import mapped
 from store.base.elf_sections import Section, sections
 from store.base.units import first_few
-from store.objects.embedded_prefixes import PREFIX_LENGTH, Content, padded_prefix, sandbox_prefix
+from store.objects.embedded_prefixes import (
+    PREFIX_LENGTH,
+    Content,
+    padded_prefix,
+    sandbox_prefix,
+    with_sites,
+)
 from store.seal.decompress_for_path_search import Hiding, hidden_texts, section_text
 from store.seal.output_being_sealed import Output, is_listed
 
@@ -58,7 +62,7 @@ def check_leftovers(output: Output, tree: Tree) -> Tree:
             if problem := _problem(hidden, data, entry, packages):
                 if not is_listed(name, _FOR_PEOPLE):
                     raise output.error("leftover-prefix", f"{name} {problem}", _hint(hidden))
-                output.warn(f"{output.derivation.name}: {name} {problem}")
+                output.warn(f"{name} {problem}")
             if _names_the_build(data, [part for part in parts if not part.loaded]):
                 notes.add(_IN_BUILD)
             if _lacks_dwo_files(name, data, parts, tree):
@@ -66,7 +70,7 @@ def check_leftovers(output: Output, tree: Tree) -> Tree:
         for note in sorted(notes):
             warnings.setdefault(note, []).append(name)
     for note, names in warnings.items():
-        output.warn(f"{output.derivation.name}: {note.format(first_few(sorted(names)))}")
+        output.warn(note.format(first_few(sorted(names))))
     return tree
 
 
@@ -105,7 +109,7 @@ def _without_packed_sites(entry: Entry, parts: Sequence[Section], is_archive: bo
     if is_archive:
         packed = [range(entry.size)]
     sites = tuple(site for site in entry.sites if not any(site.offset in span for span in packed))
-    return msgspec.structs.replace(entry, sites=sites, binary=entry.binary and bool(sites))
+    return with_sites(entry, sites)
 
 
 def _problem(hidden: dict[Hiding, str], data: mmap.mmap, entry: Entry, packages: list[str]) -> str:

@@ -38,9 +38,10 @@ class Output:
         self.derivation = derivation
         self.platform = derivation.platform
         self.imported = traits_of(derivation).imported
+        self.imported_as = derivation.name if self.imported else ""
         # Nearest first, so that a package can stand in front of one that it depends on.
         self.closure = {path.name: path for path in reversed(closure)}
-        self.warn = warn
+        self._warn = warn
         self.scanned = scanned or ScannedFiles()
 
     def entries(self) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
@@ -105,6 +106,9 @@ class Output:
     def rewrite(self, name: str, data: bytes) -> None:
         path = f"{self.directory}/{name}"
         disk.write_new(path, data, os.stat(path).st_mode)
+
+    def warn(self, message: str) -> None:
+        self._warn(f"{self.derivation.name}: {message}")
 
     def error(self, reason: str, message: str, hint: str) -> StoreError:
         return StoreError(reason, f"{self.derivation.name}: {message}", hint)

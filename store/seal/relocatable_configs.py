@@ -71,9 +71,7 @@ def _name_programs_plainly(output: Output, name: str) -> None:
 def _follow_base_prefix(output: Output, name: str) -> None:
     """Rewrite Python's _sysconfigdata, so that its paths follow `sys.base_prefix`."""
     text, own = read_bytes(f"{output.directory}/{name}"), output.derivation.name
-    if sites := [
-        site for site in find_sites(text, own if output.imported else "") if site.package == own
-    ]:
+    if sites := [site for site in find_sites(text, output.imported_as) if site.package == own]:
         for site in reversed(sites):
             text = text[: site.offset] + b"<base_prefix>" + text[site.offset + site.length :]
         output.rewrite(name, text + _FILL_BASE_PREFIX)
@@ -109,7 +107,7 @@ def _relative(
         return f"{variable}/{route(posixpath.dirname(name), path, package)}"
 
     if variable:
-        for site in reversed(find_sites(text, own if output.imported else "")):
+        for site in reversed(find_sites(text, output.imported_as)):
             if site.package == own or site.package in output.closure:
                 new = os.fsencode(spell("" if site.package == own else site.package))
                 text = text[: site.offset] + new + text[site.offset + site.length :]

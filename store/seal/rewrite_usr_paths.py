@@ -45,7 +45,7 @@ def resolve_merged_paths(
     def warn(path: str, problem: str) -> None:
         # Such a module lists places to search on its user's machine.
         if not matches(posixpath.basename(name), ["Find*.cmake"]):
-            output.warn(f"{output.derivation.name}: {name} names {path}, {problem}")
+            output.warn(f"{name} names {path}, {problem}")
 
     def resolve(found: re.Match[str]) -> str:
         before = found.string[found.string.rfind("\n", 0, found.start()) + 1 : found.start()]

@@ -9,13 +9,11 @@ import stat
 from collections.abc import Collection, Iterator, Sequence
 from operator import itemgetter
 
-import msgspec
-
 from derivations.file_tree import Tree
 from derivations.package_traits import traits_of
 from store.base import disk
 from store.objects.dependency_seen_by_build import StagedPackage
-from store.objects.embedded_prefixes import keep_only
+from store.objects.embedded_prefixes import with_sites
 from store.objects.hash_new_files import read_finished
 from store.objects.manifest import GENERATED
 from store.seal.bytecode import Compiler, normalise_bytecode
@@ -62,8 +60,7 @@ def seal(
     update_debug_links(output, debug_files)
     normalise_archives(output)
     normalise_bytecode(output, compile_files)
-    imported_as = output.derivation.name if output.imported else ""
-    tree = read_finished(output.directory, imported_as, output.scanned)
+    tree = read_finished(output.directory, output.imported_as, output.scanned)
     links = [name for name, entry in tree.items() if entry.kind == "link"]
     _name_unmatched(output, "keep-links", output.derivation.seal.keep_links, links)
     _name_unmatched(output, "keep-prefixes", output.derivation.seal.keep_prefixes, tree)
@@ -82,7 +79,7 @@ def _name_unmatched(
     """Warn of each `[seal]` pattern that matches no name. It may come from a template."""
     for pattern in patterns:
         if not any(is_listed(name, [pattern]) for name in names):
-            output.warn(f"{output.derivation.name}: [seal] {key}: {pattern} matches nothing")
+            output.warn(f"[seal] {key}: {pattern} matches nothing")
 
 
 def _tidy(output: Output) -> None:
@@ -137,7 +134,7 @@ def _without_dead_sites(output: Output, tree: Tree) -> Tree:
     for name, entry in tree.items():
         if not entry.sites:
             continue
-        sites = keep_only(entry.sites, alive)
+        sites = tuple(site for site in entry.sites if site.package in alive)
         if is_listed(name, output.derivation.seal.keep_prefixes):
             sites = ()
         elif sites != entry.sites:
@@ -150,8 +147,6 @@ def _without_dead_sites(output: Output, tree: Tree) -> Tree:
                     f"add {dead} to requires, or list the file under [seal] keep-prefixes",
                 )
             # In a binary it is most often a header's name, in debugging data or an assertion.
-            output.warn(f"{output.derivation.name}: {problem}")
-        tree[name] = msgspec.structs.replace(
-            entry, sites=sites, binary=entry.binary and bool(sites)
-        )
+            output.warn(problem)
+        tree[name] = with_sites(entry, sites)
     return tree

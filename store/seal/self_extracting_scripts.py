@@ -54,7 +54,7 @@ def name_moved_payloads(output: Output, sizes: dict[str, int], tree: Tree) -> No
     ]
     if moved:
         output.warn(
-            f"{output.derivation.name}: a new first line or a rewritten prefix moves the bytes of "
+            f"a new first line or a rewritten prefix moves the bytes of "
             f"{first_few(moved)}; a script that reads its own data at a byte offset must find it "
             "by a marker line, or in a file of its own"
         )

@@ -15,7 +15,9 @@ _NEUTRAL = b"0".ljust(12) + b"0".ljust(6) + b"0".ljust(6)
 
 def normalise_archives(output: Output) -> None:
     """Zero the times and owners in a build's static libraries, unless they were only imported."""
-    for name in () if output.imported else output.files():
+    if output.imported:
+        return
+    for name in output.files():
         if name.endswith(".a"):
             with open(output.editable(name), "r+b") as file:
                 for header in _headers(file.fileno()):

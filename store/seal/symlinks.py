@@ -67,7 +67,9 @@ def make_links_relative(output: Output) -> None:
             if text:
                 os.symlink(text, f"{output.directory}/{name}")
     # An import's link may be meant for a package that depends on it.
-    for name in () if output.imported else links:
+    if output.imported:
+        return
+    for name in links:
         if not os.path.exists(f"{output.directory}/{name}"):
             raise _dangling(output, name, links[name])
 

@@ -20,7 +20,7 @@ from store.base import disk
 from store.base.templates import render
 from store.objects.dependency_seen_by_build import StagedPackage, once_for_each_package
 from store.objects.embedded_prefixes import SANDBOX_PACKAGES, sandbox_prefix
-from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node
+from store.objects.generated_trees import DIRECTORY, Node, TreePlan, file_node, link_node, nested
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
 from store.stage.build_inputs import Inputs
@@ -158,7 +158,7 @@ def _plan_generated(inputs: Inputs) -> SandboxPlan:
     """Plan the directory `generated`, to which each package's `.store` leads, and `packages`."""
     files = {f"deps/{p.name}": _link_to(p) for p in inputs.visible} | search_files(inputs)
     files |= {"deps": DIRECTORY, "launch": file_node(sandbox_launch_script(inputs.platform))}
-    return {"packages": DIRECTORY, **_below("generated", files)}
+    return {"packages": DIRECTORY, **nested("generated", files)}
 
 
 @once_for_each_package
@@ -172,7 +172,7 @@ def _plan_small_package(package: StagedPackage) -> SandboxPlan:
     if len(package.tree) > _SMALL_PACKAGE or _has_top_link(package):
         return {}
     top = f"packages/{sandbox_prefix(package.name).removeprefix(SANDBOX_PACKAGES)}"
-    return _below(top, members(package, {}) | _own_files(package))
+    return nested(top, members(package, {}) | _own_files(package))
 
 
 def _has_top_link(package: StagedPackage) -> bool:
@@ -257,11 +257,7 @@ def _plan(top: str, view: StagedView, generated: TreePlan, mounting: _Mounting) 
         for name in points:
             _, owner, source = view[name]
             rows.append((owner.files.digest, os.fsencode(source), os.fsencode(name)))
-    return _below(top, files) | {"mounts": file_node(msgspec.msgpack.encode(rows))}
-
-
-def _below(top: str, files: SandboxPlan | TreePlan) -> SandboxPlan:
-    return {top: DIRECTORY} | {f"{top}/{name}": file for name, file in files.items()}
+    return nested(top, files) | {"mounts": file_node(msgspec.msgpack.encode(rows))}
 
 
 def _binds(

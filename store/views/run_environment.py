@@ -31,13 +31,6 @@ class _LinkedView(msgspec.Struct, frozen=True):
     root: str = ""
 
 
-def run_environment(
-    store: Store, paths: Sequence[StorePath], inherited: MutableMapping[str, str]
-) -> ChainMap[str, str]:
-    """Return the environment for `paths`. Its first map has what is set on top of `inherited`."""
-    return environment_of(store, host_closure(store, paths, inherited), inherited)
-
-
 def host_closure(
     store: Store, paths: Sequence[StorePath], inherited: MutableMapping[str, str]
 ) -> Sequence[StorePath]:
@@ -49,7 +42,7 @@ def host_closure(
 def environment_of(
     store: Store, closure: Sequence[StorePath], inherited: MutableMapping[str, str]
 ) -> ChainMap[str, str]:
-    """Return what `run_environment` does, for the result of `host_closure`."""
+    """Return the environment for `closure`. Its first map has what is set on top of `inherited`."""
     variables = _with_path(inherited)
     if lines := host_lines(closure):
         variables |= _set_by(lines, [*cache_variables(closure), "LD_PRELOAD"], variables)

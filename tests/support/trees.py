@@ -5,10 +5,15 @@ from pathlib import Path
 from store.publish.destination import Destination
 from store.publish.plan import Wanted
 from store.publish.publish_closures import publish
-from store.views.run_environment import run_environment
+from store.views.run_environment import environment_of, host_closure
 from tests.support.exports import export_to
 
 KINDS = ("path", "view", "export", "area")
+
+
+def run_environment(store, paths, inherited):
+    """The variables that `store run` gives a command for the store paths `paths`."""
+    return environment_of(store, host_closure(store, paths, inherited), inherited)
 
 
 def tree_of(kind, store, name, folder):

@@ -10,8 +10,8 @@ from store.publish.plan import Wanted
 from store.publish.publish_closures import publish
 from store.verify.find_damage import verify
 from store.verify.repair import repair
-from store.views.run_environment import run_environment
 from tests.support.damage import overwrite, unlock
+from tests.support.trees import run_environment
 from tests.test_formats.frozen import thaw
 from tests.test_formats.machine import fixture_file
 

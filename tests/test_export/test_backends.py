@@ -4,9 +4,9 @@ import pytest
 
 from derivations.errors import Error
 from store import api
-from store.views.run_environment import run_environment
 from tests.support.driver import output_of, write_files
 from tests.support.exports import export_to
+from tests.support.trees import run_environment
 
 GFX90A, GFX942, GFX1103 = 90010, 90402, 110003
 

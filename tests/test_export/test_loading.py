@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from store.views.run_environment import run_environment
 from tests.support.driver import output_of
 from tests.support.exports import export_to
+from tests.support.trees import run_environment
 
 SITE = "lib/python3.12/site-packages"
 NAMES = ("libcalc.so", "libcalc.so.1", "libcalc.so.1.0")

@@ -25,11 +25,11 @@ from store.objects.generated_trees import (
 )
 from store.objects.manifest import MANIFEST_FILE, PLACE_FILE, TREE_FILE
 from store.objects.old_formats.read_old_store_paths import read_path_record
+from store.objects.published_area import CATALOG_MARKERS
 from store.objects.store_path import StorePath
 from store.objects.store_path_syntax import is_store_path
 
 PATH_RECORDS = (MANIFEST_FILE, TREE_FILE, PLACE_FILE, PATH_RECORD)
-_CATALOGS = (".cvmfscatalog", ".cvmfsautocatalog")
 # Covers time zones, which zip files lack.
 _FIXED_UNTIL = EPOCH + 7 * 86400
 # A copy that does not keep times gives all its files about the same one.
@@ -146,7 +146,7 @@ def _has_fixed_time(found: "os.DirEntry[str]") -> bool:
 
 def _is_incidental(found: "os.DirEntry[str]") -> bool:
     """Whether `found` is a file that Python or CVMFS writes without being asked."""
-    if found.name in _CATALOGS:
+    if found.name in CATALOG_MARKERS:
         return not found.stat(follow_symlinks=False).st_size
     if found.is_dir(follow_symlinks=False):
         return found.name == "__pycache__"
