@@ -79,5 +79,15 @@ def _hide_from_git(directory: str) -> None:
     while not os.path.lexists(f"{directory}/.git"):
         if directory == (directory := os.path.dirname(directory)):
             return
-    if os.path.isfile(f"{directory}/.git/HEAD") and os.access(f"{directory}/.git", os.W_OK):
-        change_files({f"{directory}/.git/info/exclude": ignoring_link})
+    # A submodule or a second work tree has a file there, which names git's own directory.
+    if os.path.isfile(git := f"{directory}/.git"):
+        git = _named_in(git)
+    if os.path.isfile(f"{git}/commondir"):
+        git = _named_in(f"{git}/commondir")
+    if os.path.isfile(f"{git}/HEAD") and os.access(git, os.W_OK):
+        change_files({f"{git}/info/exclude": ignoring_link})
+
+
+def _named_in(file: str) -> str:
+    text = os.fsdecode(disk.read_bytes(file)).strip().removeprefix("gitdir: ")
+    return os.path.join(os.path.dirname(file), text)

@@ -198,6 +198,19 @@ def test_the_link_is_in_no_source(site, project):
     assert ".store-env" not in output_of("git", "status", "--porcelain")
 
 
+def test_git_ignores_the_link_in_a_second_work_tree(store, project, tmp_path, monkeypatch):
+    git = ("git", "-c", "user.name=Someone", "-c", "user.email=someone@example.org")
+    output_of(*git, "init", "-q")
+    output_of(*git, "commit", "-q", "--allow-empty", "-m", "Start")
+    output_of(*git, "worktree", "add", "-q", second := tmp_path / "second")
+    write_files(second, {"store.toml": 'packages = ["empty"]\nrecipes = ["recipes"]\n'})
+    write_files(second, {"recipes/empty.toml": 'name = "empty"\nversion = "1"\nbare = true\n'})
+    monkeypatch.chdir(second)
+    store("realise")
+    assert (second / ".store-env").is_symlink()
+    assert ".store-env" not in output_of("git", "status", "--porcelain")
+
+
 def test_gc_keeps_the_environment_while_its_link_is_there(site, new_store, project):
     site.recipe("kept", "mkdir $out/share; touch $out/share/kept")
     own = new_store("kept")
