@@ -19,7 +19,7 @@ from store.build.record_source_files import Listing
 from store.context import Context
 from store.objects.generated_trees import TreePlan, link_node, listing, write_tree
 from store.objects.store_path import StorePath
-from store.realise.resolve_names import Request, Resolved
+from store.realise.resolve_names import Request, Resolved, with_projects_expanded
 
 
 def developed(targets: Sequence[Resolved]) -> list[Step]:
@@ -67,6 +67,7 @@ def _edited(then: Listing, now: Listing) -> set[str]:
 def _planned(
     context: Context, request: Request, targets: list[Resolved], digests: dict[str, str]
 ) -> list[Resolved]:
+    request = with_projects_expanded(context, request)
     catalogue = copy.copy(context.catalogue)
     catalogue.project = msgspec.structs.replace(catalogue.project, as_built=digests)
     names = [name for name in request.names if "/" not in name]

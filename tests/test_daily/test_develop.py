@@ -67,6 +67,9 @@ def test_a_python_edit_needs_no_build_unless_the_build_runs_it(store, project):
     write_files(source, {"pkg/__init__.py": "WORD = 'another'"})
     done = store("run", "live", "--", "say")
     assert (done.stdout, done.stderr) == ("another 1\n", "")
+    file = project / "store.toml"
+    file.write_text(file.read_text().replace("packages = []", 'packages = ["live"]'))
+    assert store("run", project.name, "--", "say").stdout == "another 1\n"
     assert os.listdir(first.parent) == [first.name]
     # What leaves the machine is a copy of the checkout as it is now.
     (installed,) = store.realise("live").glob("lib/*/*/pkg/__init__.py")
