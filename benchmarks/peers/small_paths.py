@@ -1,4 +1,8 @@
-"""Pull 640 small paths from a distant server, as a chain and as a wide graph."""
+"""Pull 640 small paths from a distant server, as a chain and as a wide graph.
+
+The job takes minutes if other programs write to the same file system, because a pull syncs that
+file system for each path.
+"""
 
 import hashlib
 import sys
@@ -31,19 +35,22 @@ def latency(bench: Bench) -> Iterator[Row]:
         bench.run(store(f"{folder}/store", f"keygen {folder}/key"))
         bench.run(store(f"{folder}/store", f"push {top} --to {folder}/cache --key {folder}/key"))
         nix_top = _write_nix_cache(bench.folder / folder / "nix", is_chain=shape == "deep")
-        ours = store("out/store", f"pull top --from {{}}/cache --trust {folder}/key.pub")
+        # Each pull gets a new store outside `out`, so that no run waits for a deletion to settle.
+        root = f"$(mktemp -d -p {folder})"
+        ours = store(root, f"pull top --from {{}}/cache --trust {folder}/key.pub")
         nix = f"XDG_CACHE_HOME=$PWD/out {NIX} copy --no-check-sigs --to $PWD/out/nix {nix_top}"
         nix += " --from {}/nix"
         served = bench.folder / folder
         with serving(served, 0) as near, serving(served, _LATENCY) as far:
-            times = bench.race(
-                {"far": ours.format(far), "near": ours.format(near), "Nix": nix.format(far)}
-            )
+            times = bench.race({"far": ours.format(far), "near": ours.format(near)})
+            # The goal does not depend on Nix, which must follow a chain one request at a time.
+            times |= bench.race({"Nix": nix.format(far)}, runs=1)
         delay = times["far"] - times["near"]
         yield Row(
             f"Pull {_COUNT} small paths, {words}, with {time_of(_LATENCY)} of latency",
             time_of(times["far"]),
-            f"with no latency {time_of(times['near'])}, Nix with it {time_of(times['Nix'])}",
+            f"with no latency {time_of(times['near'])}, "
+            f"Nix with it {time_of(times['Nix'])} (one run)",
             f"{delay:+.1f} s",
             f"at most +{_MOST_DELAY} s",
             delay <= _MOST_DELAY,
