@@ -95,7 +95,7 @@ def areas_below(top: str, forgotten: Collection[str], depth: int = SEARCH_DEPTH)
 def areas_beside(directory: str, forgotten: Collection[str]) -> Iterator[Area]:
     """Yield the metadata of each published directory that has the same parent as `directory`."""
     parent = os.path.dirname(directory)
-    for record in glob.glob(f"*/{AREA_RECORD}", root_dir=parent):
+    for record in glob.glob(f"*/{AREA_RECORD}", root_dir=parent, include_hidden=True):
         other = os.path.join(parent, record.removesuffix(f"/{AREA_RECORD}"))
         yield from areas_below(other, forgotten, depth=0)
 
