@@ -14,6 +14,7 @@ from store.publish.destination import Destination
 from store.publish.plan import Plan, Wanted
 from store.publish.remember_published_areas import describe_loss, lost_releases, remember
 from store.publish.report import Published
+from store.publish.reuse_published_paths import other_references
 from store.views.choose_gpu_backend import omissions, split_by_backend
 
 _FOR_OTHERS = stat.S_IROTH | stat.S_IXOTH
@@ -33,7 +34,7 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
         if plan.views:
             members = context.store.closure(wanted.goals)
             warnings += omissions(wanted.goals, split_by_backend(wanted.goals, members))
-        warnings += _baseline_warnings(plan) + _permission_warnings(plan)
+        warnings += _baseline_warnings(destination, plan) + _permission_warnings(plan)
         if plan.on_cvmfs and not plan.is_empty:
             warnings += check_for_cvmfs(plan, plan.on_cvmfs, wanted.view)
         for warning in warnings:
@@ -56,15 +57,14 @@ def publish(destination: Destination, wanted: Wanted, dry_run: bool = False) -> 
     )
 
 
-def _baseline_warnings(plan: Plan) -> list[str]:
-    """Return a warning for each baseline that `plan` adds to an area which exists already."""
-    if not plan.old.releases:
-        return []
+def _baseline_warnings(destination: Destination, plan: Plan) -> list[str]:
+    """Return a warning for each reference area that `plan` copies from, as it is no baseline."""
+    copied_from = {copy.path.root for copy in plan.new}
     return [
-        f"{plan.prefix} now depends on {baseline}, which was not one of its baselines; "
-        "its new release works only as long as that area stays"
-        for baseline in plan.area.baselines
-        if baseline not in plan.old.published_over
+        f"{area} is not a baseline of {plan.prefix}, so its store paths are copied; "
+        "to link to them instead, publish to a new area"
+        for area in other_references(destination.context.store, destination.directory, plan.old)
+        if area in copied_from
     ]
 
 

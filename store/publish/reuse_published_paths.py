@@ -35,16 +35,23 @@ def baselines_for(store: Store, directory: str, own: Area) -> dict[str, str]:
     """Return the other areas whose packages a publish to `directory`, the area `own`, may use.
 
     It maps the path that users see to the one that we read. A baseline must never link into its
-    test area, so those of `own` are left out. As a test area's record may not name its baseline,
-    an area that was published over no other gets none at all.
+    test area, and a test area's record may not name its baseline. So an area that has releases
+    keeps to the baselines that it has.
     """
-    if own.releases and not own.published_over:
-        return {}
     found: dict[str, str] = {}
-    for area in store.areas:
-        if area != directory and own.prefix not in (seen_at(area), *prefixes_under([area])):
+    for area in other_references(store, directory, own):
+        if not own.releases or seen_at(area) in own.published_over:
             found.setdefault(seen_at(area), area)
     return found
+
+
+def other_references(store: Store, directory: str, own: Area) -> list[str]:
+    """Return the reference areas, less the area `own` at `directory` and its known test areas."""
+    return [
+        area
+        for area in store.areas
+        if area != directory and own.prefix not in (seen_at(area), *prefixes_under([area]))
+    ]
 
 
 def prefixes_under(directories: Iterable[str]) -> set[str]:

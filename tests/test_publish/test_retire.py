@@ -129,15 +129,29 @@ def test_a_baseline_that_has_a_baseline_links_to_none_of_its_test_areas(site, bu
     assert (week / one).is_dir() and (week / two).is_dir()
 
 
-def test_a_test_area_can_use_its_baseline_later_and_says_when_it_gets_another(
-    site, built, base, area, tmp_path
+@pytest.mark.parametrize("named", [["tools"], []], ids=["over its baseline", "over nothing"])
+def test_a_baseline_that_has_a_baseline_outlives_a_test_area_that_does_not_name_it(
+    site, built, tmp_path, named
+):
+    tools, week, area = (tmp_path / name for name in ("tools", "week", "area"))
+    site.publish(tools, built.lib)
+    site.publish(week, built.old, over=[tools])
+    site.publish(area, built.new, over=[tmp_path / name for name in named])
+    site.publish(week, built.new, view="main", over=[area, tools])
+    shutil.rmtree(area)
+    assert output_of(week / "views/main/bin/greet") == "hello new"
+    assert read_area(week).baselines == [str(tools)]
+
+
+def test_a_test_area_can_use_its_baseline_later_and_copies_from_any_other(
+    site, built, base, area, empty_store, tmp_path
 ):
     site.publish(area, added(site, "one"), over=[base])
-    assert "now depends" not in site("publish", built.new, "--to", area, "--reference", base).stderr
+    assert "copied" not in site("publish", built.new, "--to", area, "--reference", base).stderr
     site.publish(later := tmp_path / "later", two := added(site, "two"))
-    said = site("publish", two, "--to", area, "--reference", later).stderr
-    assert f"{area} now depends on {later}" in said
-    assert read_area(area).baselines == [str(later), str(base)]
+    said = empty_store("publish", later / two, "--to", area, "--reference", later).stderr
+    assert f"{later} is not a baseline of {area}, so its store paths are copied" in said
+    assert read_area(area).baselines == [str(base)] and (area / two).is_dir()
 
 
 def added(site, name):
@@ -147,8 +161,9 @@ def added(site, name):
     return os.path.relpath(location, site.root)
 
 
-def test_an_area_beside_the_baseline_is_seen_from_any_store(site, built, base, area):
-    site.publish(area, built.new, over=[base])
+@pytest.mark.parametrize("name", ["area", ".hidden"])
+def test_an_area_beside_the_baseline_is_seen_from_any_store(site, built, base, name):
+    site.publish(area := base.with_name(name), built.new, over=[base])
     shutil.rmtree(site.root / ".store/areas")
     with pytest.raises(Error, match=f"in the area {area} uses"):
         site.retire(base, "main")
