@@ -11,6 +11,7 @@ import msgspec
 from derivations.errors import InputError, suggest
 from store.base.detect_directory_kind import AREA_RECORD
 from store.base.files_with_format_version import encode_record
+from store.base.units import first_few
 from store.base.untrusted_directories import is_real_directory
 from store.errors import StoreError, refusal
 from store.objects.published_area import (
@@ -273,7 +274,7 @@ def _require_unused(plan: _Retirement, user: Area, is_live: bool) -> None:
         )
     for release in user.releases:
         if used := set(release.baselines.get(retired.area, ())) & set(plan.names):
-            what = f"{max(used)} and {len(used) - 1} more" if len(used) > 1 else max(used)
+            what = first_few(sorted(used, reverse=True), most=1)
             raise StoreError(
                 "baseline-in-use",
                 f"{release.label} in the area {user.prefix} uses {what} of {retired.area}",

@@ -26,7 +26,7 @@ from store.fetch.detect_stale_checksums import Marks, add_marks, marks_of
 
 
 def named_downloads(step: Step) -> list[tuple[str, Marks]]:
-    """Map the cache's file name for each download of the build `step` to what it is fetched for."""
+    """Return each download of the build `step`: its name in a cache, and what it is fetched for."""
     sources = [
         (commit_archive(s.commit) if s.git else s.sha256, marks_of(s, step.recipe.version))
         for s in (origin.source for origin in step.sources if origin.host is None)

@@ -69,10 +69,8 @@ def list_cache(
                 if isinstance(stored.record, SignedVerdict) and stored.record.is_about(manifest)
             }
             signers = [stored.signer for stored in inventory.of("paths", path)]
-            pushed, trusted = (
-                inventory.push_time(path) // 10**9,
-                inventory.is_trusted("paths", path),
-            )
+            pushed = inventory.push_time(path) // 10**9
+            trusted = inventory.is_trusted("paths", path)
             rows.append(
                 CachedPath(path, manifest.size, pushed, named[path], signers, trusted, verdicts)
             )
