@@ -41,10 +41,10 @@ def without_foreign_wheels(
     earlier: Sequence[Pin],
     solve: Callable[[Problem], Solution],
 ) -> Solution:
-    """Return `solution` with a source in place of each wheel that does not fit the variants.
+    """Return `solution` with another file in place of each wheel that does not fit the variants.
 
-    A project's pins get their edges too, and `compared_with` is set. Raises StoreError if such a
-    wheel has no source.
+    That is the source of the same version, or else its next best wheel. A project's pins get their
+    edges too, and `compared_with` is set. Raises StoreError if there is no such file.
     """
     locked_before = {pin.sha256.lower() for pin in earlier}
     # The pins by their files, each with the libraries that it loads.
@@ -67,6 +67,9 @@ def without_foreign_wheels(
             elif built := _from_source(problem, solution, wheel, misfit, solve):
                 problem, solution = built
                 notes[wheel.name] = f"built from source, as its wheel {misfit.why}"
+            elif misfit.is_certain and (other := _other_wheel(problem, wheel, solve)):
+                problem, solution = other
+                notes[wheel.name] = f"another wheel, as {said}"
             else:
                 hint = _remedies(context, importer, problem, wheel, misfit)
                 if misfit.is_certain:
@@ -148,10 +151,8 @@ def _from_source(
     # Many such wheels do not name the package, and the build must get it.
     more = () if wheel.name in solution.needed_by.get(package, ()) else (package,)
     choice = replace(choice, no_binary=True, dependencies=(*choice.dependencies, *more))
-    same_version = f"{wheel.name}=={Version(wheel.version).public}"
     problem = replace(
-        problem,
-        request=replace(problem.request, prefer=(*problem.request.prefer, same_version)),
+        _keeping_version(problem, wheel),
         choices=replace(problem.choices, packages=problem.choices.packages | {wheel.name: choice}),
     )
     try:
@@ -164,6 +165,24 @@ def _from_source(
         return None
     is_built = any(pin.name == wheel.name and pin.file != wheel.file for pin in solution.pins)
     return (problem, solution) if is_built else None
+
+
+def _other_wheel(
+    problem: Problem, wheel: Pin, solve: Callable[[Problem], Solution]
+) -> tuple[Problem, Solution] | None:
+    """Solve again with another wheel of the same version, such as one with no compiled code."""
+    problem = replace(_keeping_version(problem, wheel), unfit=problem.unfit | {wheel.file})
+    try:
+        solution = solve(problem)
+    except UnsolvableError:
+        return None
+    # A pin that names its own file keeps it.
+    return None if any(pin.file == wheel.file for pin in solution.pins) else (problem, solution)
+
+
+def _keeping_version(problem: Problem, wheel: Pin) -> Problem:
+    prefer = (*problem.request.prefer, f"{wheel.name}=={Version(wheel.version).public}")
+    return replace(problem, request=replace(problem.request, prefer=prefer))
 
 
 def _remedies(

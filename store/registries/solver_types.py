@@ -32,6 +32,7 @@ class Problem(msgspec.Struct, frozen=True):
     `held` are the packages that the recipe's dependencies already install, and that cannot change.
     `preferred` are earlier locked packages by name, which a solver keeps wherever it can.
     With `refresh` it checks them against the indexes, even if it has seen them there before.
+    `unfit` names files that must not be chosen.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Problem(msgspec.Struct, frozen=True):
     preferred: Mapping[str, Pin] = {}
     refresh: bool = False
     choices: PinChoices = NO_CHOICES
+    unfit: frozenset[str] = frozenset()
 
     def held_here(self) -> dict[str, Holding]:
         """Return by name the packages of this registry that the dependencies already install."""

@@ -201,6 +201,21 @@ def test_a_wheel_that_is_wanted_stays_with_a_warning(flame, web, compiled, caplo
     assert "libflame_cuda.so, which py3-flame 2.6.0 lacks" in caplog.text
 
 
+@pytest.mark.parametrize("pin", ['ops = "*"', 'ops = "==1"'])
+def test_a_foreign_wheel_with_no_source_gives_way_to_a_pure_one(flame, web, compiled, pin):
+    stable = "cp39-abi3-manylinux_2_28_x86_64"
+    add_wheel(web, "ops", "1", compiled("cuda"), ["flame==2.6.0"], stable)
+    said = refusal(flame, pin, CPU)
+    assert "no source" in said and "Python 3.9" not in said
+    add_wheel(web, "ops", "1", {"ops.py": ""}, ["flame"])
+    flame.write(pin, CUDA)
+    flame("lock", "--refresh")
+    assert flame.lock(pin, CUDA)["ops"]["file"] == f"ops-1-{stable}.whl"
+    flame.write(pin, CPU)
+    assert "another wheel, as ops-1-cp39" in flame("lock").stderr
+    assert flame.lock(pin, CPU)["ops"]["file"] == "ops-1-py3-none-any.whl"
+
+
 def test_the_variant_that_a_wheel_wants_is_named(flame, web, compiled):
     add_wheel(web, "ops", "1", compiled("cuda"), ["flame==2.6.0"], NATIVE)
     assert "write py3-flame-cuda in place of py3-flame in `packages`" in refusal(flame, OPS, CPU)

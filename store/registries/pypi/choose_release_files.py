@@ -66,6 +66,7 @@ class PypiReleases:
         """`hashes` has allowed SHA-256s by project. A release's file with one is preferred."""
         self._context, self._hashes, self._choices = context, hashes, problem.choices
         self._platform = platform = problem.platform
+        self._unfit = problem.unfit
         self._places = registry_named("pypi").places_key(context.settings)
         # Projects that are taken to have only this release, so that their pages are not read.
         self.assumed: dict[str, PypiRelease] = {}
@@ -111,11 +112,16 @@ class PypiReleases:
         return bool(listed & {(pin.file, pin.sha256.lower()), (pin.file, "")})
 
     def pythons_with_wheels(self, name: str, bounds: SpecifierSet) -> list[str]:
-        """Return the Pythons for which a release within `bounds` has a wheel for this system."""
+        """Return the Pythons for which a release within `bounds` has a wheel for this system.
+
+        Returns none if one of those wheels suits the platform's own Python.
+        """
         systems, minors = {tag.platform for tag in self._ranks}, set[int]()
         for file in self._files(name):
             with contextlib.suppress(InvalidWheelFilename, InvalidVersion):
                 _, version, _, supported = parse_wheel_filename(file.name)
+                if version in bounds and not supported.isdisjoint(self._ranks):
+                    return []
                 for tag in supported:
                     minor = re.fullmatch(r"cp3(\d+)", tag.interpreter)
                     if minor and tag.platform in systems and version in bounds:
@@ -152,7 +158,7 @@ class PypiReleases:
                     with_wheels.add(parsed[1])
             else:
                 parsed, rank = _parsed_sdist(file.name), len(self._ranks)
-            if rank is None or not parsed or parsed[0] != name:
+            if rank is None or not parsed or parsed[0] != name or file.name in self._unfit:
                 continue
             if admits_python(file.requires_python, self._platform):
                 is_allowed = not file.sha256 or file.sha256 in self._hashes.get(name, [file.sha256])

@@ -43,7 +43,7 @@ def solve_pypi(context: Context, problem: Problem) -> Solution:
     hashes = {project_name(name): set(map(str.lower, digests)) for name, digests in given}
     releases = PypiReleases(context, problem, hashes)
     for pin in _staying(problem, hashes):
-        if pin.name not in held:
+        if pin.name not in held and pin.file not in problem.unfit:
             releases.assume(pin)
     if releases.assumed:
         with contextlib.suppress(UnsolvableError):
@@ -200,12 +200,12 @@ def _explained(index: OfferedVersions, wanted: list[Requirement], said: str) -> 
     lines = [said, *(f"{release}: {why}" for release, why in sorted(index.unusable.items()))]
     for name in sorted(index.releases.without_source):
         lines.append(f"{name} has no source distribution; give its pin no-binary = false")
-    python, hint = index.problem.platform.python, ""
+    hint = ""
     for asked in wanted:
         name, bounds = project_name(asked.name), asked.specifier
         if name in index.held or index.has_own_source(name) or any(bounds.filter(index.of(name))):
             continue
-        if (pythons := index.releases.pythons_with_wheels(name, bounds)) and python not in pythons:
+        if pythons := index.releases.pythons_with_wheels(name, bounds):
             lines.append(f"{name}{bounds} has wheels only for Python {', '.join(pythons)}")
             hint = f'loosen that, or write python = "{pythons[-1]}" in store.toml'
     return UnsolvableError("\n".join(lines), in_the_way, hint)
