@@ -63,6 +63,13 @@ def test_an_expired_index_is_refused(stack, archive, suite):
     assert f"index of {suite} expired on Sat, 01 Jan 2000" in said and "debian-snapshot" in said
 
 
+def test_the_index_of_another_suite_is_refused(stack, archive):
+    archive.publish({"trixie": "Suite: stable\nCodename: trixie\n"})
+    assert stack.lock("tool") == {"tool": "1"}
+    archive.publish({"trixie": "Suite: oldstable\nCodename: bookworm\n"})
+    assert "oldstable or bookworm for that of trixie" in stack.refusal("new")
+
+
 def test_a_later_suite_must_be_current_only_if_it_is_used(stack, archive):
     archive.publish({"sid": EXPIRED})
     assert stack.lock("tool") == {"tool": "1"}

@@ -86,7 +86,13 @@ def _read_release(context: Context, mirrors: Sequence[Address], name: str) -> st
             "mirror and Debian's security archive, whose address ends in /debian-security"
         )
         raise StoreError(error.reason, f"{name}: {error.message}", hint) from None
-    return _verified(context, signed)
+    release = _verified(context, signed)
+    # One key signs all suites, so an old suite's list is validly signed too.
+    stated = re.findall(r"(?m)^(?:Codename|Suite): (\S+)", release)
+    if stated and name not in stated:
+        problem = f"the mirror gave Debian's index of {' or '.join(stated)} for that of {name}"
+        raise StoreError("bad-signature", problem, "use another mirror")
+    return release
 
 
 def _read_listing(
