@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from derivations.derivation import Derivation
 from derivations.errors import InputError
 from derivations.file_tree import content_digest
-from derivations.recipes.platforms import DEFAULT_PLATFORM
 from derivations.recipes.recipe import Name, Version
 from derivations.sources.git_ignore import FileFilter
 from derivations.sources.hash_local_files import read_directory
@@ -40,7 +39,7 @@ def add_tree(
         raise InputError(
             "reserved-name", f"{folder}/{GENERATED} is kept for generated files", "move it away"
         )
-    facts = context.catalogue.platform(platform or DEFAULT_PLATFORM)
+    facts = context.catalogue.platform(platform)
     file_filter = FileFilter.of(folder)
     if file_filter.rules and not file_filter.rules.has_tracked_files:
         # Such as an installed tree that only happens to lie in a checkout that ignores *.so.

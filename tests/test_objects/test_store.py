@@ -151,3 +151,10 @@ def test_a_root_in_a_reference_area_is_shown_where_it_lies(empty_store, tmp_path
     path = add(area, write_files(tmp_path / "tree", {"a": "a"}))
     (root,) = empty_store.json("root", "add", "data", "--reference", area.root)
     assert root["paths"] == [str(path)]
+
+
+def test_an_added_directory_gets_the_projects_platform(empty_store, tmp_path):
+    files = {"store.toml": 'platform = "deb13_amd64_gcc14"', "data/table": "1"}
+    project = write_files(tmp_path / "project", files)
+    added = empty_store("add", "data", "--name", "data", "--version", "1", cwd=project)
+    assert "/deb13_amd64_gcc14/" in added.stdout
