@@ -32,6 +32,8 @@ _ONLY_IN_BUILDS = re.compile(
 )
 # Assertions and debugging data name these, and nothing opens them.
 _SOURCE = re.compile(rb".*\.(?:c|cc|cpp|cxx|c\+\+|cuh?|hip|h|hh|hpp|inc|[fF](?:9\d)?|rs|go|S)")
+# The bytes of a vector register, by which optimised code copies a text.
+_PIECE = 16
 # x86's `movabs`, which loads the next eight bytes into a register.
 _MOVABS = re.compile(rb"[HI][\xb8-\xbf]")
 _IN_BUILD = "a path such as /build or /store/bin, which is there only at build time, stays in {}"
@@ -153,9 +155,24 @@ def _names_the_build(data: Content, skipped: Sequence[Section] = ()) -> bool:
             for at in _offsets(data, start, begin, end):
                 found = _ONLY_IN_BUILDS.match(data, at)
                 inside_a_path = at > begin and re.match(rb"[\w.}]", data[at - 1 : at])
-                if found and not inside_a_path and not _SOURCE.fullmatch(found[0]):
+                if found and not inside_a_path and not _names_a_source(data, found):
                     return True
     return False
+
+
+def _names_a_source(data: Content, path: re.Match[bytes]) -> bool:
+    """Whether `path` in `data` names a source file, or is the start of such a name.
+
+    An optimiser may store a text in aligned pieces, with the last one elsewhere, so that it runs on
+    into other text. It counts if whole pieces, into the file's name, are those of a source's name.
+    """
+    if _SOURCE.fullmatch(path[0]):
+        return True
+    size = (path[0].rindex(b"/") // _PIECE + 1) * _PIECE
+    if path.start() % _PIECE or not 2 * _PIECE <= size <= len(path[0]):
+        return False
+    others = (_ONLY_IN_BUILDS.match(data, at) for at in _offsets(data, path[0][:size]))
+    return any(other and _SOURCE.fullmatch(other[0]) for other in others)
 
 
 def _lacks_dwo_files(name: str, data: mmap.mmap, parts: Sequence[Section], tree: Tree) -> bool:

@@ -134,3 +134,19 @@ def test_a_program_behind_a_launcher_keeps_its_debugging_data(store, tmp_path):
     script += "gcc -c -flto main.c -o $out/main.o"
     store.recipe("launched", script, files=files, tools=["gcc"], toml=toml)
     assert "main.o holds the prefix of launched" in store("realise", "launched", code=1).stderr
+
+
+def test_a_source_name_that_is_stored_in_pieces_is_not_named(store):
+    texts = {
+        "pieces": "/build/src/library/a-long-named-other text",
+        "data": "/build/src/library/a.txt",
+    }
+    script = "".join(
+        f"""echo '_Alignas(16) const char a[] = "{text}";
+        const char *file = "/build/src/library/a-long-named-file.c";' >{name}.c
+        gcc -c {name}.c -o $out/lib/{name}.o
+        """
+        for name, text in texts.items()
+    )
+    (line,) = (line for line in build(store, "pieces", script).splitlines() if "build time" in line)
+    assert "lib/data.o" in line and "lib/pieces.o" not in line
