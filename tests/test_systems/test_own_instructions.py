@@ -218,3 +218,11 @@ def test_a_conda_import_that_does_not_require_the_runtime_can_be_built_on(store)
     store.recipe("on-yaml", script, files={"hi.c": MAIN}, requires=["own-yaml"], tools=["gcc"])
     store("lock", "own-yaml")
     assert output_of(store.realise("on-yaml") / "bin/hi") == "hi"
+
+
+def test_the_compiler_shows_its_link_command_as_old_libtool_reads_it(store):
+    """libtool 2.4.6 keeps a lone -L, which then swallows the object that ends a C++ library."""
+    script = "echo 'int a;' >a.cpp; g++ -c a.cpp; g++ -shared -v a.o 2>$out/said"
+    store.recipe("shown-link", f"{script}; sed -i 's,/store/,,g' $out/said", tools=["gcc"])
+    words = (store.realise("shown-link") / "said").read_text().split()
+    assert "-lstdc++" in words and "-L" not in words
