@@ -142,7 +142,7 @@ def test_openssl_under_torch_and_an_extension(own, tmp_path):
 
 
 def test_the_example_projects_zlib(own, tmp_path):
-    ignored = shutil.ignore_patterns("store.lock")
+    ignored = shutil.ignore_patterns(".store-env", "store.lock")
     folder = shutil.copytree(REPOSITORY / "examples/stack", tmp_path / "stack", ignore=ignored)
     text = (folder / "recipes/zlib.toml").read_text()
     (source,) = tomllib.loads(text)["source"]

@@ -17,7 +17,7 @@ from tests.support.exports import Host
 
 @pytest.fixture
 def project(tmp_path):
-    ignored = shutil.ignore_patterns("store.lock")
+    ignored = shutil.ignore_patterns(".store-env", "store.lock")
     return shutil.copytree(REPOSITORY / "examples/stack", tmp_path / "stack", ignore=ignored)
 
 
