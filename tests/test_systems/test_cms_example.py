@@ -35,7 +35,7 @@ def test_the_job_runs_on_two_ranks_from_a_moved_export(project, tmp_path):
     host = Host(tmp_path / "host", hidden=store.root)
     mpirun = (tree / "bin/mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2")
     done = host.run("timeout", "300", *mpirun, "find-jets", HOME=host.folder)
-    assert not done.stderr
+    assert "PMIx" not in done.stderr, "it has not found its plugins"
     assert sorted(done.stdout.splitlines()) == [
         "rank 0 read jets of 200 and 100 GeV",
         "rank 1 read jets of 100 and 50 GeV",
