@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import time
 import tomllib
 from pathlib import Path
@@ -16,7 +15,8 @@ from store.base import disk
 from store.base.units import size_text
 from store.cache.format.signing_keys import generate_key
 from store.settings import load_settings
-from tests.support.driver import REPOSITORY, Driver, output_of, write_files
+from tests.support.driver import Driver, output_of, write_files
+from tests.support.examples import copy_example
 from tests.test_imports.registries import importing
 from tests.test_replace.conftest import Project
 from tests.test_scan.advisories import advisory, database
@@ -142,8 +142,7 @@ def test_openssl_under_torch_and_an_extension(own, tmp_path):
 
 
 def test_the_example_projects_zlib(own, tmp_path):
-    ignored = shutil.ignore_patterns(".store-env", "store.lock")
-    folder = shutil.copytree(REPOSITORY / "examples/stack", tmp_path / "stack", ignore=ignored)
+    folder = copy_example("stack", tmp_path)
     text = (folder / "recipes/zlib.toml").read_text()
     (source,) = tomllib.loads(text)["source"]
     versions = ZLIB.format(file=source["debian"], old=source["sha256"], new=NEW_ZLIB)

@@ -1,21 +1,17 @@
 """The project in examples/cms."""
 
-import shutil
-
 import pytest
 
 from derivations.derivation import closure
 from derivations.plan.plan_builds import plan
 from store.context import catalogue_of
-from store.settings import Settings, load_settings
-from tests.support.driver import REPOSITORY, Driver
-from tests.support.exports import Host
+from store.settings import Settings
+from tests.support.examples import copy_example, moved_export_of
 
 
 @pytest.fixture
 def project(tmp_path):
-    ignored = shutil.ignore_patterns(".store-env", "store.lock")
-    return shutil.copytree(REPOSITORY / "examples/cms", tmp_path / "cms", ignore=ignored)
+    return copy_example("cms", tmp_path)
 
 
 def test_its_packages_are_built_on_each_other_and_mostly_with_no_script(project):
@@ -28,11 +24,7 @@ def test_its_packages_are_built_on_each_other_and_mostly_with_no_script(project)
 
 @pytest.mark.hours
 def test_the_job_runs_on_two_ranks_from_a_moved_export(project, tmp_path):
-    settings = load_settings()
-    store = Driver(settings.root, settings.cache, tmp_path)
-    store("export", "--to", tmp_path / "first", "--link", cwd=project)
-    tree = (tmp_path / "first").rename(tmp_path / "moved here")
-    host = Host(tmp_path / "host", hidden=store.root)
+    tree, host = moved_export_of(project, tmp_path)
     mpirun = (tree / "bin/mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2")
     done = host.run("timeout", "300", *mpirun, "find-jets", HOME=host.folder)
     assert "PMIx" not in done.stderr, "it has not found its plugins"

@@ -1,6 +1,5 @@
 """The project in examples/stack."""
 
-import shutil
 import tomllib
 
 import pytest
@@ -10,15 +9,14 @@ from derivations.plan.plan_builds import plan
 from store.base.disk import remove_tree
 from store.context import catalogue_of
 from store.objects.store_path import closure_of
-from store.settings import Settings, load_settings
-from tests.support.driver import REPOSITORY, Driver, opened
-from tests.support.exports import Host
+from store.settings import Settings
+from tests.support.driver import Driver, opened
+from tests.support.examples import copy_example, moved_export_of
 
 
 @pytest.fixture
 def project(tmp_path):
-    ignored = shutil.ignore_patterns(".store-env", "store.lock")
-    return shutil.copytree(REPOSITORY / "examples/stack", tmp_path / "stack", ignore=ignored)
+    return copy_example("stack", tmp_path)
 
 
 def test_the_stack_has_one_torch_and_only_its_own_zlib(project):
@@ -42,11 +40,7 @@ def test_its_packages_from_pypi_build_and_run(store, project):
 
 @pytest.mark.large
 def test_the_job_runs_from_a_moved_export(project, tmp_path):
-    settings = load_settings()
-    store = Driver(settings.root, settings.cache, tmp_path)
-    store("export", "--to", tmp_path / "first", "--link", cwd=project)
-    tree = (tmp_path / "first").rename(tmp_path / "moved here")
-    host = Host(tmp_path / "host", hidden=store.root)
+    tree, host = moved_export_of(project, tmp_path)
     host.run(tree / "bin/z-peak")
     result = tomllib.loads((host.folder / "result.toml").read_text())
     assert result["mass"] == pytest.approx(91.19, abs=0.03)
