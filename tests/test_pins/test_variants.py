@@ -230,10 +230,14 @@ def test_a_wheel_is_held_against_a_pin_of_the_package_too(flame, web, compiled, 
     assert "does not say that it was built for flame 2.6.0" in caplog.text
 
 
+def import_ops(flame, required):
+    table = 'import = { registry = "pypi", packages = ["ops"] }'
+    return flame.store.recipe("uses-ops", toml=table, requires=[required])
+
+
 def test_an_import_takes_no_foreign_wheel(flame, web, compiled):
     add_wheel(web, "ops", "1", compiled("cuda"), ["flame==2.6.0"], NATIVE)
-    table = 'import = { registry = "pypi", packages = ["ops"] }'
-    recipe = flame.store.recipe("uses-ops", toml=table, requires=["py3-flame"])
+    recipe = import_ops(flame, "py3-flame")
     assert "in place of py3-flame in `requires`" in flame.store("lock", "uses-ops", code=1).stderr
     add_source(web, "ops", "1")
     flame.store("lock", "uses-ops", "--refresh")
@@ -276,18 +280,16 @@ def test_a_wheel_is_compared_again_when_a_recipe_replaces_the_pin_it_loads(flame
 
 def test_an_imports_wheel_is_compared_again_when_the_variant_changes(flame, web, compiled):
     add_wheel(web, "ops", "1", compiled("cuda"), ["flame==2.6.0"], NATIVE)
-    table = 'import = { registry = "pypi", packages = ["ops"] }'
-    flame.store.recipe("uses-ops", toml=table, requires=["py3-flame-cuda"])
+    import_ops(flame, "py3-flame-cuda")
     flame.lock('picture = "*"', names=("pins", "uses-ops"))
     assert "uses-ops" in flame.steps("uses-ops")
-    flame.store.recipe("uses-ops", toml=table, requires=["py3-flame"])
+    import_ops(flame, "py3-flame")
     with pytest.raises(InputError, match=r"compared with py3-flame-cuda 2.6.0, and not with"):
         flame.steps("uses-ops")
 
 
 def test_an_imports_wheel_is_compared_with_a_stand_in(flame, web, compiled):
     add_wheel(web, "ops", "1", compiled("cuda"), ["flame==2.6.0"], NATIVE)
-    table = 'import = { registry = "pypi", packages = ["ops"] }'
-    flame.store.recipe("uses-ops", toml=table, requires=["python3"])
+    import_ops(flame, "python3")
     flame.write('picture = "*"', 'stand-ins = ["py3-flame"]')
     assert "which py3-flame 2.6.0 lacks" in flame("lock", "uses-ops", code=1).stderr
