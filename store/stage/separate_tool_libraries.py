@@ -1,7 +1,11 @@
-"""Keep a build's tools and the libraries that it requires out of each other's way."""
+"""Keep a build's tools and the libraries that it requires out of each other's way.
+
+Imported tools are also kept apart from tools that were built on the project's own libraries.
+"""
 
 import os
 import posixpath
+from functools import partial
 
 from derivations.file_tree import Entry
 from derivations.recipes.platforms import Platform
@@ -12,12 +16,31 @@ from store.stage.build_inputs import Inputs
 from store.views.merge_and_collision_rules import Member, ViewOf, leads_to_dependency, merge
 
 StagedView = ViewOf[StagedPackage]
+_Copy = Member[StagedPackage]
 # Where the tools see only each other. It is mounted if `shadowed_libraries` finds any.
 TOOLS_PREFIX = "/store/tools"
 
 
 def shadowed_libraries(inputs: Inputs) -> dict[str, StagedPackage]:
-    """Return the build tools' libraries that clash by name with a run-time dependency's."""
+    """Return the build tools' libraries that give way to another of the same name in /usr."""
+    return _shadowed_by_required(inputs) | _shadowed_by_built_tools(inputs)
+
+
+def _shadowed_by_built_tools(inputs: Inputs) -> dict[str, StagedPackage]:
+    tools, platform = _own_tools(inputs), inputs.platform
+    built = dict(pair for p in tools if not p.traits.imported for pair in _libraries(p, platform))
+    if not built:
+        return {}
+    return {
+        name: package
+        for package in tools
+        if package.traits.imported
+        for name, entry in _libraries(package, platform)
+        if built.get(name, entry).value != entry.value
+    }
+
+
+def _shadowed_by_required(inputs: Inputs) -> dict[str, StagedPackage]:
     required = {
         posixpath.basename(name): entry.value
         for package in inputs.run
@@ -37,16 +60,15 @@ def shadowed_libraries(inputs: Inputs) -> dict[str, StagedPackage]:
 
 def tools_view(inputs: Inputs) -> StagedView:
     """Return the merged prefix of the build tools alone, which is mounted at `TOOLS_PREFIX`."""
-    required = set(inputs.run)
     # One tool may rest on a required library of which another tool has its own copy.
-    own = [package for package in inputs.tools if package not in required]
-    return _without_private_files(merge([own, *inputs.layers[1:]]), inputs)
+    layers = [_own_tools(inputs), *inputs.layers[1:]]
+    return _without_private_files(merge(layers, settle=partial(_imported_copy, inputs)), inputs)
 
 
 def moved_tools(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> set[StagedPackage]:
     """Return the build tools that must run from a prefix of their own, `TOOLS_PREFIX`.
 
-    They need one of `shadowed`, the libraries that a run-time dependency replaces in /usr.
+    They need one of `shadowed`, the libraries that another package replaces in /usr.
     """
     needing = set(inputs.with_dependants(shadowed.values()))
     return {
@@ -62,7 +84,7 @@ def build_view(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> StagedView
 
     A tool that needs one of the `shadowed` libraries has only links to `TOOLS_PREFIX` there.
     """
-    view = _without_private_files(merge(inputs.layers), inputs)
+    view = _without_private_files(merge(inputs.layers, settle=partial(_built_copy, inputs)), inputs)
     if not shadowed:
         return view
     moved = moved_tools(inputs, shadowed)
@@ -72,6 +94,32 @@ def build_view(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> StagedView
         elif owner in moved and entry.kind == "exec" and ".so" not in posixpath.basename(name):
             view[name] = Member(Entry("link", f"{TOOLS_PREFIX}/{name}"), owner, source)
     return view
+
+
+def _imported_copy(inputs: Inputs, name: str, a: _Copy, b: _Copy) -> _Copy | None:
+    """Return the imported one of two tools' files, if the other was built from source."""
+    if a.owner.traits.imported == b.owner.traits.imported:
+        return None
+    if not {a.owner, b.owner}.issubset(_own_tools(inputs)):
+        return None
+    return a if a.owner.traits.imported else b
+
+
+def _built_copy(inputs: Inputs, name: str, a: _Copy, b: _Copy) -> _Copy | None:
+    """Return which of two tools' files /usr gets, if one was imported and the other was built."""
+    if not (imported := _imported_copy(inputs, name, a, b)):
+        return None
+    built = b if imported is a else a
+    if name.startswith("bin/") and imported.owner.name in inputs.named_tools:
+        # A script that calls a program means that of the tool which its recipe names.
+        return None if built.owner.name in inputs.named_tools else imported
+    return built
+
+
+def _own_tools(inputs: Inputs) -> list[StagedPackage]:
+    """Return the closure of `build-requires`, less what the package also needs at run time."""
+    required = set(inputs.run)
+    return [package for package in inputs.tools if package not in required]
 
 
 def _tools_only(inputs: Inputs) -> list[StagedPackage]:

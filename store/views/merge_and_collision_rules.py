@@ -1,7 +1,7 @@
 """Which package gives each entry of a merged prefix: the one rule for collisions."""
 
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from derivations.file_tree import DIRECTORY_ENTRY, Entry, Tree
@@ -44,20 +44,25 @@ class Member(NamedTuple, Generic[P]):
 
 ViewOf = dict[str, Member[P]]
 View = ViewOf[StorePath]
+# Given a name and the two files that collide there, it returns the one that stays, or None.
+Settle = Callable[[str, Member[P], Member[P]], Member[P] | None]
 
 
-def merge(layers: Iterable[Sequence[P]], listings: Mapping[P, Tree] = {}) -> ViewOf[P]:
+def merge(
+    layers: Iterable[Sequence[P]], listings: Mapping[P, Tree] = {}, settle: Settle[P] | None = None
+) -> ViewOf[P]:
     """Merge the packages in `layers` into the listing of one prefix. An earlier layer wins.
 
     Within a layer, two packages may hold the same name only with the same content. Files at the
     very top are on no search path, and stray files are of no use, so where those differ they are
-    left out instead. `listings` take the place of their packages' own.
+    left out instead. `listings` take the place of their packages' own. `settle` is asked
+    about two files only if they would otherwise be an error.
     """
     view: ViewOf[P] = {}
     seen: set[P] = set()
     for layer in layers:
         packages = {path.name: path for path in layer}
-        own = _merge_layer([path for path in layer if path not in seen], packages, listings)
+        own = _merge_layer([p for p in layer if p not in seen], packages, listings, settle)
         seen.update(layer)
         if not view:
             view = own
@@ -106,7 +111,10 @@ def route(directory: str, target: str, package: str = "") -> str:
 
 
 def _merge_layer(
-    paths: Sequence[P], closure: Mapping[str, P], listings: Mapping[P, Tree]
+    paths: Sequence[P],
+    closure: Mapping[str, P],
+    listings: Mapping[P, Tree],
+    settle: Settle[P] | None,
 ) -> ViewOf[P]:
     view: ViewOf[P] = {}
     private: set[str] = set()
@@ -122,13 +130,15 @@ def _merge_layer(
             other = view.setdefault(name, member)
             if other is member or _same(other.entry, member.entry):
                 continue
+            are_files = "dir" not in (other.entry.kind, member.entry.kind)
             if script := _one_script(other, member):
                 view[name] = script
-            else:
-                is_needed = "/" in name and not may_clash(name)
-                if is_needed or "dir" in (other.entry.kind, member.entry.kind):
-                    raise _collision(name, other.owner, path, list(closure.values()))
+            elif are_files and ("/" not in name or may_clash(name)):
                 private.add(name)
+            elif are_files and settle and (chosen := settle(name, other, member)):
+                view[name] = chosen
+            else:
+                raise _collision(name, other.owner, path, list(closure.values()))
     for name in private:
         del view[name]
     return view

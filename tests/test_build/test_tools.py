@@ -120,3 +120,31 @@ def test_a_static_pie_runs(store):
     script = "echo 'int main() {}' | gcc -static-pie -xc - -o $out/alone"
     store.recipe("static-pie", script, tools=["gcc"])
     assert output_of(store.realise("static-pie") / "alone") == ""
+
+
+def test_an_imported_tool_and_a_built_one_each_keep_their_copy_of_a_library(store):
+    store.recipe("own-expat", LIBRARY.format(name="expat", value=7), tools=["gcc"])
+    # Such a library looks first in its own directory, which in a build is /usr/lib.
+    script = """
+        mkdir $out/lib $out/bin
+        echo 'int ours(); int f() { return ours(); }' |
+            gcc -shared -fPIC -xc - -lexpat -o $out/lib/libbetween.so.1 -Wl,-soname,libbetween.so.1
+        echo 'int f(); int main() { return f(); }' |
+            gcc -xc - -L$out/lib -l:libbetween.so.1 -Wl,-rpath,$out/lib -o $out/bin/tool
+    """
+    store.recipe("tool", script, requires=["own-expat"], tools=["gcc"])
+    script = """
+        tool || echo $? >$out/said
+        python3 -c 'import pyexpat; print(pyexpat.EXPAT_VERSION)' >>$out/said
+    """
+    store.recipe("both", script, tools=["tool", "python3"])
+    assert (store.realise("both") / "said").read_text().startswith("7\nexpat_2.")
+
+
+def test_of_two_tools_programs_the_build_gets_that_of_the_tool_which_it_names(store):
+    store.recipe("own-make", "mkdir $out/bin; echo 'echo ours' | install /dev/stdin $out/bin/make")
+    store.recipe("above", "true", requires=["own-make"])
+    store.recipe("calls", "make --version >$out/said", tools=["above", "make"])
+    assert (store.realise("calls") / "said").read_text().startswith("GNU Make")
+    store.recipe("calls", "make --version >$out/said", tools=["own-make", "make"])
+    assert "both hold bin/make" in store("realise", "calls", code=1).stderr
