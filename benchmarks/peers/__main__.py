@@ -17,7 +17,7 @@ from benchmarks.peers import (
     stacks,
     trees,
 )
-from benchmarks.peers.bench import Bench
+from benchmarks.peers.bench import Bench, print_rows
 from benchmarks.peers.tools import describe_tools
 
 JOBS = (
@@ -46,12 +46,7 @@ def main() -> None:
     bench = Bench(os.path.abspath(args.folder), max(1, args.runs))
     print(describe_tools(bench), end="\n\n")
     print("| Job | `store` | Beside it | Ratio | Goal | Met |\n|---|---|---|---|---|---|")
-    try:
-        for name in args.only or JOBS:
-            for row in JOBS[name](bench):
-                print(row, flush=True)
-    finally:
-        bench.clear()
+    print_rows(bench, (JOBS[name](bench) for name in args.only or JOBS))
 
 
 main()

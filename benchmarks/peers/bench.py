@@ -3,11 +3,14 @@
 import mmap
 import os
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -15,7 +18,10 @@ import msgspec
 from store.base.disk import remove_tree
 
 # ext4 passes over inodes that were freed in the last five seconds, which slows whoever is next.
-_SETTLE_SECONDS = 6
+_REST_AFTER_DELETING = 6
+_REST_AFTER_WRITING = 1
+# Outputs are set aside, and deleted together at this size, which the page cache still holds.
+_MOST_SET_ASIDE = 6 << 30
 _TOUCHED = 3 << 30
 # A child starts with its parent's peak, and ours is `_TOUCHED`. So a small process stands between.
 _MEASURE = """
@@ -72,9 +78,15 @@ class Bench:
 
     def clear(self) -> None:
         """Remove all but the downloads and the peers."""
-        for name in ("out", "ready"):
-            remove_tree(str(self.folder / name))
-            (self.folder / name).mkdir()
+        for name in ("out", "aside", "ready"):
+            self._empty(name)
+        self._used = shutil.disk_usage(self.folder).used
+
+    def _empty(self, name: str) -> None:
+        (directory := self.folder / name).mkdir(exist_ok=True)
+        # Deleting mostly waits for the disk.
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(remove_tree, map(str, directory.iterdir())))
 
     def start(self, command: str) -> "subprocess.Popen[str]":
         return subprocess.Popen(
@@ -101,13 +113,18 @@ class Bench:
 
     def settle(self) -> None:
         """Empty `out`, and let the disk finish."""
-        if written := list((self.folder / "out").iterdir()):
-            for path in written:
-                remove_tree(str(path))
+        if not any((out := self.folder / "out").iterdir()):
+            os.sync()
+            return
+        out.rename(tempfile.mkdtemp(dir=self.folder / "aside"))
+        out.mkdir()
+        rest = _REST_AFTER_WRITING
+        if shutil.disk_usage(self.folder).used - self._used > _MOST_SET_ASIDE:
+            self._empty("aside")
+            self._used, rest = shutil.disk_usage(self.folder).used, _REST_AFTER_DELETING
         os.sync()
-        if written:
-            time.sleep(_SETTLE_SECONDS)
-            touch_memory(_TOUCHED)
+        time.sleep(rest)
+        touch_memory(_TOUCHED)
 
     def warm(self, *folders: str) -> None:
         """Read them into the page cache, which some hosts clear of what lies unused a minute."""
@@ -143,6 +160,16 @@ class Bench:
                 before()
                 times[name].append(self.seconds(command))
         return {name: statistics.median(found) for name, found in times.items()}
+
+
+def print_rows(bench: Bench, jobs: Iterable[Iterator[Row]]) -> None:
+    """Print each row as soon as it is known, and clear up."""
+    try:
+        for rows in jobs:
+            for row in rows:
+                print(row, flush=True)
+    finally:
+        bench.clear()
 
 
 def touch_memory(size: int) -> None:

@@ -42,12 +42,12 @@ def nothing(bench: Bench) -> Iterator[Row]:
 
 
 def small(bench: Bench) -> Iterator[Row]:
-    _write_program(bench, "gcc")
+    write_program(bench, "gcc")
     build = store("ready/built", "--recipes ready/program realise program")
     bench.run(build)
     bench.once("gcc", store("ready/built", "export gcc --link --to ready/gcc"))
     commands = {"store": build, "gcc alone": "ready/gcc/bin/gcc ready/program/main.c -o ready/main"}
-    times = bench.race(commands, 3 * bench.runs, lambda: _write_program(bench, "gcc"))
+    times = bench.race(commands, 3 * bench.runs, lambda: write_program(bench, "gcc"))
     more = times["store"] - times["gcc alone"]
     cells = time_of(times["store"]), times_of(times), f"{time_of(more)} on top"
     yield Row("A one-file gcc build", *cells, "under 0.5 s", more < 0.5)
@@ -72,10 +72,10 @@ def staging(bench: Bench) -> Iterator[Row]:
         "out/store", "--platform deb13_amd64_gcc14 --recipes ready/program realise program"
     )
     bench.settle()
-    _write_program(bench, "hipcc", "gcc")
+    write_program(bench, "hipcc", "gcc")
     bench.run(build)
     seen, before = bench.run("du -sb out/store").split()[0], _views(bench)
-    _write_program(bench, "hipcc", "gcc")
+    write_program(bench, "hipcc", "gcc")
     took, new = bench.seconds(build), len(_views(bench) - before)
     ours = f"{time_of(took)}, {new} files staged"
     others = f"the first staged {len(before):,}, of a {int(seen) / 1e9:.1f} GB store"
@@ -86,7 +86,7 @@ def _views(bench: Bench) -> set[str]:
     return set(bench.run("find out/store/.store/views -type f -printf '%i %p\\n'").splitlines())
 
 
-def _write_program(bench: Bench, *tools: str) -> None:
+def write_program(bench: Bench, *tools: str) -> None:
     """Each call gives another program, so that no cache has it."""
     (folder := bench.folder / "ready/program").mkdir(exist_ok=True)
     (folder / "program.toml").write_text(_PROGRAM.format(compiler='", "'.join(tools)))

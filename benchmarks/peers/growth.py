@@ -13,7 +13,7 @@ from benchmarks.peers.bench import Bench, Row, store, time_of, touch_memory
 # Ten times the work may take this many times as long, and still count as linear.
 _LINEAR = 13
 _FILES_A_FOLDER = 1000
-_MEMORY_A_FILE = 7000
+MEMORY_A_FILE = 7000
 _LARGE_FILE = 5_000_000_000
 _MOST_MEMORY = 300_000_000
 
@@ -21,7 +21,7 @@ _MOST_MEMORY = 300_000_000
 def planning(bench: Bench) -> Iterator[Row]:
     commands = {}
     for count in (1_000, 10_000):
-        _write_recipes(bench.folder / f"ready/recipes-{count}", count)
+        write_recipes(bench.folder / f"ready/recipes-{count}", count)
         commands[count] = store("out/store", f"--recipes ready/recipes-{count} path p{count - 1}")
     times = bench.race({str(count): command for count, command in commands.items()})
     yield _linear("Plan 10,000 recipes", "1,000", times["10000"], times["1000"])
@@ -37,9 +37,9 @@ def files(bench: Bench) -> Iterator[Row]:
     times: dict[str, list[float]] = {job: [] for job in jobs}
     for count, runs in ((20_000, bench.runs), (200_000, 1)):
         with tempfile.TemporaryDirectory(dir=bench.folder / "ready") as folder:
-            _write_files(Path(folder, "files"), count)
+            write_files(Path(folder, "files"), count)
             commands = {job: store(f"{folder}/s", w.format(folder)) for job, w in jobs.items()}
-            touch = partial(touch_memory, count * _MEMORY_A_FILE)
+            touch = partial(touch_memory, count * MEMORY_A_FILE)
             for job, took in bench.race(commands, runs, touch).items():
                 times[job].append(took)
             assert not bench.run(f"find {folder}/s/.store/objects -type f")
@@ -49,11 +49,7 @@ def files(bench: Bench) -> Iterator[Row]:
 
 def memory(bench: Bench) -> Iterator[Row]:
     bench.settle()
-    (bench.folder / "out/large").mkdir()
-    with open(bench.folder / "out/large/file", "wb") as file:
-        # Half of it compresses, and half does not.
-        while file.tell() < _LARGE_FILE:
-            file.write(random.randbytes(500_000) + bytes(500_000))
+    write_large_file(bench.folder / "out/large")
     bench.run(store("out/first", "keygen out/key"))
     steps = {
         "add": store("out/first", "add out/large --name large --version 1"),
@@ -61,7 +57,7 @@ def memory(bench: Bench) -> Iterator[Row]:
         "pull": store("out/second", "pull large --from out/cache --trust out/key.pub"),
         "export": store("out/second", "export large --to out/export"),
     }
-    peaks = {name: _private_peak(bench, command) for name, command in steps.items()}
+    peaks = {name: private_peak(bench, command) for name, command in steps.items()}
     bench.run("cmp out/large/file out/export/*/*/large/*/file")
     ours = ", ".join(f"{name} {peak / 1e6:.0f} MB" for name, peak in peaks.items())
     met = max(peaks.values()) < _MOST_MEMORY
@@ -74,7 +70,7 @@ def _linear(job: str, tenth: str, large: float, small: float) -> Row:
     return Row(job, *cells, f"about 10, at most {_LINEAR}", ratio <= _LINEAR)
 
 
-def _write_recipes(folder: Path, count: int) -> None:
+def write_recipes(folder: Path, count: int) -> None:
     """One chain through all of them, and three more edges each. Every tenth is a CUDA variant."""
     folder.mkdir(exist_ok=True)
     chance = random.Random(0)
@@ -87,7 +83,7 @@ def _write_recipes(folder: Path, count: int) -> None:
         (folder / f"p{number}.toml").write_text(text)
 
 
-def _write_files(folder: Path, count: int) -> None:
+def write_files(folder: Path, count: int) -> None:
     for first in range(0, count, _FILES_A_FOLDER):
         (folder / str(first)).mkdir(parents=True)
         for number in range(first, first + _FILES_A_FOLDER):
@@ -95,7 +91,15 @@ def _write_files(folder: Path, count: int) -> None:
                 file.write(b"%d\n" % number)
 
 
-def _private_peak(bench: Bench, command: str) -> int:
+def write_large_file(folder: Path) -> None:
+    """Half of it compresses, and half does not."""
+    folder.mkdir()
+    with open(folder / "file", "wb") as file:
+        while file.tell() < _LARGE_FILE:
+            file.write(random.randbytes(500_000) + bytes(500_000))
+
+
+def private_peak(bench: Bench, command: str) -> int:
     """The most anonymous memory that was resident, looked at every 5 ms."""
     process, peak = bench.start(f"exec env {command}"), 0
     while process.poll() is None:

@@ -34,10 +34,10 @@ def chain(bench: Bench) -> Iterator[Row]:
         for count, costs in found.items():
             remove_tree(str(bench.folder / (root := f"ready/stack-{count}")))
             bench.run(store(root, "realise shell"))
-            before = _disk(bench, root)
+            before = disk_used(bench, root)
             bench.settle()
             seconds, peak = bench.measure(_build(bench, count))
-            costs.append((seconds, _disk(bench, root) - before, peak))
+            costs.append((seconds, disk_used(bench, root) - before, peak))
     small, large = ({"Build": sorted(costs)[len(costs) // 2]} for costs in found.values())
     yield from _growth(small, large, most=15)
 
@@ -72,7 +72,7 @@ def _growth(small: _Costs, large: _Costs, most: int) -> Iterator[Row]:
 def _build(bench: Bench, count: int) -> str:
     """Write the recipes of a stack, and return the command that builds it."""
     root = f"ready/stack-{count}"
-    _write_stack(bench.folder / f"{root}-recipes", count)
+    write_stack(bench.folder / f"{root}-recipes", count)
     return store(root, f"--recipes {root}-recipes realise p{count - 1}")
 
 
@@ -98,7 +98,7 @@ def _costs(bench: Bench, count: int) -> _Costs:
             bench.run(first)
             found.append(bench.measure(command))
         seconds, peak = sorted(found)[len(found) // 2]
-        costs[job] = seconds, 0 if job in ("Verify", "Collect") else _disk(bench, "out"), peak
+        costs[job] = seconds, 0 if job in ("Verify", "Collect") else disk_used(bench, "out"), peak
     return costs
 
 
@@ -126,7 +126,7 @@ def _starts(bench: Bench) -> Iterator[Row]:
     yield Row(f"`realise`, nothing to do, {_LARGE} packages", *cells, "at most 25", ratio <= 25)
 
 
-def _write_stack(folder: Path, count: int) -> None:
+def write_stack(folder: Path, count: int) -> None:
     """One chain through all of them, and up to two more edges each."""
     folder.mkdir(exist_ok=True)
     chance = random.Random(0)
@@ -136,7 +136,7 @@ def _write_stack(folder: Path, count: int) -> None:
         (folder / f"p{number}.toml").write_text(_PACKAGE.format(number=number, requires=requires))
 
 
-def _disk(bench: Bench, folder: str) -> int:
+def disk_used(bench: Bench, folder: str) -> int:
     return 1024 * int(bench.run(f"du -sk {folder}").split()[0])
 
 
