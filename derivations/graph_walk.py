@@ -112,3 +112,16 @@ def chain_to(node: _Key, users: Mapping[_Key, _Key | None]) -> list[_Key]:
     while (user := users[chain[-1]]) is not None:
         chain.append(user)
     return chain[::-1]
+
+
+def by_height(needs: Mapping[_Key, Iterable[_Key]]) -> list[list[_Key]]:
+    """Return the keys of `needs` in as few lists as can be, of which each needs only earlier ones.
+
+    `needs` has the dependencies of each node, and must list dependencies first.
+    """
+    heights: dict[_Key, int] = {}
+    found: dict[int, list[_Key]] = {}
+    for node, used in needs.items():
+        heights[node] = 1 + max((heights.get(other, 0) for other in used), default=0)
+        found.setdefault(heights[node], []).append(node)
+    return list(found.values())

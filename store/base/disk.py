@@ -7,7 +7,7 @@ import functools
 import mmap
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from store.base.file_locks import try_lock
@@ -64,12 +64,27 @@ def write_atomically(path: str, data: bytes, mode: int = 0o644) -> None:
 
 def commit(staged: str, target: str, move: Callable[[str, str], None] = os.replace) -> None:
     """Sync the finished tree `staged`, and rename it. After a power cut it is whole or absent."""
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    sync_file_system(os.path.dirname(staged))
-    move(staged, target)
-    # A directory that we have no permission to read cannot be opened, and so not synced.
-    with contextlib.suppress(PermissionError):
-        sync_directory(os.path.dirname(target))
+    commit_in_rounds([{staged: target}], move)
+
+
+def commit_in_rounds(rounds: Sequence[Mapping[str, str]], move: Callable[[str, str], None]) -> None:
+    """Commit many trees on one file system. Each round maps finished trees to their targets.
+
+    After a power cut, a tree is there only if all those of the earlier rounds are.
+    """
+    for moves in rounds:
+        for target in moves.values():
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+    sync_file_system(beside := os.path.dirname(next(iter(rounds[0]))))
+    for moves in rounds:
+        for staged, target in moves.items():
+            move(staged, target)
+        if len(moves) > 1:
+            sync_file_system(beside)
+        else:
+            # A directory that we have no permission to read cannot be opened, and so not synced.
+            with contextlib.suppress(PermissionError):
+                sync_directory(os.path.dirname(target))
 
 
 class _Descriptor:

@@ -1,6 +1,6 @@
 """Group items into batches that can be moved together."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 # Small records are moved together, since they share packs and would each wait for the network.
@@ -27,16 +27,3 @@ def batches(
         size, count = size + size_of(item), count + count_of(item)
     if batch:
         yield batch
-
-
-def by_height(needs: Mapping[str, Iterable[str]]) -> list[list[str]]:
-    """Return the keys of `needs` in as few lists as can be, of which each needs only earlier ones.
-
-    `needs` has the dependencies of each store path, and must list dependencies first.
-    """
-    heights: dict[str, int] = {}
-    found: dict[int, list[str]] = {}
-    for path, used in needs.items():
-        heights[path] = 1 + max((heights.get(other, 0) for other in used), default=0)
-        found.setdefault(heights[path], []).append(path)
-    return list(found.values())

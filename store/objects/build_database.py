@@ -47,8 +47,8 @@ class Index:
         self._file = f"{self._directory}/data.mdb"
         self._state = f"{self._directory}/state.json"
 
-    def record(self, manifest: Manifest) -> None:
-        self._use(lambda transaction: _put(transaction, manifest), write=True)
+    def record(self, *manifests: Manifest) -> None:
+        self._use(lambda transaction: _put_all(transaction, manifests), write=True)
 
     def built_with(self, build_key: str) -> list[str]:
         """Return the store paths built from inputs with this digest. gc may have removed some."""
@@ -117,16 +117,12 @@ class Index:
 
     def _rebuild(self) -> None:
         manifests = sorted(_readable(self._root), key=lambda m: m.provenance.finished)
-
-        def fill(transaction: Any) -> None:
-            for manifest in manifests:
-                _put(transaction, manifest)
-
         for file in (
             (self._state, self._file) if is_real_directory(self._directory) else [self._directory]
         ):
             remove_tree(file)
-        self._transact(fill, write=True, extra=4096 * len(manifests))
+        extra = 4096 * len(manifests)
+        self._transact(lambda transaction: _put_all(transaction, manifests), True, extra)
 
 
 def _readable(root: str) -> Iterable[Manifest]:
@@ -135,9 +131,10 @@ def _readable(root: str) -> Iterable[Manifest]:
             yield path.manifest
 
 
-def _put(transaction: Any, manifest: Manifest) -> None:
-    if manifest.build_key:
-        key = f"build/{manifest.build_key}/{manifest.id}"
-        transaction.put(key.encode(), manifest.path.encode())
-    key = f"last/{manifest.derivation.platform.name}/{manifest.derivation.name}"
-    transaction.put(key.encode(), msgspec.msgpack.encode(manifest.provenance))
+def _put_all(transaction: Any, manifests: Iterable[Manifest]) -> None:
+    for manifest in manifests:
+        if manifest.build_key:
+            key = f"build/{manifest.build_key}/{manifest.id}"
+            transaction.put(key.encode(), manifest.path.encode())
+        key = f"last/{manifest.derivation.platform.name}/{manifest.derivation.name}"
+        transaction.put(key.encode(), msgspec.msgpack.encode(manifest.provenance))

@@ -5,11 +5,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from derivations.file_hashing import map_files
 from derivations.file_tree import Entry, Tree
-from derivations.graph_walk import nearest_first
+from derivations.graph_walk import by_height, nearest_first
 from store.base import disk, file_locks
 from store.errors import StoreError
 from store.objects.hard_link_pool import Pool
@@ -20,6 +20,20 @@ from store.objects.store_path_syntax import id_of, is_store_path
 
 if TYPE_CHECKING:
     from store.objects.build_database import Index
+
+
+class NewPath(NamedTuple):
+    """A store path that is yet to be registered. `Store.register` describes the fields."""
+
+    directory: str
+    manifest: Manifest
+    tree: Tree
+    for_pool: Mapping[str, Entry] | None = None
+
+    def files_to_pool(self) -> Mapping[str, Entry]:
+        if self.for_pool is not None:
+            return self.for_pool
+        return {f"{self.directory}/{name}": e for name, e in self.tree.items() if e.is_file}
 
 
 class Store:
@@ -280,33 +294,69 @@ class Store:
         caller holds the lock `making`. Even after a power cut, the path is there whole or not at
         all. `for_pool` are the finished files to share through the pool, by default all of `tree`.
         """
+        return self.register_all([NewPath(directory, manifest, tree, for_pool)])[0]
+
+    def register_all(self, paths: Sequence[NewPath]) -> list[StorePath]:
+        """Do what `register` does for each of `paths`, which has dependencies first.
+
+        They share their syncs. Even after a power cut, none is there without its references.
+        """
+        if not paths:
+            return []
+        for new in paths:
+            self.hold(new.manifest.path)
+        if files := {file: entry for new in paths for file, entry in new.files_to_pool().items()}:
+            # Else a power cut could leave a pooled file with holes, which later paths would share.
+            disk.sync_file_system(paths[0].directory)
+            map_files(lambda file: self.pool.adopt(file, files[file]), list(files))
+        with self.scratch() as scratch:
+            directories = self._relocate_all(paths, scratch)
+            # The index is only ever a hint, so it may know of a path early but must not miss one.
+            self.index.record(*(new.manifest for new in paths))
+            needs = {n.manifest.path: [r.path for r in n.manifest.references] for n in paths}
+            rounds = [
+                {directories[path]: f"{self.root}/{path}" for path in level}
+                for level in by_height(needs)
+            ]
+            disk.commit_in_rounds(rounds, _put_in_place)
+        registered = []
+        for directory, manifest, tree, _ in paths:
+            disk.remove_tree(directory)
+            self._note_use(manifest.path)
+            path = self._found[manifest.path] = StorePath(self.root, manifest.path)
+            # Sealing breaks ties by this order, so it must be the one that a later command reads.
+            path.manifest, path.tree = manifest, in_listing_order(tree)
+            registered.append(path)
+        return registered
+
+    def _relocate_all(self, paths: Sequence[NewPath], scratch: str) -> dict[str, str]:
+        """Make `paths` ready to be renamed into the store, and return the directory of each.
+
+        Relocating a path looks into its references, and follows their links to their own. So those
+        that are not in the store yet move to `scratch`, which is laid out like a store.
+        """
         from store.objects.generated_trees import make_read_only
         from store.objects.relocate import Place, relocate
 
-        self.hold(manifest.path)
-        files = for_pool
-        if files is None:
-            files = {f"{directory}/{name}": entry for name, entry in tree.items() if entry.is_file}
-        # Else a power cut could leave a pooled file with holes, which later paths would share.
-        disk.sync_file_system(directory)
-        map_files(lambda file: self.pool.adopt(file, files[file]), list(files))
-        references = self.references(manifest)
-        elsewhere = {used.name: used.location for used in references if used.root != self.root}
-        generated = relocate(directory, manifest, tree, references, Place(self.root, elsewhere))
-        make_read_only(directory, tree | generated)
-        # The index is only ever a hint, so it may know of a path early but must not miss one.
-        self.index.record(manifest)
-        location = f"{self.root}/{manifest.path}"
-        disk.commit(
-            directory, location, disk.swap_directories if os.path.isdir(location) else os.rename
-        )
-        _close_top(location)
-        disk.remove_tree(directory)
-        self._note_use(manifest.path)
-        path = self._found[manifest.path] = StorePath(self.root, manifest.path)
-        # Sealing breaks ties by this order, so it must be the one that a later command reads.
-        path.manifest, path.tree = manifest, in_listing_order(tree)
-        return path
+        needed = {used.path for new in paths for used in new.manifest.references}
+        waiting: dict[str, StorePath] = {}
+        directories, own_roots = {}, (self.root, scratch)
+        for directory, manifest, tree, _ in paths:
+            references = [waiting.get(used.path, used) for used in self.references(manifest)]
+            elsewhere = {u.name: u.location for u in references if u.root not in own_roots}
+            generated = relocate(directory, manifest, tree, references, Place(self.root, elsewhere))
+            make_read_only(directory, tree | generated)
+            directories[manifest.path] = directory
+            if manifest.path in needed:
+                path = waiting[manifest.path] = StorePath(scratch, manifest.path)
+                path.manifest, directories[manifest.path] = manifest, path.location
+                os.makedirs(os.path.dirname(path.location), exist_ok=True)
+                os.rename(directory, path.location)
+                for used in references:
+                    if not os.path.lexists(link := f"{scratch}/{used.path}"):
+                        os.makedirs(os.path.dirname(link), exist_ok=True)
+                        os.symlink(used.location, link)
+        return directories
 
     def cached_directory(self, kind: str, key: str, make: Callable[[str], None]) -> str:
         """Return the directory `.store/<kind>/<key>`.
@@ -328,6 +378,11 @@ class Store:
 
 def _has_lost_link(texts: Iterable[str]) -> bool:
     return any(text.startswith("/") and not os.path.isdir(text) for text in texts)
+
+
+def _put_in_place(directory: str, location: str) -> None:
+    (disk.swap_directories if os.path.isdir(location) else os.rename)(directory, location)
+    _close_top(location)
 
 
 def close_if_open(location: str) -> None:

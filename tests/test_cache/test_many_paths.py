@@ -1,19 +1,29 @@
 """Many small paths move in few rounds of requests, and arrive as they would one by one."""
 
 import contextlib
+import os
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import msgspec
 import pytest
 
+from derivations.sources.hash_local_files import read_directory
 from store import api
+from store.base import disk
 from store.cache.format.audit_verdicts import push_verdict
 from store.cache.format.signing_keys import generate_key
 from store.cache.transfer import push
 from store.cache.transfer.path_lookup import Caches
 from store.cache.transports.base_class_and_directory import Directory
+from store.objects.generated_trees import PATH_RECORD, read_tree_record
+from store.objects.local_store import NewPath
+from store.objects.manifest import describe
 from store.objects.store_path import closure_of, list_paths
 from tests.support.caches import content_on_disk, noise
-from tests.support.driver import opened
+from tests.support.driver import opened, write_files
 from tests.test_growth.graphs import register_all, write_project
 
 COUNT = 30
@@ -111,3 +121,69 @@ def test_scattered_files_of_one_pack_arrive(here, there, http, place):
         api.pull(context, wanted, [http.url.replace("ranges", place)], [f"{here.key}.pub"])
     assert contents(there) == {part.path: part.manifest.content for part in parts[::2]}
     assert sum("/packs/" in line for line in http.requests) == {"ranges": 4, "whole": 2}[place]
+
+
+@pytest.mark.parametrize(("shape", "syncs"), [("wide", 6), ("diamond", 20), ("deep", 35)])
+def test_a_path_gets_its_name_only_after_its_references_are_on_the_disk(
+    here, there, graph, monkeypatch, shape, syncs
+):
+    here.push(top := graph(shape))
+    named, lasting, synced, rename = set(), set(), [], os.rename
+
+    def renaming(source, target):
+        if (path := target.removeprefix(f"{there.root}/")) in references:
+            assert references[path] <= lasting
+            named.add(path)
+        rename(source, target)
+
+    def syncing(below):
+        synced.append(below)
+        lasting.update(path for path in named if f"{there.root}/{path}".startswith(f"{below}/"))
+
+    references = {p.path: {r.path for r in p.manifest.references} for p in closure_of([top])}
+    monkeypatch.setattr(os, "rename", renaming)
+    monkeypatch.setattr(disk, "sync_directory", syncing)
+    monkeypatch.setattr(disk, "sync_file_system", lambda _: syncing(there.root))
+    there.pull(top)
+    assert lasting == references.keys()
+    assert len(synced) == syncs
+
+
+def test_a_pull_that_waits_for_a_build_first_registers_what_is_ready(here, there, graph):
+    here.push(top := graph("deep"))
+    *_, below, busy, _ = closure_of([top])
+    with there.context() as context, ThreadPoolExecutor(1) as thread:
+        with context.store.making(busy.path):
+            pulling = thread.submit(there.pull, top)
+            deadline = time.monotonic() + 60
+            while not (there.root / below.path).exists():
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            assert not (there.root / top.path).exists()
+        pulling.result()
+    assert contents(there).keys() == {path.path for path in closure_of([top])}
+
+
+@pytest.mark.parametrize("already", [0, 1])
+def test_paths_that_are_registered_together_are_as_those_registered_alone(sites, graph, already):
+    """The last path finds its Python by a link in the second, which leads into the first."""
+    originals = closure_of([graph("deep")])[:3]
+
+    def register(groups):
+        with (site := sites()).context() as context:
+            outs = [write_files(site.folder / path.name, {"bin/x": "x"}) for path in originals]
+            shutil.copy(shutil.which("true"), outs[0] / "bin/real")
+            (outs[1] / "bin/python3").symlink_to("../.store/deps/base/bin/real")
+            (outs[2] / "bin/x").chmod(0o555)
+            paths = []
+            for out, old in zip(outs, (path.manifest for path in originals), strict=True):
+                tree = read_directory(str(out), keep_links=["*"]).tree
+                manifest = describe(old.derivation, tree, old.provenance)
+                manifest = msgspec.structs.replace(manifest, references=old.references)
+                paths.append(NewPath(str(out), manifest, tree))
+            made = [p for group in groups for p in context.store.register_all(paths[group])]
+        return [read_tree_record(path.location, PATH_RECORD).tree for path in made]
+
+    alone = register([slice(0, 1), slice(1, 2), slice(2, 3)])
+    assert ".store/python/bin/python3" in alone[2]
+    assert register([slice(0, already), slice(already, 3)]) == alone

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from derivations import canonical
 from derivations.file_tree import Entry
@@ -21,6 +21,7 @@ from store.context import Context
 from store.objects.embedded_prefixes import check_room, padded_prefix, sandbox_prefix
 from store.objects.generated_trees import lay_out_without_files
 from store.objects.hard_link_pool import mode_of
+from store.objects.local_store import NewPath, Store
 from store.objects.manifest import Manifest
 from store.objects.relocate import Place
 from store.objects.store_path import content_conflicts
@@ -119,11 +120,32 @@ def _pull_batch(context: Context, batch: Sequence[Offer]) -> list[str]:
         _fill(context, directories)
         for directory, offer in directories.items():
             _check_sites(directory, offer)
-            with store.making(offer.path, waiting):
-                if not store.peek(offer.path):
-                    store.register(directory, offer.manifest, offer.tree)
-            _announce(context, offer)
+        _register(context.store, directories, waiting)
+    for offer in offers:
+        _announce(context, offer)
     return [offer.path for offer in offers]
+
+
+def _register(store: Store, directories: Mapping[str, Offer], waiting: Callable[[], None]) -> None:
+    """Register the pulled paths together, but for those that another process has made meanwhile."""
+    ready: list[NewPath] = []
+    with contextlib.ExitStack() as locks:
+
+        def register_ready() -> None:
+            store.register_all(ready)
+            ready.clear()
+            locks.close()
+
+        def before_waiting() -> None:
+            # A build may hold its lock for hours, and others may want the paths that are ready.
+            register_ready()
+            waiting()
+
+        for directory, offer in directories.items():
+            locks.enter_context(store.making(offer.path, before_waiting))
+            if not store.peek(offer.path):
+                ready.append(NewPath(directory, offer.manifest, offer.tree))
+        register_ready()
 
 
 def _fill(context: Context, directories: Mapping[str, Offer]) -> None:

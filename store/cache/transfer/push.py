@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 
 from derivations.derivation import Step
-from store.cache.batches import by_height
+from derivations.graph_walk import by_height
 from store.cache.errors import CacheError, unless_damaged
 from store.cache.format.contents_list_for_http import write_object_list
 from store.cache.format.push_history_files import (

@@ -15,13 +15,12 @@ from msgspec.structs import replace
 from derivations import canonical
 from derivations.derivation import Derivation, Origin, Step, derivation_id, relative_path
 from derivations.file_tree import Entry, Kind, Tree, content_digest, is_inside
-from derivations.graph_walk import dependencies_first
+from derivations.graph_walk import by_height, dependencies_first
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.recipe import Check, Import, Recipe, Source
 from derivations.sources.hash_local_files import HostInput
 from derivations.url_parsing import public_page
 from store.base import disk
-from store.cache.batches import by_height
 from store.cache.errors import CacheError, damaged
 from store.cache.format.read_packs import FileSink, FramePlan
 from store.cache.format.signed_records import (

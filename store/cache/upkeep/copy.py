@@ -6,8 +6,8 @@ from functools import partial
 
 import msgspec
 
+from derivations.graph_walk import by_height
 from store.base.units import count_text
-from store.cache.batches import by_height
 from store.cache.errors import untrusted
 from store.cache.format.audit_verdicts import recency
 from store.cache.format.contents_list_for_http import write_object_list
