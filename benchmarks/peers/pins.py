@@ -1,7 +1,6 @@
 """One of a project's pins over the CPU torch changes: to its first use, and to an area."""
 
 import json
-import shutil
 import statistics
 import sys
 import tomllib
@@ -59,15 +58,6 @@ def _many_pins() -> dict[str, str]:
     return dict.fromkeys(" ".join(lines).split(), "*")
 
 
-def _processor_seconds(bench: Bench, command: str) -> float:
-    """Unlike `getrusage`, perf counts the sandboxes too."""
-    if not shutil.which("perf"):
-        sys.exit("error: this job needs perf, which Debian has in linux-perf")
-    bench.run(f"perf stat -x, -e task-clock -o out/perf.txt sh -ec {quoted(command)}")
-    count, unit, *_ = (bench.folder / "out/perf.txt").read_text().splitlines()[-1].split(",")
-    return float(count) / (1e3 if unit == "msec" else 1e9)
-
-
 def _row(job: str, times: Mapping[str, list[float]], goal: float) -> Row:
     ours, theirs = (statistics.median(times[name]) for name in ("store", "uv"))
     cells = (
@@ -92,7 +82,7 @@ def _changes(bench: Bench, project: _Project) -> Iterator[Row]:
         for _ in range(bench.runs):
             project.go_back(name)
             for tool, command in commands.items():
-                times[tool].append(_processor_seconds(bench, command))
+                times[tool].append(bench.processor_seconds(command))
         yield _row(
             f"One of {len(project.locked)} pins changes, {kind}: to its first use", times, 1.5
         )
