@@ -132,7 +132,9 @@ def _source_digest(project: Project, spec: PinSpec) -> str:
 
 def _declared(spec: PinSpec) -> list[str]:
     """Return what changes when the directory of a pin declares another version or requirement."""
-    top = os.path.join(spec.path, spec.subdirectory)
+    from derivations.sources.python_metadata_in_other_files import declared_elsewhere, reader_of
+
+    top, table = os.path.join(spec.path, spec.subdirectory), {}
     facts = [file_digest(f) for n in ("setup.py", "setup.cfg") if os.path.isfile(f := f"{top}/{n}")]
     if os.path.isfile(file := f"{top}/pyproject.toml"):
         # The rest of that file holds the settings of linters and the like.
@@ -141,4 +143,7 @@ def _declared(spec: PinSpec) -> list[str]:
     if not facts:
         problem = f"{top} has no pyproject.toml or setup.py, so it cannot be a pin"
         raise InputError("missing-source", problem, "add one, or correct the pin's path")
-    return facts
+    read = reader_of(spec.path, spec.subdirectory)
+    # The values count and not their files, as the version often lies in a module that is edited.
+    other = declared_elsewhere(table, read("setup.cfg"), read)
+    return [*facts, repr(tuple(other))] if any(other) else facts

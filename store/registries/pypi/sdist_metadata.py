@@ -14,12 +14,19 @@ from typing import IO, Any, NamedTuple
 from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 
+from derivations.sources.python_metadata_in_other_files import (
+    Read,
+    declared_elsewhere,
+    reader_of,
+    table_at,
+)
 from store.base.disk import read_head
 from store.registries.pypi.setup_files import requirement_lines, setup_arguments
 
 _DECLARING = ("pyproject.toml", "setup.py", "setup.cfg")
 _READ = r"(PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/requires\.txt)"
 _MAX_BYTES = 1 << 22
+_UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError)
 
 
 class Stated(NamedTuple):
@@ -61,12 +68,13 @@ def wheel_metadata(file: str | IO[bytes]) -> bytes:
 class Sdist(metadata.Distribution):
     """The metadata of a Python source, which is an archive or a directory.
 
-    It is taken from PKG-INFO, else egg-info, else pyproject.toml, else setup.py and setup.cfg.
+    It is taken from PKG-INFO, else egg-info, else pyproject.toml, else setup.py and setup.cfg,
+    else the files that those name.
     """
 
     def __init__(self, path: str, subdirectory: str = "") -> None:
         self._files: dict[str, str] = {}
-        with contextlib.suppress(tarfile.TarError, zipfile.BadZipFile, EOFError, OSError):
+        with contextlib.suppress(*_UNREADABLE):
             # The one nearest the top wins.
             for name, data in sorted(_members(path, subdirectory), key=lambda m: -m[0].count("/")):
                 self._files[name.rpartition("/")[2]] = data.decode(errors="replace")
@@ -74,6 +82,9 @@ class Sdist(metadata.Distribution):
         with contextlib.suppress(ValueError, RecursionError):
             self._pyproject = tomllib.loads(self._files.get("pyproject.toml", ""))
         self._setup = setup_arguments(*(self._files.get(n, "") for n in ("setup.py", "setup.cfg")))
+        # PKG-INFO has what the named files held, and each would cost a pass over the archive.
+        read = (lambda _: "") if "PKG-INFO" in self._files else _reader(path, subdirectory)
+        self._other = declared_elsewhere(self._pyproject, self._files.get("setup.cfg", ""), read)
 
     def read_text(self, filename: str) -> str | None:
         return self._files.get(filename)
@@ -90,14 +101,19 @@ class Sdist(metadata.Distribution):
             found = stated_in(self._files["PKG-INFO"])._replace(requires=self.requires or [])
         else:
             python = self._text("requires-python", "python_requires")
-            found = Stated(self._text("name"), self._text("version"), python, [], [], [], "")
+            version = self._text("version") or self._other.version
+            found = Stated(self._text("name"), version, python, [], [], [], "")
         requires = found.requires or self._declared_requires()
         return found._replace(requires=requires, build_requires=self._build_requires())
 
     def _declared_requires(self) -> list[str]:
-        texts = requirement_lines(self._value("dependencies", "install_requires"))
+        texts = requirement_lines(
+            self._value("dependencies", "install_requires") or self._other.requires
+        )
         extras = self._value("optional-dependencies", "extras_require")
-        for key, listed in extras.items() if isinstance(extras, dict) else ():
+        for key, listed in (
+            self._other.extras | (extras if isinstance(extras, dict) else {})
+        ).items():
             texts += [_under(str(key), text) for text in requirement_lines(listed)]
         return texts
 
@@ -105,34 +121,19 @@ class Sdist(metadata.Distribution):
         # As PEP 518 has it.
         default = ["setuptools"] if self.is_project else []
         return [
-            *requirement_lines(self._table("build-system").get("requires", default)),
+            *requirement_lines(table_at(self._pyproject, "build-system").get("requires", default)),
             *requirement_lines(self._setup.get("setup_requires")),
-            *self._hatch_requires(),
+            *requirement_lines(self._other.build_requires),
             # Such a setup.py expects the program on the machine.
             *(["cmake"] if "cmake" in self._files.get("setup.py", "").lower() else []),
         ]
-
-    def _hatch_requires(self) -> Iterator[str]:
-        """Yield what hatchling would ask for once it runs: its hooks' and its own dependencies."""
-        for keys in (("tool", "hatch", "build"), ("tool", "hatch", "build", "targets", "wheel")):
-            hooks = (self._table(*keys, "hooks", name) for name in self._table(*keys, "hooks"))
-            for table in (self._table(*keys), *hooks):
-                if table.get("enable-by-default", True):
-                    yield from requirement_lines(table.get("dependencies"))
 
     def _text(self, key: str, setup_key: str = "") -> str:
         value = self._value(key, setup_key or key)
         return value if isinstance(value, str) else ""
 
     def _value(self, key: str, setup_key: str) -> object:
-        return self._table("project").get(key, self._setup.get(setup_key))
-
-    def _table(self, *keys: str) -> dict[str, Any]:
-        """Return the table of pyproject.toml that `keys` lead to, or an empty one."""
-        table = self._pyproject
-        for key in keys:
-            table = inner if isinstance(inner := table.get(key), dict) else {}
-        return table
+        return table_at(self._pyproject, "project").get(key, self._setup.get(setup_key))
 
 
 def _under(key: str, text: str) -> str:
@@ -148,9 +149,19 @@ def _under(key: str, text: str) -> str:
     return f"{wanted} ; {marker}" if marker else text
 
 
-def _members(path: str, subdirectory: str) -> Iterator[tuple[str, bytes]]:
+def _reader(path: str, subdirectory: str) -> Read:
+    def from_archive(name: str) -> str:
+        with contextlib.suppress(*_UNREADABLE):
+            for _, data in _members(path, subdirectory, re.escape(os.path.normpath(name))):
+                return data.decode("utf-8-sig", errors="replace")
+        return ""
+
+    return reader_of(path, subdirectory) if os.path.isdir(path) else from_archive
+
+
+def _members(path: str, subdirectory: str, pattern: str = _READ) -> Iterator[tuple[str, bytes]]:
     below = f"{os.path.normpath(subdirectory)}/".removeprefix("./")
-    is_read = re.compile(rf"(\./)?[^/]+/{re.escape(below)}{_READ}").fullmatch
+    is_read = re.compile(rf"(\./)?[^/]+/{re.escape(below)}{pattern}").fullmatch
     if os.path.isdir(path):
         # What earlier builds have left there may be out of date.
         for file in filter(os.path.isfile, (f"{path}/{below}{name}" for name in _DECLARING)):
