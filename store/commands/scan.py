@@ -64,8 +64,8 @@ def _finding(finding: "Flagged") -> Iterator[str]:
         details.append(f"fixed in {finding.fixed}: {finding.command}")
         if finding.replace:
             details.append(f"or, with no rebuild, under [replace] in store.toml: {finding.replace}")
-            if "store bump " in finding.command:
-                details.append(f"that line needs both versions: {finding.command} --add")
+            if finding.before_replace:
+                details.append(f"that line needs both versions: {finding.before_replace}")
     elif finding.kind == "advisory":
         details.append("no fix is known")
     yield from (f"{'':10} {line}" for line in details if line)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -22,6 +23,14 @@ _UNKNOWN = "VERSION"
 _VERY_LATE = "9" * 20
 
 
+class Advice(NamedTuple):
+    """How to take a fixed version. The fields are those of `Flagged`."""
+
+    command: str = ""
+    replace: str = ""
+    before_replace: str = ""
+
+
 def fix_for_all(path: Scanned, software: Software, matches: Sequence[Match]) -> str:
     """Return the first release that has all the fixes, or VERSION if only commits are known."""
     packages = path.files.manifest.derivation.packages
@@ -36,7 +45,7 @@ def advice(
     software: Software,
     version: str,
     replaced: Collection[tuple[str, str]],
-) -> tuple[str, str]:
+) -> Advice:
     """Return the steps that take the fixed `version`, and a line of `[replace]` if one can.
 
     `replaced` has the name and version of each package that such a line has put there.
@@ -47,17 +56,17 @@ def advice(
         version = _UNKNOWN
     elif (software.name, software.version) in replaced:
         # That line would undo an update of the pin or the recipe.
-        return f"change its line under [replace] in store.toml to {line or version}", ""
+        return Advice(f"change its line under [replace] in store.toml to {line or version}")
     manifest = path.files.manifest
     name = manifest.derivation.name
     if owner := _locked_by(manifest):
         package = _pin_that_holds(manifest, software)
-        return _update_pin(catalogue, owner, manifest, package, version), line
+        return Advice(_update_pin(catalogue, owner, manifest, package, version), line)
     # A recipe may also install other Python projects, whose versions are not its own.
     command = f"store bump {name} {version if software.name == name else _UNKNOWN}"
     if path.step and is_built_in(path.step.recipe_path):
         command = f"copy {path.step.recipe_path} into your recipe directory, then run: {command}"
-    return command, line
+    return Advice(command, line, f"{command} --add" if line else "")
 
 
 def _locked_by(manifest: Manifest) -> str:

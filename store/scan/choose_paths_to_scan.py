@@ -40,15 +40,21 @@ class Scanned(NamedTuple):
 
 def paths_to_scan(context: Context, request: Request, trust: Sequence[str]) -> list[Scanned]:
     """Return all that the names of `request` hold or need at run time, the nearest first."""
+    caches = [
+        name
+        for name in request.names
+        if is_cache(name) and ("://" in name or names_directory(context, name))
+    ]
+    if trust and not caches:
+        raise InputError("usage", "--trust has no effect unless a cache is scanned", "leave it out")
     files: dict[str, PathFiles] = {}
     tops: list[StorePath] = []
     names = []
     earlier: dict[str, tuple[str, ...]] = {}
     for name in request.names:
-        is_directory = names_directory(context, name)
-        if is_cache(name) and (is_directory or "://" in name):
+        if name in caches:
             files |= _in_cache(context, name, trust)
-        elif is_directory:
+        elif names_directory(context, name):
             tops += _in_directory(name)
             if len(request.names) == 1:
                 earlier = _only_in_earlier_releases(name)

@@ -16,7 +16,7 @@ from store.explain.package_urls_and_licences import imported_licenses
 from store.objects.manifest import About, OldCopy, about_of
 from store.realise.resolve_names import Request
 from store.replace.statically_linked_copies import remedy
-from store.scan.advise_fix import advice, fix_for_all
+from store.scan.advise_fix import Advice, advice, fix_for_all
 from store.scan.advisory_index import AdvisoryIndex
 from store.scan.bundled_libraries import bundled_libraries
 from store.scan.choose_paths_to_scan import Scanned, paths_to_scan
@@ -38,7 +38,8 @@ class Flagged(ScannedPackage, frozen=True):
 
     `ids` are the advisory's id and aliases, or the licence. `command` takes the `fixed` version. If
     a file must be edited first, it says so in words before the command. `replace` is a line for the
-    project's `[replace]` that takes that version with no rebuild, if one can.
+    project's `[replace]` that takes that version with no rebuild, if one can. `before_replace` is a
+    command that this line needs first, if the recipe must have both versions.
     `accepted` is the project's reason for letting it pass. In a scan of an area, `only_in` has the
     earlier releases that hold the package, if no current release does.
     """
@@ -51,6 +52,7 @@ class Flagged(ScannedPackage, frozen=True):
     replace: str = ""
     accepted: str = ""
     only_in: tuple[str, ...] = ()
+    before_replace: str = ""
 
 
 class Unmatched(ScannedPackage, frozen=True):
@@ -103,11 +105,13 @@ def scan(
             matches, doubt = index.look_up(software) if advisories else ([], "")
             fixed = fix_for_all(path, software, matches)
             for match in matches:
-                command = line = ""
+                fix = Advice()
                 if match.fixed:
-                    command, line = advice(context.catalogue, path, software, fixed, replaced)
-                command = copies.get(software, command)
-                flagged.append(Flagged(*where, "advisory", *match, command, line, "", path.only_in))
+                    fix = advice(context.catalogue, path, software, fixed, replaced)
+                fix = fix._replace(command=copies.get(software, fix.command))
+                flagged.append(
+                    Flagged(*where, "advisory", *match, **fix._asdict(), only_in=path.only_in)
+                )
             texts = _licenses(software, about, licenses) if has_policy else []
             for text in (text for text in texts if not is_allowed(text, policy)):
                 why = "the project does not allow it"

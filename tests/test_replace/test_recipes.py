@@ -1,6 +1,7 @@
 """`[replace]` for a recipe, with a real compiler."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -132,9 +133,9 @@ def test_scan_names_the_line_and_then_passes_and_a_rollback_undoes_it(project, t
     view, scan = tmp_path / "area/views/main", ["--advisories", project.advisories]
     project.replace()
     project("publish", "--to", tmp_path / "area", "--view", "main")
-    assert (
-        '[replace] in store.toml: "leaky" = "leaky@' in project("scan", view, *scan, code=1).stdout
-    )
+    said = project("scan", view, *scan, code=1).stdout
+    assert '[replace] in store.toml: "leaky" = "leaky@' in said
+    assert re.search(r"that line needs both versions: store bump leaky \S+ --add", said)
     project.replace(FIXED)
     project("publish", "--to", tmp_path / "area", "--view", "main")
     assert output_of(view / "bin/leaky-app") == "2"

@@ -75,9 +75,12 @@ def test_an_export_an_area_a_view_and_a_cache_need_no_recipes(site, empty_store,
     site("export", "scanned", "--to", tmp_path / "export")
     site("publish", "scanned", "--to", tmp_path / "area", "--view", "main")
     site("push", "scanned", "--to", tmp_path / "cache", "--key", key)
-    words = ("--advisories", site.advisories, "--trust", f"{key}.pub")
-    for place in ("export", "area", "area/views/main", "cache"):
+    words, trust = ("--advisories", site.advisories), ("--trust", f"{key}.pub")
+    assert found(empty_store, tmp_path / "cache", *words, *trust) == EXPECTED
+    for place in ("export", "area", "area/views/main"):
         assert found(empty_store, tmp_path / place, *words) == EXPECTED
+    said = empty_store("scan", tmp_path / "area", *words, *trust, code=2).stderr
+    assert "--trust has no effect unless a cache is scanned" in said
 
 
 def test_advisories_come_as_archives_files_and_addresses(site, web, tmp_path):
