@@ -14,19 +14,27 @@ _SUBMODULE_MODE = 0o160000
 _EXTENDED_FLAG = 0x4000
 
 
+def git_directories(top: str) -> tuple[str, str]:
+    """Return git's directory for the checkout `top`, and the one that all its work trees share."""
+    # A submodule or a second work tree has a file there, which names git's own directory.
+    if os.path.isfile(own := f"{top}/.git"):
+        own = os.path.join(top, _text(own).removeprefix("gitdir: "))
+    if os.path.isfile(file := f"{own}/commondir"):
+        return own, os.path.join(own, _text(file))
+    return own, own
+
+
 def tracked_paths(top: str) -> dict[str, bool]:
     """Map each path that git tracks, and each directory above one, to whether it is a submodule.
 
     Raises InputError if the index is damaged or split.
     """
     try:
-        own = f"{top}/.git"
-        if os.path.isfile(own):
-            own = os.path.join(top, _text(own).removeprefix("gitdir: "))
+        own, shared = git_directories(top)
         if "index" not in os.listdir(own):
             return {}
         status = os.stat(f"{own}/index")
-        return _read(own, (status.st_ino, status.st_size, status.st_ctime_ns))
+        return _read(own, shared, (status.st_ino, status.st_size, status.st_ctime_ns))
     except (OSError, ValueError, IndexError, struct.error) as error:
         raise InputError(
             "bad-checkout",
@@ -38,9 +46,8 @@ def tracked_paths(top: str) -> dict[str, bool]:
 
 # Many recipes may have their sources in one checkout. `stamp` changes with the index.
 @lru_cache(maxsize=8)
-def _read(own: str, stamp: tuple[int, ...]) -> dict[str, bool]:
-    shared = _text(f"{own}/commondir") if os.path.exists(f"{own}/commondir") else ""
-    config = _text(os.path.join(own, shared, "config"))
+def _read(own: str, shared: str, stamp: tuple[int, ...]) -> dict[str, bool]:
+    config = _text(f"{shared}/config")
     hash_size = 32 if re.search(r"(?im)^\s*objectformat\s*=\s*sha256", config) else 20
     with open(f"{own}/index", "rb") as file:
         entries = _entries(file.read(), hash_size)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from derivations import canonical
 from derivations.sources.git_ignore import ENVIRONMENT_LINK
+from derivations.sources.git_index import git_directories
 from store.base import disk
 from store.base.safe_user_file_edits import change_files
 from store.context import Context
@@ -79,15 +80,6 @@ def _hide_from_git(directory: str) -> None:
     while not os.path.lexists(f"{directory}/.git"):
         if directory == (directory := os.path.dirname(directory)):
             return
-    # A submodule or a second work tree has a file there, which names git's own directory.
-    if os.path.isfile(git := f"{directory}/.git"):
-        git = _named_in(git)
-    if os.path.isfile(f"{git}/commondir"):
-        git = _named_in(f"{git}/commondir")
+    _, git = git_directories(directory)
     if os.path.isfile(f"{git}/HEAD") and os.access(git, os.W_OK):
         change_files({f"{git}/info/exclude": ignoring_link})
-
-
-def _named_in(file: str) -> str:
-    text = os.fsdecode(disk.read_bytes(file)).strip().removeprefix("gitdir: ")
-    return os.path.join(os.path.dirname(file), text)
