@@ -53,6 +53,27 @@ def versions_on(platform: Platform, file: RecipeFile) -> list[Recipe]:
     return [r for r in recipes if platform.takes(r.platform) and suits_python(r, platform)]
 
 
+def catalogue_builds(
+    catalogue: Catalogue, platform: Platform, package: str, or_elsewhere: bool = False
+) -> str:
+    """Say which recipes give `package` for which variant. Return "" if none extends a variant.
+
+    With `or_elsewhere`, the recipes of other platforms are named if `platform` has none.
+    """
+
+    def said(recipe: Recipe) -> str:
+        packages = ((text, package_of(text.partition("@")[0])) for text in recipe.requires)
+        bases = [text for text, other in packages if any(variants_for(catalogue, other))]
+        return f"{recipe.name}@{recipe.version} is for {' and '.join(bases)}" if bases else ""
+
+    files = list(variants_for(catalogue, package))
+    found = [text for file in files for r in versions_on(platform, file) if (text := said(r))]
+    if or_elsewhere and not found:
+        others = (r for file in files for r in file.versions.values() if r.platform)
+        found = [f"{text} on {r.platform}" for r in others if (text := said(r))]
+    return ", ".join(found)
+
+
 def find_extension(
     catalogue: Catalogue,
     platform: Platform,

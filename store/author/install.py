@@ -14,6 +14,7 @@ import tomlkit
 
 from derivations.errors import InputError, suggest
 from derivations.plan.gpu_variant_checks import gpu_variants
+from derivations.plan.match_extensions_to_variants import catalogue_builds
 from derivations.recipes.project import Project
 from derivations.recipes.project_pin_tables import ALL_PINS, PYTHON, PinSpec
 from derivations.recipes.python_names_and_markers import project_name
@@ -30,7 +31,6 @@ from store.base.safe_user_file_edits import Change, change_files, content_of
 from store.context import Context
 from store.errors import StoreError
 from store.lock.solve_lock_files import Solved, solve_locks
-from store.lock.suggest_gpu_recipes import catalogue_builds
 from store.lock.write_lock_files import report_changes
 from store.realise.realise import realise
 from store.realise.resolve_names import Request, with_local_pins

@@ -12,6 +12,7 @@ from derivations.errors import Error
 from derivations.plan.plan_builds import plan
 from derivations.recipes.project_pin_tables import GROUP
 from store.base import disk
+from store.build.hints_for_pins import hints_for_pin
 from store.build.kept_failed_build import FailedBuild, Finished, InUseError, copy_output
 from store.build.options import BuildOptions
 from store.context import Context
@@ -19,10 +20,6 @@ from store.objects.manifest import Provenance
 from store.objects.reusable_unpacked_layers import BuildLayers
 from store.schedule.resources_of_running_build import Lease
 from store.settings import load_settings
-
-# Hints name the keys of a recipe. A pin has no recipe, so it gets one more hint.
-_PIN_TOOLS_HINT = "if a tool from PyPI is missing, list it in the pin's key build-dependencies"
-_PIN_SEAL_HINT = "for a pin, write requires and the keys of [seal] in the pin's table under [pypi]"
 
 
 class Attempt:
@@ -107,10 +104,8 @@ class Attempt:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._step.derivation.group == GROUP and isinstance(error, Error):
-            if error.reason == "build-failed":
-                error.hint += f"\n{_PIN_TOOLS_HINT}"
-            elif "[seal]" in error.hint:
-                error.hint += f"\n{_PIN_SEAL_HINT}"
+            for hint in hints_for_pin(self._context.catalogue, self._step, error):
+                error.hint += f"\n{hint}"
         # An error here, such as a full disk, must not hide why the build failed.
         with self._locks, contextlib.suppress(OSError, InUseError):
             if error is None and os.path.exists(self._kept.directory):

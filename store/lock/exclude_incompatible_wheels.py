@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from packaging.version import Version
 
-from derivations.plan.match_extensions_to_variants import package_of
+from derivations.plan.match_extensions_to_variants import catalogue_builds, package_of
 from derivations.recipes.lockfile import Pin
 from derivations.recipes.pin_requests_for_platform import pin_keys
 from derivations.recipes.project_pin_tables import PIN_REGISTRY
@@ -15,7 +15,6 @@ from derivations.recipes.recipe import Recipe
 from store.context import Context, map_threads
 from store.errors import StoreError
 from store.lock.dependencies_between_pins import with_edges
-from store.lock.suggest_gpu_recipes import catalogue_builds
 from store.lock.wheel_binary_compatibility import Base, Misfit, base_of, misfits, variant_libraries
 from store.registries.interface import registry_named
 from store.registries.solver_types import Problem, Solution, UnsolvableError

@@ -296,3 +296,93 @@ def test_semicolons_part_the_requirements_on_one_line_of_setup_cfg(project, web)
     add_source(web, "old", files={"setup.cfg": text})
     pin = project.lock('old = "*"')["old"]
     assert ([tool["name"] for tool in pin["build"]], pin["needs"]) == (["one", "two"], ["two"])
+
+
+DYNAMIC = '[project]\nname = "mine"\ndynamic = ["version"]\n'
+STATIC = '[project]\nname = "mine"\nversion = "1"\n'
+SETUPTOOLS = "[tool.setuptools.dynamic]\n"
+CFG = "[metadata]\nname = mine\nversion = "
+ASSIGNS = '__version__ = "%s"'
+
+
+def declaring(text):
+    return {"setup.cfg" if text.startswith(CFG) else "pyproject.toml": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "file", "form"),
+    [
+        (f'{DYNAMIC}{SETUPTOOLS}version.file = "VERSION"', "VERSION", "%s\n"),
+        (f'{DYNAMIC}{SETUPTOOLS}version.attr = "mine.v.__version__"', "src/mine/v.py", ASSIGNS),
+        (f'{DYNAMIC}[tool.hatch.version]\npath = "about.py"', "about.py", ASSIGNS),
+        (f'{DYNAMIC}[tool.pdm.version]\nsource = "file"\npath = "a.py"', "a.py", ASSIGNS),
+        (FLIT + DYNAMIC, "mine/__init__.py", ASSIGNS),
+        (f"{CFG}file: VERSION", "VERSION", "%s"),
+        (f"{CFG}attr: mine.__version__\n[options]\npackage_dir =\n =py", "py/mine.py", ASSIGNS),
+    ],
+)
+def test_a_lock_file_follows_a_version_in_another_file(project, text, file, form):
+    top = write_files(project.top / "mine", declaring(text) | {file: form % "1.5"})
+    assert project.lock('mine.path = "mine"')["mine"]["version"] == "1.5"
+    write_files(top, {file: form % "1.5" + ("\nedited = 1" if form == ASSIGNS else "\n")})
+    project.steps("pins")
+    write_files(top, {file: form % "2"})
+    with pytest.raises(Error, match="the source of mine changed"):
+        project.steps("pins")
+    assert project.lock('mine.path = "mine"')["mine"]["version"] == "2"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'{STATIC}{SETUPTOOLS}dependencies.file = ["r.txt"]',
+        f'{STATIC}{SETUPTOOLS}optional-dependencies.more.file = "r.txt"',
+        f'{STATIC}[tool.hatch.metadata.hooks.requirements_txt]\nfiles = ["r.txt"]',
+        f"{CFG}1\n[options]\ninstall_requires = file: r.txt",
+        f"{CFG}1\n[options.extras_require]\nmore = file: r.txt",
+    ],
+)
+def test_a_lock_file_follows_requirements_in_another_file(project, web, text):
+    for name in ("one", "two"):
+        add_wheel(web, name, "1", {})
+    pins = 'mine = { path = "mine", extras = ["more"] }'
+    top = write_files(project.top / "mine", declaring(text) | {"r.txt": "# Ours.\none # first"})
+    assert project.lock(pins)["mine"]["needs"] == ["one"]
+    write_files(top, {"r.txt": "two"})
+    with pytest.raises(Error, match="the source of mine changed"):
+        project.steps("pins")
+    assert project.lock(pins)["mine"]["needs"] == ["two"]
+
+
+def test_a_lock_file_follows_the_tools_of_hatchlings_hooks(project):
+    top = write_files(project.top / "mine", declaring(STATIC))
+    project.lock('mine.path = "mine"')
+    write_files(top, declaring(f'{STATIC}[tool.hatch.build.hooks.a]\ndependencies = ["hook"]'))
+    with pytest.raises(Error, match="the source of mine changed"):
+        project.steps("pins")
+
+
+def test_a_named_file_counts_in_an_archive_and_not_outside_the_source(project, web):
+    text = f'{DYNAMIC}{SETUPTOOLS}version.file = "%s"'
+    files = {"top/pyproject.toml": text % "VERSION", "top/VERSION": "3"}
+    web.files["/mine.tar.gz"] = tar_of(files, "gz")
+    assert project.lock(f'mine.url = "{web.url}/mine.tar.gz"')["mine"]["version"] == "3"
+    write_files(project.top, {"mine/pyproject.toml": text % "../VERSION", "VERSION": "4"})
+    assert project.lock('mine.path = "mine"')["mine"]["version"] == "0"
+
+
+def test_a_version_that_a_module_may_compute_is_not_guessed(project):
+    code = (
+        f"{ASSIGNS % '9'}\ntry:\n    from ._made import __version__\nexcept ImportError:\n    pass"
+    )
+    write_files(project.top / "mine", declaring(FLIT + DYNAMIC) | {"mine.py": code})
+    assert project.lock('mine.path = "mine"')["mine"]["version"] == "0"
+
+
+def test_a_pin_that_a_recipe_could_build_is_told_of_it(project, web):
+    add_source(web, "flash-attn", files={"setup.py": "import torch"})
+    project.write('flash-attn = "==1"')
+    recipe = r"py3-flash-attn-rocm@\S+ is for py3-torch-rocm@\S+ on deb13_amd64_gcc14"
+    assert re.search(recipe, project("lock").stderr)
+    said = project("realise", code=1).stderr
+    assert re.search(rf"{recipe}\): add that to `packages` in place of the pin", said)
