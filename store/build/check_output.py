@@ -1,7 +1,8 @@
 """Check a build's finished output before it becomes a store path."""
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 import msgspec
@@ -18,11 +19,11 @@ from store.build.unpack_sources import copy_input
 from store.context import Context
 from store.errors import StoreError
 from store.objects.embedded_prefixes import sandbox_prefix
-from store.objects.generated_trees import lay_out
-from store.objects.manifest import Manifest
+from store.objects.local_store import Store
+from store.objects.manifest import GENERATED, Manifest, in_listing_order
 from store.objects.merge_environment_variables import apply, prepend
 from store.objects.relocate import Place, relocate
-from store.objects.store_path import StorePath
+from store.objects.store_path import StorePath, unregistered_path
 from store.stage.sandbox_job import Job
 
 
@@ -77,18 +78,15 @@ def run_check(
     tree: Tree,
     attempt: Attempt,
 ) -> None:
-    """Run the recipe's check against a read-only copy of the output, at a random path."""
+    """Run the recipe's check against the output, which it sees read-only and at a random path."""
     context.reporter.step(step.name, "checking")
-    with context.store.scratch() as scratch:
-        copy = StorePath(f"{scratch}/root", manifest.path)
-        lay_out(tree, lambda name: f"{attempt.out}/{name}", copy.location)
-        elsewhere = {path.name: sandbox_prefix(path.name) for path in inputs.run}
-        place = Place(f"/check/{os.urandom(8).hex()}", elsewhere)
-        relocate(copy.location, manifest, tree, context.store.references(manifest), place)
-
+    output = unregistered_path(manifest, in_listing_order(tree), attempt.out)
+    elsewhere = {path.name: sandbox_prefix(path.name) for path in inputs.run}
+    place = Place(f"/check/{os.urandom(8).hex()}", elsewhere)
+    with context.store.scratch() as scratch, _relocated(context.store, output, place, scratch):
         inside = f"{place.root}/{manifest.path}"
-        with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, copy])
-        out = Bind(copy.location, inside)
+        with_itself = msgspec.structs.replace(inputs, run=[*inputs.run, output])
+        out = Bind(output.location, inside)
         build = build_of(context.store, step.derivation, with_itself)
         build = build.with_fields(script=step.derivation.check.script)
         job = Job(context, step, build, f"{scratch}/sandbox", out, attempt.lease)
@@ -96,11 +94,11 @@ def run_check(
         for path in with_itself.run:
             if run := path.manifest.derivation.run:
                 apply(job.variables, run.environment, "/usr")
-        # This tells its launchers to keep those, and not to set them for the copy alone.
+        # This tells its launchers to keep those, and not to set them for the output alone.
         job.variables["STORE_CHECKED"] = inside
         prepend(job.variables, "PATH", ["/store/bin", f"{inside}/bin"])
-        # The user's packages come before /usr, so Python imports the copy that has been moved.
-        site_packages = copy.platform.site_packages
+        # The user's packages come before /usr, so Python imports the files that have been moved.
+        site_packages = output.platform.site_packages
         os.makedirs(user_packages := f"{job.build}/home/.local/{site_packages}")
         line = f"import site; site.addsitedir({f'{inside}/{site_packages}'!r})\n"
         disk.write_new(f"{user_packages}/check.pth", line.encode())
@@ -113,3 +111,23 @@ def run_check(
             move_into(f"{scratch}/{number}", f"{job.directory}/build/src")
         disk.write_new(f"{job.directory}/job/script", step.derivation.check.script.encode())
         job.run("check", ["/usr/bin/bash", "-euo", "pipefail", "/store/job/script"])
+
+
+@contextlib.contextmanager
+def _relocated(store: Store, output: StorePath, place: Place, scratch: str) -> Iterator[None]:
+    """Relocate `output` to `place` for the block, and then put its sealed files back.
+
+    Few files change, so this costs far less than a copy of the whole tree.
+    """
+    directory, manifest = output.location, output.manifest
+    try:
+        for number, (name, entry) in enumerate(output.tree.items()):
+            if entry.sites:
+                disk.link_or_copy(f"{directory}/{name}", aside := f"{scratch}/sealed-{number}")
+                output.sealed_files[name] = aside
+        relocate(directory, manifest, output.tree, store.references(manifest), place)
+        yield
+    finally:
+        disk.remove_tree(f"{directory}/{GENERATED}")
+        for name, aside in output.sealed_files.items():
+            os.replace(aside, f"{directory}/{name}")

@@ -96,5 +96,7 @@ class Pool:
             return placed
         if self.has(entry):
             return self.file_of(entry)
+        if name in path.sealed_files:
+            return path.sealed_files[name]
         pool = self._fallback() if self._fallback else self
         return pool.add(mapped_back(placed, entry, path.site_values), entry, placed)

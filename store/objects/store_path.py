@@ -40,6 +40,8 @@ class StorePath:
         self.name = name_of(path)
         # What `staged_package` has made of this path, so that many builds share it.
         self.staged: dict[object, object] = {}
+        # While it is being checked: where each file with sites lies as it was before relocation.
+        self.sealed_files: dict[str, str] = {}
 
     @cached_property
     def manifest(self) -> Manifest:

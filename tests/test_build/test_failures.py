@@ -69,6 +69,22 @@ def test_a_check_runs_at_a_random_path_without_the_builds_tools(store):
     assert store.realise("checked").is_dir()
 
 
+def test_a_check_leaves_no_trace_in_the_output(store):
+    script = "mkdir $out/share; echo $out >$out/share/where; echo same >$out/share/plain"
+    # /usr has the file as it was sealed, and $out has it relocated.
+    check = "check.script = 'grep ^/store/pkg/ /usr/share/where; grep -x $out $out/share/where'"
+    # The check comes first, so that the pool cannot supply the sealed file.
+    store.recipe("traceless", script, toml=check)
+    checked = store.realise("traceless")
+    assert (checked / "share/where").read_text() == f"{checked}\n"
+    store("verify")
+    store.recipe("traceless", f"{script}; true")
+    unchecked = store.realise("traceless")
+    listings = {(path / ".store/tree.msgpack").read_bytes() for path in (checked, unchecked)}
+    assert checked != unchecked and len(listings) == 1
+    assert (unchecked / "share/where").read_text() == f"{unchecked}\n"
+
+
 @pytest.mark.parametrize(
     ("script", "words"),
     [
