@@ -220,10 +220,13 @@ def walk(directory: str) -> Iterator["os.DirEntry[str]"]:
 
 def remove_tree(path: str) -> None:
     """Remove the file, link or tree at `path`, if any. No file is chmodded: it may be shared."""
-    if os.path.islink(path) or not os.path.isdir(path):
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
+    try:
+        return os.unlink(path)
+    except FileNotFoundError:
         return
+    except OSError:
+        if os.path.islink(path) or not os.path.isdir(path):
+            raise
     directories = [path]
     for entry in walk(path):
         if entry.is_dir(follow_symlinks=False):

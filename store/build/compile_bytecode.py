@@ -9,7 +9,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -21,7 +21,7 @@ from store.base import disk
 from store.base.templates import render
 from store.base.untrusted_directories import is_real_directory, make_directories
 from store.objects.dependency_seen_by_build import StagedPackage, key_of
-from store.objects.file_digest_cache import Member, finish_and_list
+from store.objects.file_digest_cache import Member, ScannedFiles, finish_and_list
 from store.objects.launch.python_search_path import PYTHON
 from store.objects.reusable_unpacked_layers import BuildLayers, Layer
 from store.seal.bytecode import Compiler, Source, source_of
@@ -70,31 +70,48 @@ def _compile(
         for package, files in packages.items()
         if python == _VISIBLE_PYTHON
     }
-    members: dict[str, tuple[Member, str]] = {}
+    pooled: dict[str, tuple[Member, str]] = {}
+    new: dict[str, tuple[Member, str]] = {}
     with job.context.store.keeping_pool():
         for package, key in keys.items():
             if layer := layers.find(key):
-                members |= {name: (member, "") for name, member in layer.members.items()}
+                pooled |= {name: (member, "") for name, member in layer.members.items()}
                 del packages[package]
         if packages:
             missing = {name: s for files in packages.values() for name, s in files.items()}
             is_large = layers.size > _WORTH_SYNCING_EARLY
             with disk.syncing_meanwhile(job.out.host) if is_large else contextlib.nullcontext():
                 directory = _run(job, python, inputs, script, missing)
+            new = _results(directory, list(missing), layers.scanned)
             made: dict[str, dict[str, Member]] = {package: {} for package in packages}
-            for name, member in finish_and_list(directory, layers.scanned).items():
-                if member.scan and (origin := source_of(name)) in missing:
-                    made[_package_of(origin)][name] = member
-                    members[name] = member, directory
-            for package, files in made.items():
-                layers.add(keys.get(package, ""), Layer(files), directory)
-        for cache in {posixpath.dirname(name) for name in members}:
+            for name, (member, _) in sorted(new.items()):
+                made[_package_of(source_of(name))][name] = member
+            for package in made.keys() & keys.keys():
+                layers.add(keys[package], Layer(made[package]))
+        names = {*pooled, *new}
+        for cache in {name.rpartition("/")[0] for name in names}:
             if not is_real_directory(f"{job.out.host}/{cache}"):
                 make_directories(job.out.host, cache)
-        for name in members:
+        for name in names:
             disk.remove_tree(f"{job.out.host}/{name}")
-        layers.link(members)
-    return members.keys()
+        layers.link(pooled)
+        layers.move_in(new)
+    return names
+
+
+def _results(
+    directory: str, sources: Sequence[str], scanned: ScannedFiles
+) -> dict[str, tuple[Member, str]]:
+    """Map the output's name for each file of bytecode in `directory` to its member and file."""
+    by_index = {f"{index}.py": source for index, source in enumerate(sources)}
+    results = {}
+    for file, member in finish_and_list(directory, scanned).items():
+        if member.scan and (source := by_index.get(source_of(file))):
+            parent, base = posixpath.split(source.removesuffix(".py"))
+            name = posixpath.join(parent, "__pycache__", f"{base}.{file.partition('.')[2]}")
+            if source_of(name) == source:
+                results[name] = member, f"{directory}/{file}"
+    return results
 
 
 def _package_of(name: str) -> str:
@@ -114,6 +131,7 @@ def _run(
     lines = (("S" if source.has_sites else "-") + name for name, source in sources.items())
     disk.write_new(f"{inside.directory}/job/files", b"\0".join(map(os.fsencode, lines)))
     disk.write_new(f"{inside.directory}/job/bytecode.py", script)
+    os.mkdir(f"{inside.build}/__pycache__")
     tops = (python.removesuffix(f"/{PYTHON}"), "/usr")
     search = ":".join(f"{top}/{directory}" for top in tops for directory in platform.library_dirs)
     command = [python, "-BSs", "/store/job/bytecode.py", "/store/job/files", "/build"]

@@ -19,7 +19,7 @@ from blake3 import blake3
 from derivations.file_hashing import file_digest, map_files
 from derivations.file_tree import Entry, Tree
 from store.base import disk
-from store.objects.file_digest_cache import Member, ScannedFiles
+from store.objects.file_digest_cache import Member, Scan, ScannedFiles
 from store.objects.hard_link_pool import is_untouched
 from store.objects.local_store import Store
 
@@ -115,10 +115,11 @@ class BuildLayers:
             os.utime(file)
         return layer
 
-    def add(self, key: str, layer: Layer, directory: str) -> None:
+    def add(self, key: str, layer: Layer, directory: str = "") -> None:
         """Record a new `layer`, whose files lie in `directory`, before they are linked.
 
-        With no `key` it is not saved, and `link` removes its directory.
+        With no `key` it is not saved, and `link` removes its directory. One with no `directory` is
+        saved only if the finished output has all its files.
         """
         if key:
             self._new.append((key, layer, directory))
@@ -144,6 +145,15 @@ class BuildLayers:
                 disk.link_or_copy(source, target)
         while self._unwanted:
             disk.remove_tree(self._unwanted.pop())
+        self._note(scans)
+
+    def move_in(self, files: Mapping[str, tuple[Member, str]]) -> None:
+        """Move finished `files` into the output. Each comes with its present path."""
+        for name, (_, file) in files.items():
+            os.rename(file, f"{self._out}/{name}")
+        self._note({name: member.scan for name, (member, _) in files.items() if member.scan})
+
+    def _note(self, scans: Mapping[str, Scan]) -> None:
         self.scanned.remember(self._out, scans)
         self.size += sum(scan.size + _BLOCK // 2 for scan in scans.values())
 

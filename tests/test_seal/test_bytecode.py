@@ -52,6 +52,23 @@ def test_python_finds_no_bytecode_stale_whatever_the_times(store, package, tmp_p
     assert as_main.stdout == f"Doc. {package}\n"
 
 
+def test_each_file_of_bytecode_lies_beside_its_own_source(store):
+    names = ["0.py", "1.py", "a.b.py", "sub/0.py", "sub/a b.py"]
+    script = """
+        mkdir -p $out/$site_packages; cp -r pkg $out/$site_packages; cd $out/$site_packages/pkg
+        echo 'def' >0-broken.py; touch .py
+    """
+    files = {f"pkg/{name}": f"print({name!r})" for name in names}
+    store.recipe("odd-names", script, files=files, requires=["python3"])
+    top = store.realise("odd-names") / "lib/python3.12/site-packages/pkg"
+    python = store.path("python3") / "bin/python3"
+    cached = {
+        f"{top}/{name}".replace(f"/{base}", f"/__pycache__/{base[:-3]}.cpython-312.pyc"): name
+        for name, base in zip(names, map(os.path.basename, names), strict=True)
+    }
+    assert {str(file): output_of(python, "-B", file) for file in top.rglob("*.pyc")} == cached
+
+
 def test_bytecode_of_another_python_is_checked_by_time_and_size(store):
     script = """
         mkdir $out/__pycache__; echo 'pass' >$out/m.py

@@ -1,5 +1,8 @@
 """Compile the listed files into another directory. Runs in the sandbox, under the build's Python.
 
+The bytecode of the file with index 7 in the list is named as if its source were `7.py`. A second
+tree of directories would be slow to make and to remove.
+
 A file's bytecode can depend on what the process compiled before it. So each directory gets a new
 process, and its files then come out the same in every import that holds them, at any job count.
 """
@@ -28,52 +31,50 @@ RUN_SOURCE = """(
 SHARED = ("site-packages", "dist-packages")
 
 
-def write(name, data):
-    target = os.path.join(sys.argv[2], name)
-    if not os.path.isdir(os.path.dirname(target)):
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-    with open(target, "xb") as file:
+def write(index, level, data):
+    name = os.path.join(sys.argv[2], str(index) + ".py")
+    with open(importlib.util.cache_from_source(name, optimization=level), "xb") as file:
         file.write(data)
 
 
-def replace_header(target, header):
-    """Copy the shipped file `target` with `header`. Return False unless it is for this Python."""
+def replace_header(index, name, level, header):
+    """Copy the bytecode that came with `name`, with `header`. False if this Python has none."""
+    target = importlib.util.cache_from_source(name, optimization=level)
     if os.path.islink(target) or not os.path.isfile(target):
         return False
     with open(target, "rb") as file:
         shipped = file.read()
     if shipped[:4] != header[:4]:
         return False
-    write(target, header + shipped[len(header) :])
+    write(index, level, header + shipped[len(header) :])
     return True
 
 
-def compile_file(name, has_sites):
+def compile_file(index, name, has_sites):
     with open(name, "rb") as file:
         source = file.read()
     flags = UNCHECKED if has_sites else CHECKED
     header = importlib.util.MAGIC_NUMBER + flags + importlib.util.source_hash(source)
     for level in (1, 2):
-        replace_header(importlib.util.cache_from_source(name, optimization=level), header)
-    target = importlib.util.cache_from_source(name)
-    if replace_header(target, header):
+        replace_header(index, name, level, header)
+    if replace_header(index, name, "", header):
         return
     try:
         code = compile(RUN_SOURCE if has_sites else source, name, "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, OverflowError):
         # Templates and tests' samples, which pip and conda pass over too.
         return
-    write(target, header + marshal.dumps(code))
+    write(index, "", header + marshal.dumps(code))
 
 
 warnings.simplefilter("ignore")
 batches = {}
 with open(sys.argv[1], "rb") as listing:
-    for line in map(os.fsdecode, listing.read().split(b"\0")):
+    for index, line in enumerate(map(os.fsdecode, listing.read().split(b"\0"))):
         name, has_sites = line[1:], line[0] == "S"
         directory = os.path.dirname(name)
         batch = batches.setdefault(name if directory.endswith(SHARED) else directory, [])
-        batch.append((name, has_sites))
+        batch.append((index, name, has_sites))
 # Each child would otherwise set the compiler up anew, and copy the pages that a collection touches.
 compile("", "", "exec")
 gc.disable()
@@ -83,8 +84,8 @@ for batch in batches.values():
         failed |= os.wait()[1]
         running -= 1
     if os.fork() == 0:
-        for name, has_sites in batch:
-            compile_file(name, has_sites)
+        for index, name, has_sites in batch:
+            compile_file(index, name, has_sites)
         os._exit(0)
     running += 1
 for _ in range(running):
