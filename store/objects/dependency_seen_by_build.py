@@ -86,6 +86,11 @@ class StagedPackage(msgspec.Struct, frozen=True, eq=False, dict=True):
         """The digest of all its fields."""
         return key_of("package", msgspec.structs.asdict(self))
 
+    @cached_property
+    def files_only(self) -> "StagedPackage":
+        """This package without what differs between its uses in builds, imports and checks."""
+        return msgspec.structs.replace(self, requires=(), run_environments=[])
+
 
 def once_for_each_package(
     function: Callable[Concatenate[StagedPackage, _P], _R],

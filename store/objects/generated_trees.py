@@ -121,7 +121,7 @@ def listing(plan: Mapping[str, Node]) -> Tree:
     """Return the entries of `plan` and the directories above them, sorted."""
     tree = {name: node.entry for name, node in plan.items()}
     for name in plan:
-        while (name := posixpath.dirname(name)) and name not in tree:
+        while (name := name.rpartition("/")[0]) and name not in tree:
             tree[name] = DIRECTORY_ENTRY
     return dict(sorted(tree.items()))
 

@@ -3,6 +3,7 @@
 The recipe did not ask for those packages, so builds that use the recipe do not see these files.
 """
 
+import functools
 import os
 import posixpath
 from collections.abc import Iterable
@@ -20,10 +21,15 @@ def listing_of(package: str) -> str:
 
 def is_for_linking(name: str, is_link: bool, platform: Platform) -> bool:
     """Return whether only compilers, linkers and their configuration read the file `name`."""
-    if posixpath.dirname(name) in platform.library_dirs:
+    if name.rpartition("/")[0] in platform.library_dirs:
         return name.endswith(".a") or (is_link and name.endswith(".so"))
-    tops = (f"{d}/{tool}/" for d in platform.library_dirs for tool in ("pkgconfig", "cmake"))
-    return name.startswith(("include/", "share/pkgconfig/", *tops))
+    return name.startswith(_directories_for_linking(*platform.library_dirs))
+
+
+@functools.cache
+def _directories_for_linking(*library_dirs: str) -> tuple[str, ...]:
+    below = (f"{d}/{tool}/" for d in library_dirs for tool in ("pkgconfig", "cmake"))
+    return ("include/", "share/pkgconfig/", *below)
 
 
 def write_listing(out: str, package: str, layers: Iterable[Layer], platform: Platform) -> None:

@@ -106,6 +106,7 @@ def package_mounts(
             shared |= files
             continue
         packages = inputs.with_requirements([package]) if _has_top_link(package) else [package]
+        packages = [other.files_only for other in packages]
         view = _PackageView(packages, _mounting(store, packages, budgets.get(package, 0)))
         prefix = sandbox_prefix(name)
         directory = trees.cached(_plan_package, view)
