@@ -23,6 +23,8 @@ _MOST_RECORDS = 64
 _SECOND = 10**9
 # Python reads and writes bytecode as it imports. The modules' sources are recorded instead.
 _BYTECODE = "/__pycache__"
+# Its other files are recorded as its modules are, by `stat`: one system call in place of three.
+_OWN_PACKAGE = f"{os.path.dirname(os.path.dirname(__file__))}/"
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _EVENTS_WITH_EFFECTS = ("os.", "shutil.", "socket.", "subprocess.", "ctypes.", "fcntl.")
 _is_paused = ContextVar("is_paused", default=False)
@@ -64,8 +66,10 @@ class _Recording:
         # A descriptor was noted when it was opened.
         if isinstance(subject, int) or _BYTECODE in (text := os.fsdecode(subject)):
             return
-        if (kind, text) not in self.answers:
-            with unrecorded():
+        with unrecorded():
+            if kind == "open" and text.startswith(_OWN_PACKAGE) and os.path.isfile(text):
+                kind = "stat"
+            if (kind, text) not in self.answers:
                 # A pipe or a terminal gives other bytes each time.
                 if kind == "open" and os.path.exists(text) and not _is_stored(text):
                     return self.stop()
@@ -117,7 +121,7 @@ class _Recording:
             return self.stop()
         with contextlib.suppress(OSError):
             for name in os.listdir(directory := os.fsdecode(directory)):
-                self.ask("stat", f"{directory}/{name}")
+                self.ask("stat", os.path.join(directory, name))
 
 
 _recording = _Recording()

@@ -116,6 +116,11 @@ def test_a_change_of_the_tool_is_noticed(runner, tmp_path, monkeypatch):
         shutil.copytree(REPOSITORY / name, tmp_path / "tool" / name)
     shutil.copy(REPOSITORY / "cli.py", tmp_path / "tool")
     monkeypatch.setattr(driver, "COMMAND", [sys.executable, str(tmp_path / "tool/cli.py")])
+    before = runner.repeated()
+    # No module has this text, but the launcher of a view does.
+    edit_keeping_size_and_time(tmp_path / "tool/store/objects/templates/launch.sh", "The", "Our")
+    after = runner.run()
+    assert runner.has_planned and after != before and after == runner.planned()
     runner.repeated()
     with open(tmp_path / "tool/store/settings.py", "a") as file:
         file.write("print('upgraded', flush=True)\n")
@@ -197,3 +202,12 @@ def test_the_record_has_every_file_that_the_kernel_was_asked_for(runner, tmp_pat
     )
     assert str(runner.store.recipes / "app.toml") in asked
     assert {p for p in asked - recorded if not re.search("/(runs|work|locks|bin/true)", p)} == set()
+
+
+def test_the_record_asks_about_each_file_by_one_name(runner):
+    runner.repeated()
+    (file,) = (runner.store.root / ".store/runs").iterdir()
+    answers = marshal.loads(file.read_bytes())[1]["answers"]
+    source = str(REPOSITORY / "store/objects/launch/elf_stub.py")
+    assert [kind for kind, path in answers if os.path.normpath(path) == source] == ["stat"]
+    assert not [path for _, path in answers if "//" in path]
