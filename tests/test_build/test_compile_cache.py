@@ -200,6 +200,8 @@ def test_links_and_probes_skip_the_cache(store):
         {LOG} mkdir -p CMakeFiles/cmTC_1.dir meson-private; cp t.c conftest.c
         gcc t.c -o t; gcc -E t.c; gcc -c conftest.c
         gcc -c t.c -o CMakeFiles/cmTC_1.dir/t.o; gcc -c t.c -o $PWD/meson-private/t.o
+        install -D t.c sub/conftest.c; gcc -c sub/conftest.c
+        guess=$(mktemp -d /tmp/cgXXXXXX); cp t.c $guess/dummy.c; cc -c $guess/dummy.c
         test ! -e $out/log
         for time in 1 2; do gcc -c t.c; gcc -S t.c; done
     """

@@ -47,11 +47,11 @@ if [[ $march && ${1-} != -cc1* ]]; then
         set -- "$@" "-march=$march"
     fi
 fi
-# The cache holds only objects. A probe of autoconf, CMake or Meson compiles faster than it is looked up.
+# The cache holds only objects. A probe of autoconf, config.guess, CMake or Meson compiles faster than it is looked up.
 cached=
 for word do
     case $word in
-    conftest.* | */cmTC_* | */meson-private/*) cached= && break ;;
+    conftest.* | */conftest.* | /tmp/cg*/dummy.c | */cmTC_* | */meson-private/*) cached= && break ;;
     -c | -S | -dc | --device-c | --compile | *-header | @* | --options-file* | -optf*) cached=1 ;;
     esac
 done
