@@ -24,7 +24,7 @@ store_start() {
 
 # Set store_lost to the bytes of the given environment that are not in our variables, PWD aside.
 store_measure() {
-    { read -r store_line </proc/$$/stat; } 2>/dev/null && set -- ${store_line##*)}
+    { read -r store_line </proc/$$/stat; } 2>/dev/null && set -- ${store_line#*) }
     store_lost=$((${49:-0} - ${48:-0})) store_line=$(export -p)
     alias export=store_count && eval "$store_line" && unalias export
 }
