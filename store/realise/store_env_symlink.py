@@ -1,6 +1,7 @@
 """Keep `.store-env`, the link from a project's directory to its present environment."""
 
 import contextlib
+import glob
 import os
 from collections.abc import Sequence
 
@@ -51,8 +52,10 @@ def move_environment_link(context: Context, closure: Sequence[StorePath]) -> str
         return ""
     # gc must know of the link before the link rests on the view.
     _point(f"{store.state}/{LINKS_DIRECTORY}/{canonical.digest('environment', link)}", link)
-    if _point(link, linked_view(store, closure)):
+    if not _leads_to(link, view := linked_view(store, closure)):
+        # First, as a command that is run again after a fault does nothing if the link is right.
         _hide_from_git(directory)
+        _point(link, view)
     return link
 
 
@@ -64,15 +67,25 @@ def ignoring_link(before: bytes | None) -> bytes | None:
     return before + (b"\n" if before and not before.endswith(b"\n") else b"") + line + b"\n"
 
 
-def _point(link: str, target: str) -> bool:
-    """Make `link` lead to `target`, in one step. Return whether it has changed."""
+def _leads_to(link: str, target: str) -> bool:
     with contextlib.suppress(FileNotFoundError):
-        if os.readlink(link) == target:
-            return False
-    os.makedirs(os.path.dirname(link), exist_ok=True)
-    with disk.replacing(link, f"{link}-{os.urandom(8).hex()}") as new:
-        os.symlink(target, new)
-    return True
+        return os.readlink(link) == target
+    return False
+
+
+def _point(link: str, target: str) -> None:
+    """Make `link` lead to `target`, in one step."""
+    while not _leads_to(link, target):
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        # A command that was cut off leaves its new link behind. One that still runs tries again.
+        for left in glob.glob(f"{glob.escape(link)}-{'[0-9a-f]' * 16}"):
+            disk.remove_tree(left)
+        os.symlink(target, new := f"{link}-{os.urandom(8).hex()}")
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                os.replace(new, link)
+        finally:
+            disk.remove_tree(new)
 
 
 def _hide_from_git(directory: str) -> None:
