@@ -68,6 +68,7 @@ def _checkout(context: Context, name: str, directory: str) -> str:
         with context.store.scratch() as scratch, disk.replacing(checkout) as partial:
             staged = stage_source(context, step, origin, scratch)
             shutil.copytree(staged, partial, symlinks=True)
+            disk.sync_file_system(partial)
         context.reporter.event(name, f"unpacked its source into {checkout}")
     elif not os.path.isdir(checkout):
         raise InputError("missing-source", f"{checkout} is not a directory", "check the path")

@@ -51,9 +51,9 @@ def migrate(context: Context) -> Written:
         solving.catalogue.find_stored = context.catalogue.find_stored
         locks += _solved_alike(solving, platform, read_lock(path, recipe, platform).packages)
     changes = {solved.file: solved.replace for solved in locks}
-    change_files(
-        changes if project.pins else changes | {project.path: appended(project.path, text)}
-    )
+    # A run that was cut off may have added the tables, and left its lock beside them.
+    tables = (lambda _: None) if project.pins else appended(project.path, text)
+    change_files(changes | {project.path: tables})
     for path in (*old_locks, file.path):
         os.unlink(path)
     if os.path.basename(file.path) == "recipe.toml":

@@ -43,7 +43,7 @@ def add_marks(cache: str, sha256: str, marks: Iterable[str]) -> None:
         return
     # In a shared cache, the record may be another user's.
     with contextlib.suppress(PermissionError):
-        cache_directory(cache, "downloads/versions")
+        disk.clear_partials(cache_directory(cache, "downloads/versions"))
         text = "".join(f"{mark}\n" for mark in sorted(known | marks))
         disk.write_atomically(marks_file(cache, sha256), text.encode())
         share_with_group(marks_file(cache, sha256))

@@ -1,5 +1,6 @@
 """Generate and load the Ed25519 keys that sign a cache, as PEM files that OpenSSL also reads."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable
@@ -41,10 +42,14 @@ def generate_key(file: str) -> str:
     key, pem = Ed25519PrivateKey.generate(), serialization.Encoding.PEM
     public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
     os.makedirs(os.path.dirname(file) or ".", exist_ok=True)
-    for name, data, mode in ((file, secret_text(key), 0o600), (f"{file}.pub", public, 0o644)):
-        with disk.opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
-            disk.write_at(descriptor, data, 0)
-            os.fsync(descriptor)
+    # After an error, as on a full disk, half a pair would be in the way of the next attempt.
+    with contextlib.ExitStack() as undo:
+        for name, data, mode in ((file, secret_text(key), 0o600), (f"{file}.pub", public, 0o644)):
+            with disk.opened(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode) as descriptor:
+                undo.callback(os.unlink, name)
+                disk.write_at(descriptor, data, 0)
+                os.fsync(descriptor)
+        undo.pop_all()
     return key_id(key.public_key())
 
 
