@@ -5,6 +5,7 @@ Prints how many steps were tried.
 """
 
 import ctypes
+import gc
 import itertools
 import os
 import re
@@ -12,16 +13,16 @@ import signal
 import stat
 import subprocess
 import sys
-import traceback
+from functools import partial
 from pathlib import Path
 
-from store.base.disk import remove_tree
-from tests.test_faults import scenarios
+from store.base.disk import EPOCH, read_bytes, remove_tree
+from tests.test_faults import project_scenarios, scenarios
 
 STEPS = ctypes.CDLL(os.environ.pop("LD_PRELOAD"))
 FAULTS = {"kill": 1, "full": 2}
 NOT_REACHED = 99
-VIEWS = "store/.store/views"
+SCENE = "../scene"
 # Locks and times of use are empty, gc clears them, and a log or a kept build is no leftover.
 _INCIDENTAL = re.compile(
     r"\.store/(locks|used|logs|kept|views)$|^downloads/(downloads/locks|pack-indexes|compile)"
@@ -42,35 +43,34 @@ def listing():
     return found
 
 
-def restore(scene):
-    """The sandbox's view is too large to copy each time, and so stays."""
-    if has_views := os.path.isdir(VIEWS):
-        os.rename(VIEWS, "../views")
-    if os.path.isdir(scene):
-        for name in os.listdir():
-            remove_tree(name)
-        subprocess.run(["cp", "-a", f"{scene}/.", "."], check=True)
-    else:
-        subprocess.run(["cp", "-a", ".", scene], check=True)
-    if has_views:
-        os.rename("../views", VIEWS)
+def state():
+    """All that is on the disk, but for the times that differ from run to run."""
+    found = set()
+    for directory, directories, files in os.walk("."):
+        for path in (f"{directory}/{name}" for name in (*directories, *files)):
+            status = os.lstat(path)
+            read = {stat.S_IFLNK: os.readlink, stat.S_IFREG: read_bytes}
+            content = read.get(stat.S_IFMT(status.st_mode), str)(path)
+            found.add((path, status.st_mode, status.st_nlink, status.st_mtime == EPOCH, content))
+    return frozenset(found)
 
 
-def in_child(function):
-    if not (child := os.fork()):
-        try:
-            os._exit(function())
-        except BaseException:
-            traceback.print_exc()
-        os._exit(1)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+def restore():
+    for name in os.listdir():
+        remove_tree(name)
+    subprocess.run(["cp", "-a", f"{SCENE}/.", "."], check=True)
 
 
 def interrupt(command, fault, step):
+    def ending():
+        return 0 if STEPS.has_fired() else NOT_REACHED
+
+    # `store run` does not return.
+    os.execvpe = lambda *_: os._exit(ending())
     STEPS.arm(FAULTS[fault], step)
     code, output = scenarios.attempt(*command)
     assert code == 0 or (code == 1 and "space" in output), output
-    return 0 if STEPS.has_fired() else NOT_REACHED
+    return ending()
 
 
 def unsynced_names(command):
@@ -95,27 +95,41 @@ def unsynced_names(command):
 
 
 def main(name, fault, stride):
-    command, check = getattr(scenarios, name)()
+    scene = (vars(scenarios) | vars(project_scenarios))[name]()
     if fault == "power":
-        assert not (unsynced := unsynced_names(command)), unsynced
+        assert not (unsynced := unsynced_names(scene.command)), unsynced
         return 1
-    restore("../scene")
-    scenarios.run(*command)
-    expected, failures = listing(), []
+
+    def finish(again):
+        again() if again else scenarios.run(*scene.command)
+        scene.check()
+        assert scene.result(), "the command did not do its work"
+        return listing()
+
+    subprocess.run(["cp", "-a", ".", SCENE], check=True)
+    restore()
+    scene.before()
+    expected, failures, recovered = finish(None), [], set()
+    # The code has been imported by now. Collections would only copy its pages after each fork.
+    gc.freeze()
     for tried in itertools.count():
-        restore("../scene")
+        restore()
+        scene.before()
         step = 1 + tried * int(stride)
-        code = in_child(lambda: interrupt(command, fault, step))  # noqa: B023
+        code = scenarios.in_child(partial(interrupt, scene.command, fault, step))
         if code == NOT_REACHED:
             assert not failures, "\n".join(failures)
             return tried
         try:
             assert code == (-signal.SIGKILL if fault == "kill" else 0), f"exit code {code}"
-            check()
-            scenarios.run(*command)
-            check()
-            assert not (differences := listing().items() ^ expected.items()), differences
-        except AssertionError as error:
+            # A command cleans up after an error, so many full disks leave the very same files.
+            if fault == "full":
+                if (left := state()) in recovered:
+                    continue
+                recovered.add(left)
+            scene.check()
+            assert not (differences := finish(scene.again).items() ^ expected.items()), differences
+        except (AssertionError, OSError) as error:
             failures.append(f"after step {step}: {error}")
 
 

@@ -9,12 +9,18 @@ import pytest
 from store.base.disk import remove_tree
 from tests.support.driver import REPOSITORY
 
-COMMANDS = ["add", "realise", "build", "pull", "push", "export", "archive", "repair"]
-COMMANDS += ["prune", "copy", "init", "new"]
-# The tests of publishing and gc kill those two themselves.
-SWEEPS = [(name, "kill") for name in COMMANDS]
-SWEEPS += [(name, "full") for name in [*COMMANDS, "publish", "gc"]]
-STRIDES = {"build": 47, "gc": 1, "init": 1, "new": 3, "pull": 23, "push": 23, "copy": 23}
+# Each scenario, with the stride between the steps that the short test tries.
+STRIDES = {"build": 67, "realise": 23, "layers": 23, "add": 13, "repair": 13, "gc": 5, "root": 5}
+STRIDES |= {"export": 31, "archive": 31, "image": 67, "keygen": 1}
+STRIDES |= {"pull": 23, "push": 23, "push_again": 23, "rollback_name": 7, "prune": 13, "copy": 31}
+STRIDES |= {"publish": 31, "publish_pins": 67, "rollback": 7, "retire": 13}
+STRIDES |= {"init": 3, "new": 3, "lock": 13, "install": 67, "uninstall": 67, "activate": 23}
+STRIDES |= {"repeat": 7, "replace": 47, "migrate": 13, "bump": 7, "develop": 13, "fetch": 3}
+# After a kill, `keygen` asks the user to move away what it has left: it never replaces a key.
+SWEEPS = [(name, "kill") for name in STRIDES if name != "keygen"]
+SWEEPS += [(name, "full") for name in STRIDES]
+# These rename no file that has data, but for downloads, which are checked whenever they are used.
+NO_NEW_NAMES = {"fetch", "gc", "keygen", "repeat"}
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +49,7 @@ def sweep(steps, tmp_path, request):
 
 @pytest.mark.parametrize(("name", "fault"), SWEEPS)
 def test_some_steps(sweep, name, fault):
-    assert sweep(name, fault, STRIDES.get(name, 13)) > 1
+    assert sweep(name, fault, STRIDES[name]) > 1
 
 
 @pytest.mark.large
@@ -54,6 +60,6 @@ def test_every_step(sweep, name, fault):
     print(f"{name}, {fault}: {count} steps")
 
 
-@pytest.mark.parametrize("name", [name for name in [*COMMANDS, "publish"] if name != "build"])
+@pytest.mark.parametrize("name", [name for name in STRIDES if name not in NO_NEW_NAMES])
 def test_data_is_synced_before_it_gets_its_name(sweep, name):
     assert sweep(name, "power")
