@@ -2,7 +2,8 @@
 
 A merged prefix (view) is made of hard links, and those cannot reach another file system. So the
 largest entries of packages in a published directory (area) are mounted, if they are just as the
-build must see them, and the view holds only the rest.
+build must see them, and the view holds only the rest. Where hard links do reach the area, only its
+directories with many entries are mounted.
 
 bubblewrap reads the whole mount table for each mount, so small packages share one.
 """
@@ -58,6 +59,8 @@ class _Mounting(msgspec.Struct, frozen=True):
     # The root of each package.
     roots: list[str]
     budget: int
+    # Whether hard links reach all the packages, so that no file would be copied.
+    can_link: bool
 
 
 class _MergedView(msgspec.Struct, frozen=True):
@@ -134,7 +137,23 @@ def share_mounts(sizes: Sequence[int]) -> list[int]:
 
 
 def _mounting(store: Store, packages: Sequence[StagedPackage], budget: int) -> _Mounting:
-    return _Mounting(store.linked_root, [package.files.root for package in packages], budget)
+    outside = (package for package in packages if package.files.root != store.linked_root)
+    can_link = all(_can_link(package, store) for package in outside)
+    return _Mounting(store.linked_root, [p.files.root for p in packages], budget, can_link)
+
+
+@once_for_each_package
+def _can_link(package: StagedPackage, store: Store) -> bool:
+    """Try one file, as the answer depends on mounts, owners and the kernel's settings."""
+    name = next((name for name, entry in package.tree.items() if entry.is_file), None)
+    if name is None:
+        return True
+    with store.scratch() as directory:
+        try:
+            os.link(f"{package.location}/{name}", f"{directory}/link")
+        except OSError:
+            return False
+    return True
 
 
 def _plan_tools_prefix(view: _MergedView) -> SandboxPlan:
@@ -193,15 +212,12 @@ def _own_files(package: StagedPackage) -> TreePlan:
     return {GENERATED: link_node(SANDBOX_GENERATED)} | gcc_specs([package])
 
 
-def mount_points(
-    view: StagedView, own_root: str, budget: int, generated: Iterable[str] = ()
-) -> list[str]:
+def _mount_points(view: StagedView, mounting: _Mounting, generated: Iterable[str]) -> list[str]:
     """Choose the largest entries of the merged prefix `view` to bind-mount instead of copying.
 
-    It returns at most `budget`, all from packages outside the store at `own_root`. No mount may
-    hide one of the names `generated`.
+    All are from packages outside the store. No mount may hide one of the names `generated`.
     """
-    owners = {member.owner for member in view.values() if member.owner.files.root != own_root}
+    owners = {m.owner for m in view.values() if m.owner.files.root != mounting.own_root}
     if not owners:
         return []
     children = {o: Counter(name.rpartition("/")[0] for name in o.tree) for o in owners}
@@ -212,7 +228,7 @@ def mount_points(
     for name, member in reversed(view.items()):
         entry, owner, source = member
         parent, _, base = name.rpartition("/")
-        weight[name] += entry.size + _BLOCK
+        weight[name] += 1 if mounting.can_link else entry.size + _BLOCK
         weight[parent] += weight[name]
         if (
             owner in owners
@@ -226,8 +242,9 @@ def mount_points(
             matched[parent] += 1
         else:
             mixed.add(parent)
-    tops = [n for n in whole if n.rpartition("/")[0] not in whole and weight[n] >= _WORTH_A_MOUNT]
-    return sorted(tops, key=lambda name: (-weight[name], name))[:budget]
+    least = _SMALL_PACKAGE if mounting.can_link else _WORTH_A_MOUNT
+    tops = [n for n in whole if n.rpartition("/")[0] not in whole and weight[n] >= least]
+    return sorted(tops, key=lambda name: (-weight[name], name))[: mounting.budget]
 
 
 def _lies_as_it_is(member: Member[StagedPackage], children: int) -> bool:
@@ -247,7 +264,7 @@ def _plan(top: str, view: StagedView, generated: TreePlan, mounting: _Mounting) 
     files, rows = view | generated, []
     if set(mounting.roots) - {mounting.own_root}:
         view = {name: member for name, member in view.items() if name not in generated}
-        points = mount_points(view, mounting.own_root, mounting.budget, generated)
+        points = _mount_points(view, mounting, generated)
         covered = set(points)
         for name, member in view.items():
             if name.rpartition("/")[0] in covered:

@@ -79,6 +79,24 @@ def test_a_pull_requests_day(baseline, new_store, as_client, area, tmp_path):
     assert plain.content("answer") == published.manifest.content
 
 
+def test_an_area_that_hard_links_reach_needs_few_mounts(baseline, new_store, as_client):
+    script = f"{PROGRAM}; echo mounts: $(wc -l </proc/self/mountinfo)"
+    linking, mounting = new_store(), new_store()
+    for builder in (linking, mounting):
+        write_recipes(builder, 4)
+        needs = {"requires": ["stand-in-aotriton"], "tools": ["gcc"]}
+        builder.recipe("answer", script, files={"main.c": MAIN % 4}, **needs)
+    words = ["realise", "answer", "--reference", baseline]
+    linking(*words)
+    assert as_client(mounting, baseline, baseline, *COMMAND, *words).returncode == 0
+    few, many = (
+        int(re.search(r"mounts: (\d+)", builder("log", "answer").stdout)[1])
+        for builder in (linking, mounting)
+    )
+    assert few < many / 3
+    assert linking.content("answer") == mounting.content("answer")
+
+
 def test_a_baseline_is_enough_to_build_with_no_bubblewrap_and_no_registry(
     baseline, empty_store, tmp_path
 ):
