@@ -205,13 +205,25 @@ def link_or_copy(source: str, target: str) -> None:
         copy_file(source, target, stat.S_IMODE(os.stat(source).st_mode))
 
 
+def make_accessible(directory: str) -> os.stat_result:
+    """Give the owner all rights over `directory`, and return its status from before."""
+    if (status := os.lstat(directory)).st_mode & 0o700 != 0o700:
+        os.chmod(directory, 0o755)
+    return status
+
+
+def clock(directory: str) -> int:
+    """Return the time by the file system's own clock, in nanoseconds. It touches `directory`."""
+    os.utime(directory)
+    return os.stat(directory).st_ctime_ns
+
+
 def walk(directory: str) -> Iterator["os.DirEntry[str]"]:
     """Yield each entry below `directory`, parents first. Makes directories accessible by chmod."""
     pending = [directory]
     while pending:
         current = pending.pop()
-        if os.lstat(current).st_mode & 0o700 != 0o700:
-            os.chmod(current, 0o755)
+        make_accessible(current)
         for entry in list(os.scandir(current)):
             if entry.is_dir(follow_symlinks=False):
                 pending.append(entry.path)

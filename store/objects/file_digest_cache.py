@@ -102,13 +102,13 @@ class ScannedFiles:
         A file from the clock's present tick could change again unseen, so it is left out.
         """
         noted, self._noted = self._noted, {}
-        now = _clock(directory)
+        now = disk.clock(directory)
         if (
             sum(scan.size for (_, changed), scan in noted.items() if changed >= now)
             > _WORTH_WAITING
         ):
             time.sleep(_TICK_SECONDS)
-            now = _clock(directory)
+            now = disk.clock(directory)
         self._known |= {stamp: scan for stamp, scan in noted.items() if stamp[1] < now}
 
     def remember(self, directory: str, scans: Mapping[str, Scan]) -> None:
@@ -166,9 +166,3 @@ def _scan(content: Content) -> Scan:
     binary = bool(sites) and content.find(b"\0", 0) >= 0
     is_program = content[:4].startswith(_PROGRAM_STARTS)
     return Scan(blake3(content).hexdigest(), len(content), is_program, sites, binary)
-
-
-def _clock(directory: str) -> int:
-    """Return the time by the file system's own clock."""
-    os.utime(directory)
-    return os.stat(directory).st_ctime_ns

@@ -80,7 +80,9 @@ class _Libraries:
         self._linked: set[str] = set()
         self.has_cpu_targets = False
         self._directories: dict[str, list[PackagePath]] = {}
-        own = sorted(name for name, entry in output.entries() if ".so" in name and entry.is_file())
+        listed = output.names()
+        candidates = (name for name in (*listed.files, *listed.links) if ".so" in name)
+        own = sorted(name for name in candidates if os.path.isfile(f"{output.directory}/{name}"))
         for package, names in [("", own), *((n, p.tree) for n, p in output.closure.items())]:
             for name in names:
                 if ".so" in name:

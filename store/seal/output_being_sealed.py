@@ -4,7 +4,7 @@ import functools
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import translate
 
 from derivations.derivation import Derivation
@@ -14,6 +14,7 @@ from store.errors import StoreError
 from store.objects.dependency_seen_by_build import StagedPackage
 from store.objects.embedded_prefixes import padded_prefix, sandbox_prefix
 from store.objects.file_digest_cache import Scan, ScannedFiles
+from store.seal.directory_listing_cache import DirectoryListings, Names
 
 # The sandbox's links into the merged prefix, and Debian's /etc, which we keep beside lib.
 _INTO_PREFIX = ("/bin/", "/sbin/", "/lib/", "/lib64/", "/etc/")
@@ -43,16 +44,13 @@ class Output:
         self.closure = {path.name: path for path in reversed(closure)}
         self._warn = warn
         self.scanned = scanned or ScannedFiles()
+        self._listings = DirectoryListings(directory)
 
-    def entries(self) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
-        """Yield each name and entry, parents first and in no other order."""
-        start = len(self.directory) + 1
-        for entry in disk.walk(self.directory):
-            if not (name := entry.path[start:]).startswith(".store/"):
-                yield name, entry
+    def names(self) -> Names:
+        return self._listings.names()
 
     def files(self) -> list[str]:
-        return sorted(name for name, e in self.entries() if e.is_file(follow_symlinks=False))
+        return self.names().files
 
     @functools.cached_property
     def programs(self) -> list[str]:
@@ -67,8 +65,7 @@ class Output:
         return disk.make_editable(f"{self.directory}/{name}")
 
     def links(self) -> dict[str, str]:
-        names = sorted(name for name, entry in self.entries() if entry.is_symlink())
-        return {name: os.readlink(f"{self.directory}/{name}") for name in names}
+        return {name: os.readlink(f"{self.directory}/{name}") for name in self.names().links}
 
     def on_disk(self, target: PackagePath) -> str:
         package, path = target

@@ -7,7 +7,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Collection, Iterator, Sequence
-from operator import itemgetter
+from itertools import chain
 
 from derivations.file_tree import Tree
 from derivations.package_traits import traits_of
@@ -88,21 +88,19 @@ def _tidy(output: Output) -> None:
             "reserved-name", f"$out/{GENERATED} is kept for generated files", "do not install it"
         )
     removed = (*_ALWAYS_REMOVED, *output.derivation.seal.remove)
-    entries = sorted(output.entries(), key=itemgetter(0))
-    _name_unmatched(output, "remove", output.derivation.seal.remove, [name for name, _ in entries])
-    for name, entry in entries:
+    names = sorted(chain(*output.names()))
+    _name_unmatched(output, "remove", output.derivation.seal.remove, names)
+    for name in names:
         # This holds too for all that lay in a removed directory.
         if is_listed(name, removed):
-            disk.remove_tree(entry.path)
-        elif entry.is_file(follow_symlinks=False):
-            if not (mode := entry.stat().st_mode) & stat.S_IRUSR:
-                os.chmod(entry.path, mode | stat.S_IRUSR)
-        elif not entry.is_dir(follow_symlinks=False) and not entry.is_symlink():
-            raise output.error(
-                "special-file",
-                f"{name} is neither a file, a directory nor a link",
-                "do not install it",
-            )
+            disk.remove_tree(f"{output.directory}/{name}")
+    left = output.names()
+    if left.special:
+        problem = f"{left.special[0]} is neither a file, a directory nor a link"
+        raise output.error("special-file", problem, "do not install it")
+    for file in (f"{output.directory}/{name}" for name in left.files):
+        if not (mode := os.stat(file).st_mode) & stat.S_IRUSR:
+            os.chmod(file, mode | stat.S_IRUSR)
 
 
 def _append(output: Output) -> None:
