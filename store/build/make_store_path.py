@@ -132,7 +132,9 @@ def _check(
     if step.derivation.script and not step.pins:
         check_python_packages(step, attempt.out, required, context.reporter.warn)
     if step.derivation.check.script:
-        with attempt.phase("check"):
+        # A check mostly leaves a core idle, and an import has many files for the pool.
+        saving = attempt.layers.saving_meanwhile(tree) if step.pins else contextlib.nullcontext()
+        with attempt.phase("check"), saving:
             inputs = input_paths(context.store, step, made, "check")
             run_check(context, step, inputs, manifest, tree, attempt)
 

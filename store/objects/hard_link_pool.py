@@ -52,10 +52,7 @@ class Pool:
 
     def adopt(self, file: str, entry: Entry) -> None:
         """Hard-link the finished `file` with the pool's copy, adding that if it is missing."""
-        pooled = self.file_of(entry)
-        if (directory := os.path.dirname(pooled)) not in self._made:
-            os.makedirs(directory, exist_ok=True)
-            self._made.add(directory)
+        pooled = self._place_for(entry)
         # With too many links, none at all, or gc at work, `file` stays a copy of its own.
         with contextlib.suppress(OSError):
             try:
@@ -66,6 +63,22 @@ class Pool:
                     # Beside `file`, where it goes with the workspace if we are killed.
                     with disk.replacing(target, disk.partial_beside(file)) as temporary:
                         os.link(source, temporary)
+
+    def offer(self, file: str, entry: Entry) -> bool:
+        """Like `adopt`, but `file` is never replaced. Returns whether it is now the pool's."""
+        pooled = self._place_for(entry)
+        try:
+            os.link(file, pooled)
+        except OSError:
+            return False
+        return True
+
+    def _place_for(self, entry: Entry) -> str:
+        pooled = self.file_of(entry)
+        if (directory := pooled.rpartition("/")[0]) not in self._made:
+            os.makedirs(directory, exist_ok=True)
+            self._made.add(directory)
+        return pooled
 
     def add(self, chunks: Iterable[bytes], entry: Entry, label: str) -> str:
         """Write `chunks` into the pool as the file that `entry` describes, and return its path.

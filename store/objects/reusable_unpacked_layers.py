@@ -11,6 +11,7 @@ import glob
 import json
 import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -175,6 +176,30 @@ class BuildLayers:
             disk.make_editable(found.path)
         self._is_sharing, self._from_pool = False, {}
         self.scanned.remember(self._out, {name: scan for name, scan in scans.items() if scan})
+
+    @contextlib.contextmanager
+    def saving_meanwhile(self, tree: Tree) -> Iterator[None]:
+        """Do most of what must follow for the finished output `tree` in a thread, during the block.
+
+        The block may read the output, and replace its files that have sites. `save` must follow.
+        """
+        files, directories = self.save(tree), {directory for _, _, directory in self._new}
+        self._is_sharing, self._new = True, []
+        with ThreadPoolExecutor(1) as thread:
+            saved = thread.submit(self._move_to_pool, files, directories)
+            yield
+            saved.result()
+
+    def _move_to_pool(self, files: Mapping[str, Entry], directories: set[str]) -> None:
+        # Else a power cut could leave a pooled file with holes.
+        disk.sync_file_system(self._out)
+        for file, entry in files.items():
+            if (name := file.removeprefix(f"{self._out}/")) == file:
+                self.pool.adopt(file, entry)
+            elif not entry.sites and self.pool.offer(file, entry):
+                self._from_pool[name] = self.pool.file_of(entry)
+        for directory in filter(None, directories):
+            disk.remove_tree(directory)
 
     def save(self, tree: Tree) -> dict[str, Entry]:
         """Write the listings of the new layers, once the output `tree` is finished.

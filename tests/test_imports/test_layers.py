@@ -104,6 +104,24 @@ def test_no_damage_to_a_layer_reaches_a_path(used, new_store):
         remove_tree(str(used.path("pinned")))
 
 
+def test_what_goes_to_the_pool_during_a_check_is_whole_and_sealed(used, new_store, web):
+    expected = listing(new_store("python3", "shell"))
+    checked = new_store("python3", "shell")
+    pin(checked, "2", 'check.script = "sleep 1; false"')
+    checked("realise", "pinned", code=1)
+    pin(checked, "2", 'check.script = "sleep 1; grep -v /usr/// $out/etc/site"')
+    assert listing(checked) == expected
+    path = checked.path("pinned")
+    assert (path / "share/plain").samefile(path / "share/again")
+    checked("verify")
+    # The layers are whole, so no archive is needed.
+    del web.files["/linux-64/steady-1-0.conda"]
+    for download in checked.cache.glob("downloads/" + "?" * 64):
+        download.unlink()
+    pin(checked, "2")
+    assert listing(checked) == expected
+
+
 def test_a_script_gets_files_of_its_own(used, new_store):
     script = """
         stat -c '%h %a %Y %n' $out/share/* $out/bin/* | sed "s,$out,," >seen; cp seen $out/share
