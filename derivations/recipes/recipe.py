@@ -3,6 +3,7 @@
 The text below each field is for users: `store schema` and docs/reference/recipe.md show it.
 """
 
+from functools import cache
 from typing import Annotated, Literal, get_args
 
 import msgspec
@@ -559,6 +560,7 @@ class Recipe(Section, frozen=True):
         return {k: (v,) if isinstance(v, str) else v for k, v in self.links.items()}
 
 
+@cache
 def variable_name(name: str) -> str:
     """Return a package or option name as an environment variable: `py3-torch` as `PY3_TORCH`."""
     text = name.upper().replace("-", "_").replace(".", "_").replace("+", "X")

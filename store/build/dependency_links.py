@@ -42,7 +42,7 @@ def linked_paths(
         return (
             bool(path.manifest.derivation.packages)
             or any(path.manifest.run_environments)
-            or any(name in path.tree for name in wanted)
+            or not path.tree.keys().isdisjoint(wanted)
             or (seeks_libraries and any(".so" in name for name in path.tree))
         )
 

@@ -113,7 +113,10 @@ def require_undamaged(store: Store, paths: Closure, checked: set[str]) -> None:
 
 def _staged(store: Store, direct: Closure) -> Closure:
     """Return `direct` and their dependencies, except those that only `[run] requires` adds."""
-    paths = {path.manifest.id: path for path in store.closure(direct)}
+    closure = store.closure(direct)
+    if not any((run := path.manifest.derivation.run) and run.requires for path in closure):
+        return closure
+    paths = {path.manifest.id: path for path in closure}
 
     def staged_requires(id: str) -> list[str]:
         requires = paths[id].manifest.derivation.staged_requires

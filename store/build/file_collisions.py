@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from derivations.derivation import Step, closure
 from derivations.file_tree import Tree
 from store.base.harmless_file_collisions import may_clash
@@ -32,7 +34,7 @@ class _Prefix(NamedTuple):
     files: dict[str, str]
 
 
-class _Unbuilt(NamedTuple):
+class _Unbuilt(msgspec.Struct, frozen=True, dict=True):
     """Takes the place of a package that is yet to be made, so that an error has the whole chain."""
 
     name: str

@@ -24,6 +24,7 @@ from store.objects.store_path import StorePath
 _JOBSERVER_SINCE = {"make": (4, 4), "ninja": (1, 13)}
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+_Package = TypeVar("_Package")
 
 
 class PackageFiles:
@@ -73,7 +74,7 @@ class StagedPackage(msgspec.Struct, frozen=True, eq=False, dict=True):
     # For its make and its ninja, if it has them: whether each can share the jobserver.
     joins_jobserver: dict[str, bool]
 
-    @property
+    @cached_property
     def tree(self) -> Tree:
         return self.files.tree
 
@@ -93,8 +94,8 @@ class StagedPackage(msgspec.Struct, frozen=True, eq=False, dict=True):
 
 
 def once_for_each_package(
-    function: Callable[Concatenate[StagedPackage, _P], _R],
-) -> Callable[Concatenate[StagedPackage, _P], _R]:
+    function: Callable[Concatenate[_Package, _P], _R],
+) -> Callable[Concatenate[_Package, _P], _R]:
     """Make `function` remember its last result for each package. Callers must not change a result.
 
     Without this, each build of a deep stack would read the listings of all its dependencies again.
@@ -102,11 +103,11 @@ def once_for_each_package(
     name = f"{function.__module__}.{function.__name__}"
 
     @wraps(function)
-    def remembering(package: StagedPackage, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        last = vars(package).get(name)
-        if last is None or last[0] != (args, kwargs):
-            last = vars(package)[name] = (args, kwargs), function(package, *args, **kwargs)
-        return cast(_R, last[1])
+    def remembering(package: _Package, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        last: tuple[object, object, _R] | None = package.__dict__.get(name)
+        if last is None or last[0] != args or last[1] != kwargs:
+            last = package.__dict__[name] = args, kwargs, function(package, *args, **kwargs)
+        return last[2]
 
     return remembering
 

@@ -119,7 +119,7 @@ class Manifest(Record, frozen=True, dict=True):
         """
         return len(self.references) + self.unlinked
 
-    @property
+    @cached_property
     def requires(self) -> list[Reference]:
         """The package's direct run-time dependencies, in the derivation's order."""
         listed = {used.name: used for used in self.references}

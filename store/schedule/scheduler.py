@@ -4,6 +4,7 @@ import os
 import select
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any
@@ -68,6 +69,12 @@ class Scheduler:
         self._policy = Policy(list(self._steps), self._budget)
         self._failures = Failures(context, missing)
         self._waiting: dict[Step, list[Future[str]]] = {}
+        # For each build, the dependencies that are not made yet, and the builds that wait for it.
+        self._lacking = {step: {n for n in step.needs() if n not in made} for step in missing}
+        self._users: dict[Step, list[Step]] = defaultdict(list)
+        for step, lacking in self._lacking.items():
+            for needed in lacking:
+                self._users[needed].append(step)
         self._ready: list[Task] = []
         self._retried: set[Task] = set()
         self._running: dict[Task, _Run] = {}
@@ -130,13 +137,12 @@ class Scheduler:
             return False
 
     def _promote(self) -> None:
-        for step, downloads in list(self._waiting.items()):
+        for step in [step for step in self._waiting if step.pins or not self._lacking[step]]:
+            downloads = self._waiting[step]
             # A plain import unpacks each package as it comes.
             unpacks = bool(step.pins and downloads)
             enough = any if unpacks and not step.derivation.script else all
-            if all(need in self._made for need in step.needs()) and enough(
-                download.done() for download in downloads
-            ):
+            if not self._lacking[step] and enough(download.done() for download in downloads):
                 del self._waiting[step]
                 self._tasks[step].fixed = self._has_fixed_jobs(step)
                 self._ready.append(self._tasks[step])
@@ -230,6 +236,8 @@ class Scheduler:
             self._release(task)
             try:
                 self._made[step] = run.future.result()
+                for user in self._users[step]:
+                    self._lacking[user].remove(step)
             except Error as error:
                 if error.reason == "out-of-memory" and self._retry(task, run, error):
                     continue

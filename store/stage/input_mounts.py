@@ -36,7 +36,7 @@ from store.stage.separate_tool_libraries import (
 )
 from store.views.hard_link_trees_for_sandboxes import DIRECTORY_MODE, SandboxPlan, SandboxTrees
 from store.views.launchers import sandbox_launch_script
-from store.views.merge_and_collision_rules import Member, members
+from store.views.merge_and_collision_rules import Member, has_top_link, members
 from store.views.symlink_prefix import store_directory
 
 # bubblewrap takes 9000 arguments at most.
@@ -108,7 +108,7 @@ def package_mounts(
         if package not in budgets and (files := _plan_small_package(package)):
             shared |= files
             continue
-        packages = inputs.with_requirements([package]) if _has_top_link(package) else [package]
+        packages = inputs.with_requirements([package]) if has_top_link(package) else [package]
         packages = [other.files_only for other in packages]
         view = _PackageView(packages, _mounting(store, packages, budgets.get(package, 0)))
         prefix = sandbox_prefix(name)
@@ -189,15 +189,10 @@ def _link_to(package: StagedPackage) -> Node:
 @once_for_each_package
 def _plan_small_package(package: StagedPackage) -> SandboxPlan:
     """Plan `package` below the directory `packages`. The plan is empty if it needs a mount."""
-    if len(package.tree) > _SMALL_PACKAGE or _has_top_link(package):
+    if len(package.tree) > _SMALL_PACKAGE or has_top_link(package):
         return {}
     top = f"packages/{sandbox_prefix(package.name).removeprefix(SANDBOX_PACKAGES)}"
     return nested(top, members(package, {}) | _own_files(package))
-
-
-def _has_top_link(package: StagedPackage) -> bool:
-    """Whether `package` has a link at its top, which alone can bring in a dependency's files."""
-    return any(entry.kind == "link" for name, entry in package.tree.items() if "/" not in name)
 
 
 def _plan_package(view: _PackageView) -> SandboxPlan:

@@ -42,7 +42,7 @@ def _shadowed_by_built_tools(inputs: Inputs) -> dict[str, StagedPackage]:
 
 def _shadowed_by_required(inputs: Inputs) -> dict[str, StagedPackage]:
     required = {
-        posixpath.basename(name): entry.value
+        name.rpartition("/")[2]: entry.value
         for package in inputs.run
         # The loader cannot tell their programs from a tool's, and their libraries keep their ABI.
         if not package.traits.needs_closure_loader
@@ -70,6 +70,8 @@ def moved_tools(inputs: Inputs, shadowed: dict[str, StagedPackage]) -> set[Stage
 
     They need one of `shadowed`, the libraries that another package replaces in /usr.
     """
+    if not shadowed:
+        return set()
     needing = set(inputs.with_dependants(shadowed.values()))
     return {
         package

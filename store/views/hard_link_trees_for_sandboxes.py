@@ -35,6 +35,8 @@ class _Tree(msgspec.Struct):
     listing: Tree = {}
     # The name that it would have among the store's views, or '' if it is not worth keeping.
     key: str = ""
+    # The plan that it was written from.
+    files: SandboxPlan = {}
 
 
 class SandboxTrees:
@@ -99,16 +101,15 @@ class SandboxTrees:
         with self._mutex:
             idle = self._idle.setdefault(kind, [])
             tree = idle.pop() if idle else None
-        listing, old = _listing(files), tree.listing if tree else {}
-        stale = [name for name, entry in old.items() if listing.get(name) != entry]
+        old = tree.listing if tree else {}
+        listing, names, stale = _difference(tree or _Tree(""), files)
         if tree and key and 3 * len(stale) > len(old):
             self._retire(tree)
-            tree, old, stale = None, {}, []
+            tree, old, stale, names = None, {}, set(), set(listing)
         directory = tree.directory if tree else self._store.workspace.scratch()
         try:
             for name in sorted(stale, reverse=True):
                 (os.rmdir if old[name].kind == "dir" else os.unlink)(f"{directory}/{name}")
-            names = {name for name, entry in listing.items() if old.get(name) != entry}
             # A directory that has lost an entry needs its fixed time again.
             names |= {name.rpartition("/")[0] for name in stale} & listing.keys()
             with self._store.keeping_pool():
@@ -118,7 +119,7 @@ class SandboxTrees:
         except BaseException:
             disk.remove_tree(directory)
             raise
-        return _Tree(directory, listing, key)
+        return _Tree(directory, listing, key, files)
 
     @cached_property
     def _order_shows_history(self) -> bool:
@@ -158,6 +159,20 @@ class SandboxTrees:
             if tree.key:
                 self._store.cached_directory("views", tree.key, move)
         disk.remove_tree(tree.directory)
+
+
+def _difference(tree: _Tree, files: SandboxPlan) -> tuple[Tree, set[str], set[str]]:
+    """Return the listing of `files`, and the names to write and to remove in `tree` to get it."""
+    old, planned = tree.listing, tree.files
+    if planned.keys() <= files.keys():
+        # No directory can have gone, and plans share the objects for a package's entries.
+        seen = _listing({n: file for n, file in files.items() if planned.get(n) is not file})
+        listing, gone = old | seen, set[str]()
+    else:
+        listing = seen = _listing(files)
+        gone = old.keys() - listing.keys()
+    names = {name for name, entry in seen.items() if old.get(name) != entry}
+    return listing, names, gone | (old.keys() & names)
 
 
 def _listing(files: SandboxPlan) -> Tree:

@@ -9,6 +9,7 @@ from derivations.graph_walk import chain_to, first_users
 from store.base.disk import read_bytes
 from store.base.harmless_file_collisions import may_clash
 from store.errors import StoreError
+from store.objects.dependency_seen_by_build import once_for_each_package
 from store.objects.launch.shebang_line import has_trampoline
 from store.objects.manifest import GENERATED
 from store.objects.store_path import StorePath
@@ -87,6 +88,11 @@ def members(path: P, closure: Mapping[str, P], listing: Tree | None = None) -> V
     return view
 
 
+def has_top_link(package: Package) -> bool:
+    """Whether `package` has a link at its top, which alone can bring in a dependency's files."""
+    return any(entry.kind == "link" for name, entry in package.tree.items() if "/" not in name)
+
+
 def leads_to_dependency(entry: Entry) -> bool:
     return entry.kind == "link" and _DEPS in entry.value
 
@@ -119,14 +125,8 @@ def _merge_layer(
     view: ViewOf[P] = {}
     private: set[str] = set()
     for path in paths:
-        for name, member in members(path, closure, listings.get(path)).items():
-            if member.entry.kind == "link" and member.entry.value == f"../{OWN_PYTHON}":
-                continue
-            if leads_to_dependency(member.entry):
-                target = link_target(name, member.entry.value)[1]
-                if target == name:
-                    continue
-                member = member._replace(entry=Entry("link", link_text(name, target)))
+        own = None if path in listings else _given_anywhere(path)
+        for name, member in (own or _given(path, closure, listings.get(path))).items():
             other = view.setdefault(name, member)
             if other is member or _same(other.entry, member.entry):
                 continue
@@ -142,6 +142,26 @@ def _merge_layer(
     for name in private:
         del view[name]
     return view
+
+
+def _given(path: P, closure: Mapping[str, P], listing: Tree | None = None) -> ViewOf[P]:
+    """Return what `path` gives to a merged prefix, where its dependencies lie beside it."""
+    view = members(path, closure, listing)
+    for name, member in [pair for pair in view.items() if pair[1].entry.kind == "link"]:
+        if member.entry.value == f"../{OWN_PYTHON}":
+            del view[name]
+        elif leads_to_dependency(member.entry):
+            if (target := link_target(name, member.entry.value)[1]) == name:
+                del view[name]
+            else:
+                view[name] = member._replace(entry=Entry("link", link_text(name, target)))
+    return view
+
+
+@once_for_each_package
+def _given_anywhere(path: P) -> ViewOf[P] | None:
+    """Return what `path` gives to every merged prefix, or None if that depends on the others."""
+    return None if has_top_link(path) else _given(path, {})
 
 
 def _collision(name: str, first: P, second: P, closure: Sequence[P]) -> StoreError:

@@ -27,6 +27,7 @@ from store.views.shared_library_lookup import search_directories
 
 # What gdb and valgrind need where the platform has its own loader.
 _DEBUGGING_FILES = ("gdbinit", "valgrind.supp")
+_TO_PREFIX = link_node("../..")
 _COPIED_SIZE = 1 << 18
 _LINKER_SCRIPT = re.compile(rb"[^\0]*\b(GROUP|INPUT)\s*\([^\0]*\Z")
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
@@ -101,7 +102,7 @@ def linked_prefix(
 
 def store_directory(packages: Iterable[Package], launch_script: bytes) -> TreePlan:
     """Return a merged prefix's `.store`, where each dependency's link leads back to the prefix."""
-    links = {f"{GENERATED}/deps/{path.name}": link_node("../..") for path in packages}
+    links = {f"{GENERATED}/deps/{path.name}": _TO_PREFIX for path in packages}
     return links | {LAUNCH_FILE: file_node(launch_script)}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from store.base.disk import remove_tree
-from store.objects.generated_trees import file_node
+from store.objects.generated_trees import DIRECTORY, file_node
 from store.objects.local_store import Store
 from store.views.hard_link_trees_for_sandboxes import SandboxTrees
 from tests.support.driver import COMMAND, Driver
@@ -88,3 +88,24 @@ def test_a_tree_changes_only_while_no_build_has_it_and_the_last_is_cached(tmp_pa
     trees.close()
     with SandboxTrees(Store(str(tmp_path))).view(plan, [*common, "third"]) as cached:
         assert "/.store/views/" in cached and os.stat(f"{cached}/a").st_ino == inode
+
+
+def test_a_tree_that_grows_and_shrinks_is_always_like_a_new_one(tmp_path):
+    def seen(trees, files):
+        with trees.temporary("kind", files) as top:
+            paths = list(Path(top).rglob("*"))
+            return {
+                path.relative_to(top): (path.is_file() and path.read_text(), path.stat().st_mtime)
+                for path in paths
+            }
+
+    used, kept = SandboxTrees(Store(str(tmp_path))), plan(["a/kept", "b"])
+    for more in (
+        {},
+        plan(["a/new", "c/deep/new"]),
+        plan(["a/new", "c/deep/new"]) | {"b": file_node(b"changed")},
+        plan(["a/new", "c/deep/new", "b/file"]) | {"b": DIRECTORY},
+        plan(["c/other"]),
+        {},
+    ):
+        assert seen(used, kept | more) == seen(SandboxTrees(Store(str(tmp_path))), kept | more)
