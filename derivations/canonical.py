@@ -6,6 +6,22 @@ import msgspec
 from blake3 import blake3
 
 
+class Encoded(msgspec.Struct, frozen=True):
+    """A value's encoding, which `encode` takes in place of the value."""
+
+    data: bytes
+
+
+_shared: dict[tuple[type, bytes], Encoded] = {}
+
+
+def shared(value: object) -> Encoded:
+    """Encode a large value that many others contain. Equal values are encoded only once."""
+    if (key := (type(value), msgspec.json.encode(value))) not in _shared:
+        _shared[key] = Encoded(encode(value))
+    return _shared[key]
+
+
 def encode(value: object) -> bytes:
     """Encode structs, tables, lists, text, integers, booleans and None, whatever the key order."""
     if isinstance(value, str):
@@ -13,7 +29,9 @@ def encode(value: object) -> bytes:
     if isinstance(value, (list, tuple)):
         return b"l%d:%s" % (len(value), b"".join(map(encode, value)))
     if isinstance(value, msgspec.Struct):
-        value = _given(value)
+        if isinstance(value, Encoded):
+            return value.data
+        value = given_fields(value)
     if isinstance(value, dict):
         pairs = [_text(key) + encode(value[key]) for key in sorted(value)]
         return b"d%d:%s" % (len(pairs), b"".join(pairs))
@@ -38,7 +56,7 @@ def plain(value: object) -> object:
     would keep a table that merely equals its default.
     """
     if isinstance(value, msgspec.Struct):
-        value = _given(value)
+        value = given_fields(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -46,7 +64,8 @@ def plain(value: object) -> object:
     return value
 
 
-def _given(value: msgspec.Struct) -> dict[str, object]:
+def given_fields(value: msgspec.Struct) -> dict[str, object]:
+    """Return the fields that are not the default, by the names that they are encoded with."""
     fields = zip(_defaults(type(value)), msgspec.structs.astuple(value), strict=True)
     return {key: given for (key, default), given in fields if given != default}
 
@@ -62,7 +81,7 @@ def _defaults(kind: type[msgspec.Struct]) -> list[tuple[str, object]]:
     ]
 
 
-# Cached, as most of a derivation's text is key names and its platform, which all of them share.
+# Cached, as most of a derivation's text is key names, which all of them share.
 @lru_cache(1024)
 def _text(value: str) -> bytes:
     data = value.encode("utf-8", "surrogateescape")

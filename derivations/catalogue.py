@@ -94,7 +94,7 @@ class Catalogue:
 
     def is_pin(self, text: str) -> bool:
         """Return whether `NAME[@VERSION]` means some of the project's pins, and not a recipe."""
-        return names_pins(text) and bool(self.project.pin_tables)
+        return bool(self.project.pin_tables) and names_pins(text)
 
     def recipe(self, name: str, wanted_by: RecipeFile | None = None) -> RecipeFile:
         """Read the recipe `name`. For a project's `pins`, it is the one that is locked."""

@@ -190,7 +190,12 @@ class Step(msgspec.Struct, frozen=True, eq=False):
 
 def derivation_id(derivation: object) -> str:
     """Return the id of a `Derivation`, or of the plain data that a manifest stores for one."""
-    return canonical.digest("derivation", derivation)
+    fields = (
+        canonical.given_fields(derivation) if isinstance(derivation, Derivation) else derivation
+    )
+    if isinstance(fields, dict) and "platform" in fields:
+        fields = {**fields, "platform": canonical.shared(fields["platform"])}
+    return canonical.digest("derivation", fields)
 
 
 def relative_path(derivation: Derivation, id: str) -> str:

@@ -11,7 +11,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from urllib.parse import quote
 
 import msgspec
 
@@ -225,6 +224,8 @@ class ProjectPins:
         )
 
     def _located(self, wheel: Pin) -> Pin:
+        from urllib.parse import quote
+
         spec = self._specs[wheel.name]
         address = f"file://{quote(os.fsencode(spec.path))}" if spec.path else spec.url
         return msgspec.structs.replace(wheel, address=address)

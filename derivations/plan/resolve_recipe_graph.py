@@ -73,6 +73,7 @@ class Graph:
         if self._project_lock:
             self._project_lock.use_platform(self.platform)
         self._expansions: dict[Key, Recipe] = {}
+        self._choices: dict[str, Choice] = {}
         self._edges: dict[Key, list[tuple[EdgeKind, Choice]]] = {}
         # Locks that have been solved and not yet saved, by the paths of their files.
         self.unsaved_locks: dict[str, Lock] = {}
@@ -103,6 +104,11 @@ class Graph:
 
         `user` is the recipe that asks for it, for error messages.
         """
+        if text not in self._choices:
+            self._choices[text] = self._choose(text, user)
+        return self._choices[text]
+
+    def _choose(self, text: str, user: RecipeFile | None) -> Choice:
         file, named = self._named(text, user)
         recipe = named or file.choose(self.platform)
         if recipe is None or not self.platform.takes(recipe.platform):
@@ -118,9 +124,9 @@ class Graph:
             return file, recipe
         if self._project_lock:
             self._project_lock.use_recipe(self.platform.name, file, recipe, is_default=not named)
-        if key_of(recipe) not in self._expansions:
-            self._expansions[key_of(recipe)] = self._expanded(file, recipe, self.platform)
-        return file, self._expansions[key_of(recipe)]
+        if (key := key_of(recipe)) not in self._expansions:
+            self._expansions[key] = self._expanded(file, recipe, self.platform)
+        return file, self._expansions[key]
 
     def adopt(self, file: RecipeFile, recipe: Recipe) -> Choice:
         """Apply `[[case]]` and the build system to a generated `recipe`, as if from `file`."""
@@ -140,9 +146,9 @@ class Graph:
         return [other for kind, other in self.edges(*choice) if kind in kinds or not kinds]
 
     def edges(self, file: RecipeFile, recipe: Recipe) -> list[tuple[EdgeKind, Choice]]:
-        if key_of(recipe) not in self._edges:
-            self._edges[key_of(recipe)] = list(self._find_edges(file, recipe))
-        return self._edges[key_of(recipe)]
+        if (key := key_of(recipe)) not in self._edges:
+            self._edges[key] = list(self._find_edges(file, recipe))
+        return self._edges[key]
 
     def under_pins(self, extensions: Iterable[Extension] = ()) -> tuple[list[Choice], list[Choice]]:
         """Return the recipes whose Python packages the project's pins use in place of PyPI's.
@@ -215,7 +221,7 @@ class Graph:
     def _with(self, versions: Mapping[str, str]) -> "Graph":
         other = copy.copy(self)
         other._versions = {**self._versions, **versions}
-        other._edges = {}
+        other._choices, other._edges = {}, {}
         return other
 
     def _over_stored(self, names: Sequence[str]) -> "Graph":
@@ -281,13 +287,13 @@ class Graph:
 
     def _named(self, text: str, user: RecipeFile | None) -> tuple[RecipeFile, Recipe | None]:
         name, _, version = path_name(text).partition("@")
-        if self.catalogue.is_pin(name) and not self._pins:
+        if (is_pin := self.catalogue.is_pin(name)) and not self._pins:
             file = self.catalogue.recipe(ALL_PINS)
             return file, file.versions[file.default]
         version = version or self.overrides.get(name, {}).get("version", "")
         version = version or self._versions.get(name, "")
         version = version or self._project.get(name, {}).get("version", "")
-        if self._pins and self.catalogue.is_pin(name):
+        if self._pins and is_pin:
             file = self._pins().file(name, user)
         elif step := self._stored_step(name, version):
             file = stored_file(step, self.catalogue)
@@ -353,7 +359,7 @@ def key_of(recipe: Recipe) -> Key:
 
 
 def key_of_choice(choice: Choice) -> Key:
-    return key_of(choice[1])
+    return choice[1].name, choice[1].version
 
 
 def _mixed_versions(graph: Graph, goals: Sequence[Choice]) -> dict[str, set[str]]:

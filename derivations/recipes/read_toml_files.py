@@ -98,7 +98,8 @@ def read_toml(path: str, drafts: Drafts = NO_DRAFTS) -> Table:
         line = int(found[2] or text.rstrip().count("\n") + 1)
         hint = parse_errors.syntax_hint(text.split("\n")[line - 1], found[1])
         raise InputError("syntax", f"{path}:{line}: not valid TOML: {found[1]}", hint) from None
-    if _is_too_deep(table):
+    # Each level takes one of these characters.
+    if sum(map(text.count, "[{.")) + 2 >= MAX_DEPTH and _is_too_deep(table):
         raise too_deep
     return table
 

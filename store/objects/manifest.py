@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 import msgspec
 from blake3 import blake3
@@ -11,6 +11,7 @@ from blake3 import blake3
 from derivations import canonical
 from derivations.derivation import Derivation, ReplacedPackage, Step, derivation_id, relative_path
 from derivations.file_tree import NAME_ENCODING, Entry, Kind, Site, Tree, content_digest
+from derivations.recipes.platforms import Platform
 from derivations.recipes.recipe import Environment, Name, Registry, Relative
 from derivations.recipes.registries import rules_of
 from derivations.recipes.registries.rules import SourcePackage
@@ -109,7 +110,10 @@ class Manifest(Record, frozen=True, dict=True):
     @cached_property
     def derivation(self) -> Derivation:
         """The derivation that the path was built from, converted if its format is old."""
-        return msgspec.json.decode(self.stored_derivation, type=Derivation)
+        fields = msgspec.json.decode(self.stored_derivation, type=dict[str, Any])
+        if "platform" in fields:
+            fields["platform"] = _platform(msgspec.json.encode(fields["platform"]))
+        return msgspec.convert(fields, Derivation)
 
     @property
     def closure_size(self) -> int:
@@ -164,6 +168,12 @@ class Manifest(Record, frozen=True, dict=True):
 
 
 _Row = tuple[bytes, Kind, bytes, int, tuple[Site, ...], bool]
+
+
+# The platform is most of a small derivation, and a stack's manifests all have the same one.
+@lru_cache(16)
+def _platform(text: bytes) -> Platform:
+    return msgspec.json.decode(text, type=Platform)
 
 
 def method_of(step: Step) -> Method:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from derivations import canonical
 from derivations.catalogue import Catalogue
+from derivations.derivation import derivation_id
 from derivations.file_tree import DIRECTORY_ENTRY, Entry, content_digest
 from derivations.plan.plan_builds import plan
 
@@ -53,6 +54,12 @@ values = st.recursive(
 def test_encodings_are_equal_only_for_equal_values(a, b):
     same = json.dumps(a, sort_keys=True) == json.dumps(b, sort_keys=True)
     assert (canonical.encode(a) == canonical.encode(b)) == same
+
+
+@given(values)
+def test_a_remembered_platform_gives_the_id_of_a_fresh_encoding(platform):
+    stored = {"name": "pkg", "platform": platform}
+    assert derivation_id(stored) == canonical.digest("derivation", stored)
 
 
 def id_after(recipes, old="", new="", files=FILES, dep=""):
