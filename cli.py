@@ -1,8 +1,11 @@
 """The `store` command. It imports almost nothing, so that a repeated `store run` starts at once."""
 
+import gc
 import sys
 
 from store.repeat_run.replay import replay
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -17,6 +20,8 @@ def main(argv: list[str] | None = None) -> int:
             from store.repeat_run.record import start_recording
 
             start_recording(words)
+    # Modules and listings are many small objects, and the default walks them again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from store.commands._dispatch import dispatch
 
     return dispatch(list(argv))

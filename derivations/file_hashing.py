@@ -3,9 +3,14 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from contextlib import ExitStack
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 from blake3 import blake3
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -49,20 +54,18 @@ def map_files(
     large = [number for number, size in enumerate(sizes) if size >= LARGE_FILE]
     if len(items) < 2 or (len(items) < BATCH and not large):
         return [function(item) for item in items]
-    from concurrent.futures import ThreadPoolExecutor
-
     results: dict[int, _R] = {}
 
     def call(numbers: Sequence[int]) -> None:
         results.update([(number, function(items[number])) for number in numbers])
 
     small = [number for number, size in enumerate(sizes) if size < LARGE_FILE]
-    pool, slow_batches = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))), 0
-    try:
-        pending = [pool.submit(call, [n]) for n in sorted(large, key=lambda n: -sizes[n])]
+    with ExitStack() as stack:
+        pool, slow_batches = cache(lambda: _threads(stack)), 0
+        pending = [pool().submit(call, [n]) for n in sorted(large, key=lambda n: -sizes[n])]
         for start in range(0, len(small), BATCH):
             if slow_batches >= _SLOW_BATCHES:
-                pending.append(pool.submit(call, small[start : start + BATCH]))
+                pending.append(pool().submit(call, small[start : start + BATCH]))
             else:
                 began = time.monotonic()
                 call(small[start : start + BATCH])
@@ -70,6 +73,13 @@ def map_files(
                 slow_batches = slow_batches + 1 if is_slow else 0
         for future in pending:
             future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
     return [results[number] for number in range(len(items))]
+
+
+def _threads(stack: ExitStack) -> "ThreadPoolExecutor":
+    # Loading it takes as long as hashing a few hundred small files.
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0))))
+    stack.callback(pool.shutdown, cancel_futures=True)
+    return pool

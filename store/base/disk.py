@@ -124,9 +124,12 @@ def mapped(path: str) -> Iterator[mmap.mmap]:
 
 def write_new(path: str, data: bytes, mode: int = 0o444) -> None:
     """Unlink `path` and write a new file there, so that hard links to the old file keep theirs."""
-    with contextlib.suppress(FileNotFoundError):
+    try:
+        with creating(path, mode) as descriptor:
+            write_at(descriptor, data, 0)
+    except FileExistsError:
         os.unlink(path)
-    write_chunks(path, [data], mode)
+        write_new(path, data, mode)
 
 
 def write_chunks(path: str, chunks: Iterable[bytes], mode: int) -> None:
@@ -164,7 +167,7 @@ def make_editable(path: str) -> str:
 
 
 def read_bytes(path: str) -> bytes:
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         return file.read()
 
 

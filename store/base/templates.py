@@ -12,10 +12,13 @@ def template_path(package: str, name: str) -> str:
 
 def render(package: str, name: str, /, **values: str) -> bytes:
     """Return the template `name` of `package`, with each `@key@` replaced by its value as it is."""
-    return os.fsencode(re.sub(r"@([a-z_]+)@", lambda found: values[found[1]], _read(package, name)))
+    parts = list(_parts(package, name))
+    parts[1::2] = [values[key] for key in parts[1::2]]
+    return os.fsencode("".join(parts))
 
 
 @cache
-def _read(package: str, name: str) -> str:
+def _parts(package: str, name: str) -> tuple[str, ...]:
+    """Return the template's fixed texts, with a key between each two."""
     with open(template_path(package, name), encoding="utf-8") as file:
-        return file.read()
+        return tuple(re.split(r"@([a-z_]+)@", file.read()))

@@ -23,7 +23,6 @@ from store.commands._terminal_progress import TerminalReporter
 from store.context import Context
 from store.progress import LineReporter
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _TAKE_VALUES = ("--recipes", "--reference", "--platform", "--project")
 # Commands of other package managers, and what does their job here.
 _OTHER_TOOLS = {
@@ -48,8 +47,6 @@ def dispatch(words: list[str]) -> int:
     if "_ARGCOMPLETE" in os.environ:
         _complete()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # A listing is many small objects and no cycle, and the default walks them again and again.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Python's last collection would take a fifth of a command that has nothing to do.
     atexit.register(gc.freeze)
     # A line that cannot be parsed must be answered in JSON too. After -- is another's command.

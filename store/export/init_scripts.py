@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
+from functools import cache
 
 from store.base.shell_syntax import csh_word
 from store.base.templates import render
@@ -33,5 +34,6 @@ def text_of(template: str, package: str = "export") -> str:
     return os.fsdecode(render(package, template))
 
 
+@cache
 def _finder() -> str:
     return " ".join(line.strip() for line in text_of("find-own-directory.sh").splitlines())

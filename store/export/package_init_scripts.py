@@ -3,7 +3,6 @@
 import os
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
 
 from derivations.package_traits import traits_of
 from derivations.recipes.recipe import Environment, variable_name
@@ -157,8 +156,12 @@ def _joined(*parts: _Lines) -> _Lines:
 
 
 def _is_free(path: StorePath, name: str) -> bool:
-    above = (path.tree.get(str(directory)) for directory in PurePosixPath(name).parents)
-    return name not in path.tree and all(not entry or entry.kind == "dir" for entry in above)
+    if name in path.tree:
+        return False
+    while name := name.rpartition("/")[0]:
+        if entry := path.tree.get(name):
+            return entry.kind == "dir"
+    return True
 
 
 def _holds_python(path: StorePath) -> bool:

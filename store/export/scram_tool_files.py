@@ -32,7 +32,8 @@ def tool_file(path: StorePath, variables: Environment, root: str = "") -> bytes:
     `variables` are the package's own, with TOP for its location. `root` is where the export will
     always lie. With none, the file works only after an init script.
     """
-    return tostring(_tool(path, variables, root)[0], encoding="unicode").encode() + b"\n"
+    indent(tool := _tool(path, variables, root)[0])
+    return tostring(tool, encoding="unicode").encode() + b"\n"
 
 
 def left_out(path: StorePath, variables: Environment) -> list[str]:
@@ -69,7 +70,7 @@ def _tool(path: StorePath, variables: Environment, root: str) -> tuple[Element, 
     SubElement(client, "environment", name=base, default=f"{top}/{path.path}")
     backend = derivation.backend.name if derivation.backend else "cpu"
     for variable, directories in (
-        ("INCLUDE", _matching(path, ["include", *wanted.include])),
+        ("INCLUDE", present(path, ["include", *_matching(path, wanted.include)])),
         ("LIBDIR" if backend == "cpu" else f"{backend.upper()}_LIBDIR", library_dirs),
         ("BINDIR", present(path, ["bin"])),
     ):
@@ -96,7 +97,6 @@ def _tool(path: StorePath, variables: Environment, root: str) -> tuple[Element, 
     for used in derivation.dependencies:
         if used.kind == "run":
             add(tool, "use", name=used.name)
-    indent(tool)
     return tool, lacking
 
 
@@ -138,7 +138,7 @@ def _compilers(path: StorePath) -> dict[str, str]:
 
 def _matching(path: StorePath, patterns: Sequence[str]) -> list[str]:
     found = (sorted(glob.glob(pattern, root_dir=path.location)) for pattern in patterns)
-    return present(path, [name for names in found for name in names])
+    return [name for names in found for name in names]
 
 
 def is_plain(text: str) -> bool:
