@@ -28,6 +28,8 @@ MAX_BYTES = 200 << 30
 MAX_DEPTH = 100
 # The `create_system` of a zip member from Unix. On other systems, a backslash separates names.
 _UNIX = 3
+# What the inflater leaves of its input is copied, so it gets less than it may give.
+_PACKED_CHUNK = CHUNK // 4
 _DAMAGE: Any = (
     *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError),
     *(gzip.BadGzipFile, EOFError, NotImplementedError, UnicodeError, isal_zlib.error),
@@ -224,7 +226,7 @@ class _Inflated(io.BufferedIOBase):
         while left and not self._inflater.eof:
             if not (packed := self._inflater.unconsumed_tail):
                 self._file.seek(self._at)
-                packed = self._file.read(min(1 << 18, self._end - self._at))
+                packed = self._file.read(min(_PACKED_CHUNK, self._end - self._at))
                 self._at += len(packed)
             parts.append(part := self._inflater.decompress(packed, left))
             if not (part or packed):

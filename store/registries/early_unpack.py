@@ -1,8 +1,9 @@
-"""Unpack large downloaded packages early, while their recipe's dependencies are being built."""
+"""Unpack the packages of large imports early, while their recipe's dependencies are being built."""
 
 import contextlib
 import os
 import shutil
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from store.objects.reusable_unpacked_layers import Layer, layers_directory
 from store.registries.download_build_inputs import downloads_of
 from store.registries.unpack_workers import Archive, Workers, archive_of, layer_key
 
-# A smaller package is unpacked in about the time that a process takes to start.
+# A smaller import is unpacked in about the time that a process takes to start.
 _WORTH_IT = 4 << 20
 # What a package is taken to grow to, as a multiple of its size.
 _GROWTH = 10
@@ -32,7 +33,7 @@ def needed_downloads(context: Context, step: Step) -> list[Callable[[], str]]:
 
 
 class EarlyUnpacker:
-    """Unpacks large packages into `directory` in the background, one at a time.
+    """Unpacks the packages of large imports into `directory` in the background, one at a time.
 
     It skips a package that would leave less than `reserved_bytes` of the disk free.
     """
@@ -45,18 +46,23 @@ class EarlyUnpacker:
         # By the key of the layer, since a build is not told which step it is.
         self._offered: dict[str, Future[tuple[Layer, str] | None]] = {}
         self._seen: set[tuple[Step, Pin]] = set()
+        # How much each import has downloaded, and its packages that wait until that is enough.
+        self._sizes: Counter[Step] = Counter()
+        self._held: dict[Step, dict[str, Archive]] = defaultdict(dict)
 
     def offer(self, step: Step, pin: Pin, download: Future[str]) -> None:
         """Queue the package `pin` for unpacking if `download` is done. Repeated calls are safe."""
         if (step, pin) in self._seen or not download.done() or download.exception():
             return
         self._seen.add((step, pin))
-        is_large = (file := download.result()) and os.path.getsize(file) >= _WORTH_IT
-        if is_large and (key := layer_key(step, pin)) not in self._offered:
-            directory = f"{self._directory}/{key}-{len(self._seen)}"
-            self._offered[key] = self._thread.submit(
-                self._unpack, archive_of(step, pin, file), directory
-            )
+        if file := download.result():
+            self._sizes[step] += os.path.getsize(file)
+            self._held[step][layer_key(step, pin)] = archive_of(step, pin, file)
+        if self._sizes[step] >= _WORTH_IT:
+            for key, archive in self._held.pop(step, {}).items():
+                if key not in self._offered:
+                    directory = f"{self._directory}/{key}-{len(self._seen)}"
+                    self._offered[key] = self._thread.submit(self._unpack, archive, directory)
 
     def take(self, key: str, directory: str) -> Layer | None:
         """Move the files of the layer `key` to `directory`. With None, the caller must unpack."""

@@ -135,7 +135,7 @@ def _program_table(view: View, plan: TreePlan) -> bytes:
     """Return a sh `case` over the programs in `bin` that cannot simply be executed."""
     rows = []
     for name in view:
-        if posixpath.dirname(name) != "bin" or name.startswith("bin/."):
+        if name.rpartition("/")[0] != "bin" or name.startswith("bin/."):
             continue
         node = plan.get(file := _followed(view, name))
         if not node or node.entry.kind != "exec":

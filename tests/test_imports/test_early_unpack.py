@@ -1,4 +1,4 @@
-"""A large package is unpacked while the recipes below its import are made."""
+"""The packages of a large import are unpacked while the recipes below it are made."""
 
 import glob
 import os
@@ -17,8 +17,9 @@ LARGE = random.Random(0).randbytes(5 << 20).hex()
 def stack(mirrored, new_store, web):
     def make(below, files):
         add_conda(web, "large", "1.0", files)
+        add_conda(web, "small", "1.0", {"share/small": "small"})
         mirrored.recipe("below", below)
-        importing(mirrored, "above", "conda", ["large"], ["below"])
+        importing(mirrored, "above", "conda", ["large", "small"], ["below"])
         mirrored("lock", "above")
         return new_store("shell")
 
@@ -40,9 +41,10 @@ def test_it_lies_ready_before_its_turn_and_goes_when_the_command_is_stopped(stac
     assert not glob.glob(early)
 
 
-def test_the_import_takes_what_lies_ready(stack):
+@pytest.mark.parametrize("name", ["share/large", "share/small"])
+def test_the_import_takes_what_lies_ready(stack, name):
     store = stack("sleep 3; touch $out/below", {"share/large": LARGE})
-    early = f"{store.root}/.store/work/*/*/{'?' * 32}-*/share/large"
+    early = f"{store.root}/.store/work/*/*/{'?' * 32}-*/{name}"
     with store.start("realise", "above", "-j2") as process:
         while not (found := glob.glob(early)):
             assert process.poll() is None
@@ -50,9 +52,7 @@ def test_the_import_takes_what_lies_ready(stack):
         # While it is open, no other file gets its inode.
         with open(found[0]) as file:
             process.communicate()
-            assert os.path.samestat(
-                os.fstat(file.fileno()), os.stat(store.path("above") / "share/large")
-            )
+            assert os.path.samestat(os.fstat(file.fileno()), os.stat(store.path("above") / name))
 
 
 def test_the_content_is_that_of_one_job(stack, new_store):
