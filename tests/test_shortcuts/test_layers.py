@@ -77,8 +77,7 @@ def test_the_bytecode_of_another_python(new_store, web):
     """A second real Python would take long to import, so this one only writes its own name."""
 
     def write(word):
-        cache = f"/build/{PACKAGES}/__pycache__"
-        python = f"#!/usr/bin/bash\nmkdir -p {cache}; echo {word} >{cache}/a.cpython-312.pyc"
+        python = f"#!/usr/bin/bash\necho {word} >/build/__pycache__/0.cpython-312.pyc"
         used.recipe("mock-python", "mkdir $out/bin; cp python3 $out/bin", files={"python3": python})
 
     used, data = new_store("shell"), archive(add_conda, {f"{PACKAGES}/a.py": ""})
