@@ -1,7 +1,7 @@
 """Pull 640 small paths from a distant server, as a chain and as a wide graph.
 
-The job takes minutes if other programs write to the same file system, because a pull syncs that
-file system for each path.
+The job takes minutes if other programs write to the same file system, because a pull syncs after
+each level of the graph.
 """
 
 import hashlib
@@ -38,8 +38,8 @@ def latency(bench: Bench) -> Iterator[Row]:
         # Each pull gets a new store outside `out`, so that no run waits for a deletion to settle.
         root = f"$(mktemp -d -p {folder})"
         ours = store(root, f"pull top --from {{}}/cache --trust {folder}/key.pub")
-        nix = f"XDG_CACHE_HOME=$PWD/out {NIX} copy --no-check-sigs --to $PWD/out/nix {nix_top}"
-        nix += " --from {}/nix"
+        nix = f"new=$PWD/{root}; XDG_CACHE_HOME=$new {NIX} copy --no-check-sigs --to $new/nix"
+        nix += f" {nix_top} --from {{}}/nix"
         served = bench.folder / folder
         with serving(served, 0) as near, serving(served, _LATENCY) as far:
             times = bench.race({"far": ours.format(far), "near": ours.format(near)})
