@@ -10,7 +10,7 @@ from derivations.plan.development_checkouts import main_source
 from derivations.recipes.project import PROJECT_FILE
 from store.author.edit_toml_files import edited
 from store.author.init import Written
-from store.base import disk
+from store.base import disk, file_locks
 from store.base.safe_user_file_edits import change_files
 from store.build.unpack_sources import stage_source
 from store.context import Context
@@ -65,7 +65,14 @@ def _checkout(context: Context, name: str, directory: str) -> str:
     require_utf8(written, "the checkout's name", f"rename it, so that {PROJECT_FILE} can name it")
     if not os.path.exists(checkout):
         os.makedirs(os.path.dirname(checkout), exist_ok=True)
-        with context.store.scratch() as scratch, disk.replacing(checkout) as partial:
+        # Each attempt uses the same name, and so removes what a killed one has left.
+        parent, base = os.path.split(checkout)
+        with (
+            context.store.scratch() as scratch,
+            file_locks.locked(f"{context.store.own_state}/locks/develop"),
+            disk.replacing(checkout, f"{parent}/{disk.PARTIAL}{base}") as partial,
+        ):
+            disk.remove_tree(partial)
             staged = stage_source(context, step, origin, scratch)
             shutil.copytree(staged, partial, symlinks=True)
             disk.sync_file_system(partial)
