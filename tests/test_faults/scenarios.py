@@ -153,8 +153,8 @@ def layers():
     return Scene(["realise", "low"], verify)
 
 
-def build():
-    """The shell is a few of the real one's files, so that the sandbox's trees are small."""
+def _small_shell():
+    """Put a few of the real shell's files into a reference area. Returns the flags to use it."""
     _recipes()
     (real,) = Path(os.environ["SHELL_AREA"]).glob("*/*/shell/*")
     names = ["bin/bash", "bin/mkdir", "lib/libreadline.so.8", "lib/libtinfo.so.6"]
@@ -164,12 +164,26 @@ def build():
     run("realise", "shell", root="../area")
     remove_tree("channel")
     remove_tree("downloads")
+    return ["--reference", "../area"]
+
+
+def checked_import():
+    """Its files go to the pool in another thread, while the check runs."""
+    flags = _small_shell()
+    import_of("low", {"a": "same", "b": "same", "c": "other"}, more='check.script = "true"')
+    recipe = Path("recipes/low.toml")
+    recipe.write_text(recipe.read_text().replace("bare = true", ""))
+    return Scene(["realise", "low", *flags], verify)
+
+
+def build():
+    flags = _small_shell()
     script = "mkdir $out/d; echo $(<a) > $out/d/a; echo $out > $out/site"
     recipe = (
         f'name = "app"\nversion = "1"\nsource = [{{ path = "src" }}]\nbuild.script = "{script}"'
     )
     write_files("recipes", {"app.toml": recipe, "src/a": "text"})
-    return Scene(["realise", "app", "--reference", "../area"], verify)
+    return Scene(["realise", "app", *flags], verify)
 
 
 def push():

@@ -11,7 +11,7 @@ from tests.support.driver import REPOSITORY
 
 # Each scenario, with the stride between the steps that the short test tries.
 STRIDES = {"build": 67, "realise": 23, "layers": 23, "add": 13, "repair": 13, "gc": 5, "root": 5}
-STRIDES |= {"export": 31, "archive": 31, "image": 67, "keygen": 1}
+STRIDES |= {"export": 31, "archive": 31, "image": 67, "keygen": 1, "checked_import": 67}
 STRIDES |= {"pull": 23, "push": 23, "push_again": 23, "rollback_name": 7, "prune": 13, "copy": 31}
 STRIDES |= {"publish": 31, "publish_pins": 67, "rollback": 7, "retire": 13}
 STRIDES |= {"init": 3, "new": 3, "lock": 13, "install": 67, "uninstall": 67, "activate": 23}
@@ -35,7 +35,7 @@ def sweep(steps, tmp_path, request):
         env = {"LD_PRELOAD": steps, "PYTHONPATH": str(REPOSITORY), "PYTHONDONTWRITEBYTECODE": "1"}
         env |= {"STORE_CACHE": "downloads", "STORE_RECIPES": "recipes"}
         env |= {"STORE_SETTINGS": "settings.toml"}
-        if name == "build":
+        if name in ("build", "checked_import"):
             env["SHELL_AREA"] = str(request.getfixturevalue("new_store")("shell").root)
         command = [sys.executable, "-m", "tests.test_faults.sweep", name, fault, str(stride)]
         done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True)
