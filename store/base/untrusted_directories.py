@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from store.base.disk import remove_tree
 from store.errors import StoreError
 
+# Lists a directory. One that remembers its answers lets several walks share their system calls.
+Lister = Callable[[str], list["os.DirEntry[str]"]]
+
 
 def move_into(
     source: str, target: str, on_clash: Callable[[str, str], None] = lambda new, old: None
@@ -42,21 +45,25 @@ def make_directories(top: str, path: str) -> str:
     return top
 
 
-def entries(directory: str) -> list["os.DirEntry[str]"]:
+def list_directory(directory: str) -> list["os.DirEntry[str]"]:
+    return list(os.scandir(directory))
+
+
+def entries(directory: str, lister: Lister = list_directory) -> list["os.DirEntry[str]"]:
     """Return the entries of `directory`, or [] if it is missing or cannot be read."""
     try:
-        return list(os.scandir(directory))
+        return lister(directory)
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []
 
 
 def below(
-    top: str, enter: Callable[[str], bool] = lambda path: True
+    top: str, enter: Callable[[str], bool] = lambda path: True, lister: Lister = list_directory
 ) -> Iterator["os.DirEntry[str]"]:
     """Yield each entry below `top`, going into only the directories that `enter` accepts."""
     pending = [top]
     while pending:
-        for entry in entries(pending.pop()):
+        for entry in entries(pending.pop(), lister):
             if entry.is_dir(follow_symlinks=False) and enter(entry.path):
                 pending.append(entry.path)
             yield entry

@@ -114,10 +114,10 @@ class Choice:
             if limits.max_size is not None and self.size > limits.max_size:
                 self._take(item)
 
-    def is_in_use(self, inode: tuple[int, int]) -> bool:
+    def is_in_use(self, inode: int) -> bool:
         return self._links[inode] > 0
 
-    def was_in_use(self, inode: tuple[int, int]) -> bool:
+    def was_in_use(self, inode: int) -> bool:
         return inode in self._links
 
     def _take(self, item: Candidate) -> None:

@@ -28,6 +28,7 @@ from store.gc.removal_candidates import (
     compile_items,
     dependants_first,
     download_items,
+    inode_of,
     measure,
     old_compile_caches,
     store_items,
@@ -214,13 +215,13 @@ def _holding_still(store: Store, dry_run: bool = False) -> Iterator[set[str]]:
         yield held
 
 
-def _pooled(store: Store) -> Iterator[tuple[str, tuple[int, int], os.stat_result]]:
+def _pooled(store: Store) -> Iterator[tuple[str, int, os.stat_result]]:
     for directory in entries(store.pool.directory):
         for entry in entries(directory.path):
             with contextlib.suppress(FileNotFoundError):
                 status = entry.stat(follow_symlinks=False)
                 if _POOLED.fullmatch(entry.name):
-                    yield entry.path, (status.st_dev, status.st_ino), status
+                    yield entry.path, inode_of(status), status
 
 
 def _sweep_pool(context: Context, choice: Choice) -> None:

@@ -5,7 +5,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
 import msgspec
@@ -14,7 +14,13 @@ from derivations.graph_walk import dependencies_first
 from store.base import compile_caches
 from store.base.cache_directory_layout import DOWNLOAD, OLD_COMPILED
 from store.base.disk import is_own
-from store.base.untrusted_directories import below, entries, is_real_directory
+from store.base.untrusted_directories import (
+    Lister,
+    below,
+    entries,
+    is_real_directory,
+    list_directory,
+)
 from store.errors import StoreError
 from store.objects.local_store import Store
 from store.objects.manifest import GENERATED
@@ -34,8 +40,8 @@ from store.objects.store_path_syntax import RESCUED, SOURCES_SUFFIX, TOUCHED, is
 Kind = Literal[
     "path", "view", "layer", "log", "failed-build", "leftover", "download", "compile", "old-compile"
 ]
-# Bytes on disk, by device and inode.
-Blocks = dict[tuple[int, int], int]
+# Bytes on disk, by `inode_of`.
+Blocks = dict[int, int]
 _RESCUED = "a repair rescued files of yours; delete them when you have what you need"
 
 
@@ -82,14 +88,18 @@ def store_items(store: Store, measured: dict[str, Candidate]) -> list[Candidate]
     """
     for path in every_path(store.root):
         if path.location not in measured:
-            item = _path_item(store, path)
-            measured[path.location] = _noting_foreign(store, item, partial(users_files, path))
+            # Measuring and checking then list each directory, and ask for each status, only once.
+            item = _path_item(store, path, lister := cache(list_directory))
+            foreign = partial(users_files, path, lister)
+            measured[path.location] = _noting_foreign(store, item, foreign)
     for view in view_locations(store.root):
         if view not in measured:
             name, shown = view.removeprefix(f"{store.root}/"), shown_in(view)
             shows = tuple(shown.locations)
-            item = Candidate("view", view, measure(view), name=name, needs=shown.goals, shows=shows)
-            measured[view] = _noting_foreign(store, item, partial(foreign_in_cached_view, view))
+            blocks = measure(view, lister := cache(list_directory))
+            item = Candidate("view", view, blocks, name=name, needs=shown.goals, shows=shows)
+            changed = partial(foreign_in_cached_view, view, lister)
+            measured[view] = _noting_foreign(store, item, changed)
     for layer in listing_files(store):
         if layer not in measured:
             measured[layer] = _layer_item(store, layer)
@@ -150,16 +160,16 @@ def download_items(directory: str) -> Iterator[Candidate]:
                 )
 
 
-def compile_items(cache: str) -> Iterator[Candidate]:
+def compile_items(caches: str) -> Iterator[Candidate]:
     """List each package's compile cache, and the files of an earlier release's caches.
 
     Those files are never read again, so they count as unused for any length of time.
     """
-    for directory, used in compile_caches.last_uses(cache).items():
+    for directory, used in compile_caches.last_uses(caches).items():
         yield Candidate("compile", directory, measure(directory), used)
-    for top in old_compile_caches(cache):
+    for top in old_compile_caches(caches):
         for file, status in _files(top):
-            if OLD_COMPILED.fullmatch(file.removeprefix(f"{cache}/")):
+            if OLD_COMPILED.fullmatch(file.removeprefix(f"{caches}/")):
                 yield Candidate("old-compile", file, _blocks(status))
 
 
@@ -167,19 +177,24 @@ def old_compile_caches(directory: str) -> list[str]:
     return list(filter(is_real_directory, glob.glob(f"{glob.escape(directory)}/{'[0-9a-f]' * 32}")))
 
 
-def measure(location: str) -> Blocks:
+def inode_of(status: os.stat_result) -> int:
+    """Return a file's device and inode as one number, which takes less memory than a pair."""
+    return status.st_dev << 64 | status.st_ino
+
+
+def measure(location: str, lister: Lister = list_directory) -> Blocks:
     """Return the disk blocks of a file or a tree by inode, so that hard links count once."""
     blocks: Blocks = {}
     with contextlib.suppress(FileNotFoundError):
         blocks = _blocks(os.lstat(location))
     if not os.path.islink(location):
-        for _, status in _below(location):
-            blocks[status.st_dev, status.st_ino] = status.st_blocks * 512
+        for _, status in _below(location, lister):
+            blocks[inode_of(status)] = status.st_blocks * 512
     return blocks
 
 
-def _path_item(store: Store, path: StorePath) -> Candidate:
-    item = Candidate("path", path.location, measure(path.location), name=path.path)
+def _path_item(store: Store, path: StorePath, lister: Lister) -> Candidate:
+    item = Candidate("path", path.location, measure(path.location, lister), name=path.path)
     if (needed := needs_of(path)) is None:
         return msgspec.structs.replace(item, doubt="has lost its manifest and its links")
     item = msgspec.structs.replace(item, needs=tuple(used.path for used in needed))
@@ -226,10 +241,14 @@ def _last_use(store: Store, item: Candidate) -> float:
         return arrived
 
 
-def _below(directory: str) -> Iterator[tuple["os.DirEntry[str]", os.stat_result]]:
-    for entry in below(directory):
-        with contextlib.suppress(FileNotFoundError, PermissionError):
+def _below(
+    directory: str, lister: Lister = list_directory
+) -> Iterator[tuple["os.DirEntry[str]", os.stat_result]]:
+    for entry in below(directory, lister=lister):
+        try:
             yield entry, entry.stat(follow_symlinks=False)
+        except (FileNotFoundError, PermissionError):
+            continue
 
 
 def _files(directory: str) -> Iterator[tuple[str, os.stat_result]]:
@@ -237,4 +256,4 @@ def _files(directory: str) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _blocks(status: os.stat_result) -> Blocks:
-    return {(status.st_dev, status.st_ino): status.st_blocks * 512}
+    return {inode_of(status): status.st_blocks * 512}

@@ -15,7 +15,7 @@ import msgspec
 from blake3 import blake3
 
 from derivations.file_hashing import file_digest
-from derivations.file_tree import DIRECTORY_ENTRY, Entry, Kind, Tree
+from derivations.file_tree import DIRECTORY_ENTRY, NAME_ENCODING, Entry, Kind, Tree
 from derivations.recipes.recipe import Name
 from store.base.detect_directory_kind import VIEW_RECORD
 from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
@@ -139,7 +139,10 @@ def recorded(
     The other arguments describe a merged prefix, and are stored there too: see `TreeRecord`.
     """
     tree = listing(plan | {posixpath.dirname(file): DIRECTORY})
-    rows = [(os.fsencode(n), e.kind, os.fsencode(e.value), e.size) for n, e in tree.items()]
+    rows = [
+        (name.encode(*NAME_ENCODING), entry.kind, entry.value.encode(*NAME_ENCODING), entry.size)
+        for name, entry in tree.items()
+    ]
     places = {path: os.fsencode(place) for path, place in locations.items()}
     stored = _Stored(FORMAT, goals, backends, places, rows, writer(), project or None)
     return plan | {file: file_node(msgspec.msgpack.encode(stored))}
@@ -154,7 +157,10 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
     decode = msgspec.msgpack.decode
     stored = decode_record(read_bytes(file), _Stored, file, "view", FORMAT, hint, decode)
     return TreeRecord(
-        {os.fsdecode(n): Entry(k, os.fsdecode(v), size) for n, k, v, size in stored.entries},
+        {
+            name.decode(*NAME_ENCODING): Entry(kind, value.decode(*NAME_ENCODING), size)
+            for name, kind, value, size in stored.entries
+        },
         tuple(stored.roots),
         tuple(stored.backends),
         {path: os.fsdecode(place) for path, place in stored.locations.items()},

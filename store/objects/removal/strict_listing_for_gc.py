@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from store.base.untrusted_directories import Lister, list_directory
 from store.errors import StoreError
 from store.objects.generated_trees import read_tree_record
 from store.objects.manifest import GENERATED
@@ -107,10 +108,10 @@ def shown_in(view: str) -> Shown:
     return Shown(tuple(locations), locations, tuple(sorted(packages - {*map(name_of, locations)})))
 
 
-def users_files(path: StorePath) -> list[str]:
+def users_files(path: StorePath, lister: Lister = list_directory) -> list[str]:
     """Return the files that someone has added to the store path `path`, or changed in it."""
     with _unless_damaged():
-        return list(foreign_in_path(path))
+        return list(foreign_in_path(path, lister))
     return list(foreign_by_time(path.location)) if is_present(path.location) else []
 
 

@@ -6,7 +6,8 @@ count.
 
 import contextlib
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from operator import attrgetter
 
 from blake3 import blake3
 
@@ -14,6 +15,7 @@ from derivations.file_hashing import file_digest
 from derivations.file_tree import Entry, Tree
 from store.base.detect_directory_kind import VIEW_RECORD
 from store.base.disk import EPOCH
+from store.base.untrusted_directories import Lister, list_directory
 from store.errors import StoreError
 from store.objects.embedded_prefixes import mapped_back
 from store.objects.generated_trees import (
@@ -36,7 +38,7 @@ _FIXED_UNTIL = EPOCH + 7 * 86400
 _COPY_SECONDS = 3600
 
 
-def foreign_in_path(path: StorePath) -> Iterator[str]:
+def foreign_in_path(path: StorePath, lister: Lister = list_directory) -> Iterator[str]:
     """Yield the files that someone added to `path` or changed in it.
 
     Raises StoreError if its records are damaged.
@@ -47,15 +49,16 @@ def foreign_in_path(path: StorePath) -> Iterator[str]:
     def is_record(name: str, found: "os.DirEntry[str]") -> bool:
         return name in PATH_RECORDS and not found.is_symlink() and found.stat().st_mtime < until
 
-    return _foreign_in(path.location, tree, is_record, lambda: path.site_values)
+    return _foreign_in(_below(path.location, lister), tree, is_record, lambda: path.site_values)
 
 
-def foreign_in_view(directory: str) -> Iterator[str]:
+def foreign_in_view(directory: str, lister: Lister = list_directory) -> Iterator[str]:
     """Yield the files that someone added or changed in the export or merged prefix `directory`."""
     record = read_tree_record(directory)
     held = list(filter(is_store_path, record.locations.values()))
     tree = listing(dict.fromkeys(held, DIRECTORY)) | record.tree
-    yield from _foreign_in(directory, tree, lambda name, _: name == VIEW_RECORD, skip=held)
+    present = _below(directory, lister, skip=held)
+    yield from _foreign_in(present, tree, lambda name, _: name == VIEW_RECORD)
     for path in held:
         if os.path.isdir(f"{directory}/{path}"):
             try:
@@ -68,17 +71,16 @@ def foreign_in_view(directory: str) -> Iterator[str]:
 
 
 def _foreign_in(
-    directory: str,
+    present: Iterable[tuple[str, "os.DirEntry[str]"]],
     tree: Tree,
     is_ours: Callable[[str, "os.DirEntry[str]"], bool],
     site_values: Callable[[], Mapping[str, str]] = dict,
-    skip: Collection[str] = (),
 ) -> Iterator[str]:
-    """Yield the files below `directory` that differ from its listing `tree`, but not `skip`.
+    """Yield the names of those entries, `present` in a directory, that differ from its `tree`.
 
     `is_ours` says whether the store wrote a name that `tree` lacks.
     """
-    for name, found in _below(directory, skip):
+    for name, found in present:
         if not (_matches(found, tree[name], site_values) if name in tree else is_ours(name, found)):
             # A directory is named by the files in it.
             is_full = found.is_dir(follow_symlinks=False) and os.listdir(found.path)
@@ -86,13 +88,13 @@ def _foreign_in(
                 yield name
 
 
-def foreign_in_cached_view(directory: str) -> Iterator[str]:
+def foreign_in_cached_view(directory: str, lister: Lister = list_directory) -> Iterator[str]:
     """Yield the files that someone added or changed in the store's merged prefix `directory`.
 
     If its listing is unusable, files are judged by their time.
     """
     try:
-        yield from foreign_in_view(directory)
+        yield from foreign_in_view(directory, lister)
     except (StoreError, FileNotFoundError, NotADirectoryError):
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             yield from foreign_by_time(directory)
@@ -101,19 +103,22 @@ def foreign_in_cached_view(directory: str) -> Iterator[str]:
 def foreign_by_time(directory: str) -> Iterator[str]:
     """Yield the files whose time shows an edit, for a `directory` whose listing is lost."""
     records = (*PATH_RECORDS, VIEW_RECORD)
-    return _foreign_in(directory, {}, lambda name, found: name in records or _is_old(found))
+    present = _below(directory, list_directory)
+    return _foreign_in(present, {}, lambda name, found: name in records or _is_old(found))
 
 
-def _below(directory: str, skip: Collection[str]) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
-    pending = [""]
+def _below(
+    top: str, lister: Lister, skip: Collection[str] = ()
+) -> Iterator[tuple[str, "os.DirEntry[str]"]]:
+    pending = [(top, "")]
     while pending:
-        base = pending.pop()
-        for found in sorted(os.scandir(f"{directory}/{base}"), key=lambda entry: entry.name):
+        directory, base = pending.pop()
+        for found in sorted(lister(directory), key=attrgetter("name")):
             name, is_directory = base + found.name, found.is_dir(follow_symlinks=False)
             if not (is_directory and name in skip):
                 yield name, found
                 if is_directory:
-                    pending.append(f"{name}/")
+                    pending.append((found.path, f"{name}/"))
 
 
 def _matches(
