@@ -295,3 +295,30 @@ def test_a_copy_compresses_nothing_again(here, there, folder, tmp_path, monkeypa
     assert sum(compressed) < 1000
     assert {p.name for p in packs_in(tmp_path / "copy")} == {p.name for p in packs_in(folder)}
     there.pull(path, url)
+
+
+def test_a_copy_has_the_same_files_whether_or_not_its_frames_can_be_sent_as_they_are(
+    here, there, tmp_path
+):
+    texts = {f"f{number}": f"text {number} " * 100 for number in range(4)}
+    here.push(here.add({"f1": texts["f1"], "other": "other " * 100}, version="1"))
+    here.push(last := here.add(texts, version="2"))
+    here.push(alone := here.add({"a": "a " * 100, "b": "b " * 100}, name="alone"))
+    url = str(tmp_path / "copy")
+    assert call(here, api.cache_copy, here.url, url, [last.path, alone.path]).problems == []
+    assert problems(here, url) == []
+    for path in (last, alone):
+        there.pull(path, url)
+
+
+def test_a_sound_frame_with_other_content_is_not_copied(here, folder, tmp_path):
+    here.push(here.add({"small": (good := "good " * 100)}))
+    frame, forged = (zstandard.compress(text.encode()) for text in (good, "evil " * 100))
+    (pack,) = (pack for pack in packs_in(folder) if frame in pack.read_bytes())
+    assert len(forged) == len(frame)
+    pack.chmod(0o644)
+    pack.write_bytes(pack.read_bytes().replace(frame, forged))
+    assert problems(here) == ["cache-damaged"]
+    copied = call(here, api.cache_copy, here.url, str(tmp_path / "copy"))
+    assert (copied.copied, len(copied.problems)) == ([], 1)
+    assert list(tmp_path.glob("copy/packs/*")) == []

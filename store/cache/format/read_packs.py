@@ -21,8 +21,10 @@ from store.context import Context, map_threads
 _Part = tuple[str, int, int, int]
 # Takes a blob's digest, an offset in it, the bytes there, and the pack's label.
 Sink = Callable[[str, int, memoryview, str], None]
-# Takes a frame as it lies in its pack, and what it holds.
-FrameSink = Callable[[memoryview, memoryview], None]
+# All that a frame holds, in order: for each part a blob's digest, an offset in it, and a size.
+FrameContents = tuple[tuple[str, int, int], ...]
+# Takes a frame as it lies in its pack, if all that it holds is wanted.
+FrameSink = Callable[[memoryview, FrameContents], None]
 # More files than this make a pack one of small files.
 _CROWDED = 200
 # Up to this many unwanted bytes between two frames cost less than another request.
@@ -140,6 +142,8 @@ class FileSink:
         self._written: dict[str, int] = defaultdict(int)
         self._mutex = threading.Lock()
         self._finished_large = finished_large
+        # The digests of files that nobody will read. One that arrives in one piece is not written.
+        self.check_only: set[str] = set()
 
     def expect(self, digest: str, size: int, file: str, mode: int, label: str) -> None:
         self._files[digest] = file, size, mode
@@ -151,6 +155,8 @@ class FileSink:
         whole = len(data) == size
         if whole and blake3(data).hexdigest() != digest:
             raise _wrong_digest(label, file)
+        if whole and digest in self.check_only:
+            return
         with opened(file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
             write_at(descriptor, data, offset)
             if len(data) >= LARGE_FILE and self._is_synced:
@@ -197,12 +203,23 @@ def _read_frames(download: _Download, sink: Sink, frames: FrameSink | None) -> N
                 frame = memoryview(decompressor.decompress(packed))
             except zstandard.ZstdError as error:
                 raise damaged(label, error) from None
-            if frames:
-                frames(packed, frame)
+            if frames and (contents := _contents(parts[first, end], len(frame))):
+                frames(packed, contents)
             for digest, offset, start, size in parts[first, end]:
                 if start + size > len(frame):
                     raise damaged(label, "a frame is shorter than it is said to be")
                 sink(digest, offset, frame[start : start + size], label)
+
+
+def _contents(parts: Sequence[_Part], frame_size: int) -> FrameContents:
+    """Return what a frame holds, or nothing unless `parts` cover each of its bytes once."""
+    contents, end = [], 0
+    for digest, offset, start, size in sorted(parts, key=lambda part: part[2]):
+        if start != end:
+            return ()
+        contents.append((digest, offset, size))
+        end += size
+    return tuple(contents) if end == frame_size else ()
 
 
 def _wrong_digest(label: str, file: str) -> CacheError:

@@ -18,6 +18,7 @@ from store.base.cache_directory_layout import cache_directory
 from store.base.units import size_text
 from store.cache.batches import batches
 from store.cache.errors import unless_damaged
+from store.cache.format.read_packs import FrameContents
 from store.cache.format.signed_records import (
     FORMAT,
     FRAME_SIZE,
@@ -54,10 +55,12 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
     size: int
     source: bytes | Callable[[], str]
 
-    def chunks(self) -> Iterator[tuple[_Key, int]]:
+    def chunks(self) -> list[tuple[_Key, int]]:
         short = bytes.fromhex(self.digest[:32])
-        for number, start in enumerate(range(0, self.size, FRAME_SIZE)):
-            yield (short, number), min(FRAME_SIZE, self.size - start)
+        if 0 < self.size <= FRAME_SIZE:
+            return [((short, 0), self.size)]
+        starts = enumerate(range(0, self.size, FRAME_SIZE))
+        return [((short, number), min(FRAME_SIZE, self.size - start)) for number, start in starts]
 
 
 class _PackIndex(msgspec.Struct, frozen=True, array_like=True):
@@ -73,23 +76,29 @@ _Frame = list[tuple[_Key, int, Blob]]
 
 
 class PackedFrames:
-    """Keeps a cache's compressed frames in `directory`, so that a copy need not compress again."""
+    """Keeps in `directory` those of a cache's compressed frames that are among the `planned` ones.
 
-    def __init__(self, directory: str) -> None:
+    A copy sends them as they are, so it must first check the digests of the blobs that they hold.
+    """
+
+    def __init__(self, directory: str, planned: Sequence[_Frame]) -> None:
+        self.planned = planned
         self._directory = directory
-        self._kept: dict[str, str] = {}
+        self._wanted = set(map(_contents_of, planned))
+        self._kept: dict[FrameContents, str] = {}
 
-    def keep(self, packed: memoryview, content: memoryview) -> None:
+    def keep(self, packed: memoryview, contents: FrameContents) -> bool:
+        """Keep the frame `packed` if it can be sent as it is, and return whether it can."""
         # A frame that is padded might not fit into a pack.
-        if len(packed) < len(content):
-            file = f"{self._directory}/frame-{os.urandom(8).hex()}"
-            disk.write_new(file, bytes(packed))
-            self._kept[blake3(content).hexdigest()] = file
+        if contents not in self._wanted or len(packed) >= sum(size for _, _, size in contents):
+            return False
+        file = f"{self._directory}/frame-{os.urandom(8).hex()}"
+        disk.write_new(file, bytes(packed))
+        self._kept[contents] = file
+        return True
 
-    def find(self, content: bytes) -> bytes | None:
-        """Return a frame that was seen to unpack to `content`, if there is one."""
-        file = self._kept.get(blake3(content).hexdigest())
-        return disk.read_bytes(file) if file else None
+    def file_of(self, frame: _Frame) -> str | None:
+        return self._kept.get(_contents_of(frame))
 
 
 class Packer:
@@ -156,17 +165,36 @@ class Packer:
         found = map_threads(self._context, summed, names := self._index_names())
         return {name: one for name, one in zip(names, found, strict=True) if one}
 
+    def plan(self, groups: Sequence[Sequence[Blob]]) -> list[_Frame]:
+        """Divide what the cache lacks of `groups` into the frames that `send` will write."""
+        self.lacking([blob for group in groups for blob in group])
+        frames: list[_Frame] = []
+        planned = set(self._places)
+        for group in groups:
+            room = 0
+            for blob in group:
+                for key, size in blob.chunks():
+                    if key not in planned:
+                        planned.add(key)
+                        if size > room or len(frames[-1]) == _CHUNKS_A_PACK:
+                            frames.append([])
+                            room = FRAME_SIZE
+                        frames[-1].append((key, size, blob))
+                        room -= size
+        return frames
+
     def send(
         self, groups: Sequence[Sequence[Blob]], packed: PackedFrames | None = None
     ) -> list[Layout]:
         """Upload what the cache lacks of each group of file contents, and return where each lies.
 
         Groups may share an archive but no compressed frame, so each can be read alone.
+        `packed` must have been made with the `plan` of these groups.
         """
-        self.lacking([blob for group in groups for blob in group])
-        frames = self._frames(groups)
+        frames = packed.planned if packed else self.plan(groups)
         # No thread sees all of a large file, and a wrong chunk in the cache would be reused.
-        large = {b.digest: b for frame in frames for _, _, b in frame if b.size > FRAME_SIZE}
+        to_pack = [frame for frame in frames if not (packed and packed.file_of(frame))]
+        large = {b.digest: b for frame in to_pack for _, _, b in frame if b.size > FRAME_SIZE}
         map_threads(self._context, _check_large, list(large.values()))
         packs = batches(frames, _frame_size, _CHUNKS_A_PACK, PACK_SIZE, len)
         map_threads(self._context, partial(self._write, packed), list(packs), title="push")
@@ -230,26 +258,15 @@ class Packer:
         with contextlib.suppress(OSError), open(f"{self._copies}/{name}", "wb") as file:
             file.write(data)
 
-    def _frames(self, groups: Sequence[Sequence[Blob]]) -> list[_Frame]:
-        frames: list[_Frame] = []
-        planned = set(self._places)
-        for group in groups:
-            room = 0
-            for blob in group:
-                for key, size in blob.chunks():
-                    if key not in planned:
-                        planned.add(key)
-                        if size > room or len(frames[-1]) == _CHUNKS_A_PACK:
-                            frames.append([])
-                            room = FRAME_SIZE
-                        frames[-1].append((key, size, blob))
-                        room -= size
-        return frames
-
     def _write(self, packed: PackedFrames | None, frames: list[_Frame]) -> None:
         compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION)
-        contents = (b"".join(_read(*chunk) for chunk in frame) for frame in frames)
-        parts = [(packed and packed.find(one)) or compressor.compress(one) for one in contents]
+
+        def compressed(frame: _Frame) -> bytes:
+            if packed and (file := packed.file_of(frame)):
+                return disk.read_bytes(file)
+            return compressor.compress(b"".join(_read(*chunk) for chunk in frame))
+
+        parts = list(map(compressed, frames))
         rows = [
             (len(part), [(*key, size) for key, size, _ in frame])
             for part, frame in zip(parts, frames, strict=True)
@@ -290,6 +307,10 @@ def _places(index: _PackIndex) -> Iterator[tuple[_Key, int, _Place]]:
                 yield (short, number), size, (index.pack, offset, length, start)
             start += size
         offset += length
+
+
+def _contents_of(frame: _Frame) -> FrameContents:
+    return tuple((blob.digest, key[1] * FRAME_SIZE, size) for key, size, blob in frame)
 
 
 def _frame_size(frame: _Frame) -> int:

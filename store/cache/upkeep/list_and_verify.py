@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import msgspec
-from blake3 import blake3
 
-from store.cache.errors import CacheError, damaged, missing
+from store.cache.errors import CacheError, missing
 from store.cache.format.push_history_files import read_summary, summary_name
 from store.cache.format.read_packs import FileSink, FramePlan, parts_of
 from store.cache.format.signed_records import (
@@ -171,19 +170,10 @@ def _read_content(
             places[place[2][0]].append(place)
         wanted = {d: tuple(own) for d, own in places.items() if tuple(own) not in sound}
         with context.store.scratch() as scratch:
-            large, plan = FileSink(), FramePlan()
-            for digest, own in wanted.items():
-                if len(own) > 1:
-                    large.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
+            sink, plan = FileSink(temporary=True), FramePlan()
+            sink.check_only.update(blobs)
+            for digest in wanted:
+                sink.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
             plan.add(cache, layout, blobs, wanted, label)
-            plan.fetch(context, partial(_hash, blobs, large))
+            plan.fetch(context, sink)
         sound.update(wanted.values())
-
-
-def _hash(
-    sizes: dict[str, int], large: FileSink, digest: str, offset: int, data: memoryview, label: str
-) -> None:
-    if len(data) != sizes[digest]:
-        large(digest, offset, data, label)
-    elif blake3(data).hexdigest() != digest:
-        raise damaged(label, f"a file does not have the digest {digest[:12]} that was signed")

@@ -7,7 +7,7 @@ import msgspec
 
 from store.cache.batches import batches
 from store.cache.errors import CacheError
-from store.cache.format.read_packs import FileSink, FramePlan
+from store.cache.format.read_packs import FileSink, FrameContents, FramePlan
 from store.cache.format.read_signed_store_path import Offer
 from store.cache.format.signed_records import (
     Body,
@@ -81,7 +81,13 @@ def _move(
             for g in own
         ]
         lacking = packer.lacking([blob for group in groups for blob in group])
-        sink, plan, packed = FileSink(temporary=True), FramePlan(), PackedFrames(scratch)
+        sink, plan = FileSink(temporary=True), FramePlan()
+        packed = PackedFrames(scratch, packer.plan(groups))
+
+        def keep(frame: memoryview, contents: FrameContents) -> None:
+            if packed.keep(frame, contents):
+                sink.check_only.update(digest for digest, _, _ in contents)
+
         for stored, own in zip(batch, sizes, strict=True):
             label = f"{source.label}/{stored.name}"
             for layout, blobs in zip(stored.record.layouts, own, strict=True):
@@ -90,6 +96,6 @@ def _move(
                 for digest in wanted:
                     sink.expect(digest, blobs[digest], f"{scratch}/{digest}", 0o444, label)
                 plan.add(source, layout, blobs, wanted, label)
-        plan.fetch(context, sink, packed.keep)
+        plan.fetch(context, sink, keep)
         layouts = iter(packer.send(groups, packed))
     return [[next(layouts) for _ in own] for own in sizes]
