@@ -15,12 +15,20 @@ from store.schedule.resources_of_running_build import Lease
 from store.schedule.scheduler import Scheduler
 from store.stage.find_bubblewrap import own_bubblewrap
 from store.stage.parallelism import parallelism_of
+from store.views.hard_link_trees_for_sandboxes import SandboxTrees
 
 
 def make_all(
-    context: Context, missing: Sequence[Step], made: dict[Step, StorePath], options: BuildOptions
+    context: Context,
+    missing: Sequence[Step],
+    made: dict[Step, StorePath],
+    options: BuildOptions,
+    shared_trees: SandboxTrees | None = None,
 ) -> None:
-    """Run the planned builds `missing`, dependencies first, and add their store paths to `made`."""
+    """Run the planned builds `missing`, dependencies first, and add their store paths to `made`.
+
+    Their sandboxes mount `shared_trees`, or by default trees of the context's store.
+    """
     context.store.require_writable()
     if any(map(_needs_sandbox, missing)):
         provide_bubblewrap(context)
@@ -41,8 +49,11 @@ def make_all(
     with (
         context.reporter.bar("realise", len(missing)) as bar,
         context.store.scratch() as directory,
+        contextlib.closing(SandboxTrees(context.store)) as own_trees,
         contextlib.closing(
-            Scheduler(context, missing, made, make, has_fixed_jobs, directory)
+            Scheduler(
+                context, missing, made, make, has_fixed_jobs, directory, shared_trees or own_trees
+            )
         ) as scheduler,
         thread_pools(PARALLEL_DOWNLOADS, context.settings.jobs) as (downloads, builds),
     ):

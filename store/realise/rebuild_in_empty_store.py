@@ -20,6 +20,7 @@ from store.objects.manifest import GENERATED
 from store.objects.store_path import StorePath
 from store.objects.store_path_syntax import name_of, platform_of, version_of
 from store.realise.realise import realise_targets
+from store.views.hard_link_trees_for_sandboxes import SandboxTrees
 
 # gc treats what lies below `kept` as it does a failed build's directory.
 _AUDITS = f"{GENERATED}/kept/audits"
@@ -49,11 +50,13 @@ def rebuild(
     rebuilt: Mapping[str, StorePath] = {},
     vary: Collection[str] = (),
     jobs: int = 0,
+    trees: SandboxTrees | None = None,
 ) -> StorePath:
     """Build the package `step` again in a new store at `root`, which shares no cache with ours.
 
     Dependencies come from our store, else from `rebuilt`, else they are realised in our store.
     `vary` names what this build sees changed, such as the date, and `jobs` overrides the setting.
+    Its sandboxes mount `trees`, or by default new ones.
     A relinked package is first built against what it was built against.
     """
     steps = list(dict.fromkeys([step.real_build, step]))
@@ -67,18 +70,22 @@ def rebuild(
         apart.store = _RebuildStore(root, {one.path for one in steps}, context.store, rebuilt)
         apart.compile_caches_in = apart.store.state
         apart.cancelled = context.cancelled
-        make_all(apart, steps, made, BuildOptions(is_rebuild=True, vary=vary))
+        make_all(apart, steps, made, BuildOptions(is_rebuild=True, vary=vary), trees)
     return made[step]
 
 
 class RebuildStores:
-    """The temporary stores in which an audit rebuilds packages: an empty one for each package."""
+    """The temporary stores in which an audit rebuilds packages: an empty one for each package.
+
+    The trees that sandboxes mount lie in one more, so that the toolchain is laid out once an audit.
+    """
 
     def __init__(self, context: Context, vary: Collection[str] = ()) -> None:
         self._context = context
         self._vary = vary
         self._made: dict[str, StorePath] = {}
         self._kept: set[str] = set()
+        self._trees: SandboxTrees | None = None
 
     def directory(self, step: Step) -> str:
         # Short, since the path below it must fit into the sites of binary files.
@@ -102,12 +109,14 @@ class RebuildStores:
                     disk.remove_tree(directory)
                     os.makedirs(f"{directory}/{GENERATED}")
                     disk.write_atomically(f"{directory}/{_UNFINISHED}", b"")
-            yield
+            with context.store.scratch() as scratch, contextlib.closing(Store(scratch)) as shared:
+                # They go with `scratch`, so they are never closed, which would cache them.
+                self._trees = SandboxTrees(shared)
+                yield
             for directory in directories:
                 os.unlink(f"{directory}/{_UNFINISHED}")
                 if directory in self._kept:
-                    for name in ("compile", "views"):
-                        disk.remove_tree(f"{directory}/{GENERATED}/{name}")
+                    disk.remove_tree(f"{directory}/{GENERATED}/compile")
                 else:
                     disk.remove_tree(directory)
 
@@ -116,7 +125,7 @@ class RebuildStores:
         root, jobs = self.directory(step), self._context.settings.jobs
         if "jobs" in self._vary and jobs == first_jobs:
             jobs = max(1, jobs - 1)
-        path = rebuild(self._context, step, root, self._made, self._vary, jobs)
+        path = rebuild(self._context, step, root, self._made, self._vary, jobs, self._trees)
         self._made[step.path] = path
         return path
 

@@ -54,6 +54,7 @@ class Scheduler:
         make: Callable[[Step, Lease], StorePath],
         has_fixed_jobs: Callable[[Step], bool],
         directory: str,
+        trees: SandboxTrees,
     ) -> None:
         self._make = make
         self._has_fixed_jobs = has_fixed_jobs
@@ -80,7 +81,7 @@ class Scheduler:
         self._running: dict[Task, _Run] = {}
         disks = sorted((task.cost.disk for task in self._steps), reverse=True)
         self._early_unpacker = EarlyUnpacker(directory, reserved_bytes=sum(disks[: settings.jobs]))
-        self._trees = SandboxTrees(context.store)
+        self._trees = trees
         self._undamaged: set[str] = set()
         self._shown = 0.0
         self._wake = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
@@ -89,7 +90,6 @@ class Scheduler:
         for task in list(self._running):
             self._release(task)
         self._early_unpacker.close()
-        self._trees.close()
         os.close(self._wake)
 
     def run(self, downloads: Executor, builds: Executor, bar: Bar) -> None:

@@ -106,3 +106,12 @@ def test_the_archive_of_a_commit(here, tmp_path):
     assert verdicts(here.audit("from-git")) == {"from-git": "inconclusive"}
     shutil.move(tmp_path / "away", repository)
     assert verdicts(here.audit("from-git")) == {"from-git": "mismatch"}
+
+
+def test_a_rebuild_sees_nothing_of_the_one_before_it_in_the_same_audit(here):
+    listing = "(cd /usr; find share -name 'only-*' | sort | xargs cat) >$out/seen"
+    for name in ("one", "two"):
+        here.recipe(f"{name}-lib", f"mkdir $out/share; echo {name} >$out/share/only-{name}")
+        here.recipe(name, listing, requires=[f"{name}-lib", "lib"])
+        assert (here.made(name) / "seen").read_text() == f"{name}\n"
+    assert verdicts(here.audit("one", "two")) == {"one": "match", "two": "match"}
