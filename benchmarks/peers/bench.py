@@ -34,13 +34,14 @@ sys.exit(bool(status))
 # bubblewrap does not wait for a sandbox's first process, so its time would be counted nowhere. This
 # process adopts such orphans (PR_SET_CHILD_SUBREAPER), and waits for them.
 _COUNT = """
-import contextlib, ctypes, os, sys
+import contextlib, ctypes, os, resource, sys
 ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
 status = os.system(sys.argv[1])
 with contextlib.suppress(ChildProcessError):
     while True:
         os.wait()
-print(os.times().children_user + os.times().children_system)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 sys.exit(bool(status))
 """
 
@@ -143,8 +144,13 @@ class Bench:
 
     def processor_seconds(self, command: str) -> float:
         """The user and system time of all its processes, with those in sandboxes."""
+        return self.cost(command)[0]
+
+    def cost(self, command: str) -> tuple[float, int]:
+        """Its processor-seconds, and the most memory that one of its processes had resident."""
         words = (sys.executable, "-Sc", _COUNT, f"set -e; ({command}) >/dev/null")
-        return float(self.run(shlex.join(words)))
+        seconds, kilobytes = self.run(shlex.join(words)).split()
+        return float(seconds), 1024 * int(kilobytes)
 
     def race(
         self,
