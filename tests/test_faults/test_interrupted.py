@@ -10,12 +10,12 @@ from store.base.disk import remove_tree
 from tests.support.driver import REPOSITORY
 
 # Each scenario, with the stride between the steps that the short test tries.
-STRIDES = {"build": 67, "realise": 23, "layers": 23, "add": 13, "repair": 13, "gc": 5, "root": 5}
+STRIDES = {"build": 67, "realise": 23, "layers": 23, "add": 13, "repair": 13, "gc": 1, "root": 5}
 STRIDES |= {"export": 31, "archive": 31, "image": 67, "keygen": 1, "checked_import": 67}
 STRIDES |= {"pull": 23, "push": 23, "push_again": 23, "rollback_name": 7, "prune": 13, "copy": 31}
-STRIDES |= {"publish": 31, "publish_pins": 67, "rollback": 7, "retire": 13}
-STRIDES |= {"init": 3, "new": 3, "lock": 13, "install": 67, "uninstall": 67, "activate": 23}
-STRIDES |= {"repeat": 7, "replace": 47, "migrate": 13, "bump": 7, "develop": 13, "fetch": 3}
+STRIDES |= {"publish": 31, "publish_pins": 67, "rollback": 7, "retire": 7}
+STRIDES |= {"init": 3, "new": 3, "lock": 13, "install": 67, "uninstall": 47, "activate": 23}
+STRIDES |= {"repeat": 7, "replace": 47, "migrate": 5, "bump": 7, "develop": 13, "fetch": 3}
 # After a kill, `keygen` asks the user to move away what it has left: it never replaces a key.
 SWEEPS = [(name, "kill") for name in STRIDES if name != "keygen"]
 SWEEPS += [(name, "full") for name in STRIDES]
