@@ -27,12 +27,12 @@ _TRITON = ("py3-triton", "py3-triton-rocm")
 
 def conda(bench: Bench) -> Iterator[Row]:
     """All start from the same archives and from nothing unpacked. pixi compiles no bytecode."""
-    pixi = _locked_pixi(bench)
+    pixi = _locked_pixi(bench, _torch_steps(bench), "out")
     times = bench.race(
         {
             "store": store("out/store", f"run py3-torch -- python3 {_TENSOR}"),
             "micromamba": f"{_create_environment(bench, 'out')}; out/prefix/bin/python3 {_TENSOR}",
-            "pixi": f"cp -r ready/pixi out; {pixi} python3 {_TENSOR}",
+            "pixi": f"mkdir out/pixi; cp ready/pixi/pixi.* out/pixi; {pixi} python3 {_TENSOR}",
         }
     )
     job = "`py3-torch`, from cached downloads to the first tensor"
@@ -41,22 +41,30 @@ def conda(bench: Bench) -> Iterator[Row]:
 
 
 def conda_pin(bench: Bench) -> Iterator[Row]:
-    """Each run gets another release of one small package. The time includes torch's check."""
+    """Each run gets another release of one small package.
+
+    Our time includes torch's check, so pixi's includes a first tensor.
+    """
     recipe = Path(BUILT_IN, "py3-torch/recipe.toml").read_text()
     directory = bench.folder / "ready/changed/py3-torch"
     shutil.copytree(Path(BUILT_IN, "py3-torch"), directory, dirs_exist_ok=True)
     bench.once("py3-torch", store("ready/built", "realise py3-torch"))
-    words, times = "--recipes ready/changed {} py3-torch@2.13.0", []
+    words = "--recipes ready/changed {} py3-torch@2.13.0"
+    pixi = f"{_locked_pixi(bench, _torch_steps(bench), 'ready')} python3 {_TENSOR}"
+    bench.run(pixi)
+    commands = (store("ready/built", words.format("realise")), pixi)
+    times = []
     for number in range(bench.runs):
         pinned = f'"numpy", "filelock <3.{_FILELOCK_BELOW - number}"]'
         (directory / "recipe.toml").write_text(recipe.replace('"numpy"]', pinned))
         for command in ("lock", "fetch"):
             bench.run(store("ready/built", words.format(command)))
+        _locked_pixi(bench, _torch_steps(bench, directory.parent), "ready")
         bench.settle()
-        times.append(bench.processor_seconds(store("ready/built", words.format("realise"))))
-    ours = statistics.median(times)
-    job = "One of the CPU torch's conda pins changes"
-    yield Row(job, f"{ours:.1f} processor-seconds", "", "", "3", ours <= 3)
+        times.append([bench.processor_seconds(command) for command in commands])
+    ours, theirs = map(statistics.median, zip(*times, strict=True))
+    cells = f"{ours:.1f} processor-seconds", f"pixi {theirs:.1f}", f"{ours / theirs:.1f} times"
+    yield Row("One of the CPU torch's conda pins changes", *cells, "3", ours <= 3)
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -150,27 +158,32 @@ def _create_environment(bench: Bench, top: str) -> str:
     return f"{create} --prefix $PWD/{top}/prefix --file ready/channel/list.txt"
 
 
-def _locked_pixi(bench: Bench) -> str:
-    """Lock a pixi project of torch's pins in `ready/pixi`. Returns `pixi run` for a copy in out."""
+def _locked_pixi(bench: Bench, steps: list[Step], top: str) -> str:
+    """Lock the pins of `steps` as the pixi project `ready/pixi`.
+
+    Returns `pixi run` for the project `TOP/pixi`, with its cache beside it.
+    """
     lines = ["[workspace]", "channels = []", 'platforms = ["linux-64"]', "[dependencies]"]
-    steps = _torch_steps(bench)
     _link_files(bench, steps, "channel")
     for pin in {pin.name: pin for step in steps for pin in step.pins}.values():
         lines.append(f'"{pin.name}".url = "{(bench.folder / "ready/channel" / pin.file).as_uri()}"')
     (project := bench.folder / "ready/pixi").mkdir(exist_ok=True)
     (project / "pixi.toml").write_text("\n".join(lines))
-    pixi = f"PIXI_CACHE_DIR=$PWD/out/pixi-cache {PIXI}"
+    pixi = f"PIXI_CACHE_DIR=$PWD/{top}/pixi-cache {PIXI}"
     bench.run(f"{pixi} lock --manifest-path ready/pixi")
-    return f"{pixi} run --frozen --manifest-path out/pixi"
+    return f"{pixi} run --frozen --manifest-path {top}/pixi"
 
 
-def _torch_steps(bench: Bench) -> list[Step]:
+def _torch_steps(bench: Bench, *recipes: Path) -> list[Step]:
     """What torch needs to run. Only we need a shell besides, for our sandboxes."""
-    return closure([_steps(bench, "py3-torch")[-1]], "run")
+    bench.run(store("ready/built", "fetch py3-torch"))
+    with _context(bench, *recipes) as context:
+        return closure([all_steps(context, api.Request(["py3-torch@2.13.0"]))[-1]], "run")
 
 
-def _context(bench: Bench) -> api.Context:
-    return api.Context(Settings(str(bench.folder / "ready/built"), load_settings().cache, jobs=1))
+def _context(bench: Bench, *recipes: Path) -> api.Context:
+    root, cache = str(bench.folder / "ready/built"), load_settings().cache
+    return api.Context(Settings(root, cache, jobs=1, recipes=tuple(map(str, recipes))))
 
 
 def _steps(bench: Bench, name: str, fetch: bool = True) -> list[Step]:

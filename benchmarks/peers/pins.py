@@ -97,23 +97,36 @@ def pin_change_of_many(bench: Bench) -> Iterator[Row]:
 
 
 def pin_publish(bench: Bench) -> Iterator[Row]:
-    """The sizes do not vary, so it runs once."""
+    """With uv, a new release is a new environment. That one does not even hold torch."""
     project = _Project(bench, _example_pins())
-    sizes = []
-    for _ in range(2):
+    bench.once("python", store("ready/built", "export python3 --link --to ready/python"))
+    publish = project.store("publish --to out/area --view main")
+    install = f"{_UV} venv --clear --python ready/python/bin/python3 out/venv"
+    install += f"; {project.sync()} --compile-bytecode"
+    bench.run(publish)
+    found = []
+    for _ in range(bench.runs):
         project.go_back("packaging")
-        bench.run(project.store("publish --to out/area --view main"))
-        listed = bench.run("find out/area -printf '%s\\n'").split()
-        sizes.append((sum(map(int, listed)) / 1e6, len(listed)))
-    size, entries = (after - before for before, after in zip(*sizes, strict=True))
+        old_size, old_entries = _size_and_entries(bench, "out/area")
+        bench.run(f"{publish}; {install}")
+        size, entries = _size_and_entries(bench, "out/area")
+        found.append(
+            (size - old_size, entries - old_entries, *_size_and_entries(bench, "out/venv"))
+        )
+    size, entries, uv_size, uv_entries = map(statistics.median_low, zip(*found, strict=True))
     yield Row(
         f"Publishing one changed pin of {len(project.locked)}",
-        f"{size:.1f} MB, {entries} entries",
-        "as one import 138 MB, 13,486 entries",
-        f"{size / 138:.2f} and {entries / 13486:.2f} times",
-        "under a tenth of each",
-        size < 13.8 and entries < 1348,
+        f"{size / 1e6:.1f} MB, {entries:,} entries",
+        f"uv {uv_size / 1e6:.0f} MB, {uv_entries:,} entries",
+        f"{size / uv_size:.2f} and {entries / uv_entries:.2f} times",
+        "under 13.8 MB and 1,348 entries",
+        size < 13_800_000 and entries < 1348,
     )
+
+
+def _size_and_entries(bench: Bench, directory: str) -> tuple[int, int]:
+    sizes = bench.run(f"find {directory} -printf '%s\\n'").split()
+    return sum(map(int, sizes)), len(sizes)
 
 
 JOBS = {"pin-change": pin_change, "pin-change-many": pin_change_of_many, "pin-publish": pin_publish}
