@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import pytest
 from derivations.sources.hash_local_files import read_directory
 from store import api
 from store.base import disk
+from store.cache.batches import RECORDS_A_BATCH
 from store.cache.format.audit_verdicts import push_verdict
 from store.cache.format.signing_keys import generate_key
 from store.cache.transfer import push
@@ -161,6 +163,18 @@ def test_a_pull_that_waits_for_a_build_first_registers_what_is_ready(here, there
                 time.sleep(0.05)
             assert not (there.root / top.path).exists()
         pulling.result()
+    assert contents(there).keys() == {path.path for path in closure_of([top])}
+
+
+def test_a_full_batch_is_pulled_under_a_low_limit_of_open_files(here, there, tmp_path):
+    project = write_project(tmp_path / "project", "wide", RECORDS_A_BATCH)
+    here.push(top := opened(register_all(here, project)))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        there.pull(top)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert contents(there).keys() == {path.path for path in closure_of([top])}
 
 

@@ -36,11 +36,11 @@ def pull_paths(context: Context, paths: Sequence[str], caches: Caches | None = N
     caches = caches or Caches(context)
     moved: list[str] = []
     refreshed = alone = False
+    # Each path of a batch keeps two lock files open, and the downloads need descriptors too.
+    most = min(RECORDS_A_BATCH, os.sysconf("SC_OPEN_MAX") // 4)
     while offers := missing_offers(context, paths, caches):
         try:
-            for batch in batches(
-                offers, lambda o: o.manifest.size, 1 if alone else RECORDS_A_BATCH
-            ):
+            for batch in batches(offers, lambda o: o.manifest.size, 1 if alone else most):
                 moved += _pull_batch(context, batch)
         except CacheError as error:
             # The cache may have moved the content, or got the path anew, since we asked.
