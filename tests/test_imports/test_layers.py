@@ -122,6 +122,20 @@ def test_what_goes_to_the_pool_during_a_check_is_whole_and_sealed(used, new_stor
     assert listing(checked) == expected
 
 
+def test_a_failed_check_keeps_an_output_that_shares_nothing_with_the_pool(used):
+    script = "build.script = 'echo own >$out/share/own'"
+    pin(used, "2", f"{script}\ncheck.script = 'sleep 1; false'")
+    used("realise", "pinned", code=1)
+    (kept,) = used.root.glob(".store/kept/*/pinned/out")
+    assert not (kept / ".store").exists()
+    assert (kept / "etc/site").read_text().startswith("/usr///")
+    assert {file.lstat().st_nlink for file in kept.rglob("*") if not file.is_dir()} == {1}
+    used("shell", "pinned", "--", "bash", "-c", "echo OWN >$out/share/own")
+    pin(used, "2", f"{script}\ncheck.script = 'grep own /usr/share/own $out/share/own'")
+    assert (used.realise("pinned", "--resume") / "share/own").read_text() == "own\n"
+    used("verify")
+
+
 def test_a_script_gets_files_of_its_own(used, new_store):
     script = """
         stat -c '%h %a %Y %n' $out/share/* $out/bin/* | sed "s,$out,," >seen; cp seen $out/share
