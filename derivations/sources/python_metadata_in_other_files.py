@@ -8,6 +8,7 @@ import ast
 import configparser
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -27,9 +28,7 @@ class Declared(NamedTuple):
 
 def declared_elsewhere(pyproject: dict[str, Any], setup_cfg: str, read: Read) -> Declared:
     """Return the values that setuptools, hatchling, PDM or Flit would take. No code is run."""
-    cfg = configparser.RawConfigParser()
-    with contextlib.suppress(configparser.Error):
-        cfg.read_string(setup_cfg)
+    cfg = parse_setup_cfg(setup_cfg)
     dynamic = table_at(pyproject, "tool", "setuptools", "dynamic")
     hook = table_at(pyproject, "tool", "hatch", "metadata", "hooks", "requirements_txt")
     requires = (
@@ -65,6 +64,25 @@ def reader_of(source: str, subdirectory: str) -> Read:
         return ""
 
     return read
+
+
+def parse_setup_cfg(text: str) -> configparser.RawConfigParser:
+    """Return the sections of setup.cfg, or none if it cannot be parsed."""
+    with contextlib.suppress(configparser.Error):
+        (parser := configparser.RawConfigParser()).read_string(text)
+        return parser
+    return configparser.RawConfigParser()
+
+
+def parse_python(code: str) -> ast.Module:
+    """Return the syntax tree of `code`, or an empty one if it cannot be parsed."""
+    # Python would warn of such things as a wrong escape, and name no file.
+    with (
+        warnings.catch_warnings(action="ignore"),
+        contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+    ):
+        return ast.parse(code)
+    return ast.Module([], [])
 
 
 def table_at(table: dict[str, Any], *keys: str) -> dict[str, Any]:
@@ -129,10 +147,7 @@ def _constant(code: str, variables: Sequence[str]) -> str:
     """Return the text that `code` gives one of `variables`, if nothing else sets any of them."""
     if not any(variable in code for variable in variables):
         return ""
-    try:
-        module = ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError):
-        return ""
+    module = parse_python(code)
     setters = [
         node
         for node in ast.walk(module)

@@ -371,6 +371,14 @@ def test_a_named_file_counts_in_an_archive_and_not_outside_the_source(project, w
     assert project.lock('mine.path = "mine"')["mine"]["version"] == "0"
 
 
+@pytest.mark.parametrize("file", ["mine.py", "setup.py"])
+def test_python_says_nothing_of_the_code_that_is_read_for_a_version(project, recwarn, file):
+    files = {"mine.py": ASSIGNS % "9", file: f"{ASSIGNS % '9'}\ndigits = '\\d'"}
+    write_files(project.top / "mine", declaring(FLIT + DYNAMIC) | files)
+    assert project.lock('mine.path = "mine"')["mine"]["version"] == "9"
+    assert not [warning for warning in recwarn if "escape" in str(warning.message)]
+
+
 def test_a_version_that_a_module_may_compute_is_not_guessed(project):
     code = (
         f"{ASSIGNS % '9'}\ntry:\n    from ._made import __version__\nexcept ImportError:\n    pass"

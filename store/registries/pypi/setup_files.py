@@ -1,9 +1,10 @@
 """Read what setup.py and setup.cfg tell setuptools, without running any code."""
 
 import ast
-import configparser
 import contextlib
 from typing import Any
+
+from derivations.sources.python_metadata_in_other_files import parse_python, parse_setup_cfg
 
 
 def setup_arguments(setup_py: str, setup_cfg: str) -> dict[str, Any]:
@@ -12,19 +13,17 @@ def setup_arguments(setup_py: str, setup_cfg: str) -> dict[str, Any]:
     An argument counts if it is a literal, or a variable that was first set to one.
     """
     found: dict[str, Any] = {}
-    parser = configparser.RawConfigParser()
-    with contextlib.suppress(configparser.Error):
-        parser.read_string(setup_cfg)
-        for section in filter(parser.has_section, ("metadata", "options")):
-            own = parser.items(section)
-            found |= {key: text for key, text in own if not text.startswith(("attr:", "file:"))}
-        if parser.has_section(extras := "options.extras_require"):
-            literal = (pair for pair in parser.items(extras) if not pair[1].startswith("file:"))
-            found["extras_require"] = {key: _as_lines(text) for key, text in literal}
-        for key in found.keys() & {"install_requires", "setup_requires"}:
-            found[key] = _as_lines(found[key])
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        nodes = list(ast.walk(ast.parse(setup_py)))
+    parser = parse_setup_cfg(setup_cfg)
+    for section in filter(parser.has_section, ("metadata", "options")):
+        own = parser.items(section)
+        found |= {key: text for key, text in own if not text.startswith(("attr:", "file:"))}
+    if parser.has_section(extras := "options.extras_require"):
+        literal = (pair for pair in parser.items(extras) if not pair[1].startswith("file:"))
+        found["extras_require"] = {key: _as_lines(text) for key, text in literal}
+    for key in found.keys() & {"install_requires", "setup_requires"}:
+        found[key] = _as_lines(found[key])
+    with contextlib.suppress(ValueError, RecursionError):
+        nodes = list(ast.walk(parse_python(setup_py)))
         assignments = (node for node in reversed(nodes) if isinstance(node, ast.Assign))
         variables = {ast.unparse(node.targets[0]): node.value for node in assignments}
         for node in nodes:
