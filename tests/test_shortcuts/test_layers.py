@@ -52,6 +52,16 @@ def test_an_unpacked_archive(empty_store, web, tmp_path, text, platform):
     assert imported(empty_store, web, platform) == imported(fresh, web, platform) != first
 
 
+def test_a_wheel_whose_name_is_spelt_otherwise(empty_store, web, tmp_path):
+    data = archive(add_wheel, {"one-1.data/headers/one.h": ""})
+    write_import(empty_store, web, "pypi", "one-1-py3-none-any.whl", data)
+    imported(empty_store, web)
+    write_import(empty_store, web, "pypi", "One-1-py3-none-any.whl", data)
+    fresh = Driver(tmp_path / "fresh", empty_store.cache, tmp_path)
+    assert (tree := imported(empty_store, web)) == imported(fresh, web)
+    assert "include/python3.12/one/one.h" in tree
+
+
 def test_the_bytecode_of_changed_sources(new_store, web):
     """Each package has a layer of its own, and one kind of change."""
 

@@ -42,6 +42,8 @@ def unpack_wheel(
 
 def _install(wheel: zipfile.ZipFile, project: str, unpacker: Unpacker, platform: Platform) -> None:
     info, site_packages = _dist_info(wheel, project), platform.site_packages
+    # The file's name may be spelt otherwise, and an id covers only the wheel's bytes.
+    own_name = info.partition("-")[0]
     scripts = _entry_point_scripts(wheel, info)
     # Each file's digest and size, as the wheel's own RECORD has them.
     rows = csv.reader(wheel.read(f"{info}/RECORD").decode().splitlines())
@@ -57,7 +59,7 @@ def _install(wheel: zipfile.ZipFile, project: str, unpacker: Unpacker, platform:
         # Bytecode in a wheel need not match its source, and sealing writes its own.
         if member.is_dir() or "/__pycache__/" in f"/{name}":
             continue
-        is_script, path = _destination(name, project, platform)
+        is_script, path = _destination(name, own_name, platform)
         with wheel.open(member) as content:
             if is_script:
                 add(path, _with_interpreter(content), True)
