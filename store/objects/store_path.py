@@ -24,7 +24,7 @@ from store.objects.manifest import (
     decode_manifest,
     decode_tree,
 )
-from store.objects.store_path_syntax import PATH_GLOB, name_of, store_path_in
+from store.objects.store_path_syntax import PATH_GLOB, is_store_path, name_of, store_path_in
 
 # Begins the name of a directory that is on its way out.
 ASIDE = ".removed-"
@@ -217,7 +217,7 @@ def list_paths(root: str) -> list[StorePath]:
     """Every store path below `root`."""
     import glob
 
-    names = sorted(glob.glob(PATH_GLOB, root_dir=root))
+    names = sorted(filter(is_store_path, glob.glob(PATH_GLOB, root_dir=root)))
     return [path for name in names if (path := path_below(root, name))]
 
 

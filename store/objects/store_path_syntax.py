@@ -10,6 +10,9 @@ TOUCHED = "touched"
 RESCUED = ".store/kept/rescued"
 # Ends the name of the record of a build's sources, which lies beside its log.
 SOURCES_SUFFIX = ".sources.json"
+# Where Python's "home" scheme installs. In a view or an export it is a link to store paths, so a
+# name below it can look like a store path, but is only a second name for one.
+PYTHON_HOME_SCHEME = "lib/python"
 PATH_GLOB = f"*/*/*/*-{'[0-9a-f]' * _ID_LENGTH}"
 
 
@@ -19,6 +22,8 @@ def is_word(text: str) -> bool:
 
 
 def is_store_path(text: str) -> bool:
+    if text.startswith(f"{PYTHON_HOME_SCHEME}/"):
+        return False
     return bool(re.fullmatch(rf"({_WORD}/){{3}}{_WORD}-[0-9a-f]{{{_ID_LENGTH}}}", text))
 
 

@@ -18,6 +18,7 @@ from store.objects.manifest import GENERATED, LAUNCH_FILE
 from store.objects.merge_environment_variables import directory_variables
 from store.objects.old_formats.read_old_store_paths import replacement_scripts
 from store.objects.store_path import StorePath
+from store.objects.store_path_syntax import PYTHON_HOME_SCHEME
 from store.views import launchers
 from store.views.environment_variables import hides_driver, launcher_only_variables
 from store.views.link_pin_directories import pin_outlines
@@ -31,10 +32,6 @@ _TO_PREFIX = link_node("../..")
 _COPIED_SIZE = 1 << 18
 _LINKER_SCRIPT = re.compile(rb"[^\0]*\b(GROUP|INPUT)\s*\([^\0]*\Z")
 _RUN_PIP = b"import runpy\n\nrunpy.run_module('pip', run_name='__main__')\n"
-# Where Python's "home" scheme installs. Coverage tools take the code whose real path lies there for
-# installed code, and not the user's. So it leads to the modules that are no files of a view: to the
-# pins' group, or in an area to the whole platform.
-_HOME_SCHEME = "lib/python"
 
 
 def linked_prefix(
@@ -92,11 +89,14 @@ def linked_prefix(
         # Else the name would find the host's pip, which installs for the host's Python.
         for name in sorted({"bin/pip", "bin/pip3"} - view.keys()):
             plan[name] = file_node(script_trampoline(name, PYTHON) + _RUN_PIP, "exec")
-    if PYTHON in view and _HOME_SCHEME not in view:
+    # Coverage tools take the code whose real path lies in the home scheme for installed code, and
+    # not the user's. So it leads to the modules that are no files of a view: to the pins' group, or
+    # in an area to the whole platform.
+    if PYTHON in view and PYTHON_HOME_SCHEME not in view:
         if (owner := view[PYTHON].owner) not in near:
-            plan[_HOME_SCHEME] = _link_from_lib(f"{locate(owner)}/../../..")
+            plan[PYTHON_HOME_SCHEME] = _link_from_lib(f"{locate(owner)}/../../..")
         elif outlines:
-            plan[_HOME_SCHEME] = _link_from_lib(f"{locate(list(outlines)[-1])}/../..")
+            plan[PYTHON_HOME_SCHEME] = _link_from_lib(f"{locate(list(outlines)[-1])}/../..")
     return plan | search_directories(closure, view, locate)
 
 

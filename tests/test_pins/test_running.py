@@ -94,6 +94,9 @@ def test_pins_ship_and_are_explained(farm, new_store, tmp_path):
     farm.pin(2)
     farm("export", "--to", tmp_path / "export", "--link")
     assert output_of((tmp_path / "export").rename(tmp_path / "moved") / "bin/cluck") == "small 2"
+    own = len(closure_of([opened(farm("path").stdout.strip())]))
+    assert farm("verify", tmp_path / "moved").stdout.startswith(f"{own} paths")
+    assert farm("verify", farm.python("import sys; print(sys.prefix)")).stdout.endswith("intact\n")
     changes = farm("diff", first, "pins", "--closure").stdout
     assert "pypi+small" in changes and "pypi+hen" not in changes
     farm("audit", "pypi+small")
