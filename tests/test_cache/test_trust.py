@@ -27,6 +27,7 @@ from store.cache.format.tree_listings import distinct_files
 from store.cache.transports.base_class_and_directory import Directory
 from store.objects.manifest import Provenance, Reference, describe, encode_manifest, encode_tree
 from store.objects.store_path import StorePath
+from tests.support.cache_records import read_body, write_body
 
 TEXT = b"content " * 100
 FILE = Entry("file", blake3(TEXT).hexdigest(), len(TEXT))
@@ -125,10 +126,24 @@ def test_a_signature_holds_only_for_those_bytes_under_that_name(here, there, fol
         here.push(path)
     one, two = (next((folder / "paths" / path.path).glob("*.json")) for path in paths)
     shutil.copy(one, two)
-    one.write_text(one.read_text().replace('"size":1', '"size":2'))
+    write_body(one, read_body(one).replace(b'"size":1', b'"size":2'))
     for path in paths:
         with there.refusing("bad-signature"):
             there.pull(path)
+
+
+def test_a_compressed_body_that_is_cut_or_endless_is_refused(here, there, folder):
+    here.push(path := here.add({"a": "text"}))
+    (file,) = (folder / "paths" / path.path).glob("*.json")
+    sound = json.loads(file.read_text())
+    write_body(file, read_body(file) + b" " * MAX_RECORD_SIZE)
+    with there.refusing("cache-damaged", "cannot be decompressed"):
+        there.pull(path)
+    file.write_text(json.dumps(sound | {"body": sound["body"][:400]}))
+    with there.refusing("cache-damaged", "cannot be decompressed"):
+        there.pull(path)
+    here.push(path)
+    there.pull(path)
 
 
 @pytest.mark.parametrize("name", ["cache.json", "paths/*/*/*/*/*.json"])

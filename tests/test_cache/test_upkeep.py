@@ -17,6 +17,7 @@ from store.cache.format.audit_verdicts import push_verdict
 from store.cache.transports import push_and_prune_locks
 from store.cache.transports.open_by_address import open_writable
 from store.settings import Settings
+from tests.support.cache_records import read_body
 from tests.support.caches import (
     DAY,
     Site,
@@ -124,7 +125,7 @@ def test_a_false_move_cannot_change_what_is_pulled(here, there, folder):
     for path in (one, two):
         here.push(path)
     first, second = (next((folder / "paths" / p.path).glob("*.json")) for p in (one, two))
-    own, other = (json.loads(file.read_text())["body"] for file in (first, second))
+    own, other = (json.loads(read_body(file)) for file in (first, second))
     moved = json.dumps([own["listing"], other["files"]])
     first.write_text(f'{first.read_text()[:-1]},"moved":{moved}}}')
     with there.refusing("cache-damaged", "does not have the digest"):
@@ -277,7 +278,7 @@ def test_fifty_revisions_of_a_stack_on_s3(new_store, sites, s3, key, tmp_path):
     assert size(s3.url) < 1.1 * size(fresh)
 
 
-def test_a_copy_compresses_nothing_again(here, there, folder, tmp_path, monkeypatch):
+def test_a_copy_compresses_no_file_again(here, there, folder, tmp_path, monkeypatch):
     here.push(path := here.add({"large": noise(100, 1) * 100_000, "small": "text " * 100}))
     compressed, real = [], zstandard.ZstdCompressor
 
@@ -292,7 +293,8 @@ def test_a_copy_compresses_nothing_again(here, there, folder, tmp_path, monkeypa
     monkeypatch.setattr(zstandard, "ZstdCompressor", Counting)
     call(here, api.cache_copy, here.url, url := str(tmp_path / "copy"))
     # Only a frame that is too short to shrink is not kept.
-    assert sum(compressed) < 1000
+    (record,) = (folder / "paths" / path.path).glob("*.json")
+    assert sum(compressed) < 1000 + len(read_body(record))
     assert {p.name for p in packs_in(tmp_path / "copy")} == {p.name for p in packs_in(folder)}
     there.pull(path, url)
 

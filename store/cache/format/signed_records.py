@@ -18,8 +18,10 @@ from store.cache.transports.base_class_and_directory import Transport, Writable
 from store.errors import newer_format
 from store.objects.manifest import Manifest, Record
 
-# The format number of each object but the header.
+# The format number of each object but the header and the records of store paths.
 FORMAT = 1
+# That of a record whose body is stored compressed. A store path's is, as it has a whole manifest.
+_COMPRESSED_FORMAT = 2
 # The format number in the header. It stops the first release, which would prune by outdated names.
 CACHE_FORMAT = 2
 # What a frame holds before compression, and where a larger file is cut.
@@ -204,7 +206,8 @@ def read_own(cache: Transport, body: type[_B], subject: str, key: SigningKey) ->
 
 def write_signed(cache: Writable, subject: str, body: Body, key: SigningKey) -> None:
     data = encode_body(body)
-    signed = Signed(FORMAT, key.sign(_message(body.KIND, subject, data)), msgspec.Raw(data))
+    number = _COMPRESSED_FORMAT if body.KIND == "paths" else FORMAT
+    signed = Signed(number, key.sign(_message(body.KIND, subject, data)), msgspec.Raw(data))
     write_envelope(cache, record_name(body.KIND, subject, key_id(key.public_key())), signed, ())
 
 
@@ -213,7 +216,11 @@ def write_envelope(cache: Writable, name: str, signed: Signed, layouts: Sequence
 
     `layouts`, if given, say where its content lies now, in place of the signed locations.
     """
-    encoded = msgspec.json.encode(msgspec.structs.replace(signed, moved=tuple(layouts)))
+    body = signed.body
+    if signed.format == _COMPRESSED_FORMAT:
+        cache.require_within(name, len(body), MAX_RECORD_SIZE)
+        body = msgspec.Raw(msgspec.json.encode(_compressed(bytes(body))))
+    encoded = msgspec.json.encode(msgspec.structs.replace(signed, body=body, moved=tuple(layouts)))
     cache.require_within(name, len(encoded), MAX_RECORD_SIZE)
     cache.write(name, encoded)
 
@@ -234,8 +241,13 @@ def read_signed(
 
 def read_envelope(cache: Transport, name: str) -> Signed | None:
     """Return the signed object `name` without verifying its signature, or None if it is absent."""
-    data = cache.read(name, MAX_RECORD_SIZE)
-    return None if data is None else decode_versioned(data, Signed, f"{cache.label}/{name}")
+    if (data := cache.read(name, MAX_RECORD_SIZE)) is None:
+        return None
+    signed = decode_versioned(data, Signed, label := f"{cache.label}/{name}", _COMPRESSED_FORMAT)
+    if signed.format != _COMPRESSED_FORMAT:
+        return signed
+    body = _decompressed(decode(signed.body, bytes, label), MAX_RECORD_SIZE, label)
+    return msgspec.structs.replace(signed, body=msgspec.Raw(body))
 
 
 def require_signature(
@@ -286,15 +298,11 @@ def read_compressed(cache: Transport, name: str, kind: type[_T]) -> _T | None:
     if (data := cache.read(name, _MAX_COMPRESSED_SIZE)) is None:
         return None
     require_no_web_page(data, label := f"{cache.label}/{name}")
-    with contextlib.suppress(zstandard.ZstdError):
-        if 0 < zstandard.frame_content_size(data) <= _MAX_COMPRESSED_SIZE:
-            return decode_versioned(zstandard.decompress(data), kind, label)
-    raise damaged(label, "it cannot be decompressed")
+    return decode_versioned(_decompressed(data, _MAX_COMPRESSED_SIZE, label), kind, label)
 
 
 def write_compressed(cache: Writable, name: str, content: msgspec.Struct) -> None:
-    compressor = zstandard.ZstdCompressor(write_checksum=True)
-    cache.write(name, compressor.compress(msgspec.json.encode(content)))
+    cache.write(name, _compressed(msgspec.json.encode(content)))
 
 
 def require_cache(cache: Transport) -> None:
@@ -345,6 +353,17 @@ def _cache_format(cache: Transport) -> int:
     if (data := cache.read(CACHE_HEADER, MAX_NOTE_SIZE)) is None:
         return 0
     return decode_versioned(data, Header, f"{cache.label}/{CACHE_HEADER}", CACHE_FORMAT).format
+
+
+def _compressed(data: bytes) -> bytes:
+    return zstandard.ZstdCompressor(write_checksum=True).compress(data)
+
+
+def _decompressed(data: bytes, most: int, label: str) -> bytes:
+    with contextlib.suppress(zstandard.ZstdError):
+        if 0 < zstandard.frame_content_size(data) <= most:
+            return zstandard.decompress(data)
+    raise damaged(label, "it cannot be decompressed")
 
 
 def _message(kind: Kind, subject: str, body: bytes) -> bytes:
