@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from functools import cache
 
 from store.base.shell_syntax import csh_word
-from store.base.templates import render
+from store.base.templates import render, render_compact
+
+_FINDER = "find-own-directory.sh"
 
 
 def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") -> bytes:
@@ -18,7 +20,7 @@ def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") ->
         "export",
         "init.sh",
         functions=text_of("variables.sh", "objects") + functions,
-        find=shlex.quote(_finder()),
+        find=shlex.quote(one_line(_FINDER)),
         name=name,
         marker=marker,
         body="\n".join(body),
@@ -26,7 +28,7 @@ def sh_init(name: str, marker: str, body: Sequence[str], functions: str = "") ->
 
 
 def csh_init(name: str, marker: str, body: Sequence[str]) -> bytes:
-    find = csh_word(_finder())
+    find = csh_word(one_line(_FINDER))
     return render("export", "init.csh", find=find, name=name, marker=marker, body="\n".join(body))
 
 
@@ -35,5 +37,6 @@ def text_of(template: str, package: str = "export") -> str:
 
 
 @cache
-def _finder() -> str:
-    return " ".join(line.strip() for line in text_of("find-own-directory.sh").splitlines())
+def one_line(template: str, **values: str) -> str:
+    """Return an sh script as one line, so that csh can hold it in a variable."""
+    return " ".join(os.fsdecode(render_compact("export", template, **values)).splitlines())

@@ -8,7 +8,7 @@ from derivations.package_traits import traits_of
 from derivations.recipes.recipe import Environment, variable_name
 from store.base.shell_syntax import SYSTEM_ITEMS, TOP, csh_lines, csh_word, sh_lines, sh_word
 from store.base.templates import render
-from store.export.init_scripts import csh_init, sh_init
+from store.export.init_scripts import csh_init, one_line, sh_init
 from store.export.scram_tool_files import ROOT_VARIABLE, is_plain, left_out, present, tool_file
 from store.objects.generated_trees import TreePlan, file_node
 from store.objects.launch.python_search_path import PYTHON
@@ -22,10 +22,8 @@ from store.views.python3path_variable import python3path_files
 _SH, _CSH = "etc/profile.d/init.sh", "etc/profile.d/init.csh"
 # Sets up a path and its closure. Paths that earlier releases published read their requires' too.
 _PROFILE = f"{GENERATED}/profile"
-# Sets up the path alone.
-_SETUP = f"{GENERATED}/setup"
-_REQUIRES = f"{GENERATED}/requires"
-_ORDER = f"{GENERATED}/order.sh"
+# The first line of profile.sh. The comments below it are read to find the closure.
+_HEADING = "# It requires:"
 _OWN_PYTHON = f"{GENERATED}/python/bin"
 # The same in sh and in csh.
 _Lines = tuple[list[str], list[str]]
@@ -50,25 +48,28 @@ def profile_files(
         sh += sh_lines({ROOT_VARIABLE: TOP})
         csh += csh_lines({ROOT_VARIABLE: TOP})
     # The profiles of earlier releases note in store_read what they have read.
-    sh += [f"store_first={path.name} store_read=:", f". {sh_word(f'{location}/{_PROFILE}.sh')}"]
-    csh += [f"set store_first = {path.name} store_read = :"]
+    sh += [f"store_first={path.name} store_read=: store_alone="]
+    sh += [f". {sh_word(f'{location}/{_PROFILE}.sh')}"]
+    csh += [f"set store_first = {path.name} store_read = : store_alone = ''"]
     csh += [f"source {csh_word(f'{location}/{_PROFILE}.csh')}"]
-    end = "unset store_first store_read store_lists"
+    end = "unset store_first store_read store_alone store_lists"
     files = {
         _SH: sh_init(_SH, MANIFEST_FILE, [*sh, end]),
         _CSH: csh_init(_CSH, MANIFEST_FILE, [*csh, end]),
-        _ORDER: render(
-            "export", "dependency-order.sh", requires=_REQUIRES, profile=_PROFILE, setup=_SETUP
-        ),
-        _REQUIRES: _requires(path, references, elsewhere),
         f"etc/scram.d/{path.name}.xml": tool_file(path, _variables(path, TOP), fixed_root),
     }
-    fields = {"home": f"store_home_{variable_name(path.name)}", "order": _ORDER}
+    order = one_line("dependency-order.sh", profile=_PROFILE, heading=_HEADING)
+    fields = {
+        "heading": _HEADING,
+        "requires": _requires(path, references, elsewhere),
+        "id": path.manifest.id,
+        "profile": _PROFILE,
+        "home": f"store_home_{variable_name(path.name)}",
+    }
     setup = _setup(path, references, elsewhere)
     for shell, word, lines in zip(("sh", "csh"), (sh_word, csh_word), setup, strict=True):
-        profile = render("export", f"profile.{shell}", path=word(location), **fields)
-        files[f"{_PROFILE}.{shell}"] = profile
-        files[f"{_SETUP}.{shell}"] = os.fsencode("\n".join(lines) + "\n")
+        code = {"path": word(location), "order": word(order), "setup": "\n".join(lines)}
+        files[f"{_PROFILE}.{shell}"] = render("export", f"profile.{shell}", **code, **fields)
     plan = {name: file_node(data) for name, data in files.items()}
     if _holds_python(path):
         plan |= python3path_files(path.platform)
@@ -87,15 +88,15 @@ def tool_file_warnings(paths: Iterable[StorePath]) -> list[str]:
 
 def _requires(
     path: StorePath, references: Sequence[StorePath], elsewhere: Mapping[str, str]
-) -> bytes:
-    """Return the file that tells a package's init script where its direct dependencies lie.
+) -> str:
+    """Return the comments that tell a package's init script where its direct dependencies lie.
 
-    It has one a line, in reverse order, as the script puts them on a stack.
+    There is one a line, in reverse order, as the script puts them on a stack.
     """
     named = {member.name: member for member in references}
     members = (named[used.name] for used in reversed(path.manifest.requires))
     places = (elsewhere.get(m.name, m.path) for m in members if has_profile(m))
-    return os.fsencode("".join(f"{place}\n" for place in places))
+    return "".join(f"#{place}\n" for place in places)
 
 
 def _setup(

@@ -38,8 +38,8 @@ def trees(new_store, tmp_path):
 def test_a_comment_in_every_template_damages_nothing(trees, tmp_path, monkeypatch):
     store, _ = trees
     old = [thaw(fixture_file(1, n), tmp_path / f"old-{n}") for n in ("store", "export", "area")]
-    read = templates._read
-    monkeypatch.setattr(templates, "_read", lambda *name: f"{read(*name)}# A comment.\n")
+    filled = templates._filled
+    monkeypatch.setattr(templates, "_filled", lambda *given: filled(*given) + b"# A comment.\n")
     assert templates.render("views", "find-host-library.sh").endswith(b"# A comment.\n")
     assert not damage(store) | damage(store, tmp_path / "export", tmp_path / "area", *old)
 

@@ -38,9 +38,11 @@ def read(shell, directory, names):
 
 def test_each_package_is_read_once_and_tcsh_sets_its_path_once(empty_store, tmp_path):
     directory, names = layers(empty_store, tmp_path / "tree", 8, 3)
+    # The top package's profile is read twice: to find the closure, and in its turn.
+    reads = len(names) + 2
     for shell in SHELLS:
         trace = read(shell, directory, names)
-        assert sum(line.endswith(("/setup.sh", "/setup.csh")) for line in trace) == len(names) + 1
+        assert sum(line.endswith(("/profile.sh", "/profile.csh")) for line in trace) == reads
     assert sum(line.startswith("setenv PATH") for line in trace) == 1
 
 
