@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
 
 from store.base.disk import read_bytes
 
@@ -24,10 +23,8 @@ def used_by_processes(root: str) -> set[str]:
     )
     pattern, found = re.compile(rb"(?:%s)/(%s)" % (tops, name)), set[bytes]()
     callers = _callers()
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        if pid != os.getpid():
-            for text in _mentions(b"/proc/%d" % pid, pid in callers):
-                found.update(pattern.findall(text))
+    for pid in set(map(int, filter(str.isdigit, os.listdir("/proc")))) - {os.getpid()}:
+        found.update(pattern.findall(b"\0".join(_mentions(f"/proc/{pid}", pid in callers))))
     return set(map(os.fsdecode, found))
 
 
@@ -41,22 +38,34 @@ def _callers() -> set[int]:
     return found
 
 
-def _mentions(process: bytes, is_caller: bool) -> Iterator[bytes]:
-    """Yield a process's open files, mappings, environment and command, as far as it can be read."""
-    links = [b"cwd", b"exe"]
+def _mentions(process: str, is_caller: bool) -> list[bytes]:
+    """Return a process's open files, mappings, environment and command, if they can be read."""
+    found: list[bytes] = []
+    top = os.fsencode(process)
+    try:
+        found.append(os.readlink(top + b"/exe"))
+    except FileNotFoundError:
+        # It is a thread of the kernel, or has ended.
+        return []
+    except OSError:
+        pass
     with contextlib.suppress(OSError):
-        links += [b"fd/" + number for number in os.listdir(process + b"/fd")]
-    for link in links:
+        for number in os.listdir(top + b"/fd"):
+            with contextlib.suppress(OSError):
+                found.append(os.readlink(b"%s/fd/%s" % (top, number)))
+    for file in ("environ", "maps"):
         with contextlib.suppress(OSError):
-            yield os.readlink(b"%s/%s" % (process, link))
-    for file in (b"environ", b"maps"):
-        with contextlib.suppress(OSError):
-            yield read_bytes(os.fsdecode(b"%s/%s" % (process, file)))
+            found.append(read_bytes(f"{process}/{file}"))
+    words: list[bytes] = []
     with contextlib.suppress(OSError):
-        command = read_bytes(os.fsdecode(process + b"/cmdline"))
+        command = read_bytes(f"{process}/cmdline")
+        words = command.split(b"\0", _SCRIPT_WORDS)[:_SCRIPT_WORDS]
         # A caller such as `sudo store gc PATH` only passes our own arguments on.
         if not is_caller:
-            yield command
+            found.append(command)
+    with contextlib.suppress(OSError):
+        found.append(directory := os.readlink(top + b"/cwd"))
         # An interpreter closes its script, which it may know by a link or a relative name.
-        for word in filter(None, command.split(b"\0")[:_SCRIPT_WORDS]):
-            yield os.path.realpath(os.path.join(os.readlink(process + b"/cwd"), word))
+        files = (os.path.join(directory, word) for word in words if word)
+        found += (os.path.realpath(file) for file in files if os.path.exists(file))
+    return found
