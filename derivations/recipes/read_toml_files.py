@@ -44,11 +44,12 @@ def read_text(path: str, drafts: Drafts = NO_DRAFTS) -> str:
     """Return the file's text, with no byte-order mark and with LF line ends. Raises InputError."""
     if path in drafts:
         return decode_text(drafts[path], path).text
+    data = b""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             # Python allocates all that it is asked for, which costs more than a small file does.
-            data = file.read(_USUAL_BYTES)
-            data += file.read(MAX_BYTES) if len(data) == _USUAL_BYTES else b""
+            while len(data) <= MAX_BYTES and (more := file.read(_USUAL_BYTES + len(data))):
+                data += more
     except OSError as error:
         raise InputError("unreadable", f"{path}: {error.strerror}", "check the path") from None
     if len(data) > MAX_BYTES:

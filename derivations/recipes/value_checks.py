@@ -20,6 +20,8 @@ from derivations.url_parsing import public_page
 # The key whose line to name, what is wrong, and a hint.
 _Problem = tuple[str, str, str]
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
+_ZERO = re.compile(r"[0.]+\D+")
+_UNEXPANDED = re.compile(r"\$\{?(out|prefix|site_packages|version)\b\}?")
 _SCRIPT_VARIABLE = re.compile(f"PREFIX|{SCRIPT_VARIABLE}")
 
 
@@ -77,7 +79,7 @@ def _driver(recipe: Recipe) -> Iterator[_Problem]:
 
 def _limits(recipe: Recipe) -> Iterator[_Problem]:
     for key in ("memory-per-job", "time-limit", "silence-limit"):
-        if re.fullmatch(r"[0.]+\D+", getattr(recipe.build, key.replace("-", "_"))):
+        if _ZERO.fullmatch(getattr(recipe.build, key.replace("-", "_"))):
             yield key, f"{key} cannot be zero", "give a value above zero, or remove the key"
 
 
@@ -113,7 +115,7 @@ def _names(recipe: Recipe) -> Iterator[_Problem]:
         "into": [source.into for source in recipe.source],
     }.items():
         for name in names:
-            if found := re.match(r"\$\{?(out|prefix|site_packages|version)\b\}?", name):
+            if found := _UNEXPANDED.match(name):
                 hint = "write a plain relative path, such as share/doc or lib/python3*/..."
                 yield key, f"{found[0]} is not expanded in {key}", hint
     for name, targets in links.items():
@@ -146,7 +148,8 @@ def _libraries(names: Sequence[str]) -> Iterator[_Problem]:
 
 
 def _variables(recipe: Recipe) -> Iterator[_Problem]:
-    for table in (recipe.environment, recipe.toolchain.environment, recipe.run.environment):
+    tables = recipe.environment, recipe.toolchain.environment, recipe.run.environment
+    for table in filter(None, tables):
         yield from environment_problems(table)
     values = recipe.environment | recipe.run.environment
     for name in recipe.run.fixed:

@@ -83,7 +83,6 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
         description="A declarative, content-addressed build store.",
         usage="%(prog)s [flags] COMMAND ...",
         epilog=None if chosen else _overview(),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"store {__version__}")
@@ -104,7 +103,6 @@ def _parser(chosen: str) -> tuple[argparse.ArgumentParser, argparse.ArgumentPars
             aliases=[alias for alias, real in ALIASES.items() if real == name],
             description=summary,
             epilog=rest,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
         module.arguments(command)

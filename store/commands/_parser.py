@@ -1,6 +1,7 @@
 """An argument parser that refuses empty values, and a flag that is given two values."""
 
 import argparse
+from functools import partial
 from typing import Any, NoReturn
 
 from derivations.errors import InputError
@@ -13,9 +14,15 @@ class Parser(argparse.ArgumentParser):
     """Raises InputError for each mistake, such as an empty value or a flag's second value."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        # argparse formats each flag that is added. To ask for the terminal's width, it would load
+        # shutil and three compression libraries, in every command.
+        super().__init__(formatter_class=partial(argparse.HelpFormatter, width=80), **options)
         self.register("action", None, _StoreOnce)
         self.register("action", "append", _Append)
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        return super().format_help()
 
     def error(self, message: str) -> NoReturn:
         raise InputError("usage", message, f"see `{self.prog} --help`")

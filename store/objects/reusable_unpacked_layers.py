@@ -11,7 +11,6 @@ import glob
 import json
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -183,6 +182,8 @@ class BuildLayers:
 
         The block may read the output, and replace its files that have sites. `save` must follow.
         """
+        from concurrent.futures import ThreadPoolExecutor
+
         files, directories = self.save(tree), {directory for _, _, directory in self._new}
         self._is_sharing, self._new = True, []
         with ThreadPoolExecutor(1) as thread:

@@ -7,7 +7,6 @@ import msgspec
 
 from derivations.derivation import Step, closure
 from derivations.errors import InputError, suggest
-from derivations.plan.plan_builds import plan
 from derivations.recipes.project_pin_tables import LOCAL_PINS, path_name, specs_of
 from store.context import Context
 from store.errors import StoreError
@@ -52,6 +51,9 @@ def resolve(context: Context, request: Request) -> list[Resolved]:
     paths = {n: path for n in request.names if (path := _named_path(context, n, request.platform))}
     found: dict[str, Resolved] = {}
     if names := [name for name in request.names if name not in paths]:
+        # Every command loads this module, and many plan nothing.
+        from derivations.plan.plan_builds import plan
+
         # The recipes take the dependencies of these paths too, so that all fit into one prefix.
         names += [n for n, path in paths.items() if "/" not in n and path.manifest.references]
         steps = plan(
