@@ -253,7 +253,8 @@ def _tidy(context: Context, held: Collection[str], platforms: set[str]) -> None:
     present = {id_of(path.path) for path in list_paths(store.root)}
     present |= {id_of(entry.name) for entry in entries(f"{store.state}/views")}
     live = busy | present
-    for directory, wanted in (("locks", busy), ("used", live), ("untracked", live)):
+    kept = {"locks": busy, "used": live, "untracked": live, "current": live}
+    for directory, wanted in kept.items():
         for entry in entries(f"{store.state}/{directory}"):
             if re.fullmatch("[0-9a-f]{32}", entry.name) and entry.name not in wanted:
                 os.unlink(entry.path)

@@ -20,12 +20,14 @@ from derivations.recipes.recipe import Name
 from store.base.detect_directory_kind import VIEW_RECORD
 from store.base.disk import EPOCH, copy_file, link_or_copy, read_bytes, write_new
 from store.base.files_with_format_version import Header, decode_record
+from store.base.untrusted_directories import below
 
 FORMAT = 1
 # A store path's record. That of every other tree is VIEW_RECORD.
 PATH_RECORD = ".store/generated.msgpack"
 _PLANNING_PACKAGES = ("base", "objects", "views", "export", "publish", "stage")
 _File = TypeVar("_File")
+_Record = TypeVar("_Record", bound=Header)
 
 
 class Node(NamedTuple):
@@ -66,21 +68,28 @@ class _Stored(Header):
     project: Name | None = None
 
 
+class _Locations(Header):
+    locations: dict[str, bytes]
+
+
 @cache
 def writer() -> str:
     """Return a digest of our code that generates files, to tell when they may have changed."""
-    import glob
-
     from derivations.gpu_backends import GPU_BACKENDS, backend_file
 
     store, digest = os.path.dirname(os.path.dirname(os.path.abspath(__file__))), blake3()
     for package in _PLANNING_PACKAGES:
-        for pattern in (f"{package}/**/*.py", f"{package}/templates/[a-z]*"):
-            for name in sorted(glob.glob(pattern, root_dir=store, recursive=True)):
-                digest.update(read_bytes(f"{store}/{name}"))
+        found = below(f"{store}/{package}", enter=lambda path: not path.endswith("/__pycache__"))
+        for file in sorted(entry.path for entry in found if _is_source(entry)):
+            digest.update(read_bytes(file))
     for backend in GPU_BACKENDS:
         digest.update(read_bytes(backend_file(backend)))
     return digest.hexdigest(length=8)
+
+
+def _is_source(entry: "os.DirEntry[str]") -> bool:
+    is_template = entry.path.endswith(f"/templates/{entry.name}")
+    return (is_template or entry.name.endswith(".py")) and entry.name[0] != "." and entry.is_file()
 
 
 def link_node(text: str) -> Node:
@@ -153,9 +162,7 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
 
     Raises FileNotFoundError if there is none, and StoreError if it is damaged or of a newer format.
     """
-    file, hint = f"{directory}/{file}", f"remove {directory}, and export or publish it again"
-    decode = msgspec.msgpack.decode
-    stored = decode_record(read_bytes(file), _Stored, file, "view", FORMAT, hint, decode)
+    stored = _read_stored(directory, file, _Stored)
     return TreeRecord(
         {
             name.decode(*NAME_ENCODING): Entry(kind, value.decode(*NAME_ENCODING), size)
@@ -167,6 +174,16 @@ def read_tree_record(directory: str, file: str = VIEW_RECORD) -> TreeRecord:
         stored.writer,
         stored.project or "",
     )
+
+
+def paths_in_view(directory: str) -> list[str]:
+    """Return the keys of `read_tree_record(directory).locations`, without decoding the listing."""
+    return list(_read_stored(directory, VIEW_RECORD, _Locations).locations)
+
+
+def _read_stored(directory: str, file: str, kind: type[_Record]) -> _Record:
+    file, hint = f"{directory}/{file}", f"remove {directory}, and export or publish it again"
+    return decode_record(read_bytes(file), kind, file, "view", FORMAT, hint, msgspec.msgpack.decode)
 
 
 def write_tree(directory: str, plan: TreePlan, link: bool = False) -> Tree:

@@ -358,21 +358,28 @@ class Store:
                         os.symlink(used.location, link)
         return directories
 
+    def acquire_directory(self, kind: str, key: str) -> str | None:
+        """Do what `acquire` does, for the directory `.store/<kind>/<key>`."""
+        self.hold(f".store/{kind}/{key}")
+        if not os.path.isdir(directory := f"{self.state}/{kind}/{key}"):
+            return None
+        self._note_use(key)
+        return directory
+
     def cached_directory(self, kind: str, key: str, make: Callable[[str], None]) -> str:
         """Return the directory `.store/<kind>/<key>`.
 
         If it is absent, `make(location)` creates it.
         """
-        self.hold(f".store/{kind}/{key}")
         directory = f"{self.state}/{kind}/{key}"
-        if not os.path.isdir(directory):
+        if not self.acquire_directory(kind, key):
             with self.making(key), self.scratch() as scratch:
                 if not os.path.isdir(directory):
                     with self.keeping_pool():
                         make(f"{scratch}/new")
                     disk.commit(f"{scratch}/new", directory)
                     os.chmod(directory, 0o555)
-        self._note_use(key)
+            self._note_use(key)
         return directory
 
 

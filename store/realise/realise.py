@@ -49,15 +49,25 @@ def realise(
     options = BuildOptions(request.overrides, resume, cluster)
     whole = with_local_pins(context, request)
     paths = realise_targets(context, resolve(context, whole), options)
+    _merge(context, request, paths, together)
+    return paths if whole is request else paths[:-1]
+
+
+def _merge(context: Context, request: Request, paths: Sequence[StorePath], together: bool) -> None:
+    """Make the views of `paths` if they go `together`. If they are the project's, move its link."""
+    is_project = bool(context.catalogue.project.packages) and not context.catalogue.drafts
+    if is_project:
+        from store.realise import store_env_symlink
+
+        is_project = store_env_symlink.is_project_as_written(context, request)
+        if is_project and store_env_symlink.keep_if_current(context, paths):
+            return
     if together and len(paths) > 1:
         from store.views.run_environment import make_views
 
         make_views(context.store, paths)
-    if context.catalogue.project.packages and not context.catalogue.drafts:
-        from store.realise.store_env_symlink import follow_project
-
-        follow_project(context, request, paths)
-    return paths if whole is request else paths[:-1]
+    if is_project:
+        store_env_symlink.follow_project(context, paths)
 
 
 def realise_to_ship(context: Context, request: Request) -> list[StorePath]:

@@ -13,16 +13,33 @@ from store.base.safe_user_file_edits import change_files
 from store.context import Context
 from store.objects.store_path import StorePath
 from store.realise.resolve_names import Request, with_projects_expanded
-from store.views.run_environment import host_closure, linked_view
+from store.views.remember_current_view import is_current, remember_current
 
 # In a store's `.store`, links to the `.store-env` of each project, by which gc finds them.
 LINKS_DIRECTORY = "environments"
 
 
-def follow_project(context: Context, request: Request, paths: Sequence[StorePath]) -> None:
-    """Move `.store-env` if the realised `paths` are the project's."""
-    if is_project_as_written(context, request):
-        move_environment_link(context, host_closure(context.store, paths, os.environ))
+def follow_project(context: Context, paths: Sequence[StorePath]) -> None:
+    """Move `.store-env` to the environment of `paths`, which are the project's packages."""
+    from store.views.choose_gpu_backend import has_variants
+    from store.views.run_environment import host_closure
+
+    store = context.store
+    closure = host_closure(store, paths, os.environ)
+    # Among variants, the host's GPU and driver choose, and they may change at any time.
+    suits_any_host = closure == store.closure(paths) and not has_variants(closure)
+    if move_environment_link(context, closure) and suits_any_host:
+        remember_current(store, _view_of(context, closure), paths, closure)
+
+
+def keep_if_current(context: Context, paths: Sequence[StorePath]) -> bool:
+    """Return whether `.store-env` is known to lead where `follow_project` would point it."""
+    link = f"{context.catalogue.project.directory}/{ENVIRONMENT_LINK}"
+    try:
+        view = os.readlink(link)
+    except OSError:
+        return False
+    return _leads_to(_link_for_gc(context, link), link) and is_current(context.store, view, paths)
 
 
 def is_project_as_written(context: Context, request: Request) -> bool:
@@ -51,8 +68,8 @@ def move_environment_link(context: Context, closure: Sequence[StorePath]) -> str
         context.reporter.warn(f"{link} is no link, so it is left as it is; move it away")
         return ""
     # gc must know of the link before the link rests on the view.
-    _point(f"{store.state}/{LINKS_DIRECTORY}/{canonical.digest('environment', link)}", link)
-    if not _leads_to(link, view := linked_view(store, closure)):
+    _point(_link_for_gc(context, link), link)
+    if not _leads_to(link, view := _view_of(context, closure)):
         # First, as a command that is run again after a fault does nothing if the link is right.
         _hide_from_git(directory)
         _point(link, view)
@@ -65,6 +82,17 @@ def ignoring_link(before: bytes | None) -> bytes | None:
     if line in (text.strip(b"/ ") for text in before.splitlines()):
         return None
     return before + (b"\n" if before and not before.endswith(b"\n") else b"") + line + b"\n"
+
+
+def _view_of(context: Context, closure: Sequence[StorePath]) -> str:
+    # gc and a `realise` with nothing to do load this module, and merge nothing.
+    from store.views.run_environment import linked_view
+
+    return linked_view(context.store, closure)
+
+
+def _link_for_gc(context: Context, link: str) -> str:
+    return f"{context.store.state}/{LINKS_DIRECTORY}/{canonical.digest('environment', link)}"
 
 
 def _leads_to(link: str, target: str) -> bool:

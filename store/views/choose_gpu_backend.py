@@ -106,7 +106,7 @@ def choose_script(closures: Closures) -> bytes:
         "choose-backend.sh",
         library=os.fsdecode(render("views", "find-host-library.sh")),
         backends=shlex.quote(" ".join(name for name in closures if name != "cpu")),
-        has_variants="1" if _has_variants(closures) else "",
+        has_variants="1" if has_variants(*closures.values()) else "",
         cuda_targets=targets("cuda"),
         rocm_targets=targets("rocm"),
         cuda_driver=str(max((backend.driver for backend in variants("cuda")), default=0)),
@@ -119,14 +119,14 @@ def choose(closures: Closures, variables: Mapping[str, str]) -> str:
         raise InputError(
             "bad-value", f"STORE_BACKEND cannot be {asked}", "give cpu, cuda, rocm or auto"
         )
-    if len(closures) == 1 and (asked in ("auto", "cpu") or not _has_variants(closures)):
+    if len(closures) == 1 and (asked in ("auto", "cpu") or not has_variants(*closures.values())):
         return "cpu"
     script = choose_script(closures) + b'store_choose; echo "$store_backend"'
     return os.fsdecode(ask_host(script, variables)).strip()
 
 
-def _has_variants(closures: Closures) -> bool:
-    return any(path.manifest.derivation.backend for part in closures.values() for path in part)
+def has_variants(*closures: Sequence[StorePath]) -> bool:
+    return any(path.manifest.derivation.backend for closure in closures for path in closure)
 
 
 def _part(
