@@ -32,7 +32,7 @@ def main(fixtures):
     Path("key.pub").rename("cache/key.pub")
     run("export", "top", "--to", "export")
     run("publish", "top", "--to", "area", "--view", "now")
-    derived = ("index", "layers", "locks", "logs", "objects", "used", "views", "work")
+    derived = ("current", "index", "layers", "locks", "logs", "objects", "used", "views", "work")
     freeze("store", f"{fixtures}/store.jsonl", [f".store/{name}" for name in derived])
     for name in ("cache", "export", "area"):
         freeze(name, f"{fixtures}/{name}.jsonl")
