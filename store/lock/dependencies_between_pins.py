@@ -24,7 +24,7 @@ def with_edges(
     registry = registry_named(problem.request.registry)
     known = {pin.sha256.lower(): pin for pin in earlier}
     new = [pin for pin in solution.pins if pin.sha256.lower() not in known]
-    offer_recipes(context, problem.platform, new)
+    offer_recipes(context, problem, new)
     held = {used.name for used in solution.held}
     needs: dict[str, list[str]] = defaultdict(list)
     for name, users in solution.needed_by.items():

@@ -79,6 +79,9 @@ class PypiRules(Rules):
             fits = False
         return "" if fits else f"needs {used.name}{used.needs}"
 
+    def is_source(self, pin: Pin) -> bool:
+        return is_sdist(pin)
+
     def recipe_for_pin(self, pin: Pin, lock: Lock, importer: Recipe) -> Recipe | None:
         if not is_sdist(pin):
             return None

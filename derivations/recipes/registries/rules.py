@@ -73,6 +73,10 @@ class Rules:
         """
         return f"was solved over {used.name} {used.version}"
 
+    def is_source(self, pin: Pin) -> bool:
+        """Whether the locked package `pin` must be built."""
+        return False
+
     def recipe_for_pin(self, pin: Pin, lock: Lock, importer: Recipe) -> Recipe | None:
         """Return a recipe that builds the locked package `pin`, or None if it is prebuilt."""
         return None
