@@ -124,11 +124,11 @@ class Scan:
     def _check(self, file: _File) -> None:
         directory, name, entry, values = file
         try:
-            mode, digest = self._read(f"{directory}/{name}", entry, values)
-            expected = expected_digest(f"{directory}/{name}", entry)
+            mode, digest = self._read(path := f"{directory}/{name}", entry, values)
+            is_whole = digest == entry.value or digest == expected_digest(path, entry)
         except OSError as error:
             return self.note(directory, name, "unreadable", error.strerror or "")
-        if digest != expected:
+        if not is_whole:
             self.note(directory, name, "changed")
         elif (mode ^ mode_of(entry)) & (0o7777 if self.own else 0o7100):
             self.note(directory, name, "mode", f"{mode:04o}, not {mode_of(entry):04o}")
