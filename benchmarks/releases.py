@@ -159,11 +159,16 @@ def files(turns: Turns) -> Iterator[Row]:
     growth.write_files(turns.bench.folder / "ready/files", _FILES)
     touch = partial(touch_memory, _FILES * growth.MEMORY_A_FILE)
 
-    def row(job: str, words: str, runs: int) -> Row:
-        job = f"{job} {_FILES:,} files"
-        return turns.time(job, lambda r: r.store(f"{r.ready}/files", words), runs, touch)
+    def row(job: str, words: str, runs: int, reads: str = "") -> Row:
+        def cost(release: Release, _: int) -> _Cost:
+            root = f"{release.ready}/files"
+            touch()
+            turns.bench.warm(reads or root)
+            return {"s": turns.bench.seconds(release.store(root, words))}
 
-    yield row("Add", "add ready/files --name files --version 1", 1)
+        return turns.compare(f"{job} {_FILES:,} files", cost, runs)
+
+    yield row("Add", "add ready/files --name files --version 1", 1, reads="ready/files")
     yield row("Verify", "verify files", turns.bench.runs)
     yield row("Collect", "gc --older-than 0s --only store", 1)
 
