@@ -42,7 +42,8 @@ def remember_current(
         if all(StorePath(p.root, p.path).manifest.listing == p.manifest.listing for p in closure):
             os.makedirs(os.path.dirname(file := _file(store, view)), exist_ok=True)
             # A note that is half written matches nothing, so it needs no sync.
-            disk.write_new(file, state)
+            with open(file, "wb") as stream:
+                stream.write(state)
 
 
 def _state(store: Store, goals: Sequence[StorePath], closure: Iterable[str]) -> bytes:
