@@ -1,11 +1,14 @@
 """The project in examples/cms."""
 
+import json
+
 import pytest
 
 from derivations.derivation import closure
 from derivations.plan.plan_builds import plan
 from store.context import catalogue_of
-from store.settings import Settings
+from store.settings import Settings, load_settings
+from tests.support.driver import Driver
 from tests.support.examples import copy_example, moved_export_of
 
 
@@ -33,3 +36,43 @@ def test_the_job_runs_on_two_ranks_from_a_moved_export(project, tmp_path):
         "rank 1 read jets of 100 and 50 GeV",
     ]
     assert "Dataset {2, 2}" in host.run(tree / "bin/h5ls", "jets.h5").stdout
+
+
+# Each pin with its version, and a compiled module of it.
+COMPILED_PINS = {
+    "bitarray": ("3.0.0", "bitarray._bitarray"),
+    "cffi": ("1.17.1", "_cffi_backend"),
+    "coverage": ("7.6.10", "coverage.tracer"),
+    "markupsafe": ("3.0.2", "markupsafe._speedups"),
+    "multidict": ("6.1.0", "multidict._multidict"),
+    "psutil": ("6.1.1", "psutil._psutil_linux"),
+    "pyrsistent": ("0.20.0", "pvectorc"),
+    "simplejson": ("3.19.3", "simplejson._speedups"),
+    "tornado": ("6.4.2", "tornado.speedups"),
+    "wrapt": ("1.17.2", "wrapt._wrappers"),
+}
+
+
+@pytest.mark.hours
+def test_ten_compiled_pins_build_on_its_own_cpython(project, tmp_path):
+    """If your own store has the example, only the pins are compiled."""
+    text = (project / "store.toml").read_text().replace('["externals"]', '["python3"]')
+    pins = "".join(
+        f'{name} = {{ version = "=={version}", no-binary = true }}\n'
+        for name, (version, _) in COMPILED_PINS.items()
+    )
+    (project / "store.toml").write_text(f"{text}[pypi]\n{pins}")
+    settings = load_settings()
+    Driver(settings.root, settings.cache, tmp_path)("lock", cwd=project)
+    steps = closure(plan(catalogue_of(Settings(project=str(project))), ["pins"]), "run")
+    built = {step.name for step in steps if step.derivation.sources and not step.pins}
+    assert built >= {"python3", *(f"pypi+{name}" for name in COMPILED_PINS)}
+
+    tree, host = moved_export_of(project, tmp_path)
+    modules = [module for _, module in COMPILED_PINS.values()]
+    code = "import importlib, json, sys\n"
+    code += f"files = [importlib.import_module(name).__file__ for name in {modules}]\n"
+    code += "print(json.dumps([sys.version, files]))"
+    version, files = json.loads(host(tree / "bin/python3", "-c", code))
+    assert version.startswith("3.13.5 ") and "conda" not in version
+    assert all(file.startswith(str(tree)) and file.endswith(".so") for file in files)

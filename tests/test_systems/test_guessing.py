@@ -6,7 +6,7 @@ import pytest
 
 from store import api
 from store.author.guess_build_system import guess_build
-from tests.support.driver import write_files
+from tests.support.driver import output_of, write_files
 from tests.test_imports.registries import add_wheel
 
 CMAKE = "cmake_minimum_required(VERSION 3.20)\nproject(a C)\n"
@@ -161,6 +161,25 @@ def test_mpi_is_the_catalogues_unless_the_user_has_one(store, looks, own, taken)
     assert recipe["requires"] == [taken] and not notes
 
 
+@pytest.mark.parametrize(
+    ("start", "more"),
+    [
+        pytest.param(CMAKE, {"setup.py": "raise SystemExit(1)"}, id="a stray setup.py"),
+        pytest.param(
+            "cmake_minimum_required(VERSION 2.8)\ncmake_policy(SET CMP0026 OLD)\nproject(a C)\n",
+            {},
+            id="too old for CMake 4",
+            marks=pytest.mark.large,
+        ),
+    ],
+)
+def test_the_recipe_for_an_unusual_cmake_project_builds(store, start, more):
+    text = f"{start}add_executable(a a.c)\ninstall(TARGETS a DESTINATION bin)"
+    main = 'int puts(const char *); int main(void) { puts("hi"); return 0; }'
+    new_recipe(store, {"CMakeLists.txt": text, "a.c": main} | more)
+    assert output_of(store.realise("app") / "bin/a") == "hi"
+
+
 def test_the_user_can_choose_the_system(store):
     recipe, _ = new_recipe(store, {"setup.py": "", "CMakeLists.txt": INSTALLING}, system="python")
     assert recipe["build"] == {"system": "python"}
@@ -181,6 +200,22 @@ def test_a_python_project_gets_the_tools_that_it_asks_for(store, web, requires, 
     files = {"pyproject.toml": f"[build-system]\nrequires = [{requires}]"}
     store("new", write_files(store.recipes.parent / "app-1.0", files), "--name", "app")
     assert tomllib.loads((store.recipes / "app.toml").read_text())["build-requires"] == tools
+
+
+@pytest.mark.parametrize("file", ["pyproject.toml", "setup.py"])
+def test_a_python_project_is_built_within_the_bounds_of_its_tools(store, web, file):
+    for version in ("0.29", "3.0"):
+        add_wheel(web, "cython", version, {"cython.py": f"VERSION = '{version}'"})
+    store.settings.write_text(f'registries.pypi = ["{web.url}"]')
+    early = '["Cython<3"]' if file == "setup.py" else "[]"
+    setup = f"""\
+        import cython, setuptools
+        open("app.py", "w").write(f"print({{cython.VERSION}})")
+        setuptools.setup(name="app", version="1.0", py_modules=["app"], setup_requires={early})
+        """
+    files = {file: 'build-system.requires = ["setuptools", "Cython<3"]'} | {"setup.py": setup}
+    store("new", write_files(store.recipes.parent / "app-1.0", files))
+    assert store("run", "py3-app", "--", "python3", "-m", "app").stdout == "0.29\n"
 
 
 @pytest.mark.large

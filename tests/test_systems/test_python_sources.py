@@ -8,6 +8,7 @@ from derivations.catalogue import Catalogue
 from derivations.plan.plan_builds import plan
 from tests.test_daily.test_new import add_sdist
 from tests.test_imports.registries import add_wheel
+from tests.test_pins.test_sources import commit, git
 from tests.test_systems.test_building import BACKENDS
 
 SYSTEM = "build.system = 'python'"
@@ -57,11 +58,33 @@ subprocess.run(["cmake", "--version"], check=True)
     store("run", "old-pins", "--", "python3", "-c", "import old")
 
 
-def test_a_version_that_git_could_not_give_is_an_error(store):
-    setup = "import setuptools\nsetuptools.setup(name='described', version='0+unknown')"
-    store.recipe("py3-described", files={"setup.py": setup}, toml=SYSTEM)
+def from_git(store, top, files):
+    """Write a recipe for version 1.0, from a repository that has the tag v1.0."""
+    digest = commit(top, files)
+    git(top, "tag", "-am", "one", "v1.0")
+    source = f'source = [{{ git = "file://{top}", commit = "{digest}" }}]'
+    store.recipe(f"py3-{top.name}", toml=f"{source}\n{SYSTEM}")
+
+
+def test_a_version_that_git_could_not_give_is_an_error(store, tmp_path):
+    setup = """\
+        import setuptools, subprocess
+        has_failed, tag = subprocess.getstatusoutput("git describe")
+        setuptools.setup(name="described", version="0+unknown" if has_failed else tag)
+        """
+    from_git(store, tmp_path / "described", {"setup.py": setup})
     said = store("realise", "py3-described", code=1).stderr
     assert "calls itself 0+unknown, and the recipe says 1.0" in said
+
+
+def test_setuptools_scm_is_given_the_recipes_version(store, tmp_path):
+    project = """\
+        build-system.requires = ["setuptools", "setuptools-scm"]
+        project = { name = "tagged", dynamic = ["version"] }
+        [tool.setuptools_scm]
+        """
+    from_git(store, tmp_path / "tagged", {"pyproject.toml": project, "tagged.py": ""})
+    assert list(store.realise("py3-tagged").glob("lib/*/site-packages/tagged-1.0.dist-info"))
 
 
 @pytest.mark.parametrize(
