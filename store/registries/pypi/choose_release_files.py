@@ -77,8 +77,6 @@ class PypiReleases:
         self.metadata = cache(self._read_metadata)
         self._sha256 = cache(self._find_sha256)
         self._own = read_own_sources(context, problem)
-        # The projects that are to be built from source, and have only wheels.
-        self.without_source: set[str] = set()
 
     def of(self, name: str, for_build: bool = False) -> dict[Version, PypiRelease]:
         """Return the project's releases that suit the platform, the oldest first.
@@ -168,8 +166,6 @@ class PypiReleases:
         found.sort(key=itemgetter(0))
         wheels = {version: file for _, version, file in found if file.is_wheel and from_source}
         best = {v: (v, file) for _, v, file in found if not (file.is_wheel and from_source)}
-        if wheels and not best:
-            self.without_source.add(name)
         unexpected = set() if from_source else with_wheels
         return {
             v: PypiRelease(name, v, file, v in unexpected and not file.is_wheel, wheels.get(v))

@@ -110,6 +110,19 @@ class OfferedVersions:
             for bounds in self._bounds[name]
         )
 
+    def met_only_by_wheels(self) -> list[tuple[str, SpecifierSet]]:
+        """Return the requirements seen so far that fail because `no-binary` refuses wheels."""
+        if self._own_tools is not None:
+            return []
+        return [
+            (name, bounds)
+            for name in sorted(self._bounds.keys() - self.held.keys())
+            if self.problem.choices.wants_source(name)
+            for bounds in sorted(self._bounds[name], key=str)
+            if not any(bounds.filter(self.of(name)))
+            and any(bounds.filter(self.releases.of(name, for_build=True)))
+        ]
+
     def has_grown(self) -> bool:
         """Return whether versions or extras were added since uv asked, so it must run again."""
         given, self._given = self._given, {}

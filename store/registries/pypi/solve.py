@@ -22,6 +22,7 @@ from derivations.recipes.registries.pypi import is_sdist
 from store.context import Context
 from store.registries.installed_python_packages import Distribution, held_distributions
 from store.registries.pypi.choose_release_files import PypiRelease, PypiReleases
+from store.registries.pypi.exact_pin_conflicts import exact_pin_conflicts
 from store.registries.pypi.offered_versions import OfferedVersions
 from store.registries.pypi.requirements import parse_requirement, plain
 from store.registries.pypi.source_build_tools import with_build_tools
@@ -106,9 +107,16 @@ def _solve_all(
         for name, choice in problem.choices.packages.items()
         if choice.no_binary and name not in chosen
     ]
+    failures = []
     for name in sorted(name for name, pin in chosen.items() if is_sdist(pin)):
-        chosen[name], more = with_build_tools(context, index, chosen[name], chosen, _solve)
-        warnings += more
+        try:
+            chosen[name], more = with_build_tools(context, index, chosen[name], chosen, _solve)
+            warnings += more
+        except UnsolvableError as error:
+            failures.append(error)
+    if failures:
+        held = [holding for error in failures for holding in error.held]
+        raise UnsolvableError("\n".join(map(str, failures)), held, failures[0].hint)
     return msgspec.structs.replace(
         solution, pins=list(chosen.values()), warnings=[*solution.warnings, *warnings]
     )
@@ -187,19 +195,22 @@ def _choose(
             chosen = choose_versions(context, index, python_release(problem.platform), *asked)
         except UnsolvableError as error:
             if not index.has_grown():
-                raise _explained(index, wanted, str(error)) from None
+                raise _explained(context, index, wanted, str(error)) from None
         else:
             if not index.has_grown():
                 return chosen
     return {}
 
 
-def _explained(index: OfferedVersions, wanted: list[Requirement], said: str) -> UnsolvableError:
+def _explained(
+    context: Context, index: OfferedVersions, wanted: list[Requirement], said: str
+) -> UnsolvableError:
     """Return uv's error `said`, with why releases are unusable and which installed ones clash."""
     in_the_way = [held.holding for name, held in index.held.items() if index.refuses_held(name)]
     lines = [said, *(f"{release}: {why}" for release, why in sorted(index.unusable.items()))]
-    for name in sorted(index.releases.without_source):
-        lines.append(f"{name} has no source distribution; give its pin no-binary = false")
+    lines += exact_pin_conflicts(context, index, wanted)
+    for name, bounds in index.met_only_by_wheels():
+        lines.append(f"{name}{bounds} has no source distribution; give its pin no-binary = false")
     hint = ""
     for asked in wanted:
         name, bounds = project_name(asked.name), asked.specifier
