@@ -58,6 +58,18 @@ subprocess.run(["cmake", "--version"], check=True)
     store("run", "old-pins", "--", "python3", "-c", "import old")
 
 
+def test_the_error_of_a_failed_build_ends_with_that_builds_own_output(store):
+    setup = """\
+import sys
+if "bdist_wheel" in sys.argv:
+    sys.exit("the true cause")
+print("chatter\\n" * 40)
+"""
+    store.recipe("py3-chatty", files={"setup.py": setup}, toml=SYSTEM)
+    said = store("realise", "py3-chatty", code=1).stderr
+    assert "the true cause" in said and "chatter" not in said
+
+
 def from_git(store, top, files):
     """Write a recipe for version 1.0, from a repository that has the tag v1.0."""
     digest = commit(top, files)

@@ -24,6 +24,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
+from pyproject_hooks import quiet_subprocess_runner
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -76,9 +77,11 @@ def require_programs(names: set[str]) -> None:
         )
 
 
-def explain_failure(project: build.ProjectBuilder, settings: Settings) -> None:
+def explain_failure(settings: Settings) -> None:
     """Exit if a build has failed for lack of something that pyproject.toml does not list."""
     with contextlib.suppress(build.BuildException, build.BuildBackendException):
+        # The output of this second run would push the build's own error out of sight.
+        project = build.ProjectBuilder(".", runner=quiet_subprocess_runner)
         check_build_requirements(project.get_requires_for_build("wheel", settings))
     if os.path.exists("setup.py"):
         with open("setup.py", errors="replace") as file:
@@ -208,7 +211,7 @@ def main() -> None:
         try:
             wheel = project.build("wheel", "/build/wheel", settings)
         except build.BuildBackendException:
-            explain_failure(project, settings)
+            explain_failure(settings)
             raise
     except (build.BuildException, build.BuildBackendException) as error:
         sys.exit(f"error: {error}")
