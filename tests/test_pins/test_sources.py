@@ -154,6 +154,29 @@ def test_no_binary_takes_sources_and_builds_them_with_the_projects_own_pins(proj
     assert sources('top = "*"') == set()
 
 
+def test_one_lock_names_all_that_is_wrong_with_a_list_of_exact_pins(project, web):
+    for name, needs in (("one", ["low<2"]), ("two", ["low==1", "free"]), ("fits", ["low>1"])):
+        add_source(web, name, dependencies=needs)
+    for name, version in (("low", "1"), ("low", "2"), ("free", "1"), ("mixed", "2")):
+        add_source(web, name, version)
+    add_wheel(web, "mixed", "1", {})
+    pins = "".join(f'{name} = "==1"\n' for name in ("one", "two", "fits", "mixed", "absent"))
+    said = refusal(project, f'{pins}low = "==2"\n[pypi-options]\nno-binary = true')
+    assert re.findall(r"(?m)^  (\w+) 1 needs (\S+), which is pinned at 2$", said) == [
+        *(("one", "low<2"), ("two", "low==1"))
+    ]
+    assert re.findall(r"(\S+) has no source distribution", said) == ["mixed==1"]
+    assert re.findall(r"no index has a file of (\S+)", said) == ["absent==1"]
+
+
+def test_one_lock_names_every_source_whose_tools_cannot_be_had(project, web):
+    add_wheel(web, "maker", "1", {})
+    for name in ("one", "two"):
+        add_source(web, name, tools=["maker>1"])
+    said = refusal(project, 'one = "*"\ntwo = "*"')
+    assert re.findall(r"(\w+) 1 is built from source, and no wheels", said) == ["one", "two"]
+
+
 def test_a_pin_is_built_with_its_own_patches_variables_and_requirements(project, web):
     for version in ("0.29", "3.0"):
         add_wheel(web, "maker", version, {"maker.py": f"V = '{version}'"})
@@ -285,6 +308,30 @@ targets.wheel.hooks.two.dependencies = ["second"]
     add_source(web, "old", tools=["oldest-supported-numpy"], more=more)
     tools = project.lock('old = "*"\nnumpy = "==1"')["old"]["build"]
     assert {t["name"]: t["version"] for t in tools} == {"hook": "1", "numpy": "1", "second": "1"}
+
+
+def test_setuptools_gets_a_packaging_that_reads_licence_expressions(project, web):
+    add_source(web, "packaging", "24.0")
+    add_wheel(web, "packaging", "24.2", {})
+    add_wheel(web, "plugin", "1", {}, ["packaging"])
+    head = 'build-system.requires = ["setuptools", "plugin"]\n[project]\nversion = "1"\n'
+    for name, license in (("new", '"MIT"'), ("old", '{ text = "MIT" }')):
+        text = f'{head}name = "{name}"\nlicense = {license}'
+        add_source(web, name, files={"pyproject.toml": text})
+    locked = project.lock('new = "*"\nold = "*"\npackaging = "==24.0"')
+    assert locked["old"]["built-with"] == ["packaging"] and "built-with" not in locked["new"]
+    assert locked["new"]["build"][0]["file"].startswith("packaging-24.2-")
+
+
+def test_a_source_gets_the_cython_that_its_own_backend_would_ask_for(project, web):
+    add_wheel(web, "cython", "3", {})
+    text = 'build-system = { requires = [], build-backend = "own.hooks", backend-path = ["tools"] }'
+    hook = "def get_requires_for_build_wheel(\n    settings,\n):\n    return [%s]\nNAME = 'Cython'"
+    for name, asked in (("compiled", "'Cython >= 3'"), ("plain", "")):
+        add_source(web, name, files={"pyproject.toml": text, "tools/own/hooks.py": hook % asked})
+    locked = project.lock('compiled = "*"\nplain = "*"')
+    assert [tool["name"] for tool in locked["compiled"]["build"]] == ["cython"]
+    assert "build" not in locked["plain"]
 
 
 def test_semicolons_part_the_requirements_on_one_line_of_setup_cfg(project, web):

@@ -85,6 +85,7 @@ class Sdist(metadata.Distribution):
         # PKG-INFO has what the named files held, and each would cost a pass over the archive.
         read = (lambda _: "") if "PKG-INFO" in self._files else _reader(path, subdirectory)
         self._other = declared_elsewhere(self._pyproject, self._files.get("setup.cfg", ""), read)
+        self._asked_by_backend = _asked_by_own_backend(path, subdirectory, self._pyproject)
 
     def read_text(self, filename: str) -> str | None:
         return self._files.get(filename)
@@ -126,7 +127,15 @@ class Sdist(metadata.Distribution):
             *requirement_lines(self._other.build_requires),
             # Such a setup.py expects the program on the machine.
             *(["cmake"] if "cmake" in self._files.get("setup.py", "").lower() else []),
+            *self._asked_by_backend,
+            *self._unstated_needs_of_setuptools(),
         ]
+
+    def _unstated_needs_of_setuptools(self) -> list[str]:
+        """setuptools uses any installed `packaging` in place of its own, and states no bounds."""
+        backend = table_at(self._pyproject, "build-system").get("build-backend", "setuptools")
+        is_expression = isinstance(table_at(self._pyproject, "project").get("license"), str)
+        return ["packaging>=24.2"] if is_expression and "setuptools" in str(backend) else []
 
     def _text(self, key: str, setup_key: str = "") -> str:
         value = self._value(key, setup_key or key)
@@ -134,6 +143,23 @@ class Sdist(metadata.Distribution):
 
     def _value(self, key: str, setup_key: str) -> object:
         return table_at(self._pyproject, "project").get(key, self._setup.get(setup_key))
+
+
+def _asked_by_own_backend(path: str, subdirectory: str, pyproject: dict[str, Any]) -> list[str]:
+    """Return Cython if a backend inside an archive asks for it only once that backend runs.
+
+    Other strings in the backend's hook are not taken, as they need not be names of packages.
+    """
+    directories = requirement_lines(table_at(pyproject, "build-system").get("backend-path"))
+    if not directories or os.path.isdir(path):
+        return []
+    below = (re.escape(f"{os.path.normpath(name)}/".removeprefix("./")) for name in directories)
+    with contextlib.suppress(*_UNREADABLE):
+        for _, data in _members(path, subdirectory, rf"({'|'.join(below)}).*\.py"):
+            hook = re.search(rb"(?ms)^def get_requires_for_build_wheel\b.*?(?=^\w|\Z)", data)
+            if hook and re.search(rb"(?i)[\"']cython *[\"'<>=~]", hook[0]):
+                return ["Cython"]
+    return []
 
 
 def _under(key: str, text: str) -> str:
