@@ -111,6 +111,11 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
         attempt.build = job.build
         with attempt.phase("script"):
             peak = job.run("build", _RUN_SCRIPT, change=change, cached=True)
+            if step.recipe.build.system and not os.listdir(job.out.host):
+                context.reporter.warn(
+                    f"{step.name} installed no file. If its build has no rule to install, copy "
+                    f"the files to $out with `after` under [build] in {step.recipe_path}"
+                )
             for target in step.derivation.cpu_targets:
                 more = _add_cpu_target(job, attempt, target)
                 seconds = peak.cpu_seconds + more.cpu_seconds

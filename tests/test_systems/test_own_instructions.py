@@ -74,6 +74,39 @@ def test_make_does_not_call_for_the_automake_that_the_authors_had(store):
     assert (store.realise("newer-input") / "made").exists()
 
 
+@pytest.mark.parametrize(
+    ("line", "script"),
+    [
+        ('ac_aux_files="config.sub"', "config.sub"),
+        (": error: cannot find install-sh or install.sh", "shtool"),
+        ('ltmain="$ac_aux_dir/ltmain.sh"', "ltmain.sh"),
+    ],
+)
+def test_a_configure_is_made_again_only_if_it_lacks_its_scripts(store, line, script):
+    files = RELEASE | {"configure": f"{line}\n{RELEASE['configure']}"}
+    toml = "build.system = 'autotools'"
+    store.recipe("lacking", files=files, toml=toml)
+    assert not (store.realise("lacking") / "configured").exists()
+    store.recipe("complete", files=files | {f"aux/{script}": ""}, toml=toml)
+    assert (store.realise("complete") / "configured").exists()
+
+
+def test_a_configure_written_by_hand_is_given_only_the_options_that_it_knows(store):
+    files = {
+        "configure": "for o; do [[ $o == --prefix=* ]] || exit 1; done; cp Makefile.in Makefile\n",
+        "Makefile.in": RELEASE["Makefile.in"],
+    }
+    store.recipe("choosy", files=files, toml="build.system = 'autotools'")
+    assert (store.realise("choosy") / "made").exists()
+
+
+def test_a_configured_makefile_may_lack_what_a_parallel_build_needs(store):
+    rules = "all: one two\none:\n\tsleep 0.5; touch one\ntwo:\n\tcp one two\n"
+    files = RELEASE | {"Makefile.in": f"{rules}install:\n\tcp two $(out)\n"}
+    store.recipe("serial", files=files, toml="build.system = 'autotools'")
+    assert (store.realise("serial", "--jobs", "2") / "two").exists()
+
+
 @pytest.mark.large
 def test_a_patched_source_of_configure_takes_effect(store):
     patched(store, "made-again", RELEASE, ["configure.ac"])
@@ -141,6 +174,12 @@ def test_make_does_not_keep_what_a_build_by_hand_has_left(store, tmp_path, insta
 def test_a_makefile_that_installs_nothing_fails(store):
     store.recipe("idle", files={"Makefile": b"all:\ninstall:\n"}, toml="build.system = 'make'")
     assert "the makefile installed no file" in store("realise", "idle", code=1).stderr
+
+
+def test_a_build_system_that_installs_nothing_says_so(store):
+    text = "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)"
+    store.recipe("hollow", files={"CMakeLists.txt": text}, toml="build.system = 'cmake'")
+    assert "hollow installed no file" in store("realise", "hollow").stderr
 
 
 def test_a_recipe_may_install_what_its_makefile_does_not(store):
