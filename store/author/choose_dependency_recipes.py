@@ -24,7 +24,7 @@ from store.context import Context
 # What every compiler or build has, or no build needs.
 _PRESENT = {
     *("threads", "pkgconfig", "pkg-config", "openmp", "m", "dl", "rt", "pthread", "c", "stdc++"),
-    *("git", "doxygen", "sh", "bash", "sed", "awk", "shell", "gcc", "make"),
+    *("git", "doxygen", "sh", "bash", "sed", "awk", "shell", "gcc"),
 }
 _OTHER_NAMES = {
     **dict.fromkeys(("python", "pythoninterp", "pythonlibs"), "python3"),
@@ -41,7 +41,8 @@ _TOOLS = {"bison", "flex", "gettext", "perl", "python3"}
 
 class _Library(msgspec.Struct):
     conda: str
-    debian: str
+    debian: str = ""
+    bounds: str = ""
     names: list[str] = []
     usual: bool = False
 
@@ -57,6 +58,8 @@ class Requirements:
         self._platform, self._name = platform, name
         self._graph = Graph(self._catalogue, [], platform.name)
         self._system = self._catalogue.system(system, ())
+        base = self._graph.choose(platform.base[0])[1].imports
+        self._is_on_debian = bool(base and base.registry == "debian")
         self.requires: list[str] = []
         self.build_requires: list[str] = []
         self.imports: dict[str, dict[str, Any]] = {}
@@ -69,6 +72,7 @@ class Requirements:
         """
         file = read_bytes(template_path("author", "known_libraries.toml"))
         known = msgspec.toml.decode(file, type=dict[str, _Library])
+        known = {name: own for name, own in known.items() if own.debian or not self._is_on_debian}
         by_name = {_bare(n): name for name, own in known.items() for n in (name, *own.names)}
         wanted: dict[str, Need] = {}
         for need in needs:
@@ -76,7 +80,7 @@ class Requirements:
             name = _OTHER_NAMES.get(name) or (not need.is_tool and by_name.get(_bare(name))) or name
             old = wanted.get(name, Need(name, False))
             bounds = need.bounds if need.is_required and need.bounds else old.bounds or need.bounds
-            is_tool = need.is_tool or name in _TOOLS
+            is_tool = (need.is_tool or name in _TOOLS) and not need.is_extended
             wanted[name] = Need(need.name, old.is_required or need.is_required, bounds, is_tool)
         libraries = {}
         for name, need in wanted.items():
@@ -151,12 +155,14 @@ class Requirements:
         return list(dict.fromkeys(recipes))
 
     def _import_libraries(self, libraries: Sequence[tuple[_Library, Need]]) -> None:
-        base = self._graph.choose(self._platform.base[0])[1].imports
-        if base and base.registry == "debian":
+        if self._is_on_debian:
             packages = [library.debian for library, _ in libraries]
             table = {"registry": "debian", "packages": packages, "omit": ["libc6-dev", "libc-dev"]}
         else:
-            packages = [f"{library.conda} {need.bounds}".strip() for library, need in libraries]
+            packages = [
+                f"{library.conda} {','.join(filter(None, (need.bounds, library.bounds)))}".strip()
+                for library, need in libraries
+            ]
             table = {"registry": "conda", "packages": packages}
         requires = ["gcc-runtime", *self._system.requires, *self.requires]
         self.requires.append(name := self._import("libraries", requires, table))

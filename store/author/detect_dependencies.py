@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _MAX_BYTES = 1 << 22
 _NUMBER = r"\d+(?:\.\d+)*"
 # The last policy whose old behaviour CMake 4 has removed.
@@ -19,13 +20,15 @@ _TOOL_BY_SUFFIX = {
 class Need(NamedTuple):
     """A library or tool, under the name that the build files use.
 
-    `bounds` are its allowed versions, such as `>=1.2,<2`.
+    `bounds` are its allowed versions, such as `>=1.2,<2`. `is_extended` marks an interpreter for
+    which the package builds modules, so that it is more than a tool of the build.
     """
 
     name: str
     is_required: bool = True
     bounds: str = ""
     is_tool: bool = False
+    is_extended: bool = False
 
 
 HIP_NEEDS = (Need("hip"), Need("hipcc", is_tool=True))
@@ -75,6 +78,11 @@ def cmake_needs(directory: Path) -> Iterator[Need]:
         elif command in ("find_library", "find_program"):
             for name in [word for word in words[1:] if word != "NAMES"][:1]:
                 yield Need(name, is_required, is_tool=command == "find_program")
+        elif command in ("add_custom_target", "add_custom_command", "execute_process"):
+            # A target's command may follow its name with no keyword.
+            before = r"\bCOMMAND|^\s*\S+(?:\s+ALL)?"
+            for program in re.findall(rf'(?:{before})\s+"?(make|perl|python3?|m4)"?(?!\S)', text):
+                yield Need(program, False, is_tool=True)
         elif command in ("project", "enable_language") and is_certain:
             languages = words[1:] if command == "project" else words
             if "Fortran" in languages:
@@ -170,9 +178,28 @@ def _macro_arguments(text: str, start: int) -> list[str]:
     return [argument.strip("([] \t\n\\") for argument in arguments]
 
 
+def makefile_code(directory: Path) -> str:
+    """Return the code of the makefile in `directory`, with all that it includes or calls below."""
+    code = code_of(*(directory / name for name in MAKEFILES))
+    included = re.findall(r"(?m)^-?include +(\w[\w.-]*(?:/\w[\w.-]*)*) *$", code)
+    # A script that stands for the compiler may add libraries of its own.
+    included += re.findall(r"(?m)^(?:CC|CXX|LD) *[:?]?= *\./(\w[\w.-]*)", code)
+    code += "\n" + code_of(*(directory / name for name in included))
+    make = r"(?:\$[({]MAKE[)}]|\bmake)"
+    called = re.findall(rf"\bcd +([\w./-]+) *(?:&&|;) *{make}|{make}.* -C *([\w./-]+)", code)
+    for name in dict.fromkeys(map("".join, called)):
+        if below := _subdirectory(directory, name):
+            code += "\n" + makefile_code(below)
+    return code
+
+
 def makefile_needs(code: str) -> Iterator[Need]:
     """Yield what the text of a plain makefile links with and runs."""
-    yield from linked_libraries(code)
+    # Nothing probes for a library here, so one that is named under no condition must be there.
+    certain = {need.name for need in linked_libraries(_unconditional_settings(code))}
+    for need in linked_libraries(code):
+        is_own = re.search(rf"\blib{re.escape(need.name)}\b", code)
+        yield need._replace(is_required=need.name in certain and not is_own)
     for program in re.findall(r"(?m)(?:^\t@?|= *)([\w+]+)(?=\s|$)", code):
         if re.fullmatch(r"perl|python3?|m4|cmake|gfortran|f77", program):
             yield Need(program, is_tool=True)
@@ -182,6 +209,21 @@ def makefile_needs(code: str) -> Iterator[Need]:
             yield from HIP_NEEDS
     if re.search(r"\$[({](FC|F77|F90)[)}]", code):
         yield Need("gfortran", is_tool=True)
+
+
+def _unconditional_settings(code: str) -> str:
+    """Return the lines of a makefile that set a variable outside every `if`, and run nothing."""
+    lines, depth = [], 0
+    for line in code.replace("\\\n", " ").splitlines():
+        if re.match(r"\s*ifn?(eq|def)\b", line):
+            depth += 1
+        elif re.match(r"\s*endif\b", line):
+            depth -= 1
+        elif not depth and re.fullmatch(
+            r"(export +)?\w+\s*[:+?]?=((?!\$\((shell|if) )[^`])*", line
+        ):
+            lines.append(line)
+    return "\n".join(lines)
 
 
 def linked_libraries(code: str) -> Iterator[Need]:
@@ -194,12 +236,27 @@ def linked_libraries(code: str) -> Iterator[Need]:
         yield from (Need(name, False) for name in re.findall(r"""['"]([\w+.-]+)['"]""", names))
 
 
-def generators(top: Path) -> Iterator[Need]:
-    """Yield `bison` and `flex` if the tree holds input files for them."""
+def generators(top: Path, needs: Sequence[Need]) -> Iterator[Need]:
+    """Yield `bison`, `flex`, `gettext` and `perl` if the tree holds input files for them.
+
+    `needs` are what the build files look for. Without Perl among them, they build no Perl module.
+    """
     suffixes = {os.path.splitext(name)[1] for _, _, names in os.walk(top) for name in names}
     for suffix, tool in _TOOL_BY_SUFFIX.items():
         if suffix in suffixes:
             yield Need(tool, is_tool=True)
+    if ".xs" in suffixes and any(need.name == "perl" for need in needs):
+        yield Need("perl", is_extended=True)
+    # A release made by autotools has its translations compiled already.
+    if ".po" in suffixes and ".gmo" not in suffixes:
+        yield Need("gettext", is_tool=True)
+
+
+def c_library_tools(directory: Path) -> Iterator[Need]:
+    """Yield `getconf` if a build file names it. Every host has it, so no build declares it."""
+    names = ("configure.ac", "configure.in", "CMakeLists.txt", "meson.build", *MAKEFILES)
+    if re.search(r"\bgetconf\b", code_of(*(directory / name for name in names))):
+        yield Need("getconf", False, is_tool=True)
 
 
 def _modules(text: str, is_required: bool) -> Iterator[Need]:

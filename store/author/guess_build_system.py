@@ -11,16 +11,19 @@ import msgspec
 
 from derivations.errors import InputError
 from store.author import detect_dependencies
-from store.author.detect_dependencies import Need, code_of, first, project_call, text_of
+from store.author.detect_dependencies import MAKEFILES, Need, code_of, first, project_call, text_of
 
 # Where projects that have several build systems keep them.
 _PLACES = ("", "build/cmake", "cmake", "build/meson", "src", "c", "cpp")
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+# What a package's instructions say if they describe a build with that system.
+_COMMANDS = {"meson": "meson", "cmake": "cmake", "autotools": r"/configure\b|autogen|autoreconf"}
 # Parts that are not the software, and often need more than it does.
 _EXTRAS = re.compile(
     r"(?i)(^|[-_])(tests?|testers?|testing|unit_?tests?|examples?|samples|demos?|docs?|documentation|"
     r"doxygen|gtk[-_]doc|manpages|benchmarks?|fuzz(ers?|ing)?|werror|introspection|vapi)$"
 )
+# Both Python and sed read this pattern.
+_OWN_PREFIX = r"^set *\( *CMAKE_INSTALL_PREFIX +\S+ *\)"
 _NEGATIONS = re.compile(r"(?i)(^|[-_])(no|disable|skip|without)([-_]|$)")
 
 
@@ -43,8 +46,11 @@ def guess_build(directory: str, label: str, system: str = "") -> Guess:
         if system in ("", found):
             guess = _READERS[found](top / place)
             guess.build = {"system": found, **guess.build, "directory": place}
+            if found == "cmake":
+                guess.build |= _without_own_prefix(top, place)
             if found not in ("python", "perl"):
-                guess.needs += detect_dependencies.generators(top)
+                guess.needs += detect_dependencies.generators(top, tuple(guess.needs))
+                guess.needs += detect_dependencies.c_library_tools(top / place)
             return guess
     files = "pyproject.toml, setup.py, meson.build, CMakeLists.txt, configure or Makefile"
     raise InputError(
@@ -64,20 +70,43 @@ def _systems(top: Path) -> Iterator[tuple[str, str]]:
         yield "python", ""
     if (top / "Makefile.PL").is_file() or (top / "Build.PL").is_file():
         yield "perl", ""
+    instructions = _instructions(top)
     for place in _PLACES:
-        if (top / place / "meson.build").is_file():
-            yield "meson", place
-        if project_call(top / place / "CMakeLists.txt"):
-            yield "cmake", place
-        if any((top / place / f"configure{end}").is_file() for end in ("", ".ac", ".in")):
+        for system in _configuring_systems(top / place, instructions):
+            yield system, place
+        # One that was written by hand often only calls one of the systems above.
+        if (top / place / "configure").is_file():
             yield "autotools", place
     if (top / "CMakeLists.txt").is_file():
         yield "cmake", ""
     if is_python:
         yield "python", ""
     for place in ("", "src"):
-        if any((top / place / name).is_file() for name in _MAKEFILES):
+        if any((top / place / name).is_file() for name in MAKEFILES):
             yield "make", place
+
+
+def _configuring_systems(directory: Path, instructions: str) -> list[str]:
+    """Return which of Meson, CMake and autotools have files in `directory`, the likeliest first."""
+    has_files = {
+        "meson": (directory / "meson.build").is_file(),
+        "cmake": bool(project_call(directory / "CMakeLists.txt")),
+        "autotools": any((directory / f"configure.{end}").is_file() for end in ("ac", "in")),
+    }
+    systems = [system for system in has_files if has_files[system]]
+    # A system that the authors do not use is often a contribution that builds only a part.
+    used = [system for system in systems if re.search(_COMMANDS[system], instructions)]
+    if not used and (directory / "configure").is_file():
+        used = ["autotools"]
+    return sorted(systems, key=lambda system: system not in used)
+
+
+def _instructions(top: Path) -> str:
+    """Return the package's own instructions for building it, in lower case."""
+    names = r"(?i)(readme|install|building|compiling)\b"
+    texts = (text_of(file).lower() for file in sorted(top.iterdir()) if re.match(names, file.name))
+    # automake puts the same INSTALL into every package.
+    return "\n".join(text for text in texts if "free software foundation, inc" not in text[:500])
 
 
 def _has_python_only_beside(top: Path) -> bool:
@@ -153,6 +182,14 @@ def _cmake(directory: Path) -> Guess:
     return Guess({"args": args}, name, version, list(detect_dependencies.cmake_needs(directory)))
 
 
+def _without_own_prefix(top: Path, place: str) -> dict[str, str]:
+    """Return a `before` that removes the lines by which a CMake project overrides our prefix."""
+    file = Path(place, "CMakeLists.txt")
+    if not re.search(f"(?im){_OWN_PREFIX}", text_of(top / file)):
+        return {}
+    return {"before": f"sed -i -E '/{_OWN_PREFIX}/Id' {file}"}
+
+
 def _meson(directory: Path) -> Guess:
     call = project_call(directory / "meson.build")
     options = code_of(directory / "meson.options", directory / "meson_options.txt")
@@ -176,7 +213,11 @@ def _autotools(directory: Path) -> Guess:
     own = code_of(directory / "configure.ac", directory / "configure.in")
     options = dict.fromkeys(re.findall(r"AC_ARG_ENABLE\(\s*\[?([\w-]+)", own))
     args = ["--disable-static"] if re.search(r"\b(LT_INIT|A[CM]_PROG_LIBTOOL)\b", own) else []
-    args += [f"--disable-{option}" for option in options if _EXTRAS.search(option)]
+    for option in filter(_EXTRAS.search, options):
+        # A part that installs a program is more than an extra.
+        part = code_of(*directory.glob(f"{option.removesuffix('s')}*/Makefile.am"))
+        if not re.search(r"(?m)^\s*s?bin_PROGRAMS", part):
+            args.append(f"--disable-{option}")
     named = re.search(r"AC_INIT\(\s*\[?([\w.+-]+)\]?\s*,\s*\[?(\d[\w.]*)?", own)
     return Guess(
         {"args": args},
@@ -187,9 +228,7 @@ def _autotools(directory: Path) -> Guess:
 
 
 def _make(directory: Path) -> Guess:
-    code = code_of(*(directory / name for name in _MAKEFILES))
-    included = re.findall(r"(?m)^-?include +(\w[\w.-]*(?:/\w[\w.-]*)*) *$", code)
-    code += code_of(*(directory / name for name in included))
+    code = detect_dependencies.makefile_code(directory)
     # The system sets PREFIX and prefix. These are the makefile's other names for where to install.
     places = re.findall(
         r"(?im)^(\w*(?:prefix|dir|dest|install|path|root)\w*)[ \t]*[:?]?=[ \t]*"

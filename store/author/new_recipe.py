@@ -110,7 +110,8 @@ def _for_amd_gpus(project: Project, build: dict[str, Any], notes: list[str]) -> 
         notes.append(
             f"it is compiled for {_USUAL_GPU}; list your GPUs as targets.rocm in store.toml"
         )
-    build["before"] = 'args+=("-DCMAKE_HIP_ARCHITECTURES=${OPTION_TARGETS// /;}")'
+    line = 'args+=("-DCMAKE_HIP_ARCHITECTURES=${OPTION_TARGETS// /;}")'
+    build["before"] = f"{build.get('before', '')}\n{line}".strip()
     return {"backend": {"name": LIBRARY_BACKEND}, "options": {"targets": targets}}
 
 

@@ -5,6 +5,8 @@ import tomllib
 import pytest
 
 from store import api
+from store.author.choose_dependency_recipes import Requirements
+from store.author.detect_dependencies import Need
 from store.author.guess_build_system import guess_build
 from tests.support.driver import output_of, write_files
 from tests.test_imports.registries import add_wheel
@@ -53,6 +55,11 @@ def new_recipe(store, files, **options):
             | {"args": ["--disable-static", "--disable-man-docs", "--disable-tester"]},
         ),
         (
+            {"configure.ac": "AC_ARG_ENABLE(docs)\nAC_ARG_ENABLE(tests)"}
+            | {"doc/Makefile.am": "bin_PROGRAMS = a", "tests/Makefile.am": "check_PROGRAMS = b"},
+            {"system": "autotools", "args": ["--disable-tests"], "directory": ""},
+        ),
+        (
             {"src/Makefile": "BINDIR = /usr/local/bin\nXDIR = /usr/x\ninstall:\n\tcp a $(BINDIR)"},
             {"system": "make", "args": ["BINDIR=$out/bin"], "directory": "src"},
         ),
@@ -80,6 +87,16 @@ def test_build_files_decide_the_system_and_its_arguments(tmp_path, files, build)
         ),
         ({"setup.py": "", "Makefile": ""}, "python"),
         ({"Makefile.PL": "", "Makefile": ""}, "perl"),
+        ({"meson.build": "", "CMakeLists.txt": CMAKE, "INSTALL.md": "Run CMake."}, "cmake"),
+        ({"meson.build": "", "CMakeLists.txt": CMAKE, "README": "Use CMake or Meson."}, "meson"),
+        ({"configure.ac": "", "CMakeLists.txt": CMAKE, "README": "./configure"}, "autotools"),
+        ({"configure.ac": "", "configure": "", "CMakeLists.txt": CMAKE}, "autotools"),
+        ({"configure": "cmake .", "CMakeLists.txt": CMAKE, "README": "./configure"}, "cmake"),
+        (
+            {"configure.ac": "", "CMakeLists.txt": CMAKE}
+            | {"INSTALL": "Free Software Foundation, Inc.\n./configure"},
+            "cmake",
+        ),
     ],
 )
 def test_of_several_systems_the_one_that_installs_the_project_is_chosen(tmp_path, files, system):
@@ -116,7 +133,19 @@ def test_of_several_systems_the_one_that_installs_the_project_is_chosen(tmp_path
             },
             {"a>=1.2", "b", "c?", "d", "python3", "bison"},
         ),
-        ({"Makefile": "LIBS=-lm -lz\nx:\n\tperl x.pl -o a-lb"}, {"m?", "z?", "perl"}),
+        ({"Makefile": "LIBS=-lm -lz\nx:\n\tperl x.pl -o a-lb"}, {"m", "z", "perl"}),
+        (
+            {"Makefile": "ifdef A\nL = -la\nendif\nL += -lown\nlibown.a:\nx:\n\tcc -lb"},
+            {"a?", "own?", "b?"},
+        ),
+        (
+            {"Makefile": "all:\n\tcd a && $(MAKE)\n\t$(MAKE) -C b\n\t$(MAKE) -C ."}
+            | {"a/Makefile": "export L = -la", "b/makefile": "L = -lb", "c/Makefile": "L = -lc"},
+            {"a", "b"},
+        ),
+        ({"Makefile": "CC = ./c -q", "c": "cc $* -lcrypt"}, {"crypt?"}),
+        ({"CMakeLists.txt": CMAKE, "po/fr.po": ""}, {"gettext"}),
+        ({"configure": "", "po/fr.po": "", "po/fr.gmo": ""}, set()),
         ({"Makefile": "CC = mpicc\nx:\n\tmpicc-like x"}, {"mpi"}),
         ({"Makefile": "x:\n\thipcc x.hip"}, {"hip", "hipcc"}),
         ({"CMakeLists.txt": CMAKE + "enable_language(HIP)"}, {"hip", "hipcc"}),
@@ -216,6 +245,37 @@ def test_a_python_project_is_built_within_the_bounds_of_its_tools(store, web, fi
     files = {file: 'build-system.requires = ["setuptools", "Cython<3"]'} | {"setup.py": setup}
     store("new", write_files(store.recipes.parent / "app-1.0", files))
     assert store("run", "py3-app", "--", "python3", "-m", "app").stdout == "0.29\n"
+
+
+def test_a_cmake_project_that_sets_its_own_prefix_is_installed_all_the_same(store, tmp_path):
+    text = "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\nSET(CMAKE_INSTALL_PREFIX  .. )\n"
+    files = {"src/CMakeLists.txt": text + "install(FILES a DESTINATION share)", "src/a": ""}
+    store("new", write_files(tmp_path / "elsewhere-1.0", files))
+    assert (store.realise("elsewhere") / "share/a").exists()
+
+
+@pytest.mark.parametrize("words", ["a ALL make -C man", "a DEPENDS perl COMMAND make"])
+def test_a_cmake_project_that_runs_make_gets_it(store, words):
+    recipe, _ = new_recipe(store, {"CMakeLists.txt": f"{CMAKE}add_custom_target({words})"})
+    assert recipe["build-requires"] == ["make"]
+
+
+def test_a_package_that_builds_a_perl_module_requires_perl(store):
+    recipe, _ = new_recipe(store, {"configure.ac": "AC_PATH_PROG(PERL, perl)", "perl/A.xs": ""})
+    assert recipe["requires"] == ["perl"] and "build-requires" not in recipe
+
+
+def test_an_imported_library_keeps_both_the_builds_bounds_and_ours(store):
+    with store.context() as context:
+        found = Requirements(context, context.catalogue.platform(""), "app", "cmake")
+        found.meet([Need("OpenSSL", bounds=">=1.1"), Need("z")])
+    assert found.imports["app-libraries"]["import"]["packages"] == ["openssl >=1.1,<4", "zlib"]
+
+
+def test_a_build_that_asks_getconf_gets_it(store, tmp_path):
+    files = {"Makefile": "all:\ninstall:\n\techo $(shell getconf LONG_BIT) >$(PREFIX)/bits\n"}
+    store("new", write_files(tmp_path / "asker-1.0", files))
+    assert (store.realise("asker") / "bits").read_text() == "64\n"
 
 
 @pytest.mark.large
