@@ -5,6 +5,8 @@
 Each line of LIST holds a `pool/...` path and its SHA-256. Each source is also built by the plain
 commands in by_hand.sh. It passes if its recipe builds with no edit, and installs every program,
 library and plugin that those commands do. The projects and their logs stay in DIRECTORY.
+
+A source that has a table in edits.toml gets that edit, and is counted apart.
 """
 
 import argparse
@@ -12,20 +14,27 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 from pathlib import Path
+
+import tomlkit
 
 from tests.support.driver import COMMAND
 
 BY_HAND = """\
 name = "by-hand"
 version = "1"
+requires = {requires}
 build-requires = [
-    "gcc", "gfortran", "make", "cmake", "meson", "ninja", "autotools", "bison", "flex", "perl",
+    "gcc", "gfortran", "make", "cmake@3.31.8", "meson", "ninja", "autotools", "autoconf-archive",
+    "gettext", "getconf", "bison", "flex", "perl",
 ]
+options.arguments = "{arguments}"
 source = [{{ debian = "{file}", sha256 = "{sha256}", unpack = false }}]
 build.file = "{script}"
 """
+EDITS = tomllib.loads(Path(__file__).with_name("edits.toml").read_text())
 
 
 def store(project, *words):
@@ -48,11 +57,16 @@ def products(names):
     return found
 
 
-def installed_by_hand(project, file, sha256):
+def installed_by_hand(project, file, sha256, libraries, arguments):
     """The files that the plain commands install. The list is kept for later runs."""
     if not (kept := project.with_name(f"{project.name}.by-hand")).exists():
-        script = Path(__file__).with_name("by_hand.sh").resolve()
-        recipe = BY_HAND.format(file=file, sha256=sha256, script=script)
+        recipe = BY_HAND.format(
+            file=file,
+            sha256=sha256,
+            script=Path(__file__).with_name("by_hand.sh").resolve(),
+            requires=libraries,
+            arguments=" ".join(arguments),
+        )
         (project / "recipes/by-hand.toml").write_text(recipe)
         path = store(project, "realise", "by-hand")
         kept.write_text(Path(path, "installed").read_text() if path else "")
@@ -64,14 +78,24 @@ def outcome(project, file, sha256):
     project.mkdir(parents=True)
     store(project, "init")
     is_written = store(project, "new", file, "--name", "package") is not None
+    recipe_file = project / "recipes/package.toml"
+    recipe = tomlkit.parse(recipe_file.read_text() if is_written else "")
+    if is_written and (edit := EDITS.get(project.name, {}).get("args", [])):
+        recipe["build"].setdefault("args", []).extend(edit)
+        recipe_file.write_text(tomlkit.dumps(recipe))
     built = is_written and store(project, "realise", "package")
-    if not (by_hand := installed_by_hand(project, file, sha256)):
-        return ("passed", "the plain commands fail") if built else ("failed by hand too", "")
+    libraries = recipe.unwrap().get("requires", [])
+    by_hand = installed_by_hand(project, file, sha256, libraries, edit if is_written else [])
     if not built:
-        return "failed", "in realise" if is_written else "in new"
-    wanted = products(by_hand)
-    got = products(path.relative_to(built) for path in Path(built).rglob("*"))
-    return ("incomplete", " ".join(sorted(wanted - got))) if wanted - got else ("passed", "")
+        where = "in realise" if is_written else "in new"
+        return ("failed", where) if by_hand else ("failed by hand too", "")
+    files = [path.relative_to(built) for path in Path(built).rglob("*") if not path.is_dir()]
+    files = [path for path in files if path.parts[0] != ".store"]
+    if lacking := products(by_hand) - products(files):
+        return "incomplete", " ".join(sorted(lacking))
+    if not files:
+        return ("incomplete", "no file") if by_hand else ("installs nothing by hand either", "")
+    return "passed with an edit" if edit else "passed", "" if by_hand else "the plain commands fail"
 
 
 def main():
