@@ -65,7 +65,8 @@ def cmake_needs(directory: Path) -> Iterator[Need]:
     is_old = not lowest or (int(lowest[1]), int(lowest[2])) < (3, 5)
     if is_old or any(int(number) <= _LAST_REMOVED_POLICY for number in policies):
         yield Need("cmake", bounds="<4", is_tool=True)
-    for command, text, is_certain in _cmake_calls(directory, True):
+    for command, text, conditions in _cmake_calls(directory, ()):
+        is_certain = not conditions
         words = text.replace('"', " ").split() or [""]
         is_required = is_certain and "REQUIRED" in words
         if command == "find_package":
@@ -91,22 +92,36 @@ def cmake_needs(directory: Path) -> Iterator[Need]:
                 yield from HIP_NEEDS
 
 
-def _cmake_calls(directory: Path, is_certain: bool) -> Iterator[tuple[str, str, bool]]:
-    """Yield each command here and in added directories, its arguments, and if it surely runs."""
-    depth = 0
+def cmake_installing_options(directory: Path) -> set[str]:
+    """Return the words of the conditions under which a program or a library is installed."""
+    return {
+        word
+        for command, text, conditions in _cmake_calls(directory, ())
+        if command == "install" and re.match(r"\s*(TARGETS|PROGRAMS)\b", text)
+        for word in re.findall(r"[\w-]+", " ".join(conditions))
+    }
+
+
+def _cmake_calls(
+    directory: Path, conditions: tuple[str, ...]
+) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    """Yield each command here and in added directories, its arguments, and its conditions.
+
+    The conditions are the arguments of each `if`, `function` and `macro` around the command.
+    """
     for name, text in re.findall(
         r"(?m)^\s*(\w+)\s*\(([^)]*)", code_of(directory / "CMakeLists.txt")
     ):
         command = name.lower()
         if command in ("if", "function", "macro"):
-            depth += 1
+            conditions = (*conditions, text)
         elif command in ("endif", "endfunction", "endmacro"):
-            depth -= 1
+            conditions = conditions[:-1]
         elif command == "add_subdirectory":
             if below := _subdirectory(directory, first(r'([^\s"]+)', text)):
-                yield from _cmake_calls(below, is_certain and not depth)
+                yield from _cmake_calls(below, conditions)
         else:
-            yield command, text, is_certain and not depth
+            yield command, text, conditions
 
 
 def _subdirectory(directory: Path, name: str) -> Path | None:

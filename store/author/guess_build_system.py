@@ -169,10 +169,11 @@ def _cmake(directory: Path) -> Guess:
     )
     name = first(r'^\s*"?([\w.+-]+)', call)
     args = ["-DBUILD_SHARED_LIBS=ON"]
+    kept = {"BUILD_TESTING", *detect_dependencies.cmake_installing_options(directory)}
     for option, default in dict(re.findall(declared, own + code_of(*near))).items():
         option = option.replace("${PROJECT_NAME}", name)
         is_on = default.strip('"').upper() not in ("", "OFF", "FALSE", "NO", "0")
-        if _EXTRAS.search(option) and "$" not in option and option != "BUILD_TESTING":
+        if _EXTRAS.search(option) and "$" not in option and option not in kept:
             if _NEGATIONS.search(option):
                 if not is_on:
                     args.append(f"-D{option}=ON")
@@ -190,6 +191,16 @@ def _without_own_prefix(top: Path, place: str) -> dict[str, str]:
     return {"before": f"sed -i -E '/{_OWN_PREFIX}/Id' {file}"}
 
 
+def _is_extra(directory: Path, option: str) -> bool:
+    """Whether `option` turns on a part such as `docs`, whose directory installs no program."""
+    if not _EXTRAS.search(option):
+        return False
+    parts = directory.glob(f"{option.removesuffix('s')}*")
+    code = code_of(*(part / name for part in parts for name in ("Makefile.am", "meson.build")))
+    installs = r"(?m)^\s*s?bin_PROGRAMS|\bexecutable\s*\([^)]*\binstall\s*:\s*true"
+    return not re.search(installs, code)
+
+
 def _meson(directory: Path) -> Guess:
     call = project_call(directory / "meson.build")
     options = code_of(directory / "meson.options", directory / "meson_options.txt")
@@ -199,7 +210,7 @@ def _meson(directory: Path) -> Guess:
     ):
         kind, value = (first(rf"\b{key}\s*:\s*'?(\w+)", rest) for key in ("type", "value"))
         off = {"boolean": "false", "feature": "disabled"}.get(kind, value)
-        if _EXTRAS.search(option) and not _NEGATIONS.search(option) and value != off:
+        if _is_extra(directory, option) and not _NEGATIONS.search(option) and value != off:
             args.append(f"-D{option}={off}")
     return Guess(
         {"args": args},
@@ -213,11 +224,7 @@ def _autotools(directory: Path) -> Guess:
     own = code_of(directory / "configure.ac", directory / "configure.in")
     options = dict.fromkeys(re.findall(r"AC_ARG_ENABLE\(\s*\[?([\w-]+)", own))
     args = ["--disable-static"] if re.search(r"\b(LT_INIT|A[CM]_PROG_LIBTOOL)\b", own) else []
-    for option in filter(_EXTRAS.search, options):
-        # A part that installs a program is more than an extra.
-        part = code_of(*directory.glob(f"{option.removesuffix('s')}*/Makefile.am"))
-        if not re.search(r"(?m)^\s*s?bin_PROGRAMS", part):
-            args.append(f"--disable-{option}")
+    args += [f"--disable-{option}" for option in options if _is_extra(directory, option)]
     named = re.search(r"AC_INIT\(\s*\[?([\w.+-]+)\]?\s*,\s*\[?(\d[\w.]*)?", own)
     return Guess(
         {"args": args},

@@ -28,7 +28,7 @@ version = "1"
 requires = {requires}
 build-requires = [
     "gcc", "gfortran", "make", "cmake@3.31.8", "meson", "ninja", "autotools", "autoconf-archive",
-    "gettext", "getconf", "bison", "flex", "perl",
+    "gettext", "getconf", "bison", "flex", "perl", "python3",
 ]
 options.arguments = "{arguments}"
 source = [{{ debian = "{file}", sha256 = "{sha256}", unpack = false }}]

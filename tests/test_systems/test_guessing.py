@@ -60,6 +60,20 @@ def new_recipe(store, files, **options):
             {"system": "autotools", "args": ["--disable-tests"], "directory": ""},
         ),
         (
+            {
+                "CMakeLists.txt": 'project(a)\noption(DEMOS "" ON)\noption(TESTS "" ON)\n'
+                "if(DEMOS AND B)\nadd_subdirectory(b)\nendif()\n"
+                "if(TESTS)\ninstall(FILES c)\nendif()",
+                "b/CMakeLists.txt": "install(TARGETS b)",
+            },
+            {"system": "cmake", "args": ["-DBUILD_SHARED_LIBS=ON", "-DTESTS=OFF"], "directory": ""},
+        ),
+        (
+            {"meson.build": "project('a')", "meson.options": "option('demos', type: 'feature')"}
+            | {"demos/meson.build": "executable('b', 'b.c',\n  install : true)"},
+            {"system": "meson", "args": [], "directory": ""},
+        ),
+        (
             {"src/Makefile": "BINDIR = /usr/local/bin\nXDIR = /usr/x\ninstall:\n\tcp a $(BINDIR)"},
             {"system": "make", "args": ["BINDIR=$out/bin"], "directory": "src"},
         ),
