@@ -84,6 +84,8 @@ def cmake_needs(directory: Path) -> Iterator[Need]:
             before = r"\bCOMMAND|^\s*\S+(?:\s+ALL)?"
             for program in re.findall(rf'(?:{before})\s+"?(make|perl|python3?|m4)"?(?!\S)', text):
                 yield Need(program, False, is_tool=True)
+        elif command == "check_language" and words == ["Fortran"] and is_certain:
+            yield Need("gfortran", False, is_tool=True)
         elif command in ("project", "enable_language") and is_certain:
             languages = words[1:] if command == "project" else words
             if "Fortran" in languages:

@@ -158,6 +158,7 @@ def test_of_several_systems_the_one_that_installs_the_project_is_chosen(tmp_path
             {"a", "b"},
         ),
         ({"Makefile": "CC = ./c -q", "c": "cc $* -lcrypt"}, {"crypt?"}),
+        ({"CMakeLists.txt": CMAKE + "check_language (Fortran)"}, {"gfortran?"}),
         ({"CMakeLists.txt": CMAKE, "po/fr.po": ""}, {"gettext"}),
         ({"configure": "", "po/fr.po": "", "po/fr.gmo": ""}, set()),
         ({"Makefile": "CC = mpicc\nx:\n\tmpicc-like x"}, {"mpi"}),
