@@ -1,6 +1,8 @@
 """The project in examples/cms."""
 
 import json
+import re
+from collections import Counter
 
 import pytest
 
@@ -17,12 +19,31 @@ def project(tmp_path):
     return copy_example("cms", tmp_path)
 
 
-def test_its_packages_are_built_on_each_other_and_mostly_with_no_script(project):
-    steps = closure(plan(catalogue_of(Settings(project=str(project))), ["externals"]), "run")
+@pytest.fixture
+def steps(project):
+    """What the example's users get. Test frameworks and other build tools are not among them."""
+    return closure(plan(catalogue_of(Settings(project=str(project))), ["externals"]), "run")
+
+
+def externals_of(steps):
+    """The builds of CMS's external packages, which all come from Debian's source archives."""
+    return {s.name: s.recipe.build for s in steps if any(x.debian for x in s.recipe.source)}
+
+
+def test_its_packages_are_built_on_each_other_and_mostly_with_no_script(steps):
     assert {step.name for step in steps if step.pins} == {"gcc-runtime", "libxcrypt", "openssl"}
-    builds = [step.recipe.build for step in steps if any(s.debian for s in step.recipe.source)]
-    scripted = [build for build in builds if build.before or build.after or not build.system]
+    builds = externals_of(steps).values()
+    shared = {name for name, n in Counter(b.system for b in builds).items() if name and n > 1}
+    scripted = [b for b in builds if b.before or b.after or b.system not in shared]
     assert len(builds) >= 60 and len(scripted) <= len(builds) / 5
+
+
+def test_each_package_runs_its_own_tests_or_says_why_not(project, steps):
+    def comments_on_tests(name):
+        return re.search(r"(?m)^# .*\btests?\b", (project / f"recipes/{name}.toml").read_text())
+
+    untested = [name for name, build in externals_of(steps).items() if not build.test]
+    assert [name for name in untested if not comments_on_tests(name)] == []
 
 
 @pytest.mark.hours
