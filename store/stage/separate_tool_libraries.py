@@ -112,9 +112,10 @@ def _built_copy(inputs: Inputs, name: str, a: _Copy, b: _Copy) -> _Copy | None:
     if not (imported := _imported_copy(inputs, name, a, b)):
         return None
     built = b if imported is a else a
-    if name.startswith("bin/") and imported.owner.name in inputs.named_tools:
-        # A script that calls a program means that of the tool which its recipe names.
-        return None if built.owner.name in inputs.named_tools else imported
+    named = inputs.named_tools
+    # A script that calls a program means that of a tool which its recipe names.
+    if name.startswith("bin/") and imported.owner.name in named and built.owner.name not in named:
+        return imported
     return built
 
 

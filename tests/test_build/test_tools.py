@@ -147,4 +147,4 @@ def test_of_two_tools_programs_the_build_gets_that_of_the_tool_which_it_names(st
     store.recipe("calls", "make --version >$out/said", tools=["above", "make"])
     assert (store.realise("calls") / "said").read_text().startswith("GNU Make")
     store.recipe("calls", "make --version >$out/said", tools=["own-make", "make"])
-    assert "both hold bin/make" in store("realise", "calls", code=1).stderr
+    assert (store.realise("calls") / "said").read_text() == "ours\n"
