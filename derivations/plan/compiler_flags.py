@@ -76,8 +76,7 @@ def cpu_targets_for(
     targets = [level for level in levels[1:] if level in wanted]
     if not (recipe.build.cpu_targets and targets) or recipe.name in project.develop:
         return ()
-    given = {march_in(flags.get(key, ())) or levels[0] for key in HOST_LANGUAGES}
-    for march in sorted(given - set(levels)):
+    for march in sorted(_marches(flags) - set(levels)):
         raise InputError(
             "bad-value",
             f"{project.path}: {recipe.name} gets -march={march}, which cannot be ranked among "
@@ -85,8 +84,18 @@ def cpu_targets_for(
             f"give it one of {', '.join(levels)}, or list it under [flags] skip",
         )
     # A host would prefer a lower target to the plain build.
-    plain = max(map(levels.index, given))
+    plain = levels.index(level_of_plain_build(platform, flags))
     return tuple(target for target in targets if levels.index(target) > plain)
+
+
+def level_of_plain_build(platform: Platform, flags: Mapping[str, Sequence[str]]) -> str:
+    """Return the highest level of the processor that `flags` name, or else its lowest level."""
+    named = [level for level in platform.cpu.levels if level in _marches(flags)]
+    return named[-1] if named else platform.cpu.baseline
+
+
+def _marches(flags: Mapping[str, Sequence[str]]) -> set[str]:
+    return {march_in(flags.get(key, ())) for key in HOST_LANGUAGES} - {""}
 
 
 def check_cpu_targets(project: Project) -> None:

@@ -21,7 +21,7 @@ from derivations.errors import InputError
 from derivations.graph_walk import nearest_first
 from derivations.plan import gpu_target_checks, gpu_variant_checks, hashed_inputs
 from derivations.plan.already_installed_packages import holdings_of, own_pins
-from derivations.plan.compiler_flags import cpu_targets_for, flags_for
+from derivations.plan.compiler_flags import cpu_targets_for, flags_for, level_of_plain_build
 from derivations.plan.development_checkouts import as_built
 from derivations.plan.host_processor import processor_for
 from derivations.plan.runtime_closure_search import RunClosures
@@ -84,6 +84,8 @@ def derive(
     given = gpu_target_checks.target_variables(recipe, requires, file.path)
     given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered], closures)
     flags = flags_for(project, recipe, platform, closures.with_compilers(used) if script else ())
+    if recipe.build.cpu_targets:
+        given |= {"CPU_TARGET": level_of_plain_build(platform, flags)}
     derivation = Derivation(
         name=recipe.name,
         version=recipe.version,

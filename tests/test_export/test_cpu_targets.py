@@ -1,6 +1,7 @@
 """A library is built for several CPU targets, and each host loads the best that it can run."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,11 +9,14 @@ import pytest
 
 from derivations.errors import InputError
 from derivations.plan.plan_builds import plan
-from tests.support.driver import output_of, write_files
+from tests.support.driver import REPOSITORY, output_of, write_files
+from tests.support.examples import moved_export_of
 
 pytestmark = pytest.mark.skipif(
     " avx2" not in Path("/proc/cpuinfo").read_text(), reason="needs an x86-64 with AVX2"
 )
+QEMU = shutil.which("qemu-x86_64")
+needs_qemu = pytest.mark.skipif(not QEMU, reason="needs qemu-user")
 TARGETS = 'targets.cpu = ["x86-64-v3", "x86-64-v2"]\n'
 LEVEL = """
     const char *LEVEL(void) {
@@ -34,7 +38,7 @@ FILES = {
 }
 # As OpenBLAS does, it names its file for the target. One library lies in a directory of its own.
 SCRIPT = """
-    mkdir -p $out/lib/private; file=libshow-${CPU_TARGET-plain}.so
+    mkdir -p $out/lib/private; file=libshow-$CPU_TARGET.so
     gcc -shared -fPIC -DLEVEL=inner level.c -o $out/lib/private/libinner.so
     gcc -shared -fPIC -DLEVEL=own level.c both.c -Wl,-soname,libshow.so.1 -o $out/lib/$file \\
         -L$out/lib/private -linner -lbelow '-Wl,-rpath,$ORIGIN/private'
@@ -103,6 +107,22 @@ def test_only_targets_above_the_plain_build_are_built(store, project):
         targets(f'{TARGETS}flags.c = ["-march=znver3"]')
 
 
+@pytest.mark.parametrize(
+    ("text", "level"),
+    [
+        ("", "x86-64"),
+        (f'{TARGETS}flags.c = ["-march=x86-64-v3"]', "x86-64-v3"),
+        ('flags.c = ["-march=znver3"]', "x86-64"),
+    ],
+    ids=["no flags", "a level", "a model"],
+)
+def test_the_plain_build_is_told_its_level(store, project, text, level):
+    """A script that picks its kernels by the level would else pick the slowest, in silence."""
+    store.recipe("cpu-told", toml=asking("echo $CPU_TARGET >$out/level"), tools=["gcc"])
+    path = store.realise("cpu-told", "--project", write_files(project, {"store.toml": text}))
+    assert (path / "level").read_text().strip() == level
+
+
 def test_a_package_without_a_shared_library_is_refused(store, project):
     store.recipe("cpu-nothing", toml=asking("touch $out/data"))
     assert (
@@ -111,10 +131,62 @@ def test_a_package_without_a_shared_library_is_refused(store, project):
 
 
 @pytest.mark.large
-@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user")
+@needs_qemu
 @pytest.mark.parametrize("platform", ["el8_amd64_gcc13", "deb13_amd64_gcc14"])
 def test_one_export_under_three_models_of_qemu(store, project, platform):
     program = moved_export(store, project, "--platform", platform) / "bin/show"
-    qemu = shutil.which("qemu-x86_64")
-    shown = [output_of(qemu, "-cpu", cpu, program) for cpu in ("Haswell", "Nehalem", "core2duo")]
+    shown = [output_of(QEMU, "-cpu", cpu, program) for cpu in ("Haswell", "Nehalem", "core2duo")]
     assert shown == ["v3 v3 plain", "v2 v2 plain", "plain plain plain"]
+
+
+# The matrices are large enough for OpenBLAS's blocked kernels, and doubles hold the sums exactly.
+MULTIPLY = r"""
+    #include <cblas.h>
+    #include <stdio.h>
+    enum { N = 131 };
+    static double a[N][N], b[N][N], product[N][N];
+
+    int main(void) {
+        for (int i = 0; i < N; i++)
+            for (int j = 0; j < N; j++) a[i][j] = i + 2 * j, b[i][j] = 3 * i - j;
+        cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, N, N, N,
+                    1, *a, N, *b, N, 0, *product, N);
+        puts(openblas_get_corename());
+        for (int i = 0; i < N * N; i++) printf("%.0f\n", product[i / N][i % N]);
+    }
+"""
+
+
+@pytest.mark.large
+@needs_qemu
+def test_one_export_picks_its_openblas_under_each_model_of_qemu(tmp_path):
+    """The recipe is the manual's. It is built in your own store, so that it is compiled once."""
+    manual = (REPOSITORY / "docs/backends.md").read_text()
+    (recipe,) = re.findall(r"(?s)```toml\n(# recipes/openblas.toml\n.*?)```", manual)
+    files = {
+        "store.toml": f'packages = ["multiply"]\nrecipes = ["recipes"]\n{TARGETS}',
+        "recipes/openblas.toml": recipe,
+        "recipes/multiply/src/main.c": MULTIPLY,
+        "recipes/multiply/recipe.toml": """
+            name = "multiply"
+            version = "1"
+            requires = ["openblas"]
+            build-requires = ["gcc"]
+            source = [{ path = "src" }]
+            build.script = "mkdir $out/bin; gcc main.c -lopenblas -o $out/bin/multiply"
+        """,
+    }
+    tree, host = moved_export_of(write_files(tmp_path / "work", files), tmp_path)
+    rows = range(131)
+    product = [sum((i + 2 * k) * (3 * k - j) for k in rows) for i in rows for j in rows]
+    for model, core, directory in (
+        ("Haswell", "HASWELL", "lib/glibc-hwcaps/x86-64-v3"),
+        ("Nehalem", "NEHALEM", "lib/glibc-hwcaps/x86-64-v2"),
+        ("core2duo", "PRESCOTT", "lib"),
+    ):
+        done = host.run(QEMU, "-cpu", model, "-E", "LD_DEBUG=libs", tree / "bin/multiply")
+        name, *numbers = done.stdout.split()
+        assert name == core
+        assert list(map(int, numbers)) == product
+        (library,) = re.findall(r"calling init: (.*)/libopenblas\.so\.0", done.stderr)
+        assert library.startswith(str(tree)) and library.endswith(f"/{directory}")
