@@ -22,7 +22,11 @@ def hints_for_pin(catalogue: Catalogue, step: Step, error: Error) -> list[str]:
         return ["for a pin, write requires and the keys of [seal] in the pin's table under [pypi]"]
     if error.reason != "build-failed":
         return []
-    hints = ["if a tool from PyPI is missing, list it in the pin's key build-dependencies"]
+    hints = [
+        "if a tool from PyPI is missing or too new, list it in the pin's key build-dependencies, "
+        'as in ["setuptools<77"]',
+        "if a library is missing, list its recipe in the pin's key requires",
+    ]
     package, platform = step.name.removeprefix(ONE_PIN), step.derivation.platform
     if builds := catalogue_builds(catalogue, platform, package, or_elsewhere=True):
         recipe = f"a recipe can build {package} ({builds})"

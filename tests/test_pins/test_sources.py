@@ -211,6 +211,7 @@ def test_a_failed_build_of_a_pin_names_the_key_for_its_tools(project, web):
     project.lock('old = "*"')
     said = project("realise", code=1).stderr
     assert "absent_tool" in said and "the pin's key build-dependencies" in said
+    assert "or too new" in said and "its recipe in the pin's key requires" in said
 
 
 def test_a_pin_takes_the_keys_that_sealing_asks_for(project, web):
