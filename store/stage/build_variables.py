@@ -23,6 +23,8 @@ _FIXED = {
     "PYTHONHASHSEED": "0",
     # As for cp: which equal files are one on disk depends on where the dependencies lie.
     "TAR_OPTIONS": "--hard-dereference",
+    # Else a second run of make would take what a failed rule left for a finished file.
+    "GNUMAKEFLAGS": "--eval=.DELETE_ON_ERROR:",
 }
 
 
