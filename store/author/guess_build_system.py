@@ -23,7 +23,7 @@ _EXTRAS = re.compile(
     r"doxygen|gtk[-_]doc|manpages|benchmarks?|fuzz(ers?|ing)?|werror|introspection|vapi)$"
 )
 # Both Python and sed read this pattern.
-_OWN_PREFIX = r"^set *\( *CMAKE_INSTALL_PREFIX +\S+ *\)"
+_OWN_PREFIX = r"^set *\( *CMAKE_INSTALL_PREFIX +(\S+|.* FORCE) *\)"
 _NEGATIONS = re.compile(r"(?i)(^|[-_])(no|disable|skip|without)([-_]|$)")
 
 

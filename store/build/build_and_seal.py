@@ -111,11 +111,8 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
         attempt.build = job.build
         with attempt.phase("script"):
             peak = job.run("build", _RUN_SCRIPT, change=change, cached=True)
-            if step.recipe.build.system and not os.listdir(job.out.host):
-                context.reporter.warn(
-                    f"{step.name} installed no file. If its build has no rule to install, copy "
-                    f"the files to $out with `after` under [build] in {step.recipe_path}"
-                )
+            if step.recipe.build.system:
+                _require_files(step, attempt.out)
             for target in step.derivation.cpu_targets:
                 more = _add_cpu_target(job, attempt, target)
                 seconds = peak.cpu_seconds + more.cpu_seconds
@@ -134,6 +131,16 @@ def _fill(job: Job, attempt: Attempt) -> Provenance:
         phases=dict(attempt.phases),
         varied=varied,
     )
+
+
+def _require_files(step: Step, out: str) -> None:
+    if all(entry.is_dir(follow_symlinks=False) for entry in disk.walk(out)):
+        raise StoreError(
+            "missing-output",
+            f"the build of {step.name} ({step.recipe_path}) installed no file into $out",
+            f"`store log {step.name}` shows whether it installs elsewhere; if it has no rule to "
+            "install, copy the files to $out with `after` under [build]",
+        )
 
 
 def _add_cpu_target(plain: Job, attempt: Attempt, target: str) -> Usage:

@@ -90,11 +90,8 @@ def outcome(project, file, sha256):
         where = "in realise" if is_written else "in new"
         return ("failed", where) if by_hand else ("failed by hand too", "")
     files = [path.relative_to(built) for path in Path(built).rglob("*") if not path.is_dir()]
-    files = [path for path in files if path.parts[0] != ".store"]
     if lacking := products(by_hand) - products(files):
         return "incomplete", " ".join(sorted(lacking))
-    if not files:
-        return ("incomplete", "no file") if by_hand else ("installs nothing by hand either", "")
     return "passed with an edit" if edit else "passed", "" if by_hand else "the plain commands fail"
 
 

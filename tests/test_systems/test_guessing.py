@@ -262,8 +262,10 @@ def test_a_python_project_is_built_within_the_bounds_of_its_tools(store, web, fi
     assert store("run", "py3-app", "--", "python3", "-m", "app").stdout == "0.29\n"
 
 
-def test_a_cmake_project_that_sets_its_own_prefix_is_installed_all_the_same(store, tmp_path):
-    text = "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\nSET(CMAKE_INSTALL_PREFIX  .. )\n"
+@pytest.mark.parametrize("value", [" .. ", '${CMAKE_SOURCE_DIR}/x CACHE PATH "where to" FORCE'])
+def test_a_cmake_project_with_its_own_prefix_is_installed_all_the_same(store, tmp_path, value):
+    text = "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)\n"
+    text += f"SET(CMAKE_INSTALL_PREFIX {value})\n"
     files = {"src/CMakeLists.txt": text + "install(FILES a DESTINATION share)", "src/a": ""}
     store("new", write_files(tmp_path / "elsewhere-1.0", files))
     assert (store.realise("elsewhere") / "share/a").exists()

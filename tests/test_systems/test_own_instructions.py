@@ -100,13 +100,6 @@ def test_a_configure_written_by_hand_is_given_only_the_options_that_it_knows(sto
     assert (store.realise("choosy") / "made").exists()
 
 
-def test_a_configured_makefile_may_lack_what_a_parallel_build_needs(store):
-    rules = "all: one two\none:\n\tsleep 0.5; touch one\ntwo:\n\tcp one two\n"
-    files = RELEASE | {"Makefile.in": f"{rules}install:\n\tcp two $(out)\n"}
-    store.recipe("serial", files=files, toml="build.system = 'autotools'")
-    assert (store.realise("serial", "--jobs", "2") / "two").exists()
-
-
 @pytest.mark.large
 def test_a_patched_source_of_configure_takes_effect(store):
     patched(store, "made-again", RELEASE, ["configure.ac"])
@@ -176,10 +169,23 @@ def test_a_makefile_that_installs_nothing_fails(store):
     assert "the makefile installed no file" in store("realise", "idle", code=1).stderr
 
 
-def test_a_build_system_that_installs_nothing_says_so(store):
+@pytest.mark.parametrize("system", ["autotools", "make"])
+def test_the_second_run_of_make_does_not_trust_what_a_failed_rule_left(store, system):
+    def recipe(name, rules):
+        top = "all:\n\t$(MAKE) -C below\ninstall:\n\tcp below/two $(out)\n"
+        files = RELEASE | {"Makefile.in": top, "Makefile": top, "below/Makefile": rules}
+        store.recipe(name, files=files, toml=f"build.system = '{system}'")
+
+    recipe("racy", "all: one two\none:\n\tsleep 0.5; echo 1 >one\ntwo:\n\tcat one >two\n")
+    assert (store.realise("racy", "--jobs", "2") / "two").read_text() == "1\n"
+    recipe("broken", "two:\n\t{ echo 1; absent-generator; } >two\n")
+    assert "absent-generator" in store("realise", "broken", code=1).stderr
+
+
+def test_a_build_system_that_installs_nothing_fails(store):
     text = "cmake_minimum_required(VERSION 3.20)\nproject(a NONE)"
     store.recipe("hollow", files={"CMakeLists.txt": text}, toml="build.system = 'cmake'")
-    assert "hollow installed no file" in store("realise", "hollow").stderr
+    assert "installed no file into $out" in store("realise", "hollow", code=1).stderr
 
 
 def test_a_recipe_may_install_what_its_makefile_does_not(store):
