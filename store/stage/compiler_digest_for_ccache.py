@@ -12,6 +12,7 @@ from store.objects.launch.elf_stub import is_stub
 from store.objects.launch.launcher_script import sidecar
 from store.objects.manifest import LAUNCH_FILE
 from store.stage.build_inputs import Inputs
+from store.stage.separate_tool_libraries import moved_tools, shadowed_libraries
 
 # GPU device libraries, what a driver reads its flags from, and the sanitizers' own lists.
 _COMPILER_DATA = (".bc", "specs", ".cfg", ".profile", "_ignorelist.txt", "_abilist.txt")
@@ -26,8 +27,17 @@ def toolchain_key(inputs: Inputs) -> str:
     if not compilers:
         return ""
     names = {name for path in inputs.with_requirements(compilers) for name in _binaries(path)}
+    shadowed = shadowed_libraries(inputs)
+    moved = moved_tools(inputs, shadowed)
+    # Compilers that run from the tools' own prefix keep their libraries, whatever /usr has.
+    unseen = shadowed if moved.issuperset(compilers) else {}
     # Another package can replace one of them in the merged prefix, such as the assembler.
-    entries = (path.tree[name] for path in inputs.visible for name in names & path.tree.keys())
+    entries = (
+        path.tree[name]
+        for path in inputs.visible
+        for name in names & path.tree.keys()
+        if path in moved or name not in unseen
+    )
     digests = {entry.value for entry in entries if entry.kind != "link"}
     digests.update(digest for path in compilers for digest in _script_digests(path))
     return canonical.digest("toolchain", sorted(digests))

@@ -393,3 +393,17 @@ def test_what_only_fortran_and_clang_read_is_noticed(store):
     """
     store.recipe("reads-more", script, tools=["gfortran", "hipcc"])
     store.realise("reads-more", "--platform", "deb13_amd64_gcc14")
+
+
+def test_a_new_zlib_keeps_the_cache_as_the_compiler_has_its_own(store, tmp_path):
+    (name,) = (file.name for file in store.realise("gcc").glob("lib/libz.so.1.*"))
+    store.cache = tmp_path / "cache"
+    for value in (1, 2):
+        script = f"""
+            mkdir $out/lib; ln -s {name} $out/lib/libz.so.1
+            echo 'int ours = {value};' | gcc -shared -xc - -o $out/lib/{name} -Wl,-soname,libz.so.1
+        """
+        store.recipe("own-zlib", script, tools=["gcc"])
+        script, files = f"{LOG}gcc -g -gz -c a.c", {"a.c": "int a;"}
+        store.recipe("above", script, files=files, requires=["own-zlib"], tools=["gcc"])
+        assert hits(store.realise("above")) == value - 1
