@@ -33,6 +33,8 @@ def _lines(result: Explanation) -> Iterator[str]:
         yield f"compared with {result.nearest}"
     elif not result.present:
         yield "no path of that name exists yet, here or in a reference area"
+        if result.causes:
+            yield "these of its dependencies have changed since they were built"
     for cause in result.causes:
         yield ""
         yield from cause_lines(cause)

@@ -46,7 +46,7 @@ class Explanation(msgspec.Struct, frozen=True):
     """Why `path` differs from `nearest`, the most similar path that exists.
 
     `nearest` is empty if there was nothing to compare: a recipe's path is already `present`, or no
-    other path has its name.
+    other path has its name. If no path has its name, `causes` has the changes of its dependencies.
     """
 
     name: str
@@ -86,7 +86,13 @@ def explain(context: Context, request: Request, against: str = "") -> list[Expla
                 f"{other.location} is a path of {other.name}, not of {target.name}",
                 "`store diff` compares different packages",
             )
-    return [explainer.explain(target, other) for target in targets]
+    results = []
+    for target in targets:
+        told = explainer.explain(target, other)
+        if isinstance(target, Step) and not (told.present or told.nearest):
+            told = replace(told, causes=explainer.changed_dependencies(target))
+        results.append(told)
+    return results
 
 
 class Explainer:
@@ -120,6 +126,27 @@ class Explainer:
             return Explanation(target.name, location, bool(found))
         nearest, causes = min(compared, key=_distance)
         return Explanation(target.name, location, bool(found), nearest.location, causes)
+
+    def changed_dependencies(self, top: Step) -> list[ChangedRecipe]:
+        """Return the changes below `top`, a package that has no store path to compare with.
+
+        The nearest dependencies that have a store path on this platform are compared instead.
+        """
+
+        def was_built(step: Step) -> bool:
+            paths = self._named(step.name).values()
+            return any(path.platform.name == step.derivation.platform.name for path in paths)
+
+        def below(step: Step) -> Sequence[Step]:
+            return () if was_built(step) else step.needs()
+
+        found: dict[str, _Comparison] = {}
+        for step in dependencies_first([top], below, attrgetter("id")):
+            if was_built(step):
+                found[step.id] = _Comparison(self.explain(step).causes[::-1], set())
+            else:
+                found[step.id] = _joined(step.name, "", [], [found[s.id] for s in below(step)])
+        return found[top.id].causes[::-1]
 
     def _since_last_attempt(self, step: Step, location: str) -> Explanation:
         """Compare `step` with its last failed build, for when no path of its name exists."""

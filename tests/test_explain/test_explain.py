@@ -64,6 +64,18 @@ def test_the_nearest_path_is_found_here_or_in_an_area(stack, tmp_path):
     assert "    -echo 1 >$out/app\n    +echo 2 >$out/app" in text
 
 
+def test_a_package_that_was_never_built_shows_the_changes_of_its_dependencies(stack):
+    stack.store.recipe("between", requires=["left", "right"])
+    stack.store.recipe("fresh", requires=["between"])
+    assert not stack.call(explain, "fresh")[0].causes
+    stack.patch("mended again")
+    (told,) = stack.call(explain, "fresh")
+    assert named(told) == [("deep", "patches[fix.patch]")] and not told.nearest
+    text = stack.store("explain", "fresh").stdout
+    assert "chain: deep -> middle -> left -> between -> fresh\n  also through: right" in text
+    assert stack.call(forecast, "fresh")[-1].why == "no path of that name exists yet"
+
+
 def test_a_dry_run_says_what_happens_to_each_path_and_why(stack, tmp_path):
     generate_key(key := str(tmp_path / "key"))
     stack.call(api.push, "left", to=f"file://{tmp_path}/cache", key=key)
