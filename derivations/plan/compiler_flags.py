@@ -76,26 +76,29 @@ def cpu_targets_for(
     targets = [level for level in levels[1:] if level in wanted]
     if not (recipe.build.cpu_targets and targets) or recipe.name in project.develop:
         return ()
-    for march in sorted(_marches(flags) - set(levels)):
-        raise InputError(
-            "bad-value",
-            f"{project.path}: {recipe.name} gets -march={march}, which cannot be ranked among "
-            "the targets under [targets] cpu",
-            f"give it one of {', '.join(levels)}, or list it under [flags] skip",
-        )
     # A host would prefer a lower target to the plain build.
-    plain = levels.index(level_of_plain_build(platform, flags))
+    plain = levels.index(level_of_plain_build(project, recipe, platform, flags))
     return tuple(target for target in targets if levels.index(target) > plain)
 
 
-def level_of_plain_build(platform: Platform, flags: Mapping[str, Sequence[str]]) -> str:
-    """Return the highest level of the processor that `flags` name, or else its lowest level."""
-    named = [level for level in platform.cpu.levels if level in _marches(flags)]
-    return named[-1] if named else platform.cpu.baseline
+def level_of_plain_build(
+    project: Project, recipe: Recipe, platform: Platform, flags: Mapping[str, Sequence[str]]
+) -> str:
+    """Return the highest level of the processor that `flags` name, or else its lowest level.
 
-
-def _marches(flags: Mapping[str, Sequence[str]]) -> set[str]:
-    return {march_in(flags.get(key, ())) for key in HOST_LANGUAGES} - {""}
+    Raises InputError if the processor has several levels, and a `-march` is none of them.
+    """
+    levels = platform.cpu.levels
+    marches = {march_in(flags.get(key, ())) for key in HOST_LANGUAGES} - {""}
+    if len(levels) > 1 and (unranked := marches - set(levels)):
+        raise InputError(
+            "bad-value",
+            f"{project.path}: {recipe.name} gets -march={min(unranked)}, which cannot be ranked "
+            "among the CPU targets, and its recipe has cpu-targets = true",
+            f"give it one of {', '.join(levels)} in a [[flags.case]], "
+            "or list it under [flags] skip",
+        )
+    return max(marches & set(levels), key=levels.index, default=platform.cpu.baseline)
 
 
 def check_cpu_targets(project: Project) -> None:

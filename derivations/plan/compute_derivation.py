@@ -85,7 +85,7 @@ def derive(
     given |= _version_variables(f"{script} {check_script}", [step for _, step in ordered], closures)
     flags = flags_for(project, recipe, platform, closures.with_compilers(used) if script else ())
     if recipe.build.cpu_targets:
-        given |= {"CPU_TARGET": level_of_plain_build(platform, flags)}
+        given |= {"CPU_TARGET": level_of_plain_build(project, recipe, platform, flags)}
     derivation = Derivation(
         name=recipe.name,
         version=recipe.version,

@@ -103,8 +103,13 @@ def test_only_targets_above_the_plain_build_are_built(store, project):
     assert targets(f'{TARGETS}flags.c = ["-march=x86-64-v2"]') == ("x86-64-v3",)
     assert targets("") == targets(TARGETS, "cpu-app") == ()
     assert targets(TARGETS, platform="deb13_aarch64_gcc14") == ()
-    with pytest.raises(InputError, match="-march=znver3, which cannot be ranked"):
-        targets(f'{TARGETS}flags.c = ["-march=znver3"]')
+    # Without targets too, since $CPU_TARGET would name a lower level than the compiler's.
+    for listed in (TARGETS, ""):
+        with pytest.raises(InputError, match="-march=znver3, which cannot be ranked"):
+            targets(f'{listed}flags.c = ["-march=znver3"]')
+    case = '[[flags.case]]\nwhen.package = ["cpu-lib"]\nc = ["-march=x86-64-v3"]'
+    assert targets(f'flags.c = ["-march=znver3"]\n{case}') == ()
+    assert targets('flags.c = ["-march=armv8.2-a"]', platform="deb13_aarch64_gcc14") == ()
 
 
 @pytest.mark.parametrize(
@@ -112,9 +117,8 @@ def test_only_targets_above_the_plain_build_are_built(store, project):
     [
         ("", "x86-64"),
         (f'{TARGETS}flags.c = ["-march=x86-64-v3"]', "x86-64-v3"),
-        ('flags.c = ["-march=znver3"]', "x86-64"),
     ],
-    ids=["no flags", "a level", "a model"],
+    ids=["no flags", "a level"],
 )
 def test_the_plain_build_is_told_its_level(store, project, text, level):
     """A script that picks its kernels by the level would else pick the slowest, in silence."""
