@@ -181,6 +181,19 @@ dependencies:
     assert all(text in made["notes"] for text in wanted)
 
 
+@pytest.mark.parametrize("names", [":all:", "setuptools"])
+def test_a_package_that_comes_with_python_is_kept_if_it_is_built_from_source(start, names):
+    made = start({"r.txt": f"--no-binary {names}\nsetuptools==60.0\ntorch"})
+    assert made["pypi"]["setuptools"] == "==60.0" and "setuptools" not in made["notes"]
+    assert ("py3-torch" in made["packages"]) == (names == "setuptools")
+
+
+def test_the_warning_says_how_to_keep_a_package_that_comes_with_python(start):
+    made = start({"r.txt": "--no-binary six\nsetuptools==60.0\nsix"})
+    assert "setuptools" not in made["pypi"]
+    assert 'add setuptools = { version = "==60.0", no-binary = true }' in made["notes"]
+
+
 @pytest.mark.parametrize(
     ("package", "requires", "more"), [("module", ["python3"], ["pip"]), ("tool", None, [])]
 )

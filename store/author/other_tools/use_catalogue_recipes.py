@@ -28,10 +28,14 @@ from store.registries.interface import registry_named
 
 
 class _Brought(NamedTuple):
-    """What a recipe and its dependencies install: versions of Python packages, and conda's pins."""
+    """What a recipe and its dependencies install: versions of Python packages, and conda's pins.
+
+    `replaceable` are those that come with Python, and so give way to a pin built from source.
+    """
 
     python: dict[str, str]
     conda: dict[str, Pin]
+    replaceable: set[str]
 
 
 class _Obstacle(NamedTuple):
@@ -59,11 +63,14 @@ def leave_out_pythons_own(
     """
     brought = _brought(catalogue, found.platform, [PYTHON], python_pins)
     for asked, version in list(_clashes(found, brought)):
+        why = f"the catalogue's {PYTHON} brings {version}"
         if isinstance(asked, AskedPin):
             found.pins.remove(asked)
+            pin = f'{asked.name} = {{ version = "{asked.spec.version}", no-binary = true }}'
+            why += f"; to build your version from source in its place, add {pin} under [pypi]"
         else:
             found.conda.remove(asked)
-        found.leave_out(asked.where, _text(asked), f"the catalogue's {PYTHON} brings {version}")
+        found.leave_out(asked.where, _text(asked), why)
 
 
 def take_gpu_recipes(catalogue: Catalogue, found: PackageList) -> tuple[list[str], list[str]]:
@@ -161,7 +168,8 @@ def _brought(
 
     Those for the platform's own Python stand for any.
     """
-    graph, brought = Graph(catalogue, names, platform.name).settled(names)[0], _Brought({}, {})
+    graph = Graph(catalogue, names, platform.name).settled(names)[0]
+    brought = _Brought({}, {}, set())
     for file, recipe in graph.ordered([graph.choose(names[0])], "run"):
         if recipe.backend:
             brought.python[recipe.name.removeprefix("py3-")] = recipe.version
@@ -178,6 +186,8 @@ def _brought(
                     pin.name if registry.name == "pypi" else registry.likely_python_project(pin)
                 )
                 brought.python[project_name(python)] = upstream_version(pin.version)
+                if recipe.name == PYTHON:
+                    brought.replaceable.add(project_name(python))
     return brought
 
 
@@ -187,6 +197,8 @@ def _clashes(found: PackageList, brought: _Brought) -> Iterator[tuple[AskedPin |
         if (own := brought.conda.get(asked.name)) and not allows_file(asked.spec, own):
             yield asked, own.file.rpartition("/")[2]
     for pin in found.pins:
+        if pin.name in brought.replaceable and found.builds_from_source(pin.name):
+            continue
         version = brought.python.get(pin.name)
         if version and found.applies(pin.spec.marker) and not _allows(pin.spec, version):
             yield pin, f"{pin.name} {version}"
