@@ -14,13 +14,15 @@ _SEAL_REASONS = (
     "undeclared-library",
     "unreachable-library",
 )
+# The last line of the log names this file of templates/build.sh if a patch does not apply.
+_FAILED_PATCHES = "/build/failed-patches"
 
 
 def hints_for_pin(catalogue: Catalogue, step: Step, error: Error) -> list[str]:
     """Return the lines to add to the hint of `error`, which ended the build of the pin `step`."""
     if error.reason in _SEAL_REASONS:
         return ["for a pin, write requires and the keys of [seal] in the pin's table under [pypi]"]
-    if error.reason != "build-failed":
+    if error.reason != "build-failed" or _FAILED_PATCHES in error.message:
         return []
     hints = [
         "if a tool from PyPI is missing or too new, list it in the pin's key build-dependencies, "

@@ -166,7 +166,17 @@ def test_one_lock_names_all_that_is_wrong_with_a_list_of_exact_pins(project, web
         *(("one", "low<2"), ("two", "low==1"))
     ]
     assert re.findall(r"(\S+) has no source distribution", said) == ["mixed==1"]
-    assert re.findall(r"no index has a file of (\S+)", said) == ["absent==1"]
+    assert re.findall(r"no index has .* named (\S+)", said) == ["absent"]
+
+
+def test_a_version_that_does_not_exist_is_told_from_one_for_other_platforms(project, web):
+    add_wheel(web, "old", "1", {})
+    add_wheel(web, "foreign", "1", {}, tag="py3-none-win_amd64")
+    said = refusal(project, 'old = "==1.99"\nforeign = "==1"')
+    assert re.findall(r"no index has (.*?(?:platform|newest is \S+))", said) == [
+        "a file of foreign==1 for this platform",
+        "the version old==1.99; the newest is 1",
+    ]
 
 
 def test_one_lock_names_every_source_whose_tools_cannot_be_had(project, web):
@@ -212,6 +222,14 @@ def test_a_failed_build_of_a_pin_names_the_key_for_its_tools(project, web):
     said = project("realise", code=1).stderr
     assert "absent_tool" in said and "the pin's key build-dependencies" in said
     assert "or too new" in said and "its recipe in the pin's key requires" in said
+
+
+def test_a_patch_that_does_not_apply_gets_no_hint_about_tools(project, web):
+    add_source(web, "old", files={"text": "one\n"})
+    write_files(project.top, {"fix.patch": "--- a/text\n+++ b/text\n@@ -1 +1 @@\n-two\n+three\n"})
+    project.lock('old = { patches = ["fix.patch"] }')
+    said = project("realise", code=1).stderr
+    assert "fix.patch does not apply" in said and "build-dependencies" not in said
 
 
 def test_a_pin_takes_the_keys_that_sealing_asks_for(project, web):

@@ -109,6 +109,16 @@ class PypiReleases:
         listed = {(file.name, file.sha256) for file in self._files(pin.name)}
         return bool(listed & {(pin.file, pin.sha256.lower()), (pin.file, "")})
 
+    def listed_versions(self, name: str) -> set[Version]:
+        """Return each version that the indexes have a wheel or a source of, for any platform."""
+        parsed = (
+            _parsed_wheel(file.name.rsplit("-", 3)[0])
+            if file.is_wheel
+            else _parsed_sdist(file.name)
+            for file in self._files(name)
+        )
+        return {found[1] for found in parsed if found and found[0] == name}
+
     def pythons_with_wheels(self, name: str, bounds: SpecifierSet) -> list[str]:
         """Return the Pythons for which a release within `bounds` has a wheel for this system.
 

@@ -37,12 +37,23 @@ def exact_pin_conflicts(
         PARALLEL_DOWNLOADS,
     )
     absent = [
-        f"no index has a file of {plain(asked)} for this platform"
+        _why_absent(index, asked)
         for asked in exact
         if asked not in pinned
         if not any(asked.specifier.filter(index.releases.of(project_name(asked.name), True)))
     ]
     return sorted({*absent, *(line for of_pin in lines for line in of_pin)})
+
+
+def _why_absent(index: OfferedVersions, asked: Requirement) -> str:
+    name = project_name(asked.name)
+    if index.has_own_source(name):
+        return f"the source of {plain(asked)} has the version {max(index.releases.of(name))}"
+    if not (listed := index.releases.listed_versions(name)):
+        return f"no index has a wheel or a source of any package named {name}"
+    if not any(asked.specifier.filter(listed)):
+        return f"no index has the version {plain(asked)}; the newest is {max(listed)}"
+    return f"no index has a file of {plain(asked)} for this platform"
 
 
 def _refused_needs(
