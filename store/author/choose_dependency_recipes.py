@@ -83,6 +83,7 @@ class Requirements:
             is_tool = (need.is_tool or name in _TOOLS) and not need.is_extended
             wanted[name] = Need(need.name, old.is_required or need.is_required, bounds, is_tool)
         libraries = {}
+        used = {need.name for need in needs if not need.is_unused}
         for name, need in wanted.items():
             names = (
                 [name]
@@ -97,7 +98,7 @@ class Requirements:
                 self._add(recipe, need)
             elif name in known and not need.is_tool and (need.is_required or known[name].usual):
                 libraries[name] = need
-            elif need.is_required:
+            elif need.is_required and need.name in used:
                 key = "build-requires" if need.is_tool else "requires"
                 unmet = need.name.lower() + need.bounds
                 self.notes.append(f"its build needs {unmet}: write a recipe, and add that to {key}")

@@ -21,7 +21,8 @@ class Need(NamedTuple):
     """A library or tool, under the name that the build files use.
 
     `bounds` are its allowed versions, such as `>=1.2,<2`. `is_extended` marks an interpreter for
-    which the package builds modules, so that it is more than a tool of the build.
+    which the package builds modules, so that it is more than a tool of the build. `is_unused`
+    marks a library that a makefile names only in variables which it never seems to read.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Need(NamedTuple):
     bounds: str = ""
     is_tool: bool = False
     is_extended: bool = False
+    is_unused: bool = False
 
 
 HIP_NEEDS = (Need("hip"), Need("hipcc", is_tool=True))
@@ -214,9 +216,11 @@ def makefile_needs(code: str) -> Iterator[Need]:
     """Yield what the text of a plain makefile links with and runs."""
     # Nothing probes for a library here, so one that is named under no condition must be there.
     certain = {need.name for need in linked_libraries(_unconditional_settings(code))}
+    used = {need.name for need in linked_libraries(_without_unread_settings(code))}
     for need in linked_libraries(code):
         is_own = re.search(rf"\blib{re.escape(need.name)}\b", code)
-        yield need._replace(is_required=need.name in certain and not is_own)
+        is_required = need.name in certain and not is_own
+        yield need._replace(is_required=is_required, is_unused=need.name not in used)
     for program in re.findall(r"(?m)(?:^\t@?|= *)([\w+]+)(?=\s|$)", code):
         if re.fullmatch(r"perl|python3?|m4|cmake|gfortran|f77", program):
             yield Need(program, is_tool=True)
@@ -226,6 +230,17 @@ def makefile_needs(code: str) -> Iterator[Need]:
             yield from HIP_NEEDS
     if re.search(r"\$[({](FC|F77|F90)[)}]", code):
         yield Need("gfortran", is_tool=True)
+
+
+def _without_unread_settings(code: str) -> str:
+    """Return a makefile without the lines that set a variable which nothing in it reads."""
+    # make's own rules read these, and so do rules in files that we cannot find.
+    read = {"CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "LDLIBS", "LOADLIBES", "LIBS"}
+    read.update(re.findall(r"(?:\$[({]?|\bexport +)(\w+)", code))
+    setting = r"(?m)^(\w+) *[:+?]?=.*"
+    return re.sub(
+        setting, lambda line: line[0] if line[1] in read else "", code.replace("\\\n", " ")
+    )
 
 
 def _unconditional_settings(code: str) -> str:

@@ -34,6 +34,7 @@ class Guess(msgspec.Struct):
     name: str = ""
     version: str = ""
     needs: list[Need] = []
+    other_systems: list[str] = []
 
 
 def guess_build(directory: str, label: str, system: str = "") -> Guess:
@@ -42,10 +43,12 @@ def guess_build(directory: str, label: str, system: str = "") -> Guess:
     Raises InputError, which calls the tree `label`, if it has no build file of a known kind.
     """
     top = Path(directory)
-    for found, place in _systems(top):
+    systems = list(_systems(top))
+    for found, place in systems:
         if system in ("", found):
             guess = _READERS[found](top / place)
             guess.build = {"system": found, **guess.build, "directory": place}
+            guess.other_systems = [other for other in dict(systems) if other != found]
             if found == "cmake":
                 guess.build |= _without_own_prefix(top, place)
             if found not in ("python", "perl"):

@@ -61,6 +61,12 @@ def new(
     found = Requirements(context, facts, name, guess.build["system"])
     found.meet(guess.needs)
     imports, notes = found.imports, found.notes
+    if guess.other_systems and not system:
+        notes.append(
+            f"the recipe uses {guess.build['system']}, and the source also has build files for "
+            f"{' and '.join(guess.other_systems)}; to choose yourself, remove the new recipe and "
+            f"run the command again, as with --system {guess.other_systems[0]}"
+        )
     if python:
         table |= {"description": python.description, "license": python.license}
         found.meet_python(python)

@@ -81,7 +81,13 @@ def failure(step: Step, what: str, status: int, log_file: str, start: int = 0) -
         text = "had a process killed or refused memory, as happens when memory runs out"
         return _error(step, what, "out-of-memory", text, text, lines, log_file)
     text = f"failed with status {status}"
-    return _error(step, what, f"{what}-failed", text, cause or text, lines, log_file)
+    error = _error(step, what, f"{what}-failed", text, cause or text, lines, log_file)
+    if any(line.startswith("No tests were found") for line in lines):
+        error.hint += (
+            "\nif the recipe's args turn the tests off, as those from `store new` do, remove that "
+            "argument; if the package has no tests, remove test = true"
+        )
+    return error
 
 
 def stopped(step: Step, what: str, reason: str, text: str, log_file: str, start: int) -> BuildError:

@@ -1,5 +1,6 @@
 """`store new` finds a source's build system, and the libraries and tools that it looks for."""
 
+import re
 import tomllib
 
 import pytest
@@ -176,6 +177,29 @@ def test_of_several_systems_the_one_that_installs_the_project_is_chosen(tmp_path
 )
 def test_what_a_build_looks_for_is_found_with_its_bounds(tmp_path, files, needs):
     assert needs_of(tmp_path, files) == needs
+
+
+@pytest.mark.parametrize("system", ["", "autotools"])
+def test_a_note_names_the_other_systems_unless_the_user_has_chosen(store, system):
+    files = {"configure.ac": "", "configure": "", "CMakeLists.txt": CMAKE, "README": "Not CMake!"}
+    recipe, notes = new_recipe(store, files, system=system)
+    assert recipe["build"]["system"] == (system or "cmake")
+    assert ("files for autotools;" in notes and "--system autotools" in notes) == (not system)
+
+
+def test_no_note_asks_for_a_library_in_a_variable_that_is_never_used(store):
+    settings = "WINLIBS = -lws2_32 \\\n -lboth\nOWN = -lown -lboth\nLDLIBS = -limplicit\n"
+    _, notes = new_recipe(store, {"Makefile": settings + "a:\n\tcc a.c $(OWN)"})
+    assert re.findall(r"needs (\w+):", notes) == ["both", "own", "implicit"]
+
+
+def test_asking_for_tests_that_the_new_recipe_turns_off_gets_a_hint(store):
+    option = 'option(A_TESTS "tests" ON)\nif(A_TESTS)\nenable_testing()\nadd_test(a true)\nendif()'
+    text = CMAKE.replace("a C", "a NONE") + f"install(FILES CMakeLists.txt DESTINATION a)\n{option}"
+    new_recipe(store, {"CMakeLists.txt": text})
+    file = store.recipes / "app.toml"
+    file.write_text(file.read_text().replace("[build]\n", "[build]\ntest = true\n"))
+    assert "args turn the tests off" in store("realise", "app", code=1).stderr
 
 
 def test_bounds_choose_among_the_versions_of_a_recipe(store):
