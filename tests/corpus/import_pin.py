@@ -47,10 +47,11 @@ def main():
     pin = importlib.metadata.distribution(sys.argv[1])
     modules = modules_of(pin.files)
     for parts in modules:
-        module = importlib.import_module(".".join(parts))
+        found = importlib.util.find_spec(parts[0]) if len(parts) == 1 else None
+        importlib.import_module(".".join(parts))
         own = PathFinder.find_spec(parts[0], [os.fspath(pin.locate_file(""))])
         # The standard library hides a backport, such as argparse.
-        if len(parts) == 1 and own.origin != module.__spec__.origin:
+        if found and own.origin != found.origin:
             sys.modules[own.name] = importlib.util.module_from_spec(own)
             own.loader.exec_module(sys.modules[own.name])
     print(len(modules))

@@ -4,9 +4,10 @@
 
 Each line of LIST is NAME==VERSION. The project and its log stay in DIRECTORY, so a second run only
 builds what has changed. FILE has a table for each pin that needs more than its line, with the pin's
-keys and `why`, which gives the reason. `no-binary = false` there takes a wheel, and
-`left-out = true` keeps the pin out of the project. The directories `recipes` and `patches` beside
-FILE are copied into the project. The exit status is 1 if a pin of the project fails.
+keys and `why`, which gives the reason. `no-binary = false` there takes a wheel,
+`left-out = true` keeps the pin out of the project, and `broken = true` says that the list's own
+versions keep it from importing. The directories `recipes` and `patches` beside FILE are copied into
+the project. The exit status is 1 if any other pin fails.
 """
 
 import argparse
@@ -38,7 +39,8 @@ done
 def write_project(options, versions, keys):
     pins = {name: {"version": f"=={version}"} for name, version in versions.items()}
     for name, own in keys.items():
-        pins[name] = pins.get(name, {}) | {key: own[key] for key in own if key != "why"}
+        for_store = {key: own[key] for key in own if key not in ("why", "broken")}
+        pins[name] = pins.get(name, {}) | for_store
     project = {"python": options.python} if options.python else {}
     if options.unoptimised is not None:
         project["flags"] = {language: ["-O0", "-g0"] for language in ("c", "cxx")}
@@ -97,7 +99,7 @@ def outcome(keys, file, problem, imported):
         return "FAILS to build", problem
     stream, text = imported
     if stream != "out":
-        return "FAILS to import", text
+        return ("does not import", why) if keys.get("broken") else ("FAILS to import", text)
     if text == "0":
         why = f"{why} It has no module to import.".strip()
     if file.endswith(".whl"):
